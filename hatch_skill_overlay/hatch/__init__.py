@@ -1,0 +1,1 @@
+"""The Hatch adapter: a build hook, and the `skill` target."""

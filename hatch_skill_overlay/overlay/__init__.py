@@ -1,0 +1,1 @@
+"""Find overlays, merge them, and place them in a skill."""

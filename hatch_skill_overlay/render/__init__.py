@@ -1,0 +1,1 @@
+"""An author's project: settings, templates, the build plan and its outputs."""

@@ -1,0 +1,1 @@
+"""A `SKILL.md` as text: frontmatter, Markdown structure, our comments and validation."""

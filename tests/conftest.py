@@ -1,0 +1,52 @@
+"""Every test runs in a scratch project with a scratch home folder."""
+
+import os
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from tests.support import Folder
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    folder = Folder(tmp_path / "home")
+    for name in list(os.environ):
+        if name.startswith(("SKILL_OVERLAY_", "XDG_", "GIT_CONFIG")) or name == "CLAUDE_CONFIG_DIR":
+            monkeypatch.delenv(name)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(folder.path))
+    return folder
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """An empty folder that is the current one."""
+    folder = Folder(tmp_path / "project")
+    monkeypatch.chdir(folder.path)
+    return folder
+
+
+@pytest.fixture
+def cli(project):
+    """Run `skill-overlay` with these arguments, and check its exit code."""
+    from hatch_skill_overlay.cli.main import cli as command
+
+    def run(*arguments, code=0, **options):
+        result = CliRunner().invoke(
+            command, [str(argument) for argument in arguments], catch_exceptions=False, **options
+        )
+        assert result.exit_code == code, result.output
+        return result
+
+    return run

@@ -1,0 +1,52 @@
+"""Short ways to lay out and read back the files of a test."""
+
+import subprocess
+
+
+def skill_text(name="qa", body="# QA\n\nRun the tests.\n"):
+    return f"---\nname: {name}\ndescription: Use it for {name}.\n---\n\n{body}"
+
+
+class Folder:
+    def __init__(self, path):
+        path.mkdir(parents=True, exist_ok=True)
+        self.path = path
+
+    def __truediv__(self, name):
+        return self.path / name
+
+    def write(self, name, content):
+        """Write text or bytes exactly, with no change of line ends."""
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def read(self, name):
+        return (self.path / name).read_bytes().decode()
+
+    def template(self, name="qa", body="# QA\n\n<<USER_OVERLAY>>\n\n## Steps\n\nRun the tests.\n"):
+        return self.write(f"skills/{name}/SKILL.md.tmpl", skill_text(name, body))
+
+    def overlay(self, text, name="qa"):
+        return self.write(f".claude/skills/{name}/SKILL.local.md", text)
+
+    def contents(self):
+        """Every file below the folder with its bytes, to show that nothing changed."""
+        return {
+            path.relative_to(self.path).as_posix(): path.read_bytes()
+            for path in sorted(self.path.rglob("*"))
+            if path.is_file() and ".git" not in path.parts
+        }
+
+    def git(self, *arguments):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+        command = ["git", *identity, *arguments]
+        return subprocess.run(
+            command, cwd=self.path, check=True, capture_output=True, text=True
+        ).stdout
+
+    def commit(self):
+        self.git("init", "-q")
+        self.git("add", "-A")
+        self.git("commit", "-qm", "Save")
