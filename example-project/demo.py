@@ -7,6 +7,7 @@ import zipfile
 from pathlib import Path
 
 EXAMPLE = Path(__file__).resolve().parent
+SAMPLE_HOME = EXAMPLE / "sample-home"
 WHEEL = EXAMPLE / "dist" / "team_skills-1.0.0-py3-none-any.whl"
 
 # The test runner owns the set-up, so that both commands share one environment.
@@ -14,40 +15,44 @@ sys.path.insert(0, str(EXAMPLE.parent / "tests"))
 from run import SCRIPTS, VENV, set_up  # noqa: E402
 
 
-def sample_environment() -> dict[str, str]:
-    """The current environment, as seen by someone whose home folder is `sample-home`."""
+def environment() -> dict[str, str]:
+    """The current environment, without the user's own Hatch and overlay settings."""
     hatch_data = VENV / "hatch"
     hatch_data.mkdir(exist_ok=True)
     (hatch_data / "config.toml").touch()
-    personal = ("CLAUDE_CONFIG_DIR", "HATCH_", "SKILL_OVERLAY_", "XDG_")
+    personal = ("CLAUDE_CONFIG_DIR", "HATCH_", "SKILL_OVERLAY_")
     return {
         **{name: value for name, value in os.environ.items() if not name.startswith(personal)},
-        "HOME": str(EXAMPLE / "sample-home"),
-        "USERPROFILE": str(EXAMPLE / "sample-home"),
         "HATCH_CACHE_DIR": str(hatch_data),
         "HATCH_CONFIG": str(hatch_data / "config.toml"),
         "HATCH_DATA_DIR": str(hatch_data),
-        # Build where the plugin is already installed. A download from here would miss the
-        # index settings and credentials in the real home folder.
-        "HATCH_ENV_TYPE_VIRTUAL_PATH": str(VENV),
     }
+
+
+def run(program: str, *arguments: str, home: Path | None = None) -> None:
+    variables = environment()
+    if home:
+        variables.update(HOME=str(home), USERPROFILE=str(home))
+        variables.pop("XDG_CONFIG_HOME", None)
+    if code := subprocess.call([SCRIPTS / program, *arguments], cwd=EXAMPLE, env=variables):
+        sys.exit(code)
 
 
 def heading(text: str) -> None:
     print(f"\n==> {text}\n", flush=True)
 
 
-def run(program: str, *arguments: str) -> None:
-    command = [SCRIPTS / program, *arguments]
-    if code := subprocess.call(command, cwd=EXAMPLE, env=sample_environment()):
-        sys.exit(code)
-
-
 def main() -> None:
     set_up()
 
+    # Hatch would keep an old copy of the plugin. This step reads no skills, and it runs with
+    # the real home folder because pip's settings are there.
+    heading("Installing the plugin into Hatch's build environment")
+    run("hatch", "env", "remove", "hatch-build")
+    run("hatch", "env", "create", "hatch-build")
+
     heading("hatch build, with sample-home/ as the home folder")
-    run("hatch", "build")
+    run("hatch", "build", home=SAMPLE_HOME)
 
     with zipfile.ZipFile(WHEEL) as wheel:
         heading(f"The skills in {WHEEL.relative_to(EXAMPLE.parent)}")
@@ -56,7 +61,7 @@ def main() -> None:
         print(wheel.read("team_skills/skills/qa/SKILL.md").decode(), end="")
 
     heading("Who won: skill-overlay show qa --blame")
-    run("skill-overlay", "show", "qa", "--blame")
+    run("skill-overlay", "show", "qa", "--blame", home=SAMPLE_HOME)
 
 
 if __name__ == "__main__":
