@@ -1,0 +1,83 @@
+"""The example project, as each mix of overlays generates it."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hatch_skill_overlay import render_skills
+
+EXAMPLE = Path(__file__).parent.parent / "example-project"
+
+
+@pytest.fixture(autouse=True)
+def example(project):
+    outputs = shutil.ignore_patterns("build", "dist", "__pycache__")
+    shutil.copytree(EXAMPLE, project.path, ignore=outputs, dirs_exist_ok=True)
+
+
+@pytest.fixture
+def workspace_overlays(project):
+    return project / ".claude"
+
+
+@pytest.fixture(autouse=True)
+def personal_overlays(home):
+    return shutil.copytree(EXAMPLE / "sample-home/.claude", home / ".claude")
+
+
+def generated():
+    result = render_skills()
+    assert result.ok, result.diagnostics
+    return {name: skill.text for name, skill in result.skills.items()}
+
+
+def test_the_skills_with_no_overlays(workspace_overlays, personal_overlays, snapshot):
+    shutil.rmtree(workspace_overlays)
+    shutil.rmtree(personal_overlays)
+    assert generated() == snapshot
+
+
+def test_the_skills_with_only_personal_overlays(workspace_overlays, snapshot):
+    shutil.rmtree(workspace_overlays)
+    assert generated() == snapshot
+
+
+def test_the_skills_with_only_workspace_overlays(personal_overlays, snapshot):
+    shutil.rmtree(personal_overlays)
+    assert generated() == snapshot
+
+
+def test_the_skills_with_both_kinds_of_overlay(snapshot):
+    assert generated() == snapshot
+
+
+def test_the_workspace_overrides_one_personal_section_and_the_other_stays():
+    qa = generated()["qa"]
+    assert "--last-failed" not in qa
+    assert qa.index("Put failures first") < qa.index("make test")
+
+
+def test_the_example_passes_a_strict_check(cli):
+    cli("check", "--strict")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no executable bit")
+def test_the_built_qa_script_lists_the_changed_files(cli, project):
+    cli("build")
+    project.commit()
+    project.write("README.md", "Changed.\n")
+    project.write("new.txt", "New.\n")
+
+    script = project / "build/skills/qa/scripts/changed-files.sh"
+    listed = subprocess.check_output([script, "HEAD"], text=True)
+
+    assert listed.split() == ["README.md", "new.txt"]
+
+
+def test_the_tests_of_the_example_pass_on_their_own():
+    run = subprocess.run([sys.executable, "-m", "pytest"], capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
