@@ -1,0 +1,85 @@
+"""The reference pages name what the code has, and nothing else."""
+
+import ast
+import re
+from pathlib import Path
+
+import click
+import pytest
+
+import hatch_skill_overlay
+from hatch_skill_overlay.cli.main import cli
+from hatch_skill_overlay.render.settings import KEYS
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+
+
+def reference(name):
+    return (ROOT / "docs/reference" / name).read_text(encoding="utf-8")
+
+
+def sections(page):
+    """The text below each heading of the form ## `name`."""
+    return dict(re.findall(r"^## `([\w-]+)`\n(.*?)(?=^## |\Z)", page, re.MULTILINE | re.DOTALL))
+
+
+def first_column(text):
+    return re.findall(r"^\| `([^`]+)`", text, re.MULTILINE)
+
+
+def diagnostics_in_the_source():
+    for path in (ROOT / "hatch_skill_overlay").rglob("*.py"):
+        constants = {}
+        # The walk is breadth first, so it meets a module's constants before their uses.
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            match node:
+                case ast.Assign([ast.Name(name)], ast.Constant(value)):
+                    constants[name] = value
+                case ast.Call(ast.Name("error" | "warning" as severity), [first, *_]):
+                    is_name = isinstance(first, ast.Name)
+                    yield (constants[first.id] if is_name else first.value), severity
+
+
+def commands():
+    context = click.Context(cli)
+    return {name: cli.get_command(context, name) for name in cli.list_commands(context)}
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+def test_every_diagnostic_is_documented_with_its_severity():
+    rows = re.findall(r"^\| `(\S+)` \| (\w+) \|", reference("diagnostics.md"), re.MULTILINE)
+    assert set(rows) == set(diagnostics_in_the_source())
+
+
+def test_every_command_is_documented_with_its_flags():
+    documented = {
+        name: {cell.split()[0] for cell in first_column(text) if cell.startswith("--")}
+        for name, text in sections(reference("commands.md")).items()
+    }
+    assert documented == {
+        name: {flag for option in command.params for flag in option.opts if flag.startswith("--")}
+        for name, command in commands().items()
+    }
+
+
+def test_every_setting_is_documented():
+    names = first_column(reference("settings.md"))
+    assert {name for name in names if name.islower()} == set(KEYS)
+
+
+def test_every_export_is_documented():
+    assert set(sections(reference("api.md"))) == set(hatch_skill_overlay.__all__)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+def test_links_lead_to_files_and_headings_that_exist(page):
+    prose = re.sub(r"(`+).*?\1", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
