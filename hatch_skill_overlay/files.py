@@ -1,0 +1,107 @@
+"""The one place that writes: a reader sees the old file or the new one, never a part."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
+
+from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
+
+TEMPORARY_SUFFIX = ".skill-overlay-tmp"
+
+Write = tuple[Path, bytes, int | None]
+"""A path, its new content, and its mode (`None` keeps that of the file it replaces)."""
+
+
+def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
+    """Write one file. A link at `path` is replaced, not written through."""
+    write_together([(path, data, mode)])
+
+
+def write_together(writes: Iterable[Write]) -> None:
+    """Write several files, replacing none of them until all are safely on disk."""
+    staged: list[tuple[Path, Path]] = []
+    path = None
+    try:
+        for path, data, mode in writes:
+            temporary = path.with_name(f".{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
+            staged.append((temporary, path))
+            _stage(temporary, data, _current_mode(path) if mode is None else mode)
+        for temporary, path in staged:
+            _replace(temporary, path)
+        staged.clear()
+    except OSError as problem:
+        raise SkillOverlayError(os_error(problem, "write", path)) from None
+    finally:
+        for temporary, _ in staged:
+            with suppress(OSError):
+                temporary.unlink()
+
+
+def remove(path: Path, up_to: Path) -> None:
+    """Remove a file, and the folders below `up_to` that this leaves empty."""
+    try:
+        _make_replaceable(path)
+        path.unlink(missing_ok=True)
+    except OSError as problem:
+        raise SkillOverlayError(os_error(problem, "remove", path)) from None
+    with suppress(OSError):
+        for folder in path.parents:
+            if folder == up_to or not folder.is_relative_to(up_to):
+                break
+            folder.rmdir()
+
+
+def real_path(path: Path) -> Path:
+    """Like `Path.resolve`, but a loop of links raises nothing on any Python."""
+    return Path(os.path.realpath(path))
+
+
+def absolute_path(path: str | os.PathLike[str], base: Path | None = None) -> Path:
+    """Expand `~`, anchor at `base` and fold `..`, without following links."""
+    return Path(os.path.abspath(os.path.join(base or "", os.path.expanduser(path))))
+
+
+def stays_inside(name: str) -> bool:
+    """Whether a relative path read from a file stays below its folder, on every system."""
+    path = PureWindowsPath(name)
+    return bool(path.parts) and not path.anchor and ".." not in path.parts and "\0" not in name
+
+
+def link_between(folder: Path, path: Path) -> Path | None:
+    """The first link that a write to `path` would pass through on its way from `folder`."""
+    for part in path.relative_to(folder).parts[:-1]:
+        folder /= part
+        if folder.is_symlink():
+            return folder
+    return None
+
+
+def _stage(temporary: Path, data: bytes, mode: int | None) -> None:
+    temporary.parent.mkdir(parents=True, exist_ok=True)
+    with temporary.open("xb") as file:
+        if mode is not None:
+            temporary.chmod(mode)
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _replace(temporary: Path, path: Path) -> None:
+    _make_replaceable(path)
+    os.replace(temporary, path)
+
+
+def _make_replaceable(path: Path) -> None:
+    # Windows refuses to replace or remove a read-only file.
+    if os.name == "nt" and path.is_file() and not path.is_symlink():
+        path.chmod(0o666)
+
+
+def _current_mode(path: Path) -> int | None:
+    try:
+        return path.stat().st_mode & 0o777
+    except OSError:
+        return None

@@ -1,0 +1,38 @@
+"""Ask git, where there is one. Nothing here changes a repository."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def git_root(folder: Path) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), None)
+
+
+def ask_git(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes | None:
+    """The command's output, or `None` if it fails or git is missing."""
+    import subprocess
+
+    # A repository's own configuration must not make us run its programs.
+    command = ["git", "-c", "core.fsmonitor=false", *arguments]
+    try:
+        done = subprocess.run(command, cwd=folder, input=stdin, capture_output=True, check=False)
+    except OSError:
+        return None
+    return None if done.returncode else done.stdout
+
+
+def ignored_paths(paths: Iterable[Path]) -> list[Path]:
+    by_root: dict[Path, list[Path]] = defaultdict(list)
+    for path in paths:
+        if root := git_root(path.parent):
+            by_root[root].append(path)
+    ignored = []
+    for root, own in by_root.items():
+        names = {os.fsencode(path.relative_to(root).as_posix()): path for path in own}
+        output = ask_git(root, "check-ignore", "-z", "--stdin", stdin=b"\0".join(names)) or b""
+        ignored += [names[name] for name in output.split(b"\0") if name in names]
+    return ignored

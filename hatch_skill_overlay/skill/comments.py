@@ -1,0 +1,22 @@
+"""The placeholder that authors write, and the comments that we write."""
+
+from __future__ import annotations
+
+import re
+
+PLACEHOLDER = re.compile(r"<<USER_OVERLAY>>|\{\{ *USER_OVERLAY *\}\}")
+PREFIX = "<!-- skill-overlay"
+SLOT = f"{PREFIX}:slot -->"
+OVERLAY_HEADING = "## User overlay (SKILL.local.md)"
+
+
+def begin(layer: str) -> str:
+    return f"{PREFIX}:begin {layer} -->"
+
+
+def end(layer: str) -> str:
+    return f"{PREFIX}:end {layer} -->"
+
+
+def is_ours(line: str) -> bool:
+    return line.startswith(f"{PREFIX}:") and line.rstrip().endswith("-->")

@@ -1,0 +1,162 @@
+"""Read a skill's YAML frontmatter. It is never written back from what was parsed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING
+
+from hatch_skill_overlay.diagnostics import Diagnostic, error
+
+if TYPE_CHECKING:
+    import yaml
+
+_KEY_LINE = re.compile(r"\s*([\w-]+):(?:[ \t]+(.*?))?\s*")
+_PREAMBLE = re.compile(r"(?:\s|<!--.*?-->)++(?=---[ \t]*[\r\n]+[\w-]+:)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Frontmatter:
+    """Diagnostics here have a line and no path, since text does not know its file."""
+
+    values: Mapping[str, object] = field(default_factory=dict)
+    key_lines: Mapping[str, int] = field(default_factory=dict)
+    diagnostics: tuple[Diagnostic, ...] = ()
+    readable: bool = False
+    """Whether `values` is what a YAML parser reads, rather than a rescue of simple lines."""
+
+    def text(self, key: str) -> str | None:
+        value = self.values.get(key)
+        return value.strip() if isinstance(value, str) else None
+
+
+def body_start(lines: Sequence[str]) -> int:
+    """The index of the first line below the frontmatter; 0 if there is none."""
+    if lines and lines[0].rstrip() == "---":
+        for index in range(1, len(lines)):
+            if lines[index].rstrip() == "---":
+                return index + 1
+    return 0
+
+
+def has_keys(lines: Sequence[str]) -> bool:
+    """Whether lines between two `---` are frontmatter, rather than text between two rules."""
+    content = [line for line in lines if line.strip() and not line.startswith(("#", " ", "- "))]
+    return bool(content) and all(_KEY_LINE.fullmatch(line) for line in content)
+
+
+def parse_frontmatter(lines: Sequence[str]) -> Frontmatter:
+    stop = body_start(lines)
+    if not stop:
+        return Frontmatter(diagnostics=(_explain_absence(lines),))
+    import yaml
+
+    block = lines[1 : stop - 1]
+    try:
+        return _load("".join(block))
+    except (yaml.YAMLError, RecursionError) as problem:
+        return _rescue(block, _explain_yaml_error(problem, block))
+
+
+def quote(value: object) -> str:
+    """A value as one line of YAML that reads back as the same value."""
+    import json
+
+    # JSON is YAML, except for characters that YAML forbids or takes for a line break.
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", text)
+
+
+@cache
+def _loader_class() -> type[yaml.SafeLoader]:
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        pass
+
+    # Agents take a date, or a lone `=`, as text, so `2025-13-45` must be no error.
+    for tag in ("timestamp", "value"):
+        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", Loader.construct_yaml_str)
+    return Loader
+
+
+def _load(source: str) -> Frontmatter:
+    import yaml
+
+    loader = _loader_class()(source)
+    node = loader.get_single_node()
+    if node is None:
+        return Frontmatter(readable=True)
+    if not isinstance(node, yaml.MappingNode):
+        message = "the frontmatter is not a list of keys and values"
+        hint = "Write one 'key: value' on each line, with a space after the colon."
+        return Frontmatter(diagnostics=(error("frontmatter.invalid", message, None, 2, hint),))
+    key_lines, repeats = _key_lines(node)
+    try:
+        values = {str(key): value for key, value in loader.construct_document(node).items()}
+    except (ValueError, KeyError, IndexError) as problem:  # From a tag, as in `!!int x`.
+        raise yaml.YAMLError(f"a value does not fit its type: {problem}") from None
+    return Frontmatter(values, key_lines, tuple(repeats), readable=True)
+
+
+def _key_lines(node: yaml.MappingNode) -> tuple[dict[str, int], list[Diagnostic]]:
+    lines: dict[str, int] = {}
+    repeats = []
+    for key_node, _ in node.value:
+        key, line = str(key_node.value), key_node.start_mark.line + 2
+        if key in lines:
+            hint = "Keep one of them: some agents drop a skill that repeats a key."
+            message = f"'{key}' is set twice"
+            repeats.append(error("frontmatter.duplicate-key", message, None, line, hint))
+        lines[key] = line
+    return lines, repeats
+
+
+def _rescue(block: Sequence[str], diagnostic: Diagnostic) -> Frontmatter:
+    """Read the simple lines of broken YAML, so that the skill still has a name."""
+    values, key_lines = {}, {}
+    for number, line in enumerate(block, 2):
+        if not line[0].isspace() and (match := _KEY_LINE.fullmatch(line)):
+            values[match[1]] = (match[2] or "").strip("'\"")
+            key_lines[match[1]] = number
+    return Frontmatter(values, key_lines, (diagnostic,))
+
+
+def _explain_absence(lines: Sequence[str]) -> Diagnostic:
+    if lines and lines[0].rstrip() == "---":
+        hint = "Add a line with '---' after its last key."
+        return error("frontmatter.unclosed", "the frontmatter never ends", None, 1, hint)
+    if _PREAMBLE.match("".join(lines)):
+        message = "a comment or blank line stands above the frontmatter, so agents misread it"
+        hint = "Make '---' the first line, and move the rest below the frontmatter."
+        return error("frontmatter.not-first", message, None, 1, hint)
+    hint = "Start the file with four lines: '---', 'name: ...', 'description: ...' and '---'."
+    return error("frontmatter.missing", "the skill has no frontmatter", None, 1, hint)
+
+
+def _explain_yaml_error(problem: Exception, block: Sequence[str]) -> Diagnostic:
+    marks = [getattr(problem, name, None) for name in ("problem_mark", "context_mark")]
+    indexes = [min(mark.line, len(block) - 1) for mark in marks if mark]
+    if (position := getattr(problem, "position", None)) is not None:
+        indexes.append("".join(block)[:position].count("\n"))
+    reason = getattr(problem, "problem", None) or str(problem).partition("\n")[0]
+    message = f"the frontmatter is not valid YAML: {reason}"
+    for index in indexes:
+        match = _KEY_LINE.fullmatch(block[index])
+        if match and match[2] and not _is_yaml(block[index]):
+            hint = f"Quote the value: {match[1]}: {quote(match[2])}"
+            return error("frontmatter.invalid", message, None, index + 2, hint)
+    hint = "Quote the value, and indent each of its later lines with spaces."
+    return error("frontmatter.invalid", message, None, indexes[-1] + 2 if indexes else 2, hint)
+
+
+def _is_yaml(line: str) -> bool:
+    import yaml
+
+    try:
+        yaml.compose(line, yaml.SafeLoader)
+    except (yaml.YAMLError, RecursionError):
+        return False
+    return True

@@ -1,0 +1,156 @@
+"""What makes an agent drop or misread a skill (errors), and advice on the rest (warnings).
+
+Diagnostics here have a line and no path: the caller knows which file each line came from.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from hatch_skill_overlay.diagnostics import Diagnostic, closest, error, warning
+from hatch_skill_overlay.skill.comments import PLACEHOLDER
+from hatch_skill_overlay.skill.frontmatter import Frontmatter, body_start
+from hatch_skill_overlay.skill.markdown import Kind, find_in_prose, outline
+
+MAX_NAME = 64
+MAX_DESCRIPTION = 1024
+MAX_COMPATIBILITY = 500
+ADVISED_LINES = 500
+
+_NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
+_CONFLICT = re.compile(r"(<{7}|>{7})(?: |\r|\n|$)")
+_VARIABLE = re.compile(r"(?<![$={])\{\{ *(?!USER_OVERLAY)[A-Za-z_][\w.]* *\}\}")
+_MEANINGFUL_KEYS = (
+    "name",
+    "description",
+    "license",
+    "compatibility",
+    "metadata",
+    "allowed-tools",
+    "disallowed-tools",
+    "argument-hint",
+    "user-invocable",
+    "disable-model-invocation",
+)
+
+
+def is_valid_name(name: str) -> bool:
+    return len(name) <= MAX_NAME and name == name.lower() and bool(_NAME.fullmatch(name))
+
+
+def name_from(text: str) -> str:
+    """The valid skill name that is nearest to the text."""
+    return "-".join(re.findall(r"[^\W_]+", text.lower()))[:MAX_NAME].strip("-") or "my-skill"
+
+
+def check_frontmatter(frontmatter: Frontmatter, folder_name: str) -> Iterator[Diagnostic]:
+    yield from frontmatter.diagnostics
+    if frontmatter.readable:
+        yield from _check_name(frontmatter, folder_name)
+        yield from _check_description(frontmatter)
+        yield from _check_other_keys(frontmatter)
+
+
+def check_body(lines: Sequence[str]) -> Iterator[Diagnostic]:
+    if len(lines) > ADVISED_LINES:
+        yield warning(
+            "advice.long",
+            f"the skill has {len(lines):,} lines, and under {ADVISED_LINES} are advised",
+            hint="Move details into files that the skill links to; agents read those on demand.",
+        )
+    yield from check_leftovers(lines)
+
+
+def check_leftovers(lines: Sequence[str]) -> Iterator[Diagnostic]:
+    """Find what a merge or a generator left behind."""
+    text = "".join(lines)
+    suspects = ("<<<<<<<", ">>>>>>>", "<<USER_OVERLAY>>")
+    if not any(suspect in text for suspect in suspects) and not (
+        "{{" in text and (PLACEHOLDER.search(text) or _VARIABLE.search(text))
+    ):
+        return
+    kinds = outline(lines, body_start(lines)).kinds
+    yield from _check_conflicts(lines, kinds)
+    for index, line in enumerate(lines):
+        if kinds[index] is Kind.FRONTMATTER and (match := PLACEHOLDER.search(line)):
+            message = f"{match[0]} stands in the frontmatter"
+            hint = "Move it below the frontmatter: an overlay changes the body only."
+            yield error("placeholder.frontmatter", message, None, index + 1, hint)
+    for index, match in find_in_prose(PLACEHOLDER, lines, kinds):
+        message = f"{match[0]} is left in text that the agent reads"
+        hint = "Only a build of SKILL.md fills it, once. Remove it here, or put it in backticks."
+        yield error("placeholder.leftover", message, None, index + 1, hint)
+    for index, match in find_in_prose(_VARIABLE, lines, kinds):
+        message = f"{match[0]} looks like a variable that was never filled"
+        hint = "Only *.tmpl files are rendered. If the braces are meant, put them in backticks."
+        yield warning("advice.unrendered", message, None, index + 1, hint)
+        break
+
+
+def _check_conflicts(lines: Sequence[str], kinds: Sequence[Kind]) -> Iterator[Diagnostic]:
+    conflicts: list[list[int]] = []
+    for index, line in enumerate(lines):
+        if marker := _CONFLICT.match(line):
+            if marker[1][0] == ">" and conflicts and len(conflicts[-1]) == 1:
+                conflicts[-1].append(index)
+            else:
+                conflicts.append([index])
+    for markers in conflicts:
+        number = markers[0] + 1
+        if all(kinds[index] is Kind.CODE for index in markers):
+            # A skill about git shows such markers on purpose.
+            message = "a code block holds merge conflict markers"
+            hint = "If they are no example, keep one side and delete the markers."
+            yield warning("advice.conflict-in-code", message, None, number, hint)
+        else:
+            message = "merge conflict markers, which an agent would read as instructions"
+            hint = "Keep one side of the conflict and delete the markers."
+            yield error("skill.conflict", message, None, number, hint)
+
+
+def _check_name(frontmatter: Frontmatter, folder_name: str) -> Iterator[Diagnostic]:
+    name, line = frontmatter.values.get("name"), frontmatter.key_lines.get("name", 1)
+    if name is None or name == "":
+        hint = f"Add the line: name: {name_from(folder_name)}"
+        yield error("name.missing", "the frontmatter has no name", None, line, hint)
+    elif not isinstance(name, str):
+        hint = f'Quote it: name: "{name_from(folder_name)}"'
+        yield error("name.invalid", "YAML does not read the name as text", None, line, hint)
+    elif not is_valid_name(name):
+        hint = (
+            f"Use up to {MAX_NAME} lower-case letters and digits, with single hyphens between "
+            f"them: name: {name_from(name)}"
+        )
+        yield error("name.invalid", f"{name!r} is not a valid name", None, line, hint)
+    elif name != folder_name:
+        message = f"the name '{name}' differs from the folder's name, '{folder_name}'"
+        hint = "Make them equal: agents differ on which one counts, and overlays go by the folder."
+        yield warning("advice.name-mismatch", message, None, line, hint)
+
+
+def _check_description(frontmatter: Frontmatter) -> Iterator[Diagnostic]:
+    text, line = frontmatter.text("description"), frontmatter.key_lines.get("description", 1)
+    if text is None and frontmatter.values.get("description") is not None:
+        message = "YAML does not read the description as text"
+        yield error("description.invalid", message, None, line, "Put it in double quotes.")
+    elif not text:
+        hint = "Add 'description:' with what the skill does and when to use it."
+        yield error("description.missing", "the skill has no description", None, line, hint)
+    elif len(text) > MAX_DESCRIPTION:
+        message = f"the description has {len(text):,} characters; the limit is {MAX_DESCRIPTION:,}"
+        hint = "Shorten it, and move the details into the body."
+        yield error("description.too-long", message, None, line, hint)
+
+
+def _check_other_keys(frontmatter: Frontmatter) -> Iterator[Diagnostic]:
+    if len(frontmatter.text("compatibility") or "") > MAX_COMPATIBILITY:
+        message = f"'compatibility' is longer than {MAX_COMPATIBILITY} characters"
+        line = frontmatter.key_lines.get("compatibility")
+        yield warning("advice.compatibility", message, None, line, "Shorten it.")
+    # Agents keep adding keys, so only a near miss of one that matters is worth a word.
+    unused = [key for key in _MEANINGFUL_KEYS if key not in frontmatter.values]
+    for key, line in frontmatter.key_lines.items():
+        if key not in _MEANINGFUL_KEYS and (meant := closest(key.lower(), unused, cutoff=0.88)):
+            message = f"agents do not know the key '{key}'"
+            yield warning("advice.misspelt-key", message, None, line, f"Did you mean '{meant}'?")

@@ -1,0 +1,93 @@
+"""Bytes to text and text to lines, whatever editor or shell saved the file."""
+
+from __future__ import annotations
+
+import codecs
+import hashlib
+import io
+from pathlib import Path
+
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as problem:
+        raise SkillOverlayError(os_error(problem, "read", path)) from None
+
+
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path), path)
+
+
+def decode(data: bytes, path: Path | None = None) -> str:
+    """Read UTF-8 or UTF-16, without the byte order mark and with the line ends as they are."""
+    encoding = encoding_of(data)
+    try:
+        return data.decode(encoding).lstrip("\ufeff")
+    except UnicodeDecodeError as problem:
+        before = data[: problem.start].decode(encoding, "replace")
+        raise SkillOverlayError(
+            error(
+                "file.encoding",
+                f"byte 0x{data[problem.start]:02x} is not valid {encoding.upper()}",
+                path,
+                to_lf(before).count("\n") + 1,
+                "Retype the character there, and save the file as UTF-8.",
+            )
+        ) from None
+
+
+def encoding_of(data: bytes) -> str:
+    # Without a mark, UTF-16 shows in the zero byte beside each of the first ASCII characters.
+    if data.startswith(codecs.BOM_UTF16_LE) or (data[1:4:2] == b"\0\0" and data[0]):
+        return "utf-16-le"
+    if data.startswith(codecs.BOM_UTF16_BE) or (data[0:3:2] == b"\0\0" and data[1]):
+        return "utf-16-be"
+    return "utf-8"
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines with their ends. Unlike `str.splitlines`, a form feed or U+2028 ends no line."""
+    return io.StringIO(text, newline="").readlines()
+
+
+def line_end(text: str) -> str:
+    """The line end that most of the text uses."""
+    if "\r" not in text:
+        return "\n"
+    crlf = text.count("\r\n")
+    counts = {"\n": text.count("\n") - crlf, "\r\n": crlf, "\r": text.count("\r") - crlf}
+    return max(counts, key=counts.__getitem__)
+
+
+def to_lf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def with_line_end(text: str, end: str) -> str:
+    return to_lf(text).replace("\n", end)
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def text_digest(text: str) -> str:
+    """A short digest that git's line-end conversion does not change."""
+    return digest(to_lf(text).encode())[:16]
+
+
+def unified_diff(old: str, new: str, old_name: str, new_name: str) -> str:
+    import difflib
+
+    lines = difflib.unified_diff(split_lines(old), split_lines(new), old_name, new_name)
+    return "".join(
+        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
+    )
+
+
+def count(number: int, noun: str) -> str:
+    """`1 skill`, `2 skills`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
