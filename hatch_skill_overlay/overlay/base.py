@@ -1,0 +1,128 @@
+"""Make a base ready for overlays: find its slot, and weed the text that was built into it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hatch_skill_overlay.diagnostics import Diagnostic, error
+from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.overlay.parse import parse_overlay
+from hatch_skill_overlay.skill import comments
+from hatch_skill_overlay.skill.frontmatter import body_start
+from hatch_skill_overlay.skill.markdown import Kind, Outline, find_in_prose, outline
+from hatch_skill_overlay.text import line_end
+
+
+@dataclass(frozen=True)
+class Base:
+    lines: Sequence[str]
+    numbers: Sequence[int]
+    """The line of the original text that each of `lines` came from."""
+    outline: Outline
+
+    def comments(self, comment: str) -> list[int]:
+        """The indexes of the lines that are this comment."""
+        return [
+            index
+            for index, kind in enumerate(self.outline.kinds)
+            if kind is Kind.COMMENT and self.lines[index].strip() == comment
+        ]
+
+    def blocks(self, layer: Layer) -> Iterator[range]:
+        """The text of a layer that an earlier build put in, with its two comments."""
+        ends = self.comments(comments.end(layer))
+        for start in self.comments(comments.begin(layer)):
+            if stop := next((end + 1 for end in ends if end > start), None):
+                yield range(start, stop)
+
+    def overlay_section(self) -> range | None:
+        """The section that an earlier build made for overlays, if there is one."""
+        stops = {
+            block.start: block.stop
+            for layer in (Layer.PERSONAL, Layer.WORKSPACE)
+            for block in self.blocks(layer)
+        }
+        for heading in self.outline.headings:
+            if self.lines[heading.start].rstrip() == comments.OVERLAY_HEADING:
+                stop = heading.stop
+                while (following := self.skip_blanks(stop)) in stops:
+                    stop = stops[following]
+                if stop > heading.stop:
+                    return range(heading.start, stop)
+        return None
+
+    def skip_blanks(self, index: int) -> int:
+        while index < len(self.lines) and not self.lines[index].strip():
+            index += 1
+        return index
+
+    def without(self, indexes: Collection[int]) -> Base:
+        kept = [index for index in range(len(self.lines)) if index not in indexes]
+        return _base([self.lines[index] for index in kept], [self.numbers[index] for index in kept])
+
+
+def prepare_base(lines: Sequence[str], own_texts: Collection[str]) -> tuple[Base, list[Diagnostic]]:
+    """`own_texts` are the overlay sections about to go in, which must not show twice."""
+    base = _base(lines, range(1, len(lines) + 1))
+    base = _fill_placeholders(_weed(base, own_texts))
+    slots = base.comments(comments.SLOT)
+    message = "the skill has more than one place for overlays"
+    hint = "Keep one <<USER_OVERLAY>>. To mention it as text, put it in backticks."
+    return base, [
+        error("placeholder.duplicate", message, None, base.numbers[index], hint)
+        for index in slots[1:]
+    ]
+
+
+def _base(lines: Sequence[str], numbers: Sequence[int]) -> Base:
+    return Base(lines, numbers, outline(lines, body_start(lines)))
+
+
+def _fill_placeholders(base: Base) -> Base:
+    """Turn each placeholder into the slot, on a line of its own."""
+    found = list(find_in_prose(comments.PLACEHOLDER, base.lines, base.outline.kinds))
+    if not found:
+        return base
+    lines, numbers, end = list(base.lines), list(base.numbers), line_end("".join(base.lines))
+    for index, match in reversed(found):
+        before, after = lines[index][: match.start()], lines[index][match.end() :]
+        pieces = [before.rstrip() + end] if before.strip() else []
+        if after.strip():
+            pieces += [comments.SLOT + end, after.lstrip()]
+        else:
+            pieces.append(comments.SLOT + after.lstrip(" \t"))
+        lines[index : index + 1] = pieces
+        numbers[index : index + 1] = [numbers[index]] * len(pieces)
+    return _base(lines, numbers)
+
+
+def _weed(base: Base, own_texts: Collection[str]) -> Base:
+    """Drop somebody else's personal text, and workspace text that is about to come in again."""
+    if not any(line.startswith(f"{comments.PREFIX}:begin") for line in base.lines):
+        return base
+    dropped: set[int] = set()
+    for block in base.blocks(Layer.PERSONAL):
+        dropped.update(block)
+    for block in base.blocks(Layer.WORKSPACE):
+        dropped.update(_repeated_lines(base, block, own_texts))
+    section = base.overlay_section()
+    if section and all(index in dropped or not base.lines[index].strip() for index in section[1:]):
+        dropped.update(section)
+    # Each insertion came with a blank line above it.
+    dropped |= {index - 1 for index in dropped if index and not base.lines[index - 1].strip()}
+    return base.without(dropped) if dropped else base
+
+
+def _repeated_lines(base: Base, block: range, own_texts: Collection[str]) -> Sequence[int]:
+    text = "".join(base.lines[block.start + 1 : block.stop - 1])
+    sections = parse_overlay(text, Layer.WORKSPACE, Path()).sections
+    if all(section.text in own_texts for section in sections):
+        return block
+    return [
+        block.start + number
+        for section in sections
+        if section.text in own_texts and section.has_own_text
+        for number, _ in section.lines
+    ]

@@ -1,0 +1,86 @@
+"""Text whose every line knows its layer."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from hatch_skill_overlay.diagnostics import SkillOverlayError, did_you_mean, error
+
+LAYERS_VARIABLE = "SKILL_OVERLAY_LAYERS"
+
+
+class Layer(StrEnum):
+    BASE = "base"
+    PERSONAL = "personal"
+    WORKSPACE = "workspace"
+    TOOL = "tool"
+    """The comments, heading and blank lines that we put around inserted text."""
+
+
+Layers = frozenset[Layer]
+BOTH: Layers = frozenset({Layer.PERSONAL, Layer.WORKSPACE})
+
+
+class Line(NamedTuple):
+    text: str
+    layer: Layer
+    path: Path | None = None
+    number: int | None = None
+    """Its line in the overlay at `path`, or in the base."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """Lines that follow each other in one source."""
+
+    lines: tuple[str, ...]
+    layer: Layer
+    path: Path | None = None
+    first: int | None = None
+
+
+@dataclass(frozen=True)
+class LayeredText:
+    spans: tuple[Span, ...]
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return [line for span in self.spans for line in span.lines]
+
+    @cached_property
+    def text(self) -> str:
+        return "".join(self.lines)
+
+    def holds(self, layer: Layer) -> bool:
+        return any(span.layer is layer for span in self.spans)
+
+    def blame(self) -> Iterator[Line]:
+        for span in self.spans:
+            for offset, text in enumerate(span.lines):
+                yield Line(text, span.layer, span.path, span.first and span.first + offset)
+
+
+def parse_layers(text: str) -> Layers:
+    """Read a choice such as `workspace,personal` or `none`. Raises `ValueError` with a hint."""
+    words = set(text.lower().replace(",", " ").split())
+    if words == {"none"}:
+        return frozenset()
+    if words and words <= BOTH:
+        return frozenset(map(Layer, words))
+    guess = did_you_mean(text, ["workspace,personal", "workspace", "none"])
+    raise ValueError(f"{guess}Use 'workspace,personal', 'workspace' or 'none'.")
+
+
+def layers_from_environment() -> Layers | None:
+    text = os.environ.get(LAYERS_VARIABLE, "").strip()
+    try:
+        return parse_layers(text) if text else None
+    except ValueError as problem:
+        message = f"{LAYERS_VARIABLE} is {text!r}, which names no layers"
+        raise SkillOverlayError(error("settings.invalid", message, hint=str(problem))) from None

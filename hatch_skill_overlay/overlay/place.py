@@ -1,0 +1,156 @@
+"""Put merged overlays into a base."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from hatch_skill_overlay.diagnostics import Diagnostic, unique
+from hatch_skill_overlay.overlay.anchors import find_heading
+from hatch_skill_overlay.overlay.base import Base, prepare_base
+from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Span
+from hatch_skill_overlay.overlay.merge import Override, Part, merge_overlays
+from hatch_skill_overlay.overlay.parse import Anchor, NumberedLine, Overlay
+from hatch_skill_overlay.skill import comments
+from hatch_skill_overlay.skill.markdown import Heading
+from hatch_skill_overlay.text import line_end, split_lines
+
+# Insertions at one line come in this order, so each stays next to what it was anchored to.
+_AFTER, _USUAL, _BEFORE = range(3)
+
+_Spot = tuple[int, int, int]
+"""The index of the base line that follows, the kind of insertion, and the order within it."""
+
+
+@dataclass(frozen=True)
+class Merged(LayeredText):
+    """A base with its overlays in. Diagnostics without a path name a line of the base."""
+
+    overrides: tuple[Override, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+
+def apply_overlays(text: str, overlays: Sequence[Overlay]) -> Merged:
+    lines = split_lines(text)
+    parts, overrides = merge_overlays(overlays)
+    diagnostics = [diagnostic for overlay in overlays for diagnostic in overlay.diagnostics]
+    if not parts and "USER_OVERLAY" not in text and comments.PREFIX not in text:
+        return Merged((Span(tuple(lines), Layer.BASE, None, 1),), (), tuple(diagnostics))
+
+    base, problems = prepare_base(lines, {part.section.text for part in parts})
+    diagnostics += problems
+    built_section = base.overlay_section()
+    slots = base.comments(comments.SLOT)
+    usual = built_section.stop if built_section else slots[0] + 1 if slots else len(base.lines)
+
+    spots: dict[_Spot, list[Part]] = defaultdict(list)
+    for part in parts:
+        spot = (usual, _USUAL, 0)
+        if anchor := part.section.anchor:
+            found = find_heading(anchor, base.outline.headings, part.overlay.path)
+            if isinstance(found, Heading):
+                spot = _anchored_spot(base, anchor, found, slots)
+            else:
+                diagnostics.append(found)
+        spots[spot].append(part)
+
+    insertions = [
+        (index, _insertion(spots[index, kind, order], kind == _USUAL and not built_section))
+        for index, kind, order in sorted(spots)
+    ]
+    spans = _weave(base, insertions, line_end(text))
+    return Merged(tuple(spans), tuple(overrides), unique(diagnostics))
+
+
+def _anchored_spot(base: Base, anchor: Anchor, heading: Heading, slots: Sequence[int]) -> _Spot:
+    if anchor.side == "before":
+        index, spot_order = heading.start, (_BEFORE, 0)
+    else:
+        index, spot_order = base.outline.section_end(heading), (_AFTER, -heading.level)
+        # A slot that closes the section starts a section of its own once it is filled.
+        if slots and slots[0] < index == base.skip_blanks(slots[0] + 1):
+            index = slots[0]
+    # Blocks never nest, so text that was built in is not split.
+    for block in base.blocks(Layer.WORKSPACE):
+        if index in block:
+            at_start = index <= block.start + 1 or anchor.side == "before"
+            index = block.start if at_start else block.stop
+    return (index, *spot_order)
+
+
+def _insertion(parts: Sequence[Part], with_heading: bool) -> list[Span]:
+    """The spans for one spot, with LF line ends."""
+    spans = [_tool(comments.OVERLAY_HEADING)] if with_heading else []
+    for overlay, own_parts in groupby(parts, key=lambda part: part.overlay):
+        if spans:
+            spans.append(_tool(""))
+        spans.append(_tool(comments.begin(overlay.layer)))
+        spans += _overlay_spans(overlay, [part.section.lines for part in own_parts])
+        spans.append(_tool(comments.end(overlay.layer)))
+    return spans
+
+
+def _overlay_spans(overlay: Overlay, sections: Sequence[Sequence[NumberedLine]]) -> Iterator[Span]:
+    lines = [line for section in sections for line in section]
+    while not lines[-1][1].strip():
+        lines.pop()
+    starts = {section[0][0] for section in sections[1:]}
+    previous = ""
+    for first, run in _runs(lines):
+        if first in starts and previous.strip():
+            yield _tool("")
+        yield Span(run, overlay.layer, overlay.path, first)
+        previous = run[-1]
+
+
+def _weave(base: Base, insertions: Iterable[tuple[int, list[Span]]], end: str) -> list[Span]:
+    spans: list[Span] = []
+    done = 0
+    unclosed = base.outline.unclosed
+    for index, insertion in insertions:
+        spans += _base_spans(base, done, index)
+        done = index
+        around: list[Span] = []
+        last = spans[-1].lines[-1] if spans else ""
+        if last and not last.endswith(("\n", "\r")):
+            spans[-1] = Span((*spans[-1].lines[:-1], last + end), Layer.BASE, None, spans[-1].first)
+        if unclosed and index == len(base.lines):
+            around.append(_tool(unclosed[1]))
+            unclosed = None
+        if last.strip() or around:
+            around.append(_tool(""))
+        around += insertion
+        if index < len(base.lines) and base.lines[index].strip():
+            around.append(_tool(""))
+        spans += (_with_line_end(span, end) for span in around)
+    return spans + list(_base_spans(base, done, len(base.lines)))
+
+
+def _base_spans(base: Base, start: int, stop: int) -> Iterator[Span]:
+    for first, run in _runs(zip(base.numbers[start:stop], base.lines[start:stop], strict=True)):
+        yield Span(run, Layer.BASE, None, first)
+
+
+def _runs(lines: Iterable[NumberedLine]) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """Group lines whose numbers follow each other."""
+    run: list[str] = []
+    first = 0
+    for number, text in lines:
+        if run and number != first + len(run):
+            yield first, tuple(run)
+            run = []
+        if not run:
+            first = number
+        run.append(text)
+    if run:
+        yield first, tuple(run)
+
+
+def _tool(line: str) -> Span:
+    return Span((f"{line}\n",), Layer.TOOL)
+
+
+def _with_line_end(span: Span, end: str) -> Span:
+    return Span(tuple(line[:-1] + end for line in span.lines), span.layer, span.path, span.first)
