@@ -1,0 +1,165 @@
+"""Check whatever the user points at: a project, a folder of skills, a skill or an overlay."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hatch_skill_overlay.agents import PROJECT_FOLDERS
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    closest,
+    error,
+    unique,
+    warning,
+)
+from hatch_skill_overlay.files import real_path
+from hatch_skill_overlay.overlay.find import OVERLAY_FILE, is_overlay_name
+from hatch_skill_overlay.overlay.layers import Layer, Layers
+from hatch_skill_overlay.overlay.parse import parse_overlay
+from hatch_skill_overlay.render.plan import Audience, Plan, plan_skills, require_skills
+from hatch_skill_overlay.render.project import Project, find_root, load_project
+from hatch_skill_overlay.render.settings import Table
+from hatch_skill_overlay.render.skills import PlannedSkill
+from hatch_skill_overlay.render.sources import SKILL_FILE, SkillSource, find_skills, is_skill_file
+from hatch_skill_overlay.skill.validate import check_leftovers
+from hatch_skill_overlay.text import read_text, split_lines
+
+
+@dataclass(frozen=True)
+class Report:
+    skills: tuple[PlannedSkill, ...]
+    diagnostics: tuple[Diagnostic, ...]
+
+
+def check_paths(
+    paths: Sequence[Path], here: Path, overrides: Table, layers: Layers | None = None
+) -> Report:
+    """With no paths, check the project that `here` lies in."""
+    by_root: dict[Path, list[Path]] = defaultdict(list)
+    for path in paths or [find_root(here) or here]:
+        folder = path if path.is_dir() else path.parent
+        by_root[find_root(folder) or (here if path.is_relative_to(here) else folder)].append(path)
+    skills: list[PlannedSkill] = []
+    diagnostics: list[Diagnostic] = []
+    for root, own_paths in by_root.items():
+        try:
+            report = _check_in(load_project(root, overrides), own_paths, layers, not paths)
+        except SkillOverlayError as problem:
+            report = Report((), problem.diagnostics)
+        skills += report.skills
+        diagnostics += report.diagnostics
+    return Report(tuple(skills), unique(diagnostics))
+
+
+def _check_in(
+    project: Project, paths: Sequence[Path], layers: Layers | None, is_build_input: bool
+) -> Report:
+    sources: list[SkillSource] = []
+    findings: list[Diagnostic] = []
+    for path in paths:
+        overlays = list(_overlays_at(path, project))
+        findings += (each for overlay in overlays for each in _check_overlay(overlay, project))
+        try:
+            sources += _sources_at(path, project, may_be_empty=bool(overlays))
+        except SkillOverlayError as problem:
+            findings += problem.diagnostics
+    sources = list({real_path(source.file): source for source in sources}.values())
+    # Nothing is published here, so an installed skill may be a link to anywhere.
+    bounds = [source.file for source in sources if source not in project.skills]
+    project = replace(project, also_own=tuple(real_path(path).parent for path in bounds))
+    plan = plan_skills(project, Audience.PERSON, layers=layers, sources=sources)
+    findings += _check_finished_files(plan, is_build_input or bool(project.settings_files))
+    kept = [each for each in findings if each.id not in project.settings.ignore]
+    return Report(plan.skills, (*plan.diagnostics, *kept))
+
+
+def _sources_at(path: Path, project: Project, may_be_empty: bool) -> Sequence[SkillSource]:
+    if not os.path.lexists(path):
+        hint = "Name a project, a folder of skills, a skill or an overlay."
+        raise SkillOverlayError(
+            error("file.inaccessible", "there is no such path", path, hint=hint)
+        )
+    if not path.is_dir():
+        return _sources_of_file(path, project)
+    if path == project.root:
+        if project.skills:
+            return [_as_seen(source, project) for source in project.skills]
+        folders = [path / name for name in PROJECT_FOLDERS]
+    else:
+        folders = [path]
+    known = {source.file: source for source in project.skills}
+    found = [
+        known.get(source.file) or SkillSource(source.file)
+        for folder in folders
+        for source in find_skills(folder, project.out)
+    ]
+    if found or may_be_empty:
+        return found
+    return require_skills(replace(project, settings=replace(project.settings, source=str(path))))
+
+
+def _as_seen(source: SkillSource, project: Project) -> SkillSource:
+    """With no project around it, a lone skill is in a folder of its own after all."""
+    is_lone = source.folder == project.root and not project.settings_files
+    return SkillSource(source.file) if is_lone and not source.is_template else source
+
+
+def _sources_of_file(path: Path, project: Project) -> Sequence[SkillSource]:
+    if own := [source for source in project.skills if source.file == path]:
+        return [_as_seen(source, project) for source in own]
+    if is_skill_file(path.name):
+        return [SkillSource(path)]
+    if is_overlay_name(path.name):
+        users = [source for source in project.skills if source.folder.name == path.parent.name]
+        beside = path.with_name(SKILL_FILE)
+        return users or ([SkillSource(beside)] if beside.is_file() else [])
+    is_input = (
+        any(map(path.is_relative_to, project.search_folders)) and project.source != project.root
+    )
+    if project.skills and (is_input or path in project.settings_files):
+        return project.skills
+    return [SkillSource(path, in_own_folder=False)]
+
+
+def _overlays_at(path: Path, project: Project) -> Iterator[Path]:
+    """Overlays that are checked even if no skill here takes them."""
+    if path == project.root:
+        for name in PROJECT_FOLDERS:
+            yield from sorted((path / name).glob(f"*/{OVERLAY_FILE}"))
+    elif path.is_dir():
+        yield from sorted([*path.glob(OVERLAY_FILE), *path.glob(f"*/{OVERLAY_FILE}")])
+    elif is_overlay_name(path.name) and os.path.lexists(path):
+        yield path
+
+
+def _check_overlay(path: Path, project: Project) -> Iterator[Diagnostic]:
+    try:
+        yield from parse_overlay(read_text(path), Layer.WORKSPACE, path).diagnostics
+    except SkillOverlayError as problem:
+        yield from problem.diagnostics
+    name = path.parent.name
+    names = {source.folder.name for source in project.skills}
+    is_unclaimed = name not in names and not path.with_name(SKILL_FILE).exists()
+    if is_unclaimed and (meant := closest(name, names, cutoff=0.85)):
+        message = f"this project has no skill '{name}' to take this overlay"
+        hint = f"Did you mean '{meant}'? Then rename the overlay's folder."
+        yield warning("overlay.unused", message, path, hint=hint)
+
+
+def _check_finished_files(plan: Plan, has_build: bool) -> Iterator[Diagnostic]:
+    """Check the files that an agent reads as they are: no build fills their placeholder."""
+    built = set(plan.project.skills) if has_build else set()
+    for skill in plan.skills:
+        path = skill.folder / SKILL_FILE if skill.source.is_template else skill.source.file
+        if (skill.source in built and not skill.source.is_template) or not path.is_file():
+            continue
+        try:
+            found = check_leftovers(split_lines(read_text(path)))
+            yield from (replace(each, path=path) for each in found if each.is_error)
+        except SkillOverlayError as problem:
+            yield from problem.diagnostics

@@ -1,0 +1,190 @@
+"""Jinja, set up for skills. Importing this is slow, so only `templates` does, when it must."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any
+
+import jinja2
+from jinja2.ext import Extension
+from jinja2.lexer import Token, TokenStream
+from jinja2.sandbox import SandboxedEnvironment
+
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
+from hatch_skill_overlay.render.includes import Includes
+from hatch_skill_overlay.render.literals import mask_literals
+from hatch_skill_overlay.render.origins import mark_lines
+from hatch_skill_overlay.skill.frontmatter import quote
+from hatch_skill_overlay.text import read_text, to_lf
+
+_RAW_HINT = "To keep the braces as text, wrap them in {% raw %}."
+_MAIN = "<main>"
+
+Compiled = dict[tuple[Path, str, bool], CodeType]
+"""Templates compiled in one run, so that a partial is compiled once for all skills."""
+
+
+@dataclass
+class Run:
+    """One rendering of one template, and what it met on the way."""
+
+    path: Path
+    includes: Includes
+    variables: Mapping[str, object]
+    compiled: Compiled
+    traced: bool = False
+    """Whether to mark each line of the output with its origin."""
+    files: list[Path] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+
+    def render(self) -> str | None:
+        try:
+            return self._environment().get_template(_MAIN).render()
+        except SkillOverlayError as problem:
+            self.diagnostics += problem.diagnostics
+        except Exception as problem:  # A template can raise whatever Python can.
+            self.diagnostics.append(self._explain(problem))
+        return None
+
+    def report_undefined(self, name: str | None, message: str, is_variable: bool) -> None:
+        if is_variable and name:
+            message = f"'{name}' is not defined"
+            guess = did_you_mean(name, self.variables) or "Add it to the 'variables' setting. "
+            hint = guess + _RAW_HINT
+        else:
+            hint = "Correct the name, or give a fallback with the 'default' filter."
+        path, line = self._current_place()
+        self.diagnostics.append(error("template.undefined", message, path, line, hint))
+
+    def _environment(self) -> jinja2.Environment:
+        environment = SandboxedEnvironment(
+            loader=_Loader(self),
+            undefined=_reporting_undefined(self.report_undefined),
+            extensions=[_Unmask],
+            keep_trailing_newline=True,
+            auto_reload=False,
+        )
+        environment.filters["yaml"] = _yaml_filter
+        # Builds are reproducible.
+        del environment.filters["random"], environment.globals["lipsum"]
+        # As globals, imported macros see them too; as a copy, no skill changes another's.
+        environment.globals.update(copy.deepcopy(self.variables))
+        return environment
+
+    def _current_place(self) -> tuple[Path, int | None]:
+        frame: FrameType | None = sys._getframe()
+        while frame:
+            if template := frame.f_globals.get("__jinja_template__"):
+                return Path(template.filename), template.get_corresponding_lineno(frame.f_lineno)
+            frame = frame.f_back
+        return self.path, None
+
+    def _explain(self, problem: Exception) -> Diagnostic:
+        path, line = self._place_of(problem)
+        if isinstance(problem, jinja2.TemplateSyntaxError):
+            message = (problem.message or "invalid syntax").rstrip(".")
+            return error("template.syntax", message, path, line, f"Mend the tag. {_RAW_HINT}")
+        if isinstance(problem, jinja2.TemplateNotFound):
+            message, hint = self.includes.explain_missing(str(problem.name))
+            return error("template.include", message, path, line, hint)
+        if isinstance(problem, RecursionError):
+            message = "templates or macros call each other without end"
+            return error("template.failed", message, path, line, "Break the cycle.")
+        message = f"the template failed: {problem}"
+        return error("template.failed", message, path, line, f"Mend the expression. {_RAW_HINT}")
+
+    def _place_of(self, problem: Exception) -> tuple[Path, int | None]:
+        """Jinja rewrites the traceback so that it names templates and their lines."""
+        if isinstance(problem, jinja2.TemplateSyntaxError) and problem.filename:
+            return Path(problem.filename), problem.lineno
+        place: tuple[Path, int | None] = (self.path, None)
+        entry = problem.__traceback__
+        while entry:
+            if (path := Path(entry.tb_frame.f_code.co_filename)) in self.files:
+                place = (path, entry.tb_lineno)
+            entry = entry.tb_next
+        return place
+
+
+class _Loader(jinja2.BaseLoader):
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.mask = ""
+
+    def load(
+        self,
+        environment: jinja2.Environment,
+        name: str,
+        globals: MutableMapping[str, Any] | None = None,  # noqa: A002
+    ) -> jinja2.Template:
+        run = self.run
+        path = run.path if name == _MAIN else run.includes.find(name)
+        if path is None:
+            raise jinja2.TemplateNotFound(name)
+        run.files.append(path)
+        key = (path, name, run.traced)
+        if key not in run.compiled:
+            source, self.mask = mask_literals(to_lf(read_text(path)))
+            run.compiled[key] = environment.compile(source, name, str(path))
+        return environment.template_class.from_code(environment, run.compiled[key], globals or {})
+
+
+class _Unmask(Extension):
+    """Brings back the braces that the lexer must not see, and marks origins when asked."""
+
+    def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
+        loader = self.environment.loader
+        assert isinstance(loader, _Loader)
+        path = Path(stream.filename or "")
+        for token in stream:
+            if token.type == "variable_begin" and loader.run.traced:
+                yield Token(token.lineno, "data", mark_lines("", path, token.lineno))
+            if token.type in ("data", "string"):
+                value = token.value.replace(loader.mask, "{")
+                if token.type == "data" and loader.run.traced:
+                    value = mark_lines(value, path, token.lineno)
+                token = Token(token.lineno, token.type, value)
+            yield token
+
+
+def _yaml_filter(value: object) -> str:
+    return quote(str(value) if isinstance(value, jinja2.Undefined) else value)
+
+
+def _reporting_undefined(report: Callable[[str | None, str, bool], None]) -> type[jinja2.Undefined]:
+    """An undefined value is an error that does not stop the run, so that all are reported."""
+
+    class ReportingUndefined(jinja2.StrictUndefined):
+        def _report(self) -> None:
+            is_variable = self._undefined_obj is jinja2.utils.missing and not self._undefined_hint
+            report(self._undefined_name, self._undefined_message, is_variable)
+
+        def __str__(self) -> str:  # type: ignore[override]
+            self._report()
+            return f"{{{{ {self._undefined_name} }}}}"
+
+        __repr__ = __str__
+
+        def __bool__(self) -> bool:  # type: ignore[override]
+            self._report()
+            return False
+
+        def __eq__(self, other: object) -> bool:  # type: ignore[override]
+            return bool(self)
+
+        def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+            self._report()
+            return iter(())
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("__"):
+                raise AttributeError(name)
+            self._report()
+            return self
+
+    return ReportingUndefined

@@ -1,0 +1,150 @@
+"""Keep an output folder equal to the plan, touching only what we wrote there."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, unique, warning
+from hatch_skill_overlay.files import link_between, real_path, stays_inside
+from hatch_skill_overlay.render.plan import Plan
+from hatch_skill_overlay.render.project import Project
+from hatch_skill_overlay.render.skills import OutputFile
+from hatch_skill_overlay.render.sources import MANIFEST
+from hatch_skill_overlay.render.update import Change, Update, compare
+from hatch_skill_overlay.text import digest, read_bytes
+
+VERSION = 1
+
+_IGNORE_HEADER = b"# Written by skill-overlay: built skills may hold personal text.\n"
+
+
+class _Entry(NamedTuple):
+    skill: str
+    sha256: str
+
+    def matches(self, content: bytes) -> bool:
+        return digest(content) == self.sha256
+
+
+def plan_out_folder(
+    project: Project, plans: Sequence[Plan], *, names: Collection[str] = (), force: bool = False
+) -> Update:
+    """`plans` has one plan for each host. With `names`, other skills' files are left alone."""
+    out = project.out
+    _require_apart(project)
+    written = _read_manifest(out)
+    entries = {name: entry for name, entry in written.items() if names and entry.skill not in names}
+    changes: list[Change] = []
+    problems: list[Diagnostic] = []
+    for name, skill, file in _wanted(plans):
+        if link := link_between(out, out / name):
+            problems.append(_linked(link))
+            continue
+        content = file.read()
+        entries[name] = _Entry(skill, digest(content))
+        last = written.get(name, entries[name])
+        changes += compare(out / name, content, file.mode, last.matches)
+    for name, entry in written.items():
+        if name not in entries and not link_between(out, out / name):
+            for change in compare(out / name, None, None, entry.matches):
+                changes.append(change)
+                if change.edited and not force:
+                    entries[name] = entry
+    if any(plan.has_personal_text for plan in plans) and not _owns_gitignore(out):
+        problems += _unignored(project, [out / name for name in entries])
+    records = tuple(_records(out, entries, written))
+    return Update(project.root, out, tuple(changes), records, unique(problems), force)
+
+
+def plan_clean(project: Project) -> Update:
+    """Remove what we wrote to the output folder, unless somebody edited it."""
+    return plan_out_folder(project, [])
+
+
+def _wanted(plans: Sequence[Plan]) -> Iterator[tuple[str, str, OutputFile]]:
+    for plan in plans:
+        prefix = f"{plan.host}/" if len(plans) > 1 else ""
+        for skill in plan.skills:
+            for file in skill.files:
+                yield f"{prefix}{skill.name}/{file.path}", skill.name, file
+
+
+def _require_apart(project: Project) -> None:
+    out = real_path(project.out)
+    if project.out.exists() and not project.out.is_dir():
+        message, hint = "the output folder is a file", "Name another folder."
+    elif real_path(project.source).is_relative_to(out) or _hides_sources(project):
+        message = "the output folder holds the skills' sources"
+        hint = "Name another folder, or write beside the templates with 'build --in-place'."
+    else:
+        return
+    raise SkillOverlayError(error("output.folder", message, project.out, hint=hint))
+
+
+def _hides_sources(project: Project) -> bool:
+    """The search for skills skips the output folder, so it would miss templates that lie there."""
+    is_new = not os.path.exists(project.out / MANIFEST)
+    return is_new and any(project.out.glob("*/SKILL.md.tmpl"))
+
+
+def _linked(link: Path) -> Diagnostic:
+    message = "this is a link, and a build does not write through one"
+    return error("output.link", message, link, hint="Remove the link, or name another folder.")
+
+
+def _unignored(project: Project, paths: Sequence[Path]) -> Iterator[Diagnostic]:
+    from hatch_skill_overlay.git import git_root, ignored_paths
+
+    unsafe = git_root(project.out) and len(ignored_paths(paths)) < len(paths)
+    if unsafe and "output.not-ignored" not in project.settings.ignore:
+        message = "the built skills hold personal text, and this file does not keep them out of git"
+        hint = "Ignore them here, or build with '--overlays workspace'."
+        yield warning("output.not-ignored", message, project.out / ".gitignore", hint=hint)
+
+
+def _read_manifest(out: Path) -> dict[str, _Entry]:
+    """A damaged manifest reads as empty, which makes every changed file somebody's own."""
+    path = out / MANIFEST
+    try:
+        document = json.loads(path.read_bytes())
+        if document["version"] > VERSION:
+            message = "a newer skill-overlay wrote this folder"
+            hint = "Upgrade hatch-skill-overlay, or build into another folder."
+            raise SkillOverlayError(error("format.newer", message, path, hint=hint))
+        files = document["files"].items()
+        return {name: _Entry(**entry) for name, entry in files if stays_inside(name)}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        return {}
+
+
+def _records(
+    out: Path, entries: Mapping[str, _Entry], written: Mapping[str, _Entry]
+) -> Iterator[Change]:
+    files = {name: entry._asdict() for name, entry in sorted(entries.items())}
+    manifest = json.dumps({"version": VERSION, "files": files}, indent=1).encode() + b"\n"
+    if _owns_gitignore(out):
+        rules = _ignore_rules(out, entries, written) if entries else None
+        yield from compare(out / ".gitignore", rules, None, lambda _: True)
+    yield from compare(out / MANIFEST, manifest if entries else None, None, lambda _: True)
+
+
+def _owns_gitignore(out: Path) -> bool:
+    path = out / ".gitignore"
+    return not path.exists() or read_bytes(path).startswith(_IGNORE_HEADER)
+
+
+def _ignore_rules(out: Path, names: Collection[str], earlier: Collection[str]) -> bytes:
+    """Ignore the whole folder if it is ours alone, else only our files."""
+    own = {".gitignore", MANIFEST, *names}
+    present = (path for path in out.rglob("*") if not path.is_dir())
+    if all(
+        (name := path.relative_to(out).as_posix()) in own or name in earlier for path in present
+    ):
+        return _IGNORE_HEADER + b"*\n"
+    patterns = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) for name in sorted(own))
+    return _IGNORE_HEADER + b"".join(b"/" + os.fsencode(each) + b"\n" for each in patterns)

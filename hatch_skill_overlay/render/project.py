@@ -1,0 +1,159 @@
+"""A project: a root folder, its settings, and the skills in its source folder."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from hatch_skill_overlay.agents import Home
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.files import absolute_path, real_path
+from hatch_skill_overlay.git import git_root
+from hatch_skill_overlay.overlay.find import Lookup, workspace_folders
+from hatch_skill_overlay.render.settings import (
+    HATCH_HOOK_KEYS,
+    PYPROJECT,
+    SETTINGS_FILE,
+    Settings,
+    Table,
+    merge_tables,
+    read_toml,
+    table_at,
+)
+from hatch_skill_overlay.render.sources import SkillSource, find_skills
+
+_OWN_TABLE = "tool.skill-overlay"
+_HOOK_TABLE = "tool.hatch.build.hooks.skill-overlay"
+_VERSION_LINE = re.compile(r"""^(?:__version__|VERSION)\b[^=\n]*= *['"]v?(.+?)['"]""", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    settings: Settings = field(default_factory=Settings)
+    name: str | None = None
+    version: str | None = None
+    settings_files: tuple[Path, ...] = ()
+    home: Home = field(default_factory=Home.current)
+    also_own: tuple[Path, ...] = ()
+    """Folders elsewhere that the skills' links may lead to."""
+
+    @cached_property
+    def out(self) -> Path:
+        return absolute_path(self.settings.out, self.root)
+
+    @property
+    def from_sdist(self) -> bool:
+        return (self.root / "PKG-INFO").is_file()
+
+    @property
+    def source(self) -> Path:
+        """The folder that holds the skills; where there are none yet, the one that would."""
+        return self._found[0]
+
+    @property
+    def skills(self) -> tuple[SkillSource, ...]:
+        return self._found[1]
+
+    @property
+    def search_folders(self) -> tuple[Path, ...]:
+        """Where includes are looked for, after the skill's own folder."""
+        return tuple(dict.fromkeys([self.source, self.root / "templates"]))
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        if self.from_sdist:
+            return Lookup(self.root, (self.root,), self.home)
+        if self.settings.workspace is None:
+            return Lookup(self.root, workspace_folders(self.root, self.home), self.home)
+        folder = absolute_path(self.settings.workspace, self.root)
+        if not folder.is_dir():
+            message, hint = "this workspace is not a folder", "Correct the 'workspace' setting."
+        elif real_path(folder) == real_path(self.home.path):
+            message = "the home folder is never a workspace"
+            hint = "Its overlays are the personal ones. Name another folder."
+        else:
+            return Lookup(self.root, (folder,), self.home)
+        raise SkillOverlayError(error("settings.invalid", message, folder, hint=hint))
+
+    def contains(self, path: Path) -> bool:
+        """Whether the file, links followed, is the project's to publish."""
+        return any(map(real_path(path).is_relative_to, self._bounds))
+
+    @cached_property
+    def _bounds(self) -> tuple[Path, ...]:
+        folders = [self.root, self.source, *self.also_own, *workspace_folders(self.root, self.home)]
+        return tuple(map(real_path, folders))
+
+    @cached_property
+    def _found(self) -> tuple[Path, tuple[SkillSource, ...]]:
+        named = self.settings.source
+        candidates = [named] if named else ["skills", "templates", "."]
+        folders = [absolute_path(candidate, self.root) for candidate in candidates]
+        for folder in folders:
+            if skills := tuple(find_skills(folder, self.out)):
+                return folder, skills
+        return folders[0], ()
+
+
+def find_root(start: Path) -> Path | None:
+    """The nearest folder with a settings file, within the repository and below the home folder."""
+    top, home = git_root(start), Home.current().path
+    for folder in (start, *start.parents):
+        if folder == home and folder != start:
+            break
+        if any(os.path.isfile(folder / name) for name in (SETTINGS_FILE, PYPROJECT)):
+            return folder
+        if folder == top:
+            break
+    return None
+
+
+def load_project(root: Path, *tables: Table, version: str | None = None) -> Project:
+    """Read the root's settings, which `tables` override. `version` stands in for a dynamic one."""
+    root = absolute_path(root)
+    files = tuple(path for path in (root / PYPROJECT, root / SETTINGS_FILE) if path.is_file())
+    pyproject = read_toml(root / PYPROJECT) if root / PYPROJECT in files else {}
+    settings = merge_tables([*_own_tables(root, pyproject), *tables])
+    metadata = table_at(pyproject, "project", root / PYPROJECT) or Table({})
+    name, static_version = metadata.values.get("name"), metadata.values.get("version")
+    return Project(
+        root,
+        settings,
+        str(name) if name else None,
+        str(static_version) if static_version else version or _version_in_file(root, pyproject),
+        files,
+    )
+
+
+def _own_tables(root: Path, pyproject: Mapping[str, Any]) -> Iterator[Table]:
+    # What only the hook's table sets also serves the CLI and the preview, so that they show the
+    # skills that Hatch builds. Its `overlays` is a choice about archives alone.
+    if hook := table_at(pyproject, _HOOK_TABLE, root / PYPROJECT):
+        skipped = {*HATCH_HOOK_KEYS, "overlays"}
+        values = {key: value for key, value in hook.values.items() if key not in skipped}
+        yield replace(hook, values=values)
+    own = table_at(pyproject, _OWN_TABLE, root / PYPROJECT)
+    if (path := root / SETTINGS_FILE).is_file():
+        if own and own.values:
+            message = f"there are settings here and in [{_OWN_TABLE}] of {PYPROJECT}"
+            hint = "Keep them in one of the two files."
+            raise SkillOverlayError(error("settings.invalid", message, path, 1, hint))
+        document = read_toml(path)
+        own = table_at(document, _OWN_TABLE, path) or Table(document, path)
+    if own:
+        yield own
+
+
+def _version_in_file(root: Path, pyproject: Mapping[str, Any]) -> str | None:
+    """Hatch's default version source. Other sources run the project's code, which we never do."""
+    table = table_at(pyproject, "tool.hatch.version", root / PYPROJECT)
+    if table is None or not (path := root / str(table.values.get("path"))).is_file():
+        return None
+    match = _VERSION_LINE.search(path.read_text(encoding="utf-8", errors="replace"))
+    return match[1] if match else None

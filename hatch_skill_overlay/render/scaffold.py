@@ -1,0 +1,60 @@
+"""Start a skill: from our starter files, or from a `SKILL.md` that exists."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.files import real_path, write_atomically
+from hatch_skill_overlay.render.literals import escape
+from hatch_skill_overlay.render.project import Project
+from hatch_skill_overlay.render.sources import SKILL_TEMPLATE, SkillSource, companion_files
+from hatch_skill_overlay.skill.validate import MAX_NAME, is_valid_name, name_from
+from hatch_skill_overlay.text import read_text
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+def shipped_templates() -> Path:
+    """Our `templates/`: inside the package in a wheel, and beside it in a checkout."""
+    inside = _PACKAGE / "templates"
+    return inside if inside.is_dir() else _PACKAGE.parent / "templates"
+
+
+def create_skill(project: Project, name: str, original: Path | None = None) -> Path:
+    """Write the new template, and return its path."""
+    if not is_valid_name(name):
+        hint = (
+            f"Use up to {MAX_NAME} lower-case letters and digits, with single hyphens between "
+            f"them: {name_from(name)}"
+        )
+        raise SkillOverlayError(error("name.invalid", f"{name!r} is not a valid name", hint=hint))
+    if original:
+        text = escape(read_text(original))
+    else:
+        text = read_text(shipped_templates() / "starter" / "skill.md.jinja")
+    path = _folder_for(project, name, original) / SKILL_TEMPLATE
+    write_atomically(path, text.encode())
+    return path
+
+
+def files_left_behind(project: Project, original: Path, template: Path) -> bool:
+    """Whether the original's folder has files that the new skill may need."""
+    if real_path(original.parent) == real_path(template.parent) or original.stem.lower() != "skill":
+        return False
+    return any(companion_files(SkillSource(original), project.root, project.out))
+
+
+def _folder_for(project: Project, name: str, original: Path | None) -> Path:
+    existing = [source for source in project.skills if source.folder.name == name]
+    for source in existing:
+        # Beside the plain skill that it is made from, the template takes over.
+        if original and not source.is_template and real_path(source.file) == real_path(original):
+            return source.folder
+    folder = project.source / name
+    taken = existing[0].file if existing else folder / SKILL_TEMPLATE
+    if os.path.lexists(taken):
+        hint = "Choose another name, or edit that file."
+        raise SkillOverlayError(error("skill.exists", f"'{name}' exists already", taken, hint=hint))
+    return folder

@@ -1,0 +1,174 @@
+"""The one loader of settings, for the Hatch hook, the MkDocs plugin and the CLI."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
+from hatch_skill_overlay.files import stays_inside
+from hatch_skill_overlay.overlay.layers import BOTH, Layers, parse_layers
+from hatch_skill_overlay.text import read_text, split_lines, to_lf
+
+PYPROJECT = "pyproject.toml"
+SETTINGS_FILE = "skill-overlay.toml"
+HATCH_HOOK_KEYS = frozenset(
+    {
+        "dependencies",
+        "enable-by-default",
+        "require-runtime-dependencies",
+        "require-runtime-features",
+    }
+)
+_RESERVED_VARIABLES = ("name", "host", "project", "variables")
+
+
+@dataclass(frozen=True)
+class Settings:
+    source: str | None = None
+    out: str = "build/skills"
+    wheel_dir: str | None = None
+    variables: Mapping[str, object] = field(default_factory=dict)
+    host: str = "claude"
+    overlays: Layers = BOTH
+    workspace: str | None = None
+    ignore: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Table:
+    """Settings as somebody wrote them. `label` names the table, as in `tool.skill-overlay`."""
+
+    values: Mapping[str, object]
+    path: Path | None = None
+    label: str = ""
+
+    def line_of(self, key: str) -> int | None:
+        """The line that sets the key. TOML parsers keep no positions, so this is a search."""
+        if self.path is None or not self.path.is_file():
+            return None
+        lines = split_lines(read_text(self.path))
+        start = next((index for index, line in enumerate(lines) if self.label in line), 0)
+        setter = re.compile(rf"""(?:^|[\s{{,."']){re.escape(key)}["']?\s*[=.\]:]""")
+        return next((i + 1 for i in range(start, len(lines)) if setter.search(lines[i])), None)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    import tomllib
+
+    text = to_lf(read_text(path))
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as problem:
+        reason, _, place = str(problem).partition(" (at ")
+        number = re.search(r"line (\d+)", place)
+        line = int(number[1]) if number else len(split_lines(text))
+        hint = 'Write each setting as key = "value", with straight quotes.'
+        raise SkillOverlayError(
+            error("settings.invalid", f"this is not valid TOML: {reason}", path, line, hint)
+        ) from None
+
+
+def table_at(document: Mapping[str, Any], label: str, path: Path) -> Table | None:
+    """The table with this dotted name, if the document has it."""
+    value: object = document
+    for key in filter(None, label.split(".")):
+        if not isinstance(value, Mapping) or key not in value:
+            return None
+        value = value[key]
+    if not isinstance(value, Mapping):
+        hint = f"Write [{label}] on a line of its own, with its keys below."
+        line = Table({}, path).line_of(label.rpartition(".")[2])
+        raise SkillOverlayError(error("settings.invalid", f"{label} is no table", path, line, hint))
+    return Table(value, path, label)
+
+
+def merge_tables(tables: Iterable[Table]) -> Settings:
+    """Later tables override earlier ones; `variables` do so one by one."""
+    values: dict[str, Any] = {}
+    problems: list[Diagnostic] = []
+    for table in tables:
+        for key, raw in table.values.items():
+            if key not in _READERS:
+                problems.append(_unknown_key(table, key))
+                continue
+            try:
+                value = _READERS[key](raw)
+            except ValueError as problem:
+                message = f"{_full_key(table, key)} cannot be {raw!r}"
+                line = table.line_of(key)
+                problems.append(error("settings.invalid", message, table.path, line, str(problem)))
+                continue
+            if key == "variables":
+                value = {**values.get(key, {}), **value}
+            values[key.replace("-", "_")] = value
+    if problems:
+        raise SkillOverlayError(*dict.fromkeys(problems))
+    return Settings(**values)
+
+
+def parse_host(value: object) -> str:
+    """A host becomes a folder's name, so it is one plain word."""
+    if not isinstance(value, str) or not re.fullmatch(r"\w[\w.-]*", value):
+        raise ValueError("Name one agent in one word, such as 'claude' or 'codex'.")
+    return value
+
+
+def _unknown_key(table: Table, key: str) -> Diagnostic:
+    hint = f"{did_you_mean(key, KEYS)}The settings are: {', '.join(KEYS)}."
+    message = f"{_full_key(table, key)} is not a setting"
+    return error("settings.unknown-key", message, table.path, table.line_of(key), hint)
+
+
+def _full_key(table: Table, key: str) -> str:
+    return f"'{table.label}.{key}'" if table.label else f"'{key}'"
+
+
+def _folder(value: object) -> str:
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        raise ValueError('Give the path of one folder, in quotes: "skills".')
+    return value.replace("\\", "/")
+
+
+def _wheel_folder(value: object) -> str:
+    folder = _folder(value)
+    if folder != "." and not stays_inside(folder):
+        raise ValueError('Give a path inside the wheel, such as "my_package/skills".')
+    return folder.strip("/")
+
+
+def _variables(value: object) -> dict[str, object]:
+    if not isinstance(value, Mapping):
+        raise ValueError('Give a table: variables = { test_command = "pytest" }')
+    for name in _RESERVED_VARIABLES:
+        if name in value:
+            raise ValueError(f"Rename '{name}': every template has that variable already.")
+    return {str(name): item for name, item in value.items()}
+
+
+def _layers(value: object) -> Layers:
+    if isinstance(value, list):
+        value = ",".join(map(str, value)) or "none"
+    return parse_layers(str(value))
+
+
+def _ids(value: object) -> frozenset[str]:
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise ValueError('Give a list of diagnostic ids: ignore = ["advice.long"]')
+    return frozenset(value)
+
+
+_READERS: Mapping[str, Callable[[object], Any]] = {
+    "source": _folder,
+    "out": _folder,
+    "wheel-dir": _wheel_folder,
+    "variables": _variables,
+    "host": parse_host,
+    "overlays": _layers,
+    "workspace": _folder,
+    "ignore": _ids,
+}
+KEYS = tuple(_READERS)

@@ -1,0 +1,68 @@
+"""Notice when anything that a plan stands on is saved, created, replaced or deleted.
+
+This polls. A watch by the operating system cannot be set on a folder that does not exist yet,
+and dies when its folder is replaced; overlays meet both.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from hatch_skill_overlay.render.plan import Plan
+from hatch_skill_overlay.render.project import Project
+from hatch_skill_overlay.render.settings import PYPROJECT, SETTINGS_FILE
+from hatch_skill_overlay.render.sources import source_tree
+
+_State = tuple[int, ...] | None
+
+
+@dataclass(frozen=True)
+class Watch:
+    """Paths with the state that they had when a run began, or when it first met them."""
+
+    states: Mapping[str, _State]
+
+    def changed(self) -> bool:
+        return any(_state(path) != state for path, state in self.states.items())
+
+    def renewed(self) -> Watch:
+        """The same paths as they are now. Take this before a run, to miss no save during it."""
+        return Watch({path: _state(path) for path in self.states})
+
+    def following(self, paths: Iterable[Path]) -> Watch:
+        """These paths, keeping the states already known."""
+        names = dict.fromkeys(map(str, paths))
+        return Watch({n: self.states[n] if n in self.states else _state(n) for n in names})
+
+
+def watched_paths(project: Project, plans: Iterable[Plan]) -> set[Path]:
+    """A folder's time stamp changes with its list of files, so folders stand for new files."""
+    paths = {project.root / name for name in (PYPROJECT, SETTINGS_FILE, "skills")}
+    for folder in project.search_folders:
+        paths.update(source_tree(folder, project.out))
+    for plan in plans:
+        paths.update(found.path for found in plan.diagnostics if found.path)
+        for skill in plan.skills:
+            paths.update(skill.inputs)
+            for layer in plan.layers:
+                candidates = project.lookup.candidates(layer, [skill.name], skill.folder)
+                paths.update(map(_first_missing, candidates))
+    return paths
+
+
+def _first_missing(path: Path) -> Path:
+    """Most candidates lie in a few folders that do not exist, and those are enough to watch."""
+    while path.parent != path and not os.path.lexists(path.parent):
+        path = path.parent
+    return path
+
+
+def _state(path: str) -> _State:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
