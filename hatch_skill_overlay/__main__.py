@@ -1,0 +1,3 @@
+from hatch_skill_overlay.cli.main import main
+
+main()

@@ -1,0 +1,147 @@
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import click
+
+from hatch_skill_overlay.cli import options, output
+from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
+from hatch_skill_overlay.overlay.layers import Layers
+from hatch_skill_overlay.render.build import Build, plan_build
+from hatch_skill_overlay.render.project import Project
+from hatch_skill_overlay.render.update import carry_out
+from hatch_skill_overlay.render.watch import Watch, watched_paths
+from hatch_skill_overlay.text import count
+
+_POLL_SECONDS = 0.1
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write to this folder instead of the 'out' setting's.",
+)
+@click.option("--in-place", is_flag=True, help="Write beside each template, to commit the output.")
+@click.option(
+    "--host",
+    "hosts",
+    type=options.HOST,
+    multiple=True,
+    metavar="HOST",
+    help="The agent to render for. Several give <out>/<host>/<name>/.",
+)
+@options.overlays_option
+@options.workspace_option
+@click.option("--check", is_flag=True, help="Write nothing; print the diff, and fail on any.")
+@click.option("--watch", is_flag=True, help="Build again whenever an input changes.")
+@click.option("--force", is_flag=True, help="Replace output edited by hand, after saving a copy.")
+@options.json_option
+@output.reports_problems
+def build(
+    names: tuple[str, ...],
+    out: Path | None,
+    in_place: bool,
+    hosts: tuple[str, ...],
+    layers: Layers | None,
+    workspace: Path | None,
+    check: bool,
+    watch: bool,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Render the project's skills with their overlays."""
+    if in_place and (out or len(set(hosts)) > 1):
+        raise click.UsageError("--in-place goes with neither --out nor a second --host.")
+    if watch and (check or as_json):
+        raise click.UsageError("--watch goes with neither --check nor --json.")
+    load = partial(options.current_project, out=out, workspace=workspace)
+    plan = partial(
+        plan_build, names=names, hosts=hosts, layers=layers, in_place=in_place, force=force
+    )
+    if watch:
+        _watch(load, plan)
+        return
+    with output.progress("Building"):
+        planned = plan(load())
+    if not (_compare if check else _write)(planned, as_json):
+        sys.exit(1)
+
+
+def _compare(planned: Build, as_json: bool) -> bool:
+    update = planned.update
+    diagnostics = [*planned.diagnostics, *(update.findings() if update else ())]
+    if as_json:
+        output.print_json(_fields(planned), diagnostics)
+        return not has_errors(diagnostics)
+    for change in update.changes if update else ():
+        output.print_diff(change.diff(Path.cwd()))
+    output.print_diagnostics(diagnostics)
+    if not has_errors(diagnostics):
+        output.say(f"The output of {count(len(planned.plans[0].skills), 'skill')} is up to date.")
+    return not has_errors(diagnostics)
+
+
+def _write(planned: Build, as_json: bool) -> bool:
+    update = planned.update
+    diagnostics = [*planned.diagnostics, *(update.diagnostics if update else ())]
+    if not as_json:
+        output.print_diagnostics(diagnostics)
+    if update is None or update.failed:
+        if as_json:
+            output.print_json(_fields(planned), diagnostics)
+        output.say(f"Nothing was written: {output.tally(diagnostics)}.")
+        return False
+    for path, copy in carry_out(update):
+        output.say(f"Saved the edited {output.shown(path)} as {output.shown(copy)}")
+    for notice in planned.notices():
+        output.say(notice)
+    if as_json:
+        output.print_json(_fields(planned), diagnostics)
+        return True
+    for change in update.to_do:
+        click.echo(f"{'removed' if change.new is None else 'wrote'} {output.shown(change.path)}")
+    skills, changed = count(len(planned.plans[0].skills), "skill"), count(len(update.to_do), "file")
+    output.say(f"Built {skills} in {output.shown(update.folder)}: {changed} changed.")
+    return True
+
+
+def _fields(planned: Build) -> dict[str, object]:
+    changes = planned.update.changes if planned.update else ()
+    return {
+        "skills": [skill.name for skill in planned.plans[0].skills],
+        "changes": [{"path": change.path, "state": change.state} for change in changes],
+    }
+
+
+def _watch(load: Callable[[], Project], plan: Callable[[Project], Build]) -> None:
+    watch = Watch({})
+    try:
+        while True:
+            watch = _build_once(load, plan, watch.renewed())
+            while not watch.changed():
+                time.sleep(_POLL_SECONDS)
+    except KeyboardInterrupt:
+        output.say("Stopped watching.")
+
+
+def _build_once(load: Callable[[], Project], plan: Callable[[Project], Build], old: Watch) -> Watch:
+    project, planned = Project(options.current_root()), None
+    try:
+        project = load()
+        planned = plan(project)
+    except SkillOverlayError as problem:
+        output.print_diagnostics(problem.diagnostics)
+    watch = old.following(watched_paths(project, planned.plans if planned else ()))
+    try:
+        if planned:
+            _write(planned, as_json=False)
+    except SkillOverlayError as problem:
+        output.print_diagnostics(problem.diagnostics)
+    output.say("Watching for changes. Stop with Ctrl+C.")
+    return watch

@@ -1,0 +1,34 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from hatch_skill_overlay.cli import options, output
+from hatch_skill_overlay.files import absolute_path
+from hatch_skill_overlay.render.scaffold import create_skill, files_left_behind
+
+
+@click.command()
+@click.argument("name")
+@click.option(
+    "--from",
+    "original",
+    type=click.Path(exists=True, path_type=Path),
+    metavar="FILE",
+    help="Turn this SKILL.md into a template that renders to the same bytes.",
+)
+@output.reports_problems
+def new(name: str, original: Path | None) -> None:
+    """Start a skill, or turn a SKILL.md into a template."""
+    project = options.current_project()
+    if original:
+        original = absolute_path(original / "SKILL.md" if original.is_dir() else original)
+    template = create_skill(project, name, original)
+    click.echo(f"wrote {output.shown(template)}")
+    if original and files_left_behind(project, original, template):
+        folder = output.shown(original.parent)
+        output.say(
+            f"{folder} has other files. Copy those that the skill needs beside the template."
+        )
+    output.say(f"Edit it, then see the result with: skill-overlay show {name}")

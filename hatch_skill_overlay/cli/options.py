@@ -1,0 +1,63 @@
+"""The options that several commands share, and the project that they describe."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+from hatch_skill_overlay.files import absolute_path
+from hatch_skill_overlay.overlay.layers import parse_layers
+from hatch_skill_overlay.render.project import Project, find_root, load_project
+from hatch_skill_overlay.render.settings import Table, parse_host
+
+_T = TypeVar("_T")
+
+
+def _parsed_by(parse: Callable[[str], _T]) -> Callable[[str], _T]:
+    def convert(value: str) -> _T:
+        try:
+            return parse(value)
+        except ValueError as problem:
+            raise click.BadParameter(f"{value!r}. {problem}") from None
+
+    return convert
+
+
+HOST = _parsed_by(parse_host)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+host_option = click.option("--host", type=HOST, metavar="HOST", help="The agent to render for.")
+overlays_option = click.option(
+    "--overlays",
+    "layers",
+    type=_parsed_by(parse_layers),
+    metavar="LAYERS",
+    help="The layers to put in: 'workspace,personal', 'workspace' or 'none'.",
+)
+workspace_option = click.option(
+    "--workspace",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Look for workspace overlays in this folder.",
+)
+
+
+def flags_table(**flags: Path | str | None) -> Table:
+    """Flags as settings. A path on the command line is relative to the current folder."""
+    return Table(
+        {
+            key: str(absolute_path(value)) if isinstance(value, Path) else value
+            for key, value in flags.items()
+            if value is not None
+        }
+    )
+
+
+def current_root() -> Path:
+    return find_root(Path.cwd()) or Path.cwd()
+
+
+def current_project(**flags: Path | str | None) -> Project:
+    return load_project(current_root(), flags_table(**flags))

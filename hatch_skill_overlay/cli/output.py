@@ -1,0 +1,120 @@
+"""One look for every command: results on standard output, messages on standard error."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ParamSpec
+
+import click
+
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    os_error,
+    short_path,
+)
+from hatch_skill_overlay.text import count
+
+_P = ParamSpec("_P")
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def shown(path: Path) -> str:
+    return short_path(path, Path.cwd())
+
+
+def styled(text: str, colour: str | None = None, **options: Any) -> str:
+    """Colour for a terminal; `click.echo` takes it out again anywhere else."""
+    return text if os.environ.get("NO_COLOR") else click.style(text, fg=colour, **options)
+
+
+def say(message: str) -> None:
+    click.echo(message, err=True)
+
+
+def print_exactly(text: str) -> None:
+    """Print a user's text with no change to its bytes."""
+    click.echo(text.encode(errors="surrogateescape"), nl=False)
+
+
+def print_diagnostics(diagnostics: Iterable[Diagnostic], *, err: bool = True) -> None:
+    for each in diagnostics:
+        label = f"{each.severity}:"
+        coloured = styled(label, "red" if each.is_error else "yellow", bold=True)
+        click.echo(each.format(Path.cwd()).replace(label, coloured, 1), err=err)
+
+
+def print_diff(diff: str) -> None:
+    if not sys.stdout.isatty():
+        print_exactly(diff)
+        return
+    for line in diff.removesuffix("\n").split("\n"):
+        click.echo(styled(line, _DIFF_COLOURS.get(line[:1])))
+
+
+def print_json(fields: Mapping[str, object], diagnostics: Iterable[Diagnostic]) -> None:
+    import json
+
+    listed = [{**vars(each), "path": each.path and str(each.path)} for each in diagnostics]
+    document = {**fields, "diagnostics": listed}
+    print_exactly(json.dumps(document, indent=2, ensure_ascii=False, default=str) + "\n")
+
+
+def tally(diagnostics: Sequence[Diagnostic]) -> str:
+    errors = sum(each.is_error for each in diagnostics)
+    if not diagnostics:
+        return "no problems"
+    return f"{count(errors, 'error')}, {count(len(diagnostics) - errors, 'warning')}"
+
+
+def reports_problems(command: Callable[_P, None]) -> Callable[_P, None]:
+    """Turn whatever stops a command into diagnostics and exit code 1, never a traceback."""
+
+    @functools.wraps(command)
+    def run(*args: _P.args, **kwargs: _P.kwargs) -> None:
+        try:
+            return command(*args, **kwargs)
+        except SkillOverlayError as problem:
+            diagnostics = problem.diagnostics
+        except BrokenPipeError:
+            raise
+        except OSError as problem:
+            diagnostics = (os_error(problem, "use"),)
+        if kwargs.get("as_json"):
+            print_json({}, diagnostics)
+        else:
+            print_diagnostics(diagnostics)
+        sys.exit(1)
+
+    return run
+
+
+@contextmanager
+def progress(label: str) -> Iterator[None]:
+    """On a terminal, show that work is going on once it has taken a second."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    done = threading.Event()
+
+    def tick() -> None:
+        seconds = 0
+        while not done.wait(1):
+            seconds += 1
+            click.echo(f"\r{label}... {seconds} s", nl=False, err=True)
+        if seconds:
+            click.echo("\r\x1b[K", nl=False, err=True)
+
+    thread = threading.Thread(target=tick, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
