@@ -1,0 +1,58 @@
+"""Say what happened through Hatch, which honours `--quiet` and shows no traceback for `abort`."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hatchling.builders.config import BuilderConfig
+
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, os_error
+from hatch_skill_overlay.render.plan import Plan
+from hatch_skill_overlay.render.project import Project
+from hatch_skill_overlay.render.shipping import ignored_overlay_warnings
+
+# Hatch makes a new hook for each target, so only the process knows what was said.
+_said: set[tuple[str, str]] = set()
+
+
+@contextmanager
+def aborting_on_error(config: BuilderConfig) -> Iterator[None]:
+    try:
+        yield
+    except SkillOverlayError as failure:
+        _abort(config, failure.diagnostics)
+    except OSError as failure:
+        _abort(config, [os_error(failure, "use")])
+
+
+def report_plan(config: BuilderConfig, plan: Plan) -> None:
+    """Raise for a plan that failed. Otherwise tell what the archive is about to hold."""
+    if plan.failed:
+        raise SkillOverlayError(*plan.diagnostics)
+    # Advice is about finished skills. The sdist has none, and the wheel that follows gives it.
+    if config.plugin_name != "sdist":
+        report_warnings(config, plan.project, plan.diagnostics)
+    _say_once(config, config.builder.app.display_info, plan.notices())
+
+
+def report_ignored_overlays(config: BuilderConfig, plan: Plan) -> None:
+    report_warnings(config, plan.project, ignored_overlay_warnings(plan))
+
+
+def report_warnings(
+    config: BuilderConfig, project: Project, warnings: Iterable[Diagnostic]
+) -> None:
+    wanted = [item for item in warnings if item.id not in project.settings.ignore]
+    lines = [item.format(project.root) for item in wanted]
+    _say_once(config, config.builder.app.display_warning, lines)
+
+
+def _say_once(config: BuilderConfig, display: Callable[[str], None], lines: list[str]) -> None:
+    for line in lines:
+        if (config.root, line) not in _said:
+            _said.add((config.root, line))
+            display(line)
+
+
+def _abort(config: BuilderConfig, diagnostics: Iterable[Diagnostic]) -> None:
+    config.builder.app.abort("\n".join(item.format(Path(config.root)) for item in diagnostics))

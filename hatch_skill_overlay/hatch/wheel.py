@@ -1,0 +1,90 @@
+"""What a wheel holds: finished skills, in the place of what they were made from."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hatchling.builders.plugin.interface import IncludedFile
+from hatchling.builders.wheel import WheelBuilderConfig
+
+from hatch_skill_overlay.hatch.private import (
+    PRIVATE_CLASSIFIER,
+    is_personal_archive,
+    without_private,
+)
+from hatch_skill_overlay.hatch.selection import Revision, revised, with_files
+from hatch_skill_overlay.hatch.wheel_layout import layout_of, raw_material, skill_place
+from hatch_skill_overlay.render.plan import Plan
+
+
+@contextmanager
+def skills_in_wheel(config: WheelBuilderConfig, plan: Plan, *, editable: bool) -> Iterator[None]:
+    root = plan.project.root
+    # Otherwise Hatch refuses a project that has skills and no Python code.
+    config.bypass_selection = True
+    with _staged(plan) as staged:
+
+        def revise(selected: list[IncludedFile]) -> list[IncludedFile]:
+            selected = without_private(root, selected)
+            layout = layout_of(config, selected)
+            raw = raw_material(layout, plan)
+            finished = {
+                skill_place(layout, plan.project, skill) / name: path
+                for skill in plan.skills
+                for name, path in staged[skill.name].items()
+            }
+            return with_files([file for file in selected if Path(file.path) not in raw], finished)
+
+        if editable:
+            revision = revised(config, "recurse_forced_files", partial(_copies, config, revise))
+        else:
+            revision = revised(config, "recurse_included_files", revise)
+        # `shared-data` and its kin reach the archive by a route of their own.
+        shared = revised(config, "recurse_explicit_files", partial(without_private, root))
+        with revision, shared, _marked_if_personal(config, plan):
+            yield
+
+
+def _copies(
+    config: WheelBuilderConfig, revise: Revision, forced: list[IncludedFile]
+) -> list[IncludedFile]:
+    """The part of a standard wheel that an editable one cannot leave in the tree."""
+    live = list(config.builder.recurse_selected_project_files())
+    # A copied `__init__.py` would be imported in the place of the package in the tree.
+    inits = {file.distribution_path for file in live if Path(file.path).name == "__init__.py"}
+    copies = set(revise(live + forced)).difference(live)
+    return sorted(
+        (file for file in copies if file.distribution_path not in inits),
+        key=lambda file: file.distribution_path,
+    )
+
+
+@contextmanager
+def _staged(plan: Plan) -> Iterator[dict[str, dict[str, Path]]]:
+    """Write the skills outside the project, since Hatch reads what it archives from disk."""
+    with TemporaryDirectory(prefix="skill-overlay-") as folder:
+        staged: dict[str, dict[str, Path]] = {skill.name: {} for skill in plan.skills}
+        for skill in plan.skills:
+            for file in skill.files:
+                if is_personal_archive(file.source):
+                    continue
+                path = staged[skill.name][file.path] = Path(folder, skill.name, file.path)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(file.read())
+                path.chmod(file.mode)
+        yield staged
+
+
+@contextmanager
+def _marked_if_personal(config: WheelBuilderConfig, plan: Plan) -> Iterator[None]:
+    classifiers = config.builder.metadata.core.classifiers
+    original = classifiers.copy()
+    if plan.has_personal_text and PRIVATE_CLASSIFIER not in classifiers:
+        classifiers.append(PRIVATE_CLASSIFIER)
+    try:
+        yield
+    finally:
+        # An sdist that the same process builds next reads the same list.
+        classifiers[:] = original

@@ -1,0 +1,89 @@
+"""Where skills go in a wheel, and which of their source files stay out of it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from hatchling.builders.config import BuilderConfig
+from hatchling.builders.plugin.interface import IncludedFile
+
+from hatch_skill_overlay.render.plan import Plan
+from hatch_skill_overlay.render.project import Project
+from hatch_skill_overlay.render.skills import PlannedSkill
+from hatch_skill_overlay.render.sources import is_template
+
+_INIT = "__init__.py"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What Hatch would ship without the hook: paths in the tree, with their place in the wheel."""
+
+    files: dict[Path, Path]
+    packages: dict[Path, Path]
+    import_name: str
+
+    @property
+    def top_packages(self) -> set[Path]:
+        return {path for path in self.packages if self.packages.keys().isdisjoint(path.parents)}
+
+
+def layout_of(config: BuilderConfig, selected: list[IncludedFile]) -> Layout:
+    root = Path(config.root)
+    files = {Path(file.path): Path(file.distribution_path) for file in selected}
+    named = {root / name: Path(config.get_distribution_path(name)) for name in config.packages}
+    found = {path.parent: place.parent for path, place in files.items() if path.name == _INIT}
+    name = config.builder.normalize_file_name_component(config.builder.metadata.core.name)
+    return Layout(files, named | found, name)
+
+
+def skill_place(layout: Layout, project: Project, skill: PlannedSkill) -> Path:
+    if project.settings.wheel_dir is not None:
+        return Path(project.settings.wheel_dir, skill.name)
+    return _shipped_place(layout, project, skill) or _main_package(layout) / "skills" / skill.name
+
+
+def raw_material(layout: Layout, plan: Plan) -> set[Path]:
+    """The shipped files that the finished skills replace."""
+    project = plan.project
+    inputs = {path for skill in plan.skills for path in skill.inputs}
+    partials = {path for skill in plan.skills for path in skill.partials}
+    templates = set(filter(is_template, inputs))
+    stale = {path.with_suffix("") for path in templates}
+
+    # A folder that holds a whole package also holds files that the package itself may read.
+    code = {project.root} | {at for top in layout.top_packages for at in (top, *top.parents)}
+    skill_folders = {skill.folder for skill in plan.skills} - code
+    around = {*project.search_folders, *(folder.parent for folder in skill_folders)} - code
+
+    def is_raw(path: Path) -> bool:
+        if path in templates or path in stale:
+            return True
+        if path.suffix == ".py" and path.with_name(_INIT) in layout.files:
+            return False
+        if not skill_folders.isdisjoint(path.parents):
+            return True
+        is_partial = path in partials or is_template(path)
+        return is_partial and not around.isdisjoint(path.parents)
+
+    return set(filter(is_raw, layout.files))
+
+
+def _shipped_place(layout: Layout, project: Project, skill: PlannedSkill) -> Path | None:
+    if skill.folder == project.root:
+        return None
+    if place := layout.files.get(skill.source.file):
+        return place.parent
+    # The template itself may be excluded or git-ignored, and still lie in a package.
+    for folder in (skill.folder, *skill.folder.parents):
+        if folder in layout.packages:
+            return layout.packages[folder] / skill.folder.relative_to(folder)
+    return None
+
+
+def _main_package(layout: Layout) -> Path:
+    """The package that is named like the project, or else the first."""
+    return min(
+        layout.packages.values(),
+        key=lambda place: (place.name.lower() != layout.import_name, len(place.parts), place),
+        default=Path(layout.import_name),
+    )

@@ -1,0 +1,62 @@
+"""One zip per skill, in the form that agents take as an upload."""
+
+import io
+import stat
+import time
+import zipfile
+from collections.abc import Collection
+from pathlib import Path
+
+from hatchling.builders.config import BuilderConfig
+from hatchling.builders.utils import get_reproducible_timestamp, normalize_file_permissions
+
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.files import write_together
+from hatch_skill_overlay.hatch.private import ZIP_MARK, is_personal_archive, zip_comment
+from hatch_skill_overlay.render.plan import Plan
+from hatch_skill_overlay.render.skills import PlannedSkill
+
+_START_OF_1980 = 315532800  # A zip cannot tell an earlier time.
+_UNIX = 3  # Tools restore modes only from entries that name this system.
+
+
+def write_zips(config: BuilderConfig, plan: Plan, folder: Path) -> list[Path]:
+    """Write `<name>.zip` for every skill, and remove ours for skills that are gone."""
+    mark = _mark(config)
+    zips = {folder / f"{skill.name}.zip": _zipped(config, skill) for skill in plan.skills}
+    if foreign := [path for path in zips if path.exists() and zip_comment(path) != mark]:
+        message = "this project's build did not write this file, and will not replace it"
+        hint = "Move it away, or build into another folder."
+        raise SkillOverlayError(
+            *(error("hatch.foreign-zip", message, path, hint=hint) for path in foreign)
+        )
+    write_together((path, data, None) for path, data in zips.items())
+    remove_zips(config, folder, keep=zips)
+    return list(zips)
+
+
+def remove_zips(config: BuilderConfig, folder: Path, keep: Collection[Path] = ()) -> None:
+    for path in folder.glob("*.zip"):
+        if path not in keep and zip_comment(path) == _mark(config):
+            path.unlink()
+
+
+def _mark(config: BuilderConfig) -> bytes:
+    # With the project's name, because `hatch build --all` puts many projects in one folder.
+    return ZIP_MARK + config.builder.metadata.core.name.encode()
+
+
+def _zipped(config: BuilderConfig, skill: PlannedSkill) -> bytes:
+    seconds = get_reproducible_timestamp() if config.reproducible else time.time()
+    moment = time.gmtime(max(seconds, _START_OF_1980))[:6]
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.comment = _mark(config)
+        for file in skill.files:
+            if is_personal_archive(file.source):
+                continue
+            entry = zipfile.ZipInfo(f"{skill.name}/{file.path}", moment)
+            entry.create_system = _UNIX
+            entry.external_attr = (stat.S_IFREG | normalize_file_permissions(file.mode)) << 16
+            archive.writestr(entry, file.read(), zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()

@@ -1,0 +1,66 @@
+import shutil
+import zipfile
+
+import pytest
+
+from tests.hatch.support import HOOK, WHEEL, HatchProject, read_zip
+
+
+@pytest.mark.parametrize("tables", [HOOK, ""])
+def test_each_skill_gets_a_zip_with_its_folder_at_the_root(project, home, tables):
+    project.configure(tables)
+    project.template("qa")
+    project.template("ship")
+    project.write("skills/qa/scripts/run.sh", "#!/bin/sh\n")
+    home.overlay("My rule.\n")
+    output = project.build("-t", "skill")
+    qa = read_zip(project / "dist/qa.zip")
+    assert list(qa) == ["qa/SKILL.md", "qa/scripts/run.sh"]
+    assert b"My rule." in qa["qa/SKILL.md"]
+    assert list(read_zip(project / "dist/ship.zip")) == ["ship/SKILL.md"]
+    assert [output.count(name) for name in ("qa.zip", "ship.zip", "SKILL.local.md")] == [1, 1, 1]
+
+
+def test_zips_start_from_the_settings_of_the_wheel(project):
+    project.configure(
+        f'{WHEEL}hooks.skill-overlay.variables.tool = "make"\n'
+        '[tool.hatch.build.targets.skill]\nhooks.skill-overlay.host = "codex"'
+    )
+    project.template(body="Run {{ tool }} in {{ host }}.\n")
+    project.build("-t", "skill")
+    assert b"Run make in codex." in read_zip(project / "dist/qa.zip")["qa/SKILL.md"]
+
+
+def test_only_our_own_zips_are_removed(project, tmp_path):
+    other = HatchProject(tmp_path / "other")
+    other.write("pyproject.toml", '[project]\nname = "other"\nversion = "1"\n')
+    other.template("review")
+    other.build("-t", "skill", "-d", project / "dist")
+    project.write("dist/photos.zip", "Not ours.")
+    project.template("qa")
+    project.template("ship")
+    project.build("-t", "skill")
+
+    shutil.rmtree(project / "skills/ship")
+    project.build("-t", "skill")
+    assert {path.stem for path in (project / "dist").iterdir()} == {"photos", "qa", "review"}
+    project.build("-t", "skill", "--clean-only")
+    assert {path.stem for path in (project / "dist").iterdir()} == {"photos", "review"}
+
+
+def test_a_zip_that_we_did_not_write_stops_the_build_before_any_is_written(project):
+    project.template("qa")
+    project.template("ship")
+    project.write("dist/ship.zip", "Not ours.")
+    before = project.contents()
+    assert "ship.zip: error" in project.build("-t", "skill", code=1)
+    assert project.contents() == before
+
+
+@pytest.mark.parametrize(("epoch", "year"), [("1700000000", 2023), ("0", 1980)])
+def test_zips_take_their_date_from_source_date_epoch(project, monkeypatch, epoch, year):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", epoch)
+    project.template()
+    project.build("-t", "skill")
+    with zipfile.ZipFile(project / "dist/qa.zip") as archive:
+        assert archive.getinfo("qa/SKILL.md").date_time[0] == year
