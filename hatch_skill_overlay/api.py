@@ -53,12 +53,13 @@ def render_skills(
     only an `overlays` that names no layers raises, with `ValueError`.
     """
     layers = None if overlays is None else parse_layers(overlays)
-    overrides = {} if workspace is None else {"workspace": str(absolute_path(workspace))}
+    flags = {"host": host, "workspace": workspace and str(absolute_path(workspace))}
+    overrides = {key: value for key, value in flags.items() if value is not None}
     try:
         project = load_project(absolute_path(root), Table(overrides))
         if home is not None:
             project = replace(project, home=Home.at(absolute_path(home)))
-        plan = plan_skills(project, Audience.PERSON, host=host, layers=layers)
+        plan = plan_skills(project, Audience.PERSON, layers=layers)
         skills = {
             skill.name: RenderedSkill(
                 skill.name,

@@ -40,10 +40,11 @@ def decode(data: bytes, path: Path | None = None) -> str:
 
 
 def encoding_of(data: bytes) -> str:
-    # Without a mark, UTF-16 shows in the zero byte beside each of the first ASCII characters.
-    if data.startswith(codecs.BOM_UTF16_LE) or (data[1:4:2] == b"\0\0" and data[0]):
+    # Without a mark, UTF-16 shows in the zero byte beside each ASCII character.
+    start = data[:200]
+    if data.startswith(codecs.BOM_UTF16_LE) or start[1::2].count(0) > len(start) // 4:
         return "utf-16-le"
-    if data.startswith(codecs.BOM_UTF16_BE) or (data[0:3:2] == b"\0\0" and data[1]):
+    if data.startswith(codecs.BOM_UTF16_BE) or start[::2].count(0) > len(start) // 4:
         return "utf-16-be"
     return "utf-8"
 

@@ -6,7 +6,7 @@ import click
 
 from hatch_skill_overlay.cli import options, output
 from hatch_skill_overlay.files import absolute_path
-from hatch_skill_overlay.render.scaffold import create_skill, files_left_behind
+from hatch_skill_overlay.render.scaffold import create_skill, files_left_behind, name_in
 
 
 @click.command()
@@ -26,6 +26,8 @@ def new(name: str, original: Path | None) -> None:
         original = absolute_path(original / "SKILL.md" if original.is_dir() else original)
     template = create_skill(project, name, original)
     click.echo(f"wrote {output.shown(template)}")
+    if original and (old_name := name_in(original)) not in (name, None):
+        output.say(f"Its frontmatter still says 'name: {old_name}'. Change that to '{name}'.")
     if original and files_left_behind(project, original, template):
         folder = output.shown(original.parent)
         output.say(

@@ -74,6 +74,6 @@ def _print_blame(lines: Sequence[Line], overrides: Sequence[Override]) -> None:
         label = output.styled(f"{line.layer:<9} {place:<{width}} |", colour, dim=colour is None)
         click.echo(f"{label} {line.text}".rstrip())
     for override in overrides:
-        click.echo(f"\nOverridden: {override.describe(Path.cwd())}")
+        click.echo(f"\nThe {override.describe(Path.cwd())}:")
         for text in override.personal.section.text.split("\n"):
             click.echo(output.styled(f"  - {text}".rstrip(), dim=True))

@@ -69,9 +69,9 @@ def _check_in(
         except SkillOverlayError as problem:
             findings += problem.diagnostics
     sources = list({real_path(source.file): source for source in sources}.values())
-    # Nothing is published here, so an installed skill may be a link to anywhere.
-    bounds = [source.file for source in sources if source not in project.skills]
-    project = replace(project, also_own=tuple(real_path(path).parent for path in bounds))
+    # No build publishes an installed skill, so it may be a link to anywhere.
+    built = {source for source in project.skills if not project.lookup.is_personal(source.file)}
+    project = replace(project, links_may_leave=built.isdisjoint(sources))
     plan = plan_skills(project, Audience.PERSON, layers=layers, sources=sources)
     findings += _check_finished_files(plan, is_build_input or bool(project.settings_files))
     kept = [each for each in findings if each.id not in project.settings.ignore]

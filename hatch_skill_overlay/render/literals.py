@@ -8,7 +8,8 @@ from hatch_skill_overlay.text import split_lines
 
 _LITERAL = re.compile(
     r"""
-      \$\{\{(?!%)(?:[^\n]*?\}\})?   # A GitHub Actions expression.
+      (?P<raw>\{%[-+]?\s*raw\s*[-+]?%\}(?s:.*?)(?:\{%[-+]?\s*endraw\s*[-+]?%\}|\Z))
+    | \$\{\{(?:[^\n]*?\}\})?        # A GitHub Actions expression.
     | \$\{\#                        # A length in the shell.
     | \{\#(?=\w)                    # A heading's id, or a Svelte block.
     | \{\{\ *USER_OVERLAY\ *\}\}    # Filled after rendering.
@@ -16,7 +17,7 @@ _LITERAL = re.compile(
     re.VERBOSE,
 )
 _OPENER = re.compile(r"\{[{%#]")
-_SPAN = re.compile(r"\$?\{[{%#](?:.*[}%#]\})?[{%#]*")
+_SPAN = re.compile(r"[${]*\{[{%#](?:.*[}%#]\})?[{%#]*")
 _RAW_END = re.compile(r"\{%(?=[-+]?\s*endraw)")
 
 
@@ -24,7 +25,7 @@ def mask_literals(source: str) -> tuple[str, str]:
     """Hide literal braces from Jinja. Returns the source, and the character that stands for `{`."""
     # Unicode reserves these code points for a program's internal use.
     mask = next(chr(code) for code in range(0xFDD0, 0x10FFFF) if chr(code) not in source)
-    return _LITERAL.sub(lambda match: match[0].replace("{", mask), source), mask
+    return _LITERAL.sub(lambda found: found["raw"] or found[0].replace("{", mask), source), mask
 
 
 def has_syntax(source: str) -> bool:

@@ -40,8 +40,8 @@ class Project:
     version: str | None = None
     settings_files: tuple[Path, ...] = ()
     home: Home = field(default_factory=Home.current)
-    also_own: tuple[Path, ...] = ()
-    """Folders elsewhere that the skills' links may lead to."""
+    links_may_leave: bool = False
+    """For skills that are only read, never published."""
 
     @cached_property
     def out(self) -> Path:
@@ -83,11 +83,11 @@ class Project:
 
     def contains(self, path: Path) -> bool:
         """Whether the file, links followed, is the project's to publish."""
-        return any(map(real_path(path).is_relative_to, self._bounds))
+        return self.links_may_leave or any(map(real_path(path).is_relative_to, self._bounds))
 
     @cached_property
     def _bounds(self) -> tuple[Path, ...]:
-        folders = [self.root, self.source, *self.also_own, *workspace_folders(self.root, self.home)]
+        folders = [self.root, self.source, *workspace_folders(self.root, self.home)]
         return tuple(map(real_path, folders))
 
     @cached_property

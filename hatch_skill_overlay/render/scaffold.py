@@ -10,8 +10,9 @@ from hatch_skill_overlay.files import real_path, write_atomically
 from hatch_skill_overlay.render.literals import escape
 from hatch_skill_overlay.render.project import Project
 from hatch_skill_overlay.render.sources import SKILL_TEMPLATE, SkillSource, companion_files
+from hatch_skill_overlay.skill.frontmatter import parse_frontmatter
 from hatch_skill_overlay.skill.validate import MAX_NAME, is_valid_name, name_from
-from hatch_skill_overlay.text import read_text
+from hatch_skill_overlay.text import read_text, split_lines
 
 _PACKAGE = Path(__file__).parent.parent
 
@@ -37,6 +38,10 @@ def create_skill(project: Project, name: str, original: Path | None = None) -> P
     path = _folder_for(project, name, original) / SKILL_TEMPLATE
     write_atomically(path, text.encode())
     return path
+
+
+def name_in(path: Path) -> str | None:
+    return parse_frontmatter(split_lines(read_text(path))).text("name")
 
 
 def files_left_behind(project: Project, original: Path, template: Path) -> bool:
