@@ -1,6 +1,10 @@
 """Short ways to lay out and read back the files of a test."""
 
+import os
 import subprocess
+import time
+
+import pytest
 
 
 def skill_text(name="qa", body="# QA\n\nRun the tests.\n"):
@@ -50,3 +54,15 @@ class Folder:
         self.git("init", "-q")
         self.git("add", "-A")
         self.git("commit", "-qm", "Save")
+
+
+needs_symlinks = pytest.mark.skipif(os.name == "nt", reason="links need a privilege on Windows")
+needs_modes = pytest.mark.skipif(os.name == "nt", reason="Windows has no executable bit")
+
+
+def wait_for(condition, seconds=30):
+    """Poll until another process has done its part. The limit only ends a hung test."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
