@@ -1,0 +1,132 @@
+"""A skill's Markdown as HTML in which nothing of the skill can run or load.
+
+Python-Markdown, which MkDocs uses, reads most real skills with another block structure than
+CommonMark does, and lets raw tags through.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from html import escape
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.renderer import RendererHTML
+from markdown_it.token import Token
+from markdown_it.utils import EnvType, OptionsDict
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexer import Lexer
+from pygments.lexers import get_lexer_by_name
+from pygments.util import ClassNotFound
+
+from hatch_skill_overlay.mkdocs.links import IMAGES, Links, is_web
+
+ID_GAP = "\0"
+"""Stands where a heading's id goes. The parser takes this character out of every input."""
+
+_FORMATTER: HtmlFormatter[str] = HtmlFormatter(nowrap=True, classprefix="so-")
+_LARGEST_HIGHLIGHTED = 200_000
+
+
+@dataclass(frozen=True)
+class Fragment:
+    html: str
+    sections: tuple[tuple[int, str, str], ...]
+    """The level, title and plain text of each heading; level 0 is the text above the first."""
+
+
+@lru_cache(maxsize=512)
+def render_markdown(text: str, links: Links, references: str = "") -> Fragment:
+    """`references` is the whole document, if link definitions may lie outside `text`."""
+    parser = _parser()
+    env: dict[str, Any] = {"links": links, "closers": []}
+    if references:
+        parser.parse(references, env)
+    tokens = parser.parse(text, env)
+    return Fragment(parser.renderer.render(tokens, parser.options, env), tuple(_sections(tokens)))
+
+
+@lru_cache(maxsize=4096)
+def code_block(code: str, language: str) -> str:
+    lexer = _lexer(language.lower()) if len(code) < _LARGEST_HIGHLIGHTED else None
+    html = highlight(code, lexer, _FORMATTER) if lexer else escape(code)
+    return f'<pre class="so-code" tabindex="0"><code class="nohighlight">{html}</code></pre>\n'
+
+
+def slug(title: str) -> str:
+    """The id that GitHub gives a heading, which is what links in skills are written for."""
+    return re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") or "section"
+
+
+@cache
+def _lexer(language: str) -> Lexer | None:
+    try:
+        return get_lexer_by_name(language, stripnl=False) if language else None
+    except ClassNotFound:
+        return None
+
+
+@cache
+def _parser() -> MarkdownIt:
+    parser = MarkdownIt("commonmark", {"html": False}, renderer_cls=_Renderer)
+    return parser.enable(["table", "strikethrough"])
+
+
+def _sections(tokens: Sequence[Token]) -> Iterator[tuple[int, str, str]]:
+    level, title, texts = 0, "", list[str]()
+    for index, token in enumerate(tokens):
+        if token.type == "heading_open":
+            yield level, title, " ".join(texts)
+            level, title, texts = int(token.tag[1]), _plain(tokens[index + 1]), []
+        elif token.content and tokens[index - 1].type != "heading_open":
+            texts.append(_plain(token))
+    yield level, title, " ".join(texts)
+
+
+def _plain(token: Token) -> str:
+    if not token.children:
+        return token.content
+    return "".join(" " if "break" in child.type else child.content for child in token.children)
+
+
+class _Renderer(RendererHTML):
+    """Each method renders the token of its name."""
+
+    def fence(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
+        return code_block(tokens[idx].content, next(iter(tokens[idx].info.split()), ""))
+
+    code_block = fence
+
+    def heading_open(self, tokens: Sequence[Token], idx: int, *_: object) -> str:
+        return f"<{tokens[idx].tag}{ID_GAP}>"
+
+    def table_open(self, *_: object) -> str:
+        return '<div class="so-scroll" tabindex="0"><table class="so-table">\n'
+
+    def table_close(self, *_: object) -> str:
+        return "</table></div>\n"
+
+    def link_open(self, tokens: Sequence[Token], idx: int, _: object, env: EnvType) -> str:
+        href = str(tokens[idx].attrs["href"])
+        if url := env["links"].resolve(href):
+            env["closers"].append("</a>")
+            return f'<a href="{escape(url)}">'
+        env["closers"].append(f' <span class="so-muted">({escape(href)})</span></span>')
+        return '<span class="so-dead-link" title="This is no file of the skill">'
+
+    def link_close(self, _tokens: object, _idx: int, _options: object, env: EnvType) -> str:
+        return str(env["closers"].pop())
+
+    def image(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
+        source, label = str(tokens[idx].attrs["src"]), escape(_plain(tokens[idx]))
+        url = env["links"].resolve(source)
+        if url and not is_web(url) and url.lower().endswith(IMAGES):
+            return f'<img src="{escape(url)}" alt="{label}">'
+        text = f"Image: {label or escape(source)}"
+        if url and not env["closers"]:
+            return f'<a class="so-image" href="{escape(url)}">{text}</a>'
+        return f'<span class="so-image">{text}</span>'

@@ -1,0 +1,206 @@
+"""The HTML of the index, of a skill's page, and of the page for one of its files."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from html import escape
+
+from hatch_skill_overlay.diagnostics import Diagnostic
+from hatch_skill_overlay.mkdocs.body import Document, Section, layer_id, merged_body, readable
+from hatch_skill_overlay.mkdocs.commonmark import code_block
+from hatch_skill_overlay.mkdocs.links import Links, as_text, file_uri, page_uri
+from hatch_skill_overlay.mkdocs.view import Paths, SkillView
+from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.overlay.place import apply_overlays
+from hatch_skill_overlay.skill.frontmatter import body_start
+from hatch_skill_overlay.text import count, split_lines, to_lf, unified_diff
+
+_BYTES_PER_TOKEN = 4
+_DIFF_CLASSES = {"+": "so-added", "-": "so-removed", "@": "so-hunk"}
+_AUDIENCES = {Layer.PERSONAL: "For you alone", Layer.WORKSPACE: "For everyone in this workspace"}
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    html: str
+    sections: tuple[Section, ...] = ()
+
+
+def index_page(
+    views: Sequence[SkillView], problems: Sequence[Diagnostic], paths: Paths, links: Links
+) -> Page:
+    cards = "".join(_card(view, links) for view in views)
+    layered = sum(bool(view.layers) for view in views)
+    html = (
+        f'<h1 id="so-top">Skills</h1>{_problems(problems, paths)}'
+        f'<p class="so-muted">{count(len(views), "skill")}, {layered} with overlays.</p>'
+        f'<ul class="so-cards">{cards}</ul>'
+    )
+    return Page("Skills", _wrapped(html))
+
+
+def skill_page(view: SkillView, links: Links) -> Page:
+    document = Document(links, view.merged.text if view.merged else "")
+    anchor = document.new_id("so-top")
+    document.sections.append(Section(0, "", "", view.description))
+    panels = _panels(view, document) if view.merged else ""
+    html = (
+        f'<h1 id="{anchor}">{escape(view.name)}</h1>'
+        f'<p class="so-facts">{_jumps(view)}<span class="so-muted">{_size(view)}</span></p>'
+        f"{_problems(view.diagnostics, view.paths)}{_invitation(view)}{panels}{_files(view, links)}"
+    )
+    return Page(view.name, _wrapped(html), tuple(document.sections))
+
+
+def file_page(name: str, slug: str, path: str, text: str, links: Links) -> Page:
+    document = Document(links)
+    if path.lower().endswith(".md"):
+        lines = split_lines(text)
+        start = body_start(lines)
+        frontmatter = code_block("".join(lines[:start]), "yaml") if start else ""
+        content = f'{frontmatter}<div class="so-body">{document.add("".join(lines[start:]))}</div>'
+    else:
+        content = code_block(text, posixpath.splitext(path)[1].lstrip("."))
+        document.sections.append(Section(0, "", "", text))
+    back = f'<a href="{links.to_uri(page_uri(slug))}">{escape(name)}</a>'
+    html = f'<h1 id="so-top">{escape(path)}</h1><p class="so-muted">A file of {back}</p>{content}'
+    return Page(f"{name}/{path}", _wrapped(html), tuple(document.sections))
+
+
+def _wrapped(html: str) -> str:
+    return f'<div class="so">{html}</div>'
+
+
+def _card(view: SkillView, links: Links) -> str:
+    badges = [_badge(span.layer) for span in view.layers] or [_badge("base", "Base only")]
+    errors = sum(each.is_error for each in view.diagnostics)
+    for severity, number in (("error", errors), ("warning", len(view.diagnostics) - errors)):
+        if number:
+            badges.append(_badge(severity, count(number, severity)))
+    return (
+        f'<li class="so-card"><a class="so-name" href="{links.to_uri(page_uri(view.slug))}">'
+        f'{escape(view.name)}</a><p class="so-description">{escape(view.description)}</p>'
+        f'<p class="so-facts">{" ".join(badges)} '
+        f'<span class="so-muted">{_size(view)}</span></p></li>'
+    )
+
+
+def _badge(kind: str, label: str = "") -> str:
+    return f'<span class="so-badge so-{kind}">{label or kind.capitalize()}</span>'
+
+
+def _size(view: SkillView) -> str:
+    if view.merged is None:
+        return ""
+    tokens = -(-len(view.merged.text.encode()) // _BYTES_PER_TOKEN)
+    return f"{count(len(view.merged.lines), 'line')} · about {count(tokens, 'token')}"
+
+
+def _jumps(view: SkillView) -> str:
+    kinds = [*(span.layer for span in view.layers), *(["overridden"] if view.overrides else [])]
+    return "".join(
+        f'<a class="so-badge so-{kind}" href="#{layer_id(kind)}"'
+        f' aria-label="Jump to the {kind} text">{kind.capitalize()} ↓</a> '
+        for kind in kinds
+    )
+
+
+def _problems(diagnostics: Sequence[Diagnostic], paths: Paths) -> str:
+    def item(found: Diagnostic) -> str:
+        place = f"<code>{escape(paths.show(found.path, found.line))}</code> " if found.path else ""
+        hint = f'<br><span class="so-muted">{escape(found.hint)}</span>' if found.hint else ""
+        return (
+            f'<div class="so-problem so-{found.severity}" role="note">{_badge(found.severity)} '
+            f'{place}{escape(found.message)} <span class="so-muted">[{found.id}]</span>{hint}</div>'
+        )
+
+    return "".join(map(item, sorted(diagnostics, key=lambda found: found.severity)))
+
+
+def _invitation(view: SkillView) -> str:
+    if view.layers or not view.to_create or view.merged is None:
+        return ""
+    rows = "".join(
+        f"<br>{_badge(layer)} {_AUDIENCES[layer]}: <code>{escape(view.paths.show(path))}</code>"
+        for layer, path in view.to_create
+    )
+    return f'<p class="so-invitation">To make this skill yours, create an overlay.{rows}</p>'
+
+
+def _panels(view: SkillView, document: Document) -> str:
+    assert view.merged is not None
+    table = _frontmatter(view)
+    panels = {
+        "merged": ("Merged", f'{table}<div class="so-body">{merged_body(view, document)}</div>'),
+        "base": ("Base only", table + _base(view, document) if view.layers else ""),
+        "diff": ("Diff", "".join(_diff(view))),
+        "raw": ("Raw", _raw(view.merged.text)),
+    }
+    tabs = "".join(
+        f'<label><input type="radio" name="so-view" value="{key}"'
+        f"{' checked' if key == 'merged' else ''}><span>{label}</span></label>"
+        for key, (label, _) in panels.items()
+    )
+    # With no layer, the merged panel serves as the base's too.
+    contents = "".join(
+        f'<div class="so-panel" data-view="{key}'
+        f'{" base" if key == "merged" and not view.layers else ""}">{html}</div>'
+        for key, (_, html) in panels.items()
+        if html
+    )
+    return f'<div class="so-tabs" role="radiogroup" aria-label="View">{tabs}</div>{contents}'
+
+
+def _frontmatter(view: SkillView) -> str:
+    rows = "".join(
+        f'<tr><th scope="row">{escape(key)}</th><td>{escape(value)}</td></tr>'
+        for key, value in view.frontmatter
+    )
+    return f'<table class="so-frontmatter" aria-label="Frontmatter">{rows}</table>' if rows else ""
+
+
+def _bare_base(view: SkillView) -> str:
+    return apply_overlays(view.base, []).text
+
+
+def _base(view: SkillView, document: Document) -> str:
+    lines = split_lines(_bare_base(view))
+    body = readable("".join(lines[body_start(lines) :]))
+    return f'<div class="so-body">{document.aside(body)}</div>'
+
+
+def _diff(view: SkillView) -> Iterator[str]:
+    assert view.merged is not None
+    if not view.layers:
+        yield '<p class="so-muted">No layer of yours changes this skill.</p>'
+        return
+    diff = unified_diff(to_lf(_bare_base(view)), to_lf(view.merged.text), "base", "merged")
+    yield '<pre class="so-code so-diff" tabindex="0"><code class="nohighlight">'
+    for line in split_lines(diff)[2:]:
+        yield f'<span class="{_DIFF_CLASSES.get(line[0], "")}">{escape(line)}</span>'
+    yield "</code></pre>"
+
+
+def _raw(text: str) -> str:
+    # A browser turns a literal CR into LF, and the copy must be the file.
+    content = escape(text).replace("\r", "&#13;")
+    return (
+        '<p class="so-copy"><span role="status"></span> <button type="button">Copy</button></p>'
+        f'<pre class="so-code so-raw"><code class="nohighlight">{content}</code></pre>'
+    )
+
+
+def _files(view: SkillView, links: Links) -> str:
+    def item(path: str, content: bytes) -> str:
+        download = posixpath.basename(path) if as_text(content) is None else ""
+        attribute = f' download="{escape(download)}"' if download else ""
+        url = links.to_uri(file_uri(view.slug, path, content))
+        return f'<li><a href="{url}"{attribute}>{escape(path)}</a></li>'
+
+    items = "".join(item(path, content) for path, content in view.files)
+    source = f"Made from <code>{escape(view.paths.show(view.source))}</code>"
+    listing = f", with these files:</p><ul>{items}</ul>" if items else ".</p>"
+    return f'<div class="so-files"><p>{source}{listing}</div>'

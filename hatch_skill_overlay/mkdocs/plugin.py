@@ -1,0 +1,177 @@
+"""The `skill-overlay` plugin: hands MkDocs the pages, and reports through its log."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Sequence
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from mkdocs.config.base import ConfigErrors, ConfigWarnings, LegacyConfig
+from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.exceptions import PluginError
+from mkdocs.livereload import LiveReloadServer
+from mkdocs.plugins import BasePlugin, event_priority, get_plugin_logger
+from mkdocs.structure.files import File, Files, InclusionLevel
+from mkdocs.structure.pages import Page
+from mkdocs.structure.toc import AnchorLink, TableOfContents
+from mkdocs.utils.templates import TemplateContext
+
+from hatch_skill_overlay.diagnostics import Diagnostic, error, has_errors
+from hatch_skill_overlay.mkdocs import pages
+from hatch_skill_overlay.mkdocs.body import Section
+from hatch_skill_overlay.mkdocs.live import Poller
+from hatch_skill_overlay.mkdocs.nav import with_skills
+from hatch_skill_overlay.mkdocs.preview import Preview, plan_preview
+from hatch_skill_overlay.mkdocs.site import Site, make_site
+from hatch_skill_overlay.overlay.find import is_overlay_name
+from hatch_skill_overlay.render.watch import Watch
+
+_log = get_plugin_logger("skill-overlay")
+_ASSETS = Path(__file__).parent / "assets"
+_STYLE, _SCRIPT = "assets/skill-overlay.css", "assets/skill-overlay.js"
+_THEME_DOWNLOADS = ("highlightjs", "font")
+"""The options with which MkDocs' own theme and Material load from other hosts."""
+
+
+class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
+    def __init__(self) -> None:
+        self._options: dict[str, Any] = {}
+        self._serving = False
+        self._preview: Preview | None = None
+        self._site = Site()
+        self._pages: dict[str, pages.Page] = {}
+        self._logged: Sequence[Diagnostic] = ()
+        self._theme_options: dict[str, object] = {}
+        self._watch = Watch({})
+        self._poller: Poller | None = None
+
+    def load_config(
+        self, options: dict[str, Any], config_file_path: str | None = None
+    ) -> tuple[ConfigErrors, ConfigWarnings]:
+        # The project's one loader checks the options, so that a typo cannot stop the server.
+        self._options = dict(options)
+        return [], []
+
+    def on_startup(self, *, command: str, dirty: bool) -> None:
+        self._serving = command == "serve"
+
+    def on_files(self, files: Files, /, *, config: MkDocsConfig) -> Files:
+        watch = self._watch.renewed()
+        config_file = Path(config.config_file_path or "mkdocs.yml").absolute()
+        preview = plan_preview(config_file, self._options, self._serving, self._preview)
+        self._preview, self._watch = preview, watch.following(preview.watched)
+        self._site = make_site(
+            preview.views, preview.problems, preview.paths, config.use_directory_urls, self._site
+        )
+        for file in [file for file in files if is_overlay_name(file.src_uri.rpartition("/")[2])]:
+            files.remove(file)
+        collisions = list(self._add_files(files, config, preview.folder))
+        if config.nav:
+            config.nav = with_skills(config.nav, preview.folder, self._site.nav)
+        self._report([*preview.diagnostics, *collisions], preview, config.strict)
+        return files
+
+    @event_priority(-100)
+    def on_page_content(self, html: str, /, *, page: Page, **_: Any) -> str:
+        """Give search plugins the skill's text alone: once, and without labels or paths."""
+        if not (own := self._pages.get(page.file.src_uri)):
+            return html
+        page.toc = _table_of_contents(own)
+        return _searchable(own)
+
+    @event_priority(-100)
+    def on_page_context(
+        self, context: TemplateContext, /, *, page: Page, config: MkDocsConfig, **_: Any
+    ) -> TemplateContext:
+        if own := self._pages.get(page.file.src_uri):
+            page.content = own.html
+            theme = config.theme
+            self._theme_options = {key: theme[key] for key in _THEME_DOWNLOADS if key in theme}
+            theme.update(dict.fromkeys(self._theme_options, False))
+        return context
+
+    def on_post_page(self, output: str, /, *, config: MkDocsConfig, **_: Any) -> str:
+        config.theme.update(self._theme_options)
+        self._theme_options = {}
+        return output
+
+    def on_page_markdown(self, markdown: str, /, *, page: Page, **_: Any) -> str:
+        if own := self._pages.get(page.file.src_uri):
+            # Themes print titles as they are.
+            page.meta["title"] = escape(own.title)
+        return markdown
+
+    def on_serve(self, server: LiveReloadServer, /, **_: Any) -> LiveReloadServer:
+        self._poller = Poller(server, lambda: self._watch)
+        if self._preview:
+            _log.info(f"The skills are at {server.url}{self._preview.folder}/")
+        return server
+
+    def on_shutdown(self) -> None:
+        if self._poller:
+            self._poller.stop()
+
+    def _add_files(self, files: Files, config: MkDocsConfig, folder: str) -> Iterator[Diagnostic]:
+        config.extra_css.append(_STYLE)
+        config.extra_javascript.append(_SCRIPT)
+        contents = {uri: (_ASSETS / Path(uri).name).read_bytes() for uri in (_STYLE, _SCRIPT)}
+        contents |= {f"{folder}/{uri}": data for uri, data in self._site.downloads.items()}
+        # The Markdown is empty, so neither Python-Markdown nor a macro plugin sees a skill's text.
+        contents |= {f"{folder}/{uri}": b"" for uri in self._site.pages}
+        in_nav = set() if config.nav else {f"{folder}/{uri}" for uri in self._site.nav}
+        self._pages = {f"{folder}/{uri}": page for uri, page in self._site.pages.items()}
+        taken = {file.dest_uri: file for file in files}
+        for uri, content in contents.items():
+            inclusion = InclusionLevel.INCLUDED if uri in in_nav else InclusionLevel.NOT_IN_NAV
+            file = File.generated(config, uri, content=content, inclusion=inclusion)
+            if (other := taken.get(file.dest_uri)) is None:
+                files.append(file)
+            elif self._pages.pop(uri, None):
+                message = f"this page has the address of a skill's page, {file.url}"
+                hint = "Move it, or give the plugin another 'path'."
+                yield error(
+                    "preview.collision", message, Path(other.abs_src_path or uri), hint=hint
+                )
+
+    def _report(self, diagnostics: Sequence[Diagnostic], preview: Preview, strict: bool) -> None:
+        root = preview.paths.root
+        for notice in preview.notices:
+            _log.info(notice)
+        if not self._serving and has_errors(diagnostics):
+            raise PluginError("\n".join(found.format(root) for found in diagnostics))
+        for found in diagnostics:
+            if found not in self._logged:
+                _log.log(self._level(found, strict), found.format(root))
+        self._logged = diagnostics if self._serving else ()
+
+    def _level(self, found: Diagnostic, strict: bool) -> int:
+        # Advice is about a skill, not the site; and a failed rebuild would hang the server.
+        if found.id.startswith("advice.") or (self._serving and strict):
+            return logging.INFO
+        return logging.ERROR if found.is_error else logging.WARNING
+
+
+def _searchable(page: pages.Page) -> str:
+    def html(section: Section) -> str:
+        heading = f'<h2 id="{section.id}">{escape(section.title)}</h2>' if section.level else ""
+        return f"{heading}<p>{escape(section.text)}</p>"
+
+    return f'<h1 id="so-top">{escape(page.title)}</h1>' + "".join(map(html, page.sections))
+
+
+def _table_of_contents(page: pages.Page) -> TableOfContents:
+    """One root, since Material shows only what lies below a page's first `h1`."""
+    root = AnchorLink(escape(page.title), "so-top", 1)
+    headings = [section for section in page.sections if section.level]
+    has_title = [section.level for section in headings].count(1) == 1
+    parents = [(0, root)]
+    for section in headings:
+        level = max(section.level, 2) if has_title else section.level
+        while parents[-1][0] >= level:
+            parents.pop()
+        link = AnchorLink(escape(section.title), section.id, len(parents) + 1)
+        parents[-1][1].children.append(link)
+        parents.append((level, link))
+    return TableOfContents([root])

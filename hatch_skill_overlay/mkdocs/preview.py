@@ -1,0 +1,79 @@
+"""Plan the skills for one build of the site, as `build` would."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, os_error, unique
+from hatch_skill_overlay.files import stays_inside
+from hatch_skill_overlay.mkdocs.view import Paths, SkillView, views_of
+from hatch_skill_overlay.render.plan import Audience, plan_skills
+from hatch_skill_overlay.render.project import Project, find_root, load_project
+from hatch_skill_overlay.render.settings import Table
+from hatch_skill_overlay.render.shipping import ignored_overlay_warnings
+from hatch_skill_overlay.render.watch import watched_paths
+
+OWN_OPTIONS = ("path",)
+
+
+@dataclass(frozen=True)
+class Preview:
+    paths: Paths
+    folder: str = "skills"
+    views: tuple[SkillView, ...] = ()
+    problems: tuple[Diagnostic, ...] = ()
+    """Those that belong to no one skill."""
+    log_only: tuple[Diagnostic, ...] = ()
+    notices: tuple[str, ...] = ()
+    watched: frozenset[Path] = frozenset()
+
+    @property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        own = (each for view in self.views for each in view.diagnostics)
+        return unique([*self.problems, *own, *self.log_only])
+
+
+def plan_preview(
+    config_file: Path, options: Mapping[str, object], is_local: bool, last: Preview | None
+) -> Preview:
+    """Never raises: after a fault in the settings, the last pages stay, with the fault on them."""
+    root = find_root(config_file.parent) or config_file.parent
+    table = Table(options, config_file, "skill-overlay")
+    preview, project = Preview(Paths(root, is_local)), Project(root)
+    try:
+        preview = replace(preview, folder=_folder(table))
+        settings = {key: value for key, value in options.items() if key not in OWN_OPTIONS}
+        project = load_project(root, replace(table, values=settings))
+        return _with_skills(preview, project)
+    except SkillOverlayError as problem:
+        problems = problem.diagnostics
+    except OSError as problem:
+        problems = (os_error(problem, "read"),)
+    watched = watched_paths(project, ()) | {found.path for found in problems if found.path}
+    if last and problems[0].id != "source.empty":
+        preview, watched = last, watched | last.watched
+    return replace(preview, problems=problems, watched=frozenset(watched))
+
+
+def _with_skills(preview: Preview, project: Project) -> Preview:
+    is_local = preview.paths.is_local
+    plan = plan_skills(project, Audience.PERSON if is_local else Audience.SHARED)
+    return replace(
+        preview,
+        views=tuple(views_of(plan, preview.paths)),
+        log_only=(*plan.diagnostics, *(() if is_local else ignored_overlay_warnings(plan))),
+        notices=() if is_local else tuple(plan.notices()),
+        watched=frozenset(watched_paths(project, [plan])),
+    )
+
+
+def _folder(table: Table) -> str:
+    value = table.values.get("path", "skills")
+    if isinstance(value, str) and stays_inside(value.strip("/")):
+        return value.strip("/")
+    message, hint = f"'path' cannot be {value!r}", "Name a folder of the site, such as: skills"
+    raise SkillOverlayError(
+        error("settings.invalid", message, table.path, table.line_of("path"), hint)
+    )

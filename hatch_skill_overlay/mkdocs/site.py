@@ -1,0 +1,68 @@
+"""Everything that the plugin adds to a site, by its path below the plugin's folder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from hatch_skill_overlay.diagnostics import Diagnostic
+from hatch_skill_overlay.mkdocs.links import Links, as_text, file_uri, page_uri
+from hatch_skill_overlay.mkdocs.pages import Page, file_page, index_page, skill_page
+from hatch_skill_overlay.mkdocs.view import Paths, SkillView
+from hatch_skill_overlay.render.sources import SKILL_FILE
+
+INDEX = "index.md"
+
+
+@dataclass(frozen=True)
+class Site:
+    pages: dict[str, Page] = field(default_factory=dict)
+    downloads: dict[str, bytes] = field(default_factory=dict)
+    nav: list[str] = field(default_factory=list)
+    by_input: dict[Hashable, Page] = field(default_factory=dict)
+    """Lets the next site take over each page whose input is the same."""
+
+
+def make_site(
+    views: Iterable[SkillView],
+    problems: Sequence[Diagnostic],
+    paths: Paths,
+    directory_urls: bool,
+    previous: Site,
+) -> Site:
+    """`problems` belong to no one skill, so every page shows them."""
+    skills = list(_with_distinct_slugs(views))
+    index = index_page(skills, problems, paths, Links(INDEX, directory_urls))
+    site = Site(pages={INDEX: index}, nav=[INDEX])
+
+    def add(uri: str, make: Callable[..., Page], *arguments: Hashable) -> None:
+        page = previous.by_input.get(arguments) or make(*arguments)
+        site.pages[uri] = site.by_input[arguments] = page
+
+    neighbours = frozenset((f"{view.name}/{SKILL_FILE}", page_uri(view.slug)) for view in skills)
+    for view in skills:
+        uris = {path: file_uri(view.slug, path, content) for path, content in view.files}
+        own = {(f"{view.name}/{path}", uri) for path, uri in uris.items()}
+        links = partial(Links, directory_urls=directory_urls, targets=neighbours | own)
+        uri = page_uri(view.slug)
+        view = replace(view, diagnostics=(*problems, *view.diagnostics))
+        add(uri, skill_page, view, links(uri, path=f"{view.name}/{SKILL_FILE}"))
+        site.nav.append(uri)
+        for path, content in view.files:
+            if (text := as_text(content)) is None:
+                site.downloads[uris[path]] = content
+            else:
+                file_links = links(uris[path], path=f"{view.name}/{path}")
+                add(uris[path], file_page, view.name, view.slug, path, text, file_links)
+    return site
+
+
+def _with_distinct_slugs(views: Iterable[SkillView]) -> Iterator[SkillView]:
+    """Two skills of one name are an error, which each needs a page to show."""
+    taken: set[str] = set()
+    for view in sorted(views, key=lambda view: view.name):
+        while view.slug.casefold() in taken:
+            view = replace(view, namesakes=view.namesakes + 1)
+        taken.add(view.slug.casefold())
+        yield view

@@ -1,0 +1,108 @@
+"""All that a page shows of a skill. A view that equals the last one needs no new page."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from hatch_skill_overlay.diagnostics import Diagnostic, short_path
+from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Span
+from hatch_skill_overlay.overlay.merge import Override
+from hatch_skill_overlay.render.plan import Plan
+from hatch_skill_overlay.render.skills import PlannedSkill
+from hatch_skill_overlay.skill.frontmatter import Frontmatter, body_start
+
+# Its message names a second file, which may lie outside the project.
+_LOCAL_ONLY = ("overlay.shadowed",)
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Names files for the reader. A published site names none outside the project."""
+
+    root: Path
+    is_local: bool
+
+    def show(self, path: Path, line: int | None = None) -> str:
+        inside = path.is_relative_to(self.root)
+        name = short_path(path, self.root) if self.is_local or inside else path.name
+        return f"{name}:{line}" if line else name
+
+
+@dataclass(frozen=True)
+class SkillView:
+    name: str
+    paths: Paths
+    source: Path
+    description: str = ""
+    frontmatter: tuple[tuple[str, str], ...] = ()
+    base: str = ""
+    merged: LayeredText | None = None
+    overrides: tuple[Override, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+    files: tuple[tuple[str, bytes], ...] = ()
+    """The skill's other files, by relative path."""
+    to_create: tuple[tuple[Layer, Path], ...] = ()
+    """Where an overlay would go, for each layer that has none."""
+    namesakes: int = 0
+    """How many skills before it have the same name."""
+
+    @property
+    def slug(self) -> str:
+        """The skill's folder in the site."""
+        return re.sub(r"[^\w-]", "-", self.name.replace(":", "--")) + "-" * self.namesakes
+
+    @property
+    def layers(self) -> list[Span]:
+        """The first span of each layer of yours."""
+        spans = reversed(self.merged.spans) if self.merged else ()
+        firsts = {span.layer: span for span in spans}
+        return [
+            firsts[layer] for layer in Layer if layer in firsts.keys() - {Layer.BASE, Layer.TOOL}
+        ]
+
+
+def views_of(plan: Plan, paths: Paths) -> Iterator[SkillView]:
+    for skill in plan.skills:
+        merged = skill.merged
+        yield SkillView(
+            skill.name,
+            paths,
+            skill.source.file,
+            skill.frontmatter.text("description") or "",
+            frontmatter_rows(skill.frontmatter, merged.lines if merged else ()),
+            skill.base.text or "",
+            merged and LayeredText(merged.spans),
+            merged.overrides if merged else (),
+            shown_diagnostics(skill.diagnostics, paths),
+            tuple((file.path, file.read()) for file in skill.files[1 if merged else 0 :]),
+            tuple(_to_create(skill, plan)) if paths.is_local else (),
+        )
+
+
+def shown_diagnostics(diagnostics: Iterable[Diagnostic], paths: Paths) -> tuple[Diagnostic, ...]:
+    return tuple(each for each in diagnostics if paths.is_local or each.id not in _LOCAL_ONLY)
+
+
+def frontmatter_rows(frontmatter: Frontmatter, lines: Sequence[str]) -> tuple[tuple[str, str], ...]:
+    """Text as YAML reads it; lists, tables and numbers as they were written."""
+    starts = [*frontmatter.key_lines.items(), ("", body_start(lines))]
+    rows = []
+    for (key, line), (_, next_line) in pairwise(starts):
+        written = "".join(lines[line - 1 : next_line - 1]).partition(":")[2]
+        rows.append((key, frontmatter.text(key) or _dedent(written)))
+    return tuple(rows)
+
+
+def _dedent(written: str) -> str:
+    return textwrap.dedent(written.replace("\r", "")).strip("\n")
+
+
+def _to_create(skill: PlannedSkill, plan: Plan) -> Iterator[tuple[Layer, Path]]:
+    for layer in sorted(plan.layers - {overlay.layer for overlay in skill.overlays}):
+        if candidates := plan.project.lookup.candidates(layer, [skill.name], skill.folder):
+            yield layer, candidates[0]
