@@ -8,13 +8,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hatch_skill_overlay.api import RenderedSkill, RenderResult, render_skills
     from hatch_skill_overlay.diagnostics import Diagnostic
+    from hatch_skill_overlay.installed.merge import merge_edit
 
-__all__ = ["Diagnostic", "RenderResult", "RenderedSkill", "render_skills"]
+__all__ = ["Diagnostic", "RenderResult", "RenderedSkill", "merge_edit", "render_skills"]
 
 _MODULES = {
     "Diagnostic": "diagnostics",
     "RenderResult": "api",
     "RenderedSkill": "api",
+    "merge_edit": "installed.merge",
     "render_skills": "api",
 }
 
