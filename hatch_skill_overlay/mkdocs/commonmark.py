@@ -30,6 +30,10 @@ ID_GAP = "\0"
 
 _FORMATTER: HtmlFormatter[str] = HtmlFormatter(nowrap=True, classprefix="so-")
 _LARGEST_HIGHLIGHTED = 200_000
+_TAKEN_IDS = re.compile(
+    r"__|mkdocs[-_](search|keyboard)|(toc|navbar)-collapse$|theme-menu$|so-"
+)
+"""Scripts look these up. Material even reads its settings from the element `__config`."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,8 @@ def code_block(code: str, language: str) -> str:
 
 def slug(title: str) -> str:
     """The id that GitHub gives a heading, which is what links in skills are written for."""
-    return re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") or "section"
+    anchor = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") or "section"
+    return f"section-{anchor}" if _TAKEN_IDS.match(anchor) else anchor
 
 
 @cache

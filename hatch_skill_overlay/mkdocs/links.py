@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote
 
 from hatch_skill_overlay.render.sources import SKILL_FILE
 
+INDEX = "index.md"
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif")
 _DOWNLOADS = (*IMAGES, ".zip", ".gz", ".ttf", ".otf", ".woff2", ".docx", ".xlsx", ".pptx", ".pdf")
 

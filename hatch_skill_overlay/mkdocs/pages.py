@@ -10,13 +10,14 @@ from html import escape
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.mkdocs.body import Document, Section, layer_id, merged_body, readable
 from hatch_skill_overlay.mkdocs.commonmark import code_block
-from hatch_skill_overlay.mkdocs.links import Links, as_text, file_uri, page_uri
+from hatch_skill_overlay.mkdocs.links import INDEX, Links, as_text, file_uri, page_uri
 from hatch_skill_overlay.mkdocs.view import Paths, SkillView
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.place import apply_overlays
 from hatch_skill_overlay.skill.frontmatter import body_start
 from hatch_skill_overlay.text import count, split_lines, to_lf, unified_diff
 
+TOP = "so-top"
 _BYTES_PER_TOKEN = 4
 _DIFF_CLASSES = {"+": "so-added", "-": "so-removed", "@": "so-hunk"}
 _AUDIENCES = {Layer.PERSONAL: "For you alone", Layer.WORKSPACE: "For everyone in this workspace"}
@@ -27,6 +28,7 @@ class Page:
     title: str
     html: str
     sections: tuple[Section, ...] = ()
+    is_gone: bool = False
 
 
 def index_page(
@@ -35,7 +37,7 @@ def index_page(
     cards = "".join(_card(view, links) for view in views)
     layered = sum(bool(view.layers) for view in views)
     html = (
-        f'<h1 id="so-top">Skills</h1>{_problems(problems, paths)}'
+        f'<h1 id="{TOP}">Skills</h1>{_problems(problems, paths)}'
         f'<p class="so-muted">{count(len(views), "skill")}, {layered} with overlays.</p>'
         f'<ul class="so-cards">{cards}</ul>'
     )
@@ -44,11 +46,10 @@ def index_page(
 
 def skill_page(view: SkillView, links: Links) -> Page:
     document = Document(links, view.merged.text if view.merged else "")
-    anchor = document.new_id("so-top")
     document.sections.append(Section(0, "", "", view.description))
     panels = _panels(view, document) if view.merged else ""
     html = (
-        f'<h1 id="{anchor}">{escape(view.name)}</h1>'
+        f'<h1 id="{TOP}">{escape(view.name)}</h1>'
         f'<p class="so-facts">{_jumps(view)}<span class="so-muted">{_size(view)}</span></p>'
         f"{_problems(view.diagnostics, view.paths)}{_invitation(view)}{panels}{_files(view, links)}"
     )
@@ -66,8 +67,17 @@ def file_page(name: str, slug: str, path: str, text: str, links: Links) -> Page:
         content = code_block(text, posixpath.splitext(path)[1].lstrip("."))
         document.sections.append(Section(0, "", "", text))
     back = f'<a href="{links.to_uri(page_uri(slug))}">{escape(name)}</a>'
-    html = f'<h1 id="so-top">{escape(path)}</h1><p class="so-muted">A file of {back}</p>{content}'
+    html = f'<h1 id="{TOP}">{escape(path)}</h1><p class="so-muted">A file of {back}</p>{content}'
     return Page(f"{name}/{path}", _wrapped(html), tuple(document.sections))
+
+
+def gone_page(problems: Sequence[Diagnostic], paths: Paths, links: Links) -> Page:
+    html = (
+        f'<h1 id="{TOP}">Removed</h1>{_problems(problems, paths)}'
+        "<p>What this page showed was removed or renamed. If it comes back, so does the page.</p>"
+        f'<p><a href="{links.to_uri(INDEX)}">All skills</a></p>'
+    )
+    return Page("Removed", _wrapped(html), is_gone=True)
 
 
 def _wrapped(html: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator, Sequence
 from html import escape
 from pathlib import Path
@@ -10,29 +9,30 @@ from typing import Any
 
 from mkdocs.config.base import ConfigErrors, ConfigWarnings, LegacyConfig
 from mkdocs.config.defaults import MkDocsConfig
-from mkdocs.exceptions import PluginError
 from mkdocs.livereload import LiveReloadServer
-from mkdocs.plugins import BasePlugin, event_priority, get_plugin_logger
+from mkdocs.plugins import BasePlugin, event_priority
 from mkdocs.structure.files import File, Files, InclusionLevel
 from mkdocs.structure.pages import Page
-from mkdocs.structure.toc import AnchorLink, TableOfContents
 from mkdocs.utils.templates import TemplateContext
 
-from hatch_skill_overlay.diagnostics import Diagnostic, error, has_errors
+from hatch_skill_overlay.diagnostics import Diagnostic, error
 from hatch_skill_overlay.mkdocs import pages
-from hatch_skill_overlay.mkdocs.body import Section
+from hatch_skill_overlay.mkdocs.contents import (
+    searchable_headings,
+    searchable_html,
+    table_of_contents,
+)
 from hatch_skill_overlay.mkdocs.live import Poller
 from hatch_skill_overlay.mkdocs.nav import with_skills
 from hatch_skill_overlay.mkdocs.preview import Preview, plan_preview
+from hatch_skill_overlay.mkdocs.report import log, report_build, report_live
 from hatch_skill_overlay.mkdocs.site import Site, make_site
+from hatch_skill_overlay.mkdocs.theme import stop_downloads, with_working_dark_mode
 from hatch_skill_overlay.overlay.find import is_overlay_name
 from hatch_skill_overlay.render.watch import Watch
 
-_log = get_plugin_logger("skill-overlay")
 _ASSETS = Path(__file__).parent / "assets"
 _STYLE, _SCRIPT = "assets/skill-overlay.css", "assets/skill-overlay.js"
-_THEME_DOWNLOADS = ("highlightjs", "font")
-"""The options with which MkDocs' own theme and Material load from other hosts."""
 
 
 class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
@@ -73,40 +73,38 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         self._report([*preview.diagnostics, *collisions], preview, config.strict)
         return files
 
-    @event_priority(-100)
-    def on_page_content(self, html: str, /, *, page: Page, **_: Any) -> str:
-        """Give search plugins the skill's text alone: once, and without labels or paths."""
-        if not (own := self._pages.get(page.file.src_uri)):
-            return html
-        page.toc = _table_of_contents(own)
-        return _searchable(own)
-
-    @event_priority(-100)
-    def on_page_context(
-        self, context: TemplateContext, /, *, page: Page, config: MkDocsConfig, **_: Any
-    ) -> TemplateContext:
-        if own := self._pages.get(page.file.src_uri):
-            page.content = own.html
-            theme = config.theme
-            self._theme_options = {key: theme[key] for key in _THEME_DOWNLOADS if key in theme}
-            theme.update(dict.fromkeys(self._theme_options, False))
-        return context
-
-    def on_post_page(self, output: str, /, *, config: MkDocsConfig, **_: Any) -> str:
-        config.theme.update(self._theme_options)
-        self._theme_options = {}
-        return output
-
     def on_page_markdown(self, markdown: str, /, *, page: Page, **_: Any) -> str:
         if own := self._pages.get(page.file.src_uri):
             # Themes print titles as they are.
             page.meta["title"] = escape(own.title)
         return markdown
 
+    @event_priority(-100)
+    def on_page_content(self, html: str, /, *, page: Page, **_: Any) -> str:
+        """What search plugins index. The real page takes its place once they have read it."""
+        if not (own := self._pages.get(page.file.src_uri)):
+            return html
+        page.toc = searchable_headings(own)
+        return searchable_html(own)
+
+    @event_priority(-100)
+    def on_page_context(
+        self, context: TemplateContext, /, *, page: Page, config: MkDocsConfig, **_: Any
+    ) -> TemplateContext:
+        if own := self._pages.get(page.file.src_uri):
+            page.content, page.toc = own.html, table_of_contents(own)
+            self._theme_options = stop_downloads(config.theme)
+        return context
+
+    def on_post_page(self, output: str, /, *, config: MkDocsConfig, **_: Any) -> str:
+        config.theme.update(self._theme_options)
+        self._theme_options = {}
+        return with_working_dark_mode(output)
+
     def on_serve(self, server: LiveReloadServer, /, **_: Any) -> LiveReloadServer:
         self._poller = Poller(server, lambda: self._watch)
         if self._preview:
-            _log.info(f"The skills are at {server.url}{self._preview.folder}/")
+            log.info(f"The skills are at {server.url}{self._preview.folder}/")
         return server
 
     def on_shutdown(self) -> None:
@@ -128,7 +126,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
             file = File.generated(config, uri, content=content, inclusion=inclusion)
             if (other := taken.get(file.dest_uri)) is None:
                 files.append(file)
-            elif self._pages.pop(uri, None):
+            elif (page := self._pages.pop(uri, None)) and not page.is_gone:
                 message = f"this page has the address of a skill's page, {file.url}"
                 hint = "Move it, or give the plugin another 'path'."
                 yield error(
@@ -136,42 +134,12 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
                 )
 
     def _report(self, diagnostics: Sequence[Diagnostic], preview: Preview, strict: bool) -> None:
-        root = preview.paths.root
         for notice in preview.notices:
-            _log.info(notice)
-        if not self._serving and has_errors(diagnostics):
-            raise PluginError("\n".join(found.format(root) for found in diagnostics))
-        for found in diagnostics:
-            if found not in self._logged:
-                _log.log(self._level(found, strict), found.format(root))
-        self._logged = diagnostics if self._serving else ()
-
-    def _level(self, found: Diagnostic, strict: bool) -> int:
-        # Advice is about a skill, not the site; and a failed rebuild would hang the server.
-        if found.id.startswith("advice.") or (self._serving and strict):
-            return logging.INFO
-        return logging.ERROR if found.is_error else logging.WARNING
-
-
-def _searchable(page: pages.Page) -> str:
-    def html(section: Section) -> str:
-        heading = f'<h2 id="{section.id}">{escape(section.title)}</h2>' if section.level else ""
-        return f"{heading}<p>{escape(section.text)}</p>"
-
-    return f'<h1 id="so-top">{escape(page.title)}</h1>' + "".join(map(html, page.sections))
-
-
-def _table_of_contents(page: pages.Page) -> TableOfContents:
-    """One root, since Material shows only what lies below a page's first `h1`."""
-    root = AnchorLink(escape(page.title), "so-top", 1)
-    headings = [section for section in page.sections if section.level]
-    has_title = [section.level for section in headings].count(1) == 1
-    parents = [(0, root)]
-    for section in headings:
-        level = max(section.level, 2) if has_title else section.level
-        while parents[-1][0] >= level:
-            parents.pop()
-        link = AnchorLink(escape(section.title), section.id, len(parents) + 1)
-        parents[-1][1].children.append(link)
-        parents.append((level, link))
-    return TableOfContents([root])
+            log.info(notice)
+        # `serve --clean` calls itself a build, so only the poller tells that a server is running.
+        if self._serving or self._poller:
+            new = [found for found in diagnostics if found not in self._logged]
+            report_live(new, preview.paths.root, strict)
+            self._logged = diagnostics
+        else:
+            report_build(diagnostics, preview.paths.root)

@@ -6,12 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, os_error, unique
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    did_you_mean,
+    error,
+    os_error,
+    unique,
+)
 from hatch_skill_overlay.files import stays_inside
 from hatch_skill_overlay.mkdocs.view import Paths, SkillView, views_of
 from hatch_skill_overlay.render.plan import Audience, plan_skills
 from hatch_skill_overlay.render.project import Project, find_root, load_project
-from hatch_skill_overlay.render.settings import Table
+from hatch_skill_overlay.render.settings import KEYS, Table
 from hatch_skill_overlay.render.shipping import ignored_overlay_warnings
 from hatch_skill_overlay.render.watch import watched_paths
 
@@ -40,10 +47,11 @@ def plan_preview(
 ) -> Preview:
     """Never raises: after a fault in the settings, the last pages stay, with the fault on them."""
     root = find_root(config_file.parent) or config_file.parent
-    table = Table(options, config_file, "skill-overlay")
+    table = Table({str(key): value for key, value in options.items()}, config_file, "skill-overlay")
     preview, project = Preview(Paths(root, is_local)), Project(root)
     try:
         preview = replace(preview, folder=_folder(table))
+        _require_known_options(table)
         settings = {key: value for key, value in options.items() if key not in OWN_OPTIONS}
         project = load_project(root, replace(table, values=settings))
         return _with_skills(preview, project)
@@ -67,6 +75,18 @@ def _with_skills(preview: Preview, project: Project) -> Preview:
         notices=() if is_local else tuple(plan.notices()),
         watched=frozenset(watched_paths(project, [plan])),
     )
+
+
+def _require_known_options(table: Table) -> None:
+    known = (*OWN_OPTIONS, *KEYS)
+
+    def unknown(key: str) -> Diagnostic:
+        message = f"'{key}' is not an option of the plugin"
+        hint = f"{did_you_mean(key, known)}The options are: {', '.join(known)}."
+        return error("settings.unknown-key", message, table.path, table.line_of(key), hint)
+
+    if problems := [unknown(key) for key in table.values if key not in known]:
+        raise SkillOverlayError(*problems)
 
 
 def _folder(table: Table) -> str:

@@ -7,12 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from hatch_skill_overlay.diagnostics import Diagnostic
-from hatch_skill_overlay.mkdocs.links import Links, as_text, file_uri, page_uri
-from hatch_skill_overlay.mkdocs.pages import Page, file_page, index_page, skill_page
+from hatch_skill_overlay.mkdocs.links import INDEX, Links, as_text, file_uri, page_uri
+from hatch_skill_overlay.mkdocs.pages import Page, file_page, gone_page, index_page, skill_page
 from hatch_skill_overlay.mkdocs.view import Paths, SkillView
 from hatch_skill_overlay.render.sources import SKILL_FILE
-
-INDEX = "index.md"
 
 
 @dataclass(frozen=True)
@@ -55,6 +53,12 @@ def make_site(
             else:
                 file_links = links(uris[path], path=f"{view.name}/{path}")
                 add(uris[path], file_page, view.name, view.slug, path, text, file_links)
+    if paths.is_local:
+        # The server's own 404 page never reloads, so a window that lands on it is stuck there.
+        taken = {uri.casefold() for uri in site.pages}
+        for uri in previous.pages:
+            if uri.casefold() not in taken:
+                site.pages[uri] = gone_page(problems, paths, Links(uri, directory_urls))
     return site
 
 

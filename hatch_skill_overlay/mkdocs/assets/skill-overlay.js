@@ -1,14 +1,11 @@
 // The view switch is plain radio buttons. This keeps its choice across live reloads, leads
 // links to the view that holds their target, and copies the raw file.
 (() => {
-  const key = () => `skill-overlay:${location.pathname}`;
-  const radio = (view) => document.querySelector(`.so-tabs input[value="${view}"]`);
+  const KEY = "skill-overlay:view";
 
   function choose(view) {
-    const input = radio(view);
-    if (!input) return;
-    input.checked = true;
-    sessionStorage.setItem(key(), view);
+    const input = document.querySelector(`.so-tabs input[value="${view}"]`);
+    if (input) input.checked = true;
   }
 
   async function copy(button) {
@@ -25,22 +22,21 @@
     setTimeout(() => (status.textContent = ""), 3000);
   }
 
-  document.addEventListener("change", ({ target }) => {
-    if (target.name === "so-view") choose(target.value);
-  });
-
   document.addEventListener(
     "click",
     ({ target }) => {
       const link = target.closest("a[href*='#']");
-      if (link?.pathname === location.pathname) choose("merged");
+      if (link?.hash && link.pathname === location.pathname) choose("merged");
       if (target.matches(".so-copy button")) copy(target);
     },
     true,
   );
 
-  const restore = () => choose(sessionStorage.getItem(key()) ?? "merged");
-  // Material's instant navigation swaps pages without loading this script again.
-  if (window.document$) window.document$.subscribe(restore);
-  else restore();
+  addEventListener("pagehide", () => {
+    sessionStorage.setItem(KEY, document.querySelector(".so-tabs :checked")?.value ?? "merged");
+  });
+
+  if (performance.getEntriesByType("navigation")[0]?.type === "reload") {
+    choose(sessionStorage.getItem(KEY));
+  }
 })();

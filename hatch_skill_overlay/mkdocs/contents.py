@@ -1,0 +1,45 @@
+"""A page's text and headings, in the forms that search plugins and themes read."""
+
+from __future__ import annotations
+
+from html import escape
+
+from mkdocs.structure.toc import AnchorLink, TableOfContents
+
+from hatch_skill_overlay.mkdocs.body import Section
+from hatch_skill_overlay.mkdocs.pages import TOP, Page
+
+
+def searchable_html(page: Page) -> str:
+    """The skill's text alone: once, and without labels or paths."""
+
+    def html(section: Section) -> str:
+        heading = f'<h2 id="{section.id}">{escape(section.title)}</h2>' if section.level else ""
+        return f"{heading}<p>{escape(section.text)}</p>"
+
+    return f'<h1 id="{TOP}">{escape(page.title)}</h1>' + "".join(map(html, page.sections))
+
+
+def searchable_headings(page: Page) -> TableOfContents:
+    """As plain text: MkDocs' search takes its titles from here, and escapes them itself."""
+    return TableOfContents(
+        [AnchorLink(section.title, section.id, 2) for section in page.sections if section.level]
+    )
+
+
+def table_of_contents(page: Page) -> TableOfContents:
+    """One root, since Material shows only what lies below a page's first `h1`."""
+    root = AnchorLink(escape(page.title), TOP, 1)
+    headings = [section for section in page.sections if section.level]
+    has_title = [section.level for section in headings].count(1) == 1
+    if has_title and headings[0].level == 1:
+        del headings[0]  # The root stands for it.
+    parents = [(0, root)]
+    for section in headings:
+        level = max(section.level, 2) if has_title else section.level
+        while parents[-1][0] >= level:
+            parents.pop()
+        link = AnchorLink(escape(section.title), section.id, len(parents) + 1)
+        parents[-1][1].children.append(link)
+        parents.append((level, link))
+    return TableOfContents([root])

@@ -1,0 +1,85 @@
+"""`mkdocs serve` in Chromium. No test here reloads a page itself."""
+
+import shutil
+
+from playwright.sync_api import expect
+
+from tests.mkdocs.support import configure, in_both_themes
+from tests.support import skill_text
+
+
+@in_both_themes
+def test_the_open_page_follows_overlays_and_a_broken_template(project, home, visit, theme):
+    configure(project, theme)
+    project.template()
+    project.template("ship")
+    page = visit("skills/qa/")
+    expect(page.locator(".so-invitation")).to_contain_text("~/.claude/skills/qa/SKILL.local.md")
+
+    home.overlay("## Command\n\nRun pytest.\n\n## Style\n\nBe brief.\n")
+    personal = page.get_by_role("region", name="Personal text")
+    expect(personal).to_contain_text("Run pytest.")
+    expect(personal).to_contain_text("~/.claude/skills/qa/SKILL.local.md:1")
+
+    project.overlay("## Command\n\nRun make.\n")
+    workspace = page.get_by_role("region", name="Workspace text")
+    expect(workspace).to_contain_text("Run make.")
+    overridden = page.get_by_role("region", name="Overridden text")
+    expect(overridden.get_by_text("Run pytest.")).to_have_css(
+        "text-decoration-line", "line-through"
+    )
+    expect(overridden).to_contain_text("workspace's .claude/skills/qa/SKILL.local.md:1")
+    expect(personal).to_contain_text("Be brief.")
+    expect(personal).not_to_contain_text("Run pytest.")
+
+    project.template(body="# QA\n\n{{ missing }}\n")
+    expect(page.locator(".so-problem")).to_contain_text("skills/qa/SKILL.md.tmpl:8")
+    other = page.request.get("skills/ship/").text()
+    assert "Run the tests." in other
+    assert "so-problem" not in other
+
+    project.template(body="# QA\n\nMended.\n")
+    expect(page.locator(".so-body").first).to_contain_text("Mended.")
+    expect(workspace).to_contain_text("Run make.")
+    expect(page.locator(".so-problem")).to_have_count(0)
+
+
+def test_partials_settings_and_replaced_folders_are_followed_in_the_chosen_view(project, visit):
+    configure(project)
+    project.template(body='{% include "part.md" %}\n')
+    project.write("templates/part.md", "Start.\n")
+    project.overlay("First.\n")
+    page = visit("skills/qa/", "--strict")
+    page.get_by_label("Raw").check()
+    raw = page.locator(".so-raw:visible")
+
+    project.write("templates/part.md", "For {{ host }}.\n")
+    expect(raw).to_contain_text("For claude.")
+    project.write("skill-overlay.toml", "host = codex\n")
+    expect(page.locator(".so-problem")).to_contain_text("skill-overlay.toml:1")
+    project.write("skill-overlay.toml", 'host = "codex"\n')
+    expect(raw).to_contain_text("For codex.")
+
+    shutil.rmtree(project / ".claude")
+    expect(page.locator(".so-invitation")).to_be_visible()
+    project.overlay("Second.\n")
+    expect(raw).to_contain_text("Second.")
+    project.overlay("Third.\n")
+    expect(raw).to_contain_text("Third.")
+
+
+def test_a_page_outlives_its_skill_and_the_index_gains_new_ones(project, visit):
+    configure(project)
+    project.template()
+    page = visit("skills/qa/")
+
+    shutil.rmtree(project / "skills")
+    expect(page.get_by_role("heading", name="Removed")).to_be_visible()
+    project.template(body="Back again.\n")
+    expect(page.locator(".so-body")).to_contain_text("Back again.")
+
+    page.goto("skills/")
+    project.write("skills/ship/SKILL.md", skill_text("ship"))
+    expect(page.locator(".so-card .so-name")).to_have_text(["qa", "ship"])
+    shutil.rmtree(project / "skills/qa")
+    expect(page.locator(".so-card .so-name")).to_have_text(["ship"])
