@@ -6,7 +6,12 @@ import click
 
 from hatch_skill_overlay.cli import options, output
 from hatch_skill_overlay.files import absolute_path
-from hatch_skill_overlay.render.scaffold import create_skill, files_left_behind, name_in
+from hatch_skill_overlay.render.scaffold import (
+    create_skill,
+    files_left_behind,
+    holds_personal_text,
+    name_in,
+)
 
 
 @click.command()
@@ -28,6 +33,8 @@ def new(name: str, original: Path | None) -> None:
     click.echo(f"wrote {output.shown(template)}")
     if original and (old_name := name_in(original)) not in (name, None):
         output.say(f"Its frontmatter still says 'name: {old_name}'. Change that to '{name}'.")
+    if original and holds_personal_text(original):
+        output.say("The personal overlay that was built into it is left out.")
     if original and files_left_behind(project, original, template):
         folder = output.shown(original.parent)
         output.say(

@@ -12,7 +12,7 @@ from hatch_skill_overlay.overlay.parse import parse_overlay
 from hatch_skill_overlay.skill import comments
 from hatch_skill_overlay.skill.frontmatter import body_start
 from hatch_skill_overlay.skill.markdown import Kind, Outline, find_in_prose, outline
-from hatch_skill_overlay.text import line_end
+from hatch_skill_overlay.text import line_end, split_lines
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,12 @@ def prepare_base(lines: Sequence[str], own_texts: Collection[str]) -> tuple[Base
         error("placeholder.duplicate", message, None, base.numbers[index], hint)
         for index in slots[1:]
     ]
+
+
+def without_personal_text(text: str) -> str:
+    """A built skill as it may be shared."""
+    lines = split_lines(text)
+    return "".join(_weed(_base(lines, range(1, len(lines) + 1)), ()).lines)
 
 
 def _base(lines: Sequence[str], numbers: Sequence[int]) -> Base:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.files import real_path, write_atomically
+from hatch_skill_overlay.overlay.base import without_personal_text
 from hatch_skill_overlay.render.literals import escape
 from hatch_skill_overlay.render.project import Project
 from hatch_skill_overlay.render.sources import SKILL_TEMPLATE, SkillSource, companion_files
@@ -32,7 +33,8 @@ def create_skill(project: Project, name: str, original: Path | None = None) -> P
         )
         raise SkillOverlayError(error("name.invalid", f"{name!r} is not a valid name", hint=hint))
     if original:
-        text = escape(read_text(original))
+        # A template gets committed, and ships in an sdist.
+        text = escape(without_personal_text(read_text(original)))
     else:
         text = read_text(shipped_templates() / "starter" / "skill.md.jinja")
     path = _folder_for(project, name, original) / SKILL_TEMPLATE
@@ -42,6 +44,11 @@ def create_skill(project: Project, name: str, original: Path | None = None) -> P
 
 def name_in(path: Path) -> str | None:
     return parse_frontmatter(split_lines(read_text(path))).text("name")
+
+
+def holds_personal_text(path: Path) -> bool:
+    text = read_text(path)
+    return without_personal_text(text) != text
 
 
 def files_left_behind(project: Project, original: Path, template: Path) -> bool:

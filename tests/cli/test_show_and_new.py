@@ -66,3 +66,14 @@ def test_no_heavy_library_is_imported_until_a_command_needs_it(project):
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_new_from_a_built_skill_keeps_personal_text_out_of_the_template(cli, project, home):
+    project.template()
+    project.overlay("## Tests\nours\n")
+    home.overlay("## Tone\nmine\n")
+    cli("build")
+    result = cli("new", "copy", "--from", "build/skills/qa")
+    shared = cli("show", "qa", "--overlays", "workspace").stdout
+    assert project.read("skills/copy/SKILL.md.tmpl") == shared
+    assert "personal overlay" in result.stderr
