@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, ClassVar
 
 import jinja2
 from jinja2.ext import Extension
@@ -44,7 +44,10 @@ class Run:
 
     def render(self) -> str | None:
         try:
-            return self._environment().get_template(_MAIN).render()
+            text = self._environment().get_template(_MAIN).render()
+            # An escape, or a folder's name in another encoding, can give what no file can hold.
+            text.encode()
+            return text
         except SkillOverlayError as problem:
             self.diagnostics += problem.diagnostics
         except Exception as problem:  # A template can raise whatever Python can.
@@ -54,17 +57,22 @@ class Run:
     def report_undefined(self, name: str | None, message: str, is_variable: bool) -> None:
         if is_variable and name:
             message = f"'{name}' is not defined"
-            guess = did_you_mean(name, self.variables) or "Add it to the 'variables' setting. "
-            hint = guess + _RAW_HINT
+            hint = self._guess(name) + _RAW_HINT
         else:
             hint = "Correct the name, or give a fallback with the 'default' filter."
         path, line = self._current_place()
         self.diagnostics.append(error("template.undefined", message, path, line, hint))
 
+    def _guess(self, name: str) -> str:
+        for key in self.variables:
+            if key.startswith(f"{name}-"):
+                return f'Jinja reads a hyphen as a minus, so write variables["{key}"]. '
+        return did_you_mean(name, self.variables) or "Add it to the 'variables' setting. "
+
     def _environment(self) -> jinja2.Environment:
         environment = SandboxedEnvironment(
             loader=_Loader(self),
-            undefined=_reporting_undefined(self.report_undefined),
+            undefined=type("Undefined", (_Undefined,), {"_run": self}),
             extensions=[_Unmask],
             keep_trailing_newline=True,
             auto_reload=False,
@@ -92,6 +100,10 @@ class Run:
         if isinstance(problem, jinja2.TemplateNotFound):
             message, hint = self.includes.explain_missing(str(problem.name))
             return error("template.include", message, path, line, hint)
+        if isinstance(problem, UnicodeEncodeError):
+            message = f"the template gives {problem.object[problem.start]!r}, which is no character"
+            hint = "Correct the escape; if it comes from the folder's name, use a UTF-8 locale."
+            return error("template.failed", message, path, line, hint)
         if isinstance(problem, RecursionError):
             message = "templates or macros call each other without end"
             return error("template.failed", message, path, line, "Break the cycle.")
@@ -156,35 +168,42 @@ def _yaml_filter(value: object) -> str:
     return quote(str(value) if isinstance(value, jinja2.Undefined) else value)
 
 
-def _reporting_undefined(report: Callable[[str | None, str, bool], None]) -> type[jinja2.Undefined]:
+class _Undefined(jinja2.StrictUndefined):
     """An undefined value is an error that does not stop the run, so that all are reported."""
 
-    class ReportingUndefined(jinja2.StrictUndefined):
-        def _report(self) -> None:
-            is_variable = self._undefined_obj is jinja2.utils.missing and not self._undefined_hint
-            report(self._undefined_name, self._undefined_message, is_variable)
+    _run: ClassVar[Run]
+    """Jinja takes a class rather than a factory, so each run sets this in a subclass."""
 
-        def __str__(self) -> str:  # type: ignore[override]
-            self._report()
-            return f"{{{{ {self._undefined_name} }}}}"
+    def _report(self, *_: object, **__: object) -> Any:
+        is_variable = self._undefined_obj is jinja2.utils.missing and not self._undefined_hint
+        self._run.report_undefined(self._undefined_name, self._undefined_message, is_variable)
+        return self
 
-        __repr__ = __str__
+    def _report_as_number(self) -> Any:
+        self._report()
+        return 0
 
-        def __bool__(self) -> bool:  # type: ignore[override]
-            self._report()
-            return False
+    def __str__(self) -> str:  # type: ignore[override]
+        self._report()
+        return f"{{{{ {self._undefined_name} }}}}"
 
-        def __eq__(self, other: object) -> bool:  # type: ignore[override]
-            return bool(self)
+    __repr__ = __str__
 
-        def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-            self._report()
-            return iter(())
+    def __bool__(self) -> bool:  # type: ignore[override]
+        self._report()
+        return False
 
-        def __getattr__(self, name: str) -> Any:
-            if name.startswith("__"):
-                raise AttributeError(name)
-            self._report()
-            return self
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        self._report()
+        return iter(())
 
-    return ReportingUndefined
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self._report()
+
+    __call__ = __getitem__ = __contains__ = __pos__ = __neg__ = _report
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _report
+    __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _report
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = _report
+    __len__ = __int__ = __hash__ = _report_as_number

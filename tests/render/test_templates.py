@@ -159,3 +159,23 @@ PIECES = [*"{}%#$- a\n", "\r\n", "\r", "{{", "}}", "{% endraw %}", "{%- raw %}",
 def test_any_escaped_text_renders_to_itself(project, text):
     project.write("skills/qa/SKILL.md.tmpl", escape(text).encode())
     assert render_skills().skills["qa"].text == text
+
+
+@pytest.mark.parametrize(
+    "use", ["x | length", "x()", "x + 1", "1 - x", "x[0]", "x < 1", "x != 1", "1 in x", "x | int"]
+)
+def test_any_use_of_an_undefined_name_lets_the_later_ones_be_reported(project, use):
+    project.template(body=f"{{{{ {use} }}}}\n{{{{ y }}}}\n")
+    assert problems() == [("template.undefined", "SKILL.md.tmpl", line) for line in (6, 7)]
+
+
+def test_a_variable_with_a_hyphen_is_explained(project):
+    project.write("skill-overlay.toml", '[variables]\ntest-command = "pytest"\n')
+    project.template(body="{{ test-command }}\n")
+    [found] = render_skills().diagnostics
+    assert 'variables["test-command"]' in found.hint
+
+
+def test_output_that_utf8_cannot_hold_is_an_error(project):
+    project.template(body=r'{{ "\ud800" }}')
+    assert problems() == [("template.failed", "SKILL.md.tmpl", None)]
