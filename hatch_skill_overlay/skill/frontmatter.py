@@ -13,8 +13,13 @@ from hatch_skill_overlay.diagnostics import Diagnostic, error
 if TYPE_CHECKING:
     import yaml
 
+NO_BREAK_SPACE_HINT = "The line holds a no-break space (U+00A0). Retype it as a plain space."
+
 _KEY_LINE = re.compile(r"\s*([\w-]+):(?:[ \t]+(.*?))?\s*")
 _PREAMBLE = re.compile(r"(?:\s|<!--.*?-->)++(?=---[ \t]*[\r\n]+[\w-]+:)", re.DOTALL)
+_GLUED_COMMENT = re.compile(r"[ \t]+#\S")
+# PyYAML lets these through, for an escape such as `\UFFFFFFFF` or a tag such as `!!int x`.
+_UNWRAPPED_ERRORS = (ValueError, LookupError, OverflowError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,8 @@ class Frontmatter:
     diagnostics: tuple[Diagnostic, ...] = ()
     readable: bool = False
     """Whether `values` is what a YAML parser reads, rather than a rescue of simple lines."""
+    cut_short: frozenset[str] = frozenset()
+    """The keys whose value ends at a `#` that was hardly meant as a comment, as in `issue #12`."""
 
     def text(self, key: str) -> str | None:
         value = self.values.get(key)
@@ -56,7 +63,7 @@ def parse_frontmatter(lines: Sequence[str]) -> Frontmatter:
     block = lines[1 : stop - 1]
     try:
         return _load("".join(block))
-    except (yaml.YAMLError, RecursionError) as problem:
+    except (yaml.YAMLError, *_UNWRAPPED_ERRORS) as problem:
         return _rescue(block, _explain_yaml_error(problem, block))
 
 
@@ -78,7 +85,9 @@ def _loader_class() -> type[yaml.SafeLoader]:
 
     # Agents take a date, or a lone `=`, as text, so `2025-13-45` must be no error.
     for tag in ("timestamp", "value"):
-        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", Loader.construct_yaml_str)
+        Loader.add_constructor(
+            f"tag:yaml.org,2002:{tag}", lambda self, node: self.construct_yaml_str(node)
+        )
     return Loader
 
 
@@ -89,16 +98,18 @@ def _load(source: str) -> Frontmatter:
     node = loader.get_single_node()
     if node is None:
         return Frontmatter(readable=True)
-    if not isinstance(node, yaml.MappingNode):
+    if not isinstance(node, yaml.MappingNode) or node.tag != loader.DEFAULT_MAPPING_TAG:
         message = "the frontmatter is not a list of keys and values"
         hint = "Write one 'key: value' on each line, with a space after the colon."
         return Frontmatter(diagnostics=(error("frontmatter.invalid", message, None, 2, hint),))
     key_lines, repeats = _key_lines(node)
-    try:
-        values = {str(key): value for key, value in loader.construct_document(node).items()}
-    except (ValueError, KeyError, IndexError) as problem:  # From a tag, as in `!!int x`.
-        raise yaml.YAMLError(f"a value does not fit its type: {problem}") from None
-    return Frontmatter(values, key_lines, tuple(repeats), readable=True)
+    cut_short = frozenset(
+        str(key.value)
+        for key, value in node.value
+        if _GLUED_COMMENT.match(source, value.end_mark.index)
+    )
+    values = {str(key): value for key, value in loader.construct_document(node).items()}
+    return Frontmatter(values, key_lines, tuple(repeats), readable=True, cut_short=cut_short)
 
 
 def _key_lines(node: yaml.MappingNode) -> tuple[dict[str, int], list[Diagnostic]]:
@@ -144,6 +155,9 @@ def _explain_yaml_error(problem: Exception, block: Sequence[str]) -> Diagnostic:
     reason = getattr(problem, "problem", None) or str(problem).partition("\n")[0]
     message = f"the frontmatter is not valid YAML: {reason}"
     for index in indexes:
+        if "\xa0" in block[index].partition(": ")[0]:
+            return error("frontmatter.invalid", message, None, index + 2, NO_BREAK_SPACE_HINT)
+    for index in indexes:
         match = _KEY_LINE.fullmatch(block[index])
         if match and match[2] and not _is_yaml(block[index]):
             hint = f"Quote the value: {match[1]}: {quote(match[2])}"
@@ -157,6 +171,6 @@ def _is_yaml(line: str) -> bool:
 
     try:
         yaml.compose(line, yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError):
+    except (yaml.YAMLError, *_UNWRAPPED_ERRORS):
         return False
     return True

@@ -8,9 +8,12 @@ as `<example>` hides no heading or fence, because an agent reads such a tag as p
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import accumulate
 
 _HEADING = re.compile(r"#{1,6}(?= |$)")
 _FENCE = re.compile(r"`{3,}(?=[^`]*$)|~{3,}")
@@ -72,16 +75,19 @@ def find_in_prose(
 ) -> Iterator[tuple[int, re.Match[str]]]:
     """Each match that lies outside code blocks, code spans and comments, with its line's index."""
     paragraph = range(0)
-    spans: list[range] = []
+    offsets: list[int] = []
+    edges: list[int] = []
     for index, line in enumerate(lines):
         if kinds[index] not in (Kind.TEXT, Kind.MORE_TEXT):
             continue
         for match in pattern.finditer(line):
             if index not in paragraph:
                 paragraph = _paragraph_around(index, kinds)
-                spans = _code_spans("".join(lines[paragraph.start : paragraph.stop]))
-            offset = sum(map(len, lines[paragraph.start : index])) + match.start()
-            if not any(offset in span for span in spans):
+                own_lines = lines[paragraph.start : paragraph.stop]
+                offsets = [0, *accumulate(map(len, own_lines))]
+                edges = _code_span_edges("".join(own_lines))
+            offset = offsets[index - paragraph.start] + match.start()
+            if bisect_right(edges, offset) % 2 == 0:
                 yield index, match
 
 
@@ -94,18 +100,20 @@ def _paragraph_around(index: int, kinds: Sequence[Kind]) -> range:
     return range(start, stop)
 
 
-def _code_spans(text: str) -> list[range]:
+def _code_span_edges(text: str) -> list[int]:
+    """Where code spans start and stop, by turns."""
     runs = list(_BACKTICKS.finditer(text))
-    spans: list[range] = []
-    for position, opener in enumerate(runs):
-        if spans and opener.start(2) < spans[-1].stop:
+    ends_by_width: dict[int, list[int]] = defaultdict(list)
+    for run in runs:
+        ends_by_width[len(run[2])].append(run.end())
+    edges: list[int] = []
+    for opener in runs:
+        if edges and opener.start(2) < edges[-1]:
             continue
-        width = len(opener[2]) - len(opener[1]) % 2
-        for later in range(position + 1, len(runs)):
-            if len(runs[later][2]) == width:
-                spans.append(range(opener.start(2), runs[later].end()))
-                break
-    return spans
+        ends = ends_by_width[len(opener[2]) - len(opener[1]) % 2]
+        if (closer := bisect_right(ends, opener.end())) < len(ends):
+            edges += (opener.start(2), ends[closer])
+    return edges
 
 
 class _Scanner:

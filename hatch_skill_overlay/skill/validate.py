@@ -141,6 +141,9 @@ def _check_description(frontmatter: Frontmatter) -> Iterator[Diagnostic]:
         message = f"the description has {len(text):,} characters; the limit is {MAX_DESCRIPTION:,}"
         hint = "Shorten it, and move the details into the body."
         yield error("description.too-long", message, None, line, hint)
+    elif "description" in frontmatter.cut_short:
+        message = f"YAML takes ' #' for a comment, so the description ends at {text[-20:]!r}"
+        yield warning("advice.cut-description", message, None, line, "Put it in double quotes.")
 
 
 def _check_other_keys(frontmatter: Frontmatter) -> Iterator[Diagnostic]:

@@ -19,6 +19,8 @@ def found(cli, *arguments, code):
         ("<!-- generated -->\n" + skill_text(), ("frontmatter.not-first", 1)),
         ("---\nname: qa\n", ("frontmatter.unclosed", 1)),
         ("---\n- a\n---\n", ("frontmatter.invalid", 2)),
+        ("---\n!!set {a}\n---\n", ("frontmatter.invalid", 2)),
+        ('---\nname: "\\UFFFFFFFF"\n---\n', ("frontmatter.invalid", 2)),
         ("---\nname: qa\ndescription: Setup: hooks\n---\n", ("frontmatter.invalid", 3)),
         ("---\nname: qa\nname: qa\ndescription: d\n---\n", ("frontmatter.duplicate-key", 3)),
         ("---\ndescription: d\n---\n", ("name.missing", 1)),
@@ -109,3 +111,16 @@ def test_installed_skills_may_be_links_to_a_checkout(cli, home, tmp_path):
     (home / ".claude/skills/qa/SKILL.md").symlink_to(home.write("src/qa/SKILL.md", skill_text()))
     home.overlay("mine")
     assert found(cli, home / ".claude/skills", code=0) == []
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("Fix issue #12 first", [("advice.cut-description", 3)]),
+        ('"Fix issue #12 first"', []),
+        ("Write C# code # a comment", []),
+    ],
+)
+def test_a_description_that_yaml_cuts_short_gets_a_warning(cli, project, value, expected):
+    project.write("skills/qa/SKILL.md", f"---\nname: qa\ndescription: {value}\n---\n")
+    assert found(cli, code=0) == expected
