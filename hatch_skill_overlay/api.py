@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from hatch_skill_overlay.agents import Home
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, has_errors
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, has_errors, os_error
 from hatch_skill_overlay.files import absolute_path
 from hatch_skill_overlay.overlay.layers import parse_layers
 from hatch_skill_overlay.render.plan import Audience, plan_skills
@@ -72,4 +72,6 @@ def render_skills(
         }
     except SkillOverlayError as problem:
         return RenderResult({}, problem.diagnostics)
+    except OSError as problem:
+        return RenderResult({}, (os_error(problem, "read"),))
     return RenderResult(skills, plan.diagnostics)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,10 +25,12 @@ from hatch_skill_overlay.text import read_text
 
 OVERLAY_FILE = "SKILL.local.md"
 
+_MISNAMED = re.compile(r"skill[._-]local(?:\.md)?(?:\.md|\.txt|\.tmpl)?", re.IGNORECASE)
+
 
 def is_overlay_name(file_name: str) -> bool:
     """Whether a file is an overlay or an editor's copy of one, which must never ship as it is."""
-    return "skill.local." in file_name.lower()
+    return "skill.local." in file_name.lower() or bool(_MISNAMED.fullmatch(file_name))
 
 
 def workspace_folders(root: Path, home: Home) -> tuple[Path, ...]:
@@ -72,7 +75,11 @@ class Lookup:
         overlays: dict[Path, Overlay] = {}
         diagnostics: list[Diagnostic] = []
         for layer in sorted(layers):
-            paths = _existing(self.candidates(layer, names, beside))
+            candidates = self.candidates(layer, names, beside)
+            candidates = [path for path in candidates if os.path.lexists(path.parent)]
+            paths = _existing(candidates)
+            if not paths:
+                diagnostics += (each for path in candidates for each in _near_misses(path.parent))
             diagnostics += (self._shadowed(path, paths[0], layer) for path in paths[1:])
             try:
                 if paths:
@@ -115,6 +122,20 @@ class Lookup:
 
 def _paths_in(folders: Sequence[Path], names: Sequence[str]) -> Iterator[Path]:
     return (folder.joinpath(name, OVERLAY_FILE) for name in names for folder in folders)
+
+
+def _near_misses(folder: Path) -> Iterator[Diagnostic]:
+    """Warn where somebody may believe that this folder gives an overlay."""
+    try:
+        names = sorted(os.listdir(folder))
+    except OSError as problem:
+        message = f"any overlay here is left out: {problem.strerror}"
+        hint = "Mend the link or the permissions, or remove it."
+        yield warning("overlay.unused", message, folder, hint=hint)
+        return
+    for name in filter(_MISNAMED.fullmatch, names):
+        message = "this file is not read as an overlay"
+        yield warning("overlay.unused", message, folder / name, hint=f"Name it {OVERLAY_FILE}.")
 
 
 def _existing(paths: Sequence[Path]) -> list[Path]:

@@ -40,10 +40,12 @@ class Plan:
     host: str
     layers: Layers
     skills: tuple[PlannedSkill, ...]
+    blind_spots: tuple[Diagnostic, ...] = ()
 
     @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
-        return unique(each for skill in self.skills for each in skill.diagnostics)
+        own = (each for skill in self.skills for each in skill.diagnostics)
+        return unique([*self.blind_spots, *own])
 
     @property
     def failed(self) -> bool:
@@ -90,7 +92,13 @@ def plan_skills(
         _require_names(names, sources, bases)
         bases = [skill for skill in bases if skill.name in names]
     skills = [finish_skill(skill, renderer, layers) for skill in bases]
-    return Plan(project, renderer.host, layers, tuple(_with_duplicates(skills, project)))
+    is_whole = not names and tuple(sources) == project.skills
+    blind_spots = tuple(
+        each for each in project.blind_spots if is_whole and each.id not in project.settings.ignore
+    )
+    return Plan(
+        project, renderer.host, layers, tuple(_with_duplicates(skills, project)), blind_spots
+    )
 
 
 def choose_layers(project: Project, audience: Audience, requested: Layers | None) -> Layers:

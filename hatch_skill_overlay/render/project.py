@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hatch_skill_overlay.agents import Home
-from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, closest, error, warning
 from hatch_skill_overlay.files import absolute_path, real_path
 from hatch_skill_overlay.git import git_root
 from hatch_skill_overlay.overlay.find import Lookup, workspace_folders
@@ -30,6 +30,12 @@ from hatch_skill_overlay.render.sources import SkillSource, find_skills
 _OWN_TABLE = "tool.skill-overlay"
 _HOOK_TABLE = "tool.hatch.build.hooks.skill-overlay"
 _VERSION_LINE = re.compile(r"""^(?:__version__|VERSION)\b[^=\n]*= *['"]v?(.+?)['"]""", re.MULTILINE)
+
+
+class _Search(NamedTuple):
+    source: Path
+    skills: tuple[SkillSource, ...]
+    failures: Mapping[Path, OSError]
 
 
 @dataclass(frozen=True)
@@ -54,11 +60,21 @@ class Project:
     @property
     def source(self) -> Path:
         """The folder that holds the skills; where there are none yet, the one that would."""
-        return self._found[0]
+        return self._found.source
 
     @property
     def skills(self) -> tuple[SkillSource, ...]:
-        return self._found[1]
+        return self._found.skills
+
+    @property
+    def blind_spots(self) -> Iterator[Diagnostic]:
+        """A warning for each place that may hide a skill. Those within a skill are its errors."""
+        folders = {skill.folder for skill in self.skills}
+        for path, problem in sorted(self._found.failures.items()):
+            if folders.isdisjoint(path.parents):
+                message = f"any skill here is left out: {problem.strerror}"
+                hint = "Mend the link or the permissions, or remove it."
+                yield warning("source.unreadable", message, path, hint=hint)
 
     @property
     def search_folders(self) -> tuple[Path, ...]:
@@ -91,14 +107,15 @@ class Project:
         return tuple(map(real_path, folders))
 
     @cached_property
-    def _found(self) -> tuple[Path, tuple[SkillSource, ...]]:
+    def _found(self) -> _Search:
         named = self.settings.source
         candidates = [named] if named else ["skills", "templates", "."]
         folders = [absolute_path(candidate, self.root) for candidate in candidates]
         for folder in folders:
-            if skills := tuple(find_skills(folder, self.out)):
-                return folder, skills
-        return folders[0], ()
+            failures: dict[Path, OSError] = {}
+            if skills := tuple(find_skills(folder, self.out, failures.__setitem__)):
+                return _Search(folder, skills, failures)
+        return _Search(folders[0], (), {})
 
 
 def find_root(start: Path) -> Path | None:
@@ -139,6 +156,8 @@ def _own_tables(root: Path, pyproject: Mapping[str, Any]) -> Iterator[Table]:
         values = {key: value for key, value in hook.values.items() if key not in skipped}
         yield replace(hook, values=values)
     own = table_at(pyproject, _OWN_TABLE, root / PYPROJECT)
+    if own is None:
+        _refuse_misspelt_table(pyproject, root / PYPROJECT)
     if (path := root / SETTINGS_FILE).is_file():
         if own and own.values:
             message = f"there are settings here and in [{_OWN_TABLE}] of {PYPROJECT}"
@@ -148,6 +167,14 @@ def _own_tables(root: Path, pyproject: Mapping[str, Any]) -> Iterator[Table]:
         own = table_at(document, _OWN_TABLE, path) or Table(document, path)
     if own:
         yield own
+
+
+def _refuse_misspelt_table(pyproject: Mapping[str, Any], path: Path) -> None:
+    tools = table_at(pyproject, "tool", path)
+    if tools and (key := closest("skill-overlay", tools.values, cutoff=0.8)):
+        message, hint = f"nothing reads [tool.{key}]", f"Did you mean [{_OWN_TABLE}]?"
+        line = tools.line_of(key)
+        raise SkillOverlayError(error("settings.unknown-key", message, path, line, hint))
 
 
 def _version_in_file(root: Path, pyproject: Mapping[str, Any]) -> str | None:

@@ -11,6 +11,7 @@ from typing import Any
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
 from hatch_skill_overlay.files import stays_inside
 from hatch_skill_overlay.overlay.layers import BOTH, Layers, parse_layers
+from hatch_skill_overlay.skill.frontmatter import NO_BREAK_SPACE_HINT
 from hatch_skill_overlay.text import read_text, split_lines, to_lf
 
 PYPROJECT = "pyproject.toml"
@@ -67,6 +68,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         number = re.search(r"line (\d+)", place)
         line = int(number[1]) if number else len(split_lines(text))
         hint = 'Write each setting as key = "value", with straight quotes.'
+        if "\xa0" in "".join(split_lines(text)[line - 1 : line]):
+            hint = NO_BREAK_SPACE_HINT
         raise SkillOverlayError(
             error("settings.invalid", f"this is not valid TOML: {reason}", path, line, hint)
         ) from None

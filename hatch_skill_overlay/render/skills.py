@@ -115,15 +115,19 @@ def finish_skill(skill: PlannedSkill, renderer: Renderer, layers: Layers) -> Pla
         if not skill.base.diagnostics:
             findings += _check(skill, merged)
         files.append(_main_file(skill, merged))
-    for path in companion_files(skill.source, project.root, project.out):
+
+    def unlisted(folder: Path, problem: OSError) -> None:
+        failures.append(os_error(problem, "read", folder))
+
+    for path in companion_files(skill.source, project.root, project.out, unlisted):
         try:
             file, rendered = _companion(path, skill, renderer)
         except SkillOverlayError as problem:
-            failures += problem.diagnostics
+            failures.extend(problem.diagnostics)
             continue
         files.append(file)
         if rendered:
-            failures += rendered.diagnostics
+            failures.extend(rendered.diagnostics)
             partials += rendered.partials
             findings += _check_companion(file, rendered)
     kept = [each for each in findings if each.id not in project.settings.ignore]
@@ -208,11 +212,13 @@ def _check(skill: PlannedSkill, merged: Merged) -> Iterator[Diagnostic]:
     )
     for found in _located(check_frontmatter(skill.frontmatter, name), skill.base):
         yield _suggest_filter(found) if skill.source.is_template else found
+    blamed: list[Line] = []
     for found in check_body(merged.lines):
         if found.line is None:
             yield replace(found, path=skill.source.file)
             continue
-        line = list(merged.blame())[found.line - 1]
+        blamed = blamed or list(merged.blame())
+        line = blamed[found.line - 1]
         # Each overlay was checked when it was read.
         if line.layer is Layer.BASE:
             yield from _located([replace(found, line=line.number)], skill.base)

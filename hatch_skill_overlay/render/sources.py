@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +33,8 @@ _PROJECT_FILES = frozenset(
 )
 
 _Entries = Mapping[str, "os.DirEntry[str]"]
+OnError = Callable[[Path, OSError], object]
+"""Is told of a folder that cannot be listed, or of a link that leads nowhere."""
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,11 @@ def is_skill_file(name: str) -> bool:
     return name.lower() in (SKILL_FILE.lower(), SKILL_TEMPLATE.lower())
 
 
-def find_skills(source: Path, out: Path) -> Iterator[SkillSource]:
+def find_skills(
+    source: Path, out: Path | None, on_error: OnError | None = None
+) -> Iterator[SkillSource]:
     """Every skill at any depth, in the order of their paths."""
-    for folder, entries in _walk(source, out):
+    for folder, entries in _walk(source, out, on_error):
         if file := _skill_file(entries):
             yield SkillSource(folder / file, in_own_folder=folder != source)
 
@@ -72,37 +76,48 @@ def source_tree(source: Path, out: Path) -> Iterator[Path]:
     return (folder for folder, _ in _walk(source, out))
 
 
-def _walk(source: Path, out: Path) -> Iterator[tuple[Path, _Entries]]:
+def _walk(
+    source: Path, out: Path | None, on_error: OnError | None = None
+) -> Iterator[tuple[Path, _Entries]]:
     seen: set[Path] = set()
     pending = [source]
     while pending:
         folder = pending.pop()
-        entries = _entries(folder)
+        entries = _entries(folder, on_error)
         if folder != source and _is_no_source(folder, entries, out):
             continue
         yield folder, entries
-        for name in reversed(list(entries)):
-            if name.startswith(".") or name in _LITTER or not _is_folder(entries[name]):
+        for name, entry in reversed(list(entries.items())):
+            if name.startswith(".") or name in _LITTER:
                 continue
-            if not entries[name].is_symlink() or _is_new_link(folder / name, source, seen):
-                pending.append(folder / name)
+            if _is_folder(entry):
+                if not entry.is_symlink() or _is_new_link(folder / name, source, seen):
+                    pending.append(folder / name)
+            elif on_error and entry.is_symlink():
+                try:
+                    entry.stat()
+                except OSError as problem:
+                    on_error(folder / name, problem)
 
 
-def companion_files(skill: SkillSource, root: Path, out: Path) -> Iterator[Path]:
+def companion_files(
+    skill: SkillSource, root: Path, out: Path, on_error: OnError | None = None
+) -> Iterator[Path]:
     """The skill's other files, without overlays, litter and the skills nested in it."""
-    entries = {
-        name: entry for name, entry in _entries(skill.folder).items() if not is_skill_file(name)
-    }
+    listed = _entries(skill.folder, on_error)
+    entries = {name: entry for name, entry in listed.items() if not is_skill_file(name)}
     if skill.folder == root:
         entries = {
             name: entry
             for name, entry in entries.items()
             if not (name.startswith(".") or name in _PROJECT_FILES or name in _OUTPUT_FOLDERS)
         }
-    yield from _files_in(skill.folder, entries, out)
+    yield from _files_in(skill.folder, entries, out, on_error)
 
 
-def _files_in(folder: Path, entries: _Entries, out: Path) -> Iterator[Path]:
+def _files_in(
+    folder: Path, entries: _Entries, out: Path, on_error: OnError | None
+) -> Iterator[Path]:
     for name, entry in entries.items():
         path = folder / name
         if name in _LITTER or name.endswith(_LITTER_ENDINGS) or is_overlay_name(name):
@@ -112,16 +127,18 @@ def _files_in(folder: Path, entries: _Entries, out: Path) -> Iterator[Path]:
             if name + TEMPLATE_SUFFIX not in entries and not name.startswith(".#"):
                 yield path
         elif not (entry.is_symlink() and _loops(path)):
-            inner = _entries(path)
+            inner = _entries(path, on_error)
             if not (_skill_file(inner) or _is_generated(path, inner, out)):
-                yield from _files_in(path, inner, out)
+                yield from _files_in(path, inner, out, on_error)
 
 
-def _entries(folder: Path) -> _Entries:
+def _entries(folder: Path, on_error: OnError | None) -> _Entries:
     try:
         with os.scandir(folder) as scan:
             return {entry.name: entry for entry in sorted(scan, key=lambda entry: entry.name)}
-    except OSError:
+    except OSError as problem:
+        if on_error:
+            on_error(folder, problem)
         return {}
 
 
@@ -138,11 +155,11 @@ def _skill_file(entries: _Entries) -> str | None:
     return min(names, key=lambda name: (-len(name), name), default=None)
 
 
-def _is_generated(folder: Path, entries: _Entries, out: Path) -> bool:
+def _is_generated(folder: Path, entries: _Entries, out: Path | None) -> bool:
     return folder == out or any(name in entries for name in (MANIFEST, "pyvenv.cfg", "conda-meta"))
 
 
-def _is_no_source(folder: Path, entries: _Entries, out: Path) -> bool:
+def _is_no_source(folder: Path, entries: _Entries, out: Path | None) -> bool:
     # A skill may itself be called `site`.
     is_output = folder.name in _OUTPUT_FOLDERS and not _skill_file(entries)
     return is_output or _is_generated(folder, entries, out)

@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import pytest
 
 from hatch_skill_overlay import render_skills
@@ -87,3 +90,81 @@ def test_ignore_silences_findings_but_no_failure(project):
     assert render_skills().diagnostics == ()
     project.template(body="{{ nope }}")
     assert not render_skills().ok
+
+
+def places():
+    return [(found.id, found.path.name) for found in render_skills().diagnostics]
+
+
+@pytest.mark.parametrize(
+    ("folder", "expected"),
+    [("skills/qa/locked", "file.inaccessible"), ("skills/locked", "source.unreadable")],
+)
+def test_a_folder_that_cannot_be_listed_is_reported(project, monkeypatch, folder, expected):
+    project.template()
+    project.write(f"{folder}/notes.md", "")
+    scandir = os.scandir
+
+    # Permissions stop neither root nor Windows.
+    def refuse(path):
+        if isinstance(path, Path) and path.name == "locked":
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refuse)
+    assert places() == [(expected, "locked")]
+
+
+@needs_symlinks
+@pytest.mark.parametrize("target", ["nowhere", "ship"])
+def test_a_broken_or_looping_link_among_the_skills_gets_a_warning(project, target):
+    project.template()
+    (project / "skills/ship").symlink_to(target)
+    assert places() == [("source.unreadable", "ship")]
+
+
+@needs_symlinks
+def test_a_broken_link_to_an_overlay_folder_gets_a_warning(project):
+    project.template()
+    (project / ".claude/skills").mkdir(parents=True)
+    (project / ".claude/skills/qa").symlink_to("nowhere")
+    assert places() == [("overlay.unused", "qa")]
+
+
+@pytest.mark.parametrize("name", ["SKILL.local.md.txt", "SKILL-local.md", "skill.local"])
+def test_a_misnamed_overlay_gets_a_warning_and_never_ships(project, name):
+    project.template()
+    project.write(f"skills/qa/{name}", "ours")
+    assert places() == [("overlay.unused", name)]
+    assert list(render_skills().skills["qa"].files) == ["SKILL.md"]
+
+
+@pytest.mark.parametrize("name", ["skill_overlay", "skill-overlays", "hatch-skill-overlay"])
+def test_a_misspelt_table_of_settings_is_an_error(project, name):
+    project.template()
+    project.write("pyproject.toml", f'[tool.ruff]\n[tool.{name}]\noverlays = "none"\n')
+    [found] = render_skills().diagnostics
+    assert (found.id, found.line) == ("settings.unknown-key", 2)
+
+
+def test_the_api_returns_what_the_system_refuses(project, monkeypatch):
+    def refuse(path):
+        raise PermissionError(13, "Permission denied", str(path))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "is_file", refuse)
+        assert places() == [("file.inaccessible", "pyproject.toml")]
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("skill-overlay.toml", '# Settings\n\nhost\xa0= "codex"\n'),
+        ("skills/qa/SKILL.md", "---\nname: qa\ndescription:\xa0Test it.\n---\n"),
+    ],
+)
+def test_a_pasted_no_break_space_is_named(project, file, text):
+    project.write(file, text)
+    [found] = render_skills().diagnostics
+    assert found.line == 3
+    assert "no-break space" in found.hint
