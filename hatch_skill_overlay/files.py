@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -26,6 +27,9 @@ def write_together(writes: Iterable[Write]) -> None:
     path = None
     try:
         for path, data, mode in writes:
+            # Otherwise only the rename would fail, when other files are replaced already.
+            if path.is_dir() and not path.is_symlink():
+                raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
             temporary = path.with_name(f".{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
             staged.append((temporary, path))
             _stage(temporary, data, _current_mode(path) if mode is None else mode)

@@ -9,12 +9,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from hatch_skill_overlay.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, unique, warning
 from hatch_skill_overlay.files import link_between, real_path, stays_inside
 from hatch_skill_overlay.render.plan import Plan
 from hatch_skill_overlay.render.project import Project
 from hatch_skill_overlay.render.skills import OutputFile
-from hatch_skill_overlay.render.sources import MANIFEST
+from hatch_skill_overlay.render.sources import MANIFEST, find_skills
 from hatch_skill_overlay.render.update import Change, Update, compare
 from hatch_skill_overlay.text import digest, read_bytes
 
@@ -87,9 +88,21 @@ def _require_apart(project: Project) -> None:
 
 
 def _hides_sources(project: Project) -> bool:
-    """The search for skills skips the output folder, so it would miss templates that lie there."""
-    is_new = not os.path.exists(project.out / MANIFEST)
-    return is_new and any(project.out.glob("*/SKILL.md.tmpl"))
+    """The search for skills skips a folder once it was built into, whatever else lies there."""
+    out = real_path(project.out)
+    if os.path.exists(out / MANIFEST) or not any(out.glob("*")):
+        return False
+    if any(skill.is_template for skill in find_skills(out, None)):
+        return True
+    # Below the root, plain skills may as well be our output that has lost its manifest.
+    may_be_output = project.source == project.root
+    for skill in find_skills(project.source, None):
+        folder = real_path(skill.folder)
+        if skill.folder != project.root and out.is_relative_to(folder):
+            return True
+        if not may_be_output and folder.is_relative_to(out):
+            return True
+    return False
 
 
 def _linked(link: Path) -> Diagnostic:
@@ -142,7 +155,9 @@ def _ignore_rules(out: Path, names: Collection[str], earlier: Collection[str]) -
     """Ignore the whole folder if it is ours alone, else only our files."""
     own = {".gitignore", MANIFEST, *names}
     present = (path for path in out.rglob("*") if not path.is_dir())
-    if all(
+    # People add overlays and skills to an agent's folder later, and git must see those.
+    is_shared = any(map(out.match, PROJECT_FOLDERS))
+    if not is_shared and all(
         (name := path.relative_to(out).as_posix()) in own or name in earlier for path in present
     ):
         return _IGNORE_HEADER + b"*\n"

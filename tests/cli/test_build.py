@@ -302,3 +302,33 @@ def test_watch_follows_new_overlays_errors_and_new_skills(project, home, tmp_pat
             wait_for((project / "build/skills/ship/SKILL.md").exists)
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize("out", ["skills/qa", "skills/qa/references", "skills/team"])
+def test_an_output_folder_that_would_hide_sources_is_refused(cli, project, out):
+    project.template()
+    project.template("review")
+    project.write("skills/qa/references/api.md", "")
+    project.write("skills/team/ship/SKILL.md", skill_text("ship"))
+    before = project.contents()
+    assert "[output.folder]" in cli("build", "--out", out, code=1).stderr
+    assert project.contents() == before
+
+
+def test_a_folder_in_the_way_of_one_file_leaves_the_others_as_they_were(cli, project):
+    project.template()
+    cli("build")
+    project.template(body="Version two.\n")
+    project.template("ship")
+    project.write("build/skills/ship/SKILL.md/mine", "")
+    before = project.contents()
+    cli("build", code=1)
+    assert project.contents() == before
+
+
+def test_git_sees_an_overlay_added_after_a_build_into_the_agents_folder(cli, project):
+    project.template()
+    project.commit()
+    cli("build", "--out", ".claude/skills")
+    project.overlay("ours")
+    assert project.git("status", "--porcelain", "-uall") == "?? .claude/skills/qa/SKILL.local.md\n"
