@@ -81,13 +81,12 @@ def _loader_class() -> type[yaml.SafeLoader]:
     import yaml
 
     class Loader(yaml.SafeLoader):
-        pass
+        def construct_text(self, node: yaml.ScalarNode) -> str:
+            return str(self.construct_scalar(node))
 
     # Agents take a date, or a lone `=`, as text, so `2025-13-45` must be no error.
     for tag in ("timestamp", "value"):
-        Loader.add_constructor(
-            f"tag:yaml.org,2002:{tag}", lambda self, node: self.construct_yaml_str(node)
-        )
+        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", Loader.construct_text)
     return Loader
 
 
