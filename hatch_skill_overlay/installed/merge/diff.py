@@ -13,7 +13,8 @@ from hatch_skill_overlay.text import to_lf
 
 _LARGEST_TABLE = 2_000
 """The most items a side that are compared each with each."""
-_DEEPEST = 6
+_LONG = 400
+_DEEPEST = 8
 """How often a stretch is cut at its unique items. Without a limit, some texts take square time."""
 
 
@@ -58,11 +59,17 @@ def kept(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int]]:
     yield from zip(range(start, len(old)), count(new_start))
 
 
+def kept_backwards(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
+    """As `kept`, but read from the end. Where repeated items leave a choice, the two differ."""
+    pairs = kept(old[::-1], new[::-1])
+    return [(len(old) - 1 - i, len(new) - 1 - j) for i, j in pairs][::-1]
+
+
 def diff(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
     return list(_hunks(old, new, 0, 0, 0))
 
 
-def shared_start(old: Iterable[str], new: Iterable[str], limit: int) -> int:
+def _shared_start(old: Iterable[str], new: Iterable[str], limit: int) -> int:
     """How many leading items are equal. `limit` is the length of the shorter side, or less."""
     return next(compress(range(limit), map(ne, old, new)), limit)
 
@@ -71,8 +78,8 @@ def _hunks(
     old: Sequence[str], new: Sequence[str], start: int, new_start: int, depth: int
 ) -> Iterator[Hunk]:
     shorter = min(len(old), len(new))
-    head = shared_start(old, new, shorter)
-    tail = shared_start(reversed(old), reversed(new), shorter - head)
+    head = _shared_start(old, new, shorter)
+    tail = _shared_start(reversed(old), reversed(new), shorter - head)
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     start, new_start = start + head, new_start + head
     if not old and not new:
@@ -90,9 +97,11 @@ def _hunks(
 
 def _cuts(old: Sequence[str], new: Sequence[str], depth: int) -> list[tuple[int, int]]:
     """Pairs of equal items, in order, at which the work can be split."""
+    if len(old) > _LONG and (pair := _middle_of_long_run(old, new)):
+        return [pair]
     if set(old).isdisjoint(new):
         return []
-    if depth < _DEEPEST and (pairs := rising(unique_pairs(old, new))):
+    if depth < _DEEPEST and (pairs := _rising(_unique_pairs(old, new))):
         return pairs
     pairs = []
     pieces = max(len(old), len(new)) // _LARGEST_TABLE + 1
@@ -104,7 +113,22 @@ def _cuts(old: Sequence[str], new: Sequence[str], depth: int) -> list[tuple[int,
     return pairs
 
 
-def unique_pairs(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
+def _middle_of_long_run(old: Sequence[str], new: Sequence[str]) -> tuple[int, int] | None:
+    """A cut that spares counting every line, when a few hunks lie far apart."""
+    middle = len(old) // 2
+    index = max(range(middle, middle + 10), key=lambda i: len(old[i]))
+    if new.count(old[index]) != 1:
+        return None
+    new_index = new.index(old[index])
+    if abs(index - new_index) > _LONG // 4:
+        return None
+    ahead = min(len(old) - index, len(new) - new_index)
+    run = _shared_start(old[index:], new[new_index:], ahead)
+    run += _shared_start(reversed(old[:index]), reversed(new[:new_index]), min(index, new_index))
+    return (index, new_index) if run > len(old) // 4 else None
+
+
+def _unique_pairs(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
     """The two indexes of each item that is not blank and stands once on each side."""
     old_counts, new_counts = Counter(old), Counter(new)
     places = dict(zip(new, count()))
@@ -115,7 +139,7 @@ def unique_pairs(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]
     ]
 
 
-def rising(pairs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+def _rising(pairs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
     """The most pairs that can be kept with their second indexes in order (patience sorting)."""
     tops: list[int] = []
     top_positions: list[int] = []

@@ -1,10 +1,23 @@
-"""Replay one edit onto a new upstream text."""
+"""Replay one edit onto a new upstream text: all of its hunks, or none."""
 
 from __future__ import annotations
 
-from hatch_skill_overlay.installed.merge.diff import diff, kept, lines_of
-from hatch_skill_overlay.installed.merge.outcome import Clash, Outcome, Status
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import pairwise
+
+from hatch_skill_overlay.installed.merge.align import Alignment
+from hatch_skill_overlay.installed.merge.change import carry_change, carry_paragraph
+from hatch_skill_overlay.installed.merge.clashes import refusal
+from hatch_skill_overlay.installed.merge.diff import Hunk, lines_of
+from hatch_skill_overlay.installed.merge.hunks import Splice, hunks_of
+from hatch_skill_overlay.installed.merge.insert import carry_addition
+from hatch_skill_overlay.installed.merge.numbering import recounted, without_renumbering
+from hatch_skill_overlay.installed.merge.outcome import Outcome, Status
+from hatch_skill_overlay.installed.merge.page import Page
 from hatch_skill_overlay.text import line_end, split_lines
+
+_BYTE_ORDER_MARK = "\ufeff"
 
 
 def merge_edit(base: str, local: str, upstream: str) -> str | None:
@@ -13,28 +26,130 @@ def merge_edit(base: str, local: str, upstream: str) -> str | None:
 
 
 def replay_edit(base: str, local: str, upstream: str) -> Outcome:
-    if upstream == base:
+    """As `merge_edit`, and with the reasons for a refusal."""
+    if upstream in (base, local):
         return Outcome(Status.APPLIED, local)
-    old, yours, theirs = lines_of(base), lines_of(local), lines_of(upstream)
-    places = {-1: -1, len(old): len(theirs), **dict(kept(old, theirs))}
-    result, end, clashes = split_lines(upstream), line_end(upstream), []
-    for start, stop, new_start, new_stop in reversed(diff(old, yours)):
-        new = yours[new_start:new_stop]
-        above = next(places[i] for i in range(start - 1, -2, -1) if i in places) + 1
-        below = next(places[i] for i in range(stop, len(old) + 1) if i in places)
-        if theirs[above:below] == new:
+    old, yours, theirs = (
+        Page(lines_of(text.removeprefix(_BYTE_ORDER_MARK))) for text in (base, local, upstream)
+    )
+    hunks = hunks_of(old, yours)
+    if theirs == yours or not hunks:
+        return Outcome(Status.APPLIED, upstream)
+    if theirs == old:
+        splices = [Splice(h.start, h.stop, yours.lines[h.new_start : h.new_stop]) for h in hunks]
+        return Outcome(Status.APPLIED, _text(upstream, theirs, splices))
+    alignment = Alignment(old, theirs)
+    splices, failed = _carry(alignment, yours, hunks)
+    if failed:
+        return refusal(alignment, yours, failed)
+    if splices:
+        # If the edit could be made again in the result, its place was not certain.
+        again, failed = _carry(Alignment(old, Page(_spliced(theirs.lines, splices))), yours, hunks)
+        if again and not failed:
+            return refusal(alignment, yours, hunks)
+    return Outcome(Status.APPLIED, _text(upstream, theirs, splices))
+
+
+def _carry(alignment: Alignment, local: Page, hunks: list[Hunk]) -> tuple[list[Splice], list[Hunk]]:
+    """What must change in upstream, in order, and the hunks that have no certain place."""
+    base, upstream = alignment.old, alignment.new
+    hunks, lists = without_renumbering(alignment, local, hunks)
+    found = {
+        hunk: (carry_change if base.filled(hunk.start, hunk.stop) else carry_addition)(
+            alignment, local, hunk
+        )
+        for hunk in hunks
+    }
+    _retry_by_paragraph(alignment, local, found)
+    failed = [hunk for hunk, splice in found.items() if splice is None]
+    placed = sorted(
+        ((splice, hunk) for hunk, splice in found.items() if splice),
+        key=lambda pair: (pair[0].start, pair[0].stop, pair[1]),
+    )
+    placed = _without_finished_moves(upstream, placed)
+    for (one, hunk), (other, other_hunk) in pairwise(placed):
+        if one.stop > other.start:
+            failed += [hunk, other_hunk]
+    if failed:
+        return [], sorted(set(failed))
+    splices = recounted(upstream, [splice for splice, _ in placed], lists)
+    return [splice for splice in splices if not _is_made(upstream, splice)], []
+
+
+def _is_made(upstream: Page, splice: Splice) -> bool:
+    return upstream.lines[splice.start : splice.stop] == splice.lines
+
+
+def _without_finished_moves(
+    upstream: Page, placed: list[tuple[Splice, Hunk]]
+) -> list[tuple[Splice, Hunk]]:
+    """Lines that the user moved, and that upstream has in the new place, are not to be removed."""
+    made = {
+        (splice.start, splice.stop)
+        for splice, _ in placed
+        if splice.lines and _is_made(upstream, splice)
+    }
+    return [
+        (splice, hunk)
+        for splice, hunk in placed
+        if splice.lines
+        or (upstream.below(splice.start - 1), upstream.above(splice.stop) + 1) not in made
+    ]
+
+
+def _retry_by_paragraph(
+    alignment: Alignment, local: Page, found: dict[Hunk, Splice | None]
+) -> None:
+    """Give the hunks that failed line by line a second chance, with the rest of their paragraph."""
+    base, hunks = alignment.old, list(found)
+    paragraph = range(0)
+    for hunk in [hunk for hunk in hunks if found[hunk] is None]:
+        index = hunk.start if hunk.start < hunk.stop else hunk.start - 1
+        if index in paragraph or base.is_blank(index):
             continue
-        if start < stop and all(
-            places.get(i) == places.get(start, -9) + i - start for i in range(start, stop)
-        ):
-            above, below = places[start], places[start] + stop - start
-        elif start < stop or above < below:
-            parts = (old[start:stop], new, theirs[above:below])
-            was, mine, now = ("\n".join(part) for part in parts)
-            clashes.append(Clash(was, mine, now, above + 1 if now else None))
+        paragraph = base.paragraph(index)
+        first = bisect_left(hunks, paragraph.start, key=lambda hunk: hunk.stop)
+        last = bisect_left(hunks, paragraph.stop + 1, key=lambda hunk: hunk.start)
+        inside = [
+            h for h in hunks[first:last] if paragraph.start <= h.start and h.stop <= paragraph.stop
+        ]
+        if hunk not in inside:
             continue
-        result[above:below] = [line + end for line in new]
-    if clashes:
-        status = Status.CONFLICT if any(clash.theirs for clash in clashes) else Status.STALE
-        return Outcome(status, None, tuple(reversed(clashes)))
-    return Outcome(Status.APPLIED, "".join(result))
+        start = inside[0].new_start - (inside[0].start - paragraph.start)
+        stop = inside[-1].new_stop + (paragraph.stop - inside[-1].stop)
+        if splice := carry_paragraph(alignment, paragraph, local.lines[start:stop]):
+            for other in inside:
+                found.pop(other, None)
+            found[hunk] = splice
+
+
+def _spliced(lines: Sequence[str], splices: Sequence[Splice]) -> list[str]:
+    result: list[str] = []
+    done = 0
+    for start, stop, new in splices:
+        result += lines[done:start]
+        result += new
+        done = stop
+    result += lines[done:]
+    return result
+
+
+def _text(upstream: str, page: Page, splices: Sequence[Splice]) -> str:
+    """The result, with upstream's line ends, byte order mark and way of ending."""
+    text = upstream.removeprefix(_BYTE_ORDER_MARK)
+    mark = upstream[: len(upstream) - len(text)]
+    is_open = bool(text) and not text.endswith(("\n", "\r"))
+    if "\r" not in text:
+        lines = _spliced(page.lines, splices)
+        return mark + "\n".join(lines if is_open else [*lines, ""])
+    usual = line_end(text)
+    raw = split_lines(text + usual if is_open else text)
+    ended = []
+    for start, stop, new in splices:
+        ends = [raw[index][len(page.lines[index]) :] for index in range(start, stop)]
+        ends += [usual] * (len(new) - len(ends))
+        ended.append(
+            Splice(start, stop, [line + end for line, end in zip(new, ends, strict=False)])
+        )
+    text = "".join(_spliced(raw, ended))
+    return mark + (text.removesuffix("\n").removesuffix("\r") if is_open else text)
