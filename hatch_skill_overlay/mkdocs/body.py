@@ -117,7 +117,7 @@ def _overridden(override: Override, view: SkillView, document: Document) -> str:
         view.paths.show(personal.overlay.path, personal.section.line),
         f"<del>{document.aside(personal.section.text)}</del>",
         document,
-        f"<span>personal text, overridden by the workspace's <code>{escape(winner)}</code></span>",
+        f"<span>Personal text, replaced by the workspace's <code>{escape(winner)}</code></span>",
     )
 
 

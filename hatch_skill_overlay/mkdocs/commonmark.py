@@ -30,9 +30,7 @@ ID_GAP = "\0"
 
 _FORMATTER: HtmlFormatter[str] = HtmlFormatter(nowrap=True, classprefix="so-")
 _LARGEST_HIGHLIGHTED = 200_000
-_TAKEN_IDS = re.compile(
-    r"__|mkdocs[-_](search|keyboard)|(toc|navbar)-collapse$|theme-menu$|so-"
-)
+_TAKEN_IDS = re.compile(r"__|mkdocs[-_](search|keyboard)|(toc|navbar)-collapse$|theme-menu$|so-")
 """Scripts look these up. Material even reads its settings from the element `__config`."""
 
 
@@ -58,7 +56,7 @@ def render_markdown(text: str, links: Links, references: str = "") -> Fragment:
 def code_block(code: str, language: str) -> str:
     lexer = _lexer(language.lower()) if len(code) < _LARGEST_HIGHLIGHTED else None
     html = highlight(code, lexer, _FORMATTER) if lexer else escape(code)
-    return f'<pre class="so-code" tabindex="0"><code class="nohighlight">{html}</code></pre>\n'
+    return f'<pre class="so-code"><code class="nohighlight" tabindex="0">{html}</code></pre>\n'
 
 
 def slug(title: str) -> str:
@@ -108,6 +106,11 @@ class _Renderer(RendererHTML):
 
     def heading_open(self, tokens: Sequence[Token], idx: int, *_: object) -> str:
         return f"<{tokens[idx].tag}{ID_GAP}>"
+
+    def softbreak(self, tokens: Sequence[Token], idx: int, *_: object) -> str:
+        """Skills use tags such as `<example>` as structure, so those keep their own lines."""
+        around = "\n".join(token.content for token in tokens[max(idx - 1, 0) : idx + 2])
+        return "<br>\n" if ">\n\n" in around or "\n\n<" in around else "\n"
 
     def table_open(self, *_: object) -> str:
         return '<div class="so-scroll" tabindex="0"><table class="so-table">\n'

@@ -93,9 +93,17 @@ def _card(view: SkillView, links: Links) -> str:
     return (
         f'<li class="so-card"><a class="so-name" href="{links.to_uri(page_uri(view.slug))}">'
         f'{escape(view.name)}</a><p class="so-description">{escape(view.description)}</p>'
+        f"{_worst_problem(view)}"
         f'<p class="so-facts">{" ".join(badges)} '
         f'<span class="so-muted">{_size(view)}</span></p></li>'
     )
+
+
+def _worst_problem(view: SkillView) -> str:
+    if not view.diagnostics:
+        return ""
+    found = min(view.diagnostics, key=lambda found: not found.is_error)
+    return f'<p class="so-worst so-{found.severity}">{escape(found.message)}</p>'
 
 
 def _badge(kind: str, label: str = "") -> str:
@@ -188,7 +196,7 @@ def _diff(view: SkillView) -> Iterator[str]:
         yield '<p class="so-muted">No layer of yours changes this skill.</p>'
         return
     diff = unified_diff(to_lf(_bare_base(view)), to_lf(view.merged.text), "base", "merged")
-    yield '<pre class="so-code so-diff" tabindex="0"><code class="nohighlight">'
+    yield '<pre class="so-code so-diff"><code class="nohighlight">'
     for line in split_lines(diff)[2:]:
         yield f'<span class="{_DIFF_CLASSES.get(line[0], "")}">{escape(line)}</span>'
     yield "</code></pre>"

@@ -7,6 +7,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+from jinja2 import Environment
 from mkdocs.config.base import ConfigErrors, ConfigWarnings, LegacyConfig
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.livereload import LiveReloadServer
@@ -27,7 +28,11 @@ from hatch_skill_overlay.mkdocs.nav import with_skills
 from hatch_skill_overlay.mkdocs.preview import Preview, plan_preview
 from hatch_skill_overlay.mkdocs.report import log, report_build, report_live
 from hatch_skill_overlay.mkdocs.site import Site, make_site
-from hatch_skill_overlay.mkdocs.theme import stop_downloads, with_working_dark_mode
+from hatch_skill_overlay.mkdocs.theme import (
+    CompiledTemplates,
+    stop_downloads,
+    with_working_dark_mode,
+)
 from hatch_skill_overlay.overlay.find import is_overlay_name
 from hatch_skill_overlay.render.watch import Watch
 
@@ -44,6 +49,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         self._pages: dict[str, pages.Page] = {}
         self._logged: Sequence[Diagnostic] = ()
         self._theme_options: dict[str, object] = {}
+        self._templates = CompiledTemplates()
         self._watch = Watch({})
         self._poller: Poller | None = None
 
@@ -72,6 +78,11 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
             config.nav = with_skills(config.nav, preview.folder, self._site.nav)
         self._report([*preview.diagnostics, *collisions], preview, config.strict)
         return files
+
+    def on_env(self, env: Environment, /, **_: Any) -> Environment:
+        if self._serving and env.bytecode_cache is None:
+            env.bytecode_cache = self._templates
+        return env
 
     def on_page_markdown(self, markdown: str, /, *, page: Page, **_: Any) -> str:
         if own := self._pages.get(page.file.src_uri):

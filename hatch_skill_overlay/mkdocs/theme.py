@@ -1,11 +1,26 @@
-"""Keep MkDocs' own theme and Material from loading anything from other hosts on our pages."""
+"""What we change about the theme: no downloads on our pages, and no compiling on each save."""
 
 from __future__ import annotations
 
+from jinja2.bccache import Bucket, BytecodeCache
 from mkdocs.theme import Theme
 
 _DOWNLOADS = ("highlightjs", "font")
 _EMPTY_SHEETS = '<style id="hljs-light"></style><style id="hljs-dark"></style>'
+
+
+class CompiledTemplates(BytecodeCache):
+    """Outlives a rebuild. Jinja drops an entry whose template has changed."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, bytes] = {}
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        if bucket.key in self._entries:
+            bucket.bytecode_from_string(self._entries[bucket.key])
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        self._entries[bucket.key] = bucket.bytecode_to_string()
 
 
 def stop_downloads(theme: Theme) -> dict[str, object]:

@@ -58,7 +58,9 @@ def test_every_error_is_reported_and_fails_the_build(project):
 def test_a_warning_fails_only_a_strict_build(project):
     project.overlay("<!-- before: No such heading -->\n## Ours\n\nText.\n")
     build(project)
-    assert "1 warning" in project.read("site/skills/index.html")
+    index = project.read("site/skills/index.html")
+    assert "1 warning" in index
+    assert "No such heading" in index
     assert ".claude/skills/qa/SKILL.local.md:1: warning" in build(project, "--strict", code=1)
 
 
@@ -121,6 +123,13 @@ def test_the_body_is_commonmark_and_its_title_is_not_in_the_contents(project):
     assert re.findall(r'href="#([\w-]+)" class="nav-link"', html) == ["so-top", "a", "a-1"]
     for piece in ("<li>one</li>", "<th>x</th>", '<span class="so-k">if</span>'):
         assert piece in html
+
+
+def test_tags_keep_their_own_lines_and_prose_flows(project):
+    project.template(body="<rule>\nBe\nbrief.\n</rule>\n")
+    build(project)
+    html = project.read("site/skills/qa/index.html")
+    assert "&lt;rule&gt;<br>\nBe\nbrief.<br>\n&lt;/rule&gt;" in html
 
 
 def test_the_sites_other_pages_keep_the_themes_options(project):

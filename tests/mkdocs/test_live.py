@@ -83,3 +83,17 @@ def test_a_page_outlives_its_skill_and_the_index_gains_new_ones(project, visit):
     expect(page.locator(".so-card .so-name")).to_have_text(["qa", "ship"])
     shutil.rmtree(project / "skills/qa")
     expect(page.locator(".so-card .so-name")).to_have_text(["ship"])
+
+
+def test_an_edited_template_of_the_theme_is_compiled_again(project, visit):
+    def override(words):
+        block = f"{{% block footer %}}<p id=mine>{words}</p>{{% endblock %}}"
+        project.write("overrides/main.html", '{% extends "base.html" %}' + block)
+
+    configure(project, {"name": "mkdocs", "custom_dir": "overrides"}, watch=["overrides"])
+    project.template()
+    override("Before")
+    page = visit("skills/qa/")
+    expect(page.locator("#mine")).to_have_text("Before")
+    override("After")
+    expect(page.locator("#mine")).to_have_text("After")
