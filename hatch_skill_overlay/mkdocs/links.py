@@ -10,19 +10,21 @@ from urllib.parse import quote, unquote
 from hatch_skill_overlay.render.sources import SKILL_FILE
 
 INDEX = "index.md"
+_INDEX_NAMES = ("index", "README")
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif")
 _DOWNLOADS = (*IMAGES, ".zip", ".gz", ".ttf", ".otf", ".woff2", ".docx", ".xlsx", ".pptx", ".pdf")
 
 
 def page_uri(slug: str) -> str:
     """A page's source, below the plugin's folder. MkDocs takes `index.md` for the folder's own."""
-    return f"{slug}/index.md" if slug in ("index", "README") else f"{slug}.md"
+    return f"{slug}/index.md" if slug in _INDEX_NAMES else f"{slug}.md"
 
 
 def file_uri(slug: str, path: str, content: bytes) -> str:
     """Text gets a page. Nothing keeps a name that a browser would run, such as `.html`."""
     if as_text(content) is not None:
-        return f"{slug}/files/{path}.md"
+        is_folders_own = posixpath.basename(path) in _INDEX_NAMES
+        return f"{slug}/files/{path}{'_' if is_folders_own else ''}.md"
     return f"{slug}/files/{path}{'' if path.lower().endswith(_DOWNLOADS) else '.bin'}"
 
 
@@ -63,7 +65,7 @@ class Links:
         if not uri.endswith(".md"):
             return uri
         folder, name = posixpath.split(uri.removesuffix(".md"))
-        if name in ("index", "README"):
+        if name in _INDEX_NAMES:
             return posixpath.join(folder, "" if self.directory_urls else "index.html")
         return posixpath.join(folder, f"{name}/" if self.directory_urls else f"{name}.html")
 

@@ -4,6 +4,7 @@ import re
 import shutil
 import sys
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 
@@ -123,6 +124,21 @@ def test_the_body_is_commonmark_and_its_title_is_not_in_the_contents(project):
     assert re.findall(r'href="#([\w-]+)" class="nav-link"', html) == ["so-top", "a", "a-1"]
     for piece in ("<li>one</li>", "<th>x</th>", '<span class="so-k">if</span>'):
         assert piece in html
+
+
+@pytest.mark.parametrize("directory_urls", [True, False])
+def test_each_file_of_a_skill_gets_a_working_link(project, directory_urls):
+    configure(project, use_directory_urls=directory_urls)
+    names = ["README", "index", "index.html", "a#b %20.txt", "sub/README.md", "sub/index.md"]
+    for name in names:
+        project.write(f"skills/qa/{name}", f"This is {name}.\n")
+    build(project, "--strict")
+    page = project / f"site/skills/{'qa/index' if directory_urls else 'qa'}.html"
+    listing = page.read_text(encoding="utf-8").partition("so-files")[2]
+    links = {name: url for url, name in re.findall(r'<li><a href="(.*?)">(.*?)</a>', listing)}
+    for name in names:
+        target = page.parent / unquote(links[name]) / ("index.html" if directory_urls else "")
+        assert f"This is {name}." in target.read_text(encoding="utf-8")
 
 
 def test_tags_keep_their_own_lines_and_prose_flows(project):
