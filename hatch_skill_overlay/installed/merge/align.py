@@ -74,14 +74,38 @@ class Alignment:
         return gap
 
     def _find(self, index: int) -> int | None:
-        twin = _only_twin(self.old, self.new, index)
-        if twin is not None and self._kept_its_company(index, twin):
-            return twin
-        gap = self.gap(index)
-        place = gap.same.get(index)
-        if place is None and twin is None:
-            place = self._reworded(index, gap)
-        return place if place is not None and self.same_section(index, place) else None
+        place = twin = _only_twin(self.old, self.new, index)
+        if twin is None or not self._kept_its_company(index, twin):
+            gap = self.gap(index)
+            place = gap.same.get(index)
+            if place is None and twin is None:
+                place = self._reworded(index, gap)
+            if place is not None and not self.same_section(index, place):
+                return None
+        return None if place is None or self._is_in_a_copy(index, place) else place
+
+    def _is_in_a_copy(self, index: int, place: int) -> bool:
+        """Whether the line turned up under another heading, while its like stayed under its own."""
+        section, there = self.old.section(index), self.new.section(place)
+        title = self.old.line(section.start)
+        if title == self.new.line(there.start) or not title or self.new.counts[title] != 1:
+            return False
+        home = self.new.section(self.new.index(title))
+        if self.old.counts[title] != 1 or index == section.start:
+            return False
+        near = [i for i in (self.old.above(index), self.old.below(index)) if i in section]
+        for line in (self.old.lines[i] for i in near):
+            if self.old.counts[line] == 1 and self.new.counts[line] > 1:
+                return True
+        return self.has_new_likeness(index, home)
+
+    def has_new_likeness(self, index: int, section: range) -> bool:
+        """Whether that part of upstream has a new line that may be this one, reworded."""
+        return any(
+            self.new.counts[self.new.lines[place]] > self.old.counts[self.new.lines[place]]
+            and self._likeness(index, place) >= ALIKE
+            for place in self.new.filled(max(section.start, 0), section.stop)[:MOST_RIVALS]
+        )
 
     def _kept_its_company(self, index: int, twin: int) -> bool:
         """Whether a line that stands once in each text is the same line, and no look-alike."""
@@ -98,7 +122,7 @@ class Alignment:
 
     def _edge(self, landmark: int) -> int:
         if 0 <= landmark < len(self.old):
-            return self.new.indexes[self.old.lines[landmark]]
+            return self.new.index(self.old.lines[landmark])
         return -1 if landmark < 0 else len(self.new)
 
     def _match(self, top: int, bottom: int) -> Gap:
@@ -139,11 +163,17 @@ class Alignment:
         if not old.level(index) or old.lines[index] in new.counts:
             return None
         first = old.below(index)
-        body = self._edge(first) if first == gap.bottom else gap.same.get(first)
-        if body is None or old.level(first) or first == len(old):
+        body = self._carried(first, gap)
+        if body is None or old.level(first):
             return None
+        if new.counts[old.lines[first]] < old.counts[old.lines[first]]:
+            return None  # Of two sections that start alike, either may be the one that is left.
         place = new.above(body)
         return place if new.level(place) and new.lines[place] not in old.counts else None
+
+    def _carried(self, index: int, gap: Gap) -> int | None:
+        twin = _only_twin(self.old, self.new, index)
+        return gap.same.get(index) if twin is None else twin
 
     def _likeness(self, index: int, place: int) -> float:
         line, new_line = self.old.lines[index], self.new.lines[place]
@@ -176,7 +206,7 @@ class Alignment:
         if title == new_title and self.old.counts[title] == self.new.counts[title] == 1:
             return True
         body = self.old.filled(section.start + 1, section.stop)
-        carried = sum(gap.same.get(index, -2) in new_section for index in body)
+        carried = sum((self._carried(index, gap) or -2) in new_section for index in body)
         return 2 * carried >= len(body)
 
 
@@ -191,7 +221,7 @@ def clear_best(scores: dict[int, float]) -> int | None:
 def _only_twin(page: Page, other: Page, index: int) -> int | None:
     line = page.line(index)
     if page.counts[line] == 1 and other.counts[line] == 1 and any(map(str.isalnum, line)):
-        return other.indexes[line]
+        return other.index(line)
     return None
 
 

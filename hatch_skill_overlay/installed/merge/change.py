@@ -6,8 +6,7 @@ import itertools
 
 from hatch_skill_overlay.installed.merge.align import MOST_RIVALS, Alignment, clear_best
 from hatch_skill_overlay.installed.merge.diff import Hunk
-from hatch_skill_overlay.installed.merge.hunks import Splice
-from hatch_skill_overlay.installed.merge.page import ITEM, Page, field, indent
+from hatch_skill_overlay.installed.merge.page import ITEM, Page, Splice, field, indent
 from hatch_skill_overlay.installed.merge.words import likeness, merge_words
 
 _SAME_PARAGRAPH = 0.7
@@ -49,11 +48,9 @@ def _made_upstream(alignment: Alignment, local: Page, hunk: Hunk) -> Splice | No
     above = alignment.place(base.above(hunk.start))
     below = alignment.place(base.below(hunk.stop - 1))
     if not new:
-        gone = all(
-            upstream.counts[base.lines[i]] < base.counts[base.lines[i]] for i in _telling(base, old)
-        )
-        closed = above is not None and upstream.below(above) == below
-        return Splice(below, below, []) if gone and closed and below is not None else None
+        if above is None or below != upstream.below(above) or below is None:
+            return None
+        return Splice(below, below, []) if _is_gone(alignment, old, above) else None
     wanted = local.lines[new[0] : new[-1] + 1]
     starts = [] if above is None else [upstream.below(above)]
     starts += [] if below is None else [upstream.above(below) + 1 - len(wanted)]
@@ -65,6 +62,16 @@ def _made_upstream(alignment: Alignment, local: Page, hunk: Hunk) -> Splice | No
             if enclosed or (fresh and gone):
                 return Splice(start, start + len(wanted), wanted)
     return None
+
+
+def _is_gone(alignment: Alignment, old: list[int], near: int) -> bool:
+    """Whether upstream removed the lines, and did not merely move or reword them."""
+    base, upstream = alignment.old, alignment.new
+    telling = _telling(base, old)
+    if any(upstream.counts[base.lines[i]] >= base.counts[base.lines[i]] for i in telling):
+        return False
+    section = upstream.section(near)
+    return not any(alignment.has_new_likeness(i, section) for i in telling[:MOST_RIVALS])
 
 
 def _telling(page: Page, indexes: list[int]) -> list[int]:
@@ -94,7 +101,7 @@ def _outgrown(alignment: Alignment, local: Page, hunk: Hunk, first: int, last: i
 
 
 def carry_paragraph(alignment: Alignment, paragraph: range, lines: list[str]) -> Splice | None:
-    """Merge by words a paragraph that upstream wrapped anew. `lines` is the user's version of it."""
+    """Merge by words a paragraph that upstream wrapped anew. `lines` is the user's version."""
     base, upstream = alignment.old, alignment.new
     if base.in_code(paragraph.start) or len(paragraph) > MOST_RIVALS:
         return None

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from hatch_skill_overlay.installed.merge.align import Alignment
 from hatch_skill_overlay.installed.merge.diff import Hunk
+from hatch_skill_overlay.installed.merge.insert import obstacles
 from hatch_skill_overlay.installed.merge.outcome import Clash, Outcome, Status
 from hatch_skill_overlay.installed.merge.page import Page
 
@@ -22,12 +23,14 @@ def refusal(alignment: Alignment, local: Page, hunks: Sequence[Hunk]) -> Outcome
 def _clash(alignment: Alignment, local: Page, hunk: Hunk) -> Clash:
     base, upstream = alignment.old, alignment.new
     start, stop = hunk.start, hunk.stop
+    theirs: list[int] = []
     if not base.filled(start, stop):
+        theirs = obstacles(alignment, local, hunk)
         # An addition replaces nothing, so its neighbours show where it was.
         start, stop = max(base.above(start), 0), min(base.below(stop - 1) + 1, len(base))
     yours = local.lines[hunk.new_start : hunk.new_stop]
     yours = base.lines[start : hunk.start] + yours + base.lines[hunk.stop : stop]
-    theirs = _counterpart(alignment, start, stop, hunk)
+    theirs = theirs or _counterpart(alignment, start, stop, hunk)
     return Clash(
         _excerpt(base.lines[start:stop]),
         _excerpt(yours),
@@ -43,8 +46,9 @@ def _counterpart(alignment: Alignment, start: int, stop: int, hunk: Hunk) -> lis
     if not old:
         return upstream.filled(0, len(upstream))
     places = [place for place in map(alignment.place, old) if place is not None]
-    if len(old) == 1 and alignment.unchanged(old[0]) is None and places:
-        return places
+    if len(places) == len(old) and (len(old) == 1 or hunk.start == hunk.stop):
+        if len(old) > 1 or alignment.unchanged(old[0]) is None:
+            return sorted(places)
     top = _nearest(
         alignment, base.filled(max(start - _REACH, 0), start)[::-1], -1 if start < _REACH else None
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from hatch_skill_overlay.installed.merge.align import ALIKE
 from hatch_skill_overlay.installed.merge.diff import Hunk, diff, kept
@@ -12,14 +11,6 @@ from hatch_skill_overlay.installed.merge.words import likeness, words_of
 
 _LOOKAHEAD = 8
 _LONGEST_SLIDE = 50
-
-
-class Splice(NamedTuple):
-    """Put `lines` in the place of upstream's `[start:stop]`. They may be the lines already there."""
-
-    start: int
-    stop: int
-    lines: list[str]
 
 
 def hunks_of(base: Page, local: Page) -> list[Hunk]:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from hatch_skill_overlay.installed.merge.align import MOST_RIVALS, Alignment
 from hatch_skill_overlay.installed.merge.diff import Hunk
-from hatch_skill_overlay.installed.merge.hunks import Splice
-from hatch_skill_overlay.installed.merge.page import Page, field, gist, indent, shape
+from hatch_skill_overlay.installed.merge.page import Page, Splice, field, gist, indent, shape
 from hatch_skill_overlay.installed.merge.words import likeness
 
 _SAME_ADDITION = 0.8
@@ -17,6 +16,8 @@ _SAME_ADDITION = 0.8
 class _Addition:
     lines: list[str]
     """Without blank lines at either end."""
+    spaced: list[str]
+    """With all the blank lines up to its neighbours."""
     above: int
     below: int
     """The nearest lines of the base that are not blank."""
@@ -34,13 +35,11 @@ class _Addition:
 
 def carry_addition(alignment: Alignment, local: Page, hunk: Hunk) -> Splice | None:
     base, upstream = alignment.old, alignment.new
-    above, below = base.above(hunk.start), base.below(hunk.stop - 1)
+    addition = _addition(base, local, hunk)
+    above, below, spaced = addition.above, addition.below, addition.spaced
     top, bottom = alignment.place(above), alignment.place(below)
-    lines = local.lines[hunk.new_start : hunk.new_stop]
-    spaced = base.lines[above + 1 : hunk.start] + lines + base.lines[hunk.stop : below]
-    if not any(map(str.strip, lines)):
+    if not addition.lines:
         return _respace(upstream, top, bottom, below - above - 1, spaced)
-    addition = _addition(base, above, below, spaced)
     spot = _spot(alignment, addition, top, bottom)
     if spot is None:
         return _between(upstream, addition, top, bottom)
@@ -49,8 +48,10 @@ def carry_addition(alignment: Alignment, local: Page, hunk: Hunk) -> Splice | No
         return None
     if (start - 1, stop) != (top, bottom) and (made := _between(upstream, addition, top, bottom)):
         return made
-    if rivals := _rivals(alignment, addition, start, stop):
-        return _find(upstream, addition, rivals)
+    if rivals := _rivals(alignment, addition, spot):
+        return _find(
+            upstream, addition, [i for i in rivals if _serves(upstream, addition, spot, i)]
+        )
     if stop - start != below - above - 1 or (stop == len(upstream)) != (below == len(base)):
         spaced = _spaced(
             upstream, addition, start, stop, follows=start - 1 == top or stop != bottom
@@ -58,7 +59,20 @@ def carry_addition(alignment: Alignment, local: Page, hunk: Hunk) -> Splice | No
     return Splice(start, stop, spaced)
 
 
-def _addition(base: Page, above: int, below: int, spaced: list[str]) -> _Addition:
+def obstacles(alignment: Alignment, local: Page, hunk: Hunk) -> list[int]:
+    """Upstream's lines that compete with an addition, if that is why it was refused."""
+    addition = _addition(alignment.old, local, hunk)
+    if not addition.lines:
+        return []
+    top, bottom = alignment.place(addition.above), alignment.place(addition.below)
+    spot = _spot(alignment, addition, top, bottom)
+    return [] if spot is None else sorted(_rivals(alignment, addition, spot))
+
+
+def _addition(base: Page, local: Page, hunk: Hunk) -> _Addition:
+    above, below = base.above(hunk.start), base.below(hunk.stop - 1)
+    lines = local.lines[hunk.new_start : hunk.new_stop]
+    spaced = base.lines[above + 1 : hunk.start] + lines + base.lines[hunk.stop : below]
     page = Page(spaced)
     first, last = page.below(-1), page.above(len(page))
     space_below = len(page) - last - 1
@@ -66,6 +80,7 @@ def _addition(base: Page, above: int, below: int, spaced: list[str]) -> _Additio
     is_section = (at_end or base.level(below)) and (first or above < 0) and not base.in_code(below)
     return _Addition(
         spaced[first : last + 1],
+        spaced,
         above,
         below,
         first,
@@ -98,39 +113,36 @@ def _spot(
 ) -> int | None:
     """The upstream line before which the addition belongs."""
     base, upstream = alignment.old, alignment.new
-    follows = top is not None and _ends_alike(
-        base.line(addition.above), upstream.line(top), addition
-    )
-    leads = bottom is not None and indent(upstream.line(bottom)) == indent(
-        base.line(addition.below)
-    )
-    if (
-        top is not None
-        and upstream.below(top) == bottom
-        and (follows or addition.is_block)
-        and (leads or (follows and not indent(addition.lines[0])))
-    ):
+    side_by_side = top is not None and upstream.below(top) == bottom
+    if side_by_side and addition.is_block and not indent(addition.lines[0]):
+        return bottom
+    if top is not None and not _ends_alike(base.line(addition.above), upstream.line(top), addition):
+        top = None
+    if bottom is not None and indent(upstream.line(bottom)) != indent(base.line(addition.below)):
+        bottom = None
+    if side_by_side and top is not None and bottom is not None:
         return bottom
     if addition.level:
         return _section_spot(alignment, addition, bottom)
-    after = _after(alignment, addition, top) if top is not None and follows else None
-    before = _before(alignment, addition, bottom) if bottom is not None and leads else None
-    # A colon introduces what comes next, and the two stay together.
-    introduces = addition.lines[-1].endswith(":") or (
-        after is not None
-        and addition.is_block
-        and upstream.line(upstream.above(after)).endswith(":")
-    )
-    if before is not None and (after is None or introduces):
-        return before
+    after = None if top is None else _after(alignment, addition, top)
+    before = None if bottom is None else _before(alignment, addition, bottom)
     if after is None or before is None:
-        return after
-    parted = upstream.section(after - 1) != upstream.section(upstream.above(before))
-    if parted and not base.level(addition.below) and not base.level(addition.above):
-        # One neighbour left the section. The addition stays with the one that did not.
-        home = alignment.place(base.section(addition.above).start)
-        return before if upstream.section(before).start == home else after
-    return after
+        return before if after is None else after
+    return before if _belongs_below(alignment, addition, after, before) else after
+
+
+def _belongs_below(alignment: Alignment, addition: _Addition, after: int, before: int) -> bool:
+    """Which neighbour the addition stays with, now that the two are apart."""
+    base, upstream = alignment.old, alignment.new
+    # A colon introduces what comes next, and the two stay together.
+    if addition.lines[-1].endswith(":"):
+        return True
+    if addition.is_block and upstream.line(upstream.above(after)).endswith(":"):
+        return True
+    if base.level(addition.above) or base.level(addition.below):
+        return False
+    home = alignment.place(base.section(addition.above).start)
+    return upstream.section(before).start == home != upstream.section(after - 1).start
 
 
 def _ends_alike(line: str, new_line: str, addition: _Addition) -> bool:
@@ -168,27 +180,31 @@ def _after(alignment: Alignment, addition: _Addition, top: int) -> int | None:
     if top < 0:
         return None if upstream.in_frontmatter(1) and not base.in_frontmatter(1) else 0
     depth, in_code = indent(addition.lines[0]), base.in_code(addition.above + 1)
-    had_children = indent(base.line(addition.below)) > depth
-    whole_blocks = (addition.is_block and addition.below > addition.above + 1) or (
-        addition.is_block and addition.below == len(base)
-    )
+    took_children = indent(base.line(addition.below)) > depth
     while (following := upstream.below(spot - 1)) < len(upstream):
-        adjoins = following == spot and not upstream.level(spot) and not upstream.level(spot - 1)
+        is_child = indent(upstream.lines[following]) > depth
+        if took_children and not is_child and not addition.is_block:
+            return None
+        in_new_code = upstream.in_code(spot) and not in_code
         if not (
-            (indent(upstream.lines[following]) > depth and not had_children)
-            or (adjoins and whole_blocks and (addition.shape != "-" or upstream.continues(spot)))
-            or (
-                addition.shape == "-"
-                and upstream.continues(spot)
-                and not base.continues(addition.above + 1)
-            )
-            or (upstream.in_code(spot) and not in_code)
+            (is_child and not took_children) or in_new_code or _grew(alignment, addition, spot)
         ):
             break
         spot = following + 1
-    if had_children and not addition.is_block and indent(upstream.line(following)) <= depth:
-        return None
     return spot
+
+
+def _grew(alignment: Alignment, addition: _Addition, index: int) -> bool:
+    """Whether this upstream line extends the item or block that the addition came after."""
+    base, upstream = alignment.old, alignment.new
+    if addition.shape == "-":
+        return upstream.continues(index) and not base.continues(addition.above + 1)
+    return addition.is_block and base.is_blank(addition.above + 1) and _adjoins(upstream, index)
+
+
+def _adjoins(page: Page, index: int) -> bool:
+    """Whether the line is in one block with the line above it."""
+    return not any(page.is_blank(i) or page.level(i) for i in (index - 1, index))
 
 
 def _before(alignment: Alignment, addition: _Addition, bottom: int) -> int | None:
@@ -198,26 +214,20 @@ def _before(alignment: Alignment, addition: _Addition, bottom: int) -> int | Non
     line, new_line = base.line(addition.below), upstream.line(bottom)
     if addition.below == len(base) or base.level(addition.below):
         # That line starts something else, so the section above it must still be this one.
-        if alignment.place(base.section(addition.above).start) != upstream.section(previous).start:
+        home = alignment.place(base.section(addition.above).start)
+        if home != upstream.section(previous).start:
             return None
     if addition.is_block:
-        while upstream.continues(bottom) or (
-            shape(upstream.line(bottom - 1)) in ("-", "|")
-            and not upstream.is_blank(bottom)
-            and not upstream.level(bottom)
-        ):
+        while _adjoins(upstream, bottom) and not upstream.in_frontmatter(bottom - 1):
             bottom -= 1
         return bottom
     if addition.shape in ("-", "|") and not addition.space_below and shape(line) == addition.shape:
         return bottom
     was, now = base.line(addition.above), upstream.line(previous)
-    if (
-        shape(was) != shape(now)
-        or indent(was) != indent(now)
-        or not (addition.shape or field(addition.lines[0]) or not addition.space_below)
-    ):
-        return None
-    return bottom if line.split()[:1] == new_line.split()[:1] else None
+    same_setting = (shape(was), indent(was)) == (shape(now), indent(now))
+    goes_on_above = addition.space_below and not addition.shape and not field(addition.lines[0])
+    starts_alike = line.split()[:1] == new_line.split()[:1]
+    return bottom if same_setting and starts_alike and not goes_on_above else None
 
 
 def _between(
@@ -239,41 +249,61 @@ def _find(upstream: Page, addition: _Addition, starts: list[int]) -> Splice | No
     return None
 
 
-def _rivals(alignment: Alignment, addition: _Addition, start: int, stop: int) -> list[int]:
+def _rivals(alignment: Alignment, addition: _Addition, spot: int) -> list[int]:
     """Upstream's own new lines that say what the addition says, or set the same field."""
     base, upstream = alignment.old, alignment.new
     first = addition.lines[0]
     if addition.level and first in upstream.counts and first not in base.counts:
-        return [upstream.indexes[first]]
-    old, new = _near(base, addition.above, addition.below), _near(upstream, start - 1, stop)
-    known = set(base.gists(old))
-    fresh = [index for index in new if gist(upstream.lines[index]) not in known]
-    if not fresh:
-        return []
-    added = [
-        line for line in addition.lines[:MOST_RIVALS] if line.strip() and gist(line) not in known
-    ]
-    fields = (
-        set()
-        if addition.is_block
-        else {field(line) for line in added} - {field(base.lines[i]) for i in old} - {None}
-    )
+        return [upstream.index(first)]
+    known = set(base.gists(_near(base, addition.above)))
+    added = [line for line in addition.lines[:MOST_RIVALS] if gist(line) not in known]
     gists = {gist(line) for line in added if alignment.words(line)}
     sayings = [words for words in map(alignment.words, added) if len(words) > 3]
-    return [
-        index
-        for index in fresh
-        if gist(line := upstream.lines[index]) in gists
-        or field(line) in fields
-        or (
-            line not in base.counts
-            and any(likeness(words, alignment.words(line)) > _SAME_ADDITION for words in sayings)
+
+    def repeats(line: str) -> bool:
+        if gist(line) in gists or line in base.counts:
+            return gist(line) in gists
+        return any(likeness(words, alignment.words(line)) > _SAME_ADDITION for words in sayings)
+
+    near = _near(upstream, upstream.above(spot))
+    repeated = [index for index in near if repeats(upstream.lines[index])]
+    # A long addition may share a line or two with upstream's by chance.
+    if 3 * len(repeated) < len(gists):
+        repeated = []
+    return repeated + _same_fields(alignment, addition, spot)
+
+
+def _same_fields(alignment: Alignment, addition: _Addition, spot: int) -> list[int]:
+    """A field that is set twice is an error in YAML and TOML, or one value silently wins."""
+    base, upstream = alignment.old, alignment.new
+    depth = indent(addition.lines[0])
+    fields = {name for line in addition.lines if (name := field(line))}
+    if fields:
+        old = base.siblings(addition.above + 1, depth, MOST_RIVALS)
+        fields = fields.difference(field(base.lines[index]) for index in old)
+    new = upstream.siblings(spot, depth, MOST_RIVALS) if fields else []
+    return [index for index in new if field(upstream.lines[index]) in fields]
+
+
+def _serves(upstream: Page, addition: _Addition, spot: int, index: int) -> bool:
+    """Whether the same lines at `index` do what they would do at `spot`.
+
+    A paragraph does so anywhere in its section and an item anywhere in its list. Code does not.
+    """
+    if addition.is_block and not indent(addition.lines[0]) and not upstream.in_code(spot):
+        return True
+    if upstream.in_frontmatter(spot) or addition.shape in ("-", "|"):
+        depth = indent(addition.lines[0])
+        between = [upstream.lines[i] for i in upstream.filled(min(spot, index), max(spot, index))]
+        return all(
+            indent(line) > depth or (indent(line), shape(line)) == (depth, addition.shape)
+            for line in between
         )
-    ]
+    return spot in (index, index + len(addition.lines))
 
 
-def _near(page: Page, above: int, below: int) -> list[int]:
-    """The lines of the section that holds a place, within reach of it."""
-    section = page.section(above)
-    start = max(section.start, above - MOST_RIVALS, 0)
-    return page.filled(start, min(section.stop, below + MOST_RIVALS))
+def _near(page: Page, index: int) -> list[int]:
+    """The lines of the section that holds this one, within reach of it."""
+    section = page.section(index)
+    start = max(section.start, index - MOST_RIVALS, 0)
+    return page.filled(start, min(section.stop, index + MOST_RIVALS))

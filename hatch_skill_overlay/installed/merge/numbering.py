@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from hatch_skill_overlay.installed.merge.align import Alignment
-from hatch_skill_overlay.installed.merge.diff import Hunk
-from hatch_skill_overlay.installed.merge.hunks import Splice
-from hatch_skill_overlay.installed.merge.page import ITEM, Page, gist, indent
+from hatch_skill_overlay.installed.merge.diff import Hunk, diff, kept
+from hatch_skill_overlay.installed.merge.page import ITEM, Page, Splice, gist, indent
 
 
-def without_renumbering(
-    alignment: Alignment, local: Page, hunks: list[Hunk]
-) -> tuple[list[Hunk], list[list[int]]]:
-    """Take out the hunks that only keep a list counting, and name upstream's lists to count anew."""
+@dataclass(frozen=True)
+class Recount:
+    """A list to which each side added steps, or from which it removed some."""
+
+    yours: list[int]
+    theirs: list[int]
+    growth: int
+    """How many steps the user's list has more than that of the base."""
+
+
+def find_recounts(alignment: Alignment, local: Page, hunks: list[Hunk]) -> list[Recount]:
     base, upstream = alignment.old, alignment.new
-    lists: list[list[int]] = []
+    recounts = []
     seen: set[int] = set()
-    counted: set[int] = set()
     for hunk in hunks:
         for index in range(hunk.new_start, hunk.new_stop):
             if index in seen or _number(local.lines[index]) is None:
@@ -23,55 +30,49 @@ def without_renumbering(
             yours = _steps(local, index)
             seen.update(yours)
             old = _steps_at(base, hunk.start) or _steps_at(base, base.above(hunk.start))
+            if len(yours) == len(old) or set(base.gists(old)).isdisjoint(local.gists(yours)):
+                continue
             place = next((p for p in map(alignment.place, old) if p is not None), -1)
             theirs = _steps_at(upstream, place)
             starts = {_first(base, old), _first(local, yours), _first(upstream, theirs)}
-            if len(yours) != len(old) and len(starts) == 1 and None not in starts:
-                lists.append(theirs)
-                counted.update(yours)
-    return [
-        hunk
-        for hunk in hunks
-        if not (hunk.new_start in counted and _only_renumbers(base, local, hunk))
-    ], lists
-
-
-def recounted(upstream: Page, splices: list[Splice], lists: list[list[int]]) -> list[Splice]:
-    """The splices, and as many more as make each of those lists count up again."""
-    for steps in lists:
-        touched = {index for splice in splices for index in range(splice.start, splice.stop)}
-        splices = splices + [
-            Splice(i, i + 1, [upstream.lines[i]]) for i in steps if i not in touched
-        ]
-        splices.sort(key=lambda splice: (splice.start, splice.stop))
-        depth, value = indent(upstream.lines[steps[0]]), _number(upstream.lines[steps[0]]) or 0
-        start, stop = upstream.above(steps[0]) + 1, _end_of_item(upstream, steps[-1])
-        for position, splice in enumerate(splices):
             if (
-                splice.stop < start
-                or splice.start > stop
-                or start <= stop == splice.start < splice.stop
+                len(starts) == 1
+                and None not in starts
+                and upstream.gists(theirs) != base.gists(old)
             ):
-                continue
-            lines = list(splice.lines)
-            for offset, line in enumerate(lines):
-                if indent(line) == depth and _number(line) is not None:
-                    lines[offset] = f"{line[:depth]}{value}{line[depth:].lstrip('0123456789')}"
-                    value += 1
-            splices[position] = splice._replace(lines=lines)
-    return splices
+                recounts.append(Recount(yours, theirs, len(yours) - len(old)))
+    return recounts
+
+
+def without_renumbering(
+    base: Page, local: Page, hunks: list[Hunk], recounts: list[Recount]
+) -> list[Hunk]:
+    """Leave out the hunks that only kept one of those lists counting."""
+    counted = {index for recount in recounts for index in recount.yours}
+    return [h for h in hunks if not (h.new_start in counted and _only_renumbers(base, local, h))]
+
+
+def recounted(
+    upstream: Page, splices: list[Splice], recounts: list[Recount]
+) -> list[Splice] | None:
+    """Splices that also make each list count up, or None if one did not come out as expected."""
+    merged = upstream.spliced(splices)
+    places = dict(kept(upstream.lines, merged.lines))
+    lines = list(merged.lines)
+    for recount in recounts:
+        steps = _steps_at(merged, next((places[i] for i in recount.theirs if i in places), -1))
+        if not steps or len(steps) - len(recount.theirs) not in (0, recount.growth):
+            return None
+        for value, index in enumerate(steps, _first(upstream, recount.theirs) or 0):
+            line = lines[index]
+            lines[index] = f"{line[: indent(line)]}{value}{line.lstrip().lstrip('0123456789')}"
+    hunks = diff(upstream.lines, lines)
+    return [Splice(hunk.start, hunk.stop, lines[hunk.new_start : hunk.new_stop]) for hunk in hunks]
 
 
 def _number(line: str) -> int | None:
     item = ITEM.match(line)
     return int(item[2]) if item and item[2] else None
-
-
-def _end_of_item(page: Page, index: int) -> int:
-    stop = page.below(index)
-    while indent(page.line(stop)) > indent(page.lines[index]):
-        stop = page.below(stop)
-    return stop
 
 
 def _steps_at(page: Page, index: int) -> list[int]:

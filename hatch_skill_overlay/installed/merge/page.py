@@ -1,23 +1,26 @@
-"""One version of a file as lines, with the Markdown questions that a merge asks about a few of them.
+"""One version of a file as lines, and the Markdown questions that a merge asks about a few.
 
-`skill.markdown.outline` answers such questions exactly, but reads every line to do it, which takes
-several times as long as a whole merge. These answers look only at the lines nearby.
+`skill.markdown.outline` answers such questions exactly, but parses every line to do it, which takes
+several times as long as a whole merge. These answers parse only fences and the lines nearby.
 """
 
 from __future__ import annotations
 
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
+from typing import NamedTuple
 
 ITEM = re.compile(r"(\s*)(?:[-+*]|(\d{1,9})[.)])(?=\s)")
 _HEADING = re.compile(r"#{1,6}(?= )")
 _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})(.*)")
-_FIELD = re.compile(r"""\s*["']?[\w.-]+["']?(?=:(?:\s|$)|\s?=)""")
+_FIELD = re.compile(r"""\s*["']?(?![A-Z][a-z])[\w.-]+["']?(?=:(?:\s|$)|\s?=)""")
+_FEW_SEARCHES = 12
+_STRETCH = 256
+"""Fences are read for this many lines at a time."""
 
 
 def indent(line: str) -> int:
@@ -42,16 +45,38 @@ def shape(line: str) -> str:
 
 
 def field(line: str) -> str | None:
-    """The indent and name of a `name: value` or `name = value` line."""
+    """The indent and name of a `name: value` or `name = value` line. `Note: ...` is prose."""
     found = _FIELD.match(line)
     return found[0] if found else None
 
 
-@dataclass(frozen=True)
+class Splice(NamedTuple):
+    """Put `lines` in the place of `[start:stop]`. They may be the lines that are there."""
+
+    start: int
+    stop: int
+    lines: list[str]
+
+
+def spliced(lines: Sequence[str], splices: Sequence[Splice]) -> list[str]:
+    result: list[str] = []
+    done = 0
+    for start, stop, new in splices:
+        result += lines[done:start]
+        result += new
+        done = stop
+    result += lines[done:]
+    return result
+
+
 class Page:
     """The indexes -1 and `len(lines)` stand for the two ends of the file, and read as blank."""
 
-    lines: list[str]
+    def __init__(self, lines: list[str]) -> None:
+        self.lines = lines
+        self._indexes: dict[str, int] = {}
+        self._sections: dict[int, range] = {}
+        self._stretches: dict[int, list[int]] = {}
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -63,9 +88,27 @@ class Page:
     def counts(self) -> Counter[str]:
         return Counter(self.lines)
 
-    @cached_property
-    def indexes(self) -> dict[str, int]:
-        return dict(zip(self.lines, count()))
+    def index(self, line: str) -> int:
+        """Where a line is that the page has once. A table pays only after a few searches."""
+        if line not in self._indexes:
+            if len(self._indexes) < _FEW_SEARCHES:
+                self._indexes[line] = self.lines.index(line)
+            else:
+                self._indexes = dict(zip(self.lines, count()))
+        return self._indexes[line]
+
+    def spliced(self, splices: Sequence[Splice]) -> Page:
+        page = Page(spliced(self.lines, splices))
+        # Correcting the counts is much quicker than counting again.
+        page.counts = Counter()
+        dict.update(page.counts, self.counts)
+        for start, stop, lines in splices:
+            page.counts.update(lines)
+            page.counts.subtract(self.lines[start:stop])
+            for line in self.lines[start:stop]:
+                if not page.counts[line]:
+                    del page.counts[line]
+        return page
 
     def is_blank(self, index: int) -> bool:
         return not self.line(index).strip()
@@ -91,26 +134,41 @@ class Page:
     def gists(self, indexes: Sequence[int]) -> list[str]:
         return [gist(self.lines[index]) for index in indexes]
 
+    def in_code(self, index: int) -> bool:
+        """Whether a code block is open just above the line."""
+        start = max(index - index % _STRETCH, 0)
+        if start not in self._stretches:
+            self._stretches[start] = self._fences_around(start)
+        return bisect_left(self._stretches[start], index) % 2 == 1
+
+    def _fences_around(self, start: int) -> list[int]:
+        """Among plain fences, a block is open after one that names a language, whatever came first.
+
+        So reading can begin there. Longer fences and tildes nest, and need the whole file read.
+        """
+        for index in range(start - 1, max(start - 2 * _STRETCH, 0), -1):
+            if self.lines[index].startswith("```") and self.lines[index][3:].isalpha():
+                fences = self._fences(index, start + _STRETCH)
+                if not any("````" in self.lines[i] or "~~~" in self.lines[i] for i in fences):
+                    return fences
+                break
+        return self._all_fences if start else self._fences(0, _STRETCH)
+
     @cached_property
-    def _fences(self) -> list[int]:
+    def _all_fences(self) -> list[int]:
+        return self._fences(0, len(self.lines))
+
+    def _fences(self, start: int, stop: int) -> list[int]:
         """The lines that open and close code blocks, in turn."""
         fences: list[int] = []
         opener = ""
-        for index in [
-            i for i, line in enumerate(self.lines) if ("`" in line and "```" in line) or "~" in line
-        ]:
-            fence = _FENCE.match(self.lines[index])
-            if fence and not opener:
-                opener = fence[1]
-                fences.append(index)
-            elif fence and fence[1].startswith(opener) and not fence[2].strip():
-                opener = ""
+        for index, line in enumerate(self.lines[start:stop], start):
+            if ("`" not in line and "~" not in line) or not (fence := _FENCE.match(line)):
+                continue
+            if not opener or (fence[1].startswith(opener) and not fence[2].strip()):
+                opener = "" if opener else fence[1]
                 fences.append(index)
         return fences
-
-    def in_code(self, index: int) -> bool:
-        """Whether a code block is open just above the line."""
-        return bisect_left(self._fences, index) % 2 == 1
 
     def in_frontmatter(self, index: int) -> bool:
         return 0 < index <= self._frontmatter_end
@@ -124,15 +182,30 @@ class Page:
         hashes = _HEADING.match(self.line(index))
         return hashes.end() if hashes and not self.in_code(index) else 0
 
-    @cached_property
-    def _headings(self) -> list[int]:
-        hashed = [index for index, line in enumerate(self.lines) if "#" in line]
-        return [-1, *filter(self.level, hashed), len(self.lines)]
-
     def section(self, index: int) -> range:
         """From the heading at or above the line to the next one. Before any, it starts at -1."""
-        position = min(bisect_right(self._headings, index), len(self._headings) - 1)
-        return range(self._headings[position - 1], self._headings[position])
+        index = min(index, len(self.lines) - 1)
+        if index not in self._sections:
+            start = self._first_heading(range(index, -1, -1), -1)
+            stop = self._first_heading(range(index + 1, len(self.lines)), len(self.lines))
+            section = range(start, stop)
+            self._sections.update(dict.fromkeys(section, section))
+        return self._sections[index]
+
+    def _first_heading(self, indexes: range, default: int) -> int:
+        return next((i for i in indexes if "#" in self.lines[i] and self.level(i)), default)
+
+    def siblings(self, index: int, depth: int, reach: int) -> list[int]:
+        """The lines at that indent which share a parent with a line put before `index`."""
+        found = []
+        for indexes in (range(index - 1, -1, -1), range(index, len(self.lines))):
+            for at in filter(lambda i: self.lines[i].strip(), indexes[:reach]):
+                line = self.lines[at]
+                if indent(line) < depth or line == "---" or shape(line) == "`":
+                    break
+                if indent(line) == depth:
+                    found.append(at)
+        return found
 
     def title(self, index: int) -> str:
         return self.line(self.section(index).start)

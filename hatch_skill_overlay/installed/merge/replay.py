@@ -10,11 +10,15 @@ from hatch_skill_overlay.installed.merge.align import Alignment
 from hatch_skill_overlay.installed.merge.change import carry_change, carry_paragraph
 from hatch_skill_overlay.installed.merge.clashes import refusal
 from hatch_skill_overlay.installed.merge.diff import Hunk, lines_of
-from hatch_skill_overlay.installed.merge.hunks import Splice, hunks_of
+from hatch_skill_overlay.installed.merge.hunks import hunks_of
 from hatch_skill_overlay.installed.merge.insert import carry_addition
-from hatch_skill_overlay.installed.merge.numbering import recounted, without_renumbering
+from hatch_skill_overlay.installed.merge.numbering import (
+    find_recounts,
+    recounted,
+    without_renumbering,
+)
 from hatch_skill_overlay.installed.merge.outcome import Outcome, Status
-from hatch_skill_overlay.installed.merge.page import Page
+from hatch_skill_overlay.installed.merge.page import Page, Splice, spliced
 from hatch_skill_overlay.text import line_end, split_lines
 
 _BYTE_ORDER_MARK = "\ufeff"
@@ -33,9 +37,9 @@ def replay_edit(base: str, local: str, upstream: str) -> Outcome:
         Page(lines_of(text.removeprefix(_BYTE_ORDER_MARK))) for text in (base, local, upstream)
     )
     hunks = hunks_of(old, yours)
-    if theirs == yours or not hunks:
+    if theirs.lines == yours.lines or not hunks:
         return Outcome(Status.APPLIED, upstream)
-    if theirs == old:
+    if theirs.lines == old.lines:
         splices = [Splice(h.start, h.stop, yours.lines[h.new_start : h.new_stop]) for h in hunks]
         return Outcome(Status.APPLIED, _text(upstream, theirs, splices))
     alignment = Alignment(old, theirs)
@@ -44,7 +48,7 @@ def replay_edit(base: str, local: str, upstream: str) -> Outcome:
         return refusal(alignment, yours, failed)
     if splices:
         # If the edit could be made again in the result, its place was not certain.
-        again, failed = _carry(Alignment(old, Page(_spliced(theirs.lines, splices))), yours, hunks)
+        again, failed = _carry(Alignment(old, theirs.spliced(splices)), yours, hunks)
         if again and not failed:
             return refusal(alignment, yours, hunks)
     return Outcome(Status.APPLIED, _text(upstream, theirs, splices))
@@ -53,7 +57,8 @@ def replay_edit(base: str, local: str, upstream: str) -> Outcome:
 def _carry(alignment: Alignment, local: Page, hunks: list[Hunk]) -> tuple[list[Splice], list[Hunk]]:
     """What must change in upstream, in order, and the hunks that have no certain place."""
     base, upstream = alignment.old, alignment.new
-    hunks, lists = without_renumbering(alignment, local, hunks)
+    recounts = find_recounts(alignment, local, hunks)
+    hunks = without_renumbering(base, local, hunks, recounts)
     found = {
         hunk: (carry_change if base.filled(hunk.start, hunk.stop) else carry_addition)(
             alignment, local, hunk
@@ -72,8 +77,11 @@ def _carry(alignment: Alignment, local: Page, hunks: list[Hunk]) -> tuple[list[S
             failed += [hunk, other_hunk]
     if failed:
         return [], sorted(set(failed))
-    splices = recounted(upstream, [splice for splice, _ in placed], lists)
-    return [splice for splice in splices if not _is_made(upstream, splice)], []
+    splices = [splice for splice, _ in placed if not _is_made(upstream, splice)]
+    if not recounts:
+        return splices, []
+    counted = recounted(upstream, splices, recounts)
+    return ([], hunks) if counted is None else (counted, [])
 
 
 def _is_made(upstream: Page, splice: Splice) -> bool:
@@ -123,24 +131,13 @@ def _retry_by_paragraph(
             found[hunk] = splice
 
 
-def _spliced(lines: Sequence[str], splices: Sequence[Splice]) -> list[str]:
-    result: list[str] = []
-    done = 0
-    for start, stop, new in splices:
-        result += lines[done:start]
-        result += new
-        done = stop
-    result += lines[done:]
-    return result
-
-
 def _text(upstream: str, page: Page, splices: Sequence[Splice]) -> str:
     """The result, with upstream's line ends, byte order mark and way of ending."""
     text = upstream.removeprefix(_BYTE_ORDER_MARK)
     mark = upstream[: len(upstream) - len(text)]
     is_open = bool(text) and not text.endswith(("\n", "\r"))
     if "\r" not in text:
-        lines = _spliced(page.lines, splices)
+        lines = spliced(page.lines, splices)
         return mark + "\n".join(lines if is_open else [*lines, ""])
     usual = line_end(text)
     raw = split_lines(text + usual if is_open else text)
@@ -151,5 +148,5 @@ def _text(upstream: str, page: Page, splices: Sequence[Splice]) -> str:
         ended.append(
             Splice(start, stop, [line + end for line, end in zip(new, ends, strict=False)])
         )
-    text = "".join(_spliced(raw, ended))
+    text = "".join(spliced(raw, ended))
     return mark + (text.removesuffix("\n").removesuffix("\r") if is_open else text)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from hatch_skill_overlay.installed.merge.diff import kept, kept_backwards
 
-# A path, a version or a flag is one word, or `1.0.0` made `1.1.0` and `1.0.1` would give `1.1.1`.
+# A version or a file name is one word, or `1.0.0` made `1.1.0` and `1.0.1` would give `1.1.1`.
 # Scripts that are written without spaces have one character to a word.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:[-./'\u2019][^\W{_UNSPACED}]+)*")
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:[-.'\u2019][^\W{_UNSPACED}]+)*")
 _TOKEN = re.compile(rf"{_WORD.pattern}|\S")
 _DIVIDER = re.compile(r"[\w|.,;!?]")
 """What must stand between two changes. `60 seconds` and `30 minutes` are not `60 minutes`."""
@@ -43,6 +43,14 @@ def merge_words(base: str, yours: str, theirs: str) -> str | None:
     """Both sides' changes, or None if they touch, or if repeated words leave their place open."""
     if theirs in (base, yours):
         return yours
+    if (merged := _certain(base, yours, theirs)) is not None:
+        return merged
+    # Upstream has the change already if it can be taken out, and putting it back gives the same.
+    undone = _certain(yours, base, theirs)
+    return theirs if undone is not None and _certain(base, yours, undone) == theirs else None
+
+
+def _certain(base: str, yours: str, theirs: str) -> str | None:
     first, second = (_merge(base, yours, theirs, backwards) for backwards in (False, True))
     return first if first == second else None
 
