@@ -39,10 +39,11 @@ class Home:
     path: Path
     claude: Path
     store: Path
+    workbuddy: Path
 
     @classmethod
     def at(cls, path: Path) -> Home:
-        return cls(path, path / ".claude", path / ".skill-overlay")
+        return cls(path, path / ".claude", path / ".skill-overlay", path / ".workbuddy")
 
     @classmethod
     def current(cls) -> Home:
@@ -51,11 +52,12 @@ class Home:
             usual.path,
             absolute_path(os.environ.get("CLAUDE_CONFIG_DIR") or usual.claude),
             absolute_path(os.environ.get("SKILL_OVERLAY_HOME") or usual.store),
+            absolute_path(os.environ.get("SKILL_OVERLAY_WORKBUDDY") or usual.workbuddy),
         )
 
     def folders_of(self, agent: Agent) -> tuple[Path, ...]:
-        if agent.host == "claude":
-            return (self.claude / "skills",)
+        if moved := {"claude": self.claude, "workbuddy": self.workbuddy}.get(agent.host):
+            return (moved / "skills",)
         return tuple(self.path / name for name in agent.personal_folders)
 
     @property

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path, PureWindowsPath
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
 
 TEMPORARY_SUFFIX = ".skill-overlay-tmp"
+LOCK_FILE = ".lock"
 
 Write = tuple[Path, bytes, int | None]
 """A path, its new content, and its mode (`None` keeps that of the file it replaces)."""
@@ -30,7 +31,7 @@ def write_together(writes: Iterable[Write]) -> None:
             # Otherwise only the rename would fail, when other files are replaced already.
             if path.is_dir() and not path.is_symlink():
                 raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
-            temporary = path.with_name(f".{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
+            temporary = _temporary_beside(path)
             staged.append((temporary, path))
             _stage(temporary, data, _current_mode(path) if mode is None else mode)
         for temporary, path in staged:
@@ -58,6 +59,48 @@ def remove(path: Path, up_to: Path) -> None:
             folder.rmdir()
 
 
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other runs out of a folder. The system frees the lock if this one is killed."""
+    from filelock import FileLock
+
+    lock = FileLock(folder / LOCK_FILE)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except OSError as problem:
+        raise SkillOverlayError(os_error(problem, "write to", folder)) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def sweep(folder: Path) -> None:
+    """Remove the temporary files of a run that was killed. Call it only under a lock."""
+    for path in folder.glob(f".*{TEMPORARY_SUFFIX}"):
+        with suppress(OSError):
+            path.unlink()
+
+
+def write_link(path: Path, target: str) -> None:
+    """Make `path` a link, replacing the file that is there."""
+    temporary = _temporary_beside(path)
+    try:
+        temporary.symlink_to(target, target_is_directory=(path.parent / target).is_dir())
+        _replace(temporary, path)
+    except OSError as problem:
+        raise SkillOverlayError(os_error(problem, "link", path)) from None
+
+
+def link_target(path: Path) -> str | None:
+    """What a link, or a junction on Windows, says; `None` for anything else."""
+    try:
+        return os.readlink(path)
+    except (OSError, ValueError):
+        return None
+
+
 def real_path(path: Path) -> Path:
     """Like `Path.resolve`, but a loop of links raises nothing on any Python."""
     return Path(os.path.realpath(path))
@@ -78,9 +121,13 @@ def link_between(folder: Path, path: Path) -> Path | None:
     """The first link that a write to `path` would pass through on its way from `folder`."""
     for part in path.relative_to(folder).parts[:-1]:
         folder /= part
-        if folder.is_symlink():
+        if link_target(folder):
             return folder
     return None
+
+
+def _temporary_beside(path: Path) -> Path:
+    return path.with_name(f".{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
 
 
 def _stage(temporary: Path, data: bytes, mode: int | None) -> None:

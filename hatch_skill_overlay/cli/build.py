@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,15 +8,14 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import options, output
+from hatch_skill_overlay.cli.watching import watch_with
 from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
 from hatch_skill_overlay.overlay.layers import Layers
 from hatch_skill_overlay.render.build import Build, plan_build
 from hatch_skill_overlay.render.project import Project
 from hatch_skill_overlay.render.update import carry_out
-from hatch_skill_overlay.render.watch import Watch, watched_paths
+from hatch_skill_overlay.render.watch import watched_paths
 from hatch_skill_overlay.text import count
-
-_POLL_SECONDS = 0.1
 
 
 @click.command()
@@ -65,7 +63,7 @@ def build(
         plan_build, names=names, hosts=hosts, layers=layers, in_place=in_place, force=force
     )
     if watch:
-        _watch(load, plan)
+        watch_with(partial(_build_for_watch, load, plan))
         return
     with output.progress("Building"):
         planned = plan(load())
@@ -119,29 +117,12 @@ def _fields(planned: Build) -> dict[str, object]:
     }
 
 
-def _watch(load: Callable[[], Project], plan: Callable[[Project], Build]) -> None:
-    watch = Watch({})
-    try:
-        while True:
-            watch = _build_once(load, plan, watch.renewed())
-            while not watch.changed():
-                time.sleep(_POLL_SECONDS)
-    except KeyboardInterrupt:
-        output.say("Stopped watching.")
-
-
-def _build_once(load: Callable[[], Project], plan: Callable[[Project], Build], old: Watch) -> Watch:
+def _build_for_watch(load: Callable[[], Project], plan: Callable[[Project], Build]) -> set[Path]:
     project, planned = Project(options.current_root()), None
     try:
         project = load()
         planned = plan(project)
+        _write(planned, as_json=False)
     except SkillOverlayError as problem:
         output.print_diagnostics(problem.diagnostics)
-    watch = old.following(watched_paths(project, planned.plans if planned else ()))
-    try:
-        if planned:
-            _write(planned, as_json=False)
-    except SkillOverlayError as problem:
-        output.print_diagnostics(problem.diagnostics)
-    output.say("Watching for changes. Stop with Ctrl+C.")
-    return watch
+    return watched_paths(project, planned.plans if planned else ())

@@ -10,6 +10,7 @@ import click
 
 COMMANDS = {
     "Write skills": ("new", "build", "check", "show"),
+    "Make a skill yours": ("edit", "apply", "status", "diff", "log", "revert"),
 }
 
 

@@ -58,6 +58,20 @@ def print_diff(diff: str) -> None:
         click.echo(styled(line, _DIFF_COLOURS.get(line[:1])))
 
 
+def print_table(
+    rows: Sequence[Sequence[str]], header: Sequence[str] = (), indent: str = ""
+) -> None:
+    if rows and header:
+        rows = [[styled(title, bold=True) for title in header], *rows]
+    cells = [[" ".join(cell.split()) for cell in row] for row in rows]
+    widths = [
+        max(len(click.unstyle(cell)) for cell in column) for column in zip(*cells, strict=True)
+    ]
+    for row in cells:
+        gaps = (width - len(click.unstyle(cell)) for cell, width in zip(row, widths, strict=True))
+        click.echo(indent + "  ".join(c + " " * g for c, g in zip(row, gaps, strict=True)).rstrip())
+
+
 def print_json(fields: Mapping[str, object], diagnostics: Iterable[Diagnostic]) -> None:
     import json
 

@@ -76,10 +76,10 @@ def prepare_base(lines: Sequence[str], own_texts: Collection[str]) -> tuple[Base
     ]
 
 
-def without_personal_text(text: str) -> str:
-    """A built skill as it may be shared."""
+def without_layer(text: str, layer: Layer) -> str:
+    """A built skill without that layer's text. Personal text goes in any case."""
     lines = split_lines(text)
-    return "".join(_weed(_base(lines, range(1, len(lines) + 1)), ()).lines)
+    return "".join(_weed(_base(lines, range(1, len(lines) + 1)), (), layer).lines)
 
 
 def _base(lines: Sequence[str], numbers: Sequence[int]) -> Base:
@@ -104,12 +104,12 @@ def _fill_placeholders(base: Base) -> Base:
     return _base(lines, numbers)
 
 
-def _weed(base: Base, own_texts: Collection[str]) -> Base:
+def _weed(base: Base, own_texts: Collection[str], layer: Layer = Layer.PERSONAL) -> Base:
     """Drop somebody else's personal text, and workspace text that is about to come in again."""
     if not any(line.startswith(f"{comments.PREFIX}:begin") for line in base.lines):
         return base
     dropped: set[int] = set()
-    for block in base.blocks(Layer.PERSONAL):
+    for block in (*base.blocks(Layer.PERSONAL), *base.blocks(layer)):
         dropped.update(block)
     for block in base.blocks(Layer.WORKSPACE):
         dropped.update(_repeated_lines(base, block, own_texts))

@@ -17,6 +17,7 @@ LAYERS_VARIABLE = "SKILL_OVERLAY_LAYERS"
 
 class Layer(StrEnum):
     BASE = "base"
+    EDIT = "edit"
     PERSONAL = "personal"
     WORKSPACE = "workspace"
     TOOL = "tool"

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.files import real_path, write_atomically
-from hatch_skill_overlay.overlay.base import without_personal_text
+from hatch_skill_overlay.overlay.base import without_layer
+from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.render.literals import escape
 from hatch_skill_overlay.render.project import Project
 from hatch_skill_overlay.render.sources import SKILL_TEMPLATE, SkillSource, companion_files
@@ -34,7 +35,7 @@ def create_skill(project: Project, name: str, original: Path | None = None) -> P
         raise SkillOverlayError(error("name.invalid", f"{name!r} is not a valid name", hint=hint))
     if original:
         # A template gets committed, and ships in an sdist.
-        text = escape(without_personal_text(read_text(original)))
+        text = escape(without_layer(read_text(original), Layer.PERSONAL))
     else:
         text = read_text(shipped_templates() / "starter" / "skill.md.jinja")
     path = _folder_for(project, name, original) / SKILL_TEMPLATE
@@ -48,7 +49,7 @@ def name_in(path: Path) -> str | None:
 
 def holds_personal_text(path: Path) -> bool:
     text = read_text(path)
-    return without_personal_text(text) != text
+    return without_layer(text, Layer.PERSONAL) != text
 
 
 def files_left_behind(project: Project, original: Path, template: Path) -> bool:

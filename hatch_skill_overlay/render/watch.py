@@ -49,11 +49,11 @@ def watched_paths(project: Project, plans: Iterable[Plan]) -> set[Path]:
             paths.update(skill.inputs)
             for layer in plan.layers:
                 candidates = project.lookup.candidates(layer, [skill.name], skill.folder)
-                paths.update(map(_first_missing, candidates))
+                paths.update(map(first_missing, candidates))
     return paths
 
 
-def _first_missing(path: Path) -> Path:
+def first_missing(path: Path) -> Path:
     """Most candidates lie in a few folders that do not exist, and those are enough to watch."""
     while path.parent != path and not os.path.lexists(path.parent):
         path = path.parent

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 NO_BREAK_SPACE_HINT = "The line holds a no-break space (U+00A0). Retype it as a plain space."
 
+_BLOCK = re.compile(r"---[ \t]*\r?\n.*?\n---", re.DOTALL)
 _KEY_LINE = re.compile(r"\s*([\w-]+):(?:[ \t]+(.*?))?\s*")
 _PREAMBLE = re.compile(r"(?:\s|<!--.*?-->)++(?=---[ \t]*[\r\n]+[\w-]+:)", re.DOTALL)
 _GLUED_COMMENT = re.compile(r"[ \t]+#\S")
@@ -65,6 +66,15 @@ def parse_frontmatter(lines: Sequence[str]) -> Frontmatter:
         return _load("".join(block))
     except (yaml.YAMLError, *_UNWRAPPED_ERRORS) as problem:
         return _rescue(block, _explain_yaml_error(problem, block))
+
+
+def peek(text: str, key: str, *, nested: bool = False) -> str | None:
+    """A simple value as it is written. This needs no YAML parser, nor valid frontmatter."""
+    if block := _BLOCK.match(text):
+        indent = "[ \t]*" if nested else ""
+        if line := re.search(rf"^{indent}{key}:[ \t]+([^\r\n#]+)", block[0], re.MULTILINE):
+            return line[1].strip().strip("'\"") or None
+    return None
 
 
 def quote(value: object) -> str:

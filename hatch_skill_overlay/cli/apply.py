@@ -1,0 +1,78 @@
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import click
+
+from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.cli.watching import watch_with
+from hatch_skill_overlay.diagnostics import has_errors
+from hatch_skill_overlay.installed.apply import apply_skills
+from hatch_skill_overlay.installed.plan import State
+from hatch_skill_overlay.installed.survey import Survey, survey
+from hatch_skill_overlay.installed.upstream import HandEdits
+from hatch_skill_overlay.installed.watch import watched_paths
+from hatch_skill_overlay.text import count
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option("--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
+@click.option("--watch", is_flag=True, help="Apply again whenever a skill or an overlay changes.")
+@click.option("--force", is_flag=True, help="Undo changes made by hand, after saving a copy.")
+@click.option("--upgraded", is_flag=True, help="Take changes made by hand for an installer's.")
+@options.workspace_option
+@options.json_option
+@output.reports_problems
+def apply(
+    names: tuple[str, ...],
+    dry_run: bool,
+    watch: bool,
+    force: bool,
+    upgraded: bool,
+    workspace: Path | None,
+    as_json: bool,
+) -> None:
+    """Bring your edits and overlays back after an upgrade."""
+    if force and upgraded:
+        raise click.UsageError("--force and --upgraded contradict each other.")
+    if watch and (dry_run or as_json or force or upgraded):
+        raise click.UsageError("--watch goes with none of --dry-run, --json, --force, --upgraded.")
+    if watch:
+        watch_with(lambda: _apply_for_watch(names, workspace))
+        return
+    choice = HandEdits.DISCARD if force else HandEdits.REPORT
+    choice = HandEdits.TAKE_AS_UPSTREAM if upgraded else choice
+    places = installed.current_places(workspace, to_write=not dry_run)
+    with output.progress("Applying"):
+        result = (survey if dry_run else apply_skills)(places, names, choice)
+    if as_json:
+        plans = result.plans if names else result.yours
+        output.print_json({"skills": list(map(installed.plan_fields, plans))}, result.diagnostics)
+    else:
+        _print(result)
+    if has_errors(result.diagnostics):
+        sys.exit(1)
+
+
+def _print(result: Survey) -> None:
+    for plan in result.yours:
+        installed.print_plan(plan)
+    output.print_diagnostics(result.diagnostics)
+    states = [plan.state for plan in result.yours]
+    if not states:
+        output.say(f"No change of yours in {count(len(result.plans), 'installed skill')}.")
+    elif State.PENDING in states:
+        output.say(f"A real run would update {count(states.count(State.PENDING), 'skill')}.")
+    else:
+        updated = count(states.count(State.UPDATED), "skill")
+        output.say(f"Updated {updated}: {output.tally(result.diagnostics)}.")
+
+
+def _apply_for_watch(names: tuple[str, ...], workspace: Path | None) -> set[Path]:
+    places = installed.current_places(workspace, to_write=True)
+    result = apply_skills(places, names)
+    if result.diagnostics or any(plan.state is State.UPDATED for plan in result.plans):
+        _print(result)
+    return watched_paths(places, result.plans)

@@ -1,0 +1,40 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.diagnostics import SkillOverlayError
+from hatch_skill_overlay.installed.history import edits_alone, last_upgrade, your_changes
+from hatch_skill_overlay.installed.plan import plan_skill
+from hatch_skill_overlay.installed.survey import find_record
+
+
+@click.command()
+@click.argument("name")
+@click.option("--upstream", is_flag=True, help="Show what the last upgrade changed instead.")
+@options.workspace_option
+@options.json_option
+@output.reports_problems
+def diff(name: str, upstream: bool, workspace: Path | None, as_json: bool) -> None:
+    """Show your changes to an installed skill."""
+    places = installed.current_places(workspace)
+    skill, record = find_record(name, places)
+    plan = skill and plan_skill(skill, places, record)
+    if plan and plan.record is None:
+        raise SkillOverlayError(*plan.diagnostics)
+    if upstream:
+        text = "".join(last_upgrade(record))
+    else:
+        text = "".join(your_changes(plan) if plan else edits_alone(record))
+    diagnostics = plan.diagnostics if plan else ()
+    if as_json:
+        output.print_json({"name": record.ledger.name, "diff": text}, diagnostics)
+        return
+    output.print_diff(text)
+    output.print_diagnostics(diagnostics)
+    if not text:
+        output.say(
+            "No upgrade has changed it since you did." if upstream else "It is as installed."
+        )

@@ -1,0 +1,117 @@
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import click
+
+from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
+from hatch_skill_overlay.files import absolute_path, remove, write_atomically
+from hatch_skill_overlay.installed.changes import capturing, replacing, rewriting
+from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.edit import Edited, Request, draft_of, edit_skill, file_name
+from hatch_skill_overlay.installed.names import resolve
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.skill import InstalledSkill
+from hatch_skill_overlay.text import read_text
+
+
+@click.command()
+@click.argument("name")
+@click.option("--why", default="", metavar="TEXT", help="The reason, for the ledger. Required.")
+@click.option("--file", metavar="PATH", help="The skill's file to change, if not SKILL.md.")
+@click.option("--old", metavar="TEXT", help="The text to replace, which occurs once.")
+@click.option("--new", metavar="TEXT", help="The text to put in its place.")
+@click.option("--capture", is_flag=True, help="Record a change that you already made by hand.")
+@click.option(
+    "--base",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="For --capture: the file as it was installed.",
+)
+@click.option("--redo", metavar="ID", help="Replace this earlier edit, and take over its reason.")
+@click.option("--allow-large", is_flag=True, help="Go on although more than 50 lines change.")
+@options.workspace_option
+@options.json_option
+@output.reports_problems
+def edit(
+    name: str,
+    why: str,
+    file: str | None,
+    old: str | None,
+    new: str | None,
+    capture: bool,
+    base: Path | None,
+    redo: str | None,
+    allow_large: bool,
+    workspace: Path | None,
+    as_json: bool,
+) -> None:
+    """Change an installed skill's text, so that it survives upgrades.
+
+    Give --old and --new, or --capture. With neither, your $EDITOR opens.
+    """
+    if not (why.strip() or redo):
+        raise click.UsageError("No reason, no edit: say why with --why TEXT.")
+    if (old is None) != (new is None) or (capture and old is not None) or (base and not capture):
+        raise click.UsageError("Give either --old with --new, or --capture, perhaps with --base.")
+    places = installed.current_places(workspace, to_write=True)
+    skill = resolve(name, find_installed(places))
+    request = Request(file_name(skill, file or skill.file.name), why.strip(), redo, allow_large)
+    if old is not None and new is not None:
+        edited = edit_skill(skill, places, request, partial(replacing, old, new))
+    elif capture:
+        edited = edit_skill(
+            skill, places, request, partial(capturing, base and absolute_path(base))
+        )
+    else:
+        edited = _in_editor(skill, places, request)
+    _report(edited, as_json)
+
+
+def _in_editor(skill: InstalledSkill, places: Places, request: Request) -> Edited:
+    if not (sys.stdin.isatty() or os.environ.get("VISUAL") or os.environ.get("EDITOR")):
+        raise click.UsageError("With no terminal, give --old and --new, or --capture.")
+    draft = draft_of(skill, places, request.file)
+    if draft.plan.is_blocked:
+        raise SkillOverlayError(*draft.plan.diagnostics)
+    path = Path(tempfile.mkdtemp(prefix="skill-overlay-"), draft.live.path.name)
+    write_atomically(path, draft.text.encode())
+    try:
+        click.edit(filename=str(path))
+        edited = edit_skill(skill, places, request, partial(rewriting, draft.text, read_text(path)))
+    except (SkillOverlayError, click.ClickException):
+        if path.read_bytes() == draft.text.encode():
+            remove(path, path.parent.parent)
+        else:
+            output.say(f"What you wrote is kept in {path}")
+        raise
+    remove(path, path.parent.parent)
+    return edited
+
+
+def _report(edited: Edited, as_json: bool) -> None:
+    plan, entry = edited.plan, edited.entry
+    fields = {
+        "name": plan.skill.name,
+        "origin": plan.skill.origin,
+        "id": entry and entry.id,
+        "snapshot": edited.snapshot,
+        "summary": edited.summary,
+        "replaces": edited.replaced,
+    }
+    if as_json:
+        output.print_json(fields, plan.diagnostics)
+    else:
+        rows = [("Origin", str(plan.skill.origin)), ("Changed", edited.summary)]
+        if entry and edited.snapshot:
+            rows += [("Entry", entry.id), ("Snapshot", output.shown(edited.snapshot))]
+        rows += [("Replaces", each) for each in edited.replaced]
+        click.echo(f"Edited {plan.skill.name}{'' if entry else ' directly, since it is your own'}.")
+        output.print_table(rows, indent="  ")
+        output.print_diagnostics(plan.diagnostics)
+    if plan.is_blocked and has_errors(plan.diagnostics):
+        sys.exit(1)

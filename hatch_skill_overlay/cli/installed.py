@@ -1,0 +1,97 @@
+"""What the commands for installed skills share: finding a skill, and printing its state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from hatch_skill_overlay.cli import options, output
+from hatch_skill_overlay.installed.apply import finish_swaps
+from hatch_skill_overlay.installed.merge import Status
+from hatch_skill_overlay.installed.places import Places, places_around
+from hatch_skill_overlay.installed.plan import SkillPlan
+from hatch_skill_overlay.installed.replay import EditResult
+from hatch_skill_overlay.text import count, split_lines
+
+_STATUS_COLOURS = {Status.APPLIED: "green", Status.STALE: "yellow", Status.CONFLICT: "red"}
+
+
+def current_places(workspace: Path | None, *, to_write: bool = False) -> Places:
+    places = places_around(Path.cwd(), options.flags_table(workspace=workspace))
+    if to_write:
+        finish_swaps(places)
+    return places
+
+
+def plan_fields(plan: SkillPlan) -> dict[str, object]:
+    skill, overlays = plan.skill, plan.overlays
+    return {
+        "name": skill.name,
+        "qualified_name": skill.qualified_name,
+        "origin": skill.origin,
+        "scope": skill.scope,
+        "version": plan.version or skill.version,
+        "path": skill.file,
+        "state": plan.state,
+        "edits": [_edit_fields(result) for result in plan.edits],
+        "overlays": [
+            {"layer": overlay.layer, "path": overlay.path, "attached": overlay is overlays.attached}
+            for overlay in (overlays.inside, overlays.attached)
+            if overlay
+        ],
+    }
+
+
+def layers_of(plan: SkillPlan) -> str:
+    overlays = plan.overlays
+    parts = [count(len(plan.edits), "edit")] if plan.edits else []
+    parts += [f"{overlays.inside.layer} overlay"] if overlays.inside else []
+    parts += [f"{overlays.attached.layer} overlay (attached)"] if overlays.attached else []
+    return ", ".join(parts)
+
+
+def print_plan(plan: SkillPlan) -> None:
+    """A heading for the skill, and a row for each of its layers."""
+    skill = plan.skill
+    name = output.styled(skill.name_to_type, bold=True)
+    version = f"{'upgraded to ' if plan.was_upgraded else ''}{plan.version or 'unknown version'}"
+    click.echo(f"{name} ({skill.origin}, {version}): {plan.state}")
+    output.print_table(list(_rows(plan)), indent="  ")
+    for result in plan.edits:
+        for clash in result.clashes:
+            click.echo(f"\n  {result.status} {result.entry.id} in {result.entry.file}")
+            for label, text in (
+                ("base", clash.base),
+                ("yours", clash.yours),
+                ("theirs", clash.theirs),
+            ):
+                for number, line in enumerate(split_lines(text) or ["(nothing)"]):
+                    click.echo(f"    {'' if number else label:<6} | {line.rstrip()}")
+    for copy in plan.saved:
+        output.say(f"Saved the file that was changed by hand as {output.shown(copy)}")
+
+
+def _rows(plan: SkillPlan) -> Iterator[tuple[str, ...]]:
+    for result in plan.edits:
+        status = output.styled(result.status, _STATUS_COLOURS[result.status])
+        yield result.entry.id, status, f"{result.entry.file}: {result.entry.why}"
+    if overlay := plan.overlays.inside:
+        status = (
+            "RESTORED" if plan.overlays.to_restore else "WAITING" if plan.is_blocked else "APPLIED"
+        )
+        yield overlay.layer, output.styled(status, "green"), output.shown(overlay.path)
+    if overlay := plan.overlays.attached:
+        yield overlay.layer, output.styled("ATTACHED", "green"), output.shown(overlay.path)
+
+
+def _edit_fields(result: EditResult) -> dict[str, object]:
+    entry = result.entry
+    return {
+        "id": entry.id,
+        "status": result.status,
+        "why": entry.why,
+        "file": entry.file,
+        "clashes": [vars(clash) for clash in result.clashes],
+    }

@@ -1,0 +1,47 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.installed.revert import revert_record, revert_skill
+from hatch_skill_overlay.installed.survey import find_record
+from hatch_skill_overlay.installed.upstream import HandEdits
+
+
+@click.command()
+@click.argument("name")
+@click.argument("edit_id", required=False, metavar="[ID]")
+@click.option("--force", is_flag=True, help="Undo a change made by hand too, after saving a copy.")
+@options.workspace_option
+@options.json_option
+@output.reports_problems
+def revert(
+    name: str, edit_id: str | None, force: bool, workspace: Path | None, as_json: bool
+) -> None:
+    """Undo one edit, or go back to the skill as it was installed."""
+    places = installed.current_places(workspace, to_write=True)
+    skill, record = find_record(name, places)
+    if skill:
+        done = revert_skill(
+            skill, places, edit_id, HandEdits.DISCARD if force else HandEdits.REPORT
+        )
+    else:
+        done = revert_record(record, edit_id)
+    diagnostics = done.plan.diagnostics if done.plan else ()
+    for copy in done.plan.saved if done.plan else ():
+        output.say(f"Saved the file that was changed by hand as {output.shown(copy)}")
+    if done.moved:
+        output.say(f"Its folder is a link again, so its overlay is now {output.shown(done.moved)}")
+    for path in done.overlays:
+        output.say(f"{output.shown(path)} stays. Delete it, or the next 'apply' puts it back in.")
+    if as_json:
+        reverted = [entry.id for entry in done.edits]
+        output.print_json({"name": record.ledger.name, "reverted": reverted}, diagnostics)
+        return
+    for entry in done.edits:
+        click.echo(f"reverted {entry.id}: {entry.why}")
+    output.print_diagnostics(diagnostics)
+    if skill and not edit_id:
+        output.say(f"{skill.name} is as it was installed.")

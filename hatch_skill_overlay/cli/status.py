@@ -1,0 +1,39 @@
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import click
+
+from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.diagnostics import has_errors
+from hatch_skill_overlay.installed.plan import State
+from hatch_skill_overlay.installed.survey import survey
+from hatch_skill_overlay.text import count
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@options.workspace_option
+@options.json_option
+@output.reports_problems
+def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> None:
+    """List the installed skills, and the state of your changes."""
+    with output.progress("Looking"):
+        result = survey(installed.current_places(workspace), names)
+    if as_json:
+        skills = list(map(installed.plan_fields, result.plans))
+        output.print_json({"skills": skills}, result.diagnostics)
+    else:
+        rows = [
+            (p.skill.name_to_type, p.skill.origin, p.version, p.state, installed.layers_of(p))
+            for p in result.plans
+        ]
+        output.print_table(rows, header=("Skill", "Origin", "Version", "State", "Yours"))
+        output.print_diagnostics(result.diagnostics)
+        installed_skills = count(len(result.plans), "installed skill")
+        output.say(f"{installed_skills}, {len(result.yours)} with changes of yours.")
+        if any(plan.state is State.PENDING for plan in result.plans):
+            output.say("Run 'skill-overlay apply' to bring in what is pending.")
+    if has_errors(result.diagnostics):
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""Skills that somebody else installs and upgrades, and the changes that you keep in them."""

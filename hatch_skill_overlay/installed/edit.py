@@ -1,0 +1,171 @@
+"""Record a change to a file of an installed skill: snapshot, ledger, then the live file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
+from hatch_skill_overlay.files import write_atomically
+from hatch_skill_overlay.installed.apply import carry_out, holding
+from hatch_skill_overlay.installed.changes import Change, Draft, summary
+from hatch_skill_overlay.installed.ledger import Entry, Event
+from hatch_skill_overlay.installed.links import is_linked
+from hatch_skill_overlay.installed.live import read_other
+from hatch_skill_overlay.installed.merge import Status, changed_lines
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.plan import SkillPlan, plan_skill, version_of
+from hatch_skill_overlay.installed.replay import EditResult
+from hatch_skill_overlay.installed.revert import find_edit
+from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
+from hatch_skill_overlay.installed.store import open_record
+from hatch_skill_overlay.overlay.find import is_overlay_name
+from hatch_skill_overlay.render.sources import SKILL_FILE
+from hatch_skill_overlay.skill.frontmatter import parse_frontmatter
+from hatch_skill_overlay.skill.validate import check_frontmatter, check_leftovers
+from hatch_skill_overlay.text import decode, split_lines, to_lf
+
+LARGE = 50
+
+
+@dataclass(frozen=True)
+class Request:
+    file: str = SKILL_FILE
+    why: str = ""
+    redo: str | None = None
+    """The edit that this one replaces; its reason serves if there is no other."""
+    allow_large: bool = False
+
+
+@dataclass(frozen=True)
+class Edited:
+    plan: SkillPlan
+    summary: str
+    entry: Entry | None = None
+    """`None` for a skill of your own, which has no ledger."""
+    snapshot: Path | None = None
+    replaced: tuple[str, ...] = ()
+
+
+def file_name(skill: InstalledSkill, path: str) -> str:
+    """A file's name as the ledger has it, from what the user typed."""
+    typed = Path(os.path.normpath(os.path.join(skill.folder, path)))
+    if is_overlay_name(typed.name):
+        message, hint = "an overlay is yours, and needs no edit", "Change it in your editor."
+    elif not typed.is_relative_to(skill.folder):
+        message, hint = "this lies outside the skill", "Give a path from the skill's folder."
+    elif not typed.is_file():
+        message, hint = "the skill has no such file", "Give a path from the skill's folder."
+    else:
+        return SKILL_FILE if typed == skill.file else typed.relative_to(skill.folder).as_posix()
+    raise SkillOverlayError(error("edit.file", message, typed, hint=hint))
+
+
+def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
+    """The file as it is now, to make a change from."""
+    plan = plan_skill(skill, places)
+    if plan.record is None:
+        raise SkillOverlayError(*(replace(each, severity="error") for each in plan.diagnostics))
+    known = next((each for each in plan.files if each.live.name == file), None)
+    live = known.live if known else read_other(file, skill, plan.record, plan.links, True)
+    assert live is not None
+    if "\0" in live.text:
+        message, hint = "this is no text file", "Only text can be edited and merged."
+        raise SkillOverlayError(error("edit.file", message, live.path, hint=hint))
+    return Draft(skill, plan.record, live, known.base if known else live.text, plan)
+
+
+def edit_skill(
+    skill: InstalledSkill, places: Places, request: Request, make: Callable[[Draft], Change]
+) -> Edited:
+    # A request that is refused leaves no trace, not even a store to hold the lock.
+    _prepare(skill, places, request, make)
+    with holding(skill):
+        draft, change = _prepare(skill, places, request, make)
+        if skill.origin is Origin.OWN:
+            return _edit_own(draft, change, places)
+        return _record(draft, change, places, request)
+
+
+def _prepare(
+    skill: InstalledSkill, places: Places, request: Request, make: Callable[[Draft], Change]
+) -> tuple[Draft, Change]:
+    draft = draft_of(skill, places, request.file)
+    if request.redo:
+        find_edit(draft.record, request.redo)
+    change = make(draft)
+    if draft.plan.is_blocked and not change.is_captured:
+        raise SkillOverlayError(*(each for each in draft.plan.diagnostics if each.is_error))
+    if problems := list(_objections(draft, change, request)):
+        raise SkillOverlayError(*problems)
+    return draft, change
+
+
+def _objections(draft: Draft, change: Change, request: Request) -> Iterator[Diagnostic]:
+    path, size = draft.live.path, changed_lines(change.before, change.after)
+    if to_lf(change.before) == to_lf(change.after):
+        yield error("edit.empty", "this changes nothing", path, hint="Nothing was recorded.")
+    if size > LARGE and not request.allow_large and draft.skill.origin is not Origin.OWN:
+        hint = (
+            "A change this large rarely survives upgrades. Fork the skill with 'skill-overlay new "
+            "NAME --from FILE', put added text in an overlay, or go on with --allow-large."
+        )
+        yield error("edit.large", f"this changes {size} lines, more than {LARGE}", path, hint=hint)
+    known = {found.id for found in _faults(change.before, draft)}
+    for found in _faults(change.after, draft):
+        if found.id not in known:
+            yield replace(found, path=path, message=f"after this edit, {found.message}")
+
+
+def _faults(text: str, draft: Draft) -> Iterator[Diagnostic]:
+    lines = split_lines(text)
+    found = list(check_leftovers(lines))
+    if draft.live.name == SKILL_FILE:
+        found += check_frontmatter(parse_frontmatter(lines), draft.skill.folder.name)
+    return (each for each in found if each.is_error)
+
+
+def _edit_own(draft: Draft, change: Change, places: Places) -> Edited:
+    if is_linked(draft.skill.folder, draft.live.inner_path):
+        message, hint = "this file is reached by a link", "Edit it where it really lies."
+        raise SkillOverlayError(error("edit.file", message, draft.live.path, hint=hint))
+    write_atomically(draft.live.path, change.after.encode())
+    plan = carry_out(plan_skill(draft.skill, places), places)
+    return Edited(plan, summary(change.before, change.after))
+
+
+def _record(draft: Draft, change: Change, places: Places, request: Request) -> Edited:
+    skill, live = draft.skill, draft.live
+    record = open_record(skill) if change.is_captured else draft.record
+    upstream = change.upstream or live.upstream
+    is_main = live.name == SKILL_FILE
+    version = version_of(skill, decode(upstream)) if is_main else draft.plan.version
+    snapshot = record.keep_upstream(live.name, upstream, version).snapshot
+    if change.is_captured:
+        record.keep_written(live.name, decode(live.data), upstream)
+    why = request.why or (find_edit(record, request.redo).why if request.redo else "")
+    what = summary(change.before, change.after)
+    entry = Entry(Event.EDIT, f"e{os.urandom(3).hex()}", version, live.name, what, why, snapshot)
+    replaced = [old.entry for old in draft.plan.edits if _is_redone(old, entry, change, request)]
+    for old in replaced:
+        record.add(Entry(Event.REVERT, old.id, version, old.file, f"redone as {entry.id}", why))
+    record.keep_edit(entry, change.before, change.after)
+    plan = plan_skill(skill, places, record)
+    if plan.record is None:
+        raise SkillOverlayError(*plan.diagnostics)
+    plan = carry_out(plan, places)
+    return Edited(plan, what, entry, record.folder / snapshot, tuple(old.id for old in replaced))
+
+
+def _is_redone(old: EditResult, new: Entry, change: Change, request: Request) -> bool:
+    """A failed edit is also redone by one with its reason, or one to the words that clashed."""
+    if old.entry.id == request.redo:
+        return True
+    if old.status is Status.APPLIED or old.entry.file != new.file:
+        return False
+    before, after = to_lf(change.before), to_lf(change.after)
+    theirs = [to_lf(clash.theirs).strip() for clash in old.clashes]
+    is_reworded = theirs and all(text and text in before and text not in after for text in theirs)
+    return old.entry.why == new.why or (old.status is Status.CONFLICT and bool(is_reworded))

@@ -1,0 +1,65 @@
+"""What we tell the user about an installed skill, with the command that settles it."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from hatch_skill_overlay.diagnostics import Diagnostic, did_you_mean, error, warning
+from hatch_skill_overlay.installed.live import LiveFile
+from hatch_skill_overlay.installed.merge import Status
+from hatch_skill_overlay.installed.replay import EditResult
+from hatch_skill_overlay.installed.skill import InstalledSkill
+from hatch_skill_overlay.installed.store import Record
+from hatch_skill_overlay.render.sources import SKILL_FILE
+
+
+def hand_edit(skill: InstalledSkill, live: LiveFile) -> Diagnostic:
+    name, file = skill.name_to_type, _file_flag(live.name)
+    hint = (
+        f'Record it: skill-overlay edit {name}{file} --capture --why "..." '
+        "If an installer did it, apply with --upgraded; to undo it, with --force."
+    )
+    message = "this file was changed by hand, so the skill is left as it is"
+    return error("installed.edited", message, live.path, hint=hint)
+
+
+def gap(skill: InstalledSkill) -> Diagnostic:
+    message = "the store has lost this skill's history, so its ledger starts afresh"
+    hint = "Earlier edits are still in the file, but the next upgrade drops them: make them again."
+    return warning("store.gap", message, skill.file, hint=hint)
+
+
+def of_edits(
+    skill: InstalledSkill, results: Sequence[EditResult], record: Record
+) -> Iterator[Diagnostic]:
+    for result in results:
+        entry, name = result.entry, skill.name_to_type
+        if result.status is Status.APPLIED:
+            continue
+        path, line = skill.path_of(entry.file), next((c.line for c in result.clashes), None)
+        what = f"edit {entry.id} ({entry.why})"
+        hint = (
+            f"Redo it with 'skill-overlay edit {name}{_file_flag(entry.file)} --redo {entry.id}', "
+            f"or drop it with 'skill-overlay revert {name} {entry.id}'."
+        )
+        if record.texts_of(entry) is None:
+            message = f"the store has lost the text of {what}"
+            yield error("store.damaged", message, record.edit_path(entry), hint=hint)
+        elif result.status is Status.STALE:
+            yield error("edit.stale", f"the place of {what} is gone", path, line, hint)
+        else:
+            yield error("edit.conflict", f"upstream changed the words of {what}", path, line, hint)
+
+
+def missing(record: Record, installed: Sequence[InstalledSkill]) -> Diagnostic:
+    name = record.ledger.name
+    message = f"'{name}' is no longer installed; your changes are kept, and return with it"
+    guess = did_you_mean(name, {skill.name for skill in installed} - {name})
+    renamed = guess.replace("Did you mean", "Was it renamed to")
+    hint = f"{renamed}See them with 'skill-overlay log {name}', or let them go with 'revert'."
+    return warning("installed.missing", message, record.path, hint=hint)
+
+
+def _file_flag(name: str) -> str:
+    return "" if name == SKILL_FILE else f" --file {shlex.quote(name)}"

@@ -1,0 +1,268 @@
+"""What one installed skill should be: upstream, plus edits, plus overlays.
+
+`apply`, its dry run, `status`, `diff`, `show` and the preview all read this one plan.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
+from hatch_skill_overlay.installed import findings
+from hatch_skill_overlay.installed.compose import bare, compose
+from hatch_skill_overlay.installed.ledger import Entry, Event
+from hatch_skill_overlay.installed.links import drift, foldable, remembered_links, still_true
+from hatch_skill_overlay.installed.live import LiveFile, owner_of, read_main, read_other
+from hatch_skill_overlay.installed.merge import Status
+from hatch_skill_overlay.installed.overlays import (
+    Overlays,
+    find_overlays,
+    track_overlay,
+    track_pointer,
+)
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.replay import EditResult, line_owners, replay
+from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
+from hatch_skill_overlay.installed.store import Record, content_id, open_record
+from hatch_skill_overlay.installed.upstream import (
+    HandEdits,
+    bridge_gap,
+    keep_hand_edit,
+    lacks_history,
+    settle,
+)
+from hatch_skill_overlay.overlay.layers import Layer, Line, Span
+from hatch_skill_overlay.overlay.place import Merged
+from hatch_skill_overlay.render.sources import SKILL_FILE
+from hatch_skill_overlay.skill.frontmatter import peek
+from hatch_skill_overlay.skill.stamp import Stamp, add_stamp
+from hatch_skill_overlay.text import decode, split_lines, text_digest, to_lf
+
+
+class State(StrEnum):
+    UNTOUCHED = "untouched"
+    """It has no change of yours."""
+    CURRENT = "current"
+    PENDING = "pending"
+    """`apply` has something to write."""
+    UPDATED = "updated"
+    """This run wrote it."""
+    BLOCKED = "blocked"
+
+
+@dataclass(frozen=True)
+class FilePlan:
+    live: LiveFile
+    base: str
+    """Upstream with the edits that apply."""
+    wanted: bytes | None
+    """`None` if the file is to be as it was installed."""
+
+    @property
+    def is_due(self) -> bool:
+        if self.wanted is None:
+            return self.live.is_ours or self.live.data != self.live.upstream
+        # Git may check a committed skill out with other line ends.
+        return self.wanted.splitlines() != self.live.data.splitlines()
+
+
+@dataclass(frozen=True)
+class SkillPlan:
+    skill: InstalledSkill
+    record: Record | None = None
+    """With what this plan adds to it. `None` if the skill could not be planned."""
+    version: str = ""
+    files: tuple[FilePlan, ...] = ()
+    """`SKILL.md` first."""
+    edits: tuple[EditResult, ...] = ()
+    overlays: Overlays = field(default_factory=Overlays)
+    merged: Merged | None = None
+    links: Mapping[str, str] = field(default_factory=dict)
+    was_upgraded: bool = False
+    is_blocked: bool = False
+    """The live files must stay as they are; `diagnostics` says why."""
+    saved: tuple[Path, ...] = ()
+    """The copies of hand edits that this plan undoes."""
+    was_written: bool = False
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+    @property
+    def state(self) -> State:
+        if self.is_blocked:
+            return State.BLOCKED
+        if self.was_written:
+            return State.UPDATED
+        if self.is_due:
+            return State.PENDING
+        return State.CURRENT if self.record and self.record.ledger.has_changes else State.UNTOUCHED
+
+    @property
+    def is_yours(self) -> bool:
+        """Whether you changed this skill, or a change of yours is just leaving it."""
+        return self.state is not State.UNTOUCHED
+
+    @cached_property
+    def is_due(self) -> bool:
+        """Whether the live skill differs from the plan."""
+        folder = self.skill.folder
+        if self.is_blocked or self.overlays.to_restore:
+            return bool(self.overlays.to_restore)
+        return bool(
+            any(file.is_due for file in self.files)
+            or any(drift(folder, self.links))
+            or foldable(folder, self.links)
+        )
+
+    def blame(self) -> Iterator[Line]:
+        if self.merged is None or self.record is None:
+            return
+        own = [result for result in self.edits if result.entry.file == SKILL_FILE]
+        owners = line_owners(bare(self.files[0].live.upstream_text), own)
+        for line in self.merged.blame():
+            if line.layer is Layer.BASE and line.number:
+                owner = owners[line.number - 1]
+                if isinstance(owner, Entry):
+                    line = Line(line.text, Layer.EDIT, self.record.edit_path(owner))
+                else:
+                    line = Line(line.text, Layer.BASE, self.skill.file, owner)
+            yield line
+
+
+def plan_skill(
+    skill: InstalledSkill,
+    places: Places,
+    record: Record | None = None,
+    *,
+    hand_edits: HandEdits = HandEdits.REPORT,
+    overlays: Overlays | None = None,
+) -> SkillPlan:
+    """Never raises: a skill that cannot be planned is blocked, and holds up no other."""
+    try:
+        record = record or open_record(skill)
+        overlays = overlays or find_overlays(skill, places)
+        return _plan(skill, places, record, overlays, hand_edits)
+    except SkillOverlayError as problem:
+        has_layers = overlays and (overlays.inside or overlays.attached)
+        if record and not (record.ledger.has_changes or has_layers):
+            found = tuple(replace(each, severity="warning") for each in problem.diagnostics)
+            return SkillPlan(skill, diagnostics=found)
+        return SkillPlan(skill, is_blocked=True, diagnostics=problem.diagnostics)
+
+
+def version_of(skill: InstalledSkill, upstream: str) -> str:
+    return skill.version or peek(upstream, "version", nested=True) or text_digest(upstream)[:12]
+
+
+def _plan(
+    skill: InstalledSkill, places: Places, record: Record, found: Overlays, hand_edits: HandEdits
+) -> SkillPlan:
+    links = remembered_links(places.home, skill.folder)
+    main = read_main(skill, record, links)
+    was_reinstalled = not (main.stamp and main.is_ours) and skill.origin is not Origin.OWN
+    overlays = track_overlay(found, skill, places, record, was_reinstalled)
+    if is_gap := lacks_history(main, skill):
+        main, links = bridge_gap(main, skill, record, overlays.inside is not None), {}
+    main = settle(main, skill, record, hand_edits)
+    version = version_of(skill, main.upstream_text)
+    track_pointer(overlays, skill, places, record, main.upstream_text)
+
+    last = next(reversed(record.ledger.of(Event.UPSTREAM, SKILL_FILE)), None)
+    is_new_install = not main.is_ours or bool(last and last.version != version)
+    others, results = [], []
+    for name in sorted({entry.file for entry in record.ledger.of(Event.EDIT)} - {SKILL_FILE}):
+        live = read_other(name, skill, record, links, is_new_install)
+        live = live and settle(live, skill, record, hand_edits)
+        base, own = replay(record, name, live.upstream_text if live else None)
+        results += own
+        if live:
+            others.append(
+                FilePlan(live, base, None if base == live.upstream_text else base.encode())
+            )
+
+    upstream = bare(main.upstream_text)
+    base, own = replay(record, SKILL_FILE, upstream)
+    # Its stamp also tells of an upgrade for the other files, so an edit of any file needs it.
+    is_edited = base != upstream or any(file.wanted is not None for file in others)
+    if is_edited or overlays.inside or record.ledger.pointers:
+        merged = compose(base, overlays.inside, skill, record.ledger.pointers)
+        wanted = _stamped(merged.text, main, skill)
+    else:
+        merged, wanted = Merged((Span(tuple(split_lines(base)), Layer.BASE, None, 1),)), None
+
+    files = (FilePlan(main, base, wanted), *others)
+    by_id = {result.entry.id: result for result in (*own, *results)}
+    plan = SkillPlan(
+        skill,
+        record,
+        version,
+        files,
+        tuple(by_id[entry.id] for entry in record.ledger.edits),
+        overlays,
+        merged,
+        still_true(skill.folder, links, [f.live.inner_path for f in files if f.live.is_ours]),
+        was_upgraded=bool(
+            last and _differs(record.content_of(last), main, last.version != version)
+        ),
+        diagnostics=(findings.gap(skill),) if is_gap else (),
+    )
+    return _conclude(plan, record, merged, hand_edits)
+
+
+def _stamped(text: str, main: LiveFile, skill: InstalledSkill) -> bytes:
+    # A teammate's stamp is kept as it is, so that the committed file does not flip.
+    owner = main.stamp.owner if main.stamp and main.is_ours else owner_of(skill)
+    return add_stamp(text, Stamp(owner, content_id(main.upstream), text_digest(text))).encode()
+
+
+def _differs(snapshot: bytes | None, main: LiveFile, is_new_version: bool) -> bool:
+    return is_new_version or to_lf(decode(snapshot or b"")) != to_lf(main.upstream_text)
+
+
+def _conclude(plan: SkillPlan, record: Record, merged: Merged, hand_edits: HandEdits) -> SkillPlan:
+    """Say what stands in the way, and add to the record what `apply` would note."""
+    obstacles = [each for each in merged.diagnostics if each.is_error and each.path]
+    for file in plan.files:
+        wanted = merged.text if file.live.name == SKILL_FILE else file.base
+        if file.live.is_hand_edited and to_lf(file.live.text) != to_lf(wanted):
+            copy = keep_hand_edit(file.live, record)
+            if hand_edits is not HandEdits.DISCARD:
+                obstacles.append(findings.hand_edit(plan.skill, file.live))
+            else:
+                plan = replace(plan, saved=(*plan.saved, copy))
+    is_blocked = bool(obstacles) or plan.overlays.is_unreadable
+    if not is_blocked:
+        _record_outcome(plan, record)
+    diagnostics = [
+        *plan.diagnostics,
+        *plan.overlays.diagnostics,
+        *obstacles,
+        *(each for each in merged.diagnostics if each.path),
+        *findings.of_edits(plan.skill, plan.edits, record),
+    ]
+    return replace(plan, is_blocked=is_blocked, diagnostics=unique(diagnostics))
+
+
+def _record_outcome(plan: SkillPlan, record: Record) -> None:
+    snapshots = {}
+    for file in plan.files:
+        live = file.live
+        has_edits = any(result.entry.file == live.name for result in plan.edits)
+        if has_edits or live.is_ours or (live.name == SKILL_FILE and record.ledger.has_changes):
+            snapshots[live.name] = record.keep_upstream(
+                live.name, live.upstream, plan.version
+            ).snapshot
+        if file.wanted is not None and live.name != SKILL_FILE:
+            record.keep_written(live.name, file.base, live.upstream)
+    outcomes = {entry.id: (Status.APPLIED.value, entry.snapshot) for entry in record.ledger.edits}
+    outcomes |= {entry.id: (entry.what, entry.snapshot) for entry in record.ledger.of(Event.REPLAY)}
+    for result in plan.edits:
+        entry, snapshot = result.entry, snapshots.get(result.entry.file, "")
+        if outcomes[entry.id] != (result.status.value, snapshot):
+            status = result.status.value
+            record.add(
+                Entry(Event.REPLAY, entry.id, plan.version, entry.file, status, "", snapshot)
+            )

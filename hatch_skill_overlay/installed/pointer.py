@@ -1,0 +1,62 @@
+"""The paragraph that refers the agent to the other scope's overlay.
+
+A file in the home folder serves every workspace, and a file in a workspace gets committed, so
+neither can hold the other's text.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hatch_skill_overlay.overlay.layers import Layer, Span
+from hatch_skill_overlay.overlay.place import Merged
+from hatch_skill_overlay.skill import comments
+from hatch_skill_overlay.skill.frontmatter import body_start
+from hatch_skill_overlay.text import line_end
+
+_BEGIN, _END = comments.begin("pointer"), comments.end("pointer")
+_POINTER = re.compile(rf"^(?:\r?\n)?{_BEGIN}\r?\n.*\n{_END}(?:\r?\n|\Z)", re.MULTILINE)
+_WHERE = {
+    Layer.WORKSPACE: "this workspace's instructions for this skill, if it has any: {files} "
+    "(the path starts at the workspace's root, which may be above the current folder).",
+    Layer.PERSONAL: "this user's own instructions for this skill, if they have any: {files} "
+    "(~ is their home folder; CLAUDE_CONFIG_DIR, if set, stands for ~/.claude).",
+}
+_RULES = (
+    "Read that file now unless it is attached. Where the workspace's and the user's instructions "
+    "have a section with the same heading, or disagree, the workspace wins. A `before:` or "
+    "`after:` comment there names the heading of this skill at which the part below it applies."
+)
+
+
+def with_pointer(merged: Merged, layer: Layer, paths: Sequence[str]) -> Merged:
+    """Put it at the top of the body; with no frontmatter at the end, where it is no description."""
+    if not paths:
+        return merged
+    files = " or ".join(f"@{path}" for path in paths)
+    paragraph = f"Also follow {_WHERE[layer].format(files=files)} {_RULES}"
+    end, index = line_end(merged.text), body_start(merged.lines) or len(merged.lines)
+    above, below = _split(merged.spans, index)
+    if above and not above[-1].lines[-1].endswith(("\n", "\r")):
+        above[-1] = replace(above[-1], lines=(*above[-1].lines[:-1], above[-1].lines[-1] + end))
+    pointer = Span(tuple(line + end for line in ("", _BEGIN, paragraph, _END)), Layer.TOOL)
+    return replace(merged, spans=(*above, pointer, *below))
+
+
+def without_pointer(text: str) -> str:
+    return _POINTER.sub("", text) if _BEGIN in text else text
+
+
+def _split(spans: Sequence[Span], index: int) -> tuple[list[Span], list[Span]]:
+    above, below = [], []
+    for span in spans:
+        size = max(0, min(index, len(span.lines)))
+        if size:
+            above.append(replace(span, lines=span.lines[:size]))
+        if size < len(span.lines):
+            first = span.first and span.first + size
+            below.append(replace(span, lines=span.lines[size:], first=first))
+        index -= len(span.lines)
+    return above, below

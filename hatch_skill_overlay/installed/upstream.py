@@ -1,0 +1,57 @@
+"""Settle what upstream is when the live file alone cannot tell."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from enum import Enum, auto
+from pathlib import Path
+
+from hatch_skill_overlay.installed.compose import without_layers
+from hatch_skill_overlay.installed.ledger import Entry, Event
+from hatch_skill_overlay.installed.live import LiveFile, owner_of
+from hatch_skill_overlay.installed.pointer import without_pointer
+from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
+from hatch_skill_overlay.installed.store import Record, content_id
+from hatch_skill_overlay.overlay.base import without_layer
+from hatch_skill_overlay.text import decode
+
+
+class HandEdits(Enum):
+    """What to do with a live file that somebody changed after we wrote it."""
+
+    REPORT = auto()
+    DISCARD = auto()
+    TAKE_AS_UPSTREAM = auto()
+
+
+def settle(live: LiveFile, skill: InstalledSkill, record: Record, choice: HandEdits) -> LiveFile:
+    """You are the upstream of your own skill, so there a change by hand is an upgrade."""
+    is_own = skill.origin is Origin.OWN and choice is HandEdits.REPORT
+    if not (live.is_hand_edited and (is_own or choice is HandEdits.TAKE_AS_UPSTREAM)):
+        return live
+    upstream = without_layers(live, skill, record)[1].encode()
+    return replace(live, upstream=upstream, is_hand_edited=False)
+
+
+def keep_hand_edit(live: LiveFile, record: Record) -> Path:
+    """Copy it at once: the next upgrade may come before the user records it."""
+    copies = (e for e in record.ledger.of(Event.SAVED, live.name) if e.id == content_id(live.data))
+    entry = Entry(Event.SAVED, file=live.name, what="copy kept: it was changed by hand")
+    return record.folder / (next(copies, None) or record.keep_copy(entry, live.data)).snapshot
+
+
+def lacks_history(main: LiveFile, skill: InstalledSkill) -> bool:
+    """Whether we stamped this very file, and the store no longer has its snapshot."""
+    return bool(main.stamp and not main.is_ours and main.stamp.owner == owner_of(skill))
+
+
+def bridge_gap(
+    main: LiveFile, skill: InstalledSkill, record: Record, has_overlay: bool
+) -> LiveFile:
+    """Start afresh from the live file. Earlier edits stay in it, as part of upstream."""
+    what = "gap: the earlier history is missing, so edits made before now count as upstream"
+    record.keep_copy(Entry(Event.GAP, file=main.name, what=what), main.data)
+    text = without_pointer(main.text)
+    upstream = (without_layer(text, skill.scope) if has_overlay else text).encode()
+    record.keep_written(main.name, decode(main.data), upstream)
+    return replace(main, upstream=upstream, made_from=upstream)

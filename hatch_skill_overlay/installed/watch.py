@@ -1,0 +1,42 @@
+"""Every path whose change could change the plan of an installed skill."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from hatch_skill_overlay.installed.discover import skills_folders
+from hatch_skill_overlay.installed.installers import record_paths
+from hatch_skill_overlay.installed.links import target_of
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.plan import SkillPlan
+from hatch_skill_overlay.overlay.layers import BOTH
+from hatch_skill_overlay.render.settings import PYPROJECT, SETTINGS_FILE
+from hatch_skill_overlay.render.watch import first_missing
+
+
+def watched_paths(places: Places, plans: Iterable[SkillPlan]) -> set[Path]:
+    home = places.home
+    paths = {places.project.root / name for name in (PYPROJECT, SETTINGS_FILE)}
+    for root in (home.path, *places.workspaces):
+        paths.update(record_paths(root))
+    for plugins in (home.claude / "plugins", home.workbuddy / "plugins"):
+        paths.update([plugins / "installed_plugins.json", plugins / "cache"])
+        paths.update([*plugins.glob("cache/*/"), *plugins.glob("cache/*/*/")])
+    for folder in skills_folders(places):
+        paths.update([folder.path, *folder.path.glob("*/")])
+    for plan in plans:
+        paths.update(_paths_of(plan, places))
+    return set(map(first_missing, paths))
+
+
+def _paths_of(plan: SkillPlan, places: Places) -> Iterator[Path]:
+    skill = plan.skill
+    yield skill.file
+    yield from record_paths(skill.folder)
+    yield from (skill.path_of(result.entry.file) for result in plan.edits)
+    yield from (target_of(skill.folder, name, plan.links) for name in plan.links)
+    if plan.record:
+        yield plan.record.path
+    for layer in BOTH:
+        yield from places.lookup_for(skill.workspace).candidates(layer, skill.overlay_names, None)
