@@ -28,6 +28,8 @@ validation:
 nav:
   - Home: index.md
   - Guides:
+      - start.md
+      - upgrades.md
       - authoring.md
       - templates.md
       - overlays.md
