@@ -86,18 +86,19 @@ class Alignment:
 
     def _is_in_a_copy(self, index: int, place: int) -> bool:
         """Whether the line turned up under another heading, while its like stayed under its own."""
-        section, there = self.old.section(index), self.new.section(place)
-        title = self.old.line(section.start)
-        if title == self.new.line(there.start) or not title or self.new.counts[title] != 1:
+        old, new = self.old, self.new
+        section, title = old.section(index), old.title(index)
+        if index == section.start or not title or title == new.title(place):
             return False
-        home = self.new.section(self.new.index(title))
-        if self.old.counts[title] != 1 or index == section.start:
+        if title not in new.counts:
             return False
-        near = [i for i in (self.old.above(index), self.old.below(index)) if i in section]
-        for line in (self.old.lines[i] for i in near):
-            if self.old.counts[line] == 1 and self.new.counts[line] > 1:
-                return True
-        return self.has_new_likeness(index, home)
+        start, stop = max(index - 3, section.start + 1), min(index + 4, section.stop)
+        near = [old.lines[i] for i in old.filled(start, stop)]
+        if any(new.counts[line] > old.counts[line] and self.words(line) for line in near):
+            return True
+        return new.counts[title] == 1 and self.has_new_likeness(
+            index, new.section(new.index(title))
+        )
 
     def has_new_likeness(self, index: int, section: range) -> bool:
         """Whether that part of upstream has a new line that may be this one, reworded."""

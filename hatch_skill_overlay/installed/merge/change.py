@@ -43,7 +43,7 @@ def _made_upstream(alignment: Alignment, local: Page, hunk: Hunk) -> Splice | No
     base, upstream = alignment.old, alignment.new
     old = base.filled(hunk.start, hunk.stop)
     new = local.filled(hunk.new_start, hunk.new_stop)
-    if all(alignment.unchanged(index) is not None for index in old):
+    if not all(local.lines[index] in upstream.counts for index in new):
         return None
     above = alignment.place(base.above(hunk.start))
     below = alignment.place(base.below(hunk.stop - 1))
@@ -141,19 +141,19 @@ def _is_rewrap(old: list[str], new: list[str]) -> bool:
 def _find_paragraph(alignment: Alignment, paragraph: range) -> range | None:
     base, upstream = alignment.old, alignment.new
     gaps = alignment.gap(paragraph[0]), alignment.gap(paragraph[-1])
-    old = base.filled(gaps[0].top + 1, gaps[1].bottom)
-    new = [*gaps[0].new, *gaps[1].new]
-    if max(len(old), len(new)) > MOST_RIVALS:
+    start, stop = gaps[0].top + 1, gaps[1].bottom
+    if max(stop - start, len(gaps[0].new), len(gaps[1].new)) > MOST_RIVALS:
         return None
+    old, new = base.filled(start, stop), [*gaps[0].new, *gaps[1].new]
     rivals, candidates = _paragraphs(alignment, base, old), _paragraphs(alignment, upstream, new)
     words = rivals[paragraph.start]
-    start = clear_best({start: likeness(words, other) for start, other in candidates.items()})
-    if start is None or likeness(words, candidates[start]) < _SAME_PARAGRAPH:
+    place = clear_best({j: likeness(words, other) for j, other in candidates.items()})
+    if place is None or likeness(words, candidates[place]) < _SAME_PARAGRAPH:
         return None
-    best = clear_best({i: likeness(other, candidates[start]) for i, other in rivals.items()})
-    if best != paragraph.start or not alignment.same_section(best, start):
+    best = clear_best({i: likeness(other, candidates[place]) for i, other in rivals.items()})
+    if best != paragraph.start or not alignment.same_section(paragraph.start, place):
         return None
-    return upstream.paragraph(start)
+    return upstream.paragraph(place)
 
 
 def _paragraphs(alignment: Alignment, page: Page, indexes: list[int]) -> dict[int, frozenset[str]]:

@@ -46,9 +46,9 @@ def _counterpart(alignment: Alignment, start: int, stop: int, hunk: Hunk) -> lis
     if not old:
         return upstream.filled(0, len(upstream))
     places = [place for place in map(alignment.place, old) if place is not None]
-    if len(places) == len(old) and (len(old) == 1 or hunk.start == hunk.stop):
-        if len(old) > 1 or alignment.unchanged(old[0]) is None:
-            return sorted(places)
+    reworded = len(old) == 1 and alignment.unchanged(old[0]) is None
+    if len(places) == len(old) and (reworded or hunk.start == hunk.stop):
+        return sorted(places)
     top = _nearest(
         alignment, base.filled(max(start - _REACH, 0), start)[::-1], -1 if start < _REACH else None
     )

@@ -85,7 +85,9 @@ def test_an_edit_lands_in_its_own_section_among_look_alikes_or_nowhere():
     carried = 0
     for seed in range(300):
         dice = random.Random(seed)
-        pool = [f"- Check the {thing} before you go" for thing in "door lamp tap oven cat".split()]
+        pool = [
+            f"- Check the {thing} before you go" for thing in ["door", "lamp", "tap", "oven", "cat"]
+        ]
         sections = {f"## Room {name}": dice.sample(pool, 3) for name in "ABCDEF"}
         title, row = dice.choice(list(sections)), dice.randrange(3)
 
