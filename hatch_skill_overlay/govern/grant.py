@@ -1,0 +1,67 @@
+"""The narrowest grant that meets a skill's needs, within what the user asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hatch_skill_overlay.diagnostics import Diagnostic, error, warning
+from hatch_skill_overlay.govern.needs import Need, ruled_out_by_intent, scopes_of_intent
+from hatch_skill_overlay.govern.scopes import HARMLESS, meets, tool_name
+from hatch_skill_overlay.govern.wrapper import Runner
+
+_LEAST = "fs.read"
+"""A skill that shows no need may still be given this, by name: the agent must read the skill."""
+
+
+@dataclass(frozen=True)
+class Wishes:
+    scopes: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    intent: str = ""
+
+    def __bool__(self) -> bool:
+        return bool(self.scopes or self.tools or self.intent)
+
+
+@dataclass(frozen=True)
+class Grant:
+    scopes: tuple[str, ...]
+    tools: tuple[str, ...]
+    refused: tuple[str, ...] = ()
+    """What the flags or the intent asked for, and the skill does not need."""
+
+
+def narrowest(needs: Sequence[Need], wishes: Wishes) -> Grant:
+    pairs = {(need.scope, need.tool) for need in needs}
+    if not pairs and _LEAST in wishes.scopes:
+        pairs = {(_LEAST, _LEAST)}
+    needed = {scope for scope, _ in pairs}
+    refused = [wish for wish in wishes.scopes if not any(meets([wish], scope) for scope in needed)]
+    refused += sorted(scopes_of_intent(wishes.intent) - needed)
+    scopes = {scope for scope in needed if not wishes.scopes or meets(wishes.scopes, scope)}
+    scopes -= ruled_out_by_intent(wishes.intent)
+    # The shell can do anything, so it comes only with its own scope.
+    tools = {tool for scope, tool in pairs if tool and scope in scopes}
+    tools -= {"shell.exec"} - scopes
+    if wishes.tools or wishes.scopes:
+        refused += [wish for wish in wishes.tools if tool_name(wish) not in tools]
+        tools &= set(map(tool_name, wishes.tools))
+    return Grant(tuple(sorted(scopes)), tuple(sorted(tools)), tuple(dict.fromkeys(refused)))
+
+
+def check_runner(runner: Runner, path: Path | None, hint: str = "") -> Iterator[Diagnostic]:
+    if not runner.scopes:
+        message = "there are no scopes, and an empty grant never means that all is allowed"
+        hint = f"Name the least that the skill needs, such as {_LEAST}."
+        yield error("runx.overlay.scope.empty", message, path, runner.line, hint)
+    elif not runner.tools:
+        message = f"no list of tools bounds the scopes {', '.join(runner.scopes)}"
+        hint = hint or "List the tools under 'runx: allowed_tools:' of the runner."
+        yield warning("runx.overlay.tools.unbounded", message, path, runner.line, hint)
+
+
+def is_risky(runner: Runner) -> bool:
+    """Whether it can change things or read secrets with any tool at all."""
+    return not runner.tools and not HARMLESS.issuperset(runner.scopes)

@@ -1,0 +1,26 @@
+"""What no grant can make safe."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hatch_skill_overlay.diagnostics import Diagnostic, error
+from hatch_skill_overlay.govern.borrowed import Borrowed
+from hatch_skill_overlay.govern.needs import Findings
+from hatch_skill_overlay.skill.secrets import find_secrets
+
+
+def secrets_in(borrowed: Borrowed) -> Iterator[Diagnostic]:
+    for name, text in borrowed.texts.items():
+        for secret in find_secrets(text):
+            message = f"this line holds what looks like a real secret ({secret.kind})"
+            hint = "Have its owner revoke it and take it out of the skill."
+            yield error("secret.found", message, borrowed.path_of(name), secret.line, hint)
+
+
+def hazards(borrowed: Borrowed, findings: Findings) -> Iterator[Diagnostic]:
+    yield from secrets_in(borrowed)
+    for found in findings.unbounded:
+        message = f"no grant can bound this: {found.reason}: {found.excerpt}"
+        hint = "Fork the skill, and replace the step by one whose content is fixed."
+        yield error("wrap.unbounded", message, borrowed.path_of(found.file), found.line, hint)
