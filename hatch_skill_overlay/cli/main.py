@@ -11,7 +11,7 @@ import click
 COMMANDS = {
     "Write skills": ("new", "build", "check", "show"),
     "Make a skill yours": ("edit", "apply", "status", "diff", "log", "revert"),
-    "Adopt": ("wrap",),
+    "Adopt": ("install", "wrap"),
 }
 
 

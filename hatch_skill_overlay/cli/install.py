@@ -1,0 +1,124 @@
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import click
+
+from hatch_skill_overlay.agents import AGENTS
+from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, unique
+from hatch_skill_overlay.files import absolute_path
+from hatch_skill_overlay.installed.install.destination import destinations
+from hatch_skill_overlay.installed.install.plan import Action, Install
+from hatch_skill_overlay.installed.install.sources import read_source
+from hatch_skill_overlay.installed.install.write import install_skills
+from hatch_skill_overlay.installed.plan import SkillPlan
+from hatch_skill_overlay.overlay.layers import Layer
+
+_COLOURS = {Action.INSTALLED: "green", Action.UPGRADED: "green", Action.REFUSED: "red"}
+
+
+@click.command()
+@click.argument("source")
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option(
+    "--scope",
+    type=click.Choice(["workspace", "personal"]),
+    default="personal",
+    show_default=True,
+    help="Install for this workspace, or in your home folder.",
+)
+@click.option(
+    "--host",
+    "hosts",
+    type=click.Choice([agent.host for agent in AGENTS]),
+    multiple=True,
+    default=["claude"],
+    show_default=True,
+    help="The agent to install for. Repeat it for several.",
+)
+@click.option("--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
+@click.option("--force", is_flag=True, help="Replace files changed by hand, after saving a copy.")
+@options.json_option
+@output.reports_problems
+def install(
+    source: str,
+    names: tuple[str, ...],
+    scope: str,
+    hosts: tuple[str, ...],
+    dry_run: bool,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Install or upgrade skills from a project, folder, wheel or zip."""
+    places = installed.current_places(None, to_write=not dry_run)
+    results: list[Install] = []
+    with output.progress("Installing"):
+        offers = {
+            destination: read_source(absolute_path(source), names, destination, places)
+            for destination in destinations(places, Layer(scope), hosts)
+        }
+        for destination, releases in offers.items():
+            results += install_skills(releases, destination, places, force=force, dry_run=dry_run)
+    diagnostics = unique([*places.diagnostics, *(d for each in results for d in each.diagnostics)])
+    if as_json:
+        output.print_json({"skills": list(map(install_fields, results))}, diagnostics)
+    else:
+        print_installs(results, diagnostics, dry_run)
+    if has_errors(diagnostics):
+        sys.exit(1)
+
+
+def install_fields(result: Install) -> dict[str, object]:
+    return {
+        **installed.plan_fields(_layers(result)),
+        "name": result.release.name,
+        "version": result.release.version,
+        "action": result.action,
+        "previous_version": _previous_version(result),
+        "source": result.release.source,
+        "saved": result.saved,
+    }
+
+
+def print_installs(
+    results: Sequence[Install], diagnostics: Sequence[Diagnostic], dry_run: bool
+) -> None:
+    would = "would be " if dry_run else ""
+    output.print_table([_row(result, would) for result in results])
+    for result in results:
+        if (layers := _layers(result)).edits or installed.layers_of(layers):
+            click.echo()
+            installed.print_plan(layers)
+        for copy in result.saved:
+            output.say(f"Saved the file that was in the way as {output.shown(copy)}")
+    output.print_diagnostics(diagnostics)
+    actions = Counter(result.action for result in results)
+    summary = ", ".join(f"{actions[each]} {would}{each}" for each in Action if actions[each])
+    output.say(f"{summary}: {output.tally(diagnostics)}.")
+
+
+def _row(result: Install, would: str) -> tuple[str, ...]:
+    version, previous = result.release.version or "", _previous_version(result)
+    if result.action is Action.UPGRADED and previous != version:
+        version = f"{previous} -> {version}"
+    action = output.styled(f"{would}{result.action}", _COLOURS.get(result.action))
+    name = result.release.name
+    return (
+        name if name.isprintable() else repr(name),
+        action,
+        version,
+        output.shown(result.skill.folder),
+    )
+
+
+def _previous_version(result: Install) -> str | None:
+    return result.receipt.version if result.receipt and result.receipt.files else None
+
+
+def _layers(result: Install) -> SkillPlan:
+    plan = result.layers or SkillPlan(result.skill, is_blocked=result.action is Action.REFUSED)
+    return replace(plan, version=result.release.version or "", edits=result.edits)

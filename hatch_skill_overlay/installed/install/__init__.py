@@ -1,0 +1,1 @@
+"""Put skills into an agent's folder, and upgrade them there."""

@@ -1,0 +1,100 @@
+"""A skill in memory, as its source offers it, and what makes one fit to install."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
+from hatch_skill_overlay.installed.compose import bare
+from hatch_skill_overlay.installed.install.paths import check_name, check_paths, is_upstreams
+from hatch_skill_overlay.overlay.place import apply_overlays
+from hatch_skill_overlay.render.sources import SKILL_FILE
+from hatch_skill_overlay.skill.frontmatter import parse_frontmatter, peek
+from hatch_skill_overlay.skill.validate import check_frontmatter, check_leftovers, is_valid_name
+from hatch_skill_overlay.text import decode, digest, encoding_of, split_lines
+
+
+@dataclass(frozen=True)
+class File:
+    data: bytes
+    mode: int = 0o644
+
+    @property
+    def is_executable(self) -> bool:
+        return bool(self.mode & 0o100)
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+    files: Mapping[str, File]
+    """By their paths from the skill's folder, with forward slashes."""
+    version: str | None
+    source: str
+    """A label. It gets committed with the skill, so it is no local path."""
+    path: Path | None = None
+    """Where its `SKILL.md` came from, for diagnostics."""
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+
+def prepare(releases: Sequence[Release]) -> Iterator[Release]:
+    """Each as it goes to disk, with a version; or else with errors."""
+    uses = Counter(release.name.casefold() for release in releases)
+    for release in releases:
+        try:
+            ready = release if has_errors(release.diagnostics) else _prepare(release)
+        except SkillOverlayError as problem:
+            ready = replace(release, diagnostics=(*release.diagnostics, *problem.diagnostics))
+        if uses[release.name.casefold()] > 1:
+            message = f"the source has more than one skill called '{release.name}'"
+            hint = "Install from the folder of the one that you want."
+            found = error("name.duplicate", message, release.path, hint=hint)
+            ready = replace(ready, diagnostics=(*ready.diagnostics, found))
+        yield ready
+
+
+def own_name(data: bytes, fallback: str) -> str:
+    """The name of a skill that is the whole source, whose folder may be called anything."""
+    name = peek(data.decode(encoding_of(data), "replace").lstrip("\ufeff"), "name")
+    return name if name and is_valid_name(name) else fallback
+
+
+def _prepare(release: Release) -> Release:
+    files = {name: file for name, file in release.files.items() if is_upstreams(name)}
+    if problems := [*check_name(release.name, release.path), *check_paths(files, release.path)]:
+        raise SkillOverlayError(*problems)
+    if SKILL_FILE not in files:
+        message, hint = f"'{release.name}' has no {SKILL_FILE}", "Every skill needs one."
+        raise SkillOverlayError(error("source.empty", message, release.path, hint=hint))
+    main = files.pop(SKILL_FILE)
+    original = decode(main.data, release.path)
+    text = _finished_text(original, release)
+    if text != original or encoding_of(main.data) != "utf-8":
+        main = replace(main, data=text.encode())
+    # It comes last, so that an agent sees a new skill only once it is whole.
+    files = {**dict(sorted(files.items())), SKILL_FILE: main}
+    version = release.version or peek(text, "version", nested=True) or _digest_of_all(files)
+    return replace(release, files=files, version=version)
+
+
+def _finished_text(original: str, release: Release) -> str:
+    """With the slot for a placeholder, and without anybody's personal text, stamp or pointer."""
+    merged = apply_overlays(original, [])
+    numbers = [line.number for line in merged.blame()]
+    found = [
+        *check_frontmatter(parse_frontmatter(split_lines(original)), release.name),
+        *merged.diagnostics,
+        *(replace(d, line=d.line and numbers[d.line - 1]) for d in check_leftovers(merged.lines)),
+    ]
+    # Advice is for the author, so only errors are passed on.
+    if errors := [replace(each, path=release.path) for each in found if each.is_error]:
+        raise SkillOverlayError(*errors)
+    return bare(merged.text)
+
+
+def _digest_of_all(files: Mapping[str, File]) -> str:
+    listing = "".join(f"{digest(file.data)} {name}\n" for name, file in files.items())
+    return digest(listing.encode())[:12]
