@@ -33,6 +33,7 @@ nav:
       - authoring.md
       - templates.md
       - overlays.md
+      - installing.md
       - hatch.md
       - preview.md
   - Reference:

@@ -130,8 +130,12 @@ def _is_there(path: Path, file: File) -> bool:
 
 def _remove(install: Install, names: Sequence[str]) -> None:
     folder = install.skill.folder
-    for path in (folder / name for name in names):
-        if path.parent.is_dir() and not path.is_dir():
+    for name in names:
+        path = folder / name
+        # A run that was killed may have removed the file, and only some of its folders.
+        while not path.parent.is_dir() and path.parent != folder:
+            path = path.parent
+        if not os.path.lexists(path) or (path == folder / name and path.is_file()):
             remove(path, folder)
 
 
