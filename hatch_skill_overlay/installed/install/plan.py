@@ -10,7 +10,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
-from hatch_skill_overlay.files import TEMPORARY_SUFFIX, link_between, link_target
+from hatch_skill_overlay.files import TEMPORARY_SUFFIX, link_between, link_target, real_path
 from hatch_skill_overlay.installed import findings
 from hatch_skill_overlay.installed.compose import bare
 from hatch_skill_overlay.installed.install.paths import folded, folders_above
@@ -88,6 +88,10 @@ def has_mode(path: Path, file: File) -> bool:
 def _plan(install: Install, places: Places, force: bool) -> Install:
     release, skill = install.release, install.skill
     receipt = _require_ours(skill.folder)
+    if release.path and real_path(release.path) == skill.file:
+        # Your edits in it would become upstream, which no `revert` could take out again.
+        message, hint = "this is the installed skill itself", "Name the source that it came from."
+        return install.refused(error("install.source", message, release.path, hint=hint))
     install = replace(install, receipt=receipt)
     if obstacles := list(dict.fromkeys(_obstacles(install))):
         return install.refused(*obstacles)
@@ -173,7 +177,9 @@ def _not_ours(install: Install, layers: SkillPlan | None) -> Iterator[str]:
 
 def _is_in_place(install: Install) -> bool:
     paths = {install.skill.folder / name: file for name, file in install.release.files.items()}
-    return install.receipt == receipt_for(install.release) and all(
+    # The same files by another way, such as a skill's folder for its parent, are no upgrade.
+    receipt = install.receipt and replace(install.receipt, source=install.release.source)
+    return receipt == receipt_for(install.release) and all(
         path.is_file() and has_mode(path, file) for path, file in paths.items()
     )
 

@@ -40,6 +40,16 @@ def test_an_identical_install_touches_no_file(install, edit, live, home):
     assert times() == before
 
 
+def test_the_same_files_by_another_way_are_no_upgrade(install, source):
+    install()
+    assert install(path=source / "qa")["action"] == "unchanged"
+
+
+def test_an_installed_skill_is_not_its_own_source(install, refusal, live):
+    install()
+    assert refusal(path=live.path) == ["install.source"]
+
+
 def test_an_upgrade_keeps_what_is_yours_and_drops_what_upstream_did(install, edit, source, live):
     source.write("qa/old/notes.md", "Old.\n")
     first = install()
