@@ -1,22 +1,38 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
 
-from hatch_skill_overlay.cli import options, output
+from hatch_skill_overlay.agents import Home
+from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
+from hatch_skill_overlay.files import real_path
+from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.ledger import Entry
+from hatch_skill_overlay.installed.names import matching, resolve
+from hatch_skill_overlay.installed.plan import SkillPlan, State, plan_skill
+from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.overlay.layers import Layer, Layers, Line
-from hatch_skill_overlay.overlay.merge import Override
-from hatch_skill_overlay.render.plan import Audience, plan_skills
+from hatch_skill_overlay.overlay.merge import Override, merge_overlays
+from hatch_skill_overlay.render.plan import Audience, Plan, plan_skills, unknown_skill
+from hatch_skill_overlay.render.project import Project
+from hatch_skill_overlay.text import read_text, split_lines
 
-_COLOURS = {Layer.PERSONAL: "magenta", Layer.WORKSPACE: "cyan"}
+_COLOURS = {Layer.EDIT: "blue", Layer.PERSONAL: "magenta", Layer.WORKSPACE: "cyan"}
+_NOT_IN_PROJECT = ("skill.unknown", "source.empty")
+_LONGEST_LABEL = 48
 
 
 @click.command()
 @click.argument("name")
 @click.option("--blame", is_flag=True, help="Label each line with its layer and file.")
+@click.option(
+    "--installed", "only_installed", is_flag=True, help="Show the installed skill of this name."
+)
 @options.host_option
 @options.overlays_option
 @options.workspace_option
@@ -25,24 +41,65 @@ _COLOURS = {Layer.PERSONAL: "magenta", Layer.WORKSPACE: "cyan"}
 def show(
     name: str,
     blame: bool,
+    only_installed: bool,
     host: str | None,
     layers: Layers | None,
     workspace: Path | None,
     as_json: bool,
 ) -> None:
-    """Print a skill as the agent will read it."""
-    project = options.current_project(workspace=workspace)
-    plan = plan_skills(project, Audience.PERSON, host=host, names=[name], layers=layers)
+    """Print a skill as the agent will read it.
+
+    NAME is a skill of this project, or else an installed one.
+    """
+    places = installed.current_places(workspace)
+    skills = find_installed(places)
+    namesakes = matching(name, skills)
+    if not (only_installed or "/" in name or (namesakes and _is_no_project(places.project))):
+        project = options.current_project(workspace=workspace)
+        try:
+            plan = plan_skills(project, Audience.PERSON, host=host, names=[name], layers=layers)
+        except SkillOverlayError as problem:
+            if problem.diagnostics[0].id not in _NOT_IN_PROJECT or not skills:
+                raise
+            if not namesakes:
+                known = {s.folder.name for s in project.skills} | {s.name for s in skills}
+                raise SkillOverlayError(unknown_skill(name, known)) from None
+        else:
+            if not _lies_among(plan, namesakes):
+                if namesakes:
+                    names = ", ".join(skill.qualified_name for skill in namesakes)
+                    output.say(f"This is the project's '{name}'. With --installed: {names}")
+                _show_built(plan, blame, as_json)
+                return
+    skill = resolve(name, skills)
+    if host or layers is not None:
+        raise click.UsageError("--host and --overlays are for a project's skills.")
+    _show_installed(plan_skill(skill, places), blame, as_json)
+
+
+def _is_no_project(project: Project) -> bool:
+    """A search of the home folder would be slow, and take an installer's checkout for yours."""
+    return not project.settings_files and Home.current().path.is_relative_to(project.root)
+
+
+def _lies_among(plan: Plan, skills: Sequence[InstalledSkill]) -> bool:
+    """Whether the project is just an agent's folder, in which the command was run."""
+    return real_path(plan.skills[0].source.folder) in {skill.folder for skill in skills}
+
+
+def _show_built(plan: Plan, blame: bool, as_json: bool) -> None:
     skill = plan.skills[0]
     text = skill.merged.text if skill.merged else None
     overrides = skill.merged.overrides if skill.merged else ()
     if as_json:
-        fields = {"name": name, "text": text, "overridden": [_as_json(o) for o in overrides]}
+        fields = {"name": skill.name, "text": text, "overridden": list(map(_as_json, overrides))}
         lines = {"lines": [line._asdict() for line in skill.blame()]} if blame else {}
         output.print_json({**fields, **lines}, plan.diagnostics)
     else:
         if blame:
-            _print_blame(list(skill.blame()), overrides)
+            blamed = list(skill.blame())
+            _print_lines(blamed, _places(blamed))
+            _print_overrides(overrides)
         else:
             output.print_exactly(text or "")
             for notice in plan.notices():
@@ -50,6 +107,87 @@ def show(
         output.print_diagnostics(plan.diagnostics)
     if plan.failed:
         sys.exit(1)
+
+
+def _show_installed(plan: SkillPlan, blame: bool, as_json: bool) -> None:
+    overrides = merge_overlays(filter(None, (plan.overlays.inside, plan.overlays.attached)))[1]
+    if as_json:
+        output.print_json(_installed_fields(plan, overrides, blame), plan.diagnostics)
+    else:
+        if blame:
+            _print_installed_blame(plan)
+            _print_overrides(overrides)
+        else:
+            output.print_exactly(plan.merged.text if plan.merged else "")
+            if plan.overlays.attached:
+                output.say(f"{_attachment(plan)}.")
+            for override in overrides:
+                output.say(f"The {override.describe(Path.cwd())}.")
+        output.print_diagnostics(plan.diagnostics)
+        live = output.shown(plan.skill.file)
+        if plan.state is State.PENDING:
+            output.say(f"The live skill, {live}, is not up to date. Run 'skill-overlay apply'.")
+        elif plan.is_blocked:
+            output.say(f"The live skill, {live}, is not up to date, and waits for you.")
+    if plan.merged is None or has_errors(plan.diagnostics):
+        sys.exit(1)
+
+
+def _installed_fields(
+    plan: SkillPlan, overrides: Sequence[Override], blame: bool
+) -> dict[str, object]:
+    overlay = plan.overlays.attached
+    fields: dict[str, object] = {
+        "name": plan.skill.name,
+        "text": plan.merged and plan.merged.text,
+        "overridden": list(map(_as_json, overrides)),
+        "attached": overlay
+        and {"layer": overlay.layer, "path": overlay.path, "text": read_text(overlay.path)},
+        "installed": installed.plan_fields(plan),
+    }
+    if blame:
+        fields["lines"] = [
+            {**line._asdict(), "edit": edit and {"id": edit.id, "why": edit.why}}
+            for line, edit in _with_edits(plan)
+        ]
+    return fields
+
+
+def _with_edits(plan: SkillPlan) -> Iterator[tuple[Line, Entry | None]]:
+    record = plan.record
+    edits = {record.edit_path(each.entry): each.entry for each in plan.edits} if record else {}
+    return ((line, edits.get(line.path) if line.path else None) for line in plan.blame())
+
+
+def _attachment(plan: SkillPlan) -> str:
+    overlay = plan.overlays.attached
+    assert overlay is not None
+    return (
+        f"The {overlay.layer} overlay, {output.shown(overlay.path)}, is attached: "
+        "the agent reads it by pointer, and merges it itself"
+    )
+
+
+def _print_installed_blame(plan: SkillPlan) -> None:
+    def label(line: Line, edit: Entry | None, place: str) -> str:
+        if edit:
+            return textwrap.shorten(f"{edit.id} {edit.why}", _LONGEST_LABEL, placeholder="...")
+        # The number is not one of the live file, which has our lines too.
+        return f"upstream:{line.number}" if line.layer is Layer.BASE and line.number else place
+
+    blamed = list(_with_edits(plan))
+    lines = [line for line, _ in blamed]
+    _print_lines(lines, [label(*b, place) for b, place in zip(blamed, _places(lines), strict=True)])
+    if plan.edits:
+        # A deletion, a failed edit and an edit of another file have no line above.
+        click.echo("\nEdits:")
+        rows = [(r.entry.id, r.status, r.entry.file, r.entry.why) for r in plan.edits]
+        output.print_table(rows, indent="  ")
+    if overlay := plan.overlays.attached:
+        click.echo(f"\n{_attachment(plan)}:")
+        texts = enumerate(split_lines(read_text(overlay.path)), 1)
+        lines = [Line(text, overlay.layer, overlay.path, number) for number, text in texts]
+        _print_lines(lines, [f"{place} (attached)" for place in _places(lines)])
 
 
 def _as_json(override: Override) -> dict[str, object]:
@@ -63,16 +201,22 @@ def _as_json(override: Override) -> dict[str, object]:
     }
 
 
-def _print_blame(lines: Sequence[Line], overrides: Sequence[Override]) -> None:
+def _places(lines: Sequence[Line]) -> list[str]:
     paths = {path: output.shown(path) for path in {line.path for line in lines} if path}
-    places = [
+    return [
         f"{paths[line.path]}:{line.number or ''}".rstrip(":") if line.path else "" for line in lines
     ]
+
+
+def _print_lines(lines: Sequence[Line], places: Sequence[str]) -> None:
     width = max(map(len, places), default=0)
     for line, place in zip(lines, places, strict=True):
         colour = _COLOURS.get(line.layer)
         label = output.styled(f"{line.layer:<9} {place:<{width}} |", colour, dim=colour is None)
         click.echo(f"{label} {line.text}".rstrip())
+
+
+def _print_overrides(overrides: Sequence[Override]) -> None:
     for override in overrides:
         click.echo(f"\nThe {override.describe(Path.cwd())}:")
         for text in override.personal.section.text.split("\n"):

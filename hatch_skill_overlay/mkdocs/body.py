@@ -8,7 +8,9 @@ from html import escape
 from itertools import groupby, islice
 
 from hatch_skill_overlay.mkdocs.commonmark import ID_GAP, render_markdown, slug
+from hatch_skill_overlay.mkdocs.edits import Change, edit_note
 from hatch_skill_overlay.mkdocs.links import Links
+from hatch_skill_overlay.mkdocs.marks import Mark
 from hatch_skill_overlay.mkdocs.view import SkillView
 from hatch_skill_overlay.overlay.layers import Layer, Line
 from hatch_skill_overlay.overlay.merge import Override
@@ -37,9 +39,9 @@ class Document:
     sections: list[Section] = field(default_factory=list)
     ids: set[str] = field(default_factory=set)
 
-    def add(self, text: str) -> str:
+    def add(self, text: str, marks: tuple[Mark, ...] = ()) -> str:
         references = self.whole if "]:" in self.whole and text != self.whole else ""
-        fragment = render_markdown(text, self.links, references)
+        fragment = render_markdown(text, self.links, references, marks)
         html = []
         for piece, (level, title, plain) in zip(
             fragment.html.split(ID_GAP), fragment.sections, strict=True
@@ -48,6 +50,31 @@ class Document:
             self.sections.append(Section(level, title, anchor, plain))
             html.append(f' id="{anchor}"{piece}' if level else piece)
         return "".join(html)
+
+    def add_edited(
+        self, text: str, numbers: Sequence[int | None], changes: Sequence[Change]
+    ) -> str:
+        """`numbers` has each line's number in the edited file."""
+        if not changes:
+            return self.add(text)
+        indexes = {number: index for index, number in enumerate(numbers)}
+        marks = (
+            Mark(
+                frozenset(indexes[number] for number in change.added if number in indexes),
+                indexes.get(change.last, -1),
+                self.note(change) if change.last in indexes else "",
+            )
+            for change in changes
+        )
+        return self.add(text, tuple(marks))
+
+    def note(self, change: Change) -> str:
+        return edit_note(change, self.new_id(layer_id(Layer.EDIT)))
+
+    def notes_outside(self, numbers: Iterable[int | None], changes: Sequence[Change]) -> str:
+        """The labels that these lines have no place for, such as those of the frontmatter."""
+        shown = set(numbers)
+        return "".join(self.note(change) for change in changes if change.last not in shown)
 
     def aside(self, text: str) -> str:
         """Text that stays out of the table of contents and the search."""
@@ -70,11 +97,13 @@ def merged_body(view: SkillView, document: Document) -> str:
     assert view.merged is not None
     lines = list(islice(view.merged.blame(), body_start(view.merged.lines), None))
     pending = list(view.overrides)
-    html = []
+    html = [document.notes_outside(_base_numbers(lines), view.changes)]
     for layer, run in _runs(lines):
         text = "".join(line.text for line in run)
         if layer is Layer.BASE:
-            html.append(document.add(readable(text)))
+            html.append(document.add_edited(readable(text), _base_numbers(run), view.changes))
+        elif layer is Layer.TOOL:
+            html.append(layer_box("pointer", "", document.aside(readable(text)), document))
         else:
             if layer is Layer.WORKSPACE:
                 numbers = {line.number for line in run}
@@ -84,7 +113,19 @@ def merged_body(view: SkillView, document: Document) -> str:
             assert run[0].path is not None
             place = view.paths.show(run[0].path, run[0].number)
             html.append(layer_box(layer, place, document.add(text), document))
-    return "".join([*html, *(_overridden(each, view, document) for each in pending)])
+    html += (_overridden(each, view, document) for each in pending)
+    if attached := view.attached:
+        note = (
+            f"<span>The {attached.layer} overlay is not in the skill's file. "
+            "The pointer refers the agent to it, and the agent does this merge.</span>"
+        )
+        place, content = view.paths.show(attached.path), document.add(attached.text)
+        html.append(layer_box("attached", place, content, document, note))
+    return "".join(html)
+
+
+def _base_numbers(lines: Iterable[Line]) -> list[int | None]:
+    return [line.number if line.layer is Layer.BASE else None for line in lines]
 
 
 def readable(text: str) -> str:
@@ -112,24 +153,28 @@ def layer_box(kind: str, place: str, content: str, document: Document, note: str
 def _overridden(override: Override, view: SkillView, document: Document) -> str:
     personal, workspace = override.personal, override.workspace
     winner = view.paths.show(workspace.overlay.path, workspace.section.line)
+    fate = "which the agent is told to drop for" if view.attached else "replaced by"
     return layer_box(
         "overridden",
         view.paths.show(personal.overlay.path, personal.section.line),
         f"<del>{document.aside(personal.section.text)}</del>",
         document,
-        f"<span>Personal text, replaced by the workspace's <code>{escape(winner)}</code></span>",
+        f"<span>Personal text, {fate} the workspace's <code>{escape(winner)}</code></span>",
     )
 
 
 def _runs(lines: Iterable[Line]) -> Iterator[tuple[Layer, Sequence[Line]]]:
-    """Consecutive lines of one layer. Our own lines go with the base, except blank ones."""
+    """Consecutive lines of one layer. Ours go with the base, but for blanks and the pointer."""
     previous = Layer.BASE
+    begin, end = comments.begin("pointer"), comments.end("pointer")
 
     def layer_of(line: Line) -> Layer:
         nonlocal previous
         if line.layer is not Layer.TOOL:
             previous = line.layer
-        elif line.text.strip():
+        elif line.text.startswith(begin):
+            previous = Layer.TOOL
+        elif line.text.startswith(end) or (line.text.strip() and previous is not Layer.TOOL):
             previous = Layer.BASE
         return previous
 

@@ -24,6 +24,7 @@ from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
 from hatch_skill_overlay.mkdocs.links import IMAGES, Links, is_web
+from hatch_skill_overlay.mkdocs.marks import EDITED, Mark, with_marks
 
 ID_GAP = "\0"
 """Stands where a heading's id goes. The parser takes this character out of every input."""
@@ -42,20 +43,28 @@ class Fragment:
 
 
 @lru_cache(maxsize=512)
-def render_markdown(text: str, links: Links, references: str = "") -> Fragment:
+def render_markdown(
+    text: str, links: Links, references: str = "", marks: tuple[Mark, ...] = ()
+) -> Fragment:
     """`references` is the whole document, if link definitions may lie outside `text`."""
     parser = _parser()
     env: dict[str, Any] = {"links": links, "closers": []}
     if references:
         parser.parse(references, env)
     tokens = parser.parse(text, env)
-    return Fragment(parser.renderer.render(tokens, parser.options, env), tuple(_sections(tokens)))
+    html = parser.renderer.render(with_marks(tokens, marks), parser.options, env)
+    return Fragment(html, tuple(_sections(tokens)))
 
 
 @lru_cache(maxsize=4096)
-def code_block(code: str, language: str) -> str:
+def code_block(code: str, language: str, edited: frozenset[int] = frozenset()) -> str:
+    """`edited` has the indexes of the lines to colour."""
     lexer = _lexer(language.lower()) if len(code) < _LARGEST_HIGHLIGHTED else None
     html = highlight(code, lexer, _FORMATTER) if lexer else escape(code)
+    if edited:
+        # Pygments closes its tags at each line's end.
+        lines = enumerate(re.findall(r".*\n|.+", html))
+        html = "".join(f'<span class="{EDITED}">{s}</span>' if i in edited else s for i, s in lines)
     return f'<pre class="so-code"><code class="nohighlight" tabindex="0">{html}</code></pre>\n'
 
 
@@ -100,12 +109,14 @@ class _Renderer(RendererHTML):
     """Each method renders the token of its name."""
 
     def fence(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
-        return code_block(tokens[idx].content, next(iter(tokens[idx].info.split()), ""))
+        token = tokens[idx]
+        language = next(iter(token.info.split()), "")
+        return code_block(token.content, language, token.meta.get(EDITED, frozenset()))
 
     code_block = fence
 
     def heading_open(self, tokens: Sequence[Token], idx: int, *_: object) -> str:
-        return f"<{tokens[idx].tag}{ID_GAP}>"
+        return f"<{tokens[idx].tag}{self.renderAttrs(tokens[idx])}{ID_GAP}>"
 
     def softbreak(self, tokens: Sequence[Token], idx: int, *_: object) -> str:
         """Skills use tags such as `<example>` as structure, so those keep their own lines."""

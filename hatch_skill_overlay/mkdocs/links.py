@@ -10,6 +10,7 @@ from urllib.parse import quote, unquote
 from hatch_skill_overlay.render.sources import SKILL_FILE
 
 INDEX = "index.md"
+INSTALLED = "installed/"
 _INDEX_NAMES = ("index", "README")
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif")
 _DOWNLOADS = (*IMAGES, ".zip", ".gz", ".ttf", ".otf", ".woff2", ".docx", ".xlsx", ".pptx", ".pdf")
@@ -17,7 +18,7 @@ _DOWNLOADS = (*IMAGES, ".zip", ".gz", ".ttf", ".otf", ".woff2", ".docx", ".xlsx"
 
 def page_uri(slug: str) -> str:
     """A page's source, below the plugin's folder. MkDocs takes `index.md` for the folder's own."""
-    return f"{slug}/index.md" if slug in _INDEX_NAMES else f"{slug}.md"
+    return f"{slug}/index.md" if posixpath.basename(slug) in _INDEX_NAMES else f"{slug}.md"
 
 
 def file_uri(slug: str, path: str, content: bytes) -> str:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from hatch_skill_overlay.mkdocs.links import INDEX
+from hatch_skill_overlay.mkdocs.links import INDEX, INSTALLED
 
 
 def with_skills(nav: list[object], folder: str, uris: Sequence[str]) -> list[object]:
     """An entry for the folder becomes the section. If `nav` names none of our pages, it ends so."""
+    installed = [f"{folder}/{uri}" for uri in uris if uri.startswith(INSTALLED)]
     section = [
         {"Overview": f"{folder}/{INDEX}"},
-        *(f"{folder}/{uri}" for uri in uris if uri != INDEX),
+        *(f"{folder}/{uri}" for uri in uris if uri != INDEX and not uri.startswith(INSTALLED)),
+        *([{"Installed": installed}] if installed else []),
     ]
     spots = {folder, f"{folder}/"}
     named = set(_targets(nav))

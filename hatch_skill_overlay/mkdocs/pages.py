@@ -8,9 +8,13 @@ from dataclasses import dataclass
 from html import escape
 
 from hatch_skill_overlay.diagnostics import Diagnostic
+from hatch_skill_overlay.installed.plan import State
+from hatch_skill_overlay.installed.replay import EditResult
 from hatch_skill_overlay.mkdocs.body import Document, Section, layer_id, merged_body, readable
 from hatch_skill_overlay.mkdocs.commonmark import code_block
+from hatch_skill_overlay.mkdocs.edits import Change
 from hatch_skill_overlay.mkdocs.links import INDEX, Links, as_text, file_uri, page_uri
+from hatch_skill_overlay.mkdocs.marks import EDITED
 from hatch_skill_overlay.mkdocs.view import Paths, SkillView
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.place import apply_overlays
@@ -21,6 +25,11 @@ TOP = "so-top"
 _BYTES_PER_TOKEN = 4
 _DIFF_CLASSES = {"+": "so-added", "-": "so-removed", "@": "so-hunk"}
 _AUDIENCES = {Layer.PERSONAL: "For you alone", Layer.WORKSPACE: "For everyone in this workspace"}
+_STATE_KINDS = {State.PENDING: "warning", State.BLOCKED: "error"}
+_STATE_NOTES = {
+    State.PENDING: "The live skill is behind this page. Run <code>skill-overlay apply</code>.",
+    State.BLOCKED: "The live skill stays as it is until its errors are settled.",
+}
 
 
 @dataclass(frozen=True)
@@ -34,13 +43,20 @@ class Page:
 def index_page(
     views: Sequence[SkillView], problems: Sequence[Diagnostic], paths: Paths, links: Links
 ) -> Page:
-    cards = "".join(_card(view, links) for view in views)
-    layered = sum(bool(view.layers) for view in views)
-    html = (
-        f'<h1 id="{TOP}">Skills</h1>{_problems(problems, paths)}'
-        f'<p class="so-muted">{count(len(views), "skill")}, {layered} with overlays.</p>'
-        f'<ul class="so-cards">{cards}</ul>'
-    )
+    def cards(group: Sequence[SkillView], what: str) -> str:
+        layered = sum(bool(_badges(view)) for view in group)
+        return (
+            f'<p class="so-muted">{count(len(group), "skill")}, {layered} with {what}.</p>'
+            f'<ul class="so-cards">{"".join(_card(view, links) for view in group)}</ul>'
+        )
+
+    own = [view for view in views if not view.installed]
+    installed = sorted((view for view in views if view.installed), key=lambda v: not _badges(v))
+    html = f'<h1 id="{TOP}">Skills</h1>{_problems(problems, paths)}'
+    if own or not installed:
+        html += cards(own, "overlays")
+    if installed:
+        html += f'<h2 id="so-installed">Installed</h2>{cards(installed, "changes of yours")}'
     return Page("Skills", _wrapped(html))
 
 
@@ -49,22 +65,30 @@ def skill_page(view: SkillView, links: Links) -> Page:
     document.sections.append(Section(0, "", "", view.description))
     panels = _panels(view, document) if view.merged else ""
     html = (
-        f'<h1 id="{TOP}">{escape(view.name)}</h1>'
+        f'<h1 id="{TOP}">{escape(view.name)}</h1>{_origin(view)}'
         f'<p class="so-facts">{_jumps(view)}<span class="so-muted">{_size(view)}</span></p>'
-        f"{_problems(view.diagnostics, view.paths)}{_invitation(view)}{panels}{_files(view, links)}"
+        f"{_state_note(view)}{_problems(view.diagnostics, view.paths)}{_edits(view, links)}"
+        f"{_invitation(view)}{panels}{_files(view, links)}"
     )
     return Page(view.name, _wrapped(html), tuple(document.sections))
 
 
-def file_page(name: str, slug: str, path: str, text: str, links: Links) -> Page:
+def file_page(
+    name: str, slug: str, path: str, text: str, links: Links, changes: Sequence[Change]
+) -> Page:
     document = Document(links)
+    edited = frozenset(number - 1 for change in changes for number in change.added)
     if path.lower().endswith(".md"):
         lines = split_lines(text)
         start = body_start(lines)
-        frontmatter = code_block("".join(lines[:start]), "yaml") if start else ""
-        content = f'{frontmatter}<div class="so-body">{document.add("".join(lines[start:]))}</div>'
+        frontmatter = code_block("".join(lines[:start]), "yaml", edited) if start else ""
+        numbers = range(start + 1, len(lines) + 1)
+        body = document.notes_outside(numbers, changes)
+        body += document.add_edited("".join(lines[start:]), numbers, changes)
+        content = f'{frontmatter}<div class="so-body">{body}</div>'
     else:
-        content = code_block(text, posixpath.splitext(path)[1].lstrip("."))
+        content = document.notes_outside((), changes)
+        content += code_block(text, posixpath.splitext(path)[1].lstrip("."), edited)
         document.sections.append(Section(0, "", "", text))
     back = f'<a href="{links.to_uri(page_uri(slug))}">{escape(name)}</a>'
     html = f'<h1 id="{TOP}">{escape(path)}</h1><p class="so-muted">A file of {back}</p>{content}'
@@ -84,15 +108,68 @@ def _wrapped(html: str) -> str:
     return f'<div class="so">{html}</div>'
 
 
+def _badges(view: SkillView) -> list[str]:
+    """One for each layer of yours."""
+    edits = len(view.installed.edits) if view.installed else 0
+    return [
+        *([_badge(Layer.EDIT, count(edits, "edit"))] if edits else []),
+        *(_badge(span.layer) for span in view.layers),
+        *([_badge("attached")] if view.attached else []),
+    ]
+
+
+def _origin(view: SkillView) -> str:
+    if (facts := view.installed) is None:
+        return ""
+    state = _badge(_STATE_KINDS.get(facts.state, "base"), facts.state)
+    words = " · ".join(filter(None, (facts.origin, facts.version)))
+    return f'<p class="so-origin"><span class="so-muted">{escape(words)}</span> {state}</p>'
+
+
+def _state_note(view: SkillView) -> str:
+    note = _STATE_NOTES.get(view.installed.state) if view.installed else None
+    return f'<p class="so-invitation" role="status">{note}</p>' if note else ""
+
+
+def _edits(view: SkillView, links: Links) -> str:
+    """Also those that leave no mark in the text: failed ones, and those of other files."""
+    files = dict(view.files)
+
+    def row(result: EditResult) -> str:
+        entry, file = result.entry, escape(result.entry.file)
+        if entry.file in files:
+            url = links.to_uri(file_uri(view.slug, entry.file, files[entry.file]))
+            file = f'<a href="{url}">{file}</a>'
+        status = _badge("error" if result.text is None else Layer.EDIT, result.status)
+        sides = "".join(
+            f"<dt>{side}</dt><dd>{escape(text.strip()) or '(nothing)'}</dd>"
+            for clash in result.clashes
+            for side, text in (
+                ("base", clash.base),
+                ("yours", clash.yours),
+                ("theirs", clash.theirs),
+            )
+        )
+        why = escape(entry.why) + (f'<dl class="so-clash">{sides}</dl>' if sides else "")
+        return f"<tr><td>{entry.id}</td><td>{status}</td><td>{file}</td><td>{why}</td></tr>"
+
+    rows = "".join(map(row, view.installed.edits if view.installed else ()))
+    return rows and (
+        '<div class="so-scroll" tabindex="0"><table class="so-table" aria-label="Your edits">'
+        f"<tr><th>Edit</th><th>Status</th><th>File</th><th>Why</th></tr>{rows}</table></div>"
+    )
+
+
 def _card(view: SkillView, links: Links) -> str:
-    badges = [_badge(span.layer) for span in view.layers] or [_badge("base", "Base only")]
+    badges = _badges(view) or [_badge("base", "Base only")]
     errors = sum(each.is_error for each in view.diagnostics)
     for severity, number in (("error", errors), ("warning", len(view.diagnostics) - errors)):
         if number:
             badges.append(_badge(severity, count(number, severity)))
     return (
         f'<li class="so-card"><a class="so-name" href="{links.to_uri(page_uri(view.slug))}">'
-        f'{escape(view.name)}</a><p class="so-description">{escape(view.description)}</p>'
+        f"{escape(view.name)}</a>{_origin(view)}"
+        f'<p class="so-description">{escape(view.description)}</p>'
         f"{_worst_problem(view)}"
         f'<p class="so-facts">{" ".join(badges)} '
         f'<span class="so-muted">{_size(view)}</span></p></li>'
@@ -118,7 +195,12 @@ def _size(view: SkillView) -> str:
 
 
 def _jumps(view: SkillView) -> str:
-    kinds = [*(span.layer for span in view.layers), *(["overridden"] if view.overrides else [])]
+    kinds = [
+        *([Layer.EDIT] if view.changes else []),
+        *(span.layer for span in view.layers),
+        *(["overridden"] if view.overrides else []),
+        *(["attached"] if view.attached else []),
+    ]
     return "".join(
         f'<a class="so-badge so-{kind}" href="#{layer_id(kind)}"'
         f' aria-label="Jump to the {kind} text">{kind.capitalize()} ↓</a> '
@@ -150,10 +232,12 @@ def _invitation(view: SkillView) -> str:
 
 def _panels(view: SkillView, document: Document) -> str:
     assert view.merged is not None
-    table = _frontmatter(view)
+    facts, differs = view.installed, view.differs_from_base
+    table = _frontmatter(view.frontmatter, facts.edited_keys if facts else frozenset())
+    base_table = _frontmatter(facts.frontmatter, frozenset()) if facts else table
     panels = {
         "merged": ("Merged", f'{table}<div class="so-body">{merged_body(view, document)}</div>'),
-        "base": ("Base only", table + _base(view, document) if view.layers else ""),
+        "base": ("Base only", base_table + _base(view, document) if differs else ""),
         "diff": ("Diff", "".join(_diff(view))),
         "raw": ("Raw", _raw(view.merged.text)),
     }
@@ -165,17 +249,18 @@ def _panels(view: SkillView, document: Document) -> str:
     # With no layer, the merged panel serves as the base's too.
     contents = "".join(
         f'<div class="so-panel" data-view="{key}'
-        f'{" base" if key == "merged" and not view.layers else ""}">{html}</div>'
+        f'{" base" if key == "merged" and not differs else ""}">{html}</div>'
         for key, (_, html) in panels.items()
         if html
     )
     return f'<div class="so-tabs" role="radiogroup" aria-label="View">{tabs}</div>{contents}'
 
 
-def _frontmatter(view: SkillView) -> str:
+def _frontmatter(values: Sequence[tuple[str, str]], edited: frozenset[str]) -> str:
     rows = "".join(
-        f'<tr><th scope="row">{escape(key)}</th><td>{escape(value)}</td></tr>'
-        for key, value in view.frontmatter
+        (f'<tr class="{EDITED}">' if key in edited else "<tr>")
+        + f'<th scope="row">{escape(key)}</th><td>{escape(value)}</td></tr>'
+        for key, value in values
     )
     return f'<table class="so-frontmatter" aria-label="Frontmatter">{rows}</table>' if rows else ""
 
@@ -192,8 +277,8 @@ def _base(view: SkillView, document: Document) -> str:
 
 def _diff(view: SkillView) -> Iterator[str]:
     assert view.merged is not None
-    if not view.layers:
-        yield '<p class="so-muted">No layer of yours changes this skill.</p>'
+    if not view.differs_from_base:
+        yield '<p class="so-muted">No layer of yours changes this file.</p>'
         return
     diff = unified_diff(to_lf(_bare_base(view)), to_lf(view.merged.text), "base", "merged")
     yield '<pre class="so-code so-diff"><code class="nohighlight">'
@@ -220,5 +305,6 @@ def _files(view: SkillView, links: Links) -> str:
 
     items = "".join(item(path, content) for path, content in view.files)
     source = f"Made from <code>{escape(view.paths.show(view.source))}</code>"
-    listing = f", with these files:</p><ul>{items}</ul>" if items else ".</p>"
+    which = "these among its files" if view.installed else "these files"
+    listing = f", with {which}:</p><ul>{items}</ul>" if items else ".</p>"
     return f'<div class="so-files"><p>{source}{listing}</div>'

@@ -69,7 +69,12 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         preview = plan_preview(config_file, self._options, self._serving, self._preview)
         self._preview, self._watch = preview, watch.following(preview.watched)
         self._site = make_site(
-            preview.views, preview.problems, preview.paths, config.use_directory_urls, self._site
+            preview.views,
+            preview.problems,
+            preview.paths,
+            config.use_directory_urls,
+            self._site,
+            preview.index_only,
         )
         for file in [file for file in files if is_overlay_name(file.src_uri.rpartition("/")[2])]:
             files.remove(file)

@@ -15,6 +15,10 @@ from hatch_skill_overlay.diagnostics import (
     unique,
 )
 from hatch_skill_overlay.files import stays_inside
+from hatch_skill_overlay.installed import watch
+from hatch_skill_overlay.installed.places import Places, places_around
+from hatch_skill_overlay.installed.survey import survey
+from hatch_skill_overlay.mkdocs.installed import installed_view
 from hatch_skill_overlay.mkdocs.view import Paths, SkillView, views_of
 from hatch_skill_overlay.render.plan import Audience, plan_skills
 from hatch_skill_overlay.render.project import Project, find_root, load_project
@@ -22,7 +26,7 @@ from hatch_skill_overlay.render.settings import KEYS, Table
 from hatch_skill_overlay.render.shipping import ignored_overlay_warnings
 from hatch_skill_overlay.render.watch import watched_paths
 
-OWN_OPTIONS = ("path",)
+OWN_OPTIONS = ("path", "installed")
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Preview:
     views: tuple[SkillView, ...] = ()
     problems: tuple[Diagnostic, ...] = ()
     """Those that belong to no one skill."""
+    index_only: tuple[Diagnostic, ...] = ()
     log_only: tuple[Diagnostic, ...] = ()
     notices: tuple[str, ...] = ()
     watched: frozenset[Path] = frozenset()
@@ -39,7 +44,7 @@ class Preview:
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         own = (each for view in self.views for each in view.diagnostics)
-        return unique([*self.problems, *own, *self.log_only])
+        return unique([*self.problems, *self.index_only, *own, *self.log_only])
 
 
 def plan_preview(
@@ -53,8 +58,16 @@ def plan_preview(
         preview = replace(preview, folder=_folder(table))
         _require_known_options(table)
         settings = {key: value for key, value in options.items() if key not in OWN_OPTIONS}
-        project = load_project(root, replace(table, values=settings))
-        return _with_skills(preview, project)
+        wants_installed, table = _wants_installed(table), replace(table, values=settings)
+        project = load_project(root, table)
+        if project.skills or project.settings.source or not wants_installed:
+            preview = _with_skills(preview, project)
+        else:
+            preview = replace(preview, watched=frozenset(watched_paths(project, ())))
+        # Installed skills are other people's work and hold personal text: no built site has them.
+        if wants_installed and is_local:
+            return _with_installed(preview, places_around(config_file.parent, table))
+        return preview
     except SkillOverlayError as problem:
         problems = problem.diagnostics
     except OSError as problem:
@@ -74,6 +87,29 @@ def _with_skills(preview: Preview, project: Project) -> Preview:
         log_only=(*plan.diagnostics, *(() if is_local else ignored_overlay_warnings(plan))),
         notices=() if is_local else tuple(plan.notices()),
         watched=frozenset(watched_paths(project, [plan])),
+    )
+
+
+def _with_installed(preview: Preview, places: Places) -> Preview:
+    found = survey(places)
+    views = [installed_view(plan, places, preview.paths, found.general) for plan in found.plans]
+    sources = {view.source for view in views}
+    files = {view.source.parent / name for view in views for name, _ in view.files}
+    return replace(
+        preview,
+        views=(*preview.views, *views),
+        index_only=tuple(each for each in found.general if each.path not in sources),
+        watched=preview.watched | files | watch.watched_paths(places, found.plans),
+    )
+
+
+def _wants_installed(table: Table) -> bool:
+    value = table.values.get("installed", False)
+    if isinstance(value, bool):
+        return value
+    message, hint = f"'installed' cannot be {value!r}", "Use true or false."
+    raise SkillOverlayError(
+        error("settings.invalid", message, table.path, table.line_of("installed"), hint)
     )
 
 

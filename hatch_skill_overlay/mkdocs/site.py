@@ -28,31 +28,33 @@ def make_site(
     paths: Paths,
     directory_urls: bool,
     previous: Site,
+    index_only: Sequence[Diagnostic] = (),
 ) -> Site:
     """`problems` belong to no one skill, so every page shows them."""
     skills = list(_with_distinct_slugs(views))
-    index = index_page(skills, problems, paths, Links(INDEX, directory_urls))
+    index = index_page(skills, [*problems, *index_only], paths, Links(INDEX, directory_urls))
     site = Site(pages={INDEX: index}, nav=[INDEX])
 
     def add(uri: str, make: Callable[..., Page], *arguments: Hashable) -> None:
         page = previous.by_input.get(arguments) or make(*arguments)
         site.pages[uri] = site.by_input[arguments] = page
 
-    neighbours = frozenset((f"{view.name}/{SKILL_FILE}", page_uri(view.slug)) for view in skills)
+    neighbours = frozenset((f"{view.folder}/{SKILL_FILE}", page_uri(view.slug)) for view in skills)
     for view in skills:
         uris = {path: file_uri(view.slug, path, content) for path, content in view.files}
-        own = {(f"{view.name}/{path}", uri) for path, uri in uris.items()}
+        own = {(f"{view.folder}/{path}", uri) for path, uri in uris.items()}
         links = partial(Links, directory_urls=directory_urls, targets=neighbours | own)
         uri = page_uri(view.slug)
         view = replace(view, diagnostics=(*problems, *view.diagnostics))
-        add(uri, skill_page, view, links(uri, path=f"{view.name}/{SKILL_FILE}"))
+        add(uri, skill_page, view, links(uri, path=f"{view.folder}/{SKILL_FILE}"))
         site.nav.append(uri)
         for path, content in view.files:
             if (text := as_text(content)) is None:
                 site.downloads[uris[path]] = content
             else:
-                file_links = links(uris[path], path=f"{view.name}/{path}")
-                add(uris[path], file_page, view.name, view.slug, path, text, file_links)
+                file_links = links(uris[path], path=f"{view.folder}/{path}")
+                changes = dict(view.installed.file_changes).get(path, ()) if view.installed else ()
+                add(uris[path], file_page, view.name, view.slug, path, text, file_links, changes)
     if paths.is_local:
         # The server's own 404 page never reloads, so a window that lands on it is stuck there.
         taken = {uri.casefold() for uri in site.pages}

@@ -10,6 +10,11 @@ from itertools import pairwise
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, short_path
+from hatch_skill_overlay.installed.plan import State
+from hatch_skill_overlay.installed.replay import EditResult
+from hatch_skill_overlay.installed.skill import Origin
+from hatch_skill_overlay.mkdocs.edits import Change
+from hatch_skill_overlay.mkdocs.links import INSTALLED
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Span
 from hatch_skill_overlay.overlay.merge import Override
 from hatch_skill_overlay.render.plan import Plan
@@ -34,6 +39,31 @@ class Paths:
 
 
 @dataclass(frozen=True)
+class Attached:
+    """The other scope's overlay, which the agent reads by pointer."""
+
+    layer: Layer
+    path: Path
+    text: str
+
+
+@dataclass(frozen=True)
+class Installed:
+    """What only an installed skill has."""
+
+    origin: Origin
+    version: str
+    state: State
+    edits: tuple[EditResult, ...]
+    changes: tuple[Change, ...] = ()
+    file_changes: tuple[tuple[str, tuple[Change, ...]], ...] = ()
+    edited_keys: frozenset[str] = frozenset()
+    frontmatter: tuple[tuple[str, str], ...] = ()
+    """Upstream's."""
+    attached: Attached | None = None
+
+
+@dataclass(frozen=True)
 class SkillView:
     name: str
     paths: Paths
@@ -50,11 +80,30 @@ class SkillView:
     """Where an overlay would go, for each layer that has none."""
     namesakes: int = 0
     """How many skills before it have the same name."""
+    installed: Installed | None = None
+
+    @property
+    def folder(self) -> str:
+        """The skill's folder as links between skills see it."""
+        return f"{INSTALLED}{self.name}" if self.installed else self.name
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        return self.installed.changes if self.installed else ()
+
+    @property
+    def attached(self) -> Attached | None:
+        return self.installed.attached if self.installed else None
+
+    @property
+    def differs_from_base(self) -> bool:
+        return bool(self.layers or self.changes or self.attached)
 
     @property
     def slug(self) -> str:
         """The skill's folder in the site."""
-        return re.sub(r"[^\w-]", "-", self.name.replace(":", "--")) + "-" * self.namesakes
+        name = re.sub(r"[^\w-]", "-", self.name.replace(":", "--")) + "-" * self.namesakes
+        return f"{INSTALLED}{name}" if self.installed else name
 
     @property
     def layers(self) -> list[Span]:

@@ -1,0 +1,108 @@
+"""Views of the installed skills, from the plan that `apply` would carry out."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice, pairwise
+
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError
+from hatch_skill_overlay.files import real_path, stays_inside
+from hatch_skill_overlay.installed.compose import bare
+from hatch_skill_overlay.installed.links import target_of
+from hatch_skill_overlay.installed.overlays import safest_place
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.plan import SkillPlan
+from hatch_skill_overlay.mkdocs.edits import Change, changes_in
+from hatch_skill_overlay.mkdocs.view import Attached, Installed, Paths, SkillView, frontmatter_rows
+from hatch_skill_overlay.overlay.find import is_overlay_name
+from hatch_skill_overlay.overlay.layers import Layer, LayeredText
+from hatch_skill_overlay.overlay.merge import merge_overlays
+from hatch_skill_overlay.render.sources import SKILL_FILE, is_skill_file
+from hatch_skill_overlay.skill.frontmatter import Frontmatter, body_start, parse_frontmatter
+from hatch_skill_overlay.text import read_text, split_lines
+
+_MOST_FILES, _LARGEST_FILE = 10, 200_000
+_FILE_NAME = re.compile(r"[\w./-]+")
+
+
+def installed_view(
+    plan: SkillPlan, places: Places, paths: Paths, general: tuple[Diagnostic, ...]
+) -> SkillView:
+    skill, overlays = plan.skill, plan.overlays
+    facts = Installed(skill.origin, plan.version or skill.version or "", plan.state, plan.edits)
+    diagnostics = (*(each for each in general if each.path == skill.file), *plan.diagnostics)
+    view = SkillView(skill.name_to_type, paths, skill.file, diagnostics=diagnostics)
+    if plan.merged is None:
+        return replace(view, installed=facts)
+    upstream, lines = bare(plan.files[0].live.upstream_text), plan.merged.lines
+    frontmatter, upstream_lines = parse_frontmatter(lines), split_lines(upstream)
+    changes = _changes(plan, SKILL_FILE, upstream)
+    others = [file.live for file in plan.files[1:]]
+    layers = () if plan.is_yours else (Layer.PERSONAL, Layer.WORKSPACE)
+    return replace(
+        view,
+        description=frontmatter.text("description") or "",
+        frontmatter=frontmatter_rows(frontmatter, lines),
+        base=upstream,
+        merged=LayeredText(plan.merged.spans),
+        overrides=tuple(merge_overlays(filter(None, (overlays.inside, overlays.attached)))[1]),
+        files=tuple(_files(plan, plan.merged.text).items()),
+        to_create=tuple(
+            (layer, safest_place(skill, places, layer))
+            for layer in layers
+            if layer is Layer.PERSONAL or places.workspaces
+        ),
+        installed=replace(
+            facts,
+            changes=changes,
+            file_changes=tuple((f.name, _changes(plan, f.name, f.upstream_text)) for f in others),
+            edited_keys=frozenset(_edited_keys(frontmatter, body_start(lines), changes)),
+            frontmatter=frontmatter_rows(parse_frontmatter(upstream_lines), upstream_lines),
+            attached=_attached(plan),
+        ),
+    )
+
+
+def _changes(plan: SkillPlan, file: str, upstream: str) -> tuple[Change, ...]:
+    return changes_in(upstream, (result for result in plan.edits if result.entry.file == file))
+
+
+def _edited_keys(frontmatter: Frontmatter, stop: int, changes: tuple[Change, ...]) -> Iterator[str]:
+    for (key, line), (_, next_line) in pairwise([*frontmatter.key_lines.items(), ("", stop)]):
+        if any(not change.added.isdisjoint(range(line, next_line)) for change in changes):
+            yield key
+
+
+def _attached(plan: SkillPlan) -> Attached | None:
+    """The whole file, since that is what the agent gets."""
+    if overlay := plan.overlays.attached:
+        with suppress(SkillOverlayError):  # It has just gone, and the next build follows at once.
+            return Attached(overlay.layer, overlay.path, read_text(overlay.path))
+    return None
+
+
+def _files(plan: SkillPlan, text: str) -> dict[str, bytes]:
+    edited = {file.live.name: file.base.encode() for file in plan.files[1:]}
+    return dict(sorted((dict(islice(_named_files(plan, text), _MOST_FILES)) | edited).items()))
+
+
+def _named_files(plan: SkillPlan, text: str) -> Iterator[tuple[str, bytes]]:
+    """The folder may be a whole checkout, so it is never walked: the skill's text names files."""
+    folder = plan.skill.folder
+    targets = [plan.skill.file, *(target_of(folder, name, plan.links) for name in plan.links)]
+    roots = {real_path(folder), *(p if p.is_dir() else p.parent for p in map(real_path, targets))}
+    words = (word.rstrip(".") for word in _FILE_NAME.findall(text))
+    for name in dict.fromkeys(posixpath.normpath(word) for word in words if "." in word):
+        path = folder / name
+        is_own_page = is_skill_file(path.name) or is_overlay_name(path.name)
+        if is_own_page or "/." in f"/{name}" or not (stays_inside(name) and os.path.isfile(path)):
+            continue
+        with suppress(OSError):
+            is_inside = any(map(real_path(path).is_relative_to, roots))
+            if is_inside and path.stat().st_size <= _LARGEST_FILE:
+                yield name, path.read_bytes()
