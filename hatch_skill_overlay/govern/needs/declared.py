@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from hatch_skill_overlay.govern.needs.code import shell_clues
 from hatch_skill_overlay.govern.needs.model import (
     FS_READ,
     FS_WRITE,
@@ -20,7 +21,7 @@ from hatch_skill_overlay.govern.needs.model import (
     Clue,
     Source,
 )
-from hatch_skill_overlay.skill.frontmatter import body_start, parse_frontmatter
+from hatch_skill_overlay.skill.frontmatter import Frontmatter, body_start
 from hatch_skill_overlay.skill.tools import split_tools
 
 # By name in lower case, without underscores, across the agents.
@@ -58,8 +59,7 @@ def needs_of_tool(tool: str) -> list[tuple[str, str]]:
     return [(read, name)] if _READING_VERBS.search(action) else [(read, name), (write, name)]
 
 
-def declared_clues(lines: Sequence[str]) -> Iterator[Clue]:
-    frontmatter = parse_frontmatter(lines)
+def declared_clues(frontmatter: Frontmatter, lines: Sequence[str]) -> Iterator[Clue]:
     block = lines[: body_start(lines)]
     for key in ("allowed-tools", "allowed_tools", "tools"):
         start = frontmatter.key_lines.get(key, 0)
@@ -73,8 +73,6 @@ def declared_clues(lines: Sequence[str]) -> Iterator[Clue]:
 
 
 def _tool_clues(tool: str, key: str, line: int) -> Iterator[Clue]:
-    from hatch_skill_overlay.govern.needs.code import shell_clues
-
     reason = f"{key} lists {tool}"
     needs = needs_of_tool(tool)
     for scope, ours in needs:
@@ -87,8 +85,6 @@ def _tool_clues(tool: str, key: str, line: int) -> Iterator[Clue]:
 
 
 def _hook_clues(block: Sequence[str], start: int) -> Iterator[Clue]:
-    from hatch_skill_overlay.govern.needs.code import shell_clues
-
     below = _lines_below(block, start)
     for index, text in enumerate([block[start - 1], *below]):
         line = start + index

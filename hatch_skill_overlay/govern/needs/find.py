@@ -1,20 +1,110 @@
-"""Gather the clues of all a skill's files into its needs."""
+"""Gather the clues in all of a skill's files into its needs."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
 
+from hatch_skill_overlay.govern.needs.code import code_clues
+from hatch_skill_overlay.govern.needs.commands import call_of
 from hatch_skill_overlay.govern.needs.declared import declared_clues
-from hatch_skill_overlay.govern.needs.model import Evidence, Findings, Need
+from hatch_skill_overlay.govern.needs.document import document_clues, prose_clues
+from hatch_skill_overlay.govern.needs.model import (
+    FS_READ,
+    SCOPES,
+    SHELL,
+    UNBOUNDED,
+    Clue,
+    Evidence,
+    Findings,
+    Need,
+    Source,
+)
+from hatch_skill_overlay.govern.needs.programs import LANGUAGES, names
+from hatch_skill_overlay.skill.frontmatter import parse_frontmatter
 from hatch_skill_overlay.skill.secrets import redact
-from hatch_skill_overlay.text import split_lines
+from hatch_skill_overlay.text import to_lf
+
+_EXCERPT_LENGTH = 100
+_KINDS = {
+    **dict.fromkeys(names(".md .mdx .markdown"), "document"),
+    **dict.fromkeys(names(".sh .bash .zsh .fish .ps1 .psm1 .bat .cmd"), "shell"),
+    **dict.fromkeys(names(".js .mjs .cjs .ts .mts .cts"), "javascript"),
+    **dict.fromkeys(names(".rb .pl .php"), "other"),
+    ".py": "python",
+}
+_NOT_FOR_THE_AGENT = re.compile(
+    r"(?i)(?:^|/)(?:(?:tests?|examples?|evals?|fixtures|node_modules)/"
+    r"|(?:readme|changelog|license|contributing|security|skill\.local)\.md$)"
+)
 
 
 def find_needs(files: Mapping[str, str]) -> Findings:
-    lines = split_lines(redact(files.get("SKILL.md", "")))
+    """`files` holds `SKILL.md` and what comes with it, by relative POSIX path."""
+    texts = {path: redact(to_lf(text).lstrip("\ufeff")) for path, text in files.items()}
+    skill = next((text for path, text in texts.items() if _is_skill(path)), "")
+    ranked = []
+    for path, text in texts.items():
+        if _NOT_FOR_THE_AGENT.search(path) and path not in skill:
+            continue
+        lines = text.split("\n")
+        for clue in _clues(path, lines, texts):
+            line = min(clue.line, len(lines))
+            evidence = Evidence(path, line, clue.reason, _excerpt(lines[line - 1]))
+            is_reference = clue.source is not Source.SCRIPT and not _is_skill(path)
+            rank = (is_reference, clue.source, path, line)
+            ranked.append((rank, Need(clue.scope, clue.tool, evidence)))
+    needs = dict.fromkeys(need for _, need in sorted(ranked, key=lambda pair: pair[0]))
     return Findings(
-        tuple(
-            Need(c.scope, c.tool, Evidence("SKILL.md", c.line, c.reason, lines[c.line - 1].strip()))
-            for c in declared_clues(lines)
-        )
+        tuple(need for scope in SCOPES for need in needs if need.scope == scope),
+        tuple(need.evidence for need in needs if need.scope == UNBOUNDED),
     )
+
+
+def _is_skill(path: str) -> bool:
+    return path.lower() == "skill.md"
+
+
+def _clues(path: str, lines: Sequence[str], files: Mapping[str, str]) -> Iterator[Clue]:
+    if _is_skill(path):
+        yield from _frontmatter_clues([f"{line}\n" for line in lines])
+        yield from _reference_clues(lines, files)
+    kind = _kind(path, lines[0])
+    if kind == "document":
+        yield from document_clues(lines)
+    elif kind and any(lines):
+        yield Clue(SHELL, SHELL, 1, "the skill brings a script", Source.SCRIPT)
+        yield from code_clues(kind, "\n".join(lines), 1, Source.SCRIPT)
+
+
+def _frontmatter_clues(lines: Sequence[str]) -> Iterator[Clue]:
+    frontmatter = parse_frontmatter(lines)
+    yield from declared_clues(frontmatter, lines)
+    for key in ("description", "compatibility"):
+        # What follows "Use when" describes the user's request, not the skill's work.
+        text = re.split(r"(?i)\b(?:use (?:\w+ ){0,2}when|trigger)", frontmatter.text(key) or "")[0]
+        yield from prose_clues(" ".join(text.split()), frontmatter.key_lines.get(key, 1))
+
+
+def _reference_clues(lines: Sequence[str], files: Mapping[str, str]) -> Iterator[Clue]:
+    """The agent is handed `SKILL.md`, but must read any other document itself."""
+    for path in files:
+        if not _is_skill(path) and _kind(path, "") in ("document", None):
+            number = next((n for n, line in enumerate(lines, 1) if path in line), None)
+            if number and PurePosixPath(path).suffix and "license" not in path.lower():
+                yield Clue(FS_READ, FS_READ, number, f"refers to {path}", Source.PROSE)
+
+
+def _kind(path: str, first_line: str) -> str | None:
+    if kind := _KINDS.get(PurePosixPath(path).suffix.lower()):
+        return kind
+    if first_line.startswith("#!") and (call := call_of(first_line[2:].split())):
+        return LANGUAGES.get(call.program, "other")
+    return None
+
+
+def _excerpt(line: str) -> str:
+    # A borrowed file must not send control codes to the user's terminal.
+    text = "".join(filter(str.isprintable, " ".join(line[: _EXCERPT_LENGTH * 4].split())))
+    return text if len(text) <= _EXCERPT_LENGTH else f"{text[: _EXCERPT_LENGTH - 1]}…"

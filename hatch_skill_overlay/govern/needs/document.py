@@ -1,0 +1,107 @@
+"""What a Markdown document asks for, in its commands and in its words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from hatch_skill_overlay.govern.needs.code import code_clues, shell_clues
+from hatch_skill_overlay.govern.needs.commands import looks_like_command
+from hatch_skill_overlay.govern.needs.model import SHELL, UNBOUNDED, Clue, Source
+from hatch_skill_overlay.govern.needs.passages import Passage, passages
+from hatch_skill_overlay.govern.needs.programs import names
+from hatch_skill_overlay.govern.needs.prohibitions import (
+    introduces_bad_example,
+    is_bad_label,
+    without_prohibitions,
+)
+from hatch_skill_overlay.govern.needs.prose import sentence_needs
+from hatch_skill_overlay.skill.frontmatter import body_start
+
+_SHELL_FENCES = names("bash sh shell zsh fish ! powershell pwsh ps1 ps cmd bat batch shellscript")
+_PLAIN_FENCES = {"", *names("text txt plain plaintext console terminal shell-session")}
+_SCRIPT_FENCES = {
+    **dict.fromkeys(names("python py python3"), "python"),
+    **dict.fromkeys(names("javascript js typescript ts node"), "javascript"),
+}
+_RUNS_AT_LOAD = re.compile(r"(?<!\S)!`([^`]+)`")
+_CODE_SPAN = re.compile(r"`([^`]+)`")
+_SENTENCE = re.compile(r"(?:`[^`]{0,600}`|[^.!?]|[.!?](?!\**\s)){1,600}+[.!?]?")
+_ORDER_TO_RUN = re.compile(
+    r"(?i)\b(?:run|execute)(?: (?:this|it|the following|the \w+ below)\b|:)|\b(?:run|execute) "
+    r"(?:\w+ ){0,3}(?:code|script|snippet|python)\b"
+)
+_BARE_DOWNLOAD = re.compile(r"\b(?:curl|wget|irm|iwr) [^`|]{1,300}\|[^`,]{1,80}")
+
+
+def document_clues(lines: Sequence[str]) -> Iterator[Clue]:
+    """The lines come without their ends."""
+    start = body_start(lines)
+    # The agent runs these as it loads the skill, whatever the words around them say.
+    for number, line in enumerate(lines[start:], start + 1):
+        for command in _RUNS_AT_LOAD.findall(line):
+            yield from shell_clues(command, number, Source.COMMAND)
+    for passage in passages(lines, start):
+        if introduces_bad_example(passage.lead_in):
+            continue
+        if passage.language is not None:
+            yield from _block_clues(passage)
+        elif not (passage.lead_in == passage.heading and is_bad_label(passage.heading)):
+            yield from prose_clues(passage.text, passage.line)
+
+
+def prose_clues(text: str, first_line: int) -> Iterator[Clue]:
+    for match in _SENTENCE.finditer(text):
+        sentence = without_prohibitions(match[0].replace("\n", " "))
+        start = match.end() - len(match[0].lstrip())
+        line = first_line + text.count("\n", 0, start)
+        for scope, tool, reason in sentence_needs(" ".join(sentence.replace("**", "").split())):
+            yield Clue(scope, tool, line, reason, Source.PROSE)
+        for span in _CODE_SPAN.finditer(sentence):
+            if looks_like_command(span[1]):
+                own_line = first_line + text.count("\n", 0, match.start() + span.start())
+                yield from shell_clues(span[1].replace("\\|", "|"), own_line, Source.INLINE)
+        for command in _BARE_DOWNLOAD.findall(_CODE_SPAN.sub("`", sentence)):
+            program = re.sub(r"(\|\s*(?:sudo )?\w+).*", r"\1", command)
+            clues = list(shell_clues(program, line, Source.INLINE))
+            if any(clue.scope == UNBOUNDED for clue in clues):
+                yield from clues
+
+
+def _block_clues(block: Passage) -> Iterator[Clue]:
+    if block.language in _SHELL_FENCES:
+        yield from shell_clues(_without_bad_examples(block.text), block.line, Source.COMMAND)
+    elif block.language in _PLAIN_FENCES:
+        commands = _only_commands(_without_bad_examples(block.text))
+        yield from shell_clues(commands, block.line, Source.INLINE)
+    elif block.language in _SCRIPT_FENCES and _ORDER_TO_RUN.search(block.lead_in):
+        yield Clue(SHELL, SHELL, block.line, "tells the agent to run this code", Source.INLINE)
+        yield from code_clues(_SCRIPT_FENCES[block.language], block.text, block.line, Source.INLINE)
+
+
+def _without_bad_examples(text: str) -> str:
+    """Blank the commands under a comment such as `# Bad`, up to the next gap or comment."""
+    lines, is_bad = [], False
+    for line in text.split("\n"):
+        if not line.strip() or line.lstrip().startswith("#"):
+            is_bad = _is_bad_comment(line)
+        lines.append("" if is_bad or _is_bad_comment(line.partition(" # ")[2]) else line)
+    return "\n".join(lines)
+
+
+def _is_bad_comment(comment: str) -> bool:
+    # "Never commit to main" above a command explains the command; "Never do this" condemns it.
+    explains = re.match(
+        r"(?i)\W*(?:never|don'?t|do not|avoid) (?!(?:\w+ )?(?:this|these))\w", comment
+    )
+    return is_bad_label(comment) and not explains
+
+
+def _only_commands(text: str) -> str:
+    """Blank what is output, a diagram or prose."""
+    lines, goes_on = [], False
+    for line in text.split("\n"):
+        is_command = goes_on or line.lstrip().startswith("$ ") or looks_like_command(line)
+        lines.append(line if is_command else "")
+        goes_on = is_command and line.rstrip().endswith(("\\", "|"))
+    return "\n".join(lines)

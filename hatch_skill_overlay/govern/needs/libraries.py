@@ -1,0 +1,68 @@
+"""What calls to well-known libraries do, in Python, JavaScript and PowerShell."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+
+from hatch_skill_overlay.govern.needs import credentials
+from hatch_skill_overlay.govern.needs.model import FS_READ, FS_WRITE, SECRETS, WEB_READ, WEB_WRITE
+
+_CHANGES_REMOTE = (
+    r"""\bmethod["']?\s?[=:]\s?["'](?i:POST|PUT|PATCH|DELETE)|\.request\(["'](?:POST|PUT|PATCH|DEL)"""
+    r"|\b(?:requests|httpx|axios|got|ky|\w{0,20}(?:[sS]ession|[cC]lient)|http|api)"
+    r"\.(?:post|put|patch|delete)\b|\.(?:chat_postMessage|postMessage|send_?[mM]ail|send_message"
+    r"|upload_file|put_?[oO]bject|delete_?[oO]bject|insert_?(?:[oO]ne|[mM]any)|create_issue"
+    r"|create_pull|push_to_hub)\(|\bsmtplib\.|\bparamiko\."
+)
+_CALLS = {
+    "python": {
+        FS_READ: r"(?<![\w.])open\((?![^\n]{0,200}['\"][wax][bt+]?['\"])|\bos\.(?:walk|listdir)\("
+        r"|\.(?:read_(?:text|bytes|csv|excel|json|parquet)|r?glob|iterdir)\("
+        r"|\b(?:load_workbook|PdfReader|Image\.open|pdfplumber\.open)\(",
+        FS_WRITE: r"\b(?:open|ZipFile)\([^\n]{0,200}?['\"](?:[wax][bt+]?|r\+|w:\w+)['\"]"
+        r"|\.(?:write_text|write_bytes|mkdir|makedirs|unlink|rmdir|touch|save|savefig|extractall"
+        r"|to_(?:csv|excel|parquet)|symlink_to)\(|\bos\.(?:remove|rename|replace|chmod)\("
+        r"|\bshutil\.(?:copy|move|rmtree|make_archive)|\btempfile\.\w|\burlretrieve\("
+        r"|\.screenshot\(path",
+        WEB_READ: r"\b(?:requests|httpx|aiohttp)\.(?:get|head|request|stream|\w*Session|\w*Client)\("
+        r"|\b(?:urlopen|urlretrieve|HTTPS?Connection|Anthropic|OpenAI|Github|MongoClient)\("
+        r"|\bboto3\.\w|\b(?:socket|psycopg2?|pymysql|asyncpg)\.(?:create_connection|connect|socket)"
+        r"|\.(?:goto|from_pretrained)\(|\bfeedparser\.parse|\bgenai\.Client|\bimaplib\.",
+        WEB_WRITE: rf"{_CHANGES_REMOTE}|\b(?:urlopen|Request)\([^\n]{{0,200}}\bdata=",
+        SECRETS: rf"\b(?:environ(?:\.get)?|getenv)[(\[]['\"]{credentials.VARIABLE}"
+        rf"|\b(?:load_dotenv|get_password|get_secret_value|Anthropic|OpenAI)\("
+        rf"|['\"/]{credentials.FILE}",
+    },
+    "javascript": {
+        FS_READ: r"\b(?:readFile|readdir|createReadStream|readTextFile|readJson|glob)(?:Sync)?\("
+        r"|\bBun\.file\(",
+        FS_WRITE: r"\b(?:writeFile|appendFile|mkdir|mkdtemp|unlink|rmdir|copyFile|writeTextFile"
+        r"|createWriteStream|outputFile|writeJson|toFile)(?:Sync)?\(|\b(?:rm|cp|rename)Sync\("
+        r"|\bfs\.(?:promises\.)?(?:rm|cp|rename)\(|\bBun\.write\(",
+        WEB_READ: r"(?<![\w.])(?:fetch|axios|got)\(|\b(?:axios|https?|got|ky)\.(?:get|request)\("
+        r"|\bnew (?:WebSocket|XMLHttpRequest|Octokit|Anthropic|OpenAI|MongoClient)\(|\.goto\(",
+        WEB_WRITE: _CHANGES_REMOTE,
+        SECRETS: rf"\benv(?:\.get\(['\"]|\.|\[['\"]){credentials.VARIABLE}|['\"]dotenv\b"
+        rf"|{credentials.VARIABLE}[\w, ]{{0,80}}\}} = process\.env|['\"/]{credentials.FILE}",
+    },
+    "shell": {
+        FS_READ: r"File\]::Read",
+        FS_WRITE: r"File\]::(?:Write|Append|Delete)|\.DownloadFile\(",
+        WEB_READ: r"\.Download(?:String|File|Data)\(",
+        WEB_WRITE: r"\.Upload(?:String|File|Data|Values)\(",
+    },
+}
+# Where a script hands a command to the system; the command's text or list follows.
+STARTS_PROCESS = re.compile(
+    r"\b(?:subprocess\.\w+|os\.(?:system|popen)|Popen|check_(?:output|call)|run(?:_\w+|Command)?"
+    r"|(?:exec|execFile|spawn|execa)(?:Sync)?|Deno\.Command)\(\s*|\$(?=`)"
+    r"|\b(?:cmd|command|args|argv)\w* ?= ?"
+)
+
+
+@cache
+def calls_of(language: str) -> list[tuple[str, re.Pattern[str]]]:
+    """A language without a table of its own borrows all the others, which is better than none."""
+    tables = [_CALLS[language]] if language in _CALLS else _CALLS.values()
+    return [(scope, re.compile(calls)) for table in tables for scope, calls in table.items()]
