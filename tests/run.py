@@ -24,7 +24,8 @@ def set_up() -> None:
         return
 
     print(f"Installing the project and its tools into {VENV} ...", file=sys.stderr)
-    install = [SCRIPTS / "python", "-m", "pip", "install", "--quiet", "--editable", ".[dev,mkdocs]"]
+    project = ".[dev,match,mkdocs]"
+    install = [SCRIPTS / "python", "-m", "pip", "install", "--quiet", "--editable", project]
     try:
         if not installed.exists():
             subprocess.run([sys.executable, "-m", "venv", VENV], check=True)
