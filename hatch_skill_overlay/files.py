@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PureWindowsPath
@@ -12,6 +13,10 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
 
 TEMPORARY_SUFFIX = ".skill-overlay-tmp"
 LOCK_FILE = ".lock"
+
+_AT_FDCWD = -100
+_SWAP = 2
+"""`RENAME_EXCHANGE` on Linux, and `RENAME_SWAP` on macOS."""
 
 Write = tuple[Path, bytes, int | None]
 """A path, its new content, and its mode (`None` keeps that of the file it replaces)."""
@@ -83,6 +88,15 @@ def sweep(folder: Path) -> None:
             path.unlink()
 
 
+def littered(folder: Path) -> list[Path]:
+    """The folders, from this one down, that hold a temporary file."""
+    return [
+        Path(parent)
+        for parent, _, names in os.walk(folder)
+        if any(name.endswith(TEMPORARY_SUFFIX) for name in names)
+    ]
+
+
 def write_link(path: Path, target: str) -> None:
     """Make `path` a link, replacing the file that is there."""
     temporary = _temporary_beside(path)
@@ -90,7 +104,21 @@ def write_link(path: Path, target: str) -> None:
         temporary.symlink_to(target, target_is_directory=(path.parent / target).is_dir())
         _replace(temporary, path)
     except OSError as problem:
+        with suppress(OSError):
+            temporary.unlink()
         raise SkillOverlayError(os_error(problem, "link", path)) from None
+
+
+def exchange(one: Path, other: Path) -> bool:
+    """Swap two names in one step. `False`, with nothing changed, where the system cannot."""
+    if sys.platform == "win32":
+        return False
+    import ctypes
+
+    system, first, second = ctypes.CDLL(None), os.fsencode(one), os.fsencode(other)
+    if hasattr(system, "renameat2"):
+        return not system.renameat2(_AT_FDCWD, first, _AT_FDCWD, second, _SWAP)
+    return hasattr(system, "renamex_np") and not system.renamex_np(first, second, _SWAP)
 
 
 def link_target(path: Path) -> str | None:

@@ -7,7 +7,7 @@ import click
 
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.cli.watching import watch_with
-from hatch_skill_overlay.diagnostics import has_errors
+from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
 from hatch_skill_overlay.installed.apply import apply_skills
 from hatch_skill_overlay.installed.plan import State
 from hatch_skill_overlay.installed.survey import Survey, survey
@@ -40,7 +40,7 @@ def apply(
     if watch and (dry_run or as_json or force or upgraded):
         raise click.UsageError("--watch goes with none of --dry-run, --json, --force, --upgraded.")
     if watch:
-        watch_with(lambda: _apply_for_watch(names, workspace))
+        _watch(names, workspace)
         return
     choice = HandEdits.DISCARD if force else HandEdits.REPORT
     choice = HandEdits.TAKE_AS_UPSTREAM if upgraded else choice
@@ -65,14 +65,25 @@ def _print(result: Survey) -> None:
         output.say(f"No change of yours in {count(len(result.plans), 'installed skill')}.")
     elif State.PENDING in states:
         output.say(f"A real run would update {count(states.count(State.PENDING), 'skill')}.")
+    elif not (State.UPDATED in states or has_errors(result.diagnostics)):
+        output.say(f"Your changes to {count(len(states), 'skill')} are in place already.")
     else:
         updated = count(states.count(State.UPDATED), "skill")
         output.say(f"Updated {updated}: {output.tally(result.diagnostics)}.")
 
 
-def _apply_for_watch(names: tuple[str, ...], workspace: Path | None) -> set[Path]:
-    places = installed.current_places(workspace, to_write=True)
-    result = apply_skills(places, names)
-    if result.diagnostics or any(plan.state is State.UPDATED for plan in result.plans):
-        _print(result)
-    return watched_paths(places, result.plans)
+def _watch(names: tuple[str, ...], workspace: Path | None) -> None:
+    reported: tuple[Diagnostic, ...] = ()
+
+    def run() -> set[Path]:
+        nonlocal reported
+        places = installed.current_places(workspace, to_write=True)
+        result = apply_skills(places, names)
+        # Our own write wakes the watch too, and must not repeat the report.
+        is_news = not set(result.diagnostics) <= set(reported)
+        if is_news or any(plan.state is State.UPDATED for plan in result.plans):
+            _print(result)
+        reported = result.diagnostics
+        return watched_paths(places, result.plans)
+
+    watch_with(run)

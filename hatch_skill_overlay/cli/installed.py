@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -46,7 +47,9 @@ def plan_fields(plan: SkillPlan) -> dict[str, object]:
 
 def layers_of(plan: SkillPlan) -> str:
     overlays = plan.overlays
-    parts = [count(len(plan.edits), "edit")] if plan.edits else []
+    failed = Counter(each.status for each in plan.edits if each.status is not Status.APPLIED)
+    note = ", ".join(f"{number} {status}" for status, number in failed.items())
+    parts = [count(len(plan.edits), "edit") + (f" ({note})" if note else "")] if plan.edits else []
     parts += [f"{overlays.inside.layer} overlay"] if overlays.inside else []
     parts += [f"{overlays.attached.layer} overlay (attached)"] if overlays.attached else []
     return ", ".join(parts)
@@ -74,16 +77,20 @@ def print_plan(plan: SkillPlan) -> None:
 
 
 def _rows(plan: SkillPlan) -> Iterator[tuple[str, ...]]:
+    def status(word: str, colour: str = "green") -> str:
+        """While a skill is blocked we cannot say that anything of yours is in it."""
+        is_waiting = plan.is_blocked and colour == "green" and word != "RESTORED"
+        return output.styled(*(("WAITING", "yellow") if is_waiting else (word, colour)))
+
     for result in plan.edits:
-        status = output.styled(result.status, _STATUS_COLOURS[result.status])
-        yield result.entry.id, status, f"{result.entry.file}: {result.entry.why}"
+        entry = result.entry
+        shown = status(result.status, _STATUS_COLOURS[result.status])
+        yield entry.id, shown, f"{entry.file}: {entry.why}"
     if overlay := plan.overlays.inside:
-        status = (
-            "RESTORED" if plan.overlays.to_restore else "WAITING" if plan.is_blocked else "APPLIED"
-        )
-        yield overlay.layer, output.styled(status, "green"), output.shown(overlay.path)
+        shown = status("RESTORED" if plan.overlays.to_restore else "APPLIED")
+        yield overlay.layer, shown, output.shown(overlay.path)
     if overlay := plan.overlays.attached:
-        yield overlay.layer, output.styled("ATTACHED", "green"), output.shown(overlay.path)
+        yield overlay.layer, status("ATTACHED"), output.shown(overlay.path)
 
 
 def _edit_fields(result: EditResult) -> dict[str, object]:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 
 import click
@@ -36,12 +37,17 @@ def revert(
         output.say(f"Its folder is a link again, so its overlay is now {output.shown(done.moved)}")
     for path in done.overlays:
         output.say(f"{output.shown(path)} stays. Delete it, or the next 'apply' puts it back in.")
+    is_blocked = bool(done.plan and done.plan.is_blocked)
     if as_json:
         reverted = [entry.id for entry in done.edits]
         output.print_json({"name": record.ledger.name, "reverted": reverted}, diagnostics)
-        return
-    for entry in done.edits:
-        click.echo(f"reverted {entry.id}: {entry.why}")
-    output.print_diagnostics(diagnostics)
-    if skill and not edit_id:
-        output.say(f"{skill.name} is as it was installed.")
+    else:
+        for entry in done.edits:
+            click.echo(f"Reverted {entry.id}: {entry.why}")
+        output.print_diagnostics(diagnostics)
+        if edit_id and not done.edits:
+            output.say(f"{edit_id} was reverted already.")
+        elif skill and not (edit_id or is_blocked):
+            output.say(f"{skill.name} is as it was installed.")
+    if is_blocked:
+        sys.exit(1)

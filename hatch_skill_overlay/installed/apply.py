@@ -11,10 +11,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from hatch_skill_overlay.agents import Home
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
 from hatch_skill_overlay.files import (
     LOCK_FILE,
     link_target,
+    littered,
     locked,
     remove,
     sweep,
@@ -26,10 +28,12 @@ from hatch_skill_overlay.installed.discover import find_installed, skills_folder
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.plan import SkillPlan, plan_skill
 from hatch_skill_overlay.installed.skill import InstalledSkill
-from hatch_skill_overlay.installed.store import require_real, store_for
-from hatch_skill_overlay.installed.survey import Survey, survey
+from hatch_skill_overlay.installed.store import Record, require_real, store_for
+from hatch_skill_overlay.installed.survey import Survey, stores_of, survey
 from hatch_skill_overlay.installed.upstream import HandEdits
 from hatch_skill_overlay.overlay.find import OVERLAY_FILE
+from hatch_skill_overlay.render.sources import SKILL_FILE
+from hatch_skill_overlay.text import decode, read_bytes
 
 
 def apply_skills(
@@ -71,26 +75,41 @@ def carry_out(plan: SkillPlan, places: Places) -> SkillPlan:
     plan.record.save()
     if not plan.is_due:
         return plan
+    _require_unchanged(plan)
     _write(plan, places)
+    _forget_replaced(plan, plan.record)
     _verify(plan, places)
     return replace(plan, was_written=True)
 
 
 def finish_swaps(places: Places) -> None:
-    """A skill whose folder was being swapped cannot even be found until that is done."""
+    """Tidy up after a killed run. A skill whose folder it was swapping may not even be found."""
     for folder in {folder.path: folder for folder in skills_folders(places)}.values():
-        if linking.interrupted_swaps([folder.path]):
-            store = store_for(places.home, folder.workspace, folder.place)
-            with _holding(store, folder.workspace is not None):
-                for path in linking.interrupted_swaps([folder.path]):
-                    linking.finish_swap(path)
+        store = store_for(places.home, folder.workspace, folder.place)
+        _finish_swaps_in([folder.path], store, folder.workspace is not None)
     for skill in find_installed(places):
         links = linking.remembered_links(places.home, skill.folder)
-        parents = {(skill.folder / name).parent for name in links if name != linking.FOLDER}
-        if linking.interrupted_swaps(parents):
-            with holding(skill):
-                for path in linking.interrupted_swaps(parents):
-                    linking.finish_swap(path)
+        parents = [(skill.folder / name).parent for name in links if name != linking.FOLDER]
+        _finish_swaps_in(parents, skill.store, skill.workspace is not None)
+    for store, is_shared in stores_of(places).items():
+        _sweep_store(store, is_shared, places.home)
+
+
+def _finish_swaps_in(parents: Sequence[Path], store: Path, is_shared: bool) -> None:
+    if linking.interrupted_swaps(parents):
+        with _holding(store, is_shared):
+            for path in linking.interrupted_swaps(parents):
+                linking.finish_swap(path)
+
+
+def _sweep_store(store: Path, is_shared: bool, home: Home) -> None:
+    if is_shared and link_target(store):
+        return
+    for folder in littered(store):
+        # Runs that hold other stores' locks write the links too, so those have their own.
+        is_memory = folder == linking.memory_folder(home)
+        with locked(folder) if is_memory else _holding(store, is_shared):
+            sweep(folder)
 
 
 @contextmanager
@@ -100,35 +119,56 @@ def _holding(store: Path, is_shared: bool) -> Iterator[None]:
         yield
 
 
+def _require_unchanged(plan: SkillPlan) -> None:
+    """Installers and editors heed no lock of ours, and saving the record took time."""
+    for file in plan.files:
+        if not file.live.path.is_file() or read_bytes(file.live.path) != file.live.data:
+            raise _changed_meanwhile(file.live.path)
+
+
 def _write(plan: SkillPlan, places: Places) -> None:
     folder, links = plan.skill.folder, dict(plan.links)
+    # The stamp comes last: with it there, a missing overlay would be one that the user deleted.
     due = [] if plan.is_blocked else [file for file in reversed(plan.files) if file.is_due]
-    relinked = [
-        f.live for f in due if f.wanted is None and _can_link(folder, f.live.inner_path, links)
-    ]
-    contents = {
-        file.live.inner_path: file.live.upstream if file.wanted is None else file.wanted
-        for file in due
-        if file.live not in relinked
-    }
-    restored = {OVERLAY_FILE: plan.overlays.to_restore} if plan.overlays.to_restore else {}
-    for name in [*restored, *contents]:
+    contents = {OVERLAY_FILE: plan.overlays.to_restore} if plan.overlays.to_restore else {}
+    relinked = []
+    for file in due:
+        name = file.live.inner_path
+        if file.wanted is None and _can_link(folder, name, links):
+            relinked.append(name)
+        else:
+            contents[name] = file.live.upstream if file.wanted is None else file.wanted
+
+    for name in contents:
         _make_real(folder, name, links, places)
     linking.remember_links(places.home, folder, links)
-    for path in {(folder / name).parent for name in [*contents, *(f.inner_path for f in relinked)]}:
-        sweep(path)
-    # The stamp comes last: with it there, a missing overlay would be one that the user deleted.
-    write_together((folder / name, data, None) for name, data in {**restored, **contents}.items())
-    for live in relinked:
-        write_link(live.path, links.pop(live.inner_path))
+    for parent in {(folder / name).parent for name in [*contents, *relinked]}:
+        sweep(parent)
+    write_together((folder / name, data, None) for name, data in contents.items())
+    for name in relinked:
+        write_link(folder / name, links.pop(name))
+    _follow_checkout(folder, links)
+    linking.remember_links(places.home, folder, links)
+
+
+def _follow_checkout(folder: Path, links: dict[str, str]) -> None:
+    """Give each unfolded folder its checkout's entries, and fold those with nothing of ours."""
     for path, target in list(linking.drift(folder, links)):
+        sweep(path.parent)
         if target:
             write_link(path, target)
         else:
             remove(path, path.parent)
     while unfolded := linking.foldable(folder, links):
         linking.fold(folder / unfolded, links.pop(unfolded))
-    linking.remember_links(places.home, folder, links)
+
+
+def _forget_replaced(plan: SkillPlan, record: Record) -> None:
+    """A text that is no longer live must not pass for ours if upstream ships it one day."""
+    for file in () if plan.is_blocked else plan.files:
+        if file.is_due and (file.wanted is None or file.live.name == SKILL_FILE):
+            record.forget_written(file.live.name, decode(file.live.data))
+    record.save()
 
 
 def _can_link(folder: Path, name: str, links: linking.Links) -> bool:
@@ -149,6 +189,10 @@ def _verify(plan: SkillPlan, places: Places) -> None:
     """Read it all back: every layer is present if a new plan finds nothing to do."""
     after = plan_skill(plan.skill, places, overlays=replace(plan.overlays, to_restore=None))
     if not plan.is_blocked and (after.is_due or after.is_blocked):
-        message = "the skill changed again while your changes were being put in"
-        hint = "Wait for the installer to finish, then run 'skill-overlay apply'."
-        raise SkillOverlayError(error("installed.unverified", message, plan.skill.file, hint=hint))
+        raise _changed_meanwhile(plan.skill.file)
+
+
+def _changed_meanwhile(path: Path) -> SkillOverlayError:
+    message = "the skill changed again while your changes were being put in"
+    hint = "Wait for the installer to finish, then run 'skill-overlay apply'."
+    return SkillOverlayError(error("installed.unverified", message, path, hint=hint))

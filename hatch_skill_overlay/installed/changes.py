@@ -10,10 +10,10 @@ from hatch_skill_overlay.files import real_path
 from hatch_skill_overlay.git import ask_git
 from hatch_skill_overlay.installed.compose import bare, without_layers
 from hatch_skill_overlay.installed.ledger import Event
-from hatch_skill_overlay.installed.live import LiveFile
+from hatch_skill_overlay.installed.live import LiveFile, fit_to_share
 from hatch_skill_overlay.installed.merge import line_origins, merge_edit
 from hatch_skill_overlay.installed.plan import SkillPlan
-from hatch_skill_overlay.installed.skill import InstalledSkill
+from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.store import Record
 from hatch_skill_overlay.text import decode, line_end, read_bytes, split_lines, to_lf, with_line_end
 
@@ -68,6 +68,9 @@ def rewriting(opened: str, saved: str, draft: Draft) -> Change:
 
 def capturing(base_file: Path | None, draft: Draft) -> Change:
     live = draft.live
+    if draft.skill.origin is Origin.OWN:
+        message, hint = "this skill is your own, so there is nothing to record", "Change it freely."
+        raise SkillOverlayError(error("edit.empty", message, live.path, hint=hint))
     if live.is_hand_edited:
         return Change(*without_layers(live, draft.skill, draft.record), True, live.made_from)
     if live.is_ours:
@@ -77,7 +80,8 @@ def capturing(base_file: Path | None, draft: Draft) -> Change:
         message = "neither a snapshot nor git has this file as it was before your change"
         hint = "Give the file as it was installed with --base FILE."
         raise SkillOverlayError(error("edit.no-base", message, live.path, hint=hint))
-    return Change(bare(decode(upstream, base_file)), bare(live.text), True, upstream)
+    upstream = fit_to_share(upstream, draft.skill)
+    return Change(bare(decode(upstream, base_file)), bare(live.upstream_text), True, upstream)
 
 
 def summary(before: str, after: str) -> str:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate, chain
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.installed.ledger import Event
@@ -18,9 +18,10 @@ from hatch_skill_overlay.installed.store import Record
 from hatch_skill_overlay.overlay.layers import Layer, Line
 from hatch_skill_overlay.overlay.parse import Overlay, parse_overlay
 from hatch_skill_overlay.overlay.place import Merged, apply_overlays
+from hatch_skill_overlay.render.sources import SKILL_FILE
 from hatch_skill_overlay.skill import comments
 from hatch_skill_overlay.skill.stamp import split_stamp
-from hatch_skill_overlay.text import decode, split_lines, text_digest, to_lf
+from hatch_skill_overlay.text import decode, line_end, split_lines, text_digest, to_lf
 
 
 def bare(upstream: str) -> str:
@@ -41,58 +42,73 @@ def without_layers(live: LiveFile, skill: InstalledSkill, record: Record) -> tup
     upstream = decode(live.made_from, live.path)
     if live.stamp is None:
         return replay(record, live.name, upstream)[0], live.text
-    before = replay(record, live.name, bare(upstream))[0]
-    guesses = _what_we_may_have_written(before, skill, record)
-    latest = next(guesses)
-    if text_digest(latest.text) != live.stamp.output:
-        latest = next((g for g in guesses if text_digest(g.text) == live.stamp.output), latest)
-    return before, _carry_over(live, list(latest.blame()), before)
+    guesses = _what_we_may_have_written(bare(upstream), skill, record)
+    latest, output = next(guesses), live.stamp.output
+    exact = (each for each in chain([latest], guesses) if text_digest(each[1].text) == output)
+    before, written = next(exact, latest)
+    return before, _carry_over(live, list(written.blame()), before)
 
 
-def _what_we_may_have_written(base: str, skill: InstalledSkill, record: Record) -> Iterator[Merged]:
-    """Newest first: the overlay may have changed since, and `apply` stopped at the hand edit."""
+def _what_we_may_have_written(
+    upstream: str, skill: InstalledSkill, record: Record
+) -> Iterator[tuple[str, Merged]]:
+    """The file without and with overlays, newest first: the ledger may be ahead of the file."""
     entries = record.ledger.entries
-    changes = (Event.OVERLAY, Event.POINTER)
-    for size in (
-        len(entries),
-        *(i for i in reversed(range(len(entries))) if entries[i].event in changes),
-    ):
+    changes = (Event.EDIT, Event.REVERT, Event.OVERLAY, Event.POINTER, Event.RESET)
+    earlier = [index for index, entry in enumerate(entries) if entry.event in changes]
+    for size in (len(entries), *reversed(earlier)):
         ledger = replace(record.ledger, entries=entries[:size])
+        base = replay(replace(record, ledger=ledger), SKILL_FILE, upstream)[0]
         copy = ledger.overlay and record.content_of(ledger.overlay)
         overlay = parse_overlay(decode(copy), skill.scope, skill.file) if copy else None
-        yield compose(base, overlay, skill, ledger.pointers)
+        yield base, compose(base, overlay, skill, ledger.pointers)
 
 
 def _carry_over(live: LiveFile, written: Sequence[Line], base: str) -> str:
     """Make in `base` the changes that lead from what we wrote to the live file."""
     lines = split_lines(live.text)
     origins = line_origins([_content(line.text) for line in written], list(map(_content, lines)))
-    added: dict[int, list[int]] = defaultdict(list)
-    previous = -1
+    _require_overlays_whole(live, written, origins)
+    # What stands for each line of the base. Number 0 is the place above its first line.
+    result = [[], *([line] for line in split_lines(base))]
+    numbers = list(accumulate((_base_number(line) for line in written), max))
+    for index in set(range(len(written))).difference(origins):
+        result[_base_number(written[index])] = []
+    for index, above in _additions(origins):
+        result[0 if above is None else numbers[above]].append(lines[index])
+    new = list(chain.from_iterable(result))
+    end = line_end(base)
+    ended = (line if line.endswith(("\n", "\r")) else line + end for line in new[:-1])
+    return "".join([*ended, *new[-1:]])
+
+
+def _base_number(line: Line) -> int:
+    return (line.number or 0) if line.layer is Layer.BASE else 0
+
+
+def _additions(origins: Sequence[int | None]) -> Iterator[tuple[int, int | None]]:
+    """The index of each new line, with that of the written line which it follows."""
+    above = None
     for index, origin in enumerate(origins):
         if origin is None:
-            added[previous].append(index)
+            yield index, above
         else:
-            previous = origin
-    kept, base_lines = set(origins), split_lines(base)
-    inserted = {0: [lines[index] for index in added[-1]]}
-    dropped, number, in_block = set(), 0, False
+            above = origin
+
+
+def _require_overlays_whole(
+    live: LiveFile, written: Sequence[Line], origins: Sequence[int | None]
+) -> None:
+    first_added = {above: index for index, above in reversed(list(_additions(origins)))}
+    kept, in_block = set(origins), False
     for index, line in enumerate(written):
-        if line.layer is Layer.BASE:
-            number = line.number or number
-            if index not in kept:
-                dropped.add(number)
-        elif line.text.startswith(comments.PREFIX):
+        is_layer = line.layer is not Layer.BASE
+        if is_layer and line.text.startswith(comments.PREFIX):
             in_block = ":begin " in line.text
-        is_lost = line.layer is not Layer.BASE and index not in kept and line.text.strip()
-        if is_lost or (in_block and added[index]):
-            raise _in_overlay(live, added[index][0] + 2 if added[index] else index + 2)
-        inserted.setdefault(number, []).extend(lines[each] for each in added[index])
-    result = inserted[0]
-    for number, text in enumerate(base_lines, 1):
-        result += [*([] if number in dropped else [text]), *inserted.get(number, [])]
-    ended = (line if line.endswith(("\n", "\r")) else f"{line}\n" for line in result[:-1])
-    return "".join([*ended, *result[-1:]])
+        is_lost = is_layer and index not in kept and line.text.strip()
+        if is_lost or (in_block and index in first_added):
+            # Lines count from 1, and the stamp is one more.
+            raise _in_overlay(live, first_added.get(index, index) + 2)
 
 
 def _content(line: str) -> str:

@@ -10,8 +10,10 @@ from pathlib import Path
 
 from hatch_skill_overlay.agents import AGENTS, Home
 from hatch_skill_overlay.files import link_target, real_path
+from hatch_skill_overlay.git import git_root
 from hatch_skill_overlay.installed.installers import (
     InstallerRecord,
+    Plugin,
     live_plugins,
     locked_skills,
     record_in,
@@ -36,12 +38,14 @@ class SkillsFolder:
     origin: Origin | None = None
     plugin: str | None = None
     version: str | None = None
+    is_checkout: bool = False
 
 
 def find_installed(places: Places) -> list[InstalledSkill]:
     folders = list(skills_folders(places))
     # Where two of them are one folder, the first owns it: the home folder's before a workspace's.
-    owners = {folder.path: folder for folder in reversed(folders)}
+    owners = {folder.path: folder for folder in reversed(folders) if folder.is_checkout}
+    owners |= {folder.path: folder for folder in reversed(folders) if not folder.is_checkout}
     ways: dict[Path, list[tuple[SkillsFolder, str]]] = {}
     for folder in folders:
         for name in _subfolders(folder.path):
@@ -64,17 +68,24 @@ def skills_folders(places: Places) -> Iterator[SkillsFolder]:
     yield SkillsFolder(connectors, ".workbuddy/connectors", ("workbuddy",), None, Origin.CONNECTOR)
     for host, root in (("claude", home.claude), ("workbuddy", home.workbuddy)):
         for plugin in live_plugins(root, places.workspaces):
-            path = real_path(plugin.folder) / "skills"
             place = f".{host}/plugins/cache/{plugin.marketplace}/{plugin.name}"
-            # A link here leads to somebody's checkout, not to an agent's folder.
-            if link_target(path) is None:
-                yield SkillsFolder(
-                    path, place, (host,), None, Origin.PLUGIN, plugin.name, plugin.version
-                )
+            yield _plugin_folder(plugin, place, host, root / "plugins" / "cache")
     for workspace in places.workspaces:
         for agent in AGENTS:
             for place in agent.project_folders:
                 yield SkillsFolder(real_path(workspace / place), place, (agent.host,), workspace)
+
+
+def _plugin_folder(plugin: Plugin, place: str, host: str, cache: Path) -> SkillsFolder:
+    """The cache may be moved as a whole, but a link that leaves it leads to somebody's checkout."""
+    given = plugin.folder / "skills"
+    path, real_cache = real_path(given), real_path(cache)
+    is_listed_in_cache = given.is_relative_to(cache) or given.is_relative_to(real_cache)
+    is_linked = is_listed_in_cache or link_target(plugin.folder) or link_target(given)
+    is_foreign = not path.is_relative_to(real_cache) and bool(is_linked or git_root(path))
+    return SkillsFolder(
+        path, place, (host,), None, Origin.PLUGIN, plugin.name, plugin.version, is_foreign
+    )
 
 
 def _subfolders(folder: Path) -> list[str]:
@@ -98,7 +109,8 @@ def _real_place(file: Path, owners: Mapping[Path, SkillsFolder]) -> Path:
         else:
             break
         folder = real_path(other.parent.parent)
-        if folder not in owners or other.parent.name == ".." or other.name != file.name:
+        is_agents = folder in owners and not owners[folder].is_checkout
+        if not is_agents or other.parent.name == ".." or other.name != file.name:
             break
         file = folder / other.parent.name / other.name
     return file
@@ -118,6 +130,8 @@ def _describe(
     is_own = not has_installer and (peek(start, "agent_created") or "").lower() == "true"
     in_scope = [(folder, alias) for folder, alias in ways if folder.workspace == owner.workspace]
     places = [f"{folder.place}/{alias}" for folder, alias in [(owner, name), *in_scope]]
+    # From a local source `npx skills` keeps no record, but lays the skill out as always.
+    is_linked_to = owner.place == ".agents/skills" and len(set(places)) > 1 and not is_own
     return InstalledSkill(
         name=f"{owner.plugin}:{name}" if owner.plugin else name,
         file=file,
@@ -129,7 +143,8 @@ def _describe(
         version=owner.version or (record.version if record else None),
         own_name=peek(start, "name"),
         overlay_names=tuple(dict.fromkeys([name, *(alias for _, alias in in_scope)])),
-        is_replaced_whole=bool(record or owner.origin),
+        is_replaced_whole=bool(record or owner.origin or is_linked_to),
+        checkout=owner.path if owner.is_checkout else None,
     )
 
 

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.files import write_atomically
+from hatch_skill_overlay.installed import findings
 from hatch_skill_overlay.installed.apply import carry_out, holding
 from hatch_skill_overlay.installed.changes import Change, Draft, summary
 from hatch_skill_overlay.installed.ledger import Entry, Event
 from hatch_skill_overlay.installed.links import is_linked
-from hatch_skill_overlay.installed.live import read_other
+from hatch_skill_overlay.installed.live import Install, read_other
 from hatch_skill_overlay.installed.merge import Status, changed_lines
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.plan import SkillPlan, plan_skill, version_of
@@ -52,9 +53,11 @@ class Edited:
 def file_name(skill: InstalledSkill, path: str) -> str:
     """A file's name as the ledger has it, from what the user typed."""
     typed = Path(os.path.normpath(os.path.join(skill.folder, path)))
+    if typed == skill.folder / SKILL_FILE:
+        return SKILL_FILE
     if is_overlay_name(typed.name):
         message, hint = "an overlay is yours, and needs no edit", "Change it in your editor."
-    elif not typed.is_relative_to(skill.folder):
+    elif not typed.is_relative_to(skill.folder) or ".git" in typed.relative_to(skill.folder).parts:
         message, hint = "this lies outside the skill", "Give a path from the skill's folder."
     elif not typed.is_file():
         message, hint = "the skill has no such file", "Give a path from the skill's folder."
@@ -65,11 +68,13 @@ def file_name(skill: InstalledSkill, path: str) -> str:
 
 def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
     """The file as it is now, to make a change from."""
+    if skill.checkout:
+        raise SkillOverlayError(findings.in_checkout(skill))
     plan = plan_skill(skill, places)
     if plan.record is None:
         raise SkillOverlayError(*(replace(each, severity="error") for each in plan.diagnostics))
     known = next((each for each in plan.files if each.live.name == file), None)
-    live = known.live if known else read_other(file, skill, plan.record, plan.links, True)
+    live = known.live if known else read_other(file, skill, plan.record, plan.links, Install.AGAIN)
     assert live is not None
     if "\0" in live.text:
         message, hint = "this is no text file", "Only text can be edited and merged."
@@ -80,19 +85,43 @@ def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
 def edit_skill(
     skill: InstalledSkill, places: Places, request: Request, make: Callable[[Draft], Change]
 ) -> Edited:
-    # A request that is refused leaves no trace, not even a store to hold the lock.
-    _prepare(skill, places, request, make)
+    if not skill.store.exists():
+        # A request that is refused leaves no trace, not even a store to hold the lock.
+        try:
+            _prepare(draft_of(skill, places, request.file), request, make)
+        except SkillOverlayError:
+            # With a store there now, we may have seen another run's work half done.
+            if not skill.store.exists():
+                raise
     with holding(skill):
-        draft, change = _prepare(skill, places, request, make)
+        draft = draft_of(skill, places, request.file)
+        if entry := _unfinished(draft, request, make):
+            plan = carry_out(draft.plan, places)
+            return Edited(plan, entry.what, entry, draft.record.folder / entry.snapshot)
+        change = _prepare(draft, request, make)
         if skill.origin is Origin.OWN:
             return _edit_own(draft, change, places)
         return _record(draft, change, places, request)
 
 
-def _prepare(
-    skill: InstalledSkill, places: Places, request: Request, make: Callable[[Draft], Change]
-) -> tuple[Draft, Change]:
-    draft = draft_of(skill, places, request.file)
+def _unfinished(draft: Draft, request: Request, make: Callable[[Draft], Change]) -> Entry | None:
+    """This very edit, if a run that was stopped got it into the ledger and not into the skill."""
+    last = draft.plan.edits[-1] if draft.plan.edits else None
+    if not (last and last.status is Status.APPLIED and draft.plan.is_due):
+        return None
+    texts = draft.record.texts_of(last.entry)
+    if not texts or (last.entry.file, last.entry.why) != (request.file, request.why):
+        return None
+    try:
+        change = make(replace(draft, text=texts[0]))
+    except SkillOverlayError:
+        return None
+    # Once the ledger has a change by hand, nothing of it is left to capture.
+    is_same = change.after == (change.before if change.is_captured else texts[1])
+    return last.entry if is_same else None
+
+
+def _prepare(draft: Draft, request: Request, make: Callable[[Draft], Change]) -> Change:
     if request.redo:
         find_edit(draft.record, request.redo)
     change = make(draft)
@@ -100,7 +129,7 @@ def _prepare(
         raise SkillOverlayError(*(each for each in draft.plan.diagnostics if each.is_error))
     if problems := list(_objections(draft, change, request)):
         raise SkillOverlayError(*problems)
-    return draft, change
+    return change
 
 
 def _objections(draft: Draft, change: Change, request: Request) -> Iterator[Diagnostic]:
@@ -143,15 +172,15 @@ def _record(draft: Draft, change: Change, places: Places, request: Request) -> E
     is_main = live.name == SKILL_FILE
     version = version_of(skill, decode(upstream)) if is_main else draft.plan.version
     snapshot = record.keep_upstream(live.name, upstream, version).snapshot
-    if change.is_captured:
-        record.keep_written(live.name, decode(live.data), upstream)
     why = request.why or (find_edit(record, request.redo).why if request.redo else "")
     what = summary(change.before, change.after)
     entry = Entry(Event.EDIT, f"e{os.urandom(3).hex()}", version, live.name, what, why, snapshot)
-    replaced = [old.entry for old in draft.plan.edits if _is_redone(old, entry, change, request)]
+    replaced = _redone(draft.plan.edits, entry, change, request)
     for old in replaced:
         record.add(Entry(Event.REVERT, old.id, version, old.file, f"redone as {entry.id}", why))
     record.keep_edit(entry, change.before, change.after)
+    if change.is_captured:
+        record.keep_written(live.name, decode(live.data), upstream)
     plan = plan_skill(skill, places, record)
     if plan.record is None:
         raise SkillOverlayError(*plan.diagnostics)
@@ -159,13 +188,25 @@ def _record(draft: Draft, change: Change, places: Places, request: Request) -> E
     return Edited(plan, what, entry, record.folder / snapshot, tuple(old.id for old in replaced))
 
 
-def _is_redone(old: EditResult, new: Entry, change: Change, request: Request) -> bool:
+def _redone(
+    edits: Sequence[EditResult], new: Entry, change: Change, request: Request
+) -> list[Entry]:
     """A failed edit is also redone by one with its reason, or one to the words that clashed."""
-    if old.entry.id == request.redo:
-        return True
-    if old.status is Status.APPLIED or old.entry.file != new.file:
-        return False
+    if request.redo:
+        return [old.entry for old in edits if old.entry.id == request.redo]
+    # A reason that several edits share tells none of them apart.
+    is_telling = sum(old.entry.why == new.why for old in edits) == 1
+    return [
+        old.entry
+        for old in edits
+        if old.status is not Status.APPLIED
+        and old.entry.file == new.file
+        and ((is_telling and old.entry.why == new.why) or _rewords(old, change))
+    ]
+
+
+def _rewords(old: EditResult, change: Change) -> bool:
     before, after = to_lf(change.before), to_lf(change.after)
     theirs = [to_lf(clash.theirs).strip() for clash in old.clashes]
     is_reworded = theirs and all(text and text in before and text not in after for text in theirs)
-    return old.entry.why == new.why or (old.status is Status.CONFLICT and bool(is_reworded))
+    return old.status is Status.CONFLICT and bool(is_reworded)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, did_you_mean, error, warning
+from hatch_skill_overlay.files import absolute_path
 from hatch_skill_overlay.installed.live import LiveFile
 from hatch_skill_overlay.installed.merge import Status
 from hatch_skill_overlay.installed.replay import EditResult
@@ -17,11 +19,24 @@ from hatch_skill_overlay.render.sources import SKILL_FILE
 def hand_edit(skill: InstalledSkill, live: LiveFile) -> Diagnostic:
     name, file = skill.name_to_type, _file_flag(live.name)
     hint = (
-        f'Record it: skill-overlay edit {name}{file} --capture --why "..." '
-        "If an installer did it, apply with --upgraded; to undo it, with --force."
+        f'Record it: skill-overlay edit {name}{file} --capture --why "..."\n  '
+        f"Or undo it, keeping a copy: skill-overlay apply {name} --force\n  "
+        f"If an installer did it: skill-overlay apply {name} --upgraded"
     )
     message = "this file was changed by hand, so the skill is left as it is"
     return error("installed.edited", message, live.path, hint=hint)
+
+
+def in_checkout(skill: InstalledSkill) -> Diagnostic:
+    message = "this plugin is loaded from a checkout, and we do not write into one"
+    hint = "Install the plugin as a copy, or change the skill in the checkout yourself."
+    return error("installed.checkout", message, skill.file, hint=hint)
+
+
+def source_gone(skill: InstalledSkill, target: Path) -> Diagnostic:
+    message = f"upstream has removed or renamed '{skill.name}'; your version of it stays installed"
+    hint = "Delete the skill's folder to let it go. Your changes are kept in the store."
+    return warning("installed.missing", message, absolute_path(target), hint=hint)
 
 
 def gap(skill: InstalledSkill) -> Diagnostic:
@@ -40,8 +55,8 @@ def of_edits(
         path, line = skill.path_of(entry.file), next((c.line for c in result.clashes), None)
         what = f"edit {entry.id} ({entry.why})"
         hint = (
-            f"Redo it with 'skill-overlay edit {name}{_file_flag(entry.file)} --redo {entry.id}', "
-            f"or drop it with 'skill-overlay revert {name} {entry.id}'."
+            f"Redo it: skill-overlay edit {name}{_file_flag(entry.file)} --redo {entry.id}\n  "
+            f"Or drop it: skill-overlay revert {name} {entry.id}"
         )
         if record.texts_of(entry) is None:
             message = f"the store has lost the text of {what}"
@@ -57,7 +72,7 @@ def missing(record: Record, installed: Sequence[InstalledSkill]) -> Diagnostic:
     message = f"'{name}' is no longer installed; your changes are kept, and return with it"
     guess = did_you_mean(name, {skill.name for skill in installed} - {name})
     renamed = guess.replace("Did you mean", "Was it renamed to")
-    hint = f"{renamed}See them with 'skill-overlay log {name}', or let them go with 'revert'."
+    hint = f"{renamed}See them with 'skill-overlay diff {name}', or let them go with 'revert'."
     return warning("installed.missing", message, record.path, hint=hint)
 
 

@@ -9,12 +9,12 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hatch_skill_overlay.agents import Home
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
-from hatch_skill_overlay.files import link_target, write_atomically
+from hatch_skill_overlay.files import exchange, link_target, locked, write_atomically
 from hatch_skill_overlay.text import digest
 
 VERSION = 1
@@ -42,7 +42,13 @@ def remembered_links(home: Home, folder: Path) -> dict[str, str]:
 def remember_links(home: Home, folder: Path, links: Links) -> None:
     if links != remembered_links(home, folder):
         document = {"version": VERSION, "folder": str(folder), "links": links}
-        write_atomically(_memory(home, folder), json.dumps(document, indent=1).encode())
+        with locked(memory_folder(home)):
+            write_atomically(_memory(home, folder), json.dumps(document, indent=1).encode())
+
+
+def memory_folder(home: Home) -> Path:
+    """Targets are local paths, so they stay out of a workspace's store."""
+    return home.store / ".links"
 
 
 def target_of(folder: Path, name: str, links: Links) -> Path:
@@ -84,13 +90,10 @@ def drift(folder: Path, links: Links) -> Iterator[tuple[Path, str | None]]:
 
 
 def unfold(path: Path, target: str) -> None:
-    staged = _beside(path, _STAGED)
-    with _reporting(path):
-        _discard(staged)
+    with _replacing(path) as staged:
         staged.mkdir()
         for entry in _entries(path):
             (staged / entry).symlink_to(_inner_target(target, entry), (path / entry).is_dir())
-        _swap(path)
 
 
 def foldable(folder: Path, links: Links) -> str | None:
@@ -106,33 +109,47 @@ def foldable(folder: Path, links: Links) -> str | None:
 
 
 def fold(path: Path, target: str) -> None:
-    staged = _beside(path, _STAGED)
-    with _reporting(path):
-        _discard(staged)
+    with _replacing(path) as staged:
         staged.symlink_to(target, target_is_directory=True)
-        _swap(path)
 
 
-def interrupted_swaps(parents: Iterable[Path]) -> list[Path]:
+def interrupted_swaps(parents: Iterable[Path]) -> set[Path]:
     """The paths in these folders whose folding or unfolding was cut short."""
-    return [
-        retired.with_name(retired.name[1 : -len(_RETIRED)])
+    return {
+        path.with_name(path.name[1:].removesuffix(suffix))
         for parent in parents
-        if parent.is_dir()
-        for retired in (parent / name for name in os.listdir(parent) if name.endswith(_RETIRED))
-    ]
+        for path in parent.glob(".?*.skill-overlay-*")
+        for suffix in (_STAGED, _RETIRED)
+        if path.name.endswith(suffix)
+    }
 
 
 def finish_swap(path: Path) -> None:
+    """Keep whichever of the two is in place. With neither there, the old one comes back."""
+    staged, retired = _beside(path, _STAGED), _beside(path, _RETIRED)
     with _reporting(path):
-        if not os.path.lexists(path) and os.path.lexists(_beside(path, _STAGED)):
-            os.rename(_beside(path, _STAGED), path)
-        _discard(_beside(path, _RETIRED))
+        if not os.path.lexists(path) and os.path.lexists(retired):
+            os.rename(retired, path)
+        _discard(staged)
+        _discard(retired)
 
 
-def _swap(path: Path) -> None:
-    """No system renames a folder over a link, so there is a moment between two renames."""
-    os.rename(path, _beside(path, _RETIRED))
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """Give a path at which to make what then takes the place of `path`."""
+    staged = _beside(path, _STAGED)
+    finish_swap(path)
+    try:
+        with _reporting(path):
+            yield staged
+            # A plain rename cannot put a folder in a link's place, nor a link in a folder's.
+            if not exchange(staged, path):
+                os.rename(path, _beside(path, _RETIRED))
+                os.rename(staged, path)
+    except SkillOverlayError:
+        with suppress(SkillOverlayError):
+            finish_swap(path)
+        raise
     finish_swap(path)
 
 
@@ -166,8 +183,7 @@ def _beside(path: Path, suffix: str) -> Path:
 
 
 def _memory(home: Home, folder: Path) -> Path:
-    """Targets are local paths, so they stay out of a workspace's store."""
-    return home.store / ".links" / f"{digest(os.fsencode(folder))[:16]}.json"
+    return memory_folder(home) / f"{digest(os.fsencode(folder))[:16]}.json"
 
 
 @contextmanager

@@ -5,15 +5,19 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.files import real_path
 from hatch_skill_overlay.installed.ledger import Event
 from hatch_skill_overlay.installed.links import Links, is_linked, target_of
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.store import Record, content_id
+from hatch_skill_overlay.overlay.base import without_layer
+from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.render.sources import SKILL_FILE
-from hatch_skill_overlay.skill.comments import PREFIX
+from hatch_skill_overlay.skill.comments import PREFIX, begin
 from hatch_skill_overlay.skill.stamp import VERSION, Stamp, split_stamp
 from hatch_skill_overlay.text import decode, digest, read_bytes, text_digest
 
@@ -24,6 +28,16 @@ _TWO_STAMPS = re.compile(
     rf"^<{{7}}.*\n({_STAMP_LINE})(?:\|{{7}}.*\n(?:{_STAMP_LINE})?)?={{7}}\r?\n{_STAMP_LINE}>{{7}}.*\n",
     re.MULTILINE,
 )
+
+
+class Install(Enum):
+    """What `SKILL.md` and the installer's records say happened since we last wrote."""
+
+    NONE = auto()
+    AGAIN = auto()
+    """The installer was here, or a run of ours stopped before it wrote the stamp."""
+    UPGRADE = auto()
+    """The installer was here, with something that we have not met."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +72,20 @@ def owner_of(skill: InstalledSkill) -> str:
     return STAMP_KIND + digest(os.fsencode(skill.folder))[:8]
 
 
+def fit_to_share(upstream: bytes, skill: InstalledSkill) -> bytes:
+    """A workspace's store gets committed, so personal text that was built in stays out of it."""
+    text = decode(upstream, skill.file)
+    if skill.workspace and begin(Layer.PERSONAL) in text:
+        return without_layer(text, Layer.PERSONAL).encode()
+    return upstream
+
+
 def read_main(skill: InstalledSkill, record: Record, links: Links) -> LiveFile:
+    live = _read_main(skill, record, links)
+    return replace(live, upstream=fit_to_share(live.upstream, skill))
+
+
+def _read_main(skill: InstalledSkill, record: Record, links: Links) -> LiveFile:
     data = read_bytes(skill.file)
     whole = decode(data, skill.file)
     # When two branches each changed the skill, git finds a conflict in the stamp.
@@ -73,29 +100,45 @@ def read_main(skill: InstalledSkill, record: Record, links: Links) -> LiveFile:
         raise SkillOverlayError(error("format.newer", message, skill.file, hint=hint))
     if captured := record.upstream_behind(SKILL_FILE, whole):
         return _made_from(captured, live, skill, record, links)
-    if stamp is None:
+    # A fork of the skill may ship its author's stamp, on a base that we have a snapshot of.
+    if stamp is None or not (stamp.owner == owner_of(skill) or record.knows_stamp(stamp.output)):
         return live
     return _made_from(stamp.base, live, skill, record, links, text_digest(text) != stamp.output)
 
 
 def read_other(
-    name: str, skill: InstalledSkill, record: Record, links: Links, was_upgraded: bool
+    name: str, skill: InstalledSkill, record: Record, links: Links, install: Install
 ) -> LiveFile | None:
-    """With no stamp of its own, a changed file is a hand edit unless the skill `was_upgraded`."""
+    """With no stamp of its own, a changed file is a hand edit unless an installer came."""
     path = skill.folder / name
     if not os.path.isfile(path):
         return None
+    _require_shareable(path, skill, links)
     data = read_bytes(path)
     live = LiveFile(name, path, data, decode(data, path), data)
     if is_linked(skill.folder, name):
         return live
-    if upstream_id := record.upstream_behind(name, live.text):
-        return _made_from(upstream_id, live, skill, record, links)
     known = record.ledger.of(Event.UPSTREAM, name)
     has_edits = any(edit.file == name for edit in record.ledger.edits)
-    if was_upgraded or not (known and has_edits) or content_id(data) in {e.id for e in known}:
+    if install is Install.UPGRADE and (skill.is_replaced_whole or not has_edits):
+        record.forget_written(name, live.text)
+    if upstream_id := record.upstream_behind(name, live.text):
+        return _made_from(upstream_id, live, skill, record, links)
+    is_known = content_id(data) in {entry.id for entry in known}
+    if install is not Install.NONE or is_known or not (known and has_edits):
         return live
     return _made_from(known[-1].id, live, skill, record, links, by_hand=True)
+
+
+def _require_shareable(path: Path, skill: InstalledSkill, links: Links) -> None:
+    """A link that came with a clone must not get a private file copied into the workspace."""
+    name = skill.file.name
+    source = target_of(skill.folder, name, links) if name in links else skill.file
+    if skill.workspace:
+        bounds = (real_path(skill.workspace), real_path(source).parent)
+        if not any(map(real_path(path).is_relative_to, bounds)):
+            message = "this is a link to a file outside both the workspace and the skill"
+            raise SkillOverlayError(error("edit.file", message, path, hint="Replace it by a copy."))
 
 
 def _made_from(
@@ -106,7 +149,7 @@ def _made_from(
     links: Links,
     by_hand: bool = False,
 ) -> LiveFile:
-    """With no snapshot it is not ours: upstream shipped the stamp, or the store is lost."""
+    """With no snapshot it cannot count as ours: the store is lost."""
     made_from = record.snapshot(live.name, upstream_id)
     if made_from is None:
         return live

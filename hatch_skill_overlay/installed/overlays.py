@@ -8,7 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hatch_skill_overlay.agents import AGENTS, PROJECT_FOLDERS
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, short_path, warning
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    has_errors,
+    short_path,
+    warning,
+)
 from hatch_skill_overlay.files import link_target, real_path
 from hatch_skill_overlay.installed.ledger import Entry, Event
 from hatch_skill_overlay.installed.places import Places
@@ -43,7 +49,7 @@ def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
     inside, problems = lookup.find(layers & {skill.scope}, skill.overlay_names)
     attached, other_problems = lookup.find(layers - {skill.scope}, skill.overlay_names)
     own = skill.folder / OVERLAY_FILE
-    if not (inside or problems or skill.workspace) and os.path.lexists(own):
+    if not (inside or has_errors(problems) or skill.workspace) and os.path.lexists(own):
         try:
             inside = [lookup.read(own, Layer.PERSONAL)]
         except SkillOverlayError as problem:
@@ -54,7 +60,7 @@ def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
         next((overlay for overlay in inside if overlay.sections), None),
         next((overlay for overlay in attached if overlay.sections), None),
         diagnostics=(*problems, *other_problems),
-        is_unreadable=any(problem.is_error for problem in problems),
+        is_unreadable=has_errors(problems),
     )
 
 
@@ -76,7 +82,10 @@ def track_overlay(
         what = "restored: the upgrade had removed it"
         record.add(Entry(Event.OVERLAY, last.id, "", last.file, what, "", last.snapshot))
         overlay = parse_overlay(decode(copy, path), skill.scope, path)
-        return replace(found, inside=overlay, to_restore=copy)
+        found = replace(found, inside=overlay, to_restore=copy)
+        # Whatever its records say, this installer has just shown what it does.
+        risks = _at_risk(found, replace(skill, is_replaced_whole=True), places)
+        return replace(found, diagnostics=(*found.diagnostics, *risks))
     what = "taken out of the skill: you deleted it"
     record.add(Entry(Event.OVERLAY, file=last.file, what=what, snapshot=last.snapshot))
     return found
@@ -140,5 +149,7 @@ def _at_risk(found: Overlays, skill: InstalledSkill, places: Places) -> Iterator
         and not skill.workspace
     ):
         safe = short_path(safest_place(skill, places, skill.scope), places.project.root)
-        message = "an upgrade replaces this whole folder; we restore the copy from the last 'apply'"
-        yield warning("overlay.at-risk", message, path, hint=f"No installer reaches {safe}")
+        message = "an upgrade deletes this overlay, and only what the last 'apply' saw comes back"
+        yield warning(
+            "overlay.at-risk", message, path, hint=f"Move it where no installer reaches: {safe}"
+        )

@@ -5,7 +5,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -15,8 +16,15 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, uniqu
 from hatch_skill_overlay.installed import findings
 from hatch_skill_overlay.installed.compose import bare, compose
 from hatch_skill_overlay.installed.ledger import Entry, Event
-from hatch_skill_overlay.installed.links import drift, foldable, remembered_links, still_true
-from hatch_skill_overlay.installed.live import LiveFile, owner_of, read_main, read_other
+from hatch_skill_overlay.installed.links import (
+    Links,
+    drift,
+    foldable,
+    remembered_links,
+    still_true,
+    target_of,
+)
+from hatch_skill_overlay.installed.live import Install, LiveFile, owner_of, read_main, read_other
 from hatch_skill_overlay.installed.merge import Status
 from hatch_skill_overlay.installed.overlays import (
     Overlays,
@@ -65,9 +73,9 @@ class FilePlan:
     @property
     def is_due(self) -> bool:
         if self.wanted is None:
-            return self.live.is_ours or self.live.data != self.live.upstream
+            return self.live.is_ours
         # Git may check a committed skill out with other line ends.
-        return self.wanted.splitlines() != self.live.data.splitlines()
+        return to_lf(decode(self.wanted)) != to_lf(decode(self.live.data))
 
 
 @dataclass(frozen=True)
@@ -167,34 +175,16 @@ def _plan(
     if is_gap := lacks_history(main, skill):
         main, links = bridge_gap(main, skill, record, overlays.inside is not None), {}
     main = settle(main, skill, record, hand_edits)
-    version = version_of(skill, main.upstream_text)
     track_pointer(overlays, skill, places, record, main.upstream_text)
 
-    last = next(reversed(record.ledger.of(Event.UPSTREAM, SKILL_FILE)), None)
-    is_new_install = not main.is_ours or bool(last and last.version != version)
-    others, results = [], []
-    for name in sorted({entry.file for entry in record.ledger.of(Event.EDIT)} - {SKILL_FILE}):
-        live = read_other(name, skill, record, links, is_new_install)
-        live = live and settle(live, skill, record, hand_edits)
-        base, own = replay(record, name, live.upstream_text if live else None)
-        results += own
-        if live:
-            others.append(
-                FilePlan(live, base, None if base == live.upstream_text else base.encode())
-            )
-
-    upstream = bare(main.upstream_text)
-    base, own = replay(record, SKILL_FILE, upstream)
-    # Its stamp also tells of an upgrade for the other files, so an edit of any file needs it.
-    is_edited = base != upstream or any(file.wanted is not None for file in others)
-    if is_edited or overlays.inside or record.ledger.pointers:
-        merged = compose(base, overlays.inside, skill, record.ledger.pointers)
-        wanted = _stamped(merged.text, main, skill)
-    else:
-        merged, wanted = Merged((Span(tuple(split_lines(base)), Layer.BASE, None, 1),)), None
-
+    version = version_of(skill, main.upstream_text)
+    was_upgraded, install = _since_last_time(main, version, skill, record)
+    others, results = _plan_others(skill, record, links, install, hand_edits)
+    base, main_results = replay(record, SKILL_FILE, bare(main.upstream_text))
+    merged, wanted = _finish_main(main, base, others, overlays, skill, record)
     files = (FilePlan(main, base, wanted), *others)
-    by_id = {result.entry.id: result for result in (*own, *results)}
+    by_id = {result.entry.id: result for result in (*main_results, *results)}
+    links = still_true(skill.folder, links, [f.live.inner_path for f in files if f.live.is_ours])
     plan = SkillPlan(
         skill,
         record,
@@ -203,23 +193,75 @@ def _plan(
         tuple(by_id[entry.id] for entry in record.ledger.edits),
         overlays,
         merged,
-        still_true(skill.folder, links, [f.live.inner_path for f in files if f.live.is_ours]),
-        was_upgraded=bool(
-            last and _differs(record.content_of(last), main, last.version != version)
-        ),
-        diagnostics=(findings.gap(skill),) if is_gap else (),
+        links,
+        was_upgraded,
+        diagnostics=(findings.gap(skill),) if is_gap else tuple(_lost_source(main, skill, links)),
     )
     return _conclude(plan, record, merged, hand_edits)
+
+
+def _since_last_time(
+    main: LiveFile, version: str, skill: InstalledSkill, record: Record
+) -> tuple[bool, Install]:
+    """Whether upstream has moved on since its last snapshot, and what its installer did."""
+    snapshots = record.ledger.of(Event.UPSTREAM, SKILL_FILE)
+    if not snapshots:
+        return False, Install.NONE if main.is_ours else Install.AGAIN
+    is_new_version = snapshots[-1].version != version
+    last_text = decode(record.content_of(snapshots[-1]) or b"")
+    has_moved = is_new_version or to_lf(last_text) != to_lf(main.upstream_text)
+    if main.is_ours:
+        # A version that comes from the text says nothing about who wrote the other files.
+        is_new_record = is_new_version and skill.version is not None
+        return has_moved, Install.AGAIN if is_new_record else Install.NONE
+    return has_moved, Install.UPGRADE if has_moved else Install.AGAIN
+
+
+def _plan_others(
+    skill: InstalledSkill, record: Record, links: Links, install: Install, hand_edits: HandEdits
+) -> tuple[list[FilePlan], list[EditResult]]:
+    """Each file besides `SKILL.md` that was ever edited."""
+    files, results = [], []
+    for name in sorted({entry.file for entry in record.ledger.of(Event.EDIT)} - {SKILL_FILE}):
+        live = read_other(name, skill, record, links, install)
+        live = live and settle(live, skill, record, hand_edits)
+        base, own = replay(record, name, live.upstream_text if live else None)
+        results += own
+        if live:
+            wanted = None if base == live.upstream_text else base.encode()
+            files.append(FilePlan(live, base, wanted))
+    return files, results
+
+
+def _finish_main(
+    main: LiveFile,
+    base: str,
+    others: Sequence[FilePlan],
+    overlays: Overlays,
+    skill: InstalledSkill,
+    record: Record,
+) -> tuple[Merged, bytes | None]:
+    """`SKILL.md` with its overlay and pointer, and the same with the stamp if one is needed."""
+    # The stamp also tells of an upgrade for the other files, so an edit of any file needs it.
+    is_edited = base != bare(main.upstream_text) or any(f.wanted is not None for f in others)
+    if not (is_edited or overlays.inside or record.ledger.pointers):
+        return Merged((Span(tuple(split_lines(base)), Layer.BASE, None, 1),)), None
+    merged = compose(base, overlays.inside, skill, record.ledger.pointers)
+    return merged, _stamped(merged.text, main, skill)
+
+
+def _lost_source(main: LiveFile, skill: InstalledSkill, links: Links) -> Iterator[Diagnostic]:
+    """The installer's link would now lead nowhere. Our real file in its place hides that."""
+    if main.inner_path in links:
+        target = target_of(skill.folder, main.inner_path, links)
+        if not os.path.isfile(target):
+            yield findings.source_gone(skill, target)
 
 
 def _stamped(text: str, main: LiveFile, skill: InstalledSkill) -> bytes:
     # A teammate's stamp is kept as it is, so that the committed file does not flip.
     owner = main.stamp.owner if main.stamp and main.is_ours else owner_of(skill)
     return add_stamp(text, Stamp(owner, content_id(main.upstream), text_digest(text))).encode()
-
-
-def _differs(snapshot: bytes | None, main: LiveFile, is_new_version: bool) -> bool:
-    return is_new_version or to_lf(decode(snapshot or b"")) != to_lf(main.upstream_text)
 
 
 def _conclude(plan: SkillPlan, record: Record, merged: Merged, hand_edits: HandEdits) -> SkillPlan:
@@ -233,6 +275,9 @@ def _conclude(plan: SkillPlan, record: Record, merged: Merged, hand_edits: HandE
                 obstacles.append(findings.hand_edit(plan.skill, file.live))
             else:
                 plan = replace(plan, saved=(*plan.saved, copy))
+    if plan.skill.checkout and (record.ledger.has_changes or plan.is_due):
+        obstacles.append(findings.in_checkout(plan.skill))
+        plan = replace(plan, overlays=replace(plan.overlays, to_restore=None), links={})
     is_blocked = bool(obstacles) or plan.overlays.is_unreadable
     if not is_blocked:
         _record_outcome(plan, record)
@@ -257,6 +302,8 @@ def _record_outcome(plan: SkillPlan, record: Record) -> None:
             ).snapshot
         if file.wanted is not None and live.name != SKILL_FILE:
             record.keep_written(live.name, file.base, live.upstream)
+        elif file.wanted is not None and plan.merged:
+            record.keep_stamp(text_digest(plan.merged.text), live.upstream)
     outcomes = {entry.id: (Status.APPLIED.value, entry.snapshot) for entry in record.ledger.edits}
     outcomes |= {entry.id: (entry.what, entry.snapshot) for entry in record.ledger.of(Event.REPLAY)}
     for result in plan.edits:

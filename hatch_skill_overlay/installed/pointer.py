@@ -22,7 +22,8 @@ _WHERE = {
     Layer.WORKSPACE: "this workspace's instructions for this skill, if it has any: {files} "
     "(the path starts at the workspace's root, which may be above the current folder).",
     Layer.PERSONAL: "this user's own instructions for this skill, if they have any: {files} "
-    "(~ is their home folder; CLAUDE_CONFIG_DIR, if set, stands for ~/.claude).",
+    "(~ is their home folder; where set, CLAUDE_CONFIG_DIR stands for ~/.claude, "
+    "and SKILL_OVERLAY_HOME for ~/.skill-overlay).",
 }
 _RULES = (
     "Read that file now unless it is attached. Where the workspace's and the user's instructions "

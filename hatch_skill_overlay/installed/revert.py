@@ -47,8 +47,8 @@ def revert_skill(
     skill: InstalledSkill, places: Places, edit_id: str | None, hand_edits: HandEdits
 ) -> Reverted:
     if edit_id:
-        find_edit(open_record(skill), edit_id)
-    elif not plan_skill(skill, places, overlays=Overlays()).is_yours:
+        _to_undo(open_record(skill), edit_id)
+    elif not ((plain := plan_skill(skill, places, overlays=Overlays())).is_yours or plain.links):
         return Reverted((), SkillPlan(skill))
     with holding(skill):
         # This first plan copies an overlay that changed, and restores one that an upgrade took.
@@ -79,8 +79,15 @@ def revert_record(record: Record, edit_id: str | None) -> Reverted:
     return Reverted(edits)
 
 
+def _to_undo(record: Record, edit_id: str | None) -> list[Entry]:
+    """An edit may be named again: the run that undid it may have stopped before the live file."""
+    if edit_id in {entry.id for entry in record.ledger.of(Event.REVERT)}:
+        return []
+    return [find_edit(record, edit_id)] if edit_id else record.ledger.edits
+
+
 def _note(record: Record, edit_id: str | None) -> tuple[Entry, ...]:
-    edits = [find_edit(record, edit_id)] if edit_id else record.ledger.edits
+    edits = _to_undo(record, edit_id)
     for entry in edits:
         record.add(Entry(Event.REVERT, entry.id, file=entry.file, what=f"undone: {entry.what}"))
     if not edit_id:
@@ -105,6 +112,8 @@ def _move_overlay_out(plan: SkillPlan, record: Record, places: Places) -> Path |
     record.save()
     safe = places.home.safe_overlays / skill.overlay_names[0] / OVERLAY_FILE
     if not skill.workspace and not os.path.lexists(safe):
-        write_atomically(new_path := safe, data)
+        write_atomically(safe, data)
+    if not skill.workspace and safe.is_file() and read_bytes(safe) == data:
+        new_path = safe
     remove(path, skill.folder)
     return new_path

@@ -38,6 +38,8 @@ class InstalledSkill:
     """Whether an upgrade is known to take the folder, and an overlay in it."""
     is_ambiguous: bool = False
     """Whether its name alone could mean another skill."""
+    checkout: Path | None = None
+    """Where its plugin really lies, if that is somebody's folder and not the agent's cache."""
 
     @property
     def name_to_type(self) -> str:

@@ -20,7 +20,14 @@ from pathlib import Path
 
 from hatch_skill_overlay.agents import Home
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.files import LOCK_FILE, link_between, link_target, sweep, write_together
+from hatch_skill_overlay.files import (
+    LOCK_FILE,
+    TEMPORARY_SUFFIX,
+    link_between,
+    link_target,
+    sweep,
+    write_together,
+)
 from hatch_skill_overlay.installed.ledger import Entry, Event, Ledger, parse_heading, parse_ledger
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.text import digest, read_bytes, read_text, text_digest
@@ -29,10 +36,13 @@ LEDGER = "ledger.md"
 WORKSPACE_STORE = ".skill-overlay"
 
 _WRITTEN = "_written.txt"
+_FORGOTTEN = "-"
+_STAMPS = "/stamp"
+"""Stands in `_written.txt` where a file's name would. No file has this name."""
 _NOT_SKILLS = ("overlays", "saved")
 _GIT_FILES = {
     ".gitattributes": f"* -text\n{LEDGER} merge=union\n{_WRITTEN} merge=union\n",
-    ".gitignore": f"/{LOCK_FILE}\n!*.orig\n",
+    ".gitignore": f"/{LOCK_FILE}\n*{TEMPORARY_SUFFIX}\n!*.orig\n",
 }
 
 
@@ -126,14 +136,35 @@ class Record:
     def upstream_behind(self, file: str, text: str) -> str | None:
         """The id of the upstream that we made this text from, if we did."""
         lines = (self.read(_WRITTEN) or b"").decode(errors="replace").splitlines()
-        key = f"{_written_key(file, text)} "
-        known = (line for line in reversed([*lines, *self.new_written]) if line.startswith(key))
-        return next((line.removeprefix(key) for line in known), None)
+        key, edits = _written_key(file, text), {entry.id for entry in self.ledger.of(Event.EDIT)}
+        for line in reversed([*lines, *self.new_written]):
+            fields = line.split()
+            if len(fields) > 1 and fields[0] == key and edits.issuperset(fields[2:]):
+                return None if fields[1] == _FORGOTTEN else fields[1]
+        return None
 
     def keep_written(self, file: str, text: str, upstream: bytes) -> None:
-        """Other files can carry no stamp, so this is how we know them again."""
+        """Other files can carry no stamp, so this is how we know them again.
+
+        The line names the latest edit, and counts only once that is in the ledger. Otherwise a
+        capture that was cut short would leave a change by hand unrecorded and unprotected.
+        """
         if self.upstream_behind(file, text) != content_id(upstream):
-            self.new_written.append(f"{_written_key(file, text)} {content_id(upstream)}")
+            latest = [entry.id for entry in self.ledger.of(Event.EDIT)[-1:]]
+            fields = [_written_key(file, text), content_id(upstream), *latest]
+            self.new_written.append(" ".join(fields))
+
+    def forget_written(self, file: str, text: str) -> None:
+        """From now on this text is somebody else's: upstream may ship the very same change."""
+        if self.upstream_behind(file, text):
+            self.new_written.append(f"{_written_key(file, text)} {_FORGOTTEN}")
+
+    def keep_stamp(self, output: str, upstream: bytes) -> None:
+        self.keep_written(_STAMPS, output, upstream)
+
+    def knows_stamp(self, output: str) -> bool:
+        """Whether we, or a teammate who shares this record, stamped a text with this digest."""
+        return self.upstream_behind(_STAMPS, output) is not None
 
     def save(self) -> None:
         """The ledger comes last, so it never names a text that is not there. Needs the lock."""

@@ -6,9 +6,11 @@ from dataclasses import replace
 from enum import Enum, auto
 from pathlib import Path
 
-from hatch_skill_overlay.installed.compose import without_layers
+from hatch_skill_overlay.diagnostics import SkillOverlayError
+from hatch_skill_overlay.installed.compose import bare, without_layers
 from hatch_skill_overlay.installed.ledger import Entry, Event
 from hatch_skill_overlay.installed.live import LiveFile, owner_of
+from hatch_skill_overlay.installed.merge import merge_edit
 from hatch_skill_overlay.installed.pointer import without_pointer
 from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.store import Record, content_id
@@ -26,11 +28,20 @@ class HandEdits(Enum):
 
 def settle(live: LiveFile, skill: InstalledSkill, record: Record, choice: HandEdits) -> LiveFile:
     """You are the upstream of your own skill, so there a change by hand is an upgrade."""
-    is_own = skill.origin is Origin.OWN and choice is HandEdits.REPORT
-    if not (live.is_hand_edited and (is_own or choice is HandEdits.TAKE_AS_UPSTREAM)):
+    if not (
+        live.is_hand_edited and (skill.origin is Origin.OWN or choice is HandEdits.TAKE_AS_UPSTREAM)
+    ):
         return live
-    upstream = without_layers(live, skill, record)[1].encode()
-    return replace(live, upstream=upstream, is_hand_edited=False)
+    try:
+        before, after = without_layers(live, skill, record)
+    except SkillOverlayError:
+        if choice is HandEdits.DISCARD:
+            return live
+        raise
+    # An installer that patches the file in place leaves your edits in it. They are not upstream's.
+    without_edits = merge_edit(before, bare(decode(live.made_from or b"")), after)
+    upstream = after if without_edits is None else without_edits
+    return replace(live, upstream=upstream.encode(), is_hand_edited=False)
 
 
 def keep_hand_edit(live: LiveFile, record: Record) -> Path:

@@ -24,6 +24,15 @@ def write_skill(folder, text, guide):
     Folder(folder).write("references/guide.md", guide)
 
 
+def shape(folder):
+    """Every file's bytes and every link's target, without following links."""
+    if folder.is_symlink():
+        return os.readlink(folder)
+    if folder.is_file():
+        return folder.read_bytes()
+    return {path.name: shape(path) for path in folder.iterdir()}
+
+
 def relink(path, target):
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)

@@ -3,19 +3,19 @@ import shutil
 
 import pytest
 
-from tests.installed.installers import GUIDE_1, GUIDE_2, V1, V2, Copy, LinkedFolder, NpxSkills
+from tests.installed.installers import (
+    GUIDE_1,
+    GUIDE_2,
+    V1,
+    V2,
+    Copy,
+    LinkedFolder,
+    NpxSkills,
+    shape,
+)
 from tests.support import Folder, needs_symlinks
 
 GUIDE = "references/guide.md"
-
-
-def shape(folder):
-    """Every file's bytes and every link's target, without following links."""
-    if folder.is_symlink():
-        return os.readlink(folder)
-    if folder.is_file():
-        return folder.read_bytes()
-    return {path.name: shape(path) for path in folder.iterdir()}
 
 
 def ids(report):
