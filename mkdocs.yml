@@ -30,6 +30,7 @@ nav:
   - Guides:
       - start.md
       - upgrades.md
+      - merging.md
       - authoring.md
       - templates.md
       - overlays.md
