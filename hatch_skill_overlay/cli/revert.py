@@ -35,8 +35,6 @@ def revert(
         output.say(f"Saved the file that was changed by hand as {output.shown(copy)}")
     if done.moved:
         output.say(f"Its folder is a link again, so its overlay is now {output.shown(done.moved)}")
-    for path in done.overlays:
-        output.say(f"{output.shown(path)} stays. Delete it, or the next 'apply' puts it back in.")
     is_blocked = bool(done.plan and done.plan.is_blocked)
     if as_json:
         reverted = [entry.id for entry in done.edits]
@@ -49,5 +47,7 @@ def revert(
             output.say(f"{edit_id} was reverted already.")
         elif skill and not (edit_id or is_blocked):
             output.say(f"{skill.name} is as it was installed.")
+    for path in done.overlays:
+        output.say(f"{output.shown(path)} stays. Delete it, or the next 'apply' puts it back in.")
     if is_blocked:
         sys.exit(1)

@@ -73,7 +73,9 @@ def track_overlay(
         data, name = read_bytes(found.inside.path), _name_of(found.inside.path, skill, places)
         if last is None or last.file != name or not _is_copy(record.content_of(last), data):
             record.keep_copy(Entry(Event.OVERLAY, file=name, what="copy kept"), data)
-        return replace(found, diagnostics=(*found.diagnostics, *_at_risk(found, skill, places)))
+        lost = _displaced(last, data, skill, record) if last and was_reinstalled else ()
+        risks = _at_risk(found, skill, places)
+        return replace(found, diagnostics=(*found.diagnostics, *lost, *risks))
     if last is None or found.is_unreadable:
         return found
     path = skill.folder / OVERLAY_FILE
@@ -138,6 +140,20 @@ def _name_of(path: Path, skill: InstalledSkill, places: Places) -> str:
 
 def _is_copy(copy: bytes | None, data: bytes) -> bool:
     return copy is not None and copy.splitlines() == data.splitlines()
+
+
+def _displaced(
+    last: Entry, current: bytes, skill: InstalledSkill, record: Record
+) -> Iterator[Diagnostic]:
+    """An upgrade took the overlay, and another came before we could restore it."""
+    was_taken = skill.is_replaced_whole or not os.path.lexists(skill.folder / OVERLAY_FILE)
+    copy = record.content_of(last)
+    if was_taken and copy and last.file == OVERLAY_FILE:
+        lines = set(decode(copy).splitlines()) - set(decode(current).splitlines())
+        if any(map(str.strip, lines)):
+            message = "an upgrade took this overlay, and the one in use now lacks some of its text"
+            hint = "Copy what you still want from this file into the new one."
+            yield warning("overlay.displaced", message, record.folder / last.snapshot, hint=hint)
 
 
 def _at_risk(found: Overlays, skill: InstalledSkill, places: Places) -> Iterator[Diagnostic]:

@@ -214,7 +214,10 @@ def _since_last_time(
         # A version that comes from the text says nothing about who wrote the other files.
         is_new_record = is_new_version and skill.version is not None
         return has_moved, Install.AGAIN if is_new_record else Install.NONE
-    return has_moved, Install.UPGRADE if has_moved else Install.AGAIN
+    # `install` takes the snapshot itself, so there the last replay tells what we had met.
+    judged = [e.version for e in record.ledger.entries if e.event in (Event.EDIT, Event.REPLAY)]
+    is_unmet = has_moved or bool(record.ledger.edits and judged[-1] != version)
+    return has_moved, Install.UPGRADE if is_unmet else Install.AGAIN
 
 
 def _plan_others(

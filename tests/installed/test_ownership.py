@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +18,7 @@ from tests.installed.installers import (
     WorkBuddyMarketplace,
     relink,
     shape,
+    write_skill,
 )
 from tests.support import Folder, needs_symlinks
 
@@ -39,6 +41,16 @@ class TestUpstreamTakesYourChange:
         qa.upgrade(text, ANCHORS)
         cli("apply")
         assert qa.read(GUIDE) == ANCHORS
+
+    def test_in_a_release_that_we_install_and_revert_leaves_it(self, cli, edit, home, tmp_path):
+        source = tmp_path / "source/qa"
+        write_skill(source, V1, GUIDE_1)
+        cli("install", source, "--scope", "personal")
+        edit("links", "anchors", "--file", GUIDE)
+        write_skill(source, V2, ANCHORS)
+        cli("install", source, "--scope", "personal")
+        cli("revert", "qa")
+        assert Copy(home).read(GUIDE) == ANCHORS
 
     def test_that_you_captured_and_revert_leaves_it(self, qa, cli, home):
         changed = V1.replace("3000", "8080")
@@ -148,6 +160,17 @@ def test_a_safe_folder_is_suggested_once_any_installer_took_the_overlay(qa, cli)
     shutil.rmtree(qa.folder)
     qa.upgrade()
     assert "~/.skill-overlay/overlays/qa/SKILL.local.md" in cli("apply").stderr
+
+
+@pytest.mark.parametrize("folder", [".workbuddy/skills/qa", ".skill-overlay/overlays/qa"])
+def test_an_overlay_that_a_new_one_keeps_from_returning_is_pointed_out(folder, cli, report, home):
+    qa = WorkBuddyMarketplace(home).install()
+    qa.write("old words", "SKILL.local.md")
+    cli("apply")
+    qa.upgrade()
+    home.write(f"{folder}/SKILL.local.md", "new words")
+    found = {each["id"]: each["path"] for each in report("apply")["diagnostics"]}
+    assert Path(found["overlay.displaced"]).read_text() == "old words"
 
 
 class TestAWorkspacesStore:
