@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.govern.yaml_file import OneLine, Value, flow, parse_yaml, with_value
 from hatch_skill_overlay.text import digest, read_text
+from hatch_skill_overlay.yaml_file import OneLine, Value, flow, parse_yaml, with_value
 
 VERSION = 1
 WRAPPER_FILE = "X.yaml"

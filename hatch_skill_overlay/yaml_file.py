@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-
-import yaml
+from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.skill.frontmatter import quote
 from hatch_skill_overlay.text import line_end
 
+if TYPE_CHECKING:
+    import yaml
+
 _PLAIN = re.compile(r"(?!(?:null|true|false|yes|no|on|off|y|n)$)(?:[a-z_]|\.\.?/)[\w./@-]*", re.I)
+_ALIAS = re.compile(r"\*[\w-]+")
 
 
 class OneLine(dict[str, str | None]):
@@ -38,13 +42,16 @@ class Value:
 
     @property
     def is_table(self) -> bool:
+        import yaml
+
         return isinstance(self.node, yaml.MappingNode)
 
-    @property
-    def is_list(self) -> bool:
-        return isinstance(self.node, yaml.SequenceNode)
+    def at(self, keys: Sequence[str]) -> Value:
+        return self[keys[0]].at(keys[1:]) if keys else self
 
     def table(self) -> dict[str, Value]:
+        import yaml
+
         self._require(yaml.MappingNode, "a table of keys and values")
         merged: dict[str, Value] = {}
         own: dict[str, Value] = {}
@@ -59,17 +66,25 @@ class Value:
         return merged | own
 
     def items(self) -> list[Value]:
+        import yaml
+
         self._require(yaml.SequenceNode, "a list, such as [a, b]")
         nodes = self.node.value if self and self.node else ()
         label = f"an item of {self.label}"
         return [Value(self.path, node, node.start_mark.line + 1, label) for node in nodes]
 
     def text(self) -> str:
+        import yaml
+
         self._require(yaml.ScalarNode, "one line of text")
         return str(self.node.value).strip() if self and self.node else ""
 
     def texts(self) -> tuple[str, ...]:
-        return tuple(filter(None, (item.text() for item in self.items())))
+        """A list of names. One name needs no brackets."""
+        import yaml
+
+        is_one = isinstance(self.node, yaml.ScalarNode) and not re.search(r"[\s,]", self.text())
+        return tuple(filter(None, (item.text() for item in ([self] if is_one else self.items()))))
 
     def invalid(self, message: str, hint: str) -> SkillOverlayError:
         return SkillOverlayError(error("yaml.invalid", message, self.path, self.line, hint))
@@ -80,6 +95,8 @@ class Value:
 
 
 def parse_yaml(text: str, path: Path) -> Value:
+    import yaml
+
     try:
         return Value(path, yaml.compose(text, yaml.SafeLoader))
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as problem:
@@ -103,29 +120,47 @@ def flow(value: object) -> str:
 
 def with_value(text: str, path: Path, keys: Sequence[str], value: object) -> str:
     """Set one value, and leave every other byte of the file as it is."""
-    node, end = parse_yaml(text, path).node, line_end(text)
-    assert isinstance(node, yaml.MappingNode)
-    for depth, key in enumerate(keys):
-        pair = next(((name, child) for name, child in node.value if name.value == key), None)
-        if pair is None and node.flow_style:
-            at, entry = node.start_mark.index + 1, flow(_nested(keys[depth:], value))[1:-1]
-            return f"{text[:at]}{entry}{', ' if node.value else ''}{text[at:]}"
-        if pair is None:
-            at = _line_stop(text, _stop(node))
-            block = _block(_nested(keys[depth:], value), node.value[0][0].start_mark.column)
-            return text[:at] + "".join(end + line for line in block) + text[at:]
-        name, child = pair
-        is_alias = child.start_mark.index < name.start_mark.index
-        if depth + 1 < len(keys) and isinstance(child, yaml.MappingNode) and not is_alias:
-            node = child
-            continue
-        if is_alias:
-            at_alias = Value(path, child, name.start_mark.line + 1)
-            raise at_alias.invalid(f"'{key}' is an alias, which we cannot change", "Spell it out.")
-        start, rest = name.start_mark, _nested(keys[depth:], value)
-        lines = [flow(rest)[1:-1]] if node.flow_style else _block(rest, start.column)
-        return text[: start.index] + end.join(lines).lstrip() + text[_stop(child) :]
-    return text
+    import yaml
+
+    document = parse_yaml(text, path)
+    # Anchors and aliases let one change reach other values, so the result is read back.
+    with suppress(yaml.YAMLError, ValueError, RecursionError):
+        before = yaml.safe_load(text)
+        wanted = _updated(before, keys, yaml.safe_load(flow(value)))
+        if wanted == before:
+            return text
+        changed = _changed(text, document.node, keys, value)
+        if yaml.safe_load(changed) == wanted:
+            return changed
+    message = f"we cannot set '{'.'.join(keys)}' without changing other values"
+    raise document.invalid(message, "Spell out the file's anchors, aliases and tags.")
+
+
+def _updated(table: object, keys: Sequence[str], value: object) -> dict[object, object]:
+    old = table if isinstance(table, dict) else {}
+    return {**old, keys[0]: _updated(old.get(keys[0]), keys[1:], value) if keys[1:] else value}
+
+
+def _changed(text: str, node: yaml.Node | None, keys: Sequence[str], value: object) -> str:
+    import yaml
+
+    end, entry = line_end(text), _nested(keys, value)
+    if not isinstance(node, yaml.MappingNode):
+        gap = end if text and not text.endswith(("\n", "\r")) else ""
+        return text + gap + "".join(line + end for line in _block(entry, 0))
+    pair = next(((name, child) for name, child in node.value if name.value == keys[0]), None)
+    if pair is None and node.flow_style:
+        at = text.index("{", node.start_mark.index) + 1
+        return f"{text[:at]}{flow(entry)[1:-1]}{', ' if node.value else ''}{text[at:]}"
+    if pair is None:
+        at = _line_stop(text, _stop(text, *node.value[-1]))
+        block = _block(entry, node.value[0][0].start_mark.column)
+        return text[:at] + "".join(end + line for line in block) + text[at:]
+    name, child = pair
+    if keys[1:] and isinstance(child, yaml.MappingNode):
+        return _changed(text, child, keys[1:], value)
+    lines = [flow(entry)[1:-1]] if node.flow_style else _block(entry, name.start_mark.column)
+    return text[: name.start_mark.index] + end.join(lines).lstrip() + text[_stop(text, *pair) :]
 
 
 def _nested(keys: Sequence[str], value: object) -> dict[str, object]:
@@ -143,14 +178,20 @@ def _block(table: Mapping[str, object], column: int) -> list[str]:
     return lines
 
 
-def _stop(node: yaml.Node) -> int:
-    """A block's own end mark lies at the next key, beyond the comments in between."""
-    while isinstance(node, yaml.CollectionNode) and not node.flow_style:
-        node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
-    return int(node.end_mark.index)
+def _stop(text: str, before: yaml.Node, node: yaml.Node) -> int:
+    """Where a value's last character is. A block's own end mark lies at the next key."""
+    import yaml
+
+    if node.start_mark.index < before.end_mark.index:
+        # An alias has the marks of its anchor.
+        alias = _ALIAS.search(text, before.end_mark.index)
+        return alias.end() if alias else len(text)
+    if isinstance(node, yaml.MappingNode) and not node.flow_style:
+        return _stop(text, *node.value[-1])
+    if isinstance(node, yaml.SequenceNode) and not node.flow_style:
+        return _stop(text, *[before, *node.value][-2:])
+    return len(text[: node.end_mark.index].rstrip())
 
 
 def _line_stop(text: str, index: int) -> int:
-    if text[index - 1 : index] == "\n":  # After a block of text, which takes its line end along.
-        return len(text[:index].rstrip("\r\n"))
-    return len(text[:index]) + len(re.split(r"[\r\n]", text[index:], maxsplit=1)[0])
+    return index + len(re.split(r"[\r\n]", text[index:], maxsplit=1)[0])
