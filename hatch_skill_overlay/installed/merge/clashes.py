@@ -46,6 +46,9 @@ def _counterpart(alignment: Alignment, start: int, stop: int, hunk: Hunk) -> lis
     if not old:
         return upstream.filled(0, len(upstream))
     places = [place for place in map(alignment.place, old) if place is not None]
+    heading = base.section(old[0]).start
+    if not places and heading >= 0 and alignment.place(heading) is None:
+        return []  # Its whole section is gone, whatever other section stands there now.
     reworded = len(old) == 1 and alignment.unchanged(old[0]) is None
     if len(places) == len(old) and (reworded or hunk.start == hunk.stop):
         return sorted(places)

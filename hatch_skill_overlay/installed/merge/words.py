@@ -15,6 +15,7 @@ _WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:[-.'\u2019][^\W{_UNSPACE
 _TOKEN = re.compile(rf"{_WORD.pattern}|\S")
 _DIVIDER = re.compile(r"[\w|.,;!?]")
 """What must stand between two changes. `60 seconds` and `30 minutes` are not `60 minutes`."""
+_BREAK = re.compile(r"[.,;!?](?:\s|$)")
 _MOST_CHANGES = 200
 
 
@@ -68,7 +69,8 @@ def _merge(base: str, yours: str, theirs: str, backwards: bool) -> str | None:
             continue
         if any(_collide(base, change, other) for other in others):
             return None
-        start, stop = (_shifted(offset, others) for offset in (change.start, change.stop))
+        start = _shifted(change.start, others)
+        stop = max(start, _shifted(change.stop, [c for c in others if c.start < change.stop]))
         theirs = theirs[:start] + change.text + theirs[stop:]
     return theirs
 
@@ -76,10 +78,18 @@ def _merge(base: str, yours: str, theirs: str, backwards: bool) -> str | None:
 def _collide(base: str, mine: _Change, other: _Change) -> bool:
     start, stop = min(mine.stop, other.stop), max(mine.start, other.start)
     if not other.spacing:
+        if start == stop and _keeps_the_break(base, *sorted([mine, other])):
+            return False
         return not _DIVIDER.search(base, start, max(start, stop))
     if other.start == 0 and "\n" in mine.text:
         return True  # The new lines would have the old indent.
     return start >= stop and (mine.spacing or other.start == other.stop or not other.text)
+
+
+def _keeps_the_break(base: str, first: _Change, second: _Change) -> bool:
+    """Whether one side swapped a word, and the other went on after it: `3000.` to `3000, then`."""
+    swaps_a_word = _WORD.fullmatch(base, first.start, first.stop) and _WORD.fullmatch(first.text)
+    return bool(swaps_a_word and _BREAK.match(base, second.start) and _BREAK.match(second.text))
 
 
 def _shifted(offset: int, changes: Sequence[_Change]) -> int:

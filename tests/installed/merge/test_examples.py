@@ -238,3 +238,11 @@ def test_a_second_list_that_the_user_added_keeps_its_own_numbers():
     mine = (STEPS, STEPS + "4. Dust it//Or, in a hurry://1. Skip the folding/2. Use a tin/")
     theirs = ("somewhere warm", "somewhere cool")
     assert_carried(text(), text(SKILL, mine), text(SKILL, theirs), text(SKILL, mine, theirs))
+
+
+def test_a_swapped_word_survives_when_upstream_continues_the_sentence():
+    base, swapped = "Start the server on port 3000.\n", "Start the server on port 8080.\n"
+    continued = "Start the server on port 3000, then wait.\n"
+    assert merge_edit(base, swapped, continued) == "Start the server on port 8080, then wait.\n"
+    assert merge_edit(base, continued, swapped) == "Start the server on port 8080, then wait.\n"
+    assert merge_edit(base, swapped, "Start the server on port 3000 or 3001.\n") is None
