@@ -1,16 +1,22 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from hatch_skill_overlay.cli import options, output
+from hatch_skill_overlay.cli.governed import governed_fields
 from hatch_skill_overlay.diagnostics import has_errors
 from hatch_skill_overlay.files import absolute_path
+from hatch_skill_overlay.govern.check import Report, check_all
 from hatch_skill_overlay.overlay.layers import Layers
-from hatch_skill_overlay.render.check import check_paths
 from hatch_skill_overlay.text import count
+
+if TYPE_CHECKING:
+    from hatch_skill_overlay.govern.graph import Step
 
 
 @click.command()
@@ -19,6 +25,7 @@ from hatch_skill_overlay.text import count
 @options.host_option
 @options.overlays_option
 @options.workspace_option
+@options.registry_option
 @options.json_option
 @output.reports_problems
 def check(
@@ -27,22 +34,62 @@ def check(
     host: str | None,
     layers: Layers | None,
     workspace: Path | None,
+    registry: Path | None,
     as_json: bool,
 ) -> None:
-    """Validate templates, overlays and plain skills.
+    """Validate skills, overlays, pins and runx graphs.
 
-    A PATH is a project, a folder of skills, a skill or an overlay. The default is the current
-    project.
+    A PATH is a project, a folder of skills, a skill, an overlay, an X.yaml or a graph. The default
+    is the current project.
     """
     flags = options.flags_table(host=host, workspace=workspace)
+    named = [absolute_path(path) for path in paths]
     with output.progress("Checking"):
-        report = check_paths([absolute_path(path) for path in paths], Path.cwd(), flags, layers)
+        report = check_all(named, Path.cwd(), flags, layers, registry and absolute_path(registry))
     if as_json:
-        skills = [{"name": skill.name, "path": skill.source.file} for skill in report.skills]
-        output.print_json({"skills": skills}, report.diagnostics)
+        output.print_json(_fields(report), report.diagnostics)
     else:
-        output.print_diagnostics(report.diagnostics, err=False)
-        checked = count(len(report.skills), "skill")
-        output.say(f"Checked {checked}: {output.tally(report.diagnostics)}.")
+        _print(report)
     if has_errors(report.diagnostics) or (strict and report.diagnostics):
         sys.exit(1)
+
+
+def _fields(report: Report) -> dict[str, object]:
+    return {
+        "skills": [{"name": skill.name, "path": skill.source.file} for skill in report.skills],
+        "wrapped": list(map(governed_fields, report.governed)),
+        "steps": [
+            {
+                "graph": step.graph,
+                "line": step.line,
+                "id": step.id,
+                "skill": step.skill,
+                "overlay_path": step.overlay,
+                "effective_scopes": step.scopes,
+                "effective_tools": step.tools,
+            }
+            for step in report.steps
+        ],
+    }
+
+
+def _print(report: Report) -> None:
+    header = ("Graph", "Step", "Overlay", "Effective scopes", "Effective tools")
+    output.print_table(list(map(_step_row, report.steps)), header)
+    for each in report.governed:
+        if each.drift and each.drift.diff and each.diagnostics:
+            output.print_diff(each.drift.diff)
+    output.print_diagnostics(report.diagnostics, err=False)
+    numbers = {"skill": report.skills, "wrapped skill": report.governed, "step": report.steps}
+    checked = ", ".join(count(len(items), noun) for noun, items in numbers.items() if items)
+    output.say(f"Checked {checked or '0 skills'}: {output.tally(report.diagnostics)}.")
+
+
+def _step_row(step: Step) -> tuple[str, ...]:
+    overlay = output.shown(step.overlay.parent) if step.overlay else "none"
+    place = f"{output.shown(step.graph)}:{step.line}"
+    return place, step.id, overlay, _listed(step.scopes), _listed(step.tools)
+
+
+def _listed(names: Sequence[str] | None) -> str:
+    return "not limited" if names is None else ", ".join(names) or "none"

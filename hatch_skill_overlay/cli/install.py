@@ -9,8 +9,10 @@ import click
 
 from hatch_skill_overlay.agents import AGENTS
 from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.cli.governed import print_limits
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, unique
 from hatch_skill_overlay.files import absolute_path
+from hatch_skill_overlay.govern.search import as_wrapper_file
 from hatch_skill_overlay.installed.install.destination import destinations
 from hatch_skill_overlay.installed.install.plan import Action, Install
 from hatch_skill_overlay.installed.install.sources import read_source
@@ -53,21 +55,34 @@ def install(
     force: bool,
     as_json: bool,
 ) -> None:
-    """Install or upgrade skills from a project, folder, wheel or zip."""
+    """Install skills from a project, folder, wheel, zip or X.yaml."""
     places = installed.current_places(None, to_write=not dry_run)
     results: list[Install] = []
+    path, bounded = absolute_path(source), None
     with output.progress("Installing"):
+        if wrapper := as_wrapper_file(path):
+            from hatch_skill_overlay.govern.enforce import bounded_release
+
+            bounded = bounded_release(wrapper, names, places)
         offers = {
-            destination: read_source(absolute_path(source), names, destination, places)
+            destination: (
+                [bounded.release] if bounded else read_source(path, names, destination, places)
+            )
             for destination in destinations(places, Layer(scope), hosts)
         }
         for destination, releases in offers.items():
             results += install_skills(releases, destination, places, force=force, dry_run=dry_run)
     diagnostics = unique([*places.diagnostics, *(d for each in results for d in each.diagnostics)])
+    done = [each.skill.hosts for each in results if each.action is not Action.REFUSED]
+    served = [host for host in hosts if any(host in own for own in done)]
+    limits = bounded.limits(served) if bounded and done else None
     if as_json:
-        output.print_json({"skills": list(map(install_fields, results))}, diagnostics)
+        fields = {"skills": list(map(install_fields, results)), **(vars(limits) if limits else {})}
+        output.print_json(fields, diagnostics)
     else:
         print_installs(results, diagnostics, dry_run)
+        if limits:
+            print_limits(limits)
     if has_errors(diagnostics):
         sys.exit(1)
 

@@ -42,6 +42,11 @@ workspace_option = click.option(
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Look for workspace overlays in this folder.",
 )
+registry_option = click.option(
+    "--registry",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A folder with <vendor>/<name>/[<version>/]SKILL.md, to resolve refs in.",
+)
 
 
 def flags_table(**flags: Path | str | None) -> Table:

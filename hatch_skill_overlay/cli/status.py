@@ -6,7 +6,9 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.cli.governed import governed_fields, print_governed
 from hatch_skill_overlay.diagnostics import has_errors
+from hatch_skill_overlay.govern.search import examine_workspace
 from hatch_skill_overlay.installed.plan import State
 from hatch_skill_overlay.installed.survey import survey
 from hatch_skill_overlay.text import count
@@ -20,20 +22,29 @@ from hatch_skill_overlay.text import count
 def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> None:
     """List the installed skills, and the state of your changes."""
     with output.progress("Looking"):
-        result = survey(installed.current_places(workspace), names)
+        places = installed.current_places(workspace)
+        result = survey(places, names)
+        shown = [plan.skill for plan in result.plans]
+        wrapped = [each for each in examine_workspace(places) if not names or each.covers(shown)]
+    diagnostics = [*result.diagnostics, *(d for each in wrapped for d in each.diagnostics)]
     if as_json:
         skills = list(map(installed.plan_fields, result.plans))
-        output.print_json({"skills": skills}, result.diagnostics)
+        output.print_json(
+            {"skills": skills, "wrapped": list(map(governed_fields, wrapped))}, diagnostics
+        )
     else:
         rows = [
             (p.skill.name_to_type, p.skill.origin, p.version, p.state, installed.layers_of(p))
             for p in result.plans
         ]
         output.print_table(rows, header=("Skill", "Origin", "Version", "State", "Yours"))
-        output.print_diagnostics(result.diagnostics)
+        if rows and wrapped:
+            click.echo()
+        print_governed(wrapped)
+        output.print_diagnostics(diagnostics)
         installed_skills = count(len(result.plans), "installed skill")
         output.say(f"{installed_skills}, {len(result.yours)} with changes of yours.")
         if any(plan.state is State.PENDING for plan in result.plans):
             output.say("Run 'skill-overlay apply' to bring in what is pending.")
-    if has_errors(result.diagnostics):
+    if has_errors(diagnostics):
         sys.exit(1)

@@ -11,6 +11,8 @@ from hatch_skill_overlay.govern.grant import Wishes
 from hatch_skill_overlay.govern.needs import Need
 from hatch_skill_overlay.govern.propose import Decision, Proposal, Request, propose, write_proposal
 from hatch_skill_overlay.govern.wrapper import Runner
+from hatch_skill_overlay.skill.secrets import redact
+from hatch_skill_overlay.skill.tools import split_tools
 
 _COLOURS = {Decision.READY: "green", Decision.NEEDS_INPUT: "yellow", Decision.REJECT: "red"}
 
@@ -20,17 +22,13 @@ _COLOURS = {Decision.READY: "green", Decision.NEEDS_INPUT: "yellow", Decision.RE
 @click.option(
     "--ref", metavar="VENDOR/NAME[@VERSION]", help="The skill, in a registry or installed."
 )
-@click.option(
-    "--registry",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="A folder with <vendor>/<name>/[<version>/]SKILL.md.",
-)
+@options.registry_option
 @click.option("--scope", "scopes", multiple=True, help="Grant at most these scopes.")
 @click.option("--tool", "tools", multiple=True, help="Grant at most these tools.")
 @click.option("--intent", default="", help="What you want it to do, or not to do.")
 @click.option("--objective", help="What a successful adoption looks like.")
 @click.option("--runner", type=click.Choice(["agent", "agent-task"]), help="runx's runner type.")
-@click.option("--repin", is_flag=True, help="Move the pin and the grant to the present content.")
+@click.option("--repin", is_flag=True, help="Move the pin to the present content.")
 @click.option("--dry-run", is_flag=True, help="Propose, and write nothing.")
 @options.json_option
 @output.reports_problems
@@ -72,7 +70,7 @@ def wrap(
 
 
 def _split(values: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(word for value in values for word in value.replace(",", " ").split())
+    return tuple(split_tools(values))
 
 
 def _granted(need: Need) -> str:
@@ -102,7 +100,7 @@ def _fields(proposal: Proposal, objective: str | None) -> dict[str, object]:
         "needs_input": [found.hint for found in proposal.blockers] if is_open else [],
         "success_checkpoint": {
             "milestone": "overlay_ready" if proposal.decision is Decision.READY else "blocked",
-            "description": objective
+            "description": redact(objective or "")
             or "The skill runs under its grant, and 'skill-overlay check --strict' passes.",
         },
     }
@@ -119,6 +117,8 @@ def _print(proposal: Proposal, dry_run: bool) -> None:
             ("Scopes", ", ".join(wrapper.runner.scopes) or "none"),
             ("Tools", ", ".join(wrapper.runner.tools) or "no list"),
         ]
+        if before := proposal.before:
+            facts.append(("Before", f"{', '.join(before.scopes)}; {', '.join(before.tools)}"))
         output.print_table(facts, indent="  ")
     if rationale := [(_granted(need), need.evidence) for need in proposal.rationale()]:
         click.echo("Why")

@@ -5,20 +5,27 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.files import absolute_path, real_path
-from hatch_skill_overlay.govern.wrapper import WRAPPERS_FOLDER, Pin, Wrapper, pin_of
+from hatch_skill_overlay.govern.search import WRAPPER_FILE, WRAPPERS_FOLDER
+from hatch_skill_overlay.govern.wrapper import Pin, Wrapper, pin_of
 from hatch_skill_overlay.installed.discover import bare_name, find_installed
 from hatch_skill_overlay.installed.installers import locked_skills, record_in, record_paths
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.plan import SkillPlan, plan_skill
 from hatch_skill_overlay.installed.skill import InstalledSkill
-from hatch_skill_overlay.render.sources import SKILL_FILE, SkillSource, companion_files
+from hatch_skill_overlay.render.sources import (
+    SKILL_FILE,
+    TEMPLATE_SUFFIX,
+    SkillSource,
+    companion_files,
+)
 from hatch_skill_overlay.skill.frontmatter import peek
+from hatch_skill_overlay.skill.secrets import redact
 from hatch_skill_overlay.skill.validate import name_from
 from hatch_skill_overlay.text import decode, encoding_of, read_bytes
 
@@ -54,8 +61,12 @@ class Borrowed:
         folder = self.file.parent
         if self.file.name.lower() != SKILL_FILE.lower():
             return {}
-        paths = set(companion_files(SkillSource(self.file), Path.cwd(), self.file))
-        names = (path.relative_to(folder).as_posix() for path in paths - set(record_paths(folder)))
+        paths = set(companion_files(SkillSource(self.file), self.file, self.file))
+        # A build passes over the file beside a template, but that is the one that runs.
+        paths |= {path.with_suffix("") for path in paths if path.suffix == TEMPLATE_SUFFIX}
+        # No file can hold its own digest.
+        paths -= {*record_paths(folder), folder / WRAPPER_FILE}
+        names = (path.relative_to(folder).as_posix() for path in paths)
         return {
             name: read_bytes(folder / name)
             for name in sorted(names)
@@ -65,9 +76,7 @@ class Borrowed:
     @cached_property
     def texts(self) -> dict[str, str]:
         """One bad byte must not hide what the rest of a script does."""
-        others = {
-            name: data.decode(encoding_of(data), "replace") for name, data in self.bundled.items()
-        }
+        others = {name: loose_text(data) for name, data in self.bundled.items()}
         readable = {name: text for name, text in others.items() if "\0" not in text[:1024]}
         return {SKILL_FILE: decode(self.data, self.file), **readable}
 
@@ -82,28 +91,37 @@ class Borrowed:
         return self.file if name == SKILL_FILE else self.file.parent / name
 
 
+def loose_text(data: bytes) -> str:
+    return data.decode(encoding_of(data), "replace").lstrip("\ufeff")
+
+
 def parse_ref(text: str) -> Ref | None:
     match = _REF.fullmatch(text.strip())
     return Ref(*match.groups()) if match else None
 
 
 def missing(what: str, hint: str, path: Path | None = None, line: int | None = None) -> Diagnostic:
-    return error("runx.overlay.skill.missing", f"{what} resolves to no skill", path, line, hint)
+    message = f"{redact(what)} resolves to no skill"
+    return error("runx.overlay.skill.missing", message, path, line, hint)
 
 
-def at_path(path: Path, places: Places) -> Borrowed | None:
-    names = (SKILL_FILE, SKILL_FILE.lower())
-    file = next(
-        (each for each in (path, *(path / name for name in names)) if os.path.isfile(each)), None
-    )
-    if file is None:
+def skill_file(path: Path) -> Path | None:
+    files = (path, path / SKILL_FILE, path / SKILL_FILE.lower())
+    return next((f for f in files if f.suffix.lower() == ".md" and os.path.isfile(f)), None)
+
+
+def at_path(path: Path, places: Places, registry: Path | None = None) -> Borrowed | None:
+    if (file := skill_file(path)) is None:
         return None
-    installed = next((s for s in find_installed(places) if _same_place(s.file, file)), None)
-    if installed:
+    if installed := next((s for s in find_installed(places) if _same_place(s.file, file)), None):
         return _installed(installed, places, file)
-    data = read_bytes(file)
-    name = peek(data.decode(encoding_of(data), "replace").lstrip("\ufeff"), "name")
-    return Borrowed(Ref(UNKNOWN_VENDOR, name_from(name or file.parent.name)), file)
+    is_listed = registry and file.is_relative_to(registry)
+    parts = file.parent.relative_to(registry).parts if registry and is_listed else ()
+    if len(parts) in (2, 3):
+        return Borrowed(Ref(*parts), file)
+    fallback = file.parent.name if file.name.lower() == SKILL_FILE.lower() else file.stem
+    name = peek(loose_text(read_bytes(file)), "name")
+    return Borrowed(Ref(UNKNOWN_VENDOR, name_from(name or fallback)), file)
 
 
 def by_ref(ref: Ref, registry: Path | None, places: Places) -> Borrowed | None:
@@ -111,7 +129,9 @@ def by_ref(ref: Ref, registry: Path | None, places: Places) -> Borrowed | None:
     if registry and (found := _in_registry(ref, registry / ref.vendor / ref.name)):
         return found
     named = [
-        skill for skill in find_installed(places) if ref.name in (bare_name(skill), skill.name)
+        skill
+        for skill in find_installed(places)
+        if ref.name in (bare_name(skill), skill.name) and not installed_from(skill)
     ]
     exact = [skill for skill in named if ref.vendor in _vendors(skill, places)]
     unknown = [s for s in named if ref.vendor == UNKNOWN_VENDOR or not any(_vendors(s, places))]
@@ -123,17 +143,25 @@ def by_ref(ref: Ref, registry: Path | None, places: Places) -> Borrowed | None:
     return Borrowed(ref, matches[0].file, matches[0].plan) if matches else None
 
 
-def wrapped_by(wrapper: Wrapper, places: Places, registry: Path | None = None) -> Borrowed | None:
-    ref = parse_ref(wrapper.ref or "")
-    if path := wrapper.wrapped_path or (
-        None if ref and not str(ref).endswith(".md") else wrapper.ref
-    ):
-        starts = (wrapper.root, wrapper.path.parent, places.project.root)
-        found = (at_path(absolute_path(path.replace("\\", "/"), start), places) for start in starts)
-        return next(filter(None, found), None)
+def wrapped_by(wrapper: Wrapper, places: Places, registry: Path | None = None) -> Borrowed:
     if wrapper.registry and not registry:
         registry = absolute_path(wrapper.registry, wrapper.root)
-    return by_ref(ref, registry, places) if ref else None
+    # `wraps: vendor/digest` may be a ref or a path.
+    ref = None if wrapper.wrapped_path else parse_ref(wrapper.target)
+    if ref and (found := by_ref(ref, registry, places)):
+        return found
+    for start in (wrapper.root, wrapper.path.parent) if wrapper.target else ():
+        if found := at_path(absolute_path(wrapper.target.replace("\\", "/"), start), places):
+            return replace(found, ref=parse_ref(wrapper.skill) or found.ref)
+    hint = "Correct 'wraps', install the skill, or give --registry."
+    raise SkillOverlayError(missing(f"'wraps: {wrapper.target}'", hint, wrapper.path, wrapper.line))
+
+
+def installed_from(skill: InstalledSkill) -> str | None:
+    """The name of the `X.yaml` that it came from. Such a copy is not the skill that was pinned."""
+    record = record_in(skill.folder)
+    name, _, file = (record.source or "" if record else "").rpartition("/")
+    return name if file == WRAPPER_FILE else None
 
 
 def _same_place(one: Path, other: Path) -> bool:
@@ -160,7 +188,7 @@ def _vendors(skill: InstalledSkill, places: Places) -> Iterator[str]:
 
 
 def _versions(borrowed: Borrowed) -> tuple[str | None, ...]:
-    own = peek(borrowed.data.decode(errors="replace"), "version", nested=True)
+    own = peek(loose_text(borrowed.data), "version", nested=True)
     return own, borrowed.plan.skill.version if borrowed.plan else None
 
 

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
 from hatch_skill_overlay.files import real_path
 from hatch_skill_overlay.git import ask_git
-from hatch_skill_overlay.govern.borrowed import Borrowed
+from hatch_skill_overlay.govern.borrowed import Borrowed, loose_text
+from hatch_skill_overlay.govern.grant import ungranted
 from hatch_skill_overlay.govern.needs import Need, find_needs
-from hatch_skill_overlay.govern.scopes import meets
 from hatch_skill_overlay.govern.wrapper import Pin, Wrapper, pin_of
 from hatch_skill_overlay.installed.ledger import Event
+from hatch_skill_overlay.installed.live import LiveFile
 from hatch_skill_overlay.render.sources import SKILL_FILE
 from hatch_skill_overlay.skill.secrets import redact
-from hatch_skill_overlay.text import unified_diff
+from hatch_skill_overlay.text import to_lf, unified_diff
 
 _COMMITS_SEARCHED = 20
 
@@ -32,13 +33,13 @@ class Drift:
 
     def diagnostic(self, wrapper: Wrapper) -> Diagnostic:
         message = (
-            f"{wrapper.skill or 'the skill'} no longer matches its pin: "
+            f"{wrapper.name} no longer matches its pin: "
             f"{' and '.join(self.causes)} changed {', '.join(self.files)}"
         )
         needs = [f"{n.scope} ({n.evidence.file}:{n.evidence.line})" for n in self.ungranted]
         if needs:
-            message += f"; it now needs {', '.join(needs)}, which the pin did not grant"
-        hint = "Review the change, then move the pin with 'skill-overlay wrap X.yaml --repin'."
+            message += f"; it needs {', '.join(needs)}, which the pin did not grant"
+        hint = f"Review the change, then move the pin with '{wrapper.command} --repin'."
         return warning("runx.overlay.digest.stale", message, wrapper.path, wrapper.line, hint)
 
 
@@ -52,21 +53,31 @@ def find_drift(wrapper: Wrapper, borrowed: Borrowed) -> Drift | None:
     if not files:
         return None
     scopes = [scope for runner in wrapper.runners for scope in runner.scopes]
-    needs = [need for need in find_needs(borrowed.texts).needs if not meets(scopes, need.scope)]
     return Drift(
         files,
         tuple(dict.fromkeys(_cause(name, old.get(name), pinned, borrowed) for name in files)),
-        redact("".join(_diff(name, old.get(name), pinned, borrowed) for name in files)),
-        tuple({need.scope: need for need in reversed(needs)}.values())[::-1],
+        "".join(_diff(name, old.get(name), pinned, borrowed) for name in files),
+        ungranted(find_needs(borrowed.texts).needs, scopes),
     )
 
 
-def _cause(name: str, digest: str | None, pinned: Pin, borrowed: Borrowed) -> str:
+def _live(name: str, borrowed: Borrowed) -> LiveFile | None:
     files = borrowed.plan.files if borrowed.plan else ()
-    live = next((file.live for file in files if file.live.name == name), None)
+    return next((file.live for file in files if file.live.name == name), None)
+
+
+def _content(name: str, borrowed: Borrowed) -> bytes:
+    return borrowed.data if name == SKILL_FILE else borrowed.bundled.get(name, b"")
+
+
+def _cause(name: str, digest: str | None, pinned: Pin, borrowed: Borrowed) -> str:
+    lf = _content(name, borrowed).replace(b"\r\n", b"\n")
+    if lf and digest in (pin_of(lf), pin_of(lf.replace(b"\n", b"\r\n"))):
+        return "a conversion of line ends"
+    live = _live(name, borrowed)
     if live and live.is_hand_edited:
         return "an edit by hand"
-    # What upstream was at the pin. For another file we know only a content without edits.
+    # What upstream was at the pin. Of another file we know that only if it had no edits then.
     before = (pinned.upstream or digest) if name == SKILL_FILE else digest
     if live and pin_of(live.made_from or live.upstream) == before:
         return "your own layers"
@@ -74,15 +85,24 @@ def _cause(name: str, digest: str | None, pinned: Pin, borrowed: Borrowed) -> st
 
 
 def _diff(name: str, digest: str | None, pinned: Pin, borrowed: Borrowed) -> str:
-    wanted = (digest, pinned.upstream if name == SKILL_FILE else None)
-    old = (
-        next((d for d in _earlier(name, borrowed) if pin_of(d) in wanted), None) if digest else b""
-    )
-    new = borrowed.data if name == SKILL_FILE else borrowed.bundled.get(name, b"")
-    if old is None or b"\0" in old + new:
+    new, label = _content(name, borrowed), "pinned"
+    old = _earlier_with(digest, name, borrowed) if digest else b""
+    if old is None and name == SKILL_FILE and pinned.upstream:
+        # The store has what upstream wrote, and not that with the layers of the time.
+        old, label = _earlier_with(pinned.upstream, name, borrowed), "pinned-upstream"
+        live = _live(name, borrowed)
+        if live and live.made_from not in (None, old):
+            new = live.made_from or b""
+    if old is None:
         return ""
-    texts = (data.decode(errors="replace") for data in (old, new))
-    return unified_diff(next(texts), next(texts), f"pinned/{name}", f"now/{name}")
+    # Before the diff is cut: a hunk may show the middle of a key, and not what marks it as one.
+    before, after = (redact(to_lf(loose_text(data))) for data in (old, new))
+    is_binary = "\0" in before + after
+    return "" if is_binary else unified_diff(before, after, f"{label}/{name}", f"now/{name}")
+
+
+def _earlier_with(digest: str, name: str, borrowed: Borrowed) -> bytes | None:
+    return next((data for data in _earlier(name, borrowed) if pin_of(data) == digest), None)
 
 
 def _earlier(name: str, borrowed: Borrowed) -> Iterator[bytes]:

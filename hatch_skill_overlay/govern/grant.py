@@ -11,7 +11,7 @@ from hatch_skill_overlay.govern.needs import Need, ruled_out_by_intent, scopes_o
 from hatch_skill_overlay.govern.scopes import HARMLESS, meets, tool_name
 from hatch_skill_overlay.govern.wrapper import Runner
 
-_LEAST = "fs.read"
+LEAST = "fs.read"
 """A skill that shows no need may still be given this, by name: the agent must read the skill."""
 
 
@@ -35,8 +35,8 @@ class Grant:
 
 def narrowest(needs: Sequence[Need], wishes: Wishes) -> Grant:
     pairs = {(need.scope, need.tool) for need in needs}
-    if not pairs and _LEAST in wishes.scopes:
-        pairs = {(_LEAST, _LEAST)}
+    if not pairs and LEAST in wishes.scopes:
+        pairs = {(LEAST, LEAST)}
     needed = {scope for scope, _ in pairs}
     refused = [wish for wish in wishes.scopes if not any(meets([wish], scope) for scope in needed)]
     refused += sorted(scopes_of_intent(wishes.intent) - needed)
@@ -51,10 +51,18 @@ def narrowest(needs: Sequence[Need], wishes: Wishes) -> Grant:
     return Grant(tuple(sorted(scopes)), tuple(sorted(tools)), tuple(dict.fromkeys(refused)))
 
 
+def ungranted(needs: Sequence[Need], scopes: Sequence[str]) -> tuple[Need, ...]:
+    """The strongest evidence of each scope that is needed and not granted."""
+    first: dict[str, Need] = {}
+    for need in needs:
+        first.setdefault(need.scope, need)
+    return tuple(need for need in first.values() if not meets(scopes, need.scope))
+
+
 def check_runner(runner: Runner, path: Path | None, hint: str = "") -> Iterator[Diagnostic]:
     if not runner.scopes:
         message = "there are no scopes, and an empty grant never means that all is allowed"
-        hint = f"Name the least that the skill needs, such as {_LEAST}."
+        hint = hint or f"List under 'scopes:' the least that the skill needs, such as {LEAST}."
         yield error("runx.overlay.scope.empty", message, path, runner.line, hint)
     elif not runner.tools:
         message = f"no list of tools bounds the scopes {', '.join(runner.scopes)}"

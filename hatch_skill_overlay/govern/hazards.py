@@ -18,8 +18,7 @@ def secrets_in(borrowed: Borrowed) -> Iterator[Diagnostic]:
             yield error("secret.found", message, borrowed.path_of(name), secret.line, hint)
 
 
-def hazards(borrowed: Borrowed, findings: Findings) -> Iterator[Diagnostic]:
-    yield from secrets_in(borrowed)
+def unbounded_in(borrowed: Borrowed, findings: Findings) -> Iterator[Diagnostic]:
     for found in findings.unbounded:
         message = f"no grant can bound this: {found.reason}: {found.excerpt}"
         hint = "Fork the skill, and replace the step by one whose content is fixed."

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
-from hatch_skill_overlay.govern.borrowed import Borrowed, missing, wrapped_by
+from hatch_skill_overlay.govern.borrowed import Borrowed, installed_from, wrapped_by
 from hatch_skill_overlay.govern.drift import Drift, find_drift
 from hatch_skill_overlay.govern.grant import check_runner
 from hatch_skill_overlay.govern.hazards import secrets_in
-from hatch_skill_overlay.govern.wrapper import Wrapper
+from hatch_skill_overlay.govern.wrapper import Wrapper, read_wrapper
 from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.skill import InstalledSkill
+
+
+class PinState(StrEnum):
+    PINNED = "pinned"
+    STALE = "stale"
+    UNPINNED = "unpinned"
+    UNVERIFIED = "unverified"
+    """The skill, or the `X.yaml` itself, could not be read."""
 
 
 @dataclass(frozen=True)
@@ -19,28 +30,56 @@ class Governed:
     """A wrapper, and how its skill stands against it."""
 
     wrapper: Wrapper
-    borrowed: Borrowed | None
-    drift: Drift | None
-    diagnostics: tuple[Diagnostic, ...]
+    borrowed: Borrowed | None = None
+    drift: Drift | None = None
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+    @property
+    def state(self) -> PinState:
+        if self.borrowed is None:
+            return PinState.UNVERIFIED
+        if self.wrapper.pin is None:
+            return PinState.UNPINNED
+        return PinState.STALE if self.drift else PinState.PINNED
+
+    def covers(self, skills: Iterable[InstalledSkill]) -> bool:
+        """Whether it wraps one of these, or one was installed from it."""
+        file = self.borrowed.file if self.borrowed else None
+        return any(s.file == file or installed_from(s) == self.wrapper.name for s in skills)
+
+
+def examine_files(
+    files: Iterable[Path], places: Places, registry: Path | None = None
+) -> list[Governed]:
+    """Without the manifests that wrap nothing, and without what the settings ignore."""
+    results = []
+    for file in files:
+        try:
+            if wrapper := read_wrapper(file):
+                results.append(examine(wrapper, places, registry))
+        except SkillOverlayError as problem:
+            results.append(Governed(Wrapper(file), diagnostics=problem.diagnostics))
+    ignored = places.project.settings.ignore
+    return [
+        replace(each, diagnostics=tuple(d for d in each.diagnostics if d.id not in ignored))
+        for each in results
+    ]
 
 
 def examine(wrapper: Wrapper, places: Places, registry: Path | None = None) -> Governed:
     found = [each for runner in wrapper.runners for each in check_runner(runner, wrapper.path)]
-    target, place = wrapper.wrapped_path or wrapper.ref or "", (wrapper.path, wrapper.line)
-    borrowed = drift = None
-    try:
-        if "://" in target:
-            message = "the skill lies at a URL, and we fetch nothing, so its pin is not checked"
-            found.append(warning("wrap.unverified", message, *place, "Wrap a vendored copy."))
-        elif (borrowed := wrapped_by(wrapper, places, registry)) is None:
-            hint = "Correct 'wraps', install the skill, or give --registry."
-            found.append(missing(repr(target), hint, *place))
-        else:
-            drift = find_drift(wrapper, borrowed)
-            found += [*([drift.diagnostic(wrapper)] if drift else []), *secrets_in(borrowed)]
-    except SkillOverlayError as problem:
-        found += problem.diagnostics
+    place = (wrapper.path, wrapper.line)
     if wrapper.pin is None:
-        hint = "Pin it with 'skill-overlay wrap X.yaml'."
+        hint = f"Pin it with '{wrapper.command}'."
         found.append(warning("wrap.unpinned", "no pin holds the skill's content", *place, hint))
+    if "://" in wrapper.target:
+        message = "the skill lies at a URL, and we fetch nothing, so its pin is not checked"
+        found.append(warning("wrap.unverified", message, *place, "Wrap a vendored copy."))
+        return Governed(wrapper, diagnostics=tuple(found))
+    try:
+        borrowed = wrapped_by(wrapper, places, registry)
+        drift = find_drift(wrapper, borrowed)
+        found += [*([drift.diagnostic(wrapper)] if drift else []), *secrets_in(borrowed)]
+    except SkillOverlayError as problem:
+        return Governed(wrapper, diagnostics=(*problem.diagnostics, *found))
     return Governed(wrapper, borrowed, drift, tuple(found))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
@@ -12,6 +13,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.files import link_between, real_path, write_atomically
 from hatch_skill_overlay.govern.borrowed import (
     Borrowed,
+    Ref,
     at_path,
     by_ref,
     missing,
@@ -19,22 +21,25 @@ from hatch_skill_overlay.govern.borrowed import (
     wrapped_by,
 )
 from hatch_skill_overlay.govern.drift import Drift, find_drift
-from hatch_skill_overlay.govern.grant import Grant, Wishes, check_runner, is_risky, narrowest
-from hatch_skill_overlay.govern.hazards import hazards
+from hatch_skill_overlay.govern.grant import (
+    LEAST,
+    Grant,
+    Wishes,
+    check_runner,
+    is_risky,
+    narrowest,
+    ungranted,
+)
+from hatch_skill_overlay.govern.hazards import secrets_in, unbounded_in
 from hatch_skill_overlay.govern.needs import Need, find_needs
 from hatch_skill_overlay.govern.scopes import meets
-from hatch_skill_overlay.govern.wrapper import (
-    WRAPPER_FILE,
-    WRAPPERS_FOLDER,
-    Runner,
-    Wrapper,
-    read_wrapper,
-    wrapper_text,
-)
+from hatch_skill_overlay.govern.search import WRAPPER_FILE, WRAPPERS_FOLDER, as_wrapper_file
+from hatch_skill_overlay.govern.wrapper import Runner, Wrapper, require_wrapper, wrapper_text
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.text import read_text
 
 _REJECTING = ("secret.found", "wrap.unbounded")
+_LEAST = (LEAST,)
 
 
 class Decision(StrEnum):
@@ -65,6 +70,8 @@ class Proposal:
     diagnostics: tuple[Diagnostic, ...] = ()
     blockers: tuple[Diagnostic, ...] = ()
     """Those of the diagnostics that keep it from being ready."""
+    before: Runner | None = None
+    """The grant that this one replaces, if it is another."""
 
     @property
     def decision(self) -> Decision:
@@ -101,18 +108,18 @@ def _propose(request: Request, borrowed: Borrowed, old: Wrapper, is_new: bool) -
     findings = find_needs(borrowed.texts)
     drift = find_drift(old, borrowed)
     grant = narrowest(findings.needs, request.wishes)
-    if not (is_new or request.wishes or (drift and request.repin)):
+    # A new pin is no reason to give what was withheld, or to take what was added by hand.
+    if old.runner.scopes and not request.wishes:
         grant = Grant(old.runner.scopes, old.runner.tools)
     kind = request.runner_type or old.runner.type
     runner = replace(old.runner, type=kind, scopes=grant.scopes, tools=grant.tools)
-    others = tuple(each for each in old.runners if each.name != runner.name)
-    wrapper = replace(old, pin=borrowed.pin, runners=(runner, *others))
+    runners = tuple(runner if each is old.runner else each for each in old.runners)
+    wrapper = replace(old, pin=borrowed.pin, runners=runners)
 
-    tools = narrowest(findings.needs, replace(request.wishes, scopes=(), tools=())).tools
-    hint = "Its needs call for: " + " ".join(f"--tool {tool}" for tool in tools) if tools else ""
+    hint = _hint(findings.needs, runner)
     bounds = list(check_runner(replace(runner, line=None), borrowed.file, hint))
     stale = [drift.diagnostic(old)] if drift and not request.repin else []
-    refusals = list(hazards(borrowed, findings))
+    refusals = [*secrets_in(borrowed), *unbounded_in(borrowed, findings)]
     blockers = (*refusals, *stale, *(each for each in bounds if each.is_error or is_risky(runner)))
     notes = [*_narrowed(grant), *([] if stale else _ungranted(findings.needs, runner, borrowed))]
 
@@ -128,7 +135,23 @@ def _propose(request: Request, borrowed: Borrowed, old: Wrapper, is_new: bool) -
         drift,
         diagnostics,
         blockers,
+        old.runner if old.runner.scopes and runner != old.runner else None,
     )
+
+
+def _hint(needs: Sequence[Need], runner: Runner) -> str:
+    """The flags that would mend a grant without scopes, or without tools."""
+    if not runner.scopes:
+        if needs:
+            return f"Its needs call for: {_flags(narrowest(needs, Wishes()))}"
+        return f"It shows no need. To wrap it with the least: {_flags(Grant(_LEAST, _LEAST))}"
+    tools = {need.tool for need in needs if need.tool and meets(runner.scopes, need.scope)}
+    grant = narrowest(needs, Wishes(runner.scopes, tuple(tools or _LEAST)))
+    return f"Name its tools: {_flags(grant)}" if grant.tools else ""
+
+
+def _flags(grant: Grant) -> str:
+    return f"--scope {','.join(grant.scopes)} --tool {','.join(grant.tools)}"
 
 
 def _narrowed(grant: Grant) -> Iterator[Diagnostic]:
@@ -140,22 +163,24 @@ def _narrowed(grant: Grant) -> Iterator[Diagnostic]:
 
 
 def _ungranted(needs: Sequence[Need], runner: Runner, borrowed: Borrowed) -> Iterator[Diagnostic]:
-    first = {need.scope: need for need in reversed(needs) if not meets(runner.scopes, need.scope)}
-    for scope, need in sorted(first.items()):
+    for need in ungranted(needs, runner.scopes):
         found = need.evidence
-        message = f"the skill needs {scope}, which is not granted: {found.reason}"
-        hint = "That step will fail wherever the grant is enforced."
+        message = f"the skill needs {need.scope}, which is not granted: {found.reason}"
+        scopes = dict.fromkeys([*runner.scopes, need.scope])
+        tools = dict.fromkeys([*runner.tools, *([need.tool] if need.tool else [])])
+        hint = f"To grant it: {_flags(Grant(tuple(scopes), tuple(tools)))}"
         yield warning("wrap.ungranted", message, borrowed.path_of(found.file), found.line, hint)
 
 
 def _resolve(request: Request, places: Places) -> tuple[Borrowed, Wrapper, bool]:
     """The skill, its wrapper as it stands, and whether that is yet to be written."""
     path = request.path
-    if path and path.suffix in (".yaml", ".yml") and (given := read_wrapper(path)):
-        if borrowed := wrapped_by(given, places, request.registry):
-            return borrowed, given, False
-        hint = "Correct 'wraps', or give --registry."
-        raise SkillOverlayError(missing("'wraps'", hint, given.path, given.line))
+    if file := path and as_wrapper_file(path):
+        given = require_wrapper(file)
+        borrowed = wrapped_by(given, places, request.registry)
+        if request.ref:
+            _require_same(borrowed, request, places)
+        return borrowed, given, False
     borrowed, root = _find(request, places), places.project.root
     ref = borrowed.ref
     wrapper = Wrapper(
@@ -164,58 +189,53 @@ def _resolve(request: Request, places: Places) -> tuple[Borrowed, Wrapper, bool]
         None if path else str(ref),
         _portable(borrowed.file, places) if path else None,
         _portable(request.registry, places) if request.registry and not path else None,
-        None,
-        (Runner(),),
     )
     if link := link_between(root, wrapper.path):
         message = "this is a link, and we do not write through one"
         raise SkillOverlayError(error("output.link", message, link, hint="Replace it by a folder."))
-    old = read_wrapper(wrapper.path) if wrapper.path.exists() else None
-    if old is None:
+    if not wrapper.path.exists():
         return borrowed, wrapper, True
-    known = wrapped_by(old, places, request.registry)
-    if (
-        known
-        and real_path(known.file) == real_path(borrowed.file)
-        and (path or old.ref in (None, wrapper.ref))
-    ):
-        return borrowed, old, False
+    old = require_wrapper(wrapper.path)
+    with suppress(SkillOverlayError):
+        known = wrapped_by(old, places, request.registry)
+        if real_path(known.file) == real_path(borrowed.file):
+            return borrowed, old, False
     if request.repin:
         return borrowed, replace(wrapper, pin=old.pin, runners=old.runners, line=old.line), False
-    message = f"this file wraps {old.ref or old.wrapped_path}, which is another skill or version"
+    message = f"this file wraps {old.target or 'nothing'}, which is another skill or version"
     hint = "Move it to this one with --repin, or give this one another vendor with --ref."
     raise SkillOverlayError(error("wrap.input", message, old.path, old.line, hint))
 
 
 def _find(request: Request, places: Places) -> Borrowed:
-    ref = parse_ref(request.ref or "")
-    if request.ref and ref is None:
-        raise SkillOverlayError(missing(repr(request.ref), "Write a ref as vendor/name@1.2.0."))
-    named = by_ref(ref, request.registry, places) if ref else None
-    if request.path is None:
-        if ref is None:
-            hint = "Give the path of a SKILL.md, or --ref vendor/name@1.2.0."
-            raise SkillOverlayError(error("wrap.input", "no skill was named", hint=hint))
-        if named is None:
-            hint = "Give the folder that holds vendor/name with --registry, or install the skill."
-            raise SkillOverlayError(missing(str(ref), hint))
+    if request.path:
+        if (found := at_path(request.path, places, request.registry)) is None:
+            hint = "Name a SKILL.md or its folder. A ref goes after --ref."
+            raise SkillOverlayError(missing("this path", hint, request.path))
+        return replace(found, ref=_require_same(found, request, places)) if request.ref else found
+    if not request.ref:
+        hint = "Give the path of a SKILL.md, or --ref vendor/name@1.2.0."
+        raise SkillOverlayError(error("wrap.input", "no skill was named", hint=hint))
+    if named := by_ref(_ref(request), request.registry, places):
         return named
-    found = at_path(request.path, places)
-    if found is None:
-        raise SkillOverlayError(
-            missing("this path", "Name a SKILL.md or its folder.", request.path)
-        )
-    if ref is None:
-        return found
-    # A ref that resolves nowhere just names the vendor of a copy.
-    if (
-        named.data != found.data
-        if named
-        else ref.name not in (found.ref.name, found.file.parent.name)
-    ):
-        message, hint = f"the path and {ref} name different skills", "Give just one of the two."
-        raise SkillOverlayError(error("wrap.input", message, found.file, hint=hint))
-    return replace(found, ref=ref)
+    hint = "Give the folder that holds vendor/name with --registry, or install the skill."
+    raise SkillOverlayError(missing(request.ref, hint))
+
+
+def _ref(request: Request) -> Ref:
+    if ref := parse_ref(request.ref or ""):
+        return ref
+    raise SkillOverlayError(missing(repr(request.ref), "Write a ref as vendor/name@1.2.0."))
+
+
+def _require_same(found: Borrowed, request: Request, places: Places) -> Ref:
+    """A ref that resolves nowhere just names the vendor of a copy."""
+    ref = _ref(request)
+    named = by_ref(ref, request.registry, places)
+    if named.data == found.data if named else ref.name in (found.ref.name, found.file.parent.name):
+        return ref
+    message, hint = f"the path and {ref} name different skills", "Give just one of the two."
+    raise SkillOverlayError(error("wrap.input", message, found.file, hint=hint))
 
 
 def _portable(path: Path, places: Places) -> str:

@@ -47,4 +47,5 @@ def intersection(one: Collection[str], other: Collection[str]) -> list[str]:
 
 def tool_name(name: str) -> str:
     """Our name for a tool, given ours or Claude Code's."""
-    return next((tool for tool, names in CLAUDE_TOOLS.items() if name in names), name)
+    whole = name.partition("(")[0].strip()
+    return next((tool for tool, names in CLAUDE_TOOLS.items() if whole in names), name)

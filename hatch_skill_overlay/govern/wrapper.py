@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error, short_path
+from hatch_skill_overlay.govern.search import WRAPPERS_FOLDER
 from hatch_skill_overlay.text import digest, read_text
-from hatch_skill_overlay.yaml_file import OneLine, Value, flow, parse_yaml, with_value
+from hatch_skill_overlay.yaml_file import OneLine, Value, parse_yaml, with_value
 
 VERSION = 1
-WRAPPER_FILE = "X.yaml"
-WRAPPERS_FOLDER = "skills-overlays"
 
 _OURS = ("runx", "overlay")
+_WRAPS: tuple[tuple[str, ...], ...] = (("wraps",), (*_OURS, "wraps"))
+_PINNED_DIGEST = (*_OURS, "pinned_digest")
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,6 @@ class Runner:
     scopes: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
     line: int | None = None
-    scope_keys: tuple[str, ...] = ("scopes",)
-    """Where below the runner the file has its scopes."""
 
 
 @dataclass(frozen=True)
@@ -37,20 +36,36 @@ class Pin:
     upstream: str | None = None
     """That of the file without your own layers, if it had any."""
 
+    @property
+    def short(self) -> str:
+        return self.digest[: len("sha256:") + 12]
+
 
 @dataclass(frozen=True)
 class Wrapper:
     path: Path
-    skill: str
-    ref: str | None
-    wrapped_path: str | None
-    registry: str | None
-    pin: Pin | None
-    runners: tuple[Runner, ...]
+    skill: str = ""
+    ref: str | None = None
+    wrapped_path: str | None = None
+    registry: str | None = None
+    pin: Pin | None = None
+    runners: tuple[Runner, ...] = (Runner(),)
     line: int | None = None
     """That of `wraps`."""
-    pin_keys: tuple[tuple[str, ...], ...] = ()
-    """Each place at which the file has the pin."""
+
+    @property
+    def name(self) -> str:
+        return self.skill or self.path.parent.name
+
+    @property
+    def target(self) -> str:
+        return self.wrapped_path or self.ref or ""
+
+    @property
+    def command(self) -> str:
+        """What the user types to work on this file."""
+        path = short_path(self.path, Path.cwd())
+        return f"skill-overlay wrap {shlex.quote(path) if ' ' in path else path}"
 
     @property
     def runner(self) -> Runner:
@@ -72,91 +87,92 @@ def read_wrapper(path: Path) -> Wrapper | None:
     return wrapper_in(parse_yaml(read_text(path), path))
 
 
+def require_wrapper(path: Path) -> Wrapper:
+    if wrapper := read_wrapper(path):
+        return wrapper
+    message, hint = "this file has no 'wraps'", "Name the X.yaml that 'skill-overlay wrap' wrote."
+    raise SkillOverlayError(error("runx.overlay.skill.missing", message, path, 1, hint))
+
+
 def wrapper_in(document: Value) -> Wrapper | None:
-    ours = document["runx"]["overlay"]
-    keys, wraps = (
-        (("wraps",), document["wraps"]) if document["wraps"] else ((*_OURS, "wraps"), ours["wraps"])
-    )
+    ours = document.at(_OURS)
+    wraps = [value for value in map(document.at, _WRAPS) if value]
     if not wraps and WRAPPERS_FOLDER not in document.path.parts:
         return None
     if ours["format"].text().isdecimal() and int(ours["format"].text()[:9]) > VERSION:
         message, hint = "a newer skill-overlay wrote this file", "Upgrade hatch-skill-overlay."
         raise SkillOverlayError(error("format.newer", message, document.path, hint=hint))
-    pins: dict[tuple[str, ...], Value] = {(*_OURS, "pinned_digest"): ours["pinned_digest"]}
-    if wraps.is_table and (
-        wraps["version"].text().startswith("sha256") or not ours["pinned_digest"]
-    ):
-        pins[(*keys, "version")] = wraps["version"]
-    pins = {place: value for place, value in pins.items() if value}
+    refs = ((each["ref"] if each.is_table else each).text() for each in wraps)
+    paths = (each["path"].text() for each in wraps if each.is_table)
     runners = tuple(_runner(name, value) for name, value in document["runners"].table().items())
     return Wrapper(
         document.path,
         document["skill"].text(),
-        (wraps["ref"] if wraps.is_table else wraps).text() or None,
-        wraps["path"].text() or None if wraps.is_table else None,
+        next(filter(None, refs), None),
+        next(filter(None, paths), None),
         ours["registry"].text() or None,
-        _pin(list(pins.values()), ours),
+        _pin(document),
         runners or (Runner(line=document["runners"].line),),
-        wraps.line,
-        tuple(pins),
+        wraps[0].line if wraps else 1,
     )
 
 
 def wrapper_text(wrapper: Wrapper, old_text: str | None) -> str:
     """A new file; or the old one with this pin and grant, and all else as it was."""
     assert wrapper.pin is not None
-    runner, pin = wrapper.runner, wrapper.pin
-    text, pin_keys = old_text or f"skill: {flow(wrapper.skill)}\n", wrapper.pin_keys
-    old = wrapper_in(parse_yaml(text, wrapper.path))
+    path, runner, pin, text = wrapper.path, wrapper.runner, wrapper.pin, old_text or ""
+    document = parse_yaml(text, path)
+    old = wrapper_in(document)
     if old is None or (old.ref, old.wrapped_path) != (wrapper.ref, wrapper.wrapped_path):
-        wraps = {"path": wrapper.wrapped_path, "version": pin.digest}
         # runx reads only the rest of the `wraps:` line.
-        one_line = OneLine(wraps) if wrapper.wrapped_path else wrapper.ref
-        text = with_value(text, wrapper.path, ["wraps"], one_line)
-        pin_keys = tuple(keys for keys in (old.pin_keys if old else ()) if keys[0] != "wraps")
-        pin_keys += (("wraps", "version"),) if wrapper.wrapped_path else ()
-    pin_keys = pin_keys or ((*_OURS, "pinned_digest"),)
+        by_path = OneLine(path=wrapper.wrapped_path, version=pin.digest)
+        text = with_value(text, path, ["skill"], wrapper.skill)
+        for keys in [keys for keys in _WRAPS if document.at(keys)] or _WRAPS[:1]:
+            text = with_value(text, path, keys, by_path if wrapper.wrapped_path else wrapper.ref)
+        document = parse_yaml(text, path)
+    own = ("runners", runner.name)
     values: dict[tuple[str, ...], object] = {
-        ("runners", runner.name, "type"): runner.type,
-        ("runners", runner.name, *runner.scope_keys): runner.scopes,
-        ("runners", runner.name, "runx", "allowed_tools"): runner.tools,
+        (*own, "type"): runner.type,
+        (*own, *_scope_keys(document.at(own))): runner.scopes,
+        (*own, *_tool_keys(document.at(own))): runner.tools,
         (*_OURS, "format"): VERSION,
-        **dict.fromkeys(pin_keys, pin.digest),
+        **dict.fromkeys(_pin_keys(document) or [_PINNED_DIGEST], pin.digest),
         (*_OURS, "upstream_digest"): pin.upstream,
         (*_OURS, "registry"): wrapper.registry,
-        (*_OURS, "bundled_files"): pin.files,
     }
     for keys, value in values.items():
-        is_there = bool(_at(parse_yaml(text, wrapper.path), keys))
-        if value or is_there or keys[-1] == "bundled_files":
-            text = with_value(text, wrapper.path, keys, value)
-    return text
+        if value or document.at(keys):
+            text = with_value(text, path, keys, value)
+    # An empty table says that there were none, so that a script which comes later is drift.
+    return with_value(text, path, (*_OURS, "bundled_files"), pin.files)
 
 
-def _at(value: Value, keys: tuple[str, ...]) -> Value:
-    for key in keys:
-        value = value[key]
-    return value
+def _pin_keys(document: Value) -> list[tuple[str, ...]]:
+    """Each place at which the file has the pin. A `version` may also be just a version."""
+    versions = [(*keys, "version") for keys in _WRAPS if document.at(keys).is_table]
+    pins = [keys for keys in versions if document.at(keys).text().lower().startswith("sha256")]
+    return [*pins, _PINNED_DIGEST] if document.at(_PINNED_DIGEST) else pins
 
 
-def _pin(values: list[Value], ours: Value) -> Pin | None:
-    digests = [value.text().lower() for value in values]
-    for value, text in zip(values, digests, strict=True):
-        if not re.fullmatch(r"sha256:[0-9a-f]{64}", text):
-            raise value.invalid(
-                "this is no pin", "Write 'sha256:' and the 64 digits of the digest."
-            )
-        if text != digests[0]:
-            raise value.invalid("the file has two different pins", "Keep the right one.")
-    if not digests:
-        return None
+def _pin(document: Value) -> Pin | None:
+    values, ours = list(map(document.at, _pin_keys(document))), document.at(_OURS)
+    digests = {value.text().lower() for value in values}
+    if len(digests) > 1:
+        raise values[-1].invalid("the file has two different pins", "Keep the right one.")
     bundled = ours["bundled_files"]
     files = {name: value.text() for name, value in bundled.table().items()} if bundled else None
-    return Pin(digests[0], files, ours["upstream_digest"].text() or None)
+    return Pin(digests.pop(), files, ours["upstream_digest"].text() or None) if digests else None
+
+
+def _scope_keys(runner: Value) -> tuple[str, ...]:
+    return ("runx", "scopes") if runner["runx"]["scopes"] and not runner["scopes"] else ("scopes",)
+
+
+def _tool_keys(runner: Value) -> tuple[str, ...]:
+    is_plain = runner["allowed_tools"] and not runner["runx"]["allowed_tools"]
+    return ("allowed_tools",) if is_plain else ("runx", "allowed_tools")
 
 
 def _runner(name: str, value: Value) -> Runner:
-    keys = ("runx", "scopes") if value["runx"]["scopes"] and not value["scopes"] else ("scopes",)
-    tools = value["runx"]["allowed_tools"] or value["allowed_tools"]
-    kind = value["type"].text() or "agent"
-    return Runner(name, kind, _at(value, keys).texts(), tools.texts(), value.line, keys)
+    scopes, tools = value.at(_scope_keys(value)), value.at(_tool_keys(value))
+    return Runner(name, value["type"].text() or "agent", scopes.texts(), tools.texts(), value.line)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 
@@ -15,7 +15,7 @@ from hatch_skill_overlay.mkdocs.commonmark import code_block
 from hatch_skill_overlay.mkdocs.edits import Change
 from hatch_skill_overlay.mkdocs.links import INDEX, Links, as_text, file_uri, page_uri
 from hatch_skill_overlay.mkdocs.marks import EDITED
-from hatch_skill_overlay.mkdocs.view import Paths, SkillView
+from hatch_skill_overlay.mkdocs.view import Grant, Paths, SkillView
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.place import apply_overlays
 from hatch_skill_overlay.skill.frontmatter import body_start
@@ -41,7 +41,11 @@ class Page:
 
 
 def index_page(
-    views: Sequence[SkillView], problems: Sequence[Diagnostic], paths: Paths, links: Links
+    views: Sequence[SkillView],
+    problems: Sequence[Diagnostic],
+    paths: Paths,
+    links: Links,
+    grants: Sequence[Grant],
 ) -> Page:
     def cards(group: Sequence[SkillView], what: str) -> str:
         layered = sum(bool(_badges(view)) for view in group)
@@ -55,6 +59,9 @@ def index_page(
     html = f'<h1 id="{TOP}">Skills</h1>{_problems(problems, paths)}'
     if own or not installed:
         html += cards(own, "overlays")
+    if grants:
+        pages = {grant: links.to_uri(page_uri(v.slug)) for v in views for grant in v.grants}
+        html += f'<h2 id="so-wrapped">Wrapped</h2>{_grants(grants, pages, paths)}'
     if installed:
         html += f'<h2 id="so-installed">Installed</h2>{cards(installed, "changes of yours")}'
     return Page("Skills", _wrapped(html))
@@ -68,6 +75,7 @@ def skill_page(view: SkillView, links: Links) -> Page:
         f'<h1 id="{TOP}">{escape(view.name)}</h1>{_origin(view)}'
         f'<p class="so-facts">{_jumps(view)}<span class="so-muted">{_size(view)}</span></p>'
         f"{_state_note(view)}{_problems(view.diagnostics, view.paths)}{_edits(view, links)}"
+        f"{_grants(view.grants, {}, view.paths)}{''.join(map(_drift, view.grants))}"
         f"{_invitation(view)}{panels}{_files(view, links)}"
     )
     return Page(view.name, _wrapped(html), tuple(document.sections))
@@ -158,6 +166,29 @@ def _edits(view: SkillView, links: Links) -> str:
         '<div class="so-scroll" tabindex="0"><table class="so-table" aria-label="Your edits">'
         f"<tr><th>Edit</th><th>Status</th><th>File</th><th>Why</th></tr>{rows}</table></div>"
     )
+
+
+def _grants(grants: Sequence[Grant], pages: Mapping[Grant, str], paths: Paths) -> str:
+    def row(grant: Grant) -> str:
+        name = escape(grant.name)
+        cells = (
+            f'<a href="{pages[grant]}">{name}</a>' if grant in pages else name,
+            f"{_badge(grant.kind, grant.state)} {escape(grant.pin)}",
+            escape(", ".join(grant.scopes)) or "none",
+            escape(", ".join(grant.tools)) or "no list",
+        )
+        return f"<tr><td>{'</td><td>'.join(cells)}</td></tr>"
+
+    rows = "".join(map(row, grants))
+    return rows and (
+        '<div class="so-scroll" tabindex="0"><table class="so-table" aria-label="Pins and grants">'
+        f"<tr><th>Wrapped as</th><th>Pin</th><th>Scopes</th><th>Tools</th></tr>{rows}</table></div>"
+        + _problems([each for grant in grants for each in grant.diagnostics], paths)
+    )
+
+
+def _drift(grant: Grant) -> str:
+    return grant.diff and "".join(_diff_block(split_lines(grant.diff)))
 
 
 def _card(view: SkillView, links: Links) -> str:
@@ -281,8 +312,12 @@ def _diff(view: SkillView) -> Iterator[str]:
         yield '<p class="so-muted">No layer of yours changes this file.</p>'
         return
     diff = unified_diff(to_lf(_bare_base(view)), to_lf(view.merged.text), "base", "merged")
+    yield from _diff_block(split_lines(diff)[2:])
+
+
+def _diff_block(lines: Sequence[str]) -> Iterator[str]:
     yield '<pre class="so-code so-diff"><code class="nohighlight">'
-    for line in split_lines(diff)[2:]:
+    for line in lines:
         yield f'<span class="{_DIFF_CLASSES.get(line[0], "")}">{escape(line)}</span>'
     yield "</code></pre>"
 

@@ -75,6 +75,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
             config.use_directory_urls,
             self._site,
             preview.index_only,
+            preview.grants,
         )
         for file in [file for file in files if is_overlay_name(file.src_uri.rpartition("/")[2])]:
             files.remove(file)

@@ -14,16 +14,18 @@ from hatch_skill_overlay.diagnostics import (
     os_error,
     unique,
 )
-from hatch_skill_overlay.files import stays_inside
+from hatch_skill_overlay.files import real_path, stays_inside
+from hatch_skill_overlay.govern.search import wrapper_files, wrapper_folders
 from hatch_skill_overlay.installed import watch
 from hatch_skill_overlay.installed.places import Places, places_around
 from hatch_skill_overlay.installed.survey import survey
 from hatch_skill_overlay.mkdocs.installed import installed_view
-from hatch_skill_overlay.mkdocs.view import Paths, SkillView, views_of
+from hatch_skill_overlay.mkdocs.view import Grant, Paths, SkillView, views_of
 from hatch_skill_overlay.render.plan import Audience, plan_skills
 from hatch_skill_overlay.render.project import Project, find_root, load_project
 from hatch_skill_overlay.render.settings import KEYS, Table
 from hatch_skill_overlay.render.shipping import ignored_overlay_warnings
+from hatch_skill_overlay.render.sources import SkillSource
 from hatch_skill_overlay.render.watch import watched_paths
 
 OWN_OPTIONS = ("path", "installed")
@@ -37,6 +39,7 @@ class Preview:
     problems: tuple[Diagnostic, ...] = ()
     """Those that belong to no one skill."""
     index_only: tuple[Diagnostic, ...] = ()
+    grants: tuple[Grant, ...] = ()
     log_only: tuple[Diagnostic, ...] = ()
     notices: tuple[str, ...] = ()
     watched: frozenset[Path] = frozenset()
@@ -60,14 +63,19 @@ def plan_preview(
         settings = {key: value for key, value in options.items() if key not in OWN_OPTIONS}
         wants_installed, table = _wants_installed(table), replace(table, values=settings)
         project = load_project(root, table)
-        if project.skills or project.settings.source or not wants_installed:
+        places = places_around(config_file.parent, table)
+        if (
+            project.skills
+            or project.settings.source
+            or not (wants_installed or wrapper_files(places))
+        ):
             preview = _with_skills(preview, project)
         else:
             preview = replace(preview, watched=frozenset(watched_paths(project, ())))
         # Installed skills are other people's work and hold personal text: no built site has them.
         if wants_installed and is_local:
-            return _with_installed(preview, places_around(config_file.parent, table))
-        return preview
+            preview = _with_installed(preview, places)
+        return _with_grants(preview, places)
     except SkillOverlayError as problem:
         problems = problem.diagnostics
     except OSError as problem:
@@ -101,6 +109,33 @@ def _with_installed(preview: Preview, places: Places) -> Preview:
         index_only=tuple(each for each in found.general if each.path not in sources),
         watched=preview.watched | files | watch.watched_paths(places, found.plans),
     )
+
+
+def _with_grants(preview: Preview, places: Places) -> Preview:
+    """Their findings stay off the log: `check` holds the pins, and a site needs no registry."""
+    watched = preview.watched | set(wrapper_folders(places))
+    if not (files := wrapper_files(places)):
+        return replace(preview, watched=watched)
+    from hatch_skill_overlay.govern.lint import examine_files
+    from hatch_skill_overlay.mkdocs.grants import grant_of, watched_for
+
+    results = examine_files(files, places)
+    grants = tuple(grant_of(each, preview.paths) for each in results)
+    views = list(preview.views)
+    # A borrowed skill is somebody else's work, so it gets a page only on your own computer.
+    if preview.paths.is_local:
+        shown = {real_path(view.source) for view in views}
+        vendored = (e.borrowed.file for e in results if e.borrowed and not e.borrowed.plan)
+        sources = [SkillSource(f) for f in dict.fromkeys(vendored) if real_path(f) not in shown]
+        project = replace(places.project, links_may_leave=True)
+        views += views_of(plan_skills(project, Audience.PERSON, sources=sources), preview.paths)
+
+    def with_own(view: SkillView) -> SkillView:
+        own = (g for g in grants if g.wrapped and real_path(g.wrapped) == real_path(view.source))
+        return replace(view, grants=tuple(own))
+
+    watched |= set(watched_for(results))
+    return replace(preview, views=tuple(map(with_own, views)), grants=grants, watched=watched)
 
 
 def _wants_installed(table: Table) -> bool:

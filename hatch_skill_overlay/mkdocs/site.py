@@ -9,7 +9,7 @@ from functools import partial
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.mkdocs.links import INDEX, Links, as_text, file_uri, page_uri
 from hatch_skill_overlay.mkdocs.pages import Page, file_page, gone_page, index_page, skill_page
-from hatch_skill_overlay.mkdocs.view import Paths, SkillView
+from hatch_skill_overlay.mkdocs.view import Grant, Paths, SkillView
 from hatch_skill_overlay.render.sources import SKILL_FILE
 
 
@@ -29,10 +29,13 @@ def make_site(
     directory_urls: bool,
     previous: Site,
     index_only: Sequence[Diagnostic] = (),
+    grants: Sequence[Grant] = (),
 ) -> Site:
     """`problems` belong to no one skill, so every page shows them."""
     skills = list(_with_distinct_slugs(views))
-    index = index_page(skills, [*problems, *index_only], paths, Links(INDEX, directory_urls))
+    index = index_page(
+        skills, [*problems, *index_only], paths, Links(INDEX, directory_urls), grants
+    )
     site = Site(pages={INDEX: index}, nav=[INDEX])
 
     def add(uri: str, make: Callable[..., Page], *arguments: Hashable) -> None:

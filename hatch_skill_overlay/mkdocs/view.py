@@ -64,6 +64,23 @@ class Installed:
 
 
 @dataclass(frozen=True)
+class Grant:
+    """An `X.yaml`, and how its skill stands against it."""
+
+    name: str
+    path: Path
+    wrapped: Path | None
+    pin: str
+    state: str
+    kind: str
+    """The colour of the state's badge."""
+    scopes: tuple[str, ...]
+    tools: tuple[str, ...]
+    diagnostics: tuple[Diagnostic, ...]
+    diff: str
+
+
+@dataclass(frozen=True)
 class SkillView:
     name: str
     paths: Paths
@@ -81,6 +98,7 @@ class SkillView:
     namesakes: int = 0
     """How many skills before it have the same name."""
     installed: Installed | None = None
+    grants: tuple[Grant, ...] = ()
 
     @property
     def folder(self) -> str:

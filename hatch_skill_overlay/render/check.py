@@ -37,9 +37,18 @@ class Report:
 
 
 def check_paths(
-    paths: Sequence[Path], here: Path, overrides: Table, layers: Layers | None = None
+    paths: Sequence[Path],
+    here: Path,
+    overrides: Table,
+    layers: Layers | None = None,
+    borrowed: Sequence[Path] = (),
+    may_be_empty: Sequence[Path] = (),
 ) -> Report:
-    """With no paths, check the project that `here` lies in."""
+    """With no paths, check the project that `here` lies in.
+
+    Skills in a `borrowed` folder are not the user's to mend, so they count only if they are named
+    or get built. A path in `may_be_empty` holds something else to check, and needs no skill.
+    """
     by_root: dict[Path, list[Path]] = defaultdict(list)
     for path in paths or [find_root(here) or here]:
         folder = path if path.is_dir() else path.parent
@@ -48,7 +57,8 @@ def check_paths(
     diagnostics: list[Diagnostic] = []
     for root, own_paths in by_root.items():
         try:
-            report = _check_in(load_project(root, overrides), own_paths, layers, not paths)
+            project = load_project(root, overrides)
+            report = _check_in(project, own_paths, layers, not paths, borrowed, may_be_empty)
         except SkillOverlayError as problem:
             report = Report((), problem.diagnostics)
         skills += report.skills
@@ -57,7 +67,12 @@ def check_paths(
 
 
 def _check_in(
-    project: Project, paths: Sequence[Path], layers: Layers | None, is_build_input: bool
+    project: Project,
+    paths: Sequence[Path],
+    layers: Layers | None,
+    is_build_input: bool,
+    borrowed: Sequence[Path],
+    may_be_empty: Sequence[Path],
 ) -> Report:
     sources: list[SkillSource] = []
     findings: list[Diagnostic] = []
@@ -65,7 +80,8 @@ def _check_in(
         overlays = list(_overlays_at(path, project))
         findings += (each for overlay in overlays for each in _check_overlay(overlay, project))
         try:
-            sources += _sources_at(path, project, may_be_empty=bool(overlays))
+            found = _sources_at(path, project, bool(overlays) or path in may_be_empty)
+            sources += (each for each in found if not _is_borrowed(each, path, project, borrowed))
         except SkillOverlayError as problem:
             findings += problem.diagnostics
     sources = list({real_path(source.file): source for source in sources}.values())
@@ -76,6 +92,14 @@ def _check_in(
     findings += _check_finished_files(plan, is_build_input or bool(project.settings_files))
     kept = [each for each in findings if each.id not in project.settings.ignore]
     return Report(plan.skills, (*plan.diagnostics, *kept))
+
+
+def _is_borrowed(
+    source: SkillSource, named: Path, project: Project, borrowed: Sequence[Path]
+) -> bool:
+    is_built = project.source != project.root and source in project.skills
+    below = (folder for folder in borrowed if not named.is_relative_to(folder))
+    return not is_built and any(map(source.file.is_relative_to, below))
 
 
 def _sources_at(path: Path, project: Project, may_be_empty: bool) -> Sequence[SkillSource]:

@@ -107,7 +107,7 @@ def _copy(source: SkillSource, bounds: Project) -> Release:
     files = {}
     for name, path in {SKILL_FILE: source.file, **paths}.items():
         try:
-            files[name] = _read_file(path, source.folder, bounds)
+            files[name] = read_file(path, source.folder, bounds)
         except SkillOverlayError as problem:
             problems += problem.diagnostics
     name = source.folder.name
@@ -116,7 +116,7 @@ def _copy(source: SkillSource, bounds: Project) -> Release:
     return Release(name, files, None, bounds.root.name, source.file, tuple(problems))
 
 
-def _read_file(path: Path, skill_folder: Path, bounds: Project) -> File:
+def read_file(path: Path, skill_folder: Path, bounds: Project) -> File:
     real = real_path(path)
     is_inside = real.is_relative_to(real_path(skill_folder)) or bounds.contains(path)
     if not is_inside or is_overlay_name(real.name):

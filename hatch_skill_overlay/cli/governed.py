@@ -1,0 +1,49 @@
+"""What `check`, `status` and `install` print of an `X.yaml`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from hatch_skill_overlay.cli import output
+
+if TYPE_CHECKING:
+    from hatch_skill_overlay.govern.enforce import Limits
+    from hatch_skill_overlay.govern.lint import Governed
+
+
+def governed_fields(governed: Governed) -> dict[str, object]:
+    wrapper, borrowed, drift = governed.wrapper, governed.borrowed, governed.drift
+    return {
+        "skill": wrapper.name,
+        "overlay_path": wrapper.path,
+        "path": borrowed and borrowed.file,
+        "pin": wrapper.pin and wrapper.pin.digest,
+        "state": governed.state,
+        "drift": drift and {"files": drift.files, "causes": drift.causes, "diff": drift.diff},
+        "scopes": wrapper.runner.scopes,
+        "allowed_tools": wrapper.runner.tools,
+    }
+
+
+def print_limits(limits: Limits) -> None:
+    for title, lines in (("Enforced", limits.enforced), ("Not enforced", limits.not_enforced)):
+        click.echo(output.styled(title, bold=True))
+        for line in lines or ["Nothing."]:
+            click.echo(f"  {line}")
+
+
+def print_governed(results: Sequence[Governed]) -> None:
+    rows = [
+        (
+            each.wrapper.name,
+            each.wrapper.pin.short if each.wrapper.pin else "none",
+            each.state,
+            ", ".join(each.wrapper.runner.scopes) or "none",
+            ", ".join(each.wrapper.runner.tools) or "no list",
+        )
+        for each in results
+    ]
+    output.print_table(rows, header=("Wrapped skill", "Pin", "State", "Scopes", "Tools"))

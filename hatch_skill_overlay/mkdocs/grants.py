@@ -1,0 +1,37 @@
+"""The pin, drift and grant of each `X.yaml`, for the index and for the wrapped skill's page."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from hatch_skill_overlay.govern.lint import Governed, PinState
+from hatch_skill_overlay.mkdocs.view import Grant, Paths
+
+_KINDS = {PinState.PINNED: "workspace", PinState.UNVERIFIED: "error"}
+
+
+def grant_of(governed: Governed, paths: Paths) -> Grant:
+    wrapper, borrowed, drift = governed.wrapper, governed.borrowed, governed.drift
+    return Grant(
+        wrapper.name,
+        wrapper.path,
+        borrowed.file if borrowed else None,
+        wrapper.pin.short if wrapper.pin else "",
+        governed.state,
+        _KINDS.get(governed.state, "warning"),
+        wrapper.runner.scopes,
+        wrapper.runner.tools,
+        # Hints name local paths, and a diff may hold personal text.
+        governed.diagnostics if paths.is_local else (),
+        drift.diff if drift and paths.is_local else "",
+    )
+
+
+def watched_for(results: Sequence[Governed]) -> Iterator[Path]:
+    """Folders stand for the files that may come."""
+    for each in results:
+        files = [each.wrapper.path, each.wrapper.path.parent]
+        if each.borrowed:
+            files += [each.borrowed.file, *map(each.borrowed.path_of, each.borrowed.bundled)]
+        yield from (path for file in files for path in (file, file.parent))

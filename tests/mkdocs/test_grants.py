@@ -1,0 +1,33 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.govern.support import DIGEST, VENDORED, pin
+from tests.mkdocs.support import build, configure
+
+
+@pytest.fixture(autouse=True)
+def _wrapped(cli, project):
+    project.template()
+    configure(project)
+    cli("wrap", project.write(VENDORED, DIGEST), "--ref", "acme/digest")
+    project.commit()
+
+
+def test_the_preview_shows_pin_and_grant_and_follows_drift(project, visit):
+    page = visit("skills/")
+    table = page.get_by_role("table", name="Pins and grants")
+    expect(table).to_contain_text(f"pinned {pin(DIGEST)[:19]}")
+    table.get_by_role("link", name="acme/digest").click()
+    expect(page.locator("#so-top")).to_have_text("digest")
+    expect(table).to_contain_text("fs.read, web.search")
+    project.write(VENDORED, DIGEST + "More.\n")
+    expect(table).to_contain_text("stale")
+    expect(page.locator(".so > .so-diff")).to_contain_text("+More.")
+
+
+def test_a_built_site_has_the_grant_and_not_the_borrowed_text(project):
+    project.write(VENDORED, DIGEST + "Their words.\n")
+    build(project, "--strict")
+    assert ">stale<" in project.read("site/skills/index.html")
+    site = [data for name, data in project.contents().items() if name.startswith("site/")]
+    assert not any(b"Their words" in data for data in site)
