@@ -35,6 +35,7 @@ nav:
       - templates.md
       - overlays.md
       - installing.md
+      - needs.md
       - hatch.md
       - preview.md
   - Reference:

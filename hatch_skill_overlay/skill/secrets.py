@@ -49,7 +49,7 @@ _ASSIGNMENT = re.compile(
     r"(?P<name>pass(?:word|wd|phrase)|[_-](?:pass|pwd)|secret|token|credentials?"
     r"|(?:api|access|secret|private|account|auth|signing|encryption|master|license)[_ -]?key)"
     r"(?:[\"'`*\]]{0,3}[ \t]{0,20}(?::=|=>|[:=])[ \t*]{0,20}| is | (?=[\"'`]))"
-    r"(?P<quote>[\"'`]?)(?P<value>[^\s\"'`]{8,}+)",
+    r"(?P<quote>[\"'`]?)(?P<value>[^\s\"'`]{8,2000}+)",
     re.IGNORECASE | re.ASCII,
 )
 _NO_CREDENTIAL = re.compile(
@@ -104,7 +104,8 @@ def find_secrets(text: str) -> list[Secret]:
 
 def redact(text: str) -> str:
     """The text without its secrets. Every line keeps its number."""
-    parts, position = [], 0
+    parts: list[str] = []
+    position = 0
     for start, stop, _ in _spans(text):
         parts += (text[position:start], REDACTED, re.sub(r"[^\r\n]+", "", text[start:stop]))
         position = stop
@@ -123,8 +124,11 @@ def _spans(text: str) -> list[tuple[int, int, str]]:
 
 def _candidates(text: str) -> Iterator[tuple[int, int, str]]:
     for match in _KEY_BLOCK.finditer(text):
-        if any(_entropy(run) > 3 for run in _KEY_MATERIAL.findall(match[1])):
-            yield *match.span(), "private key"
+        runs = list(_KEY_MATERIAL.finditer(text, *match.span(1)))
+        if any(_entropy(run[0]) > 3 for run in runs):
+            # A key that was cut short must not take the text after it along.
+            is_whole = match.end() > match.end(1)
+            yield match.start(), match.end() if is_whole else runs[-1].end(), "private key"
     kinds = list(_FORMATS)
     for match in _TOKEN.finditer(text):
         group = match.lastindex or 1

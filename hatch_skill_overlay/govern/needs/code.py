@@ -26,6 +26,7 @@ from hatch_skill_overlay.govern.needs.shell import Command, parse_commands
 from hatch_skill_overlay.govern.needs.unbounded import unbounded_commands, unbounded_lines
 
 _MAX_NESTING = 4
+_DULL = programs.KEYWORDS | programs.names("echo printf cd export [ [[ fi done esac true")
 _SECRET_VARIABLE = re.compile(rf"\$(?:\{{|env:)?({credentials.VARIABLE})")
 _SETS_SECRET = re.compile(rf"({credentials.VARIABLE})=")
 _SECRET_FILE = re.compile(credentials.FILE)
@@ -86,7 +87,9 @@ def _command_clues(commands: Sequence[Command], source: Source, depth: int) -> I
     for command in commands:
         call = call_of(command.words)
         for scope, reason in _needs_of(command, call):
-            yield Clue(scope, SHELL, command.line, reason, source)
+            # That a skill runs `echo` is the least telling reason to give it a shell.
+            is_dull = scope == SHELL and call is not None and call.program in _DULL
+            yield Clue(scope, SHELL, command.line, reason, Source.PROSE if is_dull else source)
         yield from _command_clues(command.inner, source, depth)
         if call:
             yield from _embedded_clues(command, call, source, depth + 1)
@@ -94,9 +97,9 @@ def _command_clues(commands: Sequence[Command], source: Source, depth: int) -> I
 
 def _needs_of(command: Command, call: Call | None) -> Iterator[tuple[str, str]]:
     text = " ".join(command.words)
-    if variable := _SECRET_VARIABLE.search(text) or _SETS_SECRET.match(
-        text.removeprefix("export ")
-    ):
+    # A bare `NAME=value` is a line of a sample `.env`; handed to a program, it is in use.
+    handed_over = _SETS_SECRET.match(text.removeprefix("export ")) if call else None
+    if variable := _SECRET_VARIABLE.search(text) or handed_over:
         yield SECRETS, f"uses ${variable[1]}"
     is_test = call is not None and call.program in ("[", "[[")
     if not is_test and not all(map(_NO_FILE.match, command.outputs)):

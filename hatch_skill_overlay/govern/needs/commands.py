@@ -32,6 +32,7 @@ _PRINTS = re.compile(r"(?:^| )-(?:[a-zA-Z]*O ?(?:-|/dev/null)|-spider|-output-do
 _REWRITES = programs.names(
     "--fix --write --in-place --inplace --output --outfile --out --out-dir --output-dir --outdir"
 )
+_SKIPS_NEXT = programs.FLAGS_WITH_VALUE | {"-u"}
 _RUNS_NEXT = {
     *((tool, "run") for tool in ("uv", "poetry", "pdm", "pipenv", "pipx")),
     *((tool, "exec") for tool in ("bundle", "pnpm", "npm")),
@@ -58,10 +59,8 @@ class Call:
     @property
     def title(self) -> str:
         """The program with its subcommands, as in `gh pr create`."""
-        if self.program in programs.SERVICES:
-            words = self.operands[:2]
-        else:
-            words = list(_entry(self)[1:])
+        is_service = self.program in programs.SERVICES
+        words = self.operands[:2] if is_service else _entry(self)[1:]
         return " ".join([self.program, *(w for w in words if re.fullmatch("[a-z:-]{1,24}", w))])
 
 
@@ -72,9 +71,7 @@ def call_of(words: Sequence[str]) -> Call | None:
         program = _program(word)
         if word == "command" and following in ("-v", "-V"):
             return Call(word, "which", ())
-        if word in ("-u", "-I", "-n") or following == "=" or (program, following) in _RUNS_NEXT:
-            index += 2
-        elif word in programs.FLAGS_WITH_VALUE:
+        if word in _SKIPS_NEXT or following == "=" or (program, following) in _RUNS_NEXT:
             index += 2
         elif (
             program in programs.WRAPPERS
@@ -116,27 +113,43 @@ def looks_like_command(text: str) -> bool:
 def scopes_of_call(call: Call, *, is_piped: bool) -> set[str]:
     if call.arguments in (("--version",), ("--help",), ("version",)):
         return set()
-    entry = _entry(call)
-    scopes = set(programs.SCOPES_OF.get(entry, ()))
-    if call.program in programs.HTTP_CLIENTS:
-        return _request_scopes(call)
-    if call.program in programs.SERVICES and len(entry) < 2:
-        scopes = _service_scopes(call)
-    elif call.program in programs.DATABASES:
-        changes = is_piped or _SQL_CHANGE.search(" ".join(call.arguments))
-        scopes = {WEB_WRITE if changes else WEB_READ}
-    elif call.program in programs.RUNNERS:
-        scopes = {WEB_READ} | ({FS_WRITE} if _scaffolds(call) else set())
-    elif call.program == "git":
-        scopes = {GIT_WRITE} if _changes_refs(call) else scopes
-    elif call.program == "rsync" and any(re.match(r"[\w@.$-]+:", w) for w in call.operands):
-        scopes.add(WEB_WRITE)
+    scopes = _usual_scopes(call, is_piped=is_piped)
     if is_piped and scopes == {FS_READ}:
         scopes.clear()
     if _rewrites(call):
         scopes.add(FS_WRITE)
     if WEB_WRITE in scopes and any(word.startswith("--dry-run") for word in call.arguments):
         scopes = scopes - {WEB_WRITE} | {WEB_READ}
+    return scopes
+
+
+def _usual_scopes(call: Call, *, is_piped: bool) -> set[str]:
+    entry = _entry(call)
+    if call.program in programs.HTTP_CLIENTS:
+        return _request_scopes(call)
+    if call.program in programs.SERVICES and len(entry) < 2:
+        return _service_scopes(call)
+    if call.program in programs.DATABASES:
+        changes = is_piped or _SQL_CHANGE.search(" ".join(call.arguments))
+        return {WEB_WRITE if changes else WEB_READ}
+    if call.program == "git" and _changes_refs(call):
+        return {GIT_WRITE}
+    if call.program == "rsync" and any(re.match(r"[\w@.$-]+:", w) for w in call.operands):
+        return {FS_READ, FS_WRITE, WEB_WRITE}
+    if entry:
+        return set(programs.SCOPES_OF[entry])
+    return _guessed_scopes(call) | ({WEB_READ} if call.program in programs.RUNNERS else set())
+
+
+def _guessed_scopes(call: Call) -> set[str]:
+    """A program that no table knows still shows its hand by a verb, a URL or an output flag."""
+    if not re.fullmatch(r"[\w$.@-]+", call.program) or call.program in programs.KEYWORDS:
+        return set()
+    scopes = {FS_WRITE} if "-o" in call.arguments else set()
+    if any(re.match(r"https?://", word) for word in call.operands):
+        scopes.add(WEB_READ)
+    for word in call.operands[:2]:
+        scopes.update(programs.SCOPES_OF_VERB.get(re.split("[-:_.]", _program(word))[0], ()))
     return scopes
 
 
@@ -154,11 +167,6 @@ def _rewrites(call: Call) -> bool:
     if call.program in ("gofmt", "goimports", "prettier") and "-w" in flags:
         return True
     return call.program not in programs.SERVICES and not flags.isdisjoint(_REWRITES)
-
-
-def _scaffolds(call: Call) -> bool:
-    verbs = ("create", "init", "add", "install", "generate", "new")
-    return any(word.startswith(verbs) for word in call.operands[:2])
 
 
 def _changes_refs(call: Call) -> bool:

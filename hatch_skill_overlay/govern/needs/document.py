@@ -9,7 +9,7 @@ from hatch_skill_overlay.govern.needs.code import code_clues, shell_clues
 from hatch_skill_overlay.govern.needs.commands import looks_like_command
 from hatch_skill_overlay.govern.needs.model import SHELL, UNBOUNDED, Clue, Source
 from hatch_skill_overlay.govern.needs.passages import Passage, passages
-from hatch_skill_overlay.govern.needs.programs import names
+from hatch_skill_overlay.govern.needs.programs import SCOPES_OF, names
 from hatch_skill_overlay.govern.needs.prohibitions import (
     introduces_bad_example,
     is_bad_label,
@@ -25,11 +25,16 @@ _SCRIPT_FENCES = {
     **dict.fromkeys(names("javascript js typescript ts node"), "javascript"),
 }
 _RUNS_AT_LOAD = re.compile(r"(?<!\S)!`([^`]+)`")
+_STEP = re.compile(r"\s*\d+[.)] |[^\u2192]*\u2192 ")
 _CODE_SPAN = re.compile(r"`([^`]+)`")
-_SENTENCE = re.compile(r"(?:`[^`]{0,600}`|[^.!?]|[.!?](?!\**\s)){1,600}+[.!?]?")
+_SENTENCE = re.compile(r"(?:`[^`]{0,600}`|e\.g\.|i\.e\.|[^.!?]|[.!?](?!\**\s)){1,600}+[.!?]?")
 _ORDER_TO_RUN = re.compile(
     r"(?i)\b(?:run|execute)(?: (?:this|it|the following|the \w+ below)\b|:)|\b(?:run|execute) "
     r"(?:\w+ ){0,3}(?:code|script|snippet|python)\b"
+)
+_BARE_COMMAND = re.compile(
+    r"\b(?:[Rr]un|[Ee]xecute|[Uu]se|with)(?= ((?:git|gh|npm|pnpm|pip|cargo|docker|kubectl) [a-z]+"
+    r"(?: [a-z]+)?))|\b[Rr]un (pytest|jest|vitest|mypy|ruff|eslint|tsc|curl|make)\b"
 )
 _BARE_DOWNLOAD = re.compile(r"\b(?:curl|wget|irm|iwr) [^`|]{1,300}\|[^`,]{1,80}")
 
@@ -61,11 +66,20 @@ def prose_clues(text: str, first_line: int) -> Iterator[Clue]:
             if looks_like_command(span[1]):
                 own_line = first_line + text.count("\n", 0, match.start() + span.start())
                 yield from shell_clues(span[1].replace("\\|", "|"), own_line, Source.INLINE)
-        for command in _BARE_DOWNLOAD.findall(_CODE_SPAN.sub("`", sentence)):
-            program = re.sub(r"(\|\s*(?:sudo )?\w+).*", r"\1", command)
-            clues = list(shell_clues(program, line, Source.INLINE))
-            if any(clue.scope == UNBOUNDED for clue in clues):
-                yield from clues
+        yield from _unmarked_clues(_CODE_SPAN.sub("`", sentence), line)
+
+
+def _unmarked_clues(sentence: str, line: int) -> Iterator[Clue]:
+    """Commands that stand in a sentence without backticks count only if they are unmistakable."""
+    for match in _BARE_COMMAND.finditer(sentence):
+        command = match[1] or match[2]
+        if match[2] or tuple(command.split()[:2]) in SCOPES_OF or command.startswith("gh pr "):
+            yield from shell_clues(command, line, Source.PROSE)
+    for command in _BARE_DOWNLOAD.findall(sentence):
+        pipeline = re.sub(r"(\|\s*(?:sudo )?\w+).*", r"\1", command)
+        clues = list(shell_clues(pipeline, line, Source.INLINE))
+        if any(clue.scope == UNBOUNDED for clue in clues):
+            yield from clues
 
 
 def _block_clues(block: Passage) -> Iterator[Clue]:
@@ -74,6 +88,9 @@ def _block_clues(block: Passage) -> Iterator[Clue]:
     elif block.language in _PLAIN_FENCES:
         commands = _only_commands(_without_bad_examples(block.text))
         yield from shell_clues(commands, block.line, Source.INLINE)
+        for number, line in enumerate(block.text.split("\n"), block.line):
+            if _STEP.match(line):
+                yield from prose_clues(line, number)
     elif block.language in _SCRIPT_FENCES and _ORDER_TO_RUN.search(block.lead_in):
         yield Clue(SHELL, SHELL, block.line, "tells the agent to run this code", Source.INLINE)
         yield from code_clues(_SCRIPT_FENCES[block.language], block.text, block.line, Source.INLINE)
@@ -84,17 +101,9 @@ def _without_bad_examples(text: str) -> str:
     lines, is_bad = [], False
     for line in text.split("\n"):
         if not line.strip() or line.lstrip().startswith("#"):
-            is_bad = _is_bad_comment(line)
-        lines.append("" if is_bad or _is_bad_comment(line.partition(" # ")[2]) else line)
+            is_bad = is_bad_label(line)
+        lines.append("" if is_bad or is_bad_label(line.partition(" # ")[2]) else line)
     return "\n".join(lines)
-
-
-def _is_bad_comment(comment: str) -> bool:
-    # "Never commit to main" above a command explains the command; "Never do this" condemns it.
-    explains = re.match(
-        r"(?i)\W*(?:never|don'?t|do not|avoid) (?!(?:\w+ )?(?:this|these))\w", comment
-    )
-    return is_bad_label(comment) and not explains
 
 
 def _only_commands(text: str) -> str:

@@ -22,6 +22,7 @@ from hatch_skill_overlay.govern.needs.model import (
     Source,
 )
 from hatch_skill_overlay.govern.needs.programs import LANGUAGES, names
+from hatch_skill_overlay.govern.needs.prose import as_orders
 from hatch_skill_overlay.skill.frontmatter import parse_frontmatter
 from hatch_skill_overlay.skill.secrets import redact
 from hatch_skill_overlay.text import to_lf
@@ -84,7 +85,7 @@ def _frontmatter_clues(lines: Sequence[str]) -> Iterator[Clue]:
     for key in ("description", "compatibility"):
         # What follows "Use when" describes the user's request, not the skill's work.
         text = re.split(r"(?i)\b(?:use (?:\w+ ){0,2}when|trigger)", frontmatter.text(key) or "")[0]
-        yield from prose_clues(" ".join(text.split()), frontmatter.key_lines.get(key, 1))
+        yield from prose_clues(as_orders(" ".join(text.split())), frontmatter.key_lines.get(key, 1))
 
 
 def _reference_clues(lines: Sequence[str], files: Mapping[str, str]) -> Iterator[Clue]:

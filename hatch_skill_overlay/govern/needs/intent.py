@@ -33,7 +33,7 @@ _ASKS = {
     GIT_WRITE: r"(?<!the )(?<!recent )(?<!last )commit(?:s|ting)?(?! (?:history|log|message))"
     rf"|rebas\w+|cherry-pick\w*|git access|(?:creat|delet|merg|switch)\w*{_GAP}branch\w*",
     WEB_READ: r"network\w*|internet|online|web(?:sites?| ?pages?)?|urls?|https?|news|rss"
-    r"|download\w*|fetch\w*|brows(?:e|es|ing)|scrap(?:e|es|ing)|crawl\w*|apis?",
+    r"|download\w*|fetch\w*|brows(?:e|es|ing)|scrap(?:e|es|ing)|crawl\w*|apis?(?! (?:key|token))",
     WEB_WRITE: r"(?<!blog )(?<!the )(?<!a )(?:post(?:s|ing)?|e-?mail(?:ing)?|tweet)"
     r"|push(?:es|ing)?|deploy(?:s|ing)?|publish(?:es|ing)?|upload(?:s|ing)?|send(?:s|ing)?|notify"
     rf"|(?:open|creat|fil(?=e |ing)|merg|clos|updat|comment|approv)\w*{_GAP}"

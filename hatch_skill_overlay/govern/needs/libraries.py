@@ -25,8 +25,8 @@ _CALLS = {
         r"|to_(?:csv|excel|parquet)|symlink_to)\(|\bos\.(?:remove|rename|replace|chmod)\("
         r"|\bshutil\.(?:copy|move|rmtree|make_archive)|\btempfile\.\w|\burlretrieve\("
         r"|\.screenshot\(path",
-        WEB_READ: r"\b(?:requests|httpx|aiohttp)\.(?:get|head|request|stream|\w*Session|\w*Client)\("
-        r"|\b(?:urlopen|urlretrieve|HTTPS?Connection|Anthropic|OpenAI|Github|MongoClient)\("
+        WEB_READ: r"\b(?:requests|httpx|aiohttp)\.(?:get|head|request|stream|\w*Session|\w*Client)"
+        r"\(|\b(?:urlopen|urlretrieve|HTTPS?Connection|Anthropic|OpenAI|Github|MongoClient)\("
         r"|\bboto3\.\w|\b(?:socket|psycopg2?|pymysql|asyncpg)\.(?:create_connection|connect|socket)"
         r"|\.(?:goto|from_pretrained)\(|\bfeedparser\.parse|\bgenai\.Client|\bimaplib\.",
         WEB_WRITE: rf"{_CHANGES_REMOTE}|\b(?:urlopen|Request)\([^\n]{{0,200}}\bdata=",

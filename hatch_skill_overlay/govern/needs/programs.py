@@ -37,7 +37,7 @@ WRAPPERS = names(
 RUNNERS = names("npx bunx uvx pnpx")
 # Flags whose value would be taken for a subcommand.
 FLAGS_WITH_VALUE = names(
-    "-C -c -R -n --repo --git-dir --work-tree --namespace --context --profile --region --prefix "
+    "-C -c -R -T -n --repo --git-dir --work-tree --namespace --context --profile --region --prefix "
     "--filter --with --from --python --project --kubeconfig"
 )
 
@@ -112,6 +112,14 @@ VERBS_OF_CHANGE = names(
     "install upgrade uninstall rollback start stop terminate invoke send exec drain up write "
     "enable disable assign transfer promote submit annotate attach modify reset destroy"
 )
+SCOPES_OF_VERB = {
+    **dict.fromkeys(names("init new create generate scaffold build export convert"), (FS_WRITE,)),
+    **dict.fromkeys(names("install add download"), (FS_WRITE, WEB_READ)),
+    **dict.fromkeys(names("fetch scrape crawl login"), (WEB_READ,)),
+    **dict.fromkeys(names("deploy publish upload push send post migrate"), (WEB_WRITE,)),
+}
+# Their words are not subcommands.
+KEYWORDS = names("for case local declare readonly return function set unset test read alias")
 DATABASES = names("psql mysql mariadb mongosh mongo redis-cli sqlcmd clickhouse-client pg_dump")
 # Programs that are also everyday words. Outside a shell block, they need a flag or a path.
 ALSO_WORDS = names(

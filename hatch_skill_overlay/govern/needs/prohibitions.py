@@ -7,7 +7,8 @@ import re
 _NEGATION = re.compile(
     r"\b(?:never|(?:do|does|must|should|will|shall|may) not|cannot|no need to|avoid(?:ing)?"
     r"|instead of|rather than|without|refuses?|forbids?|prevents?|blocks?(?= `)|warns? (?:before"
-    r"|about|against|on)|beware|(?:watch|look) out for|flag(?= (?:any|`))|reject|not(?= `)"
+    r"|about|against|on)|beware|(?:watch|look) out for|flag(?= (?:any|`|patterns))|reject|not(?= `)"
+    r"|(?:dangerous|unsafe|risky|suspicious|malicious)(?= (?:patterns|commands|code)\b)"
     r"|no(?= `))\b(?! (?:forget|skip|hesitate|exist|fail))"
     r"|\b(?:do|does|must|should|wo|ca)n['\u2019]t\b(?! (?:forget|skip|hesitate|exist|have))"
     r"|[\u274c\u2717\U0001f6ab]",
@@ -25,9 +26,15 @@ _VERDICT = re.compile(
     re.IGNORECASE,
 )
 _BAD_LABEL = re.compile(
-    r"[\W\d]{0,12}(?:never|don['\u2019]?t|do not|avoid|bad|wrong|incorrect|dangerous|unsafe|insecure"
-    r"|vulnerable|forbidden|prohibited|blocked|malicious|anti-?patterns?|red flags?|what not to)\b"
-    r"(?! (?:forget|skip))|[^\w\u2705]{0,12}[\u274c\u2717\U0001f6ab]",
+    r"[\W\d]{0,12}(?:never|don['\u2019]?t|do not|avoid|bad|wrong|incorrect|dangerous|unsafe"
+    r"|insecure|vulnerable|forbidden|prohibited|blocked|malicious|anti-?patterns?|red flags?"
+    r"|what not to)\b(?! (?:forget|skip))|[^\w\u2705]{0,12}[\u274c\u2717\U0001f6ab]",
+    re.IGNORECASE,
+)
+# "Never commit to main" above a command explains the command; "Never do this" condemns it.
+_ADVICE = re.compile(
+    r"[#*\s]*+(?:never|don['\u2019]?t|do not|avoid) "
+    r"(?!(?:\w+ )?(?:this|these)|(?:do|run|use)\W*$)\w",
     re.IGNORECASE,
 )
 _BAD_COLUMN = re.compile(r"\|\s*(?:risk|danger|threat|severity|attack)\s*\|", re.IGNORECASE)
@@ -55,7 +62,7 @@ def without_prohibitions(sentence: str) -> str:
 
 def is_bad_label(text: str) -> bool:
     """Whether a heading or a comment marks what follows as the thing not to do."""
-    return bool(_BAD_LABEL.match(text))
+    return bool(_BAD_LABEL.match(text)) and not _ADVICE.match(text)
 
 
 def introduces_bad_example(lead_in: str) -> bool:

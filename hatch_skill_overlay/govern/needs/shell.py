@@ -15,7 +15,7 @@ _TOKEN = re.compile(
     r"""(?P<space>[ \t]+|[\\`]\n)
     |(?P<pipe>\|(?!\|)&?\s*)
     |(?P<heredoc><<-?[ \t]*['"\\]?(?P<marker>[A-Za-z_]\w*)['"]?)
-    |(?P<placeholder><[A-Za-z][^<>\n;&]{0,80}(?<![ ]\d)(?<![ ])>|\$?\(\([^()\n]{0,200}\)\))
+    |(?P<placeholder><[A-Za-z][^<>\n;&]{0,80}(?<![ ]\d)(?<![ ])>|\$?\(\([^():\n]{0,200}\)\))
     |(?P<redirect>[\d&]?>>?[|&]?(?!\())
     |(?P<end>\n|;|&&?|\|\||\))
     |(?P<open>[$<>]?\(|`)
@@ -34,7 +34,7 @@ class Command:
     outputs: tuple[str, ...]
     """The files that it redirects into."""
     inner: tuple[Command, ...]
-    """The commands in its parentheses and backticks."""
+    """The commands in its parentheses and backticks, which leave `()` or `$()` in `words`."""
     is_piped: bool
     """Whether it reads what the command before it prints."""
     heredoc: str
@@ -82,9 +82,10 @@ class _Parser:
             elif token.lastgroup in ("end", "pipe"):
                 if "\n" in token[0]:
                     self.position = max(self.position, self.resume)
-                if token[0] != ")":  # What stands before a lone one is a pattern of `case`.
-                    drafts.append(draft)
-                drafts[-1] = _Draft(is_piped=token.lastgroup == "pipe")
+                if token[0] == ")":  # What stands before a lone one is a pattern of `case`.
+                    while drafts.pop().is_piped:
+                        pass
+                drafts.append(_Draft(is_piped=token.lastgroup == "pipe"))
             else:
                 self._take(token, draft, depth)
         return [self._finish(draft, draft.start) for draft in drafts if draft.start is not None]
@@ -113,7 +114,9 @@ class _Parser:
             is_array = opener == "(" and bool(draft.word) and draft.word[-1].endswith("=")
             inner = self.commands("`" if opener == "`" else ")", depth + 1)
             draft.inner += [] if is_array else inner
-        draft.word.append("$()")
+        if "".join(draft.word[-2:]).lower() in ("iex", "invoke-expression"):
+            draft.end_word()
+        draft.word.append("()" if opener == "(" else "$()")
 
     def _quoted(self, draft: _Draft, depth: int) -> None:
         draft.word.append("")
