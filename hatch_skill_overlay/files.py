@@ -5,8 +5,10 @@ from __future__ import annotations
 import errno
 import os
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path, PureWindowsPath
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
@@ -17,6 +19,8 @@ LOCK_FILE = ".lock"
 _AT_FDCWD = -100
 _SWAP = 2
 """`RENAME_EXCHANGE` on Linux, and `RENAME_SWAP` on macOS."""
+
+_give_up_at: ContextVar[float | None] = ContextVar("give_up_at", default=None)
 
 Write = tuple[Path, bytes, int | None]
 """A path, its new content, and its mode (`None` keeps that of the file it replaces)."""
@@ -72,13 +76,24 @@ def locked(folder: Path) -> Iterator[None]:
     lock = FileLock(folder / LOCK_FILE)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        end = _give_up_at.get()
+        lock.acquire(timeout=-1 if end is None else max(0, end - time.monotonic()))
     except OSError as problem:
         raise SkillOverlayError(os_error(problem, "write to", folder)) from None
     try:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def waiting_at_most(seconds: float) -> Iterator[None]:
+    """Once this time has passed, a lock that another run holds is an error."""
+    token = _give_up_at.set(time.monotonic() + seconds)
+    try:
+        yield
+    finally:
+        _give_up_at.reset(token)
 
 
 def sweep(folder: Path) -> None:

@@ -17,7 +17,7 @@ def ask_git(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes | None:
     import subprocess
 
     # A repository's own configuration must not make us run its programs.
-    command = ["git", "-c", "core.fsmonitor=false", *arguments]
+    command = ["git", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", *arguments]
     try:
         done = subprocess.run(command, cwd=folder, input=stdin, capture_output=True, check=False)
     except OSError:

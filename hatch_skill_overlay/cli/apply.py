@@ -22,6 +22,7 @@ from hatch_skill_overlay.text import count
 @click.option("--watch", is_flag=True, help="Apply again whenever a skill or an overlay changes.")
 @click.option("--force", is_flag=True, help="Undo changes made by hand, after saving a copy.")
 @click.option("--upgraded", is_flag=True, help="Take changes made by hand for an installer's.")
+@click.option("--hook", is_flag=True, help="Run as an agent's start-up hook: quiet, never failing.")
 @options.workspace_option
 @options.json_option
 @output.reports_problems
@@ -31,10 +32,18 @@ def apply(
     watch: bool,
     force: bool,
     upgraded: bool,
+    hook: bool,
     workspace: Path | None,
     as_json: bool,
 ) -> None:
     """Bring your edits and overlays back after an upgrade."""
+    if hook:
+        if names or dry_run or watch or force or upgraded or workspace or as_json:
+            raise click.UsageError("--hook goes with no name and no other option.")
+        from hatch_skill_overlay.cli.hook import run_hook
+
+        click.echo(run_hook()[0], nl=False)
+        return
     if force and upgraded:
         raise click.UsageError("--force and --upgraded contradict each other.")
     if watch and (dry_run or as_json or force or upgraded):

@@ -30,6 +30,7 @@ from hatch_skill_overlay.installed.plan import SkillPlan, plan_skill
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.store import Record, require_real, store_for
 from hatch_skill_overlay.installed.survey import Survey, stores_of, survey
+from hatch_skill_overlay.installed.trust import trust_workspaces
 from hatch_skill_overlay.installed.upstream import HandEdits
 from hatch_skill_overlay.overlay.find import OVERLAY_FILE
 from hatch_skill_overlay.render.sources import SKILL_FILE
@@ -41,6 +42,8 @@ def apply_skills(
 ) -> Survey:
     """Returns the plans that were carried out."""
     found = survey(places, names, hand_edits)
+    # In a fresh clone all may be in place, and the user has vouched for it all the same.
+    trust_workspaces(found.yours, places)
     return replace(found, plans=tuple(apply_plan(plan, places, hand_edits) for plan in found.plans))
 
 
@@ -72,6 +75,7 @@ def carry_out(plan: SkillPlan, places: Places) -> SkillPlan:
     """Needs the lock. Returns the plan, marked with whether it changed the live skill."""
     if plan.record is None:
         return plan
+    trust_workspaces([plan] if plan.is_yours else [], places)
     plan.record.save()
     if not plan.is_due:
         return plan

@@ -1,0 +1,1 @@
+"""Set a person up, and keep their skills healed from then on."""
