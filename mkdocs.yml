@@ -30,11 +30,13 @@ nav:
   - Guides:
       - start.md
       - upgrades.md
+      - lessons.md
       - merging.md
       - authoring.md
       - templates.md
       - overlays.md
       - installing.md
+      - governing.md
       - needs.md
       - hatch.md
       - preview.md

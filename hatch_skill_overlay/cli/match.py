@@ -1,0 +1,91 @@
+from __future__ import annotations
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from hatch_skill_overlay.cli import options, output, verdict
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
+from hatch_skill_overlay.files import absolute_path
+from hatch_skill_overlay.installed.places import places_around
+from hatch_skill_overlay.match.advice import Adviser, open_adviser
+from hatch_skill_overlay.match.library import load_library
+from hatch_skill_overlay.text import decode, encoding_of, read_bytes
+
+
+@click.command()
+@click.argument("text", required=False)
+@verdict.file_option
+@click.option(
+    "--jsonl",
+    type=verdict.FILE,
+    metavar="FILE",
+    help='Read one {"text": ...} a line, and print one result a line.',
+)
+@verdict.library_option
+@options.workspace_option
+@options.json_option
+@output.reports_problems
+def match(
+    text: str | None,
+    file: str | None,
+    jsonl: str | None,
+    library: Path | None,
+    workspace: Path | None,
+    as_json: bool,
+) -> None:
+    """Tell whether your skills already say something.
+
+    This only reads. For TEXT or a FILE, '-' is standard input.
+    """
+    if sum(each is not None for each in (text, file, jsonl)) != 1:
+        raise click.UsageError("Give one of TEXT, --file and --jsonl.")
+    note = "" if jsonl else verdict.read_note(text, file)
+    places = places_around(Path.cwd(), options.flags_table(workspace=workspace))
+    with output.progress("Reading your skills"):
+        skills = load_library(places, library and absolute_path(library))
+    adviser = open_adviser(skills, places.home)
+    if jsonl:
+        _match_lines(adviser, None if jsonl == "-" else Path(jsonl))
+        return
+    advice = adviser.advise(note)
+    if as_json:
+        output.print_json(verdict.fields(advice), advice.diagnostics)
+    else:
+        verdict.print_verdict(advice)
+        output.print_diagnostics(advice.diagnostics)
+
+
+def _match_lines(adviser: Adviser, path: Path | None) -> None:
+    """Every line gets a result, so that the output lines up with the input."""
+    data = read_bytes(path) if path else sys.stdin.buffer.read()
+    if encoding_of(data) != "utf-8":
+        data = decode(data, path).encode()
+    failed = False
+    for number, line in enumerate(data.splitlines(), 1):
+        diagnostics: tuple[Diagnostic, ...]
+        try:
+            advice = adviser.advise(_text_in(line))
+            fields, diagnostics = verdict.fields(advice), advice.diagnostics
+        except SkillOverlayError as problem:
+            fields = {"verdict": None}
+            diagnostics = tuple(replace(d, path=path, line=number) for d in problem.diagnostics)
+        failed |= has_errors(diagnostics)
+        result = {**fields, "diagnostics": list(map(vars, diagnostics))}
+        click.echo(json.dumps(result, default=str))
+    if failed:
+        sys.exit(1)
+
+
+def _text_in(line: bytes) -> str:
+    try:
+        text = json.loads(decode(line))["text"]
+        # Half of a surrogate pair is valid in JSON, and is no text.
+        return str.encode(text).decode()
+    except (ValueError, LookupError, TypeError, RecursionError):
+        message = "this line is not a JSON object with a 'text'"
+        hint = 'Write each note on one line, as {"text": "What you learned."}'
+        raise SkillOverlayError(error("match.bad-line", message, hint=hint)) from None

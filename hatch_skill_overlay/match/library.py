@@ -1,0 +1,215 @@
+"""The skills that a note is compared with, each as its agent reads it.
+
+This runs before every match, so it parses no YAML and traces no template.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
+from hatch_skill_overlay.files import real_path
+from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.skill import InstalledSkill
+from hatch_skill_overlay.match.engine import Entry, SourceLine
+from hatch_skill_overlay.overlay.find import OVERLAY_FILE
+from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.overlay.parse import Overlay
+from hatch_skill_overlay.overlay.place import apply_overlays
+from hatch_skill_overlay.render.project import Project
+from hatch_skill_overlay.render.sources import SkillSource, find_skills
+from hatch_skill_overlay.skill import comments
+from hatch_skill_overlay.skill.frontmatter import body_start, peek
+from hatch_skill_overlay.skill.validate import name_from
+from hatch_skill_overlay.text import encoding_of, read_bytes, split_lines
+
+_META_TAGS = frozenset({"meta-skill", "pipeline"})
+_METADATA = re.compile(r"^metadata:(.*\n(?:[ \t].*\n|\s*\n)*)", re.MULTILINE)
+_TAGS_VALUE = r"""["']?tags["']?:[ \t]*(\s*\[[^\]]*\]|.*\n(?:[ \t]*(?:- .*|#.*)?\n)*)"""
+_TOP_TAGS = re.compile(f"^{_TAGS_VALUE}", re.MULTILINE)
+_INNER_TAGS = re.compile(rf"(?<![\w-]){_TAGS_VALUE}")
+
+
+@dataclass(frozen=True)
+class Member:
+    """One skill, with every place that holds it."""
+
+    entry: Entry
+    installed: tuple[InstalledSkill, ...] = ()
+    source: SkillSource | None = None
+    is_meta: bool = False
+    """It works on other skills, so it would match any note about them."""
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+
+@dataclass(frozen=True)
+class Library:
+    members: tuple[Member, ...]
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+    def find(self, name: str) -> Member:
+        """The skill that goes by a name in any of the ways that other commands take."""
+        from hatch_skill_overlay.installed.names import matching, resolve
+        from hatch_skill_overlay.render.plan import unknown_skill
+
+        if named := [member for member in self.members if member.name == name]:
+            return named[0]
+        installed = [skill for member in self.members for skill in member.installed]
+        if not matching(name, installed):
+            raise SkillOverlayError(unknown_skill(name, [each.name for each in self.members]))
+        skill = resolve(name, installed)
+        member = next(member for member in self.members if skill in member.installed)
+        return replace(member, installed=tuple(dict.fromkeys([skill, *member.installed])))
+
+    def without_overlays(self) -> Library:
+        """The skills as their authors know them."""
+
+        def bare(entry: Entry) -> Entry:
+            lines = (n for n in entry.lines if not (n.path and n.path.name == OVERLAY_FILE))
+            return replace(entry, lines=tuple(lines))
+
+        return replace(self, members=tuple(replace(m, entry=bare(m.entry)) for m in self.members))
+
+
+def load_library(places: Places, folder: Path | None = None) -> Library:
+    """The installed skills and the project's, or only those below `folder`."""
+    project, installed = places.project, find_installed(places)
+    sources = list(find_skills(folder, None)) if folder else _project_skills(project)
+    real = {source: real_path(source.folder) for source in sources}
+    if folder:
+        installed = [skill for skill in installed if real_path(skill.folder) in real.values()]
+    taken = {skill.folder for skill in installed}
+    problems, members = [*places.diagnostics], []
+    # A personal skill hides a workspace's of the same name, so it comes first.
+    ordered = sorted(installed, key=lambda skill: skill.workspace is not None)
+    others = [source for source in sources if real[source] not in taken]
+    skills: list[InstalledSkill | SkillSource] = [*ordered, *others]
+    for each in skills:
+        try:
+            if isinstance(each, InstalledSkill):
+                members.append(_from_installed(each, places, problems))
+            else:
+                members.append(_from_source(each, project, problems))
+        except SkillOverlayError as problem:
+            problems += problem.diagnostics
+    warnings = (replace(each, severity="warning") for each in problems)
+    return Library(_each_once(members), unique(warnings))
+
+
+def is_meta(text: str) -> bool:
+    """Whether the skill is tagged `meta-skill` or `pipeline`, at the top or under `metadata`."""
+    if not text.startswith("---"):
+        return False
+    block = text[: text.find("\n---") + 1].replace("\r", "")
+    metadata = _METADATA.search(block)
+    for tags in (_TOP_TAGS.search(block), metadata and _INNER_TAGS.search(metadata[1])):
+        if tags and _META_TAGS & set(re.findall(r"\w[\w-]*", re.sub("#.*", "", tags[1].lower()))):
+            return True
+    return False
+
+
+def _project_skills(project: Project) -> Sequence[SkillSource]:
+    # A search of the home folder would be slow, and take an installer's checkout for yours.
+    is_no_project = not project.settings_files and project.home.path.is_relative_to(project.root)
+    return () if is_no_project else project.skills
+
+
+def _from_installed(skill: InstalledSkill, places: Places, problems: list[Diagnostic]) -> Member:
+    from hatch_skill_overlay.installed.overlays import find_overlays
+    from hatch_skill_overlay.installed.plan import plan_skill
+
+    base = live = _readable(skill.file)
+    found = find_overlays(skill, places)
+    problems += (each for each in found.diagnostics if each.is_error)
+    plan = plan_skill(skill, places, overlays=found)
+    # A blocked skill stays as it is, so the agent reads the live file.
+    if plan.files and not plan.is_blocked:
+        base, found = plan.files[0].base, plan.overlays
+    overlays = [overlay for overlay in (found.inside, found.attached) if overlay]
+    version = skill.version or peek(base, "version", nested=True)
+    entry = Entry(skill.name, version, _lines(base, overlays, skill.file, live))
+    return Member(entry, installed=(skill,), is_meta=is_meta(base))
+
+
+def _from_source(source: SkillSource, project: Project, problems: list[Diagnostic]) -> Member:
+    base = written = _readable(source.file)
+    name = source.folder.name
+    if not source.in_own_folder:
+        own = peek(written, "name") or ""
+        name = own if own == name_from(own) else name_from(project.name or name)
+    if source.is_template:
+        from hatch_skill_overlay.render.templates import Renderer
+
+        rendered = Renderer(project, project.settings.host).render(source.file, source.folder, name)
+        problems += rendered.diagnostics
+        base = rendered.text or written
+    overlays, found = project.lookup.find(project.settings.overlays, [name], source.folder)
+    problems += (each for each in found if each.is_error)
+    lines = _lines(base, overlays, source.file, written)
+    entry = Entry(name, peek(base, "version", nested=True), lines)
+    return Member(entry, source=source, is_meta=is_meta(base))
+
+
+def _readable(path: Path) -> str:
+    """A stray byte is no reason to let somebody write the skill a second time."""
+    data = read_bytes(path)
+    return data.decode(encoding_of(data), "replace").lstrip("\ufeff")
+
+
+def _lines(
+    base: str, overlays: Sequence[Overlay], path: Path, on_disk: str
+) -> tuple[SourceLine, ...]:
+    """The merged text, where each line names the place at which a reader finds it."""
+    numbers = None
+    if base != on_disk:
+        numbers = {text: n for n, text in reversed(list(enumerate(split_lines(on_disk), 1)))}
+    lines: list[SourceLine] = []
+    for span in apply_overlays(base, overlays).spans:
+        if span.layer is Layer.TOOL:
+            ours = (comments.PREFIX, comments.OVERLAY_HEADING)
+            texts = ("\n" if text.startswith(ours) else text for text in span.lines)
+            lines += (SourceLine(text, None, None) for text in texts)
+        elif span.layer is Layer.BASE and numbers:
+            lines += (SourceLine(text, path, numbers.get(text)) for text in span.lines)
+        else:
+            file, numbered = span.path or path, enumerate(span.lines, span.first or 1)
+            lines += [SourceLine(text, file, number) for number, text in numbered]
+    return tuple(lines)
+
+
+def _each_once(members: Iterable[Member]) -> tuple[Member, ...]:
+    """Skills of one name share their overlays, and so are one; so are copies of one text."""
+    by_name: dict[str, Member] = {}
+    for member in members:
+        twins = (each.name for each in by_name.values() if _is_copy(each.entry, member.entry))
+        name = member.name if member.name in by_name else next(twins, member.name)
+        by_name[name] = _joined(by_name[name], member) if name in by_name else member
+    return tuple(by_name.values())
+
+
+def _is_copy(one: Entry, other: Entry) -> bool:
+    return len(one.lines) == len(other.lines) and all(
+        a.text == b.text for a, b in zip(one.lines, other.lines, strict=True)
+    )
+
+
+def _joined(first: Member, other: Member) -> Member:
+    entry = replace(first.entry, lines=(*first.entry.lines, *_more(first.entry, other.entry)))
+    installed = (*first.installed, *other.installed)
+    return replace(first, entry=entry, installed=installed, source=first.source or other.source)
+
+
+def _more(first: Entry, other: Entry) -> Iterator[SourceLine]:
+    """The other copy's body, whole so that its fences pair up, if it says anything else."""
+    body = other.lines[body_start([line.text for line in other.lines]) :]
+    said = {"", *(line.text.strip() for line in first.lines)}
+    if any(line.text.strip() not in said for line in body):
+        yield SourceLine("\n", None, None)
+        yield from body
