@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.skill.frontmatter import quote
+from hatch_skill_overlay.skill.frontmatter import NO_BREAK_SPACE_HINT, quote
 from hatch_skill_overlay.text import line_end
 
 if TYPE_CHECKING:
@@ -106,6 +106,9 @@ def parse_yaml(text: str, path: Path) -> Value:
             "Indent with spaces, and put quotes around a value that holds ': ' or starts with '@'."
         )
         at = Value(path, None, mark.line + 1 if mark else 1)
+        if spaced := re.search(r"(?:^ *|:)\xa0", text, re.MULTILINE):
+            at = Value(path, None, text.count("\n", 0, spaced.start()) + 1)
+            hint = NO_BREAK_SPACE_HINT
         raise at.invalid(f"this is not valid YAML: {reason}", hint) from None
 
 

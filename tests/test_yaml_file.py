@@ -64,3 +64,8 @@ def test_the_layout_around_a_value_stays(old, new):
 def test_a_change_that_would_reach_an_alias_is_refused(text):
     with pytest.raises(SkillOverlayError, match="without changing other values"):
         with_value(text, PATH, ["a", "b"], "x")
+
+
+def test_a_no_break_space_is_named_with_its_line():
+    with pytest.raises(SkillOverlayError, match=r"(?s)X.yaml:1: .*no-break space"):
+        with_value("a:\xa01\nb: 2\n", PATH, ["b"], "x")

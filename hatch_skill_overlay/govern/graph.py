@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from hatch_skill_overlay.render.project import Project
 from hatch_skill_overlay.text import read_text
 from hatch_skill_overlay.yaml_file import Value, parse_yaml
 
-_SKILL_KEY = re.compile(r"(?:^[ -]*|[{,] *)[\"']?skill[\"']?:", re.MULTILINE)
+_LOOKS_LIKE_GRAPH = re.compile(r"^(?:steps| +graph):.*?[\s{]skill:", re.MULTILINE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -49,14 +50,22 @@ def read_steps(path: Path) -> list[Step]:
     try:
         text = read_text(path)
         document = parse_yaml(text, path)
-        runners = document["runners"].table().values()
-        graphs = [document, *(runner["graph"] for runner in runners)]
-        lists = [graph["steps"].items() for graph in graphs]
-        return [_step(item) for items in lists if any(map(_is_step, items)) for item in items]
     except SkillOverlayError:
-        if _SKILL_KEY.search(text):
+        if _LOOKS_LIKE_GRAPH.search(text):
             raise
         return []
+    return [_step(item) for items in _step_lists(document) for item in items]
+
+
+def _step_lists(document: Value) -> Iterator[list[Value]]:
+    """A part of another form than a graph's is some other tool's."""
+    runners: list[Value] = []
+    with suppress(SkillOverlayError):
+        runners += document["runners"].table().values()
+    for start, keys in [(document, ["steps"]), *((each, ["graph", "steps"]) for each in runners)]:
+        with suppress(SkillOverlayError):
+            if any(map(_is_step, items := start.at(keys).items())):
+                yield items
 
 
 def bounded(step: Step, overlays: Sequence[Governed], project: Project) -> Step:

@@ -33,7 +33,12 @@ from hatch_skill_overlay.govern.grant import (
 from hatch_skill_overlay.govern.hazards import secrets_in, unbounded_in
 from hatch_skill_overlay.govern.needs import Need, find_needs
 from hatch_skill_overlay.govern.scopes import meets
-from hatch_skill_overlay.govern.search import WRAPPER_FILE, WRAPPERS_FOLDER, as_wrapper_file
+from hatch_skill_overlay.govern.search import (
+    WRAPPER_FILE,
+    WRAPPERS_FOLDER,
+    as_wrapper_file,
+    wrapper_files,
+)
 from hatch_skill_overlay.govern.wrapper import Runner, Wrapper, require_wrapper, wrapper_text
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.text import read_text
@@ -193,13 +198,16 @@ def _resolve(request: Request, places: Places) -> tuple[Borrowed, Wrapper, bool]
     if link := link_between(root, wrapper.path):
         message = "this is a link, and we do not write through one"
         raise SkillOverlayError(error("output.link", message, link, hint="Replace it by a folder."))
+    # A path alone does not tell under which vendor the skill was wrapped before.
+    for file in [wrapper.path, *([] if request.ref else wrapper_files(places))]:
+        with suppress(SkillOverlayError):
+            old = require_wrapper(file)
+            known = wrapped_by(old, places, request.registry)
+            if real_path(known.file) == real_path(borrowed.file):
+                return known, old, False
     if not wrapper.path.exists():
         return borrowed, wrapper, True
     old = require_wrapper(wrapper.path)
-    with suppress(SkillOverlayError):
-        known = wrapped_by(old, places, request.registry)
-        if real_path(known.file) == real_path(borrowed.file):
-            return borrowed, old, False
     if request.repin:
         return borrowed, replace(wrapper, pin=old.pin, runners=old.runners, line=old.line), False
     message = f"this file wraps {old.target or 'nothing'}, which is another skill or version"

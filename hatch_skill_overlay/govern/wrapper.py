@@ -84,20 +84,23 @@ def pin_of(data: bytes) -> str:
 
 def read_wrapper(path: Path) -> Wrapper | None:
     """`None` for an `X.yaml` that wraps nothing: runx gives every skill's manifest that name."""
+    if WRAPPERS_FOLDER in path.parts:
+        return require_wrapper(path)
     return wrapper_in(parse_yaml(read_text(path), path))
 
 
 def require_wrapper(path: Path) -> Wrapper:
-    if wrapper := read_wrapper(path):
+    if wrapper := wrapper_in(parse_yaml(read_text(path), path)):
         return wrapper
-    message, hint = "this file has no 'wraps'", "Name the X.yaml that 'skill-overlay wrap' wrote."
+    message = "this file has no 'wraps', so it names no skill"
+    hint = "Add 'wraps: {path: ...}', or use the X.yaml that 'skill-overlay wrap SKILL' writes."
     raise SkillOverlayError(error("runx.overlay.skill.missing", message, path, 1, hint))
 
 
 def wrapper_in(document: Value) -> Wrapper | None:
     ours = document.at(_OURS)
     wraps = [value for value in map(document.at, _WRAPS) if value]
-    if not wraps and WRAPPERS_FOLDER not in document.path.parts:
+    if not wraps:
         return None
     if ours["format"].text().isdecimal() and int(ours["format"].text()[:9]) > VERSION:
         message, hint = "a newer skill-overlay wrote this file", "Upgrade hatch-skill-overlay."
@@ -113,7 +116,7 @@ def wrapper_in(document: Value) -> Wrapper | None:
         ours["registry"].text() or None,
         _pin(document),
         runners or (Runner(line=document["runners"].line),),
-        wraps[0].line if wraps else 1,
+        wraps[0].line,
     )
 
 

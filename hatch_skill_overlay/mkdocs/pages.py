@@ -177,7 +177,7 @@ def _grants(grants: Sequence[Grant], pages: Mapping[Grant, str], paths: Paths) -
             escape(", ".join(grant.scopes)) or "none",
             escape(", ".join(grant.tools)) or "no list",
         )
-        return f"<tr><td>{'</td><td>'.join(cells)}</td></tr>"
+        return f'<tr><td class="so-wrapped">{"</td><td>".join(cells)}</td></tr>'
 
     rows = "".join(map(row, grants))
     return rows and (
@@ -193,6 +193,7 @@ def _drift(grant: Grant) -> str:
 
 def _card(view: SkillView, links: Links) -> str:
     badges = _badges(view) or [_badge("base", "Base only")]
+    badges += (_badge(grant.kind, grant.state.capitalize()) for grant in view.grants)
     errors = sum(each.is_error for each in view.diagnostics)
     for severity, number in (("error", errors), ("warning", len(view.diagnostics) - errors)):
         if number:

@@ -125,7 +125,8 @@ def _with_grants(preview: Preview, places: Places) -> Preview:
     # A borrowed skill is somebody else's work, so it gets a page only on your own computer.
     if preview.paths.is_local:
         shown = {real_path(view.source) for view in views}
-        vendored = (e.borrowed.file for e in results if e.borrowed and not e.borrowed.plan)
+        clean = (e for e in results if all(d.id != "secret.found" for d in e.diagnostics))
+        vendored = (e.borrowed.file for e in clean if e.borrowed and not e.borrowed.plan)
         sources = [SkillSource(f) for f in dict.fromkeys(vendored) if real_path(f) not in shown]
         project = replace(places.project, links_may_leave=True)
         views += views_of(plan_skills(project, Audience.PERSON, sources=sources), preview.paths)

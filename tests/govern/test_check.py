@@ -24,6 +24,7 @@ RUNNERS = "runners: {default: {scopes: [fs.read], runx: {allowed_tools: [fs.read
         (WRAPS + RUNNERS + RUNNERS, ["yaml.invalid"]),
         (WRAPS + "runners: [a]", ["yaml.invalid"]),
         ("wraps: [", ["yaml.invalid"]),
+        ("", [MISSING]),
     ],
 )
 @pytest.mark.parametrize("paths", [[], [OVERLAY], ["skills-overlays"]])
@@ -103,7 +104,8 @@ def test_a_step_gets_what_both_it_and_the_overlay_allow(cli, report, project, wr
         "on: push\njobs:\n  test:\n    steps:\n      - {id: a, run: make}\n",
         "steps:\n  - id: build\n    name: docker\n  - script: make\n  - wait\n",
         "steps: 3\n",
-        "- steps\n",
+        "- {steps: [a], skill: qa}\n",
+        "steps:\n  test: {skill: qa}\n",
         "steps: []\n---\nb: 1\n",
         "steps:\n{{- range .Values }}\n  - a: [\n",
         b"steps: \x97\n",

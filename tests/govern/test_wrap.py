@@ -163,6 +163,7 @@ def test_a_stale_pin_shows_the_diff_the_new_need_and_the_way_on(report, refused,
     project.commit()
     project.write(VENDORED, DIGEST + PUSH)
     assert refused(wrapped, "--ref", "acme/digest", "--tool", "fs.read")[1][0] == STALE
+    assert refused(wrapped) == ("needs_input", [STALE])
     result = report("wrap", OVERLAY, code=1)
     [stale] = result["diagnostics"]
     assert "+git push origin main" in result["diff"]
