@@ -109,7 +109,7 @@ def note(
     request = _Request(places, Layer(scope), library, new_name, choice, yes, exports, as_json)
     target = named or advice.target
     if not as_json:
-        verdict.print_verdict(advice, with_additions=choice == "new")
+        verdict.print_verdict(advice, with_additions=choice == "new", is_named=bool(named))
         output.print_diagnostics(advice.diagnostics)
     try:
         outcome = _carry_out(advice, target, request)

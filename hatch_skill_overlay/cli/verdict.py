@@ -70,8 +70,8 @@ def fields(advice: Advice) -> dict[str, object]:
     }
 
 
-def print_verdict(advice: Advice, *, with_additions: bool = True) -> None:
-    match, target = advice.match, advice.target
+def print_verdict(advice: Advice, *, with_additions: bool = True, is_named: bool = False) -> None:
+    match, target = advice.match, advice.closest if is_named else advice.target
     word = output.styled(match.verdict.capitalize(), _COLOURS[match.verdict], bold=True)
     similarity = f"similarity {match.similarity:.2f}"
     if target is None:
@@ -83,7 +83,7 @@ def print_verdict(advice: Advice, *, with_additions: bool = True) -> None:
     version = f"version {target.entry.version}" if target.entry.version else "no version"
     joint = "of" if match.verdict == "duplicate" else "to"
     click.echo(f"{word} {joint} {output.styled(target.name, bold=True)} ({version}, {similarity})")
-    said = [each for each in match.sentences if each not in advice.additions]
+    said = [each for each in match.sentences if each.is_covered or match.verdict == "duplicate"]
     _print_pairs("It already says", said, advice)
     clashes = [each for each in advice.additions if each.contradicts]
     _print_pairs(output.styled("This contradicts it", "red", bold=True), clashes, advice)

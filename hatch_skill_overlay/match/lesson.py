@@ -95,12 +95,13 @@ def _sections(text: str) -> dict[Kind, list[str]]:
 
 def _description(text: str, name: str) -> str:
     """What to do and when: all that an agent sees before it loads the skill."""
-    pattern = extract_pattern(text, split_sentences(text))
+    prose = [each for each in split_sentences(text) if "\n" not in each]
+    pattern = extract_pattern(text, prose)
     occasion = f"when working with {name.replace('-', ' ')}"
     if clauses := [each for each in pattern.triggers if each[-1] not in ".!?"]:
         occasion = clauses[0][0].lower() + clauses[0][1:]
     what, when = (
         textwrap.shorten(re.sub(r"[<>{}]", "", part), _LONGEST_SUMMARY, placeholder=" ...")
-        for part in ((*pattern.actions, text)[0], occasion)
+        for part in (" ".join(prose) or name, occasion)
     )
-    return f"{what.rstrip('.:')}. Use {when}."
+    return f"{what.rstrip('.:!? ')}. Use {when}."

@@ -13,8 +13,10 @@ from pathlib import Path
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
 from hatch_skill_overlay.files import real_path
 from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.overlays import find_overlays
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill
+from hatch_skill_overlay.installed.store import open_record
 from hatch_skill_overlay.match.engine import Entry, SourceLine
 from hatch_skill_overlay.overlay.find import OVERLAY_FILE
 from hatch_skill_overlay.overlay.layers import Layer
@@ -122,20 +124,29 @@ def _project_skills(project: Project) -> Sequence[SkillSource]:
 
 
 def _from_installed(skill: InstalledSkill, places: Places, problems: list[Diagnostic]) -> Member:
-    from hatch_skill_overlay.installed.overlays import find_overlays
-    from hatch_skill_overlay.installed.plan import plan_skill
-
     base = live = _readable(skill.file)
     found = find_overlays(skill, places)
     problems += (each for each in found.diagnostics if each.is_error)
-    plan = plan_skill(skill, places, overlays=found)
-    # A blocked skill stays as it is, so the agent reads the live file.
-    if plan.files and not plan.is_blocked:
-        base, found = plan.files[0].base, plan.overlays
+    if comments.PREFIX in live or _has_changes(skill):
+        # Only a changed skill is worth loading the merge for.
+        from hatch_skill_overlay.installed.plan import plan_skill
+
+        plan = plan_skill(skill, places, overlays=found)
+        # A blocked skill stays as it is, so the agent reads the live file.
+        if plan.files and not plan.is_blocked:
+            base, found = plan.files[0].base, plan.overlays
     overlays = [overlay for overlay in (found.inside, found.attached) if overlay]
     version = skill.version or peek(base, "version", nested=True)
     entry = Entry(skill.name, version, _lines(base, overlays, skill.file, live))
     return Member(entry, installed=(skill,), is_meta=is_meta(base))
+
+
+def _has_changes(skill: InstalledSkill) -> bool:
+    try:
+        return open_record(skill).ledger.has_changes
+    except SkillOverlayError:
+        # A damaged record is for `status` to report; the live file still counts.
+        return False
 
 
 def _from_source(source: SkillSource, project: Project, problems: list[Diagnostic]) -> Member:

@@ -30,8 +30,10 @@ _CATEGORIES = {
     "database": "sql postgres postgresql mysql sqlite database migration query index redis table",
     "security": "secret token password auth oauth jwt credential tls certificate csrf xss cors",
     "infrastructure": "docker dockerfile container kubernetes kubectl pod helm terraform aws s3 "
-    "nginx dns deploy ci pipeline cron systemd server lambda ssh",
-    "frontend": "css html react browser aria button dom svg component safari font layout ios",
+    "nginx dns deploy ci pipeline cron systemd server lambda ssh jenkins",
+    "frontend": "css html react browser aria button dom svg component safari font layout",
+    "mobile": "android ios apple xcode swift kotlin gradle flutter",
+    "machine-learning": "pytorch tensorflow training gpu cuda embedding llm prompt",
     "packaging": "pip npm uv wheel pypi package dependency lockfile setuptools cargo makefile",
     "data": "pandas dataframe csv numpy dataset excel parquet spark notebook json yaml timezone",
     "api": "api http endpoint request webhook graphql grpc rest retry header",
@@ -76,7 +78,9 @@ def category_of(text: str) -> str:
         name: sum(min(stems[word], 2) for word in set(map(_stem, words.split())))
         for name, words in _CATEGORIES.items()
     }
-    best = max(hits, key=hits.__getitem__)
+    # In a tie, what the note names first is its subject.
+    named = [name for stem in stems for name, words in _CATEGORIES.items() if stem in words.split()]
+    best = max([*named, *hits], key=hits.__getitem__)
     return best if hits[best] else "general"
 
 

@@ -32,7 +32,9 @@ _LEAD = r"(?:(?:also|and|but|so|then|just|first|instead|please|now),? )*"
 _CLAUSE = re.compile(rf"(?:^|[,;:] | and | so ){_LEAD}(?=([\w']+) (\w*))")
 _AFTER_NOUN = frozenset({"is", "was", "are", "were", "has", "had", "fails", "failed", "broke"})
 _ORDERS = VERBS | {"always", "never", "don't"}
-_DUTY = re.compile(r"\b(?:must|should|needs? to|ha(?:ve|s) to|the fix (?:is|was)|fixed it by)\b")
+_DUTY = re.compile(
+    r"\b(?:must|should|needs?|ha(?:ve|s) to|the fix (?:is|was)|(?:fixed|cured|solved) it)\b"
+)
 _CONDITION = r"(?:when(?:ever)?|if|before|after|while|once|during|every time)\b"
 _OPENING = re.compile(rf"{_CONDITION}|(?:for|on|in|with)\b(?=[^,]*,)", re.IGNORECASE)
 _WHEN = re.compile(
@@ -48,6 +50,11 @@ _FAILURE = re.compile(
     r"|los[et]s?|missing|wrong|flak\w+|time[sd] out|corrupt\w*|deadlock\w*|silently|stale|slow"
     r"|outage|killed|died|reject(?:s|ed)|refuse[sd]|otherwise|twice|nearly|stuck|garbled"
     r"|(?:could|did|does|would|wo|ca)n't|cannot)\b"
+)
+# People tell what went wrong in the past tense, and what to do about it in the present.
+_PAST = re.compile(
+    r"\b(?:was|were|did|went|took|gave|got|came|ran|kept|threw"
+    r"|(?<!is )(?<!are )(?<!be )\w{2,}[^e\W]ed)\b"
 )
 _SCOPE = re.compile(r"(?:also )?(?:use (?:this|it)(?: skill)?|(?:this|it) (?:also )?applies)\b")
 
@@ -68,7 +75,7 @@ def kind_of(sentence: str) -> Kind:
     clauses = _CLAUSE.findall(words)
     if _DUTY.search(words) or any(a in _ORDERS and b not in _AFTER_NOUN for a, b in clauses):
         return Kind.ACTION
-    if _FAILURE.search(words):
+    if _FAILURE.search(words) or _PAST.search(words):
         return Kind.ERROR
     return Kind.TRIGGER if _OPENING.match(words) and "," not in words else Kind.ACTION
 
@@ -78,7 +85,7 @@ def extract_pattern(text: str, sentences: Sequence[str]) -> Pattern:
     for sentence in sentences:
         kind = kind_of(sentence)
         found[kind].append(sentence)
-        if kind is not Kind.TRIGGER:
+        if kind is Kind.ACTION or (kind is Kind.ERROR and _OPENING.match(sentence)):
             found[Kind.TRIGGER] += _clauses(match[0] for match in _WHEN.finditer(sentence))
         if kind is not Kind.ERROR:
             found[Kind.ERROR] += _clauses(match[1] for match in _WHY.finditer(sentence))
@@ -88,4 +95,10 @@ def extract_pattern(text: str, sentences: Sequence[str]) -> Pattern:
 def _clauses(texts: Iterable[str]) -> list[str]:
     """Those that say something without the rest of their sentence."""
     clauses = (re.split(r" (?:because|or else|so that) ", text)[0].rstrip(".!: ") for text in texts)
-    return [each for each in clauses if len(each.split()) > 2 or each.endswith("ing")]
+    return [each for each in clauses if _stands_alone(each)]
+
+
+def _stands_alone(clause: str) -> bool:
+    words = clause.split()
+    is_long = len(words) > 2 or clause.endswith("ing")
+    return is_long and words[-1] not in ("do", "does", "did", "is", "isn't", "it", "that")
