@@ -36,6 +36,7 @@ nav:
       - templates.md
       - overlays.md
       - installing.md
+      - suggestions.md
       - governing.md
       - needs.md
       - hatch.md

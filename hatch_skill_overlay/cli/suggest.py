@@ -1,0 +1,150 @@
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from hatch_skill_overlay.cli import checklist, installed, options, output
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    error,
+    has_errors,
+    unique,
+)
+from hatch_skill_overlay.installed.apply import finish_swaps
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.suggest.catalog import MANIFEST_NAMES, VARIABLE, find_manifest
+from hatch_skill_overlay.suggest.choices import Choice
+from hatch_skill_overlay.suggest.picks import Step, Suggestions, suggestions_for, take
+
+_COLOURS = {"unchanged": None, "refused": "red"}
+
+
+@click.command()
+@click.option(
+    "--catalog",
+    type=click.Path(path_type=Path),
+    help=f"A {MANIFEST_NAMES[0]}, or its folder.",
+)
+@click.option("--yes", is_flag=True, help="Take the ticked suggestions without asking.")
+@options.json_option
+@output.reports_problems
+def suggest(catalog: Path | None, yes: bool, as_json: bool) -> None:
+    """Pick the skills of a catalog that suit this workspace."""
+    places = installed.current_places(None)
+    manifest = find_manifest(catalog, places.workspaces)
+    if manifest is None:
+        hint = f"Name a {MANIFEST_NAMES[0]} or its folder with --catalog or {VARIABLE}."
+        raise SkillOverlayError(
+            error("catalog.not-found", "this workspace has no catalog", hint=hint)
+        )
+    if as_json:
+        found = _look(places, manifest)
+        steps = _take([each for each in found.choices if each.is_checked], found) if yes else []
+        diagnostics = unique([*places.diagnostics, *_problems(found, steps)])
+        results = [{"id": step.id, "action": step.action, "path": step.path} for step in steps]
+        choices = [_fields(choice, steps) for choice in found.choices]
+        output.print_json({"choices": choices, "results": results}, diagnostics)
+    else:
+        diagnostics = unique([*places.diagnostics, *offer(places, manifest, yes=yes)])
+        output.print_diagnostics(diagnostics)
+    if has_errors(diagnostics):
+        sys.exit(1)
+
+
+def offer(places: Places, catalog: Path | None, *, yes: bool) -> list[Diagnostic]:
+    """List or ask, carry out the picks, and print what became of them.
+
+    The diagnostics are the caller's to print. Without a catalog, nothing happens.
+    """
+    try:
+        if (manifest := find_manifest(catalog, places.workspaces)) is None:
+            return []
+        found = _look(places, manifest)
+    except SkillOverlayError as problem:
+        return list(problem.diagnostics)
+    steps = _take(_pick(found, yes), found)
+    if steps:
+        click.echo()
+        output.print_table([_row(step) for step in steps])
+        if all(step.action == "unchanged" for step in steps):
+            output.say("Every pick is in place already.")
+    return _problems(found, steps)
+
+
+def _look(places: Places, manifest: Path) -> Suggestions:
+    with output.progress("Looking at the workspace"):
+        return suggestions_for(places, manifest)
+
+
+def _take(picks: Sequence[Choice], found: Suggestions) -> list[Step]:
+    if not picks:
+        return []
+    with output.progress("Installing"):
+        finish_swaps(found.places)
+        return take(picks, found)
+
+
+def _pick(found: Suggestions, yes: bool) -> list[Choice]:
+    choices = found.choices
+    if not choices:
+        output.say(f"Nothing in {output.shown(found.catalog.manifest)} suits this workspace.")
+        return []
+    is_open = not all(choice.is_installed for choice in choices)
+    if is_open and not yes and checklist.is_available():
+        ticked = checklist.ask("Suggested for this workspace", list(map(_item, choices))) or []
+        if picks := [choices[index] for index in ticked]:
+            _list(picks)
+        else:
+            output.say("Nothing was changed.")
+        return picks
+    _list(choices)
+    if yes:
+        return [choice for choice in choices if choice.is_checked]
+    advice = "Nothing was changed. Take these with --yes, or pick among them in a terminal."
+    output.say(advice if is_open else "Every suggestion is in place already.")
+    return []
+
+
+def _list(choices: Sequence[Choice]) -> None:
+    for item in map(_item, choices):
+        click.echo(output.styled(item.label, bold=True))
+        for line in item.details:
+            click.echo(f"  {line}")
+
+
+def _item(choice: Choice) -> checklist.Item:
+    label = choice.label + (" - installed" if choice.is_installed else "")
+    lines = (choice.entry.description, f"Why: {', '.join(choice.reasons)}")
+    return checklist.Item(label, tuple(map(_plain, filter(None, lines))), choice.is_checked)
+
+
+def _plain(text: str) -> str:
+    """One line, and no control characters: the text is somebody else's."""
+    return "".join(filter(str.isprintable, " ".join(text.split())))
+
+
+def _row(step: Step) -> tuple[str, ...]:
+    action = output.styled(step.action, _COLOURS.get(step.action, "green"))
+    return step.id, action, output.shown(step.path) if step.path else ""
+
+
+def _fields(choice: Choice, steps: Sequence[Step]) -> dict[str, object]:
+    is_taken = any(step.id == choice.entry.id and step.action != "refused" for step in steps)
+    return {
+        "name": choice.label,
+        "value": choice.value,
+        "checked": choice.is_checked,
+        "description": choice.entry.description,
+        "extends": choice.extends,
+        "reasons": choice.reasons,
+        "installed": choice.is_installed or is_taken,
+    }
+
+
+def _problems(found: Suggestions, steps: Sequence[Step]) -> list[Diagnostic]:
+    own = (each for step in steps for each in step.diagnostics)
+    return list(unique([*found.diagnostics, *own]))

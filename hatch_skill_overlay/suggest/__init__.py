@@ -1,0 +1,1 @@
+"""Propose the entries of a catalog that suit a workspace, and carry out the picks."""
