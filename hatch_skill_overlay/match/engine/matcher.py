@@ -1,61 +1,124 @@
-"""Judge a note against a library."""
+"""Judge a note against a library: shortlist a few skills cheaply, then read those closely."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from heapq import nlargest
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
-from hatch_skill_overlay.match.engine.records import (
-    Candidate,
-    Entry,
-    Match,
-    Method,
-    Sentence,
-    verdict_at,
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    did_you_mean,
+    error,
+    warning,
 )
-from hatch_skill_overlay.match.engine.sentences import split_sentences
+from hatch_skill_overlay.match.engine.by_words import NoteWords
+from hatch_skill_overlay.match.engine.cache import Cache
+from hatch_skill_overlay.match.engine.calibration import CALIBRATIONS, candidate_at, similarity_of
+from hatch_skill_overlay.match.engine.copies import copied_share
+from hatch_skill_overlay.match.engine.findings import Findings, examine
+from hatch_skill_overlay.match.engine.index import IndexedSkill, bm25, index_skills
+from hatch_skill_overlay.match.engine.model import VARIABLE, NoModelError, find_model
+from hatch_skill_overlay.match.engine.note import Statement, read_note
+from hatch_skill_overlay.match.engine.records import Entry, Match, Method, Sentence, verdict_at
+
+if TYPE_CHECKING:
+    from hatch_skill_overlay.match.engine.by_meaning import LibraryMeaning, NoteMeaning
+
+_CANDIDATES = 3
+_LIKELY_COPY = 0.5
 
 
 @dataclass(frozen=True)
 class Matcher:
-    entries: tuple[Entry, ...]
-    method: Method
-    diagnostics: tuple[Diagnostic, ...]
+    _skills: Sequence[IndexedSkill]
+    _meaning: LibraryMeaning | None
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+    @property
+    def method(self) -> Method:
+        return "embedding" if self._meaning else "bm25"
 
     def match(self, text: str, only: str | None = None) -> Match:
         """Judge a note against the library, or against the one skill that `only` names."""
-        sentences = split_sentences(text)
-        if not sentences:
-            hint = "Say what you learned, in a sentence or a few."
-            raise SkillOverlayError(error("match.empty-note", "the note is empty", hint=hint))
-        judged = [_judge(sentences, entry) for entry in self.entries if only in (None, entry.name)]
-        best = sorted(judged, key=lambda candidate: -candidate.similarity)[:3]
-        if not best:
-            alone = tuple(Sentence(text, False, False, None, 0.0) for text in sentences)
-            return Match("new", 0.0, alone, ())
-        similarity = best[0].similarity
-        return Match(verdict_at(similarity), similarity, best[0].evidence, tuple(best))
+        calibration = CALIBRATIONS[self.method]
+        candidates = []
+        similarity = 1.0
+        for findings in self.examine(text, only):
+            # The skill that is most about the subject decides. Any other is at best as similar.
+            similarity = min(similarity, similarity_of(findings, calibration))
+            candidates.append(candidate_at(similarity, findings, calibration))
+        if not candidates:
+            alone = (Sentence(each.text, False, False, None, 0.0) for each in read_note(text))
+            return Match("new", 0.0, tuple(alone), ())
+        best = candidates[0]
+        return Match(verdict_at(best.similarity), best.similarity, best.evidence, tuple(candidates))
+
+    def examine(self, text: str, only: str | None = None) -> list[Findings]:
+        """The measurements of the closest skills, best first, with no calibration applied."""
+        statements = read_note(text)
+        meaning = self._meaning.read(statements) if self._meaning else None
+        note = meaning or NoteWords(statements)
+        skills = self._skills if only is None else self._named(only)
+        found = [
+            examine(statements, skill, note.closeness(skill))
+            for skill in _shortlist(statements, skills, meaning)
+        ]
+        return nlargest(_CANDIDATES, found, key=lambda each: (each.is_copy, each.relevance))
+
+    def _named(self, name: str) -> list[IndexedSkill]:
+        if named := [skill for skill in self._skills if skill.entry.name == name]:
+            return named
+        guess = did_you_mean(name, [skill.entry.name for skill in self._skills])
+        hint = f"{guess}Name one of the skills that notes are compared with."
+        raise SkillOverlayError(
+            error("match.unknown-skill", f"the library has no skill '{name}'", hint=hint)
+        )
 
 
 def open_matcher(entries: Iterable[Entry], cache: Path | None, *, lexical: bool = False) -> Matcher:
-    reason = warning("match.words-only", "compared by shared words only")
-    return Matcher(tuple(entries), "bm25", () if lexical else (reason,))
+    """Index a library. `cache` is a folder of ours, and `lexical` leaves the model out."""
+    store = Cache(cache)
+    skills = index_skills(list(entries), store)
+    if lexical:
+        return Matcher(skills, None)
+    try:
+        return Matcher(skills, _open_meaning(skills, store))
+    except NoModelError as problem:
+        message = f"comparing by shared words (BM25) only, since {problem}"
+        return Matcher(skills, None, (warning("match.words-only", message, hint=problem.hint),))
 
 
-def _judge(sentences: list[str], entry: Entry) -> Candidate:
-    evidence = []
-    for text in sentences:
-        words = _words(text)
-        line = max(entry.lines, key=lambda line: len(words & _words(line.text)), default=None)
-        score = len(words & _words(line.text)) / max(len(words), 1) if line else 0.0
-        evidence.append(Sentence(text, score > 0.95, False, line, score))
-    scores = [sentence.score for sentence in evidence]
-    similarity = min(scores) if min(scores) > 0.95 else min(0.9, max(scores) ** 0.5)
-    return Candidate(entry, round(similarity, 3), tuple(evidence))
+def _open_meaning(skills: Sequence[IndexedSkill], cache: Cache) -> LibraryMeaning:
+    if os.environ.get(VARIABLE, "").lower() == "none":
+        raise NoModelError(f"{VARIABLE} is 'none'", "Unset it to compare by meaning as well.")
+    try:
+        from hatch_skill_overlay.match.engine.by_meaning import LibraryMeaning
+        from hatch_skill_overlay.match.engine.encoder import Encoder
+
+        files = find_model()
+    except ImportError as problem:
+        raise NoModelError(
+            f"the 'match' extra is not installed ({problem})",
+            "To compare by meaning as well, install hatch-skill-overlay[match] the way you "
+            "installed this tool.",
+        ) from None
+    return LibraryMeaning(skills, Encoder(files), cache)
 
 
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.lower()))
+def _shortlist(
+    statements: Sequence[Statement], skills: Sequence[IndexedSkill], meaning: NoteMeaning | None
+) -> list[IndexedSkill]:
+    terms = {word.term for statement in statements for word in statement.content}
+    by_words = dict(zip(skills, bm25(terms, skills), strict=True))
+    copied = {skill: copied_share(statements, skill) for skill in skills}
+    sources = [skill for skill in skills if copied[skill] >= _LIKELY_COPY]
+    chosen = nlargest(3, sources, key=lambda skill: (copied[skill], by_words[skill]))
+    chosen += nlargest(3, skills, key=by_words.__getitem__)
+    if meaning:
+        chosen += nlargest(2, skills, key=meaning.to_summary)
+    return list(dict.fromkeys(chosen))

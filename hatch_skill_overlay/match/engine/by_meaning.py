@@ -1,0 +1,79 @@
+"""How close a note is to a skill, by the embedding model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from hatch_skill_overlay.match.engine.by_words import Alignment, Closeness, weighted_mean
+from hatch_skill_overlay.match.engine.cache import Cache
+from hatch_skill_overlay.match.engine.encoder import Encoder, Vectors, unit
+from hatch_skill_overlay.match.engine.index import IndexedSkill
+from hatch_skill_overlay.match.engine.note import Statement
+from hatch_skill_overlay.match.engine.vectors import SkillVectors, embed_skill, embed_summaries
+
+_SKILLS_IN_MEMORY = 32
+
+
+class LibraryMeaning:
+    """Every skill's summary is embedded. Its passages wait until a note comes close to it."""
+
+    def __init__(self, skills: Sequence[IndexedSkill], encoder: Encoder, cache: Cache) -> None:
+        self.encoder = encoder
+        summaries = embed_summaries([skill.summary for skill in skills], encoder, cache)
+        self.summaries = dict(zip(skills, summaries, strict=True))
+        self.vectors: Callable[[IndexedSkill], SkillVectors] = lru_cache(_SKILLS_IN_MEMORY)(
+            lambda skill: embed_skill(skill.entry.name, skill.passages, encoder, cache)
+        )
+
+    def read(self, statements: Sequence[Statement]) -> NoteMeaning:
+        return NoteMeaning(statements, self)
+
+
+class NoteMeaning:
+    def __init__(self, statements: Sequence[Statement], library: LibraryMeaning) -> None:
+        encoder = library.encoder
+        self._library = library
+        self._terms = [word.term for each in statements for word in each.content]
+        self._vectors = [encoder.embed(each.plain, each.content) for each in statements]
+        self._rarities = [[encoder.rarity(word) for word in each.content] for each in statements]
+        self._whole: Vectors = (
+            self._vectors[0][0]
+            if len(statements) == 1
+            else encoder.embed(" ".join(each.plain for each in statements), ())[0]
+        )
+
+    def to_summary(self, skill: IndexedSkill) -> float:
+        return float(self._library.summaries[skill] @ self._whole)
+
+    def closeness(self, skill: IndexedSkill) -> Closeness:
+        vectors = self._library.vectors(skill)
+        alignments = [
+            _align(statement, rarities, vectors)
+            for statement, rarities in zip(self._vectors, self._rarities, strict=True)
+        ]
+        rarities = [rarity for each in alignments for rarity in each.rarities]
+        padded = np.pad(vectors.passages, ((1, 1), (0, 0)))
+        windows = unit(padded[:-2] + padded[1:-1] + padded[2:])
+        signs = (
+            self.to_summary(skill),
+            float((windows @ self._whole).max(initial=0)),
+            weighted_mean([match for each in alignments for match in each.matches], rarities),
+            weighted_mean([skill.saturation(term) for term in self._terms], rarities),
+        )
+        return Closeness(max(0.0, sum(signs) / len(signs)), alignments)
+
+
+def _align(statement: Vectors, rarities: list[float], skill: SkillVectors) -> Alignment:
+    cosines = statement[1:] @ skill.words.T
+    edges = np.array(skill.first_words)
+    has_words = edges[:-1] < edges[1:]
+    by_passage = np.zeros((len(rarities), len(has_words)))
+    if has_words.any():
+        by_passage[:, has_words] = np.maximum.reduceat(cosines, edges[:-1][has_words], axis=1)
+    by_words = np.array(rarities) @ by_passage / (sum(rarities) or 1)
+    support = (by_words + skill.passages @ statement[0]) / 2
+    matches = by_passage.max(axis=1, initial=0)
+    return Alignment(rarities, matches.clip(0, 1).tolist(), support.clip(0, 1).tolist())

@@ -1,0 +1,100 @@
+"""Everything that is measured of a note against one skill, before any threshold is applied."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from heapq import nlargest
+
+from hatch_skill_overlay.match.engine.by_words import Alignment, Closeness, weighted_mean
+from hatch_skill_overlay.match.engine.conflicts import find_opposite, has_new_literal
+from hatch_skill_overlay.match.engine.copies import find_copy
+from hatch_skill_overlay.match.engine.index import IndexedSkill
+from hatch_skill_overlay.match.engine.note import Statement
+from hatch_skill_overlay.match.engine.passages import Passage
+from hatch_skill_overlay.match.engine.records import Entry, SourceLine
+from hatch_skill_overlay.match.engine.words import content_words
+
+_CLOSEST_PASSAGES = 8
+_TELLING_COPY = 6
+"""A copy with fewer content words may be chance, and says that much less about the subject."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    statement: Statement
+    line: SourceLine | None
+    known: float
+    """The share of the statement's words that the skill has, or has a word for."""
+    novelty: float
+    """How much it adds: one for each rare word with nothing like it in the skill."""
+    is_copy: bool = False
+    is_near_copy: bool = False
+    differs: bool = False
+    """It differs in a way that rules out a duplicate, however alike the rest is."""
+    contradicts: bool = False
+
+
+@dataclass(frozen=True)
+class Findings:
+    entry: Entry
+    relevance: float
+    sentences: tuple[Finding, ...]
+
+    @property
+    def is_copy(self) -> bool:
+        return all(finding.is_copy for finding in self.sentences)
+
+
+def examine(statements: Sequence[Statement], skill: IndexedSkill, closeness: Closeness) -> Findings:
+    sentences = tuple(
+        _examine(statement, skill, alignment)
+        for statement, alignment in zip(statements, closeness.alignments, strict=True)
+    )
+    copied = sum(
+        len(finding.statement.content)
+        for finding in sentences
+        if finding.is_copy or finding.is_near_copy
+    )
+    size = max(sum(len(statement.content) for statement in statements), _TELLING_COPY)
+    relevance = closeness.relevance + (1 - closeness.relevance) * (copied / size) ** 2
+    return Findings(skill.entry, relevance, sentences)
+
+
+def _examine(statement: Statement, skill: IndexedSkill, alignment: Alignment) -> Finding:
+    rarities, matches, support = alignment
+    passages = skill.passages
+    known = weighted_mean(matches, rarities)
+    novelty = sum(rarity**2 * (1 - match) for rarity, match in zip(rarities, matches, strict=True))
+    if copy := find_copy(statement, skill):
+        line = _line_of(passages[copy.passage], statement, skill.entry)
+        if copy.change == "none":
+            return Finding(statement, line, 1.0, 0.0, is_copy=True)
+        contradicts = copy.change == "meaning" and not passages[copy.passage].is_warned_of
+        return Finding(
+            statement,
+            line,
+            known,
+            novelty,
+            is_near_copy=True,
+            differs=True,
+            contradicts=contradicts,
+        )
+    held = (index for index, share in enumerate(support) if share > 0)
+    closest = nlargest(_CLOSEST_PASSAGES, held, key=support.__getitem__)
+    if not closest:
+        return Finding(statement, None, known, novelty, differs=True)
+    opposite = find_opposite(statement, passages, closest)
+    line = _line_of(passages[closest[0] if opposite is None else opposite], statement, skill.entry)
+    contradicts = opposite is not None
+    differs = contradicts or has_new_literal(statement, passages, closest)
+    return Finding(statement, line, known, novelty, differs=differs, contradicts=contradicts)
+
+
+def _line_of(passage: Passage, statement: Statement, entry: Entry) -> SourceLine:
+    """The passage's first line or, in code, the one that shares most with the statement."""
+    terms = {word.term for word in statement.content}
+    return max(
+        entry.lines[passage.line : passage.line + passage.text.count("\n") + 1],
+        key=lambda line: len(terms & {word.term for word in content_words(line.text)}),
+    )

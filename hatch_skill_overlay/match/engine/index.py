@@ -1,0 +1,77 @@
+"""The words of every skill in a library, and BM25 over them."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from hatch_skill_overlay.match.engine.cache import Cache, key_of
+from hatch_skill_overlay.match.engine.passages import Passage, read_passages, summary
+from hatch_skill_overlay.match.engine.progress import with_progress
+from hatch_skill_overlay.match.engine.records import Entry
+
+_K1, _B = 1.2, 0.75
+_USUAL_LENGTH = 600
+"""The terms of a usual skill. BM25 takes the library's mean, but a score must not depend on it."""
+
+
+@dataclass(frozen=True, eq=False)
+class IndexedSkill:
+    """Words are kept as one string, since searching that is quicker than loading a table."""
+
+    entry: Entry
+    summary: str
+    forms: str
+    terms: str
+    length: int
+    stored_passages: bytes
+
+    @cached_property
+    def passages(self) -> list[Passage]:
+        return [Passage(*fields) for fields in json.loads(self.stored_passages)]
+
+    def saturation(self, term: str) -> float:
+        """BM25's measure of how much the skill dwells on a term, from 0 to 1."""
+        count = self.terms.count(f" {term} ")
+        return count / (count + _K1 * (1 - _B + _B * self.length / _USUAL_LENGTH))
+
+
+def index_skills(entries: Sequence[Entry], cache: Cache) -> list[IndexedSkill]:
+    keys = [key_of("index", entry.name, *[line.text for line in entry.lines]) for entry in entries]
+    stored = cache.read(keys)
+    missing = {key: entry for key, entry in zip(keys, entries, strict=True) if key not in stored}
+    fresh = {
+        key: _store(entry)
+        for key, entry in with_progress(missing.items(), len(missing), "Indexing skills")
+    }
+    cache.write(fresh)
+    stored |= fresh
+    return [_load(entry, stored[key]) for key, entry in zip(keys, entries, strict=True)]
+
+
+def bm25(terms: set[str], skills: Sequence[IndexedSkill]) -> list[float]:
+    scores = [0.0] * len(skills)
+    for term in sorted(terms):
+        saturations = [skill.saturation(term) for skill in skills]
+        holders = len(skills) - saturations.count(0)
+        weight = math.log(1 + (len(skills) - holders + 0.5) / (holders + 0.5))
+        scores = [score + weight * part for score, part in zip(scores, saturations, strict=True)]
+    return scores
+
+
+def _store(entry: Entry) -> bytes:
+    lines = [line.text for line in entry.lines]
+    passages = read_passages(lines)
+    forms = " ".join(passage.forms for passage in passages)
+    terms = " ".join(passage.terms for passage in passages if passage.terms)
+    parts = (summary(entry.name, lines), f" {forms} ", f" {terms} ", json.dumps(passages))
+    return "\n".join(parts).encode(errors="replace")
+
+
+def _load(entry: Entry, stored: bytes) -> IndexedSkill:
+    *texts, passages = stored.split(b"\n", 3)
+    about, forms, terms = (text.decode() for text in texts)
+    return IndexedSkill(entry, about, forms, terms, terms.count(" ") - 1, passages)
