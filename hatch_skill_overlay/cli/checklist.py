@@ -91,7 +91,7 @@ def _lines(
     title: str, items: Sequence[Item], state: _State, rows: int, details: int, width: int
 ) -> Iterator[str]:
     place = f", at {state.cursor + 1}" if rows < len(items) else ""
-    heading = f"{title} ({len(state.ticked)} of {len(items)} ticked{place})"
+    heading = f"{title}: {len(state.ticked)} of {len(items)} ticked{place}"
     yield output.styled(_fit(heading, width), bold=True)
     for index in range(state.top, state.top + rows):
         is_current = index == state.cursor

@@ -95,7 +95,7 @@ def _pick(found: Suggestions, yes: bool) -> list[Choice]:
         return []
     is_open = not all(choice.is_installed for choice in choices)
     if is_open and not yes and checklist.is_available():
-        ticked = checklist.ask("Suggested for this workspace", list(map(_item, choices))) or []
+        ticked = checklist.ask("Suggestions", list(map(_item, choices))) or []
         if picks := [choices[index] for index in ticked]:
             _list(picks)
         else:

@@ -109,11 +109,7 @@ def find_manifest(named: Path | None, workspaces: Sequence[Path]) -> Path | None
 
 def read_catalog(manifest: Path) -> Catalog:
     """Raises with every fault of the manifest."""
-    document = parse_yaml(read_text(manifest), manifest)
-    if not (document.is_table and {"catalog", "suggestionRules"} & set(document.table())):
-        raise _invalid(document, "this is no catalog", "It needs a 'catalog' list of entries.")
-    if (version := document["version"]).text().partition(".")[0] not in ("", "1"):
-        raise _invalid(version, f"version '{version.text()}' is unknown", "We read version '1'.")
+    document = _document(manifest)
     found = list(_misspelt(document, ("catalog", "suggestionRules")))
     entries: dict[str, Entry] = {}
 
@@ -149,6 +145,15 @@ def require_inside(path: Path, manifest: Path, line: int) -> None:
 def _first_manifest(folders: Sequence[Path]) -> Path | None:
     paths = (folder / name for folder in folders for name in MANIFEST_NAMES)
     return next(filter(os.path.isfile, paths), None)
+
+
+def _document(manifest: Path) -> Value:
+    document = parse_yaml(read_text(manifest), manifest)
+    if not (document.is_table and {"catalog", "suggestionRules"} & set(document.table())):
+        raise _invalid(document, "this is no catalog", "It needs a 'catalog' list of entries.")
+    if (version := document["version"]).text().partition(".")[0] not in ("", "1"):
+        raise _invalid(version, f"version '{version.text()}' is unknown", "We read version '1'.")
+    return document
 
 
 def _entry(value: Value, found: list[Diagnostic]) -> Entry:

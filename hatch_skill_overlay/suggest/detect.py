@@ -45,7 +45,11 @@ _FRAMEWORK_PACKAGES = {
 """Any other framework is the package of its own name."""
 _SPELLINGS = {
     **dict.fromkeys(("js", "node", "nodejs"), "javascript"),
-    **{"ts": "typescript", "golang": "go", "c#": "csharp", "next": "nextjs", "nest": "nestjs"},
+    "ts": "typescript",
+    "golang": "go",
+    "c#": "csharp",
+    "next": "nextjs",
+    "nest": "nestjs",
     **{f"{name}js": name for name in ("react", "vue", "nuxt", "express")},
 }
 
