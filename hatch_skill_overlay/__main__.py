@@ -1,3 +1,3 @@
-from hatch_skill_overlay.cli.main import main
+from hatch_skill_overlay.cli.start import main
 
 main()

@@ -31,6 +31,18 @@ def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
     write_together([(path, data, mode)])
 
 
+def write_disposable(path: Path, data: bytes) -> None:
+    """For a private file that can be made again: nobody waits for the disk, or hears of failure."""
+    temporary = _temporary_beside(path)
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        temporary.write_bytes(data)
+        os.replace(temporary, path)
+    except OSError:
+        with suppress(OSError):
+            temporary.unlink()
+
+
 def write_together(writes: Iterable[Write]) -> None:
     """Write several files, replacing none of them until all are safely on disk."""
     staged: list[tuple[Path, Path]] = []

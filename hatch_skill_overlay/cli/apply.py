@@ -40,9 +40,9 @@ def apply(
     if hook:
         if names or dry_run or watch or force or upgraded or workspace or as_json:
             raise click.UsageError("--hook goes with no name and no other option.")
-        from hatch_skill_overlay.cli.hook import run_hook
+        from hatch_skill_overlay.cli.hook import answer_hook
 
-        click.echo(run_hook()[0], nl=False)
+        answer_hook()
         return
     if force and upgraded:
         raise click.UsageError("--force and --upgraded contradict each other.")

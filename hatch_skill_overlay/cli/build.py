@@ -7,13 +7,16 @@ from pathlib import Path
 
 import click
 
+from hatch_skill_overlay.cache import Files
 from hatch_skill_overlay.cli import options, output
+from hatch_skill_overlay.cli.start import offer_repeat
 from hatch_skill_overlay.cli.watching import watch_with
 from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
 from hatch_skill_overlay.overlay.layers import Layers
-from hatch_skill_overlay.render.build import Build, plan_build
+from hatch_skill_overlay.render.build import Build, plan_build, plan_build_in_place, plan_rebuild
+from hatch_skill_overlay.render.out_folder import owns_gitignore
 from hatch_skill_overlay.render.project import Project
-from hatch_skill_overlay.render.update import carry_out
+from hatch_skill_overlay.render.update import Update, carry_out
 from hatch_skill_overlay.render.watch import watched_paths
 from hatch_skill_overlay.text import count
 
@@ -60,15 +63,44 @@ def build(
         raise click.UsageError("--watch goes with neither --check nor --json.")
     load = partial(options.current_project, out=out, workspace=workspace)
     plan = partial(
-        plan_build, names=names, hosts=hosts, layers=layers, in_place=in_place, force=force
+        plan_build_in_place if in_place else plan_build,
+        names=names,
+        hosts=hosts,
+        layers=layers,
+        force=force,
     )
     if watch:
         watch_with(partial(_build_for_watch, load, plan))
         return
+    files = Files()
+    project = load()
     with output.progress("Building"):
-        planned = plan(load())
+        if in_place or check or names or len(set(hosts)) > 1:
+            planned = plan(project)
+        else:
+            host = next(iter(hosts), None)
+            planned = plan_rebuild(project, files, host=host, layers=layers, force=force)
     if not (_compare if check else _write)(planned, as_json):
         sys.exit(1)
+    if not as_json:
+        _offer_repeat(planned, project, files)
+
+
+def _offer_repeat(planned: Build, project: Project, files: Files) -> None:
+    update, out = planned.update, project.out
+    if planned.inputs is None or update is None or update.changes or update.records:
+        return
+    # With somebody else's ignore file, the result also depends on what git says.
+    if owns_gitignore(out):
+        paths = [*planned.inputs, *watched_paths(project, ()), out, *out.rglob("*")]
+        found = [each.format(Path.cwd()) for each in (*planned.diagnostics, *update.diagnostics)]
+        lines = [*found, *planned.notices(), _last_word(planned, update)]
+        offer_repeat(files, paths, "", "".join(f"{line}\n" for line in lines))
+
+
+def _last_word(planned: Build, update: Update) -> str:
+    skills, changed = count(len(planned.names), "skill"), count(len(update.to_do), "file")
+    return f"Built {skills} in {output.shown(update.folder)}: {changed} changed."
 
 
 def _compare(planned: Build, as_json: bool) -> bool:
@@ -81,7 +113,7 @@ def _compare(planned: Build, as_json: bool) -> bool:
         output.print_diff(change.diff(Path.cwd()))
     output.print_diagnostics(diagnostics)
     if not has_errors(diagnostics):
-        output.say(f"The output of {count(len(planned.plans[0].skills), 'skill')} is up to date.")
+        output.say(f"The output of {count(len(planned.names), 'skill')} is up to date.")
     return not has_errors(diagnostics)
 
 
@@ -104,15 +136,14 @@ def _write(planned: Build, as_json: bool) -> bool:
         return True
     for change in update.to_do:
         click.echo(f"{'removed' if change.new is None else 'wrote'} {output.shown(change.path)}")
-    skills, changed = count(len(planned.plans[0].skills), "skill"), count(len(update.to_do), "file")
-    output.say(f"Built {skills} in {output.shown(update.folder)}: {changed} changed.")
+    output.say(_last_word(planned, update))
     return True
 
 
 def _fields(planned: Build) -> dict[str, object]:
     changes = planned.update.changes if planned.update else ()
     return {
-        "skills": [skill.name for skill in planned.plans[0].skills],
+        "skills": planned.names,
         "changes": [{"path": change.path, "state": change.state} for change in changes],
     }
 

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import json
+import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
+from hatch_skill_overlay.cache import Files
+from hatch_skill_overlay.cli.start import offer_repeat
 from hatch_skill_overlay.files import waiting_at_most
 from hatch_skill_overlay.onboarding.heal import Healing, heal
 
@@ -14,6 +18,15 @@ _RUN_SECONDS = 20
 _UNFINISHED = Healing(
     False, "skill-overlay: could not finish; run 'skill-overlay apply' to see why.", None
 )
+
+
+def answer_hook() -> None:
+    files = Files()
+    answer, inputs = run_hook()
+    sys.stdout.write(answer)
+    if inputs is not None:
+        with suppress(OSError):
+            offer_repeat(files, inputs, answer, "")
 
 
 def run_hook() -> tuple[str, set[Path] | None]:

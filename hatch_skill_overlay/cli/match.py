@@ -47,7 +47,7 @@ def match(
     places = places_around(Path.cwd(), options.flags_table(workspace=workspace))
     with output.progress("Reading your skills"):
         skills = load_library(places, library and absolute_path(library))
-    adviser = open_adviser(skills, places.home)
+    adviser = open_adviser(skills)
     if jsonl:
         _match_lines(adviser, None if jsonl == "-" else Path(jsonl))
         return

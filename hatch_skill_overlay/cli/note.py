@@ -104,7 +104,7 @@ def note(
     # What your own overlay says is still news to the skill's author.
     skills = skills.without_overlays() if exports else skills
     named = skills.find(skill) if skill and choice != "new" else None
-    advice = open_adviser(skills, places.home, named).advise(text)
+    advice = open_adviser(skills, named).advise(text)
     new_name = None if named else skill
     request = _Request(places, Layer(scope), library, new_name, choice, yes, exports, as_json)
     target = named or advice.target

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from hatch_skill_overlay.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.installed.discover import skills_folders
 from hatch_skill_overlay.installed.installers import record_paths
 from hatch_skill_overlay.installed.links import target_of
@@ -20,6 +21,9 @@ def watched_paths(places: Places, plans: Iterable[SkillPlan]) -> set[Path]:
     paths = {places.project.root / name for name in (PYPROJECT, SETTINGS_FILE)}
     for root in (home.path, *places.workspaces):
         paths.update(record_paths(root))
+    # An agent's folder may be a link, which may come to lead elsewhere.
+    paths.update(home.skills_folders)
+    paths.update(each / name for each in places.workspaces for name in PROJECT_FOLDERS)
     for plugins in (home.claude / "plugins", home.workbuddy / "plugins"):
         paths.update([plugins / "installed_plugins.json", plugins / "cache"])
         paths.update([*plugins.glob("cache/*/"), *plugins.glob("cache/*/*/")])

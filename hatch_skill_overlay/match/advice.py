@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from hatch_skill_overlay.agents import Home
+from hatch_skill_overlay.cache import cache_folder
 from hatch_skill_overlay.diagnostics import Diagnostic, unique
 from hatch_skill_overlay.match.engine import Match, Matcher, Sentence, open_matcher
 from hatch_skill_overlay.match.items import is_written
@@ -92,17 +90,9 @@ class Adviser:
         return Advice(text.strip(), match, closest, self.library, self.matcher.method, found)
 
 
-def open_adviser(library: Library, home: Home, only: Member | None = None) -> Adviser:
+def open_adviser(library: Library, only: Member | None = None) -> Adviser:
     """`only` is the skill that the user named, which counts even if it is a meta skill."""
     named = only and only.name
     members = [each for each in library.members if not each.is_meta or each.name == named]
-    matcher = open_matcher([each.entry for each in members], cache_folder(home))
+    matcher = open_matcher([each.entry for each in members], Path(cache_folder()))
     return Adviser(library, members, matcher, only)
-
-
-def cache_folder(home: Home) -> Path:
-    """The system's place for caches, so that no project and no store fills up with vectors."""
-    if os.path.isabs(chosen := os.environ.get("XDG_CACHE_HOME", "")):
-        return Path(chosen, "skill-overlay")
-    usual = {"darwin": "Library/Caches", "win32": "AppData/Local"}.get(sys.platform, ".cache")
-    return home.path / usual / "skill-overlay"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, error
@@ -20,13 +21,31 @@ class Base:
     lines: Sequence[str]
     numbers: Sequence[int]
     """The line of the original text that each of `lines` came from."""
-    outline: Outline
+
+    @cached_property
+    def text(self) -> str:
+        return "".join(self.lines)
+
+    @cached_property
+    def outline(self) -> Outline:
+        return outline(self.lines, body_start(self.lines))
+
+    @cached_property
+    def kinds(self) -> Sequence[Kind]:
+        """Up to the last placeholder or comment of ours, which is all that most builds need."""
+        text = self.text
+        last = max(text.rfind("USER_OVERLAY"), text.rfind(comments.PREFIX))
+        stop = len(split_lines(text[: last + 1]))
+        while stop < len(self.lines) and self.lines[stop].strip():
+            stop += 1
+        start = body_start(self.lines)
+        return outline(self.lines[: max(stop, start)], start).kinds
 
     def comments(self, comment: str) -> list[int]:
         """The indexes of the lines that are this comment."""
         return [
             index
-            for index, kind in enumerate(self.outline.kinds)
+            for index, kind in enumerate(self.kinds)
             if kind is Kind.COMMENT and self.lines[index].strip() == comment
         ]
 
@@ -44,7 +63,7 @@ class Base:
             for layer in (Layer.PERSONAL, Layer.WORKSPACE)
             for block in self.blocks(layer)
         }
-        for heading in self.outline.headings:
+        for heading in self.outline.headings if stops else ():
             if self.lines[heading.start].rstrip() == comments.OVERLAY_HEADING:
                 stop = heading.stop
                 while (following := self.skip_blanks(stop)) in stops:
@@ -60,12 +79,12 @@ class Base:
 
     def without(self, indexes: Collection[int]) -> Base:
         kept = [index for index in range(len(self.lines)) if index not in indexes]
-        return _base([self.lines[index] for index in kept], [self.numbers[index] for index in kept])
+        return Base([self.lines[index] for index in kept], [self.numbers[index] for index in kept])
 
 
 def prepare_base(lines: Sequence[str], own_texts: Collection[str]) -> tuple[Base, list[Diagnostic]]:
     """`own_texts` are the overlay sections about to go in, which must not show twice."""
-    base = _base(lines, range(1, len(lines) + 1))
+    base = Base(lines, range(1, len(lines) + 1))
     base = _fill_placeholders(_weed(base, own_texts))
     slots = base.comments(comments.SLOT)
     message = "the skill has more than one place for overlays"
@@ -79,19 +98,15 @@ def prepare_base(lines: Sequence[str], own_texts: Collection[str]) -> tuple[Base
 def without_layer(text: str, layer: Layer) -> str:
     """A built skill without that layer's text. Personal text goes in any case."""
     lines = split_lines(text)
-    return "".join(_weed(_base(lines, range(1, len(lines) + 1)), (), layer).lines)
-
-
-def _base(lines: Sequence[str], numbers: Sequence[int]) -> Base:
-    return Base(lines, numbers, outline(lines, body_start(lines)))
+    return "".join(_weed(Base(lines, range(1, len(lines) + 1)), (), layer).lines)
 
 
 def _fill_placeholders(base: Base) -> Base:
     """Turn each placeholder into the slot, on a line of its own."""
-    found = list(find_in_prose(comments.PLACEHOLDER, base.lines, base.outline.kinds))
+    found = list(find_in_prose(comments.PLACEHOLDER, base.lines[: len(base.kinds)], base.kinds))
     if not found:
         return base
-    lines, numbers, end = list(base.lines), list(base.numbers), line_end("".join(base.lines))
+    lines, numbers, end = list(base.lines), list(base.numbers), line_end(base.text)
     for index, match in reversed(found):
         before, after = lines[index][: match.start()], lines[index][match.end() :]
         pieces = [before.rstrip() + end] if before.strip() else []
@@ -101,12 +116,12 @@ def _fill_placeholders(base: Base) -> Base:
             pieces.append(comments.SLOT + after.lstrip(" \t"))
         lines[index : index + 1] = pieces
         numbers[index : index + 1] = [numbers[index]] * len(pieces)
-    return _base(lines, numbers)
+    return Base(lines, numbers)
 
 
 def _weed(base: Base, own_texts: Collection[str], layer: Layer = Layer.PERSONAL) -> Base:
     """Drop somebody else's personal text, and workspace text that is about to come in again."""
-    if not any(line.startswith(f"{comments.PREFIX}:begin") for line in base.lines):
+    if f"{comments.PREFIX}:begin" not in base.text:
         return base
     dropped: set[int] = set()
     for block in (*base.blocks(Layer.PERSONAL), *base.blocks(layer)):

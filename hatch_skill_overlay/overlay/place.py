@@ -108,7 +108,7 @@ def _overlay_spans(overlay: Overlay, sections: Sequence[Sequence[NumberedLine]])
 def _weave(base: Base, insertions: Iterable[tuple[int, list[Span]]], end: str) -> list[Span]:
     spans: list[Span] = []
     done = 0
-    unclosed = base.outline.unclosed
+    is_closed = False
     for index, insertion in insertions:
         spans += _base_spans(base, done, index)
         done = index
@@ -116,9 +116,9 @@ def _weave(base: Base, insertions: Iterable[tuple[int, list[Span]]], end: str) -
         last = spans[-1].lines[-1] if spans else ""
         if last and not last.endswith(("\n", "\r")):
             spans[-1] = Span((*spans[-1].lines[:-1], last + end), Layer.BASE, None, spans[-1].first)
-        if unclosed and index == len(base.lines):
+        if index == len(base.lines) and not is_closed and (unclosed := base.outline.unclosed):
             around.append(_tool(unclosed[1]))
-            unclosed = None
+            is_closed = True
         if last.strip() or around:
             around.append(_tool(""))
         around += insertion
@@ -129,7 +129,11 @@ def _weave(base: Base, insertions: Iterable[tuple[int, list[Span]]], end: str) -
 
 
 def _base_spans(base: Base, start: int, stop: int) -> Iterator[Span]:
-    for first, run in _runs(zip(base.numbers[start:stop], base.lines[start:stop], strict=True)):
+    numbers = base.numbers[start:stop]
+    if numbers and list(numbers) == list(range(numbers[0], numbers[0] + len(numbers))):
+        yield Span(tuple(base.lines[start:stop]), Layer.BASE, None, numbers[0])
+        return
+    for first, run in _runs(zip(numbers, base.lines[start:stop], strict=True)):
         yield Span(run, Layer.BASE, None, first)
 
 

@@ -1,29 +1,46 @@
-"""One run of `build`: the plans for its hosts, and what they change on disk."""
+"""One run of `build`: what it finds about each skill, and what it changes on disk."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
+from hatch_skill_overlay.cache import Files
 from hatch_skill_overlay.diagnostics import Diagnostic, unique
 from hatch_skill_overlay.overlay.layers import Layers
-from hatch_skill_overlay.render.in_place import plan_in_place
-from hatch_skill_overlay.render.out_folder import plan_out_folder
-from hatch_skill_overlay.render.plan import Audience, Plan, plan_skills, require_skills
+from hatch_skill_overlay.render import reuse
+from hatch_skill_overlay.render.out_folder import is_as_recorded, plan_out_folder
+from hatch_skill_overlay.render.plan import (
+    Audience,
+    Plan,
+    Summary,
+    choose_layers,
+    plan_skills,
+    require_skills,
+)
 from hatch_skill_overlay.render.project import Project
-from hatch_skill_overlay.render.shipping import ignored_overlay_warnings
 from hatch_skill_overlay.render.update import Update
 
 
 @dataclass(frozen=True)
 class Build:
-    plans: tuple[Plan, ...]
+    summaries: tuple[Summary, ...]
+    """One for each skill and host."""
     diagnostics: tuple[Diagnostic, ...]
     update: Update | None
     """`None` if a skill has an error: then nothing at all is written."""
+    plans: tuple[Plan, ...] = ()
+    """Of the skills that were worked out in this run."""
+    inputs: Collection[str] | None = None
+    """Every path that the skills stand on, if all of them are remembered."""
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(summary.name for summary in self.summaries))
 
     def notices(self) -> list[str]:
-        return list(dict.fromkeys(line for plan in self.plans for line in plan.notices()))
+        return list(dict.fromkeys(line for each in self.summaries for line in each.notices))
 
 
 def plan_build(
@@ -32,25 +49,103 @@ def plan_build(
     names: Collection[str] = (),
     hosts: Sequence[str] = (),
     layers: Layers | None = None,
-    in_place: bool = False,
     force: bool = False,
 ) -> Build:
-    audience, sources = Audience.PERSON, require_skills(project)
-    whole = not names
-    if in_place:
-        audience = Audience.SHARED
-        plain = {source.folder.name for source in sources if not source.is_template}
-        sources = tuple(source for source in sources if source.is_template)
-        if names and not (names := set(names) - plain):
-            sources = ()
     plans = tuple(
-        plan_skills(project, audience, host=host, names=names, layers=layers, sources=sources)
+        plan_skills(project, Audience.PERSON, host=host, names=names, layers=layers)
         for host in dict.fromkeys(hosts or [project.settings.host])
     )
-    diagnostics = unique(each for plan in plans for each in plan.diagnostics)
+    build = _from_plans(plans)
     if any(plan.failed for plan in plans):
-        return Build(plans, diagnostics, None)
-    if not in_place:
-        return Build(plans, diagnostics, plan_out_folder(project, plans, names=names, force=force))
-    update = plan_in_place(plans[0], whole=whole, force=force)
-    return Build(plans, (*diagnostics, *ignored_overlay_warnings(plans[0])), update)
+        return build
+    left_alone = (lambda skill: skill not in names) if names else None
+    return replace(
+        build, update=plan_out_folder(project, plans, left_alone=left_alone, force=force)
+    )
+
+
+def plan_build_in_place(
+    project: Project,
+    *,
+    names: Collection[str] = (),
+    hosts: Sequence[str] = (),
+    layers: Layers | None = None,
+    force: bool = False,
+) -> Build:
+    from hatch_skill_overlay.render.in_place import plan_in_place
+    from hatch_skill_overlay.render.shipping import ignored_overlay_warnings
+
+    templates = [source for source in require_skills(project) if source.is_template]
+    plain = {source.folder.name for source in project.skills if not source.is_template}
+    wanted = set(names) - plain
+    plan = plan_skills(
+        project,
+        Audience.SHARED,
+        host=next(iter(hosts), None),
+        names=wanted,
+        layers=layers,
+        sources=templates if wanted or not names else (),
+    )
+    build = _from_plans((plan,))
+    if plan.failed:
+        return build
+    diagnostics = (*build.diagnostics, *ignored_overlay_warnings(plan))
+    update = plan_in_place(plan, whole=not names, force=force)
+    return replace(build, diagnostics=diagnostics, update=update)
+
+
+def plan_rebuild(
+    project: Project,
+    files: Files,
+    *,
+    host: str | None = None,
+    layers: Layers | None = None,
+    force: bool = False,
+) -> Build:
+    """What `plan_build` gives for the whole project, without working out unchanged skills again."""
+    sources, host = require_skills(project), host or project.settings.host
+    layers = choose_layers(project, Audience.PERSON, layers)
+    key = reuse.key_for(project, host, layers)
+    kept = reuse.still_good(key, project, files)
+    outputs = {name: sha for each in kept.values() for name, (sha, _) in each.outputs.items()}
+    is_in_sight = not any(project.blind_spots)
+    if not is_in_sight or not is_as_recorded(project.out, outputs):
+        kept = {}
+    changed = [source for source in sources if source not in kept]
+    plan = plan_skills(
+        project,
+        Audience.PERSON,
+        host=host,
+        layers=layers,
+        sources=changed,
+        render=partial(reuse.recall_base, key, files),
+    )
+    fresh = {skill.source: plan.summary_of(skill) for skill in plan.skills}
+    summaries = tuple(fresh.get(source) or kept[source].summary for source in sources)
+    if kept and _has_namesakes(summaries):
+        return plan_build(project, hosts=[host], layers=layers, force=force)
+    diagnostics = unique([*plan.blind_spots, *(d for each in summaries for d in each.diagnostics)])
+    if plan.failed:
+        return Build(summaries, diagnostics, None, (plan,))
+    update = plan_out_folder(
+        project,
+        [plan],
+        left_alone={each.summary.name for each in kept.values()}.__contains__,
+        holds_personal_text=any(each.holds_personal_text for each in summaries),
+        force=force,
+    )
+    if new := dict(reuse.newly_kept(plan, files)):
+        reuse.keep(key, kept := kept | new, plan, files)
+    is_known = len(kept) == len(sources) and is_in_sight
+    inputs = {path for each in kept.values() for path in each.states} if is_known else None
+    return Build(summaries, diagnostics, update, (plan,), inputs)
+
+
+def _from_plans(plans: tuple[Plan, ...]) -> Build:
+    summaries = tuple(plan.summary_of(skill) for plan in plans for skill in plan.skills)
+    return Build(summaries, unique(d for plan in plans for d in plan.diagnostics), None, plans)
+
+
+def _has_namesakes(summaries: Sequence[Summary]) -> bool:
+    folders = {summary.name.casefold() for summary in summaries}
+    return min(len(folders), len({summary.own_name for summary in summaries})) < len(summaries)

@@ -40,6 +40,8 @@ class Run:
     traced: bool = False
     """Whether to mark each line of the output with its origin."""
     files: list[Path] = field(default_factory=list)
+    sought: list[Path] = field(default_factory=list)
+    """Each path at which an include would have counted."""
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
     def render(self) -> str | None:
@@ -76,6 +78,8 @@ class Run:
             extensions=[_Unmask],
             keep_trailing_newline=True,
             auto_reload=False,
+            # Each template runs once, so folding constants would only cost time.
+            optimized=False,
         )
         environment.filters["yaml"] = _yaml_filter
         # Builds are reproducible.
@@ -135,6 +139,7 @@ class _Loader(jinja2.BaseLoader):
         globals: MutableMapping[str, Any] | None = None,  # noqa: A002
     ) -> jinja2.Template:
         run = self.run
+        run.sought += [] if name == _MAIN else run.includes.candidates(name)
         path = run.path if name == _MAIN else run.includes.find(name)
         if path is None:
             raise jinja2.TemplateNotFound(name)

@@ -8,11 +8,13 @@ from hatch_skill_overlay.text import split_lines
 
 _LITERAL = re.compile(
     r"""
-      (?P<raw>\{%[-+]?\s*raw\s*[-+]?%\}(?s:.*?)(?:\{%[-+]?\s*endraw\s*[-+]?%\}|\Z))
-    | \$\{\{(?:[^\n]*?\}\})?        # A GitHub Actions expression.
-    | \$\{\#                        # A length in the shell.
-    | \{\#(?=\w)                    # A heading's id, or a Svelte block.
-    | \{\{\ *USER_OVERLAY\ *\}\}    # Filled after rendering.
+    \{(?:
+        (?P<raw>%[-+]?\s*raw\s*[-+]?%\}(?s:.*?)(?:\{%[-+]?\s*endraw\s*[-+]?%\}|\Z))
+      | (?<=\$\{)\{(?:[^\n]{0,1000}?\}\})?   # A GitHub Actions expression.
+      | (?<=\$\{)\#                         # A length in the shell.
+      | \#(?=\w)                            # A heading's id, or a Svelte block.
+      | \{\ *USER_OVERLAY\ *\}\}            # Filled after rendering.
+    )
     """,
     re.VERBOSE,
 )
@@ -25,11 +27,18 @@ def mask_literals(source: str) -> tuple[str, str]:
     """Hide literal braces from Jinja. Returns the source, and the character that stands for `{`."""
     # Unicode reserves these code points for a program's internal use.
     mask = next(chr(code) for code in range(0xFDD0, 0x10FFFF) if chr(code) not in source)
-    return _LITERAL.sub(lambda found: found["raw"] or found[0].replace("{", mask), source), mask
+    return _LITERAL.sub(
+        lambda found: found[0] if found["raw"] else found[0].replace("{", mask), source
+    ), mask
 
 
 def has_syntax(source: str) -> bool:
-    return bool(_OPENER.search(source) and _OPENER.search(mask_literals(source)[0]))
+    first = _OPENER.search(source)
+    if first is None:
+        return False
+    # A tag is never literal, so most templates need no look at the rest.
+    is_tag = first[0] == "{%"
+    return is_tag or bool(_OPENER.search(mask_literals(source)[0]))
 
 
 def escape(text: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,13 +33,23 @@ class _Entry(NamedTuple):
 
 
 def plan_out_folder(
-    project: Project, plans: Sequence[Plan], *, names: Collection[str] = (), force: bool = False
+    project: Project,
+    plans: Sequence[Plan],
+    *,
+    left_alone: Callable[[str], bool] | None = None,
+    holds_personal_text: bool = False,
+    force: bool = False,
 ) -> Update:
-    """`plans` has one plan for each host. With `names`, other skills' files are left alone."""
+    """`plans` has one plan for each host. The files of skills that are `left_alone` are no orphans.
+
+    `holds_personal_text` speaks for those skills.
+    """
     out = project.out
     _require_apart(project)
     written = _read_manifest(out)
-    entries = {name: entry for name, entry in written.items() if names and entry.skill not in names}
+    entries = {
+        name: entry for name, entry in written.items() if left_alone and left_alone(entry.skill)
+    }
     changes: list[Change] = []
     problems: list[Diagnostic] = []
     for name, skill, file in _wanted(plans):
@@ -56,10 +66,20 @@ def plan_out_folder(
                 changes.append(change)
                 if change.edited and not force:
                     entries[name] = entry
-    if any(plan.has_personal_text for plan in plans) and not _owns_gitignore(out):
+    holds_personal_text |= any(plan.has_personal_text for plan in plans)
+    if holds_personal_text and not owns_gitignore(out):
         problems += _unignored(project, [out / name for name in entries])
     records = tuple(_records(out, entries, written))
     return Update(project.root, out, tuple(changes), records, unique(problems), force)
+
+
+def is_as_recorded(out: Path, digests: Mapping[str, str]) -> bool:
+    """Whether the manifest has these files, and no link has come between."""
+    written = _read_manifest(out)
+    return all(
+        name in written and written[name].sha256 == sha and not link_between(out, out / name)
+        for name, sha in digests.items()
+    )
 
 
 def plan_clean(project: Project) -> Update:
@@ -140,13 +160,13 @@ def _records(
 ) -> Iterator[Change]:
     files = {name: entry._asdict() for name, entry in sorted(entries.items())}
     manifest = json.dumps({"version": VERSION, "files": files}, indent=1).encode() + b"\n"
-    if _owns_gitignore(out):
+    if owns_gitignore(out):
         rules = _ignore_rules(out, entries, written) if entries else None
         yield from compare(out / ".gitignore", rules, None, lambda _: True)
     yield from compare(out / MANIFEST, manifest if entries else None, None, lambda _: True)
 
 
-def _owns_gitignore(out: Path) -> bool:
+def owns_gitignore(out: Path) -> bool:
     path = out / ".gitignore"
     return not path.exists() or read_bytes(path).startswith(_IGNORE_HEADER)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -35,6 +35,19 @@ class Audience(Enum):
 
 
 @dataclass(frozen=True)
+class Summary:
+    """All that a build reports of a skill."""
+
+    name: str
+    own_name: str
+    """The name in its frontmatter."""
+    holds_personal_text: bool
+    notices: Sequence[str]
+    """What a build must say: which personal file went in, and what was overridden."""
+    diagnostics: tuple[Diagnostic, ...]
+
+
+@dataclass(frozen=True)
 class Plan:
     project: Project
     host: str
@@ -53,20 +66,22 @@ class Plan:
 
     @property
     def has_personal_text(self) -> bool:
-        return any(skill.merged and skill.merged.holds(Layer.PERSONAL) for skill in self.skills)
+        return any(self.summary_of(skill).holds_personal_text for skill in self.skills)
 
     def notices(self) -> list[str]:
-        """What a build must say: which personal files went in, and what was overridden."""
-        root, lines = self.project.root, []
-        for skill in self.skills:
-            if skill.merged is None:
-                continue
-            for overlay in skill.overlays:
-                if overlay.layer is Layer.PERSONAL and skill.merged.holds(Layer.PERSONAL):
-                    path = short_path(overlay.path, root)
-                    lines.append(f"{skill.name}: holds personal text from {path}")
-            lines += (f"{skill.name}: {each.describe(root)}" for each in skill.merged.overrides)
-        return lines
+        return [line for skill in self.skills for line in self.summary_of(skill).notices]
+
+    def summary_of(self, skill: PlannedSkill) -> Summary:
+        root, merged = self.project.root, skill.merged
+        is_personal = bool(merged and merged.holds(Layer.PERSONAL))
+        notices = [
+            f"{skill.name}: holds personal text from {short_path(overlay.path, root)}"
+            for overlay in skill.overlays
+            if overlay.layer is Layer.PERSONAL and is_personal
+        ]
+        notices += [f"{skill.name}: {o.describe(root)}" for o in merged.overrides] if merged else []
+        own_name = skill.frontmatter.text("name") or skill.name
+        return Summary(skill.name, own_name, is_personal, notices, skill.diagnostics)
 
 
 def plan_skills(
@@ -77,6 +92,7 @@ def plan_skills(
     names: Collection[str] = (),
     layers: Layers | None = None,
     sources: Sequence[SkillSource] | None = None,
+    render: Callable[[SkillSource, Renderer], PlannedSkill] = render_base,
 ) -> Plan:
     """Plan `sources`, by default all the project's skills, or only those among them in `names`."""
     if sources is None:
@@ -84,7 +100,7 @@ def plan_skills(
     layers = choose_layers(project, audience, layers)
     renderer = Renderer(project, host or project.settings.host)
     bases = [
-        render_base(source, renderer)
+        render(source, renderer)
         for source in sources
         if not names or not source.in_own_folder or source.folder.name in names
     ]

@@ -45,6 +45,7 @@ class Project:
     name: str | None = None
     version: str | None = None
     settings_files: tuple[Path, ...] = ()
+    version_file: Path | None = None
     home: Home = field(default_factory=Home.current)
     links_may_leave: bool = False
     """For skills that are only read, never published."""
@@ -99,10 +100,10 @@ class Project:
 
     def contains(self, path: Path) -> bool:
         """Whether the file, links followed, is the project's to publish."""
-        return self.links_may_leave or any(map(real_path(path).is_relative_to, self._bounds))
+        return self.links_may_leave or any(map(real_path(path).is_relative_to, self.bounds))
 
     @cached_property
-    def _bounds(self) -> tuple[Path, ...]:
+    def bounds(self) -> tuple[Path, ...]:
         folders = [self.root, self.source, *workspace_folders(self.root, self.home)]
         return tuple(map(real_path, folders))
 
@@ -139,12 +140,14 @@ def load_project(root: Path, *tables: Table, version: str | None = None) -> Proj
     settings = merge_tables([*_own_tables(root, pyproject), *tables])
     metadata = table_at(pyproject, "project", root / PYPROJECT) or Table({})
     name, static_version = metadata.values.get("name"), metadata.values.get("version")
+    version_file = _version_file(root, pyproject)
     return Project(
         root,
         settings,
         str(name) if name else None,
-        str(static_version) if static_version else version or _version_in_file(root, pyproject),
+        str(static_version) if static_version else version or _version_in(version_file),
         files,
+        version_file,
     )
 
 
@@ -177,10 +180,14 @@ def _refuse_misspelt_table(pyproject: Mapping[str, Any], path: Path) -> None:
         raise SkillOverlayError(error("settings.unknown-key", message, path, line, hint))
 
 
-def _version_in_file(root: Path, pyproject: Mapping[str, Any]) -> str | None:
+def _version_file(root: Path, pyproject: Mapping[str, Any]) -> Path | None:
     """Hatch's default version source. Other sources run the project's code, which we never do."""
     table = table_at(pyproject, "tool.hatch.version", root / PYPROJECT)
-    if table is None or not (path := root / str(table.values.get("path"))).is_file():
+    return root / str(table.values["path"]) if table and "path" in table.values else None
+
+
+def _version_in(path: Path | None) -> str | None:
+    if path is None or not path.is_file():
         return None
     match = _VERSION_LINE.search(path.read_text(encoding="utf-8", errors="replace"))
     return match[1] if match else None

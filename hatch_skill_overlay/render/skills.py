@@ -65,6 +65,8 @@ class PlannedSkill:
     """`None` if the base could not be read or rendered."""
     files: tuple[OutputFile, ...] = ()
     partials: tuple[Path, ...] = ()
+    sought: tuple[Path, ...] = ()
+    """Where its partials were looked for."""
     diagnostics: tuple[Diagnostic, ...] = ()
 
     @property
@@ -105,7 +107,7 @@ def finish_skill(skill: PlannedSkill, renderer: Renderer, layers: Layers) -> Pla
     # A failure leaves something out of the result, so `ignore` cannot silence it.
     failures = [*skill.base.diagnostics, *(each for each in lookup_findings if each.is_error)]
     findings = [*_check_file_name(skill.source.file), *lookup_findings]
-    files, partials = [], list(skill.base.partials)
+    files, partials, sought = [], list(skill.base.partials), list(skill.base.sought)
     if skill.base.text is None:
         findings += (each for overlay in overlays for each in overlay.diagnostics)
     else:
@@ -129,12 +131,14 @@ def finish_skill(skill: PlannedSkill, renderer: Renderer, layers: Layers) -> Pla
         if rendered:
             failures.extend(rendered.diagnostics)
             partials += rendered.partials
+            sought += rendered.sought
             findings += _check_companion(file, rendered)
     kept = [each for each in findings if each.id not in project.settings.ignore]
     return replace(
         skill,
         files=tuple(files),
         partials=tuple(dict.fromkeys(partials)),
+        sought=tuple(sought),
         diagnostics=unique([*failures, *kept]),
     )
 

@@ -73,7 +73,31 @@ def find_skills(
 
 def source_tree(source: Path, out: Path) -> Iterator[Path]:
     """Every folder that may come to hold a skill or a partial."""
-    return (folder for folder, _ in _walk(source, out))
+    for folder, entries in _walk(source, out):
+        yield folder
+        # One that is skipped today may turn into a source.
+        yield from (
+            folder / n
+            for n, e in entries.items()
+            if _may_matter(n) and _is_folder(e) and folder / n != out
+        )
+
+
+def companion_folders(skill: SkillSource, out: Path) -> Iterator[Path]:
+    """Every folder whose list of files decides the skill's."""
+    pending = [skill.folder]
+    while pending:
+        yield (folder := pending.pop())
+        entries = _entries(folder, None)
+        if folder == skill.folder or not (
+            _skill_file(entries) or _is_generated(folder, entries, out)
+        ):
+            inner = (folder / n for n, e in entries.items() if n not in _LITTER and _is_folder(e))
+            pending += (path for path in inner if not (path.is_symlink() and _loops(path)))
+
+
+def _may_matter(name: str) -> bool:
+    return not name.startswith(".") and name not in _LITTER
 
 
 def _walk(
@@ -88,7 +112,7 @@ def _walk(
             continue
         yield folder, entries
         for name, entry in reversed(list(entries.items())):
-            if name.startswith(".") or name in _LITTER:
+            if not _may_matter(name):
                 continue
             if _is_folder(entry):
                 if not entry.is_symlink() or _is_new_link(folder / name, source, seen):

@@ -30,6 +30,7 @@ class Rendered:
     partials: tuple[Path, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
     trace: Callable[[], Sequence[Origin]] | None = field(default=None, compare=False)
+    sought: tuple[Path, ...] = ()
 
     def origin(self, line: int) -> Origin:
         """Where a line of `text` was written."""
@@ -62,7 +63,7 @@ class Renderer:
         output = run.render()
         partials = tuple(dict.fromkeys(file for file in run.files if file != path))
         if output is None:
-            return Rendered(path, None, partials, unique(run.diagnostics))
+            return Rendered(path, None, partials, unique(run.diagnostics), sought=tuple(run.sought))
         text = to_lf(output)
         if source.lstrip().startswith("{"):
             # Tags such as `import` and `set` leave their line ends above the frontmatter.
@@ -74,7 +75,9 @@ class Renderer:
             return read_origins(marked or "", text, path)
 
         with_ends = _restore_line_ends(text, source, path, trace)
-        return Rendered(path, with_ends, partials, unique(run.diagnostics), trace)
+        return Rendered(
+            path, with_ends, partials, unique(run.diagnostics), trace, tuple(run.sought)
+        )
 
     def _variables(self, name: str) -> dict[str, object]:
         project = self.project
@@ -92,6 +95,8 @@ def _restore_line_ends(
     text: str, source: str, path: Path, trace: Callable[[], list[Origin]]
 ) -> str:
     end = line_end(source)
+    if "\r" not in source:
+        return text
     if with_line_end(source, end) == source:
         return text.replace("\n", end)
     own_ends = {

@@ -14,7 +14,8 @@ from pathlib import Path
 from hatch_skill_overlay.render.plan import Plan
 from hatch_skill_overlay.render.project import Project
 from hatch_skill_overlay.render.settings import PYPROJECT, SETTINGS_FILE
-from hatch_skill_overlay.render.sources import source_tree
+from hatch_skill_overlay.render.skills import PlannedSkill
+from hatch_skill_overlay.render.sources import companion_folders, source_tree
 
 _State = tuple[int, ...] | None
 
@@ -41,23 +42,38 @@ class Watch:
 def watched_paths(project: Project, plans: Iterable[Plan]) -> set[Path]:
     """A folder's time stamp changes with its list of files, so folders stand for new files."""
     paths = {project.root / name for name in (PYPROJECT, SETTINGS_FILE, "skills")}
-    for folder in project.search_folders:
+    paths.update(filter(None, [project.version_file]))
+    for folder in {
+        *project.search_folders,
+        *([] if project.settings.source else [project.root / "skills"]),
+    }:
         paths.update(source_tree(folder, project.out))
     for plan in plans:
-        paths.update(found.path for found in plan.diagnostics if found.path)
+        paths.update(found.path for found in plan.blind_spots if found.path)
         for skill in plan.skills:
-            paths.update(skill.inputs)
-            for layer in plan.layers:
-                candidates = project.lookup.candidates(layer, [skill.name], skill.folder)
-                paths.update(map(first_missing, candidates))
+            paths |= paths_of(skill, plan)
+    return paths
+
+
+def paths_of(skill: PlannedSkill, plan: Plan) -> set[Path]:
+    """What one skill stands on: the files that it read, and those that it looked for."""
+    project = plan.project
+    paths = {*skill.inputs, *skill.sought, *companion_folders(skill.source, project.out)}
+    paths.update(found.path for found in skill.diagnostics if found.path)
+    for layer in plan.layers:
+        for candidate in project.lookup.candidates(layer, [skill.name], skill.folder):
+            paths.add(path := first_missing(candidate))
+            if path is candidate:
+                paths.add(candidate.parent)
     return paths
 
 
 def first_missing(path: Path) -> Path:
     """Most candidates lie in a few folders that do not exist, and those are enough to watch."""
-    while path.parent != path and not os.path.lexists(path.parent):
-        path = path.parent
-    return path
+    name = text = str(path)
+    while (parent := os.path.dirname(name)) != name and not os.path.exists(parent):
+        name = parent
+    return path if name is text else Path(name)
 
 
 def _state(path: str) -> _State:

@@ -1,0 +1,78 @@
+"""The entry point. A run that would only repeat the last one ends here, before click is loaded."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from hatch_skill_overlay.cache import Files
+
+_VARIABLES = ("HOME", "USERPROFILE", "CLAUDE_CONFIG_DIR", "CLAUDE_PROJECT_DIR", "SKILL_OVERLAY_")
+_HOOK = ["apply", "--hook"]
+_LANDMARKS = (".git", "pyproject.toml", "skill-overlay.toml", "PKG-INFO")
+
+
+def main() -> None:
+    if _repeat_last_run():
+        return
+    # Imports and templates make many small objects that stay, so frequent collections find nothing.
+    gc.set_threshold(100_000)
+    if sys.argv[1:] == _HOOK:
+        from hatch_skill_overlay.cli.hook import answer_hook
+
+        answer_hook()
+    else:
+        from hatch_skill_overlay.cli.main import main as run_command
+
+        run_command()
+
+
+def offer_repeat(files: Files, paths: Iterable[object], out: str, err: str) -> None:
+    """This run wrote nothing and succeeded, and would again while `paths` stay as they are."""
+    from hatch_skill_overlay.cache import remember
+
+    states = files.settled(paths) if _is_repeatable() else None
+    # A file that went missing during the run shows only in the time stamp of its folder.
+    if (
+        states
+        and files.settled({os.path.dirname(p) for p, s in states.items() if s is None}) is not None
+    ):
+        remember([(_circumstances(), [states, out, err])])
+
+
+def _is_repeatable() -> bool:
+    """A terminal gets colour, and a person there does not count milliseconds."""
+    is_plain_build = sys.argv[1:2] == ["build"] and not sys.stderr.isatty()
+    return is_plain_build or sys.argv[1:] == _HOOK
+
+
+def _repeat_last_run() -> bool:
+    if not _is_repeatable():
+        return False
+    from hatch_skill_overlay.cache import Files, recall
+
+    try:
+        last = recall(_circumstances())
+    except OSError:  # The current folder is gone.
+        return False
+    if last is None or not Files().are_as(last[0]):
+        return False
+    for stream, text in ((sys.stdout, last[1]), (sys.stderr, last[2])):
+        stream.buffer.write(text.encode(errors="backslashreplace"))
+    return True
+
+
+def _circumstances() -> object:
+    """All but files that decides a run: its words, its settings, and where its project starts."""
+    folder, landmarks = os.getcwd(), []
+    while True:
+        landmarks += [p for name in _LANDMARKS if os.path.exists(p := os.path.join(folder, name))]
+        if folder == (folder := os.path.dirname(folder)):
+            break
+    variables = sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES))
+    return __file__, sys.argv[1:], os.getcwd(), variables, landmarks

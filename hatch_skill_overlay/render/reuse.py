@@ -1,0 +1,140 @@
+"""Spare a build the skills whose inputs and outputs are as the last build left them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from hatch_skill_overlay.cache import Files, recall, remember
+from hatch_skill_overlay.diagnostics import Diagnostic
+from hatch_skill_overlay.overlay.layers import Layers
+from hatch_skill_overlay.render.origins import Origin
+from hatch_skill_overlay.render.plan import Plan, Summary
+from hatch_skill_overlay.render.project import Project
+from hatch_skill_overlay.render.skills import PlannedSkill, render_base
+from hatch_skill_overlay.render.sources import SkillSource
+from hatch_skill_overlay.render.templates import Rendered, Renderer
+from hatch_skill_overlay.render.watch import paths_of
+from hatch_skill_overlay.skill.frontmatter import Frontmatter
+from hatch_skill_overlay.text import digest, split_lines
+
+
+@dataclass(frozen=True)
+class Kept:
+    """What is remembered of one skill."""
+
+    summary: Summary
+    states: Mapping[str, object]
+    outputs: Mapping[str, Sequence[Any]]
+    """The digest and the executable bit of each file, by its path from the output folder."""
+
+
+def key_for(project: Project, host: str, layers: Layers) -> object:
+    """All but a skill's own files that its result depends on."""
+    settings = project.settings
+    facts = (project.name, project.version, settings.variables, sorted(settings.ignore))
+    folders = (project.root, project.source, project.out, project.lookup, project.bounds)
+    return __file__, folders, facts, host, sorted(layers), os.getcwd()
+
+
+def still_good(key: object, project: Project, files: Files) -> dict[SkillSource, Kept]:
+    remembered = recall(key) or {}
+    kept = {source: remembered.get(str(source.file)) for source in project.skills}
+    return {
+        source: _decode(fields)
+        for source, fields in kept.items()
+        if fields and files.are_as(fields[1]) and _is_in_place(fields[2], project.out)
+    }
+
+
+def newly_kept(plan: Plan, files: Files) -> Iterator[tuple[SkillSource, Kept]]:
+    for skill in plan.skills:
+        states = files.settled(paths_of(skill, plan))
+        if states and all(states[str(path)] for path in _read_by(skill)):
+            outputs = {
+                f"{skill.name}/{file.path}": [digest(file.read()), _is_executable(file.mode)]
+                for file in skill.files
+            }
+            yield skill.source, Kept(plan.summary_of(skill), states, outputs)
+
+
+def keep(key: object, kept: Mapping[SkillSource, Kept], plan: Plan, files: Files) -> None:
+    skills = {str(source.file): _encode(each) for source, each in kept.items()}
+    bases = (((key, skill.source), _encode_base(skill, files)) for skill in plan.skills)
+    remember([(key, skills), *((name, base) for name, base in bases if base)])
+
+
+def recall_base(key: object, files: Files, source: SkillSource, renderer: Renderer) -> PlannedSkill:
+    """When only an overlay changed, neither Jinja nor YAML has to be loaded."""
+    fields = recall((key, source))
+    if fields is None or not files.are_as(fields[0]):
+        return render_base(source, renderer)
+    _, name, text, partials, sought, values, key_lines, cut_short = fields
+
+    @cache
+    def trace() -> list[Origin]:
+        again = render_base(source, renderer).base
+        return [again.origin(line) for line in range(1, len(split_lines(text)) + 1)]
+
+    base = Rendered(source.file, text, _paths(partials), (), trace, _paths(sought))
+    frontmatter = Frontmatter(values, key_lines, readable=True, cut_short=frozenset(cut_short))
+    return PlannedSkill(name, source, base, frontmatter)
+
+
+def _encode_base(skill: PlannedSkill, files: Files) -> list[object] | None:
+    base, frontmatter = skill.base, skill.frontmatter
+    read = [base.path, *base.partials]
+    states = files.settled([*read, *base.sought])
+    if frontmatter.diagnostics or not states or not all(states[str(path)] for path in read):
+        return None
+    # The checks look only at whether any other value is text.
+    values: dict[str, object] = {
+        k: v if v is None or isinstance(v, str) else [] for k, v in frontmatter.values.items()
+    }
+    paths = ([str(path) for path in each] for each in (base.partials, base.sought))
+    keys = [frontmatter.key_lines, sorted(frontmatter.cut_short)]
+    return [states, skill.name, base.text, *paths, values, *keys]
+
+
+def _paths(names: Sequence[str]) -> tuple[Path, ...]:
+    return tuple(map(Path, names))
+
+
+def _read_by(skill: PlannedSkill) -> list[Path]:
+    return [*skill.inputs, *(overlay.path for overlay in skill.overlays)]
+
+
+def _is_in_place(outputs: Mapping[str, Sequence[Any]], out: Path) -> bool:
+    """We wrote these a moment after their inputs were read, so only their content tells."""
+    try:
+        for name, fingerprint in outputs.items():
+            with open(os.path.join(out, name), "rb") as file:
+                mode = os.fstat(file.fileno()).st_mode
+                if [digest(file.read()), _is_executable(mode)] != fingerprint:
+                    return False
+    except OSError:
+        return False
+    return True
+
+
+def _is_executable(mode: int) -> bool:
+    return os.name != "nt" and bool(mode & 0o100)
+
+
+def _encode(kept: Kept) -> list[object]:
+    summary = kept.summary
+    found = [{**vars(each), "path": each.path and str(each.path)} for each in summary.diagnostics]
+    return [{**vars(summary), "diagnostics": found}, kept.states, kept.outputs]
+
+
+def _decode(fields: Sequence[Any]) -> Kept:
+    summary, states, outputs = fields
+    found = tuple(
+        Diagnostic(**{**each, "path": each["path"] and Path(each["path"])})
+        for each in summary["diagnostics"]
+    )
+    return Kept(Summary(**{**summary, "diagnostics": found}), states, outputs)

@@ -1,0 +1,183 @@
+"""A cache may never change a result."""
+
+import gc
+import os
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hatch_skill_overlay.cli import start
+from hatch_skill_overlay.render import templates
+from tests.installed.installers import V1, Copy
+from tests.support import Folder, skill_text
+
+OUT = "build/skills/qa/SKILL.md"
+BODY = "{{ word }} {% include 'part.md' %}\n<<USER_OVERLAY>>\n"
+CONTENTS = {
+    "skills/qa/SKILL.md.tmpl": [skill_text(body=BODY), skill_text("ship"), "{{ nope }}"],
+    "skills/ship/SKILL.md": [skill_text("ship", "one"), skill_text("ship", "two"), skill_text()],
+    "skills/qa/part.md": ["own", "OWN"],
+    "skills/qa/.data/deep/a.txt": ["a", "b"],
+    "skills/part.md": ["source", "<<<<<<< x"],
+    "skills/dist/SKILL.md": [skill_text("dist")],
+    "templates/part.md": ["shared", "SHARED"],
+    "skill-overlay.toml": ["variables = { word = 'a' }", "variables = { word = 'b' }"],
+    ".claude/skills/qa/SKILL.local.md": ["## A\nours", "## B\nours", "## A\n$1"],
+    ".agents/skills/ship/SKILL.local.md": ["one", "two"],
+    "../home/.claude/skills/qa/SKILL.local.md": ["## A\nmine", "## A\nMINE"],
+    OUT: ["by hand"],
+    "build/skills/.skill-overlay.json": ["{}"],
+}
+names = st.sampled_from(sorted(CONTENTS))
+steps = st.lists(
+    st.tuples(
+        st.sampled_from(["write", "write", "remove", "rename"]), names, names, st.integers(0, 2)
+    ),
+    min_size=1,
+    max_size=4,
+)
+
+
+@pytest.fixture
+def run(monkeypatch, capfd):
+    """Run the real entry point, and return its exit code and what it printed."""
+    thresholds = gc.get_threshold()
+
+    def run_with(*arguments, cache=None):
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "argv", ["skill-overlay", *arguments])
+            if cache:
+                patch.setenv("XDG_CACHE_HOME", cache)
+            code = 0
+            try:
+                start.main()
+            except SystemExit as stop:
+                code = stop.code
+        sys.stdout.flush()
+        sys.stderr.flush()
+        return (code, *capfd.readouterr())
+
+    yield run_with
+    gc.set_threshold(*thresholds)
+
+
+def let_the_clock_tick():
+    time.sleep(0.025)
+
+
+def lay_out(project):
+    for name in ("skills/qa/SKILL.md.tmpl", "skills/ship/SKILL.md", "templates/part.md"):
+        project.write(name, CONTENTS[name][0])
+    project.write("skill-overlay.toml", CONTENTS["skill-overlay.toml"][0])
+    for folder in ("skills/dist", "skills/qa/.data/deep"):
+        (project / folder).mkdir(parents=True)
+
+
+def warm_up(run, *arguments):
+    for _ in range(2):
+        let_the_clock_tick()
+        result = run(*arguments)
+    return result
+
+
+def change(project, action, name, other, number):
+    path = Path(os.path.normpath(project / name))
+    if action == "write":
+        old = path.stat() if path.exists() else None
+        Folder(path.parent).write(path.name, CONTENTS[name][number % len(CONTENTS[name])])
+        if old and os.name != "nt":  # As `cp -p` and `rsync` do.
+            os.utime(path, ns=(old.st_atime_ns, old.st_mtime_ns))
+    elif action == "remove":
+        path.unlink(missing_ok=True)
+    elif path.exists() and (project / other).parent.is_dir():
+        path.replace(project / other)
+
+
+@settings(max_examples=40)
+@given(steps, st.booleans())
+def test_any_changes_give_the_result_of_a_cold_build(run, tmp_path, monkeypatch, steps, is_hasty):
+    root = Path(tempfile.mkdtemp(dir=tmp_path))
+    project = Folder(root / "project")
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(Folder(root / "home").path))
+    monkeypatch.chdir(project.path)
+    lay_out(project)
+    warm_up(run, "build")
+    for step in steps:
+        change(project, *step)
+        code, _, said = run("build") if is_hasty else warm_up(run, "build")
+        after = project.contents()
+        cold_code, _, cold_said = run("build", cache=tempfile.mkdtemp(dir=tmp_path))
+        assert (code, said.splitlines()[:-1]) == (cold_code, cold_said.splitlines()[:-1])
+        assert project.contents() == after
+
+
+def test_unchanged_templates_are_not_rendered_again(run, project, monkeypatch):
+    lay_out(project)
+    warm_up(run, "build")
+    monkeypatch.delattr(templates.Renderer, "render")
+    project.overlay("ours")
+    assert run("build")[:2] == (0, f"wrote {OUT}\n")
+    said = warm_up(run, "build")
+    monkeypatch.setitem(sys.modules, "hatch_skill_overlay.cli.main", None)
+    assert run("build") == said
+
+
+def test_two_saves_within_one_tick_of_a_coarse_clock_are_both_seen(run, project, monkeypatch):
+    real, second = os.lstat, (time.time_ns() // 10**9 + 60) * 10**9
+
+    def coarse(path, **options):
+        status = real(path, **options)
+        fields = {name: getattr(status, name) for name in dir(status) if name.startswith("st_")}
+        return SimpleNamespace(**fields | {"st_mtime_ns": second, "st_ctime_ns": second})
+
+    lay_out(project)
+    project.overlay("first")
+    monkeypatch.setattr(os, "lstat", coarse)
+    monkeypatch.setattr(time, "time_ns", lambda: second + 10**9)
+    warm_up(run, "build")
+    project.overlay("other")
+    run("build")
+    assert "other" in project.read(OUT)
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:40], lambda data: data.replace(b"shared", b"forged")]
+)
+def test_a_damaged_cache_is_rebuilt(run, project, home, damage):
+    lay_out(project)
+    warm_up(run, "build")
+    for name, data in home.contents().items():
+        home.write(name, damage(data))
+    shutil.rmtree(project / "build")
+    assert run("build")[0] == 0
+    assert "shared" in project.read(OUT)
+
+
+def test_the_cache_lies_outside_the_project_and_a_check_writes_none(run, project, home):
+    lay_out(project)
+    before = set(project.contents())
+    warm_up(run, "build", "--check")
+    assert home.contents() == {}
+    warm_up(run, "build")
+    assert all(name.startswith("build/skills/") for name in set(project.contents()) - before)
+
+
+def test_the_hook_repeats_itself_only_until_something_changes(run, project, home, monkeypatch):
+    qa = Copy(home).install()
+    overlay = home.overlay("mine")
+    assert warm_up(run, "apply", "--hook") == (0, "", "")
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "hatch_skill_overlay.cli.hook", None)
+        assert run("apply", "--hook") == (0, "", "")
+    for upset in (qa.upgrade, lambda: overlay.write_text("MINE"), lambda: qa.install(V1)):
+        upset()
+        assert "reloadSkills" in run("apply", "--hook")[1]
+        assert warm_up(run, "apply", "--hook") == (0, "", "")
