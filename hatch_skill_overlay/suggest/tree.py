@@ -46,12 +46,20 @@ class Tree:
             options = braces[1].split(",")
             return next(filter(None, (self.find(before + each + after) for each in options)), None)
         pattern = pattern.replace("\\", "/").rstrip("/")
+        pattern = re.sub(r"^\*\*/(?=[^/]+$)", "", pattern)
         if "/" in pattern:
             parts = [part for part in pattern.split("/") if part not in ("", ".")]
             return next(self._glob("", parts), None) if parts else None
         if pattern in self._by_name or not _WILDCARD.search(pattern):
             return self._by_name.get(pattern)
-        return next((p for name, p in self._by_name.items() if fnmatchcase(name, pattern)), None)
+        # Most of a catalog's patterns match nothing, which one search for their ending shows.
+        ending = re.split(r"[*?\]]", pattern)[-1]
+        names = self._by_name if f"{ending}/" in self._all_names else ()
+        return next((self._by_name[name] for name in names if fnmatchcase(name, pattern)), None)
+
+    @cached_property
+    def _all_names(self) -> str:
+        return "/".join([*self._by_name, ""])
 
     @cached_property
     def _by_name(self) -> dict[str, str]:
