@@ -29,6 +29,7 @@ nav:
   - Home: index.md
   - Guides:
       - start.md
+      - init.md
       - upgrades.md
       - lessons.md
       - merging.md

@@ -11,7 +11,7 @@ import click
 COMMANDS = {
     "Write skills": ("new", "build", "check", "show"),
     "Make a skill yours": ("note", "match", "edit", "apply", "status", "diff", "log", "revert"),
-    "Adopt": ("install", "suggest", "wrap"),
+    "Adopt": ("init", "install", "suggest", "wrap"),
 }
 
 

@@ -1,0 +1,155 @@
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import click
+
+from hatch_skill_overlay.agents import PROJECT_FOLDERS
+from hatch_skill_overlay.cli import installed, output
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, has_errors
+from hatch_skill_overlay.files import real_path
+from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.overlays import find_overlays, safest_place
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.store import WORKSPACE_STORE
+from hatch_skill_overlay.onboarding import journal
+from hatch_skill_overlay.onboarding.change import Offer
+from hatch_skill_overlay.onboarding.workspace import is_skill_repo, project_at
+from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.text import count
+
+
+@click.command()
+@click.option(
+    "--catalog",
+    type=click.Path(exists=True, path_type=Path),
+    help="Suggest skills from this registry-manifest.yaml, or its folder.",
+)
+@click.option("--yes", "-y", is_flag=True, help="Make every change without asking.")
+@click.option("--undo", is_flag=True, help="Take out what 'init' added.")
+@output.reports_problems
+def init(catalog: Path | None, yes: bool, undo: bool) -> None:
+    """Set yourself up, so that upgrades heal by themselves.
+
+    Each change is shown as a diff first. With no terminal and no --yes, nothing is written.
+    """
+    if undo and catalog:
+        raise click.UsageError("--undo does not go with --catalog.")
+    places, talk = installed.current_places(None), _Talk(yes)
+    talk.report(*places.diagnostics)
+    if undo:
+        _undo(places, talk)
+    else:
+        _set_up(places, catalog, talk)
+    if talk.unanswered:
+        output.say("\nNothing was written. To make these changes, add --yes or use a terminal.")
+    elif talk.made:
+        output.say("\nUndone." if undo else "\nDone. 'skill-overlay init --undo' takes it back.")
+    else:
+        output.say("\nNothing was changed.")
+    if talk.unanswered or has_errors(talk.diagnostics):
+        sys.exit(1)
+
+
+@dataclass
+class _Talk:
+    """Shows each offer, asks, and remembers how it all went."""
+
+    yes: bool
+    made: int = 0
+    unanswered: int = 0
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+
+    def report(self, *diagnostics: Diagnostic) -> None:
+        new = [each for each in diagnostics if each not in self.diagnostics]
+        output.print_diagnostics(new)
+        self.diagnostics += new
+
+    def offer(self, offer: Offer, carry_out: Callable[[], None]) -> None:
+        if offer.changes:
+            click.echo(f"\n{output.styled(offer.title, bold=True)}")
+        for change in offer.changes:
+            output.print_diff(change.diff(output.shown(change.path)))
+        self.report(*offer.diagnostics)
+        if offer.changes and self._agrees(offer.title):
+            try:
+                carry_out()
+                self.made += 1
+            except SkillOverlayError as problem:
+                self.report(*problem.diagnostics)
+
+    def _agrees(self, title: str) -> bool:
+        if self.yes:
+            return True
+        if sys.stdin.isatty() and sys.stderr.isatty():
+            return click.confirm(f"{title}?", default=True, err=True)
+        self.unanswered += 1
+        return False
+
+
+def _set_up(places: Places, catalog: Path | None, talk: _Talk) -> None:
+    from hatch_skill_overlay.onboarding.offers import hook_offer, workspace_offers
+    from hatch_skill_overlay.onboarding.own_skills import changes_in, install_own_skills
+
+    home = places.home
+    workspace = real_path(places.workspaces[-1]) if places.workspaces else None
+    journal.read_journal(home)
+    _print_skills(places)
+    _suggest(places, catalog, workspace, talk)
+    for offer in workspace_offers(places):
+        talk.offer(offer, partial(journal.make, offer.changes, home, workspace))
+
+    planned = install_own_skills(places, dry_run=True)
+
+    def install() -> None:
+        with journal.recording([real_path(home.claude / "skills")], home, None):
+            done = install_own_skills(places, dry_run=False)
+        talk.report(*(found for each in done for found in each.diagnostics))
+
+    problems = tuple(found for each in planned for found in each.diagnostics)
+    title = "Install the skills that let your agent drive this tool"
+    talk.offer(Offer(title, changes_in(planned), problems), install)
+    hook = hook_offer(places)
+    talk.offer(hook, partial(journal.make, hook.changes, home, None))
+
+
+def _suggest(places: Places, catalog: Path | None, workspace: Path | None, talk: _Talk) -> None:
+    from hatch_skill_overlay.cli.suggest import offer
+
+    names = (*PROJECT_FOLDERS, WORKSPACE_STORE, ".promptscript")
+    folders = [each / name for each in places.workspaces for name in names]
+    steps = journal.read_journal(places.home)
+    try:
+        with journal.recording(folders, places.home, workspace):
+            talk.report(*offer(places, catalog, yes=talk.yes))
+    except SkillOverlayError as problem:
+        talk.report(*problem.diagnostics)
+    talk.made += journal.read_journal(places.home) != steps
+
+
+def _undo(places: Places, talk: _Talk) -> None:
+    from hatch_skill_overlay.onboarding.undo import plan_undo
+
+    undo = plan_undo(places)
+    take_back = partial(journal.take_back, undo.changes, undo.steps, places.home)
+    talk.offer(Offer("Take out what 'init' added", undo.changes, undo.diagnostics), take_back)
+    for workspace in undo.elsewhere:
+        output.say(f"{output.shown(workspace)} stays set up; to undo that too, run this there.")
+
+
+def _print_skills(places: Places) -> None:
+    rows = []
+    for skill in find_installed(places):
+        overlay = find_overlays(skill, places).inside
+        path = overlay.path if overlay else safest_place(skill, places, skill.scope)
+        rows.append((skill.name_to_type, skill.origin.value, output.shown(path)))
+    if (project := project_at(places)) and is_skill_repo(project):
+        for name in (source.folder.name for source in project.skills):
+            path = project.lookup.candidates(Layer.WORKSPACE, [name], None)[0]
+            rows.append((name, "this project", output.shown(path)))
+    click.echo(output.styled(f"Found {count(len(rows), 'skill')}", bold=True))
+    output.print_table(rows, ("SKILL", "ORIGIN", "ITS OVERLAY GOES IN"), indent="  ")

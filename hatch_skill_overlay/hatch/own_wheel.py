@@ -1,0 +1,39 @@
+"""The build hook of this project itself: our skills ship finished, made by our own tool.
+
+Hatchling loads this file by its path, before the package is installed.
+"""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class OwnSkillsHook(BuildHookInterface):  # type: ignore[type-arg]
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        self._folder = TemporaryDirectory()
+        # A checkout renders them when they are installed, so they are never stale.
+        if version == "editable":
+            return
+        sys.path.insert(0, self.root)
+        try:
+            from hatch_skill_overlay.render.plan import Audience, plan_skills
+            from hatch_skill_overlay.render.project import load_project
+        finally:
+            sys.path.remove(self.root)
+        plan = plan_skills(load_project(Path(self.root)), Audience.SHARED, layers=frozenset())
+        if plan.failed:
+            self.app.abort("\n".join(map(str, plan.diagnostics)))
+        for skill in plan.skills:
+            for file in skill.files:
+                path = Path(self._folder.name, skill.name, file.path)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(file.read())
+        build_data["force_include"][self._folder.name] = "hatch_skill_overlay/skills"
+
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        self._folder.cleanup()

@@ -1,0 +1,100 @@
+"""A change to one file, which can be shown, made and taken back."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
+from hatch_skill_overlay.files import link_target
+from hatch_skill_overlay.text import (
+    decode,
+    encoding_of,
+    line_end,
+    read_bytes,
+    to_lf,
+    unified_diff,
+    with_line_end,
+)
+
+
+class Kind(StrEnum):
+    """Tells how to take a change out of a file that has moved on since."""
+
+    HOOK = "hook"
+    GITIGNORE = "gitignore"
+    HATCH = "hatch"
+    MKDOCS = "mkdocs"
+    FILE = "file"
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: Kind
+    path: Path
+    before: bytes | None
+    """`None` stands for no file."""
+    after: bytes | None
+
+    def diff(self, name: str) -> str:
+        old, new = (plain(data) for data in (self.before, self.after))
+        if "\0" in old + new:
+            return f"Binary file {name}\n"
+        names = ("/dev/null" if data is None else name for data in (self.before, self.after))
+        return unified_diff(old, new, *names)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """Changes that are taken or left together."""
+
+    title: str
+    changes: tuple[Change, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+
+def content_of(path: Path) -> bytes | None:
+    return read_bytes(path) if os.path.lexists(path) else None
+
+
+def plain(data: bytes | None) -> str:
+    data = data or b""
+    return to_lf(data.decode(encoding_of(data), "replace").removeprefix("\ufeff"))
+
+
+def rewritten(data: bytes | None, path: Path, rewrite: Callable[[str], str]) -> bytes | None:
+    """`rewrite` sees plain LF text. The file keeps its encoding, its mark and its line ends."""
+    text, encoding = decode(data or b"", path), encoding_of(data or b"")
+    if (new := rewrite(to_lf(text))) == to_lf(text):
+        return data
+    mark = "\ufeff".encode(encoding)
+    start = mark if data and data.startswith(mark) else b""
+    return start + with_line_end(new, line_end(text)).encode(encoding)
+
+
+def propose(kind: Kind, path: Path, rewrite: Callable[[str], str]) -> tuple[Change, ...]:
+    before = content_of(path)
+    if (after := rewritten(before, path, rewrite)) == before:
+        return ()
+    if link_target(path):
+        raise by_hand("this is a link, and we do not write through one", path, "Edit its target.")
+    return (Change(kind, path, before, after),)
+
+
+def appended(text: str, block: str) -> str:
+    """The block at the end of the text, after an empty line."""
+    if not text or text.endswith("\n\n"):
+        return text + block
+    return text + ("\n" if text.endswith("\n") else "\n\n") + block
+
+
+def by_hand(reason: str, path: Path, hint: str) -> SkillOverlayError:
+    return SkillOverlayError(warning("init.by-hand", reason, path, hint=hint))
+
+
+def unreadable(reason: str, path: Path, line: int | None) -> SkillOverlayError:
+    hint = "The file was left as it is. Mend it, then run this again."
+    return SkillOverlayError(error("init.unreadable", reason, path, line, hint))

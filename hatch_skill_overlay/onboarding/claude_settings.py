@@ -1,0 +1,114 @@
+"""Our `SessionStart` hook in Claude Code's `settings.json`."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+from hatch_skill_overlay.agents import Home
+from hatch_skill_overlay.files import absolute_path, real_path
+from hatch_skill_overlay.onboarding.change import Change, Kind, propose, unreadable
+from hatch_skill_overlay.onboarding.json_text import Route, with_member, without_member
+
+_PROGRAM = "skill-overlay"
+_EVENT = ("hooks", "SessionStart")
+_OURS = re.compile(r"skill[-_]overlay\S* apply --hook\b")
+
+
+def hook_command() -> str:
+    """By its full path, since the agent's `PATH` need not hold our environment."""
+    started = absolute_path(sys.argv[0])
+    folders = [started.parent] if started.stem == _PROGRAM else []
+    for folder in (*folders, Path(sysconfig.get_path("scripts"))):
+        if program := shutil.which(str(folder / _PROGRAM)):
+            return shlex.join([Path(program).as_posix(), "apply", "--hook"])
+    # Without -P, a package of our name in the repository would run in our place.
+    python = [Path(sys.executable).as_posix(), "-P", "-m", "hatch_skill_overlay"]
+    return shlex.join([*python, "apply", "--hook"])
+
+
+def propose_hook(home: Home) -> tuple[Change, ...]:
+    """A link, as with dotfiles, stays one: the change is made where it leads."""
+    path = real_path(home.claude / "settings.json")
+    return propose(Kind.HOOK, path, lambda text: _with_hook(text, path))
+
+
+def without_hook(text: str, before: str, after: str, path: Path) -> str:
+    """Take out the hook that `after` added, and whatever held nothing else."""
+    old, new = ({*_hooks(each, path).values()} for each in (before, after))
+    while routes := [r for r, command in _hooks(text, path).items() if command in new - old]:
+        text = _without(text, routes[0])
+    for route in (_EVENT, _EVENT[:1]):
+        if _at(_parse(text, path), route) in ([], {}) and _at(_parse(before, path), route) is None:
+            text = without_member(text, route)
+    return text
+
+
+def _with_hook(text: str, path: Path) -> str:
+    ours = {route: each for route, each in _hooks(text, path).items() if _OURS.search(each)}
+    if not all(map(_is_gone, ours.values())):
+        return text
+    for route in reversed(ours):
+        text = _without(text, route)
+    text = text if text.strip() else "{}\n"
+    group = {"hooks": [{"type": "command", "command": hook_command()}]}
+    settings = _parse(text, path)
+    if "hooks" not in settings:
+        return with_member(text, (), {"SessionStart": [group]}, "hooks")
+    if "SessionStart" not in settings["hooks"]:
+        return with_member(text, ["hooks"], [group], "SessionStart")
+    return with_member(text, _EVENT, group)
+
+
+def _is_gone(command: str) -> bool:
+    """Whether the hook names a program in an environment that was moved or deleted."""
+    try:
+        program = Path(shlex.split(command)[0])
+    except ValueError:
+        return False
+    return program.is_absolute() and not program.exists()
+
+
+def _without(text: str, route: Route) -> str:
+    is_alone = len(_at(json.loads(text), route[:-1])) == 1
+    return without_member(text, route[:-2] if is_alone else route)
+
+
+def _hooks(text: str, path: Path) -> dict[Route, str]:
+    """Each command that runs when a session starts."""
+    return {
+        (*_EVENT, number, "hooks", index): command
+        for number, group in enumerate(_at(_parse(text, path), _EVENT) or ())
+        if isinstance(hooks := _at(group, ["hooks"]), list)
+        for index, hook in enumerate(hooks)
+        if isinstance(command := _at(hook, ["command"]), str)
+    }
+
+
+def _parse(text: str, path: Path) -> dict[str, Any]:
+    try:
+        settings = json.loads(text) if text.strip() else {}
+    except json.JSONDecodeError as problem:
+        raise unreadable(f"this is not valid JSON: {problem.msg}", path, problem.lineno) from None
+    if not isinstance(settings, dict):
+        raise unreadable("the settings must be a JSON object", path, 1)
+    hooks = settings.get("hooks", {})
+    if not isinstance(hooks, dict) or not isinstance(hooks.get("SessionStart", []), list):
+        line = text.partition('"hooks"')[0].count("\n") + 1
+        raise unreadable("'hooks' must be an object, and its 'SessionStart' a list", path, line)
+    return settings
+
+
+def _at(value: Any, route: Route) -> Any:
+    try:
+        for key in route:
+            value = value[key]
+    except (LookupError, TypeError):
+        return None
+    return value

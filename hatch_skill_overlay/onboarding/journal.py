@@ -1,0 +1,158 @@
+"""The record of what `init` did, and the only way by which it writes."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from hatch_skill_overlay.agents import Home
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.files import (
+    link_target,
+    locked,
+    remove,
+    write_atomically,
+    write_together,
+)
+from hatch_skill_overlay.onboarding.change import Change, Kind, content_of
+from hatch_skill_overlay.text import read_bytes
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Step:
+    """Changes that make sense only together, such as the files of one skill."""
+
+    changes: tuple[Change, ...]
+    new_folders: tuple[Path, ...]
+    workspace: Path | None
+
+
+def journal_file(home: Home) -> Path:
+    return home.store / ".init" / "journal.json"
+
+
+def read_journal(home: Home) -> list[Step]:
+    path = journal_file(home)
+    if not os.path.lexists(path):
+        return []
+    try:
+        document = json.loads(read_bytes(path))
+        if document["version"] > VERSION:
+            message, hint = "a newer skill-overlay wrote this", "Upgrade hatch-skill-overlay."
+            raise SkillOverlayError(error("format.newer", message, path, hint=hint))
+        return [
+            Step(
+                tuple(
+                    Change(Kind(kind), Path(name), _bytes(before), _bytes(after))
+                    for kind, name, before, after in step["changes"]
+                ),
+                tuple(map(Path, step["new_folders"])),
+                step["workspace"] and Path(step["workspace"]),
+            )
+            for step in document["steps"]
+        ]
+    except (ValueError, KeyError, TypeError, AttributeError):
+        message, hint = "this record of 'init' is damaged", "Delete it to start a new one."
+        raise SkillOverlayError(error("store.damaged", message, path, hint=hint)) from None
+
+
+def make(changes: Sequence[Change], home: Home, workspace: Path | None) -> None:
+    """The record comes first, so that nothing is ever added without it."""
+    with locked(journal_file(home).parent):
+        _require_unchanged(changes)
+        steps = [Step((each,), _missing_above(each.path), workspace) for each in changes]
+        _save([*read_journal(home), *steps], home)
+        _write(changes)
+
+
+@contextmanager
+def recording(folders: Sequence[Path], home: Home, workspace: Path | None) -> Iterator[None]:
+    """Note what an installer does in these folders, as one step for each skill."""
+    before = _files_in(folders)
+    known = {path for folder in folders for path in (folder, *folder.parents) if path.exists()}
+    known |= {path for folder in folders for path in folder.rglob("*/")}
+    try:
+        yield
+    finally:
+        after, by_name = _files_in(folders), dict[str, list[Change]]()
+        for path in sorted({*before, *after}):
+            if before.get(path) != after.get(path):
+                top = next(each for each in folders if each in path.parents)
+                change = Change(Kind.FILE, path, before.get(path), after.get(path))
+                by_name.setdefault(path.relative_to(top).parts[0], []).append(change)
+        steps = []
+        for changes in by_name.values():
+            above = {folder for each in changes for folder in each.path.parents}
+            steps.append(Step(tuple(changes), tuple(sorted(above - known)), workspace))
+        if steps:
+            with locked(journal_file(home).parent):
+                _save([*read_journal(home), *steps], home)
+
+
+def take_back(changes: Sequence[Change], steps: Sequence[Step], home: Home) -> None:
+    with locked(journal_file(home).parent):
+        _require_unchanged(changes)
+        _write(changes)
+        for folder in sorted({each for step in steps for each in step.new_folders}, reverse=True):
+            with suppress(OSError):
+                folder.rmdir()
+        _save([step for step in read_journal(home) if step not in steps], home)
+
+
+def _require_unchanged(changes: Sequence[Change]) -> None:
+    for change in changes:
+        if content_of(change.path) != change.before:
+            message = "this file changed after the diff was shown, so it is left as it is"
+            hint = "Run this again."
+            raise SkillOverlayError(error("init.changed", message, change.path, hint=hint))
+
+
+def _write(changes: Sequence[Change]) -> None:
+    write_together((each.path, each.after, None) for each in changes if each.after is not None)
+    for change in changes:
+        if change.after is None:
+            remove(change.path, change.path.parent)
+
+
+def _save(steps: Sequence[Step], home: Home) -> None:
+    path = journal_file(home)
+    if not steps:
+        remove(path, path.parent)
+        return
+    listed = [
+        {
+            "changes": [[c.kind, c.path, _text(c.before), _text(c.after)] for c in step.changes],
+            "new_folders": step.new_folders,
+            "workspace": step.workspace,
+        }
+        for step in steps
+    ]
+    document = json.dumps({"version": VERSION, "steps": listed}, indent=1, default=str)
+    # It holds copies of the agent's settings, and those may hold keys.
+    ignore = path.with_name(".gitignore")
+    if not ignore.exists():
+        write_atomically(ignore, b"*\n")
+    write_atomically(path, document.encode(), 0o600)
+
+
+def _missing_above(path: Path) -> tuple[Path, ...]:
+    return tuple(folder for folder in path.parents if not os.path.lexists(folder))
+
+
+def _files_in(folders: Sequence[Path]) -> dict[Path, bytes]:
+    paths = (Path(top, name) for each in folders for top, _, own in os.walk(each) for name in own)
+    return {path: read_bytes(path) for path in paths if path.is_file() and not link_target(path)}
+
+
+def _text(data: bytes | None) -> str | None:
+    return None if data is None else data.decode(errors="surrogateescape")
+
+
+def _bytes(text: str | None) -> bytes | None:
+    return None if text is None else text.encode(errors="surrogateescape")
