@@ -22,7 +22,7 @@ from hatch_skill_overlay.match.engine.calibration import Calibration, similarity
 from hatch_skill_overlay.match.engine.records import verdict_at
 
 FOLDS, REPEATS = 5, 10
-FALSE_DUPLICATE_COST = 3
+FALSE_DUPLICATE_COST = 5
 """While fitting, calling a lesson a duplicate is this many times worse than any other mistake."""
 VERDICTS = ("duplicate", "amendment", "new")
 COMMANDS = ("git", "npm", "uv", "pip", "docker", "gh", "go", "cargo", "bun", "pytest", "kubectl")
@@ -41,7 +41,12 @@ def read_library(folder):
 def fit(cases):
     """The calibration that costs least on these (note, findings); among equals, a middle one."""
 
-    def cost(calibration, cases):
+    def misplaced(relevant):
+        return sum(
+            (found.relevance < relevant) != (note["verdict"] == "new") for note, found in cases
+        )
+
+    def cost(calibration):
         total = 0
         for note, findings in cases:
             verdict = verdict_at(similarity_of(findings, calibration))
@@ -49,18 +54,17 @@ def fit(cases):
                 total += FALSE_DUPLICATE_COST if verdict == "duplicate" else 1
         return total
 
-    def cheapest(calibrations, cases):
-        costs = {calibration: cost(calibration, cases) for calibration in calibrations}
+    def cheapest(options, cost):
+        costs = {option: cost(option) for option in options}
         least = min(costs.values())
-        best = [calibration for calibration in costs if costs[calibration] == least]
+        best = [option for option in costs if costs[option] == least]
         return best[(len(best) - 1) // 2]
 
-    nothing_is_covered = [Calibration(step / 100, 1e-9, 0.5, 1) for step in range(5, 70)]
-    relevant = cheapest(nothing_is_covered, cases).relevant
+    relevant = cheapest([step / 100 for step in range(5, 70)], misplaced)
     grid = itertools.product(range(1, 31), (0.4, 0.5, 0.6, 0.7), (0.25, 0.5, 1))
     return cheapest(
         [Calibration(relevant, novel / 10, known, weight) for novel, known, weight in grid],
-        [case for case in cases if case[1].relevance >= relevant],
+        cost,
     )
 
 

@@ -7,6 +7,7 @@ anecdote are treated alike.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from hatch_skill_overlay.match.engine.words import NOT, Word, word_set
 
@@ -16,7 +17,7 @@ _OBJECT_STARTS = word_set("a an the it them its each every all any one everythin
 _VERBS = word_set(
     """add allow apply ask avoid block build call cap change check choose clean close commit
     compare configure convert copy create declare define delete deploy disable do document drop
-    enable ensure escape exclude fetch find fix generate give go hold include install keep leave
+    enable ensure escape exclude fetch find fix generate get give go have hold include install keep leave
     let limit list load lock log look make mark measure merge move name open pass pick pin point
     prefer push put raise read record remove rename replace require restart retry return review run
     save search send set skip sort split start stop store switch take tell test treat try turn
@@ -26,13 +27,20 @@ _VERBS = word_set(
 
 def gives_advice(words: Sequence[Word]) -> bool:
     forms = [word.form for word in words]
-    if _MODALS.intersection(forms):
+    if _MODALS.intersection(forms) or {("has", "to"), ("have", "to")} & {*pairwise(forms)}:
         return True
-    return any(
-        _is_command(word, words[index + 1])
-        for index, word in enumerate(words[:-1])
-        if word.opens_clause or forms[index - 1] in _LEAD_INS
-    )
+    for index, (word, following) in enumerate(pairwise(words)):
+        if word.opens_clause or forms[index - 1] in _LEAD_INS:
+            if _is_command(word, following):
+                return True
+        # After an opening phrase that has no comma, as in "In CI add --locked".
+        elif word.form in _VERBS and words[index - 1].has_content and _starts_object(following):
+            return True
+    return False
+
+
+def _starts_object(word: Word) -> bool:
+    return word.is_literal or word.form in _OBJECT_STARTS
 
 
 def _is_command(word: Word, following: Word) -> bool:

@@ -7,7 +7,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from hatch_skill_overlay.match.engine.by_words import Alignment, Closeness, weighted_mean
+from hatch_skill_overlay.match.engine.by_words import (
+    PASSAGES_CONSULTED,
+    Alignment,
+    Closeness,
+    weighted_mean,
+)
 from hatch_skill_overlay.match.engine.cache import Cache
 from hatch_skill_overlay.match.engine.encoder import Encoder, Vectors, unit
 from hatch_skill_overlay.match.engine.index import IndexedSkill
@@ -75,5 +80,6 @@ def _align(statement: Vectors, rarities: list[float], skill: SkillVectors) -> Al
         by_passage[:, has_words] = np.maximum.reduceat(cosines, edges[:-1][has_words], axis=1)
     by_words = np.array(rarities) @ by_passage / (sum(rarities) or 1)
     support = (by_words + skill.passages @ statement[0]) / 2
-    matches = by_passage.max(axis=1, initial=0)
+    closest = np.argsort(-support, kind="stable")[:PASSAGES_CONSULTED]
+    matches = by_passage[:, closest].max(axis=1, initial=0)
     return Alignment(rarities, matches.clip(0, 1).tolist(), support.clip(0, 1).tolist())

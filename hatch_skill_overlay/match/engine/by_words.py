@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from heapq import nlargest
 from typing import NamedTuple
 
 from hatch_skill_overlay.match.engine.index import IndexedSkill
 from hatch_skill_overlay.match.engine.note import Statement
 from hatch_skill_overlay.match.engine.words import Word, content_words
+
+PASSAGES_CONSULTED = 40
+"""A word counts as known only from a sentence's closest passages: a long skill has every word."""
 
 _LONG_WORD = 8
 
@@ -53,11 +57,13 @@ def weighted_mean(values: Sequence[float], weights: Sequence[float]) -> float:
 
 def _align(statement: Statement, held: Sequence[set[str]]) -> Alignment:
     weights = {word.term: _rarity(word) for word in statement.content}
-    anywhere = set().union(*held)
+    support = [_share(weights, terms) for terms in held]
+    closest = nlargest(PASSAGES_CONSULTED, range(len(held)), key=support.__getitem__)
+    known = set().union(*(held[index] for index in closest))
     return Alignment(
         [_rarity(word) for word in statement.content],
-        [float(word.term in anywhere) for word in statement.content],
-        [_share(weights, terms) for terms in held],
+        [float(word.term in known) for word in statement.content],
+        support,
     )
 
 

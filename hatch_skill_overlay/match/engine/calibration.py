@@ -19,7 +19,7 @@ _STEP = 0.01
 
 @dataclass(frozen=True)
 class Calibration:
-    """The fitted numbers. `benchmarks/match_quality.py` prints them."""
+    """The thresholds. Ours are a little more cautious than `benchmarks/match_quality.py` fits."""
 
     relevant: float
     """From this relevance on, a note belongs to the skill."""
@@ -32,8 +32,8 @@ class Calibration:
 
 
 CALIBRATIONS: dict[Method, Calibration] = {
-    "embedding": Calibration(relevant=0.42, novel=1.2, known=0.5, scene_weight=0.5),
-    "bm25": Calibration(relevant=0.23, novel=0.7, known=0.5, scene_weight=0.5),
+    "embedding": Calibration(relevant=0.37, novel=1.1, known=0.55, scene_weight=0.5),
+    "bm25": Calibration(relevant=0.21, novel=0.8, known=0.5, scene_weight=0.25),
 }
 
 

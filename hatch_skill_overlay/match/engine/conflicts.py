@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from hatch_skill_overlay.match.engine.note import Statement
 from hatch_skill_overlay.match.engine.passages import Passage
-from hatch_skill_overlay.match.engine.words import CODE_SPAN, Word, read_words
+from hatch_skill_overlay.match.engine.words import CODE_SPAN, NOT, Word, read_words
 
 _NEIGHBOURS = 2
+_SAME_CLAUSE = 0.4
+_SAME_MATTER, _SAME_SUBJECT = 3, 8
+"""How many of the closest passages may say the same thing, or be about it."""
 
 
 def has_new_literal(
@@ -19,12 +22,7 @@ def has_new_literal(
     literals = [word for word in statement.content if word.is_literal]
     if not literals:
         return False
-    nearby = {
-        term
-        for index in closest
-        for passage in passages[max(index - _NEIGHBOURS, 0) : index + _NEIGHBOURS + 1]
-        for term in passage.terms.split()
-    }
+    nearby = _given_near(closest, passages)
     if any(word.is_value and word.term not in nearby for word in literals):
         return True
     if statement.is_code:
@@ -39,10 +37,47 @@ def has_new_literal(
     return not all(any(terms <= others for others in held) for terms in wanted)
 
 
+def find_other_number(
+    statement: Statement, passages: Sequence[Passage], closest: Sequence[int]
+) -> int | None:
+    """The passage that has another number beside the same word, as 60 for `timeout=30`."""
+    theirs = {index: _numbers(passages[index].terms.split()) for index in closest[:_SAME_MATTER]}
+    given = _given_near(closest, passages)
+    # A number in words mostly counts something in an anecdote.
+    terms = [word.term for word in statement.content if word.is_literal or not word.is_value]
+    for label, number in sorted(_numbers(terms)):
+        for index, numbers in theirs.items():
+            if number not in given and any(label == other for other, _ in numbers):
+                return index
+    return None
+
+
+def _given_near(closest: Sequence[int], passages: Sequence[Passage]) -> set[str]:
+    """The terms in and around the closest passages. 43.2 also gives 43."""
+    return {
+        spelling
+        for index in closest[:_SAME_SUBJECT]
+        for passage in passages[max(index - _NEIGHBOURS, 0) : index + _NEIGHBOURS + 1]
+        for term in passage.terms.split()
+        for spelling in (term, term.partition(".")[0])
+    }
+
+
+def _numbers(terms: Sequence[str]) -> set[tuple[str, str]]:
+    """Each number, once with the word before it and once with the word after it."""
+    pairs = list(pairwise(terms))
+    labelled = [(f"{one} #", other) for one, other in pairs if one[0].isalpha()]
+    labelled += [(f"# {other}", one) for one, other in pairs if other[0].isalpha()]
+    return {(label, number) for label, number in labelled if number[0].isdigit()}
+
+
 def find_opposite(
     statement: Statement, passages: Sequence[Passage], closest: Sequence[int]
 ) -> int | None:
     """The passage that forbids what one of its clauses asks for, or the other way round."""
+    # "Never X without Y" bans neither X nor Y.
+    if statement.forms.count(NOT) > 1:
+        return None
     theirs = [
         (index, clause)
         for index in closest
@@ -50,11 +85,14 @@ def find_opposite(
         for clause in _clauses(read_words(passages[index].text))
         if clause[0].is_negated or not passages[index].is_warned_of
     ]
+    # One word is too little to go by, except in a bare ban such as "Don't delete it".
+    is_ban = NOT in statement.forms[:2]
     for clause in _clauses(statement.words):
         alike = [
             (shared, clause[0].is_negated == other[0].is_negated, index)
             for index, other in theirs
             if (shared := _shared_terms(clause, other))
+            and (len(clause) > 1 or (is_ban and clause[0] is statement.content[0]))
         ]
         if alike:
             _, agrees, index = max(alike)
@@ -63,11 +101,12 @@ def find_opposite(
     return None
 
 
-def _shared_terms(ours: Sequence[Word], theirs: Sequence[Word]) -> int:
-    """How many there are, or 0 if they are too few for the clauses to speak of the same thing."""
+def _shared_terms(ours: Sequence[Word], theirs: Sequence[Word]) -> float:
+    """Their share of all, or 0 if they are too few for the clauses to speak of the same thing."""
     terms, others = {word.term for word in ours}, {word.term for word in theirs}
     shared = len(terms & others)
-    return shared if terms == others or (shared > 1 and shared > len(terms) / 2) else 0
+    share = shared / len(terms | others)
+    return share if share == 1 or (shared > 1 and share >= _SAME_CLAUSE) else 0
 
 
 def _clauses(words: Iterable[Word]) -> list[list[Word]]:

@@ -25,7 +25,10 @@ _LONGEST_COMPARED = 400
 _KEPT = 0.7
 """The share of its words that a near copy has in common with its source, in the same order."""
 _FILLERS = word_set("a an the do does please always")
-_OPPOSITES = word_set("before after all any only more less up down on off and or above below")
+_QUALIFIERS = word_set(
+    "before after only more less up down off or above below unless until instead rather"
+)
+"""Small words that can turn a rule around."""
 
 
 class Copy(NamedTuple):
@@ -49,7 +52,7 @@ def find_copy(statement: Statement, skill: IndexedSkill) -> Copy | None:
         if copy.change == "none":
             return copy
         altered = altered or copy
-    return altered or _near_copy(statement, skill.passages)
+    return altered or _near_copy(statement, skill)
 
 
 def _excerpts(statement: Statement, skill: IndexedSkill) -> Iterator[Copy]:
@@ -80,7 +83,9 @@ def _words_from(passages: Sequence[Passage], index: int, at_least: int) -> list[
     return words
 
 
-def _near_copy(statement: Statement, passages: Sequence[Passage]) -> Copy | None:
+def _near_copy(statement: Statement, skill: IndexedSkill) -> Copy | None:
+    passages = skill.passages
+    subject = {word.term for word in read_words(skill.entry.name)}
     ours = _telling(statement.words)[:_LONGEST_COMPARED]
     forms = {word.form for word in ours} - {NOT}
 
@@ -96,7 +101,7 @@ def _near_copy(statement: Statement, passages: Sequence[Passage]) -> Copy | None
                 for start in {max(index - 1, 0), index}
             ]
         for source in sources:
-            kept, change = _compare(ours, _telling(source)[: 2 * _LONGEST_COMPARED])
+            kept, change = _compare(ours, _telling(source)[: 2 * _LONGEST_COMPARED], subject)
             if change and (best is None or kept > best[0]):
                 best = kept, Copy(index, change)
     # Nothing vouches for the words beyond the limit.
@@ -109,7 +114,9 @@ def _telling(words: Sequence[Word]) -> list[Word]:
     return [word for word in words if word.is_literal or word.form not in _FILLERS]
 
 
-def _compare(ours: Sequence[Word], theirs: Sequence[Word]) -> tuple[float, Change | None]:
+def _compare(
+    ours: Sequence[Word], theirs: Sequence[Word], subject: set[str]
+) -> tuple[float, Change | None]:
     """The share of our words that is kept, and what changed; `None` if that is for the model."""
     matcher = SequenceMatcher(None, [w.term for w in ours], [w.term for w in theirs], False)
     added: list[Word] = []
@@ -132,14 +139,14 @@ def _compare(ours: Sequence[Word], theirs: Sequence[Word]) -> tuple[float, Chang
     is_one_swap = new == 1 and len(removed) <= 2 and size > 1
     if kept < _KEPT and not is_one_swap:
         return kept, None
-    return kept - len(removed) / 1000, _change(added, removed)
+    return kept - len(removed) / 1000, _change(added, removed, subject)
 
 
 def _rest_of_clause(words: Sequence[Word]) -> list[Word]:
     return list(takewhile(lambda word: not word.opens_clause, words))
 
 
-def _change(added: Sequence[Word], removed: Sequence[Word]) -> Change | None:
+def _change(added: Sequence[Word], removed: Sequence[Word], subject: set[str]) -> Change | None:
     def negations(words: Sequence[Word]) -> int:
         return sum(word.form == NOT for word in words)
 
@@ -148,9 +155,11 @@ def _change(added: Sequence[Word], removed: Sequence[Word]) -> Change | None:
 
     if negations(added) != negations(removed) or (has_value(added) and has_value(removed)):
         return "meaning"
-    if any(word.is_literal or word.form in _OPPOSITES for word in (*added, *removed)):
+    if any(word.is_literal or word.form in _QUALIFIERS for word in (*added, *removed)):
         return "wording"
     # One odd word in a copy may be another command, and no model tells that from a synonym.
-    if negations(added) or any(word.has_content for word in added):
+    # Only the skill's own name may be put in, as a note has to say what it is about.
+    is_swap = any(word.has_content for word in removed)
+    if negations(added) or any(w.has_content and (is_swap or w.term not in subject) for w in added):
         return "wording"
     return None if added or removed else "none"

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import nlargest
 
-from hatch_skill_overlay.match.engine.by_words import Alignment, Closeness, weighted_mean
-from hatch_skill_overlay.match.engine.conflicts import find_opposite, has_new_literal
+from hatch_skill_overlay.match.engine.by_words import (
+    PASSAGES_CONSULTED,
+    Alignment,
+    Closeness,
+    weighted_mean,
+)
+from hatch_skill_overlay.match.engine.conflicts import (
+    find_opposite,
+    find_other_number,
+    has_new_literal,
+)
 from hatch_skill_overlay.match.engine.copies import find_copy
-from hatch_skill_overlay.match.engine.index import IndexedSkill
+from hatch_skill_overlay.match.engine.index import USUAL_LENGTH, IndexedSkill
 from hatch_skill_overlay.match.engine.note import Statement
 from hatch_skill_overlay.match.engine.passages import Passage
 from hatch_skill_overlay.match.engine.records import Entry, SourceLine
 from hatch_skill_overlay.match.engine.words import content_words
 
-_CLOSEST_PASSAGES = 8
+_CHANCE_PER_DOUBLING = 0.015
+"""A long skill has a passage that resembles any note, so its relevance is marked down."""
 _TELLING_COPY = 6
 """A copy with fewer content words may be chance, and says that much less about the subject."""
 
@@ -57,7 +68,9 @@ def examine(statements: Sequence[Statement], skill: IndexedSkill, closeness: Clo
         if finding.is_copy or finding.is_near_copy
     )
     size = max(sum(len(statement.content) for statement in statements), _TELLING_COPY)
-    relevance = closeness.relevance + (1 - closeness.relevance) * (copied / size) ** 2
+    doublings = math.log2(max(skill.length / USUAL_LENGTH, 1))
+    relevance = max(closeness.relevance - _CHANCE_PER_DOUBLING * doublings, 0)
+    relevance += (1 - relevance) * (copied / size) ** 2
     return Findings(skill.entry, relevance, sentences)
 
 
@@ -81,10 +94,12 @@ def _examine(statement: Statement, skill: IndexedSkill, alignment: Alignment) ->
             contradicts=contradicts,
         )
     held = (index for index, share in enumerate(support) if share > 0)
-    closest = nlargest(_CLOSEST_PASSAGES, held, key=support.__getitem__)
+    closest = nlargest(PASSAGES_CONSULTED, held, key=support.__getitem__)
     if not closest:
         return Finding(statement, None, known, novelty, differs=True)
     opposite = find_opposite(statement, passages, closest)
+    if opposite is None:
+        opposite = find_other_number(statement, passages, closest)
     line = _line_of(passages[closest[0] if opposite is None else opposite], statement, skill.entry)
     contradicts = opposite is not None
     differs = contradicts or has_new_literal(statement, passages, closest)

@@ -14,7 +14,7 @@ from hatch_skill_overlay.match.engine.progress import with_progress
 from hatch_skill_overlay.match.engine.records import Entry
 
 _K1, _B = 1.2, 0.75
-_USUAL_LENGTH = 600
+USUAL_LENGTH = 600
 """The terms of a usual skill. BM25 takes the library's mean, but a score must not depend on it."""
 
 
@@ -36,7 +36,7 @@ class IndexedSkill:
     def saturation(self, term: str) -> float:
         """BM25's measure of how much the skill dwells on a term, from 0 to 1."""
         count = self.terms.count(f" {term} ")
-        return count / (count + _K1 * (1 - _B + _B * self.length / _USUAL_LENGTH))
+        return count / (count + _K1 * (1 - _B + _B * self.length / USUAL_LENGTH))
 
 
 def index_skills(entries: Sequence[Entry], cache: Cache) -> list[IndexedSkill]:

@@ -90,7 +90,8 @@ def read_words(text: str, is_code: bool = False) -> list[Word]:
             continue
         form = token[0] if token.lastgroup == "flag" else _plain(token[0])
         is_literal = token.lastgroup != "word" or bool(in_code[start])
-        is_negated &= form not in _CLAUSE_OPENERS
+        if form in _CLAUSE_OPENERS or (form == "and" and words and words[-1].form in _REJECTIONS):
+            is_negated = False
         words.append(Word(form, start, stop, is_literal, is_negated, opens_clause))
         is_negated |= form == NOT or form in _REJECTIONS
         opens_clause = False
