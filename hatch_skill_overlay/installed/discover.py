@@ -132,6 +132,7 @@ def _describe(
     places = [f"{folder.place}/{alias}" for folder, alias in [(owner, name), *in_scope]]
     # From a local source `npx skills` keeps no record, but lays the skill out as always.
     is_linked_to = owner.place == ".agents/skills" and len(set(places)) > 1 and not is_own
+    is_replaced_whole = bool(record or owner.origin or is_linked_to)
     return InstalledSkill(
         name=f"{owner.plugin}:{name}" if owner.plugin else name,
         file=file,
@@ -143,7 +144,8 @@ def _describe(
         version=owner.version or (record.version if record else None),
         own_name=peek(start, "name"),
         overlay_names=tuple(dict.fromkeys([name, *(alias for _, alias in in_scope)])),
-        is_replaced_whole=bool(record or owner.origin or is_linked_to),
+        is_replaced_whole=is_replaced_whole,
+        loses_overlay=is_replaced_whole and not (record and record.spares_overlay),
         checkout=owner.path if owner.is_checkout else None,
     )
 

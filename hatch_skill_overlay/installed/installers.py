@@ -21,6 +21,8 @@ _LOCK_FILES = ("skills-lock.json", ".agents/.skill-lock.json")
 class InstallerRecord:
     version: str | None
     source: str | None = None
+    spares_overlay: bool = False
+    """Our own `install` leaves an overlay in the folder alone."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,9 @@ def record_in(folder: Path) -> InstallerRecord | None:
         if os.path.exists(folder / name):
             record = _read_json(folder / name)
             return InstallerRecord(
-                _text(record, "version") or None, _text(record, "source") or None
+                _text(record, "version") or None,
+                _text(record, "source") or None,
+                spares_overlay=name == INSTALL_RECORD,
             )
     return None
 

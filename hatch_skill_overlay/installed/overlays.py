@@ -86,7 +86,7 @@ def track_overlay(
         overlay = parse_overlay(decode(copy, path), skill.scope, path)
         found = replace(found, inside=overlay, to_restore=copy)
         # Whatever its records say, this installer has just shown what it does.
-        risks = _at_risk(found, replace(skill, is_replaced_whole=True), places)
+        risks = _at_risk(found, replace(skill, loses_overlay=True), places)
         return replace(found, diagnostics=(*found.diagnostics, *risks))
     what = "taken out of the skill: you deleted it"
     record.add(Entry(Event.OVERLAY, file=last.file, what=what, snapshot=last.snapshot))
@@ -126,7 +126,7 @@ def safest_place(skill: InstalledSkill, places: Places, layer: Layer) -> Path:
         candidates.insert(1, candidates.pop())
     for path in candidates:
         is_inside = real_path(path.parent) == real_path(skill.folder)
-        if not (is_inside and skill.is_replaced_whole) and not link_target(path.parent):
+        if not (is_inside and skill.loses_overlay) and not link_target(path.parent):
             return path
     return skill.folder / OVERLAY_FILE
 
@@ -146,7 +146,7 @@ def _displaced(
     last: Entry, current: bytes, skill: InstalledSkill, record: Record
 ) -> Iterator[Diagnostic]:
     """An upgrade took the overlay, and another came before we could restore it."""
-    was_taken = skill.is_replaced_whole or not os.path.lexists(skill.folder / OVERLAY_FILE)
+    was_taken = skill.loses_overlay or not os.path.lexists(skill.folder / OVERLAY_FILE)
     copy = record.content_of(last)
     if was_taken and copy and last.file == OVERLAY_FILE:
         lines = set(decode(copy).splitlines()) - set(decode(current).splitlines())
@@ -160,7 +160,7 @@ def _at_risk(found: Overlays, skill: InstalledSkill, places: Places) -> Iterator
     assert found.inside is not None
     path = found.inside.path
     if (
-        skill.is_replaced_whole
+        skill.loses_overlay
         and _name_of(path, skill, places) == OVERLAY_FILE
         and not skill.workspace
     ):

@@ -35,7 +35,9 @@ class InstalledSkill:
     """The name in its frontmatter."""
     overlay_names: tuple[str, ...] = ()
     is_replaced_whole: bool = False
-    """Whether an upgrade is known to take the folder, and an overlay in it."""
+    """Whether an upgrade is known to write all its files anew."""
+    loses_overlay: bool = False
+    """Whether an upgrade is known to take an overlay in the folder too."""
     is_ambiguous: bool = False
     """Whether its name alone could mean another skill."""
     checkout: Path | None = None

@@ -50,7 +50,12 @@ def choose(catalog: Catalog, findings: Findings) -> tuple[list[Choice], tuple[Di
     included = {each for name in kinds for each in ancestors(name)}
     in_cycles = {name for name in included if name in ancestors(name)}
     choices = [
-        Choice(catalog.entries[name], kind, tuple(dict.fromkeys(reasons[name])), *bases(name)[:1])
+        Choice(
+            catalog.entries[name],
+            kind,
+            tuple(dict.fromkeys(reasons[name])),
+            next(iter(bases(name)), None),
+        )
         for name, kind in kinds.items()
         if name not in included - in_cycles
     ]

@@ -209,8 +209,7 @@ def _require_same_source(planned: Install, catalog: Catalog) -> None:
 def _overlay_path(skill: InstalledSkill, places: Places) -> Path:
     """The overlay that counts now, since a new one elsewhere would hide it or be hidden."""
     names = skill.overlay_names or (skill.name,)
-    # We installed this skill, and our own upgrades leave an overlay in its folder alone.
-    skill = replace(skill, overlay_names=names, is_replaced_whole=False)
+    skill = replace(skill, overlay_names=names)
     paths = places.lookup_for(skill.workspace).candidates(skill.scope, names, None)
     return next(filter(os.path.lexists, paths), None) or safest_place(skill, places, skill.scope)
 

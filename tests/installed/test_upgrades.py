@@ -268,3 +268,10 @@ class TestAWorkspacesSkill:
         )
         assert len(report("apply")["skills"][0]["edits"]) == 2
         assert [word in qa.read() for word in ("8080", "each defect", "<<<")] == [True, True, False]
+
+
+def test_an_overlay_is_safe_in_a_folder_that_our_own_install_wrote(cli, project, home):
+    project.template()
+    cli("install", ".")
+    home.overlay("mine")
+    assert "overlay.at-risk" not in cli("apply").stderr
