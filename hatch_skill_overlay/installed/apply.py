@@ -75,7 +75,7 @@ def carry_out(plan: SkillPlan, places: Places) -> SkillPlan:
     """Needs the lock. Returns the plan, marked with whether it changed the live skill."""
     if plan.record is None:
         return plan
-    trust_workspaces([plan] if plan.is_yours else [], places)
+    trust_workspaces([plan], places)
     plan.record.save()
     if not plan.is_due:
         return plan

@@ -160,3 +160,10 @@ def test_the_paths_notice_whatever_could_change_the_result(
     assert not watch.changed()
     request.getfixturevalue(where).write(name, "changed\n")
     assert watch.changed()
+
+
+def test_to_install_into_a_workspace_counts_as_applying_there(home, project, cli, hook):
+    home.write("downloads/qa/SKILL.md", skill_text())
+    cli("install", home / "downloads/qa", "--scope", "workspace")
+    project.overlay("Use staging.\n")
+    assert hook() == RELOAD
