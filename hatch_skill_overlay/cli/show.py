@@ -7,7 +7,6 @@ from pathlib import Path
 
 import click
 
-from hatch_skill_overlay.agents import Home
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
 from hatch_skill_overlay.files import real_path
@@ -19,7 +18,6 @@ from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.overlay.layers import Layer, Layers, Line
 from hatch_skill_overlay.overlay.merge import Override, merge_overlays
 from hatch_skill_overlay.render.plan import Audience, Plan, plan_skills, unknown_skill
-from hatch_skill_overlay.render.project import Project
 from hatch_skill_overlay.text import read_text, split_lines
 
 _COLOURS = {Layer.EDIT: "blue", Layer.PERSONAL: "magenta", Layer.WORKSPACE: "cyan"}
@@ -54,7 +52,7 @@ def show(
     places = installed.current_places(workspace)
     skills = find_installed(places)
     namesakes = matching(name, skills)
-    if not (only_installed or "/" in name or (namesakes and _is_no_project(places.project))):
+    if not (only_installed or "/" in name or (namesakes and places.project.is_just_home)):
         project = options.current_project(workspace=workspace)
         try:
             plan = plan_skills(project, Audience.PERSON, host=host, names=[name], layers=layers)
@@ -75,11 +73,6 @@ def show(
     if host or layers is not None:
         raise click.UsageError("--host and --overlays are for a project's skills.")
     _show_installed(plan_skill(skill, places), blame, as_json)
-
-
-def _is_no_project(project: Project) -> bool:
-    """A search of the home folder would be slow, and take an installer's checkout for yours."""
-    return not project.settings_files and Home.current().path.is_relative_to(project.root)
 
 
 def _lies_among(plan: Plan, skills: Sequence[InstalledSkill]) -> bool:

@@ -118,9 +118,7 @@ def is_meta(text: str) -> bool:
 
 
 def _project_skills(project: Project) -> Sequence[SkillSource]:
-    # A search of the home folder would be slow, and take an installer's checkout for yours.
-    is_no_project = not project.settings_files and project.home.path.is_relative_to(project.root)
-    return () if is_no_project else project.skills
+    return () if project.is_just_home else project.skills
 
 
 def _from_installed(skill: InstalledSkill, places: Places, problems: list[Diagnostic]) -> Member:

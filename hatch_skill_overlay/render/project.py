@@ -55,6 +55,11 @@ class Project:
         return absolute_path(self.settings.out, self.root)
 
     @property
+    def is_just_home(self) -> bool:
+        """A search of it would be slow, and take an installer's checkout for your own skills."""
+        return not self.settings_files and self.home.path.is_relative_to(self.root)
+
+    @property
     def from_sdist(self) -> bool:
         return (self.root / "PKG-INFO").is_file()
 
