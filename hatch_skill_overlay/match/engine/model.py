@@ -68,11 +68,12 @@ def _downloaded() -> ModelFiles | None:
 
 
 def _download() -> ModelFiles:
+    import logging
+
     from huggingface_hub import hf_hub_download
-    from huggingface_hub.utils import logging
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
-    logging.set_verbosity(logging.ERROR)
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     if not sys.stderr.isatty():
         disable_progress_bars()
     try:

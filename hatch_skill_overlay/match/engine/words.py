@@ -80,7 +80,7 @@ def read_words(text: str, is_code: bool = False) -> list[Word]:
     if not is_code:
         for span in (*CODE_SPAN.finditer(text), *_IDENTIFIER.finditer(text)):
             in_code[span.start() : span.end()] = b"\1" * len(span[0])
-    words = []
+    words: list[Word] = []
     is_negated, opens_clause = False, True
     for token in _TOKEN.finditer(text):
         start, stop = token.span()
