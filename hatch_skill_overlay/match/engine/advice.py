@@ -17,11 +17,11 @@ _OBJECT_STARTS = word_set("a an the it them its each every all any one everythin
 _VERBS = word_set(
     """add allow apply ask avoid block build call cap change check choose clean close commit
     compare configure convert copy create declare define delete deploy disable do document drop
-    enable ensure escape exclude fetch find fix generate get give go have hold include install
-    keep leave let limit list load lock log look make mark measure merge move name open pass pick pin point
-    prefer push put raise read record remove rename replace require restart retry return review run
-    save search send set skip sort split start stop store switch take tell test treat try turn
-    update use validate verify wait watch wrap write"""
+    enable ensure escape exclude fetch find fix generate get give go have hold include install keep
+    leave let limit list load lock log look make mark measure merge move name open pass pick pin
+    point prefer push put raise read record remove rename replace require restart retry return
+    review run save search send set skip sort split start stop store switch take tell test treat
+    try turn update use validate verify wait watch wrap write"""
 )
 
 
