@@ -50,4 +50,5 @@ nav:
       - reference/api.md
   - The project:
       - figures.md
+      - limits.md
       - architecture.md

@@ -5,24 +5,50 @@ from __future__ import annotations
 import codecs
 import hashlib
 import io
+import os
+import stat
+import sys
 from pathlib import Path
 
+from hatch_skill_overlay import limits
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
+    """A pipe is read too, as for `--file <(…)`, but one that nobody writes to is not waited for."""
     try:
-        return path.read_bytes()
+        with open(path, "rb", opener=_open_at_once) as file:
+            status = os.fstat(file.fileno())
+            if stat.S_ISREG(status.st_mode):
+                require_small(status.st_size, limit, path)
+                return file.read()
+            if stat.S_ISFIFO(status.st_mode) and sys.platform != "win32":
+                os.set_blocking(file.fileno(), True)
+            data = file.read(limit + 1) or b""
     except OSError as problem:
         raise SkillOverlayError(os_error(problem, "read", path)) from None
+    require_small(len(data), limit, path)
+    return data
 
 
 def read_text(path: Path) -> str:
-    return decode(read_bytes(path), path)
+    return decode(read_bytes(path, limits.TEXT_BYTES), path)
+
+
+def _open_at_once(path: str, flags: int) -> int:
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
+def require_small(size: int, limit: int, path: Path | None) -> None:
+    if size > limit:
+        message = f"this is larger than the limit of {limit // limits.MIB} MiB"
+        hint = "Split it, or keep its data outside the skill."
+        raise SkillOverlayError(error("file.too-large", message, path, hint=hint))
 
 
 def decode(data: bytes, path: Path | None = None) -> str:
     """Read UTF-8 or UTF-16, without the byte order mark and with the line ends as they are."""
+    require_small(len(data), limits.TEXT_BYTES, path)
     encoding = encoding_of(data)
     try:
         return data.decode(encoding).lstrip("\ufeff")

@@ -95,11 +95,13 @@ class Value:
 
 
 def parse_yaml(text: str, path: Path) -> Value:
-    import yaml
+    from hatch_skill_overlay.yaml_loader import ERRORS, TooLargeError, compose
 
     try:
-        return Value(path, yaml.compose(text, yaml.SafeLoader))
-    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as problem:
+        return Value(path, compose(text))
+    except TooLargeError as problem:
+        raise SkillOverlayError(problem.diagnostic(path)) from None
+    except ERRORS as problem:
         mark = getattr(problem, "problem_mark", None)
         reason = getattr(problem, "problem", None) or str(problem).partition("\n")[0]
         hint = (
@@ -123,17 +125,17 @@ def flow(value: object) -> str:
 
 def with_value(text: str, path: Path, keys: Sequence[str], value: object) -> str:
     """Set one value, and leave every other byte of the file as it is."""
-    import yaml
+    from hatch_skill_overlay.yaml_loader import ERRORS, load
 
     document = parse_yaml(text, path)
     # Anchors and aliases let one change reach other values, so the result is read back.
-    with suppress(yaml.YAMLError, ValueError, RecursionError):
-        before = yaml.safe_load(text)
-        wanted = _updated(before, keys, yaml.safe_load(flow(value)))
+    with suppress(*ERRORS):
+        before = load(text)
+        wanted = _updated(before, keys, load(flow(value)))
         if wanted == before:
             return text
         changed = _changed(text, document.node, keys, value)
-        if yaml.safe_load(changed) == wanted:
+        if load(changed) == wanted:
             return changed
     message = f"we cannot set '{'.'.join(keys)}' without changing other values"
     raise document.invalid(message, "Spell out the file's anchors, aliases and tags.")

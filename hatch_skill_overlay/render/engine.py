@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import copy
-import sys
 from collections.abc import Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any, ClassVar
 
 import jinja2
 from jinja2.ext import Extension
 from jinja2.lexer import Token, TokenStream
-from jinja2.sandbox import SandboxedEnvironment
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
 from hatch_skill_overlay.render.includes import Includes
 from hatch_skill_overlay.render.literals import mask_literals
 from hatch_skill_overlay.render.origins import mark_lines
+from hatch_skill_overlay.render.sandbox import LimitError, Sandbox, template_frames
 from hatch_skill_overlay.skill.frontmatter import quote
 from hatch_skill_overlay.text import read_text, to_lf
 
@@ -72,7 +71,7 @@ class Run:
         return did_you_mean(name, self.variables) or "Add it to the 'variables' setting. "
 
     def _environment(self) -> jinja2.Environment:
-        environment = SandboxedEnvironment(
+        environment = Sandbox(
             loader=_Loader(self),
             undefined=type("Undefined", (_Undefined,), {"_run": self}),
             extensions=[_Unmask],
@@ -89,11 +88,9 @@ class Run:
         return environment
 
     def _current_place(self) -> tuple[Path, int | None]:
-        frame: FrameType | None = sys._getframe()
-        while frame:
-            if template := frame.f_globals.get("__jinja_template__"):
-                return Path(template.filename), template.get_corresponding_lineno(frame.f_lineno)
-            frame = frame.f_back
+        for frame in template_frames():
+            template = frame.f_globals["__jinja_template__"]
+            return Path(template.filename), template.get_corresponding_lineno(frame.f_lineno)
         return self.path, None
 
     def _explain(self, problem: Exception) -> Diagnostic:
@@ -104,12 +101,14 @@ class Run:
         if isinstance(problem, jinja2.TemplateNotFound):
             message, hint = self.includes.explain_missing(str(problem.name))
             return error("template.include", message, path, line, hint)
+        if isinstance(problem, LimitError):
+            return error("template.limit", problem.args[0], path, line, problem.args[1])
         if isinstance(problem, UnicodeEncodeError):
             message = f"the template gives {problem.object[problem.start]!r}, which is no character"
             hint = "Correct the escape; if it comes from the folder's name, use a UTF-8 locale."
             return error("template.failed", message, path, line, hint)
         if isinstance(problem, RecursionError):
-            message = "templates or macros call each other without end"
+            message = "macros call each other without end, or tags are nested too deep"
             return error("template.failed", message, path, line, "Break the cycle.")
         message = f"the template failed: {problem}"
         return error("template.failed", message, path, line, f"Mend the expression. {_RAW_HINT}")
@@ -157,11 +156,13 @@ class _Unmask(Extension):
     def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
         loader = self.environment.loader
         assert isinstance(loader, _Loader)
+        assert isinstance(self.environment, Sandbox)
         path = Path(stream.filename or "")
         for token in stream:
             if token.type == "variable_begin" and loader.run.traced:
                 yield Token(token.lineno, "data", mark_lines("", path, token.lineno))
             if token.type in ("data", "string"):
+                self.environment.check_time()
                 value = token.value.replace(loader.mask, "{")
                 if token.type == "data" and loader.run.traced:
                     value = mark_lines(value, path, token.lineno)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,7 @@ from hatch_skill_overlay.diagnostics import (
     warning,
 )
 from hatch_skill_overlay.files import real_path
+from hatch_skill_overlay.limits import FILE_BYTES
 from hatch_skill_overlay.overlay.find import is_overlay_name
 from hatch_skill_overlay.overlay.layers import Layer, Layers, Line
 from hatch_skill_overlay.overlay.parse import Overlay
@@ -38,7 +40,7 @@ from hatch_skill_overlay.skill.validate import (
     is_valid_name,
     name_from,
 )
-from hatch_skill_overlay.text import encoding_of, read_bytes, read_text, split_lines
+from hatch_skill_overlay.text import encoding_of, read_bytes, read_text, require_small, split_lines
 
 
 @dataclass(frozen=True)
@@ -172,6 +174,7 @@ def _companion(
 ) -> tuple[OutputFile, Rendered | None]:
     _require_publishable(path, renderer.project)
     name, mode = path.relative_to(skill.folder).as_posix(), _mode(path)
+    require_small(_status(path).st_size, FILE_BYTES, path)
     if not is_template(path) or path.name == TEMPLATE_SUFFIX:
         return OutputFile(name, path, mode), None
     rendered = renderer.render(path, skill.folder, skill.name)
@@ -187,18 +190,18 @@ def _require_publishable(path: Path, project: Project) -> None:
         message = "this is reached by a link that leaves the project"
         hint = "Copy it into the project, so that a build publishes only the project's files."
         raise SkillOverlayError(error("source.link", message, path, hint=hint))
-    if not stat.S_ISREG(_status(path)):
+    if not stat.S_ISREG(_status(path).st_mode):
         message = "this is neither a file nor a folder"
         raise SkillOverlayError(error("file.inaccessible", message, path, hint="Remove it."))
 
 
 def _mode(path: Path) -> int:
-    return _status(path) & 0o777
+    return _status(path).st_mode & 0o777
 
 
-def _status(path: Path) -> int:
+def _status(path: Path) -> os.stat_result:
     try:
-        return path.stat().st_mode
+        return path.stat()
     except OSError as problem:
         raise SkillOverlayError(os_error(problem, "read", path)) from None
 

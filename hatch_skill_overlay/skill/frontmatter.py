@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.diagnostics import Diagnostic, error
@@ -19,8 +18,6 @@ _BLOCK = re.compile(r"---[ \t]*\r?\n.*?\n---", re.DOTALL)
 _KEY_LINE = re.compile(r"\s*([\w-]+):(?:[ \t]+(.*?))?\s*")
 _PREAMBLE = re.compile(r"(?:\s|<!--.*?-->)++(?=---[ \t]*[\r\n]+[\w-]+:)", re.DOTALL)
 _GLUED_COMMENT = re.compile(r"[ \t]+#\S")
-# PyYAML lets these through, for an escape such as `\UFFFFFFFF` or a tag such as `!!int x`.
-_UNWRAPPED_ERRORS = (ValueError, LookupError, OverflowError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -59,12 +56,14 @@ def parse_frontmatter(lines: Sequence[str]) -> Frontmatter:
     stop = body_start(lines)
     if not stop:
         return Frontmatter(diagnostics=(_explain_absence(lines),))
-    import yaml
+    from hatch_skill_overlay.yaml_loader import ERRORS, TooLargeError
 
     block = lines[1 : stop - 1]
     try:
         return _load("".join(block))
-    except (yaml.YAMLError, *_UNWRAPPED_ERRORS) as problem:
+    except TooLargeError as problem:
+        return _rescue(block, problem.diagnostic(None, first_line=2))
+    except ERRORS as problem:
         return _rescue(block, _explain_yaml_error(problem, block))
 
 
@@ -86,24 +85,12 @@ def quote(value: object) -> str:
     return re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", text)
 
 
-@cache
-def _loader_class() -> type[yaml.SafeLoader]:
-    import yaml
-
-    class Loader(yaml.SafeLoader):
-        def construct_text(self, node: yaml.ScalarNode) -> str:
-            return str(self.construct_scalar(node))
-
-    # Agents take a date, or a lone `=`, as text, so `2025-13-45` must be no error.
-    for tag in ("timestamp", "value"):
-        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", Loader.construct_text)
-    return Loader
-
-
 def _load(source: str) -> Frontmatter:
     import yaml
 
-    loader = _loader_class()(source)
+    from hatch_skill_overlay.yaml_loader import Loader
+
+    loader = Loader(source)
     node = loader.get_single_node()
     if node is None:
         return Frontmatter(readable=True)
@@ -176,10 +163,10 @@ def _explain_yaml_error(problem: Exception, block: Sequence[str]) -> Diagnostic:
 
 
 def _is_yaml(line: str) -> bool:
-    import yaml
+    from hatch_skill_overlay.yaml_loader import ERRORS, compose
 
     try:
-        yaml.compose(line, yaml.SafeLoader)
-    except (yaml.YAMLError, *_UNWRAPPED_ERRORS):
+        compose(line)
+    except ERRORS:
         return False
     return True

@@ -14,11 +14,9 @@ from pathlib import Path
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, os_error
 from hatch_skill_overlay.installed.install.paths import folders_above, is_safe, is_upstreams, unsafe
 from hatch_skill_overlay.installed.install.release import File, Release, own_name
+from hatch_skill_overlay.limits import ARCHIVE_ENTRIES, FILE_BYTES, MIB
 from hatch_skill_overlay.render.sources import SKILL_FILE
 from hatch_skill_overlay.skill.validate import name_from
-
-MOST_ENTRIES = 10_000
-MOST_BYTES = 256 * 2**20
 
 # The other methods unpack without a bound, whatever size their entry claims.
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
@@ -70,10 +68,10 @@ def _unpack(path: Path) -> dict[str, File]:
 
 def _require_small(entries: Sequence[zipfile.ZipInfo], path: Path) -> None:
     size = sum(entry.file_size for entry in entries)
-    if len(entries) > MOST_ENTRIES or size > MOST_BYTES:
+    if len(entries) > ARCHIVE_ENTRIES or size > FILE_BYTES:
         message = (
             f"this archive has {len(entries):,} entries of {size:,} bytes in all; "
-            f"the limits are {MOST_ENTRIES:,} entries and {MOST_BYTES // 2**20} MiB"
+            f"the limits are {ARCHIVE_ENTRIES:,} entries and {FILE_BYTES // MIB} MiB"
         )
         hint = "If you trust it, unpack it and install from the folder."
         raise SkillOverlayError(error("install.too-large", message, path, hint=hint))

@@ -180,7 +180,7 @@ def test_an_unsafe_entry_is_refused_and_nothing_is_written(refusal, zipped, tmp_
     assert Folder(tmp_path).contents() == before
 
 
-@pytest.mark.parametrize("limit", ["MOST_ENTRIES", "MOST_BYTES"])
+@pytest.mark.parametrize("limit", ["ARCHIVE_ENTRIES", "FILE_BYTES"])
 def test_an_archive_above_a_limit_is_refused(refusal, zipped, monkeypatch, limit):
     monkeypatch.setattr(archive, limit, 1)
     path = zipped({"qa/SKILL.md": skill_text(), "qa/a": "A"})

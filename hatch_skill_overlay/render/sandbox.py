@@ -1,0 +1,143 @@
+"""Jinja's sandbox, which keeps a template from the machine, with bounds on its time and size.
+
+A timer would need signals or a process of its own, which neither Windows nor the threads of
+`mkdocs serve` offer cheaply. So the compiled template itself looks at the clock.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+from types import FrameType
+from typing import Any
+
+import jinja2
+from jinja2 import nodes
+from jinja2.compiler import CodeGenerator, Frame
+from jinja2.runtime import Context
+from jinja2.sandbox import SandboxedEnvironment
+
+from hatch_skill_overlay import limits
+
+_PADDING_FILTERS = ("batch", "center", "indent", "slice")
+_MOST_BITS = 100_000
+
+
+class LimitError(Exception):
+    """The arguments are a message and a hint."""
+
+
+class _Generator(CodeGenerator):
+    def visit_For(self, node: nodes.For, frame: Frame) -> None:  # noqa: N802
+        check = nodes.Call(nodes.EnvironmentAttribute("check_time"), [], [], None, None)
+        node.body.insert(0, nodes.ExprStmt(check, lineno=node.lineno))
+        super().visit_For(node, frame)
+
+    def visit_Concat(self, node: nodes.Concat, frame: Frame) -> None:  # noqa: N802
+        self.write("environment.checked(")
+        super().visit_Concat(node, frame)
+        self.write(")")
+
+    def visit_Filter(self, node: nodes.Filter, frame: Frame) -> None:  # noqa: N802
+        self.write("environment.checked(")
+        super().visit_Filter(node, frame)
+        self.write(")")
+
+
+class Sandbox(SandboxedEnvironment):
+    """For one rendering: the clock starts when this is made."""
+
+    code_generator_class = _Generator
+    intercepted_binops = frozenset(("+", "*", "**"))
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        # Time on the processor, so that a busy machine does not fail a build.
+        self._deadline = time.thread_time() + limits.TEMPLATE_SECONDS
+        self._work = 0
+        self.filters.update({name: _with_small_numbers(name) for name in _PADDING_FILTERS})
+
+    def check_time(self) -> None:
+        if time.thread_time() > self._deadline:
+            message = f"the template ran for over {limits.TEMPLATE_SECONDS} seconds"
+            raise LimitError(message, "Shorten it or its loops.")
+
+    def checked(self, value: object) -> object:
+        self.check_time()
+        if isinstance(value, str | list | tuple):
+            _require_small(len(value))
+            self._work += len(value)
+            _require_small(self._work, limits.TEMPLATE_WORK)
+        return value
+
+    def concat(self, pieces: Iterable[str]) -> str:
+        kept, size = [], 0
+        for piece in pieces:
+            kept.append(piece)
+            if (size := size + len(piece)) > limits.TEXT_BYTES:
+                if isinstance(pieces, Generator):
+                    # Raised inside the template, the error gets its line.
+                    pieces.throw(_too_large(limits.TEXT_BYTES))
+                raise _too_large(limits.TEXT_BYTES)
+        return "".join(kept)
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self.check_time()
+        if isinstance(getattr(function, "__self__", None), str):
+            _require_small_numbers([*args, *kwargs.values()])
+        return self.checked(super().call(context, function, *args, **kwargs))
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if isinstance(left, int) and isinstance(right, int):
+            factor = right if operator == "**" and abs(left) > 1 else 1
+            if left.bit_length() * factor > _MOST_BITS:
+                raise LimitError("the template works out a huge number", "Mend the expression.")
+        elif operator == "*":
+            for repeated, times in ((left, right), (right, left)):
+                if isinstance(repeated, str | list | tuple) and isinstance(times, int):
+                    _require_small(len(repeated) * times)
+        return self.checked(super().call_binop(context, operator, left, right))
+
+    def get_template(self, *args: Any, **kwargs: Any) -> jinja2.Template:
+        self.check_time()
+        if sum(each.f_code.co_name == "root" for each in template_frames()) > limits.INCLUDE_DEPTH:
+            message = f"templates include each other more than {limits.INCLUDE_DEPTH} deep"
+            raise LimitError(message, "Break the cycle.")
+        return super().get_template(*args, **kwargs)
+
+
+def template_frames() -> Iterator[FrameType]:
+    """The templates that are running, from the innermost out."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if "__jinja_template__" in frame.f_globals:
+            yield frame
+        frame = frame.f_back
+
+
+def _require_small(size: int, limit: int = limits.TEXT_BYTES) -> None:
+    if size > limit:
+        raise _too_large(limit)
+
+
+def _too_large(limit: int) -> LimitError:
+    message = f"the template makes over {limit:,} characters"
+    return LimitError(message, "Shorten its loops, or move the data to a file of its own.")
+
+
+def _require_small_numbers(arguments: Iterable[object]) -> None:
+    _require_small(max((each for each in arguments if isinstance(each, int)), default=0))
+
+
+@functools.cache
+def _with_small_numbers(name: str) -> Callable[..., object]:
+    function = jinja2.filters.FILTERS[name]
+
+    @functools.wraps(function)
+    def bounded(*args: object, **kwargs: object) -> object:
+        _require_small_numbers([*args, *kwargs.values()])
+        return function(*args, **kwargs)
+
+    return bounded

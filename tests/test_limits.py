@@ -1,0 +1,146 @@
+"""Input past a limit is refused with its place, and input just inside it is taken."""
+
+import json
+import os
+import threading
+
+import pytest
+
+from hatch_skill_overlay import limits
+from hatch_skill_overlay.text import read_text
+from tests.support import skill_text
+
+needs_pipes = pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")
+
+
+@pytest.fixture
+def errors(cli):
+    def run(*arguments):
+        found = json.loads(cli(*(arguments or ["check"]), "--json", code=1).stdout)["diagnostics"]
+        return [
+            (each["id"], os.path.basename(each["path"]), each["line"])
+            for each in found
+            if each["severity"] == "error"
+        ]
+
+    return run
+
+
+def doubling(expression):
+    return (
+        "{% set it = namespace(text='x') %}{% for _ in range(60) %}"
+        f"{{% set it.text = {expression} %}}{{% endfor %}}"
+    )
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "{{ 'x' * 10**12 }}",
+        "{{ 10**12 * [1] }}",
+        "{{ 9**(99**9) }}",
+        "{{ 'x' | center(1000000000000) }}",
+        "{{ 'x'.ljust(10**12) }}",
+        "{% for _ in range(99999) %}{{ 'x' * 99999 }}{% endfor %}",
+        "{% set text %}{% for _ in range(99999) %}{{ 'x' * 99999 }}{% endfor %}{% endset %}",
+        "{% macro m(n) %}{{ m(n - 1) * 9 if n else 'x' }}{% endmacro %}{{ m(20) }}",
+        doubling("it.text ~ it.text"),
+        doubling("it.text + it.text"),
+        doubling("[it.text, it.text] | join"),
+        doubling("it.text.replace('x', 'xx')"),
+    ],
+)
+def test_a_template_that_grows_without_bound_is_stopped(project, errors, source):
+    project.template(body=f"{source}\n")
+    assert errors() == [("template.limit", "SKILL.md.tmpl", 6)]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "{% set r = range(99999) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}",
+        "{% macro m(n) %}{{ m(n - 1) ~ m(n - 1) if n else '' }}{% endmacro %}{{ m(50) }}",
+    ],
+)
+def test_a_template_that_runs_on_is_stopped(project, errors, monkeypatch, source):
+    monkeypatch.setattr(limits, "TEMPLATE_SECONDS", 0.2)
+    project.template(body=f"{source}\n")
+    assert errors() == [("template.limit", "SKILL.md.tmpl", 6)]
+
+
+def test_includes_may_go_as_deep_as_the_limit_and_no_deeper(project, cli, errors):
+    last = limits.INCLUDE_DEPTH
+    project.template(body="{% include '1.md' %}\n")
+    for depth in range(1, last):
+        project.write(f"templates/{depth}.md", f"{{% include '{depth + 1}.md' %}}")
+    project.write(f"templates/{last}.md", "The bottom.")
+    assert "The bottom." in cli("show", "qa").stdout
+
+    project.write(f"templates/{last}.md", "{% include 'below.md' %}")
+    project.write("templates/below.md", "Too deep.")
+    assert errors() == [("template.limit", f"{last}.md", 1)]
+
+
+@pytest.mark.parametrize("name", ["skills/qa/SKILL.md.tmpl", ".claude/skills/qa/SKILL.local.md"])
+def test_a_huge_text_is_refused(project, errors, name):
+    project.template()
+    os.truncate(project.write(name, "x"), limits.TEXT_BYTES + 1)
+    assert errors() == [("file.too-large", os.path.basename(name), None)]
+
+
+def test_a_huge_file_in_a_skill_is_refused_before_anything_is_written(project, errors):
+    project.template()
+    os.truncate(project.write("skills/qa/film.mp4", b"\0"), limits.FILE_BYTES + 1)
+    assert errors("build") == errors("check") == [("file.too-large", "film.mp4", None)]
+    assert not (project / "build").exists()
+
+
+def multiplied(form):
+    levels = (f"k{n}: &k{n} " + form.format(", ".join([f"*k{n - 1}"] * 9)) for n in range(1, 30))
+    return "k0: &k0 {a: b}\n" + "\n".join(levels)
+
+
+HUGE_YAML = {
+    "deep": "key: " + "[" * 100 + "]" * 100,
+    "deep by aliases": "k0: &k0 x\n"
+    + "\n".join(f"k{n}: &k{n} [*k{n - 1}]" for n in range(1, 2 * limits.YAML_DEPTH)),
+    "aliases": multiplied("[{}]"),
+    "merges": multiplied("{{<<: [{}]}}"),
+    "a cycle": "key: &a [*a]",
+    "long": "key: " + "x" * limits.YAML_CHARACTERS,
+}
+
+
+@pytest.mark.parametrize("kind", HUGE_YAML)
+def test_yaml_past_a_limit_is_refused_wherever_it_stands(project, errors, kind):
+    text = skill_text().replace("description:", f"{HUGE_YAML[kind]}\ndescription:")
+    project.write("skills/qa/SKILL.md", text)
+    project.write("catalog/registry-manifest.yaml", HUGE_YAML[kind])
+    found = errors() + errors("suggest", "--catalog", "catalog")
+    assert [each[:2] for each in found] == [
+        ("yaml.too-large", "SKILL.md"),
+        ("yaml.too-large", "registry-manifest.yaml"),
+    ]
+
+
+def test_ordinary_aliases_are_taken(project, cli):
+    extra = "a: &a {tools: [Read, Grep]}\nb: {<<: *a}\nc: [*a, *a]\n"
+    project.write("skills/qa/SKILL.md", skill_text().replace("name:", f"{extra}name:"))
+    cli("check", "--strict")
+
+
+@needs_pipes
+def test_a_pipe_is_read_to_its_end_but_never_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "idle")
+    assert read_text(tmp_path / "idle") == ""
+
+    reading, writing = os.pipe()
+    threading.Timer(0.1, lambda: (os.write(writing, b"late"), os.close(writing))).start()
+    assert read_text(f"/dev/fd/{reading}") == "late"
+    os.close(reading)
+
+
+@needs_pipes
+def test_an_endless_file_is_refused(project, errors):
+    project.write("skills/qa/SKILL.md", skill_text())
+    assert errors("match", "--file", "/dev/zero") == [("file.too-large", "zero", None)]
