@@ -18,6 +18,7 @@ from hatch_skill_overlay.installed.places import Places, places_around
 from hatch_skill_overlay.installed.plan import SkillPlan, plan_skill
 from hatch_skill_overlay.installed.trust import trust_file, trusted_workspaces
 from hatch_skill_overlay.installed.watch import watched_paths
+from hatch_skill_overlay.overlay.find import workspace_folders
 from hatch_skill_overlay.render.project import Project
 from hatch_skill_overlay.render.settings import PYPROJECT, SETTINGS_FILE
 from hatch_skill_overlay.render.watch import first_missing
@@ -79,8 +80,11 @@ def _within(places: Places, trusted: Collection[Path]) -> Places:
     """Without a stranger's overlays and settings, or a clone could redirect a personal skill."""
     workspaces = tuple(each for each in places.workspaces if real_path(each) in trusted)
     project = places.project
-    if {*project.lookup.workspaces}.isdisjoint(workspaces):
+    if not workspaces:
         project = Project(project.root, home=project.home)
+    elif {*workspace_folders(project.root, project.home)}.isdisjoint(workspaces):
+        # Anybody's settings can name a workspace that is trusted. There only its own count.
+        project = places_around(workspaces[0]).project
     return replace(places, project=project, workspaces=workspaces)
 
 
@@ -147,6 +151,7 @@ def _inputs(
         if (folder / ".git").exists():
             break
         paths.add(folder / ".git")
+    paths.update(each / name for each in places.workspaces for name in (PYPROJECT, SETTINGS_FILE))
     for folder in wrapper_folders(places):
         paths.update([folder, *folder.rglob("*")])
     for each in governed:

@@ -9,7 +9,7 @@ from hatch_skill_overlay.cli import hook as hook_module
 from hatch_skill_overlay.cli.hook import run_hook
 from hatch_skill_overlay.files import locked
 from hatch_skill_overlay.render.watch import Watch
-from tests.support import skill_text
+from tests.support import Folder, skill_text
 
 SKILL = ".claude/skills/qa/SKILL.md"
 RELOAD = {"hookSpecificOutput": {"hookEventName": "SessionStart", "reloadSkills": True}}
@@ -84,6 +84,31 @@ def test_a_strangers_overlay_does_not_reach_a_personal_skill(home, project, cli,
     assert home.read(SKILL) == skill_text()
     cli("apply")
     assert hook() is None
+
+
+def test_a_strangers_settings_do_not_reach_a_trusted_workspace(project, cli, hook, monkeypatch):
+    project.write(SKILL, skill_text())
+    project.overlay("Use staging.\n")
+    cli("apply")
+    before = project.contents()
+    clone = Folder(project.path.with_name("clone"))
+    clone.write("skill-overlay.toml", 'workspace = "../project"\noverlays = "none"\n')
+    monkeypatch.chdir(clone.path)
+    assert hook() is None
+    assert project.contents() == before
+
+
+@pytest.mark.parametrize("holder", ["", "repo/"], ids=["skill above", "skill in the repo"])
+def test_a_workspace_above_the_repository_heals(holder, project, cli, hook, monkeypatch):
+    project.write("repo/skill-overlay.toml", 'workspace = ".."\n')
+    project.write(holder + SKILL, skill_text())
+    project.overlay("Use staging.\n")
+    monkeypatch.chdir(project / "repo")
+    cli("apply")
+    assert hook() is None
+    project.write(holder + SKILL, UPGRADED)
+    assert hook() == RELOAD
+    assert "Use staging." in project.read(holder + SKILL)
 
 
 def test_no_template_is_rendered(project, hook):
