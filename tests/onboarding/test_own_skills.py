@@ -16,6 +16,8 @@ from tests.support import skill_text
 
 ROOT = Path(__file__).parents[2]
 NAMES = ["adopt-skill", "change-skill", "record-lesson"]
+# Commands, and what these runs do not come to.
+NO_FIELDS = {"apply", "install", "status", "hint", "own", "reject"}
 SKILL = ".claude/skills/qa/SKILL.md"
 
 
@@ -56,6 +58,7 @@ def test_every_command_succeeds_with_no_terminal(name, skills, home, project, cl
     }
     commands = commands_in(skills[name])
     assert commands
+    printed = ""
     for number, command in enumerate(commands):
         words |= {"NEW": f"Run {number}", "TEXT": f"Reset database {number} before each run."}
         if "--capture" in command:
@@ -66,7 +69,9 @@ def test_every_command_succeeds_with_no_terminal(name, skills, home, project, cl
         if "--upstream" in command:
             home.write(SKILL, skill_text(body="# QA\n\nRun the tests.\n\n## More\n\nReport.\n"))
             cli("apply")
-        cli(*(words.get(word, word) for word in shlex.split(command)))
+        printed += cli(*(words.get(word, word) for word in shlex.split(command))).stdout
+    named = set(re.findall(r"`([a-z_]+)`", skills[name])) - NO_FIELDS
+    assert not [field for field in named if f'"{field}"' not in printed]
 
 
 def test_the_wheel_holds_them_finished_and_without_personal_text(skills, home, tmp_path):
