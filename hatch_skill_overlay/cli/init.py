@@ -20,6 +20,7 @@ from hatch_skill_overlay.onboarding import journal
 from hatch_skill_overlay.onboarding.change import Offer
 from hatch_skill_overlay.onboarding.workspace import is_skill_repo, project_at
 from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.render.plan import Audience, plan_skills
 from hatch_skill_overlay.text import count
 
 
@@ -35,7 +36,7 @@ from hatch_skill_overlay.text import count
 def init(catalog: Path | None, yes: bool, undo: bool) -> None:
     """Set yourself up, so that upgrades heal by themselves.
 
-    Each change is shown as a diff first. With no terminal and no --yes, nothing is written.
+    Each change is shown first. With no terminal and no --yes, nothing is written.
     """
     if undo and catalog:
         raise click.UsageError("--undo does not go with --catalog.")
@@ -48,7 +49,9 @@ def init(catalog: Path | None, yes: bool, undo: bool) -> None:
     if talk.unanswered:
         output.say("\nNothing was written. To make these changes, add --yes or use a terminal.")
     elif talk.made:
-        output.say("\nUndone." if undo else "\nDone. 'skill-overlay init --undo' takes it back.")
+        rest = ", but see the messages above" if talk.diagnostics else ""
+        way_back = "" if undo else " 'skill-overlay init --undo' takes it back."
+        output.say(f"\n{'Undone' if undo else 'Done'}{rest}.{way_back}")
     else:
         output.say("\nNothing was changed.")
     if talk.unanswered or has_errors(talk.diagnostics):
@@ -70,12 +73,14 @@ class _Talk:
         self.diagnostics += new
 
     def offer(self, offer: Offer, carry_out: Callable[[], None]) -> None:
-        if offer.changes:
+        if is_due := bool(offer.changes or offer.whole):
             click.echo(f"\n{output.styled(offer.title, bold=True)}")
+        rows = [(action, output.shown(path), purpose) for action, path, purpose in offer.whole]
+        output.print_table(rows, indent="  ")
         for change in offer.changes:
             output.print_diff(change.diff(output.shown(change.path)))
         self.report(*offer.diagnostics)
-        if offer.changes and self._agrees(offer.title):
+        if is_due and self._agrees(offer.title):
             try:
                 carry_out()
                 self.made += 1
@@ -92,28 +97,31 @@ class _Talk:
 
 
 def _set_up(places: Places, catalog: Path | None, talk: _Talk) -> None:
-    from hatch_skill_overlay.onboarding.offers import hook_offer, workspace_offers
-    from hatch_skill_overlay.onboarding.own_skills import changes_in, install_own_skills
+    from hatch_skill_overlay.onboarding.claude_settings import offer_hook
+    from hatch_skill_overlay.onboarding.offers import workspace_offers
+    from hatch_skill_overlay.onboarding.own_skills import (
+        install_own_skills,
+        offer_skills,
+        problems_of,
+    )
 
     home = places.home
     workspace = real_path(places.workspaces[-1]) if places.workspaces else None
-    journal.read_journal(home)
+    journal.read_journal(home)  # A damaged one must stop us before anything is written.
     _print_skills(places)
-    _suggest(places, catalog, workspace, talk)
+    if catalog or workspace:
+        _suggest(places, catalog, workspace, talk)
     for offer in workspace_offers(places):
         talk.offer(offer, partial(journal.make, offer.changes, home, workspace))
 
-    planned = install_own_skills(places, dry_run=True)
-
     def install() -> None:
         with journal.recording([real_path(home.claude / "skills")], home, None):
-            done = install_own_skills(places, dry_run=False)
-        talk.report(*(found for each in done for found in each.diagnostics))
+            talk.report(*problems_of(install_own_skills(places, dry_run=False)))
 
-    problems = tuple(found for each in planned for found in each.diagnostics)
-    title = "Install the skills that let your agent drive this tool"
-    talk.offer(Offer(title, changes_in(planned), problems), install)
-    hook = hook_offer(places)
+    talk.offer(
+        offer_skills("Install the skills that let your agent drive this tool", places), install
+    )
+    hook = offer_hook("Bring your changes back whenever Claude Code starts", home)
     talk.offer(hook, partial(journal.make, hook.changes, home, None))
 
 
@@ -136,7 +144,9 @@ def _undo(places: Places, talk: _Talk) -> None:
 
     undo = plan_undo(places)
     take_back = partial(journal.take_back, undo.changes, undo.steps, places.home)
-    talk.offer(Offer("Take out what 'init' added", undo.changes, undo.diagnostics), take_back)
+    edited = tuple(each for each in undo.changes if each.after is not None)
+    whole = tuple(("remove", each.path, "") for each in undo.changes if each.after is None)
+    talk.offer(Offer("Take out what 'init' added", edited, undo.diagnostics, whole), take_back)
     for workspace in undo.elsewhere:
         output.say(f"{output.shown(workspace)} stays set up; to undo that too, run this there.")
 
@@ -148,8 +158,9 @@ def _print_skills(places: Places) -> None:
         path = overlay.path if overlay else safest_place(skill, places, skill.scope)
         rows.append((skill.name_to_type, skill.origin.value, output.shown(path)))
     if (project := project_at(places)) and is_skill_repo(project):
-        for name in (source.folder.name for source in project.skills):
-            path = project.lookup.candidates(Layer.WORKSPACE, [name], None)[0]
-            rows.append((name, "this project", output.shown(path)))
+        for own in plan_skills(project, Audience.SHARED).skills:
+            paths = project.lookup.candidates(Layer.WORKSPACE, [own.name], own.folder)
+            path = next(filter(Path.is_file, paths), paths[0])
+            rows.append((own.name, "this project", output.shown(path)))
     click.echo(output.styled(f"Found {count(len(rows), 'skill')}", bold=True))
     output.print_table(rows, ("SKILL", "ORIGIN", "ITS OVERLAY GOES IN"), indent="  ")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -54,6 +55,8 @@ class Offer:
     title: str
     changes: tuple[Change, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
+    whole: tuple[tuple[str, Path, str], ...] = ()
+    """What comes or goes as a whole, which a diff would only bury: action, path and purpose."""
 
 
 def content_of(path: Path) -> bytes | None:
@@ -81,6 +84,9 @@ def propose(kind: Kind, path: Path, rewrite: Callable[[str], str]) -> tuple[Chan
         return ()
     if link_target(path):
         raise by_hand("this is a link, and we do not write through one", path, "Edit its target.")
+    # A rename would replace it all the same.
+    if before is not None and not path.stat().st_mode & stat.S_IWUSR:
+        raise by_hand("this file is read-only", path, "Make it writable, then run this again.")
     return (Change(kind, path, before, after),)
 
 

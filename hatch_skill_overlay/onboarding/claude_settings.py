@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shlex
 import shutil
 import sys
 import sysconfig
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from hatch_skill_overlay.agents import Home
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
 from hatch_skill_overlay.files import absolute_path, real_path
-from hatch_skill_overlay.onboarding.change import Change, Kind, propose, unreadable
+from hatch_skill_overlay.onboarding.change import (
+    Kind,
+    Offer,
+    content_of,
+    plain,
+    propose,
+    unreadable,
+)
 from hatch_skill_overlay.onboarding.json_text import Route, with_member, without_member
 
 _PROGRAM = "skill-overlay"
@@ -33,10 +43,20 @@ def hook_command() -> str:
     return shlex.join([*python, "apply", "--hook"])
 
 
-def propose_hook(home: Home) -> tuple[Change, ...]:
+def offer_hook(title: str, home: Home) -> Offer:
     """A link, as with dotfiles, stays one: the change is made where it leads."""
     path = real_path(home.claude / "settings.json")
-    return propose(Kind.HOOK, path, lambda text: _with_hook(text, path))
+    try:
+        changes = propose(Kind.HOOK, path, lambda text: _with_hook(text, path))
+    except SkillOverlayError as problem:
+        message = "without the hook, an upgrade needs 'skill-overlay apply'"
+        hint = (
+            f"To add it yourself, put this in the list hooks.SessionStart: {json.dumps(_group())}"
+        )
+        missing = warning("init.by-hand", message, path, hint=hint)
+        return Offer(title, diagnostics=(*problem.diagnostics, missing))
+    text = plain(changes[0].after if changes else content_of(path))
+    return Offer(title, changes, tuple(_obstacles(text, path)))
 
 
 def without_hook(text: str, before: str, after: str, path: Path) -> str:
@@ -50,14 +70,27 @@ def without_hook(text: str, before: str, after: str, path: Path) -> str:
     return text
 
 
+def _obstacles(text: str, path: Path) -> Iterator[Diagnostic]:
+    if _parse(text, path).get("disableAllHooks") is True:
+        message, hint = "'disableAllHooks' keeps the hook from running", "Remove that setting."
+        yield warning("init.hook-idle", message, path, hint=hint)
+    if all(map(_is_fleeting, _ours(text, path).values())):
+        message = "the hook's program lies in a cache, as with uvx, and goes when that is cleaned"
+        hint = "Install this tool with 'uv tool install' or 'pipx install', and run 'init' again."
+        yield warning("init.hook-idle", message, path, hint=hint)
+
+
+def _group() -> dict[str, object]:
+    return {"hooks": [{"type": "command", "command": hook_command()}]}
+
+
 def _with_hook(text: str, path: Path) -> str:
-    ours = {route: each for route, each in _hooks(text, path).items() if _OURS.search(each)}
-    if not all(map(_is_gone, ours.values())):
+    ours = _ours(text, path)
+    if any(each == hook_command() or not _is_fleeting(each) for each in ours.values()):
         return text
     for route in reversed(ours):
         text = _without(text, route)
-    text = text if text.strip() else "{}\n"
-    group = {"hooks": [{"type": "command", "command": hook_command()}]}
+    text, group = text if text.strip() else "{}\n", _group()
     settings = _parse(text, path)
     if "hooks" not in settings:
         return with_member(text, (), {"SessionStart": [group]}, "hooks")
@@ -66,13 +99,19 @@ def _with_hook(text: str, path: Path) -> str:
     return with_member(text, _EVENT, group)
 
 
-def _is_gone(command: str) -> bool:
-    """Whether the hook names a program in an environment that was moved or deleted."""
+def _ours(text: str, path: Path) -> dict[Route, str]:
+    return {route: each for route, each in _hooks(text, path).items() if _OURS.search(each)}
+
+
+def _is_fleeting(command: str) -> bool:
+    """Whether the hook's program is in an environment that was moved or deleted, or soon may be."""
     try:
         program = Path(shlex.split(command)[0])
     except ValueError:
         return False
-    return program.is_absolute() and not program.exists()
+    # The environment itself is often tagged as a cache too, so look only above it.
+    is_cached = any(os.path.exists(each / "CACHEDIR.TAG") for each in program.parents[2:])
+    return program.is_absolute() and (is_cached or not os.path.exists(program))
 
 
 def _without(text: str, route: Route) -> str:

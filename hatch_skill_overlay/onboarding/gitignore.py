@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
 from hatch_skill_overlay.files import TEMPORARY_SUFFIX
-from hatch_skill_overlay.git import ignored_paths
+from hatch_skill_overlay.git import ask_git, ignored_paths
 from hatch_skill_overlay.installed.store import LEDGER, WORKSPACE_STORE
 from hatch_skill_overlay.onboarding.change import Change, Kind, appended, propose
 from hatch_skill_overlay.overlay.find import OVERLAY_FILE
@@ -22,7 +22,9 @@ def propose_lines(project: Project, builds: bool) -> tuple[Change, ...]:
     examples = {
         f"/{folder.relative_to(root).as_posix()}/": folder / "any"
         for folder in folders
-        if root in folder.parents and not project.source.is_relative_to(folder)
+        if root in folder.parents
+        and not project.source.is_relative_to(folder)
+        and not _is_committed(folder)
     }
     examples[f"*{TEMPORARY_SUFFIX}"] = root / f".any{TEMPORARY_SUFFIX}"
     ignored = ignored_paths(examples.values())
@@ -37,6 +39,11 @@ def propose_lines(project: Project, builds: bool) -> tuple[Change, ...]:
         return appended(text, "\n".join([_HEADING, *lines, ""])) if lines else text
 
     return propose(Kind.GITIGNORE, root / ".gitignore", add)
+
+
+def _is_committed(folder: Path) -> bool:
+    """Such a folder is the project's own, whatever its name, and new files belong in git too."""
+    return folder.is_dir() and bool(ask_git(folder, "ls-files"))
 
 
 def without_lines(text: str, before: str, after: str, path: Path) -> str:

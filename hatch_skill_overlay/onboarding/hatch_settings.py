@@ -27,7 +27,9 @@ from hatch_skill_overlay.render.settings import PYPROJECT, read_toml
 from hatch_skill_overlay.skill.validate import name_from
 
 _HOOK = "tool.hatch.build.hooks.skill-overlay"
+_REQUIRES = "build-system.requires"
 _BACKEND = "hatchling.build"
+_NOT_SHIPPED = ("conftest", "noxfile", "test", "tests")
 _OURS = re.compile(r"\s*hatch[-_.]skill[-_.]overlay(?![\w.-])", re.IGNORECASE)
 
 
@@ -60,24 +62,35 @@ def without_build_hook(text: str, before: str, after: str, path: Path) -> str:
     document = _parse(text, path)
     if _at(document, _HOOK):
         return text
-    old, new = (_at(_parse(each, path), "build-system.requires") or [] for each in (before, after))
-    requires = _at(document, "build-system.requires") or []
-    for added in [each for each in requires if _OURS.match(each) and each in new]:
-        if added not in old:
+    old, new = (_parse(each, path) for each in (before, after))
+    for name in ("build-system", "project"):
+        if name not in old:
+            # The one was added only for the other's sake.
+            if document.get(name) != new.get(name):
+                break
+            text = _without_block(text, tomlkit.dumps({name: new[name].unwrap()}))
+    text = _without_block(text, f"[{_HOOK}]\n")
+    document = _parse(text, path)
+    requires, had, got = (_at(each, _REQUIRES) or [] for each in (document, old, new))
+    for added in got:
+        if _OURS.match(str(added)) and added in requires and added not in had:
             requires.remove(added)
     text = tomlkit.dumps(document)
-    # As text, since tomlkit would take the comments below the heading along.
-    text = re.sub(rf"(?m)(^\n)?^\[{re.escape(_HOOK)}\]\n", "", text)
     if _at(document := _parse(text, path), _HOOK) is None:
         return text
     del _at(document, _HOOK.rpartition(".")[0])["skill-overlay"]
     return tomlkit.dumps(document)
 
 
+def _without_block(text: str, block: str) -> str:
+    """As text, since tomlkit would take the comments below a table along."""
+    return re.sub(rf"(?m)\A{re.escape(block)}\n?|(^\n)?^{re.escape(block)}", "", text, count=1)
+
+
 def _with_build_hook(text: str, path: Path, ours: str | None) -> str:
     document, hatch_toml = _parse(text, path), path.with_name("hatch.toml")
     overriding = read_toml(hatch_toml).get("build") if hatch_toml.is_file() else None
-    if _at(document, _HOOK) is not None or _at(overriding, "hooks.skill-overlay") is not None:
+    if _has_hook(_at(document, "tool.hatch.build")) or _has_hook(overriding):
         return text
     wanted = ours or f"{DISTRIBUTION} @ git+URL"
     hint = f'With Hatchling, add "{wanted}" to build-system.requires, and the table [{_HOOK}].'
@@ -86,7 +99,7 @@ def _with_build_hook(text: str, path: Path, ours: str | None) -> str:
     if overriding is not None:
         hint = hint.replace("[tool.hatch.", "[")
         raise by_hand("this file overrides the build settings in pyproject.toml", hatch_toml, hint)
-    requires = _at(document, "build-system.requires")
+    requires = _at(document, _REQUIRES)
     is_required = isinstance(requires, list) and any(_OURS.match(str(each)) for each in requires)
     if not (is_required or ours):
         raise by_hand("we cannot tell which URL we were installed from", path, hint)
@@ -107,11 +120,30 @@ def _with_build_hook(text: str, path: Path, ours: str | None) -> str:
     return text
 
 
+def _has_hook(build: Any) -> bool:
+    """For every target, or for one."""
+    targets = _at(build, "targets")
+    tables = [build, *(targets.values() if isinstance(targets, Mapping) else ())]
+    return any(_at(table, "hooks.skill-overlay") is not None for table in tables)
+
+
 def _has_other_backend(document: Mapping[str, Any], path: Path) -> bool:
     if "build-system" in document:
         return bool(_at(document, "build-system.build-backend") != _BACKEND)
-    has_table = any(_at(document, f"tool.{name}") is not None for name in ("poetry", "setuptools"))
-    return has_table or any(path.with_name(name).exists() for name in ("setup.py", "setup.cfg"))
+    labels = ("tool.poetry", "tool.setuptools", "tool.uv.package", "project.dynamic")
+    return (
+        any(_at(document, label) is not None for label in labels)
+        or any(path.with_name(name).exists() for name in ("setup.py", "setup.cfg"))
+        or ("project" in document and _would_lose_code(path.parent, _at(document, "project.name")))
+    )
+
+
+def _would_lose_code(root: Path, name: object) -> bool:
+    """Setuptools, the default, ships any code that it finds; Hatchling only the project's name."""
+    patterns = ("*.py", "*/__init__.py", "src/*.py", "src/*/*.py")
+    paths = (path.relative_to(root) for pattern in patterns for path in root.glob(pattern))
+    found = {Path(path.parts[path.parts[0] == "src"]).stem for path in paths}
+    return bool(found - {re.sub(r"[-.]+", "_", str(name)).lower(), *_NOT_SHIPPED})
 
 
 def _is_valid(text: str) -> bool:

@@ -18,7 +18,10 @@ from hatch_skill_overlay.files import (
     write_atomically,
     write_together,
 )
+from hatch_skill_overlay.installed.installers import INSTALL_RECORD
 from hatch_skill_overlay.onboarding.change import Change, Kind, content_of
+from hatch_skill_overlay.overlay.find import OVERLAY_FILE
+from hatch_skill_overlay.render.sources import SKILL_FILE
 from hatch_skill_overlay.text import read_bytes
 
 VERSION = 1
@@ -74,13 +77,15 @@ def make(changes: Sequence[Change], home: Home, workspace: Path | None) -> None:
 @contextmanager
 def recording(folders: Sequence[Path], home: Home, workspace: Path | None) -> Iterator[None]:
     """Note what an installer does in these folders, as one step for each skill."""
-    before = _files_in(folders)
+    foreign = {path.parent for folder in folders for path in folder.glob(f"*/{SKILL_FILE}")}
+    foreign = {each for each in foreign if not (each / INSTALL_RECORD).exists()}
+    before = _files_in(folders, foreign)
     known = {path for folder in folders for path in (folder, *folder.parents) if path.exists()}
-    known |= {path for folder in folders for path in folder.rglob("*/")}
+    known |= {parent for parent, _ in _walk(folders, foreign)}
     try:
         yield
     finally:
-        after, by_name = _files_in(folders), dict[str, list[Change]]()
+        after, by_name = _files_in(folders, foreign), dict[str, list[Change]]()
         for path in sorted({*before, *after}):
             if before.get(path) != after.get(path):
                 top = next(each for each in folders if each in path.parents)
@@ -145,8 +150,17 @@ def _missing_above(path: Path) -> tuple[Path, ...]:
     return tuple(folder for folder in path.parents if not os.path.lexists(folder))
 
 
-def _files_in(folders: Sequence[Path]) -> dict[Path, bytes]:
-    paths = (Path(top, name) for each in folders for top, _, own in os.walk(each) for name in own)
+def _walk(folders: Sequence[Path], foreign: set[Path]) -> Iterator[tuple[Path, list[str]]]:
+    """Another installer's skill may be a huge checkout, and we touch no more than its overlay."""
+    for folder in folders:
+        for parent, subfolders, names in os.walk(folder):
+            if is_foreign := Path(parent) in foreign:
+                subfolders.clear()
+            yield Path(parent), [OVERLAY_FILE] if is_foreign else names
+
+
+def _files_in(folders: Sequence[Path], foreign: set[Path]) -> dict[Path, bytes]:
+    paths = (parent / name for parent, names in _walk(folders, foreign) for name in names)
     return {path: read_bytes(path) for path in paths if path.is_file() and not link_target(path)}
 
 

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import json
 import re
+from importlib.util import find_spec
 from pathlib import Path
 
 import yaml
 
-from hatch_skill_overlay.diagnostics import SkillOverlayError
+from hatch_skill_overlay.diagnostics import SkillOverlayError, warning
 from hatch_skill_overlay.onboarding.change import (
     Change,
     Kind,
+    Offer,
     appended,
     by_hand,
     propose,
@@ -23,10 +25,22 @@ _PLUGIN = "skill-overlay"
 _ITEMS = f"  - search\n  - {_PLUGIN}\n"
 
 
-def propose_plugin(root: Path) -> tuple[Change, ...]:
+def offer_plugin(title: str, root: Path) -> Offer:
+    changes = _changes(root)
+    if not changes or all(map(find_spec, ("mkdocs", "markdown_it"))):
+        return Offer(title, changes)
+    message = "the preview needs the 'mkdocs' extra, which is not installed here"
+    hint = "Install hatch-skill-overlay[mkdocs] wherever this site is built, CI included."
+    return Offer(title, changes, (warning("init.by-hand", message, changes[0].path, hint=hint),))
+
+
+def _changes(root: Path) -> tuple[Change, ...]:
     for path in (root / "mkdocs.yml", root / "mkdocs.yaml"):
         if path.exists():
             return propose(Kind.MKDOCS, path, lambda text: _with_plugin(text, path))  # noqa: B023
+    if (root / "site").exists():
+        hint = f"Write a mkdocs.yml with another 'site_dir', and '{_PLUGIN}' among its plugins."
+        raise by_hand("'mkdocs build' would empty this folder", root / "site", hint)
     settings = f"site_name: {json.dumps(root.name, ensure_ascii=False)}\n\nplugins:\n{_ITEMS}"
     changes = propose(Kind.MKDOCS, root / "mkdocs.yml", lambda _: settings)
     if (root / "docs").exists():

@@ -1,4 +1,4 @@
-"""What `init` would change in the settings of a workspace and of the agent."""
+"""What `init` would change in the settings of a workspace."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.git import git_root
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.onboarding.change import Offer
-from hatch_skill_overlay.onboarding.claude_settings import propose_hook
 from hatch_skill_overlay.onboarding.gitignore import kept_from_the_team, propose_lines
 from hatch_skill_overlay.onboarding.hatch_settings import offer_build_hook
-from hatch_skill_overlay.onboarding.mkdocs_settings import propose_plugin
+from hatch_skill_overlay.onboarding.mkdocs_settings import offer_plugin
 from hatch_skill_overlay.onboarding.workspace import is_skill_repo, project_at
 
 
@@ -28,14 +27,7 @@ def workspace_offers(places: Places) -> Iterator[Offer]:
         )
     if builds:
         yield _guarded("Build these skills with Hatch", lambda title: offer_build_hook(title, root))
-        yield _guarded("Preview them in MkDocs", lambda title: Offer(title, propose_plugin(root)))
-
-
-def hook_offer(places: Places) -> Offer:
-    return _guarded(
-        "Bring your changes back whenever Claude Code starts",
-        lambda title: Offer(title, propose_hook(places.home)),
-    )
+        yield _guarded("Preview them in MkDocs", lambda title: offer_plugin(title, root))
 
 
 def _guarded(title: str, make: Callable[[str], Offer]) -> Offer:

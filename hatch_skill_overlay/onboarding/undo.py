@@ -8,6 +8,7 @@ from pathlib import Path
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique, warning
 from hatch_skill_overlay.files import link_target, real_path
 from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.store import LEDGER, WORKSPACE_STORE
 from hatch_skill_overlay.onboarding.change import Change, Kind, content_of, plain, rewritten
 from hatch_skill_overlay.onboarding.claude_settings import without_hook
 from hatch_skill_overlay.onboarding.gitignore import without_lines
@@ -45,7 +46,11 @@ def plan_undo(places: Places) -> Undo:
             done.append(step)
         except SkillOverlayError as problem:
             found += problem.diagnostics
-    changes = (Change(Kind.FILE, path, content_of(path), data) for path, data in contents.items())
+    changes = (
+        Change(Kind.FILE, path, content_of(path), data)
+        for path, data in contents.items()
+        if not _serves_other_records(path, contents)
+    )
     others = {step.workspace for step in journal} - in_sight
     return Undo(
         tuple(change for change in changes if change.before != change.after),
@@ -53,6 +58,13 @@ def plan_undo(places: Places) -> Undo:
         tuple(sorted(each for each in others if each and each.is_dir())),
         unique(found),
     )
+
+
+def _serves_other_records(path: Path, contents: _Contents) -> bool:
+    """The store's `.gitattributes` and the like are needed while it holds any record."""
+    if path.parent.name != WORKSPACE_STORE:
+        return False
+    return any(contents.get(each, b"") is not None for each in path.parent.glob(f"*/{LEDGER}"))
 
 
 def _taken_back(step: Step, so_far: _Contents) -> _Contents:

@@ -3,6 +3,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 import sysconfig
 import tomllib
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hatch_skill_overlay.onboarding import hatch_settings
+from hatch_skill_overlay.onboarding import claude_settings, hatch_settings, journal, mkdocs_settings
 from hatch_skill_overlay.onboarding.json_text import with_member, without_member
 from tests.installed.installers import shape
 from tests.support import needs_modes, needs_symlinks, skill_text
@@ -71,9 +72,33 @@ def test_without_a_terminal_it_only_shows(home, repo, cli):
     shown = cli("init", code=1).stdout
     assert "~/.claude/skills/ship/SKILL.local.md" in shown
     assert " .claude/skills/qa/SKILL.local.md" in shown
-    for line in ("+/build/skills/", "+  - skill-overlay", "+name: record-lesson", "apply --hook"):
+    for line in ("+/build/skills/", "+  - skill-overlay", "skills/record-lesson", "apply --hook"):
         assert line in shown
     assert (shape(home.path), repo.contents()) == before
+
+
+def test_in_a_terminal_each_offer_is_asked_for(home, repo):
+    pytest.importorskip("termios")
+    before = repo.contents()
+    ours, theirs = os.openpty()
+    os.write(ours, b"n\nn\nn\nn\ny\n")
+    command = [sys.executable, "-m", "hatch_skill_overlay", "init"]
+    try:
+        subprocess.run(
+            command, stdin=theirs, stdout=subprocess.DEVNULL, stderr=theirs, timeout=60, check=True
+        )
+    finally:
+        os.close(ours)
+        os.close(theirs)
+    assert repo.contents() == before
+    assert os.listdir(home / ".claude") == ["settings.json"]
+
+
+def test_a_skill_is_listed_by_its_own_name_with_the_overlay_that_counts(project, cli):
+    project.write("SKILL.md", skill_text())
+    project.write("SKILL.local.md", "Ours.\n")
+    project.commit()
+    assert "qa this project SKILL.local.md" in " ".join(cli("init", code=1).stdout.split())
 
 
 def test_a_skill_repo_keeps_its_comments(repo, cli, snapshot):
@@ -105,15 +130,58 @@ def test_missing_files_are_created_and_go_again(home, project, cli):
     assert not (home / ".claude").exists()
 
 
-def test_picks_are_installed_and_undone(project, home, cli):
+@pytest.fixture
+def catalog(home):
     home.write("catalog/qa/SKILL.md", skill_text())
     manifest = "version: '1'\nmeta: {name: t}\ncatalog:\n  - {id: '@core/qa', path: qa/SKILL.md}\n"
     rule = "suggestionRules:\n  - {condition: {always: true}, suggest: {skills: ['@core/qa']}}\n"
-    home.write("catalog/registry-manifest.yaml", manifest + rule)
-    cli("init", "--yes", "--catalog", home / "catalog")
+    return home.write("catalog/registry-manifest.yaml", manifest + rule)
+
+
+def test_picks_are_installed_and_undone(project, catalog, cli):
+    cli("init", "--yes", "--catalog", catalog)
     assert (project / ".claude/skills/qa/SKILL.md").is_file()
     cli("init", "--undo", "--yes")
     assert shape(project.path) == {}
+
+
+def test_undo_keeps_what_a_later_edit_needs_of_the_store(project, catalog, cli):
+    cli("init", "--yes", "--catalog", catalog)
+    project.write(".claude/skills/ship/SKILL.md", skill_text("ship"))
+    cli("edit", "ship", "--why", "Ours", "--old", "the tests", "--new", "all tests")
+    cli("init", "--undo", "--yes")
+    assert {".gitattributes", ".gitignore", "ship"} <= {*os.listdir(project / ".skill-overlay")}
+    assert os.listdir(project / ".claude/skills") == ["ship"]
+
+
+def test_the_files_of_other_skills_are_not_read(home, project, cli, monkeypatch):
+    for folder in (home, project):
+        folder.write(".claude/skills/big/SKILL.md", skill_text("big"))
+        folder.write(".claude/skills/big/bin/huge", "data")
+    read = []
+    monkeypatch.setattr(journal, "read_bytes", lambda path: read.append(path) or path.read_bytes())
+    cli("init", "--yes")
+    assert read
+    assert not [path for path in read if "big" in path.parts]
+
+
+def test_a_skill_of_the_users_keeps_our_name(home, cli):
+    home.write(name := ".claude/skills/change-skill/SKILL.md", text := skill_text("change-skill"))
+    assert "rename this skill" in cli("init", "--yes", code=1).stderr
+    cli("init", "--undo", "--yes")
+    assert home.read(name) == text
+    assert os.listdir(home / ".claude/skills") == ["change-skill"]
+
+
+@pytest.mark.parametrize("old", ["", '[project]\nname = "acme"\nversion = "1"\n'])
+def test_undo_takes_whole_tables_out_of_a_changed_pyproject(old, project, cli):
+    project.template()
+    if old:
+        project.write("pyproject.toml", old)
+    cli("init", "--yes")
+    project.write("pyproject.toml", project.read("pyproject.toml") + "\n# Mine.\n[tool.x]\n")
+    cli("init", "--undo", "--yes")
+    assert project.read("pyproject.toml") == f"{old}\n# Mine.\n[tool.x]\n".lstrip()
 
 
 def test_undo_keeps_what_the_user_changed_since(home, repo, cli):
@@ -178,6 +246,44 @@ def test_another_backend_is_left_alone(repo, cli):
     assert repo.read("pyproject.toml") == text
 
 
+@pytest.mark.parametrize(
+    ("code", "is_offered"),
+    [
+        ("src/other/__init__.py", False),
+        ("main.py", False),
+        ("src/my_acme/__init__.py", True),
+        ("tests/__init__.py", True),
+    ],
+)
+def test_the_default_backend_stays_if_hatchling_would_drop_code(code, is_offered, repo, cli):
+    repo.write("pyproject.toml", '[project]\nname = "My-Acme"\nversion = "1"\n')
+    repo.write(code, "")
+    cli("init", "--yes")
+    assert ("hatchling" in repo.read("pyproject.toml")) is is_offered
+
+
+def test_a_hook_for_one_target_is_not_widened(repo, cli):
+    text = f"{PYPROJECT}[tool.hatch.build.targets.wheel.hooks.skill-overlay]\n"
+    repo.write("pyproject.toml", text)
+    cli("init", "--yes")
+    assert repo.read("pyproject.toml") == text
+
+
+def test_a_site_of_the_projects_own_is_neither_ignored_nor_given_to_mkdocs(project, cli):
+    project.template()
+    project.write("site/index.html", "Ours.\n")
+    project.commit()
+    assert "would empty this folder" in cli("init", "--yes").stderr
+    assert "site" not in project.read(".gitignore")
+    assert not (project / "mkdocs.yml").exists()
+
+
+def test_a_missing_extra_is_named(repo, cli, monkeypatch):
+    assert "[mkdocs]" not in cli("init", code=1).stderr
+    monkeypatch.setattr(mkdocs_settings, "find_spec", lambda name: None)
+    assert "[mkdocs]" in cli("init", code=1).stderr
+
+
 def test_a_project_with_only_a_borrowed_skill_gets_no_build_settings(project, cli):
     project.write("vendor/qa/SKILL.md", skill_text())
     project.commit()
@@ -217,8 +323,32 @@ def test_linked_settings_in_a_moved_folder_keep_link_and_mode(home, cli, monkeyp
 @pytest.mark.parametrize("text", ['{\n  "a": 1\n  "b": 2\n}', '{\n\n  "hooks": []\n}'])
 def test_broken_settings_are_refused_with_their_line(text, home, cli):
     home.write(SETTINGS, text)
-    assert "settings.json:3: error" in cli("init", "--yes", code=1).stderr
+    said = cli("init", "--yes", code=1).stderr
+    assert "settings.json:3: error" in said
+    assert json.dumps(claude_settings.hook_command()) in said
     assert home.read(SETTINGS) == text
+
+
+def test_read_only_settings_are_left_alone(home, cli):
+    home.write(SETTINGS, "{}").chmod(0o444)
+    assert "read-only" in cli("init", "--yes").stderr
+    assert home.read(SETTINGS) == "{}"
+
+
+def test_a_hook_that_cannot_run_is_pointed_out(home, cli):
+    home.write(SETTINGS, '{"disableAllHooks": true}')
+    assert "init.hook-idle" in cli("init", "--yes").stderr
+
+
+def test_a_program_in_a_cache_is_pointed_out_and_gives_way_to_a_lasting_one(home, cli, monkeypatch):
+    for name in ("cache/CACHEDIR.TAG", "tools/env/CACHEDIR.TAG"):
+        home.write(name, "")
+    for folder, is_cached in (("cache", True), ("cache", True), ("tools", False)):
+        program = home.write(f"{folder}/env/bin/skill-overlay", "").as_posix()
+        command = shlex.join([program, "apply", "--hook"])
+        monkeypatch.setattr(claude_settings, "hook_command", lambda command=command: command)
+        assert ("init.hook-idle" in cli("init", "--yes").stderr) is is_cached
+        assert commands(home) == [command]
 
 
 def test_a_hook_whose_program_is_gone_is_replaced(home, cli):
