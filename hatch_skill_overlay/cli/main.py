@@ -33,7 +33,12 @@ class _Commands(click.Group):
             from hatch_skill_overlay.diagnostics import did_you_mean
 
             ctx.fail(f"No such command '{args[0]}'. {did_you_mean(args[0], names)}".strip())
-        return super().resolve_command(ctx, args)
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and ctx.resilient_parsing:
+            from hatch_skill_overlay.cli.completion import add_completions
+
+            add_completions(command)
+        return name, command, rest
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in COMMANDS.items():

@@ -1,0 +1,83 @@
+"""What Tab offers beyond click's own commands, flags and paths: skills, edits and agents."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable
+
+import click
+from click.shell_completion import CompletionItem
+from click.types import StringParamType
+
+from hatch_skill_overlay.agents import AGENTS
+from hatch_skill_overlay.cli import options
+from hatch_skill_overlay.cli.installed import current_places
+from hatch_skill_overlay.diagnostics import SkillOverlayError
+from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.survey import find_record
+
+_Words = Callable[[click.Context], Iterable[str]]
+
+# Bash puts a word on the command line unquoted, and a cloned folder may be called anything.
+_PLAIN_WORD = re.compile(r"\w[\w.,:/@+-]*")
+
+
+class _Offer(StringParamType):
+    def __init__(self, words: _Words) -> None:
+        self._words = words
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        try:
+            words = sorted(filter(_PLAIN_WORD.fullmatch, set(self._words(ctx))))
+        except (SkillOverlayError, OSError):
+            return []  # The command will say what is wrong. Here it would garble the prompt.
+        return [CompletionItem(word) for word in words if word.startswith(incomplete)]
+
+
+def add_completions(command: click.Command) -> None:
+    """Only for a run that completes: the parameters lose their own types."""
+    for parameter in command.params:
+        key = f"{command.name} {parameter.name}"
+        if words := _WORDS.get(key) or _WORDS.get(parameter.opts[0]):
+            parameter.type = _Offer(words)
+        elif key == "install source":
+            parameter.type = click.Path()
+
+
+def _installed(ctx: click.Context) -> list[str]:
+    skills = find_installed(current_places(ctx.params.get("workspace")))
+    # Bash ends a word at a colon, so there a plugin's skill goes by its other spelling.
+    colon = "--" if os.environ.get("_SKILL_OVERLAY_COMPLETE", "").startswith("bash") else ":"
+    return [skill.name_to_type.replace(":", colon) for skill in skills]
+
+
+def _in_project(_: click.Context) -> list[str]:
+    project = options.current_project()
+    sources = () if project.is_just_home else project.skills
+    return [source.folder.name for source in sources if source.in_own_folder]
+
+
+def _anywhere(ctx: click.Context) -> list[str]:
+    return [*_in_project(ctx), *_installed(ctx)]
+
+
+def _edits(ctx: click.Context) -> list[str]:
+    places = current_places(ctx.params.get("workspace"))
+    _, record = find_record(ctx.params.get("name") or "", places)
+    return [entry.id for entry in record.ledger.edits]
+
+
+_WORDS: dict[str, _Words] = {
+    **dict.fromkeys(("edit name", "diff name", "log name", "revert name"), _installed),
+    **dict.fromkeys(("apply names", "status names"), _installed),
+    "build names": _in_project,
+    "show name": _anywhere,
+    "note skill": _anywhere,
+    "revert edit_id": _edits,
+    "--redo": _edits,
+    "--host": lambda _: [agent.host for agent in AGENTS],
+    "--overlays": lambda _: ["workspace,personal", "workspace", "none"],
+}
