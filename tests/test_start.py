@@ -1,26 +1,117 @@
-"""The tour in docs/start.md, typed into a shell as its reader would."""
+"""The README and both starts, typed into a shell as their readers would."""
 
 import os
 import re
 import subprocess
 import sysconfig
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-PAGE = Path(__file__).parent.parent / "docs/start.md"
+from tests.hatch.support import read_zip
+from tests.hatch.test_front_ends import plugin  # noqa: F401
+from tests.support import Folder, skill_text
+
+ROOT = Path(__file__).parent.parent
+
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="the pages are written for a POSIX shell")
 
 
-@pytest.mark.skipif(os.name == "nt", reason="the tour is written for a POSIX shell")
-def test_the_tour_runs_in_an_empty_home_folder_and_prints_what_it_says(home, monkeypatch):
-    blocks = re.findall(r"^```(\w+)\n(.*?)^```", PAGE.read_text(encoding="utf-8"), re.M | re.S)
-    script = "".join(text for language, text in blocks if language == "sh")
-    [promised] = [text for language, text in blocks if language == "text"]
+@pytest.fixture(autouse=True)
+def _installed(monkeypatch):
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
-    done = subprocess.run(
-        ["sh", "-ec", script], cwd=home.path, capture_output=True, encoding="utf-8"
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert promised in done.stdout
-    assert "One edit needs a decision." in done.stdout
+    monkeypatch.setenv("NO_COLOR", "1")
+    for name in ("UV_PYTHON", "HATCH_CONFIG", "HATCH_DATA_DIR"):
+        monkeypatch.delenv(name, raising=False)
+
+
+def page(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def blocks(name, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page(name), re.M | re.S)
+
+
+def typed(script, folder, code=0):
+    """Run it in a terminal whose user says yes to each question, and return the screen."""
+    ours, theirs = os.openpty()
+    os.write(ours, b"y\n" * 20)
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    with subprocess.Popen(["sh", "-ec", script], cwd=folder.path, **streams) as shell:
+        os.close(theirs)
+        screen = b""
+        with suppress(OSError):  # This is how Linux says that the terminal has closed.
+            while data := os.read(ours, 4096):
+                screen += data
+    os.close(ours)
+    text = screen.decode().replace("\r\n", "\n")
+    assert shell.returncode == code, text
+    return text
+
+
+def test_the_users_start_prints_what_it_says(home):
+    screen = typed("".join(blocks("docs/start.md", "sh")), home)
+    [promised] = blocks("docs/start.md", "text")
+    assert promised in screen
+    assert "One edit needs a decision." in screen
     assert "port 5173" in home.read(".claude/skills/qa/SKILL.md")
+
+
+def test_the_authors_start_ends_in_a_wheel_and_a_zip(project, plugin):  # noqa: F811
+    name = "docs/authoring.md"
+    begin, *rest = blocks(name, "sh")
+    [template], [overlay], [misspelt] = (blocks(name, k) for k in ("jinja", "markdown", "text"))
+    settings, hook = blocks(name, "toml")
+
+    typed(begin, project)
+    folder = Folder(project / "my-skills")
+    source, local = "skills/qa/SKILL.md.tmpl", ".claude/skills/qa/SKILL.local.md"
+    assert f"`{source}`" in page(name)
+    assert f"`{local}`" in page(name)
+    assert (folder / source).exists()
+    folder.write("pyproject.toml", settings)
+    folder.write(source, template.replace("base_branch", "base_brnch"))
+    assert misspelt in typed("skill-overlay build", folder, code=1)
+
+    folder.write(source, template)
+    folder.write(local, overlay)
+    typed("".join(rest), folder)
+    built = folder.read("build/skills/qa/SKILL.md")
+    assert "Run `make test`." in built
+    assert "against `main`" in built
+
+    hook = hook.replace("hatch-skill-overlay @ git+URL", plugin)
+    folder.write("pyproject.toml", f"{settings}\n{hook}")
+    typed("\n".join(re.findall(r"^\|.*\| `(.*)` \|$", page(name), re.M)), folder)
+    [wheel] = folder.path.glob("dist/*.whl")
+    assert read_zip(wheel)["my_skills/skills/qa/SKILL.md"].decode() == built
+    assert read_zip(folder / "dist/qa.zip")["qa/SKILL.md"].decode() == built
+    assert folder.read(".claude/skills/qa/SKILL.md") == built
+
+
+def readme_block(command):
+    [block] = [each for each in blocks("README.md", "sh") if command in each]
+    return block
+
+
+def test_the_readme_changes_an_installed_skill(home):
+    home.write(".claude/skills/qa/SKILL.md", skill_text("qa", "# QA\n\nRun `npm install`.\n"))
+    typed(readme_block("skill-overlay init"), home)
+    assert "apply --hook" in home.read(".claude/settings.json")
+    assert "`pnpm install`" in home.read(".claude/skills/qa/SKILL.md")
+    assert "Put the worst bug first." in home.read(".claude/skills/qa/SKILL.md")
+
+
+def test_the_readme_builds_a_skill(project):
+    typed(readme_block("skill-overlay new"), project)
+    assert "Run the tests with `make test`." in project.read("build/skills/qa/SKILL.md")
+
+
+def test_ci_itself_runs_the_rest_of_the_readme():
+    tested = [readme_block("skill-overlay init"), readme_block("skill-overlay new")]
+    rest = "".join(block for block in blocks("README.md", "sh") if block not in tested)
+    commands = {line.partition("#")[0].strip() for line in rest.splitlines()}
+    in_ci = re.findall(r"^(?:CI=1 )?python3 (.*)", page(".ci/run"), re.M)
+    assert commands <= {f"python {arguments}" for arguments in in_ci}
