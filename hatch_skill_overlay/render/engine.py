@@ -75,7 +75,6 @@ class Run:
             loader=_Loader(self),
             undefined=type("Undefined", (_Undefined,), {"_run": self}),
             extensions=[_Unmask],
-            keep_trailing_newline=True,
             auto_reload=False,
             # Each template runs once, so folding constants would only cost time.
             optimized=False,

@@ -16,10 +16,12 @@ from typing import Any
 import jinja2
 from jinja2 import nodes
 from jinja2.compiler import CodeGenerator, Frame
+from jinja2.lexer import Lexer
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 
 from hatch_skill_overlay import limits
+from hatch_skill_overlay.render.lexer import quick_lexer
 
 _PADDING_FILTERS = ("batch", "center", "indent", "slice")
 _MOST_BITS = 100_000
@@ -58,6 +60,10 @@ class Sandbox(SandboxedEnvironment):
         self._deadline = time.thread_time() + limits.TEMPLATE_SECONDS
         self._work = 0
         self.filters.update({name: _with_small_numbers(name) for name in _PADDING_FILTERS})
+
+    @property
+    def lexer(self) -> Lexer:
+        return quick_lexer()
 
     def check_time(self) -> None:
         if time.thread_time() > self._deadline:
