@@ -1,0 +1,42 @@
+"""Run and time whole processes, in a scratch home folder."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+PYTHON = sys.executable
+TOOL = str(Path(sysconfig.get_path("scripts"), "skill-overlay"))
+
+# The last one would have Python compile our code in every run.
+_UNSET = ("SKILL_OVERLAY_", "XDG_", "CLAUDE_", "PYTHONDONTWRITEBYTECODE")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def run(command: list[str], folder: Path, home: Path, **variables: str) -> Cost:
+    """Needs `wait4`, and so Linux or macOS. A run that fails ends the benchmark."""
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(_UNSET)}
+    environment |= {"HOME": str(home), **variables}
+    with tempfile.TemporaryFile() as output:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        start = time.perf_counter()
+        process = subprocess.Popen(command, cwd=folder, env=environment, **streams)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            output.seek(0)
+            sys.exit(f"{command} failed:\n{output.read().decode()[-2000:]}")
+    return Cost(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+
+
+def judged(value: float, target: float) -> str:
+    return "met" if value <= target else "MISSED"
