@@ -1,5 +1,6 @@
 """What a skill needs, read from its text: scopes, the tools that meet them, and the evidence."""
 
+from hatch_skill_overlay.govern.needs.declared import needs_of_tool
 from hatch_skill_overlay.govern.needs.find import find_needs
 from hatch_skill_overlay.govern.needs.intent import ruled_out_by_intent, scopes_of_intent
 from hatch_skill_overlay.govern.needs.model import SCOPES, Evidence, Findings, Need
@@ -10,6 +11,7 @@ __all__ = [
     "Findings",
     "Need",
     "find_needs",
+    "needs_of_tool",
     "ruled_out_by_intent",
     "scopes_of_intent",
 ]

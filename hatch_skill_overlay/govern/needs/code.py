@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from hatch_skill_overlay.govern.needs import credentials, programs
 from hatch_skill_overlay.govern.needs.commands import (
@@ -11,6 +12,12 @@ from hatch_skill_overlay.govern.needs.commands import (
     call_of,
     looks_like_command,
     scopes_of_call,
+)
+from hatch_skill_overlay.govern.needs.imports import (
+    imports_in,
+    library_needs,
+    unexplained,
+    with_full_names,
 )
 from hatch_skill_overlay.govern.needs.libraries import STARTS_PROCESS, calls_of
 from hatch_skill_overlay.govern.needs.model import (
@@ -29,6 +36,7 @@ _MAX_NESTING = 4
 _DULL = programs.KEYWORDS | programs.names("echo printf cd export [ [[ fi done esac true")
 _SECRET_VARIABLE = re.compile(rf"\$(?:\{{|env:)?({credentials.VARIABLE})")
 _SETS_SECRET = re.compile(rf"({credentials.VARIABLE})=")
+_SETS_PROGRAM = re.compile(r"(?:export |local )?(\w+)=(?:\$\{\w+:-)?([\w-]+)\}?")
 _SECRET_FILE = re.compile(credentials.FILE)
 _NO_FILE = re.compile(r"/dev/|\d$|-$|=|\$null$|NUL$")
 _CODE_FLAG = re.compile(r"(?i)-[a-z]?[ce]|--eval|-command|/c")
@@ -45,11 +53,18 @@ def code_clues(
     if depth > _MAX_NESTING:
         return
     lines = _without_comments(text)
-    for number, code in enumerate(lines, line):
-        for scope, calls in calls_of(language):
-            if call := calls.search(code):
-                name = re.sub(r"^\W+|\W+$", "", call[0].partition("(")[0])
-                yield Clue(scope, SHELL, number, f"the code uses {name}", source)
+    imports = [] if language == "shell" else imports_in(lines)
+    inferred = list(library_needs(lines, imports))
+    lines = with_full_names(lines, imports)
+    found = [
+        (index, scope, "uses " + re.sub(r"^\W+|\W+$", "", call[0].partition("(")[0]))
+        for index, code in enumerate(_whole_calls(lines))
+        for scope, calls in calls_of(language)
+        if (call := calls.search(code))
+    ]
+    found += inferred
+    for index, scope, what in [*found, *unexplained(imports, {each[1] for each in found})]:
+        yield Clue(scope, SHELL, line + index, f"the code {what}", source)
     if language == "shell":
         yield from _command_clues(parse_commands(text, line), source, depth)
         return
@@ -68,6 +83,13 @@ def _without_comments(text: str) -> list[str]:
     return ["" if _COMMENT.match(line) else line for line in text.split("\n")]
 
 
+def _whole_calls(lines: Sequence[str]) -> Iterator[str]:
+    """A formatter puts a call's arguments, such as the mode of `open`, on the lines below it."""
+    for index, line in enumerate(lines):
+        below = lines[index + 1 : index + 8] if line.endswith(("(", "({")) else ()
+        yield line + " ".join(takewhile(lambda text: text.endswith(","), map(str.strip, below)))
+
+
 def _started_commands(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
     text = "\n".join(lines)
     index = position = 0
@@ -76,7 +98,8 @@ def _started_commands(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
         position = start.start()
         if literal := _COMMAND_TEXT.match(text, start.end(), start.end() + 2000):
             parts = [part.lstrip("fr") for part in re.findall(_STRING, literal[0])]
-            command = " ".join([parts[0][1:-1], *parts[1:]])
+            helper = start["program"]
+            command = " ".join([helper, *parts] if helper else [parts[0][1:-1], *parts[1:]])
             if looks_like_command(re.sub("[\"']", "", command)):
                 yield index, command
 
@@ -84,8 +107,12 @@ def _started_commands(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
 def _command_clues(commands: Sequence[Command], source: Source, depth: int) -> Iterator[Clue]:
     for line, reason in unbounded_commands(commands):
         yield Clue(UNBOUNDED, SHELL, line, reason, source)
+    held: dict[str, str] = {}
     for command in commands:
-        call = call_of(command.words)
+        # As in `KUBECTL=kubectl`, and later `"$KUBECTL" delete`.
+        if (sets := _SETS_PROGRAM.fullmatch(" ".join(command.words))) and sets[2] in programs.KNOWN:
+            held |= dict.fromkeys((f"${sets[1]}", f"${{{sets[1]}}}"), sets[2])
+        call = call_of([held.get(word, word) for word in command.words])
         for scope, reason in _needs_of(command, call):
             # That a skill runs `echo` is the least telling reason to give it a shell.
             is_dull = scope == SHELL and call is not None and call.program in _DULL

@@ -148,6 +148,9 @@ def _guessed_scopes(call: Call) -> set[str]:
     scopes = {FS_WRITE} if "-o" in call.arguments else set()
     if any(re.match(r"https?://", word) for word in call.operands):
         scopes.add(WEB_READ)
+    # A function that wraps `curl` is handed its flags.
+    if any(a == "-X" and _CHANGING_METHOD.fullmatch(b) for a, b in pairwise(call.arguments)):
+        scopes.add(WEB_WRITE)
     for word in call.operands[:2]:
         scopes.update(programs.SCOPES_OF_VERB.get(re.split("[-:_.]", _program(word))[0], ()))
     return scopes

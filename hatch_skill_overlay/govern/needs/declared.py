@@ -54,6 +54,8 @@ def needs_of_tool(tool: str) -> list[tuple[str, str]]:
     server, _, action = name.removeprefix("mcp__").partition("__")
     read, write = _LOCAL_SERVERS.get(server, (WEB_READ, WEB_WRITE))
     action = re.sub("(?<=[a-z])(?=[A-Z])", "_", action).lower()
+    if action == "ask_user_question":
+        return []
     if _WRITING_VERBS.search(action):
         return [(write, name)]
     return [(read, name)] if _READING_VERBS.search(action) else [(read, name), (write, name)]

@@ -16,6 +16,8 @@ from hatch_skill_overlay.govern.needs.prohibitions import (
     without_prohibitions,
 )
 from hatch_skill_overlay.govern.needs.prose import sentence_needs
+from hatch_skill_overlay.govern.needs.shell import Command, parse_commands
+from hatch_skill_overlay.govern.needs.unbounded import unbounded_commands
 from hatch_skill_overlay.skill.frontmatter import body_start
 
 _SHELL_FENCES = names("bash sh shell zsh fish ! powershell pwsh ps1 ps cmd bat batch shellscript")
@@ -46,16 +48,21 @@ def document_clues(lines: Sequence[str]) -> Iterator[Clue]:
     for number, line in enumerate(lines[start:], start + 1):
         for command in _RUNS_AT_LOAD.findall(line):
             yield from shell_clues(command, number, Source.COMMAND)
+    commands: list[Command] = []
     for passage in passages(lines, start):
         if introduces_bad_example(passage.lead_in):
             continue
         if passage.language is not None:
-            yield from _block_clues(passage)
+            yield from _block_clues(passage, commands)
         elif not (passage.lead_in == passage.heading and is_bad_label(passage.heading)):
-            yield from prose_clues(passage.text, passage.line)
+            yield from prose_clues(passage.text, passage.line, commands)
+    # One step may save a download, and a later one run it.
+    for line_number, reason in unbounded_commands(commands):
+        yield Clue(UNBOUNDED, SHELL, line_number, reason, Source.COMMAND)
 
 
-def prose_clues(text: str, first_line: int) -> Iterator[Clue]:
+def prose_clues(text: str, first_line: int, commands: list[Command]) -> Iterator[Clue]:
+    """The commands that it meets are added to `commands`."""
     for match in _SENTENCE.finditer(text):
         sentence = without_prohibitions(match[0].replace("\n", " "))
         start = match.end() - len(match[0].lstrip())
@@ -65,8 +72,13 @@ def prose_clues(text: str, first_line: int) -> Iterator[Clue]:
         for span in _CODE_SPAN.finditer(sentence):
             if looks_like_command(span[1]):
                 own_line = first_line + text.count("\n", 0, match.start() + span.start())
-                yield from shell_clues(span[1].replace("\\|", "|"), own_line, Source.INLINE)
+                yield from _step(span[1].replace("\\|", "|"), own_line, Source.INLINE, commands)
         yield from _unmarked_clues(_CODE_SPAN.sub("`", sentence), line)
+
+
+def _step(text: str, line: int, source: Source, commands: list[Command]) -> Iterator[Clue]:
+    commands += parse_commands(text, line)
+    return shell_clues(text, line, source)
 
 
 def _unmarked_clues(sentence: str, line: int) -> Iterator[Clue]:
@@ -82,15 +94,15 @@ def _unmarked_clues(sentence: str, line: int) -> Iterator[Clue]:
             yield from clues
 
 
-def _block_clues(block: Passage) -> Iterator[Clue]:
+def _block_clues(block: Passage, commands: list[Command]) -> Iterator[Clue]:
     if block.language in _SHELL_FENCES:
-        yield from shell_clues(_without_bad_examples(block.text), block.line, Source.COMMAND)
+        yield from _step(_without_bad_examples(block.text), block.line, Source.COMMAND, commands)
     elif block.language in _PLAIN_FENCES:
-        commands = _only_commands(_without_bad_examples(block.text))
-        yield from shell_clues(commands, block.line, Source.INLINE)
+        text = _only_commands(_without_bad_examples(block.text))
+        yield from _step(text, block.line, Source.INLINE, commands)
         for number, line in enumerate(block.text.split("\n"), block.line):
             if _STEP.match(line):
-                yield from prose_clues(line, number)
+                yield from prose_clues(line, number, commands)
     elif block.language in _SCRIPT_FENCES and _ORDER_TO_RUN.search(block.lead_in):
         yield Clue(SHELL, SHELL, block.line, "tells the agent to run this code", Source.INLINE)
         yield from code_clues(_SCRIPT_FENCES[block.language], block.text, block.line, Source.INLINE)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from hatch_skill_overlay.govern.needs.code import code_clues
-from hatch_skill_overlay.govern.needs.commands import call_of
+from hatch_skill_overlay.govern.needs.commands import call_of, looks_like_command
 from hatch_skill_overlay.govern.needs.declared import declared_clues
 from hatch_skill_overlay.govern.needs.document import document_clues, prose_clues
 from hatch_skill_overlay.govern.needs.model import (
@@ -32,9 +32,20 @@ _KINDS = {
     **dict.fromkeys(names(".md .mdx .markdown"), "document"),
     **dict.fromkeys(names(".sh .bash .zsh .fish .ps1 .psm1 .bat .cmd"), "shell"),
     **dict.fromkeys(names(".js .mjs .cjs .ts .mts .cts"), "javascript"),
-    **dict.fromkeys(names(".rb .pl .php"), "other"),
+    **dict.fromkeys(names(".rb .pl .php .lua .r"), "other"),
     ".py": "python",
 }
+# More often a sample than a script, so these count only if they are named or placed as one.
+_COMPILED = names(".go .rs .java .kt .swift .cs")
+_RECIPES = {
+    "makefile": (r"(?m)(?:`|^\s*)make\b", r"\t[@+-]*(.*)"),
+    "justfile": (r"(?m)(?:`|^\s*)just\b", r"\s+[@-]*(.*)"),
+    "package.json": (
+        r"\b(?:npm|pnpm|yarn|bun) \w",
+        r'(?:.*"scripts"\s*:\s*\{)?\s*"[^"]+"\s*:\s*"(.*?)(?<!\\)"',
+    ),
+}
+"""By file name: how a skill calls on the file, and where the command is in one of its lines."""
 _NOT_FOR_THE_AGENT = re.compile(
     r"(?i)(?:^|/)(?:(?:tests?|examples?|evals?|fixtures|node_modules)/"
     r"|(?:readme|changelog|license|contributing|security|skill\.local)\.md$)"
@@ -50,7 +61,7 @@ def find_needs(files: Mapping[str, str]) -> Findings:
         if _NOT_FOR_THE_AGENT.search(path) and path not in skill:
             continue
         lines = text.split("\n")
-        for clue in _clues(path, lines, texts):
+        for clue in _clues(path, lines, texts, skill):
             line = min(clue.line, len(lines))
             evidence = Evidence(path, line, clue.reason, _excerpt(lines[line - 1]))
             is_reference = clue.source is not Source.SCRIPT and not _is_skill(path)
@@ -67,13 +78,19 @@ def _is_skill(path: str) -> bool:
     return path.lower() == "skill.md"
 
 
-def _clues(path: str, lines: Sequence[str], files: Mapping[str, str]) -> Iterator[Clue]:
+def _clues(path: str, lines: Sequence[str], files: Mapping[str, str], skill: str) -> Iterator[Clue]:
     if _is_skill(path):
         yield from _frontmatter_clues([f"{line}\n" for line in lines])
         yield from _reference_clues(lines, files)
-    kind = _kind(path, lines[0])
+    kind, file = _kind(path, lines[0]), PurePosixPath(path)
+    if file.suffix in _COMPILED and (path in skill or file.parts[0] in ("scripts", "bin")):
+        kind = "other"
     if kind == "document":
         yield from document_clues(lines)
+    elif (recipes := _RECIPES.get(file.name.lower())) and re.search(recipes[0], skill):
+        for number, line in enumerate(lines, 1):
+            if (command := re.match(recipes[1], line)) and looks_like_command(command[1]):
+                yield from code_clues("shell", command[1], number, Source.SCRIPT)
     elif kind and any(lines):
         yield Clue(SHELL, SHELL, 1, "the skill brings a script", Source.SCRIPT)
         yield from code_clues(kind, "\n".join(lines), 1, Source.SCRIPT)
@@ -85,7 +102,8 @@ def _frontmatter_clues(lines: Sequence[str]) -> Iterator[Clue]:
     for key in ("description", "compatibility"):
         # What follows "Use when" describes the user's request, not the skill's work.
         text = re.split(r"(?i)\b(?:use (?:\w+ ){0,2}when|trigger)", frontmatter.text(key) or "")[0]
-        yield from prose_clues(as_orders(" ".join(text.split())), frontmatter.key_lines.get(key, 1))
+        line = frontmatter.key_lines.get(key, 1)
+        yield from prose_clues(as_orders(" ".join(text.split())), line, [])
 
 
 def _reference_clues(lines: Sequence[str], files: Mapping[str, str]) -> Iterator[Clue]:
@@ -93,7 +111,8 @@ def _reference_clues(lines: Sequence[str], files: Mapping[str, str]) -> Iterator
     for path in files:
         if not _is_skill(path) and _kind(path, "") in ("document", None):
             number = next((n for n, line in enumerate(lines, 1) if path in line), None)
-            if number and PurePosixPath(path).suffix and "license" not in path.lower():
+            is_data = PurePosixPath(path).suffix not in ("", *_COMPILED)
+            if number and is_data and "license" not in path.lower():
                 yield Clue(FS_READ, FS_READ, number, f"refers to {path}", Source.PROSE)
 
 

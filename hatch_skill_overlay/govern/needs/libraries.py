@@ -1,4 +1,4 @@
-"""What calls to well-known libraries do, in Python, JavaScript and PowerShell."""
+"""What calls to well-known libraries do, in Python, JavaScript, PowerShell and some others."""
 
 from __future__ import annotations
 
@@ -18,13 +18,15 @@ _CHANGES_REMOTE = (
 _CALLS = {
     "python": {
         FS_READ: r"(?<![\w.])open\((?![^\n]{0,200}['\"][wax][bt+]?['\"])|\bos\.(?:walk|listdir)\("
-        r"|\.(?:read_(?:text|bytes|csv|excel|json|parquet)|r?glob|iterdir)\("
-        r"|\b(?:load_workbook|PdfReader|Image\.open|pdfplumber\.open)\(",
+        r"|\.(?:read_(?:text|bytes|csv|excel|json|parquet)|r?glob|iterdir|upload_file|imread)\("
+        r"|\b(?:load_workbook|PdfReader|(?:Image|pdfplumber|fitz|gzip|tarfile)\.open)\("
+        r"""|\b(?:Document|Presentation)\([^)]|\.open\((?:["']rb?["']|encoding|\))""",
         FS_WRITE: r"\b(?:open|ZipFile)\([^\n]{0,200}?['\"](?:[wax][bt+]?|r\+|w:\w+)['\"]"
         r"|\.(?:write_text|write_bytes|mkdir|makedirs|unlink|rmdir|touch|save|savefig|extractall"
         r"|to_(?:csv|excel|parquet)|symlink_to)\(|\bos\.(?:remove|rename|replace|chmod)\("
         r"|\bshutil\.(?:copy|move|rmtree|make_archive)|\btempfile\.\w|\burlretrieve\("
-        r"|\.screenshot\(path",
+        r"|\.rename\((?!\s*(?:\w+=|\{))|\.screenshot\(path|\.(?:imwrite|download_file|write_(?:html|image|pdf)|save_\w+)\("
+        r"|\b(?:FileHandler|Workbook|SimpleDocTemplate|shelve\.open)\(|\.to_\w+\(f?['\"][^'\"]+\.\w",
         WEB_READ: r"\b(?:requests|httpx|aiohttp)\.(?:get|head|request|stream|\w*Session|\w*Client)"
         r"\(|\b(?:urlopen|urlretrieve|HTTPS?Connection|Anthropic|OpenAI|Github|MongoClient)\("
         r"|\bboto3\.\w|\b(?:socket|psycopg2?|pymysql|asyncpg)\.(?:create_connection|connect|socket)"
@@ -39,12 +41,28 @@ _CALLS = {
         r"|\bBun\.file\(",
         FS_WRITE: r"\b(?:writeFile|appendFile|mkdir|mkdtemp|unlink|rmdir|copyFile|writeTextFile"
         r"|createWriteStream|outputFile|writeJson|toFile)(?:Sync)?\(|\b(?:rm|cp|rename)Sync\("
-        r"|\bfs\.(?:promises\.)?(?:rm|cp|rename)\(|\bBun\.write\(",
+        r"|\bfs\.(?:promises\.)?(?:rm|cp|rename)\(|\bBun\.write\("
+        r"|\.(?:screenshot|pdf)\(\s*\{[^}]{0,200}\bpath\b",
         WEB_READ: r"(?<![\w.])(?:fetch|axios|got)\(|\b(?:axios|https?|got|ky)\.(?:get|request)\("
         r"|\bnew (?:WebSocket|XMLHttpRequest|Octokit|Anthropic|OpenAI|MongoClient)\(|\.goto\(",
         WEB_WRITE: _CHANGES_REMOTE,
         SECRETS: rf"\benv(?:\.get\(['\"]|\.|\[['\"]){credentials.VARIABLE}|['\"]dotenv\b"
         rf"|{credentials.VARIABLE}[\w, ]{{0,80}}\}} = process\.env|['\"/]{credentials.FILE}",
+    },
+    # Ruby, Perl, PHP, Go, Rust, Java and the like, besides what they share with those above.
+    "other": {
+        FS_READ: r"\b(?:File|IO|Dir|Files|os|ioutil|fs)(?:\.|::)(?:[rR]ead\w*|Open|glob|foreach)\b"
+        r"|\bfile_get_contents\(",
+        FS_WRITE: r"\b(?:File|IO|Dir|Files|os|ioutil|fs)(?:\.|::)"
+        r"(?i:(?:bin)?write|create|remove|delete|rename|mkdir|copy|move|append)\w*|\bFileUtils\."
+        r"""|\b(?:file_put_contents|unlink|make_path|rmtree)\b"""
+        r"""|\bf?open\b.{0,80},\s*["'](?:>|[wa]b?["'])""",
+        WEB_READ: r"\bNet::HTTP\.(?:get|start|new)|\bURI\.open|\bhttp\.(?:Get|Head)\b|\bcurl_exec\("
+        r"""|\bfile_get_contents\(["']https?:""",
+        WEB_WRITE: r"\b(?:Net::HTTP|HTTParty|Faraday|RestClient|http)(?:\.|::)(?:Method)?"
+        r"""(?i:post|put|patch|delete)|\bNewRequest\w*\([^\n]{0,40}"(?:POST|PUT|PATCH|DELETE)"""
+        r"|\bCURLOPT_POST",
+        SECRETS: rf"(?:\bENV[\[{{]|\bENV\.fetch\(|\bGetenv\(|\benv::var\()['\"]?{credentials.VARIABLE}",
     },
     "shell": {
         FS_READ: r"File\]::Read",
@@ -55,14 +73,18 @@ _CALLS = {
 }
 # Where a script hands a command to the system; the command's text or list follows.
 STARTS_PROCESS = re.compile(
-    r"\b(?:subprocess\.\w+|os\.(?:system|popen)|Popen|check_(?:output|call)|run(?:_\w+|Command)?"
-    r"|(?:exec|execFile|spawn|execa)(?:Sync)?|Deno\.Command)\(\s*|\$(?=`)"
-    r"|\b(?:cmd|command|args|argv)\w* ?= ?"
+    r"\b(?:subprocess\.\w+|os\.(?:system|popen)|Popen|check_(?:output|call)"
+    r"|run(?:_(?!git\b|gh\b)\w+|Command)?"
+    r"|(?:exec|execFile|spawn|execa)(?:Sync)?|Deno\.Command)\(\s*|(?:\$|= )(?=`)"
+    r"|\b(?:cmd|command|args|argv)\w* ?= ?|\b(?:exec\.Command|shell_exec|sh|system)[( ]\s*"
+    # A list that opens with a program is a command, whichever function is handed it.
+    r"""|(?=\[\s*["'](?:git|gh|curl|wget|docker|kubectl|npm|pip|aws|gcloud|ssh|rsync|rm)["'],)"""
+    r"|\b_?(?:run_?)?(?P<program>git|gh|kubectl|docker)\(\s*"
 )
 
 
 @cache
 def calls_of(language: str) -> list[tuple[str, re.Pattern[str]]]:
-    """A language without a table of its own borrows all the others, which is better than none."""
-    tables = [_CALLS[language]] if language in _CALLS else _CALLS.values()
+    """The other languages borrow every table, since libraries copy each other's names."""
+    tables = _CALLS.values() if language == "other" else [_CALLS[language]]
     return [(scope, re.compile(calls)) for table in tables for scope, calls in table.items()]

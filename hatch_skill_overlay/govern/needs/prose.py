@@ -157,7 +157,7 @@ _WHAT_SHELL_DOES = {
     WEB_WRITE: "push, publish or deploy",
 }
 _TOOL = re.compile(
-    r"\bmcp__[\w-]+|\bWeb(?:Fetch|Search)\b"
+    r"\bmcp__\w[\w-]*(?:(?<=__)\*)?|\bWeb(?:Fetch|Search)\b"
     r"|\b(?:Read|Write|Edit|MultiEdit|Bash|Grep|Glob)(?=`? tool)"
     r"|(?<=[Uu]se )(?:Read|Write|Edit|Bash|Grep|Glob)\b"
 )

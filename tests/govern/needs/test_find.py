@@ -253,3 +253,55 @@ def test_any_text_gives_evidence_on_one_of_its_lines(text):
     found = find_needs({"SKILL.md": text, "a.sh": text, "a.py": text})
 
     assert all(1 <= need.evidence.line <= text.count("\n") + 1 for need in found.needs)
+
+
+@pytest.mark.parametrize(
+    ("path", "code", "expected"),
+    [
+        ("a.py", "from shutil import (\n  rmtree as wipe,\n)\nwipe(p)", "fs.write"),
+        ("a.py", "import requests as rq\nrq.put(u)", "web.write"),
+        ("a.py", "import redis\nprint(redis.Redis().keys())", "web.read"),
+        ("a.py", "import httpx\nd = httpx.get(u).json()\nd.update(e)", "web.read"),
+        ("a.py", "from x import ShopAPI\nself.a = ShopAPI()\nself.a.add_item(1)", "web.write"),
+        ("a.py", "import litellm\nlitellm.files.create(x)", "web.read"),
+        ("a.py", "import sqlite3\nc.execute('delete from t')", "fs.write"),
+        ("a.py", "from git import Repo\nr = Repo()\nr.index.commit(m)", "git.write"),
+        ("a.py", "with open(\n    p,\n    mode='w',\n) as f: pass", "fs.write"),
+        ("a.py", "run_git('blame', p)\ncall_it(['gh', 'pr', 'close'])", "git.read web.write"),
+        ("a.py", "table.rename(columns=c)\nwords = [\n  'docker'\n]", ""),
+        ("a.js", "const { rm: drop } = require('node:fs/promises')\ndrop(p)", "fs.write"),
+        ("a.ts", "import S from 'stripe'\nconst s = new S(k)\ns.refunds.create(r)", "web.write"),
+        ("a.rb", "File.write(p, `x`)\nb = `git log -1`", "fs.write git.read"),
+        ("a.pl", "use LWP::UserAgent;\n$u = LWP::UserAgent->new;\n$u->post($x);", "web.write"),
+        ("scripts/a.go", 'import (\n\t"net/http"\n)\nos.Create(p)', "web.read fs.write"),
+        ("a.sh", 'G=${GIT:-git}\n"$G" commit\nask -X PUT "$u"', "git.write web.write"),
+    ],
+)
+def test_a_script_is_read_through_its_imports_and_names(path, code, expected):
+    assert scopes(read("", **{path: code})) == {"shell.exec", *expected.split()}
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "order"),
+    [
+        ("Makefile", "out:\n\t@git push\n", "Run `make out`."),
+        ("package.json", '{"scripts": {\n  "out": "git push"\n}}', "Run `npm run out`."),
+        ("tool/a.go", 'exec.Command("git", "push")', "Run `go run tool/a.go`."),
+    ],
+)
+def test_recipes_and_compiled_code_count_only_if_the_skill_calls_on_them(path, text, order):
+    assert "web.write" in scopes(read(order, **{path: text}))
+    assert scopes(read("Be brief.", **{path: text})) == set()
+
+
+def test_a_download_is_followed_from_step_to_step():
+    saved = fenced(f"curl -o i.sh {URL}")
+
+    assert [each.line for each in read(f"{saved}\n\nThen run `bash i.sh`.").unbounded] == [8]
+    assert not read(f"{saved}\n\nThen run `bash lint.sh i.sh`.").unbounded
+
+
+def test_a_whole_mcp_server_keeps_its_star_and_a_question_needs_no_grant():
+    found = read("Use `mcp__shop__*` and mcp__host__AskUserQuestion.")
+
+    assert {tool for _, tool in tools(found)} == {"mcp__shop__*"}
