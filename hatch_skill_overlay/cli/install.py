@@ -10,15 +10,17 @@ import click
 from hatch_skill_overlay.agents import AGENTS
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.cli.governed import print_limits
-from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, unique
+from hatch_skill_overlay.diagnostics import Diagnostic, error, has_errors, unique
 from hatch_skill_overlay.files import absolute_path
-from hatch_skill_overlay.govern.search import as_wrapper_file
-from hatch_skill_overlay.installed.install.destination import destinations
+from hatch_skill_overlay.govern.search import as_wrapper_file, installed_from
+from hatch_skill_overlay.installed.install.destination import Destination, destinations
 from hatch_skill_overlay.installed.install.plan import Action, Install
+from hatch_skill_overlay.installed.install.release import Release
 from hatch_skill_overlay.installed.install.sources import read_source
 from hatch_skill_overlay.installed.install.write import install_skills
 from hatch_skill_overlay.installed.plan import SkillPlan
 from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.skill.validate import is_valid_name
 
 _COLOURS = {Action.INSTALLED: "green", Action.UPGRADED: "green", Action.REFUSED: "red"}
 
@@ -43,7 +45,11 @@ _COLOURS = {Action.INSTALLED: "green", Action.UPGRADED: "green", Action.REFUSED:
     help="The agent to install for. Repeat it for several.",
 )
 @click.option("--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
-@click.option("--force", is_flag=True, help="Replace files changed by hand, after saving a copy.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Replace files changed by hand, after saving a copy, or a bounded skill by a plain one.",
+)
 @options.json_option
 @output.reports_problems
 def install(
@@ -66,7 +72,12 @@ def install(
             bounded = bounded_release(wrapper, names, places)
         offers = {
             destination: (
-                [bounded.release] if bounded else read_source(path, names, destination, places)
+                [bounded.release]
+                if bounded
+                else [
+                    _over_limits(release, destination, force)
+                    for release in read_source(path, names, destination, places)
+                ]
             )
             for destination in destinations(places, Layer(scope), hosts)
         }
@@ -85,6 +96,20 @@ def install(
             print_limits(limits)
     if has_errors(diagnostics):
         sys.exit(1)
+
+
+def _over_limits(release: Release, destination: Destination, force: bool) -> Release:
+    """A plain copy takes the place of a bounded one only by force."""
+    folder = destination.path / release.name
+    if not is_valid_name(release.name) or not (wrapped := installed_from(folder)):
+        return release
+    message = f"this skill was installed from the X.yaml of {wrapped}, and a plain copy has none "
+    message += "of its limits"
+    hint = "Install that X.yaml to keep them; or --force drops them."
+    found = error("wrap.limits-dropped", message, folder, hint=hint)
+    if force:
+        found = replace(found, severity="warning", hint="Install that X.yaml to get them back.")
+    return replace(release, diagnostics=(*release.diagnostics, found))
 
 
 def install_fields(result: Install) -> dict[str, object]:

@@ -26,7 +26,12 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
         result = survey(places, names)
         shown = [plan.skill for plan in result.plans]
         wrapped = [each for each in examine_workspace(places) if not names or each.covers(shown)]
-    diagnostics = [*result.diagnostics, *(d for each in wrapped for d in each.diagnostics)]
+        diagnostics = [*result.diagnostics, *(d for each in wrapped for d in each.diagnostics)]
+        if wrapped:
+            from hatch_skill_overlay.govern.copies import outdated_copies
+
+            outdated = (d for each in wrapped for d in outdated_copies(each, shown))
+            diagnostics += (d for d in outdated if d.id not in places.project.settings.ignore)
     if as_json:
         skills = list(map(installed.plan_fields, result.plans))
         output.print_json(

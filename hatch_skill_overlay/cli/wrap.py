@@ -64,7 +64,7 @@ def wrap(
     if as_json:
         output.print_json(_fields(proposal, objective), proposal.diagnostics)
     else:
-        _print(proposal, dry_run)
+        _print(proposal, objective, dry_run)
     if proposal.decision is not Decision.READY:
         sys.exit(1)
 
@@ -106,7 +106,7 @@ def _fields(proposal: Proposal, objective: str | None) -> dict[str, object]:
     }
 
 
-def _print(proposal: Proposal, dry_run: bool) -> None:
+def _print(proposal: Proposal, objective: str | None, dry_run: bool) -> None:
     borrowed, wrapper = proposal.borrowed, proposal.wrapper
     decision = output.styled(proposal.decision, _COLOURS[proposal.decision], bold=True)
     click.echo(f"{borrowed.ref}: {decision}" if borrowed else decision)
@@ -117,6 +117,8 @@ def _print(proposal: Proposal, dry_run: bool) -> None:
             ("Scopes", ", ".join(wrapper.runner.scopes) or "none"),
             ("Tools", ", ".join(wrapper.runner.tools) or "no list"),
         ]
+        if objective:
+            facts.append(("Objective", redact(objective)))
         if before := proposal.before:
             facts.append(("Before", f"{', '.join(before.scopes)}; {', '.join(before.tools)}"))
         output.print_table(facts, indent="  ")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.files import absolute_path, real_path
-from hatch_skill_overlay.govern.search import WRAPPER_FILE, WRAPPERS_FOLDER
+from hatch_skill_overlay.govern.search import WRAPPER_FILE, WRAPPERS_FOLDER, installed_from
 from hatch_skill_overlay.govern.wrapper import Pin, Wrapper, pin_of
 from hatch_skill_overlay.installed.discover import bare_name, find_installed
 from hatch_skill_overlay.installed.installers import locked_skills, record_in, record_paths
@@ -131,7 +131,7 @@ def by_ref(ref: Ref, registry: Path | None, places: Places) -> Borrowed | None:
     named = [
         skill
         for skill in find_installed(places)
-        if ref.name in (bare_name(skill), skill.name) and not installed_from(skill)
+        if ref.name in (bare_name(skill), skill.name) and not installed_from(skill.folder)
     ]
     exact = [skill for skill in named if ref.vendor in _vendors(skill, places)]
     unknown = [s for s in named if ref.vendor == UNKNOWN_VENDOR or not any(_vendors(s, places))]
@@ -155,13 +155,6 @@ def wrapped_by(wrapper: Wrapper, places: Places, registry: Path | None = None) -
             return replace(found, ref=parse_ref(wrapper.skill) or found.ref)
     hint = "Correct 'wraps', install the skill, or give --registry."
     raise SkillOverlayError(missing(f"'wraps: {wrapper.target}'", hint, wrapper.path, wrapper.line))
-
-
-def installed_from(skill: InstalledSkill) -> str | None:
-    """The name of the `X.yaml` that it came from. Such a copy is not the skill that was pinned."""
-    record = record_in(skill.folder)
-    name, _, file = (record.source or "" if record else "").rpartition("/")
-    return name if file == WRAPPER_FILE else None
 
 
 def _same_place(one: Path, other: Path) -> bool:

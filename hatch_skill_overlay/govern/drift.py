@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
@@ -28,18 +28,18 @@ class Drift:
     causes: tuple[str, ...]
     diff: str
     """Empty if neither the store nor git has the pinned content."""
-    ungranted: tuple[Need, ...]
-    """The first evidence of each scope that the skill needs now, and does not have."""
+    ungranted: Mapping[str, Need]
+    """The scopes and tools that the skill needs now, and does not have."""
 
     def diagnostic(self, wrapper: Wrapper) -> Diagnostic:
         message = (
             f"{wrapper.name} no longer matches its pin: "
             f"{' and '.join(self.causes)} changed {', '.join(self.files)}"
         )
-        needs = [f"{n.scope} ({n.evidence.file}:{n.evidence.line})" for n in self.ungranted]
+        needs = [f"{w} ({n.evidence.file}:{n.evidence.line})" for w, n in self.ungranted.items()]
         if needs:
             message += f"; it needs {', '.join(needs)}, which the pin did not grant"
-        hint = f"Review the change, then move the pin with '{wrapper.command} --repin'."
+        hint = f"Review the change, then move the pin with '{wrapper.command('wrap')} --repin'."
         return warning("runx.overlay.digest.stale", message, wrapper.path, wrapper.line, hint)
 
 
@@ -52,12 +52,11 @@ def find_drift(wrapper: Wrapper, borrowed: Borrowed) -> Drift | None:
     files = tuple(name for name in old | new if old.get(name) != new.get(name))
     if not files:
         return None
-    scopes = [scope for runner in wrapper.runners for scope in runner.scopes]
     return Drift(
         files,
         tuple(dict.fromkeys(_cause(name, old.get(name), pinned, borrowed) for name in files)),
         "".join(_diff(name, old.get(name), pinned, borrowed) for name in files),
-        ungranted(find_needs(borrowed.texts).needs, scopes),
+        ungranted(find_needs(borrowed.texts).needs, *wrapper.runners),
     )
 
 

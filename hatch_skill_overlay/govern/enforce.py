@@ -11,10 +11,10 @@ from hatch_skill_overlay.govern.borrowed import Borrowed
 from hatch_skill_overlay.govern.grant import is_risky
 from hatch_skill_overlay.govern.hazards import unbounded_in
 from hatch_skill_overlay.govern.lint import examine
-from hatch_skill_overlay.govern.needs import find_needs
-from hatch_skill_overlay.govern.scopes import CLAUDE_TOOLS, meets, tool_name
+from hatch_skill_overlay.govern.needs import find_needs, needs_of_tool
+from hatch_skill_overlay.govern.scopes import CLAUDE_TOOLS, allows, meets, tool_name
 from hatch_skill_overlay.govern.search import WRAPPER_FILE
-from hatch_skill_overlay.govern.wrapper import Runner, require_wrapper
+from hatch_skill_overlay.govern.wrapper import Runner, Wrapper, require_wrapper
 from hatch_skill_overlay.installed.install.release import Release
 from hatch_skill_overlay.installed.install.sources import read_file
 from hatch_skill_overlay.installed.places import Places
@@ -40,6 +40,8 @@ class Limits:
 class Bounded:
     release: Release
     disallowed: tuple[str, ...]
+    reads_to_write: bool
+    """Whether `Read` is left free though it is not granted."""
 
     def limits(self, hosts: Sequence[str]) -> Limits:
         tools = ", ".join(self.disallowed)
@@ -51,6 +53,8 @@ class Bounded:
         others = ", ".join(host for host in hosts if host != "claude")
         yield f"Only Claude Code honours 'disallowed-tools'{others and f', not {others}'}."
         yield "It blocks whole tools, not scopes, and nothing in later turns."
+        if self.reads_to_write:
+            yield "Read stays free, since Claude Code changes only a file that it has read."
         if "Bash" not in self.disallowed:
             yield "The shell is granted, and a shell can do anything that the blocked tools can."
         yield "Hooks, subagents and tools that are not named, such as other MCP tools, stay free."
@@ -77,7 +81,12 @@ def bounded_release(path: Path, names: Sequence[str], places: Places) -> Bounded
         reasons.append(error("wrap.installed", message, path, wrapper.line, hint))
     if reasons or borrowed is None:
         raise SkillOverlayError(*reasons)
-    text, disallowed = _with_limits(borrowed, _granted(wrapper.runner))
+    return with_grant(wrapper, borrowed)
+
+
+def with_grant(wrapper: Wrapper, borrowed: Borrowed) -> Bounded:
+    granted = _granted(wrapper.runner)
+    text, disallowed = _with_limits(borrowed, granted)
     folder = borrowed.file.parent
     # Only what the pin covers, and as it was read when the pin was checked.
     files = {
@@ -86,7 +95,7 @@ def bounded_release(path: Path, names: Sequence[str], places: Places) -> Bounded
     }
     source = f"{wrapper.name}/{WRAPPER_FILE}"
     release = Release(borrowed.ref.name, files, borrowed.ref.version, source, borrowed.file)
-    return Bounded(release, disallowed)
+    return Bounded(release, disallowed, "fs.read" not in granted and "Read" not in disallowed)
 
 
 def _granted(runner: Runner) -> set[str]:
@@ -101,12 +110,20 @@ def _with_limits(borrowed: Borrowed, granted: set[str]) -> tuple[str, tuple[str,
     if errors := [each for each in frontmatter.diagnostics if each.is_error]:
         raise SkillOverlayError(*(replace(each, path=borrowed.file) for each in errors))
     approved = split_tools(frontmatter.values.get("allowed-tools"))
-    outside = [tool for tool in approved if _is_governed(tool) and tool_name(tool) not in granted]
+    # A tool such as `AskUserQuestion` needs no grant.
+    outside = [tool for tool in approved if needs_of_tool(tool) and not allows(granted, tool)]
     own = split_tools(frontmatter.values.get("disallowed-tools"))
     blocked = [
         name for tool, names in CLAUDE_TOOLS.items() if tool not in granted for name in names
     ]
-    servers = [tool for tool in outside if tool.startswith("mcp__")]
+    if "fs.write" in granted:
+        blocked = [name for name in blocked if name != "Read"]
+    # To block a whole server would block those of its tools that are granted.
+    servers = [
+        tool
+        for tool in outside
+        if tool.startswith("mcp__") and not any(allows([tool], each) for each in granted)
+    ]
     disallowed = tuple(dict.fromkeys([*own, *blocked, *servers]))
     # The opening `---` is YAML too, and keeps the line numbers right.
     block = "".join(lines[: stop - 1])
@@ -116,8 +133,3 @@ def _with_limits(borrowed: Borrowed, granted: set[str]) -> tuple[str, tuple[str,
     if len(disallowed) > len(own):
         block = with_value(block, borrowed.file, ["disallowed-tools"], disallowed)
     return block + "".join(lines[stop - 1 :]), disallowed
-
-
-def _is_governed(tool: str) -> bool:
-    """A tool such as `AskUserQuestion` needs no grant."""
-    return tool_name(tool) in CLAUDE_TOOLS or tool.startswith(("mcp__", "*"))

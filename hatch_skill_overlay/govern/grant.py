@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, error, warning
 from hatch_skill_overlay.govern.needs import Need, ruled_out_by_intent, scopes_of_intent
-from hatch_skill_overlay.govern.scopes import HARMLESS, meets, tool_name
+from hatch_skill_overlay.govern.scopes import HARMLESS, allows, meets
 from hatch_skill_overlay.govern.wrapper import Runner
 
 LEAST = "fs.read"
@@ -46,25 +46,36 @@ def narrowest(needs: Sequence[Need], wishes: Wishes) -> Grant:
     tools = {tool for scope, tool in pairs if tool and scope in scopes}
     tools -= {"shell.exec"} - scopes
     if wishes.tools or wishes.scopes:
-        refused += [wish for wish in wishes.tools if tool_name(wish) not in tools]
-        tools &= set(map(tool_name, wishes.tools))
+        refused += [wish for wish in wishes.tools if not any(allows([wish], t) for t in tools)]
+        tools = {tool for tool in tools if allows(wishes.tools, tool)}
+    if tools and wishes.tools and not wishes.scopes:
+        # A scope that none of these tools could use is not part of the narrowest grant.
+        scopes &= {scope for scope, tool in pairs if tool is None or tool in tools}
     return Grant(tuple(sorted(scopes)), tuple(sorted(tools)), tuple(dict.fromkeys(refused)))
 
 
-def ungranted(needs: Sequence[Need], scopes: Sequence[str]) -> tuple[Need, ...]:
-    """The strongest evidence of each scope that is needed and not granted."""
-    first: dict[str, Need] = {}
+def ungranted(needs: Sequence[Need], *runners: Runner) -> dict[str, Need]:
+    """Each scope that none of them grants, then each such tool, with its strongest evidence."""
+    scopes = [scope for runner in runners for scope in runner.scopes]
+    tools = [tool for runner in runners for tool in runner.tools]
+    found: dict[str, Need] = {}
     for need in needs:
-        first.setdefault(need.scope, need)
-    return tuple(need for need in first.values() if not meets(scopes, need.scope))
+        if not meets(scopes, need.scope):
+            found.setdefault(need.scope, need)
+    for need in needs if tools else ():
+        tool = need.tool
+        if tool and not (need.scope in found or tool in found or allows(tools, tool)):
+            found.setdefault(f"the tool {tool}", need)
+    return found
 
 
 def check_runner(runner: Runner, path: Path | None, hint: str = "") -> Iterator[Diagnostic]:
-    if not runner.scopes:
+    if not runner.scopes or "*" in runner.scopes:
         message = "there are no scopes, and an empty grant never means that all is allowed"
+        message = "'*' names no scope, and no grant allows all" if runner.scopes else message
         hint = hint or f"List under 'scopes:' the least that the skill needs, such as {LEAST}."
         yield error("runx.overlay.scope.empty", message, path, runner.line, hint)
-    elif not runner.tools:
+    elif not runner.tools or "*" in runner.tools:
         message = f"no list of tools bounds the scopes {', '.join(runner.scopes)}"
         hint = hint or "List the tools under 'runx: allowed_tools:' of the runner."
         yield warning("runx.overlay.tools.unbounded", message, path, runner.line, hint)
@@ -72,4 +83,4 @@ def check_runner(runner: Runner, path: Path | None, hint: str = "") -> Iterator[
 
 def is_risky(runner: Runner) -> bool:
     """Whether it can change things or read secrets with any tool at all."""
-    return not runner.tools and not HARMLESS.issuperset(runner.scopes)
+    return "*" in runner.tools or not (runner.tools or HARMLESS.issuperset(runner.scopes))

@@ -12,7 +12,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, short
 from hatch_skill_overlay.files import absolute_path, real_path
 from hatch_skill_overlay.govern.borrowed import missing, parse_ref, skill_file
 from hatch_skill_overlay.govern.lint import Governed
-from hatch_skill_overlay.govern.scopes import intersection, tool_name
+from hatch_skill_overlay.govern.scopes import allows, intersection
 from hatch_skill_overlay.govern.search import WRAPPER_FILE, WRAPPERS_FOLDER, is_yaml
 from hatch_skill_overlay.render.project import Project
 from hatch_skill_overlay.text import read_text
@@ -138,8 +138,7 @@ def _within(step: Step, governed: Governed) -> Step:
     scopes = runner.scopes if step.scopes is None else intersection(step.scopes, runner.scopes)
     tools = runner.tools or step.tools
     if runner.tools and step.tools is not None:
-        granted = set(map(tool_name, runner.tools))
-        tools = tuple(tool for tool in step.tools if tool_name(tool) in granted)
+        tools = tuple(tool for tool in step.tools if allows(runner.tools, tool))
     found = tuple(_without_scopes(step, runner.scopes)) if not scopes else ()
     return replace(step, scopes=tuple(scopes), tools=tools, overlay=wrapper.path, diagnostics=found)
 

@@ -8,10 +8,11 @@ from enum import StrEnum
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
-from hatch_skill_overlay.govern.borrowed import Borrowed, installed_from, wrapped_by
+from hatch_skill_overlay.govern.borrowed import Borrowed, wrapped_by
 from hatch_skill_overlay.govern.drift import Drift, find_drift
 from hatch_skill_overlay.govern.grant import check_runner
 from hatch_skill_overlay.govern.hazards import secrets_in
+from hatch_skill_overlay.govern.search import installed_from
 from hatch_skill_overlay.govern.wrapper import Wrapper, read_wrapper
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill
@@ -45,7 +46,7 @@ class Governed:
     def covers(self, skills: Iterable[InstalledSkill]) -> bool:
         """Whether it wraps one of these, or one was installed from it."""
         file = self.borrowed.file if self.borrowed else None
-        return any(s.file == file or installed_from(s) == self.wrapper.name for s in skills)
+        return any(s.file == file or installed_from(s.folder) == self.wrapper.name for s in skills)
 
 
 def examine_files(
@@ -70,7 +71,7 @@ def examine(wrapper: Wrapper, places: Places, registry: Path | None = None) -> G
     found = [each for runner in wrapper.runners for each in check_runner(runner, wrapper.path)]
     place = (wrapper.path, wrapper.line)
     if wrapper.pin is None:
-        hint = f"Pin it with '{wrapper.command}'."
+        hint = f"Pin it with '{wrapper.command('wrap')}'."
         found.append(warning("wrap.unpinned", "no pin holds the skill's content", *place, hint))
     if "://" in wrapper.target:
         message = "the skill lies at a URL, and we fetch nothing, so its pin is not checked"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -126,7 +127,9 @@ def _propose(request: Request, borrowed: Borrowed, old: Wrapper, is_new: bool) -
     stale = [drift.diagnostic(old)] if drift and not request.repin else []
     refusals = [*secrets_in(borrowed), *unbounded_in(borrowed, findings)]
     blockers = (*refusals, *stale, *(each for each in bounds if each.is_error or is_risky(runner)))
-    notes = [*_narrowed(grant), *([] if stale else _ungranted(findings.needs, runner, borrowed))]
+    notes = list(_narrowed(grant))
+    if runner.scopes and not stale:
+        notes += _ungranted(findings.needs, runner, borrowed)
 
     old_text = None if is_new else read_text(old.path)
     is_due = is_new or runner != old.runner or old.pin is None or request.repin
@@ -156,7 +159,8 @@ def _hint(needs: Sequence[Need], runner: Runner) -> str:
 
 
 def _flags(grant: Grant) -> str:
-    return f"--scope {','.join(grant.scopes)} --tool {','.join(grant.tools)}"
+    flags = {"--scope": grant.scopes, "--tool": grant.tools}
+    return " ".join(f"{flag} {shlex.quote(','.join(v))}" for flag, v in flags.items() if v)
 
 
 def _narrowed(grant: Grant) -> Iterator[Diagnostic]:
@@ -168,18 +172,21 @@ def _narrowed(grant: Grant) -> Iterator[Diagnostic]:
 
 
 def _ungranted(needs: Sequence[Need], runner: Runner, borrowed: Borrowed) -> Iterator[Diagnostic]:
-    for need in ungranted(needs, runner.scopes):
+    # Flags replace the grant, so those for one need alone would take back those for another.
+    hint = f"To grant all that it needs: {_flags(narrowest(needs, Wishes()))}"
+    for what, need in ungranted(needs, runner).items():
         found = need.evidence
-        message = f"the skill needs {need.scope}, which is not granted: {found.reason}"
-        scopes = dict.fromkeys([*runner.scopes, need.scope])
-        tools = dict.fromkeys([*runner.tools, *([need.tool] if need.tool else [])])
-        hint = f"To grant it: {_flags(Grant(tuple(scopes), tuple(tools)))}"
+        message = f"the skill needs {what}, which is not granted: {found.reason}"
         yield warning("wrap.ungranted", message, borrowed.path_of(found.file), found.line, hint)
 
 
 def _resolve(request: Request, places: Places) -> tuple[Borrowed, Wrapper, bool]:
     """The skill, its wrapper as it stands, and whether that is yet to be written."""
     path = request.path
+    if request.registry and not request.registry.is_dir():
+        # Or a slip of the keyboard would pin an installed skill of that name.
+        hint = "Give --registry the folder that holds vendor/name/SKILL.md."
+        raise SkillOverlayError(missing("this registry", hint, request.registry))
     if file := path and as_wrapper_file(path):
         given = require_wrapper(file)
         borrowed = wrapped_by(given, places, request.registry)

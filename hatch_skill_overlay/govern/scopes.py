@@ -45,6 +45,13 @@ def intersection(one: Collection[str], other: Collection[str]) -> list[str]:
     return list(dict.fromkeys(both))
 
 
+def allows(grants: Iterable[str], tool: str) -> bool:
+    """`mcp__mail` and `mcp__mail__*` stand for every tool of that server."""
+    server = "__".join(tool.split("__")[:2])
+    names = {tool_name(tool), *((server, f"{server}__*") if tool.startswith("mcp__") else ())}
+    return not names.isdisjoint(map(tool_name, grants))
+
+
 def tool_name(name: str) -> str:
     """Our name for a tool, given ours or Claude Code's."""
     whole = name.partition("(")[0].strip()

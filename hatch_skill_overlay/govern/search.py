@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hatch_skill_overlay.installed.installers import record_in
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.render.sources import source_tree
 
@@ -26,6 +27,13 @@ def as_wrapper_file(path: Path) -> Path | None:
     is_folder = WRAPPERS_FOLDER in path.parts and path.is_dir()
     file = path / WRAPPER_FILE if is_folder else path
     return file if is_yaml(file) and file.is_file() else None
+
+
+def installed_from(folder: Path) -> str | None:
+    """The name of the `X.yaml` that a skill came from. Such a copy is not what was pinned."""
+    record = record_in(folder)
+    name, _, file = (record.source or "" if record else "").rpartition("/")
+    return name if file == WRAPPER_FILE else None
 
 
 def wrapper_folders(places: Places) -> list[Path]:

@@ -62,12 +62,6 @@ class Wrapper:
         return self.wrapped_path or self.ref or ""
 
     @property
-    def command(self) -> str:
-        """What the user types to work on this file."""
-        path = short_path(self.path, Path.cwd())
-        return f"skill-overlay wrap {shlex.quote(path) if ' ' in path else path}"
-
-    @property
     def runner(self) -> Runner:
         return next((each for each in self.runners if each.name == "default"), self.runners[0])
 
@@ -76,6 +70,11 @@ class Wrapper:
         """The folder that its paths start from."""
         above = (folder for folder in self.path.parents if folder.name == WRAPPERS_FOLDER)
         return next(above, self.path).parent
+
+    def command(self, verb: str) -> str:
+        """What the user types to work on this file."""
+        path = short_path(self.path, Path.cwd())
+        return f"skill-overlay {verb} {shlex.quote(path) if ' ' in path else path}"
 
 
 def pin_of(data: bytes) -> str:

@@ -97,3 +97,58 @@ def test_a_link_out_of_the_skill_is_refused(cli, report, project, home, vendored
     (project / "vendor/digest/notes.txt").symlink_to(home.write("diary.txt", "Mine.\n"))
     cli("wrap", vendored, "--ref", "acme/digest")
     assert ids(report("install", OVERLAY, code=1)) == ["source.link"]
+
+
+def test_a_skill_that_may_write_may_read_what_it_changes(cli, report, project):
+    cli("wrap", project.write(VENDORED, skill("Edit")), "--ref", "acme/digest")
+    result = report("install", OVERLAY)
+    assert result["disallowed_tools"][:3] == ["Glob", "Grep", "Bash"]
+    assert any(line.startswith("Read stays free") for line in result["not_enforced"])
+
+
+@pytest.mark.parametrize(
+    ("approved", "granted"),
+    [("mcp__mail__send", "mcp__mail__*"), ("mcp__mail__*", "mcp__mail__send")],
+)
+def test_a_granted_mcp_tool_is_never_blocked(cli, report, project, approved, granted):
+    cli("wrap", project.write(VENDORED, skill(approved)), "--ref", "acme/digest")
+    project.write(OVERLAY, project.read(OVERLAY).replace(approved, granted))
+    assert "mcp__" not in " ".join(report("install", OVERLAY)["disallowed_tools"])
+
+
+@pytest.mark.parametrize("scope", ["personal", "workspace"])
+@pytest.mark.parametrize("change", [["--repin"], ["--tool", "fs.read"]])
+def test_status_notices_a_copy_of_an_older_pin_or_grant(
+    cli, report, project, home, wrapped, scope, change
+):
+    home.overlay("Use bullets.\n", "digest")
+    cli("install", OVERLAY, "--scope", scope)
+    assert ids(report("status")) == []
+    if "--repin" in change:
+        project.write("vendor/digest/notes.txt", "New.\n")
+        assert ids(report("status")) == [STALE]
+    cli("wrap", OVERLAY, *change)
+    [found] = report("status")["diagnostics"]
+    assert found["id"] == "wrap.outdated"
+    cli(*found["hint"].split("'")[1].split()[1:])
+    assert ids(report("status")) == []
+
+
+def test_a_plain_install_drops_the_limits_only_by_force(cli, report, home, wrapped):
+    cli("install", OVERLAY)
+    bounded = home.read(LIVE)
+    assert ids(report("install", wrapped, code=1)) == ["wrap.limits-dropped"]
+    assert home.read(LIVE) == bounded
+    assert ids(report("install", wrapped, "--force")) == ["wrap.limits-dropped"]
+    assert home.read(LIVE) == DIGEST
+    assert ids(report("install", wrapped)) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "expected"),
+    [("[fs.read, web.read]", "runx.overlay.scope.empty"), ("[fs.read, web.search]", UNBOUNDED)],
+)
+def test_a_star_is_no_grant(report, project, wrapped, old, expected):
+    project.write(OVERLAY, project.read(OVERLAY).replace(old, '["*"]'))
+    assert ids(report("check", "--strict", code=1)) == [expected]
+    assert ids(report("install", OVERLAY, code=1)) == [expected]

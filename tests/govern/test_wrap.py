@@ -257,3 +257,26 @@ def test_nothing_is_written_through_a_link(refused, project, home, vendored):
     (project / "skills-overlays").symlink_to(home.path)
     assert refused(vendored)[1] == ["output.link"]
     assert home.contents() == {}
+
+
+def test_tools_alone_narrow_the_scopes_too(report, vendored):
+    result = report("wrap", vendored, "--tool", "Read")
+    assert result["runner"]["scopes"] == ["fs.read"]
+    assert ids(result) == ["wrap.ungranted"]
+
+
+def test_a_new_tool_within_a_granted_scope_is_a_need_that_the_pin_lacks(report, project, wrapped):
+    project.write(VENDORED, skill("Read, WebSearch, WebFetch"))
+    [found] = report("check")["diagnostics"]
+    assert "it needs the tool web.fetch (SKILL.md:4)" in found["message"]
+
+
+def test_the_flags_in_a_hint_leave_no_need_ungranted(report, project, wrapped):
+    project.write(VENDORED, DIGEST + PUSH)
+    hint = report("wrap", OVERLAY, "--repin")["diagnostics"][-1]["hint"]
+    assert ids(report("wrap", OVERLAY, *hint.partition(": ")[2].split())) == []
+
+
+def test_a_mistyped_registry_does_not_fall_back_on_an_installed_skill(cli, report, vendored):
+    cli("install", vendored)
+    assert ids(report("wrap", "--ref", "acme/digest", "--registry", "nope", code=1)) == [MISSING]
