@@ -1,0 +1,126 @@
+"""Record what the present release stores: `python -m tests.formats.record v2`.
+
+Run it once for each new format, and never change a recording that was released. All files go into
+one JSON document, where neither git's line ends nor the `.gitignore` files among them matter.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+from tests.formats.support import ROOT, link_record
+from tests.support import Folder, skill_text
+
+QA = "# QA\n\n## Setup\n\nInstall with npm.\n\nServe on port 3000.\n\n## Report\n\nList each bug.\n"
+PLUGIN = ".claude/plugins/cache/market/acme/1.0.0"
+CATALOG = """\
+version: "1"
+catalog:
+  - {id: "@core/lint", path: lint}
+  - {id: "@team/lint", path: team/SKILL.local.md, extends: "@core/lint"}
+suggestionRules:
+  - {condition: {always: true}, suggest: {skills: ["@team/lint"]}}
+"""
+
+
+def run(*arguments, code=0):
+    command = [sys.executable, "-m", "hatch_skill_overlay", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8")
+    assert done.returncode == code, done.stdout + done.stderr
+    return done.stdout
+
+
+def edit(name, old, new, why, *flags):
+    report = run("edit", name, "--old", old, "--new", new, "--why", why, "--json", *flags)
+    return json.loads(report)["id"]
+
+
+def use_skills(home, work):
+    run("init", "--yes")
+
+    # A copied skill that has been through an upgrade, a revert and a change by hand.
+    qa = ".claude/skills/qa"
+    home.write(f"{qa}/SKILL.md", skill_text("qa", QA))
+    home.write(f"{qa}/notes/ports.md", "Ports\r\n\r\nTry 3000 first.\r\n")
+    home.overlay("<!-- before: Report -->\n## Mine\n\nPut the worst bug first.\n")
+    work.overlay("## Team\n\nRun `make test`.\n")
+    edit("qa", "with npm", "with pnpm", "We use pnpm | not <npm>, naïvely")
+    edit("qa", "3000", "8080", "3000 is taken", "--file", "notes/ports.md")
+    run("revert", "qa", edit("qa", "each bug", "no bug", "A mistake"))
+    home.write(f"{qa}/SKILL.md", skill_text("qa", QA.replace("Serve", "Start the server")))
+    run("apply")
+    home.write(f"{qa}/SKILL.md", home.read(f"{qa}/SKILL.md") + "By hand.\n")
+    run("apply", "--force")
+
+    home.write("kit/ship/SKILL.md", skill_text("ship", "# Ship\n\nPush to master.\n"))
+    (home / ".claude/skills/ship").mkdir()
+    (home / ".claude/skills/ship/SKILL.md").symlink_to("../../../kit/ship/SKILL.md")
+    edit("ship", "master", "main", "Our branch is main")
+
+    home.write(f"{PLUGIN}/skills/plan/SKILL.md", skill_text("plan", "# Plan\n\nPlan a week.\n"))
+    entry = {"scope": "user", "installPath": str(home / PLUGIN), "version": "1.0.0"}
+    plugins = {"version": 2, "plugins": {"acme@market": [entry]}}
+    home.write(".claude/plugins/installed_plugins.json", json.dumps(plugins))
+    edit("acme:plan", "a week", "a day", "We plan daily")
+
+    home.write("source/review/SKILL.md", skill_text("review", "# Review\n\nRead the diff once.\n"))
+    run("install", home / "source", "--scope", "workspace")
+    home.write(".skill-overlay/overlays/review/SKILL.local.md", "## Mine\n\nBe kind.\n")
+    edit("review", "once", "twice", "Once misses things")
+    run("note", "Check the changelog.", "--skill", "review", "--as", "amendment", "--export")
+
+    home.write("catalog/registry-manifest.yaml", CATALOG)
+    home.write("catalog/lint/SKILL.md", skill_text("lint", "# Lint\n\nRun the linter.\n"))
+    home.write("catalog/team/SKILL.local.md", "## Team\n\nAllow no warning.\n")
+    run("suggest", "--catalog", home / "catalog", "--yes")
+    run("apply")
+
+
+def write_skills(work):
+    work.template("deploy")
+    work.write("skills/deploy/hosts.md.tmpl", "Hosts of {{ name }}.\n")
+    work.overlay("## Team\n\nAsk first.\n", "deploy")
+    run("build")
+    run("build", "--in-place")
+    keys = "allowed-tools: Read, WebSearch\n---\n\n"
+    work.write("vendor/digest/SKILL.md", skill_text("digest").replace("---\n\n", keys))
+    work.write("vendor/digest/style.md", "Be brief.\n")
+    run("wrap", "vendor/digest", "--ref", "acme/digest")
+
+
+def main(name):
+    target = Path(__file__).resolve().with_name(name) / "files.json"
+    if target.exists():
+        sys.exit(f"{target} exists, and a recording is never made again.")
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Folder(Path(scratch).resolve())
+        home, work = Folder(root / "home"), Folder(root / "work")
+        os.environ.clear()
+        os.environ.update(HOME=str(home.path), PATH=os.defpath, SKILL_OVERLAY_MODEL="none")
+        os.chdir(work.path)
+        work.git("init", "-q")
+        use_skills(home, work)
+        write_skills(work)
+        local = {
+            str(root.path): ROOT,
+            sysconfig.get_path("scripts"): f"{ROOT}/bin",
+            link_record(home / ".claude/skills/ship"): link_record(f"{ROOT}/ship"),
+        }
+        files = {
+            path: data.decode().splitlines(keepends=True)
+            for path, data in root.contents().items()
+            if not path.startswith("home/.cache/")
+        }
+    text = json.dumps(files, indent=1)
+    for ours, neutral in local.items():
+        text = text.replace(ours, neutral)
+    target.parent.mkdir(exist_ok=True)
+    target.write_bytes(f"{text}\n".encode())
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,110 @@
+"""What a newer release stored is refused, and nothing is written."""
+
+import re
+import shlex
+
+import pytest
+
+from tests.support import Folder
+
+X_YAML = "skills-overlays/acme/digest/X.yaml"
+INSTALL = "install ../home/source --scope workspace"
+SUGGEST = "suggest --catalog ../home/catalog --yes"
+
+
+def changing(name, word):
+    return [
+        f"apply {name}",
+        f"apply {name} --force",
+        f"apply {name} --upgraded",
+        f"edit {name} --why Test --old '{word}' --new Other",
+        f"edit {name} --why Test --capture",
+        f"revert {name}",
+        f"revert {name} --force",
+    ]
+
+
+REVIEW = [*changing("review", "# Review"), INSTALL, f"{INSTALL} --force"]
+WRITERS = {
+    "home/.skill-overlay/qa/ledger.md": changing("qa", "# QA"),
+    "home/.claude/skills/qa/SKILL.md": changing("qa", "# QA"),
+    "work/.skill-overlay/review/ledger.md": REVIEW,
+    "work/.claude/skills/review/SKILL.md": REVIEW,
+    "work/.skill-overlay/lint/ledger.md": [SUGGEST],
+    "work/.claude/skills/lint/.skill-overlay-install.json": [SUGGEST],
+    "work/.claude/skills/review/.skill-overlay-install.json": [INSTALL, f"{INSTALL} --force"],
+    "home/.skill-overlay/.links/*.json": changing("ship", "# Ship"),
+    "home/.skill-overlay/.trust/workspaces.json": ["apply review", INSTALL],
+    "home/.skill-overlay/.init/journal.json": ["init --yes", "init --undo --yes"],
+    "work/build/skills/.skill-overlay.json": ["build", "build --force"],
+    "work/skills/deploy/SKILL.md": ["build --in-place", "build --in-place --force"],
+    f"work/{X_YAML}": [
+        "wrap vendor/digest --ref acme/digest",
+        f"wrap {X_YAML} --repin",
+        f"install {X_YAML}",
+    ],
+}
+
+OPEN_FAULTS = {
+    ("work/.skill-overlay/review/ledger.md", INSTALL): "it is taken for a change by hand",
+    ("work/.claude/skills/review/SKILL.md", INSTALL): "it is taken for a change by hand",
+    ("work/.skill-overlay/lint/ledger.md", SUGGEST): "it is taken for a change by hand",
+    ("home/.skill-overlay/.trust/workspaces.json", INSTALL): "upstream's files are written first",
+}
+
+
+@pytest.fixture
+def from_the_future(tmp_path, home, project):
+    """Give each command something to write, and raise the version of one file."""
+    home.overlay("## Mine\n\nNew text.\n")
+    home.overlay("## Mine\n\nNew text.\n", "ship")
+    project.overlay("## Team\n\nNew text.\n", "review")
+    project.overlay("## Team\n\nNew text.\n", "deploy")
+    for folder in ("source/review", "catalog/lint"):
+        home.write(f"{folder}/SKILL.md", home.read(f"{folder}/SKILL.md") + "\nMore.\n")
+    (home / ".claude/settings.json").unlink()
+
+    def raise_version(pattern):
+        [path] = tmp_path.glob(pattern)
+        version = rb'(:stamp v|:ledger v|"version": |"?format"?: )1\b'
+        data, count = re.subn(version, rb"\g<1>999", path.read_bytes(), count=1)
+        assert count == 1
+        path.write_bytes(data)
+
+    return raise_version
+
+
+def stored(root):
+    files = Folder(root).contents().items()
+    return {name: data for name, data in files if not re.match(r"cache/|.*/\.lock$", name)}
+
+
+@pytest.mark.parametrize(
+    ("file", "command"), [(file, each) for file, commands in WRITERS.items() for each in commands]
+)
+def test_a_command_refuses(cli, from_the_future, tmp_path, request, file, command):
+    if fault := OPEN_FAULTS.get((file, command)):
+        request.applymarker(pytest.mark.xfail(reason=fault))
+    from_the_future(file)
+    before = stored(tmp_path)
+    assert "format.newer" in cli(*shlex.split(command), code=1).output
+    assert stored(tmp_path) == before
+
+
+@pytest.mark.parametrize("file", [file for file in WRITERS if "/qa/" in file])
+def test_the_hook_says_so_and_goes_on_with_other_skills(cli, from_the_future, home, tmp_path, file):
+    from_the_future(file)
+    before = {name: data for name, data in stored(tmp_path).items() if "/qa/" in name}
+    assert "systemMessage" in cli("apply", "--hook").stdout
+    assert {name: data for name, data in stored(tmp_path).items() if "/qa/" in name} == before
+    assert "New text." in home.read(".claude/skills/ship/SKILL.md")
+
+
+@pytest.mark.parametrize("file", [file for file in WRITERS if "/qa/" in file])
+def test_a_note_goes_no_further_than_the_overlay(cli, from_the_future, home, tmp_path, file):
+    from_the_future(file)
+    before = stored(tmp_path)
+    result = cli("note", "Ask a second person.", "--skill", "qa", "--as", "amendment", code=1)
+    assert "format.newer" in result.output
+    changed = {name for name, data in stored(tmp_path).items() if before.get(name) != data}
+    assert changed == {"home/.claude/skills/qa/SKILL.local.md"}
