@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -41,19 +42,24 @@ class Base:
         start = body_start(self.lines)
         return outline(self.lines[: max(stop, start)], start).kinds
 
-    def comments(self, comment: str) -> list[int]:
+    @cached_property
+    def _comments(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for index, kind in enumerate(self.kinds):
+            if kind is Kind.COMMENT:
+                found.setdefault(self.lines[index].strip(), []).append(index)
+        return found
+
+    def comments(self, comment: str) -> Sequence[int]:
         """The indexes of the lines that are this comment."""
-        return [
-            index
-            for index, kind in enumerate(self.kinds)
-            if kind is Kind.COMMENT and self.lines[index].strip() == comment
-        ]
+        return self._comments.get(comment, ())
 
     def blocks(self, layer: Layer) -> Iterator[range]:
         """The text of a layer that an earlier build put in, with its two comments."""
-        ends = self.comments(comments.end(layer))
+        ends, stop = self.comments(comments.end(layer)), 0
         for start in self.comments(comments.begin(layer)):
-            if stop := next((end + 1 for end in ends if end > start), None):
+            if start >= stop and (position := bisect_right(ends, start)) < len(ends):
+                stop = ends[position] + 1
                 yield range(start, stop)
 
     def overlay_section(self) -> range | None:
@@ -103,20 +109,34 @@ def without_layer(text: str, layer: Layer) -> str:
 
 def _fill_placeholders(base: Base) -> Base:
     """Turn each placeholder into the slot, on a line of its own."""
-    found = list(find_in_prose(comments.PLACEHOLDER, base.lines[: len(base.kinds)], base.kinds))
+    found: dict[int, list[int]] = {}
+    for index, match in find_in_prose(
+        comments.PLACEHOLDER, base.lines[: len(base.kinds)], base.kinds
+    ):
+        found.setdefault(index, []).extend(match.span())
     if not found:
         return base
-    lines, numbers, end = list(base.lines), list(base.numbers), line_end(base.text)
-    for index, match in reversed(found):
-        before, after = lines[index][: match.start()], lines[index][match.end() :]
-        pieces = [before.rstrip() + end] if before.strip() else []
-        if after.strip():
-            pieces += [comments.SLOT + end, after.lstrip()]
-        else:
-            pieces.append(comments.SLOT + after.lstrip(" \t"))
-        lines[index : index + 1] = pieces
-        numbers[index : index + 1] = [numbers[index]] * len(pieces)
-    return Base(lines, numbers)
+    lines: list[str] = []
+    numbers: list[int] = []
+    done, end = 0, line_end(base.text)
+    for index, edges in found.items():
+        pieces = _around_slots(base.lines[index], edges, end)
+        lines += [*base.lines[done:index], *pieces]
+        numbers += [*base.numbers[done:index], *[base.numbers[index]] * len(pieces)]
+        done = index + 1
+    return Base([*lines, *base.lines[done:]], [*numbers, *base.numbers[done:]])
+
+
+def _around_slots(line: str, edges: Sequence[int], end: str) -> list[str]:
+    """`edges` are where the line's placeholders start and stop, by turns."""
+    pieces = []
+    for start, stop in zip([0, *edges[1:-1:2]], edges[::2], strict=True):
+        before = line[start:stop].strip() if start else line[:stop].rstrip()
+        pieces += [before + end, comments.SLOT + end] if before else [comments.SLOT + end]
+    after = line[edges[-1] :]
+    if after.strip():
+        return [*pieces, after.lstrip()]
+    return [*pieces[:-1], comments.SLOT + after.lstrip(" \t")]
 
 
 def _weed(base: Base, own_texts: Collection[str], layer: Layer = Layer.PERSONAL) -> Base:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import takewhile
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import short_path
@@ -51,19 +50,17 @@ def merge_overlays(overlays: Iterable[Overlay]) -> tuple[list[Part], list[Overri
     return [*_survivors(personal, set(winners)), *workspace], overrides
 
 
-def _survivors(personal: list[Part], overridden: set[tuple[str, ...]]) -> Iterator[Part]:
-    for position, part in enumerate(personal):
-        section = part.section
-        if section.key not in overridden:
-            yield part
-        elif section.heading_size and _subsection_keys(personal, position) - overridden:
+def _survivors(personal: list[Part], overridden: set[tuple[str, ...]]) -> list[Part]:
+    kept: list[Part] = []
+    parents: set[tuple[str, ...]] = set()
+    for part in reversed(personal):
+        section, key = part.section, part.section.key
+        lineage = {key[:size] for size in range(len(key) + 1)}
+        if key not in overridden:
+            kept.append(part)
+        elif section.heading_size and key in parents:
             # Without its parent's heading, a subsection would seem to belong to the one before.
-            yield replace(
-                part, section=replace(section, lines=section.lines[: section.heading_size])
-            )
-
-
-def _subsection_keys(parts: list[Part], position: int) -> set[tuple[str, ...]]:
-    parent = parts[position].section.key
-    later = (part.section.key for part in parts[position + 1 :])
-    return set(takewhile(lambda key: key[: len(parent)] == parent, later))
+            heading = replace(section, lines=section.lines[: section.heading_size])
+            kept.append(replace(part, section=heading))
+        parents = parents & lineage if key in overridden else lineage
+    return kept[::-1]

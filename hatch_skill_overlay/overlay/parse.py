@@ -16,7 +16,7 @@ from hatch_skill_overlay.skill.markdown import Heading, Kind, Outline, outline
 from hatch_skill_overlay.skill.validate import check_leftovers
 from hatch_skill_overlay.text import split_lines, to_lf
 
-_ANCHOR = re.compile(r" {0,3}<!--\s*(before|after)\s*:(.*?)-->\s*", re.IGNORECASE)
+_ANCHOR = re.compile(r" {0,3}<!--\s*(before|after)\s*:((?:(?!-->).)*+)-->\s*", re.IGNORECASE)
 _ARGUMENT = re.compile(r"\$\d")
 
 NumberedLine = tuple[int, str]
@@ -66,7 +66,12 @@ class Overlay:
 
 def fold(title: str) -> str:
     """A heading as it is compared: without case, emphasis or extra spaces."""
-    return " ".join(re.sub(r"[*`]|\b_+|_+\b", "", title).casefold().split())
+    if not title.isascii():
+        import unicodedata
+
+        # An accent may be a character of its own, as in text copied from a file name on macOS.
+        title = unicodedata.normalize("NFC", title)
+    return " ".join(re.sub(r"[*`]|\b_+|(?<!_)_++\b", "", title).casefold().split())
 
 
 def parse_overlay(text: str, layer: Layer, path: Path) -> Overlay:
@@ -89,7 +94,17 @@ def parse_overlay(text: str, layer: Layer, path: Path) -> Overlay:
         structure = outline(lines, start)
     diagnostics += _check_lines(lines, structure, path)
     diagnostics += _check_leftovers(["\n"] * start + lines[start:], path)
+    for index, line in enumerate(lines):
+        # Leaving this line out would leave the comment above it open.
+        if _continues_comment(lines, structure, index) and comments.is_ours(line):
+            lines[index] = "-->\n"
     return Overlay(layer, path, tuple(_sections(lines, structure)), tuple(diagnostics))
+
+
+def _continues_comment(lines: Sequence[str], structure: Outline, index: int) -> bool:
+    kinds = structure.kinds
+    is_below_comment = index > 0 and kinds[index] is kinds[index - 1] is Kind.COMMENT
+    return is_below_comment and "-->" not in lines[index - 1]
 
 
 def _frontmatter_end(lines: Sequence[str]) -> int:
@@ -150,7 +165,8 @@ def _chunks(lines: Sequence[str], structure: Outline) -> Iterator[tuple[Anchor |
     anchor: Anchor | None = None
     indexes: list[int] = []
     for index, (line, kind) in enumerate(zip(lines, structure.kinds, strict=True)):
-        match = _ANCHOR.fullmatch(line) if kind is Kind.COMMENT else None
+        opens_comment = kind is Kind.COMMENT and not _continues_comment(lines, structure, index)
+        match = _ANCHOR.fullmatch(line) if opens_comment else None
         if indexes and (match or index in starts):
             yield anchor, indexes
             anchor, indexes = None, []

@@ -46,15 +46,16 @@ def apply_overlays(text: str, overlays: Sequence[Overlay]) -> Merged:
     usual = built_section.stop if built_section else slots[0] + 1 if slots else len(base.lines)
 
     spots: dict[_Spot, list[Part]] = defaultdict(list)
-    for part in parts:
+    # Subsections share their parent's anchor.
+    for (anchor, path), run in groupby(parts, lambda p: (p.section.anchor, p.overlay.path)):
         spot = (usual, _USUAL, 0)
-        if anchor := part.section.anchor:
-            found = find_heading(anchor, base.outline.headings, part.overlay.path)
+        if anchor:
+            found = find_heading(anchor, base.outline.headings, path)
             if isinstance(found, Heading):
                 spot = _anchored_spot(base, anchor, found, slots)
             else:
                 diagnostics.append(found)
-        spots[spot].append(part)
+        spots[spot] += run
 
     insertions = [
         (index, _insertion(spots[index, kind, order], kind == _USUAL and not built_section))

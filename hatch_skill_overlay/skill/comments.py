@@ -19,4 +19,4 @@ def end(layer: str) -> str:
 
 
 def is_ours(line: str) -> bool:
-    return line.startswith(f"{PREFIX}:") and line.rstrip().endswith("-->")
+    return line.lstrip().startswith(f"{PREFIX}:") and line.rstrip().endswith("-->")

@@ -21,10 +21,12 @@ _UNDERLINE = re.compile(r"=+|-+")
 _RULE = re.compile(r"([-*_])(?: *\1){2,}")
 _LIST_MARKER = re.compile(r"(?:[-+*]|(\d{1,9})[.)])(?= |$)")
 _QUOTE_MARKER = re.compile(r" {0,3}> ?")
-_BACKTICKS = re.compile(r"(\\*)(`+)")
+_BACKTICKS = re.compile(r"(?<!\\)(\\*+)(`+)")
 _BLOCK_STARTS = frozenset("#`~=-*_+><0123456789")
 _QUOTE = 0
 """A container is a block quote, or else a list item given by the indent of its content."""
+_DEEPEST = 32
+"""Markers nested deeper are text. Each line is read once for each container that it is in."""
 
 
 class Kind(Enum):
@@ -176,7 +178,7 @@ class _Scanner:
                 break
             if kind := self._read_leaf(index, text, depth):
                 return kind
-            rest = self._open_container(text, indent, depth)
+            rest = self._open_container(text, indent, depth) if depth < _DEEPEST else None
             if rest is None:
                 break
             line, depth = rest, depth + 1

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hatch_skill_overlay.skill.tools import split_tools
 
@@ -20,3 +22,11 @@ from hatch_skill_overlay.skill.tools import split_tools
 )
 def test_every_form_of_a_tool_list_is_read(value, tools):
     assert split_tools(value) == tools
+
+
+tools = st.from_regex(r"[A-Z][a-z_]{0,3}(\([a-z ,:*]{0,5}(\([a, ]{0,3}\))?\))?", fullmatch=True)
+
+
+@given(st.lists(tools, unique=True), st.sampled_from([" ", ",", ", ", " ,\n", "\t"]))
+def test_tools_read_back_whatever_stands_between_them(listed, gap):
+    assert split_tools(gap.join(listed)) == split_tools(listed) == listed

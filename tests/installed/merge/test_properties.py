@@ -49,6 +49,20 @@ def test_a_replay_gives_a_text_or_a_reason_and_a_second_one_changes_nothing(text
         assert merge_edit(base, local, outcome.text) in (outcome.text, None)
 
 
+@settings(max_examples=300)
+@given(versions())
+def test_a_merge_neither_loses_nor_doubles_what_one_side_added(texts):
+    base, local, upstream = texts
+    local, upstream = (
+        [line if line in base else f"{line} {side}" for line in lines]
+        for lines, side in ((local, "mine"), (upstream, "theirs"))
+    )
+    merged = merge_edit(joined(base), joined(local), joined(upstream))
+    if merged is not None:
+        assert merged.count("mine") == joined(local).count("mine")
+        assert merged.count("theirs") == joined(upstream).count("theirs")
+
+
 @given(versions())
 def test_line_ends_do_not_affect_the_merge(texts):
     base, local, upstream = texts
