@@ -16,6 +16,7 @@ import click
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
+    error,
     os_error,
     short_path,
 )
@@ -23,10 +24,23 @@ from hatch_skill_overlay.text import count
 
 _P = ParamSpec("_P")
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_FOLDER_GONE = error(
+    "file.inaccessible",
+    "the current folder no longer exists",
+    hint="Change to a folder that does, then run this again.",
+)
 
 
 def shown(path: Path) -> str:
-    return short_path(path, Path.cwd())
+    return short_path(path, _current_folder())
+
+
+def _current_folder() -> Path | None:
+    """`None` once it is deleted, as an upgrade does to a skill's folder that a shell stands in."""
+    try:
+        return Path.cwd()
+    except OSError:
+        return None
 
 
 def styled(text: str, colour: str | None = None, **options: Any) -> str:
@@ -47,7 +61,7 @@ def print_diagnostics(diagnostics: Iterable[Diagnostic], *, err: bool = True) ->
     for each in diagnostics:
         label = f"{each.severity}:"
         coloured = styled(label, "red" if each.is_error else "yellow", bold=True)
-        click.echo(each.format(Path.cwd()).replace(label, coloured, 1), err=err)
+        click.echo(each.format(_current_folder()).replace(label, coloured, 1), err=err)
 
 
 def print_diff(diff: str) -> None:
@@ -77,7 +91,9 @@ def print_json(fields: Mapping[str, object], diagnostics: Iterable[Diagnostic]) 
 
     listed = [{**vars(each), "path": each.path and str(each.path)} for each in diagnostics]
     document = {**fields, "diagnostics": listed}
-    print_exactly(json.dumps(document, indent=2, ensure_ascii=False, default=str) + "\n")
+    text = json.dumps(document, indent=2, ensure_ascii=False, default=str)
+    # A path that is not UTF-8 comes out as `\udcXX`, which is valid JSON.
+    click.echo(text.encode(errors="backslashreplace"))
 
 
 def tally(diagnostics: Sequence[Diagnostic]) -> str:
@@ -99,7 +115,7 @@ def reports_problems(command: Callable[_P, None]) -> Callable[_P, None]:
         except BrokenPipeError:
             raise
         except OSError as problem:
-            diagnostics = (os_error(problem, "use"),)
+            diagnostics = (os_error(problem, "use") if _current_folder() else _FOLDER_GONE,)
         if kwargs.get("as_json"):
             print_json({}, diagnostics)
         else:

@@ -20,6 +20,7 @@ from hatch_skill_overlay.files import (
     locked,
     remove,
     sweep,
+    write_atomically,
     write_link,
     write_together,
 )
@@ -81,7 +82,7 @@ def carry_out(plan: SkillPlan, places: Places) -> SkillPlan:
         return plan
     _require_unchanged(plan)
     _write(plan, places)
-    _forget_replaced(plan, plan.record)
+    _note_writes(plan, plan.record)
     _verify(plan, places)
     return replace(plan, was_written=True)
 
@@ -135,11 +136,11 @@ def _write(plan: SkillPlan, places: Places) -> None:
     # The stamp comes last: with it there, a missing overlay would be one that the user deleted.
     due = [] if plan.is_blocked else [file for file in reversed(plan.files) if file.is_due]
     contents = {OVERLAY_FILE: plan.overlays.to_restore} if plan.overlays.to_restore else {}
-    relinked = []
+    relinked = {}
     for file in due:
         name = file.live.inner_path
         if file.wanted is None and _can_link(folder, name, links):
-            relinked.append(name)
+            relinked[name] = file.live.upstream
         else:
             contents[name] = file.live.upstream if file.wanted is None else file.wanted
 
@@ -149,8 +150,12 @@ def _write(plan: SkillPlan, places: Places) -> None:
     for parent in {(folder / name).parent for name in [*contents, *relinked]}:
         sweep(parent)
     write_together((folder / name, data, None) for name, data in contents.items())
-    for name in relinked:
-        write_link(folder / name, links.pop(name))
+    for name, upstream in relinked.items():
+        try:
+            write_link(folder / name, links.pop(name))
+        except SkillOverlayError:
+            # Windows lets few users make a link. Installers leave a copy there too.
+            write_atomically(folder / name, upstream)
     _follow_checkout(folder, links)
     linking.remember_links(places.home, folder, links)
 
@@ -167,11 +172,13 @@ def _follow_checkout(folder: Path, links: dict[str, str]) -> None:
         linking.fold(folder / unfolded, links.pop(unfolded))
 
 
-def _forget_replaced(plan: SkillPlan, record: Record) -> None:
+def _note_writes(plan: SkillPlan, record: Record) -> None:
     """A text that is no longer live must not pass for ours if upstream ships it one day."""
     for file in () if plan.is_blocked else plan.files:
         if file.is_due and (file.wanted is None or file.live.name == SKILL_FILE):
             record.forget_written(file.live.name, decode(file.live.data))
+        elif file.is_due:
+            record.keep_time(file.live.name, file.live.written)
     record.save()
 
 

@@ -17,6 +17,7 @@ from hatch_skill_overlay.installed.installers import (
     live_plugins,
     locked_skills,
     record_in,
+    subfolders,
 )
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
@@ -48,9 +49,9 @@ def find_installed(places: Places) -> list[InstalledSkill]:
     owners |= {folder.path: folder for folder in reversed(folders) if not folder.is_checkout}
     ways: dict[Path, list[tuple[SkillsFolder, str]]] = {}
     for folder in folders:
-        for name in _subfolders(folder.path):
-            if file := _skill_file(folder.path / name):
-                ways.setdefault(_real_place(file, owners), []).append((folder, name))
+        for path in subfolders(folder.path):
+            if file := _skill_file(path):
+                ways.setdefault(_real_place(file, owners), []).append((folder, path.name))
     locks = {root: locked_skills(root or places.home.path) for root in (None, *places.workspaces)}
     skills = [
         _describe(file, owners[file.parent.parent], own, locks, places.home)
@@ -86,13 +87,6 @@ def _plugin_folder(plugin: Plugin, place: str, host: str, cache: Path) -> Skills
     return SkillsFolder(
         path, place, (host,), None, Origin.PLUGIN, plugin.name, plugin.version, is_foreign
     )
-
-
-def _subfolders(folder: Path) -> list[str]:
-    try:
-        return sorted(name for name in os.listdir(folder) if not name.startswith("."))
-    except OSError:
-        return []
 
 
 def _skill_file(folder: Path) -> Path | None:

@@ -12,6 +12,8 @@ from hatch_skill_overlay.files import write_atomically
 from hatch_skill_overlay.installed import findings
 from hatch_skill_overlay.installed.apply import carry_out, holding
 from hatch_skill_overlay.installed.changes import Change, Draft, summary
+from hatch_skill_overlay.installed.install.paths import folded, is_safe
+from hatch_skill_overlay.installed.installers import names_in
 from hatch_skill_overlay.installed.ledger import Entry, Event
 from hatch_skill_overlay.installed.links import is_linked
 from hatch_skill_overlay.installed.live import Install, read_other
@@ -21,7 +23,7 @@ from hatch_skill_overlay.installed.plan import SkillPlan, plan_skill, version_of
 from hatch_skill_overlay.installed.replay import EditResult
 from hatch_skill_overlay.installed.revert import find_edit
 from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
-from hatch_skill_overlay.installed.store import open_record
+from hatch_skill_overlay.installed.store import is_utf8, open_record
 from hatch_skill_overlay.overlay.find import is_overlay_name
 from hatch_skill_overlay.render.sources import SKILL_FILE
 from hatch_skill_overlay.skill.frontmatter import parse_frontmatter
@@ -53,7 +55,9 @@ class Edited:
 def file_name(skill: InstalledSkill, path: str) -> str:
     """A file's name as the ledger has it, from what the user typed."""
     typed = Path(os.path.normpath(os.path.join(skill.folder, path)))
-    if typed == skill.folder / SKILL_FILE:
+    if typed.is_relative_to(skill.folder):
+        typed = _as_on_disk(skill.folder, typed)
+    if typed in (skill.folder / SKILL_FILE, _as_on_disk(skill.folder, skill.file)):
         return SKILL_FILE
     if is_overlay_name(typed.name):
         message, hint = "an overlay is yours, and needs no edit", "Change it in your editor."
@@ -61,9 +65,19 @@ def file_name(skill: InstalledSkill, path: str) -> str:
         message, hint = "this lies outside the skill", "Give a path from the skill's folder."
     elif not typed.is_file():
         message, hint = "the skill has no such file", "Give a path from the skill's folder."
+    elif is_safe(name := typed.relative_to(skill.folder).as_posix()) and name == name.strip():
+        return name
     else:
-        return SKILL_FILE if typed == skill.file else typed.relative_to(skill.folder).as_posix()
+        message, hint = "the store cannot hold this name on every system", "Rename the file."
     raise SkillOverlayError(error("edit.file", message, typed, hint=hint))
+
+
+def _as_on_disk(folder: Path, path: Path) -> Path:
+    """Where case does not count, two spellings would give one file two histories."""
+    for part in path.relative_to(folder).parts:
+        alike = [name for name in names_in(folder) if folded(name) == folded(part)]
+        folder /= alike[0] if len(alike) == 1 else part
+    return folder
 
 
 def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
@@ -136,6 +150,9 @@ def _objections(draft: Draft, change: Change, request: Request) -> Iterator[Diag
     path, size = draft.live.path, changed_lines(change.before, change.after)
     if to_lf(change.before) == to_lf(change.after):
         yield error("edit.empty", "this changes nothing", path, hint="Nothing was recorded.")
+    if not is_utf8(change.after + request.why):
+        hint = "Set your terminal to UTF-8, or make the change in an editor."
+        yield error("file.encoding", "what you typed is not valid UTF-8", hint=hint)
     if size > LARGE and not request.allow_large and draft.skill.origin is not Origin.OWN:
         hint = (
             "A change this large rarely survives upgrades. Fork the skill with 'skill-overlay new "

@@ -17,7 +17,7 @@ from hatch_skill_overlay.render.sources import SKILL_FILE
 
 
 def hand_edit(skill: InstalledSkill, live: LiveFile) -> Diagnostic:
-    name, file = skill.name_to_type, _file_flag(live.name)
+    name, file = shlex.quote(skill.name_to_type), _file_flag(live.name)
     hint = (
         f'Record it: skill-overlay edit {name}{file} --capture --why "..."\n  '
         f"Or undo it, keeping a copy: skill-overlay apply {name} --force\n  "
@@ -31,6 +31,11 @@ def in_checkout(skill: InstalledSkill) -> Diagnostic:
     message = "this plugin is loaded from a checkout, and we do not write into one"
     hint = "Install the plugin as a copy, or change the skill in the checkout yourself."
     return error("installed.checkout", message, skill.file, hint=hint)
+
+
+def misnamed(skill: InstalledSkill) -> Diagnostic:
+    message = "this skill's name is not valid UTF-8, so no change to it can be recorded"
+    return error("file.encoding", message, skill.folder, hint="Rename its folder.")
 
 
 def source_gone(skill: InstalledSkill, target: Path) -> Diagnostic:
@@ -49,7 +54,7 @@ def of_edits(
     skill: InstalledSkill, results: Sequence[EditResult], record: Record
 ) -> Iterator[Diagnostic]:
     for result in results:
-        entry, name = result.entry, skill.name_to_type
+        entry, name = result.entry, shlex.quote(skill.name_to_type)
         if result.status is Status.APPLIED:
             continue
         path, line = skill.path_of(entry.file), next((c.line for c in result.clashes), None)

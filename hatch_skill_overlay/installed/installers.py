@@ -75,11 +75,25 @@ def live_plugins(agent_folder: Path, workspaces: Sequence[Path]) -> Iterator[Plu
             version = _text(entry, "version")
             yield Plugin(name, marketplace, None if version == "unknown" else version, folder)
     # With a list, a plugin that it lacks was uninstalled, unless it is one of the agent's own.
-    for plugin in sorted(cache.glob("*-builtin/*/" if listed else "*/*/")):
-        versions = [each for each in plugin.glob("*/") if not each.name.startswith(".")]
+    markets = [each for each in subfolders(cache) if not listed or each.name.endswith("-builtin")]
+    for plugin in (each for market in markets for each in subfolders(market)):
+        versions = subfolders(plugin)
         if versions and f"{plugin.name}@{plugin.parent.name}" not in listed:
             newest = max(versions, key=_age)
             yield Plugin(plugin.name, plugin.parent.name, newest.name, newest)
+
+
+def names_in(folder: Path) -> list[str]:
+    """Unlike `Path.glob`, this never raises: a folder that cannot be read holds up no other."""
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def subfolders(folder: Path) -> list[Path]:
+    names = (name for name in names_in(folder) if not name.startswith("."))
+    return [path for name in names if os.path.isdir(path := folder / name)]
 
 
 def _live_entry(entries: Sequence[object], workspaces: Sequence[Path]) -> object:
@@ -96,7 +110,7 @@ def _age(version: Path) -> tuple[bool, tuple[int, ...], int]:
     """With no list to follow: numbered versions sort, and of others the last made counts."""
     parts = version.name.removeprefix("v").split(".")
     numbers = tuple(map(int, parts)) if len(parts) > 1 and all(map(str.isdecimal, parts)) else ()
-    return not (version / ".orphaned_at").exists(), numbers, version.stat().st_mtime_ns
+    return not os.path.exists(version / ".orphaned_at"), numbers, version.stat().st_mtime_ns
 
 
 def _read_json(path: Path) -> object:

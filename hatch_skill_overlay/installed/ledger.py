@@ -21,7 +21,7 @@ from hatch_skill_overlay.text import to_lf
 VERSION = 1
 
 _COLUMNS = ("Event", "Id", "Upstream version", "File", "What changed", "Why", "Snapshot", "Date")
-_HEADER = re.compile(rf"^{PREFIX}:ledger v(\d{{1,9}}) skill=(\S+) place=(\S+) -->$", re.MULTILINE)
+_HEADER = re.compile(rf"^ *{PREFIX}:ledger v(\d{{1,9}}) skill=(\S+) place=(\S+) -->", re.MULTILINE)
 _CELL = re.compile(r"((?:[^|\\]|\\.)*+)\|")
 _ESCAPES = {"\\": "\\\\", "|": "\\|", "<": "\\<", "\n": "\\n", "\r": "\\r"}
 _UNESCAPES = {escaped: plain for plain, escaped in _ESCAPES.items()}
@@ -70,7 +70,7 @@ class Ledger:
 
     def heading(self) -> str:
         return (
-            f"# Changes to {self.name}\n\n"
+            f"# Changes to {' '.join(self.name.split())}\n\n"
             f"{PREFIX}:ledger v{VERSION} skill={_word(self.name)} place={_word(self.place)} -->\n\n"
             "`skill-overlay` adds a row for each event, and reads them all to make the skill.\n\n"
             f"{_row(_COLUMNS)}{_row(['---'] * len(_COLUMNS))}"
@@ -126,7 +126,7 @@ def parse_ledger(text: str, path: Path) -> Ledger:
 
 
 def _entries(lines: Sequence[str], path: Path) -> Iterator[Entry]:
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(map(str.strip, lines), 1):
         if not line.startswith("|"):
             continue
         cells = list(_cells(line))

@@ -10,11 +10,13 @@ import json
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from hatch_skill_overlay.agents import Home
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
 from hatch_skill_overlay.files import exchange, link_target, locked, write_atomically
+from hatch_skill_overlay.installed.installers import names_in
 from hatch_skill_overlay.text import digest
 
 VERSION = 1
@@ -25,6 +27,9 @@ Links = Mapping[str, str]
 """What each link said, by its path from the skill's folder."""
 
 _STAGED, _RETIRED = ".skill-overlay-new", ".skill-overlay-old"
+_WITHOUT_LINKS = (
+    "Replace this link by a copy of the folder, or allow links (on Windows: Developer Mode)."
+)
 
 
 def remembered_links(home: Home, folder: Path) -> dict[str, str]:
@@ -93,7 +98,11 @@ def unfold(path: Path, target: str) -> None:
     with _replacing(path) as staged:
         staged.mkdir()
         for entry in _entries(path):
-            (staged / entry).symlink_to(_inner_target(target, entry), (path / entry).is_dir())
+            try:
+                (staged / entry).symlink_to(_inner_target(target, entry), (path / entry).is_dir())
+            except OSError as problem:
+                found = os_error(problem, "make links in place of", path)
+                raise SkillOverlayError(replace(found, hint=_WITHOUT_LINKS)) from None
 
 
 def foldable(folder: Path, links: Links) -> str | None:
@@ -116,11 +125,11 @@ def fold(path: Path, target: str) -> None:
 def interrupted_swaps(parents: Iterable[Path]) -> set[Path]:
     """The paths in these folders whose folding or unfolding was cut short."""
     return {
-        path.with_name(path.name[1:].removesuffix(suffix))
+        parent / name[1:].removesuffix(suffix)
         for parent in parents
-        for path in parent.glob(".?*.skill-overlay-*")
+        for name in names_in(parent)
         for suffix in (_STAGED, _RETIRED)
-        if path.name.endswith(suffix)
+        if name.startswith(".") and name[2:].endswith(suffix)
     }
 
 

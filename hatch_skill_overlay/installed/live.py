@@ -58,6 +58,13 @@ class LiveFile:
         return self.made_from is not None
 
     @property
+    def written(self) -> int:
+        try:
+            return self.path.stat().st_mtime_ns
+        except OSError:
+            return 0
+
+    @property
     def inner_path(self) -> str:
         """Its path from the skill's folder, spelt as on disk."""
         return self.path.name if self.name == SKILL_FILE else self.name
@@ -120,7 +127,9 @@ def read_other(
         return live
     known = record.ledger.of(Event.UPSTREAM, name)
     has_edits = any(edit.file == name for edit in record.ledger.edits)
-    if install is Install.UPGRADE and (skill.is_replaced_whole or not has_edits):
+    # Upstream may ship your very edit. Then only the time shows that the file is no longer ours.
+    was_replaced = install is not Install.NONE and record.was_rewritten(name, live.written)
+    if was_replaced or (install is Install.UPGRADE and (skill.is_replaced_whole or not has_edits)):
         record.forget_written(name, live.text)
     if upstream_id := record.upstream_behind(name, live.text):
         return _made_from(upstream_id, live, skill, record, links)

@@ -25,7 +25,7 @@ from hatch_skill_overlay.installed.links import (
     target_of,
 )
 from hatch_skill_overlay.installed.live import Install, LiveFile, owner_of, read_main, read_other
-from hatch_skill_overlay.installed.merge import Status
+from hatch_skill_overlay.installed.merge import Status, line_origins
 from hatch_skill_overlay.installed.overlays import (
     Overlays,
     find_overlays,
@@ -35,7 +35,7 @@ from hatch_skill_overlay.installed.overlays import (
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.replay import EditResult, line_owners, replay
 from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
-from hatch_skill_overlay.installed.store import Record, content_id, open_record
+from hatch_skill_overlay.installed.store import Record, content_id, is_utf8, open_record
 from hatch_skill_overlay.installed.upstream import (
     HandEdits,
     bridge_gap,
@@ -48,7 +48,7 @@ from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.render.sources import SKILL_FILE
 from hatch_skill_overlay.skill.frontmatter import peek
 from hatch_skill_overlay.skill.stamp import Stamp, add_stamp
-from hatch_skill_overlay.text import decode, split_lines, text_digest, to_lf
+from hatch_skill_overlay.text import decode, read_bytes, split_lines, text_digest, to_lf
 
 
 class State(StrEnum):
@@ -129,15 +129,29 @@ class SkillPlan:
         if self.merged is None or self.record is None:
             return
         own = [result for result in self.edits if result.entry.file == SKILL_FILE]
-        owners = line_owners(bare(self.files[0].live.upstream_text), own)
+        upstream, path = self.files[0].live.upstream_text, self._upstream_file(self.record)
+        owners = line_owners(bare(upstream), own)
+        indexes = line_origins(split_lines(upstream), split_lines(bare(upstream)))
         for line in self.merged.blame():
             if line.layer is Layer.BASE and line.number:
                 owner = owners[line.number - 1]
                 if isinstance(owner, Entry):
                     line = Line(line.text, Layer.EDIT, self.record.edit_path(owner))
                 else:
-                    line = Line(line.text, Layer.BASE, self.skill.file, owner)
+                    index = indexes[owner - 1]
+                    line = Line(line.text, Layer.BASE, path, None if index is None else index + 1)
             yield line
+
+    def _upstream_file(self, record: Record) -> Path | None:
+        """The file that holds upstream's `SKILL.md` now; the live one may have our lines too."""
+        main = self.files[0].live
+        if main.data == main.upstream:
+            return main.path
+        paths = [record.folder / e.snapshot for e in record.ledger.of(Event.UPSTREAM, SKILL_FILE)]
+        if main.inner_path in self.links:
+            paths.append(target_of(self.skill.folder, main.inner_path, self.links))
+        present = filter(os.path.isfile, reversed(paths))
+        return next((path for path in present if read_bytes(path) == main.upstream), None)
 
 
 def plan_skill(
@@ -168,6 +182,8 @@ def version_of(skill: InstalledSkill, upstream: str) -> str:
 def _plan(
     skill: InstalledSkill, places: Places, record: Record, found: Overlays, hand_edits: HandEdits
 ) -> SkillPlan:
+    if not is_utf8("".join(skill.places)):
+        raise SkillOverlayError(findings.misnamed(skill))
     links = remembered_links(places.home, skill.folder)
     main = read_main(skill, record, links)
     was_reinstalled = not (main.stamp and main.is_ours) and skill.origin is not Origin.OWN
@@ -305,6 +321,7 @@ def _record_outcome(plan: SkillPlan, record: Record) -> None:
             ).snapshot
         if file.wanted is not None and live.name != SKILL_FILE:
             record.keep_written(live.name, file.base, live.upstream)
+            record.keep_time(live.name, None if file.is_due else live.written)
         elif file.wanted is not None and plan.merged:
             record.keep_stamp(text_digest(plan.merged.text), live.upstream)
     outcomes = {entry.id: (Status.APPLIED.value, entry.snapshot) for entry in record.ledger.edits}

@@ -19,7 +19,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hatch_skill_overlay.agents import Home
-from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
 from hatch_skill_overlay.files import (
     LOCK_FILE,
     TEMPORARY_SUFFIX,
@@ -30,7 +30,7 @@ from hatch_skill_overlay.files import (
 )
 from hatch_skill_overlay.installed.ledger import Entry, Event, Ledger, parse_heading, parse_ledger
 from hatch_skill_overlay.installed.skill import InstalledSkill
-from hatch_skill_overlay.text import digest, read_bytes, read_text, text_digest
+from hatch_skill_overlay.text import decode, digest, read_bytes, read_text, text_digest
 
 LEDGER = "ledger.md"
 WORKSPACE_STORE = ".skill-overlay"
@@ -39,6 +39,8 @@ _WRITTEN = "_written.txt"
 _FORGOTTEN = "-"
 _STAMPS = "/stamp"
 """Stands in `_written.txt` where a file's name would. No file has this name."""
+_TIMES = "/time"
+"""Likewise, for the lines that say when a file of ours was last written."""
 _NOT_SKILLS = ("overlays", "saved")
 _GIT_FILES = {
     ".gitattributes": f"* -text\n{LEDGER} merge=union\n{_WRITTEN} merge=union\n",
@@ -54,6 +56,11 @@ def store_for(home: Home, workspace: Path | None, place: str) -> Path:
 
 def content_id(data: bytes) -> str:
     return digest(data)[:16]
+
+
+def is_utf8(text: str) -> bool:
+    """Python keeps the other bytes of a name or an argument as surrogates, which no store holds."""
+    return not re.search("[\ud800-\udfff]", text)
 
 
 @dataclass
@@ -166,6 +173,17 @@ class Record:
         """Whether we, or a teammate who shares this record, stamped a text with this digest."""
         return self.upstream_behind(_STAMPS, output) is not None
 
+    def keep_time(self, file: str, written: int | None) -> None:
+        """`None` while we are about to write it. In a shared store a time would mean nothing."""
+        if written is None:
+            self.forget_written(_TIMES, file)
+        elif not self.is_shared:
+            self.keep_written(_TIMES, file, b"%d" % written)
+
+    def was_rewritten(self, file: str, written: int) -> bool:
+        """Whether somebody has written a file of ours since, if only with the same text."""
+        return self.upstream_behind(_TIMES, file) not in (None, content_id(b"%d" % written))
+
     def save(self) -> None:
         """The ledger comes last, so it never names a text that is not there. Needs the lock."""
         if not self.is_changed:
@@ -191,6 +209,9 @@ class Record:
 
     def _appended(self, name: str, heading: str, text: str) -> bytes:
         old = self.read(name) or heading.encode()
+        if name == LEDGER:
+            # Somebody's editor may have saved it as UTF-16.
+            old = decode(old, self.path).encode()
         gap = b"\n" if old and not old.endswith(b"\n") else b""
         return old + gap + text.encode(errors="backslashreplace")
 
@@ -198,10 +219,10 @@ class Record:
 def open_record(skill: InstalledSkill) -> Record:
     """The first skill of a name gets that folder; another gets its place's digest as a suffix."""
     name = _folder_name(skill.name.replace(":", "--"))
-    folders = [skill.store / f"{name}@{text_digest(place)[:8]}" for place in skill.places]
-    if name not in _NOT_SKILLS:
+    folders = [skill.store / f"{name}@{_place_id(place)}" for place in skill.places]
+    if name.lower() not in _NOT_SKILLS:
         folders.insert(0, skill.store / name)
-    taken = [folder for folder in folders if os.path.lexists(folder / LEDGER)]
+    taken = [folder for folder in folders if _has_ledger(folder)]
     for folder in taken:
         if parse_heading(read_text(folder / LEDGER), folder / LEDGER).place in skill.places:
             return read_record(folder, skill.workspace is not None)
@@ -210,6 +231,17 @@ def open_record(skill: InstalledSkill) -> Record:
         message, hint = "this ledger is another skill's", "Move its folder out of the store."
         raise SkillOverlayError(error("store.damaged", message, taken[-1] / LEDGER, hint=hint))
     return Record(free, Ledger(skill.name, skill.places[0]), skill.workspace is not None)
+
+
+def _has_ledger(folder: Path) -> bool:
+    """A store that we may not read must not pass for one without changes."""
+    try:
+        os.lstat(folder / LEDGER)
+    except PermissionError as problem:
+        raise SkillOverlayError(os_error(problem, "read", folder.parent)) from None
+    except OSError:
+        return False
+    return True
 
 
 def read_record(folder: Path, is_shared: bool) -> Record:
@@ -227,6 +259,10 @@ def require_real(store: Path, path: Path, is_shared: bool) -> None:
     if link := link or (path if link_target(path) else None):
         message = "this part of the store is a link, and we do not go through one"
         raise SkillOverlayError(error("store.link", message, link, hint="Replace it by a copy."))
+
+
+def _place_id(place: str) -> str:
+    return digest(place.encode(errors="surrogateescape"))[:8]
 
 
 def _written_key(file: str, text: str) -> str:

@@ -1,6 +1,7 @@
 """`show` on skills that an installer put there."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -93,3 +94,19 @@ def test_a_failed_edit_is_an_error_below_upstreams_text(cli, qa):
     result = cli("show", "qa", code=1)
     assert "port 5173" in result.stdout
     assert "edit.conflict" in result.stderr
+
+
+def test_each_blamed_line_stands_at_its_path_and_number(cli, qa):
+    def check():
+        lines = json.loads(cli("show", "qa", "--blame", "--json").stdout)["lines"]
+        base = [line for line in lines if line["layer"] == "base"]
+        assert len(base) > 15
+        for line in base:
+            source = Path(line["path"]).read_text(encoding="utf-8").splitlines(keepends=True)
+            assert source[line["number"] - 1] == line["text"]
+
+    check()
+    edit(cli, "# QA\n", "# QA\n\nBe quick.\n", "Speed")
+    check()
+    qa.upgrade()
+    check()

@@ -275,3 +275,25 @@ def test_an_overlay_is_safe_in_a_folder_that_our_own_install_wrote(cli, project,
     cli("install", ".")
     home.overlay("mine")
     assert "overlay.at-risk" not in cli("apply").stderr
+
+
+@pytest.mark.parametrize("text", [V1, V2], ids=["guide alone", "whole skill"])
+@pytest.mark.parametrize("apply_first", [True, False])
+def test_a_revert_keeps_an_edit_that_upstream_has_adopted(installer, text, apply_first, cli, edit):
+    installer.install()
+    edit("the links", "the anchors", "--file", GUIDE)
+    adopted = GUIDE_1.replace("links", "anchors")
+    installer.upgrade(text, adopted)
+    if apply_first:
+        cli("apply")
+    cli("revert", "qa")
+    assert (installer.read(), installer.read(GUIDE)) == (text, adopted)
+
+
+def test_a_revert_undoes_an_edit_in_a_file_that_the_upgrade_left_alone(qa, cli, edit):
+    edit("the links", "the anchors", "--file", GUIDE)
+    os.utime(qa.folder / GUIDE, (0, 0))  # As after a move to another machine.
+    cli("apply")
+    qa.write(V2)
+    cli("revert", "qa")
+    assert (qa.read(), qa.read(GUIDE)) == (V2, GUIDE_1)
