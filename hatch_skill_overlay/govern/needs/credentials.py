@@ -8,5 +8,5 @@ VARIABLE = (
 FILE = (
     r"(?<![\w\\])(?:\.env(?:\.(?:local|prod\w*|dev\w*))?|\.netrc|\.pypirc|\.git-credentials|\.pgpass"
     r"|\.aws/credentials|\.ssh/id_\w+|\.kube/config|\.docker/config\.json|gh/hosts\.yml"
-    r"|\.?credentials\.json|auth\.json|secrets\.(?:json|ya?ml|toml))(?![\w-]|\.\w)"
+    r"|\.?credentials\.json|(?:auth|token)\.json|secrets\.(?:json|ya?ml|toml))(?![\w-]|\.\w)"
 )

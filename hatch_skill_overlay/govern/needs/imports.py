@@ -53,6 +53,10 @@ _CHANGES = VERBS_OF_CHANGE - {"close", "start", "stop", "exec", "ready", "review
 _CHANGES |= names("post insert upsert append move archive transition invite reply trigger clear")
 # On their own these are what a list, a set, a table or a string does.
 _OF_CONTAINERS = names("add append clear remove replace push write")
+# In a script that has a client, these count even where we lose track of it, as in a function.
+_ANY_CLIENTS_CHANGE = re.compile(
+    r"""\(["'](POST|PUT|PATCH|DELETE)["'],|\.((?:delete|put|upload|terminate)[_A-Z]\w+)\("""
+)
 _SQL_CHANGE = re.compile(
     r"(?i)\b(?:insert (?:or \w+ )?into|delete from|update \S+ set|(?:create|drop|alter) table)\b"
 )
@@ -116,12 +120,14 @@ def with_full_names(lines: Sequence[str], imports: Sequence[Import]) -> list[str
 def library_needs(lines: Sequence[str], imports: Sequence[Import]) -> Iterator[Found]:
     """Follow a library's objects through assignments, and judge their methods by the verb."""
     kinds = {each.name: kind for each in imports if (kind := each.kind) not in (None, "reader")}
-    stores = {"database": FS_WRITE, "service": WEB_WRITE}
-    store = next((scope for kind, scope in stores.items() if kind in kinds.values()), None)
+    has_client = "service" in kinds.values()
+    store = FS_WRITE if "database" in kinds.values() else WEB_WRITE if has_client else None
     for index, text in enumerate(lines if kinds else ()):
         line = re.sub(r"\b(?:self|this)\.", "", text)
         if store and _SQL_CHANGE.search(line):
             yield index, store, "changes a database"
+        if has_client and (change := _ANY_CLIENTS_CHANGE.search(line)):
+            yield index, WEB_WRITE, f"uses {change[1] or change[2]}"
         if not (word := next((w for w in _WORD.finditer(line) if w[0] in kinds), None)):
             continue
         kind = kinds[word[0]]

@@ -11,7 +11,7 @@ from hatch_skill_overlay.govern.needs.model import FS_READ, FS_WRITE, SECRETS, W
 _CHANGES_REMOTE = (
     r"""\bmethod["']?\s?[=:]\s?["'](?i:POST|PUT|PATCH|DELETE)|\.request\(["'](?:POST|PUT|PATCH|DEL)"""
     r"|\b(?:requests|httpx|axios|got|ky|\w{0,20}(?:[sS]ession|[cC]lient)|http|api)"
-    r"\.(?:post|put|patch|delete)\b|\.(?:chat_postMessage|postMessage|send_?[mM]ail|send_message"
+    r"\.(?:post|put|patch|delete)\b|\.(?:chat[_.]postMessage|send_?[mM]ail|send_message"
     r"|upload_file|put_?[oO]bject|delete_?[oO]bject|insert_?(?:[oO]ne|[mM]any)|create_issue"
     r"|create_pull|push_to_hub)\(|\bsmtplib\.|\bparamiko\."
 )
@@ -26,7 +26,7 @@ _CALLS = {
         r"|to_(?:csv|excel|parquet)|symlink_to)\(|\bos\.(?:remove|rename|replace|chmod)\("
         r"|\bshutil\.(?:copy|move|rmtree|make_archive)|\btempfile\.\w|\burlretrieve\("
         r"|\.rename\((?!\s*(?:\w+=|\{))|\.screenshot\(path|\.(?:imwrite|download_file|write_(?:html|image|pdf)|save_\w+)\("
-        r"|\b(?:FileHandler|Workbook|SimpleDocTemplate|shelve\.open)\(|\.to_\w+\(f?['\"][^'\"]+\.\w",
+        r"|\b(?:FileHandler|Pdf(?:Writer|Merger)|Workbook|SimpleDocTemplate|shelve\.open)\(|\.to_\w+\(f?['\"][^'\"]+\.\w",
         WEB_READ: r"\b(?:requests|httpx|aiohttp)\.(?:get|head|request|stream|\w*Session|\w*Client)"
         r"\(|\b(?:urlopen|urlretrieve|HTTPS?Connection|Anthropic|OpenAI|Github|MongoClient)\("
         r"|\bboto3\.\w|\b(?:socket|psycopg2?|pymysql|asyncpg)\.(?:create_connection|connect|socket)"
@@ -38,7 +38,7 @@ _CALLS = {
     },
     "javascript": {
         FS_READ: r"\b(?:readFile|readdir|createReadStream|readTextFile|readJson|glob)(?:Sync)?\("
-        r"|\bBun\.file\(",
+        r"|\b(?:Bun\.file|sharp)\(",
         FS_WRITE: r"\b(?:writeFile|appendFile|mkdir|mkdtemp|unlink|rmdir|copyFile|writeTextFile"
         r"|createWriteStream|outputFile|writeJson|toFile)(?:Sync)?\(|\b(?:rm|cp|rename)Sync\("
         r"|\bfs\.(?:promises\.)?(?:rm|cp|rename)\(|\bBun\.write\("
@@ -62,7 +62,8 @@ _CALLS = {
         WEB_WRITE: r"\b(?:Net::HTTP|HTTParty|Faraday|RestClient|http)(?:\.|::)(?:Method)?"
         r"""(?i:post|put|patch|delete)|\bNewRequest\w*\([^\n]{0,40}"(?:POST|PUT|PATCH|DELETE)"""
         r"|\bCURLOPT_POST",
-        SECRETS: rf"(?:\bENV[\[{{]|\bENV\.fetch\(|\bGetenv\(|\benv::var\()['\"]?{credentials.VARIABLE}",
+        SECRETS: rf"(?:\bENV[\[{{]|\bENV\.fetch\(|\bGetenv\(|\benv::var\()"
+        rf"['\"]?{credentials.VARIABLE}",
     },
     "shell": {
         FS_READ: r"File\]::Read",
@@ -73,7 +74,7 @@ _CALLS = {
 }
 # Where a script hands a command to the system; the command's text or list follows.
 STARTS_PROCESS = re.compile(
-    r"\b(?:subprocess\.\w+|os\.(?:system|popen)|Popen|check_(?:output|call)"
+    r"\b(?:subprocess\.\w+|os\.(?:system|popen)|Popen|check_(?:output|call)|create_subprocess_\w+"
     r"|run(?:_(?!git\b|gh\b)\w+|Command)?"
     r"|(?:exec|execFile|spawn|execa)(?:Sync)?|Deno\.Command)\(\s*|(?:\$|= )(?=`)"
     r"|\b(?:cmd|command|args|argv)\w* ?= ?|\b(?:exec\.Command|shell_exec|sh|system)[( ]\s*"
