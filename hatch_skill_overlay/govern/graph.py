@@ -140,6 +140,10 @@ def _within(step: Step, governed: Governed) -> Step:
     if runner.tools and step.tools is not None:
         tools = tuple(tool for tool in step.tools if allows(runner.tools, tool))
     found = tuple(_without_scopes(step, runner.scopes)) if not scopes else ()
+    if step.runner not in (None, runner.name):
+        message = f"step '{step.id}' names the runner '{step.runner}', which its overlay lacks"
+        hint = f"The overlay has: {', '.join(each.name for each in wrapper.runners)}."
+        found += (warning("graph.unknown-runner", message, step.graph, step.line, hint),)
     return replace(step, scopes=tuple(scopes), tools=tools, overlay=wrapper.path, diagnostics=found)
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.diagnostics import has_errors
 from hatch_skill_overlay.files import real_path
-from hatch_skill_overlay.govern.search import wrapper_files, wrapper_folders
+from hatch_skill_overlay.govern.search import examine_workspace, wrapper_folders
 from hatch_skill_overlay.installed.apply import apply_plan, finish_swaps
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.overlays import find_overlays
@@ -60,7 +60,7 @@ def heal(here: Path) -> Healing:
         plans.append(plan := apply_plan(plan_skill(skill, safe), safe))
         if not (skill.workspace or plan.overlays.attached) and _may_point(plan, places):
             foreign.append(plan_skill(skill, places))
-    governed = _governed(places)
+    governed = examine_workspace(places)
 
     has_changed = any(plan.was_written for plan in plans)
     is_settled = not (
@@ -91,14 +91,6 @@ def _within(places: Places, trusted: Collection[Path]) -> Places:
 def _may_point(plan: SkillPlan, places: Places) -> bool:
     """Spares a second plan for the many skills that have no overlay in this workspace."""
     return find_overlays(plan.skill, places).attached is not None
-
-
-def _governed(places: Places) -> list[Governed]:
-    if not (files := wrapper_files(places)):
-        return []
-    from hatch_skill_overlay.govern.lint import examine_files
-
-    return examine_files(files, places)
 
 
 def _troubles(plans: Sequence[SkillPlan]) -> Iterator[str]:

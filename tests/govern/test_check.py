@@ -82,7 +82,7 @@ def test_a_step_gets_what_both_it_and_the_overlay_allow(cli, report, project, wr
     steps = [
         f"{{id: a, skill: {OVERLAY}, scopes: [fs.read, fs.write, 'repo:read', 'repo:a:b'],"
         " allowed_tools: [fs.read, shell.exec]}",
-        "{id: b, skill: ../skills-overlays/acme/digest}",
+        "{id: b, skill: ../skills-overlays/acme/digest, runner: other}",
         f"{{id: c, skill: {OVERLAY}, scopes: ['fs.*']}}",
         "{id: d, tool: fs.write, scopes: [fs.write]}",
     ]
@@ -94,7 +94,7 @@ def test_a_step_gets_what_both_it_and_the_overlay_allow(cli, report, project, wr
         ([], ["fs.read", "web.search"]),
         (["fs.write"], None),
     ]
-    assert ids(result) == ["graph.no-scopes"]
+    assert ids(result) == ["graph.unknown-runner", "graph.no-scopes"]
     assert "fs.read, repo:read" in cli("check").stdout
 
 
