@@ -22,7 +22,7 @@ VERSION = 1
 
 _COLUMNS = ("Event", "Id", "Upstream version", "File", "What changed", "Why", "Snapshot", "Date")
 _HEADER = re.compile(rf"^ *{PREFIX}:ledger v(\d{{1,9}}) skill=(\S+) place=(\S+) -->", re.MULTILINE)
-_CELL = re.compile(r"((?:[^|\\]|\\.)*+)\|")
+_CELL = re.compile(r"(?>((?:[^|\\]|\\.)*))\|")
 _ESCAPES = {"\\": "\\\\", "|": "\\|", "<": "\\<", "\n": "\\n", "\r": "\\r"}
 _UNESCAPES = {escaped: plain for plain, escaped in _ESCAPES.items()}
 

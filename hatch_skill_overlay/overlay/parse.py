@@ -16,7 +16,7 @@ from hatch_skill_overlay.skill.markdown import Heading, Kind, Outline, outline
 from hatch_skill_overlay.skill.validate import check_leftovers
 from hatch_skill_overlay.text import split_lines, to_lf
 
-_ANCHOR = re.compile(r" {0,3}<!--\s*(before|after)\s*:((?:(?!-->).)*+)-->\s*", re.IGNORECASE)
+_ANCHOR = re.compile(r" {0,3}<!--\s*(before|after)\s*:(?>(.*?)-->)\s*", re.IGNORECASE)
 _ARGUMENT = re.compile(r"\$\d")
 
 NumberedLine = tuple[int, str]

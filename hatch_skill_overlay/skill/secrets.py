@@ -40,7 +40,7 @@ _FORMATS = {
 _TOKEN = re.compile(rf"(?<![\w-])(?:{'|'.join(_FORMATS.values())})", re.ASCII)
 _KEY_BLOCK = re.compile(
     r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
-    r"((?:[^-]|-(?!----)){0,16000}+)(?:-----END [A-Z0-9 ]{1,40}-----)?"
+    r"(?>((?:[^-]|-(?!----)){0,16000}))(?:-----END [A-Z0-9 ]{1,40}-----)?"
 )
 _KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/]{60,}")
 _URL_PASSWORD = re.compile(r"(?:://|(?<!\S)(?:-u|--user) ['\"]?)[^\s/:@]{0,80}:([^\s/@'\"]{8,200})")
