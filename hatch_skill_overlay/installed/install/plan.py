@@ -22,6 +22,7 @@ from hatch_skill_overlay.installed.plan import SkillPlan, plan_skill
 from hatch_skill_overlay.installed.replay import EditResult, replay
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.store import Record, open_record
+from hatch_skill_overlay.installed.trust import trusted_workspaces
 from hatch_skill_overlay.render.sources import SKILL_FILE, is_skill_file
 from hatch_skill_overlay.text import decode, read_bytes
 
@@ -96,6 +97,11 @@ def _plan(install: Install, places: Places, force: bool) -> Install:
     if obstacles := list(dict.fromkeys(_obstacles(install))):
         return install.refused(*obstacles)
     layers = plan_skill(skill, places) if skill.file.is_file() else None
+    if layers and layers.is_blocked and layers.record is None:
+        # Without the record, your edits would pass for changes by hand.
+        return install.refused(*layers.diagnostics)
+    if skill.workspace:
+        trusted_workspaces(places.home)  # A list that we cannot add to must stop us before a write.
     to_save = tuple(_not_ours(install, layers))
     if to_save and not force:
         return install.refused(*(_in_the_way(name, install) for name in to_save))
@@ -202,7 +208,8 @@ def _in_the_way(name: str, install: Install) -> Diagnostic:
         message = "we did not write this file, and the skill now has one of its name"
         return error("install.taken", message, path, hint=f"Move it away; or {force}")
     flag = "" if name == SKILL_FILE else f" --file {shlex.quote(name)}"
-    command = f'skill-overlay edit {install.skill.name_to_type}{flag} --capture --why "..."'
+    skill = shlex.quote(install.skill.name_to_type)
+    command = f'skill-overlay edit {skill}{flag} --capture --why "..."'
     message = "this file was changed by hand, so the skill is left as it is"
     return error("install.edited", message, path, hint=f"Record it with '{command}'; or {force}")
 
