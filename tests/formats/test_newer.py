@@ -45,13 +45,6 @@ WRITERS = {
     ],
 }
 
-OPEN_FAULTS = {
-    ("work/.skill-overlay/review/ledger.md", INSTALL): "it is taken for a change by hand",
-    ("work/.claude/skills/review/SKILL.md", INSTALL): "it is taken for a change by hand",
-    ("work/.skill-overlay/lint/ledger.md", SUGGEST): "it is taken for a change by hand",
-    ("home/.skill-overlay/.trust/workspaces.json", INSTALL): "upstream's files are written first",
-}
-
 
 @pytest.fixture
 def from_the_future(tmp_path, home, project):
@@ -82,9 +75,7 @@ def stored(root):
 @pytest.mark.parametrize(
     ("file", "command"), [(file, each) for file, commands in WRITERS.items() for each in commands]
 )
-def test_a_command_refuses(cli, from_the_future, tmp_path, request, file, command):
-    if fault := OPEN_FAULTS.get((file, command)):
-        request.applymarker(pytest.mark.xfail(reason=fault))
+def test_a_command_refuses(cli, from_the_future, tmp_path, file, command):
     from_the_future(file)
     before = stored(tmp_path)
     assert "format.newer" in cli(*shlex.split(command), code=1).output
