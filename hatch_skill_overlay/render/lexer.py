@@ -13,7 +13,7 @@ import jinja2
 from jinja2.lexer import Lexer
 
 _ANY_TEXT = "(.*?)"
-_TEXT_BEFORE_A_TAG = r"((?:[^{]++|\{(?![{%#]))*+)"
+_TEXT_BEFORE_A_TAG = r"((?>(?:[^{]++|\{(?![{%#]))*))"
 
 
 @cache

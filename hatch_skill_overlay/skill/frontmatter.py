@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 NO_BREAK_SPACE_HINT = "The line holds a no-break space (U+00A0). Retype it as a plain space."
 
 _BLOCK = re.compile(r"---[ \t]*\r?\n.*?\n---", re.DOTALL)
-_KEY_LINE = re.compile(r"\s*([\w-]+):(?:[ \t]+(.*?))?\s*")
-_PREAMBLE = re.compile(r"(?:\s|<!--.*?-->)++(?=---[ \t]*[\r\n]+[\w-]+:)", re.DOTALL)
+_KEY_LINE = re.compile(r"\s*([\w-]+):(?:[ \t]++(.*\S)?)?\s*")
+_PREAMBLE = re.compile(r"(?>(?:\s|<!--.*?-->)+)(?=---[ \t]*[\r\n]+[\w-]+:)", re.DOTALL)
 _GLUED_COMMENT = re.compile(r"[ \t]+#\S")
 
 

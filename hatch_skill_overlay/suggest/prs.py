@@ -9,8 +9,8 @@ from hatch_skill_overlay.text import line_end
 
 _NOT_CODE = re.compile(
     r'"""(?s:.*?)(?:"""|\Z)'
-    r'|"(?:\\[^\r\n]|[^"\\\r\n])*"'
-    r"|(?<!\w)'(?:\\[^\r\n]|[^'\\\r\n])*'"
+    r'|"(?:\\[^\r\n]|[^"\\\r\n])*"?'
+    r"|(?<!\w)'(?:\\[^\r\n]|[^'\\\r\n])*'?"
     r"|#[^\r\n]*"
 )
 _IMPORT = re.compile(

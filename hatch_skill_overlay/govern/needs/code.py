@@ -41,7 +41,7 @@ _SECRET_FILE = re.compile(credentials.FILE)
 _NO_FILE = re.compile(r"/dev/|\d$|-$|=|\$null$|NUL$")
 _CODE_FLAG = re.compile(r"(?i)-[a-z]?[ce]|--eval|-command|/c")
 _COMMENT = re.compile(r"\s*(?:#|//|/\*|\* )")
-_DOCSTRING = re.compile(r'(?:\A|(?<=:\n)|(?<=\n\n)|\A#![^\n]*\n)[ \t]*"""(?:[^"]|"(?!""))*+"""')
+_DOCSTRING = re.compile(r'(?:\A|(?<=:\n)|(?<=\n\n)|\A#![^\n]*\n)[ \t]*"""(?>(?:[^"]|"(?!""))*)"""')
 _STRING = r"""[fr]?(?:"[^"\n]*"|'[^'\n]*'|`[^`]*`)"""
 _COMMAND_TEXT = re.compile(rf"(?:[\[\s]*{_STRING},?){{1,40}}")
 

@@ -29,7 +29,7 @@ _SCRIPT_FENCES = {
 _RUNS_AT_LOAD = re.compile(r"(?<!\S)!`([^`]+)`")
 _STEP = re.compile(r"\s*\d+[.)] |[^\u2192]*\u2192 ")
 _CODE_SPAN = re.compile(r"`([^`]+)`")
-_SENTENCE = re.compile(r"(?:`[^`]{0,600}`|e\.g\.|i\.e\.|[^.!?]|[.!?](?!\**\s)){1,600}+[.!?]?")
+_SENTENCE = re.compile(r"(?>(?:`[^`]{0,600}`|e\.g\.|i\.e\.|[^.!?]|[.!?](?!\**\s)){1,600})[.!?]?")
 _ORDER_TO_RUN = re.compile(
     r"(?i)\b(?:run|execute)(?: (?:this|it|the following|the \w+ below)\b|:)|\b(?:run|execute) "
     r"(?:\w+ ){0,3}(?:code|script|snippet|python)\b"
