@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -42,14 +42,18 @@ class SkillsFolder:
     is_checkout: bool = False
 
 
-def find_installed(places: Places) -> list[InstalledSkill]:
+def find_installed(places: Places, among: Collection[str] | None = None) -> list[InstalledSkill]:
+    """All skills, or only those whose folder has one of the names in `among`."""
     folders = list(skills_folders(places))
     # Where two of them are one folder, the first owns it: the home folder's before a workspace's.
     owners = {folder.path: folder for folder in reversed(folders) if folder.is_checkout}
     owners |= {folder.path: folder for folder in reversed(folders) if not folder.is_checkout}
     ways: dict[Path, list[tuple[SkillsFolder, str]]] = {}
     for folder in folders:
-        for path in subfolders(folder.path):
+        paths = (
+            subfolders(folder.path) if among is None else map(folder.path.joinpath, sorted(among))
+        )
+        for path in paths:
             if file := _skill_file(path):
                 ways.setdefault(_real_place(file, owners), []).append((folder, path.name))
     locks = {root: locked_skills(root or places.home.path) for root in (None, *places.workspaces)}

@@ -17,6 +17,7 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.files import link_between, link_target, write_atomically
 from hatch_skill_overlay.installed.apply import apply_plan, holding
 from hatch_skill_overlay.installed.install.destination import Destination, destinations
+from hatch_skill_overlay.installed.install.finder import Finder
 from hatch_skill_overlay.installed.install.plan import Action, Install
 from hatch_skill_overlay.installed.install.release import Release
 from hatch_skill_overlay.installed.install.sources import read_source
@@ -49,6 +50,7 @@ class Suggestions:
     places: Places
     destination: Destination
     workspace: Path
+    finder: Finder
     choices: tuple[Choice, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
 
@@ -72,7 +74,7 @@ def suggestions_for(places: Places, manifest: Path) -> Suggestions:
         raise SkillOverlayError(error("install.scope", message, hint="Run this in a project."))
     [destination] = destinations(places, Layer.WORKSPACE, [places.project.settings.host])
     assert destination.workspace is not None
-    found = Suggestions(catalog, places, destination, destination.workspace)
+    found = Suggestions(catalog, places, destination, destination.workspace, Finder(places))
     findings = detect(found.workspace, catalog.root)
     choices, cycles = choose(catalog, findings)
     problems = [*catalog.diagnostics, *findings.diagnostics, *cycles]
@@ -194,7 +196,9 @@ def _require_contents_inside(entry: Entry, catalog: Catalog) -> None:
 
 
 def _install(release: Release, found: Suggestions, *, dry_run: bool = False) -> Install:
-    [install] = install_skills([release], found.destination, found.places, dry_run=dry_run)
+    [install] = install_skills(
+        [release], found.destination, found.places, dry_run=dry_run, finder=found.finder
+    )
     return install
 
 

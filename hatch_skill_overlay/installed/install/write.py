@@ -7,15 +7,15 @@ write the next install knows each file for ours.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
 from hatch_skill_overlay.files import remove, sweep, write_atomically, write_together
 from hatch_skill_overlay.installed.apply import apply_plan, carry_out, holding
-from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.install.destination import Destination, skill_at
+from hatch_skill_overlay.installed.install.finder import Finder
 from hatch_skill_overlay.installed.install.paths import check_name, folded, folders_above
 from hatch_skill_overlay.installed.install.plan import Action, Install, has_mode, plan_install
 from hatch_skill_overlay.installed.install.receipt import receipt_for
@@ -25,7 +25,6 @@ from hatch_skill_overlay.installed.ledger import Entry, Event
 from hatch_skill_overlay.installed.names import hidden_skills
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.plan import plan_skill
-from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.store import open_record
 from hatch_skill_overlay.render.sources import SKILL_FILE
 from hatch_skill_overlay.text import read_bytes
@@ -38,46 +37,43 @@ def install_skills(
     *,
     force: bool = False,
     dry_run: bool = False,
+    finder: Finder | None = None,
 ) -> list[Install]:
     """Check each skill and install it, unless it is refused. Every problem is in the result."""
-    installed = {skill.file: skill for skill in find_installed(places)}
+    finder = finder or Finder(places)
     installs = []
     for release in prepare(releases):
         name = release.name if not any(check_name(release.name, None)) else "unnamed"
         skill = skill_at(destination, name, places)
-        install = Install(release, installed.get(skill.file, skill), Action.REFUSED)
+        install = Install(release, finder.as_found(skill), Action.REFUSED)
         try:
             install = plan_install(release, install.skill, places, force)
-            installs.append(install if dry_run else _carry_out(install, places, force))
+            installs.append(install if dry_run else _carry_out(install, finder, force))
         except OSError as problem:
             installs.append(install.refused(os_error(problem, "use")))
         except SkillOverlayError as problem:
             installs.append(install.refused(*problem.diagnostics))
-    return list(_with_hidden(installs, places))
+    return [_with_hidden(install, finder) for install in installs]
 
 
-def _carry_out(install: Install, places: Places, force: bool) -> Install:
+def _carry_out(install: Install, finder: Finder, force: bool) -> Install:
+    places = finder.places
     if install.action is Action.UNCHANGED and install.layers:
         return install.with_layers(apply_plan(install.layers, places))
     # Read without the lock, another run's half-done work may look like a reason to refuse.
     if not (install.is_due or os.path.exists(install.skill.folder / INSTALL_RECORD)):
         return install
     with holding(install.skill):
-        install = plan_install(install.release, _as_found(install.skill, places), places, force)
+        install = plan_install(install.release, finder.as_found(install.skill), places, force)
         if install.action is Action.REFUSED:
             return install
         if install.is_due:
             install = _save_what_goes(install)
             _write_upstream(install)
-        skill = _as_found(install.skill, places)
+        skill = finder.as_found(install.skill)
         return replace(install, skill=skill).with_layers(
             carry_out(plan_skill(skill, places), places)
         )
-
-
-def _as_found(skill: InstalledSkill, places: Places) -> InstalledSkill:
-    found = find_installed(places) if skill.file.is_file() else []
-    return next((each for each in found if each.file == skill.file), skill)
 
 
 def _save_what_goes(install: Install) -> Install:
@@ -139,9 +135,8 @@ def _remove(install: Install, names: Sequence[str]) -> None:
             remove(path, folder)
 
 
-def _with_hidden(installs: Sequence[Install], places: Places) -> Iterator[Install]:
+def _with_hidden(install: Install, finder: Finder) -> Install:
     """Warn both of a new skill that another hides, and of one that a new skill hides."""
-    hidden = list(hidden_skills(find_installed(places)))
-    for install in installs:
-        found = [each for skill, each in hidden if skill.name == install.skill.name]
-        yield replace(install, diagnostics=(*install.diagnostics, *found))
+    hidden = hidden_skills(finder.namesakes(install.skill))
+    found = [each for skill, each in hidden if skill.name == install.skill.name]
+    return replace(install, diagnostics=(*install.diagnostics, *found))
