@@ -42,6 +42,7 @@ nav:
       - needs.md
       - hatch.md
       - preview.md
+      - integrations.md
   - Reference:
       - reference/commands.md
       - reference/settings.md

@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from hatch_skill_overlay.cache import home_folder
 from hatch_skill_overlay.files import absolute_path
 
 
@@ -47,7 +48,7 @@ class Home:
 
     @classmethod
     def current(cls) -> Home:
-        usual = cls.at(_home_folder())
+        usual = cls.at(Path(home_folder()))
         return cls(
             usual.path,
             absolute_path(os.environ.get("CLAUDE_CONFIG_DIR") or usual.claude),
@@ -68,10 +69,3 @@ class Home:
     def safe_overlays(self) -> Path:
         """The folder for personal overlays that no installer deletes."""
         return self.store / "overlays"
-
-
-def _home_folder() -> Path:
-    """With none, as in some containers, a path that holds nothing and says why a write fails."""
-    path = os.path.expanduser("~")
-    is_unknown = path == "~" or (path == os.sep and os.environ.get("HOME") == "")
-    return absolute_path(f"{os.sep}HOME-is-not-set" if is_unknown else path)

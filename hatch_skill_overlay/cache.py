@@ -32,7 +32,14 @@ def cache_folder() -> str:
     if os.path.isabs(chosen := os.environ.get("XDG_CACHE_HOME", "")):
         return os.path.join(chosen, "skill-overlay")
     usual = {"darwin": "Library/Caches", "win32": "AppData/Local"}.get(sys.platform, ".cache")
-    return os.path.join(os.path.expanduser("~"), usual, "skill-overlay")
+    return os.path.join(home_folder(), usual, "skill-overlay")
+
+
+def home_folder() -> str:
+    """With none, as in some containers, a path that holds nothing and says why a write fails."""
+    path = os.path.expanduser("~")
+    is_unknown = path == "~" or (path == os.sep and os.environ.get("HOME") == "")
+    return os.path.abspath(f"{os.sep}HOME-is-not-set" if is_unknown else path)
 
 
 def recall(key: object) -> Any:
@@ -54,7 +61,7 @@ def remember(entries: Iterable[tuple[object, object]]) -> None:
 
     from hatch_skill_overlay.files import write_disposable
 
-    if not os.path.isdir(os.path.expanduser("~")):
+    if not os.path.isdir(home_folder()):
         return
     files = Files()
     code = json.dumps({path: files.state(path) for path in _code()})

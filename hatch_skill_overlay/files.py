@@ -151,9 +151,11 @@ def exchange(one: Path, other: Path) -> bool:
 def link_target(path: Path) -> str | None:
     """What a link, or a junction on Windows, says; `None` for anything else."""
     try:
-        return os.readlink(path)
+        target = os.readlink(path)
     except (OSError, ValueError):
         return None
+    # Windows gives an absolute target in its long form, which would equal no path that we know.
+    return target.replace("\\\\?\\UNC\\", "\\\\").removeprefix("\\\\?\\")
 
 
 def real_path(path: Path) -> Path:

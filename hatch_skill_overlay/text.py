@@ -103,7 +103,7 @@ def digest(data: bytes) -> str:
 
 def text_digest(text: str) -> str:
     """A short digest that git's line-end conversion does not change."""
-    return digest(to_lf(text).encode())[:16]
+    return digest(to_lf(text).encode(errors="surrogateescape"))[:16]
 
 
 def unified_diff(old: str, new: str, old_name: str, new_name: str) -> str:

@@ -26,6 +26,8 @@ def home(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(folder.path))
+    # Git for Windows converts line ends by default.
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     return folder
 
 

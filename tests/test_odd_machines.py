@@ -11,6 +11,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 
+from hatch_skill_overlay.cache import cache_folder
 from hatch_skill_overlay.cli.main import cli as command
 from tests.installed.installers import V1, Copy, Gstack, LinkedFolder, shape
 from tests.support import Folder, needs_symlinks, skill_text, wait_for
@@ -219,3 +220,16 @@ class TestStopping:
                 assert b"Traceback" not in process.communicate(timeout=30)[1]
             finally:
                 process.kill()
+
+    def test_the_hook_gives_no_traceback_to_a_reader_that_has_left(self, home, project, qa):
+        home.overlay("Be brief.\n")
+        reader, writer = os.pipe()
+        os.close(reader)
+        done = subprocess.run([*PROGRAM, "apply", "--hook"], stdout=writer, stderr=subprocess.PIPE)
+        os.close(writer)
+        assert (done.stderr, "Be brief." in qa.read()) == (b"", True)
+
+
+def test_without_a_home_no_cache_is_sought_in_the_current_folder(monkeypatch):
+    monkeypatch.setattr(os.path, "expanduser", lambda path: path)
+    assert "HOME-is-not-set" in cache_folder()

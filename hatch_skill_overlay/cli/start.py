@@ -18,6 +18,20 @@ _LANDMARKS = (".git", "pyproject.toml", "skill-overlay.toml", "PKG-INFO")
 
 
 def main() -> None:
+    # click deals with both, but only once it runs.
+    try:
+        _run()
+        if sys.stdout:
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        sys.exit("\nAborted!")
+    except BrokenPipeError:
+        # Python would try to write the rest again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+
+
+def _run() -> None:
     if _repeat_last_run():
         return
     # Imports and templates make many small objects that stay, so frequent collections find nothing.

@@ -132,6 +132,8 @@ def require_skills(project: Project) -> tuple[SkillSource, ...]:
         return project.skills
     folder = project.source if project.settings.source else project.root
     message = "there is no SKILL.md.tmpl or SKILL.md below this folder"
+    if not folder.exists():
+        message = "the source folder does not exist"
     hint = (
         "Start a skill with 'skill-overlay new NAME', or name its folder in the 'source' setting."
     )

@@ -250,7 +250,9 @@ def _suggest_filter(found: Diagnostic) -> Diagnostic:
     is_about_yaml = found.id in ("frontmatter.invalid", "description.invalid")
     if not (is_about_yaml and found.path and found.line):
         return found
-    if "{{" not in "".join(split_lines(read_text(found.path))[found.line - 1 : found.line]):
+    line = "".join(split_lines(read_text(found.path))[found.line - 1 : found.line])
+    # With an invisible character in the template's own text, the variable is not to blame.
+    if "{{" not in line or not line.rstrip("\r\n").isprintable():
         return found
     hint = "Let the 'yaml' filter quote the whole value: key: {{ (\"Text \" ~ variable) | yaml }}"
     return replace(found, hint=hint)

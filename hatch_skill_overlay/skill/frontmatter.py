@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.diagnostics import Diagnostic, error
@@ -60,7 +62,7 @@ def parse_frontmatter(lines: Sequence[str]) -> Frontmatter:
 
     block = lines[1 : stop - 1]
     try:
-        return _load("".join(block))
+        return _load(block)
     except TooLargeError as problem:
         return _rescue(block, problem.diagnostic(None, first_line=2))
     except ERRORS as problem:
@@ -85,11 +87,12 @@ def quote(value: object) -> str:
     return re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", text)
 
 
-def _load(source: str) -> Frontmatter:
+def _load(block: Sequence[str]) -> Frontmatter:
     import yaml
 
     from hatch_skill_overlay.yaml_loader import Loader
 
+    source = "".join(block)
     loader = Loader(source)
     node = loader.get_single_node()
     if node is None:
@@ -98,7 +101,7 @@ def _load(source: str) -> Frontmatter:
         message = "the frontmatter is not a list of keys and values"
         hint = "Write one 'key: value' on each line, with a space after the colon."
         return Frontmatter(diagnostics=(error("frontmatter.invalid", message, None, 2, hint),))
-    key_lines, repeats = _key_lines(node)
+    key_lines, repeats = _key_lines(node, block)
     cut_short = frozenset(
         str(key.value)
         for key, value in node.value
@@ -108,11 +111,14 @@ def _load(source: str) -> Frontmatter:
     return Frontmatter(values, key_lines, tuple(repeats), readable=True, cut_short=cut_short)
 
 
-def _key_lines(node: yaml.MappingNode) -> tuple[dict[str, int], list[Diagnostic]]:
+def _key_lines(
+    node: yaml.MappingNode, block: Sequence[str]
+) -> tuple[dict[str, int], list[Diagnostic]]:
+    index_at = _line_finder(block)
     lines: dict[str, int] = {}
     repeats = []
     for key_node, _ in node.value:
-        key, line = str(key_node.value), key_node.start_mark.line + 2
+        key, line = str(key_node.value), index_at(key_node.start_mark.index) + 2
         if key in lines:
             hint = "Keep one of them: some agents drop a skill that repeats a key."
             message = f"'{key}' is set twice"
@@ -145,9 +151,8 @@ def _explain_absence(lines: Sequence[str]) -> Diagnostic:
 
 def _explain_yaml_error(problem: Exception, block: Sequence[str]) -> Diagnostic:
     marks = [getattr(problem, name, None) for name in ("problem_mark", "context_mark")]
-    indexes = [min(mark.line, len(block) - 1) for mark in marks if mark]
-    if (position := getattr(problem, "position", None)) is not None:
-        indexes.append("".join(block)[:position].count("\n"))
+    positions = [*(mark.index for mark in marks if mark), getattr(problem, "position", None)]
+    indexes = [_line_finder(block)(each) for each in positions if each is not None]
     reason = getattr(problem, "problem", None) or str(problem).partition("\n")[0]
     message = f"the frontmatter is not valid YAML: {reason}"
     for index in indexes:
@@ -160,6 +165,12 @@ def _explain_yaml_error(problem: Exception, block: Sequence[str]) -> Diagnostic:
             return error("frontmatter.invalid", message, None, index + 2, hint)
     hint = "Quote the value, and indent each of its later lines with spaces."
     return error("frontmatter.invalid", message, None, indexes[-1] + 2 if indexes else 2, hint)
+
+
+def _line_finder(block: Sequence[str]) -> Callable[[int], int]:
+    """From a position to its line's index. YAML's own count takes U+2028 for a line end."""
+    ends = list(accumulate(map(len, block[:-1])))
+    return lambda position: bisect_right(ends, position)
 
 
 def _is_yaml(line: str) -> bool:

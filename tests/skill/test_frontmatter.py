@@ -30,3 +30,8 @@ def test_a_stamp_comes_off_without_a_trace(pieces):
     text, stamp = "".join(pieces), Stamp("me", "1", "2", {"a b/-->=.md": "3"})
     assert split_stamp(add_stamp(text, stamp), "me") == (text, stamp)
     assert split_stamp(add_stamp(text, stamp), "you")[1] is None
+
+
+def test_a_line_separator_in_a_value_does_not_shift_later_lines():
+    lines = ["---\n", 'a: "one\u2028two"\n', "name: qa\n", "---\n"]
+    assert parse_frontmatter(lines).key_lines == {"a": 2, "name": 3}
