@@ -11,6 +11,7 @@ from hatch_skill_overlay.match.engine.by_words import (
     PASSAGES_CONSULTED,
     Alignment,
     Closeness,
+    relevance_of,
     weighted_mean,
 )
 from hatch_skill_overlay.match.engine.cache import Cache
@@ -20,6 +21,7 @@ from hatch_skill_overlay.match.engine.note import Statement
 from hatch_skill_overlay.match.engine.vectors import SkillVectors, embed_skill, embed_summaries
 
 _SKILLS_IN_MEMORY = 32
+_CHANCE_PER_DOUBLING = 0.015
 
 
 class LibraryMeaning:
@@ -41,7 +43,7 @@ class NoteMeaning:
     def __init__(self, statements: Sequence[Statement], library: LibraryMeaning) -> None:
         encoder = library.encoder
         self._library = library
-        self._terms = [word.term for each in statements for word in each.content]
+        self._terms = [[word.term for word in each.content] for each in statements]
         self._vectors = [encoder.embed(each.plain, each.content) for each in statements]
         self._rarities = [[encoder.rarity(word) for word in each.content] for each in statements]
         self._whole: Vectors = (
@@ -55,9 +57,10 @@ class NoteMeaning:
 
     def closeness(self, skill: IndexedSkill) -> Closeness:
         vectors = self._library.vectors(skill)
+        saturations = [[skill.saturation(term) for term in terms] for terms in self._terms]
         alignments = [
-            _align(statement, rarities, vectors)
-            for statement, rarities in zip(self._vectors, self._rarities, strict=True)
+            _align(*each, vectors)
+            for each in zip(self._vectors, self._rarities, saturations, strict=True)
         ]
         rarities = [rarity for each in alignments for rarity in each.rarities]
         padded = np.pad(vectors.passages, ((1, 1), (0, 0)))
@@ -65,13 +68,16 @@ class NoteMeaning:
         signs = (
             self.to_summary(skill),
             float((windows @ self._whole).max(initial=0)),
+            max(max(each.support, default=0.0) for each in alignments),
             weighted_mean([match for each in alignments for match in each.matches], rarities),
-            weighted_mean([skill.saturation(term) for term in self._terms], rarities),
+            weighted_mean([part for each in saturations for part in each], rarities),
         )
-        return Closeness(max(0.0, sum(signs) / len(signs)), alignments)
+        return Closeness(relevance_of(signs, skill, _CHANCE_PER_DOUBLING), alignments)
 
 
-def _align(statement: Vectors, rarities: list[float], skill: SkillVectors) -> Alignment:
+def _align(
+    statement: Vectors, rarities: list[float], saturations: list[float], skill: SkillVectors
+) -> Alignment:
     cosines = statement[1:] @ skill.words.T
     edges = np.array(skill.first_words)
     has_words = edges[:-1] < edges[1:]
@@ -82,4 +88,10 @@ def _align(statement: Vectors, rarities: list[float], skill: SkillVectors) -> Al
     support = (by_words + skill.passages @ statement[0]) / 2
     closest = np.argsort(-support, kind="stable")[:PASSAGES_CONSULTED]
     matches = by_passage[:, closest].max(axis=1, initial=0)
-    return Alignment(rarities, matches.clip(0, 1).tolist(), support.clip(0, 1).tolist())
+    padded = np.pad(by_passage, ((0, 0), (1, 1)))
+    by_window = np.maximum.reduce([padded[:, :-2], by_passage, padded[:, 2:]])
+    specific = np.array(rarities) * (1 - np.array(saturations))
+    said = float((specific @ by_window).max(initial=0) / (specific.sum() or 1))
+    return Alignment(
+        rarities, matches.clip(0, 1).tolist(), support.clip(0, 1).tolist(), min(said, 1.0)
+    )

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import nlargest
 from typing import NamedTuple
 
-from hatch_skill_overlay.match.engine.index import IndexedSkill
+from hatch_skill_overlay.match.engine.index import USUAL_LENGTH, IndexedSkill
 from hatch_skill_overlay.match.engine.note import Statement
 from hatch_skill_overlay.match.engine.words import Word, content_words
 
-PASSAGES_CONSULTED = 40
+PASSAGES_CONSULTED = 8
 """A word counts as known only from a sentence's closest passages: a long skill has every word."""
 
 _LONG_WORD = 8
+_CHANCE_PER_DOUBLING = 0.035
 
 
 class Alignment(NamedTuple):
@@ -25,6 +27,8 @@ class Alignment(NamedTuple):
     """For each content word, how well the skill's closest word matches it, from 0 to 1."""
     support: list[float]
     """For each passage, how much of the statement it holds, from 0 to 1."""
+    said: float
+    """How much of it, apart from the skill's subject, three passages in a row hold at most."""
 
 
 class Closeness(NamedTuple):
@@ -47,23 +51,33 @@ class NoteWords:
             max((_share(weights, window) for window in windows), default=0.0),
             _share(weights, described),
         )
-        alignments = [_align(statement, held) for statement in self.statements]
-        return Closeness(sum(signs) / len(signs), alignments)
+        alignments = [_align(each, skill, held, windows) for each in self.statements]
+        return Closeness(relevance_of(signs, skill, _CHANCE_PER_DOUBLING), alignments)
+
+
+def relevance_of(signs: Sequence[float], skill: IndexedSkill, chance: float) -> float:
+    """Their mean. A long skill has a passage that resembles any note, so it is marked down."""
+    doublings = math.log2(max(skill.length / USUAL_LENGTH, 1))
+    return max(sum(signs) / len(signs) - chance * doublings, 0.0)
 
 
 def weighted_mean(values: Sequence[float], weights: Sequence[float]) -> float:
     return sum(v * weight for v, weight in zip(values, weights, strict=True)) / (sum(weights) or 1)
 
 
-def _align(statement: Statement, held: Sequence[set[str]]) -> Alignment:
+def _align(
+    statement: Statement, skill: IndexedSkill, held: Sequence[set[str]], windows: Sequence[set[str]]
+) -> Alignment:
     weights = {word.term: _rarity(word) for word in statement.content}
     support = [_share(weights, terms) for terms in held]
     closest = nlargest(PASSAGES_CONSULTED, range(len(held)), key=support.__getitem__)
     known = set().union(*(held[index] for index in closest))
+    specific = {term: weight * (1 - skill.saturation(term)) for term, weight in weights.items()}
     return Alignment(
         [_rarity(word) for word in statement.content],
         [float(word.term in known) for word in statement.content],
         support,
+        max((_share(specific, window) for window in windows), default=0.0),
     )
 
 

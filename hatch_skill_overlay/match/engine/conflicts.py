@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 
 from hatch_skill_overlay.match.engine.note import Statement
 from hatch_skill_overlay.match.engine.passages import Passage
 from hatch_skill_overlay.match.engine.words import CODE_SPAN, NOT, Word, read_words
 
+_CONDITIONS = ("if", "when", "once", "unless")
 _NEIGHBOURS = 2
-_SAME_CLAUSE = 0.4
+_SAME_CLAUSE = 0.5
 _SAME_MATTER, _SAME_SUBJECT = 3, 8
 """How many of the closest passages may say the same thing, or be about it."""
 
@@ -22,7 +23,7 @@ def has_new_literal(
     literals = [word for word in statement.content if word.is_literal]
     if not literals:
         return False
-    nearby = _given_near(closest, passages)
+    nearby = _given_near(closest[:_SAME_SUBJECT], passages, _NEIGHBOURS)
     if any(word.is_value and word.term not in nearby for word in literals):
         return True
     if statement.is_code:
@@ -42,22 +43,24 @@ def find_other_number(
 ) -> int | None:
     """The passage that has another number beside the same word, as 60 for `timeout=30`."""
     theirs = {index: _numbers(passages[index].terms.split()) for index in closest[:_SAME_MATTER]}
-    given = _given_near(closest, passages)
     # A number in words mostly counts something in an anecdote.
-    terms = [word.term for word in statement.content if word.is_literal or not word.is_value]
-    for label, number in sorted(_numbers(terms)):
-        for index, numbers in theirs.items():
-            if number not in given and any(label == other for other, _ in numbers):
-                return index
+    ours = (
+        [word.term for word in clause if word.is_literal or not word.is_value]
+        for clause in _clauses(statement.words)
+    )
+    for label, number in sorted(set().union(*map(_numbers, ours))):
+        alike = [index for index, numbers in theirs.items() if label in dict(numbers)]
+        if alike and number not in _given_near(alike, passages, reach=0):
+            return alike[0]
     return None
 
 
-def _given_near(closest: Sequence[int], passages: Sequence[Passage]) -> set[str]:
+def _given_near(closest: Sequence[int], passages: Sequence[Passage], reach: int) -> set[str]:
     """The terms in and around the closest passages. 43.2 also gives 43."""
     return {
         spelling
-        for index in closest[:_SAME_SUBJECT]
-        for passage in passages[max(index - _NEIGHBOURS, 0) : index + _NEIGHBOURS + 1]
+        for index in closest
+        for passage in passages[max(index - reach, 0) : index + reach + 1]
         for term in passage.terms.split()
         for spelling in (term, term.partition(".")[0])
     }
@@ -82,12 +85,12 @@ def find_opposite(
         (index, clause)
         for index in closest
         if not passages[index].is_code
-        for clause in _clauses(read_words(passages[index].text))
+        for clause in _clauses(_asserted(read_words(passages[index].text)))
         if clause[0].is_negated or not passages[index].is_warned_of
     ]
     # One word is too little to go by, except in a bare ban such as "Don't delete it".
     is_ban = NOT in statement.forms[:2]
-    for clause in _clauses(statement.words):
+    for clause in _clauses(_asserted(statement.words)):
         alike = [
             (shared, clause[0].is_negated == other[0].is_negated, index)
             for index, other in theirs
@@ -99,6 +102,16 @@ def find_opposite(
             if not agrees:
                 return index
     return None
+
+
+def _asserted(words: Iterable[Word]) -> Iterator[Word]:
+    """Without an opening condition, as in "If it is not ignored", which asks for nothing."""
+    is_condition = False
+    for word in words:
+        if word.opens_clause:
+            is_condition = word.form in _CONDITIONS
+        if not is_condition:
+            yield word
 
 
 def _shared_terms(ours: Sequence[Word], theirs: Sequence[Word]) -> float:

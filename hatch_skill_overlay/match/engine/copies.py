@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 from hatch_skill_overlay.match.engine.index import IndexedSkill
 from hatch_skill_overlay.match.engine.note import Statement
 from hatch_skill_overlay.match.engine.passages import Passage
-from hatch_skill_overlay.match.engine.words import NOT, Word, read_words, word_set
+from hatch_skill_overlay.match.engine.words import CODE_SPAN, NOT, Word, read_words, word_set
 
 Change = Literal["none", "wording", "meaning"]
 
@@ -26,9 +26,10 @@ _KEPT = 0.7
 """The share of its words that a near copy has in common with its source, in the same order."""
 _FILLERS = word_set("a an the do does please always")
 _QUALIFIERS = word_set(
-    "before after only more less up down off or above below unless until instead rather"
+    """before after only more less up down off or above below unless until instead rather one once
+    all every some few most least may must"""
 )
-"""Small words that can turn a rule around."""
+"""Small words that can turn a rule around, or change how much it asks."""
 
 
 class Copy(NamedTuple):
@@ -48,11 +49,26 @@ def find_copy(statement: Statement, skill: IndexedSkill) -> Copy | None:
     if not statement.words:
         return None
     altered = None
+    copy: Copy | None
     for copy in _excerpts(statement, skill):
         if copy.change == "none":
-            return copy
+            break
         altered = altered or copy
-    return altered or _near_copy(statement, skill)
+    else:
+        copy = altered or _near_copy(statement, skill)
+    if copy and copy.change == "none" and not _has_same_code(statement, skill):
+        return copy._replace(change="wording")
+    return copy
+
+
+def _has_same_code(statement: Statement, skill: IndexedSkill) -> bool:
+    """In code the signs count too: `HEAD^2` is not `HEAD~2`."""
+    if statement.is_code:
+        code = [line for line in statement.plain.split("\n") if read_words(line)]
+    else:
+        code = [span[0].strip("`") for span in CODE_SPAN.finditer(statement.plain)]
+    theirs = "".join(" ".join(passage.text for passage in skill.passages).split()) if code else ""
+    return all("".join(each.split()) in theirs for each in code)
 
 
 def _excerpts(statement: Statement, skill: IndexedSkill) -> Iterator[Copy]:
@@ -155,11 +171,11 @@ def _change(added: Sequence[Word], removed: Sequence[Word], subject: set[str]) -
 
     if negations(added) != negations(removed) or (has_value(added) and has_value(removed)):
         return "meaning"
-    if any(word.is_literal or word.form in _QUALIFIERS for word in (*added, *removed)):
+    # Only the skill's own name may be put in, as a note has to say what it is about.
+    news = [word for word in added if removed or word.is_value or word.term not in subject]
+    if any(word.is_literal or word.form in _QUALIFIERS for word in (*news, *removed)):
         return "wording"
     # One odd word in a copy may be another command, and no model tells that from a synonym.
-    # Only the skill's own name may be put in, as a note has to say what it is about.
-    is_swap = any(word.has_content for word in removed)
-    if negations(added) or any(w.has_content and (is_swap or w.term not in subject) for w in added):
+    if any(word.has_content or word.form == NOT for word in news):
         return "wording"
     return None if added or removed else "none"

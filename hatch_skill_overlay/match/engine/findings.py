@@ -2,31 +2,24 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from heapq import nlargest
 
-from hatch_skill_overlay.match.engine.by_words import (
-    PASSAGES_CONSULTED,
-    Alignment,
-    Closeness,
-    weighted_mean,
-)
+from hatch_skill_overlay.match.engine.by_words import Alignment, Closeness
 from hatch_skill_overlay.match.engine.conflicts import (
     find_opposite,
     find_other_number,
     has_new_literal,
 )
 from hatch_skill_overlay.match.engine.copies import find_copy
-from hatch_skill_overlay.match.engine.index import USUAL_LENGTH, IndexedSkill
+from hatch_skill_overlay.match.engine.index import IndexedSkill
 from hatch_skill_overlay.match.engine.note import Statement
 from hatch_skill_overlay.match.engine.passages import Passage
 from hatch_skill_overlay.match.engine.records import Entry, SourceLine
 from hatch_skill_overlay.match.engine.words import content_words
 
-_CHANCE_PER_DOUBLING = 0.015
-"""A long skill has a passage that resembles any note, so its relevance is marked down."""
+_PASSAGES_CHECKED = 40
 _TELLING_COPY = 6
 """A copy with fewer content words may be chance, and says that much less about the subject."""
 
@@ -35,10 +28,10 @@ _TELLING_COPY = 6
 class Finding:
     statement: Statement
     line: SourceLine | None
-    known: float
-    """The share of the statement's words that the skill has, or has a word for."""
-    novelty: float
-    """How much it adds: one for each rare word with nothing like it in the skill."""
+    said: float
+    """The share of the statement that one place in the skill has, or has other words for."""
+    unknown: float
+    """One for each rare word with nothing like it in the closest passages, less for others."""
     is_copy: bool = False
     is_near_copy: bool = False
     differs: bool = False
@@ -68,17 +61,25 @@ def examine(statements: Sequence[Statement], skill: IndexedSkill, closeness: Clo
         if finding.is_copy or finding.is_near_copy
     )
     size = max(sum(len(statement.content) for statement in statements), _TELLING_COPY)
-    doublings = math.log2(max(skill.length / USUAL_LENGTH, 1))
-    relevance = max(closeness.relevance - _CHANCE_PER_DOUBLING * doublings, 0)
-    relevance += (1 - relevance) * (copied / size) ** 2
+    relevance = closeness.relevance + (1 - closeness.relevance) * (copied / size) ** 2
     return Findings(skill.entry, relevance, sentences)
 
 
+def mark_altered_copies(found: Sequence[Findings]) -> list[Findings]:
+    """What is one skill's sentence with a change is no other skill's sentence in other words."""
+    altered = {each.statement for skill in found for each in skill.sentences if each.is_near_copy}
+
+    def marked(finding: Finding) -> Finding:
+        is_altered = finding.statement in altered and not finding.is_copy
+        return replace(finding, differs=True) if is_altered else finding
+
+    return [replace(skill, sentences=tuple(map(marked, skill.sentences))) for skill in found]
+
+
 def _examine(statement: Statement, skill: IndexedSkill, alignment: Alignment) -> Finding:
-    rarities, matches, support = alignment
+    rarities, matches, support, said = alignment
     passages = skill.passages
-    known = weighted_mean(matches, rarities)
-    novelty = sum(rarity**2 * (1 - match) for rarity, match in zip(rarities, matches, strict=True))
+    unknown = sum(rarity**2 * (1 - match) for rarity, match in zip(rarities, matches, strict=True))
     if copy := find_copy(statement, skill):
         line = _line_of(passages[copy.passage], statement, skill.entry)
         if copy.change == "none":
@@ -87,23 +88,23 @@ def _examine(statement: Statement, skill: IndexedSkill, alignment: Alignment) ->
         return Finding(
             statement,
             line,
-            known,
-            novelty,
+            said,
+            unknown,
             is_near_copy=True,
             differs=True,
             contradicts=contradicts,
         )
     held = (index for index, share in enumerate(support) if share > 0)
-    closest = nlargest(PASSAGES_CONSULTED, held, key=support.__getitem__)
+    closest = nlargest(_PASSAGES_CHECKED, held, key=support.__getitem__)
     if not closest:
-        return Finding(statement, None, known, novelty, differs=True)
+        return Finding(statement, None, said, unknown, differs=True)
     opposite = find_opposite(statement, passages, closest)
     if opposite is None:
         opposite = find_other_number(statement, passages, closest)
     line = _line_of(passages[closest[0] if opposite is None else opposite], statement, skill.entry)
     contradicts = opposite is not None
     differs = contradicts or has_new_literal(statement, passages, closest)
-    return Finding(statement, line, known, novelty, differs=differs, contradicts=contradicts)
+    return Finding(statement, line, said, unknown, differs=differs, contradicts=contradicts)
 
 
 def _line_of(passage: Passage, statement: Statement, entry: Entry) -> SourceLine:

@@ -52,14 +52,14 @@ def index_skills(entries: Sequence[Entry], cache: Cache) -> list[IndexedSkill]:
     return [_load(entry, stored[key]) for key, entry in zip(keys, entries, strict=True)]
 
 
-def bm25(terms: set[str], skills: Sequence[IndexedSkill]) -> list[float]:
+def bm25(terms: set[str], skills: Sequence[IndexedSkill]) -> dict[IndexedSkill, float]:
     scores = [0.0] * len(skills)
     for term in sorted(terms):
         saturations = [skill.saturation(term) for skill in skills]
         holders = len(skills) - saturations.count(0)
         weight = math.log(1 + (len(skills) - holders + 0.5) / (holders + 0.5))
         scores = [score + weight * part for score, part in zip(scores, saturations, strict=True)]
-    return scores
+    return dict(zip(skills, scores, strict=True))
 
 
 def _store(entry: Entry) -> bytes:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from heapq import nlargest
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,7 @@ from hatch_skill_overlay.match.engine.by_words import NoteWords
 from hatch_skill_overlay.match.engine.cache import Cache
 from hatch_skill_overlay.match.engine.calibration import CALIBRATIONS, candidate_at, similarity_of
 from hatch_skill_overlay.match.engine.copies import copied_share
-from hatch_skill_overlay.match.engine.findings import Findings, examine
+from hatch_skill_overlay.match.engine.findings import Findings, examine, mark_altered_copies
 from hatch_skill_overlay.match.engine.index import IndexedSkill, bm25, index_skills
 from hatch_skill_overlay.match.engine.model import VARIABLE, NoModelError, find_model
 from hatch_skill_overlay.match.engine.note import Statement, read_note
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 _CANDIDATES = 3
 _LIKELY_COPY = 0.5
+_WEIGHT_OF_BM25 = 0.1
 
 
 @dataclass(frozen=True)
@@ -64,11 +66,17 @@ class Matcher:
         meaning = self._meaning.read(statements) if self._meaning else None
         note = meaning or NoteWords(statements)
         skills = self._skills if only is None else self._named(only)
-        found = [
-            examine(statements, skill, note.closeness(skill))
-            for skill in _shortlist(statements, skills, meaning)
-        ]
-        return nlargest(_CANDIDATES, found, key=lambda each: (each.is_copy, each.relevance))
+        by_words = bm25({word.term for each in statements for word in each.content}, skills)
+        highest = max(by_words.values(), default=0) or 1
+        ranked = []
+        for skill in _shortlist(statements, by_words, meaning):
+            found = examine(statements, skill, note.closeness(skill))
+            # Relevance must mean the same in every library, so only the order can know which
+            # words set a skill apart from its neighbours.
+            rank = found.relevance + _WEIGHT_OF_BM25 * by_words[skill] / highest
+            ranked.append(((found.is_copy, rank), found))
+        ranked.sort(key=itemgetter(0), reverse=True)
+        return mark_altered_copies([found for _, found in ranked])[:_CANDIDATES]
 
     def _named(self, name: str) -> list[IndexedSkill]:
         if named := [skill for skill in self._skills if skill.entry.name == name]:
@@ -111,10 +119,11 @@ def _open_meaning(skills: Sequence[IndexedSkill], cache: Cache) -> LibraryMeanin
 
 
 def _shortlist(
-    statements: Sequence[Statement], skills: Sequence[IndexedSkill], meaning: NoteMeaning | None
+    statements: Sequence[Statement],
+    by_words: Mapping[IndexedSkill, float],
+    meaning: NoteMeaning | None,
 ) -> list[IndexedSkill]:
-    terms = {word.term for statement in statements for word in statement.content}
-    by_words = dict(zip(skills, bm25(terms, skills), strict=True))
+    skills = list(by_words)
     copied = {skill: copied_share(statements, skill) for skill in skills}
     sources = [skill for skill in skills if copied[skill] >= _LIKELY_COPY]
     chosen = nlargest(3, sources, key=lambda skill: (copied[skill], by_words[skill]))

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.match.engine.advice import gives_advice
+from hatch_skill_overlay.match.engine.mood import gives_advice
 from hatch_skill_overlay.match.engine.passages import without_fences
 from hatch_skill_overlay.match.engine.sentences import split_sentences
 from hatch_skill_overlay.match.engine.words import Word, read_words
@@ -24,7 +24,8 @@ class Statement:
     is_code: bool
     words: tuple[Word, ...]
     content: tuple[Word, ...]
-    gives_advice: bool
+    sets_scene: bool
+    """It leads up to the note's advice or, where there is none, to its last sentence."""
 
     @property
     def forms(self) -> list[str]:
@@ -36,7 +37,9 @@ def read_note(text: str) -> list[Statement]:
     if not any(statement.words for statement in statements):
         hint = "Say what you learned, in a sentence or a few."
         raise SkillOverlayError(error("match.empty-note", "the note is empty", hint=hint))
-    return statements
+    advising = (n for n, each in enumerate(statements) if each.is_code or gives_advice(each.words))
+    point = next(advising, len(statements) - 1)
+    return [replace(each, sets_scene=n < point) for n, each in enumerate(statements)]
 
 
 def _read(text: str) -> Statement:
@@ -44,4 +47,4 @@ def _read(text: str) -> Statement:
     plain = without_fences(text) if is_code else text
     words = tuple(read_words(plain, is_code))
     content = tuple(word for word in words if word.has_content)
-    return Statement(text, plain, is_code, words, content, is_code or gives_advice(words))
+    return Statement(text, plain, is_code, words, content, sets_scene=False)

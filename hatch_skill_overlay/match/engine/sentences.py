@@ -13,7 +13,7 @@ from hatch_skill_overlay.text import to_lf
 
 _MARKERS = re.compile(r"\s*(?:(?:>|(?:[-+*]|\d{1,9}[.)]|#{1,6}|\[[ xX]\])(?=\s))\s*)*")
 _CODE_SPAN_OR_STOP = re.compile(
-    r"(?<!`)(`+)(?!`).{1,500}?(?<!`)\1(?!`)|(?<=[^\s.])[.!?][\"'*_)]*\s+"
+    r"(?<!`)(`+)(?!`).{1,500}?(?<!`)\1(?!`)|(?<=[^\s.])(?:[.!?][*_]*|[.!?][\"'*_)]+(?!\s+[a-z]))\s+"
 )
 _ABBREVIATION = re.compile(r"\b(?:e\.g|i\.e|vs|cf|etc|approx|incl)$", re.IGNORECASE)
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
