@@ -11,7 +11,6 @@ from hatch_skill_overlay.match.engine.by_words import (
     PASSAGES_CONSULTED,
     Alignment,
     Closeness,
-    relevance_of,
     weighted_mean,
 )
 from hatch_skill_overlay.match.engine.cache import Cache
@@ -72,7 +71,8 @@ class NoteMeaning:
             weighted_mean([match for each in alignments for match in each.matches], rarities),
             weighted_mean([part for each in saturations for part in each], rarities),
         )
-        return Closeness(relevance_of(signs, skill, _CHANCE_PER_DOUBLING), alignments)
+        relevance = sum(signs) / len(signs) - _CHANCE_PER_DOUBLING * skill.doublings
+        return Closeness(max(relevance, 0.0), alignments)
 
 
 def _align(

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import nlargest
 from typing import NamedTuple
 
-from hatch_skill_overlay.match.engine.index import USUAL_LENGTH, IndexedSkill
+from hatch_skill_overlay.match.engine.index import IndexedSkill
 from hatch_skill_overlay.match.engine.note import Statement
 from hatch_skill_overlay.match.engine.words import Word, content_words
 
@@ -52,13 +51,8 @@ class NoteWords:
             _share(weights, described),
         )
         alignments = [_align(each, skill, held, windows) for each in self.statements]
-        return Closeness(relevance_of(signs, skill, _CHANCE_PER_DOUBLING), alignments)
-
-
-def relevance_of(signs: Sequence[float], skill: IndexedSkill, chance: float) -> float:
-    """Their mean. A long skill has a passage that resembles any note, so it is marked down."""
-    doublings = math.log2(max(skill.length / USUAL_LENGTH, 1))
-    return max(sum(signs) / len(signs) - chance * doublings, 0.0)
+        relevance = sum(signs) / len(signs) - _CHANCE_PER_DOUBLING * skill.doublings
+        return Closeness(max(relevance, 0.0), alignments)
 
 
 def weighted_mean(values: Sequence[float], weights: Sequence[float]) -> float:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
 
 from hatch_skill_overlay.match.engine.note import Statement
 from hatch_skill_overlay.match.engine.passages import Passage
-from hatch_skill_overlay.match.engine.words import CODE_SPAN, NOT, Word, read_words
+from hatch_skill_overlay.match.engine.words import CODE_SPAN, NOT, Word, asserted, read_words
 
-_CONDITIONS = ("if", "when", "once", "unless")
 _NEIGHBOURS = 2
 _SAME_CLAUSE = 0.5
 _SAME_MATTER, _SAME_SUBJECT = 3, 8
@@ -85,12 +84,12 @@ def find_opposite(
         (index, clause)
         for index in closest
         if not passages[index].is_code
-        for clause in _clauses(_asserted(read_words(passages[index].text)))
+        for clause in _clauses(asserted(read_words(passages[index].text)))
         if clause[0].is_negated or not passages[index].is_warned_of
     ]
     # One word is too little to go by, except in a bare ban such as "Don't delete it".
     is_ban = NOT in statement.forms[:2]
-    for clause in _clauses(_asserted(statement.words)):
+    for clause in _clauses(asserted(statement.words)):
         alike = [
             (shared, clause[0].is_negated == other[0].is_negated, index)
             for index, other in theirs
@@ -102,16 +101,6 @@ def find_opposite(
             if not agrees:
                 return index
     return None
-
-
-def _asserted(words: Iterable[Word]) -> Iterator[Word]:
-    """Without an opening condition, as in "If it is not ignored", which asks for nothing."""
-    is_condition = False
-    for word in words:
-        if word.opens_clause:
-            is_condition = word.form in _CONDITIONS
-        if not is_condition:
-            yield word
 
 
 def _shared_terms(ours: Sequence[Word], theirs: Sequence[Word]) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from heapq import nlargest
 
-from hatch_skill_overlay.match.engine.by_words import Alignment, Closeness
+from hatch_skill_overlay.match.engine.by_words import Alignment, Closeness, weighted_mean
 from hatch_skill_overlay.match.engine.conflicts import (
     find_opposite,
     find_other_number,
@@ -17,8 +17,9 @@ from hatch_skill_overlay.match.engine.index import IndexedSkill
 from hatch_skill_overlay.match.engine.note import Statement
 from hatch_skill_overlay.match.engine.passages import Passage
 from hatch_skill_overlay.match.engine.records import Entry, SourceLine
-from hatch_skill_overlay.match.engine.words import content_words
+from hatch_skill_overlay.match.engine.words import asserted, content_words
 
+_CHANCE_PER_DOUBLING = 0.05
 _PASSAGES_CHECKED = 40
 _TELLING_COPY = 6
 """A copy with fewer content words may be chance, and says that much less about the subject."""
@@ -77,7 +78,8 @@ def mark_altered_copies(found: Sequence[Findings]) -> list[Findings]:
 
 
 def _examine(statement: Statement, skill: IndexedSkill, alignment: Alignment) -> Finding:
-    rarities, matches, support, said = alignment
+    rarities, matches, support, _ = alignment
+    said = _said(statement, skill, alignment)
     passages = skill.passages
     unknown = sum(rarity**2 * (1 - match) for rarity, match in zip(rarities, matches, strict=True))
     if copy := find_copy(statement, skill):
@@ -105,6 +107,14 @@ def _examine(statement: Statement, skill: IndexedSkill, alignment: Alignment) ->
     contradicts = opposite is not None
     differs = contradicts or has_new_literal(statement, passages, closest)
     return Finding(statement, line, said, unknown, differs=differs, contradicts=contradicts)
+
+
+def _said(statement: Statement, skill: IndexedSkill, alignment: Alignment) -> float:
+    # A familiar occasion must not vouch for what the sentence says to do on it.
+    main = set(asserted(statement.words)).intersection(statement.content) or statement.content
+    pairs = zip(statement.content, alignment.rarities, strict=True)
+    known = weighted_mean(alignment.matches, [rarity * (word in main) for word, rarity in pairs])
+    return max(min(alignment.said, known) - _CHANCE_PER_DOUBLING * skill.doublings, 0.0)
 
 
 def _line_of(passage: Passage, statement: Statement, entry: Entry) -> SourceLine:

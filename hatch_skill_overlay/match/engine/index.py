@@ -14,7 +14,7 @@ from hatch_skill_overlay.match.engine.progress import with_progress
 from hatch_skill_overlay.match.engine.records import Entry
 
 _K1, _B = 1.2, 0.75
-USUAL_LENGTH = 600
+_USUAL_LENGTH = 600
 """The terms of a usual skill. BM25 takes the library's mean, but a score must not depend on it."""
 
 
@@ -33,10 +33,15 @@ class IndexedSkill:
     def passages(self) -> list[Passage]:
         return [Passage(*fields) for fields in json.loads(self.stored_passages)]
 
+    @property
+    def doublings(self) -> float:
+        """How often the usual length doubles to its own. With each, more matches by chance."""
+        return math.log2(max(self.length / _USUAL_LENGTH, 1))
+
     def saturation(self, term: str) -> float:
         """BM25's measure of how much the skill dwells on a term, from 0 to 1."""
         count = self.terms.count(f" {term} ")
-        return count / (count + _K1 * (1 - _B + _B * self.length / USUAL_LENGTH))
+        return count / (count + _K1 * (1 - _B + _B * self.length / _USUAL_LENGTH))
 
 
 def index_skills(entries: Sequence[Entry], cache: Cache) -> list[IndexedSkill]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -30,6 +31,7 @@ _NEGATIONS = word_set("not no never cannot nor neither without avoid dont nothin
 _REJECTIONS = word_set("instead rather stop skip")
 """What follows is not to be done either, but these words have other uses too."""
 _CLAUSE_OPENERS = word_set("but because so if unless when until since then before after while")
+_CONDITIONS = word_set("if when once unless")
 _FUNCTION_WORDS = _CLAUSE_OPENERS | word_set(
     """a about above again against all already also although always am an and another any anything
     are around as at away back be been being below between both by can could did do does doing done
@@ -100,6 +102,16 @@ def read_words(text: str, is_code: bool = False) -> list[Word]:
 
 def content_words(text: str, is_code: bool = False) -> list[Word]:
     return [word for word in read_words(text, is_code) if word.has_content]
+
+
+def asserted(words: Iterable[Word]) -> Iterator[Word]:
+    """Without an opening condition, as in "If it is not ignored", which asks for nothing."""
+    is_condition = False
+    for word in words:
+        if word.opens_clause:
+            is_condition = word.form in _CONDITIONS
+        if not is_condition:
+            yield word
 
 
 @lru_cache(maxsize=50_000)
