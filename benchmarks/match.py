@@ -1,6 +1,6 @@
 """A warm `skill-overlay match`, against a process that only loads the model and embeds a sentence.
 
-    python benchmarks/match.py SKILLS_FOLDER
+    python benchmarks/match.py SKILLS_FOLDER [--bm25]
 
 The target is a ratio of at most 2. Both run as new processes, in turns, with a scratch cache.
 """
@@ -42,13 +42,18 @@ session.run(None, inputs)[0].mean(axis=1)
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("skills", type=Path)
-    library = parser.parse_args().skills.resolve()
+    parser.add_argument("--bm25", action="store_true", help="match without the model")
+    options = parser.parse_args()
+    library = options.skills.resolve()
     model = find_model()
 
     with tempfile.TemporaryDirectory() as scratch:
         folders = ("HOME", "USERPROFILE", "XDG_CACHE_HOME", "SKILL_OVERLAY_HOME")
         environment = os.environ | dict.fromkeys(folders, scratch)
-        environment[VARIABLE] = str(model.tokenizer.parent)
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        # As in a match, so that the baseline does not pay for it.
+        environment["ORT_DISABLE_TELEMETRY"] = "1"
+        environment[VARIABLE] = "none" if options.bm25 else str(model.tokenizer.parent)
 
         def run(*arguments):
             start = time.perf_counter()
@@ -64,7 +69,7 @@ def main():
             baseline = ("-c", BASELINE, model.tokenizer, model.weights, NOTES[0])
             first, output = run(*match)
             result = json.loads(output)
-            if any(problem["id"] == "match.words-only" for problem in result["diagnostics"]):
+            if result["method"] != "embedding" and not options.bm25:
                 sys.exit("The match did not use the model.")
             rounds = [(run(*baseline)[0], run(*match)[0]) for _ in range(ROUNDS)]
             bare, warm = (statistics.median(times) for times in zip(*rounds, strict=True))

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import math
+import os
 import zlib
 from collections.abc import Sequence
+
+# Otherwise importing onnxruntime stores a device id, and starts to report its use to Microsoft.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
 import onnxruntime

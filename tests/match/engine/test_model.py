@@ -29,6 +29,7 @@ def match_offline(home):
     home.write(".claude/skills/bread/SKILL.md", BREAD)
     command = [sys.executable, "-m", "hatch_skill_overlay", "match", NOTE, "--json"]
     environment = os.environ | {"HF_HUB_OFFLINE": "1"}
+    environment.pop("ORT_DISABLE_TELEMETRY", None)
     done = subprocess.run(command, env=environment, cwd=home.path, capture_output=True, check=True)
     assert done.stderr == b""
     result = json.loads(done.stdout)
@@ -51,9 +52,10 @@ def folder(model, no_download, tmp_path, monkeypatch):
     return folder
 
 
-def test_a_downloaded_model_works_offline(model, home):
+def test_a_downloaded_model_works_offline_and_leaves_only_our_cache(model, home):
     result = match_offline(home)
     assert (result["method"], result["diagnostics"]) == ("embedding", [])
+    assert [name for name in home.contents() if "skill" not in name] == []
 
 
 def test_offline_and_without_the_model_it_compares_words_and_says_so(no_download, home):
