@@ -1,4 +1,7 @@
-"""Skills to time: about 50 KB each, with includes, conditions, lists, tables and code."""
+"""Skills to time: about 50 KB each, with includes, conditions, lists, tables and code.
+
+Like most real ones they are not all ASCII, which doubles what Python needs to hold them.
+"""
 
 import random
 from pathlib import Path
@@ -22,7 +25,7 @@ def _section(dice: random.Random, number: int) -> str:
     items = "\n".join(f"- {_sentence(dice)}" for _ in range(4))
     rows = "\n".join(f"| {' | '.join(dice.sample(_WORDS, 2))} |" for _ in range(2))
     code = f"```sh\n# step {number}\ngit log --oneline | head -{number + 1}\n```"
-    heading = f"## Step {number}: {dice.choice(_WORDS)}"
+    heading = f"## Step {number}: {dice.choice(_WORDS)} → done"
     return f"{heading}\n\n{prose}\n\n{items}\n\n| A | B |\n|---|---|\n{rows}\n\n{code}\n\n"
 
 

@@ -45,7 +45,11 @@ def apply_skills(
     found = survey(places, names, hand_edits)
     # In a fresh clone all may be in place, and the user has vouched for it all the same.
     trust_workspaces(found.yours, places)
-    return replace(found, plans=tuple(apply_plan(plan, places, hand_edits) for plan in found.plans))
+    # Each plan gives way to its outcome, so that the texts of all skills are not held twice.
+    plans, found = list(found.plans), replace(found, plans=())
+    for index, plan in enumerate(plans):
+        plans[index] = apply_plan(plan, places, hand_edits)
+    return replace(found, plans=tuple(plans))
 
 
 def apply_plan(

@@ -45,8 +45,6 @@ class LiveFile:
     name: str
     path: Path
     data: bytes
-    text: str
-    """Without the stamp."""
     upstream: bytes
     made_from: bytes | None = None
     """The upstream that we made this file from; `None` if the file is the installer's."""
@@ -68,6 +66,12 @@ class LiveFile:
     def inner_path(self) -> str:
         """Its path from the skill's folder, spelt as on disk."""
         return self.path.name if self.name == SKILL_FILE else self.name
+
+    @property
+    def text(self) -> str:
+        """Without the stamp."""
+        whole = decode(self.data, self.path)
+        return _split_stamp(whole)[0] if self.name == SKILL_FILE else whole
 
     @property
     def upstream_text(self) -> str:
@@ -92,14 +96,16 @@ def read_main(skill: InstalledSkill, record: Record, links: Links) -> LiveFile:
     return replace(live, upstream=fit_to_share(live.upstream, skill))
 
 
+def _split_stamp(whole: str) -> tuple[str, Stamp | None]:
+    # When two branches each changed the skill, git finds a conflict in the stamp.
+    return split_stamp(_TWO_STAMPS.sub(r"\1", whole) if "<<<<<<<" in whole else whole, STAMP_KIND)
+
+
 def _read_main(skill: InstalledSkill, record: Record, links: Links) -> LiveFile:
     data = read_bytes(skill.file)
     whole = decode(data, skill.file)
-    # When two branches each changed the skill, git finds a conflict in the stamp.
-    text, stamp = split_stamp(
-        _TWO_STAMPS.sub(r"\1", whole) if "<<<<<<<" in whole else whole, STAMP_KIND
-    )
-    live = LiveFile(SKILL_FILE, skill.file, data, text, data, stamp=stamp)
+    text, stamp = _split_stamp(whole)
+    live = LiveFile(SKILL_FILE, skill.file, data, data, stamp=stamp)
     if is_linked(skill.folder, skill.file.name):
         return replace(live, stamp=None)
     if stamp and stamp.version > VERSION:
@@ -122,7 +128,7 @@ def read_other(
         return None
     _require_shareable(path, skill, links)
     data = read_bytes(path)
-    live = LiveFile(name, path, data, decode(data, path), data)
+    live = LiveFile(name, path, data, data)
     if is_linked(skill.folder, name):
         return live
     known = record.ledger.of(Event.UPSTREAM, name)

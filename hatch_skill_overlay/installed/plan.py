@@ -65,10 +65,14 @@ class State(StrEnum):
 @dataclass(frozen=True)
 class FilePlan:
     live: LiveFile
-    base: str
-    """Upstream with the edits that apply."""
+    edited: bytes
+    """Upstream with the edits that apply, as UTF-8."""
     wanted: bytes | None
     """`None` if the file is to be as it was installed."""
+
+    @property
+    def base(self) -> str:
+        return self.edited.decode()
 
     @property
     def is_due(self) -> bool:
@@ -198,7 +202,7 @@ def _plan(
     others, results = _plan_others(skill, record, links, install, hand_edits)
     base, main_results = replay(record, SKILL_FILE, bare(main.upstream_text))
     merged, wanted = _finish_main(main, base, others, overlays, skill, record)
-    files = (FilePlan(main, base, wanted), *others)
+    files = (FilePlan(main, base.encode(), wanted), *others)
     by_id = {result.entry.id: result for result in (*main_results, *results)}
     links = still_true(skill.folder, links, [f.live.inner_path for f in files if f.live.is_ours])
     plan = SkillPlan(
@@ -248,7 +252,7 @@ def _plan_others(
         results += own
         if live:
             wanted = None if base == live.upstream_text else base.encode()
-            files.append(FilePlan(live, base, wanted))
+            files.append(FilePlan(live, base.encode(), wanted))
     return files, results
 
 
@@ -264,7 +268,7 @@ def _finish_main(
     # The stamp also tells of an upgrade for the other files, so an edit of any file needs it.
     is_edited = base != bare(main.upstream_text) or any(f.wanted is not None for f in others)
     if not (is_edited or overlays.inside or record.ledger.pointers):
-        return Merged((Span(tuple(split_lines(base)), Layer.BASE, None, 1),)), None
+        return Merged((Span.of([base], Layer.BASE, None, 1),)), None
     merged = compose(base, overlays.inside, skill, record.ledger.pointers)
     return merged, _stamped(merged.text, main, skill)
 

@@ -38,11 +38,12 @@ def with_pointer(merged: Merged, layer: Layer, paths: Sequence[str]) -> Merged:
         return merged
     files = " or ".join(f"@{path}" for path in paths)
     paragraph = f"Also follow {_WHERE[layer].format(files=files)} {_RULES}"
-    end, index = line_end(merged.text), body_start(merged.lines) or len(merged.lines)
+    lines = merged.lines
+    end, index = line_end(merged.text), body_start(lines) or len(lines)
     above, below = _split(merged.spans, index)
-    if above and not above[-1].lines[-1].endswith(("\n", "\r")):
-        above[-1] = replace(above[-1], lines=(*above[-1].lines[:-1], above[-1].lines[-1] + end))
-    pointer = Span(tuple(line + end for line in ("", _BEGIN, paragraph, _END)), Layer.TOOL)
+    if above and not above[-1].text.endswith(("\n", "\r")):
+        above[-1] = replace(above[-1], data=above[-1].data + end.encode())
+    pointer = Span.of((line + end for line in ("", _BEGIN, paragraph, _END)), Layer.TOOL)
     return replace(merged, spans=(*above, pointer, *below))
 
 
@@ -53,11 +54,12 @@ def without_pointer(text: str) -> str:
 def _split(spans: Sequence[Span], index: int) -> tuple[list[Span], list[Span]]:
     above, below = [], []
     for span in spans:
-        size = max(0, min(index, len(span.lines)))
+        lines = span.lines
+        size = max(0, min(index, len(lines)))
         if size:
-            above.append(replace(span, lines=span.lines[:size]))
-        if size < len(span.lines):
+            above.append(Span.of(lines[:size], span.layer, span.path, span.first))
+        if size < len(lines):
             first = span.first and span.first + size
-            below.append(replace(span, lines=span.lines[size:], first=first))
-        index -= len(span.lines)
+            below.append(Span.of(lines[size:], span.layer, span.path, first))
+        index -= len(lines)
     return above, below

@@ -87,7 +87,7 @@ def _attached(plan: SkillPlan) -> Attached | None:
 
 
 def _files(plan: SkillPlan, text: str) -> dict[str, bytes]:
-    edited = {file.live.name: file.base.encode() for file in plan.files[1:]}
+    edited = {file.live.name: file.edited for file in plan.files[1:]}
     return dict(sorted((dict(islice(_named_files(plan, text), _MOST_FILES)) | edited).items()))
 
 

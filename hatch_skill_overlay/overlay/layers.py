@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, did_you_mean, error
+from hatch_skill_overlay.text import split_lines
 
 LAYERS_VARIABLE = "SKILL_OVERLAY_LAYERS"
 
@@ -40,23 +40,38 @@ class Line(NamedTuple):
 class Span:
     """Lines that follow each other in one source."""
 
-    lines: tuple[str, ...]
+    data: bytes
+    """As UTF-8: a plan holds every skill, and a string for each line takes far more memory."""
     layer: Layer
     path: Path | None = None
     first: int | None = None
+
+    @classmethod
+    def of(
+        cls, lines: Iterable[str], layer: Layer, path: Path | None = None, first: int | None = None
+    ) -> Span:
+        return cls("".join(lines).encode(errors="surrogatepass"), layer, path, first)
+
+    @property
+    def text(self) -> str:
+        return self.data.decode(errors="surrogatepass")
+
+    @property
+    def lines(self) -> list[str]:
+        return split_lines(self.text)
 
 
 @dataclass(frozen=True)
 class LayeredText:
     spans: tuple[Span, ...]
 
-    @cached_property
+    @property
     def lines(self) -> list[str]:
         return [line for span in self.spans for line in span.lines]
 
-    @cached_property
+    @property
     def text(self) -> str:
-        return "".join(self.lines)
+        return "".join(span.text for span in self.spans)
 
     def holds(self, layer: Layer) -> bool:
         return any(span.layer is layer for span in self.spans)

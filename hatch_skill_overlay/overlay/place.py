@@ -33,13 +33,12 @@ class Merged(LayeredText):
 
 
 def apply_overlays(text: str, overlays: Sequence[Overlay]) -> Merged:
-    lines = split_lines(text)
     parts, overrides = merge_overlays(overlays)
     diagnostics = [diagnostic for overlay in overlays for diagnostic in overlay.diagnostics]
     if not parts and "USER_OVERLAY" not in text and comments.PREFIX not in text:
-        return Merged((Span(tuple(lines), Layer.BASE, None, 1),), (), tuple(diagnostics))
+        return Merged((Span.of([text], Layer.BASE, None, 1),), (), tuple(diagnostics))
 
-    base, problems = prepare_base(lines, {part.section.text for part in parts})
+    base, problems = prepare_base(split_lines(text), {part.section.text for part in parts})
     diagnostics += problems
     built_section = base.overlay_section()
     slots = base.comments(comments.SLOT)
@@ -102,7 +101,7 @@ def _overlay_spans(overlay: Overlay, sections: Sequence[Sequence[NumberedLine]])
     for first, run in _runs(lines):
         if first in starts and previous.strip():
             yield _tool("")
-        yield Span(run, overlay.layer, overlay.path, first)
+        yield Span.of(run, overlay.layer, overlay.path, first)
         previous = run[-1]
 
 
@@ -116,7 +115,7 @@ def _weave(base: Base, insertions: Iterable[tuple[int, list[Span]]], end: str) -
         around: list[Span] = []
         last = spans[-1].lines[-1] if spans else ""
         if last and not last.endswith(("\n", "\r")):
-            spans[-1] = Span((*spans[-1].lines[:-1], last + end), Layer.BASE, None, spans[-1].first)
+            spans[-1] = Span.of([spans[-1].text, end], Layer.BASE, None, spans[-1].first)
         if index == len(base.lines) and not is_closed and (unclosed := base.outline.unclosed):
             around.append(_tool(unclosed[1]))
             is_closed = True
@@ -132,10 +131,10 @@ def _weave(base: Base, insertions: Iterable[tuple[int, list[Span]]], end: str) -
 def _base_spans(base: Base, start: int, stop: int) -> Iterator[Span]:
     numbers = base.numbers[start:stop]
     if numbers and list(numbers) == list(range(numbers[0], numbers[0] + len(numbers))):
-        yield Span(tuple(base.lines[start:stop]), Layer.BASE, None, numbers[0])
+        yield Span.of(base.lines[start:stop], Layer.BASE, None, numbers[0])
         return
     for first, run in _runs(zip(numbers, base.lines[start:stop], strict=True)):
-        yield Span(run, Layer.BASE, None, first)
+        yield Span.of(run, Layer.BASE, None, first)
 
 
 def _runs(lines: Iterable[NumberedLine]) -> Iterator[tuple[int, tuple[str, ...]]]:
@@ -154,8 +153,8 @@ def _runs(lines: Iterable[NumberedLine]) -> Iterator[tuple[int, tuple[str, ...]]
 
 
 def _tool(line: str) -> Span:
-    return Span((f"{line}\n",), Layer.TOOL)
+    return Span.of([line, "\n"], Layer.TOOL)
 
 
 def _with_line_end(span: Span, end: str) -> Span:
-    return Span(tuple(line[:-1] + end for line in span.lines), span.layer, span.path, span.first)
+    return Span.of((line[:-1] + end for line in span.lines), span.layer, span.path, span.first)

@@ -25,7 +25,7 @@ _RAW_HINT = "To keep the braces as text, wrap them in {% raw %}."
 _MAIN = "<main>"
 
 Compiled = dict[tuple[Path, str, bool], CodeType]
-"""Templates compiled in one run, so that a partial is compiled once for all skills."""
+"""The partials of one run, so that each is compiled once for all skills."""
 
 
 @dataclass
@@ -143,10 +143,12 @@ class _Loader(jinja2.BaseLoader):
             raise jinja2.TemplateNotFound(name)
         run.files.append(path)
         key = (path, name, run.traced)
-        if key not in run.compiled:
+        if (code := run.compiled.get(key)) is None:
             source, self.mask = mask_literals(to_lf(read_text(path)))
-            run.compiled[key] = environment.compile(source, name, str(path))
-        return environment.template_class.from_code(environment, run.compiled[key], globals or {})
+            code = environment.compile(source, name, str(path))
+            if name != _MAIN:
+                run.compiled[key] = code
+        return environment.template_class.from_code(environment, code, globals or {})
 
 
 class _Unmask(Extension):
