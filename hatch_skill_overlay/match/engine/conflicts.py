@@ -80,11 +80,12 @@ def find_opposite(
     # "Never X without Y" bans neither X nor Y.
     if statement.forms.count(NOT) > 1:
         return None
+    terms = {word.term for word in statement.content}
     theirs = [
         (index, clause)
         for index in closest
-        if not passages[index].is_code
-        for clause in _clauses(asserted(read_words(passages[index].text)))
+        if not passages[index].is_code and not terms.isdisjoint(passages[index].terms.split())
+        for clause in _clauses(asserted(read_words(passages[index].text, False)))
         if clause[0].is_negated or not passages[index].is_warned_of
     ]
     # One word is too little to go by, except in a bare ban such as "Don't delete it".

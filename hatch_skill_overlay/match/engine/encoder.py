@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import zlib
 from collections.abc import Sequence
 
 # Otherwise importing onnxruntime stores a device id, and starts to report its use to Microsoft.
@@ -21,6 +20,7 @@ from hatch_skill_overlay.match.engine.words import Word
 Vectors = NDArray[np.float32]
 
 _LONGEST = 256
+_PROBE = "probe"
 _ERRORS_ONLY = 3
 _FIRST_WORD = 1900
 """Before it, BERT's vocabulary has only control tokens and single characters."""
@@ -34,15 +34,14 @@ class Encoder:
         # A sentence is too short to share out; several are embedded side by side instead.
         options.intra_op_num_threads = 1
         try:
-            weights = files.weights.read_bytes()
             self._tokenizer = Tokenizer.from_file(str(files.tokenizer))
             self._tokenizer.no_padding()
             self._tokenizer.enable_truncation(_LONGEST)
             self._session = onnxruntime.InferenceSession(
-                weights, options, providers=["CPUExecutionProvider"]
+                str(files.weights), options, providers=["CPUExecutionProvider"]
             )
             self._inputs = [expected.name for expected in self._session.get_inputs()]
-            self.width = self.embed("", ()).shape[1]
+            probe = self.embed(_PROBE, ())
         # Both libraries raise classes of their own, straight below Exception.
         except Exception as problem:
             cause = str(problem).partition("\n")[0]
@@ -50,7 +49,9 @@ class Encoder:
                 f"the model in {files.tokenizer.parent} cannot be loaded ({cause})",
                 f"Delete it to have it downloaded again, or set {VARIABLE} to a copy of {NAME}.",
             ) from None
-        self.identity = f"{len(weights)}-{zlib.crc32(weights)}"
+        self.width = probe.shape[1]
+        # Another model gives another vector, and asking for one is quicker than a digest of it.
+        self.identity = probe.tobytes().hex()[:64]
 
     def embed(self, text: str, words: Sequence[Word]) -> Vectors:
         """Unit vectors: the text's, then one for each word; zeros for a word past the limit.
@@ -82,5 +83,5 @@ class Encoder:
 
 
 def unit(vectors: Vectors) -> Vectors:
-    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    lengths = np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None]
     return np.asarray(vectors / np.maximum(lengths, 1e-9), dtype=np.float32)

@@ -104,6 +104,8 @@ def open_matcher(entries: Iterable[Entry], cache: Path | None, *, lexical: bool 
 def _open_meaning(skills: Sequence[IndexedSkill], cache: Cache) -> LibraryMeaning:
     if os.environ.get(VARIABLE, "").lower() == "none":
         raise NoModelError(f"{VARIABLE} is 'none'", "Unset it to compare by meaning as well.")
+    # The matrices are small, so numpy's threads would spend longer waiting than working.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         from hatch_skill_overlay.match.engine.by_meaning import LibraryMeaning
         from hatch_skill_overlay.match.engine.encoder import Encoder

@@ -45,6 +45,6 @@ def read_note(text: str) -> list[Statement]:
 def _read(text: str) -> Statement:
     is_code = bool(_CODE_BLOCK.match(text))
     plain = without_fences(text) if is_code else text
-    words = tuple(read_words(plain, is_code))
+    words = read_words(plain, is_code)
     content = tuple(word for word in words if word.has_content)
     return Statement(text, plain, is_code, words, content, sets_scene=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Verdict = Literal["duplicate", "amendment", "new"]
 Method = Literal["embedding", "bm25"]
@@ -13,8 +13,9 @@ AMENDMENT_FROM = 0.7
 DUPLICATE_ABOVE = 0.95
 
 
-@dataclass(frozen=True, slots=True)
-class SourceLine:
+class SourceLine(NamedTuple):
+    """A tuple, since a library has tens of thousands."""
+
     text: str
     path: Path | None = None
     number: int | None = None

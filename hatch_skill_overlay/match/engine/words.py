@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 _TOKEN = re.compile(
     r"""(?P<flag>(?<![\w-])--?[A-Za-z][\w-]*)
@@ -52,8 +52,7 @@ _NUMBER_WORDS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Word:
+class Word(NamedTuple):
     form: str
     """In lower case, unless it is a flag: `-d` is not `-D`."""
     start: int
@@ -77,7 +76,8 @@ class Word:
         return stem(self.form)
 
 
-def read_words(text: str, is_code: bool = False) -> list[Word]:
+@lru_cache(maxsize=2000)
+def read_words(text: str, is_code: bool = False) -> tuple[Word, ...]:
     in_code = bytearray([is_code]) * len(text)
     if not is_code:
         for span in (*CODE_SPAN.finditer(text), *_IDENTIFIER.finditer(text)):
@@ -97,7 +97,7 @@ def read_words(text: str, is_code: bool = False) -> list[Word]:
         words.append(Word(form, start, stop, is_literal, is_negated, opens_clause))
         is_negated |= form == NOT or form in _REJECTIONS
         opens_clause = False
-    return words
+    return tuple(words)
 
 
 def content_words(text: str, is_code: bool = False) -> list[Word]:

@@ -11,13 +11,13 @@ NOTE = "Knead the dough by hand for a while."
 
 @pytest.fixture
 def embedded(model, monkeypatch):
-    """The texts that the model has been run on, apart from the note."""
+    """The texts that the model has been run on, apart from the note and its own probe."""
     from hatch_skill_overlay.match.engine.encoder import Encoder
 
     texts, embed = [], Encoder.embed
 
     def recording(self, text, words):
-        if text not in ("", NOTE):
+        if text not in ("probe", NOTE):
             texts.append(text)
         return embed(self, text, words)
 
