@@ -32,6 +32,7 @@ nav:
       - init.md
       - upgrades.md
       - lessons.md
+      - matching.md
       - merging.md
       - authoring.md
       - templates.md

@@ -19,7 +19,7 @@ from collections import Counter, namedtuple
 from dataclasses import replace
 from pathlib import Path
 
-from hatch_skill_overlay.match.engine import Entry, SourceLine, open_matcher, split_sentences
+from hatch_skill_overlay.match.engine import Entry, open_matcher, split_sentences
 from hatch_skill_overlay.match.engine.calibration import Calibration, similarity_of
 from hatch_skill_overlay.match.engine.records import verdict_at
 
@@ -36,12 +36,7 @@ Case = namedtuple("Case", "verdict findings")
 
 def read_library(folder):
     paths = sorted(path for path in folder.rglob("*.md") if path.name.lower() == "skill.md")
-    entries = []
-    for path in paths:
-        lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
-        numbered = (SourceLine(text, path, number) for number, text in enumerate(lines, 1))
-        entries.append(Entry(path.parent.name, None, tuple(numbered)))
-    return entries
+    return [Entry.of(p.parent.name, p.read_text("utf-8-sig", "replace"), p) for p in paths]
 
 
 def cheapest(options, cost):
@@ -162,9 +157,7 @@ def changes(sentence, chance):
 
 def report_copies(matcher, entries, count):
     chance = random.Random(0)
-    texts = [
-        "\n".join(line.text for line in entry.lines).split("\n---\n", 1)[-1] for entry in entries
-    ]
+    texts = [entry.text.split("\n---\n", 1)[-1] for entry in entries]
     by_skill = [[s for s in split_sentences(text) if len(s.split()) > 2] for text in texts]
     # A change may give what the library says elsewhere, as "Step 2" for "Step 1".
     everything = " ".join(" ".join(texts).split())

@@ -42,9 +42,9 @@ def one_round(count: int, size: int) -> dict[str, Cost]:
         make_catalog(root / "catalog", count, size)
         make_home(root / "home", count, size)
         (root / "empty").mkdir()
-        # A folder without a model, since the memory target leaves the model out.
+        # The memory target leaves the model out.
         return {
-            words[0]: run([TOOL, *words], root / folder, root / "home", SKILL_OVERLAY_MODEL=scratch)
+            words[0]: run([TOOL, *words], root / folder, root / "home", SKILL_OVERLAY_MODEL="none")
             for folder, *words in COMMANDS
         }
 

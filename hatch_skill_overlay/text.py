@@ -65,6 +65,11 @@ def decode(data: bytes, path: Path | None = None) -> str:
         ) from None
 
 
+def decode_leniently(data: bytes) -> str:
+    """For text that is only looked at, where a stray byte is no reason to stop."""
+    return data.decode(encoding_of(data), "replace").lstrip("\ufeff")
+
+
 def encoding_of(data: bytes) -> str:
     # Without a mark, UTF-16 shows in the zero byte beside each ASCII character.
     start = data[:200]

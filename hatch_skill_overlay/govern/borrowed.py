@@ -27,7 +27,7 @@ from hatch_skill_overlay.render.sources import (
 from hatch_skill_overlay.skill.frontmatter import peek
 from hatch_skill_overlay.skill.secrets import redact
 from hatch_skill_overlay.skill.validate import name_from
-from hatch_skill_overlay.text import decode, encoding_of, read_bytes
+from hatch_skill_overlay.text import decode, decode_leniently, read_bytes
 
 UNKNOWN_VENDOR = "local"
 
@@ -92,7 +92,7 @@ class Borrowed:
 
 
 def loose_text(data: bytes) -> str:
-    return data.decode(encoding_of(data), "replace").lstrip("\ufeff")
+    return decode_leniently(data)
 
 
 def parse_ref(text: str) -> Ref | None:

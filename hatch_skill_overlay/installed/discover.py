@@ -23,7 +23,7 @@ from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.store import store_for
 from hatch_skill_overlay.skill.frontmatter import peek
-from hatch_skill_overlay.text import encoding_of
+from hatch_skill_overlay.text import decode_leniently
 
 _FRONTMATTER_BYTES = 16_384
 _LONGEST_CHAIN = 40
@@ -154,7 +154,7 @@ def _start_of(file: Path) -> str:
             data = stream.read(_FRONTMATTER_BYTES)
     except OSError:
         return ""
-    return data.decode(encoding_of(data), "replace").lstrip("\ufeff")
+    return decode_leniently(data)
 
 
 def _with_overlay_names(skills: Sequence[InstalledSkill]) -> Iterator[InstalledSkill]:

@@ -10,7 +10,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hatch_skill_overlay.overlay.layers import Layer, Span
+from hatch_skill_overlay.overlay.layers import Layer, Span, split_spans
 from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.skill import comments
 from hatch_skill_overlay.skill.frontmatter import body_start
@@ -40,7 +40,7 @@ def with_pointer(merged: Merged, layer: Layer, paths: Sequence[str]) -> Merged:
     paragraph = f"Also follow {_WHERE[layer].format(files=files)} {_RULES}"
     lines = merged.lines
     end, index = line_end(merged.text), body_start(lines) or len(lines)
-    above, below = _split(merged.spans, index)
+    above, below = split_spans(merged.spans, index)
     if above and not above[-1].text.endswith(("\n", "\r")):
         above[-1] = replace(above[-1], data=above[-1].data + end.encode())
     pointer = Span.of((line + end for line in ("", _BEGIN, paragraph, _END)), Layer.TOOL)
@@ -49,17 +49,3 @@ def with_pointer(merged: Merged, layer: Layer, paths: Sequence[str]) -> Merged:
 
 def without_pointer(text: str) -> str:
     return _POINTER.sub("", text) if _BEGIN in text else text
-
-
-def _split(spans: Sequence[Span], index: int) -> tuple[list[Span], list[Span]]:
-    above, below = [], []
-    for span in spans:
-        lines = span.lines
-        size = max(0, min(index, len(lines)))
-        if size:
-            above.append(Span.of(lines[:size], span.layer, span.path, span.first))
-        if size < len(lines):
-            first = span.first and span.first + size
-            below.append(Span.of(lines[size:], span.layer, span.path, first))
-        index -= len(lines)
-    return above, below

@@ -58,7 +58,7 @@ class Advice:
             texts = [each.text for each in sentences]
         else:
             texts = [each.text for each in sentences if not each.is_covered]
-        skill = "".join(line.text for line in self.closest.entry.lines) if self.closest else ""
+        skill = self.closest.entry.text if self.closest else ""
         return [text for text in dict.fromkeys(texts) if not is_written(text, skill)]
 
     def hide(self, text: str) -> str:

@@ -6,7 +6,7 @@ This runs before every match, so it parses no YAML and traces no template.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,9 +17,8 @@ from hatch_skill_overlay.installed.overlays import find_overlays
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.store import open_record
-from hatch_skill_overlay.match.engine import Entry, SourceLine
-from hatch_skill_overlay.overlay.find import OVERLAY_FILE
-from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.match.engine import Entry
+from hatch_skill_overlay.overlay.layers import BOTH, Layer, Span, split_spans
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.place import apply_overlays
 from hatch_skill_overlay.render.project import Project
@@ -27,7 +26,7 @@ from hatch_skill_overlay.render.sources import SkillSource, find_skills
 from hatch_skill_overlay.skill import comments
 from hatch_skill_overlay.skill.frontmatter import body_start, peek
 from hatch_skill_overlay.skill.validate import name_from
-from hatch_skill_overlay.text import encoding_of, read_bytes, split_lines
+from hatch_skill_overlay.text import decode_leniently, digest, read_bytes
 
 _META_TAGS = frozenset({"meta-skill", "pipeline"})
 _METADATA = re.compile(r"^metadata:(.*\n(?:[ \t].*\n|\s*\n)*)", re.MULTILINE)
@@ -74,8 +73,7 @@ class Library:
         """The skills as their authors know them."""
 
         def bare(entry: Entry) -> Entry:
-            lines = (n for n in entry.lines if not (n.path and n.path.name == OVERLAY_FILE))
-            return replace(entry, lines=tuple(lines))
+            return replace(entry, spans=tuple(n for n in entry.spans if n.layer not in BOTH))
 
         return replace(self, members=tuple(replace(m, entry=bare(m.entry)) for m in self.members))
 
@@ -135,7 +133,7 @@ def _from_installed(skill: InstalledSkill, places: Places, problems: list[Diagno
             base, found = plan.files[0].base, plan.overlays
     overlays = [overlay for overlay in (found.inside, found.attached) if overlay]
     version = skill.version or peek(base, "version", nested=True)
-    entry = Entry(skill.name, version, _lines(base, overlays, skill.file, live))
+    entry = Entry(skill.name, version, _spans(base, overlays, skill.file, live))
     return Member(entry, installed=(skill,), is_meta=is_meta(base))
 
 
@@ -161,64 +159,51 @@ def _from_source(source: SkillSource, project: Project, problems: list[Diagnosti
         base = rendered.text or written
     overlays, found = project.lookup.find(project.settings.overlays, [name], source.folder)
     problems += (each for each in found if each.is_error)
-    lines = _lines(base, overlays, source.file, written)
-    entry = Entry(name, peek(base, "version", nested=True), lines)
+    spans = _spans(base, overlays, source.file, written)
+    entry = Entry(name, peek(base, "version", nested=True), spans)
     return Member(entry, source=source, is_meta=is_meta(base))
 
 
 def _readable(path: Path) -> str:
     """A stray byte is no reason to let somebody write the skill a second time."""
-    data = read_bytes(path)
-    return data.decode(encoding_of(data), "replace").lstrip("\ufeff")
+    return decode_leniently(read_bytes(path))
 
 
-def _lines(
-    base: str, overlays: Sequence[Overlay], path: Path, on_disk: str
-) -> tuple[SourceLine, ...]:
-    """The merged text, where each line names the place at which a reader finds it."""
-    numbers = None
-    if base != on_disk:
-        numbers = {text: n for n, text in reversed(list(enumerate(split_lines(on_disk), 1)))}
-    lines: list[SourceLine] = []
-    for span in apply_overlays(base, overlays).spans:
+def _spans(base: str, overlays: Sequence[Overlay], path: Path, on_disk: str) -> tuple[Span, ...]:
+    """The merged text, where each part names the place at which a reader finds it."""
+
+    def located(span: Span) -> Span:
         if span.layer is Layer.TOOL:
             ours = (comments.PREFIX, comments.OVERLAY_HEADING)
-            texts = ("\n" if text.startswith(ours) else text for text in span.lines)
-            lines += (SourceLine(text, None, None) for text in texts)
-        elif span.layer is Layer.BASE and numbers:
-            lines += (SourceLine(text, path, numbers.get(text)) for text in span.lines)
-        else:
-            file, numbered = span.path or path, enumerate(span.lines, span.first or 1)
-            lines += [SourceLine(text, file, number) for number, text in numbered]
-    return tuple(lines)
+            return Span.of(("\n" if n.startswith(ours) else n for n in span.lines), Layer.TOOL)
+        if span.layer is Layer.BASE:
+            return replace(span, path=path, first=span.first if base == on_disk else None)
+        return span
+
+    return tuple(map(located, apply_overlays(base, overlays).spans))
 
 
 def _each_once(members: Iterable[Member]) -> tuple[Member, ...]:
     """Skills of one name share their overlays, and so are one; so are copies of one text."""
     by_name: dict[str, Member] = {}
+    by_text: dict[str, str] = {}
     for member in members:
-        twins = (each.name for each in by_name.values() if _is_copy(each.entry, member.entry))
-        name = member.name if member.name in by_name else next(twins, member.name)
+        key = digest(b"".join(span.data for span in member.entry.spans))
+        name = member.name if member.name in by_name else by_text.get(key, member.name)
+        by_text.setdefault(key, name)
         by_name[name] = _joined(by_name[name], member) if name in by_name else member
     return tuple(by_name.values())
 
 
-def _is_copy(one: Entry, other: Entry) -> bool:
-    return len(one.lines) == len(other.lines) and all(
-        a.text == b.text for a, b in zip(one.lines, other.lines, strict=True)
-    )
-
-
 def _joined(first: Member, other: Member) -> Member:
-    entry = replace(first.entry, lines=(*first.entry.lines, *_more(first.entry, other.entry)))
+    entry = replace(first.entry, spans=(*first.entry.spans, *_more(first.entry, other.entry)))
     installed = (*first.installed, *other.installed)
     return replace(first, entry=entry, installed=installed, source=first.source or other.source)
 
 
-def _more(first: Entry, other: Entry) -> Iterator[SourceLine]:
+def _more(first: Entry, other: Entry) -> list[Span]:
     """The other copy's body, whole so that its fences pair up, if it says anything else."""
-    body = other.lines[body_start([line.text for line in other.lines]) :]
-    said = {"", *(line.text.strip() for line in first.lines)}
-    if any(line.text.strip() not in said for line in body):
-        yield SourceLine("\n", None, None)
-        yield from body
+    start = body_start(lines := other.texts)
+    if {line.strip() for line in lines[start:]} <= {"", *map(str.strip, first.texts)}:
+        return []
+    return [Span.of(["\n"], Layer.TOOL), *split_spans(other.spans, start)[1]]

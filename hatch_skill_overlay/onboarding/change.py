@@ -13,6 +13,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.files import link_target
 from hatch_skill_overlay.text import (
     decode,
+    decode_leniently,
     encoding_of,
     line_end,
     read_bytes,
@@ -65,7 +66,7 @@ def content_of(path: Path) -> bytes | None:
 
 def plain(data: bytes | None) -> str:
     data = data or b""
-    return to_lf(data.decode(encoding_of(data), "replace").removeprefix("\ufeff"))
+    return to_lf(decode_leniently(data))
 
 
 def rewritten(data: bytes | None, path: Path, rewrite: Callable[[str], str]) -> bytes | None:

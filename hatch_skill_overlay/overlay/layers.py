@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -80,6 +80,21 @@ class LayeredText:
         for span in self.spans:
             for offset, text in enumerate(span.lines):
                 yield Line(text, span.layer, span.path, span.first and span.first + offset)
+
+
+def split_spans(spans: Sequence[Span], index: int) -> tuple[list[Span], list[Span]]:
+    """The lines above the one at `index`, and the rest."""
+    above, below = [], []
+    for span in spans:
+        lines = span.lines
+        size = max(0, min(index, len(lines)))
+        if size:
+            above.append(Span.of(lines[:size], span.layer, span.path, span.first))
+        if size < len(lines):
+            first = span.first and span.first + size
+            below.append(Span.of(lines[size:], span.layer, span.path, first))
+        index -= len(lines)
+    return above, below
 
 
 def parse_layers(text: str) -> Layers:

@@ -14,7 +14,7 @@ from hatch_skill_overlay.overlay.place import apply_overlays
 from hatch_skill_overlay.render.sources import SKILL_FILE
 from hatch_skill_overlay.skill.frontmatter import parse_frontmatter, peek
 from hatch_skill_overlay.skill.validate import check_frontmatter, check_leftovers, is_valid_name
-from hatch_skill_overlay.text import decode, digest, encoding_of, split_lines
+from hatch_skill_overlay.text import decode, decode_leniently, digest, encoding_of, split_lines
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def prepare(releases: Sequence[Release]) -> Iterator[Release]:
 
 def own_name(data: bytes, fallback: str) -> str:
     """The name of a skill that is the whole source, whose folder may be called anything."""
-    name = peek(data.decode(encoding_of(data), "replace").lstrip("\ufeff"), "name")
+    name = peek(decode_leniently(data), "name")
     return name if name and is_valid_name(name) else fallback
 
 

@@ -13,10 +13,10 @@ from hatch_skill_overlay.match.engine.conflicts import (
     has_new_literal,
 )
 from hatch_skill_overlay.match.engine.copies import find_copy
+from hatch_skill_overlay.match.engine.entry import Entry, SourceLine
 from hatch_skill_overlay.match.engine.index import IndexedSkill
 from hatch_skill_overlay.match.engine.note import Statement
 from hatch_skill_overlay.match.engine.passages import Passage
-from hatch_skill_overlay.match.engine.records import Entry, SourceLine
 from hatch_skill_overlay.match.engine.words import asserted, content_words
 
 _CHANCE_PER_DOUBLING = 0.05

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hatch_skill_overlay.match.engine.cache import Cache, key_of
+from hatch_skill_overlay.match.engine.entry import Entry
 from hatch_skill_overlay.match.engine.passages import Passage, read_passages, summary
 from hatch_skill_overlay.match.engine.progress import with_progress
-from hatch_skill_overlay.match.engine.records import Entry
 
 _K1, _B = 1.2, 0.75
 _USUAL_LENGTH = 600
@@ -27,11 +27,17 @@ class IndexedSkill:
     forms: str
     terms: str
     length: int
-    stored_passages: bytes
+    cache: Cache
 
     @cached_property
     def passages(self) -> list[Passage]:
-        return [Passage(*fields) for fields in json.loads(self.stored_passages)]
+        """They take the most room, so they are stored only once a note comes close to the skill."""
+        key = key_of("passages", self.entry.text)
+        if stored := self.cache.read([key]):
+            return [Passage(*fields) for fields in json.loads(stored[key])]
+        passages = read_passages(self.entry.texts)
+        self.cache.write({key: json.dumps(passages).encode()})
+        return passages
 
     @property
     def doublings(self) -> float:
@@ -45,7 +51,7 @@ class IndexedSkill:
 
 
 def index_skills(entries: Sequence[Entry], cache: Cache) -> list[IndexedSkill]:
-    keys = [key_of("index", entry.name, *[line.text for line in entry.lines]) for entry in entries]
+    keys = [key_of("words", entry.name, entry.text) for entry in entries]
     stored = cache.read(keys)
     missing = {key: entry for key, entry in zip(keys, entries, strict=True) if key not in stored}
     fresh = {
@@ -54,7 +60,7 @@ def index_skills(entries: Sequence[Entry], cache: Cache) -> list[IndexedSkill]:
     }
     cache.write(fresh)
     stored |= fresh
-    return [_load(entry, stored[key]) for key, entry in zip(keys, entries, strict=True)]
+    return [_load(entry, stored[key], cache) for key, entry in zip(keys, entries, strict=True)]
 
 
 def bm25(terms: set[str], skills: Sequence[IndexedSkill]) -> dict[IndexedSkill, float]:
@@ -68,15 +74,14 @@ def bm25(terms: set[str], skills: Sequence[IndexedSkill]) -> dict[IndexedSkill, 
 
 
 def _store(entry: Entry) -> bytes:
-    lines = [line.text for line in entry.lines]
+    lines = entry.texts
     passages = read_passages(lines)
     forms = " ".join(passage.forms for passage in passages)
     terms = " ".join(passage.terms for passage in passages if passage.terms)
-    parts = (summary(entry.name, lines), f" {forms} ", f" {terms} ", json.dumps(passages))
+    parts = (summary(entry.name, lines), f" {forms} ", f" {terms} ")
     return "\n".join(parts).encode(errors="replace")
 
 
-def _load(entry: Entry, stored: bytes) -> IndexedSkill:
-    *texts, passages = stored.split(b"\n", 3)
-    about, forms, terms = (text.decode() for text in texts)
-    return IndexedSkill(entry, about, forms, terms, terms.count(" ") - 1, passages)
+def _load(entry: Entry, stored: bytes, cache: Cache) -> IndexedSkill:
+    about, forms, terms = (text.decode() for text in stored.split(b"\n"))
+    return IndexedSkill(entry, about, forms, terms, terms.count(" ") - 1, cache)

@@ -21,11 +21,12 @@ from hatch_skill_overlay.match.engine.by_words import NoteWords
 from hatch_skill_overlay.match.engine.cache import Cache
 from hatch_skill_overlay.match.engine.calibration import CALIBRATIONS, candidate_at, similarity_of
 from hatch_skill_overlay.match.engine.copies import copied_share
+from hatch_skill_overlay.match.engine.entry import Entry
 from hatch_skill_overlay.match.engine.findings import Findings, examine, mark_altered_copies
 from hatch_skill_overlay.match.engine.index import IndexedSkill, bm25, index_skills
 from hatch_skill_overlay.match.engine.model import VARIABLE, NoModelError, find_model
 from hatch_skill_overlay.match.engine.note import Statement, read_note
-from hatch_skill_overlay.match.engine.records import Entry, Match, Method, Sentence, verdict_at
+from hatch_skill_overlay.match.engine.records import Match, Method, Sentence, verdict_at
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.match.engine.by_meaning import LibraryMeaning, NoteMeaning
@@ -114,8 +115,8 @@ def _open_meaning(skills: Sequence[IndexedSkill], cache: Cache) -> LibraryMeanin
     except ImportError as problem:
         raise NoModelError(
             f"the 'match' extra is not installed ({problem})",
-            "To compare by meaning as well, install hatch-skill-overlay[match] the way you "
-            "installed this tool.",
+            "To compare by meaning as well, install this tool again with [match] after its path, "
+            'or run: pip install huggingface-hub onnxruntime "tokenizers<1"',
         ) from None
     return LibraryMeaning(skills, Encoder(files), cache)
 

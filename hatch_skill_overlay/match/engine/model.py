@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from hatch_skill_overlay.cache import home_folder
 from hatch_skill_overlay.files import absolute_path
 
 VARIABLE = "SKILL_OVERLAY_MODEL"
@@ -54,9 +55,8 @@ def _in_folder(folder: Path) -> ModelFiles | None:
 def _hub_cache() -> Path:
     """Where huggingface_hub keeps models. Importing it to ask would take longer than a match."""
     variables = os.environ
-    home = (
-        variables.get("HF_HOME") or f"{variables.get('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
-    )
+    caches = variables.get("XDG_CACHE_HOME") or f"{home_folder()}/.cache"
+    home = variables.get("HF_HOME") or f"{caches}/huggingface"
     return absolute_path(variables.get("HF_HUB_CACHE") or f"{home}/hub")
 
 

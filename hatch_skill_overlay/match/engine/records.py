@@ -2,32 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
+
+from hatch_skill_overlay.match.engine.entry import Entry, SourceLine
 
 Verdict = Literal["duplicate", "amendment", "new"]
 Method = Literal["embedding", "bm25"]
 
 AMENDMENT_FROM = 0.7
 DUPLICATE_ABOVE = 0.95
-
-
-class SourceLine(NamedTuple):
-    """A tuple, since a library has tens of thousands."""
-
-    text: str
-    path: Path | None = None
-    number: int | None = None
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A whole skill as the agent reads it, with its frontmatter and overlays."""
-
-    name: str
-    version: str | None
-    lines: tuple[SourceLine, ...] = field(repr=False)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from hatch_skill_overlay.match.engine import Entry, SourceLine, open_matcher
+from hatch_skill_overlay.match.engine import Entry, open_matcher
 
 DEPLOY = """\
 ---
@@ -39,8 +39,7 @@ Let the loaf cool completely before you slice it.
 
 
 def entry(name, text):
-    lines = enumerate(text.splitlines(keepends=True), 1)
-    return Entry(name, None, tuple(SourceLine(line, Path(name), n) for n, line in lines))
+    return Entry.of(name, text, Path(name))
 
 
 LIBRARY = (entry("deploy", DEPLOY), entry("bread", BREAD))
