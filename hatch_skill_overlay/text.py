@@ -82,7 +82,9 @@ def encoding_of(data: bytes) -> str:
 
 def split_lines(text: str) -> list[str]:
     """Lines with their ends. Unlike `str.splitlines`, a form feed or U+2028 ends no line."""
-    return io.StringIO(text, newline="").readlines()
+    if any(each in text for each in "\v\f\x1c\x1d\x1e\x85\u2028\u2029"):
+        return io.StringIO(text, newline="").readlines()
+    return text.splitlines(keepends=True)
 
 
 def line_end(text: str) -> str:

@@ -29,13 +29,17 @@ def main() -> None:
         # Python would try to write the rest again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+    finally:
+        # Otherwise Python looks through every object for cycles as it exits.
+        gc.freeze()
 
 
 def _run() -> None:
     if _repeat_last_run():
         return
     # Imports and templates make many small objects that stay, so frequent collections find nothing.
-    gc.set_threshold(100_000)
+    # Rarer ones would let compiled templates pile up.
+    gc.set_threshold(20_000)
     if sys.argv[1:] == _HOOK:
         from hatch_skill_overlay.cli.hook import answer_hook
 

@@ -201,8 +201,10 @@ def _plan(
     was_upgraded, install = _since_last_time(main, version, skill, record)
     others, results = _plan_others(skill, record, links, install, hand_edits)
     base, main_results = replay(record, SKILL_FILE, bare(main.upstream_text))
-    merged, wanted = _finish_main(main, base, others, overlays, skill, record)
-    files = (FilePlan(main, base.encode(), wanted), *others)
+    # Most skills have no edits, and then one copy of the text serves.
+    edited = main.upstream if (encoded := base.encode()) == main.upstream else encoded
+    merged, wanted = _finish_main(main, edited, others, overlays, skill, record)
+    files = (FilePlan(main, edited, wanted), *others)
     by_id = {result.entry.id: result for result in (*main_results, *results)}
     links = still_true(skill.folder, links, [f.live.inner_path for f in files if f.live.is_ours])
     plan = SkillPlan(
@@ -258,17 +260,18 @@ def _plan_others(
 
 def _finish_main(
     main: LiveFile,
-    base: str,
+    edited: bytes,
     others: Sequence[FilePlan],
     overlays: Overlays,
     skill: InstalledSkill,
     record: Record,
 ) -> tuple[Merged, bytes | None]:
     """`SKILL.md` with its overlay and pointer, and the same with the stamp if one is needed."""
+    base = edited.decode()
     # The stamp also tells of an upgrade for the other files, so an edit of any file needs it.
     is_edited = base != bare(main.upstream_text) or any(f.wanted is not None for f in others)
     if not (is_edited or overlays.inside or record.ledger.pointers):
-        return Merged((Span.of([base], Layer.BASE, None, 1),)), None
+        return Merged((Span(edited, Layer.BASE, None, 1),)), None
     merged = compose(base, overlays.inside, skill, record.ledger.pointers)
     return merged, _stamped(merged.text, main, skill)
 

@@ -61,7 +61,7 @@ class Lookup:
         """
         if layer is Layer.PERSONAL:
             return list(_paths_in(self._personal_folders, names))
-        by_workspace = [[each / name for name in PROJECT_FOLDERS] for each in self.workspaces]
+        by_workspace = self._workspace_folders
         paths = list(_paths_in(by_workspace[0], names)) if by_workspace else []
         if beside and not self.is_personal(beside / OVERLAY_FILE):
             paths.append(beside / OVERLAY_FILE)
@@ -108,6 +108,10 @@ class Lookup:
         message = f"this {layer} overlay is not used: {short_path(winner, self.root)} comes first"
         hint = "Move its text into that file, and delete this one."
         return warning("overlay.shadowed", message, path, hint=hint)
+
+    @cached_property
+    def _workspace_folders(self) -> list[list[Path]]:
+        return [[each / name for name in PROJECT_FOLDERS] for each in self.workspaces]
 
     @cached_property
     def _personal_folders(self) -> tuple[Path, ...]:

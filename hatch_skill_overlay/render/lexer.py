@@ -16,9 +16,15 @@ _ANY_TEXT = "(.*?)"
 _TEXT_BEFORE_A_TAG = r"((?>(?:[^{]++|\{(?![{%#]))*))"
 
 
+class _Lexer(Lexer):
+    def _normalize_newlines(self, value: str) -> str:
+        """Jinja has made them all LF by now, and that is what we ask for."""
+        return value
+
+
 @cache
 def quick_lexer() -> Lexer:
-    lexer = Lexer(jinja2.Environment(keep_trailing_newline=True))
+    lexer = _Lexer(jinja2.Environment(keep_trailing_newline=True))
     rules = lexer.rules["root"]
     pattern = rules[0].pattern
     # Should a later Jinja write the rule another way, it stays as it is.

@@ -82,7 +82,7 @@ class Project:
                 hint = "Mend the link or the permissions, or remove it."
                 yield warning("source.unreadable", message, path, hint=hint)
 
-    @property
+    @cached_property
     def search_folders(self) -> tuple[Path, ...]:
         """Where includes are looked for, after the skill's own folder."""
         return tuple(dict.fromkeys([self.source, self.root / "templates"]))

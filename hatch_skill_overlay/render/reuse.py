@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,7 @@ def newly_kept(plan: Plan, files: Files) -> Iterator[tuple[SkillSource, Kept]]:
 def keep(key: object, kept: Mapping[SkillSource, Kept], plan: Plan, files: Files) -> None:
     skills = {str(source.file): _encode(each) for source, each in kept.items()}
     bases = (((key, skill.source), _encode_base(skill, files)) for skill in plan.skills)
-    remember([(key, skills), *((name, base) for name, base in bases if base)])
+    remember(chain([(key, skills)], ((name, base) for name, base in bases if base)))
 
 
 def recall_base(key: object, files: Files, source: SkillSource, renderer: Renderer) -> PlannedSkill:
@@ -78,9 +79,9 @@ def recall_base(key: object, files: Files, source: SkillSource, renderer: Render
     @cache
     def trace() -> list[Origin]:
         again = render_base(source, renderer).base
-        return [again.origin(line) for line in range(1, len(split_lines(text)) + 1)]
+        return [again.origin(line) for line in range(1, len(split_lines(base.text or "")) + 1)]
 
-    base = Rendered(source.file, text, _paths(partials), (), trace, _paths(sought))
+    base = Rendered(source.file, text.encode(), _paths(partials), (), trace, _paths(sought))
     frontmatter = Frontmatter(values, key_lines, readable=True, cut_short=frozenset(cut_short))
     return PlannedSkill(name, source, base, frontmatter)
 

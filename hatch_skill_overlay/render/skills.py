@@ -110,10 +110,10 @@ def finish_skill(skill: PlannedSkill, renderer: Renderer, layers: Layers) -> Pla
     failures = [*skill.base.diagnostics, *(each for each in lookup_findings if each.is_error)]
     findings = [*_check_file_name(skill.source.file), *lookup_findings]
     files, partials, sought = [], list(skill.base.partials), list(skill.base.sought)
-    if skill.base.text is None:
+    if (text := skill.base.text) is None:
         findings += (each for overlay in overlays for each in overlay.diagnostics)
     else:
-        merged = apply_overlays(skill.base.text, overlays)
+        merged = apply_overlays(text, overlays)
         skill = replace(skill, merged=merged)
         findings += _located(merged.diagnostics, skill.base)
         if not skill.base.diagnostics:
@@ -151,18 +151,18 @@ def _render_as(name: str, source: SkillSource, renderer: Renderer) -> PlannedSki
         if source.is_template:
             base = renderer.render(source.file, source.folder, name)
         else:
-            base = Rendered(source.file, read_text(source.file))
+            base = Rendered(source.file, read_text(source.file).encode())
     except SkillOverlayError as problem:
         base = Rendered(source.file, None, diagnostics=problem.diagnostics)
-    if base.text is None:
+    if (text := base.text) is None:
         return PlannedSkill(name, source, base)
-    return PlannedSkill(name, source, base, parse_frontmatter(split_lines(base.text)))
+    return PlannedSkill(name, source, base, parse_frontmatter(split_lines(text)))
 
 
 def _main_file(skill: PlannedSkill, merged: Merged) -> OutputFile:
     source = skill.source.file
     content = merged.text.encode()
-    if not skill.source.is_template and merged.text == skill.base.text:
+    if not skill.source.is_template and content == skill.base.data:
         original = read_bytes(source)
         if encoding_of(original) == "utf-8":
             content = original
@@ -178,7 +178,7 @@ def _companion(
     if not is_template(path) or path.name == TEMPLATE_SUFFIX:
         return OutputFile(name, path, mode), None
     rendered = renderer.render(path, skill.folder, skill.name)
-    content = (rendered.text or "").encode()
+    content = rendered.data or b""
     return OutputFile(name[: -len(TEMPLATE_SUFFIX)], path, mode | stat.S_IWUSR, content), rendered
 
 

@@ -25,12 +25,16 @@ _BLANKS_ABOVE_FRONTMATTER = re.compile(r"\A\s*\n(?=---[ \t]*\n)")
 @dataclass(frozen=True)
 class Rendered:
     path: Path
-    text: str | None
-    """`None` if the template failed. With an undefined name there is text, and an error."""
+    data: bytes | None
+    """UTF-8, or `None` if the template failed. An undefined name gives text and an error."""
     partials: tuple[Path, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
     trace: Callable[[], Sequence[Origin]] | None = field(default=None, compare=False)
     sought: tuple[Path, ...] = ()
+
+    @property
+    def text(self) -> str | None:
+        return None if self.data is None else self.data.decode()
 
     def origin(self, line: int) -> Origin:
         """Where a line of `text` was written."""
@@ -54,7 +58,7 @@ class Renderer:
         except SkillOverlayError as problem:
             return Rendered(path, None, diagnostics=problem.diagnostics)
         if not has_syntax(source):
-            return Rendered(path, source)
+            return Rendered(path, source.encode())
 
         from hatch_skill_overlay.render.engine import Run
 
@@ -69,15 +73,16 @@ class Renderer:
             # Tags such as `import` and `set` leave their line ends above the frontmatter.
             text = _BLANKS_ABOVE_FRONTMATTER.sub("", text)
 
+        data = text.encode()
+
         @cache
         def trace() -> list[Origin]:
             marked = Run(*arguments, self.compiled, traced=True).render()
-            return read_origins(marked or "", text, path)
+            return read_origins(marked or "", data.decode(), path)
 
         with_ends = _restore_line_ends(text, source, path, trace)
-        return Rendered(
-            path, with_ends, partials, unique(run.diagnostics), trace, tuple(run.sought)
-        )
+        final = data if with_ends is text else with_ends.encode()
+        return Rendered(path, final, partials, unique(run.diagnostics), trace, tuple(run.sought))
 
     def _variables(self, name: str) -> dict[str, object]:
         project = self.project
