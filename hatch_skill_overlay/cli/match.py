@@ -12,7 +12,6 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.files import absolute_path
 from hatch_skill_overlay.installed.places import places_around
 from hatch_skill_overlay.match.advice import Adviser, open_adviser
-from hatch_skill_overlay.match.engine import Loading
 from hatch_skill_overlay.match.library import load_library
 from hatch_skill_overlay.text import decode, encoding_of, read_bytes
 
@@ -46,10 +45,9 @@ def match(
         raise click.UsageError("Give one of TEXT, --file and --jsonl.")
     note = "" if jsonl else verdict.read_note(text, file)
     places = places_around(Path.cwd(), options.flags_table(workspace=workspace))
-    model = Loading()
     with output.progress("Reading your skills"):
         skills = load_library(places, library and absolute_path(library))
-    adviser = open_adviser(skills, model=model)
+    adviser = open_adviser(skills)
     if jsonl:
         _match_lines(adviser, None if jsonl == "-" else Path(jsonl))
         return

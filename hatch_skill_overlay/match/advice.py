@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.cache import cache_folder
 from hatch_skill_overlay.diagnostics import Diagnostic, unique
-from hatch_skill_overlay.match.engine import Loading, Match, Matcher, Sentence, open_matcher
+from hatch_skill_overlay.match.engine import Match, Matcher, Sentence, open_matcher
 from hatch_skill_overlay.match.items import is_written
 from hatch_skill_overlay.match.library import Library, Member
 from hatch_skill_overlay.match.naming import category_of, suggest_name
@@ -90,11 +90,9 @@ class Adviser:
         return Advice(text.strip(), match, closest, self.library, self.matcher.method, found)
 
 
-def open_adviser(
-    library: Library, only: Member | None = None, model: Loading | None = None
-) -> Adviser:
+def open_adviser(library: Library, only: Member | None = None) -> Adviser:
     """`only` is the skill that the user named, which counts even if it is a meta skill."""
     named = only and only.name
     members = [each for each in library.members if not each.is_meta or each.name == named]
-    matcher = open_matcher([each.entry for each in members], Path(cache_folder()), model=model)
+    matcher = open_matcher([each.entry for each in members], Path(cache_folder()))
     return Adviser(library, members, matcher, only)

@@ -1,7 +1,6 @@
 """Does a library of skills say this already? docs/matching.md explains how that is decided."""
 
 from hatch_skill_overlay.match.engine.entry import Entry, SourceLine
-from hatch_skill_overlay.match.engine.loading import Loading
 from hatch_skill_overlay.match.engine.matcher import Matcher, open_matcher
 from hatch_skill_overlay.match.engine.records import (
     Candidate,
@@ -14,7 +13,6 @@ from hatch_skill_overlay.match.engine.sentences import split_sentences
 __all__ = [
     "Candidate",
     "Entry",
-    "Loading",
     "Match",
     "Matcher",
     "Sentence",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from heapq import nlargest
@@ -23,8 +24,7 @@ from hatch_skill_overlay.match.engine.copies import copied_share
 from hatch_skill_overlay.match.engine.entry import Entry
 from hatch_skill_overlay.match.engine.findings import Findings, examine, mark_altered_copies
 from hatch_skill_overlay.match.engine.index import IndexedSkill, bm25, index_skills
-from hatch_skill_overlay.match.engine.loading import Loading
-from hatch_skill_overlay.match.engine.model import NoModelError
+from hatch_skill_overlay.match.engine.model import VARIABLE, NoModelError, find_model
 from hatch_skill_overlay.match.engine.note import Statement, read_note
 from hatch_skill_overlay.match.engine.records import Match, Method, Sentence, verdict_at
 
@@ -89,27 +89,36 @@ class Matcher:
         )
 
 
-def open_matcher(
-    entries: Iterable[Entry],
-    cache: Path | None,
-    *,
-    lexical: bool = False,
-    model: Loading | None = None,
-) -> Matcher:
+def open_matcher(entries: Iterable[Entry], cache: Path | None, *, lexical: bool = False) -> Matcher:
     """Index a library. `cache` is a folder of ours, and `lexical` leaves the model out."""
-    model = None if lexical else model or Loading()
     store = Cache(cache)
     skills = index_skills(list(entries), store)
-    if model is None:
+    if lexical:
         return Matcher(skills, None)
     try:
-        encoder = model.encoder()
+        return Matcher(skills, _open_meaning(skills, store))
     except NoModelError as problem:
         message = f"comparing by shared words (BM25) only, since {problem}"
         return Matcher(skills, None, (warning("match.words-only", message, hint=problem.hint),))
-    from hatch_skill_overlay.match.engine.by_meaning import LibraryMeaning
 
-    return Matcher(skills, LibraryMeaning(skills, encoder, store))
+
+def _open_meaning(skills: Sequence[IndexedSkill], cache: Cache) -> LibraryMeaning:
+    if os.environ.get(VARIABLE, "").lower() == "none":
+        raise NoModelError(f"{VARIABLE} is 'none'", "Unset it to compare by meaning as well.")
+    # The matrices are small, so numpy's threads would spend longer waiting than working.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        from hatch_skill_overlay.match.engine.by_meaning import LibraryMeaning
+        from hatch_skill_overlay.match.engine.encoder import Encoder
+
+        files = find_model()
+    except ImportError as problem:
+        raise NoModelError(
+            f"the 'match' extra is not installed ({problem})",
+            "To compare by meaning as well, install this tool again with [match] after its path, "
+            'or run: pip install huggingface-hub onnxruntime "tokenizers<1"',
+        ) from None
+    return LibraryMeaning(skills, Encoder(files), cache)
 
 
 def _shortlist(
