@@ -25,7 +25,7 @@ from hatch_skill_overlay.render.sources import (
     companion_files,
 )
 from hatch_skill_overlay.skill.frontmatter import peek
-from hatch_skill_overlay.skill.secrets import redact
+from hatch_skill_overlay.skill.secrets import hide_logins, redact
 from hatch_skill_overlay.skill.validate import name_from
 from hatch_skill_overlay.text import decode, decode_leniently, read_bytes
 
@@ -76,7 +76,7 @@ class Borrowed:
     @cached_property
     def texts(self) -> dict[str, str]:
         """One bad byte must not hide what the rest of a script does."""
-        others = {name: loose_text(data) for name, data in self.bundled.items()}
+        others = {name: decode_leniently(data) for name, data in self.bundled.items()}
         readable = {name: text for name, text in others.items() if "\0" not in text[:1024]}
         return {SKILL_FILE: decode(self.data, self.file), **readable}
 
@@ -91,17 +91,13 @@ class Borrowed:
         return self.file if name == SKILL_FILE else self.file.parent / name
 
 
-def loose_text(data: bytes) -> str:
-    return decode_leniently(data)
-
-
 def parse_ref(text: str) -> Ref | None:
     match = _REF.fullmatch(text.strip())
     return Ref(*match.groups()) if match else None
 
 
 def missing(what: str, hint: str, path: Path | None = None, line: int | None = None) -> Diagnostic:
-    message = f"{redact(what)} resolves to no skill"
+    message = f"{hide_logins(redact(what))} resolves to no skill"
     return error("runx.overlay.skill.missing", message, path, line, hint)
 
 
@@ -120,7 +116,7 @@ def at_path(path: Path, places: Places, registry: Path | None = None) -> Borrowe
     if len(parts) in (2, 3):
         return Borrowed(Ref(*parts), file)
     fallback = file.parent.name if file.name.lower() == SKILL_FILE.lower() else file.stem
-    name = peek(loose_text(read_bytes(file)), "name")
+    name = peek(decode_leniently(read_bytes(file)), "name")
     return Borrowed(Ref(UNKNOWN_VENDOR, name_from(name or fallback)), file)
 
 
@@ -181,7 +177,7 @@ def _vendors(skill: InstalledSkill, places: Places) -> Iterator[str]:
 
 
 def _versions(borrowed: Borrowed) -> tuple[str | None, ...]:
-    own = peek(loose_text(borrowed.data), "version", nested=True)
+    own = peek(decode_leniently(borrowed.data), "version", nested=True)
     return own, borrowed.plan.skill.version if borrowed.plan else None
 
 

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
 from hatch_skill_overlay.files import real_path
 from hatch_skill_overlay.git import ask_git
-from hatch_skill_overlay.govern.borrowed import Borrowed, loose_text
+from hatch_skill_overlay.govern.borrowed import Borrowed
 from hatch_skill_overlay.govern.grant import ungranted
 from hatch_skill_overlay.govern.needs import Need, find_needs
 from hatch_skill_overlay.govern.wrapper import Pin, Wrapper, pin_of
 from hatch_skill_overlay.installed.ledger import Event
 from hatch_skill_overlay.installed.live import LiveFile
 from hatch_skill_overlay.render.sources import SKILL_FILE
-from hatch_skill_overlay.skill.secrets import redact
-from hatch_skill_overlay.text import to_lf, unified_diff
+from hatch_skill_overlay.skill.secrets import hide_logins, redact
+from hatch_skill_overlay.text import decode_leniently, to_lf, unified_diff
 
 _COMMITS_SEARCHED = 20
 
@@ -95,9 +95,10 @@ def _diff(name: str, digest: str | None, pinned: Pin, borrowed: Borrowed) -> str
     if old is None:
         return ""
     # Before the diff is cut: a hunk may show the middle of a key, and not what marks it as one.
-    before, after = (redact(to_lf(loose_text(data))) for data in (old, new))
-    is_binary = "\0" in before + after
-    return "" if is_binary else unified_diff(before, after, f"{label}/{name}", f"now/{name}")
+    before, after = (redact(to_lf(decode_leniently(data))) for data in (old, new))
+    if "\0" in before + after:
+        return ""
+    return hide_logins(unified_diff(before, after, f"{label}/{name}", f"now/{name}"))
 
 
 def _earlier_with(digest: str, name: str, borrowed: Borrowed) -> bytes | None:

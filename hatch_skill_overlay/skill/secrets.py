@@ -44,6 +44,8 @@ _KEY_BLOCK = re.compile(
 )
 _KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/]{60,}")
 _URL_PASSWORD = re.compile(r"(?:://|(?<!\S)(?:-u|--user) ['\"]?)[^\s/:@]{0,80}:([^\s/@'\"]{8,200})")
+# Wider than the above, since nobody is accused: a name or a password may hold a bare `@`.
+_URL_LOGIN = re.compile(r"(://[^\s/:]*:)(?!\d+[/?#])(?:(?!://)[^\s@])+(?:@[^\s/]*)?(?=@)")
 _BEARER = re.compile(r"\b(?:Bearer|Basic|Token) ([\w.~+/-]{20,}+=*)", re.ASCII)
 _ASSIGNMENT = re.compile(
     r"(?P<name>pass(?:word|wd|phrase)|[_-](?:pass|pwd)|secret|token|credentials?"
@@ -86,6 +88,12 @@ _DOCUMENTED = (
 )
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}|(?<![A-Za-z0-9])[A-Z]{3,}(?![A-Za-z0-9])")
 _VOWEL = re.compile("[aeiouy]", re.IGNORECASE)
+# Two letters that seldom meet inside a word.
+_ODD_PAIR = re.compile(
+    r"[a-z](?=[A-Z])|(?i:q(?![ul])|[^aeiouns](?=[jqz])|[jvxz](?=[^aeiouy])"
+    r"|[bcdfghkmpw](?=[bcdfgkmnpvwx])(?!(?<=c)k|(?<=m)[bmp]|(?<=[dg])[bgmn]))"
+)
+_NAMES_A_PASSWORD = re.compile("pass|pwd|user|admin|token", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -110,6 +118,11 @@ def redact(text: str) -> str:
         parts += (text[position:start], REDACTED, re.sub(r"[^\r\n]+", "", text[start:stop]))
         position = stop
     return "".join([*parts, text[position:]])
+
+
+def hide_logins(text: str) -> str:
+    """The text without any URL's password, since a real one may look like a placeholder."""
+    return _URL_LOGIN.sub(rf"\1{REDACTED}", text)
 
 
 def _spans(text: str) -> list[tuple[int, int, str]]:
@@ -162,11 +175,25 @@ def _is_credential(value: str, *, is_password: bool) -> bool:
     """For a value that only its place marks as a credential."""
     if len(value) < (8 if is_password else 16) or _NOT_A_LITERAL.search(value):
         return False
+    if is_password and value.isalpha() and _is_random_letters(value):
+        return True
     # People pick passwords with words in them; even so, a real one keeps changing its alphabet.
     changes = len(list(groupby(value, lambda c: (c.isdigit(), c.isupper(), c.islower()))))
     if changes < 5 or (len(value) < 24 and not re.search(r"[\d!#%^&*+]", value)):
         return False
     return _is_random(value)
+
+
+def _is_random_letters(value: str) -> bool:
+    """With no digit or sign to go by, what tells them from a name is that nobody can say them."""
+    odd = len(_ODD_PAIR.findall(value))
+    if _NAMES_A_PASSWORD.search(value) or _PLACEHOLDER.search(value):
+        return False
+    # In one case, any run of letters with a few vowels would pass for a word.
+    if value.islower() or value.isupper():
+        return odd >= max(4, len(value) / 6) and _is_varied(value)
+    # Each word of a name in camel case makes an odd pair too, so it takes a larger share.
+    return odd >= max(3, len(value) / 4) and _is_random(value)
 
 
 def _is_random(value: str) -> bool:
@@ -176,11 +203,16 @@ def _is_random(value: str) -> bool:
     shortest = 6 if len(value) > 60 and _entropy(value) > 4.8 else 0
     if any(len(word) >= shortest for word in _PLACEHOLDER.findall(value)):
         return False
-    steps = [ord(after) - ord(before) for before, after in pairwise(value.lower())]
-    if sum(step in (0, 1) for step in steps) > len(value) * 0.45:
-        return False
     words = [word for word in _WORD.findall(value) if len(_VOWEL.findall(word)) * 5 >= len(word)]
     if sum(map(len, words)) > sum(map(str.isalnum, value)) * 0.7:
+        return False
+    return _is_varied(value)
+
+
+def _is_varied(value: str) -> bool:
+    """Neither a run along the alphabet nor a few characters over and over."""
+    steps = [ord(after) - ord(before) for before, after in pairwise(value.lower())]
+    if sum(step in (0, 1) for step in steps) > len(value) * 0.45:
         return False
     return _entropy(value) >= min(math.log2(len(value)) - 1.1, 3)
 

@@ -154,6 +154,16 @@ def test_a_diff_does_not_show_the_middle_of_a_private_key(cli, project, wrapped)
     assert not any(line in printed for line in lines)
 
 
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_password_in_a_url_is_never_quoted(cli, project, wrapped, flags):
+    project.commit()
+    url = "https://me:correcthorse@example.invalid"
+    project.write(VENDORED, skill(f"Bash(curl {url})", f"```sh\ncurl {url}\n```\n"))
+    printed = cli("wrap", OVERLAY, "--repin", "--scope", "web.read", "--dry-run", *flags).output
+    assert "https://me:[redacted]@example.invalid" in printed
+    assert "correcthorse" not in printed
+
+
 def test_a_placeholder_is_no_secret(report, project):
     path = project.write(VENDORED, DIGEST + 'The form has password = "password123".\n')
     assert report("wrap", path)["decision"] == "ready"

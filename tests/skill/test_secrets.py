@@ -5,7 +5,7 @@ import string
 
 import pytest
 
-from hatch_skill_overlay.skill.secrets import Secret, find_secrets, redact
+from hatch_skill_overlay.skill.secrets import Secret, find_secrets, hide_logins, redact
 
 UPPER = string.ascii_uppercase + string.digits
 HEX = "0123456789abcdef"
@@ -29,6 +29,8 @@ REAL = [
     ("xoxb-{}", noise(40), "Slack token"),
     ("?key=AIza{}", noise(35), "Google key"),
     ("postgres://app:{}@db.internal/app", noise(14), "password"),
+    ("postgres://u:{}@host", "kQzPvXmT" + "bRwLsYhN", "password"),
+    ("DB_PASSWORD={}", noise(16, string.ascii_letters), "password"),
     ("curl -u admin:{} host", noise(14), "password"),
     ('DB_PASSWORD="{}"', "Wq7!" + "mZ2#kp", "password"),
     ('{{"apiKey": "{}"}}', noise(32, HEX), "key or token"),
@@ -63,6 +65,12 @@ def test_a_real_secret_is_found_and_redacted(template, value, kind):
         'secret = os.environ["S3_SECRET"]',
         "token = base64.b64encode(raw)",
         "postgres://user:password@localhost:5432/db",
+        "postgres://postgres:postgresql@db",
+        "mysql://root:myDbUserPwd@db",
+        "amqp://guest:rabbitmqguest@broker",
+        "redis://:XXXXXXXXXXXX@cache",
+        "ftp://me:abcdefghijklmnop@host",
+        "password = getValueFromVault",
         "https://example.com:8080/a@b",
         f"commit {noise(40, HEX)}, sha256:{noise(64, HEX)}",
         f"nextPageToken: {noise(32)}",
@@ -82,6 +90,28 @@ def test_random_keys_seldom_pass_for_placeholders(template):
     texts = [template.format(noise(36, seed=seed)) for seed in range(500)]
 
     assert sum(not find_secrets(text) for text in texts) <= 5
+
+
+@pytest.mark.parametrize(
+    ("alphabet", "most_missed"), [(string.ascii_letters, 25), (string.ascii_lowercase, 100)]
+)
+def test_most_passwords_of_random_letters_are_found(alphabet, most_missed):
+    urls = [f"postgres://u:{noise(16, alphabet, seed)}@host" for seed in range(500)]
+
+    assert sum(not find_secrets(url) for url in urls) <= most_missed
+
+
+@pytest.mark.parametrize("login", ["u:horse", "u:p@ss", "u:a/b'c", "me@corp:1234", ":$PASSWORD"])
+def test_any_password_in_a_url_can_be_hidden(login):
+    name = login.partition(":")[0]
+
+    assert hide_logins(f"psql pg://{login}@db/app") == f"psql pg://{name}:[redacted]@db/app"
+
+
+def test_a_url_without_a_password_is_quoted_whole():
+    text = "http://localhost:3000/@scope ssh://git@host/repo http://a:b,https://me@host"
+
+    assert hide_logins(text) == text
 
 
 def test_a_key_without_its_end_does_not_swallow_the_text_after_it():

@@ -24,7 +24,7 @@ from hatch_skill_overlay.govern.needs.model import (
 from hatch_skill_overlay.govern.needs.programs import LANGUAGES, names
 from hatch_skill_overlay.govern.needs.prose import as_orders
 from hatch_skill_overlay.skill.frontmatter import parse_frontmatter
-from hatch_skill_overlay.skill.secrets import redact
+from hatch_skill_overlay.skill.secrets import hide_logins, redact
 from hatch_skill_overlay.text import to_lf
 
 _EXCERPT_LENGTH = 100
@@ -61,9 +61,11 @@ def find_needs(files: Mapping[str, str]) -> Findings:
         if _NOT_FOR_THE_AGENT.search(path) and path not in skill:
             continue
         lines = text.split("\n")
+        # Hidden from the reader and not from the search: a password may be a variable, so a need.
+        quotable = hide_logins(text).split("\n")
         for clue in _clues(path, lines, texts, skill):
             line = min(clue.line, len(lines))
-            evidence = Evidence(path, line, clue.reason, _excerpt(lines[line - 1]))
+            evidence = Evidence(path, line, hide_logins(clue.reason), _excerpt(quotable[line - 1]))
             is_reference = clue.source is not Source.SCRIPT and not _is_skill(path)
             rank = (is_reference, clue.source, path, line)
             ranked.append((rank, Need(clue.scope, clue.tool, evidence)))
