@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,13 +16,13 @@ from hatch_skill_overlay.govern.search import (
     wrapper_files,
     yaml_files,
 )
+from hatch_skill_overlay.installed.installers import bytes_in
 from hatch_skill_overlay.installed.places import Places, places_around
 from hatch_skill_overlay.overlay.layers import Layers
 from hatch_skill_overlay.render.check import check_paths
 from hatch_skill_overlay.render.project import find_root
 from hatch_skill_overlay.render.settings import Table
 from hatch_skill_overlay.render.skills import PlannedSkill
-from hatch_skill_overlay.text import read_bytes
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.govern.graph import Step
@@ -79,10 +78,8 @@ def _start(path: Path, here: Path) -> Path:
 
 
 def _may_be_graph(file: Path) -> bool:
-    with suppress(SkillOverlayError):
-        # Without its zero bytes, UTF-16 shows the word too.
-        return b"steps" in read_bytes(file).replace(b"\0", b"")
-    return False
+    # Without its zero bytes, UTF-16 shows the word too.
+    return b"steps" in bytes_in(file).replace(b"\0", b"")
 
 
 def _check_yaml(files: Sequence[Path], places: Places, registry: Path | None) -> Report:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, short_path
 from hatch_skill_overlay.govern.search import WRAPPERS_FOLDER
+from hatch_skill_overlay.installed.ledger import require_known_format
 from hatch_skill_overlay.text import digest, read_text
 from hatch_skill_overlay.yaml_file import OneLine, Value, parse_yaml, with_value
 
@@ -101,9 +102,8 @@ def wrapper_in(document: Value) -> Wrapper | None:
     wraps = [value for value in map(document.at, _WRAPS) if value]
     if not wraps:
         return None
-    if ours["format"].text().isdecimal() and int(ours["format"].text()[:9]) > VERSION:
-        message, hint = "a newer skill-overlay wrote this file", "Upgrade hatch-skill-overlay."
-        raise SkillOverlayError(error("format.newer", message, document.path, hint=hint))
+    if (version := ours["format"].text()).isdecimal():
+        require_known_format(int(version[:9]), VERSION, document.path)
     refs = ((each["ref"] if each.is_table else each).text() for each in wraps)
     paths = (each["path"].text() for each in wraps if each.is_table)
     runners = tuple(_runner(name, value) for name, value in document["runners"].table().items())

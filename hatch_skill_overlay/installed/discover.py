@@ -22,6 +22,7 @@ from hatch_skill_overlay.installed.installers import (
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.store import store_for
+from hatch_skill_overlay.render.sources import SKILL_FILE
 from hatch_skill_overlay.skill.frontmatter import peek
 from hatch_skill_overlay.text import decode_leniently
 
@@ -94,7 +95,8 @@ def _plugin_folder(plugin: Plugin, place: str, host: str, cache: Path) -> Skills
 
 
 def _skill_file(folder: Path) -> Path | None:
-    return next((folder / n for n in ("SKILL.md", "skill.md") if os.path.isfile(folder / n)), None)
+    names = (SKILL_FILE, SKILL_FILE.lower())
+    return next((folder / name for name in names if os.path.isfile(folder / name)), None)
 
 
 def _real_place(file: Path, owners: Mapping[Path, SkillsFolder]) -> Path:

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.files import absolute_path, real_path
+from hatch_skill_overlay.text import read_bytes
 
 INSTALL_RECORD = ".skill-overlay-install.json"
 """What `skill-overlay install` leaves in a skill's folder."""
@@ -91,6 +93,14 @@ def names_in(folder: Path) -> list[str]:
         return []
 
 
+def bytes_in(file: Path) -> bytes:
+    """Likewise for a file: one that is missing, unreadable or past the limit reads as empty."""
+    try:
+        return read_bytes(file)
+    except SkillOverlayError:
+        return b""
+
+
 def subfolders(folder: Path) -> list[Path]:
     names = (name for name in names_in(folder) if not name.startswith("."))
     return [path for name in names if os.path.isdir(path := folder / name)]
@@ -116,8 +126,8 @@ def _age(version: Path) -> tuple[bool, tuple[int, ...], int]:
 def _read_json(path: Path) -> object:
     """These files are other programs', so one that we cannot read just tells us nothing."""
     try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError):
+        return json.loads(bytes_in(path))
+    except (ValueError, RecursionError):
         return None
 
 

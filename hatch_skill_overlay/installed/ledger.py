@@ -109,13 +109,18 @@ class Ledger:
         return entries
 
 
+def require_known_format(version: int, newest: int, path: Path) -> None:
+    """The rule for the ledger and for all else that we store: no release guesses at a later one."""
+    if version > newest:
+        message, hint = "a newer skill-overlay wrote this file", "Upgrade hatch-skill-overlay."
+        raise SkillOverlayError(error("format.newer", message, path, hint=hint))
+
+
 def parse_heading(text: str, path: Path) -> Ledger:
     header = _HEADER.search(to_lf(text))
     if header is None:
         raise SkillOverlayError(_damaged("its line that names the skill is gone", path, 1))
-    if int(header[1]) > VERSION:
-        message, hint = "a newer skill-overlay wrote this ledger", "Upgrade hatch-skill-overlay."
-        raise SkillOverlayError(error("format.newer", message, path, hint=hint))
+    require_known_format(int(header[1]), VERSION, path)
     return Ledger(unquote(header[2]), unquote(header[3]))
 
 

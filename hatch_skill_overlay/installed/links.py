@@ -12,11 +12,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from hatch_skill_overlay.agents import Home
-from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
+from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
 from hatch_skill_overlay.files import exchange, link_target, locked, write_atomically
-from hatch_skill_overlay.installed.installers import names_in
+from hatch_skill_overlay.installed.installers import bytes_in, names_in
+from hatch_skill_overlay.installed.store import parse_stored
 from hatch_skill_overlay.text import digest
 
 VERSION = 1
@@ -33,15 +35,11 @@ _WITHOUT_LINKS = (
 
 
 def remembered_links(home: Home, folder: Path) -> dict[str, str]:
-    path = _memory(home, folder)
-    try:
-        document = json.loads(path.read_bytes())
-        if document["version"] > VERSION:
-            message, hint = "a newer skill-overlay wrote this", "Upgrade hatch-skill-overlay."
-            raise SkillOverlayError(error("format.newer", message, path, hint=hint))
+    def parse(document: Any) -> dict[str, str]:
         return {str(name): str(target) for name, target in document["links"].items()}
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        return {}
+
+    path = _memory(home, folder)
+    return parse_stored(bytes_in(path), path, VERSION, parse) or {}
 
 
 def remember_links(home: Home, folder: Path, links: Links) -> None:

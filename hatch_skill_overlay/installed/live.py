@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.files import real_path
-from hatch_skill_overlay.installed.ledger import Event
+from hatch_skill_overlay.installed.ledger import Event, require_known_format
 from hatch_skill_overlay.installed.links import Links, is_linked, target_of
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.store import Record, content_id
@@ -108,9 +108,8 @@ def _read_main(skill: InstalledSkill, record: Record, links: Links) -> LiveFile:
     live = LiveFile(SKILL_FILE, skill.file, data, data, stamp=stamp)
     if is_linked(skill.folder, skill.file.name):
         return replace(live, stamp=None)
-    if stamp and stamp.version > VERSION:
-        message, hint = "a newer skill-overlay wrote this file", "Upgrade hatch-skill-overlay."
-        raise SkillOverlayError(error("format.newer", message, skill.file, hint=hint))
+    if stamp:
+        require_known_format(stamp.version, VERSION, skill.file)
     if captured := record.upstream_behind(SKILL_FILE, whole):
         return _made_from(captured, live, skill, record, links)
     # A fork of the skill may ship its author's stamp, on a base that we have a snapshot of.

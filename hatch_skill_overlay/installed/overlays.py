@@ -118,6 +118,14 @@ def pointer_path(overlay: Overlay, places: Places) -> str:
     return f"{usual}/{overlay.path.parent.name}/{OVERLAY_FILE}"
 
 
+def existing_overlay(skill: InstalledSkill, places: Places, layer: Layer) -> Path | None:
+    """The file that counts now. Text goes there: a new one would hide it or be hidden."""
+    paths = places.lookup_for(skill.workspace).candidates(layer, skill.overlay_names, None)
+    if layer is Layer.PERSONAL and not skill.workspace:
+        paths.append(skill.folder / OVERLAY_FILE)
+    return next(filter(os.path.lexists, paths), None)
+
+
 def safest_place(skill: InstalledSkill, places: Places, layer: Layer) -> Path:
     """Where a new overlay should go: the usual place, unless an upgrade would take it."""
     lookup = places.lookup_for(skill.workspace)

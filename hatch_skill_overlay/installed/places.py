@@ -28,6 +28,12 @@ class Places:
     def layers(self) -> Layers:
         return self.project.settings.overlays
 
+    @property
+    def usual_workspace(self) -> Path | None:
+        """The project, or without one the repository. The home folder is never a workspace."""
+        folders = self.project.lookup.workspaces
+        return folders[0 if self.project.settings_files else -1] if folders else None
+
     def lookup_for(self, workspace: Path | None) -> Lookup:
         """A workspace's skill gets the same overlay from whichever subfolder a command runs in."""
         if self.project.settings.workspace:

@@ -7,6 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.render.sources import SKILL_FILE
 
 
 class Origin(StrEnum):
@@ -63,7 +64,7 @@ class InstalledSkill:
 
     def path_of(self, name: str) -> Path:
         """Where a file lies, given its name as the ledger has it."""
-        return self.file if name == "SKILL.md" else self.folder / name
+        return self.file if name == SKILL_FILE else self.folder / name
 
 
 def qualify(scope: Layer, place: str, name: str) -> str:

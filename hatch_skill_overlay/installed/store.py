@@ -11,12 +11,15 @@ Nothing in it is ever deleted or rewritten.
 
 from __future__ import annotations
 
+import json
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
+from typing import Any, TypeVar
 
 from hatch_skill_overlay.agents import Home
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
@@ -28,7 +31,14 @@ from hatch_skill_overlay.files import (
     sweep,
     write_together,
 )
-from hatch_skill_overlay.installed.ledger import Entry, Event, Ledger, parse_heading, parse_ledger
+from hatch_skill_overlay.installed.ledger import (
+    Entry,
+    Event,
+    Ledger,
+    parse_heading,
+    parse_ledger,
+    require_known_format,
+)
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.text import decode, digest, read_bytes, read_text, text_digest
 
@@ -47,6 +57,8 @@ _GIT_FILES = {
     ".gitignore": f"/{LOCK_FILE}\n*{TEMPORARY_SUFFIX}\n!*.orig\n",
 }
 
+_T = TypeVar("_T")
+
 
 def store_for(home: Home, workspace: Path | None, place: str) -> Path:
     if workspace:
@@ -61,6 +73,18 @@ def content_id(data: bytes) -> str:
 def is_utf8(text: str) -> bool:
     """Python keeps the other bytes of a name or an argument as surrogates, which no store holds."""
     return not re.search("[\ud800-\udfff]", text)
+
+
+def parse_stored(
+    data: bytes, path: Path, newest: int, parse: Callable[[Any], _T], key: str = "version"
+) -> _T | None:
+    """What `parse` makes of a JSON file of ours, or `None` if the file is damaged."""
+    try:
+        document = json.loads(data)
+        require_known_format(document[key], newest, path)
+        return parse(document)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return None
 
 
 @dataclass
@@ -278,7 +302,5 @@ def _folder_name(text: str) -> str:
 
 def _suffixes(upstream_id: str) -> Iterator[str]:
     yield ""
-    number = 0
-    while True:
-        yield f"+{upstream_id[:8]}{f'-{number}' if number else ''}"
-        number += 1
+    yield f"+{upstream_id[:8]}"
+    yield from (f"+{upstream_id[:8]}-{number}" for number in count(1))

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hatch_skill_overlay.agents import Home
-from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.files import locked, real_path, write_atomically
+from hatch_skill_overlay.installed.installers import bytes_in
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.plan import SkillPlan
+from hatch_skill_overlay.installed.store import parse_stored
 
 VERSION = 1
 
@@ -23,14 +24,8 @@ def trust_file(home: Home) -> Path:
 def trusted_workspaces(home: Home) -> frozenset[Path]:
     """With links followed. A damaged list trusts nothing."""
     path = trust_file(home)
-    try:
-        document = json.loads(path.read_bytes())
-        if document["version"] > VERSION:
-            message, hint = "a newer skill-overlay wrote this", "Upgrade hatch-skill-overlay."
-            raise SkillOverlayError(error("format.newer", message, path, hint=hint))
-        return frozenset(map(Path, document["workspaces"]))
-    except (OSError, ValueError, KeyError, TypeError):
-        return frozenset()
+    listed = parse_stored(bytes_in(path), path, VERSION, lambda d: [*map(Path, d["workspaces"])])
+    return frozenset(listed or ())
 
 
 def trust_workspaces(plans: Iterable[SkillPlan], places: Places) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from itertools import count
@@ -12,26 +12,19 @@ from pathlib import Path
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, short_path, unique
 from hatch_skill_overlay.files import link_target, locked, real_path, write_atomically
 from hatch_skill_overlay.installed.apply import apply_plan, finish_swaps
-from hatch_skill_overlay.installed.overlays import safest_place
+from hatch_skill_overlay.installed.overlays import existing_overlay, safest_place
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.plan import plan_skill
+from hatch_skill_overlay.installed.trust import trusted_workspaces
+from hatch_skill_overlay.installed.user_text import closing, encoded_like
 from hatch_skill_overlay.match.items import as_items, is_written
 from hatch_skill_overlay.match.library import Member
-from hatch_skill_overlay.overlay.find import OVERLAY_FILE, Lookup
+from hatch_skill_overlay.overlay.find import Lookup
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
 from hatch_skill_overlay.overlay.parse import Overlay, fold, parse_overlay
 from hatch_skill_overlay.render.sources import SKILL_FILE, SKILL_TEMPLATE
-from hatch_skill_overlay.skill.markdown import outline
 from hatch_skill_overlay.skill.secrets import find_secrets
-from hatch_skill_overlay.text import (
-    decode,
-    encoding_of,
-    line_end,
-    read_bytes,
-    split_lines,
-    to_lf,
-    with_line_end,
-)
+from hatch_skill_overlay.text import decode, line_end, read_bytes, read_text, to_lf, with_line_end
 
 
 @dataclass(frozen=True)
@@ -61,13 +54,11 @@ def refuse_secrets(text: str, where: str) -> None:
 
 
 def workspace_root(places: Places) -> Path:
-    """The project, or without one the repository, from whichever subfolder a note is taken."""
-    project = places.project
-    if not (folders := project.lookup.workspaces):
+    if (folder := places.usual_workspace) is None:
         message = "the home folder is never a workspace"
         hint = "Run this in the workspace, or name it with --workspace."
         raise SkillOverlayError(error("note.scope", message, hint=hint))
-    return folders[0] if project.settings_files else folders[-1]
+    return folder
 
 
 def plan_amendment(member: Member, texts: Sequence[str], layer: Layer, places: Places) -> Change:
@@ -79,12 +70,13 @@ def plan_amendment(member: Member, texts: Sequence[str], layer: Layer, places: P
     [other] = BOTH - {layer}
     rival = _existing(member, other, places)
     tail = _tail(text, items, layer, path, _keys(rival, other) if rival else set())
-    return Change(path, old, old + with_line_end(tail, line_end(text)).encode(encoding_of(old)))
+    return Change(path, old, encoded_like(old, text + with_line_end(tail, line_end(text))))
 
 
 def amend(member: Member, texts: Sequence[str], layer: Layer, places: Places) -> Change:
     """Append to the overlay, and bring each installed copy of the skill up to date."""
     _require_layer(member, layer, places)
+    _require_known_formats(member, layer, places)
     with one_at_a_time(places):
         finish_swaps(places)
         # An overlay that an upgrade took comes back first, or a new one would take its place.
@@ -104,18 +96,22 @@ def amend(member: Member, texts: Sequence[str], layer: Layer, places: Places) ->
     return replace(change, diagnostics=unique(found))
 
 
-def _candidates(member: Member, layer: Layer, places: Places) -> Iterator[Path]:
-    if member.installed:
-        skill = member.installed[0]
-        yield from places.lookup_for(skill.workspace).candidates(layer, skill.overlay_names, None)
-        if layer is Layer.PERSONAL and not skill.workspace:
-            yield skill.folder / OVERLAY_FILE
-    if member.source:
-        yield from places.project.lookup.candidates(layer, [member.name], member.source.folder)
+def _require_known_formats(member: Member, layer: Layer, places: Places) -> None:
+    """Or the lesson would be written, and only then be refused on its way into the skill."""
+    found = (each for skill in member.installed for each in plan_skill(skill, places).diagnostics)
+    # For a skill that has no change of yours yet, the plan only warns.
+    if newer := [replace(each, severity="error") for each in found if each.id == "format.newer"]:
+        raise SkillOverlayError(*newer)
+    if any(skill.workspace or layer is Layer.WORKSPACE for skill in member.installed):
+        # Applying it will add the workspace to this list, so it must be one that we can read.
+        trusted_workspaces(places.home)
 
 
 def _existing(member: Member, layer: Layer, places: Places) -> Path | None:
-    paths = _candidates(replace(member, source=None) if member.installed else member, layer, places)
+    if member.installed:
+        return existing_overlay(member.installed[0], places, layer)
+    beside = member.source.folder if member.source else None
+    paths = places.project.lookup.candidates(layer, [member.name], beside)
     return next(filter(os.path.lexists, paths), None)
 
 
@@ -169,7 +165,7 @@ def _behind_links(path: Path, member: Member, layer: Layer, places: Places) -> P
 
 def _keys(path: Path, layer: Layer) -> set[tuple[str, ...]]:
     try:
-        overlay = parse_overlay(decode(read_bytes(path)), layer, path)
+        overlay = parse_overlay(read_text(path), layer, path)
     except SkillOverlayError:
         # The library reported it, and what cannot be read overrides nothing.
         return set()
@@ -179,9 +175,7 @@ def _keys(path: Path, layer: Layer) -> set[tuple[str, ...]]:
 def _tail(text: str, items: str, layer: Layer, path: Path, rivals: set[tuple[str, ...]]) -> str:
     """What to append: the items, under a heading that the other layer does not use."""
     text = to_lf(text)
-    start = "\n" if text and not text.endswith("\n") else ""
-    if unclosed := outline(split_lines(text)).unclosed:
-        start += f"{unclosed[1]}\n"
+    start = closing(text)
     title = f"{layer.capitalize()} lessons"
     if _ends_with_lessons(parse_overlay(text + start + items, layer, path), title, rivals):
         return start + items

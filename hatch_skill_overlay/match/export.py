@@ -10,6 +10,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.files import link_target, write_atomically
 from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.user_text import content_of
 from hatch_skill_overlay.match.amend import Change, one_at_a_time, refuse_secrets
 from hatch_skill_overlay.match.items import as_items, is_written, scalar
 from hatch_skill_overlay.match.library import Member
@@ -24,7 +25,7 @@ def plan_export(member: Member, texts: Sequence[str], here: Path) -> Change:
     folder, header = _folder(member, here), _header(member)
     paths = (folder / f"AMENDMENT{f'-{n}' if n > 1 else ''}.yaml" for n in count(1))
     path = next(each for each in paths if not os.path.lexists(each) or _continues(each, header))
-    old = read_bytes(path) if path.exists() else b""
+    old = content_of(path) or b""
     text = decode(old) or header
     fresh = [each for each in texts if not is_written(each, text)]
     for kind in (Kind.ACTION, Kind.ERROR, Kind.TRIGGER):

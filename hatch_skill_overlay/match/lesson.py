@@ -11,6 +11,7 @@ from hatch_skill_overlay.agents import AGENTS
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.files import write_atomically
 from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.installers import bytes_in
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.match.amend import Change, one_at_a_time, workspace_root
 from hatch_skill_overlay.match.engine import split_sentences
@@ -55,7 +56,7 @@ def create_lesson(text: str, name: str, folder: Path, library: Library, places: 
         taken = known | {n for s in find_installed(places) for n in (s.name, s.own_name)}
         for each in numbered(name):
             path, content = folder / each / SKILL_FILE, lesson_text(text, each).encode()
-            if each not in known and path.is_file() and path.read_bytes() == content:
+            if each not in known and bytes_in(path) == content:
                 return Change(path, content, content)
             if each not in taken and not os.path.lexists(path.parent):
                 break

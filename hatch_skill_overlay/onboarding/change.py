@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import stat
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,12 +10,11 @@ from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
 from hatch_skill_overlay.files import link_target
+from hatch_skill_overlay.installed.user_text import content_of, encoded_like
 from hatch_skill_overlay.text import (
     decode,
     decode_leniently,
-    encoding_of,
     line_end,
-    read_bytes,
     to_lf,
     unified_diff,
     with_line_end,
@@ -60,23 +58,16 @@ class Offer:
     """What comes or goes as a whole, which a diff would only bury: action, path and purpose."""
 
 
-def content_of(path: Path) -> bytes | None:
-    return read_bytes(path) if os.path.lexists(path) else None
-
-
 def plain(data: bytes | None) -> str:
-    data = data or b""
-    return to_lf(decode_leniently(data))
+    return to_lf(decode_leniently(data or b""))
 
 
 def rewritten(data: bytes | None, path: Path, rewrite: Callable[[str], str]) -> bytes | None:
     """`rewrite` sees plain LF text. The file keeps its encoding, its mark and its line ends."""
-    text, encoding = decode(data or b"", path), encoding_of(data or b"")
+    text = decode(data or b"", path)
     if (new := rewrite(to_lf(text))) == to_lf(text):
         return data
-    mark = "\ufeff".encode(encoding)
-    start = mark if data and data.startswith(mark) else b""
-    return start + with_line_end(new, line_end(text)).encode(encoding)
+    return encoded_like(data or b"", with_line_end(new, line_end(text)))
 
 
 def propose(kind: Kind, path: Path, rewrite: Callable[[str], str]) -> tuple[Change, ...]:

@@ -16,14 +16,8 @@ from typing import Any
 from hatch_skill_overlay.agents import Home
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
 from hatch_skill_overlay.files import absolute_path, real_path
-from hatch_skill_overlay.onboarding.change import (
-    Kind,
-    Offer,
-    content_of,
-    plain,
-    propose,
-    unreadable,
-)
+from hatch_skill_overlay.installed.user_text import content_of
+from hatch_skill_overlay.onboarding.change import Kind, Offer, plain, propose, unreadable
 from hatch_skill_overlay.onboarding.json_text import Route, with_member, without_member
 
 _PROGRAM = "skill-overlay"
@@ -135,6 +129,8 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
         settings = json.loads(text) if text.strip() else {}
     except json.JSONDecodeError as problem:
         raise unreadable(f"this is not valid JSON: {problem.msg}", path, problem.lineno) from None
+    except (ValueError, RecursionError):
+        raise unreadable("this JSON is too deep, or has too long a number", path, None) from None
     if not isinstance(settings, dict):
         raise unreadable("the settings must be a JSON object", path, 1)
     hooks = settings.get("hooks", {})

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from hatch_skill_overlay.agents import Home
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
@@ -19,7 +20,9 @@ from hatch_skill_overlay.files import (
     write_together,
 )
 from hatch_skill_overlay.installed.installers import INSTALL_RECORD
-from hatch_skill_overlay.onboarding.change import Change, Kind, content_of
+from hatch_skill_overlay.installed.store import parse_stored
+from hatch_skill_overlay.installed.user_text import content_of
+from hatch_skill_overlay.onboarding.change import Change, Kind
 from hatch_skill_overlay.overlay.find import OVERLAY_FILE
 from hatch_skill_overlay.render.sources import SKILL_FILE
 from hatch_skill_overlay.text import read_bytes
@@ -44,25 +47,11 @@ def read_journal(home: Home) -> list[Step]:
     path = journal_file(home)
     if not os.path.lexists(path):
         return []
-    try:
-        document = json.loads(read_bytes(path))
-        if document["version"] > VERSION:
-            message, hint = "a newer skill-overlay wrote this", "Upgrade hatch-skill-overlay."
-            raise SkillOverlayError(error("format.newer", message, path, hint=hint))
-        return [
-            Step(
-                tuple(
-                    Change(Kind(kind), Path(name), _bytes(before), _bytes(after))
-                    for kind, name, before, after in step["changes"]
-                ),
-                tuple(map(Path, step["new_folders"])),
-                step["workspace"] and Path(step["workspace"]),
-            )
-            for step in document["steps"]
-        ]
-    except (ValueError, KeyError, TypeError, AttributeError):
+    steps = parse_stored(read_bytes(path), path, VERSION, lambda d: [*map(_step, d["steps"])])
+    if steps is None:
         message, hint = "this record of 'init' is damaged", "Delete it to start a new one."
-        raise SkillOverlayError(error("store.damaged", message, path, hint=hint)) from None
+        raise SkillOverlayError(error("store.damaged", message, path, hint=hint))
+    return steps
 
 
 def make(changes: Sequence[Change], home: Home, workspace: Path | None) -> None:
@@ -123,6 +112,15 @@ def _write(changes: Sequence[Change]) -> None:
     for change in changes:
         if change.after is None:
             remove(change.path, change.path.parent)
+
+
+def _step(stored: Any) -> Step:
+    changes = (
+        Change(Kind(kind), Path(name), _bytes(before), _bytes(after))
+        for kind, name, before, after in stored["changes"]
+    )
+    workspace = stored["workspace"] and Path(stored["workspace"])
+    return Step(tuple(changes), tuple(map(Path, stored["new_folders"])), workspace)
 
 
 def _save(steps: Sequence[Step], home: Home) -> None:

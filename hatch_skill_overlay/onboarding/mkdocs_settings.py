@@ -19,6 +19,7 @@ from hatch_skill_overlay.onboarding.change import (
     propose,
     unreadable,
 )
+from hatch_skill_overlay.yaml_file import parse_yaml
 
 _PLUGIN = "skill-overlay"
 # To name any plugin turns the default one off.
@@ -35,9 +36,8 @@ def offer_plugin(title: str, root: Path) -> Offer:
 
 
 def _changes(root: Path) -> tuple[Change, ...]:
-    for path in (root / "mkdocs.yml", root / "mkdocs.yaml"):
-        if path.exists():
-            return propose(Kind.MKDOCS, path, lambda text: _with_plugin(text, path))  # noqa: B023
+    if path := next(filter(Path.exists, (root / "mkdocs.yml", root / "mkdocs.yaml")), None):
+        return propose(Kind.MKDOCS, path, lambda text: _with_plugin(text, path))
     if (root / "site").exists():
         hint = f"Write a mkdocs.yml with another 'site_dir', and '{_PLUGIN}' among its plugins."
         raise by_hand("'mkdocs build' would empty this folder", root / "site", hint)
@@ -133,12 +133,10 @@ def _name_of(item: yaml.Node) -> str:
 def _settings(text: str, path: Path) -> dict[str, yaml.Node]:
     """Nodes and not values, so that no `!!python` tag is ever run."""
     try:
-        top = yaml.compose(text, yaml.SafeLoader)
-    except yaml.YAMLError as problem:
-        mark, reason = getattr(problem, "problem_mark", None), getattr(problem, "problem", problem)
-        raise unreadable(
-            f"this is not valid YAML: {reason}", path, mark and mark.line + 1
-        ) from None
+        top = parse_yaml(text, path).node
+    except SkillOverlayError as problem:
+        [found] = problem.diagnostics
+        raise unreadable(found.message, path, found.line) from None
     if top is not None and not isinstance(top, yaml.MappingNode):
         raise unreadable("the settings must be a YAML mapping", path, 1)
     return {str(key.value): value for key, value in top.value} if top else {}

@@ -9,7 +9,8 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, uniqu
 from hatch_skill_overlay.files import link_target, real_path
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.store import LEDGER, WORKSPACE_STORE
-from hatch_skill_overlay.onboarding.change import Change, Kind, content_of, plain, rewritten
+from hatch_skill_overlay.installed.user_text import content_of
+from hatch_skill_overlay.onboarding.change import Change, Kind, plain, rewritten
 from hatch_skill_overlay.onboarding.claude_settings import without_hook
 from hatch_skill_overlay.onboarding.gitignore import without_lines
 from hatch_skill_overlay.onboarding.hatch_settings import without_build_hook

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from hatch_skill_overlay.installed.user_text import closing
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.skill.comments import PREFIX
 from hatch_skill_overlay.skill.markdown import outline
@@ -14,7 +15,8 @@ def body_of(text: str, overlay: Overlay) -> str:
         return ""
     first = overlay.sections[0]
     start = first.anchor.line if first.anchor else first.line
-    return _closed("".join(split_lines(to_lf(text))[start - 1 :]).rstrip("\n") + "\n")
+    body = "".join(split_lines(to_lf(text))[start - 1 :]).rstrip("\n") + "\n"
+    return body + closing(body)
 
 
 def is_joined(existing: str, entry_id: str, body: str) -> bool:
@@ -26,10 +28,10 @@ def is_joined(existing: str, entry_id: str, body: str) -> bool:
 def addition(existing: str, entry_id: str, body: str) -> str:
     """What to append, in the line ends of the text that is there."""
     text = to_lf(existing)
-    ready = _closed(text if text.endswith("\n") or not text else f"{text}\n")
+    ready = text + closing(text)
     if ready and not ready.endswith("\n\n"):
         ready += "\n"
-    has_sections = outline(split_lines(ready), 0).headings or "<!--" in ready
+    has_sections = outline(split_lines(ready)).headings or "<!--" in ready
     if has_sections and not _starts_a_section(body):
         # It would become part of the last section there, and go wherever that one is anchored.
         body = f"## From {entry_id}\n\n{body}"
@@ -42,12 +44,7 @@ def _mark(entry_id: str) -> str:
     return f"{PREFIX} joined {entry_id} -->"
 
 
-def _closed(text: str) -> str:
-    unclosed = outline(split_lines(text), 0).unclosed
-    return f"{text}{unclosed[1]}\n" if unclosed else text
-
-
 def _starts_a_section(body: str) -> bool:
-    headings = outline(split_lines(body), 0).headings
+    headings = outline(split_lines(body)).headings
     is_heading = bool(headings) and headings[0].start == 0 and headings[0].level <= 2
     return is_heading or body.replace(" ", "").lower().startswith(("<!--before:", "<!--after:"))

@@ -18,14 +18,15 @@ from hatch_skill_overlay.files import link_between, link_target, write_atomicall
 from hatch_skill_overlay.installed.apply import apply_plan, holding
 from hatch_skill_overlay.installed.install.destination import Destination, destinations
 from hatch_skill_overlay.installed.install.finder import Finder
-from hatch_skill_overlay.installed.install.plan import Action, Install
+from hatch_skill_overlay.installed.install.plan import Action, Install, link_refusal
 from hatch_skill_overlay.installed.install.release import Release
 from hatch_skill_overlay.installed.install.sources import read_source
 from hatch_skill_overlay.installed.install.write import install_skills
-from hatch_skill_overlay.installed.overlays import safest_place
+from hatch_skill_overlay.installed.overlays import existing_overlay, safest_place
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.plan import plan_skill
 from hatch_skill_overlay.installed.skill import InstalledSkill
+from hatch_skill_overlay.installed.user_text import content_of, encoded_like
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import parse_overlay
 from hatch_skill_overlay.suggest import join, prs
@@ -39,7 +40,7 @@ from hatch_skill_overlay.suggest.catalog import (
 )
 from hatch_skill_overlay.suggest.choices import Choice, choose
 from hatch_skill_overlay.suggest.detect import detect
-from hatch_skill_overlay.text import decode, encoding_of, read_bytes, read_text
+from hatch_skill_overlay.text import read_text
 
 PROJECT_FILE = ".promptscript/project.prs"
 
@@ -69,7 +70,7 @@ class Step:
 def suggestions_for(places: Places, manifest: Path) -> Suggestions:
     """Writes nothing."""
     catalog = read_catalog(manifest)
-    if not places.project.lookup.workspaces:
+    if places.usual_workspace is None:
         message = "suggestions are for a workspace, and the home folder is never one"
         raise SkillOverlayError(error("install.scope", message, hint="Run this in a project."))
     [destination] = destinations(places, Layer.WORKSPACE, [places.project.settings.host])
@@ -211,11 +212,9 @@ def _require_same_source(planned: Install, catalog: Catalog) -> None:
 
 
 def _overlay_path(skill: InstalledSkill, places: Places) -> Path:
-    """The overlay that counts now, since a new one elsewhere would hide it or be hidden."""
-    names = skill.overlay_names or (skill.name,)
-    skill = replace(skill, overlay_names=names)
-    paths = places.lookup_for(skill.workspace).candidates(skill.scope, names, None)
-    return next(filter(os.path.lexists, paths), None) or safest_place(skill, places, skill.scope)
+    # A skill that is yet to be installed has no names but its own.
+    skill = replace(skill, overlay_names=skill.overlay_names or (skill.name,))
+    return existing_overlay(skill, places, skill.scope) or safest_place(skill, places, skill.scope)
 
 
 def _join(entry: Entry, body: str, skill: InstalledSkill, places: Places) -> Step:
@@ -269,17 +268,12 @@ def _text_at(path: Path) -> str:
 
 
 def _rewrite(path: Path, text: str) -> None:
-    """Write a user's file in its own encoding, and with its byte order mark."""
-    data = read_bytes(path) if os.path.exists(path) else b""
-    encoding = encoding_of(data)
-    mark = data[: len(data) - len(decode(data, path).encode(encoding))]
-    write_atomically(path, mark + text.encode(encoding))
+    write_atomically(path, encoded_like(content_of(path) or b"", text))
 
 
 def _require_real(path: Path) -> None:
     if link_target(path):
-        message, hint = "this is a link, and we never write through one", "Replace it by a copy."
-        raise SkillOverlayError(error("install.link", message, path, hint=hint))
+        raise SkillOverlayError(link_refusal(path))
 
 
 def _missing(entry: Entry, catalog: Catalog) -> SkillOverlayError:

@@ -9,6 +9,7 @@ from tests.support import Folder
 
 X_YAML = "skills-overlays/acme/digest/X.yaml"
 INSTALL = "install ../home/source --scope workspace"
+NOTE = "note 'Ask a second person.' --skill review --as amendment --scope workspace"
 SUGGEST = "suggest --catalog ../home/catalog --yes"
 
 
@@ -21,6 +22,7 @@ def changing(name, word):
         f"edit {name} --why Test --capture",
         f"revert {name}",
         f"revert {name} --force",
+        f"note 'Ask a second person.' --skill {name} --as amendment",
     ]
 
 
@@ -34,7 +36,7 @@ WRITERS = {
     "work/.claude/skills/lint/.skill-overlay-install.json": [SUGGEST],
     "work/.claude/skills/review/.skill-overlay-install.json": [INSTALL, f"{INSTALL} --force"],
     "home/.skill-overlay/.links/*.json": changing("ship", "# Ship"),
-    "home/.skill-overlay/.trust/workspaces.json": ["apply review", INSTALL],
+    "home/.skill-overlay/.trust/workspaces.json": ["apply review", INSTALL, NOTE],
     "home/.skill-overlay/.init/journal.json": ["init --yes", "init --undo --yes"],
     "work/build/skills/.skill-overlay.json": ["build", "build --force"],
     "work/skills/deploy/SKILL.md": ["build --in-place", "build --in-place --force"],
@@ -89,13 +91,3 @@ def test_the_hook_says_so_and_goes_on_with_other_skills(cli, from_the_future, ho
     assert "systemMessage" in cli("apply", "--hook").stdout
     assert {name: data for name, data in stored(tmp_path).items() if "/qa/" in name} == before
     assert "New text." in home.read(".claude/skills/ship/SKILL.md")
-
-
-@pytest.mark.parametrize("file", [file for file in WRITERS if "/qa/" in file])
-def test_a_note_goes_no_further_than_the_overlay(cli, from_the_future, home, tmp_path, file):
-    from_the_future(file)
-    before = stored(tmp_path)
-    result = cli("note", "Ask a second person.", "--skill", "qa", "--as", "amendment", code=1)
-    assert "format.newer" in result.output
-    changed = {name for name, data in stored(tmp_path).items() if before.get(name) != data}
-    assert changed == {"home/.claude/skills/qa/SKILL.local.md"}

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 from hypothesis import given
@@ -135,3 +136,9 @@ def test_any_row_is_read_or_refused_with_its_line(row):
         parse_ledger(text, None)
     except SkillOverlayError as problem:
         assert text.split("\n")[problem.diagnostics[0].line - 1].startswith("|")  # noqa: PT017
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a named pipe")
+def test_a_pipe_in_the_place_of_an_installers_record_is_not_waited_for(cli, project):
+    os.mkfifo(project / "skills-lock.json")
+    assert "error" not in cli("status").output

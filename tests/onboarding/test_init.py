@@ -329,6 +329,14 @@ def test_broken_settings_are_refused_with_their_line(text, home, cli):
     assert home.read(SETTINGS) == text
 
 
+def test_settings_that_are_nested_without_end_are_refused(home, repo, cli):
+    deep = "[" * 100_000
+    home.write(SETTINGS, deep)
+    repo.write("mkdocs.yml", f"nav: {deep}")
+    assert cli("init", "--yes", code=1).stderr.count("[init.unreadable]") == 2
+    assert (home.read(SETTINGS), repo.read("mkdocs.yml")) == (deep, f"nav: {deep}")
+
+
 def test_read_only_settings_are_left_alone(home, cli):
     home.write(SETTINGS, "{}").chmod(0o444)
     assert "read-only" in cli("init", "--yes").stderr

@@ -56,9 +56,8 @@ def _workspace_for(agent: Agent, places: Places) -> Path:
     workspaces = places.project.lookup.workspaces
     if not agent.project_folders:
         message = f"{agent.host} reads no skills from a workspace"
-    elif not workspaces:
+    elif (usual := places.usual_workspace) is None:
         message = "the home folder is never a workspace"
     else:
-        usual = workspaces[0 if places.project.settings_files else -1]
         return next((w for w in workspaces if (w / agent.project_folders[0]).is_dir()), usual)
     raise SkillOverlayError(error("install.scope", message, hint="Use --scope personal."))

@@ -127,7 +127,7 @@ def _plan(install: Install, places: Places, force: bool) -> Install:
 def _require_ours(folder: Path) -> Receipt | None:
     """A folder with no skill in it is free, such as one that holds only an overlay."""
     if link_target(folder):
-        raise SkillOverlayError(_link(folder))
+        raise SkillOverlayError(link_refusal(folder))
     receipt = read_receipt(folder)
     has_skill = os.path.isdir(folder) and any(map(is_skill_file, os.listdir(folder)))
     has_other_record = any(p.exists() for p in record_paths(folder) if p.name != INSTALL_RECORD)
@@ -144,7 +144,7 @@ def _obstacles(install: Install) -> Iterator[Diagnostic]:
     for name in (*install.release.files, *sorted(dropped), INSTALL_RECORD):
         path = folder / name
         if link := link_between(folder, path) or (path if link_target(path) else None):
-            yield _link(link)
+            yield link_refusal(link)
         elif name not in dropped and (other := _wrong_kind(folder, name, dropped)):
             message = f"this is not ours, and stands where the skill's {name} would go"
             yield error("install.taken", message, other, hint="Move it away.")
@@ -214,6 +214,6 @@ def _in_the_way(name: str, install: Install) -> Diagnostic:
     return error("install.edited", message, path, hint=f"Record it with '{command}'; or {force}")
 
 
-def _link(path: Path) -> Diagnostic:
+def link_refusal(path: Path) -> Diagnostic:
     hint = "Uninstall the skill that it belongs to, or replace the link by a copy."
     return error("install.link", "this is a link, and we never write through one", path, hint=hint)

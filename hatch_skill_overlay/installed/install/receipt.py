@@ -7,11 +7,13 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.installed.install.paths import is_safe, is_upstreams
 from hatch_skill_overlay.installed.install.release import Release
 from hatch_skill_overlay.installed.installers import INSTALL_RECORD
+from hatch_skill_overlay.installed.store import parse_stored
 from hatch_skill_overlay.text import digest, read_bytes
 
 FORMAT = 1
@@ -57,21 +59,18 @@ def read_receipt(folder: Path) -> Receipt | None:
     path = folder / INSTALL_RECORD
     if not os.path.lexists(path):
         return None
-    try:
-        document = json.loads(read_bytes(path))
-        if document["format"] > FORMAT:
-            message, hint = "a newer skill-overlay wrote this", "Upgrade hatch-skill-overlay."
-            raise SkillOverlayError(error("format.newer", message, path, hint=hint))
-        receipt = Receipt(
-            str(document["source"]),
-            str(document["version"]),
-            {name: str(value) for name, value in document["files"].items()},
-            {name: list(map(str, each)) for name, each in document.get("unfinished", {}).items()},
-        )
-        if all(is_safe(name) and is_upstreams(name) for name in receipt.names):
-            return receipt
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        pass
+    receipt = parse_stored(read_bytes(path), path, FORMAT, _receipt, key="format")
+    if receipt and all(is_safe(name) and is_upstreams(name) for name in receipt.names):
+        return receipt
     message = "this record is damaged, so we cannot tell which files are ours"
     hint = "Restore it from git or a backup, or move the skill's folder away and install again."
     raise SkillOverlayError(error("install.damaged", message, path, hint=hint))
+
+
+def _receipt(document: Any) -> Receipt:
+    return Receipt(
+        str(document["source"]),
+        str(document["version"]),
+        {name: str(value) for name, value in document["files"].items()},
+        {name: list(map(str, each)) for name, each in document.get("unfinished", {}).items()},
+    )
