@@ -18,10 +18,10 @@ from hatch_skill_overlay.text import count
 
 @click.command()
 @click.argument("names", nargs=-1, metavar="[NAME]...")
-@click.option("--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
+@options.dry_run_option
 @click.option("--watch", is_flag=True, help="Apply again whenever a skill or an overlay changes.")
 @click.option("--force", is_flag=True, help="Undo changes made by hand, after saving a copy.")
-@click.option("--upgraded", is_flag=True, help="Take changes made by hand for an installer's.")
+@click.option("--upgraded", is_flag=True, help="Treat changes made by hand as an upgrade.")
 @click.option("--hook", is_flag=True, help="Run as an agent's start-up hook: quiet, never failing.")
 @options.workspace_option
 @options.json_option
@@ -36,7 +36,10 @@ def apply(
     workspace: Path | None,
     as_json: bool,
 ) -> None:
-    """Bring your edits and overlays back after an upgrade."""
+    """Bring your edits and overlays back after an upgrade.
+
+    Run it also after you change an overlay. The default is every installed skill.
+    """
     if hook:
         if names or dry_run or watch or force or upgraded or workspace or as_json:
             raise click.UsageError("--hook goes with no name and no other option.")
@@ -70,10 +73,13 @@ def _print(result: Survey) -> None:
         installed.print_plan(plan)
     output.print_diagnostics(result.diagnostics)
     states = [plan.state for plan in result.yours]
-    if not states:
+    if not result.plans:
+        installed.say_none_found(result.diagnostics)
+    elif not states:
         output.say(f"No change of yours in {count(len(result.plans), 'installed skill')}.")
     elif State.PENDING in states:
-        output.say(f"A real run would update {count(states.count(State.PENDING), 'skill')}.")
+        pending = count(states.count(State.PENDING), "skill")
+        output.say(f"Would update {pending}: {output.tally(result.diagnostics)}.")
     elif not (State.UPDATED in states or has_errors(result.diagnostics)):
         output.say(f"Your changes to {count(len(states), 'skill')} are in place already.")
     else:

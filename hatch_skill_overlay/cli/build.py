@@ -26,6 +26,7 @@ from hatch_skill_overlay.text import count
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
     help="Write to this folder instead of the 'out' setting's.",
 )
 @click.option("--in-place", is_flag=True, help="Write beside each template, to commit the output.")

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,11 +40,11 @@ def check(
 ) -> None:
     """Validate skills, overlays, pins and runx graphs.
 
-    A PATH is a project, a folder of skills, a skill, an overlay, an X.yaml or a graph. The default
-    is the current project.
+    A PATH is a project, a folder of skills, a skill, an overlay, an X.yaml or a graph. For a skill
+    of the project or an installed one, its name will do. The default is the current project.
     """
     flags = options.flags_table(host=host, workspace=workspace)
-    named = [absolute_path(path) for path in paths]
+    named = [_as_path(path, workspace) for path in paths]
     with output.progress("Checking"):
         report = check_all(named, Path.cwd(), flags, layers, registry and absolute_path(registry))
     if as_json:
@@ -52,6 +53,19 @@ def check(
         _print(report)
     if has_errors(report.diagnostics) or (strict and report.diagnostics):
         sys.exit(1)
+
+
+def _as_path(word: Path, workspace: Path | None) -> Path:
+    """A name means what it does to `show`: the project's skill, or else an installed one."""
+    if os.path.lexists(word):
+        return absolute_path(word)
+    from hatch_skill_overlay.cli import installed
+
+    places = installed.current_places(workspace)
+    for source in () if places.project.is_just_home else places.project.skills:
+        if source.folder.name == str(word):
+            return source.folder
+    return installed.as_path(word, places)
 
 
 def _fields(report: Report) -> dict[str, object]:

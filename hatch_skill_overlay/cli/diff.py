@@ -36,5 +36,7 @@ def diff(name: str, upstream: bool, workspace: Path | None, as_json: bool) -> No
     output.print_diagnostics(diagnostics)
     if not text:
         output.say(
-            "No upgrade has changed it since you did." if upstream else "It is as installed."
+            f"No upgrade of {name} is on record, which starts with your first change to it."
+            if upstream
+            else f"{name} is as it was installed."
         )

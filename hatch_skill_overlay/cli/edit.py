@@ -53,11 +53,18 @@ def edit(
     """Change an installed skill's text, so that it survives upgrades.
 
     Give --old and --new, or --capture. With neither, your $EDITOR opens.
+
+    \b
+    skill-overlay edit qa --why "We use pnpm" --old "npm ci" --new "pnpm i"
     """
     if not (why.strip() or redo):
         raise click.UsageError("No reason, no edit: say why with --why TEXT.")
-    if (old is None) != (new is None) or (capture and old is not None) or (base and not capture):
-        raise click.UsageError("Give either --old with --new, or --capture, perhaps with --base.")
+    if (old is None) != (new is None):
+        raise click.UsageError("--old and --new go together. To delete text, give --new ''.")
+    if capture and old is not None:
+        raise click.UsageError("--capture does not go with --old and --new.")
+    if base and not capture:
+        raise click.UsageError("--base goes only with --capture.")
     places = installed.current_places(workspace, to_write=True)
     skill = resolve(name, find_installed(places))
     request = Request(file_name(skill, file or skill.file.name), why.strip(), redo, allow_large)
@@ -81,7 +88,7 @@ def _in_editor(skill: InstalledSkill, places: Places, request: Request) -> Edite
     path = Path(tempfile.mkdtemp(prefix="skill-overlay-"), draft.live.path.name)
     write_atomically(path, draft.text.encode())
     try:
-        click.edit(filename=str(path))
+        _open_editor(path)
         edited = edit_skill(skill, places, request, partial(rewriting, draft.text, read_text(path)))
     except (SkillOverlayError, click.ClickException):
         if path.read_bytes() == draft.text.encode():
@@ -91,6 +98,14 @@ def _in_editor(skill: InstalledSkill, places: Places, request: Request) -> Edite
         raise
     remove(path, path.parent.parent)
     return edited
+
+
+def _open_editor(path: Path) -> None:
+    try:
+        click.edit(filename=str(path))
+    except click.ClickException as problem:
+        hint = "Name your editor in VISUAL or EDITOR, or give --old and --new."
+        raise click.ClickException(f"{problem.message}\n  {hint}") from None
 
 
 def _report(edited: Edited, as_json: bool) -> None:
@@ -108,7 +123,7 @@ def _report(edited: Edited, as_json: bool) -> None:
     else:
         rows = [("Origin", str(plan.skill.origin)), ("Changed", edited.summary)]
         if entry and edited.snapshot:
-            rows += [("Entry", entry.id), ("Snapshot", output.shown(edited.snapshot))]
+            rows += [("Id", entry.id), ("Snapshot", output.shown(edited.snapshot))]
         rows += [("Replaces", each) for each in edited.replaced]
         click.echo(f"Edited {plan.skill.name}{'' if entry else ' directly, since it is your own'}.")
         output.print_table(rows, indent="  ")

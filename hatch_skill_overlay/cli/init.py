@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.agents import PROJECT_FOLDERS
-from hatch_skill_overlay.cli import installed, output
+from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, has_errors
 from hatch_skill_overlay.files import real_path
 from hatch_skill_overlay.installed.discover import find_installed
@@ -30,7 +30,7 @@ from hatch_skill_overlay.text import count
     type=click.Path(exists=True, path_type=Path),
     help="Suggest skills from this registry-manifest.yaml, or its folder.",
 )
-@click.option("--yes", "-y", is_flag=True, help="Make every change without asking.")
+@options.yes_option(help="Make every change without asking.")
 @click.option("--undo", is_flag=True, help="Take out what 'init' added.")
 @output.reports_problems
 def init(catalog: Path | None, yes: bool, undo: bool) -> None:
@@ -152,8 +152,8 @@ def _undo(places: Places, talk: _Talk) -> None:
 
 
 def _print_skills(places: Places) -> None:
-    rows = []
-    for skill in find_installed(places):
+    rows, skills = [], find_installed(places)
+    for skill in skills:
         overlay = find_overlays(skill, places).inside
         path = overlay.path if overlay else safest_place(skill, places, skill.scope)
         rows.append((skill.name_to_type, skill.origin.value, output.shown(path)))
@@ -163,4 +163,5 @@ def _print_skills(places: Places) -> None:
             path = next(filter(Path.is_file, paths), paths[0])
             rows.append((own.name, "this project", output.shown(path)))
     click.echo(output.styled(f"Found {count(len(rows), 'skill')}", bold=True))
-    output.print_table(rows, ("SKILL", "ORIGIN", "ITS OVERLAY GOES IN"), indent="  ")
+    output.print_table(rows, ("Skill", "Origin", "Its overlay goes in"), indent="  ")
+    installed.explain_origins(skills)

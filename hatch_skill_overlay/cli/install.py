@@ -10,7 +10,7 @@ import click
 from hatch_skill_overlay.agents import AGENTS
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.cli.governed import print_limits
-from hatch_skill_overlay.diagnostics import Diagnostic, error, has_errors, unique
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
 from hatch_skill_overlay.files import absolute_path
 from hatch_skill_overlay.govern.search import as_wrapper_file, installed_from
 from hatch_skill_overlay.installed.install.destination import Destination, destinations
@@ -22,29 +22,25 @@ from hatch_skill_overlay.installed.plan import SkillPlan
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.skill.validate import is_valid_name
 
+_HOSTS = [agent.host for agent in AGENTS]
 _COLOURS = {Action.INSTALLED: "green", Action.UPGRADED: "green", Action.REFUSED: "red"}
 
 
 @click.command()
 @click.argument("source")
 @click.argument("names", nargs=-1, metavar="[NAME]...")
-@click.option(
-    "--scope",
-    type=click.Choice(["workspace", "personal"]),
-    default="personal",
-    show_default=True,
-    help="Install for this workspace, or in your home folder.",
-)
+@options.scope_option(help="Install in your home folder, or for this workspace.")
 @click.option(
     "--host",
     "hosts",
-    type=click.Choice([agent.host for agent in AGENTS]),
+    type=click.Choice(_HOSTS),
+    metavar="HOST",
     multiple=True,
     default=["claude"],
     show_default=True,
-    help="The agent to install for. Repeat it for several.",
+    help=f"The agent to install for: {', '.join(_HOSTS)}. Repeat it for several.",
 )
-@click.option("--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
+@options.dry_run_option
 @click.option(
     "--force",
     is_flag=True,
@@ -61,7 +57,13 @@ def install(
     force: bool,
     as_json: bool,
 ) -> None:
-    """Install skills from a project, folder, wheel, zip or X.yaml."""
+    """Install skills from a project, folder, wheel, zip or X.yaml.
+
+    SOURCE is a path. Give NAMEs to take only some of its skills. To upgrade, run it again.
+    """
+    if "://" in source:
+        hint = "Clone or download it, then name the folder or the file."
+        raise SkillOverlayError(error("install.source", "a URL is no source", hint=hint))
     places = installed.current_places(None, to_write=not dry_run)
     results: list[Install] = []
     path, bounded = absolute_path(source), None
@@ -128,7 +130,8 @@ def print_installs(
     results: Sequence[Install], diagnostics: Sequence[Diagnostic], dry_run: bool
 ) -> None:
     would = "would be " if dry_run else ""
-    output.print_table([_row(result, would) for result in results])
+    header = ("Skill", "Result", "Version", "Folder")
+    output.print_table([_row(result, would) for result in results], header)
     for result in results:
         if (layers := _layers(result)).edits or installed.layers_of(layers):
             click.echo()
@@ -137,8 +140,8 @@ def print_installs(
             output.say(f"Saved the file that was in the way as {output.shown(copy)}")
     output.print_diagnostics(diagnostics)
     actions = Counter(result.action for result in results)
-    summary = ", ".join(f"{actions[each]} {would}{each}" for each in Action if actions[each])
-    output.say(f"{summary}: {output.tally(diagnostics)}.")
+    numbers = {f"{would}{each}": actions[each] for each in Action if actions[each]}
+    output.say(f"{output.outcomes(numbers, 'skill')}: {output.tally(diagnostics)}.")
 
 
 def _row(result: Install, would: str) -> tuple[str, ...]:

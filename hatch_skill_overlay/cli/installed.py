@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import click
 
 from hatch_skill_overlay.cli import options, output
+from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
+from hatch_skill_overlay.files import absolute_path
 from hatch_skill_overlay.installed.apply import finish_swaps
+from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.merge import Status
+from hatch_skill_overlay.installed.names import matching, resolve
 from hatch_skill_overlay.installed.places import Places, places_around
 from hatch_skill_overlay.installed.plan import SkillPlan
 from hatch_skill_overlay.installed.replay import EditResult
+from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.text import count, split_lines
 
 _STATUS_COLOURS = {Status.APPLIED: "green", Status.STALE: "yellow", Status.CONFLICT: "red"}
@@ -24,6 +30,25 @@ def current_places(workspace: Path | None, *, to_write: bool = False) -> Places:
     if to_write:
         finish_swaps(places)
     return places
+
+
+def as_path(word: Path, places: Places) -> Path:
+    """Where a command takes a path, the name of an installed skill will do too."""
+    if not os.path.lexists(word) and matching(word.as_posix(), skills := find_installed(places)):
+        return resolve(word.as_posix(), skills).folder
+    return absolute_path(word)
+
+
+def say_none_found(diagnostics: Sequence[Diagnostic]) -> None:
+    """After an error, such as a misspelt name, a count of nothing would only mislead."""
+    if not has_errors(diagnostics):
+        output.say("No skill is installed in your home folder or in this workspace.")
+
+
+def explain_origins(skills: Iterable[InstalledSkill]) -> None:
+    """Without an installer's records the origin is a guess, and may be the user's own skill's."""
+    if any(each.origin is Origin.MARKETPLACE and each.version is None for each in skills):
+        output.say("'marketplace' is the default origin, also of a skill that you copied or wrote.")
 
 
 def plan_fields(plan: SkillPlan) -> dict[str, object]:

@@ -34,5 +34,5 @@ def log(name: str, workspace: Path | None, as_json: bool) -> None:
     ]
     output.print_table(rows, header=("Date", "Event", "Id", "Version", "File", "What"))
     output.say(
-        f"The ledger is {output.shown(record.path)}" if entries else "It has no history yet."
+        f"The ledger is {output.shown(record.path)}" if entries else f"{name} has no history yet."
     )

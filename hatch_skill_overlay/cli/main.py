@@ -13,6 +13,19 @@ COMMANDS = {
     "Make a skill yours": ("note", "match", "edit", "apply", "status", "diff", "log", "revert"),
     "Adopt": ("init", "install", "suggest", "wrap"),
 }
+# What people bring along from other tools, or from another command of ours.
+_INSTEAD = {
+    "list": "'status' lists the installed skills.",
+    **dict.fromkeys(
+        ("update", "upgrade"), "Upgrade a skill the way that you installed it, then run 'apply'."
+    ),
+    "undo": "'revert' undoes edits, and 'init --undo' the setup.",
+    "build --dry-run": "--check prints the diff, and writes nothing.",
+    "init --dry-run": "Without --yes, each change is shown first and waits for your answer.",
+    "note --dry-run": "'match' compares a note, and writes nothing.",
+    "revert --dry-run": "'diff' shows the changes that would be undone.",
+    "suggest --dry-run": "Without --yes, nothing is written until you pick.",
+}
 
 
 class _Commands(click.Group):
@@ -29,16 +42,31 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         names = self.list_commands(ctx)
+        if args[0] == "help" and not ctx.resilient_parsing:
+            if not args[1:]:
+                click.echo(ctx.get_help())
+                ctx.exit()
+            args = [args[1], "--help"]
         if args[0] not in names and not args[0].startswith("-") and not ctx.resilient_parsing:
             from hatch_skill_overlay.diagnostics import did_you_mean
 
-            ctx.fail(f"No such command '{args[0]}'. {did_you_mean(args[0], names)}".strip())
+            hint = _INSTEAD.get(args[0]) or did_you_mean(args[0], names)
+            ctx.fail(f"No such command '{args[0]}'. {hint}".strip())
         name, command, rest = super().resolve_command(ctx, args)
         if command and ctx.resilient_parsing:
             from hatch_skill_overlay.cli.completion import add_completions
 
             add_completions(command)
         return name, command, rest
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except click.NoSuchOption as problem:
+            if hint := _INSTEAD.get(f"{ctx.invoked_subcommand} {problem.option_name}"):
+                message = f"No such option '{problem.option_name}'. {hint}"
+                raise click.UsageError(message, problem.ctx) from None
+            raise
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in COMMANDS.items():
@@ -49,7 +77,12 @@ class _Commands(click.Group):
                 )
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Start with 'skill-overlay init' if you use skills, or 'skill-overlay new NAME' to "
+    "write one. Every command takes --help.",
+)
 @click.version_option(package_name="hatch-skill-overlay", prog_name="skill-overlay")
 def cli() -> None:
     """Make any agent skill yours, and keep it yours through every upgrade."""

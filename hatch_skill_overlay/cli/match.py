@@ -7,16 +7,15 @@ from pathlib import Path
 
 import click
 
-from hatch_skill_overlay.cli import options, output, verdict
+from hatch_skill_overlay.cli import installed, options, output, verdict
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
 from hatch_skill_overlay.files import absolute_path
-from hatch_skill_overlay.installed.places import places_around
 from hatch_skill_overlay.match.advice import Adviser, open_adviser
 from hatch_skill_overlay.match.library import load_library
 from hatch_skill_overlay.text import decode, encoding_of, read_bytes
 
 
-@click.command()
+@click.command(cls=verdict.TakesNote)
 @click.argument("text", required=False)
 @verdict.file_option
 @click.option(
@@ -44,7 +43,7 @@ def match(
     if sum(each is not None for each in (text, file, jsonl)) != 1:
         raise click.UsageError("Give one of TEXT, --file and --jsonl.")
     note = "" if jsonl else verdict.read_note(text, file)
-    places = places_around(Path.cwd(), options.flags_table(workspace=workspace))
+    places = installed.current_places(workspace)
     with output.progress("Reading your skills"):
         skills = load_library(places, library and absolute_path(library))
     adviser = open_adviser(skills)

@@ -52,23 +52,18 @@ class _Outcome:
     path: Path | None = None
     summary: str = ""
     diagnostics: tuple[Diagnostic, ...] = ()
+    way_on: str = ""
 
 
-@click.command()
+@click.command(cls=verdict.TakesNote)
 @click.argument("text", required=False)
 @verdict.file_option
 @click.option("--skill", metavar="NAME", help="The skill to add to; with '--as new', its name.")
-@click.option(
-    "--scope",
-    type=click.Choice(["personal", "workspace"]),
-    default="personal",
-    show_default=True,
-    help="Whether the lesson is yours or the team's.",
-)
+@options.scope_option(help="Whether the lesson is yours or the team's.")
 @click.option(
     "--as", "choice", type=click.Choice(["amendment", "new"]), help="Do this, whatever the verdict."
 )
-@click.option("--yes", "-y", is_flag=True, help="Follow the verdict without asking.")
+@options.yes_option(help="Follow the verdict without asking.")
 @click.option("--export", "exports", is_flag=True, help="Write AMENDMENT.yaml, to send upstream.")
 @verdict.library_option
 @options.workspace_option
@@ -91,7 +86,7 @@ def note(
     It is first compared with your skills, as by 'match'. For TEXT, '-' is standard input.
     """
     if (text is None) == (file is None):
-        raise click.UsageError("Give either TEXT or --file.")
+        raise click.UsageError("Give one of TEXT and --file.")
     if exports and choice == "new":
         raise click.UsageError("--export writes an amendment, so it does not go with '--as new'.")
     text = verdict.read_note(text, file)
@@ -127,8 +122,11 @@ def _carry_out(advice: Advice, target: Member | None, request: _Request) -> _Out
     if target and (request.choice or situation) == "amendment" and not request.as_json:
         _print_preview(advice, target, texts, request)
     choice = request.choice or _choose(situation, target, request)
+    if choice == "cancel" and is_known:
+        way_on = "If the verdict is wrong, run this again with '--as amendment'."
+        return _Outcome(summary=_DUPLICATE, way_on=way_on if advice.to_add(insist=True) else "")
     if choice == "cancel":
-        return _Outcome(summary=_DUPLICATE if is_known else "Nothing was written.")
+        return _Outcome(summary="Nothing was written.")
     if choice == "new" or target is None:
         action, change = "new", _create(advice, request)
     elif request.exports:
@@ -149,6 +147,8 @@ def _report(outcome: _Outcome, advice: Advice, as_json: bool) -> None:
         output.print_diagnostics(problems)
         if outcome.summary:
             click.echo(f"\n{outcome.summary}")
+        if outcome.way_on:
+            output.say(outcome.way_on)
     if has_errors(problems):
         sys.exit(1)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -29,6 +30,17 @@ def _parsed_by(parse: Callable[[str], _T]) -> Callable[[str], _T]:
 HOST = _parsed_by(parse_host)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+yes_option = partial(click.option, "--yes", "-y", is_flag=True)
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Say what would happen, and write nothing."
+)
+scope_option = partial(
+    click.option,
+    "--scope",
+    type=click.Choice(["personal", "workspace"]),
+    default="personal",
+    show_default=True,
+)
 host_option = click.option("--host", type=HOST, metavar="HOST", help="The agent to render for.")
 overlays_option = click.option(
     "--overlays",
@@ -40,11 +52,13 @@ overlays_option = click.option(
 workspace_option = click.option(
     "--workspace",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
     help="Look for workspace overlays in this folder.",
 )
 registry_option = click.option(
     "--registry",
     type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
     help="A folder with <vendor>/<name>/[<version>/]SKILL.md, to resolve refs in.",
 )
 

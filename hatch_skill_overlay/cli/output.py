@@ -103,6 +103,14 @@ def tally(diagnostics: Sequence[Diagnostic]) -> str:
     return f"{count(errors, 'error')}, {count(len(diagnostics) - errors, 'warning')}"
 
 
+def outcomes(numbers: Mapping[str, int], noun: str) -> str:
+    """Such as `2 skills installed, 1 refused`."""
+    return ", ".join(
+        f"{number if index else count(number, noun)} {outcome}"
+        for index, (outcome, number) in enumerate(numbers.items())
+    )
+
+
 def reports_problems(command: Callable[_P, None]) -> Callable[_P, None]:
     """Turn whatever stops a command into diagnostics and exit code 1, never a traceback."""
 

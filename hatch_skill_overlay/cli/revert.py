@@ -21,7 +21,10 @@ from hatch_skill_overlay.installed.upstream import HandEdits
 def revert(
     name: str, edit_id: str | None, force: bool, workspace: Path | None, as_json: bool
 ) -> None:
-    """Undo one edit, or go back to the skill as it was installed."""
+    """Undo one edit, or go back to the skill as it was installed.
+
+    ID names one edit; 'log' lists them. Your overlay files stay.
+    """
     places = installed.current_places(workspace, to_write=True)
     skill, record = find_record(name, places)
     if skill:

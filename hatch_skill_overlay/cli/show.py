@@ -57,7 +57,7 @@ def show(
         try:
             plan = plan_skills(project, Audience.PERSON, host=host, names=[name], layers=layers)
         except SkillOverlayError as problem:
-            if problem.diagnostics[0].id not in _NOT_IN_PROJECT or not skills:
+            if problem.diagnostics[0].id not in _NOT_IN_PROJECT:
                 raise
             if not namesakes:
                 known = {s.folder.name for s in project.skills} | {s.name for s in skills}

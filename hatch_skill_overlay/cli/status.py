@@ -20,7 +20,14 @@ from hatch_skill_overlay.text import count
 @options.json_option
 @output.reports_problems
 def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> None:
-    """List the installed skills, and the state of your changes."""
+    """List the installed skills, and the state of your changes.
+
+    \b
+    untouched  It has no change of yours.
+    current    Everything of yours that applies is in it.
+    pending    'apply' has something to write.
+    blocked    It waits for your decision.
+    """
     with output.progress("Looking"):
         places = installed.current_places(workspace)
         result = survey(places, names)
@@ -47,8 +54,12 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
             click.echo()
         print_governed(wrapped)
         output.print_diagnostics(diagnostics)
-        installed_skills = count(len(result.plans), "installed skill")
-        output.say(f"{installed_skills}, {len(result.yours)} with changes of yours.")
+        installed.explain_origins(shown)
+        if shown:
+            installed_skills = count(len(shown), "installed skill")
+            output.say(f"{installed_skills}, {len(result.yours)} with changes of yours.")
+        else:
+            installed.say_none_found(diagnostics)
         if any(plan.state is State.PENDING for plan in result.plans):
             output.say("Run 'skill-overlay apply' to bring in what is pending.")
     if has_errors(diagnostics):

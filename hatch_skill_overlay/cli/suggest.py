@@ -29,7 +29,7 @@ _COLOURS = {"unchanged": None, "refused": "red"}
     type=click.Path(path_type=Path),
     help=f"A {MANIFEST_NAMES[0]}, or its folder.",
 )
-@click.option("--yes", is_flag=True, help="Take the ticked suggestions without asking.")
+@options.yes_option(help="Take the ticked suggestions without asking.")
 @options.json_option
 @output.reports_problems
 def suggest(catalog: Path | None, yes: bool, as_json: bool) -> None:
@@ -99,12 +99,12 @@ def _pick(found: Suggestions, yes: bool) -> list[Choice]:
         if picks := [choices[index] for index in ticked]:
             _list(picks)
         else:
-            output.say("Nothing was changed.")
+            output.say("Nothing was written.")
         return picks
     _list(choices)
     if yes:
         return [choice for choice in choices if choice.is_checked]
-    advice = "Nothing was changed. Take these with --yes, or pick among them in a terminal."
+    advice = "Nothing was written. Take these with --yes, or pick among them in a terminal."
     output.say(advice if is_open else "Every suggestion is in place already.")
     return []
 

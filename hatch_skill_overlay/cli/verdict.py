@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 import click
@@ -26,6 +27,36 @@ library_option = click.option(
 )
 
 _COLOURS = {"duplicate": "yellow", "amendment": "cyan", "new": "green"}
+
+
+class TakesNote(click.Command):
+    """A note may start with a dash, as a list item does, or a sentence about a flag."""
+
+    allow_extra_args = True
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [each for each in self.params if isinstance(each, click.Option)]
+        with_value = {flag for each in options if not each.is_flag for flag in each.opts}
+        words: list[str] = []
+        texts: list[str] = []
+        rest = iter(args)
+        for word in rest:
+            if word == "--":
+                texts += rest
+            elif word in with_value:
+                words += [word, *islice(rest, 1)]
+            elif len(word.split()) > 1 and word.partition("=")[0] not in with_value:
+                texts.append(word)
+            else:
+                words.append(word)
+        # A flag that still lacks its value would take the separator for it.
+        if texts and not (words and words[-1] in with_value):
+            words += ["--", *texts]
+        extra = super().parse_args(ctx, words)
+        if extra and not ctx.resilient_parsing:
+            naming = " Name a skill with --skill." if "--skill" in with_value else ""
+            ctx.fail(f"The note is one argument, so put it in quotes.{naming}")
+        return extra
 
 
 def read_note(text: str | None, file: str | None) -> str:

@@ -23,13 +23,15 @@ _COLOURS = {Decision.READY: "green", Decision.NEEDS_INPUT: "yellow", Decision.RE
     "--ref", metavar="VENDOR/NAME[@VERSION]", help="The skill, in a registry or installed."
 )
 @options.registry_option
-@click.option("--scope", "scopes", multiple=True, help="Grant at most these scopes.")
-@click.option("--tool", "tools", multiple=True, help="Grant at most these tools.")
+@click.option(
+    "--scope", "scopes", multiple=True, metavar="SCOPE", help="Grant at most these scopes."
+)
+@click.option("--tool", "tools", multiple=True, metavar="TOOL", help="Grant at most these tools.")
 @click.option("--intent", default="", help="What you want it to do, or not to do.")
 @click.option("--objective", help="What a successful adoption looks like.")
 @click.option("--runner", type=click.Choice(["agent", "agent-task"]), help="runx's runner type.")
 @click.option("--repin", is_flag=True, help="Move the pin to the present content.")
-@click.option("--dry-run", is_flag=True, help="Propose, and write nothing.")
+@options.dry_run_option
 @options.json_option
 @output.reports_problems
 def wrap(
@@ -47,10 +49,12 @@ def wrap(
 ) -> None:
     """Pin a borrowed skill, and bound what it may do.
 
-    PATH is its SKILL.md, its folder, or the X.yaml that already wraps it.
+    PATH is its SKILL.md, its folder, or the X.yaml that already wraps it. For an installed skill,
+    its name will do.
     """
+    places = installed.current_places(None)
     request = Request(
-        path and absolute_path(path),
+        path and installed.as_path(path, places),
         ref,
         registry and absolute_path(registry),
         Wishes(_split(scopes), _split(tools), intent),
@@ -58,7 +62,7 @@ def wrap(
         repin,
     )
     with output.progress("Reading the skill"):
-        proposal = propose(request, installed.current_places(None))
+        proposal = propose(request, places)
     if not dry_run:
         write_proposal(proposal)
     if as_json:
@@ -109,7 +113,7 @@ def _fields(proposal: Proposal, objective: str | None) -> dict[str, object]:
 def _print(proposal: Proposal, objective: str | None, dry_run: bool) -> None:
     borrowed, wrapper = proposal.borrowed, proposal.wrapper
     decision = output.styled(proposal.decision, _COLOURS[proposal.decision], bold=True)
-    click.echo(f"{borrowed.ref}: {decision}" if borrowed else decision)
+    click.echo(f"{borrowed.ref if borrowed else 'Decision'}: {decision}")
     if borrowed and wrapper:
         facts = [
             ("Wraps", output.shown(borrowed.file)),
