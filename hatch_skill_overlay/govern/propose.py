@@ -42,6 +42,7 @@ from hatch_skill_overlay.govern.search import (
 )
 from hatch_skill_overlay.govern.wrapper import Runner, Wrapper, require_wrapper, wrapper_text
 from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.skill.secrets import hide_logins
 from hatch_skill_overlay.text import read_text
 
 _REJECTING = ("secret.found", "wrap.unbounded")
@@ -217,7 +218,8 @@ def _resolve(request: Request, places: Places) -> tuple[Borrowed, Wrapper, bool]
     old = require_wrapper(wrapper.path)
     if request.repin:
         return borrowed, replace(wrapper, pin=old.pin, runners=old.runners, line=old.line), False
-    message = f"this file wraps {old.target or 'nothing'}, which is another skill or version"
+    target = hide_logins(old.target) or "nothing"
+    message = f"this file wraps {target}, which is another skill or version"
     hint = "Move it to this one with --repin, or give this one another vendor with --ref."
     raise SkillOverlayError(error("wrap.input", message, old.path, old.line, hint))
 
