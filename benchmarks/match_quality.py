@@ -24,7 +24,7 @@ from hatch_skill_overlay.match.engine.calibration import Calibration, similarity
 from hatch_skill_overlay.match.engine.records import verdict_at
 
 FOLDS, REPEATS = 5, 10
-FALSE_DUPLICATE_COST = 5
+FALSE_DUPLICATE_COSTS = (5, 10)
 """While fitting, calling a lesson a duplicate is this many times worse than any other mistake."""
 GRID = ((0.1, 0.2, 0.3, 0.5), (0.3, 0.45, 0.6), range(30, 120, 2))
 """The weights of unknown words and of the scene, and the threshold of novelty in hundredths."""
@@ -47,13 +47,13 @@ def cheapest(options, cost):
     return best[(len(best) - 1) // 2]
 
 
-def fitter(cases):
+def fitter(cases, false_duplicate_cost):
     """A function from the indexes of some cases to the calibration that costs least on them."""
 
     def cost(case, calibration):
         verdict = verdict_at(similarity_of(case.findings, calibration))
         is_false_duplicate = verdict == "duplicate" != case.verdict
-        return FALSE_DUPLICATE_COST if is_false_duplicate else verdict != case.verdict
+        return false_duplicate_cost if is_false_duplicate else verdict != case.verdict
 
     # At relevance 0 no note is new, so the two thresholds can be fitted apart.
     grid = [Calibration(0, novel / 100, *rest) for *rest, novel in itertools.product(*GRID)]
@@ -93,11 +93,11 @@ def rates(cases, verdicts):
     return right, false
 
 
-def report_fit(cases):
-    fit = fitter(cases)
+def report_fit(cases, false_duplicate_cost):
+    fit = fitter(cases, false_duplicate_cost)
     runs = [rates(cases, cross_validate(cases, fit, seed)) for seed in range(REPEATS)]
     labels = ("right verdict", "false duplicates")
-    print(f"Cross-validated on {len(cases)} notes")
+    print(f"Cross-validated on {len(cases)} notes, at a cost of {false_duplicate_cost}")
     for label, values in zip(labels, zip(*runs, strict=True), strict=True):
         print(f"  {label}: {statistics.mean(values):.1%} ({min(values):.1%} to {max(values):.1%})")
     print(f"  fitted on all: {fit(range(len(cases)))}")
@@ -206,8 +206,8 @@ def main():
             cases += report_shipped(matcher, [json.loads(line) for line in lines])
         if options.copies:
             report_copies(matcher, entries, options.copies)
-    if cases:
-        report_fit(cases)
+    for cost in FALSE_DUPLICATE_COSTS if cases else ():
+        report_fit(cases, cost)
 
 
 if __name__ == "__main__":

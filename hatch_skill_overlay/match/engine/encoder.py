@@ -33,6 +33,8 @@ class Encoder:
         options.log_severity_level = _ERRORS_ONLY
         # A sentence is too short to share out; several are embedded side by side instead.
         options.intra_op_num_threads = 1
+        # The higher levels take longer to apply than they save on the few sentences of a note.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         try:
             self._tokenizer = Tokenizer.from_file(str(files.tokenizer))
             self._tokenizer.no_padding()
@@ -83,5 +85,6 @@ class Encoder:
 
 
 def unit(vectors: Vectors) -> Vectors:
-    lengths = np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None]
-    return np.asarray(vectors / np.maximum(lengths, 1e-9), dtype=np.float32)
+    """In place, since the words of a long skill take megabytes."""
+    vectors /= np.maximum(np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None], 1e-9)
+    return vectors
