@@ -4,6 +4,7 @@ import json
 import os
 import threading
 
+import jinja2
 import pytest
 
 from hatch_skill_overlay import limits
@@ -48,6 +49,14 @@ def doubling(expression):
         doubling("it.text + it.text"),
         doubling("[it.text, it.text] | join"),
         doubling("it.text.replace('x', 'xx')"),
+        doubling("'%s%s' % (it.text, it.text)"),
+        doubling("'{0}{0}'.format(it.text)"),
+        "{{ 'x'.encode() * 10**12 }}",
+        "{{ 'x' | indent(width=10**12) }}",
+        "{{ [1] | slice(10**12) | list }}",
+        "{% set all = [1] %}{% for _ in range(60) %}{{ all.extend(all) }}{% endfor %}",
+        "{% set all, text = [], 'x' * 8000000 %}"
+        "{% for _ in range(9999) %}{{ all.append(text[1:]) }}{% endfor %}",
     ],
 )
 def test_a_template_that_grows_without_bound_is_stopped(project, errors, source):
@@ -66,6 +75,28 @@ def test_a_template_that_runs_on_is_stopped(project, errors, monkeypatch, source
     monkeypatch.setattr(limits, "TEMPLATE_SECONDS", 0.2)
     project.template(body=f"{source}\n")
     assert errors() == [("template.limit", "SKILL.md.tmpl", 6)]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "{{ 20251225 | center(20) }}",
+        "{{ [1, 2, 3] | batch(2, 10**9) | list }}",
+        "{{ [1, 2, 3] | slice(2, fill_with=10**9) | list }}",
+        "{{ 'a,b'.split(',', 10**9) }} {{ 'abc'.find('c', 0, 2**31) }} {{ 'abc'[1:] }}",
+        "{{ '{:,}'.format(10**9) }} {{ '%d' % 10**9 }} {{ 7 % 3 }}",
+        "{{ 'a\\nb' | indent('> ', true) }}",
+    ],
+)
+def test_a_large_number_that_is_no_size_renders_as_in_plain_jinja(project, cli, source):
+    project.template(body=f"{source}\n")
+    assert cli("show", "qa").stdout == skill_text(body=f"{jinja2.Template(source).render()}\n")
+
+
+def test_includes_from_a_list_of_names_have_the_same_limit(project, errors):
+    project.template(body="{% include ['twice.md'] %}\n")
+    project.write("templates/twice.md", "{% include ['twice.md'] %}" * 2)
+    assert errors() == [("template.limit", "twice.md", 1)]
 
 
 def test_includes_may_go_as_deep_as_the_limit_and_no_deeper(project, cli, errors):

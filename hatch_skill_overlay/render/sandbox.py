@@ -10,6 +10,7 @@ import functools
 import sys
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from types import FrameType
 from typing import Any
 
@@ -23,7 +24,10 @@ from jinja2.sandbox import SandboxedEnvironment
 from hatch_skill_overlay import limits
 from hatch_skill_overlay.render.lexer import quick_lexer
 
-_PADDING_FILTERS = ("batch", "center", "indent", "slice")
+_SIZED_FILTERS = {"batch": "linecount", "center": "width", "indent": "width", "slice": "slices"}
+"""Their first argument, of this name, sets the size of the result."""
+_SIZED_METHODS = ("center", "expandtabs", "ljust", "rjust", "zfill")
+_SEQUENCES = (str, bytes, list, tuple)
 _MOST_BITS = 100_000
 
 
@@ -38,13 +42,22 @@ class _Generator(CodeGenerator):
         super().visit_For(node, frame)
 
     def visit_Concat(self, node: nodes.Concat, frame: Frame) -> None:  # noqa: N802
-        self.write("environment.checked(")
-        super().visit_Concat(node, frame)
-        self.write(")")
+        with self._checked():
+            super().visit_Concat(node, frame)
 
     def visit_Filter(self, node: nodes.Filter, frame: Frame) -> None:  # noqa: N802
+        with self._checked():
+            super().visit_Filter(node, frame)
+
+    def visit_Getitem(self, node: nodes.Getitem, frame: Frame) -> None:  # noqa: N802
+        # Only a slice makes a new value.
+        with self._checked() if isinstance(node.arg, nodes.Slice) else nullcontext():
+            super().visit_Getitem(node, frame)
+
+    @contextmanager
+    def _checked(self) -> Iterator[None]:
         self.write("environment.checked(")
-        super().visit_Filter(node, frame)
+        yield
         self.write(")")
 
 
@@ -52,14 +65,14 @@ class Sandbox(SandboxedEnvironment):
     """For one rendering: the clock starts when this is made."""
 
     code_generator_class = _Generator
-    intercepted_binops = frozenset(("+", "*", "**"))
+    intercepted_binops = frozenset(("+", "*", "**", "%"))
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         # Time on the processor, so that a busy machine does not fail a build.
         self._deadline = time.thread_time() + limits.TEMPLATE_SECONDS
         self._work = 0
-        self.filters.update({name: _with_small_numbers(name) for name in _PADDING_FILTERS})
+        self.filters.update({name: _with_small_size(name) for name in _SIZED_FILTERS})
 
     @property
     def lexer(self) -> Lexer:
@@ -72,7 +85,7 @@ class Sandbox(SandboxedEnvironment):
 
     def checked(self, value: object) -> object:
         self.check_time()
-        if isinstance(value, str | list | tuple):
+        if isinstance(value, _SEQUENCES):
             _require_small(len(value))
             self._work += len(value)
             _require_small(self._work, limits.TEMPLATE_WORK)
@@ -91,8 +104,12 @@ class Sandbox(SandboxedEnvironment):
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         self.check_time()
-        if isinstance(getattr(function, "__self__", None), str):
-            _require_small_numbers([*args, *kwargs.values()])
+        owner = getattr(function, "__self__", None)
+        if isinstance(owner, _SEQUENCES):
+            # A list can grow in place.
+            _require_small(len(owner))
+            if function.__name__ in _SIZED_METHODS:
+                _require_small_numbers([*args, *kwargs.values()])
         return self.checked(super().call(context, function, *args, **kwargs))
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
@@ -102,16 +119,17 @@ class Sandbox(SandboxedEnvironment):
                 raise LimitError("the template works out a huge number", "Mend the expression.")
         elif operator == "*":
             for repeated, times in ((left, right), (right, left)):
-                if isinstance(repeated, str | list | tuple) and isinstance(times, int):
+                if isinstance(repeated, _SEQUENCES) and isinstance(times, int):
                     _require_small(len(repeated) * times)
         return self.checked(super().call_binop(context, operator, left, right))
 
-    def get_template(self, *args: Any, **kwargs: Any) -> jinja2.Template:
+    def join_path(self, template: str, parent: str) -> str:
+        """Jinja asks this for every `include`, `import` and `extends`, in each of their forms."""
         self.check_time()
         if sum(each.f_code.co_name == "root" for each in template_frames()) > limits.INCLUDE_DEPTH:
             message = f"templates include each other more than {limits.INCLUDE_DEPTH} deep"
             raise LimitError(message, "Break the cycle.")
-        return super().get_template(*args, **kwargs)
+        return template
 
 
 def template_frames() -> Iterator[FrameType]:
@@ -138,12 +156,14 @@ def _require_small_numbers(arguments: Iterable[object]) -> None:
 
 
 @functools.cache
-def _with_small_numbers(name: str) -> Callable[..., object]:
+def _with_small_size(name: str) -> Callable[..., object]:
     function = jinja2.filters.FILTERS[name]
+    # The filtered value comes before the size, and for some filters Jinja's context before that.
+    index = 2 if hasattr(function, "jinja_pass_arg") else 1
 
     @functools.wraps(function)
     def bounded(*args: object, **kwargs: object) -> object:
-        _require_small_numbers([*args, *kwargs.values()])
+        _require_small_numbers([*args[index : index + 1], kwargs.get(_SIZED_FILTERS[name])])
         return function(*args, **kwargs)
 
     return bounded
