@@ -1,8 +1,11 @@
 """What an sdist holds: all that the wheel is built from, and nothing personal."""
 
+import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from hatchling.builders.config import BuilderConfig
 from hatchling.builders.plugin.interface import IncludedFile
@@ -11,10 +14,14 @@ from hatch_skill_overlay.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.hatch.private import is_personal_archive, without_private
 from hatch_skill_overlay.hatch.selection import revised, with_files
+from hatch_skill_overlay.overlay.base import without_layer
 from hatch_skill_overlay.overlay.find import OVERLAY_FILE
+from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.render.plan import Plan
 from hatch_skill_overlay.render.project import Project
 from hatch_skill_overlay.render.skills import PlannedSkill
+from hatch_skill_overlay.render.sources import is_skill_file
+from hatch_skill_overlay.text import decode_leniently, digest
 
 
 @contextmanager
@@ -28,10 +35,28 @@ def sources_in_sdist(config: BuilderConfig, plan: Plan) -> Iterator[None]:
         others = [file for file in selected if Path(file.path) not in originals]
         # Hatch would store a link as a link, which may lead nowhere once unpacked.
         real_files = {place: path.resolve() for place, path in carried.items()}
-        return with_files(without_private(root, others), real_files)
+        files = with_files(without_private(root, others), real_files)
+        return [_without_personal_text(file, Path(staging)) for file in files]
 
-    with revised(config, "recurse_included_files", revise):
+    with (
+        TemporaryDirectory(prefix="skill-overlay-") as staging,
+        revised(config, "recurse_included_files", revise),
+    ):
         yield
+
+
+def _without_personal_text(file: IncludedFile, staging: Path) -> IncludedFile:
+    """A skill may be the copy of a built or installed one, with somebody's overlay still in it."""
+    path = Path(file.path)
+    if not (is_skill_file(Path(file.distribution_path).name) and path.is_file()):
+        return file
+    text = decode_leniently(path.read_bytes())
+    if (shared := without_layer(text, Layer.PERSONAL)) == text:
+        return file
+    copy = staging / digest(os.fsencode(path))
+    copy.write_bytes(shared.encode())
+    copy.chmod(path.stat().st_mode | stat.S_IWUSR)
+    return IncludedFile(str(copy), file.relative_path, file.distribution_path)
 
 
 def _inputs(plan: Plan) -> dict[Path, Path]:

@@ -48,6 +48,23 @@ def test_the_sdist_holds_what_the_wheel_needs_whatever_the_file_selection(projec
     assert project.wheel_from_sdist() == project.wheel()
 
 
+@pytest.mark.parametrize("beside_a_template", [False, True])
+def test_personal_text_that_was_built_into_a_source_stays_out(project, home, beside_a_template):
+    project.template()
+    project.overlay("## Team\n\nTeam rule.\n")
+    overlay = home.overlay("## Mine\n\nMy rule.\n")
+    project.python("-m", "hatch_skill_overlay", "build")
+    overlay.unlink()
+    source = project.write("skills/qa/SKILL.md", project.read("build/skills/qa/SKILL.md"))
+    if not beside_a_template:
+        (project / "skills/qa/SKILL.md.tmpl").unlink()
+    project.build()
+    assert b"My rule." not in b"".join(project.sdist().values())
+    assert b"Team rule." in project.sdist()["skills/qa/SKILL.md"]
+    assert project.wheel_from_sdist() == project.wheel()
+    assert b"My rule." in source.read_bytes()
+
+
 def test_git_ignored_inputs_and_overlays_ship_with_one_warning(project):
     project.template()
     project.write("skills/qa/data.log", "Sample.\n")
