@@ -9,6 +9,7 @@ import pytest
 
 import hatch_skill_overlay
 from hatch_skill_overlay.cli.main import cli
+from hatch_skill_overlay.render.diagnostic_ids import DIAGNOSTIC_IDS
 from hatch_skill_overlay.render.settings import KEYS
 
 ROOT = Path(__file__).parent.parent
@@ -54,6 +55,10 @@ def anchors(page):
 def test_every_diagnostic_is_documented_with_its_severity():
     rows = re.findall(r"^\| `(\S+)` \| (\w+) \|", reference("diagnostics.md"), re.MULTILINE)
     assert set(rows) == set(diagnostics_in_the_source())
+
+
+def test_the_ignore_setting_knows_every_diagnostic():
+    assert {name for name, _ in diagnostics_in_the_source()} == DIAGNOSTIC_IDS
 
 
 def test_every_command_is_documented_with_its_flags():

@@ -10,10 +10,9 @@ from hatchling.builders.constants import BuildEnvVars
 
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
 from hatch_skill_overlay.render.project import Project, load_project
-from hatch_skill_overlay.render.settings import HATCH_HOOK_KEYS, Table
+from hatch_skill_overlay.render.settings import HATCH_HOOK_KEYS, HOOK_TABLE, PYPROJECT, Table
 
 HOOK_NAME = "skill-overlay"
-HOOK_TABLE = f"tool.hatch.build.hooks.{HOOK_NAME}"
 
 _WITHOUT_HOOK = {
     "sdist": "the hook is off for the sdist, which may then hold private files and lack overlays",
@@ -62,4 +61,4 @@ def _config_file(config: BuilderConfig) -> Path:
     hatch_toml = Path(config.root, "hatch.toml")
     if hatch_toml.is_file() and HOOK_NAME.encode() in hatch_toml.read_bytes():
         return hatch_toml
-    return Path(config.root, "pyproject.toml")
+    return Path(config.root, PYPROJECT)

@@ -17,6 +17,7 @@ from hatch_skill_overlay.git import git_root
 from hatch_skill_overlay.overlay.find import Lookup, workspace_folders
 from hatch_skill_overlay.render.settings import (
     HATCH_HOOK_KEYS,
+    HOOK_TABLE,
     PYPROJECT,
     SETTINGS_FILE,
     Settings,
@@ -28,7 +29,6 @@ from hatch_skill_overlay.render.settings import (
 from hatch_skill_overlay.render.sources import SkillSource, find_skills
 
 _OWN_TABLE = "tool.skill-overlay"
-_HOOK_TABLE = "tool.hatch.build.hooks.skill-overlay"
 _VERSION_LINE = re.compile(r"""^(?:__version__|VERSION)\b[^=\n]*= *['"]v?(.+?)['"]""", re.MULTILINE)
 
 
@@ -159,7 +159,7 @@ def load_project(root: Path, *tables: Table, version: str | None = None) -> Proj
 def _own_tables(root: Path, pyproject: Mapping[str, Any]) -> Iterator[Table]:
     # What only the hook's table sets also serves the CLI and the preview, so that they show the
     # skills that Hatch builds. Its `overlays` is a choice about archives alone.
-    if hook := table_at(pyproject, _HOOK_TABLE, root / PYPROJECT):
+    if hook := table_at(pyproject, HOOK_TABLE, root / PYPROJECT):
         skipped = {*HATCH_HOOK_KEYS, "overlays"}
         values = {key: value for key, value in hook.values.items() if key not in skipped}
         yield replace(hook, values=values)

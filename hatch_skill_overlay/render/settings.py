@@ -11,11 +11,13 @@ from typing import Any
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
 from hatch_skill_overlay.files import stays_inside
 from hatch_skill_overlay.overlay.layers import BOTH, Layers, parse_layers
+from hatch_skill_overlay.render.diagnostic_ids import DIAGNOSTIC_IDS
 from hatch_skill_overlay.skill.frontmatter import NO_BREAK_SPACE_HINT
 from hatch_skill_overlay.text import read_text, split_lines, to_lf
 
 PYPROJECT = "pyproject.toml"
 SETTINGS_FILE = "skill-overlay.toml"
+HOOK_TABLE = "tool.hatch.build.hooks.skill-overlay"
 HATCH_HOOK_KEYS = frozenset(
     {
         "dependencies",
@@ -161,6 +163,10 @@ def _layers(value: object) -> Layers:
 def _ids(value: object) -> frozenset[str]:
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         raise ValueError('Give a list of diagnostic ids: ignore = ["advice.long"]')
+    for item in value:
+        if item not in DIAGNOSTIC_IDS:
+            guess = did_you_mean(item, DIAGNOSTIC_IDS)
+            raise ValueError(f"{guess}No diagnostic has the id '{item}'.")
     return frozenset(value)
 
 

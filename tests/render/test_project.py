@@ -92,6 +92,13 @@ def test_ignore_silences_findings_but_no_failure(project):
     assert not render_skills().ok
 
 
+def test_an_unknown_id_to_ignore_is_an_error_that_suggests_the_right_one(project):
+    project.write("skill-overlay.toml", "host = 'claude'\nignore = ['advice.lnog']")
+    [found] = render_skills().diagnostics
+    assert (found.id, found.line) == ("settings.invalid", 2)
+    assert found.hint.startswith("Did you mean 'advice.long'?")
+
+
 def places():
     return [(found.id, found.path.name) for found in render_skills().diagnostics]
 

@@ -1,0 +1,45 @@
+"""What the `ignore` setting may name. tests/test_docs.py holds this list to the code."""
+
+_LISTED = """
+advice.compatibility advice.conflict-in-code advice.cut-description advice.file-name advice.long
+  advice.misspelt-key advice.name-mismatch advice.unrendered
+catalog.cycle catalog.invalid catalog.missing catalog.no-base catalog.no-file catalog.not-found
+  catalog.outside catalog.unknown-key
+description.invalid description.missing description.too-long
+edit.ambiguous edit.conflict edit.empty edit.file edit.in-overlay edit.large edit.no-base
+  edit.not-found edit.stale edit.unknown
+file.encoding file.inaccessible file.too-large
+format.newer
+frontmatter.duplicate-key frontmatter.invalid frontmatter.missing frontmatter.not-first
+  frontmatter.unclosed
+graph.no-scopes graph.raw-skill graph.unknown-runner
+hatch.editable-exact hatch.foreign-zip hatch.hook-missing hatch.source-outside
+init.by-hand init.changed init.hook-idle init.ignored init.kept init.unreadable
+install.damaged install.edited install.link install.scope install.source install.taken
+  install.too-large install.unsafe
+installed.checkout installed.edited installed.hidden installed.missing installed.unverified
+match.bad-line match.empty-note match.unknown-skill match.words-only
+name.duplicate name.invalid name.missing
+note.link note.no-target note.scope note.secret note.undecided
+output.edited output.folder output.link output.missing output.not-ignored output.orphaned
+  output.stale
+overlay.anchor-ambiguous overlay.anchor-missing overlay.argument overlay.at-risk overlay.displaced
+  overlay.frontmatter overlay.git-ignored overlay.outside overlay.own-comment overlay.placeholder
+  overlay.shadowed overlay.unclosed overlay.unused
+placeholder.duplicate placeholder.frontmatter placeholder.leftover
+preview.collision
+runx.overlay.digest.stale runx.overlay.scope.empty runx.overlay.skill.missing
+  runx.overlay.tools.unbounded
+secret.found
+settings.invalid settings.unknown-key
+skill.ambiguous skill.conflict skill.exists skill.unknown
+source.empty source.link source.unreadable
+store.damaged store.gap store.link
+suggest.inherit suggest.partial suggest.unreadable
+template.failed template.include template.limit template.syntax template.undefined
+wrap.input wrap.installed wrap.limits-dropped wrap.narrowed wrap.outdated wrap.unbounded
+  wrap.ungranted wrap.unpinned wrap.unverified
+yaml.invalid yaml.too-large
+"""
+
+DIAGNOSTIC_IDS = frozenset(_LISTED.split())
