@@ -21,11 +21,16 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
     from typing import Any
 
-    States = dict[str, list[int | str] | None]
+    State = list[int | str] | None
+    """Empty for a missing file, and `None` if its folder is missing too."""
+    States = dict[str, State]
 
 _FINE_TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
 _LIBRARIES = ("jinja2", "yaml")
+
+_recalled_code: set[str] = set()
+"""What this run remembers may stand on what it recalled, and so on modules that it never loaded."""
 
 
 def cache_folder() -> str:
@@ -52,7 +57,10 @@ def recall(key: object) -> Any:
         full_key, code, value = json.loads(content)
     except (OSError, ValueError):
         return None
-    return value if full_key == ascii(key) and Files().are_as(code) else None
+    if full_key != ascii(key) or not Files().are_as(code):
+        return None
+    _recalled_code.update(code)
+    return value
 
 
 def remember(entries: Iterable[tuple[object, object]]) -> None:
@@ -64,7 +72,7 @@ def remember(entries: Iterable[tuple[object, object]]) -> None:
     if not os.path.isdir(home_folder()):
         return
     files = Files()
-    code = json.dumps({path: files.state(path) for path in _code()})
+    code = json.dumps({path: files.state(path) for path in _code() | _recalled_code})
     for key, value in entries:
         content = f"[{json.dumps(ascii(key))}, {code}, {json.dumps(value)}]".encode()
         write_disposable(Path(_path(key)), b"%d\n%b" % (zlib.crc32(content), content))
@@ -78,7 +86,7 @@ class Files:
         self._states: States = {}
         self._folders: dict[str, str] = {}
 
-    def state(self, path: str) -> list[int | str] | None:
+    def state(self, path: str) -> State:
         if path not in self._states:
             self._states[path] = self._look_up(path)
         return self._states[path]
@@ -99,12 +107,12 @@ class Files:
         tick = _FINE_TICK_NS if stamp % 1_000_000_000 else _COARSE_TICK_NS
         return stamp < self._began - tick
 
-    def _look_up(self, path: str) -> list[int | str] | None:
+    def _look_up(self, path: str) -> State:
+        folder = os.path.dirname(path)
         try:
             status = os.lstat(path)
         except (OSError, ValueError):
-            return None
-        folder = os.path.dirname(path)
+            return [] if folder in self._folders or os.path.isdir(folder) else None
         if folder not in self._folders:
             self._folders[folder] = os.path.realpath(folder)
         place = self._folders[folder]

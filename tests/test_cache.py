@@ -3,6 +3,7 @@
 import gc
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -16,7 +17,7 @@ from hypothesis import strategies as st
 from hatch_skill_overlay.cli import start
 from hatch_skill_overlay.render import templates
 from tests.installed.installers import V1, Copy
-from tests.support import Folder, skill_text
+from tests.support import Folder, needs_symlinks, skill_text
 
 OUT = "build/skills/qa/SKILL.md"
 BODY = "{{ word }} {% include 'part.md' %}\n<<USER_OVERLAY>>\n"
@@ -117,6 +118,87 @@ def test_any_changes_give_the_result_of_a_cold_build(run, tmp_path, monkeypatch,
         cold_code, _, cold_said = run("build", cache=tempfile.mkdtemp(dir=tmp_path))
         assert (code, said.splitlines()[:-1]) == (cold_code, cold_said.splitlines()[:-1])
         assert project.contents() == after
+
+
+def test_an_edited_orphan_is_reported_until_it_is_forced_out(run, project):
+    lay_out(project)
+    source = project.write("skills/qa/old.md", "old")
+    warm_up(run, "build")
+    source.unlink()
+    orphan = project.write("build/skills/qa/old.md", "by hand")
+    assert "output.edited" in warm_up(run, "build")[2]
+    run("build", "--force")
+    assert not orphan.exists()
+
+
+def test_an_orphan_is_removed_although_the_build_before_could_not_write(run, project):
+    lay_out(project)
+    source = project.write("skills/qa/old.md", "old")
+    warm_up(run, "build")
+    source.unlink()
+    edited = project.write("build/skills/ship/SKILL.md", "by hand")
+    assert warm_up(run, "build")[0] == 1
+    edited.unlink()
+    assert run("build")[:2] == (
+        0,
+        "wrote build/skills/ship/SKILL.md\nremoved build/skills/qa/old.md\n",
+    )
+
+
+def test_a_workspace_that_is_gone_is_noticed(run, project, tmp_path):
+    lay_out(project)
+    workspace = Folder(tmp_path / "team").path
+    project.write("skill-overlay.toml", "variables.word = 'a'\nworkspace = '../team'")
+    assert warm_up(run, "build")[0] == 0
+    workspace.rmdir()
+    assert "settings.invalid" in run("build")[2]
+
+
+@needs_symlinks
+def test_a_link_among_the_skills_that_breaks_is_noticed(run, project):
+    lay_out(project)
+    (project / "skills/README.md").symlink_to(target := project.write("docs/README.md", ""))
+    warm_up(run, "build")
+    target.unlink()
+    assert "source.unreadable" in run("build")[2]
+
+
+def test_an_included_skill_that_gets_a_template_is_noticed(run, project):
+    project.template(body="{% include 'ship/SKILL.md' %}")
+    project.write("templates/ship/SKILL.md", "plain")
+    assert warm_up(run, "build")[0] == 0
+    project.write("templates/ship/SKILL.md.tmpl", "template")
+    assert "template.include" in run("build")[2]
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_a_build_needs_no_stream_to_print_to(run, project, monkeypatch, stream):
+    lay_out(project)
+    warm_up(run, "build")
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "argv", ["skill-overlay", "build"])
+        patch.setattr(sys, stream, None)
+        patch.setitem(sys.modules, "hatch_skill_overlay.cli.main", None)
+        start.main()
+
+
+def test_changed_code_counts_even_if_the_last_run_did_not_load_it(project, tmp_path):
+    package = tmp_path / "code/hatch_skill_overlay"
+    shutil.copytree(Path(start.__file__).parent.parent, package)
+    lay_out(project)
+
+    def build():
+        command = [sys.executable, "-m", "hatch_skill_overlay", "build"]
+        subprocess.run(command, env=os.environ | {"PYTHONPATH": str(package.parent)}, check=True)
+
+    warm_up(build)
+    project.overlay("first")
+    warm_up(build)
+    with (package / "render/engine.py").open("a") as engine:
+        engine.write(f"Run.render = lambda self: {skill_text(body='upgraded')!r}\n")
+    project.overlay("ours")
+    build()
+    assert "upgraded" in project.read(OUT)
 
 
 def test_unchanged_templates_are_not_rendered_again(run, project, monkeypatch):

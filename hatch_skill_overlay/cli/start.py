@@ -56,16 +56,14 @@ def offer_repeat(files: Files, paths: Iterable[object], out: str, err: str) -> N
 
     states = files.settled(paths) if _is_repeatable() else None
     # A file that went missing during the run shows only in the time stamp of its folder.
-    if (
-        states
-        and files.settled({os.path.dirname(p) for p, s in states.items() if s is None}) is not None
-    ):
+    missing = (path for path, state in (states or {}).items() if not state)
+    if states and files.settled(set(map(os.path.dirname, missing))) is not None:
         remember([(_circumstances(), [states, out, err])])
 
 
 def _is_repeatable() -> bool:
     """A terminal gets colour, and a person there does not count milliseconds."""
-    is_plain_build = sys.argv[1:2] == ["build"] and not sys.stderr.isatty()
+    is_plain_build = sys.argv[1:2] == ["build"] and not (sys.stderr and sys.stderr.isatty())
     return is_plain_build or sys.argv[1:] == _HOOK
 
 
@@ -78,19 +76,23 @@ def _repeat_last_run() -> bool:
         last = recall(_circumstances())
     except OSError:  # The current folder is gone.
         return False
-    if last is None or not Files().are_as(last[0]):
+    if last is None:
         return False
-    for stream, text in ((sys.stdout, last[1]), (sys.stderr, last[2])):
-        stream.buffer.write(text.encode(errors="backslashreplace"))
+    states, out, err = last
+    if not Files().are_as(states):
+        return False
+    for stream, text in ((sys.stdout, out), (sys.stderr, err)):
+        if stream:
+            stream.buffer.write(text.encode(errors="backslashreplace"))
     return True
 
 
 def _circumstances() -> object:
     """All but files that decides a run: its words, its settings, and where its project starts."""
-    folder, landmarks = os.getcwd(), []
-    while True:
-        landmarks += [p for name in _LANDMARKS if os.path.exists(p := os.path.join(folder, name))]
-        if folder == (folder := os.path.dirname(folder)):
-            break
+    folders = [os.getcwd()]
+    while (parent := os.path.dirname(folders[-1])) != folders[-1]:
+        folders.append(parent)
+    paths = (os.path.join(folder, name) for folder in folders for name in _LANDMARKS)
+    landmarks = list(filter(os.path.exists, paths))
     variables = sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES))
-    return __file__, sys.argv[1:], os.getcwd(), variables, landmarks
+    return __file__, sys.argv[1:], folders[0], variables, landmarks

@@ -81,7 +81,7 @@ def _staged(plan: Plan) -> Iterator[dict[str, dict[str, Path]]]:
 def _marked_if_personal(config: WheelBuilderConfig, plan: Plan) -> Iterator[None]:
     classifiers = config.builder.metadata.core.classifiers
     original = classifiers.copy()
-    if plan.has_personal_text and PRIVATE_CLASSIFIER not in classifiers:
+    if plan.holds_personal_text and PRIVATE_CLASSIFIER not in classifiers:
         classifiers.append(PRIVATE_CLASSIFIER)
     try:
         yield

@@ -10,7 +10,7 @@ from hatch_skill_overlay.cache import Files
 from hatch_skill_overlay.diagnostics import Diagnostic, unique
 from hatch_skill_overlay.overlay.layers import Layers
 from hatch_skill_overlay.render import reuse
-from hatch_skill_overlay.render.out_folder import is_as_recorded, plan_out_folder
+from hatch_skill_overlay.render.out_folder import plan_out_folder
 from hatch_skill_overlay.render.plan import (
     Audience,
     Plan,
@@ -106,11 +106,8 @@ def plan_rebuild(
     sources, host = require_skills(project), host or project.settings.host
     layers = choose_layers(project, Audience.PERSON, layers)
     key = reuse.key_for(project, host, layers)
-    kept = reuse.still_good(key, project, files)
-    outputs = {name: sha for each in kept.values() for name, (sha, _) in each.outputs.items()}
     is_in_sight = not any(project.blind_spots)
-    if not is_in_sight or not is_as_recorded(project.out, outputs):
-        kept = {}
+    kept = reuse.still_good(key, project, files) if is_in_sight else {}
     changed = [source for source in sources if source not in kept]
     plan = plan_skills(
         project,
@@ -135,7 +132,8 @@ def plan_rebuild(
         force=force,
     )
     if new := dict(reuse.newly_kept(plan, files)):
-        reuse.keep(key, kept := kept | new, plan, files)
+        kept |= new
+        reuse.keep(key, kept, plan, files)
     is_known = len(kept) == len(sources) and is_in_sight
     inputs = {path for each in kept.values() for path in each.states} if is_known else None
     return Build(summaries, diagnostics, update, (plan,), inputs)

@@ -137,7 +137,7 @@ class _Loader(jinja2.BaseLoader):
         globals: MutableMapping[str, Any] | None = None,  # noqa: A002
     ) -> jinja2.Template:
         run = self.run
-        run.sought += [] if name == _MAIN else run.includes.candidates(name)
+        run.sought += [] if name == _MAIN else run.includes.sought(name)
         path = run.path if name == _MAIN else run.includes.find(name)
         if path is None:
             raise jinja2.TemplateNotFound(name)

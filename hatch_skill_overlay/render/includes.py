@@ -42,12 +42,17 @@ class Includes:
         hint = f"{did_you_mean(name, neighbours)}It is looked for in: {places}"
         return f"there is no file '{name}' to include", hint
 
-    def candidates(self, name: str) -> list[Path]:
+    def sought(self, name: str) -> list[Path]:
+        """Every path whose presence decides what `find` gives."""
+        paths = self._candidates(name)
+        return paths + [path.with_name(SKILL_TEMPLATE) for path in paths if path.name == SKILL_FILE]
+
+    def _candidates(self, name: str) -> list[Path]:
         parts = PureWindowsPath(name).parts
         return [folder.joinpath(*parts) for folder in self.folders] if _is_plain(name) else []
 
     def _first(self, name: str) -> Path | None:
-        return next((path for path in self.candidates(name) if path.is_file()), None)
+        return next((path for path in self._candidates(name) if path.is_file()), None)
 
     def _objection(self, path: Path) -> str | None:
         if is_overlay_name(path.name) or is_overlay_name(real_path(path).name):

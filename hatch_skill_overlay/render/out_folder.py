@@ -66,20 +66,18 @@ def plan_out_folder(
                 changes.append(change)
                 if change.edited and not force:
                     entries[name] = entry
-    holds_personal_text |= any(plan.has_personal_text for plan in plans)
+    holds_personal_text |= any(plan.holds_personal_text for plan in plans)
     if holds_personal_text and not owns_gitignore(out):
         problems += _unignored(project, [out / name for name in entries])
     records = tuple(_records(out, entries, written))
     return Update(project.root, out, tuple(changes), records, unique(problems), force)
 
 
-def is_as_recorded(out: Path, digests: Mapping[str, str]) -> bool:
-    """Whether the manifest has these files, and no link has come between."""
-    written = _read_manifest(out)
-    return all(
-        name in written and written[name].sha256 == sha and not link_between(out, out / name)
-        for name, sha in digests.items()
-    )
+def is_as_recorded(out: Path, skills: Collection[str], digests: Mapping[str, str]) -> bool:
+    """Whether the manifest has just these files for these skills, and no link has come between."""
+    entries = _read_manifest(out).items()
+    recorded = {name: entry.sha256 for name, entry in entries if entry.skill in skills}
+    return recorded == digests and not any(link_between(out, out / name) for name in digests)
 
 
 def plan_clean(project: Project) -> Update:

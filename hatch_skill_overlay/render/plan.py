@@ -65,7 +65,7 @@ class Plan:
         return has_errors(self.diagnostics)
 
     @property
-    def has_personal_text(self) -> bool:
+    def holds_personal_text(self) -> bool:
         return any(self.summary_of(skill).holds_personal_text for skill in self.skills)
 
     def notices(self) -> list[str]:

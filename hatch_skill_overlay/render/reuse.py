@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +15,7 @@ from hatch_skill_overlay.cache import Files, recall, remember
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.overlay.layers import Layers
 from hatch_skill_overlay.render.origins import Origin
+from hatch_skill_overlay.render.out_folder import is_as_recorded
 from hatch_skill_overlay.render.plan import Plan, Summary
 from hatch_skill_overlay.render.project import Project
 from hatch_skill_overlay.render.skills import PlannedSkill, render_base
@@ -44,12 +46,15 @@ def key_for(project: Project, host: str, layers: Layers) -> object:
 
 def still_good(key: object, project: Project, files: Files) -> dict[SkillSource, Kept]:
     remembered = recall(key) or {}
-    kept = {source: remembered.get(str(source.file)) for source in project.skills}
-    return {
-        source: _decode(fields)
-        for source, fields in kept.items()
-        if fields and files.are_as(fields[1]) and _is_in_place(fields[2], project.out)
-    }
+    kept = {}
+    for source in project.skills:
+        if fields := remembered.get(str(source.file)):
+            each = _decode(fields)
+            if files.are_as(each.states) and _are_on_disk(each.outputs, project.out):
+                kept[source] = each
+    names = {each.summary.name for each in kept.values()}
+    digests = {name: sha for each in kept.values() for name, (sha, _) in each.outputs.items()}
+    return kept if is_as_recorded(project.out, names, digests) else {}
 
 
 def newly_kept(plan: Plan, files: Files) -> Iterator[tuple[SkillSource, Kept]]:
@@ -57,7 +62,7 @@ def newly_kept(plan: Plan, files: Files) -> Iterator[tuple[SkillSource, Kept]]:
         states = files.settled(paths_of(skill, plan))
         if states and all(states[str(path)] for path in _read_by(skill)):
             outputs = {
-                f"{skill.name}/{file.path}": [digest(file.read()), _is_executable(file.mode)]
+                f"{skill.name}/{file.path}": _fingerprint(file.read(), file.mode)
                 for file in skill.files
             }
             yield skill.source, Kept(plan.summary_of(skill), states, outputs)
@@ -109,21 +114,23 @@ def _read_by(skill: PlannedSkill) -> list[Path]:
     return [*skill.inputs, *(overlay.path for overlay in skill.overlays)]
 
 
-def _is_in_place(outputs: Mapping[str, Sequence[Any]], out: Path) -> bool:
+def _are_on_disk(outputs: Mapping[str, Sequence[Any]], out: Path) -> bool:
     """We wrote these a moment after their inputs were read, so only their content tells."""
     try:
         for name, fingerprint in outputs.items():
-            with open(os.path.join(out, name), "rb") as file:
-                mode = os.fstat(file.fileno()).st_mode
-                if [digest(file.read()), _is_executable(mode)] != fingerprint:
+            mode = os.stat(path := os.path.join(out, name)).st_mode
+            if not stat.S_ISREG(mode):
+                return False
+            with open(path, "rb") as file:
+                if _fingerprint(file.read(), mode) != fingerprint:
                     return False
     except OSError:
         return False
     return True
 
 
-def _is_executable(mode: int) -> bool:
-    return os.name != "nt" and bool(mode & 0o100)
+def _fingerprint(content: bytes, mode: int) -> list[object]:
+    return [digest(content), os.name != "nt" and bool(mode & stat.S_IXUSR)]
 
 
 def _encode(kept: Kept) -> list[object]:

@@ -72,14 +72,16 @@ def find_skills(
 
 
 def source_tree(source: Path, out: Path) -> Iterator[Path]:
-    """Every folder that may come to hold a skill or a partial."""
+    """Every folder that may come to hold a skill or a partial, and every link that may break."""
     for folder, entries in _walk(source, out):
         yield folder
         # One that is skipped today may turn into a source.
         yield from (
-            folder / n
-            for n, e in entries.items()
-            if _may_matter(n) and _is_folder(e) and folder / n != out
+            folder / name
+            for name, entry in entries.items()
+            if _may_matter(name)
+            and (entry.is_symlink() or _is_folder(entry))
+            and folder / name != out
         )
 
 

@@ -63,17 +63,18 @@ def paths_of(skill: PlannedSkill, plan: Plan) -> set[Path]:
     for layer in plan.layers:
         for candidate in project.lookup.candidates(layer, [skill.name], skill.folder):
             paths.add(path := first_missing(candidate))
-            if path is candidate:
+            if path == candidate:
+                # A misnamed overlay may come to lie beside it.
                 paths.add(candidate.parent)
     return paths
 
 
 def first_missing(path: Path) -> Path:
     """Most candidates lie in a few folders that do not exist, and those are enough to watch."""
-    name = text = str(path)
+    name = given = str(path)
     while (parent := os.path.dirname(name)) != name and not os.path.exists(parent):
         name = parent
-    return path if name is text else Path(name)
+    return path if name == given else Path(name)
 
 
 def _state(path: str) -> _State:
