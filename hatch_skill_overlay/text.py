@@ -1,4 +1,4 @@
-"""Bytes to text and text to lines, whatever editor or shell saved the file."""
+"""Read files as text, whatever editor or shell saved them, and cut, digest and compare text."""
 
 from __future__ import annotations
 

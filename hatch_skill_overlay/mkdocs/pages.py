@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.installed.plan import State
 from hatch_skill_overlay.installed.replay import EditResult
-from hatch_skill_overlay.mkdocs.body import Document, Section, layer_id, merged_body, readable
+from hatch_skill_overlay.mkdocs.body import Document, Section, layer_id
 from hatch_skill_overlay.mkdocs.commonmark import code_block
 from hatch_skill_overlay.mkdocs.edits import Change
 from hatch_skill_overlay.mkdocs.links import INDEX, Links, as_text, file_uri, page_uri
-from hatch_skill_overlay.mkdocs.marks import EDITED
+from hatch_skill_overlay.mkdocs.panels import diff_block, tabbed_panels
 from hatch_skill_overlay.mkdocs.view import Grant, Paths, SkillView
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.overlay.place import apply_overlays
 from hatch_skill_overlay.skill.frontmatter import body_start
-from hatch_skill_overlay.text import count, split_lines, to_lf, unified_diff
+from hatch_skill_overlay.text import count, split_lines
 
 TOP = "so-top"
 _BYTES_PER_TOKEN = 4
-_DIFF_CLASSES = {"+": "so-added", "-": "so-removed", "@": "so-hunk"}
 _AUDIENCES = {Layer.PERSONAL: "For you alone", Layer.WORKSPACE: "For everyone in this workspace"}
 _STATE_KINDS = {State.PENDING: "warning", State.BLOCKED: "error"}
 _STATE_NOTES = {
@@ -70,7 +68,7 @@ def index_page(
 def skill_page(view: SkillView, links: Links) -> Page:
     document = Document(links, view.merged.text if view.merged else "")
     document.sections.append(Section(0, "", "", view.description))
-    panels = _panels(view, document) if view.merged else ""
+    panels = tabbed_panels(view, document) if view.merged else ""
     html = (
         f'<h1 id="{TOP}">{escape(view.name)}</h1>{_origin(view)}'
         f'<p class="so-facts">{_jumps(view)}<span class="so-muted">{_size(view)}</span></p>'
@@ -188,7 +186,7 @@ def _grants(grants: Sequence[Grant], pages: Mapping[Grant, str], paths: Paths) -
 
 
 def _drift(grant: Grant) -> str:
-    return grant.diff and "".join(_diff_block(split_lines(grant.diff)))
+    return grant.diff and "".join(diff_block(split_lines(grant.diff)))
 
 
 def _card(view: SkillView, links: Links) -> str:
@@ -260,76 +258,6 @@ def _invitation(view: SkillView) -> str:
         for layer, path in view.to_create
     )
     return f'<p class="so-invitation">To make this skill yours, create an overlay.{rows}</p>'
-
-
-def _panels(view: SkillView, document: Document) -> str:
-    assert view.merged is not None
-    facts, differs = view.installed, view.differs_from_base
-    table = _frontmatter(view.frontmatter, facts.edited_keys if facts else frozenset())
-    base_table = _frontmatter(facts.frontmatter, frozenset()) if facts else table
-    panels = {
-        "merged": ("Merged", f'{table}<div class="so-body">{merged_body(view, document)}</div>'),
-        "base": ("Base only", base_table + _base(view, document) if differs else ""),
-        "diff": ("Diff", "".join(_diff(view))),
-        "raw": ("Raw", _raw(view.merged.text)),
-    }
-    tabs = "".join(
-        f'<label><input type="radio" name="so-view" value="{key}"'
-        f"{' checked' if key == 'merged' else ''}><span>{label}</span></label>"
-        for key, (label, _) in panels.items()
-    )
-    # With no layer, the merged panel serves as the base's too.
-    contents = "".join(
-        f'<div class="so-panel" data-view="{key}'
-        f'{" base" if key == "merged" and not differs else ""}">{html}</div>'
-        for key, (_, html) in panels.items()
-        if html
-    )
-    return f'<div class="so-tabs" role="radiogroup" aria-label="View">{tabs}</div>{contents}'
-
-
-def _frontmatter(values: Sequence[tuple[str, str]], edited: frozenset[str]) -> str:
-    rows = "".join(
-        (f'<tr class="{EDITED}">' if key in edited else "<tr>")
-        + f'<th scope="row">{escape(key)}</th><td>{escape(value)}</td></tr>'
-        for key, value in values
-    )
-    return f'<table class="so-frontmatter" aria-label="Frontmatter">{rows}</table>' if rows else ""
-
-
-def _bare_base(view: SkillView) -> str:
-    return apply_overlays(view.base, []).text
-
-
-def _base(view: SkillView, document: Document) -> str:
-    lines = split_lines(_bare_base(view))
-    body = readable("".join(lines[body_start(lines) :]))
-    return f'<div class="so-body">{document.aside(body)}</div>'
-
-
-def _diff(view: SkillView) -> Iterator[str]:
-    assert view.merged is not None
-    if not view.differs_from_base:
-        yield '<p class="so-muted">No layer of yours changes this file.</p>'
-        return
-    diff = unified_diff(to_lf(_bare_base(view)), to_lf(view.merged.text), "base", "merged")
-    yield from _diff_block(split_lines(diff)[2:])
-
-
-def _diff_block(lines: Sequence[str]) -> Iterator[str]:
-    yield '<pre class="so-code so-diff"><code class="nohighlight">'
-    for line in lines:
-        yield f'<span class="{_DIFF_CLASSES.get(line[0], "")}">{escape(line)}</span>'
-    yield "</code></pre>"
-
-
-def _raw(text: str) -> str:
-    # A browser turns a literal CR into LF, and the copy must be the file.
-    content = escape(text).replace("\r", "&#13;")
-    return (
-        '<p class="so-copy"><span role="status"></span> <button type="button">Copy</button></p>'
-        f'<pre class="so-code so-raw"><code class="nohighlight">{content}</code></pre>'
-    )
 
 
 def _files(view: SkillView, links: Links) -> str:

@@ -143,10 +143,7 @@ def _wants_installed(table: Table) -> bool:
     value = table.values.get("installed", False)
     if isinstance(value, bool):
         return value
-    message, hint = f"'installed' cannot be {value!r}", "Use true or false."
-    raise SkillOverlayError(
-        error("settings.invalid", message, table.path, table.line_of("installed"), hint)
-    )
+    raise _invalid(table, "installed", "Use true or false.")
 
 
 def _require_known_options(table: Table) -> None:
@@ -165,7 +162,9 @@ def _folder(table: Table) -> str:
     value = table.values.get("path", "skills")
     if isinstance(value, str) and stays_inside(value.strip("/")):
         return value.strip("/")
-    message, hint = f"'path' cannot be {value!r}", "Name a folder of the site, such as: skills"
-    raise SkillOverlayError(
-        error("settings.invalid", message, table.path, table.line_of("path"), hint)
-    )
+    raise _invalid(table, "path", "Name a folder of the site, such as: skills")
+
+
+def _invalid(table: Table, key: str, hint: str) -> SkillOverlayError:
+    message, line = f"'{key}' cannot be {table.values[key]!r}", table.line_of(key)
+    return SkillOverlayError(error("settings.invalid", message, table.path, line, hint))

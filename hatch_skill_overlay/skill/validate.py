@@ -17,6 +17,7 @@ MAX_NAME = 64
 MAX_DESCRIPTION = 1024
 MAX_COMPATIBILITY = 500
 ADVISED_LINES = 500
+NAME_RULE = f"Use up to {MAX_NAME} lower-case letters and digits, with single hyphens between them"
 
 _NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
 _CONFLICT = re.compile(r"(<{7}|>{7})(?: |\r|\n|$)")
@@ -118,10 +119,7 @@ def _check_name(frontmatter: Frontmatter, folder_name: str) -> Iterator[Diagnost
         hint = f'Quote it: name: "{name_from(folder_name)}"'
         yield error("name.invalid", "YAML does not read the name as text", None, line, hint)
     elif not is_valid_name(name):
-        hint = (
-            f"Use up to {MAX_NAME} lower-case letters and digits, with single hyphens between "
-            f"them: name: {name_from(name)}"
-        )
+        hint = f"{NAME_RULE}: name: {name_from(name)}"
         yield error("name.invalid", f"{name!r} is not a valid name", None, line, hint)
     elif name != folder_name:
         message = f"the name '{name}' differs from the folder's name, '{folder_name}'"
