@@ -11,7 +11,6 @@ from typing import Any
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
 from hatch_skill_overlay.files import stays_inside
 from hatch_skill_overlay.overlay.layers import BOTH, Layers, parse_layers
-from hatch_skill_overlay.render.diagnostic_ids import DIAGNOSTIC_IDS
 from hatch_skill_overlay.skill.frontmatter import NO_BREAK_SPACE_HINT
 from hatch_skill_overlay.text import read_text, split_lines, to_lf
 
@@ -161,6 +160,8 @@ def _layers(value: object) -> Layers:
 
 
 def _ids(value: object) -> frozenset[str]:
+    from hatch_skill_overlay.render.diagnostic_ids import DIAGNOSTIC_IDS
+
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         raise ValueError('Give a list of diagnostic ids: ignore = ["advice.long"]')
     for item in value:
