@@ -103,7 +103,7 @@ def closest(word: str, known: Collection[str], cutoff: float = 0.6) -> str | Non
 
 def did_you_mean(word: str, known: Collection[str]) -> str:
     """The opening sentence of a hint, with its trailing space; empty if nothing is close."""
-    match = closest(word, known)
+    match = closest(word, known) or closest(word.lower(), known)
     return f"Did you mean '{match}'? " if match else ""
 
 
@@ -111,9 +111,10 @@ def short_path(path: Path, relative_to: Path | None) -> str:
     """A path as people write it: from the given folder, or from `~`."""
     if relative_to is None:
         return str(path)
-    if relative_to in path.parents:
+    home = Path(os.path.expanduser("~"))
+    # Without its `~/`, a personal path would read like a workspace's.
+    if relative_to in path.parents and relative_to != home:
         return path.relative_to(relative_to).as_posix()
-    home = os.path.expanduser("~")
-    if Path(home) in path.parents:
+    if home in path.parents:
         return f"~/{path.relative_to(home).as_posix()}"
     return str(path)

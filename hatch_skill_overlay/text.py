@@ -31,6 +31,14 @@ def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
     return data
 
 
+def bytes_in(path: Path) -> bytes:
+    """A file that is missing, unreadable or past the limit reads as empty."""
+    try:
+        return read_bytes(path)
+    except SkillOverlayError:
+        return b""
+
+
 def read_text(path: Path) -> str:
     return decode(read_bytes(path, limits.TEXT_BYTES), path)
 

@@ -88,7 +88,7 @@ def test_the_authors_start_ends_in_a_wheel_and_a_zip(project, plugin):  # noqa: 
     [wheel] = folder.path.glob("dist/*.whl")
     assert read_zip(wheel)["my_skills/skills/qa/SKILL.md"].decode() == built
     assert read_zip(folder / "dist/qa.zip")["qa/SKILL.md"].decode() == built
-    assert folder.read(".claude/skills/qa/SKILL.md") == built
+    assert "Run `make test`." in folder.read(".claude/skills/qa/SKILL.md")
 
 
 def readme_block(command):

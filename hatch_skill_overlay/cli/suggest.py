@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -67,12 +68,16 @@ def offer(places: Places, catalog: Path | None, *, yes: bool) -> list[Diagnostic
     except SkillOverlayError as problem:
         return list(problem.diagnostics)
     steps = _take(_pick(found, yes), found)
+    problems = _problems(found, steps)
     if steps:
         click.echo()
-        output.print_table([_row(step) for step in steps])
+        output.print_table([_row(step) for step in steps], ("Entry", "Result", "Path"))
         if all(step.action == "unchanged" for step in steps):
             output.say("Every pick is in place already.")
-    return _problems(found, steps)
+        else:
+            actions = Counter(step.action for step in steps)
+            output.say(f"{output.outcomes(actions, 'pick')}: {output.tally(problems)}.")
+    return problems
 
 
 def _look(places: Places, manifest: Path) -> Suggestions:

@@ -16,13 +16,13 @@ from hatch_skill_overlay.govern.search import (
     wrapper_files,
     yaml_files,
 )
-from hatch_skill_overlay.installed.installers import bytes_in
 from hatch_skill_overlay.installed.places import Places, places_around
 from hatch_skill_overlay.overlay.layers import Layers
 from hatch_skill_overlay.render.check import check_paths
 from hatch_skill_overlay.render.project import find_root
 from hatch_skill_overlay.render.settings import Table
 from hatch_skill_overlay.render.skills import PlannedSkill
+from hatch_skill_overlay.text import bytes_in
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.govern.graph import Step

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, short_path
 from hatch_skill_overlay.govern.search import WRAPPERS_FOLDER
-from hatch_skill_overlay.installed.ledger import require_known_format
+from hatch_skill_overlay.stored import require_known_format
 from hatch_skill_overlay.text import digest, read_text
 from hatch_skill_overlay.yaml_file import OneLine, Value, parse_yaml, with_value
 

@@ -8,7 +8,7 @@ from itertools import accumulate, chain
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.installed.ledger import Event
-from hatch_skill_overlay.installed.live import STAMP_KIND, LiveFile
+from hatch_skill_overlay.installed.live import LiveFile
 from hatch_skill_overlay.installed.merge import line_origins
 from hatch_skill_overlay.installed.overlays import other_scope
 from hatch_skill_overlay.installed.pointer import with_pointer, without_pointer
@@ -20,13 +20,13 @@ from hatch_skill_overlay.overlay.parse import Overlay, parse_overlay
 from hatch_skill_overlay.overlay.place import Merged, apply_overlays
 from hatch_skill_overlay.render.sources import SKILL_FILE
 from hatch_skill_overlay.skill import comments
-from hatch_skill_overlay.skill.stamp import split_stamp
+from hatch_skill_overlay.skill.stamp import APPLIED, split_stamp
 from hatch_skill_overlay.text import decode, line_end, split_lines, text_digest, to_lf
 
 
 def bare(upstream: str) -> str:
     """Upstream without the stamp and the pointer of somebody else's `apply`."""
-    return without_pointer(split_stamp(upstream, STAMP_KIND)[0])
+    return without_pointer(split_stamp(upstream, APPLIED)[0])
 
 
 def compose(

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.files import absolute_path, real_path
-from hatch_skill_overlay.text import read_bytes
+from hatch_skill_overlay.text import bytes_in
 
 INSTALL_RECORD = ".skill-overlay-install.json"
 """What `skill-overlay install` leaves in a skill's folder."""
@@ -91,14 +90,6 @@ def names_in(folder: Path) -> list[str]:
         return sorted(os.listdir(folder))
     except OSError:
         return []
-
-
-def bytes_in(file: Path) -> bytes:
-    """Likewise for a file: one that is missing, unreadable or past the limit reads as empty."""
-    try:
-        return read_bytes(file)
-    except SkillOverlayError:
-        return b""
 
 
 def subfolders(folder: Path) -> list[Path]:

@@ -16,6 +16,7 @@ from urllib.parse import quote, unquote
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.files import stays_inside
 from hatch_skill_overlay.skill.comments import PREFIX
+from hatch_skill_overlay.stored import require_known_format
 from hatch_skill_overlay.text import to_lf
 
 VERSION = 1
@@ -107,13 +108,6 @@ class Ledger:
             elif entry.event is event:
                 entries.append(entry)
         return entries
-
-
-def require_known_format(version: int, newest: int, path: Path) -> None:
-    """The rule for the ledger and for all else that we store: no release guesses at a later one."""
-    if version > newest:
-        message, hint = "a newer skill-overlay wrote this file", "Upgrade hatch-skill-overlay."
-        raise SkillOverlayError(error("format.newer", message, path, hint=hint))
 
 
 def parse_heading(text: str, path: Path) -> Ledger:

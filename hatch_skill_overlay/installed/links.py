@@ -17,9 +17,9 @@ from typing import Any
 from hatch_skill_overlay.agents import Home
 from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
 from hatch_skill_overlay.files import exchange, link_target, locked, write_atomically
-from hatch_skill_overlay.installed.installers import bytes_in, names_in
-from hatch_skill_overlay.installed.store import parse_stored
-from hatch_skill_overlay.text import digest
+from hatch_skill_overlay.installed.installers import names_in
+from hatch_skill_overlay.stored import parse_stored
+from hatch_skill_overlay.text import bytes_in, digest
 
 VERSION = 1
 FOLDER = "."

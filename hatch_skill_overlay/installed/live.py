@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.files import real_path
-from hatch_skill_overlay.installed.ledger import Event, require_known_format
+from hatch_skill_overlay.installed.ledger import Event
 from hatch_skill_overlay.installed.links import Links, is_linked, target_of
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.store import Record, content_id
@@ -18,10 +18,9 @@ from hatch_skill_overlay.overlay.base import without_layer
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.render.sources import SKILL_FILE
 from hatch_skill_overlay.skill.comments import PREFIX, begin
-from hatch_skill_overlay.skill.stamp import VERSION, Stamp, split_stamp
+from hatch_skill_overlay.skill.stamp import APPLIED, VERSION, Stamp, split_stamp
+from hatch_skill_overlay.stored import require_known_format
 from hatch_skill_overlay.text import decode, digest, read_bytes, text_digest
-
-STAMP_KIND = "apply-"
 
 _STAMP_LINE = rf"{PREFIX}:stamp .*\n"
 _TWO_STAMPS = re.compile(
@@ -80,7 +79,7 @@ class LiveFile:
 
 def owner_of(skill: InstalledSkill) -> str:
     """Lets us tell our stamp from a shipped one when the store is gone."""
-    return STAMP_KIND + digest(os.fsencode(skill.folder))[:8]
+    return APPLIED + digest(os.fsencode(skill.folder))[:8]
 
 
 def fit_to_share(upstream: bytes, skill: InstalledSkill) -> bytes:
@@ -98,7 +97,7 @@ def read_main(skill: InstalledSkill, record: Record, links: Links) -> LiveFile:
 
 def _split_stamp(whole: str) -> tuple[str, Stamp | None]:
     # When two branches each changed the skill, git finds a conflict in the stamp.
-    return split_stamp(_TWO_STAMPS.sub(r"\1", whole) if "<<<<<<<" in whole else whole, STAMP_KIND)
+    return split_stamp(_TWO_STAMPS.sub(r"\1", whole) if "<<<<<<<" in whole else whole, APPLIED)
 
 
 def _read_main(skill: InstalledSkill, record: Record, links: Links) -> LiveFile:

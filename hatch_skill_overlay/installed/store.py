@@ -11,15 +11,13 @@ Nothing in it is ever deleted or rewritten.
 
 from __future__ import annotations
 
-import json
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
 
 from hatch_skill_overlay.agents import Home
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
@@ -37,7 +35,6 @@ from hatch_skill_overlay.installed.ledger import (
     Ledger,
     parse_heading,
     parse_ledger,
-    require_known_format,
 )
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.text import decode, digest, read_bytes, read_text, text_digest
@@ -57,8 +54,6 @@ _GIT_FILES = {
     ".gitignore": f"/{LOCK_FILE}\n*{TEMPORARY_SUFFIX}\n!*.orig\n",
 }
 
-_T = TypeVar("_T")
-
 
 def store_for(home: Home, workspace: Path | None, place: str) -> Path:
     if workspace:
@@ -73,18 +68,6 @@ def content_id(data: bytes) -> str:
 def is_utf8(text: str) -> bool:
     """Python keeps the other bytes of a name or an argument as surrogates, which no store holds."""
     return not re.search("[\ud800-\udfff]", text)
-
-
-def parse_stored(
-    data: bytes, path: Path, newest: int, parse: Callable[[Any], _T], key: str = "version"
-) -> _T | None:
-    """What `parse` makes of a JSON file of ours, or `None` if the file is damaged."""
-    try:
-        document = json.loads(data)
-        require_known_format(document[key], newest, path)
-        return parse(document)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return None
 
 
 @dataclass

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from hatch_skill_overlay.agents import Home
 from hatch_skill_overlay.files import locked, real_path, write_atomically
-from hatch_skill_overlay.installed.installers import bytes_in
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.plan import SkillPlan
-from hatch_skill_overlay.installed.store import parse_stored
+from hatch_skill_overlay.stored import parse_stored
+from hatch_skill_overlay.text import bytes_in
 
 VERSION = 1
 

@@ -41,6 +41,6 @@ def _paths_of(plan: SkillPlan, places: Places) -> Iterator[Path]:
     yield from (skill.path_of(result.entry.file) for result in plan.edits)
     yield from (target_of(skill.folder, name, plan.links) for name in plan.links)
     if plan.record:
-        yield plan.record.path
+        yield from (plan.record.path, plan.record.folder, *plan.record.folder.rglob("*"))
     for layer in BOTH:
         yield from places.lookup_for(skill.workspace).candidates(layer, skill.overlay_names, None)

@@ -11,7 +11,6 @@ from hatch_skill_overlay.agents import AGENTS
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.files import write_atomically
 from hatch_skill_overlay.installed.discover import find_installed
-from hatch_skill_overlay.installed.installers import bytes_in
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.match.amend import Change, one_at_a_time, workspace_root
 from hatch_skill_overlay.match.engine import split_sentences
@@ -23,7 +22,10 @@ from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.render.sources import SKILL_FILE
 from hatch_skill_overlay.skill.frontmatter import quote
 from hatch_skill_overlay.skill.secrets import redact
-from hatch_skill_overlay.skill.validate import MAX_NAME, is_valid_name, name_from
+from hatch_skill_overlay.skill.validate import (
+    require_valid_name,
+)
+from hatch_skill_overlay.text import bytes_in
 
 _LONGEST_SUMMARY = 300
 
@@ -38,12 +40,7 @@ def skills_folder(layer: Layer, places: Places) -> Path:
 
 
 def require_free(name: str, folder: Path, library: Library) -> None:
-    if not is_valid_name(name):
-        hint = (
-            f"Use up to {MAX_NAME} lower-case letters and digits, with single hyphens between "
-            f"them: {name_from(name)}"
-        )
-        raise SkillOverlayError(error("name.invalid", f"{name!r} is not a valid name", hint=hint))
+    require_valid_name(name)
     if os.path.lexists(folder / name) or any(each.name == name for each in library.members):
         hint = "Choose another name, or add to that skill with --as amendment."
         raise SkillOverlayError(error("skill.exists", f"'{name}' exists already", hint=hint))

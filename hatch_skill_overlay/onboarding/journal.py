@@ -20,11 +20,11 @@ from hatch_skill_overlay.files import (
     write_together,
 )
 from hatch_skill_overlay.installed.installers import INSTALL_RECORD
-from hatch_skill_overlay.installed.store import parse_stored
 from hatch_skill_overlay.installed.user_text import content_of
 from hatch_skill_overlay.onboarding.change import Change, Kind
 from hatch_skill_overlay.overlay.find import OVERLAY_FILE
 from hatch_skill_overlay.render.sources import SKILL_FILE
+from hatch_skill_overlay.stored import parse_stored
 from hatch_skill_overlay.text import read_bytes
 
 VERSION = 1

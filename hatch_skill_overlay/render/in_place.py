@@ -9,7 +9,6 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.files import link_between, stays_inside
 from hatch_skill_overlay.render.plan import Plan
 from hatch_skill_overlay.render.project import Project
@@ -17,6 +16,7 @@ from hatch_skill_overlay.render.skills import PlannedSkill
 from hatch_skill_overlay.render.sources import SKILL_FILE, SKILL_TEMPLATE, is_template
 from hatch_skill_overlay.render.update import Change, IsOurs, Update, compare
 from hatch_skill_overlay.skill.stamp import VERSION, Stamp, add_stamp, split_stamp
+from hatch_skill_overlay.stored import require_known_format
 from hatch_skill_overlay.text import read_bytes, text_digest, to_lf
 
 _KIND = "build-"
@@ -42,9 +42,7 @@ def written_in_place(project: Project, folder: Path) -> Mapping[str, str]:
     _, stamp = split_stamp(_lenient(read_bytes(path)), owner)
     if stamp is None:
         return {}
-    if stamp.version > VERSION:
-        message, hint = "a newer skill-overlay wrote this file", "Upgrade hatch-skill-overlay."
-        raise SkillOverlayError(error("format.newer", message, path, hint=hint))
+    require_known_format(stamp.version, VERSION, path)
     files = {
         name: digest
         for name, digest in stamp.files.items()

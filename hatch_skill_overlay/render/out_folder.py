@@ -6,8 +6,9 @@ import json
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hatch_skill_overlay.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, unique, warning
@@ -17,7 +18,9 @@ from hatch_skill_overlay.render.project import Project
 from hatch_skill_overlay.render.skills import OutputFile
 from hatch_skill_overlay.render.sources import MANIFEST, find_skills
 from hatch_skill_overlay.render.update import Change, Update, compare
-from hatch_skill_overlay.text import digest, read_bytes
+from hatch_skill_overlay.skill.stamp import APPLIED, split_stamp
+from hatch_skill_overlay.stored import parse_stored
+from hatch_skill_overlay.text import bytes_in, decode_leniently, digest, read_bytes, text_digest
 
 VERSION = 1
 
@@ -58,8 +61,7 @@ def plan_out_folder(
             continue
         content = file.read()
         entries[name] = _Entry(skill, digest(content))
-        last = written.get(name, entries[name])
-        changes += compare(out / name, content, file.mode, last.matches)
+        changes += _changes_to(out / name, content, file.mode, written.get(name))
     for name, entry in written.items():
         if name not in entries and not link_between(out, out / name):
             for change in compare(out / name, None, None, entry.matches):
@@ -83,6 +85,23 @@ def is_as_recorded(out: Path, skills: Collection[str], digests: Mapping[str, str
 def plan_clean(project: Project) -> Update:
     """Remove what we wrote to the output folder, unless somebody edited it."""
     return plan_out_folder(project, [])
+
+
+def _changes_to(path: Path, content: bytes, mode: int, last: _Entry | None) -> Iterator[Change]:
+    """Built into an agent's folder, a skill gets your layers from `apply`, which is no hand edit.
+
+    They stay until the build has something new, and to `apply` that is an upgrade like any other.
+    """
+    for change in compare(path, content, mode, last.matches if last else content.__eq__):
+        if not (last and change.edited and _is_applied(change.old)):
+            yield change
+        elif not last.matches(content):
+            yield replace(change, edited=False)
+
+
+def _is_applied(content: bytes | None) -> bool:
+    text, stamp = split_stamp(decode_leniently(content or b""), APPLIED)
+    return stamp is not None and stamp.output == text_digest(text)
 
 
 def _wanted(plans: Sequence[Plan]) -> Iterator[tuple[str, str, OutputFile]]:
@@ -140,17 +159,12 @@ def _unignored(project: Project, paths: Sequence[Path]) -> Iterator[Diagnostic]:
 
 def _read_manifest(out: Path) -> dict[str, _Entry]:
     """A damaged manifest reads as empty, which makes every changed file somebody's own."""
-    path = out / MANIFEST
-    try:
-        document = json.loads(path.read_bytes())
-        if document["version"] > VERSION:
-            message = "a newer skill-overlay wrote this folder"
-            hint = "Upgrade hatch-skill-overlay, or build into another folder."
-            raise SkillOverlayError(error("format.newer", message, path, hint=hint))
+
+    def entries(document: Any) -> dict[str, _Entry]:
         files = document["files"].items()
         return {name: _Entry(**entry) for name, entry in files if stays_inside(name)}
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        return {}
+
+    return parse_stored(bytes_in(out / MANIFEST), out / MANIFEST, VERSION, entries) or {}
 
 
 def _records(

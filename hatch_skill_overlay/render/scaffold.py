@@ -13,7 +13,7 @@ from hatch_skill_overlay.render.literals import escape
 from hatch_skill_overlay.render.project import Project
 from hatch_skill_overlay.render.sources import SKILL_TEMPLATE, SkillSource, companion_files
 from hatch_skill_overlay.skill.frontmatter import parse_frontmatter
-from hatch_skill_overlay.skill.validate import NAME_RULE, is_valid_name, name_from
+from hatch_skill_overlay.skill.validate import require_valid_name
 from hatch_skill_overlay.text import read_text, split_lines
 
 _PACKAGE = Path(__file__).parent.parent
@@ -27,9 +27,7 @@ def shipped_templates() -> Path:
 
 def create_skill(project: Project, name: str, original: Path | None = None) -> Path:
     """Write the new template, and return its path."""
-    if not is_valid_name(name):
-        hint = f"{NAME_RULE}: {name_from(name)}"
-        raise SkillOverlayError(error("name.invalid", f"{name!r} is not a valid name", hint=hint))
+    require_valid_name(name)
     if original:
         # A template gets committed, and ships in an sdist.
         text = escape(without_layer(read_text(original), Layer.PERSONAL))

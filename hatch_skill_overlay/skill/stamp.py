@@ -12,6 +12,8 @@ from hatch_skill_overlay.skill.frontmatter import body_start
 from hatch_skill_overlay.text import line_end, split_lines
 
 VERSION = 1
+APPLIED = "apply-"
+"""How the owner starts in the stamp of an installed skill."""
 
 _STAMP = re.compile(
     rf"(?<![^\r\n]){PREFIX}:stamp v(?P<version>\d{{1,9}}) (?P<fields>[^\r\n]*) -->[ \t]*"

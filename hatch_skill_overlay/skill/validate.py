@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from hatch_skill_overlay.diagnostics import Diagnostic, closest, error, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, closest, error, warning
 from hatch_skill_overlay.skill.comments import PLACEHOLDER
 from hatch_skill_overlay.skill.frontmatter import Frontmatter, body_start
 from hatch_skill_overlay.skill.markdown import Kind, find_in_prose, outline
@@ -17,7 +17,7 @@ MAX_NAME = 64
 MAX_DESCRIPTION = 1024
 MAX_COMPATIBILITY = 500
 ADVISED_LINES = 500
-NAME_RULE = f"Use up to {MAX_NAME} lower-case letters and digits, with single hyphens between them"
+_NAME_RULE = f"Use up to {MAX_NAME} lower-case letters and digits, with single hyphens between them"
 
 _NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
 _CONFLICT = re.compile(r"(<{7}|>{7})(?: |\r|\n|$)")
@@ -34,6 +34,12 @@ _MEANINGFUL_KEYS = (
     "user-invocable",
     "disable-model-invocation",
 )
+
+
+def require_valid_name(name: str) -> None:
+    if not is_valid_name(name):
+        hint = f"{_NAME_RULE}: {name_from(name)}"
+        raise SkillOverlayError(error("name.invalid", f"{name!r} is not a valid name", hint=hint))
 
 
 def is_valid_name(name: str) -> bool:
@@ -119,7 +125,7 @@ def _check_name(frontmatter: Frontmatter, folder_name: str) -> Iterator[Diagnost
         hint = f'Quote it: name: "{name_from(folder_name)}"'
         yield error("name.invalid", "YAML does not read the name as text", None, line, hint)
     elif not is_valid_name(name):
-        hint = f"{NAME_RULE}: name: {name_from(name)}"
+        hint = f"{_NAME_RULE}: name: {name_from(name)}"
         yield error("name.invalid", f"{name!r} is not a valid name", None, line, hint)
     elif name != folder_name:
         message = f"the name '{name}' differs from the folder's name, '{folder_name}'"

@@ -332,3 +332,20 @@ def test_git_sees_an_overlay_added_after_a_build_into_the_agents_folder(cli, pro
     cli("build", "--out", ".claude/skills")
     project.overlay("ours")
     assert project.git("status", "--porcelain", "-uall") == "?? .claude/skills/qa/SKILL.local.md\n"
+
+
+def test_a_skill_built_into_an_agents_folder_takes_your_edits_and_later_builds(cli, project):
+    build, live = ("build", "--out", ".claude/skills"), ".claude/skills/qa/SKILL.md"
+    project.template(body="Run the tests.\n\nReport.\n")
+    cli(*build)
+    cli("edit", "qa", "--why", "Ours", "--old", "the tests", "--new", "make")
+    cli(*build)
+    assert "Run make." in project.read(live)
+
+    project.template(body="Run the tests.\n\nReport each fault.\n")
+    cli(*build)
+    cli("apply")
+    assert project.read(live).endswith("Run make.\n\nReport each fault.\n")
+
+    project.write(live, project.read(live) + "By hand.\n")
+    assert "output.edited" in cli(*build, code=1).stderr

@@ -73,4 +73,5 @@ def test_the_example_catalog_installs(cli, project, snapshot):
     project.write("requirements.txt", "pytest>=8\n")
     project.write("compose.yml", "")
     result = cli("suggest", "--catalog", EXAMPLE, "--yes")
-    assert (result.stdout, result.stderr) == (snapshot, "")
+    assert result.stdout == snapshot
+    assert result.stderr == "1 pick recorded, 2 installed, 1 joined: no problems.\n"

@@ -13,7 +13,7 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.installed.install.paths import is_safe, is_upstreams
 from hatch_skill_overlay.installed.install.release import Release
 from hatch_skill_overlay.installed.installers import INSTALL_RECORD
-from hatch_skill_overlay.installed.store import parse_stored
+from hatch_skill_overlay.stored import parse_stored
 from hatch_skill_overlay.text import digest, read_bytes
 
 FORMAT = 1

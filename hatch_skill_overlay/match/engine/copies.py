@@ -118,6 +118,9 @@ def _near_copy(statement: Statement, skill: IndexedSkill) -> Copy | None:
             ]
         for source in sources:
             kept, change = _compare(ours, _telling(source)[: 2 * _LONGEST_COMPARED], subject)
+            # Two or three words stand somewhere in any skill.
+            if change == "none" and len(ours) < min(_SHORTEST_EXCERPT, len(_telling(sources[0]))):
+                change = "wording"
             if change and (best is None or kept > best[0]):
                 best = kept, Copy(index, change)
     # Nothing vouches for the words beyond the limit.

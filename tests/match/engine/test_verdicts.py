@@ -140,3 +140,8 @@ def test_a_verdict_is_the_same_with_one_skill_and_with_a_thousand(method):
         assert outcome(one.match(text)) == outcome(many.match(text)) == (verdict, "deploy")
         assert one.match(text).similarity == many.match(text).similarity
     assert one.match(UNRELATED).verdict == many.match(UNRELATED).verdict == "new"
+
+
+def test_a_few_words_from_a_longer_sentence_are_no_copy():
+    library = [entry("debug", "# Signs of haste\n\n- Add several changes, run tests\n")]
+    assert matcher_of(library, method="bm25").match("Always run tests").verdict != "duplicate"
