@@ -60,8 +60,15 @@ def apply_plan(
         return plan
     try:
         with holding(plan.skill):
+            overlay = plan.skill.folder / OVERLAY_FILE
+            was_linked = link_target(overlay)
             plan = plan_skill(plan.skill, places, hand_edits=hand_edits)
-            return carry_out(plan, places)
+            done = carry_out(plan, places)
+            if link_target(overlay) and not was_linked:
+                # It is new in the checkout, and only now in sight.
+                again = carry_out(plan_skill(plan.skill, places, hand_edits=hand_edits), places)
+                done = replace(again, was_written=True, saved=done.saved)
+            return done
     except SkillOverlayError as problem:
         return replace(plan, is_blocked=True, diagnostics=(*plan.diagnostics, *problem.diagnostics))
 

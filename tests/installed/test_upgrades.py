@@ -297,3 +297,12 @@ def test_a_revert_undoes_an_edit_in_a_file_that_the_upgrade_left_alone(qa, cli, 
     qa.write(V2)
     cli("revert", "qa")
     assert (qa.read(), qa.read(GUIDE)) == (V2, GUIDE_1)
+
+
+@needs_symlinks
+def test_one_apply_takes_in_an_overlay_that_is_new_in_a_linked_checkout(cli, edit, home):
+    qa = LinkedFolder(home).install()
+    edit("npm", "pnpm")
+    (qa.checkout / "SKILL.local.md").write_text("Be brief.\n")
+    cli("apply")
+    assert "Be brief." in qa.read()
