@@ -53,7 +53,8 @@ def main() -> None:
     costs = defaultdict(list)
     one_round(1, SIZE)
     for _ in range(ROUNDS):
-        for size in SIZES:
+        # Short runs vary most, so the 60 skills come both before and after the 600.
+        for size in (*SIZES, SIZES[0]):
             for command, cost in one_round(*size).items():
                 costs[command, size].append(cost)
 
