@@ -58,7 +58,8 @@ def main() -> None:
             for command, cost in one_round(*size).items():
                 costs[command, size].append(cost)
 
-    print("| Command | 600 skills | Against 60 | One large skill | Against 50 KB | Peak memory | |")
+    times = "600 skills | Against 60 | One large skill | Against 50 KB"
+    print(f"| Command | {times} | Peak memory | Targets |")
     print("|---|---|---|---|---|---|---|")
     for _, command, *_ in COMMANDS:
         few, many, small, large = (
