@@ -18,7 +18,7 @@ from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.store import open_record
 from hatch_skill_overlay.match.engine import Entry
-from hatch_skill_overlay.overlay.layers import BOTH, Layer, Span, split_spans
+from hatch_skill_overlay.overlay.layers import BOTH, Layer, LayeredText, Span, split_spans
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.place import apply_overlays
 from hatch_skill_overlay.render.project import Project
@@ -188,7 +188,7 @@ def _each_once(members: Iterable[Member]) -> tuple[Member, ...]:
     by_name: dict[str, Member] = {}
     by_text: dict[str, str] = {}
     for member in members:
-        key = digest(b"".join(span.data for span in member.entry.spans))
+        key = digest(LayeredText(member.entry.spans).data)
         name = member.name if member.name in by_name else by_text.get(key, member.name)
         by_text.setdefault(key, name)
         by_name[name] = _joined(by_name[name], member) if name in by_name else member

@@ -220,7 +220,7 @@ def _badge(kind: str, label: str = "") -> str:
 def _size(view: SkillView) -> str:
     if view.merged is None:
         return ""
-    tokens = -(-len(view.merged.text.encode()) // _BYTES_PER_TOKEN)
+    tokens = -(-len(view.merged.data) // _BYTES_PER_TOKEN)
     return f"{count(len(view.merged.lines), 'line')} · about {count(tokens, 'token')}"
 
 

@@ -66,6 +66,10 @@ class LayeredText:
     spans: tuple[Span, ...]
 
     @property
+    def data(self) -> bytes:
+        return b"".join(span.data for span in self.spans)
+
+    @property
     def lines(self) -> list[str]:
         return [line for span in self.spans for line in span.lines]
 

@@ -92,7 +92,7 @@ def _changes_to(path: Path, content: bytes, mode: int, last: _Entry | None) -> I
 
     They stay until the build has something new, and to `apply` that is an upgrade like any other.
     """
-    for change in compare(path, content, mode, last.matches if last else content.__eq__):
+    for change in compare(path, content, mode, last.matches if last else lambda _: False):
         if not (last and change.edited and _is_applied(change.old)):
             yield change
         elif not last.matches(content):

@@ -161,20 +161,21 @@ def _render_as(name: str, source: SkillSource, renderer: Renderer) -> PlannedSki
 
 def _main_file(skill: PlannedSkill, merged: Merged) -> OutputFile:
     source = skill.source.file
-    content = merged.text.encode()
+    content = merged.data
     if not skill.source.is_template and content == skill.base.data:
         original = read_bytes(source)
         if encoding_of(original) == "utf-8":
             content = original
-    return OutputFile(SKILL_FILE, source, _mode(source) | stat.S_IWUSR, content)
+    return OutputFile(SKILL_FILE, source, _mode(_status(source)) | stat.S_IWUSR, content)
 
 
 def _companion(
     path: Path, skill: PlannedSkill, renderer: Renderer
 ) -> tuple[OutputFile, Rendered | None]:
     _require_publishable(path, renderer.project)
-    name, mode = path.relative_to(skill.folder).as_posix(), _mode(path)
-    require_small(_status(path).st_size, FILE_BYTES, path)
+    status = _status(path)
+    require_small(status.st_size, FILE_BYTES, path)
+    name, mode = path.relative_to(skill.folder).as_posix(), _mode(status)
     if not is_template(path) or path.name == TEMPLATE_SUFFIX:
         return OutputFile(name, path, mode), None
     rendered = renderer.render(path, skill.folder, skill.name)
@@ -195,8 +196,8 @@ def _require_publishable(path: Path, project: Project) -> None:
         raise SkillOverlayError(error("file.inaccessible", message, path, hint="Remove it."))
 
 
-def _mode(path: Path) -> int:
-    return _status(path).st_mode & 0o777
+def _mode(status: os.stat_result) -> int:
+    return status.st_mode & 0o777
 
 
 def _status(path: Path) -> os.stat_result:

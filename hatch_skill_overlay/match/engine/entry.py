@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError
-from hatch_skill_overlay.overlay.layers import Layer, Span
+from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Span
 from hatch_skill_overlay.text import decode_leniently, read_bytes, split_lines
 
 
@@ -36,11 +36,11 @@ class Entry:
 
     @property
     def text(self) -> str:
-        return "".join(span.text for span in self.spans)
+        return LayeredText(self.spans).text
 
     @property
     def texts(self) -> list[str]:
-        return [line for span in self.spans for line in span.lines]
+        return LayeredText(self.spans).lines
 
     @cached_property
     def lines(self) -> list[SourceLine]:
