@@ -1,13 +1,86 @@
-"""Where each agent keeps its skills."""
+"""Where each agent keeps its skills, and which skills it does not load."""
 
 from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from enum import Flag, auto
 from pathlib import Path
 
 from hatch_skill_overlay.cache import home_folder
 from hatch_skill_overlay.files import absolute_path
+
+
+class Flaw(Flag):
+    """Something about a skill that makes one agent drop it, while another loads it."""
+
+    NO_FRONTMATTER = auto()
+    NO_NAME = auto()
+    NO_DESCRIPTION = auto()
+    LONG_NAME = auto()
+    ODD_NAME = auto()
+    """It has capitals, spaces or punctuation."""
+    NAME_NOT_TEXT = auto()
+    NAME_TWICE = auto()
+    """Another skill has the same `name`, in a folder of another name."""
+    LONG_DESCRIPTION = auto()
+    UNQUOTED_COLON = auto()
+    UNQUOTED_SIGN = auto()
+    """A value starts with a sign that YAML reserves, as in `[from] [to]`."""
+    TAB_INDENT = auto()
+    REPEATED_KEY = auto()
+    # The specification allows the rest, or agents in general do.
+    NAME_BEYOND_ASCII = auto()
+    HINT_NOT_TEXT = auto()
+    METADATA_NOT_TABLE = auto()
+    BYTE_ORDER_MARK = auto()
+    LINKED_FILE = auto()
+
+
+_HARMLESS = (
+    Flaw.NAME_BEYOND_ASCII
+    | Flaw.HINT_NOT_TEXT
+    | Flaw.METADATA_NOT_TABLE
+    | Flaw.BYTE_ORDER_MARK
+    | Flaw.LINKED_FILE
+)
+BREACHES = ~_HARMLESS
+"""Of the specification. An agent of which nothing more is known is taken to drop these."""
+
+_DROPS = {
+    "claude": Flaw(0),
+    "codex": (
+        Flaw.NO_FRONTMATTER
+        | Flaw.NO_DESCRIPTION
+        | Flaw.LONG_NAME
+        | Flaw.TAB_INDENT
+        | Flaw.REPEATED_KEY
+        | Flaw.METADATA_NOT_TABLE
+        | Flaw.BYTE_ORDER_MARK
+        | Flaw.LINKED_FILE
+    ),
+    "copilot": (
+        BREACHES & ~(Flaw.NO_NAME | Flaw.NO_DESCRIPTION | Flaw.ODD_NAME)
+        | Flaw.NAME_BEYOND_ASCII
+        | Flaw.HINT_NOT_TEXT
+    ),
+    "gemini": (
+        BREACHES & ~(Flaw.LONG_NAME | Flaw.ODD_NAME | Flaw.LONG_DESCRIPTION) | Flaw.BYTE_ORDER_MARK
+    ),
+    "opencode": (
+        Flaw.NO_FRONTMATTER
+        | Flaw.NO_NAME
+        | Flaw.NAME_NOT_TEXT
+        | Flaw.NAME_TWICE
+        | Flaw.UNQUOTED_SIGN
+        | Flaw.REPEATED_KEY
+    ),
+}
+
+
+def drops(host: str | None, flaw: Flaw) -> bool:
+    """Whether this agent leaves out a skill that has the flaw."""
+    return bool(flaw & _DROPS.get(host or "", BREACHES))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-Severity = Literal["error", "warning"]
+Severity = Literal["error", "warning", "note"]
+"""A note says what was left out on purpose. It is no problem, so it fails nothing."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,15 @@ def warning(
     return Diagnostic(id, "warning", message, path, line, hint)
 
 
+def note(
+    id: str,  # noqa: A002
+    message: str,
+    path: Path | None = None,
+    hint: str | None = None,
+) -> Diagnostic:
+    return Diagnostic(id, "note", message, path, None, hint)
+
+
 def os_error(problem: OSError, action: str, path: Path | None = None) -> Diagnostic:
     """What the system refused, where `action` is a verb such as `read`."""
     if path is None and problem.filename:
@@ -89,9 +99,19 @@ def has_errors(diagnostics: Iterable[Diagnostic]) -> bool:
     return any(diagnostic.is_error for diagnostic in diagnostics)
 
 
+def without_notes(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+    return tuple(each for each in diagnostics if each.severity != "note")
+
+
 def unique(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
     """Drop repeats, such as the fault in a partial that every skill includes."""
     return tuple(dict.fromkeys(diagnostics))
+
+
+def some_of(names: Collection[str], most: int = 12) -> str:
+    """The names in order, as in `a, b and 3 more`."""
+    rest = len(names) - most
+    return ", ".join(sorted(names)[:most]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def closest(word: str, known: Collection[str], cutoff: float = 0.6) -> str | None:

@@ -19,11 +19,13 @@ from hatch_skill_overlay.diagnostics import (
     error,
     os_error,
     short_path,
+    without_notes,
 )
 from hatch_skill_overlay.text import count
 
 _P = ParamSpec("_P")
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_SEVERITY_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _FOLDER_GONE = error(
     "file.inaccessible",
     "the current folder no longer exists",
@@ -60,7 +62,7 @@ def print_exactly(text: str) -> None:
 def print_diagnostics(diagnostics: Iterable[Diagnostic], *, err: bool = True) -> None:
     for each in diagnostics:
         label = f"{each.severity}:"
-        coloured = styled(label, "red" if each.is_error else "yellow", bold=True)
+        coloured = styled(label, _SEVERITY_COLOURS[each.severity], bold=True)
         click.echo(each.format(_current_folder()).replace(label, coloured, 1), err=err)
 
 
@@ -89,14 +91,18 @@ def print_table(
 def print_json(fields: Mapping[str, object], diagnostics: Iterable[Diagnostic]) -> None:
     import json
 
-    listed = [{**vars(each), "path": each.path and str(each.path)} for each in diagnostics]
-    document = {**fields, "diagnostics": listed}
+    lists: dict[str, list[object]] = {"diagnostics": []}
+    for each in diagnostics:
+        key = "notes" if each.severity == "note" else "diagnostics"
+        lists.setdefault(key, []).append({**vars(each), "path": each.path and str(each.path)})
+    document = {**fields, **lists}
     text = json.dumps(document, indent=2, ensure_ascii=False, default=str)
     # A path that is not UTF-8 comes out as `\udcXX`, which is valid JSON.
     click.echo(text.encode(errors="backslashreplace"))
 
 
 def tally(diagnostics: Sequence[Diagnostic]) -> str:
+    diagnostics = without_notes(diagnostics)
     errors = sum(each.is_error for each in diagnostics)
     if not diagnostics:
         return "no problems"

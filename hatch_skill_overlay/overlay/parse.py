@@ -12,12 +12,13 @@ from hatch_skill_overlay.diagnostics import Diagnostic, warning
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.skill import comments
 from hatch_skill_overlay.skill.frontmatter import body_start, has_keys
+from hatch_skill_overlay.skill.invisible import check_invisible
+from hatch_skill_overlay.skill.live_text import check_arguments, check_commands
 from hatch_skill_overlay.skill.markdown import Heading, Kind, Outline, outline
 from hatch_skill_overlay.skill.validate import check_leftovers
 from hatch_skill_overlay.text import split_lines, to_lf
 
 _ANCHOR = re.compile(r" {0,3}<!--\s*(before|after)\s*:(?>(.*?)-->)\s*", re.IGNORECASE)
-_ARGUMENT = re.compile(r"\$\d")
 
 NumberedLine = tuple[int, str]
 
@@ -114,14 +115,15 @@ def _frontmatter_end(lines: Sequence[str]) -> int:
 
 
 def _check_lines(lines: Sequence[str], structure: Outline, path: Path) -> Iterator[Diagnostic]:
+    kept = []
     for number, (line, kind) in enumerate(zip(lines, structure.kinds, strict=True), 1):
         if kind is Kind.COMMENT and comments.is_ours(line):
             message = "this comment marks a built skill's layers, so it is left out"
             yield warning("overlay.own-comment", message, path, number, "Remove the line.")
-        elif kind is not Kind.FRONTMATTER and (match := _ARGUMENT.search(line)):
-            message = f"Claude Code replaces {match[0]} with an argument of the skill"
-            hint = "If that is not meant, reword it, or move the command into a script."
-            yield warning("overlay.argument", message, path, number, hint)
+        elif kind is not Kind.FRONTMATTER:
+            kept.append((number, line))
+    for found in (*check_arguments(kept), *check_commands(kept), *check_invisible("".join(lines))):
+        yield replace(found, path=path)
 
 
 def _check_leftovers(lines: Sequence[str], path: Path) -> Iterator[Diagnostic]:

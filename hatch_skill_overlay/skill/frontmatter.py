@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
+from hatch_skill_overlay.agents import Flaw
 from hatch_skill_overlay.diagnostics import Diagnostic, error
 
 if TYPE_CHECKING:
@@ -33,6 +34,10 @@ class Frontmatter:
     """Whether `values` is what a YAML parser reads, rather than a rescue of simple lines."""
     cut_short: frozenset[str] = frozenset()
     """The keys whose value ends at a `#` that was hardly meant as a comment, as in `issue #12`."""
+    flaws: Mapping[Diagnostic, Flaw] = field(default_factory=dict)
+    """Those of the diagnostics that some agents overlook, with the kind of each."""
+    is_mended: bool = False
+    """Whether it is invalid YAML, and `values` is what the agents that forgive that read."""
 
     def text(self, key: str) -> str | None:
         value = self.values.get(key)
@@ -57,7 +62,10 @@ def has_keys(lines: Sequence[str]) -> bool:
 def parse_frontmatter(lines: Sequence[str]) -> Frontmatter:
     stop = body_start(lines)
     if not stop:
-        return Frontmatter(diagnostics=(_explain_absence(lines),))
+        found = _explain_absence(lines)
+        is_only_body = found.id == "frontmatter.missing" and any(map(str.strip, lines))
+        flaws = {found: Flaw.NO_FRONTMATTER} if is_only_body else {}
+        return Frontmatter(diagnostics=(found,), flaws=flaws)
     from hatch_skill_overlay.yaml_loader import ERRORS, TooLargeError
 
     block = lines[1 : stop - 1]
@@ -66,7 +74,8 @@ def parse_frontmatter(lines: Sequence[str]) -> Frontmatter:
     except TooLargeError as problem:
         return _rescue(block, problem.diagnostic(None, first_line=2))
     except ERRORS as problem:
-        return _rescue(block, _explain_yaml_error(problem, block))
+        found = _explain_yaml_error(problem, block)
+        return _load_mended(block, found) or _rescue(block, found)
 
 
 def peek(text: str, key: str, *, nested: bool = False) -> str | None:
@@ -108,7 +117,31 @@ def _load(block: Sequence[str]) -> Frontmatter:
         if _GLUED_COMMENT.match(source, value.end_mark.index)
     )
     values = {str(key): value for key, value in loader.construct_document(node).items()}
-    return Frontmatter(values, key_lines, tuple(repeats), readable=True, cut_short=cut_short)
+    flaws = dict.fromkeys(repeats, Flaw.REPEATED_KEY)
+    return Frontmatter(values, key_lines, tuple(repeats), True, cut_short, flaws)
+
+
+def _load_mended(block: Sequence[str], found: Diagnostic) -> Frontmatter | None:
+    """Read invalid YAML as forgiving agents do: with bare values quoted, and spaces for tabs."""
+    from hatch_skill_overlay.yaml_loader import ERRORS
+
+    mended, kinds = [], Flaw(0)
+    for line in block:
+        match = None if line[0].isspace() else _KEY_LINE.fullmatch(line)
+        if line.startswith("\t"):
+            line, kinds = line.expandtabs(2), kinds | Flaw.TAB_INDENT
+        elif match and match[2] and match[2][0] not in "'\"" and not _is_yaml(line):
+            kinds |= Flaw.UNQUOTED_COLON if ":" in match[2] else Flaw.UNQUOTED_SIGN
+            line = f"{match[1]}: {quote(match[2])}\n"
+        mended.append(line)
+    try:
+        read = _load(mended)
+    except ERRORS:
+        return None
+    if not (kinds and read.readable):
+        return None
+    diagnostics, flaws = (found, *read.diagnostics), {found: kinds, **read.flaws}
+    return replace(read, diagnostics=diagnostics, flaws=flaws, readable=False, is_mended=True)
 
 
 def _key_lines(

@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from hatch_skill_overlay.agents import BREACHES, Flaw, drops
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, closest, error, warning
 from hatch_skill_overlay.skill.comments import PLACEHOLDER
 from hatch_skill_overlay.skill.frontmatter import Frontmatter, body_start
@@ -17,6 +19,7 @@ MAX_NAME = 64
 MAX_DESCRIPTION = 1024
 MAX_COMPATIBILITY = 500
 ADVISED_LINES = 500
+_CLAUDE_READS = 1536
 _NAME_RULE = f"Use up to {MAX_NAME} lower-case letters and digits, with single hyphens between them"
 
 _NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
@@ -34,6 +37,11 @@ _MEANINGFUL_KEYS = (
     "user-invocable",
     "disable-model-invocation",
 )
+_TYPED_KEYS = (
+    ("argument-hint", str, Flaw.HINT_NOT_TEXT, "Put it in double quotes."),
+    ("metadata", dict, Flaw.METADATA_NOT_TABLE, "Put indented 'key: value' lines below it."),
+)
+_TYPE_NAMES = {str: "text", dict: "a table"}
 
 
 def require_valid_name(name: str) -> None:
@@ -51,12 +59,26 @@ def name_from(text: str) -> str:
     return "-".join(re.findall(r"[^\W_]+", text.lower()))[:MAX_NAME].strip("-") or "my-skill"
 
 
-def check_frontmatter(frontmatter: Frontmatter, folder_name: str) -> Iterator[Diagnostic]:
-    yield from frontmatter.diagnostics
-    if frontmatter.readable:
-        yield from _check_name(frontmatter, folder_name)
-        yield from _check_description(frontmatter)
+def check_frontmatter(
+    frontmatter: Frontmatter, folder_name: str, host: str | None = None
+) -> Iterator[Diagnostic]:
+    """With no `host`, each breach of the specification is an error."""
+    for found in frontmatter.diagnostics:
+        flaw = frontmatter.flaws.get(found)
+        yield from judged(found, flaw, host) if flaw else [found]
+    if frontmatter.readable or frontmatter.is_mended:
+        yield from _check_name(frontmatter, folder_name, host)
+        yield from _check_description(frontmatter, host)
+        yield from _check_types(frontmatter, host)
         yield from _check_other_keys(frontmatter)
+
+
+def judged(found: Diagnostic, flaw: Flaw, host: str | None) -> Iterator[Diagnostic]:
+    """The error if this host drops such a skill; else a warning, if the specification objects."""
+    if drops(host, flaw):
+        yield found
+    elif flaw & BREACHES:
+        yield replace(found, severity="warning")
 
 
 def check_body(lines: Sequence[str]) -> Iterator[Diagnostic]:
@@ -78,7 +100,7 @@ def check_leftovers(lines: Sequence[str]) -> Iterator[Diagnostic]:
     ):
         return
     kinds = outline(lines, body_start(lines)).kinds
-    yield from _check_conflicts(lines, kinds)
+    yield from check_conflicts(lines, kinds)
     for index, line in enumerate(lines):
         if kinds[index] is Kind.FRONTMATTER and (match := PLACEHOLDER.search(line)):
             message = f"{match[0]} stands in the frontmatter"
@@ -95,7 +117,7 @@ def check_leftovers(lines: Sequence[str]) -> Iterator[Diagnostic]:
         break
 
 
-def _check_conflicts(lines: Sequence[str], kinds: Sequence[Kind]) -> Iterator[Diagnostic]:
+def check_conflicts(lines: Sequence[str], kinds: Sequence[Kind]) -> Iterator[Diagnostic]:
     conflicts: list[list[int]] = []
     for index, line in enumerate(lines):
         if marker := _CONFLICT.match(line):
@@ -116,38 +138,60 @@ def _check_conflicts(lines: Sequence[str], kinds: Sequence[Kind]) -> Iterator[Di
             yield error("skill.conflict", message, None, number, hint)
 
 
-def _check_name(frontmatter: Frontmatter, folder_name: str) -> Iterator[Diagnostic]:
+def _check_name(
+    frontmatter: Frontmatter, folder_name: str, host: str | None
+) -> Iterator[Diagnostic]:
     name, line = frontmatter.values.get("name"), frontmatter.key_lines.get("name", 1)
     if name is None or name == "":
         hint = f"Add the line: name: {name_from(folder_name)}"
-        yield error("name.missing", "the frontmatter has no name", None, line, hint)
+        found = error("name.missing", "the frontmatter has no name", None, line, hint)
+        yield from judged(found, Flaw.NO_NAME, host)
     elif not isinstance(name, str):
         hint = f'Quote it: name: "{name_from(folder_name)}"'
-        yield error("name.invalid", "YAML does not read the name as text", None, line, hint)
+        found = error("name.invalid", "YAML does not read the name as text", None, line, hint)
+        yield from judged(found, Flaw.NAME_NOT_TEXT, host)
     elif not is_valid_name(name):
         hint = f"{_NAME_RULE}: name: {name_from(name)}"
-        yield error("name.invalid", f"{name!r} is not a valid name", None, line, hint)
+        found = error("name.invalid", f"{name!r} is not a valid name", None, line, hint)
+        flaw = Flaw.LONG_NAME if len(name) > MAX_NAME else Flaw.ODD_NAME
+        is_plain = name.isascii() and "/" not in name
+        yield from judged(found, flaw if is_plain else flaw | Flaw.NAME_BEYOND_ASCII, host)
+    elif not name.isascii() and drops(host, Flaw.NAME_BEYOND_ASCII):
+        message = f"{host} drops a skill whose name is not ASCII"
+        yield error("name.invalid", message, None, line, "Use only a to z, digits and hyphens.")
     elif name != folder_name:
         message = f"the name '{name}' differs from the folder's name, '{folder_name}'"
         hint = "Make them equal: agents differ on which one counts, and overlays go by the folder."
         yield warning("advice.name-mismatch", message, None, line, hint)
 
 
-def _check_description(frontmatter: Frontmatter) -> Iterator[Diagnostic]:
+def _check_description(frontmatter: Frontmatter, host: str | None) -> Iterator[Diagnostic]:
     text, line = frontmatter.text("description"), frontmatter.key_lines.get("description", 1)
     if text is None and frontmatter.values.get("description") is not None:
         message = "YAML does not read the description as text"
         yield error("description.invalid", message, None, line, "Put it in double quotes.")
     elif not text:
         hint = "Add 'description:' with what the skill does and when to use it."
-        yield error("description.missing", "the skill has no description", None, line, hint)
+        found = error("description.missing", "the skill has no description", None, line, hint)
+        yield from judged(found, Flaw.NO_DESCRIPTION, host)
     elif len(text) > MAX_DESCRIPTION:
         message = f"the description has {len(text):,} characters; the limit is {MAX_DESCRIPTION:,}"
+        if host == "claude" and len(text) > _CLAUDE_READS:
+            message += f", and Claude Code reads about the first {_CLAUDE_READS:,}"
         hint = "Shorten it, and move the details into the body."
-        yield error("description.too-long", message, None, line, hint)
+        found = error("description.too-long", message, None, line, hint)
+        yield from judged(found, Flaw.LONG_DESCRIPTION, host)
     elif "description" in frontmatter.cut_short:
         message = f"YAML takes ' #' for a comment, so the description ends at {text[-20:]!r}"
         yield warning("advice.cut-description", message, None, line, "Put it in double quotes.")
+
+
+def _check_types(frontmatter: Frontmatter, host: str | None) -> Iterator[Diagnostic]:
+    for key, wanted, flaw, hint in _TYPED_KEYS:
+        value = frontmatter.values.get(key)
+        if value is not None and not isinstance(value, wanted) and drops(host, flaw):
+            message = f"{host} drops a skill whose '{key}' is not {_TYPE_NAMES[wanted]}"
+            yield error("frontmatter.invalid", message, None, frontmatter.key_lines.get(key), hint)
 
 
 def _check_other_keys(frontmatter: Frontmatter) -> Iterator[Diagnostic]:
