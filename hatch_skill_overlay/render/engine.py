@@ -17,8 +17,8 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_y
 from hatch_skill_overlay.render.includes import Includes
 from hatch_skill_overlay.render.literals import mask_literals
 from hatch_skill_overlay.render.origins import mark_lines
+from hatch_skill_overlay.render.printing import UnprintableError, as_yaml
 from hatch_skill_overlay.render.sandbox import LimitError, Sandbox, template_frames
-from hatch_skill_overlay.skill.frontmatter import quote
 from hatch_skill_overlay.text import read_text, to_lf
 
 _RAW_HINT = "To keep the braces as text, wrap them in {% raw %}."
@@ -79,7 +79,7 @@ class Run:
             # Each template runs once, so folding constants would only cost time.
             optimized=False,
         )
-        environment.filters["yaml"] = _yaml_filter
+        environment.filters["yaml"] = as_yaml
         # Builds are reproducible.
         del environment.filters["random"], environment.globals["lipsum"]
         # As globals, imported macros see them too; as a copy, no skill changes another's.
@@ -102,6 +102,8 @@ class Run:
             return error("template.include", message, path, line, hint)
         if isinstance(problem, LimitError):
             return error("template.limit", problem.args[0], path, line, problem.args[1])
+        if isinstance(problem, UnprintableError):
+            return error("template.object", problem.args[0], path, line, problem.args[1])
         if isinstance(problem, UnicodeEncodeError):
             message = f"the template gives {problem.object[problem.start]!r}, which is no character"
             hint = "Correct the escape; if it comes from the folder's name, use a UTF-8 locale."
@@ -169,10 +171,6 @@ class _Unmask(Extension):
                     value = mark_lines(value, path, token.lineno)
                 token = Token(token.lineno, token.type, value)
             yield token
-
-
-def _yaml_filter(value: object) -> str:
-    return quote(str(value) if isinstance(value, jinja2.Undefined) else value)
 
 
 class _Undefined(jinja2.StrictUndefined):

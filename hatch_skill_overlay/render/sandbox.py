@@ -23,6 +23,7 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from hatch_skill_overlay import limits
 from hatch_skill_overlay.render.lexer import quick_lexer
+from hatch_skill_overlay.render.printing import printable, text_filters
 
 _SIZED_FILTERS = {"batch": "linecount", "center": "width", "indent": "width", "slice": "slices"}
 """Their first argument, of this name, sets the size of the result."""
@@ -42,6 +43,8 @@ class _Generator(CodeGenerator):
         super().visit_For(node, frame)
 
     def visit_Concat(self, node: nodes.Concat, frame: Frame) -> None:  # noqa: N802
+        function = nodes.EnvironmentAttribute("finalize")
+        node.nodes = [nodes.Call(function, [each], [], None, None) for each in node.nodes]
         with self._checked():
             super().visit_Concat(node, frame)
 
@@ -68,15 +71,22 @@ class Sandbox(SandboxedEnvironment):
     intercepted_binops = frozenset(("+", "*", "**", "%"))
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+        super().__init__(finalize=printable, **options)
         # Time on the processor, so that a busy machine does not fail a build.
         self._deadline = time.thread_time() + limits.TEMPLATE_SECONDS
         self._work = 0
         self.filters.update({name: _with_small_size(name) for name in _SIZED_FILTERS})
+        self.filters.update(text_filters(self.filters))
 
     @property
     def lexer(self) -> Lexer:
         return quick_lexer()
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """A table's key wins over a method of that name."""
+        if isinstance(obj, dict) and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
 
     def check_time(self) -> None:
         if time.thread_time() > self._deadline:
@@ -110,6 +120,8 @@ class Sandbox(SandboxedEnvironment):
             _require_small(len(owner))
             if function.__name__ in _SIZED_METHODS:
                 _require_small_numbers([*args, *kwargs.values()])
+        if getattr(function, "__name__", None) == "format":
+            args = tuple(printable(each) if callable(each) else each for each in args)
         return self.checked(super().call(context, function, *args, **kwargs))
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
@@ -117,6 +129,8 @@ class Sandbox(SandboxedEnvironment):
             factor = right if operator == "**" and abs(left) > 1 else 1
             if left.bit_length() * factor > _MOST_BITS:
                 raise LimitError("the template works out a huge number", "Mend the expression.")
+        elif operator == "%" and isinstance(left, str) and not isinstance(right, dict):
+            right = tuple(map(printable, right)) if isinstance(right, tuple) else printable(right)
         elif operator == "*":
             for repeated, times in ((left, right), (right, left)):
                 if isinstance(repeated, _SEQUENCES) and isinstance(times, int):
