@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from hatch_skill_overlay.agents import Home
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, has_errors, os_error
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    has_errors,
+    os_error,
+    without_notes,
+)
 from hatch_skill_overlay.files import absolute_path
-from hatch_skill_overlay.overlay.layers import parse_layers
+from hatch_skill_overlay.overlay.layers import Layer, Layers, parse_layers
 from hatch_skill_overlay.render.plan import Audience, plan_skills
-from hatch_skill_overlay.render.project import load_project
+from hatch_skill_overlay.render.project import Project, load_project
 from hatch_skill_overlay.render.settings import Table
 
 
@@ -45,33 +52,63 @@ def render_skills(
     overlays: str | None = None,
     workspace: str | os.PathLike[str] | None = None,
     home: str | os.PathLike[str] | None = None,
+    variables: Mapping[str, object] | None = None,
 ) -> RenderResult:
     """Render the skills of the project at `root`, as `build` would, and write nothing.
 
     `host`, `overlays` and `workspace` act as the flags of those names do. `home` is the folder in
-    which personal overlays are looked for. Problems in the project are returned as diagnostics;
-    only an `overlays` that names no layers raises, with `ValueError`.
+    which personal overlays are looked for, and `variables` override the project's one by one.
+    Problems in the project are returned as diagnostics; only an `overlays` that names no layers
+    raises, with `ValueError`.
     """
     layers = None if overlays is None else parse_layers(overlays)
     flags = {"host": host, "workspace": workspace and str(absolute_path(workspace))}
-    overrides = {key: value for key, value in flags.items() if value is not None}
+    return _render(
+        root, {**flags, "variables": variables}, home, lambda _: layers, broken_too=False
+    )
+
+
+def render_for_tests(
+    root: Path,
+    host: str | None,
+    overlays: str | None,
+    home: Path | None,
+    variables: Mapping[str, object] | None,
+) -> RenderResult:
+    """For the pytest plugin: no personal text unless asked for, and a failed skill has no text."""
+    chosen = None if overlays is None else parse_layers(overlays)
+
+    def layers(project: Project) -> Layers:
+        return project.settings.overlays - {Layer.PERSONAL} if chosen is None else chosen
+
+    return _render(root, {"host": host, "variables": variables}, home, layers, broken_too=True)
+
+
+def _render(
+    root: str | os.PathLike[str],
+    settings: Mapping[str, object],
+    home: str | os.PathLike[str] | None,
+    layers: Callable[[Project], Layers | None],
+    broken_too: bool,
+) -> RenderResult:
+    overrides = {key: value for key, value in settings.items() if value is not None}
     try:
         project = load_project(absolute_path(root), Table(overrides))
         if home is not None:
             project = replace(project, home=Home.at(absolute_path(home)))
-        plan = plan_skills(project, Audience.PERSON, layers=layers)
+        plan = plan_skills(project, Audience.PERSON, layers=layers(project))
         skills = {
-            skill.name: RenderedSkill(
-                skill.name,
-                skill.merged.text,
+            skill.label: RenderedSkill(
+                skill.label,
+                skill.merged.text if skill.merged else "",
                 {file.path: file.read() for file in skill.files},
-                skill.diagnostics,
+                without_notes(skill.diagnostics),
             )
             for skill in plan.skills
-            if skill.merged
+            if skill.merged or broken_too
         }
     except SkillOverlayError as problem:
         return RenderResult({}, problem.diagnostics)
     except OSError as problem:
         return RenderResult({}, (os_error(problem, "read"),))
-    return RenderResult(skills, plan.diagnostics)
+    return RenderResult(skills, without_notes(plan.diagnostics))

@@ -163,6 +163,12 @@ def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
+def loops(link: Path) -> bool:
+    """Whether a link leads to a folder that the link itself lies in."""
+    target = real_path(link)
+    return any(real_path(parent).is_relative_to(target) for parent in link.parents)
+
+
 def absolute_path(path: str | os.PathLike[str], base: Path | None = None) -> Path:
     """Expand `~`, anchor at `base` and fold `..`, without following links."""
     return Path(os.path.abspath(os.path.join(base or "", os.path.expanduser(path))))

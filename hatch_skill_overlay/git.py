@@ -36,3 +36,11 @@ def ignored_paths(paths: Iterable[Path]) -> list[Path]:
         output = ask_git(root, "check-ignore", "-z", "--stdin", stdin=b"\0".join(names)) or b""
         ignored += [names[name] for name in output.split(b"\0") if name in names]
     return ignored
+
+
+def ignored_below(root: Path) -> frozenset[Path] | None:
+    """The files and whole folders of a repository that git ignores; `None` if it cannot say."""
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    if (output := ask_git(root, *listing)) is None:
+        return None
+    return frozenset(root / os.fsdecode(name) for name in output.split(b"\0") if name)

@@ -41,14 +41,14 @@ def project(tmp_path, monkeypatch):
 
 @pytest.fixture
 def cli(project):
-    """Run `skill-overlay` with these arguments, and check its exit code."""
+    """Run `skill-overlay` with these arguments, and check its exit code unless that is `None`."""
     from hatch_skill_overlay.cli.main import cli as command
 
     def run(*arguments, code=0, **options):
         result = CliRunner().invoke(
             command, [str(argument) for argument in arguments], catch_exceptions=False, **options
         )
-        assert result.exit_code == code, result.output
+        assert code in (result.exit_code, None), result.output
         return result
 
     return run

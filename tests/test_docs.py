@@ -37,7 +37,7 @@ def diagnostics_in_the_source():
             match node:
                 case ast.Assign([ast.Name(name)], ast.Constant(value)):
                     constants[name] = value
-                case ast.Call(ast.Name("error" | "warning" as severity), [first, *_]):
+                case ast.Call(ast.Name("error" | "warning" | "note" as severity), [first, *_]):
                     is_name = isinstance(first, ast.Name)
                     yield (constants[first.id] if is_name else first.value), severity
 

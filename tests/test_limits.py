@@ -83,7 +83,7 @@ def test_a_template_that_runs_on_is_stopped(project, errors, monkeypatch, source
         "{{ 20251225 | center(20) }}",
         "{{ [1, 2, 3] | batch(2, 10**9) | list }}",
         "{{ [1, 2, 3] | slice(2, fill_with=10**9) | list }}",
-        "{{ 'a,b'.split(',', 10**9) }} {{ 'abc'.find('c', 0, 2**31) }} {{ 'abc'[1:] }}",
+        "{{ 'a,b'.split(',', 10**9) | join }} {{ 'abc'.find('c', 0, 2**31) }} {{ 'abc'[1:] }}",
         "{{ '{:,}'.format(10**9) }} {{ '%d' % 10**9 }} {{ 7 % 3 }}",
         "{{ 'a\\nb' | indent('> ', true) }}",
     ],
@@ -119,11 +119,11 @@ def test_a_huge_text_is_refused(project, errors, name):
     assert errors() == [("file.too-large", os.path.basename(name), None)]
 
 
-def test_a_huge_file_in_a_skill_is_refused_before_anything_is_written(project, errors):
+def test_a_huge_file_in_a_skill_is_left_out(project, cli):
     project.template()
     os.truncate(project.write("skills/qa/film.mp4", b"\0"), limits.FILE_BYTES + 1)
-    assert errors("build") == errors("check") == [("file.too-large", "film.mp4", None)]
-    assert not (project / "build").exists()
+    assert "film.mp4: warning: left out: this is larger" in cli("build").stderr
+    assert os.listdir(project / "build/skills/qa") == ["SKILL.md"]
 
 
 def multiplied(form):

@@ -3,27 +3,18 @@
 After an intended change, run `pytest --snapshot-update` and review the diff.
 """
 
-from pathlib import Path
-
 import pytest
 
-from hatch_skill_overlay import render_skills
+
+def test_skill(rendered_skill, snapshot):
+    assert rendered_skill.text == snapshot
 
 
-@pytest.fixture(scope="module")
-def result():
-    # Without the personal layer, every teammate gets the same text.
-    return render_skills(Path(__file__).parent.parent, overlays="workspace")
+def test_there_is_no_warning(rendered_skill):
+    assert not rendered_skill.diagnostics
 
 
-def test_the_skills_have_no_errors_or_warnings(result):
-    assert not result.diagnostics
-
-
-def test_investigate_asks_for_the_codebase_before_it_starts(result):
-    text = result.skills["investigate"].text
+@pytest.mark.skill_overlay(skills=["investigate"])
+def test_the_codebase_is_asked_for_before_the_work_starts(rendered_skill):
+    text = rendered_skill.text
     assert text.index("## Ask which codebase") < text.index("## Phase 1")
-
-
-def test_ship_reads_as_it_did_when_last_reviewed(result, snapshot):
-    assert result.skills["ship"].text == snapshot

@@ -40,6 +40,7 @@ from hatch_skill_overlay.text import count
 )
 @options.overlays_option
 @options.workspace_option
+@options.var_option
 @click.option("--check", is_flag=True, help="Write nothing; print the diff, and fail on any.")
 @click.option("--watch", is_flag=True, help="Build again whenever an input changes.")
 @click.option("--force", is_flag=True, help="Replace output edited by hand, after saving a copy.")
@@ -52,6 +53,7 @@ def build(
     hosts: tuple[str, ...],
     layers: Layers | None,
     workspace: Path | None,
+    variables: options.Assignments,
     check: bool,
     watch: bool,
     force: bool,
@@ -62,7 +64,7 @@ def build(
         raise click.UsageError("--in-place goes with neither --out nor a second --host.")
     if watch and (check or as_json):
         raise click.UsageError("--watch goes with neither --check nor --json.")
-    load = partial(options.current_project, out=out, workspace=workspace)
+    load = partial(options.current_project, variables, out=out, workspace=workspace)
     plan = partial(
         plan_build_in_place if in_place else plan_build,
         names=names,
@@ -94,6 +96,7 @@ def _offer_repeat(planned: Build, project: Project, files: Files) -> None:
     # With somebody else's ignore file, the result also depends on what git says.
     if owns_gitignore(out):
         paths = [*planned.inputs, *watched_paths(project, ()), out, *out.rglob("*")]
+        paths += project.elsewhere.searched
         found = [each.format(Path.cwd()) for each in (*planned.diagnostics, *update.diagnostics)]
         lines = [*found, *planned.notices(), _last_word(planned, update)]
         offer_repeat(files, paths, "", "".join(f"{line}\n" for line in lines))

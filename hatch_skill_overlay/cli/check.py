@@ -10,7 +10,7 @@ import click
 
 from hatch_skill_overlay.cli import options, output
 from hatch_skill_overlay.cli.governed import governed_fields
-from hatch_skill_overlay.diagnostics import has_errors
+from hatch_skill_overlay.diagnostics import has_errors, without_notes
 from hatch_skill_overlay.files import absolute_path
 from hatch_skill_overlay.govern.check import Report, check_all
 from hatch_skill_overlay.overlay.layers import Layers
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @options.host_option
 @options.overlays_option
 @options.workspace_option
+@options.var_option
 @options.registry_option
 @options.json_option
 @output.reports_problems
@@ -35,6 +36,7 @@ def check(
     host: str | None,
     layers: Layers | None,
     workspace: Path | None,
+    variables: options.Assignments,
     registry: Path | None,
     as_json: bool,
 ) -> None:
@@ -43,7 +45,7 @@ def check(
     A PATH is a project, a folder of skills, a skill, an overlay, an X.yaml or a graph. For a skill
     of the project or an installed one, its name will do. The default is the current project.
     """
-    flags = options.flags_table(host=host, workspace=workspace)
+    flags = options.flags_table(variables, host=host, workspace=workspace)
     named = [_as_path(path, workspace) for path in paths]
     with output.progress("Checking"):
         report = check_all(named, Path.cwd(), flags, layers, registry and absolute_path(registry))
@@ -51,7 +53,7 @@ def check(
         output.print_json(_fields(report), report.diagnostics)
     else:
         _print(report)
-    if has_errors(report.diagnostics) or (strict and report.diagnostics):
+    if has_errors(report.diagnostics) or (strict and without_notes(report.diagnostics)):
         sys.exit(1)
 
 
@@ -62,15 +64,16 @@ def _as_path(word: Path, workspace: Path | None) -> Path:
     from hatch_skill_overlay.cli import installed
 
     places = installed.current_places(workspace)
-    for source in () if places.project.is_just_home else places.project.skills:
-        if source.folder.name == str(word):
+    project = places.project
+    for source in () if project.is_just_home else (*project.skills, *project.found.nested):
+        if str(word) in source.answers_to(source.folder.name):
             return source.folder
     return installed.as_path(word, places)
 
 
 def _fields(report: Report) -> dict[str, object]:
     return {
-        "skills": [{"name": skill.name, "path": skill.source.file} for skill in report.skills],
+        "skills": [{"name": skill.label, "path": skill.source.file} for skill in report.skills],
         "wrapped": list(map(governed_fields, report.governed)),
         "steps": [
             {

@@ -110,6 +110,7 @@ def _open_editor(path: Path) -> None:
 
 def _report(edited: Edited, as_json: bool) -> None:
     plan, entry = edited.plan, edited.entry
+    diagnostics = (*plan.diagnostics, *edited.warnings)
     fields = {
         "name": plan.skill.name,
         "origin": plan.skill.origin,
@@ -119,7 +120,7 @@ def _report(edited: Edited, as_json: bool) -> None:
         "replaces": edited.replaced,
     }
     if as_json:
-        output.print_json(fields, plan.diagnostics)
+        output.print_json(fields, diagnostics)
     else:
         rows = [("Origin", str(plan.skill.origin)), ("Changed", edited.summary)]
         if entry and edited.snapshot:
@@ -127,6 +128,6 @@ def _report(edited: Edited, as_json: bool) -> None:
         rows += [("Replaces", each) for each in edited.replaced]
         click.echo(f"Edited {plan.skill.name}{'' if entry else ' directly, since it is your own'}.")
         output.print_table(rows, indent="  ")
-        output.print_diagnostics(plan.diagnostics)
+        output.print_diagnostics(diagnostics)
     if plan.is_blocked and has_errors(plan.diagnostics):
         sys.exit(1)

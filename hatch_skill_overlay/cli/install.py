@@ -15,7 +15,7 @@ from hatch_skill_overlay.files import absolute_path
 from hatch_skill_overlay.govern.search import as_wrapper_file, installed_from
 from hatch_skill_overlay.installed.install.destination import Destination, destinations
 from hatch_skill_overlay.installed.install.plan import Action, Install
-from hatch_skill_overlay.installed.install.release import Release
+from hatch_skill_overlay.installed.install.release import Offer, Release
 from hatch_skill_overlay.installed.install.sources import read_source
 from hatch_skill_overlay.installed.install.write import install_skills
 from hatch_skill_overlay.installed.plan import SkillPlan
@@ -57,7 +57,7 @@ def install(
     force: bool,
     as_json: bool,
 ) -> None:
-    """Install skills from a project, folder, wheel, zip or X.yaml.
+    """Install skills from a project, folder, archive or X.yaml.
 
     SOURCE is a path. Give NAMEs to take only some of its skills. To upgrade, run it again.
     """
@@ -74,18 +74,18 @@ def install(
             bounded = bounded_release(wrapper, names, places)
         offers = {
             destination: (
-                [bounded.release]
+                Offer([bounded.release], ())
                 if bounded
-                else [
-                    _over_limits(release, destination, force)
-                    for release in read_source(path, names, destination, places)
-                ]
+                else read_source(path, names, destination, places)
             )
             for destination in destinations(places, Layer(scope), hosts)
         }
-        for destination, releases in offers.items():
+        for destination, (releases, _) in offers.items():
+            if not bounded:
+                releases = [_over_limits(release, destination, force) for release in releases]
             results += install_skills(releases, destination, places, force=force, dry_run=dry_run)
-    diagnostics = unique([*places.diagnostics, *(d for each in results for d in each.diagnostics)])
+    found = [*places.diagnostics, *(d for each in results for d in each.diagnostics)]
+    diagnostics = unique([*found, *(each for offer in offers.values() for each in offer.remarks)])
     done = [each.skill.hosts for each in results if each.action is not Action.REFUSED]
     served = [host for host in hosts if any(host in own for own in done)]
     limits = bounded.limits(served) if bounded and done else None

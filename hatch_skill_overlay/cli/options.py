@@ -12,9 +12,10 @@ import click
 from hatch_skill_overlay.files import absolute_path
 from hatch_skill_overlay.overlay.layers import parse_layers
 from hatch_skill_overlay.render.project import Project, find_root, load_project
-from hatch_skill_overlay.render.settings import Table, parse_host
+from hatch_skill_overlay.render.settings import Table, parse_assignment, parse_host
 
 _T = TypeVar("_T")
+Assignments = tuple[tuple[str, str], ...]
 
 
 def _parsed_by(parse: Callable[[str], _T]) -> Callable[[str], _T]:
@@ -55,6 +56,14 @@ workspace_option = click.option(
     metavar="DIR",
     help="Look for workspace overlays in this folder.",
 )
+var_option = click.option(
+    "--var",
+    "variables",
+    type=_parsed_by(parse_assignment),
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Set a variable of the templates. Repeat it for several.",
+)
 registry_option = click.option(
     "--registry",
     type=click.Path(file_okay=False, path_type=Path),
@@ -63,14 +72,15 @@ registry_option = click.option(
 )
 
 
-def flags_table(**flags: Path | str | None) -> Table:
+def flags_table(variables: Assignments = (), **flags: Path | str | None) -> Table:
     """Flags as settings. A path on the command line is relative to the current folder."""
     return Table(
         {
             key: str(absolute_path(value)) if isinstance(value, Path) else value
             for key, value in flags.items()
             if value is not None
-        }
+        },
+        assignments=variables,
     )
 
 
@@ -78,5 +88,5 @@ def current_root() -> Path:
     return find_root(Path.cwd()) or Path.cwd()
 
 
-def current_project(**flags: Path | str | None) -> Project:
-    return load_project(current_root(), flags_table(**flags))
+def current_project(variables: Assignments = (), **flags: Path | str | None) -> Project:
+    return load_project(current_root(), flags_table(variables, **flags))

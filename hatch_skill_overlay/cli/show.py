@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
-from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error, has_errors, some_of
 from hatch_skill_overlay.files import real_path
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.ledger import Entry
@@ -34,6 +34,7 @@ _LONGEST_LABEL = 48
 @options.host_option
 @options.overlays_option
 @options.workspace_option
+@options.var_option
 @options.json_option
 @output.reports_problems
 def show(
@@ -43,6 +44,7 @@ def show(
     host: str | None,
     layers: Layers | None,
     workspace: Path | None,
+    variables: options.Assignments,
     as_json: bool,
 ) -> None:
     """Print a skill as the agent will read it.
@@ -53,7 +55,7 @@ def show(
     skills = find_installed(places)
     namesakes = matching(name, skills)
     if not (only_installed or "/" in name or (namesakes and places.project.is_just_home)):
-        project = options.current_project(workspace=workspace)
+        project = options.current_project(variables, workspace=workspace)
         try:
             plan = plan_skills(project, Audience.PERSON, host=host, names=[name], layers=layers)
         except SkillOverlayError as problem:
@@ -70,8 +72,8 @@ def show(
                 _show_built(plan, blame, as_json)
                 return
     skill = resolve(name, skills)
-    if host or layers is not None:
-        raise click.UsageError("--host and --overlays are for a project's skills.")
+    if host or variables or layers is not None:
+        raise click.UsageError("--host, --overlays and --var are for a project's skills.")
     _show_installed(plan_skill(skill, places), blame, as_json)
 
 
@@ -82,10 +84,14 @@ def _lies_among(plan: Plan, skills: Sequence[InstalledSkill]) -> bool:
 
 def _show_built(plan: Plan, blame: bool, as_json: bool) -> None:
     skill = plan.skills[0]
+    if len(labels := {each.label for each in plan.skills}) > 1:
+        message = f"{len(labels)} skills go by '{skill.name}'"
+        hint = f"Name one of them: {some_of(labels)}"
+        raise SkillOverlayError(error("skill.ambiguous", message, hint=hint))
     text = skill.merged.text if skill.merged else None
     overrides = skill.merged.overrides if skill.merged else ()
     if as_json:
-        fields = {"name": skill.name, "text": text, "overridden": list(map(_as_json, overrides))}
+        fields = {"name": skill.label, "text": text, "overridden": list(map(_as_json, overrides))}
         lines = {"lines": [line._asdict() for line in skill.blame()]} if blame else {}
         output.print_json({**fields, **lines}, plan.diagnostics)
     else:

@@ -18,12 +18,10 @@ from hatch_skill_overlay.installed.installers import locked_skills, record_in, r
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.plan import SkillPlan, plan_skill
 from hatch_skill_overlay.installed.skill import InstalledSkill
-from hatch_skill_overlay.render.sources import (
-    SKILL_FILE,
-    TEMPLATE_SUFFIX,
-    SkillSource,
-    companion_files,
-)
+from hatch_skill_overlay.render.contents import skill_contents
+from hatch_skill_overlay.render.finder import skill_at
+from hatch_skill_overlay.render.selection import EVERY_TEMPLATE, Selection
+from hatch_skill_overlay.render.sources import SKILL_FILE, is_skill_file
 from hatch_skill_overlay.skill.frontmatter import peek
 from hatch_skill_overlay.skill.secrets import hide_logins, redact
 from hatch_skill_overlay.skill.validate import name_from
@@ -61,9 +59,9 @@ class Borrowed:
         folder = self.file.parent
         if self.file.name.lower() != SKILL_FILE.lower():
             return {}
-        paths = set(companion_files(SkillSource(self.file), self.file, self.file))
-        # A build passes over the file beside a template, but that is the one that runs.
-        paths |= {path.with_suffix("") for path in paths if path.suffix == TEMPLATE_SUFFIX}
+        # The file beside a template is the one that runs.
+        files = skill_contents(skill_at(self.file), Selection(folder, copy=EVERY_TEMPLATE)).files
+        paths = {path for path in files if path.parent != folder or not is_skill_file(path.name)}
         # No file can hold its own digest.
         paths -= {*record_paths(folder), folder / WRAPPER_FILE}
         names = (path.relative_to(folder).as_posix() for path in paths)

@@ -122,7 +122,7 @@ def _is_wrapped_by(governed: Governed, name: str, file: Path | None) -> bool:
 
 def _is_own(file: Path, project: Project) -> bool:
     """With the root as its source folder, a project cannot tell its own skills from others."""
-    has_source = project.source != project.root and file.is_relative_to(project.source)
+    has_source = any(each != project.root and file.is_relative_to(each) for each in project.sources)
     return has_source or file.with_name(WRAPPER_FILE).is_file()
 
 

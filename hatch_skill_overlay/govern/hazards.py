@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hatch_skill_overlay.diagnostics import Diagnostic, error
 from hatch_skill_overlay.govern.borrowed import Borrowed
 from hatch_skill_overlay.govern.needs import Findings
+from hatch_skill_overlay.skill.invisible import check_invisible
 from hatch_skill_overlay.skill.secrets import find_secrets
 
 
@@ -23,3 +25,8 @@ def unbounded_in(borrowed: Borrowed, findings: Findings) -> Iterator[Diagnostic]
         message = f"no grant can bound this: {found.reason}: {found.excerpt}"
         hint = "Fork the skill, and replace the step by one whose content is fixed."
         yield error("wrap.unbounded", message, borrowed.path_of(found.file), found.line, hint)
+
+
+def invisible_in(borrowed: Borrowed) -> Iterator[Diagnostic]:
+    for name, text in borrowed.texts.items():
+        yield from (replace(each, path=borrowed.path_of(name)) for each in check_invisible(text))

@@ -11,7 +11,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warni
 from hatch_skill_overlay.govern.borrowed import Borrowed, wrapped_by
 from hatch_skill_overlay.govern.drift import Drift, find_drift
 from hatch_skill_overlay.govern.grant import check_runner
-from hatch_skill_overlay.govern.hazards import secrets_in
+from hatch_skill_overlay.govern.hazards import invisible_in, secrets_in
 from hatch_skill_overlay.govern.search import installed_from
 from hatch_skill_overlay.govern.wrapper import Wrapper, read_wrapper
 from hatch_skill_overlay.installed.places import Places
@@ -81,6 +81,7 @@ def examine(wrapper: Wrapper, places: Places, registry: Path | None = None) -> G
         borrowed = wrapped_by(wrapper, places, registry)
         drift = find_drift(wrapper, borrowed)
         found += [*([drift.diagnostic(wrapper)] if drift else []), *secrets_in(borrowed)]
+        found += invisible_in(borrowed)
     except SkillOverlayError as problem:
         return Governed(wrapper, diagnostics=(*problem.diagnostics, *found))
     return Governed(wrapper, borrowed, drift, tuple(found))

@@ -31,7 +31,7 @@ from hatch_skill_overlay.govern.grant import (
     narrowest,
     ungranted,
 )
-from hatch_skill_overlay.govern.hazards import secrets_in, unbounded_in
+from hatch_skill_overlay.govern.hazards import invisible_in, secrets_in, unbounded_in
 from hatch_skill_overlay.govern.needs import Need, find_needs
 from hatch_skill_overlay.govern.scopes import meets
 from hatch_skill_overlay.govern.search import (
@@ -128,7 +128,7 @@ def _propose(request: Request, borrowed: Borrowed, old: Wrapper, is_new: bool) -
     stale = [drift.diagnostic(old)] if drift and not request.repin else []
     refusals = [*secrets_in(borrowed), *unbounded_in(borrowed, findings)]
     blockers = (*refusals, *stale, *(each for each in bounds if each.is_error or is_risky(runner)))
-    notes = list(_narrowed(grant))
+    notes = [*invisible_in(borrowed), *_narrowed(grant)]
     if runner.scopes and not stale:
         notes += _ungranted(findings.needs, runner, borrowed)
 

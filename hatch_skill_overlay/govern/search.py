@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.installed.installers import record_in
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.render.sources import source_tree
+from hatch_skill_overlay.render.finder import source_tree
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.govern.lint import Governed

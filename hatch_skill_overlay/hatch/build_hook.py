@@ -17,8 +17,8 @@ from hatch_skill_overlay.hatch.config import (
 )
 from hatch_skill_overlay.hatch.report import (
     aborting_on_error,
-    report_ignored_overlays,
     report_plan,
+    report_shipping,
     report_warnings,
 )
 from hatch_skill_overlay.hatch.sdist import sources_in_sdist
@@ -26,6 +26,7 @@ from hatch_skill_overlay.hatch.wheel import skills_in_wheel
 from hatch_skill_overlay.render.out_folder import plan_clean, plan_out_folder
 from hatch_skill_overlay.render.plan import Audience, Plan, plan_skills
 from hatch_skill_overlay.render.project import Project
+from hatch_skill_overlay.render.publishing import Target
 from hatch_skill_overlay.render.update import Update, carry_out
 
 _EXACT_EDITABLE = warning(
@@ -45,7 +46,7 @@ class SkillOverlayHook(BuildHookInterface[BuilderConfig]):
             elif isinstance(self.build_config, WheelBuilderConfig):
                 self._until_finalized.enter_context(self._wheel(self.build_config, version))
             elif self.target_name == "sdist":
-                plan = self._plan_archive(Audience.SDIST)
+                plan = self._plan_archive(Audience.SDIST, "sdist")
                 self._until_finalized.enter_context(sources_in_sdist(self.build_config, plan))
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
@@ -68,13 +69,13 @@ class SkillOverlayHook(BuildHookInterface[BuilderConfig]):
         if editable and config.dev_mode_exact and not config.dev_mode_dirs:
             report_warnings(config, self._project, [_EXACT_EDITABLE])
             return nullcontext()
-        plan = self._plan_archive(Audience.PERSON)
+        plan = self._plan_archive(Audience.PERSON, "wheel")
         return skills_in_wheel(config, plan, editable=editable)
 
-    def _plan_archive(self, audience: Audience) -> Plan:
-        plan = plan_skills(self._project, audience)
+    def _plan_archive(self, audience: Audience, target: Target) -> Plan:
+        plan = plan_skills(self._project, audience, target=target)
         report_plan(self.build_config, plan)
-        report_ignored_overlays(self.build_config, plan)
+        report_shipping(self.build_config, plan)
         report_warnings(self.build_config, self._project, missing_hook_warnings(self.build_config))
         return plan
 

@@ -9,9 +9,15 @@ from hatchling.builders.plugin.interface import BuilderInterface
 from hatchling.plugin.manager import PluginManager
 
 from hatch_skill_overlay.hatch.config import project_of
-from hatch_skill_overlay.hatch.report import aborting_on_error, report_ignored_overlays, report_plan
+from hatch_skill_overlay.hatch.report import (
+    aborting_on_error,
+    report_plan,
+    report_shipping,
+    report_warnings,
+)
 from hatch_skill_overlay.hatch.zips import remove_zips, write_zips
-from hatch_skill_overlay.render.plan import Audience, plan_skills
+from hatch_skill_overlay.render.plan import Audience, Form, plan_skills
+from hatch_skill_overlay.render.shipping import upload_warnings
 
 
 class SkillBuilder(BuilderInterface[BuilderConfig, PluginManager]):
@@ -22,9 +28,12 @@ class SkillBuilder(BuilderInterface[BuilderConfig, PluginManager]):
 
     def build_standard(self, directory: str, **build_data: Any) -> str:
         with aborting_on_error(self.config):
-            plan = plan_skills(project_of(self.config), Audience.PERSON)
+            plan = plan_skills(
+                project_of(self.config), Audience.PERSON, form=Form.SEPARATE, target="skill"
+            )
             report_plan(self.config, plan)
-            report_ignored_overlays(self.config, plan)
+            report_shipping(self.config, plan)
+            report_warnings(self.config, plan.project, upload_warnings(plan))
             *others, last = write_zips(self.config, plan, Path(directory).absolute())
         # Hatch takes one path, and prints that one itself.
         for path in others:

@@ -1,5 +1,7 @@
 """Recognise the files that may hold personal text, whatever setting selected them."""
 
+import os
+import stat
 import zipfile
 from pathlib import Path
 
@@ -7,8 +9,16 @@ from hatchling.builders.plugin.interface import IncludedFile
 
 from hatch_skill_overlay.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.files import real_path
+from hatch_skill_overlay.overlay.base import without_layer
 from hatch_skill_overlay.overlay.find import is_overlay_name
-from hatch_skill_overlay.render.sources import MANIFEST
+from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.render.contents import is_held_back
+from hatch_skill_overlay.render.finder import find_skills
+from hatch_skill_overlay.render.plan import Plan
+from hatch_skill_overlay.render.project import is_package_skills
+from hatch_skill_overlay.render.selection import Selection
+from hatch_skill_overlay.render.sources import MANIFEST, is_skill_file
+from hatch_skill_overlay.text import decode_leniently, digest
 
 PRIVATE_CLASSIFIER = "Private :: Do Not Upload"
 ZIP_MARK = b"skill-overlay:"
@@ -26,10 +36,45 @@ def is_private(root: Path, path: Path) -> bool:
     return (
         is_overlay_name(path.name)
         or (path.is_symlink() and is_overlay_name(real_path(path).name))
-        or any(folder.match(name) for folder in folders for name in _PRIVATE_FOLDERS)
+        or any(map(_is_agents, folders))
         or any((folder / MANIFEST).is_file() for folder in folders)
         or is_personal_archive(path)
     )
+
+
+def without_left_out(plan: Plan, files: list[IncludedFile]) -> list[IncludedFile]:
+    """What is left out of the skills must not ship raw, just because Hatch selected it."""
+    project, taken = plan.project, set(plan.inputs)
+    skills = {skill.folder for skill in project.skills}
+    excluded = find_skills(project.found.excluded, Selection(project.root)).skills
+    skills |= {skill.folder for skill in excluded}
+    # A folder with code holds more than a skill.
+    only_skills = {each for each in skills - {project.root} if not (each / "__init__.py").exists()}
+    built = only_skills & {skill.folder for skill in plan.skills}
+
+    def is_left_out(path: Path) -> bool:
+        if path in taken or only_skills.isdisjoint(path.parents):
+            return False
+        if built.isdisjoint(path.parents) or project.selection.excludes(path):
+            return True
+        is_withheld = bool(plan.publication and plan.publication.withholds(path))
+        return is_withheld or is_held_back(path, project.root)
+
+    return [file for file in files if not is_left_out(Path(file.path))]
+
+
+def without_personal_text(file: IncludedFile, staging: Path) -> IncludedFile:
+    """A skill may be the copy of a built or installed one, with somebody's overlay still in it."""
+    path = Path(file.path)
+    if not (is_skill_file(Path(file.distribution_path).name) and path.is_file()):
+        return file
+    text = decode_leniently(path.read_bytes())
+    if (shared := without_layer(text, Layer.PERSONAL)) == text:
+        return file
+    copy = staging / digest(os.fsencode(path))
+    copy.write_bytes(shared.encode())
+    copy.chmod(path.stat().st_mode | stat.S_IWUSR)
+    return IncludedFile(str(copy), file.relative_path, file.distribution_path)
 
 
 def is_personal_archive(path: Path) -> bool:
@@ -45,6 +90,10 @@ def zip_comment(path: Path) -> bytes:
             return archive.comment
     except (OSError, zipfile.BadZipFile):
         return b""
+
+
+def _is_agents(folder: Path) -> bool:
+    return any(map(folder.match, _PRIVATE_FOLDERS)) and not is_package_skills(folder)
 
 
 def _has_private_classifier(wheel: Path) -> bool:

@@ -9,7 +9,7 @@ from hatchling.builders.config import BuilderConfig
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, os_error
 from hatch_skill_overlay.render.plan import Plan
 from hatch_skill_overlay.render.project import Project
-from hatch_skill_overlay.render.shipping import ignored_overlay_warnings
+from hatch_skill_overlay.render.shipping import shipping_remarks
 
 # Hatch makes a new hook for each target, so only the process knows what was said.
 _said: set[tuple[str, str]] = set()
@@ -30,21 +30,28 @@ def report_plan(config: BuilderConfig, plan: Plan) -> None:
     if plan.failed:
         raise SkillOverlayError(*plan.diagnostics)
     # Advice is about finished skills. The sdist has none, and the wheel that follows gives it.
-    if config.plugin_name != "sdist":
-        report_warnings(config, plan.project, plan.diagnostics)
+    is_sdist = config.plugin_name == "sdist"
+    found = (each for each in plan.diagnostics if not is_sdist or _is_about_omission(each))
+    report_warnings(config, plan.project, found)
     _say_once(config, config.builder.app.display_info, plan.notices())
 
 
-def report_ignored_overlays(config: BuilderConfig, plan: Plan) -> None:
-    report_warnings(config, plan.project, ignored_overlay_warnings(plan))
+def report_shipping(config: BuilderConfig, plan: Plan) -> None:
+    report_warnings(config, plan.project, shipping_remarks(plan))
 
 
 def report_warnings(
     config: BuilderConfig, project: Project, warnings: Iterable[Diagnostic]
 ) -> None:
-    wanted = [item for item in warnings if item.id not in project.settings.ignore]
-    lines = [item.format(project.root) for item in wanted]
-    _say_once(config, config.builder.app.display_warning, lines)
+    app = config.builder.app
+    for found in (each for each in warnings if each.id not in project.settings.ignore):
+        display = app.display_info if found.severity == "note" else app.display_warning
+        _say_once(config, display, [found.format(project.root)])
+
+
+def _is_about_omission(found: Diagnostic) -> bool:
+    """The wheel's build cannot name what the sdist did not carry."""
+    return found.severity == "note" or found.id.startswith(("source.", "file."))
 
 
 def _say_once(config: BuilderConfig, display: Callable[[str], None], lines: list[str]) -> None:

@@ -1,5 +1,6 @@
 """What a wheel holds: finished skills, in the place of what they were made from."""
 
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,10 +13,13 @@ from hatchling.builders.wheel import WheelBuilderConfig
 from hatch_skill_overlay.hatch.private import (
     PRIVATE_CLASSIFIER,
     is_personal_archive,
+    without_left_out,
+    without_personal_text,
     without_private,
 )
 from hatch_skill_overlay.hatch.selection import Revision, revised, with_files
-from hatch_skill_overlay.hatch.wheel_layout import layout_of, raw_material, skill_place
+from hatch_skill_overlay.hatch.wheel_layout import layout_of, raw_material, wheel_places
+from hatch_skill_overlay.render.outputs import OutputFile
 from hatch_skill_overlay.render.plan import Plan
 
 
@@ -24,18 +28,20 @@ def skills_in_wheel(config: WheelBuilderConfig, plan: Plan, *, editable: bool) -
     root = plan.project.root
     # Otherwise Hatch refuses a project that has skills and no Python code.
     config.bypass_selection = True
-    with _staged(plan) as staged:
+    with TemporaryDirectory(prefix="skill-overlay-") as folder:
+        staging = Path(folder)
 
         def revise(selected: list[IncludedFile]) -> list[IncludedFile]:
             selected = without_private(root, selected)
             layout = layout_of(config, selected)
             raw = raw_material(layout, plan)
+            others = without_left_out(plan, [f for f in selected if Path(f.path) not in raw])
             finished = {
-                skill_place(layout, plan.project, skill) / name: path
-                for skill in plan.skills
-                for name, path in staged[skill.name].items()
+                place: _staged(file, staging / "finished" / place)
+                for place, file in wheel_places(layout, plan).items()
+                if not is_personal_archive(file.source)
             }
-            return with_files([file for file in selected if Path(file.path) not in raw], finished)
+            return with_files([without_personal_text(file, staging) for file in others], finished)
 
         if editable:
             revision = revised(config, "recurse_forced_files", partial(_copies, config, revise))
@@ -61,20 +67,12 @@ def _copies(
     )
 
 
-@contextmanager
-def _staged(plan: Plan) -> Iterator[dict[str, dict[str, Path]]]:
-    """Write the skills outside the project, since Hatch reads what it archives from disk."""
-    with TemporaryDirectory(prefix="skill-overlay-") as folder:
-        staged: dict[str, dict[str, Path]] = {skill.name: {} for skill in plan.skills}
-        for skill in plan.skills:
-            for file in skill.files:
-                if is_personal_archive(file.source):
-                    continue
-                path = staged[skill.name][file.path] = Path(folder, skill.name, file.path)
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(file.read())
-                path.chmod(file.mode)
-        yield staged
+def _staged(file: OutputFile, path: Path) -> Path:
+    """Write a file outside the project, since Hatch reads what it archives from disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(file.read())
+    path.chmod(file.mode | stat.S_IWUSR)
+    return path
 
 
 @contextmanager

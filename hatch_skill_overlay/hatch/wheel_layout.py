@@ -6,10 +6,10 @@ from pathlib import Path
 from hatchling.builders.config import BuilderConfig
 from hatchling.builders.plugin.interface import IncludedFile
 
+from hatch_skill_overlay.render.outputs import OutputFile
 from hatch_skill_overlay.render.plan import Plan
 from hatch_skill_overlay.render.project import Project
 from hatch_skill_overlay.render.skills import PlannedSkill
-from hatch_skill_overlay.render.sources import is_template
 
 _INIT = "__init__.py"
 
@@ -36,7 +36,26 @@ def layout_of(config: BuilderConfig, selected: list[IncludedFile]) -> Layout:
     return Layout(files, named | found, name)
 
 
-def skill_place(layout: Layout, project: Project, skill: PlannedSkill) -> Path:
+def wheel_places(layout: Layout, plan: Plan) -> dict[Path, OutputFile]:
+    """Each finished file, by its place in the wheel."""
+    project = plan.project
+    if plan.tree:
+        top = _tree_place(layout, project, plan.tree.top)
+        return {top / name: file for name, (_, file) in plan.outputs().items()}
+    return {
+        _skill_place(layout, project, skill) / file.path: file
+        for skill in sorted(plan.skills, key=lambda skill: len(skill.folder.parts))
+        for file in skill.files
+    }
+
+
+def _tree_place(layout: Layout, project: Project, top: Path) -> Path:
+    if project.settings.wheel_dir is not None:
+        return Path(project.settings.wheel_dir)
+    return _place_in_package(layout, top) or _main_package(layout) / "skills"
+
+
+def _skill_place(layout: Layout, project: Project, skill: PlannedSkill) -> Path:
     if project.settings.wheel_dir is not None:
         return Path(project.settings.wheel_dir, skill.name)
     return _shipped_place(layout, project, skill) or _main_package(layout) / "skills" / skill.name
@@ -45,9 +64,8 @@ def skill_place(layout: Layout, project: Project, skill: PlannedSkill) -> Path:
 def raw_material(layout: Layout, plan: Plan) -> set[Path]:
     """The shipped files that the finished skills replace."""
     project = plan.project
-    inputs = {path for skill in plan.skills for path in skill.inputs}
     partials = {path for skill in plan.skills for path in skill.partials}
-    templates = set(filter(is_template, inputs))
+    templates = set(filter(project.selection.renders, plan.inputs))
     stale = {path.with_suffix("") for path in templates}
 
     # A folder that holds a whole package also holds files that the package itself may read.
@@ -62,7 +80,7 @@ def raw_material(layout: Layout, plan: Plan) -> set[Path]:
             return False
         if not skill_folders.isdisjoint(path.parents):
             return True
-        is_partial = path in partials or is_template(path)
+        is_partial = path in partials or project.selection.renders(path)
         return is_partial and not around.isdisjoint(path.parents)
 
     return set(filter(is_raw, layout.files))
@@ -73,10 +91,14 @@ def _shipped_place(layout: Layout, project: Project, skill: PlannedSkill) -> Pat
         return None
     if place := layout.files.get(skill.source.file):
         return place.parent
-    # The template itself may be excluded or git-ignored, and still lie in a package.
-    for folder in (skill.folder, *skill.folder.parents):
+    # The template itself may be excluded, and still lie in a package.
+    return _place_in_package(layout, skill.folder)
+
+
+def _place_in_package(layout: Layout, path: Path) -> Path | None:
+    for folder in (path, *path.parents):
         if folder in layout.packages:
-            return layout.packages[folder] / skill.folder.relative_to(folder)
+            return layout.packages[folder] / path.relative_to(folder)
     return None
 
 

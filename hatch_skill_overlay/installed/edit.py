@@ -27,6 +27,7 @@ from hatch_skill_overlay.installed.store import is_utf8, open_record
 from hatch_skill_overlay.overlay.find import is_overlay_name
 from hatch_skill_overlay.render.sources import SKILL_FILE
 from hatch_skill_overlay.skill.frontmatter import parse_frontmatter
+from hatch_skill_overlay.skill.live_text import check_commands
 from hatch_skill_overlay.skill.validate import check_frontmatter, check_leftovers
 from hatch_skill_overlay.text import decode, split_lines, to_lf
 
@@ -50,6 +51,8 @@ class Edited:
     """`None` for a skill of your own, which has no ledger."""
     snapshot: Path | None = None
     replaced: tuple[str, ...] = ()
+    warnings: tuple[Diagnostic, ...] = ()
+    """About the text that was typed."""
 
 
 def file_name(skill: InstalledSkill, path: str) -> str:
@@ -114,8 +117,18 @@ def edit_skill(
             return Edited(plan, entry.what, entry, draft.record.folder / entry.snapshot)
         change = _prepare(draft, request, make)
         if skill.origin is Origin.OWN:
-            return _edit_own(draft, change, places)
-        return _record(draft, change, places, request)
+            edited = _edit_own(draft, change, places)
+        else:
+            edited = _record(draft, change, places, request)
+        return replace(edited, warnings=tuple(_warnings(draft, change)))
+
+
+def _warnings(draft: Draft, change: Change) -> Iterator[Diagnostic]:
+    old = set(split_lines(change.before))
+    new = [each for each in enumerate(split_lines(change.after), 1) if each[1] not in old]
+    for found in check_commands(new if draft.live.name == SKILL_FILE else ()):
+        # The live file also has our lines, so the number would not be its own.
+        yield replace(found, path=draft.live.path, line=None)
 
 
 def _unfinished(draft: Draft, request: Request, make: Callable[[Draft], Change]) -> Entry | None:

@@ -111,7 +111,7 @@ def _existing(member: Member, layer: Layer, places: Places) -> Path | None:
     if member.installed:
         return existing_overlay(member.installed[0], places, layer)
     beside = member.source.folder if member.source else None
-    paths = places.project.lookup.candidates(layer, [member.name], beside)
+    paths = places.project.lookup.candidates(layer, _overlay_names(member), beside)
     return next(filter(os.path.lexists, paths), None)
 
 
@@ -121,8 +121,13 @@ def _new_place(member: Member, layer: Layer, places: Places) -> Path:
     if member.installed:
         return safest_place(member.installed[0], places, layer)
     lookup = Lookup(places.project.root, places.workspaces, places.home)
-    first, *others = lookup.candidates(layer, [member.name], None)
+    first, *others = lookup.candidates(layer, _overlay_names(member)[:1], None)
     return others[-1] if link_target(first.parent) else first
+
+
+def _overlay_names(member: Member) -> list[str]:
+    name = member.name.rpartition(":")[2]
+    return member.source.overlay_names(name) if member.source else [member.name]
 
 
 def _require_layer(member: Member, layer: Layer, places: Places) -> None:

@@ -21,8 +21,9 @@ from hatch_skill_overlay.match.engine import Entry
 from hatch_skill_overlay.overlay.layers import BOTH, Layer, LayeredText, Span, split_spans
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.place import apply_overlays
+from hatch_skill_overlay.render.finder import find_skills
 from hatch_skill_overlay.render.project import Project
-from hatch_skill_overlay.render.sources import SkillSource, find_skills
+from hatch_skill_overlay.render.sources import SkillSource
 from hatch_skill_overlay.skill import comments
 from hatch_skill_overlay.skill.frontmatter import body_start, peek
 from hatch_skill_overlay.skill.validate import name_from
@@ -81,7 +82,11 @@ class Library:
 def load_library(places: Places, folder: Path | None = None) -> Library:
     """The installed skills and the project's, or only those below `folder`."""
     project, installed = places.project, find_installed(places)
-    sources = list(find_skills(folder, None)) if folder else _project_skills(project)
+    sources = (
+        find_skills([folder], project.selection, [folder]).skills
+        if folder
+        else _project_skills(project)
+    )
     real = {source: real_path(source.folder) for source in sources}
     if folder:
         installed = [skill for skill in installed if real_path(skill.folder) in real.values()]
@@ -157,10 +162,12 @@ def _from_source(source: SkillSource, project: Project, problems: list[Diagnosti
         rendered = Renderer(project, project.settings.host).render(source.file, source.folder, name)
         problems += rendered.diagnostics
         base = rendered.text or written
-    overlays, found = project.lookup.find(project.settings.overlays, [name], source.folder)
+    overlays, found = project.lookup.find(
+        project.settings.overlays, source.overlay_names(name), source.folder
+    )
     problems += (each for each in found if each.is_error)
     spans = _spans(base, overlays, source.file, written)
-    entry = Entry(name, peek(base, "version", nested=True), spans)
+    entry = Entry(source.label(name), peek(base, "version", nested=True), spans)
     return Member(entry, source=source, is_meta=is_meta(base))
 
 

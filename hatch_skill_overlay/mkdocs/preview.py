@@ -21,11 +21,11 @@ from hatch_skill_overlay.installed.places import Places, places_around
 from hatch_skill_overlay.installed.survey import survey
 from hatch_skill_overlay.mkdocs.installed import installed_view
 from hatch_skill_overlay.mkdocs.view import Grant, Paths, SkillView, views_of
+from hatch_skill_overlay.render.finder import skill_at
 from hatch_skill_overlay.render.plan import Audience, plan_skills
 from hatch_skill_overlay.render.project import Project, find_root, load_project
 from hatch_skill_overlay.render.settings import KEYS, Table
-from hatch_skill_overlay.render.shipping import ignored_overlay_warnings
-from hatch_skill_overlay.render.sources import SkillSource
+from hatch_skill_overlay.render.shipping import shipping_remarks
 from hatch_skill_overlay.render.watch import watched_paths
 
 OWN_OPTIONS = ("path", "installed")
@@ -88,11 +88,14 @@ def plan_preview(
 
 def _with_skills(preview: Preview, project: Project) -> Preview:
     is_local = preview.paths.is_local
-    plan = plan_skills(project, Audience.PERSON if is_local else Audience.SHARED)
+    if is_local:
+        plan = plan_skills(project, Audience.PERSON)
+    else:
+        plan = plan_skills(project, Audience.SHARED, target="site")
     return replace(
         preview,
         views=tuple(views_of(plan, preview.paths)),
-        log_only=(*plan.diagnostics, *(() if is_local else ignored_overlay_warnings(plan))),
+        log_only=(*plan.diagnostics, *(() if is_local else shipping_remarks(plan))),
         notices=() if is_local else tuple(plan.notices()),
         watched=frozenset(watched_paths(project, [plan])),
     )
@@ -127,7 +130,7 @@ def _with_grants(preview: Preview, places: Places) -> Preview:
         shown = {real_path(view.source) for view in views}
         clean = (e for e in results if all(d.id != "secret.found" for d in e.diagnostics))
         vendored = (e.borrowed.file for e in clean if e.borrowed and not e.borrowed.plan)
-        sources = [SkillSource(f) for f in dict.fromkeys(vendored) if real_path(f) not in shown]
+        sources = [skill_at(f) for f in dict.fromkeys(vendored) if real_path(f) not in shown]
         project = replace(places.project, links_may_leave=True)
         views += views_of(plan_skills(project, Audience.PERSON, sources=sources), preview.paths)
 

@@ -29,6 +29,6 @@ def report_live(diagnostics: Iterable[Diagnostic], root: Path, strict: bool) -> 
 
 def _level(found: Diagnostic) -> int:
     # Advice says how a valid skill could be better, which is no reason to hold back a site.
-    if found.id.startswith("advice."):
+    if found.severity == "note" or found.id.startswith("advice."):
         return logging.INFO
     return logging.ERROR if found.is_error else logging.WARNING

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from posixpath import normpath
 
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.mkdocs.links import INDEX, Links, as_text, file_uri, page_uri
@@ -42,10 +43,12 @@ def make_site(
         page = previous.by_input.get(arguments) or make(*arguments)
         site.pages[uri] = site.by_input[arguments] = page
 
-    neighbours = frozenset((f"{view.folder}/{SKILL_FILE}", page_uri(view.slug)) for view in skills)
+    neighbours = frozenset(
+        (normpath(f"{view.folder}/{SKILL_FILE}"), page_uri(view.slug)) for view in skills
+    )
     for view in skills:
         uris = {path: file_uri(view.slug, path, content) for path, content in view.files}
-        own = {(f"{view.folder}/{path}", uri) for path, uri in uris.items()}
+        own = {(normpath(f"{view.folder}/{path}"), uri) for path, uri in uris.items()}
         links = partial(Links, directory_urls=directory_urls, targets=neighbours | own)
         uri = page_uri(view.slug)
         view = replace(view, diagnostics=(*problems, *view.diagnostics))

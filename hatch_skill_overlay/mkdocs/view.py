@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from hatch_skill_overlay.diagnostics import Diagnostic, short_path
+from hatch_skill_overlay.diagnostics import Diagnostic, short_path, without_notes
 from hatch_skill_overlay.installed.plan import State
 from hatch_skill_overlay.installed.replay import EditResult
 from hatch_skill_overlay.installed.skill import Origin
@@ -99,11 +99,13 @@ class SkillView:
     """How many skills before it have the same name."""
     installed: Installed | None = None
     grants: tuple[Grant, ...] = ()
+    place: str = ""
+    """The skill's folder in the output."""
 
     @property
     def folder(self) -> str:
         """The skill's folder as links between skills see it."""
-        return f"{INSTALLED}{self.name}" if self.installed else self.name
+        return f"{INSTALLED}{self.name}" if self.installed else self.place
 
     @property
     def changes(self) -> tuple[Change, ...]:
@@ -137,7 +139,7 @@ def views_of(plan: Plan, paths: Paths) -> Iterator[SkillView]:
     for skill in plan.skills:
         merged = skill.merged
         yield SkillView(
-            skill.name,
+            skill.label,
             paths,
             skill.source.file,
             skill.frontmatter.text("description") or "",
@@ -148,11 +150,14 @@ def views_of(plan: Plan, paths: Paths) -> Iterator[SkillView]:
             shown_diagnostics(skill.diagnostics, paths),
             tuple((file.path, file.read()) for file in skill.files[1 if merged else 0 :]),
             tuple(_to_create(skill, plan)) if paths.is_local else (),
+            place=plan.place_of(skill),
         )
 
 
 def shown_diagnostics(diagnostics: Iterable[Diagnostic], paths: Paths) -> tuple[Diagnostic, ...]:
-    return tuple(each for each in diagnostics if paths.is_local or each.id not in _LOCAL_ONLY)
+    """Notes go to the log alone: they name files that are not to be published."""
+    problems = without_notes(diagnostics)
+    return tuple(each for each in problems if paths.is_local or each.id not in _LOCAL_ONLY)
 
 
 def frontmatter_rows(frontmatter: Frontmatter, lines: Sequence[str]) -> tuple[tuple[str, str], ...]:
@@ -171,5 +176,5 @@ def _dedent(written: str) -> str:
 
 def _to_create(skill: PlannedSkill, plan: Plan) -> Iterator[tuple[Layer, Path]]:
     for layer in sorted(plan.layers - {overlay.layer for overlay in skill.overlays}):
-        if candidates := plan.project.lookup.candidates(layer, [skill.name], skill.folder):
+        if candidates := plan.project.lookup.candidates(layer, skill.overlay_names, skill.folder):
             yield layer, candidates[0]

@@ -23,7 +23,7 @@ def propose_lines(project: Project, builds: bool) -> tuple[Change, ...]:
         f"/{folder.relative_to(root).as_posix()}/": folder / "any"
         for folder in folders
         if root in folder.parents
-        and not project.source.is_relative_to(folder)
+        and not any(source.is_relative_to(folder) for source in project.sources)
         and not _is_committed(folder)
     }
     examples[f"*{TEMPORARY_SUFFIX}"] = root / f".any{TEMPORARY_SUFFIX}"

@@ -32,7 +32,7 @@ def install_own_skills(places: Places, *, dry_run: bool) -> list[Install]:
     source = finished if finished.is_dir() else shipped_templates()
     releases = [
         replace(release, source=DISTRIBUTION, version=metadata.version(DISTRIBUTION))
-        for release in read_source(source, (), destination, places)
+        for release in read_source(source, (), destination, places).releases
     ]
     return install_skills(releases, destination, places, dry_run=dry_run)
 

@@ -13,6 +13,7 @@ from hatch_skill_overlay.render import reuse
 from hatch_skill_overlay.render.out_folder import plan_out_folder
 from hatch_skill_overlay.render.plan import (
     Audience,
+    Form,
     Plan,
     Summary,
     choose_layers,
@@ -58,7 +59,9 @@ def plan_build(
     build = _from_plans(plans)
     if any(plan.failed for plan in plans):
         return build
-    left_alone = (lambda skill: skill not in names) if names else None
+    # What belongs to no skill is written by every build.
+    built = {"", *build.names}
+    left_alone = (lambda skill: skill not in built) if names else None
     return replace(
         build, update=plan_out_folder(project, plans, left_alone=left_alone, force=force)
     )
@@ -73,10 +76,16 @@ def plan_build_in_place(
     force: bool = False,
 ) -> Build:
     from hatch_skill_overlay.render.in_place import plan_in_place
-    from hatch_skill_overlay.render.shipping import ignored_overlay_warnings
+    from hatch_skill_overlay.render.shipping import shipping_remarks
 
     templates = [source for source in require_skills(project) if source.is_template]
-    plain = {source.folder.name for source in project.skills if not source.is_template}
+    plain = {
+        name
+        for source in project.skills
+        if not source.is_template
+        for name in source.answers_to(source.folder.name)
+    }
+    plain -= {source.folder.name for source in templates}
     wanted = set(names) - plain
     plan = plan_skills(
         project,
@@ -85,11 +94,13 @@ def plan_build_in_place(
         names=wanted,
         layers=layers,
         sources=templates if wanted or not names else (),
+        form=Form.IN_PLACE,
     )
     build = _from_plans((plan,))
     if plan.failed:
         return build
-    diagnostics = (*build.diagnostics, *ignored_overlay_warnings(plan))
+    remarks = () if names else project.remarks
+    diagnostics = unique([*build.diagnostics, *shipping_remarks(plan), *remarks])
     update = plan_in_place(plan, whole=not names, force=force)
     return replace(build, diagnostics=diagnostics, update=update)
 
@@ -104,9 +115,11 @@ def plan_rebuild(
 ) -> Build:
     """What `plan_build` gives for the whole project, without working out unchanged skills again."""
     sources, host = require_skills(project), host or project.settings.host
+    if project.settings.layout == "source":
+        return plan_build(project, hosts=[host], layers=layers, force=force)
     layers = choose_layers(project, Audience.PERSON, layers)
     key = reuse.key_for(project, host, layers)
-    is_in_sight = not any(project.blind_spots)
+    is_in_sight = not project.found.failures
     kept = reuse.still_good(key, project, files) if is_in_sight else {}
     changed = [source for source in sources if source not in kept]
     plan = plan_skills(
@@ -121,7 +134,9 @@ def plan_rebuild(
     summaries = tuple(fresh.get(source) or kept[source].summary for source in sources)
     if kept and _has_namesakes(summaries):
         return plan_build(project, hosts=[host], layers=layers, force=force)
-    diagnostics = unique([*plan.blind_spots, *(d for each in summaries for d in each.diagnostics)])
+    diagnostics = unique(
+        [*(d for each in summaries for d in each.diagnostics), *project.remarks, *plan.remarks]
+    )
     if plan.failed:
         return Build(summaries, diagnostics, None, (plan,))
     update = plan_out_folder(
@@ -131,7 +146,8 @@ def plan_rebuild(
         holds_personal_text=any(each.holds_personal_text for each in summaries),
         force=force,
     )
-    if new := dict(reuse.newly_kept(plan, files)):
+    # What is said of namesakes would outlive the other one.
+    if not _has_namesakes(summaries) and (new := dict(reuse.newly_kept(plan, files))):
         kept |= new
         reuse.keep(key, kept, plan, files)
     is_known = len(kept) == len(sources) and is_in_sight
@@ -145,5 +161,5 @@ def _from_plans(plans: tuple[Plan, ...]) -> Build:
 
 
 def _has_namesakes(summaries: Sequence[Summary]) -> bool:
-    folders = {summary.name.casefold() for summary in summaries}
+    folders = {summary.name.rpartition(":")[2].casefold() for summary in summaries}
     return min(len(folders), len({summary.own_name for summary in summaries})) < len(summaries)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,11 +21,12 @@ from hatch_skill_overlay.files import real_path
 from hatch_skill_overlay.overlay.find import OVERLAY_FILE, is_overlay_name
 from hatch_skill_overlay.overlay.layers import Layer, Layers
 from hatch_skill_overlay.overlay.parse import parse_overlay
+from hatch_skill_overlay.render.finder import find_skills, skill_at
 from hatch_skill_overlay.render.plan import Audience, Plan, plan_skills, require_skills
 from hatch_skill_overlay.render.project import Project, find_root, load_project
 from hatch_skill_overlay.render.settings import Table
 from hatch_skill_overlay.render.skills import PlannedSkill
-from hatch_skill_overlay.render.sources import SKILL_FILE, SkillSource, find_skills, is_skill_file
+from hatch_skill_overlay.render.sources import SKILL_FILE, SkillSource, is_skill_file
 from hatch_skill_overlay.skill.validate import check_leftovers
 from hatch_skill_overlay.text import read_text, split_lines
 
@@ -89,15 +90,25 @@ def _check_in(
     built = {source for source in project.skills if not project.lookup.is_personal(source.file)}
     project = replace(project, links_may_leave=built.isdisjoint(sources))
     plan = plan_skills(project, Audience.PERSON, layers=layers, sources=sources)
-    findings += _check_finished_files(plan, is_build_input or bool(project.settings_files))
+    has_build = is_build_input or bool(project.settings_files)
+    findings += _check_finished_files(plan, has_build)
     kept = [each for each in findings if each.id not in project.settings.ignore]
-    return Report(plan.skills, (*plan.diagnostics, *kept))
+    remarks = project.remarks if project.root in paths and project.skills else ()
+    return Report(plan.skills, (*_as_they_lie(plan, built if has_build else ()), *kept, *remarks))
+
+
+def _as_they_lie(plan: Plan, built: Collection[SkillSource]) -> Iterator[Diagnostic]:
+    """What a build would mend is an error in a skill that no build takes."""
+    unbuilt = {skill.source.file for skill in plan.skills if skill.source not in built}
+    for found in plan.diagnostics:
+        is_dropped = found.id == "file.unloadable" and found.path in unbuilt
+        yield replace(found, severity="error") if is_dropped else found
 
 
 def _is_borrowed(
     source: SkillSource, named: Path, project: Project, borrowed: Sequence[Path]
 ) -> bool:
-    is_built = project.source != project.root and source in project.skills
+    is_built = project.root not in project.sources and source in project.skills
     below = (folder for folder in borrowed if not named.is_relative_to(folder))
     return not is_built and any(map(source.file.is_relative_to, below))
 
@@ -116,38 +127,43 @@ def _sources_at(path: Path, project: Project, may_be_empty: bool) -> Sequence[Sk
         folders = [path / name for name in PROJECT_FOLDERS]
     else:
         folders = [path]
-    known = {source.file: source for source in project.skills}
+    known = {source.file: source for source in (*project.found.nested, *project.skills)}
     found = [
-        known.get(source.file) or SkillSource(source.file)
-        for folder in folders
-        for source in find_skills(folder, project.out)
+        known.get(source.file, source)
+        for source in find_skills(folders, project.selection).skills
+        if source.folder == path or source not in project.found.nested
     ]
     if found or may_be_empty:
         return found
-    return require_skills(replace(project, settings=replace(project.settings, source=str(path))))
+    return require_skills(replace(project, settings=replace(project.settings, source=(str(path),))))
 
 
 def _as_seen(source: SkillSource, project: Project) -> SkillSource:
     """With no project around it, a lone skill is in a folder of its own after all."""
     is_lone = source.folder == project.root and not project.settings_files
-    return SkillSource(source.file) if is_lone and not source.is_template else source
+    return replace(source, in_own_folder=True) if is_lone and not source.is_template else source
 
 
 def _sources_of_file(path: Path, project: Project) -> Sequence[SkillSource]:
     if own := [source for source in project.skills if source.file == path]:
         return [_as_seen(source, project) for source in own]
     if is_skill_file(path.name):
-        return [SkillSource(path)]
+        return [skill_at(path)]
     if is_overlay_name(path.name):
-        users = [source for source in project.skills if source.folder.name == path.parent.name]
+        users = [source for source in project.skills if path.parent.name in _names(source)]
         beside = path.with_name(SKILL_FILE)
-        return users or ([SkillSource(beside)] if beside.is_file() else [])
+        return users or ([skill_at(beside)] if beside.is_file() else [])
     is_input = (
-        any(map(path.is_relative_to, project.search_folders)) and project.source != project.root
+        any(map(path.is_relative_to, project.search_folders))
+        and project.root not in project.sources
     )
     if project.skills and (is_input or path in project.settings_files):
         return project.skills
     return [SkillSource(path, in_own_folder=False)]
+
+
+def _names(source: SkillSource) -> list[str]:
+    return source.overlay_names(source.folder.name)
 
 
 def _overlays_at(path: Path, project: Project) -> Iterator[Path]:
@@ -167,7 +183,7 @@ def _check_overlay(path: Path, project: Project) -> Iterator[Diagnostic]:
     except SkillOverlayError as problem:
         yield from problem.diagnostics
     name = path.parent.name
-    names = {source.folder.name for source in project.skills}
+    names = {each for source in project.skills for each in (source.folder.name, *_names(source))}
     is_unclaimed = name not in names and not path.with_name(SKILL_FILE).exists()
     if is_unclaimed and (meant := closest(name, names, cutoff=0.85)):
         message = f"this project has no skill '{name}' to take this overlay"

@@ -8,16 +8,18 @@ catalog.cycle catalog.invalid catalog.missing catalog.no-base catalog.no-file ca
 description.invalid description.missing description.too-long
 edit.ambiguous edit.conflict edit.empty edit.file edit.in-overlay edit.large edit.no-base
   edit.not-found edit.stale edit.unknown
-file.encoding file.inaccessible file.too-large
+file.encoding file.inaccessible file.left-out file.too-large file.unloadable
 format.newer
 frontmatter.duplicate-key frontmatter.invalid frontmatter.missing frontmatter.not-first
-  frontmatter.unclosed
+  frontmatter.split-value frontmatter.unclosed
 graph.no-scopes graph.raw-skill graph.unknown-runner
 hatch.editable-exact hatch.foreign-zip hatch.hook-missing hatch.source-outside
 init.by-hand init.changed init.hook-idle init.ignored init.kept init.unreadable
 install.damaged install.edited install.link install.scope install.source install.taken
   install.too-large install.unsafe
 installed.checkout installed.edited installed.hidden installed.missing installed.unverified
+layout.raised
+link.broken
 match.bad-line match.empty-note match.unknown-skill match.words-only
 name.duplicate name.invalid name.missing
 note.link note.no-target note.scope note.secret note.undecided
@@ -28,15 +30,19 @@ overlay.anchor-ambiguous overlay.anchor-missing overlay.argument overlay.at-risk
   overlay.shadowed overlay.unclosed overlay.unused
 placeholder.duplicate placeholder.frontmatter placeholder.leftover
 preview.collision
+publish.left-out publish.needed
 runx.overlay.digest.stale runx.overlay.scope.empty runx.overlay.skill.missing
   runx.overlay.tools.unbounded
 secret.found
 settings.invalid settings.unknown-key
 skill.ambiguous skill.conflict skill.exists skill.unknown
-source.empty source.link source.unreadable
+source.empty source.excludable source.left-out source.link source.nested source.unreadable
 store.damaged store.gap store.link
 suggest.inherit suggest.partial suggest.unreadable
-template.failed template.include template.limit template.syntax template.undefined
+template.failed template.foreign template.include template.limit template.object template.syntax
+  template.undefined
+text.command text.invisible
+upload.rejected
 wrap.input wrap.installed wrap.limits-dropped wrap.narrowed wrap.outdated wrap.unbounded
   wrap.ungranted wrap.unpinned wrap.unverified
 yaml.invalid yaml.too-large

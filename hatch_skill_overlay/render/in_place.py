@@ -13,7 +13,7 @@ from hatch_skill_overlay.files import link_between, stays_inside
 from hatch_skill_overlay.render.plan import Plan
 from hatch_skill_overlay.render.project import Project
 from hatch_skill_overlay.render.skills import PlannedSkill
-from hatch_skill_overlay.render.sources import SKILL_FILE, SKILL_TEMPLATE, is_template
+from hatch_skill_overlay.render.sources import SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.render.update import Change, IsOurs, Update, compare
 from hatch_skill_overlay.skill.stamp import VERSION, Stamp, add_stamp, split_stamp
 from hatch_skill_overlay.stored import require_known_format
@@ -29,7 +29,8 @@ def plan_in_place(plan: Plan, *, whole: bool, force: bool = False) -> Update:
     for source in project.skills if whole else ():
         if not source.is_template:
             changes += _orphans(source.folder, project)
-    return Update(project.root, project.source, tuple(changes), force=force)
+    folder = project.source if len(project.sources) == 1 else project.root
+    return Update(project.root, folder, tuple(changes), force=force)
 
 
 def written_in_place(project: Project, folder: Path) -> Mapping[str, str]:
@@ -56,7 +57,15 @@ def _skill_changes(skill: PlannedSkill, project: Project) -> Iterator[Change]:
     assert skill.base.text is not None
     folder, owner = skill.folder, _owner(project, skill.folder)
     written = written_in_place(project, folder)
-    rendered = {file.path: file for file in skill.files if is_template(file.source)}
+    # A skill among its files is written for itself.
+    inner = {
+        each.folder for each in project.skills if each.is_template and folder in each.folder.parents
+    }
+    rendered = {
+        file.path: file
+        for file in skill.files
+        if file.is_rendered and inner.isdisjoint(file.source.parents)
+    }
     digests = {name: text_digest(_lenient(file.read())) for name, file in rendered.items()}
     base, output = text_digest(skill.base.text), digests.pop(SKILL_FILE)
     for name, file in rendered.items():

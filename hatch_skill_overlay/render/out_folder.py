@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 from hatch_skill_overlay.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, unique, warning
 from hatch_skill_overlay.files import link_between, real_path, stays_inside
+from hatch_skill_overlay.render.finder import find_skills
+from hatch_skill_overlay.render.outputs import OutputFile
 from hatch_skill_overlay.render.plan import Plan
 from hatch_skill_overlay.render.project import Project
-from hatch_skill_overlay.render.skills import OutputFile
-from hatch_skill_overlay.render.sources import MANIFEST, find_skills
+from hatch_skill_overlay.render.sources import MANIFEST
 from hatch_skill_overlay.render.update import Change, Update, compare
 from hatch_skill_overlay.skill.stamp import APPLIED, split_stamp
 from hatch_skill_overlay.stored import parse_stored
@@ -107,16 +108,19 @@ def _is_applied(content: bytes | None) -> bool:
 def _wanted(plans: Sequence[Plan]) -> Iterator[tuple[str, str, OutputFile]]:
     for plan in plans:
         prefix = f"{plan.host}/" if len(plans) > 1 else ""
-        for skill in plan.skills:
-            for file in skill.files:
-                yield f"{prefix}{skill.name}/{file.path}", skill.name, file
+        for name, (skill, file) in plan.outputs().items():
+            # At the top of the output, these two names are our own.
+            if prefix + name not in (".gitignore", MANIFEST):
+                yield prefix + name, skill, file
 
 
 def _require_apart(project: Project) -> None:
     out = real_path(project.out)
     if project.out.exists() and not project.out.is_dir():
         message, hint = "the output folder is a file", "Name another folder."
-    elif real_path(project.source).is_relative_to(out) or _hides_sources(project):
+    elif any(real_path(each).is_relative_to(out) for each in project.sources) or _hides_sources(
+        project
+    ):
         message = "the output folder holds the skills' sources"
         hint = "Name another folder, or write beside the templates with 'build --in-place'."
     else:
@@ -129,11 +133,12 @@ def _hides_sources(project: Project) -> bool:
     out = real_path(project.out)
     if os.path.exists(out / MANIFEST) or not any(out.glob("*")):
         return False
-    if any(skill.is_template for skill in find_skills(out, None)):
+    unbuilt = replace(project.selection, out=None)
+    if any(skill.is_template for skill in find_skills([out], unbuilt).skills):
         return True
     # Below the root, plain skills may as well be our output that has lost its manifest.
-    may_be_output = project.source == project.root
-    for skill in find_skills(project.source, None):
+    may_be_output = project.root in project.sources
+    for skill in find_skills(project.sources, unbuilt).skills:
         folder = real_path(skill.folder)
         if skill.folder != project.root and out.is_relative_to(folder):
             return True

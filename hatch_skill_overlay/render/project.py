@@ -1,4 +1,4 @@
-"""A project: a root folder, its settings, and the skills in its source folder."""
+"""A project: a root folder, its settings, and the skills in its source folders."""
 
 from __future__ import annotations
 
@@ -8,13 +8,23 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from hatch_skill_overlay.agents import Home
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, closest, error, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, closest, error
 from hatch_skill_overlay.files import absolute_path, real_path
 from hatch_skill_overlay.git import git_root
 from hatch_skill_overlay.overlay.find import Lookup, workspace_folders
+from hatch_skill_overlay.render.finder import Found, find_skills
+from hatch_skill_overlay.render.left_out import (
+    Elsewhere,
+    blind_spots,
+    look_elsewhere,
+    not_taken,
+    second_names,
+)
+from hatch_skill_overlay.render.plugins import is_plugin_or_marketplace
+from hatch_skill_overlay.render.selection import Selection
 from hatch_skill_overlay.render.settings import (
     HATCH_HOOK_KEYS,
     HOOK_TABLE,
@@ -26,16 +36,11 @@ from hatch_skill_overlay.render.settings import (
     read_toml,
     table_at,
 )
-from hatch_skill_overlay.render.sources import SkillSource, find_skills
+from hatch_skill_overlay.render.sources import SkillSource
 
+_PACKAGE_SKILLS = ("*/.agents/skills", "src/*/.agents/skills")
 _OWN_TABLE = "tool.skill-overlay"
 _VERSION_LINE = re.compile(r"""^(?:__version__|VERSION)\b[^=\n]*= *['"]v?(.+?)['"]""", re.MULTILINE)
-
-
-class _Search(NamedTuple):
-    source: Path
-    skills: tuple[SkillSource, ...]
-    failures: Mapping[Path, OSError]
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,8 @@ class Project:
     version: str | None = None
     settings_files: tuple[Path, ...] = ()
     version_file: Path | None = None
+    uses_tool: bool = False
+    """Whether any settings file has a table for this tool."""
     home: Home = field(default_factory=Home.current)
     links_may_leave: bool = False
     """For skills that are only read, never published."""
@@ -63,29 +70,49 @@ class Project:
     def from_sdist(self) -> bool:
         return (self.root / "PKG-INFO").is_file()
 
+    @cached_property
+    def selection(self) -> Selection:
+        return Selection(self.root, self.out, self.settings.exclude, self.settings.copy)
+
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        """The folders that hold the skills; where there are none yet, the one that would."""
+        return self._search[0]
+
     @property
     def source(self) -> Path:
-        """The folder that holds the skills; where there are none yet, the one that would."""
-        return self._found.source
+        """The first of the source folders, where a new skill goes."""
+        return self.sources[0]
 
     @property
+    def found(self) -> Found:
+        return self._search[1]
+
+    @cached_property
     def skills(self) -> tuple[SkillSource, ...]:
-        return self._found.skills
+        return tuple(self.found.skills)
 
-    @property
-    def blind_spots(self) -> Iterator[Diagnostic]:
-        """A warning for each place that may hide a skill. Those within a skill are its errors."""
-        folders = {skill.folder for skill in self.skills}
-        for path, problem in sorted(self._found.failures.items()):
-            if folders.isdisjoint(path.parents):
-                message = f"any skill here is left out: {problem.strerror}"
-                hint = "Mend the link or the permissions, or remove it."
-                yield warning("source.unreadable", message, path, hint=hint)
+    @cached_property
+    def elsewhere(self) -> Elsewhere:
+        """A package's own skills are no strays: they ship with it as they are."""
+        if self.is_just_home:
+            return Elsewhere()
+        found, packaged = look_elsewhere(self.found, self.selection), self._package_skills()
+        return replace(found, skills=[each for each in found.skills if each.parent not in packaged])
+
+    @cached_property
+    def remarks(self) -> tuple[Diagnostic, ...]:
+        """What there is to say of the skills that the search did not take."""
+        others = not_taken(self.found, self.elsewhere.skills, self.sources, self.root)
+        found = [*blind_spots(self.found), *others]
+        if self.settings.layout == "flat":
+            found += second_names(self.found, self.root)
+        return tuple(each for each in found if each.id not in self.settings.ignore)
 
     @cached_property
     def search_folders(self) -> tuple[Path, ...]:
         """Where includes are looked for, after the skill's own folder."""
-        return tuple(dict.fromkeys([self.source, self.root / "templates"]))
+        return tuple(dict.fromkeys([*self.sources, self.root / "templates"]))
 
     @cached_property
     def lookup(self) -> Lookup:
@@ -109,19 +136,39 @@ class Project:
 
     @cached_property
     def bounds(self) -> tuple[Path, ...]:
-        folders = [self.root, self.source, *workspace_folders(self.root, self.home)]
+        folders = [self.root, *self.sources, *workspace_folders(self.root, self.home)]
         return tuple(map(real_path, folders))
 
     @cached_property
-    def _found(self) -> _Search:
-        named = self.settings.source
-        candidates = [named] if named else ["skills", "templates", "."]
-        folders = [absolute_path(candidate, self.root) for candidate in candidates]
-        for folder in folders:
-            failures: dict[Path, OSError] = {}
-            if skills := tuple(find_skills(folder, self.out, failures.__setitem__)):
-                return _Search(folder, skills, failures)
-        return _Search(folders[0], (), {})
+    def _search(self) -> tuple[tuple[Path, ...], Found]:
+        tried = []
+        for folders in self._candidates():
+            roots = folders if len(folders) == 1 else (self.root,)
+            tried.append((folders, find_skills(folders, self.selection, roots)))
+            if tried[-1][1].skills:
+                return tried[-1]
+        return tried[0]
+
+    def _candidates(self) -> Iterator[tuple[Path, ...]]:
+        if self.settings.source:
+            yield tuple(dict.fromkeys(absolute_path(n, self.root) for n in self.settings.source))
+            return
+        if self.settings.layout == "source" and is_plugin_or_marketplace(self.root):
+            yield (self.root,)
+        yield from ((self.root / "skills",), (self.root / "templates",), (self.root,))
+        yield self._package_skills()
+
+    def _package_skills(self) -> tuple[Path, ...]:
+        folders = (folder for name in _PACKAGE_SKILLS for folder in sorted(self.root.glob(name)))
+        return tuple(filter(is_package_skills, folders))
+
+
+def is_package_skills(folder: Path) -> bool:
+    """Whether this is the `.agents/skills` of a Python package, and not of a workspace."""
+    if not folder.match(".agents/skills"):
+        return False
+    package = folder.parents[1]
+    return any(package.glob("*.py")) and not (package / PYPROJECT).exists()
 
 
 def find_root(start: Path) -> Path | None:
@@ -142,7 +189,8 @@ def load_project(root: Path, *tables: Table, version: str | None = None) -> Proj
     root = absolute_path(root)
     files = tuple(path for path in (root / PYPROJECT, root / SETTINGS_FILE) if path.is_file())
     pyproject = read_toml(root / PYPROJECT) if root / PYPROJECT in files else {}
-    settings = merge_tables([*_own_tables(root, pyproject), *tables])
+    own = list(_own_tables(root, pyproject))
+    settings = merge_tables([*own, *tables])
     metadata = table_at(pyproject, "project", root / PYPROJECT) or Table({})
     name, static_version = metadata.values.get("name"), metadata.values.get("version")
     version_file = _version_file(root, pyproject)
@@ -153,6 +201,7 @@ def load_project(root: Path, *tables: Table, version: str | None = None) -> Proj
         str(static_version) if static_version else version or _version_in(version_file),
         files,
         version_file,
+        uses_tool=bool(own),
     )
 
 

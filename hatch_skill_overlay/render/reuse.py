@@ -23,6 +23,7 @@ from hatch_skill_overlay.render.sources import SkillSource
 from hatch_skill_overlay.render.templates import Rendered, Renderer
 from hatch_skill_overlay.render.watch import paths_of
 from hatch_skill_overlay.skill.frontmatter import Frontmatter
+from hatch_skill_overlay.skill.links import Link
 from hatch_skill_overlay.text import digest, split_lines
 
 
@@ -40,15 +41,24 @@ def key_for(project: Project, host: str, layers: Layers) -> object:
     """All but a skill's own files that its result depends on."""
     settings = project.settings
     facts = (project.name, project.version, settings.variables, sorted(settings.ignore))
-    folders = (project.root, project.source, project.out, project.lookup, project.bounds)
-    return __file__, folders, facts, host, sorted(layers), os.getcwd()
+    folders = (project.root, project.sources, project.out, project.lookup, project.bounds)
+    return (
+        __file__,
+        folders,
+        facts,
+        settings.exclude,
+        settings.copy,
+        host,
+        sorted(layers),
+        os.getcwd(),
+    )
 
 
 def still_good(key: object, project: Project, files: Files) -> dict[SkillSource, Kept]:
     remembered = recall(key) or {}
     kept = {}
     for source in project.skills:
-        if fields := remembered.get(str(source.file)):
+        if fields := remembered.get(ascii(source)):
             each = _decode(fields)
             if files.are_as(each.states) and _are_on_disk(each.outputs, project.out):
                 kept[source] = each
@@ -59,6 +69,9 @@ def still_good(key: object, project: Project, files: Files) -> dict[SkillSource,
 
 def newly_kept(plan: Plan, files: Files) -> Iterator[tuple[SkillSource, Kept]]:
     for skill in plan.skills:
+        # Whether a link out of the skill works depends on files that are not remembered.
+        if any(_leaves(link, skill) for file in skill.files for link in file.links):
+            continue
         states = files.settled(paths_of(skill, plan))
         if states and all(states[str(path)] for path in _read_by(skill)):
             outputs = {
@@ -69,7 +82,7 @@ def newly_kept(plan: Plan, files: Files) -> Iterator[tuple[SkillSource, Kept]]:
 
 
 def keep(key: object, kept: Mapping[SkillSource, Kept], plan: Plan, files: Files) -> None:
-    skills = {str(source.file): _encode(each) for source, each in kept.items()}
+    skills = {ascii(source): _encode(each) for source, each in kept.items()}
     bases = (((key, skill.source), _encode_base(skill, files)) for skill in plan.skills)
     remember(chain([(key, skills)], ((name, base) for name, base in bases if base)))
 
@@ -97,13 +110,18 @@ def _encode_base(skill: PlannedSkill, files: Files) -> list[object] | None:
     states = files.settled([*read, *base.sought])
     if frontmatter.diagnostics or not states or not all(states[str(path)] for path in read):
         return None
-    # The checks look only at whether any other value is text.
+    # Of a value that is no text, the checks ask only whether it is a table.
     values: dict[str, object] = {
-        k: v if v is None or isinstance(v, str) else [] for k, v in frontmatter.values.items()
+        k: v if v is None or isinstance(v, str) else {} if isinstance(v, dict) else []
+        for k, v in frontmatter.values.items()
     }
     paths = ([str(path) for path in each] for each in (base.partials, base.sought))
     keys = [frontmatter.key_lines, sorted(frontmatter.cut_short)]
     return [states, skill.name, base.text, *paths, values, *keys]
+
+
+def _leaves(link: Link, skill: PlannedSkill) -> bool:
+    return link.target.startswith("..") or bool(skill.source.apart)
 
 
 def _paths(names: Sequence[str]) -> tuple[Path, ...]:

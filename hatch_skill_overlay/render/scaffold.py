@@ -9,9 +9,11 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.files import real_path, write_atomically
 from hatch_skill_overlay.overlay.base import without_layer
 from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.render.contents import skill_contents
+from hatch_skill_overlay.render.finder import skill_at
 from hatch_skill_overlay.render.literals import escape
 from hatch_skill_overlay.render.project import Project
-from hatch_skill_overlay.render.sources import SKILL_TEMPLATE, SkillSource, companion_files
+from hatch_skill_overlay.render.sources import SKILL_TEMPLATE
 from hatch_skill_overlay.skill.frontmatter import parse_frontmatter
 from hatch_skill_overlay.skill.validate import require_valid_name
 from hatch_skill_overlay.text import read_text, split_lines
@@ -51,7 +53,7 @@ def files_left_behind(project: Project, original: Path, template: Path) -> bool:
     """Whether the original's folder has files that the new skill may need."""
     if real_path(original.parent) == real_path(template.parent) or original.stem.lower() != "skill":
         return False
-    return any(companion_files(SkillSource(original), project.root, project.out))
+    return bool(skill_contents(skill_at(original), project.selection, in_project=True).files)
 
 
 def _folder_for(project: Project, name: str, original: Path | None) -> Path:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
 from hatch_skill_overlay.files import stays_inside
@@ -30,7 +30,10 @@ _RESERVED_VARIABLES = ("name", "host", "project", "variables")
 
 @dataclass(frozen=True)
 class Settings:
-    source: str | None = None
+    source: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    copy: tuple[str, ...] = ()
+    layout: Literal["flat", "source"] = "flat"
     out: str = "build/skills"
     wheel_dir: str | None = None
     variables: Mapping[str, object] = field(default_factory=dict)
@@ -47,6 +50,8 @@ class Table:
     values: Mapping[str, object]
     path: Path | None = None
     label: str = ""
+    assignments: tuple[tuple[str, str], ...] = ()
+    """Variables from the command line, each a dotted name and the text of its value."""
 
     def line_of(self, key: str) -> int | None:
         """The line that sets the key. TOML parsers keep no positions, so this is a search."""
@@ -109,6 +114,8 @@ def merge_tables(tables: Iterable[Table]) -> Settings:
             if key == "variables":
                 value = {**values.get(key, {}), **value}
             values[key.replace("-", "_")] = value
+        for name, text in table.assignments:
+            values["variables"] = _assigned(values.get("variables", {}), name, text)
     if problems:
         raise SkillOverlayError(*dict.fromkeys(problems))
     return Settings(**values)
@@ -119,6 +126,32 @@ def parse_host(value: object) -> str:
     if not isinstance(value, str) or not re.fullmatch(r"\w[\w.-]*", value):
         raise ValueError("Name one agent in one word, such as 'claude' or 'codex'.")
     return value
+
+
+def parse_assignment(text: str) -> tuple[str, str]:
+    name, sign, value = text.partition("=")
+    if not (sign and all(name.split("."))):
+        raise ValueError("Write KEY=VALUE, as in base_branch=main.")
+    _variables({name.partition(".")[0]: value})
+    return name, value
+
+
+def _assigned(table: object, name: str, text: str) -> dict[str, object]:
+    """The table with a value set: text, unless it replaces a number, a list or true or false."""
+    values = dict(table) if isinstance(table, Mapping) else {}
+    key, _, rest = name.partition(".")
+    if rest and name not in values:
+        return {**values, key: _assigned(values.get(key), rest, text)}
+    if isinstance(values.get(name, ""), str):
+        return {**values, name: text}
+    import tomllib
+
+    try:
+        return {**values, name: tomllib.loads(f"value = {text}")["value"]}
+    except tomllib.TOMLDecodeError:
+        message = f"'{name}' is no text in the settings, and {text!r} is no value of another kind"
+        hint = 'Write it as in TOML: true, 3, ["a", "b"], or "text" with its quotes.'
+        raise SkillOverlayError(error("settings.invalid", message, hint=hint)) from None
 
 
 def _unknown_key(table: Table, key: str) -> Diagnostic:
@@ -135,6 +168,32 @@ def _folder(value: object) -> str:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise ValueError('Give the path of one folder, in quotes: "skills".')
     return value.replace("\\", "/")
+
+
+def _folders(value: object) -> tuple[str, ...]:
+    if not value:
+        raise ValueError('Give a folder, or a list of them: ["skills", "plugins"]')
+    return tuple(map(_folder, value if isinstance(value, list) else [value]))
+
+
+def _patterns(value: object) -> tuple[str, ...]:
+    from hatch_skill_overlay.render.selection import compile_patterns
+
+    patterns: tuple[Any, ...] = tuple(value if isinstance(value, list) else [value])
+    hint = 'Give a list of patterns as in .gitignore, with forward slashes: ["drafts/", "*.log"]'
+    if not all(isinstance(each, str) and not re.search(r"\\\w", each) for each in patterns):
+        raise ValueError(hint)
+    try:
+        compile_patterns(patterns)
+    except ValueError:
+        raise ValueError(hint) from None
+    return tuple(re.sub(r"^(!?)\./", r"\1/", each) for each in patterns)
+
+
+def _layout(value: object) -> object:
+    if value not in ("flat", "source"):
+        raise ValueError('Use "flat" for one folder per skill, or "source" to keep the tree.')
+    return value
 
 
 def _wheel_folder(value: object) -> str:
@@ -172,7 +231,10 @@ def _ids(value: object) -> frozenset[str]:
 
 
 _READERS: Mapping[str, Callable[[object], Any]] = {
-    "source": _folder,
+    "source": _folders,
+    "exclude": _patterns,
+    "copy": _patterns,
+    "layout": _layout,
     "out": _folder,
     "wheel-dir": _wheel_folder,
     "variables": _variables,

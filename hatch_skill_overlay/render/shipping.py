@@ -1,20 +1,28 @@
-"""Warn before text that looks private goes to other people."""
+"""What to say before skills go to other people."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from hatch_skill_overlay.diagnostics import Diagnostic, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, note, short_path, some_of, warning
 from hatch_skill_overlay.git import ignored_paths
 from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.render.outputs import located
 from hatch_skill_overlay.render.plan import Plan
+from hatch_skill_overlay.skill.upload import check_upload
 
-_ID = "overlay.git-ignored"
+
+def shipping_remarks(plan: Plan) -> list[Diagnostic]:
+    """Say which text goes into the finished skills although its file looks private."""
+    partials = [path for skill in plan.skills for path in skill.partials]
+    found = [*_ignored_overlay_warnings(plan), *needed_notes(plan, partials)]
+    return [each for each in found if each.id not in plan.project.settings.ignore]
 
 
-def ignored_overlay_warnings(plan: Plan) -> list[Diagnostic]:
+def _ignored_overlay_warnings(plan: Plan) -> list[Diagnostic]:
     """Warn of each workspace overlay that ships although git ignores it."""
-    if plan.project.from_sdist or _ID in plan.project.settings.ignore:
+    if plan.project.from_sdist:
         return []
     paths: list[Path] = [
         overlay.path
@@ -24,4 +32,21 @@ def ignored_overlay_warnings(plan: Plan) -> list[Diagnostic]:
     ]
     message = "git ignores this workspace overlay, yet its text goes into what you ship"
     hint = "Commit it if it is the team's. If it is yours alone, make it a personal overlay."
-    return [warning(_ID, message, path, hint=hint) for path in ignored_paths(paths)]
+    return [
+        warning("overlay.git-ignored", message, path, hint=hint) for path in ignored_paths(paths)
+    ]
+
+
+def upload_warnings(plan: Plan) -> Iterator[Diagnostic]:
+    for skill in plan.skills:
+        sizes = {file.path: file.size for file in skill.files}
+        yield from located(check_upload(skill.frontmatter, sizes), skill.base)
+
+
+def needed_notes(plan: Plan, carried: Iterable[Path]) -> Iterator[Diagnostic]:
+    """Name the files that go in although Hatch or git would leave them out."""
+    root, publication = plan.project.root, plan.publication
+    if publication and (needed := set(filter(publication.would_leave_out, carried))):
+        names = some_of([short_path(path, root) for path in needed])
+        message = f"Hatch excludes or git ignores these, but the build needs them: {names}"
+        yield note("publish.needed", message, hint="Their text is published with the skills.")

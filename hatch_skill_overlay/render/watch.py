@@ -11,11 +11,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from hatch_skill_overlay.render.finder import source_tree
 from hatch_skill_overlay.render.plan import Plan
+from hatch_skill_overlay.render.plugins import manifests_around
 from hatch_skill_overlay.render.project import Project
 from hatch_skill_overlay.render.settings import PYPROJECT, SETTINGS_FILE
 from hatch_skill_overlay.render.skills import PlannedSkill
-from hatch_skill_overlay.render.sources import companion_folders, source_tree
 
 _State = tuple[int, ...] | None
 
@@ -48,8 +49,10 @@ def watched_paths(project: Project, plans: Iterable[Plan]) -> set[Path]:
         *([] if project.settings.source else [project.root / "skills"]),
     }:
         paths.update(source_tree(folder, project.out))
+    paths.update(project.found.failures)
+    paths.update(map(first_missing, manifests_around(project.skills, project.root)))
     for plan in plans:
-        paths.update(found.path for found in plan.blind_spots if found.path)
+        paths.update((*plan.tree.inputs, *plan.tree.listed) if plan.tree else ())
         for skill in plan.skills:
             paths |= paths_of(skill, plan)
     return paths
@@ -58,10 +61,10 @@ def watched_paths(project: Project, plans: Iterable[Plan]) -> set[Path]:
 def paths_of(skill: PlannedSkill, plan: Plan) -> set[Path]:
     """What one skill stands on: the files that it read, and those that it looked for."""
     project = plan.project
-    paths = {*skill.inputs, *skill.sought, *companion_folders(skill.source, project.out)}
+    paths = {*skill.inputs, *skill.sought}
     paths.update(found.path for found in skill.diagnostics if found.path)
     for layer in plan.layers:
-        for candidate in project.lookup.candidates(layer, [skill.name], skill.folder):
+        for candidate in project.lookup.candidates(layer, skill.overlay_names, skill.folder):
             paths.add(path := first_missing(candidate))
             if path == candidate:
                 # A misnamed overlay may come to lie beside it.

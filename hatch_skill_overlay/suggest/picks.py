@@ -178,7 +178,7 @@ def _release(entry: Entry, found: Suggestions) -> Release:
     if not os.path.isdir(entry.path):
         raise _missing(entry, found.catalog)
     _require_contents_inside(entry, found.catalog)
-    for release in read_source(entry.path, (), found.destination, found.places):
+    for release in read_source(entry.path, (), found.destination, found.places).releases:
         if release.path and release.path.parent == entry.path:
             return replace(release, source=entry.id)
     raise _missing(entry, found.catalog)

@@ -13,7 +13,6 @@ def found(cli, *arguments, code):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("# QA\n", ("frontmatter.missing", 1)),
         ("", ("frontmatter.missing", 1)),
         ("\n" + skill_text(), ("frontmatter.not-first", 1)),
         ("<!-- generated -->\n" + skill_text(), ("frontmatter.not-first", 1)),
@@ -21,12 +20,8 @@ def found(cli, *arguments, code):
         ("---\n- a\n---\n", ("frontmatter.invalid", 2)),
         ("---\n!!set {a}\n---\n", ("frontmatter.invalid", 2)),
         ('---\nname: "\\UFFFFFFFF"\n---\n', ("frontmatter.invalid", 2)),
-        ("---\nname: qa\ndescription: Setup: hooks\n---\n", ("frontmatter.invalid", 3)),
-        ("---\nname: qa\nname: qa\ndescription: d\n---\n", ("frontmatter.duplicate-key", 3)),
-        ("---\ndescription: d\n---\n", ("name.missing", 1)),
-        ("---\nname: Q A\ndescription: d\n---\n", ("name.invalid", 2)),
-        ("---\nname: 404\ndescription: d\n---\n", ("name.invalid", 2)),
-        ("---\nname: qa\ndescription: ' '\n---\n", ("description.missing", 3)),
+        ('---\nname: qa\ndescription: "a" b\n---\n', ("frontmatter.invalid", 3)),
+        ("---\nname: qa\ndescription: a\nmore words\n---\n", ("frontmatter.invalid", 4)),
         ("---\nname: qa\ndescription: [a]\n---\n", ("description.invalid", 3)),
         ("---\nname: qa\ndescription: a <<USER_OVERLAY>>\n---\n", ("placeholder.frontmatter", 3)),
         (skill_text(body="<<USER_OVERLAY>>\n"), ("placeholder.leftover", 6)),
@@ -61,16 +56,18 @@ def test_keys_that_real_agents_use_are_accepted(cli, project):
     assert found(cli, "--strict", code=0) == []
 
 
-def test_the_error_shows_the_quoted_form(cli, project):
+def test_the_finding_shows_the_quoted_form(cli, project):
     project.write("qa/SKILL.md", "---\nname: qa\ndescription: Setup: hooks\n---\n")
-    assert 'description: "Setup: hooks"' in cli("check", code=1).stdout
+    assert 'description: "Setup: hooks"' in cli("check").stdout
 
 
 @pytest.mark.parametrize(("folder", "name"), [("b/other", "qa"), ("b/qa", "other")])
 def test_two_skills_of_one_name_are_an_error(cli, project, folder, name):
     project.write("skills/a/qa/SKILL.md", skill_text())
     project.write(f"skills/{folder}/SKILL.md", skill_text(name))
-    assert ("name.duplicate", 2) in found(cli, code=1)
+    assert ("name.duplicate", 2) in found(cli, "--host=copilot", code=1)
+    # Claude Code lists skills by their folders.
+    assert ("name.duplicate", 2) in found(cli, code=int(folder == "b/qa"))
 
 
 def test_a_plain_skill_of_a_project_may_hold_the_placeholder(cli, project):

@@ -6,10 +6,10 @@ from tests.support import skill_text
 
 
 def test_show_prints_even_an_invalid_skill(cli, project):
-    project.write("skills/qa/SKILL.md.tmpl", "No frontmatter for {{ host }}.\n")
+    project.write("skills/qa/SKILL.md.tmpl", "---\nNo end for {{ host }}.\n")
     result = cli("show", "qa", code=1)
-    assert result.stdout == "No frontmatter for claude.\n"
-    assert "[frontmatter.missing]" in result.stderr
+    assert result.stdout == "---\nNo end for claude.\n"
+    assert "[frontmatter.unclosed]" in result.stderr
 
 
 def test_blame_labels_each_line_and_lists_what_was_overridden(cli, project, home, snapshot):

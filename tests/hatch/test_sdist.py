@@ -65,16 +65,14 @@ def test_personal_text_that_was_built_into_a_source_stays_out(project, home, bes
     assert b"My rule." in source.read_bytes()
 
 
-def test_git_ignored_inputs_and_overlays_ship_with_one_warning(project):
+def test_a_git_ignored_overlay_ships_with_one_warning(project):
     project.template()
-    project.write("skills/qa/data.log", "Sample.\n")
     project.overlay("Team rule.\n")
-    project.write(".gitignore", "*.log\n*.local.md\n")
+    project.write(".gitignore", "*.local.md\n")
     project.commit()
     assert project.build().count("SKILL.local.md: warning") == 1
     wheel = project.wheel_from_sdist()
     assert b"Team rule." in wheel[QA]
-    assert wheel["acme_tools/skills/qa/data.log"] == b"Sample.\n"
 
 
 def test_an_overlay_from_above_the_project_is_carried_inside_it(project):

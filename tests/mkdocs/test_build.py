@@ -50,7 +50,7 @@ def test_the_environment_can_ask_for_personal_text_and_the_log_says_so(project, 
 
 def test_every_error_is_reported_and_fails_the_build(project):
     project.template(body="{{ missing }}\n")
-    project.write("skills/ship/SKILL.md", "# No frontmatter\n")
+    project.write("skills/ship/SKILL.md", "---\nname: ship\n")
     log = build(project, code=1)
     assert "skills/qa/SKILL.md.tmpl:6: error: 'missing' is not defined" in log
     assert "skills/ship/SKILL.md:1: error" in log

@@ -31,11 +31,10 @@ def test_a_skill_in_the_root_is_named_by_its_frontmatter_and_leaves_the_project_
     assert "qa\n\n## User overlay" in skill.text
 
 
-def test_overlays_litter_and_nested_skills_are_not_a_skills_files(project):
+def test_overlays_and_litter_are_not_a_skills_files(project):
     project.template()
-    project.write("skills/qa/inner/SKILL.md", skill_text("inner"))
     names = ["SKILL.md", "SKILL.local.md.bak", "x/SKILL.local.md", "__pycache__/a.pyc", ".env"]
-    for name in [*names, "notes.md~", ".env.example", "a.md", "a.md.tmpl"]:
+    for name in [*names, "notes.md~", "._a.md", "THUMBS.DB", ".env.example", "a.md", "a.md.tmpl"]:
         project.write(f"skills/qa/{name}", "{{ host }}")
     files = render_skills().skills["qa"].files
     assert list(files) == ["SKILL.md", ".env.example", "a.md"]

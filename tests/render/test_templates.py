@@ -179,3 +179,75 @@ def test_a_variable_with_a_hyphen_is_explained(project):
 def test_output_that_utf8_cannot_hold_is_an_error(project):
     project.template(body=r'{{ "\ud800" }}')
     assert problems() == [("template.failed", "SKILL.md.tmpl", None)]
+
+
+TABLE = "[variables]\nlist = ['a', 'b']\ncmd = { update = 'npm update', items = 3 }\n"
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("cmd.update", "npm update"),
+        ("cmd.items", "3"),
+        ("cmd.keys() | join('+')", "update+items"),
+        ("list", '["a", "b"]'),
+        ("'x' ~ list | upper", 'x["A", "B"]'),
+        ("cmd.get('nothing')", ""),
+    ],
+)
+def test_values_print_as_text_and_a_key_wins_over_a_method(project, expression, expected):
+    project.write("skill-overlay.toml", TABLE)
+    project.template(body=f"={{{{ {expression} }}}}")
+    assert render_skills().skills["qa"].text.rpartition("=")[2] == expected
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *(
+            "m",
+            "cmd.pop",
+            "name.upper",
+            "range",
+            "namespace()",
+            "cmd.keys()",
+            "list | map('upper')",
+        ),
+        *("'a' ~ m", "m | trim", "[m] | join", "'%s' % m", "'{}'.format(m)", "m | yaml", "[m]"),
+    ],
+)
+def test_no_python_object_is_printed(project, expression):
+    project.write("skill-overlay.toml", TABLE)
+    project.template(body=f"{{% macro m() %}}{{% endmacro %}}\n{{{{ {expression} }}}}")
+    assert [(each.id, each.line) for each in render_skills().diagnostics] == [
+        ("template.object", 7)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "value", "expected"),
+    [
+        ("license: {{ v }}", "a\nmodel: b", [("frontmatter.split-value", 4)]),
+        ("license: {{ v }}", "a\n---\nb", [("frontmatter.split-value", 4)]),
+        ("license: {{ v | yaml }}", "a\nmodel: b", []),
+        ("{{ v }}", "license: a\nmodel: b", []),
+    ],
+)
+def test_a_line_break_that_makes_a_key_is_reported(project, line, value, expected):
+    project.write("skills/qa/SKILL.md.tmpl", f"---\nname: qa\ndescription: d\n{line}\n---\n")
+    found = render_skills(variables={"v": value}).diagnostics
+    assert [(each.id, each.line) for each in found] == expected
+
+
+def test_var_overrides_a_variable_and_keeps_its_kind(cli, project):
+    project.write("skill-overlay.toml", f"{TABLE}fast = true\n")
+    project.template(body="{{ new }} {{ cmd.update }} {{ cmd.items + 1 }}{{ '!' if fast else '' }}")
+    flags = ["--var=new=a=b", "--var=cmd.update=1.10", "--var=fast=false"]
+    assert cli("show", "qa", *flags).stdout.endswith("a=b 1.10 4")
+    cli("check", *flags)
+    for word in "ab":
+        cli("build", f"--var=new={word}")
+        assert project.read("build/skills/qa/SKILL.md").endswith(f"{word} npm update 4!")
+    assert "KEY=VALUE" in cli("build", "--var=new", code=2).stderr
+    assert "every template has" in cli("build", "--var=host=x", code=2).stderr
+    assert "'fast' is no text" in cli("build", "--var=fast=maybe", code=1).stderr

@@ -1,124 +1,189 @@
-"""Read the skills in a wheel or a zip. Nothing is unpacked to disk."""
+"""Read a wheel, a zip or a tarball as if it were a folder. Nothing is unpacked to disk."""
 
 from __future__ import annotations
 
 import posixpath
 import re
 import stat
+import tarfile
 import zipfile
 import zlib
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, os_error
-from hatch_skill_overlay.installed.install.paths import folders_above, is_safe, is_upstreams, unsafe
-from hatch_skill_overlay.installed.install.release import File, Release, own_name
+from hatch_skill_overlay.files import stays_inside
+from hatch_skill_overlay.installed.install.paths import folders_above, unsafe
+from hatch_skill_overlay.installed.install.release import File
 from hatch_skill_overlay.limits import ARCHIVE_ENTRIES, FILE_BYTES, MIB
-from hatch_skill_overlay.render.sources import SKILL_FILE
-from hatch_skill_overlay.skill.validate import name_from
+from hatch_skill_overlay.overlay.find import is_overlay_name
+from hatch_skill_overlay.render.selection import Entries, Entry, Reader
+from hatch_skill_overlay.render.sources import is_skill_file
 
 # The other methods unpack without a bound, whatever size their entry claims.
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-_ENCRYPTED = 0x1
+_ENCRYPTED, _NAME_IS_UTF8 = 0x1, 0x800
+_TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, ValueError)
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+_LONGEST_CHAIN = 8
 
 
-def read_archive(path: Path) -> list[Release]:
-    files = _unpack(path)
-    mains = _skill_files(files)
-    if not mains:
-        hint = "If it holds a project's templates, unpack it and install from the folder."
-        raise SkillOverlayError(
-            error("source.empty", f"there is no {SKILL_FILE} in this archive", path, hint=hint)
-        )
-    contents: dict[str, dict[str, File]] = {folder: {} for folder in mains}
-    for name, file in files.items():
-        # A skill inside another's folder is a skill of its own.
-        folder = next((f for f in reversed(["", *folders_above(name)]) if f in mains), None)
-        if folder is not None:
-            inner = SKILL_FILE if name == mains[folder] else name.removeprefix(f"{folder}/")
-            contents[folder][inner] = file
-    source, version = _header(files, "Name") or path.name, _header(files, "Version")
-    return [
-        Release(
-            posixpath.basename(folder) or own_name(files[main].data, name_from(path.stem)),
-            contents[folder],
-            version,
-            source,
-            path / main,
-        )
-        for folder, main in mains.items()
-    ]
+class _Member(NamedTuple):
+    name: str
+    file: File | None = None
+    """`None` for a link or a device."""
+    link: str | None = None
 
 
-def _unpack(path: Path) -> dict[str, File]:
+class Archive(Reader):
+    """Its files lie below its own path."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._files = _with_links_followed(_members(path), path)
+        self._folders: dict[Path, dict[str, Entry]] = defaultdict(dict)
+        for name in self._files:
+            for each in (*folders_above(name), name):
+                place = path / each
+                self._folders[place.parent][place.name] = Entry(is_folder=each != name)
+
+    def entries(self, folder: Path) -> Entries:
+        return dict(sorted(self._folders.get(folder, {}).items()))
+
+    def read(self, path: Path) -> bytes:
+        file = self._files.get(path.relative_to(self.path).as_posix())
+        return file.data if file else b""
+
+    def file(self, path: Path) -> File:
+        if file := self._files[path.relative_to(self.path).as_posix()]:
+            return file
+        message = "this is a device, or a link to an overlay or to nothing in the archive"
+        hint = "Ask the skill's author to put a copy in its place."
+        raise SkillOverlayError(error("source.link", message, path, hint=hint))
+
+    def header(self, key: str) -> str | None:
+        """A field of a wheel's metadata."""
+        names = filter(_METADATA.fullmatch, self._files)
+        text = next((self.read(self.path / name) for name in names), b"").decode(errors="replace")
+        match = re.search(rf"^{key}: *([\w.+!-]+)", text, re.MULTILINE)
+        return match[1] if match else None
+
+
+def _members(path: Path) -> list[_Member]:
+    is_tar = path.name.lower().endswith(_TAR_ENDINGS)
     try:
-        with zipfile.ZipFile(path) as archive:
-            entries = archive.infolist()
-            _require_small(entries, path)
-            if problems := list(_check(entries, path)):
-                raise SkillOverlayError(*problems)
-            return {_name(e): _read(archive, e) for e in entries if not e.filename.endswith("/")}
+        members = list(_in_tar(path) if is_tar else _in_zip(path))
     except OSError as problem:
         raise SkillOverlayError(os_error(problem, "read", path)) from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError) as problem:
+    except (*_DAMAGE, NotImplementedError) as problem:
         raise SkillOverlayError(_unreadable(str(problem) or "it is cut short", path)) from None
+    if outside := [member.name for member in members if _leads_out(member.name)]:
+        reason = "is no plain path inside the archive"
+        raise SkillOverlayError(*(unsafe(name, reason, path) for name in outside))
+    # Windows PowerShell writes backslashes.
+    members = [m._replace(name=posixpath.normpath(m.name.replace("\\", "/"))) for m in members]
+    uses = Counter(member.name for member in members)
+    uses.update({folder for name in list(uses) for folder in folders_above(name)})
+    if repeated := [name for name, number in uses.items() if number > 1]:
+        reason = "is in the archive more than once"
+        raise SkillOverlayError(*(unsafe(name, reason, path) for name in repeated))
+    return members
 
 
-def _require_small(entries: Sequence[zipfile.ZipInfo], path: Path) -> None:
-    size = sum(entry.file_size for entry in entries)
-    if len(entries) > ARCHIVE_ENTRIES or size > FILE_BYTES:
+def _leads_out(name: str) -> bool:
+    """Windows drops spaces at the end of a name, so that `.. ` is `..` there."""
+    return not stays_inside(re.sub(r" +(?=[/\\]|$)", "", name))
+
+
+def _in_zip(path: Path) -> Iterator[_Member]:
+    with zipfile.ZipFile(path) as archive:
+        entries = archive.infolist()
+        _require_small(len(entries), sum(entry.file_size for entry in entries), path)
+        for entry in entries:
+            name, mode = _name_in_zip(entry), entry.external_attr >> 16
+            if name.endswith(("/", "\\")) or stat.S_ISDIR(mode):
+                continue
+            if entry.flag_bits & _ENCRYPTED or entry.compress_type not in _METHODS:
+                raise ValueError("it is encrypted, or packed by another method than deflate")
+            with archive.open(entry) as stream:
+                # Asking for a size bounds the memory that an entry which lies about its own takes.
+                data = stream.read(entry.file_size + 1)
+            if stat.S_IFMT(mode) in (0, stat.S_IFREG):
+                yield _Member(name, File(data, mode & 0o777))
+            else:
+                yield _Member(
+                    name, link=data.decode(errors="replace") if stat.S_ISLNK(mode) else None
+                )
+
+
+def _name_in_zip(entry: zipfile.ZipInfo) -> str:
+    """As the archive spells it, since `filename` hides a NUL. macOS does not flag its UTF-8."""
+    if not entry.flag_bits & _NAME_IS_UTF8:
+        with suppress(UnicodeError):
+            return entry.orig_filename.encode("cp437").decode()
+    return entry.orig_filename
+
+
+def _in_tar(path: Path) -> Iterator[_Member]:
+    size = 0
+    with tarfile.open(path) as archive:
+        for number, entry in enumerate(archive, 1):
+            _require_small(number, size := size + entry.size, path)
+            if entry.issym():
+                yield _Member(entry.name, link=entry.linkname)
+            elif entry.islnk():
+                yield _Member(
+                    entry.name, link=posixpath.relpath(entry.linkname, f"{entry.name}/..")
+                )
+            elif not entry.isdir():
+                stream = archive.extractfile(entry)
+                yield _Member(
+                    entry.name, File(stream.read(), entry.mode & 0o777) if stream else None
+                )
+
+
+def _with_links_followed(members: Iterable[_Member], path: Path) -> dict[str, File | None]:
+    """A link gives a copy. One to a skill's folder is only a second name, and gives nothing."""
+    by_name = {member.name: member for member in members}
+    files: dict[str, File | None] = {}
+    for name, member in by_name.items():
+        target = _end_of_chain(member, by_name)
+        if member.link is None or is_overlay_name(posixpath.basename(target)):
+            files[name] = member.file
+        elif target in by_name:
+            files[name] = by_name[target].file
+        else:
+            inside = {n[len(target) :]: m for n, m in by_name.items() if n.startswith(f"{target}/")}
+            if not any(is_skill_file(posixpath.basename(each)) for each in inside):
+                files |= {name + n: m.file for n, m in inside.items()} or {name: None}
+        if member.link:
+            _require_small(len(files), sum(len(f.data) for f in files.values() if f), path)
+    return files
+
+
+def _end_of_chain(member: _Member, by_name: Mapping[str, _Member]) -> str:
+    name = member.name
+    for _ in range(_LONGEST_CHAIN):
+        if name not in by_name or (link := by_name[name].link) is None:
+            break
+        name = posixpath.normpath(posixpath.join(posixpath.dirname(name), link))
+    return name
+
+
+def _require_small(entries: int, size: int, path: Path) -> None:
+    if entries > ARCHIVE_ENTRIES or size > FILE_BYTES:
         message = (
-            f"this archive has {len(entries):,} entries of {size:,} bytes in all; "
+            f"this archive has at least {entries:,} entries of {size:,} bytes in all; "
             f"the limits are {ARCHIVE_ENTRIES:,} entries and {FILE_BYTES // MIB} MiB"
         )
         hint = "If you trust it, unpack it and install from the folder."
         raise SkillOverlayError(error("install.too-large", message, path, hint=hint))
 
 
-def _check(entries: Sequence[zipfile.ZipInfo], path: Path) -> Iterator[Diagnostic]:
-    for name, uses in Counter(map(_name, entries)).items():
-        if name and not is_safe(name.removesuffix("/")):
-            yield unsafe(name, "is no plain path inside the archive", path)
-        elif uses > 1 and not name.endswith("/"):
-            yield unsafe(name, "is in the archive more than once", path)
-    for entry in entries:
-        if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
-            yield unsafe(_name(entry), "is a link or a device, not a file", path)
-        elif entry.flag_bits & _ENCRYPTED or entry.compress_type not in _METHODS:
-            yield _unreadable("it is encrypted, or packed by another method than deflate", path)
-            return
-
-
-def _name(entry: zipfile.ZipInfo) -> str:
-    """As the archive spells it: `filename` hides a NUL, and on Windows a backslash."""
-    return entry.orig_filename.removeprefix("./")
-
-
-def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> File:
-    with archive.open(entry) as stream:
-        # Asking for a size bounds the memory that an entry which lies about its own can take.
-        return File(stream.read(entry.file_size + 1), entry.external_attr >> 16 & 0o777)
-
-
 def _unreadable(reason: str, path: Path) -> Diagnostic:
-    hint = "Name a project, a folder of skills, a skill, a wheel or a zip."
-    return error("install.source", f"cannot read this as a wheel or zip: {reason}", path, hint=hint)
-
-
-def _skill_files(files: Mapping[str, File]) -> dict[str, str]:
-    """Each skill's file by its folder. Those in dot-folders count only if there are no others."""
-    found = {
-        posixpath.dirname(name): name
-        for name in sorted(files, reverse=True)
-        if posixpath.basename(name).lower() == SKILL_FILE.lower() and is_upstreams(name)
-    }
-    visible = {folder: name for folder, name in found.items() if "/." not in f"/{folder}"}
-    return dict(sorted((visible or found).items()))
-
-
-def _header(files: Mapping[str, File], key: str) -> str | None:
-    metadata = next((file.data for name, file in files.items() if _METADATA.fullmatch(name)), b"")
-    match = re.search(rf"^{key}: *([\w.+!-]+)", metadata.decode(errors="replace"), re.MULTILINE)
-    return match[1] if match else None
+    hint = "Name a project, a folder of skills, a skill, a wheel, a zip or a tarball."
+    return error("install.source", f"cannot read this as an archive: {reason}", path, hint=hint)

@@ -52,16 +52,17 @@ def check_name(name: str, source: Path | None) -> Iterator[Diagnostic]:
         yield error("install.unsafe", f"{name!r} cannot name a skill's folder", source, hint=hint)
 
 
-def check_paths(names: Iterable[str], source: Path | None) -> Iterator[Diagnostic]:
+def odd_paths(names: Iterable[str], source: Path | None) -> Iterator[tuple[str, Diagnostic]]:
+    """Each path that some system cannot hold beside those before it, with the reason."""
     seen: dict[str, str] = {}
     for name in names:
         if not is_safe(name):
-            yield unsafe(name, "is no plain path inside the skill's folder", source)
+            yield name, unsafe(name, "is no plain path inside the skill's folder", source)
             continue
         for path in (*(f"{folder}/" for folder in folders_above(name)), name):
             other = seen.setdefault(folded(path.removesuffix("/")), path)
             if other != path:
-                yield unsafe(path, f"and {other!r} are one path on some systems", source)
+                yield name, unsafe(name, f"and {other!r} are one path on some systems", source)
                 break
 
 

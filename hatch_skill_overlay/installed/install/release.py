@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import codecs
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
+from hatch_skill_overlay.agents import Flaw, drops
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
 from hatch_skill_overlay.installed.compose import bare
-from hatch_skill_overlay.installed.install.paths import check_name, check_paths, is_upstreams
+from hatch_skill_overlay.installed.install.paths import check_name, is_upstreams, odd_paths
 from hatch_skill_overlay.overlay.place import apply_overlays
+from hatch_skill_overlay.render.outputs import as_left_out
 from hatch_skill_overlay.render.sources import SKILL_FILE
 from hatch_skill_overlay.skill.frontmatter import parse_frontmatter, peek
 from hatch_skill_overlay.skill.validate import check_frontmatter, check_leftovers, is_valid_name
@@ -38,19 +42,36 @@ class Release:
     path: Path | None = None
     """Where its `SKILL.md` came from, for diagnostics."""
     diagnostics: tuple[Diagnostic, ...] = ()
+    plugin: str | None = None
 
 
-def prepare(releases: Sequence[Release]) -> Iterator[Release]:
+class Offer(NamedTuple):
+    releases: list[Release]
+    remarks: tuple[Diagnostic, ...]
+    """What there is to say of the source as a whole."""
+
+
+def prepare(releases: Sequence[Release], host: str = "claude") -> Iterator[Release]:
     """Each as it goes to disk, with a version; or else with errors."""
+    # A repository may keep the same skill in several places.
+    releases = [
+        release
+        for index, release in enumerate(releases)
+        if not any(
+            (each.name, each.files) == (release.name, release.files) for each in releases[:index]
+        )
+    ]
     uses = Counter(release.name.casefold() for release in releases)
     for release in releases:
         try:
-            ready = release if has_errors(release.diagnostics) else _prepare(release)
+            ready = release if has_errors(release.diagnostics) else _prepare(release, host)
         except SkillOverlayError as problem:
             ready = replace(release, diagnostics=(*release.diagnostics, *problem.diagnostics))
         if uses[release.name.casefold()] > 1:
             message = f"the source has more than one skill called '{release.name}'"
             hint = "Install from the folder of the one that you want."
+            if release.plugin:
+                hint = f"To install this one, name it: {release.plugin}:{release.name}"
             found = error("name.duplicate", message, release.path, hint=hint)
             ready = replace(ready, diagnostics=(*ready.diagnostics, found))
         yield ready
@@ -62,17 +83,21 @@ def own_name(data: bytes, fallback: str) -> str:
     return name if name and is_valid_name(name) else fallback
 
 
-def _prepare(release: Release) -> Release:
+def _prepare(release: Release, host: str) -> Release:
     files = {name: file for name, file in release.files.items() if is_upstreams(name)}
-    if problems := [*check_name(release.name, release.path), *check_paths(files, release.path)]:
+    if problems := list(check_name(release.name, release.path)):
         raise SkillOverlayError(*problems)
+    odd = dict(odd_paths(sorted(files, key=lambda name: name != SKILL_FILE), release.path))
+    files = {name: file for name, file in files.items() if name not in odd}
+    release = replace(release, diagnostics=(*release.diagnostics, *map(as_left_out, odd.values())))
     if SKILL_FILE not in files:
         message, hint = f"'{release.name}' has no {SKILL_FILE}", "Every skill needs one."
         raise SkillOverlayError(error("source.empty", message, release.path, hint=hint))
     main = files.pop(SKILL_FILE)
     original = decode(main.data, release.path)
-    text = _finished_text(original, release)
-    if text != original or encoding_of(main.data) != "utf-8":
+    text = _finished_text(original, release, host)
+    drops_mark = main.data.startswith(codecs.BOM_UTF8) and drops(host, Flaw.BYTE_ORDER_MARK)
+    if text != original or drops_mark or encoding_of(main.data) != "utf-8":
         main = replace(main, data=text.encode())
     # It comes last, so that an agent sees a new skill only once it is whole.
     files = {**dict(sorted(files.items())), SKILL_FILE: main}
@@ -80,12 +105,12 @@ def _prepare(release: Release) -> Release:
     return replace(release, files=files, version=version)
 
 
-def _finished_text(original: str, release: Release) -> str:
+def _finished_text(original: str, release: Release, host: str) -> str:
     """With the slot for a placeholder, and without anybody's personal text, stamp or pointer."""
     merged = apply_overlays(original, [])
     numbers = [line.number for line in merged.blame()]
     found = [
-        *check_frontmatter(parse_frontmatter(split_lines(original)), release.name),
+        *check_frontmatter(parse_frontmatter(split_lines(original)), release.name, host),
         *merged.diagnostics,
         *(replace(d, line=d.line and numbers[d.line - 1]) for d in check_leftovers(merged.lines)),
     ]

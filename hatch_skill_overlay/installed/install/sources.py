@@ -1,119 +1,150 @@
-"""Read whatever the user names as a source: a project, a folder, a skill, a wheel or a zip."""
+"""Read whatever the user names as a source: a project, a folder, a skill or an archive."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from hatch_skill_overlay.agents import PROJECT_FOLDERS
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, os_error
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error, note
 from hatch_skill_overlay.files import real_path
-from hatch_skill_overlay.installed.install.archive import read_archive
+from hatch_skill_overlay.installed.install.archive import Archive
 from hatch_skill_overlay.installed.install.destination import Destination
-from hatch_skill_overlay.installed.install.release import File, Release, own_name
+from hatch_skill_overlay.installed.install.finished import Finished, for_installers
+from hatch_skill_overlay.installed.install.release import File, Offer, Release, own_name
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.overlay.find import Lookup, is_overlay_name
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.render.plan import (
-    Audience,
-    choose_layers,
-    plan_skills,
-    require_skills,
-    unknown_skill,
-)
+from hatch_skill_overlay.render.advice import has_foreign_output
+from hatch_skill_overlay.render.finder import find_skills, looks_like_root
+from hatch_skill_overlay.render.plan import Audience, Form, choose_layers, plan_skills
 from hatch_skill_overlay.render.project import Project, find_root, load_project
+from hatch_skill_overlay.render.selection import EVERY_TEMPLATE, Selection, is_litter
 from hatch_skill_overlay.render.skills import PlannedSkill
-from hatch_skill_overlay.render.sources import (
-    SKILL_FILE,
-    SkillSource,
-    companion_files,
-    find_skills,
-    is_skill_file,
-)
+from hatch_skill_overlay.render.sources import SKILL_FILE, SkillSource, is_skill_file
+from hatch_skill_overlay.skill.validate import name_from
 from hatch_skill_overlay.text import read_bytes
+
+_DOWNLOADED = re.compile(r"-(?:main|master|v?\d[\w.]*|[0-9a-f]{7,40})$|^package$")
+"""How git hosts and npm name the folder in an archive."""
 
 
 def read_source(
     path: Path, names: Collection[str], destination: Destination, places: Places
-) -> list[Release]:
+) -> Offer:
     """The named skills, or all of them, as they are for this destination."""
     if not os.path.exists(path):
-        hint = "Name a project, a folder of skills, a skill, a wheel or a zip on this computer."
+        hint = "Name a project, a folder of skills, a skill or an archive on this computer."
         raise SkillOverlayError(error("install.source", "there is no such path", path, hint=hint))
     if path.is_dir() or is_skill_file(path.name):
-        releases = _read_folder(path if path.is_dir() else path.parent, destination, places)
+        offer = _read_folder(path if path.is_dir() else path.parent, names, destination, places)
+        hint = "Name a project, a folder of skills, a skill or an archive."
     else:
-        releases = read_archive(path)
-    known = {release.name for release in releases}
-    if unknown := [name for name in names if name not in known]:
-        raise SkillOverlayError(*(unknown_skill(name, known) for name in unknown))
-    return [release for release in releases if not names or release.name in names]
+        offer = _in_archive(Archive(path)).offer(names, destination.host)
+        hint = "If it holds a project's templates, unpack it and install from the folder."
+    if not offer.releases:
+        empty = error("source.empty", f"there is no {SKILL_FILE} in this", path, hint=hint)
+        raise SkillOverlayError(empty, *offer.remarks)
+    return offer
 
 
-def _read_folder(folder: Path, destination: Destination, places: Places) -> list[Release]:
-    found = list(find_skills(folder, None))
+def _read_folder(
+    folder: Path, names: Collection[str], destination: Destination, places: Places
+) -> Offer:
     root = find_root(folder)
-    has_templates = any(source.is_template for source in found)
-    if root == folder or has_templates:
-        project = load_project(root or folder)
-        sources = [source for source in project.skills if source.file.is_relative_to(folder)]
-        if not sources and root != folder:
-            project = load_project(folder)
-            sources = list(project.skills)
-        if sources:
-            lookup = places.lookup_for(destination.workspace)
-            return list(_render(project, sources, destination.host, lookup))
-    found = found or [s for name in PROJECT_FOLDERS for s in find_skills(folder / name, None)]
+    found = find_skills([folder], Selection(folder)).skills
+    templates = [source for source in found if source.is_template]
+    has_own_templates = sum(map(has_foreign_output, templates)) * 2 < len(templates)
+    project = load_project(root) if root and (root == folder or templates) else None
+    sources = [s for s in project.skills if s.file.is_relative_to(folder)] if project else []
+    if project is None or not (sources or root == folder):
+        project = load_project(folder) if has_own_templates else None
+        sources = list(project.skills) if project else []
+    is_ours = has_own_templates or bool(project and project.uses_tool and sources)
+    if project and not is_ours and root == folder:
+        project = replace(project, settings=replace(project.settings, copy=EVERY_TEMPLATE))
+        sources = list(project.skills)
+    if project and sources and (is_ours or root == folder):
+        users = places.lookup_for(destination.workspace)
+        offer = _render(project, sources, names, destination.host, users)
+    else:
+        offer = _in_folder(folder).offer(names, destination.host)
+    if templates and not is_ours:
+        message = "its templates seem to be another tool's, so the finished files are taken"
+        hint = "If they are for this tool, add a skill-overlay.toml there; it may be empty."
+        offer = offer._replace(
+            remarks=(*offer.remarks, note("template.foreign", message, folder, hint))
+        )
+    return offer
+
+
+def _in_folder(folder: Path) -> Finished:
     bounds = Project(folder)
-    return [_copy(source, bounds) for source in found or require_skills(bounds)]
+    selection = Selection(folder, copy=EVERY_TEMPLATE)
+    return Finished(selection, partial(read_file, bounds=bounds), folder.name, folder.name)
+
+
+def _in_archive(archive: Archive) -> Finished:
+    """One folder around everything is a repository's root, unless it is named for its skill."""
+    root = archive.path
+    inside = {name: entry for name, entry in archive.entries(root).items() if not is_litter(name)}
+    if len(inside) == 1 and next(iter(inside.values())).is_folder:
+        folder = root / next(iter(inside))
+        has_skill = any(map(is_skill_file, archive.entries(folder)))
+        is_renamed = own_name(archive.read(folder / SKILL_FILE), folder.name) != folder.name
+        is_download = is_renamed and _DOWNLOADED.search(folder.name)
+        if looks_like_root(archive.entries(folder)) or not has_skill or is_download:
+            root = folder
+    return Finished(
+        Selection(root, copy=EVERY_TEMPLATE, reader=archive),
+        lambda path, _: archive.file(path),
+        archive.header("Name") or archive.path.name,
+        name_from(root.stem),
+        archive.header("Version"),
+    )
 
 
 def _render(
-    project: Project, sources: Sequence[SkillSource], host: str, users: Lookup
-) -> Iterator[Release]:
+    project: Project,
+    sources: Sequence[SkillSource],
+    names: Collection[str],
+    host: str,
+    users: Lookup,
+) -> Offer:
     layers = choose_layers(project, Audience.SHARED, None) - {Layer.PERSONAL}
-    plan = plan_skills(project, Audience.SHARED, host=host, layers=layers, sources=sources)
+    unknown = set(names) - {name for s in sources for name in s.answers_to(s.folder.name)}
+    others = [each for each in project.elsewhere.skills if each.name in unknown]
+    sources = [*sources, *find_skills(others, project.selection).skills]
+    plan_for = partial(plan_skills, project, Audience.SHARED, host=host, form=Form.SEPARATE)
+    plan = plan_for(names=names, layers=layers, sources=sources)
     own = [skill.source for skill in plan.skills if _has_users_overlay(skill, users)]
-    plain = plan_skills(project, Audience.SHARED, host=host, layers=frozenset(), sources=own)
-    without_overlay = {skill.source: skill for skill in plain.skills}
-    for skill in (without_overlay.get(each.source, each) for each in plan.skills):
-        found = [each for each in skill.diagnostics if not each.id.startswith("advice.")]
-        files = {}
-        for file in skill.files:
-            try:
-                files[file.path] = File(file.read(), file.mode)
-            except SkillOverlayError as problem:
-                found += problem.diagnostics
-        label = project.name or project.root.name
-        yield Release(skill.name, files, project.version, label, skill.source.file, tuple(found))
+    plain = {skill.source: skill for skill in plan_for(layers=frozenset(), sources=own).skills}
+    releases = [_release(plain.get(each.source, each), project) for each in plan.skills]
+    return Offer(releases, for_installers(d for d in plan.remarks if d.id != "source.excludable"))
+
+
+def _release(skill: PlannedSkill, project: Project) -> Release:
+    # Installed skills lie side by side, so `prepare` judges their names.
+    found = [each for each in for_installers(skill.diagnostics) if each.id != "name.duplicate"]
+    files = {}
+    for file in skill.files:
+        try:
+            files[file.path] = File(file.read(), file.mode)
+        except SkillOverlayError as problem:
+            found += problem.diagnostics
+    label, source = project.name or project.root.name, skill.source
+    return Release(
+        skill.name, files, project.version, label, source.file, tuple(found), source.plugin
+    )
 
 
 def _has_users_overlay(skill: PlannedSkill, users: Lookup) -> bool:
     """Such an overlay comes in as the user's layer. Built in, it would reach every workspace."""
-    supplied = set(map(real_path, users.candidates(Layer.WORKSPACE, [skill.name], None)))
+    supplied = set(map(real_path, users.candidates(Layer.WORKSPACE, skill.overlay_names, None)))
     return any(real_path(overlay.path) in supplied for overlay in skill.overlays)
-
-
-def _copy(source: SkillSource, bounds: Project) -> Release:
-    """A finished skill is taken as it is: nothing is rendered, and no overlay comes along."""
-    problems: list[Diagnostic] = []
-
-    def unlisted(folder: Path, problem: OSError) -> None:
-        problems.append(os_error(problem, "read", folder))
-
-    others = companion_files(source, bounds.root.parent, bounds.root, unlisted)
-    paths = {path.relative_to(source.folder).as_posix(): path for path in others}
-    files = {}
-    for name, path in {SKILL_FILE: source.file, **paths}.items():
-        try:
-            files[name] = read_file(path, source.folder, bounds)
-        except SkillOverlayError as problem:
-            problems += problem.diagnostics
-    name = source.folder.name
-    if source.folder == bounds.root and SKILL_FILE in files:
-        name = own_name(files[SKILL_FILE].data, name)
-    return Release(name, files, None, bounds.root.name, source.file, tuple(problems))
 
 
 def read_file(path: Path, skill_folder: Path, bounds: Project) -> File:

@@ -42,7 +42,7 @@ def install_skills(
     """Check each skill and install it, unless it is refused. Every problem is in the result."""
     finder = finder or Finder(places)
     installs = []
-    for release in prepare(releases):
+    for release in prepare(releases, destination.host):
         name = release.name if not any(check_name(release.name, None)) else "unnamed"
         skill = skill_at(destination, name, places)
         install = Install(release, finder.as_found(skill), Action.REFUSED)

@@ -1,4 +1,6 @@
+import io
 import stat
+import tarfile
 import zipfile
 
 import pytest
@@ -99,8 +101,8 @@ def test_a_finished_skill_is_not_rendered_and_brings_no_overlay(install, source,
 
 
 def test_an_invalid_skill_gets_all_its_errors_and_holds_up_no_other(refusal, source, home, live):
-    source.write("bad/SKILL.md", "---\nname: Bad Name\n---\n<<<<<<< HEAD\n")
-    assert refusal() == ["name.invalid", "description.missing", "skill.conflict"]
+    source.write("bad/SKILL.md", "---\ndescription: [a]\n---\n<<<<<<< HEAD\n")
+    assert refusal() == ["description.invalid", "skill.conflict"]
     assert (live / "SKILL.md").exists()
     assert not (home / ".claude/skills/bad").exists()
 
@@ -117,9 +119,11 @@ def test_two_skills_of_one_name_are_both_refused(refusal, source, home):
 
 
 @needs_symlinks
-def test_a_link_out_of_the_source_is_refused(refusal, source, home):
+def test_a_link_out_of_the_source_is_left_out(cli, source, home, live):
     (source / "qa/key").symlink_to(home.write("key", "Private."))
-    assert refusal() == ["source.link"]
+    assert "key: warning: left out" in cli("install", source.path).stderr
+    assert "SKILL.md" in live.contents()
+    assert "key" not in live.contents()
 
 
 def test_a_scope_that_does_not_exist_is_refused(refusal, home, monkeypatch):
@@ -162,19 +166,15 @@ def test_a_zip_may_hold_the_skill_at_any_depth(install, zipped, live, folder):
         ["qa/.. /out"],
         ["{tmp}/out"],
         ["C:/out"],
-        ["qa/a:stream"],
         ["qa\\..\\out"],
-        ["qa/a.md", "qa/A.md"],
-        ["qa/refs/a", "qa/Refs/b"],
         ["qa/a", "qa/a/b"],
         ["qa/a", "./qa/a"],
-        ["qa/link"],
     ],
     ids=str,
 )
 def test_an_unsafe_entry_is_refused_and_nothing_is_written(refusal, zipped, tmp_path, names):
     files = {"qa/SKILL.md": skill_text(), **{name.format(tmp=tmp_path): "x" for name in names}}
-    path = zipped(files, modes={"qa/link": stat.S_IFLNK | 0o777})
+    path = zipped(files)
     before = Folder(tmp_path).contents()
     assert refusal(path=path) == ["install.unsafe"]
     assert Folder(tmp_path).contents() == before
@@ -207,3 +207,118 @@ def test_a_skill_is_found_to_hide_another_by_the_name_in_its_frontmatter(cli, ho
     home.write(".claude/skills/zebra/SKILL.md", skill_text("qa"))
     project.write("source/checks/SKILL.md", skill_text("qa"))
     assert "installed.hidden" in cli("install", "source", "--scope", "workspace").stderr
+
+
+def installed(home):
+    return {name for name in Folder(home / ".claude/skills").contents() if "/." not in name}
+
+
+def test_a_nested_skill_stays_a_file_unless_it_is_named(cli, source, home):
+    source.write("qa/debugging/SKILL.md", skill_text("debugging"))
+    assert "qa/debugging" in cli("install", source.path).stderr
+    assert installed(home) == {"qa/SKILL.md", "qa/guide.md", "qa/debugging/SKILL.md"}
+    cli("install", source.path, "debugging")
+    assert "debugging/SKILL.md" in installed(home)
+
+
+def test_a_skill_at_the_root_of_a_source_does_not_swallow_the_others(cli, source, home):
+    source.write("SKILL.md", skill_text("kit"))
+    source.write("references/style/SKILL.md", skill_text("style"))
+    source.write("test/fixtures/fake/SKILL.md", skill_text("fake"))
+    cli("install", source.path)
+    wanted = {"kit/SKILL.md", "kit/references/style/SKILL.md", "qa/SKILL.md", "qa/guide.md"}
+    assert installed(home) == wanted
+
+
+@pytest.mark.parametrize("others", [{}, {"pyproject.toml": "[project]\nname = 'kit'\n"}])
+def test_another_tools_templates_are_copied_and_its_finished_files_count(cli, source, live, others):
+    templates = {"qa/SKILL.md.tmpl": "{{PREAMBLE}}", "qa/note.md.tmpl": "# {{ name }}"}
+    for name, text in {**templates, **others, "draft/SKILL.md.tmpl": "{{PREAMBLE}}"}.items():
+        source.write(name, text)
+    assert "no SKILL.md: draft" in cli("install", source.path).stderr
+    assert live.read("SKILL.md") == source.read("qa/SKILL.md")
+    assert live.read("note.md.tmpl") == "# {{ name }}"
+
+
+def test_a_plugins_name_chooses_between_namesakes(cli, tmp_path, live):
+    market = Folder(tmp_path / "market")
+    for plugin in "ab":
+        market.write(f"plugins/{plugin}/skills/qa/SKILL.md", skill_text(body=f"From {plugin}."))
+    assert "name it: b:qa" in cli("install", market.path, code=1).stderr
+    cli("install", market.path, "b:qa")
+    assert "From b." in live.read("SKILL.md")
+
+
+def test_the_same_skill_in_two_agents_folders_is_one(install, tmp_path):
+    repository = Folder(tmp_path / "repository")
+    for folder in (".claude", ".agents"):
+        repository.write(f"{folder}/skills/qa/SKILL.md", skill_text())
+    assert install(path=repository.path)["action"] == "installed"
+
+
+def test_the_host_decides_whether_a_skill_is_refused(cli, refusal, source, home):
+    source.write(
+        "qa/SKILL.md", "\ufeff---\nname: qa\ndescription: d\nargument-hint: [a] [b]\n---\n"
+    )
+    assert refusal("--host=copilot") == ["frontmatter.invalid"]
+    assert "warning: the frontmatter" in cli("install", source.path, "--host=codex").stderr
+    assert home.read(".agents/skills/qa/SKILL.md").startswith("---")
+
+
+def test_conflict_markers_in_any_file_keep_a_skill_from_going_live(refusal, source, live):
+    source.write("qa/run.sh", "<<<<<<< HEAD\na\n=======\nb\n>>>>>>> other\n")
+    assert refusal() == ["skill.conflict"]
+    assert not live.contents()
+
+
+@pytest.mark.parametrize("odd", ["a:stream", "GUIDE.md", "link", ".env", "node_modules/a.js"])
+def test_one_odd_entry_is_named_and_costs_no_skill(cli, zipped, live, odd):
+    files = {"qa/SKILL.md": skill_text(), "qa/GUIDE.MD": "A", f"qa/{odd}": "/etc/passwd"}
+    path = zipped(files, modes={"qa/link": stat.S_IFLNK | 0o777})
+    assert odd.partition("/")[0] in cli("install", path).stderr
+    assert set(live.contents()) == {"SKILL.md", "GUIDE.MD", ".skill-overlay-install.json"}
+
+
+def test_zips_from_windows_and_macos_give_the_same_skill(cli, zipped, live):
+    files = {"qa\\SKILL.md": skill_text(), "qa\\refs\\": "", "qa\\refs\\XX.md": "A"}
+    files |= {"__MACOSX/qa/._SKILL.md": "\0", "qa/._x": "\0", "qa/Thumbs.db": "\0"}
+    path = zipped(files)
+    # macOS writes UTF-8 and does not say so.
+    path.write_bytes(path.read_bytes().replace(b"XX.md", "é.md".encode()))
+    assert "no problems" in cli("install", path).stderr
+    assert set(live.contents()) == {"SKILL.md", "refs/é.md", ".skill-overlay-install.json"}
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar.gz"])
+def test_a_downloaded_repository_is_read_as_its_clone_is(cli, zipped, tmp_path, home, kind):
+    files = {"SKILL.md": skill_text("kit"), "qa/SKILL.md": skill_text(), "shared/a.md": "A"}
+    links = {"qa/a.md": "../shared/a.md", "qa/more": "../shared", "alias": "qa"}
+    entries = {f"kit-main/{name}": text for name, text in {**files, **links}.items()}
+    if kind == "zip":
+        path = zipped(entries, modes={f"kit-main/{name}": stat.S_IFLNK for name in links})
+    else:
+        with tarfile.open(path := tmp_path / "kit.tar.gz", "w:gz") as archive:
+            for name, text in entries.items():
+                entry = tarfile.TarInfo(name)
+                if name.partition("/")[2] in links:
+                    entry.type, entry.linkname = tarfile.SYMTYPE, text
+                else:
+                    entry.size = len(text)
+                archive.addfile(entry, io.BytesIO(text.encode()))
+    cli("install", path)
+    wanted = {"kit/SKILL.md", "kit/shared/a.md", "qa/SKILL.md", "qa/a.md", "qa/more/a.md"}
+    assert installed(home) == wanted
+
+
+def test_a_zip_of_one_skill_keeps_the_skills_among_its_files(cli, zipped, home):
+    files = {"qa/SKILL.md": skill_text(), "qa/debugging/SKILL.md": skill_text("debugging")}
+    cli("install", zipped(files, "qa.skill"))
+    assert installed(home) == set(files)
+
+
+def test_a_link_that_the_install_breaks_is_reported(cli, source):
+    source.write("shared.md", "")
+    source.write("ship/SKILL.md", skill_text("ship", "[a](../qa/guide.md) [b](../shared.md)\n"))
+    said = cli("install", source.path).stderr
+    assert "SKILL.md:6: warning: the link '../shared.md'" in said
+    assert "guide.md" not in said

@@ -1,0 +1,123 @@
+"""What Hatch's `exclude` and git's ignore rules keep out of an archive or a site."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from hatch_skill_overlay.diagnostics import Diagnostic, note, some_of
+from hatch_skill_overlay.files import real_path
+from hatch_skill_overlay.git import git_root, ignored_below
+from hatch_skill_overlay.render.selection import (
+    Selection,
+    compile_patterns,
+    name_from_root,
+    pattern_for,
+    setting_line,
+    verdict,
+)
+from hatch_skill_overlay.render.settings import PYPROJECT, read_toml, table_at
+from hatch_skill_overlay.text import bytes_in, decode_leniently
+
+Target = Literal["wheel", "sdist", "skill", "site"]
+
+
+@dataclass(frozen=True)
+class Publication:
+    """The rules for one target of a project."""
+
+    selection: Selection
+    exclude: tuple[str, ...] = ()
+    artifacts: tuple[str, ...] = ()
+    heeds_git: bool = True
+    _ignored: dict[Path, frozenset[Path] | None] = field(default_factory=dict, compare=False)
+
+    def withholds(self, path: Path) -> bool:
+        """Whether the file stays out. Hatch excluding a template says nothing of its output."""
+        output = self.selection.output_of(path)
+        if self._matches(self.artifacts, path) or self._matches(self.artifacts, output):
+            return False
+        is_excluded = self._matches(self.exclude, path) and self._matches(self.exclude, output)
+        return is_excluded or self._is_ignored(path)
+
+    def would_leave_out(self, path: Path) -> bool:
+        """Whether the file itself would stay out, if no build needed it."""
+        is_left_out = self._matches(self.exclude, path) or self._is_ignored(path)
+        return is_left_out and not self._matches(self.artifacts, path)
+
+    def notes(self, paths: Sequence[Path], place: Path, what: str) -> Iterator[Diagnostic]:
+        """Name what was withheld, by its path from `place`."""
+        if paths:
+            names = some_of([name_from_root(path, place) for path in paths])
+            message = f"not published, as Hatch excludes or git ignores {what}: {names}"
+            line = setting_line("artifacts", [pattern_for(paths[0], self.selection.root)])
+            hint = f"To publish one all the same, name it under [tool.hatch.build]: {line}"
+            yield note("publish.left-out", message, place, hint)
+
+    def _matches(self, patterns: tuple[str, ...], path: Path) -> bool:
+        return bool(patterns and verdict(patterns, path, self.selection.root))
+
+    def _is_ignored(self, path: Path) -> bool:
+        return self.heeds_git and any(map(self._git_ignores, {path, self._through_links(path)}))
+
+    def _through_links(self, path: Path) -> Path:
+        real, root = real_path(path), real_path(self.selection.root)
+        return self.selection.root / real.relative_to(root) if real.is_relative_to(root) else real
+
+    def _git_ignores(self, path: Path) -> bool:
+        root = self.selection.root
+        top = git_root(path.parent)
+        if top and top not in self._ignored:
+            ignored = ignored_below(top)
+            # A project that its repository ignores whole is not that repository's.
+            is_outsider = ignored and not ignored.isdisjoint([root, *root.parents])
+            self._ignored[top] = None if is_outsider else ignored
+        if top is None or (ignored := self._ignored[top]) is None:
+            return _ignored_by_files(path, root)
+        return path in ignored or not ignored.isdisjoint(path.parents)
+
+
+def publication_of(selection: Selection, target: Target, from_sdist: bool) -> Publication:
+    """Hatch lets a target's list replace the general one. Zips and sites also heed the wheel's."""
+    general = _build_table(selection.root)
+    targets = general.get("targets", {})
+    own = {**general, **targets.get(target, {})}
+    tables = [own] if target in ("wheel", "sdist") else [general, targets.get("wheel", {}), own]
+
+    def listed(*keys: str) -> tuple[str, ...]:
+        return tuple(str(each) for table in tables for key in keys for each in table.get(key, ()))
+
+    # An sdist has git's rules behind it, and no longer knows which files git tracked.
+    heeds_git = not (from_sdist or own.get("ignore-vcs"))
+    forced = tuple(f"/{name.removeprefix('./')}" for name in listed("force-include"))
+    return Publication(selection, listed("exclude"), (*listed("artifacts"), *forced), heeds_git)
+
+
+def _build_table(root: Path) -> Mapping[str, Any]:
+    values: dict[str, Any] = {}
+    for path, label in ((root / PYPROJECT, "tool.hatch.build"), (root / "hatch.toml", "build")):
+        if path.is_file() and (table := table_at(read_toml(path), label, path)):
+            values = dict(table.values)
+    return values
+
+
+def _ignored_by_files(path: Path, root: Path) -> bool:
+    """With no git to ask, the nearest `.gitignore` that speaks of the path decides."""
+    for folder in path.parents:
+        if not folder.is_relative_to(root):
+            break
+        lines = decode_leniently(bytes_in(folder / ".gitignore")).splitlines()
+        patterns = tuple(filter(_is_pattern, lines))
+        if patterns and (answer := verdict(patterns, path, folder)) is not None:
+            return answer
+    return False
+
+
+def _is_pattern(line: str) -> bool:
+    try:
+        compile_patterns((line,))
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,86 @@
+"""The plugin, in a pytest run of its own."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import skill_text
+
+TWO_LINES = (
+    "def test_skill(rendered_skill, snapshot):\n    assert rendered_skill.text == snapshot\n"
+)
+
+
+@pytest.fixture
+def run(project):
+    project.write("pyproject.toml", "")
+    project.write("tests/test_skills.py", TWO_LINES)
+
+    def run_pytest(*arguments, code=0):
+        command = [sys.executable, "-m", "pytest", "-v", "--strict-markers", *arguments]
+        done = subprocess.run(command, capture_output=True, encoding="utf-8")
+        assert done.returncode == code, done.stdout + done.stderr
+        return done.stdout
+
+    return run_pytest
+
+
+def test_two_lines_snapshot_each_skill_as_markdown(run, project, home, monkeypatch):
+    monkeypatch.setenv("SKILL_OVERLAY_LAYERS", "workspace,personal")
+    project.template()
+    project.write("skills/ship/SKILL.md", skill_text("ship").replace("\n", "\r\n"))
+    project.overlay("Ours.\n")
+    home.overlay("## Mine\n\nPrivate.\n")
+    assert "test_skill[ship] PASSED" in run("--snapshot-update")
+    stored = project.read("tests/__snapshots__/test_skills/test_skill[qa].md")
+    assert stored.startswith("---")
+    assert "Ours." in stored
+    assert "Private." not in stored
+    assert "2 passed" in run()
+    project.overlay("Changed.\n")
+    assert "1 failed, 1 passed" in run(code=1)
+
+
+def test_a_skill_that_fails_to_render_fails_its_own_test(run, project):
+    project.template()
+    project.template("ship", "{% if %}")
+    said = run("--snapshot-update", code=1)
+    assert "1 failed, 1 passed" in said
+    assert "skills/ship/SKILL.md.tmpl:6: error" in said
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"), [("", "source.empty"), ("x", "settings.invalid")]
+)
+def test_a_project_that_cannot_be_built_fails(run, project, settings, expected):
+    project.write("skill-overlay.toml", settings)
+    said = run(code=1)
+    assert "1 failed" in said
+    assert expected in said
+
+
+def test_the_marker_chooses_hosts_layers_skills_and_variables(run, project):
+    project.template(body="{{ host }} {{ word }}")
+    project.template("ship", "{{ nope }}")
+    project.overlay("Ours.\n")
+    marker = "hosts=['claude', 'codex'], overlays='none', skills='qa', variables={'word': 'x'}"
+    project.write(
+        "tests/test_skills.py", f"import pytest\n@pytest.mark.skill_overlay({marker})\n{TWO_LINES}"
+    )
+    assert "2 passed" in run("--snapshot-update")
+    stored = project.read("tests/__snapshots__/test_skills/test_skill[qa-codex].md")
+    assert stored.endswith("codex x")
+
+
+def test_a_misspelt_option_of_the_marker_is_named(run, project):
+    marker = "import pytest\npytestmark = pytest.mark.skill_overlay(hots=1)\n"
+    project.write("tests/test_skills.py", marker + TWO_LINES)
+    assert "unexpected keyword argument 'hots'" in run(code=2)
+
+
+def test_a_suite_that_does_not_use_it_loads_nothing_else(run, project):
+    ours = "[name for name in sys.modules if name.startswith('hatch_skill_overlay.')]"
+    body = f"    assert {ours} == ['hatch_skill_overlay.pytest_plugin']\n"
+    project.write("tests/test_skills.py", f"import sys\ndef test_other():\n{body}")
+    assert "1 passed" in run()
