@@ -35,12 +35,15 @@ nav:
       - matching.md
       - merging.md
       - authoring.md
+      - sources.md
       - templates.md
       - overlays.md
       - installing.md
       - suggestions.md
       - governing.md
       - needs.md
+      - testing.md
+      - publishing.md
       - hatch.md
       - preview.md
       - integrations.md
@@ -51,6 +54,7 @@ nav:
       - reference/formats.md
       - reference/api.md
   - The project:
+      - upgrading.md
       - figures.md
       - limits.md
       - architecture.md

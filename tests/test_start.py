@@ -104,6 +104,18 @@ def test_the_readme_changes_an_installed_skill(home):
     assert "Put the worst bug first." in home.read(".claude/skills/qa/SKILL.md")
 
 
+def test_the_readmes_first_screen_gives_the_result_that_it_shows(project, plugin):  # noqa: F811
+    kinds = ("jinja", "markdown", "text", "toml", "python")
+    [template], [overlay], [result], [settings], [test] = (blocks("README.md", k) for k in kinds)
+    project.write("skills/qa/SKILL.md.tmpl", template)
+    project.overlay(overlay)
+    project.write("pyproject.toml", settings.replace("hatch-skill-overlay @ git+URL", plugin))
+    project.write("tests/test_skills.py", test)
+    assert "1 passed" in typed("hatch build; pytest --snapshot-update; pytest", project)
+    [wheel] = project.path.glob("dist/*.whl")
+    assert read_zip(wheel)["my_skills/skills/qa/SKILL.md"].decode().endswith(f"---\n{result}")
+
+
 def test_the_readme_builds_a_skill(project):
     typed(readme_block("skill-overlay new"), project)
     assert "Run the tests with `make test`." in project.read("build/skills/qa/SKILL.md")
