@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,20 +50,36 @@ def rendered_skill(request: pytest.FixtureRequest) -> RenderedSkill:
     return skill
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
+    """Another fixture that stumbles over a broken skill must not hide what is wrong with it."""
+    try:
+        yield
+    except Exception:
+        if not _errors_of(item):
+            raise
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> None:
     """Fail the test of a skill that has errors. In the fixture, that would count as no failure."""
+    if errors := _errors_of(pyfuncitem):
+        # To syrupy, the snapshot of a test that ended early is unused.
+        pyfuncitem.config.option.no_cleanup = True
+        pytest.fail(errors, pytrace=False)
     arguments: dict[str, Any] = pyfuncitem.funcargs
-    diagnostics = getattr(arguments.get(_FIXTURE), "diagnostics", None)
-    if diagnostics is None:
-        return
-    if any(each.is_error for each in diagnostics):
-        root = pyfuncitem.config.rootpath
-        pytest.fail("\n".join(each.format(root) for each in diagnostics), pytrace=False)
-    if hasattr(arguments.get("snapshot"), "use_extension"):
+    if _FIXTURE in arguments and hasattr(arguments.get("snapshot"), "use_extension"):
         from hatch_skill_overlay.snapshots import as_markdown
 
         arguments["snapshot"] = as_markdown(arguments["snapshot"])
+
+
+def _errors_of(item: pytest.Item) -> str:
+    """The diagnostics of the test's skill, if one of them is an error."""
+    skill = item.callspec.params.get(_FIXTURE) if hasattr(item, "callspec") else None
+    found = getattr(skill, "diagnostics", ())
+    has_error = any(each.is_error for each in found)
+    return "\n".join(each.format(item.config.rootpath) for each in found) if has_error else ""
 
 
 def _cases(
@@ -73,7 +89,7 @@ def _cases(
     /,
     *,
     hosts: Sequence[str] | str = (),
-    overlays: str | None = None,
+    overlays: Sequence[str] | str | None = None,
     variables: Mapping[str, object] | None = None,
     skills: Sequence[str] | str = (),
     root: str | Path | None = None,
@@ -86,6 +102,8 @@ def _cases(
     project = test_folder / root if root else find_root(test_folder) or pytest_root
     home_folder = test_folder / home if home else None
     hosts, skills = ([each] if isinstance(each, str) else each for each in (hosts, skills))
+    if not (overlays is None or isinstance(overlays, str)):
+        overlays = ",".join(overlays) or "none"
     cases: dict[str, RenderedSkill] = {}
     for host in hosts or [""]:
         arguments = (project, host or None, overlays, home_folder, variables)

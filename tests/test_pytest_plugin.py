@@ -84,3 +84,15 @@ def test_a_suite_that_does_not_use_it_loads_nothing_else(run, project):
     body = f"    assert {ours} == ['hatch_skill_overlay.pytest_plugin']\n"
     project.write("tests/test_skills.py", f"import sys\ndef test_other():\n{body}")
     assert "1 passed" in run()
+
+
+def test_a_broken_skill_keeps_its_snapshot_and_shows_its_error_past_other_fixtures(run, project):
+    fixture = "import pytest\n@pytest.fixture(autouse=True)\ndef main(rendered_skill):\n"
+    project.write("tests/conftest.py", f"{fixture}    rendered_skill.files['SKILL.md']\n")
+    project.template()
+    run("--snapshot-update")
+    project.template(body="{% if %}")
+    said = run("--snapshot-update", code=1)
+    assert "1 failed" in said
+    assert "[template.syntax]" in said
+    assert (project / "tests/__snapshots__/test_skills/test_skill[qa].md").exists()

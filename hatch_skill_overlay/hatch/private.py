@@ -5,6 +5,7 @@ import stat
 import zipfile
 from pathlib import Path
 
+from hatchling.builders.config import BuilderConfig
 from hatchling.builders.plugin.interface import IncludedFile
 
 from hatch_skill_overlay.agents import PROJECT_FOLDERS
@@ -12,11 +13,9 @@ from hatch_skill_overlay.files import real_path
 from hatch_skill_overlay.overlay.base import without_layer
 from hatch_skill_overlay.overlay.find import is_overlay_name
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.render.contents import is_held_back
-from hatch_skill_overlay.render.finder import find_skills
 from hatch_skill_overlay.render.plan import Plan
 from hatch_skill_overlay.render.project import is_package_skills
-from hatch_skill_overlay.render.selection import Selection
+from hatch_skill_overlay.render.shipping import left_out_test
 from hatch_skill_overlay.render.sources import MANIFEST, is_skill_file
 from hatch_skill_overlay.text import decode_leniently, digest
 
@@ -42,25 +41,16 @@ def is_private(root: Path, path: Path) -> bool:
     )
 
 
-def without_left_out(plan: Plan, files: list[IncludedFile]) -> list[IncludedFile]:
-    """What is left out of the skills must not ship raw, just because Hatch selected it."""
-    project, taken = plan.project, set(plan.inputs)
-    skills = {skill.folder for skill in project.skills}
-    excluded = find_skills(project.found.excluded, Selection(project.root)).skills
-    skills |= {skill.folder for skill in excluded}
-    # A folder with code holds more than a skill.
-    only_skills = {each for each in skills - {project.root} if not (each / "__init__.py").exists()}
-    built = only_skills & {skill.folder for skill in plan.skills}
+def without_left_out(
+    config: BuilderConfig, plan: Plan, files: list[IncludedFile]
+) -> list[IncludedFile]:
+    """What is left out of the skills must not ship raw, unless another build hook asks for it."""
+    is_left_out = left_out_test(plan)
 
-    def is_left_out(path: Path) -> bool:
-        if path in taken or only_skills.isdisjoint(path.parents):
-            return False
-        if built.isdisjoint(path.parents) or project.selection.excludes(path):
-            return True
-        is_withheld = bool(plan.publication and plan.publication.withholds(path))
-        return is_withheld or is_held_back(path, project.root)
+    def is_asked_for(file: IncludedFile) -> bool:
+        return not file.relative_path or config.path_is_build_artifact(file.relative_path)
 
-    return [file for file in files if not is_left_out(Path(file.path))]
+    return [file for file in files if not is_left_out(Path(file.path)) or is_asked_for(file)]
 
 
 def without_personal_text(file: IncludedFile, staging: Path) -> IncludedFile:

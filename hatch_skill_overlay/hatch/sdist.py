@@ -39,7 +39,9 @@ def sources_in_sdist(config: BuilderConfig, plan: Plan) -> Iterator[None]:
         others = [file for file in selected if Path(file.path) not in originals]
         # Hatch would store a link as a link, which may lead nowhere once unpacked.
         real_files = {place: path.resolve() for place, path in carried.items()}
-        files = with_files(without_left_out(plan, without_private(root, others)), real_files)
+        files = with_files(
+            without_left_out(config, plan, without_private(root, others)), real_files
+        )
         return [without_personal_text(file, Path(staging)) for file in files]
 
     with (

@@ -35,7 +35,9 @@ def skills_in_wheel(config: WheelBuilderConfig, plan: Plan, *, editable: bool) -
             selected = without_private(root, selected)
             layout = layout_of(config, selected)
             raw = raw_material(layout, plan)
-            others = without_left_out(plan, [f for f in selected if Path(f.path) not in raw])
+            others = without_left_out(
+                config, plan, [f for f in selected if Path(f.path) not in raw]
+            )
             finished = {
                 place: _staged(file, staging / "finished" / place)
                 for place, file in wheel_places(layout, plan).items()

@@ -21,6 +21,8 @@ class Layout:
     files: dict[Path, Path]
     packages: dict[Path, Path]
     import_name: str
+    strays: frozenset[Path]
+    """The files that only `artifacts` selects, which says nothing of where they belong."""
 
     @property
     def top_packages(self) -> set[Path]:
@@ -33,7 +35,15 @@ def layout_of(config: BuilderConfig, selected: list[IncludedFile]) -> Layout:
     named = {root / name: Path(config.get_distribution_path(name)) for name in config.packages}
     found = {path.parent: place.parent for path, place in files.items() if path.name == _INIT}
     name = config.builder.normalize_file_name_component(config.builder.metadata.core.name)
-    return Layout(files, named | found, name)
+    asked = [*named, *found, *(root / each for each in config.only_include)]
+    strays = (
+        path
+        for file in selected
+        if file.relative_path and config.path_is_artifact(file.relative_path)
+        if not (config.include_spec and config.include_spec.match_file(file.relative_path))
+        if not any(map((path := Path(file.path)).is_relative_to, asked))
+    )
+    return Layout(files, named | found, name, frozenset(strays))
 
 
 def wheel_places(layout: Layout, plan: Plan) -> dict[Path, OutputFile]:
@@ -83,13 +93,13 @@ def raw_material(layout: Layout, plan: Plan) -> set[Path]:
         is_partial = path in partials or project.selection.renders(path)
         return is_partial and not around.isdisjoint(path.parents)
 
-    return set(filter(is_raw, layout.files))
+    return set(filter(is_raw, layout.files)) | layout.strays.intersection(plan.inputs)
 
 
 def _shipped_place(layout: Layout, project: Project, skill: PlannedSkill) -> Path | None:
     if skill.folder == project.root:
         return None
-    if place := layout.files.get(skill.source.file):
+    if (place := layout.files.get(skill.source.file)) and skill.source.file not in layout.strays:
         return place.parent
     # The template itself may be excluded, and still lie in a package.
     return _place_in_package(layout, skill.folder)

@@ -77,7 +77,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
             preview.index_only,
             preview.grants,
         )
-        for file in [file for file in files if is_overlay_name(file.src_uri.rpartition("/")[2])]:
+        for file in [file for file in files if _is_unwanted(file, preview)]:
             files.remove(file)
         collisions = list(self._add_files(files, config, preview.folder))
         if config.nav:
@@ -160,3 +160,8 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
             self._logged = diagnostics
         else:
             report_build(diagnostics, preview.paths.root)
+
+
+def _is_unwanted(file: File, preview: Preview) -> bool:
+    path = Path(file.abs_src_path or file.src_uri)
+    return is_overlay_name(path.name) or bool(preview.is_left_out and preview.is_left_out(path))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,7 +25,7 @@ from hatch_skill_overlay.render.finder import skill_at
 from hatch_skill_overlay.render.plan import Audience, plan_skills
 from hatch_skill_overlay.render.project import Project, find_root, load_project
 from hatch_skill_overlay.render.settings import KEYS, Table
-from hatch_skill_overlay.render.shipping import shipping_remarks
+from hatch_skill_overlay.render.shipping import left_out_test, shipping_remarks
 from hatch_skill_overlay.render.watch import watched_paths
 
 OWN_OPTIONS = ("path", "installed")
@@ -43,6 +43,8 @@ class Preview:
     log_only: tuple[Diagnostic, ...] = ()
     notices: tuple[str, ...] = ()
     watched: frozenset[Path] = frozenset()
+    is_left_out: Callable[[Path], bool] | None = None
+    """For a built site, in case skills lie among its own pages."""
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
@@ -98,6 +100,7 @@ def _with_skills(preview: Preview, project: Project) -> Preview:
         log_only=(*plan.diagnostics, *(() if is_local else shipping_remarks(plan))),
         notices=() if is_local else tuple(plan.notices()),
         watched=frozenset(watched_paths(project, [plan])),
+        is_left_out=None if is_local else left_out_test(plan),
     )
 
 

@@ -59,8 +59,7 @@ def plan_build(
     build = _from_plans(plans)
     if any(plan.failed for plan in plans):
         return build
-    # What belongs to no skill is written by every build.
-    built = {"", *build.names}
+    built = set(build.names)
     left_alone = (lambda skill: skill not in built) if names else None
     return replace(
         build, update=plan_out_folder(project, plans, left_alone=left_alone, force=force)

@@ -140,7 +140,7 @@ def _sources_at(path: Path, project: Project, may_be_empty: bool) -> Sequence[Sk
 
 def _as_seen(source: SkillSource, project: Project) -> SkillSource:
     """With no project around it, a lone skill is in a folder of its own after all."""
-    is_lone = source.folder == project.root and not project.settings_files
+    is_lone = source.folder == project.root and not (project.settings_files or source.apart)
     return replace(source, in_own_folder=True) if is_lone and not source.is_template else source
 
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hatch_skill_overlay.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.diagnostics import Diagnostic, note, some_of
 from hatch_skill_overlay.files import loops, real_path
 from hatch_skill_overlay.render.finder import OUTPUT_FOLDERS
+from hatch_skill_overlay.render.plugins import PLUGIN_FILES
 from hatch_skill_overlay.render.selection import (
     Entries,
     Selection,
@@ -24,10 +26,13 @@ from hatch_skill_overlay.render.sources import TEMPLATE_SUFFIX, SkillSource, is_
 _PRIVATE = frozenset(
     {
         *(folder.partition("/")[0] for folder in PROJECT_FOLDERS),
-        *(".idea", ".vscode", ".env", ".env.local", "node_modules"),
+        *(".idea", ".vscode", "node_modules"),
     }
 )
-"""Left out at any depth, since they tend to hold secrets, personal settings or sheer bulk."""
+"""Left out at any depth, since they tend to hold personal settings or sheer bulk."""
+_SECRET = re.compile(
+    r"\.env(?:rc|\.(?!.*(?:example|sample|template|tmpl|dist)).+)?|(?:CLAUDE|AGENTS)\.local\.md"
+)
 _BUILD_FILES = frozenset(
     {PYPROJECT, SETTINGS_FILE, "hatch.toml", "mkdocs.yml", "uv.lock", "PKG-INFO"}
     | {".gitignore", ".gitattributes"}
@@ -46,10 +51,18 @@ class Contents:
     """Links to folders that are apart."""
     failures: dict[Path, OSError] = field(default_factory=dict)
 
-    def notes(self, folder: Path, root: Path) -> Iterator[Diagnostic]:
+    def without_plugin_files(self) -> Contents:
+        """For an output that takes those anyway."""
+        held_back = [path for path in self.held_back if not any(map(path.match, PLUGIN_FILES))]
+        return replace(self, held_back=held_back)
+
+    def notes(self, folder: Path, selection: Selection) -> Iterator[Diagnostic]:
         if self.held_back:
             names = some_of([name_from_root(path, folder) for path in self.held_back])
-            line = setting_line("exclude", [f"!{pattern_for(self.held_back[0], root)}"])
+            line = setting_line(
+                "exclude",
+                [*selection.exclude, f"!{pattern_for(self.held_back[0], selection.root)}"],
+            )
             message = f"left out as private, or as the project's own: {names}"
             yield note(
                 "file.left-out", message, folder, f"To take one, name it after a '!': {line}"
@@ -74,7 +87,7 @@ def list_contents(
     """The files below a folder, without litter, what is excluded, and the folders `apart`."""
     contents, skipped = Contents(), frozenset(apart)
 
-    def visit(folder: Path) -> None:
+    def visit(folder: Path, is_linked: bool = False) -> None:
         entries = _listed(folder, selection, contents)
         if folder != top and selection.is_generated(folder, entries):
             return
@@ -83,7 +96,11 @@ def list_contents(
             path = folder / name
             if is_litter(name) or path in skipped or selection.excludes(path, entry.is_folder):
                 continue
-            if _is_unwanted(name, is_projects) and not selection.asks_for(path, entry.is_folder):
+            is_unwanted = _is_unwanted(name, is_projects) or (
+                (is_linked or entry.is_link)
+                and _leads_to_unwanted(path, entry.is_folder, selection)
+            )
+            if is_unwanted and not selection.asks_for(path, entry.is_folder):
                 is_obvious = is_projects and _goes_without_saying(path, selection)
                 contents.held_back += [] if is_obvious else [path]
             elif not entry.is_folder:
@@ -93,16 +110,27 @@ def list_contents(
             elif entry.is_link and _leads_to_any(path, skipped):
                 contents.second_names.append(path)
             else:
-                visit(path)
+                visit(path, is_linked or entry.is_link)
 
     visit(top)
+    if in_project:
+        own = selection.root / "dist"
+        contents.files = [
+            path for path in contents.files if path.parent != own or not _is_built(path)
+        ]
     return contents
+
+
+def is_secret(name: str) -> bool:
+    """Whether a file of this name tends to hold keys or one person's own instructions."""
+    return bool(_SECRET.fullmatch(name))
 
 
 def is_held_back(path: Path, root: Path) -> bool:
     """Whether the path, from the root down, passes through litter or what is held back."""
     return any(
-        is_litter(part) or part in _PRIVATE for part in name_from_root(path, root).split("/")
+        is_litter(part) or _is_unwanted(part, False)
+        for part in name_from_root(path, root).split("/")
     )
 
 
@@ -117,13 +145,25 @@ def _listed(folder: Path, selection: Selection, contents: Contents) -> Entries:
 
 def _is_unwanted(name: str, is_projects: bool) -> bool:
     is_own = name.startswith(".") or name in _BUILD_FILES or name in _PROJECT_FOLDERS
-    return name in _PRIVATE or (is_projects and is_own)
+    return name in _PRIVATE or is_secret(name) or (is_projects and is_own)
 
 
 def _goes_without_saying(path: Path, selection: Selection) -> bool:
     """What builds this very project, what that writes, and the folder of its overlays."""
+    if path.name in ("build", "dist") and path.is_dir():
+        return all(each == selection.out or _is_built(each) for each in path.iterdir())
+    is_site = path.name == "site" and path.with_name("mkdocs.yml").exists()
     is_output = bool(selection.out and selection.out.is_relative_to(path))
-    return is_output or path.name in _BUILD_FILES or path.name in (".venv", ".claude")
+    return is_site or is_output or path.name in _BUILD_FILES or path.name in (".venv", ".claude")
+
+
+def _is_built(path: Path) -> bool:
+    return path.parent.name == "dist" and path.name.endswith((".whl", ".tar.gz", ".zip", "ignore"))
+
+
+def _leads_to_unwanted(link: Path, is_folder: bool, selection: Selection) -> bool:
+    real = selection.through_links(link)
+    return is_secret(real.name) or selection.excludes(real, is_folder)
 
 
 def _has_template(path: Path, entries: Entries, selection: Selection) -> bool:

@@ -67,7 +67,7 @@ def find_skills(tops: Sequence[Path], selection: Selection, roots: Collection[Pa
         _search(top, top in roots, selection, found)
     # Folders may overlap, and a link may lead to a skill that is found anyway.
     ordered = sorted(found.skills, key=lambda skill: os.path.islink(skill.file))
-    firsts = {(skill.folder.name, real_path(skill.file)): skill for skill in reversed(ordered)}
+    firsts = {_identity(skill): skill for skill in reversed(ordered)}
     taken = set(firsts.values())
     found.skills = with_plugins([s for s in dict.fromkeys(found.skills) if s in taken], selection)
     files = {skill.file for skill in found.skills}
@@ -106,6 +106,14 @@ def source_tree(source: Path, out: Path) -> Iterator[Path]:
             for name, entry in entries.items()
             if _may_matter(name) and (entry.is_link or entry.is_folder) and folder / name != out
         )
+
+
+def _identity(skill: SkillSource) -> tuple[str, Path]:
+    """Equal for two ways to one skill. A linked `SKILL.md` with files beside it is another."""
+    is_only_link = os.path.islink(skill.file) and len(os.listdir(skill.folder)) == 1
+    return skill.folder.name, real_path(skill.file).parent if is_only_link else real_path(
+        skill.folder
+    )
 
 
 def _search(top: Path, is_root: bool, selection: Selection, found: Found) -> None:

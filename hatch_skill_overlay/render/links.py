@@ -14,6 +14,7 @@ from hatch_skill_overlay.files import absolute_path
 from hatch_skill_overlay.render.contents import is_held_back, skill_contents
 from hatch_skill_overlay.render.outputs import OutputFile, located
 from hatch_skill_overlay.render.project import Project
+from hatch_skill_overlay.render.publishing import Publication
 from hatch_skill_overlay.render.selection import is_litter, name_from_root
 from hatch_skill_overlay.render.skills import PlannedSkill
 from hatch_skill_overlay.render.sources import SKILL_FILE, TEMPLATE_SUFFIX, SkillSource
@@ -100,7 +101,11 @@ def may_be_shared(path: Path, project: Project) -> bool:
 
 
 def with_link_warnings(
-    skill: PlannedSkill, works: Works, project: Project, layout_helps: bool
+    skill: PlannedSkill,
+    works: Works,
+    project: Project,
+    layout_helps: bool,
+    publication: Publication | None,
 ) -> PlannedSkill:
     """`layout_helps` if the output would keep the source's tree under `layout = "source"`."""
     found: list[Diagnostic] = []
@@ -113,6 +118,7 @@ def with_link_warnings(
             mends = (
                 layout_helps and is_elsewhere and bool(source and may_be_shared(source, project))
             )
+            mends = mends and not (source and publication and publication.withholds(source))
             warnings = broken_link(link, file.path, source is not None, mends)
             found += _at_origin(warnings, file, skill)
     return replace(skill, diagnostics=unique([*skill.diagnostics, *found])) if found else skill

@@ -59,6 +59,7 @@ class Outputs:
         selection = renderer.project.selection
         inner = selection.output_of(path).relative_to(top).as_posix()
         try:
+            _require_text_name(inner, path)
             status = require_publishable(path, renderer.project)
             require_small(status.st_size, FILE_BYTES, path)
             file = OutputFile(inner, path, mode_of(status))
@@ -86,6 +87,14 @@ class Outputs:
             found = (each for each in check_leftovers(split_lines(text)) if each.is_error)
             self.findings += located(found, rendered)
         return replace(file, mode=file.mode | stat.S_IWUSR, content=content, rendered=rendered)
+
+
+def _require_text_name(name: str, path: Path) -> None:
+    try:
+        os.fsencode(name).decode()
+    except UnicodeDecodeError:
+        message = "this name is not valid UTF-8, which archives and sites need"
+        raise SkillOverlayError(error("file.encoding", message, path, hint="Rename it.")) from None
 
 
 def as_left_out(found: Diagnostic) -> Diagnostic:

@@ -178,7 +178,7 @@ def plan_skills(
     )
     skills = [
         links.with_link_warnings(
-            skill, tree.has if tree else works, project, by_layout and not tree
+            skill, tree.has if tree else works, project, by_layout and not tree, publication
         )
         for skill in skills
     ]
@@ -241,7 +241,8 @@ def _published(
     if not kept:
         raise SkillOverlayError(*(replace(each, severity="error") for each in notes))
     remarks += (each for each in notes if each.id not in project.settings.ignore)
-    return publication, kept
+    around = {folder for source in kept for folder in source.file.parents}
+    return replace(publication, skills=frozenset(withheld) - around), kept
 
 
 def _bases(
@@ -297,6 +298,8 @@ def _duplicate(skill: PlannedSkill, other: PlannedSkill, name: str, project: Pro
     if skill.source.plugin != other.source.plugin:
         hint = 'They belong to different plugins. To keep those apart, set: layout = "source"'
     else:
-        leave_out = setting_line("exclude", [pattern_for(skill.folder, project.root)])
+        leave_out = setting_line(
+            "exclude", [*project.settings.exclude, pattern_for(skill.folder, project.root)]
+        )
         hint = f"Rename one of them, folder and frontmatter, or leave it out: {leave_out}"
     return error("name.duplicate", message, path, line, hint)

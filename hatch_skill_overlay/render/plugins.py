@@ -21,6 +21,8 @@ MARKETPLACE = f"{PLUGIN_FOLDER}/marketplace.json"
 
 MANIFEST_FOLDERS = (".*-plugin", ".agents/plugins", ".github/plugin")
 """Where the agents keep the manifests of a plugin or a marketplace, as glob patterns."""
+PLUGIN_FILES = (*MANIFEST_FOLDERS, ".mcp.json", ".lsp.json")
+"""What agents read at the root of a plugin or a marketplace, where dot-files are held back."""
 
 _PLUGIN_PARTS = (".*-plugin/plugin.json", "commands/*.md", "agents/*.md", "hooks/hooks.json")
 _PATH_KEYS = ("skills", "commands", "agents", "hooks", "mcpServers", "lspServers", "outputStyles")

@@ -15,7 +15,7 @@ from hatch_skill_overlay.skill.frontmatter import quote
 _PLAIN = (str, int, float, date, time, jinja2.Undefined, TemplateModule)
 _TEXT_FILTERS = (
     *("capitalize", "center", "e", "escape", "forceescape", "format", "lower", "replace"),
-    *("safe", "string", "striptags", "title", "trim", "upper"),
+    *("safe", "string", "striptags", "title", "trim", "upper", "urlize"),
 )
 """These call `str` on whatever they are given."""
 
@@ -37,7 +37,10 @@ def as_yaml(value: object) -> str:
 
 def text_filters(filters: Mapping[str, Any]) -> dict[str, Callable[..., object]]:
     """Those of Jinja's filters that make text, each made to take only what is printable."""
-    return {"join": _join, **{name: _on_printable(filters[name]) for name in _TEXT_FILTERS}}
+    guarded = {name: _on_printable(filters[name]) for name in _TEXT_FILTERS}
+    guarded |= {"join": _join, "pprint": as_yaml}
+    guarded["urlencode"] = lambda value: filters["urlencode"](_as_data(value))
+    return guarded
 
 
 def _as_data(value: object) -> object:

@@ -36,7 +36,7 @@ from hatch_skill_overlay.render.settings import (
     read_toml,
     table_at,
 )
-from hatch_skill_overlay.render.sources import SkillSource
+from hatch_skill_overlay.render.sources import SKILL_FILE, SKILL_TEMPLATE, SkillSource
 
 _PACKAGE_SKILLS = ("*/.agents/skills", "src/*/.agents/skills")
 _OWN_TABLE = "tool.skill-overlay"
@@ -153,7 +153,8 @@ class Project:
         if self.settings.source:
             yield tuple(dict.fromkeys(absolute_path(n, self.root) for n in self.settings.source))
             return
-        if self.settings.layout == "source" and is_plugin_or_marketplace(self.root):
+        has_skill = any(os.path.isfile(self.root / each) for each in (SKILL_FILE, SKILL_TEMPLATE))
+        if has_skill or (self.settings.layout == "source" and is_plugin_or_marketplace(self.root)):
             yield (self.root,)
         yield from ((self.root / "skills",), (self.root / "templates",), (self.root,))
         yield self._package_skills()

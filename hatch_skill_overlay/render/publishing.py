@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hatch_skill_overlay.diagnostics import Diagnostic, note, some_of
-from hatch_skill_overlay.files import real_path
 from hatch_skill_overlay.git import git_root, ignored_below
 from hatch_skill_overlay.render.selection import (
     Selection,
@@ -32,15 +31,21 @@ class Publication:
     exclude: tuple[str, ...] = ()
     artifacts: tuple[str, ...] = ()
     heeds_git: bool = True
+    skills: frozenset[Path] = frozenset()
+    """The folders of the skills that are withheld whole."""
     _ignored: dict[Path, frozenset[Path] | None] = field(default_factory=dict, compare=False)
 
     def withholds(self, path: Path) -> bool:
         """Whether the file stays out. Hatch excluding a template says nothing of its output."""
-        output = self.selection.output_of(path)
-        if self._matches(self.artifacts, path) or self._matches(self.artifacts, output):
+        names = (path, self.selection.output_of(path))
+        if any(self._matches(self.artifacts, each) for each in names):
             return False
-        is_excluded = self._matches(self.exclude, path) and self._matches(self.exclude, output)
-        return is_excluded or self._is_ignored(path)
+        if all(self._matches(self.exclude, each) for each in names) or self._is_ignored(path):
+            return True
+        if not self.skills.isdisjoint(path.parents):
+            return True
+        real = self.selection.through_links(path) if self.exclude else path
+        return real != path and self.withholds(real)
 
     def would_leave_out(self, path: Path) -> bool:
         """Whether the file itself would stay out, if no build needed it."""
@@ -60,11 +65,9 @@ class Publication:
         return bool(patterns and verdict(patterns, path, self.selection.root))
 
     def _is_ignored(self, path: Path) -> bool:
-        return self.heeds_git and any(map(self._git_ignores, {path, self._through_links(path)}))
-
-    def _through_links(self, path: Path) -> Path:
-        real, root = real_path(path), real_path(self.selection.root)
-        return self.selection.root / real.relative_to(root) if real.is_relative_to(root) else real
+        return self.heeds_git and any(
+            map(self._git_ignores, {path, self.selection.through_links(path)})
+        )
 
     def _git_ignores(self, path: Path) -> bool:
         root = self.selection.root
@@ -86,13 +89,17 @@ def publication_of(selection: Selection, target: Target, from_sdist: bool) -> Pu
     own = {**general, **targets.get(target, {})}
     tables = [own] if target in ("wheel", "sdist") else [general, targets.get("wheel", {}), own]
 
-    def listed(*keys: str) -> tuple[str, ...]:
-        return tuple(str(each) for table in tables for key in keys for each in table.get(key, ()))
+    def listed(key: str, *more: Mapping[str, Any]) -> tuple[str, ...]:
+        patterns = (str(each) for table in (*tables, *more) for each in table.get(key, ()))
+        return tuple(filter(_is_pattern, patterns))
 
     # An sdist has git's rules behind it, and no longer knows which files git tracked.
     heeds_git = not (from_sdist or own.get("ignore-vcs"))
-    forced = tuple(f"/{name.removeprefix('./')}" for name in listed("force-include"))
-    return Publication(selection, listed("exclude"), (*listed("artifacts"), *forced), heeds_git)
+    # The wheel is built from the sdist, which therefore needs the wheel's artifacts.
+    wheel = targets.get("wheel", {})
+    forced = tuple(f"/{name.removeprefix('./')}" for name in listed("force-include", wheel))
+    artifacts = (*listed("artifacts", wheel), *forced)
+    return Publication(selection, listed("exclude"), artifacts, heeds_git)
 
 
 def _build_table(root: Path) -> Mapping[str, Any]:

@@ -7,6 +7,7 @@ A timer would need signals or a process of its own, which neither Windows nor th
 from __future__ import annotations
 
 import functools
+import re
 import sys
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -121,7 +122,12 @@ class Sandbox(SandboxedEnvironment):
             if function.__name__ in _SIZED_METHODS:
                 _require_small_numbers([*args, *kwargs.values()])
         if getattr(function, "__name__", None) == "format":
-            args = tuple(printable(each) if callable(each) else each for each in args)
+            # A field such as `{0[key]}` needs the value itself.
+            text = str(getattr(getattr(function, "__wrapped__", function), "__self__", ""))
+            has_fields = bool(re.search(r"\{\w*[.\[]", text))
+            args = tuple(
+                each if has_fields and not callable(each) else printable(each) for each in args
+            )
         return self.checked(super().call(context, function, *args, **kwargs))
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
@@ -129,7 +135,7 @@ class Sandbox(SandboxedEnvironment):
             factor = right if operator == "**" and abs(left) > 1 else 1
             if left.bit_length() * factor > _MOST_BITS:
                 raise LimitError("the template works out a huge number", "Mend the expression.")
-        elif operator == "%" and isinstance(left, str) and not isinstance(right, dict):
+        elif operator == "%" and isinstance(left, str) and "%(" not in left:
             right = tuple(map(printable, right)) if isinstance(right, tuple) else printable(right)
         elif operator == "*":
             for repeated, times in ((left, right), (right, left)):

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from hatch_skill_overlay.files import TEMPORARY_SUFFIX
+from hatch_skill_overlay.files import TEMPORARY_SUFFIX, real_path
 from hatch_skill_overlay.overlay.find import is_overlay_name
 from hatch_skill_overlay.render.sources import MANIFEST, TEMPLATE_SUFFIX, is_template
 from hatch_skill_overlay.text import bytes_in
@@ -91,6 +91,11 @@ class Selection:
     def output_of(self, path: Path) -> Path:
         """Where the file would lie once it is built in place."""
         return path.with_name(path.name[: -len(TEMPLATE_SUFFIX)]) if self.renders(path) else path
+
+    def through_links(self, path: Path) -> Path:
+        """Where the file really lies, as seen from the root."""
+        real, root = real_path(path), real_path(self.root)
+        return self.root / real.relative_to(root) if real.is_relative_to(root) else real
 
     def is_generated(self, folder: Path, entries: Entries) -> bool:
         marks = (MANIFEST, "pyvenv.cfg", "conda-meta")

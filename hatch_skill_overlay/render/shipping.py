@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, note, short_path, some_of, warning
 from hatch_skill_overlay.git import ignored_paths
 from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.render.contents import is_secret
+from hatch_skill_overlay.render.finder import find_skills
 from hatch_skill_overlay.render.outputs import located
 from hatch_skill_overlay.render.plan import Plan
+from hatch_skill_overlay.render.selection import Selection
 from hatch_skill_overlay.skill.upload import check_upload
 
 
@@ -50,3 +53,26 @@ def needed_notes(plan: Plan, carried: Iterable[Path]) -> Iterator[Diagnostic]:
         names = some_of([short_path(path, root) for path in needed])
         message = f"Hatch excludes or git ignores these, but the build needs them: {names}"
         yield note("publish.needed", message, hint="Their text is published with the skills.")
+
+
+def left_out_test(plan: Plan) -> Callable[[Path], bool]:
+    """Tells the files among the skills that must not be published raw, by Hatch or by MkDocs."""
+    project, publication, taken = plan.project, plan.publication, set(plan.inputs)
+    excluded = find_skills(project.found.excluded, Selection(project.root)).skills
+    skills = {skill.folder for skill in (*project.skills, *excluded)} - {project.root}
+    unbuilt = skills - {skill.folder for skill in plan.skills}
+    listed = {*(path for skill in plan.skills for path in skill.sought), *project.sources}
+    listed.update(plan.tree.listed if plan.tree else ())
+
+    def is_left_out(path: Path) -> bool:
+        in_skill = not skills.isdisjoint(path.parents)
+        if path in taken or not (in_skill or path.parent in listed):
+            return False
+        if is_secret(path.name) or (publication and publication.withholds(path)):
+            return True
+        # A folder with code holds more than a skill.
+        is_code = path.suffix == ".py" and path.with_name("__init__.py").exists()
+        is_unwanted = project.selection.excludes(path) or not unbuilt.isdisjoint(path.parents)
+        return in_skill and is_unwanted and not is_code
+
+    return is_left_out

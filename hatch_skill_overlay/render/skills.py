@@ -156,7 +156,8 @@ def _add_other_files(
     contents = skill_contents(skill.source, project.selection, in_project=True)
     for folder, problem in contents.failures.items():
         outputs.failures.append(as_left_out(os_error(problem, "read", folder)))
-    outputs.findings += contents.notes(skill.folder, project.root)
+    named = contents.without_plugin_files() if project.settings.layout == "source" else contents
+    outputs.findings += named.notes(skill.folder, project.selection)
     withheld = list(filter(publication.withholds, contents.files)) if publication else []
     if publication:
         outputs.findings += publication.notes(withheld, skill.folder, "these files")

@@ -14,8 +14,8 @@ from hatch_skill_overlay.render.contents import list_contents, skill_contents
 from hatch_skill_overlay.render.links import broken_link, may_be_shared, source_of, with_folders
 from hatch_skill_overlay.render.outputs import OutputFile, Outputs, as_left_out, located
 from hatch_skill_overlay.render.plugins import (
-    MANIFEST_FOLDERS,
     MARKETPLACE,
+    PLUGIN_FILES,
     PLUGIN_MANIFEST,
     is_plugin,
     is_plugin_or_marketplace,
@@ -28,9 +28,6 @@ from hatch_skill_overlay.render.sources import SKILL_FILE
 from hatch_skill_overlay.render.templates import Renderer
 from hatch_skill_overlay.skill.links import Link
 from hatch_skill_overlay.text import split_lines
-
-_PLUGIN_FILES = (*MANIFEST_FOLDERS, ".mcp.json", ".lsp.json")
-"""What agents read at the root of a plugin or a marketplace, where dot-files are held back."""
 
 
 @dataclass(frozen=True)
@@ -98,9 +95,9 @@ class _Gathering:
         self.listed.update(contents.folders)
         for path, problem in contents.failures.items():
             self.outputs.failures.append(as_left_out(os_error(problem, "read", path)))
-        self.outputs.findings += replace(
-            contents, held_back=[each for each in contents.held_back if not _is_plugins(each)]
-        ).notes(folder, self.project.root)
+        self.outputs.findings += contents.without_plugin_files().notes(
+            folder, self.project.selection
+        )
         for path in contents.files:
             self._add(path)
         self.add_second_names(contents.second_names)
@@ -108,7 +105,7 @@ class _Gathering:
     def take_plugin(self, folder: Path) -> None:
         if is_plugin(folder):
             self.take(folder)
-        for pattern in _PLUGIN_FILES:
+        for pattern in PLUGIN_FILES:
             for path in sorted(folder.glob(pattern)):
                 if not self.project.selection.excludes(path, path.is_dir()):
                     (self.take if path.is_dir() else self._add)(path)
@@ -219,10 +216,6 @@ def _plugin_roots(sources: Sequence[Path], root: Path) -> Iterator[Path]:
     for source in sources:
         above = (folder for folder in source.parents if folder.is_relative_to(root))
         yield from filter(is_plugin_or_marketplace, above)
-
-
-def _is_plugins(path: Path) -> bool:
-    return any(map(path.match, _PLUGIN_FILES))
 
 
 def _authors_targets(skill: PlannedSkill) -> Iterator[Path]:

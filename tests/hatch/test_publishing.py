@@ -119,3 +119,43 @@ def test_zips_warn_of_each_rule_that_an_upload_enforces(project):
     words = ["model", "ASCII", "'claude'", "angle", "30 MB", "takes 200", "inner/SKILL.md", "a.zip"]
     assert all(word in rule for word, rule in zip(words, rules, strict=True))
     assert "upload" not in project.build("-t", "wheel")
+
+
+@pytest.mark.parametrize("settings", ["", "layout = 'source'\n"])
+def test_a_skill_at_the_root_publishes_no_ignored_or_secret_file(project, settings):
+    project.configure(HOOK + settings)
+    project.write("SKILL.md", skill_text())
+    project.write("scripts/.gitignore", "keys.json\n")
+    for name in ("scripts/keys.json", "scripts/.env.production", "CLAUDE.local.md"):
+        project.write(name, "CANARY")
+    project.commit()
+    assert b"CANARY" not in everything_published(project)[0]
+    assert project.wheel_from_sdist() == project.wheel()
+
+
+def test_skills_among_a_sites_own_pages_are_held_to_the_same_rules(project):
+    project.configure(f"{HOOK}source = 'docs/skills'\nexclude = ['*.csv']\n")
+    project.write("docs/skills/qa/SKILL.md", skill_text())
+    for name in ("qa/a.csv", "qa/mine.md", "draft/SKILL.md", "draft/notes.md"):
+        project.write(f"docs/skills/{name}", "CANARY")
+    project.write(".gitignore", "mine.md\n**/draft/SKILL.md\n")
+    assert b"CANARY" not in everything_published(project)[0]
+
+
+@needs_symlinks
+@pytest.mark.parametrize("target", ["private/a.md", "drafts/a.md", ".env"])
+def test_a_link_does_not_get_round_the_rules(project, target):
+    project.configure(f"{HOOK}exclude = ['drafts/']\n{BUILD}exclude = ['private/']\n")
+    project.template()
+    (project / "skills/qa/odd").symlink_to(project.write(target, "CANARY"))
+    assert ": odd [" in project.build("-t", "wheel")
+    assert list(project.wheel()) == [QA]
+
+
+def test_the_wheels_artifacts_pass_through_the_sdist_and_move_no_skill(project):
+    project.configure(f"{HOOK}{WHEEL}artifacts = ['/skills/ship']\n")
+    project.template()
+    project.template("ship")
+    project.write(".gitignore", "skills/ship\n")
+    project.build()
+    assert set(project.wheel_from_sdist()) == {QA, "acme_tools/skills/ship/SKILL.md"}

@@ -158,3 +158,13 @@ def test_a_bad_value_names_its_line(project, line):
     project.write("skill-overlay.toml", f"\n{line}")
     [found] = render_skills().diagnostics
     assert (found.id, found.line) == ("settings.invalid", 2)
+
+
+def test_a_skill_at_the_root_is_built_with_those_in_the_skills_folder(cli, project, skills):
+    skills("skills/qa")
+    project.write("SKILL.md", skill_text("kit"))
+    assert files() == {"kit": {"SKILL.md"}, "qa": {"SKILL.md"}}
+    cli("build")
+    assert cli("check").stdout == ""
+    project.write("build/server.js", "")
+    assert "project's own: build" in cli("check").stdout

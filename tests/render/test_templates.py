@@ -193,6 +193,7 @@ TABLE = "[variables]\nlist = ['a', 'b']\ncmd = { update = 'npm update', items = 
         ("list", '["a", "b"]'),
         ("'x' ~ list | upper", 'x["A", "B"]'),
         ("cmd.get('nothing')", ""),
+        ("'{} {}'.format(list, '{0[items]}'.format(cmd))", '["a", "b"] 3'),
     ],
 )
 def test_values_print_as_text_and_a_key_wins_over_a_method(project, expression, expected):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -102,7 +103,7 @@ class Finished:
         name, contents = self._name_of(source), skill_contents(source, self.selection)
         paths = {path.relative_to(source.folder).as_posix(): path for path in contents.files}
         found = [as_left_out(os_error(e, "read", path)) for path, e in contents.failures.items()]
-        found += for_installers(contents.notes(source.folder, self.selection.root))
+        found += for_installers(contents.notes(source.folder, self.selection))
         files: dict[str, File] = {}
         for inner, path in (paths := {SKILL_FILE: source.file, **paths}).items():
             try:
@@ -141,7 +142,7 @@ class Finished:
                 found += (each for each in breaches if not each.is_error)
             for link in (each for each in relative_links(lines, inner) if not works(each.target)):
                 if not (link.from_top and works(link.from_top)):
-                    found += broken_link(link, inner, (source.folder / link.target).exists())
+                    found += broken_link(link, inner, os.path.exists(source.folder / link.target))
             yield from for_installers(located(found, paths[inner]))
 
 
