@@ -66,7 +66,10 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
     def on_files(self, files: Files, /, *, config: MkDocsConfig) -> Files:
         watch = self._watch.renewed()
         config_file = Path(config.config_file_path or "mkdocs.yml").absolute()
-        preview = plan_preview(config_file, self._options, self._serving, self._preview)
+        options = {**_free_path(files), **self._options}
+        preview = plan_preview(config_file, options, self._serving, self._preview)
+        if "path" in options and "path" not in self._options and self._preview is None:
+            log.info(f"The site has a page at skills/, so the skills are at {preview.folder}/")
         self._preview, self._watch = preview, watch.following(preview.watched)
         self._site = make_site(
             preview.views,
@@ -160,6 +163,12 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
             self._logged = diagnostics
         else:
             report_build(diagnostics, preview.paths.root)
+
+
+def _free_path(files: Files) -> dict[str, str]:
+    """The option that makes way for a site's own page about its skills."""
+    is_taken = any(file.dest_uri == "skills/index.html" for file in files)
+    return {"path": "agent-skills"} if is_taken else {}
 
 
 def _is_unwanted(file: File, preview: Preview) -> bool:

@@ -165,3 +165,13 @@ def test_the_example_builds_strictly(tmp_path):
     example = Folder(shutil.copytree(EXAMPLE, tmp_path / "example"))
     build(example, "--strict")
     assert "make test" in example.read("site/skills/qa/index.html")
+
+
+def test_a_sites_own_page_about_skills_keeps_its_address(project):
+    project.template()
+    project.write("docs/skills.md", "# About our skills\n")
+    assert "the skills are at agent-skills/" in build(project, "--strict")
+    assert "About our skills" in project.read("site/skills/index.html")
+    assert (project / "site/agent-skills/qa/index.html").exists()
+    project.write("docs/agent-skills/qa.md", "# Mine\n")
+    assert "[preview.collision]" in build(project, code=1)
