@@ -129,6 +129,20 @@ def test_any_changes_give_the_result_of_a_cold_build(run, tmp_path, monkeypatch,
         assert project.contents() == after
 
 
+FLAGS = ["--overlays=none", "--overlays=workspace", "--host=codex", "--var=word=c", "--out=other"]
+
+
+@pytest.mark.parametrize("flag", FLAGS)
+def test_a_change_of_flags_gives_the_result_of_a_cold_build(run, project, tmp_path, flag):
+    lay_out(project)
+    project.template("hosted", "{{ host }}")
+    for flags in ([], [flag], []):
+        said = warm_up(run, "build", *flags)
+        after = project.contents()
+        assert run("build", *flags, cache=tempfile.mkdtemp(dir=tmp_path)) == said
+        assert project.contents() == after
+
+
 def test_an_edited_orphan_is_reported_until_it_is_forced_out(run, project):
     lay_out(project)
     source = project.write("skills/qa/old.md", "old")

@@ -210,6 +210,22 @@ def test_a_file_that_changes_while_the_record_is_saved_is_not_overwritten(
     assert qa.read() == newest
 
 
+def test_a_file_that_changes_just_after_it_was_written_is_not_reported_as_applied(
+    qa, cli, edit, monkeypatch
+):
+    edit("3000", "8080")
+    qa.upgrade()
+    real = os.replace
+
+    def replace(source, target):
+        real(source, target)
+        if Path(target).name == "SKILL.md":
+            qa.write(V2)
+
+    monkeypatch.setattr(os, "replace", replace)
+    assert "[installed.unverified]" in cli("apply", code=1).stderr
+
+
 @pytest.mark.parametrize("installer", [LinkedFolder, NpxSkills])
 def test_eight_runs_at_once_keep_every_edit(installer, cli, home):
     qa = installer(home).install(V2, GUIDE_2)
