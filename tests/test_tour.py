@@ -40,7 +40,7 @@ def steady(text, tmp_path):
         (r"\be[0-9a-f]{6}\b", "eEDITID"),
         (r"\d{4}-\d\d-\d\d(?:[T ][\d:]+Z?)?", "DATE"),
         (r"_copies/\w+(?=/SKILL\.md)", "_copies/DIGEST"),
-        (r"(?<=\| saved \| )\w+", "DIGEST"),
+        (r'(saved(?: \| | +|",\s+"id": "))[0-9a-f]{7,}', r"\1DIGEST"),
         (r"owner=apply-\w+", "owner=apply-OWNER"),
         (r'"command": ".*apply --hook"', '"command": "apply --hook"'),
     ):
