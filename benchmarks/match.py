@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from hatch_skill_overlay.match.engine.model import VARIABLE, find_model
+from hatch_skill_overlay.lessons.engine.model import VARIABLE, find_model
 
 ROUNDS = 9
 NOTES = (

@@ -19,9 +19,9 @@ from collections import Counter, namedtuple
 from dataclasses import replace
 from pathlib import Path
 
-from hatch_skill_overlay.match.engine import Entry, open_matcher, split_sentences
-from hatch_skill_overlay.match.engine.calibration import Calibration, similarity_of
-from hatch_skill_overlay.match.engine.records import verdict_at
+from hatch_skill_overlay.lessons.engine import SkillText, open_matcher, split_sentences
+from hatch_skill_overlay.lessons.engine.calibration import Calibration, similarity_of
+from hatch_skill_overlay.lessons.engine.records import verdict_at
 
 FOLDS, REPEATS = 5, 10
 FALSE_DUPLICATE_COSTS = (5, 10)
@@ -36,7 +36,7 @@ Case = namedtuple("Case", "verdict findings")
 
 def read_library(folder):
     paths = sorted(path for path in folder.rglob("*.md") if path.name.lower() == "skill.md")
-    return [Entry.of(p.parent.name, p.read_text("utf-8-sig", "replace"), p) for p in paths]
+    return [SkillText.of(p.parent.name, p.read_text("utf-8-sig", "replace"), p) for p in paths]
 
 
 def cheapest(options, cost):

@@ -20,10 +20,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
+from hatch_skill_overlay.context.project import load_project
+from hatch_skill_overlay.context.settings import Table
 from hatch_skill_overlay.diagnostics import has_errors
-from hatch_skill_overlay.render.plan import Audience, plan_skills
-from hatch_skill_overlay.render.project import load_project
-from hatch_skill_overlay.render.settings import Table
+from hatch_skill_overlay.sources.project.rendering import Audience, render_project
 
 SAVES = 9
 SECTION = """
@@ -63,7 +63,7 @@ def valid_skills(source: Path, scratch: Path) -> dict[str, str]:
     project = load_project(scratch, Table({"source": str(source), "overlays": "none"}))
     return {
         skill.name: skill.merged.text
-        for skill in plan_skills(project, Audience.SHARED).skills
+        for skill in render_project(project, Audience.SHARED).skills
         if skill.merged and not has_errors(skill.diagnostics)
     }
 

@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from hatch_skill_overlay.agents import Home
+from hatch_skill_overlay.context.agents import Home
+from hatch_skill_overlay.context.project import Project, load_project
+from hatch_skill_overlay.context.settings import Table
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -15,11 +17,9 @@ from hatch_skill_overlay.diagnostics import (
     os_error,
     without_notes,
 )
-from hatch_skill_overlay.files import absolute_path
-from hatch_skill_overlay.overlay.layers import Layer, Layers, parse_layers
-from hatch_skill_overlay.render.plan import Audience, plan_skills
-from hatch_skill_overlay.render.project import Project, load_project
-from hatch_skill_overlay.render.settings import Table
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, parse_layers
+from hatch_skill_overlay.sources.project.rendering import Audience, render_project
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def render_for_tests(
     """For the pytest plugin: no personal text unless asked for, and a failed skill has no text."""
     chosen = None if overlays is None else parse_layers(overlays)
 
-    def layers(project: Project) -> Layers:
+    def layers(project: Project) -> LayerChoice:
         return project.settings.overlays - {Layer.PERSONAL} if chosen is None else chosen
 
     return _render(root, {"host": host, "variables": variables}, home, layers, broken_too=True)
@@ -88,7 +88,7 @@ def _render(
     root: str | os.PathLike[str],
     settings: Mapping[str, object],
     home: str | os.PathLike[str] | None,
-    layers: Callable[[Project], Layers | None],
+    layers: Callable[[Project], LayerChoice | None],
     broken_too: bool,
 ) -> RenderResult:
     overrides = {key: value for key, value in settings.items() if value is not None}
@@ -96,7 +96,7 @@ def _render(
         project = load_project(absolute_path(root), Table(overrides))
         if home is not None:
             project = replace(project, home=Home.at(absolute_path(home)))
-        plan = plan_skills(project, Audience.PERSON, layers=layers(project))
+        plan = render_project(project, Audience.PERSON, layers=layers(project))
         skills = {
             skill.label: RenderedSkill(
                 skill.label,

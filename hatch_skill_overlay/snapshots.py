@@ -9,7 +9,7 @@ from syrupy.extensions.amber import AmberSnapshotExtension
 from syrupy.extensions.amber.serializer import AmberDataSerializer
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
-from hatch_skill_overlay.text import to_lf
+from hatch_skill_overlay.document.text import to_lf
 
 
 class MarkdownSnapshotExtension(SingleFileSnapshotExtension):

@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hatch_skill_overlay.cli import start
-from hatch_skill_overlay.render import templates
+from hatch_skill_overlay.sources.template import renderer as templates
 from tests.installed.installers import V1, Copy
 from tests.support import Folder, needs_symlinks, skill_text
 
@@ -217,7 +217,7 @@ def test_changed_code_counts_even_if_the_last_run_did_not_load_it(project, tmp_p
     warm_up(build)
     project.overlay("first")
     warm_up(build)
-    with (package / "render/engine.py").open("a") as engine:
+    with (package / "sources/template/engine.py").open("a") as engine:
         engine.write(f"Run.render = lambda self: {skill_text(body='upgraded')!r}\n")
     project.overlay("ours")
     build()
@@ -280,7 +280,7 @@ def test_the_hook_repeats_itself_only_until_something_changes(run, project, home
     overlay = home.overlay("mine")
     assert warm_up(run, "apply", "--hook") == (0, "", "")
     with monkeypatch.context() as patch:
-        patch.setitem(sys.modules, "hatch_skill_overlay.cli.hook", None)
+        patch.setitem(sys.modules, "hatch_skill_overlay.hooks.answer", None)
         assert run("apply", "--hook") == (0, "", "")
     for upset in (qa.upgrade, lambda: overlay.write_text("MINE"), lambda: qa.install(V1)):
         upset()

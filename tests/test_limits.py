@@ -7,8 +7,8 @@ import threading
 import jinja2
 import pytest
 
-from hatch_skill_overlay import limits
-from hatch_skill_overlay.text import read_text
+from hatch_skill_overlay.disk import limits
+from hatch_skill_overlay.document.text import read_text
 from tests.support import skill_text
 
 needs_pipes = pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")

@@ -11,8 +11,8 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from hatch_skill_overlay.cache import cache_folder
 from hatch_skill_overlay.cli.main import cli as command
+from hatch_skill_overlay.disk.cache import cache_folder
 from tests.installed.installers import V1, Copy, Gstack, LinkedFolder, shape
 from tests.support import Folder, needs_symlinks, skill_text, wait_for
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError
-from hatch_skill_overlay.yaml_file import with_value
+from hatch_skill_overlay.document.yaml_editor import with_value
 
 PATH = Path("X.yaml")
 keys = st.sampled_from(["a", "b", "c", "no", "x y"])

@@ -8,12 +8,12 @@ import click
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.cli.watching import watch_with
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
-from hatch_skill_overlay.installed.apply import apply_skills
-from hatch_skill_overlay.installed.plan import State
-from hatch_skill_overlay.installed.survey import Survey, survey
-from hatch_skill_overlay.installed.upstream import HandEdits
-from hatch_skill_overlay.installed.watch import watched_paths
-from hatch_skill_overlay.text import count
+from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.sources.installed.upstream import HandEdits
+from hatch_skill_overlay.targets.agent.apply import apply_skills
+from hatch_skill_overlay.targets.agent.plan import State
+from hatch_skill_overlay.targets.agent.survey import Survey, survey
+from hatch_skill_overlay.targets.agent.watch import watched_paths
 
 
 @click.command()
@@ -43,7 +43,7 @@ def apply(
     if hook:
         if names or dry_run or watch or force or upgraded or workspace or as_json:
             raise click.UsageError("--hook goes with no name and no other option.")
-        from hatch_skill_overlay.cli.hook import answer_hook
+        from hatch_skill_overlay.hooks.answer import answer_hook
 
         answer_hook()
         return

@@ -7,18 +7,18 @@ from pathlib import Path
 
 import click
 
-from hatch_skill_overlay.cache import Files
 from hatch_skill_overlay.cli import options, output
 from hatch_skill_overlay.cli.start import offer_repeat
 from hatch_skill_overlay.cli.watching import watch_with
+from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
-from hatch_skill_overlay.overlay.layers import Layers
-from hatch_skill_overlay.render.build import Build, plan_build, plan_build_in_place, plan_rebuild
-from hatch_skill_overlay.render.out_folder import owns_gitignore
-from hatch_skill_overlay.render.project import Project
-from hatch_skill_overlay.render.update import Update, carry_out
-from hatch_skill_overlay.render.watch import watched_paths
-from hatch_skill_overlay.text import count
+from hatch_skill_overlay.disk.cache import Files
+from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.overlay.layers import LayerChoice
+from hatch_skill_overlay.targets.build import Build, plan_build, plan_build_in_place, plan_rebuild
+from hatch_skill_overlay.targets.out_folder import owns_gitignore
+from hatch_skill_overlay.targets.update import Update, carry_out
+from hatch_skill_overlay.targets.watch import watched_paths
 
 
 @click.command()
@@ -51,7 +51,7 @@ def build(
     out: Path | None,
     in_place: bool,
     hosts: tuple[str, ...],
-    layers: Layers | None,
+    layers: LayerChoice | None,
     workspace: Path | None,
     variables: options.Assignments,
     check: bool,

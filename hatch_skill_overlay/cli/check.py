@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 
 import click
 
+from hatch_skill_overlay.check.workspace import Report, check_all
 from hatch_skill_overlay.cli import options, output
 from hatch_skill_overlay.cli.governed import governed_fields
 from hatch_skill_overlay.diagnostics import has_errors, without_notes
-from hatch_skill_overlay.files import absolute_path
-from hatch_skill_overlay.govern.check import Report, check_all
-from hatch_skill_overlay.overlay.layers import Layers
-from hatch_skill_overlay.text import count
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.overlay.layers import LayerChoice
 
 if TYPE_CHECKING:
-    from hatch_skill_overlay.govern.graph import Step
+    from hatch_skill_overlay.pins.graph import GraphStep
 
 
 @click.command()
@@ -34,7 +34,7 @@ def check(
     paths: tuple[Path, ...],
     strict: bool,
     host: str | None,
-    layers: Layers | None,
+    layers: LayerChoice | None,
     workspace: Path | None,
     variables: options.Assignments,
     registry: Path | None,
@@ -102,7 +102,7 @@ def _print(report: Report) -> None:
     output.say(f"Checked {checked or '0 skills'}: {output.tally(report.diagnostics)}.")
 
 
-def _step_row(step: Step) -> tuple[str, ...]:
+def _step_row(step: GraphStep) -> tuple[str, ...]:
     overlay = output.shown(step.overlay.parent) if step.overlay else "none"
     place = f"{output.shown(step.graph)}:{step.line}"
     return place, step.id, overlay, _listed(step.scopes), _listed(step.tools)

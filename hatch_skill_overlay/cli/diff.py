@@ -6,9 +6,9 @@ import click
 
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.diagnostics import SkillOverlayError
-from hatch_skill_overlay.installed.history import edits_alone, last_upgrade, your_changes
-from hatch_skill_overlay.installed.plan import plan_skill
-from hatch_skill_overlay.installed.survey import find_record
+from hatch_skill_overlay.targets.agent.history import edits_alone, last_upgrade, your_changes
+from hatch_skill_overlay.targets.agent.plan import plan_skill
+from hatch_skill_overlay.targets.agent.survey import find_record
 
 
 @click.command()

@@ -9,15 +9,21 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
-from hatch_skill_overlay.files import absolute_path, remove, write_atomically
-from hatch_skill_overlay.installed.changes import capturing, replacing, rewriting
-from hatch_skill_overlay.installed.discover import find_installed
-from hatch_skill_overlay.installed.edit import Edited, Request, draft_of, edit_skill, file_name
-from hatch_skill_overlay.installed.names import resolve
-from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.skill import InstalledSkill
-from hatch_skill_overlay.text import read_text
+from hatch_skill_overlay.disk.paths import absolute_path, remove, write_atomically
+from hatch_skill_overlay.document.text import read_text
+from hatch_skill_overlay.sources.installed.discover import find_installed
+from hatch_skill_overlay.sources.installed.names import resolve
+from hatch_skill_overlay.targets.agent.edit import (
+    Edited,
+    EditRequest,
+    draft_of,
+    edit_skill,
+    file_name,
+)
+from hatch_skill_overlay.targets.agent.revisions import capturing, replacing, rewriting
 
 
 @click.command()
@@ -67,7 +73,7 @@ def edit(
         raise click.UsageError("--base goes only with --capture.")
     places = installed.current_places(workspace, to_write=True)
     skill = resolve(name, find_installed(places))
-    request = Request(file_name(skill, file or skill.file.name), why.strip(), redo, allow_large)
+    request = EditRequest(file_name(skill, file or skill.file.name), why.strip(), redo, allow_large)
     if old is not None and new is not None:
         edited = edit_skill(skill, places, request, partial(replacing, old, new))
     elif capture:
@@ -79,7 +85,7 @@ def edit(
     _report(edited, as_json)
 
 
-def _in_editor(skill: InstalledSkill, places: Places, request: Request) -> Edited:
+def _in_editor(skill: InstalledSkill, places: Places, request: EditRequest) -> Edited:
     if not (sys.stdin.isatty() or os.environ.get("VISUAL") or os.environ.get("EDITOR")):
         raise click.UsageError("With no terminal, give --old and --new, or --capture.")
     draft = draft_of(skill, places, request.file)

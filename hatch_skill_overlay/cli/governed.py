@@ -10,8 +10,8 @@ import click
 from hatch_skill_overlay.cli import output
 
 if TYPE_CHECKING:
-    from hatch_skill_overlay.govern.enforce import Limits
-    from hatch_skill_overlay.govern.lint import Governed
+    from hatch_skill_overlay.pins.enforce import Limits
+    from hatch_skill_overlay.pins.lint import Governed
 
 
 def governed_fields(governed: Governed) -> dict[str, object]:

@@ -8,20 +8,20 @@ from pathlib import Path
 
 import click
 
-from hatch_skill_overlay.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
+from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, has_errors
-from hatch_skill_overlay.files import real_path
-from hatch_skill_overlay.installed.discover import find_installed
-from hatch_skill_overlay.installed.overlays import find_overlays, safest_place
-from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.store import WORKSPACE_STORE
-from hatch_skill_overlay.onboarding import journal
-from hatch_skill_overlay.onboarding.change import Offer
-from hatch_skill_overlay.onboarding.workspace import is_skill_repo, project_at
+from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.render.plan import Audience, plan_skills
-from hatch_skill_overlay.text import count
+from hatch_skill_overlay.records import journal
+from hatch_skill_overlay.records.store import WORKSPACE_STORE
+from hatch_skill_overlay.setup.rewrite import SetupOffer
+from hatch_skill_overlay.setup.workspace import is_skill_repo, project_at
+from hatch_skill_overlay.sources.installed.discover import find_installed
+from hatch_skill_overlay.sources.installed.overlays import find_overlays, safest_place
+from hatch_skill_overlay.sources.project.rendering import Audience, render_project
 
 
 @click.command()
@@ -40,7 +40,7 @@ def init(catalog: Path | None, yes: bool, undo: bool) -> None:
     """
     if undo and catalog:
         raise click.UsageError("--undo does not go with --catalog.")
-    places, talk = installed.current_places(None), _Talk(yes)
+    places, talk = installed.current_places(None), _Dialogue(yes)
     talk.report(*places.diagnostics)
     if undo:
         _undo(places, talk)
@@ -59,7 +59,7 @@ def init(catalog: Path | None, yes: bool, undo: bool) -> None:
 
 
 @dataclass
-class _Talk:
+class _Dialogue:
     """Shows each offer, asks, and remembers how it all went."""
 
     yes: bool
@@ -72,15 +72,15 @@ class _Talk:
         output.print_diagnostics(new)
         self.diagnostics += new
 
-    def offer(self, offer: Offer, carry_out: Callable[[], None]) -> None:
-        if is_due := bool(offer.changes or offer.whole):
+    def offer(self, offer: SetupOffer, carry_out: Callable[[], None]) -> None:
+        if needs_writing := bool(offer.changes or offer.whole):
             click.echo(f"\n{output.styled(offer.title, bold=True)}")
         rows = [(action, output.shown(path), purpose) for action, path, purpose in offer.whole]
         output.print_table(rows, indent="  ")
         for change in offer.changes:
             output.print_diff(change.diff(output.shown(change.path)))
         self.report(*offer.diagnostics)
-        if is_due and self._agrees(offer.title):
+        if needs_writing and self._agrees(offer.title):
             try:
                 carry_out()
                 self.made += 1
@@ -96,14 +96,10 @@ class _Talk:
         return False
 
 
-def _set_up(places: Places, catalog: Path | None, talk: _Talk) -> None:
-    from hatch_skill_overlay.onboarding.claude_settings import offer_hook
-    from hatch_skill_overlay.onboarding.offers import workspace_offers
-    from hatch_skill_overlay.onboarding.own_skills import (
-        install_own_skills,
-        offer_skills,
-        problems_of,
-    )
+def _set_up(places: Places, catalog: Path | None, talk: _Dialogue) -> None:
+    from hatch_skill_overlay.setup.claude_settings import offer_hook
+    from hatch_skill_overlay.setup.offers import workspace_offers
+    from hatch_skill_overlay.setup.own_skills import install_own_skills, offer_skills, problems_of
 
     home = places.home
     workspace = real_path(places.workspaces[-1]) if places.workspaces else None
@@ -125,7 +121,7 @@ def _set_up(places: Places, catalog: Path | None, talk: _Talk) -> None:
     talk.offer(hook, partial(journal.make, hook.changes, home, None))
 
 
-def _suggest(places: Places, catalog: Path | None, workspace: Path | None, talk: _Talk) -> None:
+def _suggest(places: Places, catalog: Path | None, workspace: Path | None, talk: _Dialogue) -> None:
     from hatch_skill_overlay.cli.suggest import offer
 
     names = (*PROJECT_FOLDERS, WORKSPACE_STORE, ".promptscript")
@@ -139,14 +135,14 @@ def _suggest(places: Places, catalog: Path | None, workspace: Path | None, talk:
     talk.made += journal.read_journal(places.home) != steps
 
 
-def _undo(places: Places, talk: _Talk) -> None:
-    from hatch_skill_overlay.onboarding.undo import plan_undo
+def _undo(places: Places, talk: _Dialogue) -> None:
+    from hatch_skill_overlay.setup.undo import plan_undo
 
     undo = plan_undo(places)
     take_back = partial(journal.take_back, undo.changes, undo.steps, places.home)
     edited = tuple(each for each in undo.changes if each.after is not None)
     whole = tuple(("remove", each.path, "") for each in undo.changes if each.after is None)
-    talk.offer(Offer("Take out what 'init' added", edited, undo.diagnostics, whole), take_back)
+    talk.offer(SetupOffer("Take out what 'init' added", edited, undo.diagnostics, whole), take_back)
     for workspace in undo.elsewhere:
         output.say(f"{output.shown(workspace)} stays set up; to undo that too, run this there.")
 
@@ -158,7 +154,7 @@ def _print_skills(places: Places) -> None:
         path = overlay.path if overlay else safest_place(skill, places, skill.scope)
         rows.append((skill.name_to_type, skill.origin.value, output.shown(path)))
     if (project := project_at(places)) and is_skill_repo(project):
-        for own in plan_skills(project, Audience.SHARED).skills:
+        for own in render_project(project, Audience.SHARED).skills:
             paths = project.lookup.candidates(Layer.WORKSPACE, [own.name], own.folder)
             path = next(filter(Path.is_file, paths), paths[0])
             rows.append((own.name, "this project", output.shown(path)))

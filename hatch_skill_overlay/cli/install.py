@@ -7,20 +7,20 @@ from dataclasses import replace
 
 import click
 
-from hatch_skill_overlay.agents import AGENTS
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.cli.governed import print_limits
+from hatch_skill_overlay.context.agents import AGENTS
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
-from hatch_skill_overlay.files import absolute_path
-from hatch_skill_overlay.govern.search import as_wrapper_file, installed_from
-from hatch_skill_overlay.installed.install.destination import Destination, destinations
-from hatch_skill_overlay.installed.install.plan import Action, Install
-from hatch_skill_overlay.installed.install.release import Offer, Release
-from hatch_skill_overlay.installed.install.sources import read_source
-from hatch_skill_overlay.installed.install.write import install_skills
-from hatch_skill_overlay.installed.plan import SkillPlan
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.document.names import is_valid_name
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.skill.validate import is_valid_name
+from hatch_skill_overlay.pins.search import as_wrapper_file, installed_from
+from hatch_skill_overlay.sources.read import read_source
+from hatch_skill_overlay.sources.release import Offer, Release
+from hatch_skill_overlay.targets.agent.destination import Destination, destinations
+from hatch_skill_overlay.targets.agent.install import install_skills
+from hatch_skill_overlay.targets.agent.install_plan import Action, Install
+from hatch_skill_overlay.targets.agent.plan import SkillPlan
 
 _HOSTS = [agent.host for agent in AGENTS]
 _COLOURS = {Action.INSTALLED: "green", Action.UPGRADED: "green", Action.REFUSED: "red"}
@@ -69,7 +69,7 @@ def install(
     path, bounded = absolute_path(source), None
     with output.progress("Installing"):
         if wrapper := as_wrapper_file(path):
-            from hatch_skill_overlay.govern.enforce import bounded_release
+            from hatch_skill_overlay.pins.enforce import bounded_release
 
             bounded = bounded_release(wrapper, names, places)
         offers = {

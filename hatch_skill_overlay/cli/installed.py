@@ -10,17 +10,17 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import options, output
+from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
+from hatch_skill_overlay.context.places import Places, places_around
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
-from hatch_skill_overlay.files import absolute_path
-from hatch_skill_overlay.installed.apply import finish_swaps
-from hatch_skill_overlay.installed.discover import find_installed
-from hatch_skill_overlay.installed.merge import Status
-from hatch_skill_overlay.installed.names import matching, resolve
-from hatch_skill_overlay.installed.places import Places, places_around
-from hatch_skill_overlay.installed.plan import SkillPlan
-from hatch_skill_overlay.installed.replay import EditResult
-from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
-from hatch_skill_overlay.text import count, split_lines
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.document.text import count, split_lines
+from hatch_skill_overlay.edits import Status
+from hatch_skill_overlay.edits.replay import EditResult
+from hatch_skill_overlay.sources.installed.discover import find_installed
+from hatch_skill_overlay.sources.installed.names import matching, resolve
+from hatch_skill_overlay.targets.agent.apply import finish_swaps
+from hatch_skill_overlay.targets.agent.plan import SkillPlan
 
 _STATUS_COLOURS = {Status.APPLIED: "green", Status.STALE: "yellow", Status.CONFLICT: "red"}
 

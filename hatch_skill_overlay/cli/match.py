@@ -9,10 +9,10 @@ import click
 
 from hatch_skill_overlay.cli import installed, options, output, verdict
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
-from hatch_skill_overlay.files import absolute_path
-from hatch_skill_overlay.match.advice import Adviser, open_adviser
-from hatch_skill_overlay.match.library import load_library
-from hatch_skill_overlay.text import decode, encoding_of, read_bytes
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.document.text import decode, encoding_of, read_bytes
+from hatch_skill_overlay.lessons.advice import Adviser, open_adviser
+from hatch_skill_overlay.lessons.library import load_library
 
 
 @click.command(cls=verdict.TakesNote)

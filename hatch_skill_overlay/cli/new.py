@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import options, output
-from hatch_skill_overlay.files import absolute_path
-from hatch_skill_overlay.render.scaffold import (
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.targets.scaffold import (
     create_skill,
     files_left_behind,
     holds_personal_text,

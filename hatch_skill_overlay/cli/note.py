@@ -7,22 +7,16 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output, verdict
-from hatch_skill_overlay.diagnostics import (
-    Diagnostic,
-    SkillOverlayError,
-    error,
-    has_errors,
-    unique,
-)
-from hatch_skill_overlay.files import absolute_path
-from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.match.advice import Advice, open_adviser
-from hatch_skill_overlay.match.amend import Change, amend, plan_amendment, refuse_secrets
-from hatch_skill_overlay.match.export import export, plan_export
-from hatch_skill_overlay.match.lesson import create_lesson, require_free, skills_folder
-from hatch_skill_overlay.match.library import Member, load_library
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.document.text import decode, to_lf, unified_diff
+from hatch_skill_overlay.lessons.advice import Advice, open_adviser
+from hatch_skill_overlay.lessons.amend import Change, amend, plan_amendment, refuse_secrets
+from hatch_skill_overlay.lessons.export import export, plan_export
+from hatch_skill_overlay.lessons.lesson import create_lesson, require_free, skills_folder
+from hatch_skill_overlay.lessons.library import Member, load_library
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.text import decode, to_lf, unified_diff
 
 _DUPLICATE = "Nothing was written: it is a duplicate."
 # The first choice is what Enter and --yes take.
@@ -52,7 +46,7 @@ class _Outcome:
     path: Path | None = None
     summary: str = ""
     diagnostics: tuple[Diagnostic, ...] = ()
-    way_on: str = ""
+    next_step: str = ""
 
 
 @click.command(cls=verdict.TakesNote)
@@ -123,8 +117,10 @@ def _carry_out(advice: Advice, target: Member | None, request: _Request) -> _Out
         _print_preview(advice, target, texts, request)
     choice = request.choice or _choose(situation, target, request)
     if choice == "cancel" and is_known:
-        way_on = "If the verdict is wrong, run this again with '--as amendment'."
-        return _Outcome(summary=_DUPLICATE, way_on=way_on if advice.to_add(insist=True) else "")
+        next_step = "If the verdict is wrong, run this again with '--as amendment'."
+        return _Outcome(
+            summary=_DUPLICATE, next_step=next_step if advice.to_add(insist=True) else ""
+        )
     if choice == "cancel":
         return _Outcome(summary="Nothing was written.")
     if choice == "new" or target is None:
@@ -133,7 +129,7 @@ def _carry_out(advice: Advice, target: Member | None, request: _Request) -> _Out
         action, change = "export", export(target, texts, Path.cwd(), request.places)
     else:
         action, change = "amendment", amend(target, texts, request.layer, request.places)
-    if not change.is_due:
+    if not change.needs_writing:
         return _Outcome(summary=_DUPLICATE)
     return _Outcome(action, change.path, _summary(action, change, target), change.diagnostics)
 
@@ -147,8 +143,8 @@ def _report(outcome: _Outcome, advice: Advice, as_json: bool) -> None:
         output.print_diagnostics(problems)
         if outcome.summary:
             click.echo(f"\n{outcome.summary}")
-        if outcome.way_on:
-            output.say(outcome.way_on)
+        if outcome.next_step:
+            output.say(outcome.next_step)
     if has_errors(problems):
         sys.exit(1)
 
@@ -179,7 +175,7 @@ def _print_preview(advice: Advice, target: Member, texts: list[str], request: _R
         change = plan_export(target, texts, Path.cwd())
     else:
         change = plan_amendment(target, texts, request.layer, request.places)
-    if change.is_due:
+    if change.needs_writing:
         name = output.shown(change.path)
         old, new = (advice.hide(to_lf(decode(data))) for data in (change.old, change.new))
         click.echo("\nYou add:")

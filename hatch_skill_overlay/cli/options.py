@@ -9,10 +9,10 @@ from typing import TypeVar
 
 import click
 
-from hatch_skill_overlay.files import absolute_path
+from hatch_skill_overlay.context.project import Project, find_root, load_project
+from hatch_skill_overlay.context.settings import Table, parse_assignment, parse_host
+from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.overlay.layers import parse_layers
-from hatch_skill_overlay.render.project import Project, find_root, load_project
-from hatch_skill_overlay.render.settings import Table, parse_assignment, parse_host
 
 _T = TypeVar("_T")
 Assignments = tuple[tuple[str, str], ...]

@@ -21,7 +21,7 @@ from hatch_skill_overlay.diagnostics import (
     short_path,
     without_notes,
 )
-from hatch_skill_overlay.text import count
+from hatch_skill_overlay.document.text import count
 
 _P = ParamSpec("_P")
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}

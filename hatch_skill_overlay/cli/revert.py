@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
-from hatch_skill_overlay.installed.revert import revert_record, revert_skill
-from hatch_skill_overlay.installed.survey import find_record
-from hatch_skill_overlay.installed.upstream import HandEdits
+from hatch_skill_overlay.sources.installed.upstream import HandEdits
+from hatch_skill_overlay.targets.agent.revert import revert_record, revert_skill
+from hatch_skill_overlay.targets.agent.survey import find_record
 
 
 @click.command()

@@ -8,17 +8,22 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, has_errors, some_of
-from hatch_skill_overlay.files import real_path
-from hatch_skill_overlay.installed.discover import find_installed
-from hatch_skill_overlay.installed.ledger import Entry
-from hatch_skill_overlay.installed.names import matching, resolve
-from hatch_skill_overlay.installed.plan import SkillPlan, State, plan_skill
-from hatch_skill_overlay.installed.skill import InstalledSkill
-from hatch_skill_overlay.overlay.layers import Layer, Layers, Line
-from hatch_skill_overlay.overlay.merge import Override, merge_overlays
-from hatch_skill_overlay.render.plan import Audience, Plan, plan_skills, unknown_skill
-from hatch_skill_overlay.text import read_text, split_lines
+from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.document.text import read_text, split_lines
+from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, Line
+from hatch_skill_overlay.overlay.precedence import Override, merge_overlays
+from hatch_skill_overlay.records.ledger import LedgerEntry
+from hatch_skill_overlay.sources.installed.discover import find_installed
+from hatch_skill_overlay.sources.installed.names import matching, resolve
+from hatch_skill_overlay.sources.project.rendering import (
+    Audience,
+    Rendering,
+    render_project,
+    unknown_skill,
+)
+from hatch_skill_overlay.targets.agent.plan import SkillPlan, State, plan_skill
 
 _COLOURS = {Layer.EDIT: "blue", Layer.PERSONAL: "magenta", Layer.WORKSPACE: "cyan"}
 _NOT_IN_PROJECT = ("skill.unknown", "source.empty")
@@ -42,7 +47,7 @@ def show(
     blame: bool,
     only_installed: bool,
     host: str | None,
-    layers: Layers | None,
+    layers: LayerChoice | None,
     workspace: Path | None,
     variables: options.Assignments,
     as_json: bool,
@@ -57,7 +62,7 @@ def show(
     if not (only_installed or "/" in name or (namesakes and places.project.is_just_home)):
         project = options.current_project(variables, workspace=workspace)
         try:
-            plan = plan_skills(project, Audience.PERSON, host=host, names=[name], layers=layers)
+            plan = render_project(project, Audience.PERSON, host=host, names=[name], layers=layers)
         except SkillOverlayError as problem:
             if problem.diagnostics[0].id not in _NOT_IN_PROJECT:
                 raise
@@ -77,12 +82,12 @@ def show(
     _show_installed(plan_skill(skill, places), blame, as_json)
 
 
-def _lies_among(plan: Plan, skills: Sequence[InstalledSkill]) -> bool:
+def _lies_among(plan: Rendering, skills: Sequence[InstalledSkill]) -> bool:
     """Whether the project is just an agent's folder, in which the command was run."""
     return real_path(plan.skills[0].source.folder) in {skill.folder for skill in skills}
 
 
-def _show_built(plan: Plan, blame: bool, as_json: bool) -> None:
+def _show_built(plan: Rendering, blame: bool, as_json: bool) -> None:
     skill = plan.skills[0]
     if len(labels := {each.label for each in plan.skills}) > 1:
         message = f"{len(labels)} skills go by '{skill.name}'"
@@ -152,7 +157,7 @@ def _installed_fields(
     return fields
 
 
-def _with_edits(plan: SkillPlan) -> Iterator[tuple[Line, Entry | None]]:
+def _with_edits(plan: SkillPlan) -> Iterator[tuple[Line, LedgerEntry | None]]:
     record = plan.record
     edits = {record.edit_path(each.entry): each.entry for each in plan.edits} if record else {}
     return ((line, edits.get(line.path) if line.path else None) for line in plan.blame())
@@ -168,7 +173,7 @@ def _attachment(plan: SkillPlan) -> str:
 
 
 def _print_installed_blame(plan: SkillPlan) -> None:
-    def label(line: Line, edit: Entry | None, place: str) -> str:
+    def label(line: Line, edit: LedgerEntry | None, place: str) -> str:
         if edit:
             return textwrap.shorten(f"{edit.id} {edit.why}", _LONGEST_LABEL, placeholder="...")
         # The number is not one of the live file, which has our lines too.

@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from hatch_skill_overlay.cache import Files
+    from hatch_skill_overlay.disk.cache import Files
 
 _VARIABLES = ("HOME", "USERPROFILE", "CLAUDE_CONFIG_DIR", "CLAUDE_PROJECT_DIR", "SKILL_OVERLAY_")
 _HOOK = ["apply", "--hook"]
@@ -41,7 +41,7 @@ def _run() -> None:
     # Rarer ones would let compiled templates pile up.
     gc.set_threshold(20_000)
     if sys.argv[1:] == _HOOK:
-        from hatch_skill_overlay.cli.hook import answer_hook
+        from hatch_skill_overlay.hooks.answer import answer_hook
 
         answer_hook()
     else:
@@ -52,7 +52,7 @@ def _run() -> None:
 
 def offer_repeat(files: Files, paths: Iterable[object], out: str, err: str) -> None:
     """This run wrote nothing and succeeded, and would again while `paths` stay as they are."""
-    from hatch_skill_overlay.cache import remember
+    from hatch_skill_overlay.disk.cache import remember
 
     states = files.settled(paths) if _is_repeatable() else None
     # A file that went missing during the run shows only in the time stamp of its folder.
@@ -70,7 +70,7 @@ def _is_repeatable() -> bool:
 def _repeat_last_run() -> bool:
     if not _is_repeatable():
         return False
-    from hatch_skill_overlay.cache import Files, recall
+    from hatch_skill_overlay.disk.cache import Files, recall
 
     try:
         last = recall(_circumstances())

@@ -8,10 +8,10 @@ import click
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.cli.governed import governed_fields, print_governed
 from hatch_skill_overlay.diagnostics import has_errors
-from hatch_skill_overlay.govern.search import examine_workspace
-from hatch_skill_overlay.installed.plan import State
-from hatch_skill_overlay.installed.survey import survey
-from hatch_skill_overlay.text import count
+from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.pins.search import examine_workspace
+from hatch_skill_overlay.targets.agent.plan import State
+from hatch_skill_overlay.targets.agent.survey import survey
 
 
 @click.command()
@@ -35,7 +35,7 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
         wrapped = [each for each in examine_workspace(places) if not names or each.covers(shown)]
         diagnostics = [*result.diagnostics, *(d for each in wrapped for d in each.diagnostics)]
         if wrapped:
-            from hatch_skill_overlay.govern.copies import outdated_copies
+            from hatch_skill_overlay.pins.installed_copies import outdated_copies
 
             outdated = (d for each in wrapped for d in outdated_copies(each, shown))
             diagnostics += (d for d in outdated if d.id not in places.project.settings.ignore)

@@ -7,19 +7,13 @@ from pathlib import Path
 
 import click
 
+from hatch_skill_overlay.catalog.catalog import MANIFEST_NAMES, VARIABLE, find_manifest
+from hatch_skill_overlay.catalog.choices import Choice
+from hatch_skill_overlay.catalog.picks import PickResult, Suggestions, suggestions_for, take
 from hatch_skill_overlay.cli import checklist, installed, options, output
-from hatch_skill_overlay.diagnostics import (
-    Diagnostic,
-    SkillOverlayError,
-    error,
-    has_errors,
-    unique,
-)
-from hatch_skill_overlay.installed.apply import finish_swaps
-from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.suggest.catalog import MANIFEST_NAMES, VARIABLE, find_manifest
-from hatch_skill_overlay.suggest.choices import Choice
-from hatch_skill_overlay.suggest.picks import Step, Suggestions, suggestions_for, take
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
+from hatch_skill_overlay.targets.agent.apply import finish_swaps
 
 _COLOURS = {"unchanged": None, "refused": "red"}
 
@@ -85,7 +79,7 @@ def _look(places: Places, manifest: Path) -> Suggestions:
         return suggestions_for(places, manifest)
 
 
-def _take(picks: Sequence[Choice], found: Suggestions) -> list[Step]:
+def _take(picks: Sequence[Choice], found: Suggestions) -> list[PickResult]:
     if not picks:
         return []
     with output.progress("Installing"):
@@ -132,12 +126,12 @@ def _plain(text: str) -> str:
     return "".join(filter(str.isprintable, " ".join(text.split())))
 
 
-def _row(step: Step) -> tuple[str, ...]:
+def _row(step: PickResult) -> tuple[str, ...]:
     action = output.styled(step.action, _COLOURS.get(step.action, "green"))
     return step.id, action, output.shown(step.path) if step.path else ""
 
 
-def _fields(choice: Choice, steps: Sequence[Step]) -> dict[str, object]:
+def _fields(choice: Choice, steps: Sequence[PickResult]) -> dict[str, object]:
     is_taken = any(step.id == choice.entry.id and step.action != "refused" for step in steps)
     return {
         "name": choice.label,
@@ -150,6 +144,6 @@ def _fields(choice: Choice, steps: Sequence[Step]) -> dict[str, object]:
     }
 
 
-def _problems(found: Suggestions, steps: Sequence[Step]) -> list[Diagnostic]:
+def _problems(found: Suggestions, steps: Sequence[PickResult]) -> list[Diagnostic]:
     own = (each for step in steps for each in step.diagnostics)
     return list(unique([*found.diagnostics, *own]))

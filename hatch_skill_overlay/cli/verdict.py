@@ -11,10 +11,10 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import output
-from hatch_skill_overlay.match.advice import Advice
-from hatch_skill_overlay.match.engine import Sentence, SourceLine
-from hatch_skill_overlay.match.pattern import kind_of
-from hatch_skill_overlay.text import decode, read_text
+from hatch_skill_overlay.document.text import decode, read_text
+from hatch_skill_overlay.lessons.advice import Advice
+from hatch_skill_overlay.lessons.engine import Sentence, SourceLine
+from hatch_skill_overlay.lessons.pattern import kind_of
 
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 

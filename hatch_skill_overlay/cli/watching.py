@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.cli import output
 from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
-from hatch_skill_overlay.render.watch import Watch
+from hatch_skill_overlay.targets.watch import Watch
 
 _POLL_SECONDS = 0.1
 

@@ -6,13 +6,19 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
-from hatch_skill_overlay.files import absolute_path
-from hatch_skill_overlay.govern.grant import Wishes
-from hatch_skill_overlay.govern.needs import Need
-from hatch_skill_overlay.govern.propose import Decision, Proposal, Request, propose, write_proposal
-from hatch_skill_overlay.govern.wrapper import Runner
-from hatch_skill_overlay.skill.secrets import redact
-from hatch_skill_overlay.skill.tools import split_tools
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.document.secrets import redact
+from hatch_skill_overlay.document.tools import split_tools
+from hatch_skill_overlay.pins.grant import GrantLimits
+from hatch_skill_overlay.pins.needs import Need
+from hatch_skill_overlay.pins.propose import (
+    Decision,
+    Proposal,
+    WrapRequest,
+    propose,
+    write_proposal,
+)
+from hatch_skill_overlay.pins.wrapper import Runner
 
 _COLOURS = {Decision.READY: "green", Decision.NEEDS_INPUT: "yellow", Decision.REJECT: "red"}
 
@@ -53,11 +59,11 @@ def wrap(
     its name will do.
     """
     places = installed.current_places(None)
-    request = Request(
+    request = WrapRequest(
         path and installed.as_path(path, places),
         ref,
         registry and absolute_path(registry),
-        Wishes(_split(scopes), _split(tools), intent),
+        GrantLimits(_split(scopes), _split(tools), intent),
         runner,
         repin,
     )

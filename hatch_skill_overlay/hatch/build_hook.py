@@ -8,6 +8,8 @@ from hatchling.builders.config import BuilderConfig
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.builders.wheel import WheelBuilderConfig
 
+from hatch_skill_overlay.context.project import Project
+from hatch_skill_overlay.context.search.publishing import Target
 from hatch_skill_overlay.diagnostics import warning
 from hatch_skill_overlay.hatch.config import (
     HOOK_NAME,
@@ -23,11 +25,9 @@ from hatch_skill_overlay.hatch.report import (
 )
 from hatch_skill_overlay.hatch.sdist import sources_in_sdist
 from hatch_skill_overlay.hatch.wheel import skills_in_wheel
-from hatch_skill_overlay.render.out_folder import plan_clean, plan_out_folder
-from hatch_skill_overlay.render.plan import Audience, Plan, plan_skills
-from hatch_skill_overlay.render.project import Project
-from hatch_skill_overlay.render.publishing import Target
-from hatch_skill_overlay.render.update import Update, carry_out
+from hatch_skill_overlay.sources.project.rendering import Audience, Rendering, render_project
+from hatch_skill_overlay.targets.out_folder import plan_clean, plan_out_folder
+from hatch_skill_overlay.targets.update import Update, carry_out
 
 _EXACT_EDITABLE = warning(
     "hatch.editable-exact",
@@ -72,15 +72,15 @@ class SkillOverlayHook(BuildHookInterface[BuilderConfig]):
         plan = self._plan_archive(Audience.PERSON, "wheel")
         return skills_in_wheel(config, plan, editable=editable)
 
-    def _plan_archive(self, audience: Audience, target: Target) -> Plan:
-        plan = plan_skills(self._project, audience, target=target)
+    def _plan_archive(self, audience: Audience, target: Target) -> Rendering:
+        plan = render_project(self._project, audience, target=target)
         report_plan(self.build_config, plan)
         report_shipping(self.build_config, plan)
         report_warnings(self.build_config, self._project, missing_hook_warnings(self.build_config))
         return plan
 
     def _write_out_folder(self) -> None:
-        plan = plan_skills(self._project, Audience.PERSON)
+        plan = render_project(self._project, Audience.PERSON)
         report_plan(self.build_config, plan)
         self._carry_out(plan_out_folder(self._project, [plan]))
 

@@ -16,8 +16,8 @@ from hatch_skill_overlay.hatch.report import (
     report_warnings,
 )
 from hatch_skill_overlay.hatch.zips import remove_zips, write_zips
-from hatch_skill_overlay.render.plan import Audience, Form, plan_skills
-from hatch_skill_overlay.render.shipping import upload_warnings
+from hatch_skill_overlay.sources.project.rendering import Audience, Placement, render_project
+from hatch_skill_overlay.targets.shipping import upload_warnings
 
 
 class SkillBuilder(BuilderInterface[BuilderConfig, PluginManager]):
@@ -28,8 +28,8 @@ class SkillBuilder(BuilderInterface[BuilderConfig, PluginManager]):
 
     def build_standard(self, directory: str, **build_data: Any) -> str:
         with aborting_on_error(self.config):
-            plan = plan_skills(
-                project_of(self.config), Audience.PERSON, form=Form.SEPARATE, target="skill"
+            plan = render_project(
+                project_of(self.config), Audience.PERSON, form=Placement.SEPARATE, target="skill"
             )
             report_plan(self.config, plan)
             report_shipping(self.config, plan)

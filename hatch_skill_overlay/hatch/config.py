@@ -8,9 +8,9 @@ from typing import Any
 from hatchling.builders.config import BuilderConfig, env_var_enabled
 from hatchling.builders.constants import BuildEnvVars
 
+from hatch_skill_overlay.context.project import Project, load_project
+from hatch_skill_overlay.context.settings import HATCH_HOOK_KEYS, HOOK_TABLE, PYPROJECT, Table
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
-from hatch_skill_overlay.render.project import Project, load_project
-from hatch_skill_overlay.render.settings import HATCH_HOOK_KEYS, HOOK_TABLE, PYPROJECT, Table
 
 HOOK_NAME = "skill-overlay"
 

@@ -21,11 +21,11 @@ class OwnSkillsHook(BuildHookInterface):  # type: ignore[type-arg]
             return
         sys.path.insert(0, self.root)
         try:
-            from hatch_skill_overlay.render.plan import Audience, plan_skills
-            from hatch_skill_overlay.render.project import load_project
+            from hatch_skill_overlay.context.project import load_project
+            from hatch_skill_overlay.sources.project.rendering import Audience, render_project
         finally:
             sys.path.remove(self.root)
-        plan = plan_skills(load_project(Path(self.root)), Audience.SHARED, layers=frozenset())
+        plan = render_project(load_project(Path(self.root)), Audience.SHARED, layers=frozenset())
         if plan.failed:
             self.app.abort("\n".join(map(str, plan.diagnostics)))
         for skill in plan.skills:

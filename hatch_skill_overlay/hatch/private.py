@@ -8,16 +8,15 @@ from pathlib import Path
 from hatchling.builders.config import BuilderConfig
 from hatchling.builders.plugin.interface import IncludedFile
 
-from hatch_skill_overlay.agents import PROJECT_FOLDERS
-from hatch_skill_overlay.files import real_path
-from hatch_skill_overlay.overlay.base import without_layer
-from hatch_skill_overlay.overlay.find import is_overlay_name
+from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
+from hatch_skill_overlay.context.project import is_package_skills
+from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.document.names import MANIFEST, is_overlay_name, is_skill_file
+from hatch_skill_overlay.document.text import decode_leniently, digest
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.render.plan import Plan
-from hatch_skill_overlay.render.project import is_package_skills
-from hatch_skill_overlay.render.shipping import left_out_test
-from hatch_skill_overlay.render.sources import MANIFEST, is_skill_file
-from hatch_skill_overlay.text import decode_leniently, digest
+from hatch_skill_overlay.overlay.slot import without_layer
+from hatch_skill_overlay.sources.project.rendering import Rendering
+from hatch_skill_overlay.targets.shipping import left_out_test
 
 PRIVATE_CLASSIFIER = "Private :: Do Not Upload"
 ZIP_MARK = b"skill-overlay:"
@@ -42,7 +41,7 @@ def is_private(root: Path, path: Path) -> bool:
 
 
 def without_left_out(
-    config: BuilderConfig, plan: Plan, files: list[IncludedFile]
+    config: BuilderConfig, plan: Rendering, files: list[IncludedFile]
 ) -> list[IncludedFile]:
     """What is left out of the skills must not ship raw, unless another build hook asks for it."""
     is_left_out = left_out_test(plan)

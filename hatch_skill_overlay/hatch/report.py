@@ -6,10 +6,10 @@ from pathlib import Path
 
 from hatchling.builders.config import BuilderConfig
 
+from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, os_error
-from hatch_skill_overlay.render.plan import Plan
-from hatch_skill_overlay.render.project import Project
-from hatch_skill_overlay.render.shipping import shipping_remarks
+from hatch_skill_overlay.sources.project.rendering import Rendering
+from hatch_skill_overlay.targets.shipping import shipping_remarks
 
 # Hatch makes a new hook for each target, so only the process knows what was said.
 _said: set[tuple[str, str]] = set()
@@ -25,7 +25,7 @@ def aborting_on_error(config: BuilderConfig) -> Iterator[None]:
         _abort(config, [os_error(failure, "use")])
 
 
-def report_plan(config: BuilderConfig, plan: Plan) -> None:
+def report_plan(config: BuilderConfig, plan: Rendering) -> None:
     """Raise for a plan that failed. Otherwise tell what the archive is about to hold."""
     if plan.failed:
         raise SkillOverlayError(*plan.diagnostics)
@@ -36,7 +36,7 @@ def report_plan(config: BuilderConfig, plan: Plan) -> None:
     _say_once(config, config.builder.app.display_info, plan.notices())
 
 
-def report_shipping(config: BuilderConfig, plan: Plan) -> None:
+def report_shipping(config: BuilderConfig, plan: Rendering) -> None:
     report_warnings(config, plan.project, shipping_remarks(plan))
 
 

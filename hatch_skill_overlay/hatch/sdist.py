@@ -8,8 +8,11 @@ from tempfile import TemporaryDirectory
 from hatchling.builders.config import BuilderConfig
 from hatchling.builders.plugin.interface import IncludedFile
 
-from hatch_skill_overlay.agents import PROJECT_FOLDERS
+from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
+from hatch_skill_overlay.context.project import Project
+from hatch_skill_overlay.context.search.plugins import manifests_around
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.document.names import OVERLAY_FILE
 from hatch_skill_overlay.hatch.private import (
     is_personal_archive,
     without_left_out,
@@ -18,16 +21,13 @@ from hatch_skill_overlay.hatch.private import (
 )
 from hatch_skill_overlay.hatch.report import report_warnings
 from hatch_skill_overlay.hatch.selection import revised, with_files
-from hatch_skill_overlay.overlay.find import OVERLAY_FILE
-from hatch_skill_overlay.render.plan import Plan
-from hatch_skill_overlay.render.plugins import manifests_around
-from hatch_skill_overlay.render.project import Project
-from hatch_skill_overlay.render.shipping import needed_notes
-from hatch_skill_overlay.render.skills import PlannedSkill
+from hatch_skill_overlay.sources.project.rendering import Rendering
+from hatch_skill_overlay.sources.project.skills import BuiltSkill
+from hatch_skill_overlay.targets.shipping import needed_notes
 
 
 @contextmanager
-def sources_in_sdist(config: BuilderConfig, plan: Plan) -> Iterator[None]:
+def sources_in_sdist(config: BuilderConfig, plan: Rendering) -> Iterator[None]:
     root = plan.project.root
     inputs = _inputs(plan)
     carried = inputs | _overlays(plan)
@@ -51,7 +51,7 @@ def sources_in_sdist(config: BuilderConfig, plan: Plan) -> Iterator[None]:
         yield
 
 
-def _inputs(plan: Plan) -> dict[Path, Path]:
+def _inputs(plan: Rendering) -> dict[Path, Path]:
     project = plan.project
     for source in (each for each in project.sources if not each.is_relative_to(project.root)):
         message = "the source folder lies outside the project, where an sdist cannot carry it"
@@ -64,13 +64,13 @@ def _inputs(plan: Plan) -> dict[Path, Path]:
     return {path.relative_to(project.root): path for path in paths if not is_personal_archive(path)}
 
 
-def _goes_by_plugin(skill: PlannedSkill) -> bool:
+def _goes_by_plugin(skill: BuiltSkill) -> bool:
     return skill.source.has_namesake or any(
         "--" in each.path.parent.name for each in skill.overlays
     )
 
 
-def _overlays(plan: Plan) -> dict[Path, Path]:
+def _overlays(plan: Rendering) -> dict[Path, Path]:
     return {
         _overlay_place(plan.project, skill, overlay.path): overlay.path
         for skill in plan.skills
@@ -78,7 +78,7 @@ def _overlays(plan: Plan) -> dict[Path, Path]:
     }
 
 
-def _overlay_place(project: Project, skill: PlannedSkill, path: Path) -> Path:
+def _overlay_place(project: Project, skill: BuiltSkill, path: Path) -> Path:
     """Its own place if a build from the sdist looks there, or else Claude Code's folder."""
     folders = (project.root / folder for folder in PROJECT_FOLDERS)
     if path.parent in (skill.folder, *(each / n for each in folders for n in skill.overlay_names)):

@@ -19,12 +19,14 @@ from hatch_skill_overlay.hatch.private import (
 )
 from hatch_skill_overlay.hatch.selection import Revision, revised, with_files
 from hatch_skill_overlay.hatch.wheel_layout import layout_of, raw_material, wheel_places
-from hatch_skill_overlay.render.outputs import OutputFile
-from hatch_skill_overlay.render.plan import Plan
+from hatch_skill_overlay.sources.project.outputs import OutputFile
+from hatch_skill_overlay.sources.project.rendering import Rendering
 
 
 @contextmanager
-def skills_in_wheel(config: WheelBuilderConfig, plan: Plan, *, editable: bool) -> Iterator[None]:
+def skills_in_wheel(
+    config: WheelBuilderConfig, plan: Rendering, *, editable: bool
+) -> Iterator[None]:
     root = plan.project.root
     # Otherwise Hatch refuses a project that has skills and no Python code.
     config.bypass_selection = True
@@ -78,7 +80,7 @@ def _staged(file: OutputFile, path: Path) -> Path:
 
 
 @contextmanager
-def _marked_if_personal(config: WheelBuilderConfig, plan: Plan) -> Iterator[None]:
+def _marked_if_personal(config: WheelBuilderConfig, plan: Rendering) -> Iterator[None]:
     classifiers = config.builder.metadata.core.classifiers
     original = classifiers.copy()
     if plan.holds_personal_text and PRIVATE_CLASSIFIER not in classifiers:

@@ -6,10 +6,10 @@ from pathlib import Path
 from hatchling.builders.config import BuilderConfig
 from hatchling.builders.plugin.interface import IncludedFile
 
-from hatch_skill_overlay.render.outputs import OutputFile
-from hatch_skill_overlay.render.plan import Plan
-from hatch_skill_overlay.render.project import Project
-from hatch_skill_overlay.render.skills import PlannedSkill
+from hatch_skill_overlay.context.project import Project
+from hatch_skill_overlay.sources.project.outputs import OutputFile
+from hatch_skill_overlay.sources.project.rendering import Rendering
+from hatch_skill_overlay.sources.project.skills import BuiltSkill
 
 _INIT = "__init__.py"
 
@@ -46,7 +46,7 @@ def layout_of(config: BuilderConfig, selected: list[IncludedFile]) -> Layout:
     return Layout(files, named | found, name, frozenset(strays))
 
 
-def wheel_places(layout: Layout, plan: Plan) -> dict[Path, OutputFile]:
+def wheel_places(layout: Layout, plan: Rendering) -> dict[Path, OutputFile]:
     """Each finished file, by its place in the wheel."""
     project = plan.project
     if plan.tree:
@@ -65,13 +65,13 @@ def _tree_place(layout: Layout, project: Project, top: Path) -> Path:
     return _place_in_package(layout, top) or _main_package(layout) / "skills"
 
 
-def _skill_place(layout: Layout, project: Project, skill: PlannedSkill) -> Path:
+def _skill_place(layout: Layout, project: Project, skill: BuiltSkill) -> Path:
     if project.settings.wheel_dir is not None:
         return Path(project.settings.wheel_dir, skill.name)
     return _shipped_place(layout, project, skill) or _main_package(layout) / "skills" / skill.name
 
 
-def raw_material(layout: Layout, plan: Plan) -> set[Path]:
+def raw_material(layout: Layout, plan: Rendering) -> set[Path]:
     """The shipped files that the finished skills replace."""
     project = plan.project
     partials = {path for skill in plan.skills for path in skill.partials}
@@ -96,7 +96,7 @@ def raw_material(layout: Layout, plan: Plan) -> set[Path]:
     return set(filter(is_raw, layout.files)) | layout.strays.intersection(plan.inputs)
 
 
-def _shipped_place(layout: Layout, project: Project, skill: PlannedSkill) -> Path | None:
+def _shipped_place(layout: Layout, project: Project, skill: BuiltSkill) -> Path | None:
     if skill.folder == project.root:
         return None
     if (place := layout.files.get(skill.source.file)) and skill.source.file not in layout.strays:

@@ -11,16 +11,16 @@ from hatchling.builders.config import BuilderConfig
 from hatchling.builders.utils import get_reproducible_timestamp, normalize_file_permissions
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.files import write_together
+from hatch_skill_overlay.disk.paths import write_together
 from hatch_skill_overlay.hatch.private import ZIP_MARK, is_personal_archive, zip_comment
-from hatch_skill_overlay.render.plan import Plan
-from hatch_skill_overlay.render.skills import PlannedSkill
+from hatch_skill_overlay.sources.project.rendering import Rendering
+from hatch_skill_overlay.sources.project.skills import BuiltSkill
 
 _START_OF_1980 = 315532800  # A zip cannot tell an earlier time.
 _UNIX = 3  # Tools restore modes only from entries that name this system.
 
 
-def write_zips(config: BuilderConfig, plan: Plan, folder: Path) -> list[Path]:
+def write_zips(config: BuilderConfig, plan: Rendering, folder: Path) -> list[Path]:
     """Write `<name>.zip` for every skill, and remove ours for skills that are gone."""
     mark = _mark(config)
     names = {skill.source: skill.label.replace(":", "--") for skill in plan.skills}
@@ -47,7 +47,7 @@ def _mark(config: BuilderConfig) -> bytes:
     return ZIP_MARK + config.builder.metadata.core.name.encode()
 
 
-def _zipped(config: BuilderConfig, skill: PlannedSkill) -> bytes:
+def _zipped(config: BuilderConfig, skill: BuiltSkill) -> bytes:
     seconds = get_reproducible_timestamp() if config.reproducible else time.time()
     moment = time.gmtime(max(seconds, _START_OF_1980))[:6]
     buffer = io.BytesIO()

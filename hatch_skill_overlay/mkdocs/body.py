@@ -7,21 +7,21 @@ from dataclasses import dataclass, field
 from html import escape
 from itertools import groupby, islice
 
+from hatch_skill_overlay.document import comments
+from hatch_skill_overlay.document.frontmatter import body_start
+from hatch_skill_overlay.document.markdown import LineKind, outline
+from hatch_skill_overlay.document.text import split_lines
 from hatch_skill_overlay.mkdocs.commonmark import ID_GAP, render_markdown, slug
-from hatch_skill_overlay.mkdocs.edits import Change, edit_note
-from hatch_skill_overlay.mkdocs.links import Links
+from hatch_skill_overlay.mkdocs.edits import EditedStretch, edit_note
 from hatch_skill_overlay.mkdocs.marks import Mark
+from hatch_skill_overlay.mkdocs.urls import Links
 from hatch_skill_overlay.mkdocs.view import SkillView
 from hatch_skill_overlay.overlay.layers import Layer, Line
-from hatch_skill_overlay.overlay.merge import Override
-from hatch_skill_overlay.skill import comments
-from hatch_skill_overlay.skill.frontmatter import body_start
-from hatch_skill_overlay.skill.markdown import Kind, outline
-from hatch_skill_overlay.text import split_lines
+from hatch_skill_overlay.overlay.precedence import Override
 
 
 @dataclass(frozen=True)
-class Section:
+class PageSection:
     """A heading and the plain text below it, for the table of contents and the search."""
 
     level: int
@@ -36,7 +36,7 @@ class Document:
 
     links: Links
     whole: str = ""
-    sections: list[Section] = field(default_factory=list)
+    sections: list[PageSection] = field(default_factory=list)
     ids: set[str] = field(default_factory=set)
 
     def add(self, text: str, marks: tuple[Mark, ...] = ()) -> str:
@@ -47,12 +47,12 @@ class Document:
             fragment.html.split(ID_GAP), fragment.sections, strict=True
         ):
             anchor = self.new_id(slug(title)) if level else ""
-            self.sections.append(Section(level, title, anchor, plain))
+            self.sections.append(PageSection(level, title, anchor, plain))
             html.append(f' id="{anchor}"{piece}' if level else piece)
         return "".join(html)
 
     def add_edited(
-        self, text: str, numbers: Sequence[int | None], changes: Sequence[Change]
+        self, text: str, numbers: Sequence[int | None], changes: Sequence[EditedStretch]
     ) -> str:
         """`numbers` has each line's number in the edited file."""
         if not changes:
@@ -68,10 +68,10 @@ class Document:
         )
         return self.add(text, tuple(marks))
 
-    def note(self, change: Change) -> str:
+    def note(self, change: EditedStretch) -> str:
         return edit_note(change, self.new_id(layer_id(Layer.EDIT)))
 
-    def notes_outside(self, numbers: Iterable[int | None], changes: Sequence[Change]) -> str:
+    def notes_outside(self, numbers: Iterable[int | None], changes: Sequence[EditedStretch]) -> str:
         """The labels that these lines have no place for, such as those of the frontmatter."""
         shown = set(numbers)
         return "".join(self.note(change) for change in changes if change.last not in shown)
@@ -135,7 +135,7 @@ def readable(text: str) -> str:
     lines = split_lines(text)
     kinds = outline(lines).kinds
     return "".join(
-        "\n" if kind is Kind.COMMENT and comments.is_ours(line) else line
+        "\n" if kind is LineKind.COMMENT and comments.is_ours(line) else line
         for line, kind in zip(lines, kinds, strict=True)
     )
 

@@ -23,8 +23,8 @@ from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
-from hatch_skill_overlay.mkdocs.links import IMAGES, Links, is_web
 from hatch_skill_overlay.mkdocs.marks import EDITED, Mark, with_marks
+from hatch_skill_overlay.mkdocs.urls import IMAGES, Links, is_web
 
 ID_GAP = "\0"
 """Stands where a heading's id goes. The parser takes this character out of every input."""

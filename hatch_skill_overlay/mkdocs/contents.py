@@ -6,14 +6,14 @@ from html import escape
 
 from mkdocs.structure.toc import AnchorLink, TableOfContents
 
-from hatch_skill_overlay.mkdocs.body import Section
+from hatch_skill_overlay.mkdocs.body import PageSection
 from hatch_skill_overlay.mkdocs.pages import TOP, Page
 
 
 def searchable_html(page: Page) -> str:
     """The skill's text alone: once, and without labels or paths."""
 
-    def html(section: Section) -> str:
+    def html(section: PageSection) -> str:
         heading = f'<h2 id="{section.id}">{escape(section.title)}</h2>' if section.level else ""
         return f"{heading}<p>{escape(section.text)}</p>"
 

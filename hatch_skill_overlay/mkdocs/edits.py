@@ -6,25 +6,25 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from html import escape
 
-from hatch_skill_overlay.installed.ledger import Entry
-from hatch_skill_overlay.installed.merge import line_origins
-from hatch_skill_overlay.installed.replay import EditResult
-from hatch_skill_overlay.text import split_lines, to_lf
+from hatch_skill_overlay.document.text import split_lines, to_lf
+from hatch_skill_overlay.edits import line_origins
+from hatch_skill_overlay.edits.replay import EditResult
+from hatch_skill_overlay.records.ledger import LedgerEntry
 
 
 @dataclass(frozen=True)
-class Change:
+class EditedStretch:
     """One stretch that an edit changed. Lines are counted from 1, in the file with all edits."""
 
-    entry: Entry
+    entry: LedgerEntry
     added: frozenset[int]
     removed: str
     last: int
     """Its last line; for a deletion, the line above."""
 
 
-def changes_in(upstream: str, results: Iterable[EditResult]) -> tuple[Change, ...]:
-    lines, changes = split_lines(to_lf(upstream)), list[Change]()
+def changes_in(upstream: str, results: Iterable[EditResult]) -> tuple[EditedStretch, ...]:
+    lines, changes = split_lines(to_lf(upstream)), list[EditedStretch]()
     for result in results:
         if result.text is not None:
             new_lines = split_lines(to_lf(result.text))
@@ -36,7 +36,7 @@ def changes_in(upstream: str, results: Iterable[EditResult]) -> tuple[Change, ..
     return tuple(sorted(changes, key=lambda change: change.last))
 
 
-def edit_note(change: Change, anchor: str) -> str:
+def edit_note(change: EditedStretch, anchor: str) -> str:
     """The label of a change, with the text that it replaced."""
     entry, removed = change.entry, change.removed.strip("\n")
     verb = "replaced" if change.added else "deleted"
@@ -48,7 +48,7 @@ def edit_note(change: Change, anchor: str) -> str:
     )
 
 
-def _moved(change: Change, kept: dict[int, int]) -> Change:
+def _moved(change: EditedStretch, kept: dict[int, int]) -> EditedStretch:
     added = frozenset(kept[number] for number in change.added if number in kept)
     if change.last in kept:
         return replace(change, added=added, last=kept[change.last])
@@ -59,12 +59,12 @@ def _moved(change: Change, kept: dict[int, int]) -> Change:
 
 
 def _stretches(
-    entry: Entry, old_lines: Sequence[str], new_lines: Sequence[str], kept: dict[int, int]
-) -> Iterator[Change]:
+    entry: LedgerEntry, old_lines: Sequence[str], new_lines: Sequence[str], kept: dict[int, int]
+) -> Iterator[EditedStretch]:
     old_above = new_above = 0
     for old, new in [*kept.items(), (len(old_lines) + 1, len(new_lines) + 1)]:
         added = [number for number in range(new_above + 1, new) if new_lines[number - 1].strip()]
         removed = "".join(old_lines[old_above : old - 1])
         if added or removed.strip():
-            yield Change(entry, frozenset(added), removed, added[-1] if added else new_above)
+            yield EditedStretch(entry, frozenset(added), removed, added[-1] if added else new_above)
         old_above, new_above = old, new

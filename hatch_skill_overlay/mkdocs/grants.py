@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from hatch_skill_overlay.govern.lint import Governed, PinState
-from hatch_skill_overlay.mkdocs.view import Grant, Paths
+from hatch_skill_overlay.mkdocs.view import GrantView, Paths
+from hatch_skill_overlay.pins.lint import Governed, PinState
 
 _KINDS = {PinState.PINNED: "workspace", PinState.UNVERIFIED: "error"}
 
 
-def grant_of(governed: Governed, paths: Paths) -> Grant:
+def grant_of(governed: Governed, paths: Paths) -> GrantView:
     wrapper, borrowed, drift = governed.wrapper, governed.borrowed, governed.drift
-    return Grant(
+    return GrantView(
         wrapper.name,
         wrapper.path,
         borrowed.file if borrowed else None,

@@ -10,21 +10,20 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, pairwise
 
+from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError
-from hatch_skill_overlay.files import real_path, stays_inside
-from hatch_skill_overlay.installed.compose import bare
-from hatch_skill_overlay.installed.links import target_of
-from hatch_skill_overlay.installed.overlays import safest_place
-from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.plan import SkillPlan
-from hatch_skill_overlay.mkdocs.edits import Change, changes_in
+from hatch_skill_overlay.disk.paths import real_path, stays_inside
+from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start, parse_frontmatter
+from hatch_skill_overlay.document.names import SKILL_FILE, is_overlay_name, is_skill_file
+from hatch_skill_overlay.document.text import read_text, split_lines
+from hatch_skill_overlay.mkdocs.edits import EditedStretch, changes_in
 from hatch_skill_overlay.mkdocs.view import Attached, Installed, Paths, SkillView, frontmatter_rows
-from hatch_skill_overlay.overlay.find import is_overlay_name
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText
-from hatch_skill_overlay.overlay.merge import merge_overlays
-from hatch_skill_overlay.render.sources import SKILL_FILE, is_skill_file
-from hatch_skill_overlay.skill.frontmatter import Frontmatter, body_start, parse_frontmatter
-from hatch_skill_overlay.text import read_text, split_lines
+from hatch_skill_overlay.overlay.precedence import merge_overlays
+from hatch_skill_overlay.records.installer_links import target_of
+from hatch_skill_overlay.sources.installed.hand_edits import without_our_marks
+from hatch_skill_overlay.sources.installed.overlays import safest_place
+from hatch_skill_overlay.targets.agent.plan import SkillPlan
 
 _MOST_FILES, _LARGEST_FILE = 10, 200_000
 _FILE_NAME = re.compile(r"[\w./-]+")
@@ -39,7 +38,7 @@ def installed_view(
     view = SkillView(skill.name_to_type, paths, skill.file, diagnostics=diagnostics)
     if plan.merged is None:
         return replace(view, installed=facts)
-    upstream, lines = bare(plan.files[0].live.upstream_text), plan.merged.lines
+    upstream, lines = without_our_marks(plan.files[0].live.upstream_text), plan.merged.lines
     frontmatter, upstream_lines = parse_frontmatter(lines), split_lines(upstream)
     changes = _changes(plan, SKILL_FILE, upstream)
     others = [file.live for file in plan.files[1:]]
@@ -68,11 +67,13 @@ def installed_view(
     )
 
 
-def _changes(plan: SkillPlan, file: str, upstream: str) -> tuple[Change, ...]:
+def _changes(plan: SkillPlan, file: str, upstream: str) -> tuple[EditedStretch, ...]:
     return changes_in(upstream, (result for result in plan.edits if result.entry.file == file))
 
 
-def _edited_keys(frontmatter: Frontmatter, stop: int, changes: tuple[Change, ...]) -> Iterator[str]:
+def _edited_keys(
+    frontmatter: Frontmatter, stop: int, changes: tuple[EditedStretch, ...]
+) -> Iterator[str]:
     for (key, line), (_, next_line) in pairwise([*frontmatter.key_lines.items(), ("", stop)]):
         if any(not change.added.isdisjoint(range(line, next_line)) for change in changes):
             yield key

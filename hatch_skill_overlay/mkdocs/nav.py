@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from hatch_skill_overlay.mkdocs.links import INDEX, INSTALLED
+from hatch_skill_overlay.mkdocs.urls import INDEX, INSTALLED
 
 
 def with_skills(nav: list[object], folder: str, uris: Sequence[str]) -> list[object]:

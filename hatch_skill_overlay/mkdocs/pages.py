@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from html import escape
 
 from hatch_skill_overlay.diagnostics import Diagnostic
-from hatch_skill_overlay.installed.plan import State
-from hatch_skill_overlay.installed.replay import EditResult
-from hatch_skill_overlay.mkdocs.body import Document, Section, layer_id
+from hatch_skill_overlay.document.frontmatter import body_start
+from hatch_skill_overlay.document.text import count, split_lines
+from hatch_skill_overlay.edits.replay import EditResult
+from hatch_skill_overlay.mkdocs.body import Document, PageSection, layer_id
 from hatch_skill_overlay.mkdocs.commonmark import code_block
-from hatch_skill_overlay.mkdocs.edits import Change
-from hatch_skill_overlay.mkdocs.links import INDEX, Links, as_text, file_uri, page_uri
+from hatch_skill_overlay.mkdocs.edits import EditedStretch
 from hatch_skill_overlay.mkdocs.panels import diff_block, tabbed_panels
-from hatch_skill_overlay.mkdocs.view import Grant, Paths, SkillView
+from hatch_skill_overlay.mkdocs.urls import INDEX, Links, as_text, file_uri, page_uri
+from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.skill.frontmatter import body_start
-from hatch_skill_overlay.text import count, split_lines
+from hatch_skill_overlay.targets.agent.plan import State
 
 TOP = "so-top"
 _BYTES_PER_TOKEN = 4
@@ -34,7 +34,7 @@ _STATE_NOTES = {
 class Page:
     title: str
     html: str
-    sections: tuple[Section, ...] = ()
+    sections: tuple[PageSection, ...] = ()
     is_gone: bool = False
 
 
@@ -43,7 +43,7 @@ def index_page(
     problems: Sequence[Diagnostic],
     paths: Paths,
     links: Links,
-    grants: Sequence[Grant],
+    grants: Sequence[GrantView],
 ) -> Page:
     def cards(group: Sequence[SkillView], what: str) -> str:
         layered = sum(bool(_badges(view)) for view in group)
@@ -67,7 +67,7 @@ def index_page(
 
 def skill_page(view: SkillView, links: Links) -> Page:
     document = Document(links, view.merged.text if view.merged else "")
-    document.sections.append(Section(0, "", "", view.description))
+    document.sections.append(PageSection(0, "", "", view.description))
     panels = tabbed_panels(view, document) if view.merged else ""
     html = (
         f'<h1 id="{TOP}">{escape(view.name)}</h1>{_origin(view)}'
@@ -80,7 +80,7 @@ def skill_page(view: SkillView, links: Links) -> Page:
 
 
 def file_page(
-    name: str, slug: str, path: str, text: str, links: Links, changes: Sequence[Change]
+    name: str, slug: str, path: str, text: str, links: Links, changes: Sequence[EditedStretch]
 ) -> Page:
     document = Document(links)
     edited = frozenset(number - 1 for change in changes for number in change.added)
@@ -95,7 +95,7 @@ def file_page(
     else:
         content = document.notes_outside((), changes)
         content += code_block(text, posixpath.splitext(path)[1].lstrip("."), edited)
-        document.sections.append(Section(0, "", "", text))
+        document.sections.append(PageSection(0, "", "", text))
     back = f'<a href="{links.to_uri(page_uri(slug))}">{escape(name)}</a>'
     html = f'<h1 id="{TOP}">{escape(path)}</h1><p class="so-muted">A file of {back}</p>{content}'
     return Page(f"{name}/{path}", _wrapped(html), tuple(document.sections))
@@ -166,8 +166,8 @@ def _edits(view: SkillView, links: Links) -> str:
     )
 
 
-def _grants(grants: Sequence[Grant], pages: Mapping[Grant, str], paths: Paths) -> str:
-    def row(grant: Grant) -> str:
+def _grants(grants: Sequence[GrantView], pages: Mapping[GrantView, str], paths: Paths) -> str:
+    def row(grant: GrantView) -> str:
         name = escape(grant.name)
         cells = (
             f'<a href="{pages[grant]}">{name}</a>' if grant in pages else name,
@@ -185,7 +185,7 @@ def _grants(grants: Sequence[Grant], pages: Mapping[Grant, str], paths: Paths) -
     )
 
 
-def _drift(grant: Grant) -> str:
+def _drift(grant: GrantView) -> str:
     return grant.diff and "".join(diff_block(split_lines(grant.diff)))
 
 

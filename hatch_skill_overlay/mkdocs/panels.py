@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from html import escape
 
+from hatch_skill_overlay.document.frontmatter import body_start
+from hatch_skill_overlay.document.text import split_lines, to_lf, unified_diff
 from hatch_skill_overlay.mkdocs.body import Document, merged_body, readable
 from hatch_skill_overlay.mkdocs.marks import EDITED
 from hatch_skill_overlay.mkdocs.view import SkillView
 from hatch_skill_overlay.overlay.place import apply_overlays
-from hatch_skill_overlay.skill.frontmatter import body_start
-from hatch_skill_overlay.text import split_lines, to_lf, unified_diff
 
 _DIFF_CLASSES = {"+": "so-added", "-": "so-removed", "@": "so-hunk"}
 

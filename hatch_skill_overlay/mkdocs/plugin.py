@@ -17,15 +17,16 @@ from mkdocs.structure.pages import Page
 from mkdocs.utils.templates import TemplateContext
 
 from hatch_skill_overlay.diagnostics import Diagnostic, error
+from hatch_skill_overlay.document.names import is_overlay_name
 from hatch_skill_overlay.mkdocs import pages
 from hatch_skill_overlay.mkdocs.contents import (
     searchable_headings,
     searchable_html,
     table_of_contents,
 )
-from hatch_skill_overlay.mkdocs.live import Poller
 from hatch_skill_overlay.mkdocs.nav import with_skills
 from hatch_skill_overlay.mkdocs.preview import Preview, plan_preview
+from hatch_skill_overlay.mkdocs.reload import Poller
 from hatch_skill_overlay.mkdocs.report import log, report_build, report_live
 from hatch_skill_overlay.mkdocs.site import Site, make_site
 from hatch_skill_overlay.mkdocs.theme import (
@@ -33,8 +34,7 @@ from hatch_skill_overlay.mkdocs.theme import (
     stop_downloads,
     with_working_dark_mode,
 )
-from hatch_skill_overlay.overlay.find import is_overlay_name
-from hatch_skill_overlay.render.watch import Watch
+from hatch_skill_overlay.targets.watch import Watch
 
 _ASSETS = Path(__file__).parent / "assets"
 _STYLE, _SCRIPT = "assets/skill-overlay.css", "assets/skill-overlay.js"

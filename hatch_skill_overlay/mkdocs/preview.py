@@ -6,6 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from hatch_skill_overlay.context.places import Places, places_around
+from hatch_skill_overlay.context.project import Project, find_root, load_project
+from hatch_skill_overlay.context.search.finder import skill_at
+from hatch_skill_overlay.context.settings import KEYS, Table
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -14,19 +18,15 @@ from hatch_skill_overlay.diagnostics import (
     os_error,
     unique,
 )
-from hatch_skill_overlay.files import real_path, stays_inside
-from hatch_skill_overlay.govern.search import wrapper_files, wrapper_folders
-from hatch_skill_overlay.installed import watch
-from hatch_skill_overlay.installed.places import Places, places_around
-from hatch_skill_overlay.installed.survey import survey
+from hatch_skill_overlay.disk.paths import real_path, stays_inside
 from hatch_skill_overlay.mkdocs.installed import installed_view
-from hatch_skill_overlay.mkdocs.view import Grant, Paths, SkillView, views_of
-from hatch_skill_overlay.render.finder import skill_at
-from hatch_skill_overlay.render.plan import Audience, plan_skills
-from hatch_skill_overlay.render.project import Project, find_root, load_project
-from hatch_skill_overlay.render.settings import KEYS, Table
-from hatch_skill_overlay.render.shipping import left_out_test, shipping_remarks
-from hatch_skill_overlay.render.watch import watched_paths
+from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView, views_of
+from hatch_skill_overlay.pins.search import wrapper_files, wrapper_folders
+from hatch_skill_overlay.sources.project.rendering import Audience, render_project
+from hatch_skill_overlay.targets.agent import watch
+from hatch_skill_overlay.targets.agent.survey import survey
+from hatch_skill_overlay.targets.shipping import left_out_test, shipping_remarks
+from hatch_skill_overlay.targets.watch import watched_paths
 
 OWN_OPTIONS = ("path", "installed")
 
@@ -39,7 +39,7 @@ class Preview:
     problems: tuple[Diagnostic, ...] = ()
     """Those that belong to no one skill."""
     index_only: tuple[Diagnostic, ...] = ()
-    grants: tuple[Grant, ...] = ()
+    grants: tuple[GrantView, ...] = ()
     log_only: tuple[Diagnostic, ...] = ()
     notices: tuple[str, ...] = ()
     watched: frozenset[Path] = frozenset()
@@ -91,9 +91,9 @@ def plan_preview(
 def _with_skills(preview: Preview, project: Project) -> Preview:
     is_local = preview.paths.is_local
     if is_local:
-        plan = plan_skills(project, Audience.PERSON)
+        plan = render_project(project, Audience.PERSON)
     else:
-        plan = plan_skills(project, Audience.SHARED, target="site")
+        plan = render_project(project, Audience.SHARED, target="site")
     return replace(
         preview,
         views=tuple(views_of(plan, preview.paths)),
@@ -122,8 +122,8 @@ def _with_grants(preview: Preview, places: Places) -> Preview:
     watched = preview.watched | set(wrapper_folders(places))
     if not (files := wrapper_files(places)):
         return replace(preview, watched=watched)
-    from hatch_skill_overlay.govern.lint import examine_files
     from hatch_skill_overlay.mkdocs.grants import grant_of, watched_for
+    from hatch_skill_overlay.pins.lint import examine_files
 
     results = examine_files(files, places)
     grants = tuple(grant_of(each, preview.paths) for each in results)
@@ -135,7 +135,7 @@ def _with_grants(preview: Preview, places: Places) -> Preview:
         vendored = (e.borrowed.file for e in clean if e.borrowed and not e.borrowed.plan)
         sources = [skill_at(f) for f in dict.fromkeys(vendored) if real_path(f) not in shown]
         project = replace(places.project, links_may_leave=True)
-        views += views_of(plan_skills(project, Audience.PERSON, sources=sources), preview.paths)
+        views += views_of(render_project(project, Audience.PERSON, sources=sources), preview.paths)
 
     def with_own(view: SkillView) -> SkillView:
         own = (g for g in grants if g.wrapped and real_path(g.wrapped) == real_path(view.source))

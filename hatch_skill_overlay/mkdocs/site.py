@@ -8,10 +8,10 @@ from functools import partial
 from posixpath import normpath
 
 from hatch_skill_overlay.diagnostics import Diagnostic
-from hatch_skill_overlay.mkdocs.links import INDEX, Links, as_text, file_uri, page_uri
+from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.mkdocs.pages import Page, file_page, gone_page, index_page, skill_page
-from hatch_skill_overlay.mkdocs.view import Grant, Paths, SkillView
-from hatch_skill_overlay.render.sources import SKILL_FILE
+from hatch_skill_overlay.mkdocs.urls import INDEX, Links, as_text, file_uri, page_uri
+from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def make_site(
     directory_urls: bool,
     previous: Site,
     index_only: Sequence[Diagnostic] = (),
-    grants: Sequence[Grant] = (),
+    grants: Sequence[GrantView] = (),
 ) -> Site:
     """`problems` belong to no one skill, so every page shows them."""
     skills = list(_with_distinct_slugs(views))

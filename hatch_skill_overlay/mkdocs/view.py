@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+from hatch_skill_overlay.context.installed_skill import Origin
 from hatch_skill_overlay.diagnostics import Diagnostic, short_path, without_notes
-from hatch_skill_overlay.installed.plan import State
-from hatch_skill_overlay.installed.replay import EditResult
-from hatch_skill_overlay.installed.skill import Origin
-from hatch_skill_overlay.mkdocs.edits import Change
-from hatch_skill_overlay.mkdocs.links import INSTALLED
+from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start
+from hatch_skill_overlay.edits.replay import EditResult
+from hatch_skill_overlay.mkdocs.edits import EditedStretch
+from hatch_skill_overlay.mkdocs.urls import INSTALLED
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Span
-from hatch_skill_overlay.overlay.merge import Override
-from hatch_skill_overlay.render.plan import Plan
-from hatch_skill_overlay.render.skills import PlannedSkill
-from hatch_skill_overlay.skill.frontmatter import Frontmatter, body_start
+from hatch_skill_overlay.overlay.precedence import Override
+from hatch_skill_overlay.sources.project.rendering import Rendering
+from hatch_skill_overlay.sources.project.skills import BuiltSkill
+from hatch_skill_overlay.targets.agent.plan import State
 
 # Its message names a second file, which may lie outside the project.
 _LOCAL_ONLY = ("overlay.shadowed",)
@@ -55,8 +55,8 @@ class Installed:
     version: str
     state: State
     edits: tuple[EditResult, ...]
-    changes: tuple[Change, ...] = ()
-    file_changes: tuple[tuple[str, tuple[Change, ...]], ...] = ()
+    changes: tuple[EditedStretch, ...] = ()
+    file_changes: tuple[tuple[str, tuple[EditedStretch, ...]], ...] = ()
     edited_keys: frozenset[str] = frozenset()
     frontmatter: tuple[tuple[str, str], ...] = ()
     """Upstream's."""
@@ -64,7 +64,7 @@ class Installed:
 
 
 @dataclass(frozen=True)
-class Grant:
+class GrantView:
     """An `X.yaml`, and how its skill stands against it."""
 
     name: str
@@ -98,7 +98,7 @@ class SkillView:
     namesakes: int = 0
     """How many skills before it have the same name."""
     installed: Installed | None = None
-    grants: tuple[Grant, ...] = ()
+    grants: tuple[GrantView, ...] = ()
     place: str = ""
     """The skill's folder in the output."""
 
@@ -108,7 +108,7 @@ class SkillView:
         return f"{INSTALLED}{self.name}" if self.installed else self.place
 
     @property
-    def changes(self) -> tuple[Change, ...]:
+    def changes(self) -> tuple[EditedStretch, ...]:
         return self.installed.changes if self.installed else ()
 
     @property
@@ -135,7 +135,7 @@ class SkillView:
         ]
 
 
-def views_of(plan: Plan, paths: Paths) -> Iterator[SkillView]:
+def views_of(plan: Rendering, paths: Paths) -> Iterator[SkillView]:
     for skill in plan.skills:
         merged = skill.merged
         yield SkillView(
@@ -174,7 +174,7 @@ def _dedent(written: str) -> str:
     return textwrap.dedent(written.replace("\r", "")).strip("\n")
 
 
-def _to_create(skill: PlannedSkill, plan: Plan) -> Iterator[tuple[Layer, Path]]:
+def _to_create(skill: BuiltSkill, plan: Rendering) -> Iterator[tuple[Layer, Path]]:
     for layer in sorted(plan.layers - {overlay.layer for overlay in skill.overlays}):
         if candidates := plan.project.lookup.candidates(layer, skill.overlay_names, skill.folder):
             yield layer, candidates[0]

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, did_you_mean, warning
+from hatch_skill_overlay.document.markdown import Heading
 from hatch_skill_overlay.overlay.parse import Anchor, fold
-from hatch_skill_overlay.skill.markdown import Heading
 
 _ORNAMENT = re.compile(r"^\W+")
 

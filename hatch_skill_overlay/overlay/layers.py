@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, did_you_mean, error
-from hatch_skill_overlay.text import split_lines
+from hatch_skill_overlay.document.text import split_lines
 
 LAYERS_VARIABLE = "SKILL_OVERLAY_LAYERS"
 
@@ -24,8 +24,8 @@ class Layer(StrEnum):
     """The comments, heading and blank lines that we put around inserted text."""
 
 
-Layers = frozenset[Layer]
-BOTH: Layers = frozenset({Layer.PERSONAL, Layer.WORKSPACE})
+LayerChoice = frozenset[Layer]
+BOTH: LayerChoice = frozenset({Layer.PERSONAL, Layer.WORKSPACE})
 
 
 class Line(NamedTuple):
@@ -101,7 +101,7 @@ def split_spans(spans: Sequence[Span], index: int) -> tuple[list[Span], list[Spa
     return above, below
 
 
-def parse_layers(text: str) -> Layers:
+def parse_layers(text: str) -> LayerChoice:
     """Read a choice such as `workspace,personal` or `none`. Raises `ValueError` with a hint."""
     words = set(text.lower().replace(",", " ").split())
     if words == {"none"}:
@@ -112,7 +112,7 @@ def parse_layers(text: str) -> Layers:
     raise ValueError(f"{guess}Use 'workspace,personal', 'workspace' or 'none'.")
 
 
-def layers_from_environment() -> Layers | None:
+def layers_from_environment() -> LayerChoice | None:
     text = os.environ.get(LAYERS_VARIABLE, "").strip()
     try:
         return parse_layers(text) if text else None

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Literal
 
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
+from hatch_skill_overlay.document import comments
+from hatch_skill_overlay.document.frontmatter import body_start, has_keys
+from hatch_skill_overlay.document.invisible import check_invisible
+from hatch_skill_overlay.document.live_text import check_arguments, check_commands
+from hatch_skill_overlay.document.markdown import Heading, LineKind, Outline, outline
+from hatch_skill_overlay.document.text import split_lines, to_lf
+from hatch_skill_overlay.document.validate import check_leftovers
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.skill import comments
-from hatch_skill_overlay.skill.frontmatter import body_start, has_keys
-from hatch_skill_overlay.skill.invisible import check_invisible
-from hatch_skill_overlay.skill.live_text import check_arguments, check_commands
-from hatch_skill_overlay.skill.markdown import Heading, Kind, Outline, outline
-from hatch_skill_overlay.skill.validate import check_leftovers
-from hatch_skill_overlay.text import split_lines, to_lf
 
 _ANCHOR = re.compile(r" {0,3}<!--\s*(before|after)\s*:(?>(.*?)-->)\s*", re.IGNORECASE)
 
@@ -104,7 +104,7 @@ def parse_overlay(text: str, layer: Layer, path: Path) -> Overlay:
 
 def _continues_comment(lines: Sequence[str], structure: Outline, index: int) -> bool:
     kinds = structure.kinds
-    is_below_comment = index > 0 and kinds[index] is kinds[index - 1] is Kind.COMMENT
+    is_below_comment = index > 0 and kinds[index] is kinds[index - 1] is LineKind.COMMENT
     return is_below_comment and "-->" not in lines[index - 1]
 
 
@@ -117,10 +117,10 @@ def _frontmatter_end(lines: Sequence[str]) -> int:
 def _check_lines(lines: Sequence[str], structure: Outline, path: Path) -> Iterator[Diagnostic]:
     kept = []
     for number, (line, kind) in enumerate(zip(lines, structure.kinds, strict=True), 1):
-        if kind is Kind.COMMENT and comments.is_ours(line):
+        if kind is LineKind.COMMENT and comments.is_ours(line):
             message = "this comment marks a built skill's layers, so it is left out"
             yield warning("overlay.own-comment", message, path, number, "Remove the line.")
-        elif kind is not Kind.FRONTMATTER:
+        elif kind is not LineKind.FRONTMATTER:
             kept.append((number, line))
     for found in (*check_arguments(kept), *check_commands(kept), *check_invisible("".join(lines))):
         yield replace(found, path=path)
@@ -167,7 +167,7 @@ def _chunks(lines: Sequence[str], structure: Outline) -> Iterator[tuple[Anchor |
     anchor: Anchor | None = None
     indexes: list[int] = []
     for index, (line, kind) in enumerate(zip(lines, structure.kinds, strict=True)):
-        opens_comment = kind is Kind.COMMENT and not _continues_comment(lines, structure, index)
+        opens_comment = kind is LineKind.COMMENT and not _continues_comment(lines, structure, index)
         match = _ANCHOR.fullmatch(line) if opens_comment else None
         if indexes and (match or index in starts):
             yield anchor, indexes
@@ -175,7 +175,7 @@ def _chunks(lines: Sequence[str], structure: Outline) -> Iterator[tuple[Anchor |
         if match:
             is_before = match[1].lower() == "before"
             anchor = Anchor("before" if is_before else "after", match[2].strip(), index + 1)
-        elif kind is Kind.FRONTMATTER or (kind is Kind.COMMENT and comments.is_ours(line)):
+        elif kind is LineKind.FRONTMATTER or (kind is LineKind.COMMENT and comments.is_ours(line)):
             continue
         elif indexes or line.strip():
             indexes.append(index)

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from hatch_skill_overlay.diagnostics import Diagnostic, unique
+from hatch_skill_overlay.document import comments
+from hatch_skill_overlay.document.markdown import Heading
+from hatch_skill_overlay.document.text import line_end, split_lines
 from hatch_skill_overlay.overlay.anchors import find_heading
-from hatch_skill_overlay.overlay.base import Base, prepare_base
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Span
-from hatch_skill_overlay.overlay.merge import Override, Part, merge_overlays
 from hatch_skill_overlay.overlay.parse import Anchor, NumberedLine, Overlay
-from hatch_skill_overlay.skill import comments
-from hatch_skill_overlay.skill.markdown import Heading
-from hatch_skill_overlay.text import line_end, split_lines
+from hatch_skill_overlay.overlay.precedence import Override, Part, merge_overlays
+from hatch_skill_overlay.overlay.slot import SlottedText, prepare_base
 
 # Insertions at one line come in this order, so each stays next to what it was anchored to.
 _AFTER, _USUAL, _BEFORE = range(3)
@@ -64,7 +64,9 @@ def apply_overlays(text: str, overlays: Sequence[Overlay]) -> Merged:
     return Merged(tuple(spans), tuple(overrides), unique(diagnostics))
 
 
-def _anchored_spot(base: Base, anchor: Anchor, heading: Heading, slots: Sequence[int]) -> _Spot:
+def _anchored_spot(
+    base: SlottedText, anchor: Anchor, heading: Heading, slots: Sequence[int]
+) -> _Spot:
     if anchor.side == "before":
         index, spot_order = heading.start, (_BEFORE, 0)
     else:
@@ -105,7 +107,7 @@ def _overlay_spans(overlay: Overlay, sections: Sequence[Sequence[NumberedLine]])
         previous = run[-1]
 
 
-def _weave(base: Base, insertions: Iterable[tuple[int, list[Span]]], end: str) -> list[Span]:
+def _weave(base: SlottedText, insertions: Iterable[tuple[int, list[Span]]], end: str) -> list[Span]:
     spans: list[Span] = []
     done = 0
     is_closed = False
@@ -128,7 +130,7 @@ def _weave(base: Base, insertions: Iterable[tuple[int, list[Span]]], end: str) -
     return spans + list(_base_spans(base, done, len(base.lines)))
 
 
-def _base_spans(base: Base, start: int, stop: int) -> Iterator[Span]:
+def _base_spans(base: SlottedText, start: int, stop: int) -> Iterator[Span]:
     numbers = base.numbers[start:stop]
     if numbers and list(numbers) == list(range(numbers[0], numbers[0] + len(numbers))):
         yield Span.of(base.lines[start:stop], Layer.BASE, None, numbers[0])

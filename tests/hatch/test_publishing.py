@@ -4,7 +4,7 @@ import pytest
 
 from tests.hatch.support import HOOK, QA, SDIST, WHEEL, read_zip
 from tests.mkdocs.support import build, configure
-from tests.render.test_layout import marketplace
+from tests.project.test_layout import marketplace
 from tests.support import Folder, needs_symlinks, skill_text
 
 BUILD = "[tool.hatch.build]\n"

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError
-from hatch_skill_overlay.installed.ledger import Entry, Event, Ledger, parse_ledger
+from hatch_skill_overlay.records.ledger import Event, Ledger, LedgerEntry, parse_ledger
 from tests.installed.installers import V1, ClaudePlugin, Copy, relink
 from tests.support import Folder, needs_symlinks, skill_text
 
@@ -124,7 +124,7 @@ words = st.text(st.sampled_from("ab |\\<\n\r`n-→")).map(lambda text: text.stri
 
 @given(words, words, words)
 def test_any_entry_reads_back_from_its_row(version, what, why):
-    entry = Entry(Event.EDIT, "e1", version, "a b/c.md", what, why, "1/c.md.orig")
+    entry = LedgerEntry(Event.EDIT, "e1", version, "a b/c.md", what, why, "1/c.md.orig")
     ledger = Ledger("a b", ".claude/skills/a b", (entry,))
     assert parse_ledger(f"{ledger.heading()}A note.\n{entry}", None) == ledger
 

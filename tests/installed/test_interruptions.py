@@ -14,7 +14,7 @@ import pytest
 from click.testing import CliRunner
 
 from hatch_skill_overlay.cli.main import cli as command
-from hatch_skill_overlay.installed import links
+from hatch_skill_overlay.records import installer_links as links
 from tests.installed.installers import (
     GUIDE_2,
     V2,

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError
-from hatch_skill_overlay.installed.ledger import Entry, Event, Ledger, parse_ledger
+from hatch_skill_overlay.records.ledger import Event, Ledger, LedgerEntry, parse_ledger
 
 PATH = Path("ledger.md")
 awkward = st.text(st.sampled_from("|\\<\n\r\t\f nr-:%é\u2028"), max_size=8)
 cells = awkward.map(lambda text: text.strip(" "))
 entries = st.builds(
-    Entry, st.sampled_from(Event), st.just("e1"), cells, st.just("a b/é.md"), cells, cells
+    LedgerEntry, st.sampled_from(Event), st.just("e1"), cells, st.just("a b/é.md"), cells, cells
 )
 ledgers = st.builds(
     Ledger, awkward.filter(bool), awkward.filter(bool), st.lists(entries, max_size=3).map(tuple)

@@ -1,8 +1,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.govern.support import DIGEST, VENDORED, pin
 from tests.mkdocs.support import build, configure
+from tests.pins.support import DIGEST, VENDORED, pin
 
 
 @pytest.fixture(autouse=True)

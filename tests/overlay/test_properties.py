@@ -6,11 +6,11 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from hatch_skill_overlay.overlay.base import without_layer
+from hatch_skill_overlay.document.comments import SLOT, end
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import parse_overlay
 from hatch_skill_overlay.overlay.place import apply_overlays
-from hatch_skill_overlay.skill.comments import SLOT, end
+from hatch_skill_overlay.overlay.slot import without_layer
 from tests.support import skill_text
 
 ANCHOR, END = "<!-- after: A -->", end("personal")

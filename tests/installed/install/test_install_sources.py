@@ -5,12 +5,12 @@ import zipfile
 
 import pytest
 
-from hatch_skill_overlay.installed.install import archive
-from hatch_skill_overlay.installed.install.destination import destinations
-from hatch_skill_overlay.installed.install.release import File, Release
-from hatch_skill_overlay.installed.install.write import install_skills
-from hatch_skill_overlay.installed.places import places_around
+from hatch_skill_overlay.context.places import places_around
 from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.sources import archive
+from hatch_skill_overlay.sources.release import File, Release
+from hatch_skill_overlay.targets.agent.destination import destinations
+from hatch_skill_overlay.targets.agent.install import install_skills
 from tests.support import Folder, needs_modes, needs_symlinks, skill_text
 
 

@@ -8,7 +8,7 @@ from itertools import count
 
 import pytest
 
-from hatch_skill_overlay.installed.installers import INSTALL_RECORD
+from hatch_skill_overlay.records.installers import INSTALL_RECORD
 from tests.support import Folder, needs_modes, needs_symlinks, skill_text
 
 NEWER = skill_text(body="# QA\n\nWarm up.\n\nRun the tests.\n\nReport the faults.\n")

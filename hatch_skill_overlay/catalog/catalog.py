@@ -1,0 +1,266 @@
+"""A PromptScript `registry-manifest.yaml`: its entries, and the rules that suggest them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+from pathlib import Path
+from typing import TypeVar
+
+from hatch_skill_overlay.catalog.prs import without_version
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    closest,
+    did_you_mean,
+    error,
+    warning,
+)
+from hatch_skill_overlay.disk.paths import absolute_path, real_path, stays_inside
+from hatch_skill_overlay.document.names import (
+    OVERLAY_FILE,
+    SKILL_FILE,
+    SKILL_TEMPLATE,
+    is_skill_file,
+)
+from hatch_skill_overlay.document.text import read_text
+from hatch_skill_overlay.document.yaml_editor import Value, parse_yaml
+
+MANIFEST_NAMES = ("registry-manifest.yaml", "registry-manifest.yml")
+USUAL_FOLDERS = (".", "catalog", "registry", ".promptscript/registry")
+VARIABLE = "SKILL_OVERLAY_CATALOG"
+
+# An id is written into a `.prs` line and into a comment, and must not be able to end either.
+_ID = re.compile(r"[\w@][\w@./^~+-]*")
+_LISTS = ("files", "dependencies", "languages", "frameworks")
+_ENTRY_KEYS = ("id", "path", "description", "extends", "detectionHints")
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_T = TypeVar("_T")
+
+
+class SuggestionKind(StrEnum):
+    """How an entry is suggested, in the order of the list."""
+
+    INHERIT = "inherit"
+    USE = "use"
+    SKILL = "skill"
+
+
+class EntryForm(Enum):
+    """What an entry's path leads to."""
+
+    SKILL = auto()
+    OVERLAY = auto()
+    PRS = auto()
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Any one match is enough."""
+
+    always: bool = False
+    files: tuple[str, ...] = ()
+    dependencies: tuple[str, ...] = ()
+    languages: tuple[str, ...] = ()
+    frameworks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class CatalogEntry:
+    id: str
+    form: EntryForm
+    path: Path
+    """A skill's folder, or else the file. It need not exist."""
+    line: int
+    description: str | None = None
+    extends: str | None = None
+    hints: Condition = Condition()
+
+
+@dataclass(frozen=True)
+class Rule:
+    condition: Condition
+    suggests: tuple[tuple[SuggestionKind, str], ...]
+
+
+@dataclass(frozen=True)
+class Catalog:
+    manifest: Path
+    entries: Mapping[str, CatalogEntry]
+    """With those that only a rule or an `extends` names."""
+    rules: tuple[Rule, ...]
+    diagnostics: tuple[Diagnostic, ...]
+
+    @property
+    def root(self) -> Path:
+        return self.manifest.parent
+
+
+def find_manifest(named: Path | None, workspaces: Sequence[Path]) -> Path | None:
+    """`None` if no catalog is named, and none lies in a usual place."""
+    if not (given := named or os.environ.get(VARIABLE)):
+        return _first_manifest([each / name for each in workspaces for name in USUAL_FOLDERS])
+    path = absolute_path(given)
+    if manifest := path if os.path.isfile(path) else _first_manifest([path]):
+        return manifest
+    message = f"this is neither a manifest nor a folder with a {MANIFEST_NAMES[0]}"
+    hint = f"Correct {'--catalog' if named else VARIABLE}."
+    raise SkillOverlayError(error("catalog.not-found", message, path, hint=hint))
+
+
+def read_catalog(manifest: Path) -> Catalog:
+    """Raises with every fault of the manifest."""
+    document = _document(manifest)
+    found = list(_misspelt(document, ("catalog", "suggestionRules")))
+    entries: dict[str, CatalogEntry] = {}
+
+    def each_of(values: Sequence[Value], read: Callable[[Value], _T]) -> Iterator[_T]:
+        for value in values:
+            try:
+                yield read(value)
+            except SkillOverlayError as problem:
+                found.extend(problem.diagnostics)
+
+    listed = document["catalog"].items()
+    for entry in each_of(listed, lambda value: _entry(value, found)):
+        if (first := entries.setdefault(entry.id, entry)) is not entry:
+            message, hint = f"line {first.line} has the id '{entry.id}' too", "Rename one of them."
+            found.append(error("catalog.invalid", message, manifest, entry.line, hint))
+    rules = document["suggestionRules"].items()
+    read_rules = tuple(each_of(rules, lambda value: _rule(value, entries, found)))
+    if errors := [each for each in found if each.is_error]:
+        raise SkillOverlayError(*errors)
+    for value in listed:
+        if value["extends"].text():
+            _imply(value["extends"], entries)
+    return Catalog(manifest, entries, read_rules, tuple(found))
+
+
+def require_inside(path: Path, manifest: Path, line: int) -> None:
+    if not real_path(path).is_relative_to(real_path(manifest.parent)):
+        name = path.relative_to(manifest.parent).as_posix()
+        message, hint = f"'{name}' is a link out of the catalog", "Replace the link by a copy."
+        raise SkillOverlayError(error("catalog.outside", message, manifest, line, hint))
+
+
+def _first_manifest(folders: Sequence[Path]) -> Path | None:
+    paths = (folder / name for folder in folders for name in MANIFEST_NAMES)
+    return next(filter(os.path.isfile, paths), None)
+
+
+def _document(manifest: Path) -> Value:
+    document = parse_yaml(read_text(manifest), manifest)
+    if not (document.is_table and {"catalog", "suggestionRules"} & set(document.table())):
+        raise _invalid(document, "this is no catalog", "It needs a 'catalog' list of entries.")
+    if (version := document["version"]).text().partition(".")[0] not in ("", "1"):
+        raise _invalid(version, f"version '{version.text()}' is unknown", "We read version '1'.")
+    return document
+
+
+def _entry(value: Value, found: list[Diagnostic]) -> CatalogEntry:
+    found += _misspelt(value, _ENTRY_KEYS)
+    name = _id(value["id"])
+    form, path = _locate(value["path"]) if value["path"].text() else _guess(value["id"])
+    extends = _id(value["extends"]) if value["extends"].text() else None
+    hints = _condition(value["detectionHints"], found)
+    return CatalogEntry(
+        name, form, path, value.line, value["description"].text() or None, extends, hints
+    )
+
+
+def _rule(value: Value, entries: dict[str, CatalogEntry], found: list[Diagnostic]) -> Rule:
+    for key in ("condition", "suggest"):
+        if key not in value.table():
+            raise _invalid(value, f"this rule has no '{key}'", "Add it, or remove the rule.")
+    action = value["suggest"]
+    keys = {
+        "inherit": SuggestionKind.INHERIT,
+        "use": SuggestionKind.USE,
+        "skills": SuggestionKind.SKILL,
+    }
+    found += _unknown(action, list(keys))
+    suggests = tuple(
+        (kind, _imply(item, entries)) for key, kind in keys.items() for item in _items(action[key])
+    )
+    return Rule(_condition(value["condition"], found), suggests)
+
+
+def _condition(value: Value, found: list[Diagnostic]) -> Condition:
+    found += _unknown(value, ("always", *_LISTS))
+    always = _BOOLEANS.get(value["always"].text().lower() or "false")
+    if always is None:
+        raise _invalid(value["always"], "'always' has the wrong form", "Write true or false.")
+    for item in _items(value["files"]):
+        if ".." in re.split(r"[/\\{},]", item.text()) or not item.text().isprintable():
+            raise _invalid(item, "this pattern leaves the workspace", "Write it without '..'.")
+    return Condition(always, *(tuple(item.text() for item in _items(value[k])) for k in _LISTS))
+
+
+def _items(value: Value) -> list[Value]:
+    """One name needs no brackets."""
+    if not value.texts():
+        return []
+    is_one = value.node is not None and isinstance(value.node.value, str)
+    return [item for item in ([value] if is_one else value.items()) if item.text()]
+
+
+def _id(value: Value) -> str:
+    if not _ID.fullmatch(value.text()):
+        message = f"{value.text()!r} is no id" if value.text() else "this entry has no 'id'"
+        raise _invalid(value, message, "An id reads like '@team/review', with the quotes.")
+    return without_version(value.text())
+
+
+def _imply(value: Value, entries: dict[str, CatalogEntry]) -> str:
+    """Real manifests name files of the registry that their `catalog` does not list."""
+    if (name := _id(value)) not in entries:
+        entries[name] = CatalogEntry(name, *_guess(value), value.line)
+    return name
+
+
+def _guess(value: Value) -> tuple[EntryForm, Path]:
+    name = _id(value)
+    places = [_locate(value, each) for each in (f"{name}.prs", name, f"@skills/{name}")]
+    return next((place for place in places if os.path.exists(place[1])), places[0])
+
+
+def _locate(value: Value, name: str | None = None) -> tuple[EntryForm, Path]:
+    name = (name or value.text()).replace("\\", "/")
+    if name not in (".", "./") and not stays_inside(name):
+        message = f"{value.text()!r} leads out of the catalog"
+        hint = "Give the path from the manifest's folder, without '..'."
+        raise SkillOverlayError(error("catalog.outside", message, value.path, value.line, hint))
+    root = value.path.parent
+    path = root / name
+    if not os.path.exists(path) and os.path.isfile(root / f"{name}.prs"):
+        path = root / f"{name}.prs"
+    has_skill = any(os.path.isfile(path / each) for each in (SKILL_FILE, SKILL_TEMPLATE))
+    if os.path.isfile(path / OVERLAY_FILE) and not has_skill:
+        path /= OVERLAY_FILE
+    require_inside(path, value.path, value.line)
+    if path.suffix == ".prs":
+        return EntryForm.PRS, path
+    if path.name.lower() == OVERLAY_FILE.lower():
+        return EntryForm.OVERLAY, path
+    return EntryForm.SKILL, path.parent if is_skill_file(path.name) else path
+
+
+def _misspelt(table: Value, known: Sequence[str]) -> Iterator[Diagnostic]:
+    """PromptScript has more keys here than we read, so only a near miss is worth a word."""
+    near = {key for key in table.table() if closest(key, known, cutoff=0.8)}
+    return _unknown(table, [*known, *(table.table().keys() - near)])
+
+
+def _unknown(table: Value, known: Sequence[str]) -> Iterator[Diagnostic]:
+    for key, value in table.table().items():
+        if key not in known:
+            hint = did_you_mean(key, known).strip() or f"The keys are: {', '.join(known)}"
+            message = f"nothing reads {key!r}"
+            yield warning("catalog.unknown-key", message, value.path, value.line, hint)
+
+
+def _invalid(value: Value, message: str, hint: str) -> SkillOverlayError:
+    return SkillOverlayError(error("catalog.invalid", message, value.path, value.line, hint))

@@ -1,0 +1,50 @@
+"""Add a catalog's overlay to the end of the workspace's, once."""
+
+from __future__ import annotations
+
+from hatch_skill_overlay.document.comments import PREFIX
+from hatch_skill_overlay.document.markdown import outline
+from hatch_skill_overlay.document.text import line_end, split_lines, to_lf, with_line_end
+from hatch_skill_overlay.document.user_text import closing
+from hatch_skill_overlay.overlay.parse import Overlay
+
+
+def body_of(text: str, overlay: Overlay) -> str:
+    """Without frontmatter, which in the middle of a file would be read as text."""
+    if not overlay.sections:
+        return ""
+    first = overlay.sections[0]
+    start = first.anchor.line if first.anchor else first.line
+    body = "".join(split_lines(to_lf(text))[start - 1 :]).rstrip("\n") + "\n"
+    return body + closing(body)
+
+
+def is_joined(existing: str, entry_id: str, body: str) -> bool:
+    """The mark tells even after the user has reworded the text."""
+    text = f"\n{to_lf(existing)}\n"
+    return _mark(entry_id) in text or f"\n{body}" in text
+
+
+def addition(existing: str, entry_id: str, body: str) -> str:
+    """What to append, in the line ends of the text that is there."""
+    text = to_lf(existing)
+    ready = text + closing(text)
+    if ready and not ready.endswith("\n\n"):
+        ready += "\n"
+    has_sections = outline(split_lines(ready)).headings or "<!--" in ready
+    if has_sections and not _starts_a_section(body):
+        # It would become part of the last section there, and go wherever that one is anchored.
+        body = f"## From {entry_id}\n\n{body}"
+    # Above the text, the mark would be a section of its own, and override a personal one.
+    added = f"{ready[len(text) :]}{body}\n{_mark(entry_id)}\n"
+    return with_line_end(added, line_end(existing))
+
+
+def _mark(entry_id: str) -> str:
+    return f"{PREFIX} joined {entry_id} -->"
+
+
+def _starts_a_section(body: str) -> bool:
+    headings = outline(split_lines(body)).headings
+    is_heading = bool(headings) and headings[0].start == 0 and headings[0].level <= 2
+    return is_heading or body.replace(" ", "").lower().startswith(("<!--before:", "<!--after:"))

@@ -1,0 +1,1 @@
+"""`check`: validate skills, overlays, pins and graphs."""

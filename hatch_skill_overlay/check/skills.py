@@ -1,0 +1,217 @@
+"""Check whatever the user points at: a project, a folder of skills, a skill or an overlay."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
+from hatch_skill_overlay.context.project import Project, find_root, load_project
+from hatch_skill_overlay.context.search.finder import find_skills, skill_at
+from hatch_skill_overlay.context.search.skill_source import SkillSource
+from hatch_skill_overlay.context.settings import Table
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    closest,
+    error,
+    unique,
+    warning,
+)
+from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.document.names import (
+    OVERLAY_FILE,
+    SKILL_FILE,
+    is_overlay_name,
+    is_skill_file,
+)
+from hatch_skill_overlay.document.text import read_text, split_lines
+from hatch_skill_overlay.document.validate import check_leftovers
+from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
+from hatch_skill_overlay.overlay.parse import parse_overlay
+from hatch_skill_overlay.sources.project.rendering import (
+    Audience,
+    Rendering,
+    render_project,
+    require_skills,
+)
+from hatch_skill_overlay.sources.project.skills import BuiltSkill
+
+
+@dataclass(frozen=True)
+class SkillsReport:
+    skills: tuple[BuiltSkill, ...]
+    diagnostics: tuple[Diagnostic, ...]
+
+
+def check_paths(
+    paths: Sequence[Path],
+    here: Path,
+    overrides: Table,
+    layers: LayerChoice | None = None,
+    borrowed: Sequence[Path] = (),
+    may_be_empty: Sequence[Path] = (),
+) -> SkillsReport:
+    """With no paths, check the project that `here` lies in.
+
+    Skills in a `borrowed` folder are not the user's to mend, so they count only if they are named
+    or get built. A path in `may_be_empty` holds something else to check, and needs no skill.
+    """
+    by_root: dict[Path, list[Path]] = defaultdict(list)
+    for path in paths or [find_root(here) or here]:
+        folder = path if path.is_dir() else path.parent
+        by_root[find_root(folder) or (here if path.is_relative_to(here) else folder)].append(path)
+    skills: list[BuiltSkill] = []
+    diagnostics: list[Diagnostic] = []
+    for root, own_paths in by_root.items():
+        try:
+            project = load_project(root, overrides)
+            report = _check_in(project, own_paths, layers, not paths, borrowed, may_be_empty)
+        except SkillOverlayError as problem:
+            report = SkillsReport((), problem.diagnostics)
+        skills += report.skills
+        diagnostics += report.diagnostics
+    return SkillsReport(tuple(skills), unique(diagnostics))
+
+
+def _check_in(
+    project: Project,
+    paths: Sequence[Path],
+    layers: LayerChoice | None,
+    is_build_input: bool,
+    borrowed: Sequence[Path],
+    may_be_empty: Sequence[Path],
+) -> SkillsReport:
+    sources: list[SkillSource] = []
+    findings: list[Diagnostic] = []
+    for path in paths:
+        overlays = list(_overlays_at(path, project))
+        findings += (each for overlay in overlays for each in _check_overlay(overlay, project))
+        try:
+            found = _sources_at(path, project, bool(overlays) or path in may_be_empty)
+            sources += (each for each in found if not _is_borrowed(each, path, project, borrowed))
+        except SkillOverlayError as problem:
+            findings += problem.diagnostics
+    sources = list({real_path(source.file): source for source in sources}.values())
+    # No build publishes an installed skill, so it may be a link to anywhere.
+    built = {source for source in project.skills if not project.lookup.is_personal(source.file)}
+    project = replace(project, links_may_leave=built.isdisjoint(sources))
+    plan = render_project(project, Audience.PERSON, layers=layers, sources=sources)
+    has_build = is_build_input or bool(project.settings_files)
+    findings += _check_finished_files(plan, has_build)
+    kept = [each for each in findings if each.id not in project.settings.ignore]
+    remarks = project.remarks if project.root in paths and project.skills else ()
+    return SkillsReport(
+        plan.skills, (*_as_they_lie(plan, built if has_build else ()), *kept, *remarks)
+    )
+
+
+def _as_they_lie(plan: Rendering, built: Collection[SkillSource]) -> Iterator[Diagnostic]:
+    """What a build would mend is an error in a skill that no build takes."""
+    unbuilt = {skill.source.file for skill in plan.skills if skill.source not in built}
+    for found in plan.diagnostics:
+        is_dropped = found.id == "file.unloadable" and found.path in unbuilt
+        yield replace(found, severity="error") if is_dropped else found
+
+
+def _is_borrowed(
+    source: SkillSource, named: Path, project: Project, borrowed: Sequence[Path]
+) -> bool:
+    is_built = project.root not in project.sources and source in project.skills
+    below = (folder for folder in borrowed if not named.is_relative_to(folder))
+    return not is_built and any(map(source.file.is_relative_to, below))
+
+
+def _sources_at(path: Path, project: Project, may_be_empty: bool) -> Sequence[SkillSource]:
+    if not os.path.lexists(path):
+        hint = "Name a project, a folder of skills, a skill or an overlay."
+        raise SkillOverlayError(
+            error("file.inaccessible", "there is no such path", path, hint=hint)
+        )
+    if not path.is_dir():
+        return _sources_of_file(path, project)
+    if path == project.root:
+        if project.skills:
+            return [_as_seen(source, project) for source in project.skills]
+        folders = [path / name for name in PROJECT_FOLDERS]
+    else:
+        folders = [path]
+    known = {source.file: source for source in (*project.found.nested, *project.skills)}
+    found = [
+        known.get(source.file, source)
+        for source in find_skills(folders, project.selection).skills
+        if source.folder == path or source not in project.found.nested
+    ]
+    if found or may_be_empty:
+        return found
+    return require_skills(replace(project, settings=replace(project.settings, source=(str(path),))))
+
+
+def _as_seen(source: SkillSource, project: Project) -> SkillSource:
+    """With no project around it, a lone skill is in a folder of its own after all."""
+    is_lone = source.folder == project.root and not (project.settings_files or source.apart)
+    return replace(source, in_own_folder=True) if is_lone and not source.is_template else source
+
+
+def _sources_of_file(path: Path, project: Project) -> Sequence[SkillSource]:
+    if own := [source for source in project.skills if source.file == path]:
+        return [_as_seen(source, project) for source in own]
+    if is_skill_file(path.name):
+        return [skill_at(path)]
+    if is_overlay_name(path.name):
+        users = [source for source in project.skills if path.parent.name in _names(source)]
+        beside = path.with_name(SKILL_FILE)
+        return users or ([skill_at(beside)] if beside.is_file() else [])
+    is_input = (
+        any(map(path.is_relative_to, project.search_folders))
+        and project.root not in project.sources
+    )
+    if project.skills and (is_input or path in project.settings_files):
+        return project.skills
+    return [SkillSource(path, in_own_folder=False)]
+
+
+def _names(source: SkillSource) -> list[str]:
+    return source.overlay_names(source.folder.name)
+
+
+def _overlays_at(path: Path, project: Project) -> Iterator[Path]:
+    """Overlays that are checked even if no skill here takes them."""
+    if path == project.root:
+        for name in PROJECT_FOLDERS:
+            yield from sorted((path / name).glob(f"*/{OVERLAY_FILE}"))
+    elif path.is_dir():
+        yield from sorted([*path.glob(OVERLAY_FILE), *path.glob(f"*/{OVERLAY_FILE}")])
+    elif is_overlay_name(path.name) and os.path.lexists(path):
+        yield path
+
+
+def _check_overlay(path: Path, project: Project) -> Iterator[Diagnostic]:
+    try:
+        yield from parse_overlay(read_text(path), Layer.WORKSPACE, path).diagnostics
+    except SkillOverlayError as problem:
+        yield from problem.diagnostics
+    name = path.parent.name
+    names = {each for source in project.skills for each in (source.folder.name, *_names(source))}
+    is_unclaimed = name not in names and not path.with_name(SKILL_FILE).exists()
+    if is_unclaimed and (meant := closest(name, names, cutoff=0.85)):
+        message = f"this project has no skill '{name}' to take this overlay"
+        hint = f"Did you mean '{meant}'? Then rename the overlay's folder."
+        yield warning("overlay.unused", message, path, hint=hint)
+
+
+def _check_finished_files(plan: Rendering, has_build: bool) -> Iterator[Diagnostic]:
+    """Check the files that an agent reads as they are: no build fills their placeholder."""
+    built = set(plan.project.skills) if has_build else set()
+    for skill in plan.skills:
+        path = skill.folder / SKILL_FILE if skill.source.is_template else skill.source.file
+        if (skill.source in built and not skill.source.is_template) or not path.is_file():
+            continue
+        try:
+            found = check_leftovers(split_lines(read_text(path)))
+            yield from (replace(each, path=path) for each in found if each.is_error)
+        except SkillOverlayError as problem:
+            yield from problem.diagnostics

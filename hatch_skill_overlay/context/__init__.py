@@ -1,0 +1,1 @@
+"""Where a command stands: its settings, project, agents, home folder and workspaces."""

@@ -1,0 +1,142 @@
+"""Where overlays are looked for."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from hatch_skill_overlay.context.agents import PROJECT_FOLDERS, Home
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    error,
+    short_path,
+    warning,
+)
+from hatch_skill_overlay.disk.git import git_root
+from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.document.names import MISNAMED_OVERLAY, OVERLAY_FILE
+from hatch_skill_overlay.document.text import read_text
+from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
+from hatch_skill_overlay.overlay.parse import Overlay, parse_overlay
+
+
+def workspace_folders(root: Path, home: Home) -> tuple[Path, ...]:
+    """The root, and its parents up to the git root. The home folder is never among them."""
+    top = git_root(root) or root
+    folders: list[Path] = []
+    for folder in (root, *root.parents):
+        if real_path(folder) == real_path(home.path):
+            break
+        folders.append(folder)
+        if folder == top:
+            break
+    return tuple(folders)
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """The folders in which one run looks for overlays."""
+
+    root: Path
+    workspaces: tuple[Path, ...]
+    home: Home
+
+    def candidates(self, layer: Layer, names: Sequence[str], beside: Path | None) -> list[Path]:
+        """Every path at which a skill's overlay would count, the winning one first.
+
+        `names` are the skill's overlay folder names, and `beside` is its source folder.
+        """
+        if layer is Layer.PERSONAL:
+            return list(_paths_in(self._personal_folders, names))
+        by_workspace = self._workspace_folders
+        paths = list(_paths_in(by_workspace[0], names)) if by_workspace else []
+        if beside and not self.is_personal(beside / OVERLAY_FILE):
+            paths.append(beside / OVERLAY_FILE)
+        for folders in by_workspace[1:]:
+            paths += _paths_in(folders, names)
+        return list(dict.fromkeys(paths))
+
+    def find(
+        self, layers: LayerChoice, names: Sequence[str], beside: Path | None = None
+    ) -> tuple[list[Overlay], list[Diagnostic]]:
+        overlays: dict[Path, Overlay] = {}
+        diagnostics: list[Diagnostic] = []
+        for layer in sorted(layers):
+            candidates = self.candidates(layer, names, beside)
+            candidates = [path for path in candidates if os.path.lexists(path.parent)]
+            paths = _existing(candidates)
+            if not paths:
+                diagnostics += (each for path in candidates for each in _near_misses(path.parent))
+            diagnostics += (self._shadowed(path, paths[0], layer) for path in paths[1:])
+            try:
+                if paths:
+                    # One file that is reached both ways is the workspace's, which comes last.
+                    overlays[real_path(paths[0])] = self.read(paths[0], layer)
+            except SkillOverlayError as problem:
+                diagnostics += problem.diagnostics
+        return list(overlays.values()), diagnostics
+
+    def read(self, path: Path, layer: Layer) -> Overlay:
+        if layer is Layer.WORKSPACE and not self._lies_in_workspace(real_path(path)):
+            message = "this workspace overlay is a link to a file outside the workspace"
+            hint = "Copy the text into the workspace, or make it a personal overlay."
+            raise SkillOverlayError(error("overlay.outside", message, path, hint=hint))
+        return parse_overlay(read_text(path), layer, path)
+
+    def is_personal(self, path: Path) -> bool:
+        """Whether the file lies where personal overlays are looked for."""
+        return real_path(path.parent).parent in self._real_personal_folders
+
+    def _lies_in_workspace(self, real: Path) -> bool:
+        bounds = [real_path(folder) for folder in (self.root, *self.workspaces)]
+        return any(map(real.is_relative_to, bounds)) and not self.is_personal(real)
+
+    def _shadowed(self, path: Path, winner: Path, layer: Layer) -> Diagnostic:
+        message = f"this {layer} overlay is not used: {short_path(winner, self.root)} comes first"
+        hint = "Move its text into that file, and delete this one."
+        return warning("overlay.shadowed", message, path, hint=hint)
+
+    @cached_property
+    def _workspace_folders(self) -> list[list[Path]]:
+        return [[each / name for name in PROJECT_FOLDERS] for each in self.workspaces]
+
+    @cached_property
+    def _personal_folders(self) -> tuple[Path, ...]:
+        return (*self.home.skills_folders, self.home.safe_overlays)
+
+    @cached_property
+    def _real_personal_folders(self) -> frozenset[Path]:
+        # Dotfiles may link a personal folder to a repo's own; that one stays the workspace's.
+        own = {real_path(each) / name for each in self.workspaces for name in PROJECT_FOLDERS}
+        return frozenset(map(real_path, self._personal_folders)) - own
+
+
+def _paths_in(folders: Sequence[Path], names: Sequence[str]) -> Iterator[Path]:
+    return (folder.joinpath(name, OVERLAY_FILE) for name in names for folder in folders)
+
+
+def _near_misses(folder: Path) -> Iterator[Diagnostic]:
+    """Warn where somebody may believe that this folder gives an overlay."""
+    try:
+        names = sorted(os.listdir(folder))
+    except OSError as problem:
+        message = f"any overlay here is left out: {problem.strerror}"
+        hint = "Mend the link or the permissions, or remove it."
+        yield warning("overlay.unused", message, folder, hint=hint)
+        return
+    for name in filter(MISNAMED_OVERLAY.fullmatch, names):
+        message = "this file is not read as an overlay"
+        yield warning("overlay.unused", message, folder / name, hint=f"Name it {OVERLAY_FILE}.")
+
+
+def _existing(paths: Sequence[Path]) -> list[Path]:
+    """The paths that exist, each file once however many links lead to it."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        if os.path.lexists(path):
+            found.setdefault(real_path(path), path)
+    return list(found.values())

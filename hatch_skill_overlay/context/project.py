@@ -1,0 +1,249 @@
+"""A project: a root folder, its settings, and the skills in its source folders."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from hatch_skill_overlay.context.agents import Home
+from hatch_skill_overlay.context.overlay_lookup import Lookup, workspace_folders
+from hatch_skill_overlay.context.search.finder import Found, find_skills
+from hatch_skill_overlay.context.search.left_out import (
+    Elsewhere,
+    blind_spots,
+    look_elsewhere,
+    not_taken,
+    second_names,
+)
+from hatch_skill_overlay.context.search.plugins import is_plugin_or_marketplace
+from hatch_skill_overlay.context.search.selection import Selection
+from hatch_skill_overlay.context.search.skill_source import SkillSource
+from hatch_skill_overlay.context.settings import (
+    HATCH_HOOK_KEYS,
+    HOOK_TABLE,
+    PYPROJECT,
+    SETTINGS_FILE,
+    Settings,
+    Table,
+    merge_tables,
+    read_toml,
+    table_at,
+)
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, closest, error
+from hatch_skill_overlay.disk.git import git_root
+from hatch_skill_overlay.disk.paths import absolute_path, real_path
+from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
+
+_PACKAGE_SKILLS = ("*/.agents/skills", "src/*/.agents/skills")
+_OWN_TABLE = "tool.skill-overlay"
+_VERSION_LINE = re.compile(r"""^(?:__version__|VERSION)\b[^=\n]*= *['"]v?(.+?)['"]""", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    settings: Settings = field(default_factory=Settings)
+    name: str | None = None
+    version: str | None = None
+    settings_files: tuple[Path, ...] = ()
+    version_file: Path | None = None
+    uses_tool: bool = False
+    """Whether any settings file has a table for this tool."""
+    home: Home = field(default_factory=Home.current)
+    links_may_leave: bool = False
+    """For skills that are only read, never published."""
+
+    @cached_property
+    def out(self) -> Path:
+        return absolute_path(self.settings.out, self.root)
+
+    @property
+    def is_just_home(self) -> bool:
+        """A search of it would be slow, and take an installer's checkout for your own skills."""
+        return not self.settings_files and self.home.path.is_relative_to(self.root)
+
+    @property
+    def from_sdist(self) -> bool:
+        return (self.root / "PKG-INFO").is_file()
+
+    @cached_property
+    def selection(self) -> Selection:
+        return Selection(self.root, self.out, self.settings.exclude, self.settings.copy)
+
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        """The folders that hold the skills; where there are none yet, the one that would."""
+        return self._search[0]
+
+    @property
+    def source(self) -> Path:
+        """The first of the source folders, where a new skill goes."""
+        return self.sources[0]
+
+    @property
+    def found(self) -> Found:
+        return self._search[1]
+
+    @cached_property
+    def skills(self) -> tuple[SkillSource, ...]:
+        return tuple(self.found.skills)
+
+    @cached_property
+    def elsewhere(self) -> Elsewhere:
+        """A package's own skills are no strays: they ship with it as they are."""
+        if self.is_just_home:
+            return Elsewhere()
+        found, packaged = look_elsewhere(self.found, self.selection), self._package_skills()
+        return replace(found, skills=[each for each in found.skills if each.parent not in packaged])
+
+    @cached_property
+    def remarks(self) -> tuple[Diagnostic, ...]:
+        """What there is to say of the skills that the search did not take."""
+        others = not_taken(self.found, self.elsewhere.skills, self.sources, self.root)
+        found = [*blind_spots(self.found), *others]
+        if self.settings.layout == "flat":
+            found += second_names(self.found, self.root)
+        return tuple(each for each in found if each.id not in self.settings.ignore)
+
+    @cached_property
+    def search_folders(self) -> tuple[Path, ...]:
+        """Where includes are looked for, after the skill's own folder."""
+        return tuple(dict.fromkeys([*self.sources, self.root / "templates"]))
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        if self.from_sdist:
+            return Lookup(self.root, (self.root,), self.home)
+        if self.settings.workspace is None:
+            return Lookup(self.root, workspace_folders(self.root, self.home), self.home)
+        folder = absolute_path(self.settings.workspace, self.root)
+        if not folder.is_dir():
+            message, hint = "this workspace is not a folder", "Correct the 'workspace' setting."
+        elif real_path(folder) == real_path(self.home.path):
+            message = "the home folder is never a workspace"
+            hint = "Its overlays are the personal ones. Name another folder."
+        else:
+            return Lookup(self.root, (folder,), self.home)
+        raise SkillOverlayError(error("settings.invalid", message, folder, hint=hint))
+
+    def contains(self, path: Path) -> bool:
+        """Whether the file, links followed, is the project's to publish."""
+        return self.links_may_leave or any(map(real_path(path).is_relative_to, self.bounds))
+
+    @cached_property
+    def bounds(self) -> tuple[Path, ...]:
+        folders = [self.root, *self.sources, *workspace_folders(self.root, self.home)]
+        return tuple(map(real_path, folders))
+
+    @cached_property
+    def _search(self) -> tuple[tuple[Path, ...], Found]:
+        tried = []
+        for folders in self._candidates():
+            roots = folders if len(folders) == 1 else (self.root,)
+            tried.append((folders, find_skills(folders, self.selection, roots)))
+            if tried[-1][1].skills:
+                return tried[-1]
+        return tried[0]
+
+    def _candidates(self) -> Iterator[tuple[Path, ...]]:
+        if self.settings.source:
+            yield tuple(dict.fromkeys(absolute_path(n, self.root) for n in self.settings.source))
+            return
+        has_skill = any(os.path.isfile(self.root / each) for each in (SKILL_FILE, SKILL_TEMPLATE))
+        if has_skill or (self.settings.layout == "source" and is_plugin_or_marketplace(self.root)):
+            yield (self.root,)
+        yield from ((self.root / "skills",), (self.root / "templates",), (self.root,))
+        yield self._package_skills()
+
+    def _package_skills(self) -> tuple[Path, ...]:
+        folders = (folder for name in _PACKAGE_SKILLS for folder in sorted(self.root.glob(name)))
+        return tuple(filter(is_package_skills, folders))
+
+
+def is_package_skills(folder: Path) -> bool:
+    """Whether this is the `.agents/skills` of a Python package, and not of a workspace."""
+    if not folder.match(".agents/skills"):
+        return False
+    package = folder.parents[1]
+    return any(package.glob("*.py")) and not (package / PYPROJECT).exists()
+
+
+def find_root(start: Path) -> Path | None:
+    """The nearest folder with a settings file, within the repository and below the home folder."""
+    top, home = git_root(start), Home.current().path
+    for folder in (start, *start.parents):
+        if folder == home and folder != start:
+            break
+        if any(os.path.isfile(folder / name) for name in (SETTINGS_FILE, PYPROJECT)):
+            return folder
+        if folder == top:
+            break
+    return None
+
+
+def load_project(root: Path, *tables: Table, version: str | None = None) -> Project:
+    """Read the root's settings, which `tables` override. `version` stands in for a dynamic one."""
+    root = absolute_path(root)
+    files = tuple(path for path in (root / PYPROJECT, root / SETTINGS_FILE) if path.is_file())
+    pyproject = read_toml(root / PYPROJECT) if root / PYPROJECT in files else {}
+    own = list(_own_tables(root, pyproject))
+    settings = merge_tables([*own, *tables])
+    metadata = table_at(pyproject, "project", root / PYPROJECT) or Table({})
+    name, static_version = metadata.values.get("name"), metadata.values.get("version")
+    version_file = _version_file(root, pyproject)
+    return Project(
+        root,
+        settings,
+        str(name) if name else None,
+        str(static_version) if static_version else version or _version_in(version_file),
+        files,
+        version_file,
+        uses_tool=bool(own),
+    )
+
+
+def _own_tables(root: Path, pyproject: Mapping[str, Any]) -> Iterator[Table]:
+    # What only the hook's table sets also serves the CLI and the preview, so that they show the
+    # skills that Hatch builds. Its `overlays` is a choice about archives alone.
+    if hook := table_at(pyproject, HOOK_TABLE, root / PYPROJECT):
+        skipped = {*HATCH_HOOK_KEYS, "overlays"}
+        values = {key: value for key, value in hook.values.items() if key not in skipped}
+        yield replace(hook, values=values)
+    own = table_at(pyproject, _OWN_TABLE, root / PYPROJECT)
+    if own is None:
+        _refuse_misspelt_table(pyproject, root / PYPROJECT)
+    if (path := root / SETTINGS_FILE).is_file():
+        if own and own.values:
+            message = f"there are settings here and in [{_OWN_TABLE}] of {PYPROJECT}"
+            hint = "Keep them in one of the two files."
+            raise SkillOverlayError(error("settings.invalid", message, path, 1, hint))
+        document = read_toml(path)
+        own = table_at(document, _OWN_TABLE, path) or Table(document, path)
+    if own:
+        yield own
+
+
+def _refuse_misspelt_table(pyproject: Mapping[str, Any], path: Path) -> None:
+    tools = table_at(pyproject, "tool", path)
+    if tools and (key := closest("skill-overlay", tools.values, cutoff=0.8)):
+        message, hint = f"nothing reads [tool.{key}]", f"Did you mean [{_OWN_TABLE}]?"
+        line = tools.line_of(key)
+        raise SkillOverlayError(error("settings.unknown-key", message, path, line, hint))
+
+
+def _version_file(root: Path, pyproject: Mapping[str, Any]) -> Path | None:
+    """Hatch's default version source. Other sources run the project's code, which we never do."""
+    table = table_at(pyproject, "tool.hatch.version", root / PYPROJECT)
+    return root / str(table.values["path"]) if table and "path" in table.values else None
+
+
+def _version_in(path: Path | None) -> str | None:
+    if path is None or not path.is_file():
+        return None
+    match = _VERSION_LINE.search(path.read_text(encoding="utf-8", errors="replace"))
+    return match[1] if match else None

@@ -1,0 +1,1 @@
+"""Which skills and files a source has, and which are left out."""

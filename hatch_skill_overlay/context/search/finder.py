@@ -1,0 +1,219 @@
+"""Find the skills of a source: the one search behind `build`, `check` and `install`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from hatch_skill_overlay.context.search.plugins import PLUGIN_FOLDER, with_plugins
+from hatch_skill_overlay.context.search.selection import Entries, Selection
+from hatch_skill_overlay.context.search.skill_source import SkillSource
+from hatch_skill_overlay.context.settings import PYPROJECT, SETTINGS_FILE
+from hatch_skill_overlay.disk.paths import loops, real_path
+from hatch_skill_overlay.document.names import is_litter, is_skill_file, is_template
+
+OUTPUT_FOLDERS = frozenset({"dist", "site", "out"})
+
+_HIDDEN_GROUPS = (".curated", ".experimental", ".system")
+_FIXTURES = frozenset(
+    {"fixtures", "__fixtures__", "test-fixtures", "testdata", "test-data", "test_data", "__tests__"}
+)
+_TESTS = frozenset({"test", "tests"})
+_RESOURCES = frozenset({"assets", "references", "reference", "resources", "scripts"})
+_ROOT_MARKS = frozenset({".git", PLUGIN_FOLDER})
+"""A folder with one of these is a repository or a plugin, wherever it lies."""
+_TOP_MARKS = _ROOT_MARKS | {".github", ".gitignore", "skills", PYPROJECT, SETTINGS_FILE}
+"""Where a search starts, these tell so too."""
+
+
+@dataclass
+class Found:
+    """What a search met, in the order of the paths."""
+
+    skills: list[SkillSource] = field(default_factory=list)
+    nested: list[SkillSource] = field(default_factory=list)
+    """Files of other skills, which are skills only when they are asked for by name."""
+    fixtures: list[Path] = field(default_factory=list)
+    unfinished: list[Path] = field(default_factory=list)
+    """The folders that have another tool's template, and no `SKILL.md`."""
+    excluded: list[Path] = field(default_factory=list)
+    links: list[Path] = field(default_factory=list)
+    """Linked folders that were not followed, as the search reaches them anyway."""
+    failures: dict[Path, OSError] = field(default_factory=dict)
+    """Folders that cannot be listed, and links that lead nowhere."""
+
+
+@dataclass
+class _Outer:
+    """A skill, while the search is below its folder."""
+
+    source: SkillSource
+    is_root: bool
+    text: bytes = b""
+    """Where only the text can tell whether a skill below is one of its files."""
+    apart: list[Path] = field(default_factory=list)
+
+    def keeps(self, folder: Path) -> bool:
+        inner = folder.relative_to(self.source.folder)
+        is_mentioned = os.fsencode(f"{inner.as_posix()}/") in self.text
+        return not self.is_root or inner.parts[0] in _RESOURCES or is_mentioned
+
+
+def find_skills(tops: Sequence[Path], selection: Selection, roots: Collection[Path] = ()) -> Found:
+    """Search these folders to any depth. A skill directly in one of `roots` has no own folder."""
+    found = Found()
+    for top in tops:
+        _search(top, top in roots, selection, found)
+    # Folders may overlap, and a link may lead to a skill that is found anyway.
+    ordered = sorted(found.skills, key=lambda skill: os.path.islink(skill.file))
+    firsts = {_identity(skill): skill for skill in reversed(ordered)}
+    taken = set(firsts.values())
+    found.skills = with_plugins([s for s in dict.fromkeys(found.skills) if s in taken], selection)
+    files = {skill.file for skill in found.skills}
+    found.nested = [skill for skill in found.nested if skill.file not in files]
+    found.fixtures = [
+        folder for folder in found.fixtures if folder not in {f.parent for f in files}
+    ]
+    return found
+
+
+def skill_at(file: Path) -> SkillSource:
+    """The skill of this file, wherever it lies."""
+    found = find_skills([file.parent], Selection(file.parent)).skills
+    apart = next((skill.apart for skill in found if skill.folder == file.parent), ())
+    return SkillSource(file, apart=apart)
+
+
+def looks_like_root(entries: Entries) -> bool:
+    return not _TOP_MARKS.isdisjoint(entries)
+
+
+def is_fixture(folder: Path, top: Path) -> bool:
+    """A skill may be called `tests`, and so may a group of them below `skills`."""
+    above = folder.relative_to(top).parts[:-1]
+    before_skills = (top.name, *above, "skills").index("skills")
+    return not (_FIXTURES.isdisjoint(above) and _TESTS.isdisjoint(above[:before_skills]))
+
+
+def source_tree(source: Path, out: Path) -> Iterator[Path]:
+    """Every folder that may come to hold a skill or a partial, and every link that may break."""
+    for folder, entries in _walk(source, Selection(source, out), Found()):
+        yield folder
+        # One that is skipped today may turn into a source.
+        yield from (
+            folder / name
+            for name, entry in entries.items()
+            if _may_matter(name) and (entry.is_link or entry.is_folder) and folder / name != out
+        )
+
+
+def _identity(skill: SkillSource) -> tuple[str, Path]:
+    """Equal for two ways to one skill. A linked `SKILL.md` with files beside it is another."""
+    is_only_link = os.path.islink(skill.file) and len(os.listdir(skill.folder)) == 1
+    return skill.folder.name, real_path(skill.file).parent if is_only_link else real_path(
+        skill.folder
+    )
+
+
+def _search(top: Path, is_root: bool, selection: Selection, found: Found) -> None:
+    outers: dict[Path, _Outer] = {}
+    for folder, entries in _walk(top, selection, found):
+        names = [n for n, entry in entries.items() if is_skill_file(n) and not entry.is_folder]
+        if not names:
+            continue
+        outer = next((outers[each] for each in folder.parents if each in outers), None)
+        is_kept = bool(outer and outer.keeps(folder))
+        if outer and not is_kept:
+            outer.apart.append(folder)
+        file = _skill_file([folder / name for name in names], selection)
+        if is_fixture(folder, top):
+            found.fixtures += [] if is_kept else [folder]
+        elif file is None:
+            is_excluded = any(selection.excludes(folder / name) for name in names)
+            (found.excluded if is_excluded else found.unfinished).extend(
+                [] if is_kept else [folder]
+            )
+        elif is_kept and not is_template(file):
+            found.nested.append(SkillSource(file))
+        elif folder == top:
+            outers[folder] = _at_top(file, is_root, entries, selection)
+        else:
+            is_marked = folder.name == "skills" or not _ROOT_MARKS.isdisjoint(entries)
+            outers[folder] = _Outer(SkillSource(file), is_marked)
+    found.skills += (replace(each.source, apart=tuple(each.apart)) for each in outers.values())
+
+
+def _at_top(file: Path, is_root: bool, entries: Entries, selection: Selection) -> _Outer:
+    """The folder that was named is either one skill, or a collection with a skill at its root."""
+    source = SkillSource(file, in_own_folder=not is_root)
+    if is_root or looks_like_root(entries) or file.parent.name == "skills":
+        return _Outer(source, is_root=True)
+    return _Outer(source, file.parent.parent.name != "skills", selection.files.read(file))
+
+
+def _skill_file(files: Sequence[Path], selection: Selection) -> Path | None:
+    """A template of ours beats a plain file, and the right spelling beats any other."""
+    usable = (
+        file
+        for file in files
+        if (selection.renders(file) or not is_template(file)) and not selection.excludes(file)
+    )
+    return min(usable, key=lambda file: (-len(file.name), file.name), default=None)
+
+
+def _may_matter(name: str) -> bool:
+    is_hidden = name.startswith(".") and name not in _HIDDEN_GROUPS
+    return not (is_hidden or name == "node_modules" or is_litter(name))
+
+
+def _walk(top: Path, selection: Selection, found: Found) -> Iterator[tuple[Path, Entries]]:
+    seen: set[Path] = set()
+    pending = [top]
+    while pending:
+        folder = pending.pop()
+        try:
+            entries = selection.files.entries(folder)
+        except OSError as problem:
+            found.failures[folder], entries = problem, {}
+        if folder != top and _is_output(folder, entries, selection):
+            continue
+        yield folder, entries
+        for name, entry in reversed(list(entries.items())):
+            if not ((entry.is_folder or entry.is_link) and _may_matter(name)):
+                continue
+            path = folder / name
+            if selection.excludes(path, entry.is_folder):
+                found.excluded.append(path)
+            elif not entry.is_folder:
+                _note_if_broken(path, found)
+            elif not entry.is_link or _is_new_link(path, top, seen):
+                pending.append(path)
+            else:
+                found.links.append(path)
+
+
+def _note_if_broken(link: Path, found: Found) -> None:
+    try:
+        link.stat()
+    except OSError as problem:
+        found.failures[link] = problem
+
+
+def _is_output(folder: Path, entries: Entries, selection: Selection) -> bool:
+    # A skill may itself be called `site`.
+    is_named_so = folder.name in OUTPUT_FOLDERS and not any(map(is_skill_file, entries))
+    return is_named_so or selection.is_generated(folder, entries)
+
+
+def _is_new_link(link: Path, top: Path, seen: set[Path]) -> bool:
+    """Whether a linked folder leads to skills that the search does not reach anyway."""
+    target = real_path(link)
+    if target in seen or loops(link):
+        return False
+    seen.add(target)
+    real_top = real_path(top)
+    return not target.is_relative_to(real_top) or not all(
+        map(_may_matter, target.relative_to(real_top).parts)
+    )

@@ -1,0 +1,130 @@
+"""What Hatch's `exclude` and git's ignore rules keep out of an archive or a site."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from hatch_skill_overlay.context.search.selection import (
+    Selection,
+    compile_patterns,
+    name_from_root,
+    pattern_for,
+    setting_line,
+    verdict,
+)
+from hatch_skill_overlay.context.settings import PYPROJECT, read_toml, table_at
+from hatch_skill_overlay.diagnostics import Diagnostic, note, some_of
+from hatch_skill_overlay.disk.git import git_root, ignored_below
+from hatch_skill_overlay.document.text import bytes_in, decode_leniently
+
+Target = Literal["wheel", "sdist", "skill", "site"]
+
+
+@dataclass(frozen=True)
+class Publication:
+    """The rules for one target of a project."""
+
+    selection: Selection
+    exclude: tuple[str, ...] = ()
+    artifacts: tuple[str, ...] = ()
+    heeds_git: bool = True
+    skills: frozenset[Path] = frozenset()
+    """The folders of the skills that are withheld whole."""
+    _ignored: dict[Path, frozenset[Path] | None] = field(default_factory=dict, compare=False)
+
+    def withholds(self, path: Path) -> bool:
+        """Whether the file stays out. Hatch excluding a template says nothing of its output."""
+        names = (path, self.selection.output_of(path))
+        if any(self._matches(self.artifacts, each) for each in names):
+            return False
+        if all(self._matches(self.exclude, each) for each in names) or self._is_ignored(path):
+            return True
+        if not self.skills.isdisjoint(path.parents):
+            return True
+        real = self.selection.through_links(path) if self.exclude else path
+        return real != path and self.withholds(real)
+
+    def would_leave_out(self, path: Path) -> bool:
+        """Whether the file itself would stay out, if no build needed it."""
+        is_left_out = self._matches(self.exclude, path) or self._is_ignored(path)
+        return is_left_out and not self._matches(self.artifacts, path)
+
+    def notes(self, paths: Sequence[Path], place: Path, what: str) -> Iterator[Diagnostic]:
+        """Name what was withheld, by its path from `place`."""
+        if paths:
+            names = some_of([name_from_root(path, place) for path in paths])
+            message = f"not published, as Hatch excludes or git ignores {what}: {names}"
+            line = setting_line("artifacts", [pattern_for(paths[0], self.selection.root)])
+            hint = f"To publish one all the same, name it under [tool.hatch.build]: {line}"
+            yield note("publish.left-out", message, place, hint)
+
+    def _matches(self, patterns: tuple[str, ...], path: Path) -> bool:
+        return bool(patterns and verdict(patterns, path, self.selection.root))
+
+    def _is_ignored(self, path: Path) -> bool:
+        return self.heeds_git and any(
+            map(self._git_ignores, {path, self.selection.through_links(path)})
+        )
+
+    def _git_ignores(self, path: Path) -> bool:
+        root = self.selection.root
+        top = git_root(path.parent)
+        if top and top not in self._ignored:
+            ignored = ignored_below(top)
+            # A project that its repository ignores whole is not that repository's.
+            is_outsider = ignored and not ignored.isdisjoint([root, *root.parents])
+            self._ignored[top] = None if is_outsider else ignored
+        if top is None or (ignored := self._ignored[top]) is None:
+            return _ignored_by_files(path, root)
+        return path in ignored or not ignored.isdisjoint(path.parents)
+
+
+def publication_of(selection: Selection, target: Target, from_sdist: bool) -> Publication:
+    """Hatch lets a target's list replace the general one. Zips and sites also heed the wheel's."""
+    general = _build_table(selection.root)
+    targets = general.get("targets", {})
+    own = {**general, **targets.get(target, {})}
+    tables = [own] if target in ("wheel", "sdist") else [general, targets.get("wheel", {}), own]
+
+    def listed(key: str, *more: Mapping[str, Any]) -> tuple[str, ...]:
+        patterns = (str(each) for table in (*tables, *more) for each in table.get(key, ()))
+        return tuple(filter(_is_pattern, patterns))
+
+    # An sdist has git's rules behind it, and no longer knows which files git tracked.
+    heeds_git = not (from_sdist or own.get("ignore-vcs"))
+    # The wheel is built from the sdist, which therefore needs the wheel's artifacts.
+    wheel = targets.get("wheel", {})
+    forced = tuple(f"/{name.removeprefix('./')}" for name in listed("force-include", wheel))
+    artifacts = (*listed("artifacts", wheel), *forced)
+    return Publication(selection, listed("exclude"), artifacts, heeds_git)
+
+
+def _build_table(root: Path) -> Mapping[str, Any]:
+    values: dict[str, Any] = {}
+    for path, label in ((root / PYPROJECT, "tool.hatch.build"), (root / "hatch.toml", "build")):
+        if path.is_file() and (table := table_at(read_toml(path), label, path)):
+            values = dict(table.values)
+    return values
+
+
+def _ignored_by_files(path: Path, root: Path) -> bool:
+    """With no git to ask, the nearest `.gitignore` that speaks of the path decides."""
+    for folder in path.parents:
+        if not folder.is_relative_to(root):
+            break
+        lines = decode_leniently(bytes_in(folder / ".gitignore")).splitlines()
+        patterns = tuple(filter(_is_pattern, lines))
+        if patterns and (answer := verdict(patterns, path, folder)) is not None:
+            return answer
+    return False
+
+
+def _is_pattern(line: str) -> bool:
+    try:
+        compile_patterns((line,))
+    except ValueError:
+        return False
+    return True

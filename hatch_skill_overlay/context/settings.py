@@ -1,0 +1,246 @@
+"""The one loader of settings, for the Hatch hook, the MkDocs plugin and the CLI."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
+from hatch_skill_overlay.disk.paths import stays_inside
+from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT
+from hatch_skill_overlay.document.text import read_text, split_lines, to_lf
+from hatch_skill_overlay.overlay.layers import BOTH, LayerChoice, parse_layers
+
+PYPROJECT = "pyproject.toml"
+SETTINGS_FILE = "skill-overlay.toml"
+HOOK_TABLE = "tool.hatch.build.hooks.skill-overlay"
+HATCH_HOOK_KEYS = frozenset(
+    {
+        "dependencies",
+        "enable-by-default",
+        "require-runtime-dependencies",
+        "require-runtime-features",
+    }
+)
+_RESERVED_VARIABLES = ("name", "host", "project", "variables")
+
+
+@dataclass(frozen=True)
+class Settings:
+    source: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    copy: tuple[str, ...] = ()
+    layout: Literal["flat", "source"] = "flat"
+    out: str = "build/skills"
+    wheel_dir: str | None = None
+    variables: Mapping[str, object] = field(default_factory=dict)
+    host: str = "claude"
+    overlays: LayerChoice = BOTH
+    workspace: str | None = None
+    ignore: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Table:
+    """Settings as somebody wrote them. `label` names the table, as in `tool.skill-overlay`."""
+
+    values: Mapping[str, object]
+    path: Path | None = None
+    label: str = ""
+    assignments: tuple[tuple[str, str], ...] = ()
+    """Variables from the command line, each a dotted name and the text of its value."""
+
+    def line_of(self, key: str) -> int | None:
+        """The line that sets the key. TOML parsers keep no positions, so this is a search."""
+        if self.path is None or not self.path.is_file():
+            return None
+        lines = split_lines(read_text(self.path))
+        start = next((index for index, line in enumerate(lines) if self.label in line), 0)
+        setter = re.compile(rf"""(?:^|[\s{{,."']){re.escape(key)}["']?\s*[=.\]:]""")
+        return next((i + 1 for i in range(start, len(lines)) if setter.search(lines[i])), None)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    import tomllib
+
+    text = to_lf(read_text(path))
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as problem:
+        reason, _, place = str(problem).partition(" (at ")
+        number = re.search(r"line (\d+)", place)
+        line = int(number[1]) if number else len(split_lines(text))
+        hint = 'Write each setting as key = "value", with straight quotes.'
+        if "\xa0" in "".join(split_lines(text)[line - 1 : line]):
+            hint = NO_BREAK_SPACE_HINT
+        raise SkillOverlayError(
+            error("settings.invalid", f"this is not valid TOML: {reason}", path, line, hint)
+        ) from None
+
+
+def table_at(document: Mapping[str, Any], label: str, path: Path) -> Table | None:
+    """The table with this dotted name, if the document has it."""
+    value: object = document
+    for key in filter(None, label.split(".")):
+        if not isinstance(value, Mapping) or key not in value:
+            return None
+        value = value[key]
+    if not isinstance(value, Mapping):
+        hint = f"Write [{label}] on a line of its own, with its keys below."
+        line = Table({}, path).line_of(label.rpartition(".")[2])
+        raise SkillOverlayError(error("settings.invalid", f"{label} is no table", path, line, hint))
+    return Table(value, path, label)
+
+
+def merge_tables(tables: Iterable[Table]) -> Settings:
+    """Later tables override earlier ones; `variables` do so one by one."""
+    values: dict[str, Any] = {}
+    problems: list[Diagnostic] = []
+    for table in tables:
+        for key, raw in table.values.items():
+            if key not in _READERS:
+                problems.append(_unknown_key(table, key))
+                continue
+            try:
+                value = _READERS[key](raw)
+            except ValueError as problem:
+                message = f"{_full_key(table, key)} cannot be {raw!r}"
+                line = table.line_of(key)
+                problems.append(error("settings.invalid", message, table.path, line, str(problem)))
+                continue
+            if key == "variables":
+                value = {**values.get(key, {}), **value}
+            values[key.replace("-", "_")] = value
+        for name, text in table.assignments:
+            values["variables"] = _assigned(values.get("variables", {}), name, text)
+    if problems:
+        raise SkillOverlayError(*dict.fromkeys(problems))
+    return Settings(**values)
+
+
+def parse_host(value: object) -> str:
+    """A host becomes a folder's name, so it is one plain word."""
+    if not isinstance(value, str) or not re.fullmatch(r"\w[\w.-]*", value):
+        raise ValueError("Name one agent in one word, such as 'claude' or 'codex'.")
+    return value
+
+
+def parse_assignment(text: str) -> tuple[str, str]:
+    name, sign, value = text.partition("=")
+    if not (sign and all(name.split("."))):
+        raise ValueError("Write KEY=VALUE, as in base_branch=main.")
+    _variables({name.partition(".")[0]: value})
+    return name, value
+
+
+def _assigned(table: object, name: str, text: str) -> dict[str, object]:
+    """The table with a value set: text, unless it replaces a number, a list or true or false."""
+    values = dict(table) if isinstance(table, Mapping) else {}
+    key, _, rest = name.partition(".")
+    if rest and name not in values:
+        return {**values, key: _assigned(values.get(key), rest, text)}
+    if isinstance(values.get(name, ""), str):
+        return {**values, name: text}
+    import tomllib
+
+    try:
+        return {**values, name: tomllib.loads(f"value = {text}")["value"]}
+    except tomllib.TOMLDecodeError:
+        message = f"'{name}' is no text in the settings, and {text!r} is no value of another kind"
+        hint = 'Write it as in TOML: true, 3, ["a", "b"], or "text" with its quotes.'
+        raise SkillOverlayError(error("settings.invalid", message, hint=hint)) from None
+
+
+def _unknown_key(table: Table, key: str) -> Diagnostic:
+    hint = f"{did_you_mean(key, KEYS)}The settings are: {', '.join(KEYS)}."
+    message = f"{_full_key(table, key)} is not a setting"
+    return error("settings.unknown-key", message, table.path, table.line_of(key), hint)
+
+
+def _full_key(table: Table, key: str) -> str:
+    return f"'{table.label}.{key}'" if table.label else f"'{key}'"
+
+
+def _folder(value: object) -> str:
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        raise ValueError('Give the path of one folder, in quotes: "skills".')
+    return value.replace("\\", "/")
+
+
+def _folders(value: object) -> tuple[str, ...]:
+    if not value:
+        raise ValueError('Give a folder, or a list of them: ["skills", "plugins"]')
+    return tuple(map(_folder, value if isinstance(value, list) else [value]))
+
+
+def _patterns(value: object) -> tuple[str, ...]:
+    from hatch_skill_overlay.context.search.selection import compile_patterns
+
+    patterns: tuple[Any, ...] = tuple(value if isinstance(value, list) else [value])
+    hint = 'Give a list of patterns as in .gitignore, with forward slashes: ["drafts/", "*.log"]'
+    if not all(isinstance(each, str) and not re.search(r"\\\w", each) for each in patterns):
+        raise ValueError(hint)
+    try:
+        compile_patterns(patterns)
+    except ValueError:
+        raise ValueError(hint) from None
+    return tuple(re.sub(r"^(!?)\./", r"\1/", each) for each in patterns)
+
+
+def _layout(value: object) -> object:
+    if value not in ("flat", "source"):
+        raise ValueError('Use "flat" for one folder per skill, or "source" to keep the tree.')
+    return value
+
+
+def _wheel_folder(value: object) -> str:
+    folder = _folder(value)
+    if folder != "." and not stays_inside(folder):
+        raise ValueError('Give a path inside the wheel, such as "my_package/skills".')
+    return folder.strip("/")
+
+
+def _variables(value: object) -> dict[str, object]:
+    if not isinstance(value, Mapping):
+        raise ValueError('Give a table: variables = { test_command = "pytest" }')
+    for name in _RESERVED_VARIABLES:
+        if name in value:
+            raise ValueError(f"Rename '{name}': every template has that variable already.")
+    return {str(name): item for name, item in value.items()}
+
+
+def _layers(value: object) -> LayerChoice:
+    if isinstance(value, list):
+        value = ",".join(map(str, value)) or "none"
+    return parse_layers(str(value))
+
+
+def _ids(value: object) -> frozenset[str]:
+    from hatch_skill_overlay.diagnostics.ids import DIAGNOSTIC_IDS
+
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise ValueError('Give a list of diagnostic ids: ignore = ["advice.long"]')
+    for item in value:
+        if item not in DIAGNOSTIC_IDS:
+            guess = did_you_mean(item, DIAGNOSTIC_IDS)
+            raise ValueError(f"{guess}No diagnostic has the id '{item}'.")
+    return frozenset(value)
+
+
+_READERS: Mapping[str, Callable[[object], Any]] = {
+    "source": _folders,
+    "exclude": _patterns,
+    "copy": _patterns,
+    "layout": _layout,
+    "out": _folder,
+    "wheel-dir": _wheel_folder,
+    "variables": _variables,
+    "host": parse_host,
+    "overlays": _layers,
+    "workspace": _folder,
+    "ignore": _ids,
+}
+KEYS = tuple(_READERS)

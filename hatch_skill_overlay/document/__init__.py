@@ -1,0 +1,1 @@
+"""A skill as text: its bytes, names, Markdown, frontmatter and checks."""

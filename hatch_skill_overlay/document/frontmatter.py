@@ -1,0 +1,216 @@
+"""Read a skill's YAML frontmatter. It is never written back from what was parsed."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+from hatch_skill_overlay.context.agents import Flaw
+from hatch_skill_overlay.diagnostics import Diagnostic, error
+
+if TYPE_CHECKING:
+    import yaml
+
+NO_BREAK_SPACE_HINT = "The line holds a no-break space (U+00A0). Retype it as a plain space."
+
+_BLOCK = re.compile(r"---[ \t]*\r?\n.*?\n---", re.DOTALL)
+_KEY_LINE = re.compile(r"\s*([\w-]+):(?:[ \t]++(.*\S)?)?\s*")
+_PREAMBLE = re.compile(r"(?>(?:\s|<!--.*?-->)+)(?=---[ \t]*[\r\n]+[\w-]+:)", re.DOTALL)
+_GLUED_COMMENT = re.compile(r"[ \t]+#\S")
+
+
+@dataclass(frozen=True)
+class Frontmatter:
+    """Diagnostics here have a line and no path, since text does not know its file."""
+
+    values: Mapping[str, object] = field(default_factory=dict)
+    key_lines: Mapping[str, int] = field(default_factory=dict)
+    diagnostics: tuple[Diagnostic, ...] = ()
+    readable: bool = False
+    """Whether `values` is what a YAML parser reads, rather than a rescue of simple lines."""
+    cut_short: frozenset[str] = frozenset()
+    """The keys whose value ends at a `#` that was hardly meant as a comment, as in `issue #12`."""
+    flaws: Mapping[Diagnostic, Flaw] = field(default_factory=dict)
+    """Those of the diagnostics that some agents overlook, with the kind of each."""
+    is_mended: bool = False
+    """Whether it is invalid YAML, and `values` is what the agents that forgive that read."""
+
+    def text(self, key: str) -> str | None:
+        value = self.values.get(key)
+        return value.strip() if isinstance(value, str) else None
+
+
+def body_start(lines: Sequence[str]) -> int:
+    """The index of the first line below the frontmatter; 0 if there is none."""
+    if lines and lines[0].rstrip() == "---":
+        for index in range(1, len(lines)):
+            if lines[index].rstrip() == "---":
+                return index + 1
+    return 0
+
+
+def has_keys(lines: Sequence[str]) -> bool:
+    """Whether lines between two `---` are frontmatter, rather than text between two rules."""
+    content = [line for line in lines if line.strip() and not line.startswith(("#", " ", "- "))]
+    return bool(content) and all(_KEY_LINE.fullmatch(line) for line in content)
+
+
+def parse_frontmatter(lines: Sequence[str]) -> Frontmatter:
+    stop = body_start(lines)
+    if not stop:
+        found = _explain_absence(lines)
+        is_only_body = found.id == "frontmatter.missing" and any(map(str.strip, lines))
+        flaws = {found: Flaw.NO_FRONTMATTER} if is_only_body else {}
+        return Frontmatter(diagnostics=(found,), flaws=flaws)
+    from hatch_skill_overlay.document.yaml_loader import ERRORS, TooLargeError
+
+    block = lines[1 : stop - 1]
+    try:
+        return _load(block)
+    except TooLargeError as problem:
+        return _rescue(block, problem.diagnostic(None, first_line=2))
+    except ERRORS as problem:
+        found = _explain_yaml_error(problem, block)
+        return _load_mended(block, found) or _rescue(block, found)
+
+
+def peek(text: str, key: str, *, nested: bool = False) -> str | None:
+    """A simple value as it is written. This needs no YAML parser, nor valid frontmatter."""
+    if block := _BLOCK.match(text):
+        indent = "[ \t]*" if nested else ""
+        if line := re.search(rf"^{indent}{key}:[ \t]+([^\r\n#]+)", block[0], re.MULTILINE):
+            return line[1].strip().strip("'\"") or None
+    return None
+
+
+def quote(value: object) -> str:
+    """A value as one line of YAML that reads back as the same value."""
+    import json
+
+    # JSON is YAML, except for characters that YAML forbids or takes for a line break.
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", text)
+
+
+def _load(block: Sequence[str]) -> Frontmatter:
+    import yaml
+
+    from hatch_skill_overlay.document.yaml_loader import Loader
+
+    source = "".join(block)
+    loader = Loader(source)
+    node = loader.get_single_node()
+    if node is None:
+        return Frontmatter(readable=True)
+    if not isinstance(node, yaml.MappingNode) or node.tag != loader.DEFAULT_MAPPING_TAG:
+        message = "the frontmatter is not a list of keys and values"
+        hint = "Write one 'key: value' on each line, with a space after the colon."
+        return Frontmatter(diagnostics=(error("frontmatter.invalid", message, None, 2, hint),))
+    key_lines, repeats = _key_lines(node, block)
+    cut_short = frozenset(
+        str(key.value)
+        for key, value in node.value
+        if _GLUED_COMMENT.match(source, value.end_mark.index)
+    )
+    values = {str(key): value for key, value in loader.construct_document(node).items()}
+    flaws = dict.fromkeys(repeats, Flaw.REPEATED_KEY)
+    return Frontmatter(values, key_lines, tuple(repeats), True, cut_short, flaws)
+
+
+def _load_mended(block: Sequence[str], found: Diagnostic) -> Frontmatter | None:
+    """Read invalid YAML as forgiving agents do: with bare values quoted, and spaces for tabs."""
+    from hatch_skill_overlay.document.yaml_loader import ERRORS
+
+    mended, kinds = [], Flaw(0)
+    for line in block:
+        match = None if line[0].isspace() else _KEY_LINE.fullmatch(line)
+        if line.startswith("\t"):
+            line, kinds = line.expandtabs(2), kinds | Flaw.TAB_INDENT
+        elif match and match[2] and match[2][0] not in "'\"" and not _is_yaml(line):
+            kinds |= Flaw.UNQUOTED_COLON if ":" in match[2] else Flaw.UNQUOTED_SIGN
+            line = f"{match[1]}: {quote(match[2])}\n"
+        mended.append(line)
+    try:
+        read = _load(mended)
+    except ERRORS:
+        return None
+    if not (kinds and read.readable):
+        return None
+    diagnostics, flaws = (found, *read.diagnostics), {found: kinds, **read.flaws}
+    return replace(read, diagnostics=diagnostics, flaws=flaws, readable=False, is_mended=True)
+
+
+def _key_lines(
+    node: yaml.MappingNode, block: Sequence[str]
+) -> tuple[dict[str, int], list[Diagnostic]]:
+    index_at = _line_finder(block)
+    lines: dict[str, int] = {}
+    repeats = []
+    for key_node, _ in node.value:
+        key, line = str(key_node.value), index_at(key_node.start_mark.index) + 2
+        if key in lines:
+            hint = "Keep one of them: some agents drop a skill that repeats a key."
+            message = f"'{key}' is set twice"
+            repeats.append(error("frontmatter.duplicate-key", message, None, line, hint))
+        lines[key] = line
+    return lines, repeats
+
+
+def _rescue(block: Sequence[str], diagnostic: Diagnostic) -> Frontmatter:
+    """Read the simple lines of broken YAML, so that the skill still has a name."""
+    values, key_lines = {}, {}
+    for number, line in enumerate(block, 2):
+        if not line[0].isspace() and (match := _KEY_LINE.fullmatch(line)):
+            values[match[1]] = (match[2] or "").strip("'\"")
+            key_lines[match[1]] = number
+    return Frontmatter(values, key_lines, (diagnostic,))
+
+
+def _explain_absence(lines: Sequence[str]) -> Diagnostic:
+    if lines and lines[0].rstrip() == "---":
+        hint = "Add a line with '---' after its last key."
+        return error("frontmatter.unclosed", "the frontmatter never ends", None, 1, hint)
+    if _PREAMBLE.match("".join(lines)):
+        message = "a comment or blank line stands above the frontmatter, so agents misread it"
+        hint = "Make '---' the first line, and move the rest below the frontmatter."
+        return error("frontmatter.not-first", message, None, 1, hint)
+    hint = "Start the file with four lines: '---', 'name: ...', 'description: ...' and '---'."
+    return error("frontmatter.missing", "the skill has no frontmatter", None, 1, hint)
+
+
+def _explain_yaml_error(problem: Exception, block: Sequence[str]) -> Diagnostic:
+    marks = [getattr(problem, name, None) for name in ("problem_mark", "context_mark")]
+    positions = [*(mark.index for mark in marks if mark), getattr(problem, "position", None)]
+    indexes = [_line_finder(block)(each) for each in positions if each is not None]
+    reason = getattr(problem, "problem", None) or str(problem).partition("\n")[0]
+    message = f"the frontmatter is not valid YAML: {reason}"
+    for index in indexes:
+        if "\xa0" in block[index].partition(": ")[0]:
+            return error("frontmatter.invalid", message, None, index + 2, NO_BREAK_SPACE_HINT)
+    for index in indexes:
+        match = _KEY_LINE.fullmatch(block[index])
+        if match and match[2] and not _is_yaml(block[index]):
+            hint = f"Quote the value: {match[1]}: {quote(match[2])}"
+            return error("frontmatter.invalid", message, None, index + 2, hint)
+    hint = "Quote the value, and indent each of its later lines with spaces."
+    return error("frontmatter.invalid", message, None, indexes[-1] + 2 if indexes else 2, hint)
+
+
+def _line_finder(block: Sequence[str]) -> Callable[[int], int]:
+    """From a position to its line's index. YAML's own count takes U+2028 for a line end."""
+    ends = list(accumulate(map(len, block[:-1])))
+    return lambda position: bisect_right(ends, position)
+
+
+def _is_yaml(line: str) -> bool:
+    from hatch_skill_overlay.document.yaml_loader import ERRORS, compose
+
+    try:
+        compose(line)
+    except ERRORS:
+        return False
+    return True

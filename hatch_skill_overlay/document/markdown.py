@@ -1,0 +1,242 @@
+"""Which lines of Markdown are code, and which are headings.
+
+This follows CommonMark's block rules, as far as those two questions need. A full parser would
+cost more to import than a whole build takes. It departs from CommonMark in one way: a tag such
+as `<example>` hides no heading or fence, because an agent reads such a tag as plain text.
+"""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import accumulate
+
+_HEADING = re.compile(r"#{1,6}(?= |$)")
+_FENCE = re.compile(r"`{3,}(?=[^`]*$)|~{3,}")
+_UNDERLINE = re.compile(r"=+|-+")
+_RULE = re.compile(r"([-*_])(?: *\1){2,}")
+_LIST_MARKER = re.compile(r"(?:[-+*]|(\d{1,9})[.)])(?= |$)")
+_QUOTE_MARKER = re.compile(r" {0,3}> ?")
+_BACKTICKS = re.compile(r"(?<!\\)(\\*+)(`+)")
+_BLOCK_STARTS = frozenset("#`~=-*_+><0123456789")
+_QUOTE = 0
+"""A container is a block quote, or else a list item given by the indent of its content."""
+_DEEPEST = 32
+"""Markers nested deeper are text. Each line is read once for each container that it is in."""
+
+
+class LineKind(Enum):
+    BLANK = auto()
+    TEXT = auto()
+    """The first line of a paragraph, a heading or a rule."""
+    MORE_TEXT = auto()
+    """A later line of a paragraph."""
+    CODE = auto()
+    COMMENT = auto()
+    FRONTMATTER = auto()
+
+
+@dataclass(frozen=True)
+class Heading:
+    """A heading outside lists and quotes. It fills `lines[start:stop]`."""
+
+    start: int
+    stop: int
+    level: int
+    title: str
+
+
+@dataclass(frozen=True)
+class Outline:
+    kinds: Sequence[LineKind]
+    headings: Sequence[Heading]
+    unclosed: tuple[int, str] | None
+    """A fence or comment that would swallow appended text: its line, and what would close it."""
+
+    def section_end(self, heading: Heading) -> int:
+        """Where the heading's section stops, with all its subsections."""
+        for other in self.headings:
+            if other.start > heading.start and other.level <= heading.level:
+                return other.start
+        return len(self.kinds)
+
+
+def outline(lines: Sequence[str], body_start: int = 0) -> Outline:
+    scanner = _Scanner(lines)
+    kinds = [LineKind.FRONTMATTER] * body_start
+    kinds += map(scanner.read, range(body_start, len(lines)))
+    return Outline(kinds, scanner.headings, None if scanner.containers else scanner.unclosed)
+
+
+def find_in_prose(
+    pattern: re.Pattern[str], lines: Sequence[str], kinds: Sequence[LineKind]
+) -> Iterator[tuple[int, re.Match[str]]]:
+    """Each match that lies outside code blocks, code spans and comments, with its line's index."""
+    paragraph = range(0)
+    offsets: list[int] = []
+    edges: list[int] = []
+    for index, line in enumerate(lines):
+        if kinds[index] not in (LineKind.TEXT, LineKind.MORE_TEXT):
+            continue
+        for match in pattern.finditer(line):
+            if index not in paragraph:
+                paragraph = _paragraph_around(index, kinds)
+                own_lines = lines[paragraph.start : paragraph.stop]
+                offsets = [0, *accumulate(map(len, own_lines))]
+                edges = _code_span_edges("".join(own_lines))
+            offset = offsets[index - paragraph.start] + match.start()
+            if bisect_right(edges, offset) % 2 == 0:
+                yield index, match
+
+
+def _paragraph_around(index: int, kinds: Sequence[LineKind]) -> range:
+    start, stop = index, index + 1
+    while kinds[start] is LineKind.MORE_TEXT:
+        start -= 1
+    while stop < len(kinds) and kinds[stop] is LineKind.MORE_TEXT:
+        stop += 1
+    return range(start, stop)
+
+
+def _code_span_edges(text: str) -> list[int]:
+    """Where code spans start and stop, by turns."""
+    runs = list(_BACKTICKS.finditer(text))
+    ends_by_width: dict[int, list[int]] = defaultdict(list)
+    for run in runs:
+        ends_by_width[len(run[2])].append(run.end())
+    edges: list[int] = []
+    for opener in runs:
+        if edges and opener.start(2) < edges[-1]:
+            continue
+        ends = ends_by_width[len(opener[2]) - len(opener[1]) % 2]
+        if (closer := bisect_right(ends, opener.end())) < len(ends):
+            edges += (opener.start(2), ends[closer])
+    return edges
+
+
+class _Scanner:
+    def __init__(self, lines: Sequence[str]) -> None:
+        self.lines = lines
+        self.headings: list[Heading] = []
+        self.containers: list[int] = []
+        self.unclosed: tuple[int, str] | None = None
+        self.paragraph: int | None = None
+        self.item_is_empty = False
+
+    def read(self, index: int) -> LineKind:
+        line = self.lines[index].rstrip(" \t\r\n")
+        if "\t" in line:
+            line = line.expandtabs(4)
+        depth = 0
+        if self.containers:
+            line, depth = self._continue_containers(line)
+        if self.unclosed:
+            if depth == len(self.containers):
+                return self._continue_literal(line, self.unclosed[1])
+            self.unclosed = None
+        return self._read_block(index, line, depth)
+
+    def _continue_containers(self, line: str) -> tuple[str, int]:
+        was_empty, self.item_is_empty = self.item_is_empty, False
+        for depth, indent in enumerate(self.containers):
+            if indent == _QUOTE:
+                marker = _QUOTE_MARKER.match(line)
+                if not marker:
+                    return line, depth
+                line = line[marker.end() :]
+            elif line[:indent].strip(" ") or (
+                not line and was_empty and depth + 1 == len(self.containers)
+            ):
+                return line, depth
+            else:
+                line = line[indent:]
+        return line, len(self.containers)
+
+    def _continue_literal(self, line: str, closer: str) -> LineKind:
+        if closer == "-->":
+            if closer in line:
+                self.unclosed = None
+            return LineKind.COMMENT
+        text = line.lstrip(" ")
+        if text.startswith(closer) and not text.strip(closer[0]) and len(line) - len(text) < 4:
+            self.unclosed = None
+        return LineKind.CODE
+
+    def _read_block(self, index: int, line: str, depth: int) -> LineKind:
+        while True:
+            text = line.lstrip(" ")
+            indent = len(line) - len(text)
+            if not text:
+                return self._start(LineKind.BLANK, depth)
+            if indent >= 4:
+                return (
+                    self._start(LineKind.CODE, depth)
+                    if self.paragraph is None
+                    else LineKind.MORE_TEXT
+                )
+            if text[0] not in _BLOCK_STARTS:
+                break
+            if kind := self._read_leaf(index, text, depth):
+                return kind
+            rest = self._open_container(text, indent, depth) if depth < _DEEPEST else None
+            if rest is None:
+                break
+            line, depth = rest, depth + 1
+        if self.paragraph is not None:
+            return LineKind.MORE_TEXT
+        del self.containers[depth:]
+        self.paragraph = index
+        return LineKind.TEXT
+
+    def _read_leaf(self, index: int, text: str, depth: int) -> LineKind | None:
+        if fence := _FENCE.match(text):
+            self.unclosed = (index, fence[0])
+            return self._start(LineKind.CODE, depth)
+        if text.startswith("<!--"):
+            self.unclosed = None if "-->" in text else (index, "-->")
+            return self._start(LineKind.COMMENT, depth)
+        if hashes := _HEADING.match(text):
+            title = text[hashes.end() :]
+            if (bare := title.rstrip("#")).endswith(" "):
+                title = bare
+            heading = Heading(index, index + 1, hashes.end(), title.strip(" "))
+        elif (
+            self.paragraph is not None
+            and depth == len(self.containers)
+            and _UNDERLINE.fullmatch(text)
+        ):
+            title = " ".join(line.strip() for line in self.lines[self.paragraph : index])
+            heading = Heading(self.paragraph, index + 1, 1 if text[0] == "=" else 2, title)
+        else:
+            return self._start(LineKind.TEXT, depth) if _RULE.fullmatch(text) else None
+        if depth == 0:
+            self.headings.append(heading)
+        return self._start(LineKind.TEXT, depth)
+
+    def _open_container(self, text: str, indent: int, depth: int) -> str | None:
+        """Enter the quote or list item that starts here, and return the rest of the line."""
+        if text[0] == ">":
+            container, rest = _QUOTE, text[1:].removeprefix(" ")
+        elif marker := _LIST_MARKER.match(text):
+            rest = text[marker.end() :]
+            interrupts = self.paragraph is not None and depth == len(self.containers)
+            if interrupts and (not rest or int(marker[1] or 1) != 1):
+                return None
+            gap = len(rest) - len(rest.lstrip(" "))
+            gap = gap if 1 <= gap <= 4 else 1
+            container, rest = indent + marker.end() + gap, rest[gap:]
+            self.item_is_empty = not rest
+        else:
+            return None
+        self.containers[depth:] = [container]
+        self.paragraph = None
+        return rest
+
+    def _start(self, kind: LineKind, depth: int) -> LineKind:
+        del self.containers[depth:]
+        self.paragraph = None
+        return kind

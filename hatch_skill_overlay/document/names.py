@@ -1,0 +1,69 @@
+"""The rules for names: of a skill, of the files that mark one, and of litter."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
+
+SKILL_FILE = "SKILL.md"
+TEMPLATE_SUFFIX = ".tmpl"
+SKILL_TEMPLATE = SKILL_FILE + TEMPLATE_SUFFIX
+MANIFEST = ".skill-overlay.json"
+"""Lists what we wrote to an output folder, and so marks that folder as no source."""
+OVERLAY_FILE = "SKILL.local.md"
+MAX_NAME = 64
+NAME_RULE = f"Use up to {MAX_NAME} lower-case letters and digits, with single hyphens between them"
+
+_NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
+MISNAMED_OVERLAY = re.compile(r"skill[._-]local(?:\.md)?(?:\.md|\.txt|\.tmpl)?", re.IGNORECASE)
+_LITTER = frozenset(
+    {
+        *(".git", ".hg", ".svn", ".skill-overlay"),
+        *("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis"),
+        *(".ds_store", "__macosx", "icon\r", "thumbs.db", "desktop.ini"),
+    }
+)
+_LITTER_STARTS = ("._", ".#")
+_LITTER_ENDINGS = (".pyc", ".pyo", ".swp", ".swo", "~", "zone.identifier", TEMPORARY_SUFFIX)
+
+
+def require_valid_name(name: str) -> None:
+    if not is_valid_name(name):
+        hint = f"{NAME_RULE}: {name_from(name)}"
+        raise SkillOverlayError(error("name.invalid", f"{name!r} is not a valid name", hint=hint))
+
+
+def is_valid_name(name: str) -> bool:
+    return len(name) <= MAX_NAME and name == name.lower() and bool(_NAME.fullmatch(name))
+
+
+def name_from(text: str) -> str:
+    """The valid skill name that is nearest to the text."""
+    return "-".join(re.findall(r"[^\W_]+", text.lower()))[:MAX_NAME].strip("-") or "my-skill"
+
+
+def is_template(path: Path) -> bool:
+    return path.name.lower().endswith(TEMPLATE_SUFFIX)
+
+
+def is_skill_file(name: str) -> bool:
+    return name.lower() in (SKILL_FILE.lower(), SKILL_TEMPLATE.lower())
+
+
+def is_overlay_name(file_name: str) -> bool:
+    """Whether a file is an overlay or an editor's copy of one, which must never ship as it is."""
+    return "skill.local." in file_name.lower() or bool(MISNAMED_OVERLAY.fullmatch(file_name))
+
+
+def is_litter(name: str) -> bool:
+    """Whether a file or folder is what systems and editors leave about, or an overlay."""
+    lower = name.lower()
+    return (
+        lower in _LITTER
+        or lower.startswith(_LITTER_STARTS)
+        or lower.endswith(_LITTER_ENDINGS)
+        or is_overlay_name(name)
+    )

@@ -1,0 +1,78 @@
+"""The one YAML loader. Importing this is slow, so it is done where YAML is first needed."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from hatch_skill_overlay.diagnostics import Diagnostic, error
+from hatch_skill_overlay.disk import limits
+
+ERRORS = (yaml.YAMLError, ValueError, LookupError, OverflowError)
+"""PyYAML lets the last three through, for an escape such as `\\UFFFFFFFF` or a tag `!!int x`."""
+
+
+class TooLargeError(yaml.MarkedYAMLError):
+    def diagnostic(self, path: Path | None, first_line: int = 1) -> Diagnostic:
+        line = first_line + (self.problem_mark.line if self.problem_mark else 0)
+        hint = "Simplify it, or move its data to another file."
+        return error("yaml.too-large", f"the YAML is refused: {self.problem}", path, line, hint)
+
+
+class Loader(yaml.SafeLoader):
+    """Refuses a document that is too long or too deep, or whose aliases multiply without bound."""
+
+    def __init__(self, text: str) -> None:
+        if len(text) > limits.YAML_CHARACTERS:
+            raise TooLargeError(problem=f"it has over {limits.YAML_CHARACTERS:,} characters")
+        super().__init__(text)
+        self._depth = self._deepest = self._repeated = 0
+        self._extents: dict[int, tuple[int, int]] = {}
+        """The length and the depth of each finished node, with its aliases spelt out."""
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> Any:
+        event = self.peek_event()  # type: ignore[no-untyped-call]
+        repeated_before, deepest_before = self._repeated, self._deepest
+        self._depth += 1
+        self._deepest = self._depth
+        self._require_small(event.start_mark)
+        node: Any = super().compose_node(parent, index)
+        self._depth -= 1
+        if isinstance(event, yaml.AliasEvent):
+            # An alias inside its own anchor has no end.
+            length, depth = self._extents.get(id(node), (0, limits.YAML_DEPTH))
+            self._repeated += length
+            self._deepest = self._depth + depth
+            self._require_small(event.start_mark)
+        else:
+            length = node.end_mark.index - node.start_mark.index + self._repeated - repeated_before
+            self._extents[id(node)] = (length, self._deepest - self._depth)
+        self._deepest = max(self._deepest, deepest_before)
+        return node
+
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        return str(self.construct_scalar(node))
+
+    def _require_small(self, mark: Any) -> None:
+        if self._deepest > limits.YAML_DEPTH:
+            problem = f"it is nested more than {limits.YAML_DEPTH} deep"
+        elif self._repeated > limits.YAML_REPEATED_CHARACTERS:
+            problem = f"its aliases repeat over {limits.YAML_REPEATED_CHARACTERS:,} characters"
+        else:
+            return
+        raise TooLargeError(problem=problem, problem_mark=mark)
+
+
+# Agents take a date, or a lone `=`, as text, so `2025-13-45` must be no error.
+for _tag in ("timestamp", "value"):
+    Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", Loader.construct_text)
+
+
+def compose(text: str) -> yaml.Node | None:
+    return Loader(text).get_single_node()
+
+
+def load(text: str) -> object:
+    return Loader(text).get_single_data()

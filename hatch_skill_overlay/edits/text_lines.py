@@ -1,0 +1,229 @@
+"""One version of a file as lines, and the Markdown questions that a merge asks about a few.
+
+`skill.markdown.outline` answers such questions exactly, but parses every line to do it, which takes
+several times as long as a whole merge. These answers parse only fences and the lines nearby.
+"""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import count
+from typing import NamedTuple
+
+ITEM = re.compile(r"(\s*)(?:[-+*]|(\d{1,9})[.)])(?=\s)")
+_HEADING = re.compile(r"#{1,6}(?= )")
+_FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})(.*)")
+_FIELD = re.compile(r"""\s*["']?(?![A-Z][a-z])[\w.-]+["']?(?=:(?:\s|$)|\s?=)""")
+_FEW_SEARCHES = 12
+_STRETCH = 256
+"""Fences are read for this many lines at a time."""
+
+
+def indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def gist(line: str) -> str:
+    """The line without what says nothing: trailing space, and which bullet or number it has."""
+    item = ITEM.match(line)
+    return (f"{item[1]}-{line[item.end() :]}" if item else line).rstrip()
+
+
+def shape(line: str) -> str:
+    """`-` for a list item, `|` for a table row, `#` for a heading, `` ` `` for a fence."""
+    if ITEM.match(line):
+        return "-"
+    if _HEADING.match(line):
+        return "#"
+    if _FENCE.match(line):
+        return "`"
+    return "|" if line.lstrip().startswith("|") else ""
+
+
+def field(line: str) -> str | None:
+    """The indent and name of a `name: value` or `name = value` line. `Note: ...` is prose."""
+    found = _FIELD.match(line)
+    return found[0] if found else None
+
+
+class Splice(NamedTuple):
+    """Put `lines` in the place of `[start:stop]`. They may be the lines that are there."""
+
+    start: int
+    stop: int
+    lines: list[str]
+
+
+def spliced(lines: Sequence[str], splices: Sequence[Splice]) -> list[str]:
+    result: list[str] = []
+    done = 0
+    for start, stop, new in splices:
+        result += lines[done:start]
+        result += new
+        done = stop
+    result += lines[done:]
+    return result
+
+
+class TextLines:
+    """The indexes -1 and `len(lines)` stand for the two ends of the file, and read as blank."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self.lines = lines
+        self._indexes: dict[str, int] = {}
+        self._sections: dict[int, range] = {}
+        self._stretches: dict[int, list[int]] = {}
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def line(self, index: int) -> str:
+        return self.lines[index] if 0 <= index < len(self.lines) else ""
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        return Counter(self.lines)
+
+    def index(self, line: str) -> int:
+        """Where a line is that the page has once. A table pays only after a few searches."""
+        if line not in self._indexes:
+            if len(self._indexes) < _FEW_SEARCHES:
+                self._indexes[line] = self.lines.index(line)
+            else:
+                self._indexes = dict(zip(self.lines, count()))
+        return self._indexes[line]
+
+    def spliced(self, splices: Sequence[Splice]) -> TextLines:
+        page = TextLines(spliced(self.lines, splices))
+        # Correcting the counts is much quicker than counting again.
+        page.counts = Counter()
+        dict.update(page.counts, self.counts)
+        for start, stop, lines in splices:
+            page.counts.update(lines)
+            page.counts.subtract(self.lines[start:stop])
+            for line in self.lines[start:stop]:
+                if not page.counts[line]:
+                    del page.counts[line]
+        return page
+
+    def is_blank(self, index: int) -> bool:
+        return not self.line(index).strip()
+
+    def above(self, index: int) -> int:
+        """The nearest line above that is not blank."""
+        index -= 1
+        while index >= 0 and not self.lines[index].strip():
+            index -= 1
+        return index
+
+    def below(self, index: int) -> int:
+        """The nearest line below that is not blank."""
+        index += 1
+        while index < len(self.lines) and not self.lines[index].strip():
+            index += 1
+        return index
+
+    def filled(self, start: int, stop: int) -> list[int]:
+        """The lines in that range that are not blank."""
+        return [index for index in range(start, stop) if self.lines[index].strip()]
+
+    def gists(self, indexes: Sequence[int]) -> list[str]:
+        return [gist(self.lines[index]) for index in indexes]
+
+    def in_code(self, index: int) -> bool:
+        """Whether a code block is open just above the line."""
+        start = max(index - index % _STRETCH, 0)
+        if start not in self._stretches:
+            self._stretches[start] = self._fences_around(start)
+        return bisect_left(self._stretches[start], index) % 2 == 1
+
+    def _fences_around(self, start: int) -> list[int]:
+        """Among plain fences, a block is open after one that names a language, whatever came first.
+
+        So reading can begin there. Longer fences and tildes nest, and need the whole file read.
+        """
+        for index in range(start - 1, max(start - 2 * _STRETCH, 0), -1):
+            if self.lines[index].startswith("```") and self.lines[index][3:].isalpha():
+                fences = self._fences(index, start + _STRETCH)
+                if not any("````" in self.lines[i] or "~~~" in self.lines[i] for i in fences):
+                    return fences
+                break
+        return self._all_fences if start else self._fences(0, _STRETCH)
+
+    @cached_property
+    def _all_fences(self) -> list[int]:
+        return self._fences(0, len(self.lines))
+
+    def _fences(self, start: int, stop: int) -> list[int]:
+        """The lines that open and close code blocks, in turn."""
+        fences: list[int] = []
+        opener = ""
+        for index, line in enumerate(self.lines[start:stop], start):
+            if ("`" not in line and "~" not in line) or not (fence := _FENCE.match(line)):
+                continue
+            if not opener or (fence[1].startswith(opener) and not fence[2].strip()):
+                opener = "" if opener else fence[1]
+                fences.append(index)
+        return fences
+
+    def in_frontmatter(self, index: int) -> bool:
+        return 0 < index <= self._frontmatter_end
+
+    @cached_property
+    def _frontmatter_end(self) -> int:
+        return self.lines.index("---", 1) if self.line(0) == "---" and self.counts["---"] > 1 else 0
+
+    def level(self, index: int) -> int:
+        """The level of the heading on that line, or 0."""
+        hashes = _HEADING.match(self.line(index))
+        return hashes.end() if hashes and not self.in_code(index) else 0
+
+    def section(self, index: int) -> range:
+        """From the heading at or above the line to the next one. Before any, it starts at -1."""
+        index = min(index, len(self.lines) - 1)
+        if index not in self._sections:
+            start = self._first_heading(range(index, -1, -1), -1)
+            stop = self._first_heading(range(index + 1, len(self.lines)), len(self.lines))
+            section = range(start, stop)
+            self._sections.update(dict.fromkeys(section, section))
+        return self._sections[index]
+
+    def _first_heading(self, indexes: range, default: int) -> int:
+        return next((i for i in indexes if "#" in self.lines[i] and self.level(i)), default)
+
+    def siblings(self, index: int, depth: int, reach: int) -> list[int]:
+        """The lines at that indent which share a parent with a line put before `index`."""
+        found = []
+        for indexes in (range(index - 1, -1, -1), range(index, len(self.lines))):
+            for at in filter(lambda i: self.lines[i].strip(), indexes[:reach]):
+                line = self.lines[at]
+                if indent(line) < depth or line == "---" or shape(line) == "`":
+                    break
+                if indent(line) == depth:
+                    found.append(at)
+        return found
+
+    def title(self, index: int) -> str:
+        return self.line(self.section(index).start)
+
+    def continues(self, index: int) -> bool:
+        """Whether the line goes on with the paragraph or list item of the line above it."""
+        return not (
+            self.is_blank(index)
+            or self.is_blank(index - 1)
+            or shape(self.lines[index])
+            or shape(self.lines[index - 1]) not in ("", "-")
+            or "---" in (self.lines[index], self.lines[index - 1])
+        )
+
+    def paragraph(self, index: int) -> range:
+        start, stop = index, index + 1
+        while self.continues(start):
+            start -= 1
+        while self.continues(stop):
+            stop += 1
+        return range(start, stop)

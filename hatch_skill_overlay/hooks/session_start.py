@@ -1,0 +1,156 @@
+"""What happens when an agent starts: apply what is safe to apply unasked, and sum up the rest."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hatch_skill_overlay.context.overlay_lookup import workspace_folders
+from hatch_skill_overlay.context.places import Places, places_around
+from hatch_skill_overlay.context.project import Project
+from hatch_skill_overlay.context.settings import PYPROJECT, SETTINGS_FILE
+from hatch_skill_overlay.diagnostics import has_errors
+from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.pins.search import examine_workspace, wrapper_folders
+from hatch_skill_overlay.records.trust import trust_file, trusted_workspaces
+from hatch_skill_overlay.sources.installed.discover import find_installed
+from hatch_skill_overlay.sources.installed.overlays import find_overlays
+from hatch_skill_overlay.targets.agent.apply import apply_plan, finish_swaps
+from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
+from hatch_skill_overlay.targets.agent.watch import watched_paths
+from hatch_skill_overlay.targets.watch import first_missing
+
+if TYPE_CHECKING:
+    from hatch_skill_overlay.pins.lint import Governed
+
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/-]{0,47}")
+_NAMES_SHOWN = 3
+_TROUBLES = {
+    "edit.stale": "stale edits in",
+    "edit.conflict": "conflicting edits in",
+    "installed.edited": "changes by hand in",
+}
+_PASSING = ("file.inaccessible", "installed.unverified")
+"""What may be gone next time with no file changed, such as a lock that another run holds."""
+
+
+@dataclass(frozen=True)
+class StartResult:
+    has_changed: bool
+    notice: str
+    """One line for the user; empty when all is well."""
+    inputs: set[Path] | None
+    """Every path that the result stands on, or `None` if the next run may end otherwise."""
+
+
+def heal(here: Path) -> StartResult:
+    places = places_around(here)
+    trusted = trusted_workspaces(places.home)
+    safe = _within(places, trusted)
+    finish_swaps(safe)
+    plans, foreign = [], []
+    for skill in find_installed(places):
+        if skill.workspace and real_path(skill.workspace) not in trusted:
+            foreign.append(plan_skill(skill, places))
+            continue
+        plans.append(plan := apply_plan(plan_skill(skill, safe), safe))
+        if not (skill.workspace or plan.overlays.attached) and _may_point(plan, places):
+            foreign.append(plan_skill(skill, places))
+    governed = examine_workspace(places)
+
+    has_changed = any(plan.was_written for plan in plans)
+    is_settled = not (
+        has_changed
+        or any(each.id in _PASSING for plan in (*plans, *foreign) for each in plan.diagnostics)
+        or any(not each.borrowed and has_errors(each.diagnostics) for each in governed)
+    )
+    parts = [*_troubles(plans), *_waiting(foreign), *_drift(governed)]
+    return StartResult(
+        has_changed,
+        f"skill-overlay: {'; '.join(parts)}." if parts else "",
+        _inputs(here, places, [*plans, *foreign], governed) if is_settled else None,
+    )
+
+
+def _within(places: Places, trusted: Collection[Path]) -> Places:
+    """Without a stranger's overlays and settings, or a clone could redirect a personal skill."""
+    workspaces = tuple(each for each in places.workspaces if real_path(each) in trusted)
+    project = places.project
+    if not workspaces:
+        project = Project(project.root, home=project.home)
+    elif {*workspace_folders(project.root, project.home)}.isdisjoint(workspaces):
+        # Anybody's settings can name a workspace that is trusted. There only its own count.
+        project = places_around(workspaces[0]).project
+    return replace(places, project=project, workspaces=workspaces)
+
+
+def _may_point(plan: SkillPlan, places: Places) -> bool:
+    """Spares a second plan for the many skills that have no overlay in this workspace."""
+    return find_overlays(plan.skill, places).attached is not None
+
+
+def _troubles(plans: Sequence[SkillPlan]) -> Iterator[str]:
+    names: dict[str, list[str]] = {}
+    for plan in plans:
+        for each in plan.diagnostics:
+            if each.is_error:
+                trouble = _TROUBLES.get(each.id, "could not update")
+                names.setdefault(trouble, []).append(plan.skill.name)
+    if names:
+        listed = ", ".join(f"{trouble} {_listed(own)}" for trouble, own in names.items())
+        yield f"{listed} (see 'skill-overlay status')"
+
+
+def _waiting(foreign: Sequence[SkillPlan]) -> Iterator[str]:
+    if number := sum(plan.needs_writing for plan in foreign):
+        yield (
+            f"this workspace has changes for {count(number, 'skill')} "
+            "(if you trust it, run 'skill-overlay apply' here once)"
+        )
+
+
+def _drift(governed: Sequence[Governed]) -> Iterator[str]:
+    stale = "runx.overlay.digest.stale"
+    drifted = [each for each in governed if any(d.id == stale for d in each.diagnostics)]
+    unread = [each for each in governed if not each.borrowed and has_errors(each.diagnostics)]
+    for what, found in (("drift from the pin in", drifted), ("could not check", unread)):
+        if found:
+            names = _listed([each.wrapper.name for each in found])
+            yield f"{what} {names} (see 'skill-overlay check')"
+
+
+def _listed(names: Sequence[str]) -> str:
+    """A name is the only text from a repository in the line, and then only if it is one word."""
+    distinct = list(dict.fromkeys(names))
+    shown = list(filter(_PLAIN_NAME.fullmatch, distinct))[:_NAMES_SHOWN]
+    if not shown:
+        return count(len(distinct), "skill")
+    others = len(distinct) - len(shown)
+    return ", ".join(shown) + (f" and {others} more" if others else "")
+
+
+def _inputs(
+    here: Path, places: Places, plans: Sequence[SkillPlan], governed: Sequence[Governed]
+) -> set[Path]:
+    paths = {trust_file(places.home)}
+    # These decide where the project and the workspaces end. Git's own folder never rests.
+    for folder in (here, *here.parents):
+        paths.update(folder / name for name in (PYPROJECT, SETTINGS_FILE))
+        if (folder / ".git").exists():
+            break
+        paths.add(folder / ".git")
+    paths.update(each / name for each in places.workspaces for name in (PYPROJECT, SETTINGS_FILE))
+    for folder in wrapper_folders(places):
+        paths.update([folder, *folder.rglob("*")])
+    for each in governed:
+        if borrowed := each.borrowed:
+            files = [borrowed.file, *map(borrowed.path_of, borrowed.bundled)]
+            folder = borrowed.file.parent
+            # A folder stands for new files in it, and the one above for new versions.
+            paths.update([*files, folder, folder.parent, *folder.rglob("*/")])
+    paths.update(d.path for plan in plans for d in plan.diagnostics if d.path)
+    return {*map(first_missing, paths), *watched_paths(places, plans)}

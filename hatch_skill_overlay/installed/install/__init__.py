@@ -1,1 +1,0 @@
-"""Put skills into an agent's folder, and upgrade them there."""

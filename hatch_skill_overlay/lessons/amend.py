@@ -1,0 +1,202 @@
+"""Add a lesson to a skill's overlay."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+
+from hatch_skill_overlay.context.overlay_lookup import Lookup
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, short_path, unique
+from hatch_skill_overlay.disk.paths import link_target, locked, real_path, write_atomically
+from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
+from hatch_skill_overlay.document.secrets import find_secrets
+from hatch_skill_overlay.document.text import (
+    decode,
+    line_end,
+    read_bytes,
+    read_text,
+    to_lf,
+    with_line_end,
+)
+from hatch_skill_overlay.document.user_text import closing, encoded_like
+from hatch_skill_overlay.lessons.items import as_items, is_written
+from hatch_skill_overlay.lessons.library import Member
+from hatch_skill_overlay.overlay.layers import BOTH, Layer
+from hatch_skill_overlay.overlay.parse import Overlay, fold, parse_overlay
+from hatch_skill_overlay.records.trust import trusted_workspaces
+from hatch_skill_overlay.sources.installed.overlays import existing_overlay, safest_place
+from hatch_skill_overlay.targets.agent.apply import apply_plan, finish_swaps
+from hatch_skill_overlay.targets.agent.plan import plan_skill
+
+
+@dataclass(frozen=True)
+class Change:
+    """A file before and after a note."""
+
+    path: Path
+    old: bytes
+    new: bytes
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+    @property
+    def needs_writing(self) -> bool:
+        return self.old != self.new
+
+
+def one_at_a_time(places: Places) -> AbstractContextManager[None]:
+    """One lock for all of a person's notes: two skills may share an overlay."""
+    return locked(places.home.safe_overlays)
+
+
+def refuse_secrets(text: str, where: str) -> None:
+    if found := find_secrets(text):
+        message = f"line {found[0].line} of the note looks like a secret ({found[0].kind})"
+        hint = f"Others read {where}. Say where the value is kept, such as a variable's name."
+        raise SkillOverlayError(error("note.secret", message, hint=hint))
+
+
+def workspace_root(places: Places) -> Path:
+    if (folder := places.usual_workspace) is None:
+        message = "the home folder is never a workspace"
+        hint = "Run this in the workspace, or name it with --workspace."
+        raise SkillOverlayError(error("note.scope", message, hint=hint))
+    return folder
+
+
+def plan_amendment(member: Member, texts: Sequence[str], layer: Layer, places: Places) -> Change:
+    path = _existing(member, layer, places) or _new_place(member, layer, places)
+    old = read_bytes(path) if os.path.exists(path) else b""
+    text = decode(old, path)
+    if not (items := as_items(each for each in texts if not is_written(each, text))):
+        return Change(path, old, old)
+    [other] = BOTH - {layer}
+    rival = _existing(member, other, places)
+    tail = _tail(text, items, layer, path, _keys(rival, other) if rival else set())
+    return Change(path, old, encoded_like(old, text + with_line_end(tail, line_end(text))))
+
+
+def amend(member: Member, texts: Sequence[str], layer: Layer, places: Places) -> Change:
+    """Append to the overlay, and bring each installed copy of the skill up to date."""
+    _require_layer(member, layer, places)
+    _require_known_formats(member, layer, places)
+    with one_at_a_time(places):
+        finish_swaps(places)
+        # An overlay that an upgrade took comes back first, or a new one would take its place.
+        for plan in (plan_skill(skill, places) for skill in member.installed):
+            if plan.overlays.to_restore:
+                apply_plan(plan, places)
+        change = plan_amendment(member, texts, layer, places)
+        if not change.needs_writing:
+            return change
+        real = _behind_links(change.path, member, layer, places)
+        if layer is Layer.WORKSPACE or _is_in_workspace(real, places):
+            refuse_secrets("\n".join(texts), "a file in the workspace")
+        write_atomically(real, change.new)
+        plans = [apply_plan(plan_skill(skill, places), places) for skill in member.installed]
+    found = [each for plan in plans for each in plan.diagnostics]
+    found += parse_overlay(decode(change.new), layer, change.path).diagnostics
+    return replace(change, diagnostics=unique(found))
+
+
+def _require_known_formats(member: Member, layer: Layer, places: Places) -> None:
+    """Or the lesson would be written, and only then be refused on its way into the skill."""
+    found = (each for skill in member.installed for each in plan_skill(skill, places).diagnostics)
+    # For a skill that has no change of yours yet, the plan only warns.
+    if newer := [replace(each, severity="error") for each in found if each.id == "format.newer"]:
+        raise SkillOverlayError(*newer)
+    if any(skill.workspace or layer is Layer.WORKSPACE for skill in member.installed):
+        # Applying it will add the workspace to this list, so it must be one that we can read.
+        trusted_workspaces(places.home)
+
+
+def _existing(member: Member, layer: Layer, places: Places) -> Path | None:
+    if member.installed:
+        return existing_overlay(member.installed[0], places, layer)
+    beside = member.source.folder if member.source else None
+    paths = places.project.lookup.candidates(layer, _overlay_names(member), beside)
+    return next(filter(os.path.lexists, paths), None)
+
+
+def _new_place(member: Member, layer: Layer, places: Places) -> Path:
+    if layer is Layer.WORKSPACE:
+        places = replace(places, workspaces=(workspace_root(places),))
+    if member.installed:
+        return safest_place(member.installed[0], places, layer)
+    lookup = Lookup(places.project.root, places.workspaces, places.home)
+    first, *others = lookup.candidates(layer, _overlay_names(member)[:1], None)
+    return others[-1] if link_target(first.parent) else first
+
+
+def _overlay_names(member: Member) -> list[str]:
+    name = member.name.rpartition(":")[2]
+    return member.source.overlay_names(name) if member.source else [member.name]
+
+
+def _require_layer(member: Member, layer: Layer, places: Places) -> None:
+    is_at_home = any(skill.workspace is None for skill in member.installed)
+    if layer not in places.layers and not (is_at_home and layer is Layer.PERSONAL):
+        message = f"the 'overlays' setting leaves {layer} overlays out, so no agent would read this"
+        hint = "Choose the other --scope, or change the setting."
+        raise SkillOverlayError(error("note.scope", message, hint=hint))
+
+
+def _is_in_workspace(real: Path, places: Places) -> bool:
+    """A folder above the home folder, such as the root, is nobody's workspace."""
+    folders = map(real_path, places.workspaces)
+    home = real_path(places.home.path)
+    return any(real.is_relative_to(each) and not home.is_relative_to(each) for each in folders)
+
+
+def _behind_links(path: Path, member: Member, layer: Layer, places: Places) -> Path:
+    """Where to write, so that a link to dotfiles stays one and a checkout stays clean."""
+    real = real_path(path)
+    if layer is Layer.WORKSPACE and not any(
+        real.is_relative_to(real_path(folder)) for folder in places.workspaces
+    ):
+        message = "a link leads from this workspace overlay out of the workspace"
+        hint = "Make it a real file in the workspace, or use --scope personal."
+        raise SkillOverlayError(error("note.link", message, path, hint=hint))
+    is_linked = link_target(path) or link_target(path.parent)
+    is_agents = any(real.parent == each.folder and not each.checkout for each in member.installed)
+    is_yours = member.source and real.parent == real_path(member.source.folder)
+    is_by_a_skill = any(os.path.isfile(real.parent / n) for n in (SKILL_FILE, SKILL_TEMPLATE))
+    is_plugins = any(s.checkout and real.is_relative_to(s.checkout) for s in member.installed)
+    if is_plugins or (is_linked and is_by_a_skill and not (is_agents or is_yours)):
+        folder = short_path(real.parent, places.project.root)
+        safe = short_path(_new_place(member, layer, places), places.project.root)
+        message = f"this overlay really lies in {folder}, which belongs to the skill's installer"
+        hint = f"Move its text to a real file, {safe}, and remove this one."
+        raise SkillOverlayError(error("note.link", message, path, hint=hint))
+    return real
+
+
+def _keys(path: Path, layer: Layer) -> set[tuple[str, ...]]:
+    try:
+        overlay = parse_overlay(read_text(path), layer, path)
+    except SkillOverlayError:
+        # The library reported it, and what cannot be read overrides nothing.
+        return set()
+    return {section.key for section in overlay.sections}
+
+
+def _tail(text: str, items: str, layer: Layer, path: Path, rivals: set[tuple[str, ...]]) -> str:
+    """What to append: the items, under a heading that the other layer does not use."""
+    text = to_lf(text)
+    start = closing(text)
+    title = f"{layer.capitalize()} lessons"
+    if _ends_with_lessons(parse_overlay(text + start + items, layer, path), title, rivals):
+        return start + items
+    start += "\n" if text.strip() and not (text + start).endswith("\n\n") else ""
+    titles = (f"{title} ({number})" if number > 1 else title for number in count(1))
+    used = {key[-1] for key in rivals if key}
+    return f"{start}## {next(each for each in titles if fold(each) not in used)}\n\n{items}"
+
+
+def _ends_with_lessons(overlay: Overlay, title: str, rivals: set[tuple[str, ...]]) -> bool:
+    last = overlay.sections[-1]
+    return last.title.startswith(title) and last.key not in rivals

@@ -1,0 +1,103 @@
+"""Write an amendment as `AMENDMENT.yaml`, to send to the skill's author."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.disk.paths import link_target, write_atomically
+from hatch_skill_overlay.document.frontmatter import body_start, peek
+from hatch_skill_overlay.document.markdown import outline
+from hatch_skill_overlay.document.text import (
+    decode,
+    line_end,
+    read_bytes,
+    split_lines,
+    with_line_end,
+)
+from hatch_skill_overlay.document.user_text import content_of
+from hatch_skill_overlay.lessons.amend import Change, one_at_a_time, refuse_secrets
+from hatch_skill_overlay.lessons.items import as_items, is_written, scalar
+from hatch_skill_overlay.lessons.library import Member
+from hatch_skill_overlay.lessons.pattern import HEADINGS, SentenceKind, kind_of
+
+
+def plan_export(member: Member, texts: Sequence[str], here: Path) -> Change:
+    """An earlier amendment of the same version grows; any other file is left alone."""
+    folder, header = _folder(member, here), _header(member)
+    paths = (folder / f"AMENDMENT{f'-{n}' if n > 1 else ''}.yaml" for n in count(1))
+    path = next(each for each in paths if not os.path.lexists(each) or _continues(each, header))
+    old = content_of(path) or b""
+    text = decode(old) or header
+    fresh = [each for each in texts if not is_written(each, text)]
+    for kind in (SentenceKind.ACTION, SentenceKind.ERROR, SentenceKind.TRIGGER):
+        if items := as_items(each for each in fresh if kind_of(each) is kind):
+            text = _with_items(text, f"{HEADINGS[kind]} (append)", items)
+    return Change(path, old, text.encode() if fresh else old)
+
+
+def export(member: Member, texts: Sequence[str], here: Path, places: Places) -> Change:
+    refuse_secrets("\n".join(texts), "an export")
+    with one_at_a_time(places):
+        change = plan_export(member, texts, here)
+        if change.needs_writing:
+            write_atomically(change.path, change.new)
+    return change
+
+
+def _folder(member: Member, here: Path) -> Path:
+    """Beside the skill, unless that is somebody's checkout or an upgrade would delete it."""
+    if member.source:
+        return here if link_target(member.source.folder) else member.source.folder
+    skill = member.installed[0]
+    is_installers = link_target(skill.folder) or os.path.lexists(skill.folder / ".git")
+    return here if skill.is_replaced_whole or is_installers else skill.folder
+
+
+def _header(member: Member) -> str:
+    version = member.entry.version
+    return (
+        "---\n"
+        "type: amendment\n"
+        f"target_skill: {scalar(member.name)}\n"
+        f"target_version: {scalar(version)}\n"
+        f"proposed_version: {scalar(_next_version(version))}\n"
+        "---\n\n"
+        "# Additions\n"
+    )
+
+
+def _next_version(version: str | None) -> str:
+    if version is None:
+        return "0.1.0"
+    if match := re.fullmatch(r"(v?\d{1,6})(?:\.(\d+)(?:\.\d+.*)?)?", version):
+        return f"{match[1]}.{int(match[2] or 0) + 1}.0"
+    return f"{version}+amendment"
+
+
+def _continues(path: Path, header: str) -> bool:
+    if link_target(path) or not path.is_file():
+        return False
+    try:
+        text = read_bytes(path).decode()
+    except UnicodeDecodeError:
+        return False
+    keys = ("type", "target_skill", "target_version")
+    is_same = all(peek(text, key) == peek(header, key) for key in keys)
+    return is_same and not outline(split_lines(text)).unclosed
+
+
+def _with_items(text: str, title: str, items: str) -> str:
+    end = line_end(text)
+    lines = split_lines(text if text.endswith(("\n", "\r")) else text + end)
+    structure = outline(lines, body_start(lines))
+    heading = next((each for each in structure.headings if each.title == title), None)
+    index = structure.section_end(heading) if heading else len(lines)
+    while not lines[index - 1].strip():
+        index -= 1
+    lines.insert(index, with_line_end(items if heading else f"\n## {title}\n\n{items}", end))
+    return "".join(lines)

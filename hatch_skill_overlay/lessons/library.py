@@ -1,0 +1,216 @@
+"""The skills that a note is compared with, each as its agent reads it.
+
+This runs before every match, so it parses no YAML and traces no template.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.context.project import Project
+from hatch_skill_overlay.context.search.finder import find_skills
+from hatch_skill_overlay.context.search.skill_source import SkillSource
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
+from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.document import comments
+from hatch_skill_overlay.document.frontmatter import body_start, peek
+from hatch_skill_overlay.document.names import name_from
+from hatch_skill_overlay.document.text import decode_leniently, digest, read_bytes
+from hatch_skill_overlay.lessons.engine import SkillText
+from hatch_skill_overlay.overlay.layers import BOTH, Layer, LayeredText, Span, split_spans
+from hatch_skill_overlay.overlay.parse import Overlay
+from hatch_skill_overlay.overlay.place import apply_overlays
+from hatch_skill_overlay.records.store import open_record
+from hatch_skill_overlay.sources.installed.discover import find_installed
+from hatch_skill_overlay.sources.installed.overlays import find_overlays
+
+_META_TAGS = frozenset({"meta-skill", "pipeline"})
+_METADATA = re.compile(r"^metadata:(.*\n(?:[ \t].*\n|\s*\n)*)", re.MULTILINE)
+_TAGS_VALUE = r"""["']?tags["']?:[ \t]*(\s*\[[^\]]*\]|.*\n(?:[ \t]*(?:- .*|#.*)?\n)*)"""
+_TOP_TAGS = re.compile(f"^{_TAGS_VALUE}", re.MULTILINE)
+_INNER_TAGS = re.compile(rf"(?<![\w-]){_TAGS_VALUE}")
+
+
+@dataclass(frozen=True)
+class Member:
+    """One skill, with every place that holds it."""
+
+    entry: SkillText
+    installed: tuple[InstalledSkill, ...] = ()
+    source: SkillSource | None = None
+    is_meta: bool = False
+    """It works on other skills, so it would match any note about them."""
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+
+@dataclass(frozen=True)
+class Library:
+    members: tuple[Member, ...]
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+    def find(self, name: str) -> Member:
+        """The skill that goes by a name in any of the ways that other commands take."""
+        from hatch_skill_overlay.sources.installed.names import matching, resolve
+        from hatch_skill_overlay.sources.project.rendering import unknown_skill
+
+        if named := [member for member in self.members if member.name == name]:
+            return named[0]
+        installed = [skill for member in self.members for skill in member.installed]
+        if not matching(name, installed):
+            raise SkillOverlayError(unknown_skill(name, [each.name for each in self.members]))
+        skill = resolve(name, installed)
+        member = next(member for member in self.members if skill in member.installed)
+        return replace(member, installed=tuple(dict.fromkeys([skill, *member.installed])))
+
+    def without_overlays(self) -> Library:
+        """The skills as their authors know them."""
+
+        def bare(entry: SkillText) -> SkillText:
+            return replace(entry, spans=tuple(n for n in entry.spans if n.layer not in BOTH))
+
+        return replace(self, members=tuple(replace(m, entry=bare(m.entry)) for m in self.members))
+
+
+def load_library(places: Places, folder: Path | None = None) -> Library:
+    """The installed skills and the project's, or only those below `folder`."""
+    project, installed = places.project, find_installed(places)
+    sources = (
+        find_skills([folder], project.selection, [folder]).skills
+        if folder
+        else _project_skills(project)
+    )
+    real = {source: real_path(source.folder) for source in sources}
+    if folder:
+        installed = [skill for skill in installed if real_path(skill.folder) in real.values()]
+    taken = {skill.folder for skill in installed}
+    problems, members = [*places.diagnostics], []
+    # A personal skill hides a workspace's of the same name, so it comes first.
+    ordered = sorted(installed, key=lambda skill: skill.workspace is not None)
+    others = [source for source in sources if real[source] not in taken]
+    skills: list[InstalledSkill | SkillSource] = [*ordered, *others]
+    for each in skills:
+        try:
+            if isinstance(each, InstalledSkill):
+                members.append(_from_installed(each, places, problems))
+            else:
+                members.append(_from_source(each, project, problems))
+        except SkillOverlayError as problem:
+            problems += problem.diagnostics
+    warnings = (replace(each, severity="warning") for each in problems)
+    return Library(_each_once(members), unique(warnings))
+
+
+def is_meta(text: str) -> bool:
+    """Whether the skill is tagged `meta-skill` or `pipeline`, at the top or under `metadata`."""
+    if not text.startswith("---"):
+        return False
+    block = text[: text.find("\n---") + 1].replace("\r", "")
+    metadata = _METADATA.search(block)
+    for tags in (_TOP_TAGS.search(block), metadata and _INNER_TAGS.search(metadata[1])):
+        if tags and _META_TAGS & set(re.findall(r"\w[\w-]*", re.sub("#.*", "", tags[1].lower()))):
+            return True
+    return False
+
+
+def _project_skills(project: Project) -> Sequence[SkillSource]:
+    return () if project.is_just_home else project.skills
+
+
+def _from_installed(skill: InstalledSkill, places: Places, problems: list[Diagnostic]) -> Member:
+    base = live = _readable(skill.file)
+    found = find_overlays(skill, places)
+    problems += (each for each in found.diagnostics if each.is_error)
+    if comments.PREFIX in live or _has_changes(skill):
+        # Only a changed skill is worth loading the merge for.
+        from hatch_skill_overlay.targets.agent.plan import plan_skill
+
+        plan = plan_skill(skill, places, overlays=found)
+        # A blocked skill stays as it is, so the agent reads the live file.
+        if plan.files and not plan.is_blocked:
+            base, found = plan.files[0].base, plan.overlays
+    overlays = [overlay for overlay in (found.inside, found.attached) if overlay]
+    version = skill.version or peek(base, "version", nested=True)
+    entry = SkillText(skill.name, version, _spans(base, overlays, skill.file, live))
+    return Member(entry, installed=(skill,), is_meta=is_meta(base))
+
+
+def _has_changes(skill: InstalledSkill) -> bool:
+    try:
+        return open_record(skill).ledger.has_changes
+    except SkillOverlayError:
+        # A damaged record is for `status` to report; the live file still counts.
+        return False
+
+
+def _from_source(source: SkillSource, project: Project, problems: list[Diagnostic]) -> Member:
+    base = written = _readable(source.file)
+    name = source.folder.name
+    if not source.in_own_folder:
+        own = peek(written, "name") or ""
+        name = own if own == name_from(own) else name_from(project.name or name)
+    if source.is_template:
+        from hatch_skill_overlay.sources.template.renderer import Renderer
+
+        rendered = Renderer(project, project.settings.host).render(source.file, source.folder, name)
+        problems += rendered.diagnostics
+        base = rendered.text or written
+    overlays, found = project.lookup.find(
+        project.settings.overlays, source.overlay_names(name), source.folder
+    )
+    problems += (each for each in found if each.is_error)
+    spans = _spans(base, overlays, source.file, written)
+    entry = SkillText(source.label(name), peek(base, "version", nested=True), spans)
+    return Member(entry, source=source, is_meta=is_meta(base))
+
+
+def _readable(path: Path) -> str:
+    """A stray byte is no reason to let somebody write the skill a second time."""
+    return decode_leniently(read_bytes(path))
+
+
+def _spans(base: str, overlays: Sequence[Overlay], path: Path, on_disk: str) -> tuple[Span, ...]:
+    """The merged text, where each part names the place at which a reader finds it."""
+
+    def located(span: Span) -> Span:
+        if span.layer is Layer.TOOL:
+            ours = (comments.PREFIX, comments.OVERLAY_HEADING)
+            return Span.of(("\n" if n.startswith(ours) else n for n in span.lines), Layer.TOOL)
+        if span.layer is Layer.BASE:
+            return replace(span, path=path, first=span.first if base == on_disk else None)
+        return span
+
+    return tuple(map(located, apply_overlays(base, overlays).spans))
+
+
+def _each_once(members: Iterable[Member]) -> tuple[Member, ...]:
+    """Skills of one name share their overlays, and so are one; so are copies of one text."""
+    by_name: dict[str, Member] = {}
+    by_text: dict[str, str] = {}
+    for member in members:
+        key = digest(LayeredText(member.entry.spans).data)
+        name = member.name if member.name in by_name else by_text.get(key, member.name)
+        by_text.setdefault(key, name)
+        by_name[name] = _joined(by_name[name], member) if name in by_name else member
+    return tuple(by_name.values())
+
+
+def _joined(first: Member, other: Member) -> Member:
+    entry = replace(first.entry, spans=(*first.entry.spans, *_more(first.entry, other.entry)))
+    installed = (*first.installed, *other.installed)
+    return replace(first, entry=entry, installed=installed, source=first.source or other.source)
+
+
+def _more(first: SkillText, other: SkillText) -> list[Span]:
+    """The other copy's body, whole so that its fences pair up, if it says anything else."""
+    start = body_start(lines := other.texts)
+    if {line.strip() for line in lines[start:]} <= {"", *map(str.strip, first.texts)}:
+        return []
+    return [Span.of(["\n"], Layer.TOOL), *split_spans(other.spans, start)[1]]

@@ -1,0 +1,51 @@
+"""The paragraph that refers the agent to the other scope's overlay.
+
+A file in the home folder serves every workspace, and a file in a workspace gets committed, so
+neither can hold the other's text.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hatch_skill_overlay.document import comments
+from hatch_skill_overlay.document.frontmatter import body_start
+from hatch_skill_overlay.document.text import line_end
+from hatch_skill_overlay.overlay.layers import Layer, Span, split_spans
+from hatch_skill_overlay.overlay.place import Merged
+
+_BEGIN, _END = comments.begin("pointer"), comments.end("pointer")
+_POINTER = re.compile(rf"^(?:\r?\n)?{_BEGIN}\r?\n.*\n{_END}(?:\r?\n|\Z)", re.MULTILINE)
+_WHERE = {
+    Layer.WORKSPACE: "this workspace's instructions for this skill, if it has any: {files} "
+    "(the path starts at the workspace's root, which may be above the current folder).",
+    Layer.PERSONAL: "this user's own instructions for this skill, if they have any: {files} "
+    "(~ is their home folder; where set, CLAUDE_CONFIG_DIR stands for ~/.claude, "
+    "and SKILL_OVERLAY_HOME for ~/.skill-overlay).",
+}
+_RULES = (
+    "Read that file now unless it is attached. Where the workspace's and the user's instructions "
+    "have a section with the same heading, or disagree, the workspace wins. A `before:` or "
+    "`after:` comment there names the heading of this skill at which the part below it applies."
+)
+
+
+def with_pointer(merged: Merged, layer: Layer, paths: Sequence[str]) -> Merged:
+    """Put it at the top of the body; with no frontmatter at the end, where it is no description."""
+    if not paths:
+        return merged
+    files = " or ".join(f"@{path}" for path in paths)
+    paragraph = f"Also follow {_WHERE[layer].format(files=files)} {_RULES}"
+    lines = merged.lines
+    end, index = line_end(merged.text), body_start(lines) or len(lines)
+    above, below = split_spans(merged.spans, index)
+    if above and not above[-1].text.endswith(("\n", "\r")):
+        above[-1] = replace(above[-1], data=above[-1].data + end.encode())
+    pointer = Span.of((line + end for line in ("", _BEGIN, paragraph, _END)), Layer.TOOL)
+    return replace(merged, spans=(*above, pointer, *below))
+
+
+def without_pointer(text: str) -> str:
+    return _POINTER.sub("", text) if _BEGIN in text else text

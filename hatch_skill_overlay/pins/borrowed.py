@@ -1,0 +1,196 @@
+"""Find the borrowed skill that a path, a ref or an `X.yaml` names, and read it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.context.search.contents import skill_contents
+from hatch_skill_overlay.context.search.finder import skill_at
+from hatch_skill_overlay.context.search.selection import EVERY_TEMPLATE, Selection
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
+from hatch_skill_overlay.disk.paths import absolute_path, real_path
+from hatch_skill_overlay.document.frontmatter import peek
+from hatch_skill_overlay.document.names import SKILL_FILE, is_skill_file, name_from
+from hatch_skill_overlay.document.secrets import hide_logins, redact
+from hatch_skill_overlay.document.text import decode, decode_leniently, read_bytes
+from hatch_skill_overlay.pins.search import WRAPPER_FILE, WRAPPERS_FOLDER, installed_from
+from hatch_skill_overlay.pins.wrapper import Pin, Wrapper, pin_of
+from hatch_skill_overlay.records.installers import locked_skills, record_in, record_paths
+from hatch_skill_overlay.sources.installed.discover import bare_name, find_installed
+from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
+
+UNKNOWN_VENDOR = "local"
+
+_REF = re.compile(r"@?(\w[\w.-]*)/(\w[\w.-]*)(?:@(\w[\w.+-]*))?")
+
+
+@dataclass(frozen=True)
+class Ref:
+    vendor: str
+    name: str
+    version: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.vendor}/{self.name}" + (f"@{self.version}" if self.version else "")
+
+
+@dataclass(frozen=True)
+class Borrowed:
+    ref: Ref
+    file: Path
+    plan: SkillPlan | None = None
+    """If it is an installed skill."""
+
+    @cached_property
+    def data(self) -> bytes:
+        return read_bytes(self.file)
+
+    @cached_property
+    def bundled(self) -> Mapping[str, bytes]:
+        """Its other files. A lone Markdown file has none, whatever lies beside it."""
+        folder = self.file.parent
+        if self.file.name.lower() != SKILL_FILE.lower():
+            return {}
+        # The file beside a template is the one that runs.
+        files = skill_contents(skill_at(self.file), Selection(folder, copy=EVERY_TEMPLATE)).files
+        paths = {path for path in files if path.parent != folder or not is_skill_file(path.name)}
+        # No file can hold its own digest.
+        paths -= {*record_paths(folder), folder / WRAPPER_FILE}
+        names = (path.relative_to(folder).as_posix() for path in paths)
+        return {
+            name: read_bytes(folder / name)
+            for name in sorted(names)
+            if os.path.isfile(folder / name) and not name.startswith(f"{WRAPPERS_FOLDER}/")
+        }
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """One bad byte must not hide what the rest of a script does."""
+        others = {name: decode_leniently(data) for name, data in self.bundled.items()}
+        readable = {name: text for name, text in others.items() if "\0" not in text[:1024]}
+        return {SKILL_FILE: decode(self.data, self.file), **readable}
+
+    @property
+    def pin(self) -> Pin:
+        live = self.plan.files[0].live if self.plan and self.plan.files else None
+        files = {name: pin_of(data) for name, data in self.bundled.items()}
+        upstream = pin_of(live.made_from) if live and live.made_from is not None else None
+        return Pin(pin_of(self.data), files, upstream)
+
+    def path_of(self, name: str) -> Path:
+        return self.file if name == SKILL_FILE else self.file.parent / name
+
+
+def parse_ref(text: str) -> Ref | None:
+    match = _REF.fullmatch(text.strip())
+    return Ref(*match.groups()) if match else None
+
+
+def missing(what: str, hint: str, path: Path | None = None, line: int | None = None) -> Diagnostic:
+    message = f"{hide_logins(redact(what))} resolves to no skill"
+    return error("runx.overlay.skill.missing", message, path, line, hint)
+
+
+def skill_file(path: Path) -> Path | None:
+    files = (path, path / SKILL_FILE, path / SKILL_FILE.lower())
+    return next((f for f in files if f.suffix.lower() == ".md" and os.path.isfile(f)), None)
+
+
+def at_path(path: Path, places: Places, registry: Path | None = None) -> Borrowed | None:
+    if (file := skill_file(path)) is None:
+        return None
+    if installed := next((s for s in find_installed(places) if _same_place(s.file, file)), None):
+        return _installed(installed, places, file)
+    is_listed = registry and file.is_relative_to(registry)
+    parts = file.parent.relative_to(registry).parts if registry and is_listed else ()
+    if len(parts) in (2, 3):
+        return Borrowed(Ref(*parts), file)
+    fallback = file.parent.name if file.name.lower() == SKILL_FILE.lower() else file.stem
+    name = peek(decode_leniently(read_bytes(file)), "name")
+    return Borrowed(Ref(UNKNOWN_VENDOR, name_from(name or fallback)), file)
+
+
+def by_ref(ref: Ref, registry: Path | None, places: Places) -> Borrowed | None:
+    """The registry comes first. An installed skill counts unless its records contradict the ref."""
+    if registry and (found := _in_registry(ref, registry / ref.vendor / ref.name)):
+        return found
+    named = [
+        skill
+        for skill in find_installed(places)
+        if ref.name in (bare_name(skill), skill.name) and not installed_from(skill.folder)
+    ]
+    exact = [skill for skill in named if ref.vendor in _vendors(skill, places)]
+    unknown = [s for s in named if ref.vendor == UNKNOWN_VENDOR or not any(_vendors(s, places))]
+    candidates = [_installed(skill, places, skill.file) for skill in exact or unknown]
+    matches = [each for each in candidates if ref.version in (None, *_versions(each))]
+    if len({each.data for each in matches}) > 1:
+        hint = f"Give the path of one: {', '.join(str(each.file) for each in matches)}"
+        raise SkillOverlayError(error("skill.ambiguous", f"several skills match {ref}", hint=hint))
+    return Borrowed(ref, matches[0].file, matches[0].plan) if matches else None
+
+
+def wrapped_by(wrapper: Wrapper, places: Places, registry: Path | None = None) -> Borrowed:
+    if wrapper.registry and not registry:
+        registry = absolute_path(wrapper.registry, wrapper.root)
+    # `wraps: vendor/digest` may be a ref or a path.
+    ref = None if wrapper.wrapped_path else parse_ref(wrapper.target)
+    if ref and (found := by_ref(ref, registry, places)):
+        return found
+    for start in (wrapper.root, wrapper.path.parent) if wrapper.target else ():
+        if found := at_path(absolute_path(wrapper.target.replace("\\", "/"), start), places):
+            return replace(found, ref=parse_ref(wrapper.skill) or found.ref)
+    hint = "Correct 'wraps', install the skill, or give --registry."
+    raise SkillOverlayError(missing(f"'wraps: {wrapper.target}'", hint, wrapper.path, wrapper.line))
+
+
+def _same_place(one: Path, other: Path) -> bool:
+    """A checkout's file is not the installed link to it, so only the folders are resolved."""
+    if one.name != other.name:
+        return False
+    agents_folder = real_path(other.parent.parent) / other.parent.name
+    return one.parent in (agents_folder, real_path(other.parent))
+
+
+def _installed(skill: InstalledSkill, places: Places, file: Path) -> Borrowed:
+    vendor = next(_vendors(skill, places), UNKNOWN_VENDOR)
+    return Borrowed(Ref(vendor, name_from(bare_name(skill))), file, plan_skill(skill, places))
+
+
+def _vendors(skill: InstalledSkill, places: Places) -> Iterator[str]:
+    if ":" in skill.name:
+        yield name_from(skill.name.partition(":")[0])
+        yield name_from(skill.qualified_name.split("/")[1])
+    locked = locked_skills(skill.workspace or places.home.path)
+    record = record_in(skill.folder) or locked.get(skill.name)
+    if record and (source := parse_ref(record.source or "")):
+        yield source.vendor
+
+
+def _versions(borrowed: Borrowed) -> tuple[str | None, ...]:
+    own = peek(decode_leniently(borrowed.data), "version", nested=True)
+    return own, borrowed.plan.skill.version if borrowed.plan else None
+
+
+def _in_registry(ref: Ref, folder: Path) -> Borrowed | None:
+    if ref.version and (folder / ref.version / SKILL_FILE).is_file():
+        return Borrowed(ref, folder / ref.version / SKILL_FILE)
+    if (folder / SKILL_FILE).is_file():
+        found = Borrowed(ref, folder / SKILL_FILE)
+        return found if not ref.version or _versions(found)[0] in (None, ref.version) else None
+    versions = [file.parent.name for file in folder.glob(f"*/{SKILL_FILE}")]
+    if ref.version or not versions:
+        return None
+    newest = max(versions, key=_version_order)
+    return Borrowed(Ref(ref.vendor, ref.name, newest), folder / newest / SKILL_FILE)
+
+
+def _version_order(version: str) -> tuple[list[int], bool, str]:
+    release, _, preview = version.partition("-")
+    return [int(number) for number in re.findall(r"[0-9]+", release)], not preview, preview

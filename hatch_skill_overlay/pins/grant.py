@@ -1,0 +1,86 @@
+"""The narrowest grant that meets a skill's needs, within what the user asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hatch_skill_overlay.diagnostics import Diagnostic, error, warning
+from hatch_skill_overlay.pins.needs import Need, ruled_out_by_intent, scopes_of_intent
+from hatch_skill_overlay.pins.scopes import HARMLESS, allows, meets
+from hatch_skill_overlay.pins.wrapper import Runner
+
+LEAST = "fs.read"
+"""A skill that shows no need may still be given this, by name: the agent must read the skill."""
+
+
+@dataclass(frozen=True)
+class GrantLimits:
+    scopes: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    intent: str = ""
+
+    def __bool__(self) -> bool:
+        return bool(self.scopes or self.tools or self.intent)
+
+
+@dataclass(frozen=True)
+class Grant:
+    scopes: tuple[str, ...]
+    tools: tuple[str, ...]
+    refused: tuple[str, ...] = ()
+    """What the flags or the intent asked for, and the skill does not need."""
+
+
+def narrowest(needs: Sequence[Need], wishes: GrantLimits) -> Grant:
+    pairs = {(need.scope, need.tool) for need in needs}
+    if not pairs and LEAST in wishes.scopes:
+        pairs = {(LEAST, LEAST)}
+    needed = {scope for scope, _ in pairs}
+    refused = [wish for wish in wishes.scopes if not any(meets([wish], scope) for scope in needed)]
+    refused += sorted(scopes_of_intent(wishes.intent) - needed)
+    scopes = {scope for scope in needed if not wishes.scopes or meets(wishes.scopes, scope)}
+    scopes -= ruled_out_by_intent(wishes.intent)
+    # The shell can do anything, so it comes only with its own scope.
+    tools = {tool for scope, tool in pairs if tool and scope in scopes}
+    tools -= {"shell.exec"} - scopes
+    if wishes.tools or wishes.scopes:
+        refused += [wish for wish in wishes.tools if not any(allows([wish], t) for t in tools)]
+        tools = {tool for tool in tools if allows(wishes.tools, tool)}
+    if tools and wishes.tools and not wishes.scopes:
+        # A scope that none of these tools could use is not part of the narrowest grant.
+        scopes &= {scope for scope, tool in pairs if tool is None or tool in tools}
+    return Grant(tuple(sorted(scopes)), tuple(sorted(tools)), tuple(dict.fromkeys(refused)))
+
+
+def ungranted(needs: Sequence[Need], *runners: Runner) -> dict[str, Need]:
+    """Each scope that none of them grants, then each such tool, with its strongest evidence."""
+    scopes = [scope for runner in runners for scope in runner.scopes]
+    tools = [tool for runner in runners for tool in runner.tools]
+    found: dict[str, Need] = {}
+    for need in needs:
+        if not meets(scopes, need.scope):
+            found.setdefault(need.scope, need)
+    for need in needs if tools else ():
+        tool = need.tool
+        if tool and not (need.scope in found or tool in found or allows(tools, tool)):
+            found.setdefault(f"the tool {tool}", need)
+    return found
+
+
+def check_runner(runner: Runner, path: Path | None, hint: str = "") -> Iterator[Diagnostic]:
+    if not runner.scopes or "*" in runner.scopes:
+        message = "there are no scopes, and an empty grant never means that all is allowed"
+        message = "'*' names no scope, and no grant allows all" if runner.scopes else message
+        hint = hint or f"List under 'scopes:' the least that the skill needs, such as {LEAST}."
+        yield error("runx.overlay.scope.empty", message, path, runner.line, hint)
+    elif not runner.tools or "*" in runner.tools:
+        message = f"no list of tools bounds the scopes {', '.join(runner.scopes)}"
+        hint = hint or "List the tools under 'runx: allowed_tools:' of the runner."
+        yield warning("runx.overlay.tools.unbounded", message, path, runner.line, hint)
+
+
+def is_risky(runner: Runner) -> bool:
+    """Whether it can change things or read secrets with any tool at all."""
+    return "*" in runner.tools or not (runner.tools or HARMLESS.issuperset(runner.scopes))

@@ -1,0 +1,37 @@
+"""Hold the skills that were installed from an `X.yaml` against what it says now."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
+from hatch_skill_overlay.pins.enforce import with_grant
+from hatch_skill_overlay.pins.lint import Governed, PinState
+from hatch_skill_overlay.pins.search import installed_from
+from hatch_skill_overlay.records.receipt import read_receipt, receipt_for
+from hatch_skill_overlay.sources.release import prepare
+
+
+def outdated_copies(governed: Governed, skills: Sequence[InstalledSkill]) -> Iterator[Diagnostic]:
+    """Those that an install would change. A pin that is not sound has its own diagnostic."""
+    wrapper, borrowed = governed.wrapper, governed.borrowed
+    copies = [skill for skill in skills if installed_from(skill.folder) == wrapper.name]
+    if not (copies and borrowed and governed.state is PinState.PINNED):
+        return
+    wanted = None
+    with suppress(SkillOverlayError):
+        [release] = prepare([with_grant(wrapper, borrowed).release])
+        wanted = receipt_for(release).files
+    for skill in copies:
+        with suppress(SkillOverlayError):
+            if (receipt := read_receipt(skill.folder)) and receipt.files != wanted:
+                message = f"this copy was installed under another pin or grant of {wrapper.name}"
+                hint = f"Renew it with '{wrapper.command('install')}{_flags(skill)}'."
+                yield warning("wrap.outdated", message, skill.file, hint=hint)
+
+
+def _flags(skill: InstalledSkill) -> str:
+    scope = " --scope workspace" if skill.workspace else ""
+    return scope + ("" if "claude" in skill.hosts else f" --host {skill.hosts[0]}")

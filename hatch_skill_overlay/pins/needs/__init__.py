@@ -1,0 +1,17 @@
+"""What a skill needs, read from its text: scopes, the tools that meet them, and the evidence."""
+
+from hatch_skill_overlay.pins.needs.declared import needs_of_tool
+from hatch_skill_overlay.pins.needs.find import find_needs
+from hatch_skill_overlay.pins.needs.intent import ruled_out_by_intent, scopes_of_intent
+from hatch_skill_overlay.pins.needs.model import SCOPES, Evidence, Need, NeedsFound
+
+__all__ = [
+    "SCOPES",
+    "Evidence",
+    "Need",
+    "NeedsFound",
+    "find_needs",
+    "needs_of_tool",
+    "ruled_out_by_intent",
+    "scopes_of_intent",
+]

@@ -1,0 +1,68 @@
+"""The words in which needs are stated."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum, auto
+
+FS_READ = "fs.read"
+FS_WRITE = "fs.write"
+SHELL = "shell.exec"
+GIT_READ = "git.read"
+GIT_WRITE = "git.write"
+WEB_READ = "web.read"
+WEB_WRITE = "web.write"
+SECRETS = "secrets.read"
+SCOPES = (FS_READ, FS_WRITE, SHELL, GIT_READ, GIT_WRITE, WEB_READ, WEB_WRITE, SECRETS)
+
+# The tools for files and the shell have the names of their scopes.
+WEB_FETCH = "web.fetch"
+WEB_SEARCH = "web.search"
+
+UNBOUNDED = "unbounded"
+"""Stands in a clue's `scope` for a need that no scope can hold."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    file: str
+    line: int
+    reason: str
+    excerpt: str
+    """A short piece of the line, without secrets."""
+
+
+@dataclass(frozen=True)
+class Need:
+    scope: str
+    tool: str | None
+    """The agent's tool that meets the need, if the skill shows which."""
+    evidence: Evidence
+
+
+@dataclass(frozen=True)
+class NeedsFound:
+    needs: tuple[Need, ...] = ()
+    """In the order of `SCOPES`, and within a scope the strongest evidence first."""
+    unbounded: tuple[Evidence, ...] = ()
+
+
+class Source(IntEnum):
+    """Where a clue comes from, the strongest first."""
+
+    COMMAND = auto()
+    DECLARED = auto()
+    SCRIPT = auto()
+    INLINE = auto()
+    PROSE = auto()
+
+
+@dataclass(frozen=True)
+class Clue:
+    """A need as one reader sees it, before it is tied to a file."""
+
+    scope: str
+    tool: str | None
+    line: int
+    reason: str
+    source: Source

@@ -1,0 +1,265 @@
+"""Work out the `X.yaml` for a borrowed skill, and whether it is ready to be written."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from pathlib import Path
+
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
+from hatch_skill_overlay.disk.paths import link_between, real_path, write_atomically
+from hatch_skill_overlay.document.secrets import hide_logins
+from hatch_skill_overlay.document.text import read_text
+from hatch_skill_overlay.pins.borrowed import (
+    Borrowed,
+    Ref,
+    at_path,
+    by_ref,
+    missing,
+    parse_ref,
+    wrapped_by,
+)
+from hatch_skill_overlay.pins.drift import Drift, find_drift
+from hatch_skill_overlay.pins.grant import (
+    LEAST,
+    Grant,
+    GrantLimits,
+    check_runner,
+    is_risky,
+    narrowest,
+    ungranted,
+)
+from hatch_skill_overlay.pins.hazards import invisible_in, secrets_in, unbounded_in
+from hatch_skill_overlay.pins.needs import Need, find_needs
+from hatch_skill_overlay.pins.scopes import meets
+from hatch_skill_overlay.pins.search import (
+    WRAPPER_FILE,
+    WRAPPERS_FOLDER,
+    as_wrapper_file,
+    wrapper_files,
+)
+from hatch_skill_overlay.pins.wrapper import Runner, Wrapper, require_wrapper, wrapper_text
+
+_REJECTING = ("secret.found", "wrap.unbounded")
+_LEAST = (LEAST,)
+
+
+class Decision(StrEnum):
+    READY = "ready"
+    NEEDS_INPUT = "needs_input"
+    REJECT = "reject"
+
+
+@dataclass(frozen=True)
+class WrapRequest:
+    path: Path | None = None
+    """A skill, or the `X.yaml` that wraps one."""
+    ref: str | None = None
+    registry: Path | None = None
+    wishes: GrantLimits = field(default_factory=GrantLimits)
+    runner_type: str | None = None
+    repin: bool = False
+
+
+@dataclass(frozen=True)
+class Proposal:
+    borrowed: Borrowed | None = None
+    wrapper: Wrapper | None = None
+    text: str | None = None
+    """What to write; `None` if it is not ready, or is there already."""
+    needs: tuple[Need, ...] = ()
+    drift: Drift | None = None
+    diagnostics: tuple[Diagnostic, ...] = ()
+    blockers: tuple[Diagnostic, ...] = ()
+    """Those of the diagnostics that keep it from being ready."""
+    before: Runner | None = None
+    """The grant that this one replaces, if it is another."""
+
+    @property
+    def decision(self) -> Decision:
+        if any(found.id in _REJECTING for found in self.blockers):
+            return Decision.REJECT
+        return Decision.NEEDS_INPUT if self.blockers else Decision.READY
+
+    def rationale(self) -> Iterator[Need]:
+        """The strongest evidence for each scope and each tool that is granted."""
+        runner = self.wrapper.runner if self.wrapper else Runner()
+        cited: set[tuple[str, str | None]] = set()
+        for need in self.needs:
+            key = (need.scope, need.tool if need.tool in runner.tools else None)
+            is_new = key not in cited and (key[1] or need.scope not in dict(cited))
+            if meets(runner.scopes, need.scope) and is_new:
+                cited.add(key)
+                yield replace(need, tool=key[1])
+
+
+def propose(request: WrapRequest, places: Places) -> Proposal:
+    try:
+        borrowed, wrapper, is_new = _resolve(request, places)
+        return _propose(request, borrowed, wrapper, is_new)
+    except SkillOverlayError as problem:
+        return Proposal(diagnostics=problem.diagnostics, blockers=problem.diagnostics)
+
+
+def write_proposal(proposal: Proposal) -> None:
+    if proposal.wrapper and proposal.text is not None:
+        write_atomically(proposal.wrapper.path, proposal.text.encode())
+
+
+def _propose(request: WrapRequest, borrowed: Borrowed, old: Wrapper, is_new: bool) -> Proposal:
+    findings = find_needs(borrowed.texts)
+    drift = find_drift(old, borrowed)
+    grant = narrowest(findings.needs, request.wishes)
+    # A new pin is no reason to give what was withheld, or to take what was added by hand.
+    if old.runner.scopes and not request.wishes:
+        grant = Grant(old.runner.scopes, old.runner.tools)
+    kind = request.runner_type or old.runner.type
+    runner = replace(old.runner, type=kind, scopes=grant.scopes, tools=grant.tools)
+    runners = tuple(runner if each is old.runner else each for each in old.runners)
+    wrapper = replace(old, pin=borrowed.pin, runners=runners)
+
+    hint = _hint(findings.needs, runner)
+    bounds = list(check_runner(replace(runner, line=None), borrowed.file, hint))
+    stale = [drift.diagnostic(old)] if drift and not request.repin else []
+    refusals = [*secrets_in(borrowed), *unbounded_in(borrowed, findings)]
+    blockers = (*refusals, *stale, *(each for each in bounds if each.is_error or is_risky(runner)))
+    notes = [*invisible_in(borrowed), *_narrowed(grant)]
+    if runner.scopes and not stale:
+        notes += _ungranted(findings.needs, runner, borrowed)
+
+    old_text = None if is_new else read_text(old.path)
+    needs_writing = is_new or runner != old.runner or old.pin is None or request.repin
+    text = wrapper_text(wrapper, old_text) if needs_writing and not blockers else None
+    diagnostics = (*refusals, *stale, *bounds, *notes)
+    return Proposal(
+        borrowed,
+        wrapper,
+        None if text == old_text else text,
+        findings.needs,
+        drift,
+        diagnostics,
+        blockers,
+        old.runner if old.runner.scopes and runner != old.runner else None,
+    )
+
+
+def _hint(needs: Sequence[Need], runner: Runner) -> str:
+    """The flags that would mend a grant without scopes, or without tools."""
+    if not runner.scopes:
+        if needs:
+            return f"Its needs call for: {_flags(narrowest(needs, GrantLimits()))}"
+        return f"It shows no need. To wrap it with the least: {_flags(Grant(_LEAST, _LEAST))}"
+    tools = {need.tool for need in needs if need.tool and meets(runner.scopes, need.scope)}
+    grant = narrowest(needs, GrantLimits(runner.scopes, tuple(tools or _LEAST)))
+    return f"Name its tools: {_flags(grant)}" if grant.tools else ""
+
+
+def _flags(grant: Grant) -> str:
+    flags = {"--scope": grant.scopes, "--tool": grant.tools}
+    return " ".join(f"{flag} {shlex.quote(','.join(v))}" for flag, v in flags.items() if v)
+
+
+def _narrowed(grant: Grant) -> Iterator[Diagnostic]:
+    if grant.refused:
+        message = f"not granted, since the skill shows no need for it: {', '.join(grant.refused)}"
+        yield warning(
+            "wrap.narrowed", message, hint="If you know better, add it to X.yaml by hand."
+        )
+
+
+def _ungranted(needs: Sequence[Need], runner: Runner, borrowed: Borrowed) -> Iterator[Diagnostic]:
+    # Flags replace the grant, so those for one need alone would take back those for another.
+    hint = f"To grant all that it needs: {_flags(narrowest(needs, GrantLimits()))}"
+    for what, need in ungranted(needs, runner).items():
+        found = need.evidence
+        message = f"the skill needs {what}, which is not granted: {found.reason}"
+        yield warning("wrap.ungranted", message, borrowed.path_of(found.file), found.line, hint)
+
+
+def _resolve(request: WrapRequest, places: Places) -> tuple[Borrowed, Wrapper, bool]:
+    """The skill, its wrapper as it stands, and whether that is yet to be written."""
+    path = request.path
+    if request.registry and not request.registry.is_dir():
+        # Or a slip of the keyboard would pin an installed skill of that name.
+        hint = "Give --registry the folder that holds vendor/name/SKILL.md."
+        raise SkillOverlayError(missing("this registry", hint, request.registry))
+    if file := path and as_wrapper_file(path):
+        given = require_wrapper(file)
+        borrowed = wrapped_by(given, places, request.registry)
+        if request.ref:
+            _require_same(borrowed, request, places)
+        return borrowed, given, False
+    borrowed, root = _find(request, places), places.project.root
+    ref = borrowed.ref
+    wrapper = Wrapper(
+        root / WRAPPERS_FOLDER / ref.vendor / ref.name / WRAPPER_FILE,
+        f"{ref.vendor}/{ref.name}",
+        None if path else str(ref),
+        _portable(borrowed.file, places) if path else None,
+        _portable(request.registry, places) if request.registry and not path else None,
+    )
+    if link := link_between(root, wrapper.path):
+        message = "this is a link, and we do not write through one"
+        raise SkillOverlayError(error("output.link", message, link, hint="Replace it by a folder."))
+    # A path alone does not tell under which vendor the skill was wrapped before.
+    for file in [wrapper.path, *([] if request.ref else wrapper_files(places))]:
+        with suppress(SkillOverlayError):
+            old = require_wrapper(file)
+            known = wrapped_by(old, places, request.registry)
+            if real_path(known.file) == real_path(borrowed.file):
+                return known, old, False
+    if not wrapper.path.exists():
+        return borrowed, wrapper, True
+    old = require_wrapper(wrapper.path)
+    if request.repin:
+        return borrowed, replace(wrapper, pin=old.pin, runners=old.runners, line=old.line), False
+    target = hide_logins(old.target) or "nothing"
+    message = f"this file wraps {target}, which is another skill or version"
+    hint = "Move it to this one with --repin, or give this one another vendor with --ref."
+    raise SkillOverlayError(error("wrap.input", message, old.path, old.line, hint))
+
+
+def _find(request: WrapRequest, places: Places) -> Borrowed:
+    if request.path:
+        if (found := at_path(request.path, places, request.registry)) is None:
+            hint = "Name a SKILL.md or its folder. A ref goes after --ref."
+            raise SkillOverlayError(missing("this path", hint, request.path))
+        return replace(found, ref=_require_same(found, request, places)) if request.ref else found
+    if not request.ref:
+        hint = "Give the path of a SKILL.md, or --ref vendor/name@1.2.0."
+        raise SkillOverlayError(error("wrap.input", "no skill was named", hint=hint))
+    if named := by_ref(_ref(request), request.registry, places):
+        return named
+    hint = "Give the folder that holds vendor/name with --registry, or install the skill."
+    raise SkillOverlayError(missing(request.ref, hint))
+
+
+def _ref(request: WrapRequest) -> Ref:
+    if ref := parse_ref(request.ref or ""):
+        return ref
+    raise SkillOverlayError(missing(repr(request.ref), "Write a ref as vendor/name@1.2.0."))
+
+
+def _require_same(found: Borrowed, request: WrapRequest, places: Places) -> Ref:
+    """A ref that resolves nowhere just names the vendor of a copy."""
+    ref = _ref(request)
+    named = by_ref(ref, request.registry, places)
+    if named.data == found.data if named else ref.name in (found.ref.name, found.file.parent.name):
+        return ref
+    message, hint = f"the path and {ref} name different skills", "Give just one of the two."
+    raise SkillOverlayError(error("wrap.input", message, found.file, hint=hint))
+
+
+def _portable(path: Path, places: Places) -> str:
+    """`X.yaml` gets committed, so its paths start at the workspace or at `~`."""
+    root, home = places.project.root, places.home.path
+    if path.is_relative_to(root):
+        return f"./{path.relative_to(root).as_posix()}"
+    if path.is_relative_to(home) and not any(map(path.is_relative_to, places.workspaces)):
+        return f"~/{path.relative_to(home).as_posix()}"
+    return Path(os.path.relpath(path, root) if path.drive == root.drive else path).as_posix()

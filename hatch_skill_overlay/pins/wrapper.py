@@ -1,0 +1,180 @@
+"""`X.yaml`: the pin and the grant of one borrowed skill, in either of its public shapes."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error, short_path
+from hatch_skill_overlay.document.text import digest, read_text
+from hatch_skill_overlay.document.yaml_editor import OneLine, Value, parse_yaml, with_value
+from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER
+from hatch_skill_overlay.records.versions import require_known_format
+
+VERSION = 1
+
+_OURS = ("runx", "overlay")
+_WRAPS: tuple[tuple[str, ...], ...] = (("wraps",), (*_OURS, "wraps"))
+_PINNED_DIGEST = (*_OURS, "pinned_digest")
+
+
+@dataclass(frozen=True)
+class Runner:
+    name: str = "default"
+    type: str = "agent"
+    scopes: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class Pin:
+    digest: str
+    files: Mapping[str, str] | None = None
+    """The digest of each bundled file; `None` if somebody else wrote the pin."""
+    upstream: str | None = None
+    """That of the file without your own layers, if it had any."""
+
+    @property
+    def short(self) -> str:
+        return self.digest[: len("sha256:") + 12]
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    path: Path
+    skill: str = ""
+    ref: str | None = None
+    wrapped_path: str | None = None
+    registry: str | None = None
+    pin: Pin | None = None
+    runners: tuple[Runner, ...] = (Runner(),)
+    line: int | None = None
+    """That of `wraps`."""
+
+    @property
+    def name(self) -> str:
+        return self.skill or self.path.parent.name
+
+    @property
+    def target(self) -> str:
+        return self.wrapped_path or self.ref or ""
+
+    @property
+    def runner(self) -> Runner:
+        return next((each for each in self.runners if each.name == "default"), self.runners[0])
+
+    @property
+    def root(self) -> Path:
+        """The folder that its paths start from."""
+        above = (folder for folder in self.path.parents if folder.name == WRAPPERS_FOLDER)
+        return next(above, self.path).parent
+
+    def command(self, verb: str) -> str:
+        """What the user types to work on this file."""
+        path = short_path(self.path, Path.cwd())
+        return f"skill-overlay {verb} {shlex.quote(path) if ' ' in path else path}"
+
+
+def pin_of(data: bytes) -> str:
+    return f"sha256:{digest(data)}"
+
+
+def read_wrapper(path: Path) -> Wrapper | None:
+    """`None` for an `X.yaml` that wraps nothing: runx gives every skill's manifest that name."""
+    if WRAPPERS_FOLDER in path.parts:
+        return require_wrapper(path)
+    return wrapper_in(parse_yaml(read_text(path), path))
+
+
+def require_wrapper(path: Path) -> Wrapper:
+    if wrapper := wrapper_in(parse_yaml(read_text(path), path)):
+        return wrapper
+    message = "this file has no 'wraps', so it names no skill"
+    hint = "Add 'wraps: {path: ...}', or use the X.yaml that 'skill-overlay wrap SKILL' writes."
+    raise SkillOverlayError(error("runx.overlay.skill.missing", message, path, 1, hint))
+
+
+def wrapper_in(document: Value) -> Wrapper | None:
+    ours = document.at(_OURS)
+    wraps = [value for value in map(document.at, _WRAPS) if value]
+    if not wraps:
+        return None
+    if (version := ours["format"].text()).isdecimal():
+        require_known_format(int(version[:9]), VERSION, document.path)
+    refs = ((each["ref"] if each.is_table else each).text() for each in wraps)
+    paths = (each["path"].text() for each in wraps if each.is_table)
+    runners = tuple(_runner(name, value) for name, value in document["runners"].table().items())
+    return Wrapper(
+        document.path,
+        document["skill"].text(),
+        next(filter(None, refs), None),
+        next(filter(None, paths), None),
+        ours["registry"].text() or None,
+        _pin(document),
+        runners or (Runner(line=document["runners"].line),),
+        wraps[0].line,
+    )
+
+
+def wrapper_text(wrapper: Wrapper, old_text: str | None) -> str:
+    """A new file; or the old one with this pin and grant, and all else as it was."""
+    assert wrapper.pin is not None
+    path, runner, pin, text = wrapper.path, wrapper.runner, wrapper.pin, old_text or ""
+    document = parse_yaml(text, path)
+    old = wrapper_in(document)
+    if old is None or (old.ref, old.wrapped_path) != (wrapper.ref, wrapper.wrapped_path):
+        # runx reads only the rest of the `wraps:` line.
+        by_path = OneLine(path=wrapper.wrapped_path, version=pin.digest)
+        text = with_value(text, path, ["skill"], wrapper.skill)
+        for keys in [keys for keys in _WRAPS if document.at(keys)] or _WRAPS[:1]:
+            text = with_value(text, path, keys, by_path if wrapper.wrapped_path else wrapper.ref)
+        document = parse_yaml(text, path)
+    own = ("runners", runner.name)
+    values: dict[tuple[str, ...], object] = {
+        (*own, "type"): runner.type,
+        (*own, *_scope_keys(document.at(own))): runner.scopes,
+        (*own, *_tool_keys(document.at(own))): runner.tools,
+        (*_OURS, "format"): VERSION,
+        **dict.fromkeys(_pin_keys(document) or [_PINNED_DIGEST], pin.digest),
+        (*_OURS, "upstream_digest"): pin.upstream,
+        (*_OURS, "registry"): wrapper.registry,
+    }
+    for keys, value in values.items():
+        if value or document.at(keys):
+            text = with_value(text, path, keys, value)
+    # An empty table says that there were none, so that a script which comes later is drift.
+    return with_value(text, path, (*_OURS, "bundled_files"), pin.files)
+
+
+def _pin_keys(document: Value) -> list[tuple[str, ...]]:
+    """Each place at which the file has the pin. A `version` may also be just a version."""
+    versions = [(*keys, "version") for keys in _WRAPS if document.at(keys).is_table]
+    pins = [keys for keys in versions if document.at(keys).text().lower().startswith("sha256")]
+    return [*pins, _PINNED_DIGEST] if document.at(_PINNED_DIGEST) else pins
+
+
+def _pin(document: Value) -> Pin | None:
+    values, ours = list(map(document.at, _pin_keys(document))), document.at(_OURS)
+    digests = {value.text().lower() for value in values}
+    if len(digests) > 1:
+        raise values[-1].invalid("the file has two different pins", "Keep the right one.")
+    bundled = ours["bundled_files"]
+    files = {name: value.text() for name, value in bundled.table().items()} if bundled else None
+    return Pin(digests.pop(), files, ours["upstream_digest"].text() or None) if digests else None
+
+
+def _scope_keys(runner: Value) -> tuple[str, ...]:
+    return ("runx", "scopes") if runner["runx"]["scopes"] and not runner["scopes"] else ("scopes",)
+
+
+def _tool_keys(runner: Value) -> tuple[str, ...]:
+    is_plain = runner["allowed_tools"] and not runner["runx"]["allowed_tools"]
+    return ("allowed_tools",) if is_plain else ("runx", "allowed_tools")
+
+
+def _runner(name: str, value: Value) -> Runner:
+    scopes, tools = value.at(_scope_keys(value)), value.at(_tool_keys(value))
+    return Runner(name, value["type"].text() or "agent", scopes.texts(), tools.texts(), value.line)

@@ -1,0 +1,1 @@
+"""What earlier runs and other installers have stored."""

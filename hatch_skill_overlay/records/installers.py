@@ -1,0 +1,134 @@
+"""What installers leave behind: their records, and their folders of plugins."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hatch_skill_overlay.disk.paths import absolute_path, real_path
+from hatch_skill_overlay.document.text import bytes_in
+
+INSTALL_RECORD = ".skill-overlay-install.json"
+"""What `skill-overlay install` leaves in a skill's folder."""
+_RECORDS_IN_FOLDER = ("_skillhub_meta.json", INSTALL_RECORD)
+_LOCK_FILES = ("skills-lock.json", ".agents/.skill-lock.json")
+
+
+@dataclass(frozen=True)
+class InstallerRecord:
+    version: str | None
+    source: str | None = None
+    spares_overlay: bool = False
+    """Our own `install` leaves an overlay in the folder alone."""
+
+
+@dataclass(frozen=True)
+class Plugin:
+    name: str
+    marketplace: str
+    version: str | None
+    folder: Path
+
+
+def locked_skills(root: Path) -> dict[str, InstallerRecord]:
+    """The skills that `npx skills` installed in a workspace or the home folder."""
+    return {
+        name: InstallerRecord(
+            _text(entry, "computedHash", "skillFolderHash")[:12]
+            or _text(entry, "updatedAt")
+            or None,
+            _text(entry, "source") or None,
+        )
+        for lock in _LOCK_FILES
+        for name, entry in _table(_read_json(root / lock), "skills").items()
+    }
+
+
+def record_in(folder: Path) -> InstallerRecord | None:
+    for name in _RECORDS_IN_FOLDER:
+        if os.path.exists(folder / name):
+            record = _read_json(folder / name)
+            return InstallerRecord(
+                _text(record, "version") or None,
+                _text(record, "source") or None,
+                spares_overlay=name == INSTALL_RECORD,
+            )
+    return None
+
+
+def record_paths(folder: Path) -> list[Path]:
+    """Where installers' records would lie in a workspace, the home folder or a skill's folder."""
+    return [folder / name for name in (*_LOCK_FILES, *_RECORDS_IN_FOLDER)]
+
+
+def live_plugins(agent_folder: Path, workspaces: Sequence[Path]) -> Iterator[Plugin]:
+    """Of each plugin the version that the agent loads. Older ones linger beside it."""
+    cache = agent_folder / "plugins" / "cache"
+    listed = _table(_read_json(agent_folder / "plugins" / "installed_plugins.json"), "plugins")
+    for key, entries in listed.items():
+        name, _, marketplace = key.partition("@")
+        if entry := _live_entry(entries if isinstance(entries, list) else [entries], workspaces):
+            folder = absolute_path(_text(entry, "installPath"), cache)
+            version = _text(entry, "version")
+            yield Plugin(name, marketplace, None if version == "unknown" else version, folder)
+    # With a list, a plugin that it lacks was uninstalled, unless it is one of the agent's own.
+    markets = [each for each in subfolders(cache) if not listed or each.name.endswith("-builtin")]
+    for plugin in (each for market in markets for each in subfolders(market)):
+        versions = subfolders(plugin)
+        if versions and f"{plugin.name}@{plugin.parent.name}" not in listed:
+            newest = max(versions, key=_age)
+            yield Plugin(plugin.name, plugin.parent.name, newest.name, newest)
+
+
+def names_in(folder: Path) -> list[str]:
+    """Unlike `Path.glob`, this never raises: a folder that cannot be read holds up no other."""
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def subfolders(folder: Path) -> list[Path]:
+    names = (name for name in names_in(folder) if not name.startswith("."))
+    return [path for name in names if os.path.isdir(path := folder / name)]
+
+
+def _live_entry(entries: Sequence[object], workspaces: Sequence[Path]) -> object:
+    here = set(map(real_path, workspaces))
+
+    def rank(entry: object) -> int:
+        project = _text(entry, "projectPath")
+        return 1 if not project else 0 if real_path(Path(project)) in here else 2
+
+    return min((each for each in entries if _text(each, "installPath")), key=rank, default=None)
+
+
+def _age(version: Path) -> tuple[bool, tuple[int, ...], int]:
+    """With no list to follow: numbered versions sort, and of others the last made counts."""
+    parts = version.name.removeprefix("v").split(".")
+    numbers = tuple(map(int, parts)) if len(parts) > 1 and all(map(str.isdecimal, parts)) else ()
+    return not os.path.exists(version / ".orphaned_at"), numbers, version.stat().st_mtime_ns
+
+
+def _read_json(path: Path) -> object:
+    """These files are other programs', so one that we cannot read just tells us nothing."""
+    try:
+        return json.loads(bytes_in(path))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _table(document: object, key: str) -> Mapping[str, Any]:
+    value = document.get(key) if isinstance(document, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def _text(document: object, *keys: str) -> str:
+    values = (document.get(key) for key in keys) if isinstance(document, dict) else ()
+    return next(
+        (str(v).replace("\0", "") for v in values if v and isinstance(v, str | int | float)), ""
+    )

@@ -1,0 +1,291 @@
+"""The store: for each skill a ledger, and every text that the ledger names.
+
+    <skill>/ledger.md
+    <skill>/<upstream version>/<file>.orig    what the installer wrote
+    <skill>/_edits/<id>.before, <id>.after    a file on either side of an edit
+    <skill>/_copies/<digest>/<file>           overlays, and files that were changed by hand
+    <skill>/_written.txt                      contents that we know to be upstream plus edits
+
+Nothing in it is ever deleted or rewritten.
+"""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+
+from hatch_skill_overlay.context.agents import Home
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
+from hatch_skill_overlay.disk.paths import (
+    LOCK_FILE,
+    TEMPORARY_SUFFIX,
+    link_between,
+    link_target,
+    sweep,
+    write_together,
+)
+from hatch_skill_overlay.document.text import decode, digest, read_bytes, read_text, text_digest
+from hatch_skill_overlay.records.ledger import (
+    Event,
+    Ledger,
+    LedgerEntry,
+    parse_heading,
+    parse_ledger,
+)
+
+LEDGER = "ledger.md"
+WORKSPACE_STORE = ".skill-overlay"
+
+_WRITTEN = "_written.txt"
+_FORGOTTEN = "-"
+_STAMPS = "/stamp"
+"""Stands in `_written.txt` where a file's name would. No file has this name."""
+_TIMES = "/time"
+"""Likewise, for the lines that say when a file of ours was last written."""
+_NOT_SKILLS = ("overlays", "saved")
+_GIT_FILES = {
+    ".gitattributes": f"* -text\n{LEDGER} merge=union\n{_WRITTEN} merge=union\n",
+    ".gitignore": f"/{LOCK_FILE}\n*{TEMPORARY_SUFFIX}\n!*.orig\n",
+}
+
+
+def store_for(home: Home, workspace: Path | None, place: str) -> Path:
+    if workspace:
+        return workspace / WORKSPACE_STORE
+    return home.workbuddy / "skills-overlays" if place.startswith(".workbuddy/") else home.store
+
+
+def content_id(data: bytes) -> str:
+    return digest(data)[:16]
+
+
+def is_utf8(text: str) -> bool:
+    """Python keeps the other bytes of a name or an argument as surrogates, which no store holds."""
+    return not re.search("[\ud800-\udfff]", text)
+
+
+@dataclass
+class Record:
+    """One skill's part of a store. What is added stays in memory until `save`."""
+
+    folder: Path
+    ledger: Ledger
+    is_shared: bool = False
+    """Whether it lies in a workspace, where a team may commit it."""
+    new_entries: list[LedgerEntry] = field(default_factory=list)
+    new_files: dict[str, bytes] = field(default_factory=dict)
+    new_written: list[str] = field(default_factory=list)
+
+    @property
+    def path(self) -> Path:
+        return self.folder / LEDGER
+
+    @property
+    def is_changed(self) -> bool:
+        return bool(self.new_entries or self.new_files or self.new_written)
+
+    def add(self, entry: LedgerEntry) -> LedgerEntry:
+        self.new_entries.append(entry)
+        self.ledger = replace(self.ledger, entries=(*self.ledger.entries, entry))
+        return entry
+
+    def read(self, name: str) -> bytes | None:
+        """A link in a cloned store could lead anywhere, so it reads as missing."""
+        path = self.folder / name
+        if name in self.new_files:
+            return self.new_files[name]
+        if not os.path.isfile(path) or link_target(path) or link_between(self.folder, path):
+            return None
+        return read_bytes(path)
+
+    def content_of(self, entry: LedgerEntry) -> bytes | None:
+        """The snapshot or copy that an entry names, if it is still whole."""
+        data = self.read(entry.snapshot)
+        return data if data is not None and content_id(data) == entry.id else None
+
+    def snapshot(self, file: str, upstream_id: str) -> bytes | None:
+        entries = (e for e in self.ledger.of(Event.UPSTREAM, file) if e.id == upstream_id)
+        return next((data for e in entries if (data := self.content_of(e)) is not None), None)
+
+    def keep_upstream(self, file: str, data: bytes, version: str) -> LedgerEntry:
+        """Make the snapshot, unless it is the latest already."""
+        known = self.ledger.of(Event.UPSTREAM, file)
+        is_latest = known and (known[-1].id, known[-1].version) == (content_id(data), version)
+        if is_latest and self.content_of(known[-1]) is not None:
+            return known[-1]
+        folder = _folder_name(version)
+        names = (f"{folder}{end}/{file}.orig" for end in _suffixes(content_id(data)))
+        name = next(name for name in names if self.read(name) in (None, data))
+        self._put(name, data)
+        what = "snapshot taken"
+        return self.add(
+            LedgerEntry(Event.UPSTREAM, content_id(data), version, file, what, "", name)
+        )
+
+    def keep_copy(self, entry: LedgerEntry, data: bytes) -> LedgerEntry:
+        # Not under its own name: a copy must be no skill and no overlay to any tool.
+        name = f"_copies/{content_id(data)}/{posixpath.basename(entry.file)}.copy"
+        self._put(name, data)
+        return self.add(replace(entry, id=content_id(data), snapshot=name))
+
+    def keep_edit(self, entry: LedgerEntry, before: str, after: str) -> LedgerEntry:
+        self._put(f"_edits/{entry.id}.before", before.encode())
+        self._put(f"_edits/{entry.id}.after", after.encode())
+        return self.add(entry)
+
+    def edit_path(self, entry: LedgerEntry) -> Path:
+        return self.folder / "_edits" / f"{entry.id}.after"
+
+    def texts_of(self, entry: LedgerEntry) -> tuple[str, str] | None:
+        """The file before and after an edit."""
+        before, after = (self.read(f"_edits/{entry.id}.{side}") for side in ("before", "after"))
+        if before is None or after is None:
+            return None
+        return before.decode(errors="replace"), after.decode(errors="replace")
+
+    def upstream_behind(self, file: str, text: str) -> str | None:
+        """The id of the upstream that we made this text from, if we did."""
+        lines = (self.read(_WRITTEN) or b"").decode(errors="replace").splitlines()
+        key, edits = _written_key(file, text), {entry.id for entry in self.ledger.of(Event.EDIT)}
+        for line in reversed([*lines, *self.new_written]):
+            fields = line.split()
+            if len(fields) > 1 and fields[0] == key and edits.issuperset(fields[2:]):
+                return None if fields[1] == _FORGOTTEN else fields[1]
+        return None
+
+    def keep_written(self, file: str, text: str, upstream: bytes) -> None:
+        """Other files can carry no stamp, so this is how we know them again.
+
+        The line names the latest edit, and counts only once that is in the ledger. Otherwise a
+        capture that was cut short would leave a change by hand unrecorded and unprotected.
+        """
+        if self.upstream_behind(file, text) != content_id(upstream):
+            latest = [entry.id for entry in self.ledger.of(Event.EDIT)[-1:]]
+            fields = [_written_key(file, text), content_id(upstream), *latest]
+            self.new_written.append(" ".join(fields))
+
+    def forget_written(self, file: str, text: str) -> None:
+        """From now on this text is somebody else's: upstream may ship the very same change."""
+        if self.upstream_behind(file, text):
+            self.new_written.append(f"{_written_key(file, text)} {_FORGOTTEN}")
+
+    def keep_stamp(self, output: str, upstream: bytes) -> None:
+        self.keep_written(_STAMPS, output, upstream)
+
+    def knows_stamp(self, output: str) -> bool:
+        """Whether we, or a teammate who shares this record, stamped a text with this digest."""
+        return self.upstream_behind(_STAMPS, output) is not None
+
+    def keep_time(self, file: str, written: int | None) -> None:
+        """`None` while we are about to write it. In a shared store a time would mean nothing."""
+        if written is None:
+            self.forget_written(_TIMES, file)
+        elif not self.is_shared:
+            self.keep_written(_TIMES, file, b"%d" % written)
+
+    def was_rewritten(self, file: str, written: int) -> bool:
+        """Whether somebody has written a file of ours since, if only with the same text."""
+        return self.upstream_behind(_TIMES, file) not in (None, content_id(b"%d" % written))
+
+    def save(self) -> None:
+        """The ledger comes last, so it never names a text that is not there. Needs the lock."""
+        if not self.is_changed:
+            return
+        files = {self.folder / name: data for name, data in self.new_files.items()}
+        if self.is_shared:
+            wanted = {self.folder.parent / name: text.encode() for name, text in _GIT_FILES.items()}
+            files |= {path: data for path, data in wanted.items() if not os.path.lexists(path)}
+        if self.new_written:
+            lines = "".join(f"{line}\n" for line in self.new_written)
+            files[self.folder / _WRITTEN] = self._appended(_WRITTEN, "", lines)
+        rows = "".join(map(str, self.new_entries))
+        files[self.path] = self._appended(LEDGER, self.ledger.heading(), rows)
+        for path in files:
+            require_real(self.folder.parent, path, self.is_shared)
+            sweep(path.parent)
+        write_together((path, data, None) for path, data in files.items())
+        self.new_entries, self.new_files, self.new_written = [], {}, []
+
+    def _put(self, name: str, data: bytes) -> None:
+        if self.read(name) != data:
+            self.new_files[name] = data
+
+    def _appended(self, name: str, heading: str, text: str) -> bytes:
+        old = self.read(name) or heading.encode()
+        if name == LEDGER:
+            # Somebody's editor may have saved it as UTF-16.
+            old = decode(old, self.path).encode()
+        gap = b"\n" if old and not old.endswith(b"\n") else b""
+        return old + gap + text.encode(errors="backslashreplace")
+
+
+def open_record(skill: InstalledSkill) -> Record:
+    """The first skill of a name gets that folder; another gets its place's digest as a suffix."""
+    name = _folder_name(skill.name.replace(":", "--"))
+    folders = [skill.store / f"{name}@{_place_id(place)}" for place in skill.places]
+    if name.lower() not in _NOT_SKILLS:
+        folders.insert(0, skill.store / name)
+    taken = [folder for folder in folders if _has_ledger(folder)]
+    for folder in taken:
+        if parse_heading(read_text(folder / LEDGER), folder / LEDGER).place in skill.places:
+            return read_record(folder, skill.workspace is not None)
+    free = next((folder for folder in folders if folder not in taken), None)
+    if free is None:
+        message, hint = "this ledger is another skill's", "Move its folder out of the store."
+        raise SkillOverlayError(error("store.damaged", message, taken[-1] / LEDGER, hint=hint))
+    return Record(free, Ledger(skill.name, skill.places[0]), skill.workspace is not None)
+
+
+def _has_ledger(folder: Path) -> bool:
+    """A store that we may not read must not pass for one without changes."""
+    try:
+        os.lstat(folder / LEDGER)
+    except PermissionError as problem:
+        raise SkillOverlayError(os_error(problem, "read", folder.parent)) from None
+    except OSError:
+        return False
+    return True
+
+
+def read_record(folder: Path, is_shared: bool) -> Record:
+    require_real(folder.parent, folder / LEDGER, is_shared)
+    return Record(folder, parse_ledger(read_text(folder / LEDGER), folder / LEDGER), is_shared)
+
+
+def record_folders(store: Path) -> list[Path]:
+    return sorted(path.parent for path in store.glob(f"*/{LEDGER}"))
+
+
+def require_real(store: Path, path: Path, is_shared: bool) -> None:
+    """Your own store may be a link, as with dotfiles. One that came with a clone may not."""
+    link = link_between(store.parent if is_shared else store, path)
+    if link := link or (path if link_target(path) else None):
+        message = "this part of the store is a link, and we do not go through one"
+        raise SkillOverlayError(error("store.link", message, link, hint="Replace it by a copy."))
+
+
+def _place_id(place: str) -> str:
+    return digest(place.encode(errors="surrogateescape"))[:8]
+
+
+def _written_key(file: str, text: str) -> str:
+    return text_digest(f"{file}\n{text}")
+
+
+def _folder_name(text: str) -> str:
+    """A name that is safe on every system, and unlike the store's own, which start with `_`."""
+    name = re.sub(r"[^\w.+-]", "-", text)[:80].strip("._") or "unknown"
+    is_reserved = re.fullmatch(r"ledger\.md|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", name.lower())
+    return f"v-{name}" if is_reserved else name
+
+
+def _suffixes(upstream_id: str) -> Iterator[str]:
+    yield ""
+    yield f"+{upstream_id[:8]}"
+    yield from (f"+{upstream_id[:8]}-{number}" for number in count(1))

@@ -1,1 +1,0 @@
-"""An author's project: settings, templates, the build plan and its outputs."""

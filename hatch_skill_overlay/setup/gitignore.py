@@ -1,0 +1,71 @@
+"""The `.gitignore` lines: what a build writes may hold personal text, and stays out of git."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from hatch_skill_overlay.context.project import Project
+from hatch_skill_overlay.diagnostics import Diagnostic, warning
+from hatch_skill_overlay.disk.git import ask_git, ignored_paths
+from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
+from hatch_skill_overlay.document.names import OVERLAY_FILE
+from hatch_skill_overlay.records.store import LEDGER, WORKSPACE_STORE
+from hatch_skill_overlay.setup.rewrite import FileKind, SetupChange, appended, propose_rewrite
+
+_HEADING = "# skill-overlay: generated files, which may hold personal text"
+
+
+def propose_lines(project: Project, builds: bool) -> tuple[SetupChange, ...]:
+    root = project.root
+    folders = [project.out, root / "dist", root / "site"] if builds else []
+    examples = {
+        f"/{folder.relative_to(root).as_posix()}/": folder / "any"
+        for folder in folders
+        if root in folder.parents
+        and not any(source.is_relative_to(folder) for source in project.sources)
+        and not _is_committed(folder)
+    }
+    examples[f"*{TEMPORARY_SUFFIX}"] = root / f".any{TEMPORARY_SUFFIX}"
+    ignored = ignored_paths(examples.values())
+
+    def add(text: str) -> str:
+        present = {line.strip().strip("/") for line in text.split("\n")}
+        lines = [
+            line
+            for line, example in examples.items()
+            if example not in ignored and line.strip("/") not in present
+        ]
+        return appended(text, "\n".join([_HEADING, *lines, ""])) if lines else text
+
+    return propose_rewrite(FileKind.GITIGNORE, root / ".gitignore", add)
+
+
+def _is_committed(folder: Path) -> bool:
+    """Such a folder is the project's own, whatever its name, and new files belong in git too."""
+    return folder.is_dir() and bool(ask_git(folder, "ls-files"))
+
+
+def without_lines(text: str, before: str, after: str, path: Path) -> str:
+    block = after.removeprefix(before).removeprefix("" if before.endswith("\n") else "\n")
+    if block in text and (text.startswith(block) or f"\n{block}" in text):
+        start, _, end = text.rpartition(block)
+        return start + end
+    lines = text.split("\n")
+    for line in filter(None, block.split("\n")):
+        if line in lines:
+            lines.remove(line)
+    return "\n".join(lines)
+
+
+def kept_from_the_team(root: Path) -> Iterator[Diagnostic]:
+    """We undo no rule of the user's: it may be all that keeps a private text private."""
+    examples = {
+        root / ".claude" / "skills" / "any" / OVERLAY_FILE: "workspace overlays",
+        root / WORKSPACE_STORE / "any" / LEDGER: f"the edits in {WORKSPACE_STORE}/",
+    }
+    for path in ignored_paths(examples):
+        message = f"git ignores {examples[path]}, so your team will not get them"
+        name = path.relative_to(root).as_posix()
+        hint = f"To share them, narrow the rule that 'git check-ignore -v {name}' shows."
+        yield warning("init.ignored", message, root / ".gitignore", hint=hint)

@@ -1,0 +1,169 @@
+"""Our build hook in a skill repository's `pyproject.toml`."""
+
+from __future__ import annotations
+
+import json
+import re
+import tomllib
+from collections.abc import Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import ParseError, TOMLKitError
+
+from hatch_skill_overlay.context.settings import PYPROJECT, read_toml
+from hatch_skill_overlay.diagnostics import warning
+from hatch_skill_overlay.document.names import name_from
+from hatch_skill_overlay.setup.own_skills import DISTRIBUTION
+from hatch_skill_overlay.setup.rewrite import (
+    FileKind,
+    SetupOffer,
+    appended,
+    by_hand,
+    propose_rewrite,
+    unreadable,
+)
+
+_HOOK = "tool.hatch.build.hooks.skill-overlay"
+_REQUIRES = "build-system.requires"
+_BACKEND = "hatchling.build"
+_NOT_SHIPPED = ("conftest", "noxfile", "test", "tests")
+_OURS = re.compile(r"\s*hatch[-_.]skill[-_.]overlay(?![\w.-])", re.IGNORECASE)
+
+
+def requirement() -> str | None:
+    """From where we were installed. Our bare name could fetch a stranger's package."""
+    try:
+        origin = json.loads(metadata.distribution(DISTRIBUTION).read_text("direct_url.json") or "")
+        url = origin["url"]
+    except (metadata.PackageNotFoundError, ValueError, KeyError):
+        return None
+    if vcs := origin.get("vcs_info"):
+        revision = vcs.get("requested_revision")
+        url = f"{vcs['vcs']}+{url}" + (f"@{revision}" if revision else "")
+    folder = origin.get("subdirectory")
+    return f"{DISTRIBUTION} @ {url}" + (f"#subdirectory={folder}" if folder else "")
+
+
+def offer_build_hook(title: str, root: Path) -> SetupOffer:
+    path, ours = root / PYPROJECT, requirement()
+    changes = propose_rewrite(FileKind.HATCH, path, lambda text: _with_build_hook(text, path, ours))
+    if ours and "file:" in ours and any(ours.encode() in (each.after or b"") for each in changes):
+        message = "the requirement is a path on this computer, since we were installed from there"
+        hint = f"Before others build this, make it '{DISTRIBUTION} @ git+URL'."
+        return SetupOffer(title, changes, (warning("init.by-hand", message, path, hint=hint),))
+    return SetupOffer(title, changes)
+
+
+def without_build_hook(text: str, before: str, after: str, path: Path) -> str:
+    """Settings that the user has put in the hook's table keep it, and what it needs."""
+    document = _parse(text, path)
+    if _at(document, _HOOK):
+        return text
+    old, new = (_parse(each, path) for each in (before, after))
+    for name in ("build-system", "project"):
+        if name not in old:
+            # The one was added only for the other's sake.
+            if document.get(name) != new.get(name):
+                break
+            text = _without_block(text, tomlkit.dumps({name: new[name].unwrap()}))
+    text = _without_block(text, f"[{_HOOK}]\n")
+    document = _parse(text, path)
+    requires, had, got = (_at(each, _REQUIRES) or [] for each in (document, old, new))
+    for added in got:
+        if _OURS.match(str(added)) and added in requires and added not in had:
+            requires.remove(added)
+    text = tomlkit.dumps(document)
+    if _at(document := _parse(text, path), _HOOK) is None:
+        return text
+    del _at(document, _HOOK.rpartition(".")[0])["skill-overlay"]
+    return tomlkit.dumps(document)
+
+
+def _without_block(text: str, block: str) -> str:
+    """As text, since tomlkit would take the comments below a table along."""
+    return re.sub(rf"(?m)\A{re.escape(block)}\n?|(^\n)?^{re.escape(block)}", "", text, count=1)
+
+
+def _with_build_hook(text: str, path: Path, ours: str | None) -> str:
+    document, hatch_toml = _parse(text, path), path.with_name("hatch.toml")
+    overriding = read_toml(hatch_toml).get("build") if hatch_toml.is_file() else None
+    if _has_hook(_at(document, "tool.hatch.build")) or _has_hook(overriding):
+        return text
+    wanted = ours or f"{DISTRIBUTION} @ git+URL"
+    hint = f'With Hatchling, add "{wanted}" to build-system.requires, and the table [{_HOOK}].'
+    if _has_other_backend(document, path):
+        raise by_hand("this project is not built with Hatchling", path, hint)
+    if overriding is not None:
+        hint = hint.replace("[tool.hatch.", "[")
+        raise by_hand("this file overrides the build settings in pyproject.toml", hatch_toml, hint)
+    requires = _at(document, _REQUIRES)
+    is_required = isinstance(requires, list) and any(_OURS.match(str(each)) for each in requires)
+    if not (is_required or ours):
+        raise by_hand("we cannot tell which URL we were installed from", path, hint)
+    if "build-system" not in document:
+        system = {"requires": ["hatchling", ours], "build-backend": _BACKEND}
+        text = appended(text, tomlkit.dumps({"build-system": system}))
+    elif not isinstance(requires, list):
+        raise by_hand("build-system.requires is not a list", path, hint)
+    elif not is_required:
+        requires.append(ours)
+        text = tomlkit.dumps(document)
+    if "project" not in document:
+        project = {"name": name_from(path.parent.name), "version": "0.1.0"}
+        text = appended(text, tomlkit.dumps({"project": project}))
+    text = appended(text, f"[{_HOOK}]\n")
+    if not _is_valid(text):
+        raise by_hand("an inline table leaves no place for the hook's table", path, hint)
+    return text
+
+
+def _has_hook(build: Any) -> bool:
+    """For every target, or for one."""
+    targets = _at(build, "targets")
+    tables = [build, *(targets.values() if isinstance(targets, Mapping) else ())]
+    return any(_at(table, "hooks.skill-overlay") is not None for table in tables)
+
+
+def _has_other_backend(document: Mapping[str, Any], path: Path) -> bool:
+    if "build-system" in document:
+        return bool(_at(document, "build-system.build-backend") != _BACKEND)
+    labels = ("tool.poetry", "tool.setuptools", "tool.uv.package", "project.dynamic")
+    return (
+        any(_at(document, label) is not None for label in labels)
+        or any(path.with_name(name).exists() for name in ("setup.py", "setup.cfg"))
+        or ("project" in document and _would_lose_code(path.parent, _at(document, "project.name")))
+    )
+
+
+def _would_lose_code(root: Path, name: object) -> bool:
+    """Setuptools, the default, ships any code that it finds; Hatchling only the project's name."""
+    patterns = ("*.py", "*/__init__.py", "src/*.py", "src/*/*.py")
+    paths = (path.relative_to(root) for pattern in patterns for path in root.glob(pattern))
+    found = {Path(path.parts[path.parts[0] == "src"]).stem for path in paths}
+    return bool(found - {re.sub(r"[-.]+", "_", str(name)).lower(), *_NOT_SHIPPED})
+
+
+def _is_valid(text: str) -> bool:
+    """By the parser that build tools use, which is stricter than tomlkit."""
+    try:
+        tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        return False
+    return True
+
+
+def _parse(text: str, path: Path) -> tomlkit.TOMLDocument:
+    try:
+        return tomlkit.parse(text)
+    except TOMLKitError as problem:
+        line = problem.line if isinstance(problem, ParseError) else None
+        raise unreadable(f"this is not valid TOML: {problem}", path, line) from None
+
+
+def _at(value: Any, label: str) -> Any:
+    for key in label.split("."):
+        value = value.get(key) if isinstance(value, Mapping) else None
+    return value

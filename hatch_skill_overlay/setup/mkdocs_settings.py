@@ -1,0 +1,146 @@
+"""Our plugin in `mkdocs.yml`. It is put in as text: loading and dumping loses comments and tags."""
+
+from __future__ import annotations
+
+import json
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+import yaml
+
+from hatch_skill_overlay.diagnostics import SkillOverlayError, warning
+from hatch_skill_overlay.document.yaml_editor import parse_yaml
+from hatch_skill_overlay.setup.rewrite import (
+    FileKind,
+    SetupChange,
+    SetupOffer,
+    appended,
+    by_hand,
+    propose_rewrite,
+    unreadable,
+)
+
+_PLUGIN = "skill-overlay"
+# To name any plugin turns the default one off.
+_ITEMS = f"  - search\n  - {_PLUGIN}\n"
+
+
+def offer_plugin(title: str, root: Path) -> SetupOffer:
+    changes = _changes(root)
+    if not changes or all(map(find_spec, ("mkdocs", "markdown_it"))):
+        return SetupOffer(title, changes)
+    message = "the preview needs the 'mkdocs' extra, which is not installed here"
+    hint = "Install hatch-skill-overlay[mkdocs] wherever this site is built, CI included."
+    return SetupOffer(
+        title, changes, (warning("init.by-hand", message, changes[0].path, hint=hint),)
+    )
+
+
+def _changes(root: Path) -> tuple[SetupChange, ...]:
+    if path := next(filter(Path.exists, (root / "mkdocs.yml", root / "mkdocs.yaml")), None):
+        return propose_rewrite(FileKind.MKDOCS, path, lambda text: _with_plugin(text, path))
+    if (root / "site").exists():
+        hint = f"Write a mkdocs.yml with another 'site_dir', and '{_PLUGIN}' among its plugins."
+        raise by_hand("'mkdocs build' would empty this folder", root / "site", hint)
+    settings = f"site_name: {json.dumps(root.name, ensure_ascii=False)}\n\nplugins:\n{_ITEMS}"
+    changes = propose_rewrite(FileKind.MKDOCS, root / "mkdocs.yml", lambda _: settings)
+    if (root / "docs").exists():
+        return changes
+    return changes + propose_rewrite(
+        FileKind.FILE, root / "docs" / "index.md", lambda _: f"# {root.name}\n"
+    )
+
+
+def without_plugin(text: str, before: str, after: str, path: Path) -> str:
+    """Unless the user has given it options."""
+    start = next((n for n, old in enumerate(before) if old != after[n]), len(before))
+    added = after[start : start + len(after) - len(before)]
+    entries = (
+        rf"(?m)^ *(- +{_PLUGIN}|{_PLUGIN}: \{{\}}) *\n",
+        rf", {_PLUGIN}(: \{{\}})?(?=[\s,\]}}])",
+    )
+    attempts = [text.replace(added, "", 1)] if before else []
+    attempts += [re.sub(entry, "", text, count=1) for entry in entries]
+    wanted = [name for name in _names(text, path) if name != _PLUGIN]
+    for attempt in attempts:
+        try:
+            if _names(attempt, path) == wanted:
+                return attempt
+        except SkillOverlayError:
+            continue
+    return text
+
+
+def _with_plugin(text: str, path: Path) -> str:
+    if _PLUGIN in (names := _names(text, path)):
+        return text
+    settings = _settings(text, path)
+    plugins = settings.get("plugins")
+    if plugins is None:
+        # A list here would replace the one that is inherited.
+        new = text if "INHERIT" in settings else appended(text, f"plugins:\n{_ITEMS}")
+    elif isinstance(plugins, yaml.CollectionNode):
+        new = _extended(text, plugins)
+    else:
+        new = _after_line(text, plugins.end_mark.index, _ITEMS)
+    try:
+        if _names(new, path) == [*names, _PLUGIN]:
+            return new
+    except SkillOverlayError:
+        pass
+    hint = f"Add '{_PLUGIN}' to the plugins, and keep 'search' among them."
+    raise by_hand("we cannot safely add to the plugins here", path, hint)
+
+
+def _extended(text: str, plugins: yaml.CollectionNode) -> str:
+    is_list = isinstance(plugins, yaml.SequenceNode)
+    entry = _PLUGIN if is_list else f"{_PLUGIN}: {{}}"
+    if not plugins.value:
+        end = plugins.end_mark.index - 1
+        return text[:end] + entry + text[end:]
+    end = _end_of_last(plugins)
+    if plugins.flow_style:
+        return f"{text[:end]}, {entry}{text[end:]}"
+    indent = " " * plugins.start_mark.column
+    return _after_line(text, end, f"{indent}{'- ' if is_list else ''}{entry}\n")
+
+
+def _end_of_last(node: yaml.CollectionNode) -> int:
+    """A block's own end lies past the comments that follow it, so go by its last value."""
+    last = node.value[-1] if isinstance(node, yaml.SequenceNode) else node.value[-1][1]
+    is_block = isinstance(last, yaml.CollectionNode) and not last.flow_style
+    # An alias has the marks of its anchor, which lies earlier and may be this very node.
+    is_inside = last is not node and last.start_mark.index >= node.start_mark.index
+    return _end_of_last(last) if is_block and is_inside else int(last.end_mark.index)
+
+
+def _after_line(text: str, index: int, lines: str) -> str:
+    end = text.find("\n", index - 1) + 1
+    return text[:end] + lines + text[end:] if end else f"{text}\n{lines}"
+
+
+def _names(text: str, path: Path) -> list[object]:
+    plugins = _settings(text, path).get("plugins")
+    if isinstance(plugins, yaml.MappingNode):
+        return [key.value for key, _ in plugins.value]
+    if isinstance(plugins, yaml.SequenceNode):
+        return [_name_of(item) for item in plugins.value]
+    return [plugins.value] if plugins and plugins.value else ["search"]
+
+
+def _name_of(item: yaml.Node) -> str:
+    name = item.value[0][0] if isinstance(item, yaml.MappingNode) and item.value else item
+    return name.value if isinstance(name.value, str) else ""
+
+
+def _settings(text: str, path: Path) -> dict[str, yaml.Node]:
+    """Nodes and not values, so that no `!!python` tag is ever run."""
+    try:
+        top = parse_yaml(text, path).node
+    except SkillOverlayError as problem:
+        [found] = problem.diagnostics
+        raise unreadable(found.message, path, found.line) from None
+    if top is not None and not isinstance(top, yaml.MappingNode):
+        raise unreadable("the settings must be a YAML mapping", path, 1)
+    return {str(key.value): value for key, value in top.value} if top else {}

@@ -1,0 +1,59 @@
+"""The skills that let an agent drive this tool."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.context.project import Project
+from hatch_skill_overlay.diagnostics import Diagnostic
+from hatch_skill_overlay.document.frontmatter import peek
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.setup.rewrite import SetupOffer
+from hatch_skill_overlay.sources.read import read_source
+from hatch_skill_overlay.targets.agent.destination import destinations
+from hatch_skill_overlay.targets.agent.install import install_skills
+from hatch_skill_overlay.targets.agent.install_plan import Install
+from hatch_skill_overlay.targets.scaffold import shipped_templates
+
+DISTRIBUTION = "hatch-skill-overlay"
+
+
+def install_own_skills(places: Places, *, dry_run: bool) -> list[Install]:
+    """A wheel holds them finished. In a checkout they are rendered from `templates/`."""
+    finished = Path(__file__).parent.parent / "skills"
+    # With no workspace in sight, so that setting up vouches for no repository's overlay.
+    places = Places(Project(places.home.path, home=places.home), ())
+    [destination] = destinations(places, Layer.PERSONAL, ["claude"])
+    source = finished if finished.is_dir() else shipped_templates()
+    releases = [
+        replace(release, source=DISTRIBUTION, version=metadata.version(DISTRIBUTION))
+        for release in read_source(source, (), destination, places).releases
+    ]
+    return install_skills(releases, destination, places, dry_run=dry_run)
+
+
+def offer_skills(title: str, places: Places) -> SetupOffer:
+    installs = install_own_skills(places, dry_run=True)
+    whole = (
+        ("upgrade" if each.receipt else "add", each.skill.folder, _purpose(each))
+        for each in installs
+        if each.needs_writing
+    )
+    return SetupOffer(title, diagnostics=problems_of(installs), whole=tuple(whole))
+
+
+def problems_of(installs: Sequence[Install]) -> tuple[Diagnostic, ...]:
+    """The hint of `install` names flags that `init` does not have."""
+    hint = "To get ours, rename this skill and run this again."
+    found = (each for install in installs for each in install.diagnostics)
+    return tuple(replace(each, hint=hint) if each.id == "install.taken" else each for each in found)
+
+
+def _purpose(install: Install) -> str:
+    description = peek(install.release.files[SKILL_FILE].data.decode(), "description") or ""
+    return description.partition(". ")[0]

@@ -1,0 +1,97 @@
+"""Work out how to take back what `init` did, and nothing that the user did since."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique, warning
+from hatch_skill_overlay.disk.paths import link_target, real_path
+from hatch_skill_overlay.document.user_text import content_of
+from hatch_skill_overlay.records.journal import JournalStep, read_journal
+from hatch_skill_overlay.records.store import LEDGER, WORKSPACE_STORE
+from hatch_skill_overlay.setup.claude_settings import without_hook
+from hatch_skill_overlay.setup.gitignore import without_lines
+from hatch_skill_overlay.setup.hatch_settings import without_build_hook
+from hatch_skill_overlay.setup.mkdocs_settings import without_plugin
+from hatch_skill_overlay.setup.rewrite import FileKind, SetupChange, as_lf_text, rewritten
+
+_REMOVERS = {
+    FileKind.HOOK: without_hook,
+    FileKind.GITIGNORE: without_lines,
+    FileKind.HATCH: without_build_hook,
+    FileKind.MKDOCS: without_plugin,
+}
+
+_Contents = dict[Path, bytes | None]
+
+
+@dataclass(frozen=True)
+class Undo:
+    changes: tuple[SetupChange, ...]
+    steps: tuple[JournalStep, ...]
+    """Those that are then done with. One that could not be taken back waits for another try."""
+    elsewhere: tuple[Path, ...]
+    """The other workspaces that were set up, which stay so."""
+    diagnostics: tuple[Diagnostic, ...]
+
+
+def plan_undo(places: Places) -> Undo:
+    in_sight, journal = {None, *map(real_path, places.workspaces)}, read_journal(places.home)
+    contents: _Contents = {}
+    done, found = [], list[Diagnostic]()
+    for step in reversed([step for step in journal if step.workspace in in_sight]):
+        try:
+            contents |= _taken_back(step, contents)
+            done.append(step)
+        except SkillOverlayError as problem:
+            found += problem.diagnostics
+    changes = (
+        SetupChange(FileKind.FILE, path, content_of(path), data)
+        for path, data in contents.items()
+        if not _serves_other_records(path, contents)
+    )
+    others = {step.workspace for step in journal} - in_sight
+    return Undo(
+        tuple(change for change in changes if change.before != change.after),
+        tuple(done),
+        tuple(sorted(each for each in others if each and each.is_dir())),
+        unique(found),
+    )
+
+
+def _serves_other_records(path: Path, contents: _Contents) -> bool:
+    """The store's `.gitattributes` and the like are needed while it holds any record."""
+    if path.parent.name != WORKSPACE_STORE:
+        return False
+    return any(contents.get(each, b"") is not None for each in path.parent.glob(f"*/{LEDGER}"))
+
+
+def _taken_back(step: JournalStep, so_far: _Contents) -> _Contents:
+    contents: _Contents = {}
+    for change in step.changes:
+        # Dotfiles may have taken the settings in since.
+        path = real_path(change.path) if change.kind is FileKind.HOOK else change.path
+        now = so_far[path] if path in so_far else content_of(path)
+        if now in (None, change.before):
+            continue
+        if link_target(path):
+            raise _kept(path)
+        is_as_left = now == change.after and (path == change.path or change.before is not None)
+        contents[path] = change.before if is_as_left else _without(change, now, path)
+    return contents
+
+
+def _without(change: SetupChange, now: bytes | None, path: Path) -> bytes | None:
+    if remover := _REMOVERS.get(change.kind):
+        before, after = as_lf_text(change.before), as_lf_text(change.after)
+        data = rewritten(now, path, lambda text: remover(text, before, after, path))
+        if data != now or b"skill-overlay" not in (now or b""):
+            return data
+    raise _kept(path)
+
+
+def _kept(path: Path) -> SkillOverlayError:
+    message = "what 'init' added here has been changed since, so it is kept"
+    return SkillOverlayError(warning("init.kept", message, path, hint="Remove it by hand."))

@@ -1,1 +1,0 @@
-"""A `SKILL.md` as text: frontmatter, Markdown structure, our comments and validation."""

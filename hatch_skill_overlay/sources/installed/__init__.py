@@ -1,0 +1,1 @@
+"""Find installed skills, and tell their upstream from your changes."""

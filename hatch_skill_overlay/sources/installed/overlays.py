@@ -1,0 +1,179 @@
+"""An installed skill's overlays: find them, keep a copy, and restore one that an installer took."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hatch_skill_overlay.context.agents import AGENTS, PROJECT_FOLDERS
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    has_errors,
+    short_path,
+    warning,
+)
+from hatch_skill_overlay.disk.paths import link_target, real_path
+from hatch_skill_overlay.document.names import OVERLAY_FILE
+from hatch_skill_overlay.document.text import decode, read_bytes, to_lf
+from hatch_skill_overlay.overlay.layers import BOTH, Layer
+from hatch_skill_overlay.overlay.parse import Overlay, parse_overlay
+from hatch_skill_overlay.records.ledger import Event, LedgerEntry
+from hatch_skill_overlay.records.store import Record
+
+
+@dataclass(frozen=True)
+class Overlays:
+    inside: Overlay | None = None
+    """That of the skill's own scope, which goes into the file."""
+    attached: Overlay | None = None
+    """The other scope's, which the agent reads by pointer."""
+    to_restore: bytes | None = None
+    diagnostics: tuple[Diagnostic, ...] = ()
+    is_unreadable: bool = False
+
+
+def other_scope(skill: InstalledSkill) -> Layer:
+    [layer] = BOTH - {skill.scope}
+    return layer
+
+
+def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
+    lookup = places.lookup_for(skill.workspace)
+    # One project's setting must not change a file that serves every workspace.
+    layers = places.layers if skill.workspace else places.layers | {Layer.PERSONAL}
+    inside, problems = lookup.find(layers & {skill.scope}, skill.overlay_names)
+    attached, other_problems = lookup.find(layers - {skill.scope}, skill.overlay_names)
+    own = skill.folder / OVERLAY_FILE
+    if not (inside or has_errors(problems) or skill.workspace) and os.path.lexists(own):
+        try:
+            inside = [lookup.read(own, Layer.PERSONAL)]
+        except SkillOverlayError as problem:
+            problems += problem.diagnostics
+    if inside and attached and real_path(inside[0].path) == real_path(attached[0].path):
+        attached = []
+    return Overlays(
+        next((overlay for overlay in inside if overlay.sections), None),
+        next((overlay for overlay in attached if overlay.sections), None),
+        diagnostics=(*problems, *other_problems),
+        is_unreadable=has_errors(problems),
+    )
+
+
+def track_overlay(
+    found: Overlays, skill: InstalledSkill, places: Places, record: Record, was_reinstalled: bool
+) -> Overlays:
+    """Note in the record what became of the overlay, and bring it back if that is due."""
+    last = record.ledger.overlay
+    if found.inside:
+        data, name = read_bytes(found.inside.path), _name_of(found.inside.path, skill, places)
+        if last is None or last.file != name or not _is_copy(record.content_of(last), data):
+            record.keep_copy(LedgerEntry(Event.OVERLAY, file=name, what="copy kept"), data)
+        lost = _displaced(last, data, skill, record) if last and was_reinstalled else ()
+        risks = _at_risk(found, skill, places)
+        return replace(found, diagnostics=(*found.diagnostics, *lost, *risks))
+    if last is None or found.is_unreadable:
+        return found
+    path = skill.folder / OVERLAY_FILE
+    copy = record.content_of(last)
+    if was_reinstalled and last.file == OVERLAY_FILE and copy and not os.path.lexists(path):
+        what = "restored: the upgrade had removed it"
+        record.add(LedgerEntry(Event.OVERLAY, last.id, "", last.file, what, "", last.snapshot))
+        overlay = parse_overlay(decode(copy, path), skill.scope, path)
+        found = replace(found, inside=overlay, to_restore=copy)
+        # Whatever its records say, this installer has just shown what it does.
+        risks = _at_risk(found, replace(skill, loses_overlay=True), places)
+        return replace(found, diagnostics=(*found.diagnostics, *risks))
+    what = "taken out of the skill: you deleted it"
+    record.add(LedgerEntry(Event.OVERLAY, file=last.file, what=what, snapshot=last.snapshot))
+    return found
+
+
+def track_pointer(
+    found: Overlays, skill: InstalledSkill, places: Places, record: Record, base: str
+) -> None:
+    overlay = found.attached
+    if overlay is None or (name := pointer_path(overlay, places)) in record.ledger.pointers:
+        return
+    # An author who installs their own build has the workspace's text in it already.
+    is_built_in = overlay.layer is Layer.WORKSPACE and "skill-overlay:begin workspace" in base
+    if not (is_built_in and all(section.text in to_lf(base) for section in overlay.sections)):
+        what = f"refers the agent to the {other_scope(skill)} overlay"
+        record.add(LedgerEntry(Event.POINTER, file=name, what=what))
+
+
+def pointer_path(overlay: Overlay, places: Places) -> str:
+    """The overlay's path as it reads on anybody's machine."""
+    home, folder = places.home, overlay.path.parent.parent
+    if overlay.layer is Layer.WORKSPACE:
+        usual = next(name for name in PROJECT_FOLDERS if folder.as_posix().endswith(name))
+    else:
+        names = [name for agent in AGENTS for name in agent.personal_folders]
+        known = dict(zip(home.skills_folders, names, strict=True))
+        usual = f"~/{known.get(folder, '.skill-overlay/overlays')}"
+    return f"{usual}/{overlay.path.parent.name}/{OVERLAY_FILE}"
+
+
+def existing_overlay(skill: InstalledSkill, places: Places, layer: Layer) -> Path | None:
+    """The file that counts now. Text goes there: a new one would hide it or be hidden."""
+    paths = places.lookup_for(skill.workspace).candidates(layer, skill.overlay_names, None)
+    if layer is Layer.PERSONAL and not skill.workspace:
+        paths.append(skill.folder / OVERLAY_FILE)
+    return next(filter(os.path.lexists, paths), None)
+
+
+def safest_place(skill: InstalledSkill, places: Places, layer: Layer) -> Path:
+    """Where a new overlay should go: the usual place, unless an upgrade would take it."""
+    lookup = places.lookup_for(skill.workspace)
+    candidates = lookup.candidates(layer, skill.overlay_names[:1], None)
+    if layer is Layer.PERSONAL:
+        candidates.insert(1, candidates.pop())
+    for path in candidates:
+        is_inside = real_path(path.parent) == real_path(skill.folder)
+        if not (is_inside and skill.loses_overlay) and not link_target(path.parent):
+            return path
+    return skill.folder / OVERLAY_FILE
+
+
+def _name_of(path: Path, skill: InstalledSkill, places: Places) -> str:
+    """The bare file name stands for the skill's own folder."""
+    if real_path(path.parent) == real_path(skill.folder):
+        return OVERLAY_FILE
+    return pointer_path(Overlay(skill.scope, path, (), ()), places)
+
+
+def _is_copy(copy: bytes | None, data: bytes) -> bool:
+    return copy is not None and copy.splitlines() == data.splitlines()
+
+
+def _displaced(
+    last: LedgerEntry, current: bytes, skill: InstalledSkill, record: Record
+) -> Iterator[Diagnostic]:
+    """An upgrade took the overlay, and another came before we could restore it."""
+    was_taken = skill.loses_overlay or not os.path.lexists(skill.folder / OVERLAY_FILE)
+    copy = record.content_of(last)
+    if was_taken and copy and last.file == OVERLAY_FILE:
+        lines = set(decode(copy).splitlines()) - set(decode(current).splitlines())
+        if any(map(str.strip, lines)):
+            message = "an upgrade took this overlay, and the one in use now lacks some of its text"
+            hint = "Copy what you still want from this file into the new one."
+            yield warning("overlay.displaced", message, record.folder / last.snapshot, hint=hint)
+
+
+def _at_risk(found: Overlays, skill: InstalledSkill, places: Places) -> Iterator[Diagnostic]:
+    assert found.inside is not None
+    path = found.inside.path
+    if (
+        skill.loses_overlay
+        and _name_of(path, skill, places) == OVERLAY_FILE
+        and not skill.workspace
+    ):
+        safe = short_path(safest_place(skill, places, skill.scope), places.project.root)
+        message = "an upgrade deletes this overlay, and only what the last 'apply' saw comes back"
+        yield warning(
+            "overlay.at-risk", message, path, hint=f"Move it where no installer reaches: {safe}"
+        )

@@ -1,0 +1,70 @@
+"""Settle what upstream is when the live file alone cannot tell."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from enum import Enum, auto
+from pathlib import Path
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
+from hatch_skill_overlay.diagnostics import SkillOverlayError
+from hatch_skill_overlay.document.text import decode
+from hatch_skill_overlay.edits import merge_edit
+from hatch_skill_overlay.overlay.pointer import without_pointer
+from hatch_skill_overlay.overlay.slot import without_layer
+from hatch_skill_overlay.records.ledger import Event, LedgerEntry
+from hatch_skill_overlay.records.store import Record, content_id
+from hatch_skill_overlay.sources.installed.hand_edits import without_layers, without_our_marks
+from hatch_skill_overlay.sources.installed.live_file import LiveFile, owner_of
+
+
+class HandEdits(Enum):
+    """What to do with a live file that somebody changed after we wrote it."""
+
+    REPORT = auto()
+    DISCARD = auto()
+    TAKE_AS_UPSTREAM = auto()
+
+
+def with_upstream_decided(
+    live: LiveFile, skill: InstalledSkill, record: Record, choice: HandEdits
+) -> LiveFile:
+    """You are the upstream of your own skill, so there a change by hand is an upgrade."""
+    if not (
+        live.is_hand_edited and (skill.origin is Origin.OWN or choice is HandEdits.TAKE_AS_UPSTREAM)
+    ):
+        return live
+    try:
+        before, after = without_layers(live, skill, record)
+    except SkillOverlayError:
+        if choice is HandEdits.DISCARD:
+            return live
+        raise
+    # An installer that patches the file in place leaves your edits in it. They are not upstream's.
+    without_edits = merge_edit(before, without_our_marks(decode(live.made_from or b"")), after)
+    upstream = after if without_edits is None else without_edits
+    return replace(live, upstream=upstream.encode(), is_hand_edited=False)
+
+
+def keep_hand_edit(live: LiveFile, record: Record) -> Path:
+    """Copy it at once: the next upgrade may come before the user records it."""
+    copies = (e for e in record.ledger.of(Event.SAVED, live.name) if e.id == content_id(live.data))
+    entry = LedgerEntry(Event.SAVED, file=live.name, what="copy kept: it was changed by hand")
+    return record.folder / (next(copies, None) or record.keep_copy(entry, live.data)).snapshot
+
+
+def lacks_history(main: LiveFile, skill: InstalledSkill) -> bool:
+    """Whether we stamped this very file, and the store no longer has its snapshot."""
+    return bool(main.stamp and not main.is_ours and main.stamp.owner == owner_of(skill))
+
+
+def restart_history(
+    main: LiveFile, skill: InstalledSkill, record: Record, has_overlay: bool
+) -> LiveFile:
+    """Start afresh from the live file. Earlier edits stay in it, as part of upstream."""
+    what = "gap: the earlier history is missing, so edits made before now count as upstream"
+    record.keep_copy(LedgerEntry(Event.GAP, file=main.name, what=what), main.data)
+    text = without_pointer(main.text)
+    upstream = (without_layer(text, skill.scope) if has_overlay else text).encode()
+    record.keep_written(main.name, decode(main.data), upstream)
+    return replace(main, upstream=upstream, made_from=upstream)

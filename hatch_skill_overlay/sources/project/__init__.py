@@ -1,0 +1,1 @@
+"""Work out a project's finished skills, in memory."""

@@ -1,0 +1,138 @@
+"""Work out one file of the output: copy it or render it, and check it."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from hatch_skill_overlay.context.project import Project
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, os_error
+from hatch_skill_overlay.disk.limits import FILE_BYTES, TEXT_BYTES
+from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.document.links import Link, relative_links
+from hatch_skill_overlay.document.names import is_overlay_name, is_skill_file, is_template
+from hatch_skill_overlay.document.side_files import check_side_file, is_markdown, text_in
+from hatch_skill_overlay.document.text import read_bytes, require_small, split_lines
+from hatch_skill_overlay.document.validate import check_leftovers
+from hatch_skill_overlay.overlay.place import apply_overlays
+from hatch_skill_overlay.sources.template.renderer import Rendered, Renderer
+
+
+@dataclass(frozen=True)
+class OutputFile:
+    path: str
+    """Relative to the skill's folder, with forward slashes."""
+    source: Path
+    mode: int
+    content: bytes | None = None
+    """`None` for a copy, which is read only when it is needed."""
+    links: tuple[Link, ...] = ()
+    rendered: Rendered | None = field(default=None, compare=False)
+
+    @property
+    def is_rendered(self) -> bool:
+        return self.content is not None and is_template(self.source)
+
+    @property
+    def size(self) -> int:
+        return self.source.stat().st_size if self.content is None else len(self.content)
+
+    def read(self) -> bytes:
+        return read_bytes(self.source) if self.content is None else self.content
+
+
+@dataclass
+class Outputs:
+    """Files for the output, and what was met while they were made."""
+
+    files: list[OutputFile] = field(default_factory=list)
+    failures: list[Diagnostic] = field(default_factory=list)
+    """Something is missing from the result, so `ignore` cannot silence these."""
+    findings: list[Diagnostic] = field(default_factory=list)
+
+    def add(self, path: Path, top: Path, renderer: Renderer, folder: Path, name: str) -> None:
+        """Add a file below `top`. A template is rendered for the skill `name` in `folder`."""
+        selection = renderer.project.selection
+        inner = selection.output_of(path).relative_to(top).as_posix()
+        try:
+            _require_text_name(inner, path)
+            status = require_publishable(path, renderer.project)
+            require_small(status.st_size, FILE_BYTES, path)
+            file = OutputFile(inner, path, mode_of(status))
+            if selection.renders(path):
+                file = self._render(file, renderer, folder, name)
+            # Reading it also shows that it can be read.
+            text = text_in(file.read()) if status.st_size <= TEXT_BYTES else None
+        except SkillOverlayError as problem:
+            self.failures += map(as_left_out, problem.diagnostics)
+            return
+        if text:
+            self.findings += at_source_lines(check_side_file(inner, text), file.rendered or path)
+            if is_markdown(inner):
+                file = replace(file, links=tuple(relative_links(split_lines(text), inner)))
+        self.files.append(file)
+
+    def _render(self, file: OutputFile, renderer: Renderer, folder: Path, name: str) -> OutputFile:
+        rendered = renderer.render(file.source, folder, name)
+        self.failures += rendered.diagnostics
+        content, text = rendered.data or b"", rendered.text
+        if text and is_skill_file(file.source.name):
+            # A skill among the files of another has its slot, and gets its overlays on its own.
+            content = apply_overlays(text, []).data
+        elif text and file.path.endswith(".md") and not rendered.diagnostics:
+            found = (each for each in check_leftovers(split_lines(text)) if each.is_error)
+            self.findings += at_source_lines(found, rendered)
+        return replace(file, mode=file.mode | stat.S_IWUSR, content=content, rendered=rendered)
+
+
+def _require_text_name(name: str, path: Path) -> None:
+    try:
+        os.fsencode(name).decode()
+    except UnicodeDecodeError:
+        message = "this name is not valid UTF-8, which archives and sites need"
+        raise SkillOverlayError(error("file.encoding", message, path, hint="Rename it.")) from None
+
+
+def as_left_out(found: Diagnostic) -> Diagnostic:
+    """One odd file never costs a whole skill."""
+    return replace(found, severity="warning", message=f"left out: {found.message}")
+
+
+def require_publishable(path: Path, project: Project) -> os.stat_result:
+    """The status of a plain file that is the project's to publish."""
+    if is_overlay_name(real_path(path).name):
+        message = "this is a link to an overlay, which never ships as a file"
+        raise SkillOverlayError(error("source.link", message, path, hint="Remove the link."))
+    if not project.contains(path):
+        message = "this is reached by a link that leaves the project"
+        hint = "Copy it into the project, so that a build publishes only the project's files."
+        raise SkillOverlayError(error("source.link", message, path, hint=hint))
+    try:
+        status = path.stat()
+    except OSError as problem:
+        raise SkillOverlayError(os_error(problem, "read", path)) from None
+    if not stat.S_ISREG(status.st_mode):
+        message = "this is neither a file nor a folder"
+        raise SkillOverlayError(error("file.inaccessible", message, path, hint="Remove it."))
+    return status
+
+
+def mode_of(status: os.stat_result) -> int:
+    return status.st_mode & 0o777
+
+
+def at_source_lines(
+    diagnostics: Iterable[Diagnostic], file: Rendered | Path
+) -> Iterator[Diagnostic]:
+    """Point diagnostics about a text at its file, or at the template line that wrote it."""
+    for found in diagnostics:
+        if found.path is not None:
+            yield found
+        elif isinstance(file, Path):
+            yield replace(found, path=file)
+        else:
+            path, line = file.origin(found.line) if found.line else (file.path, None)
+            yield replace(found, path=path, line=line)

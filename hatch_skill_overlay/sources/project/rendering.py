@@ -1,0 +1,309 @@
+"""The build plan: every finished skill, in memory. Checks, previews and writes all start here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+from pathlib import Path
+from posixpath import normpath
+
+from hatch_skill_overlay.context.agents import Flaw
+from hatch_skill_overlay.context.project import Project
+from hatch_skill_overlay.context.search.left_out import source_line
+from hatch_skill_overlay.context.search.publishing import Publication, Target, publication_of
+from hatch_skill_overlay.context.search.selection import name_from_root, pattern_for, setting_line
+from hatch_skill_overlay.context.search.skill_source import SkillSource
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    did_you_mean,
+    error,
+    has_errors,
+    short_path,
+    some_of,
+    unique,
+)
+from hatch_skill_overlay.document.validate import judged_for_host
+from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, layers_from_environment
+from hatch_skill_overlay.sources.project import broken_links as links
+from hatch_skill_overlay.sources.project.outputs import OutputFile
+from hatch_skill_overlay.sources.project.skills import BuiltSkill, finish_skill, render_base
+from hatch_skill_overlay.sources.project.tree import Tree, plan_tree
+from hatch_skill_overlay.sources.project.ways_out import ways_out
+from hatch_skill_overlay.sources.template.renderer import Renderer
+
+
+class Audience(Enum):
+    """Who will read an output decides which layers go in."""
+
+    PERSON = auto()
+    """Whoever runs the build: wheels, zips, `build`, `show` and `mkdocs serve`."""
+    SHARED = auto()
+    """Others: files to commit, and a built site."""
+    SDIST = auto()
+    """Others, and no flag can add personal text."""
+
+
+class Placement(Enum):
+    """How the skills will lie decides which links work, and which names collide."""
+
+    BY_LAYOUT = auto()
+    """In a folder or a wheel, as the `layout` setting says."""
+    IN_PLACE = auto()
+    SEPARATE = auto()
+    """Each on its own, as a zip or installed."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """All that a build reports of a skill."""
+
+    name: str
+    """`PLUGIN:NAME`, if the name alone is ambiguous."""
+    own_name: str
+    """The name in its frontmatter."""
+    holds_personal_text: bool
+    notices: Sequence[str]
+    """What a build must say: which personal file went in, and what was overridden."""
+    diagnostics: tuple[Diagnostic, ...]
+
+
+@dataclass(frozen=True)
+class Rendering:
+    project: Project
+    host: str
+    layers: LayerChoice
+    skills: tuple[BuiltSkill, ...]
+    remarks: tuple[Diagnostic, ...] = ()
+    """What belongs to no one skill."""
+    tree: Tree | None = None
+    """`None` unless the output keeps the source's tree."""
+    publication: Publication | None = None
+
+    @cached_property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        own = (each for skill in self.skills for each in skill.diagnostics)
+        return unique([*own, *self.remarks])
+
+    @property
+    def failed(self) -> bool:
+        return has_errors(self.diagnostics)
+
+    @property
+    def holds_personal_text(self) -> bool:
+        return any(self.summary_of(skill).holds_personal_text for skill in self.skills)
+
+    @property
+    def inputs(self) -> list[Path]:
+        """Every file that the output is made of, except the overlays."""
+        own = [path for skill in self.skills for path in skill.inputs]
+        return [*own, *(self.tree.inputs if self.tree else ())]
+
+    def place_of(self, skill: BuiltSkill) -> str:
+        """The skill's folder, from the output's own."""
+        return name_from_root(skill.folder, self.tree.top) if self.tree else skill.name
+
+    def outputs(self) -> dict[str, tuple[str, OutputFile]]:
+        """Each file by its path in the output, with its skill's label, or none if it is shared."""
+        files = {file.path: ("", file) for file in self.tree.shared} if self.tree else {}
+        # Of two skills that have the same file, the inner one has the last word.
+        for skill in sorted(
+            self.skills, key=lambda skill: len(skill.folder.parts) if self.tree else 0
+        ):
+            place = self.place_of(skill)
+            files |= {normpath(f"{place}/{file.path}"): (skill.label, file) for file in skill.files}
+        return files
+
+    def notices(self) -> list[str]:
+        return [line for skill in self.skills for line in self.summary_of(skill).notices]
+
+    def summary_of(self, skill: BuiltSkill) -> Summary:
+        root, merged = self.project.root, skill.merged
+        is_personal = bool(merged and merged.holds(Layer.PERSONAL))
+        notices = [
+            f"{skill.label}: holds personal text from {short_path(overlay.path, root)}"
+            for overlay in skill.overlays
+            if overlay.layer is Layer.PERSONAL and is_personal
+        ]
+        notices += (
+            [f"{skill.label}: {o.describe(root)}" for o in merged.overrides] if merged else []
+        )
+        own_name = skill.frontmatter.text("name") or skill.name
+        return Summary(skill.label, own_name, is_personal, notices, skill.diagnostics)
+
+
+def render_project(
+    project: Project,
+    audience: Audience,
+    *,
+    host: str | None = None,
+    names: Collection[str] = (),
+    layers: LayerChoice | None = None,
+    sources: Sequence[SkillSource] | None = None,
+    form: Placement = Placement.BY_LAYOUT,
+    target: Target | None = None,
+    render: Callable[[SkillSource, Renderer], BuiltSkill] = render_base,
+) -> Rendering:
+    """Plan `sources`, by default all the project's skills, or only those among them in `names`.
+
+    With a `target`, the output is to be published, and what Hatch or git leave out stays out.
+    """
+    if sources is None:
+        sources = require_skills(project)
+    is_whole = bool(sources) and not names and tuple(sources) == project.skills
+    remarks = list(project.remarks) if is_whole else []
+    publication, neighbours = None, project.skills
+    if target:
+        publication, sources = _published(project, target, sources, remarks)
+        neighbours = tuple(sources)
+    layers = choose_layers(project, audience, layers)
+    renderer = Renderer(project, host or project.settings.host)
+    bases = _bases(sources, names, project, lambda source: render(source, renderer))
+    wanted = {skill.source for skill in bases}
+    by_layout = form is Placement.BY_LAYOUT
+    is_own = wanted <= {*neighbours, *project.found.nested}
+    keeps_tree = by_layout and is_own and project.settings.layout == "source"
+    if keeps_tree:
+        # Where the tree starts, and what it holds, depends on all skills.
+        bases += (render(source, renderer) for source in neighbours if source not in wanted)
+    skills = [finish_skill(skill, renderer, layers, publication) for skill in bases]
+    tree = plan_tree(skills, renderer, publication) if keeps_tree else None
+    skills = [skill for skill in skills if skill.source in wanted]
+    works = (
+        links.in_place
+        if form is Placement.IN_PLACE
+        else links.in_flat_layout(skills, neighbours, project)
+    )
+    skills = [
+        links.with_link_warnings(
+            skill, tree.has if tree else works, project, by_layout and not tree, publication
+        )
+        for skill in skills
+    ]
+    skills = list(_with_duplicates(skills, renderer, form))
+    if tree:
+        remarks += (each for each in tree.diagnostics if is_whole or each.is_error)
+    if is_own and has_errors([*remarks, *(each for s in skills for each in s.diagnostics)]):
+        found = ways_out(skills, tree.shared if tree else (), project)
+        remarks += (each for each in found if each.id not in project.settings.ignore)
+    return Rendering(
+        project, renderer.host, layers, tuple(skills), tuple(remarks), tree, publication
+    )
+
+
+def choose_layers(
+    project: Project, audience: Audience, requested: LayerChoice | None
+) -> LayerChoice:
+    allowed = project.settings.overlays
+    if audience is not Audience.SDIST:
+        if requested is None:
+            requested = layers_from_environment()
+        if requested is not None:
+            return requested
+    return allowed if audience is Audience.PERSON else allowed - {Layer.PERSONAL}
+
+
+def require_skills(project: Project) -> tuple[SkillSource, ...]:
+    if project.skills:
+        return project.skills
+    folder = project.source if project.settings.source else project.root
+    message = "there is no SKILL.md.tmpl or SKILL.md below this folder"
+    if not folder.exists():
+        message = "the source folder does not exist"
+    hint = (
+        "Start a skill with 'skill-overlay new NAME', or name its folder in the 'source' setting."
+    )
+    if others := project.elsewhere.skills:
+        hint = (
+            f"To take the skills that lie elsewhere, set: {source_line(others, (), project.root)}"
+        )
+    elif project.found.excluded:
+        message, hint = "no skill below this folder is left", "Narrow the 'exclude' setting."
+    raise SkillOverlayError(error("source.empty", message, folder, hint=hint))
+
+
+def unknown_skill(name: str, known: Collection[str]) -> Diagnostic:
+    listed = f"The skills are: {some_of(known)}" if known else "There are none."
+    return error(
+        "skill.unknown", f"there is no skill '{name}'", hint=did_you_mean(name, known) + listed
+    )
+
+
+def _published(
+    project: Project, target: Target, sources: Sequence[SkillSource], remarks: list[Diagnostic]
+) -> tuple[Publication, list[SkillSource]]:
+    """The rules of a target, and the skills that they let through. Notes go to `remarks`."""
+    publication = publication_of(project.selection, target, project.from_sdist)
+    kept = [source for source in sources if not publication.withholds(source.file)]
+    if not kept and target == "sdist":
+        # The wheel is built from the sdist, so the sdist needs what the wheel is to hold.
+        return _published(project, "wheel", sources, remarks)
+    withheld = [source.folder for source in sources if source not in kept]
+    notes = list(publication.notes(withheld, project.root, "these skills"))
+    if not kept:
+        raise SkillOverlayError(*(replace(each, severity="error") for each in notes))
+    remarks += (each for each in notes if each.id not in project.settings.ignore)
+    around = {folder for source in kept for folder in source.file.parents}
+    return replace(publication, skills=frozenset(withheld) - around), kept
+
+
+def _bases(
+    sources: Sequence[SkillSource],
+    names: Collection[str],
+    project: Project,
+    render: Callable[[SkillSource], BuiltSkill],
+) -> list[BuiltSkill]:
+    """The skills with these names, or all. One among another's files counts if it is named."""
+    if not names:
+        return list(map(render, sources))
+    wanted = set(names)
+
+    def may_be_named(source: SkillSource) -> bool:
+        return not source.in_own_folder or bool(wanted & source.answers_to(source.folder.name))
+
+    bases = map(render, filter(may_be_named, sources))
+    named = [skill for skill in bases if wanted & skill.source.answers_to(skill.name)]
+    wanted -= {name for skill in named for name in skill.source.answers_to(skill.name)}
+    nested = list(map(render, filter(may_be_named, project.found.nested)))
+    if unknown := wanted - {skill.name for skill in nested}:
+        known = {source.label(source.folder.name) for source in sources if source.in_own_folder}
+        known |= {render(source).name for source in sources if not source.in_own_folder}
+        raise SkillOverlayError(*(unknown_skill(name, known) for name in names if name in unknown))
+    return [*named, *nested]
+
+
+def _with_duplicates(
+    skills: Sequence[BuiltSkill], renderer: Renderer, form: Placement
+) -> Iterator[BuiltSkill]:
+    project = renderer.project
+    by_plugin = form is Placement.IN_PLACE or project.settings.layout == "source"
+    by_folder: dict[object, BuiltSkill] = {}
+    by_name: dict[object, BuiltSkill] = {}
+    for skill in skills:
+        plugin = skill.source.plugin if by_plugin else None
+        own_name = skill.frontmatter.text("name") or skill.name
+        same_folder = by_folder.setdefault((plugin, skill.name.casefold()), skill)
+        same_name = by_name.setdefault((plugin, own_name), skill)
+        found: Iterable[Diagnostic] = ()
+        if same_folder is not skill:
+            found = [_duplicate(skill, same_folder, skill.name, project)]
+        elif same_name is not skill:
+            duplicate = _duplicate(skill, same_name, own_name, project)
+            found = judged_for_host(duplicate, Flaw.NAME_TWICE, renderer.host)
+        kept = [each for each in found if each.is_error or each.id not in project.settings.ignore]
+        yield replace(skill, diagnostics=(*skill.diagnostics, *kept)) if kept else skill
+
+
+def _duplicate(skill: BuiltSkill, other: BuiltSkill, name: str, project: Project) -> Diagnostic:
+    path, line = skill.base.origin(skill.frontmatter.key_lines.get("name", 1))
+    message = f"{short_path(other.source.file, project.root)} is called '{name}' too"
+    if skill.source.plugin != other.source.plugin:
+        hint = 'They belong to different plugins. To keep those apart, set: layout = "source"'
+    else:
+        leave_out = setting_line(
+            "exclude", [*project.settings.exclude, pattern_for(skill.folder, project.root)]
+        )
+        hint = f"Rename one of them, folder and frontmatter, or leave it out: {leave_out}"
+    return error("name.duplicate", message, path, line, hint)

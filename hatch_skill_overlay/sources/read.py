@@ -1,0 +1,171 @@
+"""Read whatever the user names as a source: a project, a folder, a skill or an archive."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from hatch_skill_overlay.context.overlay_lookup import Lookup
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.context.project import Project, find_root, load_project
+from hatch_skill_overlay.context.search.finder import find_skills, looks_like_root
+from hatch_skill_overlay.context.search.selection import EVERY_TEMPLATE, Selection
+from hatch_skill_overlay.context.search.skill_source import SkillSource
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error, note
+from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.document.names import (
+    SKILL_FILE,
+    is_litter,
+    is_overlay_name,
+    is_skill_file,
+    name_from,
+)
+from hatch_skill_overlay.document.text import read_bytes
+from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.sources.archive import Archive
+from hatch_skill_overlay.sources.finished import Finished, for_installers
+from hatch_skill_overlay.sources.project.rendering import (
+    Audience,
+    Placement,
+    choose_layers,
+    render_project,
+)
+from hatch_skill_overlay.sources.project.skills import BuiltSkill
+from hatch_skill_overlay.sources.project.ways_out import has_foreign_output
+from hatch_skill_overlay.sources.release import File, Offer, Release, own_name
+from hatch_skill_overlay.targets.agent.destination import Destination
+
+_DOWNLOADED = re.compile(r"-(?:main|master|v?\d[\w.]*|[0-9a-f]{7,40})$|^package$")
+"""How git hosts and npm name the folder in an archive."""
+
+
+def read_source(
+    path: Path, names: Collection[str], destination: Destination, places: Places
+) -> Offer:
+    """The named skills, or all of them, as they are for this destination."""
+    if not os.path.exists(path):
+        hint = "Name a project, a folder of skills, a skill or an archive on this computer."
+        raise SkillOverlayError(error("install.source", "there is no such path", path, hint=hint))
+    if path.is_dir() or is_skill_file(path.name):
+        offer = _read_folder(path if path.is_dir() else path.parent, names, destination, places)
+        hint = "Name a project, a folder of skills, a skill or an archive."
+    else:
+        offer = _in_archive(Archive(path)).offer(names, destination.host)
+        hint = "If it holds a project's templates, unpack it and install from the folder."
+    if not offer.releases:
+        empty = error("source.empty", f"there is no {SKILL_FILE} in this", path, hint=hint)
+        raise SkillOverlayError(empty, *offer.remarks)
+    return offer
+
+
+def _read_folder(
+    folder: Path, names: Collection[str], destination: Destination, places: Places
+) -> Offer:
+    root = find_root(folder)
+    found = find_skills([folder], Selection(folder)).skills
+    templates = [source for source in found if source.is_template]
+    has_own_templates = sum(map(has_foreign_output, templates)) * 2 < len(templates)
+    project = load_project(root) if root and (root == folder or templates) else None
+    sources = [s for s in project.skills if s.file.is_relative_to(folder)] if project else []
+    if project is None or not (sources or root == folder):
+        project = load_project(folder) if has_own_templates else None
+        sources = list(project.skills) if project else []
+    is_ours = has_own_templates or bool(project and project.uses_tool and sources)
+    if project and not is_ours and root == folder:
+        project = replace(project, settings=replace(project.settings, copy=EVERY_TEMPLATE))
+        sources = list(project.skills)
+    if project and sources and (is_ours or root == folder):
+        users = places.lookup_for(destination.workspace)
+        offer = _render(project, sources, names, destination.host, users)
+    else:
+        offer = _in_folder(folder).offer(names, destination.host)
+    if templates and not is_ours:
+        message = "its templates seem to be another tool's, so the finished files are taken"
+        hint = "If they are for this tool, add a skill-overlay.toml there; it may be empty."
+        offer = offer._replace(
+            remarks=(*offer.remarks, note("template.foreign", message, folder, hint))
+        )
+    return offer
+
+
+def _in_folder(folder: Path) -> Finished:
+    bounds = Project(folder)
+    selection = Selection(folder, copy=EVERY_TEMPLATE)
+    return Finished(selection, partial(read_file, bounds=bounds), folder.name, folder.name)
+
+
+def _in_archive(archive: Archive) -> Finished:
+    """One folder around everything is a repository's root, unless it is named for its skill."""
+    root = archive.path
+    inside = {name: entry for name, entry in archive.entries(root).items() if not is_litter(name)}
+    if len(inside) == 1 and next(iter(inside.values())).is_folder:
+        folder = root / next(iter(inside))
+        has_skill = any(map(is_skill_file, archive.entries(folder)))
+        is_renamed = own_name(archive.read(folder / SKILL_FILE), folder.name) != folder.name
+        is_download = is_renamed and _DOWNLOADED.search(folder.name)
+        if looks_like_root(archive.entries(folder)) or not has_skill or is_download:
+            root = folder
+    return Finished(
+        Selection(root, copy=EVERY_TEMPLATE, files=archive),
+        lambda path, _: archive.file(path),
+        archive.header("Name") or archive.path.name,
+        name_from(root.stem),
+        archive.header("Version"),
+    )
+
+
+def _render(
+    project: Project,
+    sources: Sequence[SkillSource],
+    names: Collection[str],
+    host: str,
+    users: Lookup,
+) -> Offer:
+    layers = choose_layers(project, Audience.SHARED, None) - {Layer.PERSONAL}
+    unknown = set(names) - {name for s in sources for name in s.answers_to(s.folder.name)}
+    others = [each for each in project.elsewhere.skills if each.name in unknown]
+    sources = [*sources, *find_skills(others, project.selection).skills]
+    plan_for = partial(render_project, project, Audience.SHARED, host=host, form=Placement.SEPARATE)
+    plan = plan_for(names=names, layers=layers, sources=sources)
+    own = [skill.source for skill in plan.skills if _has_users_overlay(skill, users)]
+    plain = {skill.source: skill for skill in plan_for(layers=frozenset(), sources=own).skills}
+    releases = [_release(plain.get(each.source, each), project) for each in plan.skills]
+    return Offer(releases, for_installers(d for d in plan.remarks if d.id != "source.excludable"))
+
+
+def _release(skill: BuiltSkill, project: Project) -> Release:
+    # Installed skills lie side by side, so `prepare` judges their names.
+    found = [each for each in for_installers(skill.diagnostics) if each.id != "name.duplicate"]
+    files = {}
+    for file in skill.files:
+        try:
+            files[file.path] = File(file.read(), file.mode)
+        except SkillOverlayError as problem:
+            found += problem.diagnostics
+    label, source = project.name or project.root.name, skill.source
+    return Release(
+        skill.name, files, project.version, label, source.file, tuple(found), source.plugin
+    )
+
+
+def _has_users_overlay(skill: BuiltSkill, users: Lookup) -> bool:
+    """Such an overlay comes in as the user's layer. Built in, it would reach every workspace."""
+    supplied = set(map(real_path, users.candidates(Layer.WORKSPACE, skill.overlay_names, None)))
+    return any(real_path(overlay.path) in supplied for overlay in skill.overlays)
+
+
+def read_file(path: Path, skill_folder: Path, bounds: Project) -> File:
+    real = real_path(path)
+    is_inside = real.is_relative_to(real_path(skill_folder)) or bounds.contains(path)
+    if not is_inside or is_overlay_name(real.name):
+        message = "this is a link to an overlay, or to a file outside the source"
+        hint = "Replace the link by a copy, or install from the folder that it leads to."
+        raise SkillOverlayError(error("source.link", message, path, hint=hint))
+    if not path.is_file():
+        message = "this is neither a file nor a folder"
+        raise SkillOverlayError(error("file.inaccessible", message, path, hint="Remove it."))
+    return File(read_bytes(path), path.stat().st_mode & 0o777)

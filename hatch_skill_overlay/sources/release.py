@@ -1,0 +1,131 @@
+"""A skill in memory, as its source offers it, and what makes one fit to install."""
+
+from __future__ import annotations
+
+import codecs
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from hatch_skill_overlay.context.agents import Flaw, drops
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
+from hatch_skill_overlay.document.frontmatter import parse_frontmatter, peek
+from hatch_skill_overlay.document.names import SKILL_FILE, is_valid_name
+from hatch_skill_overlay.document.text import (
+    decode,
+    decode_leniently,
+    digest,
+    encoding_of,
+    split_lines,
+)
+from hatch_skill_overlay.document.validate import check_frontmatter, check_leftovers
+from hatch_skill_overlay.overlay.place import apply_overlays
+from hatch_skill_overlay.sources.installed.hand_edits import without_our_marks
+from hatch_skill_overlay.sources.portable_paths import check_name, is_upstreams, odd_paths
+from hatch_skill_overlay.sources.project.outputs import as_left_out
+
+
+@dataclass(frozen=True)
+class File:
+    data: bytes
+    mode: int = 0o644
+
+    @property
+    def is_executable(self) -> bool:
+        return bool(self.mode & 0o100)
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+    files: Mapping[str, File]
+    """By their paths from the skill's folder, with forward slashes."""
+    version: str | None
+    source: str
+    """A label. It gets committed with the skill, so it is no local path."""
+    path: Path | None = None
+    """Where its `SKILL.md` came from, for diagnostics."""
+    diagnostics: tuple[Diagnostic, ...] = ()
+    plugin: str | None = None
+
+
+class Offer(NamedTuple):
+    releases: list[Release]
+    remarks: tuple[Diagnostic, ...]
+    """What there is to say of the source as a whole."""
+
+
+def prepare(releases: Sequence[Release], host: str = "claude") -> Iterator[Release]:
+    """Each as it goes to disk, with a version; or else with errors."""
+    # A repository may keep the same skill in several places.
+    releases = [
+        release
+        for index, release in enumerate(releases)
+        if not any(
+            (each.name, each.files) == (release.name, release.files) for each in releases[:index]
+        )
+    ]
+    uses = Counter(release.name.casefold() for release in releases)
+    for release in releases:
+        try:
+            ready = release if has_errors(release.diagnostics) else _prepare(release, host)
+        except SkillOverlayError as problem:
+            ready = replace(release, diagnostics=(*release.diagnostics, *problem.diagnostics))
+        if uses[release.name.casefold()] > 1:
+            message = f"the source has more than one skill called '{release.name}'"
+            hint = "Install from the folder of the one that you want."
+            if release.plugin:
+                hint = f"To install this one, name it: {release.plugin}:{release.name}"
+            found = error("name.duplicate", message, release.path, hint=hint)
+            ready = replace(ready, diagnostics=(*ready.diagnostics, found))
+        yield ready
+
+
+def own_name(data: bytes, fallback: str) -> str:
+    """The name of a skill that is the whole source, whose folder may be called anything."""
+    name = peek(decode_leniently(data), "name")
+    return name if name and is_valid_name(name) else fallback
+
+
+def _prepare(release: Release, host: str) -> Release:
+    files = {name: file for name, file in release.files.items() if is_upstreams(name)}
+    if problems := list(check_name(release.name, release.path)):
+        raise SkillOverlayError(*problems)
+    odd = dict(odd_paths(sorted(files, key=lambda name: name != SKILL_FILE), release.path))
+    files = {name: file for name, file in files.items() if name not in odd}
+    release = replace(release, diagnostics=(*release.diagnostics, *map(as_left_out, odd.values())))
+    if SKILL_FILE not in files:
+        message, hint = f"'{release.name}' has no {SKILL_FILE}", "Every skill needs one."
+        raise SkillOverlayError(error("source.empty", message, release.path, hint=hint))
+    main = files.pop(SKILL_FILE)
+    original = decode(main.data, release.path)
+    text = _finished_text(original, release, host)
+    drops_mark = main.data.startswith(codecs.BOM_UTF8) and drops(host, Flaw.BYTE_ORDER_MARK)
+    if text != original or drops_mark or encoding_of(main.data) != "utf-8":
+        main = replace(main, data=text.encode())
+    # It comes last, so that an agent sees a new skill only once it is whole.
+    files = {**dict(sorted(files.items())), SKILL_FILE: main}
+    version = release.version or peek(text, "version", nested=True) or _digest_of_all(files)
+    return replace(release, files=files, version=version)
+
+
+def _finished_text(original: str, release: Release, host: str) -> str:
+    """With the slot for a placeholder, and without anybody's personal text, stamp or pointer."""
+    merged = apply_overlays(original, [])
+    numbers = [line.number for line in merged.blame()]
+    found = [
+        *check_frontmatter(parse_frontmatter(split_lines(original)), release.name, host),
+        *merged.diagnostics,
+        *(replace(d, line=d.line and numbers[d.line - 1]) for d in check_leftovers(merged.lines)),
+    ]
+    # Advice is for the author, so only errors are passed on.
+    if errors := [replace(each, path=release.path) for each in found if each.is_error]:
+        raise SkillOverlayError(*errors)
+    return without_our_marks(merged.text)
+
+
+def _digest_of_all(files: Mapping[str, File]) -> str:
+    listing = "".join(f"{digest(file.data)} {name}\n" for name, file in files.items())
+    return digest(listing.encode())[:12]

@@ -1,0 +1,1 @@
+"""An agent's own folders: install, edit, apply and revert."""

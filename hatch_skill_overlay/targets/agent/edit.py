@@ -1,0 +1,251 @@
+"""Record a change to a file of an installed skill: snapshot, ledger, then the live file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
+from hatch_skill_overlay.disk.paths import write_atomically
+from hatch_skill_overlay.document.frontmatter import parse_frontmatter
+from hatch_skill_overlay.document.live_text import check_commands
+from hatch_skill_overlay.document.names import SKILL_FILE, is_overlay_name
+from hatch_skill_overlay.document.text import decode, split_lines, to_lf
+from hatch_skill_overlay.document.validate import check_frontmatter, check_leftovers
+from hatch_skill_overlay.edits import Status, changed_lines
+from hatch_skill_overlay.edits.replay import EditResult
+from hatch_skill_overlay.records.installer_links import is_linked
+from hatch_skill_overlay.records.installers import names_in
+from hatch_skill_overlay.records.ledger import Event, LedgerEntry
+from hatch_skill_overlay.records.store import is_utf8, open_record
+from hatch_skill_overlay.sources.installed.live_file import InstallerVisit, read_other
+from hatch_skill_overlay.sources.portable_paths import folded, is_safe
+from hatch_skill_overlay.targets.agent import messages as findings
+from hatch_skill_overlay.targets.agent.apply import carry_out, holding
+from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill, version_of
+from hatch_skill_overlay.targets.agent.revert import find_edit
+from hatch_skill_overlay.targets.agent.revisions import Draft, Revision, summary
+
+LARGE = 50
+
+
+@dataclass(frozen=True)
+class EditRequest:
+    file: str = SKILL_FILE
+    why: str = ""
+    redo: str | None = None
+    """The edit that this one replaces; its reason serves if there is no other."""
+    allow_large: bool = False
+
+
+@dataclass(frozen=True)
+class Edited:
+    plan: SkillPlan
+    summary: str
+    entry: LedgerEntry | None = None
+    """`None` for a skill of your own, which has no ledger."""
+    snapshot: Path | None = None
+    replaced: tuple[str, ...] = ()
+    warnings: tuple[Diagnostic, ...] = ()
+    """About the text that was typed."""
+
+
+def file_name(skill: InstalledSkill, path: str) -> str:
+    """A file's name as the ledger has it, from what the user typed."""
+    typed = Path(os.path.normpath(os.path.join(skill.folder, path)))
+    if typed.is_relative_to(skill.folder):
+        typed = _as_on_disk(skill.folder, typed)
+    if typed in (skill.folder / SKILL_FILE, _as_on_disk(skill.folder, skill.file)):
+        return SKILL_FILE
+    if is_overlay_name(typed.name):
+        message, hint = "an overlay is yours, and needs no edit", "Change it in your editor."
+    elif not typed.is_relative_to(skill.folder) or ".git" in typed.relative_to(skill.folder).parts:
+        message, hint = "this lies outside the skill", "Give a path from the skill's folder."
+    elif not typed.is_file():
+        message, hint = "the skill has no such file", "Give a path from the skill's folder."
+    elif is_safe(name := typed.relative_to(skill.folder).as_posix()) and name == name.strip():
+        return name
+    else:
+        message, hint = "the store cannot hold this name on every system", "Rename the file."
+    raise SkillOverlayError(error("edit.file", message, typed, hint=hint))
+
+
+def _as_on_disk(folder: Path, path: Path) -> Path:
+    """Where case does not count, two spellings would give one file two histories."""
+    for part in path.relative_to(folder).parts:
+        alike = [name for name in names_in(folder) if folded(name) == folded(part)]
+        folder /= alike[0] if len(alike) == 1 else part
+    return folder
+
+
+def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
+    """The file as it is now, to make a change from."""
+    if skill.checkout:
+        raise SkillOverlayError(findings.in_checkout(skill))
+    plan = plan_skill(skill, places)
+    if plan.record is None:
+        raise SkillOverlayError(*(replace(each, severity="error") for each in plan.diagnostics))
+    known = next((each for each in plan.files if each.live.name == file), None)
+    live = (
+        known.live
+        if known
+        else read_other(file, skill, plan.record, plan.links, InstallerVisit.AGAIN)
+    )
+    assert live is not None
+    if "\0" in live.text:
+        message, hint = "this is no text file", "Only text can be edited and merged."
+        raise SkillOverlayError(error("edit.file", message, live.path, hint=hint))
+    return Draft(skill, plan.record, live, known.base if known else live.text, plan)
+
+
+def edit_skill(
+    skill: InstalledSkill, places: Places, request: EditRequest, make: Callable[[Draft], Revision]
+) -> Edited:
+    if not skill.store.exists():
+        # A request that is refused leaves no trace, not even a store to hold the lock.
+        try:
+            _prepare(draft_of(skill, places, request.file), request, make)
+        except SkillOverlayError:
+            # With a store there now, we may have seen another run's work half done.
+            if not skill.store.exists():
+                raise
+    with holding(skill):
+        draft = draft_of(skill, places, request.file)
+        if entry := _unfinished(draft, request, make):
+            plan = carry_out(draft.plan, places)
+            return Edited(plan, entry.what, entry, draft.record.folder / entry.snapshot)
+        change = _prepare(draft, request, make)
+        if skill.origin is Origin.OWN:
+            edited = _edit_own(draft, change, places)
+        else:
+            edited = _record(draft, change, places, request)
+        return replace(edited, warnings=tuple(_warnings(draft, change)))
+
+
+def _warnings(draft: Draft, change: Revision) -> Iterator[Diagnostic]:
+    old = set(split_lines(change.before))
+    new = [each for each in enumerate(split_lines(change.after), 1) if each[1] not in old]
+    for found in check_commands(new if draft.live.name == SKILL_FILE else ()):
+        # The live file also has our lines, so the number would not be its own.
+        yield replace(found, path=draft.live.path, line=None)
+
+
+def _unfinished(
+    draft: Draft, request: EditRequest, make: Callable[[Draft], Revision]
+) -> LedgerEntry | None:
+    """This very edit, if a run that was stopped got it into the ledger and not into the skill."""
+    last = draft.plan.edits[-1] if draft.plan.edits else None
+    if not (last and last.status is Status.APPLIED and draft.plan.needs_writing):
+        return None
+    texts = draft.record.texts_of(last.entry)
+    if not texts or (last.entry.file, last.entry.why) != (request.file, request.why):
+        return None
+    try:
+        change = make(replace(draft, text=texts[0]))
+    except SkillOverlayError:
+        return None
+    # Once the ledger has a change by hand, nothing of it is left to capture.
+    is_same = change.after == (change.before if change.is_captured else texts[1])
+    return last.entry if is_same else None
+
+
+def _prepare(draft: Draft, request: EditRequest, make: Callable[[Draft], Revision]) -> Revision:
+    if request.redo:
+        find_edit(draft.record, request.redo)
+    change = make(draft)
+    if draft.plan.is_blocked and not change.is_captured:
+        raise SkillOverlayError(*(each for each in draft.plan.diagnostics if each.is_error))
+    if problems := list(_objections(draft, change, request)):
+        raise SkillOverlayError(*problems)
+    return change
+
+
+def _objections(draft: Draft, change: Revision, request: EditRequest) -> Iterator[Diagnostic]:
+    path, size = draft.live.path, changed_lines(change.before, change.after)
+    if to_lf(change.before) == to_lf(change.after):
+        yield error("edit.empty", "this changes nothing", path, hint="Nothing was recorded.")
+    if not is_utf8(change.after + request.why):
+        hint = "Set your terminal to UTF-8, or make the change in an editor."
+        yield error("file.encoding", "what you typed is not valid UTF-8", hint=hint)
+    if size > LARGE and not request.allow_large and draft.skill.origin is not Origin.OWN:
+        hint = (
+            "A change this large rarely survives upgrades. Fork the skill with 'skill-overlay new "
+            "NAME --from FILE', put added text in an overlay, or go on with --allow-large."
+        )
+        yield error("edit.large", f"this changes {size} lines, more than {LARGE}", path, hint=hint)
+    known = {found.id for found in _faults(change.before, draft)}
+    for found in _faults(change.after, draft):
+        if found.id not in known:
+            yield replace(found, path=path, message=f"after this edit, {found.message}")
+
+
+def _faults(text: str, draft: Draft) -> Iterator[Diagnostic]:
+    lines = split_lines(text)
+    found = list(check_leftovers(lines))
+    if draft.live.name == SKILL_FILE:
+        found += check_frontmatter(parse_frontmatter(lines), draft.skill.folder.name)
+    return (each for each in found if each.is_error)
+
+
+def _edit_own(draft: Draft, change: Revision, places: Places) -> Edited:
+    if is_linked(draft.skill.folder, draft.live.inner_path):
+        message, hint = "this file is reached by a link", "Edit it where it really lies."
+        raise SkillOverlayError(error("edit.file", message, draft.live.path, hint=hint))
+    write_atomically(draft.live.path, change.after.encode())
+    plan = carry_out(plan_skill(draft.skill, places), places)
+    return Edited(plan, summary(change.before, change.after))
+
+
+def _record(draft: Draft, change: Revision, places: Places, request: EditRequest) -> Edited:
+    skill, live = draft.skill, draft.live
+    record = open_record(skill) if change.is_captured else draft.record
+    upstream = change.upstream or live.upstream
+    is_main = live.name == SKILL_FILE
+    version = version_of(skill, decode(upstream)) if is_main else draft.plan.version
+    snapshot = record.keep_upstream(live.name, upstream, version).snapshot
+    why = request.why or (find_edit(record, request.redo).why if request.redo else "")
+    what = summary(change.before, change.after)
+    entry = LedgerEntry(
+        Event.EDIT, f"e{os.urandom(3).hex()}", version, live.name, what, why, snapshot
+    )
+    replaced = _redone(draft.plan.edits, entry, change, request)
+    for old in replaced:
+        record.add(
+            LedgerEntry(Event.REVERT, old.id, version, old.file, f"redone as {entry.id}", why)
+        )
+    record.keep_edit(entry, change.before, change.after)
+    if change.is_captured:
+        record.keep_written(live.name, decode(live.data), upstream)
+    plan = plan_skill(skill, places, record)
+    if plan.record is None:
+        raise SkillOverlayError(*plan.diagnostics)
+    plan = carry_out(plan, places)
+    return Edited(plan, what, entry, record.folder / snapshot, tuple(old.id for old in replaced))
+
+
+def _redone(
+    edits: Sequence[EditResult], new: LedgerEntry, change: Revision, request: EditRequest
+) -> list[LedgerEntry]:
+    """A failed edit is also redone by one with its reason, or one to the words that clashed."""
+    if request.redo:
+        return [old.entry for old in edits if old.entry.id == request.redo]
+    # A reason that several edits share tells none of them apart.
+    is_telling = sum(old.entry.why == new.why for old in edits) == 1
+    return [
+        old.entry
+        for old in edits
+        if old.status is not Status.APPLIED
+        and old.entry.file == new.file
+        and ((is_telling and old.entry.why == new.why) or _rewords(old, change))
+    ]
+
+
+def _rewords(old: EditResult, change: Revision) -> bool:
+    before, after = to_lf(change.before), to_lf(change.after)
+    theirs = [to_lf(clash.theirs).strip() for clash in old.clashes]
+    is_reworded = theirs and all(text and text in before and text not in after for text in theirs)
+    return old.status is Status.CONFLICT and bool(is_reworded)

@@ -1,0 +1,53 @@
+"""Diffs of an installed skill: what you changed, and what the last upgrade did."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.text import decode, to_lf, unified_diff
+from hatch_skill_overlay.records.ledger import Event
+from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.targets.agent.plan import SkillPlan
+
+
+def your_changes(plan: SkillPlan) -> Iterator[str]:
+    """From upstream to the planned file, or to the live one if that was changed by hand."""
+    for file in plan.files:
+        live, yours = file.live, file.base
+        if live.is_hand_edited:
+            yours = live.text
+        elif live.name == SKILL_FILE and plan.merged:
+            yours = plan.merged.text
+        yield _diff(live.upstream_text, yours, f"upstream/{live.name}", f"yours/{live.name}")
+
+
+def edits_alone(record: Record) -> Iterator[str]:
+    """Each edit as it was made, for a skill that is no longer installed."""
+    for entry in record.ledger.edits:
+        if texts := record.texts_of(entry):
+            yield _diff(*texts, f"upstream/{entry.file}", f"{entry.id}/{entry.file}")
+
+
+def last_upgrade(record: Record) -> Iterator[str]:
+    """For each file that we keep snapshots of, from its last other content to the newest."""
+    snapshots = record.ledger.of(Event.UPSTREAM)
+    for name in dict.fromkeys(entry.file for entry in snapshots):
+        texts = (
+            (entry, to_lf(decode(data)))
+            for entry in reversed(snapshots)
+            if entry.file == name and (data := record.content_of(entry)) is not None
+        )
+        if newest := next(texts, None):
+            new, new_text = newest
+            for old, old_text in texts:
+                # A new version that left this file as it was did not change it.
+                if old_text != new_text or old.version != new.version:
+                    yield _diff(
+                        old_text, new_text, f"{old.version}/{name}", f"{new.version}/{name}"
+                    )
+                    break
+
+
+def _diff(old: str, new: str, old_name: str, new_name: str) -> str:
+    return unified_diff(to_lf(old), to_lf(new), old_name, new_name)

@@ -1,0 +1,41 @@
+"""Look at one skill afresh. A search of all of them for each would take square time."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.sources.installed.discover import bare_name, find_installed
+
+
+class InstalledIndex:
+    """What is known of a skill depends only on the links to it, and on skills that share a name."""
+
+    def __init__(self, places: Places) -> None:
+        self.places = places
+        self._folders: dict[str, set[str]] = defaultdict(set)
+        """For each name, the folders of all the skills that go by it."""
+        self._learn(find_installed(places))
+
+    def namesakes(self, skill: InstalledSkill) -> list[InstalledSkill]:
+        """The skill if it is there, among all that could hide it or share its overlay."""
+        names = {skill.folder.name, *self._folders[skill.folder.name]}
+        found = find_installed(self.places, names)
+        # A skill that was just written may have another name in its frontmatter.
+        more = self._learn(found) - names
+        return find_installed(self.places, names | more) if more else found
+
+    def as_found(self, skill: InstalledSkill) -> InstalledSkill:
+        found = self.namesakes(skill) if skill.file.is_file() else []
+        return next((each for each in found if each.file == skill.file), skill)
+
+    def _learn(self, skills: Iterable[InstalledSkill]) -> set[str]:
+        related: set[str] = set()
+        for skill in skills:
+            folders = {place.rpartition("/")[2] for place in skill.places}
+            for name in {*folders, bare_name(skill), skill.own_name or skill.name}:
+                self._folders[name] |= folders
+                related |= self._folders[name]
+        return related

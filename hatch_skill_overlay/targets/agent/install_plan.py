@@ -1,0 +1,219 @@
+"""What installing one skill would do to its folder, and what forbids it."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
+from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, link_between, link_target, real_path
+from hatch_skill_overlay.document.names import SKILL_FILE, is_skill_file
+from hatch_skill_overlay.document.text import decode, read_bytes
+from hatch_skill_overlay.edits.replay import EditResult, replay
+from hatch_skill_overlay.records.installers import INSTALL_RECORD, record_paths
+from hatch_skill_overlay.records.receipt import Receipt, read_receipt, receipt_for
+from hatch_skill_overlay.records.store import Record, open_record
+from hatch_skill_overlay.records.trust import trusted_workspaces
+from hatch_skill_overlay.sources.installed.hand_edits import without_our_marks
+from hatch_skill_overlay.sources.portable_paths import folded, folders_above
+from hatch_skill_overlay.sources.release import File, Release
+from hatch_skill_overlay.targets.agent import messages as findings
+from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
+
+_HAND_EDIT = "installed.edited"
+_SETTLED_BY_AN_UPGRADE = (_HAND_EDIT, "edit.stale", "edit.conflict")
+
+
+class Action(StrEnum):
+    INSTALLED = "installed"
+    UPGRADED = "upgraded"
+    UNCHANGED = "unchanged"
+    REFUSED = "refused"
+
+
+@dataclass(frozen=True)
+class Install:
+    release: Release
+    skill: InstalledSkill
+    action: Action
+    receipt: Receipt | None = None
+    """What was installed before."""
+    layers: SkillPlan | None = None
+    """Your changes: on the old files until the install is carried out, and then on the new."""
+    edits: tuple[EditResult, ...] = ()
+    """How your edits fare on the new files."""
+    to_save: tuple[str, ...] = ()
+    """The files that go only by force."""
+    saved: tuple[Path, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+    @property
+    def needs_writing(self) -> bool:
+        return self.action in (Action.INSTALLED, Action.UPGRADED)
+
+    @property
+    def dropped(self) -> list[str]:
+        old = self.receipt.names if self.receipt else []
+        return [name for name in old if name not in self.release.files]
+
+    def refused(self, *reasons: Diagnostic) -> Install:
+        found = (*self.release.diagnostics, *reasons)
+        return replace(self, action=Action.REFUSED, layers=None, edits=(), diagnostics=found)
+
+    def with_layers(self, layers: SkillPlan) -> Install:
+        found = (*self.release.diagnostics, *layers.diagnostics)
+        return replace(self, layers=layers, edits=layers.edits, diagnostics=found)
+
+
+def plan_install(release: Release, skill: InstalledSkill, places: Places, force: bool) -> Install:
+    """`release` is prepared. Never raises: a skill that is refused holds up no other."""
+    install = Install(release, skill, Action.INSTALLED)
+    try:
+        return (
+            install.refused() if has_errors(release.diagnostics) else _plan(install, places, force)
+        )
+    except SkillOverlayError as problem:
+        return install.refused(*problem.diagnostics)
+
+
+def has_mode(path: Path, file: File) -> bool:
+    return os.name == "nt" or bool(path.stat().st_mode & 0o100) == file.is_executable
+
+
+def _plan(install: Install, places: Places, force: bool) -> Install:
+    release, skill = install.release, install.skill
+    receipt = _require_ours(skill.folder)
+    if release.path and real_path(release.path) == skill.file:
+        # Your edits in it would become upstream, which no `revert` could take out again.
+        message, hint = "this is the installed skill itself", "Name the source that it came from."
+        return install.refused(error("install.source", message, release.path, hint=hint))
+    install = replace(install, receipt=receipt)
+    if obstacles := list(dict.fromkeys(_obstacles(install))):
+        return install.refused(*obstacles)
+    layers = plan_skill(skill, places) if skill.file.is_file() else None
+    if layers and layers.is_blocked and layers.record is None:
+        # Without the record, your edits would pass for changes by hand.
+        return install.refused(*layers.diagnostics)
+    if skill.workspace:
+        trusted_workspaces(places.home)  # A list that we cannot add to must stop us before a write.
+    to_save = tuple(_not_ours(install, layers))
+    if to_save and not force:
+        return install.refused(*(_in_the_way(name, install) for name in to_save))
+    if layers and not to_save and _is_in_place(install):
+        return replace(install, action=Action.UNCHANGED).with_layers(layers)
+    if layers and layers.is_blocked:
+        # The new files would be left without your layers.
+        errors = (each for each in layers.diagnostics if each.is_error)
+        if reasons := [each for each in errors if each.id not in _SETTLED_BY_AN_UPGRADE]:
+            return install.refused(*reasons)
+    record = open_record(skill)
+    edits = _foresee_edits(install, record)
+    return replace(
+        install,
+        action=Action.UPGRADED if receipt and receipt.files else Action.INSTALLED,
+        layers=layers,
+        edits=edits,
+        to_save=to_save,
+        diagnostics=(*release.diagnostics, *findings.of_edits(skill, edits, record)),
+    )
+
+
+def _require_ours(folder: Path) -> Receipt | None:
+    """A folder with no skill in it is free, such as one that holds only an overlay."""
+    if link_target(folder):
+        raise SkillOverlayError(link_refusal(folder))
+    receipt = read_receipt(folder)
+    has_skill = os.path.isdir(folder) and any(map(is_skill_file, os.listdir(folder)))
+    has_other_record = any(p.exists() for p in record_paths(folder) if p.name != INSTALL_RECORD)
+    if has_skill and (receipt is None or has_other_record):
+        message = "this skill is your own or another installer's, and we replace only what we wrote"
+        hint = "Move it away or uninstall it first, or choose another --scope or --host."
+        raise SkillOverlayError(error("install.taken", message, folder, hint=hint))
+    return receipt
+
+
+def _obstacles(install: Install) -> Iterator[Diagnostic]:
+    """What not even force removes."""
+    folder, dropped = install.skill.folder, set(install.dropped)
+    for name in (*install.release.files, *sorted(dropped), INSTALL_RECORD):
+        path = folder / name
+        if link := link_between(folder, path) or (path if link_target(path) else None):
+            yield link_refusal(link)
+        elif name not in dropped and (other := _wrong_kind(folder, name, dropped)):
+            message = f"this is not ours, and stands where the skill's {name} would go"
+            yield error("install.taken", message, other, hint="Move it away.")
+
+
+def _wrong_kind(folder: Path, name: str, dropped: Collection[str]) -> Path | None:
+    for above in ("", *folders_above(name)):
+        if os.path.exists(folder / above) and not (folder / above).is_dir():
+            return None if above in dropped else folder / above
+    path = folder / name
+    if os.path.isdir(path):
+        inside = (p for p in path.rglob("*") if not (p.is_dir() or p.suffix == TEMPORARY_SUFFIX))
+        is_ours = all(each.relative_to(folder).as_posix() in dropped for each in inside)
+        return None if is_ours and any(name in folders_above(each) for each in dropped) else path
+    return path if os.path.exists(path) and not path.is_file() else None
+
+
+def _not_ours(install: Install, layers: SkillPlan | None) -> Iterator[str]:
+    """The files that would go, and are neither upstream's nor upstream's with recorded changes."""
+    receipt, files = install.receipt, install.release.files
+    edited = {each.path for each in layers.diagnostics if each.id == _HAND_EDIT} if layers else ()
+    lives = [file.live for file in layers.files if file.live.path not in edited] if layers else []
+    bases = {live.name: live.made_from for live in lives if live.made_from is not None}
+    respelt = {folded(name): name for name in install.dropped}
+    for name in (*files, *install.dropped):
+        if not os.path.isfile(path := install.skill.folder / name):
+            continue
+        data, spellings = read_bytes(path), (name, respelt.get(folded(name), name))
+        # `apply` may have taken a change by hand for upstream, so its base is checked too.
+        contents = (data, bases.get(name, data))
+        if not (receipt and any(receipt.covers(n, each) for n in spellings for each in contents)):
+            is_listed = receipt and name in receipt.names
+            if is_listed or data != files[name].data:
+                yield name
+
+
+def _is_in_place(install: Install) -> bool:
+    paths = {install.skill.folder / name: file for name, file in install.release.files.items()}
+    # The same files by another way, such as a skill's folder for its parent, are no upgrade.
+    receipt = install.receipt and replace(install.receipt, source=install.release.source)
+    return receipt == receipt_for(install.release) and all(
+        path.is_file() and has_mode(path, file) for path, file in paths.items()
+    )
+
+
+def _foresee_edits(install: Install, record: Record) -> tuple[EditResult, ...]:
+    results: dict[str, EditResult] = {}
+    for name in {entry.file for entry in record.ledger.edits}:
+        path, file = install.skill.folder / name, install.release.files.get(name)
+        if file is None and name not in install.dropped and os.path.isfile(path):
+            file = File(read_bytes(path))
+        text = decode(file.data, path) if file else None
+        upstream = without_our_marks(text) if text and name == SKILL_FILE else text
+        results |= {result.entry.id: result for result in replay(record, name, upstream)[1]}
+    return tuple(results[entry.id] for entry in record.ledger.edits)
+
+
+def _in_the_way(name: str, install: Install) -> Diagnostic:
+    path, force = install.skill.folder / name, "--force saves a copy, then replaces it."
+    if not (install.receipt and name in install.receipt.names):
+        message = "we did not write this file, and the skill now has one of its name"
+        return error("install.taken", message, path, hint=f"Move it away; or {force}")
+    flag = "" if name == SKILL_FILE else f" --file {shlex.quote(name)}"
+    skill = shlex.quote(install.skill.name_to_type)
+    command = f'skill-overlay edit {skill}{flag} --capture --why "..."'
+    message = "this file was changed by hand, so the skill is left as it is"
+    return error("install.edited", message, path, hint=f"Record it with '{command}'; or {force}")
+
+
+def link_refusal(path: Path) -> Diagnostic:
+    hint = "Uninstall the skill that it belongs to, or replace the link by a copy."
+    return error("install.link", "this is a link, and we never write through one", path, hint=hint)

@@ -1,0 +1,85 @@
+"""What we tell the user about an installed skill, with the command that settles it."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.diagnostics import Diagnostic, did_you_mean, error, warning
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.edits import Status
+from hatch_skill_overlay.edits.replay import EditResult
+from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.sources.installed.live_file import LiveFile
+
+
+def hand_edit(skill: InstalledSkill, live: LiveFile) -> Diagnostic:
+    name, file = shlex.quote(skill.name_to_type), _file_flag(live.name)
+    hint = (
+        f'Record it: skill-overlay edit {name}{file} --capture --why "..."\n  '
+        f"Or undo it, keeping a copy: skill-overlay apply {name} --force\n  "
+        f"If an installer did it: skill-overlay apply {name} --upgraded"
+    )
+    message = "this file was changed by hand, so the skill is left as it is"
+    return error("installed.edited", message, live.path, hint=hint)
+
+
+def in_checkout(skill: InstalledSkill) -> Diagnostic:
+    message = "this plugin is loaded from a checkout, and we do not write into one"
+    hint = "Install the plugin as a copy, or change the skill in the checkout yourself."
+    return error("installed.checkout", message, skill.file, hint=hint)
+
+
+def misnamed(skill: InstalledSkill) -> Diagnostic:
+    message = "this skill's name is not valid UTF-8, so no change to it can be recorded"
+    return error("file.encoding", message, skill.folder, hint="Rename its folder.")
+
+
+def source_gone(skill: InstalledSkill, target: Path) -> Diagnostic:
+    message = f"upstream has removed or renamed '{skill.name}'; your version of it stays installed"
+    hint = "Delete the skill's folder to let it go. Your changes are kept in the store."
+    return warning("installed.missing", message, absolute_path(target), hint=hint)
+
+
+def gap(skill: InstalledSkill) -> Diagnostic:
+    message = "the store has lost this skill's history, so its ledger starts afresh"
+    hint = "Earlier edits are still in the file, but the next upgrade drops them: make them again."
+    return warning("store.gap", message, skill.file, hint=hint)
+
+
+def of_edits(
+    skill: InstalledSkill, results: Sequence[EditResult], record: Record
+) -> Iterator[Diagnostic]:
+    for result in results:
+        entry, name = result.entry, shlex.quote(skill.name_to_type)
+        if result.status is Status.APPLIED:
+            continue
+        path, line = skill.path_of(entry.file), next((c.line for c in result.clashes), None)
+        what = f"edit {entry.id} ({entry.why})"
+        hint = (
+            f"Redo it: skill-overlay edit {name}{_file_flag(entry.file)} --redo {entry.id}\n  "
+            f"Or drop it: skill-overlay revert {name} {entry.id}"
+        )
+        if record.texts_of(entry) is None:
+            message = f"the store has lost the text of {what}"
+            yield error("store.damaged", message, record.edit_path(entry), hint=hint)
+        elif result.status is Status.STALE:
+            yield error("edit.stale", f"the place of {what} is gone", path, line, hint)
+        else:
+            yield error("edit.conflict", f"upstream changed the words of {what}", path, line, hint)
+
+
+def missing(record: Record, installed: Sequence[InstalledSkill]) -> Diagnostic:
+    name = record.ledger.name
+    message = f"'{name}' is no longer installed; your changes are kept, and return with it"
+    guess = did_you_mean(name, {skill.name for skill in installed} - {name})
+    renamed = guess.replace("Did you mean", "Was it renamed to")
+    hint = f"{renamed}See them with 'skill-overlay diff {name}', or let them go with 'revert'."
+    return warning("installed.missing", message, record.path, hint=hint)
+
+
+def _file_flag(name: str) -> str:
+    return "" if name == SKILL_FILE else f" --file {shlex.quote(name)}"

@@ -1,0 +1,356 @@
+"""What one installed skill should be: upstream, plus edits, plus overlays.
+
+`apply`, its dry run, `status`, `diff`, `show` and the preview all read this one plan.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
+from hatch_skill_overlay.document.frontmatter import peek
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.stamp import Stamp, add_stamp
+from hatch_skill_overlay.document.text import decode, read_bytes, split_lines, text_digest, to_lf
+from hatch_skill_overlay.edits import Status, line_origins
+from hatch_skill_overlay.edits.replay import EditResult, line_owners, replay
+from hatch_skill_overlay.overlay.layers import Layer, Line, Span
+from hatch_skill_overlay.overlay.place import Merged
+from hatch_skill_overlay.records.installer_links import (
+    Links,
+    foldable,
+    link_differences,
+    links_not_replaced,
+    remembered_links,
+    target_of,
+)
+from hatch_skill_overlay.records.ledger import Event, LedgerEntry
+from hatch_skill_overlay.records.store import Record, content_id, is_utf8, open_record
+from hatch_skill_overlay.sources.installed.hand_edits import compose, without_our_marks
+from hatch_skill_overlay.sources.installed.live_file import (
+    InstallerVisit,
+    LiveFile,
+    owner_of,
+    read_main,
+    read_other,
+)
+from hatch_skill_overlay.sources.installed.overlays import (
+    Overlays,
+    find_overlays,
+    track_overlay,
+    track_pointer,
+)
+from hatch_skill_overlay.sources.installed.upstream import (
+    HandEdits,
+    keep_hand_edit,
+    lacks_history,
+    restart_history,
+    with_upstream_decided,
+)
+from hatch_skill_overlay.targets.agent import messages as findings
+
+
+class State(StrEnum):
+    UNTOUCHED = "untouched"
+    """It has no change of yours."""
+    CURRENT = "current"
+    PENDING = "pending"
+    """`apply` has something to write."""
+    UPDATED = "updated"
+    """This run wrote it."""
+    BLOCKED = "blocked"
+
+
+@dataclass(frozen=True)
+class FilePlan:
+    live: LiveFile
+    edited: bytes
+    """Upstream with the edits that apply, as UTF-8."""
+    wanted: bytes | None
+    """`None` if the file is to be as it was installed."""
+
+    @property
+    def base(self) -> str:
+        return self.edited.decode()
+
+    @property
+    def needs_writing(self) -> bool:
+        if self.wanted is None:
+            return self.live.is_ours
+        # Git may check a committed skill out with other line ends.
+        return to_lf(decode(self.wanted)) != to_lf(decode(self.live.data))
+
+
+@dataclass(frozen=True)
+class SkillPlan:
+    skill: InstalledSkill
+    record: Record | None = None
+    """With what this plan adds to it. `None` if the skill could not be planned."""
+    version: str = ""
+    files: tuple[FilePlan, ...] = ()
+    """`SKILL.md` first."""
+    edits: tuple[EditResult, ...] = ()
+    overlays: Overlays = field(default_factory=Overlays)
+    merged: Merged | None = None
+    links: Mapping[str, str] = field(default_factory=dict)
+    was_upgraded: bool = False
+    is_blocked: bool = False
+    """The live files must stay as they are; `diagnostics` says why."""
+    saved: tuple[Path, ...] = ()
+    """The copies of hand edits that this plan undoes."""
+    was_written: bool = False
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+    @property
+    def state(self) -> State:
+        if self.is_blocked:
+            return State.BLOCKED
+        if self.was_written:
+            return State.UPDATED
+        if self.needs_writing:
+            return State.PENDING
+        return State.CURRENT if self.record and self.record.ledger.has_changes else State.UNTOUCHED
+
+    @property
+    def is_yours(self) -> bool:
+        """Whether you changed this skill, or a change of yours is just leaving it."""
+        return self.state is not State.UNTOUCHED
+
+    @cached_property
+    def needs_writing(self) -> bool:
+        """Whether the live skill differs from the plan."""
+        folder = self.skill.folder
+        if self.is_blocked or self.overlays.to_restore:
+            return bool(self.overlays.to_restore)
+        return bool(
+            any(file.needs_writing for file in self.files)
+            or any(link_differences(folder, self.links))
+            or foldable(folder, self.links)
+        )
+
+    def blame(self) -> Iterator[Line]:
+        if self.merged is None or self.record is None:
+            return
+        own = [result for result in self.edits if result.entry.file == SKILL_FILE]
+        upstream, path = self.files[0].live.upstream_text, self._upstream_file(self.record)
+        owners = line_owners(without_our_marks(upstream), own)
+        indexes = line_origins(split_lines(upstream), split_lines(without_our_marks(upstream)))
+        for line in self.merged.blame():
+            if line.layer is Layer.BASE and line.number:
+                owner = owners[line.number - 1]
+                if isinstance(owner, LedgerEntry):
+                    line = Line(line.text, Layer.EDIT, self.record.edit_path(owner))
+                else:
+                    index = indexes[owner - 1]
+                    line = Line(line.text, Layer.BASE, path, None if index is None else index + 1)
+            yield line
+
+    def _upstream_file(self, record: Record) -> Path | None:
+        """The file that holds upstream's `SKILL.md` now; the live one may have our lines too."""
+        main = self.files[0].live
+        if main.data == main.upstream:
+            return main.path
+        paths = [record.folder / e.snapshot for e in record.ledger.of(Event.UPSTREAM, SKILL_FILE)]
+        if main.inner_path in self.links:
+            paths.append(target_of(self.skill.folder, main.inner_path, self.links))
+        present = filter(os.path.isfile, reversed(paths))
+        return next((path for path in present if read_bytes(path) == main.upstream), None)
+
+
+def plan_skill(
+    skill: InstalledSkill,
+    places: Places,
+    record: Record | None = None,
+    *,
+    hand_edits: HandEdits = HandEdits.REPORT,
+    overlays: Overlays | None = None,
+) -> SkillPlan:
+    """Never raises: a skill that cannot be planned is blocked, and holds up no other."""
+    try:
+        record = record or open_record(skill)
+        overlays = overlays or find_overlays(skill, places)
+        return _plan(skill, places, record, overlays, hand_edits)
+    except SkillOverlayError as problem:
+        has_layers = overlays and (overlays.inside or overlays.attached)
+        if record and not (record.ledger.has_changes or has_layers):
+            found = tuple(replace(each, severity="warning") for each in problem.diagnostics)
+            return SkillPlan(skill, diagnostics=found)
+        return SkillPlan(skill, is_blocked=True, diagnostics=problem.diagnostics)
+
+
+def version_of(skill: InstalledSkill, upstream: str) -> str:
+    return skill.version or peek(upstream, "version", nested=True) or text_digest(upstream)[:12]
+
+
+def _plan(
+    skill: InstalledSkill, places: Places, record: Record, found: Overlays, hand_edits: HandEdits
+) -> SkillPlan:
+    if not is_utf8("".join(skill.places)):
+        raise SkillOverlayError(findings.misnamed(skill))
+    links = remembered_links(places.home, skill.folder)
+    main = read_main(skill, record, links)
+    was_reinstalled = not (main.stamp and main.is_ours) and skill.origin is not Origin.OWN
+    overlays = track_overlay(found, skill, places, record, was_reinstalled)
+    if is_gap := lacks_history(main, skill):
+        main, links = restart_history(main, skill, record, overlays.inside is not None), {}
+    main = with_upstream_decided(main, skill, record, hand_edits)
+    track_pointer(overlays, skill, places, record, main.upstream_text)
+
+    version = version_of(skill, main.upstream_text)
+    was_upgraded, install = _since_last_time(main, version, skill, record)
+    others, results = _plan_others(skill, record, links, install, hand_edits)
+    base, main_results = replay(record, SKILL_FILE, without_our_marks(main.upstream_text))
+    # Most skills have no edits, and then one copy of the text serves.
+    edited = main.upstream if (encoded := base.encode()) == main.upstream else encoded
+    merged, wanted = _finish_main(main, edited, others, overlays, skill, record)
+    files = (FilePlan(main, edited, wanted), *others)
+    by_id = {result.entry.id: result for result in (*main_results, *results)}
+    links = links_not_replaced(
+        skill.folder, links, [f.live.inner_path for f in files if f.live.is_ours]
+    )
+    plan = SkillPlan(
+        skill,
+        record,
+        version,
+        files,
+        tuple(by_id[entry.id] for entry in record.ledger.edits),
+        overlays,
+        merged,
+        links,
+        was_upgraded,
+        diagnostics=(findings.gap(skill),) if is_gap else tuple(_lost_source(main, skill, links)),
+    )
+    return _conclude(plan, record, merged, hand_edits)
+
+
+def _since_last_time(
+    main: LiveFile, version: str, skill: InstalledSkill, record: Record
+) -> tuple[bool, InstallerVisit]:
+    """Whether upstream has moved on since its last snapshot, and what its installer did."""
+    snapshots = record.ledger.of(Event.UPSTREAM, SKILL_FILE)
+    if not snapshots:
+        return False, InstallerVisit.NONE if main.is_ours else InstallerVisit.AGAIN
+    is_new_version = snapshots[-1].version != version
+    last_text = decode(record.content_of(snapshots[-1]) or b"")
+    has_moved = is_new_version or to_lf(last_text) != to_lf(main.upstream_text)
+    if main.is_ours:
+        # A version that comes from the text says nothing about who wrote the other files.
+        is_new_record = is_new_version and skill.version is not None
+        return has_moved, InstallerVisit.AGAIN if is_new_record else InstallerVisit.NONE
+    # `install` takes the snapshot itself, so there the last replay tells what we had met.
+    judged = [e.version for e in record.ledger.entries if e.event in (Event.EDIT, Event.REPLAY)]
+    is_unmet = has_moved or bool(record.ledger.edits and judged[-1] != version)
+    return has_moved, InstallerVisit.UPGRADE if is_unmet else InstallerVisit.AGAIN
+
+
+def _plan_others(
+    skill: InstalledSkill,
+    record: Record,
+    links: Links,
+    install: InstallerVisit,
+    hand_edits: HandEdits,
+) -> tuple[list[FilePlan], list[EditResult]]:
+    """Each file besides `SKILL.md` that was ever edited."""
+    files, results = [], []
+    for name in sorted({entry.file for entry in record.ledger.of(Event.EDIT)} - {SKILL_FILE}):
+        live = read_other(name, skill, record, links, install)
+        live = live and with_upstream_decided(live, skill, record, hand_edits)
+        base, own = replay(record, name, live.upstream_text if live else None)
+        results += own
+        if live:
+            wanted = None if base == live.upstream_text else base.encode()
+            files.append(FilePlan(live, base.encode(), wanted))
+    return files, results
+
+
+def _finish_main(
+    main: LiveFile,
+    edited: bytes,
+    others: Sequence[FilePlan],
+    overlays: Overlays,
+    skill: InstalledSkill,
+    record: Record,
+) -> tuple[Merged, bytes | None]:
+    """`SKILL.md` with its overlay and pointer, and the same with the stamp if one is needed."""
+    base = edited.decode()
+    # The stamp also tells of an upgrade for the other files, so an edit of any file needs it.
+    is_edited = base != without_our_marks(main.upstream_text) or any(
+        f.wanted is not None for f in others
+    )
+    if not (is_edited or overlays.inside or record.ledger.pointers):
+        return Merged((Span(edited, Layer.BASE, None, 1),)), None
+    merged = compose(base, overlays.inside, skill, record.ledger.pointers)
+    return merged, _stamped(merged.text, main, skill)
+
+
+def _lost_source(main: LiveFile, skill: InstalledSkill, links: Links) -> Iterator[Diagnostic]:
+    """The installer's link would now lead nowhere. Our real file in its place hides that."""
+    if main.inner_path in links:
+        target = target_of(skill.folder, main.inner_path, links)
+        if not os.path.isfile(target):
+            yield findings.source_gone(skill, target)
+
+
+def _stamped(text: str, main: LiveFile, skill: InstalledSkill) -> bytes:
+    # A teammate's stamp is kept as it is, so that the committed file does not flip.
+    owner = main.stamp.owner if main.stamp and main.is_ours else owner_of(skill)
+    return add_stamp(text, Stamp(owner, content_id(main.upstream), text_digest(text))).encode()
+
+
+def _conclude(plan: SkillPlan, record: Record, merged: Merged, hand_edits: HandEdits) -> SkillPlan:
+    """Say what stands in the way, and add to the record what `apply` would note."""
+    obstacles = [each for each in merged.diagnostics if each.is_error and each.path]
+    for file in plan.files:
+        wanted = merged.text if file.live.name == SKILL_FILE else file.base
+        if file.live.is_hand_edited and to_lf(file.live.text) != to_lf(wanted):
+            copy = keep_hand_edit(file.live, record)
+            if hand_edits is not HandEdits.DISCARD:
+                obstacles.append(findings.hand_edit(plan.skill, file.live))
+            else:
+                plan = replace(plan, saved=(*plan.saved, copy))
+    if plan.skill.checkout and (record.ledger.has_changes or plan.needs_writing):
+        obstacles.append(findings.in_checkout(plan.skill))
+        plan = replace(plan, overlays=replace(plan.overlays, to_restore=None), links={})
+    is_blocked = bool(obstacles) or plan.overlays.is_unreadable
+    if not is_blocked:
+        _record_outcome(plan, record)
+    diagnostics = [
+        *plan.diagnostics,
+        *plan.overlays.diagnostics,
+        *obstacles,
+        *(each for each in merged.diagnostics if each.path),
+        *findings.of_edits(plan.skill, plan.edits, record),
+    ]
+    return replace(plan, is_blocked=is_blocked, diagnostics=unique(diagnostics))
+
+
+def _record_outcome(plan: SkillPlan, record: Record) -> None:
+    snapshots = {}
+    for file in plan.files:
+        live = file.live
+        has_edits = any(result.entry.file == live.name for result in plan.edits)
+        if has_edits or live.is_ours or (live.name == SKILL_FILE and record.ledger.has_changes):
+            snapshots[live.name] = record.keep_upstream(
+                live.name, live.upstream, plan.version
+            ).snapshot
+        if file.wanted is not None and live.name != SKILL_FILE:
+            record.keep_written(live.name, file.base, live.upstream)
+            record.keep_time(live.name, None if file.needs_writing else live.written)
+        elif file.wanted is not None and plan.merged:
+            record.keep_stamp(text_digest(plan.merged.text), live.upstream)
+    outcomes = {entry.id: (Status.APPLIED.value, entry.snapshot) for entry in record.ledger.edits}
+    outcomes |= {entry.id: (entry.what, entry.snapshot) for entry in record.ledger.of(Event.REPLAY)}
+    for result in plan.edits:
+        entry, snapshot = result.entry, snapshots.get(result.entry.file, "")
+        if outcomes[entry.id] != (result.status.value, snapshot):
+            status = result.status.value
+            record.add(
+                LedgerEntry(Event.REPLAY, entry.id, plan.version, entry.file, status, "", snapshot)
+            )

@@ -1,0 +1,123 @@
+"""Take one edit out of a skill, or everything. The ledger and its texts stay."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import SkillOverlayError, did_you_mean, error
+from hatch_skill_overlay.disk.paths import link_target, locked, remove, write_atomically
+from hatch_skill_overlay.document.names import OVERLAY_FILE
+from hatch_skill_overlay.document.text import read_bytes
+from hatch_skill_overlay.records.installer_links import FOLDER
+from hatch_skill_overlay.records.ledger import Event, LedgerEntry
+from hatch_skill_overlay.records.store import Record, open_record, read_record
+from hatch_skill_overlay.sources.installed.overlays import Overlays, find_overlays
+from hatch_skill_overlay.sources.installed.upstream import HandEdits
+from hatch_skill_overlay.targets.agent.apply import carry_out, holding
+from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
+
+
+@dataclass(frozen=True)
+class Reverted:
+    edits: tuple[LedgerEntry, ...]
+    plan: SkillPlan | None = None
+    """`None` if the skill is no longer installed."""
+    overlays: tuple[Path, ...] = ()
+    """Overlay files that remain, and that the next `apply` would put in again."""
+    moved: Path | None = None
+    """Where the overlay went, if it lay in a folder that is a link again."""
+
+
+def find_edit(record: Record, edit_id: str) -> LedgerEntry:
+    edits = {entry.id: entry for entry in record.ledger.edits}
+    if edit_id not in edits:
+        name = record.ledger.name
+        hint = f"{did_you_mean(edit_id, edits)}'skill-overlay log {name}' lists its edits."
+        raise SkillOverlayError(
+            error("edit.unknown", f"'{name}' has no edit '{edit_id}'", hint=hint)
+        )
+    return edits[edit_id]
+
+
+def revert_skill(
+    skill: InstalledSkill, places: Places, edit_id: str | None, hand_edits: HandEdits
+) -> Reverted:
+    if edit_id:
+        _to_undo(open_record(skill), edit_id)
+    elif not ((plain := plan_skill(skill, places, overlays=Overlays())).is_yours or plain.links):
+        return Reverted((), SkillPlan(skill))
+    with holding(skill):
+        # This first plan copies an overlay that changed, and restores one that an upgrade took.
+        before = plan_skill(skill, places, hand_edits=hand_edits)
+        if before.record is None or (
+            before.is_blocked and any(f.live.is_hand_edited for f in before.files)
+        ):
+            raise SkillOverlayError(*(each for each in before.diagnostics if each.is_error))
+        carry_out(before, places)
+        record = open_record(skill)
+        edits = _note(record, edit_id)
+        plan = plan_skill(skill, places, record, overlays=None if edit_id else Overlays())
+        plan = replace(carry_out(plan, places), saved=before.saved)
+        if edit_id:
+            return Reverted(edits, plan)
+        if moved := _move_overlay_out(plan, record, places):
+            carry_out(plan_skill(skill, places, overlays=Overlays()), places)
+    found = find_overlays(skill, places)
+    return Reverted(edits, plan, tuple(o.path for o in (found.inside, found.attached) if o), moved)
+
+
+def revert_record(record: Record, edit_id: str | None) -> Reverted:
+    """For a skill that is no longer installed."""
+    with locked(record.folder.parent):
+        record = read_record(record.folder, record.is_shared)
+        edits = _note(record, edit_id)
+        record.save()
+    return Reverted(edits)
+
+
+def _to_undo(record: Record, edit_id: str | None) -> list[LedgerEntry]:
+    """An edit may be named again: the run that undid it may have stopped before the live file."""
+    if edit_id in {entry.id for entry in record.ledger.of(Event.REVERT)}:
+        return []
+    return [find_edit(record, edit_id)] if edit_id else record.ledger.edits
+
+
+def _note(record: Record, edit_id: str | None) -> tuple[LedgerEntry, ...]:
+    edits = _to_undo(record, edit_id)
+    for entry in edits:
+        record.add(
+            LedgerEntry(Event.REVERT, entry.id, file=entry.file, what=f"undone: {entry.what}")
+        )
+    if not edit_id:
+        record.add(LedgerEntry(Event.RESET, what="back to what the installer wrote"))
+    return tuple(edits)
+
+
+def _move_overlay_out(plan: SkillPlan, record: Record, places: Places) -> Path | None:
+    """The folder cannot be a link again with the overlay in it, and the checkout is not ours."""
+    skill = plan.skill
+    path = skill.folder / OVERLAY_FILE
+    if (
+        FOLDER not in plan.links
+        or link_target(skill.folder)
+        or link_target(path)
+        or not path.is_file()
+    ):
+        return None
+    data = read_bytes(path)
+    entry = LedgerEntry(
+        Event.SAVED, file=OVERLAY_FILE, what="copy kept: its folder is a link again"
+    )
+    new_path = record.folder / record.keep_copy(entry, data).snapshot
+    record.save()
+    safe = places.home.safe_overlays / skill.overlay_names[0] / OVERLAY_FILE
+    if not skill.workspace and not os.path.lexists(safe):
+        write_atomically(safe, data)
+    if not skill.workspace and safe.is_file() and read_bytes(safe) == data:
+        new_path = safe
+    remove(path, skill.folder)
+    return new_path

@@ -1,0 +1,208 @@
+"""Keep an output folder equal to the plan, touching only what we wrote there."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
+from hatch_skill_overlay.context.project import Project
+from hatch_skill_overlay.context.search.finder import find_skills
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, unique, warning
+from hatch_skill_overlay.disk.paths import link_between, real_path, stays_inside
+from hatch_skill_overlay.document.names import MANIFEST
+from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
+from hatch_skill_overlay.document.text import (
+    bytes_in,
+    decode_leniently,
+    digest,
+    read_bytes,
+    text_digest,
+)
+from hatch_skill_overlay.records.versions import parse_stored
+from hatch_skill_overlay.sources.project.outputs import OutputFile
+from hatch_skill_overlay.sources.project.rendering import Rendering
+from hatch_skill_overlay.targets.update import Change, Update, compare
+
+VERSION = 1
+
+_IGNORE_HEADER = b"# Written by skill-overlay: built skills may hold personal text.\n"
+
+
+class _Entry(NamedTuple):
+    skill: str
+    sha256: str
+
+    def matches(self, content: bytes) -> bool:
+        return digest(content) == self.sha256
+
+
+def plan_out_folder(
+    project: Project,
+    plans: Sequence[Rendering],
+    *,
+    left_alone: Callable[[str], bool] | None = None,
+    holds_personal_text: bool = False,
+    force: bool = False,
+) -> Update:
+    """`plans` has one plan for each host. The files of skills that are `left_alone` are no orphans.
+
+    `holds_personal_text` speaks for those skills.
+    """
+    out = project.out
+    _require_apart(project)
+    written = _read_manifest(out)
+    entries = {
+        name: entry for name, entry in written.items() if left_alone and left_alone(entry.skill)
+    }
+    changes: list[Change] = []
+    problems: list[Diagnostic] = []
+    for name, skill, file in _wanted(plans):
+        if link := link_between(out, out / name):
+            problems.append(_linked(link))
+            continue
+        content = file.read()
+        entries[name] = _Entry(skill, digest(content))
+        changes += _changes_to(out / name, content, file.mode, written.get(name))
+    for name, entry in written.items():
+        if name not in entries and not link_between(out, out / name):
+            for change in compare(out / name, None, None, entry.matches):
+                changes.append(change)
+                if change.edited and not force:
+                    entries[name] = entry
+    holds_personal_text |= any(plan.holds_personal_text for plan in plans)
+    if holds_personal_text and not owns_gitignore(out):
+        problems += _unignored(project, [out / name for name in entries])
+    records = tuple(_records(out, entries, written))
+    return Update(project.root, out, tuple(changes), records, unique(problems), force)
+
+
+def is_as_recorded(out: Path, skills: Collection[str], digests: Mapping[str, str]) -> bool:
+    """Whether the manifest has just these files for these skills, and no link has come between."""
+    entries = _read_manifest(out).items()
+    recorded = {name: entry.sha256 for name, entry in entries if entry.skill in skills}
+    return recorded == digests and not any(link_between(out, out / name) for name in digests)
+
+
+def plan_clean(project: Project) -> Update:
+    """Remove what we wrote to the output folder, unless somebody edited it."""
+    return plan_out_folder(project, [])
+
+
+def _changes_to(path: Path, content: bytes, mode: int, last: _Entry | None) -> Iterator[Change]:
+    """Built into an agent's folder, a skill gets your layers from `apply`, which is no hand edit.
+
+    They stay until the build has something new, and to `apply` that is an upgrade like any other.
+    """
+    for change in compare(path, content, mode, last.matches if last else lambda _: False):
+        if not (last and change.edited and _is_applied(change.old)):
+            yield change
+        elif not last.matches(content):
+            yield replace(change, edited=False)
+
+
+def _is_applied(content: bytes | None) -> bool:
+    text, stamp = split_stamp(decode_leniently(content or b""), APPLIED)
+    return stamp is not None and stamp.output == text_digest(text)
+
+
+def _wanted(plans: Sequence[Rendering]) -> Iterator[tuple[str, str, OutputFile]]:
+    for plan in plans:
+        prefix = f"{plan.host}/" if len(plans) > 1 else ""
+        for name, (skill, file) in plan.outputs().items():
+            # At the top of the output, these two names are our own.
+            if prefix + name not in (".gitignore", MANIFEST):
+                yield prefix + name, skill, file
+
+
+def _require_apart(project: Project) -> None:
+    out = real_path(project.out)
+    if project.out.exists() and not project.out.is_dir():
+        message, hint = "the output folder is a file", "Name another folder."
+    elif any(real_path(each).is_relative_to(out) for each in project.sources) or _hides_sources(
+        project
+    ):
+        message = "the output folder holds the skills' sources"
+        hint = "Name another folder, or write beside the templates with 'build --in-place'."
+    else:
+        return
+    raise SkillOverlayError(error("output.folder", message, project.out, hint=hint))
+
+
+def _hides_sources(project: Project) -> bool:
+    """The search for skills skips a folder once it was built into, whatever else lies there."""
+    out = real_path(project.out)
+    if os.path.exists(out / MANIFEST) or not any(out.glob("*")):
+        return False
+    unbuilt = replace(project.selection, out=None)
+    if any(skill.is_template for skill in find_skills([out], unbuilt).skills):
+        return True
+    # Below the root, plain skills may as well be our output that has lost its manifest.
+    may_be_output = project.root in project.sources
+    for skill in find_skills(project.sources, unbuilt).skills:
+        folder = real_path(skill.folder)
+        if skill.folder != project.root and out.is_relative_to(folder):
+            return True
+        if not may_be_output and folder.is_relative_to(out):
+            return True
+    return False
+
+
+def _linked(link: Path) -> Diagnostic:
+    message = "this is a link, and a build does not write through one"
+    return error("output.link", message, link, hint="Remove the link, or name another folder.")
+
+
+def _unignored(project: Project, paths: Sequence[Path]) -> Iterator[Diagnostic]:
+    from hatch_skill_overlay.disk.git import git_root, ignored_paths
+
+    unsafe = git_root(project.out) and len(ignored_paths(paths)) < len(paths)
+    if unsafe and "output.not-ignored" not in project.settings.ignore:
+        message = "the built skills hold personal text, and this file does not keep them out of git"
+        hint = "Ignore them here, or build with '--overlays workspace'."
+        yield warning("output.not-ignored", message, project.out / ".gitignore", hint=hint)
+
+
+def _read_manifest(out: Path) -> dict[str, _Entry]:
+    """A damaged manifest reads as empty, which makes every changed file somebody's own."""
+
+    def entries(document: Any) -> dict[str, _Entry]:
+        files = document["files"].items()
+        return {name: _Entry(**entry) for name, entry in files if stays_inside(name)}
+
+    return parse_stored(bytes_in(out / MANIFEST), out / MANIFEST, VERSION, entries) or {}
+
+
+def _records(
+    out: Path, entries: Mapping[str, _Entry], written: Mapping[str, _Entry]
+) -> Iterator[Change]:
+    files = {name: entry._asdict() for name, entry in sorted(entries.items())}
+    manifest = json.dumps({"version": VERSION, "files": files}, indent=1).encode() + b"\n"
+    if owns_gitignore(out):
+        rules = _ignore_rules(out, entries, written) if entries else None
+        yield from compare(out / ".gitignore", rules, None, lambda _: True)
+    yield from compare(out / MANIFEST, manifest if entries else None, None, lambda _: True)
+
+
+def owns_gitignore(out: Path) -> bool:
+    path = out / ".gitignore"
+    return not path.exists() or read_bytes(path).startswith(_IGNORE_HEADER)
+
+
+def _ignore_rules(out: Path, names: Collection[str], earlier: Collection[str]) -> bytes:
+    """Ignore the whole folder if it is ours alone, else only our files."""
+    own = {".gitignore", MANIFEST, *names}
+    present = (path for path in out.rglob("*") if not path.is_dir())
+    # People add overlays and skills to an agent's folder later, and git must see those.
+    is_shared = any(map(out.match, PROJECT_FOLDERS))
+    if not is_shared and all(
+        (name := path.relative_to(out).as_posix()) in own or name in earlier for path in present
+    ):
+        return _IGNORE_HEADER + b"*\n"
+    patterns = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) for name in sorted(own))
+    return _IGNORE_HEADER + b"".join(b"/" + os.fsencode(each) + b"\n" for each in patterns)

@@ -1,0 +1,69 @@
+"""Start a skill: from our starter files, or from a `SKILL.md` that exists."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from hatch_skill_overlay.context.project import Project
+from hatch_skill_overlay.context.search.contents import skill_contents
+from hatch_skill_overlay.context.search.finder import skill_at
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.disk.paths import real_path, write_atomically
+from hatch_skill_overlay.document.frontmatter import parse_frontmatter
+from hatch_skill_overlay.document.names import SKILL_TEMPLATE, require_valid_name
+from hatch_skill_overlay.document.text import read_text, split_lines
+from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.overlay.slot import without_layer
+from hatch_skill_overlay.sources.template.literals import escape
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+def shipped_templates() -> Path:
+    """Our `templates/`: inside the package in a wheel, and beside it in a checkout."""
+    inside = _PACKAGE / "templates"
+    return inside if inside.is_dir() else _PACKAGE.parent / "templates"
+
+
+def create_skill(project: Project, name: str, original: Path | None = None) -> Path:
+    """Write the new template, and return its path."""
+    require_valid_name(name)
+    if original:
+        # A template gets committed, and ships in an sdist.
+        text = escape(without_layer(read_text(original), Layer.PERSONAL))
+    else:
+        text = read_text(shipped_templates() / "starter" / "skill.md.jinja")
+    path = _folder_for(project, name, original) / SKILL_TEMPLATE
+    write_atomically(path, text.encode())
+    return path
+
+
+def name_in(path: Path) -> str | None:
+    return parse_frontmatter(split_lines(read_text(path))).text("name")
+
+
+def holds_personal_text(path: Path) -> bool:
+    text = read_text(path)
+    return without_layer(text, Layer.PERSONAL) != text
+
+
+def files_left_behind(project: Project, original: Path, template: Path) -> bool:
+    """Whether the original's folder has files that the new skill may need."""
+    if real_path(original.parent) == real_path(template.parent) or original.stem.lower() != "skill":
+        return False
+    return bool(skill_contents(skill_at(original), project.selection, in_project=True).files)
+
+
+def _folder_for(project: Project, name: str, original: Path | None) -> Path:
+    existing = [source for source in project.skills if source.folder.name == name]
+    for source in existing:
+        # Beside the plain skill that it is made from, the template takes over.
+        if original and not source.is_template and real_path(source.file) == real_path(original):
+            return source.folder
+    folder = project.source / name
+    taken = existing[0].file if existing else folder / SKILL_TEMPLATE
+    if os.path.lexists(taken):
+        hint = "Choose another name, or edit that file."
+        raise SkillOverlayError(error("skill.exists", f"'{name}' exists already", taken, hint=hint))
+    return folder

@@ -1,0 +1,217 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from tests.lessons.lessons import (
+    ADDED,
+    AMENDMENT,
+    MIGRATE,
+    NEW,
+    OVERLAY,
+    SAID,
+    SECRET,
+    SKILL,
+    ids,
+    report,
+)
+from tests.support import Folder, needs_symlinks
+
+pytestmark = pytest.mark.usefixtures("words_only")
+
+TO_MIGRATE = ("--skill", "migrate", "--as", "amendment")
+EXPORT = ".claude/skills/migrate/AMENDMENT.yaml"
+
+
+def test_an_amendment_takes_effect_and_is_a_duplicate_from_then_on(cli, installed, home):
+    assert f"+- {ADDED}\n" in cli("note", AMENDMENT, "--yes").stdout
+    assert home.read(OVERLAY) == f"## Personal lessons\n\n- {ADDED}\n"
+    assert ADDED in home.read(SKILL)
+    before = home.contents()
+    assert "Nothing was written: it is a duplicate." in cli("note", AMENDMENT, "--yes").stdout
+    assert home.contents() == before
+
+
+@pytest.mark.parametrize("text", [SAID, AMENDMENT, NEW])
+def test_with_no_terminal_and_no_choice_the_verdict_is_all(cli, installed, home, text):
+    before = home.contents()
+    result = report(cli, "note", text, code=1)
+    assert result["verdict"]
+    assert (result["action"], ids(result)) == (None, ["note.undecided"])
+    assert home.contents() == before
+
+
+@pytest.mark.parametrize(
+    "old",
+    [
+        b"## Mine\r\n\r\nKeep calm.",
+        b"\xef\xbb\xbfKeep calm.\n",
+        "Keep calm.\r\n".encode("utf-16"),
+        b"Keep calm.\n\n<!-- never closed\n",
+        b"Keep calm.\n\n```sh\nls",
+    ],
+)
+def test_every_byte_of_the_overlay_stays(cli, installed, home, old):
+    path = home.write(OVERLAY, old)
+    cli("note", ADDED, *TO_MIGRATE)
+    cli("note", "Feed the cat.", *TO_MIGRATE)
+    assert path.read_bytes().startswith(old)
+    assert f"## Personal lessons\n\n- {ADDED}\n- Feed the cat.\n" in home.read(SKILL)
+    assert "overlay.unclosed" not in ids(report(cli, "status"))
+
+
+@pytest.mark.parametrize("theirs", ["Keep calm.\n", "## Personal lessons\nKeep calm.\n"])
+def test_the_workspace_never_overrides_a_personal_lesson(cli, installed, home, project, theirs):
+    project.write(OVERLAY, theirs)
+    home.write(OVERLAY, "## Personal lessons\n\n- Old.\n")
+    cli("note", ADDED, *TO_MIGRATE)
+    assert report(cli, "match", ADDED)["verdict"] == "duplicate"
+
+
+def test_a_workspace_lesson_overrides_nothing_and_lies_at_the_root(
+    cli, installed, home, project, monkeypatch
+):
+    project.git("init", "-q")
+    monkeypatch.chdir(Folder(project / "deep").path)
+    home.write(OVERLAY, "## Workspace lessons\nKeep calm.\n")
+    cli("note", AMENDMENT, "--yes", "--scope", "workspace")
+    assert ADDED in project.read(OVERLAY)
+    assert f"@{OVERLAY}" in home.read(SKILL)
+    assert report(cli, "show", "migrate")["overridden"] == []
+
+
+def test_a_scope_that_no_agent_would_read_is_refused(cli, installed, home, project, monkeypatch):
+    project.write("skill-overlay.toml", 'overlays = "none"')
+    arguments = ("note", AMENDMENT, "--yes", "--scope", "workspace")
+    assert ids(report(cli, *arguments, code=1)) == ["note.scope"]
+    monkeypatch.chdir(home.path)
+    assert ids(report(cli, *arguments, code=1)) == ["note.scope"]
+
+
+def test_for_a_projects_skill_it_says_what_rebuilds_it(cli, project):
+    project.write("skills/migrate/SKILL.md", MIGRATE)
+    assert "Run 'skill-overlay build'" in cli("note", AMENDMENT, "--yes").stdout
+    assert ADDED in cli("show", "migrate").stdout
+
+
+def test_an_overlay_that_an_upgrade_took_comes_back_first(cli, installed, home):
+    home.write(OVERLAY, "Keep calm.\n")
+    cli("apply")
+    shutil.rmtree((home / SKILL).parent)
+    home.write(SKILL, MIGRATE.replace("1.2.0", "1.3.0"))
+    cli("note", AMENDMENT, "--yes")
+    assert "Keep calm." in home.read(SKILL)
+    assert ADDED in home.read(SKILL)
+
+
+def test_eight_runs_at_once_lose_and_repeat_nothing(installed, home, project):
+    lessons = [f"Water plant number {number % 6}." for number in range(8)]
+    command = [sys.executable, "-m", "hatch_skill_overlay", "note", *TO_MIGRATE]
+    runs = [subprocess.Popen([*command, each], stdout=subprocess.DEVNULL) for each in lessons]
+    assert [run.wait() for run in runs] == [0] * 8
+    for text in (home.read(OVERLAY), home.read(SKILL)):
+        assert [text.count(each) for each in lessons] == [1] * 8
+
+
+@needs_symlinks
+def test_a_link_to_dotfiles_stays_a_link(cli, installed, home):
+    (home / OVERLAY).symlink_to(home.write("dotfiles/migrate.md", "Keep calm.\n"))
+    cli("note", AMENDMENT, "--yes")
+    assert (home / OVERLAY).is_symlink()
+    assert ADDED in home.read("dotfiles/migrate.md")
+
+
+@needs_symlinks
+@pytest.mark.parametrize("has_overlay", [False, True])
+def test_nothing_is_written_into_an_installers_checkout(cli, home, tmp_path, has_overlay):
+    checkout = Folder(tmp_path / "checkout")
+    checkout.write("SKILL.md", MIGRATE)
+    if has_overlay:
+        checkout.write("SKILL.local.md", "Keep calm.\n")
+    (Folder(home / ".claude/skills") / "migrate").symlink_to(checkout.path)
+    before = checkout.contents()
+    cli("note", AMENDMENT, "--export")
+    result = report(cli, "note", AMENDMENT, "--yes", code=int(has_overlay))
+    assert checkout.contents() == before
+    assert ("note.link" in ids(result)) is has_overlay
+    assert (ADDED in home.read(SKILL)) is not has_overlay
+
+
+def test_an_export_grows_and_leaves_the_skill_alone(cli, installed, home):
+    cli("note", AMENDMENT, "--export")
+    cli("note", "The replica crashed twice.", "--export", *TO_MIGRATE)
+    cli("note", "Feed the cat.", "--export", *TO_MIGRATE)
+    cli("note", AMENDMENT, "--export")
+    assert home.read(EXPORT) == (
+        "---\ntype: amendment\ntarget_skill: migrate\n"
+        "target_version: 1.2.0\nproposed_version: 1.3.0\n---\n\n# Additions\n\n"
+        f"## Actions (append)\n\n- {ADDED}\n- Feed the cat.\n\n"
+        "## Errors Prevented (append)\n\n- The replica crashed twice.\n"
+    )
+    assert home.read(SKILL) == MIGRATE
+    assert not (home / OVERLAY).exists()
+
+
+def test_an_export_takes_what_your_overlay_says_and_spares_another_file(cli, installed, home):
+    home.write(EXPORT, "Mine.\n")
+    cli("note", AMENDMENT, "--yes")
+    cli("note", AMENDMENT, "--export")
+    assert home.read(EXPORT) == "Mine.\n"
+    assert ADDED in home.read(EXPORT.replace(".yaml", "-2.yaml"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        NEW,
+        'Quote: "this" #1, and {{ that }} or <<USER_OVERLAY>>.',
+        "Null.",
+        "Paint fences so:\n\n```sh\n# one coat\npaint --all\n```\n\n## Then\n\n1. Wait.",
+        "Sand " + "very " * 400 + "gently.",
+    ],
+)
+def test_a_new_lesson_is_a_valid_skill_and_a_duplicate_from_then_on(cli, installed, home, text):
+    result = report(cli, "note", text, "--yes")
+    folder = home / ".claude/skills" / result["suggested_name"]
+    assert (result["action"], result["path"]) == ("new", str(folder / "SKILL.md"))
+    cli("check", "--strict", folder)
+    assert next(yaml.safe_load_all((folder / "SKILL.md").read_text()))["agent_created"] is True
+    assert report(cli, "note", text, "--yes")["action"] is None
+
+
+def test_a_new_skill_never_replaces_one(cli, installed, home):
+    first, second = (report(cli, "note", NEW, "--as", "new")["path"] for _ in range(2))
+    assert os.path.dirname(second) == os.path.dirname(first) + "-2"
+    result = report(cli, "note", NEW, "--as", "new", "--skill", "migrate", code=1)
+    assert ids(result) == ["skill.exists"]
+    assert home.read(SKILL) == MIGRATE
+
+
+def test_a_new_skill_can_be_named_and_shared(cli, project):
+    cli("note", NEW, "--as", "new", "--skill", "icons", "--scope", "workspace")
+    assert "aria-label" in project.read(".claude/skills/icons/SKILL.md")
+
+
+def test_an_amendment_needs_a_skill_that_exists(cli, installed):
+    assert ids(report(cli, "note", NEW, "--as", "amendment", code=1)) == ["note.no-target"]
+    assert "Did you mean 'migrate'?" in cli("note", NEW, "--skill", "migrat", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    "flags", [("--scope", "workspace"), ("--export",), ("--scope", "workspace", "--as", "new")]
+)
+def test_a_secret_reaches_no_shared_file(cli, installed, home, project, flags):
+    before = home.contents()
+    result = cli("note", f"{AMENDMENT} Log in with {SECRET}.", "--yes", *flags, code=1)
+    assert "note.secret" in result.stderr
+    assert SECRET not in result.output
+    assert (home.contents(), project.contents()) == (before, {})
+
+
+def test_a_secret_may_be_personal_but_is_not_shown(cli, installed, home):
+    assert SECRET not in cli("note", f"Log in with {SECRET}.", *TO_MIGRATE).output
+    assert SECRET in home.read(OVERLAY)
+    assert SECRET not in cli("note", "Log in with care.", *TO_MIGRATE).output
