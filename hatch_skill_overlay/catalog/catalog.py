@@ -19,7 +19,8 @@ from hatch_skill_overlay.diagnostics import (
     error,
     warning,
 )
-from hatch_skill_overlay.disk.paths import absolute_path, real_path, stays_inside
+from hatch_skill_overlay.disk.paths import absolute_path, stays_inside
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import (
     OVERLAY_FILE,
     SKILL_FILE,

@@ -11,7 +11,7 @@ from hatch_skill_overlay.catalog import prs
 from hatch_skill_overlay.catalog.catalog import Catalog, CatalogEntry, EntryForm, SuggestionKind
 from hatch_skill_overlay.catalog.detect import WorkspaceTraits
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique, warning
-from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.text import read_text
 
 

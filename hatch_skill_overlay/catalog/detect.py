@@ -13,7 +13,7 @@ from hatch_skill_overlay.catalog.catalog import Condition
 from hatch_skill_overlay.catalog.dependencies import normalise, reader_for
 from hatch_skill_overlay.catalog.tree import WorkspaceFiles
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
-from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.text import read_text, to_lf
 
 MOST_MANIFESTS = 1_000

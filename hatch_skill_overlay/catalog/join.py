@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from hatch_skill_overlay.document.comments import PREFIX
-from hatch_skill_overlay.document.markdown import outline
+from hatch_skill_overlay.document.markdown import missing_ending, outline
 from hatch_skill_overlay.document.text import line_end, split_lines, to_lf, with_line_end
-from hatch_skill_overlay.document.user_text import closing
 from hatch_skill_overlay.overlay.parse import Overlay
 
 
@@ -16,7 +15,7 @@ def body_of(text: str, overlay: Overlay) -> str:
     first = overlay.sections[0]
     start = first.anchor.line if first.anchor else first.line
     body = "".join(split_lines(to_lf(text))[start - 1 :]).rstrip("\n") + "\n"
-    return body + closing(body)
+    return body + missing_ending(body)
 
 
 def is_joined(existing: str, entry_id: str, body: str) -> bool:
@@ -28,7 +27,7 @@ def is_joined(existing: str, entry_id: str, body: str) -> bool:
 def addition(existing: str, entry_id: str, body: str) -> str:
     """What to append, in the line ends of the text that is there."""
     text = to_lf(existing)
-    ready = text + closing(text)
+    ready = text + missing_ending(text)
     if ready and not ready.endswith("\n\n"):
         ready += "\n"
     has_sections = outline(split_lines(ready)).headings or "<!--" in ready

@@ -27,20 +27,22 @@ from hatch_skill_overlay.diagnostics import (
     has_errors,
     warning,
 )
-from hatch_skill_overlay.disk.paths import link_between, link_target, write_atomically
-from hatch_skill_overlay.document.text import read_text
-from hatch_skill_overlay.document.user_text import content_of, encoded_like
+from hatch_skill_overlay.disk.commit import commit
+from hatch_skill_overlay.disk.paths import link_between
+from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.reader import content_of, link_target
+from hatch_skill_overlay.document.text import encoded_like, read_text
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import parse_overlay
 from hatch_skill_overlay.sources.installed.overlays import existing_overlay, safest_place
-from hatch_skill_overlay.sources.read import read_source
 from hatch_skill_overlay.sources.release import Release
-from hatch_skill_overlay.targets.agent.apply import apply_plan, holding
+from hatch_skill_overlay.targets.agent.apply import apply_plan
 from hatch_skill_overlay.targets.agent.destination import Destination, destinations
 from hatch_skill_overlay.targets.agent.index import InstalledIndex
-from hatch_skill_overlay.targets.agent.install import install_skills
+from hatch_skill_overlay.targets.agent.install import install_skills, offer_for, plan_installs
 from hatch_skill_overlay.targets.agent.install_plan import Action, Install, link_refusal
 from hatch_skill_overlay.targets.agent.plan import plan_skill
+from hatch_skill_overlay.targets.agent.recovery import recover, writing
 
 PROJECT_FILE = ".promptscript/project.prs"
 
@@ -51,7 +53,7 @@ class Suggestions:
     places: Places
     destination: Destination
     workspace: Path
-    finder: InstalledIndex
+    index: InstalledIndex
     choices: tuple[Choice, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
 
@@ -93,7 +95,8 @@ def suggestions_for(places: Places, manifest: Path) -> Suggestions:
 
 
 def take(picks: Sequence[Choice], found: Suggestions) -> list[PickResult]:
-    """A pick that fails holds up no other. Every problem is in the result."""
+    """Carry out the picks. One that fails holds up no other, and every problem is in the result."""
+    recover(found.places)
     steps: dict[str, PickResult] = {}
     owners: dict[str, str] = {}
     for pick in picks:
@@ -121,14 +124,14 @@ def _take(pick: Choice, found: Suggestions, owners: dict[str, str]) -> Iterator[
         raise SkillOverlayError(
             error("name.duplicate", message, found.catalog.manifest, line, hint)
         )
-    planned = _install(release, found, dry_run=True)
+    planned = _planned(release, found)
     if planned.action is Action.UPGRADED:
         _require_same_source(planned, found.catalog)
     if planned.action is Action.REFUSED:
         raise SkillOverlayError(*planned.diagnostics)
     if overlays:
         _require_real(_overlay_path(planned.skill, found.places))
-    install = _install(release, found)
+    [install] = install_skills([release], found.destination, found.places, index=found.index)
     if install.action is Action.REFUSED:
         raise SkillOverlayError(*install.diagnostics)
     yield PickResult(base.id, install.action, install.skill.folder, install.diagnostics)
@@ -145,7 +148,7 @@ def _is_installed(choice: Choice, found: Suggestions) -> bool:
     release = _release(base, found)
     if not os.path.isdir(found.destination.path / release.name):
         return False
-    planned = _install(release, found, dry_run=True)
+    planned = _planned(release, found)
     if planned.action is not Action.UNCHANGED:
         return False
     text = _text_at(_overlay_path(planned.skill, found.places))
@@ -182,7 +185,7 @@ def _release(entry: CatalogEntry, found: Suggestions) -> Release:
     if not os.path.isdir(entry.path):
         raise _missing(entry, found.catalog)
     _require_contents_inside(entry, found.catalog)
-    for release in read_source(entry.path, (), found.destination, found.places).releases:
+    for release in offer_for(found.destination, entry.path, (), found.places).releases:
         if release.path and release.path.parent == entry.path:
             return replace(release, source=entry.id)
     raise _missing(entry, found.catalog)
@@ -200,10 +203,8 @@ def _require_contents_inside(entry: CatalogEntry, catalog: Catalog) -> None:
                 require_inside(path, catalog.manifest, entry.line)
 
 
-def _install(release: Release, found: Suggestions, *, dry_run: bool = False) -> Install:
-    [install] = install_skills(
-        [release], found.destination, found.places, dry_run=dry_run, finder=found.finder
-    )
+def _planned(release: Release, found: Suggestions) -> Install:
+    [install] = plan_installs([release], found.destination, found.index)
     return install
 
 
@@ -222,7 +223,7 @@ def _overlay_path(skill: InstalledSkill, places: Places) -> Path:
 
 
 def _join(entry: CatalogEntry, body: str, skill: InstalledSkill, places: Places) -> PickResult:
-    with holding(skill):
+    with writing(places):
         path = _overlay_path(skill, places)
         text = _text_at(path)
         if join.is_joined(text, entry.id, body):
@@ -274,7 +275,7 @@ def _text_at(path: Path) -> str:
 
 
 def _rewrite(path: Path, text: str) -> None:
-    write_atomically(path, encoded_like(content_of(path) or b"", text))
+    commit(Plan.of([Change.to(path, encoded_like(content_of(path) or b"", text))]))
 
 
 def _require_real(path: Path) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +20,8 @@ from hatch_skill_overlay.diagnostics import (
     unique,
     warning,
 )
-from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import (
     OVERLAY_FILE,
     SKILL_FILE,
@@ -62,7 +62,7 @@ def check_paths(
     """
     by_root: dict[Path, list[Path]] = defaultdict(list)
     for path in paths or [find_root(here) or here]:
-        folder = path if path.is_dir() else path.parent
+        folder = path if reader.is_dir(path) else path.parent
         by_root[find_root(folder) or (here if path.is_relative_to(here) else folder)].append(path)
     skills: list[BuiltSkill] = []
     diagnostics: list[Diagnostic] = []
@@ -102,7 +102,7 @@ def _check_in(
     plan = render_project(project, Audience.PERSON, layers=layers, sources=sources)
     has_build = is_build_input or bool(project.settings_files)
     findings += _check_finished_files(plan, has_build)
-    kept = [each for each in findings if each.id not in project.settings.ignore]
+    kept = project.settings.without_ignored(findings)
     remarks = project.remarks if project.root in paths and project.skills else ()
     return SkillsReport(
         plan.skills, (*_as_they_lie(plan, built if has_build else ()), *kept, *remarks)
@@ -126,12 +126,12 @@ def _is_borrowed(
 
 
 def _sources_at(path: Path, project: Project, may_be_empty: bool) -> Sequence[SkillSource]:
-    if not os.path.lexists(path):
+    if not reader.lexists(path):
         hint = "Name a project, a folder of skills, a skill or an overlay."
         raise SkillOverlayError(
             error("file.inaccessible", "there is no such path", path, hint=hint)
         )
-    if not path.is_dir():
+    if not reader.is_dir(path):
         return _sources_of_file(path, project)
     if path == project.root:
         if project.skills:
@@ -164,7 +164,7 @@ def _sources_of_file(path: Path, project: Project) -> Sequence[SkillSource]:
     if is_overlay_name(path.name):
         users = [source for source in project.skills if path.parent.name in _names(source)]
         beside = path.with_name(SKILL_FILE)
-        return users or ([skill_at(beside)] if beside.is_file() else [])
+        return users or ([skill_at(beside)] if reader.is_file(beside) else [])
     is_input = (
         any(map(path.is_relative_to, project.search_folders))
         and project.root not in project.sources
@@ -182,10 +182,12 @@ def _overlays_at(path: Path, project: Project) -> Iterator[Path]:
     """Overlays that are checked even if no skill here takes them."""
     if path == project.root:
         for name in PROJECT_FOLDERS:
-            yield from sorted((path / name).glob(f"*/{OVERLAY_FILE}"))
-    elif path.is_dir():
-        yield from sorted([*path.glob(OVERLAY_FILE), *path.glob(f"*/{OVERLAY_FILE}")])
-    elif is_overlay_name(path.name) and os.path.lexists(path):
+            yield from sorted(reader.glob(path / name, f"*/{OVERLAY_FILE}"))
+    elif reader.is_dir(path):
+        yield from sorted(
+            [*reader.glob(path, OVERLAY_FILE), *reader.glob(path, f"*/{OVERLAY_FILE}")]
+        )
+    elif is_overlay_name(path.name) and reader.lexists(path):
         yield path
 
 
@@ -196,7 +198,7 @@ def _check_overlay(path: Path, project: Project) -> Iterator[Diagnostic]:
         yield from problem.diagnostics
     name = path.parent.name
     names = {each for source in project.skills for each in (source.folder.name, *_names(source))}
-    is_unclaimed = name not in names and not path.with_name(SKILL_FILE).exists()
+    is_unclaimed = name not in names and not reader.exists(path.with_name(SKILL_FILE))
     if is_unclaimed and (meant := closest(name, names, cutoff=0.85)):
         message = f"this project has no skill '{name}' to take this overlay"
         hint = f"Did you mean '{meant}'? Then rename the overlay's folder."
@@ -208,7 +210,7 @@ def _check_finished_files(plan: Rendering, has_build: bool) -> Iterator[Diagnost
     built = set(plan.project.skills) if has_build else set()
     for skill in plan.skills:
         path = skill.folder / SKILL_FILE if skill.source.is_template else skill.source.file
-        if (skill.source in built and not skill.source.is_template) or not path.is_file():
+        if (skill.source in built and not skill.source.is_template) or not reader.is_file(path):
             continue
         try:
             found = check_leftovers(split_lines(read_text(path)))

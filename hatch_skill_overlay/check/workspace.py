@@ -12,16 +12,13 @@ from hatch_skill_overlay.context.places import Places, places_around
 from hatch_skill_overlay.context.project import find_root
 from hatch_skill_overlay.context.settings import Table
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
-from hatch_skill_overlay.document.text import bytes_in
+from hatch_skill_overlay.disk.reader import bytes_in
+from hatch_skill_overlay.document.names import WRAPPER_FILE
+from hatch_skill_overlay.document.text import decode
 from hatch_skill_overlay.overlay.layers import LayerChoice
-from hatch_skill_overlay.pins.search import (
-    WRAPPER_FILE,
-    WRAPPERS_FOLDER,
-    is_yaml,
-    wrapper_files,
-    yaml_files,
-)
+from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER, is_yaml, wrapper_files, yaml_files
 from hatch_skill_overlay.sources.project.skills import BuiltSkill
 
 if TYPE_CHECKING:
@@ -47,9 +44,9 @@ def check_all(
     """With no paths, check the project that `here` lies in."""
     reports: dict[Path, Report] = {}
     for path in paths or [find_root(here) or here]:
-        if path.is_dir() or _is_yaml_file(path):
+        if reader.is_dir(path) or _is_yaml_file(path):
             places = places_around(_start(path, here))
-            files = list(yaml_files(path, places.project.out)) if path.is_dir() else [path]
+            files = list(yaml_files(path, places.project.out)) if reader.is_dir(path) else [path]
             files += [] if paths else wrapper_files(places)
             reports[path] = _check_yaml(list(dict.fromkeys(files)), places, registry)
     governed = {each.wrapper.path: each for report in reports.values() for each in report.governed}
@@ -67,19 +64,18 @@ def check_all(
 
 
 def _is_yaml_file(path: Path) -> bool:
-    return is_yaml(path) and path.is_file()
+    return is_yaml(path) and reader.is_file(path)
 
 
 def _start(path: Path, here: Path) -> Path:
     """The folder whose settings and installed skills count for a path."""
-    folder = path if path.is_dir() else path.parent
+    folder = path if reader.is_dir(path) else path.parent
     above = (each.parent for each in (folder, *folder.parents) if each.name == WRAPPERS_FOLDER)
     return find_root(folder) or next(above, here if path.is_relative_to(here) else folder)
 
 
 def _may_be_graph(file: Path) -> bool:
-    # Without its zero bytes, UTF-16 shows the word too.
-    return b"steps" in bytes_in(file).replace(b"\0", b"")
+    return "steps" in decode(bytes_in(file), errors="replace")
 
 
 def _check_yaml(files: Sequence[Path], places: Places, registry: Path | None) -> Report:
@@ -106,7 +102,7 @@ def _check_yaml(files: Sequence[Path], places: Places, registry: Path | None) ->
     governed = [each for each in known if each.wrapper.path in wanted]
     found += (each for one in governed for each in one.diagnostics)
     found += (each for step in steps for each in step.diagnostics)
-    kept = tuple(each for each in found if each.id not in project.settings.ignore)
+    kept = project.settings.without_ignored(found)
     return Report((), tuple(governed), tuple(steps), kept)
 
 

@@ -13,7 +13,6 @@ from hatch_skill_overlay.sources.installed.upstream import HandEdits
 from hatch_skill_overlay.targets.agent.apply import apply_skills
 from hatch_skill_overlay.targets.agent.plan import State
 from hatch_skill_overlay.targets.agent.survey import Survey, survey
-from hatch_skill_overlay.targets.agent.watch import watched_paths
 
 
 @click.command()
@@ -90,7 +89,7 @@ def _print(result: Survey) -> None:
 def _watch(names: tuple[str, ...], workspace: Path | None) -> None:
     reported: tuple[Diagnostic, ...] = ()
 
-    def run() -> set[Path]:
+    def run() -> None:
         nonlocal reported
         places = installed.current_places(workspace, to_write=True)
         result = apply_skills(places, names)
@@ -99,6 +98,5 @@ def _watch(names: tuple[str, ...], workspace: Path | None) -> None:
         if is_news or any(plan.state is State.UPDATED for plan in result.plans):
             _print(result)
         reported = result.diagnostics
-        return watched_paths(places, result.plans)
 
     watch_with(run)

@@ -1,24 +1,21 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import click
 
 from hatch_skill_overlay.cli import options, output
-from hatch_skill_overlay.cli.start import offer_repeat
 from hatch_skill_overlay.cli.watching import watch_with
-from hatch_skill_overlay.context.project import Project
-from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
-from hatch_skill_overlay.disk.cache import Files
+from hatch_skill_overlay.diagnostics import has_errors
+from hatch_skill_overlay.disk.commit import commit
+from hatch_skill_overlay.disk.last_run import offer_repeat
+from hatch_skill_overlay.disk.reads import Reads
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.overlay.layers import LayerChoice
-from hatch_skill_overlay.targets.build import Build, plan_build, plan_build_in_place, plan_rebuild
-from hatch_skill_overlay.targets.out_folder import owns_gitignore
-from hatch_skill_overlay.targets.update import Update, carry_out
-from hatch_skill_overlay.targets.watch import watched_paths
+from hatch_skill_overlay.targets.build import Build, BuildRequest, plan_build
+from hatch_skill_overlay.targets.update import Update, diff_of_output
 
 
 @click.command()
@@ -65,41 +62,21 @@ def build(
     if watch and (check or as_json):
         raise click.UsageError("--watch goes with neither --check nor --json.")
     load = partial(options.current_project, variables, out=out, workspace=workspace)
-    plan = partial(
-        plan_build_in_place if in_place else plan_build,
-        names=names,
-        hosts=hosts,
-        layers=layers,
-        force=force,
-    )
+    request = BuildRequest(names, hosts, layers, in_place, force, not (check or watch))
     if watch:
-        watch_with(partial(_build_for_watch, load, plan))
+        watch_with(lambda: _write(plan_build(load(), request), as_json=False))
         return
-    files = Files()
-    project = load()
-    with output.progress("Building"):
-        if in_place or check or names or len(set(hosts)) > 1:
-            planned = plan(project)
-        else:
-            host = next(iter(hosts), None)
-            planned = plan_rebuild(project, files, host=host, layers=layers, force=force)
+    with Reads() as reads, output.progress("Building"):
+        planned = plan_build(load(), request)
     if not (_compare if check else _write)(planned, as_json):
         sys.exit(1)
-    if not as_json:
-        _offer_repeat(planned, project, files)
-
-
-def _offer_repeat(planned: Build, project: Project, files: Files) -> None:
-    update, out = planned.update, project.out
-    if planned.inputs is None or update is None or update.changes or update.records:
-        return
-    # With somebody else's ignore file, the result also depends on what git says.
-    if owns_gitignore(out):
-        paths = [*planned.inputs, *watched_paths(project, ()), out, *out.rglob("*")]
-        paths += project.elsewhere.searched
-        found = [each.format(Path.cwd()) for each in (*planned.diagnostics, *update.diagnostics)]
-        lines = [*found, *planned.notices(), _last_word(planned, update)]
-        offer_repeat(files, paths, "", "".join(f"{line}\n" for line in lines))
+    update = planned.update
+    if update and not (as_json or check or any(update.plan.changes)):
+        found = (*planned.diagnostics, *update.plan.diagnostics)
+        lines = [*(each.format(Path.cwd()) for each in found), *planned.notices()]
+        offer_repeat(
+            reads, "", "".join(f"{line}\n" for line in (*lines, _last_word(planned, update)))
+        )
 
 
 def _last_word(planned: Build, update: Update) -> str:
@@ -114,7 +91,7 @@ def _compare(planned: Build, as_json: bool) -> bool:
         output.print_json(_fields(planned), diagnostics)
         return not has_errors(diagnostics)
     for change in update.changes if update else ():
-        output.print_diff(change.diff(Path.cwd()))
+        output.print_diff(diff_of_output(change, Path.cwd()))
     output.print_diagnostics(diagnostics)
     if not has_errors(diagnostics):
         output.say(f"The output of {count(len(planned.names), 'skill')} is up to date.")
@@ -123,16 +100,17 @@ def _compare(planned: Build, as_json: bool) -> bool:
 
 def _write(planned: Build, as_json: bool) -> bool:
     update = planned.update
-    diagnostics = [*planned.diagnostics, *(update.diagnostics if update else ())]
+    diagnostics = [*planned.diagnostics, *(update.plan.diagnostics if update else ())]
     if not as_json:
         output.print_diagnostics(diagnostics)
-    if update is None or update.failed:
+    if update is None or update.plan.failed:
         if as_json:
             output.print_json(_fields(planned), diagnostics)
         output.say(f"Nothing was written: {output.tally(diagnostics)}.")
         return False
-    for path, copy in carry_out(update):
-        output.say(f"Saved the edited {output.shown(path)} as {output.shown(copy)}")
+    commit(update.plan)
+    for path, copy in update.copies.items():
+        output.say(f"Saved the edited {output.shown(path)} as {output.shown(copy.path)}")
     for notice in planned.notices():
         output.say(notice)
     if as_json:
@@ -150,14 +128,3 @@ def _fields(planned: Build) -> dict[str, object]:
         "skills": planned.names,
         "changes": [{"path": change.path, "state": change.state} for change in changes],
     }
-
-
-def _build_for_watch(load: Callable[[], Project], plan: Callable[[Project], Build]) -> set[Path]:
-    project, planned = Project(options.current_root()), None
-    try:
-        project = load()
-        planned = plan(project)
-        _write(planned, as_json=False)
-    except SkillOverlayError as problem:
-        output.print_diagnostics(problem.diagnostics)
-    return watched_paths(project, planned.plans if planned else ())

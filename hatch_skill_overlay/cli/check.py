@@ -15,6 +15,8 @@ from hatch_skill_overlay.diagnostics import has_errors, without_notes
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.overlay.layers import LayerChoice
+from hatch_skill_overlay.sources.installed.discover import find_installed
+from hatch_skill_overlay.sources.names import project_skills_meant
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.pins.graph import GraphStep
@@ -64,10 +66,9 @@ def _as_path(word: Path, workspace: Path | None) -> Path:
     from hatch_skill_overlay.cli import installed
 
     places = installed.current_places(workspace)
-    project = places.project
-    for source in () if project.is_just_home else (*project.skills, *project.found.nested):
-        if str(word) in source.answers_to(source.folder.name):
-            return source.folder
+    own = project_skills_meant(word.as_posix(), places.project, find_installed(places))
+    if own and not places.project.is_just_home:
+        return own[0].folder
     return installed.as_path(word, places)
 
 

@@ -25,7 +25,7 @@ def diff(name: str, upstream: bool, workspace: Path | None, as_json: bool) -> No
     if plan and plan.record is None:
         raise SkillOverlayError(*plan.diagnostics)
     if upstream:
-        text = "".join(last_upgrade(record))
+        text = "".join(last_upgrade((plan and plan.record) or record))
     else:
         text = "".join(your_changes(plan) if plan else edits_alone(record))
     diagnostics = plan.diagnostics if plan else ()

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 import tempfile
 from functools import partial
@@ -12,7 +13,7 @@ from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
-from hatch_skill_overlay.disk.paths import absolute_path, remove, write_atomically
+from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.text import read_text
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.names import resolve
@@ -92,17 +93,17 @@ def _in_editor(skill: InstalledSkill, places: Places, request: EditRequest) -> E
     if draft.plan.is_blocked:
         raise SkillOverlayError(*draft.plan.diagnostics)
     path = Path(tempfile.mkdtemp(prefix="skill-overlay-"), draft.live.path.name)
-    write_atomically(path, draft.text.encode())
+    path.write_bytes(draft.text.encode())
     try:
         _open_editor(path)
         edited = edit_skill(skill, places, request, partial(rewriting, draft.text, read_text(path)))
     except (SkillOverlayError, click.ClickException):
         if path.read_bytes() == draft.text.encode():
-            remove(path, path.parent.parent)
+            shutil.rmtree(path.parent)
         else:
             output.say(f"What you wrote is kept in {path}")
         raise
-    remove(path, path.parent.parent)
+    shutil.rmtree(path.parent)
     return edited
 
 

@@ -12,12 +12,12 @@ from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, has_errors
-from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records import journal
 from hatch_skill_overlay.records.store import WORKSPACE_STORE
-from hatch_skill_overlay.setup.rewrite import SetupOffer
+from hatch_skill_overlay.setup.rewrite import SetupOffer, diff_of
 from hatch_skill_overlay.setup.workspace import is_skill_repo, project_at
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.overlays import find_overlays, safest_place
@@ -78,7 +78,7 @@ class _Dialogue:
         rows = [(action, output.shown(path), purpose) for action, path, purpose in offer.whole]
         output.print_table(rows, indent="  ")
         for change in offer.changes:
-            output.print_diff(change.diff(output.shown(change.path)))
+            output.print_diff(diff_of(change, output.shown(change.path)))
         self.report(*offer.diagnostics)
         if needs_writing and self._agrees(offer.title):
             try:
@@ -108,7 +108,7 @@ def _set_up(places: Places, catalog: Path | None, talk: _Dialogue) -> None:
     if catalog or workspace:
         _suggest(places, catalog, workspace, talk)
     for offer in workspace_offers(places):
-        talk.offer(offer, partial(journal.make, offer.changes, home, workspace))
+        talk.offer(offer, partial(journal.make_changes, offer.changes, home, workspace))
 
     def install() -> None:
         with journal.recording([real_path(home.claude / "skills")], home, None):
@@ -118,7 +118,7 @@ def _set_up(places: Places, catalog: Path | None, talk: _Dialogue) -> None:
         offer_skills("Install the skills that let your agent drive this tool", places), install
     )
     hook = offer_hook("Bring your changes back whenever Claude Code starts", home)
-    talk.offer(hook, partial(journal.make, hook.changes, home, None))
+    talk.offer(hook, partial(journal.make_changes, hook.changes, home, None))
 
 
 def _suggest(places: Places, catalog: Path | None, workspace: Path | None, talk: _Dialogue) -> None:
@@ -140,8 +140,9 @@ def _undo(places: Places, talk: _Dialogue) -> None:
 
     undo = plan_undo(places)
     take_back = partial(journal.take_back, undo.changes, undo.steps, places.home)
-    edited = tuple(each for each in undo.changes if each.after is not None)
-    whole = tuple(("remove", each.path, "") for each in undo.changes if each.after is None)
+    edited = tuple(each for each in undo.changes if each.new is not None)
+    whole = tuple(("remove", each.path, "") for each in undo.changes if each.new is None)
+    whole = whole or tuple(("remove", folder, "") for folder in undo.empty_folders)
     talk.offer(SetupOffer("Take out what 'init' added", edited, undo.diagnostics, whole), take_back)
     for workspace in undo.elsewhere:
         output.say(f"{output.shown(workspace)} stays set up; to undo that too, run this there.")

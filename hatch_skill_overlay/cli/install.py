@@ -10,15 +10,13 @@ import click
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.cli.governed import print_limits
 from hatch_skill_overlay.context.agents import AGENTS
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
+from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, unique
 from hatch_skill_overlay.disk.paths import absolute_path
-from hatch_skill_overlay.document.names import is_valid_name
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.pins.search import as_wrapper_file, installed_from
-from hatch_skill_overlay.sources.read import read_source
-from hatch_skill_overlay.sources.release import Offer, Release
-from hatch_skill_overlay.targets.agent.destination import Destination, destinations
-from hatch_skill_overlay.targets.agent.install import install_skills
+from hatch_skill_overlay.pins.search import as_wrapper_file
+from hatch_skill_overlay.sources.release import Offer
+from hatch_skill_overlay.targets.agent.destination import destinations
+from hatch_skill_overlay.targets.agent.install import install_skills, offer_for
 from hatch_skill_overlay.targets.agent.install_plan import Action, Install
 from hatch_skill_overlay.targets.agent.plan import SkillPlan
 
@@ -61,9 +59,6 @@ def install(
 
     SOURCE is a path. Give NAMEs to take only some of its skills. To upgrade, run it again.
     """
-    if "://" in source:
-        hint = "Clone or download it, then name the folder or the file."
-        raise SkillOverlayError(error("install.source", "a URL is no source", hint=hint))
     places = installed.current_places(None, to_write=not dry_run)
     results: list[Install] = []
     path, bounded = absolute_path(source), None
@@ -76,16 +71,15 @@ def install(
             destination: (
                 Offer([bounded.release], ())
                 if bounded
-                else read_source(path, names, destination, places)
+                else offer_for(destination, source, names, places)
             )
             for destination in destinations(places, Layer(scope), hosts)
         }
         for destination, (releases, _) in offers.items():
-            if not bounded:
-                releases = [_over_limits(release, destination, force) for release in releases]
             results += install_skills(releases, destination, places, force=force, dry_run=dry_run)
+    remarks = (each for offer in offers.values() for each in offer.remarks)
     found = [*places.diagnostics, *(d for each in results for d in each.diagnostics)]
-    diagnostics = unique([*found, *(each for offer in offers.values() for each in offer.remarks)])
+    diagnostics = unique([*found, *places.project.settings.without_ignored(remarks)])
     done = [each.skill.hosts for each in results if each.action is not Action.REFUSED]
     served = [host for host in hosts if any(host in own for own in done)]
     limits = bounded.limits(served) if bounded and done else None
@@ -98,20 +92,6 @@ def install(
             print_limits(limits)
     if has_errors(diagnostics):
         sys.exit(1)
-
-
-def _over_limits(release: Release, destination: Destination, force: bool) -> Release:
-    """A plain copy takes the place of a bounded one only by force."""
-    folder = destination.path / release.name
-    if not is_valid_name(release.name) or not (wrapped := installed_from(folder)):
-        return release
-    message = f"this skill was installed from the X.yaml of {wrapped}, and a plain copy has none "
-    message += "of its limits"
-    hint = "Install that X.yaml to keep them; or --force drops them."
-    found = error("wrap.limits-dropped", message, folder, hint=hint)
-    if force:
-        found = replace(found, severity="warning", hint="Install that X.yaml to get them back.")
-    return replace(release, diagnostics=(*release.diagnostics, found))
 
 
 def install_fields(result: Install) -> dict[str, object]:
@@ -164,4 +144,4 @@ def _previous_version(result: Install) -> str | None:
 
 def _layers(result: Install) -> SkillPlan:
     plan = result.layers or SkillPlan(result.skill, is_blocked=result.action is Action.REFUSED)
-    return replace(plan, version=result.release.version or "", edits=result.edits)
+    return replace(plan, version=result.release.version or "")

@@ -19,8 +19,8 @@ from hatch_skill_overlay.edits import Status
 from hatch_skill_overlay.edits.replay import EditResult
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.names import matching, resolve
-from hatch_skill_overlay.targets.agent.apply import finish_swaps
 from hatch_skill_overlay.targets.agent.plan import SkillPlan
+from hatch_skill_overlay.targets.agent.recovery import recover
 
 _STATUS_COLOURS = {Status.APPLIED: "green", Status.STALE: "yellow", Status.CONFLICT: "red"}
 
@@ -28,7 +28,7 @@ _STATUS_COLOURS = {Status.APPLIED: "green", Status.STALE: "yellow", Status.CONFL
 def current_places(workspace: Path | None, *, to_write: bool = False) -> Places:
     places = places_around(Path.cwd(), options.flags_table(workspace=workspace))
     if to_write:
-        finish_swaps(places)
+        recover(places)
     return places
 
 
@@ -89,7 +89,7 @@ def print_plan(plan: SkillPlan) -> None:
     output.print_table(list(_rows(plan)), indent="  ")
     for result in plan.edits:
         for clash in result.clashes:
-            click.echo(f"\n  {result.status} {result.entry.id} in {result.entry.file}")
+            click.echo(f"\n  {result.status} {result.edit.id} in {result.edit.file}")
             for label, text in (
                 ("base", clash.base),
                 ("yours", clash.yours),
@@ -108,7 +108,7 @@ def _rows(plan: SkillPlan) -> Iterator[tuple[str, ...]]:
         return output.styled(*(("WAITING", "yellow") if is_waiting else (word, colour)))
 
     for result in plan.edits:
-        entry = result.entry
+        entry = result.edit
         shown = status(result.status, _STATUS_COLOURS[result.status])
         yield entry.id, shown, f"{entry.file}: {entry.why}"
     if overlay := plan.overlays.inside:
@@ -119,7 +119,7 @@ def _rows(plan: SkillPlan) -> Iterator[tuple[str, ...]]:
 
 
 def _edit_fields(result: EditResult) -> dict[str, object]:
-    entry = result.entry
+    entry = result.edit
     return {
         "id": entry.id,
         "status": result.status,

@@ -10,7 +10,8 @@ import click
 from hatch_skill_overlay.cli import installed, options, output, verdict
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
 from hatch_skill_overlay.disk.paths import absolute_path
-from hatch_skill_overlay.document.text import decode, encoding_of, read_bytes
+from hatch_skill_overlay.disk.reader import read_bytes
+from hatch_skill_overlay.document.text import decode, split_lines
 from hatch_skill_overlay.lessons.advice import Adviser, open_adviser
 from hatch_skill_overlay.lessons.library import load_library
 
@@ -61,10 +62,10 @@ def match(
 def _match_lines(adviser: Adviser, path: Path | None) -> None:
     """Every line gets a result, so that the output lines up with the input."""
     data = read_bytes(path) if path else sys.stdin.buffer.read()
-    if encoding_of(data) != "utf-8":
-        data = decode(data, path).encode()
+    # A stray byte spoils only its own line.
+    lines = split_lines(decode(data, path, "surrogateescape"))
     failed = False
-    for number, line in enumerate(data.splitlines(), 1):
+    for number, line in enumerate(lines, 1):
         diagnostics: tuple[Diagnostic, ...]
         try:
             advice = adviser.advise(_text_in(line))
@@ -79,9 +80,9 @@ def _match_lines(adviser: Adviser, path: Path | None) -> None:
         sys.exit(1)
 
 
-def _text_in(line: bytes) -> str:
+def _text_in(line: str) -> str:
     try:
-        text = json.loads(decode(line))["text"]
+        text = json.loads(decode(line.encode(errors="surrogateescape")))["text"]
         # Half of a surrogate pair is valid in JSON, and is no text.
         return str.encode(text).decode()
     except (ValueError, LookupError, TypeError, RecursionError):

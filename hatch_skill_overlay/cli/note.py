@@ -7,36 +7,31 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output, verdict
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
 from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.disk.plan import Change
 from hatch_skill_overlay.document.text import decode, to_lf, unified_diff
-from hatch_skill_overlay.lessons.advice import Advice, open_adviser
-from hatch_skill_overlay.lessons.amend import Change, amend, plan_amendment, refuse_secrets
-from hatch_skill_overlay.lessons.export import export, plan_export
-from hatch_skill_overlay.lessons.lesson import create_lesson, require_free, skills_folder
-from hatch_skill_overlay.lessons.library import Member, load_library
+from hatch_skill_overlay.lessons.advice import Advice
+from hatch_skill_overlay.lessons.library import Member
+from hatch_skill_overlay.lessons.recording import (
+    CHOICES,
+    Lesson,
+    NoteRequest,
+    Recorded,
+    Situation,
+    consider,
+    planned_addition,
+    record_lesson,
+)
 from hatch_skill_overlay.overlay.layers import Layer
 
 _DUPLICATE = "Nothing was written: it is a duplicate."
-# The first choice is what Enter and --yes take.
-_CHOICES = {
-    "duplicate": {"cancel": "cancel", "new": "write a new skill all the same"},
-    "amendment": {"amendment": "complete {name}", "new": "write a new skill", "cancel": "cancel"},
-    "new": {"new": "continue, and write the skill", "cancel": "cancel"},
+_LABELS = {
+    ("duplicate", "new"): "write a new skill all the same",
+    ("amendment", "amendment"): "complete {name}",
+    ("amendment", "new"): "write a new skill",
+    ("new", "new"): "continue, and write the skill",
 }
-
-
-@dataclass(frozen=True)
-class _Request:
-    places: Places
-    layer: Layer
-    library: Path | None
-    new_name: str | None
-    choice: str | None
-    follows_verdict: bool
-    exports: bool
-    as_json: bool
 
 
 @dataclass(frozen=True)
@@ -84,54 +79,39 @@ def note(
     if exports and choice == "new":
         raise click.UsageError("--export writes an amendment, so it does not go with '--as new'.")
     text = verdict.read_note(text, file)
-    if exports or scope == "workspace":
-        refuse_secrets(text, "an export" if exports else "a file in the workspace")
     places = installed.current_places(workspace)
-    library = library and absolute_path(library)
+    library, here = library and absolute_path(library), Path.cwd() if exports else None
     with output.progress("Reading your skills"):
-        skills = load_library(places, library)
-    # What your own overlay says is still news to the skill's author.
-    skills = skills.without_overlays() if exports else skills
-    named = skills.find(skill) if skill and choice != "new" else None
-    advice = open_adviser(skills, named).advise(text)
-    new_name = None if named else skill
-    request = _Request(places, Layer(scope), library, new_name, choice, yes, exports, as_json)
-    target = named or advice.target
+        lesson = consider(text, NoteRequest(places, Layer(scope), library, skill, choice, here))
+    advice = lesson.advice
     if not as_json:
-        verdict.print_verdict(advice, with_additions=choice == "new", is_named=bool(named))
+        verdict.print_verdict(advice, with_additions=choice == "new", is_named=bool(lesson.named))
         output.print_diagnostics(advice.diagnostics)
     try:
-        outcome = _carry_out(advice, target, request)
+        outcome = _ask_and_record(lesson, yes or exports, as_json)
     except SkillOverlayError as problem:
         outcome = _Outcome(diagnostics=problem.diagnostics)
     _report(outcome, advice, as_json)
 
 
-def _carry_out(advice: Advice, target: Member | None, request: _Request) -> _Outcome:
-    texts = advice.to_add(insist=request.choice == "amendment")
-    if target is None and (request.exports or request.choice == "amendment"):
-        raise SkillOverlayError(_no_target(advice))
-    is_known = advice.match.verdict == "duplicate" or (target and not texts)
-    situation = "duplicate" if is_known else "amendment" if target else "new"
-    if target and (request.choice or situation) == "amendment" and not request.as_json:
-        _print_preview(advice, target, texts, request)
-    choice = request.choice or _choose(situation, target, request)
-    if choice == "cancel" and is_known:
-        next_step = "If the verdict is wrong, run this again with '--as amendment'."
+def _ask_and_record(lesson: Lesson, follows_verdict: bool, as_json: bool) -> _Outcome:
+    situation, choice, target = lesson.situation(), lesson.request.choice, lesson.target
+    if target and (choice or situation) == "amendment" and not as_json:
+        _print_preview(planned_addition(lesson, target), lesson.advice)
+    choice = choice or (
+        CHOICES[situation][0] if follows_verdict else _ask(situation, target, as_json)
+    )
+    if choice == "cancel" and situation == "duplicate":
+        step = "If the verdict is wrong, run this again with '--as amendment'."
         return _Outcome(
-            summary=_DUPLICATE, next_step=next_step if advice.to_add(insist=True) else ""
+            summary=_DUPLICATE, next_step=step if lesson.advice.to_add(insist=True) else ""
         )
     if choice == "cancel":
         return _Outcome(summary="Nothing was written.")
-    if choice == "new" or target is None:
-        action, change = "new", _create(advice, request)
-    elif request.exports:
-        action, change = "export", export(target, texts, Path.cwd(), request.places)
-    else:
-        action, change = "amendment", amend(target, texts, request.layer, request.places)
-    if not change.needs_writing:
+    done = record_lesson(lesson, choice)
+    if not done.change.needs_writing:
         return _Outcome(summary=_DUPLICATE)
-    return _Outcome(action, change.path, _summary(action, change, target), change.diagnostics)
+    return _Outcome(done.action, done.change.path, _summary(done, target), done.diagnostics)
 
 
 def _report(outcome: _Outcome, advice: Advice, as_json: bool) -> None:
@@ -149,56 +129,36 @@ def _report(outcome: _Outcome, advice: Advice, as_json: bool) -> None:
         sys.exit(1)
 
 
-def _choose(situation: str, target: Member | None, request: _Request) -> str:
-    choices = _CHOICES[situation]
-    if request.follows_verdict or request.exports:
-        return next(iter(choices))
-    if request.as_json or not (sys.stdin.isatty() and sys.stderr.isatty()):
+def _ask(situation: Situation, target: Member | None, as_json: bool) -> str:
+    choices = CHOICES[situation]
+    if as_json or not (sys.stdin.isatty() and sys.stderr.isatty()):
         hint = "Follow the verdict with --yes, or choose with '--as amendment' or '--as new'."
         message = "nothing was written, since this needs your decision"
         raise SkillOverlayError(error("note.undecided", message, hint=hint))
     output.say("")
-    for number, label in enumerate(choices.values(), 1):
+    for number, choice in enumerate(choices, 1):
+        label = _LABELS.get((situation, choice), choice)
         output.say(f"  {number}  {label.format(name=target and target.name)}")
     picked: int = click.prompt("Your choice", 1, type=click.IntRange(1, len(choices)), err=True)
-    return list(choices)[picked - 1]
+    return choices[picked - 1]
 
 
-def _no_target(advice: Advice) -> Diagnostic:
-    closest = f" The closest is '{advice.closest.name}'." if advice.closest else ""
-    hint = f"Name the skill with --skill NAME.{closest}"
-    return error("note.no-target", "no skill is close enough to be amended", hint=hint)
-
-
-def _print_preview(advice: Advice, target: Member, texts: list[str], request: _Request) -> None:
-    if request.exports:
-        change = plan_export(target, texts, Path.cwd())
-    else:
-        change = plan_amendment(target, texts, request.layer, request.places)
+def _print_preview(change: Change, advice: Advice) -> None:
     if change.needs_writing:
         name = output.shown(change.path)
-        old, new = (advice.hide(to_lf(decode(data))) for data in (change.old, change.new))
+        old, new = (advice.hide(to_lf(decode(data or b""))) for data in (change.old, change.new))
         click.echo("\nYou add:")
         output.print_diff(unified_diff(old, new, name, name))
 
 
-def _create(advice: Advice, request: _Request) -> Change:
-    if request.library:
-        refuse_secrets(advice.text, "a library")
-    folder = request.library or skills_folder(request.layer, request.places)
-    if request.new_name:
-        require_free(request.new_name, folder, advice.library)
-    name = request.new_name or advice.suggested_name
-    return create_lesson(advice.text, name, folder, advice.library, request.places)
-
-
-def _summary(action: str, change: Change, target: Member | None) -> str:
+def _summary(done: Recorded, target: Member | None) -> str:
+    action, change, diagnostics = done
     path = output.shown(change.path)
     if action == "new" or target is None:
         return f"Created the skill {change.path.parent.name}: {path}"
     if action == "export":
         return f"Wrote {path}. Send it to the author of {target.name}; the skill is unchanged."
-    if has_errors(change.diagnostics):
+    if has_errors(diagnostics):
         return f"Added to {path}. Mend the error, then run 'skill-overlay apply'."
     if not target.installed:
         return f"Added to {path}. Run 'skill-overlay build' to put it into {target.name}."

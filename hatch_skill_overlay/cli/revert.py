@@ -32,7 +32,7 @@ def revert(
             skill, places, edit_id, HandEdits.DISCARD if force else HandEdits.REPORT
         )
     else:
-        done = revert_record(record, edit_id)
+        done = revert_record(record, edit_id, places)
     diagnostics = done.plan.diagnostics if done.plan else ()
     for copy in done.plan.saved if done.plan else ():
         output.say(f"Saved the file that was changed by hand as {output.shown(copy)}")

@@ -8,25 +8,19 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
-from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, has_errors, some_of
-from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.document.names import unknown_skill
 from hatch_skill_overlay.document.text import read_text, split_lines
+from hatch_skill_overlay.edits.replay import Edit
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, Line
 from hatch_skill_overlay.overlay.precedence import Override, merge_overlays
-from hatch_skill_overlay.records.ledger import LedgerEntry
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.names import matching, resolve
-from hatch_skill_overlay.sources.project.rendering import (
-    Audience,
-    Rendering,
-    render_project,
-    unknown_skill,
-)
+from hatch_skill_overlay.sources.names import project_skills_meant
+from hatch_skill_overlay.sources.project.rendering import Audience, Rendering, render_project
 from hatch_skill_overlay.targets.agent.plan import SkillPlan, State, plan_skill
 
 _COLOURS = {Layer.EDIT: "blue", Layer.PERSONAL: "magenta", Layer.WORKSPACE: "cyan"}
-_NOT_IN_PROJECT = ("skill.unknown", "source.empty")
 _LONGEST_LABEL = 48
 
 
@@ -59,32 +53,22 @@ def show(
     places = installed.current_places(workspace)
     skills = find_installed(places)
     namesakes = matching(name, skills)
-    if not (only_installed or "/" in name or (namesakes and places.project.is_just_home)):
+    if not (only_installed or "/" in name):
         project = options.current_project(variables, workspace=workspace)
-        try:
-            plan = render_project(project, Audience.PERSON, host=host, names=[name], layers=layers)
-        except SkillOverlayError as problem:
-            if problem.diagnostics[0].id not in _NOT_IN_PROJECT:
-                raise
-            if not namesakes:
-                known = {s.folder.name for s in project.skills} | {s.name for s in skills}
-                raise SkillOverlayError(unknown_skill(name, known)) from None
-        else:
-            if not _lies_among(plan, namesakes):
-                if namesakes:
-                    names = ", ".join(skill.qualified_name for skill in namesakes)
-                    output.say(f"This is the project's '{name}'. With --installed: {names}")
-                _show_built(plan, blame, as_json)
-                return
+        if project_skills_meant(name, project, skills):
+            if namesakes:
+                names = ", ".join(skill.qualified_name for skill in namesakes)
+                output.say(f"This is the project's '{name}'. With --installed: {names}")
+            built = render_project(project, Audience.PERSON, host=host, names=[name], layers=layers)
+            _show_built(built, blame, as_json)
+            return
+        if not namesakes:
+            known = {s.folder.name for s in project.skills} | {s.name for s in skills}
+            raise SkillOverlayError(unknown_skill(name, known))
     skill = resolve(name, skills)
     if host or variables or layers is not None:
         raise click.UsageError("--host, --overlays and --var are for a project's skills.")
     _show_installed(plan_skill(skill, places), blame, as_json)
-
-
-def _lies_among(plan: Rendering, skills: Sequence[InstalledSkill]) -> bool:
-    """Whether the project is just an agent's folder, in which the command was run."""
-    return real_path(plan.skills[0].source.folder) in {skill.folder for skill in skills}
 
 
 def _show_built(plan: Rendering, blame: bool, as_json: bool) -> None:
@@ -157,9 +141,9 @@ def _installed_fields(
     return fields
 
 
-def _with_edits(plan: SkillPlan) -> Iterator[tuple[Line, LedgerEntry | None]]:
+def _with_edits(plan: SkillPlan) -> Iterator[tuple[Line, Edit | None]]:
     record = plan.record
-    edits = {record.edit_path(each.entry): each.entry for each in plan.edits} if record else {}
+    edits = {record.edit_path(each.edit): each.edit for each in plan.edits} if record else {}
     return ((line, edits.get(line.path) if line.path else None) for line in plan.blame())
 
 
@@ -173,7 +157,7 @@ def _attachment(plan: SkillPlan) -> str:
 
 
 def _print_installed_blame(plan: SkillPlan) -> None:
-    def label(line: Line, edit: LedgerEntry | None, place: str) -> str:
+    def label(line: Line, edit: Edit | None, place: str) -> str:
         if edit:
             return textwrap.shorten(f"{edit.id} {edit.why}", _LONGEST_LABEL, placeholder="...")
         # The number is not one of the live file, which has our lines too.
@@ -185,7 +169,7 @@ def _print_installed_blame(plan: SkillPlan) -> None:
     if plan.edits:
         # A deletion, a failed edit and an edit of another file have no line above.
         click.echo("\nEdits:")
-        rows = [(r.entry.id, r.status, r.entry.file, r.entry.why) for r in plan.edits]
+        rows = [(r.edit.id, r.status, r.edit.file, r.edit.why) for r in plan.edits]
         output.print_table(rows, indent="  ")
     if overlay := plan.overlays.attached:
         click.echo(f"\n{_attachment(plan)}:")

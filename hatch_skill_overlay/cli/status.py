@@ -9,7 +9,7 @@ from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.cli.governed import governed_fields, print_governed
 from hatch_skill_overlay.diagnostics import has_errors
 from hatch_skill_overlay.document.text import count
-from hatch_skill_overlay.pins.search import examine_workspace
+from hatch_skill_overlay.pins.workspace import examine_workspace
 from hatch_skill_overlay.targets.agent.plan import State
 from hatch_skill_overlay.targets.agent.survey import survey
 
@@ -38,7 +38,7 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
             from hatch_skill_overlay.pins.installed_copies import outdated_copies
 
             outdated = (d for each in wrapped for d in outdated_copies(each, shown))
-            diagnostics += (d for d in outdated if d.id not in places.project.settings.ignore)
+            diagnostics += places.project.settings.without_ignored(outdated)
     if as_json:
         skills = list(map(installed.plan_fields, result.plans))
         output.print_json(

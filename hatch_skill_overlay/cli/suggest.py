@@ -13,7 +13,6 @@ from hatch_skill_overlay.catalog.picks import PickResult, Suggestions, suggestio
 from hatch_skill_overlay.cli import checklist, installed, options, output
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
-from hatch_skill_overlay.targets.agent.apply import finish_swaps
 
 _COLOURS = {"unchanged": None, "refused": "red"}
 
@@ -83,7 +82,6 @@ def _take(picks: Sequence[Choice], found: Suggestions) -> list[PickResult]:
     if not picks:
         return []
     with output.progress("Installing"):
-        finish_swaps(found.places)
         return take(picks, found)
 
 

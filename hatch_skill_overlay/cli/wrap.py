@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.secrets import redact
 from hatch_skill_overlay.document.tools import split_tools
@@ -15,8 +16,8 @@ from hatch_skill_overlay.pins.propose import (
     Decision,
     Proposal,
     WrapRequest,
+    plan_proposal,
     propose,
-    write_proposal,
 )
 from hatch_skill_overlay.pins.wrapper import Runner
 
@@ -70,7 +71,7 @@ def wrap(
     with output.progress("Reading the skill"):
         proposal = propose(request, places)
     if not dry_run:
-        write_proposal(proposal)
+        commit(plan_proposal(proposal))
     if as_json:
         output.print_json(_fields(proposal, objective), proposal.diagnostics)
     else:

@@ -4,52 +4,29 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
-from enum import Flag, auto
 from pathlib import Path
 
 from hatch_skill_overlay.disk.cache import home_folder
 from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.document.flaws import BREACHES, Flaw, Host
 
 
-class Flaw(Flag):
-    """Something about a skill that makes one agent drop it, while another loads it."""
+@dataclass(frozen=True)
+class Agent:
+    """An agent's skills folders, from a workspace and from the home folder, and what it drops."""
 
-    NO_FRONTMATTER = auto()
-    NO_NAME = auto()
-    NO_DESCRIPTION = auto()
-    LONG_NAME = auto()
-    ODD_NAME = auto()
-    """It has capitals, spaces or punctuation."""
-    NAME_NOT_TEXT = auto()
-    NAME_TWICE = auto()
-    """Another skill has the same `name`, in a folder of another name."""
-    LONG_DESCRIPTION = auto()
-    UNQUOTED_COLON = auto()
-    UNQUOTED_SIGN = auto()
-    """A value starts with a sign that YAML reserves, as in `[from] [to]`."""
-    TAB_INDENT = auto()
-    REPEATED_KEY = auto()
-    # The specification allows the rest, or agents in general do.
-    NAME_BEYOND_ASCII = auto()
-    HINT_NOT_TEXT = auto()
-    METADATA_NOT_TABLE = auto()
-    BYTE_ORDER_MARK = auto()
-    LINKED_FILE = auto()
+    host: str
+    project_folders: tuple[str, ...]
+    personal_folders: tuple[str, ...]
+    drops: Flaw = BREACHES
 
 
-_HARMLESS = (
-    Flaw.NAME_BEYOND_ASCII
-    | Flaw.HINT_NOT_TEXT
-    | Flaw.METADATA_NOT_TABLE
-    | Flaw.BYTE_ORDER_MARK
-    | Flaw.LINKED_FILE
-)
-BREACHES = ~_HARMLESS
-"""Of the specification. An agent of which nothing more is known is taken to drop these."""
-
-_DROPS = {
-    "claude": Flaw(0),
-    "codex": (
+AGENTS = (
+    Agent("claude", (".claude/skills",), (".claude/skills",), Flaw(0)),
+    Agent(
+        "codex",
+        (".agents/skills",),
+        (".agents/skills", ".codex/skills"),
         Flaw.NO_FRONTMATTER
         | Flaw.NO_DESCRIPTION
         | Flaw.LONG_NAME
@@ -57,53 +34,43 @@ _DROPS = {
         | Flaw.REPEATED_KEY
         | Flaw.METADATA_NOT_TABLE
         | Flaw.BYTE_ORDER_MARK
-        | Flaw.LINKED_FILE
+        | Flaw.LINKED_FILE,
     ),
-    "copilot": (
+    Agent("cursor", (".agents/skills", ".cursor/skills"), (".cursor/skills",)),
+    Agent(
+        "gemini",
+        (".agents/skills", ".gemini/skills"),
+        (".gemini/skills",),
+        BREACHES & ~(Flaw.LONG_NAME | Flaw.ODD_NAME | Flaw.LONG_DESCRIPTION) | Flaw.BYTE_ORDER_MARK,
+    ),
+    Agent(
+        "copilot",
+        (".agents/skills",),
+        (".copilot/skills",),
         BREACHES & ~(Flaw.NO_NAME | Flaw.NO_DESCRIPTION | Flaw.ODD_NAME)
         | Flaw.NAME_BEYOND_ASCII
-        | Flaw.HINT_NOT_TEXT
+        | Flaw.HINT_NOT_TEXT,
     ),
-    "gemini": (
-        BREACHES & ~(Flaw.LONG_NAME | Flaw.ODD_NAME | Flaw.LONG_DESCRIPTION) | Flaw.BYTE_ORDER_MARK
-    ),
-    "opencode": (
+    Agent(
+        "opencode",
+        (".agents/skills", ".opencode/skills"),
+        (".config/opencode/skills",),
         Flaw.NO_FRONTMATTER
         | Flaw.NO_NAME
         | Flaw.NAME_NOT_TEXT
         | Flaw.NAME_TWICE
         | Flaw.UNQUOTED_SIGN
-        | Flaw.REPEATED_KEY
+        | Flaw.REPEATED_KEY,
     ),
-}
-
-
-def drops(host: str | None, flaw: Flaw) -> bool:
-    """Whether this agent leaves out a skill that has the flaw."""
-    return bool(flaw & _DROPS.get(host or "", BREACHES))
-
-
-@dataclass(frozen=True)
-class Agent:
-    """An agent's skills folders, relative to a workspace and to the home folder."""
-
-    host: str
-    project_folders: tuple[str, ...]
-    personal_folders: tuple[str, ...]
-
-
-AGENTS = (
-    Agent("claude", (".claude/skills",), (".claude/skills",)),
-    Agent("codex", (".agents/skills",), (".agents/skills", ".codex/skills")),
-    Agent("cursor", (".agents/skills", ".cursor/skills"), (".cursor/skills",)),
-    Agent("gemini", (".agents/skills", ".gemini/skills"), (".gemini/skills",)),
-    Agent("copilot", (".agents/skills",), (".copilot/skills",)),
-    Agent("opencode", (".agents/skills", ".opencode/skills"), (".config/opencode/skills",)),
     Agent("workbuddy", (), (".workbuddy/skills",)),
     Agent("codebuddy", (), (".codebuddy/skills",)),
 )
 
 PROJECT_FOLDERS = tuple(dict.fromkeys(name for agent in AGENTS for name in agent.project_folders))
+
+
+def host_named(name: str) -> Host:
+    return Host(name, next((agent.drops for agent in AGENTS if agent.host == name), BREACHES))
 
 
 @dataclass(frozen=True)

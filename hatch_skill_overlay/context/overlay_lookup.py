@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,8 +15,9 @@ from hatch_skill_overlay.diagnostics import (
     short_path,
     warning,
 )
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import git_root
-from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import MISNAMED_OVERLAY, OVERLAY_FILE
 from hatch_skill_overlay.document.text import read_text
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
@@ -67,7 +67,7 @@ class Lookup:
         diagnostics: list[Diagnostic] = []
         for layer in sorted(layers):
             candidates = self.candidates(layer, names, beside)
-            candidates = [path for path in candidates if os.path.lexists(path.parent)]
+            candidates = [path for path in candidates if reader.lexists(path.parent)]
             paths = _existing(candidates)
             if not paths:
                 diagnostics += (each for path in candidates for each in _near_misses(path.parent))
@@ -122,7 +122,7 @@ def _paths_in(folders: Sequence[Path], names: Sequence[str]) -> Iterator[Path]:
 def _near_misses(folder: Path) -> Iterator[Diagnostic]:
     """Warn where somebody may believe that this folder gives an overlay."""
     try:
-        names = sorted(os.listdir(folder))
+        names = list(reader.entries_in(folder))
     except OSError as problem:
         message = f"any overlay here is left out: {problem.strerror}"
         hint = "Mend the link or the permissions, or remove it."
@@ -137,6 +137,6 @@ def _existing(paths: Sequence[Path]) -> list[Path]:
     """The paths that exist, each file once however many links lead to it."""
     found: dict[Path, Path] = {}
     for path in paths:
-        if os.path.lexists(path):
+        if reader.lexists(path):
             found.setdefault(real_path(path), path)
     return list(found.values())

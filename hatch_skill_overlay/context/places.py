@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import Home
+from hatch_skill_overlay.context.agents import AGENTS, Home
 from hatch_skill_overlay.context.overlay_lookup import Lookup, workspace_folders
 from hatch_skill_overlay.context.project import Project, find_root, load_project
 from hatch_skill_overlay.context.settings import Table
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.overlay.layers import LayerChoice
 
 
@@ -33,6 +34,16 @@ class Places:
         """The project, or without one the repository. The home folder is never a workspace."""
         folders = self.project.lookup.workspaces
         return folders[0 if self.project.settings_files else -1] if folders else None
+
+    def workspace_for(self, host: str) -> Path | None:
+        """Where a workspace's new skill or overlay goes.
+
+        That is the nearest folder that has the agent's skills folder, or else the usual one.
+        """
+        names = [name for a in AGENTS if a.host == host for name in a.project_folders[:1]]
+        folders = self.project.lookup.workspaces
+        used = (each for each in folders if any(reader.is_dir(each / name) for name in names))
+        return next(used, self.usual_workspace)
 
     def lookup_for(self, workspace: Path | None) -> Lookup:
         """A workspace's skill gets the same overlay from whichever subfolder a command runs in."""

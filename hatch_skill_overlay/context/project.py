@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,6 @@ from hatch_skill_overlay.context.agents import Home
 from hatch_skill_overlay.context.overlay_lookup import Lookup, workspace_folders
 from hatch_skill_overlay.context.search.finder import Found, find_skills
 from hatch_skill_overlay.context.search.left_out import (
-    Elsewhere,
     blind_spots,
     look_elsewhere,
     not_taken,
@@ -35,9 +33,13 @@ from hatch_skill_overlay.context.settings import (
     table_at,
 )
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, closest, error
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import git_root
-from hatch_skill_overlay.disk.paths import absolute_path, real_path
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.disk.reader import read_bytes, real_path
+from hatch_skill_overlay.disk.reads import unwatched
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
+from hatch_skill_overlay.document.text import decode
 
 _PACKAGE_SKILLS = ("*/.agents/skills", "src/*/.agents/skills")
 _OWN_TABLE = "tool.skill-overlay"
@@ -69,7 +71,7 @@ class Project:
 
     @property
     def from_sdist(self) -> bool:
-        return (self.root / "PKG-INFO").is_file()
+        return reader.is_file(self.root / "PKG-INFO")
 
     @cached_property
     def selection(self) -> Selection:
@@ -94,21 +96,23 @@ class Project:
         return tuple(self.found.skills)
 
     @cached_property
-    def elsewhere(self) -> Elsewhere:
-        """A package's own skills are no strays: they ship with it as they are."""
+    def elsewhere(self) -> list[Path]:
+        """The folders of the skills outside the source, but for those that a package ships."""
         if self.is_just_home:
-            return Elsewhere()
-        found, packaged = look_elsewhere(self.found, self.selection), self._package_skills()
-        return replace(found, skills=[each for each in found.skills if each.parent not in packaged])
+            return []
+        taken = self.found
+        with unwatched():
+            found, packaged = look_elsewhere(taken, self.selection), self._package_skills()
+        return [each for each in found if each.parent not in packaged]
 
     @cached_property
     def remarks(self) -> tuple[Diagnostic, ...]:
         """What there is to say of the skills that the search did not take."""
-        others = not_taken(self.found, self.elsewhere.skills, self.sources, self.root)
+        others = not_taken(self.found, self.elsewhere, self.sources, self.root)
         found = [*blind_spots(self.found), *others]
         if self.settings.layout == "flat":
             found += second_names(self.found, self.root)
-        return tuple(each for each in found if each.id not in self.settings.ignore)
+        return self.settings.without_ignored(found)
 
     @cached_property
     def search_folders(self) -> tuple[Path, ...]:
@@ -122,7 +126,7 @@ class Project:
         if self.settings.workspace is None:
             return Lookup(self.root, workspace_folders(self.root, self.home), self.home)
         folder = absolute_path(self.settings.workspace, self.root)
-        if not folder.is_dir():
+        if not reader.is_dir(folder):
             message, hint = "this workspace is not a folder", "Correct the 'workspace' setting."
         elif real_path(folder) == real_path(self.home.path):
             message = "the home folder is never a workspace"
@@ -154,14 +158,16 @@ class Project:
         if self.settings.source:
             yield tuple(dict.fromkeys(absolute_path(n, self.root) for n in self.settings.source))
             return
-        has_skill = any(os.path.isfile(self.root / each) for each in (SKILL_FILE, SKILL_TEMPLATE))
+        has_skill = any(reader.is_file(self.root / each) for each in (SKILL_FILE, SKILL_TEMPLATE))
         if has_skill or (self.settings.layout == "source" and is_plugin_or_marketplace(self.root)):
             yield (self.root,)
         yield from ((self.root / "skills",), (self.root / "templates",), (self.root,))
         yield self._package_skills()
 
     def _package_skills(self) -> tuple[Path, ...]:
-        folders = (folder for name in _PACKAGE_SKILLS for folder in sorted(self.root.glob(name)))
+        folders = (
+            folder for name in _PACKAGE_SKILLS for folder in sorted(reader.glob(self.root, name))
+        )
         return tuple(filter(is_package_skills, folders))
 
 
@@ -170,7 +176,7 @@ def is_package_skills(folder: Path) -> bool:
     if not folder.match(".agents/skills"):
         return False
     package = folder.parents[1]
-    return any(package.glob("*.py")) and not (package / PYPROJECT).exists()
+    return any(reader.glob(package, "*.py")) and not reader.exists(package / PYPROJECT)
 
 
 def find_root(start: Path) -> Path | None:
@@ -179,7 +185,7 @@ def find_root(start: Path) -> Path | None:
     for folder in (start, *start.parents):
         if folder == home and folder != start:
             break
-        if any(os.path.isfile(folder / name) for name in (SETTINGS_FILE, PYPROJECT)):
+        if any(reader.is_file(folder / name) for name in (SETTINGS_FILE, PYPROJECT)):
             return folder
         if folder == top:
             break
@@ -189,7 +195,8 @@ def find_root(start: Path) -> Path | None:
 def load_project(root: Path, *tables: Table, version: str | None = None) -> Project:
     """Read the root's settings, which `tables` override. `version` stands in for a dynamic one."""
     root = absolute_path(root)
-    files = tuple(path for path in (root / PYPROJECT, root / SETTINGS_FILE) if path.is_file())
+    present = filter(reader.is_surely_there, (root / PYPROJECT, root / SETTINGS_FILE))
+    files = tuple(filter(reader.is_file, present))
     pyproject = read_toml(root / PYPROJECT) if root / PYPROJECT in files else {}
     own = list(_own_tables(root, pyproject))
     settings = merge_tables([*own, *tables])
@@ -217,7 +224,7 @@ def _own_tables(root: Path, pyproject: Mapping[str, Any]) -> Iterator[Table]:
     own = table_at(pyproject, _OWN_TABLE, root / PYPROJECT)
     if own is None:
         _refuse_misspelt_table(pyproject, root / PYPROJECT)
-    if (path := root / SETTINGS_FILE).is_file():
+    if reader.is_file(path := root / SETTINGS_FILE):
         if own and own.values:
             message = f"there are settings here and in [{_OWN_TABLE}] of {PYPROJECT}"
             hint = "Keep them in one of the two files."
@@ -243,7 +250,7 @@ def _version_file(root: Path, pyproject: Mapping[str, Any]) -> Path | None:
 
 
 def _version_in(path: Path | None) -> str | None:
-    if path is None or not path.is_file():
+    if path is None or not reader.is_file(path):
         return None
-    match = _VERSION_LINE.search(path.read_text(encoding="utf-8", errors="replace"))
+    match = _VERSION_LINE.search(decode(read_bytes(path), errors="replace"))
     return match[1] if match else None

@@ -8,8 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    did_you_mean,
+    error,
+    unique,
+)
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import stays_inside
+from hatch_skill_overlay.disk.patterns import compile_patterns
 from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT
 from hatch_skill_overlay.document.text import read_text, split_lines, to_lf
 from hatch_skill_overlay.overlay.layers import BOTH, LayerChoice, parse_layers
@@ -24,6 +32,10 @@ HATCH_HOOK_KEYS = frozenset(
         "require-runtime-dependencies",
         "require-runtime-features",
     }
+)
+_FAILURES = (
+    *("edit.", "file.", "format.", "hatch.", "install.", "installed.", "output.", "publish."),
+    *("settings.", "source.", "store.", "template.", "name.duplicate", "overlay.outside"),
 )
 _RESERVED_VARIABLES = ("name", "host", "project", "variables")
 
@@ -42,6 +54,14 @@ class Settings:
     workspace: str | None = None
     ignore: frozenset[str] = frozenset()
 
+    def without_ignored(self, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+        """`ignore` silences no failure to read, render or write: something would be missing."""
+        return unique(
+            each
+            for each in diagnostics
+            if each.id not in self.ignore or (each.is_error and each.id.startswith(_FAILURES))
+        )
+
 
 @dataclass(frozen=True)
 class Table:
@@ -55,7 +75,7 @@ class Table:
 
     def line_of(self, key: str) -> int | None:
         """The line that sets the key. TOML parsers keep no positions, so this is a search."""
-        if self.path is None or not self.path.is_file():
+        if self.path is None or not reader.is_file(self.path):
             return None
         lines = split_lines(read_text(self.path))
         start = next((index for index, line in enumerate(lines) if self.label in line), 0)
@@ -177,8 +197,6 @@ def _folders(value: object) -> tuple[str, ...]:
 
 
 def _patterns(value: object) -> tuple[str, ...]:
-    from hatch_skill_overlay.context.search.selection import compile_patterns
-
     patterns: tuple[Any, ...] = tuple(value if isinstance(value, list) else [value])
     hint = 'Give a list of patterns as in .gitignore, with forward slashes: ["drafts/", "*.log"]'
     if not all(isinstance(each, str) and not re.search(r"\\\w", each) for each in patterns):

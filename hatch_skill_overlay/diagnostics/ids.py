@@ -8,7 +8,7 @@ catalog.cycle catalog.invalid catalog.missing catalog.no-base catalog.no-file ca
 description.invalid description.missing description.too-long
 edit.ambiguous edit.conflict edit.empty edit.file edit.in-overlay edit.large edit.no-base
   edit.not-found edit.stale edit.unknown
-file.encoding file.inaccessible file.left-out file.too-large file.unloadable
+file.changed file.encoding file.inaccessible file.left-out file.too-large file.unloadable
 format.newer
 frontmatter.duplicate-key frontmatter.invalid frontmatter.missing frontmatter.not-first
   frontmatter.split-value frontmatter.unclosed

@@ -11,22 +11,16 @@ from __future__ import annotations
 
 import json
 import os
-import stat
 import sys
-import time
 import zlib
+
+from hatch_skill_overlay.disk.reads import are_as_noted, state_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Iterable
     from typing import Any
 
-    State = list[int | str] | None
-    """Empty for a missing file, and `None` if its folder is missing too."""
-    States = dict[str, State]
-
-_FINE_TICK_NS = 20_000_000
-_COARSE_TICK_NS = 2_000_000_000
 _LIBRARIES = ("jinja2", "yaml")
 
 _recalled_code: set[str] = set()
@@ -57,7 +51,7 @@ def recall(key: object) -> Any:
         full_key, code, value = json.loads(content)
     except (OSError, ValueError):
         return None
-    if full_key != ascii(key) or not Files().are_as(code):
+    if full_key != ascii(key) or not are_as_noted(code):
         return None
     _recalled_code.update(code)
     return value
@@ -65,61 +59,25 @@ def recall(key: object) -> Any:
 
 def remember(entries: Iterable[tuple[object, object]]) -> None:
     """Keep each value under its key."""
-    from pathlib import Path
-
-    from hatch_skill_overlay.disk.paths import write_disposable
-
     if not os.path.isdir(home_folder()):
         return
-    files = Files()
-    code = json.dumps({path: files.state(path) for path in _code() | _recalled_code})
+    code = json.dumps({path: state_of(path) for path in _code() | _recalled_code})
     for key, value in entries:
         content = f"[{json.dumps(ascii(key))}, {code}, {json.dumps(value)}]".encode()
-        write_disposable(Path(_path(key)), b"%d\n%b" % (zlib.crc32(content), content))
+        _write_disposable(_path(key), b"%d\n%b" % (zlib.crc32(content), content))
 
 
-class Files:
-    """The states of files, each looked up once. Make it before reading what a result stands on."""
-
-    def __init__(self) -> None:
-        self._began = time.time_ns()
-        self._states: States = {}
-        self._folders: dict[str, str] = {}
-
-    def state(self, path: str) -> State:
-        if path not in self._states:
-            self._states[path] = self._look_up(path)
-        return self._states[path]
-
-    def are_as(self, states: Mapping[str, object]) -> bool:
-        return all(self.state(path) == state for path, state in states.items())
-
-    def settled(self, paths: Iterable[object]) -> States | None:
-        """The states of these paths, unless one changed so lately that it could again unseen.
-
-        Two writes within one tick of the file system's clock leave the same time stamp.
-        """
-        states = {str(path): self.state(str(path)) for path in paths}
-        times = (each for state in states.values() if state for each in state[:2])
-        return states if all(self._is_long_ago(int(each)) for each in times) else None
-
-    def _is_long_ago(self, stamp: int) -> bool:
-        tick = _FINE_TICK_NS if stamp % 1_000_000_000 else _COARSE_TICK_NS
-        return stamp < self._began - tick
-
-    def _look_up(self, path: str) -> State:
-        folder = os.path.dirname(path)
-        try:
-            status = os.lstat(path)
-        except (OSError, ValueError):
-            return [] if folder in self._folders or os.path.isdir(folder) else None
-        if folder not in self._folders:
-            self._folders[folder] = os.path.realpath(folder)
-        place = self._folders[folder]
-        if stat.S_ISLNK(status.st_mode):
-            place = os.path.realpath(path)
-            status = os.stat(path) if os.path.exists(path) else status
-        return [status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino, place]
+def _write_disposable(path: str, data: bytes) -> None:
+    """Write a file that can be made again: nobody waits for the disk, or hears of failure."""
+    temporary = f"{path}.{os.getpid()}"
+    try:
+        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+        with open(temporary, "wb") as file:
+            file.write(data)
+        os.replace(temporary, path)
+    except OSError:
+        if os.path.exists(temporary):
+            os.unlink(temporary)
 
 
 def _path(key: object) -> str:

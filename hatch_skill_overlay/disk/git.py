@@ -7,15 +7,19 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.reads import note_unknown_input
+
 
 def git_root(folder: Path) -> Path | None:
-    return next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), None)
+    return next((each for each in (folder, *folder.parents) if reader.exists(each / ".git")), None)
 
 
 def ask_git(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes | None:
     """The command's output, or `None` if it fails or git is missing."""
     import subprocess
 
+    note_unknown_input()
     # A repository's own configuration must not make us run its programs.
     command = ["git", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", *arguments]
     try:

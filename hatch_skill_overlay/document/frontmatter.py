@@ -6,11 +6,12 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import TYPE_CHECKING
 
-from hatch_skill_overlay.context.agents import Flaw
 from hatch_skill_overlay.diagnostics import Diagnostic, error
+from hatch_skill_overlay.document.flaws import Flaw
+from hatch_skill_overlay.document.text import split_lines
 
 if TYPE_CHECKING:
     import yaml
@@ -19,6 +20,7 @@ NO_BREAK_SPACE_HINT = "The line holds a no-break space (U+00A0). Retype it as a 
 
 _BLOCK = re.compile(r"---[ \t]*\r?\n.*?\n---", re.DOTALL)
 _KEY_LINE = re.compile(r"\s*([\w-]+):(?:[ \t]++(.*\S)?)?\s*")
+_KEY_AND_WORD = re.compile(r"[\w-]+: +(?!(?:null|Null|NULL)\s*$)(\w[\w.-]*) *\r?\n")
 _PREAMBLE = re.compile(r"(?>(?:\s|<!--.*?-->)+)(?=---[ \t]*[\r\n]+[\w-]+:)", re.DOTALL)
 _GLUED_COMMENT = re.compile(r"[ \t]+#\S")
 
@@ -78,13 +80,31 @@ def parse_frontmatter(lines: Sequence[str]) -> Frontmatter:
         return _load_mended(block, found) or _rescue(block, found)
 
 
-def peek(text: str, key: str, *, nested: bool = False) -> str | None:
-    """A simple value as it is written. This needs no YAML parser, nor valid frontmatter."""
-    if block := _BLOCK.match(text):
-        indent = "[ \t]*" if nested else ""
-        if line := re.search(rf"^{indent}{key}:[ \t]+([^\r\n#]+)", block[0], re.MULTILINE):
-            return line[1].strip().strip("'\"") or None
-    return None
+def written_at(text: str, *keys: str) -> list[str]:
+    """The value below these keys, or the items of its list, as written: `1.10` stays so.
+
+    Only the lines of the first key are read, so that a fault in another one does no harm.
+    """
+    lines = split_lines(block[0]) if (block := _BLOCK.match(text)) else []
+    entry = _lines_of_key(lines[1:-1], keys[0])
+    # Most commands ask this of every skill, and most answers are a word that needs no parser.
+    if len(entry) == 1 and not keys[1:] and (word := _KEY_AND_WORD.fullmatch(entry[0])):
+        return [word[1]]
+    if not entry or not all(key in "".join(entry) for key in keys):
+        return []
+    from hatch_skill_overlay.document.yaml_loader import scalars_at
+
+    return scalars_at("".join(entry), keys) or scalars_at("".join(_mended(entry)[0]), keys)
+
+
+def text_at(text: str, *keys: str) -> str | None:
+    """The one value below these keys, as written."""
+    values = written_at(text, *keys)
+    return values[0] if len(values) == 1 else None
+
+
+def version_in(text: str) -> str | None:
+    return text_at(text, "version") or text_at(text, "metadata", "version")
 
 
 def quote(value: object) -> str:
@@ -94,6 +114,14 @@ def quote(value: object) -> str:
     # JSON is YAML, except for characters that YAML forbids or takes for a line break.
     text = json.dumps(value, ensure_ascii=False, default=str)
     return re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", text)
+
+
+def _lines_of_key(block: Sequence[str], key: str) -> list[str]:
+    """The line that sets a key at the top level, with those that go on with its value."""
+    setter = re.compile(rf"""["']?{re.escape(key)}["']?[ \t]*:""")
+    start = next((index for index, line in enumerate(block) if setter.match(line)), len(block))
+    rest = takewhile(lambda line: line[0] in " \t\r\n-#]}", block[start + 1 :])
+    return [*block[start : start + 1], *rest]
 
 
 def _load(block: Sequence[str]) -> Frontmatter:
@@ -121,10 +149,8 @@ def _load(block: Sequence[str]) -> Frontmatter:
     return Frontmatter(values, key_lines, tuple(repeats), True, cut_short, flaws)
 
 
-def _load_mended(block: Sequence[str], found: Diagnostic) -> Frontmatter | None:
-    """Read invalid YAML as forgiving agents do: with bare values quoted, and spaces for tabs."""
-    from hatch_skill_overlay.document.yaml_loader import ERRORS
-
+def _mended(block: Sequence[str]) -> tuple[list[str], Flaw]:
+    """The lines as forgiving agents read them, with bare values quoted and spaces for tabs."""
     mended, kinds = [], Flaw(0)
     for line in block:
         match = None if line[0].isspace() else _KEY_LINE.fullmatch(line)
@@ -134,6 +160,14 @@ def _load_mended(block: Sequence[str], found: Diagnostic) -> Frontmatter | None:
             kinds |= Flaw.UNQUOTED_COLON if ":" in match[2] else Flaw.UNQUOTED_SIGN
             line = f"{match[1]}: {quote(match[2])}\n"
         mended.append(line)
+    return mended, kinds
+
+
+def _load_mended(block: Sequence[str], found: Diagnostic) -> Frontmatter | None:
+    """Read invalid YAML as forgiving agents do, if they can."""
+    from hatch_skill_overlay.document.yaml_loader import ERRORS
+
+    mended, kinds = _mended(block)
     try:
         read = _load(mended)
     except ERRORS:
@@ -207,10 +241,10 @@ def _line_finder(block: Sequence[str]) -> Callable[[int], int]:
 
 
 def _is_yaml(line: str) -> bool:
-    from hatch_skill_overlay.document.yaml_loader import ERRORS, compose
+    from hatch_skill_overlay.document.yaml_loader import ERRORS, parse_nodes
 
     try:
-        compose(line)
+        parse_nodes(line)
     except ERRORS:
         return False
     return True

@@ -15,7 +15,10 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import accumulate
 
+from hatch_skill_overlay.document.text import split_lines
+
 _HEADING = re.compile(r"#{1,6}(?= |$)")
+_HEADING_LINE = re.compile(r" {0,3}(#{1,6})(?:[ \t]|$)")
 _FENCE = re.compile(r"`{3,}(?=[^`]*$)|~{3,}")
 _UNDERLINE = re.compile(r"=+|-+")
 _RULE = re.compile(r"([-*_])(?: *\1){2,}")
@@ -70,6 +73,19 @@ def outline(lines: Sequence[str], body_start: int = 0) -> Outline:
     kinds = [LineKind.FRONTMATTER] * body_start
     kinds += map(scanner.read, range(body_start, len(lines)))
     return Outline(kinds, scanner.headings, None if scanner.containers else scanner.unclosed)
+
+
+def heading_level(line: str, below: str) -> int:
+    """The level of the heading that a line outside code and containers is, or 0.
+
+    For those who cannot wait for a whole `outline`. `below` is the next line.
+    """
+    if hashes := _HEADING_LINE.match(line):
+        return len(hashes[1])
+    is_text = bool(line.strip()) and line[0] not in _BLOCK_STARTS and not line[0].isspace()
+    if is_text and _UNDERLINE.fullmatch(underline := below.strip()):
+        return 1 if underline[0] == "=" else 2
+    return 0
 
 
 def find_in_prose(
@@ -240,3 +256,10 @@ class _Scanner:
         del self.containers[depth:]
         self.paragraph = None
         return kind
+
+
+def missing_ending(text: str) -> str:
+    """What Markdown lacks at its end, so that no line, fence or comment takes in what follows."""
+    end = "\n" if text and not text.endswith("\n") else ""
+    unclosed = outline(split_lines(text + end)).unclosed
+    return f"{end}{unclosed[1]}\n" if unclosed else end

@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
-from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    did_you_mean,
+    error,
+    some_of,
+)
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
 
 SKILL_FILE = "SKILL.md"
 TEMPLATE_SUFFIX = ".tmpl"
 SKILL_TEMPLATE = SKILL_FILE + TEMPLATE_SUFFIX
+WRAPPER_FILE = "X.yaml"
 MANIFEST = ".skill-overlay.json"
 """Lists what we wrote to an output folder, and so marks that folder as no source."""
 OVERLAY_FILE = "SKILL.local.md"
@@ -66,4 +74,11 @@ def is_litter(name: str) -> bool:
         or lower.startswith(_LITTER_STARTS)
         or lower.endswith(_LITTER_ENDINGS)
         or is_overlay_name(name)
+    )
+
+
+def unknown_skill(name: str, known: Collection[str]) -> Diagnostic:
+    listed = f"The skills are: {some_of(known)}" if known else "There are none."
+    return error(
+        "skill.unknown", f"there is no skill '{name}'", hint=did_you_mean(name, known) + listed
     )

@@ -6,25 +6,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError
+from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.document.invisible import check_invisible
 from hatch_skill_overlay.document.markdown import LineKind, outline
-from hatch_skill_overlay.document.text import decode, split_lines
+from hatch_skill_overlay.document.text import split_lines
 from hatch_skill_overlay.document.validate import check_conflicts
 
 _SAMPLES = re.compile(
     r"(?:^|/)(?:assets|examples?|expected\w*|fixtures|samples?|templates?|tests?)/"
 )
 _MARKERS = (re.compile(r"^<{7}(?!<)", re.MULTILINE), re.compile(r"^>{7}(?!>)", re.MULTILINE))
-
-
-def text_in(data: bytes) -> str | None:
-    """The file's text, or `None` if it is none."""
-    try:
-        text = decode(data)
-    except SkillOverlayError:
-        return None
-    return None if "\0" in text else text
 
 
 def is_markdown(name: str) -> bool:

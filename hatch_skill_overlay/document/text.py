@@ -5,87 +5,58 @@ from __future__ import annotations
 import codecs
 import hashlib
 import io
-import os
-import stat
-import sys
+import json
 from pathlib import Path
 
-from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import limits
-
-
-def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
-    """A pipe is read too, as for `--file <(…)`, but one that nobody writes to is not waited for."""
-    try:
-        with open(path, "rb", opener=_open_at_once) as file:
-            status = os.fstat(file.fileno())
-            if stat.S_ISREG(status.st_mode):
-                require_small(status.st_size, limit, path)
-                return file.read()
-            if stat.S_ISFIFO(status.st_mode) and sys.platform != "win32":
-                os.set_blocking(file.fileno(), True)
-            data = file.read(limit + 1) or b""
-    except OSError as problem:
-        raise SkillOverlayError(os_error(problem, "read", path)) from None
-    require_small(len(data), limit, path)
-    return data
-
-
-def bytes_in(path: Path) -> bytes:
-    """A file that is missing, unreadable or past the limit reads as empty."""
-    try:
-        return read_bytes(path)
-    except SkillOverlayError:
-        return b""
+from hatch_skill_overlay.disk.reader import read_bytes, require_small
 
 
 def read_text(path: Path) -> str:
-    return decode(read_bytes(path, limits.TEXT_BYTES), path)
+    text = decode(read_bytes(path, limits.TEXT_BYTES), path)
+    if "\0" in text:
+        line = len(split_lines(text[: text.index("\0") + 1]))
+        message = "this holds a zero byte, as UTF-16 without its mark does"
+        raise SkillOverlayError(error("file.encoding", message, path, line, "Save it as UTF-8."))
+    return text
 
 
-def _open_at_once(path: str, flags: int) -> int:
-    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+def decode(data: bytes, path: Path | None = None, errors: str = "strict") -> str:
+    """UTF-8 or UTF-16 as text, without the byte order mark and with the line ends as they are.
 
-
-def require_small(size: int, limit: int, path: Path | None) -> None:
-    if size > limit:
-        message = f"this is larger than the limit of {limit // limits.MIB} MiB"
-        hint = "Split it, or keep its data outside the skill."
-        raise SkillOverlayError(error("file.too-large", message, path, hint=hint))
-
-
-def decode(data: bytes, path: Path | None = None) -> str:
-    """Read UTF-8 or UTF-16, without the byte order mark and with the line ends as they are."""
-    require_small(len(data), limits.TEXT_BYTES, path)
-    encoding = encoding_of(data)
+    `errors` is as for `bytes.decode`.
+    """
+    if errors == "strict":
+        require_small(len(data), limits.TEXT_BYTES, path)
     try:
-        return data.decode(encoding).lstrip("\ufeff")
+        return data.decode(json.detect_encoding(data), errors).lstrip("\ufeff")
     except UnicodeDecodeError as problem:
-        before = data[: problem.start].decode(encoding, "replace")
-        raise SkillOverlayError(
-            error(
-                "file.encoding",
-                f"byte 0x{data[problem.start]:02x} is not valid {encoding.upper()}",
-                path,
-                to_lf(before).count("\n") + 1,
-                "Retype the character there, and save the file as UTF-8.",
-            )
-        ) from None
+        read, encoding = problem.object, problem.encoding
+        line = to_lf(read[: problem.start].decode(encoding, "replace")).count("\n") + 1
+        message = f"byte 0x{read[problem.start]:02x} is not valid {encoding.upper()}"
+        hint = "Retype the character there, and save the file as UTF-8."
+        raise SkillOverlayError(error("file.encoding", message, path, line, hint)) from None
 
 
-def decode_leniently(data: bytes) -> str:
-    """For text that is only looked at, where a stray byte is no reason to stop."""
-    return data.decode(encoding_of(data), "replace").lstrip("\ufeff")
+def text_in(data: bytes) -> str | None:
+    """The file's text, or `None` if it is no text."""
+    try:
+        text = decode(data)
+    except SkillOverlayError:
+        return None
+    return None if "\0" in text else text
 
 
-def encoding_of(data: bytes) -> str:
-    # Without a mark, UTF-16 shows in the zero byte beside each ASCII character.
-    start = data[:200]
-    if data.startswith(codecs.BOM_UTF16_LE) or start[1::2].count(0) > len(start) // 4:
-        return "utf-16-le"
-    if data.startswith(codecs.BOM_UTF16_BE) or start[::2].count(0) > len(start) // 4:
-        return "utf-16-be"
-    return "utf-8"
+def is_utf8_data(data: bytes) -> bool:
+    return json.detect_encoding(data).startswith("utf-8")
+
+
+def encoded_like(old: bytes, text: str) -> bytes:
+    """The text in the encoding of the old content, and with its byte order mark."""
+    if old.startswith(codecs.BOM_UTF16_BE):  # Python's own `utf-16` has the machine's order.
+        return codecs.BOM_UTF16_BE + text.encode("utf-16-be")
+    return text.encode(json.detect_encoding(old))
 
 
 def split_lines(text: str) -> list[str]:

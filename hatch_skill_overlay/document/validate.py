@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from hatch_skill_overlay.context.agents import BREACHES, Flaw, drops
 from hatch_skill_overlay.diagnostics import Diagnostic, closest, error, warning
 from hatch_skill_overlay.document.comments import PLACEHOLDER
+from hatch_skill_overlay.document.flaws import ANY_HOST, BREACHES, Flaw, Host
 from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start
 from hatch_skill_overlay.document.markdown import LineKind, find_in_prose, outline
 from hatch_skill_overlay.document.names import MAX_NAME, NAME_RULE, is_valid_name, name_from
@@ -43,9 +43,8 @@ _TYPE_NAMES = {str: "text", dict: "a table"}
 
 
 def check_frontmatter(
-    frontmatter: Frontmatter, folder_name: str, host: str | None = None
+    frontmatter: Frontmatter, folder_name: str, host: Host = ANY_HOST
 ) -> Iterator[Diagnostic]:
-    """With no `host`, each breach of the specification is an error."""
     for found in frontmatter.diagnostics:
         flaw = frontmatter.flaws.get(found)
         yield from judged_for_host(found, flaw, host) if flaw else [found]
@@ -56,9 +55,9 @@ def check_frontmatter(
         yield from _check_other_keys(frontmatter)
 
 
-def judged_for_host(found: Diagnostic, flaw: Flaw, host: str | None) -> Iterator[Diagnostic]:
+def judged_for_host(found: Diagnostic, flaw: Flaw, host: Host) -> Iterator[Diagnostic]:
     """The error if this host drops such a skill; else a warning, if the specification objects."""
-    if drops(host, flaw):
+    if host.drops(flaw):
         yield found
     elif flaw & BREACHES:
         yield replace(found, severity="warning")
@@ -121,9 +120,7 @@ def check_conflicts(lines: Sequence[str], kinds: Sequence[LineKind]) -> Iterator
             yield error("skill.conflict", message, None, number, hint)
 
 
-def _check_name(
-    frontmatter: Frontmatter, folder_name: str, host: str | None
-) -> Iterator[Diagnostic]:
+def _check_name(frontmatter: Frontmatter, folder_name: str, host: Host) -> Iterator[Diagnostic]:
     name, line = frontmatter.values.get("name"), frontmatter.key_lines.get("name", 1)
     if name is None or name == "":
         hint = f"Add the line: name: {name_from(folder_name)}"
@@ -139,8 +136,8 @@ def _check_name(
         flaw = Flaw.LONG_NAME if len(name) > MAX_NAME else Flaw.ODD_NAME
         is_plain = name.isascii() and "/" not in name
         yield from judged_for_host(found, flaw if is_plain else flaw | Flaw.NAME_BEYOND_ASCII, host)
-    elif not name.isascii() and drops(host, Flaw.NAME_BEYOND_ASCII):
-        message = f"{host} drops a skill whose name is not ASCII"
+    elif not name.isascii() and host.drops(Flaw.NAME_BEYOND_ASCII):
+        message = f"{host.name} drops a skill whose name is not ASCII"
         yield error("name.invalid", message, None, line, "Use only a to z, digits and hyphens.")
     elif name != folder_name:
         message = f"the name '{name}' differs from the folder's name, '{folder_name}'"
@@ -148,7 +145,7 @@ def _check_name(
         yield warning("advice.name-mismatch", message, None, line, hint)
 
 
-def _check_description(frontmatter: Frontmatter, host: str | None) -> Iterator[Diagnostic]:
+def _check_description(frontmatter: Frontmatter, host: Host) -> Iterator[Diagnostic]:
     text, line = frontmatter.text("description"), frontmatter.key_lines.get("description", 1)
     if text is None and frontmatter.values.get("description") is not None:
         message = "YAML does not read the description as text"
@@ -159,7 +156,7 @@ def _check_description(frontmatter: Frontmatter, host: str | None) -> Iterator[D
         yield from judged_for_host(found, Flaw.NO_DESCRIPTION, host)
     elif len(text) > MAX_DESCRIPTION:
         message = f"the description has {len(text):,} characters; the limit is {MAX_DESCRIPTION:,}"
-        if host == "claude" and len(text) > _CLAUDE_READS:
+        if host.name == "claude" and len(text) > _CLAUDE_READS:
             message += f", and Claude Code reads about the first {_CLAUDE_READS:,}"
         hint = "Shorten it, and move the details into the body."
         found = error("description.too-long", message, None, line, hint)
@@ -169,11 +166,11 @@ def _check_description(frontmatter: Frontmatter, host: str | None) -> Iterator[D
         yield warning("advice.cut-description", message, None, line, "Put it in double quotes.")
 
 
-def _check_types(frontmatter: Frontmatter, host: str | None) -> Iterator[Diagnostic]:
+def _check_types(frontmatter: Frontmatter, host: Host) -> Iterator[Diagnostic]:
     for key, wanted, flaw, hint in _TYPED_KEYS:
         value = frontmatter.values.get(key)
-        if value is not None and not isinstance(value, wanted) and drops(host, flaw):
-            message = f"{host} drops a skill whose '{key}' is not {_TYPE_NAMES[wanted]}"
+        if value is not None and not isinstance(value, wanted) and host.drops(flaw):
+            message = f"{host.name} drops a skill whose '{key}' is not {_TYPE_NAMES[wanted]}"
             yield error("frontmatter.invalid", message, None, frontmatter.key_lines.get(key), hint)
 
 

@@ -16,7 +16,9 @@ from hatch_skill_overlay.document.text import line_end
 if TYPE_CHECKING:
     import yaml
 
-_PLAIN = re.compile(r"(?!(?:null|true|false|yes|no|on|off|y|n)$)(?:[a-z_]|\.\.?/)[\w./@-]*", re.I)
+_PLAIN = re.compile(
+    r"(?!(?:null|true|false|yes|no|on|off|y|n)$)(?:[a-z_]|\.\.?/)[\w./@-]*|\d+\.\d+\.\d+", re.I
+)
 _ALIAS = re.compile(r"\*[\w-]+")
 
 
@@ -95,10 +97,10 @@ class Value:
 
 
 def parse_yaml(text: str, path: Path) -> Value:
-    from hatch_skill_overlay.document.yaml_loader import ERRORS, TooLargeError, compose
+    from hatch_skill_overlay.document.yaml_loader import ERRORS, TooLargeError, parse_nodes
 
     try:
-        return Value(path, compose(text))
+        return Value(path, parse_nodes(text))
     except TooLargeError as problem:
         raise SkillOverlayError(problem.diagnostic(path)) from None
     except ERRORS as problem:
@@ -139,6 +141,30 @@ def with_value(text: str, path: Path, keys: Sequence[str], value: object) -> str
             return changed
     message = f"we cannot set '{'.'.join(keys)}' without changing other values"
     raise document.invalid(message, "Spell out the file's anchors, aliases and tags.")
+
+
+def with_item(text: str, collection: yaml.CollectionNode, name: str) -> str:
+    """Add a name to the end of a list, or as a key with no options to the end of a table."""
+    import yaml
+
+    is_list = isinstance(collection, yaml.SequenceNode)
+    item = name if is_list else f"{name}: {{}}"
+    if not collection.value:
+        end = collection.end_mark.index - 1
+        return text[:end] + item + text[end:]
+    # What stands before the last value tells whether that is an alias.
+    start = yaml.Node("", None, collection.start_mark, collection.start_mark)
+    end = _stop(text, *([start, *collection.value][-2:] if is_list else collection.value[-1]))
+    if collection.flow_style:
+        return f"{text[:end]}, {item}{text[end:]}"
+    indent = " " * collection.start_mark.column
+    return with_lines_below(text, end, f"{indent}{'- ' if is_list else ''}{item}\n")
+
+
+def with_lines_below(text: str, index: int, lines: str) -> str:
+    """Put whole lines below the line that the position is in."""
+    stop = _line_stop(text, index)
+    return f"{text[:stop]}\n{lines}{text[stop + 1 :]}"
 
 
 def _updated(table: object, keys: Sequence[str], value: object) -> dict[object, object]:

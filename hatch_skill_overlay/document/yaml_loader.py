@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -70,9 +71,27 @@ for _tag in ("timestamp", "value"):
     Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", Loader.construct_text)
 
 
-def compose(text: str) -> yaml.Node | None:
+def parse_nodes(text: str) -> yaml.Node | None:
     return Loader(text).get_single_node()
 
 
 def load(text: str) -> object:
     return Loader(text).get_single_data()
+
+
+def scalars_at(text: str, keys: Sequence[str]) -> list[str]:
+    """The scalar below these keys, or those of its list, as written; none for invalid YAML."""
+    try:
+        node = parse_nodes(text)
+    except ERRORS:
+        return []
+    for key in keys:
+        pairs = node.value if isinstance(node, yaml.MappingNode) else ()
+        node = next((value for name, value in pairs if name.value == key), None)
+    items = node.value if isinstance(node, yaml.SequenceNode) else [node]
+    scalars = (each for each in items if isinstance(each, yaml.ScalarNode))
+    return [
+        each.value.strip()
+        for each in scalars
+        if each.value.strip() and not each.tag.endswith(":null")
+    ]

@@ -21,14 +21,14 @@ def carry_change(alignment: Alignment, local: TextLines, hunk: Hunk) -> Splice |
     if first is None:
         return None
     if hunk.stop - hunk.start == 1 and any(map(str.strip, lines)):
-        if _outgrown(alignment, local, hunk, first, first):
+        if _upstream_added_to_it(alignment, local, hunk, first, first):
             return None
         merged = merge_words(base.lines[old[0]], "\n".join(lines), upstream.lines[first])
         return None if merged is None else Splice(first, first + 1, merged.split("\n"))
     last = alignment.place(old[-1])
     if last is None or upstream.gists(upstream.filled(first, last + 1)) != base.gists(old):
         return None
-    if _outgrown(alignment, local, hunk, first, last):
+    if _upstream_added_to_it(alignment, local, hunk, first, last):
         return None
     # Take the hunk's blank lines too, as far as upstream still has them.
     start = max(first - (old[0] - hunk.start), upstream.above(first) + 1)
@@ -58,7 +58,7 @@ def _made_upstream(alignment: Alignment, local: TextLines, hunk: Hunk) -> Splice
         if start >= 0 and upstream.lines[start : start + len(wanted)] == wanted:
             enclosed = len(starts) == 2 and starts[0] == starts[1]
             fresh = any(line not in base.counts for line in wanted)
-            gone = all(alignment.unchanged(index) is None for index in _telling(base, old))
+            gone = all(alignment.unchanged(index) is None for index in _most_distinctive(base, old))
             if enclosed or (fresh and gone):
                 return Splice(start, start + len(wanted), wanted)
     return None
@@ -67,19 +67,21 @@ def _made_upstream(alignment: Alignment, local: TextLines, hunk: Hunk) -> Splice
 def _is_gone(alignment: Alignment, old: list[int], near: int) -> bool:
     """Whether upstream removed the lines, and did not merely move or reword them."""
     base, upstream = alignment.old, alignment.new
-    telling = _telling(base, old)
+    telling = _most_distinctive(base, old)
     if any(upstream.counts[base.lines[i]] >= base.counts[base.lines[i]] for i in telling):
         return False
     section = upstream.section(near)
     return not any(alignment.has_new_likeness(i, section) for i in telling[:MOST_RIVALS])
 
 
-def _telling(page: TextLines, indexes: list[int]) -> list[int]:
+def _most_distinctive(page: TextLines, indexes: list[int]) -> list[int]:
     """The lines whose presence says most: those that the page has only once, if there are any."""
     return [index for index in indexes if page.counts[page.lines[index]] == 1] or indexes
 
 
-def _outgrown(alignment: Alignment, local: TextLines, hunk: Hunk, first: int, last: int) -> bool:
+def _upstream_added_to_it(
+    alignment: Alignment, local: TextLines, hunk: Hunk, first: int, last: int
+) -> bool:
     """Whether upstream added to a section, item or paragraph that the hunk takes away whole."""
     base, upstream = alignment.old, alignment.new
     old, new = base.filled(hunk.start, hunk.stop), local.filled(hunk.new_start, hunk.new_stop)

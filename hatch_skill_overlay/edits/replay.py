@@ -7,43 +7,49 @@ from dataclasses import dataclass
 
 from hatch_skill_overlay.document.text import split_lines, to_lf
 from hatch_skill_overlay.edits import Clash, Status, line_origins, replay_edit
-from hatch_skill_overlay.records.ledger import LedgerEntry
-from hatch_skill_overlay.records.store import Record
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A recorded change to one file of a skill."""
+
+    id: str
+    file: str
+    why: str
+    texts: tuple[str, str] | None
+    """The file before and after; `None` if the store has lost them."""
 
 
 @dataclass(frozen=True)
 class EditResult:
-    entry: LedgerEntry
+    edit: Edit
     status: Status
     clashes: tuple[Clash, ...] = ()
     text: str | None = None
     """The file with this edit and those before it; `None` unless it was applied."""
 
 
-def replay(record: Record, file: str, upstream: str | None) -> tuple[str, list[EditResult]]:
-    """`upstream` is `None` for a file that is gone."""
+def replay(edits: Sequence[Edit], upstream: str | None) -> tuple[str, list[EditResult]]:
+    """The file with the edits that apply, and how each fared. `None` stands for no file."""
     text, results = upstream or "", []
-    for entry in record.ledger.edits:
-        if entry.file != file:
+    for edit in edits:
+        if edit.texts is None or upstream is None:
+            results.append(EditResult(edit, Status.STALE))
             continue
-        texts = record.texts_of(entry)
-        if texts is None or upstream is None:
-            results.append(EditResult(entry, Status.STALE))
-            continue
-        outcome = replay_edit(*texts, text)
-        results.append(EditResult(entry, outcome.status, outcome.clashes, outcome.text))
+        outcome = replay_edit(*edit.texts, text)
+        results.append(EditResult(edit, outcome.status, outcome.clashes, outcome.text))
         text = text if outcome.text is None else outcome.text
     return text, results
 
 
-def line_owners(upstream: str, results: Sequence[EditResult]) -> list[int | LedgerEntry]:
+def line_owners(upstream: str, results: Sequence[EditResult]) -> list[int | Edit]:
     """For each line of the result, its number in upstream, or the edit that wrote it."""
     lines = split_lines(to_lf(upstream))
-    owners: list[int | LedgerEntry] = list(range(1, len(lines) + 1))
+    owners: list[int | Edit] = list(range(1, len(lines) + 1))
     for result in results:
         if result.text is not None:
             new_lines = split_lines(to_lf(result.text))
             origins = line_origins(lines, new_lines)
-            owners = [result.entry if old is None else owners[old] for old in origins]
+            owners = [result.edit if old is None else owners[old] for old in origins]
             lines = new_lines
     return owners

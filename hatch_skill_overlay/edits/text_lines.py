@@ -14,6 +14,8 @@ from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
+from hatch_skill_overlay.document.markdown import heading_level
+
 ITEM = re.compile(r"(\s*)(?:[-+*]|(\d{1,9})[.)])(?=\s)")
 _HEADING = re.compile(r"#{1,6}(?= )")
 _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})(.*)")
@@ -179,8 +181,8 @@ class TextLines:
 
     def level(self, index: int) -> int:
         """The level of the heading on that line, or 0."""
-        hashes = _HEADING.match(self.line(index))
-        return hashes.end() if hashes and not self.in_code(index) else 0
+        level = heading_level(self.line(index), self.line(index + 1))
+        return 0 if not level or self.in_code(index) or self.in_frontmatter(index) else level
 
     def section(self, index: int) -> range:
         """From the heading at or above the line to the next one. Before any, it starts at -1."""
@@ -193,7 +195,10 @@ class TextLines:
         return self._sections[index]
 
     def _first_heading(self, indexes: range, default: int) -> int:
-        return next((i for i in indexes if "#" in self.lines[i] and self.level(i)), default)
+        return next((i for i in indexes if self._may_be_heading(i) and self.level(i)), default)
+
+    def _may_be_heading(self, index: int) -> bool:
+        return "#" in self.lines[index] or self.line(index + 1).startswith(("--", "=="))
 
     def siblings(self, index: int, depth: int, reach: int) -> list[int]:
         """The lines at that indent which share a parent with a line put before `index`."""

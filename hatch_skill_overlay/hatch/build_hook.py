@@ -11,6 +11,7 @@ from hatchling.builders.wheel import WheelBuilderConfig
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.context.search.publishing import Target
 from hatch_skill_overlay.diagnostics import warning
+from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.hatch.config import (
     HOOK_NAME,
     missing_hook_warnings,
@@ -27,7 +28,7 @@ from hatch_skill_overlay.hatch.sdist import sources_in_sdist
 from hatch_skill_overlay.hatch.wheel import skills_in_wheel
 from hatch_skill_overlay.sources.project.rendering import Audience, Rendering, render_project
 from hatch_skill_overlay.targets.out_folder import plan_clean, plan_out_folder
-from hatch_skill_overlay.targets.update import Update, carry_out
+from hatch_skill_overlay.targets.update import Update
 
 _EXACT_EDITABLE = warning(
     "hatch.editable-exact",
@@ -85,5 +86,5 @@ class SkillOverlayHook(BuildHookInterface[BuilderConfig]):
         self._carry_out(plan_out_folder(self._project, [plan]))
 
     def _carry_out(self, update: Update) -> None:
-        carry_out(update)
-        report_warnings(self.build_config, self._project, update.diagnostics)
+        commit(update.plan)
+        report_warnings(self.build_config, self._project, update.plan.diagnostics)

@@ -10,9 +10,9 @@ from hatchling.builders.plugin.interface import IncludedFile
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.project import is_package_skills
-from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import MANIFEST, is_overlay_name, is_skill_file
-from hatch_skill_overlay.document.text import decode_leniently, digest
+from hatch_skill_overlay.document.text import decode, digest
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.slot import without_layer
 from hatch_skill_overlay.sources.project.rendering import Rendering
@@ -57,7 +57,7 @@ def without_personal_text(file: IncludedFile, staging: Path) -> IncludedFile:
     path = Path(file.path)
     if not (is_skill_file(Path(file.distribution_path).name) and path.is_file()):
         return file
-    text = decode_leniently(path.read_bytes())
+    text = decode(path.read_bytes(), errors="replace")
     if (shared := without_layer(text, Layer.PERSONAL)) == text:
         return file
     copy = staging / digest(os.fsencode(path))

@@ -44,7 +44,7 @@ def report_warnings(
     config: BuilderConfig, project: Project, warnings: Iterable[Diagnostic]
 ) -> None:
     app = config.builder.app
-    for found in (each for each in warnings if each.id not in project.settings.ignore):
+    for found in project.settings.without_ignored(warnings):
         display = app.display_info if found.severity == "note" else app.display_warning
         _say_once(config, display, [found.format(project.root)])
 

@@ -11,7 +11,8 @@ from hatchling.builders.config import BuilderConfig
 from hatchling.builders.utils import get_reproducible_timestamp, normalize_file_permissions
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.disk.paths import write_together
+from hatch_skill_overlay.disk.commit import commit
+from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.hatch.private import ZIP_MARK, is_personal_archive, zip_comment
 from hatch_skill_overlay.sources.project.rendering import Rendering
 from hatch_skill_overlay.sources.project.skills import BuiltSkill
@@ -31,15 +32,18 @@ def write_zips(config: BuilderConfig, plan: Rendering, folder: Path) -> list[Pat
         raise SkillOverlayError(
             *(error("hatch.foreign-zip", message, path, hint=hint) for path in foreign)
         )
-    write_together((path, data, None) for path, data in zips.items())
-    remove_zips(config, folder, keep=zips)
+    changes = [Change.to(path, data) for path, data in zips.items()]
+    commit(Plan.of([*changes, *_removals(config, folder, keep=zips)]))
     return list(zips)
 
 
-def remove_zips(config: BuilderConfig, folder: Path, keep: Collection[Path] = ()) -> None:
-    for path in folder.glob("*.zip"):
-        if path not in keep and zip_comment(path) == _mark(config):
-            path.unlink()
+def remove_zips(config: BuilderConfig, folder: Path) -> None:
+    commit(Plan.of(_removals(config, folder)))
+
+
+def _removals(config: BuilderConfig, folder: Path, keep: Collection[Path] = ()) -> list[Change]:
+    ours = (path for path in folder.glob("*.zip") if zip_comment(path) == _mark(config))
+    return [Change.to(path, None) for path in ours if path not in keep]
 
 
 def _mark(config: BuilderConfig) -> bytes:

@@ -8,35 +8,34 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from hatch_skill_overlay.cli.start import offer_repeat
-from hatch_skill_overlay.disk.cache import Files
-from hatch_skill_overlay.disk.paths import waiting_at_most
-from hatch_skill_overlay.hooks.session_start import StartResult, heal
+from hatch_skill_overlay.disk.last_run import offer_repeat
+from hatch_skill_overlay.disk.lock import waiting_at_most
+from hatch_skill_overlay.disk.reads import Reads
+from hatch_skill_overlay.hooks.session_start import StartResult, apply_at_start
 
 _LOCK_SECONDS = 2
 _RUN_SECONDS = 20
 _UNFINISHED = StartResult(
-    False, "skill-overlay: could not finish; run 'skill-overlay apply' to see why.", None
+    False, "skill-overlay: could not finish; run 'skill-overlay apply' to see why.", False
 )
 
 
 def answer_hook() -> None:
-    files = Files()
-    answer, inputs = run_hook()
+    answer, reads = run_hook()
     sys.stdout.write(answer)
-    if inputs is not None:
+    if reads:
         with suppress(OSError):
-            offer_repeat(files, inputs, answer, "")
+            offer_repeat(reads, answer, "")
 
 
-def run_hook() -> tuple[str, set[Path] | None]:
-    """The text to print, and the paths that it stands on; `None` if it must not be reused."""
-    results = [_UNFINISHED]
+def run_hook() -> tuple[str, Reads | None]:
+    """The text to print, and what it stands on; `None` if it must not be reused."""
+    results: list[tuple[StartResult, Reads | None]] = [(_UNFINISHED, None)]
 
     def run() -> None:
         try:
-            with waiting_at_most(_LOCK_SECONDS):
-                results.append(heal(Path.cwd()))
+            with waiting_at_most(_LOCK_SECONDS), Reads() as reads:
+                results.append((apply_at_start(Path.cwd()), reads))
         except Exception:
             # Whatever it was, `apply` meets it too and reports it in full.
             return
@@ -45,15 +44,15 @@ def run_hook() -> tuple[str, set[Path] | None]:
     thread = threading.Thread(target=run, daemon=True)
     thread.start()
     thread.join(_RUN_SECONDS)
-    healing = results[-1]
-    return _answer(healing), healing.inputs
+    result, reads = results[-1]
+    return _answer(result), reads if result.is_settled else None
 
 
-def _answer(healing: StartResult) -> str:
+def _answer(result: StartResult) -> str:
     answer: dict[str, object] = {}
-    if healing.has_changed:
+    if result.has_changed:
         answer["hookSpecificOutput"] = {"hookEventName": "SessionStart", "reloadSkills": True}
-    if healing.notice:
+    if result.notice:
         # This field is shown to the user. Plain output would become the agent's context.
-        answer["systemMessage"] = healing.notice
+        answer["systemMessage"] = result.notice
     return json.dumps(answer, separators=(",", ":")) + "\n" if answer else ""

@@ -11,18 +11,16 @@ from typing import TYPE_CHECKING
 from hatch_skill_overlay.context.overlay_lookup import workspace_folders
 from hatch_skill_overlay.context.places import Places, places_around
 from hatch_skill_overlay.context.project import Project
-from hatch_skill_overlay.context.settings import PYPROJECT, SETTINGS_FILE
 from hatch_skill_overlay.diagnostics import has_errors
-from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.text import count
-from hatch_skill_overlay.pins.search import examine_workspace, wrapper_folders
-from hatch_skill_overlay.records.trust import trust_file, trusted_workspaces
+from hatch_skill_overlay.pins.workspace import examine_workspace
+from hatch_skill_overlay.records.trust import trusted_workspaces
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.overlays import find_overlays
-from hatch_skill_overlay.targets.agent.apply import apply_plan, finish_swaps
+from hatch_skill_overlay.targets.agent.apply import apply_plan
 from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
-from hatch_skill_overlay.targets.agent.watch import watched_paths
-from hatch_skill_overlay.targets.watch import first_missing
+from hatch_skill_overlay.targets.agent.recovery import recover
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.pins.lint import Governed
@@ -43,15 +41,15 @@ class StartResult:
     has_changed: bool
     notice: str
     """One line for the user; empty when all is well."""
-    inputs: set[Path] | None
-    """Every path that the result stands on, or `None` if the next run may end otherwise."""
+    is_settled: bool
+    """Whether the next run would end the same, if no file that this one read changes."""
 
 
-def heal(here: Path) -> StartResult:
+def apply_at_start(here: Path) -> StartResult:
     places = places_around(here)
     trusted = trusted_workspaces(places.home)
-    safe = _within(places, trusted)
-    finish_swaps(safe)
+    safe = _trusted_part(places, trusted)
+    recover(safe)
     plans, foreign = [], []
     for skill in find_installed(places):
         if skill.workspace and real_path(skill.workspace) not in trusted:
@@ -72,12 +70,12 @@ def heal(here: Path) -> StartResult:
     return StartResult(
         has_changed,
         f"skill-overlay: {'; '.join(parts)}." if parts else "",
-        _inputs(here, places, [*plans, *foreign], governed) if is_settled else None,
+        is_settled,
     )
 
 
-def _within(places: Places, trusted: Collection[Path]) -> Places:
-    """Without a stranger's overlays and settings, or a clone could redirect a personal skill."""
+def _trusted_part(places: Places, trusted: Collection[Path]) -> Places:
+    """The places without untrusted workspaces, whose settings could redirect a personal skill."""
     workspaces = tuple(each for each in places.workspaces if real_path(each) in trusted)
     project = places.project
     if not workspaces:
@@ -89,7 +87,7 @@ def _within(places: Places, trusted: Collection[Path]) -> Places:
 
 
 def _may_point(plan: SkillPlan, places: Places) -> bool:
-    """Spares a second plan for the many skills that have no overlay in this workspace."""
+    """Whether the skill has an overlay in this workspace. If not, it needs no second plan."""
     return find_overlays(plan.skill, places).attached is not None
 
 
@@ -131,26 +129,3 @@ def _listed(names: Sequence[str]) -> str:
         return count(len(distinct), "skill")
     others = len(distinct) - len(shown)
     return ", ".join(shown) + (f" and {others} more" if others else "")
-
-
-def _inputs(
-    here: Path, places: Places, plans: Sequence[SkillPlan], governed: Sequence[Governed]
-) -> set[Path]:
-    paths = {trust_file(places.home)}
-    # These decide where the project and the workspaces end. Git's own folder never rests.
-    for folder in (here, *here.parents):
-        paths.update(folder / name for name in (PYPROJECT, SETTINGS_FILE))
-        if (folder / ".git").exists():
-            break
-        paths.add(folder / ".git")
-    paths.update(each / name for each in places.workspaces for name in (PYPROJECT, SETTINGS_FILE))
-    for folder in wrapper_folders(places):
-        paths.update([folder, *folder.rglob("*")])
-    for each in governed:
-        if borrowed := each.borrowed:
-            files = [borrowed.file, *map(borrowed.path_of, borrowed.bundled)]
-            folder = borrowed.file.parent
-            # A folder stands for new files in it, and the one above for new versions.
-            paths.update([*files, folder, folder.parent, *folder.rglob("*/")])
-    paths.update(d.path for plan in plans for d in plan.diagnostics if d.path)
-    return {*map(first_missing, paths), *watched_paths(places, plans)}

@@ -2,55 +2,38 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 from hatch_skill_overlay.context.overlay_lookup import Lookup
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, short_path, unique
-from hatch_skill_overlay.disk.paths import link_target, locked, real_path, write_atomically
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.commit import commit
+from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.reader import link_target, real_path
+from hatch_skill_overlay.document.markdown import missing_ending
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.document.secrets import find_secrets
 from hatch_skill_overlay.document.text import (
     decode,
+    encoded_like,
     line_end,
-    read_bytes,
     read_text,
     to_lf,
     with_line_end,
 )
-from hatch_skill_overlay.document.user_text import closing, encoded_like
 from hatch_skill_overlay.lessons.items import as_items, is_written
 from hatch_skill_overlay.lessons.library import Member
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
 from hatch_skill_overlay.overlay.parse import Overlay, fold, parse_overlay
 from hatch_skill_overlay.records.trust import trusted_workspaces
 from hatch_skill_overlay.sources.installed.overlays import existing_overlay, safest_place
-from hatch_skill_overlay.targets.agent.apply import apply_plan, finish_swaps
+from hatch_skill_overlay.targets.agent.apply import apply_plan
 from hatch_skill_overlay.targets.agent.plan import plan_skill
-
-
-@dataclass(frozen=True)
-class Change:
-    """A file before and after a note."""
-
-    path: Path
-    old: bytes
-    new: bytes
-    diagnostics: tuple[Diagnostic, ...] = ()
-
-    @property
-    def needs_writing(self) -> bool:
-        return self.old != self.new
-
-
-def one_at_a_time(places: Places) -> AbstractContextManager[None]:
-    """One lock for all of a person's notes: two skills may share an overlay."""
-    return locked(places.home.safe_overlays)
+from hatch_skill_overlay.targets.agent.recovery import recover, writing
 
 
 def refuse_secrets(text: str, where: str) -> None:
@@ -61,7 +44,7 @@ def refuse_secrets(text: str, where: str) -> None:
 
 
 def workspace_root(places: Places) -> Path:
-    if (folder := places.usual_workspace) is None:
+    if (folder := places.workspace_for(places.project.settings.host)) is None:
         message = "the home folder is never a workspace"
         hint = "Run this in the workspace, or name it with --workspace."
         raise SkillOverlayError(error("note.scope", message, hint=hint))
@@ -70,41 +53,43 @@ def workspace_root(places: Places) -> Path:
 
 def plan_amendment(member: Member, texts: Sequence[str], layer: Layer, places: Places) -> Change:
     path = _existing(member, layer, places) or _new_place(member, layer, places)
-    old = read_bytes(path) if os.path.exists(path) else b""
-    text = decode(old, path)
+    old = reader.content_of(path)
+    text = decode(old or b"", path)
     if not (items := as_items(each for each in texts if not is_written(each, text))):
         return Change(path, old, old)
     [other] = BOTH - {layer}
     rival = _existing(member, other, places)
     tail = _tail(text, items, layer, path, _keys(rival, other) if rival else set())
-    return Change(path, old, encoded_like(old, text + with_line_end(tail, line_end(text))))
+    return Change(path, old, encoded_like(old or b"", text + with_line_end(tail, line_end(text))))
 
 
-def amend(member: Member, texts: Sequence[str], layer: Layer, places: Places) -> Change:
+def amend(
+    member: Member, texts: Sequence[str], layer: Layer, places: Places
+) -> tuple[Change, tuple[Diagnostic, ...]]:
     """Append to the overlay, and bring each installed copy of the skill up to date."""
     _require_layer(member, layer, places)
     _require_known_formats(member, layer, places)
-    with one_at_a_time(places):
-        finish_swaps(places)
+    with writing(places):
+        recover(places)
         # An overlay that an upgrade took comes back first, or a new one would take its place.
         for plan in (plan_skill(skill, places) for skill in member.installed):
             if plan.overlays.to_restore:
                 apply_plan(plan, places)
         change = plan_amendment(member, texts, layer, places)
-        if not change.needs_writing:
-            return change
-        real = _behind_links(change.path, member, layer, places)
-        if layer is Layer.WORKSPACE or _is_in_workspace(real, places):
-            refuse_secrets("\n".join(texts), "a file in the workspace")
-        write_atomically(real, change.new)
+        if change.needs_writing:
+            real = _behind_links(change.path, member, layer, places)
+            if layer is Layer.WORKSPACE or _is_in_workspace(real, places):
+                refuse_secrets("\n".join(texts), "a file in the workspace")
+            commit(Plan.of([replace(change, path=real)]))
+        # Also with nothing to add: a run that was killed may have got no further than this.
         plans = [apply_plan(plan_skill(skill, places), places) for skill in member.installed]
-    found = [each for plan in plans for each in plan.diagnostics]
-    found += parse_overlay(decode(change.new), layer, change.path).diagnostics
-    return replace(change, diagnostics=unique(found))
+    found = parse_overlay(decode(change.new or b""), layer, change.path).diagnostics
+    kept = places.project.settings.without_ignored(found)
+    return change, unique([*(each for plan in plans for each in plan.diagnostics), *kept])
 
 
 def _require_known_formats(member: Member, layer: Layer, places: Places) -> None:
-    """Or the lesson would be written, and only then be refused on its way into the skill."""
+    """Raise for a record in a newer format, before the lesson is written and then gets stuck."""
     found = (each for skill in member.installed for each in plan_skill(skill, places).diagnostics)
     # For a skill that has no change of yours yet, the plan only warns.
     if newer := [replace(each, severity="error") for each in found if each.id == "format.newer"]:
@@ -119,7 +104,7 @@ def _existing(member: Member, layer: Layer, places: Places) -> Path | None:
         return existing_overlay(member.installed[0], places, layer)
     beside = member.source.folder if member.source else None
     paths = places.project.lookup.candidates(layer, _overlay_names(member), beside)
-    return next(filter(os.path.lexists, paths), None)
+    return next(filter(reader.lexists, paths), None)
 
 
 def _new_place(member: Member, layer: Layer, places: Places) -> Path:
@@ -164,7 +149,7 @@ def _behind_links(path: Path, member: Member, layer: Layer, places: Places) -> P
     is_linked = link_target(path) or link_target(path.parent)
     is_agents = any(real.parent == each.folder and not each.checkout for each in member.installed)
     is_yours = member.source and real.parent == real_path(member.source.folder)
-    is_by_a_skill = any(os.path.isfile(real.parent / n) for n in (SKILL_FILE, SKILL_TEMPLATE))
+    is_by_a_skill = any(reader.is_file(real.parent / n) for n in (SKILL_FILE, SKILL_TEMPLATE))
     is_plugins = any(s.checkout and real.is_relative_to(s.checkout) for s in member.installed)
     if is_plugins or (is_linked and is_by_a_skill and not (is_agents or is_yours)):
         folder = short_path(real.parent, places.project.root)
@@ -187,7 +172,7 @@ def _keys(path: Path, layer: Layer) -> set[tuple[str, ...]]:
 def _tail(text: str, items: str, layer: Layer, path: Path, rivals: set[tuple[str, ...]]) -> str:
     """What to append: the items, under a heading that the other layer does not use."""
     text = to_lf(text)
-    start = closing(text)
+    start = missing_ending(text)
     title = f"{layer.capitalize()} lessons"
     if _ends_with_lessons(parse_overlay(text + start + items, layer, path), title, rivals):
         return start + items

@@ -2,37 +2,41 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.disk.paths import link_target, write_atomically
-from hatch_skill_overlay.document.frontmatter import body_start, peek
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.commit import commit
+from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.reader import content_of, link_target, read_bytes
+from hatch_skill_overlay.document.frontmatter import body_start, text_at
 from hatch_skill_overlay.document.markdown import outline
 from hatch_skill_overlay.document.text import (
     decode,
+    is_utf8_data,
     line_end,
-    read_bytes,
     split_lines,
+    text_in,
     with_line_end,
 )
-from hatch_skill_overlay.document.user_text import content_of
-from hatch_skill_overlay.lessons.amend import Change, one_at_a_time, refuse_secrets
-from hatch_skill_overlay.lessons.items import as_items, is_written, scalar
+from hatch_skill_overlay.document.yaml_editor import flow
+from hatch_skill_overlay.lessons.amend import refuse_secrets
+from hatch_skill_overlay.lessons.items import as_items, is_written
 from hatch_skill_overlay.lessons.library import Member
 from hatch_skill_overlay.lessons.pattern import HEADINGS, SentenceKind, kind_of
+from hatch_skill_overlay.targets.agent.recovery import writing
 
 
 def plan_export(member: Member, texts: Sequence[str], here: Path) -> Change:
     """An earlier amendment of the same version grows; any other file is left alone."""
     folder, header = _folder(member, here), _header(member)
     paths = (folder / f"AMENDMENT{f'-{n}' if n > 1 else ''}.yaml" for n in count(1))
-    path = next(each for each in paths if not os.path.lexists(each) or _continues(each, header))
-    old = content_of(path) or b""
-    text = decode(old) or header
+    path = next(each for each in paths if not reader.lexists(each) or _continues(each, header))
+    old = content_of(path)
+    text = decode(old or b"") or header
     fresh = [each for each in texts if not is_written(each, text)]
     for kind in (SentenceKind.ACTION, SentenceKind.ERROR, SentenceKind.TRIGGER):
         if items := as_items(each for each in fresh if kind_of(each) is kind):
@@ -42,10 +46,8 @@ def plan_export(member: Member, texts: Sequence[str], here: Path) -> Change:
 
 def export(member: Member, texts: Sequence[str], here: Path, places: Places) -> Change:
     refuse_secrets("\n".join(texts), "an export")
-    with one_at_a_time(places):
-        change = plan_export(member, texts, here)
-        if change.needs_writing:
-            write_atomically(change.path, change.new)
+    with writing(places):
+        commit(Plan.of([change := plan_export(member, texts, here)]))
     return change
 
 
@@ -54,7 +56,7 @@ def _folder(member: Member, here: Path) -> Path:
     if member.source:
         return here if link_target(member.source.folder) else member.source.folder
     skill = member.installed[0]
-    is_installers = link_target(skill.folder) or os.path.lexists(skill.folder / ".git")
+    is_installers = link_target(skill.folder) or reader.lexists(skill.folder / ".git")
     return here if skill.is_replaced_whole or is_installers else skill.folder
 
 
@@ -63,9 +65,9 @@ def _header(member: Member) -> str:
     return (
         "---\n"
         "type: amendment\n"
-        f"target_skill: {scalar(member.name)}\n"
-        f"target_version: {scalar(version)}\n"
-        f"proposed_version: {scalar(_next_version(version))}\n"
+        f"target_skill: {flow(member.name)}\n"
+        f"target_version: {flow(version)}\n"
+        f"proposed_version: {flow(_next_version(version))}\n"
         "---\n\n"
         "# Additions\n"
     )
@@ -80,14 +82,12 @@ def _next_version(version: str | None) -> str:
 
 
 def _continues(path: Path, header: str) -> bool:
-    if link_target(path) or not path.is_file():
+    if link_target(path) or not reader.is_file(path):
         return False
-    try:
-        text = read_bytes(path).decode()
-    except UnicodeDecodeError:
-        return False
+    data = read_bytes(path)
+    text = (is_utf8_data(data) and text_in(data)) or ""
     keys = ("type", "target_skill", "target_version")
-    is_same = all(peek(text, key) == peek(header, key) for key in keys)
+    is_same = all(text_at(text, key) == text_at(header, key) for key in keys)
     return is_same and not outline(split_lines(text)).unclosed
 
 

@@ -6,13 +6,11 @@ import re
 import textwrap
 from collections.abc import Iterable
 
-from hatch_skill_overlay.document.frontmatter import quote
 from hatch_skill_overlay.document.markdown import outline
 from hatch_skill_overlay.document.text import split_lines, to_lf
 from hatch_skill_overlay.document.validate import check_leftovers
 
 _FENCES = ("```", "~~~")
-_PLAIN = re.compile(r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z][\w-]*|\d+\.\d+\.\d+")
 
 
 def as_items(texts: Iterable[str]) -> str:
@@ -25,11 +23,6 @@ def is_written(sentence: str, text: str) -> bool:
     start = r"(?:^[ \t]*(?:(?:[-*+>]|\d+[.)]) +)*|[.!?] +)"
     end = r"(?!\S)" if sentence.endswith((".", "!", "?")) else r"(?:[.!?](?!\S)|[ \t\r]*$)"
     return bool(re.search(start + words + end, text, re.MULTILINE))
-
-
-def scalar(value: str | None) -> str:
-    """A value for frontmatter, quoted only if YAML would read it as something else."""
-    return value if value and _PLAIN.fullmatch(value) else quote(value)
 
 
 def _item(text: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import textwrap
 from pathlib import Path
@@ -10,19 +9,24 @@ from pathlib import Path
 from hatch_skill_overlay.context.agents import AGENTS
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.disk.paths import write_atomically
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.commit import commit
+from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
+from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.reader import bytes_in
 from hatch_skill_overlay.document.frontmatter import quote
 from hatch_skill_overlay.document.names import SKILL_FILE, require_valid_name
 from hatch_skill_overlay.document.secrets import redact
-from hatch_skill_overlay.document.text import bytes_in
-from hatch_skill_overlay.lessons.amend import Change, one_at_a_time, workspace_root
+from hatch_skill_overlay.document.yaml_editor import flow
+from hatch_skill_overlay.lessons.amend import workspace_root
 from hatch_skill_overlay.lessons.engine import split_sentences
-from hatch_skill_overlay.lessons.items import as_items, scalar
+from hatch_skill_overlay.lessons.items import as_items
 from hatch_skill_overlay.lessons.library import Library
 from hatch_skill_overlay.lessons.naming import category_of, numbered
 from hatch_skill_overlay.lessons.pattern import HEADINGS, SentenceKind, extract_pattern, kind_of
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.sources.installed.discover import find_installed
+from hatch_skill_overlay.targets.agent.recovery import writing
 
 _LONGEST_SUMMARY = 300
 
@@ -38,7 +42,7 @@ def skills_folder(layer: Layer, places: Places) -> Path:
 
 def require_free(name: str, folder: Path, library: Library) -> None:
     require_valid_name(name)
-    if os.path.lexists(folder / name) or any(each.name == name for each in library.members):
+    if _is_taken(folder / name) or any(each.name == name for each in library.members):
         hint = "Choose another name, or add to that skill with --as amendment."
         raise SkillOverlayError(error("skill.exists", f"'{name}' exists already", hint=hint))
 
@@ -46,16 +50,23 @@ def require_free(name: str, folder: Path, library: Library) -> None:
 def create_lesson(text: str, name: str, folder: Path, library: Library, places: Places) -> Change:
     """Write the skill under the first free name, unless another run has just written it."""
     known = {member.name for member in library.members}
-    with one_at_a_time(places):
+    with writing(places):
         taken = known | {n for s in find_installed(places) for n in (s.name, s.own_name)}
         for each in numbered(name):
             path, content = folder / each / SKILL_FILE, lesson_text(text, each).encode()
             if each not in known and bytes_in(path) == content:
                 return Change(path, content, content)
-            if each not in taken and not os.path.lexists(path.parent):
+            if each not in taken and not _is_taken(path.parent):
                 break
-        write_atomically(path, content)
-    return Change(path, b"", content)
+        commit(Plan.of([change := Change(path, None, content)]))
+    return change
+
+
+def _is_taken(folder: Path) -> bool:
+    """A folder with nothing but litter is free, such as one that a killed run has just made."""
+    if not reader.is_dir(folder) or reader.is_link(folder):
+        return reader.lexists(folder)
+    return any(not name.endswith(TEMPORARY_SUFFIX) for name in reader.names_in(folder))
 
 
 def lesson_text(text: str, name: str) -> str:
@@ -66,7 +77,7 @@ def lesson_text(text: str, name: str) -> str:
     )
     return (
         "---\n"
-        f"name: {scalar(name)}\n"
+        f"name: {flow(name)}\n"
         f"description: {quote(_description(redact(text), name))}\n"
         "agent_created: true\n"
         "metadata:\n"

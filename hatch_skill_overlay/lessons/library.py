@@ -1,6 +1,6 @@
 """The skills that a note is compared with, each as its agent reads it.
 
-This runs before every match, so it parses no YAML and traces no template.
+This runs before every match, so it checks no skill and traces no template.
 """
 
 from __future__ import annotations
@@ -10,30 +10,25 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from hatch_skill_overlay.compose import Base, Layers, compose
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.context.search.finder import find_skills
 from hatch_skill_overlay.context.search.skill_source import SkillSource
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
-from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.document import comments
-from hatch_skill_overlay.document.frontmatter import body_start, peek
-from hatch_skill_overlay.document.names import name_from
-from hatch_skill_overlay.document.text import decode_leniently, digest, read_bytes
+from hatch_skill_overlay.document.frontmatter import body_start, version_in, written_at
+from hatch_skill_overlay.document.text import decode, digest
 from hatch_skill_overlay.lessons.engine import SkillText
 from hatch_skill_overlay.overlay.layers import BOTH, Layer, LayeredText, Span, split_spans
 from hatch_skill_overlay.overlay.parse import Overlay
-from hatch_skill_overlay.overlay.place import apply_overlays
 from hatch_skill_overlay.records.store import open_record
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.overlays import find_overlays
 
 _META_TAGS = frozenset({"meta-skill", "pipeline"})
-_METADATA = re.compile(r"^metadata:(.*\n(?:[ \t].*\n|\s*\n)*)", re.MULTILINE)
-_TAGS_VALUE = r"""["']?tags["']?:[ \t]*(\s*\[[^\]]*\]|.*\n(?:[ \t]*(?:- .*|#.*)?\n)*)"""
-_TOP_TAGS = re.compile(f"^{_TAGS_VALUE}", re.MULTILINE)
-_INNER_TAGS = re.compile(rf"(?<![\w-]){_TAGS_VALUE}")
 
 
 @dataclass(frozen=True)
@@ -58,8 +53,8 @@ class Library:
 
     def find(self, name: str) -> Member:
         """The skill that goes by a name in any of the ways that other commands take."""
+        from hatch_skill_overlay.document.names import unknown_skill
         from hatch_skill_overlay.sources.installed.names import matching, resolve
-        from hatch_skill_overlay.sources.project.rendering import unknown_skill
 
         if named := [member for member in self.members if member.name == name]:
             return named[0]
@@ -110,14 +105,8 @@ def load_library(places: Places, folder: Path | None = None) -> Library:
 
 def is_meta(text: str) -> bool:
     """Whether the skill is tagged `meta-skill` or `pipeline`, at the top or under `metadata`."""
-    if not text.startswith("---"):
-        return False
-    block = text[: text.find("\n---") + 1].replace("\r", "")
-    metadata = _METADATA.search(block)
-    for tags in (_TOP_TAGS.search(block), metadata and _INNER_TAGS.search(metadata[1])):
-        if tags and _META_TAGS & set(re.findall(r"\w[\w-]*", re.sub("#.*", "", tags[1].lower()))):
-            return True
-    return False
+    tags = " ".join([*written_at(text, "tags"), *written_at(text, "metadata", "tags")])
+    return not _META_TAGS.isdisjoint(re.findall(r"\w[\w-]*", tags.lower()))
 
 
 def _project_skills(project: Project) -> Sequence[SkillSource]:
@@ -137,7 +126,7 @@ def _from_installed(skill: InstalledSkill, places: Places, problems: list[Diagno
         if plan.files and not plan.is_blocked:
             base, found = plan.files[0].base, plan.overlays
     overlays = [overlay for overlay in (found.inside, found.attached) if overlay]
-    version = skill.version or peek(base, "version", nested=True)
+    version = skill.version or version_in(base)
     entry = SkillText(skill.name, version, _spans(base, overlays, skill.file, live))
     return Member(entry, installed=(skill,), is_meta=is_meta(base))
 
@@ -151,29 +140,27 @@ def _has_changes(skill: InstalledSkill) -> bool:
 
 
 def _from_source(source: SkillSource, project: Project, problems: list[Diagnostic]) -> Member:
-    base = written = _readable(source.file)
-    name = source.folder.name
-    if not source.in_own_folder:
-        own = peek(written, "name") or ""
-        name = own if own == name_from(own) else name_from(project.name or name)
-    if source.is_template:
-        from hatch_skill_overlay.sources.template.renderer import Renderer
+    from hatch_skill_overlay.sources.project.rendering import Audience, choose_layers
+    from hatch_skill_overlay.sources.project.skills import name_of
+    from hatch_skill_overlay.sources.template.renderer import Renderer
 
-        rendered = Renderer(project, project.settings.host).render(source.file, source.folder, name)
+    renderer = Renderer(project, project.settings.host)
+    name, layers = name_of(source, renderer), choose_layers(project, Audience.PERSON, None)
+    base = written = _readable(source.file)
+    if source.is_template:
+        rendered = renderer.render(source.file, source.folder, name)
         problems += rendered.diagnostics
         base = rendered.text or written
-    overlays, found = project.lookup.find(
-        project.settings.overlays, source.overlay_names(name), source.folder
-    )
+    overlays, found = project.lookup.find(layers, source.overlay_names(name), source.folder)
     problems += (each for each in found if each.is_error)
     spans = _spans(base, overlays, source.file, written)
-    entry = SkillText(source.label(name), peek(base, "version", nested=True), spans)
+    entry = SkillText(source.label(name), version_in(base), spans)
     return Member(entry, source=source, is_meta=is_meta(base))
 
 
 def _readable(path: Path) -> str:
     """A stray byte is no reason to let somebody write the skill a second time."""
-    return decode_leniently(read_bytes(path))
+    return decode(read_bytes(path), errors="replace")
 
 
 def _spans(base: str, overlays: Sequence[Overlay], path: Path, on_disk: str) -> tuple[Span, ...]:
@@ -187,7 +174,7 @@ def _spans(base: str, overlays: Sequence[Overlay], path: Path, on_disk: str) -> 
             return replace(span, path=path, first=span.first if base == on_disk else None)
         return span
 
-    return tuple(map(located, apply_overlays(base, overlays).spans))
+    return tuple(map(located, compose(Base(base), Layers(overlays=overlays)).merged.spans))
 
 
 def _each_once(members: Iterable[Member]) -> tuple[Member, ...]:

@@ -8,15 +8,14 @@ from html import escape
 
 from hatch_skill_overlay.document.text import split_lines, to_lf
 from hatch_skill_overlay.edits import line_origins
-from hatch_skill_overlay.edits.replay import EditResult
-from hatch_skill_overlay.records.ledger import LedgerEntry
+from hatch_skill_overlay.edits.replay import Edit, EditResult
 
 
 @dataclass(frozen=True)
 class EditedStretch:
     """One stretch that an edit changed. Lines are counted from 1, in the file with all edits."""
 
-    entry: LedgerEntry
+    entry: Edit
     added: frozenset[int]
     removed: str
     last: int
@@ -31,7 +30,7 @@ def changes_in(upstream: str, results: Iterable[EditResult]) -> tuple[EditedStre
             origins = enumerate(line_origins(lines, new_lines), 1)
             kept = {old + 1: new for new, old in origins if old is not None}
             changes = [_moved(change, kept) for change in changes]
-            changes += _stretches(result.entry, lines, new_lines, kept)
+            changes += _stretches(result.edit, lines, new_lines, kept)
             lines = new_lines
     return tuple(sorted(changes, key=lambda change: change.last))
 
@@ -59,7 +58,7 @@ def _moved(change: EditedStretch, kept: dict[int, int]) -> EditedStretch:
 
 
 def _stretches(
-    entry: LedgerEntry, old_lines: Sequence[str], new_lines: Sequence[str], kept: dict[int, int]
+    entry: Edit, old_lines: Sequence[str], new_lines: Sequence[str], kept: dict[int, int]
 ) -> Iterator[EditedStretch]:
     old_above = new_above = 0
     for old, new in [*kept.items(), (len(old_lines) + 1, len(new_lines) + 1)]:

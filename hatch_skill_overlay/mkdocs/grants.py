@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-
 from hatch_skill_overlay.mkdocs.view import GrantView, Paths
 from hatch_skill_overlay.pins.lint import Governed, PinState
 
@@ -26,12 +23,3 @@ def grant_of(governed: Governed, paths: Paths) -> GrantView:
         governed.diagnostics if paths.is_local else (),
         drift.diff if drift and paths.is_local else "",
     )
-
-
-def watched_for(results: Sequence[Governed]) -> Iterator[Path]:
-    """Folders stand for the files that may come."""
-    for each in results:
-        files = [each.wrapper.path, each.wrapper.path.parent]
-        if each.borrowed:
-            files += [each.borrowed.file, *map(each.borrowed.path_of, each.borrowed.bundled)]
-        yield from (path for file in files for path in (file, file.parent))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import posixpath
 import re
 from collections.abc import Iterator
@@ -12,16 +11,18 @@ from itertools import islice, pairwise
 
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError
-from hatch_skill_overlay.disk.paths import real_path, stays_inside
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import stays_inside
+from hatch_skill_overlay.disk.reader import bytes_in, real_path
 from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start, parse_frontmatter
 from hatch_skill_overlay.document.names import SKILL_FILE, is_overlay_name, is_skill_file
 from hatch_skill_overlay.document.text import read_text, split_lines
 from hatch_skill_overlay.mkdocs.edits import EditedStretch, changes_in
 from hatch_skill_overlay.mkdocs.view import Attached, Installed, Paths, SkillView, frontmatter_rows
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText
+from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.overlay.precedence import merge_overlays
 from hatch_skill_overlay.records.installer_links import target_of
-from hatch_skill_overlay.sources.installed.hand_edits import without_our_marks
 from hatch_skill_overlay.sources.installed.overlays import safest_place
 from hatch_skill_overlay.targets.agent.plan import SkillPlan
 
@@ -68,7 +69,7 @@ def installed_view(
 
 
 def _changes(plan: SkillPlan, file: str, upstream: str) -> tuple[EditedStretch, ...]:
-    return changes_in(upstream, (result for result in plan.edits if result.entry.file == file))
+    return changes_in(upstream, (result for result in plan.edits if result.edit.file == file))
 
 
 def _edited_keys(
@@ -96,14 +97,17 @@ def _named_files(plan: SkillPlan, text: str) -> Iterator[tuple[str, bytes]]:
     """The folder may be a whole checkout, so it is never walked: the skill's text names files."""
     folder = plan.skill.folder
     targets = [plan.skill.file, *(target_of(folder, name, plan.links) for name in plan.links)]
-    roots = {real_path(folder), *(p if p.is_dir() else p.parent for p in map(real_path, targets))}
+    roots = {
+        real_path(folder),
+        *(p if reader.is_dir(p) else p.parent for p in map(real_path, targets)),
+    }
     words = (word.rstrip(".") for word in _FILE_NAME.findall(text))
     for name in dict.fromkeys(posixpath.normpath(word) for word in words if "." in word):
         path = folder / name
         is_own_page = is_skill_file(path.name) or is_overlay_name(path.name)
-        if is_own_page or "/." in f"/{name}" or not (stays_inside(name) and os.path.isfile(path)):
+        if is_own_page or "/." in f"/{name}" or not (stays_inside(name) and reader.is_file(path)):
             continue
         with suppress(OSError):
             is_inside = any(map(real_path(path).is_relative_to, roots))
-            if is_inside and path.stat().st_size <= _LARGEST_FILE:
-                yield name, path.read_bytes()
+            if is_inside and reader.status(path).st_size <= _LARGEST_FILE:
+                yield name, bytes_in(path)

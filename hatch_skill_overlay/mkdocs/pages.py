@@ -9,13 +9,13 @@ from html import escape
 
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.document.frontmatter import body_start
-from hatch_skill_overlay.document.text import count, split_lines
+from hatch_skill_overlay.document.text import count, split_lines, text_in
 from hatch_skill_overlay.edits.replay import EditResult
 from hatch_skill_overlay.mkdocs.body import Document, PageSection, layer_id
 from hatch_skill_overlay.mkdocs.commonmark import code_block
 from hatch_skill_overlay.mkdocs.edits import EditedStretch
 from hatch_skill_overlay.mkdocs.panels import diff_block, tabbed_panels
-from hatch_skill_overlay.mkdocs.urls import INDEX, Links, as_text, file_uri, page_uri
+from hatch_skill_overlay.mkdocs.urls import INDEX, Links, file_uri, page_uri
 from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.targets.agent.plan import State
@@ -142,7 +142,7 @@ def _edits(view: SkillView, links: Links) -> str:
     files = dict(view.files)
 
     def row(result: EditResult) -> str:
-        entry, file = result.entry, escape(result.entry.file)
+        entry, file = result.edit, escape(result.edit.file)
         if entry.file in files:
             url = links.to_uri(file_uri(view.slug, entry.file, files[entry.file]))
             file = f'<a href="{url}">{file}</a>'
@@ -262,7 +262,7 @@ def _invitation(view: SkillView) -> str:
 
 def _files(view: SkillView, links: Links) -> str:
     def item(path: str, content: bytes) -> str:
-        download = posixpath.basename(path) if as_text(content) is None else ""
+        download = posixpath.basename(path) if text_in(content) is None else ""
         attribute = f' download="{escape(download)}"' if download else ""
         url = links.to_uri(file_uri(view.slug, path, content))
         return f'<li><a href="{url}"{attribute}>{escape(path)}</a></li>'

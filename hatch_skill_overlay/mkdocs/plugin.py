@@ -17,6 +17,7 @@ from mkdocs.structure.pages import Page
 from mkdocs.utils.templates import TemplateContext
 
 from hatch_skill_overlay.diagnostics import Diagnostic, error
+from hatch_skill_overlay.disk.reads import Reads
 from hatch_skill_overlay.document.names import is_overlay_name
 from hatch_skill_overlay.mkdocs import pages
 from hatch_skill_overlay.mkdocs.contents import (
@@ -34,7 +35,6 @@ from hatch_skill_overlay.mkdocs.theme import (
     stop_downloads,
     with_working_dark_mode,
 )
-from hatch_skill_overlay.targets.watch import Watch
 
 _ASSETS = Path(__file__).parent / "assets"
 _STYLE, _SCRIPT = "assets/skill-overlay.css", "assets/skill-overlay.js"
@@ -50,7 +50,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         self._logged: Sequence[Diagnostic] = ()
         self._theme_options: dict[str, object] = {}
         self._templates = CompiledTemplates()
-        self._watch = Watch({})
+        self._reads = Reads()
         self._poller: Poller | None = None
 
     def load_config(
@@ -64,13 +64,13 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         self._serving = command == "serve"
 
     def on_files(self, files: Files, /, *, config: MkDocsConfig) -> Files:
-        watch = self._watch.renewed()
         config_file = Path(config.config_file_path or "mkdocs.yml").absolute()
         options = {**_free_path(files), **self._options}
-        preview = plan_preview(config_file, options, self._serving, self._preview)
+        with Reads() as reads:
+            preview = plan_preview(config_file, options, self._serving, self._preview)
         if "path" in options and "path" not in self._options and self._preview is None:
             log.info(f"The site has a page at skills/, so the skills are at {preview.folder}/")
-        self._preview, self._watch = preview, watch.following(preview.watched)
+        self._preview, self._reads = preview, reads
         self._site = make_site(
             preview.views,
             preview.problems,
@@ -122,7 +122,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         return with_working_dark_mode(output)
 
     def on_serve(self, server: LiveReloadServer, /, **_: Any) -> LiveReloadServer:
-        self._poller = Poller(server, lambda: self._watch)
+        self._poller = Poller(server, lambda: self._reads)
         if self._preview:
             log.info(f"The skills are at {server.url}{self._preview.folder}/")
         return server

@@ -18,15 +18,14 @@ from hatch_skill_overlay.diagnostics import (
     os_error,
     unique,
 )
-from hatch_skill_overlay.disk.paths import real_path, stays_inside
+from hatch_skill_overlay.disk.paths import stays_inside
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.mkdocs.installed import installed_view
 from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView, views_of
-from hatch_skill_overlay.pins.search import wrapper_files, wrapper_folders
+from hatch_skill_overlay.pins.search import wrapper_files
 from hatch_skill_overlay.sources.project.rendering import Audience, render_project
-from hatch_skill_overlay.targets.agent import watch
 from hatch_skill_overlay.targets.agent.survey import survey
 from hatch_skill_overlay.targets.shipping import left_out_test, shipping_remarks
-from hatch_skill_overlay.targets.watch import watched_paths
 
 OWN_OPTIONS = ("path", "installed")
 
@@ -42,7 +41,6 @@ class Preview:
     grants: tuple[GrantView, ...] = ()
     log_only: tuple[Diagnostic, ...] = ()
     notices: tuple[str, ...] = ()
-    watched: frozenset[Path] = frozenset()
     is_left_out: Callable[[Path], bool] | None = None
     """For a built site, in case skills lie among its own pages."""
 
@@ -58,7 +56,7 @@ def plan_preview(
     """Never raises: after a fault in the settings, the last pages stay, with the fault on them."""
     root = find_root(config_file.parent) or config_file.parent
     table = Table({str(key): value for key, value in options.items()}, config_file, "skill-overlay")
-    preview, project = Preview(Paths(root, is_local)), Project(root)
+    preview = Preview(Paths(root, is_local))
     try:
         preview = replace(preview, folder=_folder(table))
         _require_known_options(table)
@@ -72,8 +70,6 @@ def plan_preview(
             or not (wants_installed or wrapper_files(places))
         ):
             preview = _with_skills(preview, project)
-        else:
-            preview = replace(preview, watched=frozenset(watched_paths(project, ())))
         # Installed skills are other people's work and hold personal text: no built site has them.
         if wants_installed and is_local:
             preview = _with_installed(preview, places)
@@ -82,10 +78,9 @@ def plan_preview(
         problems = problem.diagnostics
     except OSError as problem:
         problems = (os_error(problem, "read"),)
-    watched = watched_paths(project, ()) | {found.path for found in problems if found.path}
     if last and problems[0].id != "source.empty":
-        preview, watched = last, watched | last.watched
-    return replace(preview, problems=problems, watched=frozenset(watched))
+        preview = last
+    return replace(preview, problems=problems)
 
 
 def _with_skills(preview: Preview, project: Project) -> Preview:
@@ -99,7 +94,6 @@ def _with_skills(preview: Preview, project: Project) -> Preview:
         views=tuple(views_of(plan, preview.paths)),
         log_only=(*plan.diagnostics, *(() if is_local else shipping_remarks(plan))),
         notices=() if is_local else tuple(plan.notices()),
-        watched=frozenset(watched_paths(project, [plan])),
         is_left_out=None if is_local else left_out_test(plan),
     )
 
@@ -108,21 +102,18 @@ def _with_installed(preview: Preview, places: Places) -> Preview:
     found = survey(places)
     views = [installed_view(plan, places, preview.paths, found.general) for plan in found.plans]
     sources = {view.source for view in views}
-    files = {view.source.parent / name for view in views for name, _ in view.files}
     return replace(
         preview,
         views=(*preview.views, *views),
         index_only=tuple(each for each in found.general if each.path not in sources),
-        watched=preview.watched | files | watch.watched_paths(places, found.plans),
     )
 
 
 def _with_grants(preview: Preview, places: Places) -> Preview:
     """Their findings stay off the log: `check` holds the pins, and a site needs no registry."""
-    watched = preview.watched | set(wrapper_folders(places))
     if not (files := wrapper_files(places)):
-        return replace(preview, watched=watched)
-    from hatch_skill_overlay.mkdocs.grants import grant_of, watched_for
+        return preview
+    from hatch_skill_overlay.mkdocs.grants import grant_of
     from hatch_skill_overlay.pins.lint import examine_files
 
     results = examine_files(files, places)
@@ -141,8 +132,7 @@ def _with_grants(preview: Preview, places: Places) -> Preview:
         own = (g for g in grants if g.wrapped and real_path(g.wrapped) == real_path(view.source))
         return replace(view, grants=tuple(own))
 
-    watched |= set(watched_for(results))
-    return replace(preview, views=tuple(map(with_own, views)), grants=grants, watched=watched)
+    return replace(preview, views=tuple(map(with_own, views)), grants=grants)
 
 
 def _wants_installed(table: Table) -> bool:

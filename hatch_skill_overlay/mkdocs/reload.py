@@ -10,15 +10,15 @@ from pathlib import Path
 
 from mkdocs.livereload import LiveReloadServer
 
-from hatch_skill_overlay.targets.watch import Watch
+from hatch_skill_overlay.disk.reads import Reads
 
 _POLL_SECONDS = 0.05
 
 
 class Poller:
-    def __init__(self, server: LiveReloadServer, current_watch: Callable[[], Watch]) -> None:
+    def __init__(self, server: LiveReloadServer, current_reads: Callable[[], Reads]) -> None:
         self._server = server
-        self._current_watch = current_watch
+        self._current_reads = current_reads
         self._stopped = threading.Event()
         self._folder = tempfile.TemporaryDirectory(prefix="skill-overlay-")
         server.watch(self._folder.name)
@@ -33,10 +33,10 @@ class Poller:
     def _poll(self) -> None:
         reported = None
         while not self._stopped.wait(_POLL_SECONDS):
-            # One request for each watch is enough: the rebuild that follows makes a new one.
-            watch = self._current_watch()
-            if watch is not reported and watch.changed():
-                reported = watch
+            # One request for each build is enough: the one that follows notes its own reads.
+            reads = self._current_reads()
+            if reads is not reported and reads.have_changed():
+                reported = reads
                 self._request_rebuild()
 
     def _request_rebuild(self) -> None:

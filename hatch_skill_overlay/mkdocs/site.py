@@ -9,8 +9,9 @@ from posixpath import normpath
 
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.text import text_in
 from hatch_skill_overlay.mkdocs.pages import Page, file_page, gone_page, index_page, skill_page
-from hatch_skill_overlay.mkdocs.urls import INDEX, Links, as_text, file_uri, page_uri
+from hatch_skill_overlay.mkdocs.urls import INDEX, Links, file_uri, page_uri
 from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView
 
 
@@ -55,7 +56,7 @@ def make_site(
         add(uri, skill_page, view, links(uri, path=f"{view.folder}/{SKILL_FILE}"))
         site.nav.append(uri)
         for path, content in view.files:
-            if (text := as_text(content)) is None:
+            if (text := text_in(content)) is None:
                 site.downloads[uris[path]] = content
             else:
                 file_links = links(uris[path], path=f"{view.folder}/{path}")

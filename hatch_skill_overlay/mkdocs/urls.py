@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
 from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.text import text_in
 
 INDEX = "index.md"
 INSTALLED = "installed/"
@@ -23,17 +24,10 @@ def page_uri(slug: str) -> str:
 
 def file_uri(slug: str, path: str, content: bytes) -> str:
     """Text gets a page. Nothing keeps a name that a browser would run, such as `.html`."""
-    if as_text(content) is not None:
+    if text_in(content) is not None:
         is_folders_own = posixpath.basename(path) in _INDEX_NAMES
         return f"{slug}/files/{path}{'_' if is_folders_own else ''}.md"
     return f"{slug}/files/{path}{'' if path.lower().endswith(_DOWNLOADS) else '.bin'}"
-
-
-def as_text(content: bytes) -> str | None:
-    try:
-        return None if b"\0" in content else content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return None
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.frontmatter import body_start
+from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
 from hatch_skill_overlay.document.text import line_end
 from hatch_skill_overlay.overlay.layers import Layer, Span, split_spans
 from hatch_skill_overlay.overlay.place import Merged
@@ -32,10 +34,18 @@ _RULES = (
 )
 
 
-def with_pointer(merged: Merged, layer: Layer, paths: Sequence[str]) -> Merged:
+class Pointer(NamedTuple):
+    """The overlays of one layer that the agent is to read for itself."""
+
+    layer: Layer
+    paths: Sequence[str]
+
+
+def with_pointer(merged: Merged, pointer: Pointer | None) -> Merged:
     """Put it at the top of the body; with no frontmatter at the end, where it is no description."""
-    if not paths:
+    if not (pointer and pointer.paths):
         return merged
+    layer, paths = pointer
     files = " or ".join(f"@{path}" for path in paths)
     paragraph = f"Also follow {_WHERE[layer].format(files=files)} {_RULES}"
     lines = merged.lines
@@ -43,9 +53,14 @@ def with_pointer(merged: Merged, layer: Layer, paths: Sequence[str]) -> Merged:
     above, below = split_spans(merged.spans, index)
     if above and not above[-1].text.endswith(("\n", "\r")):
         above[-1] = replace(above[-1], data=above[-1].data + end.encode())
-    pointer = Span.of((line + end for line in ("", _BEGIN, paragraph, _END)), Layer.TOOL)
-    return replace(merged, spans=(*above, pointer, *below))
+    span = Span.of((line + end for line in ("", _BEGIN, paragraph, _END)), Layer.TOOL)
+    return replace(merged, spans=(*above, span, *below))
 
 
 def without_pointer(text: str) -> str:
     return _POINTER.sub("", text) if _BEGIN in text else text
+
+
+def without_our_marks(upstream: str) -> str:
+    """Upstream without the stamp and the pointer of somebody else's `apply`."""
+    return without_pointer(split_stamp(upstream, APPLIED)[0])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -15,14 +14,21 @@ from hatch_skill_overlay.context.search.contents import skill_contents
 from hatch_skill_overlay.context.search.finder import skill_at
 from hatch_skill_overlay.context.search.selection import EVERY_TEMPLATE, Selection
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
-from hatch_skill_overlay.disk.paths import absolute_path, real_path
-from hatch_skill_overlay.document.frontmatter import peek
-from hatch_skill_overlay.document.names import SKILL_FILE, is_skill_file, name_from
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.disk.reader import read_bytes, real_path
+from hatch_skill_overlay.document.frontmatter import text_at, version_in
+from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE, is_skill_file, name_from
 from hatch_skill_overlay.document.secrets import hide_logins, redact
-from hatch_skill_overlay.document.text import decode, decode_leniently, read_bytes
-from hatch_skill_overlay.pins.search import WRAPPER_FILE, WRAPPERS_FOLDER, installed_from
+from hatch_skill_overlay.document.text import decode
+from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER
 from hatch_skill_overlay.pins.wrapper import Pin, Wrapper, pin_of
-from hatch_skill_overlay.records.installers import locked_skills, record_in, record_paths
+from hatch_skill_overlay.records.installers import (
+    installed_from,
+    locked_skills,
+    record_in,
+    record_paths,
+)
 from hatch_skill_overlay.sources.installed.discover import bare_name, find_installed
 from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
 
@@ -67,13 +73,13 @@ class Borrowed:
         return {
             name: read_bytes(folder / name)
             for name in sorted(names)
-            if os.path.isfile(folder / name) and not name.startswith(f"{WRAPPERS_FOLDER}/")
+            if reader.is_file(folder / name) and not name.startswith(f"{WRAPPERS_FOLDER}/")
         }
 
     @cached_property
     def texts(self) -> dict[str, str]:
         """One bad byte must not hide what the rest of a script does."""
-        others = {name: decode_leniently(data) for name, data in self.bundled.items()}
+        others = {name: decode(data, errors="replace") for name, data in self.bundled.items()}
         readable = {name: text for name, text in others.items() if "\0" not in text[:1024]}
         return {SKILL_FILE: decode(self.data, self.file), **readable}
 
@@ -100,7 +106,7 @@ def missing(what: str, hint: str, path: Path | None = None, line: int | None = N
 
 def skill_file(path: Path) -> Path | None:
     files = (path, path / SKILL_FILE, path / SKILL_FILE.lower())
-    return next((f for f in files if f.suffix.lower() == ".md" and os.path.isfile(f)), None)
+    return next((f for f in files if f.suffix.lower() == ".md" and reader.is_file(f)), None)
 
 
 def at_path(path: Path, places: Places, registry: Path | None = None) -> Borrowed | None:
@@ -113,7 +119,7 @@ def at_path(path: Path, places: Places, registry: Path | None = None) -> Borrowe
     if len(parts) in (2, 3):
         return Borrowed(Ref(*parts), file)
     fallback = file.parent.name if file.name.lower() == SKILL_FILE.lower() else file.stem
-    name = peek(decode_leniently(read_bytes(file)), "name")
+    name = text_at(decode(read_bytes(file), errors="replace"), "name")
     return Borrowed(Ref(UNKNOWN_VENDOR, name_from(name or fallback)), file)
 
 
@@ -174,17 +180,17 @@ def _vendors(skill: InstalledSkill, places: Places) -> Iterator[str]:
 
 
 def _versions(borrowed: Borrowed) -> tuple[str | None, ...]:
-    own = peek(decode_leniently(borrowed.data), "version", nested=True)
+    own = version_in(decode(borrowed.data, errors="replace"))
     return own, borrowed.plan.skill.version if borrowed.plan else None
 
 
 def _in_registry(ref: Ref, folder: Path) -> Borrowed | None:
-    if ref.version and (folder / ref.version / SKILL_FILE).is_file():
+    if ref.version and reader.is_file(folder / ref.version / SKILL_FILE):
         return Borrowed(ref, folder / ref.version / SKILL_FILE)
-    if (folder / SKILL_FILE).is_file():
+    if reader.is_file(folder / SKILL_FILE):
         found = Borrowed(ref, folder / SKILL_FILE)
         return found if not ref.version or _versions(found)[0] in (None, ref.version) else None
-    versions = [file.parent.name for file in folder.glob(f"*/{SKILL_FILE}")]
+    versions = [file.parent.name for file in reader.glob(folder, f"*/{SKILL_FILE}")]
     if ref.version or not versions:
         return None
     newest = max(versions, key=_version_order)

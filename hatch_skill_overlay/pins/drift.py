@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
 from hatch_skill_overlay.disk.git import ask_git
-from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.secrets import hide_logins, redact
-from hatch_skill_overlay.document.text import decode_leniently, to_lf, unified_diff
+from hatch_skill_overlay.document.text import decode, to_lf, unified_diff
 from hatch_skill_overlay.pins.borrowed import Borrowed
 from hatch_skill_overlay.pins.grant import ungranted
 from hatch_skill_overlay.pins.needs import Need, find_needs
@@ -95,7 +95,7 @@ def _diff(name: str, digest: str | None, pinned: Pin, borrowed: Borrowed) -> str
     if old is None:
         return ""
     # Before the diff is cut: a hunk may show the middle of a key, and not what marks it as one.
-    before, after = (redact(to_lf(decode_leniently(data))) for data in (old, new))
+    before, after = (redact(to_lf(decode(data, errors="replace"))) for data in (old, new))
     if "\0" in before + after:
         return ""
     return hide_logins(unified_diff(before, after, f"{label}/{name}", f"now/{name}"))

@@ -10,7 +10,7 @@ from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.document.frontmatter import body_start, parse_frontmatter
-from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE, unknown_skill
 from hatch_skill_overlay.document.text import split_lines
 from hatch_skill_overlay.document.tools import split_tools
 from hatch_skill_overlay.document.yaml_editor import with_value
@@ -20,9 +20,7 @@ from hatch_skill_overlay.pins.hazards import unbounded_in
 from hatch_skill_overlay.pins.lint import examine
 from hatch_skill_overlay.pins.needs import find_needs, needs_of_tool
 from hatch_skill_overlay.pins.scopes import CLAUDE_TOOLS, allows, meets, tool_name
-from hatch_skill_overlay.pins.search import WRAPPER_FILE
 from hatch_skill_overlay.pins.wrapper import Runner, Wrapper, require_wrapper
-from hatch_skill_overlay.sources.project.rendering import unknown_skill
 from hatch_skill_overlay.sources.read import read_file
 from hatch_skill_overlay.sources.release import Release
 

@@ -10,13 +10,16 @@ from pathlib import Path
 
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, short_path, warning
-from hatch_skill_overlay.disk.paths import absolute_path, real_path
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.document.names import WRAPPER_FILE
 from hatch_skill_overlay.document.text import read_text
 from hatch_skill_overlay.document.yaml_editor import Value, parse_yaml
 from hatch_skill_overlay.pins.borrowed import missing, parse_ref, skill_file
 from hatch_skill_overlay.pins.lint import Governed
 from hatch_skill_overlay.pins.scopes import allows, intersection
-from hatch_skill_overlay.pins.search import WRAPPER_FILE, WRAPPERS_FOLDER, is_yaml
+from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER, is_yaml
 
 _LOOKS_LIKE_GRAPH = re.compile(r"^(?:steps| +graph):.*?[\s{]skill:", re.MULTILINE | re.DOTALL)
 
@@ -39,7 +42,7 @@ class GraphStep:
         for start in (self.graph.parent, root) if self.skill else ():
             path = absolute_path((self.skill or "").replace("\\", "/"), start)
             manifest = path if is_yaml(path) else path / WRAPPER_FILE
-            if found := manifest if manifest.is_file() else skill_file(path):
+            if found := manifest if reader.is_file(manifest) else skill_file(path):
                 return found
         return None
 
@@ -123,7 +126,7 @@ def _is_wrapped_by(governed: Governed, name: str, file: Path | None) -> bool:
 def _is_own(file: Path, project: Project) -> bool:
     """With the root as its source folder, a project cannot tell its own skills from others."""
     has_source = any(each != project.root and file.is_relative_to(each) for each in project.sources)
-    return has_source or file.with_name(WRAPPER_FILE).is_file()
+    return has_source or reader.is_file(file.with_name(WRAPPER_FILE))
 
 
 def _raw(step: GraphStep, hint: str) -> GraphStep:

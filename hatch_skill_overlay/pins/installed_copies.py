@@ -9,9 +9,9 @@ from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
 from hatch_skill_overlay.pins.enforce import with_grant
 from hatch_skill_overlay.pins.lint import Governed, PinState
-from hatch_skill_overlay.pins.search import installed_from
-from hatch_skill_overlay.records.receipt import read_receipt, receipt_for
-from hatch_skill_overlay.sources.release import prepare
+from hatch_skill_overlay.records.installers import installed_from
+from hatch_skill_overlay.records.receipt import read_receipt
+from hatch_skill_overlay.sources.release import prepare, receipt_for
 
 
 def outdated_copies(governed: Governed, skills: Sequence[InstalledSkill]) -> Iterator[Diagnostic]:

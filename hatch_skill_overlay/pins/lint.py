@@ -14,8 +14,8 @@ from hatch_skill_overlay.pins.borrowed import Borrowed, wrapped_by
 from hatch_skill_overlay.pins.drift import Drift, find_drift
 from hatch_skill_overlay.pins.grant import check_runner
 from hatch_skill_overlay.pins.hazards import invisible_in, secrets_in
-from hatch_skill_overlay.pins.search import installed_from
 from hatch_skill_overlay.pins.wrapper import Wrapper, read_wrapper
+from hatch_skill_overlay.records.installers import installed_from
 
 
 class PinState(StrEnum):
@@ -60,11 +60,8 @@ def examine_files(
                 results.append(examine(wrapper, places, registry))
         except SkillOverlayError as problem:
             results.append(Governed(Wrapper(file), diagnostics=problem.diagnostics))
-    ignored = places.project.settings.ignore
-    return [
-        replace(each, diagnostics=tuple(d for d in each.diagnostics if d.id not in ignored))
-        for each in results
-    ]
+    kept = places.project.settings.without_ignored
+    return [replace(each, diagnostics=kept(each.diagnostics)) for each in results]
 
 
 def examine(wrapper: Wrapper, places: Places, registry: Path | None = None) -> Governed:

@@ -12,7 +12,11 @@ from pathlib import Path
 
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
-from hatch_skill_overlay.disk.paths import link_between, real_path, write_atomically
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import link_between
+from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.document.names import WRAPPER_FILE
 from hatch_skill_overlay.document.secrets import hide_logins
 from hatch_skill_overlay.document.text import read_text
 from hatch_skill_overlay.pins.borrowed import (
@@ -37,12 +41,7 @@ from hatch_skill_overlay.pins.grant import (
 from hatch_skill_overlay.pins.hazards import invisible_in, secrets_in, unbounded_in
 from hatch_skill_overlay.pins.needs import Need, find_needs
 from hatch_skill_overlay.pins.scopes import meets
-from hatch_skill_overlay.pins.search import (
-    WRAPPER_FILE,
-    WRAPPERS_FOLDER,
-    as_wrapper_file,
-    wrapper_files,
-)
+from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER, as_wrapper_file, wrapper_files
 from hatch_skill_overlay.pins.wrapper import Runner, Wrapper, require_wrapper, wrapper_text
 
 _REJECTING = ("secret.found", "wrap.unbounded")
@@ -106,9 +105,11 @@ def propose(request: WrapRequest, places: Places) -> Proposal:
         return Proposal(diagnostics=problem.diagnostics, blockers=problem.diagnostics)
 
 
-def write_proposal(proposal: Proposal) -> None:
-    if proposal.wrapper and proposal.text is not None:
-        write_atomically(proposal.wrapper.path, proposal.text.encode())
+def plan_proposal(proposal: Proposal) -> Plan:
+    """What writes the `X.yaml`, if the proposal has a new one."""
+    if proposal.wrapper is None or proposal.text is None:
+        return Plan()
+    return Plan.of([Change.to(proposal.wrapper.path, proposal.text.encode())])
 
 
 def _propose(request: WrapRequest, borrowed: Borrowed, old: Wrapper, is_new: bool) -> Proposal:
@@ -184,7 +185,7 @@ def _ungranted(needs: Sequence[Need], runner: Runner, borrowed: Borrowed) -> Ite
 def _resolve(request: WrapRequest, places: Places) -> tuple[Borrowed, Wrapper, bool]:
     """The skill, its wrapper as it stands, and whether that is yet to be written."""
     path = request.path
-    if request.registry and not request.registry.is_dir():
+    if request.registry and not reader.is_dir(request.registry):
         # Or a slip of the keyboard would pin an installed skill of that name.
         hint = "Give --registry the folder that holds vendor/name/SKILL.md."
         raise SkillOverlayError(missing("this registry", hint, request.registry))
@@ -213,7 +214,7 @@ def _resolve(request: WrapRequest, places: Places) -> tuple[Borrowed, Wrapper, b
             known = wrapped_by(old, places, request.registry)
             if real_path(known.file) == real_path(borrowed.file):
                 return known, old, False
-    if not wrapper.path.exists():
+    if not reader.exists(wrapper.path):
         return borrowed, wrapper, True
     old = require_wrapper(wrapper.path)
     if request.repin:

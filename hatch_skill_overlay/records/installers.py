@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hatch_skill_overlay.disk.paths import absolute_path, real_path
-from hatch_skill_overlay.document.text import bytes_in
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import absolute_path, folded
+from hatch_skill_overlay.disk.reader import bytes_in, names_in, real_path
+from hatch_skill_overlay.document.names import WRAPPER_FILE, is_litter
 
 INSTALL_RECORD = ".skill-overlay-install.json"
 """What `skill-overlay install` leaves in a skill's folder."""
 _RECORDS_IN_FOLDER = ("_skillhub_meta.json", INSTALL_RECORD)
 _LOCK_FILES = ("skills-lock.json", ".agents/.skill-lock.json")
+_RECORD_NAMES = frozenset({*_RECORDS_IN_FOLDER, *_LOCK_FILES})
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def locked_skills(root: Path) -> dict[str, InstallerRecord]:
 
 def record_in(folder: Path) -> InstallerRecord | None:
     for name in _RECORDS_IN_FOLDER:
-        if os.path.exists(folder / name):
+        if reader.exists(folder / name):
             record = _read_json(folder / name)
             return InstallerRecord(
                 _text(record, "version") or None,
@@ -84,17 +86,9 @@ def live_plugins(agent_folder: Path, workspaces: Sequence[Path]) -> Iterator[Plu
             yield Plugin(plugin.name, plugin.parent.name, newest.name, newest)
 
 
-def names_in(folder: Path) -> list[str]:
-    """Unlike `Path.glob`, this never raises: a folder that cannot be read holds up no other."""
-    try:
-        return sorted(os.listdir(folder))
-    except OSError:
-        return []
-
-
 def subfolders(folder: Path) -> list[Path]:
     names = (name for name in names_in(folder) if not name.startswith("."))
-    return [path for name in names if os.path.isdir(path := folder / name)]
+    return [path for name in names if reader.is_dir(path := folder / name)]
 
 
 def _live_entry(entries: Sequence[object], workspaces: Sequence[Path]) -> object:
@@ -111,7 +105,7 @@ def _age(version: Path) -> tuple[bool, tuple[int, ...], int]:
     """With no list to follow: numbered versions sort, and of others the last made counts."""
     parts = version.name.removeprefix("v").split(".")
     numbers = tuple(map(int, parts)) if len(parts) > 1 and all(map(str.isdecimal, parts)) else ()
-    return not os.path.exists(version / ".orphaned_at"), numbers, version.stat().st_mtime_ns
+    return not reader.exists(version / ".orphaned_at"), numbers, reader.status(version).st_mtime_ns
 
 
 def _read_json(path: Path) -> object:
@@ -132,3 +126,15 @@ def _text(document: object, *keys: str) -> str:
     return next(
         (str(v).replace("\0", "") for v in values if v and isinstance(v, str | int | float)), ""
     )
+
+
+def installed_from(folder: Path) -> str | None:
+    """The name of the `X.yaml` that a skill came from. Such a copy is not what was pinned."""
+    record = record_in(folder)
+    name, _, file = (record.source or "" if record else "").rpartition("/")
+    return name if file == WRAPPER_FILE else None
+
+
+def is_upstreams(name: str) -> bool:
+    """Whether a source may bring or remove this path: no overlay, litter or installer's record."""
+    return folded(name) not in _RECORD_NAMES and not any(map(is_litter, folded(name).split("/")))

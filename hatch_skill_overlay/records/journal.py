@@ -1,32 +1,45 @@
-"""The record of what `init` did, and the only way by which it writes."""
+"""The record of what `init` did, which is saved before anything that it describes."""
 
 from __future__ import annotations
 
 import json
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 from hatch_skill_overlay.context.agents import Home
-from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.disk.paths import (
-    link_target,
-    locked,
-    remove,
-    write_atomically,
-    write_together,
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.commit import (
+    before_each_write,
+    commit,
+    remove_empty_folders,
+    remove_strays,
 )
-from hatch_skill_overlay.document.names import OVERLAY_FILE, SKILL_FILE
-from hatch_skill_overlay.document.text import read_bytes
-from hatch_skill_overlay.document.user_text import content_of
-from hatch_skill_overlay.records.installers import INSTALL_RECORD
+from hatch_skill_overlay.disk.lock import locked
+from hatch_skill_overlay.disk.plan import Change, Plan, Stage
+from hatch_skill_overlay.disk.reader import read_bytes
 from hatch_skill_overlay.records.versions import parse_stored
-from hatch_skill_overlay.setup.rewrite import FileKind, SetupChange
 
 VERSION = 1
+
+
+class FileKind(StrEnum):
+    """Tells how to take a change out of a file that has moved on since."""
+
+    HOOK = "hook"
+    GITIGNORE = "gitignore"
+    HATCH = "hatch"
+    MKDOCS = "mkdocs"
+    FILE = "file"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetupChange(Change):
+    kind: FileKind = FileKind.FILE
 
 
 @dataclass(frozen=True)
@@ -44,7 +57,7 @@ def journal_file(home: Home) -> Path:
 
 def read_journal(home: Home) -> list[JournalStep]:
     path = journal_file(home)
-    if not os.path.lexists(path):
+    if not reader.lexists(path):
         return []
     steps = parse_stored(read_bytes(path), path, VERSION, lambda d: [*map(_step, d["steps"])])
     if steps is None:
@@ -53,83 +66,84 @@ def read_journal(home: Home) -> list[JournalStep]:
     return steps
 
 
-def make(changes: Sequence[SetupChange], home: Home, workspace: Path | None) -> None:
-    """The record comes first, so that nothing is ever added without it."""
-    with locked(journal_file(home).parent):
-        _require_unchanged(changes)
-        steps = [JournalStep((each,), _missing_above(each.path), workspace) for each in changes]
-        _save([*read_journal(home), *steps], home)
-        _write(changes)
+def plan_setup(changes: Sequence[SetupChange], home: Home, workspace: Path | None) -> Plan:
+    """The changes, each as a step of its own."""
+    steps = [JournalStep((each,), _missing_above(each.path), workspace) for each in changes]
+    stages = (_unchanged(changes), *_saving([*read_journal(home), *steps], home), tuple(changes))
+    return Plan(stages, if_changed=_changed_since_shown)
 
 
-@contextmanager
-def recording(folders: Sequence[Path], home: Home, workspace: Path | None) -> Iterator[None]:
-    """Note what an installer does in these folders, as one step for each skill."""
-    foreign = {path.parent for folder in folders for path in folder.glob(f"*/{SKILL_FILE}")}
-    foreign = {each for each in foreign if not (each / INSTALL_RECORD).exists()}
-    before = _files_in(folders, foreign)
-    known = {path for folder in folders for path in (folder, *folder.parents) if path.exists()}
-    known |= {parent for parent, _ in _walk(folders, foreign)}
-    try:
-        yield
-    finally:
-        after, by_name = _files_in(folders, foreign), dict[str, list[SetupChange]]()
-        for path in sorted({*before, *after}):
-            if before.get(path) != after.get(path):
-                top = next(each for each in folders if each in path.parents)
-                change = SetupChange(FileKind.FILE, path, before.get(path), after.get(path))
-                by_name.setdefault(path.relative_to(top).parts[0], []).append(change)
-        steps = []
-        for changes in by_name.values():
-            above = {folder for each in changes for folder in each.path.parents}
-            steps.append(JournalStep(tuple(changes), tuple(sorted(above - known)), workspace))
-        if steps:
-            with locked(journal_file(home).parent):
-                _save([*read_journal(home), *steps], home)
+def make_changes(changes: Sequence[SetupChange], home: Home, workspace: Path | None) -> None:
+    with locked(home.store):
+        commit(plan_setup(changes, home, workspace))
 
 
-def take_back(changes: Sequence[SetupChange], steps: Sequence[JournalStep], home: Home) -> None:
-    with locked(journal_file(home).parent):
-        _require_unchanged(changes)
-        _write(changes)
-        for folder in sorted({each for step in steps for each in step.new_folders}, reverse=True):
-            with suppress(OSError):
-                folder.rmdir()
-        _save([step for step in read_journal(home) if step not in steps], home)
+def recording(
+    folders: Sequence[Path], home: Home, workspace: Path | None
+) -> AbstractContextManager[None]:
+    """Note all that is committed below these folders, as one step for each skill."""
+    steps: dict[str, JournalStep] = {}
+
+    def note_stage(changes: Sequence[Change]) -> None:
+        noted = list(steps.values())
+        for change in changes:
+            for top in [each for each in folders if each in change.path.parents][:1]:
+                name = change.path.relative_to(top).parts[0]
+                steps[name] = _with_change(steps.get(name, JournalStep((), (), workspace)), change)
+        if noted != list(steps.values()):
+            with locked(home.store):
+                earlier = [step for step in read_journal(home) if step not in noted]
+                commit(Plan(_saving([*earlier, *steps.values()], home)))
+
+    return before_each_write(note_stage)
 
 
-def _require_unchanged(changes: Sequence[SetupChange]) -> None:
-    for change in changes:
-        if content_of(change.path) != change.before:
-            message = "this file changed after the diff was shown, so it is left as it is"
-            hint = "Run this again."
-            raise SkillOverlayError(error("init.changed", message, change.path, hint=hint))
+def take_back(changes: Sequence[Change], steps: Sequence[JournalStep], home: Home) -> None:
+    """Make the changes that undo these steps, and then forget the steps."""
+    with locked(home.store):
+        commit(Plan((tuple(changes),), if_changed=_changed_since_shown))
+        folders = {each for step in steps for each in step.new_folders}
+        for folder in folders | {change.path.parent for step in steps for change in step.changes}:
+            remove_strays(folder)
+        remove_empty_folders(folders)
+        commit(Plan(_saving([step for step in read_journal(home) if step not in steps], home)))
 
 
-def _write(changes: Sequence[SetupChange]) -> None:
-    write_together((each.path, each.after, None) for each in changes if each.after is not None)
-    for change in changes:
-        if change.after is None:
-            remove(change.path, change.path.parent)
+def _with_change(step: JournalStep, change: Change) -> JournalStep:
+    """A file that changes twice keeps its first content and its last."""
+    by_path = {each.path: each for each in step.changes}
+    first = by_path.get(change.path, change)
+    by_path[change.path] = SetupChange(change.path, first.old, change.new)
+    folders = sorted({*step.new_folders, *_missing_above(change.path)})
+    return replace(step, changes=tuple(by_path.values()), new_folders=tuple(folders))
+
+
+def _unchanged(changes: Sequence[Change]) -> Stage:
+    return tuple(Change(each.path, each.old, each.old) for each in changes)
+
+
+def _changed_since_shown(path: Path) -> Diagnostic:
+    message = "this file changed after the diff was shown, so it is left as it is"
+    return error("init.changed", message, path, hint="Run this again.")
 
 
 def _step(stored: Any) -> JournalStep:
     changes = (
-        SetupChange(FileKind(kind), Path(name), _bytes(before), _bytes(after))
+        SetupChange(Path(name), _bytes(before), _bytes(after), kind=FileKind(kind))
         for kind, name, before, after in stored["changes"]
     )
     workspace = stored["workspace"] and Path(stored["workspace"])
     return JournalStep(tuple(changes), tuple(map(Path, stored["new_folders"])), workspace)
 
 
-def _save(steps: Sequence[JournalStep], home: Home) -> None:
+def _saving(steps: Sequence[JournalStep], home: Home) -> tuple[Stage, ...]:
+    """The stages that make these the journal's steps."""
     path = journal_file(home)
     if not steps:
-        remove(path, path.parent)
-        return
+        return ((Change.to(path, None),),)
     listed = [
         {
-            "changes": [[c.kind, c.path, _text(c.before), _text(c.after)] for c in step.changes],
+            "changes": [[c.kind, c.path, _text(c.old), _text(c.new)] for c in step.changes],
             "new_folders": step.new_folders,
             "workspace": step.workspace,
         }
@@ -138,27 +152,12 @@ def _save(steps: Sequence[JournalStep], home: Home) -> None:
     document = json.dumps({"version": VERSION, "steps": listed}, indent=1, default=str)
     # It holds copies of the agent's settings, and those may hold keys.
     ignore = path.with_name(".gitignore")
-    if not ignore.exists():
-        write_atomically(ignore, b"*\n")
-    write_atomically(path, document.encode(), 0o600)
+    first = () if reader.exists(ignore) else (Change(ignore, None, b"*\n"),)
+    return first, (Change.to(path, document.encode(), 0o600),)
 
 
 def _missing_above(path: Path) -> tuple[Path, ...]:
-    return tuple(folder for folder in path.parents if not os.path.lexists(folder))
-
-
-def _walk(folders: Sequence[Path], foreign: set[Path]) -> Iterator[tuple[Path, list[str]]]:
-    """Another installer's skill may be a huge checkout, and we touch no more than its overlay."""
-    for folder in folders:
-        for parent, subfolders, names in os.walk(folder):
-            if is_foreign := Path(parent) in foreign:
-                subfolders.clear()
-            yield Path(parent), [OVERLAY_FILE] if is_foreign else names
-
-
-def _files_in(folders: Sequence[Path], foreign: set[Path]) -> dict[Path, bytes]:
-    paths = (parent / name for parent, names in _walk(folders, foreign) for name in names)
-    return {path: read_bytes(path) for path in paths if path.is_file() and not link_target(path)}
+    return tuple(folder for folder in path.parents if not reader.lexists(folder))
 
 
 def _text(data: bytes | None) -> str | None:

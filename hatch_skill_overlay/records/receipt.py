@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.document.text import digest, read_bytes
-from hatch_skill_overlay.records.installers import INSTALL_RECORD
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import is_safe
+from hatch_skill_overlay.disk.reader import read_bytes
+from hatch_skill_overlay.document.text import digest
+from hatch_skill_overlay.records.installers import INSTALL_RECORD, is_upstreams
 from hatch_skill_overlay.records.versions import parse_stored
-from hatch_skill_overlay.sources.portable_paths import is_safe, is_upstreams
-from hatch_skill_overlay.sources.release import Release
 
 FORMAT = 1
 
@@ -49,15 +49,10 @@ class Receipt:
         return (json.dumps(document, indent=1) + "\n").encode()
 
 
-def receipt_for(release: Release) -> Receipt:
-    digests = {name: digest(file.data) for name, file in sorted(release.files.items())}
-    return Receipt(release.source, release.version or "", digests)
-
-
 def read_receipt(folder: Path) -> Receipt | None:
     """It may have come with a clone, so its paths are trusted no more than an archive's."""
     path = folder / INSTALL_RECORD
-    if not os.path.lexists(path):
+    if not reader.lexists(path):
         return None
     receipt = parse_stored(read_bytes(path), path, FORMAT, _receipt, key="format")
     if receipt and all(is_safe(name) and is_upstreams(name) for name in receipt.names):

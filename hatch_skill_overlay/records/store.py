@@ -11,26 +11,23 @@ Nothing in it is ever deleted or rewritten.
 
 from __future__ import annotations
 
-import os
 import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.context.agents import Home
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
-from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
-from hatch_skill_overlay.disk.paths import (
-    LOCK_FILE,
-    TEMPORARY_SUFFIX,
-    link_between,
-    link_target,
-    sweep,
-    write_together,
-)
-from hatch_skill_overlay.document.text import decode, digest, read_bytes, read_text, text_digest
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.lock import LOCK_FILE
+from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, link_between
+from hatch_skill_overlay.disk.plan import Change
+from hatch_skill_overlay.disk.reader import link_target, read_bytes
+from hatch_skill_overlay.document.text import decode, digest, read_text, text_digest
 from hatch_skill_overlay.records.ledger import (
     Event,
     Ledger,
@@ -38,6 +35,9 @@ from hatch_skill_overlay.records.ledger import (
     parse_heading,
     parse_ledger,
 )
+
+if TYPE_CHECKING:
+    from hatch_skill_overlay.edits.replay import Edit
 
 LEDGER = "ledger.md"
 WORKSPACE_STORE = ".skill-overlay"
@@ -72,7 +72,7 @@ def is_utf8(text: str) -> bool:
 
 @dataclass
 class Record:
-    """One skill's part of a store. What is added stays in memory until `save`."""
+    """One skill's part of a store. What is added stays in memory until its `changes` are made."""
 
     folder: Path
     ledger: Ledger
@@ -90,6 +90,15 @@ class Record:
     def is_changed(self) -> bool:
         return bool(self.new_entries or self.new_files or self.new_written)
 
+    def copy(self) -> Record:
+        """A record to add to, which leaves this one as it is."""
+        added = (list(self.new_entries), dict(self.new_files), list(self.new_written))
+        return Record(self.folder, self.ledger, self.is_shared, *added)
+
+    def as_saved(self) -> Record:
+        """The record once its changes are made."""
+        return Record(self.folder, self.ledger, self.is_shared)
+
     def add(self, entry: LedgerEntry) -> LedgerEntry:
         self.new_entries.append(entry)
         self.ledger = replace(self.ledger, entries=(*self.ledger.entries, entry))
@@ -100,7 +109,7 @@ class Record:
         path = self.folder / name
         if name in self.new_files:
             return self.new_files[name]
-        if not os.path.isfile(path) or link_target(path) or link_between(self.folder, path):
+        if not reader.is_file(path) or link_target(path) or link_between(self.folder, path):
             return None
         return read_bytes(path)
 
@@ -139,8 +148,15 @@ class Record:
         self._put(f"_edits/{entry.id}.after", after.encode())
         return self.add(entry)
 
-    def edit_path(self, entry: LedgerEntry) -> Path:
-        return self.folder / "_edits" / f"{entry.id}.after"
+    def edits_of(self, file: str) -> list[Edit]:
+        """The file's edits that were not reverted, oldest first."""
+        from hatch_skill_overlay.edits.replay import Edit
+
+        entries = (entry for entry in self.ledger.edits if entry.file == file)
+        return [Edit(entry.id, file, entry.why, self.texts_of(entry)) for entry in entries]
+
+    def edit_path(self, edit: Edit) -> Path:
+        return self.folder / "_edits" / f"{edit.id}.after"
 
     def texts_of(self, entry: LedgerEntry) -> tuple[str, str] | None:
         """The file before and after an edit."""
@@ -193,14 +209,14 @@ class Record:
         """Whether somebody has written a file of ours since, if only with the same text."""
         return self.upstream_behind(_TIMES, file) not in (None, content_id(b"%d" % written))
 
-    def save(self) -> None:
-        """The ledger comes last, so it never names a text that is not there. Needs the lock."""
+    def changes(self) -> list[Change]:
+        """What saves the additions. The ledger is last, so it never names a missing text."""
         if not self.is_changed:
-            return
+            return []
         files = {self.folder / name: data for name, data in self.new_files.items()}
         if self.is_shared:
             wanted = {self.folder.parent / name: text.encode() for name, text in _GIT_FILES.items()}
-            files |= {path: data for path, data in wanted.items() if not os.path.lexists(path)}
+            files |= {path: data for path, data in wanted.items() if not reader.lexists(path)}
         if self.new_written:
             lines = "".join(f"{line}\n" for line in self.new_written)
             files[self.folder / _WRITTEN] = self._appended(_WRITTEN, "", lines)
@@ -208,9 +224,7 @@ class Record:
         files[self.path] = self._appended(LEDGER, self.ledger.heading(), rows)
         for path in files:
             require_real(self.folder.parent, path, self.is_shared)
-            sweep(path.parent)
-        write_together((path, data, None) for path, data in files.items())
-        self.new_entries, self.new_files, self.new_written = [], {}, []
+        return [Change.to(path, data) for path, data in files.items()]
 
     def _put(self, name: str, data: bytes) -> None:
         if self.read(name) != data:
@@ -231,7 +245,7 @@ def open_record(skill: InstalledSkill) -> Record:
     folders = [skill.store / f"{name}@{_place_id(place)}" for place in skill.places]
     if name.lower() not in _NOT_SKILLS:
         folders.insert(0, skill.store / name)
-    taken = [folder for folder in folders if _has_ledger(folder)]
+    taken = [folder for folder in folders if reader.is_surely_there(folder / LEDGER)]
     for folder in taken:
         if parse_heading(read_text(folder / LEDGER), folder / LEDGER).place in skill.places:
             return read_record(folder, skill.workspace is not None)
@@ -242,24 +256,13 @@ def open_record(skill: InstalledSkill) -> Record:
     return Record(free, Ledger(skill.name, skill.places[0]), skill.workspace is not None)
 
 
-def _has_ledger(folder: Path) -> bool:
-    """A store that we may not read must not pass for one without changes."""
-    try:
-        os.lstat(folder / LEDGER)
-    except PermissionError as problem:
-        raise SkillOverlayError(os_error(problem, "read", folder.parent)) from None
-    except OSError:
-        return False
-    return True
-
-
 def read_record(folder: Path, is_shared: bool) -> Record:
     require_real(folder.parent, folder / LEDGER, is_shared)
     return Record(folder, parse_ledger(read_text(folder / LEDGER), folder / LEDGER), is_shared)
 
 
 def record_folders(store: Path) -> list[Path]:
-    return sorted(path.parent for path in store.glob(f"*/{LEDGER}"))
+    return sorted(path.parent for path in reader.glob(store, f"*/{LEDGER}"))
 
 
 def require_real(store: Path, path: Path, is_shared: bool) -> None:

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import Home
-from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.disk.paths import locked, real_path, write_atomically
-from hatch_skill_overlay.document.text import bytes_in
+from hatch_skill_overlay.disk.plan import Change
+from hatch_skill_overlay.disk.reader import bytes_in, real_path
 from hatch_skill_overlay.records.versions import parse_stored
-from hatch_skill_overlay.targets.agent.plan import SkillPlan
 
 VERSION = 1
 
@@ -28,20 +26,11 @@ def trusted_workspaces(home: Home) -> frozenset[Path]:
     return frozenset(listed or ())
 
 
-def trust_workspaces(plans: Iterable[SkillPlan], places: Places) -> None:
-    """Remember each workspace that has a part in these plans."""
-    home = places.home
-    wanted = {real_path(each) for plan in plans for each in workspaces_in(plan, places)}
-    if wanted and not wanted <= trusted_workspaces(home):
-        with locked(trust_file(home).parent):
-            names = sorted(map(str, wanted | trusted_workspaces(home)))
-            text = json.dumps({"version": VERSION, "workspaces": names}, indent=1)
-            write_atomically(trust_file(home), f"{text}\n".encode())
-
-
-def workspaces_in(plan: SkillPlan, places: Places) -> Iterator[Path]:
-    """The one that holds the skill, or the one whose overlay a personal skill points to."""
-    if plan.skill.workspace:
-        yield plan.skill.workspace
-    elif overlay := plan.overlays.attached:
-        yield from [each for each in overlay.path.parents if each in places.workspaces][:1]
+def trust_change(workspaces: Iterable[Path], home: Home) -> list[Change]:
+    """What adds these workspaces to the trusted ones."""
+    wanted = set(map(real_path, workspaces))
+    if not wanted or wanted <= (known := trusted_workspaces(home)):
+        return []
+    names = sorted(map(str, wanted | known))
+    text = json.dumps({"version": VERSION, "workspaces": names}, indent=1)
+    return [Change.to(trust_file(home), f"{text}\n".encode())]

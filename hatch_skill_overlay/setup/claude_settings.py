@@ -15,16 +15,11 @@ from typing import Any
 
 from hatch_skill_overlay.context.agents import Home
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
-from hatch_skill_overlay.disk.paths import absolute_path, real_path
-from hatch_skill_overlay.document.user_text import content_of
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.disk.reader import content_of, real_path
+from hatch_skill_overlay.records.journal import FileKind
 from hatch_skill_overlay.setup.json_text import Route, with_member, without_member
-from hatch_skill_overlay.setup.rewrite import (
-    FileKind,
-    SetupOffer,
-    as_lf_text,
-    propose_rewrite,
-    unreadable,
-)
+from hatch_skill_overlay.setup.rewrite import SetupOffer, as_lf_text, propose_rewrite, unreadable
 
 _PROGRAM = "skill-overlay"
 _EVENT = ("hooks", "SessionStart")
@@ -55,7 +50,7 @@ def offer_hook(title: str, home: Home) -> SetupOffer:
         )
         missing = warning("init.by-hand", message, path, hint=hint)
         return SetupOffer(title, diagnostics=(*problem.diagnostics, missing))
-    text = as_lf_text(changes[0].after if changes else content_of(path))
+    text = as_lf_text(changes[0].new if changes else content_of(path))
     return SetupOffer(title, changes, tuple(_obstacles(text, path)))
 
 

@@ -10,8 +10,9 @@ from hatch_skill_overlay.diagnostics import Diagnostic, warning
 from hatch_skill_overlay.disk.git import ask_git, ignored_paths
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
 from hatch_skill_overlay.document.names import OVERLAY_FILE
+from hatch_skill_overlay.records.journal import FileKind, SetupChange
 from hatch_skill_overlay.records.store import LEDGER, WORKSPACE_STORE
-from hatch_skill_overlay.setup.rewrite import FileKind, SetupChange, appended, propose_rewrite
+from hatch_skill_overlay.setup.rewrite import appended, propose_rewrite
 
 _HEADING = "# skill-overlay: generated files, which may hold personal text"
 

@@ -16,9 +16,9 @@ from tomlkit.exceptions import ParseError, TOMLKitError
 from hatch_skill_overlay.context.settings import PYPROJECT, read_toml
 from hatch_skill_overlay.diagnostics import warning
 from hatch_skill_overlay.document.names import name_from
+from hatch_skill_overlay.records.journal import FileKind
 from hatch_skill_overlay.setup.own_skills import DISTRIBUTION
 from hatch_skill_overlay.setup.rewrite import (
-    FileKind,
     SetupOffer,
     appended,
     by_hand,
@@ -50,7 +50,7 @@ def requirement() -> str | None:
 def offer_build_hook(title: str, root: Path) -> SetupOffer:
     path, ours = root / PYPROJECT, requirement()
     changes = propose_rewrite(FileKind.HATCH, path, lambda text: _with_build_hook(text, path, ours))
-    if ours and "file:" in ours and any(ours.encode() in (each.after or b"") for each in changes):
+    if ours and "file:" in ours and any(ours.encode() in (each.new or b"") for each in changes):
         message = "the requirement is a path on this computer, since we were installed from there"
         hint = f"Before others build this, make it '{DISTRIBUTION} @ git+URL'."
         return SetupOffer(title, changes, (warning("init.by-hand", message, path, hint=hint),))

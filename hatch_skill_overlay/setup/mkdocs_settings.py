@@ -10,10 +10,9 @@ from pathlib import Path
 import yaml
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, warning
-from hatch_skill_overlay.document.yaml_editor import parse_yaml
+from hatch_skill_overlay.document.yaml_editor import parse_yaml, with_item, with_lines_below
+from hatch_skill_overlay.records.journal import FileKind, SetupChange
 from hatch_skill_overlay.setup.rewrite import (
-    FileKind,
-    SetupChange,
     SetupOffer,
     appended,
     by_hand,
@@ -81,9 +80,9 @@ def _with_plugin(text: str, path: Path) -> str:
         # A list here would replace the one that is inherited.
         new = text if "INHERIT" in settings else appended(text, f"plugins:\n{_ITEMS}")
     elif isinstance(plugins, yaml.CollectionNode):
-        new = _extended(text, plugins)
+        new = with_item(text, plugins, _PLUGIN)
     else:
-        new = _after_line(text, plugins.end_mark.index, _ITEMS)
+        new = with_lines_below(text, plugins.end_mark.index, _ITEMS)
     try:
         if _names(new, path) == [*names, _PLUGIN]:
             return new
@@ -91,33 +90,6 @@ def _with_plugin(text: str, path: Path) -> str:
         pass
     hint = f"Add '{_PLUGIN}' to the plugins, and keep 'search' among them."
     raise by_hand("we cannot safely add to the plugins here", path, hint)
-
-
-def _extended(text: str, plugins: yaml.CollectionNode) -> str:
-    is_list = isinstance(plugins, yaml.SequenceNode)
-    entry = _PLUGIN if is_list else f"{_PLUGIN}: {{}}"
-    if not plugins.value:
-        end = plugins.end_mark.index - 1
-        return text[:end] + entry + text[end:]
-    end = _end_of_last(plugins)
-    if plugins.flow_style:
-        return f"{text[:end]}, {entry}{text[end:]}"
-    indent = " " * plugins.start_mark.column
-    return _after_line(text, end, f"{indent}{'- ' if is_list else ''}{entry}\n")
-
-
-def _end_of_last(node: yaml.CollectionNode) -> int:
-    """A block's own end lies past the comments that follow it, so go by its last value."""
-    last = node.value[-1] if isinstance(node, yaml.SequenceNode) else node.value[-1][1]
-    is_block = isinstance(last, yaml.CollectionNode) and not last.flow_style
-    # An alias has the marks of its anchor, which lies earlier and may be this very node.
-    is_inside = last is not node and last.start_mark.index >= node.start_mark.index
-    return _end_of_last(last) if is_block and is_inside else int(last.end_mark.index)
-
-
-def _after_line(text: str, index: int, lines: str) -> str:
-    end = text.find("\n", index - 1) + 1
-    return text[:end] + lines + text[end:] if end else f"{text}\n{lines}"
 
 
 def _names(text: str, path: Path) -> list[object]:

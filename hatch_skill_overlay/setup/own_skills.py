@@ -10,13 +10,12 @@ from pathlib import Path
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import Diagnostic
-from hatch_skill_overlay.document.frontmatter import peek
+from hatch_skill_overlay.document.frontmatter import text_at
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.setup.rewrite import SetupOffer
-from hatch_skill_overlay.sources.read import read_source
 from hatch_skill_overlay.targets.agent.destination import destinations
-from hatch_skill_overlay.targets.agent.install import install_skills
+from hatch_skill_overlay.targets.agent.install import install_skills, offer_for
 from hatch_skill_overlay.targets.agent.install_plan import Install
 from hatch_skill_overlay.targets.scaffold import shipped_templates
 
@@ -32,7 +31,7 @@ def install_own_skills(places: Places, *, dry_run: bool) -> list[Install]:
     source = finished if finished.is_dir() else shipped_templates()
     releases = [
         replace(release, source=DISTRIBUTION, version=metadata.version(DISTRIBUTION))
-        for release in read_source(source, (), destination, places).releases
+        for release in offer_for(destination, source, (), places).releases
     ]
     return install_skills(releases, destination, places, dry_run=dry_run)
 
@@ -55,5 +54,5 @@ def problems_of(installs: Sequence[Install]) -> tuple[Diagnostic, ...]:
 
 
 def _purpose(install: Install) -> str:
-    description = peek(install.release.files[SKILL_FILE].data.decode(), "description") or ""
+    description = text_at(install.release.files[SKILL_FILE].data.decode(), "description") or ""
     return description.partition(". ")[0]

@@ -5,46 +5,21 @@ from __future__ import annotations
 import stat
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
-from hatch_skill_overlay.disk.paths import link_target
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.plan import Change
+from hatch_skill_overlay.disk.reader import link_target, read_bytes
 from hatch_skill_overlay.document.text import (
     decode,
-    decode_leniently,
+    encoded_like,
     line_end,
     to_lf,
     unified_diff,
     with_line_end,
 )
-from hatch_skill_overlay.document.user_text import content_of, encoded_like
-
-
-class FileKind(StrEnum):
-    """Tells how to take a change out of a file that has moved on since."""
-
-    HOOK = "hook"
-    GITIGNORE = "gitignore"
-    HATCH = "hatch"
-    MKDOCS = "mkdocs"
-    FILE = "file"
-
-
-@dataclass(frozen=True)
-class SetupChange:
-    kind: FileKind
-    path: Path
-    before: bytes | None
-    """`None` stands for no file."""
-    after: bytes | None
-
-    def diff(self, name: str) -> str:
-        old, new = (as_lf_text(data) for data in (self.before, self.after))
-        if "\0" in old + new:
-            return f"Binary file {name}\n"
-        names = ("/dev/null" if data is None else name for data in (self.before, self.after))
-        return unified_diff(old, new, *names)
+from hatch_skill_overlay.records.journal import FileKind, SetupChange
 
 
 @dataclass(frozen=True)
@@ -58,8 +33,16 @@ class SetupOffer:
     """What comes or goes as a whole, which a diff would only bury: action, path and purpose."""
 
 
+def diff_of(change: Change, name: str) -> str:
+    old, new = as_lf_text(change.old), as_lf_text(change.new)
+    if "\0" in old + new:
+        return f"Binary file {name}\n"
+    names = ("/dev/null" if data is None else name for data in (change.old, change.new))
+    return unified_diff(old, new, *names)
+
+
 def as_lf_text(data: bytes | None) -> str:
-    return to_lf(decode_leniently(data or b""))
+    return to_lf(decode(data or b"", errors="replace"))
 
 
 def rewritten(data: bytes | None, path: Path, rewrite: Callable[[str], str]) -> bytes | None:
@@ -73,7 +56,7 @@ def rewritten(data: bytes | None, path: Path, rewrite: Callable[[str], str]) -> 
 def propose_rewrite(
     kind: FileKind, path: Path, rewrite: Callable[[str], str]
 ) -> tuple[SetupChange, ...]:
-    before = content_of(path)
+    before = read_bytes(path) if reader.lexists(path) else None
     if (after := rewritten(before, path, rewrite)) == before:
         return ()
     if link_target(path):
@@ -81,7 +64,7 @@ def propose_rewrite(
     # A rename would replace it all the same.
     if before is not None and not path.stat().st_mode & stat.S_IWUSR:
         raise by_hand("this file is read-only", path, "Make it writable, then run this again.")
-    return (SetupChange(kind, path, before, after),)
+    return (SetupChange(path, before, after, kind=kind),)
 
 
 def appended(text: str, block: str) -> str:

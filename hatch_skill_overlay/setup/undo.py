@@ -7,15 +7,14 @@ from pathlib import Path
 
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique, warning
-from hatch_skill_overlay.disk.paths import link_target, real_path
-from hatch_skill_overlay.document.user_text import content_of
-from hatch_skill_overlay.records.journal import JournalStep, read_journal
+from hatch_skill_overlay.disk.reader import content_of, link_target, real_path
+from hatch_skill_overlay.records.journal import FileKind, JournalStep, SetupChange, read_journal
 from hatch_skill_overlay.records.store import LEDGER, WORKSPACE_STORE
 from hatch_skill_overlay.setup.claude_settings import without_hook
 from hatch_skill_overlay.setup.gitignore import without_lines
 from hatch_skill_overlay.setup.hatch_settings import without_build_hook
 from hatch_skill_overlay.setup.mkdocs_settings import without_plugin
-from hatch_skill_overlay.setup.rewrite import FileKind, SetupChange, as_lf_text, rewritten
+from hatch_skill_overlay.setup.rewrite import as_lf_text, rewritten
 
 _REMOVERS = {
     FileKind.HOOK: without_hook,
@@ -36,6 +35,12 @@ class Undo:
     """The other workspaces that were set up, which stay so."""
     diagnostics: tuple[Diagnostic, ...]
 
+    @property
+    def empty_folders(self) -> list[Path]:
+        """Those that `init` made and that hold nothing any more, as after a killed undo."""
+        folders = {folder for step in self.steps for folder in step.new_folders}
+        return sorted(each for each in folders if each.is_dir() and not any(each.iterdir()))
+
 
 def plan_undo(places: Places) -> Undo:
     in_sight, journal = {None, *map(real_path, places.workspaces)}, read_journal(places.home)
@@ -48,13 +53,13 @@ def plan_undo(places: Places) -> Undo:
         except SkillOverlayError as problem:
             found += problem.diagnostics
     changes = (
-        SetupChange(FileKind.FILE, path, content_of(path), data)
+        SetupChange(path, content_of(path), data)
         for path, data in contents.items()
         if not _serves_other_records(path, contents)
     )
     others = {step.workspace for step in journal} - in_sight
     return Undo(
-        tuple(change for change in changes if change.before != change.after),
+        tuple(change for change in changes if change.old != change.new),
         tuple(done),
         tuple(sorted(each for each in others if each and each.is_dir())),
         unique(found),
@@ -74,18 +79,18 @@ def _taken_back(step: JournalStep, so_far: _Contents) -> _Contents:
         # Dotfiles may have taken the settings in since.
         path = real_path(change.path) if change.kind is FileKind.HOOK else change.path
         now = so_far[path] if path in so_far else content_of(path)
-        if now in (None, change.before):
+        if now in (None, change.old):
             continue
         if link_target(path):
             raise _kept(path)
-        is_as_left = now == change.after and (path == change.path or change.before is not None)
-        contents[path] = change.before if is_as_left else _without(change, now, path)
+        is_as_left = now == change.new and (path == change.path or change.old is not None)
+        contents[path] = change.old if is_as_left else _without(change, now, path)
     return contents
 
 
 def _without(change: SetupChange, now: bytes | None, path: Path) -> bytes | None:
     if remover := _REMOVERS.get(change.kind):
-        before, after = as_lf_text(change.before), as_lf_text(change.after)
+        before, after = as_lf_text(change.old), as_lf_text(change.new)
         data = rewritten(now, path, lambda text: remover(text, before, after, path))
         if data != now or b"skill-overlay" not in (now or b""):
             return data

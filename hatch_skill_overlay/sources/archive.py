@@ -14,12 +14,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from hatch_skill_overlay.context.search.selection import Entries, FolderEntry, SourceFiles
+from hatch_skill_overlay.context.search.selection import Entries, SourceFiles
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, os_error
 from hatch_skill_overlay.disk.limits import ARCHIVE_ENTRIES, FILE_BYTES, MIB
-from hatch_skill_overlay.disk.paths import stays_inside
+from hatch_skill_overlay.disk.paths import folders_above, stays_inside
+from hatch_skill_overlay.disk.reader import FolderEntry
 from hatch_skill_overlay.document.names import is_overlay_name, is_skill_file
-from hatch_skill_overlay.sources.portable_paths import folders_above, unsafe
+from hatch_skill_overlay.sources.portable_paths import unsafe
 from hatch_skill_overlay.sources.release import File
 
 # The other methods unpack without a bound, whatever size their entry claims.

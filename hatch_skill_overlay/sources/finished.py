@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -15,20 +14,17 @@ from hatch_skill_overlay.context.search.left_out import blind_spots, look_elsewh
 from hatch_skill_overlay.context.search.selection import Selection
 from hatch_skill_overlay.context.search.skill_source import SkillSource
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, os_error
-from hatch_skill_overlay.document.frontmatter import parse_frontmatter
-from hatch_skill_overlay.document.invisible import check_invisible
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.document.links import relative_links
-from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.side_files import check_side_file, is_markdown, text_in
-from hatch_skill_overlay.document.text import split_lines
-from hatch_skill_overlay.document.validate import check_frontmatter
+from hatch_skill_overlay.document.names import SKILL_FILE, unknown_skill
+from hatch_skill_overlay.document.side_files import check_side_file, is_markdown
+from hatch_skill_overlay.document.text import split_lines, text_in
 from hatch_skill_overlay.sources.project.broken_links import (
     broken_link,
     with_folders,
     works_side_by_side,
 )
 from hatch_skill_overlay.sources.project.outputs import as_left_out, at_source_lines
-from hatch_skill_overlay.sources.project.rendering import unknown_skill
 from hatch_skill_overlay.sources.release import File, Offer, Release, own_name
 
 _BY_NAME = "To install one, give its name, or its folder as the source."
@@ -46,7 +42,7 @@ class Finished:
     """For a skill at the root whose frontmatter has no valid name."""
     version: str | None = None
 
-    def offer(self, names: Collection[str], host: str) -> Offer:
+    def offer(self, names: Collection[str]) -> Offer:
         """The skills with these names, or all; none if the source has none."""
         found, others = self._search()
         sources = self._named(names, found, others) if names else found.skills
@@ -60,7 +56,7 @@ class Finished:
             inner = (path.relative_to(source.folder).as_posix() for path in files if source)
             return with_folders([SKILL_FILE, *inner]) if source else set()
 
-        releases = [self._release(source, host, paths_of) for source in sources]
+        releases = [self._release(source, paths_of) for source in sources]
         root, folders = self.selection.root, [source.folder for source in others]
         remarks = () if names else (*blind_spots(found), *not_taken(found, folders, [root], root))
         return Offer(releases, for_installers(remarks))
@@ -72,7 +68,7 @@ class Finished:
         if not found.skills:
             in_agents = find_skills([root / name for name in PROJECT_FOLDERS], selection)
             found.skills = in_agents.skills
-        others = find_skills(look_elsewhere(found, selection).skills, selection).skills
+        others = find_skills(look_elsewhere(found, selection), selection).skills
         is_wheel = self.version is not None
         taken = [s for s in others if not found.skills or (is_wheel and ".agents" in s.file.parts)]
         found.skills += taken
@@ -102,9 +98,7 @@ class Finished:
             return own_name(self.selection.files.read(source.file), source.folder.name)
         return source.folder.name
 
-    def _release(
-        self, source: SkillSource, host: str, paths_of: Callable[[str], set[str]]
-    ) -> Release:
+    def _release(self, source: SkillSource, paths_of: Callable[[str], set[str]]) -> Release:
         name, contents = self._name_of(source), skill_contents(source, self.selection)
         paths = {path.relative_to(source.folder).as_posix(): path for path in contents.files}
         found = [as_left_out(os_error(e, "read", path)) for path, e in contents.failures.items()]
@@ -121,7 +115,7 @@ class Finished:
         def works(target: str) -> bool:
             return works_side_by_side(target, name, lambda n: own if n == name else paths_of(n))
 
-        found += self._check(files, paths, source, name, host, works)
+        found += self._check(files, paths, source, works)
         return Release(
             name, files, self.version, self.label, source.file, tuple(found), source.plugin
         )
@@ -131,23 +125,15 @@ class Finished:
         files: Mapping[str, File],
         paths: Mapping[str, Path],
         source: SkillSource,
-        name: str,
-        host: str,
         works: Callable[[str], bool],
     ) -> Iterator[Diagnostic]:
         for inner, file in files.items():
             text = text_in(file.data) or ""
             lines = split_lines(text) if is_markdown(inner) else []
-            found = list(
-                check_invisible(text) if inner == SKILL_FILE else check_side_file(inner, text)
-            )
-            if text and inner == SKILL_FILE:
-                # Its errors are found when it is prepared.
-                breaches = check_frontmatter(parse_frontmatter(lines), name, host)
-                found += (each for each in breaches if not each.is_error)
+            found = [] if inner == SKILL_FILE else list(check_side_file(inner, text))
             for link in (each for each in relative_links(lines, inner) if not works(each.target)):
                 if not (link.from_top and works(link.from_top)):
-                    found += broken_link(link, inner, os.path.exists(source.folder / link.target))
+                    found += broken_link(link, inner, reader.exists(source.folder / link.target))
             yield from for_installers(at_source_lines(found, paths[inner]))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -10,13 +9,14 @@ from functools import partial
 from pathlib import Path
 
 from hatch_skill_overlay.context.overlay_lookup import Lookup
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.context.project import Project, find_root, load_project
 from hatch_skill_overlay.context.search.finder import find_skills, looks_like_root
 from hatch_skill_overlay.context.search.selection import EVERY_TEMPLATE, Selection
 from hatch_skill_overlay.context.search.skill_source import SkillSource
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, note
-from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.document.names import (
     SKILL_FILE,
     is_litter,
@@ -24,7 +24,6 @@ from hatch_skill_overlay.document.names import (
     is_skill_file,
     name_from,
 )
-from hatch_skill_overlay.document.text import read_bytes
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.sources.archive import Archive
 from hatch_skill_overlay.sources.finished import Finished, for_installers
@@ -37,24 +36,28 @@ from hatch_skill_overlay.sources.project.rendering import (
 from hatch_skill_overlay.sources.project.skills import BuiltSkill
 from hatch_skill_overlay.sources.project.ways_out import has_foreign_output
 from hatch_skill_overlay.sources.release import File, Offer, Release, own_name
-from hatch_skill_overlay.targets.agent.destination import Destination
 
 _DOWNLOADED = re.compile(r"-(?:main|master|v?\d[\w.]*|[0-9a-f]{7,40})$|^package$")
 """How git hosts and npm name the folder in an archive."""
 
 
-def read_source(
-    path: Path, names: Collection[str], destination: Destination, places: Places
-) -> Offer:
-    """The named skills, or all of them, as they are for this destination."""
-    if not os.path.exists(path):
+def read_source(source: str | Path, names: Collection[str], host: str, users: Lookup) -> Offer:
+    """The named skills, or all, for one host. `users` finds the overlays of whoever installs them.
+
+    This is where each kind of source is told from the others.
+    """
+    if "://" in str(source):
+        hint = "Clone or download it, then name the folder or the file."
+        raise SkillOverlayError(error("install.source", "a URL is no source", hint=hint))
+    path = absolute_path(source)
+    if not reader.exists(path):
         hint = "Name a project, a folder of skills, a skill or an archive on this computer."
         raise SkillOverlayError(error("install.source", "there is no such path", path, hint=hint))
-    if path.is_dir() or is_skill_file(path.name):
-        offer = _read_folder(path if path.is_dir() else path.parent, names, destination, places)
+    if reader.is_dir(path) or is_skill_file(path.name):
+        offer = _read_folder(path if reader.is_dir(path) else path.parent, names, host, users)
         hint = "Name a project, a folder of skills, a skill or an archive."
     else:
-        offer = _in_archive(Archive(path)).offer(names, destination.host)
+        offer = _in_archive(Archive(path)).offer(names)
         hint = "If it holds a project's templates, unpack it and install from the folder."
     if not offer.releases:
         empty = error("source.empty", f"there is no {SKILL_FILE} in this", path, hint=hint)
@@ -62,9 +65,7 @@ def read_source(
     return offer
 
 
-def _read_folder(
-    folder: Path, names: Collection[str], destination: Destination, places: Places
-) -> Offer:
+def _read_folder(folder: Path, names: Collection[str], host: str, users: Lookup) -> Offer:
     root = find_root(folder)
     found = find_skills([folder], Selection(folder)).skills
     templates = [source for source in found if source.is_template]
@@ -79,10 +80,9 @@ def _read_folder(
         project = replace(project, settings=replace(project.settings, copy=EVERY_TEMPLATE))
         sources = list(project.skills)
     if project and sources and (is_ours or root == folder):
-        users = places.lookup_for(destination.workspace)
-        offer = _render(project, sources, names, destination.host, users)
+        offer = _render(project, sources, names, host, users)
     else:
-        offer = _in_folder(folder).offer(names, destination.host)
+        offer = _in_folder(folder).offer(names)
     if templates and not is_ours:
         message = "its templates seem to be another tool's, so the finished files are taken"
         hint = "If they are for this tool, add a skill-overlay.toml there; it may be empty."
@@ -127,7 +127,7 @@ def _render(
 ) -> Offer:
     layers = choose_layers(project, Audience.SHARED, None) - {Layer.PERSONAL}
     unknown = set(names) - {name for s in sources for name in s.answers_to(s.folder.name)}
-    others = [each for each in project.elsewhere.skills if each.name in unknown]
+    others = [each for each in project.elsewhere if each.name in unknown]
     sources = [*sources, *find_skills(others, project.selection).skills]
     plan_for = partial(render_project, project, Audience.SHARED, host=host, form=Placement.SEPARATE)
     plan = plan_for(names=names, layers=layers, sources=sources)
@@ -148,7 +148,7 @@ def _release(skill: BuiltSkill, project: Project) -> Release:
             found += problem.diagnostics
     label, source = project.name or project.root.name, skill.source
     return Release(
-        skill.name, files, project.version, label, source.file, tuple(found), source.plugin
+        skill.name, files, project.version, label, source.file, tuple(found), source.plugin, True
     )
 
 
@@ -165,7 +165,7 @@ def read_file(path: Path, skill_folder: Path, bounds: Project) -> File:
         message = "this is a link to an overlay, or to a file outside the source"
         hint = "Replace the link by a copy, or install from the folder that it leads to."
         raise SkillOverlayError(error("source.link", message, path, hint=hint))
-    if not path.is_file():
+    if not reader.is_file(path):
         message = "this is neither a file nor a folder"
         raise SkillOverlayError(error("file.inaccessible", message, path, hint="Remove it."))
-    return File(read_bytes(path), path.stat().st_mode & 0o777)
+    return File(read_bytes(path), reader.status(path).st_mode & 0o777)

@@ -9,21 +9,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from hatch_skill_overlay.context.agents import Flaw, drops
+from hatch_skill_overlay.compose import Base, Layers, compose
+from hatch_skill_overlay.context.agents import host_named
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
-from hatch_skill_overlay.document.frontmatter import parse_frontmatter, peek
+from hatch_skill_overlay.document.flaws import Flaw
+from hatch_skill_overlay.document.frontmatter import text_at, version_in
 from hatch_skill_overlay.document.names import SKILL_FILE, is_valid_name
 from hatch_skill_overlay.document.text import (
     decode,
-    decode_leniently,
     digest,
-    encoding_of,
-    split_lines,
+    is_utf8_data,
 )
-from hatch_skill_overlay.document.validate import check_frontmatter, check_leftovers
-from hatch_skill_overlay.overlay.place import apply_overlays
-from hatch_skill_overlay.sources.installed.hand_edits import without_our_marks
-from hatch_skill_overlay.sources.portable_paths import check_name, is_upstreams, odd_paths
+from hatch_skill_overlay.overlay.pointer import without_our_marks
+from hatch_skill_overlay.records.installers import is_upstreams
+from hatch_skill_overlay.records.receipt import Receipt
+from hatch_skill_overlay.sources.portable_paths import check_name, odd_paths
 from hatch_skill_overlay.sources.project.outputs import as_left_out
 
 
@@ -49,6 +49,8 @@ class Release:
     """Where its `SKILL.md` came from, for diagnostics."""
     diagnostics: tuple[Diagnostic, ...] = ()
     plugin: str | None = None
+    is_checked: bool = False
+    """Whether `diagnostics` already speaks of its `SKILL.md`, by the lines of a template."""
 
 
 class Offer(NamedTuple):
@@ -85,7 +87,7 @@ def prepare(releases: Sequence[Release], host: str = "claude") -> Iterator[Relea
 
 def own_name(data: bytes, fallback: str) -> str:
     """The name of a skill that is the whole source, whose folder may be called anything."""
-    name = peek(decode_leniently(data), "name")
+    name = text_at(decode(data, errors="replace"), "name")
     return name if name and is_valid_name(name) else fallback
 
 
@@ -101,31 +103,37 @@ def _prepare(release: Release, host: str) -> Release:
         raise SkillOverlayError(error("source.empty", message, release.path, hint=hint))
     main = files.pop(SKILL_FILE)
     original = decode(main.data, release.path)
-    text = _finished_text(original, release, host)
-    drops_mark = main.data.startswith(codecs.BOM_UTF8) and drops(host, Flaw.BYTE_ORDER_MARK)
-    if text != original or drops_mark or encoding_of(main.data) != "utf-8":
+    text, warnings = _finished_text(original, release, host)
+    drops_mark = main.data.startswith(codecs.BOM_UTF8) and host_named(host).drops(
+        Flaw.BYTE_ORDER_MARK
+    )
+    if text != original or drops_mark or not is_utf8_data(main.data):
         main = replace(main, data=text.encode())
     # It comes last, so that an agent sees a new skill only once it is whole.
     files = {**dict(sorted(files.items())), SKILL_FILE: main}
-    version = release.version or peek(text, "version", nested=True) or _digest_of_all(files)
-    return replace(release, files=files, version=version)
+    version = release.version or version_in(text) or _digest_of_all(files)
+    return replace(
+        release, files=files, version=version, diagnostics=(*release.diagnostics, *warnings)
+    )
 
 
-def _finished_text(original: str, release: Release, host: str) -> str:
-    """With the slot for a placeholder, and without anybody's personal text, stamp or pointer."""
-    merged = apply_overlays(original, [])
-    numbers = [line.number for line in merged.blame()]
-    found = [
-        *check_frontmatter(parse_frontmatter(split_lines(original)), release.name, host),
-        *merged.diagnostics,
-        *(replace(d, line=d.line and numbers[d.line - 1]) for d in check_leftovers(merged.lines)),
-    ]
-    # Advice is for the author, so only errors are passed on.
-    if errors := [replace(each, path=release.path) for each in found if each.is_error]:
+def _finished_text(original: str, release: Release, host: str) -> tuple[str, list[Diagnostic]]:
+    """The text with its slot and with nobody's personal text, stamp or pointer; and warnings."""
+    composed = compose(Base(original), Layers())
+    found = [*composed.check(release.name, host_named(host)), *composed.merged.diagnostics]
+    found = [replace(each, path=release.path) for each in found]
+    if errors := [each for each in found if each.is_error]:
         raise SkillOverlayError(*errors)
-    return without_our_marks(merged.text)
+    # Advice is for the author.
+    warnings = [each for each in found if not (release.is_checked or each.id.startswith("advice."))]
+    return without_our_marks(composed.merged.text), warnings
 
 
 def _digest_of_all(files: Mapping[str, File]) -> str:
     listing = "".join(f"{digest(file.data)} {name}\n" for name, file in files.items())
     return digest(listing.encode())[:12]
+
+
+def receipt_for(release: Release) -> Receipt:
+    digests = {name: digest(file.data) for name, file in sorted(release.files.items())}
+    return Receipt(release.source, release.version or "", digests)

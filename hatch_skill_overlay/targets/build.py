@@ -1,4 +1,4 @@
-"""One run of `build`: what it finds about each skill, and what it changes on disk."""
+"""One run of `build`: what it finds about each skill, and what it would change on disk."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from hatch_skill_overlay.context.project import Project
-from hatch_skill_overlay.diagnostics import Diagnostic, unique
-from hatch_skill_overlay.disk.cache import Files
+from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, unique
+from hatch_skill_overlay.disk.reads import Reads, unwatched
 from hatch_skill_overlay.overlay.layers import LayerChoice
+from hatch_skill_overlay.sources.project.names import skills_named
 from hatch_skill_overlay.sources.project.rendering import (
     Audience,
     Placement,
@@ -19,9 +20,20 @@ from hatch_skill_overlay.sources.project.rendering import (
     render_project,
     require_skills,
 )
+from hatch_skill_overlay.sources.template.renderer import Renderer
 from hatch_skill_overlay.targets import reuse
 from hatch_skill_overlay.targets.out_folder import plan_out_folder
 from hatch_skill_overlay.targets.update import Update
+
+
+@dataclass(frozen=True)
+class BuildRequest:
+    names: Collection[str] = ()
+    hosts: Sequence[str] = ()
+    layers: LayerChoice | None = None
+    in_place: bool = False
+    force: bool = False
+    may_use_cache: bool = False
 
 
 @dataclass(frozen=True)
@@ -31,10 +43,6 @@ class Build:
     diagnostics: tuple[Diagnostic, ...]
     update: Update | None
     """`None` if a skill has an error: then nothing at all is written."""
-    plans: tuple[Rendering, ...] = ()
-    """Of the skills that were worked out in this run."""
-    inputs: Collection[str] | None = None
-    """Every path that the skills stand on, if all of them are remembered."""
 
     @property
     def names(self) -> list[str]:
@@ -44,119 +52,91 @@ class Build:
         return list(dict.fromkeys(line for each in self.summaries for line in each.notices))
 
 
-def plan_build(
-    project: Project,
-    *,
-    names: Collection[str] = (),
-    hosts: Sequence[str] = (),
-    layers: LayerChoice | None = None,
-    force: bool = False,
-) -> Build:
-    plans = tuple(
-        render_project(project, Audience.PERSON, host=host, names=names, layers=layers)
-        for host in dict.fromkeys(hosts or [project.settings.host])
-    )
-    build = _from_plans(plans)
-    if any(plan.failed for plan in plans):
+def plan_build(project: Project, request: BuildRequest) -> Build:
+    """Work out the skills, and how the output differs from them."""
+    if request.in_place:
+        return _in_place(project, request)
+    hosts = list(dict.fromkeys(request.hosts or [project.settings.host]))
+    # The cache knows single skills, which here are all that there is to the output.
+    is_whole = not request.names and len(hosts) == 1 and project.settings.layout == "flat"
+    if request.may_use_cache and is_whole and (build := _with_cache(project, hosts[0], request)):
         return build
-    built = set(build.names)
-    left_alone = (lambda skill: skill not in built) if names else None
-    return replace(
-        build, update=plan_out_folder(project, plans, left_alone=left_alone, force=force)
+    names, layers = request.names, request.layers
+    renderings = [
+        render_project(project, Audience.PERSON, host=host, names=names, layers=layers)
+        for host in hosts
+    ]
+    build = _without_update(renderings)
+    if has_errors(build.diagnostics):
+        return build
+    left_alone = (lambda skill: skill not in build.names) if names else None
+    with unwatched():
+        update = plan_out_folder(project, renderings, left_alone=left_alone, force=request.force)
+    return replace(build, update=update)
+
+
+def _with_cache(project: Project, host: str, request: BuildRequest) -> Build | None:
+    """The same build, without working out unchanged skills again; `None` if it has to."""
+    sources = require_skills(project)
+    layers = choose_layers(project, Audience.PERSON, request.layers)
+    key = reuse.key_for(project, host, layers)
+    kept = reuse.unchanged_skills(key, project)
+    with Reads():
+        rendering = render_project(
+            project,
+            Audience.PERSON,
+            host=host,
+            layers=layers,
+            sources=[source for source in sources if source not in kept],
+            render=partial(reuse.recall_base, key),
+        )
+    fresh = {skill.source: rendering.summary_of(skill) for skill in rendering.skills}
+    summaries = tuple(fresh.get(source) or kept[source].summary for source in sources)
+    # What is said of one namesake depends on the other.
+    if _has_namesakes(summaries):
+        return None
+    own = (each for summary in summaries for each in summary.diagnostics)
+    diagnostics = unique([*own, *project.remarks, *rendering.remarks])
+    if rendering.failed:
+        return Build(summaries, diagnostics, None)
+    update = plan_out_folder(
+        project,
+        [rendering],
+        left_alone={each.summary.name for each in kept.values()}.__contains__,
+        holds_personal_text=any(each.holds_personal_text for each in summaries),
+        force=request.force,
     )
+    reuse.remember_skills(key, kept, rendering)
+    return Build(summaries, diagnostics, update)
 
 
-def plan_build_in_place(
-    project: Project,
-    *,
-    names: Collection[str] = (),
-    hosts: Sequence[str] = (),
-    layers: LayerChoice | None = None,
-    force: bool = False,
-) -> Build:
+def _in_place(project: Project, request: BuildRequest) -> Build:
     from hatch_skill_overlay.targets.in_place import plan_in_place
     from hatch_skill_overlay.targets.shipping import shipping_remarks
 
-    templates = [source for source in require_skills(project) if source.is_template]
-    plain = {
-        name
-        for source in project.skills
-        if not source.is_template
-        for name in source.answers_to(source.folder.name)
-    }
-    plain -= {source.folder.name for source in templates}
-    wanted = set(names) - plain
-    plan = render_project(
+    sources, host = require_skills(project), next(iter(request.hosts), project.settings.host)
+    if request.names:
+        sources = tuple(skills_named(request.names, sources, Renderer(project, host)))
+    rendering = render_project(
         project,
         Audience.SHARED,
-        host=next(iter(hosts), None),
-        names=wanted,
-        layers=layers,
-        sources=templates if wanted or not names else (),
+        host=host,
+        layers=request.layers,
+        sources=[source for source in sources if source.is_template],
         form=Placement.IN_PLACE,
     )
-    build = _from_plans((plan,))
-    if plan.failed:
+    build = _without_update([rendering])
+    if rendering.failed:
         return build
-    remarks = () if names else project.remarks
-    diagnostics = unique([*build.diagnostics, *shipping_remarks(plan), *remarks])
-    update = plan_in_place(plan, whole=not names, force=force)
-    return replace(build, diagnostics=diagnostics, update=update)
+    remarks = (*shipping_remarks(rendering), *(() if request.names else project.remarks))
+    with unwatched():
+        update = plan_in_place(rendering, whole=not request.names, force=request.force)
+    return replace(build, diagnostics=unique([*build.diagnostics, *remarks]), update=update)
 
 
-def plan_rebuild(
-    project: Project,
-    files: Files,
-    *,
-    host: str | None = None,
-    layers: LayerChoice | None = None,
-    force: bool = False,
-) -> Build:
-    """What `plan_build` gives for the whole project, without working out unchanged skills again."""
-    sources, host = require_skills(project), host or project.settings.host
-    if project.settings.layout == "source":
-        return plan_build(project, hosts=[host], layers=layers, force=force)
-    layers = choose_layers(project, Audience.PERSON, layers)
-    key = reuse.key_for(project, host, layers)
-    is_in_sight = not project.found.failures
-    kept = reuse.still_good(key, project, files) if is_in_sight else {}
-    changed = [source for source in sources if source not in kept]
-    plan = render_project(
-        project,
-        Audience.PERSON,
-        host=host,
-        layers=layers,
-        sources=changed,
-        render=partial(reuse.recall_base, key, files),
-    )
-    fresh = {skill.source: plan.summary_of(skill) for skill in plan.skills}
-    summaries = tuple(fresh.get(source) or kept[source].summary for source in sources)
-    if kept and _has_namesakes(summaries):
-        return plan_build(project, hosts=[host], layers=layers, force=force)
-    diagnostics = unique(
-        [*(d for each in summaries for d in each.diagnostics), *project.remarks, *plan.remarks]
-    )
-    if plan.failed:
-        return Build(summaries, diagnostics, None, (plan,))
-    update = plan_out_folder(
-        project,
-        [plan],
-        left_alone={each.summary.name for each in kept.values()}.__contains__,
-        holds_personal_text=any(each.holds_personal_text for each in summaries),
-        force=force,
-    )
-    # What is said of namesakes would outlive the other one.
-    if not _has_namesakes(summaries) and (new := dict(reuse.newly_kept(plan, files))):
-        kept |= new
-        reuse.keep(key, kept, plan, files)
-    is_known = len(kept) == len(sources) and is_in_sight
-    inputs = {path for each in kept.values() for path in each.states} if is_known else None
-    return Build(summaries, diagnostics, update, (plan,), inputs)
-
-
-def _from_plans(plans: tuple[Rendering, ...]) -> Build:
-    summaries = tuple(plan.summary_of(skill) for plan in plans for skill in plan.skills)
-    return Build(summaries, unique(d for plan in plans for d in plan.diagnostics), None, plans)
+def _without_update(renderings: Sequence[Rendering]) -> Build:
+    summaries = tuple(each.summary_of(skill) for each in renderings for skill in each.skills)
+    return Build(summaries, unique(d for each in renderings for d in each.diagnostics), None)
 
 
 def _has_namesakes(summaries: Sequence[Summary]) -> bool:

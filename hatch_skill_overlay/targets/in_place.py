@@ -10,14 +10,17 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from hatch_skill_overlay.context.project import Project
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import link_between, stays_inside
+from hatch_skill_overlay.disk.plan import Change
+from hatch_skill_overlay.disk.reader import read_bytes
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.document.stamp import VERSION, Stamp, add_stamp, split_stamp
-from hatch_skill_overlay.document.text import read_bytes, text_digest, to_lf
+from hatch_skill_overlay.document.text import decode, text_digest, to_lf
 from hatch_skill_overlay.records.versions import require_known_format
 from hatch_skill_overlay.sources.project.rendering import Rendering
 from hatch_skill_overlay.sources.project.skills import BuiltSkill
-from hatch_skill_overlay.targets.update import Change, IsOurs, Update, compare
+from hatch_skill_overlay.targets.update import IsOurs, Update, compare, unfinished_removals
 
 _KIND = "build-"
 
@@ -30,17 +33,24 @@ def plan_in_place(plan: Rendering, *, whole: bool, force: bool = False) -> Updat
         if not source.is_template:
             changes += _orphans(source.folder, project)
     folder = project.source if len(project.sources) == 1 else project.root
-    return Update(project.root, folder, tuple(changes), force=force)
+    made = {skill.folder / file.path for skill in plan.skills for file in skill.files}
+    gone = (
+        change
+        for skill in plan.skills
+        for change in unfinished_removals(skill.folder, written_in_place(project, skill.folder))
+        if change.path not in made
+    )
+    return Update(project.root, folder, tuple(changes), tuple(gone), force=force, is_stamped=True)
 
 
 def written_in_place(project: Project, folder: Path) -> Mapping[str, str]:
     """The names and digests of the files that an in-place build wrote to a skill's folder."""
     path = folder / SKILL_FILE
-    if not path.is_file():
+    if not reader.is_file(path):
         return {}
     # Beside a template any build's stamp is ours, even if the folder or the project was renamed.
-    owner = _KIND if (folder / SKILL_TEMPLATE).exists() else _owner(project, folder)
-    _, stamp = split_stamp(_lenient(read_bytes(path)), owner)
+    owner = _KIND if reader.exists(folder / SKILL_TEMPLATE) else _owner(project, folder)
+    _, stamp = split_stamp(decode(read_bytes(path), errors="replace"), owner)
     if stamp is None:
         return {}
     require_known_format(stamp.version, VERSION, path)
@@ -66,7 +76,9 @@ def _skill_changes(skill: BuiltSkill, project: Project) -> Iterator[Change]:
         for file in skill.files
         if file.is_rendered and inner.isdisjoint(file.source.parents)
     }
-    digests = {name: text_digest(_lenient(file.read())) for name, file in rendered.items()}
+    digests = {
+        name: text_digest(decode(file.read(), errors="replace")) for name, file in rendered.items()
+    }
     base, output = text_digest(skill.base.text), digests.pop(SKILL_FILE)
     for name, file in rendered.items():
         content, harmless = file.read(), {written.get(name)}
@@ -93,14 +105,15 @@ def _owner(project: Project, folder: Path) -> str:
 
 
 def _has_digest(digests: Collection[str | None]) -> IsOurs:
-    return lambda content: text_digest(split_stamp(_lenient(content), _KIND)[0]) in digests
+    return lambda content: (
+        text_digest(split_stamp(decode(content, errors="replace"), _KIND)[0]) in digests
+    )
 
 
 def _only_line_ends(change: Change) -> bool:
     """Git may check a file out with other line ends than its template."""
-    old, new = _lenient(change.old or b""), _lenient(change.new or b"")
+    old, new = (
+        decode(change.old or b"", errors="replace"),
+        decode(change.new or b"", errors="replace"),
+    )
     return change.state == "stale" and old != new and to_lf(old) == to_lf(new)
-
-
-def _lenient(content: bytes) -> str:
-    return content.decode("utf-8-sig", "replace")

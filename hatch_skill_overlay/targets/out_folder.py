@@ -2,44 +2,29 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.context.search.finder import find_skills
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, unique, warning
-from hatch_skill_overlay.disk.paths import link_between, real_path, stays_inside
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, link_between
+from hatch_skill_overlay.disk.plan import Change
+from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.document.names import MANIFEST
 from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
-from hatch_skill_overlay.document.text import (
-    bytes_in,
-    decode_leniently,
-    digest,
-    read_bytes,
-    text_digest,
-)
-from hatch_skill_overlay.records.versions import parse_stored
+from hatch_skill_overlay.document.text import decode, digest, text_digest
+from hatch_skill_overlay.records.manifest import ManifestEntry, manifest_data, read_manifest
 from hatch_skill_overlay.sources.project.outputs import OutputFile
 from hatch_skill_overlay.sources.project.rendering import Rendering
-from hatch_skill_overlay.targets.update import Change, Update, compare
-
-VERSION = 1
+from hatch_skill_overlay.targets.update import Update, compare, unfinished_removals
 
 _IGNORE_HEADER = b"# Written by skill-overlay: built skills may hold personal text.\n"
-
-
-class _Entry(NamedTuple):
-    skill: str
-    sha256: str
-
-    def matches(self, content: bytes) -> bool:
-        return digest(content) == self.sha256
 
 
 def plan_out_folder(
@@ -56,7 +41,7 @@ def plan_out_folder(
     """
     out = project.out
     _require_apart(project)
-    written = _read_manifest(out)
+    written = read_manifest(out)
     entries = {
         name: entry for name, entry in written.items() if left_alone and left_alone(entry.skill)
     }
@@ -67,24 +52,33 @@ def plan_out_folder(
             problems.append(_linked(link))
             continue
         content = file.read()
-        entries[name] = _Entry(skill, digest(content))
+        entries[name] = ManifestEntry(skill, digest(content))
         changes += _changes_to(out / name, content, file.mode, written.get(name))
     for name, entry in written.items():
         if name not in entries and not link_between(out, out / name):
             for change in compare(out / name, None, None, entry.matches):
                 changes.append(change)
-                if change.edited and not force:
+                if change.is_hand_edited and not force:
                     entries[name] = entry
     holds_personal_text |= any(plan.holds_personal_text for plan in plans)
     if holds_personal_text and not owns_gitignore(out):
         problems += _unignored(project, [out / name for name in entries])
-    records = tuple(_records(out, entries, written))
-    return Update(project.root, out, tuple(changes), records, unique(problems), force)
+    first, last = unfinished_removals(out, written.keys() - entries.keys()), list[Change]()
+    if owns_gitignore(out):
+        rules = _ignore_rules(out, entries, written) if entries else None
+        (first if entries else last).extend(
+            compare(out / ".gitignore", rules, None, lambda _: True)
+        )
+    last += compare(
+        out / MANIFEST, manifest_data(entries) if entries else None, None, lambda _: True
+    )
+    kept = project.settings.without_ignored(problems)
+    return Update(project.root, out, tuple(changes), tuple(first), tuple(last), kept, force)
 
 
 def is_as_recorded(out: Path, skills: Collection[str], digests: Mapping[str, str]) -> bool:
     """Whether the manifest has just these files for these skills, and no link has come between."""
-    entries = _read_manifest(out).items()
+    entries = read_manifest(out).items()
     recorded = {name: entry.sha256 for name, entry in entries if entry.skill in skills}
     return recorded == digests and not any(link_between(out, out / name) for name in digests)
 
@@ -94,20 +88,22 @@ def plan_clean(project: Project) -> Update:
     return plan_out_folder(project, [])
 
 
-def _changes_to(path: Path, content: bytes, mode: int, last: _Entry | None) -> Iterator[Change]:
+def _changes_to(
+    path: Path, content: bytes, mode: int, last: ManifestEntry | None
+) -> Iterator[Change]:
     """Built into an agent's folder, a skill gets your layers from `apply`, which is no hand edit.
 
     They stay until the build has something new, and to `apply` that is an upgrade like any other.
     """
     for change in compare(path, content, mode, last.matches if last else lambda _: False):
-        if not (last and change.edited and _is_applied(change.old)):
+        if not (last and change.is_hand_edited and _is_applied(change.old)):
             yield change
         elif not last.matches(content):
-            yield replace(change, edited=False)
+            yield replace(change, is_hand_edited=False)
 
 
 def _is_applied(content: bytes | None) -> bool:
-    text, stamp = split_stamp(decode_leniently(content or b""), APPLIED)
+    text, stamp = split_stamp(decode(content or b"", errors="replace"), APPLIED)
     return stamp is not None and stamp.output == text_digest(text)
 
 
@@ -122,7 +118,7 @@ def _wanted(plans: Sequence[Rendering]) -> Iterator[tuple[str, str, OutputFile]]
 
 def _require_apart(project: Project) -> None:
     out = real_path(project.out)
-    if project.out.exists() and not project.out.is_dir():
+    if reader.exists(project.out) and not reader.is_dir(project.out):
         message, hint = "the output folder is a file", "Name another folder."
     elif any(real_path(each).is_relative_to(out) for each in project.sources) or _hides_sources(
         project
@@ -137,7 +133,7 @@ def _require_apart(project: Project) -> None:
 def _hides_sources(project: Project) -> bool:
     """The search for skills skips a folder once it was built into, whatever else lies there."""
     out = real_path(project.out)
-    if os.path.exists(out / MANIFEST) or not any(out.glob("*")):
+    if reader.exists(out / MANIFEST) or not any(reader.glob(out, "*")):
         return False
     unbuilt = replace(project.selection, out=None)
     if any(skill.is_template for skill in find_skills([out], unbuilt).skills):
@@ -162,42 +158,25 @@ def _unignored(project: Project, paths: Sequence[Path]) -> Iterator[Diagnostic]:
     from hatch_skill_overlay.disk.git import git_root, ignored_paths
 
     unsafe = git_root(project.out) and len(ignored_paths(paths)) < len(paths)
-    if unsafe and "output.not-ignored" not in project.settings.ignore:
+    if unsafe:
         message = "the built skills hold personal text, and this file does not keep them out of git"
         hint = "Ignore them here, or build with '--overlays workspace'."
         yield warning("output.not-ignored", message, project.out / ".gitignore", hint=hint)
 
 
-def _read_manifest(out: Path) -> dict[str, _Entry]:
-    """A damaged manifest reads as empty, which makes every changed file somebody's own."""
-
-    def entries(document: Any) -> dict[str, _Entry]:
-        files = document["files"].items()
-        return {name: _Entry(**entry) for name, entry in files if stays_inside(name)}
-
-    return parse_stored(bytes_in(out / MANIFEST), out / MANIFEST, VERSION, entries) or {}
-
-
-def _records(
-    out: Path, entries: Mapping[str, _Entry], written: Mapping[str, _Entry]
-) -> Iterator[Change]:
-    files = {name: entry._asdict() for name, entry in sorted(entries.items())}
-    manifest = json.dumps({"version": VERSION, "files": files}, indent=1).encode() + b"\n"
-    if owns_gitignore(out):
-        rules = _ignore_rules(out, entries, written) if entries else None
-        yield from compare(out / ".gitignore", rules, None, lambda _: True)
-    yield from compare(out / MANIFEST, manifest if entries else None, None, lambda _: True)
-
-
 def owns_gitignore(out: Path) -> bool:
     path = out / ".gitignore"
-    return not path.exists() or read_bytes(path).startswith(_IGNORE_HEADER)
+    return not reader.exists(path) or read_bytes(path).startswith(_IGNORE_HEADER)
 
 
 def _ignore_rules(out: Path, names: Collection[str], earlier: Collection[str]) -> bytes:
     """Ignore the whole folder if it is ours alone, else only our files."""
     own = {".gitignore", MANIFEST, *names}
-    present = (path for path in out.rglob("*") if not path.is_dir())
+    present = (
+        path
+        for path in reader.everything_below(out)
+        if not (reader.is_dir(path) or path.suffix == TEMPORARY_SUFFIX)
+    )
     # People add overlays and skills to an agent's folder later, and git must see those.
     is_shared = any(map(out.match, PROJECT_FOLDERS))
     if not is_shared and all(

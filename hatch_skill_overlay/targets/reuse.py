@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import json
 import os
 import stat
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.context.search.skill_source import SkillSource
-from hatch_skill_overlay.diagnostics import Diagnostic
-from hatch_skill_overlay.disk.cache import Files, recall, remember
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.cache import recall, remember
+from hatch_skill_overlay.disk.reader import read_bytes
+from hatch_skill_overlay.disk.reads import Reads
 from hatch_skill_overlay.document.frontmatter import Frontmatter
-from hatch_skill_overlay.document.links import Link
 from hatch_skill_overlay.document.text import digest, split_lines
 from hatch_skill_overlay.overlay.layers import LayerChoice
 from hatch_skill_overlay.sources.project.rendering import Rendering, Summary
@@ -24,7 +27,9 @@ from hatch_skill_overlay.sources.project.skills import BuiltSkill, render_base
 from hatch_skill_overlay.sources.template.origins import LineOrigin
 from hatch_skill_overlay.sources.template.renderer import Rendered, Renderer
 from hatch_skill_overlay.targets.out_folder import is_as_recorded
-from hatch_skill_overlay.targets.watch import paths_of
+
+if TYPE_CHECKING:
+    from hatch_skill_overlay.disk.reads import State
 
 
 @dataclass(frozen=True)
@@ -32,117 +37,92 @@ class Kept:
     """What is remembered of one skill."""
 
     summary: Summary
-    states: Mapping[str, object]
+    states: Mapping[str, State]
     outputs: Mapping[str, Sequence[Any]]
     """The digest and the executable bit of each file, by its path from the output folder."""
 
 
 def key_for(project: Project, host: str, layers: LayerChoice) -> object:
     """All but a skill's own files that its result depends on."""
-    settings = project.settings
-    facts = (project.name, project.version, settings.variables, sorted(settings.ignore))
-    folders = (project.root, project.sources, project.out, project.lookup, project.bounds)
-    return (
-        __file__,
-        folders,
-        facts,
-        settings.exclude,
-        settings.copy,
-        host,
-        sorted(layers),
-        os.getcwd(),
-    )
+    settings = replace(project.settings, overlays=frozenset(), ignore=frozenset())
+    facts = (project.name, project.version, settings, sorted(project.settings.ignore))
+    folders = (project.root, project.sources, project.lookup, project.bounds)
+    return __file__, folders, facts, host, sorted(layers), os.getcwd()
 
 
-def still_good(key: object, project: Project, files: Files) -> dict[SkillSource, Kept]:
+def unchanged_skills(key: object, project: Project) -> dict[SkillSource, Kept]:
+    """The remembered skills whose inputs and outputs are as they were."""
     remembered = recall(key) or {}
     kept = {}
-    for source in project.skills:
-        if fields := remembered.get(ascii(source)):
-            each = _decode(fields)
-            if files.are_as(each.states) and _are_on_disk(each.outputs, project.out):
-                kept[source] = each
+    with Reads() as reads:
+        for source in project.skills:
+            if fields := remembered.get(ascii(source)):
+                each = _decode(fields)
+                if reads.adopt(each.states) and _are_on_disk(each.outputs, project.out):
+                    kept[source] = each
     names = {each.summary.name for each in kept.values()}
     digests = {name: sha for each in kept.values() for name, (sha, _) in each.outputs.items()}
     return kept if is_as_recorded(project.out, names, digests) else {}
 
 
-def newly_kept(plan: Rendering, files: Files) -> Iterator[tuple[SkillSource, Kept]]:
-    for skill in plan.skills:
-        # Whether a link out of the skill works depends on files that are not remembered.
-        if any(_leaves(link, skill) for file in skill.files for link in file.links):
+def remember_skills(key: object, kept: Mapping[SkillSource, Kept], rendering: Rendering) -> None:
+    """Remember the skills that were built in this run, beside those that were `kept`."""
+    if new := dict(_worth_keeping(rendering)):
+        skills = {ascii(source): _encode(each) for source, each in {**kept, **new}.items()}
+        bases = (((key, skill.source), _encode_base(skill)) for skill in rendering.skills)
+        remember(chain([(key, skills)], ((name, base) for name, base in bases if base)))
+
+
+def recall_base(key: object, source: SkillSource, name: str, renderer: Renderer) -> Rendered:
+    """The skill's base, remembered or else rendered. The first needs neither Jinja nor YAML."""
+    fields = recall((key, source))
+    with Reads() as reads:
+        if fields is None or not reads.adopt(fields[0]):
+            return render_base(source, name, renderer)
+    _, text, partials, values, key_lines, cut_short = fields
+
+    @cache
+    def trace() -> list[LineOrigin]:
+        again = render_base(source, name, renderer)
+        return [again.origin(line) for line in range(1, len(split_lines(text)) + 1)]
+
+    frontmatter = Frontmatter(values, key_lines, readable=True, cut_short=frozenset(cut_short))
+    return Rendered(source.file, text.encode(), tuple(map(Path, partials)), (), trace, frontmatter)
+
+
+def _worth_keeping(rendering: Rendering) -> Iterator[tuple[SkillSource, Kept]]:
+    for skill in rendering.skills:
+        # Whether a link out of the skill works depends on other skills.
+        links = [link.target for file in skill.files for link in file.links]
+        if any(skill.source.apart or target.startswith("..") for target in links):
             continue
-        states = files.settled(paths_of(skill, plan))
-        if states and all(states[str(path)] for path in _read_by(skill)):
+        if skill.reads and (states := skill.reads.for_cache()):
             outputs = {
                 f"{skill.name}/{file.path}": _fingerprint(file.read(), file.mode)
                 for file in skill.files
             }
-            yield skill.source, Kept(plan.summary_of(skill), states, outputs)
+            yield skill.source, Kept(rendering.summary_of(skill), states, outputs)
 
 
-def keep(key: object, kept: Mapping[SkillSource, Kept], plan: Rendering, files: Files) -> None:
-    skills = {ascii(source): _encode(each) for source, each in kept.items()}
-    bases = (((key, skill.source), _encode_base(skill, files)) for skill in plan.skills)
-    remember(chain([(key, skills)], ((name, base) for name, base in bases if base)))
-
-
-def recall_base(key: object, files: Files, source: SkillSource, renderer: Renderer) -> BuiltSkill:
-    """When only an overlay changed, neither Jinja nor YAML has to be loaded."""
-    fields = recall((key, source))
-    if fields is None or not files.are_as(fields[0]):
-        return render_base(source, renderer)
-    _, name, text, partials, sought, values, key_lines, cut_short = fields
-
-    @cache
-    def trace() -> list[LineOrigin]:
-        again = render_base(source, renderer).base
-        return [again.origin(line) for line in range(1, len(split_lines(base.text or "")) + 1)]
-
-    base = Rendered(source.file, text.encode(), _paths(partials), (), trace, _paths(sought))
-    frontmatter = Frontmatter(values, key_lines, readable=True, cut_short=frozenset(cut_short))
-    return BuiltSkill(name, source, base, frontmatter)
-
-
-def _encode_base(skill: BuiltSkill, files: Files) -> list[object] | None:
+def _encode_base(skill: BuiltSkill) -> list[object] | None:
+    """`None` unless the base would come back from the cache exactly as it is."""
     base, frontmatter = skill.base, skill.frontmatter
-    read = [base.path, *base.partials]
-    states = files.settled([*read, *base.sought])
-    if frontmatter.diagnostics or not states or not all(states[str(path)] for path in read):
+    states = skill.base_reads and skill.base_reads.for_cache()
+    values = json.loads(json.dumps(frontmatter.values, default=repr, skipkeys=True))
+    if base.frontmatter or frontmatter.diagnostics or not states or values != frontmatter.values:
         return None
-    # Of a value that is no text, the checks ask only whether it is a table.
-    values: dict[str, object] = {
-        k: v if v is None or isinstance(v, str) else {} if isinstance(v, dict) else []
-        for k, v in frontmatter.values.items()
-    }
-    paths = ([str(path) for path in each] for each in (base.partials, base.sought))
     keys = [frontmatter.key_lines, sorted(frontmatter.cut_short)]
-    return [states, skill.name, base.text, *paths, values, *keys]
-
-
-def _leaves(link: Link, skill: BuiltSkill) -> bool:
-    return link.target.startswith("..") or bool(skill.source.apart)
-
-
-def _paths(names: Sequence[str]) -> tuple[Path, ...]:
-    return tuple(map(Path, names))
-
-
-def _read_by(skill: BuiltSkill) -> list[Path]:
-    return [*skill.inputs, *(overlay.path for overlay in skill.overlays)]
+    return [states, base.text, list(map(str, base.partials)), values, *keys]
 
 
 def _are_on_disk(outputs: Mapping[str, Sequence[Any]], out: Path) -> bool:
-    """We wrote these a moment after their inputs were read, so only their content tells."""
+    """Whether the files have this content. Their times tell nothing: we wrote them just now."""
     try:
         for name, fingerprint in outputs.items():
-            mode = os.stat(path := os.path.join(out, name)).st_mode
-            if not stat.S_ISREG(mode):
+            mode = reader.status(path := out / name).st_mode
+            if not stat.S_ISREG(mode) or _fingerprint(read_bytes(path), mode) != fingerprint:
                 return False
-            with open(path, "rb") as file:
-                if _fingerprint(file.read(), mode) != fingerprint:
-                    return False
-    except OSError:
+    except (OSError, SkillOverlayError):
         return False
     return True
 

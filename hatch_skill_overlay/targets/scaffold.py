@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.context.search.contents import skill_contents
 from hatch_skill_overlay.context.search.finder import skill_at
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.disk.paths import real_path, write_atomically
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.commit import commit
+from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.frontmatter import parse_frontmatter
 from hatch_skill_overlay.document.names import SKILL_TEMPLATE, require_valid_name
 from hatch_skill_overlay.document.text import read_text, split_lines
@@ -23,7 +25,7 @@ _PACKAGE = Path(__file__).parent.parent
 def shipped_templates() -> Path:
     """Our `templates/`: inside the package in a wheel, and beside it in a checkout."""
     inside = _PACKAGE / "templates"
-    return inside if inside.is_dir() else _PACKAGE.parent / "templates"
+    return inside if reader.is_dir(inside) else _PACKAGE.parent / "templates"
 
 
 def create_skill(project: Project, name: str, original: Path | None = None) -> Path:
@@ -35,7 +37,7 @@ def create_skill(project: Project, name: str, original: Path | None = None) -> P
     else:
         text = read_text(shipped_templates() / "starter" / "skill.md.jinja")
     path = _folder_for(project, name, original) / SKILL_TEMPLATE
-    write_atomically(path, text.encode())
+    commit(Plan.of([Change(path, None, text.encode())]))
     return path
 
 
@@ -63,7 +65,7 @@ def _folder_for(project: Project, name: str, original: Path | None) -> Path:
             return source.folder
     folder = project.source / name
     taken = existing[0].file if existing else folder / SKILL_TEMPLATE
-    if os.path.lexists(taken):
+    if reader.lexists(taken):
         hint = "Choose another name, or edit that file."
         raise SkillOverlayError(error("skill.exists", f"'{name}' exists already", taken, hint=hint))
     return folder

@@ -9,6 +9,7 @@ from hatch_skill_overlay.context.search.contents import is_secret
 from hatch_skill_overlay.context.search.finder import find_skills
 from hatch_skill_overlay.context.search.selection import Selection
 from hatch_skill_overlay.diagnostics import Diagnostic, note, short_path, some_of, warning
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import ignored_paths
 from hatch_skill_overlay.document.upload import check_upload
 from hatch_skill_overlay.overlay.layers import Layer
@@ -20,7 +21,7 @@ def shipping_remarks(plan: Rendering) -> list[Diagnostic]:
     """Say which text goes into the finished skills although its file looks private."""
     partials = [path for skill in plan.skills for path in skill.partials]
     found = [*_ignored_overlay_warnings(plan), *needed_notes(plan, partials)]
-    return [each for each in found if each.id not in plan.project.settings.ignore]
+    return list(plan.project.settings.without_ignored(found))
 
 
 def _ignored_overlay_warnings(plan: Rendering) -> list[Diagnostic]:
@@ -61,7 +62,7 @@ def left_out_test(plan: Rendering) -> Callable[[Path], bool]:
     excluded = find_skills(project.found.excluded, Selection(project.root)).skills
     skills = {skill.folder for skill in (*project.skills, *excluded)} - {project.root}
     unbuilt = skills - {skill.folder for skill in plan.skills}
-    listed = {*(path for skill in plan.skills for path in skill.sought), *project.sources}
+    listed = {*(path for skill in plan.skills for path in skill.folders), *project.sources}
     listed.update(plan.tree.listed if plan.tree else ())
 
     def is_left_out(path: Path) -> bool:
@@ -71,7 +72,7 @@ def left_out_test(plan: Rendering) -> Callable[[Path], bool]:
         if is_secret(path.name) or (publication and publication.withholds(path)):
             return True
         # A folder with code holds more than a skill.
-        is_code = path.suffix == ".py" and path.with_name("__init__.py").exists()
+        is_code = path.suffix == ".py" and reader.exists(path.with_name("__init__.py"))
         is_unwanted = project.selection.excludes(path) or not unbuilt.isdisjoint(path.parents)
         return in_skill and is_unwanted and not is_code
 

@@ -1,135 +1,109 @@
-"""Compare wanted files with those on disk, and carry out the difference."""
+"""Compare the files that a build wants with those on disk, and plan the difference."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
-    SkillOverlayError,
     error,
-    has_errors,
     short_path,
     warning,
 )
-from hatch_skill_overlay.disk.paths import Write, remove, write_together
-from hatch_skill_overlay.document.text import digest, read_bytes, unified_diff
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import link_between
+from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.reader import read_bytes
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.text import digest, unified_diff
 
 IsOurs = Callable[[bytes], bool]
 """Whether a file's content is what we last wrote there."""
 
 
 @dataclass(frozen=True)
-class Change:
-    path: Path
-    old: bytes | None
-    new: bytes | None
-    mode: int | None = None
-    edited: bool = False
-    """The old content is not ours, so it may be lost only with `--force`, and after a copy."""
-
-    @property
-    def state(self) -> Literal["missing", "stale", "orphaned"]:
-        return "missing" if self.old is None else "orphaned" if self.new is None else "stale"
-
-    def diff(self, relative_to: Path) -> str:
-        name = short_path(self.path, relative_to)
-        if self.old == self.new:
-            return f"The mode of {name} differs\n"
-        try:
-            old, new = (self.old or b"").decode(), (self.new or b"").decode()
-        except UnicodeDecodeError:
-            return f"Binary file {name} differs\n"
-        old_name = "/dev/null" if self.old is None else f"a/{name}"
-        return unified_diff(old, new, old_name, "/dev/null" if self.new is None else f"b/{name}")
-
-
-@dataclass(frozen=True)
 class Update:
+    """How an output differs from what a build wants, and the plan that follows from that."""
+
     root: Path
     """The project, where copies of edited files are kept."""
     folder: Path
     """All changes lie below it."""
     changes: tuple[Change, ...] = ()
-    records: tuple[Change, ...] = ()
-    """Changes to our own bookkeeping, which are no output."""
+    first: tuple[Change, ...] = ()
+    last: tuple[Change, ...] = ()
+    """Bookkeeping, which is no output: the ignore file comes before it, and the manifest after."""
     problems: tuple[Diagnostic, ...] = ()
     force: bool = False
-
-    @property
-    def diagnostics(self) -> tuple[Diagnostic, ...]:
-        edits = () if self.force else (_edited(each) for each in self.changes if each.edited)
-        return (*self.problems, *edits)
-
-    @property
-    def failed(self) -> bool:
-        return has_errors(self.diagnostics)
+    is_stamped: bool = False
+    """Whether each `SKILL.md` is the record of its skill's other files, and so follows them."""
 
     @property
     def to_do(self) -> list[Change]:
-        return [change for change in self.changes if self.force or not change.edited]
+        return [change for change in self.changes if self.force or not change.is_hand_edited]
+
+    @property
+    def copies(self) -> dict[Path, Change]:
+        """By the path of each edited file that is replaced, what saves it first."""
+        folder = self.root / ".skill-overlay" / "saved"
+
+        def saving(path: Path, content: bytes) -> Change:
+            return Change.to(
+                folder / f"{path.parent.name}-{digest(content)[:12]}" / path.name, content
+            )
+
+        return {c.path: saving(c.path, c.old or b"") for c in self.to_do if c.is_hand_edited}
+
+    @cached_property
+    def plan(self) -> Plan:
+        edits = () if self.force else (_edited(c) for c in self.changes if c.is_hand_edited)
+        if copies := list(self.copies.values()):
+            # A copy may hold personal text.
+            copies.insert(0, Change.to(copies[0].path.parents[1] / ".gitignore", b"*\n"))
+        stamps = [c for c in self.to_do if self.is_stamped and c.path.name == SKILL_FILE]
+        others = [c for c in self.to_do if not (self.is_stamped and c.path.name == SKILL_FILE)]
+        stages = (copies, [*self.first, *others], stamps, self.last)
+        return Plan(tuple(map(tuple, stages)), (*self.problems, *edits), self.folder)
 
     def findings(self) -> list[Diagnostic]:
         """What `--check` reports: each change is an error."""
         return [*self.problems, *map(_out_of_date, self.changes)]
 
 
+def diff_of_output(change: Change, relative_to: Path) -> str:
+    name = short_path(change.path, relative_to)
+    if change.old == change.new:
+        return f"The mode of {name} differs\n"
+    try:
+        old, new = (change.old or b"").decode(), (change.new or b"").decode()
+    except UnicodeDecodeError:
+        return f"Binary file {name} differs\n"
+    old_name = "/dev/null" if change.old is None else f"a/{name}"
+    return unified_diff(old, new, old_name, "/dev/null" if change.new is None else f"b/{name}")
+
+
 def compare(path: Path, new: bytes | None, mode: int | None, is_ours: IsOurs) -> Iterator[Change]:
     """The change, if any, that makes the file at `path` hold `new`, or removes it for `None`."""
-    if not os.path.isfile(path):
+    if not reader.is_file(path):
         if new is not None:
             yield Change(path, None, new, mode)
         return
     old = read_bytes(path)
     if old != new:
-        yield Change(path, old, new, mode, edited=not is_ours(old))
+        yield Change(path, old, new, mode, is_hand_edited=not is_ours(old))
     # Git keeps only the executable bit, so the others may differ from clone to clone.
-    elif mode is not None and (path.stat().st_mode ^ mode) & 0o100 and os.name != "nt":
+    elif mode is not None and (reader.status(path).st_mode ^ mode) & 0o100 and os.name != "nt":
         yield Change(path, old, new, mode)
 
 
-def carry_out(update: Update) -> list[tuple[Path, Path]]:
-    """Make the changes. Returns each edited file that was replaced, with the path of its copy."""
-    if update.failed:
-        raise SkillOverlayError(*update.diagnostics)
-    copies = _save_copies([change for change in update.to_do if change.edited], update.root)
-    changes = [*update.to_do, *update.records]
-    writes: list[Write] = [(c.path, c.new, c.mode) for c in changes if c.new is not None]
-    removals = [change.path for change in changes if change.new is None]
-    for path in _in_the_way(removals, [path for path, _, _ in writes]):
-        remove(path, update.folder)
-        removals.remove(path)
-    write_together(writes)
-    for path in removals:
-        remove(path, update.folder)
-    return copies
-
-
-def _in_the_way(removals: Sequence[Path], writes: Sequence[Path]) -> list[Path]:
-    """Old files where a folder must come, or in a folder where a file must come."""
-    if not removals:
-        return []
-    files, folders = set(writes), {folder for path in writes for folder in path.parents}
-    return [path for path in removals if path in folders or files.intersection(path.parents)]
-
-
-def _save_copies(changes: Sequence[Change], root: Path) -> list[tuple[Path, Path]]:
-    folder = root / ".skill-overlay" / "saved"
-    writes: list[Write] = []
-    copies = []
-    for change in changes:
-        content = change.old or b""
-        copy = folder / f"{change.path.parent.name}-{digest(content)[:12]}" / change.path.name
-        writes.append((copy, content, None))
-        copies.append((change.path, copy))
-    if writes:
-        # A copy may hold personal text.
-        write_together([(folder / ".gitignore", b"*\n", None), *writes])
-    return copies
+def unfinished_removals(folder: Path, names: Iterable[str]) -> list[Change]:
+    """A run that was killed may have removed one of these files, and not yet its folder."""
+    paths = (folder / name for name in names if not link_between(folder, folder / name))
+    return [Change(path, None, None) for path in paths if not reader.lexists(path)]
 
 
 def _edited(change: Change) -> Diagnostic:
@@ -154,6 +128,6 @@ def _out_of_date(change: Change) -> Diagnostic:
         return error("output.missing", "this output is missing", change.path, hint=hint)
     if change.state == "orphaned":
         return error("output.orphaned", "no skill makes this any more", change.path, hint=hint)
-    if change.edited:
+    if change.is_hand_edited:
         return _edited(change)
     return error("output.stale", "this output is out of date", change.path, hint=hint)

@@ -57,13 +57,19 @@ def test_other_files_are_copied_with_their_mode(cli, project):
     assert (project / "build/skills/qa/scripts/run.sh").stat().st_mode & 0o777 == 0o755
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-be", "utf-16-le"])
 def test_other_encodings_are_written_as_plain_utf8(cli, project, encoding):
-    project.write("skills/qa/skill.md", skill_text(body="“base”\n").encode(encoding))
-    project.overlay("“ours”".encode(encoding))
+    project.write("skills/qa/skill.md", ("\ufeff" + skill_text(body="“base”\n")).encode(encoding))
+    project.overlay("\ufeff“ours”".encode(encoding))
     cli("build")
     assert project.read(OUT).startswith(skill_text(body="“base”\n"))
     assert "\n“ours”\n" in project.read(OUT)
+
+
+def test_utf16_that_cannot_be_told_without_its_mark_is_an_error(cli, project):
+    project.template()
+    project.overlay("“ours”".encode("utf-16-le"))
+    assert "SKILL.local.md:1: error: this holds a zero byte" in cli("build", code=1).stderr
 
 
 def test_a_plain_skill_without_overlays_comes_out_byte_for_byte(cli, project):

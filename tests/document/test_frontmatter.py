@@ -2,7 +2,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hatch_skill_overlay.document.frontmatter import parse_frontmatter, quote
+from hatch_skill_overlay.document.frontmatter import parse_frontmatter, quote, text_at
 from hatch_skill_overlay.document.stamp import Stamp, add_stamp, split_stamp
 from hatch_skill_overlay.document.text import split_lines
 
@@ -35,3 +35,11 @@ def test_a_stamp_comes_off_without_a_trace(pieces):
 def test_a_line_separator_in_a_value_does_not_shift_later_lines():
     lines = ["---\n", 'a: "one\u2028two"\n', "name: qa\n", "---\n"]
     assert parse_frontmatter(lines).key_lines == {"a": 2, "name": 3}
+
+
+@given(st.text("ab1. :#-[]'\"nul", min_size=1, max_size=8), st.sampled_from(["\n", "\r\n"]))
+def test_one_value_reads_as_it_does_in_the_whole_frontmatter(value, end):
+    lines = [line + end for line in ("---", "a:", "  key: inner", f"key: {value}", "z: z", "---")]
+    whole = parse_frontmatter(lines)
+    if (whole.readable or whole.is_mended) and isinstance(whole.values["key"], str | None):
+        assert text_at("".join(lines), "key") == (whole.text("key") or None)

@@ -1,20 +1,19 @@
 """Stop a run at each of its writes, and run many at once."""
 
-import errno
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from hatch_skill_overlay.cli.main import cli as command
-from hatch_skill_overlay.records import installer_links as links
+from hatch_skill_overlay.disk import swap
+from tests.faults import Fault
 from tests.installed.installers import (
     GUIDE_2,
     V2,
@@ -32,47 +31,6 @@ GUIDE = "references/guide.md"
 OVERLAY = "SKILL.local.md"
 TONE = "## Tone\n\nBe brief.\n"
 EDIT = ("edit", "qa", "--why", "Ours", "--old", "twice.\n", "--new", "twice.\n- Rest.\n")
-WRITES = ("replace", "rename", "symlink", "mkdir", "unlink", "rmdir", "fsync")
-
-
-class Killed(BaseException):
-    pass
-
-
-class Fault:
-    """Lets some writes through. After a kill nothing is written, so no clean-up has any effect."""
-
-    def __init__(self, kind, writes):
-        self.kind, self.writes_left, self.has_struck = kind, writes, False
-
-    def guard(self, name, real):
-        def write(path, *arguments, **options):
-            # The system frees a killed run's lock, and a folder that exists is not made.
-            is_no_write = str(path).endswith(".lock") or (name == "mkdir" and os.path.isdir(path))
-            frees_space = (
-                self.kind == "full disk" and self.has_struck and name in ("unlink", "rmdir")
-            )
-            if not (is_no_write or frees_space):
-                self.spend()
-            return real(path, *arguments, **options)
-
-        return write
-
-    def spend(self):
-        if self.writes_left:
-            self.writes_left -= 1
-            return
-        self.has_struck = True
-        raise Killed if self.kind == "kill" else OSError(errno.ENOSPC, "No space left on device")
-
-    @contextmanager
-    def striking(self):
-        with pytest.MonkeyPatch.context() as patch, suppress(Killed):
-            for name in WRITES:
-                patch.setattr(os, name, self.guard(name, getattr(os, name)))
-            if self.kind == "kill":
-                patch.setattr(links, "exchange", self.guard("exchange", links.exchange))
-            yield
 
 
 def first_edit(qa, cli, edit):
@@ -188,7 +146,7 @@ def test_a_run_stopped_at_any_write_loses_nothing_and_the_next_finishes(
 def test_where_names_cannot_be_swapped_a_skill_lost_between_two_renames_returns(
     story, cli, edit, home, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(links, "exchange", lambda one, other: False)
+    monkeypatch.setattr(swap, "exchange", lambda one, other: False)
     qa = LinkedFolder(home).install()
     stop_at_each_write("kill", qa, story(qa, cli, edit), cli, home, tmp_path, may_vanish=True)
 

@@ -154,12 +154,13 @@ def test_a_misspelt_table_of_settings_is_an_error(project, name):
 
 
 def test_the_api_returns_what_the_system_refuses(project, monkeypatch):
-    def refuse(path):
+    def refuse(path, **_):
         raise PermissionError(13, "Permission denied", str(path))
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "is_file", refuse)
-        assert places() == [("file.inaccessible", "pyproject.toml")]
+        patch.setattr(os, "stat", refuse)
+        found = places()
+    assert found == [("file.inaccessible", "pyproject.toml")]
 
 
 @pytest.mark.parametrize(

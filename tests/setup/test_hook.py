@@ -5,10 +5,9 @@ import sys
 
 import pytest
 
-from hatch_skill_overlay.disk.paths import locked
+from hatch_skill_overlay.disk.lock import locked
 from hatch_skill_overlay.hooks import answer as hook_module
 from hatch_skill_overlay.hooks.answer import run_hook
-from hatch_skill_overlay.targets.watch import Watch
 from tests.support import Folder, skill_text
 
 SKILL = ".claude/skills/qa/SKILL.md"
@@ -174,17 +173,17 @@ def test_standard_input_may_stay_open(project):
         ("project", "vendor/lint/scripts/new.sh"),
     ],
 )
-def test_the_paths_notice_whatever_could_change_the_result(
+def test_what_was_read_tells_of_whatever_could_change_the_result(
     where, name, request, home, project, cli
 ):
     home.write(SKILL, skill_text())
     project.write("vendor/lint/SKILL.md", skill_text("lint"))
     project.write("vendor/lint/scripts/old.sh", "true\n")
     cli("wrap", "vendor/lint")
-    watch = Watch({}).following(run_hook()[1])
-    assert not watch.changed()
+    reads = run_hook()[1]
+    assert not reads.have_changed()
     request.getfixturevalue(where).write(name, "changed\n")
-    assert watch.changed()
+    assert reads.have_changed()
 
 
 def test_to_install_into_a_workspace_counts_as_applying_there(home, project, cli, hook):

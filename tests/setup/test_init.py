@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hatch_skill_overlay.records import journal
+from hatch_skill_overlay.disk.reads import Reads
 from hatch_skill_overlay.setup import claude_settings, hatch_settings, mkdocs_settings
 from hatch_skill_overlay.setup.json_text import with_member, without_member
 from tests.installed.installers import shape
@@ -155,15 +155,14 @@ def test_undo_keeps_what_a_later_edit_needs_of_the_store(project, catalog, cli):
     assert os.listdir(project / ".claude/skills") == ["ship"]
 
 
-def test_the_files_of_other_skills_are_not_read(home, project, cli, monkeypatch):
+def test_the_files_of_other_skills_are_not_read(home, project, cli):
     for folder in (home, project):
         folder.write(".claude/skills/big/SKILL.md", skill_text("big"))
         folder.write(".claude/skills/big/bin/huge", "data")
-    read = []
-    monkeypatch.setattr(journal, "read_bytes", lambda path: read.append(path) or path.read_bytes())
-    cli("init", "--yes")
-    assert read
-    assert not [path for path in read if "big" in path.parts]
+    with Reads() as reads:
+        cli("init", "--yes")
+    assert str(home / ".claude/skills/big/SKILL.md") in reads.states
+    assert not [path for path in reads.states if "huge" in path]
 
 
 def test_a_skill_of_the_users_keeps_our_name(home, cli):

@@ -10,17 +10,14 @@ from pathlib import Path
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.search.finder import OUTPUT_FOLDERS
 from hatch_skill_overlay.context.search.plugins import PLUGIN_FILES
-from hatch_skill_overlay.context.search.selection import (
-    Entries,
-    Selection,
-    name_from_root,
-    pattern_for,
-    setting_line,
-)
+from hatch_skill_overlay.context.search.selection import Entries, Selection, setting_line
 from hatch_skill_overlay.context.search.skill_source import SkillSource
 from hatch_skill_overlay.context.settings import PYPROJECT, SETTINGS_FILE
 from hatch_skill_overlay.diagnostics import Diagnostic, note, some_of
-from hatch_skill_overlay.disk.paths import loops, real_path
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import loops
+from hatch_skill_overlay.disk.patterns import name_from_root, pattern_for
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import TEMPLATE_SUFFIX, is_litter, is_skill_file
 
 _PRIVATE = frozenset(
@@ -150,9 +147,9 @@ def _is_unwanted(name: str, is_projects: bool) -> bool:
 
 def _goes_without_saying(path: Path, selection: Selection) -> bool:
     """What builds this very project, what that writes, and the folder of its overlays."""
-    if path.name in ("build", "dist") and path.is_dir():
-        return all(each == selection.out or _is_built(each) for each in path.iterdir())
-    is_site = path.name == "site" and path.with_name("mkdocs.yml").exists()
+    if path.name in ("build", "dist") and reader.is_dir(path):
+        return all(each == selection.out or _is_built(each) for each in reader.glob(path, "*"))
+    is_site = path.name == "site" and reader.exists(path.with_name("mkdocs.yml"))
     is_output = bool(selection.out and selection.out.is_relative_to(path))
     return is_site or is_output or path.name in _BUILD_FILES or path.name in (".venv", ".claude")
 

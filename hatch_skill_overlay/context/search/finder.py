@@ -11,7 +11,9 @@ from hatch_skill_overlay.context.search.plugins import PLUGIN_FOLDER, with_plugi
 from hatch_skill_overlay.context.search.selection import Entries, Selection
 from hatch_skill_overlay.context.search.skill_source import SkillSource
 from hatch_skill_overlay.context.settings import PYPROJECT, SETTINGS_FILE
-from hatch_skill_overlay.disk.paths import loops, real_path
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import loops
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import is_litter, is_skill_file, is_template
 
 OUTPUT_FOLDERS = frozenset({"dist", "site", "out"})
@@ -67,7 +69,7 @@ def find_skills(tops: Sequence[Path], selection: Selection, roots: Collection[Pa
     for top in tops:
         _search(top, top in roots, selection, found)
     # Folders may overlap, and a link may lead to a skill that is found anyway.
-    ordered = sorted(found.skills, key=lambda skill: os.path.islink(skill.file))
+    ordered = sorted(found.skills, key=lambda skill: reader.is_link(skill.file))
     firsts = {_identity(skill): skill for skill in reversed(ordered)}
     taken = set(firsts.values())
     found.skills = with_plugins([s for s in dict.fromkeys(found.skills) if s in taken], selection)
@@ -111,7 +113,7 @@ def source_tree(source: Path, out: Path) -> Iterator[Path]:
 
 def _identity(skill: SkillSource) -> tuple[str, Path]:
     """Equal for two ways to one skill. A linked `SKILL.md` with files beside it is another."""
-    is_only_link = os.path.islink(skill.file) and len(os.listdir(skill.folder)) == 1
+    is_only_link = reader.is_link(skill.file) and len(reader.names_in(skill.folder)) == 1
     return skill.folder.name, real_path(skill.file).parent if is_only_link else real_path(
         skill.folder
     )
@@ -196,7 +198,7 @@ def _walk(top: Path, selection: Selection, found: Found) -> Iterator[tuple[Path,
 
 def _note_if_broken(link: Path, found: Found) -> None:
     try:
-        link.stat()
+        reader.status(link)
     except OSError as problem:
         found.failures[link] = problem
 

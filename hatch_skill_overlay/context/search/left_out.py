@@ -3,30 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from hatch_skill_overlay.context.search.finder import OUTPUT_FOLDERS, Found, is_fixture
-from hatch_skill_overlay.context.search.selection import Selection, name_from_root, setting_line
+from hatch_skill_overlay.context.search.selection import Selection, setting_line
 from hatch_skill_overlay.diagnostics import Diagnostic, note, some_of, warning
-from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.disk.patterns import name_from_root
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import is_litter, is_skill_file
 from hatch_skill_overlay.document.text import count
 
 _DEEPEST = 6
 
 
-@dataclass
-class Elsewhere:
-    """The skills of a project that its search does not reach."""
+def look_elsewhere(found: Found, selection: Selection) -> list[Path]:
+    """The folders of the skills that a search does not reach, hidden ones too.
 
-    skills: list[Path] = field(default_factory=list)
-    searched: list[Path] = field(default_factory=list)
-
-
-def look_elsewhere(found: Found, selection: Selection) -> Elsewhere:
-    """Search the whole root, hidden folders too. A copy or a link of a taken skill is none."""
-    root, elsewhere = selection.root, Elsewhere()
+    A copy or a link of a taken skill is none.
+    """
+    root, elsewhere = selection.root, []
     known = {*(s.folder for s in found.skills), *found.fixtures, *found.unfinished, *found.excluded}
     whole = known - {root, *(skill.folder for skill in found.skills if skill.apart)}
     names = {skill.folder.name for skill in found.skills}
@@ -39,7 +34,6 @@ def look_elsewhere(found: Found, selection: Selection) -> Elsewhere:
             entries = selection.files.entries(folder)
         except OSError:
             continue
-        elsewhere.searched.append(folder)
         parts = folder.relative_to(root).parts
         if parts and (selection.is_generated(folder, entries) or is_fixture(folder, root)):
             continue
@@ -47,7 +41,7 @@ def look_elsewhere(found: Found, selection: Selection) -> Elsewhere:
             is_link = all(entries[name].is_link for name in filter(is_skill_file, entries))
             is_copy = folder.name in names and any(map(_holds_copies, parts))
             if not (is_link or is_copy or real_path(folder) in linked):
-                elsewhere.skills.append(folder)
+                elsewhere.append(folder)
             if parts:
                 continue
         pending += (
@@ -59,8 +53,7 @@ def look_elsewhere(found: Found, selection: Selection) -> Elsewhere:
             if not (selection.out and selection.out.is_relative_to(path) and name == "build")
         )
     nested = {skill.folder for skill in found.nested}
-    elsewhere.skills = [each for each in elsewhere.skills if each not in nested]
-    return elsewhere
+    return [each for each in elsewhere if each not in nested]
 
 
 def source_line(folders: Sequence[Path], sources: Sequence[Path], root: Path) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 
 from hatch_skill_overlay.context.search.selection import Selection
 from hatch_skill_overlay.context.search.skill_source import SkillSource
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
 
 PLUGIN_FOLDER = ".claude-plugin"
@@ -30,11 +31,11 @@ _PATH_KEYS = ("skills", "commands", "agents", "hooks", "mcpServers", "lspServers
 
 def is_plugin(folder: Path) -> bool:
     """A plugin needs no manifest."""
-    return any(any(folder.glob(pattern)) for pattern in _PLUGIN_PARTS)
+    return any(any(reader.glob(folder, pattern)) for pattern in _PLUGIN_PARTS)
 
 
 def is_plugin_or_marketplace(folder: Path) -> bool:
-    return is_plugin(folder) or any(any(folder.glob(each)) for each in MANIFEST_FOLDERS)
+    return is_plugin(folder) or any(any(reader.glob(folder, each)) for each in MANIFEST_FOLDERS)
 
 
 def with_plugins(skills: Sequence[SkillSource], selection: Selection) -> list[SkillSource]:

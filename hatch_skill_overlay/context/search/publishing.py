@@ -7,18 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from hatch_skill_overlay.context.search.selection import (
-    Selection,
-    compile_patterns,
-    name_from_root,
-    pattern_for,
-    setting_line,
-    verdict,
-)
+from hatch_skill_overlay.context.search.selection import Selection, setting_line
 from hatch_skill_overlay.context.settings import PYPROJECT, read_toml, table_at
 from hatch_skill_overlay.diagnostics import Diagnostic, note, some_of
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import git_root, ignored_below
-from hatch_skill_overlay.document.text import bytes_in, decode_leniently
+from hatch_skill_overlay.disk.patterns import compile_patterns, name_from_root, pattern_for, verdict
+from hatch_skill_overlay.disk.reader import bytes_in
+from hatch_skill_overlay.document.text import decode
 
 Target = Literal["wheel", "sdist", "skill", "site"]
 
@@ -105,7 +101,7 @@ def publication_of(selection: Selection, target: Target, from_sdist: bool) -> Pu
 def _build_table(root: Path) -> Mapping[str, Any]:
     values: dict[str, Any] = {}
     for path, label in ((root / PYPROJECT, "tool.hatch.build"), (root / "hatch.toml", "build")):
-        if path.is_file() and (table := table_at(read_toml(path), label, path)):
+        if reader.is_file(path) and (table := table_at(read_toml(path), label, path)):
             values = dict(table.values)
     return values
 
@@ -115,7 +111,7 @@ def _ignored_by_files(path: Path, root: Path) -> bool:
     for folder in path.parents:
         if not folder.is_relative_to(root):
             break
-        lines = decode_leniently(bytes_in(folder / ".gitignore")).splitlines()
+        lines = decode(bytes_in(folder / ".gitignore"), errors="replace").splitlines()
         patterns = tuple(filter(_is_pattern, lines))
         if patterns and (answer := verdict(patterns, path, folder)) is not None:
             return answer

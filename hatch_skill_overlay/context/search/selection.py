@@ -3,28 +3,17 @@
 from __future__ import annotations
 
 import json
-import os
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
 
-from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.patterns import verdict
+from hatch_skill_overlay.disk.reader import FolderEntry, bytes_in, real_path
 from hatch_skill_overlay.document.names import MANIFEST, TEMPLATE_SUFFIX, is_template
-from hatch_skill_overlay.document.text import bytes_in
-
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
 
 EVERY_TEMPLATE = (f"*{TEMPLATE_SUFFIX}",)
 """The `copy` patterns for a source that has no templates of ours."""
-
-
-class FolderEntry(NamedTuple):
-    is_folder: bool
-    is_link: bool = False
 
 
 Entries = Mapping[str, FolderEntry]
@@ -35,11 +24,7 @@ class SourceFiles:
 
     def entries(self, folder: Path) -> Entries:
         """What the folder holds, by name and in order. Raises `OSError`."""
-        with os.scandir(folder) as scan:
-            found = sorted(scan, key=lambda entry: entry.name)
-            return {
-                entry.name: FolderEntry(_is_folder(entry), entry.is_symlink()) for entry in found
-            }
+        return reader.entries_in(folder)
 
     def read(self, path: Path) -> bytes:
         """The file's bytes, or none if it cannot be read."""
@@ -93,38 +78,6 @@ class Selection:
         return folder == self.out or any(name in entries for name in marks)
 
 
-@cache
-def compile_patterns(patterns: tuple[str, ...]) -> GitIgnoreSpec:
-    """Raises `ValueError` for a pattern that git would not take."""
-    from pathspec import GitIgnoreSpec
-
-    return GitIgnoreSpec.from_lines(patterns)
-
-
-def verdict(
-    patterns: tuple[str, ...], path: Path, root: Path, is_folder: bool = False
-) -> bool | None:
-    """True if the patterns match the path, false if a `!` pattern does, and else `None`."""
-    name = name_from_root(path, root) + ("/" if is_folder else "")
-    return compile_patterns(patterns).check_file(name).include
-
-
-def name_from_root(path: Path, root: Path) -> str:
-    return Path(os.path.relpath(path, root) if path.drive == root.drive else path).as_posix()
-
-
-def pattern_for(path: Path, root: Path) -> str:
-    """The pattern that matches just this path."""
-    return "/" + re.sub(r"[\\*?\[]", r"\\\g<0>", name_from_root(path, root))
-
-
 def setting_line(key: str, values: Iterable[str]) -> str:
     """A line to paste into the settings."""
     return f"{key} = {json.dumps(list(dict.fromkeys(values)), ensure_ascii=False)}"
-
-
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError:  # A link that loops.
-        return False

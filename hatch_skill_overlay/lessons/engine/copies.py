@@ -17,7 +17,7 @@ from hatch_skill_overlay.lessons.engine.note import Statement
 from hatch_skill_overlay.lessons.engine.passages import Passage
 from hatch_skill_overlay.lessons.engine.words import CODE_SPAN, NOT, Word, read_words, word_set
 
-Change = Literal["none", "wording", "meaning"]
+WordChange = Literal["none", "wording", "meaning"]
 
 _SHORTEST_EXCERPT = 4
 _PASSAGES_TRIED = 6
@@ -34,7 +34,7 @@ _QUALIFIERS = word_set(
 
 class Copy(NamedTuple):
     passage: int
-    change: Change
+    change: WordChange
 
 
 def copied_share(statements: Sequence[Statement], skill: IndexedSkill) -> float:
@@ -135,7 +135,7 @@ def _telling(words: Sequence[Word]) -> list[Word]:
 
 def _compare(
     ours: Sequence[Word], theirs: Sequence[Word], subject: set[str]
-) -> tuple[float, Change | None]:
+) -> tuple[float, WordChange | None]:
     """The share of our words that is kept, and what changed; `None` if that is for the model."""
     matcher = SequenceMatcher(None, [w.term for w in ours], [w.term for w in theirs], False)
     added: list[Word] = []
@@ -165,7 +165,7 @@ def _rest_of_clause(words: Sequence[Word]) -> list[Word]:
     return list(takewhile(lambda word: not word.opens_clause, words))
 
 
-def _change(added: Sequence[Word], removed: Sequence[Word], subject: set[str]) -> Change | None:
+def _change(added: Sequence[Word], removed: Sequence[Word], subject: set[str]) -> WordChange | None:
     def negations(words: Sequence[Word]) -> int:
         return sum(word.form == NOT for word in words)
 

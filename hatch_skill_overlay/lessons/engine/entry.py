@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError
-from hatch_skill_overlay.document.text import decode_leniently, read_bytes, split_lines
+from hatch_skill_overlay.disk.reader import read_bytes
+from hatch_skill_overlay.document.text import decode, split_lines
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Span
 
 
@@ -56,7 +57,7 @@ def _located(span: Span) -> Iterator[SourceLine]:
 
 def _numbers_in(path: Path) -> dict[str, int]:
     try:
-        lines = split_lines(decode_leniently(read_bytes(path)))
+        lines = split_lines(decode(read_bytes(path), errors="replace"))
     except SkillOverlayError:
         return {}
     return {text: number for number, text in reversed(list(enumerate(lines, 1)))}

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hatch_skill_overlay.document.comments import is_ours
-from hatch_skill_overlay.document.frontmatter import body_start
+from hatch_skill_overlay.document.frontmatter import body_start, text_at
 from hatch_skill_overlay.document.markdown import LineKind, outline
 from hatch_skill_overlay.lessons.engine.sentences import Piece, pieces
 from hatch_skill_overlay.lessons.engine.words import read_words
@@ -15,7 +15,6 @@ from hatch_skill_overlay.lessons.engine.words import read_words
 _STANZA_LINES = 6
 _SUMMARY_LENGTH = 600
 _KEY = re.compile(r"^(?:name|description):\s*(?:[>|][+-]?\s*$)?")
-_DESCRIPTION = re.compile(r"^description:(.*(?:\n[ \t].*)*)", re.MULTILINE)
 _WARNING = re.compile(
     r"\b(?:never|don.?ts?|not|avoid|red flags?|anti-?patterns?|mistakes?|pitfalls?|bad|wrong"
     r"|rationali[sz]ations?)\b",
@@ -66,8 +65,8 @@ def read_passages(lines: Sequence[str]) -> list[Passage]:
 def summary(name: str, lines: Sequence[str]) -> str:
     """What a skill says that it is for: its name and description, or else its opening."""
     start = body_start(lines)
-    described = _DESCRIPTION.search("\n".join(line.rstrip() for line in lines[:start]))
-    text = described[1] if described else " ".join(lines[start : start + 20])
+    frontmatter = "".join(f"{line.rstrip()}\n" for line in lines[:start])
+    text = text_at(frontmatter, "description") or " ".join(lines[start : start + 20])
     return " ".join(f"{name.replace('-', ' ')}: {text}".split())[:_SUMMARY_LENGTH]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,11 +10,12 @@ from pathlib import Path
 from hatch_skill_overlay.context.agents import AGENTS, Home
 from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
 from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import git_root
-from hatch_skill_overlay.disk.paths import link_target, real_path
-from hatch_skill_overlay.document.frontmatter import peek
+from hatch_skill_overlay.disk.reader import link_target, real_path
+from hatch_skill_overlay.document.frontmatter import text_at
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import decode_leniently
+from hatch_skill_overlay.document.text import decode
 from hatch_skill_overlay.records.installers import (
     InstallerRecord,
     Plugin,
@@ -96,7 +96,7 @@ def _plugin_folder(plugin: Plugin, place: str, host: str, cache: Path) -> Skills
 
 def _skill_file(folder: Path) -> Path | None:
     names = (SKILL_FILE, SKILL_FILE.lower())
-    return next((folder / name for name in names if os.path.isfile(folder / name)), None)
+    return next((folder / name for name in names if reader.is_file(folder / name)), None)
 
 
 def _real_place(file: Path, owners: Mapping[Path, SkillsFolder]) -> Path:
@@ -123,11 +123,12 @@ def _describe(
     locks: Mapping[Path | None, Mapping[str, InstallerRecord]],
     home: Home,
 ) -> InstalledSkill:
-    name, start = file.parent.name, _start_of(file)
+    name = file.parent.name
+    start = decode(reader.start_of(file, _FRONTMATTER_BYTES), errors="replace")
     record = record_in(file.parent) or locks[owner.workspace].get(name)
     is_linked = bool(link_target(file) or link_target(file.parent))
-    has_installer = record or is_linked or os.path.exists(file.parent / ".git")
-    is_own = not has_installer and (peek(start, "agent_created") or "").lower() == "true"
+    has_installer = record or is_linked or reader.exists(file.parent / ".git")
+    is_own = not has_installer and (text_at(start, "agent_created") or "").lower() == "true"
     in_scope = [(folder, alias) for folder, alias in ways if folder.workspace == owner.workspace]
     places = [f"{folder.place}/{alias}" for folder, alias in [(owner, name), *in_scope]]
     # From a local source `npx skills` keeps no record, but lays the skill out as always.
@@ -142,21 +143,12 @@ def _describe(
         store=store_for(home, owner.workspace, owner.place),
         origin=owner.origin or (Origin.OWN if is_own else Origin.MARKETPLACE),
         version=owner.version or (record.version if record else None),
-        own_name=peek(start, "name"),
+        own_name=text_at(start, "name"),
         overlay_names=tuple(dict.fromkeys([name, *(alias for _, alias in in_scope)])),
         is_replaced_whole=is_replaced_whole,
         loses_overlay=is_replaced_whole and not (record and record.spares_overlay),
         checkout=owner.path if owner.is_checkout else None,
     )
-
-
-def _start_of(file: Path) -> str:
-    try:
-        with file.open("rb") as stream:
-            data = stream.read(_FRONTMATTER_BYTES)
-    except OSError:
-        return ""
-    return decode_leniently(data)
 
 
 def _with_overlay_names(skills: Sequence[InstalledSkill]) -> Iterator[InstalledSkill]:

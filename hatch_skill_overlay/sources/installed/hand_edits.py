@@ -1,4 +1,4 @@
-"""Put your overlays on an installed `SKILL.md`, and take them off one that was changed by hand."""
+"""Take your overlays off an installed file that was changed by hand, to find that change."""
 
 from __future__ import annotations
 
@@ -6,34 +6,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, chain
 
+from hatch_skill_overlay.compose import Base, compose
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
 from hatch_skill_overlay.document.text import decode, line_end, split_lines, text_digest, to_lf
 from hatch_skill_overlay.edits import line_origins
 from hatch_skill_overlay.edits.replay import replay
 from hatch_skill_overlay.overlay.layers import Layer, Line
-from hatch_skill_overlay.overlay.parse import Overlay, parse_overlay
-from hatch_skill_overlay.overlay.place import Merged, apply_overlays
-from hatch_skill_overlay.overlay.pointer import with_pointer, without_pointer
+from hatch_skill_overlay.overlay.parse import parse_overlay
+from hatch_skill_overlay.overlay.place import Merged
+from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.records.ledger import Event
 from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.sources.installed.live_file import LiveFile
-from hatch_skill_overlay.sources.installed.overlays import other_scope
-
-
-def without_our_marks(upstream: str) -> str:
-    """Upstream without the stamp and the pointer of somebody else's `apply`."""
-    return without_pointer(split_stamp(upstream, APPLIED)[0])
-
-
-def compose(
-    base: str, overlay: Overlay | None, skill: InstalledSkill, pointers: Sequence[str]
-) -> Merged:
-    merged = apply_overlays(base, [overlay] if overlay else [])
-    return with_pointer(merged, other_scope(skill), pointers)
+from hatch_skill_overlay.sources.installed.overlays import layers_of
 
 
 def without_layers(live: LiveFile, skill: InstalledSkill, record: Record) -> tuple[str, str]:
@@ -41,7 +29,7 @@ def without_layers(live: LiveFile, skill: InstalledSkill, record: Record) -> tup
     assert live.made_from is not None
     upstream = decode(live.made_from, live.path)
     if live.stamp is None:
-        return replay(record, live.name, upstream)[0], live.text
+        return replay(record.edits_of(live.name), upstream)[0], live.text
     guesses = _what_we_may_have_written(without_our_marks(upstream), skill, record)
     latest, output = next(guesses), live.stamp.output
     exact = (each for each in chain([latest], guesses) if text_digest(each[1].text) == output)
@@ -58,10 +46,11 @@ def _what_we_may_have_written(
     earlier = [index for index, entry in enumerate(entries) if entry.event in changes]
     for size in (len(entries), *reversed(earlier)):
         ledger = replace(record.ledger, entries=entries[:size])
-        base = replay(replace(record, ledger=ledger), SKILL_FILE, upstream)[0]
+        edits = replace(record, ledger=ledger).edits_of(SKILL_FILE)
         copy = ledger.overlay and record.content_of(ledger.overlay)
         overlay = parse_overlay(decode(copy), skill.scope, skill.file) if copy else None
-        yield base, compose(base, overlay, skill, ledger.pointers)
+        composed = compose(Base(upstream), layers_of(skill, edits, overlay, ledger.pointers))
+        yield composed.edited, composed.merged
 
 
 def _carry_over(live: LiveFile, written: Sequence[Line], base: str) -> str:

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.document.comments import PREFIX, begin
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.stamp import APPLIED, VERSION, Stamp, split_stamp
-from hatch_skill_overlay.document.text import decode, digest, read_bytes, text_digest
+from hatch_skill_overlay.document.text import decode, digest, text_digest
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.slot import without_layer
 from hatch_skill_overlay.records.installer_links import Links, is_linked, target_of
@@ -56,10 +57,7 @@ class LiveFile:
 
     @property
     def written(self) -> int:
-        try:
-            return self.path.stat().st_mtime_ns
-        except OSError:
-            return 0
+        return reader.modified_at(self.path)
 
     @property
     def inner_path(self) -> str:
@@ -122,7 +120,7 @@ def read_other(
 ) -> LiveFile | None:
     """With no stamp of its own, a changed file is a hand edit unless an installer came."""
     path = skill.folder / name
-    if not os.path.isfile(path):
+    if not reader.is_file(path):
         return None
     _require_shareable(path, skill, links)
     data = read_bytes(path)
@@ -170,5 +168,5 @@ def _made_from(
         return live
     name = live.inner_path
     target = target_of(skill.folder, name, links) if name in links else None
-    upstream = read_bytes(target) if target and os.path.isfile(target) else made_from
+    upstream = read_bytes(target) if target and reader.is_file(target) else made_from
     return replace(live, upstream=upstream, made_from=made_from, is_hand_edited=by_hand)

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
-from hatch_skill_overlay.disk.paths import absolute_path, real_path
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.document.names import unknown_skill
 from hatch_skill_overlay.sources.installed.discover import bare_name
-from hatch_skill_overlay.sources.project.rendering import unknown_skill
 
 
 def matching(name: str, skills: Sequence[InstalledSkill]) -> list[InstalledSkill]:

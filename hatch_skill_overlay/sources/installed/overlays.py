@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from hatch_skill_overlay.compose import Layers
 from hatch_skill_overlay.context.agents import AGENTS, PROJECT_FOLDERS
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
@@ -17,13 +18,18 @@ from hatch_skill_overlay.diagnostics import (
     short_path,
     warning,
 )
-from hatch_skill_overlay.disk.paths import link_target, real_path
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.reader import link_target, read_bytes, real_path
 from hatch_skill_overlay.document.names import OVERLAY_FILE
-from hatch_skill_overlay.document.text import decode, read_bytes, to_lf
+from hatch_skill_overlay.document.text import decode, to_lf
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
 from hatch_skill_overlay.overlay.parse import Overlay, parse_overlay
+from hatch_skill_overlay.overlay.pointer import Pointer
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import Record
+
+if TYPE_CHECKING:
+    from hatch_skill_overlay.edits.replay import Edit
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,13 @@ def other_scope(skill: InstalledSkill) -> Layer:
     return layer
 
 
+def layers_of(
+    skill: InstalledSkill, edits: Sequence[Edit], overlay: Overlay | None, pointers: Sequence[str]
+) -> Layers:
+    """An installed skill holds the overlay of its own scope, and points to the other's."""
+    return Layers(edits, [overlay] if overlay else [], Pointer(other_scope(skill), pointers))
+
+
 def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
     lookup = places.lookup_for(skill.workspace)
     # One project's setting must not change a file that serves every workspace.
@@ -49,7 +62,7 @@ def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
     inside, problems = lookup.find(layers & {skill.scope}, skill.overlay_names)
     attached, other_problems = lookup.find(layers - {skill.scope}, skill.overlay_names)
     own = skill.folder / OVERLAY_FILE
-    if not (inside or has_errors(problems) or skill.workspace) and os.path.lexists(own):
+    if not (inside or has_errors(problems) or skill.workspace) and reader.lexists(own):
         try:
             inside = [lookup.read(own, Layer.PERSONAL)]
         except SkillOverlayError as problem:
@@ -80,7 +93,7 @@ def track_overlay(
         return found
     path = skill.folder / OVERLAY_FILE
     copy = record.content_of(last)
-    if was_reinstalled and last.file == OVERLAY_FILE and copy and not os.path.lexists(path):
+    if was_reinstalled and last.file == OVERLAY_FILE and copy and not reader.lexists(path):
         what = "restored: the upgrade had removed it"
         record.add(LedgerEntry(Event.OVERLAY, last.id, "", last.file, what, "", last.snapshot))
         overlay = parse_overlay(decode(copy, path), skill.scope, path)
@@ -123,7 +136,7 @@ def existing_overlay(skill: InstalledSkill, places: Places, layer: Layer) -> Pat
     paths = places.lookup_for(skill.workspace).candidates(layer, skill.overlay_names, None)
     if layer is Layer.PERSONAL and not skill.workspace:
         paths.append(skill.folder / OVERLAY_FILE)
-    return next(filter(os.path.lexists, paths), None)
+    return next(filter(reader.lexists, paths), None)
 
 
 def safest_place(skill: InstalledSkill, places: Places, layer: Layer) -> Path:
@@ -154,7 +167,7 @@ def _displaced(
     last: LedgerEntry, current: bytes, skill: InstalledSkill, record: Record
 ) -> Iterator[Diagnostic]:
     """An upgrade took the overlay, and another came before we could restore it."""
-    was_taken = skill.loses_overlay or not os.path.lexists(skill.folder / OVERLAY_FILE)
+    was_taken = skill.loses_overlay or not reader.lexists(skill.folder / OVERLAY_FILE)
     copy = record.content_of(last)
     if was_taken and copy and last.file == OVERLAY_FILE:
         lines = set(decode(copy).splitlines()) - set(decode(current).splitlines())

@@ -10,11 +10,11 @@ from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
 from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.document.text import decode
 from hatch_skill_overlay.edits import merge_edit
-from hatch_skill_overlay.overlay.pointer import without_pointer
+from hatch_skill_overlay.overlay.pointer import without_our_marks, without_pointer
 from hatch_skill_overlay.overlay.slot import without_layer
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import Record, content_id
-from hatch_skill_overlay.sources.installed.hand_edits import without_layers, without_our_marks
+from hatch_skill_overlay.sources.installed.hand_edits import without_layers
 from hatch_skill_overlay.sources.installed.live_file import LiveFile, owner_of
 
 

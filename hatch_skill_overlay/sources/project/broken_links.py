@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import posixpath
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -12,10 +11,11 @@ from pathlib import Path
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.context.search.contents import is_held_back, skill_contents
 from hatch_skill_overlay.context.search.publishing import Publication
-from hatch_skill_overlay.context.search.selection import name_from_root
 from hatch_skill_overlay.context.search.skill_source import SkillSource
-from hatch_skill_overlay.diagnostics import Diagnostic, unique, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, warning
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.disk.patterns import name_from_root
 from hatch_skill_overlay.document.links import Link
 from hatch_skill_overlay.document.names import SKILL_FILE, TEMPLATE_SUFFIX, is_litter
 from hatch_skill_overlay.document.side_files import is_markdown, is_sample
@@ -74,7 +74,7 @@ def in_flat_layout(
         # No build moves a skill that is not the project's, such as an installed one.
         is_beside = target.startswith("../") and not target.startswith("../..")
         is_foreign = is_beside and skill.source not in neighbours
-        return is_foreign and os.path.exists(skill.folder / target)
+        return is_foreign and reader.exists(skill.folder / target)
 
     return works
 
@@ -85,12 +85,12 @@ def in_place(skill: BuiltSkill, target: str) -> bool:
 
 def source_of(path: Path) -> Path | None:
     """The template that gives this path, or else the file or folder itself if it is there."""
-    return next(filter(os.path.exists, (Path(f"{path}{TEMPLATE_SUFFIX}"), path)), None)
+    return next(filter(reader.exists, (Path(f"{path}{TEMPLATE_SUFFIX}"), path)), None)
 
 
 def may_be_shared(path: Path, project: Project) -> bool:
     """Whether a link may bring this file or folder into the output."""
-    selection, is_folder = project.selection, path.is_dir()
+    selection, is_folder = project.selection, reader.is_dir(path)
     is_wanted = not is_held_back(path, project.root) or selection.asks_for(path, is_folder)
     # An agent's folder also holds notes for the team.
     if not (is_wanted or is_folder) and is_markdown(path.name) and ".local." not in path.name:
@@ -110,7 +110,7 @@ def with_link_warnings(
 ) -> BuiltSkill:
     """`layout_helps` if the output would keep the source's tree under `layout = "source"`."""
     found: list[Diagnostic] = []
-    for file in skill.files if _ID not in project.settings.ignore else ():
+    for file in skill.files:
         for link in (each for each in file.links if not works(skill, each.target)):
             source = source_of(absolute_path(link.target, skill.folder))
             if source is None and link.from_top and works(skill, link.from_top):
@@ -122,7 +122,11 @@ def with_link_warnings(
             mends = mends and not (source and publication and publication.withholds(source))
             warnings = broken_link(link, file.path, source is not None, mends)
             found += _at_origin(warnings, file, skill)
-    return replace(skill, diagnostics=unique([*skill.diagnostics, *found])) if found else skill
+    return (
+        replace(skill, diagnostics=project.settings.without_ignored([*skill.diagnostics, *found]))
+        if found
+        else skill
+    )
 
 
 def broken_link(

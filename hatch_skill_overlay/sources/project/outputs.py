@@ -8,16 +8,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from hatch_skill_overlay.compose import Base, Layers, compose
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, os_error
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.limits import FILE_BYTES, TEXT_BYTES
-from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.disk.reader import read_bytes, real_path, require_small
 from hatch_skill_overlay.document.links import Link, relative_links
 from hatch_skill_overlay.document.names import is_overlay_name, is_skill_file, is_template
-from hatch_skill_overlay.document.side_files import check_side_file, is_markdown, text_in
-from hatch_skill_overlay.document.text import read_bytes, require_small, split_lines
+from hatch_skill_overlay.document.side_files import check_side_file, is_markdown
+from hatch_skill_overlay.document.text import split_lines, text_in
 from hatch_skill_overlay.document.validate import check_leftovers
-from hatch_skill_overlay.overlay.place import apply_overlays
 from hatch_skill_overlay.sources.template.renderer import Rendered, Renderer
 
 
@@ -38,7 +39,7 @@ class OutputFile:
 
     @property
     def size(self) -> int:
-        return self.source.stat().st_size if self.content is None else len(self.content)
+        return reader.status(self.source).st_size if self.content is None else len(self.content)
 
     def read(self) -> bytes:
         return read_bytes(self.source) if self.content is None else self.content
@@ -49,8 +50,6 @@ class Outputs:
     """Files for the output, and what was met while they were made."""
 
     files: list[OutputFile] = field(default_factory=list)
-    failures: list[Diagnostic] = field(default_factory=list)
-    """Something is missing from the result, so `ignore` cannot silence these."""
     findings: list[Diagnostic] = field(default_factory=list)
 
     def add(self, path: Path, top: Path, renderer: Renderer, folder: Path, name: str) -> None:
@@ -67,7 +66,7 @@ class Outputs:
             # Reading it also shows that it can be read.
             text = text_in(file.read()) if status.st_size <= TEXT_BYTES else None
         except SkillOverlayError as problem:
-            self.failures += map(as_left_out, problem.diagnostics)
+            self.findings += map(as_left_out, problem.diagnostics)
             return
         if text:
             self.findings += at_source_lines(check_side_file(inner, text), file.rendered or path)
@@ -77,11 +76,11 @@ class Outputs:
 
     def _render(self, file: OutputFile, renderer: Renderer, folder: Path, name: str) -> OutputFile:
         rendered = renderer.render(file.source, folder, name)
-        self.failures += rendered.diagnostics
+        self.findings += rendered.diagnostics
         content, text = rendered.data or b"", rendered.text
         if text and is_skill_file(file.source.name):
             # A skill among the files of another has its slot, and gets its overlays on its own.
-            content = apply_overlays(text, []).data
+            content = compose(Base(text), Layers()).merged.data
         elif text and file.path.endswith(".md") and not rendered.diagnostics:
             found = (each for each in check_leftovers(split_lines(text)) if each.is_error)
             self.findings += at_source_lines(found, rendered)
@@ -111,7 +110,7 @@ def require_publishable(path: Path, project: Project) -> os.stat_result:
         hint = "Copy it into the project, so that a build publishes only the project's files."
         raise SkillOverlayError(error("source.link", message, path, hint=hint))
     try:
-        status = path.stat()
+        status = reader.status(path)
     except OSError as problem:
         raise SkillOverlayError(os_error(problem, "read", path)) from None
     if not stat.S_ISREG(status.st_mode):

@@ -2,34 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
 from posixpath import normpath
 
-from hatch_skill_overlay.context.agents import Flaw
+from hatch_skill_overlay.context.agents import host_named
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.context.search.left_out import source_line
 from hatch_skill_overlay.context.search.publishing import Publication, Target, publication_of
-from hatch_skill_overlay.context.search.selection import name_from_root, pattern_for, setting_line
+from hatch_skill_overlay.context.search.selection import setting_line
 from hatch_skill_overlay.context.search.skill_source import SkillSource
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
-    did_you_mean,
     error,
     has_errors,
     short_path,
-    some_of,
     unique,
 )
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.patterns import name_from_root, pattern_for
+from hatch_skill_overlay.document.flaws import Flaw
 from hatch_skill_overlay.document.validate import judged_for_host
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, layers_from_environment
 from hatch_skill_overlay.sources.project import broken_links as links
+from hatch_skill_overlay.sources.project.names import skills_named
 from hatch_skill_overlay.sources.project.outputs import OutputFile
-from hatch_skill_overlay.sources.project.skills import BuiltSkill, finish_skill, render_base
+from hatch_skill_overlay.sources.project.skills import BuiltSkill, Render, build_skill, render_base
 from hatch_skill_overlay.sources.project.tree import Tree, plan_tree
 from hatch_skill_overlay.sources.project.ways_out import ways_out
 from hatch_skill_overlay.sources.template.renderer import Renderer
@@ -144,7 +146,7 @@ def render_project(
     sources: Sequence[SkillSource] | None = None,
     form: Placement = Placement.BY_LAYOUT,
     target: Target | None = None,
-    render: Callable[[SkillSource, Renderer], BuiltSkill] = render_base,
+    render: Render = render_base,
 ) -> Rendering:
     """Plan `sources`, by default all the project's skills, or only those among them in `names`.
 
@@ -160,15 +162,15 @@ def render_project(
         neighbours = tuple(sources)
     layers = choose_layers(project, audience, layers)
     renderer = Renderer(project, host or project.settings.host)
-    bases = _bases(sources, names, project, lambda source: render(source, renderer))
-    wanted = {skill.source for skill in bases}
+    chosen = skills_named(names, sources, renderer) if names else list(sources)
+    wanted = set(chosen)
     by_layout = form is Placement.BY_LAYOUT
     is_own = wanted <= {*neighbours, *project.found.nested}
     keeps_tree = by_layout and is_own and project.settings.layout == "source"
     if keeps_tree:
         # Where the tree starts, and what it holds, depends on all skills.
-        bases += (render(source, renderer) for source in neighbours if source not in wanted)
-    skills = [finish_skill(skill, renderer, layers, publication) for skill in bases]
+        chosen += (source for source in neighbours if source not in wanted)
+    skills = [build_skill(source, renderer, layers, publication, render) for source in chosen]
     tree = plan_tree(skills, renderer, publication) if keeps_tree else None
     skills = [skill for skill in skills if skill.source in wanted]
     works = (
@@ -187,7 +189,7 @@ def render_project(
         remarks += (each for each in tree.diagnostics if is_whole or each.is_error)
     if is_own and has_errors([*remarks, *(each for s in skills for each in s.diagnostics)]):
         found = ways_out(skills, tree.shared if tree else (), project)
-        remarks += (each for each in found if each.id not in project.settings.ignore)
+        remarks += project.settings.without_ignored(found)
     return Rendering(
         project, renderer.host, layers, tuple(skills), tuple(remarks), tree, publication
     )
@@ -210,25 +212,18 @@ def require_skills(project: Project) -> tuple[SkillSource, ...]:
         return project.skills
     folder = project.source if project.settings.source else project.root
     message = "there is no SKILL.md.tmpl or SKILL.md below this folder"
-    if not folder.exists():
+    if not reader.exists(folder):
         message = "the source folder does not exist"
     hint = (
         "Start a skill with 'skill-overlay new NAME', or name its folder in the 'source' setting."
     )
-    if others := project.elsewhere.skills:
+    if others := project.elsewhere:
         hint = (
             f"To take the skills that lie elsewhere, set: {source_line(others, (), project.root)}"
         )
     elif project.found.excluded:
         message, hint = "no skill below this folder is left", "Narrow the 'exclude' setting."
     raise SkillOverlayError(error("source.empty", message, folder, hint=hint))
-
-
-def unknown_skill(name: str, known: Collection[str]) -> Diagnostic:
-    listed = f"The skills are: {some_of(known)}" if known else "There are none."
-    return error(
-        "skill.unknown", f"there is no skill '{name}'", hint=did_you_mean(name, known) + listed
-    )
 
 
 def _published(
@@ -244,34 +239,9 @@ def _published(
     notes = list(publication.notes(withheld, project.root, "these skills"))
     if not kept:
         raise SkillOverlayError(*(replace(each, severity="error") for each in notes))
-    remarks += (each for each in notes if each.id not in project.settings.ignore)
+    remarks += project.settings.without_ignored(notes)
     around = {folder for source in kept for folder in source.file.parents}
     return replace(publication, skills=frozenset(withheld) - around), kept
-
-
-def _bases(
-    sources: Sequence[SkillSource],
-    names: Collection[str],
-    project: Project,
-    render: Callable[[SkillSource], BuiltSkill],
-) -> list[BuiltSkill]:
-    """The skills with these names, or all. One among another's files counts if it is named."""
-    if not names:
-        return list(map(render, sources))
-    wanted = set(names)
-
-    def may_be_named(source: SkillSource) -> bool:
-        return not source.in_own_folder or bool(wanted & source.answers_to(source.folder.name))
-
-    bases = map(render, filter(may_be_named, sources))
-    named = [skill for skill in bases if wanted & skill.source.answers_to(skill.name)]
-    wanted -= {name for skill in named for name in skill.source.answers_to(skill.name)}
-    nested = list(map(render, filter(may_be_named, project.found.nested)))
-    if unknown := wanted - {skill.name for skill in nested}:
-        known = {source.label(source.folder.name) for source in sources if source.in_own_folder}
-        known |= {render(source).name for source in sources if not source.in_own_folder}
-        raise SkillOverlayError(*(unknown_skill(name, known) for name in names if name in unknown))
-    return [*named, *nested]
 
 
 def _with_duplicates(
@@ -291,8 +261,8 @@ def _with_duplicates(
             found = [_duplicate(skill, same_folder, skill.name, project)]
         elif same_name is not skill:
             duplicate = _duplicate(skill, same_name, own_name, project)
-            found = judged_for_host(duplicate, Flaw.NAME_TWICE, renderer.host)
-        kept = [each for each in found if each.is_error or each.id not in project.settings.ignore]
+            found = judged_for_host(duplicate, Flaw.NAME_TWICE, host_named(renderer.host))
+        kept = project.settings.without_ignored(found)
         yield replace(skill, diagnostics=(*skill.diagnostics, *kept)) if kept else skill
 
 

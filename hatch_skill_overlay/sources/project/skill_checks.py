@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import Flaw, drops
+from hatch_skill_overlay.compose import Composed
+from hatch_skill_overlay.context.agents import host_named
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.reader import bytes_in
+from hatch_skill_overlay.document.flaws import Flaw
 from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start
-from hatch_skill_overlay.document.invisible import check_invisible
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE, is_template
-from hatch_skill_overlay.document.text import bytes_in, read_text, split_lines
-from hatch_skill_overlay.document.validate import check_body, check_frontmatter
-from hatch_skill_overlay.overlay.layers import Layer, Line
-from hatch_skill_overlay.overlay.place import Merged
+from hatch_skill_overlay.document.text import read_text, split_lines
 from hatch_skill_overlay.sources.project.outputs import at_source_lines
 from hatch_skill_overlay.sources.template.renderer import Rendered, Renderer
 
@@ -25,23 +25,12 @@ _FILTER_HINT = (
 
 
 def check_result(
-    base: Rendered, frontmatter: Frontmatter, merged: Merged, folder_name: str, renderer: Renderer
+    composed: Composed, base: Rendered, folder_name: str, renderer: Renderer
 ) -> Iterator[Diagnostic]:
-    for found in at_source_lines(check_frontmatter(frontmatter, folder_name, renderer.host), base):
+    for found in at_source_lines(composed.check(folder_name, host_named(renderer.host)), base):
         yield _suggest_filter(found) if is_template(base.path) else found
     if is_template(base.path) and "\\n" in repr(renderer.project.settings.variables):
-        yield from _check_split_values(base, frontmatter)
-    yield from at_source_lines(check_invisible(base.text or ""), base)
-    blamed: list[Line] = []
-    for found in check_body(merged.lines):
-        if found.line is None:
-            yield replace(found, path=base.path)
-            continue
-        blamed = blamed or list(merged.blame())
-        line = blamed[found.line - 1]
-        # Each overlay was checked when it was read.
-        if line.layer is Layer.BASE:
-            yield from at_source_lines([replace(found, line=line.number)], base)
+        yield from _check_split_values(base, composed.frontmatter)
 
 
 def check_source_file(path: Path, host: str) -> Iterator[Diagnostic]:
@@ -52,10 +41,10 @@ def check_source_file(path: Path, host: str) -> Iterator[Diagnostic]:
         yield warning("advice.file-name", message, path, hint=f"Rename the file to {right}.")
     if is_template(path):
         return
-    if drops(host, Flaw.BYTE_ORDER_MARK) and bytes_in(path).startswith(codecs.BOM_UTF8):
+    if host_named(host).drops(Flaw.BYTE_ORDER_MARK) and bytes_in(path).startswith(codecs.BOM_UTF8):
         message = f"{host} drops a skill that starts with a byte order mark; a build writes none"
         yield warning("file.unloadable", message, path, 1, "Save it as UTF-8 without the mark.")
-    if drops(host, Flaw.LINKED_FILE) and path.is_symlink():
+    if host_named(host).drops(Flaw.LINKED_FILE) and reader.is_link(path):
         message = f"{host} drops a skill whose {SKILL_FILE} is a link; a build writes a copy"
         yield warning("file.unloadable", message, path, hint="Link the skill's folder instead.")
 

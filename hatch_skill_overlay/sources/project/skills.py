@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import Flaw, drops
+from hatch_skill_overlay.compose import Base, Layers, compose
+from hatch_skill_overlay.context.agents import host_named
 from hatch_skill_overlay.context.search.contents import skill_contents
 from hatch_skill_overlay.context.search.publishing import Publication
 from hatch_skill_overlay.context.search.skill_source import SkillSource
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, os_error, unique, warning
-from hatch_skill_overlay.document.frontmatter import Frontmatter, parse_frontmatter
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, os_error, warning
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.reader import read_bytes
+from hatch_skill_overlay.disk.reads import Reads, own_reads
+from hatch_skill_overlay.document.flaws import Flaw
+from hatch_skill_overlay.document.frontmatter import Frontmatter, text_at
 from hatch_skill_overlay.document.links import relative_links
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE, is_valid_name, name_from
-from hatch_skill_overlay.document.text import encoding_of, read_bytes, read_text, split_lines
+from hatch_skill_overlay.document.text import is_utf8_data, read_text
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, Line
 from hatch_skill_overlay.overlay.parse import Overlay
-from hatch_skill_overlay.overlay.place import Merged, apply_overlays
+from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.sources.project.outputs import (
     OutputFile,
     Outputs,
@@ -42,9 +47,12 @@ class BuiltSkill:
     """`None` if the base could not be read or rendered."""
     files: tuple[OutputFile, ...] = ()
     partials: tuple[Path, ...] = ()
-    sought: tuple[Path, ...] = ()
-    """Where its partials were looked for, and the folders that were listed for its files."""
+    folders: tuple[Path, ...] = ()
+    """Those that were listed for its files."""
     diagnostics: tuple[Diagnostic, ...] = ()
+    reads: Reads | None = field(default=None, compare=False)
+    base_reads: Reads | None = field(default=None, compare=False)
+    """What the whole skill and its base stand on, if the run notes what it reads."""
 
     @property
     def folder(self) -> Path:
@@ -72,83 +80,89 @@ class BuiltSkill:
             yield line
 
 
-def render_base(source: SkillSource, renderer: Renderer) -> BuiltSkill:
-    """The first step, which settles the skill's name."""
-    project = renderer.project
-    name = source.folder.name
-    if not source.in_own_folder:
-        name = name_from(project.name or project.root.name)
-    skill = _render_as(name, source, renderer)
-    own_name = skill.frontmatter.text("name") or name
-    if not source.in_own_folder and own_name != name and is_valid_name(own_name):
-        return _render_as(own_name, source, renderer)
-    return skill
+Render = Callable[[SkillSource, str, Renderer], Rendered]
 
 
-def finish_skill(
-    skill: BuiltSkill,
+def render_base(source: SkillSource, name: str, renderer: Renderer) -> Rendered:
+    """The skill's `SKILL.md` without its overlays."""
+    try:
+        require_publishable(source.file, renderer.project)
+        if source.is_template:
+            return renderer.render(source.file, source.folder, name)
+        return Rendered(source.file, read_text(source.file).encode())
+    except SkillOverlayError as problem:
+        return Rendered(source.file, None, diagnostics=problem.diagnostics)
+
+
+def name_of(source: SkillSource, renderer: Renderer) -> str:
+    """The name of the skill's folder. With none of its own, that in its frontmatter counts."""
+    if source.in_own_folder:
+        return source.folder.name
+    name = name_from(renderer.project.name or renderer.project.root.name)
+    own = text_at(render_base(source, name, renderer).text or "", "name")
+    return own if own and is_valid_name(own) else name
+
+
+def build_skill(
+    source: SkillSource,
     renderer: Renderer,
     layers: LayerChoice,
     publication: Publication | None = None,
+    render: Render = render_base,
 ) -> BuiltSkill:
-    project, base = renderer.project, skill.base
-    overlays, lookup_findings = project.lookup.find(layers, skill.overlay_names, skill.folder)
-    skill = replace(skill, overlays=tuple(overlays))
-    outputs = Outputs(
-        failures=[*base.diagnostics, *(each for each in lookup_findings if each.is_error)],
-        findings=[
-            *check_source_file(skill.source.file, renderer.host),
-            *lookup_findings,
-            *_check_bare_overlays(skill, renderer, layers),
-        ],
-    )
-    if (text := base.text) is None:
-        outputs.findings += (each for overlay in overlays for each in overlay.diagnostics)
-    else:
-        merged = apply_overlays(text, overlays)
-        skill = replace(skill, merged=merged)
-        outputs.findings += at_source_lines(merged.diagnostics, base)
-        if not base.diagnostics:
-            own_name = None if skill.source.in_own_folder else skill.frontmatter.text("name")
-            name = own_name or skill.name
-            outputs.findings += check_result(base, skill.frontmatter, merged, name, renderer)
-        outputs.files.append(_main_file(skill, merged, renderer.host))
-    listed = _add_other_files(skill, renderer, publication, outputs)
+    """Find the skill's overlays, render it, compose the two, and add its other files."""
+    project = renderer.project
+    with own_reads() as reads:
+        name = name_of(source, renderer)
+        overlays, found = project.lookup.find(layers, source.overlay_names(name), source.folder)
+        with own_reads() as base_reads:
+            base = render(source, name, renderer)
+        skill = BuiltSkill(name, source, base, overlays=tuple(overlays))
+        outputs = Outputs(
+            findings=[*base.diagnostics, *check_source_file(source.file, renderer.host)]
+        )
+        outputs.findings += (*found, *_check_bare_overlays(skill, renderer, layers))
+        skill = _with_text(skill, renderer, outputs)
+        folders = _add_other_files(skill, renderer, publication, outputs)
     rendered = [base, *(file.rendered for file in outputs.files if file.rendered)]
-    kept = [each for each in outputs.findings if each.id not in project.settings.ignore]
     return replace(
         skill,
         files=tuple(outputs.files),
         partials=tuple(dict.fromkeys(path for each in rendered for path in each.partials)),
-        sought=(*(path for each in rendered for path in each.sought), *listed),
-        diagnostics=unique([*outputs.failures, *kept]),
+        folders=tuple(folders),
+        diagnostics=project.settings.without_ignored(outputs.findings),
+        reads=reads,
+        base_reads=base_reads,
     )
 
 
-def _render_as(name: str, source: SkillSource, renderer: Renderer) -> BuiltSkill:
-    try:
-        require_publishable(source.file, renderer.project)
-        if source.is_template:
-            base = renderer.render(source.file, source.folder, name)
-        else:
-            base = Rendered(source.file, read_text(source.file).encode())
-    except SkillOverlayError as problem:
-        base = Rendered(source.file, None, diagnostics=problem.diagnostics)
+def _with_text(skill: BuiltSkill, renderer: Renderer, outputs: Outputs) -> BuiltSkill:
+    """Compose the skill's `SKILL.md`, and add it and what its checks find to `outputs`."""
+    base = skill.base
     if (text := base.text) is None:
-        return BuiltSkill(name, source, base)
-    return BuiltSkill(name, source, base, parse_frontmatter(split_lines(text)))
+        outputs.findings += (each for overlay in skill.overlays for each in overlay.diagnostics)
+        return skill
+    composed = compose(Base(text, base.frontmatter), Layers(overlays=skill.overlays))
+    outputs.findings += at_source_lines(composed.merged.diagnostics, base)
+    if not base.diagnostics:
+        own_name = None if skill.source.in_own_folder else composed.frontmatter.text("name")
+        outputs.findings += check_result(composed, base, own_name or skill.name, renderer)
+    outputs.files.append(_main_file(skill, composed.merged, renderer.host))
+    return replace(skill, frontmatter=composed.frontmatter, merged=composed.merged)
 
 
 def _main_file(skill: BuiltSkill, merged: Merged, host: str) -> OutputFile:
     source = skill.source.file
     content = merged.data
     is_copy = not skill.source.is_template and content == skill.base.data
-    if is_copy and not drops(host, Flaw.BYTE_ORDER_MARK):
+    if is_copy and not host_named(host).drops(Flaw.BYTE_ORDER_MARK):
         original = read_bytes(source)
-        if encoding_of(original) == "utf-8":
+        if is_utf8_data(original):
             content = original
     links = tuple(relative_links(merged.lines, SKILL_FILE))
-    return OutputFile(SKILL_FILE, source, mode_of(source.stat()) | stat.S_IWUSR, content, links)
+    return OutputFile(
+        SKILL_FILE, source, mode_of(reader.status(source)) | stat.S_IWUSR, content, links
+    )
 
 
 def _add_other_files(
@@ -158,7 +172,7 @@ def _add_other_files(
     project = renderer.project
     contents = skill_contents(skill.source, project.selection, in_project=True)
     for folder, problem in contents.failures.items():
-        outputs.failures.append(as_left_out(os_error(problem, "read", folder)))
+        outputs.findings.append(as_left_out(os_error(problem, "read", folder)))
     named = contents.without_plugin_files() if project.settings.layout == "source" else contents
     outputs.findings += named.notes(skill.folder, project.selection)
     withheld = list(filter(publication.withholds, contents.files)) if publication else []

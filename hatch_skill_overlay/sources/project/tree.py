@@ -17,9 +17,11 @@ from hatch_skill_overlay.context.search.plugins import (
     paths_in_manifest,
 )
 from hatch_skill_overlay.context.search.publishing import Publication
-from hatch_skill_overlay.context.search.selection import name_from_root
-from hatch_skill_overlay.diagnostics import Diagnostic, note, os_error, short_path, unique
-from hatch_skill_overlay.disk.paths import absolute_path, real_path
+from hatch_skill_overlay.diagnostics import Diagnostic, note, os_error, short_path
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.disk.patterns import name_from_root
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.links import Link
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import split_lines
@@ -51,6 +53,7 @@ class Tree:
     inputs: tuple[Path, ...]
     """The sources and the partials of the shared files."""
     listed: tuple[Path, ...]
+    """The folders whose files were taken."""
     diagnostics: tuple[Diagnostic, ...]
 
     def has(self, skill: BuiltSkill, target: str) -> bool:
@@ -94,7 +97,7 @@ class _Gathering:
         self.finished = dict(pairs)
         self.by_real_source = {real_path(file.source): file for _, file in pairs}
         self.seen = {file.source for _, file in pairs}
-        others = (*project.elsewhere.skills, *project.found.fixtures)
+        others = (*project.elsewhere, *project.found.fixtures)
         self.apart = {*(skill.folder for skill in project.skills), *others}
 
     def take(self, folder: Path) -> None:
@@ -104,7 +107,7 @@ class _Gathering:
         contents = list_contents(folder, self.project.selection, self.apart, in_project=True)
         self.listed.update(contents.folders)
         for path, problem in contents.failures.items():
-            self.outputs.failures.append(as_left_out(os_error(problem, "read", path)))
+            self.outputs.findings.append(as_left_out(os_error(problem, "read", path)))
         self.outputs.findings += contents.without_plugin_files().notes(
             folder, self.project.selection
         )
@@ -116,9 +119,9 @@ class _Gathering:
         if is_plugin(folder):
             self.take(folder)
         for pattern in PLUGIN_FILES:
-            for path in sorted(folder.glob(pattern)):
-                if not self.project.selection.excludes(path, path.is_dir()):
-                    (self.take if path.is_dir() else self._add)(path)
+            for path in sorted(reader.glob(folder, pattern)):
+                if not self.project.selection.excludes(path, reader.is_dir(path)):
+                    (self.take if reader.is_dir(path) else self._add)(path)
 
     def follow(self, targets: Iterable[Path]) -> None:
         """Take what these links lead to, and what the files taken so far link to in turn."""
@@ -135,7 +138,7 @@ class _Gathering:
             if any(target in folder.parents for folder in self.project.sources):
                 # A link to the repository itself is no reason to publish all of it.
                 self.above.append(target)
-            elif source.is_dir():
+            elif reader.is_dir(source):
                 self.take(source)
             else:
                 self._add(source)
@@ -162,18 +165,17 @@ class _Gathering:
         if self.publication:
             findings += self.publication.notes(self.withheld, self.project.root, "these files")
         unused = partials - {file.source for file in shared.values()}
-        failures = (each for each in self.outputs.failures if not self._is_of(each, unused, shared))
-        kept = (each for each in findings if each.id not in self.project.settings.ignore)
+        kept = (each for each in findings if not self._is_about_partial(each, unused, shared))
         return Tree(
             top,
             tuple(replace(file, path=name_from_root(place, top)) for place, file in shared.items()),
             frozenset(paths),
             (*(file.source for file in shared.values()), *sorted(partials)),
             tuple(self.listed),
-            unique([*failures, *kept]),
+            self.project.settings.without_ignored(kept),
         )
 
-    def _is_of(
+    def _is_about_partial(
         self, found: Diagnostic, partials: set[Path], shared: dict[Path, OutputFile]
     ) -> bool:
         """Whether only the rendering of a partial on its own gave this failure."""

@@ -5,22 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from hatch_skill_overlay.context.project import Project
-from hatch_skill_overlay.context.search.selection import EVERY_TEMPLATE, pattern_for, setting_line
+from hatch_skill_overlay.context.search.selection import EVERY_TEMPLATE, setting_line
 from hatch_skill_overlay.context.search.skill_source import SkillSource
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, note
+from hatch_skill_overlay.disk.patterns import pattern_for
+from hatch_skill_overlay.disk.reader import bytes_in
 from hatch_skill_overlay.document.comments import PLACEHOLDER, PREFIX
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import bytes_in, decode_leniently
+from hatch_skill_overlay.document.text import decode
 from hatch_skill_overlay.sources.project.outputs import OutputFile
 from hatch_skill_overlay.sources.project.skills import BuiltSkill
 
 
 def has_foreign_output(source: SkillSource) -> bool:
     """Whether another tool seems to have made a `SKILL.md` from this template."""
-    finished = decode_leniently(bytes_in(source.folder / SKILL_FILE))
+    finished = decode(bytes_in(source.folder / SKILL_FILE), errors="replace")
     if not (source.is_template and finished) or PREFIX in finished:
         return False
-    return not PLACEHOLDER.search(decode_leniently(bytes_in(source.file)))
+    return not PLACEHOLDER.search(decode(bytes_in(source.file), errors="replace"))
 
 
 def ways_out(

@@ -14,6 +14,7 @@ from jinja2.ext import Extension
 from jinja2.lexer import Token, TokenStream
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
+from hatch_skill_overlay.disk.reads import note_read
 from hatch_skill_overlay.document.text import read_text, to_lf
 from hatch_skill_overlay.sources.template.includes import Includes
 from hatch_skill_overlay.sources.template.literals import mask_literals
@@ -39,8 +40,6 @@ class Run:
     traced: bool = False
     """Whether to mark each line of the output with its origin."""
     files: list[Path] = field(default_factory=list)
-    sought: list[Path] = field(default_factory=list)
-    """Each path at which an include would have counted."""
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
     def render(self) -> str | None:
@@ -139,11 +138,12 @@ class _Loader(jinja2.BaseLoader):
         globals: MutableMapping[str, Any] | None = None,  # noqa: A002
     ) -> jinja2.Template:
         run = self.run
-        run.sought += [] if name == _MAIN else run.includes.sought(name)
         path = run.path if name == _MAIN else run.includes.find(name)
         if path is None:
             raise jinja2.TemplateNotFound(name)
         run.files.append(path)
+        # Another skill may have had it compiled already.
+        note_read(path)
         key = (path, name, run.traced)
         if (code := run.compiled.get(key)) is None:
             source, self.mask = mask_literals(to_lf(read_text(path)))

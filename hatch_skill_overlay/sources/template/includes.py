@@ -7,7 +7,9 @@ from pathlib import Path, PureWindowsPath
 
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import did_you_mean, short_path
-from hatch_skill_overlay.disk.paths import real_path, stays_inside
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import stays_inside
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE, is_overlay_name
 
 
@@ -36,27 +38,22 @@ class Includes:
         neighbours = {
             path.relative_to(folder).as_posix()
             for folder in self.folders
-            for path in (folder / parent).glob("*")
+            for path in reader.glob(folder / parent, "*")
         }
         hint = f"{did_you_mean(name, neighbours)}It is looked for in: {places}"
         return f"there is no file '{name}' to include", hint
-
-    def sought(self, name: str) -> list[Path]:
-        """Every path whose presence decides what `find` gives."""
-        paths = self._candidates(name)
-        return paths + [path.with_name(SKILL_TEMPLATE) for path in paths if path.name == SKILL_FILE]
 
     def _candidates(self, name: str) -> list[Path]:
         parts = PureWindowsPath(name).parts
         return [folder.joinpath(*parts) for folder in self.folders] if _is_plain(name) else []
 
     def _first(self, name: str) -> Path | None:
-        return next((path for path in self._candidates(name) if path.is_file()), None)
+        return next((path for path in self._candidates(name) if reader.is_file(path)), None)
 
     def _objection(self, path: Path) -> str | None:
         if is_overlay_name(path.name) or is_overlay_name(real_path(path).name):
             return "an overlay is never run as a template"
-        if path.name == SKILL_FILE and path.with_name(SKILL_TEMPLATE).exists():
+        if path.name == SKILL_FILE and reader.exists(path.with_name(SKILL_TEMPLATE)):
             return "it is the output of the template beside it"
         if not self.project.contains(path):
             return "it is a link to a file outside the project"

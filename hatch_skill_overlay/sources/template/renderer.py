@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
+from hatch_skill_overlay.document.frontmatter import Frontmatter
 from hatch_skill_overlay.document.text import line_end, read_text, split_lines, to_lf, with_line_end
 from hatch_skill_overlay.sources.template.includes import Includes
 from hatch_skill_overlay.sources.template.literals import has_syntax
@@ -30,7 +31,8 @@ class Rendered:
     partials: tuple[Path, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
     trace: Callable[[], Sequence[LineOrigin]] | None = field(default=None, compare=False)
-    sought: tuple[Path, ...] = ()
+    frontmatter: Frontmatter | None = None
+    """That of the text, if an earlier run has read it."""
 
     @property
     def text(self) -> str | None:
@@ -67,7 +69,7 @@ class Renderer:
         output = run.render()
         partials = tuple(dict.fromkeys(file for file in run.files if file != path))
         if output is None:
-            return Rendered(path, None, partials, unique(run.diagnostics), sought=tuple(run.sought))
+            return Rendered(path, None, partials, unique(run.diagnostics))
         text = to_lf(output)
         if source.lstrip().startswith("{"):
             # Tags such as `import` and `set` leave their line ends above the frontmatter.
@@ -82,7 +84,7 @@ class Renderer:
 
         with_ends = _restore_line_ends(text, source, path, trace)
         final = data if with_ends is text else with_ends.encode()
-        return Rendered(path, final, partials, unique(run.diagnostics), trace, tuple(run.sought))
+        return Rendered(path, final, partials, unique(run.diagnostics), trace)
 
     def _variables(self, name: str) -> dict[str, object]:
         project = self.project

@@ -10,7 +10,7 @@ from hatch_skill_overlay.context.agents import AGENTS, Agent
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.disk.paths import real_path
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records.store import store_for
@@ -52,12 +52,10 @@ def skill_at(destination: Destination, name: str, places: Places) -> InstalledSk
 
 
 def _workspace_for(agent: Agent, places: Places) -> Path:
-    """The nearest with a skills folder; else the project's root, or with none the repository's."""
-    workspaces = places.project.lookup.workspaces
     if not agent.project_folders:
         message = f"{agent.host} reads no skills from a workspace"
-    elif (usual := places.usual_workspace) is None:
+    elif (workspace := places.workspace_for(agent.host)) is None:
         message = "the home folder is never a workspace"
     else:
-        return next((w for w in workspaces if (w / agent.project_folders[0]).is_dir()), usual)
+        return workspace
     raise SkillOverlayError(error("install.scope", message, hint="Use --scope personal."))

@@ -10,23 +10,26 @@ from pathlib import Path
 from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
-from hatch_skill_overlay.disk.paths import write_atomically
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.commit import commit
+from hatch_skill_overlay.disk.paths import folded, is_safe
+from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.reader import names_in
 from hatch_skill_overlay.document.frontmatter import parse_frontmatter
 from hatch_skill_overlay.document.live_text import check_commands
 from hatch_skill_overlay.document.names import SKILL_FILE, is_overlay_name
 from hatch_skill_overlay.document.text import decode, split_lines, to_lf
 from hatch_skill_overlay.document.validate import check_frontmatter, check_leftovers
 from hatch_skill_overlay.edits import Status, changed_lines
-from hatch_skill_overlay.edits.replay import EditResult
+from hatch_skill_overlay.edits.replay import Edit, EditResult
 from hatch_skill_overlay.records.installer_links import is_linked
-from hatch_skill_overlay.records.installers import names_in
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import is_utf8, open_record
 from hatch_skill_overlay.sources.installed.live_file import InstallerVisit, read_other
-from hatch_skill_overlay.sources.portable_paths import folded, is_safe
 from hatch_skill_overlay.targets.agent import messages as findings
-from hatch_skill_overlay.targets.agent.apply import carry_out, holding
+from hatch_skill_overlay.targets.agent.apply import carry_out
 from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill, version_of
+from hatch_skill_overlay.targets.agent.recovery import writing
 from hatch_skill_overlay.targets.agent.revert import find_edit
 from hatch_skill_overlay.targets.agent.revisions import Draft, Revision, summary
 
@@ -65,7 +68,7 @@ def file_name(skill: InstalledSkill, path: str) -> str:
         message, hint = "an overlay is yours, and needs no edit", "Change it in your editor."
     elif not typed.is_relative_to(skill.folder) or ".git" in typed.relative_to(skill.folder).parts:
         message, hint = "this lies outside the skill", "Give a path from the skill's folder."
-    elif not typed.is_file():
+    elif not reader.is_file(typed):
         message, hint = "the skill has no such file", "Give a path from the skill's folder."
     elif is_safe(name := typed.relative_to(skill.folder).as_posix()) and name == name.strip():
         return name
@@ -105,15 +108,15 @@ def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
 def edit_skill(
     skill: InstalledSkill, places: Places, request: EditRequest, make: Callable[[Draft], Revision]
 ) -> Edited:
-    if not skill.store.exists():
+    if not reader.exists(places.home.store):
         # A request that is refused leaves no trace, not even a store to hold the lock.
         try:
             _prepare(draft_of(skill, places, request.file), request, make)
         except SkillOverlayError:
             # With a store there now, we may have seen another run's work half done.
-            if not skill.store.exists():
+            if not reader.exists(places.home.store):
                 raise
-    with holding(skill):
+    with writing(places):
         draft = draft_of(skill, places, request.file)
         if entry := _unfinished(draft, request, make):
             plan = carry_out(draft.plan, places)
@@ -141,8 +144,8 @@ def _unfinished(
     last = draft.plan.edits[-1] if draft.plan.edits else None
     if not (last and last.status is Status.APPLIED and draft.plan.needs_writing):
         return None
-    texts = draft.record.texts_of(last.entry)
-    if not texts or (last.entry.file, last.entry.why) != (request.file, request.why):
+    texts = last.edit.texts
+    if not texts or (last.edit.file, last.edit.why) != (request.file, request.why):
         return None
     try:
         change = make(replace(draft, text=texts[0]))
@@ -150,7 +153,7 @@ def _unfinished(
         return None
     # Once the ledger has a change by hand, nothing of it is left to capture.
     is_same = change.after == (change.before if change.is_captured else texts[1])
-    return last.entry if is_same else None
+    return find_edit(draft.record, last.edit.id) if is_same else None
 
 
 def _prepare(draft: Draft, request: EditRequest, make: Callable[[Draft], Revision]) -> Revision:
@@ -195,14 +198,14 @@ def _edit_own(draft: Draft, change: Revision, places: Places) -> Edited:
     if is_linked(draft.skill.folder, draft.live.inner_path):
         message, hint = "this file is reached by a link", "Edit it where it really lies."
         raise SkillOverlayError(error("edit.file", message, draft.live.path, hint=hint))
-    write_atomically(draft.live.path, change.after.encode())
+    commit(Plan.of([Change(draft.live.path, draft.live.data, change.after.encode())]))
     plan = carry_out(plan_skill(draft.skill, places), places)
     return Edited(plan, summary(change.before, change.after))
 
 
 def _record(draft: Draft, change: Revision, places: Places, request: EditRequest) -> Edited:
     skill, live = draft.skill, draft.live
-    record = open_record(skill) if change.is_captured else draft.record
+    record = open_record(skill) if change.is_captured else draft.record.copy()
     upstream = change.upstream or live.upstream
     is_main = live.name == SKILL_FILE
     version = version_of(skill, decode(upstream)) if is_main else draft.plan.version
@@ -229,18 +232,18 @@ def _record(draft: Draft, change: Revision, places: Places, request: EditRequest
 
 def _redone(
     edits: Sequence[EditResult], new: LedgerEntry, change: Revision, request: EditRequest
-) -> list[LedgerEntry]:
-    """A failed edit is also redone by one with its reason, or one to the words that clashed."""
+) -> list[Edit]:
+    """The edits that `new` replaces: the named one, or failed ones with its reason or words."""
     if request.redo:
-        return [old.entry for old in edits if old.entry.id == request.redo]
+        return [old.edit for old in edits if old.edit.id == request.redo]
     # A reason that several edits share tells none of them apart.
-    is_telling = sum(old.entry.why == new.why for old in edits) == 1
+    is_telling = sum(old.edit.why == new.why for old in edits) == 1
     return [
-        old.entry
+        old.edit
         for old in edits
         if old.status is not Status.APPLIED
-        and old.entry.file == new.file
-        and ((is_telling and old.entry.why == new.why) or _rewords(old, change))
+        and old.edit.file == new.file
+        and ((is_telling and old.edit.why == new.why) or _rewords(old, change))
     ]
 
 

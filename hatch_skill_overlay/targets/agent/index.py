@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.sources.installed.discover import bare_name, find_installed
 
 
@@ -28,7 +29,7 @@ class InstalledIndex:
         return find_installed(self.places, names | more) if more else found
 
     def as_found(self, skill: InstalledSkill) -> InstalledSkill:
-        found = self.namesakes(skill) if skill.file.is_file() else []
+        found = self.namesakes(skill) if reader.is_file(skill.file) else []
         return next((each for each in found if each.file == skill.file), skill)
 
     def _learn(self, skills: Iterable[InstalledSkill]) -> set[str]:

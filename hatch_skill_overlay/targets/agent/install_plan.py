@@ -5,25 +5,31 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
-from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, link_between, link_target, real_path
-from hatch_skill_overlay.document.names import SKILL_FILE, is_skill_file
-from hatch_skill_overlay.document.text import decode, read_bytes
-from hatch_skill_overlay.edits.replay import EditResult, replay
-from hatch_skill_overlay.records.installers import INSTALL_RECORD, record_paths
-from hatch_skill_overlay.records.receipt import Receipt, read_receipt, receipt_for
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    error,
+    has_errors,
+    os_error,
+    unique,
+)
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, folded, folders_above, link_between
+from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.reader import link_target, read_bytes, real_path
+from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE, is_skill_file
+from hatch_skill_overlay.records.installers import INSTALL_RECORD, installed_from, record_paths
+from hatch_skill_overlay.records.ledger import Event, LedgerEntry
+from hatch_skill_overlay.records.receipt import Receipt, read_receipt
 from hatch_skill_overlay.records.store import Record, open_record
 from hatch_skill_overlay.records.trust import trusted_workspaces
-from hatch_skill_overlay.sources.installed.hand_edits import without_our_marks
-from hatch_skill_overlay.sources.portable_paths import folded, folders_above
-from hatch_skill_overlay.sources.release import File, Release
-from hatch_skill_overlay.targets.agent import messages as findings
+from hatch_skill_overlay.sources.release import File, Release, receipt_for
 from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
 
 _HAND_EDIT = "installed.edited"
@@ -45,12 +51,11 @@ class Install:
     receipt: Receipt | None = None
     """What was installed before."""
     layers: SkillPlan | None = None
-    """Your changes: on the old files until the install is carried out, and then on the new."""
-    edits: tuple[EditResult, ...] = ()
-    """How your edits fare on the new files."""
-    to_save: tuple[str, ...] = ()
-    """The files that go only by force."""
+    """Your changes, on the files as they are after the install."""
+    plan: Plan = field(default_factory=Plan)
+    """What puts upstream's files in place."""
     saved: tuple[Path, ...] = ()
+    """The copies of the files that go only by force."""
     diagnostics: tuple[Diagnostic, ...] = ()
 
     @property
@@ -64,15 +69,21 @@ class Install:
 
     def refused(self, *reasons: Diagnostic) -> Install:
         found = (*self.release.diagnostics, *reasons)
-        return replace(self, action=Action.REFUSED, layers=None, edits=(), diagnostics=found)
+        return replace(self, action=Action.REFUSED, layers=None, saved=(), diagnostics=found)
 
     def with_layers(self, layers: SkillPlan) -> Install:
         found = (*self.release.diagnostics, *layers.diagnostics)
-        return replace(self, layers=layers, edits=layers.edits, diagnostics=found)
+        return replace(self, layers=layers, diagnostics=found)
 
 
 def plan_install(release: Release, skill: InstalledSkill, places: Places, force: bool) -> Install:
-    """`release` is prepared. Never raises: a skill that is refused holds up no other."""
+    """Plan the files of a prepared release. This never raises: a refusal holds up no other."""
+    found = (*release.diagnostics, *_dropped_limits(release, skill.folder, force))
+    shown = {
+        *(each for each in found if each.is_error),
+        *places.project.settings.without_ignored(found),
+    }
+    release = replace(release, diagnostics=unique(filter(shown.__contains__, found)))
     install = Install(release, skill, Action.INSTALLED)
     try:
         return (
@@ -80,10 +91,12 @@ def plan_install(release: Release, skill: InstalledSkill, places: Places, force:
         )
     except SkillOverlayError as problem:
         return install.refused(*problem.diagnostics)
+    except OSError as problem:
+        return install.refused(os_error(problem, "use"))
 
 
-def has_mode(path: Path, file: File) -> bool:
-    return os.name == "nt" or bool(path.stat().st_mode & 0o100) == file.is_executable
+def _has_mode(path: Path, file: File) -> bool:
+    return os.name == "nt" or bool(reader.status(path).st_mode & 0o100) == file.is_executable
 
 
 def _plan(install: Install, places: Places, force: bool) -> Install:
@@ -96,7 +109,7 @@ def _plan(install: Install, places: Places, force: bool) -> Install:
     install = replace(install, receipt=receipt)
     if obstacles := list(dict.fromkeys(_obstacles(install))):
         return install.refused(*obstacles)
-    layers = plan_skill(skill, places) if skill.file.is_file() else None
+    layers = plan_skill(skill, places) if reader.is_file(skill.file) else None
     if layers and layers.is_blocked and layers.record is None:
         # Without the record, your edits would pass for changes by hand.
         return install.refused(*layers.diagnostics)
@@ -112,16 +125,64 @@ def _plan(install: Install, places: Places, force: bool) -> Install:
         errors = (each for each in layers.diagnostics if each.is_error)
         if reasons := [each for each in errors if each.id not in _SETTLED_BY_AN_UPGRADE]:
             return install.refused(*reasons)
-    record = open_record(skill)
-    edits = _foresee_edits(install, record)
+    # The plan for the old files notes an overlay that the user deleted. Once the stamp is gone,
+    # it would seem to be an installer's doing, and come back.
+    record = layers.record.copy() if layers and layers.record else open_record(skill)
+    saved = tuple(_keep_copy(name, skill, record) for name in to_save)
     return replace(
         install,
         action=Action.UPGRADED if receipt and receipt.files else Action.INSTALLED,
-        layers=layers,
-        edits=edits,
-        to_save=to_save,
-        diagnostics=(*release.diagnostics, *findings.of_edits(skill, edits, record)),
+        plan=_plan_files(install, record),
+        saved=saved,
+        diagnostics=release.diagnostics,
     )
+
+
+def _dropped_limits(release: Release, folder: Path, force: bool) -> Iterator[Diagnostic]:
+    """A plain copy takes the place of a bounded one only by force."""
+    if release.source.endswith(f"/{WRAPPER_FILE}") or not (wrapped := installed_from(folder)):
+        return
+    message = f"this skill was installed from the X.yaml of {wrapped}, and a plain copy has none "
+    message += "of its limits"
+    hint = "Install that X.yaml to keep them; or --force drops them."
+    found = error("wrap.limits-dropped", message, folder, hint=hint)
+    forced = replace(found, severity="warning", hint="Install that X.yaml to get them back.")
+    yield forced if force else found
+
+
+def _keep_copy(name: str, skill: InstalledSkill, record: Record) -> Path:
+    entry = LedgerEntry(Event.SAVED, file=name, what="copy kept: 'install --force' replaced it")
+    return record.folder / record.keep_copy(entry, read_bytes(skill.folder / name)).snapshot
+
+
+def _plan_files(install: Install, record: Record) -> Plan:
+    """The stages that put upstream's files in place.
+
+    The receipt names both the old and the new contents before any file changes, so after a kill at
+    any write the next install knows each file for ours.
+    """
+    folder, files = install.skill.folder, install.release.files
+    goal = receipt_for(install.release)
+    start = (install.receipt or replace(goal, files={})).on_the_way_to(goal).encode()
+    first = Plan.of(record.changes(), [Change.to(folder / INSTALL_RECORD, start)])
+    # Where case does not count, removing the old spelling of a name removes the file.
+    respelt = set(map(folded, install.dropped))
+    changes = [Change.to(folder / name, None) for name in install.dropped]
+    changes += (
+        Change.to(folder / name, file.data, 0o755 if file.is_executable else 0o644)
+        for name, file in files.items()
+        if folded(name) in respelt or not _is_there(folder / name, file)
+    )
+    with reader.as_if_written(first.outcome):
+        # With this snapshot, `edit --capture` has a base for a first change by hand.
+        after = record.as_saved()
+        after.keep_upstream(SKILL_FILE, files[SKILL_FILE].data, goal.version)
+        last = (after.changes(), [Change.to(folder / INSTALL_RECORD, goal.encode())])
+    return Plan.of(*first.stages, changes, *last, folder=folder)
+
+
+def _is_there(path: Path, file: File) -> bool:
+    return reader.content_of(path) == file.data and _has_mode(path, file)
 
 
 def _require_ours(folder: Path) -> Receipt | None:
@@ -129,8 +190,10 @@ def _require_ours(folder: Path) -> Receipt | None:
     if link_target(folder):
         raise SkillOverlayError(link_refusal(folder))
     receipt = read_receipt(folder)
-    has_skill = os.path.isdir(folder) and any(map(is_skill_file, os.listdir(folder)))
-    has_other_record = any(p.exists() for p in record_paths(folder) if p.name != INSTALL_RECORD)
+    has_skill = reader.is_dir(folder) and any(map(is_skill_file, reader.names_in(folder)))
+    has_other_record = any(
+        reader.exists(p) for p in record_paths(folder) if p.name != INSTALL_RECORD
+    )
     if has_skill and (receipt is None or has_other_record):
         message = "this skill is your own or another installer's, and we replace only what we wrote"
         hint = "Move it away or uninstall it first, or choose another --scope or --host."
@@ -152,14 +215,18 @@ def _obstacles(install: Install) -> Iterator[Diagnostic]:
 
 def _wrong_kind(folder: Path, name: str, dropped: Collection[str]) -> Path | None:
     for above in ("", *folders_above(name)):
-        if os.path.exists(folder / above) and not (folder / above).is_dir():
+        if reader.exists(folder / above) and not reader.is_dir(folder / above):
             return None if above in dropped else folder / above
     path = folder / name
-    if os.path.isdir(path):
-        inside = (p for p in path.rglob("*") if not (p.is_dir() or p.suffix == TEMPORARY_SUFFIX))
+    if reader.is_dir(path):
+        inside = (
+            p
+            for p in reader.everything_below(path)
+            if not (reader.is_dir(p) or p.suffix == TEMPORARY_SUFFIX)
+        )
         is_ours = all(each.relative_to(folder).as_posix() in dropped for each in inside)
         return None if is_ours and any(name in folders_above(each) for each in dropped) else path
-    return path if os.path.exists(path) and not path.is_file() else None
+    return path if reader.exists(path) and not reader.is_file(path) else None
 
 
 def _not_ours(install: Install, layers: SkillPlan | None) -> Iterator[str]:
@@ -170,7 +237,7 @@ def _not_ours(install: Install, layers: SkillPlan | None) -> Iterator[str]:
     bases = {live.name: live.made_from for live in lives if live.made_from is not None}
     respelt = {folded(name): name for name in install.dropped}
     for name in (*files, *install.dropped):
-        if not os.path.isfile(path := install.skill.folder / name):
+        if not reader.is_file(path := install.skill.folder / name):
             continue
         data, spellings = read_bytes(path), (name, respelt.get(folded(name), name))
         # `apply` may have taken a change by hand for upstream, so its base is checked too.
@@ -186,20 +253,8 @@ def _is_in_place(install: Install) -> bool:
     # The same files by another way, such as a skill's folder for its parent, are no upgrade.
     receipt = install.receipt and replace(install.receipt, source=install.release.source)
     return receipt == receipt_for(install.release) and all(
-        path.is_file() and has_mode(path, file) for path, file in paths.items()
+        reader.is_file(path) and _has_mode(path, file) for path, file in paths.items()
     )
-
-
-def _foresee_edits(install: Install, record: Record) -> tuple[EditResult, ...]:
-    results: dict[str, EditResult] = {}
-    for name in {entry.file for entry in record.ledger.edits}:
-        path, file = install.skill.folder / name, install.release.files.get(name)
-        if file is None and name not in install.dropped and os.path.isfile(path):
-            file = File(read_bytes(path))
-        text = decode(file.data, path) if file else None
-        upstream = without_our_marks(text) if text and name == SKILL_FILE else text
-        results |= {result.entry.id: result for result in replay(record, name, upstream)[1]}
-    return tuple(results[entry.id] for entry in record.ledger.edits)
 
 
 def _in_the_way(name: str, install: Install) -> Diagnostic:

@@ -54,7 +54,7 @@ def of_edits(
     skill: InstalledSkill, results: Sequence[EditResult], record: Record
 ) -> Iterator[Diagnostic]:
     for result in results:
-        entry, name = result.entry, shlex.quote(skill.name_to_type)
+        entry, name = result.edit, shlex.quote(skill.name_to_type)
         if result.status is Status.APPLIED:
             continue
         path, line = skill.path_of(entry.file), next((c.line for c in result.clashes), None)
@@ -63,7 +63,7 @@ def of_edits(
             f"Redo it: skill-overlay edit {name}{_file_flag(entry.file)} --redo {entry.id}\n  "
             f"Or drop it: skill-overlay revert {name} {entry.id}"
         )
-        if record.texts_of(entry) is None:
+        if entry.texts is None:
             message = f"the store has lost the text of {what}"
             yield error("store.damaged", message, record.edit_path(entry), hint=hint)
         elif result.status is Status.STALE:

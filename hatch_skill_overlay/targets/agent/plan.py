@@ -5,24 +5,28 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 
+from hatch_skill_overlay.compose import Base, compose
 from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
 from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.context.settings import Settings
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
-from hatch_skill_overlay.document.frontmatter import peek
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.reader import read_bytes
+from hatch_skill_overlay.document.frontmatter import version_in
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.stamp import Stamp, add_stamp
-from hatch_skill_overlay.document.text import decode, read_bytes, split_lines, text_digest, to_lf
+from hatch_skill_overlay.document.text import decode, split_lines, text_digest, to_lf
 from hatch_skill_overlay.edits import Status, line_origins
-from hatch_skill_overlay.edits.replay import EditResult, line_owners, replay
+from hatch_skill_overlay.edits.replay import Edit, EditResult, line_owners, replay
 from hatch_skill_overlay.overlay.layers import Layer, Line, Span
 from hatch_skill_overlay.overlay.place import Merged
+from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.records.installer_links import (
     Links,
     foldable,
@@ -33,7 +37,6 @@ from hatch_skill_overlay.records.installer_links import (
 )
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import Record, content_id, is_utf8, open_record
-from hatch_skill_overlay.sources.installed.hand_edits import compose, without_our_marks
 from hatch_skill_overlay.sources.installed.live_file import (
     InstallerVisit,
     LiveFile,
@@ -44,6 +47,7 @@ from hatch_skill_overlay.sources.installed.live_file import (
 from hatch_skill_overlay.sources.installed.overlays import (
     Overlays,
     find_overlays,
+    layers_of,
     track_overlay,
     track_pointer,
 )
@@ -138,14 +142,14 @@ class SkillPlan:
     def blame(self) -> Iterator[Line]:
         if self.merged is None or self.record is None:
             return
-        own = [result for result in self.edits if result.entry.file == SKILL_FILE]
+        own = [result for result in self.edits if result.edit.file == SKILL_FILE]
         upstream, path = self.files[0].live.upstream_text, self._upstream_file(self.record)
         owners = line_owners(without_our_marks(upstream), own)
         indexes = line_origins(split_lines(upstream), split_lines(without_our_marks(upstream)))
         for line in self.merged.blame():
             if line.layer is Layer.BASE and line.number:
                 owner = owners[line.number - 1]
-                if isinstance(owner, LedgerEntry):
+                if isinstance(owner, Edit):
                     line = Line(line.text, Layer.EDIT, self.record.edit_path(owner))
                 else:
                     index = indexes[owner - 1]
@@ -160,7 +164,7 @@ class SkillPlan:
         paths = [record.folder / e.snapshot for e in record.ledger.of(Event.UPSTREAM, SKILL_FILE)]
         if main.inner_path in self.links:
             paths.append(target_of(self.skill.folder, main.inner_path, self.links))
-        present = filter(os.path.isfile, reversed(paths))
+        present = filter(reader.is_file, reversed(paths))
         return next((path for path in present if read_bytes(path) == main.upstream), None)
 
 
@@ -172,9 +176,12 @@ def plan_skill(
     hand_edits: HandEdits = HandEdits.REPORT,
     overlays: Overlays | None = None,
 ) -> SkillPlan:
-    """Never raises: a skill that cannot be planned is blocked, and holds up no other."""
+    """Work out what the skill should be, from `record` or else its stored one. It changes neither.
+
+    This never raises: a skill that cannot be planned is blocked, and holds up no other.
+    """
     try:
-        record = record or open_record(skill)
+        record = record.copy() if record else open_record(skill)
         overlays = overlays or find_overlays(skill, places)
         return _plan(skill, places, record, overlays, hand_edits)
     except SkillOverlayError as problem:
@@ -186,7 +193,7 @@ def plan_skill(
 
 
 def version_of(skill: InstalledSkill, upstream: str) -> str:
-    return skill.version or peek(upstream, "version", nested=True) or text_digest(upstream)[:12]
+    return skill.version or version_in(upstream) or text_digest(upstream)[:12]
 
 
 def _plan(
@@ -206,12 +213,9 @@ def _plan(
     version = version_of(skill, main.upstream_text)
     was_upgraded, install = _since_last_time(main, version, skill, record)
     others, results = _plan_others(skill, record, links, install, hand_edits)
-    base, main_results = replay(record, SKILL_FILE, without_our_marks(main.upstream_text))
-    # Most skills have no edits, and then one copy of the text serves.
-    edited = main.upstream if (encoded := base.encode()) == main.upstream else encoded
-    merged, wanted = _finish_main(main, edited, others, overlays, skill, record)
-    files = (FilePlan(main, edited, wanted), *others)
-    by_id = {result.entry.id: result for result in (*main_results, *results)}
+    first, merged, main_results = _plan_main(main, others, overlays, skill, record)
+    files = (first, *others)
+    by_id = {result.edit.id: result for result in (*main_results, *results)}
     links = links_not_replaced(
         skill.folder, links, [f.live.inner_path for f in files if f.live.is_ours]
     )
@@ -227,7 +231,7 @@ def _plan(
         was_upgraded,
         diagnostics=(findings.gap(skill),) if is_gap else tuple(_lost_source(main, skill, links)),
     )
-    return _conclude(plan, record, merged, hand_edits)
+    return _conclude(plan, record, merged, hand_edits, places.project.settings)
 
 
 def _since_last_time(
@@ -262,7 +266,7 @@ def _plan_others(
     for name in sorted({entry.file for entry in record.ledger.of(Event.EDIT)} - {SKILL_FILE}):
         live = read_other(name, skill, record, links, install)
         live = live and with_upstream_decided(live, skill, record, hand_edits)
-        base, own = replay(record, name, live.upstream_text if live else None)
+        base, own = replay(record.edits_of(name), live.upstream_text if live else None)
         results += own
         if live:
             wanted = None if base == live.upstream_text else base.encode()
@@ -270,31 +274,37 @@ def _plan_others(
     return files, results
 
 
-def _finish_main(
+def _plan_main(
     main: LiveFile,
-    edited: bytes,
     others: Sequence[FilePlan],
     overlays: Overlays,
     skill: InstalledSkill,
     record: Record,
-) -> tuple[Merged, bytes | None]:
-    """`SKILL.md` with its overlay and pointer, and the same with the stamp if one is needed."""
-    base = edited.decode()
-    # The stamp also tells of an upgrade for the other files, so an edit of any file needs it.
-    is_edited = base != without_our_marks(main.upstream_text) or any(
-        f.wanted is not None for f in others
+) -> tuple[FilePlan, Merged, Sequence[EditResult]]:
+    """`SKILL.md` with your layers, and with a stamp unless it is to be as it was installed."""
+    base, pointers = Base(without_our_marks(main.upstream_text)), record.ledger.pointers
+    composed = compose(
+        base, layers_of(skill, record.edits_of(SKILL_FILE), overlays.inside, pointers)
     )
-    if not (is_edited or overlays.inside or record.ledger.pointers):
-        return Merged((Span(edited, Layer.BASE, None, 1),)), None
-    merged = compose(base, overlays.inside, skill, record.ledger.pointers)
-    return merged, _stamped(merged.text, main, skill)
+    # Most skills have no edits, and then one copy of the text serves.
+    edited = main.upstream if (encoded := composed.edited.encode()) == main.upstream else encoded
+    # The stamp also tells of an upgrade for the other files, so an edit of any file needs it.
+    is_edited = composed.edited != base.text or any(f.wanted is not None for f in others)
+    if not (is_edited or overlays.inside or pointers):
+        return (
+            FilePlan(main, edited, None),
+            Merged((Span(edited, Layer.BASE, None, 1),)),
+            composed.edits,
+        )
+    wanted = _stamped(composed.merged.text, main, skill)
+    return FilePlan(main, edited, wanted), composed.merged, composed.edits
 
 
 def _lost_source(main: LiveFile, skill: InstalledSkill, links: Links) -> Iterator[Diagnostic]:
     """The installer's link would now lead nowhere. Our real file in its place hides that."""
     if main.inner_path in links:
         target = target_of(skill.folder, main.inner_path, links)
-        if not os.path.isfile(target):
+        if not reader.is_file(target):
             yield findings.source_gone(skill, target)
 
 
@@ -304,7 +314,9 @@ def _stamped(text: str, main: LiveFile, skill: InstalledSkill) -> bytes:
     return add_stamp(text, Stamp(owner, content_id(main.upstream), text_digest(text))).encode()
 
 
-def _conclude(plan: SkillPlan, record: Record, merged: Merged, hand_edits: HandEdits) -> SkillPlan:
+def _conclude(
+    plan: SkillPlan, record: Record, merged: Merged, hand_edits: HandEdits, settings: Settings
+) -> SkillPlan:
     """Say what stands in the way, and add to the record what `apply` would note."""
     obstacles = [each for each in merged.diagnostics if each.is_error and each.path]
     for file in plan.files:
@@ -328,14 +340,18 @@ def _conclude(plan: SkillPlan, record: Record, merged: Merged, hand_edits: HandE
         *(each for each in merged.diagnostics if each.path),
         *findings.of_edits(plan.skill, plan.edits, record),
     ]
-    return replace(plan, is_blocked=is_blocked, diagnostics=unique(diagnostics))
+    # A setting of one project must not hide why a skill stays as it is.
+    shown = {*obstacles, *settings.without_ignored(diagnostics)}
+    return replace(
+        plan, is_blocked=is_blocked, diagnostics=unique(filter(shown.__contains__, diagnostics))
+    )
 
 
 def _record_outcome(plan: SkillPlan, record: Record) -> None:
     snapshots = {}
     for file in plan.files:
         live = file.live
-        has_edits = any(result.entry.file == live.name for result in plan.edits)
+        has_edits = any(result.edit.file == live.name for result in plan.edits)
         if has_edits or live.is_ours or (live.name == SKILL_FILE and record.ledger.has_changes):
             snapshots[live.name] = record.keep_upstream(
                 live.name, live.upstream, plan.version
@@ -348,7 +364,7 @@ def _record_outcome(plan: SkillPlan, record: Record) -> None:
     outcomes = {entry.id: (Status.APPLIED.value, entry.snapshot) for entry in record.ledger.edits}
     outcomes |= {entry.id: (entry.what, entry.snapshot) for entry in record.ledger.of(Event.REPLAY)}
     for result in plan.edits:
-        entry, snapshot = result.entry, snapshots.get(result.entry.file, "")
+        entry, snapshot = result.edit, snapshots.get(result.edit.file, "")
         if outcomes[entry.id] != (result.status.value, snapshot):
             status = result.status.value
             record.add(

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, did_you_mean, error
-from hatch_skill_overlay.disk.paths import link_target, locked, remove, write_atomically
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.commit import commit
+from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.reader import link_target, read_bytes
 from hatch_skill_overlay.document.names import OVERLAY_FILE
-from hatch_skill_overlay.document.text import read_bytes
 from hatch_skill_overlay.records.installer_links import FOLDER
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import Record, open_record, read_record
 from hatch_skill_overlay.sources.installed.overlays import Overlays, find_overlays
 from hatch_skill_overlay.sources.installed.upstream import HandEdits
-from hatch_skill_overlay.targets.agent.apply import carry_out, holding
+from hatch_skill_overlay.targets.agent.apply import carry_out
 from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
+from hatch_skill_overlay.targets.agent.recovery import writing
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def revert_skill(
         _to_undo(open_record(skill), edit_id)
     elif not ((plain := plan_skill(skill, places, overlays=Overlays())).is_yours or plain.links):
         return Reverted((), SkillPlan(skill))
-    with holding(skill):
+    with writing(places):
         # This first plan copies an overlay that changed, and restores one that an upgrade took.
         before = plan_skill(skill, places, hand_edits=hand_edits)
         if before.record is None or (
@@ -64,18 +66,18 @@ def revert_skill(
         plan = replace(carry_out(plan, places), saved=before.saved)
         if edit_id:
             return Reverted(edits, plan)
-        if moved := _move_overlay_out(plan, record, places):
+        if moved := _move_overlay_out(plan, places):
             carry_out(plan_skill(skill, places, overlays=Overlays()), places)
     found = find_overlays(skill, places)
     return Reverted(edits, plan, tuple(o.path for o in (found.inside, found.attached) if o), moved)
 
 
-def revert_record(record: Record, edit_id: str | None) -> Reverted:
-    """For a skill that is no longer installed."""
-    with locked(record.folder.parent):
+def revert_record(record: Record, edit_id: str | None, places: Places) -> Reverted:
+    """Revert in the record of a skill that is no longer installed."""
+    with writing(places):
         record = read_record(record.folder, record.is_shared)
         edits = _note(record, edit_id)
-        record.save()
+        commit(Plan.of(record.changes()))
     return Reverted(edits)
 
 
@@ -97,27 +99,22 @@ def _note(record: Record, edit_id: str | None) -> tuple[LedgerEntry, ...]:
     return tuple(edits)
 
 
-def _move_overlay_out(plan: SkillPlan, record: Record, places: Places) -> Path | None:
-    """The folder cannot be a link again with the overlay in it, and the checkout is not ours."""
+def _move_overlay_out(plan: SkillPlan, places: Places) -> Path | None:
+    """Move the overlay out of a folder that is to be a link again, and return its new path."""
     skill = plan.skill
     path = skill.folder / OVERLAY_FILE
     if (
         FOLDER not in plan.links
         or link_target(skill.folder)
         or link_target(path)
-        or not path.is_file()
+        or not reader.is_file(path)
     ):
         return None
-    data = read_bytes(path)
-    entry = LedgerEntry(
-        Event.SAVED, file=OVERLAY_FILE, what="copy kept: its folder is a link again"
-    )
-    new_path = record.folder / record.keep_copy(entry, data).snapshot
-    record.save()
+    data, record = read_bytes(path), open_record(skill)
+    what = "copy kept: its folder is a link again"
+    copy = record.keep_copy(LedgerEntry(Event.SAVED, file=OVERLAY_FILE, what=what), data)
     safe = places.home.safe_overlays / skill.overlay_names[0] / OVERLAY_FILE
-    if not skill.workspace and not os.path.lexists(safe):
-        write_atomically(safe, data)
-    if not skill.workspace and safe.is_file() and read_bytes(safe) == data:
-        new_path = safe
-    remove(path, skill.folder)
-    return new_path
+    is_free = not skill.workspace and (not reader.lexists(safe) or reader.content_of(safe) == data)
+    moved = [Change.to(safe, data)] if is_free else []
+    commit(Plan.of(record.changes(), moved, [Change(path, data, None)]))
+    return safe if is_free else record.folder / copy.snapshot

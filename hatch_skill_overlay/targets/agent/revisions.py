@@ -8,19 +8,13 @@ from pathlib import Path
 from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
 from hatch_skill_overlay.diagnostics import SkillOverlayError, closest, error
 from hatch_skill_overlay.disk.git import ask_git
-from hatch_skill_overlay.disk.paths import real_path
-from hatch_skill_overlay.document.text import (
-    decode,
-    line_end,
-    read_bytes,
-    split_lines,
-    to_lf,
-    with_line_end,
-)
+from hatch_skill_overlay.disk.reader import read_bytes, real_path
+from hatch_skill_overlay.document.text import decode, line_end, split_lines, to_lf, with_line_end
 from hatch_skill_overlay.edits import line_origins, merge_edit
+from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.records.ledger import Event
 from hatch_skill_overlay.records.store import Record
-from hatch_skill_overlay.sources.installed.hand_edits import without_layers, without_our_marks
+from hatch_skill_overlay.sources.installed.hand_edits import without_layers
 from hatch_skill_overlay.sources.installed.live_file import LiveFile, without_personal_text
 from hatch_skill_overlay.targets.agent.plan import SkillPlan
 

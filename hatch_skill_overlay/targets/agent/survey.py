@@ -54,7 +54,7 @@ def survey(
             general += problem.diagnostics
     general += (found for skill, found in hidden_skills(installed) if skill in chosen)
     plans = tuple(plan_skill(skill, places, hand_edits=hand_edits) for skill in chosen)
-    return Survey(plans, (*places.diagnostics, *general))
+    return Survey(plans, (*places.diagnostics, *places.project.settings.without_ignored(general)))
 
 
 def find_record(name: str, places: Places) -> tuple[InstalledSkill | None, Record]:

@@ -88,6 +88,8 @@ def test_the_model_can_be_turned_off(monkeypatch):
 
 def test_without_the_extra_it_says_so(monkeypatch):
     for name in ("by_meaning", "encoder"):
-        monkeypatch.delitem(sys.modules, f"hatch_skill_overlay.match.engine.{name}", raising=False)
+        monkeypatch.delitem(
+            sys.modules, f"hatch_skill_overlay.lessons.engine.{name}", raising=False
+        )
     monkeypatch.setitem(sys.modules, "numpy", None)
     assert "the 'match' extra is not installed" in why_words_only()

@@ -1,0 +1,49 @@
+"""Keep a person's runs from writing at the same time."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+
+from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
+
+LOCK_FILE = ".lock"
+
+_give_up_at: ContextVar[float | None] = ContextVar("give_up_at", default=None)
+_held: ContextVar[Path | None] = ContextVar("held", default=None)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Hold the folder's lock, unless this run does already. The system frees it after a kill."""
+    if _held.get() == folder:
+        yield
+        return
+    from filelock import FileLock
+
+    lock = FileLock(folder / LOCK_FILE)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        end = _give_up_at.get()
+        lock.acquire(timeout=-1 if end is None else max(0, end - time.monotonic()))
+    except OSError as problem:
+        raise SkillOverlayError(os_error(problem, "write to", folder)) from None
+    token = _held.set(folder)
+    try:
+        yield
+    finally:
+        _held.reset(token)
+        lock.release()
+
+
+@contextmanager
+def waiting_at_most(seconds: float) -> Iterator[None]:
+    """Once this time has passed, a lock that another run holds is an error."""
+    token = _give_up_at.set(time.monotonic() + seconds)
+    try:
+        yield
+    finally:
+        _give_up_at.reset(token)

@@ -1,0 +1,147 @@
+"""Note which files a run reads, so that a cache or a watcher can tell when it is out of date.
+
+Every start of an agent comes through here, so this imports only what Python has loaded anyway.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+from contextlib import nullcontext
+from contextvars import ContextVar
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    State = list[int | str]
+    """Nothing for a missing path. Else its kind, where it leads if it is a link, and, if its
+    content counts, two time stamps, its size and its inode."""
+
+_FINE_TICK_NS = 20_000_000
+_COARSE_TICK_NS = 2_000_000_000
+_KIND_ONLY = 2
+
+_current: ContextVar[Reads | None] = ContextVar("reads", default=None)
+
+
+class Reads:
+    """The paths that were looked at inside its `with` block, each as it was before that look.
+
+    Blocks nest, and an outer one gets what an inner one noted.
+    """
+
+    def __init__(self, *, is_watched: bool = True) -> None:
+        self.states: dict[str, State] = {}
+        self.unwatched: dict[str, State] = {}
+        """What only a cache heeds: the output, and places that decide no more than a note."""
+        self.is_complete = True
+        """False once something that is no file had a say, such as git."""
+        self._is_watched = is_watched
+        self._outer = _current.get()
+        self._began: int = self._outer._began if self._outer else time.time_ns()
+        self._seen: dict[str, State] = self._outer._seen if self._outer else {}
+
+    def __enter__(self) -> Reads:
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _current.reset(self._token)
+        if outer := self._outer:
+            _merge(self.states, outer.states if self._is_watched else outer.unwatched)
+            _merge(self.unwatched, outer.unwatched)
+            outer.is_complete &= self.is_complete
+
+    def note(self, path: str, with_content: bool) -> bool:
+        """Note a path and the folders above it. Returns whether it exists."""
+        state = self.states.get(path)
+        if state is None:
+            # Below a missing folder there is nothing to look at.
+            if (folder := os.path.dirname(path)) not in (path, "") and not self.note(folder, False):
+                return False
+        elif not with_content or len(state) != _KIND_ONLY:
+            return bool(state)
+        self.states[path] = state = self._state(path, with_content)
+        return bool(state)
+
+    def have_changed(self) -> bool:
+        return not are_as_noted(self.states)
+
+    def for_cache(self) -> dict[str, State] | None:
+        """All states, unless they may miss a change.
+
+        Two writes within one tick of the file system's clock leave the same time stamp.
+        """
+        states = dict(self.unwatched)
+        _merge(self.states, states)
+        stamps = (int(each) for state in states.values() for each in state[2:4])
+        if not (self.is_complete and all(map(self._is_long_ago, stamps))):
+            return None
+        return {path: state for path, state in states.items() if not _is_implied(path, states)}
+
+    def adopt(self, states: Mapping[str, State]) -> bool:
+        """Note what a remembered result stands on, if all of that is unchanged."""
+        if any(self._state(path, len(old) > _KIND_ONLY) != old for path, old in states.items()):
+            return False
+        _merge(states, self.states)
+        return True
+
+    def _state(self, path: str, with_content: bool) -> State:
+        """Each path is looked up once in a run."""
+        if path not in self._seen:
+            self._seen[path] = state_of(path)
+        return self._seen[path] if with_content else self._seen[path][:_KIND_ONLY]
+
+    def _is_long_ago(self, stamp: int) -> bool:
+        tick = _FINE_TICK_NS if stamp % 1_000_000_000 else _COARSE_TICK_NS
+        return stamp < self._began - tick
+
+
+def unwatched() -> Reads | nullcontext[None]:
+    """A block whose reads only a cache heeds."""
+    return Reads(is_watched=False) if _current.get() else nullcontext()
+
+
+def own_reads() -> Reads | nullcontext[None]:
+    """A block whose reads can be told from the rest, if the run notes any."""
+    return Reads() if _current.get() else nullcontext()
+
+
+def note_read(path: str | os.PathLike[str], with_content: bool = True) -> None:
+    """Tell the open `Reads`, if any. The content of a folder is its list of names."""
+    if reads := _current.get():
+        reads.note(os.fspath(path), with_content)
+
+
+def note_unknown_input() -> None:
+    if reads := _current.get():
+        reads.is_complete = False
+
+
+def are_as_noted(states: Mapping[str, State]) -> bool:
+    return all(state_of(path)[: len(old) or 1] == old for path, old in states.items())
+
+
+def state_of(path: str) -> State:
+    try:
+        status, target = os.lstat(path), ""
+    except (OSError, ValueError):
+        return []
+    if stat.S_ISLNK(status.st_mode):
+        target = f"{os.readlink(path)}\0{os.path.realpath(path)}"
+        status = os.stat(path) if os.path.exists(path) else status
+    times = [status.st_mtime_ns, status.st_ctime_ns]
+    return [status.st_mode, target, *times, status.st_size, status.st_ino]
+
+
+def _merge(states: Mapping[str, State], into: dict[str, State]) -> None:
+    for path, state in states.items():
+        if path not in into or len(state) > len(into[path]):
+            into[path] = state
+
+
+def _is_implied(path: str, states: Mapping[str, State]) -> bool:
+    """Whether the list of its folder already tells that a path is missing."""
+    return not states[path] and len(states.get(os.path.dirname(path), ())) > _KIND_ONLY

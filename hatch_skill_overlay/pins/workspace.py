@@ -1,0 +1,19 @@
+"""The pins of a workspace. One that has none never loads a YAML parser for them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.pins.search import wrapper_files
+
+if TYPE_CHECKING:
+    from hatch_skill_overlay.pins.lint import Governed
+
+
+def examine_workspace(places: Places) -> list[Governed]:
+    if not (files := wrapper_files(places)):
+        return []
+    from hatch_skill_overlay.pins.lint import examine_files
+
+    return examine_files(files, places)

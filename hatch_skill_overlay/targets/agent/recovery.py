@@ -1,0 +1,51 @@
+"""Take turns at a person's installed skills, and tidy up after a run that was killed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
+from hatch_skill_overlay.disk.commit import remove_strays
+from hatch_skill_overlay.disk.lock import locked
+from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
+from hatch_skill_overlay.disk.reader import link_target
+from hatch_skill_overlay.disk.swap import finish_swap, interrupted_swaps
+from hatch_skill_overlay.records.installer_links import FOLDER, remembered_links
+from hatch_skill_overlay.sources.installed.discover import find_installed, skills_folders
+from hatch_skill_overlay.targets.agent.survey import stores_of
+
+
+@contextmanager
+def writing(places: Places) -> Iterator[None]:
+    """Keep this person's other runs from writing. Plan inside it whatever is to be committed.
+
+    There is one lock, in the personal store, so that none lies in a checkout.
+    """
+    with locked(places.home.store):
+        try:
+            yield
+        except OSError as problem:
+            raise SkillOverlayError(os_error(problem, "write")) from None
+
+
+def recover(places: Places) -> None:
+    """Finish what a killed run left. Call it first: until then a skill may not even be found."""
+    _finish_swaps([folder.path for folder in skills_folders(places)], places)
+    for skill in find_installed(places):
+        names = remembered_links(places.home, skill.folder).keys() - {FOLDER}
+        _finish_swaps([(skill.folder / name).parent for name in names], places)
+    for store, is_shared in stores_of(places).items():
+        for folder, _, files in () if is_shared and link_target(store) else os.walk(store):
+            if any(name.endswith(TEMPORARY_SUFFIX) for name in files):
+                remove_strays(Path(folder))
+
+
+def _finish_swaps(parents: Sequence[Path], places: Places) -> None:
+    if interrupted_swaps(parents):
+        with writing(places):
+            for path in interrupted_swaps(parents):
+                finish_swap(path)

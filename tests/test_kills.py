@@ -1,0 +1,137 @@
+"""Each command that writes is killed at each of its writes, and the next run finishes.
+
+`edit`, `apply` and `revert` have their turn in `installed/test_interruptions.py`.
+"""
+
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from hatch_skill_overlay.cli.main import cli as command
+from tests.faults import Fault
+from tests.support import skill_text
+
+CATALOG = Path(__file__).parent.parent / "example-project/catalog"
+LESSON = "note 'Water the cactus.'"
+# Caches, locks, and the histories, which tell of the killed run too.
+PASSING = re.compile(r"\.cache|\.lock$|\.init/journal|\.skill-overlay/qa(?!.*-tmp$)")
+
+
+def templates(project, version):
+    project.write("skill-overlay.toml", "")
+    project.template(body=f"{version}\n")
+    project.write("skills/qa/same.md.tmpl", version)
+    project.write(f"skills/qa/{version}/only.md.tmpl", version)
+
+
+def build(flags, by_hand=False):
+    def story(project, home, cli):
+        templates(project, "one")
+        cli("build", *flags.split())
+        (project / "skills/qa/one/only.md.tmpl").unlink()
+        templates(project, "two")
+        if by_hand:
+            project.write("build/skills/qa/same.md", "By hand.")
+        return f"build {flags}"
+
+    return story
+
+
+def first_build(project, home, cli):
+    templates(project, "one")
+    home.overlay("Mine.\n")
+    return "build"
+
+
+def first_install(project, home, cli):
+    templates(project, "one")
+    project.overlay("Ours.\n")
+    return "install . --scope workspace"
+
+
+def upgrade(project, home, cli):
+    templates(project, "one")
+    cli("install", ".")
+    cli("edit", "qa", "--why=Ours", "--old=Use it", "--new=Take it")
+    shutil.rmtree(project / "skills/qa/one")
+    templates(project, "two")
+    return "install ."
+
+
+def with_a_skill(line):
+    def story(project, home, cli):
+        project.git("init", "-q")
+        project.write("requirements.txt", "pytest\n")
+        home.write(".claude/skills/qa/SKILL.md", skill_text(body="Read the file README.md.\n"))
+        return line
+
+    return story
+
+
+def undo(project, home, cli):
+    with_a_skill("")(project, home, cli)
+    cli("init", "--yes")
+    return "init --undo --yes"
+
+
+STORIES = {
+    "first build": first_build,
+    "build": build(""),
+    "build --force": build("--force", by_hand=True),
+    "build --in-place": build("--in-place"),
+    "first install": first_install,
+    "install": upgrade,
+    "new": with_a_skill("new ship"),
+    "note": with_a_skill(f"{LESSON} --skill qa --as amendment"),
+    "note --as new": with_a_skill(f"{LESSON} --as new --scope workspace"),
+    "note --export": with_a_skill(f"{LESSON} --skill qa --export"),
+    "wrap": with_a_skill("wrap qa"),
+    "suggest": with_a_skill(f"suggest --yes --catalog {shlex.quote(str(CATALOG))}"),
+    "init": with_a_skill("init --yes"),
+    "init --undo": undo,
+}
+
+
+def state(*folders):
+    """Each file's content without its dates, and each folder."""
+    paths = (path for folder in folders for path in folder.path.rglob("*"))
+    return {
+        path: path.is_file() and re.sub(rb"\d{4}-\d\d-\d\dT[\d:]+Z", b"", path.read_bytes())
+        for path in paths
+        if ".git" not in path.parts and not PASSING.search(path.as_posix())
+    }
+
+
+@pytest.mark.parametrize("name", STORIES)
+def test_a_killed_run_is_finished_by_the_next_and_leaves_no_stray_file(
+    name, project, home, cli, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SKILL_OVERLAY_MODEL", "none")
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    arguments = shlex.split(STORIES[name](project, home, cli))
+    starts = {
+        f: shutil.copytree(f.path, tmp_path / f"start-{f.path.name}") for f in (project, home)
+    }
+    cli(*arguments)
+    end, seen, report = state(project, home), [], cli("status").stdout
+    for writes in range(400):
+        os.chdir(tmp_path)
+        for folder, start in starts.items():
+            shutil.rmtree(folder.path)
+            shutil.copytree(start, folder.path)
+        os.chdir(project.path)
+        with (fault := Fault("kill", writes)).striking():
+            CliRunner().invoke(command, arguments, catch_exceptions=False)
+        if not fault.has_struck:
+            break
+        if (now := state(project, home)) not in seen and now != end:
+            seen.append(now)
+            cli(*arguments)
+            assert (state(project, home), cli("status").stdout) == (end, report), writes
+    assert not fault.has_struck
+    assert len(seen) > 1
