@@ -14,8 +14,9 @@ _ALWAYS = (
 )
 _MODIFIERS = "\u200c-\u200f\ufe00-\ufe0f\U000e0100-\U000e01ef"
 """Emoji and many scripts need one or two of these after a character."""
-_RUN = re.compile(f"[{_ALWAYS}{_MODIFIERS}]+")
-_HARMLESS = re.compile(
+_ASCII = bytes(range(128))
+_RUN = f"[{_ALWAYS}{_MODIFIERS}]+"
+_HARMLESS = (
     f"(?<=[^\x00-\x7f])[{_MODIFIERS}]{{1,2}}"
     "|(?<=[0-9#*])\ufe0f"  # A keycap.
     "|[\u200e\u200f]"  # A mark of direction, which reorders no word.
@@ -25,9 +26,12 @@ _HARMLESS = re.compile(
 
 def check_invisible(text: str) -> Iterator[Diagnostic]:
     """One warning for the text, at the first such character."""
-    if text.isascii():
+    # The pattern is slow on a long text, of which little is beyond ASCII.
+    beyond = text.encode(errors="replace").translate(None, _ASCII).decode()
+    if not (beyond and re.search(_RUN, beyond)):
         return
-    runs = [run for run in _RUN.finditer(text) if not _HARMLESS.fullmatch(text, *run.span())]
+    harmless = re.compile(_HARMLESS)
+    runs = [run for run in re.finditer(_RUN, text) if not harmless.fullmatch(text, *run.span())]
     if runs:
         hidden = "".join(run[0] for run in runs)
         message = (

@@ -18,7 +18,7 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.document.links import relative_links
 from hatch_skill_overlay.document.names import SKILL_FILE, unknown_skill
 from hatch_skill_overlay.document.side_files import check_side_file, is_markdown
-from hatch_skill_overlay.document.text import split_lines, text_in
+from hatch_skill_overlay.document.text import text_in
 from hatch_skill_overlay.sources.project.broken_links import (
     broken_link,
     with_folders,
@@ -129,9 +129,9 @@ class Finished:
     ) -> Iterator[Diagnostic]:
         for inner, file in files.items():
             text = text_in(file.data) or ""
-            lines = split_lines(text) if is_markdown(inner) else []
+            links = relative_links(text, inner) if is_markdown(inner) else ()
             found = [] if inner == SKILL_FILE else list(check_side_file(inner, text))
-            for link in (each for each in relative_links(lines, inner) if not works(each.target)):
+            for link in (each for each in links if not works(each.target)):
                 if not (link.from_top and works(link.from_top)):
                     found += broken_link(link, inner, reader.exists(source.folder / link.target))
             yield from for_installers(at_source_lines(found, paths[inner]))

@@ -68,11 +68,7 @@ def find_skills(tops: Sequence[Path], selection: Selection, roots: Collection[Pa
     found = Found()
     for top in tops:
         _search(top, top in roots, selection, found)
-    # Folders may overlap, and a link may lead to a skill that is found anyway.
-    ordered = sorted(found.skills, key=lambda skill: reader.is_link(skill.file))
-    firsts = {_identity(skill): skill for skill in reversed(ordered)}
-    taken = set(firsts.values())
-    found.skills = with_plugins([s for s in dict.fromkeys(found.skills) if s in taken], selection)
+    found.skills = with_plugins(_each_once(found.skills), selection)
     files = {skill.file for skill in found.skills}
     found.nested = [skill for skill in found.nested if skill.file not in files]
     found.fixtures = [
@@ -94,7 +90,7 @@ def looks_like_root(entries: Entries) -> bool:
 
 def is_fixture(folder: Path, top: Path) -> bool:
     """A skill may be called `tests`, and so may a group of them below `skills`."""
-    above = folder.relative_to(top).parts[:-1]
+    above = folder.parts[len(top.parts) : -1]
     before_skills = (top.name, *above, "skills").index("skills")
     return not (_FIXTURES.isdisjoint(above) and _TESTS.isdisjoint(above[:before_skills]))
 
@@ -111,6 +107,15 @@ def source_tree(source: Path, out: Path) -> Iterator[Path]:
         )
 
 
+def _each_once(skills: Sequence[SkillSource]) -> list[SkillSource]:
+    """Folders may overlap, and a link may lead to a skill that is found anyway."""
+    if len({skill.folder.name for skill in skills}) == len(skills):
+        return list(skills)
+    ordered = sorted(skills, key=lambda skill: reader.is_link(skill.file))
+    taken = set({_identity(skill): skill for skill in reversed(ordered)}.values())
+    return [skill for skill in dict.fromkeys(skills) if skill in taken]
+
+
 def _identity(skill: SkillSource) -> tuple[str, Path]:
     """Equal for two ways to one skill. A linked `SKILL.md` with files beside it is another."""
     is_only_link = reader.is_link(skill.file) and len(reader.names_in(skill.folder)) == 1
@@ -121,11 +126,12 @@ def _identity(skill: SkillSource) -> tuple[str, Path]:
 
 def _search(top: Path, is_root: bool, selection: Selection, found: Found) -> None:
     outers: dict[Path, _Outer] = {}
+    around: dict[Path, _Outer | None] = {}
     for folder, entries in _walk(top, selection, found):
+        outer = around[folder] = outers.get(folder.parent) or around.get(folder.parent)
         names = [n for n, entry in entries.items() if is_skill_file(n) and not entry.is_folder]
         if not names:
             continue
-        outer = next((outers[each] for each in folder.parents if each in outers), None)
         is_kept = bool(outer and outer.keeps(folder))
         if outer and not is_kept:
             outer.apart.append(folder)

@@ -25,8 +25,6 @@ def look_elsewhere(found: Found, selection: Selection) -> list[Path]:
     known = {*(s.folder for s in found.skills), *found.fixtures, *found.unfinished, *found.excluded}
     whole = known - {root, *(skill.folder for skill in found.skills if skill.apart)}
     names = {skill.folder.name for skill in found.skills}
-    linked = {real_path(skill.folder) for skill in found.skills}
-    linked |= {real_path(skill.file).parent for skill in found.skills}
     pending = [root]
     while pending:
         folder = pending.pop()
@@ -40,7 +38,7 @@ def look_elsewhere(found: Found, selection: Selection) -> list[Path]:
         if folder not in known and any(map(is_skill_file, entries)):
             is_link = all(entries[name].is_link for name in filter(is_skill_file, entries))
             is_copy = folder.name in names and any(map(_holds_copies, parts))
-            if not (is_link or is_copy or real_path(folder) in linked):
+            if not (is_link or is_copy):
                 elsewhere.append(folder)
             if parts:
                 continue
@@ -52,8 +50,12 @@ def look_elsewhere(found: Found, selection: Selection) -> list[Path]:
             if (path := folder / name) not in whole and not selection.excludes(path, True)
             if not (selection.out and selection.out.is_relative_to(path) and name == "build")
         )
+    if not elsewhere:
+        return []
     nested = {skill.folder for skill in found.nested}
-    return [each for each in elsewhere if each not in nested]
+    linked = {real_path(skill.file).parent for skill in found.skills}
+    linked |= {real_path(skill.folder) for skill in found.skills}
+    return [each for each in elsewhere if each not in nested and real_path(each) not in linked]
 
 
 def source_line(folders: Sequence[Path], sources: Sequence[Path], root: Path) -> str:
@@ -96,7 +98,7 @@ def not_taken(
 
 def second_names(found: Found, root: Path) -> Iterator[Diagnostic]:
     """Name the linked folders under whose own names no skill is built."""
-    real = {real_path(skill.folder): skill.folder.name for skill in found.skills}
+    real = {real_path(skill.folder): skill.folder.name for skill in found.skills if found.links}
     if links := [each for each in found.links if real.get(real_path(each), each.name) != each.name]:
         names = some_of([name_from_root(link, root) for link in links], 5)
         message = f"left out as links to skills that are taken under their own names: {names}"

@@ -47,16 +47,20 @@ def with_plugins(skills: Sequence[SkillSource], selection: Selection) -> list[Sk
         for path in (folder, *(absolute_path(each, folder) for each in _paths(entry, ["skills"])))
     }
 
+    def is_below_root(folder: Path, depth: int) -> bool:
+        size = len(root.parts)
+        return folder.parts[:size] == root.parts and len(folder.parts) >= size + depth
+
     @cache
     def plugin_at(folder: Path) -> str | None:
         name = _parse(read(folder / PLUGIN_MANIFEST)).get("name") or listed.get(folder)
         if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name):
             return name
-        return plugin_at(folder.parent) if root in folder.parents else None
+        return plugin_at(folder.parent) if is_below_root(folder, 1) else None
 
     def plugin_of(folder: Path) -> str | None:
         # The manifest of a plugin is optional.
-        is_in_one = folder.parent.name == "skills" and root in folder.parents[1].parents
+        is_in_one = folder.parts[-2:-1] == ("skills",) and is_below_root(folder, 3)
         return plugin_at(folder) or (folder.parents[1].name if is_in_one else None)
 
     skills = [replace(skill, plugin=plugin_of(skill.folder)) for skill in skills]

@@ -28,7 +28,7 @@ class SourceFiles:
 
     def read(self, path: Path) -> bytes:
         """The file's bytes, or none if it cannot be read."""
-        return bytes_in(path)
+        return bytes_in(path) if reader.is_file(path) else b""
 
 
 DISK = SourceFiles()

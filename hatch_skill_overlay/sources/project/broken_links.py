@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.context.search.contents import is_held_back, skill_contents
-from hatch_skill_overlay.context.search.publishing import Publication
 from hatch_skill_overlay.context.search.skill_source import SkillSource
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
 from hatch_skill_overlay.disk import reader
@@ -21,6 +21,9 @@ from hatch_skill_overlay.document.names import SKILL_FILE, TEMPLATE_SUFFIX, is_l
 from hatch_skill_overlay.document.side_files import is_markdown, is_sample
 from hatch_skill_overlay.sources.project.outputs import OutputFile, at_source_lines
 from hatch_skill_overlay.sources.project.skills import BuiltSkill
+
+if TYPE_CHECKING:
+    from hatch_skill_overlay.context.search.publishing import Publication
 
 Works = Callable[[BuiltSkill, str], bool]
 """Whether a path from a skill's folder leads somewhere in the output."""

@@ -71,7 +71,7 @@ class Outputs:
         if text:
             self.findings += at_source_lines(check_side_file(inner, text), file.rendered or path)
             if is_markdown(inner):
-                file = replace(file, links=tuple(relative_links(split_lines(text), inner)))
+                file = replace(file, links=tuple(relative_links(text, inner)))
         self.files.append(file)
 
     def _render(self, file: OutputFile, renderer: Renderer, folder: Path, name: str) -> OutputFile:

@@ -8,11 +8,11 @@ from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
 from posixpath import normpath
+from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.context.agents import host_named
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.context.search.left_out import source_line
-from hatch_skill_overlay.context.search.publishing import Publication, Target, publication_of
 from hatch_skill_overlay.context.search.selection import setting_line
 from hatch_skill_overlay.context.search.skill_source import SkillSource
 from hatch_skill_overlay.diagnostics import (
@@ -32,9 +32,11 @@ from hatch_skill_overlay.sources.project import broken_links as links
 from hatch_skill_overlay.sources.project.names import skills_named
 from hatch_skill_overlay.sources.project.outputs import OutputFile
 from hatch_skill_overlay.sources.project.skills import BuiltSkill, Render, build_skill, render_base
-from hatch_skill_overlay.sources.project.tree import Tree, plan_tree
-from hatch_skill_overlay.sources.project.ways_out import ways_out
 from hatch_skill_overlay.sources.template.renderer import Renderer
+
+if TYPE_CHECKING:
+    from hatch_skill_overlay.context.search.publishing import Publication, Target
+    from hatch_skill_overlay.sources.project.tree import Tree
 
 
 class Audience(Enum):
@@ -171,7 +173,11 @@ def render_project(
         # Where the tree starts, and what it holds, depends on all skills.
         chosen += (source for source in neighbours if source not in wanted)
     skills = [build_skill(source, renderer, layers, publication, render) for source in chosen]
-    tree = plan_tree(skills, renderer, publication) if keeps_tree else None
+    tree = None
+    if keeps_tree:
+        from hatch_skill_overlay.sources.project.tree import plan_tree
+
+        tree = plan_tree(skills, renderer, publication)
     skills = [skill for skill in skills if skill.source in wanted]
     works = (
         links.in_place
@@ -188,6 +194,8 @@ def render_project(
     if tree:
         remarks += (each for each in tree.diagnostics if is_whole or each.is_error)
     if is_own and has_errors([*remarks, *(each for s in skills for each in s.diagnostics)]):
+        from hatch_skill_overlay.sources.project.ways_out import ways_out
+
         found = ways_out(skills, tree.shared if tree else (), project)
         remarks += project.settings.without_ignored(found)
     return Rendering(
@@ -230,6 +238,8 @@ def _published(
     project: Project, target: Target, sources: Sequence[SkillSource], remarks: list[Diagnostic]
 ) -> tuple[Publication, list[SkillSource]]:
     """The rules of a target, and the skills that they let through. Notes go to `remarks`."""
+    from hatch_skill_overlay.context.search.publishing import publication_of
+
     publication = publication_of(project.selection, target, project.from_sdist)
     kept = [source for source in sources if not publication.withholds(source.file)]
     if not kept and target == "sdist":

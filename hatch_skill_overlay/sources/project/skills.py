@@ -6,11 +6,11 @@ import stat
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.compose import Base, Layers, compose
 from hatch_skill_overlay.context.agents import host_named
 from hatch_skill_overlay.context.search.contents import skill_contents
-from hatch_skill_overlay.context.search.publishing import Publication
 from hatch_skill_overlay.context.search.skill_source import SkillSource
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, os_error, warning
 from hatch_skill_overlay.disk import reader
@@ -34,6 +34,9 @@ from hatch_skill_overlay.sources.project.outputs import (
 )
 from hatch_skill_overlay.sources.project.skill_checks import check_result, check_source_file
 from hatch_skill_overlay.sources.template.renderer import Rendered, Renderer
+
+if TYPE_CHECKING:
+    from hatch_skill_overlay.context.search.publishing import Publication
 
 
 @dataclass(frozen=True)
@@ -159,7 +162,7 @@ def _main_file(skill: BuiltSkill, merged: Merged, host: str) -> OutputFile:
         original = read_bytes(source)
         if is_utf8_data(original):
             content = original
-    links = tuple(relative_links(merged.lines, SKILL_FILE))
+    links = tuple(relative_links(merged.text, SKILL_FILE))
     return OutputFile(
         SKILL_FILE, source, mode_of(reader.status(source)) | stat.S_IWUSR, content, links
     )
