@@ -58,3 +58,4 @@ nav:
       - figures.md
       - limits.md
       - architecture.md
+      - contributing.md

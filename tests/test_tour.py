@@ -37,10 +37,10 @@ def tour(cli, project, tmp_path, monkeypatch, request):
 def steady(text, tmp_path):
     text = text.replace(str(tmp_path), "")
     for pattern, stand_in in (
-        (r"\be[0-9a-f]{6}\b", "eEDITID"),
         (r"\d{4}-\d\d-\d\d(?:[T ][\d:]+Z?)?", "DATE"),
         (r"_copies/\w+(?=/SKILL\.md)", "_copies/DIGEST"),
         (r'(saved(?: \| | +|",\s+"id": "))[0-9a-f]{7,}', r"\1DIGEST"),
+        (r"\be[0-9a-f]{6}\b", "eEDITID"),
         (r"owner=apply-\w+", "owner=apply-OWNER"),
         (r'"command": ".*apply --hook"', '"command": "apply --hook"'),
     ):
