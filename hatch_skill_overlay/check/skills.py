@@ -55,7 +55,7 @@ def check_paths(
     borrowed: Sequence[Path] = (),
     may_be_empty: Sequence[Path] = (),
 ) -> SkillsReport:
-    """With no paths, check the project that `here` lies in.
+    """Check the skills and overlays at these paths, or with none the project around `here`.
 
     Skills in a `borrowed` folder are not the user's to mend, so they count only if they are named
     or get built. A path in `may_be_empty` holds something else to check, and needs no skill.
@@ -99,20 +99,23 @@ def _check_in(
     # No build publishes an installed skill, so it may be a link to anywhere.
     built = {source for source in project.skills if not project.lookup.is_personal(source.file)}
     project = replace(project, links_may_leave=built.isdisjoint(sources))
-    plan = render_project(project, Audience.PERSON, layers=layers, sources=sources)
+    rendering = render_project(project, Audience.PERSON, layers=layers, sources=sources)
     has_build = is_build_input or bool(project.settings_files)
-    findings += _check_finished_files(plan, has_build)
+    findings += _check_finished_files(rendering, has_build)
     kept = project.settings.without_ignored(findings)
     remarks = project.remarks if project.root in paths and project.skills else ()
     return SkillsReport(
-        plan.skills, (*_as_they_lie(plan, built if has_build else ()), *kept, *remarks)
+        rendering.skills,
+        (*_with_unloadable_as_errors(rendering, built if has_build else ()), *kept, *remarks),
     )
 
 
-def _as_they_lie(plan: Rendering, built: Collection[SkillSource]) -> Iterator[Diagnostic]:
-    """What a build would mend is an error in a skill that no build takes."""
-    unbuilt = {skill.source.file for skill in plan.skills if skill.source not in built}
-    for found in plan.diagnostics:
+def _with_unloadable_as_errors(
+    rendering: Rendering, built: Collection[SkillSource]
+) -> Iterator[Diagnostic]:
+    """The diagnostics, with what a build would mend as an error in a skill that no build takes."""
+    unbuilt = {skill.source.file for skill in rendering.skills if skill.source not in built}
+    for found in rendering.diagnostics:
         is_dropped = found.id == "file.unloadable" and found.path in unbuilt
         yield replace(found, severity="error") if is_dropped else found
 
@@ -135,7 +138,7 @@ def _sources_at(path: Path, project: Project, may_be_empty: bool) -> Sequence[Sk
         return _sources_of_file(path, project)
     if path == project.root:
         if project.skills:
-            return [_as_seen(source, project) for source in project.skills]
+            return [_with_own_folder_if_lone(source, project) for source in project.skills]
         folders = [path / name for name in PROJECT_FOLDERS]
     else:
         folders = [path]
@@ -150,19 +153,19 @@ def _sources_at(path: Path, project: Project, may_be_empty: bool) -> Sequence[Sk
     return require_skills(replace(project, settings=replace(project.settings, source=(str(path),))))
 
 
-def _as_seen(source: SkillSource, project: Project) -> SkillSource:
-    """With no project around it, a lone skill is in a folder of its own after all."""
+def _with_own_folder_if_lone(source: SkillSource, project: Project) -> SkillSource:
+    """The source, marked as in its own folder if it is a lone skill with no project around it."""
     is_lone = source.folder == project.root and not (project.settings_files or source.apart)
     return replace(source, in_own_folder=True) if is_lone and not source.is_template else source
 
 
 def _sources_of_file(path: Path, project: Project) -> Sequence[SkillSource]:
     if own := [source for source in project.skills if source.file == path]:
-        return [_as_seen(source, project) for source in own]
+        return [_with_own_folder_if_lone(source, project) for source in own]
     if is_skill_file(path.name):
         return [skill_at(path)]
     if is_overlay_name(path.name):
-        users = [source for source in project.skills if path.parent.name in _names(source)]
+        users = [source for source in project.skills if path.parent.name in _overlay_names(source)]
         beside = path.with_name(SKILL_FILE)
         return users or ([skill_at(beside)] if reader.is_file(beside) else [])
     is_input = (
@@ -174,7 +177,7 @@ def _sources_of_file(path: Path, project: Project) -> Sequence[SkillSource]:
     return [SkillSource(path, in_own_folder=False)]
 
 
-def _names(source: SkillSource) -> list[str]:
+def _overlay_names(source: SkillSource) -> list[str]:
     return source.overlay_names(source.folder.name)
 
 
@@ -197,7 +200,9 @@ def _check_overlay(path: Path, project: Project) -> Iterator[Diagnostic]:
     except SkillOverlayError as problem:
         yield from problem.diagnostics
     name = path.parent.name
-    names = {each for source in project.skills for each in (source.folder.name, *_names(source))}
+    names = {
+        each for source in project.skills for each in (source.folder.name, *_overlay_names(source))
+    }
     is_unclaimed = name not in names and not reader.exists(path.with_name(SKILL_FILE))
     if is_unclaimed and (meant := closest(name, names, cutoff=0.85)):
         message = f"this project has no skill '{name}' to take this overlay"
@@ -205,10 +210,10 @@ def _check_overlay(path: Path, project: Project) -> Iterator[Diagnostic]:
         yield warning("overlay.unused", message, path, hint=hint)
 
 
-def _check_finished_files(plan: Rendering, has_build: bool) -> Iterator[Diagnostic]:
+def _check_finished_files(rendering: Rendering, has_build: bool) -> Iterator[Diagnostic]:
     """Check the files that an agent reads as they are: no build fills their placeholder."""
-    built = set(plan.project.skills) if has_build else set()
-    for skill in plan.skills:
+    built = set(rendering.project.skills) if has_build else set()
+    for skill in rendering.skills:
         path = skill.folder / SKILL_FILE if skill.source.is_template else skill.source.file
         if (skill.source in built and not skill.source.is_template) or not reader.is_file(path):
             continue

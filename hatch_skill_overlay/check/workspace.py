@@ -41,11 +41,11 @@ def check_all(
     layers: LayerChoice | None = None,
     registry: Path | None = None,
 ) -> Report:
-    """With no paths, check the project that `here` lies in."""
+    """Check all that lies at these paths, or with none the project that `here` lies in."""
     reports: dict[Path, Report] = {}
     for path in paths or [find_root(here) or here]:
         if reader.is_dir(path) or _is_yaml_file(path):
-            places = places_around(_start(path, here))
+            places = places_around(_settings_folder(path, here))
             files = list(yaml_files(path, places.project.out)) if reader.is_dir(path) else [path]
             files += [] if paths else wrapper_files(places)
             reports[path] = _check_yaml(list(dict.fromkeys(files)), places, registry)
@@ -67,7 +67,7 @@ def _is_yaml_file(path: Path) -> bool:
     return is_yaml(path) and reader.is_file(path)
 
 
-def _start(path: Path, here: Path) -> Path:
+def _settings_folder(path: Path, here: Path) -> Path:
     """The folder whose settings and installed skills count for a path."""
     folder = path if reader.is_dir(path) else path.parent
     above = (each.parent for each in (folder, *folder.parents) if each.name == WRAPPERS_FOLDER)

@@ -75,11 +75,11 @@ def build(
         found = (*planned.diagnostics, *update.plan.diagnostics)
         lines = [*(each.format(Path.cwd()) for each in found), *planned.notices()]
         offer_repeat(
-            reads, "", "".join(f"{line}\n" for line in (*lines, _last_word(planned, update)))
+            reads, "", "".join(f"{line}\n" for line in (*lines, _summary_line(planned, update)))
         )
 
 
-def _last_word(planned: Build, update: Update) -> str:
+def _summary_line(planned: Build, update: Update) -> str:
     skills, changed = count(len(planned.names), "skill"), count(len(update.to_do), "file")
     return f"Built {skills} in {output.shown(update.folder)}: {changed} changed."
 
@@ -118,7 +118,7 @@ def _write(planned: Build, as_json: bool) -> bool:
         return True
     for change in update.to_do:
         click.echo(f"{'removed' if change.new is None else 'wrote'} {output.shown(change.path)}")
-    output.say(_last_word(planned, update))
+    output.say(_summary_line(planned, update))
     return True
 
 

@@ -60,7 +60,10 @@ def check(
 
 
 def _as_path(word: Path, workspace: Path | None) -> Path:
-    """A name means what it does to `show`: the project's skill, or else an installed one."""
+    """The path that a word stands for.
+
+    A name means what it does to `show`: the project's skill, or else an installed one.
+    """
     if os.path.lexists(word):
         return absolute_path(word)
     from hatch_skill_overlay.cli import installed

@@ -71,14 +71,14 @@ def ask(title: str, items: Sequence[Item]) -> list[int] | None:
                 for key in map(_NAMES.get, _KEY.findall(read())):
                     if key in ("confirm", "cancel"):
                         return sorted(state.ticked) if key == "confirm" else None
-                    state = _after(key, state, len(items), rows)
+                    state = _after_key(key, state, len(items), rows)
         except EOFError:
             return None
         finally:
             _draw([], drawn)
 
 
-def _after(key: str | None, state: _State, size: int, rows: int) -> _State:
+def _after_key(key: str | None, state: _State, size: int, rows: int) -> _State:
     if key == "tick":
         return replace(state, ticked=state.ticked ^ {state.cursor})
     if key == "all":
@@ -104,7 +104,10 @@ def _lines(
 
 
 def _fit(text: str, width: int) -> str:
-    """A line that wrapped would throw off the count of lines to draw over."""
+    """The text, cut to the terminal's width.
+
+    A line that wrapped would throw off the count of lines to draw over.
+    """
     used = 0
     for index, character in enumerate(text):
         used += 2 if unicodedata.east_asian_width(character) in "WF" else 1

@@ -23,7 +23,7 @@ _Words = Callable[[click.Context], Iterable[str]]
 _PLAIN_WORD = re.compile(r"\w[\w.,:/@+-]*")
 
 
-class _Offer(StringParamType):
+class _CompletingType(StringParamType):
     def __init__(self, words: _Words) -> None:
         self._words = words
 
@@ -38,11 +38,14 @@ class _Offer(StringParamType):
 
 
 def add_completions(command: click.Command) -> None:
-    """Only for a run that completes: the parameters lose their own types."""
+    """Give the command's parameters their words for Tab.
+
+    Only for a run that completes: the parameters lose their own types.
+    """
     for parameter in command.params:
         key = f"{command.name} {parameter.name}"
         if words := _WORDS.get(key) or _WORDS.get(parameter.opts[0]):
-            parameter.type = _Offer(words)
+            parameter.type = _CompletingType(words)
         elif key == "install source":
             parameter.type = click.Path()
 

@@ -40,21 +40,21 @@ def init(catalog: Path | None, yes: bool, undo: bool) -> None:
     """
     if undo and catalog:
         raise click.UsageError("--undo does not go with --catalog.")
-    places, talk = installed.current_places(None), _Dialogue(yes)
-    talk.report(*places.diagnostics)
+    places, dialogue = installed.current_places(None), _Dialogue(yes)
+    dialogue.report(*places.diagnostics)
     if undo:
-        _undo(places, talk)
+        _undo(places, dialogue)
     else:
-        _set_up(places, catalog, talk)
-    if talk.unanswered:
+        _set_up(places, catalog, dialogue)
+    if dialogue.unanswered:
         output.say("\nNothing was written. To make these changes, add --yes or use a terminal.")
-    elif talk.made:
-        rest = ", but see the messages above" if talk.diagnostics else ""
+    elif dialogue.made:
+        rest = ", but see the messages above" if dialogue.diagnostics else ""
         way_back = "" if undo else " 'skill-overlay init --undo' takes it back."
         output.say(f"\n{'Undone' if undo else 'Done'}{rest}.{way_back}")
     else:
         output.say("\nNothing was changed.")
-    if talk.unanswered or has_errors(talk.diagnostics):
+    if dialogue.unanswered or has_errors(dialogue.diagnostics):
         sys.exit(1)
 
 
@@ -96,7 +96,7 @@ class _Dialogue:
         return False
 
 
-def _set_up(places: Places, catalog: Path | None, talk: _Dialogue) -> None:
+def _set_up(places: Places, catalog: Path | None, dialogue: _Dialogue) -> None:
     from hatch_skill_overlay.setup.claude_settings import offer_hook
     from hatch_skill_overlay.setup.offers import workspace_offers
     from hatch_skill_overlay.setup.own_skills import install_own_skills, offer_skills, problems_of
@@ -106,22 +106,24 @@ def _set_up(places: Places, catalog: Path | None, talk: _Dialogue) -> None:
     journal.read_journal(home)  # A damaged one must stop us before anything is written.
     _print_skills(places)
     if catalog or workspace:
-        _suggest(places, catalog, workspace, talk)
+        _suggest(places, catalog, workspace, dialogue)
     for offer in workspace_offers(places):
-        talk.offer(offer, partial(journal.make_changes, offer.changes, home, workspace))
+        dialogue.offer(offer, partial(journal.make_changes, offer.changes, home, workspace))
 
     def install() -> None:
         with journal.recording([real_path(home.claude / "skills")], home, None):
-            talk.report(*problems_of(install_own_skills(places, dry_run=False)))
+            dialogue.report(*problems_of(install_own_skills(places, dry_run=False)))
 
-    talk.offer(
+    dialogue.offer(
         offer_skills("Install the skills that let your agent drive this tool", places), install
     )
     hook = offer_hook("Bring your changes back whenever Claude Code starts", home)
-    talk.offer(hook, partial(journal.make_changes, hook.changes, home, None))
+    dialogue.offer(hook, partial(journal.make_changes, hook.changes, home, None))
 
 
-def _suggest(places: Places, catalog: Path | None, workspace: Path | None, talk: _Dialogue) -> None:
+def _suggest(
+    places: Places, catalog: Path | None, workspace: Path | None, dialogue: _Dialogue
+) -> None:
     from hatch_skill_overlay.cli.suggest import offer
 
     names = (*PROJECT_FOLDERS, WORKSPACE_STORE, ".promptscript")
@@ -129,13 +131,13 @@ def _suggest(places: Places, catalog: Path | None, workspace: Path | None, talk:
     steps = journal.read_journal(places.home)
     try:
         with journal.recording(folders, places.home, workspace):
-            talk.report(*offer(places, catalog, yes=talk.yes))
+            dialogue.report(*offer(places, catalog, yes=dialogue.yes))
     except SkillOverlayError as problem:
-        talk.report(*problem.diagnostics)
-    talk.made += journal.read_journal(places.home) != steps
+        dialogue.report(*problem.diagnostics)
+    dialogue.made += journal.read_journal(places.home) != steps
 
 
-def _undo(places: Places, talk: _Dialogue) -> None:
+def _undo(places: Places, dialogue: _Dialogue) -> None:
     from hatch_skill_overlay.setup.undo import plan_undo
 
     undo = plan_undo(places)
@@ -143,7 +145,9 @@ def _undo(places: Places, talk: _Dialogue) -> None:
     edited = tuple(each for each in undo.changes if each.new is not None)
     whole = tuple(("remove", each.path, "") for each in undo.changes if each.new is None)
     whole = whole or tuple(("remove", folder, "") for folder in undo.empty_folders)
-    talk.offer(SetupOffer("Take out what 'init' added", edited, undo.diagnostics, whole), take_back)
+    dialogue.offer(
+        SetupOffer("Take out what 'init' added", edited, undo.diagnostics, whole), take_back
+    )
     for workspace in undo.elsewhere:
         output.say(f"{output.shown(workspace)} stays set up; to undo that too, run this there.")
 

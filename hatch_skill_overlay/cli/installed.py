@@ -33,20 +33,26 @@ def current_places(workspace: Path | None, *, to_write: bool = False) -> Places:
 
 
 def as_path(word: Path, places: Places) -> Path:
-    """Where a command takes a path, the name of an installed skill will do too."""
+    """The word as a path, or else the folder of the installed skill that it names."""
     if not os.path.lexists(word) and matching(word.as_posix(), skills := find_installed(places)):
         return resolve(word.as_posix(), skills).folder
     return absolute_path(word)
 
 
 def say_none_found(diagnostics: Sequence[Diagnostic]) -> None:
-    """After an error, such as a misspelt name, a count of nothing would only mislead."""
+    """Say that no skill is installed, unless there was an error.
+
+    After one, such as a misspelt name, a count of nothing would only mislead.
+    """
     if not has_errors(diagnostics):
         output.say("No skill is installed in your home folder or in this workspace.")
 
 
 def explain_origins(skills: Iterable[InstalledSkill]) -> None:
-    """Without an installer's records the origin is a guess, and may be the user's own skill's."""
+    """Say that `marketplace` is the default origin, if a skill has it by default.
+
+    Without an installer's records the origin is a guess, and may be the user's own skill's.
+    """
     if any(each.origin is Origin.MARKETPLACE and each.version is None for each in skills):
         output.say("'marketplace' is the default origin, also of a skill that you copied or wrote.")
 
@@ -81,7 +87,7 @@ def layers_of(plan: SkillPlan) -> str:
 
 
 def print_plan(plan: SkillPlan) -> None:
-    """A heading for the skill, and a row for each of its layers."""
+    """Print a heading for the skill, and a row for each of its layers."""
     skill = plan.skill
     name = output.styled(skill.name_to_type, bold=True)
     version = f"{'upgraded to ' if plan.was_upgraded else ''}{plan.version or 'unknown version'}"
@@ -103,7 +109,10 @@ def print_plan(plan: SkillPlan) -> None:
 
 def _rows(plan: SkillPlan) -> Iterator[tuple[str, ...]]:
     def status(word: str, colour: str = "green") -> str:
-        """While a skill is blocked we cannot say that anything of yours is in it."""
+        """The word in its colour, or WAITING.
+
+        While a skill is blocked we cannot say that anything of yours is in it.
+        """
         is_waiting = plan.is_blocked and colour == "green" and word != "RESTORED"
         return output.styled(*(("WAITING", "yellow") if is_waiting else (word, colour)))
 

@@ -60,7 +60,7 @@ def match(
 
 
 def _match_lines(adviser: Adviser, path: Path | None) -> None:
-    """Every line gets a result, so that the output lines up with the input."""
+    """Print a result for every line, so that the output lines up with the input."""
     data = read_bytes(path) if path else sys.stdin.buffer.read()
     # A stray byte spoils only its own line.
     lines = split_lines(decode(data, path, "surrogateescape"))

@@ -38,7 +38,10 @@ def shown(path: Path) -> str:
 
 
 def _current_folder() -> Path | None:
-    """`None` once it is deleted, as an upgrade does to a skill's folder that a shell stands in."""
+    """The current folder, or `None` once it is deleted.
+
+    An upgrade does that to a skill's folder that a shell stands in.
+    """
     try:
         return Path.cwd()
     except OSError:
@@ -110,7 +113,7 @@ def tally(diagnostics: Sequence[Diagnostic]) -> str:
 
 
 def outcomes(numbers: Mapping[str, int], noun: str) -> str:
-    """Such as `2 skills installed, 1 refused`."""
+    """The numbers as a phrase, such as `2 skills installed, 1 refused`."""
     return ", ".join(
         f"{number if index else count(number, noun)} {outcome}"
         for index, (outcome, number) in enumerate(numbers.items())

@@ -71,9 +71,9 @@ def show(
     _show_installed(plan_skill(skill, places), blame, as_json)
 
 
-def _show_built(plan: Rendering, blame: bool, as_json: bool) -> None:
-    skill = plan.skills[0]
-    if len(labels := {each.label for each in plan.skills}) > 1:
+def _show_built(rendering: Rendering, blame: bool, as_json: bool) -> None:
+    skill = rendering.skills[0]
+    if len(labels := {each.label for each in rendering.skills}) > 1:
         message = f"{len(labels)} skills go by '{skill.name}'"
         hint = f"Name one of them: {some_of(labels)}"
         raise SkillOverlayError(error("skill.ambiguous", message, hint=hint))
@@ -82,7 +82,7 @@ def _show_built(plan: Rendering, blame: bool, as_json: bool) -> None:
     if as_json:
         fields = {"name": skill.label, "text": text, "overridden": list(map(_as_json, overrides))}
         lines = {"lines": [line._asdict() for line in skill.blame()]} if blame else {}
-        output.print_json({**fields, **lines}, plan.diagnostics)
+        output.print_json({**fields, **lines}, rendering.diagnostics)
     else:
         if blame:
             blamed = list(skill.blame())
@@ -90,10 +90,10 @@ def _show_built(plan: Rendering, blame: bool, as_json: bool) -> None:
             _print_overrides(overrides)
         else:
             output.print_exactly(text or "")
-            for notice in plan.notices():
+            for notice in rendering.notices():
                 output.say(notice)
-        output.print_diagnostics(plan.diagnostics)
-    if plan.failed:
+        output.print_diagnostics(rendering.diagnostics)
+    if rendering.failed:
         sys.exit(1)
 
 

@@ -36,7 +36,7 @@ def suggest(catalog: Path | None, yes: bool, as_json: bool) -> None:
             error("catalog.not-found", "this workspace has no catalog", hint=hint)
         )
     if as_json:
-        found = _look(places, manifest)
+        found = _find_suggestions(places, manifest)
         steps = _take([each for each in found.choices if each.is_checked], found) if yes else []
         diagnostics = unique([*places.diagnostics, *_problems(found, steps)])
         results = [{"id": step.id, "action": step.action, "path": step.path} for step in steps]
@@ -57,7 +57,7 @@ def offer(places: Places, catalog: Path | None, *, yes: bool) -> list[Diagnostic
     try:
         if (manifest := find_manifest(catalog, places.workspaces)) is None:
             return []
-        found = _look(places, manifest)
+        found = _find_suggestions(places, manifest)
     except SkillOverlayError as problem:
         return list(problem.diagnostics)
     steps = _take(_pick(found, yes), found)
@@ -73,7 +73,7 @@ def offer(places: Places, catalog: Path | None, *, yes: bool) -> list[Diagnostic
     return problems
 
 
-def _look(places: Places, manifest: Path) -> Suggestions:
+def _find_suggestions(places: Places, manifest: Path) -> Suggestions:
     with output.progress("Looking at the workspace"):
         return suggestions_for(places, manifest)
 
@@ -120,7 +120,7 @@ def _item(choice: Choice) -> checklist.Item:
 
 
 def _plain(text: str) -> str:
-    """One line, and no control characters: the text is somebody else's."""
+    """The text on one line and without control characters, since it is somebody else's."""
     return "".join(filter(str.isprintable, " ".join(text.split())))
 
 

@@ -30,7 +30,10 @@ _COLOURS = {"duplicate": "yellow", "amendment": "cyan", "new": "green"}
 
 
 class TakesNote(click.Command):
-    """A note may start with a dash, as a list item does, or a sentence about a flag."""
+    """A command whose argument is a note, which may start with a dash.
+
+    A list item does, and so does a sentence about a flag.
+    """
 
     allow_extra_args = True
 

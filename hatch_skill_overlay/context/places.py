@@ -46,7 +46,10 @@ class Places:
         return next(used, self.usual_workspace)
 
     def lookup_for(self, workspace: Path | None) -> Lookup:
-        """A workspace's skill gets the same overlay from whichever subfolder a command runs in."""
+        """Where to look for the overlays of a skill of this workspace, or of the home folder.
+
+        A workspace's skill gets the same overlay from whichever subfolder a command runs in.
+        """
         if self.project.settings.workspace:
             return self.project.lookup
         if workspace is None:
@@ -55,7 +58,10 @@ class Places:
 
 
 def places_around(here: Path, *tables: Table) -> Places:
-    """Installed skills need no project, so a fault in one is only worth a warning."""
+    """The places that a command sees from `here`.
+
+    Installed skills need no project, so a fault in one is only worth a warning.
+    """
     root = find_root(here) or here
     try:
         return _places(here, load_project(root, *tables), ())

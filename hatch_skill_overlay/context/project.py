@@ -66,7 +66,10 @@ class Project:
 
     @property
     def is_just_home(self) -> bool:
-        """A search of it would be slow, and take an installer's checkout for your own skills."""
+        """Whether the root is the home folder or above it, and has no settings.
+
+        A search of it would be slow, and take an installer's checkout for your own skills.
+        """
         return not self.settings_files and self.home.path.is_relative_to(self.root)
 
     @property
@@ -244,7 +247,10 @@ def _refuse_misspelt_table(pyproject: Mapping[str, Any], path: Path) -> None:
 
 
 def _version_file(root: Path, pyproject: Mapping[str, Any]) -> Path | None:
-    """Hatch's default version source. Other sources run the project's code, which we never do."""
+    """The file that Hatch's default version source reads.
+
+    Other sources run the project's code, which we never do.
+    """
     table = table_at(pyproject, "tool.hatch.version", root / PYPROJECT)
     return root / str(table.values["path"]) if table and "path" in table.values else None
 

@@ -55,7 +55,10 @@ class Settings:
     ignore: frozenset[str] = frozenset()
 
     def without_ignored(self, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
-        """`ignore` silences no failure to read, render or write: something would be missing."""
+        """The diagnostics, each once, without those that `ignore` names.
+
+        It silences no failure to read, render or write: something would be missing.
+        """
         return unique(
             each
             for each in diagnostics
@@ -116,7 +119,10 @@ def table_at(document: Mapping[str, Any], label: str, path: Path) -> Table | Non
 
 
 def merge_tables(tables: Iterable[Table]) -> Settings:
-    """Later tables override earlier ones; `variables` do so one by one."""
+    """The settings that the tables give.
+
+    Later tables override earlier ones; `variables` do so one by one.
+    """
     values: dict[str, Any] = {}
     problems: list[Diagnostic] = []
     for table in tables:
@@ -142,7 +148,7 @@ def merge_tables(tables: Iterable[Table]) -> Settings:
 
 
 def parse_host(value: object) -> str:
-    """A host becomes a folder's name, so it is one plain word."""
+    """The host's name, checked. It becomes a folder's name, so it is one plain word."""
     if not isinstance(value, str) or not re.fullmatch(r"\w[\w.-]*", value):
         raise ValueError("Name one agent in one word, such as 'claude' or 'codex'.")
     return value

@@ -35,7 +35,10 @@ def cache_folder() -> str:
 
 
 def home_folder() -> str:
-    """With none, as in some containers, a path that holds nothing and says why a write fails."""
+    """The user's home folder.
+
+    With none, as in some containers, it is a path that holds nothing and says why a write fails.
+    """
     path = os.path.expanduser("~")
     is_unknown = path == "~" or (path == os.sep and os.environ.get("HOME") == "")
     return os.path.abspath(f"{os.sep}HOME-is-not-set" if is_unknown else path)
@@ -61,7 +64,7 @@ def remember(entries: Iterable[tuple[object, object]]) -> None:
     """Keep each value under its key."""
     if not os.path.isdir(home_folder()):
         return
-    code = json.dumps({path: state_of(path) for path in _code() | _recalled_code})
+    code = json.dumps({path: state_of(path) for path in _code_files() | _recalled_code})
     for key, value in entries:
         content = f"[{json.dumps(ascii(key))}, {code}, {json.dumps(value)}]".encode()
         _write_disposable(_path(key), b"%d\n%b" % (zlib.crc32(content), content))
@@ -84,7 +87,7 @@ def _path(key: object) -> str:
     return os.path.join(cache_folder(), "runs", f"{zlib.crc32(ascii(key).encode()):08x}")
 
 
-def _code() -> set[str]:
+def _code_files() -> set[str]:
     """Our modules, and the libraries that shape results: an upgrade of any outdates the cache."""
     from importlib.util import find_spec
 

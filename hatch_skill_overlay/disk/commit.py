@@ -87,7 +87,11 @@ def _tell_listener(changes: Sequence[Change]) -> None:
 
 
 def _in_the_way(removals: Sequence[Path], writes: Sequence[Path]) -> list[Path]:
-    """Old files where a folder must come, in a folder where a file must come, or in other case."""
+    """The removals that must come before the writes.
+
+    They are old files where a folder must come, in a folder where a file must come, or in other
+    case.
+    """
     if not removals:
         return []
 

@@ -16,13 +16,13 @@ _VARIABLES = ("HOME", "USERPROFILE", "CLAUDE_CONFIG_DIR", "CLAUDE_PROJECT_DIR", 
 def offer_repeat(reads: Reads, out: str, err: str) -> None:
     """Keep what this run printed. It wrote nothing, nor would it while `reads` are unchanged."""
     if _is_repeatable() and (states := reads.for_cache()):
-        remember([(_circumstances(), [states, out, err])])
+        remember([(_run_key(), [states, out, err])])
 
 
 def repeat_last_run() -> bool:
     """Print what the same run printed last time, if nothing that it read has changed."""
     try:
-        last = recall(_circumstances()) if _is_repeatable() else None
+        last = recall(_run_key()) if _is_repeatable() else None
     except OSError:  # The current folder is gone.
         return False
     if last is None or not are_as_noted(last[0]):
@@ -39,7 +39,7 @@ def _is_repeatable() -> bool:
     return is_plain_build or sys.argv[1:] == HOOK_ARGUMENTS
 
 
-def _circumstances() -> object:
+def _run_key() -> object:
     """All but files that decides a run: its words, its folder and its environment."""
     variables = sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES))
     return __file__, sys.argv[1:], os.getcwd(), variables

@@ -48,7 +48,7 @@ def is_safe(name: str) -> bool:
 
 
 def folded(name: str) -> str:
-    """Equal for two paths that some file system takes for one."""
+    """A key that is equal for two paths that some file system takes for one."""
     import unicodedata
 
     parts = unicodedata.normalize("NFC", name).casefold().split("/")

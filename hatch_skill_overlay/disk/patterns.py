@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @cache
 def compile_patterns(patterns: tuple[str, ...]) -> GitIgnoreSpec:
-    """Raises `ValueError` for a pattern that git would not take."""
+    """The patterns, compiled. Raises `ValueError` for a pattern that git would not take."""
     from pathspec import GitIgnoreSpec
 
     return GitIgnoreSpec.from_lines(patterns)

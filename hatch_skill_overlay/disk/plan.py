@@ -30,7 +30,10 @@ class Change:
 
     @property
     def needs_writing(self) -> bool:
-        """If not, `commit` only makes sure that the file is still as it was."""
+        """Whether the content or the mode is to be set.
+
+        If not, `commit` only makes sure that the file is still as it was.
+        """
         return self.old != self.new or (self.mode is not None and self.new is not None)
 
     @property
@@ -59,7 +62,10 @@ def _changed_meanwhile(path: Path) -> Diagnostic:
 
 @dataclass(frozen=True)
 class Plan:
-    """Stages are ordered so that, after a kill at any write, a new plan leads to the same end."""
+    """Changes to files, in stages.
+
+    Stages are ordered so that, after a kill at any write, a new plan leads to the same end.
+    """
 
     stages: tuple[Stage, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()

@@ -89,7 +89,7 @@ class Reads:
         return True
 
     def _state(self, path: str, with_content: bool) -> State:
-        """Each path is looked up once in a run."""
+        """The path's state, which is looked up once in a run."""
         if path not in self._seen:
             self._seen[path] = state_of(path)
         return self._seen[path] if with_content else self._seen[path][:_KIND_ONLY]

@@ -27,7 +27,10 @@ _GLUED_COMMENT = re.compile(r"[ \t]+#\S")
 
 @dataclass(frozen=True)
 class Frontmatter:
-    """Diagnostics here have a line and no path, since text does not know its file."""
+    """A skill's parsed frontmatter.
+
+    Diagnostics here have a line and no path, since text does not know its file.
+    """
 
     values: Mapping[str, object] = field(default_factory=dict)
     key_lines: Mapping[str, int] = field(default_factory=dict)
@@ -74,10 +77,10 @@ def parse_frontmatter(lines: Sequence[str]) -> Frontmatter:
     try:
         return _load(block)
     except TooLargeError as problem:
-        return _rescue(block, problem.diagnostic(None, first_line=2))
+        return _read_simple_lines(block, problem.diagnostic(None, first_line=2))
     except ERRORS as problem:
         found = _explain_yaml_error(problem, block)
-        return _load_mended(block, found) or _rescue(block, found)
+        return _load_mended(block, found) or _read_simple_lines(block, found)
 
 
 def written_at(text: str, *keys: str) -> list[str]:
@@ -194,7 +197,7 @@ def _key_lines(
     return lines, repeats
 
 
-def _rescue(block: Sequence[str], diagnostic: Diagnostic) -> Frontmatter:
+def _read_simple_lines(block: Sequence[str], diagnostic: Diagnostic) -> Frontmatter:
     """Read the simple lines of broken YAML, so that the skill still has a name."""
     values, key_lines = {}, {}
     for number, line in enumerate(block, 2):
@@ -235,7 +238,10 @@ def _explain_yaml_error(problem: Exception, block: Sequence[str]) -> Diagnostic:
 
 
 def _line_finder(block: Sequence[str]) -> Callable[[int], int]:
-    """From a position to its line's index. YAML's own count takes U+2028 for a line end."""
+    """A function from a position to its line's index.
+
+    YAML's own count takes U+2028 for a line end.
+    """
     ends = list(accumulate(map(len, block[:-1])))
     return lambda position: bisect_right(ends, position)
 

@@ -172,7 +172,7 @@ def _assignments(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def _is_credential(value: str, *, is_password: bool) -> bool:
-    """For a value that only its place marks as a credential."""
+    """Whether a value that only its place marks as a credential looks like a real one."""
     if len(value) < (8 if is_password else 16) or _NOT_A_LITERAL.search(value):
         return False
     if is_password and value.isalpha() and _is_random_letters(value):
@@ -185,7 +185,10 @@ def _is_credential(value: str, *, is_password: bool) -> bool:
 
 
 def _is_random_letters(value: str) -> bool:
-    """With no digit or sign to go by, what tells them from a name is that nobody can say them."""
+    """Whether a value of letters alone looks random.
+
+    With no digit or sign to go by, what tells it from a name is that nobody can say it.
+    """
     odd = len(_ODD_PAIR.findall(value))
     if _NAMES_A_PASSWORD.search(value) or _PLACEHOLDER.search(value):
         return False
@@ -210,7 +213,7 @@ def _is_random(value: str) -> bool:
 
 
 def _is_varied(value: str) -> bool:
-    """Neither a run along the alphabet nor a few characters over and over."""
+    """Whether the value is neither a run along the alphabet nor a few characters over and over."""
     steps = [ord(after) - ord(before) for before, after in pairwise(value.lower())]
     if sum(step in (0, 1) for step in steps) > len(value) * 0.45:
         return False

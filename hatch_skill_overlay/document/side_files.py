@@ -28,7 +28,7 @@ def is_sample(name: str) -> bool:
 
 
 def check_side_file(name: str, text: str) -> Iterator[Diagnostic]:
-    """What a merge left behind, and what a reader cannot see."""
+    """Report what a merge left behind, and what a reader cannot see."""
     yield from check_invisible(text)
     if "<<<<<<<" in text and all(marker.search(text) for marker in _MARKERS):
         lines = split_lines(text)

@@ -102,5 +102,5 @@ def unified_diff(old: str, new: str, old_name: str, new_name: str) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    """`1 skill`, `2 skills`."""
+    """The number with its noun: `1 skill`, `2 skills`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -15,7 +15,10 @@ _MOST_FILES = 200
 
 
 def check_upload(frontmatter: Frontmatter, sizes: Mapping[str, int]) -> Iterator[Diagnostic]:
-    """`sizes` has each of the skill's files, by its path."""
+    """Warn of each rule that an upload would break.
+
+    `sizes` has each of the skill's files, by its path.
+    """
     for rule, key, hint in (*_broken_by_keys(frontmatter), *_broken_by_files(sizes)):
         message = f"an upload would be rejected: {rule}"
         yield warning("upload.rejected", message, None, frontmatter.key_lines.get(key), hint)

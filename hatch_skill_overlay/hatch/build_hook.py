@@ -20,7 +20,7 @@ from hatch_skill_overlay.hatch.config import (
 )
 from hatch_skill_overlay.hatch.report import (
     aborting_on_error,
-    report_plan,
+    report_rendering,
     report_shipping,
     report_warnings,
 )
@@ -47,8 +47,8 @@ class SkillOverlayHook(BuildHookInterface[BuilderConfig]):
             elif isinstance(self.build_config, WheelBuilderConfig):
                 self._until_finalized.enter_context(self._wheel(self.build_config, version))
             elif self.target_name == "sdist":
-                plan = self._plan_archive(Audience.SDIST, "sdist")
-                self._until_finalized.enter_context(sources_in_sdist(self.build_config, plan))
+                rendering = self._render_for_archive(Audience.SDIST, "sdist")
+                self._until_finalized.enter_context(sources_in_sdist(self.build_config, rendering))
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._until_finalized.close()
@@ -70,20 +70,20 @@ class SkillOverlayHook(BuildHookInterface[BuilderConfig]):
         if editable and config.dev_mode_exact and not config.dev_mode_dirs:
             report_warnings(config, self._project, [_EXACT_EDITABLE])
             return nullcontext()
-        plan = self._plan_archive(Audience.PERSON, "wheel")
-        return skills_in_wheel(config, plan, editable=editable)
+        rendering = self._render_for_archive(Audience.PERSON, "wheel")
+        return skills_in_wheel(config, rendering, editable=editable)
 
-    def _plan_archive(self, audience: Audience, target: Target) -> Rendering:
-        plan = render_project(self._project, audience, target=target)
-        report_plan(self.build_config, plan)
-        report_shipping(self.build_config, plan)
+    def _render_for_archive(self, audience: Audience, target: Target) -> Rendering:
+        rendering = render_project(self._project, audience, target=target)
+        report_rendering(self.build_config, rendering)
+        report_shipping(self.build_config, rendering)
         report_warnings(self.build_config, self._project, missing_hook_warnings(self.build_config))
-        return plan
+        return rendering
 
     def _write_out_folder(self) -> None:
-        plan = render_project(self._project, Audience.PERSON)
-        report_plan(self.build_config, plan)
-        self._carry_out(plan_out_folder(self._project, [plan]))
+        rendering = render_project(self._project, Audience.PERSON)
+        report_rendering(self.build_config, rendering)
+        self._carry_out(plan_out_folder(self._project, [rendering]))
 
     def _carry_out(self, update: Update) -> None:
         commit(update.plan)

@@ -11,7 +11,7 @@ from hatchling.plugin.manager import PluginManager
 from hatch_skill_overlay.hatch.config import project_of
 from hatch_skill_overlay.hatch.report import (
     aborting_on_error,
-    report_plan,
+    report_rendering,
     report_shipping,
     report_warnings,
 )
@@ -28,13 +28,13 @@ class SkillBuilder(BuilderInterface[BuilderConfig, PluginManager]):
 
     def build_standard(self, directory: str, **build_data: Any) -> str:
         with aborting_on_error(self.config):
-            plan = render_project(
+            rendering = render_project(
                 project_of(self.config), Audience.PERSON, form=Placement.SEPARATE, target="skill"
             )
-            report_plan(self.config, plan)
-            report_shipping(self.config, plan)
-            report_warnings(self.config, plan.project, upload_warnings(plan))
-            *others, last = write_zips(self.config, plan, Path(directory).absolute())
+            report_rendering(self.config, rendering)
+            report_shipping(self.config, rendering)
+            report_warnings(self.config, rendering.project, upload_warnings(rendering))
+            *others, last = write_zips(self.config, rendering, Path(directory).absolute())
         # Hatch takes one path, and prints that one itself.
         for path in others:
             shown = path.relative_to(self.root) if path.is_relative_to(self.root) else path

@@ -21,14 +21,20 @@ _WITHOUT_HOOK = {
 
 
 def project_of(config: BuilderConfig) -> Project:
-    """Every target starts from the wheel's settings, so that all hold the same skills."""
+    """The project, with the settings of Hatch's tables.
+
+    Every target starts from the wheel's settings, so that all hold the same skills.
+    """
     tables = [_hook_table(config, target) for target in (None, "wheel", config.plugin_name)]
     version = config.builder.metadata.version
     return load_project(Path(config.root), *filter(None, tables), version=version)
 
 
 def missing_hook_warnings(config: BuilderConfig) -> list[Diagnostic]:
-    """The hook cannot speak up in a target that does not run it, so the other one does."""
+    """A warning for the sdist or the wheel, if the hook is off for it.
+
+    The hook cannot speak up in a target that does not run it, so the other one does.
+    """
     if _hook_table(config):
         return []
     hint = f"Name the table [{HOOK_TABLE}] to run it for every target."

@@ -25,10 +25,12 @@ class OwnSkillsHook(BuildHookInterface):  # type: ignore[type-arg]
             from hatch_skill_overlay.sources.project.rendering import Audience, render_project
         finally:
             sys.path.remove(self.root)
-        plan = render_project(load_project(Path(self.root)), Audience.SHARED, layers=frozenset())
-        if plan.failed:
-            self.app.abort("\n".join(map(str, plan.diagnostics)))
-        for skill in plan.skills:
+        rendering = render_project(
+            load_project(Path(self.root)), Audience.SHARED, layers=frozenset()
+        )
+        if rendering.failed:
+            self.app.abort("\n".join(map(str, rendering.diagnostics)))
+        for skill in rendering.skills:
             for file in skill.files:
                 path = Path(self._folder.name, skill.name, file.path)
                 path.parent.mkdir(parents=True, exist_ok=True)

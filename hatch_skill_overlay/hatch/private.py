@@ -34,17 +34,20 @@ def is_private(root: Path, path: Path) -> bool:
     return (
         is_overlay_name(path.name)
         or (path.is_symlink() and is_overlay_name(real_path(path).name))
-        or any(map(_is_agents, folders))
+        or any(map(_is_agent_folder, folders))
         or any((folder / MANIFEST).is_file() for folder in folders)
         or is_personal_archive(path)
     )
 
 
 def without_left_out(
-    config: BuilderConfig, plan: Rendering, files: list[IncludedFile]
+    config: BuilderConfig, rendering: Rendering, files: list[IncludedFile]
 ) -> list[IncludedFile]:
-    """What is left out of the skills must not ship raw, unless another build hook asks for it."""
-    is_left_out = left_out_test(plan)
+    """The files without those that are left out of the skills.
+
+    Those must not ship raw, unless another build hook asks for them.
+    """
+    is_left_out = left_out_test(rendering)
 
     def is_asked_for(file: IncludedFile) -> bool:
         return not file.relative_path or config.path_is_build_artifact(file.relative_path)
@@ -53,7 +56,10 @@ def without_left_out(
 
 
 def without_personal_text(file: IncludedFile, staging: Path) -> IncludedFile:
-    """A skill may be the copy of a built or installed one, with somebody's overlay still in it."""
+    """The file, or for a skill that holds personal text a copy in `staging` without it.
+
+    A skill may be the copy of a built or installed one, with somebody's overlay still in it.
+    """
     path = Path(file.path)
     if not (is_skill_file(Path(file.distribution_path).name) and path.is_file()):
         return file
@@ -67,7 +73,10 @@ def without_personal_text(file: IncludedFile, staging: Path) -> IncludedFile:
 
 
 def is_personal_archive(path: Path) -> bool:
-    """Go by content, since `hatch build LOCATION` may have left an archive anywhere."""
+    """Whether this is a skill's zip of ours, or a wheel that is marked as private.
+
+    It goes by content, since `hatch build LOCATION` may have left an archive anywhere.
+    """
     if path.suffix == ".zip":
         return zip_comment(path).startswith(ZIP_MARK)
     return path.suffix == ".whl" and _has_private_classifier(path)
@@ -81,7 +90,7 @@ def zip_comment(path: Path) -> bytes:
         return b""
 
 
-def _is_agents(folder: Path) -> bool:
+def _is_agent_folder(folder: Path) -> bool:
     return any(map(folder.match, _PRIVATE_FOLDERS)) and not is_package_skills(folder)
 
 

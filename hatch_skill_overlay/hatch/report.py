@@ -25,19 +25,19 @@ def aborting_on_error(config: BuilderConfig) -> Iterator[None]:
         _abort(config, [os_error(failure, "use")])
 
 
-def report_plan(config: BuilderConfig, plan: Rendering) -> None:
-    """Raise for a plan that failed. Otherwise tell what the archive is about to hold."""
-    if plan.failed:
-        raise SkillOverlayError(*plan.diagnostics)
+def report_rendering(config: BuilderConfig, rendering: Rendering) -> None:
+    """Raise for a rendering that failed. Otherwise tell what the archive is about to hold."""
+    if rendering.failed:
+        raise SkillOverlayError(*rendering.diagnostics)
     # Advice is about finished skills. The sdist has none, and the wheel that follows gives it.
     is_sdist = config.plugin_name == "sdist"
-    found = (each for each in plan.diagnostics if not is_sdist or _is_about_omission(each))
-    report_warnings(config, plan.project, found)
-    _say_once(config, config.builder.app.display_info, plan.notices())
+    found = (each for each in rendering.diagnostics if not is_sdist or _is_about_omission(each))
+    report_warnings(config, rendering.project, found)
+    _say_once(config, config.builder.app.display_info, rendering.notices())
 
 
-def report_shipping(config: BuilderConfig, plan: Rendering) -> None:
-    report_warnings(config, plan.project, shipping_remarks(plan))
+def report_shipping(config: BuilderConfig, rendering: Rendering) -> None:
+    report_warnings(config, rendering.project, shipping_remarks(rendering))
 
 
 def report_warnings(
@@ -50,7 +50,10 @@ def report_warnings(
 
 
 def _is_about_omission(found: Diagnostic) -> bool:
-    """The wheel's build cannot name what the sdist did not carry."""
+    """Whether the diagnostic may tell of something left out.
+
+    The wheel's build cannot name what the sdist did not carry.
+    """
     return found.severity == "note" or found.id.startswith(("source.", "file."))
 
 

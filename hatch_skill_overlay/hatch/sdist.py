@@ -27,11 +27,11 @@ from hatch_skill_overlay.targets.shipping import needed_notes
 
 
 @contextmanager
-def sources_in_sdist(config: BuilderConfig, plan: Rendering) -> Iterator[None]:
-    root = plan.project.root
-    inputs = _inputs(plan)
-    carried = inputs | _overlays(plan)
-    report_warnings(config, plan.project, needed_notes(plan, inputs.values()))
+def sources_in_sdist(config: BuilderConfig, rendering: Rendering) -> Iterator[None]:
+    root = rendering.project.root
+    inputs = _inputs(rendering)
+    carried = inputs | _overlays(rendering)
+    report_warnings(config, rendering.project, needed_notes(rendering, inputs.values()))
     originals = {root / place for place in carried}
 
     def revise(selected: list[IncludedFile]) -> list[IncludedFile]:
@@ -40,7 +40,7 @@ def sources_in_sdist(config: BuilderConfig, plan: Rendering) -> Iterator[None]:
         # Hatch would store a link as a link, which may lead nowhere once unpacked.
         real_files = {place: path.resolve() for place, path in carried.items()}
         files = with_files(
-            without_left_out(config, plan, without_private(root, others)), real_files
+            without_left_out(config, rendering, without_private(root, others)), real_files
         )
         return [without_personal_text(file, Path(staging)) for file in files]
 
@@ -51,15 +51,15 @@ def sources_in_sdist(config: BuilderConfig, plan: Rendering) -> Iterator[None]:
         yield
 
 
-def _inputs(plan: Rendering) -> dict[Path, Path]:
-    project = plan.project
+def _inputs(rendering: Rendering) -> dict[Path, Path]:
+    project = rendering.project
     for source in (each for each in project.sources if not each.is_relative_to(project.root)):
         message = "the source folder lies outside the project, where an sdist cannot carry it"
         hint = "Link to it from inside the project and name the link, or build with `-t wheel`."
         raise SkillOverlayError(error("hatch.source-outside", message, source, hint=hint))
-    paths = [*project.settings_files, *plan.inputs]
+    paths = [*project.settings_files, *rendering.inputs]
     # Only a manifest may tell which plugin a skill belongs to, and so which overlay it takes.
-    namesakes = [skill.source for skill in plan.skills if _goes_by_plugin(skill)]
+    namesakes = [skill.source for skill in rendering.skills if _goes_by_plugin(skill)]
     paths += filter(Path.is_file, manifests_around(namesakes, project.root) if namesakes else ())
     return {path.relative_to(project.root): path for path in paths if not is_personal_archive(path)}
 
@@ -70,16 +70,19 @@ def _goes_by_plugin(skill: BuiltSkill) -> bool:
     )
 
 
-def _overlays(plan: Rendering) -> dict[Path, Path]:
+def _overlays(rendering: Rendering) -> dict[Path, Path]:
     return {
-        _overlay_place(plan.project, skill, overlay.path): overlay.path
-        for skill in plan.skills
+        _overlay_place(rendering.project, skill, overlay.path): overlay.path
+        for skill in rendering.skills
         for overlay in skill.overlays
     }
 
 
 def _overlay_place(project: Project, skill: BuiltSkill, path: Path) -> Path:
-    """Its own place if a build from the sdist looks there, or else Claude Code's folder."""
+    """Where an overlay goes in the sdist.
+
+    That is its own place if a build from the sdist looks there, or else Claude Code's folder.
+    """
     folders = (project.root / folder for folder in PROJECT_FOLDERS)
     if path.parent in (skill.folder, *(each / n for each in folders for n in skill.overlay_names)):
         return path.relative_to(project.root)

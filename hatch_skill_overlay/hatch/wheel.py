@@ -25,9 +25,9 @@ from hatch_skill_overlay.sources.project.rendering import Rendering
 
 @contextmanager
 def skills_in_wheel(
-    config: WheelBuilderConfig, plan: Rendering, *, editable: bool
+    config: WheelBuilderConfig, rendering: Rendering, *, editable: bool
 ) -> Iterator[None]:
-    root = plan.project.root
+    root = rendering.project.root
     # Otherwise Hatch refuses a project that has skills and no Python code.
     config.bypass_selection = True
     with TemporaryDirectory(prefix="skill-overlay-") as folder:
@@ -36,28 +36,30 @@ def skills_in_wheel(
         def revise(selected: list[IncludedFile]) -> list[IncludedFile]:
             selected = without_private(root, selected)
             layout = layout_of(config, selected)
-            raw = raw_material(layout, plan)
+            raw = raw_material(layout, rendering)
             others = without_left_out(
-                config, plan, [f for f in selected if Path(f.path) not in raw]
+                config, rendering, [f for f in selected if Path(f.path) not in raw]
             )
             finished = {
                 place: _staged(file, staging / "finished" / place)
-                for place, file in wheel_places(layout, plan).items()
+                for place, file in wheel_places(layout, rendering).items()
                 if not is_personal_archive(file.source)
             }
             return with_files([without_personal_text(file, staging) for file in others], finished)
 
         if editable:
-            revision = revised(config, "recurse_forced_files", partial(_copies, config, revise))
+            revision = revised(
+                config, "recurse_forced_files", partial(_editable_copies, config, revise)
+            )
         else:
             revision = revised(config, "recurse_included_files", revise)
         # `shared-data` and its kin reach the archive by a route of their own.
         shared = revised(config, "recurse_explicit_files", partial(without_private, root))
-        with revision, shared, _marked_if_personal(config, plan):
+        with revision, shared, _marked_if_personal(config, rendering):
             yield
 
 
-def _copies(
+def _editable_copies(
     config: WheelBuilderConfig, revise: Revision, forced: list[IncludedFile]
 ) -> list[IncludedFile]:
     """The part of a standard wheel that an editable one cannot leave in the tree."""
@@ -80,10 +82,10 @@ def _staged(file: OutputFile, path: Path) -> Path:
 
 
 @contextmanager
-def _marked_if_personal(config: WheelBuilderConfig, plan: Rendering) -> Iterator[None]:
+def _marked_if_personal(config: WheelBuilderConfig, rendering: Rendering) -> Iterator[None]:
     classifiers = config.builder.metadata.core.classifiers
     original = classifiers.copy()
-    if plan.holds_personal_text and PRIVATE_CLASSIFIER not in classifiers:
+    if rendering.holds_personal_text and PRIVATE_CLASSIFIER not in classifiers:
         classifiers.append(PRIVATE_CLASSIFIER)
     try:
         yield

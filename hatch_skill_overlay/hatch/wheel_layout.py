@@ -46,15 +46,15 @@ def layout_of(config: BuilderConfig, selected: list[IncludedFile]) -> Layout:
     return Layout(files, named | found, name, frozenset(strays))
 
 
-def wheel_places(layout: Layout, plan: Rendering) -> dict[Path, OutputFile]:
+def wheel_places(layout: Layout, rendering: Rendering) -> dict[Path, OutputFile]:
     """Each finished file, by its place in the wheel."""
-    project = plan.project
-    if plan.tree:
-        top = _tree_place(layout, project, plan.tree.top)
-        return {top / name: file for name, (_, file) in plan.outputs().items()}
+    project = rendering.project
+    if rendering.tree:
+        top = _tree_place(layout, project, rendering.tree.top)
+        return {top / name: file for name, (_, file) in rendering.outputs().items()}
     return {
         _skill_place(layout, project, skill) / file.path: file
-        for skill in sorted(plan.skills, key=lambda skill: len(skill.folder.parts))
+        for skill in sorted(rendering.skills, key=lambda skill: len(skill.folder.parts))
         for file in skill.files
     }
 
@@ -71,16 +71,16 @@ def _skill_place(layout: Layout, project: Project, skill: BuiltSkill) -> Path:
     return _shipped_place(layout, project, skill) or _main_package(layout) / "skills" / skill.name
 
 
-def raw_material(layout: Layout, plan: Rendering) -> set[Path]:
+def raw_material(layout: Layout, rendering: Rendering) -> set[Path]:
     """The shipped files that the finished skills replace."""
-    project = plan.project
-    partials = {path for skill in plan.skills for path in skill.partials}
-    templates = set(filter(project.selection.renders, plan.inputs))
+    project = rendering.project
+    partials = {path for skill in rendering.skills for path in skill.partials}
+    templates = set(filter(project.selection.renders, rendering.inputs))
     stale = {path.with_suffix("") for path in templates}
 
     # A folder that holds a whole package also holds files that the package itself may read.
     code = {project.root} | {at for top in layout.top_packages for at in (top, *top.parents)}
-    skill_folders = {skill.folder for skill in plan.skills} - code
+    skill_folders = {skill.folder for skill in rendering.skills} - code
     around = {*project.search_folders, *(folder.parent for folder in skill_folders)} - code
 
     def is_raw(path: Path) -> bool:
@@ -93,7 +93,7 @@ def raw_material(layout: Layout, plan: Rendering) -> set[Path]:
         is_partial = path in partials or project.selection.renders(path)
         return is_partial and not around.isdisjoint(path.parents)
 
-    return set(filter(is_raw, layout.files)) | layout.strays.intersection(plan.inputs)
+    return set(filter(is_raw, layout.files)) | layout.strays.intersection(rendering.inputs)
 
 
 def _shipped_place(layout: Layout, project: Project, skill: BuiltSkill) -> Path | None:

@@ -21,11 +21,13 @@ _START_OF_1980 = 315532800  # A zip cannot tell an earlier time.
 _UNIX = 3  # Tools restore modes only from entries that name this system.
 
 
-def write_zips(config: BuilderConfig, plan: Rendering, folder: Path) -> list[Path]:
+def write_zips(config: BuilderConfig, rendering: Rendering, folder: Path) -> list[Path]:
     """Write `<name>.zip` for every skill, and remove ours for skills that are gone."""
     mark = _mark(config)
-    names = {skill.source: skill.label.replace(":", "--") for skill in plan.skills}
-    zips = {folder / f"{names[skill.source]}.zip": _zipped(config, skill) for skill in plan.skills}
+    names = {skill.source: skill.label.replace(":", "--") for skill in rendering.skills}
+    zips = {
+        folder / f"{names[skill.source]}.zip": _zipped(config, skill) for skill in rendering.skills
+    }
     if foreign := [path for path in zips if path.exists() and zip_comment(path) != mark]:
         message = "this project's build did not write this file, and will not replace it"
         hint = "Move it away, or build into another folder."

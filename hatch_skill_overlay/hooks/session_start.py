@@ -32,7 +32,7 @@ _TROUBLES = {
     "edit.conflict": "conflicting edits in",
     "installed.edited": "changes by hand in",
 }
-_PASSING = ("file.inaccessible", "installed.unverified")
+_TRANSIENT_IDS = ("file.inaccessible", "installed.unverified")
 """What may be gone next time with no file changed, such as a lock that another run holds."""
 
 
@@ -50,23 +50,25 @@ def apply_at_start(here: Path) -> StartResult:
     trusted = trusted_workspaces(places.home)
     safe = _trusted_part(places, trusted)
     recover(safe)
-    plans, foreign = [], []
+    plans, untrusted = [], []
     for skill in find_installed(places):
         if skill.workspace and real_path(skill.workspace) not in trusted:
-            foreign.append(plan_skill(skill, places))
+            untrusted.append(plan_skill(skill, places))
             continue
         plans.append(plan := apply_plan(plan_skill(skill, safe), safe))
-        if not (skill.workspace or plan.overlays.attached) and _may_point(plan, places):
-            foreign.append(plan_skill(skill, places))
+        if not (skill.workspace or plan.overlays.attached) and _has_attached_overlay(plan, places):
+            untrusted.append(plan_skill(skill, places))
     governed = examine_workspace(places)
 
     has_changed = any(plan.was_written for plan in plans)
     is_settled = not (
         has_changed
-        or any(each.id in _PASSING for plan in (*plans, *foreign) for each in plan.diagnostics)
+        or any(
+            each.id in _TRANSIENT_IDS for plan in (*plans, *untrusted) for each in plan.diagnostics
+        )
         or any(not each.borrowed and has_errors(each.diagnostics) for each in governed)
     )
-    parts = [*_troubles(plans), *_waiting(foreign), *_drift(governed)]
+    parts = [*_error_summary(plans), *_untrusted_summary(untrusted), *_drift_summary(governed)]
     return StartResult(
         has_changed,
         f"skill-overlay: {'; '.join(parts)}." if parts else "",
@@ -86,12 +88,12 @@ def _trusted_part(places: Places, trusted: Collection[Path]) -> Places:
     return replace(places, project=project, workspaces=workspaces)
 
 
-def _may_point(plan: SkillPlan, places: Places) -> bool:
+def _has_attached_overlay(plan: SkillPlan, places: Places) -> bool:
     """Whether the skill has an overlay in this workspace. If not, it needs no second plan."""
     return find_overlays(plan.skill, places).attached is not None
 
 
-def _troubles(plans: Sequence[SkillPlan]) -> Iterator[str]:
+def _error_summary(plans: Sequence[SkillPlan]) -> Iterator[str]:
     names: dict[str, list[str]] = {}
     for plan in plans:
         for each in plan.diagnostics:
@@ -103,15 +105,15 @@ def _troubles(plans: Sequence[SkillPlan]) -> Iterator[str]:
         yield f"{listed} (see 'skill-overlay status')"
 
 
-def _waiting(foreign: Sequence[SkillPlan]) -> Iterator[str]:
-    if number := sum(plan.needs_writing for plan in foreign):
+def _untrusted_summary(untrusted: Sequence[SkillPlan]) -> Iterator[str]:
+    if number := sum(plan.needs_writing for plan in untrusted):
         yield (
             f"this workspace has changes for {count(number, 'skill')} "
             "(if you trust it, run 'skill-overlay apply' here once)"
         )
 
 
-def _drift(governed: Sequence[Governed]) -> Iterator[str]:
+def _drift_summary(governed: Sequence[Governed]) -> Iterator[str]:
     stale = "runx.overlay.digest.stale"
     drifted = [each for each in governed if any(d.id == stale for d in each.diagnostics)]
     unread = [each for each in governed if not each.borrowed and has_errors(each.diagnostics)]
@@ -122,7 +124,10 @@ def _drift(governed: Sequence[Governed]) -> Iterator[str]:
 
 
 def _listed(names: Sequence[str]) -> str:
-    """A name is the only text from a repository in the line, and then only if it is one word."""
+    """A few of the names, and the number of the rest.
+
+    A name is the only text from a repository in the line, and then only if it is one word.
+    """
     distinct = list(dict.fromkeys(names))
     shown = list(filter(_PLAIN_NAME.fullmatch, distinct))[:_NAMES_SHOWN]
     if not shown:

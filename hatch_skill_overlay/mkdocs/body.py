@@ -54,7 +54,10 @@ class Document:
     def add_edited(
         self, text: str, numbers: Sequence[int | None], changes: Sequence[EditedStretch]
     ) -> str:
-        """`numbers` has each line's number in the edited file."""
+        """Render the text with its edits marked.
+
+        `numbers` has each line's number in the edited file.
+        """
         if not changes:
             return self.add(text)
         indexes = {number: index for index, number in enumerate(numbers)}
@@ -77,7 +80,7 @@ class Document:
         return "".join(self.note(change) for change in changes if change.last not in shown)
 
     def aside(self, text: str) -> str:
-        """Text that stays out of the table of contents and the search."""
+        """Render text that stays out of the table of contents and the search."""
         return render_markdown(text, self.links).html.replace(ID_GAP, "")
 
     def new_id(self, wanted: str) -> str:

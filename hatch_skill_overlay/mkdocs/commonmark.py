@@ -46,7 +46,10 @@ class Fragment:
 def render_markdown(
     text: str, links: Links, references: str = "", marks: tuple[Mark, ...] = ()
 ) -> Fragment:
-    """`references` is the whole document, if link definitions may lie outside `text`."""
+    """The text as HTML, with its sections.
+
+    `references` is the whole document, if link definitions may lie outside `text`.
+    """
     parser = _parser()
     env: dict[str, Any] = {"links": links, "closers": []}
     if references:
@@ -58,7 +61,7 @@ def render_markdown(
 
 @lru_cache(maxsize=4096)
 def code_block(code: str, language: str, edited: frozenset[int] = frozenset()) -> str:
-    """`edited` has the indexes of the lines to colour."""
+    """The code as a highlighted block. `edited` has the indexes of the lines to colour."""
     lexer = _lexer(language.lower()) if len(code) < _LARGEST_HIGHLIGHTED else None
     html = highlight(code, lexer, _FORMATTER) if lexer else escape(code)
     if edited:
@@ -106,7 +109,7 @@ def _plain(token: Token) -> str:
 
 
 class _Renderer(RendererHTML):
-    """Each method renders the token of its name."""
+    """The HTML renderer for skills. Each method renders the token of its name."""
 
     def fence(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
         token = tokens[idx]
@@ -119,7 +122,10 @@ class _Renderer(RendererHTML):
         return f"<{tokens[idx].tag}{self.renderAttrs(tokens[idx])}{ID_GAP}>"
 
     def softbreak(self, tokens: Sequence[Token], idx: int, *_: object) -> str:
-        """Skills use tags such as `<example>` as structure, so those keep their own lines."""
+        """Render a line break, as `<br>` beside a tag.
+
+        Skills use tags such as `<example>` as structure, so those keep their own lines.
+        """
         around = "\n".join(token.content for token in tokens[max(idx - 1, 0) : idx + 2])
         return "<br>\n" if ">\n\n" in around or "\n\n<" in around else "\n"
 

@@ -21,14 +21,20 @@ def searchable_html(page: Page) -> str:
 
 
 def searchable_headings(page: Page) -> TableOfContents:
-    """As plain text: MkDocs' search takes its titles from here, and escapes them itself."""
+    """The page's headings as plain text.
+
+    MkDocs' search takes its titles from here, and escapes them itself.
+    """
     return TableOfContents(
         [AnchorLink(section.title, section.id, 2) for section in page.sections if section.level]
     )
 
 
 def table_of_contents(page: Page) -> TableOfContents:
-    """One root, since Material shows only what lies below a page's first `h1`."""
+    """The page's headings below one root.
+
+    Material shows only what lies below a page's first `h1`.
+    """
     root = AnchorLink(escape(page.title), TOP, 1)
     headings = [section for section in page.sections if section.level]
     has_title = [section.level for section in headings].count(1) == 1

@@ -81,7 +81,7 @@ def _edited_keys(
 
 
 def _attached(plan: SkillPlan) -> Attached | None:
-    """The whole file, since that is what the agent gets."""
+    """The attached overlay, if any, with its whole file, since that is what the agent gets."""
     if overlay := plan.overlays.attached:
         with suppress(SkillOverlayError):  # It has just gone, and the next build follows at once.
             return Attached(overlay.layer, overlay.path, read_text(overlay.path))
@@ -94,7 +94,10 @@ def _files(plan: SkillPlan, text: str) -> dict[str, bytes]:
 
 
 def _named_files(plan: SkillPlan, text: str) -> Iterator[tuple[str, bytes]]:
-    """The folder may be a whole checkout, so it is never walked: the skill's text names files."""
+    """The name and content of each file of the skill that its text names.
+
+    The folder may be a whole checkout, so it is never walked.
+    """
     folder = plan.skill.folder
     targets = [plan.skill.file, *(target_of(folder, name, plan.links) for name in plan.links)]
     roots = {

@@ -19,7 +19,10 @@ _LEAVES = ("paragraph_open", "heading_open", "table_open", "hr", *_CODE)
 
 @dataclass(frozen=True)
 class Mark:
-    """Lines are indexes into the text that is rendered."""
+    """The lines that one edit wrote, and its label.
+
+    Lines are indexes into the text that is rendered.
+    """
 
     lines: frozenset[int]
     last: int

@@ -8,7 +8,10 @@ from hatch_skill_overlay.mkdocs.urls import INDEX, INSTALLED
 
 
 def with_skills(nav: list[object], folder: str, uris: Sequence[str]) -> list[object]:
-    """An entry for the folder becomes the section. If `nav` names none of our pages, it ends so."""
+    """The `nav` with the skills' section, in the place of an entry for their folder.
+
+    If `nav` names none of our pages, the section comes last.
+    """
     installed = [f"{folder}/{uri}" for uri in uris if uri.startswith(INSTALLED)]
     section = [
         {"Overview": f"{folder}/{INDEX}"},

@@ -59,10 +59,10 @@ def index_page(
         html += cards(own, "overlays")
     if grants:
         pages = {grant: links.to_uri(page_uri(v.slug)) for v in views for grant in v.grants}
-        html += f'<h2 id="so-wrapped">Wrapped</h2>{_grants(grants, pages, paths)}'
+        html += f'<h2 id="so-wrapped">Wrapped</h2>{_grants_table(grants, pages, paths)}'
     if installed:
         html += f'<h2 id="so-installed">Installed</h2>{cards(installed, "changes of yours")}'
-    return Page("Skills", _wrapped(html))
+    return Page("Skills", _in_page_div(html))
 
 
 def skill_page(view: SkillView, links: Links) -> Page:
@@ -71,12 +71,12 @@ def skill_page(view: SkillView, links: Links) -> Page:
     panels = tabbed_panels(view, document) if view.merged else ""
     html = (
         f'<h1 id="{TOP}">{escape(view.name)}</h1>{_origin(view)}'
-        f'<p class="so-facts">{_jumps(view)}<span class="so-muted">{_size(view)}</span></p>'
-        f"{_state_note(view)}{_problems(view.diagnostics, view.paths)}{_edits(view, links)}"
-        f"{_grants(view.grants, {}, view.paths)}{''.join(map(_drift, view.grants))}"
-        f"{_invitation(view)}{panels}{_files(view, links)}"
+        f'<p class="so-facts">{_jump_links(view)}<span class="so-muted">{_size(view)}</span></p>'
+        f"{_state_note(view)}{_problems(view.diagnostics, view.paths)}{_edits_table(view, links)}"
+        f"{_grants_table(view.grants, {}, view.paths)}{''.join(map(_drift, view.grants))}"
+        f"{_overlay_invitation(view)}{panels}{_files(view, links)}"
     )
-    return Page(view.name, _wrapped(html), tuple(document.sections))
+    return Page(view.name, _in_page_div(html), tuple(document.sections))
 
 
 def file_page(
@@ -98,7 +98,7 @@ def file_page(
         document.sections.append(PageSection(0, "", "", text))
     back = f'<a href="{links.to_uri(page_uri(slug))}">{escape(name)}</a>'
     html = f'<h1 id="{TOP}">{escape(path)}</h1><p class="so-muted">A file of {back}</p>{content}'
-    return Page(f"{name}/{path}", _wrapped(html), tuple(document.sections))
+    return Page(f"{name}/{path}", _in_page_div(html), tuple(document.sections))
 
 
 def gone_page(problems: Sequence[Diagnostic], paths: Paths, links: Links) -> Page:
@@ -107,15 +107,15 @@ def gone_page(problems: Sequence[Diagnostic], paths: Paths, links: Links) -> Pag
         "<p>What this page showed was removed or renamed. If it comes back, so does the page.</p>"
         f'<p><a href="{links.to_uri(INDEX)}">All skills</a></p>'
     )
-    return Page("Removed", _wrapped(html), is_gone=True)
+    return Page("Removed", _in_page_div(html), is_gone=True)
 
 
-def _wrapped(html: str) -> str:
+def _in_page_div(html: str) -> str:
     return f'<div class="so">{html}</div>'
 
 
 def _badges(view: SkillView) -> list[str]:
-    """One for each layer of yours."""
+    """A badge for each layer of yours."""
     edits = len(view.installed.edits) if view.installed else 0
     return [
         *([_badge(Layer.EDIT, count(edits, "edit"))] if edits else []),
@@ -137,8 +137,11 @@ def _state_note(view: SkillView) -> str:
     return f'<p class="so-invitation" role="status">{note}</p>' if note else ""
 
 
-def _edits(view: SkillView, links: Links) -> str:
-    """Also those that leave no mark in the text: failed ones, and those of other files."""
+def _edits_table(view: SkillView, links: Links) -> str:
+    """The table of your edits.
+
+    It also has those that leave no mark in the text: failed ones, and those of other files.
+    """
     files = dict(view.files)
 
     def row(result: EditResult) -> str:
@@ -166,7 +169,7 @@ def _edits(view: SkillView, links: Links) -> str:
     )
 
 
-def _grants(grants: Sequence[GrantView], pages: Mapping[GrantView, str], paths: Paths) -> str:
+def _grants_table(grants: Sequence[GrantView], pages: Mapping[GrantView, str], paths: Paths) -> str:
     def row(grant: GrantView) -> str:
         name = escape(grant.name)
         cells = (
@@ -224,7 +227,7 @@ def _size(view: SkillView) -> str:
     return f"{count(len(view.merged.lines), 'line')} · about {count(tokens, 'token')}"
 
 
-def _jumps(view: SkillView) -> str:
+def _jump_links(view: SkillView) -> str:
     kinds = [
         *([Layer.EDIT] if view.changes else []),
         *(span.layer for span in view.layers),
@@ -250,7 +253,7 @@ def _problems(diagnostics: Sequence[Diagnostic], paths: Paths) -> str:
     return "".join(map(item, sorted(diagnostics, key=lambda found: found.severity)))
 
 
-def _invitation(view: SkillView) -> str:
+def _overlay_invitation(view: SkillView) -> str:
     if view.layers or not view.to_create or view.merged is None:
         return ""
     rows = "".join(

@@ -1,4 +1,4 @@
-"""Plan the skills for one build of the site, as `build` would."""
+"""Work out the skills for one build of the site, as `build` would."""
 
 from __future__ import annotations
 
@@ -53,7 +53,10 @@ class Preview:
 def plan_preview(
     config_file: Path, options: Mapping[str, object], is_local: bool, last: Preview | None
 ) -> Preview:
-    """Never raises: after a fault in the settings, the last pages stay, with the fault on them."""
+    """Work out all that the site shows.
+
+    It never raises: after a fault in the settings, the last pages stay, with the fault on them.
+    """
     root = find_root(config_file.parent) or config_file.parent
     table = Table({str(key): value for key, value in options.items()}, config_file, "skill-overlay")
     preview = Preview(Paths(root, is_local))
@@ -86,21 +89,23 @@ def plan_preview(
 def _with_skills(preview: Preview, project: Project) -> Preview:
     is_local = preview.paths.is_local
     if is_local:
-        plan = render_project(project, Audience.PERSON)
+        rendering = render_project(project, Audience.PERSON)
     else:
-        plan = render_project(project, Audience.SHARED, target="site")
+        rendering = render_project(project, Audience.SHARED, target="site")
     return replace(
         preview,
-        views=tuple(views_of(plan, preview.paths)),
-        log_only=(*plan.diagnostics, *(() if is_local else shipping_remarks(plan))),
-        notices=() if is_local else tuple(plan.notices()),
-        is_left_out=None if is_local else left_out_test(plan),
+        views=tuple(views_of(rendering, preview.paths)),
+        log_only=(*rendering.diagnostics, *(() if is_local else shipping_remarks(rendering))),
+        notices=() if is_local else tuple(rendering.notices()),
+        is_left_out=None if is_local else left_out_test(rendering),
     )
 
 
 def _with_installed(preview: Preview, places: Places) -> Preview:
     found = survey(places)
-    views = [installed_view(plan, places, preview.paths, found.general) for plan in found.plans]
+    views = [
+        installed_view(rendering, places, preview.paths, found.general) for rendering in found.plans
+    ]
     sources = {view.source for view in views}
     return replace(
         preview,
@@ -110,7 +115,10 @@ def _with_installed(preview: Preview, places: Places) -> Preview:
 
 
 def _with_grants(preview: Preview, places: Places) -> Preview:
-    """Their findings stay off the log: `check` holds the pins, and a site needs no registry."""
+    """The preview with each `X.yaml`, and on your own computer the skills that they wrap.
+
+    Their findings stay off the log: `check` holds the pins, and a site needs no registry.
+    """
     if not (files := wrapper_files(places)):
         return preview
     from hatch_skill_overlay.mkdocs.grants import grant_of

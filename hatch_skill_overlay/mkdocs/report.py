@@ -22,7 +22,10 @@ def report_build(diagnostics: Sequence[Diagnostic], root: Path) -> None:
 
 
 def report_live(diagnostics: Iterable[Diagnostic], root: Path, strict: bool) -> None:
-    """Never fails the rebuild, after which the server would hang every request."""
+    """Log the diagnostics of a running server.
+
+    This never fails the rebuild, after which the server would hang every request.
+    """
     for found in diagnostics:
         log.log(logging.INFO if strict else _level(found), found.format(root))
 

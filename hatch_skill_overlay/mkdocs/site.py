@@ -33,7 +33,10 @@ def make_site(
     index_only: Sequence[Diagnostic] = (),
     grants: Sequence[GrantView] = (),
 ) -> Site:
-    """`problems` belong to no one skill, so every page shows them."""
+    """The pages and downloads for these skills.
+
+    `problems` belong to no one skill, so every page shows them.
+    """
     skills = list(_with_distinct_slugs(views))
     index = index_page(
         skills, [*problems, *index_only], paths, Links(INDEX, directory_urls), grants
@@ -72,7 +75,10 @@ def make_site(
 
 
 def _with_distinct_slugs(views: Iterable[SkillView]) -> Iterator[SkillView]:
-    """Two skills of one name are an error, which each needs a page to show."""
+    """The views by name, each with a slug of its own.
+
+    Two skills of one name are an error, which each needs a page to show.
+    """
     taken: set[str] = set()
     for view in sorted(views, key=lambda view: view.name):
         while view.slug.casefold() in taken:

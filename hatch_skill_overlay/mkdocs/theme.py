@@ -10,7 +10,10 @@ _EMPTY_SHEETS = '<style id="hljs-light"></style><style id="hljs-dark"></style>'
 
 
 class CompiledTemplates(BytecodeCache):
-    """Outlives a rebuild. Jinja drops an entry whose template has changed."""
+    """A cache of the theme's compiled templates that outlives a rebuild.
+
+    Jinja drops an entry whose template has changed.
+    """
 
     def __init__(self) -> None:
         self._entries: dict[str, bytes] = {}
@@ -24,14 +27,20 @@ class CompiledTemplates(BytecodeCache):
 
 
 def stop_downloads(theme: Theme) -> dict[str, object]:
-    """Returns the options as they were, for the site's other pages."""
+    """Turn off the theme's downloads.
+
+    Returns the options as they were, for the site's other pages.
+    """
     before = {key: theme[key] for key in _DOWNLOADS if key in theme}
     theme.update(dict.fromkeys(before, False))
     return before
 
 
 def with_working_dark_mode(html: str) -> str:
-    """MkDocs' dark mode switches two highlight.js style sheets, and throws if they are missing."""
+    """The page with empty highlight.js style sheets, if its dark mode lacks them.
+
+    MkDocs' dark mode switches two such sheets, and throws if they are missing.
+    """
     head, end, body = html.partition("</head>")
     if end and 'js/darkmode.js"' in body and 'id="hljs-light"' not in head:
         return f"{head}{_EMPTY_SHEETS}{end}{body}"

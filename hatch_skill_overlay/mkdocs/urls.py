@@ -23,7 +23,10 @@ def page_uri(slug: str) -> str:
 
 
 def file_uri(slug: str, path: str, content: bytes) -> str:
-    """Text gets a page. Nothing keeps a name that a browser would run, such as `.html`."""
+    """The source in the site for one of a skill's files.
+
+    Text gets a page. Nothing keeps a name that a browser would run, such as `.html`.
+    """
     if text_in(content) is not None:
         is_folders_own = posixpath.basename(path) in _INDEX_NAMES
         return f"{slug}/files/{path}{'_' if is_folders_own else ''}.md"

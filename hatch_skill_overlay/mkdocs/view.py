@@ -135,8 +135,8 @@ class SkillView:
         ]
 
 
-def views_of(plan: Rendering, paths: Paths) -> Iterator[SkillView]:
-    for skill in plan.skills:
+def views_of(rendering: Rendering, paths: Paths) -> Iterator[SkillView]:
+    for skill in rendering.skills:
         merged = skill.merged
         yield SkillView(
             skill.label,
@@ -149,13 +149,16 @@ def views_of(plan: Rendering, paths: Paths) -> Iterator[SkillView]:
             merged.overrides if merged else (),
             shown_diagnostics(skill.diagnostics, paths),
             tuple((file.path, file.read()) for file in skill.files[1 if merged else 0 :]),
-            tuple(_to_create(skill, plan)) if paths.is_local else (),
-            place=plan.place_of(skill),
+            tuple(_to_create(skill, rendering)) if paths.is_local else (),
+            place=rendering.place_of(skill),
         )
 
 
 def shown_diagnostics(diagnostics: Iterable[Diagnostic], paths: Paths) -> tuple[Diagnostic, ...]:
-    """Notes go to the log alone: they name files that are not to be published."""
+    """The diagnostics that a page may show.
+
+    Notes go to the log alone: they name files that are not to be published.
+    """
     problems = without_notes(diagnostics)
     return tuple(each for each in problems if paths.is_local or each.id not in _LOCAL_ONLY)
 
@@ -174,7 +177,9 @@ def _dedent(written: str) -> str:
     return textwrap.dedent(written.replace("\r", "")).strip("\n")
 
 
-def _to_create(skill: BuiltSkill, plan: Rendering) -> Iterator[tuple[Layer, Path]]:
-    for layer in sorted(plan.layers - {overlay.layer for overlay in skill.overlays}):
-        if candidates := plan.project.lookup.candidates(layer, skill.overlay_names, skill.folder):
+def _to_create(skill: BuiltSkill, rendering: Rendering) -> Iterator[tuple[Layer, Path]]:
+    for layer in sorted(rendering.layers - {overlay.layer for overlay in skill.overlays}):
+        if candidates := rendering.project.lookup.candidates(
+            layer, skill.overlay_names, skill.folder
+        ):
             yield layer, candidates[0]

@@ -40,7 +40,7 @@ class _ArchiveMember(NamedTuple):
 
 
 class Archive(SourceFiles):
-    """Its files lie below its own path."""
+    """An archive in memory, whose files seem to lie below its own path."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -95,7 +95,7 @@ def _members(path: Path) -> list[_ArchiveMember]:
 
 
 def _leads_out(name: str) -> bool:
-    """Windows drops spaces at the end of a name, so that `.. ` is `..` there."""
+    """Whether the name leaves the archive. Windows drops final spaces, so `.. ` is `..` there."""
     return not stays_inside(re.sub(r" +(?=[/\\]|$)", "", name))
 
 
@@ -121,7 +121,10 @@ def _in_zip(path: Path) -> Iterator[_ArchiveMember]:
 
 
 def _name_in_zip(entry: zipfile.ZipInfo) -> str:
-    """As the archive spells it, since `filename` hides a NUL. macOS does not flag its UTF-8."""
+    """The entry's name as the archive spells it.
+
+    `filename` hides a NUL, and macOS does not flag its UTF-8.
+    """
     if not entry.flag_bits & _NAME_IS_UTF8:
         with suppress(UnicodeError):
             return entry.orig_filename.encode("cp437").decode()
@@ -147,7 +150,10 @@ def _in_tar(path: Path) -> Iterator[_ArchiveMember]:
 
 
 def _with_links_followed(members: Iterable[_ArchiveMember], path: Path) -> dict[str, File | None]:
-    """A link gives a copy. One to a skill's folder is only a second name, and gives nothing."""
+    """The files by name, with a copy for each link; `None` for one that cannot be had.
+
+    A link to a skill's folder is only a second name, and gives nothing.
+    """
     by_name = {member.name: member for member in members}
     files: dict[str, File | None] = {}
     for name, member in by_name.items():

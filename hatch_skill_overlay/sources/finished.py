@@ -62,7 +62,10 @@ class Finished:
         return Offer(releases, for_installers(remarks))
 
     def _search(self) -> tuple[Found, list[SkillSource]]:
-        """Skills in hidden folders count if there are no others, or if a package ships them."""
+        """The skills to take, and those that lie elsewhere and are left out.
+
+        Skills in hidden folders count if there are no others, or if a package ships them.
+        """
         selection, root = self.selection, self.selection.root
         found = find_skills([root], selection)
         if not found.skills:
@@ -138,7 +141,10 @@ class Finished:
 
 
 def for_installers(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
-    """Advice is for the author, and so is each hint that names a setting."""
+    """The diagnostics without advice, and without hints that name a setting.
+
+    Both are for the skill's author.
+    """
     hints = {
         "source.left-out": _BY_NAME,
         "source.nested": _BY_NAME,

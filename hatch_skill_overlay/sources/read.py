@@ -99,7 +99,10 @@ def _in_folder(folder: Path) -> Finished:
 
 
 def _in_archive(archive: Archive) -> Finished:
-    """One folder around everything is a repository's root, unless it is named for its skill."""
+    """The archive as a source of finished skills.
+
+    One folder around everything is a repository's root, unless it is named for its skill.
+    """
     root = archive.path
     inside = {name: entry for name, entry in archive.entries(root).items() if not is_litter(name)}
     if len(inside) == 1 and next(iter(inside.values())).is_folder:
@@ -129,12 +132,14 @@ def _render(
     unknown = set(names) - {name for s in sources for name in s.answers_to(s.folder.name)}
     others = [each for each in project.elsewhere if each.name in unknown]
     sources = [*sources, *find_skills(others, project.selection).skills]
-    plan_for = partial(render_project, project, Audience.SHARED, host=host, form=Placement.SEPARATE)
-    plan = plan_for(names=names, layers=layers, sources=sources)
-    own = [skill.source for skill in plan.skills if _has_users_overlay(skill, users)]
-    plain = {skill.source: skill for skill in plan_for(layers=frozenset(), sources=own).skills}
-    releases = [_release(plain.get(each.source, each), project) for each in plan.skills]
-    return Offer(releases, for_installers(d for d in plan.remarks if d.id != "source.excludable"))
+    render = partial(render_project, project, Audience.SHARED, host=host, form=Placement.SEPARATE)
+    rendering = render(names=names, layers=layers, sources=sources)
+    own = [skill.source for skill in rendering.skills if _has_users_overlay(skill, users)]
+    plain = {skill.source: skill for skill in render(layers=frozenset(), sources=own).skills}
+    releases = [_release(plain.get(each.source, each), project) for each in rendering.skills]
+    return Offer(
+        releases, for_installers(d for d in rendering.remarks if d.id != "source.excludable")
+    )
 
 
 def _release(skill: BuiltSkill, project: Project) -> Release:
@@ -153,7 +158,10 @@ def _release(skill: BuiltSkill, project: Project) -> Release:
 
 
 def _has_users_overlay(skill: BuiltSkill, users: Lookup) -> bool:
-    """Such an overlay comes in as the user's layer. Built in, it would reach every workspace."""
+    """Whether one of the skill's overlays is also the installing user's.
+
+    Such an overlay comes in as the user's layer. Built in, it would reach every workspace.
+    """
     supplied = set(map(real_path, users.candidates(Layer.WORKSPACE, skill.overlay_names, None)))
     return any(real_path(overlay.path) in supplied for overlay in skill.overlays)
 

@@ -60,7 +60,7 @@ class Offer(NamedTuple):
 
 
 def prepare(releases: Sequence[Release], host: str = "claude") -> Iterator[Release]:
-    """Each as it goes to disk, with a version; or else with errors."""
+    """Each release as it goes to disk, with a version; or else with errors."""
     # A repository may keep the same skill in several places.
     releases = [
         release

@@ -22,21 +22,24 @@ from hatch_skill_overlay.sources.project.rendering import Rendering
 from hatch_skill_overlay.sources.project.skills import BuiltSkill
 from hatch_skill_overlay.targets.update import IsOurs, Update, compare, unfinished_removals
 
-_KIND = "build-"
+_OWNER_PREFIX = "build-"
 
 
-def plan_in_place(plan: Rendering, *, whole: bool, force: bool = False) -> Update:
-    """`plan` holds templates only. If it is the `whole` project, look for orphaned skills too."""
-    project = plan.project
-    changes = [change for skill in plan.skills for change in _skill_changes(skill, project)]
+def plan_in_place(rendering: Rendering, *, whole: bool, force: bool = False) -> Update:
+    """The update that writes each skill beside its template.
+
+    `rendering` holds templates only. If it is the `whole` project, look for orphaned skills too.
+    """
+    project = rendering.project
+    changes = [change for skill in rendering.skills for change in _skill_changes(skill, project)]
     for source in project.skills if whole else ():
         if not source.is_template:
             changes += _orphans(source.folder, project)
     folder = project.source if len(project.sources) == 1 else project.root
-    made = {skill.folder / file.path for skill in plan.skills for file in skill.files}
+    made = {skill.folder / file.path for skill in rendering.skills for file in skill.files}
     gone = (
         change
-        for skill in plan.skills
+        for skill in rendering.skills
         for change in unfinished_removals(skill.folder, written_in_place(project, skill.folder))
         if change.path not in made
     )
@@ -49,7 +52,7 @@ def written_in_place(project: Project, folder: Path) -> Mapping[str, str]:
     if not reader.is_file(path):
         return {}
     # Beside a template any build's stamp is ours, even if the folder or the project was renamed.
-    owner = _KIND if reader.exists(folder / SKILL_TEMPLATE) else _owner(project, folder)
+    owner = _OWNER_PREFIX if reader.exists(folder / SKILL_TEMPLATE) else _owner(project, folder)
     _, stamp = split_stamp(decode(read_bytes(path), errors="replace"), owner)
     if stamp is None:
         return {}
@@ -99,19 +102,25 @@ def _orphans(folder: Path, project: Project, keep: Collection[str] = ()) -> Iter
 
 
 def _owner(project: Project, folder: Path) -> str:
-    """The same in every clone, and different for a copy in somebody else's project."""
+    """The owner to name in a skill's stamp.
+
+    It is the same in every clone, and different for a copy in somebody else's project.
+    """
     place = Path(os.path.relpath(folder, project.root)).as_posix()
-    return _KIND + text_digest(f"{project.name}:{place}")[:8]
+    return _OWNER_PREFIX + text_digest(f"{project.name}:{place}")[:8]
 
 
 def _has_digest(digests: Collection[str | None]) -> IsOurs:
     return lambda content: (
-        text_digest(split_stamp(decode(content, errors="replace"), _KIND)[0]) in digests
+        text_digest(split_stamp(decode(content, errors="replace"), _OWNER_PREFIX)[0]) in digests
     )
 
 
 def _only_line_ends(change: Change) -> bool:
-    """Git may check a file out with other line ends than its template."""
+    """Whether the change is one of line ends alone.
+
+    Git may check a file out with other line ends than its template.
+    """
     old, new = (
         decode(change.old or b"", errors="replace"),
         decode(change.new or b"", errors="replace"),

@@ -1,4 +1,4 @@
-"""Keep an output folder equal to the plan, touching only what we wrote there."""
+"""Keep an output folder equal to the rendered skills, touching only what we wrote there."""
 
 from __future__ import annotations
 
@@ -29,15 +29,16 @@ _IGNORE_HEADER = b"# Written by skill-overlay: built skills may hold personal te
 
 def plan_out_folder(
     project: Project,
-    plans: Sequence[Rendering],
+    renderings: Sequence[Rendering],
     *,
     left_alone: Callable[[str], bool] | None = None,
     holds_personal_text: bool = False,
     force: bool = False,
 ) -> Update:
-    """`plans` has one plan for each host. The files of skills that are `left_alone` are no orphans.
+    """The update that brings the output folder into line with `renderings`, one for each host.
 
-    `holds_personal_text` speaks for those skills.
+    The files of skills that are `left_alone` are no orphans. `holds_personal_text` speaks for those
+    skills.
     """
     out = project.out
     _require_apart(project)
@@ -47,9 +48,9 @@ def plan_out_folder(
     }
     changes: list[Change] = []
     problems: list[Diagnostic] = []
-    for name, skill, file in _wanted(plans):
+    for name, skill, file in _wanted_files(renderings):
         if link := link_between(out, out / name):
-            problems.append(_linked(link))
+            problems.append(_link_error(link))
             continue
         content = file.read()
         entries[name] = ManifestEntry(skill, digest(content))
@@ -60,9 +61,9 @@ def plan_out_folder(
                 changes.append(change)
                 if change.is_hand_edited and not force:
                     entries[name] = entry
-    holds_personal_text |= any(plan.holds_personal_text for plan in plans)
+    holds_personal_text |= any(rendering.holds_personal_text for rendering in renderings)
     if holds_personal_text and not owns_gitignore(out):
-        problems += _unignored(project, [out / name for name in entries])
+        problems += _not_ignored_warning(project, [out / name for name in entries])
     first, last = unfinished_removals(out, written.keys() - entries.keys()), list[Change]()
     if owns_gitignore(out):
         rules = _ignore_rules(out, entries, written) if entries else None
@@ -84,16 +85,17 @@ def is_as_recorded(out: Path, skills: Collection[str], digests: Mapping[str, str
 
 
 def plan_clean(project: Project) -> Update:
-    """Remove what we wrote to the output folder, unless somebody edited it."""
+    """The update that removes what we wrote to the output folder, unless somebody edited it."""
     return plan_out_folder(project, [])
 
 
 def _changes_to(
     path: Path, content: bytes, mode: int, last: ManifestEntry | None
 ) -> Iterator[Change]:
-    """Built into an agent's folder, a skill gets your layers from `apply`, which is no hand edit.
+    """The change, if any, that gives an output file this content.
 
-    They stay until the build has something new, and to `apply` that is an upgrade like any other.
+    Built into an agent's folder, a skill gets your layers from `apply`, which is no hand edit. They
+    stay until the build has something new, and to `apply` that is an upgrade like any other.
     """
     for change in compare(path, content, mode, last.matches if last else lambda _: False):
         if not (last and change.is_hand_edited and _is_applied(change.old)):
@@ -107,10 +109,10 @@ def _is_applied(content: bytes | None) -> bool:
     return stamp is not None and stamp.output == text_digest(text)
 
 
-def _wanted(plans: Sequence[Rendering]) -> Iterator[tuple[str, str, OutputFile]]:
-    for plan in plans:
-        prefix = f"{plan.host}/" if len(plans) > 1 else ""
-        for name, (skill, file) in plan.outputs().items():
+def _wanted_files(renderings: Sequence[Rendering]) -> Iterator[tuple[str, str, OutputFile]]:
+    for rendering in renderings:
+        prefix = f"{rendering.host}/" if len(renderings) > 1 else ""
+        for name, (skill, file) in rendering.outputs().items():
             # At the top of the output, these two names are our own.
             if prefix + name not in (".gitignore", MANIFEST):
                 yield prefix + name, skill, file
@@ -131,7 +133,10 @@ def _require_apart(project: Project) -> None:
 
 
 def _hides_sources(project: Project) -> bool:
-    """The search for skills skips a folder once it was built into, whatever else lies there."""
+    """Whether a first build into the output folder would hide skills from the search.
+
+    The search skips a folder once it was built into, whatever else lies there.
+    """
     out = real_path(project.out)
     if reader.exists(out / MANIFEST) or not any(reader.glob(out, "*")):
         return False
@@ -149,12 +154,12 @@ def _hides_sources(project: Project) -> bool:
     return False
 
 
-def _linked(link: Path) -> Diagnostic:
+def _link_error(link: Path) -> Diagnostic:
     message = "this is a link, and a build does not write through one"
     return error("output.link", message, link, hint="Remove the link, or name another folder.")
 
 
-def _unignored(project: Project, paths: Sequence[Path]) -> Iterator[Diagnostic]:
+def _not_ignored_warning(project: Project, paths: Sequence[Path]) -> Iterator[Diagnostic]:
     from hatch_skill_overlay.disk.git import git_root, ignored_paths
 
     unsafe = git_root(project.out) and len(ignored_paths(paths)) < len(paths)

@@ -43,7 +43,7 @@ class Kept:
 
 
 def key_for(project: Project, host: str, layers: LayerChoice) -> object:
-    """All but a skill's own files that its result depends on."""
+    """The cache key: all that a skill's result depends on, but for its own files."""
     settings = replace(project.settings, overlays=frozenset(), ignore=frozenset())
     facts = (project.name, project.version, settings, sorted(project.settings.ignore))
     folders = (project.root, project.sources, project.lookup, project.bounds)
@@ -105,7 +105,7 @@ def _worth_keeping(rendering: Rendering) -> Iterator[tuple[SkillSource, Kept]]:
 
 
 def _encode_base(skill: BuiltSkill) -> list[object] | None:
-    """`None` unless the base would come back from the cache exactly as it is."""
+    """The skill's base for the cache; `None` unless it would come back exactly as it is."""
     base, frontmatter = skill.base, skill.frontmatter
     states = skill.base_reads and skill.base_reads.for_cache()
     values = json.loads(json.dumps(frontmatter.values, default=repr, skipkeys=True))

@@ -17,20 +17,20 @@ from hatch_skill_overlay.sources.project.outputs import at_source_lines
 from hatch_skill_overlay.sources.project.rendering import Rendering
 
 
-def shipping_remarks(plan: Rendering) -> list[Diagnostic]:
+def shipping_remarks(rendering: Rendering) -> list[Diagnostic]:
     """Say which text goes into the finished skills although its file looks private."""
-    partials = [path for skill in plan.skills for path in skill.partials]
-    found = [*_ignored_overlay_warnings(plan), *needed_notes(plan, partials)]
-    return list(plan.project.settings.without_ignored(found))
+    partials = [path for skill in rendering.skills for path in skill.partials]
+    found = [*_ignored_overlay_warnings(rendering), *needed_notes(rendering, partials)]
+    return list(rendering.project.settings.without_ignored(found))
 
 
-def _ignored_overlay_warnings(plan: Rendering) -> list[Diagnostic]:
+def _ignored_overlay_warnings(rendering: Rendering) -> list[Diagnostic]:
     """Warn of each workspace overlay that ships although git ignores it."""
-    if plan.project.from_sdist:
+    if rendering.project.from_sdist:
         return []
     paths: list[Path] = [
         overlay.path
-        for skill in plan.skills
+        for skill in rendering.skills
         for overlay in skill.overlays
         if overlay.layer is Layer.WORKSPACE and overlay.sections
     ]
@@ -41,29 +41,29 @@ def _ignored_overlay_warnings(plan: Rendering) -> list[Diagnostic]:
     ]
 
 
-def upload_warnings(plan: Rendering) -> Iterator[Diagnostic]:
-    for skill in plan.skills:
+def upload_warnings(rendering: Rendering) -> Iterator[Diagnostic]:
+    for skill in rendering.skills:
         sizes = {file.path: file.size for file in skill.files}
         yield from at_source_lines(check_upload(skill.frontmatter, sizes), skill.base)
 
 
-def needed_notes(plan: Rendering, carried: Iterable[Path]) -> Iterator[Diagnostic]:
+def needed_notes(rendering: Rendering, carried: Iterable[Path]) -> Iterator[Diagnostic]:
     """Name the files that go in although Hatch or git would leave them out."""
-    root, publication = plan.project.root, plan.publication
+    root, publication = rendering.project.root, rendering.publication
     if publication and (needed := set(filter(publication.would_leave_out, carried))):
         names = some_of([short_path(path, root) for path in needed])
         message = f"Hatch excludes or git ignores these, but the build needs them: {names}"
         yield note("publish.needed", message, hint="Their text is published with the skills.")
 
 
-def left_out_test(plan: Rendering) -> Callable[[Path], bool]:
-    """Tells the files among the skills that must not be published raw, by Hatch or by MkDocs."""
-    project, publication, taken = plan.project, plan.publication, set(plan.inputs)
+def left_out_test(rendering: Rendering) -> Callable[[Path], bool]:
+    """A test for files among the skills that must not be published raw, by Hatch or by MkDocs."""
+    project, publication, taken = rendering.project, rendering.publication, set(rendering.inputs)
     excluded = find_skills(project.found.excluded, Selection(project.root)).skills
     skills = {skill.folder for skill in (*project.skills, *excluded)} - {project.root}
-    unbuilt = skills - {skill.folder for skill in plan.skills}
-    listed = {*(path for skill in plan.skills for path in skill.folders), *project.sources}
-    listed.update(plan.tree.listed if plan.tree else ())
+    unbuilt = skills - {skill.folder for skill in rendering.skills}
+    listed = {*(path for skill in rendering.skills for path in skill.folders), *project.sources}
+    listed.update(rendering.tree.listed if rendering.tree else ())
 
     def is_left_out(path: Path) -> bool:
         in_skill = not skills.isdisjoint(path.parents)

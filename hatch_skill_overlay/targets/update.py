@@ -60,7 +60,11 @@ class Update:
 
     @cached_property
     def plan(self) -> Plan:
-        edits = () if self.force else (_edited(c) for c in self.changes if c.is_hand_edited)
+        edits = (
+            ()
+            if self.force
+            else (_hand_edit_diagnostic(c) for c in self.changes if c.is_hand_edited)
+        )
         if copies := list(self.copies.values()):
             # A copy may hold personal text.
             copies.insert(0, Change.to(copies[0].path.parents[1] / ".gitignore", b"*\n"))
@@ -106,7 +110,7 @@ def unfinished_removals(folder: Path, names: Iterable[str]) -> list[Change]:
     return [Change(path, None, None) for path in paths if not reader.lexists(path)]
 
 
-def _edited(change: Change) -> Diagnostic:
+def _hand_edit_diagnostic(change: Change) -> Diagnostic:
     if change.new is None:
         message = "no skill makes this file any more, but it was edited by hand, so it stays"
         hint = "Delete it, or build with --force, which saves a copy first."
@@ -129,5 +133,5 @@ def _out_of_date(change: Change) -> Diagnostic:
     if change.state == "orphaned":
         return error("output.orphaned", "no skill makes this any more", change.path, hint=hint)
     if change.is_hand_edited:
-        return _edited(change)
+        return _hand_edit_diagnostic(change)
     return error("output.stale", "this output is out of date", change.path, hint=hint)

@@ -49,7 +49,7 @@ class Contents:
     failures: dict[Path, OSError] = field(default_factory=dict)
 
     def without_plugin_files(self) -> Contents:
-        """For an output that takes those anyway."""
+        """The contents with no plugin file listed as held back, for an output that takes those."""
         held_back = [path for path in self.held_back if not any(map(path.match, PLUGIN_FILES))]
         return replace(self, held_back=held_back)
 
@@ -98,7 +98,7 @@ def list_contents(
                 and _leads_to_unwanted(path, entry.is_folder, selection)
             )
             if is_unwanted and not selection.asks_for(path, entry.is_folder):
-                is_obvious = is_projects and _goes_without_saying(path, selection)
+                is_obvious = is_projects and _needs_no_note(path, selection)
                 contents.held_back += [] if is_obvious else [path]
             elif not entry.is_folder:
                 contents.files += [] if _has_template(path, entries, selection) else [path]
@@ -145,8 +145,11 @@ def _is_unwanted(name: str, is_projects: bool) -> bool:
     return name in _PRIVATE or is_secret(name) or (is_projects and is_own)
 
 
-def _goes_without_saying(path: Path, selection: Selection) -> bool:
-    """What builds this very project, what that writes, and the folder of its overlays."""
+def _needs_no_note(path: Path, selection: Selection) -> bool:
+    """Whether a held-back path needs no note.
+
+    That holds for what builds this very project, what that writes, and the folder of its overlays.
+    """
     if path.name in ("build", "dist") and reader.is_dir(path):
         return all(each == selection.out or _is_built(each) for each in reader.glob(path, "*"))
     is_site = path.name == "site" and reader.exists(path.with_name("mkdocs.yml"))

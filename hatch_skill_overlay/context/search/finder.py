@@ -48,7 +48,7 @@ class Found:
 
 
 @dataclass
-class _Outer:
+class _EnclosingSkill:
     """A skill, while the search is below its folder."""
 
     source: SkillSource
@@ -89,7 +89,10 @@ def looks_like_root(entries: Entries) -> bool:
 
 
 def is_fixture(folder: Path, top: Path) -> bool:
-    """A skill may be called `tests`, and so may a group of them below `skills`."""
+    """Whether the folder lies among test fixtures.
+
+    A skill may be called `tests`, and so may a group of them below `skills`.
+    """
     above = folder.parts[len(top.parts) : -1]
     before_skills = (top.name, *above, "skills").index("skills")
     return not (_FIXTURES.isdisjoint(above) and _TESTS.isdisjoint(above[:before_skills]))
@@ -108,7 +111,10 @@ def source_tree(source: Path, out: Path) -> Iterator[Path]:
 
 
 def _each_once(skills: Sequence[SkillSource]) -> list[SkillSource]:
-    """Folders may overlap, and a link may lead to a skill that is found anyway."""
+    """The skills without repeats.
+
+    Folders may overlap, and a link may lead to a skill that is found anyway.
+    """
     if len({skill.folder.name for skill in skills}) == len(skills):
         return list(skills)
     ordered = sorted(skills, key=lambda skill: reader.is_link(skill.file))
@@ -117,7 +123,10 @@ def _each_once(skills: Sequence[SkillSource]) -> list[SkillSource]:
 
 
 def _identity(skill: SkillSource) -> tuple[str, Path]:
-    """Equal for two ways to one skill. A linked `SKILL.md` with files beside it is another."""
+    """A key that is equal for two ways to one skill.
+
+    A linked `SKILL.md` with files beside it is another skill.
+    """
     is_only_link = reader.is_link(skill.file) and len(reader.names_in(skill.folder)) == 1
     return skill.folder.name, real_path(skill.file).parent if is_only_link else real_path(
         skill.folder
@@ -125,16 +134,18 @@ def _identity(skill: SkillSource) -> tuple[str, Path]:
 
 
 def _search(top: Path, is_root: bool, selection: Selection, found: Found) -> None:
-    outers: dict[Path, _Outer] = {}
-    around: dict[Path, _Outer | None] = {}
+    enclosing_skills: dict[Path, _EnclosingSkill] = {}
+    around: dict[Path, _EnclosingSkill | None] = {}
     for folder, entries in _walk(top, selection, found):
-        outer = around[folder] = outers.get(folder.parent) or around.get(folder.parent)
+        enclosing = around[folder] = enclosing_skills.get(folder.parent) or around.get(
+            folder.parent
+        )
         names = [n for n, entry in entries.items() if is_skill_file(n) and not entry.is_folder]
         if not names:
             continue
-        is_kept = bool(outer and outer.keeps(folder))
-        if outer and not is_kept:
-            outer.apart.append(folder)
+        is_kept = bool(enclosing and enclosing.keeps(folder))
+        if enclosing and not is_kept:
+            enclosing.apart.append(folder)
         file = _skill_file([folder / name for name in names], selection)
         if is_fixture(folder, top):
             found.fixtures += [] if is_kept else [folder]
@@ -146,23 +157,31 @@ def _search(top: Path, is_root: bool, selection: Selection, found: Found) -> Non
         elif is_kept and not is_template(file):
             found.nested.append(SkillSource(file))
         elif folder == top:
-            outers[folder] = _at_top(file, is_root, entries, selection)
+            enclosing_skills[folder] = _at_top(file, is_root, entries, selection)
         else:
             is_marked = folder.name == "skills" or not _ROOT_MARKS.isdisjoint(entries)
-            outers[folder] = _Outer(SkillSource(file), is_marked)
-    found.skills += (replace(each.source, apart=tuple(each.apart)) for each in outers.values())
+            enclosing_skills[folder] = _EnclosingSkill(SkillSource(file), is_marked)
+    found.skills += (
+        replace(each.source, apart=tuple(each.apart)) for each in enclosing_skills.values()
+    )
 
 
-def _at_top(file: Path, is_root: bool, entries: Entries, selection: Selection) -> _Outer:
-    """The folder that was named is either one skill, or a collection with a skill at its root."""
+def _at_top(file: Path, is_root: bool, entries: Entries, selection: Selection) -> _EnclosingSkill:
+    """The skill in the folder where a search starts.
+
+    That folder is either one skill, or a collection with a skill at its root.
+    """
     source = SkillSource(file, in_own_folder=not is_root)
     if is_root or looks_like_root(entries) or file.parent.name == "skills":
-        return _Outer(source, is_root=True)
-    return _Outer(source, file.parent.parent.name != "skills", selection.files.read(file))
+        return _EnclosingSkill(source, is_root=True)
+    return _EnclosingSkill(source, file.parent.parent.name != "skills", selection.files.read(file))
 
 
 def _skill_file(files: Sequence[Path], selection: Selection) -> Path | None:
-    """A template of ours beats a plain file, and the right spelling beats any other."""
+    """The file that stands for the skill, if any is usable.
+
+    A template of ours beats a plain file, and the right spelling beats any other.
+    """
     usable = (
         file
         for file in files

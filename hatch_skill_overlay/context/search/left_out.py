@@ -81,7 +81,7 @@ def not_taken(
         yield note("source.left-out", message, hint=f"To take them, set: {line}")
     if found.fixtures:
         message = f"left out as test fixtures: {names(found.fixtures)}"
-        line = _with(found.fixtures[0], sources, root)
+        line = _source_line_with(found.fixtures[0], sources, root)
         yield note("source.left-out", message, hint=f"If one is a skill, name its folder: {line}")
     if found.unfinished:
         message = (
@@ -91,7 +91,7 @@ def not_taken(
         yield note("source.left-out", message, hint=hint)
     if nested := [skill.folder for skill in found.nested]:
         message = f"kept as files of the skill around them, and not as skills: {names(nested)}"
-        line = _with(nested[0], sources, root)
+        line = _source_line_with(nested[0], sources, root)
         hint = f"To have one as a skill too, ask for it by name, or set: {line}"
         yield note("source.nested", message, hint=hint)
 
@@ -115,7 +115,7 @@ def blind_spots(found: Found) -> Iterator[Diagnostic]:
             yield warning("source.unreadable", message, path, hint=hint)
 
 
-def _with(folder: Path, sources: Sequence[Path], root: Path) -> str:
+def _source_line_with(folder: Path, sources: Sequence[Path], root: Path) -> str:
     return setting_line("source", (name_from_root(each, root) for each in (*sources, folder)))
 
 

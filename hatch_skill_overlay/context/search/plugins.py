@@ -30,7 +30,7 @@ _PATH_KEYS = ("skills", "commands", "agents", "hooks", "mcpServers", "lspServers
 
 
 def is_plugin(folder: Path) -> bool:
-    """A plugin needs no manifest."""
+    """Whether the folder has any part of a plugin, which needs no manifest."""
     return any(any(reader.glob(folder, pattern)) for pattern in _PLUGIN_PARTS)
 
 
@@ -89,7 +89,7 @@ def paths_in_manifest(manifest: Path, data: bytes) -> Iterator[tuple[str, Path]]
 
 
 def _parse(data: bytes) -> Mapping[str, Any]:
-    """A manifest that cannot be read says nothing; the agent's own tools report it."""
+    """The manifest's table; empty if it cannot be read, which the agent's own tools report."""
     try:
         return _table(json.loads(data) if data else None)
     except (ValueError, RecursionError):

@@ -79,7 +79,10 @@ class Publication:
 
 
 def publication_of(selection: Selection, target: Target, from_sdist: bool) -> Publication:
-    """Hatch lets a target's list replace the general one. Zips and sites also heed the wheel's."""
+    """The rules for a target, from Hatch's settings.
+
+    Hatch lets a target's list replace the general one. Zips and sites also heed the wheel's.
+    """
     general = _build_table(selection.root)
     targets = general.get("targets", {})
     own = {**general, **targets.get(target, {})}
@@ -107,7 +110,10 @@ def _build_table(root: Path) -> Mapping[str, Any]:
 
 
 def _ignored_by_files(path: Path, root: Path) -> bool:
-    """With no git to ask, the nearest `.gitignore` that speaks of the path decides."""
+    """Whether the nearest `.gitignore` that speaks of the path ignores it.
+
+    This serves where there is no git to ask.
+    """
     for folder in path.parents:
         if not folder.is_relative_to(root):
             break

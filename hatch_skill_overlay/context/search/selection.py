@@ -36,7 +36,10 @@ DISK = SourceFiles()
 
 @dataclass(frozen=True)
 class Selection:
-    """The patterns are those of a `.gitignore` in `root`."""
+    """The rules for which files of a source count.
+
+    The patterns are those of a `.gitignore` in `root`.
+    """
 
     root: Path
     out: Path | None = None

@@ -59,7 +59,7 @@ def find_installed(places: Places, among: Collection[str] | None = None) -> list
                 ways.setdefault(_real_place(file, owners), []).append((folder, path.name))
     locks = {root: locked_skills(root or places.home.path) for root in (None, *places.workspaces)}
     skills = [
-        _describe(file, owners[file.parent.parent], own, locks, places.home)
+        _installed_skill(file, owners[file.parent.parent], own, locks, places.home)
         for file, own in ways.items()
     ]
     return sorted(_with_overlay_names(skills), key=lambda skill: (skill.name, skill.qualified_name))
@@ -83,7 +83,10 @@ def skills_folders(places: Places) -> Iterator[SkillsFolder]:
 
 
 def _plugin_folder(plugin: Plugin, place: str, host: str, cache: Path) -> SkillsFolder:
-    """The cache may be moved as a whole, but a link that leaves it leads to somebody's checkout."""
+    """The plugin's skills folder, marked if it is somebody's checkout.
+
+    The cache may be moved as a whole, but a link that leaves it leads to a checkout.
+    """
     given = plugin.folder / "skills"
     path, real_cache = real_path(given), real_path(cache)
     is_listed_in_cache = given.is_relative_to(cache) or given.is_relative_to(real_cache)
@@ -116,7 +119,7 @@ def _real_place(file: Path, owners: Mapping[Path, SkillsFolder]) -> Path:
     return file
 
 
-def _describe(
+def _installed_skill(
     file: Path,
     owner: SkillsFolder,
     ways: Sequence[tuple[SkillsFolder, str]],
@@ -152,7 +155,10 @@ def _describe(
 
 
 def _with_overlay_names(skills: Sequence[InstalledSkill]) -> Iterator[InstalledSkill]:
-    """A plugin's skill, or a prefixed one, also goes by its bare name while no other has that."""
+    """The skills, each with the names that its overlay's folder may have.
+
+    A plugin's skill, or a prefixed one, also goes by its bare name while no other has that.
+    """
     owners = Counter(bare for _, bare in {(skill.name, bare_name(skill)) for skill in skills})
     taken = {skill.name for skill in skills}
     users = Counter(n for s in skills for n in {s.name, bare_name(s), *s.overlay_names})

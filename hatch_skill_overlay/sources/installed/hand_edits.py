@@ -97,14 +97,14 @@ def _require_overlays_whole(
         is_lost = is_layer and index not in kept and line.text.strip()
         if is_lost or (in_block and index in first_added):
             # Lines count from 1, and the stamp is one more.
-            raise _in_overlay(live, first_added.get(index, index) + 2)
+            raise _in_overlay_error(live, first_added.get(index, index) + 2)
 
 
 def _content(line: str) -> str:
     return to_lf(line).removesuffix("\n") + "\n"
 
 
-def _in_overlay(live: LiveFile, line: int) -> SkillOverlayError:
+def _in_overlay_error(live: LiveFile, line: int) -> SkillOverlayError:
     message = "this change by hand lies in text that an overlay or the pointer put there"
     hint = "Make it in the overlay and undo it here; 'apply --force' saves a copy, then undoes all."
     return SkillOverlayError(error("edit.in-overlay", message, live.path, line, hint))

@@ -66,7 +66,7 @@ class LiveFile:
 
     @property
     def text(self) -> str:
-        """Without the stamp."""
+        """The file's text, without our stamp."""
         whole = decode(self.data, self.path)
         return _split_stamp(whole)[0] if self.name == SKILL_FILE else whole
 
@@ -76,12 +76,18 @@ class LiveFile:
 
 
 def owner_of(skill: InstalledSkill) -> str:
-    """Lets us tell our stamp from a shipped one when the store is gone."""
+    """The owner to name in the skill's stamp.
+
+    It tells our stamp from a shipped one when the store is gone.
+    """
     return APPLIED + digest(os.fsencode(skill.folder))[:8]
 
 
 def without_personal_text(upstream: bytes, skill: InstalledSkill) -> bytes:
-    """A workspace's store gets committed, so personal text that was built in stays out of it."""
+    """Upstream without built-in personal text, if the skill is a workspace's.
+
+    A workspace's store gets committed.
+    """
     text = decode(upstream, skill.file)
     if skill.workspace and begin(Layer.PERSONAL) in text:
         return without_layer(text, Layer.PERSONAL).encode()
@@ -116,9 +122,12 @@ def _read_main(skill: InstalledSkill, record: Record, links: Links) -> LiveFile:
 
 
 def read_other(
-    name: str, skill: InstalledSkill, record: Record, links: Links, install: InstallerVisit
+    name: str, skill: InstalledSkill, record: Record, links: Links, visit: InstallerVisit
 ) -> LiveFile | None:
-    """With no stamp of its own, a changed file is a hand edit unless an installer came."""
+    """Read a file besides `SKILL.md`; `None` if it is missing.
+
+    With no stamp of its own, a changed file is a hand edit unless an installer came.
+    """
     path = skill.folder / name
     if not reader.is_file(path):
         return None
@@ -130,21 +139,24 @@ def read_other(
     known = record.ledger.of(Event.UPSTREAM, name)
     has_edits = any(edit.file == name for edit in record.ledger.edits)
     # Upstream may ship your very edit. Then only the time shows that the file is no longer ours.
-    was_replaced = install is not InstallerVisit.NONE and record.was_rewritten(name, live.written)
+    was_replaced = visit is not InstallerVisit.NONE and record.was_rewritten(name, live.written)
     if was_replaced or (
-        install is InstallerVisit.UPGRADE and (skill.is_replaced_whole or not has_edits)
+        visit is InstallerVisit.UPGRADE and (skill.is_replaced_whole or not has_edits)
     ):
         record.forget_written(name, live.text)
     if upstream_id := record.upstream_behind(name, live.text):
         return _made_from(upstream_id, live, skill, record, links)
     is_known = content_id(data) in {entry.id for entry in known}
-    if install is not InstallerVisit.NONE or is_known or not (known and has_edits):
+    if visit is not InstallerVisit.NONE or is_known or not (known and has_edits):
         return live
     return _made_from(known[-1].id, live, skill, record, links, by_hand=True)
 
 
 def _require_shareable(path: Path, skill: InstalledSkill, links: Links) -> None:
-    """A link that came with a clone must not get a private file copied into the workspace."""
+    """Raise if a workspace skill's file leads outside both the workspace and the skill.
+
+    A link that came with a clone must not get a private file copied into the workspace.
+    """
     name = skill.file.name
     source = target_of(skill.folder, name, links) if name in links else skill.file
     if skill.workspace:
@@ -162,7 +174,10 @@ def _made_from(
     links: Links,
     by_hand: bool = False,
 ) -> LiveFile:
-    """With no snapshot it cannot count as ours: the store is lost."""
+    """The live file, marked as ours and as made from this upstream.
+
+    With no snapshot the store is lost, so the file stays unmarked.
+    """
     made_from = record.snapshot(live.name, upstream_id)
     if made_from is None:
         return live

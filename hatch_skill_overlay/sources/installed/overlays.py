@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Overlays:
+    """The overlays of one installed skill, and the problems met in finding them."""
+
     inside: Overlay | None = None
     """That of the skill's own scope, which goes into the file."""
     attached: Overlay | None = None
@@ -51,7 +53,10 @@ def other_scope(skill: InstalledSkill) -> Layer:
 def layers_of(
     skill: InstalledSkill, edits: Sequence[Edit], overlay: Overlay | None, pointers: Sequence[str]
 ) -> Layers:
-    """An installed skill holds the overlay of its own scope, and points to the other's."""
+    """The layers of an installed skill.
+
+    It holds the overlay of its own scope, and points to the other's.
+    """
     return Layers(edits, [overlay] if overlay else [], Pointer(other_scope(skill), pointers))
 
 
@@ -83,11 +88,14 @@ def track_overlay(
     """Note in the record what became of the overlay, and bring it back if that is due."""
     last = record.ledger.overlay
     if found.inside:
-        data, name = read_bytes(found.inside.path), _name_of(found.inside.path, skill, places)
+        data, name = (
+            read_bytes(found.inside.path),
+            _name_in_ledger(found.inside.path, skill, places),
+        )
         if last is None or last.file != name or not _is_copy(record.content_of(last), data):
             record.keep_copy(LedgerEntry(Event.OVERLAY, file=name, what="copy kept"), data)
-        lost = _displaced(last, data, skill, record) if last and was_reinstalled else ()
-        risks = _at_risk(found, skill, places)
+        lost = _displaced_warning(last, data, skill, record) if last and was_reinstalled else ()
+        risks = _at_risk_warning(found, skill, places)
         return replace(found, diagnostics=(*found.diagnostics, *lost, *risks))
     if last is None or found.is_unreadable:
         return found
@@ -99,7 +107,7 @@ def track_overlay(
         overlay = parse_overlay(decode(copy, path), skill.scope, path)
         found = replace(found, inside=overlay, to_restore=copy)
         # Whatever its records say, this installer has just shown what it does.
-        risks = _at_risk(found, replace(skill, loses_overlay=True), places)
+        risks = _at_risk_warning(found, replace(skill, loses_overlay=True), places)
         return replace(found, diagnostics=(*found.diagnostics, *risks))
     what = "taken out of the skill: you deleted it"
     record.add(LedgerEntry(Event.OVERLAY, file=last.file, what=what, snapshot=last.snapshot))
@@ -132,7 +140,10 @@ def pointer_path(overlay: Overlay, places: Places) -> str:
 
 
 def existing_overlay(skill: InstalledSkill, places: Places, layer: Layer) -> Path | None:
-    """The file that counts now. Text goes there: a new one would hide it or be hidden."""
+    """The overlay file that counts now, if any.
+
+    Text goes there: a new one would hide it or be hidden.
+    """
     paths = places.lookup_for(skill.workspace).candidates(layer, skill.overlay_names, None)
     if layer is Layer.PERSONAL and not skill.workspace:
         paths.append(skill.folder / OVERLAY_FILE)
@@ -152,8 +163,8 @@ def safest_place(skill: InstalledSkill, places: Places, layer: Layer) -> Path:
     return skill.folder / OVERLAY_FILE
 
 
-def _name_of(path: Path, skill: InstalledSkill, places: Places) -> str:
-    """The bare file name stands for the skill's own folder."""
+def _name_in_ledger(path: Path, skill: InstalledSkill, places: Places) -> str:
+    """The overlay's name in the ledger. The bare file name stands for the skill's own folder."""
     if real_path(path.parent) == real_path(skill.folder):
         return OVERLAY_FILE
     return pointer_path(Overlay(skill.scope, path, (), ()), places)
@@ -163,10 +174,10 @@ def _is_copy(copy: bytes | None, data: bytes) -> bool:
     return copy is not None and copy.splitlines() == data.splitlines()
 
 
-def _displaced(
+def _displaced_warning(
     last: LedgerEntry, current: bytes, skill: InstalledSkill, record: Record
 ) -> Iterator[Diagnostic]:
-    """An upgrade took the overlay, and another came before we could restore it."""
+    """Warn if an upgrade took the overlay, and the one that came since lacks some of its text."""
     was_taken = skill.loses_overlay or not reader.lexists(skill.folder / OVERLAY_FILE)
     copy = record.content_of(last)
     if was_taken and copy and last.file == OVERLAY_FILE:
@@ -177,12 +188,14 @@ def _displaced(
             yield warning("overlay.displaced", message, record.folder / last.snapshot, hint=hint)
 
 
-def _at_risk(found: Overlays, skill: InstalledSkill, places: Places) -> Iterator[Diagnostic]:
+def _at_risk_warning(
+    found: Overlays, skill: InstalledSkill, places: Places
+) -> Iterator[Diagnostic]:
     assert found.inside is not None
     path = found.inside.path
     if (
         skill.loses_overlay
-        and _name_of(path, skill, places) == OVERLAY_FILE
+        and _name_in_ledger(path, skill, places) == OVERLAY_FILE
         and not skill.workspace
     ):
         safe = short_path(safest_place(skill, places, skill.scope), places.project.root)

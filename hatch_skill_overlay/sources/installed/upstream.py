@@ -29,7 +29,10 @@ class HandEdits(Enum):
 def with_upstream_decided(
     live: LiveFile, skill: InstalledSkill, record: Record, choice: HandEdits
 ) -> LiveFile:
-    """You are the upstream of your own skill, so there a change by hand is an upgrade."""
+    """The live file, with a change by hand taken as upstream where that is right.
+
+    It is on request, and in your own skill, whose upstream you are.
+    """
     if not (
         live.is_hand_edited and (skill.origin is Origin.OWN or choice is HandEdits.TAKE_AS_UPSTREAM)
     ):
@@ -47,7 +50,10 @@ def with_upstream_decided(
 
 
 def keep_hand_edit(live: LiveFile, record: Record) -> Path:
-    """Copy it at once: the next upgrade may come before the user records it."""
+    """Keep a copy of a hand-edited file in the record, and return the copy's path.
+
+    The next upgrade may come before the user records the change.
+    """
     copies = (e for e in record.ledger.of(Event.SAVED, live.name) if e.id == content_id(live.data))
     entry = LedgerEntry(Event.SAVED, file=live.name, what="copy kept: it was changed by hand")
     return record.folder / (next(copies, None) or record.keep_copy(entry, live.data)).snapshot

@@ -50,8 +50,11 @@ def works_side_by_side(target: str, own: str, paths_of: Callable[[str], Collecti
 def in_flat_layout(
     skills: Sequence[BuiltSkill], neighbours: Sequence[SkillSource], project: Project
 ) -> Works:
-    """`neighbours` are built beside `skills`, though maybe not in this run."""
-    planned = {skill.name: skill for skill in skills}
+    """The test of whether a link works with all skills in one folder.
+
+    `neighbours` are built beside `skills`, though maybe not in this run.
+    """
+    by_name = {skill.name: skill for skill in skills}
 
     @cache
     def own_paths(source: SkillSource) -> set[str]:
@@ -60,8 +63,8 @@ def in_flat_layout(
 
     @cache
     def paths_of(name: str) -> set[str]:
-        if name in planned:
-            return own_paths(planned[name].source)
+        if name in by_name:
+            return own_paths(by_name[name].source)
         for source in (each for each in neighbours if each.folder.name == name):
             files = skill_contents(source, project.selection, in_project=True).files
             outputs = (project.selection.output_of(f).relative_to(source.folder) for f in files)
@@ -111,7 +114,10 @@ def with_link_warnings(
     layout_helps: bool,
     publication: Publication | None,
 ) -> BuiltSkill:
-    """`layout_helps` if the output would keep the source's tree under `layout = "source"`."""
+    """The skill, with a warning for each of its broken links.
+
+    `layout_helps` if the output would keep the source's tree under `layout = "source"`.
+    """
     found: list[Diagnostic] = []
     for file in skill.files:
         for link in (each for each in file.links if not works(skill, each.target)):

@@ -96,7 +96,7 @@ def _require_text_name(name: str, path: Path) -> None:
 
 
 def as_left_out(found: Diagnostic) -> Diagnostic:
-    """One odd file never costs a whole skill."""
+    """The problem as a warning that a file is left out. One odd file never costs a whole skill."""
     return replace(found, severity="warning", message=f"left out: {found.message}")
 
 

@@ -1,4 +1,4 @@
-"""The build plan: every finished skill, in memory. Checks, previews and writes all start here."""
+"""Render a project: every finished skill, in memory. Checks, previews and writes start here."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 
 class Audience(Enum):
-    """Who will read an output decides which layers go in."""
+    """Who will read an output, which decides the layers that go in."""
 
     PERSON = auto()
     """Whoever runs the build: wheels, zips, `build`, `show` and `mkdocs serve`."""
@@ -51,7 +51,7 @@ class Audience(Enum):
 
 
 class Placement(Enum):
-    """How the skills will lie decides which links work, and which names collide."""
+    """How the skills will lie, which decides the links that work and the names that collide."""
 
     BY_LAYOUT = auto()
     """In a folder or a wheel, as the `layout` setting says."""
@@ -76,6 +76,8 @@ class Summary:
 
 @dataclass(frozen=True)
 class Rendering:
+    """A project's finished skills for one host, in memory."""
+
     project: Project
     host: str
     layers: LayerChoice
@@ -150,7 +152,7 @@ def render_project(
     target: Target | None = None,
     render: Render = render_base,
 ) -> Rendering:
-    """Plan `sources`, by default all the project's skills, or only those among them in `names`.
+    """Render `sources`, by default all the project's skills, or only those of them in `names`.
 
     With a `target`, the output is to be published, and what Hatch or git leave out stays out.
     """

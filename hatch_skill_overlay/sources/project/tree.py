@@ -65,20 +65,20 @@ def plan_tree(
 ) -> Tree:
     """Take the source folders, the plugins that they lie in, and all that links lead to."""
     project = renderer.project
-    gathering = _Gathering(skills, renderer, publication)
+    builder = _TreeBuilder(skills, renderer, publication)
     starts = [*project.sources, *_plugin_roots(project.sources, project.root)]
     for folder in project.sources:
-        gathering.take(folder)
+        builder.take(folder)
     for folder in starts:
-        gathering.take_plugin(folder)
+        builder.take_plugin(folder)
     for skill in (each for each in skills if each.source.apart):
-        gathering.add_second_names(skill_contents(skill.source, project.selection).second_names)
-    gathering.follow([path for skill in skills for path in _authors_targets(skill)])
-    return gathering.tree(starts)
+        builder.add_second_names(skill_contents(skill.source, project.selection).second_names)
+    builder.follow([path for skill in skills for path in _authors_targets(skill)])
+    return builder.tree(starts)
 
 
 @dataclass
-class _Gathering:
+class _TreeBuilder:
     skills: Sequence[BuiltSkill]
     renderer: Renderer
     publication: Publication | None
@@ -202,7 +202,7 @@ class _Gathering:
                 self.pending += (absolute_path(link.target, path.parent) for link in file.links)
 
     def add_second_names(self, links: Iterable[Path]) -> None:
-        """A linked folder gets the finished files of the skills that it leads to."""
+        """Give each linked folder the finished files of the skills that it leads to."""
         for link in links:
             target = real_path(link)
             for place, file in self.finished.items():
@@ -214,7 +214,7 @@ class _Gathering:
     def _broken_links(
         self, shared: dict[Path, OutputFile], top: Path, paths: set[str]
     ) -> Iterator[Diagnostic]:
-        """Of a file that is no skill's, only the links that work in the source are our business."""
+        """Warn of each link in a shared file that works in the source and not in the output."""
         for place, file in shared.items():
             for link in file.links:
                 target = absolute_path(link.target, place.parent)
@@ -231,7 +231,10 @@ def _plugin_roots(sources: Sequence[Path], root: Path) -> Iterator[Path]:
 
 
 def _authors_targets(skill: BuiltSkill) -> Iterator[Path]:
-    """No overlay brings a file into the output by linking to it."""
+    """Where the skill's links lead, but for those in overlays.
+
+    No overlay brings a file into the output by linking to it.
+    """
     for file in (each for each in skill.files if each.links):
         lines = list(skill.merged.blame()) if skill.merged and file.path == SKILL_FILE else None
         for link in file.links:

@@ -61,7 +61,10 @@ def ways_out(
 
 
 def _is_at_fault(skill: BuiltSkill) -> bool:
-    """Its overlay is not the skill's fault, and a template or a namesake has a better way out."""
+    """Whether the skill has an error that is best settled by excluding it.
+
+    Its overlay is not the skill's fault, and a template or a namesake has a better way out.
+    """
     own = {file.source for file in skill.files if not file.rendered} | {skill.source.file}
     is_solved = skill.source.has_namesake
     found = (each for each in skill.diagnostics if each.path in own)

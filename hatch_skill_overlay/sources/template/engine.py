@@ -1,4 +1,4 @@
-"""Jinja, set up for skills. Importing this is slow, so only `templates` does, when it must."""
+"""Jinja, set up for skills. Importing this is slow, so only `renderer` does, when it must."""
 
 from __future__ import annotations
 
@@ -57,13 +57,13 @@ class Run:
     def report_undefined(self, name: str | None, message: str, is_variable: bool) -> None:
         if is_variable and name:
             message = f"'{name}' is not defined"
-            hint = self._guess(name) + _RAW_HINT
+            hint = self._undefined_name_hint(name) + _RAW_HINT
         else:
             hint = "Correct the name, or give a fallback with the 'default' filter."
         path, line = self._current_place()
         self.diagnostics.append(error("template.undefined", message, path, line, hint))
 
-    def _guess(self, name: str) -> str:
+    def _undefined_name_hint(self, name: str) -> str:
         for key in self.variables:
             if key.startswith(f"{name}-"):
                 return f'Jinja reads a hyphen as a minus, so write variables["{key}"]. '
@@ -114,7 +114,10 @@ class Run:
         return error("template.failed", message, path, line, f"Mend the expression. {_RAW_HINT}")
 
     def _place_of(self, problem: Exception) -> tuple[Path, int | None]:
-        """Jinja rewrites the traceback so that it names templates and their lines."""
+        """The template and line at which an exception arose.
+
+        Jinja rewrites the traceback so that it names templates and their lines.
+        """
         if isinstance(problem, jinja2.TemplateSyntaxError) and problem.filename:
             return Path(problem.filename), problem.lineno
         place: tuple[Path, int | None] = (self.path, None)
@@ -154,7 +157,7 @@ class _Loader(jinja2.BaseLoader):
 
 
 class _Unmask(Extension):
-    """Brings back the braces that the lexer must not see, and marks origins when asked."""
+    """An extension that restores the braces hidden from the lexer, and marks origins when asked."""
 
     def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
         loader = self.environment.loader
@@ -174,7 +177,7 @@ class _Unmask(Extension):
 
 
 class _Undefined(jinja2.StrictUndefined):
-    """An undefined value is an error that does not stop the run, so that all are reported."""
+    """An undefined value that reports an error and lets the run go on, so that all are reported."""
 
     _run: ClassVar[Run]
     """Jinja takes a class rather than a factory, so each run sets this in a subclass."""

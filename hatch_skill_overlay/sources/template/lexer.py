@@ -18,7 +18,7 @@ _TEXT_BEFORE_A_TAG = r"((?>(?:[^{]++|\{(?![{%#]))*))"
 
 class _Lexer(Lexer):
     def _normalize_newlines(self, value: str) -> str:
-        """Jinja has made them all LF by now, and that is what we ask for."""
+        """Return the text as it is: Jinja has made all line ends LF by now, as we want them."""
         return value
 
 

@@ -48,7 +48,10 @@ def read_origins(marked: str, rendered: str, template: Path) -> list[LineOrigin]
 def _align(
     texts: list[str], origins: list[LineOrigin], wanted: list[str], path: Path
 ) -> list[LineOrigin]:
-    """A filter such as `trim` acts otherwise on marked text; the lines that still match count."""
+    """The origins of the lines that match between the marked and the plain rendering.
+
+    A filter such as `trim` acts otherwise on marked text.
+    """
     from difflib import SequenceMatcher
 
     aligned = [LineOrigin(path, None)] * len(wanted)

@@ -21,7 +21,7 @@ _TEXT_FILTERS = (
 
 
 class UnprintableError(Exception):
-    """The arguments are a message and a hint."""
+    """A template printed a value that is no text. The arguments are a message and a hint."""
 
 
 def printable(value: object) -> object:

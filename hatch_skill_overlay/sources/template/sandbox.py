@@ -34,7 +34,7 @@ _MOST_BITS = 100_000
 
 
 class LimitError(Exception):
-    """The arguments are a message and a hint."""
+    """A template went past a limit. The arguments are a message and a hint."""
 
 
 class _Generator(CodeGenerator):
@@ -66,7 +66,7 @@ class _Generator(CodeGenerator):
 
 
 class Sandbox(SandboxedEnvironment):
-    """For one rendering: the clock starts when this is made."""
+    """The Jinja environment for one rendering. The clock starts when it is made."""
 
     code_generator_class = _Generator
     intercepted_binops = frozenset(("+", "*", "**", "%"))
@@ -84,7 +84,7 @@ class Sandbox(SandboxedEnvironment):
         return quick_lexer()
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """A table's key wins over a method of that name."""
+        """Look up an attribute. A table's key wins over a method of that name."""
         if isinstance(obj, dict) and attribute in obj:
             return obj[attribute]
         return super().getattr(obj, attribute)
@@ -144,7 +144,10 @@ class Sandbox(SandboxedEnvironment):
         return self.checked(super().call_binop(context, operator, left, right))
 
     def join_path(self, template: str, parent: str) -> str:
-        """Jinja asks this for every `include`, `import` and `extends`, in each of their forms."""
+        """Check the time and the depth of includes, and return the name as it is.
+
+        Jinja asks this for every `include`, `import` and `extends`, in each of their forms.
+        """
         self.check_time()
         if sum(each.f_code.co_name == "root" for each in template_frames()) > limits.INCLUDE_DEPTH:
             message = f"templates include each other more than {limits.INCLUDE_DEPTH} deep"

@@ -72,7 +72,7 @@ def carry_out(plan: SkillPlan, places: Places) -> SkillPlan:
     commit(Plan((*saving.stages, *stages), if_changed=_changed_meanwhile))
     _follow_checkout(plan.skill.folder, links, places)
     commit(Plan.of(_with_writes_noted(plan, plan.record.as_saved()).changes()))
-    _read_back(plan, places)
+    _verify_applied(plan, places)
     return replace(plan, was_written=True)
 
 
@@ -139,7 +139,7 @@ def _with_writes_noted(plan: SkillPlan, record: Record) -> Record:
     return record
 
 
-def _read_back(plan: SkillPlan, places: Places) -> None:
+def _verify_applied(plan: SkillPlan, places: Places) -> None:
     """Raise unless every layer is present, which it is if a new plan finds nothing to do."""
     after = plan_skill(plan.skill, places, overlays=replace(plan.overlays, to_restore=None))
     if not plan.is_blocked and (after.needs_writing or after.is_blocked):

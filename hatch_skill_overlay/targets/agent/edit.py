@@ -26,7 +26,7 @@ from hatch_skill_overlay.records.installer_links import is_linked
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import is_utf8, open_record
 from hatch_skill_overlay.sources.installed.live_file import InstallerVisit, read_other
-from hatch_skill_overlay.targets.agent import messages as findings
+from hatch_skill_overlay.targets.agent import messages
 from hatch_skill_overlay.targets.agent.apply import carry_out
 from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill, version_of
 from hatch_skill_overlay.targets.agent.recovery import writing
@@ -78,7 +78,10 @@ def file_name(skill: InstalledSkill, path: str) -> str:
 
 
 def _as_on_disk(folder: Path, path: Path) -> Path:
-    """Where case does not count, two spellings would give one file two histories."""
+    """The path, spelt as on disk.
+
+    Where case does not count, two spellings would give one file two histories.
+    """
     for part in path.relative_to(folder).parts:
         alike = [name for name in names_in(folder) if folded(name) == folded(part)]
         folder /= alike[0] if len(alike) == 1 else part
@@ -88,7 +91,7 @@ def _as_on_disk(folder: Path, path: Path) -> Path:
 def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
     """The file as it is now, to make a change from."""
     if skill.checkout:
-        raise SkillOverlayError(findings.in_checkout(skill))
+        raise SkillOverlayError(messages.in_checkout(skill))
     plan = plan_skill(skill, places)
     if plan.record is None:
         raise SkillOverlayError(*(replace(each, severity="error") for each in plan.diagnostics))
@@ -111,33 +114,33 @@ def edit_skill(
     if not reader.exists(places.home.store):
         # A request that is refused leaves no trace, not even a store to hold the lock.
         try:
-            _prepare(draft_of(skill, places, request.file), request, make)
+            _checked_revision(draft_of(skill, places, request.file), request, make)
         except SkillOverlayError:
             # With a store there now, we may have seen another run's work half done.
             if not reader.exists(places.home.store):
                 raise
     with writing(places):
         draft = draft_of(skill, places, request.file)
-        if entry := _unfinished(draft, request, make):
+        if entry := _unfinished_edit(draft, request, make):
             plan = carry_out(draft.plan, places)
             return Edited(plan, entry.what, entry, draft.record.folder / entry.snapshot)
-        change = _prepare(draft, request, make)
+        revision = _checked_revision(draft, request, make)
         if skill.origin is Origin.OWN:
-            edited = _edit_own(draft, change, places)
+            edited = _edit_own(draft, revision, places)
         else:
-            edited = _record(draft, change, places, request)
-        return replace(edited, warnings=tuple(_warnings(draft, change)))
+            edited = _record_edit(draft, revision, places, request)
+        return replace(edited, warnings=tuple(_warnings(draft, revision)))
 
 
-def _warnings(draft: Draft, change: Revision) -> Iterator[Diagnostic]:
-    old = set(split_lines(change.before))
-    new = [each for each in enumerate(split_lines(change.after), 1) if each[1] not in old]
+def _warnings(draft: Draft, revision: Revision) -> Iterator[Diagnostic]:
+    old = set(split_lines(revision.before))
+    new = [each for each in enumerate(split_lines(revision.after), 1) if each[1] not in old]
     for found in check_commands(new if draft.live.name == SKILL_FILE else ()):
         # The live file also has our lines, so the number would not be its own.
         yield replace(found, path=draft.live.path, line=None)
 
 
-def _unfinished(
+def _unfinished_edit(
     draft: Draft, request: EditRequest, make: Callable[[Draft], Revision]
 ) -> LedgerEntry | None:
     """This very edit, if a run that was stopped got it into the ledger and not into the skill."""
@@ -148,30 +151,32 @@ def _unfinished(
     if not texts or (last.edit.file, last.edit.why) != (request.file, request.why):
         return None
     try:
-        change = make(replace(draft, text=texts[0]))
+        revision = make(replace(draft, text=texts[0]))
     except SkillOverlayError:
         return None
     # Once the ledger has a change by hand, nothing of it is left to capture.
-    is_same = change.after == (change.before if change.is_captured else texts[1])
+    is_same = revision.after == (revision.before if revision.is_captured else texts[1])
     return find_edit(draft.record, last.edit.id) if is_same else None
 
 
-def _prepare(draft: Draft, request: EditRequest, make: Callable[[Draft], Revision]) -> Revision:
+def _checked_revision(
+    draft: Draft, request: EditRequest, make: Callable[[Draft], Revision]
+) -> Revision:
     if request.redo:
         find_edit(draft.record, request.redo)
-    change = make(draft)
-    if draft.plan.is_blocked and not change.is_captured:
+    revision = make(draft)
+    if draft.plan.is_blocked and not revision.is_captured:
         raise SkillOverlayError(*(each for each in draft.plan.diagnostics if each.is_error))
-    if problems := list(_objections(draft, change, request)):
+    if problems := list(_objections(draft, revision, request)):
         raise SkillOverlayError(*problems)
-    return change
+    return revision
 
 
-def _objections(draft: Draft, change: Revision, request: EditRequest) -> Iterator[Diagnostic]:
-    path, size = draft.live.path, changed_lines(change.before, change.after)
-    if to_lf(change.before) == to_lf(change.after):
+def _objections(draft: Draft, revision: Revision, request: EditRequest) -> Iterator[Diagnostic]:
+    path, size = draft.live.path, changed_lines(revision.before, revision.after)
+    if to_lf(revision.before) == to_lf(revision.after):
         yield error("edit.empty", "this changes nothing", path, hint="Nothing was recorded.")
-    if not is_utf8(change.after + request.why):
+    if not is_utf8(revision.after + request.why):
         hint = "Set your terminal to UTF-8, or make the change in an editor."
         yield error("file.encoding", "what you typed is not valid UTF-8", hint=hint)
     if size > LARGE and not request.allow_large and draft.skill.origin is not Origin.OWN:
@@ -180,8 +185,8 @@ def _objections(draft: Draft, change: Revision, request: EditRequest) -> Iterato
             "NAME --from FILE', put added text in an overlay, or go on with --allow-large."
         )
         yield error("edit.large", f"this changes {size} lines, more than {LARGE}", path, hint=hint)
-    known = {found.id for found in _faults(change.before, draft)}
-    for found in _faults(change.after, draft):
+    known = {found.id for found in _faults(revision.before, draft)}
+    for found in _faults(revision.after, draft):
         if found.id not in known:
             yield replace(found, path=path, message=f"after this edit, {found.message}")
 
@@ -194,34 +199,34 @@ def _faults(text: str, draft: Draft) -> Iterator[Diagnostic]:
     return (each for each in found if each.is_error)
 
 
-def _edit_own(draft: Draft, change: Revision, places: Places) -> Edited:
+def _edit_own(draft: Draft, revision: Revision, places: Places) -> Edited:
     if is_linked(draft.skill.folder, draft.live.inner_path):
         message, hint = "this file is reached by a link", "Edit it where it really lies."
         raise SkillOverlayError(error("edit.file", message, draft.live.path, hint=hint))
-    commit(Plan.of([Change(draft.live.path, draft.live.data, change.after.encode())]))
+    commit(Plan.of([Change(draft.live.path, draft.live.data, revision.after.encode())]))
     plan = carry_out(plan_skill(draft.skill, places), places)
-    return Edited(plan, summary(change.before, change.after))
+    return Edited(plan, summary(revision.before, revision.after))
 
 
-def _record(draft: Draft, change: Revision, places: Places, request: EditRequest) -> Edited:
+def _record_edit(draft: Draft, revision: Revision, places: Places, request: EditRequest) -> Edited:
     skill, live = draft.skill, draft.live
-    record = open_record(skill) if change.is_captured else draft.record.copy()
-    upstream = change.upstream or live.upstream
+    record = open_record(skill) if revision.is_captured else draft.record.copy()
+    upstream = revision.upstream or live.upstream
     is_main = live.name == SKILL_FILE
     version = version_of(skill, decode(upstream)) if is_main else draft.plan.version
     snapshot = record.keep_upstream(live.name, upstream, version).snapshot
     why = request.why or (find_edit(record, request.redo).why if request.redo else "")
-    what = summary(change.before, change.after)
+    what = summary(revision.before, revision.after)
     entry = LedgerEntry(
         Event.EDIT, f"e{os.urandom(3).hex()}", version, live.name, what, why, snapshot
     )
-    replaced = _redone(draft.plan.edits, entry, change, request)
+    replaced = _replaced_edits(draft.plan.edits, entry, revision, request)
     for old in replaced:
         record.add(
             LedgerEntry(Event.REVERT, old.id, version, old.file, f"redone as {entry.id}", why)
         )
-    record.keep_edit(entry, change.before, change.after)
-    if change.is_captured:
+    record.keep_edit(entry, revision.before, revision.after)
+    if revision.is_captured:
         record.keep_written(live.name, decode(live.data), upstream)
     plan = plan_skill(skill, places, record)
     if plan.record is None:
@@ -230,25 +235,25 @@ def _record(draft: Draft, change: Revision, places: Places, request: EditRequest
     return Edited(plan, what, entry, record.folder / snapshot, tuple(old.id for old in replaced))
 
 
-def _redone(
-    edits: Sequence[EditResult], new: LedgerEntry, change: Revision, request: EditRequest
+def _replaced_edits(
+    edits: Sequence[EditResult], new: LedgerEntry, revision: Revision, request: EditRequest
 ) -> list[Edit]:
     """The edits that `new` replaces: the named one, or failed ones with its reason or words."""
     if request.redo:
         return [old.edit for old in edits if old.edit.id == request.redo]
     # A reason that several edits share tells none of them apart.
-    is_telling = sum(old.edit.why == new.why for old in edits) == 1
+    is_unique_reason = sum(old.edit.why == new.why for old in edits) == 1
     return [
         old.edit
         for old in edits
         if old.status is not Status.APPLIED
         and old.edit.file == new.file
-        and ((is_telling and old.edit.why == new.why) or _rewords(old, change))
+        and ((is_unique_reason and old.edit.why == new.why) or _rewords(old, revision))
     ]
 
 
-def _rewords(old: EditResult, change: Revision) -> bool:
-    before, after = to_lf(change.before), to_lf(change.after)
+def _rewords(old: EditResult, revision: Revision) -> bool:
+    before, after = to_lf(revision.before), to_lf(revision.after)
     theirs = [to_lf(clash.theirs).strip() for clash in old.clashes]
     is_reworded = theirs and all(text and text in before and text not in after for text in theirs)
     return old.status is Status.CONFLICT and bool(is_reworded)

@@ -12,7 +12,7 @@ from hatch_skill_overlay.targets.agent.plan import SkillPlan
 
 
 def your_changes(plan: SkillPlan) -> Iterator[str]:
-    """From upstream to the planned file, or to the live one if that was changed by hand."""
+    """A diff for each file, from upstream to the planned file or to the hand-edited live one."""
     for file in plan.files:
         live, yours = file.live, file.base
         if live.is_hand_edited:
@@ -23,14 +23,14 @@ def your_changes(plan: SkillPlan) -> Iterator[str]:
 
 
 def edits_alone(record: Record) -> Iterator[str]:
-    """Each edit as it was made, for a skill that is no longer installed."""
+    """A diff of each edit as it was made, for a skill that is no longer installed."""
     for entry in record.ledger.edits:
         if texts := record.texts_of(entry):
             yield _diff(*texts, f"upstream/{entry.file}", f"{entry.id}/{entry.file}")
 
 
 def last_upgrade(record: Record) -> Iterator[str]:
-    """For each file that we keep snapshots of, from its last other content to the newest."""
+    """A diff for each file that we keep snapshots of, from its last other content to the newest."""
     snapshots = record.ledger.of(Event.UPSTREAM)
     for name in dict.fromkeys(entry.file for entry in snapshots):
         texts = (

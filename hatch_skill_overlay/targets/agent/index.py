@@ -12,27 +12,30 @@ from hatch_skill_overlay.sources.installed.discover import bare_name, find_insta
 
 
 class InstalledIndex:
-    """What is known of a skill depends only on the links to it, and on skills that share a name."""
+    """An index of the installed skills by name, to find one again without a whole search.
+
+    What is known of a skill depends only on the links to it, and on skills that share a name.
+    """
 
     def __init__(self, places: Places) -> None:
         self.places = places
         self._folders: dict[str, set[str]] = defaultdict(set)
         """For each name, the folders of all the skills that go by it."""
-        self._learn(find_installed(places))
+        self._index_names(find_installed(places))
 
     def namesakes(self, skill: InstalledSkill) -> list[InstalledSkill]:
         """The skill if it is there, among all that could hide it or share its overlay."""
         names = {skill.folder.name, *self._folders[skill.folder.name]}
         found = find_installed(self.places, names)
         # A skill that was just written may have another name in its frontmatter.
-        more = self._learn(found) - names
+        more = self._index_names(found) - names
         return find_installed(self.places, names | more) if more else found
 
     def as_found(self, skill: InstalledSkill) -> InstalledSkill:
         found = self.namesakes(skill) if reader.is_file(skill.file) else []
         return next((each for each in found if each.file == skill.file), skill)
 
-    def _learn(self, skills: Iterable[InstalledSkill]) -> set[str]:
+    def _index_names(self, skills: Iterable[InstalledSkill]) -> set[str]:
         related: set[str] = set()
         for skill in skills:
             folders = {place.rpartition("/")[2] for place in skill.places}

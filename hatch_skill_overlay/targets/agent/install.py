@@ -58,23 +58,23 @@ def install_skills(
     installs = []
     for install in plan_installs(releases, destination, index, force):
         try:
-            done = _foresee(install, index) if dry_run else _carry_out(install, index, force)
+            done = _dry_run(install, index) if dry_run else _carry_out(install, index, force)
         except OSError as problem:
             done = install.refused(os_error(problem, "use"))
         except SkillOverlayError as problem:
             done = install.refused(*problem.diagnostics)
         # A plan holds the old files too, which nobody needs any more.
         installs.append(replace(done, plan=Plan()))
-    return installs if dry_run else [_with_hidden(install, index) for install in installs]
+    return installs if dry_run else [_with_hidden_warnings(install, index) for install in installs]
 
 
-def _foresee(install: Install, index: InstalledIndex) -> Install:
+def _dry_run(install: Install, index: InstalledIndex) -> Install:
     with reader.as_if_written(install.plan.outcome):
         if install.needs_writing:
             skill = index.as_found(install.skill)
             install = replace(install, skill=skill, saved=())
             install = install.with_layers(plan_skill(skill, index.places))
-        return _with_hidden(install, index)
+        return _with_hidden_warnings(install, index)
 
 
 def _carry_out(install: Install, index: InstalledIndex, force: bool) -> Install:
@@ -95,7 +95,7 @@ def _carry_out(install: Install, index: InstalledIndex, force: bool) -> Install:
         )
 
 
-def _with_hidden(install: Install, index: InstalledIndex) -> Install:
+def _with_hidden_warnings(install: Install, index: InstalledIndex) -> Install:
     """Warn both of a new skill that another hides, and of one that a new skill hides."""
     hidden = hidden_skills(index.namesakes(install.skill))
     found = (each for skill, each in hidden if skill.name == install.skill.name)

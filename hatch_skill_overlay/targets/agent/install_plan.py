@@ -115,9 +115,9 @@ def _plan(install: Install, places: Places, force: bool) -> Install:
         return install.refused(*layers.diagnostics)
     if skill.workspace:
         trusted_workspaces(places.home)  # A list that we cannot add to must stop us before a write.
-    to_save = tuple(_not_ours(install, layers))
+    to_save = tuple(_files_not_ours(install, layers))
     if to_save and not force:
-        return install.refused(*(_in_the_way(name, install) for name in to_save))
+        return install.refused(*(_in_the_way_error(name, install) for name in to_save))
     if layers and not to_save and _is_in_place(install):
         return replace(install, action=Action.UNCHANGED).with_layers(layers)
     if layers and layers.is_blocked:
@@ -139,7 +139,7 @@ def _plan(install: Install, places: Places, force: bool) -> Install:
 
 
 def _dropped_limits(release: Release, folder: Path, force: bool) -> Iterator[Diagnostic]:
-    """A plain copy takes the place of a bounded one only by force."""
+    """An error if a plain copy would replace a bounded one; with `force`, a warning."""
     if release.source.endswith(f"/{WRAPPER_FILE}") or not (wrapped := installed_from(folder)):
         return
     message = f"this skill was installed from the X.yaml of {wrapped}, and a plain copy has none "
@@ -186,7 +186,11 @@ def _is_there(path: Path, file: File) -> bool:
 
 
 def _require_ours(folder: Path) -> Receipt | None:
-    """A folder with no skill in it is free, such as one that holds only an overlay."""
+    """The folder's receipt, if any.
+
+    Raises for a link, or a skill that we did not install. A folder with no skill in it is free,
+    such as one that holds only an overlay.
+    """
     if link_target(folder):
         raise SkillOverlayError(link_refusal(folder))
     receipt = read_receipt(folder)
@@ -202,7 +206,7 @@ def _require_ours(folder: Path) -> Receipt | None:
 
 
 def _obstacles(install: Install) -> Iterator[Diagnostic]:
-    """What not even force removes."""
+    """An error for each link or foreign path in the way, which not even force removes."""
     folder, dropped = install.skill.folder, set(install.dropped)
     for name in (*install.release.files, *sorted(dropped), INSTALL_RECORD):
         path = folder / name
@@ -229,7 +233,7 @@ def _wrong_kind(folder: Path, name: str, dropped: Collection[str]) -> Path | Non
     return path if reader.exists(path) and not reader.is_file(path) else None
 
 
-def _not_ours(install: Install, layers: SkillPlan | None) -> Iterator[str]:
+def _files_not_ours(install: Install, layers: SkillPlan | None) -> Iterator[str]:
     """The files that would go, and are neither upstream's nor upstream's with recorded changes."""
     receipt, files = install.receipt, install.release.files
     edited = {each.path for each in layers.diagnostics if each.id == _HAND_EDIT} if layers else ()
@@ -257,7 +261,7 @@ def _is_in_place(install: Install) -> bool:
     )
 
 
-def _in_the_way(name: str, install: Install) -> Diagnostic:
+def _in_the_way_error(name: str, install: Install) -> Diagnostic:
     path, force = install.skill.folder / name, "--force saves a copy, then replaces it."
     if not (install.receipt and name in install.receipt.names):
         message = "we did not write this file, and the skill now has one of its name"

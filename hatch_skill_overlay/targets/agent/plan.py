@@ -58,7 +58,7 @@ from hatch_skill_overlay.sources.installed.upstream import (
     restart_history,
     with_upstream_decided,
 )
-from hatch_skill_overlay.targets.agent import messages as findings
+from hatch_skill_overlay.targets.agent import messages
 
 
 class State(StrEnum):
@@ -200,7 +200,7 @@ def _plan(
     skill: InstalledSkill, places: Places, record: Record, found: Overlays, hand_edits: HandEdits
 ) -> SkillPlan:
     if not is_utf8("".join(skill.places)):
-        raise SkillOverlayError(findings.misnamed(skill))
+        raise SkillOverlayError(messages.misnamed(skill))
     links = remembered_links(places.home, skill.folder)
     main = read_main(skill, record, links)
     was_reinstalled = not (main.stamp and main.is_ours) and skill.origin is not Origin.OWN
@@ -211,8 +211,8 @@ def _plan(
     track_pointer(overlays, skill, places, record, main.upstream_text)
 
     version = version_of(skill, main.upstream_text)
-    was_upgraded, install = _since_last_time(main, version, skill, record)
-    others, results = _plan_others(skill, record, links, install, hand_edits)
+    was_upgraded, visit = _since_last_time(main, version, skill, record)
+    others, results = _plan_others(skill, record, links, visit, hand_edits)
     first, merged, main_results = _plan_main(main, others, overlays, skill, record)
     files = (first, *others)
     by_id = {result.edit.id: result for result in (*main_results, *results)}
@@ -229,7 +229,9 @@ def _plan(
         merged,
         links,
         was_upgraded,
-        diagnostics=(findings.gap(skill),) if is_gap else tuple(_lost_source(main, skill, links)),
+        diagnostics=(messages.gap(skill),)
+        if is_gap
+        else tuple(_lost_source_warning(main, skill, links)),
     )
     return _conclude(plan, record, merged, hand_edits, places.project.settings)
 
@@ -249,22 +251,24 @@ def _since_last_time(
         is_new_record = is_new_version and skill.version is not None
         return has_moved, InstallerVisit.AGAIN if is_new_record else InstallerVisit.NONE
     # `install` takes the snapshot itself, so there the last replay tells what we had met.
-    judged = [e.version for e in record.ledger.entries if e.event in (Event.EDIT, Event.REPLAY)]
-    is_unmet = has_moved or bool(record.ledger.edits and judged[-1] != version)
-    return has_moved, InstallerVisit.UPGRADE if is_unmet else InstallerVisit.AGAIN
+    replayed_versions = [
+        e.version for e in record.ledger.entries if e.event in (Event.EDIT, Event.REPLAY)
+    ]
+    is_new_to_us = has_moved or bool(record.ledger.edits and replayed_versions[-1] != version)
+    return has_moved, InstallerVisit.UPGRADE if is_new_to_us else InstallerVisit.AGAIN
 
 
 def _plan_others(
     skill: InstalledSkill,
     record: Record,
     links: Links,
-    install: InstallerVisit,
+    visit: InstallerVisit,
     hand_edits: HandEdits,
 ) -> tuple[list[FilePlan], list[EditResult]]:
     """Each file besides `SKILL.md` that was ever edited."""
     files, results = [], []
     for name in sorted({entry.file for entry in record.ledger.of(Event.EDIT)} - {SKILL_FILE}):
-        live = read_other(name, skill, record, links, install)
+        live = read_other(name, skill, record, links, visit)
         live = live and with_upstream_decided(live, skill, record, hand_edits)
         base, own = replay(record.edits_of(name), live.upstream_text if live else None)
         results += own
@@ -300,12 +304,17 @@ def _plan_main(
     return FilePlan(main, edited, wanted), composed.merged, composed.edits
 
 
-def _lost_source(main: LiveFile, skill: InstalledSkill, links: Links) -> Iterator[Diagnostic]:
-    """The installer's link would now lead nowhere. Our real file in its place hides that."""
+def _lost_source_warning(
+    main: LiveFile, skill: InstalledSkill, links: Links
+) -> Iterator[Diagnostic]:
+    """Warn if the file that the installer's link led to is gone.
+
+    Our real file in the link's place hides that.
+    """
     if main.inner_path in links:
         target = target_of(skill.folder, main.inner_path, links)
         if not reader.is_file(target):
-            yield findings.source_gone(skill, target)
+            yield messages.source_gone(skill, target)
 
 
 def _stamped(text: str, main: LiveFile, skill: InstalledSkill) -> bytes:
@@ -324,11 +333,11 @@ def _conclude(
         if file.live.is_hand_edited and to_lf(file.live.text) != to_lf(wanted):
             copy = keep_hand_edit(file.live, record)
             if hand_edits is not HandEdits.DISCARD:
-                obstacles.append(findings.hand_edit(plan.skill, file.live))
+                obstacles.append(messages.hand_edit(plan.skill, file.live))
             else:
                 plan = replace(plan, saved=(*plan.saved, copy))
     if plan.skill.checkout and (record.ledger.has_changes or plan.needs_writing):
-        obstacles.append(findings.in_checkout(plan.skill))
+        obstacles.append(messages.in_checkout(plan.skill))
         plan = replace(plan, overlays=replace(plan.overlays, to_restore=None), links={})
     is_blocked = bool(obstacles) or plan.overlays.is_unreadable
     if not is_blocked:
@@ -338,7 +347,7 @@ def _conclude(
         *plan.overlays.diagnostics,
         *obstacles,
         *(each for each in merged.diagnostics if each.path),
-        *findings.of_edits(plan.skill, plan.edits, record),
+        *messages.of_edits(plan.skill, plan.edits, record),
     ]
     # A setting of one project must not hide why a skill stays as it is.
     shown = {*obstacles, *settings.without_ignored(diagnostics)}

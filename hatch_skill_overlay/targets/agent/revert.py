@@ -61,7 +61,7 @@ def revert_skill(
             raise SkillOverlayError(*(each for each in before.diagnostics if each.is_error))
         carry_out(before, places)
         record = open_record(skill)
-        edits = _note(record, edit_id)
+        edits = _record_reverts(record, edit_id)
         plan = plan_skill(skill, places, record, overlays=None if edit_id else Overlays())
         plan = replace(carry_out(plan, places), saved=before.saved)
         if edit_id:
@@ -76,19 +76,22 @@ def revert_record(record: Record, edit_id: str | None, places: Places) -> Revert
     """Revert in the record of a skill that is no longer installed."""
     with writing(places):
         record = read_record(record.folder, record.is_shared)
-        edits = _note(record, edit_id)
+        edits = _record_reverts(record, edit_id)
         commit(Plan.of(record.changes()))
     return Reverted(edits)
 
 
 def _to_undo(record: Record, edit_id: str | None) -> list[LedgerEntry]:
-    """An edit may be named again: the run that undid it may have stopped before the live file."""
+    """The edits to undo: the named one, or all; none if the named one is undone already.
+
+    An edit may be named again: the run that undid it may have stopped before the live file.
+    """
     if edit_id in {entry.id for entry in record.ledger.of(Event.REVERT)}:
         return []
     return [find_edit(record, edit_id)] if edit_id else record.ledger.edits
 
 
-def _note(record: Record, edit_id: str | None) -> tuple[LedgerEntry, ...]:
+def _record_reverts(record: Record, edit_id: str | None) -> tuple[LedgerEntry, ...]:
     edits = _to_undo(record, edit_id)
     for entry in edits:
         record.add(

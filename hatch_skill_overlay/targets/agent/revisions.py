@@ -57,7 +57,10 @@ def replacing(old: str, new: str, draft: Draft) -> Revision:
 
 
 def rewriting(opened: str, saved: str, draft: Draft) -> Revision:
-    """No lock is held while an editor is open, so the file may have moved on."""
+    """The revision that an editor made, merged into the file as it is now.
+
+    No lock is held while an editor is open, so the file may have moved on.
+    """
     if line_end(saved) != line_end(opened):
         saved = with_line_end(saved, line_end(opened))
     after = merge_edit(opened, saved, draft.text)
@@ -112,7 +115,10 @@ def _excerpt(words: list[str], start: int) -> str:
 
 
 def _earlier_content(draft: Draft) -> bytes | None:
-    """Git comes first: with no stamp in the file, an upgrade may have outdated the snapshot."""
+    """The file as it was before a change by hand, from git or else from a snapshot.
+
+    Git comes first: with no stamp in the file, an upgrade may have outdated the snapshot.
+    """
     record, live = draft.record, draft.live
     if (committed := _committed(live)) is not None:
         return committed

@@ -20,7 +20,7 @@ from hatch_skill_overlay.records.store import (
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.names import hidden_skills, matching, resolve
 from hatch_skill_overlay.sources.installed.upstream import HandEdits
-from hatch_skill_overlay.targets.agent import messages as findings
+from hatch_skill_overlay.targets.agent import messages
 from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
 
 
@@ -43,11 +43,13 @@ def survey(
     places: Places, names: Sequence[str] = (), hand_edits: HandEdits = HandEdits.REPORT
 ) -> Survey:
     installed = find_installed(places)
-    chosen, general = ([], []) if names else (installed, list(_missing(places, installed)))
+    chosen, general = ([], []) if names else (installed, list(_missing_warnings(places, installed)))
     for name in names:
         try:
-            if not matching(name, installed) and (record := _left_behind(name, places, installed)):
-                general.append(findings.missing(record, installed))
+            if not matching(name, installed) and (
+                record := _orphaned_record_named(name, places, installed)
+            ):
+                general.append(messages.missing(record, installed))
             elif (skill := resolve(name, installed)) not in chosen:
                 chosen.append(skill)
         except SkillOverlayError as problem:
@@ -60,7 +62,9 @@ def survey(
 def find_record(name: str, places: Places) -> tuple[InstalledSkill | None, Record]:
     """A skill with its record, or the record alone of one that is no longer installed."""
     installed = find_installed(places)
-    if not matching(name, installed) and (record := _left_behind(name, places, installed)):
+    if not matching(name, installed) and (
+        record := _orphaned_record_named(name, places, installed)
+    ):
         return None, record
     skill = resolve(name, installed)
     return skill, open_record(skill)
@@ -72,7 +76,7 @@ def stores_of(places: Places) -> dict[Path, bool]:
     return {store_for(places.home, each, ""): True for each in places.workspaces} | own
 
 
-def _orphaned(
+def _orphaned_records(
     places: Places, installed: Sequence[InstalledSkill]
 ) -> Iterator[Record | SkillOverlayError]:
     claimed = {(skill.store, place) for skill in installed for place in skill.places}
@@ -87,15 +91,17 @@ def _orphaned(
                 yield record
 
 
-def _missing(places: Places, installed: Sequence[InstalledSkill]) -> Iterator[Diagnostic]:
-    for found in _orphaned(places, installed):
+def _missing_warnings(places: Places, installed: Sequence[InstalledSkill]) -> Iterator[Diagnostic]:
+    for found in _orphaned_records(places, installed):
         if isinstance(found, SkillOverlayError):
             yield from found.diagnostics
         elif found.ledger.edits or found.ledger.overlay:
-            yield findings.missing(found, installed)
+            yield messages.missing(found, installed)
 
 
-def _left_behind(name: str, places: Places, installed: Sequence[InstalledSkill]) -> Record | None:
+def _orphaned_record_named(
+    name: str, places: Places, installed: Sequence[InstalledSkill]
+) -> Record | None:
     def names_of(record: Record) -> tuple[str, ...]:
         ledger, scope = record.ledger, Layer.WORKSPACE if record.is_shared else Layer.PERSONAL
         return (
@@ -104,6 +110,6 @@ def _left_behind(name: str, places: Places, installed: Sequence[InstalledSkill])
             qualify(scope, ledger.place, ledger.name),
         )
 
-    records = (found for found in _orphaned(places, installed) if isinstance(found, Record))
+    records = (found for found in _orphaned_records(places, installed) if isinstance(found, Record))
     named = [record for record in records if name in names_of(record)]
     return max(named, key=lambda record: record.ledger.has_changes, default=None)
