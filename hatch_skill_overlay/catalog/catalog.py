@@ -60,7 +60,7 @@ class EntryForm(Enum):
 
 @dataclass(frozen=True)
 class Condition:
-    """Any one match is enough."""
+    """What a workspace must have for a suggestion. Any one match is enough."""
 
     always: bool = False
     files: tuple[str, ...] = ()
@@ -101,7 +101,7 @@ class Catalog:
 
 
 def find_manifest(named: Path | None, workspaces: Sequence[Path]) -> Path | None:
-    """`None` if no catalog is named, and none lies in a usual place."""
+    """The manifest of the named catalog, or else of one in a usual place, or else `None`."""
     if not (given := named or os.environ.get(VARIABLE)):
         return _first_manifest([each / name for each in workspaces for name in USUAL_FOLDERS])
     path = absolute_path(given)
@@ -113,7 +113,7 @@ def find_manifest(named: Path | None, workspaces: Sequence[Path]) -> Path | None
 
 
 def read_catalog(manifest: Path) -> Catalog:
-    """Raises with every fault of the manifest."""
+    """The catalog that a manifest describes. Raises with every fault of the manifest."""
     document = _document(manifest)
     found = list(_misspelt(document, ("catalog", "suggestionRules")))
     entries: dict[str, CatalogEntry] = {}
@@ -136,7 +136,7 @@ def read_catalog(manifest: Path) -> Catalog:
         raise SkillOverlayError(*errors)
     for value in listed:
         if value["extends"].text():
-            _imply(value["extends"], entries)
+            _add_implied_entry(value["extends"], entries)
     return Catalog(manifest, entries, read_rules, tuple(found))
 
 
@@ -164,7 +164,7 @@ def _document(manifest: Path) -> Value:
 def _entry(value: Value, found: list[Diagnostic]) -> CatalogEntry:
     found += _misspelt(value, _ENTRY_KEYS)
     name = _id(value["id"])
-    form, path = _locate(value["path"]) if value["path"].text() else _guess(value["id"])
+    form, path = _locate(value["path"]) if value["path"].text() else _locate_by_id(value["id"])
     extends = _id(value["extends"]) if value["extends"].text() else None
     hints = _condition(value["detectionHints"], found)
     return CatalogEntry(
@@ -184,7 +184,9 @@ def _rule(value: Value, entries: dict[str, CatalogEntry], found: list[Diagnostic
     }
     found += _unknown(action, list(keys))
     suggests = tuple(
-        (kind, _imply(item, entries)) for key, kind in keys.items() for item in _items(action[key])
+        (kind, _add_implied_entry(item, entries))
+        for key, kind in keys.items()
+        for item in _items(action[key])
     )
     return Rule(_condition(value["condition"], found), suggests)
 
@@ -201,7 +203,7 @@ def _condition(value: Value, found: list[Diagnostic]) -> Condition:
 
 
 def _items(value: Value) -> list[Value]:
-    """One name needs no brackets."""
+    """The items of a list that are not empty. One name needs no brackets."""
     if not value.texts():
         return []
     is_one = value.node is not None and isinstance(value.node.value, str)
@@ -215,14 +217,17 @@ def _id(value: Value) -> str:
     return without_version(value.text())
 
 
-def _imply(value: Value, entries: dict[str, CatalogEntry]) -> str:
-    """Real manifests name files of the registry that their `catalog` does not list."""
+def _add_implied_entry(value: Value, entries: dict[str, CatalogEntry]) -> str:
+    """The id in `value`, which is added to `entries` if it is not there.
+
+    Real manifests name files of the registry that their `catalog` does not list.
+    """
     if (name := _id(value)) not in entries:
-        entries[name] = CatalogEntry(name, *_guess(value), value.line)
+        entries[name] = CatalogEntry(name, *_locate_by_id(value), value.line)
     return name
 
 
-def _guess(value: Value) -> tuple[EntryForm, Path]:
+def _locate_by_id(value: Value) -> tuple[EntryForm, Path]:
     name = _id(value)
     places = [_locate(value, each) for each in (f"{name}.prs", name, f"@skills/{name}")]
     return next((place for place in places if os.path.exists(place[1])), places[0])
@@ -250,7 +255,10 @@ def _locate(value: Value, name: str | None = None) -> tuple[EntryForm, Path]:
 
 
 def _misspelt(table: Value, known: Sequence[str]) -> Iterator[Diagnostic]:
-    """PromptScript has more keys here than we read, so only a near miss is worth a word."""
+    """A warning for each key that is nearly a known one.
+
+    PromptScript has more keys here than we read, so other unknown keys pass.
+    """
     near = {key for key in table.table() if closest(key, known, cutoff=0.8)}
     return _unknown(table, [*known, *(table.table().keys() - near)])
 

@@ -88,7 +88,10 @@ def _matches(
 
 
 def _kind_of(entry: CatalogEntry, named: Mapping[str, SuggestionKind]) -> SuggestionKind:
-    """A hint does not say how to take its entry, and only a rule can choose what to inherit."""
+    """How to take an entry that a detection hint suggests: as a skill, or by `use`.
+
+    A hint does not say how to take its entry, and only a rule can choose what to inherit.
+    """
     if entry.form is not EntryForm.PRS or named.get(entry.id) is SuggestionKind.SKILL:
         return SuggestionKind.SKILL
     is_skill = entry.extends or entry.id.startswith("@skills/") or prs.has_skills(_source(entry))

@@ -63,7 +63,7 @@ class WorkspaceTraits:
     diagnostics: tuple[Diagnostic, ...]
 
     def reasons_for(self, condition: Condition) -> Iterator[str]:
-        """Nothing, if the condition is not met."""
+        """Each reason why the workspace meets the condition; none if it does not."""
         if condition.always:
             yield "suits every project"
         for pattern in condition.files:
@@ -92,7 +92,10 @@ class WorkspaceTraits:
 
 
 def detect(workspace: Path, catalog_root: Path) -> WorkspaceTraits:
-    """A catalog that lies in the workspace is left out: its skills' scripts are not the project."""
+    """The workspace's files, languages and dependencies.
+
+    A catalog that lies in the workspace is left out: its skills' scripts are not the project.
+    """
     top, inner = real_path(workspace), real_path(catalog_root)
     tree = WorkspaceFiles(
         workspace, inner.relative_to(top).as_posix() if top in inner.parents else None

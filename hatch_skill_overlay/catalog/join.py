@@ -9,7 +9,7 @@ from hatch_skill_overlay.overlay.parse import Overlay
 
 
 def body_of(text: str, overlay: Overlay) -> str:
-    """Without frontmatter, which in the middle of a file would be read as text."""
+    """The overlay's text without frontmatter, which inside a file would be read as text."""
     if not overlay.sections:
         return ""
     first = overlay.sections[0]
@@ -19,7 +19,7 @@ def body_of(text: str, overlay: Overlay) -> str:
 
 
 def is_joined(existing: str, entry_id: str, body: str) -> bool:
-    """The mark tells even after the user has reworded the text."""
+    """Whether the overlay has the entry's text, or its mark, which outlasts a rewording."""
     text = f"\n{to_lf(existing)}\n"
     return _mark(entry_id) in text or f"\n{body}" in text
 

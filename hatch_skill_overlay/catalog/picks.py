@@ -70,7 +70,7 @@ class PickResult:
 
 
 def suggestions_for(places: Places, manifest: Path) -> Suggestions:
-    """Writes nothing."""
+    """The catalog's suggestions for the workspace, marked if installed. Writes nothing."""
     catalog = read_catalog(manifest)
     if places.usual_workspace is None:
         message = "suggestions are for a workspace, and the home folder is never one"
@@ -85,7 +85,7 @@ def suggestions_for(places: Places, manifest: Path) -> Suggestions:
     for choice in choices:
         try:
             is_installed = _is_installed(choice, found)
-            clash = _other_parent(choice, found)
+            clash = _inherit_conflict(choice, found)
         except SkillOverlayError:
             # It is reported if the user picks it.
             is_installed, clash = False, None
@@ -111,11 +111,11 @@ def take(picks: Sequence[Choice], found: Suggestions) -> list[PickResult]:
 
 
 def _take(pick: Choice, found: Suggestions, owners: dict[str, str]) -> Iterator[PickResult]:
-    """`owners` has the entry that each skill's name went to in this run."""
+    """Carry out one pick. `owners` has the entry that each skill's name went to in this run."""
     if pick.entry.form is EntryForm.PRS:
-        yield _record(pick, found)
+        yield _record_import(pick, found)
         return
-    base, overlays = _chain(pick.entry, found.catalog)
+    base, overlays = _base_and_overlays(pick.entry, found.catalog)
     release = _release(base, found)
     if (owner := owners.setdefault(release.name, base.id)) != base.id:
         message = f"the skill of {owner} is called '{release.name}' too"
@@ -144,7 +144,7 @@ def _is_installed(choice: Choice, found: Suggestions) -> bool:
         return _is_recorded(choice, _text_at(found.workspace / PROJECT_FILE))
     if not os.path.isdir(found.destination.path):
         return False
-    base, overlays = _chain(choice.entry, found.catalog)
+    base, overlays = _base_and_overlays(choice.entry, found.catalog)
     release = _release(base, found)
     if not os.path.isdir(found.destination.path / release.name):
         return False
@@ -155,7 +155,7 @@ def _is_installed(choice: Choice, found: Suggestions) -> bool:
     return all(join.is_joined(text, entry.id, body) for entry, body in overlays)
 
 
-def _chain(
+def _base_and_overlays(
     entry: CatalogEntry, catalog: Catalog
 ) -> tuple[CatalogEntry, list[tuple[CatalogEntry, str]]]:
     """The skill to install, and the overlays on it with their text, the lowest first."""
@@ -192,7 +192,10 @@ def _release(entry: CatalogEntry, found: Suggestions) -> Release:
 
 
 def _require_contents_inside(entry: CatalogEntry, catalog: Catalog) -> None:
-    """`install` lets links lead anywhere in the source's repository, which a catalog may not."""
+    """Raise if a link in the entry's folder leads out of the catalog.
+
+    `install` lets links lead anywhere in the source's repository, which a catalog may not.
+    """
     seen = set()
     for parent, folders, files in os.walk(entry.path, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:
@@ -209,7 +212,10 @@ def _planned(release: Release, found: Suggestions) -> Install:
 
 
 def _require_same_source(planned: Install, catalog: Catalog) -> None:
-    """`install` replaces a namesake because the user named the new one. Here nobody did."""
+    """Raise if the install would replace a skill that is not from the catalog.
+
+    `install` replaces a namesake because the user named the new one. Here nobody did.
+    """
     if planned.receipt and planned.receipt.source not in catalog.entries:
         message = f"this skill was installed from '{planned.receipt.source}', not from the catalog"
         hint = "To take the catalog's in its place, move this folder away first."
@@ -234,12 +240,12 @@ def _join(entry: CatalogEntry, body: str, skill: InstalledSkill, places: Places)
     )
 
 
-def _record(pick: Choice, found: Suggestions) -> PickResult:
+def _record_import(pick: Choice, found: Suggestions) -> PickResult:
     entry, path = pick.entry, found.workspace / PROJECT_FILE
     text = _text_at(path)
     if _is_recorded(pick, text):
         return PickResult(entry.id, Action.UNCHANGED, path)
-    if clash := _other_parent(pick, found):
+    if clash := _inherit_conflict(pick, found):
         return PickResult(entry.id, Action.REFUSED, path, (clash,))
     _require_real(link_between(found.workspace, path) or path)
     start = text if text.strip() else prs.new_project(found.workspace.name)
@@ -257,8 +263,11 @@ def _is_recorded(choice: Choice, text: str) -> bool:
     return any(each.path == choice.entry.id.removesuffix(".prs") for each in prs.imports(text))
 
 
-def _other_parent(choice: Choice, found: Suggestions) -> Diagnostic | None:
-    """A `.prs` file inherits from one other, and we do not replace the user's choice."""
+def _inherit_conflict(choice: Choice, found: Suggestions) -> Diagnostic | None:
+    """A warning if the project already inherits from another entry.
+
+    A `.prs` file inherits from one other, and we do not replace the user's choice.
+    """
     if choice.kind is not SuggestionKind.INHERIT or choice.entry.form is not EntryForm.PRS:
         return None
     text = _text_at(path := found.workspace / PROJECT_FILE)

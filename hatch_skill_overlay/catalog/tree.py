@@ -26,7 +26,10 @@ _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
 
 class WorkspaceFiles:
-    """Lists each folder once. Paths are relative, and those of folders end in a slash."""
+    """A workspace's files, each folder listed once.
+
+    Paths are relative, and the `folder` arguments end in a slash.
+    """
 
     def __init__(self, root: Path, left_out: str | None = None) -> None:
         self.root = root

@@ -68,24 +68,24 @@ class Alignment:
             return self._gaps[index]
         top = _next_landmark(self.old, self.new, index, -1)
         bottom = _next_landmark(self.old, self.new, index, 1)
-        gap = self._gaps[index] = self._match(top, bottom)
+        gap = self._gaps[index] = self._gap_between(top, bottom)
         if _landmark(self.old, self.new, index) is None:
             self._gaps.update(dict.fromkeys(range(top + 1, bottom), gap))
         return gap
 
     def _find(self, index: int) -> int | None:
-        place = twin = _only_twin(self.old, self.new, index)
+        place = twin = _unique_match(self.old, self.new, index)
         if twin is None or not self._has_same_neighbours(index, twin):
             gap = self.gap(index)
             place = gap.same.get(index)
             if place is None and twin is None:
-                place = self._reworded(index, gap)
+                place = self._reworded_place(index, gap)
             if place is not None and not self.same_section(index, place):
                 return None
         return None if place is None or self._is_in_a_copy(index, place) else place
 
     def _is_in_a_copy(self, index: int, place: int) -> bool:
-        """Whether the line turned up under another heading, while its like stayed under its own."""
+        """Whether the line turned up under another heading, while a similar one stayed put."""
         old, new = self.old, self.new
         section, title = old.section(index), old.title(index)
         if index == section.start or not title or title == new.title(place):
@@ -113,7 +113,7 @@ class Alignment:
         for step in (-1, 1):
             landmark = _next_landmark(self.old, self.new, index, step, reach=12)
             there = _next_landmark(self.new, self.old, twin, step, reach=12)
-            if _only_twin(self.old, self.new, landmark) == there:
+            if _unique_match(self.old, self.new, landmark) == there:
                 return True
         title, new_title = self.old.title(index), self.new.title(twin)
         if title == new_title:
@@ -121,13 +121,13 @@ class Alignment:
         renamed = title not in self.new.counts and new_title not in self.old.counts
         return renamed and len(self.words(self.old.lines[index])) > 3
 
-    def _edge(self, landmark: int) -> int:
+    def _landmark_place(self, landmark: int) -> int:
         if 0 <= landmark < len(self.old):
             return self.new.index(self.old.lines[landmark])
         return -1 if landmark < 0 else len(self.new)
 
-    def _match(self, top: int, bottom: int) -> Gap:
-        new_top, new_bottom = self._edge(top), self._edge(bottom)
+    def _gap_between(self, top: int, bottom: int) -> Gap:
+        new_top, new_bottom = self._landmark_place(top), self._landmark_place(bottom)
         stop = _next_landmark(self.new, self.old, new_top, 1)
         start = _next_landmark(self.new, self.old, new_bottom, -1)
         # If the landmarks were parted by a move, the lines may have gone with either.
@@ -143,13 +143,13 @@ class Alignment:
             rivals.update(dict.fromkeys(run, (run, new_run)))
         return Gap(top, bottom, new, {old[i]: new[j] for i, j in pairs}, rivals)
 
-    def _reworded(self, index: int, gap: Gap) -> int | None:
+    def _reworded_place(self, index: int, gap: Gap) -> int | None:
         run, new_run = gap.rivals[index]
         if max(len(run), len(new_run)) > MOST_RIVALS:
             return None
         place = clear_best({j: self._likeness(index, j) for j in new_run})
         if place is None or clear_best({i: self._likeness(i, place) for i in run}) != index:
-            return self._retitled(index, gap)
+            return self._renamed_heading(index, gap)
         line, new_line = self.old.lines[index], self.new.lines[place]
         # Either may be a line that only moved: then the other is no rewording of it.
         if line != new_line and 0 < self.new.counts[new_line] <= self.old.counts[new_line]:
@@ -158,13 +158,13 @@ class Alignment:
             return None
         return place
 
-    def _retitled(self, index: int, gap: Gap) -> int | None:
+    def _renamed_heading(self, index: int, gap: Gap) -> int | None:
         """The new heading over the same text, however little it is like the old one."""
         old, new = self.old, self.new
         if not old.level(index) or old.lines[index] in new.counts:
             return None
         first = old.below(index)
-        body = self._carried(first, gap)
+        body = self._unchanged_place(first, gap)
         if body is None or old.level(first):
             return None
         if new.counts[old.lines[first]] < old.counts[old.lines[first]]:
@@ -172,8 +172,8 @@ class Alignment:
         place = new.above(body)
         return place if new.level(place) and new.lines[place] not in old.counts else None
 
-    def _carried(self, index: int, gap: Gap) -> int | None:
-        twin = _only_twin(self.old, self.new, index)
+    def _unchanged_place(self, index: int, gap: Gap) -> int | None:
+        twin = _unique_match(self.old, self.new, index)
         return gap.same.get(index) if twin is None else twin
 
     def _likeness(self, index: int, place: int) -> float:
@@ -194,20 +194,23 @@ class Alignment:
         if self.place(section.start) == new_section.start:
             return True
         return any(
-            0 <= landmark in section and self._edge(landmark) in new_section
+            0 <= landmark in section and self._landmark_place(landmark) in new_section
             for landmark in (gap.top, gap.bottom)
             if landmark != section.start
         )
 
     def _same_body(self, section: range, new_section: range, gap: Gap) -> bool:
-        """Headings that repeat, or are only alike, prove little. What is under them must agree."""
+        """Whether two headings have the same text under them.
+
+        Headings that repeat, or are only alike, prove little by themselves.
+        """
         if gap.bottom in section:
-            return self._edge(gap.bottom) in new_section
+            return self._landmark_place(gap.bottom) in new_section
         title, new_title = self.old.line(section.start), self.new.line(new_section.start)
         if title == new_title and self.old.counts[title] == self.new.counts[title] == 1:
             return True
         body = self.old.filled(section.start + 1, section.stop)
-        carried = sum((self._carried(index, gap) or -2) in new_section for index in body)
+        carried = sum((self._unchanged_place(index, gap) or -2) in new_section for index in body)
         return 2 * carried >= len(body)
 
 
@@ -219,7 +222,7 @@ def clear_best(scores: dict[int, float]) -> int | None:
     return None if ranked[1:] and scores[ranked[0]] - scores[ranked[1]] < LEAD else ranked[0]
 
 
-def _only_twin(page: TextLines, other: TextLines, index: int) -> int | None:
+def _unique_match(page: TextLines, other: TextLines, index: int) -> int | None:
     line = page.line(index)
     if page.counts[line] == 1 and other.counts[line] == 1 and any(map(str.isalnum, line)):
         return other.index(line)
@@ -227,7 +230,7 @@ def _only_twin(page: TextLines, other: TextLines, index: int) -> int | None:
 
 
 def _landmark(page: TextLines, other: TextLines, index: int) -> int | None:
-    twin = _only_twin(page, other, index)
+    twin = _unique_match(page, other, index)
     if twin is None:
         return None
     for step in (TextLines.above, TextLines.below):

@@ -84,7 +84,7 @@ def _hunks(
     start, new_start = start + head, new_start + head
     if not old and not new:
         return
-    pairs = _cuts(old, new, depth) if old and new else []
+    pairs = _split_points(old, new, depth) if old and new else []
     if not pairs:
         yield Hunk(start, start + len(old), new_start, new_start + len(new))
         return
@@ -95,20 +95,20 @@ def _hunks(
         i, j = cut + 1, new_cut + 1
 
 
-def _cuts(old: Sequence[str], new: Sequence[str], depth: int) -> list[tuple[int, int]]:
+def _split_points(old: Sequence[str], new: Sequence[str], depth: int) -> list[tuple[int, int]]:
     """Pairs of equal items, in order, at which the work can be split."""
     if len(old) > _LONG and (pair := _middle_of_long_run(old, new)):
         return [pair]
     if set(old).isdisjoint(new):
         return []
-    if depth < _DEEPEST and (pairs := _rising(_unique_pairs(old, new))):
+    if depth < _DEEPEST and (pairs := _longest_rising_chain(_unique_pairs(old, new))):
         return pairs
     pairs = []
     pieces = max(len(old), len(new)) // _LARGEST_TABLE + 1
     step, new_step = len(old) // pieces + 1, len(new) // pieces + 1
     for piece in range(pieces):
         i, j = piece * step, piece * new_step
-        found = _longest_shared(old[i : i + step], new[j : j + new_step])
+        found = _longest_common_subsequence(old[i : i + step], new[j : j + new_step])
         pairs += [(i + x, j + y) for x, y in found]
     return pairs
 
@@ -139,7 +139,7 @@ def _unique_pairs(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int
     ]
 
 
-def _rising(pairs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+def _longest_rising_chain(pairs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
     """The most pairs that can be kept with their second indexes in order (patience sorting)."""
     tops: list[int] = []
     top_positions: list[int] = []
@@ -157,7 +157,7 @@ def _rising(pairs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
     return chain[::-1]
 
 
-def _longest_shared(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
+def _longest_common_subsequence(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
     """A longest common subsequence. Each row of the usual table is the bits of one integer."""
     masks: dict[str, int] = {}
     for index, item in enumerate(new):

@@ -14,16 +14,16 @@ _LONGEST_SLIDE = 50
 
 
 def hunks_of(base: TextLines, local: TextLines) -> list[Hunk]:
-    hunks = [part for hunk in _joined(base, local) for part in _split(base, local, hunk)]
+    hunks = [part for hunk in _joined_hunks(base, local) for part in _split(base, local, hunk)]
     for position, hunk in enumerate(hunks):
         floor = hunks[position - 1].stop if position else 0
         ceiling = hunks[position + 1].start if position + 1 < len(hunks) else len(base)
-        hunks[position] = _slid(base, local, hunk, floor, ceiling)
+        hunks[position] = _shifted_to_whole_blocks(base, local, hunk, floor, ceiling)
     return hunks
 
 
-def _joined(base: TextLines, local: TextLines) -> list[Hunk]:
-    """A blank line that the diff kept inside a rewritten passage does not make it two."""
+def _joined_hunks(base: TextLines, local: TextLines) -> list[Hunk]:
+    """The diff's hunks, joined where only blank lines part them: that is one rewritten passage."""
     hunks: list[Hunk] = []
     for hunk in diff(base.lines, local.lines):
         if hunks and base.below(hunks[-1].stop - 1) >= hunk.start:
@@ -36,7 +36,7 @@ def _joined(base: TextLines, local: TextLines) -> list[Hunk]:
 def _split(base: TextLines, local: TextLines, hunk: Hunk) -> Iterator[Hunk]:
     """Give each reworded line a hunk of its own."""
     start, new_start = hunk.start, hunk.new_start
-    for i, j in [*_reworded(base, local, hunk), (hunk.stop, hunk.new_stop)]:
+    for i, j in [*_reworded_pairs(base, local, hunk), (hunk.stop, hunk.new_stop)]:
         stop, new_stop = i, j
         while start < stop and new_start < new_stop and base.lines[start] == local.lines[new_start]:
             start, new_start = start + 1, new_start + 1
@@ -53,7 +53,7 @@ def _split(base: TextLines, local: TextLines, hunk: Hunk) -> Iterator[Hunk]:
         start, new_start = i + 1, j + 1
 
 
-def _reworded(base: TextLines, local: TextLines, hunk: Hunk) -> Iterator[tuple[int, int]]:
+def _reworded_pairs(base: TextLines, local: TextLines, hunk: Hunk) -> Iterator[tuple[int, int]]:
     old, new = base.filled(hunk.start, hunk.stop), local.filled(hunk.new_start, hunk.new_stop)
     start = new_start = 0
     for i, j in [*kept(base.gists(old), local.gists(new)), (len(old), len(new))]:
@@ -75,10 +75,12 @@ def _likeness(line: str, other: str) -> float:
     return likeness(frozenset(words_of(gist(line))), frozenset(words_of(gist(other))))
 
 
-def _slid(base: TextLines, local: TextLines, hunk: Hunk, floor: int, ceiling: int) -> Hunk:
-    """An added or removed run that ends as its neighbour does can be read in several ways.
+def _shifted_to_whole_blocks(
+    base: TextLines, local: TextLines, hunk: Hunk, floor: int, ceiling: int
+) -> Hunk:
+    """The hunk, shifted so that it adds or removes whole blocks.
 
-    Take the one that is made of whole blocks.
+    A run that ends as its neighbour does can be read in several ways.
     """
     if hunk.start == hunk.stop:
         page, start, stop = local, hunk.new_start, hunk.new_stop

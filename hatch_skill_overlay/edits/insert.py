@@ -42,15 +42,17 @@ def carry_addition(alignment: Alignment, local: TextLines, hunk: Hunk) -> Splice
         return _respace(upstream, top, bottom, below - above - 1, spaced)
     spot = _spot(alignment, addition, top, bottom)
     if spot is None:
-        return _between(upstream, addition, top, bottom)
+        return _found_between(upstream, addition, top, bottom)
     start, stop = upstream.above(spot) + 1, upstream.below(spot - 1)
     if upstream.in_code(spot) != base.in_code(hunk.start) and (start - 1, stop) != (top, bottom):
         return None
-    if (start - 1, stop) != (top, bottom) and (made := _between(upstream, addition, top, bottom)):
+    if (start - 1, stop) != (top, bottom) and (
+        made := _found_between(upstream, addition, top, bottom)
+    ):
         return made
-    if rivals := _rivals(alignment, addition, spot):
-        return _find(
-            upstream, addition, [i for i in rivals if _serves(upstream, addition, spot, i)]
+    if rivals := _competing_lines(alignment, addition, spot):
+        return _find_addition_at(
+            upstream, addition, [i for i in rivals if _has_same_effect(upstream, addition, spot, i)]
         )
     if stop - start != below - above - 1 or (stop == len(upstream)) != (below == len(base)):
         spaced = _spaced(
@@ -66,7 +68,7 @@ def obstacles(alignment: Alignment, local: TextLines, hunk: Hunk) -> list[int]:
         return []
     top, bottom = alignment.place(addition.above), alignment.place(addition.below)
     spot = _spot(alignment, addition, top, bottom)
-    return [] if spot is None else sorted(_rivals(alignment, addition, spot))
+    return [] if spot is None else sorted(_competing_lines(alignment, addition, spot))
 
 
 def _addition(base: TextLines, local: TextLines, hunk: Hunk) -> _Addition:
@@ -126,15 +128,15 @@ def _spot(
         return bottom
     if addition.level:
         return _section_spot(alignment, addition, bottom)
-    after = None if top is None else _after(alignment, addition, top)
-    before = None if bottom is None else _before(alignment, addition, bottom)
+    after = None if top is None else _spot_after(alignment, addition, top)
+    before = None if bottom is None else _spot_before(alignment, addition, bottom)
     if after is None or before is None:
         return before if after is None else after
     return before if _belongs_below(alignment, addition, after, before) else after
 
 
 def _belongs_below(alignment: Alignment, addition: _Addition, after: int, before: int) -> bool:
-    """Which neighbour the addition stays with, now that the two are apart."""
+    """Whether the addition stays with its lower neighbour, now that the two are apart."""
     base, upstream = alignment.old, alignment.new
     # A colon introduces what comes next, and the two stay together.
     if addition.lines[-1].endswith(":"):
@@ -158,7 +160,7 @@ def _ends_alike(line: str, new_line: str, addition: _Addition) -> bool:
 
 
 def _section_spot(alignment: Alignment, addition: _Addition, bottom: int | None) -> int | None:
-    """A new section follows the one that it followed, or else precedes the one it preceded."""
+    """Where a new section goes: after the one that it followed, or else before the next one."""
     base, upstream = alignment.old, alignment.new
     next_level = base.level(addition.below)
     if next_level > addition.level:
@@ -175,8 +177,8 @@ def _section_spot(alignment: Alignment, addition: _Addition, bottom: int | None)
     return None
 
 
-def _after(alignment: Alignment, addition: _Addition, top: int) -> int | None:
-    """Past the line above, and past whatever upstream added to its block or item."""
+def _spot_after(alignment: Alignment, addition: _Addition, top: int) -> int | None:
+    """The spot past the line above, and past whatever upstream added to its block or item."""
     base, upstream = alignment.old, alignment.new
     spot = top + 1
     if top < 0:
@@ -189,14 +191,16 @@ def _after(alignment: Alignment, addition: _Addition, top: int) -> int | None:
             return None
         in_new_code = upstream.in_code(spot) and not in_code
         if not (
-            (is_child and not took_children) or in_new_code or _grew(alignment, addition, spot)
+            (is_child and not took_children)
+            or in_new_code
+            or _extends_block(alignment, addition, spot)
         ):
             break
         spot = following + 1
     return spot
 
 
-def _grew(alignment: Alignment, addition: _Addition, index: int) -> bool:
+def _extends_block(alignment: Alignment, addition: _Addition, index: int) -> bool:
     """Whether this upstream line extends the item or block that the addition came after."""
     base, upstream = alignment.old, alignment.new
     if addition.shape == "-":
@@ -209,8 +213,8 @@ def _adjoins(page: TextLines, index: int) -> bool:
     return not any(page.is_blank(i) or page.level(i) for i in (index - 1, index))
 
 
-def _before(alignment: Alignment, addition: _Addition, bottom: int) -> int | None:
-    """Ahead of the line below, if the addition has something to do with that line."""
+def _spot_before(alignment: Alignment, addition: _Addition, bottom: int) -> int | None:
+    """The spot ahead of the line below, if the addition has something to do with that line."""
     base, upstream = alignment.old, alignment.new
     previous = upstream.above(bottom)
     line, new_line = base.line(addition.below), upstream.line(bottom)
@@ -232,16 +236,16 @@ def _before(alignment: Alignment, addition: _Addition, bottom: int) -> int | Non
     return bottom if same_setting and starts_alike and not goes_on_above else None
 
 
-def _between(
+def _found_between(
     upstream: TextLines, addition: _Addition, top: int | None, bottom: int | None
 ) -> Splice | None:
     """The addition itself, if upstream has it between the two neighbours."""
     if top is None or bottom is None or bottom - top > MOST_RIVALS:
         return None
-    return _find(upstream, addition, upstream.filled(top + 1, bottom))
+    return _find_addition_at(upstream, addition, upstream.filled(top + 1, bottom))
 
 
-def _find(upstream: TextLines, addition: _Addition, starts: list[int]) -> Splice | None:
+def _find_addition_at(upstream: TextLines, addition: _Addition, starts: list[int]) -> Splice | None:
     wanted = [gist(line) for line in addition.lines]
     for start in starts:
         if gist(upstream.lines[start]) == wanted[0]:
@@ -251,13 +255,13 @@ def _find(upstream: TextLines, addition: _Addition, starts: list[int]) -> Splice
     return None
 
 
-def _rivals(alignment: Alignment, addition: _Addition, spot: int) -> list[int]:
+def _competing_lines(alignment: Alignment, addition: _Addition, spot: int) -> list[int]:
     """Upstream's own new lines that say what the addition says, or set the same field."""
     base, upstream = alignment.old, alignment.new
     first = addition.lines[0]
     if addition.level and first in upstream.counts and first not in base.counts:
         return [upstream.index(first)]
-    known = set(base.gists(_near(base, addition.above)))
+    known = set(base.gists(_nearby_lines(base, addition.above)))
     added = [line for line in addition.lines[:MOST_RIVALS] if gist(line) not in known]
     gists = {gist(line) for line in added if alignment.words(line)}
     sayings = [words for words in map(alignment.words, added) if len(words) > 3]
@@ -267,7 +271,7 @@ def _rivals(alignment: Alignment, addition: _Addition, spot: int) -> list[int]:
             return gist(line) in gists
         return any(likeness(words, alignment.words(line)) > _SAME_ADDITION for words in sayings)
 
-    near = _near(upstream, upstream.above(spot))
+    near = _nearby_lines(upstream, upstream.above(spot))
     repeated = [index for index in near if repeats(upstream.lines[index])]
     # A long addition may share a line or two with upstream's by chance.
     if 3 * len(repeated) < len(gists):
@@ -276,7 +280,10 @@ def _rivals(alignment: Alignment, addition: _Addition, spot: int) -> list[int]:
 
 
 def _same_fields(alignment: Alignment, addition: _Addition, spot: int) -> list[int]:
-    """A field that is set twice is an error in YAML and TOML, or one value silently wins."""
+    """Upstream's lines that newly set a field which the addition sets.
+
+    A field that is set twice is an error in YAML and TOML, or one value silently wins.
+    """
     base, upstream = alignment.old, alignment.new
     depth = indent(addition.lines[0])
     fields = {name for line in addition.lines if (name := field(line))}
@@ -287,7 +294,7 @@ def _same_fields(alignment: Alignment, addition: _Addition, spot: int) -> list[i
     return [index for index in new if field(upstream.lines[index]) in fields]
 
 
-def _serves(upstream: TextLines, addition: _Addition, spot: int, index: int) -> bool:
+def _has_same_effect(upstream: TextLines, addition: _Addition, spot: int, index: int) -> bool:
     """Whether the same lines at `index` do what they would do at `spot`.
 
     A paragraph does so anywhere in its section and an item anywhere in its list. Code does not.
@@ -304,7 +311,7 @@ def _serves(upstream: TextLines, addition: _Addition, spot: int, index: int) -> 
     return spot in (index, index + len(addition.lines))
 
 
-def _near(page: TextLines, index: int) -> list[int]:
+def _nearby_lines(page: TextLines, index: int) -> list[int]:
     """The lines of the section that holds this one, within reach of it."""
     section = page.section(index)
     start = max(section.start, index - MOST_RIVALS, 0)

@@ -37,7 +37,7 @@ def replay_edit(base: str, local: str, upstream: str) -> Outcome:
         return Outcome(Status.APPLIED, upstream)
     if theirs.lines == old.lines:
         splices = [Splice(h.start, h.stop, yours.lines[h.new_start : h.new_stop]) for h in hunks]
-        return Outcome(Status.APPLIED, _text(upstream, theirs, splices))
+        return Outcome(Status.APPLIED, _result_text(upstream, theirs, splices))
     alignment = Alignment(old, theirs)
     splices, failed = _carry(alignment, yours, hunks)
     if failed:
@@ -47,7 +47,7 @@ def replay_edit(base: str, local: str, upstream: str) -> Outcome:
         again, failed = _carry(Alignment(old, theirs.spliced(splices)), yours, hunks)
         if again and not failed:
             return refusal(alignment, yours, hunks)
-    return Outcome(Status.APPLIED, _text(upstream, theirs, splices))
+    return Outcome(Status.APPLIED, _result_text(upstream, theirs, splices))
 
 
 def _carry(
@@ -75,25 +75,25 @@ def _carry(
             failed += [hunk, other_hunk]
     if failed:
         return [], sorted(set(failed))
-    splices = [splice for splice, _ in placed if not _is_made(upstream, splice)]
+    splices = [splice for splice, _ in placed if not _is_already_made(upstream, splice)]
     if not recounts:
         return splices, []
     counted = recounted(upstream, splices, recounts)
     return ([], hunks) if counted is None else (counted, [])
 
 
-def _is_made(upstream: TextLines, splice: Splice) -> bool:
+def _is_already_made(upstream: TextLines, splice: Splice) -> bool:
     return upstream.lines[splice.start : splice.stop] == splice.lines
 
 
 def _without_finished_moves(
     upstream: TextLines, placed: list[tuple[Splice, Hunk]]
 ) -> list[tuple[Splice, Hunk]]:
-    """Lines that the user moved, and that upstream has in the new place, are not to be removed."""
+    """The splices, less those that remove moved lines which upstream has in their new place."""
     made = {
         (splice.start, splice.stop)
         for splice, _ in placed
-        if splice.lines and _is_made(upstream, splice)
+        if splice.lines and _is_already_made(upstream, splice)
     }
     return [
         (splice, hunk)
@@ -129,7 +129,7 @@ def _retry_by_paragraph(
             found[hunk] = splice
 
 
-def _text(upstream: str, page: TextLines, splices: Sequence[Splice]) -> str:
+def _result_text(upstream: str, page: TextLines, splices: Sequence[Splice]) -> str:
     """The result, with upstream's line ends, byte order mark and way of ending."""
     text = upstream.removeprefix(_BYTE_ORDER_MARK)
     mark = upstream[: len(upstream) - len(text)]

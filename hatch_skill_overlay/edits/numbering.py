@@ -34,7 +34,11 @@ def find_recounts(alignment: Alignment, local: TextLines, hunks: list[Hunk]) -> 
                 continue
             place = next((p for p in map(alignment.place, old) if p is not None), -1)
             theirs = _steps_at(upstream, place)
-            starts = {_first(base, old), _first(local, yours), _first(upstream, theirs)}
+            starts = {
+                _start_number(base, old),
+                _start_number(local, yours),
+                _start_number(upstream, theirs),
+            }
             if (
                 len(starts) == 1
                 and None not in starts
@@ -63,7 +67,7 @@ def recounted(
         steps = _steps_at(merged, next((places[i] for i in recount.theirs if i in places), -1))
         if not steps or len(steps) - len(recount.theirs) not in (0, recount.growth):
             return None
-        for value, index in enumerate(steps, _first(upstream, recount.theirs) or 0):
+        for value, index in enumerate(steps, _start_number(upstream, recount.theirs) or 0):
             line = lines[index]
             lines[index] = f"{line[: indent(line)]}{value}{line.lstrip().lstrip('0123456789')}"
     hunks = diff(upstream.lines, lines)
@@ -97,7 +101,7 @@ def _steps(page: TextLines, index: int) -> list[int]:
     return sorted(found)
 
 
-def _first(page: TextLines, steps: list[int]) -> int | None:
+def _start_number(page: TextLines, steps: list[int]) -> int | None:
     """The number that the steps count up from, if they do."""
     starts = {(_number(page.lines[index]) or 0) - offset for offset, index in enumerate(steps)}
     return starts.pop() if len(starts) == 1 else None

@@ -15,7 +15,7 @@ _SAME_PARAGRAPH = 0.7
 def carry_change(alignment: Alignment, local: TextLines, hunk: Hunk) -> Splice | None:
     base, upstream = alignment.old, alignment.new
     old, lines = base.filled(hunk.start, hunk.stop), local.lines[hunk.new_start : hunk.new_stop]
-    if made := _made_upstream(alignment, local, hunk):
+    if made := _already_in_upstream(alignment, local, hunk):
         return made
     first = alignment.place(old[0])
     if first is None:
@@ -38,7 +38,7 @@ def carry_change(alignment: Alignment, local: TextLines, hunk: Hunk) -> Splice |
     return Splice(start, stop, lines)
 
 
-def _made_upstream(alignment: Alignment, local: TextLines, hunk: Hunk) -> Splice | None:
+def _already_in_upstream(alignment: Alignment, local: TextLines, hunk: Hunk) -> Splice | None:
     """Upstream's lines, if they are the user's, in the hunk's place."""
     base, upstream = alignment.old, alignment.new
     old = base.filled(hunk.start, hunk.stop)
@@ -67,11 +67,11 @@ def _made_upstream(alignment: Alignment, local: TextLines, hunk: Hunk) -> Splice
 def _is_gone(alignment: Alignment, old: list[int], near: int) -> bool:
     """Whether upstream removed the lines, and did not merely move or reword them."""
     base, upstream = alignment.old, alignment.new
-    telling = _most_distinctive(base, old)
-    if any(upstream.counts[base.lines[i]] >= base.counts[base.lines[i]] for i in telling):
+    distinctive = _most_distinctive(base, old)
+    if any(upstream.counts[base.lines[i]] >= base.counts[base.lines[i]] for i in distinctive):
         return False
     section = upstream.section(near)
-    return not any(alignment.has_new_likeness(i, section) for i in telling[:MOST_RIVALS])
+    return not any(alignment.has_new_likeness(i, section) for i in distinctive[:MOST_RIVALS])
 
 
 def _most_distinctive(page: TextLines, indexes: list[int]) -> list[int]:

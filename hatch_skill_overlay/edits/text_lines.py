@@ -1,6 +1,6 @@
 """One version of a file as lines, and the Markdown questions that a merge asks about a few.
 
-`skill.markdown.outline` answers such questions exactly, but parses every line to do it, which takes
+`document.markdown` answers such questions exactly, but parses every line to do it, which takes
 several times as long as a whole merge. These answers parse only fences and the lines nearby.
 """
 
@@ -72,7 +72,7 @@ def spliced(lines: Sequence[str], splices: Sequence[Splice]) -> list[str]:
 
 
 class TextLines:
-    """The indexes -1 and `len(lines)` stand for the two ends of the file, and read as blank."""
+    """A file as lines. The indexes -1 and `len(lines)` are its two ends, and read as blank."""
 
     def __init__(self, lines: list[str]) -> None:
         self.lines = lines
@@ -91,7 +91,7 @@ class TextLines:
         return Counter(self.lines)
 
     def index(self, line: str) -> int:
-        """Where a line is that the page has once. A table pays only after a few searches."""
+        """The index of a line that the text has once. A table pays only after a few searches."""
         if line not in self._indexes:
             if len(self._indexes) < _FEW_SEARCHES:
                 self._indexes[line] = self.lines.index(line)
@@ -144,9 +144,10 @@ class TextLines:
         return bisect_left(self._stretches[start], index) % 2 == 1
 
     def _fences_around(self, start: int) -> list[int]:
-        """Among plain fences, a block is open after one that names a language, whatever came first.
+        """The fence lines that tell what is code in the stretch that begins at `start`.
 
-        So reading can begin there. Longer fences and tildes nest, and need the whole file read.
+        Among plain fences, a block is open after one that names a language, whatever came first, so
+        reading can begin there. Longer fences and tildes nest, and need the whole file read.
         """
         for index in range(start - 1, max(start - 2 * _STRETCH, 0), -1):
             if self.lines[index].startswith("```") and self.lines[index][3:].isalpha():
@@ -185,7 +186,7 @@ class TextLines:
         return 0 if not level or self.in_code(index) or self.in_frontmatter(index) else level
 
     def section(self, index: int) -> range:
-        """From the heading at or above the line to the next one. Before any, it starts at -1."""
+        """The lines from the heading at or above this one to the next; before any, from -1."""
         index = min(index, len(self.lines) - 1)
         if index not in self._sections:
             start = self._first_heading(range(index, -1, -1), -1)

@@ -44,14 +44,16 @@ def merge_words(base: str, yours: str, theirs: str) -> str | None:
     """Both sides' changes, or None if they touch, or if repeated words leave their place open."""
     if theirs in (base, yours):
         return yours
-    if (merged := _certain(base, yours, theirs)) is not None:
+    if (merged := _unambiguous_merge(base, yours, theirs)) is not None:
         return merged
     # Upstream has the change already if it can be taken out, and putting it back gives the same.
-    undone = _certain(yours, base, theirs)
-    return theirs if undone is not None and _certain(base, yours, undone) == theirs else None
+    undone = _unambiguous_merge(yours, base, theirs)
+    return (
+        theirs if undone is not None and _unambiguous_merge(base, yours, undone) == theirs else None
+    )
 
 
-def _certain(base: str, yours: str, theirs: str) -> str | None:
+def _unambiguous_merge(base: str, yours: str, theirs: str) -> str | None:
     first, second = (_merge(base, yours, theirs, backwards) for backwards in (False, True))
     return first if first == second else None
 
@@ -78,7 +80,7 @@ def _merge(base: str, yours: str, theirs: str, backwards: bool) -> str | None:
 def _collide(base: str, mine: _Change, other: _Change) -> bool:
     start, stop = min(mine.stop, other.stop), max(mine.start, other.start)
     if not other.spacing:
-        if start == stop and _keeps_the_break(base, *sorted([mine, other])):
+        if start == stop and _is_swap_then_continuation(base, *sorted([mine, other])):
             return False
         return not _DIVIDER.search(base, start, max(start, stop))
     if other.start == 0 and "\n" in mine.text:
@@ -86,7 +88,7 @@ def _collide(base: str, mine: _Change, other: _Change) -> bool:
     return start >= stop and (mine.spacing or other.start == other.stop or not other.text)
 
 
-def _keeps_the_break(base: str, first: _Change, second: _Change) -> bool:
+def _is_swap_then_continuation(base: str, first: _Change, second: _Change) -> bool:
     """Whether one side swapped a word, and the other went on after it: `3000.` to `3000, then`."""
     swaps_a_word = _WORD.fullmatch(base, first.start, first.stop) and _WORD.fullmatch(first.text)
     return bool(swaps_a_word and _BREAK.match(base, second.start) and _BREAK.match(second.text))

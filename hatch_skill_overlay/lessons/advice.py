@@ -91,7 +91,10 @@ class Adviser:
 
 
 def open_adviser(library: Library, only: Member | None = None) -> Adviser:
-    """`only` is the skill that the user named, which counts even if it is a meta skill."""
+    """An adviser over the library, less its meta skills.
+
+    `only` is the skill that the user named, which counts even if it is a meta skill.
+    """
     named = only and only.name
     members = [each for each in library.members if not each.is_meta or each.name == named]
     matcher = open_matcher([each.entry for each in members], Path(cache_folder()))

@@ -52,14 +52,16 @@ def workspace_root(places: Places) -> Path:
 
 
 def plan_amendment(member: Member, texts: Sequence[str], layer: Layer, places: Places) -> Change:
-    path = _existing(member, layer, places) or _new_place(member, layer, places)
+    path = _existing_overlay_path(member, layer, places) or _new_place(member, layer, places)
     old = reader.content_of(path)
     text = decode(old or b"", path)
     if not (items := as_items(each for each in texts if not is_written(each, text))):
         return Change(path, old, old)
     [other] = BOTH - {layer}
-    rival = _existing(member, other, places)
-    tail = _tail(text, items, layer, path, _keys(rival, other) if rival else set())
+    rival = _existing_overlay_path(member, other, places)
+    tail = _text_to_append(
+        text, items, layer, path, _section_keys(rival, other) if rival else set()
+    )
     return Change(path, old, encoded_like(old or b"", text + with_line_end(tail, line_end(text))))
 
 
@@ -77,7 +79,7 @@ def amend(
                 apply_plan(plan, places)
         change = plan_amendment(member, texts, layer, places)
         if change.needs_writing:
-            real = _behind_links(change.path, member, layer, places)
+            real = _write_target(change.path, member, layer, places)
             if layer is Layer.WORKSPACE or _is_in_workspace(real, places):
                 refuse_secrets("\n".join(texts), "a file in the workspace")
             commit(Plan.of([replace(change, path=real)]))
@@ -99,7 +101,7 @@ def _require_known_formats(member: Member, layer: Layer, places: Places) -> None
         trusted_workspaces(places.home)
 
 
-def _existing(member: Member, layer: Layer, places: Places) -> Path | None:
+def _existing_overlay_path(member: Member, layer: Layer, places: Places) -> Path | None:
     if member.installed:
         return existing_overlay(member.installed[0], places, layer)
     beside = member.source.folder if member.source else None
@@ -131,13 +133,13 @@ def _require_layer(member: Member, layer: Layer, places: Places) -> None:
 
 
 def _is_in_workspace(real: Path, places: Places) -> bool:
-    """A folder above the home folder, such as the root, is nobody's workspace."""
+    """Whether the path is in a workspace. The home folder and those above it count as none."""
     folders = map(real_path, places.workspaces)
     home = real_path(places.home.path)
     return any(real.is_relative_to(each) and not home.is_relative_to(each) for each in folders)
 
 
-def _behind_links(path: Path, member: Member, layer: Layer, places: Places) -> Path:
+def _write_target(path: Path, member: Member, layer: Layer, places: Places) -> Path:
     """Where to write, so that a link to dotfiles stays one and a checkout stays clean."""
     real = real_path(path)
     if layer is Layer.WORKSPACE and not any(
@@ -160,7 +162,7 @@ def _behind_links(path: Path, member: Member, layer: Layer, places: Places) -> P
     return real
 
 
-def _keys(path: Path, layer: Layer) -> set[tuple[str, ...]]:
+def _section_keys(path: Path, layer: Layer) -> set[tuple[str, ...]]:
     try:
         overlay = parse_overlay(read_text(path), layer, path)
     except SkillOverlayError:
@@ -169,7 +171,9 @@ def _keys(path: Path, layer: Layer) -> set[tuple[str, ...]]:
     return {section.key for section in overlay.sections}
 
 
-def _tail(text: str, items: str, layer: Layer, path: Path, rivals: set[tuple[str, ...]]) -> str:
+def _text_to_append(
+    text: str, items: str, layer: Layer, path: Path, rivals: set[tuple[str, ...]]
+) -> str:
     """What to append: the items, under a heading that the other layer does not use."""
     text = to_lf(text)
     start = missing_ending(text)

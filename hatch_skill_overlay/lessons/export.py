@@ -31,10 +31,15 @@ from hatch_skill_overlay.targets.agent.recovery import writing
 
 
 def plan_export(member: Member, texts: Sequence[str], here: Path) -> Change:
-    """An earlier amendment of the same version grows; any other file is left alone."""
+    """The change that writes the texts to an `AMENDMENT.yaml`.
+
+    An earlier amendment of the same version grows; any other file is left alone.
+    """
     folder, header = _folder(member, here), _header(member)
     paths = (folder / f"AMENDMENT{f'-{n}' if n > 1 else ''}.yaml" for n in count(1))
-    path = next(each for each in paths if not reader.lexists(each) or _continues(each, header))
+    path = next(
+        each for each in paths if not reader.lexists(each) or _is_same_amendment(each, header)
+    )
     old = content_of(path)
     text = decode(old or b"") or header
     fresh = [each for each in texts if not is_written(each, text)]
@@ -52,7 +57,10 @@ def export(member: Member, texts: Sequence[str], here: Path, places: Places) -> 
 
 
 def _folder(member: Member, here: Path) -> Path:
-    """Beside the skill, unless that is somebody's checkout or an upgrade would delete it."""
+    """Where an export goes: beside the skill, or else `here`.
+
+    The skill's folder may be somebody's checkout, or an upgrade may delete it.
+    """
     if member.source:
         return here if link_target(member.source.folder) else member.source.folder
     skill = member.installed[0]
@@ -81,7 +89,7 @@ def _next_version(version: str | None) -> str:
     return f"{version}+amendment"
 
 
-def _continues(path: Path, header: str) -> bool:
+def _is_same_amendment(path: Path, header: str) -> bool:
     if link_target(path) or not reader.is_file(path):
         return False
     data = read_bytes(path)

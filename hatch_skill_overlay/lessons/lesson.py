@@ -63,7 +63,10 @@ def create_lesson(text: str, name: str, folder: Path, library: Library, places: 
 
 
 def _is_taken(folder: Path) -> bool:
-    """A folder with nothing but litter is free, such as one that a killed run has just made."""
+    """Whether something is at this path.
+
+    A folder with only temporary files is free, such as one that a killed run has just made.
+    """
     if not reader.is_dir(folder) or reader.is_link(folder):
         return reader.lexists(folder)
     return any(not name.endswith(TEMPORARY_SUFFIX) for name in reader.names_in(folder))

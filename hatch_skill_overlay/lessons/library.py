@@ -68,10 +68,13 @@ class Library:
     def without_overlays(self) -> Library:
         """The skills as their authors know them."""
 
-        def bare(entry: SkillText) -> SkillText:
+        def without_overlay_spans(entry: SkillText) -> SkillText:
             return replace(entry, spans=tuple(n for n in entry.spans if n.layer not in BOTH))
 
-        return replace(self, members=tuple(replace(m, entry=bare(m.entry)) for m in self.members))
+        return replace(
+            self,
+            members=tuple(replace(m, entry=without_overlay_spans(m.entry)) for m in self.members),
+        )
 
 
 def load_library(places: Places, folder: Path | None = None) -> Library:
@@ -100,7 +103,7 @@ def load_library(places: Places, folder: Path | None = None) -> Library:
         except SkillOverlayError as problem:
             problems += problem.diagnostics
     warnings = (replace(each, severity="warning") for each in problems)
-    return Library(_each_once(members), unique(warnings))
+    return Library(_merge_duplicates(members), unique(warnings))
 
 
 def is_meta(text: str) -> bool:
@@ -114,7 +117,7 @@ def _project_skills(project: Project) -> Sequence[SkillSource]:
 
 
 def _from_installed(skill: InstalledSkill, places: Places, problems: list[Diagnostic]) -> Member:
-    base = live = _readable(skill.file)
+    base = live = _read_leniently(skill.file)
     found = find_overlays(skill, places)
     problems += (each for each in found.diagnostics if each.is_error)
     if comments.PREFIX in live or _has_changes(skill):
@@ -146,7 +149,7 @@ def _from_source(source: SkillSource, project: Project, problems: list[Diagnosti
 
     renderer = Renderer(project, project.settings.host)
     name, layers = name_of(source, renderer), choose_layers(project, Audience.PERSON, None)
-    base = written = _readable(source.file)
+    base = written = _read_leniently(source.file)
     if source.is_template:
         rendered = renderer.render(source.file, source.folder, name)
         problems += rendered.diagnostics
@@ -158,8 +161,11 @@ def _from_source(source: SkillSource, project: Project, problems: list[Diagnosti
     return Member(entry, source=source, is_meta=is_meta(base))
 
 
-def _readable(path: Path) -> str:
-    """A stray byte is no reason to let somebody write the skill a second time."""
+def _read_leniently(path: Path) -> str:
+    """The file's text, bad bytes replaced.
+
+    A stray byte is no reason to let somebody write the skill a second time.
+    """
     return decode(read_bytes(path), errors="replace")
 
 
@@ -177,8 +183,8 @@ def _spans(base: str, overlays: Sequence[Overlay], path: Path, on_disk: str) -> 
     return tuple(map(located, compose(Base(base), Layers(overlays=overlays)).merged.spans))
 
 
-def _each_once(members: Iterable[Member]) -> tuple[Member, ...]:
-    """Skills of one name share their overlays, and so are one; so are copies of one text."""
+def _merge_duplicates(members: Iterable[Member]) -> tuple[Member, ...]:
+    """The members, with copies of one text made one; so are namesakes, which share overlays."""
     by_name: dict[str, Member] = {}
     by_text: dict[str, str] = {}
     for member in members:
@@ -190,12 +196,14 @@ def _each_once(members: Iterable[Member]) -> tuple[Member, ...]:
 
 
 def _joined(first: Member, other: Member) -> Member:
-    entry = replace(first.entry, spans=(*first.entry.spans, *_more(first.entry, other.entry)))
+    entry = replace(
+        first.entry, spans=(*first.entry.spans, *_extra_spans(first.entry, other.entry))
+    )
     installed = (*first.installed, *other.installed)
     return replace(first, entry=entry, installed=installed, source=first.source or other.source)
 
 
-def _more(first: SkillText, other: SkillText) -> list[Span]:
+def _extra_spans(first: SkillText, other: SkillText) -> list[Span]:
     """The other copy's body, whole so that its fences pair up, if it says anything else."""
     start = body_start(lines := other.texts)
     if {line.strip() for line in lines[start:]} <= {"", *map(str.strip, first.texts)}:

@@ -45,7 +45,7 @@ _CATEGORIES = {
 
 
 def suggest_name(text: str, taken: Collection[str]) -> str:
-    """The note's most telling words, in their own order."""
+    """A free name, made of the note's most distinctive words in their own order."""
     text = redact(text).replace(REDACTED, " ")
     subjects = {word for words in _CATEGORIES.values() for word in words.split()}
     scores: dict[str, float] = {}

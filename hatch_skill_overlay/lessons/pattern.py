@@ -72,7 +72,10 @@ class Pattern:
 
 
 def kind_of(sentence: str) -> SentenceKind:
-    """An order is an action even if it names its occasion, or the failure that it prevents."""
+    """Whether a sentence is a trigger, an error or an action.
+
+    An order is an action even if it names its occasion, or the failure that it prevents.
+    """
     words = re.sub(r"`[^`]*`", "code", sentence).lower().replace("\u2019", "'").lstrip("-* ")
     if _SCOPE.match(words):
         return SentenceKind.TRIGGER
@@ -99,7 +102,7 @@ def extract_pattern(text: str, sentences: Sequence[str]) -> Pattern:
 
 
 def _clauses(texts: Iterable[str]) -> list[str]:
-    """Those that say something without the rest of their sentence."""
+    """The clauses that say something without the rest of their sentence."""
     clauses = (re.split(r" (?:because|or else|so that) ", text)[0].rstrip(".!: ") for text in texts)
     return [each for each in clauses if _stands_alone(each)]
 

@@ -58,7 +58,10 @@ class Lesson:
         return self.advice.to_add(insist=self.request.choice == "amendment")
 
     def situation(self) -> Situation:
-        """Raises if the request is for an amendment, and there is nothing to amend."""
+        """Whether the note is a duplicate, an amendment or new.
+
+        Raises if the request is for an amendment, and there is nothing to amend.
+        """
         request, closest = self.request, self.advice.closest
         if self.target is None and (request.export_folder or request.choice == "amendment"):
             hint = "Name the skill with --skill NAME."

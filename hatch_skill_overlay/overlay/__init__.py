@@ -1,1 +1,1 @@
-"""Find overlays, merge them, and place them in a skill."""
+"""Parse overlays, merge them, and place them in a skill."""

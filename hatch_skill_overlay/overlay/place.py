@@ -60,7 +60,7 @@ def apply_overlays(text: str, overlays: Sequence[Overlay]) -> Merged:
         (index, _insertion(spots[index, kind, order], kind == _USUAL and not built_section))
         for index, kind, order in sorted(spots)
     ]
-    spans = _weave(base, insertions, line_end(text))
+    spans = _with_insertions(base, insertions, line_end(text))
     return Merged(tuple(spans), tuple(overrides), unique(diagnostics))
 
 
@@ -84,13 +84,13 @@ def _anchored_spot(
 
 def _insertion(parts: Sequence[Part], with_heading: bool) -> list[Span]:
     """The spans for one spot, with LF line ends."""
-    spans = [_tool(comments.OVERLAY_HEADING)] if with_heading else []
+    spans = [_tool_line(comments.OVERLAY_HEADING)] if with_heading else []
     for overlay, own_parts in groupby(parts, key=lambda part: part.overlay):
         if spans:
-            spans.append(_tool(""))
-        spans.append(_tool(comments.begin(overlay.layer)))
+            spans.append(_tool_line(""))
+        spans.append(_tool_line(comments.begin(overlay.layer)))
         spans += _overlay_spans(overlay, [part.section.lines for part in own_parts])
-        spans.append(_tool(comments.end(overlay.layer)))
+        spans.append(_tool_line(comments.end(overlay.layer)))
     return spans
 
 
@@ -100,14 +100,16 @@ def _overlay_spans(overlay: Overlay, sections: Sequence[Sequence[NumberedLine]])
         lines.pop()
     starts = {section[0][0] for section in sections[1:]}
     previous = ""
-    for first, run in _runs(lines):
+    for first, run in _consecutive_runs(lines):
         if first in starts and previous.strip():
-            yield _tool("")
+            yield _tool_line("")
         yield Span.of(run, overlay.layer, overlay.path, first)
         previous = run[-1]
 
 
-def _weave(base: SlottedText, insertions: Iterable[tuple[int, list[Span]]], end: str) -> list[Span]:
+def _with_insertions(
+    base: SlottedText, insertions: Iterable[tuple[int, list[Span]]], end: str
+) -> list[Span]:
     spans: list[Span] = []
     done = 0
     is_closed = False
@@ -119,13 +121,13 @@ def _weave(base: SlottedText, insertions: Iterable[tuple[int, list[Span]]], end:
         if last and not last.endswith(("\n", "\r")):
             spans[-1] = Span.of([spans[-1].text, end], Layer.BASE, None, spans[-1].first)
         if index == len(base.lines) and not is_closed and (unclosed := base.outline.unclosed):
-            around.append(_tool(unclosed[1]))
+            around.append(_tool_line(unclosed[1]))
             is_closed = True
         if last.strip() or around:
-            around.append(_tool(""))
+            around.append(_tool_line(""))
         around += insertion
         if index < len(base.lines) and base.lines[index].strip():
-            around.append(_tool(""))
+            around.append(_tool_line(""))
         spans += (_with_line_end(span, end) for span in around)
     return spans + list(_base_spans(base, done, len(base.lines)))
 
@@ -135,11 +137,11 @@ def _base_spans(base: SlottedText, start: int, stop: int) -> Iterator[Span]:
     if numbers and list(numbers) == list(range(numbers[0], numbers[0] + len(numbers))):
         yield Span.of(base.lines[start:stop], Layer.BASE, None, numbers[0])
         return
-    for first, run in _runs(zip(numbers, base.lines[start:stop], strict=True)):
+    for first, run in _consecutive_runs(zip(numbers, base.lines[start:stop], strict=True)):
         yield Span.of(run, Layer.BASE, None, first)
 
 
-def _runs(lines: Iterable[NumberedLine]) -> Iterator[tuple[int, tuple[str, ...]]]:
+def _consecutive_runs(lines: Iterable[NumberedLine]) -> Iterator[tuple[int, tuple[str, ...]]]:
     """Group lines whose numbers follow each other."""
     run: list[str] = []
     first = 0
@@ -154,7 +156,7 @@ def _runs(lines: Iterable[NumberedLine]) -> Iterator[tuple[int, tuple[str, ...]]
         yield first, tuple(run)
 
 
-def _tool(line: str) -> Span:
+def _tool_line(line: str) -> Span:
     return Span.of([line, "\n"], Layer.TOOL)
 
 

@@ -42,7 +42,10 @@ class Pointer(NamedTuple):
 
 
 def with_pointer(merged: Merged, pointer: Pointer | None) -> Merged:
-    """Put it at the top of the body; with no frontmatter at the end, where it is no description."""
+    """The text with the pointer at the top of its body.
+
+    With no frontmatter it goes at the end, where it is not taken for the description.
+    """
     if not (pointer and pointer.paths):
         return merged
     layer, paths = pointer

@@ -1,4 +1,4 @@
-"""The workspace wins, section by section."""
+"""Merge the overlays of both layers: the workspace wins, section by section."""
 
 from __future__ import annotations
 
@@ -47,10 +47,10 @@ def merge_overlays(overlays: Iterable[Overlay]) -> tuple[list[Part], list[Overri
         for part in personal
         if part.section.key in winners and part.section.has_own_text
     ]
-    return [*_survivors(personal, set(winners)), *workspace], overrides
+    return [*_not_overridden(personal, set(winners)), *workspace], overrides
 
 
-def _survivors(personal: list[Part], overridden: set[tuple[str, ...]]) -> list[Part]:
+def _not_overridden(personal: list[Part], overridden: set[tuple[str, ...]]) -> list[Part]:
     kept: list[Part] = []
     parents: set[tuple[str, ...]] = set()
     for part in reversed(personal):

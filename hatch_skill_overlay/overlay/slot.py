@@ -1,4 +1,4 @@
-"""Make a base ready for overlays: find its slot, and weed the text that was built into it."""
+"""Make a base ready for overlays: find its slot, and drop built-in text that must not stay."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class SlottedText:
 
     @cached_property
     def kinds(self) -> Sequence[LineKind]:
-        """Up to the last placeholder or comment of ours, which is all that most builds need."""
+        """The kinds of the lines up to our last placeholder or comment: all most builds need."""
         text = self.text
         last = max(text.rfind("USER_OVERLAY"), text.rfind(comments.PREFIX))
         stop = len(split_lines(text[: last + 1]))
@@ -93,7 +93,11 @@ class SlottedText:
 def prepare_base(
     lines: Sequence[str], own_texts: Collection[str]
 ) -> tuple[SlottedText, list[Diagnostic]]:
-    """`own_texts` are the overlay sections about to go in, which must not show twice."""
+    """The base with its placeholders turned into slots, and an error for each extra slot.
+
+    Built-in personal text is dropped. So are `own_texts`, the overlay sections about to go in,
+    which must not show twice.
+    """
     base = SlottedText(lines, range(1, len(lines) + 1))
     base = _fill_placeholders(_without_built_in_text(base, own_texts))
     slots = base.comments(comments.SLOT)
@@ -134,7 +138,10 @@ def _fill_placeholders(base: SlottedText) -> SlottedText:
 
 
 def _around_slots(line: str, edges: Sequence[int], end: str) -> list[str]:
-    """`edges` are where the line's placeholders start and stop, by turns."""
+    """The line, cut into lines with a slot for each placeholder.
+
+    `edges` are where the placeholders start and stop, by turns.
+    """
     pieces = []
     for start, stop in zip([0, *edges[1:-1:2]], edges[::2], strict=True):
         before = line[start:stop].strip() if start else line[:stop].rstrip()

@@ -78,7 +78,11 @@ class Borrowed:
 
     @cached_property
     def texts(self) -> dict[str, str]:
-        """One bad byte must not hide what the rest of a script does."""
+        """Its text files by name.
+
+        Bundled ones are decoded leniently: one bad byte must not hide what the rest of a script
+        does.
+        """
         others = {name: decode(data, errors="replace") for name, data in self.bundled.items()}
         readable = {name: text for name, text in others.items() if "\0" not in text[:1024]}
         return {SKILL_FILE: decode(self.data, self.file), **readable}
@@ -112,7 +116,9 @@ def skill_file(path: Path) -> Path | None:
 def at_path(path: Path, places: Places, registry: Path | None = None) -> Borrowed | None:
     if (file := skill_file(path)) is None:
         return None
-    if installed := next((s for s in find_installed(places) if _same_place(s.file, file)), None):
+    if installed := next(
+        (s for s in find_installed(places) if _is_same_installed_file(s.file, file)), None
+    ):
         return _installed(installed, places, file)
     is_listed = registry and file.is_relative_to(registry)
     parts = file.parent.relative_to(registry).parts if registry and is_listed else ()
@@ -124,7 +130,10 @@ def at_path(path: Path, places: Places, registry: Path | None = None) -> Borrowe
 
 
 def by_ref(ref: Ref, registry: Path | None, places: Places) -> Borrowed | None:
-    """The registry comes first. An installed skill counts unless its records contradict the ref."""
+    """The skill that a ref names, from the registry or else from the installed skills.
+
+    An installed skill counts unless its records contradict the ref.
+    """
     if registry and (found := _in_registry(ref, registry / ref.vendor / ref.name)):
         return found
     named = [
@@ -156,8 +165,11 @@ def wrapped_by(wrapper: Wrapper, places: Places, registry: Path | None = None) -
     raise SkillOverlayError(missing(f"'wraps: {wrapper.target}'", hint, wrapper.path, wrapper.line))
 
 
-def _same_place(one: Path, other: Path) -> bool:
-    """A checkout's file is not the installed link to it, so only the folders are resolved."""
+def _is_same_installed_file(one: Path, other: Path) -> bool:
+    """Whether `one` names the installed file `other`.
+
+    A checkout's file is not the installed link to it, so only the folders are resolved.
+    """
     if one.name != other.name:
         return False
     agents_folder = real_path(other.parent.parent) / other.parent.name

@@ -85,10 +85,10 @@ def _cause(name: str, digest: str | None, pinned: Pin, borrowed: Borrowed) -> st
 
 def _diff(name: str, digest: str | None, pinned: Pin, borrowed: Borrowed) -> str:
     new, label = _content(name, borrowed), "pinned"
-    old = _earlier_with(digest, name, borrowed) if digest else b""
+    old = _content_with_digest(digest, name, borrowed) if digest else b""
     if old is None and name == SKILL_FILE and pinned.upstream:
         # The store has what upstream wrote, and not that with the layers of the time.
-        old, label = _earlier_with(pinned.upstream, name, borrowed), "pinned-upstream"
+        old, label = _content_with_digest(pinned.upstream, name, borrowed), "pinned-upstream"
         live = _live(name, borrowed)
         if live and live.made_from not in (None, old):
             new = live.made_from or b""
@@ -101,12 +101,14 @@ def _diff(name: str, digest: str | None, pinned: Pin, borrowed: Borrowed) -> str
     return hide_logins(unified_diff(before, after, f"{label}/{name}", f"now/{name}"))
 
 
-def _earlier_with(digest: str, name: str, borrowed: Borrowed) -> bytes | None:
-    return next((data for data in _earlier(name, borrowed) if pin_of(data) == digest), None)
+def _content_with_digest(digest: str, name: str, borrowed: Borrowed) -> bytes | None:
+    return next(
+        (data for data in _earlier_contents(name, borrowed) if pin_of(data) == digest), None
+    )
 
 
-def _earlier(name: str, borrowed: Borrowed) -> Iterator[bytes]:
-    """`wrap` copies nothing, so the pinned content is known only from the store or from git."""
+def _earlier_contents(name: str, borrowed: Borrowed) -> Iterator[bytes]:
+    """The file's earlier contents, from the store and from git: `wrap` itself copies nothing."""
     if borrowed.plan and (record := borrowed.plan.record):
         snapshots = (record.content_of(entry) for entry in record.ledger.of(Event.UPSTREAM, name))
         yield from filter(None, snapshots)

@@ -60,7 +60,10 @@ class Bounded:
 
 
 def bounded_release(path: Path, names: Sequence[str], places: Places) -> Bounded:
-    """The `ignore` setting has no say here: it quiets reports, and this is a refusal."""
+    """The release of the skill that an `X.yaml` wraps. Raises unless its pin and grant are sound.
+
+    The `ignore` setting has no say here: it quiets reports, and this is a refusal.
+    """
     governed = examine(require_wrapper(path), places)
     wrapper, borrowed = governed.wrapper, governed.borrowed
     is_tolerable = not is_risky(wrapper.runner)
@@ -97,7 +100,7 @@ def with_grant(wrapper: Wrapper, borrowed: Borrowed) -> Bounded:
 
 
 def _granted(runner: Runner) -> set[str]:
-    """With no list of tools, those that the scopes call for: never all of them."""
+    """The tools that the runner grants; with no list, those that its scopes call for, never all."""
     by_scope = (t for t in CLAUDE_TOOLS if meets(runner.scopes, _SCOPE_OF_TOOL.get(t, t)))
     return set(map(tool_name, runner.tools or by_scope))
 

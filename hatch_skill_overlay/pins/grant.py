@@ -33,22 +33,24 @@ class Grant:
     """What the flags or the intent asked for, and the skill does not need."""
 
 
-def narrowest(needs: Sequence[Need], wishes: GrantLimits) -> Grant:
+def narrowest(needs: Sequence[Need], limits: GrantLimits) -> Grant:
     pairs = {(need.scope, need.tool) for need in needs}
-    if not pairs and LEAST in wishes.scopes:
+    if not pairs and LEAST in limits.scopes:
         pairs = {(LEAST, LEAST)}
     needed = {scope for scope, _ in pairs}
-    refused = [wish for wish in wishes.scopes if not any(meets([wish], scope) for scope in needed)]
-    refused += sorted(scopes_of_intent(wishes.intent) - needed)
-    scopes = {scope for scope in needed if not wishes.scopes or meets(wishes.scopes, scope)}
-    scopes -= ruled_out_by_intent(wishes.intent)
+    refused = [
+        asked for asked in limits.scopes if not any(meets([asked], scope) for scope in needed)
+    ]
+    refused += sorted(scopes_of_intent(limits.intent) - needed)
+    scopes = {scope for scope in needed if not limits.scopes or meets(limits.scopes, scope)}
+    scopes -= ruled_out_by_intent(limits.intent)
     # The shell can do anything, so it comes only with its own scope.
     tools = {tool for scope, tool in pairs if tool and scope in scopes}
     tools -= {"shell.exec"} - scopes
-    if wishes.tools or wishes.scopes:
-        refused += [wish for wish in wishes.tools if not any(allows([wish], t) for t in tools)]
-        tools = {tool for tool in tools if allows(wishes.tools, tool)}
-    if tools and wishes.tools and not wishes.scopes:
+    if limits.tools or limits.scopes:
+        refused += [asked for asked in limits.tools if not any(allows([asked], t) for t in tools)]
+        tools = {tool for tool in tools if allows(limits.tools, tool)}
+    if tools and limits.tools and not limits.scopes:
         # A scope that none of these tools could use is not part of the narrowest grant.
         scopes &= {scope for scope, tool in pairs if tool is None or tool in tools}
     return Grant(tuple(sorted(scopes)), tuple(sorted(tools)), tuple(dict.fromkeys(refused)))

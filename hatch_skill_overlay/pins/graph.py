@@ -48,7 +48,10 @@ class GraphStep:
 
 
 def read_steps(path: Path) -> list[GraphStep]:
-    """None for other YAML, however broken: pipelines have `steps` too, but name no skill."""
+    """The steps of the graphs in a YAML file.
+
+    Other YAML has none, however broken: pipelines have `steps` too, but name no skill.
+    """
     text = ""
     try:
         text = read_text(path)
@@ -61,7 +64,7 @@ def read_steps(path: Path) -> list[GraphStep]:
 
 
 def _step_lists(document: Value) -> Iterator[list[Value]]:
-    """A part of another form than a graph's is some other tool's."""
+    """Each list of graph steps in the document. A part of another form is some other tool's."""
     runners: list[Value] = []
     with suppress(SkillOverlayError):
         runners += document["runners"].table().values()
@@ -78,20 +81,20 @@ def bounded(step: GraphStep, overlays: Sequence[Governed], project: Project) -> 
     target = step.target(project.root)
     real = target and real_path(target)
     if own := next((each for each in overlays if real_path(each.wrapper.path) == real), None):
-        return _within(step, own)
+        return _limited_by(step, own)
     if raw := next((each for each in overlays if _is_wrapped_by(each, step.skill, real)), None):
         overlay = short_path(raw.wrapper.path, project.root)
-        return _raw(step, f"Name its overlay instead: {overlay}")
+        return _with_raw_skill_warning(step, f"Name its overlay instead: {overlay}")
     if target is None:
         if own := next((each for each in overlays if each.wrapper.skill == step.skill), None):
-            return _within(step, own)
+            return _limited_by(step, own)
         if WRAPPERS_FOLDER in step.skill:
             hint = "Correct the path, or write the overlay with 'skill-overlay wrap'."
             found = missing(repr(step.skill), hint, step.graph, step.line)
             return replace(step, diagnostics=(found,))
     elif not (is_yaml(target) or _is_own(target, project)):
         command = f"skill-overlay wrap {short_path(target, project.root)}"
-        return _raw(step, f"It has no overlay yet. Write one with '{command}'.")
+        return _with_raw_skill_warning(step, f"It has no overlay yet. Write one with '{command}'.")
     return step
 
 
@@ -124,25 +127,28 @@ def _is_wrapped_by(governed: Governed, name: str, file: Path | None) -> bool:
 
 
 def _is_own(file: Path, project: Project) -> bool:
-    """With the root as its source folder, a project cannot tell its own skills from others."""
+    """Whether the skill is the project's own: in a source folder, or with a manifest beside it.
+
+    The root does not count as a source folder, since it holds other people's skills too.
+    """
     has_source = any(each != project.root and file.is_relative_to(each) for each in project.sources)
     return has_source or reader.is_file(file.with_name(WRAPPER_FILE))
 
 
-def _raw(step: GraphStep, hint: str) -> GraphStep:
+def _with_raw_skill_warning(step: GraphStep, hint: str) -> GraphStep:
     message = f"step '{step.id}' runs {step.skill} raw, so no pin or grant holds for it"
     found = warning("graph.raw-skill", message, step.graph, step.line, hint)
     return replace(step, diagnostics=(found,))
 
 
-def _within(step: GraphStep, governed: Governed) -> GraphStep:
+def _limited_by(step: GraphStep, governed: Governed) -> GraphStep:
     wrapper = governed.wrapper
     runner = next((each for each in wrapper.runners if each.name == step.runner), wrapper.runner)
     scopes = runner.scopes if step.scopes is None else intersection(step.scopes, runner.scopes)
     tools = runner.tools or step.tools
     if runner.tools and step.tools is not None:
         tools = tuple(tool for tool in step.tools if allows(runner.tools, tool))
-    found = tuple(_without_scopes(step, runner.scopes)) if not scopes else ()
+    found = tuple(_no_scopes_warning(step, runner.scopes)) if not scopes else ()
     if step.runner not in (None, runner.name):
         message = f"step '{step.id}' names the runner '{step.runner}', which its overlay lacks"
         hint = f"The overlay has: {', '.join(each.name for each in wrapper.runners)}."
@@ -150,7 +156,7 @@ def _within(step: GraphStep, governed: Governed) -> GraphStep:
     return replace(step, scopes=tuple(scopes), tools=tools, overlay=wrapper.path, diagnostics=found)
 
 
-def _without_scopes(step: GraphStep, granted: Sequence[str]) -> Iterator[Diagnostic]:
+def _no_scopes_warning(step: GraphStep, granted: Sequence[str]) -> Iterator[Diagnostic]:
     # An overlay that grants nothing has its own error.
     if granted:
         message = f"step '{step.id}' shares no scope with its overlay, so it may do nothing"

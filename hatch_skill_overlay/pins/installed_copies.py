@@ -15,7 +15,10 @@ from hatch_skill_overlay.sources.release import prepare, receipt_for
 
 
 def outdated_copies(governed: Governed, skills: Sequence[InstalledSkill]) -> Iterator[Diagnostic]:
-    """Those that an install would change. A pin that is not sound has its own diagnostic."""
+    """A warning for each installed copy that a new install would change.
+
+    A pin that is not sound gets none, since it has its own diagnostic.
+    """
     wrapper, borrowed = governed.wrapper, governed.borrowed
     copies = [skill for skill in skills if installed_from(skill.folder) == wrapper.name]
     if not (copies and borrowed and governed.state is PinState.PINNED):

@@ -52,7 +52,10 @@ class Governed:
 def examine_files(
     files: Iterable[Path], places: Places, registry: Path | None = None
 ) -> list[Governed]:
-    """Without the manifests that wrap nothing, and without what the settings ignore."""
+    """Each wrapper among the files, checked against its skill.
+
+    Manifests that wrap nothing are left out, and so are diagnostics that the settings ignore.
+    """
     results = []
     for file in files:
         try:

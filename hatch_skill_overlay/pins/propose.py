@@ -60,7 +60,7 @@ class WrapRequest:
     """A skill, or the `X.yaml` that wraps one."""
     ref: str | None = None
     registry: Path | None = None
-    wishes: GrantLimits = field(default_factory=GrantLimits)
+    limits: GrantLimits = field(default_factory=GrantLimits)
     runner_type: str | None = None
     repin: bool = False
 
@@ -106,7 +106,7 @@ def propose(request: WrapRequest, places: Places) -> Proposal:
 
 
 def plan_proposal(proposal: Proposal) -> Plan:
-    """What writes the `X.yaml`, if the proposal has a new one."""
+    """The plan that writes the `X.yaml`, if the proposal has a new one."""
     if proposal.wrapper is None or proposal.text is None:
         return Plan()
     return Plan.of([Change.to(proposal.wrapper.path, proposal.text.encode())])
@@ -115,9 +115,9 @@ def plan_proposal(proposal: Proposal) -> Plan:
 def _propose(request: WrapRequest, borrowed: Borrowed, old: Wrapper, is_new: bool) -> Proposal:
     findings = find_needs(borrowed.texts)
     drift = find_drift(old, borrowed)
-    grant = narrowest(findings.needs, request.wishes)
+    grant = narrowest(findings.needs, request.limits)
     # A new pin is no reason to give what was withheld, or to take what was added by hand.
-    if old.runner.scopes and not request.wishes:
+    if old.runner.scopes and not request.limits:
         grant = Grant(old.runner.scopes, old.runner.tools)
     kind = request.runner_type or old.runner.type
     runner = replace(old.runner, type=kind, scopes=grant.scopes, tools=grant.tools)
@@ -129,9 +129,9 @@ def _propose(request: WrapRequest, borrowed: Borrowed, old: Wrapper, is_new: boo
     stale = [drift.diagnostic(old)] if drift and not request.repin else []
     refusals = [*secrets_in(borrowed), *unbounded_in(borrowed, findings)]
     blockers = (*refusals, *stale, *(each for each in bounds if each.is_error or is_risky(runner)))
-    notes = [*invisible_in(borrowed), *_narrowed(grant)]
+    notes = [*invisible_in(borrowed), *_refused_warning(grant)]
     if runner.scopes and not stale:
-        notes += _ungranted(findings.needs, runner, borrowed)
+        notes += _ungranted_warnings(findings.needs, runner, borrowed)
 
     old_text = None if is_new else read_text(old.path)
     needs_writing = is_new or runner != old.runner or old.pin is None or request.repin
@@ -165,7 +165,7 @@ def _flags(grant: Grant) -> str:
     return " ".join(f"{flag} {shlex.quote(','.join(v))}" for flag, v in flags.items() if v)
 
 
-def _narrowed(grant: Grant) -> Iterator[Diagnostic]:
+def _refused_warning(grant: Grant) -> Iterator[Diagnostic]:
     if grant.refused:
         message = f"not granted, since the skill shows no need for it: {', '.join(grant.refused)}"
         yield warning(
@@ -173,7 +173,9 @@ def _narrowed(grant: Grant) -> Iterator[Diagnostic]:
         )
 
 
-def _ungranted(needs: Sequence[Need], runner: Runner, borrowed: Borrowed) -> Iterator[Diagnostic]:
+def _ungranted_warnings(
+    needs: Sequence[Need], runner: Runner, borrowed: Borrowed
+) -> Iterator[Diagnostic]:
     # Flags replace the grant, so those for one need alone would take back those for another.
     hint = f"To grant all that it needs: {_flags(narrowest(needs, GrantLimits()))}"
     for what, need in ungranted(needs, runner).items():
@@ -201,8 +203,8 @@ def _resolve(request: WrapRequest, places: Places) -> tuple[Borrowed, Wrapper, b
         root / WRAPPERS_FOLDER / ref.vendor / ref.name / WRAPPER_FILE,
         f"{ref.vendor}/{ref.name}",
         None if path else str(ref),
-        _portable(borrowed.file, places) if path else None,
-        _portable(request.registry, places) if request.registry and not path else None,
+        _portable_path(borrowed.file, places) if path else None,
+        _portable_path(request.registry, places) if request.registry and not path else None,
     )
     if link := link_between(root, wrapper.path):
         message = "this is a link, and we do not write through one"
@@ -247,7 +249,10 @@ def _ref(request: WrapRequest) -> Ref:
 
 
 def _require_same(found: Borrowed, request: WrapRequest, places: Places) -> Ref:
-    """A ref that resolves nowhere just names the vendor of a copy."""
+    """The request's ref. Raises if it names another skill than `found`.
+
+    A ref that resolves nowhere just names the vendor of a copy.
+    """
     ref = _ref(request)
     named = by_ref(ref, request.registry, places)
     if named.data == found.data if named else ref.name in (found.ref.name, found.file.parent.name):
@@ -256,8 +261,8 @@ def _require_same(found: Borrowed, request: WrapRequest, places: Places) -> Ref:
     raise SkillOverlayError(error("wrap.input", message, found.file, hint=hint))
 
 
-def _portable(path: Path, places: Places) -> str:
-    """`X.yaml` gets committed, so its paths start at the workspace or at `~`."""
+def _portable_path(path: Path, places: Places) -> str:
+    """The path from the project's root or from `~`, since `X.yaml` gets committed."""
     root, home = places.project.root, places.home.path
     if path.is_relative_to(root):
         return f"./{path.relative_to(root).as_posix()}"

@@ -25,7 +25,10 @@ _OTHER_NAMES = {
 
 
 def covers(grant: str, scope: str) -> bool:
-    """`repo:*` covers one more segment. A star anywhere else, as in `fs.*`, is no wildcard."""
+    """Whether the grant includes the scope.
+
+    `repo:*` covers one more segment. A star anywhere else, as in `fs.*`, is no wildcard.
+    """
     if grant.endswith(":*") and scope.startswith(grant[:-1]):
         segment = scope.removeprefix(grant[:-1])
         return bool(segment) and ":" not in segment
@@ -46,7 +49,10 @@ def intersection(one: Collection[str], other: Collection[str]) -> list[str]:
 
 
 def allows(grants: Iterable[str], tool: str) -> bool:
-    """`mcp__mail` and `mcp__mail__*` stand for every tool of that server."""
+    """Whether one of the grants names the tool.
+
+    `mcp__mail` and `mcp__mail__*` stand for every tool of that server.
+    """
     server = "__".join(tool.split("__")[:2])
     names = {tool_name(tool), *((server, f"{server}__*") if tool.startswith("mcp__") else ())}
     return not names.isdisjoint(map(tool_name, grants))

@@ -30,13 +30,13 @@ def wrapper_folders(places: Places) -> list[Path]:
 
 
 def wrapper_files(places: Places) -> list[Path]:
-    """Those that lie where `wrap` puts them."""
+    """The `X.yaml` files that lie where `wrap` puts them."""
     folders = wrapper_folders(places)
     return [file for folder in folders for file in _wrappers_below(folder)]
 
 
 def yaml_files(top: Path, out: Path) -> Iterator[Path]:
-    """Not in what is generated, nor in a dot-folder other than runx's own."""
+    """The YAML files below `top`, outside generated folders and any dot-folder but `.runx`."""
     for folder in (*source_tree(top, out), *source_tree(top / ".runx", out)):
         files = sorted(reader.glob(folder, "*.y*ml"))
         yield from (file for file in files if is_yaml(file) and reader.is_file(file))

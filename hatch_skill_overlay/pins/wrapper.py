@@ -83,7 +83,11 @@ def pin_of(data: bytes) -> str:
 
 
 def read_wrapper(path: Path) -> Wrapper | None:
-    """`None` for an `X.yaml` that wraps nothing: runx gives every skill's manifest that name."""
+    """The wrapper in an `X.yaml`, or `None` if it wraps nothing.
+
+    runx gives every skill's manifest that name. In the wrappers' folder, one that wraps nothing is
+    an error.
+    """
     if WRAPPERS_FOLDER in path.parts:
         return require_wrapper(path)
     return wrapper_in(parse_yaml(read_text(path), path))

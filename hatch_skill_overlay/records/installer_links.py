@@ -31,16 +31,16 @@ def remembered_links(home: Home, folder: Path) -> dict[str, str]:
     def parse(document: Any) -> dict[str, str]:
         return {str(name): str(target) for name, target in document["links"].items()}
 
-    path = _memory(home, folder)
+    path = _links_file(home, folder)
     return parse_stored(bytes_in(path), path, VERSION, parse) or {}
 
 
 def links_change(home: Home, folder: Path, links: Links) -> list[Change]:
-    """What makes these the remembered links of a skill's folder."""
+    """The changes that make these the remembered links of a skill's folder."""
     if links == remembered_links(home, folder):
         return []
     document = {"version": VERSION, "folder": str(folder), "links": links}
-    return [Change.to(_memory(home, folder), json.dumps(document, indent=1).encode())]
+    return [Change.to(_links_file(home, folder), json.dumps(document, indent=1).encode())]
 
 
 def target_of(folder: Path, name: str, links: Links) -> Path:
@@ -58,7 +58,7 @@ def is_linked(folder: Path, name: str) -> bool:
 
 
 def links_not_replaced(folder: Path, links: Links, our_files: Collection[str]) -> dict[str, str]:
-    """Leave out what an installer has replaced since."""
+    """The remembered links that still stand. An installer may have replaced some."""
     kept = {name: links[name] for name in our_files if name in links}
     for name in sorted(links, key=len, reverse=True):
         path = folder / name
@@ -120,10 +120,16 @@ def _own_links(path: Path, target: str) -> set[str]:
 
 
 def _inner_target(target: str, entry: str) -> str:
-    """A relative link stays relative, since it may be committed."""
+    """The target for a link inside an unfolded folder.
+
+    A relative link stays relative, since it may be committed.
+    """
     return os.path.join(os.pardir, target, entry)
 
 
-def _memory(home: Home, folder: Path) -> Path:
-    """Targets are local paths, so they stay out of a workspace's store."""
+def _links_file(home: Home, folder: Path) -> Path:
+    """The file that remembers a folder's links.
+
+    It is in the personal store, since targets are local paths and must stay out of a workspace's.
+    """
     return home.store / ".links" / f"{digest(os.fsencode(folder))[:16]}.json"

@@ -82,7 +82,7 @@ def live_plugins(agent_folder: Path, workspaces: Sequence[Path]) -> Iterator[Plu
     for plugin in (each for market in markets for each in subfolders(market)):
         versions = subfolders(plugin)
         if versions and f"{plugin.name}@{plugin.parent.name}" not in listed:
-            newest = max(versions, key=_age)
+            newest = max(versions, key=_recency)
             yield Plugin(plugin.name, plugin.parent.name, newest.name, newest)
 
 
@@ -101,15 +101,18 @@ def _live_entry(entries: Sequence[object], workspaces: Sequence[Path]) -> object
     return min((each for each in entries if _text(each, "installPath")), key=rank, default=None)
 
 
-def _age(version: Path) -> tuple[bool, tuple[int, ...], int]:
-    """With no list to follow: numbered versions sort, and of others the last made counts."""
+def _recency(version: Path) -> tuple[bool, tuple[int, ...], int]:
+    """A sort key for a plugin's version folders, the newest highest.
+
+    An orphaned one is lowest. Numbered versions sort by number, and others by when they were made.
+    """
     parts = version.name.removeprefix("v").split(".")
     numbers = tuple(map(int, parts)) if len(parts) > 1 and all(map(str.isdecimal, parts)) else ()
     return not reader.exists(version / ".orphaned_at"), numbers, reader.status(version).st_mtime_ns
 
 
 def _read_json(path: Path) -> object:
-    """These files are other programs', so one that we cannot read just tells us nothing."""
+    """The file's JSON, or `None`: another program's file that we cannot read tells us nothing."""
     try:
         return json.loads(bytes_in(path))
     except (ValueError, RecursionError):

@@ -28,7 +28,7 @@ VERSION = 1
 
 
 class FileKind(StrEnum):
-    """Tells how to take a change out of a file that has moved on since."""
+    """The kind of a changed file, which tells how to undo the change after later edits."""
 
     HOOK = "hook"
     GITIGNORE = "gitignore"
@@ -67,9 +67,13 @@ def read_journal(home: Home) -> list[JournalStep]:
 
 
 def plan_setup(changes: Sequence[SetupChange], home: Home, workspace: Path | None) -> Plan:
-    """The changes, each as a step of its own."""
-    steps = [JournalStep((each,), _missing_above(each.path), workspace) for each in changes]
-    stages = (_unchanged(changes), *_saving([*read_journal(home), *steps], home), tuple(changes))
+    """The plan that journals the changes, each as a step of its own, and then makes them."""
+    steps = [JournalStep((each,), _missing_parents(each.path), workspace) for each in changes]
+    stages = (
+        _unchanged(changes),
+        *_save_stages([*read_journal(home), *steps], home),
+        tuple(changes),
+    )
     return Plan(stages, if_changed=_changed_since_shown)
 
 
@@ -93,7 +97,7 @@ def recording(
         if noted != list(steps.values()):
             with locked(home.store):
                 earlier = [step for step in read_journal(home) if step not in noted]
-                commit(Plan(_saving([*earlier, *steps.values()], home)))
+                commit(Plan(_save_stages([*earlier, *steps.values()], home)))
 
     return before_each_write(note_stage)
 
@@ -106,15 +110,15 @@ def take_back(changes: Sequence[Change], steps: Sequence[JournalStep], home: Hom
         for folder in folders | {change.path.parent for step in steps for change in step.changes}:
             remove_strays(folder)
         remove_empty_folders(folders)
-        commit(Plan(_saving([step for step in read_journal(home) if step not in steps], home)))
+        commit(Plan(_save_stages([step for step in read_journal(home) if step not in steps], home)))
 
 
 def _with_change(step: JournalStep, change: Change) -> JournalStep:
-    """A file that changes twice keeps its first content and its last."""
+    """The step with one more change. A file that changes twice keeps its first and last content."""
     by_path = {each.path: each for each in step.changes}
     first = by_path.get(change.path, change)
     by_path[change.path] = SetupChange(change.path, first.old, change.new)
-    folders = sorted({*step.new_folders, *_missing_above(change.path)})
+    folders = sorted({*step.new_folders, *_missing_parents(change.path)})
     return replace(step, changes=tuple(by_path.values()), new_folders=tuple(folders))
 
 
@@ -136,7 +140,7 @@ def _step(stored: Any) -> JournalStep:
     return JournalStep(tuple(changes), tuple(map(Path, stored["new_folders"])), workspace)
 
 
-def _saving(steps: Sequence[JournalStep], home: Home) -> tuple[Stage, ...]:
+def _save_stages(steps: Sequence[JournalStep], home: Home) -> tuple[Stage, ...]:
     """The stages that make these the journal's steps."""
     path = journal_file(home)
     if not steps:
@@ -156,7 +160,7 @@ def _saving(steps: Sequence[JournalStep], home: Home) -> tuple[Stage, ...]:
     return first, (Change.to(path, document.encode(), 0o600),)
 
 
-def _missing_above(path: Path) -> tuple[Path, ...]:
+def _missing_parents(path: Path) -> tuple[Path, ...]:
     return tuple(folder for folder in path.parents if not reader.lexists(folder))
 
 

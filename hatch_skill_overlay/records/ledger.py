@@ -82,7 +82,7 @@ class Ledger:
 
     @property
     def edits(self) -> list[LedgerEntry]:
-        """Those that were not reverted, oldest first."""
+        """The edits that were not reverted, oldest first."""
         reverted = {entry.id for entry in self.of(Event.REVERT)}
         return list({e.id: e for e in self.of(Event.EDIT) if e.id not in reverted}.values())
 
@@ -119,7 +119,7 @@ def parse_heading(text: str, path: Path) -> Ledger:
 
 
 def parse_ledger(text: str, path: Path) -> Ledger:
-    """Lines that are no rows, such as somebody's notes, are passed over."""
+    """The ledger in a text. Lines that are no rows, such as somebody's notes, are passed over."""
     heading = parse_heading(text, path)
     return Ledger(heading.name, heading.place, tuple(_entries(to_lf(text).split("\n"), path)))
 

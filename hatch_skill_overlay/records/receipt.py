@@ -33,7 +33,7 @@ class Receipt:
         return sorted({*self.files, *self.unfinished})
 
     def covers(self, name: str, data: bytes) -> bool:
-        """Git may check a committed skill out with other line ends."""
+        """Whether we installed this content, with either line end: git may have converted them."""
         known = {self.files.get(name), *self.unfinished.get(name, ())}
         lf = data.replace(b"\r\n", b"\n")
         return any(digest(each) in known for each in (data, lf, lf.replace(b"\n", b"\r\n")))
@@ -50,7 +50,10 @@ class Receipt:
 
 
 def read_receipt(folder: Path) -> Receipt | None:
-    """It may have come with a clone, so its paths are trusted no more than an archive's."""
+    """The folder's receipt, if it has one. Raises if it is damaged.
+
+    It may have come with a clone, so its paths are trusted no more than an archive's.
+    """
     path = folder / INSTALL_RECORD
     if not reader.lexists(path):
         return None

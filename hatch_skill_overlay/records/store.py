@@ -66,7 +66,10 @@ def content_id(data: bytes) -> str:
 
 
 def is_utf8(text: str) -> bool:
-    """Python keeps the other bytes of a name or an argument as surrogates, which no store holds."""
+    """Whether the text can be stored as UTF-8.
+
+    Python keeps the other bytes of a name or an argument as surrogates, which no store holds.
+    """
     return not re.search("[\ud800-\udfff]", text)
 
 
@@ -105,7 +108,10 @@ class Record:
         return entry
 
     def read(self, name: str) -> bytes | None:
-        """A link in a cloned store could lead anywhere, so it reads as missing."""
+        """The content of a file of the record, or `None`.
+
+        A link in a cloned store could lead anywhere, so it reads as missing.
+        """
         path = self.folder / name
         if name in self.new_files:
             return self.new_files[name]
@@ -176,7 +182,7 @@ class Record:
         return None
 
     def keep_written(self, file: str, text: str, upstream: bytes) -> None:
-        """Other files can carry no stamp, so this is how we know them again.
+        """Note that we made this text from this upstream, since only `SKILL.md` has a stamp.
 
         The line names the latest edit, and counts only once that is in the ledger. Otherwise a
         capture that was cut short would leave a change by hand unrecorded and unprotected.
@@ -187,7 +193,7 @@ class Record:
             self.new_written.append(" ".join(fields))
 
     def forget_written(self, file: str, text: str) -> None:
-        """From now on this text is somebody else's: upstream may ship the very same change."""
+        """Stop counting this text as ours: upstream may ship the very same change."""
         if self.upstream_behind(file, text):
             self.new_written.append(f"{_written_key(file, text)} {_FORGOTTEN}")
 
@@ -199,7 +205,10 @@ class Record:
         return self.upstream_behind(_STAMPS, output) is not None
 
     def keep_time(self, file: str, written: int | None) -> None:
-        """`None` while we are about to write it. In a shared store a time would mean nothing."""
+        """Note when we wrote a file; `None` forgets it, as we are about to write again.
+
+        A shared store gets no time, which would mean nothing there.
+        """
         if written is None:
             self.forget_written(_TIMES, file)
         elif not self.is_shared:
@@ -210,7 +219,7 @@ class Record:
         return self.upstream_behind(_TIMES, file) not in (None, content_id(b"%d" % written))
 
     def changes(self) -> list[Change]:
-        """What saves the additions. The ledger is last, so it never names a missing text."""
+        """The changes that save the additions, the ledger last so that it names no missing text."""
         if not self.is_changed:
             return []
         files = {self.folder / name: data for name, data in self.new_files.items()}
@@ -240,7 +249,10 @@ class Record:
 
 
 def open_record(skill: InstalledSkill) -> Record:
-    """The first skill of a name gets that folder; another gets its place's digest as a suffix."""
+    """The skill's record in its store, or a new and empty one.
+
+    The first skill of a name gets that folder; another gets its place's digest as a suffix.
+    """
     name = _folder_name(skill.name.replace(":", "--"))
     folders = [skill.store / f"{name}@{_place_id(place)}" for place in skill.places]
     if name.lower() not in _NOT_SKILLS:
@@ -266,7 +278,10 @@ def record_folders(store: Path) -> list[Path]:
 
 
 def require_real(store: Path, path: Path, is_shared: bool) -> None:
-    """Your own store may be a link, as with dotfiles. One that came with a clone may not."""
+    """Raise if a link leads to this path in the store.
+
+    Your own store may itself be a link, as with dotfiles. One that came with a clone may not.
+    """
     link = link_between(store.parent if is_shared else store, path)
     if link := link or (path if link_target(path) else None):
         message = "this part of the store is a link, and we do not go through one"

@@ -15,19 +15,22 @@ VERSION = 1
 
 
 def trust_file(home: Home) -> Path:
-    """In the user's own store, since anything in a workspace may have come with a clone."""
+    """The file that lists the trusted workspaces.
+
+    It is in the user's own store, since anything in a workspace may have come with a clone.
+    """
     return home.store / ".trust" / "workspaces.json"
 
 
 def trusted_workspaces(home: Home) -> frozenset[Path]:
-    """With links followed. A damaged list trusts nothing."""
+    """The real paths of the trusted workspaces. A damaged list trusts nothing."""
     path = trust_file(home)
     listed = parse_stored(bytes_in(path), path, VERSION, lambda d: [*map(Path, d["workspaces"])])
     return frozenset(listed or ())
 
 
 def trust_change(workspaces: Iterable[Path], home: Home) -> list[Change]:
-    """What adds these workspaces to the trusted ones."""
+    """The changes that add these workspaces to the trusted ones."""
     wanted = set(map(real_path, workspaces))
     if not wanted or wanted <= (known := trusted_workspaces(home)):
         return []

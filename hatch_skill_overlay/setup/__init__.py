@@ -1,1 +1,1 @@
-"""Set a person up, and keep their skills healed from then on."""
+"""What `init` offers, such as the hook that reapplies changes, and how to undo it."""

@@ -27,7 +27,7 @@ _OURS = re.compile(r"skill[-_]overlay\S* apply --hook\b")
 
 
 def hook_command() -> str:
-    """By its full path, since the agent's `PATH` need not hold our environment."""
+    """The hook's command, with a full path: the agent's `PATH` need not hold our environment."""
     started = absolute_path(sys.argv[0])
     folders = [started.parent] if started.stem == _PROGRAM else []
     for folder in (*folders, Path(sysconfig.get_path("scripts"))):
@@ -39,7 +39,10 @@ def hook_command() -> str:
 
 
 def offer_hook(title: str, home: Home) -> SetupOffer:
-    """A link, as with dotfiles, stays one: the change is made where it leads."""
+    """The offer to add our hook to the user's settings.
+
+    A link, as with dotfiles, stays one: the change is made where it leads.
+    """
     path = real_path(home.claude / "settings.json")
     try:
         changes = propose_rewrite(FileKind.HOOK, path, lambda text: _with_hook(text, path))
@@ -58,7 +61,7 @@ def without_hook(text: str, before: str, after: str, path: Path) -> str:
     """Take out the hook that `after` added, and whatever held nothing else."""
     old, new = ({*_hooks(each, path).values()} for each in (before, after))
     while routes := [r for r, command in _hooks(text, path).items() if command in new - old]:
-        text = _without(text, routes[0])
+        text = _without_hook_at(text, routes[0])
     for route in (_EVENT, _EVENT[:1]):
         if _at(_parse(text, path), route) in ([], {}) and _at(_parse(before, path), route) is None:
             text = without_member(text, route)
@@ -69,7 +72,7 @@ def _obstacles(text: str, path: Path) -> Iterator[Diagnostic]:
     if _parse(text, path).get("disableAllHooks") is True:
         message, hint = "'disableAllHooks' keeps the hook from running", "Remove that setting."
         yield warning("init.hook-idle", message, path, hint=hint)
-    if all(map(_is_temporary, _ours(text, path).values())):
+    if all(map(_is_temporary, _our_hooks(text, path).values())):
         message = "the hook's program lies in a cache, as with uvx, and goes when that is cleaned"
         hint = "Install this tool with 'uv tool install' or 'pipx install', and run 'init' again."
         yield warning("init.hook-idle", message, path, hint=hint)
@@ -80,11 +83,11 @@ def _group() -> dict[str, object]:
 
 
 def _with_hook(text: str, path: Path) -> str:
-    ours = _ours(text, path)
+    ours = _our_hooks(text, path)
     if any(each == hook_command() or not _is_temporary(each) for each in ours.values()):
         return text
     for route in reversed(ours):
-        text = _without(text, route)
+        text = _without_hook_at(text, route)
     text, group = text if text.strip() else "{}\n", _group()
     settings = _parse(text, path)
     if "hooks" not in settings:
@@ -94,7 +97,7 @@ def _with_hook(text: str, path: Path) -> str:
     return with_member(text, _EVENT, group)
 
 
-def _ours(text: str, path: Path) -> dict[Route, str]:
+def _our_hooks(text: str, path: Path) -> dict[Route, str]:
     return {route: each for route, each in _hooks(text, path).items() if _OURS.search(each)}
 
 
@@ -109,7 +112,7 @@ def _is_temporary(command: str) -> bool:
     return program.is_absolute() and (is_cached or not os.path.exists(program))
 
 
-def _without(text: str, route: Route) -> str:
+def _without_hook_at(text: str, route: Route) -> str:
     is_alone = len(_at(json.loads(text), route[:-1])) == 1
     return without_member(text, route[:-2] if is_alone else route)
 

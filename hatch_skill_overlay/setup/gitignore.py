@@ -43,7 +43,10 @@ def propose_lines(project: Project, builds: bool) -> tuple[SetupChange, ...]:
 
 
 def _is_committed(folder: Path) -> bool:
-    """Such a folder is the project's own, whatever its name, and new files belong in git too."""
+    """Whether git tracks files in the folder.
+
+    Such a folder is the project's own, whatever its name, and new files belong in git too.
+    """
     return folder.is_dir() and bool(ask_git(folder, "ls-files"))
 
 
@@ -60,7 +63,10 @@ def without_lines(text: str, before: str, after: str, path: Path) -> str:
 
 
 def kept_from_the_team(root: Path) -> Iterator[Diagnostic]:
-    """We undo no rule of the user's: it may be all that keeps a private text private."""
+    """A warning for each kind of shared file that git ignores.
+
+    We undo no rule of the user's: it may be all that keeps a private text private.
+    """
     examples = {
         root / ".claude" / "skills" / "any" / OVERLAY_FILE: "workspace overlays",
         root / WORKSPACE_STORE / "any" / LEDGER: f"the edits in {WORKSPACE_STORE}/",

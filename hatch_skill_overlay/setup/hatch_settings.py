@@ -34,7 +34,10 @@ _OURS = re.compile(r"\s*hatch[-_.]skill[-_.]overlay(?![\w.-])", re.IGNORECASE)
 
 
 def requirement() -> str | None:
-    """From where we were installed. Our bare name could fetch a stranger's package."""
+    """A requirement for this package by the URL that it was installed from, if that is known.
+
+    Our bare name could fetch a stranger's package.
+    """
     try:
         origin = json.loads(metadata.distribution(DISTRIBUTION).read_text("direct_url.json") or "")
         url = origin["url"]
@@ -58,7 +61,10 @@ def offer_build_hook(title: str, root: Path) -> SetupOffer:
 
 
 def without_build_hook(text: str, before: str, after: str, path: Path) -> str:
-    """Settings that the user has put in the hook's table keep it, and what it needs."""
+    """The text without what `init` added for the build hook.
+
+    Settings that the user has put in the hook's table keep it, and what it needs.
+    """
     document = _parse(text, path)
     if _at(document, _HOOK):
         return text
@@ -83,7 +89,7 @@ def without_build_hook(text: str, before: str, after: str, path: Path) -> str:
 
 
 def _without_block(text: str, block: str) -> str:
-    """As text, since tomlkit would take the comments below a table along."""
+    """Cut a block out as text, since tomlkit would take the comments below a table along."""
     return re.sub(rf"(?m)\A{re.escape(block)}\n?|(^\n)?^{re.escape(block)}", "", text, count=1)
 
 
@@ -121,7 +127,7 @@ def _with_build_hook(text: str, path: Path, ours: str | None) -> str:
 
 
 def _has_hook(build: Any) -> bool:
-    """For every target, or for one."""
+    """Whether the build settings have our hook, for every target or for one."""
     targets = _at(build, "targets")
     tables = [build, *(targets.values() if isinstance(targets, Mapping) else ())]
     return any(_at(table, "hooks.skill-overlay") is not None for table in tables)
@@ -139,7 +145,10 @@ def _has_other_backend(document: Mapping[str, Any], path: Path) -> bool:
 
 
 def _would_lose_code(root: Path, name: object) -> bool:
-    """Setuptools, the default, ships any code that it finds; Hatchling only the project's name."""
+    """Whether a change to Hatchling would leave code out of the wheel.
+
+    Setuptools, the default, ships any code that it finds; Hatchling only the project's name.
+    """
     patterns = ("*.py", "*/__init__.py", "src/*.py", "src/*/*.py")
     paths = (path.relative_to(root) for pattern in patterns for path in root.glob(pattern))
     found = {Path(path.parts[path.parts[0] == "src"]).stem for path in paths}
@@ -147,7 +156,7 @@ def _would_lose_code(root: Path, name: object) -> bool:
 
 
 def _is_valid(text: str) -> bool:
-    """By the parser that build tools use, which is stricter than tomlkit."""
+    """Whether the text is TOML to the parser of build tools, which is stricter than tomlkit."""
     try:
         tomllib.loads(text)
     except tomllib.TOMLDecodeError:

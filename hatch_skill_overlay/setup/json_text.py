@@ -58,7 +58,7 @@ def _start_of(text: str, route: Route) -> int:
 
 
 def _members(text: str, start: int) -> tuple[list[_JsonMember], int]:
-    """Those of the object or array at `start`, and the place of its closing bracket."""
+    """The members of the object or array at `start`, and the place of its closing bracket."""
     decoder, at = json.JSONDecoder(), _skip(text, start + 1)
     members: list[_JsonMember] = []
     while text[at] not in "]}":

@@ -52,7 +52,7 @@ def _changes(root: Path) -> tuple[SetupChange, ...]:
 
 
 def without_plugin(text: str, before: str, after: str, path: Path) -> str:
-    """Unless the user has given it options."""
+    """The text without our plugin, unless the user has given it options."""
     start = next((n for n, old in enumerate(before) if old != after[n]), len(before))
     added = after[start : start + len(after) - len(before)]
     entries = (
@@ -61,10 +61,10 @@ def without_plugin(text: str, before: str, after: str, path: Path) -> str:
     )
     attempts = [text.replace(added, "", 1)] if before else []
     attempts += [re.sub(entry, "", text, count=1) for entry in entries]
-    wanted = [name for name in _names(text, path) if name != _PLUGIN]
+    wanted = [name for name in _plugin_names(text, path) if name != _PLUGIN]
     for attempt in attempts:
         try:
-            if _names(attempt, path) == wanted:
+            if _plugin_names(attempt, path) == wanted:
                 return attempt
         except SkillOverlayError:
             continue
@@ -72,7 +72,7 @@ def without_plugin(text: str, before: str, after: str, path: Path) -> str:
 
 
 def _with_plugin(text: str, path: Path) -> str:
-    if _PLUGIN in (names := _names(text, path)):
+    if _PLUGIN in (names := _plugin_names(text, path)):
         return text
     settings = _settings(text, path)
     plugins = settings.get("plugins")
@@ -84,7 +84,7 @@ def _with_plugin(text: str, path: Path) -> str:
     else:
         new = with_lines_below(text, plugins.end_mark.index, _ITEMS)
     try:
-        if _names(new, path) == [*names, _PLUGIN]:
+        if _plugin_names(new, path) == [*names, _PLUGIN]:
             return new
     except SkillOverlayError:
         pass
@@ -92,7 +92,7 @@ def _with_plugin(text: str, path: Path) -> str:
     raise by_hand("we cannot safely add to the plugins here", path, hint)
 
 
-def _names(text: str, path: Path) -> list[object]:
+def _plugin_names(text: str, path: Path) -> list[object]:
     plugins = _settings(text, path).get("plugins")
     if isinstance(plugins, yaml.MappingNode):
         return [key.value for key, _ in plugins.value]
@@ -107,7 +107,7 @@ def _name_of(item: yaml.Node) -> str:
 
 
 def _settings(text: str, path: Path) -> dict[str, yaml.Node]:
-    """Nodes and not values, so that no `!!python` tag is ever run."""
+    """The top-level settings, as nodes and not values, so that no `!!python` tag is ever run."""
     try:
         top = parse_yaml(text, path).node
     except SkillOverlayError as problem:

@@ -19,19 +19,21 @@ def workspace_offers(places: Places) -> Iterator[SetupOffer]:
         return
     root, builds = project.root, is_skill_repo(project)
     if git_root(root) or (root / ".gitignore").exists():
-        yield _guarded(
+        yield _offer_or_problem(
             "Keep generated files out of git",
             lambda title: SetupOffer(
                 title, propose_lines(project, builds), tuple(kept_from_the_team(root))
             ),
         )
     if builds:
-        yield _guarded("Build these skills with Hatch", lambda title: offer_build_hook(title, root))
-        yield _guarded("Preview them in MkDocs", lambda title: offer_plugin(title, root))
+        yield _offer_or_problem(
+            "Build these skills with Hatch", lambda title: offer_build_hook(title, root)
+        )
+        yield _offer_or_problem("Preview them in MkDocs", lambda title: offer_plugin(title, root))
 
 
-def _guarded(title: str, make: Callable[[str], SetupOffer]) -> SetupOffer:
-    """One file that we cannot change holds up no other."""
+def _offer_or_problem(title: str, make: Callable[[str], SetupOffer]) -> SetupOffer:
+    """The offer that `make` gives, or one with its problems: one bad file holds up no other."""
     try:
         return make(title)
     except SkillOverlayError as problem:

@@ -23,7 +23,10 @@ DISTRIBUTION = "hatch-skill-overlay"
 
 
 def install_own_skills(places: Places, *, dry_run: bool) -> list[Install]:
-    """A wheel holds them finished. In a checkout they are rendered from `templates/`."""
+    """Install our own skills in the user's Claude Code folder.
+
+    A wheel holds them finished. In a checkout they are rendered from `templates/`.
+    """
     finished = Path(__file__).parent.parent / "skills"
     # With no workspace in sight, so that setting up vouches for no repository's overlay.
     places = Places(Project(places.home.path, home=places.home), ())
@@ -47,7 +50,7 @@ def offer_skills(title: str, places: Places) -> SetupOffer:
 
 
 def problems_of(installs: Sequence[Install]) -> tuple[Diagnostic, ...]:
-    """The hint of `install` names flags that `init` does not have."""
+    """The installs' diagnostics, with a hint for `init`, which lacks the flags of `install`."""
     hint = "To get ours, rename this skill and run this again."
     found = (each for install in installs for each in install.diagnostics)
     return tuple(replace(each, hint=hint) if each.id == "install.taken" else each for each in found)

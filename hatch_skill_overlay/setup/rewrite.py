@@ -46,7 +46,10 @@ def as_lf_text(data: bytes | None) -> str:
 
 
 def rewritten(data: bytes | None, path: Path, rewrite: Callable[[str], str]) -> bytes | None:
-    """`rewrite` sees plain LF text. The file keeps its encoding, its mark and its line ends."""
+    """The content after `rewrite`, which sees plain LF text.
+
+    The file keeps its encoding, its byte order mark and its line ends.
+    """
     text = decode(data or b"", path)
     if (new := rewrite(to_lf(text))) == to_lf(text):
         return data

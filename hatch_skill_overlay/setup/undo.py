@@ -37,7 +37,7 @@ class Undo:
 
     @property
     def empty_folders(self) -> list[Path]:
-        """Those that `init` made and that hold nothing any more, as after a killed undo."""
+        """The folders that `init` made and that hold nothing any more, as after a killed undo."""
         folders = {folder for step in self.steps for folder in step.new_folders}
         return sorted(each for each in folders if each.is_dir() and not any(each.iterdir()))
 
@@ -67,7 +67,7 @@ def plan_undo(places: Places) -> Undo:
 
 
 def _serves_other_records(path: Path, contents: _Contents) -> bool:
-    """The store's `.gitattributes` and the like are needed while it holds any record."""
+    """Whether this is a store's own file, such as `.gitattributes`, that a record still needs."""
     if path.parent.name != WORKSPACE_STORE:
         return False
     return any(contents.get(each, b"") is not None for each in path.parent.glob(f"*/{LEDGER}"))
@@ -82,21 +82,21 @@ def _taken_back(step: JournalStep, so_far: _Contents) -> _Contents:
         if now in (None, change.old):
             continue
         if link_target(path):
-            raise _kept(path)
+            raise _kept_error(path)
         is_as_left = now == change.new and (path == change.path or change.old is not None)
-        contents[path] = change.old if is_as_left else _without(change, now, path)
+        contents[path] = change.old if is_as_left else _without_change(change, now, path)
     return contents
 
 
-def _without(change: SetupChange, now: bytes | None, path: Path) -> bytes | None:
+def _without_change(change: SetupChange, now: bytes | None, path: Path) -> bytes | None:
     if remover := _REMOVERS.get(change.kind):
         before, after = as_lf_text(change.old), as_lf_text(change.new)
         data = rewritten(now, path, lambda text: remover(text, before, after, path))
         if data != now or b"skill-overlay" not in (now or b""):
             return data
-    raise _kept(path)
+    raise _kept_error(path)
 
 
-def _kept(path: Path) -> SkillOverlayError:
+def _kept_error(path: Path) -> SkillOverlayError:
     message = "what 'init' added here has been changed since, so it is kept"
     return SkillOverlayError(warning("init.kept", message, path, hint="Remove it by hand."))

@@ -10,7 +10,7 @@ from hatch_skill_overlay.disk.git import git_root
 
 
 def project_at(places: Places) -> Project | None:
-    """With no settings file, the whole repository. The home folder is no project."""
+    """The project to set up: with no settings file the whole repository, never the home folder."""
     project = places.project
     if project.root not in places.workspaces or not project.lookup.workspaces:
         return None
@@ -19,7 +19,10 @@ def project_at(places: Places) -> Project | None:
 
 
 def is_skill_repo(project: Project) -> bool:
-    """Not a folder of downloads, nor a project that only has a borrowed skill somewhere."""
+    """Whether skills are written in this project.
+
+    A folder of downloads does not count, nor a project that only has a borrowed skill somewhere.
+    """
     root = project.root
     if not (project.settings_files or git_root(root) or (root / "skills").is_dir()):
         return False

@@ -24,7 +24,7 @@ _CHANCE_PER_DOUBLING = 0.015
 
 
 class LibraryMeaning:
-    """Every skill's summary is embedded. Its passages wait until a note comes close to it."""
+    """A library's embeddings: every summary, and a skill's passages once a note comes close."""
 
     def __init__(self, skills: Sequence[IndexedSkill], encoder: Encoder, cache: Cache) -> None:
         self.encoder = encoder

@@ -19,7 +19,7 @@ _CHANCE_PER_DOUBLING = 0.035
 
 
 class WordOverlap(NamedTuple):
-    """One statement against one skill."""
+    """How the words of one statement match those of one skill."""
 
     rarities: list[float]
     matches: list[float]
@@ -82,5 +82,5 @@ def _share(weights: dict[str, float], terms: set[str]) -> float:
 
 
 def _rarity(word: Word) -> float:
-    """Without a vocabulary, the best guess is that longer words are rarer."""
+    """How rare a word is, from 0 to 1. Without a vocabulary, longer words are taken as rarer."""
     return 1.0 if word.is_literal else min(1.0, len(word.term) / _LONG_WORD)

@@ -20,7 +20,7 @@ _SURELY_COVERED = 0.85
 
 @dataclass(frozen=True)
 class Calibration:
-    """What `benchmarks/match_quality.py` fits."""
+    """The thresholds and weights of one method, which `benchmarks/match_quality.py` fits."""
 
     relevant: float
     """From this relevance on, a note belongs to the skill."""
@@ -39,7 +39,10 @@ CALIBRATIONS: dict[Method, Calibration] = {
 
 
 def similarity_of(findings: Comparison, calibration: Calibration) -> float:
-    """It rises with relevance up to 0.7, and from there on as the most novel sentence adds less."""
+    """The similarity of a note to a skill, from 0 to 1.
+
+    It rises with relevance up to 0.7, and from there on as the most novel sentence adds less.
+    """
     if findings.is_copy:
         return 1.0
     if findings.relevance < calibration.relevant:

@@ -22,7 +22,7 @@ def has_new_literal(
     literals = [word for word in statement.content if word.is_literal]
     if not literals:
         return False
-    nearby = _given_near(closest[:_SAME_SUBJECT], passages, _NEIGHBOURS)
+    nearby = _terms_near(closest[:_SAME_SUBJECT], passages, _NEIGHBOURS)
     if any(word.is_value and word.term not in nearby for word in literals):
         return True
     if statement.is_code:
@@ -49,12 +49,12 @@ def find_other_number(
     )
     for label, number in sorted(set().union(*map(_numbers, ours))):
         alike = [index for index, numbers in theirs.items() if label in dict(numbers)]
-        if alike and number not in _given_near(alike, passages, reach=0):
+        if alike and number not in _terms_near(alike, passages, reach=0):
             return alike[0]
     return None
 
 
-def _given_near(closest: Sequence[int], passages: Sequence[Passage], reach: int) -> set[str]:
+def _terms_near(closest: Sequence[int], passages: Sequence[Passage], reach: int) -> set[str]:
     """The terms in and around the closest passages. 43.2 also gives 43."""
     return {
         spelling
@@ -94,7 +94,7 @@ def find_opposite(
         alike = [
             (shared, clause[0].is_negated == other[0].is_negated, index)
             for index, other in theirs
-            if (shared := _shared_terms(clause, other))
+            if (shared := _term_overlap(clause, other))
             and (len(clause) > 1 or (is_ban and clause[0] is statement.content[0]))
         ]
         if alike:
@@ -104,8 +104,8 @@ def find_opposite(
     return None
 
 
-def _shared_terms(ours: Sequence[Word], theirs: Sequence[Word]) -> float:
-    """Their share of all, or 0 if they are too few for the clauses to speak of the same thing."""
+def _term_overlap(ours: Sequence[Word], theirs: Sequence[Word]) -> float:
+    """The share of their terms that two clauses have in common; 0 if too few for one subject."""
     terms, others = {word.term for word in ours}, {word.term for word in theirs}
     shared = len(terms & others)
     share = shared / len(terms | others)

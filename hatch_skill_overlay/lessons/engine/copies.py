@@ -22,7 +22,7 @@ WordChange = Literal["none", "wording", "meaning"]
 _SHORTEST_EXCERPT = 4
 _PASSAGES_TRIED = 6
 _LONGEST_COMPARED = 400
-_KEPT = 0.7
+_NEAR_COPY_SHARE = 0.7
 """The share of its words that a near copy has in common with its source, in the same order."""
 _FILLERS = word_set("a an the do does please always")
 _QUALIFIERS = word_set(
@@ -62,7 +62,7 @@ def find_copy(statement: Statement, skill: IndexedSkill) -> Copy | None:
 
 
 def _has_same_code(statement: Statement, skill: IndexedSkill) -> bool:
-    """In code the signs count too: `HEAD^2` is not `HEAD~2`."""
+    """Whether the skill has the statement's code, signs included: `HEAD^2` is not `HEAD~2`."""
     if statement.is_code:
         code = [line for line in statement.plain.split("\n") if read_words(line)]
     else:
@@ -102,7 +102,7 @@ def _words_from(passages: Sequence[Passage], index: int, at_least: int) -> list[
 def _near_copy(statement: Statement, skill: IndexedSkill) -> Copy | None:
     passages = skill.passages
     subject = {word.term for word in read_words(skill.entry.name)}
-    ours = _telling(statement.words)[:_LONGEST_COMPARED]
+    ours = _without_fillers(statement.words)[:_LONGEST_COMPARED]
     forms = {word.form for word in ours} - {NOT}
 
     def overlap(index: int) -> tuple[int, int]:
@@ -117,9 +117,13 @@ def _near_copy(statement: Statement, skill: IndexedSkill) -> Copy | None:
                 for start in {max(index - 1, 0), index}
             ]
         for source in sources:
-            kept, change = _compare(ours, _telling(source)[: 2 * _LONGEST_COMPARED], subject)
+            kept, change = _compare(
+                ours, _without_fillers(source)[: 2 * _LONGEST_COMPARED], subject
+            )
             # Two or three words stand somewhere in any skill.
-            if change == "none" and len(ours) < min(_SHORTEST_EXCERPT, len(_telling(sources[0]))):
+            if change == "none" and len(ours) < min(
+                _SHORTEST_EXCERPT, len(_without_fillers(sources[0]))
+            ):
                 change = "wording"
             if change and (best is None or kept > best[0]):
                 best = kept, Copy(index, change)
@@ -129,7 +133,7 @@ def _near_copy(statement: Statement, skill: IndexedSkill) -> Copy | None:
     return best[1] if best else None
 
 
-def _telling(words: Sequence[Word]) -> list[Word]:
+def _without_fillers(words: Sequence[Word]) -> list[Word]:
     return [word for word in words if word.is_literal or word.form not in _FILLERS]
 
 
@@ -156,16 +160,18 @@ def _compare(
     new = sum(word.form != NOT for word in added)
     kept = (size - new) / (size or 1)
     is_one_swap = new == 1 and len(removed) <= 2 and size > 1
-    if kept < _KEPT and not is_one_swap:
+    if kept < _NEAR_COPY_SHARE and not is_one_swap:
         return kept, None
-    return kept - len(removed) / 1000, _change(added, removed, subject)
+    return kept - len(removed) / 1000, _kind_of_change(added, removed, subject)
 
 
 def _rest_of_clause(words: Sequence[Word]) -> list[Word]:
     return list(takewhile(lambda word: not word.opens_clause, words))
 
 
-def _change(added: Sequence[Word], removed: Sequence[Word], subject: set[str]) -> WordChange | None:
+def _kind_of_change(
+    added: Sequence[Word], removed: Sequence[Word], subject: set[str]
+) -> WordChange | None:
     def negations(words: Sequence[Word]) -> int:
         return sum(word.form == NOT for word in words)
 

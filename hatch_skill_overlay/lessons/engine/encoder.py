@@ -70,7 +70,7 @@ class Encoder:
         return unit(np.vstack([tokens.sum(axis=0), overlaps.astype(np.float32) @ tokens]))
 
     def rarity(self, word: Word) -> float:
-        """From 0.1 to 1, by the word's place in the vocabulary, which runs from common to rare.
+        """How rare a word is, from 0.1 to 1, by its place in the vocabulary (common ones first).
 
         So a word weighs the same in every library, which its count in the library would not.
         """
@@ -85,6 +85,6 @@ class Encoder:
 
 
 def unit(vectors: Vectors) -> Vectors:
-    """In place, since the words of a long skill take megabytes."""
+    """Scale the vectors to length 1. In place, since the words of a long skill take megabytes."""
     vectors /= np.maximum(np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None], 1e-9)
     return vectors

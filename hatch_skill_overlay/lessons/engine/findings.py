@@ -21,7 +21,7 @@ from hatch_skill_overlay.lessons.engine.words import asserted, content_words
 
 _CHANCE_PER_DOUBLING = 0.05
 _PASSAGES_CHECKED = 40
-_TELLING_COPY = 6
+_SIGNIFICANT_COPY_WORDS = 6
 """A copy with fewer content words may be chance, and says that much less about the subject."""
 
 
@@ -63,13 +63,16 @@ def examine(
         for finding in sentences
         if finding.is_copy or finding.is_near_copy
     )
-    size = max(sum(len(statement.content) for statement in statements), _TELLING_COPY)
+    size = max(sum(len(statement.content) for statement in statements), _SIGNIFICANT_COPY_WORDS)
     relevance = closeness.relevance + (1 - closeness.relevance) * (copied / size) ** 2
     return Comparison(skill.entry, relevance, sentences)
 
 
 def mark_altered_copies(found: Sequence[Comparison]) -> list[Comparison]:
-    """What is one skill's sentence with a change is no other skill's sentence in other words."""
+    """The comparisons, with each near copy of one skill's sentence marked as differing in all.
+
+    What is one skill's sentence with a change is no other skill's sentence in other words.
+    """
     altered = {each.statement for skill in found for each in skill.sentences if each.is_near_copy}
 
     def marked(finding: Finding) -> Finding:
@@ -81,7 +84,7 @@ def mark_altered_copies(found: Sequence[Comparison]) -> list[Comparison]:
 
 def _examine(statement: Statement, skill: IndexedSkill, alignment: WordOverlap) -> Finding:
     rarities, matches, support, _ = alignment
-    said = _said(statement, skill, alignment)
+    said = _share_said(statement, skill, alignment)
     passages = skill.passages
     unknown = sum(rarity**2 * (1 - match) for rarity, match in zip(rarities, matches, strict=True))
     if copy := find_copy(statement, skill):
@@ -111,7 +114,7 @@ def _examine(statement: Statement, skill: IndexedSkill, alignment: WordOverlap) 
     return Finding(statement, line, said, unknown, differs=differs, contradicts=contradicts)
 
 
-def _said(statement: Statement, skill: IndexedSkill, alignment: WordOverlap) -> float:
+def _share_said(statement: Statement, skill: IndexedSkill, alignment: WordOverlap) -> float:
     # A familiar occasion must not vouch for what the sentence says to do on it.
     main = set(asserted(statement.words)).intersection(statement.content) or statement.content
     pairs = zip(statement.content, alignment.rarities, strict=True)

@@ -20,7 +20,7 @@ _USUAL_LENGTH = 600
 
 @dataclass(frozen=True, eq=False)
 class IndexedSkill:
-    """Words are kept as one string, since searching that is quicker than loading a table."""
+    """A skill with its words, as strings: searching those is quicker than loading a table."""
 
     entry: SkillText
     summary: str
@@ -31,7 +31,10 @@ class IndexedSkill:
 
     @cached_property
     def passages(self) -> list[Passage]:
-        """They take the most room, so they are stored only once a note comes close to the skill."""
+        """The skill's passages.
+
+        They take the most room, so they are cached only once a note comes close to the skill.
+        """
         key = key_of("passages", self.entry.text)
         if stored := self.cache.read([key]):
             return [Passage(*fields) for fields in json.loads(stored[key])]
@@ -55,7 +58,7 @@ def index_skills(entries: Sequence[SkillText], cache: Cache) -> list[IndexedSkil
     stored = cache.read(keys)
     missing = {key: entry for key, entry in zip(keys, entries, strict=True) if key not in stored}
     fresh = {
-        key: _store(entry)
+        key: _serialized_words(entry)
         for key, entry in with_progress(missing.items(), len(missing), "Indexing skills")
     }
     cache.write(fresh)
@@ -73,7 +76,7 @@ def bm25(terms: set[str], skills: Sequence[IndexedSkill]) -> dict[IndexedSkill, 
     return dict(zip(skills, scores, strict=True))
 
 
-def _store(entry: SkillText) -> bytes:
+def _serialized_words(entry: SkillText) -> bytes:
     lines = entry.texts
     passages = read_passages(lines)
     forms = " ".join(passage.forms for passage in passages)

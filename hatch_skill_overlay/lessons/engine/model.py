@@ -77,7 +77,7 @@ def _download() -> ModelFiles:
     if not sys.stderr.isatty():
         disable_progress_bars()
     try:
-        _reach_hub()
+        _require_hub_reachable()
         tokenizer, weights = (
             Path(hf_hub_download(NAME, name, cache_dir=_hub_cache()))
             for name in (TOKENIZER, WEIGHTS)
@@ -92,7 +92,7 @@ def _download() -> ModelFiles:
     return ModelFiles(tokenizer, weights)
 
 
-def _reach_hub() -> None:
+def _require_hub_reachable() -> None:
     """Fail within seconds when offline. A download retries, and no timeout covers a DNS query."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 

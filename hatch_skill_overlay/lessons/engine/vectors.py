@@ -82,7 +82,7 @@ def _embed_anew(
 
 
 def _pack(vectors: Vectors) -> bytes:
-    """One byte a number. Only directions matter, so each vector is stretched to fill the range."""
+    """The vectors at one byte a number. Only directions matter, so each fills the whole range."""
     peaks = np.maximum(np.abs(vectors).max(axis=1, keepdims=True), 1e-9)
     return bytes(np.rint(vectors / peaks * 127).astype(np.int8).tobytes())
 

@@ -105,7 +105,7 @@ def content_words(text: str, is_code: bool = False) -> list[Word]:
 
 
 def asserted(words: Iterable[Word]) -> Iterator[Word]:
-    """Without an opening condition, as in "If it is not ignored", which asks for nothing."""
+    """The words outside conditions such as "If it is not ignored", which ask for nothing."""
     is_condition = False
     for word in words:
         if word.opens_clause:
@@ -116,7 +116,7 @@ def asserted(words: Iterable[Word]) -> Iterator[Word]:
 
 @lru_cache(maxsize=50_000)
 def stem(form: str) -> str:
-    """The same for `retry`, `retries` and `retried`. It need not be a word."""
+    """The root that `retry`, `retries` and `retried` share. It need not be a word."""
     if not form.isalpha():
         return form
     root = _SUFFIX.sub("", form)

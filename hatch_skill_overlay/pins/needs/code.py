@@ -33,7 +33,9 @@ from hatch_skill_overlay.pins.needs.shell import Command, parse_commands
 from hatch_skill_overlay.pins.needs.unbounded import unbounded_commands, unbounded_lines
 
 _MAX_NESTING = 4
-_DULL = programs.KEYWORDS | programs.names("echo printf cd export [ [[ fi done esac true")
+_TRIVIAL_PROGRAMS = programs.KEYWORDS | programs.names(
+    "echo printf cd export [ [[ fi done esac true"
+)
 _SECRET_VARIABLE = re.compile(rf"\$(?:\{{|env:)?({credentials.VARIABLE})")
 _SETS_SECRET = re.compile(rf"({credentials.VARIABLE})=")
 _SETS_PROGRAM = re.compile(r"(?:export |local )?(\w+)=(?:\$\{\w+:-)?([\w-]+)\}?")
@@ -49,7 +51,7 @@ _COMMAND_TEXT = re.compile(rf"(?:[\[\s]*{_STRING},?){{1,40}}")
 def code_clues(
     language: str, text: str, line: int, source: Source, depth: int = 0
 ) -> Iterator[Clue]:
-    """`line` is the number of the text's first line."""
+    """The clues in a piece of code. `line` is the number of the text's first line."""
     if depth > _MAX_NESTING:
         return
     lines = _without_comments(text)
@@ -84,7 +86,10 @@ def _without_comments(text: str) -> list[str]:
 
 
 def _whole_calls(lines: Sequence[str]) -> Iterator[str]:
-    """A formatter puts a call's arguments, such as the mode of `open`, on the lines below it."""
+    """Each line, with the arguments of a call that it leaves open.
+
+    A formatter puts arguments, such as the mode of `open`, on the lines below the call.
+    """
     for index, line in enumerate(lines):
         below = lines[index + 1 : index + 8] if line.endswith(("(", "({")) else ()
         yield line + " ".join(takewhile(lambda text: text.endswith(","), map(str.strip, below)))
@@ -115,8 +120,8 @@ def _command_clues(commands: Sequence[Command], source: Source, depth: int) -> I
         call = call_of([held.get(word, word) for word in command.words])
         for scope, reason in _needs_of(command, call):
             # That a skill runs `echo` is the least telling reason to give it a shell.
-            is_dull = scope == SHELL and call is not None and call.program in _DULL
-            yield Clue(scope, SHELL, command.line, reason, Source.PROSE if is_dull else source)
+            is_trivial = scope == SHELL and call is not None and call.program in _TRIVIAL_PROGRAMS
+            yield Clue(scope, SHELL, command.line, reason, Source.PROSE if is_trivial else source)
         yield from _command_clues(command.inner, source, depth)
         if call:
             yield from _embedded_clues(command, call, source, depth + 1)
@@ -145,7 +150,7 @@ def _needs_of(command: Command, call: Call | None) -> Iterator[tuple[str, str]]:
 
 
 def _embedded_clues(command: Command, call: Call, source: Source, depth: int) -> Iterator[Clue]:
-    """The code in `bash -c '…'`, `eval '…'` and `python <<EOF`."""
+    """The clues from the code in `bash -c '…'`, `eval '…'` and `python <<EOF`."""
     if call.program == "eval":
         yield from code_clues("shell", " ".join(call.arguments), command.line, source, depth)
     if not (language := programs.LANGUAGES.get(call.program)):

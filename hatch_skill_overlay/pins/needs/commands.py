@@ -60,7 +60,7 @@ class Call:
     def title(self) -> str:
         """The program with its subcommands, as in `gh pr create`."""
         is_service = self.program in programs.SERVICES
-        words = self.operands[:2] if is_service else _entry(self)[1:]
+        words = self.operands[:2] if is_service else _table_key(self)[1:]
         return " ".join([self.program, *(w for w in words if re.fullmatch("[a-z:-]{1,24}", w))])
 
 
@@ -91,7 +91,7 @@ def _program(word: str) -> str:
 
 
 def looks_like_command(text: str) -> bool:
-    """For text that nothing marks as shell, such as inline code."""
+    """Whether text that nothing marks as shell, such as inline code, is a command."""
     words = text.split()[:40]
     call = call_of(words)
     if not call:
@@ -104,7 +104,7 @@ def looks_like_command(text: str) -> bool:
         return False
     if call.path[0].isupper() and "-" not in call.path and call.program != "iex":
         return False
-    if call.program in programs.ALSO_WORDS and len(_entry(call)) < 2:
+    if call.program in programs.ALSO_WORDS and len(_table_key(call)) < 2:
         is_target = call.program in ("make", "just") and len(words) == 2
         return is_target or any(re.match(r"""--?\w|["'$~.]|\w+[/.:][\w/]""", w) for w in words[1:3])
     return True
@@ -116,7 +116,7 @@ def scopes_of_call(call: Call, *, is_piped: bool) -> set[str]:
     scopes = _usual_scopes(call, is_piped=is_piped)
     if is_piped and scopes == {FS_READ}:
         scopes.clear()
-    if _rewrites(call):
+    if _rewrites_files(call):
         scopes.add(FS_WRITE)
     if WEB_WRITE in scopes and any(word.startswith("--dry-run") for word in call.arguments):
         scopes = scopes - {WEB_WRITE} | {WEB_READ}
@@ -124,7 +124,7 @@ def scopes_of_call(call: Call, *, is_piped: bool) -> set[str]:
 
 
 def _usual_scopes(call: Call, *, is_piped: bool) -> set[str]:
-    entry = _entry(call)
+    entry = _table_key(call)
     if call.program in programs.HTTP_CLIENTS:
         return _request_scopes(call)
     if call.program in programs.SERVICES and len(entry) < 2:
@@ -142,7 +142,7 @@ def _usual_scopes(call: Call, *, is_piped: bool) -> set[str]:
 
 
 def _guessed_scopes(call: Call) -> set[str]:
-    """A program that no table knows still shows its hand by a verb, a URL or an output flag."""
+    """The scopes of a program that no table knows, from a verb, a URL or an output flag."""
     if not re.fullmatch(r"[\w$.@-]+", call.program) or call.program in programs.KEYWORDS:
         return set()
     scopes = {FS_WRITE} if "-o" in call.arguments else set()
@@ -156,12 +156,12 @@ def _guessed_scopes(call: Call) -> set[str]:
     return scopes
 
 
-def _entry(call: Call) -> tuple[str, ...]:
+def _table_key(call: Call) -> tuple[str, ...]:
     words = (call.program, *call.operands[:3])
     return next((words[:n] for n in (4, 3, 2, 1) if words[:n] in programs.SCOPES_OF), ())
 
 
-def _rewrites(call: Call) -> bool:
+def _rewrites_files(call: Call) -> bool:
     flags = {word.partition("=")[0] for word in call.arguments if word.startswith("-")}
     if call.program in ("sed", "perl", "yq"):
         return any(re.match(r"-[Epn]*i|--in-?place", flag) for flag in flags)
@@ -173,7 +173,7 @@ def _rewrites(call: Call) -> bool:
 
 
 def _changes_refs(call: Call) -> bool:
-    """`git branch`, `git tag` and `git config` list, unless they are given something to set."""
+    """Whether `git branch`, `git tag` or `git config` sets something, and does not just list."""
     action, *rest = call.operands or [""]
     if action == "config":
         return len(rest) > 1 and not any(word.startswith("--get") for word in call.arguments)

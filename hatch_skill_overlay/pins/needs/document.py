@@ -42,7 +42,7 @@ _BARE_DOWNLOAD = re.compile(r"\b(?:curl|wget|irm|iwr) [^`|]{1,300}\|[^`,]{1,80}"
 
 
 def document_clues(lines: Sequence[str]) -> Iterator[Clue]:
-    """The lines come without their ends."""
+    """The clues in a Markdown document, whose lines come without their ends."""
     start = body_start(lines)
     # The agent runs these as it loads the skill, whatever the words around them say.
     for number, line in enumerate(lines[start:], start + 1):
@@ -62,7 +62,7 @@ def document_clues(lines: Sequence[str]) -> Iterator[Clue]:
 
 
 def prose_clues(text: str, first_line: int, commands: list[Command]) -> Iterator[Clue]:
-    """The commands that it meets are added to `commands`."""
+    """The clues in a passage of prose. The commands that it meets are added to `commands`."""
     for match in _SENTENCE.finditer(text):
         sentence = without_prohibitions(match[0].replace("\n", " "))
         start = match.end() - len(match[0].lstrip())
@@ -72,17 +72,19 @@ def prose_clues(text: str, first_line: int, commands: list[Command]) -> Iterator
         for span in _CODE_SPAN.finditer(sentence):
             if looks_like_command(span[1]):
                 own_line = first_line + text.count("\n", 0, match.start() + span.start())
-                yield from _step(span[1].replace("\\|", "|"), own_line, Source.INLINE, commands)
+                yield from _command_clues(
+                    span[1].replace("\\|", "|"), own_line, Source.INLINE, commands
+                )
         yield from _unmarked_clues(_CODE_SPAN.sub("`", sentence), line)
 
 
-def _step(text: str, line: int, source: Source, commands: list[Command]) -> Iterator[Clue]:
+def _command_clues(text: str, line: int, source: Source, commands: list[Command]) -> Iterator[Clue]:
     commands += parse_commands(text, line)
     return shell_clues(text, line, source)
 
 
 def _unmarked_clues(sentence: str, line: int) -> Iterator[Clue]:
-    """Commands that stand in a sentence without backticks count only if they are unmistakable."""
+    """The clues from commands in a sentence without backticks, if they are unmistakable."""
     for match in _BARE_COMMAND.finditer(sentence):
         command = match[1] or match[2]
         if match[2] or tuple(command.split()[:2]) in SCOPES_OF or command.startswith("gh pr "):
@@ -96,10 +98,12 @@ def _unmarked_clues(sentence: str, line: int) -> Iterator[Clue]:
 
 def _block_clues(block: ReadingUnit, commands: list[Command]) -> Iterator[Clue]:
     if block.language in _SHELL_FENCES:
-        yield from _step(_without_bad_examples(block.text), block.line, Source.COMMAND, commands)
+        yield from _command_clues(
+            _without_bad_examples(block.text), block.line, Source.COMMAND, commands
+        )
     elif block.language in _PLAIN_FENCES:
         text = _only_commands(_without_bad_examples(block.text))
-        yield from _step(text, block.line, Source.INLINE, commands)
+        yield from _command_clues(text, block.line, Source.INLINE, commands)
         for number, line in enumerate(block.text.split("\n"), block.line):
             if _STEP.match(line):
                 yield from prose_clues(line, number, commands)

@@ -53,7 +53,7 @@ _NOT_FOR_THE_AGENT = re.compile(
 
 
 def find_needs(files: Mapping[str, str]) -> NeedsFound:
-    """`files` holds `SKILL.md` and what comes with it, by relative POSIX path."""
+    """What a skill needs. `files` holds `SKILL.md` and its other files, by relative POSIX path."""
     texts = {path: redact(to_lf(text).lstrip("\ufeff")) for path, text in files.items()}
     skill = next((text for path, text in texts.items() if _is_skill(path)), "")
     ranked = []
@@ -109,7 +109,10 @@ def _frontmatter_clues(lines: Sequence[str]) -> Iterator[Clue]:
 
 
 def _reference_clues(lines: Sequence[str], files: Mapping[str, str]) -> Iterator[Clue]:
-    """The agent is handed `SKILL.md`, but must read any other document itself."""
+    """A need to read for each document that `SKILL.md` names.
+
+    The agent is handed `SKILL.md`, but must read any other document itself.
+    """
     for path in files:
         if not _is_skill(path) and _kind(path, "") in ("document", None):
             number = next((n for n, line in enumerate(lines, 1) if path in line), None)

@@ -108,7 +108,10 @@ def _renamed(listed: str, separator: str) -> Iterator[tuple[str, str]]:
 
 
 def with_full_names(lines: Sequence[str], imports: Sequence[ScriptImport]) -> list[str]:
-    """After `from shutil import rmtree as wipe`, `wipe(x)` reads `shutil.rmtree(x)`."""
+    """The lines with imported names spelled in full.
+
+    After `from shutil import rmtree as wipe`, `wipe(x)` reads `shutil.rmtree(x)`.
+    """
     full = {}
     for each in imports:
         module = each.module.partition("/")[0]
@@ -120,7 +123,10 @@ def with_full_names(lines: Sequence[str], imports: Sequence[ScriptImport]) -> li
 
 
 def library_needs(lines: Sequence[str], imports: Sequence[ScriptImport]) -> Iterator[Found]:
-    """Follow a library's objects through assignments, and judge their methods by the verb."""
+    """The needs that calls on a library's objects show.
+
+    It follows the objects through assignments, and judges their methods by the verb.
+    """
     kinds = {each.name: kind for each in imports if (kind := each.kind) not in (None, "reader")}
     has_client = "service" in kinds.values()
     store = FS_WRITE if "database" in kinds.values() else WEB_WRITE if has_client else None
@@ -150,7 +156,10 @@ def _is_remote(method: str, line: str) -> bool:
 
 
 def unexplained(imports: Sequence[ScriptImport], scopes: Collection[str]) -> Iterator[Found]:
-    """A library is imported for use, even if we know none of the calls to it."""
+    """The least need of each imported library whose scope is not among `scopes`.
+
+    A library is imported for use, even if we know none of the calls to it.
+    """
     for each in imports:
         scope = _AT_LEAST.get(each.kind or "")
         if scope and scope not in scopes and _IMPLIED_BY[scope] not in scopes:

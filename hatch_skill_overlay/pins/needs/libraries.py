@@ -86,6 +86,9 @@ STARTS_PROCESS = re.compile(
 
 @cache
 def calls_of(language: str) -> list[tuple[str, re.Pattern[str]]]:
-    """The other languages borrow every table, since libraries copy each other's names."""
+    """Each scope with the pattern of the language's calls that need it.
+
+    The language `other` borrows every table, since libraries copy each other's names.
+    """
     tables = _CALLS.values() if language == "other" else [_CALLS[language]]
     return [(scope, re.compile(calls)) for table in tables for scope, calls in table.items()]

@@ -1,6 +1,6 @@
 """Cut Markdown into paragraphs and fenced blocks, the way an agent reads it.
 
-`skill.markdown` follows CommonMark, where a fence inside a fence ends it and turns the rest of the
+`document.markdown` follows CommonMark, where a fence in a fence ends it and turns the rest of the
 file inside out, and where text indented under an XML tag is code. An agent is fooled by neither.
 """
 

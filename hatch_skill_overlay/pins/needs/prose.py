@@ -172,7 +172,7 @@ _THIRD_PERSON = re.compile(
 
 
 def as_orders(description: str) -> str:
-    """A description says "Creates a file" where the body would say "Create a file"."""
+    """The description with its verbs as orders: "Creates a file" becomes "Create a file"."""
     return _THIRD_PERSON.sub(lambda verb: verb[2] or f"{verb[1]}e", description)
 
 

@@ -24,7 +24,10 @@ _REMOTE_SHELL = re.compile(r"\b(?:ba|z)?sh -i\b.{0,80}/dev/tcp/|\bn(?:c|cat) .{0
 
 
 def unbounded_commands(commands: Sequence[Command]) -> Iterator[tuple[int, str]]:
-    """Follow what was downloaded through pipes, variables and files, to where it is run."""
+    """The line and reason of each command that runs code which no pin covers.
+
+    It follows what was downloaded through pipes, variables and files, to where it is run.
+    """
     held: dict[str, str] = {}
     has_digest = any(_DIGEST.search(word) for command in commands for word in command.words)
     piped = None
@@ -38,9 +41,9 @@ def unbounded_commands(commands: Sequence[Command]) -> Iterator[tuple[int, str]]
             pipeline = commands[max(index - command.is_piped, 0) : index + 1]
             for word in _words(pipeline):
                 held.pop(_name(word), None)
-        piped = _unseen_output(command) or piped or _passed_on(call, held)
+        piped = _unpinned_output(command) or piped or _passed_on(call, held)
         if piped:
-            held.update(dict.fromkeys(_holders(command, call), piped))
+            held.update(dict.fromkeys(_output_destinations(command, call), piped))
 
 
 def _takes_checksum(command: Command) -> bool:
@@ -65,7 +68,7 @@ def _source_of(word: str, held: dict[str, str]) -> str | None:
     return held.get(_name(word)) or (held.get(f"$={variable[1]}") if variable else None)
 
 
-def _unseen_output(command: Command) -> str | None:
+def _unpinned_output(command: Command) -> str | None:
     call = call_of(command.words)
     if call and (call.program in programs.HTTP_CLIENTS or call.title == "gh api"):
         return _DOWNLOAD
@@ -73,10 +76,10 @@ def _unseen_output(command: Command) -> str | None:
         return _DOWNLOAD
     if call and call.program == "base64" and {"-d", "-D", "--decode"} & set(call.arguments):
         return "encoded text"
-    return next(filter(None, map(_unseen_output, command.inner)), None)
+    return next(filter(None, map(_unpinned_output, command.inner)), None)
 
 
-def _holders(command: Command, call: Call | None) -> list[str]:
+def _output_destinations(command: Command, call: Call | None) -> list[str]:
     """The files that keep the command's output, and as `$=name` the variable that does."""
     files = list(command.outputs)
     if call and call.program in programs.HTTP_CLIENTS:
@@ -100,7 +103,7 @@ def _what_it_runs(
     if call.program in programs.LANGUAGES or call.program in programs.EVALUATORS:
         return _what_is_interpreted(command, call, piped, held)
     is_substitution = call.path == "$()" or "scriptblock]::create" in call.path.lower()
-    if is_substitution and (source := _unseen_output(command)):
+    if is_substitution and (source := _unpinned_output(command)):
         return f"runs {source} as a command"
     if re.search(r"[/\\$]", call.path) and (source := held.get(_name(call.path))):
         return f"runs {source} that it saved to a file"
@@ -123,14 +126,14 @@ def _what_is_interpreted(
     source = _source_of(first, held)
     if first.startswith(("$()", "()")):
         passed_on = (_passed_on(call_of(inner.words), held) for inner in command.inner)
-        source = _unseen_output(command) or next(filter(None, passed_on), None)
+        source = _unpinned_output(command) or next(filter(None, passed_on), None)
     if source:
         return f"runs {source} with {call.program}"
     return "runs a script from a URL" if _URL.match(first) else None
 
 
 def unbounded_lines(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
-    """The same for Python and JavaScript, by index of the line."""
+    """The index and reason of each Python or JavaScript line that runs code which no pin covers."""
     downloads: set[str] = set()
     for index, line in enumerate(lines):
         if runs := _EXECUTES.search(line):
