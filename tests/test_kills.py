@@ -14,12 +14,18 @@ from click.testing import CliRunner
 
 from hatch_skill_overlay.cli.main import cli as command
 from tests.faults import Fault
-from tests.support import skill_text
+from tests.support import Folder, skill_text
 
 CATALOG = Path(__file__).parent.parent / "example-project/catalog"
 LESSON = "note 'Water the cactus.'"
 # Caches, locks, and the histories, which tell of the killed run too.
 PASSING = re.compile(r"\.cache|\.lock$|\.init/journal|\.skill-overlay/qa(?!.*-tmp$)")
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    monkeypatch.setenv("SKILL_OVERLAY_MODEL", "none")
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
 def templates(project, version):
@@ -109,16 +115,29 @@ def state(*folders):
 
 @pytest.mark.parametrize("name", STORIES)
 def test_a_killed_run_is_finished_by_the_next_and_leaves_no_stray_file(
-    name, project, home, cli, tmp_path, monkeypatch
+    name, project, home, cli, tmp_path
 ):
-    monkeypatch.setenv("SKILL_OVERLAY_MODEL", "none")
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     arguments = shlex.split(STORIES[name](project, home, cli))
+    kills = killed_at_each_write(arguments, project, home, tmp_path)
+    cli(*arguments)
+    end, seen, report = state(project, home), [], cli("status").stdout
+    for writes in kills:
+        if (now := state(project, home)) not in seen and now != end:
+            seen.append(now)
+            cli(*arguments)
+            assert (state(project, home), cli("status").stdout) == (end, report), writes
+    assert len(seen) > 1
+
+
+def killed_at_each_write(arguments, project, home, tmp_path):
+    """Give way to the test once after each possible kill, always from the same start."""
     starts = {
         f: shutil.copytree(f.path, tmp_path / f"start-{f.path.name}") for f in (project, home)
     }
-    cli(*arguments)
-    end, seen, report = state(project, home), [], cli("status").stdout
+    return _kills(arguments, starts, project, tmp_path)
+
+
+def _kills(arguments, starts, project, tmp_path):
     for writes in range(400):
         os.chdir(tmp_path)
         for folder, start in starts.items():
@@ -128,10 +147,25 @@ def test_a_killed_run_is_finished_by_the_next_and_leaves_no_stray_file(
         with (fault := Fault("kill", writes)).striking():
             CliRunner().invoke(command, arguments, catch_exceptions=False)
         if not fault.has_struck:
-            break
-        if (now := state(project, home)) not in seen and now != end:
-            seen.append(now)
-            cli(*arguments)
-            assert (state(project, home), cli("status").stdout) == (end, report), writes
-    assert not fault.has_struck
-    assert len(seen) > 1
+            return
+        yield writes
+    pytest.fail("the command never ended")
+
+
+def test_a_killed_build_knows_its_own_files_after_the_sources_change(project, home, cli, tmp_path):
+    build("")(project, home, cli)
+    for writes in killed_at_each_write(["build"], project, home, tmp_path):
+        (project / "skills/qa/two/only.md.tmpl").unlink()
+        templates(project, "three")
+        cli("build")
+        made = {path.parent.name for path in (project / "build/skills/qa").rglob("only.md")}
+        assert (made, project.read("build/skills/qa/same.md")) == ({"three"}, "three"), writes
+
+
+def test_undo_takes_back_a_killed_init(project, home, cli, tmp_path):
+    with_a_skill("")(project, home, cli)
+    skills = Folder(home / ".claude")
+    start = state(skills)
+    for writes in killed_at_each_write(["init", "--yes"], project, home, tmp_path):
+        assert "init.kept" not in cli("init", "--undo", "--yes").stderr, writes
+        assert (state(skills), [*home.path.rglob("*-tmp")]) == (start, []), writes

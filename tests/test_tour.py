@@ -52,8 +52,11 @@ def stored(folder, tmp_path):
     """Each file, but for caches and locks, and for those that hold local paths and times."""
     skipped = r"\.cache|\.lock$|/\.(init|trust)/|_written|_edits|skills/(change|record|adopt)-"
     files = {name: data for name, data in folder.contents().items() if not re.search(skipped, name)}
-    return steady(
-        "".join(f"==> {name}\n{data.decode()}\n" for name, data in files.items()), tmp_path
+    shown = {
+        name: steady(f"==> {name}\n{data.decode()}\n", tmp_path) for name, data in files.items()
+    }
+    return "".join(
+        shown[name] for name in sorted(shown, key=lambda name: Path(steady(name, tmp_path)))
     )
 
 

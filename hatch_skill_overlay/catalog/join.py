@@ -5,7 +5,7 @@ from __future__ import annotations
 from hatch_skill_overlay.document.comments import PREFIX
 from hatch_skill_overlay.document.markdown import missing_ending, outline
 from hatch_skill_overlay.document.text import line_end, split_lines, to_lf, with_line_end
-from hatch_skill_overlay.overlay.parse import Overlay
+from hatch_skill_overlay.overlay.parse import Overlay, is_directive
 
 
 def body_of(text: str, overlay: Overlay) -> str:
@@ -46,4 +46,4 @@ def _mark(entry_id: str) -> str:
 def _starts_a_section(body: str) -> bool:
     headings = outline(split_lines(body)).headings
     is_heading = bool(headings) and headings[0].start == 0 and headings[0].level <= 2
-    return is_heading or body.replace(" ", "").lower().startswith(("<!--before:", "<!--after:"))
+    return is_heading or is_directive(split_lines(body)[0])

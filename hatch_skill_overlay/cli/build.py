@@ -11,7 +11,7 @@ from hatch_skill_overlay.cli.watching import watch_with
 from hatch_skill_overlay.diagnostics import has_errors
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.last_run import offer_repeat
-from hatch_skill_overlay.disk.reads import Reads
+from hatch_skill_overlay.disk.reads import Reads, note_read, unwatched
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.overlay.layers import LayerChoice
 from hatch_skill_overlay.targets.build import Build, BuildRequest, plan_build
@@ -107,8 +107,12 @@ def _write(planned: Build, as_json: bool) -> bool:
         if as_json:
             output.print_json(_fields(planned), diagnostics)
         output.say(f"Nothing was written: {output.tally(diagnostics)}.")
+        # A watcher is to try again once a file that stood in the way has changed.
+        for path in filter(None, (each.path for each in diagnostics if each.is_error)):
+            note_read(path)
         return False
-    commit(update.plan)
+    with unwatched():
+        commit(update.plan)
     for path, copy in update.copies.items():
         output.say(f"Saved the edited {output.shown(path)} as {output.shown(copy.path)}")
     for notice in planned.notices():

@@ -40,7 +40,7 @@ def init(catalog: Path | None, yes: bool, undo: bool) -> None:
     """
     if undo and catalog:
         raise click.UsageError("--undo does not go with --catalog.")
-    places, dialogue = installed.current_places(None), _Dialogue(yes)
+    places, dialogue = installed.current_places(None, to_write=yes), _Dialogue(yes)
     dialogue.report(*places.diagnostics)
     if undo:
         _undo(places, dialogue)

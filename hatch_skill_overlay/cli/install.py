@@ -16,6 +16,7 @@ from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.pins.search import as_wrapper_file
 from hatch_skill_overlay.sources.release import Offer
 from hatch_skill_overlay.targets.agent.destination import destinations
+from hatch_skill_overlay.targets.agent.index import InstalledIndex
 from hatch_skill_overlay.targets.agent.install import install_skills, offer_for
 from hatch_skill_overlay.targets.agent.install_plan import Action, Install
 from hatch_skill_overlay.targets.agent.plan import SkillPlan
@@ -75,8 +76,11 @@ def install(
             )
             for destination in destinations(places, Layer(scope), hosts)
         }
+        index = InstalledIndex(places)
         for destination, (releases, _) in offers.items():
-            results += install_skills(releases, destination, places, force=force, dry_run=dry_run)
+            results += install_skills(
+                releases, destination, places, force=force, dry_run=dry_run, index=index
+            )
     remarks = (each for offer in offers.values() for each in offer.remarks)
     found = [*places.diagnostics, *(d for each in results for d in each.diagnostics)]
     diagnostics = unique([*found, *places.project.settings.without_ignored(remarks)])

@@ -74,8 +74,9 @@ def remove_empty_folders(folders: Iterable[Path]) -> None:
 def _not_yet_made(changes: Sequence[Change], plan: Plan) -> list[Change]:
     """Leave out what a rival run has done, and raise for any other file that has moved on."""
     now = {each.path: content_of(each.path) for each in changes}
+    end = plan.outcome
     for change in changes:
-        if now[change.path] not in (change.old, change.new):
+        if now[change.path] not in (change.old, change.new, end.get(change.path, change.new)):
             raise SkillOverlayError(plan.if_changed(change.path))
     return [each for each in changes if now[each.path] == each.old]
 

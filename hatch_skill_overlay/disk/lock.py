@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,8 +19,12 @@ _held: ContextVar[Path | None] = ContextVar("held", default=None)
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Hold the folder's lock, unless this run does already. The system frees it after a kill."""
-    if _held.get() == folder:
+    """Hold the folder's lock, unless this run does already. The system frees it after a kill.
+
+    A run that may not write there, as in a sandbox, goes without. `commit` still refuses a file
+    that another run has changed.
+    """
+    if _held.get() == folder or not _may_write(folder):
         yield
         return
     from filelock import FileLock
@@ -47,3 +52,7 @@ def waiting_at_most(seconds: float) -> Iterator[None]:
         yield
     finally:
         _give_up_at.reset(token)
+
+
+def _may_write(folder: Path) -> bool:
+    return os.access(next(filter(os.path.exists, (folder, *folder.parents))), os.W_OK)

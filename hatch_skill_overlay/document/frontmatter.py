@@ -86,18 +86,10 @@ def parse_frontmatter(lines: Sequence[str]) -> Frontmatter:
 def written_at(text: str, *keys: str) -> list[str]:
     """The value below these keys, or the items of its list, as written: `1.10` stays so.
 
-    Only the lines of the first key are read, so that a fault in another one does no harm.
+    Only the lines of these keys are read, so that a fault in another one does no harm.
     """
     lines = split_lines(block[0]) if (block := _BLOCK.match(text)) else []
-    entry = _lines_of_key(lines[1:-1], keys[0])
-    # Most commands ask this of every skill, and most answers are a word that needs no parser.
-    if len(entry) == 1 and not keys[1:] and (word := _KEY_AND_WORD.fullmatch(entry[0])):
-        return [word[1]]
-    if not entry or not all(key in "".join(entry) for key in keys):
-        return []
-    from hatch_skill_overlay.document.yaml_loader import scalars_at
-
-    return scalars_at("".join(entry), keys) or scalars_at("".join(_mended(entry)[0]), keys)
+    return _written_at(lines[1:-1], keys)
 
 
 def text_at(text: str, *keys: str) -> str | None:
@@ -117,6 +109,23 @@ def quote(value: object) -> str:
     # JSON is YAML, except for characters that YAML forbids or takes for a line break.
     text = json.dumps(value, ensure_ascii=False, default=str)
     return re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", text)
+
+
+def _written_at(block: Sequence[str], keys: Sequence[str]) -> list[str]:
+    entry = _lines_of_key(block, keys[0])
+    # Most commands ask this of every skill, and most answers are a word that needs no parser.
+    if len(entry) == 1 and not keys[1:] and (word := _KEY_AND_WORD.fullmatch(entry[0])):
+        return [word[1]]
+    if not entry or not all(key in "".join(entry) for key in keys):
+        return []
+    from textwrap import dedent
+
+    from hatch_skill_overlay.document.yaml_loader import scalars_at
+
+    found = scalars_at("".join(entry), keys) or scalars_at("".join(_mended(entry)[0]), keys)
+    if found or not keys[1:]:
+        return found
+    return _written_at(split_lines(dedent("".join(entry[1:]))), keys[1:])
 
 
 def _lines_of_key(block: Sequence[str], key: str) -> list[str]:

@@ -75,6 +75,10 @@ def fold(title: str) -> str:
     return " ".join(re.sub(r"[*`]|\b_+|(?<!_)_++\b", "", title).casefold().split())
 
 
+def is_directive(line: str) -> bool:
+    return bool(_ANCHOR.fullmatch(line))
+
+
 def parse_overlay(text: str, layer: Layer, path: Path) -> Overlay:
     lines = split_lines(to_lf(text))
     if lines and not lines[-1].endswith("\n"):

@@ -114,12 +114,10 @@ def take_back(changes: Sequence[Change], steps: Sequence[JournalStep], home: Hom
 
 
 def _with_change(step: JournalStep, change: Change) -> JournalStep:
-    """The step with one more change. A file that changes twice keeps its first and last content."""
-    by_path = {each.path: each for each in step.changes}
-    first = by_path.get(change.path, change)
-    by_path[change.path] = SetupChange(change.path, first.old, change.new)
+    """The step with one more change. A file may have several, since a kill may come between."""
+    changes = (*step.changes, SetupChange(change.path, change.old, change.new))
     folders = sorted({*step.new_folders, *_missing_parents(change.path)})
-    return replace(step, changes=tuple(by_path.values()), new_folders=tuple(folders))
+    return replace(step, changes=changes, new_folders=tuple(folders))
 
 
 def _unchanged(changes: Sequence[Change]) -> Stage:

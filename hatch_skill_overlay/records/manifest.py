@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,9 +19,14 @@ VERSION = 1
 class ManifestEntry(NamedTuple):
     skill: str
     sha256: str
+    unfinished: Sequence[str] = ()
+    """What else the file may be, until the build that began to write it is done."""
 
     def matches(self, content: bytes) -> bool:
-        return digest(content) == self.sha256
+        return digest(content) in (self.sha256, *self.unfinished)
+
+    def on_the_way_to(self, goal: ManifestEntry) -> ManifestEntry:
+        return self._replace(unfinished=sorted({*self.unfinished, goal.sha256}))
 
 
 def read_manifest(out: Path) -> dict[str, ManifestEntry]:
@@ -35,5 +40,8 @@ def read_manifest(out: Path) -> dict[str, ManifestEntry]:
 
 
 def manifest_data(entries: Mapping[str, ManifestEntry]) -> bytes:
-    files = {name: entry._asdict() for name, entry in sorted(entries.items())}
+    files = {
+        name: {key: value for key, value in entry._asdict().items() if value != ()}
+        for name, entry in sorted(entries.items())
+    }
     return json.dumps({"version": VERSION, "files": files}, indent=1).encode() + b"\n"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,10 +76,11 @@ def _serves_other_records(path: Path, contents: _Contents) -> bool:
 
 def _taken_back(step: JournalStep, so_far: _Contents) -> _Contents:
     contents: _Contents = {}
-    for change in step.changes:
+    known = ChainMap(contents, so_far)
+    for change in reversed(step.changes):
         # Dotfiles may have taken the settings in since.
         path = real_path(change.path) if change.kind is FileKind.HOOK else change.path
-        now = so_far[path] if path in so_far else content_of(path)
+        now = known[path] if path in known else content_of(path)
         if now in (None, change.old):
             continue
         if link_target(path):

@@ -14,7 +14,7 @@ from hatch_skill_overlay.context.search.finder import find_skills
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, link_between
-from hatch_skill_overlay.disk.plan import Change
+from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.document.names import MANIFEST
 from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
@@ -70,9 +70,10 @@ def plan_out_folder(
         (first if entries else last).extend(
             compare(out / ".gitignore", rules, None, lambda _: True)
         )
-    last += compare(
-        out / MANIFEST, manifest_data(entries) if entries else None, None, lambda _: True
-    )
+    first += _announcement(out, changes, written, entries)
+    with reader.as_if_written(Plan.of(first).outcome):
+        manifest = manifest_data(entries) if entries else None
+        last += compare(out / MANIFEST, manifest, None, lambda _: True)
     kept = project.settings.without_ignored(problems)
     return Update(project.root, out, tuple(changes), tuple(first), tuple(last), kept, force)
 
@@ -80,13 +81,29 @@ def plan_out_folder(
 def is_as_recorded(out: Path, skills: Collection[str], digests: Mapping[str, str]) -> bool:
     """Whether the manifest has just these files for these skills, and no link has come between."""
     entries = read_manifest(out).items()
-    recorded = {name: entry.sha256 for name, entry in entries if entry.skill in skills}
+    recorded = {n: e.sha256 for n, e in entries if e.skill in skills and not e.unfinished}
     return recorded == digests and not any(link_between(out, out / name) for name in digests)
 
 
 def plan_clean(project: Project) -> Update:
     """The update that removes what we wrote to the output folder, unless somebody edited it."""
     return plan_out_folder(project, [])
+
+
+def _announcement(
+    out: Path,
+    changes: Sequence[Change],
+    written: Mapping[str, ManifestEntry],
+    goal: Mapping[str, ManifestEntry],
+) -> Iterator[Change]:
+    """The manifest that names both the old and the new contents, to be written before them.
+
+    After a kill, the next build then knows each file for ours, even if its source has changed.
+    """
+    names = [each.path.relative_to(out).as_posix() for each in changes if each.new is not None]
+    coming = {n: written.get(n, goal[n]._replace(sha256="")).on_the_way_to(goal[n]) for n in names}
+    if coming:
+        yield Change.to(out / MANIFEST, manifest_data({**written, **coming}))
 
 
 def _changes_to(
@@ -100,7 +117,7 @@ def _changes_to(
     for change in compare(path, content, mode, last.matches if last else lambda _: False):
         if not (last and change.is_hand_edited and _is_applied(change.old)):
             yield change
-        elif not last.matches(content):
+        elif last.sha256 != digest(content):
             yield replace(change, is_hand_edited=False)
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.plan import Plan
 from hatch_skill_overlay.sources.installed.discover import bare_name, find_installed
 
 
@@ -21,7 +23,13 @@ class InstalledIndex:
         self.places = places
         self._folders: dict[str, set[str]] = defaultdict(set)
         """For each name, the folders of all the skills that go by it."""
+        self._foreseen: dict[str, dict[Path, bytes | None]] = defaultdict(dict)
         self._index_names(find_installed(places))
+
+    def foresee(self, skill: InstalledSkill, plan: Plan) -> Mapping[Path, bytes | None]:
+        """What a dry run would have written for skills of this name, once it has this plan too."""
+        self._foreseen[skill.folder.name] |= plan.outcome
+        return self._foreseen[skill.folder.name]
 
     def namesakes(self, skill: InstalledSkill) -> list[InstalledSkill]:
         """The skill if it is there, among all that could hide it or share its overlay."""

@@ -69,7 +69,7 @@ def install_skills(
 
 
 def _dry_run(install: Install, index: InstalledIndex) -> Install:
-    with reader.as_if_written(install.plan.outcome):
+    with reader.as_if_written(index.foresee(install.skill, install.plan)):
         if install.needs_writing:
             skill = index.as_found(install.skill)
             install = replace(install, skill=skill, saved=())
