@@ -55,6 +55,14 @@ def test_a_dry_run_ends_as_the_real_run_does(cli, home, tmp_path, overlay, upgra
     assert dry.stdout.replace('"pending"', '"updated"') == real.stdout
 
 
+def test_a_dry_run_for_several_hosts_warns_as_the_real_run_does(cli, tmp_path):
+    Folder(tmp_path / "source").write("qa/SKILL.md", skill_text())
+    words = ["install", "../source", "--host=claude", "--host=codex", "--json"]
+    cli(*words, "--scope=workspace")
+    dry, real = (cli(*words, "--host=cursor", *flags).stdout for flags in (["--dry-run"], []))
+    assert json.loads(dry)["diagnostics"] == json.loads(real)["diagnostics"] != []
+
+
 @pytest.mark.parametrize("command", ["apply", "status", "check", "show qa", "install ../source"])
 def test_ignore_holds_for_every_command(cli, project, tmp_path, command):
     Folder(tmp_path / "source").write("qa/SKILL.md", skill_text())
@@ -80,6 +88,12 @@ def test_status_and_install_take_the_skills_own_version(cli, home, tmp_path, key
     cli("install", "../source")
     skills = json.loads(cli("status", "--json").stdout)["skills"]
     assert [each["version"] for each in skills] == [version, version]
+
+
+def test_a_version_is_read_beside_a_key_that_is_not_yaml(cli, home):
+    keys = "metadata:\n  author: @me\n  use: when: x\n  version: 2.1\n"
+    home.write(".claude/skills/qa/SKILL.md", f"---\nname: qa\ndescription: d\n{keys}---\n")
+    assert json.loads(cli("status", "--json").stdout)["skills"][0]["version"] == "2.1"
 
 
 def test_install_and_note_mean_the_same_workspace(cli, project, tmp_path, monkeypatch):

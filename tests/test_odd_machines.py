@@ -233,3 +233,18 @@ class TestStopping:
 def test_without_a_home_no_cache_is_sought_in_the_current_folder(monkeypatch):
     monkeypatch.setattr(os.path, "expanduser", lambda path: path)
     assert "HOME-is-not-set" in cache_folder()
+
+
+def test_a_workspaces_skill_is_changed_though_the_home_folder_is_read_only(
+    cli, project, home, monkeypatch
+):
+    project.write(".claude/skills/qa/SKILL.md", skill_text())
+    project.overlay("First.\n")
+    cli("apply")
+    (home / ".skill-overlay/.lock").unlink(missing_ok=True)
+    before, real = home.contents(), os.access
+    monkeypatch.setattr(os, "access", lambda p, m: str(home.path) not in str(p) and real(p, m))
+    project.overlay("Second.\n")
+    cli("apply")
+    assert "Second." in project.read(".claude/skills/qa/SKILL.md")
+    assert home.contents() == before

@@ -310,6 +310,26 @@ def test_watch_follows_new_overlays_errors_and_new_skills(project, home, tmp_pat
             process.kill()
 
 
+def test_watch_builds_once_for_a_change_and_again_when_an_edited_output_goes(project, tmp_path):
+    project.template()
+    log = tmp_path / "log"
+    command = [sys.executable, "-m", "hatch_skill_overlay", "build", "--watch"]
+    with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
+        try:
+            wait_for(lambda: "Watching" in log.read_text())
+            project.template(body="Second.\n")
+            wait_for(lambda: log.read_text().count("Built") == 2)
+            project.write(OUT, "By hand.\n")
+            project.template(body="Third.\n")
+            wait_for(lambda: "Nothing was written" in log.read_text())
+            (project / OUT).unlink()
+            wait_for(lambda: log.read_text().count("Built") >= 3)
+        finally:
+            process.kill()
+    assert "Third." in project.read(OUT)
+    assert "0 files changed" not in log.read_text()
+
+
 @pytest.mark.parametrize("out", ["skills/qa", "skills/qa/references", "skills/team"])
 def test_an_output_folder_that_would_hide_sources_is_refused(cli, project, out):
     project.template()
