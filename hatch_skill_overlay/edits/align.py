@@ -104,7 +104,7 @@ class Alignment:
         """Whether that part of upstream has a new line that may be this one, reworded."""
         return any(
             self.new.counts[self.new.lines[place]] > self.old.counts[self.new.lines[place]]
-            and self._likeness(index, place) >= ALIKE
+            and self.likeness(index, place) >= ALIKE
             for place in self.new.filled(max(section.start, 0), section.stop)[:MOST_RIVALS]
         )
 
@@ -147,8 +147,8 @@ class Alignment:
         run, new_run = gap.rivals[index]
         if max(len(run), len(new_run)) > MOST_RIVALS:
             return None
-        place = clear_best({j: self._likeness(index, j) for j in new_run})
-        if place is None or clear_best({i: self._likeness(i, place) for i in run}) != index:
+        place = clear_best({j: self.likeness(index, j) for j in new_run})
+        if place is None or clear_best({i: self.likeness(i, place) for i in run}) != index:
             return self._renamed_heading(index, gap)
         line, new_line = self.old.lines[index], self.new.lines[place]
         # Either may be a line that only moved: then the other is no rewording of it.
@@ -176,7 +176,8 @@ class Alignment:
         twin = _unique_match(self.old, self.new, index)
         return gap.same.get(index) if twin is None else twin
 
-    def _likeness(self, index: int, place: int) -> float:
+    def likeness(self, index: int, place: int) -> float:
+        """How much a line of the base is like one of upstream, from 0 to 1."""
         line, new_line = self.old.lines[index], self.new.lines[place]
         if shape(line) != shape(new_line):
             return 0
@@ -223,10 +224,7 @@ def clear_best(scores: dict[int, float]) -> int | None:
 
 
 def _unique_match(page: TextLines, other: TextLines, index: int) -> int | None:
-    line = page.line(index)
-    if page.counts[line] == 1 and other.counts[line] == 1 and any(map(str.isalnum, line)):
-        return other.index(line)
-    return None
+    return other.index(page.line(index)) if page.has_once(index, other) else None
 
 
 def _landmark(page: TextLines, other: TextLines, index: int) -> int | None:

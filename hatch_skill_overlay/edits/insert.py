@@ -33,14 +33,21 @@ class _Addition:
         return shape(self.lines[0])
 
 
-def carry_addition(alignment: Alignment, local: TextLines, hunk: Hunk) -> Splice | None:
+def carry_addition(
+    alignment: Alignment, local: TextLines, hunk: Hunk, prefers_below: bool = False
+) -> Splice | None:
+    """The added lines in their place.
+
+    Where upstream has parted their neighbours, they stay with the upper one, unless they lead up
+    to the lower one or that is preferred.
+    """
     base, upstream = alignment.old, alignment.new
     addition = _addition(base, local, hunk)
     above, below, spaced = addition.above, addition.below, addition.spaced
     top, bottom = alignment.place(above), alignment.place(below)
     if not addition.lines:
         return _respace(upstream, top, bottom, below - above - 1, spaced)
-    spot = _spot(alignment, addition, top, bottom)
+    spot = _spot(alignment, addition, top, bottom, prefers_below)
     if spot is None:
         return _found_between(upstream, addition, top, bottom)
     start, stop = upstream.above(spot) + 1, upstream.below(spot - 1)
@@ -75,7 +82,7 @@ def _addition(base: TextLines, local: TextLines, hunk: Hunk) -> _Addition:
     above, below = base.above(hunk.start), base.below(hunk.stop - 1)
     lines = local.lines[hunk.new_start : hunk.new_stop]
     spaced = base.lines[above + 1 : hunk.start] + lines + base.lines[hunk.stop : below]
-    page = TextLines(spaced)
+    page = TextLines(spaced, base.language)
     first, last = page.below(-1), page.above(len(page))
     space_below = len(page) - last - 1
     at_end = below == len(base)
@@ -113,7 +120,11 @@ def _spaced(
 
 
 def _spot(
-    alignment: Alignment, addition: _Addition, top: int | None, bottom: int | None
+    alignment: Alignment,
+    addition: _Addition,
+    top: int | None,
+    bottom: int | None,
+    prefers_below: bool = False,
 ) -> int | None:
     """The upstream line before which the addition belongs."""
     base, upstream = alignment.old, alignment.new
@@ -132,7 +143,7 @@ def _spot(
     before = None if bottom is None else _spot_before(alignment, addition, bottom)
     if after is None or before is None:
         return before if after is None else after
-    return before if _belongs_below(alignment, addition, after, before) else after
+    return before if prefers_below or _belongs_below(alignment, addition, after, before) else after
 
 
 def _belongs_below(alignment: Alignment, addition: _Addition, after: int, before: int) -> bool:
@@ -140,6 +151,10 @@ def _belongs_below(alignment: Alignment, addition: _Addition, after: int, before
     base, upstream = alignment.old, alignment.new
     # A colon introduces what comes next, and the two stay together.
     if addition.lines[-1].endswith(":"):
+        return True
+    # In code, so do a decorator, a comment and the first line of a passage.
+    leads_on = addition.space_above or addition.lines[-1].lstrip().startswith(("@", "#", "//"))
+    if leads_on and base.in_code(addition.below) and not addition.space_below:
         return True
     if addition.is_block and upstream.line(upstream.above(after)).endswith(":"):
         return True

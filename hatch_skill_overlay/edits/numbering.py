@@ -5,8 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from hatch_skill_overlay.edits.align import Alignment
-from hatch_skill_overlay.edits.diff import Hunk, diff, kept
-from hatch_skill_overlay.edits.text_lines import ITEM, Splice, TextLines, gist, indent
+from hatch_skill_overlay.edits.diff import Hunk, kept
+from hatch_skill_overlay.edits.text_lines import (
+    ITEM,
+    Splice,
+    TextLines,
+    gist,
+    indent,
+    splices_between,
+)
 
 
 @dataclass(frozen=True)
@@ -70,8 +77,7 @@ def recounted(
         for value, index in enumerate(steps, _start_number(upstream, recount.theirs) or 0):
             line = lines[index]
             lines[index] = f"{line[: indent(line)]}{value}{line.lstrip().lstrip('0123456789')}"
-    hunks = diff(upstream.lines, lines)
-    return [Splice(hunk.start, hunk.stop, lines[hunk.new_start : hunk.new_stop]) for hunk in hunks]
+    return splices_between(upstream.lines, lines)
 
 
 def _number(line: str) -> int | None:

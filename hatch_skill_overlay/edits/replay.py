@@ -36,7 +36,7 @@ def replay(edits: Sequence[Edit], upstream: str | None) -> tuple[str, list[EditR
         if edit.texts is None or upstream is None:
             results.append(EditResult(edit, Status.STALE))
             continue
-        outcome = replay_edit(*edit.texts, text)
+        outcome = replay_edit(*edit.texts, text, edit.file)
         results.append(EditResult(edit, outcome.status, outcome.clashes, outcome.text))
         text = text if outcome.text is None else outcome.text
     return text, results

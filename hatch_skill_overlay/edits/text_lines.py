@@ -15,6 +15,8 @@ from itertools import count
 from typing import NamedTuple
 
 from hatch_skill_overlay.document.markdown import heading_level
+from hatch_skill_overlay.edits.diff import diff
+from hatch_skill_overlay.edits.languages import Language
 
 ITEM = re.compile(r"(\s*)(?:[-+*]|(\d{1,9})[.)])(?=\s)")
 _HEADING = re.compile(r"#{1,6}(?= )")
@@ -71,11 +73,16 @@ def spliced(lines: Sequence[str], splices: Sequence[Splice]) -> list[str]:
     return result
 
 
+def splices_between(old: Sequence[str], new: list[str]) -> list[Splice]:
+    return [Splice(h.start, h.stop, new[h.new_start : h.new_stop]) for h in diff(old, new)]
+
+
 class TextLines:
     """A file as lines. The indexes -1 and `len(lines)` are its two ends, and read as blank."""
 
-    def __init__(self, lines: list[str]) -> None:
+    def __init__(self, lines: list[str], language: Language = Language.PROSE) -> None:
         self.lines = lines
+        self.language = language
         self._indexes: dict[str, int] = {}
         self._sections: dict[int, range] = {}
         self._stretches: dict[int, list[int]] = {}
@@ -100,7 +107,7 @@ class TextLines:
         return self._indexes[line]
 
     def spliced(self, splices: Sequence[Splice]) -> TextLines:
-        page = TextLines(spliced(self.lines, splices))
+        page = TextLines(spliced(self.lines, splices), self.language)
         # Correcting the counts is much quicker than counting again.
         page.counts = Counter()
         dict.update(page.counts, self.counts)
@@ -111,6 +118,11 @@ class TextLines:
                 if not page.counts[line]:
                     del page.counts[line]
         return page
+
+    def has_once(self, index: int, other: TextLines) -> bool:
+        """Whether the line has a word, and stands once here and once in the other text."""
+        line = self.line(index)
+        return self.counts[line] == other.counts[line] == 1 and any(map(str.isalnum, line))
 
     def is_blank(self, index: int) -> bool:
         return not self.line(index).strip()
@@ -137,7 +149,9 @@ class TextLines:
         return [gist(self.lines[index]) for index in indexes]
 
     def in_code(self, index: int) -> bool:
-        """Whether a code block is open just above the line."""
+        """Whether the file is code, or a code block is open just above the line."""
+        if self.language is not Language.PROSE:
+            return True
         start = max(index - index % _STRETCH, 0)
         if start not in self._stretches:
             self._stretches[start] = self._fences_around(start)
@@ -178,7 +192,8 @@ class TextLines:
 
     @cached_property
     def _frontmatter_end(self) -> int:
-        return self.lines.index("---", 1) if self.line(0) == "---" and self.counts["---"] > 1 else 0
+        has_one = self.language is Language.PROSE and self.line(0) == "---"
+        return self.lines.index("---", 1) if has_one and self.counts["---"] > 1 else 0
 
     def level(self, index: int) -> int:
         """The level of the heading on that line, or 0."""
