@@ -15,6 +15,7 @@ from hatch_skill_overlay.document.flaws import Host
 from hatch_skill_overlay.document.frontmatter import Frontmatter, parse_frontmatter
 from hatch_skill_overlay.document.invisible import check_invisible
 from hatch_skill_overlay.document.validate import check_body, check_frontmatter
+from hatch_skill_overlay.overlay.following import Earlier
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.place import Merged, apply_overlays
@@ -40,6 +41,7 @@ class Layers:
     edits: Sequence[Edit] = ()
     overlays: Sequence[Overlay] = ()
     pointer: Pointer | None = None
+    earlier: Earlier | None = None
 
 
 def compose(base: Base, layers: Layers) -> Composed:
@@ -50,7 +52,7 @@ def compose(base: Base, layers: Layers) -> Composed:
         from hatch_skill_overlay.edits.replay import replay
 
         edited, results = replay(layers.edits, base.text)
-    merged = with_pointer(apply_overlays(edited, layers.overlays), layers.pointer)
+    merged = with_pointer(apply_overlays(edited, layers.overlays, layers.earlier), layers.pointer)
     return Composed(base, edited, tuple(results), merged)
 
 

@@ -7,6 +7,7 @@ import click
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.targets.agent.history import edits_alone, last_upgrade, your_changes
+from hatch_skill_overlay.targets.agent.patch import patch_of
 from hatch_skill_overlay.targets.agent.plan import plan_skill
 from hatch_skill_overlay.targets.agent.survey import find_record
 
@@ -14,17 +15,25 @@ from hatch_skill_overlay.targets.agent.survey import find_record
 @click.command()
 @click.argument("name")
 @click.option("--upstream", is_flag=True, help="Show what the last upgrade changed instead.")
+@click.option("--patch", is_flag=True, help="Print your edits alone, for 'git apply' upstream.")
 @options.workspace_option
 @options.json_option
 @output.reports_problems
-def diff(name: str, upstream: bool, workspace: Path | None, as_json: bool) -> None:
+def diff(name: str, upstream: bool, patch: bool, workspace: Path | None, as_json: bool) -> None:
     """Show your changes to an installed skill."""
+    if upstream and patch:
+        raise click.UsageError("--patch does not go with --upstream.")
     places = installed.current_places(workspace)
     skill, record = find_record(name, places)
     plan = skill and plan_skill(skill, places, record)
     if plan and plan.record is None:
         raise SkillOverlayError(*plan.diagnostics)
-    if upstream:
+    is_from_root = False
+    if patch:
+        text, is_from_root = (
+            patch_of(plan, places) if plan else ("".join(edits_alone(record)), False)
+        )
+    elif upstream:
         text = "".join(last_upgrade((plan and plan.record) or record))
     else:
         text = "".join(your_changes(plan) if plan else edits_alone(record))
@@ -34,7 +43,11 @@ def diff(name: str, upstream: bool, workspace: Path | None, as_json: bool) -> No
         return
     output.print_diff(text)
     output.print_diagnostics(diagnostics)
-    if not text:
+    if patch and not text:
+        output.say(f"{name} has no edit that applies.")
+    elif patch and not is_from_root:
+        output.say("Run 'git apply' in the skill's folder of upstream's repository.")
+    elif not text:
         output.say(
             f"No upgrade of {name} is on record, which starts with your first change to it."
             if upstream

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.cli.editor import open_editor
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
@@ -23,6 +24,14 @@ from hatch_skill_overlay.targets.agent.edit import (
     draft_of,
     edit_skill,
     file_name,
+)
+from hatch_skill_overlay.targets.agent.plan import plan_skill
+from hatch_skill_overlay.targets.agent.redo import (
+    annotated,
+    file_to_redo_in,
+    insisting,
+    result_of,
+    without_notes,
 )
 from hatch_skill_overlay.targets.agent.revisions import capturing, replacing, rewriting
 
@@ -40,6 +49,7 @@ from hatch_skill_overlay.targets.agent.revisions import capturing, replacing, re
     help="For --capture: the file as it was installed.",
 )
 @click.option("--redo", metavar="ID", help="Replace this earlier edit, and take over its reason.")
+@click.option("--mine", is_flag=True, help="For --redo: put your words at the likeliest place.")
 @click.option("--allow-large", is_flag=True, help="Go on although more than 50 lines change.")
 @options.workspace_option
 @options.json_option
@@ -53,13 +63,14 @@ def edit(
     capture: bool,
     base: Path | None,
     redo: str | None,
+    mine: bool,
     allow_large: bool,
     workspace: Path | None,
     as_json: bool,
 ) -> None:
     """Change an installed skill's text, so that it survives upgrades.
 
-    Give --old and --new, or --capture. With neither, your $EDITOR opens.
+    Give --old and --new, --capture, or --redo with --mine. Otherwise your $EDITOR opens.
 
     \b
     skill-overlay edit qa --why "We use pnpm" --old "npm ci" --new "pnpm i"
@@ -72,11 +83,17 @@ def edit(
         raise click.UsageError("--capture does not go with --old and --new.")
     if base and not capture:
         raise click.UsageError("--base goes only with --capture.")
+    if mine and (not redo or capture or old is not None):
+        raise click.UsageError("--mine goes with --redo ID, and with neither --old nor --capture.")
     places = installed.current_places(workspace, to_write=True)
     skill = resolve(name, find_installed(places))
+    if redo and not (file or capture):
+        file = file_to_redo_in(redo, plan_skill(skill, places), old)
     request = EditRequest(file_name(skill, file or skill.file.name), why.strip(), redo, allow_large)
     if old is not None and new is not None:
         edited = edit_skill(skill, places, request, partial(replacing, old, new))
+    elif redo and mine:
+        edited = edit_skill(skill, places, request, partial(insisting, redo))
     elif capture:
         edited = edit_skill(
             skill, places, request, partial(capturing, base and absolute_path(base))
@@ -93,26 +110,22 @@ def _in_editor(skill: InstalledSkill, places: Places, request: EditRequest) -> E
     if draft.plan.is_blocked:
         raise SkillOverlayError(*draft.plan.diagnostics)
     path = Path(tempfile.mkdtemp(prefix="skill-overlay-"), draft.live.path.name)
-    path.write_bytes(draft.text.encode())
+    text, line = draft.text, None
+    if request.redo:
+        text, line = annotated(result_of(request.redo, draft.plan), draft)
+    path.write_bytes(text.encode())
     try:
-        _open_editor(path)
-        edited = edit_skill(skill, places, request, partial(rewriting, draft.text, read_text(path)))
+        open_editor(path, line)
+        saved = without_notes(read_text(path))
+        edited = edit_skill(skill, places, request, partial(rewriting, draft.text, saved))
     except (SkillOverlayError, click.ClickException):
-        if path.read_bytes() == draft.text.encode():
+        if path.read_bytes() == text.encode():
             shutil.rmtree(path.parent)
         else:
             output.say(f"What you wrote is kept in {path}")
         raise
     shutil.rmtree(path.parent)
     return edited
-
-
-def _open_editor(path: Path) -> None:
-    try:
-        click.edit(filename=str(path))
-    except click.ClickException as problem:
-        hint = "Name your editor in VISUAL or EDITOR, or give --old and --new."
-        raise click.ClickException(f"{problem.message}\n  {hint}") from None
 
 
 def _report(edited: Edited, as_json: bool) -> None:

@@ -15,7 +15,7 @@ from hatch_skill_overlay.context.places import Places, places_around
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.text import count, split_lines
-from hatch_skill_overlay.edits import Status
+from hatch_skill_overlay.edits import Clash, Status
 from hatch_skill_overlay.edits.replay import EditResult
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.names import matching, resolve
@@ -95,7 +95,7 @@ def print_plan(plan: SkillPlan) -> None:
     output.print_table(list(_rows(plan)), indent="  ")
     for result in plan.edits:
         for clash in result.clashes:
-            click.echo(f"\n  {result.status} {result.edit.id} in {result.edit.file}")
+            click.echo(f"\n  {result.status} {result.edit.id} in {result.edit.file}{_place(clash)}")
             for label, text in (
                 ("base", clash.base),
                 ("yours", clash.yours),
@@ -105,6 +105,11 @@ def print_plan(plan: SkillPlan) -> None:
                     click.echo(f"    {'' if number else label:<6} | {line.rstrip()}")
     for copy in plan.saved:
         output.say(f"Saved the file that was changed by hand as {output.shown(copy)}")
+
+
+def _place(clash: Clash) -> str:
+    under = f", under '{clash.heading.lstrip('# ')}'" if clash.heading else ""
+    return f"; likeliest place: {clash.file}:{clash.line}{under}" if clash.file else ""
 
 
 def _rows(plan: SkillPlan) -> Iterator[tuple[str, ...]]:

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 
 from hatch_skill_overlay.edits.align import MOST_RIVALS, Alignment
 from hatch_skill_overlay.edits.diff import Hunk
-from hatch_skill_overlay.edits.text_lines import Splice, TextLines, field, gist, indent, shape
+from hatch_skill_overlay.edits.text_lines import (
+    Splice,
+    TextLines,
+    field,
+    gist,
+    indent,
+    label,
+    shape,
+)
 from hatch_skill_overlay.edits.words import likeness
 
 _SAME_ADDITION = 0.8
@@ -301,12 +309,12 @@ def _same_fields(alignment: Alignment, addition: _Addition, spot: int) -> list[i
     """
     base, upstream = alignment.old, alignment.new
     depth = indent(addition.lines[0])
-    fields = {name for line in addition.lines if (name := field(line))}
+    fields = {name for line in addition.lines if (name := label(line))}
     if fields:
         old = base.siblings(addition.above + 1, depth, MOST_RIVALS)
-        fields = fields.difference(field(base.lines[index]) for index in old)
+        fields = fields.difference(label(base.lines[index]) for index in old)
     new = upstream.siblings(spot, depth, MOST_RIVALS) if fields else []
-    return [index for index in new if field(upstream.lines[index]) in fields]
+    return [index for index in new if label(upstream.lines[index]) in fields]
 
 
 def _has_same_effect(upstream: TextLines, addition: _Addition, spot: int, index: int) -> bool:

@@ -12,7 +12,7 @@ class Status(StrEnum):
     STALE = "STALE"
     """Its place is gone."""
     CONFLICT = "CONFLICT"
-    """Upstream changed the same words."""
+    """Upstream changed the same words, or what they stand in."""
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,13 @@ class Clash:
     base: str
     yours: str
     theirs: str
-    """Empty if the place is gone."""
+    """What stands at its likeliest place; empty if it has none."""
     line: int | None
-    """Where `theirs` starts in upstream, counted from 1."""
+    """Where `theirs` starts, counted from 1."""
+    heading: str = ""
+    """The heading that `theirs` is under."""
+    file: str | None = None
+    """The skill's file that has `theirs`, once all of them have been searched."""
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,7 @@ def carry_paragraph(alignment: Alignment, paragraph: range, lines: list[str]) ->
         base.lines[paragraph.start : paragraph.stop],
         upstream.lines[place.start : place.stop],
     )
-    if not _is_rewrap(old, new):
+    if not is_rewrap(old, new):
         return None
     if not lines:
         return (
@@ -126,7 +126,7 @@ def carry_paragraph(alignment: Alignment, paragraph: range, lines: list[str]) ->
     return None if merged is None else Splice(place.start, place.stop, merged.split("\n"))
 
 
-def _is_rewrap(old: list[str], new: list[str]) -> bool:
+def is_rewrap(old: list[str], new: list[str]) -> bool:
     """Whether words flowed from line to line, with no change of indent, which code would mind."""
     if indent(old[0]) != indent(new[0]) or bool(ITEM.match(old[0])) != bool(ITEM.match(new[0])):
         return False

@@ -28,6 +28,11 @@ class EditResult:
     text: str | None = None
     """The file with this edit and those before it; `None` unless it was applied."""
 
+    @property
+    def place(self) -> Clash | None:
+        """The first of its clashes that has a likeliest place."""
+        return next((clash for clash in self.clashes if clash.line), None)
+
 
 def replay(edits: Sequence[Edit], upstream: str | None) -> tuple[str, list[EditResult]]:
     """The file with the edits that apply, and how each fared. `None` stands for no file."""

@@ -22,6 +22,7 @@ ITEM = re.compile(r"(\s*)(?:[-+*]|(\d{1,9})[.)])(?=\s)")
 _HEADING = re.compile(r"#{1,6}(?= )")
 _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})(.*)")
 _FIELD = re.compile(r"""\s*["']?(?![A-Z][a-z])[\w.-]+["']?(?=:(?:\s|$)|\s?=)""")
+_TERM = re.compile(r"\s*(?:[-+*] )?(\[[^]]+\]:|\*\*[^*]+(?::\*\*|\*\*:)|`[^`]+`:)")
 _FEW_SEARCHES = 12
 _STRETCH = 256
 """Fences are read for this many lines at a time."""
@@ -52,6 +53,12 @@ def field(line: str) -> str | None:
     """The indent and name of a `name: value` or `name = value` line. `Note: ...` is prose."""
     found = _FIELD.match(line)
     return found[0] if found else None
+
+
+def label(line: str) -> str | None:
+    """What a line defines: a field, a link's label, or the marked term of an item with a colon."""
+    term = _TERM.match(line)
+    return field(line) or (term and term[1].lower().replace(":", ""))
 
 
 class Splice(NamedTuple):

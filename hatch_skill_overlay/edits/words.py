@@ -17,6 +17,7 @@ _DIVIDER = re.compile(r"[\w|.,;!?]")
 """What must stand between two changes. `60 seconds` and `30 minutes` are not `60 minutes`."""
 _BREAK = re.compile(r"[.,;!?](?:\s|$)")
 _MOST_CHANGES = 200
+_MUCH_THE_SAME = 0.6
 
 
 class _Change(NamedTuple):
@@ -51,6 +52,24 @@ def merge_words(base: str, yours: str, theirs: str) -> str | None:
     return (
         theirs if undone is not None and _unambiguous_merge(base, yours, undone) == theirs else None
     )
+
+
+def insist_on_words(base: str, yours: str, theirs: str) -> str:
+    """Your changes, with those of theirs that touch none. After a rewrite, your text alone."""
+    if (merged := merge_words(base, yours, theirs)) is not None:
+        return merged
+    words = frozenset(words_of(base))
+    if any(likeness(words, frozenset(words_of(text))) < _MUCH_THE_SAME for text in (yours, theirs)):
+        return yours
+    mine, others = (list(_changes(base, text, backwards=False)) for text in (yours, theirs))
+    apart = (each for each in others if not any(_overlap(base, own, each) for own in mine))
+    for change in sorted({*mine, *apart}, reverse=True):
+        base = base[: change.start] + change.text + base[change.stop :]
+    return base
+
+
+def _overlap(base: str, mine: _Change, other: _Change) -> bool:
+    return max(mine.start, other.start) < min(mine.stop, other.stop) or _collide(base, mine, other)
 
 
 def _unambiguous_merge(base: str, yours: str, theirs: str) -> str | None:

@@ -10,21 +10,32 @@ from hatch_skill_overlay.diagnostics import Diagnostic, did_you_mean, warning
 from hatch_skill_overlay.document.markdown import Heading
 from hatch_skill_overlay.overlay.parse import Anchor, fold
 
+USUAL_PLACE = "so this text goes to the usual place"
+
 _ORNAMENT = re.compile(r"^\W+")
+_NUMBER = re.compile(r"^(?:(?:\w+ )?\d+(?:[.-]\w+)*[a-z]?|\w+ [a-z](?=:))(?:\W+|$)")
 
 
-def find_heading(anchor: Anchor, headings: Sequence[Heading], path: Path) -> Heading | Diagnostic:
-    """The one heading that is meant, or a warning for the overlay at `path`."""
-    target = _comparable(anchor.target.strip("'\""))
+def matching_headings(target: str, headings: Sequence[Heading]) -> list[Heading]:
+    """The headings that have these words, or start with them; else the same without numbers."""
+    target = _comparable(target.strip("'\""))
     # `Phase 1` is the start of `Phase 1: Root cause`, but not of `Phase 10` or `Phase 1.5`.
     start = re.compile(re.escape(target) + r"(?!\w|[.-]\w)")
-    titles = [(heading, _comparable(heading.title)) for heading in headings if target]
-    matches = [heading for heading, title in titles if title == target] or [
-        heading for heading, title in titles if start.match(title)
-    ]
+    for form in (_comparable, without_number) if target else ():
+        titles = [(heading, form(heading.title)) for heading in headings]
+        exact = [heading for heading, title in titles if title == target]
+        if matches := exact or [heading for heading, title in titles if start.match(title)]:
+            return matches
+    return []
+
+
+def find_heading(
+    anchor: Anchor, headings: Sequence[Heading], path: Path, outcome: str = USUAL_PLACE
+) -> Heading | Diagnostic:
+    """The one heading that is meant, or a warning for the overlay at `path`."""
+    matches = matching_headings(anchor.target, headings)
     if len(matches) == 1:
         return matches[0]
-    outcome = "so this text goes to the usual place"
     if matches:
         message = f"'{anchor.target}' matches {len(matches)} headings, {outcome}"
         hint = "Name just one of them: " + ", ".join(f"'{each.title}'" for each in matches[:5])
@@ -33,6 +44,11 @@ def find_heading(anchor: Anchor, headings: Sequence[Heading], path: Path) -> Hea
     guess = did_you_mean(anchor.target, [heading.title for heading in headings])
     hint = f"{guess}Name a heading of the skill, or remove the line."
     return warning("overlay.anchor-missing", message, path, anchor.line, hint)
+
+
+def without_number(title: str) -> str:
+    """A heading as it is compared, less a start such as `Step 6:` or `2.1`."""
+    return _NUMBER.sub("", _comparable(title))
 
 
 def _comparable(title: str) -> str:

@@ -64,6 +64,10 @@ class Overlay:
     sections: tuple[Section, ...]
     diagnostics: tuple[Diagnostic, ...]
 
+    @property
+    def anchors(self) -> list[Anchor]:
+        return list(dict.fromkeys(each.anchor for each in self.sections if each.anchor))
+
 
 def fold(title: str) -> str:
     """A heading as it is compared: without case, emphasis or extra spaces."""

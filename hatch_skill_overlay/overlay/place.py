@@ -11,7 +11,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, unique
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.markdown import Heading
 from hatch_skill_overlay.document.text import line_end, split_lines
-from hatch_skill_overlay.overlay.anchors import find_heading
+from hatch_skill_overlay.overlay.following import Earlier, Sections, locate
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Span
 from hatch_skill_overlay.overlay.parse import Anchor, NumberedLine, Overlay
 from hatch_skill_overlay.overlay.precedence import Override, Part, merge_overlays
@@ -32,7 +32,9 @@ class Merged(LayeredText):
     diagnostics: tuple[Diagnostic, ...] = ()
 
 
-def apply_overlays(text: str, overlays: Sequence[Overlay]) -> Merged:
+def apply_overlays(
+    text: str, overlays: Sequence[Overlay], earlier: Earlier | None = None
+) -> Merged:
     parts, overrides = merge_overlays(overlays)
     diagnostics = [diagnostic for overlay in overlays for diagnostic in overlay.diagnostics]
     if not parts and "USER_OVERLAY" not in text and comments.PREFIX not in text:
@@ -49,11 +51,9 @@ def apply_overlays(text: str, overlays: Sequence[Overlay]) -> Merged:
     for (anchor, path), run in groupby(parts, lambda p: (p.section.anchor, p.overlay.path)):
         spot = (usual, _USUAL, 0)
         if anchor:
-            found = find_heading(anchor, base.outline.headings, path)
-            if isinstance(found, Heading):
-                spot = _anchored_spot(base, anchor, found, slots)
-            else:
-                diagnostics.append(found)
+            heading, found = locate(anchor, Sections(base.lines, base.outline), earlier or {}, path)
+            diagnostics += [found] if found else []
+            spot = _anchored_spot(base, anchor, heading, slots) if heading else spot
         spots[spot] += run
 
     insertions = [

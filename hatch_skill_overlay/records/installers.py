@@ -26,6 +26,8 @@ class InstallerRecord:
     source: str | None = None
     spares_overlay: bool = False
     """Our own `install` leaves an overlay in the folder alone."""
+    path: str | None = None
+    """Where its `SKILL.md` lies in the source's repository."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ def locked_skills(root: Path) -> dict[str, InstallerRecord]:
             or _text(entry, "updatedAt")
             or None,
             _text(entry, "source") or None,
+            path=_text(entry, "skillPath") or None,
         )
         for lock in _LOCK_FILES
         for name, entry in _table(_read_json(root / lock), "skills").items()

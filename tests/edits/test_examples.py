@@ -135,7 +135,11 @@ def test_one_failing_hunk_refuses_the_edit_and_is_the_only_one_shown():
     assert outcome.text is None
     assert outcome.clashes == (
         Clash(
-            "- Knead for ten minutes", "- Knead for five minutes", "- Knead for twenty minutes", 15
+            "- Knead for ten minutes",
+            "- Knead for five minutes",
+            "- Knead for twenty minutes",
+            15,
+            "## Mix",
         ),
     )
 

@@ -112,6 +112,26 @@ REFUSED = {
         [after("low |", "| ivy | 2 | any |")],
         [after("high |", "| ivy | 9 | none |")],
     ),
+    "its column got another name and other values": (
+        ("a.md", TABLE),
+        [after("high |", "| ivy | 2 | low |")],
+        [("Sun", "Shade"), ("3 | low", "3 | high"), ("1 | high", "1 | low")],
+    ),
+    "both defined one link": (
+        ("a.md", "[a]: one.md/[b]: two.md/"),
+        [before("[a]: one.md", "[c]: mine.md")],
+        [after("[b]: two.md", "[c]: theirs.md")],
+    ),
+    "both explained one term": (
+        ("a.md", "- **Sun:** low/- **Soil:** sand/"),
+        [before("- **Sun:** low", "- **Water:** daily")],
+        [after("- **Soil:** sand", "- **Water**: never")],
+    ),
+    "the line that it moves was removed": (
+        ("a.md", RULES),
+        moved("- Ask twice", "- Rush"),
+        [("- Ask twice/", "")],
+    ),
     "its block went to another key": (
         ("a.yml", STAGES),
         [("size: 1", "size: 2")],

@@ -38,13 +38,19 @@ def _oddities(spot: Spot) -> tuple[int, int]:
 
 
 def _columns(one: Spot, other: Spot) -> list[int | None]:
-    """Where each column of one table is in the other. A new title in its place is a new name."""
+    """Where each column of one table is in the other.
+
+    A new title in its place is a new name, if the values below it have stayed.
+    """
     titles, others = _header(one), _header(other)
 
+    def is_renamed(index: int) -> bool:
+        values = [{(row[0], *row[index : index + 1]) for row in _rows(t)[2:]} for t in (one, other)]
+        changed = {row[0] for row in values[0] - values[1]} & {row[0] for row in values[1]}
+        return not (titles[index] in others or others[index] in titles or changed)
+
     def place(index: int, title: str) -> int | None:
-        if len(titles) == len(others) and (
-            others[index] == title or not (title in others or others[index] in titles)
-        ):
+        if len(titles) == len(others) and (others[index] == title or is_renamed(index)):
             return index
         return others.index(title) if title in others else None
 

@@ -10,7 +10,7 @@ from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import Diagnostic, did_you_mean, error, warning
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.edits import Status
+from hatch_skill_overlay.edits import Clash, Status
 from hatch_skill_overlay.edits.replay import EditResult
 from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.sources.installed.live_file import LiveFile
@@ -57,19 +57,28 @@ def of_edits(
         entry, name = result.edit, shlex.quote(skill.name_to_type)
         if result.status is Status.APPLIED:
             continue
-        path, line = skill.path_of(entry.file), next((c.line for c in result.clashes), None)
-        what = f"edit {entry.id} ({entry.why})"
-        hint = (
-            f"Redo it: skill-overlay edit {name}{_file_flag(entry.file)} --redo {entry.id}\n  "
-            f"Or drop it: skill-overlay revert {name} {entry.id}"
-        )
+        what, place = f"edit {entry.id} ({entry.why})", result.place
+        redo = f"skill-overlay edit {name} --redo {entry.id}"
+        hint = f"Redo it: {redo}\n  Or drop it: skill-overlay revert {name} {entry.id}"
         if entry.texts is None:
             message = f"the store has lost the text of {what}"
             yield error("store.damaged", message, record.edit_path(entry), hint=hint)
-        elif result.status is Status.STALE:
-            yield error("edit.stale", f"the place of {what} is gone", path, line, hint)
+        elif place is None:
+            message = f"the place of {what} is gone"
+            yield error("edit.stale", message, skill.path_of(entry.file), hint=hint)
         else:
-            yield error("edit.conflict", f"upstream changed the words of {what}", path, line, hint)
+            hint = f"Put your words here: {redo} --mine\n  {hint.replace('Redo it', 'Or redo it')}"
+            kind = "edit.stale" if result.status is Status.STALE else "edit.conflict"
+            message, path = _cause(result, place, what), skill.path_of(place.file or entry.file)
+            yield error(kind, message, path, place.line, hint)
+
+
+def _cause(result: EditResult, place: Clash, what: str) -> str:
+    if place.file not in (None, result.edit.file):
+        return f"upstream seems to have moved the text of {what} here, from {result.edit.file}"
+    if all(each.theirs.strip() in each.base for each in result.clashes):
+        return f"upstream moved the text of {what}, or changed what it stands in"
+    return f"upstream changed the words of {what}"
 
 
 def missing(record: Record, installed: Sequence[InstalledSkill]) -> Diagnostic:

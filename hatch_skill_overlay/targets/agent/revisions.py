@@ -1,4 +1,4 @@
-"""The three ways to say what an edit is: old and new words, an editor, or a change by hand."""
+"""The ways to say what an edit is: old and new words, an editor, an earlier edit, or by hand."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def rewriting(opened: str, saved: str, draft: Draft) -> Revision:
     """
     if line_end(saved) != line_end(opened):
         saved = with_line_end(saved, line_end(opened))
-    after = merge_edit(opened, saved, draft.text)
+    after = merge_edit(opened, saved, draft.text, draft.live.name)
     if after is None:
         message, hint = "the file changed while you were editing it", "Make the edit again."
         raise SkillOverlayError(error("edit.conflict", message, draft.live.path, hint=hint))

@@ -1,0 +1,137 @@
+"""Turn the hunks of an edit into splices of upstream."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+from hatch_skill_overlay.edits.align import Alignment
+from hatch_skill_overlay.edits.diff import Hunk
+from hatch_skill_overlay.edits.insert import carry_addition
+from hatch_skill_overlay.edits.numbering import (
+    Recount,
+    find_recounts,
+    recounted,
+    without_renumbering,
+)
+from hatch_skill_overlay.edits.replacement import carry_change, carry_paragraph
+from hatch_skill_overlay.edits.text_lines import Splice, TextLines, gist
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Where the hunks would go. Whether they keep their meaning there is still to be judged."""
+
+    upstream: TextLines
+    placed: list[tuple[Splice, Hunk]]
+    failed: list[Hunk]
+    recounts: list[Recount]
+
+    def splices(self) -> list[Splice] | None:
+        """What must change in upstream, in order; `None` unless all hunks have a place."""
+        if self.failed:
+            return None
+        splices = [each for each, _ in self.placed if not _is_already_made(self.upstream, each)]
+        return recounted(self.upstream, splices, self.recounts) if self.recounts else splices
+
+
+def propose(
+    alignment: Alignment,
+    local: TextLines,
+    hunks: list[Hunk],
+    *,
+    prefers_below: bool = False,
+    given: Mapping[Hunk, Splice] | None = None,
+) -> Proposal:
+    """Find a place for each hunk that is not `given` one."""
+    base, upstream = alignment.old, alignment.new
+    recounts = find_recounts(alignment, local, hunks)
+
+    def place(hunk: Hunk) -> Splice | None:
+        if given and hunk in given:
+            return given[hunk]
+        if base.filled(hunk.start, hunk.stop):
+            return carry_change(alignment, local, hunk)
+        return carry_addition(alignment, local, hunk, prefers_below)
+
+    found = {hunk: place(hunk) for hunk in without_renumbering(base, local, hunks, recounts)}
+    _retry_by_paragraph(alignment, local, found)
+    failed = [hunk for hunk, splice in found.items() if splice is None]
+    placed = sorted(
+        ((splice, hunk) for hunk, splice in found.items() if splice),
+        key=lambda pair: (pair[0].start, pair[0].stop, pair[1]),
+    )
+    failed += _moves_of_removed_lines(alignment, local, placed)
+    placed = _without_finished_moves(upstream, placed)
+    for (one, hunk), (other, other_hunk) in pairwise(placed):
+        if one.stop > other.start:
+            failed += [hunk, other_hunk]
+    return Proposal(upstream, placed, sorted(set(failed)), recounts)
+
+
+def _is_already_made(upstream: TextLines, splice: Splice) -> bool:
+    return upstream.lines[splice.start : splice.stop] == splice.lines
+
+
+def _moves_of_removed_lines(
+    alignment: Alignment, local: TextLines, placed: list[tuple[Splice, Hunk]]
+) -> list[Hunk]:
+    """The hunks that would bring back a line which the user only moved, and upstream removed."""
+    base, upstream = alignment.old, alignment.new
+    lost = {
+        gist(line)
+        for _, hunk in placed
+        for line in base.lines[hunk.start : hunk.stop]
+        if line not in upstream.counts and alignment.words(line)
+    }
+    return [
+        hunk
+        for splice, hunk in placed
+        if not (base.filled(hunk.start, hunk.stop) or _is_already_made(upstream, splice))
+        and lost.intersection(local.gists(range(hunk.new_start, hunk.new_stop)))
+    ]
+
+
+def _without_finished_moves(
+    upstream: TextLines, placed: list[tuple[Splice, Hunk]]
+) -> list[tuple[Splice, Hunk]]:
+    """The splices, less those that remove moved lines which upstream has in their new place."""
+    made = {
+        (splice.start, splice.stop)
+        for splice, _ in placed
+        if splice.lines and _is_already_made(upstream, splice)
+    }
+    return [
+        (splice, hunk)
+        for splice, hunk in placed
+        if splice.lines
+        or (upstream.below(splice.start - 1), upstream.above(splice.stop) + 1) not in made
+    ]
+
+
+def _retry_by_paragraph(
+    alignment: Alignment, local: TextLines, found: dict[Hunk, Splice | None]
+) -> None:
+    """Give the hunks that failed line by line a second chance, with the rest of their paragraph."""
+    base, hunks = alignment.old, list(found)
+    paragraph = range(0)
+    for hunk in [hunk for hunk in hunks if found[hunk] is None]:
+        index = hunk.start if hunk.start < hunk.stop else hunk.start - 1
+        if index in paragraph or base.is_blank(index):
+            continue
+        paragraph = base.paragraph(index)
+        first = bisect_left(hunks, paragraph.start, key=lambda hunk: hunk.stop)
+        last = bisect_left(hunks, paragraph.stop + 1, key=lambda hunk: hunk.start)
+        inside = [
+            h for h in hunks[first:last] if paragraph.start <= h.start and h.stop <= paragraph.stop
+        ]
+        if hunk not in inside:
+            continue
+        start = inside[0].new_start - (inside[0].start - paragraph.start)
+        stop = inside[-1].new_stop + (paragraph.stop - inside[-1].stop)
+        if splice := carry_paragraph(alignment, paragraph, local.lines[start:stop]):
+            for other in inside:
+                found.pop(other, None)
+            found[hunk] = splice

@@ -1,0 +1,54 @@
+"""Your edits as a patch for upstream's repository."""
+
+from __future__ import annotations
+
+from codecs import BOM_UTF8
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.disk.git import git_root
+from hatch_skill_overlay.disk.paths import is_safe
+from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.document.text import unified_diff
+from hatch_skill_overlay.overlay.pointer import without_our_marks
+from hatch_skill_overlay.records.installer_links import steps_to, target_of
+from hatch_skill_overlay.records.installers import locked_skills
+from hatch_skill_overlay.sources.installed.live_file import LiveFile
+from hatch_skill_overlay.targets.agent.plan import SkillPlan
+
+
+class Patch(NamedTuple):
+    text: str
+    is_from_root: bool
+    """Whether its paths start at the repository's root, rather than at the skill's folder."""
+
+
+def patch_of(plan: SkillPlan, places: Places) -> Patch:
+    """The edits that apply, without overlays or our marks, in upstream's own line ends."""
+    edited = [f for f in plan.files if f.base != without_our_marks(f.live.upstream_text)]
+    paths = [_path_in_repository(file.live, plan, places) for file in edited]
+    is_from_root, parts = all(paths), []
+    for file, path in zip(edited, paths, strict=True):
+        name = path if is_from_root else file.live.inner_path
+        mark = "\ufeff" if file.live.upstream.startswith(BOM_UTF8) else ""
+        old, new = mark + without_our_marks(file.live.upstream_text), mark + file.base
+        # With this line git takes the paths from the root, and without it from where it runs.
+        header = f"diff --git a/{name} b/{name}\n" if is_from_root else ""
+        parts.append(header + unified_diff(old, new, f"a/{name}", f"b/{name}"))
+    return Patch("".join(parts), is_from_root)
+
+
+def _path_in_repository(live: LiveFile, plan: SkillPlan, places: Places) -> str | None:
+    """Where upstream's repository has the file, if an installer's link or record tells."""
+    skill = plan.skill
+    for step in reversed(steps_to(live.inner_path)):
+        if step in plan.links:
+            below = PurePosixPath(live.inner_path).relative_to(step)
+            target = real_path(target_of(skill.folder, step, plan.links) / below)
+            if root := git_root(target.parent):
+                return target.relative_to(root).as_posix()
+    locked = locked_skills(skill.workspace or places.home.path).get(skill.folder.name)
+    if locked and locked.path and is_safe(locked.path):
+        return PurePosixPath(locked.path).parent.joinpath(live.inner_path).as_posix()
+    return None
