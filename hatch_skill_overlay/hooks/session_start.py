@@ -31,6 +31,7 @@ _TROUBLES = {
     "edit.stale": "stale edits in",
     "edit.conflict": "conflicting edits in",
     "installed.edited": "changes by hand in",
+    "installed.conflict": "git conflicts in",
 }
 _TRANSIENT_IDS = ("file.inaccessible", "installed.unverified")
 """What may be gone next time with no file changed, such as a lock that another run holds."""

@@ -20,6 +20,8 @@ from hatch_skill_overlay.document.text import to_lf
 from hatch_skill_overlay.records.versions import require_known_format
 
 VERSION = 1
+FIRST_SEEN, SEEN_AGAIN, REPLACES = "first seen", "same text", "replaces "
+"""The reasons of an `upstream` row in a workspace, where git's order of rows is not history's."""
 
 _COLUMNS = ("Event", "Id", "Upstream version", "File", "What changed", "Why", "Snapshot", "Date")
 _HEADER = re.compile(rf"^ *{PREFIX}:ledger v(\d{{1,9}}) skill=(\S+) place=(\S+) -->", re.MULTILINE)
@@ -58,6 +60,11 @@ class LedgerEntry:
     snapshot: str = ""
     """Relative to the ledger."""
     date: str = field(default_factory=_now)
+
+    @property
+    def replaces(self) -> list[str]:
+        """The ids of the snapshots that an `upstream` row says it follows."""
+        return self.why.split()[1:] if self.why.startswith(REPLACES) else []
 
     def __str__(self) -> str:
         return _row([re.sub(r"[\\|<\n\r]", lambda m: _ESCAPES[m[0]], v) for v in astuple(self)])

@@ -29,6 +29,9 @@ from hatch_skill_overlay.disk.plan import Change
 from hatch_skill_overlay.disk.reader import link_target, read_bytes
 from hatch_skill_overlay.document.text import decode, digest, read_text, text_digest
 from hatch_skill_overlay.records.ledger import (
+    FIRST_SEEN,
+    REPLACES,
+    SEEN_AGAIN,
     Event,
     Ledger,
     LedgerEntry,
@@ -48,6 +51,12 @@ _STAMPS = "/stamp"
 """Stands in `_written.txt` where a file's name would. No file has this name."""
 _TIMES = "/time"
 """Likewise, for the lines that say when a file of ours was last written."""
+_LEDGERS = "/ledger"
+"""Likewise, for each state in which we left a workspace's ledger."""
+_FOLDER = "/folder"
+"""Likewise, for the folder that a plugin's skill was last applied in."""
+_PATCHES = "/patch"
+"""Likewise, for an upstream that stands in for the text behind a link."""
 _NOT_SKILLS = ("overlays", "saved")
 _GIT_FILES = {
     ".gitattributes": f"* -text\n{LEDGER} merge=union\n{_WRITTEN} merge=union\n",
@@ -93,6 +102,22 @@ class Record:
     def is_changed(self) -> bool:
         return bool(self.new_entries or self.new_files or self.new_written)
 
+    @property
+    def is_merged(self) -> bool:
+        """Whether git has joined the rows of two branches since the skill was last applied."""
+        if not (self.is_shared and self.upstream_behind(_LEDGERS, "")):
+            return False
+        return self.upstream_behind(_LEDGERS, self._saved_rows()) is None
+
+    def settle_merge(self) -> None:
+        """Note that the skill now follows the merged rows."""
+        if self.is_merged:
+            self.keep_written(_LEDGERS, self._saved_rows(), b"")
+
+    def _saved_rows(self) -> str:
+        entries = self.ledger.entries
+        return "".join(map(str, entries[: len(entries) - len(self.new_entries)]))
+
     def copy(self) -> Record:
         """A record to add to, which leaves this one as it is."""
         added = (list(self.new_entries), dict(self.new_files), list(self.new_written))
@@ -128,19 +153,40 @@ class Record:
         entries = (e for e in self.ledger.of(Event.UPSTREAM, file) if e.id == upstream_id)
         return next((data for e in entries if (data := self.content_of(e)) is not None), None)
 
+    def latest_snapshots(self, file: str) -> dict[LedgerEntry, bytes]:
+        """The snapshots that no other replaces. Two merged branches may each have one."""
+        latest: dict[str, LedgerEntry] = {}
+        seen: set[str] = set()
+        for entry in self.ledger.of(Event.UPSTREAM, file):
+            is_repeat = (
+                entry.id in seen and not entry.replaces and (entry.why or entry.id in latest)
+            )
+            # A cherry-pick may bring a row without its snapshot.
+            name = entry.snapshot
+            if not is_repeat and (name in self.new_files or reader.is_file(self.folder / name)):
+                kept = {k: e for k, e in latest.items() if entry.why and k not in entry.replaces}
+                latest = kept | {entry.id: entry}
+                seen.add(entry.id)
+        contents = {entry: self.snapshot(file, entry.id) for entry in latest.values()}
+        return {entry: data for entry, data in contents.items() if data is not None}
+
     def keep_upstream(self, file: str, data: bytes, version: str) -> LedgerEntry:
         """Make the snapshot, unless it is the latest already."""
         known = self.ledger.of(Event.UPSTREAM, file)
         is_latest = known and (known[-1].id, known[-1].version) == (content_id(data), version)
-        if is_latest and self.content_of(known[-1]) is not None:
+        latest = [entry.id for entry in self.latest_snapshots(file)] if self.is_shared else []
+        others = [each for each in latest if each != content_id(data)]
+        if is_latest and not others and self.content_of(known[-1]) is not None:
             return known[-1]
         folder = _folder_name(version)
         names = (f"{folder}{end}/{file}.orig" for end in _suffixes(content_id(data)))
         name = next(name for name in names if self.read(name) in (None, data))
         self._put(name, data)
-        what = "snapshot taken"
+        what, why = "snapshot taken", ""
+        if self.is_shared:
+            why = REPLACES + " ".join(others) if others else SEEN_AGAIN if latest else FIRST_SEEN
         return self.add(
-            LedgerEntry(Event.UPSTREAM, content_id(data), version, file, what, "", name)
+            LedgerEntry(Event.UPSTREAM, content_id(data), version, file, what, why, name)
         )
 
     def keep_copy(self, entry: LedgerEntry, data: bytes) -> LedgerEntry:
@@ -218,6 +264,22 @@ class Record:
         """Whether somebody has written a file of ours since, if only with the same text."""
         return self.upstream_behind(_TIMES, file) not in (None, content_id(b"%d" % written))
 
+    def keep_folder(self, owner: str) -> None:
+        """Note the folder that a plugin's skill was last applied in, by its stamp's owner."""
+        self.keep_written(_FOLDER, "", owner.encode())
+
+    def was_last_in(self, owner: str) -> bool | None:
+        """Whether the skill was last applied in this folder; `None` if that was never noted."""
+        noted = self.upstream_behind(_FOLDER, "")
+        return None if noted is None else noted == content_id(owner.encode())
+
+    def keep_patch(self, file: str, linked: bytes, patched: bytes) -> None:
+        """Note that `patched` is upstream for as long as the file's link leads to `linked`."""
+        self.keep_written(_PATCHES, f"{file} {content_id(linked + patched)}", patched)
+
+    def is_patch(self, file: str, linked: bytes, patched: bytes) -> bool:
+        return self.upstream_behind(_PATCHES, f"{file} {content_id(linked + patched)}") is not None
+
     def changes(self) -> list[Change]:
         """The changes that save the additions, the ledger last so that it names no missing text."""
         if not self.is_changed:
@@ -226,14 +288,22 @@ class Record:
         if self.is_shared:
             wanted = {self.folder.parent / name: text.encode() for name, text in _GIT_FILES.items()}
             files |= {path: data for path, data in wanted.items() if not reader.lexists(path)}
-        if self.new_written:
-            lines = "".join(f"{line}\n" for line in self.new_written)
+        if written := self._with_ledger_noted().new_written:
+            lines = "".join(f"{line}\n" for line in written)
             files[self.folder / _WRITTEN] = self._appended(_WRITTEN, "", lines)
         rows = "".join(map(str, self.new_entries))
         files[self.path] = self._appended(LEDGER, self.ledger.heading(), rows)
         for path in files:
             require_real(self.folder.parent, path, self.is_shared)
         return [Change.to(path, data) for path, data in files.items()]
+
+    def _with_ledger_noted(self) -> Record:
+        """A copy that knows the ledger as it will be saved, unless a merge is yet to be settled."""
+        noted = self.copy()
+        if self.is_shared and not self.is_merged:
+            for rows in ("", "".join(map(str, self.ledger.entries))):
+                noted.keep_written(_LEDGERS, rows, b"")
+        return noted
 
     def _put(self, name: str, data: bytes) -> None:
         if self.read(name) != data:

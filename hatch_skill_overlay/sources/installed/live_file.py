@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -12,22 +11,17 @@ from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
-from hatch_skill_overlay.document.comments import PREFIX, begin
+from hatch_skill_overlay.document.comments import begin
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.stamp import APPLIED, VERSION, Stamp, split_stamp
 from hatch_skill_overlay.document.text import decode, digest, text_digest
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.slot import without_layer
 from hatch_skill_overlay.records.installer_links import Links, is_linked, target_of
-from hatch_skill_overlay.records.ledger import Event
+from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import Record, content_id
 from hatch_skill_overlay.records.versions import require_known_format
-
-_STAMP_LINE = rf"{PREFIX}:stamp .*\n"
-_TWO_STAMPS = re.compile(
-    rf"^<{{7}}.*\n({_STAMP_LINE})(?:\|{{7}}.*\n(?:{_STAMP_LINE})?)?={{7}}\r?\n{_STAMP_LINE}>{{7}}.*\n",
-    re.MULTILINE,
-)
+from hatch_skill_overlay.sources.installed.conflicts import without_stamp_conflict
 
 
 class InstallerVisit(Enum):
@@ -38,6 +32,8 @@ class InstallerVisit(Enum):
     """The installer was here, or a run of ours stopped before it wrote the stamp."""
     UPGRADE = auto()
     """The installer was here, with something that we have not met."""
+    ROLLBACK = auto()
+    """A plugin is back in a folder that we wrote in earlier, and have left since."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +46,16 @@ class LiveFile:
     """The upstream that we made this file from; `None` if the file is the installer's."""
     stamp: Stamp | None = None
     is_hand_edited: bool = False
+    linked: bytes | None = None
+    """What the link that this file replaced leads to."""
+    is_patched: bool = False
+    """Whether upstream is a change that an installer made here, and not behind the link."""
+    is_merged: bool = False
+    """Whether git put it together from two branches."""
+    has_conflict: bool = False
+    """Whether git left a conflict in it that the ledger cannot settle."""
+    passed_over: tuple[LedgerEntry, ...] = ()
+    """The snapshots that the other branch was on, and that this file does not follow."""
 
     @property
     def is_ours(self) -> bool:
@@ -69,6 +75,12 @@ class LiveFile:
         """The file's text, without our stamp."""
         whole = decode(self.data, self.path)
         return _split_stamp(whole)[0] if self.name == SKILL_FILE else whole
+
+    @property
+    def unconflicted(self) -> bytes | None:
+        """Our file without git's conflict about the stamp; `None` if it has none."""
+        whole = decode(self.data, self.path) if self.stamp and self.is_ours else ""
+        return None if (text := without_stamp_conflict(whole)) == whole else text.encode()
 
     @property
     def upstream_text(self) -> str:
@@ -99,9 +111,18 @@ def read_main(skill: InstalledSkill, record: Record, links: Links) -> LiveFile:
     return replace(live, upstream=without_personal_text(live.upstream, skill))
 
 
+def is_our_stamp(stamp: Stamp, skill: InstalledSkill, record: Record) -> bool:
+    """Whether we or a teammate wrote it. A fork of the skill may ship its author's."""
+    return stamp.owner == owner_of(skill) or record.knows_stamp(stamp.output)
+
+
+def name_in_folder(name: str, skill: InstalledSkill) -> str:
+    """A file's name for notes that hold in one of a plugin's folders only."""
+    return f"/{owner_of(skill)}/{name}"
+
+
 def _split_stamp(whole: str) -> tuple[str, Stamp | None]:
-    # When two branches each changed the skill, git finds a conflict in the stamp.
-    return split_stamp(_TWO_STAMPS.sub(r"\1", whole) if "<<<<<<<" in whole else whole, APPLIED)
+    return split_stamp(without_stamp_conflict(whole), APPLIED)
 
 
 def _read_main(skill: InstalledSkill, record: Record, links: Links) -> LiveFile:
@@ -115,8 +136,7 @@ def _read_main(skill: InstalledSkill, record: Record, links: Links) -> LiveFile:
         require_known_format(stamp.version, VERSION, skill.file)
     if captured := record.upstream_behind(SKILL_FILE, whole):
         return _made_from(captured, live, skill, record, links)
-    # A fork of the skill may ship its author's stamp, on a base that we have a snapshot of.
-    if stamp is None or not (stamp.owner == owner_of(skill) or record.knows_stamp(stamp.output)):
+    if stamp is None or not is_our_stamp(stamp, skill, record):
         return live
     return _made_from(stamp.base, live, skill, record, links, text_digest(text) != stamp.output)
 
@@ -136,6 +156,8 @@ def read_other(
     live = LiveFile(name, path, data, data)
     if is_linked(skill.folder, name):
         return live
+    if visit is InstallerVisit.ROLLBACK:
+        return _as_we_left_it(live, skill, record, links)
     known = record.ledger.of(Event.UPSTREAM, name)
     has_edits = any(edit.file == name for edit in record.ledger.edits)
     # Upstream may ship your very edit. Then only the time shows that the file is no longer ours.
@@ -150,6 +172,23 @@ def read_other(
     if visit is not InstallerVisit.NONE or is_known or not (known and has_edits):
         return live
     return _made_from(known[-1].id, live, skill, record, links, by_hand=True)
+
+
+def _as_we_left_it(live: LiveFile, skill: InstalledSkill, record: Record, links: Links) -> LiveFile:
+    """Read a file of a plugin's earlier folder, by what was noted for that folder."""
+    name = name_in_folder(live.name, skill)
+    if upstream_id := record.upstream_behind(name, ""):
+        if upstream_id != content_id(live.data):
+            by_hand = record.upstream_behind(name, live.text) is None
+            return _made_from(upstream_id, live, skill, record, links, by_hand)
+    else:
+        # An earlier release of this tool noted no folders, so the version has to tell.
+        entries = record.ledger.of(Event.UPSTREAM, live.name)
+        own = [entry.id for entry in entries if entry.version == skill.version]
+        if record.upstream_behind(live.name, live.text) in own and own[-1] != content_id(live.data):
+            return _made_from(own[-1], live, skill, record, links)
+    record.forget_written(live.name, live.text)
+    return live
 
 
 def _require_shareable(path: Path, skill: InstalledSkill, links: Links) -> None:
@@ -179,9 +218,32 @@ def _made_from(
     With no snapshot the store is lost, so the file stays unmarked.
     """
     made_from = record.snapshot(live.name, upstream_id)
-    if made_from is None:
-        return live
+    return (
+        live if made_from is None else as_made_from(made_from, live, skill, record, links, by_hand)
+    )
+
+
+def as_made_from(
+    made_from: bytes,
+    live: LiveFile,
+    skill: InstalledSkill,
+    record: Record,
+    links: Links,
+    by_hand: bool,
+) -> LiveFile:
+    """The live file, marked as ours. Where it replaced a link, upstream is what that led to."""
     name = live.inner_path
     target = target_of(skill.folder, name, links) if name in links else None
-    upstream = read_bytes(target) if target and reader.is_file(target) else made_from
-    return replace(live, upstream=upstream, made_from=made_from, is_hand_edited=by_hand)
+    linked = read_bytes(target) if target and reader.is_file(target) else None
+    is_patched = linked is not None and record.is_patch(live.name, linked, made_from)
+    upstream = made_from if linked is None or is_patched else linked
+    if live.name == SKILL_FILE:
+        upstream = without_personal_text(upstream, skill)
+    return replace(
+        live,
+        upstream=upstream,
+        made_from=made_from,
+        is_hand_edited=by_hand,
+        linked=linked,
+        is_patched=is_patched,
+    )

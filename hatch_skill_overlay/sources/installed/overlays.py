@@ -15,6 +15,7 @@ from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
     has_errors,
+    note,
     short_path,
     warning,
 )
@@ -41,6 +42,8 @@ class Overlays:
     attached: Overlay | None = None
     """The other scope's, which the agent reads by pointer."""
     to_restore: bytes | None = None
+    outdated: bytes | None = None
+    """What a plugin's earlier folder still holds of an overlay that you changed or deleted."""
     diagnostics: tuple[Diagnostic, ...] = ()
     is_unreadable: bool = False
 
@@ -87,6 +90,8 @@ def track_overlay(
 ) -> Overlays:
     """Note in the record what became of the overlay, and bring it back if that is due."""
     last = record.ledger.overlay
+    if found.outdated:
+        return found
     if found.inside:
         data, name = (
             read_bytes(found.inside.path),
@@ -112,6 +117,31 @@ def track_overlay(
     what = "taken out of the skill: you deleted it"
     record.add(LedgerEntry(Event.OVERLAY, file=last.file, what=what, snapshot=last.snapshot))
     return found
+
+
+def with_rollback_undone(found: Overlays, skill: InstalledSkill, record: Record) -> Overlays:
+    """The overlays as you last had them, where a plugin's earlier folder holds an older one."""
+    path, entries = skill.folder / OVERLAY_FILE, record.ledger.of(Event.OVERLAY)
+    if not (found.inside and found.inside.path == path) or link_target(path):
+        return found
+    data = read_bytes(path)
+    old = next((e for e in entries if e.id and _is_copy(record.content_of(e), data)), None)
+    if old is None:
+        return found
+    last = entries[-1]
+    copy = record.content_of(last) if last.file == OVERLAY_FILE else None
+    if last.id and (copy is None or _is_copy(copy, data)):
+        return found
+    became = "changed" if copy else "deleted"
+    message = f"you have {became} this overlay since the plugin was last here, and that holds"
+    hint = f"The older text is kept in {short_path(record.folder / old.snapshot, skill.folder)}"
+    return replace(
+        found,
+        inside=parse_overlay(decode(copy, path), skill.scope, path) if copy else None,
+        to_restore=copy,
+        outdated=data,
+        diagnostics=(*found.diagnostics, note("overlay.outdated", message, path, hint)),
+    )
 
 
 def track_pointer(

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from pathlib import Path
 
 from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
-from hatch_skill_overlay.diagnostics import SkillOverlayError
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.document.text import decode
 from hatch_skill_overlay.edits import merge_edit
 from hatch_skill_overlay.overlay.pointer import without_our_marks, without_pointer
@@ -37,6 +37,8 @@ def with_upstream_decided(
         live.is_hand_edited and (skill.origin is Origin.OWN or choice is HandEdits.TAKE_AS_UPSTREAM)
     ):
         return live
+    if live.has_conflict:
+        return live
     try:
         before, after = without_layers(live, skill, record)
     except SkillOverlayError:
@@ -46,7 +48,33 @@ def with_upstream_decided(
     # An installer that patches the file in place leaves your edits in it. They are not upstream's.
     without_edits = merge_edit(before, without_our_marks(decode(live.made_from or b"")), after)
     upstream = after if without_edits is None else without_edits
+    if live.linked is not None:
+        return _patched(live, upstream, live.linked, record)
     return replace(live, upstream=upstream.encode(), is_hand_edited=False)
+
+
+def _patched(live: LiveFile, text: str, linked: bytes, record: Record) -> LiveFile:
+    """The live file with this text as upstream, until the file behind its link changes."""
+    made_from = without_our_marks(decode(live.made_from or b""))
+    patched = merge_edit(made_from, text, without_our_marks(live.upstream_text))
+    if patched is None:
+        message = "this file and the one that its link led to have both changed, in the same words"
+        hint = "'apply --force' saves a copy of this one, then follows the link."
+        raise SkillOverlayError(error("installed.edited", message, live.path, hint=hint))
+    upstream = patched.encode()
+    if is_patched := upstream != linked:
+        record.keep_patch(live.name, linked, upstream)
+    return replace(live, upstream=upstream, is_hand_edited=False, is_patched=is_patched)
+
+
+def is_rolled_back(main: LiveFile, skill: InstalledSkill, record: Record) -> bool:
+    """Whether a plugin is back in a folder that we wrote in earlier, and have left since."""
+    if not (skill.origin is Origin.PLUGIN and main.stamp and main.is_ours):
+        return False
+    if (was_last := record.was_last_in(owner_of(skill))) is not None:
+        return not was_last
+    last = record.ledger.of(Event.UPSTREAM, main.name)[-1]
+    return last.id != main.stamp.base or skill.version not in (None, last.version)
 
 
 def keep_hand_edit(live: LiveFile, record: Record) -> Path:
@@ -55,7 +83,8 @@ def keep_hand_edit(live: LiveFile, record: Record) -> Path:
     The next upgrade may come before the user records the change.
     """
     copies = (e for e in record.ledger.of(Event.SAVED, live.name) if e.id == content_id(live.data))
-    entry = LedgerEntry(Event.SAVED, file=live.name, what="copy kept: it was changed by hand")
+    how = "changed by hand" if live.is_hand_edited else "merged by git"
+    entry = LedgerEntry(Event.SAVED, file=live.name, what=f"copy kept: it was {how}")
     return record.folder / (next(copies, None) or record.keep_copy(entry, live.data)).snapshot
 
 

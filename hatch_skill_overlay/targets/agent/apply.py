@@ -17,6 +17,7 @@ from hatch_skill_overlay.document.text import decode
 from hatch_skill_overlay.records import installer_links
 from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.records.trust import trust_change
+from hatch_skill_overlay.sources.installed.live_file import owner_of
 from hatch_skill_overlay.sources.installed.upstream import HandEdits
 from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
 from hatch_skill_overlay.targets.agent.recovery import writing
@@ -90,14 +91,18 @@ def _trust_change(plans: Iterable[SkillPlan], places: Places) -> list[Change]:
 def _live_stages(plan: SkillPlan, places: Places) -> tuple[list[Stage], dict[str, str]]:
     """The changes to the skill's folder, and the links that are then to be remembered."""
     folder, restored = plan.skill.folder, plan.overlays.to_restore
-    changes = {OVERLAY_FILE: Change(folder / OVERLAY_FILE, None, restored)} if restored else {}
+    overlay = Change(folder / OVERLAY_FILE, plan.overlays.outdated, restored)
+    changes = {OVERLAY_FILE: overlay} if overlay.needs_writing else {}
     relinked = {}
+    main = plan.files[0].live
+    if plan.is_blocked and main.unconflicted:
+        changes[main.inner_path] = Change(main.path, main.data, main.unconflicted)
     # The stamp comes last: with it there, a missing overlay would be one that the user deleted.
     for file in (
         each for each in reversed(plan.files) if each.needs_writing and not plan.is_blocked
     ):
         live, name = file.live, file.live.inner_path
-        if file.wanted is None and _can_link(folder, name, plan.links):
+        if file.wanted is None and not live.is_patched and _can_link(folder, name, plan.links):
             relinked[name] = LinkChange(folder / name, plan.links[name], live.upstream)
         else:
             new = live.upstream if file.wanted is None else file.wanted
@@ -132,16 +137,20 @@ def _with_writes_noted(plan: SkillPlan, record: Record) -> Record:
     Such a text must not pass for ours if upstream ships it one day.
     """
     for file in (each for each in plan.files if each.needs_writing and not plan.is_blocked):
-        if file.wanted is None or file.live.name == SKILL_FILE:
+        if file.wanted is None or file.live.name == SKILL_FILE or file.live.is_merged:
             record.forget_written(file.live.name, decode(file.live.data))
-        else:
+        if file.wanted is not None and file.live.name != SKILL_FILE:
             record.keep_time(file.live.name, file.live.written)
+    if plan.was_rolled_back and not plan.is_blocked:
+        record.keep_folder(owner_of(plan.skill))
     return record
 
 
 def _verify_applied(plan: SkillPlan, places: Places) -> None:
     """Raise unless every layer is present, which it is if a new plan finds nothing to do."""
-    after = plan_skill(plan.skill, places, overlays=replace(plan.overlays, to_restore=None))
+    after = plan_skill(
+        plan.skill, places, overlays=replace(plan.overlays, to_restore=None, outdated=None)
+    )
     if not plan.is_blocked and (after.needs_writing or after.is_blocked):
         raise SkillOverlayError(_changed_meanwhile(plan.skill.file))
 

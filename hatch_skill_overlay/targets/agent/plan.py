@@ -37,9 +37,11 @@ from hatch_skill_overlay.records.installer_links import (
 )
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import Record, content_id, is_utf8, open_record
+from hatch_skill_overlay.sources.installed.git_merges import with_merge_decided
 from hatch_skill_overlay.sources.installed.live_file import (
     InstallerVisit,
     LiveFile,
+    name_in_folder,
     owner_of,
     read_main,
     read_other,
@@ -50,15 +52,17 @@ from hatch_skill_overlay.sources.installed.overlays import (
     layers_of,
     track_overlay,
     track_pointer,
+    with_rollback_undone,
 )
 from hatch_skill_overlay.sources.installed.upstream import (
     HandEdits,
+    is_rolled_back,
     keep_hand_edit,
     lacks_history,
     restart_history,
     with_upstream_decided,
 )
-from hatch_skill_overlay.targets.agent import messages
+from hatch_skill_overlay.targets.agent import git_messages, messages
 
 
 class State(StrEnum):
@@ -105,6 +109,7 @@ class SkillPlan:
     merged: Merged | None = None
     links: Mapping[str, str] = field(default_factory=dict)
     was_upgraded: bool = False
+    was_rolled_back: bool = False
     is_blocked: bool = False
     """The live files must stay as they are; `diagnostics` says why."""
     saved: tuple[Path, ...] = ()
@@ -131,8 +136,10 @@ class SkillPlan:
     def needs_writing(self) -> bool:
         """Whether the live skill differs from the plan."""
         folder = self.skill.folder
-        if self.is_blocked or self.overlays.to_restore:
-            return bool(self.overlays.to_restore)
+        if self.overlays.to_restore or self.overlays.outdated:
+            return True
+        if self.is_blocked:
+            return any(file.live.unconflicted for file in self.files)
         return bool(
             any(file.needs_writing for file in self.files)
             or any(link_differences(folder, self.links))
@@ -202,8 +209,11 @@ def _plan(
     if not is_utf8("".join(skill.places)):
         raise SkillOverlayError(messages.misnamed(skill))
     links = remembered_links(places.home, skill.folder)
-    main = read_main(skill, record, links)
-    was_reinstalled = not (main.stamp and main.is_ours) and skill.origin is not Origin.OWN
+    main = with_merge_decided(read_main(skill, record, links), skill, record, links)
+    if is_rollback := is_rolled_back(main, skill, record):
+        found = with_rollback_undone(found, skill, record)
+    is_as_we_left_it = main.is_merged or (main.stamp and main.is_ours and not is_rollback)
+    was_reinstalled = not is_as_we_left_it and skill.origin is not Origin.OWN
     overlays = track_overlay(found, skill, places, record, was_reinstalled)
     if is_gap := lacks_history(main, skill):
         main, links = restart_history(main, skill, record, overlays.inside is not None), {}
@@ -212,6 +222,7 @@ def _plan(
 
     version = version_of(skill, main.upstream_text)
     was_upgraded, visit = _since_last_time(main, version, skill, record)
+    visit = InstallerVisit.ROLLBACK if is_rollback else visit
     others, results = _plan_others(skill, record, links, visit, hand_edits)
     first, merged, main_results = _plan_main(main, others, overlays, skill, record)
     files = (first, *others)
@@ -229,6 +240,7 @@ def _plan(
         merged,
         links,
         was_upgraded,
+        is_rollback,
         diagnostics=(messages.gap(skill),)
         if is_gap
         else tuple(_lost_source_warning(main, skill, links)),
@@ -269,6 +281,7 @@ def _plan_others(
     files, results = [], []
     for name in sorted({entry.file for entry in record.ledger.of(Event.EDIT)} - {SKILL_FILE}):
         live = read_other(name, skill, record, links, visit)
+        live = live and with_merge_decided(live, skill, record, links)
         live = live and with_upstream_decided(live, skill, record, hand_edits)
         base, own = replay(record.edits_of(name), live.upstream_text if live else None)
         results += own
@@ -328,17 +341,26 @@ def _conclude(
 ) -> SkillPlan:
     """Say what stands in the way, and add to the record what `apply` would note."""
     obstacles = [each for each in merged.diagnostics if each.is_error and each.path]
+    remarks = list[Diagnostic]()
     for file in plan.files:
-        wanted = merged.text if file.live.name == SKILL_FILE else file.base
-        if file.live.is_hand_edited and to_lf(file.live.text) != to_lf(wanted):
-            copy = keep_hand_edit(file.live, record)
-            if hand_edits is not HandEdits.DISCARD:
-                obstacles.append(messages.hand_edit(plan.skill, file.live))
-            else:
-                plan = replace(plan, saved=(*plan.saved, copy))
+        live = file.live
+        remarks += git_messages.undone_upgrades(live, record)
+        wanted = merged.text if live.name == SKILL_FILE else file.base
+        if not (live.is_hand_edited or live.is_merged) or to_lf(live.text) == to_lf(wanted):
+            continue
+        copy = keep_hand_edit(live, record)
+        if not live.is_hand_edited:
+            remarks.append(git_messages.composed_anew(live, plan.version, copy, record))
+        elif hand_edits is HandEdits.DISCARD:
+            plan = replace(plan, saved=(*plan.saved, copy))
+        else:
+            explain = git_messages.conflict if live.has_conflict else messages.hand_edit
+            obstacles.append(explain(plan.skill, live))
     if plan.skill.checkout and (record.ledger.has_changes or plan.needs_writing):
         obstacles.append(messages.in_checkout(plan.skill))
-        plan = replace(plan, overlays=replace(plan.overlays, to_restore=None), links={})
+        plan = replace(
+            plan, overlays=replace(plan.overlays, to_restore=None, outdated=None), links={}
+        )
     is_blocked = bool(obstacles) or plan.overlays.is_unreadable
     if not is_blocked:
         _record_outcome(plan, record)
@@ -346,6 +368,7 @@ def _conclude(
         *plan.diagnostics,
         *plan.overlays.diagnostics,
         *obstacles,
+        *(() if is_blocked else remarks),
         *(each for each in merged.diagnostics if each.path),
         *messages.of_edits(plan.skill, plan.edits, record),
     ]
@@ -358,13 +381,21 @@ def _conclude(
 
 def _record_outcome(plan: SkillPlan, record: Record) -> None:
     snapshots = {}
+    record.settle_merge()
     for file in plan.files:
         live = file.live
         has_edits = any(result.edit.file == live.name for result in plan.edits)
-        if has_edits or live.is_ours or (live.name == SKILL_FILE and record.ledger.has_changes):
+        # Another branch may still have the edits that this one has reverted.
+        is_followed = has_edits or (
+            record.is_shared and record.ledger.of(Event.UPSTREAM, live.name)
+        )
+        if is_followed or live.is_ours or (live.name == SKILL_FILE and record.ledger.has_changes):
             snapshots[live.name] = record.keep_upstream(
                 live.name, live.upstream, plan.version
             ).snapshot
+        if live.is_merged and file.needs_writing and not live.is_hand_edited:
+            # Once the merge is settled, only this tells a run after a kill what the file is.
+            record.keep_written(live.name, decode(live.data), live.upstream)
         if file.wanted is not None and live.name != SKILL_FILE:
             record.keep_written(live.name, file.base, live.upstream)
             record.keep_time(live.name, None if file.needs_writing else live.written)
@@ -379,3 +410,19 @@ def _record_outcome(plan: SkillPlan, record: Record) -> None:
             record.add(
                 LedgerEntry(Event.REPLAY, entry.id, plan.version, entry.file, status, "", snapshot)
             )
+    if plan.skill.origin is Origin.PLUGIN and record.ledger.entries:
+        _record_folder(plan, record)
+
+
+def _record_folder(plan: SkillPlan, record: Record) -> None:
+    """Note what a plugin's folder holds, since a rollback may bring us back to it."""
+    owner = owner_of(plan.skill)
+    if record.was_last_in(owner) is None and not (record.is_changed or plan.needs_writing):
+        return
+    for file in plan.files[1:]:
+        for text in ("", file.base):
+            record.keep_written(
+                name_in_folder(file.live.name, plan.skill), text, file.live.upstream
+            )
+    # A rollback lasts until its files are written.
+    record.keep_folder("" if plan.was_rolled_back and plan.needs_writing else owner)
