@@ -15,7 +15,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -151,7 +151,12 @@ class Record:
 
     def snapshot(self, file: str, upstream_id: str) -> bytes | None:
         entries = (e for e in self.ledger.of(Event.UPSTREAM, file) if e.id == upstream_id)
-        return next((data for e in entries if (data := self.content_of(e)) is not None), None)
+        found = (data for e in entries if (data := self.content_of(e)) is not None)
+        # Two branches may each have given the snapshot's name to another text.
+        edits = self.ledger.of(Event.EDIT, file) if self.is_shared else []
+        befores = (self.read(f"_edits/{edit.id}.before") for edit in edits)
+        spares = (data for data in befores if data and content_id(data) == upstream_id)
+        return next(chain(found, spares), None)
 
     def latest_snapshots(self, file: str) -> dict[LedgerEntry, bytes]:
         """The snapshots that no other replaces. Two merged branches may each have one."""

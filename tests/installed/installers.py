@@ -125,6 +125,21 @@ class ClaudePlugin(Copy):
         self.home.write(".claude/plugins/installed_plugins.json", json.dumps(listed))
 
 
+class Versions(ClaudePlugin):
+    """A plugin that can go back to one of its earlier folders, which are numbered from 1."""
+
+    def lay_out(self, text, guide):
+        self.use(self.count)
+        write_skill(self.folder, text, guide)
+
+    def use(self, number):
+        root = self.home / f".claude/plugins/cache/market/kit/{number}"
+        self.folder = root / "skills/qa"
+        entry = {"scope": "user", "installPath": str(root), "version": "unknown"}
+        listed = {"plugins": {"kit@market": [entry]}}
+        self.home.write(".claude/plugins/installed_plugins.json", json.dumps(listed))
+
+
 class WorkBuddyMarketplace(Copy):
     def lay_out(self, text, guide):
         self.folder = self.home / ".workbuddy/skills/qa"

@@ -49,7 +49,7 @@ def with_merge_decided(
         return LiveFile(live.name, live.path, live.data, own) if is_merged else live
 
     sides = sides_of(live.text, list(map(decode, latest.values())))
-    is_intact = live.is_ours and not live.is_hand_edited and sides_of(_whole(live))[1:] == []
+    is_intact = live.is_ours and not live.is_hand_edited and not live.unconflicted
     upstream = _closest(list(latest.values()), sides)
     is_contested = len({_closest(list(latest.values()), [side]) for side in sides}) > 1
     if not (is_intact or is_contested):
@@ -79,14 +79,28 @@ def with_merge_decided(
     )
 
 
+def is_on_another_branch(edit: Edit, record: Record) -> bool:
+    """Whether only other commits have the edit's texts.
+
+    A cherry-pick brings the rows above the picked ones along, and `git revert` may leave a row.
+    """
+    if edit.texts or not record.is_shared:
+        return False
+    path = record.edit_path(edit).relative_to(record.folder).as_posix()
+    commits = ask_git(record.folder, "rev-list", "-1", "--all", "--reflog", "--", path)
+    return bool(commits) and ask_git(record.folder, "cat-file", "-e", f":./{path}") is None
+
+
 def _whole(live: LiveFile) -> str:
     return to_lf(decode(live.data, live.path))
 
 
 def _has_our_conflict(live: LiveFile, skill: InstalledSkill, record: Record) -> bool:
     """Whether git left a conflict in a file that we wrote on either branch."""
-    sides = sides_of(decode(live.data, live.path)) if b"<<<<<<<" in live.data else []
-    if len(sides) < 2:
+    if b"<<<<<<<" not in live.data:
+        return False
+    upstreams = list(map(decode, record.latest_snapshots(live.name).values()))
+    if len(sides := sides_of(decode(live.data, live.path), upstreams)) < 2:
         return False
     if live.name != SKILL_FILE:
         return record.is_shared and any(edit.file == live.name for edit in record.ledger.edits)
@@ -173,7 +187,7 @@ def _committed_since(snapshot: str, live: LiveFile) -> Iterator[bytes]:
 def _is_an_installers(data: bytes, live: LiveFile, record: Record) -> bool:
     """Whether a committed content has no stamp, no edit of yours and no conflict."""
     text = text_in(data)
-    if text is None or to_lf(text) == _whole(live) or sides_of(text)[1:]:
+    if text is None or to_lf(text) == _whole(live) or sides_of(text, [live.text])[1:]:
         return False
     if live.name == SKILL_FILE:
         return split_stamp(without_stamp_conflict(text), APPLIED)[1] is None

@@ -15,7 +15,6 @@ from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
     has_errors,
-    note,
     short_path,
     warning,
 )
@@ -97,7 +96,7 @@ def track_overlay(
             read_bytes(found.inside.path),
             _name_in_ledger(found.inside.path, skill, places),
         )
-        if last is None or last.file != name or not _is_copy(record.content_of(last), data):
+        if last is None or last.file != name or not is_copy(record.content_of(last), data):
             record.keep_copy(LedgerEntry(Event.OVERLAY, file=name, what="copy kept"), data)
         lost = _displaced_warning(last, data, skill, record) if last and was_reinstalled else ()
         risks = _at_risk_warning(found, skill, places)
@@ -117,31 +116,6 @@ def track_overlay(
     what = "taken out of the skill: you deleted it"
     record.add(LedgerEntry(Event.OVERLAY, file=last.file, what=what, snapshot=last.snapshot))
     return found
-
-
-def with_rollback_undone(found: Overlays, skill: InstalledSkill, record: Record) -> Overlays:
-    """The overlays as you last had them, where a plugin's earlier folder holds an older one."""
-    path, entries = skill.folder / OVERLAY_FILE, record.ledger.of(Event.OVERLAY)
-    if not (found.inside and found.inside.path == path) or link_target(path):
-        return found
-    data = read_bytes(path)
-    old = next((e for e in entries if e.id and _is_copy(record.content_of(e), data)), None)
-    if old is None:
-        return found
-    last = entries[-1]
-    copy = record.content_of(last) if last.file == OVERLAY_FILE else None
-    if last.id and (copy is None or _is_copy(copy, data)):
-        return found
-    became = "changed" if copy else "deleted"
-    message = f"you have {became} this overlay since the plugin was last here, and that holds"
-    hint = f"The older text is kept in {short_path(record.folder / old.snapshot, skill.folder)}"
-    return replace(
-        found,
-        inside=parse_overlay(decode(copy, path), skill.scope, path) if copy else None,
-        to_restore=copy,
-        outdated=data,
-        diagnostics=(*found.diagnostics, note("overlay.outdated", message, path, hint)),
-    )
 
 
 def track_pointer(
@@ -200,7 +174,7 @@ def _name_in_ledger(path: Path, skill: InstalledSkill, places: Places) -> str:
     return pointer_path(Overlay(skill.scope, path, (), ()), places)
 
 
-def _is_copy(copy: bytes | None, data: bytes) -> bool:
+def is_copy(copy: bytes | None, data: bytes) -> bool:
     return copy is not None and copy.splitlines() == data.splitlines()
 
 

@@ -67,16 +67,6 @@ def _patched(live: LiveFile, text: str, linked: bytes, record: Record) -> LiveFi
     return replace(live, upstream=upstream, is_hand_edited=False, is_patched=is_patched)
 
 
-def is_rolled_back(main: LiveFile, skill: InstalledSkill, record: Record) -> bool:
-    """Whether a plugin is back in a folder that we wrote in earlier, and have left since."""
-    if not (skill.origin is Origin.PLUGIN and main.stamp and main.is_ours):
-        return False
-    if (was_last := record.was_last_in(owner_of(skill))) is not None:
-        return not was_last
-    last = record.ledger.of(Event.UPSTREAM, main.name)[-1]
-    return last.id != main.stamp.base or skill.version not in (None, last.version)
-
-
 def keep_hand_edit(live: LiveFile, record: Record) -> Path:
     """Keep a copy of a hand-edited file in the record, and return the copy's path.
 

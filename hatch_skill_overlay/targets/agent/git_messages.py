@@ -9,6 +9,7 @@ from pathlib import Path
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path, warning
 from hatch_skill_overlay.document.text import decode, split_lines
+from hatch_skill_overlay.edits.replay import Edit
 from hatch_skill_overlay.records.ledger import LedgerEntry
 from hatch_skill_overlay.records.store import Record, content_id
 from hatch_skill_overlay.sources.installed.live_file import LiveFile
@@ -28,6 +29,13 @@ def conflict(skill: InstalledSkill, live: LiveFile) -> Diagnostic:
     name = shlex.quote(skill.name_to_type)
     hint = f"Resolve it, keeping either stamp. Then run: skill-overlay apply {name}"
     return error("installed.conflict", message, live.path, line, hint)
+
+
+def left_behind(skill: InstalledSkill, edit: Edit, record: Record) -> Diagnostic:
+    message = f"edit {edit.id} ({edit.why}) is left out: git has its row here, and not its commit"
+    command = f"skill-overlay revert {shlex.quote(skill.name_to_type)} {edit.id}"
+    hint = f"Merge or pick that commit. Or drop the edit, also for later merges: {command}"
+    return warning("edit.left-behind", message, record.path, hint=hint)
 
 
 def undone_upgrades(live: LiveFile, record: Record) -> Iterator[Diagnostic]:

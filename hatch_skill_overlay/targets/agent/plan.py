@@ -37,7 +37,10 @@ from hatch_skill_overlay.records.installer_links import (
 )
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import Record, content_id, is_utf8, open_record
-from hatch_skill_overlay.sources.installed.git_merges import with_merge_decided
+from hatch_skill_overlay.sources.installed.git_merges import (
+    is_on_another_branch,
+    with_merge_decided,
+)
 from hatch_skill_overlay.sources.installed.live_file import (
     InstallerVisit,
     LiveFile,
@@ -52,11 +55,10 @@ from hatch_skill_overlay.sources.installed.overlays import (
     layers_of,
     track_overlay,
     track_pointer,
-    with_rollback_undone,
 )
+from hatch_skill_overlay.sources.installed.rollbacks import is_rolled_back, with_latest_overlay
 from hatch_skill_overlay.sources.installed.upstream import (
     HandEdits,
-    is_rolled_back,
     keep_hand_edit,
     lacks_history,
     restart_history,
@@ -211,7 +213,7 @@ def _plan(
     links = remembered_links(places.home, skill.folder)
     main = with_merge_decided(read_main(skill, record, links), skill, record, links)
     if is_rollback := is_rolled_back(main, skill, record):
-        found = with_rollback_undone(found, skill, record)
+        found = with_latest_overlay(found, skill, record)
     is_as_we_left_it = main.is_merged or (main.stamp and main.is_ours and not is_rollback)
     was_reinstalled = not is_as_we_left_it and skill.origin is not Origin.OWN
     overlays = track_overlay(found, skill, places, record, was_reinstalled)
@@ -364,13 +366,15 @@ def _conclude(
     is_blocked = bool(obstacles) or plan.overlays.is_unreadable
     if not is_blocked:
         _record_outcome(plan, record)
+    elsewhere = [each for each in plan.edits if is_on_another_branch(each.edit, record)]
     diagnostics = [
         *plan.diagnostics,
         *plan.overlays.diagnostics,
         *obstacles,
         *(() if is_blocked else remarks),
         *(each for each in merged.diagnostics if each.path),
-        *messages.of_edits(plan.skill, plan.edits, record),
+        *messages.of_edits(plan.skill, [e for e in plan.edits if e not in elsewhere], record),
+        *(git_messages.left_behind(plan.skill, each.edit, record) for each in elsewhere),
     ]
     # A setting of one project must not hide why a skill stays as it is.
     shown = {*obstacles, *settings.without_ignored(diagnostics)}
