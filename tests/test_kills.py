@@ -3,6 +3,7 @@
 `edit`, `apply` and `revert` have their turn in `installed/test_interruptions.py`.
 """
 
+import json
 import os
 import re
 import shlex
@@ -14,12 +15,14 @@ from click.testing import CliRunner
 
 from hatch_skill_overlay.cli.main import cli as command
 from tests.faults import Fault
+from tests.installed.installers import Copy, Versions
 from tests.support import Folder, skill_text
 
 CATALOG = Path(__file__).parent.parent / "example-project/catalog"
+GUIDE = "references/guide.md"
 LESSON = "note 'Water the cactus.'"
 # Caches, locks, and the histories, which tell of the killed run too.
-PASSING = re.compile(r"\.cache|\.lock$|\.init/journal|\.skill-overlay/qa(?!.*-tmp$)")
+PASSING = re.compile(r"\.cache|\.lock$|\.init/journal|\.skill-overlay/(kit--)?qa(?!.*-tmp$)")
 
 
 @pytest.fixture(autouse=True)
@@ -85,6 +88,49 @@ def undo(project, home, cli):
     return "init --undo --yes"
 
 
+def move(is_gone):
+    def story(project, home, cli):
+        for name in ("qa", "qa2"):
+            home.write(f".claude/skills/{name}/SKILL.md", skill_text(name))
+            home.write(f".claude/skills/{name}/guide.md", "Use npm.\n")
+            home.overlay(f"Mine for {name}.\n", name)
+        project.overlay("Ours.\n")
+        cli("edit", "qa", "--why=Ours", "--old=Run the", "--new=Run all")
+        cli("edit", "qa", "--why=Ours", "--old=npm", "--new=bun", "--file=guide.md")
+        if is_gone:
+            shutil.rmtree(home / ".claude/skills/qa")
+        return "move qa qa2"
+
+    return story
+
+
+def rollback(project, home, cli):
+    qa = Versions(home).install()
+    qa.write("Old.\n", "SKILL.local.md")
+    made = cli("edit", "qa", "--why=Ours", "--old=links", "--new=tabs", f"--file={GUIDE}", "--json")
+    qa.upgrade().write("New.\n", "SKILL.local.md")
+    cli("revert", "qa", json.loads(made.stdout)["id"])
+    qa.use(1)
+    return "apply"
+
+
+def merge(project, home, cli):
+    qa = Copy(project).install()
+    cli("edit", "qa", "--why=Ours", "--old=console", "--new=logs", f"--file={GUIDE}")
+    project.commit()
+    project.git("checkout", "-qb", "side")
+    qa.upgrade()
+    cli("apply")
+    project.commit()
+    project.git("checkout", "-q", "-")
+    cli("edit", "qa", "--why=Ours", "--old=forms", "--new=fields", f"--file={GUIDE}")
+    cli("edit", "qa", "--why=Ours", "--old=3000", "--new=8080")
+    project.commit()
+    project.git("merge", "-Xours", "side")
+    (project / ".git").rename(project.path.with_name("git"))  # Slow to copy, and not needed.
+    return "apply"
+
+
 STORIES = {
     "first build": first_build,
     "build": build(""),
@@ -100,6 +146,10 @@ STORIES = {
     "suggest": with_a_skill(f"suggest --yes --catalog {shlex.quote(str(CATALOG))}"),
     "init": with_a_skill("init --yes"),
     "init --undo": undo,
+    "move": move(is_gone=True),
+    "move from an installed skill": move(is_gone=False),
+    "apply after a rollback": rollback,
+    "apply after a merge": merge,
 }
 
 

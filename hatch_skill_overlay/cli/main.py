@@ -10,7 +10,17 @@ import click
 
 COMMANDS = {
     "Write skills": ("new", "build", "check", "show"),
-    "Make a skill yours": ("note", "match", "edit", "apply", "status", "diff", "log", "revert"),
+    "Make a skill yours": (
+        "note",
+        "match",
+        "edit",
+        "apply",
+        "status",
+        "diff",
+        "log",
+        "revert",
+        "move",
+    ),
     "Adopt": ("init", "install", "suggest", "wrap"),
 }
 # What people bring along from other tools, or from another command of ours.
@@ -19,6 +29,7 @@ _INSTEAD = {
     **dict.fromkeys(
         ("update", "upgrade"), "Upgrade a skill the way that you installed it, then run 'apply'."
     ),
+    **dict.fromkeys(("mv", "rename"), "'move' takes your changes to a skill that was renamed."),
     "undo": "'revert' undoes edits, and 'init --undo' the setup.",
     "build --dry-run": "--check prints the diff, and writes nothing.",
     "init --dry-run": "Without --yes, each change is shown first and waits for your answer.",

@@ -16,7 +16,7 @@ from hatch_skill_overlay.disk.reader import link_target
 from hatch_skill_overlay.disk.swap import finish_swap, interrupted_swaps
 from hatch_skill_overlay.records.installer_links import FOLDER, remembered_links
 from hatch_skill_overlay.sources.installed.discover import find_installed, skills_folders
-from hatch_skill_overlay.targets.agent.survey import stores_of
+from hatch_skill_overlay.targets.agent.former_skills import stores_of
 
 
 @contextmanager

@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from hatch_skill_overlay.context.installed_skill import InstalledSkill, qualify
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
-from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records.store import (
     Record,
     open_record,
-    read_record,
-    record_folders,
-    store_for,
 )
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.names import hidden_skills, matching, resolve
+from hatch_skill_overlay.sources.installed.overlays import existing_overlay, other_scope
 from hatch_skill_overlay.sources.installed.upstream import HandEdits
 from hatch_skill_overlay.targets.agent import messages
+from hatch_skill_overlay.targets.agent.former_skills import (
+    MOVED_TO,
+    former_skill,
+    orphaned_records,
+    orphaned_records_named,
+)
 from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
+from hatch_skill_overlay.targets.agent.renames import with_move_named
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,10 @@ class Survey:
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
-        return unique([*self.general, *(each for plan in self.plans for each in plan.diagnostics)])
+        """All of them. Where the survey has a plan's problem too, it has the better hint."""
+        known = {(each.id, each.path) for each in self.general}
+        own = (d for plan in self.plans for d in plan.diagnostics if (d.id, d.path) not in known)
+        return unique([*self.general, *own])
 
 
 def survey(
@@ -47,69 +54,57 @@ def survey(
     for name in names:
         try:
             if not matching(name, installed) and (
-                record := _orphaned_record_named(name, places, installed)
+                gone := orphaned_records_named(name, places, installed)
             ):
-                general.append(messages.missing(record, installed))
+                general.append(_missing(gone[0], installed, len(gone) > 1))
             elif (skill := resolve(name, installed)) not in chosen:
                 chosen.append(skill)
         except SkillOverlayError as problem:
             general += problem.diagnostics
     general += (found for skill, found in hidden_skills(installed) if skill in chosen)
     plans = tuple(plan_skill(skill, places, hand_edits=hand_edits) for skill in chosen)
+    general += (
+        with_move_named(found, plan.record, installed)
+        for plan in plans
+        for found in plan.diagnostics
+        if found.id == "installed.missing" and plan.record
+    )
     return Survey(plans, (*places.diagnostics, *places.project.settings.without_ignored(general)))
 
 
 def find_record(name: str, places: Places) -> tuple[InstalledSkill | None, Record]:
     """A skill with its record, or the record alone of one that is no longer installed."""
     installed = find_installed(places)
-    if not matching(name, installed) and (
-        record := _orphaned_record_named(name, places, installed)
-    ):
-        return None, record
+    if not matching(name, installed) and (gone := orphaned_records_named(name, places, installed)):
+        return None, gone[0]
     skill = resolve(name, installed)
     return skill, open_record(skill)
 
 
-def stores_of(places: Places) -> dict[Path, bool]:
-    """Each store in sight, and whether it is a workspace's."""
-    own = {store_for(places.home, None, place): False for place in ("", ".workbuddy/")}
-    return {store_for(places.home, each, ""): True for each in places.workspaces} | own
-
-
-def _orphaned_records(
-    places: Places, installed: Sequence[InstalledSkill]
-) -> Iterator[Record | SkillOverlayError]:
-    claimed = {(skill.store, place) for skill in installed for place in skill.places}
-    for store, is_shared in stores_of(places).items():
-        for folder in record_folders(store):
-            try:
-                record = read_record(folder, is_shared)
-            except SkillOverlayError as problem:
-                yield problem
-                continue
-            if (store, record.ledger.place) not in claimed:
-                yield record
-
-
 def _missing_warnings(places: Places, installed: Sequence[InstalledSkill]) -> Iterator[Diagnostic]:
-    for found in _orphaned_records(places, installed):
+    records = list(orphaned_records(places, installed))
+    names = Counter(each.ledger.name for each in records if isinstance(each, Record))
+    for found in records:
         if isinstance(found, SkillOverlayError):
             yield from found.diagnostics
-        elif found.ledger.edits or found.ledger.overlay:
-            yield messages.missing(found, installed)
+        elif (
+            found.ledger.edits
+            or found.ledger.overlay
+            or _has_idle_overlay(found, places, installed)
+        ):
+            yield _missing(found, installed, names[found.ledger.name] > 1)
 
 
-def _orphaned_record_named(
-    name: str, places: Places, installed: Sequence[InstalledSkill]
-) -> Record | None:
-    def names_of(record: Record) -> tuple[str, ...]:
-        ledger, scope = record.ledger, Layer.WORKSPACE if record.is_shared else Layer.PERSONAL
-        return (
-            ledger.name,
-            ledger.name.rpartition(":")[2],
-            qualify(scope, ledger.place, ledger.name),
-        )
+def _missing(record: Record, installed: Sequence[InstalledSkill], has_namesake: bool) -> Diagnostic:
+    return with_move_named(messages.missing(record, ()), record, installed, has_namesake)
 
-    records = (found for found in _orphaned_records(places, installed) if isinstance(found, Record))
-    named = [record for record in records if name in names_of(record)]
-    return max(named, key=lambda record: record.ledger.has_changes, default=None)
+
+def _has_idle_overlay(record: Record, places: Places, installed: Sequence[InstalledSkill]) -> bool:
+    """Whether the overlay that a former skill pointed to is still there, and no skill reads it."""
+    # `move` reaches neither other workspaces nor a teammate's home folder.
+    was_moved = any(entry.what.startswith(MOVED_TO) for entry in record.ledger.entries[-1:])
+    if not (record.ledger.pointers or was_moved):
+        return False
+    skill = former_skill(record, installed)
+    path = existing_overlay(skill, places, other_scope(skill))
+    return path is not None and all(path.parent.name not in s.overlay_names for s in installed)

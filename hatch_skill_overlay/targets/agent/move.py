@@ -1,0 +1,193 @@
+"""Take a skill's edits and overlays to another skill, as after a rename.
+
+The new skill gets everything before the old one gives anything up, so a kill loses nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, note, warning
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.commit import commit
+from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.document.names import unknown_skill
+from hatch_skill_overlay.document.text import text_digest
+from hatch_skill_overlay.overlay.layers import BOTH
+from hatch_skill_overlay.records.ledger import Event, Ledger, LedgerEntry
+from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.sources.installed.discover import find_installed
+from hatch_skill_overlay.sources.installed.live_file import (
+    InstallerVisit,
+    read_other,
+    without_personal_text,
+)
+from hatch_skill_overlay.sources.installed.names import matching, resolve
+from hatch_skill_overlay.targets.agent import messages
+from hatch_skill_overlay.targets.agent.apply import carry_out
+from hatch_skill_overlay.targets.agent.former_skills import (
+    MOVED_TO,
+    former_skill,
+    orphaned_records_named,
+    qualified_name_of,
+)
+from hatch_skill_overlay.targets.agent.move_overlays import (
+    OverlayMove,
+    overlays_of,
+    plan_overlay_moves,
+)
+from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
+from hatch_skill_overlay.targets.agent.recovery import writing
+
+
+@dataclass(frozen=True)
+class Move:
+    old: InstalledSkill
+    """It may be installed no longer."""
+    old_record: Record
+    """With the rows that give its changes up."""
+    edits: tuple[LedgerEntry, ...]
+    """As the new skill's ledger has them."""
+    overlays: tuple[OverlayMove, ...]
+    plan: SkillPlan
+    """The new skill, with what it takes over."""
+    warnings: tuple[Diagnostic, ...]
+
+    @property
+    def is_old_installed(self) -> bool:
+        return reader.is_file(self.old.file)
+
+
+def move_changes(old_name: str, new_name: str, places: Places, dry_run: bool) -> Move:
+    """Move the edits and overlays, and apply them. A dry run reads on as if it had."""
+    move = _plan_move(old_name, new_name, places)
+    if dry_run:
+        return move
+    with writing(places):
+        move = _plan_move(old_name, new_name, places)
+        assert move.plan.record is not None
+        commit(Plan.of(_arrivals(move.overlays), move.plan.record.changes()))
+        plan = carry_out(replace(move.plan, record=move.plan.record.as_saved()), places)
+        _give_up(move, places)
+    return replace(move, plan=plan)
+
+
+def _plan_move(old_name: str, new_name: str, places: Places) -> Move:
+    installed = find_installed(places)
+    new = resolve(new_name, installed)
+    if new.checkout:
+        raise SkillOverlayError(messages.in_checkout(new))
+    old, old_record = _find_old(old_name, new, installed, places)
+    before = plan_skill(new, places)
+    record = _writable_record(before)
+    edits = tuple(_take_edit(each, old_record, before, record) for each in old_record.ledger.edits)
+    others = [skill for skill in installed if skill not in (old, new)]
+    overlays = tuple(plan_overlay_moves(old, old_record, before, others, places))
+    with reader.as_if_written(Plan.of(_arrivals(overlays)).outcome):
+        plan = plan_skill(new, places, record)
+    _writable_record(plan)
+    warnings = tuple(_warnings(old, old_record, new))
+    return Move(old, _emptied(old_record, new), edits, overlays, plan, warnings)
+
+
+def _find_old(
+    name: str, new: InstalledSkill, installed: Sequence[InstalledSkill], places: Places
+) -> tuple[InstalledSkill, Record]:
+    """The skill to move from, with its record. One that is gone comes before a mere namesake."""
+    # After a rename such as `qa` to `gstack-qa`, the old name leads to the new skill too.
+    others = [skill for skill in installed if skill != new]
+    found, gone = matching(name, others), orphaned_records_named(name, places, installed)
+    exact = [skill.qualified_name for skill in found if name in (skill.name, skill.qualified_name)]
+    changed = [qualified_name_of(record) for record in gone if record.ledger.has_changes]
+    if changed and len(choices := [*changed, *exact]) > 1:
+        message, hint = (
+            f"{len(choices)} skills go by '{name}'",
+            f"Name one of them: {', '.join(choices)}",
+        )
+        raise SkillOverlayError(error("skill.ambiguous", message, hint=hint))
+    if gone and not exact:
+        return former_skill(gone[0], installed), gone[0]
+    if found:
+        skill = resolve(name, others)
+        return skill, _writable_record(plan_skill(skill, places))
+    if matching(name, [new]):
+        message = f"'{name}' and '{new.name}' are the same skill"
+        raise SkillOverlayError(error("move.refused", message, hint="Give the old name first."))
+    # An overlay that no `apply` has seen has no ledger.
+    record = Record(places.home.store / "_none", Ledger(name, name))
+    skill = former_skill(record, installed)
+    if not any(overlays_of(skill, record, places)):
+        raise SkillOverlayError(unknown_skill(name, {skill.name for skill in installed}))
+    return skill, record
+
+
+def _writable_record(plan: SkillPlan) -> Record:
+    """A copy of the plan's record. Raises if the skill waits for a decision."""
+    if plan.record is None:
+        raise SkillOverlayError(*(replace(each, severity="error") for each in plan.diagnostics))
+    if plan.is_blocked:
+        raise SkillOverlayError(*(each for each in plan.diagnostics if each.is_error))
+    return plan.record.copy()
+
+
+def _take_edit(entry: LedgerEntry, old: Record, new: SkillPlan, record: Record) -> LedgerEntry:
+    """Add the edit to the new skill's record, unless a run that was stopped has done so."""
+    texts = old.texts_of(entry)
+    if texts is None:
+        message = f"the store has lost the text of edit {entry.id} ({entry.why})"
+        hint = f"Drop it first: skill-overlay revert {old.ledger.name} {entry.id}"
+        raise SkillOverlayError(error("store.damaged", message, old.path, hint=hint))
+    # An edit that comes back to a skill needs another id, since a revert is for good.
+    while entry.id in {each.id for each in record.ledger.of(Event.REVERT)}:
+        entry = replace(entry, id=f"e{text_digest(entry.id)[:6]}")
+    if entry.id in {each.id for each in record.ledger.edits}:
+        return entry
+    live = next((file.live for file in new.files if file.live.name == entry.file), None)
+    live = live or read_other(entry.file, new.skill, record, new.links, InstallerVisit.AGAIN)
+    snapshot = record.keep_upstream(live.name, live.upstream, new.version).snapshot if live else ""
+    before, after = (without_personal_text(text.encode(), new.skill).decode() for text in texts)
+    what = f"{entry.what}, moved from {old.ledger.name}"
+    moved = LedgerEntry(Event.EDIT, entry.id, new.version, entry.file, what, entry.why, snapshot)
+    return record.keep_edit(moved, before, after)
+
+
+def _arrivals(overlays: Sequence[OverlayMove]) -> list[Change]:
+    return [Change.to(each.target, each.data) for each in overlays]
+
+
+def _emptied(record: Record, new: InstalledSkill) -> Record:
+    """A copy of the old skill's record in which nothing of yours counts any more."""
+    emptied, what = record.copy(), MOVED_TO + new.name
+    for entry in record.ledger.edits:
+        emptied.add(LedgerEntry(Event.REVERT, entry.id, file=entry.file, what=what))
+    if record.ledger.has_changes:
+        emptied.add(LedgerEntry(Event.RESET, what=what))
+    return emptied
+
+
+def _give_up(move: Move, places: Places) -> None:
+    """Remove the old overlays with the folders that they leave empty, then the old edits."""
+    lookup, names = places.lookup_for(move.old.workspace), move.old.overlay_names
+    paths = [path for layer in sorted(BOTH) for path in lookup.candidates(layer, names, None)]
+    # A run that was stopped may have left such a folder.
+    empty = [p for p in paths if reader.is_dir(p.parent) and not reader.names_in(p.parent)]
+    for path in (*empty, *(each.source for each in move.overlays if not each.stays)):
+        commit(Plan.of([Change.to(path, None)], folder=path.parent.parent))
+    if move.is_old_installed:
+        carry_out(plan_skill(move.old, places, move.old_record), places)
+    else:
+        commit(Plan.of(move.old_record.changes()))
+
+
+def _warnings(old: InstalledSkill, record: Record, new: InstalledSkill) -> Iterator[Diagnostic]:
+    if record.ledger.edits and new.workspace and not old.workspace:
+        message = "your personal edits go into a workspace's skill and store, which get committed"
+        hint = f"'skill-overlay diff {new.name_to_type}' shows them. Read it before you commit."
+        yield warning("move.shared", message, new.file, hint=hint)
+    if record.ledger.pointers and not old.workspace:
+        message = f"an overlay for '{old.name}' in any other workspace is not moved"
+        hint = "Run the same command in each workspace that has one."
+        yield note("move.elsewhere", message, hint=hint)

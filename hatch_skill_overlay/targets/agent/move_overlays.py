@@ -1,0 +1,113 @@
+"""Find the overlays of a skill's old name, and plan their way to the new one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error, short_path
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.reader import link_target, read_bytes, real_path
+from hatch_skill_overlay.document.names import OVERLAY_FILE
+from hatch_skill_overlay.document.text import decode, encoded_like, line_end, to_lf, with_line_end
+from hatch_skill_overlay.overlay.layers import BOTH, Layer
+from hatch_skill_overlay.overlay.parse import parse_overlay
+from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.sources.installed.overlays import existing_overlay, safest_place
+from hatch_skill_overlay.targets.agent.plan import SkillPlan
+
+
+@dataclass(frozen=True)
+class OverlayMove:
+    layer: Layer
+    source: Path
+    target: Path
+    data: bytes
+    """What the target is to hold."""
+    is_joined: bool
+    """Whether the target had text of its own."""
+    stays: bool
+    """Whether the source is left: it is the store's copy, a checkout's, or another skill's too."""
+
+
+def overlays_of(
+    old: InstalledSkill, record: Record, places: Places
+) -> Iterator[tuple[Layer, Path]]:
+    """The skill's overlay of each layer; the store's copy of one that went with its folder."""
+    for layer in sorted(BOTH):
+        last = record.ledger.overlay if layer is old.scope else None
+        if path := existing_overlay(old, places, layer):
+            yield layer, path
+        elif last and last.file == OVERLAY_FILE and record.content_of(last):
+            yield layer, record.folder / last.snapshot
+
+
+def plan_overlay_moves(
+    old: InstalledSkill,
+    record: Record,
+    new: SkillPlan,
+    others: Sequence[InstalledSkill],
+    places: Places,
+) -> Iterator[OverlayMove]:
+    """A move for each overlay that the new skill does not read already."""
+    for layer, source in overlays_of(old, record, places):
+        own = next(
+            (o for o in (new.overlays.inside, new.overlays.attached) if o and o.layer is layer),
+            None,
+        )
+        target = own.path if own else existing_overlay(new.skill, places, layer)
+        if target and real_path(target) == real_path(source):
+            continue
+        is_copy = source.is_relative_to(record.folder)
+        if not is_copy:
+            places.lookup_for(old.workspace).read(source, layer)  # Refuses a link that leaves.
+        target = target or _new_place(source, new.skill, layer, places)
+        restored = new.overlays.to_restore if layer is new.skill.scope else None
+        present, data = restored or reader.content_of(target) or b"", read_bytes(source)
+        if present.strip():
+            data = _joined(present, data, old.name, layer, source, target)
+        is_linked = link_target(source.parent) and real_path(source.parent) != old.folder
+        is_shared = any(existing_overlay(each, places, layer) == source for each in others)
+        stays = bool(is_copy or is_linked or is_shared)
+        yield OverlayMove(layer, source, target, data, bool(present.strip()), stays)
+
+
+def _new_place(source: Path, new: InstalledSkill, layer: Layer, places: Places) -> Path:
+    """The new name's folder beside the old one's, unless that is none or an upgrade takes it."""
+    path = source.parent.with_name(new.overlay_names[0]) / OVERLAY_FILE
+    known = places.lookup_for(new.workspace).candidates(layer, new.overlay_names, None)
+    is_at_risk = new.loses_overlay and real_path(path.parent) == real_path(new.folder)
+    is_fit = path in known and not (is_at_risk or link_target(path.parent))
+    return path if is_fit else safest_place(new, places, layer)
+
+
+def _joined(
+    present: bytes, data: bytes, name: str, layer: Layer, source: Path, target: Path
+) -> bytes:
+    """Both overlays in one, with no line under another anchor than before."""
+    own, moved = (to_lf(decode(each)).strip("\n") for each in (present, data))
+    if f"\n{moved}\n" in f"\n{own}\n" or not moved:
+        return present
+
+    def places_of(*texts: str) -> set[tuple[object, ...]]:
+        sections = (s for text in texts for s in parse_overlay(text, layer, target).sections)
+        return {
+            (s.anchor and (s.anchor.side, s.anchor.target), s.title, line)
+            for s in sections
+            for _, line in s.lines
+            if line.strip()
+        }
+
+    wanted = places_of(own, moved)
+    # A heading of the first level ends every anchor.
+    texts = [f"{own}\n\n{moved}\n", f"{moved}\n\n{own}\n", f"{own}\n\n# From {name}\n\n{moved}\n"]
+    for width in (slice(None), slice(None, None, 2)):
+        for text in texts:
+            if {each[width] for each in wanted} <= {each[width] for each in places_of(text)}:
+                return encoded_like(present, with_line_end(text, line_end(decode(present))))
+    message = f"this overlay cannot be joined with {short_path(target, Path.cwd())}"
+    hint = "Copy its whole text into that file, and run this again. Nothing was moved."
+    raise SkillOverlayError(error("move.refused", message, source, hint=hint))

@@ -1,0 +1,75 @@
+"""Guess what a skill that is gone was renamed to, and name the command that follows it."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.diagnostics import Diagnostic, closest
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.text import decode
+from hatch_skill_overlay.records.ledger import Event
+from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.sources.installed.discover import bare_name
+from hatch_skill_overlay.sources.installed.names import matching
+from hatch_skill_overlay.targets.agent.former_skills import qualified_name_of
+
+_COMPARED_BYTES = 500_000
+_LIKELY = 0.5
+"""The share of its own lines that a renamed skill keeps. A similar name makes up for half."""
+
+
+def with_move_named(
+    missing: Diagnostic,
+    record: Record,
+    installed: Sequence[InstalledSkill],
+    has_namesake: bool = False,
+) -> Diagnostic:
+    """The warning about a skill that is gone, with the `move` that takes your changes along."""
+    others = [
+        skill
+        for skill in installed
+        if skill.store != record.folder.parent or record.ledger.place not in skill.places
+    ]
+    new = _likely_successor(record, [s for s in others if bool(s.workspace) == record.is_shared])
+    is_taken = has_namesake or matching(
+        record.ledger.name, [skill for skill in others if skill != new]
+    )
+    old = shlex.quote(qualified_name_of(record) if is_taken else record.ledger.name)
+    if new is None:
+        hint = f"{missing.hint}\n  If it was renamed: skill-overlay move {old} NEW"
+    else:
+        command = f"skill-overlay move {old} {shlex.quote(new.name_to_type)}"
+        hint = f"Was it renamed to '{new.name}'? Then run: {command}\n  {missing.hint}"
+    return replace(missing, hint=hint)
+
+
+def _likely_successor(record: Record, skills: Sequence[InstalledSkill]) -> InstalledSkill | None:
+    snapshots = record.ledger.of(Event.UPSTREAM, SKILL_FILE)
+    old = _lines(record.content_of(snapshots[-1]) or b"") if snapshots else set()
+    kept = [old & _lines(reader.start_of(skill.file, _COMPARED_BYTES)) for skill in skills]
+    # The skills of one kit may share a long preamble, which tells none of them apart.
+    holders = Counter(line for lines in kept for line in lines)
+    own = {line for line in old if holders[line] < 3}
+    name = record.ledger.name.rpartition(":")[2]
+
+    def score(skill: InstalledSkill, lines: set[str]) -> float:
+        bare = bare_name(skill)
+        is_similar = name in bare or bare in name or closest(name, [bare])
+        by_name = _LIKELY if bare == name else _LIKELY / 2 if is_similar else 0
+        return by_name + len(lines & own) / max(len(own), 1)
+
+    scores = [score(skill, lines) for skill, lines in zip(skills, kept, strict=True)]
+    best = max(scores, default=0)
+    return skills[scores.index(best)] if best >= _LIKELY else None
+
+
+def _lines(data: bytes) -> set[str]:
+    """The lines that have words, besides the one that names the skill."""
+    lines = map(str.strip, decode(data, errors="replace").splitlines())
+    return {line for line in lines if re.search(r"\w", line) and not line.startswith("name:")}
