@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from pathlib import Path
@@ -116,7 +116,7 @@ class Record:
 
     def _saved_rows(self) -> str:
         entries = self.ledger.entries
-        return "".join(map(str, entries[: len(entries) - len(self.new_entries)]))
+        return _without_dates(entries[: len(entries) - len(self.new_entries)])
 
     def copy(self) -> Record:
         """A record to add to, which leaves this one as it is."""
@@ -306,7 +306,7 @@ class Record:
         """A copy that knows the ledger as it will be saved, unless a merge is yet to be settled."""
         noted = self.copy()
         if self.is_shared and not self.is_merged:
-            for rows in ("", "".join(map(str, self.ledger.entries))):
+            for rows in ("", _without_dates(self.ledger.entries)):
                 noted.keep_written(_LEDGERS, rows, b"")
         return noted
 
@@ -361,6 +361,11 @@ def require_real(store: Path, path: Path, is_shared: bool) -> None:
     if link := link or (path if link_target(path) else None):
         message = "this part of the store is a link, and we do not go through one"
         raise SkillOverlayError(error("store.link", message, link, hint="Replace it by a copy."))
+
+
+def _without_dates(entries: Iterable[LedgerEntry]) -> str:
+    """The rows as a run after a kill would write them too."""
+    return "".join(str(replace(entry, date="")) for entry in entries)
 
 
 def _place_id(place: str) -> str:
