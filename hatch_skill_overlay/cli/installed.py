@@ -90,7 +90,8 @@ def print_plan(plan: SkillPlan) -> None:
     """Print a heading for the skill, and a row for each of its layers."""
     skill = plan.skill
     name = output.styled(skill.name_to_type, bold=True)
-    version = f"{'upgraded to ' if plan.was_upgraded else ''}{plan.version or 'unknown version'}"
+    change = "back at " if plan.was_rolled_back else "upgraded to " if plan.was_upgraded else ""
+    version = f"{change}{plan.version or 'unknown version'}"
     click.echo(f"{name} ({skill.origin}, {version}): {plan.state}")
     output.print_table(list(_rows(plan)), indent="  ")
     for result in plan.edits:

@@ -7,7 +7,7 @@ catalog.cycle catalog.invalid catalog.missing catalog.no-base catalog.no-file ca
   catalog.outside catalog.unknown-key
 description.invalid description.missing description.too-long
 edit.ambiguous edit.conflict edit.empty edit.file edit.in-overlay edit.large edit.no-base
-  edit.not-found edit.stale edit.unknown
+  edit.left-behind edit.not-found edit.stale edit.unknown
 file.changed file.encoding file.inaccessible file.left-out file.too-large file.unloadable
 format.newer
 frontmatter.duplicate-key frontmatter.invalid frontmatter.missing frontmatter.not-first
@@ -17,17 +17,19 @@ hatch.editable-exact hatch.foreign-zip hatch.hook-missing hatch.source-outside
 init.by-hand init.changed init.hook-idle init.ignored init.kept init.unreadable
 install.damaged install.edited install.link install.scope install.source install.taken
   install.too-large install.unsafe
-installed.checkout installed.edited installed.hidden installed.missing installed.unverified
+installed.checkout installed.conflict installed.edited installed.hidden installed.merged
+  installed.missing installed.set-back installed.unverified
 layout.raised
 link.broken
 match.bad-line match.empty-note match.unknown-skill match.words-only
+move.elsewhere move.refused move.shared
 name.duplicate name.invalid name.missing
 note.link note.no-target note.scope note.secret note.undecided
 output.edited output.folder output.link output.missing output.not-ignored output.orphaned
   output.stale
 overlay.anchor-ambiguous overlay.anchor-missing overlay.argument overlay.at-risk overlay.displaced
-  overlay.frontmatter overlay.git-ignored overlay.outside overlay.own-comment overlay.placeholder
-  overlay.shadowed overlay.unclosed overlay.unused
+  overlay.frontmatter overlay.git-ignored overlay.outdated overlay.outside overlay.own-comment
+  overlay.placeholder overlay.shadowed overlay.unclosed overlay.unused
 placeholder.duplicate placeholder.frontmatter placeholder.leftover
 preview.collision
 publish.left-out publish.needed

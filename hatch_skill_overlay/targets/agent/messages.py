@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
-from hatch_skill_overlay.diagnostics import Diagnostic, did_you_mean, error, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, error, warning
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.edits import Status
@@ -72,12 +72,10 @@ def of_edits(
             yield error("edit.conflict", f"upstream changed the words of {what}", path, line, hint)
 
 
-def missing(record: Record, installed: Sequence[InstalledSkill]) -> Diagnostic:
+def missing(record: Record) -> Diagnostic:
     name = record.ledger.name
     message = f"'{name}' is no longer installed; your changes are kept, and return with it"
-    guess = did_you_mean(name, {skill.name for skill in installed} - {name})
-    renamed = guess.replace("Did you mean", "Was it renamed to")
-    hint = f"{renamed}See them with 'skill-overlay diff {name}', or let them go with 'revert'."
+    hint = f"See them with 'skill-overlay diff {name}', or let them go with 'revert'."
     return warning("installed.missing", message, record.path, hint=hint)
 
 

@@ -96,7 +96,7 @@ def _missing_warnings(places: Places, installed: Sequence[InstalledSkill]) -> It
 
 
 def _missing(record: Record, installed: Sequence[InstalledSkill], has_namesake: bool) -> Diagnostic:
-    return with_move_named(messages.missing(record, ()), record, installed, has_namesake)
+    return with_move_named(messages.missing(record), record, installed, has_namesake)
 
 
 def _has_idle_overlay(record: Record, places: Places, installed: Sequence[InstalledSkill]) -> bool:
