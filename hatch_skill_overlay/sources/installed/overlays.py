@@ -41,6 +41,8 @@ class Overlays:
     attached: Overlay | None = None
     """The other scope's, which the agent reads by pointer."""
     to_restore: bytes | None = None
+    outdated: bytes | None = None
+    """What a plugin's earlier folder still holds of an overlay that you changed or deleted."""
     diagnostics: tuple[Diagnostic, ...] = ()
     is_unreadable: bool = False
 
@@ -87,12 +89,14 @@ def track_overlay(
 ) -> Overlays:
     """Note in the record what became of the overlay, and bring it back if that is due."""
     last = record.ledger.overlay
+    if found.outdated:
+        return found
     if found.inside:
         data, name = (
             read_bytes(found.inside.path),
             _name_in_ledger(found.inside.path, skill, places),
         )
-        if last is None or last.file != name or not _is_copy(record.content_of(last), data):
+        if last is None or last.file != name or not is_copy(record.content_of(last), data):
             record.keep_copy(LedgerEntry(Event.OVERLAY, file=name, what="copy kept"), data)
         lost = _displaced_warning(last, data, skill, record) if last and was_reinstalled else ()
         risks = _at_risk_warning(found, skill, places)
@@ -170,7 +174,7 @@ def _name_in_ledger(path: Path, skill: InstalledSkill, places: Places) -> str:
     return pointer_path(Overlay(skill.scope, path, (), ()), places)
 
 
-def _is_copy(copy: bytes | None, data: bytes) -> bool:
+def is_copy(copy: bytes | None, data: bytes) -> bool:
     return copy is not None and copy.splitlines() == data.splitlines()
 
 
