@@ -7,7 +7,7 @@ catalog.cycle catalog.invalid catalog.missing catalog.no-base catalog.no-file ca
   catalog.outside catalog.unknown-key
 description.invalid description.missing description.too-long
 edit.ambiguous edit.conflict edit.empty edit.file edit.in-overlay edit.large edit.no-base
-  edit.left-behind edit.not-found edit.stale edit.unknown
+  edit.left-behind edit.no-place edit.not-found edit.stale edit.unknown
 file.changed file.encoding file.inaccessible file.left-out file.too-large file.unloadable
 format.newer
 frontmatter.duplicate-key frontmatter.invalid frontmatter.missing frontmatter.not-first
@@ -27,7 +27,8 @@ name.duplicate name.invalid name.missing
 note.link note.no-target note.scope note.secret note.undecided
 output.edited output.folder output.link output.missing output.not-ignored output.orphaned
   output.stale
-overlay.anchor-ambiguous overlay.anchor-missing overlay.argument overlay.at-risk overlay.displaced
+overlay.anchor-ambiguous overlay.anchor-followed overlay.anchor-missing overlay.anchor-unsure
+  overlay.argument overlay.at-risk overlay.displaced
   overlay.frontmatter overlay.git-ignored overlay.outdated overlay.outside overlay.own-comment
   overlay.placeholder overlay.shadowed overlay.unclosed overlay.unused
 placeholder.duplicate placeholder.frontmatter placeholder.leftover

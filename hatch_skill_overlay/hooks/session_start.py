@@ -31,6 +31,9 @@ _TROUBLES = {
     "edit.stale": "stale edits in",
     "edit.conflict": "conflicting edits in",
     "installed.edited": "changes by hand in",
+    "overlay.anchor-missing": "lost anchors in",
+    "overlay.anchor-ambiguous": "lost anchors in",
+    "overlay.anchor-unsure": "lost anchors in",
     "installed.conflict": "git conflicts in",
 }
 _TRANSIENT_IDS = ("file.inaccessible", "installed.unverified")
@@ -98,7 +101,7 @@ def _error_summary(plans: Sequence[SkillPlan]) -> Iterator[str]:
     names: dict[str, list[str]] = {}
     for plan in plans:
         for each in plan.diagnostics:
-            if each.is_error:
+            if each.is_error or each.id in _TROUBLES:
                 trouble = _TROUBLES.get(each.id, "could not update")
                 names.setdefault(trouble, []).append(plan.skill.name)
     if names:

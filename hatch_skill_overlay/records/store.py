@@ -27,6 +27,7 @@ from hatch_skill_overlay.disk.lock import LOCK_FILE
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, link_between
 from hatch_skill_overlay.disk.plan import Change
 from hatch_skill_overlay.disk.reader import link_target, read_bytes
+from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import decode, digest, read_text, text_digest
 from hatch_skill_overlay.records.ledger import (
     FIRST_SEEN,
@@ -57,6 +58,8 @@ _FOLDER = "/folder"
 """Likewise, for the folder that a plugin's skill was last applied in."""
 _PATCHES = "/patch"
 """Likewise, for an upstream that stands in for the text behind a link."""
+_ANCHORS = "/anchor"
+"""Likewise, for the upstream in which an anchor first matched."""
 _NOT_SKILLS = ("overlays", "saved")
 _GIT_FILES = {
     ".gitattributes": f"* -text\n{LEDGER} merge=union\n{_WRITTEN} merge=union\n",
@@ -284,6 +287,17 @@ class Record:
 
     def is_patch(self, file: str, linked: bytes, patched: bytes) -> bool:
         return self.upstream_behind(_PATCHES, f"{file} {content_id(linked + patched)}") is not None
+
+    def keep_anchor(self, key: str, upstream: bytes | None) -> None:
+        """Note the upstream in which an anchor first matched; `None` forgets it."""
+        if upstream is None:
+            self.forget_written(_ANCHORS, key)
+        else:
+            self.keep_written(_ANCHORS, key, upstream)
+
+    def anchored_in(self, key: str) -> bytes | None:
+        first = self.upstream_behind(_ANCHORS, key)
+        return self.snapshot(SKILL_FILE, first) if first else None
 
     def changes(self) -> list[Change]:
         """The changes that save the additions, the ledger last so that it names no missing text."""

@@ -237,4 +237,6 @@ def _versions(
     copies = {record.content_of(entry) for entry in record.ledger.of(Event.OVERLAY)}
     for copy in filter(None, copies) if live.name == SKILL_FILE else ():
         overlay = parse_overlay(decode(copy), skill.scope, skill.file)
-        yield compose(Base(edited), layers_of(skill, (), overlay, ())).merged.text
+        yield compose(
+            Base(edited), replace(layers_of(skill, (), overlay, record), pointer=None)
+        ).merged.text

@@ -46,10 +46,12 @@ def _what_we_may_have_written(
     earlier = [index for index, entry in enumerate(entries) if entry.event in changes]
     for size in (len(entries), *reversed(earlier)):
         ledger = replace(record.ledger, entries=entries[:size])
-        edits = replace(record, ledger=ledger).edits_of(SKILL_FILE)
+        then = replace(record, ledger=ledger)
         copy = ledger.overlay and record.content_of(ledger.overlay)
         overlay = parse_overlay(decode(copy), skill.scope, skill.file) if copy else None
-        composed = compose(Base(upstream), layers_of(skill, edits, overlay, ledger.pointers))
+        composed = compose(
+            Base(upstream), layers_of(skill, then.edits_of(SKILL_FILE), overlay, then)
+        )
         yield composed.edited, composed.merged
 
 

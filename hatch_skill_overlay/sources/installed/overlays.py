@@ -27,6 +27,7 @@ from hatch_skill_overlay.overlay.parse import Overlay, parse_overlay
 from hatch_skill_overlay.overlay.pointer import Pointer
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.sources.installed.anchors import earlier_texts
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.edits.replay import Edit
@@ -53,13 +54,14 @@ def other_scope(skill: InstalledSkill) -> Layer:
 
 
 def layers_of(
-    skill: InstalledSkill, edits: Sequence[Edit], overlay: Overlay | None, pointers: Sequence[str]
+    skill: InstalledSkill, edits: Sequence[Edit], overlay: Overlay | None, record: Record
 ) -> Layers:
     """The layers of an installed skill.
 
     It holds the overlay of its own scope, and points to the other's.
     """
-    return Layers(edits, [overlay] if overlay else [], Pointer(other_scope(skill), pointers))
+    pointer = Pointer(other_scope(skill), record.ledger.pointers)
+    return Layers(edits, [overlay] if overlay else [], pointer, earlier_texts(overlay, record))
 
 
 def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:

@@ -24,7 +24,9 @@ from hatch_skill_overlay.document.stamp import Stamp, add_stamp
 from hatch_skill_overlay.document.text import decode, split_lines, text_digest, to_lf
 from hatch_skill_overlay.edits import Status, line_origins
 from hatch_skill_overlay.edits.replay import Edit, EditResult, line_owners, replay
+from hatch_skill_overlay.overlay.following import check_unplaced
 from hatch_skill_overlay.overlay.layers import Layer, Line, Span
+from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.records.installer_links import (
@@ -37,6 +39,7 @@ from hatch_skill_overlay.records.installer_links import (
 )
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import Record, content_id, is_utf8, open_record
+from hatch_skill_overlay.sources.installed.anchors import earlier_texts, track_anchors
 from hatch_skill_overlay.sources.installed.git_merges import (
     is_on_another_branch,
     with_merge_decided,
@@ -65,6 +68,7 @@ from hatch_skill_overlay.sources.installed.upstream import (
     with_upstream_decided,
 )
 from hatch_skill_overlay.targets.agent import git_messages, messages
+from hatch_skill_overlay.targets.agent.whereabouts import Texts, with_places
 
 
 class State(StrEnum):
@@ -221,6 +225,7 @@ def _plan(
         main, links = restart_history(main, skill, record, overlays.inside is not None), {}
     main = with_upstream_decided(main, skill, record, hand_edits)
     track_pointer(overlays, skill, places, record, main.upstream_text)
+    track_anchors(overlays.inside, overlays.attached, record, main.upstream)
 
     version = version_of(skill, main.upstream_text)
     was_upgraded, visit = _since_last_time(main, version, skill, record)
@@ -228,7 +233,7 @@ def _plan(
     others, results = _plan_others(skill, record, links, visit, hand_edits)
     first, merged, main_results = _plan_main(main, others, overlays, skill, record)
     files = (first, *others)
-    by_id = {result.edit.id: result for result in (*main_results, *results)}
+    by_id = {each.edit.id: _placed(each, skill, files) for each in (*main_results, *results)}
     links = links_not_replaced(
         skill.folder, links, [f.live.inner_path for f in files if f.live.is_ours]
     )
@@ -248,6 +253,13 @@ def _plan(
         else tuple(_lost_source_warning(main, skill, links)),
     )
     return _conclude(plan, record, merged, hand_edits, places.project.settings)
+
+
+def _placed(result: EditResult, skill: InstalledSkill, files: Sequence[FilePlan]) -> EditResult:
+    if result.status is Status.APPLIED:
+        return result
+    texts = {f.live.name: Texts(f.base, decode(f.wanted or f.edited)) for f in files}
+    return with_places(result, skill, texts)
 
 
 def _since_last_time(
@@ -302,9 +314,7 @@ def _plan_main(
 ) -> tuple[FilePlan, Merged, Sequence[EditResult]]:
     """`SKILL.md` with your layers, and with a stamp unless it is to be as it was installed."""
     base, pointers = Base(without_our_marks(main.upstream_text)), record.ledger.pointers
-    composed = compose(
-        base, layers_of(skill, record.edits_of(SKILL_FILE), overlays.inside, pointers)
-    )
+    composed = compose(base, layers_of(skill, record.edits_of(SKILL_FILE), overlays.inside, record))
     # Most skills have no edits, and then one copy of the text serves.
     edited = main.upstream if (encoded := composed.edited.encode()) == main.upstream else encoded
     # The stamp also tells of an upgrade for the other files, so an edit of any file needs it.
@@ -373,6 +383,7 @@ def _conclude(
         *obstacles,
         *(() if is_blocked else remarks),
         *(each for each in merged.diagnostics if each.path),
+        *_lost_anchors(plan.overlays.attached, merged, record),
         *messages.of_edits(plan.skill, [e for e in plan.edits if e not in elsewhere], record),
         *(git_messages.left_behind(plan.skill, each.edit, record) for each in elsewhere),
     ]
@@ -381,6 +392,12 @@ def _conclude(
     return replace(
         plan, is_blocked=is_blocked, diagnostics=unique(filter(shown.__contains__, diagnostics))
     )
+
+
+def _lost_anchors(attached: Overlay | None, merged: Merged, record: Record) -> Iterator[Diagnostic]:
+    if attached and attached.anchors:
+        earlier = earlier_texts(attached, record, is_attached=True)
+        yield from check_unplaced(attached, merged.lines, earlier)
 
 
 def _record_outcome(plan: SkillPlan, record: Record) -> None:
