@@ -2,15 +2,20 @@
 
 import json
 import os
+import subprocess
+import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import jinja2
 import pytest
 
+from hatch_skill_overlay import render_skills
 from hatch_skill_overlay.disk import limits
 from hatch_skill_overlay.document.text import read_text
 from tests.support import skill_text
 
+needs_memory_limit = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces it")
 needs_pipes = pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")
 
 
@@ -34,12 +39,15 @@ def doubling(expression):
     )
 
 
+@needs_memory_limit
 @pytest.mark.parametrize(
     "source",
     [
         "{{ 'x' * 10**12 }}",
         "{{ 10**12 * [1] }}",
-        "{{ 9**(99**9) }}",
+        "{{ 'x' * 10**30 }}",
+        "{{ '{:>1000000000000}'.format(1) }}",
+        "{{ range(99999) | join('x' * 99999) }}",
         "{{ 'x' | center(1000000000000) }}",
         "{{ 'x'.ljust(10**12) }}",
         "{% for _ in range(99999) %}{{ 'x' * 99999 }}{% endfor %}",
@@ -53,7 +61,6 @@ def doubling(expression):
         doubling("'{0}{0}'.format(it.text)"),
         "{{ 'x'.encode() * 10**12 }}",
         "{{ 'x' | indent(width=10**12) }}",
-        "{{ [1] | slice(10**12) | list }}",
         "{% set all = [1] %}{% for _ in range(60) %}{{ all.extend(all) }}{% endfor %}",
         "{% set all, text = [], 'x' * 8000000 %}"
         "{% for _ in range(9999) %}{{ all.append(text[1:]) }}{% endfor %}",
@@ -69,12 +76,50 @@ def test_a_template_that_grows_without_bound_is_stopped(project, errors, source)
     [
         "{% set r = range(99999) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}",
         "{% macro m(n) %}{{ m(n - 1) ~ m(n - 1) if n else '' }}{% endmacro %}{{ m(50) }}",
+        "{{ 9**(99**9) }}",
+        "{{ [1] | slice(10**12) | list }}",
+        doubling("[it.text, it.text]") + "{{ it.text }}",
     ],
 )
 def test_a_template_that_runs_on_is_stopped(project, errors, monkeypatch, source):
     monkeypatch.setattr(limits, "TEMPLATE_SECONDS", 0.2)
     project.template(body=f"{source}\n")
     assert errors() == [("template.limit", "SKILL.md.tmpl", 6)]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "{{ ([[0] * 90] * 90000) | sum(start=[]) | length }}",
+        "{% for n in range(99999) %}{% include n ~ '.md' ignore missing %}{% endfor %}",
+    ],
+)
+def test_a_step_that_heeds_no_clock_is_stopped_and_costs_no_other_skill(
+    project, monkeypatch, source
+):
+    monkeypatch.setattr(limits, "TEMPLATE_SECONDS", 0.2)
+    project.template(body=f"{source}\n")
+    project.template("ship", "{{ 6 * 7 }}\n")
+    # `mkdocs serve` builds in a thread too.
+    with ThreadPoolExecutor() as threads:
+        result = threads.submit(render_skills, project.path).result()
+    assert [(each.id, each.path.parent.name) for each in result.diagnostics] == [
+        ("template.limit", "qa")
+    ]
+    assert result.skills["ship"].text.endswith("42\n")
+
+
+def test_a_module_of_the_project_is_not_imported_to_render_it(project):
+    project.template(body="{{ 6 * 7 }}\n")
+    project.write("jinja2.py", "raise SystemExit")
+    command = [sys.executable, "-P", "-m", "hatch_skill_overlay", "show", "qa"]
+    assert subprocess.check_output(command).endswith(b"42\n")
+
+
+def test_a_caller_of_the_api_may_give_python_objects(project):
+    project.template(body="{{ double(21) }}\n")
+    result = render_skills(project.path, variables={"double": lambda number: 2 * number})
+    assert result.skills["qa"].text.endswith("42\n")
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,7 @@ ARCHIVE_ENTRIES = 10_000
 
 INCLUDE_DEPTH = 32
 TEMPLATE_SECONDS = 5
-TEMPLATE_WORK = 256 * MIB
-"""The characters in all the values that a template works out."""
+TEMPLATE_MEMORY = 512 * MIB
 
 YAML_CHARACTERS = 2 * MIB
 YAML_DEPTH = 64

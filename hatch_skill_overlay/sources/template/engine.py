@@ -1,10 +1,10 @@
-"""Jinja, set up for skills. Importing this is slow, so only `renderer` does, when it must."""
+"""Jinja, set up for skills. Importing this is slow, so as a rule only `worker` does."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Mapping, MutableMapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, MutableMapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import CodeType
 from typing import Any, ClassVar
@@ -14,10 +14,9 @@ from jinja2.ext import Extension
 from jinja2.lexer import Token, TokenStream
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
-from hatch_skill_overlay.disk.reads import note_read
-from hatch_skill_overlay.document.text import read_text, to_lf
-from hatch_skill_overlay.sources.template.includes import Includes
-from hatch_skill_overlay.sources.template.literals import mask_literals
+from hatch_skill_overlay.disk import limits
+from hatch_skill_overlay.sources.template.job import COSTLY_HINT, Job, Load, Result, Source
+from hatch_skill_overlay.sources.template.literals import has_syntax, mask_literals
 from hatch_skill_overlay.sources.template.origins import mark_lines
 from hatch_skill_overlay.sources.template.printing import UnprintableError, as_yaml
 from hatch_skill_overlay.sources.template.sandbox import LimitError, Sandbox, template_frames
@@ -25,34 +24,40 @@ from hatch_skill_overlay.sources.template.sandbox import LimitError, Sandbox, te
 _RAW_HINT = "To keep the braces as text, wrap them in {% raw %}."
 _MAIN = "<main>"
 
-Compiled = dict[tuple[Path, str, bool], CodeType]
-"""The partials of one run, so that each is compiled once for all skills."""
+_LONGEST_MESSAGE = 1000
+_MOST_DIAGNOSTICS = 1000
+
+_compiled: dict[tuple[Source, str, bool], CodeType] = {}
+"""The latest partials, so that each is compiled once for all skills."""
 
 
 @dataclass
 class Run:
     """One rendering of one template, and what it met on the way."""
 
-    path: Path
-    includes: Includes
-    variables: Mapping[str, object]
-    compiled: Compiled
-    traced: bool = False
-    """Whether to mark each line of the output with its origin."""
-    files: list[Path] = field(default_factory=list)
+    job: Job
+    load: Load
+    files: set[Path] = field(default_factory=set)
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
-    def render(self) -> str | None:
+    def render(self) -> Result:
+        if sum(len(source.text) for source, _, _ in _compiled) > limits.TEXT_BYTES:
+            _compiled.clear()
+        missing = None
         try:
+            if not has_syntax(self.job.source.text):
+                return Result(self.job.source.text, is_plain=True)
             text = self._environment().get_template(_MAIN).render()
             # An escape, or a folder's name in another encoding, can give what no file can hold.
             text.encode()
-            return text
+            return Result(text, tuple(self.diagnostics))
         except SkillOverlayError as problem:
             self.diagnostics += problem.diagnostics
         except Exception as problem:  # A template can raise whatever Python can.
-            self.diagnostics.append(self._explain(problem))
-        return None
+            self.diagnostics.append(_shortened(self._explain(problem)))
+            if isinstance(problem, jinja2.TemplateNotFound):
+                missing = str(problem.name)[:_LONGEST_MESSAGE]
+        return Result(None, tuple(self.diagnostics), missing)
 
     def report_undefined(self, name: str | None, message: str, is_variable: bool) -> None:
         if is_variable and name:
@@ -61,13 +66,15 @@ class Run:
         else:
             hint = "Correct the name, or give a fallback with the 'default' filter."
         path, line = self._current_place()
-        self.diagnostics.append(error("template.undefined", message, path, line, hint))
+        found = _shortened(error("template.undefined", message, path, line, hint))
+        if len(self.diagnostics) < _MOST_DIAGNOSTICS and found not in self.diagnostics:
+            self.diagnostics.append(found)
 
     def _undefined_name_hint(self, name: str) -> str:
-        for key in self.variables:
+        for key in self.job.variables:
             if key.startswith(f"{name}-"):
                 return f'Jinja reads a hyphen as a minus, so write variables["{key}"]. '
-        return did_you_mean(name, self.variables) or "Add it to the 'variables' setting. "
+        return did_you_mean(name, self.job.variables) or "Add it to the 'variables' setting. "
 
     def _environment(self) -> jinja2.Environment:
         environment = Sandbox(
@@ -82,14 +89,14 @@ class Run:
         # Builds are reproducible.
         del environment.filters["random"], environment.globals["lipsum"]
         # As globals, imported macros see them too; as a copy, no skill changes another's.
-        environment.globals.update(copy.deepcopy(self.variables))
+        environment.globals.update(copy.deepcopy(self.job.variables))
         return environment
 
     def _current_place(self) -> tuple[Path, int | None]:
         for frame in template_frames():
             template = frame.f_globals["__jinja_template__"]
             return Path(template.filename), template.get_corresponding_lineno(frame.f_lineno)
-        return self.path, None
+        return self.job.source.path, None
 
     def _explain(self, problem: Exception) -> Diagnostic:
         path, line = self._place_of(problem)
@@ -97,8 +104,10 @@ class Run:
             message = (problem.message or "invalid syntax").rstrip(".")
             return error("template.syntax", message, path, line, f"Mend the tag. {_RAW_HINT}")
         if isinstance(problem, jinja2.TemplateNotFound):
-            message, hint = self.includes.explain_missing(str(problem.name))
-            return error("template.include", message, path, line, hint)
+            return error("template.include", "a partial is missing", path, line)
+        if isinstance(problem, MemoryError | OverflowError):
+            message = "the template works out a value that is too large for its memory"
+            return error("template.limit", message, path, line, COSTLY_HINT)
         if isinstance(problem, LimitError):
             return error("template.limit", problem.args[0], path, line, problem.args[1])
         if isinstance(problem, UnprintableError):
@@ -120,13 +129,18 @@ class Run:
         """
         if isinstance(problem, jinja2.TemplateSyntaxError) and problem.filename:
             return Path(problem.filename), problem.lineno
-        place: tuple[Path, int | None] = (self.path, None)
+        place: tuple[Path, int | None] = (self.job.source.path, None)
         entry = problem.__traceback__
         while entry:
             if (path := Path(entry.tb_frame.f_code.co_filename)) in self.files:
                 place = (path, entry.tb_lineno)
             entry = entry.tb_next
         return place
+
+
+def _shortened(found: Diagnostic) -> Diagnostic:
+    """The diagnostic with a message of bearable length: it may quote any value of the template."""
+    return replace(found, message=found.message[:_LONGEST_MESSAGE])
 
 
 class _Loader(jinja2.BaseLoader):
@@ -141,18 +155,16 @@ class _Loader(jinja2.BaseLoader):
         globals: MutableMapping[str, Any] | None = None,  # noqa: A002
     ) -> jinja2.Template:
         run = self.run
-        path = run.path if name == _MAIN else run.includes.find(name)
-        if path is None:
-            raise jinja2.TemplateNotFound(name)
-        run.files.append(path)
-        # Another skill may have had it compiled already.
-        note_read(path)
-        key = (path, name, run.traced)
-        if (code := run.compiled.get(key)) is None:
-            source, self.mask = mask_literals(to_lf(read_text(path)))
-            code = environment.compile(source, name, str(path))
+        source = run.job.source if name == _MAIN else run.load(str(name)[:_LONGEST_MESSAGE])
+        if not isinstance(source, Source):
+            raise SkillOverlayError(*source) if source else jinja2.TemplateNotFound(name)
+        run.files.add(source.path)
+        key = (source, name, run.job.traced)
+        if (code := _compiled.get(key)) is None:
+            masked, self.mask = mask_literals(source.text)
+            code = environment.compile(masked, name, str(source.path))
             if name != _MAIN:
-                run.compiled[key] = code
+                _compiled[key] = code
         return environment.template_class.from_code(environment, code, globals or {})
 
 
@@ -162,15 +174,13 @@ class _Unmask(Extension):
     def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
         loader = self.environment.loader
         assert isinstance(loader, _Loader)
-        assert isinstance(self.environment, Sandbox)
         path = Path(stream.filename or "")
         for token in stream:
-            if token.type == "variable_begin" and loader.run.traced:
+            if token.type == "variable_begin" and loader.run.job.traced:
                 yield Token(token.lineno, "data", mark_lines("", path, token.lineno))
             if token.type in ("data", "string"):
-                self.environment.check_time()
                 value = token.value.replace(loader.mask, "{")
-                if token.type == "data" and loader.run.traced:
+                if token.type == "data" and loader.run.job.traced:
                     value = mark_lines(value, path, token.lineno)
                 token = Token(token.lineno, token.type, value)
             yield token

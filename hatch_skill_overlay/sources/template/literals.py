@@ -32,6 +32,11 @@ def mask_literals(source: str) -> tuple[str, str]:
     ), mask
 
 
+def may_have_syntax(source: str) -> bool:
+    """Like `has_syntax`, but quick for any text, and true for literal braces too."""
+    return bool(_OPENER.search(source))
+
+
 def has_syntax(source: str) -> bool:
     first = _OPENER.search(source)
     if first is None:

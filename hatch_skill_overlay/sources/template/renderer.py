@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
+from hatch_skill_overlay.disk import limits
+from hatch_skill_overlay.disk.reads import note_read
 from hatch_skill_overlay.document.frontmatter import Frontmatter
 from hatch_skill_overlay.document.text import line_end, read_text, split_lines, to_lf, with_line_end
 from hatch_skill_overlay.sources.template.includes import Includes
-from hatch_skill_overlay.sources.template.literals import has_syntax
+from hatch_skill_overlay.sources.template.literals import may_have_syntax
 from hatch_skill_overlay.sources.template.origins import LineOrigin, read_origins
 
 if TYPE_CHECKING:
-    from hatch_skill_overlay.sources.template.engine import Compiled
+    from hatch_skill_overlay.sources.template.job import Result
 
 _BLANKS_ABOVE_FRONTMATTER = re.compile(r"\A\s*\n(?=---[ \t]*\n)")
 
@@ -52,25 +54,22 @@ class Renderer:
 
     project: Project
     host: str
-    compiled: Compiled = field(default_factory=dict)
+    partials: dict[Path, str] = field(default_factory=dict)
 
     def render(self, path: Path, skill_folder: Path, name: str) -> Rendered:
         try:
             source = read_text(path)
         except SkillOverlayError as problem:
             return Rendered(path, None, diagnostics=problem.diagnostics)
-        if not has_syntax(source):
+        if not may_have_syntax(source):
             return Rendered(path, source.encode())
-
-        from hatch_skill_overlay.sources.template.engine import Run
-
-        arguments = (path, Includes(self.project, skill_folder), self._variables(name))
-        run = Run(*arguments, self.compiled)
-        output = run.render()
-        partials = tuple(dict.fromkeys(file for file in run.files if file != path))
-        if output is None:
-            return Rendered(path, None, partials, unique(run.diagnostics))
-        text = to_lf(output)
+        run = partial(self._run, path, source, Includes(self.project, skill_folder), name)
+        result, partials = run(traced=False)
+        if result.is_plain:
+            return Rendered(path, source.encode())
+        if result.text is None:
+            return Rendered(path, None, partials, unique(result.diagnostics))
+        text = to_lf(result.text)
         if source.lstrip().startswith("{"):
             # Tags such as `import` and `set` leave their line ends above the frontmatter.
             text = _BLANKS_ABOVE_FRONTMATTER.sub("", text)
@@ -79,12 +78,43 @@ class Renderer:
 
         @cache
         def trace() -> list[LineOrigin]:
-            marked = Run(*arguments, self.compiled, traced=True).render()
+            marked = run(traced=True)[0].text
             return read_origins(marked or "", data.decode(), path)
 
         with_ends = _restore_line_ends(text, source, path, trace)
         final = data if with_ends is text else with_ends.encode()
-        return Rendered(path, final, partials, unique(run.diagnostics), trace)
+        return Rendered(path, final, partials, unique(result.diagnostics), trace)
+
+    def _run(
+        self, path: Path, text: str, includes: Includes, name: str, traced: bool
+    ) -> tuple[Result, tuple[Path, ...]]:
+        """The result of one rendering, and the partials that it took."""
+        from hatch_skill_overlay.sources.template.bounded import render_bounded
+        from hatch_skill_overlay.sources.template.job import Job, Source
+
+        taken: list[Path] = []
+
+        def load(wanted: str) -> Source | tuple[Diagnostic, ...]:
+            if (file := includes.find(wanted)) is None:
+                return ()
+            taken.append(file)
+            # Another skill may have had it read already.
+            note_read(file)
+            if file not in self.partials:
+                try:
+                    self.partials[file] = to_lf(read_text(file))
+                except SkillOverlayError as problem:
+                    return problem.diagnostics
+            return Source(file, self.partials[file])
+
+        job = Job(Source(path, to_lf(text)), self._variables(name), limits.TEMPLATE_SECONDS, traced)
+        result = render_bounded(job, load)
+        if result.missing is not None:
+            *others, last = result.diagnostics
+            message, hint = includes.explain_missing(result.missing)
+            last = replace(last, message=message, hint=hint)
+            result = result._replace(diagnostics=(*others, last))
+        return result, tuple(dict.fromkeys(file for file in taken if file != path))
 
     def _variables(self, name: str) -> dict[str, object]:
         project = self.project

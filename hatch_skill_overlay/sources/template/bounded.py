@@ -1,0 +1,111 @@
+"""Render a template in a process of its own, which a runaway cannot take us down with.
+
+One process serves all the templates of a run. It is started anew, since a fork is neither on
+Windows nor safe among the threads of `mkdocs serve`.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from datetime import date
+from datetime import time as time_of_day
+from pathlib import Path
+from typing import Any
+
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.sources.template.job import COSTLY_HINT, Job, Load, Result, send, too_slow
+
+_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__package__}.worker import main; main()"
+_SCALARS = (str, int, float, bool, type(None))
+_GONE = (OSError, EOFError, pickle.UnpicklingError)
+
+_lock = threading.Lock()
+_workers: dict[int, subprocess.Popen[bytes]] = {}
+"""By the id of the process that started each, so that a fork of ours starts its own."""
+
+
+def render_bounded(job: Job, load: Load) -> Result:
+    """The job's result; for a runaway, one that names the limit."""
+    if not _is_data(job.variables):
+        # Only a caller of the API can give Python objects, and those cannot leave its process.
+        from hatch_skill_overlay.sources.template.engine import Run
+
+        return Run(job, load).render()
+    with _lock:
+        result = None
+        try:
+            result = _converse(_running_worker(job.source.path), job, load)
+        finally:
+            # A runaway may have left it short of memory, or in mid-sentence.
+            if result is None or any(each.id == "template.limit" for each in result.diagnostics):
+                _stop_worker()
+    if result is None:
+        message = f"{too_slow(job.seconds)}, or out of memory, and was stopped"
+        return Result(None, (error("template.limit", message, job.source.path, hint=COSTLY_HINT),))
+    return result
+
+
+def _converse(worker: subprocess.Popen[bytes], job: Job, load: Load) -> Result | None:
+    """Give the worker the job and each partial that it asks for. `None` if it had to be stopped."""
+    assert worker.stdin
+    assert worker.stdout
+    # The search for partials is work for the template too.
+    deadline = time.thread_time() + job.seconds
+    message: object = job
+    while time.thread_time() < deadline:
+        try:
+            send(worker.stdin, message)
+            answer = pickle.load(worker.stdout)
+        except _GONE:
+            break
+        if isinstance(answer, Result):
+            return answer
+        message = load(answer)
+    return None
+
+
+def _running_worker(template: Path) -> subprocess.Popen[bytes]:
+    if (worker := _workers.get(os.getpid())) and worker.poll() is None:
+        return worker
+    _stop_worker()
+    paths = [*map(os.path.abspath, filter(None, sys.path)), str(Path(__file__).parents[3])]
+    try:
+        # With -P, no module of the current folder is imported.
+        worker = _workers[os.getpid()] = subprocess.Popen(
+            [sys.executable or "", "-P", "-c", _START, *paths],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd=sys.prefix,
+        )
+        assert worker.stdout
+        pickle.load(worker.stdout)
+    except _GONE as problem:
+        message = f"cannot start the process that renders templates: {problem}"
+        hint = f"Check that {sys.executable} runs, and can import jinja2."
+        raise SkillOverlayError(error("template.failed", message, template, hint=hint)) from None
+    return worker
+
+
+@atexit.register
+def _stop_worker() -> None:
+    if worker := _workers.pop(os.getpid(), None):
+        # Leaving the block closes the pipes, and waits.
+        with suppress(OSError), worker:
+            worker.kill()
+
+
+def _is_data(value: Any) -> bool:
+    """Whether the value is one that a settings file could give."""
+    if type(value) is dict:
+        return all(map(_is_data, value.items()))
+    if type(value) in (list, tuple):
+        return all(map(_is_data, value))
+    return type(value) in _SCALARS or isinstance(value, date | time_of_day)
