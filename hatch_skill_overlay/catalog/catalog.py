@@ -19,7 +19,7 @@ from hatch_skill_overlay.diagnostics import (
     error,
     warning,
 )
-from hatch_skill_overlay.disk.paths import absolute_path, stays_inside
+from hatch_skill_overlay.disk.paths import absolute_path, lies_in, stays_inside
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import (
     OVERLAY_FILE,
@@ -141,7 +141,7 @@ def read_catalog(manifest: Path) -> Catalog:
 
 
 def require_inside(path: Path, manifest: Path, line: int) -> None:
-    if not real_path(path).is_relative_to(real_path(manifest.parent)):
+    if not lies_in(real_path(path), real_path(manifest.parent)):
         name = path.relative_to(manifest.parent).as_posix()
         message, hint = f"'{name}' is a link out of the catalog", "Replace the link by a copy."
         raise SkillOverlayError(error("catalog.outside", message, manifest, line, hint))

@@ -8,7 +8,9 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.context.project import Project, load_project
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, has_errors, some_of
+from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.names import unknown_skill
 from hatch_skill_overlay.document.text import read_text, split_lines
 from hatch_skill_overlay.edits.replay import Edit
@@ -54,7 +56,7 @@ def show(
     skills = find_installed(places)
     namesakes = matching(name, skills)
     if not (only_installed or "/" in name):
-        project = options.current_project(variables, workspace=workspace)
+        project = _foreign_project(variables, workspace)
         if project_skills_meant(name, project, skills):
             if namesakes:
                 names = ", ".join(skill.qualified_name for skill in namesakes)
@@ -69,6 +71,14 @@ def show(
     if host or variables or layers is not None:
         raise click.UsageError("--host, --overlays and --var are for a project's skills.")
     _show_installed(plan_skill(skill, places), blame, as_json)
+
+
+def _foreign_project(variables: options.Assignments, workspace: Path | None) -> Project:
+    """The current project, kept to its bounds: this is how people look at a download."""
+    root, flags = options.current_root(), options.flags_table(variables, workspace=workspace)
+    allowed = (absolute_path(workspace),) if workspace else ()
+    project = load_project(root, flags, is_foreign=True, allowed=allowed)
+    return project.without_outer_workspace(root.parents)
 
 
 def _show_built(rendering: Rendering, blame: bool, as_json: bool) -> None:

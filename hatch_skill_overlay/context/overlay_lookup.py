@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import git_root
+from hatch_skill_overlay.disk.paths import lies_in
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import MISNAMED_OVERLAY, OVERLAY_FILE
 from hatch_skill_overlay.document.text import read_text
@@ -44,6 +45,8 @@ class Lookup:
     root: Path
     workspaces: tuple[Path, ...]
     home: Home
+    within: Callable[[Path], bool] | None = field(default=None, repr=False)
+    """For a root that may be a stranger's: whether an overlay below it is its own to read."""
 
     def candidates(self, layer: Layer, names: Sequence[str], beside: Path | None) -> list[Path]:
         """Every path at which a skill's overlay would count, the winning one first.
@@ -81,7 +84,7 @@ class Lookup:
         return list(overlays.values()), diagnostics
 
     def read(self, path: Path, layer: Layer) -> Overlay:
-        if layer is Layer.WORKSPACE and not self._lies_in_workspace(real_path(path)):
+        if layer is Layer.WORKSPACE and not self._lies_in_workspace(path):
             message = "this workspace overlay is a link to a file outside the workspace"
             hint = "Copy the text into the workspace, or make it a personal overlay."
             raise SkillOverlayError(error("overlay.outside", message, path, hint=hint))
@@ -91,9 +94,12 @@ class Lookup:
         """Whether the file lies where personal overlays are looked for."""
         return real_path(path.parent).parent in self._real_personal_folders
 
-    def _lies_in_workspace(self, real: Path) -> bool:
+    def _lies_in_workspace(self, path: Path) -> bool:
+        if self.within and path.is_relative_to(self.root) and not self.within(path):
+            return False
+        real = real_path(path)
         bounds = [real_path(folder) for folder in (self.root, *self.workspaces)]
-        return any(map(real.is_relative_to, bounds)) and not self.is_personal(real)
+        return any(lies_in(real, each) for each in bounds) and not self.is_personal(real)
 
     def _shadowed(self, path: Path, winner: Path, layer: Layer) -> Diagnostic:
         message = f"this {layer} overlay is not used: {short_path(winner, self.root)} comes first"

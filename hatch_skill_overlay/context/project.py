@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 from hatch_skill_overlay.context.agents import Home
+from hatch_skill_overlay.context.bounds import BoundedFiles, Bounds
 from hatch_skill_overlay.context.overlay_lookup import Lookup, workspace_folders
 from hatch_skill_overlay.context.search.finder import Found, find_skills
 from hatch_skill_overlay.context.search.left_out import (
@@ -32,10 +34,17 @@ from hatch_skill_overlay.context.settings import (
     read_toml,
     table_at,
 )
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, closest, error
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    closest,
+    error,
+    short_path,
+    warning,
+)
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import git_root
-from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.disk.paths import absolute_path, lies_in
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.disk.reads import unwatched
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
@@ -59,6 +68,12 @@ class Project:
     home: Home = field(default_factory=Home.current)
     links_may_leave: bool = False
     """For skills that are only read, never published."""
+    is_foreign: bool = False
+    """Whether it may be a stranger's, and so reads nothing beyond its bounds."""
+    allowed: tuple[Path, ...] = ()
+    """The folders outside it that the user has named."""
+    unheeded: tuple[Diagnostic, ...] = ()
+    """What its settings ask for beyond its bounds."""
 
     @cached_property
     def out(self) -> Path:
@@ -78,7 +93,12 @@ class Project:
 
     @cached_property
     def selection(self) -> Selection:
-        return Selection(self.root, self.out, self.settings.exclude, self.settings.copy)
+        settings = self.settings
+        return Selection(self.root, self.out, settings.exclude, settings.copy, self.files)
+
+    @cached_property
+    def files(self) -> BoundedFiles:
+        return BoundedFiles(self.bounds)
 
     @property
     def sources(self) -> tuple[Path, ...]:
@@ -112,7 +132,7 @@ class Project:
     def remarks(self) -> tuple[Diagnostic, ...]:
         """What there is to say of the skills that the search did not take."""
         others = not_taken(self.found, self.elsewhere, self.sources, self.root)
-        found = [*blind_spots(self.found), *others]
+        found = [*blind_spots(self.found), *others, *self.files.warnings()]
         if self.settings.layout == "flat":
             found += second_names(self.found, self.root)
         return self.settings.without_ignored(found)
@@ -124,10 +144,11 @@ class Project:
 
     @cached_property
     def lookup(self) -> Lookup:
+        within = self.bounds.contains if self.is_foreign else None
         if self.from_sdist:
             return Lookup(self.root, (self.root,), self.home)
         if self.settings.workspace is None:
-            return Lookup(self.root, workspace_folders(self.root, self.home), self.home)
+            return Lookup(self.root, workspace_folders(self.root, self.home), self.home, within)
         folder = absolute_path(self.settings.workspace, self.root)
         if not reader.is_dir(folder):
             message, hint = "this workspace is not a folder", "Correct the 'workspace' setting."
@@ -135,27 +156,53 @@ class Project:
             message = "the home folder is never a workspace"
             hint = "Its overlays are the personal ones. Name another folder."
         else:
-            return Lookup(self.root, (folder,), self.home)
+            return Lookup(self.root, (folder,), self.home, within)
         raise SkillOverlayError(error("settings.invalid", message, folder, hint=hint))
+
+    def without_outer_workspace(self, users: Collection[Path]) -> Project:
+        """The project without a `workspace` setting that leaves it, unless for one of `users`."""
+        folder = absolute_path(self.settings.workspace or self.root, self.root)
+        if folder in users or self.bounds.contains(folder):
+            return self
+        hint = "Move the overlays into the project. To see them, run 'show' with --workspace."
+        found = _unheeded(self.settings_files, "workspace", "the workspace", hint)
+        settings = replace(self.settings, workspace=None)
+        return replace(self, settings=settings, unheeded=(*self.unheeded, found))
 
     def contains(self, path: Path) -> bool:
         """Whether the file, links followed, is the project's to publish."""
-        return self.links_may_leave or any(map(real_path(path).is_relative_to, self.bounds))
+        if self.links_may_leave or self.bounds.contains(path):
+            return True
+        # A source folder that lies elsewhere opens only to what is reached through it.
+        around = filter(path.is_relative_to, () if self.is_foreign else self.sources)
+        return any(lies_in(real_path(path), real_path(folder)) for folder in around)
 
     @cached_property
-    def bounds(self) -> tuple[Path, ...]:
-        folders = [self.root, *self.sources, *workspace_folders(self.root, self.home)]
-        return tuple(map(real_path, folders))
+    def bounds(self) -> Bounds:
+        return Bounds(self.root, self.home, self.is_foreign, self.allowed)
 
     @cached_property
     def _search(self) -> tuple[tuple[Path, ...], Found]:
         tried = []
         for folders in self._candidates():
+            for folder in folders:
+                if reason := self.bounds.refusal_of(folder):
+                    raise self._refused_source(folder, reason)
             roots = folders if len(folders) == 1 else (self.root,)
-            tried.append((folders, find_skills(folders, self.selection, roots)))
-            if tried[-1][1].skills:
+            tried.append((folders, found := find_skills(folders, self.selection, roots)))
+            if found.skills:
+                for folder in filter(reader.exists, filterfalse(self.bounds.contains, folders)):
+                    if not any(skill.file.is_relative_to(folder) for skill in found.skills):
+                        raise self._refused_source(folder, "has no skill, and lies elsewhere")
                 return tried[-1]
         return tried[0]
+
+    def _refused_source(self, folder: Path, reason: str) -> SkillOverlayError:
+        message = f"the source folder {short_path(folder, self.root)} is not read: it {reason}"
+        hint = "Name a folder inside the project. To use skills elsewhere, go to their own folder."
+        setting = _setting_place(self.settings_files, "source") if self.settings.source else None
+        path, line = setting or (folder, None)
+        return SkillOverlayError(error("source.link", message, path, line, hint))
 
     def _candidates(self) -> Iterator[tuple[Path, ...]]:
         if self.settings.source:
@@ -195,17 +242,30 @@ def find_root(start: Path) -> Path | None:
     return None
 
 
-def load_project(root: Path, *tables: Table, version: str | None = None) -> Project:
+def load_project(
+    root: Path,
+    *tables: Table,
+    version: str | None = None,
+    is_foreign: bool = False,
+    allowed: tuple[Path, ...] = (),
+) -> Project:
     """Read the root's settings, which `tables` override. `version` stands in for a dynamic one."""
     root = absolute_path(root)
+    bounds = Bounds(root, Home.current(), is_foreign, allowed)
     present = filter(reader.is_surely_there, (root / PYPROJECT, root / SETTINGS_FILE))
     files = tuple(filter(reader.is_file, present))
+    for file in files if is_foreign else ():
+        bounds.require(file)
     pyproject = read_toml(root / PYPROJECT) if root / PYPROJECT in files else {}
     own = list(_own_tables(root, pyproject))
     settings = merge_tables([*own, *tables])
     metadata = table_at(pyproject, "project", root / PYPROJECT) or Table({})
     name, static_version = metadata.values.get("name"), metadata.values.get("version")
-    version_file = _version_file(root, pyproject)
+    version_file, unheeded = _version_file(root, pyproject), []
+    if is_foreign and version_file and not bounds.contains(version_file):
+        hint = "Name a file inside the project."
+        unheeded.append(_unheeded(files, "path", "the version's file", hint))
+        version_file = None
     return Project(
         root,
         settings,
@@ -214,7 +274,20 @@ def load_project(root: Path, *tables: Table, version: str | None = None) -> Proj
         files,
         version_file,
         uses_tool=bool(own),
+        is_foreign=is_foreign,
+        allowed=allowed,
+        unheeded=tuple(unheeded),
     )
+
+
+def _unheeded(files: Sequence[Path], key: str, what: str, hint: str) -> Diagnostic:
+    path, line = _setting_place(files, key) or (None, None)
+    return warning("source.link", f"{what} is not read: it is not the project's", path, line, hint)
+
+
+def _setting_place(files: Sequence[Path], key: str) -> tuple[Path, int] | None:
+    places = ((path, Table({}, path).line_of(key)) for path in reversed(files))
+    return next(((path, line) for path, line in places if line), None)
 
 
 def _own_tables(root: Path, pyproject: Mapping[str, Any]) -> Iterator[Table]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
 from hatch_skill_overlay.disk.reader import link_target, real_path
@@ -12,6 +13,7 @@ TEMPORARY_SUFFIX = ".skill-overlay-tmp"
 
 _UNSAFE = re.compile(r"[\\:\x00-\x1f\x7f\ud800-\udfff]")
 _LONGEST_PART = 255
+_VERSION_CONTROL = frozenset({".git", ".hg", ".svn"})
 
 
 def absolute_path(path: str | os.PathLike[str], base: Path | None = None) -> Path:
@@ -23,6 +25,17 @@ def stays_inside(name: str) -> bool:
     """Whether a relative path read from a file stays below its folder, on every system."""
     path = PureWindowsPath(name)
     return bool(path.parts) and not path.anchor and ".." not in path.parts and "\0" not in name
+
+
+def lies_in(path: Path, folder: Path) -> bool:
+    """Whether the path is in the folder, and not among the files of its version control."""
+    size = len(folder.parts)
+    return path.is_relative_to(folder) and not is_version_control(path.parts[size:])
+
+
+def is_version_control(parts: Iterable[str]) -> bool:
+    """Whether a path with these parts leads into `.git` or its like, which may hold tokens."""
+    return not _VERSION_CONTROL.isdisjoint(map(str.lower, parts))
 
 
 def link_between(folder: Path, path: Path) -> Path | None:

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from hatch_skill_overlay.context.agents import Home
+from hatch_skill_overlay.context.bounds import Bounds
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.document.frontmatter import body_start, parse_frontmatter
 from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE, unknown_skill
@@ -88,10 +89,10 @@ def bounded_release(path: Path, names: Sequence[str], places: Places) -> Bounded
 def with_grant(wrapper: Wrapper, borrowed: Borrowed) -> Bounded:
     granted = _granted(wrapper.runner)
     text, disallowed = _with_limits(borrowed, granted)
-    folder = borrowed.file.parent
+    bounds = Bounds(borrowed.file.parent, Home.current(), is_foreign=True)
     # Only what the pin covers, and as it was read when the pin was checked.
     files = {
-        name: replace(read_file(borrowed.path_of(name), folder, Project(folder)), data=data)
+        name: replace(read_file(borrowed.path_of(name), bounds), data=data)
         for name, data in {**borrowed.bundled, SKILL_FILE: text.encode()}.items()
     }
     source = f"{wrapper.name}/{WRAPPER_FILE}"

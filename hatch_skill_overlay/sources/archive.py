@@ -17,7 +17,7 @@ from typing import NamedTuple
 from hatch_skill_overlay.context.search.selection import Entries, SourceFiles
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, os_error
 from hatch_skill_overlay.disk.limits import ARCHIVE_ENTRIES, FILE_BYTES, MIB
-from hatch_skill_overlay.disk.paths import folders_above, stays_inside
+from hatch_skill_overlay.disk.paths import folders_above, is_version_control, stays_inside
 from hatch_skill_overlay.disk.reader import FolderEntry
 from hatch_skill_overlay.document.names import is_overlay_name, is_skill_file
 from hatch_skill_overlay.sources.portable_paths import unsafe
@@ -61,7 +61,7 @@ class Archive(SourceFiles):
     def file(self, path: Path) -> File:
         if file := self._files[path.relative_to(self.path).as_posix()]:
             return file
-        message = "this is a device, or a link to an overlay or to nothing in the archive"
+        message = "this is a device, or a link to an overlay, to .git or to nothing in the archive"
         hint = "Ask the skill's author to put a copy in its place."
         raise SkillOverlayError(error("source.link", message, path, hint=hint))
 
@@ -158,7 +158,8 @@ def _with_links_followed(members: Iterable[_ArchiveMember], path: Path) -> dict[
     files: dict[str, File | None] = {}
     for name, member in by_name.items():
         target = _end_of_chain(member, by_name)
-        if member.link is None or is_overlay_name(posixpath.basename(target)):
+        is_private = is_overlay_name(posixpath.basename(target))
+        if member.link is None or is_private or is_version_control(target.split("/")):
             files[name] = member.file
         elif target in by_name:
             files[name] = by_name[target].file

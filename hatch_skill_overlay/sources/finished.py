@@ -35,8 +35,7 @@ class Finished:
     """A source that does not use this tool. Nothing is rendered, and no overlay comes along."""
 
     selection: Selection
-    read: Callable[[Path, Path], File]
-    """Gives a file, from its path and its skill's folder."""
+    read: Callable[[Path], File]
     label: str
     root_name: str
     """For a skill at the root whose frontmatter has no valid name."""
@@ -109,7 +108,7 @@ class Finished:
         files: dict[str, File] = {}
         for inner, path in (paths := {SKILL_FILE: source.file, **paths}).items():
             try:
-                files[inner] = self.read(path, source.folder)
+                files[inner] = self.read(path)
             except SkillOverlayError as problem:
                 is_main = inner == SKILL_FILE
                 found += problem.diagnostics if is_main else map(as_left_out, problem.diagnostics)

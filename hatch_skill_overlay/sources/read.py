@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from hatch_skill_overlay.context.bounds import BoundedFiles, Bounds
 from hatch_skill_overlay.context.overlay_lookup import Lookup
 from hatch_skill_overlay.context.project import Project, find_root, load_project
 from hatch_skill_overlay.context.search.finder import find_skills, looks_like_root
@@ -66,14 +67,14 @@ def read_source(source: str | Path, names: Collection[str], host: str, users: Lo
 
 
 def _read_folder(folder: Path, names: Collection[str], host: str, users: Lookup) -> Offer:
-    root = find_root(folder)
-    found = find_skills([folder], Selection(folder)).skills
+    root, files = find_root(folder), BoundedFiles(Bounds(folder, users.home, is_foreign=True))
+    found = find_skills([folder], Selection(folder, files=files)).skills
     templates = [source for source in found if source.is_template]
     has_own_templates = sum(map(has_foreign_output, templates)) * 2 < len(templates)
-    project = load_project(root) if root and (root == folder or templates) else None
+    project = _foreign_project(root, users) if root and (root == folder or templates) else None
     sources = [s for s in project.skills if s.file.is_relative_to(folder)] if project else []
     if project is None or not (sources or root == folder):
-        project = load_project(folder) if has_own_templates else None
+        project = _foreign_project(folder, users) if has_own_templates else None
         sources = list(project.skills) if project else []
     is_ours = has_own_templates or bool(project and project.uses_tool and sources)
     if project and not is_ours and root == folder:
@@ -82,7 +83,7 @@ def _read_folder(folder: Path, names: Collection[str], host: str, users: Lookup)
     if project and sources and (is_ours or root == folder):
         offer = _render(project, sources, names, host, users)
     else:
-        offer = _in_folder(folder).offer(names)
+        offer = _finished_in(folder, names, files)
     if templates and not is_ours:
         message = "its templates seem to be another tool's, so the finished files are taken"
         hint = "If they are for this tool, add a skill-overlay.toml there; it may be empty."
@@ -92,10 +93,19 @@ def _read_folder(folder: Path, names: Collection[str], host: str, users: Lookup)
     return offer
 
 
-def _in_folder(folder: Path) -> Finished:
-    bounds = Project(folder)
-    selection = Selection(folder, copy=EVERY_TEMPLATE)
-    return Finished(selection, partial(read_file, bounds=bounds), folder.name, folder.name)
+def _foreign_project(root: Path, users: Lookup) -> Project:
+    """The project, with no workspace but its own or the installing user's."""
+    project = load_project(root, is_foreign=True).without_outer_workspace(users.workspaces)
+    if project.settings.workspace is None and project.bounds.folders == (root,):
+        return replace(project, settings=replace(project.settings, workspace=str(root)))
+    return project
+
+
+def _finished_in(folder: Path, names: Collection[str], files: BoundedFiles) -> Offer:
+    selection = Selection(folder, copy=EVERY_TEMPLATE, files=files)
+    read = partial(read_file, bounds=files.bounds)
+    offer = Finished(selection, read, folder.name, folder.name).offer(names)
+    return offer._replace(remarks=(*offer.remarks, *files.warnings()))
 
 
 def _in_archive(archive: Archive) -> Finished:
@@ -114,7 +124,7 @@ def _in_archive(archive: Archive) -> Finished:
             root = folder
     return Finished(
         Selection(root, copy=EVERY_TEMPLATE, files=archive),
-        lambda path, _: archive.file(path),
+        archive.file,
         archive.header("Name") or archive.path.name,
         name_from(root.stem),
         archive.header("Version"),
@@ -166,11 +176,9 @@ def _has_users_overlay(skill: BuiltSkill, users: Lookup) -> bool:
     return any(real_path(overlay.path) in supplied for overlay in skill.overlays)
 
 
-def read_file(path: Path, skill_folder: Path, bounds: Project) -> File:
-    real = real_path(path)
-    is_inside = real.is_relative_to(real_path(skill_folder)) or bounds.contains(path)
-    if not is_inside or is_overlay_name(real.name):
-        message = "this is a link to an overlay, or to a file outside the source"
+def read_file(path: Path, bounds: Bounds) -> File:
+    if not bounds.contains(path) or is_overlay_name(real_path(path).name):
+        message = "this is a link to an overlay, into .git, or to a file outside the source"
         hint = "Replace the link by a copy, or install from the folder that it leads to."
         raise SkillOverlayError(error("source.link", message, path, hint=hint))
     if not reader.is_file(path):

@@ -106,7 +106,7 @@ def require_publishable(path: Path, project: Project) -> os.stat_result:
         message = "this is a link to an overlay, which never ships as a file"
         raise SkillOverlayError(error("source.link", message, path, hint="Remove the link."))
     if not project.contains(path):
-        message = "this is reached by a link that leaves the project"
+        message = "this is reached by a link that leaves the project, or leads into its .git"
         hint = "Copy it into the project, so that a build publishes only the project's files."
         raise SkillOverlayError(error("source.link", message, path, hint=hint))
     try:

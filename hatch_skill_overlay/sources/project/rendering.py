@@ -159,7 +159,7 @@ def render_project(
     if sources is None:
         sources = require_skills(project)
     is_whole = bool(sources) and not names and tuple(sources) == project.skills
-    remarks = list(project.remarks) if is_whole else []
+    remarks = [*project.unheeded, *(project.remarks if is_whole else ())]
     publication, neighbours = None, project.skills
     if target:
         publication, sources = _published(project, target, sources, remarks)
