@@ -218,7 +218,7 @@ def test_changed_code_counts_even_if_the_last_run_did_not_load_it(project, tmp_p
     project.overlay("first")
     warm_up(build)
     with (package / "sources/template/engine.py").open("a") as engine:
-        engine.write(f"Run.render = lambda self: {skill_text(body='upgraded')!r}\n")
+        engine.write(f"Run.render = lambda self: Result({skill_text(body='upgraded')!r})\n")
     project.overlay("ours")
     build()
     assert "upgraded" in project.read(OUT)

@@ -94,4 +94,12 @@ def _code_files() -> set[str]:
     package = os.path.dirname(os.path.dirname(__file__))
     files = (getattr(module, "__file__", None) or "" for module in list(sys.modules.values()))
     libraries = (spec.origin for spec in map(find_spec, _LIBRARIES) if spec and spec.origin)
-    return {sys.executable, *libraries, *(file for file in files if file.startswith(package))}
+    # Another process loads most of these.
+    folder = os.path.join(package, "sources", "template")
+    workers = (os.path.join(folder, name) for name in os.listdir(folder) if name.endswith(".py"))
+    return {
+        sys.executable,
+        *libraries,
+        *workers,
+        *(file for file in files if file.startswith(package)),
+    }

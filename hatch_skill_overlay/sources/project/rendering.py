@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from posixpath import normpath
 from typing import TYPE_CHECKING
@@ -174,6 +175,8 @@ def render_project(
     if keeps_tree:
         # Where the tree starts, and what it holds, depends on all skills.
         chosen += (source for source in neighbours if source not in wanted)
+    templates = (each.file for each in chosen if each.is_template and project.contains(each.file))
+    renderer.following.update(pairwise(templates))
     skills = [build_skill(source, renderer, layers, publication, render) for source in chosen]
     tree = None
     if keeps_tree:

@@ -22,7 +22,13 @@ from typing import Any
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.sources.template.job import COSTLY_HINT, Job, Load, Result, send, too_slow
 
-_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__package__}.worker import main; main()"
+_START = f"""
+import gc, sys
+gc.disable()
+sys.path[:] = sys.argv[1:]
+from {__package__}.worker import main
+main()
+"""
 _SCALARS = (str, int, float, bool, type(None))
 _GONE = (OSError, EOFError, pickle.UnpicklingError)
 
@@ -72,8 +78,11 @@ def _converse(worker: subprocess.Popen[bytes], job: Job, load: Load) -> Result |
 
 
 def _running_worker(template: Path) -> subprocess.Popen[bytes]:
-    if (worker := _workers.get(os.getpid())) and worker.poll() is None:
-        return worker
+    """A worker that is ready for a job."""
+    if (worker := _workers.get(os.getpid())) and worker.stdout:
+        with suppress(*_GONE):
+            pickle.load(worker.stdout)
+            return worker
     _stop_worker()
     paths = [*map(os.path.abspath, filter(None, sys.path)), str(Path(__file__).parents[3])]
     try:

@@ -28,7 +28,7 @@ _LONGEST_MESSAGE = 1000
 _MOST_DIAGNOSTICS = 1000
 
 _compiled: dict[tuple[Source, str, bool], CodeType] = {}
-"""The latest partials, so that each is compiled once for all skills."""
+"""The latest templates, so that each is compiled once."""
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Run:
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
     def render(self) -> Result:
-        if sum(len(source.text) for source, _, _ in _compiled) > limits.TEXT_BYTES:
+        if sum(len(source.text) for source, _, _ in _compiled) > limits.MIB:
             _compiled.clear()
         missing = None
         try:
@@ -58,6 +58,9 @@ class Run:
             if isinstance(problem, jinja2.TemplateNotFound):
                 missing = str(problem.name)[:_LONGEST_MESSAGE]
         return Result(None, tuple(self.diagnostics), missing)
+
+    def compile(self) -> None:
+        self._environment().get_template(_MAIN)
 
     def report_undefined(self, name: str | None, message: str, is_variable: bool) -> None:
         if is_variable and name:
@@ -163,8 +166,7 @@ class _Loader(jinja2.BaseLoader):
         if (code := _compiled.get(key)) is None:
             masked, self.mask = mask_literals(source.text)
             code = environment.compile(masked, name, str(source.path))
-            if name != _MAIN:
-                _compiled[key] = code
+            _compiled[key] = code
         return environment.template_class.from_code(environment, code, globals or {})
 
 

@@ -56,7 +56,7 @@ class Includes:
         if path.name == SKILL_FILE and reader.exists(path.with_name(SKILL_TEMPLATE)):
             return "it is the output of the template beside it"
         if not self.project.contains(path):
-            return "it is a link to a file outside the project"
+            return "it is a link to a file outside the project, or in its .git"
         return None
 
 

@@ -21,6 +21,8 @@ class Job(NamedTuple):
     seconds: float
     traced: bool = False
     """Whether to mark each line of the output with its origin."""
+    following: Path | None = None
+    """The template that is likely to come next, to compile while this one's text is checked."""
 
 
 class Result(NamedTuple):

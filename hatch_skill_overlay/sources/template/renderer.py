@@ -55,6 +55,8 @@ class Renderer:
     project: Project
     host: str
     partials: dict[Path, str] = field(default_factory=dict)
+    following: dict[Path, Path] = field(default_factory=dict)
+    """For a template, the one that is expected after it."""
 
     def render(self, path: Path, skill_folder: Path, name: str) -> Rendered:
         try:
@@ -107,7 +109,8 @@ class Renderer:
                     return problem.diagnostics
             return Source(file, self.partials[file])
 
-        job = Job(Source(path, to_lf(text)), self._variables(name), limits.TEMPLATE_SECONDS, traced)
+        source, following = Source(path, to_lf(text)), self.following.pop(path, None)
+        job = Job(source, self._variables(name), limits.TEMPLATE_SECONDS, traced, following)
         result = render_bounded(job, load)
         if result.missing is not None:
             *others, last = result.diagnostics

@@ -1,6 +1,6 @@
 """The process that renders templates. The system bounds its time and memory, whatever the step.
 
-It reads no file of a project: it asks `bounded`, which started it, for each partial.
+It asks `bounded`, which started it, for each partial, and sends `None` when it is ready for a job.
 """
 
 from __future__ import annotations
@@ -16,8 +16,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from hatch_skill_overlay.disk import limits
+from hatch_skill_overlay.document.text import read_text, to_lf
 from hatch_skill_overlay.sources.template.engine import Run
-from hatch_skill_overlay.sources.template.job import COSTLY_HINT, send, too_slow
+from hatch_skill_overlay.sources.template.job import COSTLY_HINT, Source, send, too_slow
 from hatch_skill_overlay.sources.template.sandbox import LimitError
 
 _TICK_SECONDS = 0.25
@@ -26,12 +27,20 @@ _TICK_SECONDS = 0.25
 def main() -> None:
     """Answer jobs until the input ends."""
     _limit_memory()
+    # The imports made no garbage, and compiling makes little.
     gc.freeze()
-    job = _answer_to(None)
+    gc.set_threshold(50_000)
+    gc.enable()
     while True:
+        job = _answer_to(None)
         with _time_limit(job.seconds):
             result = Run(job, _answer_to).render()
-        job = _answer_to(result)
+        send(sys.stdout.buffer, result)
+        if job.following:
+            # Whatever goes wrong here does so again when that template's turn comes.
+            with _time_limit(job.seconds), suppress(Exception):
+                source = Source(job.following, to_lf(read_text(job.following)))
+                Run(job._replace(source=source), _answer_to).compile()
 
 
 def _answer_to(message: object) -> Any:
