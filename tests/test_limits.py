@@ -182,6 +182,7 @@ HUGE_YAML = {
     + "\n".join(f"k{n}: &k{n} [*k{n - 1}]" for n in range(1, 2 * limits.YAML_DEPTH)),
     "aliases": multiplied("[{}]"),
     "merges": multiplied("{{<<: [{}]}}"),
+    "a long number": "key: 0x" + "f" * 5000,
     "a cycle": "key: &a [*a]",
     "long": "key: " + "x" * limits.YAML_CHARACTERS,
 }
@@ -197,6 +198,25 @@ def test_yaml_past_a_limit_is_refused_wherever_it_stands(project, errors, kind):
         ("yaml.too-large", "SKILL.md"),
         ("yaml.too-large", "registry-manifest.yaml"),
     ]
+
+
+HUGE_TOML = {
+    "a long number": "a = " + "9" * 5000,
+    "a long number in hex": "a = 0x" + "f" * 5000,
+    "deep lists": "a = " + "[" * 100 + "]" * 100,
+    "lists too deep to parse": "a = " + "[" * 5000 + "]" * 5000,
+    "a long key": "a" + ".a" * 50_000 + " = 1",
+}
+
+
+@pytest.mark.parametrize("kind", HUGE_TOML)
+def test_settings_past_a_limit_are_refused_with_their_line(project, cli, errors, kind):
+    project.template(body="{{ a }}\n")
+    project.write("pyproject.toml", f"[tool.skill-overlay.variables]\n{HUGE_TOML[kind]}\n")
+    assert errors("build") == [("settings.invalid", "pyproject.toml", 2)]
+    cli("init", code=None)
+    project.write("pyproject.toml", "[tool.skill-overlay.variables]\na = 1\n")
+    assert cli("build", "--var", HUGE_TOML[kind].replace(" ", ""), code=None).exit_code in (1, 2)
 
 
 def test_ordinary_aliases_are_taken(project, cli):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import re
-import tomllib
 from collections.abc import Callable, Iterator
 from typing import Any
+
+from hatch_skill_overlay.document.toml import parse_toml
 
 Reader = Callable[[str], Iterator[str]]
 """Raises `ValueError` for a broken file."""
@@ -42,7 +43,7 @@ def _requirements(text: str) -> Iterator[str]:
 
 
 def _pyproject(text: str) -> Iterator[str]:
-    document = tomllib.loads(text)
+    document = parse_toml(text)
     for keys in (
         "project dependencies",
         "project optional-dependencies *",
@@ -61,7 +62,7 @@ def _pyproject(text: str) -> Iterator[str]:
 
 
 def _pipfile(text: str) -> Iterator[str]:
-    document = tomllib.loads(text)
+    document = parse_toml(text)
     for category in document:
         if category not in ("source", "requires", "scripts", "pipenv"):
             yield from _keys(document, category)
@@ -96,7 +97,7 @@ def _go_mod(text: str) -> Iterator[str]:
 
 
 def _cargo(text: str) -> Iterator[str]:
-    document = tomllib.loads(text)
+    document = parse_toml(text)
     for owner in (document, *_at(document, "workspace"), *_at(document, "target", "*")):
         for table in _CARGO_TABLES:
             for name in _keys(owner, table):

@@ -15,11 +15,12 @@ from hatch_skill_overlay.diagnostics import (
     error,
     unique,
 )
-from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk import limits, reader
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.patterns import compile_patterns
 from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT
 from hatch_skill_overlay.document.text import read_text, split_lines, to_lf
+from hatch_skill_overlay.document.toml import ExcessError, parse_toml, require_modest
 from hatch_skill_overlay.overlay.layers import BOTH, LayerChoice, parse_layers
 
 PYPROJECT = "pyproject.toml"
@@ -87,12 +88,13 @@ class Table:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    import tomllib
-
     text = to_lf(read_text(path))
     try:
-        return tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as problem:
+        return parse_toml(text)
+    except ExcessError as problem:
+        line = problem.line or (Table({}, path).line_of(problem.key) if problem.key else None)
+        raise SkillOverlayError(problem.diagnostic(path, line)) from None
+    except ValueError as problem:
         reason, _, place = str(problem).partition(" (at ")
         number = re.search(r"line (\d+)", place)
         line = int(number[1]) if number else len(split_lines(text))
@@ -126,6 +128,11 @@ def merge_tables(tables: Iterable[Table]) -> Settings:
     values: dict[str, Any] = {}
     problems: list[Diagnostic] = []
     for table in tables:
+        try:
+            require_modest(table.values)
+        except ExcessError as problem:
+            line = table.line_of(problem.key) if problem.key else None
+            raise SkillOverlayError(problem.diagnostic(table.path, line)) from None
         for key, raw in table.values.items():
             if key not in _READERS:
                 problems.append(_unknown_key(table, key))
@@ -158,6 +165,8 @@ def parse_assignment(text: str) -> tuple[str, str]:
     name, sign, value = text.partition("=")
     if not (sign and all(name.split("."))):
         raise ValueError("Write KEY=VALUE, as in base_branch=main.")
+    if name.count(".") >= limits.SETTINGS_DEPTH:
+        raise ValueError(f"A name has at most {limits.SETTINGS_DEPTH} parts.")
     _variables({name.partition(".")[0]: value})
     return name, value
 
@@ -170,11 +179,9 @@ def _assigned(table: object, name: str, text: str) -> dict[str, object]:
         return {**values, key: _assigned(values.get(key), rest, text)}
     if isinstance(values.get(name, ""), str):
         return {**values, name: text}
-    import tomllib
-
     try:
-        return {**values, name: tomllib.loads(f"value = {text}")["value"]}
-    except tomllib.TOMLDecodeError:
+        return {**values, name: parse_toml(f"value = {text}")["value"]}
+    except ValueError:
         message = f"'{name}' is no text in the settings, and {text!r} is no value of another kind"
         hint = 'Write it as in TOML: true, 3, ["a", "b"], or "text" with its quotes.'
         raise SkillOverlayError(error("settings.invalid", message, hint=hint)) from None

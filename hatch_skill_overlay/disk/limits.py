@@ -12,6 +12,10 @@ INCLUDE_DEPTH = 32
 TEMPLATE_SECONDS = 5
 TEMPLATE_MEMORY = 512 * MIB
 
+SETTINGS_DEPTH = 64
+DIGITS = 1000
+"""Of a number in TOML or YAML. Python refuses to read or print one of some thousands."""
+
 YAML_CHARACTERS = 2 * MIB
 YAML_DEPTH = 64
 YAML_REPEATED_CHARACTERS = 2 * MIB

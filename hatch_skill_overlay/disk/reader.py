@@ -153,9 +153,12 @@ def link_target(path: Path) -> str | None:
 
 
 def real_path(path: Path) -> Path:
-    """Like `Path.resolve`, but a loop of links raises nothing on any Python."""
+    """Like `Path.resolve`, but neither a loop of links nor a name that no file can have raises."""
     note_read(path, with_content=False)
-    return Path(os.path.realpath(path))
+    try:
+        return Path(os.path.realpath(path))
+    except ValueError:
+        return Path(os.path.abspath(path))
 
 
 def entries_in(folder: Path) -> dict[str, FolderEntry]:

@@ -41,6 +41,9 @@ class Loader(yaml.SafeLoader):
         self._require_small(event.start_mark)
         node: Any = super().compose_node(parent, index)
         self._depth -= 1
+        if node.tag.endswith(":int") and len(node.value) > limits.DIGITS:
+            problem = f"it has a number of over {limits.DIGITS:,} digits"
+            raise TooLargeError(problem=problem, problem_mark=event.start_mark)
         if isinstance(event, yaml.AliasEvent):
             # An alias inside its own anchor has no end.
             length, depth = self._extents.get(id(node), (0, limits.YAML_DEPTH))

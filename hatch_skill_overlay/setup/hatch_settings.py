@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import tomllib
 from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
@@ -16,6 +15,7 @@ from tomlkit.exceptions import ParseError, TOMLKitError
 from hatch_skill_overlay.context.settings import PYPROJECT, read_toml
 from hatch_skill_overlay.diagnostics import warning
 from hatch_skill_overlay.document.names import name_from
+from hatch_skill_overlay.document.toml import ExcessError, parse_toml, require_modest
 from hatch_skill_overlay.records.journal import FileKind
 from hatch_skill_overlay.setup.own_skills import DISTRIBUTION
 from hatch_skill_overlay.setup.rewrite import (
@@ -158,15 +158,19 @@ def _would_lose_code(root: Path, name: object) -> bool:
 def _is_valid(text: str) -> bool:
     """Whether the text is TOML to the parser of build tools, which is stricter than tomlkit."""
     try:
-        tomllib.loads(text)
-    except tomllib.TOMLDecodeError:
+        parse_toml(text)
+    except ValueError:
         return False
     return True
 
 
 def _parse(text: str, path: Path) -> tomlkit.TOMLDocument:
     try:
-        return tomlkit.parse(text)
+        document = tomlkit.parse(text)
+        require_modest(document.unwrap())
+        return document
+    except (ExcessError, RecursionError) as problem:
+        raise unreadable(f"this TOML is refused: {problem}", path, None) from None
     except TOMLKitError as problem:
         line = problem.line if isinstance(problem, ParseError) else None
         raise unreadable(f"this is not valid TOML: {problem}", path, line) from None

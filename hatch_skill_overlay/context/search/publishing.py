@@ -84,21 +84,27 @@ def publication_of(selection: Selection, target: Target, from_sdist: bool) -> Pu
     Hatch lets a target's list replace the general one. Zips and sites also heed the wheel's.
     """
     general = _build_table(selection.root)
-    targets = general.get("targets", {})
-    own = {**general, **targets.get(target, {})}
-    tables = [own] if target in ("wheel", "sdist") else [general, targets.get("wheel", {}), own]
+    targets = _table_in(general, "targets")
+    own = {**general, **_table_in(targets, target)}
+    tables = [own] if target in ("wheel", "sdist") else [general, _table_in(targets, "wheel"), own]
 
     def listed(key: str, *more: Mapping[str, Any]) -> tuple[str, ...]:
-        patterns = (str(each) for table in (*tables, *more) for each in table.get(key, ()))
+        values = (table.get(key) for table in (*tables, *more))
+        patterns = (str(each) for v in values if isinstance(v, list | dict) for each in v)
         return tuple(filter(_is_pattern, patterns))
 
     # An sdist has git's rules behind it, and no longer knows which files git tracked.
     heeds_git = not (from_sdist or own.get("ignore-vcs"))
     # The wheel is built from the sdist, which therefore needs the wheel's artifacts.
-    wheel = targets.get("wheel", {})
+    wheel = _table_in(targets, "wheel")
     forced = tuple(f"/{name.removeprefix('./')}" for name in listed("force-include", wheel))
     artifacts = (*listed("artifacts", wheel), *forced)
     return Publication(selection, listed("exclude"), artifacts, heeds_git)
+
+
+def _table_in(table: Mapping[str, Any], key: str) -> Mapping[str, Any]:
+    """The table at this key. Any other value there is for Hatch to report."""
+    return value if isinstance(value := table.get(key), dict) else {}
 
 
 def _build_table(root: Path) -> Mapping[str, Any]:
