@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS, Home
+from hatch_skill_overlay.context.copied_overlay import is_copy_of_any, is_marked_as_personal
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -76,9 +77,12 @@ class Lookup:
                 diagnostics += (each for path in candidates for each in _near_misses(path.parent))
             diagnostics += (self._shadowed(path, paths[0], layer) for path in paths[1:])
             try:
-                if paths:
+                overlay = self.read(paths[0], layer) if paths else None
+                if overlay and layer is Layer.WORKSPACE and self._is_copied(overlay, names, beside):
+                    diagnostics.append(_copied_warning(overlay.path))
+                elif overlay:
                     # One file that is reached both ways is the workspace's, which comes last.
-                    overlays[real_path(paths[0])] = self.read(paths[0], layer)
+                    overlays[real_path(overlay.path)] = overlay
             except SkillOverlayError as problem:
                 diagnostics += problem.diagnostics
         return list(overlays.values()), diagnostics
@@ -93,6 +97,12 @@ class Lookup:
     def is_personal(self, path: Path) -> bool:
         """Whether the file lies where personal overlays are looked for."""
         return real_path(path.parent).parent in self._real_personal_folders
+
+    def _is_copied(self, overlay: Overlay, names: Sequence[str], beside: Path | None) -> bool:
+        """Whether this workspace overlay is a personal one, in a copy of its skill's folder."""
+        personal = _paths_in(self._personal_folders, names)
+        is_copy = overlay.path.parent == beside and is_copy_of_any(overlay.path, personal)
+        return is_copy or is_marked_as_personal(overlay)
 
     def _lies_in_workspace(self, path: Path) -> bool:
         if self.within and path.is_relative_to(self.root) and not self.within(path):
@@ -123,6 +133,12 @@ class Lookup:
 
 def _paths_in(folders: Sequence[Path], names: Sequence[str]) -> Iterator[Path]:
     return (folder.joinpath(name, OVERLAY_FILE) for name in names for folder in folders)
+
+
+def _copied_warning(path: Path) -> Diagnostic:
+    message = "left out: this is a personal overlay that was copied with its skill"
+    hint = "Delete it. If it is the team's, put its text into the skill itself."
+    return warning("publish.personal", message, path, hint=hint)
 
 
 def _near_misses(folder: Path) -> Iterator[Diagnostic]:

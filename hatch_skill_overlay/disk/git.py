@@ -48,3 +48,9 @@ def ignored_below(root: Path) -> frozenset[Path] | None:
     if (output := ask_git(root, *listing)) is None:
         return None
     return frozenset(root / os.fsdecode(name) for name in output.split(b"\0") if name)
+
+
+def tracked_below(folder: Path) -> frozenset[Path]:
+    """The files below the folder that git tracks."""
+    output = ask_git(folder, "ls-files", "-z") if git_root(folder) else None
+    return frozenset(folder / os.fsdecode(name) for name in (output or b"").split(b"\0") if name)

@@ -16,6 +16,7 @@ from hatch_skill_overlay.hatch.report import (
     report_warnings,
 )
 from hatch_skill_overlay.hatch.zips import remove_zips, write_zips
+from hatch_skill_overlay.sources.personal.tracked import tracked_warnings
 from hatch_skill_overlay.sources.project.rendering import Audience, Placement, render_project
 from hatch_skill_overlay.targets.shipping import upload_warnings
 
@@ -35,6 +36,9 @@ class SkillBuilder(BuilderInterface[BuilderConfig, PluginManager]):
             report_shipping(self.config, rendering)
             report_warnings(self.config, rendering.project, upload_warnings(rendering))
             *others, last = write_zips(self.config, rendering, Path(directory).absolute())
+            if rendering.holds_personal_text:
+                tracked = tracked_warnings([*others, last], last.parent)
+                report_warnings(self.config, rendering.project, tracked)
         # Hatch takes one path, and prints that one itself.
         for path in others:
             shown = path.relative_to(self.root) if path.is_relative_to(self.root) else path

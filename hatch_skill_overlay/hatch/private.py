@@ -10,11 +10,12 @@ from hatchling.builders.plugin.interface import IncludedFile
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.project import is_package_skills
+from hatch_skill_overlay.context.settings import PYPROJECT
+from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.names import MANIFEST, is_overlay_name, is_skill_file
-from hatch_skill_overlay.document.text import decode, digest
-from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.overlay.slot import without_layer
+from hatch_skill_overlay.document.names import MANIFEST, is_overlay_name
+from hatch_skill_overlay.document.text import digest
+from hatch_skill_overlay.hatch.report import aborting_on_error, report_warnings
 from hatch_skill_overlay.sources.project.rendering import Rendering
 from hatch_skill_overlay.targets.shipping import left_out_test
 
@@ -55,21 +56,33 @@ def without_left_out(
     return [file for file in files if not is_left_out(Path(file.path)) or is_asked_for(file)]
 
 
-def without_personal_text(file: IncludedFile, staging: Path) -> IncludedFile:
-    """The file, or for a skill that holds personal text a copy in `staging` without it.
+def screened_files(
+    config: BuilderConfig, rendering: Rendering, files: list[IncludedFile], staging: Path
+) -> tuple[list[IncludedFile], bool]:
+    """The files that may ship, and whether they hold personal text even so.
 
-    A skill may be the copy of a built or installed one, with somebody's overlay still in it.
+    One that has to be cut gives way to a copy in `staging`.
     """
-    path = Path(file.path)
-    if not (is_skill_file(Path(file.distribution_path).name) and path.is_file()):
-        return file
-    text = decode(path.read_bytes(), errors="replace")
-    if (shared := without_layer(text, Layer.PERSONAL)) == text:
-        return file
-    copy = staging / digest(os.fsencode(path))
-    copy.write_bytes(shared.encode())
-    copy.chmod(path.stat().st_mode | stat.S_IWUSR)
-    return IncludedFile(str(copy), file.relative_path, file.distribution_path)
+    assert rendering.screen
+    root, readme = rendering.project.root, config.builder.metadata.core.readme_path
+    # Hatch copies these into the metadata.
+    verbatim = [root / PYPROJECT, *([root / readme] if readme else [])]
+    found = rendering.screen.judge((Path(file.path) for file in files), verbatim=verbatim)
+    with aborting_on_error(config):
+        if has_errors(found.diagnostics):
+            raise SkillOverlayError(*found.diagnostics)
+    report_warnings(config, rendering.project, found.diagnostics)
+
+    def shippable(file: IncludedFile) -> IncludedFile:
+        if (content := found.cut.get(path := Path(file.path))) is None:
+            return file
+        copy = staging / digest(os.fsencode(path))
+        copy.write_bytes(content)
+        copy.chmod(path.stat().st_mode | stat.S_IWUSR)
+        return IncludedFile(str(copy), file.relative_path, file.distribution_path)
+
+    kept = [shippable(file) for file in files if Path(file.path) not in found.left_out]
+    return kept, found.holds_personal_text
 
 
 def is_personal_archive(path: Path) -> bool:

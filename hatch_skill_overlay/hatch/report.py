@@ -54,7 +54,7 @@ def _is_about_omission(found: Diagnostic) -> bool:
 
     The wheel's build cannot name what the sdist did not carry.
     """
-    return found.severity == "note" or found.id.startswith(("source.", "file."))
+    return found.severity == "note" or found.id.startswith(("source.", "file.", "publish."))
 
 
 def _say_once(config: BuilderConfig, display: Callable[[str], None], lines: list[str]) -> None:

@@ -15,8 +15,8 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.document.names import OVERLAY_FILE
 from hatch_skill_overlay.hatch.private import (
     is_personal_archive,
+    screened_files,
     without_left_out,
-    without_personal_text,
     without_private,
 )
 from hatch_skill_overlay.hatch.report import report_warnings
@@ -42,7 +42,7 @@ def sources_in_sdist(config: BuilderConfig, rendering: Rendering) -> Iterator[No
         files = with_files(
             without_left_out(config, rendering, without_private(root, others)), real_files
         )
-        return [without_personal_text(file, Path(staging)) for file in files]
+        return screened_files(config, rendering, files, Path(staging))[0]
 
     with (
         TemporaryDirectory(prefix="skill-overlay-") as staging,

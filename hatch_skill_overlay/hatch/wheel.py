@@ -13,8 +13,8 @@ from hatchling.builders.wheel import WheelBuilderConfig
 from hatch_skill_overlay.hatch.private import (
     PRIVATE_CLASSIFIER,
     is_personal_archive,
+    screened_files,
     without_left_out,
-    without_personal_text,
     without_private,
 )
 from hatch_skill_overlay.hatch.selection import Revision, revised, with_files
@@ -33,6 +33,12 @@ def skills_in_wheel(
     with TemporaryDirectory(prefix="skill-overlay-") as folder:
         staging = Path(folder)
 
+        def screened(files: list[IncludedFile]) -> list[IncludedFile]:
+            kept, holds_personal_text = screened_files(config, rendering, files, staging)
+            if holds_personal_text:
+                _mark_as_private(config)
+            return kept
+
         def revise(selected: list[IncludedFile]) -> list[IncludedFile]:
             selected = without_private(root, selected)
             layout = layout_of(config, selected)
@@ -45,7 +51,7 @@ def skills_in_wheel(
                 for place, file in wheel_places(layout, rendering).items()
                 if not is_personal_archive(file.source)
             }
-            return with_files([without_personal_text(file, staging) for file in others], finished)
+            return with_files(screened(others), finished)
 
         if editable:
             revision = revised(
@@ -54,7 +60,9 @@ def skills_in_wheel(
         else:
             revision = revised(config, "recurse_included_files", revise)
         # `shared-data` and its kin reach the archive by a route of their own.
-        shared = revised(config, "recurse_explicit_files", partial(without_private, root))
+        shared = revised(
+            config, "recurse_explicit_files", lambda files: screened(without_private(root, files))
+        )
         with revision, shared, _marked_if_personal(config, rendering):
             yield
 
@@ -85,10 +93,16 @@ def _staged(file: OutputFile, path: Path) -> Path:
 def _marked_if_personal(config: WheelBuilderConfig, rendering: Rendering) -> Iterator[None]:
     classifiers = config.builder.metadata.core.classifiers
     original = classifiers.copy()
-    if rendering.holds_personal_text and PRIVATE_CLASSIFIER not in classifiers:
-        classifiers.append(PRIVATE_CLASSIFIER)
+    if rendering.holds_personal_text:
+        _mark_as_private(config)
     try:
         yield
     finally:
         # An sdist that the same process builds next reads the same list.
         classifiers[:] = original
+
+
+def _mark_as_private(config: WheelBuilderConfig) -> None:
+    classifiers = config.builder.metadata.core.classifiers
+    if PRIVATE_CLASSIFIER not in classifiers:
+        classifiers.append(PRIVATE_CLASSIFIER)

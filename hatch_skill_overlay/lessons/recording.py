@@ -11,12 +11,14 @@ from typing import Literal, NamedTuple
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.disk.plan import Change
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.lessons.advice import Advice, open_adviser
 from hatch_skill_overlay.lessons.amend import amend, plan_amendment, refuse_secrets
 from hatch_skill_overlay.lessons.export import export, plan_export
 from hatch_skill_overlay.lessons.lesson import create_lesson, require_free, skills_folder
 from hatch_skill_overlay.lessons.library import Member, load_library
 from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.sources.personal.tracked import exposed_warnings
 
 Situation = Literal["duplicate", "amendment", "new"]
 
@@ -103,10 +105,15 @@ def record_lesson(lesson: Lesson, choice: str) -> Recorded:
     """Write the lesson as a `new` skill, or as an `amendment`."""
     request, target = lesson.request, lesson.target
     if choice == "new" or target is None:
-        return Recorded("new", _create(lesson))
-    if folder := request.export_folder:
+        done = Recorded("new", _create(lesson))
+    elif folder := request.export_folder:
         return Recorded("export", export(target, lesson.texts, folder, request.places))
-    return Recorded("amendment", *amend(target, lesson.texts, request.layer, request.places))
+    else:
+        done = Recorded("amendment", *amend(target, lesson.texts, request.layer, request.places))
+    is_for_others = request.layer is Layer.WORKSPACE or (done.action == "new" and request.library)
+    exposed = exposed_warnings([] if is_for_others else [real_path(done.change.path)])
+    kept = request.places.project.settings.without_ignored(exposed)
+    return done._replace(diagnostics=(*done.diagnostics, *kept))
 
 
 def _create(lesson: Lesson) -> Change:

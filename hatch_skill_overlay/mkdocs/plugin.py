@@ -27,6 +27,7 @@ from hatch_skill_overlay.mkdocs.contents import (
 )
 from hatch_skill_overlay.mkdocs.nav import with_skills
 from hatch_skill_overlay.mkdocs.preview import Preview, plan_preview
+from hatch_skill_overlay.mkdocs.private import screen_site
 from hatch_skill_overlay.mkdocs.reload import Poller
 from hatch_skill_overlay.mkdocs.report import log, report_build, report_live
 from hatch_skill_overlay.mkdocs.site import Site, make_site
@@ -82,10 +83,11 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         )
         for file in [file for file in files if _is_unwanted(file, preview)]:
             files.remove(file)
+        personal = screen_site(files, config, preview)
         collisions = list(self._add_files(files, config, preview.folder))
         if config.nav:
             config.nav = with_skills(config.nav, preview.folder, self._site.nav)
-        self._report([*preview.diagnostics, *collisions], preview, config.strict)
+        self._report([*preview.diagnostics, *personal, *collisions], preview, config.strict)
         return files
 
     def on_env(self, env: Environment, /, **_: Any) -> Environment:

@@ -22,8 +22,11 @@ from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.mkdocs.installed import installed_view
 from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView, views_of
+from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.pins.search import wrapper_files
-from hatch_skill_overlay.sources.project.rendering import Audience, render_project
+from hatch_skill_overlay.sources.personal.screen import Screen
+from hatch_skill_overlay.sources.project.rendering import Audience, choose_layers, render_project
+from hatch_skill_overlay.sources.project.screening import screen_for
 from hatch_skill_overlay.targets.agent.survey import survey
 from hatch_skill_overlay.targets.shipping import left_out_test, shipping_remarks
 
@@ -43,6 +46,9 @@ class Preview:
     notices: tuple[str, ...] = ()
     is_left_out: Callable[[Path], bool] | None = None
     """For a built site, in case skills lie among its own pages."""
+    screen: Screen | None = None
+    """For a built site: what its own pages have to go through."""
+    holds_personal_text: bool = False
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
@@ -67,6 +73,9 @@ def plan_preview(
         wants_installed, table = _wants_installed(table), replace(table, values=settings)
         project = load_project(root, table)
         places = places_around(config_file.parent, table)
+        if not is_local:
+            layers = choose_layers(project, Audience.SHARED, None)
+            preview = replace(preview, screen=screen_for(project, layers, ()))
         if (
             project.skills
             or project.settings.source
@@ -92,12 +101,16 @@ def _with_skills(preview: Preview, project: Project) -> Preview:
         rendering = render_project(project, Audience.PERSON)
     else:
         rendering = render_project(project, Audience.SHARED, target="site")
+    layers = {overlay.layer for skill in rendering.skills for overlay in skill.overlays}
     return replace(
         preview,
         views=tuple(views_of(rendering, preview.paths)),
         log_only=(*rendering.diagnostics, *(() if is_local else shipping_remarks(rendering))),
         notices=() if is_local else tuple(rendering.notices()),
         is_left_out=None if is_local else left_out_test(rendering),
+        screen=rendering.screen,
+        # A page also shows the personal text that the workspace overrides.
+        holds_personal_text=rendering.has_personal_files or Layer.PERSONAL in layers,
     )
 
 

@@ -14,7 +14,7 @@ from hatch_skill_overlay.context.project import Project, find_root, load_project
 from hatch_skill_overlay.context.search.finder import find_skills, looks_like_root
 from hatch_skill_overlay.context.search.selection import EVERY_TEMPLATE, Selection
 from hatch_skill_overlay.context.search.skill_source import SkillSource
-from hatch_skill_overlay.diagnostics import SkillOverlayError, error, note
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error, note, without_notes
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
@@ -25,9 +25,12 @@ from hatch_skill_overlay.document.names import (
     is_skill_file,
     name_from,
 )
+from hatch_skill_overlay.document.text import text_in
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.sources.archive import Archive
 from hatch_skill_overlay.sources.finished import Finished, for_installers
+from hatch_skill_overlay.sources.personal.marks import cut_warning, without_personal_blocks
+from hatch_skill_overlay.sources.personal.screen import Screen
 from hatch_skill_overlay.sources.project.rendering import (
     Audience,
     Placement,
@@ -63,7 +66,34 @@ def read_source(source: str | Path, names: Collection[str], host: str, users: Lo
     if not offer.releases:
         empty = error("source.empty", f"there is no {SKILL_FILE} in this", path, hint=hint)
         raise SkillOverlayError(empty, *offer.remarks)
-    return offer
+    return offer._replace(releases=list(map(_without_personal_blocks, offer.releases)))
+
+
+def _without_personal_blocks(release: Release) -> Release:
+    """The release without built-in personal text in its other files. `prepare` has the skill's."""
+    files, found = dict(release.files), list(release.diagnostics)
+    for name, file in release.files.items():
+        text = "" if name == SKILL_FILE else text_in(file.data) or ""
+        if (shared := without_personal_blocks(text, name)) != text:
+            files[name] = replace(file, data=shared.encode())
+            found.append(cut_warning(release.path.parent / name if release.path else Path(name)))
+    return replace(release, files=files, diagnostics=tuple(found))
+
+
+def with_personal_warnings(offer: Offer, project: Project) -> Offer:
+    """The offer, with a warning for each file that holds the installing user's personal text."""
+    skills = {release.path: release for release in offer.releases if release.path}
+    files = {
+        path if name == SKILL_FILE else path.parent / name: file
+        for path, release in skills.items()
+        for name, file in release.files.items()
+    }
+
+    def read(path: Path) -> str:
+        return without_personal_blocks(text_in(files[path].data) or "", "") if path in files else ""
+
+    found = Screen(project, False, skills.keys(), read=read).judge(files, needed=files.keys())
+    return offer._replace(remarks=(*offer.remarks, *without_notes(found.diagnostics)))
 
 
 def _read_folder(folder: Path, names: Collection[str], host: str, users: Lookup) -> Offer:

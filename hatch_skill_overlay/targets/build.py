@@ -9,7 +9,8 @@ from functools import partial
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, unique
 from hatch_skill_overlay.disk.reads import Reads, unwatched
-from hatch_skill_overlay.overlay.layers import LayerChoice
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
 from hatch_skill_overlay.sources.project.names import skills_named
 from hatch_skill_overlay.sources.project.rendering import (
     Audience,
@@ -19,6 +20,7 @@ from hatch_skill_overlay.sources.project.rendering import (
     choose_layers,
     render_project,
     require_skills,
+    screened,
 )
 from hatch_skill_overlay.sources.template.renderer import Renderer
 from hatch_skill_overlay.targets import reuse
@@ -66,6 +68,7 @@ def plan_build(project: Project, request: BuildRequest) -> Build:
         render_project(project, Audience.PERSON, host=host, names=names, layers=layers)
         for host in hosts
     ]
+    renderings = list(map(_screened_if_shared, renderings))
     build = _without_update(renderings)
     if has_errors(build.diagnostics):
         return build
@@ -90,6 +93,9 @@ def _with_cache(project: Project, host: str, request: BuildRequest) -> Build | N
             sources=[source for source in sources if source not in kept],
             render=partial(reuse.recall_base, key),
         )
+    # What the screen finds may depend on any other skill.
+    if _screened_if_shared(rendering).remarks != rendering.remarks:
+        return None
     fresh = {skill.source: rendering.summary_of(skill) for skill in rendering.skills}
     summaries = tuple(fresh.get(source) or kept[source].summary for source in sources)
     # What is said of one namesake depends on the other.
@@ -110,7 +116,13 @@ def _with_cache(project: Project, host: str, request: BuildRequest) -> Build | N
     return Build(summaries, diagnostics, update)
 
 
+def _screened_if_shared(rendering: Rendering) -> Rendering:
+    """The rendering, screened if it lacks the personal layer: then it is meant for others."""
+    return rendering if Layer.PERSONAL in rendering.layers else screened(rendering)
+
+
 def _in_place(project: Project, request: BuildRequest) -> Build:
+    from hatch_skill_overlay.sources.personal.tracked import exposed_warnings
     from hatch_skill_overlay.targets.in_place import plan_in_place
     from hatch_skill_overlay.targets.shipping import shipping_remarks
 
@@ -131,6 +143,8 @@ def _in_place(project: Project, request: BuildRequest) -> Build:
     remarks = (*shipping_remarks(rendering), *(() if request.names else project.remarks))
     with unwatched():
         update = plan_in_place(rendering, whole=not request.names, force=request.force)
+    exposed = exposed_warnings(skill.folder / SKILL_FILE for skill in rendering.personal_skills)
+    remarks = (*remarks, *project.settings.without_ignored(exposed))
     return replace(build, diagnostics=unique([*build.diagnostics, *remarks]), update=update)
 
 

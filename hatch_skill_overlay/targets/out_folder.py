@@ -13,12 +13,15 @@ from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.context.search.finder import find_skills
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.git import git_root, ignored_paths
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, link_between
 from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
+from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.names import MANIFEST
 from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
 from hatch_skill_overlay.document.text import decode, digest, text_digest
+from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records.manifest import ManifestEntry, manifest_data, read_manifest
 from hatch_skill_overlay.sources.project.outputs import OutputFile
 from hatch_skill_overlay.sources.project.rendering import Rendering
@@ -64,6 +67,8 @@ def plan_out_folder(
     holds_personal_text |= any(rendering.holds_personal_text for rendering in renderings)
     if holds_personal_text and not owns_gitignore(out):
         problems += _not_ignored_warning(project, [out / name for name in entries])
+    if holds_personal_text and changes and git_root(real_path(out)):
+        problems += _tracked_warnings(out, changes)
     first, last = unfinished_removals(out, written.keys() - entries.keys()), list[Change]()
     if owns_gitignore(out):
         rules = _ignore_rules(out, entries, written) if entries else None
@@ -177,13 +182,18 @@ def _link_error(link: Path) -> Diagnostic:
 
 
 def _not_ignored_warning(project: Project, paths: Sequence[Path]) -> Iterator[Diagnostic]:
-    from hatch_skill_overlay.disk.git import git_root, ignored_paths
-
     unsafe = git_root(project.out) and len(ignored_paths(paths)) < len(paths)
     if unsafe:
         message = "the built skills hold personal text, and this file does not keep them out of git"
         hint = "Ignore them here, or build with '--overlays workspace'."
         yield warning("output.not-ignored", message, project.out / ".gitignore", hint=hint)
+
+
+def _tracked_warnings(out: Path, changes: Sequence[Change]) -> Iterator[Diagnostic]:
+    from hatch_skill_overlay.sources.personal.tracked import tracked_warnings
+
+    mark = comments.begin(Layer.PERSONAL).encode()
+    return tracked_warnings((each.path for each in changes if mark in (each.new or b"")), out)
 
 
 def owns_gitignore(out: Path) -> bool:

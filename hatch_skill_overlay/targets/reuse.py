@@ -21,7 +21,7 @@ from hatch_skill_overlay.disk.reader import read_bytes
 from hatch_skill_overlay.disk.reads import Reads
 from hatch_skill_overlay.document.frontmatter import Frontmatter
 from hatch_skill_overlay.document.text import digest, split_lines
-from hatch_skill_overlay.overlay.layers import LayerChoice
+from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
 from hatch_skill_overlay.sources.project.rendering import Rendering, Summary
 from hatch_skill_overlay.sources.project.skills import BuiltSkill, render_base
 from hatch_skill_overlay.sources.template.origins import LineOrigin
@@ -47,7 +47,14 @@ def key_for(project: Project, host: str, layers: LayerChoice) -> object:
     settings = replace(project.settings, overlays=frozenset(), ignore=frozenset())
     facts = (project.name, project.version, settings, sorted(project.settings.ignore))
     folders = (project.root, project.sources, project.lookup, project.bounds)
-    return __file__, folders, facts, host, sorted(layers), os.getcwd()
+    unwanted = None if Layer.PERSONAL in layers else _digest_of_personal_text(project)
+    return __file__, folders, facts, host, sorted(layers), os.getcwd(), unwanted
+
+
+def _digest_of_personal_text(project: Project) -> str:
+    from hatch_skill_overlay.sources.personal.excerpts import personal_excerpts
+
+    return digest(ascii(personal_excerpts(project.home)).encode())
 
 
 def unchanged_skills(key: object, project: Project) -> dict[SkillSource, Kept]:

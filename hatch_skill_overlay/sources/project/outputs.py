@@ -15,10 +15,16 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.limits import FILE_BYTES, TEXT_BYTES
 from hatch_skill_overlay.disk.reader import read_bytes, real_path, require_small
 from hatch_skill_overlay.document.links import Link, relative_links
-from hatch_skill_overlay.document.names import is_overlay_name, is_skill_file, is_template
+from hatch_skill_overlay.document.names import (
+    SKILL_FILE,
+    is_overlay_name,
+    is_skill_file,
+    is_template,
+)
 from hatch_skill_overlay.document.side_files import check_side_file, is_markdown
 from hatch_skill_overlay.document.text import split_lines, text_in
 from hatch_skill_overlay.document.validate import check_leftovers
+from hatch_skill_overlay.sources.personal.marks import cut_warning, without_personal_blocks
 from hatch_skill_overlay.sources.template.renderer import Rendered, Renderer
 
 
@@ -35,7 +41,7 @@ class OutputFile:
 
     @property
     def is_rendered(self) -> bool:
-        return self.content is not None and is_template(self.source)
+        return bool(self.rendered) or (self.path == SKILL_FILE and is_template(self.source))
 
     @property
     def size(self) -> int:
@@ -68,6 +74,9 @@ class Outputs:
         except SkillOverlayError as problem:
             self.findings += map(as_left_out, problem.diagnostics)
             return
+        if text and (shared := without_personal_blocks(text, inner)) != text:
+            file, text = replace(file, content=shared.encode()), shared
+            self.findings.append(cut_warning(path))
         if text:
             self.findings += at_source_lines(check_side_file(inner, text), file.rendered or path)
             if is_markdown(inner):

@@ -37,6 +37,7 @@ from hatch_skill_overlay.sources.template.renderer import Renderer
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.context.search.publishing import Publication, Target
+    from hatch_skill_overlay.sources.personal.screen import Screen
     from hatch_skill_overlay.sources.project.tree import Tree
 
 
@@ -88,6 +89,9 @@ class Rendering:
     tree: Tree | None = None
     """`None` unless the output keeps the source's tree."""
     publication: Publication | None = None
+    screen: Screen | None = None
+    """For an output that may be passed on: what its other files have to go through too."""
+    has_personal_files: bool = False
 
     @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
@@ -100,7 +104,12 @@ class Rendering:
 
     @property
     def holds_personal_text(self) -> bool:
-        return any(self.summary_of(skill).holds_personal_text for skill in self.skills)
+        return self.has_personal_files or bool(self.personal_skills)
+
+    @property
+    def personal_skills(self) -> list[BuiltSkill]:
+        """The skills that a personal overlay went into."""
+        return [skill for skill in self.skills if self.summary_of(skill).holds_personal_text]
 
     @property
     def inputs(self) -> list[Path]:
@@ -203,8 +212,25 @@ def render_project(
 
         found = ways_out(skills, tree.shared if tree else (), project)
         remarks += project.settings.without_ignored(found)
-    return Rendering(
+    rendering = Rendering(
         project, renderer.host, layers, tuple(skills), tuple(remarks), tree, publication
+    )
+    return screened(rendering) if target or form is Placement.IN_PLACE else rendering
+
+
+def screened(rendering: Rendering) -> Rendering:
+    """The rendering without personal text from among the project's files, or with an error."""
+    from hatch_skill_overlay.sources.project.screening import screen_for, without_personal_files
+
+    screen = screen_for(rendering.project, rendering.layers, rendering.skills)
+    skills, tree, found = without_personal_files(screen, rendering.skills, rendering.tree)
+    return replace(
+        rendering,
+        skills=skills,
+        tree=tree,
+        remarks=(*rendering.remarks, *found.diagnostics),
+        screen=screen,
+        has_personal_files=found.holds_personal_text,
     )
 
 
@@ -244,8 +270,15 @@ def _published(
 ) -> tuple[Publication, list[SkillSource]]:
     """The rules of a target, and the skills that they let through. Notes go to `remarks`."""
     from hatch_skill_overlay.context.search.publishing import publication_of
+    from hatch_skill_overlay.sources.project.installed import installed_notes, installed_test
 
     publication = publication_of(project.selection, target, project.from_sdist)
+    if target == "site":
+        is_installed = installed_test(project)
+        installed = [source.folder for source in sources if is_installed(source.file)]
+        remarks += project.settings.without_ignored(installed_notes(installed, project.root))
+        if not (sources := [source for source in sources if source.folder not in installed]):
+            return publication, []
     kept = [source for source in sources if not publication.withholds(source.file)]
     if not kept and target == "sdist":
         # The wheel is built from the sdist, so the sdist needs what the wheel is to hold.

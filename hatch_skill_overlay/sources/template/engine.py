@@ -15,7 +15,7 @@ from jinja2.lexer import Token, TokenStream
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
 from hatch_skill_overlay.disk import limits
-from hatch_skill_overlay.sources.template.job import COSTLY_HINT, Job, Load, Result, Source
+from hatch_skill_overlay.sources.template.job import COSTLY_HINT, Job, Load, Result, TemplateText
 from hatch_skill_overlay.sources.template.literals import has_syntax, mask_literals
 from hatch_skill_overlay.sources.template.origins import mark_lines
 from hatch_skill_overlay.sources.template.printing import UnprintableError, as_yaml
@@ -27,7 +27,7 @@ _MAIN = "<main>"
 _LONGEST_MESSAGE = 1000
 _MOST_DIAGNOSTICS = 1000
 
-_compiled: dict[tuple[Source, str, bool], CodeType] = {}
+_compiled: dict[tuple[TemplateText, str, bool], CodeType] = {}
 """The latest templates, so that each is compiled once."""
 
 
@@ -159,7 +159,7 @@ class _Loader(jinja2.BaseLoader):
     ) -> jinja2.Template:
         run = self.run
         source = run.job.source if name == _MAIN else run.load(str(name)[:_LONGEST_MESSAGE])
-        if not isinstance(source, Source):
+        if not isinstance(source, TemplateText):
             raise SkillOverlayError(*source) if source else jinja2.TemplateNotFound(name)
         run.files.add(source.path)
         key = (source, name, run.job.traced)

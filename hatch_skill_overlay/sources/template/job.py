@@ -10,13 +10,13 @@ from typing import IO, NamedTuple
 from hatch_skill_overlay.diagnostics import Diagnostic
 
 
-class Source(NamedTuple):
+class TemplateText(NamedTuple):
     path: Path
     text: str
 
 
 class Job(NamedTuple):
-    source: Source
+    source: TemplateText
     variables: Mapping[str, object]
     seconds: float
     traced: bool = False
@@ -35,7 +35,7 @@ class Result(NamedTuple):
     """Whether all braces in the template are text, so that it is its own output."""
 
 
-Load = Callable[[str], Source | tuple[Diagnostic, ...]]
+Load = Callable[[str], TemplateText | tuple[Diagnostic, ...]]
 """Gives the partial of a name, or else why it cannot be read; no reason if there is none."""
 
 COSTLY_HINT = "Shorten its loops and its values, or move the data to a file of its own."

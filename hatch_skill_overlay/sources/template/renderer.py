@@ -15,6 +15,7 @@ from hatch_skill_overlay.disk import limits
 from hatch_skill_overlay.disk.reads import note_read
 from hatch_skill_overlay.document.frontmatter import Frontmatter
 from hatch_skill_overlay.document.text import line_end, read_text, split_lines, to_lf, with_line_end
+from hatch_skill_overlay.sources.personal.marks import without_personal_blocks
 from hatch_skill_overlay.sources.template.includes import Includes
 from hatch_skill_overlay.sources.template.literals import may_have_syntax
 from hatch_skill_overlay.sources.template.origins import LineOrigin, read_origins
@@ -92,11 +93,11 @@ class Renderer:
     ) -> tuple[Result, tuple[Path, ...]]:
         """The result of one rendering, and the partials that it took."""
         from hatch_skill_overlay.sources.template.bounded import render_bounded
-        from hatch_skill_overlay.sources.template.job import Job, Source
+        from hatch_skill_overlay.sources.template.job import Job, TemplateText
 
         taken: list[Path] = []
 
-        def load(wanted: str) -> Source | tuple[Diagnostic, ...]:
+        def load(wanted: str) -> TemplateText | tuple[Diagnostic, ...]:
             if (file := includes.find(wanted)) is None:
                 return ()
             taken.append(file)
@@ -104,12 +105,12 @@ class Renderer:
             note_read(file)
             if file not in self.partials:
                 try:
-                    self.partials[file] = to_lf(read_text(file))
+                    self.partials[file] = without_personal_blocks(to_lf(read_text(file)), file.name)
                 except SkillOverlayError as problem:
                     return problem.diagnostics
-            return Source(file, self.partials[file])
+            return TemplateText(file, self.partials[file])
 
-        source, following = Source(path, to_lf(text)), self.following.pop(path, None)
+        source, following = TemplateText(path, to_lf(text)), self.following.pop(path, None)
         job = Job(source, self._variables(name), limits.TEMPLATE_SECONDS, traced, following)
         result = render_bounded(job, load)
         if result.missing is not None:

@@ -18,7 +18,7 @@ from typing import Any
 from hatch_skill_overlay.disk import limits
 from hatch_skill_overlay.document.text import read_text, to_lf
 from hatch_skill_overlay.sources.template.engine import Run
-from hatch_skill_overlay.sources.template.job import COSTLY_HINT, Source, send, too_slow
+from hatch_skill_overlay.sources.template.job import COSTLY_HINT, TemplateText, send, too_slow
 from hatch_skill_overlay.sources.template.sandbox import LimitError
 
 _TICK_SECONDS = 0.25
@@ -39,7 +39,7 @@ def main() -> None:
         if job.following:
             # Whatever goes wrong here does so again when that template's turn comes.
             with _time_limit(job.seconds), suppress(Exception):
-                source = Source(job.following, to_lf(read_text(job.following)))
+                source = TemplateText(job.following, to_lf(read_text(job.following)))
                 Run(job._replace(source=source), _answer_to).compile()
 
 

@@ -1,0 +1,1 @@
+"""Know personal text wherever it lies, and keep it from other people."""
