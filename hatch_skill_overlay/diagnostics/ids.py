@@ -24,13 +24,13 @@ match.bad-line match.empty-note match.unknown-skill match.words-only
 name.duplicate name.invalid name.missing
 note.link note.no-target note.scope note.secret note.undecided
 output.edited output.folder output.link output.missing output.not-ignored output.orphaned
-  output.stale
+  output.stale output.tracked
 overlay.anchor-ambiguous overlay.anchor-missing overlay.argument overlay.at-risk overlay.displaced
   overlay.frontmatter overlay.git-ignored overlay.outside overlay.own-comment overlay.placeholder
   overlay.shadowed overlay.unclosed overlay.unused
 placeholder.duplicate placeholder.frontmatter placeholder.leftover
 preview.collision
-publish.left-out publish.needed
+publish.left-out publish.needed publish.personal
 runx.overlay.digest.stale runx.overlay.scope.empty runx.overlay.skill.missing
   runx.overlay.tools.unbounded
 secret.found

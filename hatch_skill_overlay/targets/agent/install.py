@@ -14,7 +14,7 @@ from hatch_skill_overlay.disk.plan import Plan
 from hatch_skill_overlay.records.installers import INSTALL_RECORD
 from hatch_skill_overlay.sources.installed.names import hidden_skills
 from hatch_skill_overlay.sources.portable_paths import check_name
-from hatch_skill_overlay.sources.read import read_source
+from hatch_skill_overlay.sources.read import read_source, with_personal_warnings
 from hatch_skill_overlay.sources.release import Offer, Release, prepare
 from hatch_skill_overlay.targets.agent.apply import apply_plan, carry_out
 from hatch_skill_overlay.targets.agent.destination import Destination, skill_at
@@ -28,7 +28,8 @@ def offer_for(
     destination: Destination, source: str | Path, names: Collection[str], places: Places
 ) -> Offer:
     """What a source has for this destination."""
-    return read_source(source, names, destination.host, places.lookup_for(destination.workspace))
+    offer = read_source(source, names, destination.host, places.lookup_for(destination.workspace))
+    return with_personal_warnings(offer, places.project) if destination.workspace else offer
 
 
 def plan_installs(

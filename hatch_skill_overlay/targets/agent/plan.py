@@ -58,6 +58,7 @@ from hatch_skill_overlay.sources.installed.upstream import (
     restart_history,
     with_upstream_decided,
 )
+from hatch_skill_overlay.sources.personal.tracked import exposed_warnings
 from hatch_skill_overlay.targets.agent import messages
 
 
@@ -349,6 +350,9 @@ def _conclude(
         *(each for each in merged.diagnostics if each.path),
         *messages.of_edits(plan.skill, plan.edits, record),
     ]
+    if not (plan.skill.workspace or is_blocked):
+        written = [f.live.path for f in plan.files if f.wanted is not None and f.needs_writing]
+        diagnostics += exposed_warnings([*written, record.path] if written else ())
     # A setting of one project must not hide why a skill stays as it is.
     shown = {*obstacles, *settings.without_ignored(diagnostics)}
     return replace(
