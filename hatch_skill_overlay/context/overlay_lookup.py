@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS, Home
+from hatch_skill_overlay.context.copied_overlay import is_copy_of_any, is_marked_as_personal
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -17,6 +18,7 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import git_root
+from hatch_skill_overlay.disk.paths import lies_in
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import MISNAMED_OVERLAY, OVERLAY_FILE
 from hatch_skill_overlay.document.text import read_text
@@ -44,6 +46,8 @@ class Lookup:
     root: Path
     workspaces: tuple[Path, ...]
     home: Home
+    within: Callable[[Path], bool] | None = field(default=None, repr=False)
+    """For a root that may be a stranger's: whether an overlay below it is its own to read."""
 
     def candidates(self, layer: Layer, names: Sequence[str], beside: Path | None) -> list[Path]:
         """Every path at which a skill's overlay would count, the winning one first.
@@ -73,15 +77,18 @@ class Lookup:
                 diagnostics += (each for path in candidates for each in _near_misses(path.parent))
             diagnostics += (self._shadowed(path, paths[0], layer) for path in paths[1:])
             try:
-                if paths:
+                overlay = self.read(paths[0], layer) if paths else None
+                if overlay and layer is Layer.WORKSPACE and self._is_copied(overlay, names, beside):
+                    diagnostics.append(_copied_warning(overlay.path))
+                elif overlay:
                     # One file that is reached both ways is the workspace's, which comes last.
-                    overlays[real_path(paths[0])] = self.read(paths[0], layer)
+                    overlays[real_path(overlay.path)] = overlay
             except SkillOverlayError as problem:
                 diagnostics += problem.diagnostics
         return list(overlays.values()), diagnostics
 
     def read(self, path: Path, layer: Layer) -> Overlay:
-        if layer is Layer.WORKSPACE and not self._lies_in_workspace(real_path(path)):
+        if layer is Layer.WORKSPACE and not self._lies_in_workspace(path):
             message = "this workspace overlay is a link to a file outside the workspace"
             hint = "Copy the text into the workspace, or make it a personal overlay."
             raise SkillOverlayError(error("overlay.outside", message, path, hint=hint))
@@ -91,9 +98,18 @@ class Lookup:
         """Whether the file lies where personal overlays are looked for."""
         return real_path(path.parent).parent in self._real_personal_folders
 
-    def _lies_in_workspace(self, real: Path) -> bool:
+    def _is_copied(self, overlay: Overlay, names: Sequence[str], beside: Path | None) -> bool:
+        """Whether this workspace overlay is a personal one, in a copy of its skill's folder."""
+        personal = _paths_in(self._personal_folders, names)
+        is_copy = overlay.path.parent == beside and is_copy_of_any(overlay.path, personal)
+        return is_copy or is_marked_as_personal(overlay)
+
+    def _lies_in_workspace(self, path: Path) -> bool:
+        if self.within and path.is_relative_to(self.root) and not self.within(path):
+            return False
+        real = real_path(path)
         bounds = [real_path(folder) for folder in (self.root, *self.workspaces)]
-        return any(map(real.is_relative_to, bounds)) and not self.is_personal(real)
+        return any(lies_in(real, each) for each in bounds) and not self.is_personal(real)
 
     def _shadowed(self, path: Path, winner: Path, layer: Layer) -> Diagnostic:
         message = f"this {layer} overlay is not used: {short_path(winner, self.root)} comes first"
@@ -117,6 +133,12 @@ class Lookup:
 
 def _paths_in(folders: Sequence[Path], names: Sequence[str]) -> Iterator[Path]:
     return (folder.joinpath(name, OVERLAY_FILE) for name in names for folder in folders)
+
+
+def _copied_warning(path: Path) -> Diagnostic:
+    message = "left out: this is a personal overlay that was copied with its skill"
+    hint = "Delete it. If it is the team's, put its text into the skill itself."
+    return warning("publish.personal", message, path, hint=hint)
 
 
 def _near_misses(folder: Path) -> Iterator[Diagnostic]:

@@ -10,8 +10,11 @@ ARCHIVE_ENTRIES = 10_000
 
 INCLUDE_DEPTH = 32
 TEMPLATE_SECONDS = 5
-TEMPLATE_WORK = 256 * MIB
-"""The characters in all the values that a template works out."""
+TEMPLATE_MEMORY = 512 * MIB
+
+SETTINGS_DEPTH = 64
+DIGITS = 1000
+"""Of a number in TOML or YAML. Python refuses to read or print one of some thousands."""
 
 YAML_CHARACTERS = 2 * MIB
 YAML_DEPTH = 64

@@ -8,12 +8,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from hatch_skill_overlay.context.bounds import BoundedFiles, Bounds
 from hatch_skill_overlay.context.overlay_lookup import Lookup
 from hatch_skill_overlay.context.project import Project, find_root, load_project
 from hatch_skill_overlay.context.search.finder import find_skills, looks_like_root
 from hatch_skill_overlay.context.search.selection import EVERY_TEMPLATE, Selection
 from hatch_skill_overlay.context.search.skill_source import SkillSource
-from hatch_skill_overlay.diagnostics import SkillOverlayError, error, note
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error, note, without_notes
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
@@ -24,9 +25,12 @@ from hatch_skill_overlay.document.names import (
     is_skill_file,
     name_from,
 )
+from hatch_skill_overlay.document.text import text_in
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.sources.archive import Archive
 from hatch_skill_overlay.sources.finished import Finished, for_installers
+from hatch_skill_overlay.sources.personal.marks import cut_warning, without_personal_blocks
+from hatch_skill_overlay.sources.personal.screen import Screen
 from hatch_skill_overlay.sources.project.rendering import (
     Audience,
     Placement,
@@ -62,18 +66,45 @@ def read_source(source: str | Path, names: Collection[str], host: str, users: Lo
     if not offer.releases:
         empty = error("source.empty", f"there is no {SKILL_FILE} in this", path, hint=hint)
         raise SkillOverlayError(empty, *offer.remarks)
-    return offer
+    return offer._replace(releases=list(map(_without_personal_blocks, offer.releases)))
+
+
+def _without_personal_blocks(release: Release) -> Release:
+    """The release without built-in personal text in its other files. `prepare` has the skill's."""
+    files, found = dict(release.files), list(release.diagnostics)
+    for name, file in release.files.items():
+        text = "" if name == SKILL_FILE else text_in(file.data) or ""
+        if (shared := without_personal_blocks(text, name)) != text:
+            files[name] = replace(file, data=shared.encode())
+            found.append(cut_warning(release.path.parent / name if release.path else Path(name)))
+    return replace(release, files=files, diagnostics=tuple(found))
+
+
+def with_personal_warnings(offer: Offer, project: Project) -> Offer:
+    """The offer, with a warning for each file that holds the installing user's personal text."""
+    skills = {release.path: release for release in offer.releases if release.path}
+    files = {
+        path if name == SKILL_FILE else path.parent / name: file
+        for path, release in skills.items()
+        for name, file in release.files.items()
+    }
+
+    def read(path: Path) -> str:
+        return without_personal_blocks(text_in(files[path].data) or "", "") if path in files else ""
+
+    found = Screen(project, False, skills.keys(), read=read).judge(files, needed=files.keys())
+    return offer._replace(remarks=(*offer.remarks, *without_notes(found.diagnostics)))
 
 
 def _read_folder(folder: Path, names: Collection[str], host: str, users: Lookup) -> Offer:
-    root = find_root(folder)
-    found = find_skills([folder], Selection(folder)).skills
+    root, files = find_root(folder), BoundedFiles(Bounds(folder, users.home, is_foreign=True))
+    found = find_skills([folder], Selection(folder, files=files)).skills
     templates = [source for source in found if source.is_template]
     has_own_templates = sum(map(has_foreign_output, templates)) * 2 < len(templates)
-    project = load_project(root) if root and (root == folder or templates) else None
+    project = _foreign_project(root, users) if root and (root == folder or templates) else None
     sources = [s for s in project.skills if s.file.is_relative_to(folder)] if project else []
     if project is None or not (sources or root == folder):
-        project = load_project(folder) if has_own_templates else None
+        project = _foreign_project(folder, users) if has_own_templates else None
         sources = list(project.skills) if project else []
     is_ours = has_own_templates or bool(project and project.uses_tool and sources)
     if project and not is_ours and root == folder:
@@ -82,7 +113,7 @@ def _read_folder(folder: Path, names: Collection[str], host: str, users: Lookup)
     if project and sources and (is_ours or root == folder):
         offer = _render(project, sources, names, host, users)
     else:
-        offer = _in_folder(folder).offer(names)
+        offer = _finished_in(folder, names, files)
     if templates and not is_ours:
         message = "its templates seem to be another tool's, so the finished files are taken"
         hint = "If they are for this tool, add a skill-overlay.toml there; it may be empty."
@@ -92,10 +123,19 @@ def _read_folder(folder: Path, names: Collection[str], host: str, users: Lookup)
     return offer
 
 
-def _in_folder(folder: Path) -> Finished:
-    bounds = Project(folder)
-    selection = Selection(folder, copy=EVERY_TEMPLATE)
-    return Finished(selection, partial(read_file, bounds=bounds), folder.name, folder.name)
+def _foreign_project(root: Path, users: Lookup) -> Project:
+    """The project, with no workspace but its own or the installing user's."""
+    project = load_project(root, is_foreign=True).without_outer_workspace(users.workspaces)
+    if project.settings.workspace is None and project.bounds.folders == (root,):
+        return replace(project, settings=replace(project.settings, workspace=str(root)))
+    return project
+
+
+def _finished_in(folder: Path, names: Collection[str], files: BoundedFiles) -> Offer:
+    selection = Selection(folder, copy=EVERY_TEMPLATE, files=files)
+    read = partial(read_file, bounds=files.bounds)
+    offer = Finished(selection, read, folder.name, folder.name).offer(names)
+    return offer._replace(remarks=(*offer.remarks, *files.warnings()))
 
 
 def _in_archive(archive: Archive) -> Finished:
@@ -114,7 +154,7 @@ def _in_archive(archive: Archive) -> Finished:
             root = folder
     return Finished(
         Selection(root, copy=EVERY_TEMPLATE, files=archive),
-        lambda path, _: archive.file(path),
+        archive.file,
         archive.header("Name") or archive.path.name,
         name_from(root.stem),
         archive.header("Version"),
@@ -166,11 +206,9 @@ def _has_users_overlay(skill: BuiltSkill, users: Lookup) -> bool:
     return any(real_path(overlay.path) in supplied for overlay in skill.overlays)
 
 
-def read_file(path: Path, skill_folder: Path, bounds: Project) -> File:
-    real = real_path(path)
-    is_inside = real.is_relative_to(real_path(skill_folder)) or bounds.contains(path)
-    if not is_inside or is_overlay_name(real.name):
-        message = "this is a link to an overlay, or to a file outside the source"
+def read_file(path: Path, bounds: Bounds) -> File:
+    if not bounds.contains(path) or is_overlay_name(real_path(path).name):
+        message = "this is a link to an overlay, into .git, or to a file outside the source"
         hint = "Replace the link by a copy, or install from the folder that it leads to."
         raise SkillOverlayError(error("source.link", message, path, hint=hint))
     if not reader.is_file(path):

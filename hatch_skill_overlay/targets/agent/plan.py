@@ -67,6 +67,7 @@ from hatch_skill_overlay.sources.installed.upstream import (
     restart_history,
     with_upstream_decided,
 )
+from hatch_skill_overlay.sources.personal.tracked import exposed_warnings
 from hatch_skill_overlay.targets.agent import git_messages, messages
 from hatch_skill_overlay.targets.agent.whereabouts import Texts, with_places
 
@@ -387,6 +388,9 @@ def _conclude(
         *messages.of_edits(plan.skill, [e for e in plan.edits if e not in elsewhere], record),
         *(git_messages.left_behind(plan.skill, each.edit, record) for each in elsewhere),
     ]
+    if not (plan.skill.workspace or is_blocked):
+        written = [f.live.path for f in plan.files if f.wanted is not None and f.needs_writing]
+        diagnostics += exposed_warnings([*written, record.path] if written else ())
     # A setting of one project must not hide why a skill stays as it is.
     shown = {*obstacles, *settings.without_ignored(diagnostics)}
     return replace(
