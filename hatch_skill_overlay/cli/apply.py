@@ -11,7 +11,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.sources.installed.upstream import HandEdits
 from hatch_skill_overlay.targets.agent.apply import apply_skills
-from hatch_skill_overlay.targets.agent.plan import State
+from hatch_skill_overlay.targets.agent.skill_plan import State
 from hatch_skill_overlay.targets.agent.survey import Survey, survey
 
 

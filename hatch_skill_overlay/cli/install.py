@@ -19,7 +19,7 @@ from hatch_skill_overlay.targets.agent.destination import destinations
 from hatch_skill_overlay.targets.agent.index import InstalledIndex
 from hatch_skill_overlay.targets.agent.install import install_skills, offer_for
 from hatch_skill_overlay.targets.agent.install_plan import Action, Install
-from hatch_skill_overlay.targets.agent.plan import SkillPlan
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 _HOSTS = [agent.host for agent in AGENTS]
 _COLOURS = {Action.INSTALLED: "green", Action.UPGRADED: "green", Action.REFUSED: "red"}

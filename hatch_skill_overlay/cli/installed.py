@@ -19,8 +19,8 @@ from hatch_skill_overlay.edits import Clash, Status
 from hatch_skill_overlay.edits.replay import EditResult
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.names import matching, resolve
-from hatch_skill_overlay.targets.agent.plan import SkillPlan
 from hatch_skill_overlay.targets.agent.recovery import recover
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 _STATUS_COLOURS = {Status.APPLIED: "green", Status.STALE: "yellow", Status.CONFLICT: "red"}
 

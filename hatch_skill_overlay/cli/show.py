@@ -20,7 +20,8 @@ from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.names import matching, resolve
 from hatch_skill_overlay.sources.names import project_skills_meant
 from hatch_skill_overlay.sources.project.rendering import Audience, Rendering, render_project
-from hatch_skill_overlay.targets.agent.plan import SkillPlan, State, plan_skill
+from hatch_skill_overlay.targets.agent.plan import plan_skill
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan, State
 
 _COLOURS = {Layer.EDIT: "blue", Layer.PERSONAL: "magenta", Layer.WORKSPACE: "cyan"}
 _LONGEST_LABEL = 48

@@ -10,7 +10,7 @@ from hatch_skill_overlay.cli.governed import governed_fields, print_governed
 from hatch_skill_overlay.diagnostics import has_errors
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.pins.workspace import examine_workspace
-from hatch_skill_overlay.targets.agent.plan import State
+from hatch_skill_overlay.targets.agent.skill_plan import State
 from hatch_skill_overlay.targets.agent.survey import survey
 
 

@@ -63,7 +63,7 @@ def propose(
         ((splice, hunk) for hunk, splice in found.items() if splice),
         key=lambda pair: (pair[0].start, pair[0].stop, pair[1]),
     )
-    failed += _moves_of_removed_lines(alignment, local, placed)
+    failed += _moves_undone_upstream(alignment, local, placed)
     placed = _without_finished_moves(upstream, placed)
     for (one, hunk), (other, other_hunk) in pairwise(placed):
         if one.stop > other.start:
@@ -75,16 +75,16 @@ def _is_already_made(upstream: TextLines, splice: Splice) -> bool:
     return upstream.lines[splice.start : splice.stop] == splice.lines
 
 
-def _moves_of_removed_lines(
+def _moves_undone_upstream(
     alignment: Alignment, local: TextLines, placed: list[tuple[Splice, Hunk]]
 ) -> list[Hunk]:
-    """The hunks that would bring back a line which the user only moved, and upstream removed."""
+    """The hunks that put down a line which the user only moved, and upstream moved or removed."""
     base, upstream = alignment.old, alignment.new
     lost = {
         gist(line)
         for _, hunk in placed
-        for line in base.lines[hunk.start : hunk.stop]
-        if line not in upstream.counts and alignment.words(line)
+        for index, line in enumerate(base.lines[hunk.start : hunk.stop], hunk.start)
+        if alignment.words(line) and (line not in upstream.counts or _was_moved(alignment, index))
     }
     return [
         hunk
@@ -92,6 +92,14 @@ def _moves_of_removed_lines(
         if not (base.filled(hunk.start, hunk.stop) or _is_already_made(upstream, splice))
         and lost.intersection(local.gists(range(hunk.new_start, hunk.new_stop)))
     ]
+
+
+def _was_moved(alignment: Alignment, index: int) -> bool:
+    """Whether upstream has the line on the other side of one of its neighbours."""
+    base, upstream = alignment.old, alignment.new
+    near = (base.above(index), index, base.below(index))
+    places = [upstream.index(base.lines[i]) for i in near if base.has_once(i, upstream)]
+    return base.has_once(index, upstream) and places != sorted(places)
 
 
 def _without_finished_moves(

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
+from hatch_skill_overlay.edits.text_lines import gist
+
 
 class Status(StrEnum):
     APPLIED = "APPLIED"
@@ -29,6 +31,12 @@ class Clash:
     """The heading that `theirs` is under."""
     file: str | None = None
     """The skill's file that has `theirs`, once all of them have been searched."""
+
+    @property
+    def is_word_for_word(self) -> bool:
+        """Whether `theirs` has only lines of `base`, be it with other numbers or bullets."""
+        base, theirs = (set(map(gist, text.split("\n"))) for text in (self.base, self.theirs))
+        return theirs - {""} <= base
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,9 @@ from hatch_skill_overlay.records.trust import trusted_workspaces
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.overlays import find_overlays
 from hatch_skill_overlay.targets.agent.apply import apply_plan
-from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
+from hatch_skill_overlay.targets.agent.plan import plan_skill
 from hatch_skill_overlay.targets.agent.recovery import recover
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.pins.lint import Governed

@@ -24,7 +24,7 @@ from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.overlay.precedence import merge_overlays
 from hatch_skill_overlay.records.installer_links import target_of
 from hatch_skill_overlay.sources.installed.overlays import safest_place
-from hatch_skill_overlay.targets.agent.plan import SkillPlan
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 _MOST_FILES, _LARGEST_FILE = 10, 200_000
 _FILE_NAME = re.compile(r"[\w./-]+")

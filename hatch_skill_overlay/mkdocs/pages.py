@@ -18,7 +18,7 @@ from hatch_skill_overlay.mkdocs.panels import diff_block, tabbed_panels
 from hatch_skill_overlay.mkdocs.urls import INDEX, Links, file_uri, page_uri
 from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.targets.agent.plan import State
+from hatch_skill_overlay.targets.agent.skill_plan import State
 
 TOP = "so-top"
 _BYTES_PER_TOKEN = 4

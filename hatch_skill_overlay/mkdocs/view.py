@@ -19,7 +19,7 @@ from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Span
 from hatch_skill_overlay.overlay.precedence import Override
 from hatch_skill_overlay.sources.project.rendering import Rendering
 from hatch_skill_overlay.sources.project.skills import BuiltSkill
-from hatch_skill_overlay.targets.agent.plan import State
+from hatch_skill_overlay.targets.agent.skill_plan import State
 
 # Its message names a second file, which may lie outside the project.
 _LOCAL_ONLY = ("overlay.shadowed",)

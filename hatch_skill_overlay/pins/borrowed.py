@@ -30,7 +30,8 @@ from hatch_skill_overlay.records.installers import (
     record_paths,
 )
 from hatch_skill_overlay.sources.installed.discover import bare_name, find_installed
-from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
+from hatch_skill_overlay.targets.agent.plan import plan_skill
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 UNKNOWN_VENDOR = "local"
 

@@ -27,8 +27,7 @@ from hatch_skill_overlay.disk.lock import LOCK_FILE
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, link_between
 from hatch_skill_overlay.disk.plan import Change
 from hatch_skill_overlay.disk.reader import link_target, read_bytes
-from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import decode, digest, read_text, text_digest
+from hatch_skill_overlay.document.text import decode, digest, read_text
 from hatch_skill_overlay.records.ledger import (
     FIRST_SEEN,
     REPLACES,
@@ -39,6 +38,7 @@ from hatch_skill_overlay.records.ledger import (
     parse_heading,
     parse_ledger,
 )
+from hatch_skill_overlay.records.written import Written, content_id
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.edits.replay import Edit
@@ -47,19 +47,6 @@ LEDGER = "ledger.md"
 WORKSPACE_STORE = ".skill-overlay"
 
 _WRITTEN = "_written.txt"
-_FORGOTTEN = "-"
-_STAMPS = "/stamp"
-"""Stands in `_written.txt` where a file's name would. No file has this name."""
-_TIMES = "/time"
-"""Likewise, for the lines that say when a file of ours was last written."""
-_LEDGERS = "/ledger"
-"""Likewise, for each state in which we left a workspace's ledger."""
-_FOLDER = "/folder"
-"""Likewise, for the folder that a plugin's skill was last applied in."""
-_PATCHES = "/patch"
-"""Likewise, for an upstream that stands in for the text behind a link."""
-_ANCHORS = "/anchor"
-"""Likewise, for the upstream in which an anchor first matched."""
 _NOT_SKILLS = ("overlays", "saved")
 _GIT_FILES = {
     ".gitattributes": f"* -text\n{LEDGER} merge=union\n{_WRITTEN} merge=union\n",
@@ -71,10 +58,6 @@ def store_for(home: Home, workspace: Path | None, place: str) -> Path:
     if workspace:
         return workspace / WORKSPACE_STORE
     return home.workbuddy / "skills-overlays" if place.startswith(".workbuddy/") else home.store
-
-
-def content_id(data: bytes) -> str:
-    return digest(data)[:16]
 
 
 def is_utf8(text: str) -> bool:
@@ -108,14 +91,18 @@ class Record:
     @property
     def is_merged(self) -> bool:
         """Whether git has joined the rows of two branches since the skill was last applied."""
-        if not (self.is_shared and self.upstream_behind(_LEDGERS, "")):
-            return False
-        return self.upstream_behind(_LEDGERS, self._saved_rows()) is None
+        return self.is_shared and self.written.is_foreign_ledger(self._saved_rows())
+
+    @property
+    def written(self) -> Written:
+        saved = (self.read(_WRITTEN) or b"").decode(errors="replace").splitlines()
+        edit_ids = [entry.id for entry in self.ledger.of(Event.EDIT)]
+        return Written(saved, self.new_written, edit_ids, self.is_shared)
 
     def settle_merge(self) -> None:
         """Note that the skill now follows the merged rows."""
         if self.is_merged:
-            self.keep_written(_LEDGERS, self._saved_rows(), b"")
+            self.written.keep_ledger(self._saved_rows())
 
     def _saved_rows(self) -> str:
         entries = self.ledger.entries
@@ -225,80 +212,6 @@ class Record:
             return None
         return before.decode(errors="replace"), after.decode(errors="replace")
 
-    def upstream_behind(self, file: str, text: str) -> str | None:
-        """The id of the upstream that we made this text from, if we did."""
-        lines = (self.read(_WRITTEN) or b"").decode(errors="replace").splitlines()
-        key, edits = _written_key(file, text), {entry.id for entry in self.ledger.of(Event.EDIT)}
-        for line in reversed([*lines, *self.new_written]):
-            fields = line.split()
-            if len(fields) > 1 and fields[0] == key and edits.issuperset(fields[2:]):
-                return None if fields[1] == _FORGOTTEN else fields[1]
-        return None
-
-    def keep_written(self, file: str, text: str, upstream: bytes) -> None:
-        """Note that we made this text from this upstream, since only `SKILL.md` has a stamp.
-
-        The line names the latest edit, and counts only once that is in the ledger. Otherwise a
-        capture that was cut short would leave a change by hand unrecorded and unprotected.
-        """
-        if self.upstream_behind(file, text) != content_id(upstream):
-            latest = [entry.id for entry in self.ledger.of(Event.EDIT)[-1:]]
-            fields = [_written_key(file, text), content_id(upstream), *latest]
-            self.new_written.append(" ".join(fields))
-
-    def forget_written(self, file: str, text: str) -> None:
-        """Stop counting this text as ours: upstream may ship the very same change."""
-        if self.upstream_behind(file, text):
-            self.new_written.append(f"{_written_key(file, text)} {_FORGOTTEN}")
-
-    def keep_stamp(self, output: str, upstream: bytes) -> None:
-        self.keep_written(_STAMPS, output, upstream)
-
-    def knows_stamp(self, output: str) -> bool:
-        """Whether we, or a teammate who shares this record, stamped a text with this digest."""
-        return self.upstream_behind(_STAMPS, output) is not None
-
-    def keep_time(self, file: str, written: int | None) -> None:
-        """Note when we wrote a file; `None` forgets it, as we are about to write again.
-
-        A shared store gets no time, which would mean nothing there.
-        """
-        if written is None:
-            self.forget_written(_TIMES, file)
-        elif not self.is_shared:
-            self.keep_written(_TIMES, file, b"%d" % written)
-
-    def was_rewritten(self, file: str, written: int) -> bool:
-        """Whether somebody has written a file of ours since, if only with the same text."""
-        return self.upstream_behind(_TIMES, file) not in (None, content_id(b"%d" % written))
-
-    def keep_folder(self, owner: str) -> None:
-        """Note the folder that a plugin's skill was last applied in, by its stamp's owner."""
-        self.keep_written(_FOLDER, "", owner.encode())
-
-    def was_last_in(self, owner: str) -> bool | None:
-        """Whether the skill was last applied in this folder; `None` if that was never noted."""
-        noted = self.upstream_behind(_FOLDER, "")
-        return None if noted is None else noted == content_id(owner.encode())
-
-    def keep_patch(self, file: str, linked: bytes, patched: bytes) -> None:
-        """Note that `patched` is upstream for as long as the file's link leads to `linked`."""
-        self.keep_written(_PATCHES, f"{file} {content_id(linked + patched)}", patched)
-
-    def is_patch(self, file: str, linked: bytes, patched: bytes) -> bool:
-        return self.upstream_behind(_PATCHES, f"{file} {content_id(linked + patched)}") is not None
-
-    def keep_anchor(self, key: str, upstream: bytes | None) -> None:
-        """Note the upstream in which an anchor first matched; `None` forgets it."""
-        if upstream is None:
-            self.forget_written(_ANCHORS, key)
-        else:
-            self.keep_written(_ANCHORS, key, upstream)
-
-    def anchored_in(self, key: str) -> bytes | None:
-        first = self.upstream_behind(_ANCHORS, key)
-        return self.snapshot(SKILL_FILE, first) if first else None
-
     def changes(self) -> list[Change]:
         """The changes that save the additions, the ledger last so that it names no missing text."""
         if not self.is_changed:
@@ -320,8 +233,7 @@ class Record:
         """A copy that knows the ledger as it will be saved, unless a merge is yet to be settled."""
         noted = self.copy()
         if self.is_shared and not self.is_merged:
-            for rows in ("", _without_dates(self.ledger.entries)):
-                noted.keep_written(_LEDGERS, rows, b"")
+            noted.written.keep_ledger(_without_dates(self.ledger.entries))
         return noted
 
     def _put(self, name: str, data: bytes) -> None:
@@ -384,10 +296,6 @@ def _without_dates(entries: Iterable[LedgerEntry]) -> str:
 
 def _place_id(place: str) -> str:
     return digest(place.encode(errors="surrogateescape"))[:8]
-
-
-def _written_key(file: str, text: str) -> str:
-    return text_digest(f"{file}\n{text}")
 
 
 def _folder_name(text: str) -> str:

@@ -19,6 +19,8 @@ TOML = "[test]/url = 't'/size = 1/ttl = 5//[live]/url = 'l'/"
 BODY = "    data = os.read(path)/    return data"
 MODULE = f"import os//def load(path):/{BODY}//def save():/    pass/"
 SCRIPT = "OUT=dist/make all/make check/rm -r $OUT/echo done/"
+SAVE, WIPE = "Copy the data to a safe place first.", "Wipe the old tables of the test run."
+REWRAPPED = [("- Copy the data to", "* Copy the data/  to"), ("- Wipe the old", "* Wipe the/  old")]
 HEAD = "---/name: pot/description: 'Water the plants when asked.'/---//Text./"
 
 
@@ -219,6 +221,44 @@ REFUSED = {
         ("a.sh", SCRIPT),
         [after("make all", "ls $OUT")],
         [("OUT=", "DIST="), ("$OUT", "$DIST")],
+    ),
+    "both moved one line, to different places": (
+        ("a.md", "- Mix/- Taste/- Salt/- Bake/- Serve/"),
+        moved("- Taste", "- Serve"),
+        moved("- Taste", "- Bake"),
+    ),
+    "its neighbours swapped behind new wrapping and bullets": (
+        ("a.md", f"- {SAVE}/- {WIPE}/"),
+        [after(f"- {SAVE}", "- Check the copy.")],
+        [(f"- {SAVE}/", ""), after(WIPE, f"- {SAVE}"), *REWRAPPED],
+    ),
+    "its lines went to a namesake of their heading": (
+        ("a.md", "## Test//### Steps//- Wipe the data/- Seed it anew//## Live//Ask first./"),
+        [after("- Wipe the data", "- Drop the tables")],
+        [
+            ("- Wipe the data/- Seed it anew", "Run the script."),
+            after("Ask first.", "/### Steps//- Wipe the data/- Seed it anew"),
+        ],
+    ),
+    "its row went, and another came to look like it": (
+        ("a.md", TABLE.replace("low", "low in the hot months of summer")),
+        [("hot", "dry")],
+        [("| palm | 1 | high |/", ""), ("fern", "palm")],
+    ),
+    "the columns of a table without outer pipes swapped": (
+        ("a.md", "Pot | Water | Sun/--- | --- | ---/fern | 3 | low/palm | 3 | 3/"),
+        [after("palm | 3 | 3", "ivy | 2 | any")],
+        [("Water | Sun", "Sun | Water"), ("3 | low", "low | 3")],
+    ),
+    "the line that its comment is about went": (
+        ("a.yml", STAGES),
+        [before("    size: 1", "    # Never raise this.")],
+        [("    size: 1/", "")],
+    ),
+    "its lines went to the other branch, with no indent to show it": (
+        ("a.sh", "if [ $TEST ]; then/wipe all/seed all/else/ask first/fi/"),
+        [("wipe all", "wipe all --force")],
+        [("wipe all/seed all/", "true/"), after("ask first", "wipe all/seed all")],
     ),
     "its lines went into a here document": (
         ("a.sh", SCRIPT),

@@ -102,8 +102,9 @@ def _fits(carried: _Carried, alignment: Alignment, still_parses: bool | None) ->
     is_addition = bool(local.lines) and not base.lines
     return (
         (_is_safe_unparsed(carried, alignment) if still_parses is None else still_parses)
-        and _leaves_its_neighbours_alone(carried)
+        and _leaves_its_neighbours_alone(carried, alignment)
         and _stays_in_its_columns(carried)
+        and (not is_addition or _keeps_its_subject(carried, alignment))
         and (not is_addition or keeps_order(alignment, base.start, upstream.start, local.first))
     )
 
@@ -115,22 +116,30 @@ def _stays_under_its_parents(carried: _Carried) -> bool:
     return not (one and other) or all(have_same_parents(one[i], other[i]) for i in (0, -1))
 
 
-def _leaves_its_neighbours_alone(carried: _Carried) -> bool:
+def _leaves_its_neighbours_alone(carried: _Carried, alignment: Alignment) -> bool:
     """Whether the lines around it have upstream's parents, or those that the user gave them."""
-    upstream, local, result = carried.upstream, carried.local, carried.result
-    sides = (
-        (upstream.above, local.above, result.above),
-        (upstream.below, local.below, result.below),
-    )
+    result = carried.result
+    sides = ([each.above for each in carried], [each.below for each in carried])
+
+    def is_same_line(old: Spot, mine: Spot, theirs: Spot) -> bool:
+        return gist(mine.text) == gist(theirs.text) or alignment.place(old.at) == theirs.at
+
     if result.start == 0 and result.below.text.startswith("#!") and result.lines:
         return False
     return all(
         now.text != theirs.text  # Another hunk answers for that line.
         or have_same_parents(theirs, now)
-        or (gist(mine.text) == gist(now.text) and have_same_parents(mine, now))
-        for theirs, mine, now in sides
+        or (is_same_line(old, mine, theirs) and have_same_parents(mine, now))
+        for old, mine, theirs, now in sides
         if now.text
     )
+
+
+def _keeps_its_subject(carried: _Carried, alignment: Alignment) -> bool:
+    """Whether an added comment is still above the line of code that it was written for."""
+    last, subject = carried.local.lines[-1], carried.local.below
+    is_about_it = last.is_comment and subject.at == last.at + 1 and subject.tree.block(subject.at)
+    return not is_about_it or alignment.place(carried.base.below.at) == carried.upstream.below.at
 
 
 def _stays_in_its_columns(carried: _Carried) -> bool:

@@ -9,6 +9,8 @@ from hatch_skill_overlay.edits.align import ALIKE, MOST_RIVALS, Alignment
 from hatch_skill_overlay.edits.meaning.parents import Spot
 from hatch_skill_overlay.edits.text_lines import ITEM, TextLines, gist, indent
 
+_FEW_WORDS = 3
+
 
 def keeps_order(alignment: Alignment, was: int, now: int, added: Spot) -> bool:
     """Whether no neighbour of an addition changed sides.
@@ -46,12 +48,19 @@ def _stays_on_its_side(alignment: Alignment, index: int, now: int, is_above: boo
         place = upstream.index(base.lines[index])
     if place is not None:
         return (place < now) == is_above
-    # Upstream may have both moved and reworded it.
+    # Upstream may have both moved it and reworded it, or wrapped it anew.
     section = upstream.section(now - 1)
     start, stop = (now, section.stop) if is_above else (section.start + 1, now)
+    words = _unwrapped(base, range(index, index + 1))
+    if len(words.split()) > _FEW_WORDS and _unwrapped(upstream, section).count(words) == 1:
+        return words not in _unwrapped(upstream, range(start, stop))
     known = set(base.gists(base.filled(max(index - MOST_RIVALS, 0), index)))
     known |= set(base.gists(base.filled(index + 1, min(index + MOST_RIVALS, len(base)))))
     return not any(
         gist(upstream.lines[each]) not in known and alignment.likeness(index, each) >= ALIKE
         for each in upstream.filled(start, stop)[:MOST_RIVALS]
     )
+
+
+def _unwrapped(page: TextLines, indexes: range) -> str:
+    return " ".join(word for index in indexes for word in gist(page.line(index)).split())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from hatch_skill_overlay.edits.meaning.tree import ROOT, Tree, fence_name
+from hatch_skill_overlay.edits.meaning.tree import COMMENT, ROOT, Tree, fence_name
 from hatch_skill_overlay.edits.text_lines import gist, shape
 
 _NEGATION = re.compile(
@@ -38,6 +38,10 @@ class Spot(NamedTuple):
         return "" if self.tree.block(self.at) else shape(self.text)
 
     @property
+    def is_comment(self) -> bool:
+        return bool(self.tree.block(self.at) and COMMENT.match(self.text))
+
+    @property
     def is_mid_statement(self) -> bool:
         return bool(self.tree.block(self.at)) and self.tree.page.line(self.at - 1).endswith("\\")
 
@@ -64,7 +68,14 @@ def have_same_parents(one: Spot, other: Spot) -> bool:
         elif _has_passing_lead_in(one, other):
             one = mine
         else:
-            return one.kind == "#" == other.kind and _keeps_its_sense(mine, theirs)
+            is_section = one.kind == "#" == other.kind and not _has_stayed(one, other.tree)
+            return is_section and _keeps_its_sense(mine, theirs)
+
+
+def _has_stayed(heading: Spot, other: Tree) -> bool:
+    """Whether the other text has this heading under the same parent, so that it did not move."""
+    namesakes = (Spot(other, i) for i, line in enumerate(other.page.lines) if line == heading.text)
+    return any(each.parent.text == heading.parent.text for each in namesakes)
 
 
 def _is_same_parent(child: Spot, other_child: Spot) -> bool:

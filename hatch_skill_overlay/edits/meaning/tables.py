@@ -5,11 +5,15 @@ from __future__ import annotations
 import re
 
 from hatch_skill_overlay.edits.meaning.parents import Spot
-from hatch_skill_overlay.edits.text_lines import shape
+
+_DASHES = re.compile(r":?-+:?")
 
 
 def is_row(spot: Spot) -> bool:
-    return spot.kind == "|"
+    """Whether the line is in a table, which may do without its outer pipes."""
+    if spot.kind or spot.tree.block(spot.at) or "|" not in spot.text:
+        return spot.kind == "|"
+    return any(all(map(_DASHES.fullmatch, row)) for row in _rows(spot)[1:2])
 
 
 def added_row_fits(local: Spot, result: Spot) -> bool:
@@ -20,6 +24,10 @@ def added_row_fits(local: Spot, result: Spot) -> bool:
 
 def changed_cells_fit(base: Spot, local: Spot, upstream: Spot, result: Spot) -> bool:
     """Whether the merge changed a row in just those columns in which the user did."""
+    old, new = ({row[0] for row in _rows(each)} for each in (base, upstream))
+    name, new_name = _cells(base.text)[0], _cells(upstream.text)[0]
+    if name != new_name and (new_name in old or name in new) and not new_name.isdigit():
+        return False  # That is another row.
     if len(_cells(base.text)) != len(_cells(local.text)):
         return added_row_fits(local, result)
     columns = dict(enumerate(_columns(base, upstream)))
@@ -69,9 +77,9 @@ def _header(spot: Spot) -> list[str]:
 def _rows(spot: Spot) -> list[list[str]]:
     """The table that the line is in, or is right below."""
     page, start, stop = spot.tree.page, spot.at, spot.at
-    while shape(page.line(start - 1)) == "|":
+    while "|" in page.line(start - 1):
         start -= 1
-    while shape(page.line(stop)) == "|":
+    while "|" in page.line(stop):
         stop += 1
     return list(map(_cells, page.lines[start:stop]))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress, repeat
 from typing import NamedTuple
 
@@ -12,11 +12,14 @@ from hatch_skill_overlay.edits.text_lines import TextLines, indent, shape
 
 ROOT = -1
 """The parent of a line that is under nothing."""
+_HEADING_REACH = 2000
 
-_COMMENT = re.compile(r"\s*(?:#|//|--\s)")
+COMMENT = re.compile(r"\s*(?:#|//|--\s)")
 _TABLE_OR_STAGE = re.compile(r"\[\[?[\w\"'][^,=]*\]\s*(?:[#;].*)?$|FROM \S+(?: (?i:as) \S+)?$")
 _GOES_ON = re.compile(r"\s*(?:[]}).]|</|(?:else|elif|except|finally|catch|fi|done|esac|then|do)\b)")
 _ELSE_IF = re.compile(r"\W*(?:elif|else if)\b")
+_OPENS_BODY = re.compile(r"(?:^|[;\s])(?:then|do)$")
+_ENDS_BODY = re.compile(r"(?:else|elif|fi|done|end)\b")
 _UNFINISHED = ("\\", "&&", "||", " |")
 _LONG_STRING = re.compile(r"""("{3}|'{3})""")
 _LITERALS = {
@@ -79,9 +82,13 @@ class Tree:
         return [index for index in self.page.filled(start, stop) if self.parent(index) == parent]
 
     def _heading_above(self, index: int) -> int:
-        """The nearest wider heading. It may be far away, so only those with `#` are sought."""
+        """The nearest wider heading within reach. Only those with `#` are sought, which is quick."""
         starts = tuple(f"{'#' * level} " for level in range(1, self.page.level(index)))
-        fits = map(str.startswith, reversed(self.page.lines[:index]), repeat(starts))
+        fits = map(
+            str.startswith,
+            reversed(self.page.lines[max(index - _HEADING_REACH, 0) : index]),
+            repeat(starts),
+        )
         return next(filter(self.page.level, compress(range(index - 1, -1, -1), fits)), ROOT)
 
     def _read_around(self, index: int) -> None:
@@ -181,18 +188,14 @@ def _parents_in_code(lines: Sequence[str], block: Block, root: int) -> dict[int,
     nesting: list[tuple[float, int]] = []
     decorators: list[int] = []
     table, statement, closer, previous = root, root, "", ""
-    for index in block.lines:
+    for index, depth in _depths(lines, block):
         line = lines[index].rstrip()
-        if not line:
-            continue
         if closer or (previous.endswith(_UNFINISHED) and block.language in _LITERALS):
             parents[index] = statement
             closer = "" if closer and closer in line else closer or _closer_of(line, block)
             previous = "" if closer else line
             continue
-        # YAML lets a list stand at the indent of its key.
-        depth = indent(line) + (0.5 if shape(line) == "-" else 0)
-        if _COMMENT.match(line):
+        if COMMENT.match(line):
             parents[index] = next((at for each, at in reversed(nesting) if each < depth), table)
             continue
         sibling = None
@@ -209,12 +212,30 @@ def _parents_in_code(lines: Sequence[str], block: Block, root: int) -> dict[int,
             parents[index], table = root, index
         elif line.lstrip().startswith("@") and not line.endswith(("{", ";")) and "\t" not in line:
             decorators.append(index)
-        elif decorators and depth <= indent(lines[decorators[0]]):
+        elif decorators and indent(line) <= indent(lines[decorators[0]]):
             parents |= dict.fromkeys(decorators, index)
             decorators.clear()
         nesting.append((depth, index))
         statement, closer, previous = index, _closer_of(line, block), line
     return parents
+
+
+def _depths(lines: Sequence[str], block: Block) -> Iterator[tuple[int, float]]:
+    """Each line that is not blank, with its indent, or a little more where that could be left out.
+
+    YAML lets a list stand at the indent of its key, and a shell a body at that of its `if`.
+    """
+    bodies: list[int] = []
+    for index in block.lines:
+        if not (text := lines[index].strip()):
+            continue
+        width = indent(lines[index])
+        is_end = bool(bodies and width <= bodies[-1] and _ENDS_BODY.match(text))
+        del bodies[len(bodies) - is_end :]
+        yield index, width + (0.5 if shape(text) == "-" else bodies.count(width) / 100)
+        opens = _OPENS_BODY.search(text) or (is_end and text == "else")
+        if opens and block.language is Language.OTHER_CODE and not COMMENT.match(text):
+            bodies.append(width)
 
 
 def _closer_of(line: str, block: Block) -> str:

@@ -15,7 +15,7 @@ from hatch_skill_overlay.records.store import Record
 def earlier_texts(overlay: Overlay | None, record: Record, is_attached: bool = False) -> Earlier:
     """For each anchor that the record knows, the upstream in which it first matched."""
     keys = _keys(overlay, is_attached)
-    snapshots = {anchor: record.anchored_in(key) for anchor, key in keys.items()}
+    snapshots = {anchor: _first_upstream(key, record) for anchor, key in keys.items()}
     return {anchor: decode(data) for anchor, data in snapshots.items() if data is not None}
 
 
@@ -25,15 +25,20 @@ def track_anchors(
     """Note the anchors that are new, and forget those that you took out."""
     before, now = _keys_last_applied(record), _keys(inside, is_attached=False)
     for key in before.difference(now.values()):
-        record.keep_anchor(key, None)
+        record.written.keep_anchor(key, None)
     snapshots = record.ledger.of(Event.UPSTREAM, SKILL_FILE)
     for anchor, key in (*now.items(), *_keys(attached, is_attached=True).items()):
-        first = record.anchored_in(key)
+        first = _first_upstream(key, record)
         if first is None and key in before and snapshots:
             # An earlier release applied it, and noted no anchors.
             first = record.content_of(snapshots[-1])
         is_older = first is not None and first != upstream and _matches(anchor, first)
-        record.keep_anchor(key, first if is_older else upstream)
+        record.written.keep_anchor(key, first if is_older else upstream)
+
+
+def _first_upstream(key: str, record: Record) -> bytes | None:
+    first = record.written.anchored_in(key)
+    return record.snapshot(SKILL_FILE, first) if first else None
 
 
 def _matches(anchor: Anchor, upstream: bytes) -> bool:

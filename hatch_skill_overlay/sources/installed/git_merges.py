@@ -21,7 +21,8 @@ from hatch_skill_overlay.overlay.parse import parse_overlay
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.records.installer_links import Links, is_linked
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
-from hatch_skill_overlay.records.store import Record, content_id
+from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.records.written import content_id
 from hatch_skill_overlay.sources.installed.conflicts import sides_of, without_stamp_conflict
 from hatch_skill_overlay.sources.installed.live_file import (
     LiveFile,

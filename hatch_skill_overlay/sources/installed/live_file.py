@@ -19,8 +19,9 @@ from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.slot import without_layer
 from hatch_skill_overlay.records.installer_links import Links, is_linked, target_of
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
-from hatch_skill_overlay.records.store import Record, content_id
+from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.records.versions import require_known_format
+from hatch_skill_overlay.records.written import content_id
 from hatch_skill_overlay.sources.installed.conflicts import without_stamp_conflict
 
 
@@ -113,7 +114,7 @@ def read_main(skill: InstalledSkill, record: Record, links: Links) -> LiveFile:
 
 def is_our_stamp(stamp: Stamp, skill: InstalledSkill, record: Record) -> bool:
     """Whether we or a teammate wrote it. A fork of the skill may ship its author's."""
-    return stamp.owner == owner_of(skill) or record.knows_stamp(stamp.output)
+    return stamp.owner == owner_of(skill) or record.written.knows_stamp(stamp.output)
 
 
 def name_in_folder(name: str, skill: InstalledSkill) -> str:
@@ -134,7 +135,7 @@ def _read_main(skill: InstalledSkill, record: Record, links: Links) -> LiveFile:
         return replace(live, stamp=None)
     if stamp:
         require_known_format(stamp.version, VERSION, skill.file)
-    if captured := record.upstream_behind(SKILL_FILE, whole):
+    if captured := record.written.upstream_behind(SKILL_FILE, whole):
         return _made_from(captured, live, skill, record, links)
     if stamp is None or not is_our_stamp(stamp, skill, record):
         return live
@@ -161,12 +162,14 @@ def read_other(
     known = record.ledger.of(Event.UPSTREAM, name)
     has_edits = any(edit.file == name for edit in record.ledger.edits)
     # Upstream may ship your very edit. Then only the time shows that the file is no longer ours.
-    was_replaced = visit is not InstallerVisit.NONE and record.was_rewritten(name, live.written)
+    was_replaced = visit is not InstallerVisit.NONE and record.written.was_rewritten(
+        name, live.written
+    )
     if was_replaced or (
         visit is InstallerVisit.UPGRADE and (skill.is_replaced_whole or not has_edits)
     ):
-        record.forget_written(name, live.text)
-    if upstream_id := record.upstream_behind(name, live.text):
+        record.written.forget(name, live.text)
+    if upstream_id := record.written.upstream_behind(name, live.text):
         return _made_from(upstream_id, live, skill, record, links)
     is_known = content_id(data) in {entry.id for entry in known}
     if visit is not InstallerVisit.NONE or is_known or not (known and has_edits):
@@ -177,17 +180,19 @@ def read_other(
 def _as_we_left_it(live: LiveFile, skill: InstalledSkill, record: Record, links: Links) -> LiveFile:
     """Read a file of a plugin's earlier folder, by what was noted for that folder."""
     name = name_in_folder(live.name, skill)
-    if upstream_id := record.upstream_behind(name, ""):
+    if upstream_id := record.written.upstream_behind(name, ""):
         if upstream_id != content_id(live.data):
-            by_hand = record.upstream_behind(name, live.text) is None
+            by_hand = record.written.upstream_behind(name, live.text) is None
             return _made_from(upstream_id, live, skill, record, links, by_hand)
     else:
         # An earlier release of this tool noted no folders, so the version has to tell.
         entries = record.ledger.of(Event.UPSTREAM, live.name)
         own = [entry.id for entry in entries if entry.version == skill.version]
-        if record.upstream_behind(live.name, live.text) in own and own[-1] != content_id(live.data):
+        if record.written.upstream_behind(live.name, live.text) in own and own[-1] != content_id(
+            live.data
+        ):
             return _made_from(own[-1], live, skill, record, links)
-    record.forget_written(live.name, live.text)
+    record.written.forget(live.name, live.text)
     return live
 
 
@@ -235,7 +240,7 @@ def as_made_from(
     name = live.inner_path
     target = target_of(skill.folder, name, links) if name in links else None
     linked = read_bytes(target) if target and reader.is_file(target) else None
-    is_patched = linked is not None and record.is_patch(live.name, linked, made_from)
+    is_patched = linked is not None and record.written.is_patch(live.name, linked, made_from)
     upstream = made_from if linked is None or is_patched else linked
     if live.name == SKILL_FILE:
         upstream = without_personal_text(upstream, skill)

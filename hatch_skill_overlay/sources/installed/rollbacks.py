@@ -20,7 +20,7 @@ def is_rolled_back(main: LiveFile, skill: InstalledSkill, record: Record) -> boo
     """Whether a plugin is back in a folder that we wrote in earlier, and have left since."""
     if not (skill.origin is Origin.PLUGIN and main.stamp and main.is_ours):
         return False
-    if (was_last := record.was_last_in(owner_of(skill))) is not None:
+    if (was_last := record.written.was_last_in(owner_of(skill))) is not None:
         return not was_last
     last = record.ledger.of(Event.UPSTREAM, main.name)[-1]
     return last.id != main.stamp.base or skill.version not in (None, last.version)

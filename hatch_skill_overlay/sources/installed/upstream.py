@@ -13,7 +13,8 @@ from hatch_skill_overlay.edits import merge_edit
 from hatch_skill_overlay.overlay.pointer import without_our_marks, without_pointer
 from hatch_skill_overlay.overlay.slot import without_layer
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
-from hatch_skill_overlay.records.store import Record, content_id
+from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.records.written import content_id
 from hatch_skill_overlay.sources.installed.hand_edits import without_layers
 from hatch_skill_overlay.sources.installed.live_file import LiveFile, owner_of
 
@@ -63,7 +64,7 @@ def _patched(live: LiveFile, text: str, linked: bytes, record: Record) -> LiveFi
         raise SkillOverlayError(error("installed.edited", message, live.path, hint=hint))
     upstream = patched.encode()
     if is_patched := upstream != linked:
-        record.keep_patch(live.name, linked, upstream)
+        record.written.keep_patch(live.name, linked, upstream)
     return replace(live, upstream=upstream, is_hand_edited=False, is_patched=is_patched)
 
 
@@ -91,5 +92,5 @@ def restart_history(
     record.keep_copy(LedgerEntry(Event.GAP, file=main.name, what=what), main.data)
     text = without_pointer(main.text)
     upstream = (without_layer(text, skill.scope) if has_overlay else text).encode()
-    record.keep_written(main.name, decode(main.data), upstream)
+    record.written.keep(main.name, decode(main.data), upstream)
     return replace(main, upstream=upstream, made_from=upstream)

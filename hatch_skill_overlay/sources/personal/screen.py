@@ -138,7 +138,9 @@ class Screen:
         files = (path, *(each / SKILL_FILE for each in self._folders_above(path))) if stores else ()
         stamps = [stamp for each in files if (stamp := split_stamp(self.read(each), APPLIED)[1])]
         records = (read_record(folder, is_shared=False) for folder in stores if stamps)
-        return [r.folder for r in records if any(r.knows_stamp(each.output) for each in stamps)]
+        return [
+            r.folder for r in records if any(r.written.knows_stamp(each.output) for each in stamps)
+        ]
 
     def _public_excerpts(self, match: _Match) -> list[Excerpt]:
         """The excerpts that this file shows to be the team's as well."""

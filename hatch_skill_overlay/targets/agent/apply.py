@@ -19,8 +19,9 @@ from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.records.trust import trust_change
 from hatch_skill_overlay.sources.installed.live_file import owner_of
 from hatch_skill_overlay.sources.installed.upstream import HandEdits
-from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
+from hatch_skill_overlay.targets.agent.plan import plan_skill
 from hatch_skill_overlay.targets.agent.recovery import writing
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 from hatch_skill_overlay.targets.agent.survey import Survey, survey
 
 
@@ -138,11 +139,11 @@ def _with_writes_noted(plan: SkillPlan, record: Record) -> Record:
     """
     for file in (each for each in plan.files if each.needs_writing and not plan.is_blocked):
         if file.wanted is None or file.live.name == SKILL_FILE or file.live.is_merged:
-            record.forget_written(file.live.name, decode(file.live.data))
+            record.written.forget(file.live.name, decode(file.live.data))
         if file.wanted is not None and file.live.name != SKILL_FILE:
-            record.keep_time(file.live.name, file.live.written)
+            record.written.keep_time(file.live.name, file.live.written)
     if plan.was_rolled_back and not plan.is_blocked:
-        record.keep_folder(owner_of(plan.skill))
+        record.written.keep_folder(owner_of(plan.skill))
     return record
 
 

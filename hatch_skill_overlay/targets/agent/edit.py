@@ -28,10 +28,11 @@ from hatch_skill_overlay.records.store import is_utf8, open_record
 from hatch_skill_overlay.sources.installed.live_file import InstallerVisit, read_other
 from hatch_skill_overlay.targets.agent import messages
 from hatch_skill_overlay.targets.agent.apply import carry_out
-from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill, version_of
+from hatch_skill_overlay.targets.agent.plan import plan_skill, version_of
 from hatch_skill_overlay.targets.agent.recovery import writing
 from hatch_skill_overlay.targets.agent.revert import find_edit
 from hatch_skill_overlay.targets.agent.revisions import Draft, Revision, summary
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 LARGE = 50
 
@@ -227,7 +228,7 @@ def _record_edit(draft: Draft, revision: Revision, places: Places, request: Edit
         )
     record.keep_edit(entry, revision.before, revision.after)
     if revision.is_captured:
-        record.keep_written(live.name, decode(live.data), upstream)
+        record.written.keep(live.name, decode(live.data), upstream)
     plan = plan_skill(skill, places, record)
     if plan.record is None:
         raise SkillOverlayError(*plan.diagnostics)

@@ -11,7 +11,8 @@ from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path,
 from hatch_skill_overlay.document.text import decode, split_lines
 from hatch_skill_overlay.edits.replay import Edit
 from hatch_skill_overlay.records.ledger import LedgerEntry
-from hatch_skill_overlay.records.store import Record, content_id
+from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.records.written import content_id
 from hatch_skill_overlay.sources.installed.live_file import LiveFile
 
 

@@ -8,7 +8,7 @@ from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import decode, to_lf, unified_diff
 from hatch_skill_overlay.records.ledger import Event
 from hatch_skill_overlay.records.store import Record
-from hatch_skill_overlay.targets.agent.plan import SkillPlan
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 
 def your_changes(plan: SkillPlan) -> Iterator[str]:

@@ -30,7 +30,8 @@ from hatch_skill_overlay.records.receipt import Receipt, read_receipt
 from hatch_skill_overlay.records.store import Record, open_record
 from hatch_skill_overlay.records.trust import trusted_workspaces
 from hatch_skill_overlay.sources.release import File, Release, receipt_for
-from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
+from hatch_skill_overlay.targets.agent.plan import plan_skill
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 _HAND_EDIT = "installed.edited"
 _SETTLED_BY_AN_UPGRADE = (_HAND_EDIT, "edit.stale", "edit.conflict")

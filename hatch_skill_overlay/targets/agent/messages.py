@@ -76,7 +76,7 @@ def of_edits(
 def _cause(result: EditResult, place: Clash, what: str) -> str:
     if place.file not in (None, result.edit.file):
         return f"upstream seems to have moved the text of {what} here, from {result.edit.file}"
-    if all(each.theirs.strip() in each.base for each in result.clashes):
+    if all(each.is_word_for_word for each in result.clashes):
         return f"upstream moved the text of {what}, or changed what it stands in"
     return f"upstream changed the words of {what}"
 

@@ -39,8 +39,9 @@ from hatch_skill_overlay.targets.agent.move_overlays import (
     overlays_of,
     plan_overlay_moves,
 )
-from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
+from hatch_skill_overlay.targets.agent.plan import plan_skill
 from hatch_skill_overlay.targets.agent.recovery import writing
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from hatch_skill_overlay.overlay.layers import BOTH, Layer
 from hatch_skill_overlay.overlay.parse import parse_overlay
 from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.sources.installed.overlays import existing_overlay, safest_place
-from hatch_skill_overlay.targets.agent.plan import SkillPlan
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 
 @dataclass(frozen=True)

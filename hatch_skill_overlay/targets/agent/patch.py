@@ -15,7 +15,7 @@ from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.records.installer_links import steps_to, target_of
 from hatch_skill_overlay.records.installers import locked_skills
 from hatch_skill_overlay.sources.installed.live_file import LiveFile
-from hatch_skill_overlay.targets.agent.plan import SkillPlan
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 
 class Patch(NamedTuple):

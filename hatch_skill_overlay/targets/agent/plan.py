@@ -1,15 +1,12 @@
-"""What one installed skill should be: upstream, plus edits, plus overlays.
+"""Work out what one installed skill should be: upstream, plus edits, plus overlays.
 
 `apply`, its dry run, `status`, `diff`, `show` and the preview all read this one plan.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from enum import StrEnum
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from hatch_skill_overlay.compose import Base, compose
 from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
@@ -17,28 +14,26 @@ from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.context.settings import Settings
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.reader import read_bytes
 from hatch_skill_overlay.document.frontmatter import version_in
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.stamp import Stamp, add_stamp
-from hatch_skill_overlay.document.text import decode, split_lines, text_digest, to_lf
-from hatch_skill_overlay.edits import Status, line_origins
-from hatch_skill_overlay.edits.replay import Edit, EditResult, line_owners, replay
+from hatch_skill_overlay.document.text import decode, text_digest, to_lf
+from hatch_skill_overlay.edits import Status
+from hatch_skill_overlay.edits.replay import EditResult, replay
 from hatch_skill_overlay.overlay.following import check_unplaced
-from hatch_skill_overlay.overlay.layers import Layer, Line, Span
+from hatch_skill_overlay.overlay.layers import Layer, Span
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.records.installer_links import (
     Links,
-    foldable,
-    link_differences,
     links_not_replaced,
     remembered_links,
     target_of,
 )
-from hatch_skill_overlay.records.ledger import Event, LedgerEntry
-from hatch_skill_overlay.records.store import Record, content_id, is_utf8, open_record
+from hatch_skill_overlay.records.ledger import Event
+from hatch_skill_overlay.records.store import Record, is_utf8, open_record
+from hatch_skill_overlay.records.written import content_id
 from hatch_skill_overlay.sources.installed.anchors import earlier_texts, track_anchors
 from hatch_skill_overlay.sources.installed.git_merges import (
     is_on_another_branch,
@@ -47,7 +42,6 @@ from hatch_skill_overlay.sources.installed.git_merges import (
 from hatch_skill_overlay.sources.installed.live_file import (
     InstallerVisit,
     LiveFile,
-    name_in_folder,
     owner_of,
     read_main,
     read_other,
@@ -69,117 +63,9 @@ from hatch_skill_overlay.sources.installed.upstream import (
 )
 from hatch_skill_overlay.sources.personal.tracked import exposed_warnings
 from hatch_skill_overlay.targets.agent import git_messages, messages
+from hatch_skill_overlay.targets.agent.bookkeeping import record_outcome
+from hatch_skill_overlay.targets.agent.skill_plan import FilePlan, SkillPlan
 from hatch_skill_overlay.targets.agent.whereabouts import Texts, with_places
-
-
-class State(StrEnum):
-    UNTOUCHED = "untouched"
-    """It has no change of yours."""
-    CURRENT = "current"
-    PENDING = "pending"
-    """`apply` has something to write."""
-    UPDATED = "updated"
-    """This run wrote it."""
-    BLOCKED = "blocked"
-
-
-@dataclass(frozen=True)
-class FilePlan:
-    live: LiveFile
-    edited: bytes
-    """Upstream with the edits that apply, as UTF-8."""
-    wanted: bytes | None
-    """`None` if the file is to be as it was installed."""
-
-    @property
-    def base(self) -> str:
-        return self.edited.decode()
-
-    @property
-    def needs_writing(self) -> bool:
-        if self.wanted is None:
-            return self.live.is_ours
-        # Git may check a committed skill out with other line ends.
-        return to_lf(decode(self.wanted)) != to_lf(decode(self.live.data))
-
-
-@dataclass(frozen=True)
-class SkillPlan:
-    skill: InstalledSkill
-    record: Record | None = None
-    """With what this plan adds to it. `None` if the skill could not be planned."""
-    version: str = ""
-    files: tuple[FilePlan, ...] = ()
-    """`SKILL.md` first."""
-    edits: tuple[EditResult, ...] = ()
-    overlays: Overlays = field(default_factory=Overlays)
-    merged: Merged | None = None
-    links: Mapping[str, str] = field(default_factory=dict)
-    was_upgraded: bool = False
-    was_rolled_back: bool = False
-    is_blocked: bool = False
-    """The live files must stay as they are; `diagnostics` says why."""
-    saved: tuple[Path, ...] = ()
-    """The copies of hand edits that this plan undoes."""
-    was_written: bool = False
-    diagnostics: tuple[Diagnostic, ...] = ()
-
-    @property
-    def state(self) -> State:
-        if self.is_blocked:
-            return State.BLOCKED
-        if self.was_written:
-            return State.UPDATED
-        if self.needs_writing:
-            return State.PENDING
-        return State.CURRENT if self.record and self.record.ledger.has_changes else State.UNTOUCHED
-
-    @property
-    def is_yours(self) -> bool:
-        """Whether you changed this skill, or a change of yours is just leaving it."""
-        return self.state is not State.UNTOUCHED
-
-    @cached_property
-    def needs_writing(self) -> bool:
-        """Whether the live skill differs from the plan."""
-        folder = self.skill.folder
-        if self.overlays.to_restore or self.overlays.outdated:
-            return True
-        if self.is_blocked:
-            return any(file.live.unconflicted for file in self.files)
-        return bool(
-            any(file.needs_writing for file in self.files)
-            or any(link_differences(folder, self.links))
-            or foldable(folder, self.links)
-        )
-
-    def blame(self) -> Iterator[Line]:
-        if self.merged is None or self.record is None:
-            return
-        own = [result for result in self.edits if result.edit.file == SKILL_FILE]
-        upstream, path = self.files[0].live.upstream_text, self._upstream_file(self.record)
-        owners = line_owners(without_our_marks(upstream), own)
-        indexes = line_origins(split_lines(upstream), split_lines(without_our_marks(upstream)))
-        for line in self.merged.blame():
-            if line.layer is Layer.BASE and line.number:
-                owner = owners[line.number - 1]
-                if isinstance(owner, Edit):
-                    line = Line(line.text, Layer.EDIT, self.record.edit_path(owner))
-                else:
-                    index = indexes[owner - 1]
-                    line = Line(line.text, Layer.BASE, path, None if index is None else index + 1)
-            yield line
-
-    def _upstream_file(self, record: Record) -> Path | None:
-        """The file that holds upstream's `SKILL.md` now; the live one may have our lines too."""
-        main = self.files[0].live
-        if main.data == main.upstream:
-            return main.path
-        paths = [record.folder / e.snapshot for e in record.ledger.of(Event.UPSTREAM, SKILL_FILE)]
-        if main.inner_path in self.links:
-            paths.append(target_of(self.skill.folder, main.inner_path, self.links))
-        present = filter(reader.is_file, reversed(paths))
-        return next((path for path in present if read_bytes(path) == main.upstream), None)
 
 
 def plan_skill(
@@ -376,7 +262,7 @@ def _conclude(
         )
     is_blocked = bool(obstacles) or plan.overlays.is_unreadable
     if not is_blocked:
-        _record_outcome(plan, record)
+        record_outcome(plan, record)
     elsewhere = [each for each in plan.edits if is_on_another_branch(each.edit, record)]
     diagnostics = [
         *plan.diagnostics,
@@ -402,52 +288,3 @@ def _lost_anchors(attached: Overlay | None, merged: Merged, record: Record) -> I
     if attached and attached.anchors:
         earlier = earlier_texts(attached, record, is_attached=True)
         yield from check_unplaced(attached, merged.lines, earlier)
-
-
-def _record_outcome(plan: SkillPlan, record: Record) -> None:
-    snapshots = {}
-    record.settle_merge()
-    for file in plan.files:
-        live = file.live
-        has_edits = any(result.edit.file == live.name for result in plan.edits)
-        # Another branch may still have the edits that this one has reverted.
-        is_followed = has_edits or (
-            record.is_shared and record.ledger.of(Event.UPSTREAM, live.name)
-        )
-        if is_followed or live.is_ours or (live.name == SKILL_FILE and record.ledger.has_changes):
-            snapshots[live.name] = record.keep_upstream(
-                live.name, live.upstream, plan.version
-            ).snapshot
-        if live.is_merged and file.needs_writing and not live.is_hand_edited:
-            # Once the merge is settled, only this tells a run after a kill what the file is.
-            record.keep_written(live.name, decode(live.data), live.upstream)
-        if file.wanted is not None and live.name != SKILL_FILE:
-            record.keep_written(live.name, file.base, live.upstream)
-            record.keep_time(live.name, None if file.needs_writing else live.written)
-        elif file.wanted is not None and plan.merged:
-            record.keep_stamp(text_digest(plan.merged.text), live.upstream)
-    outcomes = {entry.id: (Status.APPLIED.value, entry.snapshot) for entry in record.ledger.edits}
-    outcomes |= {entry.id: (entry.what, entry.snapshot) for entry in record.ledger.of(Event.REPLAY)}
-    for result in plan.edits:
-        entry, snapshot = result.edit, snapshots.get(result.edit.file, "")
-        if outcomes[entry.id] != (result.status.value, snapshot):
-            status = result.status.value
-            record.add(
-                LedgerEntry(Event.REPLAY, entry.id, plan.version, entry.file, status, "", snapshot)
-            )
-    if plan.skill.origin is Origin.PLUGIN and record.ledger.entries:
-        _record_folder(plan, record)
-
-
-def _record_folder(plan: SkillPlan, record: Record) -> None:
-    """Note what a plugin's folder holds, since a rollback may bring us back to it."""
-    owner = owner_of(plan.skill)
-    if record.was_last_in(owner) is None and not (record.is_changed or plan.needs_writing):
-        return
-    for file in plan.files[1:]:
-        for text in ("", file.base):
-            record.keep_written(
-                name_in_folder(file.live.name, plan.skill), text, file.live.upstream
-            )
-    # A rollback lasts until its files are written.
-    record.keep_folder("" if plan.was_rolled_back and plan.needs_writing else owner)

@@ -13,9 +13,9 @@ from hatch_skill_overlay.edits.languages import language_of
 from hatch_skill_overlay.edits.meaning.readings import read
 from hatch_skill_overlay.edits.merge import clashes_in, insist_on_edit
 from hatch_skill_overlay.edits.replay import EditResult
-from hatch_skill_overlay.targets.agent.plan import SkillPlan
 from hatch_skill_overlay.targets.agent.revert import find_edit
 from hatch_skill_overlay.targets.agent.revisions import Draft, Revision
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 _NOTE = "#| skill-overlay |"
 

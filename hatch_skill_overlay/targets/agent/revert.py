@@ -19,8 +19,9 @@ from hatch_skill_overlay.records.store import Record, open_record, read_record
 from hatch_skill_overlay.sources.installed.overlays import Overlays, find_overlays
 from hatch_skill_overlay.sources.installed.upstream import HandEdits
 from hatch_skill_overlay.targets.agent.apply import carry_out
-from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
+from hatch_skill_overlay.targets.agent.plan import plan_skill
 from hatch_skill_overlay.targets.agent.recovery import writing
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 
 @dataclass(frozen=True)

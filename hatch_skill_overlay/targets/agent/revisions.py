@@ -16,7 +16,7 @@ from hatch_skill_overlay.records.ledger import Event
 from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.sources.installed.hand_edits import without_layers
 from hatch_skill_overlay.sources.installed.live_file import LiveFile, without_personal_text
-from hatch_skill_overlay.targets.agent.plan import SkillPlan
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 _EXCERPT = 160
 

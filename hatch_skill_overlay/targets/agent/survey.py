@@ -24,8 +24,9 @@ from hatch_skill_overlay.targets.agent.former_skills import (
     orphaned_records,
     orphaned_records_named,
 )
-from hatch_skill_overlay.targets.agent.plan import SkillPlan, plan_skill
+from hatch_skill_overlay.targets.agent.plan import plan_skill
 from hatch_skill_overlay.targets.agent.renames import with_move_named
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 
 @dataclass(frozen=True)

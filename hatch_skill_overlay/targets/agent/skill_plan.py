@@ -1,0 +1,144 @@
+"""The plan of one installed skill, as a value."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.diagnostics import Diagnostic
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.reader import read_bytes
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.text import decode, split_lines, to_lf
+from hatch_skill_overlay.edits import line_origins
+from hatch_skill_overlay.edits.replay import Edit, EditResult, line_owners
+from hatch_skill_overlay.overlay.layers import Layer, Line
+from hatch_skill_overlay.overlay.place import Merged
+from hatch_skill_overlay.overlay.pointer import without_our_marks
+from hatch_skill_overlay.records.installer_links import (
+    foldable,
+    link_differences,
+    target_of,
+)
+from hatch_skill_overlay.records.ledger import Event
+from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.sources.installed.live_file import (
+    LiveFile,
+)
+from hatch_skill_overlay.sources.installed.overlays import (
+    Overlays,
+)
+
+
+class State(StrEnum):
+    UNTOUCHED = "untouched"
+    """It has no change of yours."""
+    CURRENT = "current"
+    PENDING = "pending"
+    """`apply` has something to write."""
+    UPDATED = "updated"
+    """This run wrote it."""
+    BLOCKED = "blocked"
+
+
+@dataclass(frozen=True)
+class FilePlan:
+    live: LiveFile
+    edited: bytes
+    """Upstream with the edits that apply, as UTF-8."""
+    wanted: bytes | None
+    """`None` if the file is to be as it was installed."""
+
+    @property
+    def base(self) -> str:
+        return self.edited.decode()
+
+    @property
+    def needs_writing(self) -> bool:
+        if self.wanted is None:
+            return self.live.is_ours
+        # Git may check a committed skill out with other line ends.
+        return to_lf(decode(self.wanted)) != to_lf(decode(self.live.data))
+
+
+@dataclass(frozen=True)
+class SkillPlan:
+    skill: InstalledSkill
+    record: Record | None = None
+    """With what this plan adds to it. `None` if the skill could not be planned."""
+    version: str = ""
+    files: tuple[FilePlan, ...] = ()
+    """`SKILL.md` first."""
+    edits: tuple[EditResult, ...] = ()
+    overlays: Overlays = field(default_factory=Overlays)
+    merged: Merged | None = None
+    links: Mapping[str, str] = field(default_factory=dict)
+    was_upgraded: bool = False
+    was_rolled_back: bool = False
+    is_blocked: bool = False
+    """The live files must stay as they are; `diagnostics` says why."""
+    saved: tuple[Path, ...] = ()
+    """The copies of hand edits that this plan undoes."""
+    was_written: bool = False
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+    @property
+    def state(self) -> State:
+        if self.is_blocked:
+            return State.BLOCKED
+        if self.was_written:
+            return State.UPDATED
+        if self.needs_writing:
+            return State.PENDING
+        return State.CURRENT if self.record and self.record.ledger.has_changes else State.UNTOUCHED
+
+    @property
+    def is_yours(self) -> bool:
+        """Whether you changed this skill, or a change of yours is just leaving it."""
+        return self.state is not State.UNTOUCHED
+
+    @cached_property
+    def needs_writing(self) -> bool:
+        """Whether the live skill differs from the plan."""
+        folder = self.skill.folder
+        if self.overlays.to_restore or self.overlays.outdated:
+            return True
+        if self.is_blocked:
+            return any(file.live.unconflicted for file in self.files)
+        return bool(
+            any(file.needs_writing for file in self.files)
+            or any(link_differences(folder, self.links))
+            or foldable(folder, self.links)
+        )
+
+    def blame(self) -> Iterator[Line]:
+        if self.merged is None or self.record is None:
+            return
+        own = [result for result in self.edits if result.edit.file == SKILL_FILE]
+        upstream, path = self.files[0].live.upstream_text, self._upstream_file(self.record)
+        owners = line_owners(without_our_marks(upstream), own)
+        indexes = line_origins(split_lines(upstream), split_lines(without_our_marks(upstream)))
+        for line in self.merged.blame():
+            if line.layer is Layer.BASE and line.number:
+                owner = owners[line.number - 1]
+                if isinstance(owner, Edit):
+                    line = Line(line.text, Layer.EDIT, self.record.edit_path(owner))
+                else:
+                    index = indexes[owner - 1]
+                    line = Line(line.text, Layer.BASE, path, None if index is None else index + 1)
+            yield line
+
+    def _upstream_file(self, record: Record) -> Path | None:
+        """The file that holds upstream's `SKILL.md` now; the live one may have our lines too."""
+        main = self.files[0].live
+        if main.data == main.upstream:
+            return main.path
+        paths = [record.folder / e.snapshot for e in record.ledger.of(Event.UPSTREAM, SKILL_FILE)]
+        if main.inner_path in self.links:
+            paths.append(target_of(self.skill.folder, main.inner_path, self.links))
+        present = filter(reader.is_file, reversed(paths))
+        return next((path for path in present if read_bytes(path) == main.upstream), None)
