@@ -157,7 +157,9 @@ def _edits_table(view: SkillView, links: Links) -> str:
                 ("base", clash.base),
                 ("yours", clash.yours),
                 ("theirs", clash.theirs),
+                ("at", f"{clash.file}:{clash.line}" if clash.file and clash.line else ""),
             )
+            if text or side != "at"
         )
         why = escape(entry.why) + (f'<dl class="so-clash">{sides}</dl>' if sides else "")
         return f"<tr><td>{entry.id}</td><td>{status}</td><td>{file}</td><td>{why}</td></tr>"

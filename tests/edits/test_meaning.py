@@ -260,6 +260,11 @@ REFUSED = {
         [("wipe all", "wipe all --force")],
         [("wipe all/seed all/", "true/"), after("ask first", "wipe all/seed all")],
     ),
+    "its parent swapped with a look-alike, and both were reworded": (
+        ("a.ts", "type Pot = {/  id: string/}//type Bed = {/  id: string/}/"),
+        [("}//", "  size: number/}//")],
+        [("type Bed", "export type  Pot"), ("type Pot", "export type Bed")],
+    ),
     "its lines went into a here document": (
         ("a.sh", SCRIPT),
         [after("make all", "strip main")],

@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from hatch_skill_overlay.edits.align import ALIKE
 from hatch_skill_overlay.edits.meaning.tree import COMMENT, ROOT, Tree, fence_name
 from hatch_skill_overlay.edits.text_lines import gist, shape
+from hatch_skill_overlay.edits.words import likeness, words_of
 
 _NEGATION = re.compile(
     r"\b(?:never|not|don['\u2019]?ts?|avoid|bad|wrong|forbidden|den(?:y|ied)|disallow\w*)\b",
@@ -93,8 +95,21 @@ def _is_same_parent(child: Spot, other_child: Spot) -> bool:
     is_renamed = _is_rarer_in(one, other.tree) and _is_rarer_in(other, one.tree)
     return (
         is_renamed
+        and not _has_likelier_heir(one, other)
         and one.is_negative == other.is_negative
         and _keeps_its_family(child, other_child, may_grow=True)
+    )
+
+
+def _has_likelier_heir(parent: Spot, heir: Spot) -> bool:
+    """Whether a new line beside the supposed heir is more like the parent than the heir is."""
+
+    def score(each: Spot) -> float:
+        return likeness(frozenset(words_of(parent.text)), frozenset(words_of(each.text)))
+
+    rivals = (Spot(heir.tree, i) for i in heir.tree.children(heir.parent.at, heir.at))
+    return heir.kind != "#" and any(
+        _is_rarer_in(each, parent.tree) and score(each) > max(score(heir), ALIKE) for each in rivals
     )
 
 

@@ -82,7 +82,7 @@ class Tree:
         return [index for index in self.page.filled(start, stop) if self.parent(index) == parent]
 
     def _heading_above(self, index: int) -> int:
-        """The nearest wider heading within reach. Only those with `#` are sought, which is quick."""
+        """The nearest wider heading within reach. For speed, only those with `#` are sought."""
         starts = tuple(f"{'#' * level} " for level in range(1, self.page.level(index)))
         fits = map(
             str.startswith,
