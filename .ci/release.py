@@ -40,6 +40,7 @@ TOUR = (
     ("status", "1 edit"),
     ("diff qa", "+# Trial"),
     ("log qa", "Ours"),
+    ("move qa record-lesson", "record-lesson"),
     ("revert qa", "qa"),
     ("suggest --catalog {root}/example-project/catalog --yes", "@core/review"),
     ("wrap {root}/example-project/catalog/@core/review --dry-run", "fs.read"),

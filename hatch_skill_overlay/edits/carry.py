@@ -21,7 +21,7 @@ from hatch_skill_overlay.edits.text_lines import Splice, TextLines, gist
 
 
 @dataclass(frozen=True)
-class Proposal:
+class TentativeMerge:
     """Where the hunks would go. Whether they keep their meaning there is still to be judged."""
 
     upstream: TextLines
@@ -44,7 +44,7 @@ def propose(
     *,
     prefers_below: bool = False,
     given: Mapping[Hunk, Splice] | None = None,
-) -> Proposal:
+) -> TentativeMerge:
     """Find a place for each hunk that is not `given` one."""
     base, upstream = alignment.old, alignment.new
     recounts = find_recounts(alignment, local, hunks)
@@ -68,7 +68,7 @@ def propose(
     for (one, hunk), (other, other_hunk) in pairwise(placed):
         if one.stop > other.start:
             failed += [hunk, other_hunk]
-    return Proposal(upstream, placed, sorted(set(failed)), recounts)
+    return TentativeMerge(upstream, placed, sorted(set(failed)), recounts)
 
 
 def _is_already_made(upstream: TextLines, splice: Splice) -> bool:

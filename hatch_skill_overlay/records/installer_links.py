@@ -54,7 +54,12 @@ def steps_to(name: str) -> list[str]:
 
 
 def is_linked(folder: Path, name: str) -> bool:
-    return any(link_target(folder / step) for step in steps_to(name))
+    return first_link(folder, name) is not None
+
+
+def first_link(folder: Path, name: str) -> Path | None:
+    """The link on the way to a file, which a write replaces."""
+    return next(filter(link_target, (folder / step for step in steps_to(name))), None)
 
 
 def links_not_replaced(folder: Path, links: Links, our_files: Collection[str]) -> dict[str, str]:

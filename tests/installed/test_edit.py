@@ -184,3 +184,11 @@ class TestYourOwnSkill:
         edit("3000", "8080")
         words = ("with uv", "8080", "second words", "first words")
         assert [word in qa.read() for word in words] == [True, True, True, False]
+
+
+@needs_symlinks
+def test_a_file_below_a_linked_folder_is_not_taken_for_the_checkouts(cli, home):
+    qa = Gstack(home).install()
+    Folder(qa.checkout).commit()
+    flags = ("--file", "references/guide.md", "--why", "Ours", "--old", "forms", "--new", "logins")
+    assert "output.tracked" not in cli("edit", "qa", *flags).stderr

@@ -63,8 +63,14 @@ def test_every_command_succeeds_with_no_terminal(name, skills, home, project, cl
         words |= {"NEW": f"Run {number}", "TEXT": f"Reset database {number} before each run."}
         if "--capture" in command:
             home.write(SKILL, home.read(SKILL).replace("# QA", "# Quality"))
+        if "--mine" in command:
+            cli("edit", "qa", "--why", "Ours", "--old", "Report.", "--new", "Report all.")
+            home.write(
+                SKILL, skill_text(body="# QA\n\nRun the tests.\n\n## More\n\nReport none.\n")
+            )
+            cli("apply", code=1)
         if " ID " in command:
-            [status] = json.loads(cli("status", "qa", "--json").stdout)["skills"]
+            [status] = json.loads(cli("status", "qa", "--json", code=None).stdout)["skills"]
             words["ID"] = status["edits"][-1]["id"]
         if "--upstream" in command:
             home.write(SKILL, skill_text(body="# QA\n\nRun the tests.\n\n## More\n\nReport.\n"))

@@ -14,7 +14,7 @@ from hatch_skill_overlay.edits.meaning import tables
 from hatch_skill_overlay.edits.meaning.order import keeps_order
 from hatch_skill_overlay.edits.meaning.parents import Spot, have_same_parents
 from hatch_skill_overlay.edits.meaning.readings import adds_up, keeps_its_names, read
-from hatch_skill_overlay.edits.meaning.tree import Block, Tree
+from hatch_skill_overlay.edits.meaning.tree import Block, ParentTree
 from hatch_skill_overlay.edits.text_lines import Splice, TextLines, gist
 
 
@@ -22,7 +22,7 @@ from hatch_skill_overlay.edits.text_lines import Splice, TextLines, gist
 class _Passage:
     """The lines of one text that a hunk is about. There may be none."""
 
-    tree: Tree
+    tree: ParentTree
     start: int
     stop: int
 
@@ -64,7 +64,7 @@ def misplaced_hunks(
     if all(_is_in_untouched_section(alignment, *each) for each in placed):
         return []
     result = alignment.new.spliced([splice for splice, _ in placed])
-    trees = [Tree(page) for page in (alignment.old, local, alignment.new, result)]
+    trees = [ParentTree(page) for page in (alignment.old, local, alignment.new, result)]
     verdicts: dict[tuple[Block | None, ...], bool | None] = {}
     misplaced, shift = [], 0
     for splice, hunk in placed:
@@ -93,7 +93,9 @@ def _is_in_untouched_section(alignment: Alignment, splice: Splice, hunk: Hunk) -
         base.has_once(old.start, upstream)
         and hunk.stop <= old.stop
         and base.lines[old.start : old.stop + 1] == upstream.lines[new.start : new.stop + 1]
-        and have_same_parents(Spot(Tree(base), old.start), Spot(Tree(upstream), new.start))
+        and have_same_parents(
+            Spot(ParentTree(base), old.start), Spot(ParentTree(upstream), new.start)
+        )
     )
 
 

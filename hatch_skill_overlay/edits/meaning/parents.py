@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from hatch_skill_overlay.edits.align import ALIKE
-from hatch_skill_overlay.edits.meaning.tree import COMMENT, ROOT, Tree, fence_name
+from hatch_skill_overlay.edits.meaning.tree import COMMENT, ROOT, ParentTree, fence_name
 from hatch_skill_overlay.edits.text_lines import gist, shape
 from hatch_skill_overlay.edits.words import likeness, words_of
 
@@ -22,7 +22,7 @@ _CONDITION = re.compile(r"\W*(?:if|elif|else|while|until|unless|when|except|catc
 class Spot(NamedTuple):
     """One line of one text."""
 
-    tree: Tree
+    tree: ParentTree
     at: int
 
     @property
@@ -74,7 +74,7 @@ def have_same_parents(one: Spot, other: Spot) -> bool:
             return is_section and _keeps_its_sense(mine, theirs)
 
 
-def _has_stayed(heading: Spot, other: Tree) -> bool:
+def _has_stayed(heading: Spot, other: ParentTree) -> bool:
     """Whether the other text has this heading under the same parent, so that it did not move."""
     namesakes = (Spot(other, i) for i, line in enumerate(other.page.lines) if line == heading.text)
     return any(each.parent.text == heading.parent.text for each in namesakes)
@@ -142,7 +142,7 @@ def _has_no_twin(spot: Spot) -> bool:
     return spot.tree.page.counts[spot.text] == 1
 
 
-def _is_rarer_in(spot: Spot, other: Tree) -> bool:
+def _is_rarer_in(spot: Spot, other: ParentTree) -> bool:
     return other.page.counts[spot.text] < spot.tree.page.counts[spot.text]
 
 

@@ -46,7 +46,7 @@ class _Opener(NamedTuple):
     closer: str
 
 
-class Tree:
+class ParentTree:
     """A text with its lines' parents. Prose is read a section at a time, when it is asked about."""
 
     def __init__(self, page: TextLines) -> None:

@@ -68,9 +68,11 @@ def of_edits(
             yield error("edit.stale", message, skill.path_of(entry.file), hint=hint)
         else:
             hint = f"Put your words here: {redo} --mine\n  {hint.replace('Redo it', 'Or redo it')}"
-            kind = "edit.stale" if result.status is Status.STALE else "edit.conflict"
             message, path = _cause(result, place, what), skill.path_of(place.file or entry.file)
-            yield error(kind, message, path, place.line, hint)
+            if result.status is Status.STALE:
+                yield error("edit.stale", message, path, place.line, hint)
+            else:
+                yield error("edit.conflict", message, path, place.line, hint)
 
 
 def _cause(result: EditResult, place: Clash, what: str) -> str:

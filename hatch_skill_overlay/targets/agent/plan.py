@@ -27,6 +27,7 @@ from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.records.installer_links import (
     Links,
+    first_link,
     links_not_replaced,
     remembered_links,
     target_of,
@@ -275,7 +276,11 @@ def _conclude(
         *(git_messages.left_behind(plan.skill, each.edit, record) for each in elsewhere),
     ]
     if not (plan.skill.workspace or is_blocked):
-        written = [f.live.path for f in plan.files if f.wanted is not None and f.needs_writing]
+        written = [
+            first_link(plan.skill.folder, file.live.inner_path) or file.live.path
+            for file in plan.files
+            if file.wanted is not None and file.needs_writing
+        ]
         diagnostics += exposed_warnings([*written, record.path] if written else ())
     # A setting of one project must not hide why a skill stays as it is.
     shown = {*obstacles, *settings.without_ignored(diagnostics)}
