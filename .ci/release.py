@@ -40,8 +40,8 @@ TOUR = (
     ("status", "1 edit"),
     ("diff qa", "+# Trial"),
     ("log qa", "Ours"),
-    ("move qa record-lesson", "record-lesson"),
     ("revert qa", "qa"),
+    ("move qa record-lesson", "record-lesson"),
     ("suggest --catalog {root}/example-project/catalog --yes", "@core/review"),
     ("wrap {root}/example-project/catalog/@core/review --dry-run", "fs.read"),
 )

@@ -21,14 +21,18 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def run(command: list[str], folder: Path, home: Path, **variables: str) -> Cost:
+def run(command: list[str], folder: Path, home: Path, stdin: str = "", **variables: str) -> Cost:
     """Needs `wait4`, and so Linux or macOS. A run that fails ends the benchmark."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith(_UNSET)}
     environment |= {"HOME": str(home), **variables}
     with tempfile.TemporaryFile() as output:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        source = subprocess.PIPE if stdin else subprocess.DEVNULL
+        streams = {"stdin": source, "stdout": output, "stderr": output}
         start = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, env=environment, **streams)
+        if process.stdin:
+            with process.stdin:
+                process.stdin.write(stdin.encode())
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)

@@ -1,5 +1,6 @@
-"""The hook and three kinds of build on 60 skills, each in turns with what it is held against."""
+"""The hooks and three kinds of build on 60 skills, each in turns with what it is held against."""
 
+import json
 import shutil
 import statistics
 import tempfile
@@ -22,6 +23,8 @@ def main() -> None:
         make_project(project, SKILLS)
         make_home(home, SKILLS)
         empty.mkdir()
+        run([TOOL, "init", "--yes"], empty, home)
+        write(overlay := empty / ".claude/skills/skill-0/SKILL.local.md", "Use staging.\n")
         run([TOOL, "apply"], empty, home)
 
         def timed(*command: str, folder: Path = project) -> float:
@@ -36,10 +39,21 @@ def main() -> None:
             write(project / ".claude/skills/skill-0/SKILL.local.md", f"Ticket {time.time_ns()}\n")
             return timed(TOOL, "build")
 
+        def use(name: str) -> float:
+            event = json.dumps({"command_name": name, "cwd": str(empty)})
+            return run([TOOL, "show", "--hook"], empty, home, event).seconds
+
+        def use_after_a_change() -> float:
+            write(overlay, f"Ticket {time.time_ns()}\n")
+            return use("skill-0")
+
         bare = partial(timed, PYTHON, "-c", "pass")
         print("| Work | Time | Against | Ratio | Target |\n|---|---|---|---|---|")
         hook = partial(timed, TOOL, "apply", "--hook", folder=empty)
         compare("`apply --hook`, nothing changed", hook, bare, 4)
+        compare("`show --hook`, nothing to add", partial(use, "skill-1"), bare, 3)
+        compare("`show --hook`, with text to add", partial(use, "skill-0"), bare, 8)
+        compare("The same, first use after a change", use_after_a_change, bare, 8)
         compare("`build`, nothing changed", partial(timed, TOOL, "build"), bare, 7)
         compare("`build`, one overlay changed", after_a_change, bare, 12)
         jinja = partial(cold, PYTHON, PLAIN_JINJA)

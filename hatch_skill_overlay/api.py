@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import Home
+from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.context.project import Project, load_project
 from hatch_skill_overlay.context.settings import Table
 from hatch_skill_overlay.diagnostics import (
@@ -95,7 +95,7 @@ def _render(
     try:
         project = load_project(absolute_path(root), Table(overrides))
         if home is not None:
-            project = replace(project, home=Home.at(absolute_path(home)))
+            project = replace(project, home=Home(absolute_path(home)))
         plan = render_project(project, Audience.PERSON, layers=layers(project))
         skills = {
             skill.label: RenderedSkill(

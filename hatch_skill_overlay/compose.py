@@ -5,8 +5,9 @@ Every finished text comes from `compose`. It reads no disk and changes nothing t
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -42,6 +43,8 @@ class Layers:
     overlays: Sequence[Overlay] = ()
     pointer: Pointer | None = None
     earlier: Earlier | None = None
+    redirects: Mapping[str, str] = field(default_factory=dict)
+    """Paths in the text that lead to a file without your edits, each with one that has them."""
 
 
 def compose(base: Base, layers: Layers) -> Composed:
@@ -52,7 +55,12 @@ def compose(base: Base, layers: Layers) -> Composed:
         from hatch_skill_overlay.edits.replay import replay
 
         edited, results = replay(layers.edits, base.text)
-    merged = with_pointer(apply_overlays(edited, layers.overlays, layers.earlier), layers.pointer)
+    text = edited
+    for old, new in layers.redirects.items():
+        text = re.sub(
+            rf"(?<![\w/.~$}}-]){re.escape(old)}(?![\w/-])", new.replace("\\", r"\\"), text
+        )
+    merged = with_pointer(apply_overlays(text, layers.overlays, layers.earlier), layers.pointer)
     return Composed(base, edited, tuple(results), merged)
 
 

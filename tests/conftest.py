@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
+from hatch_skill_overlay.context.home import VARIABLES
 from tests.support import Folder
 
 settings.register_profile(
@@ -22,7 +23,10 @@ settings.load_profile("seeded")
 def home(tmp_path, monkeypatch):
     folder = Folder(tmp_path / "home")
     for name in list(os.environ):
-        if name.startswith(("SKILL_OVERLAY_", "XDG_", "GIT_CONFIG")) or name == "CLAUDE_CONFIG_DIR":
+        if (
+            name.startswith(("SKILL_OVERLAY_", "XDG_", "GIT_CONFIG", "CLAUDE_"))
+            or name in VARIABLES
+        ):
             monkeypatch.delenv(name)
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(folder.path))

@@ -99,7 +99,7 @@ def readme_block(command):
 def test_the_readme_changes_an_installed_skill(home):
     home.write(".claude/skills/qa/SKILL.md", skill_text("qa", "# QA\n\nRun `npm install`.\n"))
     typed(readme_block("skill-overlay init"), home)
-    assert "apply --hook" in home.read(".claude/settings.json")
+    assert "--hook" in home.read(".claude/settings.json")
     assert "`pnpm install`" in home.read(".claude/skills/qa/SKILL.md")
     assert "Put the worst bug first." in home.read(".claude/skills/qa/SKILL.md")
 

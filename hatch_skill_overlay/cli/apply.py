@@ -7,7 +7,8 @@ import click
 
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.cli.watching import watch_with
-from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
+from hatch_skill_overlay.context.agents import AGENTS, CLAUDE
+from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, without_notes
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.sources.installed.upstream import HandEdits
 from hatch_skill_overlay.targets.agent.apply import apply_skills
@@ -22,6 +23,12 @@ from hatch_skill_overlay.targets.agent.survey import Survey, survey
 @click.option("--force", is_flag=True, help="Undo changes made by hand, after saving a copy.")
 @click.option("--upgraded", is_flag=True, help="Treat changes made by hand as an upgrade.")
 @click.option("--hook", is_flag=True, help="Run as an agent's start-up hook: quiet, never failing.")
+@click.option(
+    "--host",
+    type=click.Choice([agent.host for agent in AGENTS if agent.start_hook]),
+    metavar="HOST",
+    help="For --hook: the agent that calls, if not Claude Code.",
+)
 @options.workspace_option
 @options.json_option
 @output.reports_problems
@@ -32,6 +39,7 @@ def apply(
     force: bool,
     upgraded: bool,
     hook: bool,
+    host: str | None,
     workspace: Path | None,
     as_json: bool,
 ) -> None:
@@ -41,11 +49,13 @@ def apply(
     """
     if hook:
         if names or dry_run or watch or force or upgraded or workspace or as_json:
-            raise click.UsageError("--hook goes with no name and no other option.")
+            raise click.UsageError("--hook goes with no name and no other option but --host.")
         from hatch_skill_overlay.hooks.answer import answer_hook
 
-        answer_hook()
+        answer_hook(host or CLAUDE)
         return
+    if host:
+        raise click.UsageError("--host goes only with --hook. To name an agent's skill: HOST/NAME.")
     if force and upgraded:
         raise click.UsageError("--force and --upgraded contradict each other.")
     if watch and (dry_run or as_json or force or upgraded):
@@ -60,7 +70,8 @@ def apply(
         result = (survey if dry_run else apply_skills)(places, names, choice)
     if as_json:
         plans = result.plans if names else result.yours
-        output.print_json({"skills": list(map(installed.plan_fields, plans))}, result.diagnostics)
+        skills = [installed.checked_fields(plan, places) for plan in plans]
+        output.print_json({"skills": skills}, result.diagnostics)
     else:
         _print(result)
     if has_errors(result.diagnostics):
@@ -80,7 +91,8 @@ def _print(result: Survey) -> None:
         pending = count(states.count(State.PENDING), "skill")
         output.say(f"Would update {pending}: {output.tally(result.diagnostics)}.")
     elif not (State.UPDATED in states or has_errors(result.diagnostics)):
-        output.say(f"Your changes to {count(len(states), 'skill')} are in place already.")
+        rest = ", but see the warnings" if without_notes(result.diagnostics) else ""
+        output.say(f"Your changes to {count(len(states), 'skill')} are in place already{rest}.")
     else:
         updated = count(states.count(State.UPDATED), "skill")
         output.say(f"Updated {updated}: {output.tally(result.diagnostics)}.")

@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.text import read_text
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.names import resolve
+from hatch_skill_overlay.targets.agent.arrival import Arrivals
 from hatch_skill_overlay.targets.agent.edit import (
     Edited,
     EditRequest,
@@ -86,7 +88,8 @@ def edit(
     if mine and (not redo or capture or old is not None):
         raise click.UsageError("--mine goes with --redo ID, and with neither --old nor --capture.")
     places = installed.current_places(workspace, to_write=True)
-    skill = resolve(name, find_installed(places))
+    skills = find_installed(places, named=[name])
+    skill = resolve(name, skills)
     if redo and not (file or capture):
         file = file_to_redo_in(redo, plan_skill(skill, places), old)
     request = EditRequest(file_name(skill, file or skill.file.name), why.strip(), redo, allow_large)
@@ -100,7 +103,7 @@ def edit(
         )
     else:
         edited = _in_editor(skill, places, request)
-    _report(edited, as_json)
+    _report(replace(edited, plan=Arrivals(skills, places).checked(edited.plan)), as_json)
 
 
 def _in_editor(skill: InstalledSkill, places: Places, request: EditRequest) -> Edited:

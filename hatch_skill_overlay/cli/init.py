@@ -11,17 +11,19 @@ import click
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, has_errors
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, has_errors, without_notes
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records import journal
+from hatch_skill_overlay.records.agent_settings import has_use_hook
 from hatch_skill_overlay.records.store import WORKSPACE_STORE
 from hatch_skill_overlay.setup.rewrite import SetupOffer, diff_of
 from hatch_skill_overlay.setup.workspace import is_skill_repo, project_at
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.overlays import find_overlays, safest_place
 from hatch_skill_overlay.sources.project.rendering import Audience, render_project
+from hatch_skill_overlay.targets.agent.apply import renew_pointers
 
 
 @click.command()
@@ -42,14 +44,17 @@ def init(catalog: Path | None, yes: bool, undo: bool) -> None:
         raise click.UsageError("--undo does not go with --catalog.")
     places, dialogue = installed.current_places(None, to_write=yes), _Dialogue(yes)
     dialogue.report(*places.diagnostics)
+    had_hook = has_use_hook(places.home)
     if undo:
         _undo(places, dialogue)
     else:
         _set_up(places, catalog, dialogue)
+    if has_use_hook(places.home) != had_hook:
+        dialogue.report(*renew_pointers(places))
     if dialogue.unanswered:
         output.say("\nNothing was written. To make these changes, add --yes or use a terminal.")
     elif dialogue.made:
-        rest = ", but see the messages above" if dialogue.diagnostics else ""
+        rest = ", but see the messages above" if without_notes(dialogue.diagnostics) else ""
         way_back = "" if undo else " 'skill-overlay init --undo' takes it back."
         output.say(f"\n{'Undone' if undo else 'Done'}{rest}.{way_back}")
     else:
@@ -97,7 +102,7 @@ class _Dialogue:
 
 
 def _set_up(places: Places, catalog: Path | None, dialogue: _Dialogue) -> None:
-    from hatch_skill_overlay.setup.claude_settings import offer_hook
+    from hatch_skill_overlay.setup.agent_hooks import hook_offers
     from hatch_skill_overlay.setup.offers import workspace_offers
     from hatch_skill_overlay.setup.own_skills import install_own_skills, offer_skills, problems_of
 
@@ -117,8 +122,8 @@ def _set_up(places: Places, catalog: Path | None, dialogue: _Dialogue) -> None:
     dialogue.offer(
         offer_skills("Install the skills that let your agent drive this tool", places), install
     )
-    hook = offer_hook("Bring your changes back whenever Claude Code starts", home)
-    dialogue.offer(hook, partial(journal.make_changes, hook.changes, home, None))
+    for hook in hook_offers(home):
+        dialogue.offer(hook, partial(journal.make_changes, hook.changes, home, None))
 
 
 def _suggest(

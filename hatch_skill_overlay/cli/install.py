@@ -83,8 +83,9 @@ def install(
             )
     remarks = (each for offer in offers.values() for each in offer.remarks)
     found = [*places.diagnostics, *(d for each in results for d in each.diagnostics)]
-    diagnostics = unique([*found, *places.project.settings.without_ignored(remarks)])
-    done = [each.skill.hosts for each in results if each.action is not Action.REFUSED]
+    diagnostics = unique([*found, *places.without_ignored(remarks)])
+    skills = [each.skill for each in results if each.action is not Action.REFUSED]
+    done = [{*skill.hosts, *(way.host for way in skill.ways)} for skill in skills]
     served = [host for host in hosts if any(host in own for own in done)]
     limits = bounded.limits(served) if bounded and done else None
     if as_json:

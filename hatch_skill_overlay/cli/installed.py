@@ -11,22 +11,36 @@ import click
 
 from hatch_skill_overlay.cli import options, output
 from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
-from hatch_skill_overlay.context.places import Places, places_around
+from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.text import count, split_lines
 from hatch_skill_overlay.edits import Clash, Status
 from hatch_skill_overlay.edits.replay import EditResult
+from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.names import matching, resolve
+from hatch_skill_overlay.sources.installed.sight import places_seen_from
+from hatch_skill_overlay.targets.agent.arrival import Delivery, deliveries
 from hatch_skill_overlay.targets.agent.recovery import recover
-from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan, State
 
 _STATUS_COLOURS = {Status.APPLIED: "green", Status.STALE: "yellow", Status.CONFLICT: "red"}
+_LAYER_WORDS = {
+    Layer.EDIT: "edits",
+    Layer.PERSONAL: "personal overlay",
+    Layer.WORKSPACE: "workspace overlay",
+}
+_DELIVERY_WORDS = {
+    Delivery.FILE: "in the file",
+    Delivery.HOOK: "by hook, when the skill is used",
+    Delivery.POINTER: "by a pointer in the file",
+    Delivery.NONE: "does not reach it",
+}
 
 
 def current_places(workspace: Path | None, *, to_write: bool = False) -> Places:
-    places = places_around(Path.cwd(), options.flags_table(workspace=workspace))
+    places = places_seen_from(Path.cwd(), options.flags_table(workspace=workspace))
     if to_write:
         recover(places)
     return places
@@ -76,6 +90,40 @@ def plan_fields(plan: SkillPlan) -> dict[str, object]:
     }
 
 
+def checked_fields(plan: SkillPlan, places: Places) -> dict[str, object]:
+    """The fields of a plan that was held against the agents."""
+    agents = [
+        {
+            "host": reach.agent.host,
+            "name": reach.name,
+            "path": reach.file,
+            "loads": reach.obstacle is None,
+            "rival": reach.rival,
+            "layers": deliveries(plan, reach, places),
+        }
+        for reach in plan.reaches
+    ]
+    return {**plan_fields(plan), "agents": agents}
+
+
+def print_agents(plan: SkillPlan, places: Places) -> None:
+    """Print for each agent which file it loads, and how each layer gets to it."""
+    name = plan.skill.name_to_type
+    if not plan.reaches:
+        click.echo(f"\nNo agent is known to read {output.shown(plan.skill.file)}.")
+    when = ", after 'apply'" if plan.state is State.PENDING else ""
+    for reach in plan.reaches:
+        verb = "does not load" if reach.obstacle else "loads"
+        rival = f", or else {output.shown(reach.rival)}" if reach.rival else ""
+        title = output.styled(reach.agent.title, bold=True)
+        click.echo(f"\n{title} {verb} {name} from {output.shown(reach.file)}{rival}")
+        rows = [
+            (_LAYER_WORDS[layer], _DELIVERY_WORDS[how] + when * (how is not Delivery.NONE))
+            for layer, how in deliveries(plan, reach, places).items()
+        ]
+        output.print_table(rows, indent="  ")
+
+
 def layers_of(plan: SkillPlan) -> str:
     overlays = plan.overlays
     failed = Counter(each.status for each in plan.edits if each.status is not Status.APPLIED)
@@ -115,12 +163,12 @@ def _place(clash: Clash) -> str:
 
 def _rows(plan: SkillPlan) -> Iterator[tuple[str, ...]]:
     def status(word: str, colour: str = "green") -> str:
-        """The word in its colour, or WAITING.
-
-        While a skill is blocked we cannot say that anything of yours is in it.
-        """
-        is_waiting = plan.is_blocked and colour == "green" and word != "RESTORED"
-        return output.styled(*(("WAITING", "yellow") if is_waiting else (word, colour)))
+        """The word in its colour, unless it would promise what the agent does not get."""
+        if colour == "green" and word != "RESTORED" and (plan.is_blocked or plan.is_unread):
+            return output.styled("WAITING" if plan.is_blocked else "UNREAD", "yellow")
+        return output.styled(
+            "BY HOOK" if plan.skill.checkout and colour == "green" else word, colour
+        )
 
     for result in plan.edits:
         entry = result.edit

@@ -27,11 +27,27 @@ _COLOURS = {Layer.EDIT: "blue", Layer.PERSONAL: "magenta", Layer.WORKSPACE: "cya
 _LONGEST_LABEL = 48
 
 
+def _answer_hook(context: click.Context, _: click.Parameter, is_given: bool) -> None:
+    if is_given and not context.resilient_parsing:
+        from hatch_skill_overlay.hooks.use import answer_use
+
+        answer_use()
+        context.exit()
+
+
 @click.command()
 @click.argument("name")
 @click.option("--blame", is_flag=True, help="Label each line with its layer and file.")
 @click.option(
     "--installed", "only_installed", is_flag=True, help="Show the installed skill of this name."
+)
+@click.option(
+    "--hook",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_answer_hook,
+    help="Run as Claude Code's hook: print what the skill that it has loaded lacks.",
 )
 @options.host_option
 @options.overlays_option
@@ -54,7 +70,7 @@ def show(
     NAME is a skill of this project, or else an installed one.
     """
     places = installed.current_places(workspace)
-    skills = find_installed(places)
+    skills = find_installed(places, named=[name])
     namesakes = matching(name, skills)
     if not (only_installed or "/" in name):
         project = _foreign_project(variables, workspace)
@@ -163,7 +179,7 @@ def _attachment(plan: SkillPlan) -> str:
     assert overlay is not None
     return (
         f"The {overlay.layer} overlay, {output.shown(overlay.path)}, is attached: "
-        "the agent reads it by pointer, and merges it itself"
+        "the agent gets it by hook or pointer, and merges it itself"
     )
 
 

@@ -6,7 +6,7 @@ import gc
 import os
 import sys
 
-from hatch_skill_overlay.disk.last_run import HOOK_ARGUMENTS, repeat_last_run
+from hatch_skill_overlay.disk.last_run import HOOK_ARGUMENTS, USE_HOOK_ARGUMENTS, repeat_last_run
 
 
 def main() -> None:
@@ -36,6 +36,10 @@ def _run() -> None:
         from hatch_skill_overlay.hooks.answer import answer_hook
 
         answer_hook()
+    elif sys.argv[1:] == USE_HOOK_ARGUMENTS:
+        from hatch_skill_overlay.hooks.use import answer_use
+
+        answer_use()
     else:
         from hatch_skill_overlay.cli.main import main as run_command
 

@@ -27,6 +27,9 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
     current    Everything of yours that applies is in it.
     pending    'apply' has something to write.
     blocked    It waits for your decision.
+    unread     It has your changes, and no agent loads it.
+
+    With a NAME, also say which file each agent loads, and how each layer gets there.
     """
     with output.progress("Looking"):
         places = installed.current_places(workspace)
@@ -38,9 +41,9 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
             from hatch_skill_overlay.pins.installed_copies import outdated_copies
 
             outdated = (d for each in wrapped for d in outdated_copies(each, shown))
-            diagnostics += places.project.settings.without_ignored(outdated)
+            diagnostics += places.without_ignored(outdated)
     if as_json:
-        skills = list(map(installed.plan_fields, result.plans))
+        skills = [installed.checked_fields(plan, places) for plan in result.plans]
         output.print_json(
             {"skills": skills, "wrapped": list(map(governed_fields, wrapped))}, diagnostics
         )
@@ -50,6 +53,8 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
             for p in result.plans
         ]
         output.print_table(rows, header=("Skill", "Origin", "Version", "State", "Yours"))
+        for plan in result.plans if names else ():
+            installed.print_agents(plan, places)
         if rows and wrapped:
             click.echo()
         print_governed(wrapped)

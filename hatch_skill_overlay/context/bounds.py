@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import Home
+from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.context.overlay_lookup import workspace_folders
 from hatch_skill_overlay.context.search.selection import SourceFiles
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning

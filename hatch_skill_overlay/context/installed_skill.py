@@ -17,6 +17,28 @@ class Origin(StrEnum):
     PLUGIN = "plugin"
 
 
+NAMED_BY_PATH = "path"
+"""How the place starts of a skill that lies in no known folder, and was named by its path."""
+
+
+@dataclass(frozen=True)
+class Way:
+    """How one agent comes upon a skill."""
+
+    host: str
+    file: Path
+    """The `SKILL.md`, by the path that the agent takes."""
+    name: str
+    """Its folder's name on that path, after any `PLUGIN:`."""
+    skills_folder: str
+    """As the agent's row has it."""
+    workspace: Path | None = None
+    is_too_deep: bool = False
+    """Whether it lies further below that folder than the agent looks."""
+    plugin: str | None = None
+    """As `NAME@MARKETPLACE`."""
+
+
 @dataclass(frozen=True)
 class InstalledSkill:
     name: str
@@ -26,6 +48,7 @@ class InstalledSkill:
     places: tuple[str, ...]
     """Each way to it from its workspace or the home folder. No upgrade changes these."""
     hosts: tuple[str, ...]
+    """The user's agents that look where it lies; if they have none, the one whose folder it is."""
     workspace: Path | None
     """`None` for a skill in the home folder."""
     store: Path
@@ -42,11 +65,27 @@ class InstalledSkill:
     is_ambiguous: bool = False
     """Whether its name alone could mean another skill."""
     checkout: Path | None = None
-    """Where its plugin really lies, if that is somebody's folder and not the agent's cache."""
+    """The folder that it really lies in, if that is somebody's checkout, which we never write."""
+    ways: tuple[Way, ...] = ()
+    """Of all agents, also those that the user lacks."""
+    short_name: str | None = None
+    """The name without its plugin, or without a prefix such as `gstack-` or `connector-`."""
+    source: Path | None = None
+    """The folder in a checkout that its installer linked or copied it from."""
+    is_nested: bool = False
+    """Whether it lies in a group's folder, or below another skill."""
+    is_hooked: bool = False
+    """Whether Claude Code calls us when it loads this skill."""
+
+    @property
+    def bare_name(self) -> str:
+        return self.short_name or self.folder.name
 
     @property
     def name_to_type(self) -> str:
-        return self.qualified_name if self.is_ambiguous else self.name
+        if not self.is_ambiguous:
+            return self.name
+        return str(self.folder) if self.is_nested else self.qualified_name
 
     @property
     def folder(self) -> Path:
@@ -69,6 +108,7 @@ class InstalledSkill:
 
 def qualify(scope: Layer, place: str, name: str) -> str:
     parts = [part.lstrip(".") for part in place.split("/") if part != ".config"]
-    # Two marketplaces may each have a plugin of one name.
-    folder = parts[3] if parts[1:3] == ["plugins", "cache"] and len(parts) > 3 else parts[0]
+    # Two marketplaces may each have a plugin of one name. Codex installs Claude Code's too.
+    is_plugin = parts[1:3] == ["plugins", "cache"] and len(parts) > 3
+    folder = parts[3] if is_plugin and parts[0] != "codex" else parts[0]
     return f"{scope}/{folder}/{name}"

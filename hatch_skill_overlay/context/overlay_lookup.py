@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import PROJECT_FOLDERS, Home
+from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.copied_overlay import is_copy_of_any, is_marked_as_personal
+from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -54,9 +55,14 @@ class Lookup:
 
         `names` are the skill's overlay folder names, and `beside` is its source folder.
         """
+        return self._candidates(layer, names, beside, lambda _: True)
+
+    def _candidates(
+        self, layer: Layer, names: Sequence[str], beside: Path | None, keep: Callable[[Path], bool]
+    ) -> list[Path]:
         if layer is Layer.PERSONAL:
-            return list(_paths_in(self._personal_folders, names))
-        by_workspace = self._workspace_folders
+            return list(_paths_in(list(filter(keep, self._personal_folders)), names))
+        by_workspace = [list(filter(keep, folders)) for folders in self._workspace_folders]
         paths = list(_paths_in(by_workspace[0], names)) if by_workspace else []
         if beside and not self.is_personal(beside / OVERLAY_FILE):
             paths.append(beside / OVERLAY_FILE)
@@ -70,7 +76,8 @@ class Lookup:
         overlays: dict[Path, Overlay] = {}
         diagnostics: list[Diagnostic] = []
         for layer in sorted(layers):
-            candidates = self.candidates(layer, names, beside)
+            # Of the many agents' folders, few are there.
+            candidates = self._candidates(layer, names, beside, reader.is_dir)
             candidates = [path for path in candidates if reader.lexists(path.parent)]
             paths = _existing(candidates)
             if not paths:
@@ -93,6 +100,16 @@ class Lookup:
             hint = "Copy the text into the workspace, or make it a personal overlay."
             raise SkillOverlayError(error("overlay.outside", message, path, hint=hint))
         return parse_overlay(read_text(path), layer, path)
+
+    def all_overlays(self, layer: Layer) -> list[Path]:
+        """Each overlay in the layer's folders, whatever skill it is for."""
+        by_workspace = (
+            [self._personal_folders] if layer is Layer.PERSONAL else self._workspace_folders
+        )
+        folders = (
+            folder for folders in by_workspace for folder in folders if reader.is_dir(folder)
+        )
+        return _existing([p for each in folders for p in reader.glob(each, f"*/{OVERLAY_FILE}")])
 
     def is_personal(self, path: Path) -> bool:
         """Whether the file lies where personal overlays are looked for."""

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import AGENTS, Home
+from hatch_skill_overlay.context.agents import BY_HOST
+from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.context.overlay_lookup import Lookup, workspace_folders
 from hatch_skill_overlay.context.project import Project, find_root, load_project
-from hatch_skill_overlay.context.settings import Table
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError
+from hatch_skill_overlay.context.settings import (
+    SETTINGS_FILE,
+    Settings,
+    Table,
+    merge_tables,
+    read_toml,
+)
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.overlay.layers import LayerChoice
+
+_PERSONAL_KEYS = ("skill-folders", "ignore")
 
 
 @dataclass(frozen=True)
@@ -20,6 +31,8 @@ class Places:
     workspaces: tuple[Path, ...]
     """The folders whose agents' folders are searched for skills, nearest first."""
     diagnostics: tuple[Diagnostic, ...] = ()
+    personal: Settings = field(default_factory=Settings)
+    """The person's own settings, which hold wherever they are."""
 
     @property
     def home(self) -> Home:
@@ -40,9 +53,9 @@ class Places:
 
         That is the nearest folder that has the agent's skills folder, or else the usual one.
         """
-        names = [name for a in AGENTS if a.host == host for name in a.project_folders[:1]]
+        name = BY_HOST[host].new_in_project if host in BY_HOST else None
         folders = self.project.lookup.workspaces
-        used = (each for each in folders if any(reader.is_dir(each / name) for name in names))
+        used = (each for each in folders if name and reader.is_dir(each / name))
         return next(used, self.usual_workspace)
 
     def lookup_for(self, workspace: Path | None) -> Lookup:
@@ -53,8 +66,15 @@ class Places:
         if self.project.settings.workspace:
             return self.project.lookup
         if workspace is None:
-            return Lookup(self.project.root, self.workspaces, self.home)
+            return self._lookup_for_home
         return Lookup(workspace, workspace_folders(workspace, self.home), self.home)
+
+    def without_ignored(self, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+        return self.personal.without_ignored(self.project.settings.without_ignored(diagnostics))
+
+    @cached_property
+    def _lookup_for_home(self) -> Lookup:
+        return Lookup(self.project.root, self.workspaces, self.home)
 
 
 def places_around(here: Path, *tables: Table) -> Places:
@@ -68,8 +88,7 @@ def places_around(here: Path, *tables: Table) -> Places:
     except SkillOverlayError as problem:
         if any(table.values for table in tables):
             raise
-        found = tuple(replace(each, severity="warning") for each in problem.diagnostics)
-        return _places(here, Project(root), found)
+        return _places(here, Project(root), _as_warnings(problem))
 
 
 def _places(here: Path, project: Project, diagnostics: tuple[Diagnostic, ...]) -> Places:
@@ -77,4 +96,25 @@ def _places(here: Path, project: Project, diagnostics: tuple[Diagnostic, ...]) -
         *workspace_folders(here, project.home),
         *workspace_folders(project.root, project.home),
     ]
-    return Places(project, tuple(dict.fromkeys([*around, *project.lookup.workspaces])), diagnostics)
+    workspaces = tuple(dict.fromkeys([*around, *project.lookup.workspaces]))
+    diagnostics += tuple(project.unheeded_skill_folders())
+    try:
+        return Places(project, workspaces, diagnostics, _personal_settings(project.home))
+    except SkillOverlayError as problem:
+        return Places(project, workspaces, (*diagnostics, *_as_warnings(problem)))
+
+
+def _personal_settings(home: Home) -> Settings:
+    if not reader.is_file(path := home.store / SETTINGS_FILE):
+        return Settings()
+    table = Table(read_toml(path), path)
+    settings = merge_tables([table])
+    if key := next((key for key in table.values if key not in _PERSONAL_KEYS), None):
+        hint = f"Move it to a project. Your own settings are: {', '.join(_PERSONAL_KEYS)}."
+        message = f"'{key}' is a project's setting"
+        raise SkillOverlayError(error("settings.invalid", message, path, table.line_of(key), hint))
+    return settings
+
+
+def _as_warnings(problem: SkillOverlayError) -> tuple[Diagnostic, ...]:
+    return tuple(replace(each, severity="warning") for each in problem.diagnostics)

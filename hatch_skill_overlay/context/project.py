@@ -10,8 +10,8 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
-from hatch_skill_overlay.context.agents import Home
 from hatch_skill_overlay.context.bounds import BoundedFiles, Bounds
+from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.context.overlay_lookup import Lookup, workspace_folders
 from hatch_skill_overlay.context.search.finder import Found, find_skills
 from hatch_skill_overlay.context.search.left_out import (
@@ -158,6 +158,17 @@ class Project:
         else:
             return Lookup(self.root, (folder,), self.home, within)
         raise SkillOverlayError(error("settings.invalid", message, folder, hint=hint))
+
+    @property
+    def skill_folders(self) -> list[Path]:
+        """The folders that its settings add for installed skills, as far as they lie inside it."""
+        paths = (absolute_path(name, self.root) for name in self.settings.skill_folders)
+        return [path for path in paths if lies_in(real_path(path), real_path(self.root))]
+
+    def unheeded_skill_folders(self) -> Iterator[Diagnostic]:
+        if len(self.skill_folders) < len(self.settings.skill_folders):
+            hint = f"Name it in {short_path(self.home.store / SETTINGS_FILE, self.root)} instead."
+            yield _unheeded(self.settings_files, "skill-folders", "a folder of skills", hint)
 
     def without_outer_workspace(self, users: Collection[Path]) -> Project:
         """The project without a `workspace` setting that leaves it, unless for one of `users`."""

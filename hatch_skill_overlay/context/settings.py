@@ -53,6 +53,7 @@ class Settings:
     host: str = "claude"
     overlays: LayerChoice = BOTH
     workspace: str | None = None
+    skill_folders: tuple[str, ...] = ()
     ignore: frozenset[str] = frozenset()
 
     def without_ignored(self, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
@@ -272,6 +273,7 @@ _READERS: Mapping[str, Callable[[object], Any]] = {
     "host": parse_host,
     "overlays": _layers,
     "workspace": _folder,
+    "skill-folders": _folders,
     "ignore": _ids,
 }
 KEYS = tuple(_READERS)

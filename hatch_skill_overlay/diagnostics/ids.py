@@ -6,19 +6,19 @@ advice.compatibility advice.conflict-in-code advice.cut-description advice.file-
 catalog.cycle catalog.invalid catalog.missing catalog.no-base catalog.no-file catalog.not-found
   catalog.outside catalog.unknown-key
 description.invalid description.missing description.too-long
-edit.ambiguous edit.conflict edit.empty edit.file edit.in-overlay edit.large edit.no-base
-  edit.left-behind edit.no-place edit.not-found edit.stale edit.unknown
+edit.ambiguous edit.bypassed edit.conflict edit.empty edit.file edit.in-overlay edit.large
+  edit.no-base edit.left-behind edit.no-place edit.not-found edit.stale edit.unknown
 file.changed file.encoding file.inaccessible file.left-out file.too-large file.unloadable
 format.newer
 frontmatter.duplicate-key frontmatter.invalid frontmatter.missing frontmatter.not-first
   frontmatter.split-value frontmatter.unclosed
 graph.no-scopes graph.raw-skill graph.unknown-runner
 hatch.editable-exact hatch.foreign-zip hatch.hook-missing hatch.source-outside
-init.by-hand init.changed init.hook-idle init.ignored init.kept init.unreadable
+init.by-hand init.changed init.hook-idle init.hook-new init.ignored init.kept init.unreadable
 install.damaged install.edited install.link install.scope install.source install.taken
   install.too-large install.unsafe
 installed.checkout installed.conflict installed.edited installed.hidden installed.merged
-  installed.missing installed.set-back installed.unverified
+  installed.missing installed.not-loaded installed.twice installed.set-back installed.unverified
 layout.raised
 link.broken
 match.bad-line match.empty-note match.unknown-skill match.words-only
@@ -30,7 +30,7 @@ output.edited output.folder output.link output.missing output.not-ignored output
 overlay.anchor-ambiguous overlay.anchor-followed overlay.anchor-missing overlay.anchor-unsure
   overlay.argument overlay.at-risk overlay.displaced overlay.frontmatter overlay.git-ignored
   overlay.outdated overlay.outside overlay.own-comment overlay.placeholder overlay.shadowed
-  overlay.unclosed overlay.unused
+  overlay.orphan overlay.pointer-only overlay.unclosed overlay.untrusted overlay.unused
 placeholder.duplicate placeholder.frontmatter placeholder.leftover
 preview.collision
 publish.left-out publish.needed publish.personal
@@ -44,7 +44,7 @@ store.damaged store.gap store.link
 suggest.inherit suggest.partial suggest.unreadable
 template.failed template.foreign template.include template.limit template.object template.syntax
   template.undefined
-text.command text.invisible
+text.command text.invisible text.missing-file text.past-cut
 upload.rejected
 wrap.input wrap.installed wrap.limits-dropped wrap.narrowed wrap.outdated wrap.unbounded
   wrap.ungranted wrap.unpinned wrap.unverified

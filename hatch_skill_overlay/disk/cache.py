@@ -67,10 +67,10 @@ def remember(entries: Iterable[tuple[object, object]]) -> None:
     code = json.dumps({path: state_of(path) for path in _code_files() | _recalled_code})
     for key, value in entries:
         content = f"[{json.dumps(ascii(key))}, {code}, {json.dumps(value)}]".encode()
-        _write_disposable(_path(key), b"%d\n%b" % (zlib.crc32(content), content))
+        write_disposable(_path(key), b"%d\n%b" % (zlib.crc32(content), content))
 
 
-def _write_disposable(path: str, data: bytes) -> None:
+def write_disposable(path: str, data: bytes) -> None:
     """Write a file that can be made again: nobody waits for the disk, or hears of failure."""
     temporary = f"{path}.{os.getpid()}"
     try:

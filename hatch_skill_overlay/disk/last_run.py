@@ -9,8 +9,9 @@ from hatch_skill_overlay.disk.cache import recall, remember
 from hatch_skill_overlay.disk.reads import Reads, are_as_noted
 
 HOOK_ARGUMENTS = ["apply", "--hook"]
+USE_HOOK_ARGUMENTS = ["show", "--hook"]
 
-_VARIABLES = ("HOME", "USERPROFILE", "CLAUDE_CONFIG_DIR", "CLAUDE_PROJECT_DIR", "SKILL_OVERLAY_")
+_ENDS_OF_FOLDER_VARIABLES = ("HOME", "USERPROFILE", "_CONFIG_DIR", "_CACHE_DIR", "_PROJECT_DIR")
 
 
 def offer_repeat(reads: Reads, out: str, err: str) -> None:
@@ -33,13 +34,21 @@ def repeat_last_run() -> bool:
     return True
 
 
+def deciding_variables() -> list[tuple[str, str]]:
+    """The environment, as far as it may decide a run."""
+    return sorted(
+        (name, value)
+        for name, value in os.environ.items()
+        if name.startswith("SKILL_OVERLAY_") or name.endswith(_ENDS_OF_FOLDER_VARIABLES)
+    )
+
+
 def _is_repeatable() -> bool:
     """Whether this is the hook, or a build that prints to no terminal and so has no colour."""
     is_plain_build = sys.argv[1:2] == ["build"] and not (sys.stderr and sys.stderr.isatty())
-    return is_plain_build or sys.argv[1:] == HOOK_ARGUMENTS
+    return is_plain_build or sys.argv[1:3] == HOOK_ARGUMENTS
 
 
 def _run_key() -> object:
     """All but files that decides a run: its words, its folder and its environment."""
-    variables = sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES))
-    return __file__, sys.argv[1:], os.getcwd(), variables
+    return __file__, sys.argv[1:], os.getcwd(), deciding_variables()

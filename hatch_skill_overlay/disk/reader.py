@@ -189,6 +189,12 @@ def names_in(folder: Path) -> list[str]:
     return sorted(names)
 
 
+def subfolders(folder: Path) -> list[Path]:
+    """The folders in a folder, and the links to such, but no hidden one."""
+    names = (name for name in names_in(folder) if not name.startswith("."))
+    return [path for name in names if is_dir(path := folder / name)]
+
+
 def glob(folder: Path, pattern: str) -> list[Path]:
     """The paths below the folder that match a pattern such as `*/SKILL.md`, in order."""
     paths = [folder]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
 
-_ARGUMENT = re.compile(r"\$\d")
+_ARGUMENT = re.compile(r"(?<!\\)\$\d")
 _COMMAND = re.compile(r"(?<!\S)!`|```!")
 
 
@@ -16,7 +16,7 @@ def check_arguments(lines: Iterable[tuple[int, str]]) -> Iterator[Diagnostic]:
     for number, line in lines:
         if match := _ARGUMENT.search(line):
             message = f"Claude Code replaces {match[0]} with an argument of the skill"
-            hint = "If that is not meant, reword it, or move the command into a script."
+            hint = f"If that is not meant, write \\{match[0]}."
             yield warning("overlay.argument", message, None, number, hint)
 
 

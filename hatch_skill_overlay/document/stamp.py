@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from urllib.parse import quote, unquote
 
 from hatch_skill_overlay.document.comments import PREFIX
+from hatch_skill_overlay.document.formatters import before_formatting
 from hatch_skill_overlay.document.frontmatter import body_start
-from hatch_skill_overlay.document.text import line_end, split_lines
+from hatch_skill_overlay.document.text import line_end, split_lines, text_digest
 
 VERSION = 1
 APPLIED = "apply-"
@@ -51,7 +52,18 @@ def add_stamp(text: str, stamp: Stamp) -> str:
 
 
 def split_stamp(text: str, owner: str) -> tuple[str, Stamp | None]:
-    """Undo `add_stamp` for the first stamp whose owner starts so. Others are part of the text."""
+    """Undo `add_stamp` for the first stamp whose owner starts so. Others are part of the text.
+
+    What a formatter did around our comments is undone too, if nothing else has changed.
+    """
+    rest, stamp = _split_stamp(text, owner)
+    if stamp and text_digest(rest) != (output := stamp.output):
+        plain = before_formatting(text, lambda t: text_digest(_split_stamp(t, owner)[0]) == output)
+        return _split_stamp(plain, owner) if plain else (rest, stamp)
+    return rest, stamp
+
+
+def _split_stamp(text: str, owner: str) -> tuple[str, Stamp | None]:
     if f"owner={owner}" not in text:
         return text, None
     for match in _STAMP.finditer(text):

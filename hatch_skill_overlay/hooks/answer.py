@@ -1,16 +1,21 @@
-"""`apply --hook`: answer Claude Code's `SessionStart` event, and never hold the agent up."""
+"""`apply --hook`: answer an agent's start-up event in its own protocol, and never hold it up."""
 
 from __future__ import annotations
 
 import json
+import os
 import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
 
+from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE
 from hatch_skill_overlay.disk.last_run import offer_repeat
 from hatch_skill_overlay.disk.lock import waiting_at_most
 from hatch_skill_overlay.disk.reads import Reads
+from hatch_skill_overlay.document.foreign_data import list_under
+from hatch_skill_overlay.hooks import memory
+from hatch_skill_overlay.hooks.event import read_event
 from hatch_skill_overlay.hooks.session_start import StartResult, apply_at_start
 
 _LOCK_SECONDS = 2
@@ -20,22 +25,21 @@ _UNFINISHED = StartResult(
 )
 
 
-def answer_hook() -> None:
-    answer, reads = run_hook()
+def answer_hook(host: str = CLAUDE) -> None:
+    answer, reads = run_hook(host)
     sys.stdout.write(answer)
     if reads:
         with suppress(OSError):
             offer_repeat(reads, answer, "")
 
 
-def run_hook() -> tuple[str, Reads | None]:
+def run_hook(host: str = CLAUDE) -> tuple[str, Reads | None]:
     """The text to print, and what it stands on; `None` if it must not be reused."""
     results: list[tuple[StartResult, Reads | None]] = [(_UNFINISHED, None)]
 
     def run() -> None:
         try:
-            with waiting_at_most(_LOCK_SECONDS), Reads() as reads:
-                results.append((apply_at_start(Path.cwd()), reads))
+            results.append(_start(host))
         except Exception:
             # Whatever it was, `apply` meets it too and reports it in full.
             return
@@ -45,14 +49,30 @@ def run_hook() -> tuple[str, Reads | None]:
     thread.start()
     thread.join(_RUN_SECONDS)
     result, reads = results[-1]
-    return _answer(result), reads if result.is_settled else None
+    return _answer(result, host), reads
 
 
-def _answer(result: StartResult) -> str:
+def _start(host: str) -> tuple[StartResult, Reads | None]:
+    hook, here = BY_HOST[host].start_hook, os.getcwd()
+    folder_key = hook and hook.folder_key
+    if folder_key:
+        here = str(next(iter(list_under(read_event(), folder_key)), here))
+    with waiting_at_most(_LOCK_SECONDS), Reads() as reads:
+        result = apply_at_start(Path(here))
+    if host == CLAUDE and result.unhealed:
+        memory.keep_unhealed(str(read_event().get("session_id")), result.unhealed)
+    if host == CLAUDE and result.handovers is not None:
+        memory.keep_handovers(here, None, reads, result.handovers)
+    return result, reads if result.is_settled and not folder_key else None
+
+
+def _answer(result: StartResult, host: str) -> str:
+    hook = BY_HOST[host].start_hook
     answer: dict[str, object] = {}
-    if result.has_changed:
+    if result.has_changed and host == CLAUDE:
         answer["hookSpecificOutput"] = {"hookEventName": "SessionStart", "reloadSkills": True}
-    if result.notice:
-        # This field is shown to the user. Plain output would become the agent's context.
-        answer["systemMessage"] = result.notice
+    if result.notice and hook:
+        # Plain output would become the agent's context, even where a field is shown to the user.
+        is_shown = hook.notice_key == "systemMessage"
+        answer[hook.notice_key] = result.notice if is_shown else f"Tell the user: {result.notice}"
     return json.dumps(answer, separators=(",", ":")) + "\n" if answer else ""

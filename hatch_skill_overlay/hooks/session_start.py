@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hatch_skill_overlay.context.overlay_lookup import workspace_folders
-from hatch_skill_overlay.context.places import Places, places_around
-from hatch_skill_overlay.context.project import Project
-from hatch_skill_overlay.diagnostics import has_errors
-from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
 from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.hooks.memory import Handover, Loaded
+from hatch_skill_overlay.hooks.session import Session, called_by_claude, loaded_from
 from hatch_skill_overlay.pins.workspace import examine_workspace
-from hatch_skill_overlay.records.trust import trusted_workspaces
 from hatch_skill_overlay.sources.installed.discover import find_installed
-from hatch_skill_overlay.sources.installed.overlays import find_overlays
 from hatch_skill_overlay.targets.agent.apply import apply_plan
-from hatch_skill_overlay.targets.agent.plan import plan_skill
+from hatch_skill_overlay.targets.agent.arrival import Arrivals
 from hatch_skill_overlay.targets.agent.recovery import recover
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
@@ -36,6 +32,13 @@ _TROUBLES = {
     "overlay.anchor-ambiguous": "lost anchors in",
     "overlay.anchor-unsure": "lost anchors in",
     "installed.conflict": "git conflicts in",
+    "installed.not-loaded": "an agent does not load",
+    "installed.hidden": "a namesake hides",
+    "installed.twice": "two live copies of",
+    "installed.missing": "upstream has removed or renamed",
+    "edit.bypassed": "the unedited file is still named for",
+    "text.missing-file": "your text names a missing file in",
+    "text.past-cut": "your text will not outlast compaction in",
 }
 _TRANSIENT_IDS = ("file.inaccessible", "installed.unverified")
 """What may be gone next time with no file changed, such as a lock that another run holds."""
@@ -48,54 +51,55 @@ class StartResult:
     """One line for the user; empty when all is well."""
     is_settled: bool
     """Whether the next run would end the same, if no file that this one read changes."""
+    handovers: Mapping[str, Handover] | None = None
+    """For each name that invokes a skill of yours in Claude Code, if they will be asked for."""
+    unhealed: Mapping[str, Loaded] = field(default_factory=dict)
+    """What the skills that needed healing were, by path."""
 
 
 def apply_at_start(here: Path) -> StartResult:
-    places = places_around(here)
-    trusted = trusted_workspaces(places.home)
-    safe = _trusted_part(places, trusted)
-    recover(safe)
-    plans, untrusted = [], []
-    for skill in find_installed(places):
-        if skill.workspace and real_path(skill.workspace) not in trusted:
-            untrusted.append(plan_skill(skill, places))
-            continue
-        plans.append(plan := apply_plan(plan_skill(skill, safe), safe))
-        if not (skill.workspace or plan.overlays.attached) and _has_attached_overlay(plan, places):
-            untrusted.append(plan_skill(skill, places))
-    governed = examine_workspace(places)
+    session = Session(here)
+    recover(session.safe)
+    installed = find_installed(session.places)
+    arrivals = Arrivals(installed, session.safe)
+    plans, unhealed, waiting = [], {}, 0
+    for skill in installed:
+        plan = session.plan(skill)
+        waiting += session.waits_for_trust(plan)
+        if session.trusts(skill):
+            if plan.needs_writing and skill.is_hooked:
+                unhealed[str(skill.file)] = loaded_from(plan)
+            plan = apply_plan(plan, session.safe)
+        plans.append(plan)
+    yours = [arrivals.checked(p) for p in plans if p.is_yours and session.trusts(p.skill)]
+    orphans = session.safe.without_ignored(arrivals.orphans())
+    governed = examine_workspace(session.places)
 
     has_changed = any(plan.was_written for plan in plans)
     is_settled = not (
         has_changed
-        or any(
-            each.id in _TRANSIENT_IDS for plan in (*plans, *untrusted) for each in plan.diagnostics
-        )
+        or unhealed
+        or any(each.id in _TRANSIENT_IDS for plan in plans for each in plan.diagnostics)
         or any(not each.borrowed and has_errors(each.diagnostics) for each in governed)
     )
-    parts = [*_error_summary(plans), *_untrusted_summary(untrusted), *_drift_summary(governed)]
-    return StartResult(
-        has_changed,
-        f"skill-overlay: {'; '.join(parts)}." if parts else "",
-        is_settled,
-    )
+    parts = [
+        *_error_summary(yours),
+        *_orphan_summary(orphans, arrivals),
+        *_untrusted_summary(waiting),
+        *_drift_summary(governed),
+    ]
+    notice = f"skill-overlay: {'; '.join(parts)}." if parts else ""
+    is_needed = is_settled and any(skill.is_hooked for skill in installed)
+    handovers = _handovers(plans, session, arrivals) if is_needed else None
+    return StartResult(has_changed, notice, is_settled, handovers, unhealed)
 
 
-def _trusted_part(places: Places, trusted: Collection[Path]) -> Places:
-    """The places without untrusted workspaces, whose settings could redirect a personal skill."""
-    workspaces = tuple(each for each in places.workspaces if real_path(each) in trusted)
-    project = places.project
-    if not workspaces:
-        project = Project(project.root, home=project.home)
-    elif {*workspace_folders(project.root, project.home)}.isdisjoint(workspaces):
-        # Anybody's settings can name a workspace that is trusted. There only its own count.
-        project = places_around(workspaces[0]).project
-    return replace(places, project=project, workspaces=workspaces)
-
-
-def _has_attached_overlay(plan: SkillPlan, places: Places) -> bool:
-    """Whether the skill has an overlay in this workspace. If not, it needs no second plan."""
-    return find_overlays(plan.skill, places).attached is not None
+def _handovers(
+    plans: Sequence[SkillPlan], session: Session, arrivals: Arrivals
+) -> dict[str, Handover]:
+    by_file = {plan.skill.file: session.handover(plan) for plan in plans}
+    called = called_by_claude(arrivals.installed, arrivals.readers)
+    return {name: each for name, skill in called.items() if (each := by_file[skill.file])}
 
 
 def _error_summary(plans: Sequence[SkillPlan]) -> Iterator[str]:
@@ -110,8 +114,15 @@ def _error_summary(plans: Sequence[SkillPlan]) -> Iterator[str]:
         yield f"{listed} (see 'skill-overlay status')"
 
 
-def _untrusted_summary(untrusted: Sequence[SkillPlan]) -> Iterator[str]:
-    if number := sum(plan.needs_writing for plan in untrusted):
+def _orphan_summary(orphans: Sequence[Diagnostic], arrivals: Arrivals) -> Iterator[str]:
+    if names := [each.path.parent.name for each in orphans if each.path]:
+        meant = arrivals.likely_name(names[0]) if len(names) == 1 else None
+        guess = f"did you mean {_listed([meant])}?" if meant else "see 'skill-overlay status'"
+        yield f"no skill takes the overlay for {_listed(names)} ({guess})"
+
+
+def _untrusted_summary(number: int) -> Iterator[str]:
+    if number:
         yield (
             f"this workspace has changes for {count(number, 'skill')} "
             "(if you trust it, run 'skill-overlay apply' here once)"

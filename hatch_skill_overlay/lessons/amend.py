@@ -86,7 +86,7 @@ def amend(
         # Also with nothing to add: a run that was killed may have got no further than this.
         plans = [apply_plan(plan_skill(skill, places), places) for skill in member.installed]
     found = parse_overlay(decode(change.new or b""), layer, change.path).diagnostics
-    kept = places.project.settings.without_ignored(found)
+    kept = places.without_ignored(found)
     return change, unique([*(each for plan in plans for each in plan.diagnostics), *kept])
 
 

@@ -6,7 +6,7 @@ import re
 import textwrap
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import AGENTS
+from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE, PROJECT_FOLDERS
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
@@ -33,11 +33,10 @@ _LONGEST_SUMMARY = 300
 
 def skills_folder(layer: Layer, places: Places) -> Path:
     """Where the project's agent looks for skills of this scope."""
-    host = places.project.settings.host
-    agent = next((each for each in AGENTS if each.host == host), AGENTS[0])
+    agent = BY_HOST.get(places.project.settings.host, BY_HOST[CLAUDE])
     if layer is Layer.PERSONAL:
-        return places.home.folders_of(agent)[0]
-    return workspace_root(places) / (agent.project_folders or AGENTS[0].project_folders)[0]
+        return places.home.path_for(agent.host, agent.new_in_home)
+    return workspace_root(places) / (agent.new_in_project or PROJECT_FOLDERS[0])
 
 
 def require_free(name: str, folder: Path, library: Library) -> None:

@@ -112,7 +112,7 @@ def record_lesson(lesson: Lesson, choice: str) -> Recorded:
         done = Recorded("amendment", *amend(target, lesson.texts, request.layer, request.places))
     is_for_others = request.layer is Layer.WORKSPACE or (done.action == "new" and request.library)
     exposed = exposed_warnings([] if is_for_others else [real_path(done.change.path)])
-    kept = request.places.project.settings.without_ignored(exposed)
+    kept = request.places.without_ignored(exposed)
     return done._replace(diagnostics=(*done.diagnostics, *kept))
 
 

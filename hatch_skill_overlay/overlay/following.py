@@ -70,13 +70,16 @@ def locate(
 
 
 def check_unplaced(
-    overlay: Overlay, lines: Sequence[str], earlier: Earlier
+    overlay: Overlay, lines: Sequence[str], earlier: Earlier, is_followed: bool
 ) -> Iterator[Diagnostic]:
-    """Warn of the lost anchors of an overlay that the agent reads for itself, as it is written."""
+    """Warn of the lost anchors of an overlay that is not in the skill's file.
+
+    An agent that reads it as it is written follows no anchor, unlike one whose hook tells it.
+    """
     now = Sections(lines)
     for anchor in overlay.anchors:
         heading, found = locate(anchor, now, earlier, overlay.path, _UNPLACED)
-        if heading and found and found.severity == "note":
+        if heading and found and found.severity == "note" and not is_followed:
             message = (
                 f"the section that '{anchor.target}' meant is now '{heading.title}', {_UNPLACED}"
             )

@@ -29,7 +29,7 @@ from hatch_skill_overlay.records.installers import (
     record_in,
     record_paths,
 )
-from hatch_skill_overlay.sources.installed.discover import bare_name, find_installed
+from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.targets.agent.plan import plan_skill
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
@@ -140,7 +140,7 @@ def by_ref(ref: Ref, registry: Path | None, places: Places) -> Borrowed | None:
     named = [
         skill
         for skill in find_installed(places)
-        if ref.name in (bare_name(skill), skill.name) and not installed_from(skill.folder)
+        if ref.name in (skill.bare_name, skill.name) and not installed_from(skill.folder)
     ]
     exact = [skill for skill in named if ref.vendor in _vendors(skill, places)]
     unknown = [s for s in named if ref.vendor == UNKNOWN_VENDOR or not any(_vendors(s, places))]
@@ -179,14 +179,14 @@ def _is_same_installed_file(one: Path, other: Path) -> bool:
 
 def _installed(skill: InstalledSkill, places: Places, file: Path) -> Borrowed:
     vendor = next(_vendors(skill, places), UNKNOWN_VENDOR)
-    return Borrowed(Ref(vendor, name_from(bare_name(skill))), file, plan_skill(skill, places))
+    return Borrowed(Ref(vendor, name_from(skill.bare_name)), file, plan_skill(skill, places))
 
 
 def _vendors(skill: InstalledSkill, places: Places) -> Iterator[str]:
     if ":" in skill.name:
         yield name_from(skill.name.partition(":")[0])
         yield name_from(skill.qualified_name.split("/")[1])
-    locked = locked_skills(skill.workspace or places.home.path)
+    locked = locked_skills(places.home, skill.workspace)
     record = record_in(skill.folder) or locked.get(skill.name)
     if record and (source := parse_ref(record.source or "")):
         yield source.vendor

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import Home
 from hatch_skill_overlay.context.bounds import Bounds
+from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.document.frontmatter import body_start, parse_frontmatter

@@ -63,7 +63,7 @@ def examine_files(
                 results.append(examine(wrapper, places, registry))
         except SkillOverlayError as problem:
             results.append(Governed(Wrapper(file), diagnostics=problem.diagnostics))
-    kept = places.project.settings.without_ignored
+    kept = places.without_ignored
     return [replace(each, diagnostics=kept(each.diagnostics)) for each in results]
 
 

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from hatch_skill_overlay.context.agents import Home
+from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.plan import Change, LinkChange
 from hatch_skill_overlay.disk.reader import bytes_in, link_target

@@ -1,16 +1,15 @@
-"""What installers leave behind: their records, and their folders of plugins."""
+"""The records that installers leave behind."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.paths import absolute_path, folded
-from hatch_skill_overlay.disk.reader import bytes_in, names_in, real_path
+from hatch_skill_overlay.disk.paths import folded
+from hatch_skill_overlay.document.foreign_data import read_json, table_under, text_under
 from hatch_skill_overlay.document.names import WRAPPER_FILE, is_litter
 
 INSTALL_RECORD = ".skill-overlay-install.json"
@@ -30,36 +29,33 @@ class InstallerRecord:
     """Where its `SKILL.md` lies in the source's repository."""
 
 
-@dataclass(frozen=True)
-class Plugin:
-    name: str
-    marketplace: str
-    version: str | None
-    folder: Path
-
-
-def locked_skills(root: Path) -> dict[str, InstallerRecord]:
-    """The skills that `npx skills` installed in a workspace or the home folder."""
+def locked_skills(home: Home, workspace: Path | None) -> dict[str, InstallerRecord]:
+    """The skills that `npx skills` installed in a workspace or the home folder, by folder."""
+    locks = [(workspace or home.path) / name for name in _LOCK_FILES]
+    if not workspace and (state := home.moved.get("XDG_STATE_HOME")):
+        locks.append(state / "skills" / ".skill-lock.json")
     return {
-        name: InstallerRecord(
-            _text(entry, "computedHash", "skillFolderHash")[:12]
-            or _text(entry, "updatedAt")
+        folder: InstallerRecord(
+            text_under(entry, "computedHash", "skillFolderHash")[:12]
+            or text_under(entry, "updatedAt")
             or None,
-            _text(entry, "source") or None,
-            path=_text(entry, "skillPath") or None,
+            text_under(entry, "source") or None,
+            path=text_under(entry, "skillPath") or None,
         )
-        for lock in _LOCK_FILES
-        for name, entry in _table(_read_json(root / lock), "skills").items()
+        for lock in locks
+        for name, entry in table_under(read_json(lock), "skills").items()
+        # A key is the raw `name`, and the folder a tamer form of it.
+        for folder in (name, re.sub(r"[^a-z0-9._]+", "-", name.lower()).strip(".-"))
     }
 
 
 def record_in(folder: Path) -> InstallerRecord | None:
     for name in _RECORDS_IN_FOLDER:
         if reader.exists(folder / name):
-            record = _read_json(folder / name)
+            record = read_json(folder / name)
             return InstallerRecord(
-                _text(record, "version") or None,
-                _text(record, "source") or None,
+                text_under(record, "version") or None,
+                text_under(record, "source") or None,
                 spares_overlay=name == INSTALL_RECORD,
             )
     return None
@@ -68,70 +64,6 @@ def record_in(folder: Path) -> InstallerRecord | None:
 def record_paths(folder: Path) -> list[Path]:
     """Where installers' records would lie in a workspace, the home folder or a skill's folder."""
     return [folder / name for name in (*_LOCK_FILES, *_RECORDS_IN_FOLDER)]
-
-
-def live_plugins(agent_folder: Path, workspaces: Sequence[Path]) -> Iterator[Plugin]:
-    """Of each plugin the version that the agent loads. Older ones linger beside it."""
-    cache = agent_folder / "plugins" / "cache"
-    listed = _table(_read_json(agent_folder / "plugins" / "installed_plugins.json"), "plugins")
-    for key, entries in listed.items():
-        name, _, marketplace = key.partition("@")
-        if entry := _live_entry(entries if isinstance(entries, list) else [entries], workspaces):
-            folder = absolute_path(_text(entry, "installPath"), cache)
-            version = _text(entry, "version")
-            yield Plugin(name, marketplace, None if version == "unknown" else version, folder)
-    # With a list, a plugin that it lacks was uninstalled, unless it is one of the agent's own.
-    markets = [each for each in subfolders(cache) if not listed or each.name.endswith("-builtin")]
-    for plugin in (each for market in markets for each in subfolders(market)):
-        versions = subfolders(plugin)
-        if versions and f"{plugin.name}@{plugin.parent.name}" not in listed:
-            newest = max(versions, key=_recency)
-            yield Plugin(plugin.name, plugin.parent.name, newest.name, newest)
-
-
-def subfolders(folder: Path) -> list[Path]:
-    names = (name for name in names_in(folder) if not name.startswith("."))
-    return [path for name in names if reader.is_dir(path := folder / name)]
-
-
-def _live_entry(entries: Sequence[object], workspaces: Sequence[Path]) -> object:
-    here = set(map(real_path, workspaces))
-
-    def rank(entry: object) -> int:
-        project = _text(entry, "projectPath")
-        return 1 if not project else 0 if real_path(Path(project)) in here else 2
-
-    return min((each for each in entries if _text(each, "installPath")), key=rank, default=None)
-
-
-def _recency(version: Path) -> tuple[bool, tuple[int, ...], int]:
-    """A sort key for a plugin's version folders, the newest highest.
-
-    An orphaned one is lowest. Numbered versions sort by number, and others by when they were made.
-    """
-    parts = version.name.removeprefix("v").split(".")
-    numbers = tuple(map(int, parts)) if len(parts) > 1 and all(map(str.isdecimal, parts)) else ()
-    return not reader.exists(version / ".orphaned_at"), numbers, reader.status(version).st_mtime_ns
-
-
-def _read_json(path: Path) -> object:
-    """The file's JSON, or `None`: another program's file that we cannot read tells us nothing."""
-    try:
-        return json.loads(bytes_in(path))
-    except (ValueError, RecursionError):
-        return None
-
-
-def _table(document: object, key: str) -> Mapping[str, Any]:
-    value = document.get(key) if isinstance(document, dict) else None
-    return value if isinstance(value, dict) else {}
-
-
-def _text(document: object, *keys: str) -> str:
-    values = (document.get(key) for key in keys) if isinstance(document, dict) else ()
-    return next(
-        (str(v).replace("\0", "") for v in values if v and isinstance(v, str | int | float)), ""
-    )
 
 
 def installed_from(folder: Path) -> str | None:

@@ -19,8 +19,8 @@ from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hatch_skill_overlay.context.agents import Home
-from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.installed_skill import NAMED_BY_PATH, InstalledSkill
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.lock import LOCK_FILE
@@ -256,7 +256,9 @@ def open_record(skill: InstalledSkill) -> Record:
     """
     name = _folder_name(skill.name.replace(":", "--"))
     folders = [skill.store / f"{name}@{_place_id(place)}" for place in skill.places]
-    if name.lower() not in _NOT_SKILLS:
+    if skill.places[0].startswith(f"{NAMED_BY_PATH}/"):
+        folders = [skill.store / f"{name}@{NAMED_BY_PATH}-{_place_id(skill.places[0])}"]
+    elif name.lower() not in _NOT_SKILLS:
         folders.insert(0, skill.store / name)
     taken = [folder for folder in folders if reader.is_surely_there(folder / LEDGER)]
     for folder in taken:
@@ -276,6 +278,13 @@ def read_record(folder: Path, is_shared: bool) -> Record:
 
 def record_folders(store: Path) -> list[Path]:
     return sorted(path.parent for path in reader.glob(store, f"*/{LEDGER}"))
+
+
+def places_named_by_path(store: Path) -> list[str]:
+    """The paths of the skills that only their records lead to."""
+    ledgers = reader.glob(store, f"*@{NAMED_BY_PATH}-*/{LEDGER}")
+    places = (parse_heading(read_text(path), path).place for path in ledgers)
+    return [place.removeprefix(f"{NAMED_BY_PATH}/") for place in places]
 
 
 def require_real(store: Path, path: Path, is_shared: bool) -> None:

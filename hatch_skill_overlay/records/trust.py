@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import Home
+from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.disk.plan import Change
 from hatch_skill_overlay.disk.reader import bytes_in, real_path
 from hatch_skill_overlay.records.versions import parse_stored

@@ -20,6 +20,8 @@ _PATCHES = "/patch"
 """Likewise, for an upstream that stands in for the text behind a link."""
 _ANCHORS = "/anchor"
 """Likewise, for the upstream in which an anchor first matched."""
+_NAMED = "/named"
+"""Likewise, for a file of the skill that your text has named."""
 
 
 def content_id(data: bytes) -> str:
@@ -107,6 +109,13 @@ class Written:
     def anchored_in(self, key: str) -> str | None:
         """The id of the upstream in which the anchor first matched."""
         return self.upstream_behind(_ANCHORS, key)
+
+    def keep_named(self, name: str) -> None:
+        """Note that the skill had this file while your text named it."""
+        self.keep(_NAMED, name, b"")
+
+    def had_named(self, name: str) -> bool:
+        return self.upstream_behind(_NAMED, name) is not None
 
     def keep_ledger(self, rows: str) -> None:
         """Note a state in which we leave a workspace's ledger."""

@@ -11,14 +11,14 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, uniqu
 from hatch_skill_overlay.disk.reader import content_of, link_target, real_path
 from hatch_skill_overlay.records.journal import FileKind, JournalStep, SetupChange, read_journal
 from hatch_skill_overlay.records.store import LEDGER, WORKSPACE_STORE
-from hatch_skill_overlay.setup.claude_settings import without_hook
+from hatch_skill_overlay.setup.agent_hooks import without_hooks
 from hatch_skill_overlay.setup.gitignore import without_lines
 from hatch_skill_overlay.setup.hatch_settings import without_build_hook
 from hatch_skill_overlay.setup.mkdocs_settings import without_plugin
 from hatch_skill_overlay.setup.rewrite import as_lf_text, rewritten
 
 _REMOVERS = {
-    FileKind.HOOK: without_hook,
+    FileKind.HOOK: without_hooks,
     FileKind.GITIGNORE: without_lines,
     FileKind.HATCH: without_build_hook,
     FileKind.MKDOCS: without_plugin,

@@ -18,6 +18,8 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import link_between
 from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import read_bytes
+from hatch_skill_overlay.document import comments
+from hatch_skill_overlay.document.formatters import before_formatting
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import digest, unified_diff
 
@@ -97,11 +99,23 @@ def compare(path: Path, new: bytes | None, mode: int | None, is_ours: IsOurs) ->
             yield Change(path, None, new, mode)
         return
     old = read_bytes(path)
-    if old != new:
-        yield Change(path, old, new, mode, is_hand_edited=not is_ours(old))
+    if old != new and not _is_only_formatted(old, new):
+        yield Change(path, old, new, mode, is_hand_edited=not _was_ours(old, is_ours))
     # Git keeps only the executable bit, so the others may differ from clone to clone.
     elif mode is not None and (reader.status(path).st_mode ^ mode) & 0o100 and os.name != "nt":
         yield Change(path, old, new, mode)
+
+
+def _is_only_formatted(old: bytes, new: bytes | None) -> bool:
+    """Whether the file is as it should be, with empty lines that a formatter added."""
+    return new is not None and len(old) > len(new) and _was_ours(old, new.__eq__)
+
+
+def _was_ours(content: bytes, is_ours: IsOurs) -> bool:
+    if is_ours(content) or comments.PREFIX.encode() not in content:
+        return is_ours(content)
+    text = content.decode(errors="surrogateescape")
+    return bool(before_formatting(text, lambda t: is_ours(t.encode(errors="surrogateescape"))))
 
 
 def unfinished_removals(folder: Path, names: Iterable[str]) -> list[Change]:

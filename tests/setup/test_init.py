@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hatch_skill_overlay.disk.reads import Reads
-from hatch_skill_overlay.setup import claude_settings, hatch_settings, mkdocs_settings
+from hatch_skill_overlay.setup import agent_hooks, hatch_settings, mkdocs_settings
 from hatch_skill_overlay.setup.json_text import with_member, without_member
 from tests.installed.installers import shape
 from tests.support import needs_modes, needs_symlinks, skill_text
@@ -64,7 +64,8 @@ def repo(project):
 
 def commands(home):
     groups = json.loads((home / SETTINGS).read_bytes())["hooks"]["SessionStart"]
-    return [hook["command"] for group in groups for hook in group["hooks"]]
+    hooks = (hook for group in groups for hook in group["hooks"])
+    return [shlex.join([hook["command"], *hook.get("args", ())]) for hook in hooks]
 
 
 def test_without_a_terminal_it_only_shows(home, repo, cli):
@@ -73,7 +74,7 @@ def test_without_a_terminal_it_only_shows(home, repo, cli):
     shown = cli("init", code=1).stdout
     assert "~/.claude/skills/ship/SKILL.local.md" in shown
     assert " .claude/skills/qa/SKILL.local.md" in shown
-    for line in ("+/build/skills/", "+  - skill-overlay", "skills/record-lesson", "apply --hook"):
+    for line in ("+/build/skills/", "+  - skill-overlay", "skills/record-lesson", "--hook"):
         assert line in shown
     assert (shape(home.path), repo.contents()) == before
 
@@ -316,7 +317,7 @@ def test_linked_settings_in_a_moved_folder_keep_link_and_mode(home, cli, monkeyp
     assert (home / "moved/settings.json").is_symlink()
     assert target.stat().st_mode & 0o777 == 0o600
     assert json.loads(target.read_text())["hooks"]["SessionStart"][0] == OTHERS
-    assert "apply --hook" in target.read_text()
+    assert "--hook" in target.read_text()
     assert not (home / ".claude").exists()
 
 
@@ -325,7 +326,7 @@ def test_broken_settings_are_refused_with_their_line(text, home, cli):
     home.write(SETTINGS, text)
     said = cli("init", "--yes", code=1).stderr
     assert "settings.json:3: error" in said
-    assert json.dumps(claude_settings.hook_command()) in said
+    assert '"args": ["apply", "--hook"]' in said
     assert home.read(SETTINGS) == text
 
 
@@ -354,7 +355,7 @@ def test_a_program_in_a_cache_is_pointed_out_and_gives_way_to_a_lasting_one(home
     for folder, is_cached in (("cache", True), ("cache", True), ("tools", False)):
         program = home.write(f"{folder}/env/bin/skill-overlay", "").as_posix()
         command = shlex.join([program, "apply", "--hook"])
-        monkeypatch.setattr(claude_settings, "hook_command", lambda command=command: command)
+        monkeypatch.setattr(agent_hooks, "_program", lambda program=program: [program])
         assert ("init.hook-idle" in cli("init", "--yes").stderr) is is_cached
         assert commands(home) == [command]
 

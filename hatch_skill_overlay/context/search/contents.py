@@ -22,7 +22,7 @@ from hatch_skill_overlay.document.names import TEMPLATE_SUFFIX, is_litter, is_sk
 
 _PRIVATE = frozenset(
     {
-        *(folder.partition("/")[0] for folder in PROJECT_FOLDERS),
+        *(folder.partition("/")[0] for folder in PROJECT_FOLDERS if folder != ".github/skills"),
         *(".idea", ".vscode", "node_modules"),
     }
 )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ from hatch_skill_overlay.context.search.selection import Selection
 from hatch_skill_overlay.context.search.skill_source import SkillSource
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.document.foreign_data import list_under, parse_json, table_under
 
 PLUGIN_FOLDER = ".claude-plugin"
 PLUGIN_MANIFEST = f"{PLUGIN_FOLDER}/plugin.json"
@@ -43,7 +43,7 @@ def with_plugins(skills: Sequence[SkillSource], selection: Selection) -> list[Sk
     root, read = selection.root, selection.files.read
     listed = {
         path: entry.get("name")
-        for entry, folder in _marketplace_entries(_parse(read(root / MARKETPLACE)), root)
+        for entry, folder in marketplace_entries(_parse(read(root / MARKETPLACE)), root)
         for path in (folder, *(absolute_path(each, folder) for each in _paths(entry, ["skills"])))
     }
 
@@ -83,30 +83,26 @@ def paths_in_manifest(manifest: Path, data: bytes) -> Iterator[tuple[str, Path]]
     """Each local path that a plugin's or a marketplace's manifest gives, and where it leads."""
     document, root = _parse(data), manifest.parents[1]
     yield from ((each, absolute_path(each, root)) for each in _paths(document, _PATH_KEYS))
-    for entry, folder in _marketplace_entries(document, root):
+    for entry, folder in marketplace_entries(document, root):
         yield entry["source"], folder
         yield from ((each, absolute_path(each, folder)) for each in _paths(entry, _PATH_KEYS))
 
 
+def declared_skills(manifest: object) -> list[str]:
+    """The paths in the `skills` of a plugin's manifest, or of its entry in a marketplace."""
+    return list(_paths(table_under(manifest), ["skills"]))
+
+
 def _parse(data: bytes) -> Mapping[str, Any]:
-    """The manifest's table; empty if it cannot be read, which the agent's own tools report."""
-    try:
-        return _table(json.loads(data) if data else None)
-    except (ValueError, RecursionError):
-        return {}
+    return table_under(parse_json(data))
 
 
-def _table(value: object) -> Mapping[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def _marketplace_entries(
+def marketplace_entries(
     document: Mapping[str, Any], root: Path
 ) -> Iterator[tuple[Mapping[str, Any], Path]]:
     """Each plugin that lies in the marketplace itself, with its folder."""
-    entries = document.get("plugins")
-    [base] = list(_paths(_table(document.get("metadata")), ["pluginRoot"]))[:1] or ["."]
-    for entry in map(_table, entries if isinstance(entries, list) else ()):
+    [base] = list(_paths(table_under(document, "metadata"), ["pluginRoot"]))[:1] or ["."]
+    for entry in map(table_under, list_under(document, "plugins")):
         source = entry.get("source")
         if isinstance(source, str) and _is_local(source):
             yield entry, absolute_path(source if source[0] == "." else f"{base}/{source}", root)

@@ -239,5 +239,5 @@ def _versions(
     for copy in filter(None, copies) if live.name == SKILL_FILE else ():
         overlay = parse_overlay(decode(copy), skill.scope, skill.file)
         yield compose(
-            Base(edited), replace(layers_of(skill, (), overlay, record), pointer=None)
+            Base(edited), replace(layers_of(skill, text, (), overlay, record), pointer=None)
         ).merged.text

@@ -10,6 +10,7 @@ from hatch_skill_overlay.compose import Base, compose
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.document import comments
+from hatch_skill_overlay.document.formatters import is_gap
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import decode, line_end, split_lines, text_digest, to_lf
 from hatch_skill_overlay.edits import line_origins
@@ -49,16 +50,19 @@ def _what_we_may_have_written(
         then = replace(record, ledger=ledger)
         copy = ledger.overlay and record.content_of(ledger.overlay)
         overlay = parse_overlay(decode(copy), skill.scope, skill.file) if copy else None
-        composed = compose(
-            Base(upstream), layers_of(skill, then.edits_of(SKILL_FILE), overlay, then)
-        )
-        yield composed.edited, composed.merged
+        # The hook may have come or gone since.
+        for each in (skill, replace(skill, is_hooked=not skill.is_hooked)):
+            layers = layers_of(each, upstream, then.edits_of(SKILL_FILE), overlay, then)
+            composed = compose(Base(upstream), layers)
+            yield composed.edited, composed.merged
 
 
 def _carry_over(live: LiveFile, written: Sequence[Line], base: str) -> str:
     """Make in `base` the changes that lead from what we wrote to the live file."""
     lines = split_lines(live.text)
     origins = line_origins([_content(line.text) for line in written], list(map(_content, lines)))
+    kept = [i for i, origin in enumerate(origins) if origin is not None or not is_gap(lines, i)]
+    lines, origins = [lines[i] for i in kept], [origins[i] for i in kept]
     _require_overlays_whole(live, written, origins)
     # What stands for each line of the base. Number 0 is the place above its first line.
     result = [[], *([line] for line in split_lines(base))]

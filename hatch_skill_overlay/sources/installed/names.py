@@ -1,33 +1,39 @@
-"""Tell which installed skill a name means, and which skills hide each other."""
+"""Tell which installed skill a name means."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
-from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import unknown_skill
-from hatch_skill_overlay.sources.installed.discover import bare_name
+from hatch_skill_overlay.sources.installed.by_path import path_in
 
 
 def matching(name: str, skills: Sequence[InstalledSkill]) -> list[InstalledSkill]:
     """The skills that go by a name, a qualified name or part of one, or the path of a folder."""
+    if found := _named(name, skills):
+        return [skill for skill in found if not skill.is_nested] or found
+    if (path := path_in(name)) is None:
+        return [s for s in skills if name in (s.own_name, *(way.name for way in s.ways))]
+    lying = [skill for skill in skills if skill.folder == real_path(path.parent) / path.name]
+    path = real_path(path)
+    return lying or [s for s in skills if path in (real_path(s.folder), s.source)]
+
+
+def _named(name: str, skills: Sequence[InstalledSkill]) -> list[InstalledSkill]:
     *qualifiers, last = name.split("/")
     if qualifiers and (exact := [skill for skill in skills if skill.qualified_name == name]):
         return exact[:1] if len({skill.workspace for skill in exact}) == len(exact) else exact
-    named = [
+    named = [s for s in skills if last in (s.name, s.bare_name, *s.overlay_names)]
+    # Several agents read one folder, so an agent's name stands for its own folder first.
+    own = [s for s in named if set(qualifiers) <= {*s.qualified_name.split("/")[:2]}]
+    return own or [
         skill
-        for skill in skills
-        if last in (skill.name, bare_name(skill), *skill.overlay_names)
-        and set(qualifiers) <= {*skill.qualified_name.split("/")[:2], *skill.hosts}
+        for skill in named
+        if set(qualifiers) <= {*skill.qualified_name.split("/")[:2], *(w.host for w in skill.ways)}
     ]
-    if named or Path(name).name == name:
-        return named or [skill for skill in skills if skill.own_name == name]
-    path = real_path(absolute_path(name))
-    return [skill for skill in skills if path in (real_path(skill.folder), real_path(skill.file))]
 
 
 def resolve(name: str, skills: Sequence[InstalledSkill]) -> InstalledSkill:
@@ -42,17 +48,3 @@ def resolve(name: str, skills: Sequence[InstalledSkill]) -> InstalledSkill:
             error("skill.ambiguous", f"{len(found)} skills go by '{name}'", hint=hint)
         )
     return found[0]
-
-
-def hidden_skills(skills: Sequence[InstalledSkill]) -> Iterator[tuple[InstalledSkill, Diagnostic]]:
-    """Each skill that an agent may not load, because another has its name."""
-    first: dict[tuple[str, str], InstalledSkill] = {}
-    for skill in sorted(skills, key=lambda skill: skill.workspace is not None):
-        names = {skill.name} if ":" in skill.name else {skill.name, skill.own_name or skill.name}
-        keys = [(host, name) for host in skill.hosts for name in sorted(names)]
-        if other := next((first[key] for key in keys if key in first), None):
-            message = f"{other.qualified_name} has the same name, and hides this skill"
-            hint = "Remove or rename one. To adapt a skill in one workspace, use an overlay alone."
-            yield skill, warning("installed.hidden", message, skill.file, hint=hint)
-        for key in keys:
-            first.setdefault(key, skill)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.compose import Layers
-from hatch_skill_overlay.context.agents import AGENTS, PROJECT_FOLDERS
+from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import (
@@ -20,7 +20,7 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.reader import link_target, read_bytes, real_path
-from hatch_skill_overlay.document.names import OVERLAY_FILE
+from hatch_skill_overlay.document.names import OVERLAY_FILE, SKILL_FILE
 from hatch_skill_overlay.document.text import decode, to_lf
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
 from hatch_skill_overlay.overlay.parse import Overlay, parse_overlay
@@ -28,6 +28,7 @@ from hatch_skill_overlay.overlay.pointer import Pointer
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.sources.installed.anchors import earlier_texts
+from hatch_skill_overlay.sources.installed.checkouts import paths_into_checkout
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.edits.replay import Edit
@@ -54,14 +55,27 @@ def other_scope(skill: InstalledSkill) -> Layer:
 
 
 def layers_of(
-    skill: InstalledSkill, edits: Sequence[Edit], overlay: Overlay | None, record: Record
+    skill: InstalledSkill,
+    upstream: str,
+    edits: Sequence[Edit],
+    overlay: Overlay | None,
+    record: Record,
 ) -> Layers:
     """The layers of an installed skill.
 
     It holds the overlay of its own scope, and points to the other's.
     """
-    pointer = Pointer(other_scope(skill), record.ledger.pointers)
-    return Layers(edits, [overlay] if overlay else [], pointer, earlier_texts(overlay, record))
+    # A workspace's skill also serves teammates who have no hook.
+    is_hooked = skill.is_hooked and not skill.workspace
+    pointer = Pointer(other_scope(skill), record.ledger.pointers, is_hooked)
+    edited = set() if skill.checkout else {each.file for each in record.ledger.edits} - {SKILL_FILE}
+    return Layers(
+        edits,
+        [overlay] if overlay else [],
+        pointer,
+        earlier_texts(overlay, record),
+        dict(paths_into_checkout(upstream, skill, edited)),
+    )
 
 
 def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
@@ -71,9 +85,9 @@ def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
     inside, problems = lookup.find(layers & {skill.scope}, skill.overlay_names)
     attached, other_problems = lookup.find(layers - {skill.scope}, skill.overlay_names)
     own = skill.folder / OVERLAY_FILE
-    if not (inside or has_errors(problems) or skill.workspace) and reader.lexists(own):
+    if not (inside or has_errors(problems)) and skill.scope in layers and _is_unsought(own, skill):
         try:
-            inside = [lookup.read(own, Layer.PERSONAL)]
+            inside = [lookup.read(own, skill.scope)]
         except SkillOverlayError as problem:
             problems += problem.diagnostics
     if inside and attached and real_path(inside[0].path) == real_path(attached[0].path):
@@ -84,6 +98,12 @@ def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
         diagnostics=(*problems, *other_problems),
         is_unreadable=has_errors(problems),
     )
+
+
+def _is_unsought(own: Path, skill: InstalledSkill) -> bool:
+    """Whether an overlay lies in the skill's folder, where a search by name may not have looked."""
+    is_in_agents_folder = skill.workspace and skill.places[0].rpartition("/")[0] in PROJECT_FOLDERS
+    return not is_in_agents_folder and reader.lexists(own)
 
 
 def track_overlay(
@@ -139,10 +159,19 @@ def pointer_path(overlay: Overlay, places: Places) -> str:
     if overlay.layer is Layer.WORKSPACE:
         usual = next(name for name in PROJECT_FOLDERS if folder.as_posix().endswith(name))
     else:
-        names = [name for agent in AGENTS for name in agent.personal_folders]
-        known = dict(zip(home.skills_folders, names, strict=True))
-        usual = f"~/{known.get(folder, '.skill-overlay/overlays')}"
+        name = home.skills_folders.get(folder, ".skill-overlay/overlays")
+        # The pointer's own words tell where these two may have been moved.
+        is_moved = folder != home.path / name and not name.startswith((".claude", ".skill-overlay"))
+        variables = (v for v, path in home.moved.items() if folder.is_relative_to(path))
+        variable = next(variables, None) if is_moved else None
+        usual = f"~/{name}"
+        if variable:
+            usual = f"${variable}/{folder.relative_to(home.moved[variable]).as_posix()}"
     return f"{usual}/{overlay.path.parent.name}/{OVERLAY_FILE}"
+
+
+def workspace_of(overlay: Overlay, places: Places) -> Path | None:
+    return next((each for each in overlay.path.parents if each in places.workspaces), None)
 
 
 def existing_overlay(skill: InstalledSkill, places: Places, layer: Layer) -> Path | None:
@@ -151,7 +180,7 @@ def existing_overlay(skill: InstalledSkill, places: Places, layer: Layer) -> Pat
     Text goes there: a new one would hide it or be hidden.
     """
     paths = places.lookup_for(skill.workspace).candidates(layer, skill.overlay_names, None)
-    if layer is Layer.PERSONAL and not skill.workspace:
+    if layer is skill.scope:
         paths.append(skill.folder / OVERLAY_FILE)
     return next(filter(reader.lexists, paths), None)
 

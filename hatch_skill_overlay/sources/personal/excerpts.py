@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import Home
+from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.markdown import LineKind, outline

@@ -9,12 +9,13 @@ from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import Diagnostic, note, short_path, some_of
 from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.records.plugins import plugin_folders
 
 
 def installed_test(project: Project) -> Callable[[Path], bool]:
     """A test for the files that lie where agents and installers keep skills."""
     home, root = project.home, project.root
-    folders = [*home.skills_folders, home.claude / "plugins", home.workbuddy, home.store]
+    folders = [*home.skills_folders, *plugin_folders(home), home.workbuddy, home.store]
     # A team may keep its own skills in an agent's folder, and then says so in the settings.
     if not project.settings.source:
         folders += (root.parent / name for name in PROJECT_FOLDERS)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,19 +17,22 @@ from hatch_skill_overlay.document.text import decode
 from hatch_skill_overlay.records import installer_links
 from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.records.trust import trust_change
+from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.live_file import owner_of
+from hatch_skill_overlay.sources.installed.overlays import workspace_of
+from hatch_skill_overlay.sources.installed.sight import trusted_part
 from hatch_skill_overlay.sources.installed.upstream import HandEdits
 from hatch_skill_overlay.targets.agent.plan import plan_skill
 from hatch_skill_overlay.targets.agent.recovery import writing
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
-from hatch_skill_overlay.targets.agent.survey import Survey, survey
+from hatch_skill_overlay.targets.agent.survey import Survey, plan_skills
 
 
 def apply_skills(
     places: Places, names: Sequence[str] = (), hand_edits: HandEdits = HandEdits.REPORT
 ) -> Survey:
     """Apply your layers to these skills, or to all, and return what became of each."""
-    found = survey(places, names, hand_edits)
+    found = plan_skills(places, names, hand_edits)
     # In a fresh clone all may be in place, and the user has vouched for it all the same.
     if _trust_change(found.yours, places):
         with writing(places):
@@ -38,7 +41,15 @@ def apply_skills(
     plans, found = list(found.plans), replace(found, plans=())
     for index, plan in enumerate(plans):
         plans[index] = apply_plan(plan, places, hand_edits)
-    return replace(found, plans=tuple(plans))
+    return replace(found, plans=tuple(plans)).checked()
+
+
+def renew_pointers(places: Places) -> Iterator[Diagnostic]:
+    """Word the pointers of the home folder's skills anew, once the hook has come or gone."""
+    places = trusted_part(places, ())
+    for plan in (plan_skill(skill, places) for skill in find_installed(places)):
+        if plan.record and plan.record.ledger.pointers and not plan.skill.checkout:
+            yield from (each for each in apply_plan(plan, places).diagnostics if each.is_error)
 
 
 def apply_plan(
@@ -84,8 +95,8 @@ def _trust_change(plans: Iterable[SkillPlan], places: Places) -> list[Change]:
     for plan in plans:
         if plan.skill.workspace:
             workspaces.append(plan.skill.workspace)
-        elif overlay := plan.overlays.attached:
-            workspaces += [each for each in overlay.path.parents if each in places.workspaces][:1]
+        elif (overlay := plan.overlays.attached) and (own := workspace_of(overlay, places)):
+            workspaces.append(own)
     return trust_change(workspaces, places.home)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import AGENTS, Agent
+from hatch_skill_overlay.context.agents import BY_HOST, Agent
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
@@ -14,7 +14,7 @@ from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records.store import store_for
-from hatch_skill_overlay.sources.installed.discover import skills_folders
+from hatch_skill_overlay.sources.installed.folders import SkillsFolder, skills_folders
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,13 @@ class Destination:
 
 
 def destinations(places: Places, scope: Layer, hosts: Sequence[str]) -> list[Destination]:
-    agents = {agent.host: agent for agent in AGENTS}
     found: dict[Path, Destination] = {}
     for host in hosts:
-        workspace, path = None, places.home.folders_of(agents[host])[0]
+        agent = BY_HOST[host]
+        workspace, path = None, places.home.path_for(host, agent.new_in_home)
         if scope is Layer.WORKSPACE:
-            workspace = _workspace_for(agents[host], places)
-            path = workspace / agents[host].project_folders[0]
+            workspace = _workspace_for(agent, places)
+            path = workspace / str(agent.new_in_project)
         found.setdefault(real_path(path), Destination(real_path(path), host, workspace))
     return list(found.values())
 
@@ -45,7 +45,10 @@ def skill_at(destination: Destination, name: str, places: Places) -> InstalledSk
     other = owners.get(real.parent)
     if other and not other.origin and (other.workspace, real.name) == (destination.workspace, name):
         folder = real
-    owner = owners[folder.parent]
+    usual = BY_HOST[destination.host].new_in_home
+    owner = owners.get(folder.parent) or SkillsFolder(
+        folder.parent, f"{destination.host}/{usual}", (destination.host,)
+    )
     store = store_for(places.home, owner.workspace, owner.place)
     place = f"{owner.place}/{name}"
     return InstalledSkill(name, folder / SKILL_FILE, (place,), owner.hosts, owner.workspace, store)

@@ -16,7 +16,6 @@ from hatch_skill_overlay.disk.paths import folded, is_safe
 from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import names_in
 from hatch_skill_overlay.document.frontmatter import parse_frontmatter
-from hatch_skill_overlay.document.live_text import check_commands
 from hatch_skill_overlay.document.names import SKILL_FILE, is_overlay_name
 from hatch_skill_overlay.document.text import decode, split_lines, to_lf
 from hatch_skill_overlay.document.validate import check_frontmatter, check_leftovers
@@ -28,6 +27,7 @@ from hatch_skill_overlay.records.store import is_utf8, open_record
 from hatch_skill_overlay.sources.installed.live_file import InstallerVisit, read_other
 from hatch_skill_overlay.targets.agent import messages
 from hatch_skill_overlay.targets.agent.apply import carry_out
+from hatch_skill_overlay.targets.agent.own_text import beyond_the_hook, check_typed
 from hatch_skill_overlay.targets.agent.plan import plan_skill, version_of
 from hatch_skill_overlay.targets.agent.recovery import writing
 from hatch_skill_overlay.targets.agent.revert import find_edit
@@ -55,7 +55,7 @@ class Edited:
     snapshot: Path | None = None
     replaced: tuple[str, ...] = ()
     warnings: tuple[Diagnostic, ...] = ()
-    """About the text that was typed."""
+    """About the text that was typed, where no ledger brings it to the plan."""
 
 
 def file_name(skill: InstalledSkill, path: str) -> str:
@@ -91,7 +91,7 @@ def _as_on_disk(folder: Path, path: Path) -> Path:
 
 def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
     """The file as it is now, to make a change from."""
-    if skill.checkout:
+    if skill.checkout and not skill.is_hooked:
         raise SkillOverlayError(messages.in_checkout(skill))
     plan = plan_skill(skill, places)
     if plan.record is None:
@@ -128,17 +128,13 @@ def edit_skill(
         revision = _checked_revision(draft, request, make)
         if skill.origin is Origin.OWN:
             edited = _edit_own(draft, revision, places)
-        else:
-            edited = _record_edit(draft, revision, places, request)
-        return replace(edited, warnings=tuple(_warnings(draft, revision)))
+            return replace(edited, warnings=tuple(_warnings(draft, revision)))
+        return _record_edit(draft, revision, places, request)
 
 
 def _warnings(draft: Draft, revision: Revision) -> Iterator[Diagnostic]:
-    old = set(split_lines(revision.before))
-    new = [each for each in enumerate(split_lines(revision.after), 1) if each[1] not in old]
-    for found in check_commands(new if draft.live.name == SKILL_FILE else ()):
-        # The live file also has our lines, so the number would not be its own.
-        yield replace(found, path=draft.live.path, line=None)
+    for found in check_typed(draft.live.name, revision.before, revision.after):
+        yield replace(found, path=draft.live.path)
 
 
 def _unfinished_edit(
@@ -186,6 +182,8 @@ def _objections(draft: Draft, revision: Revision, request: EditRequest) -> Itera
             "NAME --from FILE', put added text in an overlay, or go on with --allow-large."
         )
         yield error("edit.large", f"this changes {size} lines, more than {LARGE}", path, hint=hint)
+    if draft.skill.checkout:
+        yield from beyond_the_hook(draft.skill, draft.live.name, revision.before, revision.after)
     known = {found.id for found in _faults(revision.before, draft)}
     for found in _faults(revision.after, draft):
         if found.id not in known:
@@ -201,7 +199,7 @@ def _faults(text: str, draft: Draft) -> Iterator[Diagnostic]:
 
 
 def _edit_own(draft: Draft, revision: Revision, places: Places) -> Edited:
-    if is_linked(draft.skill.folder, draft.live.inner_path):
+    if draft.skill.checkout or is_linked(draft.skill.folder, draft.live.inner_path):
         message, hint = "this file is reached by a link", "Edit it where it really lies."
         raise SkillOverlayError(error("edit.file", message, draft.live.path, hint=hint))
     commit(Plan.of([Change(draft.live.path, draft.live.data, revision.after.encode())]))

@@ -10,7 +10,7 @@ from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.plan import Plan
-from hatch_skill_overlay.sources.installed.discover import bare_name, find_installed
+from hatch_skill_overlay.sources.installed.discover import find_installed
 
 
 class InstalledIndex:
@@ -47,7 +47,7 @@ class InstalledIndex:
         related: set[str] = set()
         for skill in skills:
             folders = {place.rpartition("/")[2] for place in skill.places}
-            for name in {*folders, bare_name(skill), skill.own_name or skill.name}:
+            for name in {*folders, skill.bare_name, skill.own_name or skill.name}:
                 self._folders[name] |= folders
                 related |= self._folders[name]
         return related

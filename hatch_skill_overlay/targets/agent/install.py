@@ -12,7 +12,7 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.plan import Plan
 from hatch_skill_overlay.records.installers import INSTALL_RECORD
-from hatch_skill_overlay.sources.installed.names import hidden_skills
+from hatch_skill_overlay.sources.installed.reach import Readers
 from hatch_skill_overlay.sources.portable_paths import check_name
 from hatch_skill_overlay.sources.read import read_source, with_personal_warnings
 from hatch_skill_overlay.sources.release import Offer, Release, prepare
@@ -98,7 +98,8 @@ def _carry_out(install: Install, index: InstalledIndex, force: bool) -> Install:
 
 def _with_hidden_warnings(install: Install, index: InstalledIndex) -> Install:
     """Warn both of a new skill that another hides, and of one that a new skill hides."""
-    hidden = hidden_skills(index.namesakes(install.skill))
-    found = (each for skill, each in hidden if skill.name == install.skill.name)
-    kept = index.places.project.settings.without_ignored(found)
+    skills = index.namesakes(install.skill)
+    readers = Readers(skills, index.places)
+    found = (each for skill in skills if skills[1:] for each in readers.hidden(skill))
+    kept = index.places.without_ignored(found)
     return replace(install, diagnostics=(*install.diagnostics, *kept))

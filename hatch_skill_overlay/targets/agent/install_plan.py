@@ -82,7 +82,7 @@ def plan_install(release: Release, skill: InstalledSkill, places: Places, force:
     found = (*release.diagnostics, *_dropped_limits(release, skill.folder, force))
     shown = {
         *(each for each in found if each.is_error),
-        *places.project.settings.without_ignored(found),
+        *places.without_ignored(found),
     }
     release = replace(release, diagnostics=unique(filter(shown.__contains__, found)))
     install = Install(release, skill, Action.INSTALLED)

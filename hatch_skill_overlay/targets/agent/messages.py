@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from hatch_skill_overlay.context.agents import CLAUDE
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import Diagnostic, error, warning
 from hatch_skill_overlay.disk.paths import absolute_path
@@ -14,6 +15,10 @@ from hatch_skill_overlay.edits import Clash, Status
 from hatch_skill_overlay.edits.replay import EditResult
 from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.sources.installed.live_file import LiveFile
+
+_OUT_OF_CHECKOUT = (
+    "To change its files, install it as a copy, or link its own folder right into a skills folder."
+)
 
 
 def hand_edit(skill: InstalledSkill, live: LiveFile) -> Diagnostic:
@@ -28,9 +33,16 @@ def hand_edit(skill: InstalledSkill, live: LiveFile) -> Diagnostic:
 
 
 def in_checkout(skill: InstalledSkill) -> Diagnostic:
-    message = "this plugin is loaded from a checkout, and we do not write into one"
-    hint = "Install the plugin as a copy, or change the skill in the checkout yourself."
+    message = "this skill is loaded from a checkout, and we do not write into one"
+    hint = _OUT_OF_CHECKOUT
+    if any(way.host == CLAUDE and not way.is_too_deep for way in skill.ways):
+        hint = f"Run 'skill-overlay init': its hook hands your changes to Claude Code.\n  {hint}"
     return error("installed.checkout", message, skill.file, hint=hint)
+
+
+def beyond_the_hook(skill: InstalledSkill, name: str, what: str) -> Diagnostic:
+    message = f"this skill is loaded from a checkout, and a hook cannot change {what}"
+    return error("installed.checkout", message, skill.path_of(name), hint=_OUT_OF_CHECKOUT)
 
 
 def misnamed(skill: InstalledSkill) -> Diagnostic:

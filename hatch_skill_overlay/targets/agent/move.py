@@ -77,9 +77,9 @@ def move_changes(old_name: str, new_name: str, places: Places, dry_run: bool) ->
 
 
 def _plan_move(old_name: str, new_name: str, places: Places) -> Move:
-    installed = find_installed(places)
+    installed = find_installed(places, named=[old_name, new_name])
     new = resolve(new_name, installed)
-    if new.checkout:
+    if new.checkout and not new.is_hooked:
         raise SkillOverlayError(messages.in_checkout(new))
     old, old_record = _find_old(old_name, new, installed, places)
     before = plan_skill(new, places)

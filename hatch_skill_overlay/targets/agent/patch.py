@@ -48,7 +48,7 @@ def _path_in_repository(live: LiveFile, plan: SkillPlan, places: Places) -> str 
             target = real_path(target_of(skill.folder, step, plan.links) / below)
             if root := git_root(target.parent):
                 return target.relative_to(root).as_posix()
-    locked = locked_skills(skill.workspace or places.home.path).get(skill.folder.name)
+    locked = locked_skills(places.home, skill.workspace).get(skill.folder.name)
     if locked and locked.path and is_safe(locked.path):
         return PurePosixPath(locked.path).parent.joinpath(live.inner_path).as_posix()
     return None

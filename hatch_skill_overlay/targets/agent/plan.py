@@ -9,11 +9,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from hatch_skill_overlay.compose import Base, compose
+from hatch_skill_overlay.context.agents import CLAUDE
 from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.context.settings import Settings
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.document.formatters import reads_the_same
 from hatch_skill_overlay.document.frontmatter import version_in
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.stamp import Stamp, add_stamp
@@ -22,7 +23,6 @@ from hatch_skill_overlay.edits import Status
 from hatch_skill_overlay.edits.replay import EditResult, replay
 from hatch_skill_overlay.overlay.following import check_unplaced
 from hatch_skill_overlay.overlay.layers import Layer, Span
-from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.records.installer_links import (
@@ -36,6 +36,7 @@ from hatch_skill_overlay.records.ledger import Event
 from hatch_skill_overlay.records.store import Record, is_utf8, open_record
 from hatch_skill_overlay.records.written import content_id
 from hatch_skill_overlay.sources.installed.anchors import earlier_texts, track_anchors
+from hatch_skill_overlay.sources.installed.checkouts import checkout_version
 from hatch_skill_overlay.sources.installed.git_merges import (
     is_on_another_branch,
     with_merge_decided,
@@ -65,6 +66,7 @@ from hatch_skill_overlay.sources.installed.upstream import (
 from hatch_skill_overlay.sources.personal.tracked import exposed_warnings
 from hatch_skill_overlay.targets.agent import git_messages, messages
 from hatch_skill_overlay.targets.agent.bookkeeping import record_outcome
+from hatch_skill_overlay.targets.agent.own_text import check_own_text, checkout_obstacles
 from hatch_skill_overlay.targets.agent.skill_plan import FilePlan, SkillPlan
 from hatch_skill_overlay.targets.agent.whereabouts import Texts, with_places
 
@@ -94,7 +96,8 @@ def plan_skill(
 
 
 def version_of(skill: InstalledSkill, upstream: str) -> str:
-    return skill.version or version_in(upstream) or text_digest(upstream)[:12]
+    known = skill.version or checkout_version(skill)
+    return known or version_in(upstream) or text_digest(upstream)[:12]
 
 
 def _plan(
@@ -107,7 +110,7 @@ def _plan(
     if is_rollback := is_rolled_back(main, skill, record):
         found = with_latest_overlay(found, skill, record)
     is_as_we_left_it = main.is_merged or (main.stamp and main.is_ours and not is_rollback)
-    was_reinstalled = not is_as_we_left_it and skill.origin is not Origin.OWN
+    was_reinstalled = not is_as_we_left_it and skill.origin is not Origin.OWN and not skill.checkout
     overlays = track_overlay(found, skill, places, record, was_reinstalled)
     if is_gap := lacks_history(main, skill):
         main, links = restart_history(main, skill, record, overlays.inside is not None), {}
@@ -140,7 +143,7 @@ def _plan(
         if is_gap
         else tuple(_lost_source_warning(main, skill, links)),
     )
-    return _conclude(plan, record, merged, hand_edits, places.project.settings)
+    return _conclude(plan, record, merged, hand_edits, places)
 
 
 def _placed(result: EditResult, skill: InstalledSkill, files: Sequence[FilePlan]) -> EditResult:
@@ -202,7 +205,8 @@ def _plan_main(
 ) -> tuple[FilePlan, Merged, Sequence[EditResult]]:
     """`SKILL.md` with your layers, and with a stamp unless it is to be as it was installed."""
     base, pointers = Base(without_our_marks(main.upstream_text)), record.ledger.pointers
-    composed = compose(base, layers_of(skill, record.edits_of(SKILL_FILE), overlays.inside, record))
+    edits = record.edits_of(SKILL_FILE)
+    composed = compose(base, layers_of(skill, base.text, edits, overlays.inside, record))
     # Most skills have no edits, and then one copy of the text serves.
     edited = main.upstream if (encoded := composed.edited.encode()) == main.upstream else encoded
     # The stamp also tells of an upgrade for the other files, so an edit of any file needs it.
@@ -237,7 +241,7 @@ def _stamped(text: str, main: LiveFile, skill: InstalledSkill) -> bytes:
 
 
 def _conclude(
-    plan: SkillPlan, record: Record, merged: Merged, hand_edits: HandEdits, settings: Settings
+    plan: SkillPlan, record: Record, merged: Merged, hand_edits: HandEdits, places: Places
 ) -> SkillPlan:
     """Say what stands in the way, and add to the record what `apply` would note."""
     obstacles = [each for each in merged.diagnostics if each.is_error and each.path]
@@ -246,7 +250,7 @@ def _conclude(
         live = file.live
         remarks += git_messages.undone_upgrades(live, record)
         wanted = merged.text if live.name == SKILL_FILE else file.base
-        if not (live.is_hand_edited or live.is_merged) or to_lf(live.text) == to_lf(wanted):
+        if not (live.is_hand_edited or live.is_merged) or reads_the_same(live.text, wanted):
             continue
         copy = keep_hand_edit(live, record)
         if not live.is_hand_edited:
@@ -256,8 +260,8 @@ def _conclude(
         else:
             explain = git_messages.conflict if live.has_conflict else messages.hand_edit
             obstacles.append(explain(plan.skill, live))
-    if plan.skill.checkout and (record.ledger.has_changes or plan.needs_writing):
-        obstacles.append(messages.in_checkout(plan.skill))
+    if plan.skill.checkout:
+        obstacles += checkout_obstacles(plan.skill, record)
         plan = replace(
             plan, overlays=replace(plan.overlays, to_restore=None, outdated=None), links={}
         )
@@ -271,7 +275,8 @@ def _conclude(
         *obstacles,
         *(() if is_blocked else remarks),
         *(each for each in merged.diagnostics if each.path),
-        *_lost_anchors(plan.overlays.attached, merged, record),
+        *_lost_anchors(plan, merged, record),
+        *(() if is_blocked else check_own_text(plan, record, places)),
         *messages.of_edits(plan.skill, [e for e in plan.edits if e not in elsewhere], record),
         *(git_messages.left_behind(plan.skill, each.edit, record) for each in elsewhere),
     ]
@@ -283,13 +288,14 @@ def _conclude(
         ]
         diagnostics += exposed_warnings([*written, record.path] if written else ())
     # A setting of one project must not hide why a skill stays as it is.
-    shown = {*obstacles, *settings.without_ignored(diagnostics)}
+    shown = {*obstacles, *places.without_ignored(diagnostics)}
     return replace(
         plan, is_blocked=is_blocked, diagnostics=unique(filter(shown.__contains__, diagnostics))
     )
 
 
-def _lost_anchors(attached: Overlay | None, merged: Merged, record: Record) -> Iterator[Diagnostic]:
-    if attached and attached.anchors:
+def _lost_anchors(plan: SkillPlan, merged: Merged, record: Record) -> Iterator[Diagnostic]:
+    if (attached := plan.overlays.attached) and attached.anchors:
         earlier = earlier_texts(attached, record, is_attached=True)
-        yield from check_unplaced(attached, merged.lines, earlier)
+        is_followed = plan.skill.is_hooked and plan.skill.hosts == (CLAUDE,)
+        yield from check_unplaced(attached, merged.lines, earlier, is_followed)

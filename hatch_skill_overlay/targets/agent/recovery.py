@@ -15,7 +15,8 @@ from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
 from hatch_skill_overlay.disk.reader import link_target
 from hatch_skill_overlay.disk.swap import finish_swap, interrupted_swaps
 from hatch_skill_overlay.records.installer_links import FOLDER, remembered_links
-from hatch_skill_overlay.sources.installed.discover import find_installed, skills_folders
+from hatch_skill_overlay.sources.installed.discover import find_installed
+from hatch_skill_overlay.sources.installed.folders import skills_folders
 from hatch_skill_overlay.targets.agent.former_skills import stores_of
 
 

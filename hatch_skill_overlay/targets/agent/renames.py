@@ -15,7 +15,6 @@ from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import decode
 from hatch_skill_overlay.records.ledger import Event
 from hatch_skill_overlay.records.store import Record
-from hatch_skill_overlay.sources.installed.discover import bare_name
 from hatch_skill_overlay.sources.installed.names import matching
 from hatch_skill_overlay.targets.agent.former_skills import qualified_name_of
 
@@ -59,7 +58,7 @@ def _likely_successor(record: Record, skills: Sequence[InstalledSkill]) -> Insta
     name = record.ledger.name.rpartition(":")[2]
 
     def score(skill: InstalledSkill, lines: set[str]) -> float:
-        bare = bare_name(skill)
+        bare = skill.bare_name
         is_similar = name in bare or bare in name or closest(name, [bare])
         by_name = _LIKELY if bare == name else _LIKELY / 2 if is_similar else 0
         return by_name + len(lines & own) / max(len(own), 1)

@@ -12,8 +12,9 @@ from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.reader import read_bytes
+from hatch_skill_overlay.document.formatters import reads_the_same
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import decode, split_lines, to_lf
+from hatch_skill_overlay.document.text import decode, split_lines
 from hatch_skill_overlay.edits import line_origins
 from hatch_skill_overlay.edits.replay import Edit, EditResult, line_owners
 from hatch_skill_overlay.overlay.layers import Layer, Line
@@ -32,6 +33,7 @@ from hatch_skill_overlay.sources.installed.live_file import (
 from hatch_skill_overlay.sources.installed.overlays import (
     Overlays,
 )
+from hatch_skill_overlay.sources.installed.reach import Reach
 
 
 class State(StrEnum):
@@ -43,6 +45,8 @@ class State(StrEnum):
     UPDATED = "updated"
     """This run wrote it."""
     BLOCKED = "blocked"
+    UNREAD = "unread"
+    """Your changes are in place, and none of its agents loads it."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +65,8 @@ class FilePlan:
     def needs_writing(self) -> bool:
         if self.wanted is None:
             return self.live.is_ours
-        # Git may check a committed skill out with other line ends.
-        return to_lf(decode(self.wanted)) != to_lf(decode(self.live.data))
+        # Git may check a committed skill out with other line ends, and a team may format it.
+        return not reads_the_same(decode(self.wanted), decode(self.live.data))
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,10 @@ class SkillPlan:
     """The copies of hand edits that this plan undoes."""
     was_written: bool = False
     diagnostics: tuple[Diagnostic, ...] = ()
+    reaches: tuple[Reach, ...] = ()
+    """What each agent makes of the skill, once that was looked into."""
+    awaits_trust: bool = False
+    """Whether the hook holds its overlay back, as you have not applied in that workspace yet."""
 
     @property
     def state(self) -> State:
@@ -92,9 +100,15 @@ class SkillPlan:
             return State.BLOCKED
         if self.was_written:
             return State.UPDATED
-        if self.needs_writing:
+        if self.needs_writing or self.awaits_trust:
             return State.PENDING
-        return State.CURRENT if self.record and self.record.ledger.has_changes else State.UNTOUCHED
+        if not (self.record and self.record.ledger.has_changes):
+            return State.UNTOUCHED
+        return State.UNREAD if self.is_unread else State.CURRENT
+
+    @property
+    def is_unread(self) -> bool:
+        return bool(self.reaches) and all(reach.obstacle for reach in self.reaches)
 
     @property
     def is_yours(self) -> bool:
@@ -105,6 +119,8 @@ class SkillPlan:
     def needs_writing(self) -> bool:
         """Whether the live skill differs from the plan."""
         folder = self.skill.folder
+        if self.skill.checkout:
+            return False
         if self.overlays.to_restore or self.overlays.outdated:
             return True
         if self.is_blocked:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
@@ -14,10 +14,11 @@ from hatch_skill_overlay.records.store import (
     open_record,
 )
 from hatch_skill_overlay.sources.installed.discover import find_installed
-from hatch_skill_overlay.sources.installed.names import hidden_skills, matching, resolve
+from hatch_skill_overlay.sources.installed.names import matching, resolve
 from hatch_skill_overlay.sources.installed.overlays import existing_overlay, other_scope
 from hatch_skill_overlay.sources.installed.upstream import HandEdits
 from hatch_skill_overlay.targets.agent import messages
+from hatch_skill_overlay.targets.agent.arrival import Arrivals
 from hatch_skill_overlay.targets.agent.former_skills import (
     MOVED_TO,
     former_skill,
@@ -32,8 +33,13 @@ from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 @dataclass(frozen=True)
 class Survey:
     plans: tuple[SkillPlan, ...]
+    arrivals: Arrivals
     general: tuple[Diagnostic, ...] = ()
     """Problems that are no one plan's."""
+
+    def checked(self) -> Survey:
+        """The survey, with each plan held against the agents."""
+        return replace(self, plans=tuple(map(self.arrivals.checked, self.plans)))
 
     @property
     def yours(self) -> list[SkillPlan]:
@@ -50,8 +56,14 @@ class Survey:
 def survey(
     places: Places, names: Sequence[str] = (), hand_edits: HandEdits = HandEdits.REPORT
 ) -> Survey:
-    installed = find_installed(places)
-    chosen, general = ([], []) if names else (installed, list(_missing_warnings(places, installed)))
+    return plan_skills(places, names, hand_edits).checked()
+
+
+def plan_skills(places: Places, names: Sequence[str], hand_edits: HandEdits) -> Survey:
+    """The survey, yet to be `checked`."""
+    installed = find_installed(places, named=names)
+    arrivals = Arrivals(installed, places)
+    chosen, general = ([], []) if names else (installed, list(_left_without_skill(arrivals)))
     for name in names:
         try:
             if not matching(name, installed) and (
@@ -62,7 +74,6 @@ def survey(
                 chosen.append(skill)
         except SkillOverlayError as problem:
             general += problem.diagnostics
-    general += (found for skill, found in hidden_skills(installed) if skill in chosen)
     plans = tuple(plan_skill(skill, places, hand_edits=hand_edits) for skill in chosen)
     general += (
         with_move_named(found, plan.record, installed)
@@ -70,19 +81,22 @@ def survey(
         for found in plan.diagnostics
         if found.id == "installed.missing" and plan.record
     )
-    return Survey(plans, (*places.diagnostics, *places.project.settings.without_ignored(general)))
+    return Survey(plans, arrivals, (*places.diagnostics, *places.without_ignored(general)))
 
 
 def find_record(name: str, places: Places) -> tuple[InstalledSkill | None, Record]:
     """A skill with its record, or the record alone of one that is no longer installed."""
-    installed = find_installed(places)
+    installed = find_installed(places, named=[name])
     if not matching(name, installed) and (gone := orphaned_records_named(name, places, installed)):
         return None, gone[0]
     skill = resolve(name, installed)
     return skill, open_record(skill)
 
 
-def _missing_warnings(places: Places, installed: Sequence[InstalledSkill]) -> Iterator[Diagnostic]:
+def _left_without_skill(arrivals: Arrivals) -> Iterator[Diagnostic]:
+    """Warn of the records and the overlays that no installed skill takes."""
+    places, installed = arrivals.places, arrivals.installed
+    reported: list[str] = []
     records = list(orphaned_records(places, installed))
     names = Counter(each.ledger.name for each in records if isinstance(each, Record))
     for found in records:
@@ -94,6 +108,8 @@ def _missing_warnings(places: Places, installed: Sequence[InstalledSkill]) -> It
             or _has_idle_overlay(found, places, installed)
         ):
             yield _missing(found, installed, names[found.ledger.name] > 1)
+            reported += former_skill(found, installed).overlay_names
+    yield from arrivals.orphans(but=reported)
 
 
 def _missing(record: Record, installed: Sequence[InstalledSkill], has_namesake: bool) -> Diagnostic:

@@ -204,9 +204,11 @@ def test_a_name_from_memory_cannot_lead_out_of_the_skills_folder(project, tmp_pa
 
 
 def test_a_skill_is_found_to_hide_another_by_the_name_in_its_frontmatter(cli, home, project):
-    home.write(".claude/skills/zebra/SKILL.md", skill_text("qa"))
+    home.write(".gemini/skills/zebra/SKILL.md", skill_text("qa"))
     project.write("source/checks/SKILL.md", skill_text("qa"))
-    assert "installed.hidden" in cli("install", "source", "--scope", "workspace").stderr
+    assert (
+        "installed.hidden" in cli("install", "source", "--scope=workspace", "--host=gemini").stderr
+    )
 
 
 def installed(home):

@@ -1,0 +1,87 @@
+"""A person's home folder, and the folders that their variables move out of it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from hatch_skill_overlay.context.agents import AGENTS, BY_HOST, CLAUDE, Agent
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.cache import home_folder
+from hatch_skill_overlay.disk.paths import absolute_path
+
+VARIABLES = frozenset(
+    {"SKILL_OVERLAY_HOME", "XDG_STATE_HOME", *(name for agent in AGENTS for name in agent.moves)}
+)
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+    moved: Mapping[str, Path] = field(default_factory=dict, hash=False)
+    """Those of `VARIABLES` that are set."""
+
+    @classmethod
+    def current(cls) -> Home:
+        values = ((name, os.environ.get(name)) for name in sorted(VARIABLES))
+        return cls(Path(home_folder()), {name: absolute_path(v) for name, v in values if v})
+
+    @cached_property
+    def store(self) -> Path:
+        return self.moved.get("SKILL_OVERLAY_HOME") or self.path / ".skill-overlay"
+
+    @property
+    def safe_overlays(self) -> Path:
+        """The folder for personal overlays that no installer deletes."""
+        return self.store / "overlays"
+
+    @property
+    def claude(self) -> Path:
+        return self.own_folder(CLAUDE)
+
+    @property
+    def workbuddy(self) -> Path:
+        return self.own_folder("workbuddy")
+
+    def own_folder(self, host: str) -> Path:
+        return self.path_for(host, BY_HOST[host].own_folder)
+
+    def has(self, host: str) -> bool:
+        """Whether this person uses the agent."""
+        return reader.is_dir(self.own_folder(host))
+
+    def path_for(self, host: str, name: str) -> Path:
+        """Where the agent has what usually lies at this path from the home folder."""
+        return self._moved_path(BY_HOST[host], name) or self.path / name
+
+    @cached_property
+    def folders(self) -> dict[tuple[str, str], Path]:
+        """Each agent's personal skills folders, by its host and their usual name."""
+        found = {}
+        for agent in AGENTS:
+            is_narrowed = agent.reads_only_moved and not self.moved.keys().isdisjoint(agent.moves)
+            for name in agent.personal_folders:
+                if (path := self._moved_path(agent, name)) or not (is_narrowed or name[0] == "$"):
+                    found[agent.host, name] = path or self.path / name
+        return found
+
+    @cached_property
+    def skills_folders(self) -> dict[Path, str]:
+        """Each of `folders` once, with its usual name.
+
+        Claude Code's usual folder is left out while it is moved: it may be another profile's.
+        """
+        names: dict[Path, str] = {}
+        for (host, name), path in self.folders.items():
+            if host == CLAUDE or name not in BY_HOST[CLAUDE].personal_folders:
+                names.setdefault(path, name)
+        return names
+
+    def _moved_path(self, agent: Agent, name: str) -> Path | None:
+        for variable, folder in reversed(list(agent.moves.items())):
+            if variable in self.moved and Path(name).is_relative_to(folder):
+                return self.moved[variable] / Path(name).relative_to(folder)
+        return None

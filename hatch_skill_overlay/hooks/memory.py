@@ -1,0 +1,73 @@
+"""What one call of a hook leaves for the next, in the cache.
+
+Every use of a skill comes through here, so this imports nothing slow.
+"""
+
+from __future__ import annotations
+
+from hatch_skill_overlay.disk.cache import recall, remember
+from hatch_skill_overlay.disk.last_run import deciding_variables
+from hatch_skill_overlay.disk.reads import Reads, are_as_noted
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import TypedDict
+
+    class Loaded(TypedDict):
+        """Of the `SKILL.md` that an agent has loaded."""
+
+        changes: str
+        """Those of the user's that it lacks."""
+        attaches: list[str]
+        """The paths in its pointer."""
+
+    class Handover(TypedDict):
+        """All that there may be to tell the agent when it uses one skill."""
+
+        file: str
+        loaded: Loaded
+        other_files: str
+        overlay: str
+        """The path of the other scope's overlay."""
+        whole: str
+        notes: str
+        """What to say of it in place of `whole`, if the pointer has attached it."""
+        waits_for_trust: bool
+
+else:
+    Loaded = Handover = dict
+
+_HEALED = (__file__, "healed")
+_SESSIONS_KEPT = 16
+
+
+def keep_handovers(
+    here: str, name: str | None, reads: Reads, handovers: Mapping[str, Handover]
+) -> None:
+    """Keep the handovers by name, for as long as `reads` hold. With no `name` they are all."""
+    if states := reads.for_cache():
+        remember([(_key(here, name), [states, handovers])])
+
+
+def known_handovers(here: str, name: str) -> dict[str, Handover] | None:
+    """Handovers that have this skill's if it has one; `None` if none are known that still hold."""
+    for key in (_key(here, name), _key(here, None)):
+        if (known := recall(key)) and are_as_noted(known[0]):
+            return dict(known[1])
+    return None
+
+
+def keep_unhealed(session: str, loaded: Mapping[str, Loaded]) -> None:
+    """Keep, by their paths, what the skills were that a session may have read before we healed."""
+    sessions = recall(_HEALED) or {}
+    sessions[session] = {**loaded, **sessions.pop(session, {})}
+    remember([(_HEALED, dict(list(sessions.items())[-_SESSIONS_KEPT:]))])
+
+
+def unhealed(session: str) -> dict[str, Loaded]:
+    return dict((recall(_HEALED) or {}).get(session, {}))
+
+
+def _key(here: str, name: str | None) -> object:
+    return __file__, here, name, deciding_variables()

@@ -1,0 +1,98 @@
+"""The installed skills as an agent's session meets them, in a folder that may be a stranger's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from hatch_skill_overlay.context.agents import CLAUDE
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.hooks.memory import Handover, Loaded
+from hatch_skill_overlay.overlay.pointer import attached_paths
+from hatch_skill_overlay.records.trust import trusted_workspaces
+from hatch_skill_overlay.sources.installed.discover import find_installed
+from hatch_skill_overlay.sources.installed.overlays import find_overlays
+from hatch_skill_overlay.sources.installed.reach import Readers
+from hatch_skill_overlay.sources.installed.sight import places_seen_from, trusted_part
+from hatch_skill_overlay.targets.agent.plan import plan_skill
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
+
+
+class Session:
+    def __init__(self, here: Path) -> None:
+        self.places = places_seen_from(here)
+        self._trusted = trusted_workspaces(self.places.home)
+        self.safe = trusted_part(self.places, self._trusted)
+
+    def trusts(self, skill: InstalledSkill) -> bool:
+        return not skill.workspace or real_path(skill.workspace) in self._trusted
+
+    def plan(self, skill: InstalledSkill) -> SkillPlan:
+        return plan_skill(skill, self.safe if self.trusts(skill) else self.places)
+
+    def waits_for_trust(self, plan: SkillPlan) -> bool:
+        """Whether an untrusted workspace has changes for the skill that the agent does not get."""
+        skill = plan.skill
+        if not self.trusts(skill):
+            return plan.needs_writing
+        if skill.workspace or self.safe.workspaces == self.places.workspaces:
+            return False
+        if find_overlays(skill, self.places).attached in (None, plan.overlays.attached):
+            return False
+        return skill.is_hooked or plan_skill(skill, self.places).needs_writing
+
+    def handover_for(self, name: str) -> Handover | None:
+        """What Claude Code lacks when it loads the skill that it calls so."""
+        installed = find_installed(self.places)
+        skill = called_by_claude(installed, Readers(installed, self.places)).get(name)
+        return self.handover(self.plan(skill)) if skill else None
+
+    def handover(self, plan: SkillPlan) -> Handover | None:
+        is_waiting = self.waits_for_trust(plan)
+        if not (is_waiting or plan.is_yours):
+            return None
+        from hatch_skill_overlay.targets.agent import handover
+
+        if is_withheld := is_waiting and not self.trusts(plan.skill):
+            plan = replace(plan, overlays=replace(plan.overlays, inside=None))
+        whole, notes = handover.attached_overlay(plan)
+        loaded = loaded_from(plan)
+        return Handover(
+            file=str(plan.skill.file),
+            loaded=Loaded(changes="", attaches=loaded["attaches"]) if is_withheld else loaded,
+            other_files="" if is_withheld else handover.missing_from_others(plan),
+            overlay=str(plan.overlays.attached.path) if plan.overlays.attached else "",
+            whole=whole,
+            notes=notes,
+            waits_for_trust=is_waiting,
+        )
+
+
+def loaded_from(plan: SkillPlan) -> Loaded:
+    """What an agent has that loads the live file, before the plan is carried out."""
+    from hatch_skill_overlay.targets.agent.handover import missing_from_main
+
+    is_behind = plan.needs_writing or (plan.skill.checkout and plan.is_yours)
+    return Loaded(
+        changes=missing_from_main(plan) if is_behind else "",
+        attaches=attached_paths(plan.files[0].live.text) if plan.files else [],
+    )
+
+
+def called_by_claude(
+    installed: Iterable[InstalledSkill], readers: Readers
+) -> dict[str, InstalledSkill]:
+    """The skill that each name invokes. A folder's name wins over one from the frontmatter."""
+    exact: dict[str, InstalledSkill] = {}
+    aliases: dict[str, InstalledSkill] = {}
+    for skill in sorted(installed, key=lambda skill: (bool(skill.workspace), ":" in skill.name)):
+        for way in (way for way in skill.ways if way.host == CLAUDE):
+            if readers.loads(skill, way):
+                plugin, colon, bare = way.name.rpartition(":")
+                exact.setdefault(way.name, skill)
+                own = skill.own_name or bare
+                for name in (f"{plugin}{colon}{own}", own, bare):
+                    aliases.setdefault(name, skill)
+    return aliases | exact

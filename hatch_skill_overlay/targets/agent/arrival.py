@@ -1,0 +1,201 @@
+"""Hold the plans against the agents: how each layer gets to each, and what does not arrive."""
+
+from __future__ import annotations
+
+import shlex
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+
+from hatch_skill_overlay.context.agents import CLAUDE, PROJECT_FOLDERS
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    closest,
+    note,
+    short_path,
+    unique,
+    warning,
+)
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
+from hatch_skill_overlay.document.text import decode
+from hatch_skill_overlay.overlay.layers import BOTH, Layer
+from hatch_skill_overlay.records.trust import trusted_workspaces
+from hatch_skill_overlay.sources.installed.checkouts import paths_into_checkout
+from hatch_skill_overlay.sources.installed.overlays import pointer_path, workspace_of
+from hatch_skill_overlay.sources.installed.reach import Reach, Readers
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
+
+
+class Delivery(StrEnum):
+    """How a layer gets to an agent."""
+
+    FILE = "file"
+    HOOK = "hook"
+    POINTER = "pointer"
+    NONE = "none"
+
+
+def deliveries(plan: SkillPlan, reach: Reach, places: Places) -> dict[Layer, Delivery]:
+    """For each layer that the skill has, how it gets to this agent once the plan is carried out."""
+    skill, attached = plan.skill, plan.overlays.attached
+    is_hooked = skill.is_hooked and reach.agent.host == CLAUDE
+    own = (Delivery.HOOK if is_hooked else Delivery.NONE) if skill.checkout else Delivery.FILE
+    found = {Layer.EDIT: own} if plan.edits else {}
+    if plan.overlays.inside:
+        found[skill.scope] = own
+    if attached:
+        is_attached = (
+            skill.workspace and absolute_path(pointer_path(attached, places)) == attached.path
+        )
+        by_pointer = Delivery.POINTER if own is Delivery.FILE else own
+        found[attached.layer] = Delivery.HOOK if is_hooked and not is_attached else by_pointer
+    return dict.fromkeys(found, Delivery.NONE) if reach.obstacle or plan.is_blocked else found
+
+
+class Arrivals:
+    """What becomes of the user's changes on their way to the user's agents."""
+
+    def __init__(self, installed: Sequence[InstalledSkill], places: Places) -> None:
+        self.installed, self.places = installed, places
+        self.readers = Readers(installed, places)
+        self._by_source: dict[Path | None, list[InstalledSkill]] = defaultdict(list)
+        for skill in installed:
+            self._by_source[skill.source].append(skill)
+
+    def checked(self, plan: SkillPlan) -> SkillPlan:
+        """The plan, with what each agent makes of its skill, and with what does not arrive."""
+        is_ours = plan.files and not (plan.is_blocked or plan.skill.checkout)
+        planned = plan.files[0].wanted if is_ours else None
+        plan = replace(plan, reaches=self.readers.of(plan.skill, planned))
+        if not plan.is_yours:
+            # Somebody else's skill is worth a word only if it is of no use at all.
+            flawed = (each.obstacle for each in plan.reaches if not each.is_turned_off)
+            found = list(filter(None, flawed)) if plan.is_unread else []
+        else:
+            trust = list(self._lacking_trust(plan))
+            plan = replace(plan, awaits_trust=bool(trust))
+            found = [*trust, *self._not_loaded(plan), *self._twins(plan), *self._bypasses(plan)]
+        kept = self.places.without_ignored(found)
+        return replace(plan, diagnostics=unique([*plan.diagnostics, *kept]))
+
+    def orphans(self, but: Collection[str] = ()) -> Iterator[Diagnostic]:
+        """Warn of each overlay that no skill takes, unless its name is one of these."""
+        lookup = self.places.lookup_for(None)
+        names = {name for skill in self.installed for name in skill.overlay_names}
+        folders = {real_path(skill.folder) for skill in self.installed}
+        for layer in sorted(BOTH):
+            for path in lookup.all_overlays(layer):
+                name = path.parent.name
+                is_taken = name in names or name in but or real_path(path.parent) in folders
+                if not (is_taken or self._is_for_a_skill_out_of_sight(name, layer)):
+                    message = f"this overlay reaches no skill: none is installed as '{name}'"
+                    yield warning("overlay.orphan", message, path, hint=self._rename_hint(name))
+
+    def likely_name(self, name: str) -> str | None:
+        """The overlay folder that a user may have meant by this one."""
+        names = {n: skill.overlay_names[0] for skill in self.installed for n in skill.overlay_names}
+        names = {skill.bare_name: skill.overlay_names[0] for skill in self.installed} | names
+        alike = (
+            n for n in sorted(names) if name.endswith((f"-{n}", f":{n}")) or n.endswith(f"-{name}")
+        )
+        meant = closest(name.lower(), names, 0.75) or next(alike, None)
+        return names[meant] if meant else None
+
+    def _rename_hint(self, name: str) -> str:
+        if meant := self.likely_name(name):
+            return f"Did you mean '{meant}'? Then rename the overlay's folder."
+        return "Name its folder as 'skill-overlay status' lists the skill, with '--' for a colon."
+
+    def _is_for_a_skill_out_of_sight(self, name: str, layer: Layer) -> bool:
+        """Whether this project makes such a skill, or another workspace of yours has one."""
+        project = self.places.project
+        try:
+            sources = () if project.is_just_home else project.skills
+        except SkillOverlayError:
+            sources = ()
+        if any(name in each.overlay_names(each.folder.name) for each in sources):
+            return True
+        others = trusted_workspaces(self.places.home) if layer is Layer.PERSONAL else ()
+        return any(
+            reader.is_file(workspace / folder / name / SKILL_FILE)
+            for workspace in others
+            for folder in PROJECT_FOLDERS
+        )
+
+    def _lacking_trust(self, plan: SkillPlan) -> Iterator[Diagnostic]:
+        overlay, skill = plan.overlays.attached, plan.skill
+        if overlay is None or skill.workspace or CLAUDE not in skill.hosts or not skill.is_hooked:
+            return
+        workspace = workspace_of(overlay, self.places)
+        if workspace and real_path(workspace) not in trusted_workspaces(self.places.home):
+            message = "Claude Code gets this overlay only once you trust its workspace"
+            hint = "If you do, run 'skill-overlay apply' here once."
+            yield warning("overlay.untrusted", message, overlay.path, hint=hint)
+
+    def _not_loaded(self, plan: SkillPlan) -> Iterator[Diagnostic]:
+        skill = plan.skill
+        for reach in plan.reaches:
+            title, ways = reach.agent.title, deliveries(plan, reach, self.places)
+            if reach.obstacle:
+                yield reach.obstacle
+            elif reach.rival and not _has_same_text(reach.rival, skill.file):
+                other = short_path(reach.rival, self.places.project.root)
+                message = f"{title} keeps either this skill or {other}, which has the same name"
+                yield warning("installed.hidden", message, skill.file, hint="Remove one of them.")
+            elif skill.checkout and skill.is_hooked and reach.agent.host != CLAUDE:
+                message = f"{title} reads this from a checkout, so without your changes"
+                yield warning("installed.not-loaded", message, reach.file, hint="Install a copy.")
+            elif reach.agent.host == CLAUDE and ways.get(Layer.WORKSPACE) is Delivery.POINTER:
+                message = f"{title} attaches a workspace's overlay only if it starts at the root"
+                hint = "With the hook that 'skill-overlay init' adds, it gets it in any subfolder."
+                yield note("overlay.pointer-only", message, hint=hint)
+
+    def _twins(self, plan: SkillPlan) -> Iterator[Diagnostic]:
+        """Warn of a second live copy: an installer that renames a skill leaves ours behind."""
+        skill = plan.skill
+        is_ours = plan.files and plan.files[0].live.is_ours
+        for twin in self._by_source[skill.source] if skill.source and is_ours else ():
+            if twin.folder.parent == skill.folder.parent and twin.file != skill.file:
+                old, new = (shlex.quote(each.name_to_type) for each in (skill, twin))
+                message = f"this skill is also installed as '{twin.name}', so the agent has both"
+                hint = (
+                    f"If it was renamed: skill-overlay move {old} {new}, then delete this folder."
+                )
+                yield warning("installed.twice", message, skill.folder, hint=hint)
+
+    def _bypasses(self, plan: SkillPlan) -> Iterator[Diagnostic]:
+        """Warn of each text that still sends the agent to the checkout's copy of an edited file."""
+        skill = plan.skill
+        edited = [file.live.name for file in plan.files[1:] if file.wanted is not None]
+        if not (edited and skill.source) or skill.checkout:
+            return
+        kit = [s for s in self.installed if s.source and s.source.parent == skill.source.parent]
+        for other in kit:
+            side_files = [*reader.glob(other.folder, "*.md"), *reader.glob(other.folder, "*/*.md")]
+            for path in (each for each in side_files if each != skill.file):
+                text = decode(reader.bytes_in(path), errors="replace")
+                for old, new in paths_into_checkout(text, skill, edited):
+                    message = f"this sends the agent to {old}, which lacks your edit"
+                    flag = f" --file {path.relative_to(other.folder).as_posix()}" * (
+                        path != other.file
+                    )
+                    hint = (
+                        f"Make it name {new} with 'skill-overlay edit {other.name_to_type}{flag}'."
+                    )
+                    line = text[: text.index(old)].count("\n") + 1
+                    yield warning("edit.bypassed", message, path, line, hint)
+
+
+def _has_same_text(one: Path, other: Path) -> bool:
+    """Whether two skills read alike below their stamps, which name their own folders."""
+    texts = (decode(reader.bytes_in(each), errors="replace") for each in (one, other))
+    return len({split_stamp(text, APPLIED)[0] for text in texts}) == 1

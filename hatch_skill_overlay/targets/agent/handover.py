@@ -1,0 +1,147 @@
+"""What to tell an agent that has just loaded a skill, so that it has all of the user's layers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, pairwise
+
+from hatch_skill_overlay.compose import Base, compose
+from hatch_skill_overlay.document import comments
+from hatch_skill_overlay.document.frontmatter import body_start
+from hatch_skill_overlay.document.markdown import outline
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.text import decode, split_lines, to_lf
+from hatch_skill_overlay.edits import line_origins
+from hatch_skill_overlay.overlay.following import Sections, locate
+from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.overlay.parse import Anchor, Overlay
+from hatch_skill_overlay.overlay.pointer import without_our_marks
+from hatch_skill_overlay.overlay.precedence import Override, merge_overlays
+from hatch_skill_overlay.sources.installed.anchors import earlier_texts
+from hatch_skill_overlay.sources.installed.overlays import layers_of
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
+
+_LONGEST_QUOTE = 8
+_WHOSE = {Layer.WORKSPACE: "this workspace's", Layer.PERSONAL: "the user's own"}
+
+
+def missing_from_main(plan: SkillPlan) -> str:
+    """The user's changes that the live `SKILL.md` lacks, as instructions."""
+    live, record = plan.files[0].live if plan.files else None, plan.record
+    if live is None or record is None or live.is_hand_edited or plan.overlays.is_unreadable:
+        return ""
+    # What upstream has changed behind a link is none of the user's changes.
+    base = without_our_marks(decode(live.made_from or live.upstream))
+    layers = layers_of(plan.skill, base, record.edits_of(SKILL_FILE), plan.overlays.inside, record)
+    wanted = compose(Base(base), replace(layers, pointer=None)).merged.text
+    start = (
+        f"The user has changed the skill '{plan.skill.name}', and the text that you were given "
+        "lacks these changes. Follow them as part of it."
+    )
+    return _with_start(start, _instructions(without_our_marks(live.text), wanted))
+
+
+def missing_from_others(plan: SkillPlan) -> str:
+    """Likewise, for the skill's other files."""
+    return "\n\n".join(
+        _with_start(
+            f"The user has changed {file.live.path}. If you read it, read it with these changes.",
+            _instructions(file.live.text, file.base),
+        )
+        for file in plan.files[1:]
+        if file.needs_writing and not file.live.is_hand_edited
+    )
+
+
+def attached_overlay(plan: SkillPlan) -> tuple[str, str]:
+    """The other scope's overlay: whole, and as notes for an agent that has its file already."""
+    overlay = plan.overlays.attached
+    if overlay is None or plan.merged is None or plan.record is None:
+        return "", ""
+    if all(section.text in to_lf(plan.merged.text) for section in overlay.sections):
+        return "", ""  # An author has installed their own build.
+    parts, overrides = merge_overlays(filter(None, (plan.overlays.inside, overlay)))
+    sections = [part.section for part in parts if part.overlay is overlay]
+    skill = Sections(plan.merged.lines)
+    earlier = earlier_texts(overlay, plan.record, is_attached=True)
+
+    def place_of(anchor: Anchor | None) -> str:
+        heading = anchor and locate(anchor, skill, earlier, overlay.path)[0]
+        return f'{anchor.side} the section "{heading.title}"' if anchor and heading else ""
+
+    blocks, notes = [], list(_override_notes(overlay, overrides))
+    for anchor, run in groupby(sections, lambda section: section.anchor):
+        own, place = list(run), place_of(anchor)
+        text = "\n\n".join(section.text for section in own)
+        blocks += [f"This part belongs {place}:"] if place else []
+        blocks.append(f"<overlay>\n{text}\n</overlay>")
+        if place:
+            notes.append(f"Its part that starts at line {own[0].line} belongs {place}.")
+    whose = f"{_WHOSE[overlay.layer]} instructions for the skill '{plan.skill.name}'"
+    start = (
+        f"These are {whose}, from {overlay.path}. Follow them as part of the skill. Where the "
+        "workspace's and the user's instructions disagree, the workspace wins."
+    )
+    overriding = _override_notes(overlay, overrides) if overlay.layer is Layer.WORKSPACE else ()
+    whole = _with_start(start, [*overriding, *blocks])
+    return whole, _with_start(f"The attached file {overlay.path} has {whose}.", notes)
+
+
+def _override_notes(overlay: Overlay, overrides: Sequence[Override]) -> Iterator[str]:
+    where = "in the skill's text" if overlay.layer is Layer.WORKSPACE else "in that file"
+    for override in overrides:
+        title = override.personal.section.title
+        what = f'section "{title}"' if title else "opening text"
+        yield f"The workspace overrides the user's {what} {where}: do not follow that one."
+
+
+def _with_start(start: str, parts: Sequence[str]) -> str:
+    return "\n\n".join([start, *parts]) if parts else ""
+
+
+def _instructions(loaded: str, wanted: str) -> list[str]:
+    """How to read one text as the other. Frontmatter is not the model's to read."""
+    old, new = _body(loaded), _body(wanted)
+    old_at, new_at = ([i for i, line in enumerate(each) if line.strip()] for each in (old, new))
+    origins = line_origins([old[i] for i in old_at], [new[i] for i in new_at])
+    # Lines that both have, with a mark before the first and after the last.
+    kept = [(-1, -1)]
+    for index, origin in zip(new_at, origins, strict=True):
+        if origin is not None and old_at[origin] > kept[-1][0]:
+            kept.append((old_at[origin], index))
+    headings, found = outline(old).headings, []
+    for (old_from, new_from), (old_to, new_to) in pairwise([*kept, (len(old), len(new))]):
+        gone = "".join(old[old_from + 1 : old_to]).strip("\n")
+        come = "".join(new[new_from + 1 : new_to]).strip("\n")
+        title = next((h.title for h in reversed(headings) if h.start <= old_from), None)
+        where = f'In or right after the section "{title}"' if title else "At the start"
+        if gone.strip():
+            rest = f"and follow this instead:\n<new>\n{come}\n</new>" if come.strip() else ""
+            found.append(
+                f"{where}, ignore this:\n<old>\n{_shortened(gone)}\n</old>\n{rest}".strip()
+            )
+        elif come.strip():
+            below = next((h.title for h in headings if h.start == old_to), None)
+            where += f', below the line "{old[old_from].strip()}"' if old_from >= 0 else ""
+            where = f'Before the section "{below}"' if below else where
+            found.append(
+                f"{'At the end' if old_to == len(old) else where}, add:\n<new>\n{come}\n</new>"
+            )
+    return found
+
+
+def _body(text: str) -> list[str]:
+    lines = split_lines(to_lf(text).removesuffix("\n") + "\n")
+    return [
+        line
+        for line in lines[body_start(lines) :]
+        if not (comments.is_ours(line) or comments.PLACEHOLDER.fullmatch(line.strip()))
+    ]
+
+
+def _shortened(text: str) -> str:
+    lines = text.split("\n")
+    if len(lines) <= _LONGEST_QUOTE:
+        return text
+    return "\n".join([*lines[:3], "[... and all down to ...]", *lines[-3:]])
