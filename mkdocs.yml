@@ -31,6 +31,7 @@ nav:
       - start.md
       - init.md
       - upgrades.md
+      - agents.md
       - lessons.md
       - matching.md
       - merging.md

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
+from types import MappingProxyType
+from typing import NamedTuple
 
 from hatch_skill_overlay.document.flaws import BREACHES, Flaw, Host
 
@@ -30,8 +31,7 @@ class Namesakes(Enum):
     """Also where it is not known."""
 
 
-@dataclass(frozen=True)
-class StartHook:
+class StartHook(NamedTuple):
     """How an agent runs a program as it starts."""
 
     file: str
@@ -42,15 +42,14 @@ class StartHook:
     is_grouped: bool = True
     """Whether an event's list holds groups of hooks. If not, the file states its version."""
     command_keys: tuple[str, ...] = ("command",)
-    options: Mapping[str, object] = field(default_factory=dict)
+    options: Mapping[str, object] = MappingProxyType({})
     folder_key: str | None = None
     """Where the event lists the project's folders, if hooks do not run there."""
     next_step: str | None = None
     """What the user has to do before a new hook runs."""
 
 
-@dataclass(frozen=True)
-class Agent:
+class Agent(NamedTuple):
     host: str
     title: str
     own_folder: str
@@ -58,7 +57,7 @@ class Agent:
     project_folders: tuple[str, ...]
     personal_folders: tuple[str, ...]
     """Both in its order of precedence. One that starts with `$` is there if that variable is."""
-    moves: Mapping[str, str] = field(default_factory=dict)
+    moves: Mapping[str, str] = MappingProxyType({})
     """Each variable, with the folder that it stands for, from the home folder."""
     reads_only_moved: bool = False
     """Whether, once a variable has moved it, it reads no other personal folder."""

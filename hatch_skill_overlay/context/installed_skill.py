@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from typing import NamedTuple
 
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.overlay.layers import Layer
@@ -21,8 +22,7 @@ NAMED_BY_PATH = "path"
 """How the place starts of a skill that lies in no known folder, and was named by its path."""
 
 
-@dataclass(frozen=True)
-class Way:
+class Way(NamedTuple):
     """How one agent comes upon a skill."""
 
     host: str

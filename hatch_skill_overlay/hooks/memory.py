@@ -5,6 +5,8 @@ Every use of a skill comes through here, so this imports nothing slow.
 
 from __future__ import annotations
 
+import time
+
 from hatch_skill_overlay.disk.cache import recall, remember
 from hatch_skill_overlay.disk.last_run import deciding_variables
 from hatch_skill_overlay.disk.reads import Reads, are_as_noted
@@ -61,12 +63,15 @@ def known_handovers(here: str, name: str) -> dict[str, Handover] | None:
 def keep_unhealed(session: str, loaded: Mapping[str, Loaded]) -> None:
     """Keep, by their paths, what the skills were that a session may have read before we healed."""
     sessions = recall(_HEALED) or {}
-    sessions[session] = {**loaded, **sessions.pop(session, {})}
+    _, earlier = sessions.pop(session, (0, {}))
+    sessions[session] = time.time(), {**loaded, **earlier}
     remember([(_HEALED, dict(list(sessions.items())[-_SESSIONS_KEPT:]))])
 
 
-def unhealed(session: str) -> dict[str, Loaded]:
-    return dict((recall(_HEALED) or {}).get(session, {}))
+def unhealed(session: str) -> tuple[float, dict[str, Loaded]]:
+    """When we last healed as this session started, and what the skills were before."""
+    healed_at, skills = (recall(_HEALED) or {}).get(session, (0, {}))
+    return healed_at, skills
 
 
 def _key(here: str, name: str | None) -> object:

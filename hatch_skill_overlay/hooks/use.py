@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+import time
 import zlib
 
 from hatch_skill_overlay.disk.cache import cache_folder, write_disposable
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _LONGEST_CONTEXT = 9_000
 """From about 10,000 characters, Claude Code passes on only a preview."""
+_FIRST_PROMPT_SECONDS = 10
 _UNTRUSTED = (
     "this workspace has changes for the skill, which are left out. "
     "If you trust it, run 'skill-overlay apply' here once."
@@ -57,10 +59,7 @@ def _answer(event: Mapping[str, object]) -> dict[str, object]:
     if handover is None:
         return {}
     is_slash = "command_name" in event
-    # With no terminal, a slash command gets the text that was there as Claude Code started.
-    may_be_stale = is_slash and os.environ.get("CLAUDE_CODE_ENTRYPOINT") != "cli"
-    earlier = memory.unhealed(str(event.get("session_id"))) if may_be_stale else {}
-    loaded = earlier.get(handover["file"], handover["loaded"])
+    loaded = (_unhealed(event) if is_slash else {}).get(handover["file"], handover["loaded"])
     attached = (os.path.join(current, os.path.expanduser(each)) for each in loaded["attaches"])
     is_attached = os.path.realpath(handover["overlay"]) in map(os.path.realpath, attached)
     parts = (
@@ -78,6 +77,16 @@ def _answer(event: Mapping[str, object]) -> dict[str, object]:
     if handover["waits_for_trust"]:
         answer["systemMessage"] = f"skill-overlay: {_UNTRUSTED}"
     return answer
+
+
+def _unhealed(event: Mapping[str, object]) -> dict[str, memory.Loaded]:
+    """The skills of which a slash command gets the text from before the healing.
+
+    With no terminal that lasts. In one it holds only for a prompt from the command line.
+    """
+    healed_at, skills = memory.unhealed(str(event.get("session_id")))
+    has_terminal = os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "cli"
+    return {} if has_terminal and time.time() - healed_at > _FIRST_PROMPT_SECONDS else skills
 
 
 def _skill_name(event: Mapping[str, object]) -> str:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hatch_skill_overlay.context.agents import CLAUDE
 from hatch_skill_overlay.context.home import Home
@@ -24,8 +23,7 @@ from hatch_skill_overlay.document.names import SKILL_FILE
 _HOSTS = (CLAUDE, "workbuddy", "codex")
 
 
-@dataclass(frozen=True)
-class Plugin:
+class Plugin(NamedTuple):
     host: str
     name: str
     marketplace: str

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from hatch_skill_overlay.hooks import use
 from tests.installed.installers import GUIDE_1, V1, V2, Copy, write_skill
 from tests.support import Folder
 
@@ -76,7 +77,10 @@ def test_only_the_session_that_started_before_the_healing_gets_the_changes(home,
     assert "Retry" in context()
     assert context(session_id="two") == ""
     monkeypatch.setenv("CLAUDE_CODE_ENTRYPOINT", "cli")
-    assert context() == ""
+    assert "Retry" in context()
+    later = time.time() + 60
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert use._unhealed({"session_id": "one"}) == {}
 
 
 def test_a_folder_without_git_is_a_workspace_from_any_subfolder(home, project, cli, monkeypatch):
