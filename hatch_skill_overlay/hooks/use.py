@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _LONGEST_CONTEXT = 9_000
 """From about 10,000 characters, Claude Code passes on only a preview."""
-_FIRST_PROMPT_SECONDS = 10
+_FIRST_PROMPT_SECONDS = 3
 _UNTRUSTED = (
     "this workspace has changes for the skill, which are left out. "
     "If you trust it, run 'skill-overlay apply' here once."
