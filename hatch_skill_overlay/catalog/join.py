@@ -10,10 +10,10 @@ from hatch_skill_overlay.overlay.parse import Overlay, is_directive
 
 def body_of(text: str, overlay: Overlay) -> str:
     """The overlay's text without frontmatter, which inside a file would be read as text."""
-    if not overlay.sections:
+    numbers = [*(s.line for s in overlay.sections), *(each.line for each in overlay.anchors)]
+    if not numbers:
         return ""
-    first = overlay.sections[0]
-    start = first.anchor.line if first.anchor else first.line
+    start = min(numbers)
     body = "".join(split_lines(to_lf(text))[start - 1 :]).rstrip("\n") + "\n"
     return body + missing_ending(body)
 
@@ -46,4 +46,6 @@ def _mark(entry_id: str) -> str:
 def _starts_a_section(body: str) -> bool:
     headings = outline(split_lines(body)).headings
     is_heading = bool(headings) and headings[0].start == 0 and headings[0].level <= 2
-    return is_heading or is_directive(split_lines(body)[0])
+    first = split_lines(body)[0]
+    # A removal starts no section, so the text below it would still join the one above.
+    return is_heading or (is_directive(first) and "remove" not in first.partition(":")[0].lower())

@@ -31,6 +31,7 @@ from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.paths import link_between
 from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import content_of, link_target
+from hatch_skill_overlay.document.names import OWN_FILES
 from hatch_skill_overlay.document.text import encoded_like, read_text
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import parse_overlay
@@ -178,6 +179,10 @@ def _overlay_body(entry: CatalogEntry, catalog: Catalog) -> str:
     overlay = parse_overlay(text, Layer.WORKSPACE, entry.path)
     if has_errors(overlay.diagnostics):
         raise SkillOverlayError(*overlay.diagnostics)
+    if overlay.header.keys or overlay.header.variables or entry.path.with_name(OWN_FILES).is_dir():
+        message = "a catalog's overlay is joined to yours, so it can bring no frontmatter or files"
+        hint = "Copy it into the workspace by hand."
+        raise SkillOverlayError(error("catalog.invalid", message, entry.path, 1, hint))
     return join.body_of(text, overlay)
 
 

@@ -23,6 +23,7 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import (
+    FOR_ALL,
     OVERLAY_FILE,
     SKILL_FILE,
     is_overlay_name,
@@ -203,7 +204,7 @@ def _check_overlay(path: Path, project: Project) -> Iterator[Diagnostic]:
     names = {
         each for source in project.skills for each in (source.folder.name, *_overlay_names(source))
     }
-    is_unclaimed = name not in names and not reader.exists(path.with_name(SKILL_FILE))
+    is_unclaimed = name not in (*names, FOR_ALL) and not reader.exists(path.with_name(SKILL_FILE))
     if is_unclaimed and (meant := closest(name, names, cutoff=0.85)):
         message = f"this project has no skill '{name}' to take this overlay"
         hint = f"Did you mean '{meant}'? Then rename the overlay's folder."

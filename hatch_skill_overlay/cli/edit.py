@@ -11,12 +11,16 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.cli.apply import apply
 from hatch_skill_overlay.cli.editor import open_editor
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
+from hatch_skill_overlay.disk.commit import remove_empty_folders
 from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import read_text
+from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.names import resolve
 from hatch_skill_overlay.targets.agent.arrival import Arrivals
@@ -27,6 +31,7 @@ from hatch_skill_overlay.targets.agent.edit import (
     edit_skill,
     file_name,
 )
+from hatch_skill_overlay.targets.agent.overlay_file import overlay_to_edit
 from hatch_skill_overlay.targets.agent.plan import plan_skill
 from hatch_skill_overlay.targets.agent.redo import (
     annotated,
@@ -53,6 +58,10 @@ from hatch_skill_overlay.targets.agent.revisions import capturing, replacing, re
 @click.option("--redo", metavar="ID", help="Replace this earlier edit, and take over its reason.")
 @click.option("--mine", is_flag=True, help="For --redo: put your words at the likeliest place.")
 @click.option("--allow-large", is_flag=True, help="Go on although more than 50 lines change.")
+@click.option(
+    "--overlay", is_flag=True, help="Open the skill's overlay instead, and then apply it."
+)
+@options.scope_option(help="For --overlay: whose overlay to open.")
 @options.workspace_option
 @options.json_option
 @output.reports_problems
@@ -67,6 +76,8 @@ def edit(
     redo: str | None,
     mine: bool,
     allow_large: bool,
+    overlay: bool,
+    scope: str,
     workspace: Path | None,
     as_json: bool,
 ) -> None:
@@ -77,16 +88,14 @@ def edit(
     \b
     skill-overlay edit qa --why "We use pnpm" --old "npm ci" --new "pnpm i"
     """
-    if not (why.strip() or redo):
-        raise click.UsageError("No reason, no edit: say why with --why TEXT.")
-    if (old is None) != (new is None):
-        raise click.UsageError("--old and --new go together. To delete text, give --new ''.")
-    if capture and old is not None:
-        raise click.UsageError("--capture does not go with --old and --new.")
-    if base and not capture:
-        raise click.UsageError("--base goes only with --capture.")
-    if mine and (not redo or capture or old is not None):
-        raise click.UsageError("--mine goes with --redo ID, and with neither --old nor --capture.")
+    if overlay:
+        if why or file or capture or base or redo or mine or (old, new) != (None, None):
+            raise click.UsageError("--overlay opens your editor, and goes only with --scope.")
+        _edit_overlay(name, Layer(scope), workspace, as_json)
+        return
+    if scope != Layer.PERSONAL:
+        raise click.UsageError("--scope goes only with --overlay.")
+    _require_one_way(why, old, new, capture, base, redo, mine)
     places = installed.current_places(workspace, to_write=True)
     skills = find_installed(places, named=[name])
     skill = resolve(name, skills)
@@ -106,8 +115,51 @@ def edit(
     _report(replace(edited, plan=Arrivals(skills, places).checked(edited.plan)), as_json)
 
 
+def _require_one_way(
+    why: str,
+    old: str | None,
+    new: str | None,
+    capture: bool,
+    base: Path | None,
+    redo: str | None,
+    mine: bool,
+) -> None:
+    if not (why.strip() or redo):
+        raise click.UsageError("No reason, no edit: say why with --why TEXT.")
+    if (old is None) != (new is None):
+        raise click.UsageError("--old and --new go together. To delete text, give --new ''.")
+    if capture and old is not None:
+        raise click.UsageError("--capture does not go with --old and --new.")
+    if base and not capture:
+        raise click.UsageError("--base goes only with --capture.")
+    if mine and (not redo or capture or old is not None):
+        raise click.UsageError("--mine goes with --redo ID, and with neither --old nor --capture.")
+
+
+def _edit_overlay(name: str, layer: Layer, workspace: Path | None, as_json: bool) -> None:
+    places = installed.current_places(workspace, to_write=True)
+    skill = None if name == FOR_ALL else resolve(name, find_installed(places, named=[name]))
+    path = overlay_to_edit(skill, layer, places)
+    if not _has_editor():
+        raise click.UsageError(f"With no terminal, write {output.shown(path)} and run 'apply'.")
+    new_folders = [folder for folder in path.parents if not folder.exists()]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        open_editor(path)
+    finally:
+        remove_empty_folders(new_folders)
+    names = [str(skill.folder)] if skill else []
+    click.get_current_context().invoke(
+        apply, names=tuple(names), workspace=workspace, as_json=as_json
+    )
+
+
+def _has_editor() -> bool:
+    return bool(sys.stdin.isatty() or os.environ.get("VISUAL") or os.environ.get("EDITOR"))
+
+
 def _in_editor(skill: InstalledSkill, places: Places, request: EditRequest) -> Edited:
-    if not (sys.stdin.isatty() or os.environ.get("VISUAL") or os.environ.get("EDITOR")):
+    if not _has_editor():
         raise click.UsageError("With no terminal, give --old and --new, or --capture.")
     draft = draft_of(skill, places, request.file)
     if draft.plan.is_blocked:

@@ -14,6 +14,7 @@ from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
 from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import count, split_lines
 from hatch_skill_overlay.edits import Clash, Status
 from hatch_skill_overlay.edits.replay import EditResult
@@ -83,9 +84,12 @@ def plan_fields(plan: SkillPlan) -> dict[str, object]:
         "state": plan.state,
         "edits": [_edit_fields(result) for result in plan.edits],
         "overlays": [
-            {"layer": overlay.layer, "path": overlay.path, "attached": overlay is overlays.attached}
-            for overlay in (overlays.inside, overlays.attached)
-            if overlay
+            {
+                "layer": overlay.layer,
+                "path": overlay.path,
+                "attached": overlay.layer is not skill.scope,
+            }
+            for overlay in overlays.every
         ],
     }
 
@@ -129,8 +133,9 @@ def layers_of(plan: SkillPlan) -> str:
     failed = Counter(each.status for each in plan.edits if each.status is not Status.APPLIED)
     note = ", ".join(f"{number} {status}" for status, number in failed.items())
     parts = [count(len(plan.edits), "edit") + (f" ({note})" if note else "")] if plan.edits else []
-    parts += [f"{overlays.inside.layer} overlay"] if overlays.inside else []
-    parts += [f"{overlays.attached.layer} overlay (attached)"] if overlays.attached else []
+    for overlay in overlays.every:
+        remark = "" if overlay.layer is plan.skill.scope else " (attached)"
+        parts.append(f"{overlay.layer} {FOR_ALL if overlay.is_for_all else 'overlay'}{remark}")
     return ", ".join(parts)
 
 
@@ -174,10 +179,14 @@ def _rows(plan: SkillPlan) -> Iterator[tuple[str, ...]]:
         entry = result.edit
         shown = status(result.status, _STATUS_COLOURS[result.status])
         yield entry.id, shown, f"{entry.file}: {entry.why}"
-    if overlay := plan.overlays.inside:
-        shown = status("RESTORED" if plan.overlays.to_restore else "APPLIED")
-        yield overlay.layer, shown, output.shown(overlay.path)
-    if overlay := plan.overlays.attached:
+    for overlay in plan.overlays.within:
+        is_restored = plan.overlays.to_restore is not None and not overlay.is_for_all
+        yield (
+            overlay.layer,
+            status("RESTORED" if is_restored else "APPLIED"),
+            output.shown(overlay.path),
+        )
+    for overlay in plan.overlays.beside:
         yield overlay.layer, status("ATTACHED"), output.shown(overlay.path)
 
 

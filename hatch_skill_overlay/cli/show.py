@@ -12,10 +12,11 @@ from hatch_skill_overlay.context.project import Project, load_project
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, has_errors, some_of
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.names import unknown_skill
-from hatch_skill_overlay.document.text import read_text, split_lines
+from hatch_skill_overlay.document.text import split_lines
 from hatch_skill_overlay.edits.replay import Edit
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, Line
-from hatch_skill_overlay.overlay.precedence import Override, merge_overlays
+from hatch_skill_overlay.overlay.parse import Overlay
+from hatch_skill_overlay.overlay.precedence import Effect, Override
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.names import matching, resolve
 from hatch_skill_overlay.sources.names import project_skills_meant
@@ -106,14 +107,17 @@ def _show_built(rendering: Rendering, blame: bool, as_json: bool) -> None:
         raise SkillOverlayError(error("skill.ambiguous", message, hint=hint))
     text = skill.merged.text if skill.merged else None
     overrides = skill.merged.overrides if skill.merged else ()
+    effects = skill.merged.effects if skill.merged else ()
     if as_json:
         fields = {"name": skill.label, "text": text, "overridden": list(map(_as_json, overrides))}
-        lines = {"lines": [line._asdict() for line in skill.blame()]} if blame else {}
+        blamed_lines = [line._asdict() for line in skill.blame()] if blame else []
+        lines = {"lines": blamed_lines, **_effect_fields(effects)} if blame else {}
         output.print_json({**fields, **lines}, rendering.diagnostics)
     else:
         if blame:
             blamed = list(skill.blame())
             _print_lines(blamed, _places(blamed))
+            _print_effects(effects)
             _print_overrides(overrides)
         else:
             output.print_exactly(text or "")
@@ -125,17 +129,18 @@ def _show_built(rendering: Rendering, blame: bool, as_json: bool) -> None:
 
 
 def _show_installed(plan: SkillPlan, blame: bool, as_json: bool) -> None:
-    overrides = merge_overlays(filter(None, (plan.overlays.inside, plan.overlays.attached)))[1]
+    overrides = plan.overrides
     if as_json:
         output.print_json(_installed_fields(plan, overrides, blame), plan.diagnostics)
     else:
         if blame:
             _print_installed_blame(plan)
+            _print_effects(plan.effects)
             _print_overrides(overrides)
         else:
             output.print_exactly(plan.merged.text if plan.merged else "")
-            if plan.overlays.attached:
-                output.say(f"{_attachment(plan)}.")
+            for overlay in plan.overlays.beside:
+                output.say(f"{_attachment(overlay)}.")
             for override in overrides:
                 output.say(f"The {override.describe(Path.cwd())}.")
         output.print_diagnostics(plan.diagnostics)
@@ -151,13 +156,13 @@ def _show_installed(plan: SkillPlan, blame: bool, as_json: bool) -> None:
 def _installed_fields(
     plan: SkillPlan, overrides: Sequence[Override], blame: bool
 ) -> dict[str, object]:
-    overlay = plan.overlays.attached
+    overlay = plan.overlays.attached or plan.overlays.attached_for_all
     fields: dict[str, object] = {
         "name": plan.skill.name,
         "text": plan.merged and plan.merged.text,
         "overridden": list(map(_as_json, overrides)),
         "attached": overlay
-        and {"layer": overlay.layer, "path": overlay.path, "text": read_text(overlay.path)},
+        and {"layer": overlay.layer, "path": overlay.path, "text": overlay.text},
         "installed": installed.plan_fields(plan),
     }
     if blame:
@@ -165,6 +170,7 @@ def _installed_fields(
             {**line._asdict(), "edit": edit and {"id": edit.id, "why": edit.why}}
             for line, edit in _with_edits(plan)
         ]
+        fields |= _effect_fields(plan.effects)
     return fields
 
 
@@ -174,9 +180,7 @@ def _with_edits(plan: SkillPlan) -> Iterator[tuple[Line, Edit | None]]:
     return ((line, edits.get(line.path) if line.path else None) for line in plan.blame())
 
 
-def _attachment(plan: SkillPlan) -> str:
-    overlay = plan.overlays.attached
-    assert overlay is not None
+def _attachment(overlay: Overlay) -> str:
     return (
         f"The {overlay.layer} overlay, {output.shown(overlay.path)}, is attached: "
         "the agent gets it by hook or pointer, and merges it itself"
@@ -198,22 +202,41 @@ def _print_installed_blame(plan: SkillPlan) -> None:
         click.echo("\nEdits:")
         rows = [(r.edit.id, r.status, r.edit.file, r.edit.why) for r in plan.edits]
         output.print_table(rows, indent="  ")
-    if overlay := plan.overlays.attached:
-        click.echo(f"\n{_attachment(plan)}:")
-        texts = enumerate(split_lines(read_text(overlay.path)), 1)
+    for overlay in plan.overlays.beside:
+        click.echo(f"\n{_attachment(overlay)}:")
+        texts = enumerate(split_lines(overlay.text), 1)
         lines = [Line(text, overlay.layer, overlay.path, number) for number, text in texts]
         _print_lines(lines, [f"{place} (attached)" for place in _places(lines)])
 
 
 def _as_json(override: Override) -> dict[str, object]:
-    personal, workspace = override.personal, override.workspace
+    loser, winner = override.loser, override.winner
     return {
-        "heading": personal.section.title,
-        "text": personal.section.text,
-        "path": personal.overlay.path,
-        "line": personal.section.line,
-        "by": {"path": workspace.overlay.path, "line": workspace.section.line},
+        "heading": loser.section.title,
+        "text": loser.section.text,
+        "path": loser.overlay.path,
+        "line": loser.section.line,
+        "by": {"path": winner.overlay.path, "line": winner.section.line},
     }
+
+
+def _effect_fields(effects: Sequence[Effect]) -> dict[str, object]:
+    listed = [
+        {"layer": e.overlay.layer, "path": e.overlay.path, "line": e.line, "verb": e.verb}
+        | {"kind": e.noun, "name": e.name}
+        for e in effects
+    ]
+    return {"effects": listed} if listed else {}
+
+
+def _print_effects(effects: Sequence[Effect]) -> None:
+    """List what has no line of its own, or more to it than its lines."""
+    lines = [
+        Line(each.describe(), each.overlay.layer, each.overlay.path, each.line) for each in effects
+    ]
+    if lines:
+        click.echo("\nWhat overlays do besides adding text:")
+        _print_lines(lines, _places(lines))
 
 
 def _places(lines: Sequence[Line]) -> list[str]:
@@ -234,5 +257,5 @@ def _print_lines(lines: Sequence[Line], places: Sequence[str]) -> None:
 def _print_overrides(overrides: Sequence[Override]) -> None:
     for override in overrides:
         click.echo(f"\nThe {override.describe(Path.cwd())}:")
-        for text in override.personal.section.text.split("\n"):
+        for text in override.loser.section.text.split("\n"):
             click.echo(output.styled(f"  - {text}".rstrip(), dim=True))

@@ -76,6 +76,24 @@ class InstalledSkill:
     """Whether it lies in a group's folder, or below another skill."""
     is_hooked: bool = False
     """Whether Claude Code calls us when it loads this skill."""
+    variables: str = ""
+    """The digest of the overlays' variables that `install` rendered it with."""
+
+    @property
+    def called(self) -> frozenset[str]:
+        """The names that the `skills` of an overlay for all skills may match.
+
+        A nested copy of another skill has none, and takes no such overlay.
+        """
+        if self.is_nested and self.bare_name not in self.overlay_names and self.is_ambiguous:
+            return frozenset()
+        in_kit = [f"{self.source.parent.name}-{self.bare_name}"] if self.source else []
+        bare = (
+            []
+            if ":" in self.name and self.bare_name not in self.overlay_names
+            else [self.bare_name]
+        )
+        return frozenset([self.name, *bare, *in_kit])
 
     @property
     def bare_name(self) -> str:

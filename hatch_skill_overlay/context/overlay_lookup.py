@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from itertools import product
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
@@ -21,10 +22,11 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.paths import lies_in
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.names import MISNAMED_OVERLAY, OVERLAY_FILE
+from hatch_skill_overlay.document.names import FOR_ALL, MISNAMED_OVERLAY, OVERLAY_FILE, OWN_FILES
 from hatch_skill_overlay.document.text import read_text
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
 from hatch_skill_overlay.overlay.parse import Overlay, parse_overlay
+from hatch_skill_overlay.overlay.precedence import by_rank
 
 
 def workspace_folders(root: Path, home: Home) -> tuple[Path, ...]:
@@ -71,35 +73,57 @@ class Lookup:
         return list(dict.fromkeys(paths))
 
     def find(
-        self, layers: LayerChoice, names: Sequence[str], beside: Path | None = None
+        self,
+        layers: LayerChoice,
+        names: Sequence[str],
+        beside: Path | None = None,
+        called: Collection[str] = (),
     ) -> tuple[list[Overlay], list[Diagnostic]]:
+        """A skill's overlays, the weakest first.
+
+        With the names that the skill is `called`, those for all skills count too.
+        """
         overlays: dict[Path, Overlay] = {}
         diagnostics: list[Diagnostic] = []
-        for layer in sorted(layers):
-            # Of the many agents' folders, few are there.
-            candidates = self._candidates(layer, names, beside, reader.is_dir)
+        # Of the many agents' folders, few are there.
+        is_there = cache(reader.is_dir)
+        searches = [([FOR_ALL], None)] if called else []
+        for layer, (own, folder) in product(sorted(layers), [*searches, (names, beside)]):
+            candidates = self._candidates(layer, own, folder, is_there)
             candidates = [path for path in candidates if reader.lexists(path.parent)]
             paths = _existing(candidates)
             if not paths:
                 diagnostics += (each for path in candidates for each in _near_misses(path.parent))
+                continue
             diagnostics += (self._shadowed(path, paths[0], layer) for path in paths[1:])
             try:
-                overlay = self.read(paths[0], layer) if paths else None
-                if overlay and layer is Layer.WORKSPACE and self._is_copied(overlay, names, beside):
+                overlay = self.read(paths[0], layer)
+                if layer is Layer.WORKSPACE and self._is_copied(overlay, own, folder):
                     diagnostics.append(_copied_warning(overlay.path))
-                elif overlay:
+                elif overlay.is_for(called):
                     # One file that is reached both ways is the workspace's, which comes last.
                     overlays[real_path(overlay.path)] = overlay
             except SkillOverlayError as problem:
                 diagnostics += problem.diagnostics
-        return list(overlays.values()), diagnostics
+        return by_rank(overlays.values()), diagnostics
 
     def read(self, path: Path, layer: Layer) -> Overlay:
-        if layer is Layer.WORKSPACE and not self._lies_in_workspace(path):
+        """The overlay with its files. Either may be missing."""
+
+        def may_read(each: Path) -> bool:
+            return layer is not Layer.WORKSPACE or self._lies_in_workspace(each)
+
+        if not may_read(path):
             message = "this workspace overlay is a link to a file outside the workspace"
             hint = "Copy the text into the workspace, or make it a personal overlay."
             raise SkillOverlayError(error("overlay.outside", message, path, hint=hint))
-        return parse_overlay(read_text(path), layer, path)
+        if not reader.is_dir(folder := path.with_name(OWN_FILES)):
+            return parse_overlay(read_text(path), layer, path)
+        from hatch_skill_overlay.context.own_files import read_own_files
+
+        overlay = parse_overlay(read_text(path) if reader.lexists(path) else "", layer, path)
+        files, found = read_own_files(folder, may_read)
+        return replace(overlay, files=files, diagnostics=(*overlay.diagnostics, *found))
 
     def all_overlays(self, layer: Layer) -> list[Path]:
         """Each overlay in the layer's folders, whatever skill it is for."""
@@ -109,7 +133,7 @@ class Lookup:
         folders = (
             folder for folders in by_workspace for folder in folders if reader.is_dir(folder)
         )
-        return _existing([p for each in folders for p in reader.glob(each, f"*/{OVERLAY_FILE}")])
+        return _existing([p for each in folders for p in _paths_in([each], reader.names_in(each))])
 
     def is_personal(self, path: Path) -> bool:
         """Whether the file lies where personal overlays are looked for."""
@@ -126,7 +150,9 @@ class Lookup:
             return False
         real = real_path(path)
         bounds = [real_path(folder) for folder in (self.root, *self.workspaces)]
-        return any(lies_in(real, each) for each in bounds) and not self.is_personal(real)
+        return any(lies_in(real, each) for each in bounds) and not self.is_personal(
+            _overlay_of(real)
+        )
 
     def _shadowed(self, path: Path, winner: Path, layer: Layer) -> Diagnostic:
         message = f"this {layer} overlay is not used: {short_path(winner, self.root)} comes first"
@@ -146,6 +172,11 @@ class Lookup:
         # Dotfiles may link a personal folder to a repo's own; that one stays the workspace's.
         own = {real_path(each) / name for each in self.workspaces for name in PROJECT_FOLDERS}
         return frozenset(map(real_path, self._personal_folders)) - own
+
+
+def _overlay_of(path: Path) -> Path:
+    """The overlay that a file belongs to, or else the file itself."""
+    return next((each for each in path.parents if each.name == OWN_FILES), path)
 
 
 def _paths_in(folders: Sequence[Path], names: Sequence[str]) -> Iterator[Path]:
@@ -172,10 +203,15 @@ def _near_misses(folder: Path) -> Iterator[Diagnostic]:
         yield warning("overlay.unused", message, folder / name, hint=f"Name it {OVERLAY_FILE}.")
 
 
+def is_overlay_at(path: Path) -> bool:
+    """Whether an overlay is at this path, if only by the folder of its files."""
+    return reader.lexists(path) or reader.is_dir(path.with_name(OWN_FILES))
+
+
 def _existing(paths: Sequence[Path]) -> list[Path]:
     """The paths that exist, each file once however many links lead to it."""
     found: dict[Path, Path] = {}
     for path in paths:
-        if reader.lexists(path):
+        if is_overlay_at(path):
             found.setdefault(real_path(path), path)
     return list(found.values())

@@ -19,6 +19,7 @@ from hatch_skill_overlay.disk import limits, reader
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.patterns import compile_patterns
 from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT
+from hatch_skill_overlay.document.names import RESERVED_VARIABLES
 from hatch_skill_overlay.document.text import read_text, split_lines, to_lf
 from hatch_skill_overlay.document.toml import ExcessError, parse_toml, require_modest
 from hatch_skill_overlay.overlay.layers import BOTH, LayerChoice, parse_layers
@@ -37,8 +38,8 @@ HATCH_HOOK_KEYS = frozenset(
 _FAILURES = (
     *("edit.", "file.", "format.", "hatch.", "install.", "installed.", "output.", "publish."),
     *("settings.", "source.", "store.", "template.", "name.duplicate", "overlay.outside"),
+    *("overlay.key", "overlay.widens-grant"),
 )
-_RESERVED_VARIABLES = ("name", "host", "project", "variables")
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Settings:
     workspace: str | None = None
     skill_folders: tuple[str, ...] = ()
     ignore: frozenset[str] = frozenset()
+    assigned: tuple[str, ...] = ()
+    """The variables that the command line has set, which no overlay overrides."""
 
     def without_ignored(self, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
         """The diagnostics, each once, without those that `ignore` names.
@@ -150,6 +153,7 @@ def merge_tables(tables: Iterable[Table]) -> Settings:
             values[key.replace("-", "_")] = value
         for name, text in table.assignments:
             values["variables"] = _assigned(values.get("variables", {}), name, text)
+            values["assigned"] = (*values.get("assigned", ()), name.partition(".")[0])
     if problems:
         raise SkillOverlayError(*dict.fromkeys(problems))
     return Settings(**values)
@@ -238,7 +242,7 @@ def _wheel_folder(value: object) -> str:
 def _variables(value: object) -> dict[str, object]:
     if not isinstance(value, Mapping):
         raise ValueError('Give a table: variables = { test_command = "pytest" }')
-    for name in _RESERVED_VARIABLES:
+    for name in RESERVED_VARIABLES:
         if name in value:
             raise ValueError(f"Rename '{name}': every template has that variable already.")
     return {str(name): item for name, item in value.items()}

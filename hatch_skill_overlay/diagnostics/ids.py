@@ -30,6 +30,8 @@ output.edited output.folder output.link output.missing output.not-ignored output
 overlay.anchor-ambiguous overlay.anchor-followed overlay.anchor-missing overlay.anchor-unsure
   overlay.argument overlay.at-risk overlay.displaced overlay.frontmatter overlay.git-ignored
   overlay.outdated overlay.outside overlay.own-comment overlay.placeholder overlay.shadowed
+  overlay.directive overlay.file-clash overlay.key overlay.overridden overlay.section-changed
+  overlay.undelivered overlay.widens overlay.widens-grant
   overlay.orphan overlay.pointer-only overlay.unclosed overlay.untrusted overlay.unused
 placeholder.duplicate placeholder.frontmatter placeholder.leftover
 preview.collision

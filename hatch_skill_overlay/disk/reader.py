@@ -108,6 +108,11 @@ def modified_at(path: Path) -> int:
         return 0
 
 
+def permissions_of(path: Path) -> int:
+    """Raises `OSError`. A file that is only planned has the usual ones."""
+    return 0o644 if str(path) in (_planned.get() or ()) else status(path).st_mode & 0o777
+
+
 def is_file(path: AnyPath) -> bool:
     return _kind(path) == stat.S_IFREG
 

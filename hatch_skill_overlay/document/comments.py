@@ -7,6 +7,8 @@ import re
 PLACEHOLDER = re.compile(r"<<USER_OVERLAY>>|\{\{ *USER_OVERLAY *\}\}")
 PREFIX = "<!-- skill-overlay"
 SLOT = f"{PREFIX}:slot -->"
+PERSONAL_MARK = f"{PREFIX}:personal -->"
+"""Stands in a skill that has personal changes which no comments enclose."""
 OVERLAY_HEADING = "## User overlay (SKILL.local.md)"
 
 
@@ -16,6 +18,10 @@ def begin(layer: str) -> str:
 
 def end(layer: str) -> str:
     return f"{PREFIX}:end {layer} -->"
+
+
+def has_personal_mark(text: str) -> bool:
+    return PERSONAL_MARK in text and PERSONAL_MARK in map(str.rstrip, text.splitlines())
 
 
 def is_ours(line: str) -> bool:

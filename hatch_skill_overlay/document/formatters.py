@@ -10,7 +10,9 @@ from itertools import combinations
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.text import split_lines, to_lf
 
-_KIND = re.compile(rf"{comments.PREFIX}:(stamp|slot|(?:begin|end) (?:personal|workspace|pointer)) ")
+_KIND = re.compile(
+    rf"{comments.PREFIX}:(stamp|slot|personal|(?:begin|end) (?:personal|workspace|pointer)) "
+)
 _MOST_KINDS = 11
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, takewhile
 from typing import TYPE_CHECKING
@@ -102,6 +102,16 @@ def version_in(text: str) -> str | None:
     return text_at(text, "version") or text_at(text, "metadata", "version")
 
 
+def entries_of(block: Sequence[str], key: str) -> Iterator[range]:
+    """Each place where the lines of a frontmatter set the key, without the comments below it."""
+    setter = re.compile(rf"""["']?{re.escape(key)}["']?[ \t]*:""")
+    for start in (index for index, line in enumerate(block) if setter.match(line)):
+        rest = list(takewhile(lambda line: line[0] in " \t\r\n-#]}", block[start + 1 :]))
+        while rest and (rest[-1][0] == "#" or not rest[-1].strip()):
+            rest.pop()
+        yield range(start, start + 1 + len(rest))
+
+
 def quote(value: object) -> str:
     """A value as one line of YAML that reads back as the same value."""
     import json
@@ -130,10 +140,7 @@ def _written_at(block: Sequence[str], keys: Sequence[str]) -> list[str]:
 
 def _lines_of_key(block: Sequence[str], key: str) -> list[str]:
     """The line that sets a key at the top level, with those that go on with its value."""
-    setter = re.compile(rf"""["']?{re.escape(key)}["']?[ \t]*:""")
-    start = next((index for index, line in enumerate(block) if setter.match(line)), len(block))
-    rest = takewhile(lambda line: line[0] in " \t\r\n-#]}", block[start + 1 :])
-    return [*block[start : start + 1], *rest]
+    return next((list(block[each.start : each.stop]) for each in entries_of(block, key)), [])
 
 
 def _load(block: Sequence[str]) -> Frontmatter:

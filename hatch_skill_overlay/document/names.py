@@ -22,6 +22,11 @@ WRAPPER_FILE = "X.yaml"
 MANIFEST = ".skill-overlay.json"
 """Lists what we wrote to an output folder, and so marks that folder as no source."""
 OVERLAY_FILE = "SKILL.local.md"
+OWN_FILES = "SKILL.local"
+"""The folder beside an overlay whose files are added to the skill."""
+FOR_ALL = "_all"
+"""The name of the folder whose overlay is for every skill."""
+RESERVED_VARIABLES = ("name", "host", "project", "variables")
 MAX_NAME = 64
 NAME_RULE = f"Use up to {MAX_NAME} lower-case letters and digits, with single hyphens between them"
 
@@ -64,6 +69,11 @@ def is_skill_file(name: str) -> bool:
 def is_overlay_name(file_name: str) -> bool:
     """Whether a file is an overlay or an editor's copy of one, which must never ship as it is."""
     return "skill.local." in file_name.lower() or bool(MISNAMED_OVERLAY.fullmatch(file_name))
+
+
+def is_in_overlay(path: Path) -> bool:
+    """Whether this is an overlay, or one of an overlay's files."""
+    return is_overlay_name(path.name) or OWN_FILES in path.parts
 
 
 def is_litter(name: str) -> bool:

@@ -15,6 +15,8 @@ from hatch_skill_overlay.document.text import line_end, split_lines, text_digest
 VERSION = 1
 APPLIED = "apply-"
 """How the owner starts in the stamp of an installed skill."""
+BUILT = "build-"
+"""Likewise, for a skill that was built in place."""
 
 _STAMP = re.compile(
     rf"(?<![^\r\n]){PREFIX}:stamp v(?P<version>\d{{1,9}}) (?P<fields>[^\r\n]*) -->[ \t]*"

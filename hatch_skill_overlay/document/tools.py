@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+
+ALLOWED, BLOCKED = "allowed-tools", "disallowed-tools"
 
 _PIECE = re.compile(r"[()]|[\s,]+|[^()\s,]+")
 
@@ -39,3 +41,13 @@ def _split(text: str) -> Iterator[str]:
             yield text[start : piece.start()]
             start = piece.end()
     yield text[start:].strip()
+
+
+def widenings(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    """Each key by which the new frontmatter lets a skill do more, and in what way."""
+    for key, verb, fewer, more in ((ALLOWED, "allows", old, new), (BLOCKED, "unblocks", new, old)):
+        known = split_tools(fewer.get(key))
+        if tools := [tool for tool in split_tools(more.get(key)) if tool not in known]:
+            yield key, f"{verb} {', '.join(tools)}"
+    if new.get("hooks") and new["hooks"] != old.get("hooks"):
+        yield "hooks", "sets hooks, which run commands"

@@ -154,7 +154,7 @@ def with_item(text: str, collection: yaml.CollectionNode, name: str) -> str:
         return text[:end] + item + text[end:]
     # What stands before the last value tells whether that is an alias.
     start = yaml.Node("", None, collection.start_mark, collection.start_mark)
-    end = _value_end(text, *([start, *collection.value][-2:] if is_list else collection.value[-1]))
+    end = value_end(text, *([start, *collection.value][-2:] if is_list else collection.value[-1]))
     if collection.flow_style:
         return f"{text[:end]}, {item}{text[end:]}"
     indent = " " * collection.start_mark.column
@@ -184,16 +184,14 @@ def _changed(text: str, node: yaml.Node | None, keys: Sequence[str], value: obje
         at = text.index("{", node.start_mark.index) + 1
         return f"{text[:at]}{flow(entry)[1:-1]}{', ' if node.value else ''}{text[at:]}"
     if pair is None:
-        at = _end_of_line(text, _value_end(text, *node.value[-1]))
+        at = _end_of_line(text, value_end(text, *node.value[-1]))
         block = _block(entry, node.value[0][0].start_mark.column)
         return text[:at] + "".join(end + line for line in block) + text[at:]
     name, child = pair
     if keys[1:] and isinstance(child, yaml.MappingNode):
         return _changed(text, child, keys[1:], value)
     lines = [flow(entry)[1:-1]] if node.flow_style else _block(entry, name.start_mark.column)
-    return (
-        text[: name.start_mark.index] + end.join(lines).lstrip() + text[_value_end(text, *pair) :]
-    )
+    return text[: name.start_mark.index] + end.join(lines).lstrip() + text[value_end(text, *pair) :]
 
 
 def _nested(keys: Sequence[str], value: object) -> dict[str, object]:
@@ -211,7 +209,7 @@ def _block(table: Mapping[str, object], column: int) -> list[str]:
     return lines
 
 
-def _value_end(text: str, before: yaml.Node, node: yaml.Node) -> int:
+def value_end(text: str, before: yaml.Node, node: yaml.Node) -> int:
     """Where a value's last character is. A block's own end mark lies at the next key."""
     import yaml
 
@@ -220,9 +218,9 @@ def _value_end(text: str, before: yaml.Node, node: yaml.Node) -> int:
         alias = _ALIAS.search(text, before.end_mark.index)
         return alias.end() if alias else len(text)
     if isinstance(node, yaml.MappingNode) and not node.flow_style:
-        return _value_end(text, *node.value[-1])
+        return value_end(text, *node.value[-1])
     if isinstance(node, yaml.SequenceNode) and not node.flow_style:
-        return _value_end(text, *[before, *node.value][-2:])
+        return value_end(text, *[before, *node.value][-2:])
     return len(text[: node.end_mark.index].rstrip())
 
 

@@ -13,7 +13,7 @@ from hatch_skill_overlay.context.project import is_package_skills
 from hatch_skill_overlay.context.settings import PYPROJECT
 from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.names import MANIFEST, is_overlay_name
+from hatch_skill_overlay.document.names import MANIFEST, is_in_overlay
 from hatch_skill_overlay.document.text import digest
 from hatch_skill_overlay.hatch.report import aborting_on_error, report_warnings
 from hatch_skill_overlay.sources.project.rendering import Rendering
@@ -33,8 +33,8 @@ def is_private(root: Path, path: Path) -> bool:
     """Whether this is a raw overlay, a file of an agent, or the output of an earlier build."""
     folders = _folders_above(root, path)
     return (
-        is_overlay_name(path.name)
-        or (path.is_symlink() and is_overlay_name(real_path(path).name))
+        is_in_overlay(path)
+        or is_in_overlay(real_path(path))
         or any(map(_is_agent_folder, folders))
         or any((folder / MANIFEST).is_file() for folder in folders)
         or is_personal_archive(path)

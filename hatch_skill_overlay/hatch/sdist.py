@@ -12,7 +12,7 @@ from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.context.search.plugins import manifests_around
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.document.names import OVERLAY_FILE
+from hatch_skill_overlay.document.names import FOR_ALL, OVERLAY_FILE, OWN_FILES
 from hatch_skill_overlay.hatch.private import (
     is_personal_archive,
     screened_files,
@@ -21,6 +21,7 @@ from hatch_skill_overlay.hatch.private import (
 )
 from hatch_skill_overlay.hatch.report import report_warnings
 from hatch_skill_overlay.hatch.selection import revised, with_files
+from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.sources.project.rendering import Rendering
 from hatch_skill_overlay.sources.project.skills import BuiltSkill
 from hatch_skill_overlay.targets.shipping import needed_notes
@@ -66,24 +67,28 @@ def _inputs(rendering: Rendering) -> dict[Path, Path]:
 
 def _goes_by_plugin(skill: BuiltSkill) -> bool:
     return skill.source.has_namesake or any(
-        "--" in each.path.parent.name for each in skill.overlays
+        "--" in each.path.parent.name or ":" in "".join(each.header.skills or ())
+        for each in skill.overlays
     )
 
 
 def _overlays(rendering: Rendering) -> dict[Path, Path]:
-    return {
-        _overlay_place(rendering.project, skill, overlay.path): overlay.path
-        for skill in rendering.skills
-        for overlay in skill.overlays
-    }
+    carried: dict[Path, Path] = {}
+    for skill in rendering.skills:
+        for overlay in skill.overlays:
+            place = _overlay_place(rendering.project, skill, overlay)
+            carried |= {place: overlay.path} if overlay.path.exists() else {}
+            carried |= {place.with_name(OWN_FILES) / each.name: each.path for each in overlay.files}
+    return carried
 
 
-def _overlay_place(project: Project, skill: BuiltSkill, path: Path) -> Path:
+def _overlay_place(project: Project, skill: BuiltSkill, overlay: Overlay) -> Path:
     """Where an overlay goes in the sdist.
 
     That is its own place if a build from the sdist looks there, or else Claude Code's folder.
     """
+    names, path = [FOR_ALL] if overlay.is_for_all else skill.overlay_names, overlay.path
     folders = (project.root / folder for folder in PROJECT_FOLDERS)
-    if path.parent in (skill.folder, *(each / n for each in folders for n in skill.overlay_names)):
+    if path.parent in (skill.folder, *(each / name for each in folders for name in names)):
         return path.relative_to(project.root)
-    return Path(".claude", "skills", skill.overlay_names[0], OVERLAY_FILE)
+    return Path(".claude", "skills", names[0], OVERLAY_FILE)

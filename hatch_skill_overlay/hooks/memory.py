@@ -30,11 +30,8 @@ if TYPE_CHECKING:
         file: str
         loaded: Loaded
         other_files: str
-        overlay: str
-        """The path of the other scope's overlay."""
-        whole: str
-        notes: str
-        """What to say of it in place of `whole`, if the pointer has attached it."""
+        overlays: list[tuple[str, str, str]]
+        """Of each of the other scope's: its path, its text, and notes for if it is attached."""
         waits_for_trust: bool
 
 else:

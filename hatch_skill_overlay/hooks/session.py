@@ -39,9 +39,11 @@ class Session:
             return plan.needs_writing
         if skill.workspace or self.safe.workspaces == self.places.workspaces:
             return False
-        if find_overlays(skill, self.places).attached in (None, plan.overlays.attached):
+        if find_overlays(skill, self.places).beside in ([], plan.overlays.beside):
             return False
-        return skill.is_hooked or plan_skill(skill, self.places).needs_writing
+        trusting = plan_skill(skill, self.places)
+        has_more = trusting.overlays.beside != plan.overlays.beside
+        return has_more and (skill.is_hooked or trusting.needs_writing)
 
     def handover_for(self, name: str) -> Handover | None:
         """What Claude Code lacks when it loads the skill that it calls so."""
@@ -56,16 +58,15 @@ class Session:
         from hatch_skill_overlay.targets.agent import handover
 
         if is_withheld := is_waiting and not self.trusts(plan.skill):
-            plan = replace(plan, overlays=replace(plan.overlays, inside=None))
-        whole, notes = handover.attached_overlay(plan)
+            plan = replace(plan, overlays=replace(plan.overlays, inside=None, inside_for_all=None))
         loaded = loaded_from(plan)
         return Handover(
             file=str(plan.skill.file),
             loaded=Loaded(changes="", attaches=loaded["attaches"]) if is_withheld else loaded,
             other_files="" if is_withheld else handover.missing_from_others(plan),
-            overlay=str(plan.overlays.attached.path) if plan.overlays.attached else "",
-            whole=whole,
-            notes=notes,
+            overlays=[
+                (str(o.path), *handover.attached_overlay(plan, o)) for o in plan.overlays.beside
+            ],
             waits_for_trust=is_waiting,
         )
 

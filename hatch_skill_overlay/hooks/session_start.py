@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
+from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.hooks.memory import Handover, Loaded
 from hatch_skill_overlay.hooks.session import Session, called_by_claude, loaded_from
+from hatch_skill_overlay.overlay.following import found_nowhere
 from hatch_skill_overlay.pins.workspace import examine_workspace
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.targets.agent.apply import apply_plan
@@ -36,10 +38,14 @@ _TROUBLES = {
     "installed.hidden": "a namesake hides",
     "installed.twice": "two live copies of",
     "installed.missing": "upstream has removed or renamed",
+    "overlay.section-changed": "upstream changed a section that you replace or remove in",
+    "overlay.widens": "a layer now allows more tools or sets hooks in",
+    "overlay.file-clash": "a file of yours is left out of",
     "edit.bypassed": "the unedited file is still named for",
     "text.missing-file": "your text names a missing file in",
     "text.past-cut": "your text will not outlast compaction in",
 }
+_SAID_ONCE = ("overlay.section-changed", "overlay.widens")
 _TRANSIENT_IDS = ("file.inaccessible", "installed.unverified")
 """What may be gone next time with no file changed, such as a lock that another run holds."""
 
@@ -72,6 +78,7 @@ def apply_at_start(here: Path) -> StartResult:
             plan = apply_plan(plan, session.safe)
         plans.append(plan)
     yours = [arrivals.checked(p) for p in plans if p.is_yours and session.trusts(p.skill)]
+    searches = (each for plan in plans if session.trusts(plan.skill) for each in plan.searches)
     orphans = session.safe.without_ignored(arrivals.orphans())
     governed = examine_workspace(session.places)
 
@@ -79,11 +86,13 @@ def apply_at_start(here: Path) -> StartResult:
     is_settled = not (
         has_changed
         or unhealed
+        or any(each.id in _SAID_ONCE for plan in plans for each in plan.diagnostics)
         or any(each.id in _TRANSIENT_IDS for plan in plans for each in plan.diagnostics)
         or any(not each.borrowed and has_errors(each.diagnostics) for each in governed)
     )
     parts = [
         *_error_summary(yours),
+        *_lost_summary(session.safe.without_ignored(found_nowhere(searches))),
         *_orphan_summary(orphans, arrivals),
         *_untrusted_summary(waiting),
         *_drift_summary(governed),
@@ -112,6 +121,11 @@ def _error_summary(plans: Sequence[SkillPlan]) -> Iterator[str]:
     if names:
         listed = ", ".join(f"{trouble} {_listed(own)}" for trouble, own in names.items())
         yield f"{listed} (see 'skill-overlay status')"
+
+
+def _lost_summary(lost: Sequence[Diagnostic]) -> Iterator[str]:
+    if lost:
+        yield f"lost anchors in {FOR_ALL} (see 'skill-overlay status')"
 
 
 def _orphan_summary(orphans: Sequence[Diagnostic], arrivals: Arrivals) -> Iterator[str]:

@@ -60,12 +60,15 @@ def _answer(event: Mapping[str, object]) -> dict[str, object]:
         return {}
     is_slash = "command_name" in event
     loaded = (_unhealed(event) if is_slash else {}).get(handover["file"], handover["loaded"])
-    attached = (os.path.join(current, os.path.expanduser(each)) for each in loaded["attaches"])
-    is_attached = os.path.realpath(handover["overlay"]) in map(os.path.realpath, attached)
+    paths = (os.path.join(current, os.path.expanduser(each)) for each in loaded["attaches"])
+    attached = set(map(os.path.realpath, paths))
     parts = (
         loaded["changes"],
         handover["other_files"],
-        handover["notes" if is_attached else "whole"],
+        *(
+            notes if os.path.realpath(path) in attached else whole
+            for path, whole, notes in handover["overlays"]
+        ),
         _UNTRUSTED_FOR_AGENT if handover["waits_for_trust"] else "",
     )
     answer: dict[str, object] = {}

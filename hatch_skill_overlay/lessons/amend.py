@@ -75,7 +75,7 @@ def amend(
         recover(places)
         # An overlay that an upgrade took comes back first, or a new one would take its place.
         for plan in (plan_skill(skill, places) for skill in member.installed):
-            if plan.overlays.to_restore:
+            if plan.overlays.to_restore is not None:
                 apply_plan(plan, places)
         change = plan_amendment(member, texts, layer, places)
         if change.needs_writing:

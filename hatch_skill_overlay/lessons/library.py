@@ -24,6 +24,7 @@ from hatch_skill_overlay.document.text import decode, digest
 from hatch_skill_overlay.lessons.engine import SkillText
 from hatch_skill_overlay.overlay.layers import BOTH, Layer, LayeredText, Span, split_spans
 from hatch_skill_overlay.overlay.parse import Overlay
+from hatch_skill_overlay.overlay.precedence import variables_of
 from hatch_skill_overlay.records.store import open_record
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.overlays import find_overlays
@@ -128,7 +129,7 @@ def _from_installed(skill: InstalledSkill, places: Places, problems: list[Diagno
         # A blocked skill stays as it is, so the agent reads the live file.
         if plan.files and not plan.is_blocked:
             base, found = plan.files[0].base, plan.overlays
-    overlays = [overlay for overlay in (found.inside, found.attached) if overlay]
+    overlays = found.every
     version = skill.version or version_in(base)
     entry = SkillText(skill.name, version, _spans(base, overlays, skill.file, live))
     return Member(entry, installed=(skill,), is_meta=is_meta(base))
@@ -149,12 +150,14 @@ def _from_source(source: SkillSource, project: Project, problems: list[Diagnosti
 
     renderer = Renderer(project, project.settings.host)
     name, layers = name_of(source, renderer), choose_layers(project, Audience.PERSON, None)
+    names, called = source.overlay_names(name), source.answers_to(name)
+    overlays, found = project.lookup.find(layers, names, source.folder, called)
     base = written = _read_leniently(source.file)
     if source.is_template:
+        renderer = replace(renderer, variables=variables_of(overlays))
         rendered = renderer.render(source.file, source.folder, name)
         problems += rendered.diagnostics
         base = rendered.text or written
-    overlays, found = project.lookup.find(layers, source.overlay_names(name), source.folder)
     problems += (each for each in found if each.is_error)
     spans = _spans(base, overlays, source.file, written)
     entry = SkillText(source.label(name), version_in(base), spans)

@@ -17,7 +17,7 @@ from hatch_skill_overlay.mkdocs.marks import Mark
 from hatch_skill_overlay.mkdocs.urls import Links
 from hatch_skill_overlay.mkdocs.view import SkillView
 from hatch_skill_overlay.overlay.layers import Layer, Line
-from hatch_skill_overlay.overlay.precedence import Override
+from hatch_skill_overlay.overlay.precedence import Effect, Override
 
 
 @dataclass(frozen=True)
@@ -101,6 +101,7 @@ def merged_body(view: SkillView, document: Document) -> str:
     lines = list(islice(view.merged.blame(), body_start(view.merged.lines), None))
     pending = list(view.overrides)
     html = [document.notes_outside(_base_numbers(lines), view.changes)]
+    html += _effect_boxes(view, document)
     for layer, run in _runs(lines):
         text = "".join(line.text for line in run)
         if layer is Layer.BASE:
@@ -108,23 +109,38 @@ def merged_body(view: SkillView, document: Document) -> str:
         elif layer is Layer.TOOL:
             html.append(layer_box("pointer", "", document.aside(readable(text)), document))
         else:
-            if layer is Layer.WORKSPACE:
-                numbers = {line.number for line in run}
-                due = [each for each in pending if each.workspace.section.line in numbers]
-                pending = [each for each in pending if each not in due]
-                html += (_overridden(each, view, document) for each in due)
+            places = {(line.path, line.number) for line in run}
+            due = [o for o in pending if (o.winner.overlay.path, o.winner.section.line) in places]
+            pending = [each for each in pending if each not in due]
+            html += (_overridden(each, view, document) for each in due)
             assert run[0].path is not None
             place = view.paths.show(run[0].path, run[0].number)
             html.append(layer_box(layer, place, document.add(text), document))
     html += (_overridden(each, view, document) for each in pending)
-    if attached := view.attached:
+    for attached in view.attached:
         note = (
             f"<span>The {attached.layer} overlay is not in the skill's file. "
-            "The pointer refers the agent to it, and the agent does this merge.</span>"
+            "The agent gets it by hook or pointer, and does this merge.</span>"
         )
         place, content = view.paths.show(attached.path), document.add(attached.text)
         html.append(layer_box("attached", place, content, document, note))
     return "".join(html)
+
+
+def _effect_boxes(view: SkillView, document: Document) -> Iterator[str]:
+    """For each overlay that does more than add text, a list of that, with what the base had."""
+
+    def item(effect: Effect) -> str:
+        words = escape(f"This overlay {effect.describe()}")
+        if effect.noun != "section":
+            return f"<li>{words}</li>"
+        old = f"<del>{document.aside(readable(effect.old))}</del>"
+        return f"<li><details><summary>{words}</summary>{old}</details></li>"
+
+    by_path = {effect.overlay.path: effect.overlay.layer for effect in view.effects}
+    for path, layer in by_path.items():
+        items = "".join(item(effect) for effect in view.effects if effect.overlay.path == path)
+        yield layer_box(layer, view.paths.show(path), f"<ul>{items}</ul>", document)
 
 
 def _base_numbers(lines: Iterable[Line]) -> list[int | None]:
@@ -154,15 +170,17 @@ def layer_box(kind: str, place: str, content: str, document: Document, note: str
 
 
 def _overridden(override: Override, view: SkillView, document: Document) -> str:
-    personal, workspace = override.personal, override.workspace
-    winner = view.paths.show(workspace.overlay.path, workspace.section.line)
+    loser, stronger = override.loser, override.winner.overlay
+    winner = view.paths.show(stronger.path, override.winner.section.line)
+    whose = "the workspace's" if stronger.layer is Layer.WORKSPACE else "your own"
     fate = "which the agent is told to drop for" if view.attached else "replaced by"
+    note = f"{loser.overlay.layer.capitalize()} text, {fate} {whose} <code>{escape(winner)}</code>"
     return layer_box(
         "overridden",
-        view.paths.show(personal.overlay.path, personal.section.line),
-        f"<del>{document.aside(personal.section.text)}</del>",
+        view.paths.show(loser.overlay.path, loser.section.line),
+        f"<del>{document.aside(loser.section.text)}</del>",
         document,
-        f"<span>Personal text, {fate} the workspace's <code>{escape(winner)}</code></span>",
+        f"<span>{note}</span>",
     )
 
 

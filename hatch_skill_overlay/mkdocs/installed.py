@@ -10,18 +10,17 @@ from dataclasses import replace
 from itertools import islice, pairwise
 
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError
+from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import bytes_in, real_path
 from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start, parse_frontmatter
 from hatch_skill_overlay.document.names import SKILL_FILE, is_overlay_name, is_skill_file
-from hatch_skill_overlay.document.text import read_text, split_lines
 from hatch_skill_overlay.mkdocs.edits import EditedStretch, changes_in
 from hatch_skill_overlay.mkdocs.view import Attached, Installed, Paths, SkillView, frontmatter_rows
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText
 from hatch_skill_overlay.overlay.pointer import without_our_marks
-from hatch_skill_overlay.overlay.precedence import merge_overlays
+from hatch_skill_overlay.overlay.precedence import files_of
 from hatch_skill_overlay.records.installer_links import target_of
 from hatch_skill_overlay.sources.installed.overlays import safest_place
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
@@ -40,7 +39,7 @@ def installed_view(
     if plan.merged is None:
         return replace(view, installed=facts)
     upstream, lines = without_our_marks(plan.files[0].live.upstream_text), plan.merged.lines
-    frontmatter, upstream_lines = parse_frontmatter(lines), split_lines(upstream)
+    frontmatter = parse_frontmatter(lines)
     changes = _changes(plan, SKILL_FILE, upstream)
     others = [file.live for file in plan.files[1:]]
     layers = () if plan.is_yours else (Layer.PERSONAL, Layer.WORKSPACE)
@@ -50,7 +49,8 @@ def installed_view(
         frontmatter=frontmatter_rows(frontmatter, lines),
         base=upstream,
         merged=LayeredText(plan.merged.spans),
-        overrides=tuple(merge_overlays(filter(None, (overlays.inside, overlays.attached)))[1]),
+        overrides=plan.overrides,
+        effects=plan.effects,
         files=tuple(_files(plan, plan.merged.text).items()),
         to_create=tuple(
             (layer, safest_place(skill, places, layer))
@@ -62,8 +62,7 @@ def installed_view(
             changes=changes,
             file_changes=tuple((f.name, _changes(plan, f.name, f.upstream_text)) for f in others),
             edited_keys=frozenset(_edited_keys(frontmatter, body_start(lines), changes)),
-            frontmatter=frontmatter_rows(parse_frontmatter(upstream_lines), upstream_lines),
-            attached=_attached(plan),
+            attached=tuple(Attached(each.layer, each.path, each.text) for each in overlays.beside),
         ),
     )
 
@@ -80,16 +79,13 @@ def _edited_keys(
             yield key
 
 
-def _attached(plan: SkillPlan) -> Attached | None:
-    """The attached overlay, if any, with its whole file, since that is what the agent gets."""
-    if overlay := plan.overlays.attached:
-        with suppress(SkillOverlayError):  # It has just gone, and the next build follows at once.
-            return Attached(overlay.layer, overlay.path, read_text(overlay.path))
-    return None
-
-
 def _files(plan: SkillPlan, text: str) -> dict[str, bytes]:
     edited = {file.live.name: file.edited for file in plan.files[1:]}
+    edited |= {
+        name: file.data
+        for name, (_, file) in files_of(plan.overlays.within).items()
+        if name in plan.added.names
+    }
     return dict(sorted((dict(islice(_named_files(plan, text), _MOST_FILES)) | edited).items()))
 
 

@@ -119,7 +119,7 @@ def _badges(view: SkillView) -> list[str]:
     edits = len(view.installed.edits) if view.installed else 0
     return [
         *([_badge(Layer.EDIT, count(edits, "edit"))] if edits else []),
-        *(_badge(span.layer) for span in view.layers),
+        *map(_badge, view.layers),
         *([_badge("attached")] if view.attached else []),
     ]
 
@@ -232,7 +232,7 @@ def _size(view: SkillView) -> str:
 def _jump_links(view: SkillView) -> str:
     kinds = [
         *([Layer.EDIT] if view.changes else []),
-        *(span.layer for span in view.layers),
+        *view.layers,
         *(["overridden"] if view.overrides else []),
         *(["attached"] if view.attached else []),
     ]

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from hatch_skill_overlay.document.frontmatter import body_start
+from hatch_skill_overlay.document.frontmatter import body_start, parse_frontmatter
 from hatch_skill_overlay.document.text import split_lines, to_lf, unified_diff
 from hatch_skill_overlay.mkdocs.body import Document, merged_body, readable
 from hatch_skill_overlay.mkdocs.marks import EDITED
-from hatch_skill_overlay.mkdocs.view import SkillView
+from hatch_skill_overlay.mkdocs.view import SkillView, frontmatter_rows
 from hatch_skill_overlay.overlay.place import apply_overlays
 
 _DIFF_CLASSES = {"+": "so-added", "-": "so-removed", "@": "so-hunk"}
@@ -18,8 +18,13 @@ _DIFF_CLASSES = {"+": "so-added", "-": "so-removed", "@": "so-hunk"}
 def tabbed_panels(view: SkillView, document: Document) -> str:
     assert view.merged is not None
     facts, differs = view.installed, view.differs_from_base
-    table = _frontmatter(view.frontmatter, facts.edited_keys if facts else frozenset())
-    base_table = _frontmatter(facts.frontmatter, frozenset()) if facts else table
+    keys = frozenset(effect.name for effect in view.effects if effect.noun == "key")
+    table = base_table = _frontmatter(
+        view.frontmatter, keys | (facts.edited_keys if facts else keys)
+    )
+    if differs and (facts or keys):
+        lines = split_lines(view.base)
+        base_table = _frontmatter(frontmatter_rows(parse_frontmatter(lines), lines), frozenset())
     panels = {
         "merged": ("Merged", f'{table}<div class="so-body">{merged_body(view, document)}</div>'),
         "base": ("Base only", base_table + _base(view, document) if differs else ""),

@@ -15,8 +15,8 @@ from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start
 from hatch_skill_overlay.edits.replay import EditResult
 from hatch_skill_overlay.mkdocs.edits import EditedStretch
 from hatch_skill_overlay.mkdocs.urls import INSTALLED
-from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Span
-from hatch_skill_overlay.overlay.precedence import Override
+from hatch_skill_overlay.overlay.layers import Layer, LayeredText
+from hatch_skill_overlay.overlay.precedence import Effect, Override
 from hatch_skill_overlay.sources.project.rendering import Rendering
 from hatch_skill_overlay.sources.project.skills import BuiltSkill
 from hatch_skill_overlay.targets.agent.skill_plan import State
@@ -58,9 +58,7 @@ class Installed:
     changes: tuple[EditedStretch, ...] = ()
     file_changes: tuple[tuple[str, tuple[EditedStretch, ...]], ...] = ()
     edited_keys: frozenset[str] = frozenset()
-    frontmatter: tuple[tuple[str, str], ...] = ()
-    """Upstream's."""
-    attached: Attached | None = None
+    attached: tuple[Attached, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -101,6 +99,7 @@ class SkillView:
     grants: tuple[GrantView, ...] = ()
     place: str = ""
     """The skill's folder in the output."""
+    effects: tuple[Effect, ...] = ()
 
     @property
     def folder(self) -> str:
@@ -112,8 +111,8 @@ class SkillView:
         return self.installed.changes if self.installed else ()
 
     @property
-    def attached(self) -> Attached | None:
-        return self.installed.attached if self.installed else None
+    def attached(self) -> tuple[Attached, ...]:
+        return self.installed.attached if self.installed else ()
 
     @property
     def differs_from_base(self) -> bool:
@@ -126,13 +125,11 @@ class SkillView:
         return f"{INSTALLED}{name}" if self.installed else name
 
     @property
-    def layers(self) -> list[Span]:
-        """The first span of each layer of yours."""
-        spans = reversed(self.merged.spans) if self.merged else ()
-        firsts = {span.layer: span for span in spans}
-        return [
-            firsts[layer] for layer in Layer if layer in firsts.keys() - {Layer.BASE, Layer.TOOL}
-        ]
+    def layers(self) -> list[Layer]:
+        """Those of yours that change it."""
+        used = {span.layer for span in self.merged.spans} if self.merged else set()
+        used |= {effect.overlay.layer for effect in self.effects}
+        return [layer for layer in Layer if layer in used - {Layer.BASE, Layer.TOOL}]
 
 
 def views_of(rendering: Rendering, paths: Paths) -> Iterator[SkillView]:
@@ -151,6 +148,7 @@ def views_of(rendering: Rendering, paths: Paths) -> Iterator[SkillView]:
             tuple((file.path, file.read()) for file in skill.files[1 if merged else 0 :]),
             tuple(_to_create(skill, rendering)) if paths.is_local else (),
             place=rendering.place_of(skill),
+            effects=merged.effects if merged else (),
         )
 
 
@@ -178,7 +176,9 @@ def _dedent(written: str) -> str:
 
 
 def _to_create(skill: BuiltSkill, rendering: Rendering) -> Iterator[tuple[Layer, Path]]:
-    for layer in sorted(rendering.layers - {overlay.layer for overlay in skill.overlays}):
+    for layer in sorted(
+        rendering.layers - {overlay.layer for overlay in skill.overlays if not overlay.is_for_all}
+    ):
         if candidates := rendering.project.lookup.candidates(
             layer, skill.overlay_names, skill.folder
         ):

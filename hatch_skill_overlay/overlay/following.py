@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from hatch_skill_overlay.diagnostics import Diagnostic, note, warning
 from hatch_skill_overlay.document.frontmatter import body_start
@@ -25,6 +26,13 @@ Earlier = Mapping[Anchor, str]
 
 _ALIKE, _LEAD = 0.55, 0.1
 _UNPLACED = "so the agent cannot tell where this text belongs"
+
+
+class AnchorSearch(NamedTuple):
+    path: str
+    line: int
+    target: str
+    is_found: bool
 
 
 class Sections:
@@ -69,6 +77,38 @@ def locate(
     return named, warning("overlay.anchor-unsure", message, path, anchor.line, hint)
 
 
+def locate_for(
+    overlay: Overlay, anchor: Anchor, now: Sections, earlier: Earlier, outcome: str = USUAL_PLACE
+) -> tuple[Heading | None, Diagnostic | None]:
+    """Like `locate`. An overlay for all skills does not expect each of them to have the heading."""
+    outcome = "so nothing is removed" if anchor.side == "remove" else outcome
+    heading, found = locate(anchor, now, earlier, overlay.path, outcome)
+    is_expected = overlay.is_for_all and found and found.id == "overlay.anchor-missing"
+    return heading, None if is_expected else found
+
+
+def search_anchors(overlays: Iterable[Overlay], text: str, earlier: Earlier) -> list[AnchorSearch]:
+    """Whether the text has a heading for each anchor of the overlays for all skills."""
+    anchors = [(o.path, anchor) for o in overlays if o.is_for_all for anchor in o.anchors]
+    now = Sections(split_lines(text if anchors else ""))
+    searches = []
+    for path, anchor in anchors:
+        heading, found = locate(anchor, now, earlier, path)
+        is_missing = heading is None and found is not None and found.id == "overlay.anchor-missing"
+        searches.append(AnchorSearch(str(path), anchor.line, anchor.target, not is_missing))
+    return searches
+
+
+def found_nowhere(searches: Iterable[AnchorSearch]) -> Iterator[Diagnostic]:
+    """Warn of each anchor that none of these searches found."""
+    outcomes: dict[tuple[str, int, str], bool] = {}
+    for path, line, target, is_found in searches:
+        outcomes[path, line, target] = is_found or outcomes.get((path, line, target), False)
+    for path, line, target in (each for each, is_found in outcomes.items() if not is_found):
+        message, hint = f"no skill has a heading '{target}'", "Name a heading, or remove the line."
+        yield warning("overlay.anchor-missing", message, Path(path), line, hint)
+
+
 def check_unplaced(
     overlay: Overlay, lines: Sequence[str], earlier: Earlier, is_followed: bool
 ) -> Iterator[Diagnostic]:
@@ -78,7 +118,7 @@ def check_unplaced(
     """
     now = Sections(lines)
     for anchor in overlay.anchors:
-        heading, found = locate(anchor, now, earlier, overlay.path, _UNPLACED)
+        heading, found = locate_for(overlay, anchor, now, earlier, _UNPLACED)
         if heading and found and found.severity == "note" and not is_followed:
             message = (
                 f"the section that '{anchor.target}' meant is now '{heading.title}', {_UNPLACED}"

@@ -3,33 +3,54 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
-from hatch_skill_overlay.diagnostics import Diagnostic, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, closest, error, warning
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.frontmatter import body_start, has_keys
 from hatch_skill_overlay.document.invisible import check_invisible
 from hatch_skill_overlay.document.live_text import check_arguments, check_commands
 from hatch_skill_overlay.document.markdown import Heading, LineKind, Outline, outline
+from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import split_lines, to_lf
 from hatch_skill_overlay.document.validate import check_leftovers
+from hatch_skill_overlay.overlay.header import KEYS, NO_HEADER, Header, read_header
 from hatch_skill_overlay.overlay.layers import Layer
 
-_ANCHOR = re.compile(r" {0,3}<!--\s*(before|after)\s*:(?>(.*?)-->)\s*", re.IGNORECASE)
+_SIDES = ("before", "after", "replace", "remove")
+_ANCHOR = re.compile(rf" {{0,3}}<!--\s*({'|'.join(_SIDES)})\s*:(?>(.*?)-->)\s*", re.IGNORECASE)
+_LIKE_AN_ANCHOR = re.compile(r"\s*<!--\s*([A-Za-z]{4,9})(?:\s*[:=]| +(?=[A-Z#]))")
+_SYNONYMS = {"delete": "remove", "drop": "remove", "above": "before", "below": "after"}
 
 NumberedLine = tuple[int, str]
 
 
 @dataclass(frozen=True)
 class Anchor:
-    """A `before:` or `after:` line."""
+    """A `before:`, `after:`, `replace:` or `remove:` line."""
 
-    side: Literal["before", "after"]
+    side: str
     target: str
     line: int
+
+    @property
+    def cuts(self) -> bool:
+        """Whether the section that it names goes."""
+        return self.side in _SIDES[2:]
+
+
+class OwnFile(NamedTuple):
+    """A file that an overlay adds to the skill."""
+
+    name: str
+    path: Path
+    data: bytes
+    mode: int
 
 
 @dataclass(frozen=True)
@@ -63,10 +84,46 @@ class Overlay:
     path: Path
     sections: tuple[Section, ...]
     diagnostics: tuple[Diagnostic, ...]
+    removals: tuple[Section, ...] = ()
+    """Each holds just its `remove:` line."""
+    header: Header = field(default=NO_HEADER, hash=False)
+    files: tuple[OwnFile, ...] = ()
+    text: str = ""
+
+    @property
+    def is_for_all(self) -> bool:
+        return self.path.parent.name == FOR_ALL
+
+    @property
+    def rank(self) -> tuple[bool, bool]:
+        """The higher wins."""
+        return self.layer is Layer.WORKSPACE, not self.is_for_all
 
     @property
     def anchors(self) -> list[Anchor]:
-        return list(dict.fromkeys(each.anchor for each in self.sections if each.anchor))
+        sections = (*self.sections, *self.removals)
+        return list(dict.fromkeys(each.anchor for each in sections if each.anchor))
+
+    @property
+    def has_instructions(self) -> bool:
+        """Whether it has anything that a hook or a pointer can pass on."""
+        return bool(self.sections or self.removals or self.files)
+
+    def is_for(self, names: Collection[str]) -> bool:
+        """Whether a skill with these names gets it. A pattern with `!` leaves skills out."""
+        if not self.is_for_all or (patterns := self.header.skills) is None:
+            return True
+
+        def matches(pattern: str) -> bool:
+            return any(fnmatchcase(name, pattern) for name in names)
+
+        wanted = [each for each in patterns if not each.startswith("!")]
+        is_wanted = any(map(matches, wanted)) or (bool(patterns) and not wanted)
+        return is_wanted and not any(matches(each[1:]) for each in patterns if each not in wanted)
+
+    def without_variables(self) -> Overlay:
+        header = self.header._replace(variables={})
+        return replace(self, header=header) if self.header.variables else self
 
 
 def fold(title: str) -> str:
@@ -83,16 +140,12 @@ def is_directive(line: str) -> bool:
     return bool(_ANCHOR.fullmatch(line))
 
 
+@lru_cache(maxsize=8)  # The overlay for all skills is asked for again with each.
 def parse_overlay(text: str, layer: Layer, path: Path) -> Overlay:
     lines = split_lines(to_lf(text))
     if lines and not lines[-1].endswith("\n"):
         lines[-1] += "\n"
-    diagnostics = []
-    start = _frontmatter_end(lines)
-    if start:
-        message = "an overlay changes the body only, so its frontmatter is left out"
-        hint = "Remove the block between the two '---' lines."
-        diagnostics.append(warning("overlay.frontmatter", message, path, 1, hint))
+    header, diagnostics, start = _read_frontmatter(lines, path)
     structure = outline(lines, start)
     if structure.unclosed:
         index, closer = structure.unclosed
@@ -107,7 +160,49 @@ def parse_overlay(text: str, layer: Layer, path: Path) -> Overlay:
         # Leaving this line out would leave the comment above it open.
         if _continues_comment(lines, structure, index) and comments.is_ours(line):
             lines[index] = "-->\n"
-    return Overlay(layer, path, tuple(_sections(lines, structure)), tuple(diagnostics))
+    anchors = _anchors(lines, structure)
+    sections = tuple(_sections(lines, structure, anchors))
+    removals = tuple(
+        Section((), anchor.target, ((anchor.line, lines[index]),), 0, anchor)
+        for index, anchor in anchors.items()
+        if anchor.side == "remove"
+    )
+    diagnostics += _check_anchors(lines, structure, anchors, sections, path)
+    return Overlay(layer, path, sections, tuple(diagnostics), removals, header, text=text)
+
+
+def _anchors(lines: Sequence[str], structure: Outline) -> dict[int, Anchor]:
+    """The directives, by the indexes of their lines."""
+    return {
+        index: Anchor(match[1].lower(), match[2].strip(), index + 1)
+        for index, kind in enumerate(structure.kinds)
+        if kind is LineKind.COMMENT
+        and not _continues_comment(lines, structure, index)
+        and (match := _ANCHOR.fullmatch(lines[index]))
+    }
+
+
+def _check_anchors(
+    lines: Sequence[str],
+    structure: Outline,
+    anchors: Mapping[int, Anchor],
+    sections: Sequence[Section],
+    path: Path,
+) -> Iterator[Diagnostic]:
+    used = {section.anchor for section in sections}
+    for anchor in (
+        each for each in anchors.values() if each.side == "replace" and each not in used
+    ):
+        message = "no text follows this 'replace:', so it changes nothing"
+        hint = f"Put the new text below it, or write: <!-- remove: {anchor.target} -->"
+        yield warning("overlay.directive", message, path, anchor.line, hint)
+    for index, kind in enumerate(structure.kinds):
+        if kind is LineKind.COMMENT and index not in anchors:
+            word = match[1].lower() if (match := _LIKE_AN_ANCHOR.match(lines[index])) else ""
+            if meant := word and (_SYNONYMS.get(word) or closest(word, _SIDES, 0.72)):
+                message = "this is no directive, so it stays a comment in the text"
+                hint = f"Did you mean <!-- {meant}: HEADING -->, on a line of its own?"
+                yield warning("overlay.directive", message, path, index + 1, hint)
 
 
 def _continues_comment(lines: Sequence[str], structure: Outline, index: int) -> bool:
@@ -116,10 +211,19 @@ def _continues_comment(lines: Sequence[str], structure: Outline, index: int) -> 
     return is_below_comment and "-->" not in lines[index - 1]
 
 
-def _frontmatter_end(lines: Sequence[str]) -> int:
+def _read_frontmatter(lines: Sequence[str], path: Path) -> tuple[Header, list[Diagnostic], int]:
+    """The header, what is wrong with it, and the index of the first line below it."""
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
     size = body_start(lines[first:])
-    return first + size if size and has_keys(lines[first + 1 : first + size - 1]) else 0
+    block = lines[first + 1 : first + size - 1] if size else lines[first + 1 : first + 2]
+    is_ours = any(line.rstrip() in (f"{key}:" for key in KEYS) for line in block)
+    if size and (is_ours or has_keys(block)):
+        return *read_header(block, first + 2, path), first + size
+    if is_ours and lines[first].rstrip() == "---":
+        hint = "Add a line with '---' after its last key."
+        found = error("frontmatter.unclosed", "the frontmatter never ends", path, first + 1, hint)
+        return NO_HEADER, [found], 0
+    return NO_HEADER, [], 0
 
 
 def _check_lines(lines: Sequence[str], structure: Outline, path: Path) -> Iterator[Diagnostic]:
@@ -144,12 +248,17 @@ def _check_leftovers(lines: Sequence[str], path: Path) -> Iterator[Diagnostic]:
             yield replace(found, path=path)
 
 
-def _sections(lines: Sequence[str], structure: Outline) -> Iterator[Section]:
+def _sections(
+    lines: Sequence[str], structure: Outline, anchors: Mapping[int, Anchor]
+) -> Iterator[Section]:
     headings = {heading.start: heading for heading in structure.headings}
     title = _lone_title(structure.headings)
     parents: list[tuple[Heading, Anchor | None]] = []
-    for anchor, indexes in _chunks(lines, structure):
+    for anchor, indexes in _chunks(lines, structure, anchors):
         heading = headings.get(indexes[0])
+        if not heading and anchor and anchor.cuts:
+            # It goes below the heading that it names, which stands in for one of its own.
+            heading = Heading(indexes[0], indexes[0], 2, anchor.target)
         if heading:
             parents = [parent for parent in parents if parent[0].level < heading.level]
             anchor = anchor or (parents[-1][1] if parents else None)
@@ -169,20 +278,22 @@ def _lone_title(headings: Sequence[Heading]) -> Heading | None:
     return titles[0] if len(titles) == 1 and titles[0] is headings[0] else None
 
 
-def _chunks(lines: Sequence[str], structure: Outline) -> Iterator[tuple[Anchor | None, list[int]]]:
+def _chunks(
+    lines: Sequence[str], structure: Outline, anchors: Mapping[int, Anchor]
+) -> Iterator[tuple[Anchor | None, list[int]]]:
     """The indexes of the lines between headings and anchors, with the anchor right above them."""
     starts = {heading.start for heading in structure.headings}
     anchor: Anchor | None = None
     indexes: list[int] = []
     for index, (line, kind) in enumerate(zip(lines, structure.kinds, strict=True)):
-        opens_comment = kind is LineKind.COMMENT and not _continues_comment(lines, structure, index)
-        match = _ANCHOR.fullmatch(line) if opens_comment else None
-        if indexes and (match or index in starts):
+        own = anchors.get(index)
+        if own and own.side == "remove":
+            continue
+        if indexes and (own or index in starts):
             yield anchor, indexes
             anchor, indexes = None, []
-        if match:
-            is_before = match[1].lower() == "before"
-            anchor = Anchor("before" if is_before else "after", match[2].strip(), index + 1)
+        if own:
+            anchor = own
         elif kind is LineKind.FRONTMATTER or (kind is LineKind.COMMENT and comments.is_ours(line)):
             continue
         elif indexes or line.strip():

@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
+from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, unique
 from hatch_skill_overlay.document import comments
+from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.markdown import Heading
-from hatch_skill_overlay.document.text import line_end, split_lines
-from hatch_skill_overlay.overlay.following import Earlier, Sections, locate
-from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Span
-from hatch_skill_overlay.overlay.parse import Anchor, NumberedLine, Overlay
-from hatch_skill_overlay.overlay.precedence import Override, Part, merge_overlays
+from hatch_skill_overlay.document.text import line_end, split_lines, to_lf
+from hatch_skill_overlay.overlay.cuts import find_cuts
+from hatch_skill_overlay.overlay.following import Earlier, Sections, locate_for
+from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Span, split_spans
+from hatch_skill_overlay.overlay.parse import Anchor, NumberedLine, Overlay, Section
+from hatch_skill_overlay.overlay.precedence import (
+    Effect,
+    Override,
+    Part,
+    merge_overlays,
+    outer_effects,
+)
 from hatch_skill_overlay.overlay.slot import SlottedText, prepare_base
 
 # Insertions at one line come in this order, so each stays next to what it was anchored to.
-_AFTER, _USUAL, _BEFORE = range(3)
+_AFTER, _USUAL, _BEFORE, _INSTEAD = range(4)
 
 _Spot = tuple[int, int, int]
 """The index of the base line that follows, the kind of insertion, and the order within it."""
@@ -30,44 +40,119 @@ class Merged(LayeredText):
 
     overrides: tuple[Override, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
+    effects: tuple[Effect, ...] = ()
+
+    @property
+    def is_personal(self) -> bool:
+        mark = comments.PERSONAL_MARK.encode()
+        has_mark = any(mark in span.data for span in self.spans)
+        return self.holds(Layer.PERSONAL) or (has_mark and comments.has_personal_mark(self.text))
+
+    def with_own_lines(self, lines: Sequence[str]) -> Merged:
+        """The text with lines of ours at the top of its body.
+
+        With no frontmatter they go at the end, where they are not taken for the description.
+        """
+        own, end = self.lines, line_end(self.text)
+        above, below = split_spans(self.spans, body_start(own) or len(own))
+        if above and not above[-1].text.endswith(("\n", "\r")):
+            above[-1] = replace(above[-1], data=above[-1].data + end.encode())
+        span = Span.of((line + end for line in lines), Layer.TOOL)
+        return replace(self, spans=(*above, span, *below))
 
 
 def apply_overlays(
     text: str, overlays: Sequence[Overlay], earlier: Earlier | None = None
 ) -> Merged:
+    merged = _with_sections(text, overlays, earlier or {})
+    if any(overlay.header.keys for overlay in overlays):
+        # YAML is slow to import.
+        from hatch_skill_overlay.overlay.keys import with_keys
+
+        keyed = with_keys(merged, overlays)
+        merged = Merged(
+            tuple(keyed.spans),
+            (*merged.overrides, *keyed.overrides),
+            (*merged.diagnostics, *keyed.diagnostics),
+            (*keyed.effects, *merged.effects),
+        )
+    merged = replace(merged, effects=(*merged.effects, *outer_effects(overlays)))
+    is_personal = any(effect.overlay.layer is Layer.PERSONAL for effect in merged.effects)
+    if is_personal and not comments.has_personal_mark(text):
+        return merged.with_own_lines([comments.PERSONAL_MARK])
+    return merged
+
+
+def _with_sections(text: str, overlays: Sequence[Overlay], earlier: Earlier) -> Merged:
     parts, overrides = merge_overlays(overlays)
+    parts = [part for part in parts if not _is_built_in(part, text)]
+    removals = [Part(overlay, each) for overlay in overlays for each in overlay.removals]
     diagnostics = [diagnostic for overlay in overlays for diagnostic in overlay.diagnostics]
-    if not parts and "USER_OVERLAY" not in text and comments.PREFIX not in text:
+    if not (parts or removals) and "USER_OVERLAY" not in text and comments.PREFIX not in text:
         return Merged((Span.of([text], Layer.BASE, None, 1),), (), tuple(diagnostics))
 
     base, problems = prepare_base(split_lines(text), {part.section.text for part in parts})
     diagnostics += problems
+    headings: dict[tuple[Path, Anchor | None], Heading | None] = {}
+    for part in (*parts, *removals):
+        if (anchor := part.section.anchor) and (part.overlay.path, anchor) not in headings:
+            sections = Sections(base.lines, base.outline)
+            heading, found = locate_for(part.overlay, anchor, sections, earlier)
+            headings[part.overlay.path, anchor] = heading
+            diagnostics += [found] if found else []
+
+    def heading_of(part: Part) -> Heading | None:
+        return headings.get((part.overlay.path, part.section.anchor))
+
+    cuts = find_cuts(base, [*parts, *removals], heading_of)
+    lost = [override.loser for override in cuts.overrides]
+    insertions = list(_insertions(base, [part for part in parts if part not in lost], heading_of))
+    if gone := sorted(cuts.lines):
+        insertions = [(index - bisect_left(gone, index), spans) for index, spans in insertions]
+        base = base.without(cuts.lines)
+    spans = _with_insertions(base, insertions, line_end(text))
+    overrides += cuts.overrides
+    return Merged(tuple(spans), tuple(overrides), unique(diagnostics), tuple(cuts.effects))
+
+
+def _is_built_in(part: Part, text: str) -> bool:
+    """Whether an earlier build has made this replacement, so that its heading is gone."""
+    anchor, begin = part.section.anchor, comments.begin(Layer.WORKSPACE)
+    if not (anchor and anchor.cuts and part.overlay.layer is Layer.WORKSPACE and begin in text):
+        return False
+    end, lines = comments.end(Layer.WORKSPACE), to_lf(text)
+    blocks = [block.partition(end)[0] for block in lines.split(begin)[1:]]
+    own = [each.text for each in part.overlay.sections if each.anchor == anchor]
+    return any(all(f"\n{each}\n" in block for each in own) for block in blocks)
+
+
+def _insertions(
+    base: SlottedText, parts: Sequence[Part], heading_of: Callable[[Part], Heading | None]
+) -> Iterator[tuple[int, list[Span]]]:
+    """The spans that go in, each with the index of the base's line that follows."""
     built_section = base.overlay_section()
     slots = base.comments(comments.SLOT)
     usual = built_section.stop if built_section else slots[0] + 1 if slots else len(base.lines)
-
     spots: dict[_Spot, list[Part]] = defaultdict(list)
     # Subsections share their parent's anchor.
-    for (anchor, path), run in groupby(parts, lambda p: (p.section.anchor, p.overlay.path)):
-        spot = (usual, _USUAL, 0)
-        if anchor:
-            heading, found = locate(anchor, Sections(base.lines, base.outline), earlier or {}, path)
-            diagnostics += [found] if found else []
-            spot = _anchored_spot(base, anchor, heading, slots) if heading else spot
-        spots[spot] += run
-
-    insertions = [
-        (index, _insertion(spots[index, kind, order], kind == _USUAL and not built_section))
-        for index, kind, order in sorted(spots)
-    ]
-    spans = _with_insertions(base, insertions, line_end(text))
-    return Merged(tuple(spans), tuple(overrides), unique(diagnostics))
+    for _, run in groupby(parts, lambda part: (part.section.anchor, part.overlay.path)):
+        own = list(run)
+        heading = heading_of(own[0])
+        spot = _anchored_spot(base, own[0].section, heading, slots) if heading else None
+        spots[spot or (usual, _USUAL, 0)] += own
+    for index, kind, order in sorted(spots):
+        yield index, _insertion(spots[index, kind, order], kind == _USUAL and not built_section)
 
 
 def _anchored_spot(
-    base: SlottedText, anchor: Anchor, heading: Heading, slots: Sequence[int]
+    base: SlottedText, section: Section, heading: Heading, slots: Sequence[int]
 ) -> _Spot:
-    if anchor.side == "before":
+    anchor = section.anchor
+    assert anchor is not None
+    if anchor.side == "replace":
+        index = heading.start if section.heading_size else heading.stop
+        spot_order = (_INSTEAD, 0)
+    elif anchor.side == "before":
         index, spot_order = heading.start, (_BEFORE, 0)
     else:
         index, spot_order = base.outline.section_end(heading), (_AFTER, -heading.level)
@@ -77,7 +162,7 @@ def _anchored_spot(
     # Blocks never nest, so text that was built in is not split.
     for block in base.blocks(Layer.WORKSPACE):
         if index in block:
-            at_start = index <= block.start + 1 or anchor.side == "before"
+            at_start = index <= block.start + 1 or anchor.side != "after"
             index = block.start if at_start else block.stop
     return (index, *spot_order)
 

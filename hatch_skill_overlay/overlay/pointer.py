@@ -8,14 +8,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from hatch_skill_overlay.document import comments
-from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
-from hatch_skill_overlay.document.text import line_end
-from hatch_skill_overlay.overlay.layers import Layer, Span, split_spans
+from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.place import Merged
 
 _BEGIN, _END = comments.begin("pointer"), comments.end("pointer")
@@ -37,6 +34,13 @@ _RULES = (
     "have a section with the same heading, or disagree, the workspace wins. A `before:` or "
     "`after:` comment there names the heading of this skill at which the part below it applies."
 )
+_MORE_RULES = (
+    " A `remove:` or `replace:` comment names a section of this skill that you are to ignore; the "
+    "part below a `replace:` takes its place. The files in a folder `SKILL.local` beside that file "
+    "belong to this skill. Read both files if there are two: one in a folder `_all` gives way to "
+    "the other, and if its frontmatter lists `skills`, it is only for those. Ignore all other "
+    "frontmatter there."
+)
 
 
 class Pointer(NamedTuple):
@@ -46,26 +50,18 @@ class Pointer(NamedTuple):
     paths: Sequence[str]
     is_hooked: bool = False
     """Whether Claude Code is to attach nothing, as our hook decides what it gets."""
+    has_directives: bool = False
+    """Whether one of them does more than add text to this one skill."""
 
 
 def with_pointer(merged: Merged, pointer: Pointer | None) -> Merged:
-    """The text with the pointer at the top of its body.
-
-    With no frontmatter it goes at the end, where it is not taken for the description.
-    """
     if not (pointer and pointer.paths):
         return merged
-    layer, paths, is_hooked = pointer
+    layer, paths, is_hooked, has_directives = pointer
     files = " or ".join(f"`{path}`" if is_hooked else f"@{path}" for path in paths)
     order = _READ_UNLESS_HOOKED if is_hooked else _READ
     paragraph = f"Also follow {_WHERE[layer].format(files=files)} {order} {_RULES}"
-    lines = merged.lines
-    end, index = line_end(merged.text), body_start(lines) or len(lines)
-    above, below = split_spans(merged.spans, index)
-    if above and not above[-1].text.endswith(("\n", "\r")):
-        above[-1] = replace(above[-1], data=above[-1].data + end.encode())
-    span = Span.of((line + end for line in ("", _BEGIN, paragraph, _END)), Layer.TOOL)
-    return replace(merged, spans=(*above, span, *below))
+    return merged.with_own_lines(["", _BEGIN, paragraph + _MORE_RULES * has_directives, _END])
 
 
 def attached_paths(text: str) -> list[str]:

@@ -1,14 +1,15 @@
-"""Merge the overlays of both layers: the workspace wins, section by section."""
+"""Rank overlays: the workspace wins, and a skill's own wins over that for all skills."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 from hatch_skill_overlay.diagnostics import short_path
-from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.overlay.parse import Overlay, Section
+from hatch_skill_overlay.overlay.parse import Overlay, OwnFile, Section
 
 
 @dataclass(frozen=True)
@@ -24,36 +25,91 @@ class Part:
 
 @dataclass(frozen=True)
 class Override:
-    personal: Part
-    workspace: Part
+    loser: Part
+    winner: Part
+    is_key: bool = False
+    """Whether the parts are keys of the frontmatter, and not sections."""
+
+    @property
+    def what(self) -> str:
+        section = self.loser.section
+        if self.is_key:
+            return f"key '{section.title}'"
+        if section.anchor and section.anchor.side == "remove":
+            return f"removal of '{section.title}'"
+        return f"section '{section.title}'" if section.title else "opening text"
 
     def describe(self, relative_to: Path | None) -> str:
-        title = self.personal.section.title
-        what = f"section '{title}'" if title else "opening text"
         return (
-            f"personal {what} ({self.personal.place(relative_to)}) "
-            f"is overridden by {self.workspace.place(relative_to)}"
+            f"{self.loser.overlay.layer} {self.what} ({self.loser.place(relative_to)}) "
+            f"is overridden by {self.winner.place(relative_to)}"
         )
 
 
+class Effect(NamedTuple):
+    """What an overlay does to a skill, besides adding text."""
+
+    overlay: Overlay
+    line: int | None
+    verb: str
+    noun: str
+    """`section`, `key`, `file` or `variable`."""
+    name: str
+    old: str = ""
+    """What the base had there."""
+
+    def describe(self) -> str:
+        return f"{self.verb} the {self.noun} '{self.name}'"
+
+
+def by_rank(overlays: Iterable[Overlay]) -> list[Overlay]:
+    """The weakest first."""
+    return sorted(overlays, key=lambda overlay: overlay.rank)
+
+
+def variables_of(overlays: Iterable[Overlay]) -> dict[str, object]:
+    return {k: v for overlay in by_rank(overlays) for k, v in overlay.header.variables.items()}
+
+
+def files_of(overlays: Iterable[Overlay]) -> dict[str, tuple[Overlay, OwnFile]]:
+    return {file.name: (overlay, file) for overlay in by_rank(overlays) for file in overlay.files}
+
+
+def outer_effects(overlays: Iterable[Overlay]) -> Iterator[Effect]:
+    """The variables and files that count, each with the strongest overlay that has it."""
+    ranked = by_rank(overlays)
+    for name, overlay in {n: each for each in ranked for n in each.header.variables}.items():
+        yield Effect(overlay, overlay.header.variables_line, "sets", "variable", name)
+    for name, (overlay, _) in files_of(ranked).items():
+        yield Effect(overlay, None, "adds", "file", name)
+
+
 def merge_overlays(overlays: Iterable[Overlay]) -> tuple[list[Part], list[Override]]:
-    """The sections that the agent reads, personal ones first, and those that it does not."""
-    parts = [Part(overlay, section) for overlay in overlays for section in overlay.sections]
-    personal = [part for part in parts if part.overlay.layer is Layer.PERSONAL]
-    workspace = [part for part in parts if part.overlay.layer is Layer.WORKSPACE]
-    winners = {part.section.key: part for part in reversed(workspace)}
-    overrides = [
-        Override(part, winners[part.section.key])
-        for part in personal
-        if part.section.key in winners and part.section.has_own_text
-    ]
-    return [*_not_overridden(personal, set(winners)), *workspace], overrides
+    """The sections that the agent reads, the weakest first, and those that it does not."""
+    kept: list[Part] = []
+    overrides: list[Override] = []
+    for overlay in by_rank(overlays):
+        own = [Part(overlay, section) for section in overlay.sections]
+        winners = {part.section.key: part for part in reversed(own)}
+        weaker, kept = kept, []
+        for other, run in groupby(weaker, lambda part: part.overlay):
+            # What is said to all skills and what is said to one is not the same opening.
+            keys = winners.keys() - ({()} if other.is_for_all != overlay.is_for_all else set())
+            parts = list(run)
+            overrides += (
+                Override(part, winners[part.section.key])
+                for part in parts
+                if part.section.key in keys and part.section.has_own_text
+            )
+            kept += _not_overridden(parts, keys)
+        kept += own
+    return kept, overrides
 
 
-def _not_overridden(personal: list[Part], overridden: set[tuple[str, ...]]) -> list[Part]:
+def _not_overridden(parts: list[Part], overridden: set[tuple[str, ...]]) -> list[Part]:
     kept: list[Part] = []
     parents: set[tuple[str, ...]] = set()
-    for part in reversed(personal):
+    for part in reversed(parts):
         section, key = part.section, part.section.key
         lineage = {key[:size] for size in range(len(key) + 1)}
         if key not in overridden:

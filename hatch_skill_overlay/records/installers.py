@@ -27,6 +27,7 @@ class InstallerRecord:
     """Our own `install` leaves an overlay in the folder alone."""
     path: str | None = None
     """Where its `SKILL.md` lies in the source's repository."""
+    variables: str = ""
 
 
 def locked_skills(home: Home, workspace: Path | None) -> dict[str, InstallerRecord]:
@@ -57,6 +58,7 @@ def record_in(folder: Path) -> InstallerRecord | None:
                 text_under(record, "version") or None,
                 text_under(record, "source") or None,
                 spares_overlay=name == INSTALL_RECORD,
+                variables=text_under(record, "variables"),
             )
     return None
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -19,7 +19,7 @@ from hatch_skill_overlay.document.comments import PREFIX
 from hatch_skill_overlay.document.text import to_lf
 from hatch_skill_overlay.records.versions import require_known_format
 
-VERSION = 1
+VERSION = 2
 FIRST_SEEN, SEEN_AGAIN, REPLACES = "first seen", "same text", "replaces "
 """The reasons of an `upstream` row in a workspace, where git's order of rows is not history's."""
 
@@ -43,6 +43,11 @@ class Event(StrEnum):
     """The skill is as it was installed: earlier overlays and pointers no longer count."""
     SAVED = "saved"
     GAP = "gap"
+    # Format 2 has these as well.
+    FOR_ALL = "for-all"
+    """Like `OVERLAY`, for the overlay for all skills."""
+    FILE = "file"
+    """Like `OVERLAY`, for one of an overlay's files."""
 
 
 def _now() -> str:
@@ -79,7 +84,7 @@ class Ledger:
     def heading(self) -> str:
         return (
             f"# Changes to {' '.join(self.name.split())}\n\n"
-            f"{PREFIX}:ledger v{VERSION} skill={_word(self.name)} place={_word(self.place)} -->\n\n"
+            f"{PREFIX}:ledger v1 skill={_word(self.name)} place={_word(self.place)} -->\n\n"
             "`skill-overlay` adds a row for each event, and reads them all to make the skill.\n\n"
             f"{_row(_COLUMNS)}{_row(['---'] * len(_COLUMNS))}"
         )
@@ -100,12 +105,27 @@ class Ledger:
         return entries[-1] if entries and entries[-1].id else None
 
     @property
+    def overlay_for_all(self) -> LedgerEntry | None:
+        entries = self._since_reset(Event.FOR_ALL)
+        return entries[-1] if entries and entries[-1].id else None
+
+    @property
+    def files(self) -> dict[str, LedgerEntry]:
+        """The files that the overlays have, by their names in the ledger."""
+        latest = {entry.file: entry for entry in self._since_reset(Event.FILE)}
+        return {name: entry for name, entry in latest.items() if entry.id}
+
+    @property
+    def points_to_directives(self) -> bool:
+        return any(entry.why for entry in self._since_reset(Event.POINTER))
+
+    @property
     def pointers(self) -> list[str]:
         return sorted({entry.file for entry in self._since_reset(Event.POINTER)})
 
     @property
     def has_changes(self) -> bool:
-        return bool(self.edits or self.overlay or self.pointers)
+        return bool(self.edits or self.overlay or self.overlay_for_all or self.pointers)
 
     def _since_reset(self, event: Event) -> list[LedgerEntry]:
         entries: list[LedgerEntry] = []
@@ -115,6 +135,16 @@ class Ledger:
             elif entry.event is event:
                 entries.append(entry)
         return entries
+
+
+def migrated(text: str, entries: Iterable[LedgerEntry]) -> str:
+    """A ledger's text, ready for these entries.
+
+    It stays at format 1 for as long as it can, so that a teammate's earlier release reads it.
+    """
+    if any(entry.event in (Event.FOR_ALL, Event.FILE) for entry in entries):
+        return text.replace(f"{PREFIX}:ledger v1 ", f"{PREFIX}:ledger v2 ", 1)
+    return text
 
 
 def parse_heading(text: str, path: Path) -> Ledger:

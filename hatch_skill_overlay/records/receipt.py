@@ -27,6 +27,8 @@ class Receipt:
     """The SHA-256 of each file as upstream has it."""
     unfinished: Mapping[str, list[str]] = field(default_factory=dict)
     """What else the files may be, until the install that began to write them is done."""
+    variables: str = ""
+    """The digest of the overlays' variables that it was rendered with, if any."""
 
     @property
     def names(self) -> list[str]:
@@ -44,9 +46,13 @@ class Receipt:
 
     def encode(self) -> bytes:
         document = {"format": FORMAT, **vars(self)}
-        if not self.unfinished:
-            del document["unfinished"]
+        for key in (key for key in ("unfinished", "variables") if not document[key]):
+            del document[key]
         return (json.dumps(document, indent=1) + "\n").encode()
+
+
+def digest_of_variables(variables: Mapping[str, object]) -> str:
+    return digest(ascii(sorted(variables.items())).encode())[:16] if variables else ""
 
 
 def read_receipt(folder: Path) -> Receipt | None:
@@ -71,4 +77,5 @@ def _receipt(document: Any) -> Receipt:
         str(document["version"]),
         {name: str(value) for name, value in document["files"].items()},
         {name: list(map(str, each)) for name, each in document.get("unfinished", {}).items()},
+        str(document.get("variables", "")),
     )

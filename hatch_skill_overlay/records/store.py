@@ -35,6 +35,7 @@ from hatch_skill_overlay.records.ledger import (
     Event,
     Ledger,
     LedgerEntry,
+    migrated,
     parse_heading,
     parse_ledger,
 )
@@ -244,7 +245,7 @@ class Record:
         old = self.read(name) or heading.encode()
         if name == LEDGER:
             # Somebody's editor may have saved it as UTF-16.
-            old = decode(old, self.path).encode()
+            old = migrated(decode(old, self.path), self.new_entries).encode()
         gap = b"\n" if old and not old.endswith(b"\n") else b""
         return old + gap + text.encode(errors="backslashreplace")
 

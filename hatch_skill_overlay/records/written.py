@@ -22,6 +22,12 @@ _ANCHORS = "/anchor"
 """Likewise, for the upstream in which an anchor first matched."""
 _NAMED = "/named"
 """Likewise, for a file of the skill that your text has named."""
+_ADDED = "/added"
+"""Likewise, for each content that we gave a file of yours in the skill."""
+_SECTIONS = "/section"
+"""Likewise, for upstream's text of a section that you replace or remove."""
+_TOLD = "/told"
+"""Likewise, for what is to be said only once."""
 
 
 def content_id(data: bytes) -> str:
@@ -117,6 +123,28 @@ class Written:
     def had_named(self, name: str) -> bool:
         return self.upstream_behind(_NAMED, name) is not None
 
+    def keep_added(self, name: str, data: bytes, is_there: bool = True) -> None:
+        """Note that we put this file into the skill, or that it is ours no more."""
+        if is_there:
+            self.keep(_ADDED, _added_key(name, data), b"")
+        else:
+            self.forget(_ADDED, _added_key(name, data))
+
+    def has_added(self, name: str, data: bytes) -> bool:
+        return self.upstream_behind(_ADDED, _added_key(name, data)) is not None
+
+    def keep_section(self, key: str, text: str) -> bool:
+        """Note a section's text, and return whether another was noted before."""
+        before, words = self.upstream_behind(_SECTIONS, key), " ".join(text.split()).encode()
+        self.keep(_SECTIONS, key, words)
+        return before not in (None, content_id(words))
+
+    def keep_told(self, news: str) -> bool:
+        """Note that the user is told this, and return whether it is the first time."""
+        is_new = self.upstream_behind(_TOLD, news) is None
+        self.keep(_TOLD, news, b"")
+        return is_new
+
     def keep_ledger(self, rows: str) -> None:
         """Note a state in which we leave a workspace's ledger."""
         for each in ("", rows):
@@ -125,6 +153,10 @@ class Written:
     def is_foreign_ledger(self, rows: str) -> bool:
         """Whether states of the ledger were noted, and this is none of them."""
         return bool(self.upstream_behind(_LEDGERS, "")) and not self.upstream_behind(_LEDGERS, rows)
+
+
+def _added_key(name: str, data: bytes) -> str:
+    return f"{name}\n{data.decode('latin-1')}"
 
 
 def _key(file: str, text: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from hatch_skill_overlay.context.bounds import BoundedFiles, Bounds
 from hatch_skill_overlay.context.overlay_lookup import Lookup
@@ -18,18 +19,26 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, error, note, with
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
+from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.names import (
+    FOR_ALL,
     SKILL_FILE,
+    is_in_overlay,
     is_litter,
-    is_overlay_name,
     is_skill_file,
     name_from,
 )
 from hatch_skill_overlay.document.text import text_in
 from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.overlay.parse import Overlay
+from hatch_skill_overlay.records.receipt import digest_of_variables
 from hatch_skill_overlay.sources.archive import Archive
 from hatch_skill_overlay.sources.finished import Finished, for_installers
-from hatch_skill_overlay.sources.personal.marks import cut_warning, without_personal_blocks
+from hatch_skill_overlay.sources.personal.marks import (
+    cut_warning,
+    marked_error,
+    without_personal_blocks,
+)
 from hatch_skill_overlay.sources.personal.screen import Screen
 from hatch_skill_overlay.sources.project.rendering import (
     Audience,
@@ -45,8 +54,18 @@ _DOWNLOADED = re.compile(r"-(?:main|master|v?\d[\w.]*|[0-9a-f]{7,40})$|^package$
 """How git hosts and npm name the folder in an archive."""
 
 
-def read_source(source: str | Path, names: Collection[str], host: str, users: Lookup) -> Offer:
-    """The named skills, or all, for one host. `users` finds the overlays of whoever installs them.
+class Installer(NamedTuple):
+    """Whoever installs: how to find their overlays, and the scope that they install for."""
+
+    lookup: Lookup
+    scope: Layer
+
+    def overlays(self, names: Sequence[str], called: Collection[str]) -> Sequence[Overlay]:
+        return self.lookup.find(frozenset({self.scope}), names, None, called)[0]
+
+
+def read_source(source: str | Path, names: Collection[str], host: str, user: Installer) -> Offer:
+    """The named skills, or all, for one host.
 
     This is where each kind of source is told from the others.
     """
@@ -58,7 +77,7 @@ def read_source(source: str | Path, names: Collection[str], host: str, users: Lo
         hint = "Name a project, a folder of skills, a skill or an archive on this computer."
         raise SkillOverlayError(error("install.source", "there is no such path", path, hint=hint))
     if reader.is_dir(path) or is_skill_file(path.name):
-        offer = _read_folder(path if reader.is_dir(path) else path.parent, names, host, users)
+        offer = _read_folder(path if reader.is_dir(path) else path.parent, names, host, user)
         hint = "Name a project, a folder of skills, a skill or an archive."
     else:
         offer = _in_archive(Archive(path)).offer(names)
@@ -93,10 +112,19 @@ def with_personal_warnings(offer: Offer, project: Project) -> Offer:
         return without_personal_blocks(text_in(files[path].data) or "", "") if path in files else ""
 
     found = Screen(project, False, skills.keys(), read=read).judge(files, needed=files.keys())
-    return offer._replace(remarks=(*offer.remarks, *without_notes(found.diagnostics)))
+    releases = list(map(_refused_if_marked, offer.releases))
+    return Offer(releases, (*offer.remarks, *without_notes(found.diagnostics)))
 
 
-def _read_folder(folder: Path, names: Collection[str], host: str, users: Lookup) -> Offer:
+def _refused_if_marked(release: Release) -> Release:
+    main = release.files.get(SKILL_FILE)
+    if main and comments.has_personal_mark(text_in(main.data) or ""):
+        return replace(release, diagnostics=(*release.diagnostics, marked_error(release.path)))
+    return release
+
+
+def _read_folder(folder: Path, names: Collection[str], host: str, user: Installer) -> Offer:
+    users = user.lookup
     root, files = find_root(folder), BoundedFiles(Bounds(folder, users.home, is_foreign=True))
     found = find_skills([folder], Selection(folder, files=files)).skills
     templates = [source for source in found if source.is_template]
@@ -111,7 +139,7 @@ def _read_folder(folder: Path, names: Collection[str], host: str, users: Lookup)
         project = replace(project, settings=replace(project.settings, copy=EVERY_TEMPLATE))
         sources = list(project.skills)
     if project and sources and (is_ours or root == folder):
-        offer = _render(project, sources, names, host, users)
+        offer = _render(project, sources, names, host, user)
     else:
         offer = _finished_in(folder, names, files)
     if templates and not is_ours:
@@ -166,15 +194,22 @@ def _render(
     sources: Sequence[SkillSource],
     names: Collection[str],
     host: str,
-    users: Lookup,
+    user: Installer,
 ) -> Offer:
     layers = choose_layers(project, Audience.SHARED, None) - {Layer.PERSONAL}
     unknown = set(names) - {name for s in sources for name in s.answers_to(s.folder.name)}
     others = [each for each in project.elsewhere if each.name in unknown]
     sources = [*sources, *find_skills(others, project.selection).skills]
-    render = partial(render_project, project, Audience.SHARED, host=host, form=Placement.SEPARATE)
+    render = partial(
+        render_project,
+        project,
+        Audience.SHARED,
+        host=host,
+        form=Placement.SEPARATE,
+        installer=user.overlays,
+    )
     rendering = render(names=names, layers=layers, sources=sources)
-    own = [skill.source for skill in rendering.skills if _has_users_overlay(skill, users)]
+    own = [skill.source for skill in rendering.skills if _has_users_overlay(skill, user.lookup)]
     plain = {skill.source: skill for skill in render(layers=frozenset(), sources=own).skills}
     releases = [_release(plain.get(each.source, each), project) for each in rendering.skills]
     return Offer(
@@ -192,9 +227,9 @@ def _release(skill: BuiltSkill, project: Project) -> Release:
         except SkillOverlayError as problem:
             found += problem.diagnostics
     label, source = project.name or project.root.name, skill.source
-    return Release(
-        skill.name, files, project.version, label, source.file, tuple(found), source.plugin, True
-    )
+    release = Release(skill.name, files, project.version, label, source.file, tuple(found))
+    variables = digest_of_variables(skill.given_variables)
+    return replace(release, plugin=source.plugin, is_checked=True, variables=variables)
 
 
 def _has_users_overlay(skill: BuiltSkill, users: Lookup) -> bool:
@@ -202,12 +237,13 @@ def _has_users_overlay(skill: BuiltSkill, users: Lookup) -> bool:
 
     Such an overlay comes in as the user's layer. Built in, it would reach every workspace.
     """
-    supplied = set(map(real_path, users.candidates(Layer.WORKSPACE, skill.overlay_names, None)))
+    names = [*skill.overlay_names, FOR_ALL]
+    supplied = set(map(real_path, users.candidates(Layer.WORKSPACE, names, None)))
     return any(real_path(overlay.path) in supplied for overlay in skill.overlays)
 
 
 def read_file(path: Path, bounds: Bounds) -> File:
-    if not bounds.contains(path) or is_overlay_name(real_path(path).name):
+    if not bounds.contains(path) or is_in_overlay(real_path(path)):
         message = "this is a link to an overlay, into .git, or to a file outside the source"
         hint = "Replace the link by a copy, or install from the folder that it leads to."
         raise SkillOverlayError(error("source.link", message, path, hint=hint))

@@ -51,6 +51,8 @@ class Release:
     plugin: str | None = None
     is_checked: bool = False
     """Whether `diagnostics` already speaks of its `SKILL.md`, by the lines of a template."""
+    variables: str = ""
+    """The digest of the installing user's variables, if it was rendered with any."""
 
 
 class Offer(NamedTuple):
@@ -136,4 +138,4 @@ def _digest_of_all(files: Mapping[str, File]) -> str:
 
 def receipt_for(release: Release) -> Receipt:
     digests = {name: digest(file.data) for name, file in sorted(release.files.items())}
-    return Receipt(release.source, release.version or "", digests)
+    return Receipt(release.source, release.version or "", digests, variables=release.variables)

@@ -10,6 +10,7 @@ from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, unique
 from hatch_skill_overlay.disk.reads import Reads, unwatched
 from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.overlay.following import found_nowhere
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
 from hatch_skill_overlay.sources.project.names import skills_named
 from hatch_skill_overlay.sources.project.rendering import (
@@ -102,7 +103,9 @@ def _with_cache(project: Project, host: str, request: BuildRequest) -> Build | N
     if _has_namesakes(summaries):
         return None
     own = (each for summary in summaries for each in summary.diagnostics)
-    diagnostics = unique([*own, *project.remarks, *rendering.remarks])
+    lost = found_nowhere(each for summary in summaries for each in summary.searches)
+    lost_anchors = project.settings.without_ignored(lost)
+    diagnostics = unique([*own, *project.remarks, *rendering.remarks, *lost_anchors])
     if rendering.failed:
         return Build(summaries, diagnostics, None)
     update = plan_out_folder(

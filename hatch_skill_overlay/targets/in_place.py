@@ -16,14 +16,12 @@ from hatch_skill_overlay.disk.plan import Change
 from hatch_skill_overlay.disk.reader import read_bytes
 from hatch_skill_overlay.document.formatters import reads_the_same
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
-from hatch_skill_overlay.document.stamp import VERSION, Stamp, add_stamp, split_stamp
+from hatch_skill_overlay.document.stamp import BUILT, VERSION, Stamp, add_stamp, split_stamp
 from hatch_skill_overlay.document.text import decode, text_digest
 from hatch_skill_overlay.records.versions import require_known_format
 from hatch_skill_overlay.sources.project.rendering import Rendering
 from hatch_skill_overlay.sources.project.skills import BuiltSkill
 from hatch_skill_overlay.targets.update import IsOurs, Update, compare, unfinished_removals
-
-_OWNER_PREFIX = "build-"
 
 
 def plan_in_place(rendering: Rendering, *, whole: bool, force: bool = False) -> Update:
@@ -53,7 +51,7 @@ def written_in_place(project: Project, folder: Path) -> Mapping[str, str]:
     if not reader.is_file(path):
         return {}
     # Beside a template any build's stamp is ours, even if the folder or the project was renamed.
-    owner = _OWNER_PREFIX if reader.exists(folder / SKILL_TEMPLATE) else _owner(project, folder)
+    owner = BUILT if reader.exists(folder / SKILL_TEMPLATE) else _owner(project, folder)
     _, stamp = split_stamp(decode(read_bytes(path), errors="replace"), owner)
     if stamp is None:
         return {}
@@ -78,7 +76,7 @@ def _skill_changes(skill: BuiltSkill, project: Project) -> Iterator[Change]:
     rendered = {
         file.path: file
         for file in skill.files
-        if file.is_rendered and inner.isdisjoint(file.source.parents)
+        if file.layer or (file.is_rendered and inner.isdisjoint(file.source.parents))
     }
     digests = {
         name: text_digest(decode(file.read(), errors="replace")) for name, file in rendered.items()
@@ -108,12 +106,12 @@ def _owner(project: Project, folder: Path) -> str:
     It is the same in every clone, and different for a copy in somebody else's project.
     """
     place = Path(os.path.relpath(folder, project.root)).as_posix()
-    return _OWNER_PREFIX + text_digest(f"{project.name}:{place}")[:8]
+    return BUILT + text_digest(f"{project.name}:{place}")[:8]
 
 
 def _has_digest(digests: Collection[str | None]) -> IsOurs:
     return lambda content: (
-        text_digest(split_stamp(decode(content, errors="replace"), _OWNER_PREFIX)[0]) in digests
+        text_digest(split_stamp(decode(content, errors="replace"), BUILT)[0]) in digests
     )
 
 

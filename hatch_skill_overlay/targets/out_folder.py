@@ -192,8 +192,9 @@ def _not_ignored_warning(project: Project, paths: Sequence[Path]) -> Iterator[Di
 def _tracked_warnings(out: Path, changes: Sequence[Change]) -> Iterator[Diagnostic]:
     from hatch_skill_overlay.sources.personal.tracked import tracked_warnings
 
-    mark = comments.begin(Layer.PERSONAL).encode()
-    return tracked_warnings((each.path for each in changes if mark in (each.new or b"")), out)
+    marks = (comments.begin(Layer.PERSONAL).encode(), comments.PERSONAL_MARK.encode())
+    personal = (each.path for each in changes if any(mark in (each.new or b"") for mark in marks))
+    return tracked_warnings(personal, out)
 
 
 def owns_gitignore(out: Path) -> bool:

@@ -116,6 +116,8 @@ def _encode_base(skill: BuiltSkill) -> list[object] | None:
     base, frontmatter = skill.base, skill.frontmatter
     states = skill.base_reads and skill.base_reads.for_cache()
     values = json.loads(json.dumps(frontmatter.values, default=repr, skipkeys=True))
+    if any(overlay.header.keys or overlay.header.variables for overlay in skill.overlays):
+        return None
     if base.frontmatter or frontmatter.diagnostics or not states or values != frontmatter.values:
         return None
     keys = [frontmatter.key_lines, sorted(frontmatter.cut_short)]

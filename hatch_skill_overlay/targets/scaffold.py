@@ -12,11 +12,13 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.frontmatter import parse_frontmatter
 from hatch_skill_overlay.document.names import SKILL_TEMPLATE, require_valid_name
 from hatch_skill_overlay.document.text import read_text, split_lines
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.slot import without_layer
+from hatch_skill_overlay.sources.personal.marks import marked_error
 from hatch_skill_overlay.sources.template.literals import escape
 
 _PACKAGE = Path(__file__).parent.parent
@@ -33,6 +35,8 @@ def create_skill(project: Project, name: str, original: Path | None = None) -> P
     require_valid_name(name)
     if original:
         # A template gets committed, and ships in an sdist.
+        if comments.has_personal_mark(read_text(original)):
+            raise SkillOverlayError(marked_error(original))
         text = escape(without_layer(read_text(original), Layer.PERSONAL))
     else:
         text = read_text(shipped_templates() / "starter" / "skill.md.jinja")

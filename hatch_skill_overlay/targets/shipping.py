@@ -29,10 +29,11 @@ def _ignored_overlay_warnings(rendering: Rendering) -> list[Diagnostic]:
     if rendering.project.from_sdist:
         return []
     paths: list[Path] = [
-        overlay.path
+        path
         for skill in rendering.skills
         for overlay in skill.overlays
-        if overlay.layer is Layer.WORKSPACE and overlay.sections
+        if overlay.layer is Layer.WORKSPACE and (overlay.text.strip() or overlay.files)
+        for path in (overlay.path, *(file.path for file in overlay.files))
     ]
     message = "git ignores this workspace overlay, yet its text goes into what you ship"
     hint = "Commit it if it is the team's. If it is yours alone, make it a personal overlay."

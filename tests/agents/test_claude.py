@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from tests.agents.clients import claude_reads, program, run_client
+from tests.agents.clients import claude_reads, program, run_client, texts_in
 from tests.installed.installers import V1, V2, Gstack
 from tests.support import Folder, skill_text
 
@@ -171,3 +171,49 @@ def test_an_escaped_amount_arrives_as_it_is_meant(home, project, cli):
     own_overlay(home, "The cap is \\$0.50.\n")
     assert "overlay.argument" not in cli("apply").stderr
     assert "The cap is $0.50." in claude_reads("slash", "qa now", project.path)
+
+
+WHOLE = """\
+---
+set:
+  model: claude-opus-4-1
+add:
+  description: Also use it for smoke tests.
+  allowed-tools: [Bash(just *)]
+variables:
+  base_branch: trunk
+---
+
+<!-- remove: Telemetry -->
+
+<!-- replace: Report -->
+## Report
+
+One line per bug, worst first.
+"""
+TEMPLATE = "Diff against {{ base_branch }}.\n\n## Telemetry\n\nPing us.\n\n## Report\n\nRamble.\n"
+
+
+def test_an_overlay_with_keys_variables_and_cuts_reaches_the_request(home, project, cli):
+    source = Folder(home / "source")
+    source.template(body=TEMPLATE)
+    own_overlay(home, WHOLE)
+    cli("install", source.path)
+    _, [request] = run_client("claude", "-p", "/qa", cwd=project.path)
+    text = "\n".join(texts_in(request["messages"]))
+    assert "opus" in request["model"]
+    assert all(each in text for each in ("smoke tests.", "against trunk.", "worst first."))
+    assert not any(each in text for each in ("Ping us.", "Ramble."))
+
+
+@ways
+def test_the_other_scopes_cuts_and_files_arrive_as_instructions(way, home, project, cli):
+    home.write(".claude/skills/qa/SKILL.md", skill_text(body=TEMPLATE))
+    project.overlay(WHOLE, "_all")
+    runbook = project.write(".claude/skills/qa/SKILL.local/runbook.md", "Steps.\n")
+    cli("init", "--yes")
+    cli("apply")
+    text = claude_reads(way, "qa", project / "src")
+    assert 'Ignore the skill\'s whole section "Telemetry"' in text
+    assert 'replaces the skill\'s whole section "Report"' in text
+    assert (text.count("worst first."), str(runbook) in text) == (1, True)

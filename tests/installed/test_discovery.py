@@ -94,7 +94,7 @@ def test_a_broken_project_or_skill_holds_up_no_other(qa, cli, project, home):
     ("old", "new", "problem"),
     [
         ("| SKILL.md |", "| ../../../x |", "store.damaged"),
-        ("ledger v1", "ledger v2", "format.newer"),
+        ("ledger v1", "ledger v99", "format.newer"),
     ],
 )
 def test_a_ledger_that_cannot_be_trusted_is_refused_untouched(

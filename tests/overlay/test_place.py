@@ -36,7 +36,7 @@ class TestWorkspaceWins:
         merged = merge(PHASES, "### TESTS\nmine\n### Tone\nshort\n", "## Tests\nours\n")
         assert "mine" not in merged.text
         assert in_order(merged.text, "short", "ours")
-        assert [each.personal.section.title for each in merged.overrides] == ["TESTS"]
+        assert [each.loser.section.title for each in merged.overrides] == ["TESTS"]
 
     def test_a_lone_title_is_no_parent(self):
         merged = merge(PHASES, "# Me\n## Tests\nmine\n", "# Team\n## Tests\nours\n")
@@ -51,7 +51,7 @@ class TestWorkspaceWins:
         personal = "## Tone\nshort\n## Tools\nlost\n### Lint\ngone\n### Format\nkept\n"
         merged = merge(PHASES, personal, "## Tools\n### Lint\nours\n")
         assert "short\n## Tools\n\n### Format\nkept\n" in merged.text
-        assert [each.personal.section.line for each in merged.overrides] == [3, 5]
+        assert [each.loser.section.line for each in merged.overrides] == [3, 5]
 
     def test_of_two_files_without_headings_only_the_workspace_appears(self):
         merged = merge(PHASES, "mine\n", "ours\n")
@@ -94,7 +94,7 @@ class TestPlacement:
     def test_frontmatter_is_left_out_but_text_between_rules_is_not(self):
         merged = merge(PHASES, "---\nmodel: big\n---\nmine\n", "---\nBe brief.\n\n---\n## A\nb\n")
         assert "model" not in merged.text
-        assert ids(merged) == [("overlay.frontmatter", 1)]
+        assert ids(merged) == [("overlay.frontmatter", 2)]
         assert "Be brief." in merged.text
 
     def test_text_is_literal_with_a_warning_where_the_agent_changes_it(self):
@@ -171,7 +171,7 @@ def test_no_line_is_lost_and_each_knows_its_place(body, personal, workspace):
     base = skill_text(body=body)
     merged = merge(base, personal, workspace)
     sources = {Layer.BASE: base, Layer.PERSONAL: personal, Layer.WORKSPACE: workspace}
-    overridden = [text for each in merged.overrides for _, text in each.personal.section.lines]
+    overridden = [text for each in merged.overrides for _, text in each.loser.section.lines]
     for layer, source in sources.items():
         lines = source.split("\n")
         kept = [line for line in merged.blame() if line.layer is layer and line.text.strip("`\n")]

@@ -62,6 +62,14 @@ def test_no_command_lets_a_canary_of_any_personal_layer_out(project, home, cli, 
     home.write(f"{LIVE}/run.sh", "make test\n")
     home.overlay("Canary one.\n\n## Ports\n\nCanary overridden.\n")
     home.write(".skill-overlay/overlays/ship/SKILL.local.md", "Canary two.\n")
+    project.template("plan", "# Plan\n\n{{ variables.word | default('') }}\n\n## Old\n\nText.\n")
+    home.write(".claude/skills/plan/SKILL.md", skill_text("plan", "# Plan\n\n## Old\n\nText.\n"))
+    home.write(
+        ".skill-overlay/overlays/_all/SKILL.local.md",
+        "---\nskills: [plan]\nset:\n  model: canary\nadd:\n  description: A canary.\n"
+        "variables:\n  word: canary\n---\n<!-- replace: Old -->\n## Canary four\n",
+    )
+    home.write(".claude/skills/plan/SKILL.local/canary.md", "Canary five.\n")
     home.write(".agents/skills/lint/SKILL.local.md", "Canary three.\n")
     edit = ("edit", "personal/claude/qa", "--why", "Canary reason")
     run(*edit, "--old", "Run the tests.", "--new", "Run the canary.")
@@ -69,7 +77,7 @@ def test_no_command_lets_a_canary_of_any_personal_layer_out(project, home, cli, 
     run("note", "Feed the canary first.", "--skill", "ship", "--as", "amendment")
     run("note", "A canary sings at dawn.", "--skill", "birds", "--as", "new")
     run("apply")
-    assert len(holding("canary", home / ".claude/skills")) == 6
+    assert len(holding("canary", home / ".claude/skills")) == 9
 
     # These write what is for this user alone, and the later ones must not pick that up.
     mkdocs.configure(project)

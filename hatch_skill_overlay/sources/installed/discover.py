@@ -144,6 +144,7 @@ def _installed_skill(
         ways=tuple(ways),
         short_name=_short_name(name, own_name, source, owner),
         source=source,
+        variables=record.variables if record else "",
         is_nested=owner.nesting is not Nesting.FLAT,
         # The event of a model's call comes when a forked skill has already run.
         is_hooked=setting.has_use_hook and is_claudes and text_at(start, "context") != "fork",

@@ -16,7 +16,7 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import link_target, real_path, subfolders
-from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE
 from hatch_skill_overlay.records.plugins import Plugin, live_plugins
 
 _DEEPEST = 6
@@ -88,7 +88,7 @@ def folders_below(top: SkillsFolder, home: Home) -> Iterator[SkillsFolder]:
 def _one_down(above: SkillsFolder, enters_skills: bool, seen: set[Path]) -> Iterator[SkillsFolder]:
     for path in subfolders(above.given):
         is_skill = skill_file_in(path) is not None
-        if path.name == "node_modules" or (is_skill and not enters_skills):
+        if path.name in ("node_modules", OWN_FILES) or (is_skill and not enters_skills):
             continue
         folder = replace(
             above,

@@ -17,13 +17,13 @@ from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
 from hatch_skill_overlay.document.text import decode, text_digest, text_in, to_lf
 from hatch_skill_overlay.edits.replay import Edit, replay
-from hatch_skill_overlay.overlay.parse import parse_overlay
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.records.installer_links import Links, is_linked
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.records.written import content_id
 from hatch_skill_overlay.sources.installed.conflicts import sides_of, without_stamp_conflict
+from hatch_skill_overlay.sources.installed.copies import kept_overlay, kept_overlays
 from hatch_skill_overlay.sources.installed.live_file import (
     LiveFile,
     as_made_from,
@@ -235,9 +235,10 @@ def _versions(
     for edits in (_all_edits(live, record), record.edits_of(live.name)):
         edited, results = replay(edits, text)
         yield from (result.text for result in results if result.text is not None)
-    copies = {record.content_of(entry) for entry in record.ledger.of(Event.OVERLAY)}
-    for copy in filter(None, copies) if live.name == SKILL_FILE else ():
-        overlay = parse_overlay(decode(copy), skill.scope, skill.file)
-        yield compose(
-            Base(edited), replace(layers_of(skill, text, (), overlay, record), pointer=None)
-        ).merged.text
+    entries = (*record.ledger.of(Event.OVERLAY), *record.ledger.of(Event.FOR_ALL))
+    copies = {(entry.event, entry.id): entry for entry in entries if live.name == SKILL_FILE}
+    overlays = filter(None, (kept_overlay(entry, skill, record) for entry in copies.values()))
+    for own in (*([each] for each in overlays), list(kept_overlays(skill, record))):
+        if own and copies:
+            layers = replace(layers_of(skill, text, (), own, record), pointer=None)
+            yield compose(Base(edited), layers).merged.text

@@ -16,11 +16,11 @@ from hatch_skill_overlay.document.text import decode, line_end, split_lines, tex
 from hatch_skill_overlay.edits import line_origins
 from hatch_skill_overlay.edits.replay import replay
 from hatch_skill_overlay.overlay.layers import Layer, Line
-from hatch_skill_overlay.overlay.parse import parse_overlay
 from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.records.ledger import Event
 from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.sources.installed.copies import kept_overlays
 from hatch_skill_overlay.sources.installed.live_file import LiveFile
 from hatch_skill_overlay.sources.installed.overlays import layers_of
 
@@ -43,16 +43,23 @@ def _what_we_may_have_written(
 ) -> Iterator[tuple[str, Merged]]:
     """The file without and with overlays, newest first: the ledger may be ahead of the file."""
     entries = record.ledger.entries
-    changes = (Event.EDIT, Event.REVERT, Event.OVERLAY, Event.POINTER, Event.RESET)
+    changes = (
+        Event.EDIT,
+        Event.REVERT,
+        Event.OVERLAY,
+        Event.FOR_ALL,
+        Event.FILE,
+        Event.POINTER,
+        Event.RESET,
+    )
     earlier = [index for index, entry in enumerate(entries) if entry.event in changes]
     for size in (len(entries), *reversed(earlier)):
         ledger = replace(record.ledger, entries=entries[:size])
         then = replace(record, ledger=ledger)
-        copy = ledger.overlay and record.content_of(ledger.overlay)
-        overlay = parse_overlay(decode(copy), skill.scope, skill.file) if copy else None
+        overlays = list(kept_overlays(skill, then))
         # The hook may have come or gone since.
         for each in (skill, replace(skill, is_hooked=not skill.is_hooked)):
-            layers = layers_of(each, upstream, then.edits_of(SKILL_FILE), overlay, then)
+            layers = layers_of(each, upstream, then.edits_of(SKILL_FILE), overlays, then)
             composed = compose(Base(upstream), layers)
             yield composed.edited, composed.merged
 

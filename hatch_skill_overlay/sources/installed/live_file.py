@@ -11,7 +11,7 @@ from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
-from hatch_skill_overlay.document.comments import begin
+from hatch_skill_overlay.document.comments import begin, has_personal_mark
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.stamp import APPLIED, VERSION, Stamp, split_stamp
 from hatch_skill_overlay.document.text import decode, digest, text_digest
@@ -23,6 +23,7 @@ from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.records.versions import require_known_format
 from hatch_skill_overlay.records.written import content_id
 from hatch_skill_overlay.sources.installed.conflicts import without_stamp_conflict
+from hatch_skill_overlay.sources.personal.marks import marked_error
 
 
 class InstallerVisit(Enum):
@@ -102,6 +103,8 @@ def without_personal_text(upstream: bytes, skill: InstalledSkill) -> bytes:
     A workspace's store gets committed.
     """
     text = decode(upstream, skill.file)
+    if skill.workspace and has_personal_mark(text):
+        raise SkillOverlayError(marked_error(skill.file))
     if skill.workspace and begin(Layer.PERSONAL) in text:
         return without_layer(text, Layer.PERSONAL).encode()
     return upstream

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from hatch_skill_overlay.compose import Layers
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.overlay_lookup import is_overlay_at
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
@@ -19,19 +20,25 @@ from hatch_skill_overlay.diagnostics import (
     warning,
 )
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.reader import link_target, read_bytes, real_path
+from hatch_skill_overlay.disk.reader import link_target, real_path
 from hatch_skill_overlay.document.names import OVERLAY_FILE, SKILL_FILE
 from hatch_skill_overlay.document.text import decode, to_lf
+from hatch_skill_overlay.overlay.following import AnchorSearch
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
 from hatch_skill_overlay.overlay.parse import Overlay, parse_overlay
 from hatch_skill_overlay.overlay.pointer import Pointer
+from hatch_skill_overlay.overlay.precedence import variables_of
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
+from hatch_skill_overlay.records.receipt import digest_of_variables
 from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.sources.installed.anchors import earlier_texts
 from hatch_skill_overlay.sources.installed.checkouts import paths_into_checkout
+from hatch_skill_overlay.sources.installed.copies import is_copy, kept_files
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.edits.replay import Edit
+
+_ONLY_IN_THE_FILE = ("overlay.argument", "text.command", "overlay.own-comment", "overlay.unclosed")
 
 
 @dataclass(frozen=True)
@@ -41,12 +48,28 @@ class Overlays:
     inside: Overlay | None = None
     """That of the skill's own scope, which goes into the file."""
     attached: Overlay | None = None
-    """The other scope's, which the agent reads by pointer."""
+    """The other scope's, which the agent gets by hook or pointer."""
+    inside_for_all: Overlay | None = None
+    attached_for_all: Overlay | None = None
     to_restore: bytes | None = None
+    """The content of `inside`, if an installer took that with its files."""
     outdated: bytes | None = None
     """What a plugin's earlier folder still holds of an overlay that you changed or deleted."""
     diagnostics: tuple[Diagnostic, ...] = ()
     is_unreadable: bool = False
+
+    @property
+    def within(self) -> list[Overlay]:
+        """Those that go into the file, the weakest first."""
+        return [each for each in (self.inside_for_all, self.inside) if each]
+
+    @property
+    def beside(self) -> list[Overlay]:
+        return [each for each in (self.attached_for_all, self.attached) if each]
+
+    @property
+    def every(self) -> list[Overlay]:
+        return [*self.within, *self.beside]
 
 
 def other_scope(skill: InstalledSkill) -> Layer:
@@ -58,52 +81,103 @@ def layers_of(
     skill: InstalledSkill,
     upstream: str,
     edits: Sequence[Edit],
-    overlay: Overlay | None,
+    overlays: Sequence[Overlay],
     record: Record,
 ) -> Layers:
     """The layers of an installed skill.
 
-    It holds the overlay of its own scope, and points to the other's.
+    It holds the overlays of its own scope, and points to the other's.
     """
+    ledger = record.ledger
     # A workspace's skill also serves teammates who have no hook.
     is_hooked = skill.is_hooked and not skill.workspace
-    pointer = Pointer(other_scope(skill), record.ledger.pointers, is_hooked)
-    edited = set() if skill.checkout else {each.file for each in record.ledger.edits} - {SKILL_FILE}
+    pointer = Pointer(other_scope(skill), ledger.pointers, is_hooked, ledger.points_to_directives)
+    edited = set() if skill.checkout else {each.file for each in ledger.edits} - {SKILL_FILE}
     return Layers(
         edits,
-        [overlay] if overlay else [],
+        [overlay.without_variables() for overlay in overlays],
         pointer,
-        earlier_texts(overlay, record),
+        earlier_texts(overlays, skill, record),
         dict(paths_into_checkout(upstream, skill, edited)),
     )
 
 
 def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
-    lookup = places.lookup_for(skill.workspace)
+    lookup, names, called = places.lookup_for(skill.workspace), skill.overlay_names, skill.called
     # One project's setting must not change a file that serves every workspace.
     layers = places.layers if skill.workspace else places.layers | {Layer.PERSONAL}
-    inside, problems = lookup.find(layers & {skill.scope}, skill.overlay_names)
-    attached, other_problems = lookup.find(layers - {skill.scope}, skill.overlay_names)
+    inside, problems = lookup.find(layers & {skill.scope}, names, called=called)
+    attached, other_problems = lookup.find(layers - {skill.scope}, names, called=called)
     own = skill.folder / OVERLAY_FILE
-    if not (inside or has_errors(problems)) and skill.scope in layers and _is_unsought(own, skill):
+    has_none = not (has_errors(problems) or any(not each.is_for_all for each in inside))
+    if has_none and skill.scope in layers and _is_unsought(own, skill):
         try:
-            inside = [lookup.read(own, skill.scope)]
+            inside.append(lookup.read(own, skill.scope))
         except SkillOverlayError as problem:
             problems += problem.diagnostics
-    if inside and attached and real_path(inside[0].path) == real_path(attached[0].path):
-        attached = []
+    if attached:
+        inside_paths = {real_path(each.path) for each in inside}
+        attached = [each for each in attached if real_path(each.path) not in inside_paths]
+    problems += (d for each in inside for d in each.diagnostics if d.is_error or _is_idle(each))
+    other_problems += (found for each in attached for found in _of_attached(each, skill))
+    within = {each.is_for_all: each for each in inside if not _is_idle(each)}
+    beside = {each.is_for_all: each for each in attached if each.has_instructions}
     return Overlays(
-        next((overlay for overlay in inside if overlay.sections), None),
-        next((overlay for overlay in attached if overlay.sections), None),
-        diagnostics=(*problems, *other_problems),
+        within.get(False),
+        beside.get(False),
+        within.get(True),
+        beside.get(True),
+        diagnostics=(*problems, *_of_variables(inside, skill), *other_problems),
         is_unreadable=has_errors(problems),
     )
+
+
+def with_only_effective(found: Overlays, searches: Sequence[AnchorSearch]) -> Overlays:
+    """The overlays, less one for all skills that only removes what this skill does not have."""
+    met = {each.path for each in searches if each.is_found}
+
+    def kept(overlay: Overlay | None) -> Overlay | None:
+        adds = overlay and (overlay.sections or overlay.files or overlay.header.keys)
+        return overlay if overlay and (adds or str(overlay.path) in met) else None
+
+    inside, attached = kept(found.inside_for_all), kept(found.attached_for_all)
+    return replace(found, inside_for_all=inside, attached_for_all=attached)
+
+
+def _is_idle(overlay: Overlay) -> bool:
+    """Whether it has nothing that could go into an installed skill."""
+    return not (overlay.has_instructions or overlay.header.keys)
+
+
+def _of_attached(overlay: Overlay, skill: InstalledSkill) -> Iterator[Diagnostic]:
+    """What is wrong with it, apart from what Claude Code does only to a skill's own file."""
+    yield from (each for each in overlay.diagnostics if each.id not in _ONLY_IN_THE_FILE)
+    header = overlay.header
+    if header.keys or (header.variables and not overlay.is_for_all):
+        where = "a workspace" if skill.workspace else "the home folder"
+        message = (
+            f"a {overlay.layer} overlay cannot set frontmatter or variables of a skill in {where}"
+        )
+        hint = f"Move them to a {skill.scope} overlay."
+        line = header.keys[0].line if header.keys else header.variables_line
+        yield warning("overlay.undelivered", message, overlay.path, line, hint)
+
+
+def _of_variables(overlays: Sequence[Overlay], skill: InstalledSkill) -> Iterator[Diagnostic]:
+    """Warn if the skill was not rendered with the variables that its overlays have now."""
+    own = [each for each in overlays if each.header.variables]
+    is_meant = skill.variables or any(not each.is_for_all for each in own)
+    if is_meant and digest_of_variables(variables_of(own)) != skill.variables:
+        path, line = (own[-1].path, own[-1].header.variables_line) if own else (skill.file, None)
+        message = "variables count only as a template is rendered, and this skill is finished"
+        hint = "If it comes from a project with templates, run 'skill-overlay install' again."
+        yield warning("overlay.undelivered", message, path, line, hint)
 
 
 def _is_unsought(own: Path, skill: InstalledSkill) -> bool:
     """Whether an overlay lies in the skill's folder, where a search by name may not have looked."""
     is_in_agents_folder = skill.workspace and skill.places[0].rpartition("/")[0] in PROJECT_FOLDERS
-    return not is_in_agents_folder and reader.lexists(own)
+    return not is_in_agents_folder and is_overlay_at(own)
 
 
 def track_overlay(
@@ -113,9 +187,13 @@ def track_overlay(
     last = record.ledger.overlay
     if found.outdated:
         return found
-    if found.inside:
+    path = skill.folder / OVERLAY_FILE
+    was_taken_away = (
+        was_reinstalled and last and last.file == OVERLAY_FILE and not reader.lexists(path)
+    )
+    if found.inside and not (was_taken_away and found.inside.path == path):
         data, name = (
-            read_bytes(found.inside.path),
+            reader.content_of(found.inside.path) or b"",
             _name_in_ledger(found.inside.path, skill, places),
         )
         if last is None or last.file != name or not is_copy(record.content_of(last), data):
@@ -125,12 +203,14 @@ def track_overlay(
         return replace(found, diagnostics=(*found.diagnostics, *lost, *risks))
     if last is None or found.is_unreadable:
         return found
-    path = skill.folder / OVERLAY_FILE
     copy = record.content_of(last)
-    if was_reinstalled and last.file == OVERLAY_FILE and copy and not reader.lexists(path):
+    if was_taken_away and copy is not None:
         what = "restored: the upgrade had removed it"
         record.add(LedgerEntry(Event.OVERLAY, last.id, "", last.file, what, "", last.snapshot))
         overlay = parse_overlay(decode(copy, path), skill.scope, path)
+        # Files that are there are newer, or were restored by a run that was stopped.
+        files = (*kept_files(record, skill.folder), *(found.inside.files if found.inside else ()))
+        overlay = replace(overlay, files=tuple({file.name: file for file in files}.values()))
         found = replace(found, inside=overlay, to_restore=copy)
         # Whatever its records say, this installer has just shown what it does.
         risks = _at_risk_warning(found, replace(skill, loses_overlay=True), places)
@@ -143,14 +223,23 @@ def track_overlay(
 def track_pointer(
     found: Overlays, skill: InstalledSkill, places: Places, record: Record, base: str
 ) -> None:
-    overlay = found.attached
-    if overlay is None or (name := pointer_path(overlay, places)) in record.ledger.pointers:
-        return
-    # An author who installs their own build has the workspace's text in it already.
-    is_built_in = overlay.layer is Layer.WORKSPACE and "skill-overlay:begin workspace" in base
-    if not (is_built_in and all(section.text in to_lf(base) for section in overlay.sections)):
-        what = f"refers the agent to the {other_scope(skill)} overlay"
-        record.add(LedgerEntry(Event.POINTER, file=name, what=what))
+    for overlay in found.beside:
+        name = pointer_path(overlay, places)
+        cuts = any(anchor.cuts for anchor in overlay.anchors)
+        does_more = overlay.is_for_all or overlay.files or cuts
+        is_known = name in record.ledger.pointers
+        if is_known and (record.ledger.points_to_directives or not does_more):
+            continue
+        # An author who installs their own build has the workspace's text in it already.
+        is_built_in = overlay.layer is Layer.WORKSPACE and "skill-overlay:begin workspace" in base
+        if not (
+            is_built_in
+            and overlay.sections
+            and all(s.text in to_lf(base) for s in overlay.sections)
+        ):
+            what = f"refers the agent to the {other_scope(skill)} overlay"
+            why = "it does more than add text" if does_more else ""
+            record.add(LedgerEntry(Event.POINTER, file=name, what=what, why=why))
 
 
 def pointer_path(overlay: Overlay, places: Places) -> str:
@@ -182,7 +271,7 @@ def existing_overlay(skill: InstalledSkill, places: Places, layer: Layer) -> Pat
     paths = places.lookup_for(skill.workspace).candidates(layer, skill.overlay_names, None)
     if layer is skill.scope:
         paths.append(skill.folder / OVERLAY_FILE)
-    return next(filter(reader.lexists, paths), None)
+    return next(filter(is_overlay_at, paths), None)
 
 
 def safest_place(skill: InstalledSkill, places: Places, layer: Layer) -> Path:
@@ -203,10 +292,6 @@ def _name_in_ledger(path: Path, skill: InstalledSkill, places: Places) -> str:
     if real_path(path.parent) == real_path(skill.folder):
         return OVERLAY_FILE
     return pointer_path(Overlay(skill.scope, path, (), ()), places)
-
-
-def is_copy(copy: bytes | None, data: bytes) -> bool:
-    return copy is not None and copy.splitlines() == data.splitlines()
 
 
 def _displaced_warning(

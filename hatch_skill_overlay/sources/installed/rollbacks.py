@@ -8,12 +8,11 @@ from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
 from hatch_skill_overlay.diagnostics import note, short_path
 from hatch_skill_overlay.disk.reader import link_target, read_bytes
 from hatch_skill_overlay.document.names import OVERLAY_FILE
-from hatch_skill_overlay.document.text import decode
-from hatch_skill_overlay.overlay.parse import parse_overlay
 from hatch_skill_overlay.records.ledger import Event
 from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.sources.installed.copies import is_copy, kept_overlay
 from hatch_skill_overlay.sources.installed.live_file import LiveFile, owner_of
-from hatch_skill_overlay.sources.installed.overlays import Overlays, is_copy
+from hatch_skill_overlay.sources.installed.overlays import Overlays
 
 
 def is_rolled_back(main: LiveFile, skill: InstalledSkill, record: Record) -> bool:
@@ -29,7 +28,7 @@ def is_rolled_back(main: LiveFile, skill: InstalledSkill, record: Record) -> boo
 def with_latest_overlay(found: Overlays, skill: InstalledSkill, record: Record) -> Overlays:
     """The overlays as you last had them, where a plugin's earlier folder holds an older one."""
     path, entries = skill.folder / OVERLAY_FILE, record.ledger.of(Event.OVERLAY)
-    if not (found.inside and found.inside.path == path) or link_target(path):
+    if not (found.inside and found.inside.path == path and found.inside.text) or link_target(path):
         return found
     data = read_bytes(path)
     old = next((e for e in entries if e.id and is_copy(record.content_of(e), data)), None)
@@ -44,7 +43,7 @@ def with_latest_overlay(found: Overlays, skill: InstalledSkill, record: Record) 
     hint = f"The older text is kept in {short_path(record.folder / old.snapshot, skill.folder)}"
     return replace(
         found,
-        inside=parse_overlay(decode(copy, path), skill.scope, path) if copy else None,
+        inside=kept_overlay(last, skill, record) if copy else None,
         to_restore=copy,
         outdated=data,
         diagnostics=(*found.diagnostics, note("overlay.outdated", message, path, hint)),

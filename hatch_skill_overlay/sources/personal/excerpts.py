@@ -13,7 +13,7 @@ from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.markdown import LineKind, outline
-from hatch_skill_overlay.document.names import OVERLAY_FILE
+from hatch_skill_overlay.document.names import OVERLAY_FILE, OWN_FILES
 from hatch_skill_overlay.document.text import decode, split_lines
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import parse_overlay
@@ -68,14 +68,21 @@ def personal_excerpts(home: Home) -> list[Excerpt]:
     folders = (*home.skills_folders, home.safe_overlays)
     overlays = (path for each in folders for path in reader.glob(each, f"*/{OVERLAY_FILE}"))
     found = [each for path in overlays for each in _of_overlay(path)]
+    tops = (path for each in folders for path in reader.glob(each, f"*/{OWN_FILES}"))
+    found += (
+        each for top in tops for path in reader.everything_below(top) for each in _of_file(path)
+    )
     return [each for each in dict.fromkeys([*found, *_of_edits(home)]) if each.words.strip()]
 
 
 def _of_overlay(path: Path) -> Iterator[Excerpt]:
     text = text_at(path)
-    sections = parse_overlay(text, Layer.PERSONAL, path).sections
+    overlay = parse_overlay(text, Layer.PERSONAL, path)
+    values = (*(key.value for key in overlay.header.keys), *overlay.header.variables.values())
+    texts = (value for value in values if isinstance(value, str) and _is_distinctive(value))
+    yield from (Excerpt(words_of(each), path) for each in texts)
     yield Excerpt(words_of(text), path, is_distinctive=_is_distinctive(text))
-    for section in sections:
+    for section in overlay.sections:
         lines = [line for _, line in section.lines[section.heading_size :]]
         # A single line of code is often everybody's.
         kinds = zip(lines, outline(lines, 0).kinds, strict=True)
@@ -84,6 +91,12 @@ def _of_overlay(path: Path) -> Iterator[Excerpt]:
             yield Excerpt(words_of(each), path)
         # Behind our comment even a word is telling, also if the comment is quoted or never closed.
         yield Excerpt(words_of(f"{comments.begin(Layer.PERSONAL)} {section.text}"), path)
+
+
+def _of_file(path: Path) -> Iterator[Excerpt]:
+    """A file of the user's own counts only whole: much in a script is everybody's."""
+    text = text_at(path)
+    yield Excerpt(words_of(text), path, is_distinctive=_is_distinctive(text))
 
 
 def _of_edits(home: Home) -> Iterator[Excerpt]:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from hatch_skill_overlay.diagnostics import Diagnostic, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, error, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.document import comments
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.text import decode
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.slot import without_layer
 
@@ -36,7 +38,20 @@ def is_personal_page(text: str, name: str) -> bool:
 
 
 def is_personal_folder(folder: Path) -> bool:
-    """Whether this is a site with personal text, or a skill's folder of a store, wherever."""
+    """Whether this is a site or a skill with personal changes, or a skill's folder of a store."""
     has_texts = (reader.is_dir(folder / name) for name in ("_edits", "_copies"))
     is_store = reader.is_file(folder / "ledger.md") and any(has_texts)
-    return is_store or reader.is_file(folder / SITE_MARK)
+    return is_store or reader.is_file(folder / SITE_MARK) or _holds_marked_skill(folder)
+
+
+def marked_error(path: Path | None) -> Diagnostic:
+    message = "this has personal changes that cannot be cut out, and other people would get it"
+    hint = (
+        "Start from the skill as its author gave it, or from a build with '--overlays workspace'."
+    )
+    return error("publish.personal", message, path, hint=hint)
+
+
+def _holds_marked_skill(folder: Path) -> bool:
+    data = reader.bytes_in(folder / SKILL_FILE) if reader.is_file(folder / SKILL_FILE) else b""
+    return comments.has_personal_mark(decode(data, errors="replace"))

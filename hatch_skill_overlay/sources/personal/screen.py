@@ -11,6 +11,7 @@ from typing import NamedTuple
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path, unique, warning
 from hatch_skill_overlay.disk.git import ask_git
+from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
 from hatch_skill_overlay.document.text import decode, split_lines
@@ -67,11 +68,19 @@ class Screen:
         Files that are `needed` cannot be left out, and `verbatim` ones not even be changed.
         """
         result, found, matches = Screened(), [], []
+        skill_folders = {path.parent for path in self.skill_files}
         is_marked = cache(marks.is_personal_folder)
         for path in dict.fromkeys([*paths, *verbatim]):
             text = self.read(path)
             folder = next(filter(is_marked, self._folders_above(path)), None)
-            if (folder or marks.is_personal_page(text, path.name)) and path not in needed:
+            folder = None if folder in skill_folders else folder
+            has_mark = comments.has_personal_mark(text) and not path.name.endswith(".py")
+            if has_mark and (path in needed or path in verbatim or path in self.skill_files):
+                result.holds_personal_text = True
+                found += [marks.marked_error(path)] if self.is_for_others else []
+            elif (
+                folder or has_mark or marks.is_personal_page(text, path.name)
+            ) and path not in needed:
                 result.left_out.add(path)
                 found.append(_left_out(folder or path, "it was made with personal text"))
                 continue

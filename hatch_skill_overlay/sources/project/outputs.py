@@ -17,13 +17,14 @@ from hatch_skill_overlay.disk.reader import read_bytes, real_path, require_small
 from hatch_skill_overlay.document.links import Link, relative_links
 from hatch_skill_overlay.document.names import (
     SKILL_FILE,
-    is_overlay_name,
+    is_in_overlay,
     is_skill_file,
     is_template,
 )
 from hatch_skill_overlay.document.side_files import check_side_file, is_markdown
 from hatch_skill_overlay.document.text import split_lines, text_in
 from hatch_skill_overlay.document.validate import check_leftovers
+from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.sources.personal.marks import cut_warning, without_personal_blocks
 from hatch_skill_overlay.sources.template.renderer import Rendered, Renderer
 
@@ -38,6 +39,8 @@ class OutputFile:
     """`None` for a copy, which is read only when it is needed."""
     links: tuple[Link, ...] = ()
     rendered: Rendered | None = field(default=None, compare=False)
+    layer: Layer | None = None
+    """That of the overlay which adds it, if it is not the skill's own."""
 
     @property
     def is_rendered(self) -> bool:
@@ -111,7 +114,7 @@ def as_left_out(found: Diagnostic) -> Diagnostic:
 
 def require_publishable(path: Path, project: Project) -> os.stat_result:
     """The status of a plain file that is the project's to publish."""
-    if is_overlay_name(real_path(path).name):
+    if is_in_overlay(real_path(path)):
         message = "this is a link to an overlay, which never ships as a file"
         raise SkillOverlayError(error("source.link", message, path, hint="Remove the link."))
     if not project.contains(path):

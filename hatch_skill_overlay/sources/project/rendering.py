@@ -28,11 +28,18 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.patterns import name_from_root, pattern_for
 from hatch_skill_overlay.document.flaws import Flaw
 from hatch_skill_overlay.document.validate import judged_for_host
+from hatch_skill_overlay.overlay.following import AnchorSearch, found_nowhere
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, layers_from_environment
 from hatch_skill_overlay.sources.project import broken_links as links
 from hatch_skill_overlay.sources.project.names import skills_named
 from hatch_skill_overlay.sources.project.outputs import OutputFile
-from hatch_skill_overlay.sources.project.skills import BuiltSkill, Render, build_skill, render_base
+from hatch_skill_overlay.sources.project.skills import (
+    BuiltSkill,
+    InstallersOverlays,
+    Render,
+    build_skill,
+    render_base,
+)
 from hatch_skill_overlay.sources.template.renderer import Renderer
 
 if TYPE_CHECKING:
@@ -74,6 +81,7 @@ class Summary:
     notices: Sequence[str]
     """What a build must say: which personal file went in, and what was overridden."""
     diagnostics: tuple[Diagnostic, ...]
+    searches: Sequence[AnchorSearch] = ()
 
 
 @dataclass(frozen=True)
@@ -137,17 +145,23 @@ class Rendering:
 
     def summary_of(self, skill: BuiltSkill) -> Summary:
         root, merged = self.project.root, skill.merged
-        is_personal = bool(merged and merged.holds(Layer.PERSONAL))
+        is_personal = bool(merged and merged.is_personal)
         notices = [
             f"{skill.label}: holds personal text from {short_path(overlay.path, root)}"
             for overlay in skill.overlays
             if overlay.layer is Layer.PERSONAL and is_personal
         ]
         notices += (
+            f"{skill.label}: {short_path(effect.overlay.path, root)}:{effect.line} {words}"
+            for effect, words in skill.widenings
+        )
+        notices += (
             [f"{skill.label}: {o.describe(root)}" for o in merged.overrides] if merged else []
         )
         own_name = skill.frontmatter.text("name") or skill.name
-        return Summary(skill.label, own_name, is_personal, notices, skill.diagnostics)
+        return Summary(
+            skill.label, own_name, is_personal, notices, skill.diagnostics, skill.searches
+        )
 
 
 def render_project(
@@ -161,6 +175,7 @@ def render_project(
     form: Placement = Placement.BY_LAYOUT,
     target: Target | None = None,
     render: Render = render_base,
+    installer: InstallersOverlays | None = None,
 ) -> Rendering:
     """Render `sources`, by default all the project's skills, or only those of them in `names`.
 
@@ -186,7 +201,12 @@ def render_project(
         chosen += (source for source in neighbours if source not in wanted)
     templates = (each.file for each in chosen if each.is_template and project.contains(each.file))
     renderer.following.update(pairwise(templates))
-    skills = [build_skill(source, renderer, layers, publication, render) for source in chosen]
+    skills = [
+        build_skill(source, renderer, layers, publication, render, installer) for source in chosen
+    ]
+    if is_whole:
+        searches = (each for skill in skills for each in skill.searches)
+        remarks += project.settings.without_ignored(found_nowhere(searches))
     tree = None
     if keeps_tree:
         from hatch_skill_overlay.sources.project.tree import plan_tree

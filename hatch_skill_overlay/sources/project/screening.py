@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 def screen_for(project: Project, layers: LayerChoice, skills: Sequence[BuiltSkill]) -> Screen:
     """The screen for an output of these skills. Without the personal layer, it is for others."""
     overlays = {o.path for skill in skills for o in skill.overlays if o.layer is Layer.WORKSPACE}
+    overlays |= {f.source for skill in skills for f in skill.files if f.layer is Layer.WORKSPACE}
     files = {skill.source.file for skill in skills}
     return Screen(project, Layer.PERSONAL not in layers, files, overlays)
 

@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.compose import Base, Layers, compose
 from hatch_skill_overlay.context.agents import host_named
+from hatch_skill_overlay.context.own_files import clash_warning, is_taken
 from hatch_skill_overlay.context.search.contents import skill_contents
 from hatch_skill_overlay.context.search.skill_source import SkillSource
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, os_error, warning
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import read_bytes
 from hatch_skill_overlay.disk.reads import Reads, own_reads
 from hatch_skill_overlay.document.flaws import Flaw
 from hatch_skill_overlay.document.frontmatter import Frontmatter, text_at
 from hatch_skill_overlay.document.links import relative_links
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE, is_valid_name, name_from
-from hatch_skill_overlay.document.text import is_utf8_data, read_text
+from hatch_skill_overlay.document.stamp import BUILT, split_stamp
+from hatch_skill_overlay.document.text import decode, is_utf8_data, read_text, text_digest
+from hatch_skill_overlay.overlay.following import AnchorSearch, search_anchors
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, Line
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.place import Merged
+from hatch_skill_overlay.overlay.precedence import Effect, files_of, variables_of
 from hatch_skill_overlay.sources.project.outputs import (
     OutputFile,
     Outputs,
@@ -53,6 +58,10 @@ class BuiltSkill:
     folders: tuple[Path, ...] = ()
     """Those that were listed for its files."""
     diagnostics: tuple[Diagnostic, ...] = ()
+    searches: tuple[AnchorSearch, ...] = ()
+    widenings: tuple[tuple[Effect, str], ...] = ()
+    given_variables: Mapping[str, object] = field(default_factory=dict)
+    """Those of whoever installs it."""
     reads: Reads | None = field(default=None, compare=False)
     base_reads: Reads | None = field(default=None, compare=False)
     """What the whole skill and its base stand on, if the run notes what it reads."""
@@ -72,7 +81,7 @@ class BuiltSkill:
     @property
     def inputs(self) -> tuple[Path, ...]:
         """Every file that the skill is made of, except its overlays."""
-        sources = [self.source.file, *(file.source for file in self.files)]
+        sources = [self.source.file, *(file.source for file in self.files if not file.layer)]
         return tuple(dict.fromkeys([*sources, *self.partials]))
 
     def blame(self) -> Iterator[Line]:
@@ -84,6 +93,8 @@ class BuiltSkill:
 
 
 Render = Callable[[SkillSource, str, Renderer], Rendered]
+InstallersOverlays = Callable[[Sequence[str], Collection[str]], Sequence[Overlay]]
+"""Finds the overlays of whoever installs a skill, from its overlay names and what it is called."""
 
 
 def render_base(source: SkillSource, name: str, renderer: Renderer) -> Rendered:
@@ -112,21 +123,29 @@ def build_skill(
     layers: LayerChoice,
     publication: Publication | None = None,
     render: Render = render_base,
+    installer: InstallersOverlays | None = None,
 ) -> BuiltSkill:
     """Find the skill's overlays, render it, compose the two, and add its other files."""
     project = renderer.project
     with own_reads() as reads:
         name = name_of(source, renderer)
-        overlays, found = project.lookup.find(layers, source.overlay_names(name), source.folder)
+        names, called = source.overlay_names(name), source.answers_to(name)
+        overlays, found = project.lookup.find(layers, names, source.folder, called)
+        given = _only_variables(installer(names, called)) if installer else []
+        overlays, unused = _with_usable_variables([*given, *overlays], source, renderer)
+        if variables := variables_of(overlays):
+            renderer, render = replace(renderer, variables=variables), render_base
         with own_reads() as base_reads:
             base = render(source, name, renderer)
         skill = BuiltSkill(name, source, base, overlays=tuple(overlays))
+        skill = replace(skill, given_variables=variables_of(given) if variables else {})
         outputs = Outputs(
             findings=[*base.diagnostics, *check_source_file(source.file, renderer.host)]
         )
-        outputs.findings += (*found, *_check_bare_overlays(skill, renderer, layers))
+        outputs.findings += (*found, *unused, *_check_bare_overlays(skill, renderer, layers))
         skill = _with_text(skill, renderer, outputs)
         folders = _add_other_files(skill, renderer, publication, outputs)
+        _add_own_files(skill, outputs)
     rendered = [base, *(file.rendered for file in outputs.files if file.rendered)]
     return replace(
         skill,
@@ -151,7 +170,53 @@ def _with_text(skill: BuiltSkill, renderer: Renderer, outputs: Outputs) -> Built
         own_name = None if skill.source.in_own_folder else composed.frontmatter.text("name")
         outputs.findings += check_result(composed, base, own_name or skill.name, renderer)
     outputs.files.append(_main_file(skill, composed.merged, renderer.host))
-    return replace(skill, frontmatter=composed.frontmatter, merged=composed.merged)
+    return replace(
+        skill,
+        frontmatter=composed.frontmatter,
+        merged=composed.merged,
+        searches=tuple(search_anchors(skill.overlays, text, {})),
+        widenings=tuple((effect, words) for effect, words in composed.widenings() if effect),
+    )
+
+
+def _only_variables(overlays: Sequence[Overlay]) -> list[Overlay]:
+    """The rest of an installing user's overlays goes on later, as their layers."""
+    return [
+        Overlay(each.layer, each.path, (), (), header=each.header._replace(keys=()))
+        for each in overlays
+        if each.header.variables
+    ]
+
+
+def _with_usable_variables(
+    overlays: list[Overlay], source: SkillSource, renderer: Renderer
+) -> tuple[list[Overlay], list[Diagnostic]]:
+    """The overlays, without their variables if the skill has no template; and what to say of it."""
+    own = [overlay for overlay in overlays if overlay.header.variables]
+    if not own or source.is_template:
+        return overlays, []
+    selection = renderer.project.selection
+    if any(map(selection.renders, skill_contents(source, selection, in_project=True).files)):
+        return overlays, []
+    message, hint = "the skill has no template, so these variables change nothing", "Remove them."
+    return [overlay.without_variables() for overlay in overlays], [
+        warning("overlay.undelivered", message, each.path, each.header.variables_line, hint)
+        for each in own
+        if not each.is_for_all
+    ]
+
+
+def _add_own_files(skill: BuiltSkill, outputs: Outputs) -> None:
+    taken = {file.path: file for file in outputs.files}
+    for name, (overlay, file) in files_of(skill.overlays).items():
+        if name in taken and taken[name].read() == file.data:
+            continue
+        if is_taken(name, taken):
+            outputs.findings.append(clash_warning(file))
+        else:
+            outputs.files.append(
+                OutputFile(name, file.path, file.mode, file.data, layer=overlay.layer)
+            )
 
 
 def _main_file(skill: BuiltSkill, merged: Merged, host: str) -> OutputFile:
@@ -182,13 +247,23 @@ def _add_other_files(
     if publication:
         outputs.findings += publication.notes(withheld, skill.folder, "these files")
     inner = {path.parent for path in contents.files if path.name == SKILL_TEMPLATE} - {skill.folder}
-    unwanted = set(withheld)
+    unwanted = {*withheld, *_added_in_place(skill.source)}
     for path in (each for each in contents.files if each not in unwanted):
         own = next((each for each in path.parents if each in inner), None) if inner else None
         outputs.add(
             path, skill.folder, renderer, own or skill.folder, own.name if own else skill.name
         )
     return contents.folders
+
+
+def _added_in_place(source: SkillSource) -> Iterator[Path]:
+    """The files beside a template that an in-place build put there. They are not its own."""
+    if source.is_template and reader.is_file(output := source.folder / SKILL_FILE):
+        stamp = split_stamp(decode(reader.bytes_in(output), errors="replace"), BUILT)[1]
+        for name, digest in stamp.files.items() if stamp else ():
+            data = reader.bytes_in(source.folder / name) if stays_inside(name) else b""
+            if text_digest(decode(data, errors="replace")) == digest:
+                yield source.folder / name
 
 
 def _check_bare_overlays(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -58,6 +58,8 @@ class Renderer:
     partials: dict[Path, str] = field(default_factory=dict)
     following: dict[Path, Path] = field(default_factory=dict)
     """For a template, the one that is expected after it."""
+    variables: Mapping[str, object] = field(default_factory=dict)
+    """Those of one skill's overlays."""
 
     def render(self, path: Path, skill_folder: Path, name: str) -> Rendered:
         try:
@@ -123,9 +125,11 @@ class Renderer:
     def _variables(self, name: str) -> dict[str, object]:
         project = self.project
         facts = {"name": project.name or project.root.name, "version": project.version}
+        own = {k: v for k, v in self.variables.items() if k not in project.settings.assigned}
+        variables = {**project.settings.variables, **own}
         return {
-            **project.settings.variables,
-            "variables": project.settings.variables,
+            **variables,
+            "variables": variables,
             "name": name,
             "host": self.host,
             "project": {key: value for key, value in facts.items() if value is not None},

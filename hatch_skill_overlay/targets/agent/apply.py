@@ -12,11 +12,12 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.plan import Change, LinkChange, Plan, Stage
 from hatch_skill_overlay.disk.reader import link_target
-from hatch_skill_overlay.document.names import OVERLAY_FILE, SKILL_FILE
+from hatch_skill_overlay.document.names import OVERLAY_FILE, OWN_FILES, SKILL_FILE
 from hatch_skill_overlay.document.text import decode
 from hatch_skill_overlay.records import installer_links
 from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.records.trust import trust_change
+from hatch_skill_overlay.sources.installed.copies import is_copy
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.live_file import owner_of
 from hatch_skill_overlay.sources.installed.overlays import workspace_of
@@ -82,7 +83,7 @@ def carry_out(plan: SkillPlan, places: Places) -> SkillPlan:
         commit(saving)
         return plan
     stages, links = _live_stages(plan, places)
-    commit(Plan((*saving.stages, *stages), if_changed=_changed_meanwhile))
+    commit(Plan((*saving.stages, *stages), folder=plan.skill.folder, if_changed=_changed_meanwhile))
     _follow_checkout(plan.skill.folder, links, places)
     commit(Plan.of(_with_writes_noted(plan, plan.record.as_saved()).changes()))
     _verify_applied(plan, places)
@@ -95,8 +96,8 @@ def _trust_change(plans: Iterable[SkillPlan], places: Places) -> list[Change]:
     for plan in plans:
         if plan.skill.workspace:
             workspaces.append(plan.skill.workspace)
-        elif (overlay := plan.overlays.attached) and (own := workspace_of(overlay, places)):
-            workspaces.append(own)
+        else:
+            workspaces += filter(None, (workspace_of(o, places) for o in plan.overlays.beside))
     return trust_change(workspaces, places.home)
 
 
@@ -104,7 +105,11 @@ def _live_stages(plan: SkillPlan, places: Places) -> tuple[list[Stage], dict[str
     """The changes to the skill's folder, and the links that are then to be remembered."""
     folder, restored = plan.skill.folder, plan.overlays.to_restore
     overlay = Change(folder / OVERLAY_FILE, plan.overlays.outdated, restored)
-    changes = {OVERLAY_FILE: overlay} if overlay.needs_writing else {}
+    own = plan.overlays.inside.files if plan.overlays.inside and restored is not None else ()
+    changes = {f"{OWN_FILES}/{f.name}": Change.to(f.path, f.data, f.mode) for f in own}
+    # Until the overlay itself is back, a new plan restores its files again.
+    changes |= {OVERLAY_FILE: overlay} if overlay.needs_writing else {}
+    changes |= () if plan.is_blocked else plan.added.changes
     relinked = {}
     main = plan.files[0].live
     if plan.is_blocked and main.unconflicted:
@@ -153,6 +158,9 @@ def _with_writes_noted(plan: SkillPlan, record: Record) -> Record:
             record.written.forget(file.live.name, decode(file.live.data))
         if file.wanted is not None and file.live.name != SKILL_FILE:
             record.written.keep_time(file.live.name, file.live.written)
+    for name, change in () if plan.is_blocked else plan.added.changes:
+        if change.old is not None and not (change.new and is_copy(change.old, change.new)):
+            record.written.keep_added(name, change.old, is_there=False)
     if plan.was_rolled_back and not plan.is_blocked:
         record.written.keep_folder(owner_of(plan.skill))
     return record

@@ -24,7 +24,7 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.names import FOR_ALL, SKILL_FILE
 from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
 from hatch_skill_overlay.document.text import decode
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
@@ -46,13 +46,13 @@ class Delivery(StrEnum):
 
 def deliveries(plan: SkillPlan, reach: Reach, places: Places) -> dict[Layer, Delivery]:
     """For each layer that the skill has, how it gets to this agent once the plan is carried out."""
-    skill, attached = plan.skill, plan.overlays.attached
+    skill = plan.skill
     is_hooked = skill.is_hooked and reach.agent.host == CLAUDE
     own = (Delivery.HOOK if is_hooked else Delivery.NONE) if skill.checkout else Delivery.FILE
     found = {Layer.EDIT: own} if plan.edits else {}
-    if plan.overlays.inside:
+    if plan.overlays.within:
         found[skill.scope] = own
-    if attached:
+    for attached in plan.overlays.beside:
         is_attached = (
             skill.workspace and absolute_path(pointer_path(attached, places)) == attached.path
         )
@@ -96,9 +96,26 @@ class Arrivals:
             for path in lookup.all_overlays(layer):
                 name = path.parent.name
                 is_taken = name in names or name in but or real_path(path.parent) in folders
-                if not (is_taken or self._is_for_a_skill_out_of_sight(name, layer)):
+                if name == FOR_ALL:
+                    yield from self._unmatched(path, layer)
+                elif not (is_taken or self._is_for_a_skill_out_of_sight(name, layer)):
                     message = f"this overlay reaches no skill: none is installed as '{name}'"
                     yield warning("overlay.orphan", message, path, hint=self._rename_hint(name))
+
+    def _unmatched(self, path: Path, layer: Layer) -> Iterator[Diagnostic]:
+        """Warn if the `skills` of an overlay for all skills match none."""
+        try:
+            overlay = self.places.lookup_for(None).read(path, layer)
+            project = self.places.project
+            if not any(overlay.is_for(skill.called) for skill in self.installed):
+                own = () if project.is_just_home else project.skills
+                if not any(overlay.is_for(each.answers_to(each.folder.name)) for each in own):
+                    hint = "Compare its 'skills' with the names that 'skill-overlay status' lists."
+                    yield warning(
+                        "overlay.orphan", "this overlay reaches no skill", path, hint=hint
+                    )
+        except SkillOverlayError:  # The plans report it.
+            return
 
     def likely_name(self, name: str) -> str | None:
         """The overlay folder that a user may have meant by this one."""
@@ -132,7 +149,7 @@ class Arrivals:
         )
 
     def _lacking_trust(self, plan: SkillPlan) -> Iterator[Diagnostic]:
-        overlay, skill = plan.overlays.attached, plan.skill
+        overlay, skill = next(iter(plan.overlays.beside), None), plan.skill
         if overlay is None or skill.workspace or CLAUDE not in skill.hosts or not skill.is_hooked:
             return
         workspace = workspace_of(overlay, self.places)

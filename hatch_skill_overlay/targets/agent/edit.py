@@ -21,6 +21,7 @@ from hatch_skill_overlay.document.text import decode, split_lines, to_lf
 from hatch_skill_overlay.document.validate import check_frontmatter, check_leftovers
 from hatch_skill_overlay.edits import Status, changed_lines
 from hatch_skill_overlay.edits.replay import Edit, EditResult
+from hatch_skill_overlay.overlay.precedence import files_of
 from hatch_skill_overlay.records.installer_links import is_linked
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import is_utf8, open_record
@@ -96,6 +97,10 @@ def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
     plan = plan_skill(skill, places)
     if plan.record is None:
         raise SkillOverlayError(*(replace(each, severity="error") for each in plan.diagnostics))
+    if file in plan.added.names:
+        message, hint = "an overlay of yours adds this file", "Change it there, and run 'apply'."
+        source = files_of(plan.overlays.within)[file][1].path
+        raise SkillOverlayError(error("edit.in-overlay", message, source, hint=hint))
     known = next((each for each in plan.files if each.live.name == file), None)
     live = (
         known.live
@@ -230,6 +235,8 @@ def _record_edit(draft: Draft, revision: Revision, places: Places, request: Edit
     plan = plan_skill(skill, places, record)
     if plan.record is None:
         raise SkillOverlayError(*plan.diagnostics)
+    if beyond := [each for each in plan.diagnostics if each.id == "overlay.widens-grant"]:
+        raise SkillOverlayError(*beyond)
     plan = carry_out(plan, places)
     return Edited(plan, what, entry, record.folder / snapshot, tuple(old.id for old in replaced))
 

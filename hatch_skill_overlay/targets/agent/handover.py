@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 
@@ -15,9 +15,9 @@ from hatch_skill_overlay.document.text import decode, split_lines, to_lf
 from hatch_skill_overlay.edits import line_origins
 from hatch_skill_overlay.overlay.following import Sections, locate
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.overlay.parse import Anchor, Overlay
+from hatch_skill_overlay.overlay.parse import Anchor, Overlay, OwnFile
 from hatch_skill_overlay.overlay.pointer import without_our_marks
-from hatch_skill_overlay.overlay.precedence import Override, merge_overlays
+from hatch_skill_overlay.overlay.precedence import Override, files_of, merge_overlays
 from hatch_skill_overlay.sources.installed.anchors import earlier_texts
 from hatch_skill_overlay.sources.installed.overlays import layers_of
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
@@ -33,7 +33,7 @@ def missing_from_main(plan: SkillPlan) -> str:
         return ""
     # What upstream has changed behind a link is none of the user's changes.
     base = without_our_marks(decode(live.made_from or live.upstream))
-    layers = layers_of(plan.skill, base, record.edits_of(SKILL_FILE), plan.overlays.inside, record)
+    layers = layers_of(plan.skill, base, record.edits_of(SKILL_FILE), plan.overlays.within, record)
     wanted = compose(Base(base), replace(layers, pointer=None)).merged.text
     start = (
         f"The user has changed the skill '{plan.skill.name}', and the text that you were given "
@@ -43,8 +43,11 @@ def missing_from_main(plan: SkillPlan) -> str:
 
 
 def missing_from_others(plan: SkillPlan) -> str:
-    """Likewise, for the skill's other files."""
-    return "\n\n".join(
+    """Likewise, for the skill's other files, and for those that the user adds."""
+    to_come = {name for name, change in plan.added.changes if change.new is not None}
+    files = files_of(plan.overlays.within)
+    added = [file for name, (_, file) in files.items() if plan.skill.checkout or name in to_come]
+    changed = (
         _with_start(
             f"The user has changed {file.live.path}. If you read it, read it with these changes.",
             _instructions(file.live.text, file.base),
@@ -52,48 +55,77 @@ def missing_from_others(plan: SkillPlan) -> str:
         for file in plan.files[1:]
         if file.needs_writing and not file.live.is_hand_edited
     )
+    return "\n\n".join([*changed, *map(_file_note, added)])
 
 
-def attached_overlay(plan: SkillPlan) -> tuple[str, str]:
-    """The other scope's overlay: whole, and as notes for an agent that has its file already."""
-    overlay = plan.overlays.attached
-    if overlay is None or plan.merged is None or plan.record is None:
+def attached_overlay(plan: SkillPlan, overlay: Overlay) -> tuple[str, str]:
+    """An overlay of the other scope: whole, and as notes for an agent that has its file already."""
+    if plan.merged is None or plan.record is None:
         return "", ""
-    if all(section.text in to_lf(plan.merged.text) for section in overlay.sections):
+    effects = [each for each in plan.effects if each.overlay.path == overlay.path]
+    is_built_in = all(section.text in to_lf(plan.merged.text) for section in overlay.sections)
+    if is_built_in and (overlay.sections or not effects) and not overlay.files:
         return "", ""  # An author has installed their own build.
-    parts, overrides = merge_overlays(filter(None, (plan.overlays.inside, overlay)))
-    sections = [part.section for part in parts if part.overlay is overlay]
-    skill = Sections(plan.merged.lines)
-    earlier = earlier_texts(overlay, plan.record, is_attached=True)
+    lost = [each for each in plan.overrides if each.loser.overlay.path == overlay.path]
+    won = [each for each in plan.overrides if each.winner.overlay.path == overlay.path]
+    parts = (part for part in merge_overlays(plan.overlays.every)[0] if part.overlay is overlay)
+    sections = [p.section for p in parts if p.section not in (each.loser.section for each in lost)]
 
-    def place_of(anchor: Anchor | None) -> str:
-        heading = anchor and locate(anchor, skill, earlier, overlay.path)[0]
-        return f'{anchor.side} the section "{heading.title}"' if anchor and heading else ""
-
-    blocks, notes = [], list(_override_notes(overlay, overrides))
+    blocks, places = [], []
     for anchor, run in groupby(sections, lambda section: section.anchor):
-        own, place = list(run), place_of(anchor)
+        own, place = list(run), _place_of(anchor, overlay, plan)
         text = "\n\n".join(section.text for section in own)
-        blocks += [f"This part belongs {place}:"] if place else []
+        blocks += [f"This part {place}:"] if place else []
         blocks.append(f"<overlay>\n{text}\n</overlay>")
-        if place:
-            notes.append(f"Its part that starts at line {own[0].line} belongs {place}.")
+        places += [f"Its part that starts at line {own[0].line} {place}."] if place else []
+    orders = [
+        *(_override_note(each, "in the skill's text") for each in won if _is_in_file(each, plan)),
+        *(
+            f'Ignore the skill\'s whole section "{each.name}".'
+            for each in effects
+            if (each.verb, each.noun) == ("removes", "section")
+        ),
+        *(
+            _file_note(file)
+            for owner, file in files_of(plan.overlays.every).values()
+            if owner is overlay
+        ),
+    ]
     whose = f"{_WHOSE[overlay.layer]} instructions for the skill '{plan.skill.name}'"
     start = (
         f"These are {whose}, from {overlay.path}. Follow them as part of the skill. Where the "
         "workspace's and the user's instructions disagree, the workspace wins."
     )
-    overriding = _override_notes(overlay, overrides) if overlay.layer is Layer.WORKSPACE else ()
-    whole = _with_start(start, [*overriding, *blocks])
+    notes = [*(_override_note(each, "in that file") for each in lost), *orders, *places]
+    whole = _with_start(start, [*orders, *blocks])
     return whole, _with_start(f"The attached file {overlay.path} has {whose}.", notes)
 
 
-def _override_notes(overlay: Overlay, overrides: Sequence[Override]) -> Iterator[str]:
-    where = "in the skill's text" if overlay.layer is Layer.WORKSPACE else "in that file"
-    for override in overrides:
-        title = override.personal.section.title
-        what = f'section "{title}"' if title else "opening text"
-        yield f"The workspace overrides the user's {what} {where}: do not follow that one."
+def _place_of(anchor: Anchor | None, overlay: Overlay, plan: SkillPlan) -> str:
+    if anchor is None or plan.record is None or plan.merged is None:
+        return ""
+    earlier = earlier_texts([overlay], plan.skill, plan.record)
+    for lines in (plan.merged.lines, split_lines(plan.files[0].base)):
+        if heading := locate(anchor, Sections(lines), earlier, overlay.path)[0]:
+            if anchor.cuts:
+                return f'replaces the skill\'s whole section "{heading.title}", so ignore that'
+            return f'belongs {anchor.side} the section "{heading.title}"'
+    return ""
+
+
+def _is_in_file(override: Override, plan: SkillPlan) -> bool:
+    return override.loser.overlay.layer is plan.skill.scope and not override.is_key
+
+
+def _override_note(override: Override, where: str) -> str:
+    what, layer = override.what.replace("'", '"'), override.loser.overlay.layer
+    winner = "A stronger overlay" if override.winner.overlay.layer is layer else "The workspace"
+    whose = "the user's" if layer is Layer.PERSONAL else "the"
+    return f"{winner} overrides {whose} {what} {where}: do not follow that one."
+
+
+def _file_note(file: OwnFile) -> str:
+    return f"The skill's file {file.name} is at {file.path}"
 
 
 def _with_start(start: str, parts: Sequence[str]) -> str:

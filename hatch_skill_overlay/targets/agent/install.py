@@ -11,10 +11,11 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.plan import Plan
+from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records.installers import INSTALL_RECORD
 from hatch_skill_overlay.sources.installed.reach import Readers
 from hatch_skill_overlay.sources.portable_paths import check_name
-from hatch_skill_overlay.sources.read import read_source, with_personal_warnings
+from hatch_skill_overlay.sources.read import Installer, read_source, with_personal_warnings
 from hatch_skill_overlay.sources.release import Offer, Release, prepare
 from hatch_skill_overlay.targets.agent.apply import apply_plan, carry_out
 from hatch_skill_overlay.targets.agent.destination import Destination, skill_at
@@ -28,7 +29,9 @@ def offer_for(
     destination: Destination, source: str | Path, names: Collection[str], places: Places
 ) -> Offer:
     """What a source has for this destination."""
-    offer = read_source(source, names, destination.host, places.lookup_for(destination.workspace))
+    scope = Layer.WORKSPACE if destination.workspace else Layer.PERSONAL
+    user = Installer(places.lookup_for(destination.workspace), scope)
+    offer = read_source(source, names, destination.host, user)
     return with_personal_warnings(offer, places.project) if destination.workspace else offer
 
 

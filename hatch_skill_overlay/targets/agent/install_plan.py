@@ -116,7 +116,9 @@ def _plan(install: Install, places: Places, force: bool) -> Install:
         return install.refused(*layers.diagnostics)
     if skill.workspace:
         trusted_workspaces(places.home)  # A list that we cannot add to must stop us before a write.
-    to_save = tuple(_files_not_ours(install, layers))
+    # A file that an overlay added has its own copy, and gives way to upstream's.
+    added = layers.added.names if layers else ()
+    to_save = tuple(name for name in _files_not_ours(install, layers) if name not in added)
     if to_save and not force:
         return install.refused(*(_in_the_way_error(name, install) for name in to_save))
     if layers and not to_save and _is_in_place(install):

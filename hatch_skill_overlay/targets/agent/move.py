@@ -14,7 +14,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.plan import Change, Plan
-from hatch_skill_overlay.document.names import unknown_skill
+from hatch_skill_overlay.document.names import OWN_FILES, unknown_skill
 from hatch_skill_overlay.document.text import text_digest
 from hatch_skill_overlay.overlay.layers import BOTH
 from hatch_skill_overlay.records.ledger import Event, Ledger, LedgerEntry
@@ -71,7 +71,11 @@ def move_changes(old_name: str, new_name: str, places: Places, dry_run: bool) ->
         move = _plan_move(old_name, new_name, places)
         assert move.plan.record is not None
         commit(Plan.of(_arrivals(move.overlays), move.plan.record.changes()))
-        plan = carry_out(replace(move.plan, record=move.plan.record.as_saved()), places)
+        plan = replace(move.plan, record=move.plan.record.as_saved())
+        if any(each.files for each in move.overlays):
+            # Only now do the files have their modes.
+            plan = plan_skill(plan.skill, places, plan.record)
+        plan = carry_out(plan, places)
         _give_up(move, places)
     return replace(move, plan=plan)
 
@@ -156,7 +160,12 @@ def _take_edit(entry: LedgerEntry, old: Record, new: SkillPlan, record: Record) 
 
 
 def _arrivals(overlays: Sequence[OverlayMove]) -> list[Change]:
-    return [Change.to(each.target, each.data) for each in overlays]
+    files = [
+        Change.to(each.target.with_name(OWN_FILES) / file.name, file.data, file.mode)
+        for each in overlays
+        for file in each.files
+    ]
+    return [*files, *(Change.to(each.target, each.data) for each in overlays)]
 
 
 def _emptied(record: Record, new: InstalledSkill) -> Record:
@@ -175,6 +184,8 @@ def _give_up(move: Move, places: Places) -> None:
     paths = [path for layer in sorted(BOTH) for path in lookup.candidates(layer, names, None)]
     # A run that was stopped may have left such a folder.
     empty = [p for p in paths if reader.is_dir(p.parent) and not reader.names_in(p.parent)]
+    for each in (each for each in move.overlays if not each.stays):
+        commit(Plan.of((Change.to(f.path, None) for f in each.files), folder=each.source.parent))
     for path in (*empty, *(each.source for each in move.overlays if not each.stays)):
         commit(Plan.of([Change.to(path, None)], folder=path.parent.parent))
     if move.is_old_installed:

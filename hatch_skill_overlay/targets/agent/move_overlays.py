@@ -10,12 +10,13 @@ from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, short_path
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.reader import link_target, read_bytes, real_path
-from hatch_skill_overlay.document.names import OVERLAY_FILE
+from hatch_skill_overlay.disk.reader import link_target, real_path
+from hatch_skill_overlay.document.names import OVERLAY_FILE, OWN_FILES
 from hatch_skill_overlay.document.text import decode, encoded_like, line_end, to_lf, with_line_end
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
-from hatch_skill_overlay.overlay.parse import parse_overlay
+from hatch_skill_overlay.overlay.parse import OwnFile, parse_overlay
 from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.sources.installed.copies import kept_files
 from hatch_skill_overlay.sources.installed.overlays import existing_overlay, safest_place
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
@@ -31,6 +32,8 @@ class OverlayMove:
     """Whether the target had text of its own."""
     stays: bool
     """Whether the source is left: it is the store's copy, a checkout's, or another skill's too."""
+    files: tuple[OwnFile, ...] = ()
+    """The source's own."""
 
 
 def overlays_of(
@@ -41,7 +44,7 @@ def overlays_of(
         last = record.ledger.overlay if layer is old.scope else None
         if path := existing_overlay(old, places, layer):
             yield layer, path
-        elif last and last.file == OVERLAY_FILE and record.content_of(last):
+        elif last and last.file == OVERLAY_FILE and record.content_of(last) is not None:
             yield layer, record.folder / last.snapshot
 
 
@@ -62,17 +65,28 @@ def plan_overlay_moves(
         if target and real_path(target) == real_path(source):
             continue
         is_copy = source.is_relative_to(record.folder)
-        if not is_copy:
-            places.lookup_for(old.workspace).read(source, layer)  # Refuses a link that leaves.
+        lookup = places.lookup_for(old.workspace)
+        files = kept_files(record, old.folder) if is_copy else lookup.read(source, layer).files
         target = target or _new_place(source, new.skill, layer, places)
         restored = new.overlays.to_restore if layer is new.skill.scope else None
-        present, data = restored or reader.content_of(target) or b"", read_bytes(source)
+        present, data = (
+            restored or reader.content_of(target) or b"",
+            reader.content_of(source) or b"",
+        )
+        for file in files:
+            if reader.content_of(other := target.with_name(OWN_FILES) / file.name) not in (
+                None,
+                file.data,
+            ):
+                message = f"{short_path(other, Path.cwd())} is another file of this name"
+                hint = "Rename or delete one, and run this again. Nothing was moved."
+                raise SkillOverlayError(error("move.refused", message, file.path, hint=hint))
         if present.strip():
             data = _joined(present, data, old.name, layer, source, target)
         is_linked = link_target(source.parent) and real_path(source.parent) != old.folder
         is_shared = any(existing_overlay(each, places, layer) == source for each in others)
         stays = bool(is_copy or is_linked or is_shared)
-        yield OverlayMove(layer, source, target, data, bool(present.strip()), stays)
+        yield OverlayMove(layer, source, target, data, bool(present.strip()), stays, files)
 
 
 def _new_place(source: Path, new: InstalledSkill, layer: Layer, places: Places) -> Path:
@@ -93,8 +107,12 @@ def _joined(
         return present
 
     def places_of(*texts: str) -> set[tuple[object, ...]]:
-        sections = (s for text in texts for s in parse_overlay(text, layer, target).sections)
-        return {
+        overlays = [parse_overlay(text, layer, target) for text in texts]
+        sections = (s for overlay in overlays for s in (*overlay.sections, *overlay.removals))
+        # Below the top of a file, frontmatter would be text.
+        keys = {(key.entry, "", key.is_addition) for each in overlays for key in each.header.keys}
+        variables = {(name, "", "") for each in overlays for name in each.header.variables}
+        return {*keys, *variables} | {
             (s.anchor and (s.anchor.side, s.anchor.target), s.title, line)
             for s in sections
             for _, line in s.lines

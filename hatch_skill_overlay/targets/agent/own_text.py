@@ -23,6 +23,7 @@ from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import split_lines, to_lf
 from hatch_skill_overlay.edits import Status
 from hatch_skill_overlay.overlay.layers import BOTH, Layer, Line
+from hatch_skill_overlay.overlay.precedence import files_of
 from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.targets.agent import messages
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
@@ -45,7 +46,7 @@ def check_own_text(plan: SkillPlan, record: Record, places: Places) -> Iterator[
     """The warnings, apart from an overlay's own. The record notes the files that are named."""
     own_lines = [
         _OwnLine(line, overlay.path, number, "this overlay")
-        for overlay in filter(None, (plan.overlays.inside, plan.overlays.attached))
+        for overlay in plan.overlays.every
         for section in overlay.sections
         for number, line in section.lines
     ]
@@ -57,7 +58,7 @@ def check_own_text(plan: SkillPlan, record: Record, places: Places) -> Iterator[
             added = _new_lines(*edit.texts) if edit.file.endswith(_READ_AS_TEXT) else ()
             own_lines += (_OwnLine(line, path, None, f"edit {edit.id}") for line in added)
     for own in own_lines:
-        yield from _missing_files(own, plan.skill, record, places)
+        yield from _missing_files(own, plan, record, places)
     if own_lines and not plan.skill.checkout:
         yield from _past_the_cut(plan, record)
 
@@ -106,19 +107,23 @@ def _new_lines(before: str, after: str) -> list[str]:
 
 
 def _missing_files(
-    own: _OwnLine, skill: InstalledSkill, record: Record, places: Places
+    own: _OwnLine, plan: SkillPlan, record: Record, places: Places
 ) -> Iterator[Diagnostic]:
     """Warn of the files that a line names and that are gone.
 
     A path may be meant from any repository that the agent works in. So it counts only if the skill
     once had that file, or if it can hardly be another's.
     """
+    skill, brought = plan.skill, files_of(plan.overlays.every)
     links = [link.target for link in relative_links(own.text, SKILL_FILE)]
     mentions = [(start, name) for start, name in _PATH.findall(own.text) if name not in links]
     for start, name in (*(("]", link) for link in links), *mentions):
         if start == "~/":
             is_gone = "/skills/" in name and not reader.exists(places.home.path / name)
-        elif reader.exists(absolute_path(name, skill.folder)):
+        elif name in brought or (
+            reader.exists(absolute_path(name, skill.folder))
+            and name not in dict(plan.added.changes)
+        ):
             is_gone = False
             if stays_inside(name):
                 record.written.keep_named(name)

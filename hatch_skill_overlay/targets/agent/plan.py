@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from hatch_skill_overlay.compose import Base, compose
+from hatch_skill_overlay.compose import Base, Composed, compose
 from hatch_skill_overlay.context.agents import CLAUDE
 from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
 from hatch_skill_overlay.context.places import Places
@@ -18,10 +18,10 @@ from hatch_skill_overlay.document.formatters import reads_the_same
 from hatch_skill_overlay.document.frontmatter import version_in
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.stamp import Stamp, add_stamp
-from hatch_skill_overlay.document.text import decode, text_digest, to_lf
+from hatch_skill_overlay.document.text import decode, split_lines, text_digest, to_lf
 from hatch_skill_overlay.edits import Status
 from hatch_skill_overlay.edits.replay import EditResult, replay
-from hatch_skill_overlay.overlay.following import check_unplaced
+from hatch_skill_overlay.overlay.following import AnchorSearch, check_unplaced, search_anchors
 from hatch_skill_overlay.overlay.layers import Layer, Span
 from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.pointer import without_our_marks
@@ -37,6 +37,7 @@ from hatch_skill_overlay.records.store import Record, is_utf8, open_record
 from hatch_skill_overlay.records.written import content_id
 from hatch_skill_overlay.sources.installed.anchors import earlier_texts, track_anchors
 from hatch_skill_overlay.sources.installed.checkouts import checkout_version
+from hatch_skill_overlay.sources.installed.copies import track_files, track_for_all
 from hatch_skill_overlay.sources.installed.git_merges import (
     is_on_another_branch,
     with_merge_decided,
@@ -54,6 +55,7 @@ from hatch_skill_overlay.sources.installed.overlays import (
     layers_of,
     track_overlay,
     track_pointer,
+    with_only_effective,
 )
 from hatch_skill_overlay.sources.installed.rollbacks import is_rolled_back, with_latest_overlay
 from hatch_skill_overlay.sources.installed.upstream import (
@@ -65,7 +67,9 @@ from hatch_skill_overlay.sources.installed.upstream import (
 )
 from hatch_skill_overlay.sources.personal.tracked import exposed_warnings
 from hatch_skill_overlay.targets.agent import git_messages, messages
+from hatch_skill_overlay.targets.agent.added_files import AddedFiles, plan_added_files
 from hatch_skill_overlay.targets.agent.bookkeeping import record_outcome
+from hatch_skill_overlay.targets.agent.overlay_checks import key_faults, news, pinned_grant_errors
 from hatch_skill_overlay.targets.agent.own_text import check_own_text, checkout_obstacles
 from hatch_skill_overlay.targets.agent.skill_plan import FilePlan, SkillPlan
 from hatch_skill_overlay.targets.agent.whereabouts import Texts, with_places
@@ -88,7 +92,7 @@ def plan_skill(
         overlays = overlays or find_overlays(skill, places)
         return _plan(skill, places, record, overlays, hand_edits)
     except SkillOverlayError as problem:
-        has_layers = overlays and (overlays.inside or overlays.attached)
+        has_layers = overlays and overlays.every
         if record and not (record.ledger.has_changes or has_layers):
             found = tuple(replace(each, severity="warning") for each in problem.diagnostics)
             return SkillPlan(skill, diagnostics=found)
@@ -113,21 +117,23 @@ def _plan(
     was_reinstalled = not is_as_we_left_it and skill.origin is not Origin.OWN and not skill.checkout
     overlays = track_overlay(found, skill, places, record, was_reinstalled)
     if is_gap := lacks_history(main, skill):
-        main, links = restart_history(main, skill, record, overlays.inside is not None), {}
+        main, links = restart_history(main, skill, record, bool(overlays.within)), {}
     main = with_upstream_decided(main, skill, record, hand_edits)
-    track_pointer(overlays, skill, places, record, main.upstream_text)
-    track_anchors(overlays.inside, overlays.attached, record, main.upstream)
+    overlays, searches = _tracked(overlays, main, skill, places, record)
 
     version = version_of(skill, main.upstream_text)
     was_upgraded, visit = _since_last_time(main, version, skill, record)
     visit = InstallerVisit.ROLLBACK if is_rollback else visit
     others, results = _plan_others(skill, record, links, visit, hand_edits)
-    first, merged, main_results = _plan_main(main, others, overlays, skill, record)
+    first, merged, composed = _plan_main(main, others, overlays, skill, record)
     files = (first, *others)
-    by_id = {each.edit.id: _placed(each, skill, files) for each in (*main_results, *results)}
+    by_id = {each.edit.id: _placed(each, skill, files) for each in (*composed.edits, *results)}
     links = links_not_replaced(
         skill.folder, links, [f.live.inner_path for f in files if f.live.is_ours]
     )
+    added = AddedFiles()
+    if not (skill.checkout or overlays.is_unreadable):
+        added = plan_added_files(skill, overlays.within, record, links)
     plan = SkillPlan(
         skill,
         record,
@@ -139,11 +145,31 @@ def _plan(
         links,
         was_upgraded,
         is_rollback,
+        added=added,
+        searches=searches,
         diagnostics=(messages.gap(skill),)
         if is_gap
         else tuple(_lost_source_warning(main, skill, links)),
     )
-    return _conclude(plan, record, merged, hand_edits, places)
+    return _conclude(plan, record, composed, hand_edits, places)
+
+
+def _tracked(
+    overlays: Overlays, main: LiveFile, skill: InstalledSkill, places: Places, record: Record
+) -> tuple[Overlays, tuple[AnchorSearch, ...]]:
+    """The overlays that have a say in this skill, noted in its record."""
+    searches: list[AnchorSearch] = []
+    if wide := [each for each in overlays.every if each.is_for_all and each.anchors]:
+        text = replay(record.edits_of(SKILL_FILE), main.upstream_text)[0]
+        searches = search_anchors(wide, text, earlier_texts(wide, skill, record))
+    overlays = with_only_effective(overlays, searches)
+    if not overlays.is_unreadable:
+        track_for_all(overlays.inside_for_all, record)
+        track_files(overlays.inside_for_all, True, record)
+        track_files(overlays.inside, False, record)
+    track_pointer(overlays, skill, places, record, main.upstream_text)
+    track_anchors(overlays.every, skill, record, main.upstream)
+    return overlays, tuple(searches)
 
 
 def _placed(result: EditResult, skill: InstalledSkill, files: Sequence[FilePlan]) -> EditResult:
@@ -202,23 +228,23 @@ def _plan_main(
     overlays: Overlays,
     skill: InstalledSkill,
     record: Record,
-) -> tuple[FilePlan, Merged, Sequence[EditResult]]:
+) -> tuple[FilePlan, Merged, Composed]:
     """`SKILL.md` with your layers, and with a stamp unless it is to be as it was installed."""
     base, pointers = Base(without_our_marks(main.upstream_text)), record.ledger.pointers
     edits = record.edits_of(SKILL_FILE)
-    composed = compose(base, layers_of(skill, base.text, edits, overlays.inside, record))
+    composed = compose(base, layers_of(skill, base.text, edits, overlays.within, record))
     # Most skills have no edits, and then one copy of the text serves.
     edited = main.upstream if (encoded := composed.edited.encode()) == main.upstream else encoded
     # The stamp also tells of an upgrade for the other files, so an edit of any file needs it.
     is_edited = composed.edited != base.text or any(f.wanted is not None for f in others)
-    if not (is_edited or overlays.inside or pointers):
+    if not (is_edited or overlays.within or pointers):
         return (
             FilePlan(main, edited, None),
             Merged((Span(edited, Layer.BASE, None, 1),)),
-            composed.edits,
+            composed,
         )
     wanted = _stamped(composed.merged.text, main, skill)
-    return FilePlan(main, edited, wanted), composed.merged, composed.edits
+    return FilePlan(main, edited, wanted), composed.merged, composed
 
 
 def _lost_source_warning(
@@ -241,10 +267,16 @@ def _stamped(text: str, main: LiveFile, skill: InstalledSkill) -> bytes:
 
 
 def _conclude(
-    plan: SkillPlan, record: Record, merged: Merged, hand_edits: HandEdits, places: Places
+    plan: SkillPlan, record: Record, composed: Composed, hand_edits: HandEdits, places: Places
 ) -> SkillPlan:
     """Say what stands in the way, and add to the record what `apply` would note."""
-    obstacles = [each for each in merged.diagnostics if each.is_error and each.path]
+    merged = plan.merged or composed.merged
+    findings = [
+        *(each for each in merged.diagnostics if each.path),
+        *key_faults(composed, plan.skill),
+    ]
+    obstacles = [each for each in findings if each.is_error]
+    obstacles += pinned_grant_errors(composed, plan.skill)
     remarks = list[Diagnostic]()
     for file in plan.files:
         live = file.live
@@ -274,7 +306,9 @@ def _conclude(
         *plan.overlays.diagnostics,
         *obstacles,
         *(() if is_blocked else remarks),
-        *(each for each in merged.diagnostics if each.path),
+        *findings,
+        *plan.added.diagnostics,
+        *(() if is_blocked else news(plan, composed, record)),
         *_lost_anchors(plan, merged, record),
         *(() if is_blocked else check_own_text(plan, record, places)),
         *messages.of_edits(plan.skill, [e for e in plan.edits if e not in elsewhere], record),
@@ -295,7 +329,11 @@ def _conclude(
 
 
 def _lost_anchors(plan: SkillPlan, merged: Merged, record: Record) -> Iterator[Diagnostic]:
-    if (attached := plan.overlays.attached) and attached.anchors:
-        earlier = earlier_texts(attached, record, is_attached=True)
+    for overlay in (each for each in plan.overlays.beside if each.anchors):
+        earlier = earlier_texts([overlay], plan.skill, record)
         is_followed = plan.skill.is_hooked and plan.skill.hosts == (CLAUDE,)
-        yield from check_unplaced(attached, merged.lines, earlier, is_followed)
+        found = check_unplaced(overlay, merged.lines, earlier, is_followed)
+        # The heading may be one that an overlay in the file has cut out, or brought in.
+        in_base = check_unplaced(overlay, split_lines(plan.files[0].base), earlier, is_followed)
+        lines = {each.line for each in in_base}
+        yield from (each for each in found if each.line in lines)

@@ -12,7 +12,7 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import link_target, read_bytes
-from hatch_skill_overlay.document.names import OVERLAY_FILE
+from hatch_skill_overlay.document.names import OVERLAY_FILE, OWN_FILES
 from hatch_skill_overlay.records.installer_links import FOLDER
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import Record, open_record, read_record
@@ -70,7 +70,7 @@ def revert_skill(
         if moved := _move_overlay_out(plan, places):
             carry_out(plan_skill(skill, places, overlays=Overlays()), places)
     found = find_overlays(skill, places)
-    return Reverted(edits, plan, tuple(o.path for o in (found.inside, found.attached) if o), moved)
+    return Reverted(edits, plan, tuple(each.path for each in found.every), moved)
 
 
 def revert_record(record: Record, edit_id: str | None, places: Places) -> Reverted:
@@ -120,5 +120,8 @@ def _move_overlay_out(plan: SkillPlan, places: Places) -> Path | None:
     safe = places.home.safe_overlays / skill.overlay_names[0] / OVERLAY_FILE
     is_free = not skill.workspace and (not reader.lexists(safe) or reader.content_of(safe) == data)
     moved = [Change.to(safe, data)] if is_free else []
-    commit(Plan.of(record.changes(), moved, [Change(path, data, None)]))
+    files = places.lookup_for(skill.workspace).read(path, skill.scope).files if is_free else ()
+    moved += (Change.to(safe.with_name(OWN_FILES) / f.name, f.data, f.mode) for f in files)
+    gone = [*(Change(file.path, file.data, None) for file in files), Change(path, data, None)]
+    commit(Plan.of(record.changes(), moved, gone, folder=skill.folder))
     return safe if is_free else record.folder / copy.snapshot

@@ -140,8 +140,7 @@ def _committed(live: LiveFile) -> bytes | None:
 
 
 def _not_found(old: str, draft: Draft) -> SkillOverlayError:
-    overlay = draft.plan.overlays.inside
-    if overlay and any(old in section.text for section in overlay.sections):
+    for overlay in (each for each in draft.plan.overlays.within if old in each.text):
         message, hint = "the old text is in your overlay", "Change it there, and run 'apply'."
         return SkillOverlayError(error("edit.in-overlay", message, overlay.path, hint=hint))
     lines = [line.strip() for line in split_lines(draft.text)]

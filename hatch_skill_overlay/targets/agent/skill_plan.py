@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
@@ -17,9 +17,12 @@ from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import decode, split_lines
 from hatch_skill_overlay.edits import line_origins
 from hatch_skill_overlay.edits.replay import Edit, EditResult, line_owners
+from hatch_skill_overlay.overlay.following import AnchorSearch
+from hatch_skill_overlay.overlay.header import NO_HEADER
 from hatch_skill_overlay.overlay.layers import Layer, Line
-from hatch_skill_overlay.overlay.place import Merged
+from hatch_skill_overlay.overlay.place import Merged, apply_overlays
 from hatch_skill_overlay.overlay.pointer import without_our_marks
+from hatch_skill_overlay.overlay.precedence import Effect, Override
 from hatch_skill_overlay.records.installer_links import (
     foldable,
     link_differences,
@@ -27,6 +30,7 @@ from hatch_skill_overlay.records.installer_links import (
 )
 from hatch_skill_overlay.records.ledger import Event
 from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.sources.installed.anchors import earlier_texts
 from hatch_skill_overlay.sources.installed.live_file import (
     LiveFile,
 )
@@ -34,6 +38,7 @@ from hatch_skill_overlay.sources.installed.overlays import (
     Overlays,
 )
 from hatch_skill_overlay.sources.installed.reach import Reach
+from hatch_skill_overlay.targets.agent.added_files import AddedFiles
 
 
 class State(StrEnum):
@@ -89,6 +94,9 @@ class SkillPlan:
     """The copies of hand edits that this plan undoes."""
     was_written: bool = False
     diagnostics: tuple[Diagnostic, ...] = ()
+    added: AddedFiles = field(default_factory=AddedFiles)
+    searches: tuple[AnchorSearch, ...] = ()
+    """For the anchors of the overlays for all skills."""
     reaches: tuple[Reach, ...] = ()
     """What each agent makes of the skill, once that was looked into."""
     awaits_trust: bool = False
@@ -121,15 +129,36 @@ class SkillPlan:
         folder = self.skill.folder
         if self.skill.checkout:
             return False
-        if self.overlays.to_restore or self.overlays.outdated:
+        if self.overlays.to_restore is not None or self.overlays.outdated:
             return True
         if self.is_blocked:
             return any(file.live.unconflicted for file in self.files)
         return bool(
             any(file.needs_writing for file in self.files)
+            or self.added.changes
             or any(link_differences(folder, self.links))
             or foldable(folder, self.links)
         )
+
+    @cached_property
+    def whole(self) -> Merged | None:
+        """The skill as the agent is to follow it, with the other scope's overlays too."""
+        if not (self.overlays.beside and self.files and self.record):
+            return self.merged
+        overlays = [
+            *(each.without_variables() for each in self.overlays.within),
+            *(replace(each, header=NO_HEADER) for each in self.overlays.beside),
+        ]
+        earlier = earlier_texts(overlays, self.skill, self.record)
+        return apply_overlays(self.files[0].base, overlays, earlier)
+
+    @property
+    def overrides(self) -> tuple[Override, ...]:
+        return self.whole.overrides if self.whole else ()
+
+    @property
+    def effects(self) -> tuple[Effect, ...]:
+        return self.whole.effects if self.whole else ()
 
     def blame(self) -> Iterator[Line]:
         if self.merged is None or self.record is None:

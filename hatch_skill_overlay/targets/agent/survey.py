@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, some_of, unique
+from hatch_skill_overlay.document.names import FOR_ALL
+from hatch_skill_overlay.overlay.following import found_nowhere
 from hatch_skill_overlay.records.store import (
     Record,
     open_record,
@@ -48,9 +50,23 @@ class Survey:
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         """All of them. Where the survey has a plan's problem too, it has the better hint."""
-        known = {(each.id, each.path) for each in self.general}
-        own = (d for plan in self.plans for d in plan.diagnostics if (d.id, d.path) not in known)
-        return unique([*self.general, *own])
+        known = {(each.id, each.path) for each in self.general if each.id == "installed.missing"}
+        alike: dict[object, list[tuple[Diagnostic, str]]] = defaultdict(list)
+        for plan in self.plans:
+            for each in (d for d in plan.diagnostics if (d.id, d.path) not in known):
+                is_for_all = each.path and each.path.parent.name == FOR_ALL
+                alike[(each.id, each.path, each.line) if is_for_all else each].append(
+                    (each, plan.skill.name)
+                )
+        return unique([*self.general, *map(_said_once, alike.values())])
+
+
+def _said_once(alike: Sequence[tuple[Diagnostic, str]]) -> Diagnostic:
+    """The first of the diagnostics. One about an overlay for all skills names the skills."""
+    first = alike[0][0]
+    if not (first.path and first.path.parent.name == FOR_ALL):
+        return first
+    return replace(first, message=f"{first.message}, in {some_of({name for _, name in alike}, 3)}")
 
 
 def survey(
@@ -81,6 +97,7 @@ def plan_skills(places: Places, names: Sequence[str], hand_edits: HandEdits) -> 
         for found in plan.diagnostics
         if found.id == "installed.missing" and plan.record
     )
+    general += () if names else found_nowhere(each for plan in plans for each in plan.searches)
     return Survey(plans, arrivals, (*places.diagnostics, *places.without_ignored(general)))
 
 

@@ -1,0 +1,67 @@
+"""Read the files that an overlay adds to its skill."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, os_error, warning
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import folded, is_safe, loops
+from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE, is_litter
+from hatch_skill_overlay.overlay.parse import OwnFile
+
+
+def read_own_files(
+    top: Path, may_read: Callable[[Path], bool]
+) -> tuple[tuple[OwnFile, ...], tuple[Diagnostic, ...]]:
+    """The files below the folder, and a warning for each that is left out.
+
+    Raises for one that cannot be read, which must not pass for one that the user has deleted.
+    """
+    files, found = [], []
+    try:
+        for path in _files_below(top, may_read):
+            name = path.relative_to(top).as_posix()
+            if is_safe(name) and name == name.strip() and reader.is_file(path):
+                data, mode = reader.read_bytes(path), reader.permissions_of(path)
+                files.append(OwnFile(name, path, data, mode))
+            else:
+                message = "left out: this is no plain file, or has a name that some systems refuse"
+                found.append(
+                    warning("overlay.file-clash", message, path, hint="Rename or remove it.")
+                )
+    except OSError as problem:
+        raise SkillOverlayError(os_error(problem, "read")) from None
+    return tuple(files), tuple(found)
+
+
+def _files_below(folder: Path, may_read: Callable[[Path], bool]) -> Iterator[Path]:
+    for name, entry in reader.entries_in(folder).items():
+        path = folder / name
+        if is_litter(name):
+            continue
+        if not may_read(path):
+            message = (
+                "this file of a workspace overlay is reached by a link that leaves the workspace"
+            )
+            raise SkillOverlayError(error("overlay.outside", message, path, hint="Copy it in."))
+        if entry.is_folder and not (entry.is_link and loops(path)):
+            yield from _files_below(path, may_read)
+        else:
+            yield path
+
+
+def is_taken(name: str, others: Iterable[str]) -> bool:
+    """Whether a skill with these files has that path, on any system, or needs it for a folder."""
+    own = folded(name)
+    return own in (folded(SKILL_FILE), folded(SKILL_TEMPLATE)) or any(
+        f"{own}/".startswith(f"{other}/") or other.startswith(f"{own}/")
+        for other in map(folded, others)
+    )
+
+
+def clash_warning(file: OwnFile) -> Diagnostic:
+    message = f"left out: the skill has its own '{file.name}'"
+    hint = "Rename yours. To change the skill's, make an edit; if it is your copy, delete that."
+    return warning("overlay.file-clash", message, file.path, hint=hint)

@@ -1,0 +1,129 @@
+"""Read an overlay's frontmatter: the keys that it changes, its variables and its skills."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    did_you_mean,
+    error,
+    warning,
+)
+from hatch_skill_overlay.document.frontmatter import entries_of
+from hatch_skill_overlay.document.names import FOR_ALL, RESERVED_VARIABLES
+
+if TYPE_CHECKING:
+    from hatch_skill_overlay.document.yaml_editor import Value
+
+KEYS = ("set", "add", "variables", "skills")
+
+
+class KeyChange(NamedTuple):
+    is_addition: bool
+    key: str
+    value: object
+    """To set `None` removes the key."""
+    line: int
+    entry: str
+    """The key and its value as lines of a skill's frontmatter, spelt as the user did."""
+
+
+class Header(NamedTuple):
+    keys: tuple[KeyChange, ...] = ()
+    variables: Mapping[str, object] = MappingProxyType({})
+    variables_line: int | None = None
+    skills: tuple[str, ...] | None = None
+    """Patterns of the names that an overlay for all skills is narrowed to."""
+
+
+NO_HEADER = Header()
+
+
+def read_header(block: Sequence[str], first: int, path: Path) -> tuple[Header, list[Diagnostic]]:
+    """The header in the lines between the two `---`, of which the first has this number."""
+    entries = [entry for key in KEYS for entry in entries_of(block, key)]
+    known = {index for entry in entries for index in entry}
+    found = [
+        _left_out(line.partition(":")[0].strip(), path, first + index)
+        for index, line in enumerate(block)
+        if index not in known and line[0] not in " \t\n-#"
+    ]
+    if not entries:
+        return NO_HEADER, found
+    # Only our keys are parsed, so that a fault in another one costs nothing.
+    lines = (line if index in known else "\n" for index, line in enumerate(block))
+    try:
+        return _parse("\n" * (first - 1) + "".join(lines), path, found), found
+    except SkillOverlayError as problem:
+        return NO_HEADER, [*found, *problem.diagnostics]
+
+
+def _left_out(key: str, path: Path, line: int) -> Diagnostic:
+    message = f"'{key}' is no key of an overlay, so it is left out"
+    hint = did_you_mean(key, KEYS) or "To change the skill's frontmatter, put it below 'set:'."
+    return warning("overlay.frontmatter", message, path, line, hint.strip())
+
+
+def _parse(text: str, path: Path, found: list[Diagnostic]) -> Header:
+    from hatch_skill_overlay.document.yaml_editor import parse_yaml
+    from hatch_skill_overlay.document.yaml_loader import ERRORS, load
+
+    document = parse_yaml(text, path)
+    tables = {key: document[key].table() for key in KEYS[:3]}
+    try:
+        loaded: Any = load(text)
+    except ERRORS as problem:
+        raise document.invalid(f"this cannot be read: {problem}", "Quote the value.") from None
+    values = {key: list((loaded.get(key) or {}).items()) for key in tables}
+    if any(not isinstance(name, str) for pairs in values.values() for name, _ in pairs):
+        raise document.invalid("YAML does not read one of these keys as text", "Quote the key.")
+    keys = tuple(
+        _key_change(action == "add", key, value, tables[action][key], text)
+        for action in KEYS[:2]
+        for key, value in values[action]
+    )
+    if faults := list(_faults(keys, tables["variables"], path)):
+        raise SkillOverlayError(*faults)
+    skills = document["skills"]
+    if skills and path.parent.name != FOR_ALL:
+        message = f"'skills' counts only in the folder {FOR_ALL}, so it is left out"
+        found.append(warning("overlay.frontmatter", message, path, skills.line, "Remove it."))
+    patterns = skills.texts() if skills else None
+    return Header(keys, dict(values["variables"]), document["variables"].line, patterns)
+
+
+def _key_change(is_addition: bool, key: str, value: object, at: Value, text: str) -> KeyChange:
+    from textwrap import dedent
+
+    from hatch_skill_overlay.document.appending import value_of
+    from hatch_skill_overlay.document.yaml_editor import flow
+
+    lines = text.splitlines(keepends=True)[at.line - 1 :]
+    margin = len(lines[0]) - len(lines[0].lstrip(" "))
+    below = (n for n, line in enumerate(lines) if line.strip() and line[:margin].strip())
+    block = dedent("".join(lines[: next(below, len(lines))])).splitlines(keepends=True)
+    # `1.10` and dates stay as they were typed, unless they stand in braces or need an anchor.
+    written = next(("".join(block[e.start : e.stop]) for e in entries_of(block, key)), "")
+    is_faithful = written and value_of(written) == value and "&" not in written.partition("\n")[0]
+    entry = written if is_faithful else f"{flow(key)}: {flow(value)}\n"
+    return KeyChange(is_addition, key, value, at.line, entry)
+
+
+def _faults(
+    keys: Sequence[KeyChange], variables: Mapping[str, Value], path: Path
+) -> Iterator[Diagnostic]:
+    for change in keys:
+        if change.key == "name":
+            hint = "Remove the line. For a skill of another name, use 'skill-overlay new --from'."
+            yield error("overlay.key", "an overlay cannot change 'name'", path, change.line, hint)
+        elif change.is_addition and (change.value is None or isinstance(change.value, dict)):
+            message = f"'add' takes a text or a list for '{change.key}'"
+            yield error("overlay.key", message, path, change.line, "Use 'set' for anything else.")
+    for name in (name for name in RESERVED_VARIABLES if name in variables):
+        message = f"every template has the variable '{name}' already"
+        yield error("overlay.key", message, path, variables[name].line, "Rename it.")

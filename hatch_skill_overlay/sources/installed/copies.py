@@ -1,0 +1,84 @@
+"""The copies that a record keeps of an overlay's files, and of the overlay for all skills."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.document.names import FOR_ALL, OVERLAY_FILE, OWN_FILES
+from hatch_skill_overlay.document.text import decode
+from hatch_skill_overlay.overlay.parse import Overlay, OwnFile, parse_overlay
+from hatch_skill_overlay.records.ledger import Event, LedgerEntry
+from hatch_skill_overlay.records.store import Record
+
+_DELETED = "taken out of the skill: you deleted it"
+
+
+def track_for_all(overlay: Overlay | None, record: Record) -> None:
+    last, name = record.ledger.overlay_for_all, f"{FOR_ALL}/{OVERLAY_FILE}"
+    data = overlay.text.encode() if overlay else None
+    if data is not None and not (last and is_copy(record.content_of(last), data)):
+        record.keep_copy(LedgerEntry(Event.FOR_ALL, file=name, what="copy kept"), data)
+    elif data is None and last:
+        record.add(LedgerEntry(Event.FOR_ALL, file=name, what="taken out of the skill"))
+
+
+def track_files(overlay: Overlay | None, is_for_all: bool, record: Record) -> None:
+    """Keep a copy of each of the overlay's files that is new, and note those that are gone."""
+    start, known = _start_of_names(is_for_all), record.ledger.files
+    files = {start + file.name: file for file in overlay.files} if overlay else {}
+    for name, file in files.items():
+        last = known.get(name)
+        # Git keeps only the executable bit, so the others may differ from clone to clone.
+        is_known = last and not (_mode_in(last) ^ file.mode) & 0o100
+        if not (last and is_known and is_copy(record.content_of(last), file.data)):
+            entry = LedgerEntry(Event.FILE, file=name, what="copy kept", why=f"mode {file.mode:o}")
+            record.keep_copy(entry, file.data)
+    for name in (name for name in known if name.startswith(start) and name not in files):
+        record.add(LedgerEntry(Event.FILE, file=name, what=_DELETED))
+
+
+def kept_files(record: Record, folder: Path, is_for_all: bool = False) -> tuple[OwnFile, ...]:
+    """The record's copies, as the files of an overlay in this folder."""
+    start = _start_of_names(is_for_all)
+    return tuple(
+        OwnFile(inner, folder / OWN_FILES / inner, data, _mode_in(entry))
+        for name, entry in record.ledger.files.items()
+        if (inner := name.removeprefix(start)) != name
+        and (data := record.content_of(entry)) is not None
+    )
+
+
+def kept_overlays(skill: InstalledSkill, record: Record) -> Iterator[Overlay]:
+    """The overlays that the record has as being in the skill, the weakest first."""
+    for entry in filter(None, (record.ledger.overlay_for_all, record.ledger.overlay)):
+        if overlay := kept_overlay(entry, skill, record):
+            yield overlay
+
+
+def kept_overlay(entry: LedgerEntry, skill: InstalledSkill, record: Record) -> Overlay | None:
+    if (data := record.content_of(entry)) is None:
+        return None
+    is_for_all = entry.event is Event.FOR_ALL
+    folder = skill.folder / FOR_ALL if is_for_all else skill.folder
+    overlay = parse_overlay(decode(data), skill.scope, folder / OVERLAY_FILE)
+    return replace(overlay, files=kept_files(record, folder, is_for_all))
+
+
+def names_ever_added(record: Record) -> set[str]:
+    return {entry.file.partition(f"{OWN_FILES}/")[2] for entry in record.ledger.of(Event.FILE)}
+
+
+def is_copy(copy: bytes | None, data: bytes) -> bool:
+    return copy is not None and copy.splitlines() == data.splitlines()
+
+
+def _start_of_names(is_for_all: bool) -> str:
+    return f"{FOR_ALL}/{OWN_FILES}/" if is_for_all else f"{OWN_FILES}/"
+
+
+def _mode_in(entry: LedgerEntry) -> int:
+    digits = entry.why.removeprefix("mode ")
+    return int(digits, 8) & 0o777 if digits and not digits.strip("01234567") else 0o644

@@ -1,0 +1,78 @@
+"""What there is to say of the overlays that do more to an installed skill than add text."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+
+from hatch_skill_overlay.compose import Composed
+from hatch_skill_overlay.context.agents import host_named
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path, warning
+from hatch_skill_overlay.document.flaws import ANY_HOST
+from hatch_skill_overlay.overlay.parse import fold
+from hatch_skill_overlay.records.installers import installed_from
+from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
+
+
+def key_faults(composed: Composed, skill: InstalledSkill) -> Iterator[Diagnostic]:
+    """What the skill's agents would drop or misread in the keys that overlays have changed."""
+    if skill.checkout:
+        for effect in composed.keys.values():
+            message = (
+                "this skill is loaded from a checkout, and a hook cannot change its frontmatter"
+            )
+            yield warning(
+                "overlay.undelivered", message, effect.overlay.path, effect.line, "Install a copy."
+            )
+    elif composed.keys:
+        hosts = list(map(host_named, skill.hosts)) or [ANY_HOST]
+        found = [d for host in hosts for d in composed.check_frontmatter(skill.folder.name, host)]
+        # Of one fault, the strictest agent's verdict counts.
+        strictest = {(d.id, d.path, d.line): d for d in sorted(found, key=lambda d: d.is_error)}
+        yield from (each for each in strictest.values() if each.path)
+
+
+def pinned_grant_errors(composed: Composed, skill: InstalledSkill) -> Iterator[Diagnostic]:
+    for effect, words in composed.widenings():
+        if wrapper := installed_from(skill.folder):
+            message = (
+                f"{'this' if effect else 'an edit'} {words}, beyond the pinned grant of {wrapper}"
+            )
+            path, line = (effect.overlay.path, effect.line) if effect else (skill.file, None)
+            hint = "Take it out, or widen the grant in its X.yaml and install that again."
+            yield error("overlay.widens-grant", message, path, line, hint)
+
+
+def news(plan: SkillPlan, composed: Composed, record: Record) -> Iterator[Diagnostic]:
+    """What is said only once. The record notes that it was."""
+    skill = plan.skill
+    for effect, words in () if skill.checkout else composed.widenings():
+        # A workspace's record is the whole team's, and each of them is to hear of it.
+        what = f"{words} {composed.frontmatter.values.get('hooks')} {skill.folder}"
+        if record.written.keep_told(ascii(what)):
+            path, line = (effect.overlay.path, effect.line) if effect else (skill.file, None)
+            message = f"{f'this {effect.overlay.layer} overlay' if effect else 'an edit'} {words}"
+            yield warning(
+                "overlay.widens", message, path, line, "If you did not mean that, take it out."
+            )
+    has_cuts = any(anchor.cuts for overlay in plan.overlays.every for anchor in overlay.anchors)
+    for effect in plan.effects if has_cuts else ():
+        anchor = next((a for a in effect.overlay.anchors if a.line == effect.line), None)
+        if anchor and effect.noun == "section":
+            key = f"{effect.overlay.layer} {effect.overlay.is_for_all} {fold(anchor.target)}"
+            if record.written.keep_section(key, effect.old) and plan.was_upgraded:
+                name = "NAME" if effect.overlay.is_for_all else shlex.quote(skill.name_to_type)
+                message = (
+                    f"upstream has changed the section '{effect.name}', which you {anchor.side}"
+                )
+                hint = f"See how: skill-overlay diff {name} --upstream"
+                yield warning(
+                    "overlay.section-changed", message, effect.overlay.path, effect.line, hint
+                )
+    for override in composed.merged.overrides:
+        winner, loser = short_path(override.winner.overlay.path, skill.folder), override.loser
+        yield note(
+            "overlay.overridden", f"the {override.what} gives way to {winner}", loser.overlay.path
+        )
