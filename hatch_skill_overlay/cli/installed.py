@@ -37,6 +37,7 @@ _DELIVERY_WORDS = {
     Delivery.HOOK: "by hook, when the skill is used",
     Delivery.POINTER: "by a pointer in the file",
     Delivery.NONE: "does not reach it",
+    Delivery.WAITING: "at most as it was last applied",
 }
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.document.text import decode, to_lf
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import Overlay
+from hatch_skill_overlay.overlay.slot import blocks_of
 
 
 def is_marked_as_personal(overlay: Overlay) -> bool:
@@ -21,7 +21,7 @@ def is_marked_as_personal(overlay: Overlay) -> bool:
     if comments.begin(Layer.PERSONAL).encode() not in skill:
         return False
     text = to_lf(decode(skill, errors="replace"))
-    personal, teams = (_blocks(text, layer) for layer in (Layer.PERSONAL, Layer.WORKSPACE))
+    personal, teams = (blocks_of(text, layer) for layer in (Layer.PERSONAL, Layer.WORKSPACE))
     texts = (f"\n{each.text}\n" for each in overlay.sections if each.has_own_text)
     return any(each in personal and each not in teams for each in texts)
 
@@ -39,8 +39,3 @@ def is_copy_of_any(path: Path, personal: Iterable[Path]) -> bool:
         (p for p in personal if reader.real_path(p) != reader.real_path(path)),
     )
     return bool(own) and own in map(content, others)
-
-
-def _blocks(text: str, layer: Layer) -> str:
-    pattern = rf"^{comments.begin(layer)}(\n.*?)^{comments.end(layer)}"
-    return "".join(re.findall(pattern, text, re.MULTILINE | re.DOTALL))

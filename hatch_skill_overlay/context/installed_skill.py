@@ -37,6 +37,8 @@ class Way(NamedTuple):
     """Whether it lies further below that folder than the agent looks."""
     plugin: str | None = None
     """As `NAME@MARKETPLACE`."""
+    other_project: str = ""
+    """The project that its plugin is installed for, if that is not this one."""
 
 
 @dataclass(frozen=True)

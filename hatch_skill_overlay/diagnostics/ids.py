@@ -18,7 +18,8 @@ init.by-hand init.changed init.hook-idle init.hook-new init.ignored init.kept in
 install.damaged install.edited install.link install.scope install.source install.taken
   install.too-large install.unsafe
 installed.checkout installed.conflict installed.edited installed.hidden installed.merged
-  installed.missing installed.not-loaded installed.twice installed.set-back installed.unverified
+  installed.missing installed.not-loaded installed.reload
+  installed.twice installed.set-back installed.unverified
 layout.raised
 link.broken
 match.bad-line match.empty-note match.unknown-skill match.words-only

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,20 @@ def parse_json(data: bytes) -> object:
 
 def read_json(path: Path) -> object:
     return parse_json(bytes_in(path))
+
+
+def read_settings(path: Path) -> object:
+    """Like `read_json`, for a file that people write, and in which some agents allow comments."""
+    return parse_json(without_comments(decode(bytes_in(path), errors="replace")).encode())
+
+
+def without_comments(text: str) -> str:
+    """JSON with spaces for its comments, so that all else keeps its place."""
+
+    def blank(match: re.Match[str]) -> str:
+        return match[0] if match[0][0] == '"' else re.sub(r"[^\r\n]", " ", match[0])
+
+    return re.sub(r'"(?:[^"\\\n]|\\.)*"|//[^\n]*|/\*[\s\S]*?\*/', blank, text)
 
 
 def read_foreign_toml(path: Path) -> object:

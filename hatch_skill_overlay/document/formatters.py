@@ -1,4 +1,4 @@
-"""See past the empty lines that a formatter, such as Prettier, puts around our comments."""
+"""See past the empty lines that a formatter, such as Prettier, adds to Markdown."""
 
 from __future__ import annotations
 
@@ -22,14 +22,17 @@ def is_gap(lines: Sequence[str], index: int) -> bool:
     return not lines[index].strip() and any(map(comments.is_ours, around))
 
 
+def without_empty_lines(text: str) -> str:
+    return "".join(line for line in split_lines(to_lf(text)) if line.strip())
+
+
 def reads_the_same(one: str, other: str) -> bool:
-    """Whether two texts differ at most in their line ends, and in such empty lines."""
-    one, other = to_lf(one), to_lf(other)
-    return one == other or (comments.PREFIX in one and _without_gaps(one) == _without_gaps(other))
+    """Whether two texts differ at most in their line ends and empty lines."""
+    return one == other or without_empty_lines(one) == without_empty_lines(other)
 
 
 def before_formatting(text: str, is_as_written: Callable[[str], bool]) -> str | None:
-    """The text as we wrote it, if it has only gained such empty lines since.
+    """The text as we wrote it, if it has only gained empty lines around our comments since.
 
     Of what we wrote only a digest may be left, and some of those lines were there already. A
     formatter treats like places alike, so each choice of the kinds of place is tried.
@@ -58,8 +61,3 @@ def _kind(line: str) -> str:
 
 def _is_always_ours(above: str, below: str) -> bool:
     return below.startswith("begin") or (above.startswith("end") and above != "end pointer")
-
-
-def _without_gaps(text: str) -> list[str]:
-    lines = split_lines(text)
-    return [line for index, line in enumerate(lines) if line.strip() or not is_gap(lines, index)]

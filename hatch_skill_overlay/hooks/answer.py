@@ -61,6 +61,13 @@ def _start(host: str) -> tuple[StartResult, Reads | None]:
         result = apply_at_start(Path(here))
     if host == CLAUDE and result.unhealed:
         memory.keep_unhealed(str(read_event().get("session_id")), result.unhealed)
+    elif (
+        host == CLAUDE
+        and memory.has_unhealed()
+        and (event := read_event()).get("source") == "resume"
+    ):
+        # A new process has loaded the healed text.
+        memory.forget_unhealed(str(event.get("session_id")))
     if host == CLAUDE and result.handovers is not None:
         memory.keep_handovers(here, None, reads, result.handovers)
     return result, reads if result.is_settled and not folder_key else None

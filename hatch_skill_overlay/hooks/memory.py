@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 else:
     Loaded = Handover = dict
 
+BARE = "?"
+"""Starts the name of a plugin's skill without its plugin, which only the model may call."""
 _HEALED = (__file__, "healed")
 _SESSIONS_KEPT = 16
 
@@ -63,6 +65,16 @@ def keep_unhealed(session: str, loaded: Mapping[str, Loaded]) -> None:
     _, earlier = sessions.pop(session, (0, {}))
     sessions[session] = time.time(), {**loaded, **earlier}
     remember([(_HEALED, dict(list(sessions.items())[-_SESSIONS_KEPT:]))])
+
+
+def forget_unhealed(session: str) -> None:
+    sessions = recall(_HEALED) or {}
+    if sessions.pop(session, None):
+        remember([(_HEALED, sessions)])
+
+
+def has_unhealed() -> bool:
+    return bool(recall(_HEALED))
 
 
 def unhealed(session: str) -> tuple[float, dict[str, Loaded]]:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import CLAUDE
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.hooks.memory import Handover, Loaded
+from hatch_skill_overlay.hooks.memory import BARE, Handover, Loaded
 from hatch_skill_overlay.overlay.pointer import attached_paths
 from hatch_skill_overlay.records.trust import trusted_workspaces
 from hatch_skill_overlay.sources.installed.discover import find_installed
@@ -45,11 +46,33 @@ class Session:
         has_more = trusting.overlays.beside != plan.overlays.beside
         return has_more and (skill.is_hooked or trusting.needs_writing)
 
-    def handover_for(self, name: str) -> Handover | None:
-        """What Claude Code lacks when it loads the skill that it calls so."""
+    def handovers_for(self, names: Iterable[str]) -> dict[str, Handover]:
+        """What Claude Code lacks when it loads the skills that it calls so."""
         installed = find_installed(self.places)
-        skill = called_by_claude(installed, Readers(installed, self.places)).get(name)
-        return self.handover(self.plan(skill)) if skill else None
+        called = self.called_by_claude(installed, Readers(installed, self.places))
+        skills = {name: called[name] for name in names if name in called}
+        return {n: each for n, skill in skills.items() if (each := self.handover(self.plan(skill)))}
+
+    def called_by_claude(
+        self, installed: Iterable[InstalledSkill], readers: Readers
+    ) -> dict[str, InstalledSkill]:
+        """The skill that each name invokes. A folder's name wins over one from the frontmatter."""
+        exact: dict[str, InstalledSkill] = {}
+        aliases: dict[str, InstalledSkill] = {}
+        for skill in sorted(installed, key=lambda skill: bool(skill.workspace)):
+            for way in (w for w in skill.ways if w.host == CLAUDE and readers.loads(skill, w)):
+                plugin, colon, bare = way.name.rpartition(":")
+                own = skill.own_name or bare
+                exact.setdefault(way.name, skill)
+                aliases.setdefault(f"{plugin}{colon}{own}", skill)
+                if plugin:
+                    aliases.setdefault(BARE + own, skill)
+        taken = {BARE + name for name in (*aliases, *exact, *self._commands())}
+        return {name: skill for name, skill in aliases.items() if name not in taken} | exact
+
+    def _commands(self) -> Iterator[str]:
+        for folder in (self.places.home.claude, *(w / ".claude" for w in self.places.workspaces)):
+            yield from (path.stem for path in reader.glob(folder, "commands/*.md"))
 
     def handover(self, plan: SkillPlan) -> Handover | None:
         is_waiting = self.waits_for_trust(plan)
@@ -58,6 +81,8 @@ class Session:
         from hatch_skill_overlay.targets.agent import handover
 
         if is_withheld := is_waiting and not self.trusts(plan.skill):
+            # All that waits may be the pointer to an overlay of your own.
+            is_waiting = bool(plan.overlays.within or plan.edits)
             plan = replace(plan, overlays=replace(plan.overlays, inside=None, inside_for_all=None))
         loaded = loaded_from(plan)
         return Handover(
@@ -80,20 +105,3 @@ def loaded_from(plan: SkillPlan) -> Loaded:
         changes=missing_from_main(plan) if is_behind else "",
         attaches=attached_paths(plan.files[0].live.text) if plan.files else [],
     )
-
-
-def called_by_claude(
-    installed: Iterable[InstalledSkill], readers: Readers
-) -> dict[str, InstalledSkill]:
-    """The skill that each name invokes. A folder's name wins over one from the frontmatter."""
-    exact: dict[str, InstalledSkill] = {}
-    aliases: dict[str, InstalledSkill] = {}
-    for skill in sorted(installed, key=lambda skill: (bool(skill.workspace), ":" in skill.name)):
-        for way in (way for way in skill.ways if way.host == CLAUDE):
-            if readers.loads(skill, way):
-                plugin, colon, bare = way.name.rpartition(":")
-                exact.setdefault(way.name, skill)
-                own = skill.own_name or bare
-                for name in (f"{plugin}{colon}{own}", own, bare):
-                    aliases.setdefault(name, skill)
-    return aliases | exact

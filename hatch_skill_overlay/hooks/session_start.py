@@ -12,7 +12,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.hooks.memory import Handover, Loaded
-from hatch_skill_overlay.hooks.session import Session, called_by_claude, loaded_from
+from hatch_skill_overlay.hooks.session import Session, loaded_from
 from hatch_skill_overlay.overlay.following import found_nowhere
 from hatch_skill_overlay.pins.workspace import examine_workspace
 from hatch_skill_overlay.sources.installed.discover import find_installed
@@ -41,6 +41,7 @@ _TROUBLES = {
     "overlay.section-changed": "upstream changed a section that you replace or remove in",
     "overlay.widens": "a layer now allows more tools or sets hooks in",
     "overlay.file-clash": "a file of yours is left out of",
+    "output.tracked": "git tracks your personal text in",
     "edit.bypassed": "the unedited file is still named for",
     "text.missing-file": "your text names a missing file in",
     "text.past-cut": "your text will not outlast compaction in",
@@ -107,7 +108,7 @@ def _handovers(
     plans: Sequence[SkillPlan], session: Session, arrivals: Arrivals
 ) -> dict[str, Handover]:
     by_file = {plan.skill.file: session.handover(plan) for plan in plans}
-    called = called_by_claude(arrivals.installed, arrivals.readers)
+    called = session.called_by_claude(arrivals.installed, arrivals.readers)
     return {name: each for name, skill in called.items() if (each := by_file[skill.file])}
 
 
@@ -115,7 +116,7 @@ def _error_summary(plans: Sequence[SkillPlan]) -> Iterator[str]:
     names: dict[str, list[str]] = {}
     for plan in plans:
         for each in plan.diagnostics:
-            if each.is_error or each.id in _TROUBLES:
+            if each.is_error or (each.id in _TROUBLES and each.severity != "note"):
                 trouble = _TROUBLES.get(each.id, "could not update")
                 names.setdefault(trouble, []).append(plan.skill.name)
     if names:

@@ -51,14 +51,12 @@ def _answer(event: Mapping[str, object]) -> dict[str, object]:
     name, current = _skill_name(event), str(event.get("cwd") or os.getcwd())
     if not name:
         return {}
-    # The agent may have changed to a folder outside its project.
-    project = os.environ.get("CLAUDE_PROJECT_DIR") or current
-    here = current if (current + os.sep).startswith(project + os.sep) else project
+    here, is_slash = _within_project(current), "command_name" in event
     known = memory.known_handovers(here, name)
-    handover = (_work_out(here, name) if known is None else known).get(name)
+    known = _work_out(here, name) if known is None else known
+    handover = known.get(name) or (None if is_slash else known.get(memory.BARE + name))
     if handover is None:
         return {}
-    is_slash = "command_name" in event
     loaded = (_unhealed(event) if is_slash else {}).get(handover["file"], handover["loaded"])
     paths = (os.path.join(current, os.path.expanduser(each)) for each in loaded["attaches"])
     attached = set(map(os.path.realpath, paths))
@@ -73,6 +71,10 @@ def _answer(event: Mapping[str, object]) -> dict[str, object]:
     )
     answer: dict[str, object] = {}
     if context := "\n\n".join(filter(None, parts)):
+        if name not in known:
+            # One of Claude Code's own skills may have this name too.
+            folder = os.path.dirname(handover["file"])
+            context = f"Only if the skill's base directory is {folder}: {context}"
         answer["hookSpecificOutput"] = {
             "hookEventName": "UserPromptExpansion" if is_slash else "PostToolUse",
             "additionalContext": _within_limit(context, event),
@@ -80,6 +82,14 @@ def _answer(event: Mapping[str, object]) -> dict[str, object]:
     if handover["waits_for_trust"]:
         answer["systemMessage"] = f"skill-overlay: {_UNTRUSTED}"
     return answer
+
+
+def _within_project(current: str) -> str:
+    """The folder, or the project's if the agent has left that, also for a repository inside it."""
+    project, folder = os.environ.get("CLAUDE_PROJECT_DIR") or current, current
+    while folder.startswith(project + os.sep) and not os.path.exists(os.path.join(folder, ".git")):
+        folder = os.path.dirname(folder)
+    return current if folder == project else project
 
 
 def _unhealed(event: Mapping[str, object]) -> dict[str, memory.Loaded]:
@@ -105,8 +115,7 @@ def _work_out(here: str, name: str) -> dict[str, memory.Handover]:
     from hatch_skill_overlay.hooks.session import Session
 
     with Reads() as reads:
-        handover = Session(Path(here)).handover_for(name)
-    found = {name: handover} if handover else {}
+        found = Session(Path(here)).handovers_for([name, memory.BARE + name])
     memory.keep_handovers(here, name, reads, found)
     return found
 

@@ -83,8 +83,20 @@ def locate_for(
     """Like `locate`. An overlay for all skills does not expect each of them to have the heading."""
     outcome = "so nothing is removed" if anchor.side == "remove" else outcome
     heading, found = locate(anchor, now, earlier, overlay.path, outcome)
-    is_expected = overlay.is_for_all and found and found.id == "overlay.anchor-missing"
+    is_missing = overlay.is_for_all and found and found.id == "overlay.anchor-missing"
+    is_expected = is_missing or (heading is None and namesakes_to_remove(overlay, anchor, now))
     return heading, None if is_expected else found
+
+
+def namesakes_to_remove(overlay: Overlay, anchor: Anchor, now: Sections) -> list[Heading]:
+    """The headings that have just these words, but for an aside in brackets, if there are several.
+
+    An overlay for all skills cannot name one for each skill, so its `remove:` takes them all.
+    """
+    is_wide = overlay.is_for_all and anchor.side == "remove"
+    matches = matching_headings(anchor.target, now.headings) if is_wide else []
+    titles = {without_number(re.sub(r" *\(.*\)$", "", each.title)) for each in matches}
+    return matches if matches[1:] and len(titles) == 1 else []
 
 
 def search_anchors(overlays: Iterable[Overlay], text: str, earlier: Earlier) -> list[AnchorSearch]:

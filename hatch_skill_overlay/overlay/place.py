@@ -15,7 +15,7 @@ from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.markdown import Heading
 from hatch_skill_overlay.document.text import line_end, split_lines, to_lf
 from hatch_skill_overlay.overlay.cuts import find_cuts
-from hatch_skill_overlay.overlay.following import Earlier, Sections, locate_for
+from hatch_skill_overlay.overlay.following import Earlier, Sections, locate_for, namesakes_to_remove
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Span, split_spans
 from hatch_skill_overlay.overlay.parse import Anchor, NumberedLine, Overlay, Section
 from hatch_skill_overlay.overlay.precedence import (
@@ -25,7 +25,7 @@ from hatch_skill_overlay.overlay.precedence import (
     merge_overlays,
     outer_effects,
 )
-from hatch_skill_overlay.overlay.slot import SlottedText, prepare_base
+from hatch_skill_overlay.overlay.slot import SlottedText, blocks_of, prepare_base
 
 # Insertions at one line come in this order, so each stays next to what it was anchored to.
 _AFTER, _USUAL, _BEFORE, _INSTEAD = range(4)
@@ -100,6 +100,10 @@ def _with_sections(text: str, overlays: Sequence[Overlay], earlier: Earlier) -> 
             heading, found = locate_for(part.overlay, anchor, sections, earlier)
             headings[part.overlay.path, anchor] = heading
             diagnostics += [found] if found else []
+            for each in () if heading else namesakes_to_remove(part.overlay, anchor, sections):
+                own = replace(anchor, target=f"{anchor.target} {each.start}")
+                headings[part.overlay.path, own] = each
+                removals.append(replace(part, section=replace(part.section, anchor=own)))
 
     def heading_of(part: Part) -> Heading | None:
         return headings.get((part.overlay.path, part.section.anchor))
@@ -120,10 +124,8 @@ def _is_built_in(part: Part, text: str) -> bool:
     anchor, begin = part.section.anchor, comments.begin(Layer.WORKSPACE)
     if not (anchor and anchor.cuts and part.overlay.layer is Layer.WORKSPACE and begin in text):
         return False
-    end, lines = comments.end(Layer.WORKSPACE), to_lf(text)
-    blocks = [block.partition(end)[0] for block in lines.split(begin)[1:]]
-    own = [each.text for each in part.overlay.sections if each.anchor == anchor]
-    return any(all(f"\n{each}\n" in block for each in own) for block in blocks)
+    built = blocks_of(to_lf(text), Layer.WORKSPACE)
+    return all(f"\n{s.text}\n" in built for s in part.overlay.sections if s.anchor == anchor)
 
 
 def _insertions(

@@ -26,8 +26,8 @@ _WHERE = {
 }
 _READ = "Read that file now unless it is attached."
 _READ_UNLESS_HOOKED = (
-    "Claude Code hands them to you by a hook, so there do not look for the file. "
-    "In any other agent, read it now."
+    "If a hook has handed them to you or told you to leave them, do not look for the file. "
+    "Otherwise read it now, if it is there."
 )
 _RULES = (
     "Where the workspace's and the user's instructions "

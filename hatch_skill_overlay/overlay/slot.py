@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -107,6 +108,12 @@ def prepare_base(
         error("placeholder.duplicate", message, None, base.numbers[index], hint)
         for index in slots[1:]
     ]
+
+
+def blocks_of(text: str, layer: Layer) -> str:
+    """All that a layer's comments enclose in a text with LF line ends."""
+    pattern = rf"^{comments.begin(layer)}(\n.*?)^{comments.end(layer)}"
+    return "".join(re.findall(pattern, text, re.MULTILINE | re.DOTALL))
 
 
 def without_layer(text: str, layer: Layer) -> str:

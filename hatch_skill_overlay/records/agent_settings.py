@@ -18,6 +18,7 @@ from hatch_skill_overlay.document.foreign_data import (
     list_under,
     read_foreign_toml,
     read_json,
+    read_settings,
     table_under,
     value_at,
 )
@@ -67,19 +68,27 @@ class Switches:
         """The settings file that keeps the agent from loading the skill, if any."""
         if way.host not in _SWITCHES:
             return None
-        if way.host not in self._settings:
-            self._settings[way.host] = list(self._read(way.host))
-        for path, settings in self._settings[way.host]:
+        for path, settings in self._of(way.host):
             if (is_off := _SWITCHES[way.host][2](settings, way, name)) is not None:
                 return path if is_off else None
         return None
+
+    def runs_hooks(self) -> bool:
+        """Whether Claude Code does, in these workspaces."""
+        answers = (value_at(settings, "disableAllHooks") for _, settings in self._of(CLAUDE))
+        return next((each for each in answers if each is not None), False) is not True
+
+    def _of(self, host: str) -> list[tuple[Path, object]]:
+        if host not in self._settings:
+            self._settings[host] = list(self._read(host))
+        return self._settings[host]
 
     def _read(self, host: str) -> Iterator[tuple[Path, object]]:
         """The agent's settings, the strongest first."""
         personal, shared, _ = _SWITCHES[host]
         paths = [workspace / name for workspace in self._workspaces for name in shared]
         for path in (*paths, self._home.path_for(host, personal)):
-            yield path, read_foreign_toml(path) if path.suffix == ".toml" else read_json(path)
+            yield path, read_foreign_toml(path) if path.suffix == ".toml" else read_settings(path)
 
 
 def _in_claude(settings: object, way: Way, name: str) -> bool | None:

@@ -35,8 +35,9 @@ class Plugin(NamedTuple):
     """Its name to the agent, which its own manifest may give."""
     skill_paths: tuple[Path, ...]
     """Each is a skill, or a folder of skills."""
-    is_in_marketplace: bool = False
-    """Whether it is loaded from a marketplace's own folder, and not from the cache."""
+    is_checkout: bool = False
+    """Whether it is known to be loaded from somebody's folder, such as its marketplace's."""
+    other_project: str = ""
 
 
 def plugin_folders(home: Home) -> dict[Path, str]:
@@ -54,8 +55,23 @@ def live_plugins(home: Home, workspaces: Sequence[Path]) -> Iterator[Plugin]:
                 entries if isinstance(entries, list) else [entries], workspaces
             ):
                 market = value_at(markets, key.partition("@")[2])
-                yield _listed_plugin(host, key, entry, market, root / "cache")
+                plugin = _listed_plugin(host, key, entry, market, root / "cache")
+                project = text_under(entry, "projectPath")
+                is_here = not project or real_path(Path(project)) in map(real_path, workspaces)
+                yield plugin if is_here else plugin._replace(other_project=project)
         yield from _unlisted_plugins(host, root / "cache", listed)
+
+
+def plugin_in(folder: Path) -> Plugin | None:
+    """The plugin that somebody put right into Claude Code's skills folder, if this is one."""
+    manifest = (
+        read_json(folder / PLUGIN_MANIFEST) if reader.is_file(folder / PLUGIN_MANIFEST) else None
+    )
+    if not (name := text_under(manifest, "name")) or Path(name).name != name:
+        return None
+    paths = _skill_paths(folder, ["skills", *declared_skills(manifest)])
+    is_checkout = reader.exists(folder / ".git")
+    return Plugin(CLAUDE, name, "skills-dir", None, folder, folder.parent, name, paths, is_checkout)
 
 
 def _listed_plugin(host: str, key: str, entry: object, market: object, cache: Path) -> Plugin:
@@ -87,7 +103,7 @@ def _listed_plugin(host: str, key: str, entry: object, market: object, cache: Pa
         cache,
         text_under(manifest, "name") or name,
         paths,
-        is_in_marketplace=own_folder is not None,
+        is_checkout=own_folder is not None,
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from hatch_skill_overlay.document.formatters import without_empty_lines
 from hatch_skill_overlay.document.text import digest, text_digest
 
 _FORGOTTEN = "-"
@@ -20,6 +21,8 @@ _PATCHES = "/patch"
 """Likewise, for an upstream that stands in for the text behind a link."""
 _ANCHORS = "/anchor"
 """Likewise, for the upstream in which an anchor first matched."""
+_LOOSE = "/loose"
+"""Likewise, for what we wrote, without its empty lines."""
 _NAMED = "/named"
 """Likewise, for a file of the skill that your text has named."""
 _ADDED = "/added"
@@ -67,6 +70,13 @@ class Written:
         """Stop counting this text as ours: upstream may ship the very same change."""
         if self.upstream_behind(file, text):
             self.added.append(f"{_key(file, text)} {_FORGOTTEN}")
+
+    def keep_unformatted(self, file: str, text: str, upstream: bytes) -> None:
+        """Like `keep`, for Markdown that is still ours if a formatter adds empty lines."""
+        self.keep(f"{_LOOSE}/{file}", without_empty_lines(text), upstream)
+
+    def upstream_behind_formatted(self, file: str, text: str) -> str | None:
+        return self.upstream_behind(f"{_LOOSE}/{file}", without_empty_lines(text))
 
     def keep_stamp(self, output: str, upstream: bytes) -> None:
         self.keep(_STAMPS, output, upstream)

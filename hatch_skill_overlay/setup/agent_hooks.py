@@ -18,7 +18,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, note,
 from hatch_skill_overlay.disk.last_run import HOOK_ARGUMENTS, USE_HOOK_ARGUMENTS
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import content_of, real_path
-from hatch_skill_overlay.document.foreign_data import list_under, value_at
+from hatch_skill_overlay.document.foreign_data import list_under, value_at, without_comments
 from hatch_skill_overlay.records.agent_settings import USE_EVENTS, command_line, runs_us
 from hatch_skill_overlay.records.journal import FileKind
 from hatch_skill_overlay.setup.json_text import Route, with_member, without_member
@@ -184,7 +184,9 @@ def _is_temporary(hook: Mapping[str, object]) -> bool:
 
 
 def _without_hook_at(text: str, route: Route) -> str:
-    is_alone_in_group = len(route) > 3 and len(value_at(json.loads(text), *route[:-1])) == 1
+    is_alone_in_group = (
+        len(route) > 3 and len(value_at(json.loads(without_comments(text)), *route[:-1])) == 1
+    )
     return without_member(text, route[:-2] if is_alone_in_group else route)
 
 
@@ -203,7 +205,7 @@ def _hooks(text: str, path: Path) -> dict[Route, dict[str, object]]:
 
 def _parse(text: str, path: Path) -> dict[str, Any]:
     try:
-        settings = json.loads(text) if text.strip() else {}
+        settings = json.loads(without_comments(text)) if text.strip() else {}
     except json.JSONDecodeError as problem:
         raise unreadable(f"this is not valid JSON: {problem.msg}", path, problem.lineno) from None
     except (ValueError, RecursionError):

@@ -7,6 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from hatch_skill_overlay.document.foreign_data import without_comments
+
 Route = Sequence[str | int]
 """The keys and indexes that lead from the top to a value."""
 
@@ -23,10 +25,11 @@ class _JsonMember(NamedTuple):
 
 def with_member(text: str, route: Route, value: object, key: str | None = None) -> str:
     """Put a value last in the array, or with a key in the object, that the route leads to."""
-    start = _start_of(text, route)
-    members, close = _members(text, start)
-    found = _INDENT.search(text)
-    is_one_line = "\n" not in text.strip() and bool(_members(text, _start_of(text, ()))[0])
+    bare = without_comments(text)
+    start = _start_of(bare, route)
+    members, close = _members(bare, start)
+    found = _INDENT.search(re.sub(r"(?m)^[ \t]+$", "", bare))
+    is_one_line = "\n" not in text.strip() and bool(_members(bare, _start_of(bare, ()))[0])
     step = None if is_one_line else found[0] if found else "  "
     member = json.dumps(value, indent=step, ensure_ascii=False)
     member = member if key is None else f"{json.dumps(key)}: {member}"
@@ -35,12 +38,14 @@ def with_member(text: str, route: Route, value: object, key: str | None = None) 
     member = inner + member.replace("\n", inner)
     if members:
         return f"{text[: members[-1].end]},{member}{text[members[-1].end :]}"
-    return f"{text[: start + 1]}{member}{outer}{text[close:]}"
+    remarks = text[start + 1 : close].rstrip()
+    return f"{text[: start + 1]}{remarks}{member}{outer}{text[close:]}"
 
 
 def without_member(text: str, route: Route) -> str:
-    start = _start_of(text, route[:-1])
-    members, close = _members(text, start)
+    bare = without_comments(text)
+    start = _start_of(bare, route[:-1])
+    members, close = _members(bare, start)
     index = max(number for number, member in enumerate(members) if member.key == route[-1])
     if index:
         return text[: members[index - 1].end] + text[members[index].end :]

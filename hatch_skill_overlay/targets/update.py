@@ -19,7 +19,7 @@ from hatch_skill_overlay.disk.paths import link_between
 from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import read_bytes
 from hatch_skill_overlay.document import comments
-from hatch_skill_overlay.document.formatters import before_formatting
+from hatch_skill_overlay.document.formatters import before_formatting, reads_the_same
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import digest, unified_diff
 
@@ -99,16 +99,24 @@ def compare(path: Path, new: bytes | None, mode: int | None, is_ours: IsOurs) ->
             yield Change(path, None, new, mode)
         return
     old = read_bytes(path)
-    if old != new and not _is_only_formatted(old, new):
+    if old != new and not (path.suffix == ".md" and _is_only_formatted(old, new, is_ours)):
         yield Change(path, old, new, mode, is_hand_edited=not _was_ours(old, is_ours))
     # Git keeps only the executable bit, so the others may differ from clone to clone.
     elif mode is not None and (reader.status(path).st_mode ^ mode) & 0o100 and os.name != "nt":
         yield Change(path, old, new, mode)
 
 
-def _is_only_formatted(old: bytes, new: bytes | None) -> bool:
-    """Whether the file is as it should be, with empty lines that a formatter added."""
-    return new is not None and len(old) > len(new) and _was_ours(old, new.__eq__)
+def _is_only_formatted(old: bytes, new: bytes | None, is_ours: IsOurs) -> bool:
+    """Whether we wrote the file as it should be, and a formatter has added empty lines."""
+    if new is None or old.count(b"\n") <= new.count(b"\n"):
+        return False
+    texts = (each.decode(errors="replace") for each in (old, new))
+    return reads_the_same(*texts) and is_ours(new) and not _is_stale(old, new, is_ours)
+
+
+def _is_stale(old: bytes, new: bytes, is_ours: IsOurs) -> bool:
+    """Whether the extra empty lines are our own, from an earlier source."""
+    return is_ours(old) and comments.PREFIX.encode() not in new
 
 
 def _was_ours(content: bytes, is_ours: IsOurs) -> bool:

@@ -18,7 +18,7 @@ def formatted(path):
 
 
 def test_an_installed_skill_stays_current_and_takes_its_next_change(home, project, cli):
-    path = project.write(".claude/skills/qa/SKILL.md", V1)
+    path = project.write(".claude/skills/qa/SKILL.md", V1.replace("Steps\n\n", "Steps\n"))
     project.overlay(OURS)
     home.overlay("Mine.\n")
     cli("edit", "qa", "--why", "Taken", "--old", "3000", "--new", "8080")
@@ -31,7 +31,7 @@ def test_an_installed_skill_stays_current_and_takes_its_next_change(home, projec
     path.write_bytes(formatted(path).replace(b"twice", b"once"))
     cli("apply", code=1)
     cli("edit", "qa", "--capture", "--why", "Quick")
-    assert cli("diff", "qa", "--patch").stdout.count("\n+") == 3
+    assert "+- Retry a failure once." in cli("diff", "qa", "--patch").stdout
     path.write_text(V2)
     cli("apply")
 

@@ -1,4 +1,4 @@
-"""Record what the present release stores: `python -m tests.formats.record v2`.
+"""Record what the present release stores: `python -m tests.formats.record v3`.
 
 Run it once for each new format, and never change a recording that was released. All files go into
 one JSON document, where neither git's line ends nor the `.gitignore` files among them matter.
@@ -77,6 +77,16 @@ def use_skills(home, work):
     home.write("catalog/lint/SKILL.md", skill_text("lint", "# Lint\n\nRun the linter.\n"))
     home.write("catalog/team/SKILL.local.md", "## Team\n\nAllow no warning.\n")
     run("suggest", "--catalog", home / "catalog", "--yes")
+    run("apply")
+
+    # An overlay with all that format 2 has, in a folder that an upgrade deletes.
+    home.write(".claude/skills/triage/SKILL.md", skill_text("triage", QA))
+    home.overlay(
+        "---\nset:\n  model: opus\n---\n<!-- replace: Report -->\nOne line each.\n", "triage"
+    )
+    home.write(".claude/skills/triage/SKILL.local/notes/runbook.md", "Page the owner.\n")
+    for_all = "---\nskills: [triage]\n---\n<!-- remove: Setup -->\n"
+    home.write(".skill-overlay/overlays/_all/SKILL.local.md", for_all)
     run("apply")
 
 

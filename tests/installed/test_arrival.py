@@ -174,7 +174,7 @@ def test_another_skill_that_names_the_checkouts_copy(home, edit, warned, cli):
     kit.install()
     kit.install("ship", V1 + f"Read {old}.\n")
     edit("forms", "herons", "--file", GUIDE)
-    assert "edit ship" in warned("edit.bypassed", "still named for qa")["hint"]
+    assert "ship" in warned("edit.bypassed", "still named for qa")["path"]
     edit(old, old.replace("kit/", ""), name="ship")
     assert "bypassed" not in cli("status").stderr
 
@@ -257,3 +257,47 @@ def test_plugins_in_a_moved_cache_with_the_paths_that_they_declare(home, report,
     listed["b@m"][0]["entryDeclarations"] = declared
     plugins.write("installed_plugins.json", json.dumps({"plugins": listed}))
     assert [s["name"] for s in report("status")["skills"]] == ["a:one", "a:two", "b:three", "c:c"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "```python\nhandlers[name](event)\n```",
+        "Follow [the guide](CONTRIBUTING.md) if there is one.",
+        "Write the report to `references/report.md`.",
+        "Save state in ~/.claude/skills/qa/state.json.",
+        "Use and/or, N/A and src/lib.",
+    ],
+)
+def test_what_need_not_be_there_is_no_missing_file(text, qa, home, report):
+    home.overlay(text)
+    assert report("apply")["diagnostics"] == []
+
+
+@needs_symlinks
+def test_a_skill_that_reads_another_from_the_checkout(home, edit, warned):
+    kit = Kit(home)
+    kit.install()
+    kit.install("ship", V1 + "Read ~/.claude/skills/kit/qa/SKILL.md.\n")
+    edit("3000", "8080")
+    assert warned("edit.bypassed", "still named for qa")["path"].endswith("SKILL.md")
+
+
+@pytest.mark.parametrize("file", ["SKILL.md", GUIDE])
+def test_empty_lines_anywhere_are_no_change_by_hand(file, qa, home, edit, report):
+    edit("forms", "herons", "--file", GUIDE)
+    home.overlay("## Tone\nBe brief.\n")
+    report("apply")
+    spaced = qa.read(file).replace("Tone\n", "Tone\n\n").replace("herons.\n", "herons.\n\n")
+    qa.write(spaced, file)
+    assert (report("apply")["skills"][0]["state"], qa.read(file)) == ("current", spaced)
+    home.overlay("## Tone\nBe kind.\n")
+    edit("links", "otters", "--file", GUIDE)
+    assert ("Be kind." in qa.read(), "otters" in qa.read(GUIDE)) == (True, True)
+
+
+def test_a_plugin_of_another_project_is_not_loaded_here(home, report):
+    home.write("cache/skills/qa/SKILL.md", V1)
+    entry = {"installPath": str(home / "cache"), "projectPath": str(home / "other")}
+    home.write(".claude/plugins/installed_plugins.json", json.dumps({"plugins": {"k@m": [entry]}}))
+    assert not report("status")["skills"][0]["agents"][0]["loads"]

@@ -26,7 +26,7 @@ class TestARollback:
         qa.write(words, OVERLAY) if words else (qa.folder / OVERLAY).unlink()
         cli("apply")
         qa.use(1)
-        [said] = report("apply")["notes"]
+        [said] = (each for each in report("apply")["notes"] if each["id"] != "installed.reload")
         assert ("old words" in qa.read(), "new words" in qa.read()) == (False, bool(words))
         assert Path(said["hint"].partition(" in ")[2]).expanduser().read_text() == "old words"
 

@@ -234,3 +234,12 @@ def test_each_line_of_the_frontmatter_knows_its_layer():
     own = [(line.text, line.number) for line in result.merged.blame() if line.path]
     assert own == [("  Also smoke tests.\n", 3), ("allowed-tools: Read, Grep, Bash(just *)\n", 4)]
     assert split_tools(result.frontmatter.values["allowed-tools"])[-1] == "Bash(just *)"
+
+
+def test_only_an_overlay_for_all_skills_removes_several_sections_of_one_name():
+    base, line = BASE + "\n## Last (again)\n\nMore.\n\n## Last (D4)\n", "<!-- remove: Last -->\n"
+    base = base.replace("## Last\n", "## Last (run it)\n")
+    assert "Last" not in composed(base, ours_for_all=line).merged.text
+    assert findings(composed(base, ours=line)) == [("overlay.anchor-ambiguous", 1)]
+    other = base.replace("(D4)", "words")
+    assert findings(composed(other, ours_for_all=line)) == [("overlay.anchor-ambiguous", 1)]

@@ -84,3 +84,11 @@ def test_an_earlier_hook_is_upgraded_unless_the_user_reworded_it(suffix, is_upgr
         "UserPromptExpansion": None,
         "PostToolUse": "Skill",
     }
+
+
+def test_settings_with_comments_keep_them(home, cli):
+    text = '{\n  // Mine.\n  "url": "http://a/*", /* b */\n  "hooks": { // None.\n  }\n}\n'
+    home.write(".gemini/settings.json", text)
+    cli("init", "--yes")
+    assert all(each in home.read(".gemini/settings.json") for each in ("// None.", "--host gemini"))
+    assert "Nothing was changed" in cli("init", "--yes").stderr

@@ -140,3 +140,66 @@ def test_a_long_text_is_a_file(home, project, cli):
     cli("apply")
     [path] = re.findall(r"read all of (\S+)", context())
     assert Path(path).read_text().count("A line") == 900
+
+
+def test_a_plugins_text_goes_to_no_command_of_its_bare_name(market, home, project, cli):
+    home.overlay("Be a heron.\n", "kit--qa")
+    cli("apply")
+
+    def called(name):
+        event = {"tool_input": {"skill": name}, "cwd": str(project.path)}
+        return call(["show", "--hook"], event).stdout
+
+    assert (context("qa"), "heron" in called("qa")) == ("", True)
+    project.write(".claude/commands/qa.md", "Something else.\n")
+    assert (called("qa"), "heron" in called("kit:qa")) == ("", True)
+
+
+def test_an_override_arrives_though_its_words_are_in_the_skill(home, project, cli):
+    Copy(home).install()
+    home.overlay("## Tests\n\nRun make test-fast.\n")
+    project.overlay("## Tests\n\nRun make test")
+    cli("apply")
+    assert 'overrides the user\'s section "Tests"' in context()
+
+
+def test_a_nested_repository_and_a_worktree_get_the_overlay(home, project, cli, monkeypatch):
+    Copy(home).install()
+    project.overlay("Ask a lynx.\n")
+    project.commit()
+    cli("apply")
+    project.git("worktree", "add", "-q", str(tree := project.path.with_name("tree")))
+    assert "lynx" in context(cwd=tree)
+    project.write("vendor/lib/.git/HEAD", "")
+    monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(project.path))
+    assert "lynx" in context(cwd=project / "vendor/lib")
+
+
+def test_a_resumed_session_has_the_healed_text(home):
+    Copy(home).install()
+    home.overlay("Be a heron.\n")
+    call(["apply", "--hook"], {"session_id": "one", "source": "startup"})
+    assert "heron" in context()
+    call(["apply", "--hook"], {"session_id": "one", "source": "resume"})
+    assert context() == ""
+
+
+def test_status_knows_where_hooks_are_off(home, project, cli):
+    Copy(home).install()
+    project.overlay("Ours.\n")
+    cli("apply")
+    assert "by hook" in cli("status", "qa").stdout
+    project.write(".claude/settings.local.json", '{"disableAllHooks": true}')
+    assert "by a pointer" in cli("status", "qa").stdout
+
+
+@pytest.mark.parametrize("is_plugin", [True, False])
+def test_a_clone_in_the_skills_folder_stays_clean(is_plugin, home, cli):
+    clone = Folder(home / ".claude/skills/qa")
+    clone.write("skills/qa/SKILL.md" if is_plugin else "SKILL.md", V1)
+    clone.write(".claude-plugin/plugin.json", '{"name": "kit"}')
+    clone.commit()
+    home.overlay("<!-- remove: Setup -->\n", "_all")
+    assert "warning" not in cli("apply").stderr
+    assert "with npm" in context("kit:qa" if is_plugin else "qa")
+    assert clone.git("status", "--porcelain") == ""

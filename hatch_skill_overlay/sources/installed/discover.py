@@ -25,6 +25,7 @@ from hatch_skill_overlay.sources.installed.checkouts import FRONTMATTER_BYTES, s
 from hatch_skill_overlay.sources.installed.folders import (
     SkillsFolder,
     folders_below,
+    plugins_in_skills_folder,
     skill_file_in,
     skills_folders,
 )
@@ -57,6 +58,7 @@ def find_installed(
     home = places.home
     folders = [folder for folder in skills_folders(places) if reader.is_dir(folder.given)]
     if among is None:
+        folders += plugins_in_skills_folder(home)
         folders += [below for top in folders for below in folders_below(top, home)]
     # Where two of them are one folder, the first owns it: the home folder's before a workspace's.
     owners = {f.path: f for f in reversed(folders) if not (f.is_checkout or f.only or f.nesting)}
@@ -164,6 +166,7 @@ def _ways(sighting: _Sighting, file_name: str, own_name: str | None) -> Iterator
             folder.workspace,
             is_too_deep=folder.nesting > BY_HOST[host].nesting,
             plugin=f"{plugin.name}@{plugin.marketplace}" if plugin else None,
+            other_project=plugin.other_project if plugin else "",
         )
 
 

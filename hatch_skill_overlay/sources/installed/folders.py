@@ -17,7 +17,7 @@ from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import link_target, real_path, subfolders
 from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE
-from hatch_skill_overlay.records.plugins import Plugin, live_plugins
+from hatch_skill_overlay.records.plugins import Plugin, live_plugins, plugin_in
 
 _DEEPEST = 6
 """As far as Codex looks."""
@@ -62,6 +62,12 @@ def skills_folders(places: Places) -> Iterator[SkillsFolder]:
     root = places.project.root
     for path in places.project.skill_folders if root in places.workspaces else ():
         yield SkillsFolder(path, place_from(root, path), (), workspace=root)
+
+
+def plugins_in_skills_folder(home: Home) -> Iterator[SkillsFolder]:
+    for folder in subfolders(home.claude / "skills"):
+        if skill_file_in(folder) is None and (plugin := plugin_in(folder)):
+            yield from (_plugin_folder(plugin, path) for path in plugin.skill_paths)
 
 
 def place_from(top: Path, path: Path) -> str:
@@ -132,7 +138,7 @@ def _plugin_folder(plugin: Plugin, given: Path) -> SkillsFolder:
         (plugin.host,),
         origin=Origin.PLUGIN,
         plugin=plugin,
-        is_checkout=is_foreign or plugin.is_in_marketplace,
+        is_checkout=is_foreign or plugin.is_checkout,
         only=given.name if is_one_skill else None,
     )
 

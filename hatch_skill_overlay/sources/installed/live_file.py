@@ -13,7 +13,7 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.document.comments import begin, has_personal_mark
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.stamp import APPLIED, VERSION, Stamp, split_stamp
+from hatch_skill_overlay.document.stamp import APPLIED, VERSION, Stamp, add_stamp, split_stamp
 from hatch_skill_overlay.document.text import decode, digest, text_digest
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.slot import without_layer
@@ -48,6 +48,8 @@ class LiveFile:
     """The upstream that we made this file from; `None` if the file is the installer's."""
     stamp: Stamp | None = None
     is_hand_edited: bool = False
+    is_formatted: bool = False
+    """Whether it differs from what we wrote only in empty lines."""
     linked: bytes | None = None
     """What the link that this file replaced leads to."""
     is_patched: bool = False
@@ -142,7 +144,12 @@ def _read_main(skill: InstalledSkill, record: Record, links: Links) -> LiveFile:
         return _made_from(captured, live, skill, record, links)
     if stamp is None or not is_our_stamp(stamp, skill, record):
         return live
-    return _made_from(stamp.base, live, skill, record, links, text_digest(text) != stamp.output)
+    is_changed = text_digest(text) != stamp.output
+    if is_changed and record.written.upstream_behind_formatted(SKILL_FILE, whole):
+        live, is_changed = replace(live, is_formatted=True), False
+    elif not is_changed and add_stamp(text, stamp) != whole:
+        live = replace(live, is_formatted=True)
+    return _made_from(stamp.base, live, skill, record, links, is_changed)
 
 
 def read_other(
@@ -177,6 +184,8 @@ def read_other(
     is_known = content_id(data) in {entry.id for entry in known}
     if visit is not InstallerVisit.NONE or is_known or not (known and has_edits):
         return live
+    if upstream_id := record.written.upstream_behind_formatted(name, live.text):
+        return _made_from(upstream_id, replace(live, is_formatted=True), skill, record, links)
     return _made_from(known[-1].id, live, skill, record, links, by_hand=True)
 
 

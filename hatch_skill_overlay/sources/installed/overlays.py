@@ -28,6 +28,7 @@ from hatch_skill_overlay.overlay.layers import BOTH, Layer
 from hatch_skill_overlay.overlay.parse import Overlay, parse_overlay
 from hatch_skill_overlay.overlay.pointer import Pointer
 from hatch_skill_overlay.overlay.precedence import variables_of
+from hatch_skill_overlay.overlay.slot import blocks_of
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.receipt import digest_of_variables
 from hatch_skill_overlay.records.store import Record
@@ -230,16 +231,18 @@ def track_pointer(
         is_known = name in record.ledger.pointers
         if is_known and (record.ledger.points_to_directives or not does_more):
             continue
-        # An author who installs their own build has the workspace's text in it already.
-        is_built_in = overlay.layer is Layer.WORKSPACE and "skill-overlay:begin workspace" in base
-        if not (
-            is_built_in
-            and overlay.sections
-            and all(s.text in to_lf(base) for s in overlay.sections)
-        ):
+        if not is_built_into(base, overlay):
             what = f"refers the agent to the {other_scope(skill)} overlay"
             why = "it does more than add text" if does_more else ""
             record.add(LedgerEntry(Event.POINTER, file=name, what=what, why=why))
+
+
+def is_built_into(text: str, overlay: Overlay) -> bool:
+    """Whether a build has put this workspace overlay in, as when authors install their own."""
+    built = blocks_of(to_lf(text), Layer.WORKSPACE) if overlay.layer is Layer.WORKSPACE else ""
+    return bool(built and overlay.sections) and all(
+        f"\n{s.text}\n" in built for s in overlay.sections
+    )
 
 
 def pointer_path(overlay: Overlay, places: Places) -> str:

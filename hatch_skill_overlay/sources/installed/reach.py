@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import BY_HOST, Agent, Namesakes, host_named
+from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE, Agent, Namesakes, host_named
 from hatch_skill_overlay.context.installed_skill import InstalledSkill, Way
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
@@ -36,6 +36,8 @@ class Reach:
     rival: Path | None = None
     """A namesake that it may load instead, as it keeps either."""
     is_turned_off: bool = False
+    is_hooked: bool = False
+    """Whether it calls us as it loads the skill, here."""
 
 
 class Readers:
@@ -73,7 +75,12 @@ class Readers:
 
     def _reach(self, skill: InstalledSkill, way: Way, planned: bytes | None) -> Reach:
         agent, name = BY_HOST[way.host], _called(skill, way)
-        reach = Reach(agent, name, way.file)
+        is_hooked = skill.is_hooked and way.host == CLAUDE and self._switches.runs_hooks()
+        reach = Reach(agent, name, way.file, is_hooked=is_hooked)
+        if way.other_project:
+            message = f"{agent.title} loads this plugin only in {way.other_project}"
+            found = warning("installed.not-loaded", message, way.file, hint="Install it here too.")
+            return replace(reach, obstacle=found, is_turned_off=True)
         if flaw := next(_flaws(skill, way, planned), None):
             return replace(reach, obstacle=flaw)
         if settings := self._switches.turning_off(way, name):

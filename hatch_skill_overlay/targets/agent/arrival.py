@@ -10,7 +10,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import CLAUDE, PROJECT_FOLDERS
-from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
@@ -26,8 +26,10 @@ from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import FOR_ALL, SKILL_FILE
 from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
-from hatch_skill_overlay.document.text import decode
+from hatch_skill_overlay.document.text import count, decode
+from hatch_skill_overlay.edits import Status
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
+from hatch_skill_overlay.records.agent_settings import has_use_hook
 from hatch_skill_overlay.records.trust import trusted_workspaces
 from hatch_skill_overlay.sources.installed.checkouts import paths_into_checkout
 from hatch_skill_overlay.sources.installed.overlays import pointer_path, workspace_of
@@ -42,14 +44,17 @@ class Delivery(StrEnum):
     HOOK = "hook"
     POINTER = "pointer"
     NONE = "none"
+    WAITING = "waiting"
+    """The skill is blocked, so the agent has the layer at most as it was last applied."""
 
 
 def deliveries(plan: SkillPlan, reach: Reach, places: Places) -> dict[Layer, Delivery]:
     """For each layer that the skill has, how it gets to this agent once the plan is carried out."""
     skill = plan.skill
-    is_hooked = skill.is_hooked and reach.agent.host == CLAUDE
+    is_hooked = reach.is_hooked
     own = (Delivery.HOOK if is_hooked else Delivery.NONE) if skill.checkout else Delivery.FILE
-    found = {Layer.EDIT: own} if plan.edits else {}
+    has_applied = any(each.status is Status.APPLIED for each in plan.edits)
+    found = {Layer.EDIT: own if has_applied else Delivery.NONE} if plan.edits else {}
     if plan.overlays.within:
         found[skill.scope] = own
     for attached in plan.overlays.beside:
@@ -58,7 +63,9 @@ def deliveries(plan: SkillPlan, reach: Reach, places: Places) -> dict[Layer, Del
         )
         by_pointer = Delivery.POINTER if own is Delivery.FILE else own
         found[attached.layer] = Delivery.HOOK if is_hooked and not is_attached else by_pointer
-    return dict.fromkeys(found, Delivery.NONE) if reach.obstacle or plan.is_blocked else found
+    if reach.obstacle or (plan.is_blocked and skill.checkout):
+        return dict.fromkeys(found, Delivery.NONE)
+    return dict.fromkeys(found, Delivery.WAITING) if plan.is_blocked else found
 
 
 class Arrivals:
@@ -68,6 +75,7 @@ class Arrivals:
         self.installed, self.places = installed, places
         self.readers = Readers(installed, places)
         self._by_source: dict[Path | None, list[InstalledSkill]] = defaultdict(list)
+        self._texts: dict[Path, dict[Path, str]] = {}
         for skill in installed:
             self._by_source[skill.source].append(skill)
 
@@ -168,10 +176,17 @@ class Arrivals:
                 other = short_path(reach.rival, self.places.project.root)
                 message = f"{title} keeps either this skill or {other}, which has the same name"
                 yield warning("installed.hidden", message, skill.file, hint="Remove one of them.")
-            elif skill.checkout and skill.is_hooked and reach.agent.host != CLAUDE:
+            elif skill.checkout and skill.is_hooked and not reach.is_hooked:
                 message = f"{title} reads this from a checkout, so without your changes"
                 yield warning("installed.not-loaded", message, reach.file, hint="Install a copy.")
-            elif reach.agent.host == CLAUDE and ways.get(Layer.WORKSPACE) is Delivery.POINTER:
+            elif reach.agent.host != CLAUDE:
+                continue
+            elif plan.was_written and skill.origin is Origin.PLUGIN:
+                message = f"a running {title} has this change only once it reloads its plugins"
+                yield note("installed.reload", message, hint="Type /reload-plugins there.")
+            elif ways.get(Layer.WORKSPACE) is Delivery.POINTER and not has_use_hook(
+                self.places.home
+            ):
                 message = f"{title} attaches a workspace's overlay only if it starts at the root"
                 hint = "With the hook that 'skill-overlay init' adds, it gets it in any subfolder."
                 yield note("overlay.pointer-only", message, hint=hint)
@@ -190,26 +205,38 @@ class Arrivals:
                 yield warning("installed.twice", message, skill.folder, hint=hint)
 
     def _bypasses(self, plan: SkillPlan) -> Iterator[Diagnostic]:
-        """Warn of each text that still sends the agent to the checkout's copy of an edited file."""
+        """Say which texts send the agent to the checkout's copy of a file that you changed."""
         skill = plan.skill
-        edited = [file.live.name for file in plan.files[1:] if file.wanted is not None]
-        if not (edited and skill.source) or skill.checkout:
+        if skill.checkout or not skill.source:
             return
-        kit = [s for s in self.installed if s.source and s.source.parent == skill.source.parent]
-        for other in kit:
-            side_files = [*reader.glob(other.folder, "*.md"), *reader.glob(other.folder, "*/*.md")]
-            for path in (each for each in side_files if each != skill.file):
-                text = decode(reader.bytes_in(path), errors="replace")
-                for old, new in paths_into_checkout(text, skill, edited):
-                    message = f"this sends the agent to {old}, which lacks your edit"
-                    flag = f" --file {path.relative_to(other.folder).as_posix()}" * (
-                        path != other.file
-                    )
-                    hint = (
-                        f"Make it name {new} with 'skill-overlay edit {other.name_to_type}{flag}'."
-                    )
-                    line = text[: text.index(old)].count("\n") + 1
-                    yield warning("edit.bypassed", message, path, line, hint)
+        is_meant = plan.overlays.inside or any(each.edit.file == SKILL_FILE for each in plan.edits)
+        others = [file.live.name for file in plan.files[1:] if file.wanted is not None]
+        names = [SKILL_FILE, *others] if is_meant or plan.overlays.within else others
+        places: dict[tuple[str, str], list[tuple[Path, str]]] = defaultdict(list)
+        for path, text in self._texts_from(skill.source.parent).items() if names else ():
+            if path != skill.file and f"/{skill.source.name}/" in text:
+                for pair in paths_into_checkout(text, skill, names):
+                    places[pair].append((path, text))
+        for (old, new), [(path, text), *more] in places.items():
+            also = f", as {count(len(more), 'more file')} of its kit" if more else ""
+            message = f"this sends the agent to {old}{also}, and that lacks your changes"
+            hint = f"Make it name {new}, with 'skill-overlay edit'."
+            if is_meant or not old.endswith(f"/{SKILL_FILE}"):
+                line = text[: text.index(old)].count("\n") + 1
+                yield warning("edit.bypassed", message, path, line, hint)
+            else:
+                message = "some skills read others from the checkout, and so without this overlay"
+                yield note("edit.bypassed", message, plan.overlays.within[0].path)
+
+    def _texts_from(self, checkout: Path) -> dict[Path, str]:
+        """The Markdown files of the skills that are installed from a checkout."""
+        if checkout not in self._texts:
+            kit = [s for s in self.installed if s.source and s.source.parent == checkout]
+            paths = (
+                p for s in kit for glob in ("*.md", "*/*.md") for p in reader.glob(s.folder, glob)
+            )
+            self._texts[checkout] = {p: decode(reader.bytes_in(p), errors="replace") for p in paths}
+        return self._texts[checkout]
 
 
 def _has_same_text(one: Path, other: Path) -> bool:

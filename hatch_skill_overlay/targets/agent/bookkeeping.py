@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from hatch_skill_overlay.context.installed_skill import Origin
 from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.side_files import is_markdown
 from hatch_skill_overlay.document.text import decode, text_digest
 from hatch_skill_overlay.edits import Status
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
@@ -37,6 +38,8 @@ def record_outcome(plan: SkillPlan, record: Record) -> None:
             record.written.keep_time(live.name, None if file.needs_writing else live.written)
         elif file.wanted is not None and plan.merged:
             record.written.keep_stamp(text_digest(plan.merged.text), live.upstream)
+        if file.wanted is not None and is_markdown(live.name):
+            record.written.keep_unformatted(live.name, decode(file.wanted), live.upstream)
     outcomes = {entry.id: (Status.APPLIED.value, entry.snapshot) for entry in record.ledger.edits}
     outcomes |= {entry.id: (entry.what, entry.snapshot) for entry in record.ledger.of(Event.REPLAY)}
     for result in plan.edits:

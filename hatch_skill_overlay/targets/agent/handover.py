@@ -19,7 +19,7 @@ from hatch_skill_overlay.overlay.parse import Anchor, Overlay, OwnFile
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.overlay.precedence import Override, files_of, merge_overlays
 from hatch_skill_overlay.sources.installed.anchors import earlier_texts
-from hatch_skill_overlay.sources.installed.overlays import layers_of
+from hatch_skill_overlay.sources.installed.overlays import is_built_into, layers_of
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 _LONGEST_QUOTE = 8
@@ -63,8 +63,7 @@ def attached_overlay(plan: SkillPlan, overlay: Overlay) -> tuple[str, str]:
     if plan.merged is None or plan.record is None:
         return "", ""
     effects = [each for each in plan.effects if each.overlay.path == overlay.path]
-    is_built_in = all(section.text in to_lf(plan.merged.text) for section in overlay.sections)
-    if is_built_in and (overlay.sections or not effects) and not overlay.files:
+    if is_built_into(plan.files[0].base, overlay):
         return "", ""  # An author has installed their own build.
     lost = [each for each in plan.overrides if each.loser.overlay.path == overlay.path]
     won = [each for each in plan.overrides if each.winner.overlay.path == overlay.path]
@@ -148,6 +147,7 @@ def _instructions(loaded: str, wanted: str) -> list[str]:
         come = "".join(new[new_from + 1 : new_to]).strip("\n")
         title = next((h.title for h in reversed(headings) if h.start <= old_from), None)
         where = f'In or right after the section "{title}"' if title else "At the start"
+        where += f', below the line "{old[old_from].strip()}"' if old_from >= 0 else ""
         if gone.strip():
             rest = f"and follow this instead:\n<new>\n{come}\n</new>" if come.strip() else ""
             found.append(
@@ -155,7 +155,6 @@ def _instructions(loaded: str, wanted: str) -> list[str]:
             )
         elif come.strip():
             below = next((h.title for h in headings if h.start == old_to), None)
-            where += f', below the line "{old[old_from].strip()}"' if old_from >= 0 else ""
             where = f'Before the section "{below}"' if below else where
             found.append(
                 f"{'At the end' if old_to == len(old) else where}, add:\n<new>\n{come}\n</new>"

@@ -62,7 +62,8 @@ def news(plan: SkillPlan, composed: Composed, record: Record) -> Iterator[Diagno
         anchor = next((a for a in effect.overlay.anchors if a.line == effect.line), None)
         if anchor and effect.noun == "section":
             key = f"{effect.overlay.layer} {effect.overlay.is_for_all} {fold(anchor.target)}"
-            if record.written.keep_section(key, effect.old) and plan.was_upgraded:
+            old = (e.old for e in plan.effects if e[:2] == effect[:2])
+            if record.written.keep_section(key, "".join(old)) and plan.was_upgraded:
                 name = "NAME" if effect.overlay.is_for_all else shlex.quote(skill.name_to_type)
                 message = (
                     f"upstream has changed the section '{effect.name}', which you {anchor.side}"

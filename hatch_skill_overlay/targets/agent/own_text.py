@@ -13,12 +13,12 @@ from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.paths import absolute_path, stays_inside
+from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.invisible import check_invisible
 from hatch_skill_overlay.document.links import relative_links
 from hatch_skill_overlay.document.live_text import check_arguments, check_commands
-from hatch_skill_overlay.document.markdown import outline
+from hatch_skill_overlay.document.markdown import LineKind, outline
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import split_lines, to_lf
 from hatch_skill_overlay.edits import Status
@@ -30,7 +30,11 @@ from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 _CHARACTERS_IN_A_TOKEN = 4
 _PATH = re.compile(
-    r"(?<![\w/:.$}-])(\$\{CLAUDE_SKILL_DIR\}/|~/|\./)?((?:[\w.-]+/)*[\w-][\w.-]*\.[a-z]\w*)(?![\w/*<{])"
+    r"(?<![\w/:.$}-])(\$\{CLAUDE_SKILL_DIR\}/|~/|\$HOME/|\./)?"
+    r"((?:[\w.-]+/)+[\w.-]*\w|[\w-][\w.-]*\.[a-z]\w*)(?![\w/*<{])"
+)
+_MAY_BE_ABSENT = re.compile(
+    r"\b(?:writ|sav|creat|stor|output|if (?:there|it|any)\b)", re.IGNORECASE
 )
 _READ_AS_TEXT = (".md", ".markdown", ".txt")
 
@@ -40,23 +44,35 @@ class _OwnLine(NamedTuple):
     path: Path
     line: int | None
     owner: str
+    is_code: bool
 
 
 def check_own_text(plan: SkillPlan, record: Record, places: Places) -> Iterator[Diagnostic]:
     """The warnings, apart from an overlay's own. The record notes the files that are named."""
-    own_lines = [
-        _OwnLine(line, overlay.path, number, "this overlay")
-        for overlay in plan.overlays.every
-        for section in overlay.sections
-        for number, line in section.lines
-    ]
+    own_lines: list[_OwnLine] = []
+    for overlay in plan.overlays.every:
+        for section in overlay.sections:
+            kinds = outline([line for _, line in section.lines]).kinds
+            own_lines += (
+                _OwnLine(line, overlay.path, number, "this overlay", kind is LineKind.CODE)
+                for (number, line), kind in zip(section.lines, kinds, strict=True)
+            )
     for result in plan.edits:
         edit, path = result.edit, plan.skill.path_of(result.edit.file)
         if edit.texts and result.status is Status.APPLIED:
             for found in check_typed(edit.file, *edit.texts) if not plan.skill.checkout else ():
                 yield replace(found, path=path, message=f"edit {edit.id}: {found.message}")
             added = _new_lines(*edit.texts) if edit.file.endswith(_READ_AS_TEXT) else ()
-            own_lines += (_OwnLine(line, path, None, f"edit {edit.id}") for line in added)
+            own_lines += (
+                _OwnLine(
+                    line,
+                    path,
+                    None,
+                    f"edit {edit.id}",
+                    "](" in line and _is_code(line, edit.texts[1]),
+                )
+                for line in added
+            )
     for own in own_lines:
         yield from _missing_files(own, plan, record, places)
     if own_lines and not plan.skill.checkout:
@@ -80,10 +96,16 @@ def check_typed(name: str, before: str, after: str) -> Iterator[Diagnostic]:
     return (each for each in findings(_new_lines(before, after)) if each not in known)
 
 
-def checkout_obstacles(skill: InstalledSkill, record: Record) -> Iterator[Diagnostic]:
+def checkout_obstacles(plan: SkillPlan, record: Record) -> Iterator[Diagnostic]:
     """Why your changes cannot reach a skill that we may not write."""
+    skill, overlays = plan.skill, plan.overlays
     if not skill.is_hooked:
-        yield from [messages.in_checkout(skill)] if record.ledger.has_changes else []
+        if overlays.inside or overlays.attached or record.ledger.edits:
+            yield messages.in_checkout(skill)
+        elif overlays.every:
+            # It is one of many skills, and must not fail the run for all of them.
+            found = messages.in_checkout(skill)
+            yield warning("overlay.undelivered", found.message, found.path, hint=found.hint)
         return
     for entry in record.ledger.edits:
         for found in beyond_the_hook(skill, entry.file, *(record.texts_of(entry) or ("", ""))):
@@ -101,6 +123,11 @@ def beyond_the_hook(
         yield messages.beyond_the_hook(skill, name, "its frontmatter")
 
 
+def _is_code(line: str, text: str) -> bool:
+    lines = split_lines(to_lf(text))
+    return outline(lines[: lines.index(line) + 1]).kinds[-1] is LineKind.CODE
+
+
 def _new_lines(before: str, after: str) -> list[str]:
     old = set(split_lines(to_lf(before)))
     return [line for line in split_lines(to_lf(after)) if line not in old]
@@ -115,24 +142,21 @@ def _missing_files(
     once had that file, or if it can hardly be another's.
     """
     skill, brought = plan.skill, files_of(plan.overlays.every)
-    links = [link.target for link in relative_links(own.text, SKILL_FILE)]
+    links = [] if own.is_code else [link.target for link in relative_links(own.text, SKILL_FILE)]
     mentions = [(start, name) for start, name in _PATH.findall(own.text) if name not in links]
     for start, name in (*(("]", link) for link in links), *mentions):
-        if start == "~/":
-            is_gone = "/skills/" in name and not reader.exists(places.home.path / name)
-        elif name in brought or (
-            reader.exists(absolute_path(name, skill.folder))
-            and name not in dict(plan.added.changes)
-        ):
-            is_gone = False
-            if stays_inside(name):
-                record.written.keep_named(name)
-        else:
-            is_skills = start[:1] in ("]", "$") or name.startswith("references/")
-            folders = (own.path.parent, *places.workspaces)
-            is_gone = record.written.had_named(name) or (
-                is_skills and not any(reader.exists(absolute_path(name, each)) for each in folders)
-            )
+        is_from_home = start in ("~/", "$HOME/")
+        path = places.home.path / name if is_from_home else absolute_path(name, skill.folder)
+        if is_from_home and "/skills/" not in name:
+            continue
+        if name in brought or (reader.exists(path) and name not in dict(plan.added.changes)):
+            record.written.keep_named(name)
+            continue
+        is_skills = is_from_home or start[:1] in ("]", "$") or name.startswith("references/")
+        folders = () if is_from_home else (own.path.parent, *places.workspaces)
+        is_gone = (
+            record.written.had_named(name) or (is_skills and not _MAY_BE_ABSENT.search(own.text))
+        ) and not any(reader.exists(absolute_path(name, each)) for each in folders)
         if is_gone:
             message = f"{own.owner} names {start.strip(']')}{name}, which is not there"
             hint = "Name the file as the skill has it now, or bring it back."

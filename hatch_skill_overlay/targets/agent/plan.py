@@ -17,7 +17,7 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.document.formatters import reads_the_same
 from hatch_skill_overlay.document.frontmatter import version_in
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.stamp import Stamp, add_stamp
+from hatch_skill_overlay.document.stamp import APPLIED, Stamp, add_stamp, split_stamp
 from hatch_skill_overlay.document.text import decode, split_lines, text_digest, to_lf
 from hatch_skill_overlay.edits import Status
 from hatch_skill_overlay.edits.replay import EditResult, replay
@@ -90,6 +90,7 @@ def plan_skill(
     try:
         record = record.copy() if record else open_record(skill)
         overlays = overlays or find_overlays(skill, places)
+        skill = _sparing_a_clone(skill, overlays, record)
         return _plan(skill, places, record, overlays, hand_edits)
     except SkillOverlayError as problem:
         has_layers = overlays and overlays.every
@@ -97,6 +98,19 @@ def plan_skill(
             found = tuple(replace(each, severity="warning") for each in problem.diagnostics)
             return SkillPlan(skill, diagnostics=found)
         return SkillPlan(skill, is_blocked=True, diagnostics=problem.diagnostics)
+
+
+def _sparing_a_clone(skill: InstalledSkill, overlays: Overlays, record: Record) -> InstalledSkill:
+    """The skill, as a checkout if it is a clone that only an overlay for all skills touches."""
+    is_singled_out = overlays.inside or overlays.attached or record.ledger.edits
+    if (
+        is_singled_out
+        or skill.workspace
+        or not (overlays.every and reader.exists(skill.folder / ".git"))
+    ):
+        return skill
+    has_stamp = split_stamp(decode(reader.bytes_in(skill.file), errors="replace"), APPLIED)[1]
+    return skill if has_stamp else replace(skill, checkout=skill.folder)
 
 
 def version_of(skill: InstalledSkill, upstream: str) -> str:
@@ -293,7 +307,7 @@ def _conclude(
             explain = git_messages.conflict if live.has_conflict else messages.hand_edit
             obstacles.append(explain(plan.skill, live))
     if plan.skill.checkout:
-        obstacles += checkout_obstacles(plan.skill, record)
+        obstacles += checkout_obstacles(plan, record)
         plan = replace(
             plan, overlays=replace(plan.overlays, to_restore=None, outdated=None), links={}
         )
@@ -314,7 +328,7 @@ def _conclude(
         *messages.of_edits(plan.skill, [e for e in plan.edits if e not in elsewhere], record),
         *(git_messages.left_behind(plan.skill, each.edit, record) for each in elsewhere),
     ]
-    if not (plan.skill.workspace or is_blocked):
+    if not (plan.skill.workspace or plan.skill.checkout or is_blocked):
         written = [
             first_link(plan.skill.folder, file.live.inner_path) or file.live.path
             for file in plan.files

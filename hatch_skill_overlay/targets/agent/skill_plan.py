@@ -14,7 +14,7 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.reader import read_bytes
 from hatch_skill_overlay.document.formatters import reads_the_same
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import decode, split_lines
+from hatch_skill_overlay.document.text import decode, split_lines, to_lf
 from hatch_skill_overlay.edits import line_origins
 from hatch_skill_overlay.edits.replay import Edit, EditResult, line_owners
 from hatch_skill_overlay.overlay.following import AnchorSearch
@@ -70,8 +70,10 @@ class FilePlan:
     def needs_writing(self) -> bool:
         if self.wanted is None:
             return self.live.is_ours
+        wanted, live = decode(self.wanted), decode(self.live.data)
         # Git may check a committed skill out with other line ends, and a team may format it.
-        return not reads_the_same(decode(self.wanted), decode(self.live.data))
+        is_loose = self.live.is_formatted or (self.live.is_hand_edited and self.live.stamp)
+        return not reads_the_same(wanted, live) if is_loose else to_lf(wanted) != to_lf(live)
 
 
 @dataclass(frozen=True)
