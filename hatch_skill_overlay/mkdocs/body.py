@@ -131,16 +131,16 @@ def _effect_boxes(view: SkillView, document: Document) -> Iterator[str]:
     """For each overlay that does more than add text, a list of that, with what the base had."""
 
     def item(effect: Effect) -> str:
-        words = escape(f"This overlay {effect.describe()}")
+        words = escape(effect._replace(verb=effect.verb.capitalize()).describe())
         if effect.noun != "section":
-            return f"<li>{words}</li>"
+            return f"<div>{words}</div>"
         old = f"<del>{document.aside(readable(effect.old))}</del>"
-        return f"<li><details><summary>{words}</summary>{old}</details></li>"
+        return f"<details><summary>{words}</summary>{old}</details>"
 
     by_path = {effect.overlay.path: effect.overlay.layer for effect in view.effects}
     for path, layer in by_path.items():
         items = "".join(item(effect) for effect in view.effects if effect.overlay.path == path)
-        yield layer_box(layer, view.paths.show(path), f"<ul>{items}</ul>", document)
+        yield layer_box(layer, view.paths.show(path), items, document)
 
 
 def _base_numbers(lines: Iterable[Line]) -> list[int | None]:

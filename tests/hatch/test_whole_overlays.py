@@ -50,7 +50,7 @@ def test_build_show_the_wheel_the_sdist_and_the_site_agree(project, cli):
     mkdocs.build(project)
     [page] = project.path.glob("site/**/qa/index.html")
     assert all(
-        each in page.read_text() for each in ("removes the section", "trunk", "notes/run.md")
+        each in page.read_text() for each in ("Removes the section", "trunk", "notes/run.md")
     )
 
 
