@@ -40,8 +40,10 @@ TOUR = (
     ("status", "1 edit"),
     ("diff qa", "+# Trial"),
     ("log qa", "Ours"),
+    ("update --check", "unchanged"),
     ("revert qa", "qa"),
     ("move qa record-lesson", "record-lesson"),
+    ("uninstall qa", "uninstalled"),
     ("suggest --catalog {root}/example-project/catalog --yes", "@core/review"),
     ("wrap {root}/example-project/catalog/@core/review --dry-run", "fs.read"),
 )

@@ -24,7 +24,9 @@ def home(tmp_path, monkeypatch):
     folder = Folder(tmp_path / "home")
     for name in list(os.environ):
         if (
-            name.startswith(("SKILL_OVERLAY_", "XDG_", "GIT_CONFIG", "CLAUDE_"))
+            name.startswith(
+                ("SKILL_OVERLAY_", "XDG_", "GIT_CONFIG", "CLAUDE_", "VIRTUAL_ENV", "CONDA_")
+            )
             or name in VARIABLES
         ):
             monkeypatch.delenv(name)
@@ -32,6 +34,8 @@ def home(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(folder.path))
     # Git for Windows converts line ends by default.
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    # No test reaches for a network by mistake.
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file:http")
     return folder
 
 

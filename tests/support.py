@@ -6,6 +6,8 @@ import time
 
 import pytest
 
+QA = "# QA\n\n## Setup\n\nInstall with npm.\n\nUse port 3000.\n\n## Report\n\nList each bug.\n"
+
 
 def skill_text(name="qa", body="# QA\n\nRun the tests.\n"):
     return f"---\nname: {name}\ndescription: Use it for {name}.\n---\n\n{body}"

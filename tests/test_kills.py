@@ -22,7 +22,7 @@ CATALOG = Path(__file__).parent.parent / "example-project/catalog"
 GUIDE = "references/guide.md"
 LESSON = "note 'Water the cactus.'"
 # Caches, locks, and the histories, which tell of the killed run too.
-PASSING = re.compile(r"\.cache|\.lock$|\.init/journal|\.skill-overlay/(kit--)?qa(?!.*-tmp$)")
+PASSING = re.compile(r"\.cache|/\.lock$|\.init/journal|\.skill-overlay/(kit--)?qa(?!.*-tmp$)")
 
 
 @pytest.fixture(autouse=True)
@@ -70,6 +70,16 @@ def upgrade(project, home, cli):
     shutil.rmtree(project / "skills/qa/one")
     templates(project, "two")
     return "install ."
+
+
+def after_upgrade(line, first):
+    def story(project, home, cli):
+        upgrade(project, home, cli)
+        home.write(".claude/skills/qa/SKILL.local/run.md", "Mine.\n")
+        cli(first)
+        return line
+
+    return story
 
 
 def with_a_skill(line):
@@ -138,6 +148,9 @@ STORIES = {
     "build --in-place": build("--in-place"),
     "first install": first_install,
     "install": upgrade,
+    "update": after_upgrade("update", "apply"),
+    "update --rollback": after_upgrade("update --rollback", "update"),
+    "uninstall": after_upgrade("uninstall qa", "apply"),
     "new": with_a_skill("new ship"),
     "note": with_a_skill(f"{LESSON} --skill qa --as amendment"),
     "note --as new": with_a_skill(f"{LESSON} --as new --scope workspace"),

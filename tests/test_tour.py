@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import Folder, needs_modes, skill_text
+from tests.support import QA, Folder, needs_modes, skill_text
 
 CATALOG = Path(__file__).parent.parent / "example-project/catalog"
-QA = "# QA\n\n## Setup\n\nInstall with npm.\n\nUse port 3000.\n\n## Report\n\nList each bug.\n"
 WITHOUT_JSON = ("new", "init")
 
 pytestmark = needs_modes
@@ -42,6 +41,7 @@ def steady(text, tmp_path):
         (r'(saved(?: \| | +|",\s+"id": "))[0-9a-f]{7,}', r"\1DIGEST"),
         (r"\be[0-9a-f]{6}\b", "eEDITID"),
         (r"owner=apply-\w+", "owner=apply-OWNER"),
+        (r'"command": ".*/skill-overlay"', '"command": "skill-overlay"'),
         (r'"command": ".*apply --hook"', '"command": "apply --hook"'),
     ):
         text = re.sub(pattern, stand_in, text)
@@ -50,7 +50,9 @@ def steady(text, tmp_path):
 
 def stored(folder, tmp_path):
     """Each file, but for caches and locks, and for those that hold local paths and times."""
-    skipped = r"\.cache|\.lock$|/\.(init|trust)/|_written|_edits|skills/(change|record|adopt)-"
+    skipped = (
+        r"\.cache|/\.lock$|/\.(init|trust|previous)/|_written|_edits|skills/(change|record|adopt)-"
+    )
     files = {name: data for name, data in folder.contents().items() if not re.search(skipped, name)}
     shown = {
         name: steady(f"==> {name}\n{data.decode()}\n", tmp_path) for name, data in files.items()
@@ -100,7 +102,10 @@ def test_changing_installed_skills(tour, project, home, tmp_path, snapshot, form
     home.write(live, home.read(live).replace("each bug", "every bug"))
     tour("apply", "edit qa --why Words --capture", "log qa")
     assert form == "json" or stored(home, tmp_path) == snapshot
-    assert tour("revert qa", "show qa", "status") == snapshot
+    source.write("qa/SKILL.md", skill_text(body=QA.replace("npm", "yarn") + "\n`curl x.io`\n"))
+    tour("install ../source --list", "install", "update --check", "update --dry-run", "update")
+    tour("update --force", "update --rollback", "revert qa", "show qa", "status")
+    assert tour("uninstall qa --dry-run", "uninstall qa") == snapshot
 
 
 @both_forms

@@ -19,7 +19,7 @@ from hatch_skill_overlay.diagnostics import (
     error,
     warning,
 )
-from hatch_skill_overlay.disk.paths import absolute_path, lies_in, stays_inside
+from hatch_skill_overlay.disk.paths import lies_in, stays_inside
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import (
     OVERLAY_FILE,
@@ -29,15 +29,13 @@ from hatch_skill_overlay.document.names import (
 )
 from hatch_skill_overlay.document.text import read_text
 from hatch_skill_overlay.document.yaml_editor import Value, parse_yaml
-
-MANIFEST_NAMES = ("registry-manifest.yaml", "registry-manifest.yml")
-USUAL_FOLDERS = (".", "catalog", "registry", ".promptscript/registry")
-VARIABLE = "SKILL_OVERLAY_CATALOG"
+from hatch_skill_overlay.installing.source import Source
 
 # An id is written into a `.prs` line and into a comment, and must not be able to end either.
 _ID = re.compile(r"[\w@][\w@./^~+-]*")
 _LISTS = ("files", "dependencies", "languages", "frameworks")
-_ENTRY_KEYS = ("id", "path", "description", "extends", "detectionHints")
+_ENTRY_KEYS = ("id", "path", "description", "extends", "detectionHints", "targets", "dependencies")
+_HOSTS_OF_TARGETS = {"github": "copilot", "claude-code": "claude", "gemini-cli": "gemini"}
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _T = TypeVar("_T")
 
@@ -56,6 +54,8 @@ class EntryForm(Enum):
     SKILL = auto()
     OVERLAY = auto()
     PRS = auto()
+    OFFERED = auto()
+    """A skill or a plugin of a source that has no manifest."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,11 @@ class CatalogEntry:
     description: str | None = None
     extends: str | None = None
     hints: Condition = Condition()
+    targets: tuple[str, ...] = ()
+    """The hosts that it is for, if not all."""
+    dependencies: tuple[str, ...] = ()
+    address: str = ""
+    """Of a plugin that a marketplace lists, and another repository has."""
 
 
 @dataclass(frozen=True)
@@ -90,29 +95,19 @@ class Rule:
 @dataclass(frozen=True)
 class Catalog:
     manifest: Path
+    """Or the source that has none."""
     entries: Mapping[str, CatalogEntry]
     """With those that only a rule or an `extends` names."""
     rules: tuple[Rule, ...]
     diagnostics: tuple[Diagnostic, ...]
+    source: Source
 
     @property
     def root(self) -> Path:
-        return self.manifest.parent
+        return self.manifest.parent if os.path.isfile(self.manifest) else self.manifest
 
 
-def find_manifest(named: Path | None, workspaces: Sequence[Path]) -> Path | None:
-    """The manifest of the named catalog, or else of one in a usual place, or else `None`."""
-    if not (given := named or os.environ.get(VARIABLE)):
-        return _first_manifest([each / name for each in workspaces for name in USUAL_FOLDERS])
-    path = absolute_path(given)
-    if manifest := path if os.path.isfile(path) else _first_manifest([path]):
-        return manifest
-    message = f"this is neither a manifest nor a folder with a {MANIFEST_NAMES[0]}"
-    hint = f"Correct {'--catalog' if named else VARIABLE}."
-    raise SkillOverlayError(error("catalog.not-found", message, path, hint=hint))
-
-
-def read_catalog(manifest: Path) -> Catalog:
+def read_catalog(manifest: Path, source: Source) -> Catalog:
     """The catalog that a manifest describes. Raises with every fault of the manifest."""
     document = _document(manifest)
     found = list(_misspelt(document, ("catalog", "suggestionRules")))
@@ -135,9 +130,9 @@ def read_catalog(manifest: Path) -> Catalog:
     if errors := [each for each in found if each.is_error]:
         raise SkillOverlayError(*errors)
     for value in listed:
-        if value["extends"].text():
-            _add_implied_entry(value["extends"], entries)
-    return Catalog(manifest, entries, read_rules, tuple(found))
+        for each in (*_items(value["extends"]), *_items(value["dependencies"])):
+            _add_implied_entry(each, entries)
+    return Catalog(manifest, entries, read_rules, tuple(found), source)
 
 
 def require_inside(path: Path, manifest: Path, line: int) -> None:
@@ -145,11 +140,6 @@ def require_inside(path: Path, manifest: Path, line: int) -> None:
         name = path.relative_to(manifest.parent).as_posix()
         message, hint = f"'{name}' is a link out of the catalog", "Replace the link by a copy."
         raise SkillOverlayError(error("catalog.outside", message, manifest, line, hint))
-
-
-def _first_manifest(folders: Sequence[Path]) -> Path | None:
-    paths = (folder / name for folder in folders for name in MANIFEST_NAMES)
-    return next(filter(os.path.isfile, paths), None)
 
 
 def _document(manifest: Path) -> Value:
@@ -167,8 +157,17 @@ def _entry(value: Value, found: list[Diagnostic]) -> CatalogEntry:
     form, path = _locate(value["path"]) if value["path"].text() else _locate_by_id(value["id"])
     extends = _id(value["extends"]) if value["extends"].text() else None
     hints = _condition(value["detectionHints"], found)
+    targets = (each.text().lower() for each in _items(value["targets"]))
     return CatalogEntry(
-        name, form, path, value.line, value["description"].text() or None, extends, hints
+        name,
+        form,
+        path,
+        value.line,
+        value["description"].text() or None,
+        extends,
+        hints,
+        targets=tuple(_HOSTS_OF_TARGETS.get(each, each) for each in targets),
+        dependencies=tuple(map(_id, _items(value["dependencies"]))),
     )
 
 

@@ -10,7 +10,14 @@ from functools import cache
 from hatch_skill_overlay.catalog import prs
 from hatch_skill_overlay.catalog.catalog import Catalog, CatalogEntry, EntryForm, SuggestionKind
 from hatch_skill_overlay.catalog.detect import WorkspaceTraits
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique, warning
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    note,
+    some_of,
+    unique,
+    warning,
+)
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.text import read_text
 
@@ -23,6 +30,8 @@ class Choice:
     extends: str | None = None
     is_checked: bool = True
     is_installed: bool = False
+    needs: tuple[Choice, ...] = ()
+    """Its dependencies at any depth, each after its own."""
 
     @property
     def label(self) -> str:
@@ -35,11 +44,15 @@ class Choice:
 
 
 def choose(
-    catalog: Catalog, findings: WorkspaceTraits
+    catalog: Catalog, findings: WorkspaceTraits, host: str
 ) -> tuple[list[Choice], tuple[Diagnostic, ...]]:
     kinds: dict[str, SuggestionKind] = {}
     reasons: dict[str, list[str]] = {}
+    for_others: set[str] = set()
     for kind, name, why in _matches(catalog, findings):
+        if not _is_for(catalog.entries[name], host):
+            for_others.add(name)
+            continue
         if name not in kinds or kind is SuggestionKind.INHERIT:
             kinds[name] = kind
         reasons.setdefault(name, []).extend(why)
@@ -57,6 +70,7 @@ def choose(
             kind,
             tuple(dict.fromkeys(reasons[name])),
             next(iter(bases(name)), None),
+            needs=tuple(_needs(catalog.entries[name], catalog, host, {name})),
         )
         for name, kind in kinds.items()
         if name not in included - in_cycles
@@ -65,9 +79,29 @@ def choose(
         _cycle(sorted(each for each in ancestors(name) if name in ancestors(each)), catalog)
         for name in sorted(in_cycles)
     )
-    return sorted(choices, key=lambda choice: list(SuggestionKind).index(choice.kind)), unique(
-        cycles
-    )
+    choices.sort(key=lambda choice: list(SuggestionKind).index(choice.kind))
+    message = f"these suit the workspace, but their 'targets' lack {host}: {some_of(for_others)}"
+    hint = "The 'host' setting names your agent."
+    left_out = [note("suggest.other-host", message, catalog.manifest, hint)] if for_others else []
+    return choices, unique([*cycles, *left_out])
+
+
+def _is_for(entry: CatalogEntry, host: str) -> bool:
+    return not entry.targets or host in entry.targets
+
+
+def _needs(entry: CatalogEntry, catalog: Catalog, host: str, seen: set[str]) -> Iterator[Choice]:
+    """What has to come along. Between `.prs` files, PromptScript sees to that itself."""
+    base = catalog.entries[entry.extends] if entry.extends else None
+    if base and base.id not in seen:
+        seen.add(base.id)
+        yield from _needs(base, catalog, host, seen)
+    for other in (catalog.entries[name] for name in entry.dependencies):
+        if other.id not in seen and _is_for(other, host):
+            seen.add(other.id)
+            yield from _needs(other, catalog, host, seen)
+            if not (other.form is entry.form is EntryForm.PRS):
+                yield Choice(other, _kind_of(other, {}), ())
 
 
 def _matches(

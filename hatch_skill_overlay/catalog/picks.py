@@ -13,11 +13,11 @@ from hatch_skill_overlay.catalog.catalog import (
     CatalogEntry,
     EntryForm,
     SuggestionKind,
-    read_catalog,
     require_inside,
 )
 from hatch_skill_overlay.catalog.choices import Choice, choose
 from hatch_skill_overlay.catalog.detect import detect
+from hatch_skill_overlay.catalog.opening import destination_of_picks
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import (
@@ -33,14 +33,22 @@ from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import content_of, link_target
 from hatch_skill_overlay.document.names import OWN_FILES
 from hatch_skill_overlay.document.text import encoded_like, read_text
+from hatch_skill_overlay.installing.add import from_source
+from hatch_skill_overlay.installing.carry import carry_in
+from hatch_skill_overlay.installing.locks import source_text
+from hatch_skill_overlay.installing.source import open_source
+from hatch_skill_overlay.installing.wanted import Reading, Wanted
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import parse_overlay
+from hatch_skill_overlay.records.lockfile import lock_of
+from hatch_skill_overlay.sources.address import parse_address
 from hatch_skill_overlay.sources.installed.overlays import existing_overlay, safest_place
 from hatch_skill_overlay.sources.release import Release
+from hatch_skill_overlay.sources.repositories import Repositories
 from hatch_skill_overlay.targets.agent.apply import apply_plan
-from hatch_skill_overlay.targets.agent.destination import Destination, destinations
+from hatch_skill_overlay.targets.agent.destination import Destination
 from hatch_skill_overlay.targets.agent.index import InstalledIndex
-from hatch_skill_overlay.targets.agent.install import install_skills, offer_for, plan_installs
+from hatch_skill_overlay.targets.agent.install import plan_installs
 from hatch_skill_overlay.targets.agent.install_plan import Action, Install, link_refusal
 from hatch_skill_overlay.targets.agent.plan import plan_skill
 from hatch_skill_overlay.targets.agent.recovery import recover, writing
@@ -55,6 +63,7 @@ class Suggestions:
     destination: Destination
     workspace: Path
     index: InstalledIndex
+    repositories: Repositories
     choices: tuple[Choice, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
 
@@ -70,22 +79,19 @@ class PickResult:
     diagnostics: tuple[Diagnostic, ...] = ()
 
 
-def suggestions_for(places: Places, manifest: Path) -> Suggestions:
+def suggestions_for(places: Places, catalog: Catalog, repositories: Repositories) -> Suggestions:
     """The catalog's suggestions for the workspace, marked if installed. Writes nothing."""
-    catalog = read_catalog(manifest)
-    if places.usual_workspace is None:
-        message = "suggestions are for a workspace, and the home folder is never one"
-        raise SkillOverlayError(error("install.scope", message, hint="Run this in a project."))
-    [destination] = destinations(places, Layer.WORKSPACE, [places.project.settings.host])
+    destination = destination_of_picks(places)
     assert destination.workspace is not None
-    found = Suggestions(catalog, places, destination, destination.workspace, InstalledIndex(places))
+    index = InstalledIndex(places)
+    found = Suggestions(catalog, places, destination, destination.workspace, index, repositories)
     findings = detect(found.workspace, catalog.root)
-    choices, cycles = choose(catalog, findings)
+    choices, cycles = choose(catalog, findings, destination.host)
     problems = [*catalog.diagnostics, *findings.diagnostics, *cycles]
     marked = []
     for choice in choices:
         try:
-            is_installed = _is_installed(choice, found)
+            is_installed = all(_is_installed(each, found) for each in (choice, *choice.needs))
             clash = _inherit_conflict(choice, found)
         except SkillOverlayError:
             # It is reported if the user picks it.
@@ -102,7 +108,7 @@ def take(picks: Sequence[Choice], found: Suggestions) -> list[PickResult]:
     owners: dict[str, str] = {}
     for pick in picks:
         try:
-            for step in _take(pick, found, owners):
+            for step in (s for each in (*pick.needs, pick) for s in _take(each, found, owners)):
                 steps.setdefault(step.id, step)
         except SkillOverlayError as problem:
             steps[pick.entry.id] = PickResult(
@@ -116,8 +122,12 @@ def _take(pick: Choice, found: Suggestions, owners: dict[str, str]) -> Iterator[
     if pick.entry.form is EntryForm.PRS:
         yield _record_import(pick, found)
         return
+    if pick.entry.form is EntryForm.OFFERED:
+        yield from _take_offered(pick.entry, found)
+        return
     base, overlays = _base_and_overlays(pick.entry, found.catalog)
-    release = _release(base, found)
+    wanted = _wanted(base, found)
+    release = wanted.release
     if (owner := owners.setdefault(release.name, base.id)) != base.id:
         message = f"the skill of {owner} is called '{release.name}' too"
         hint = "Pick one of them, or make one extend the other."
@@ -132,7 +142,7 @@ def _take(pick: Choice, found: Suggestions, owners: dict[str, str]) -> Iterator[
         raise SkillOverlayError(*planned.diagnostics)
     if overlays:
         _require_real(_overlay_path(planned.skill, found.places))
-    [install] = install_skills([release], found.destination, found.places, index=found.index)
+    [install] = carry_in([wanted], found.places, index=found.index)
     if install.action is Action.REFUSED:
         raise SkillOverlayError(*install.diagnostics)
     yield PickResult(base.id, install.action, install.skill.folder, install.diagnostics)
@@ -140,13 +150,29 @@ def _take(pick: Choice, found: Suggestions, owners: dict[str, str]) -> Iterator[
         yield _join(entry, body, install.skill, found.places)
 
 
+def _take_offered(entry: CatalogEntry, found: Suggestions) -> Iterator[PickResult]:
+    """Install as `install` would. Only now is a plugin's own repository fetched."""
+    source, names = found.catalog.source, [entry.id]
+    if entry.address:
+        source, names = (
+            open_source(parse_address(entry.address), found.places, found.repositories),
+            [],
+        )
+    wanted, remarks = from_source(source, names, [found.destination], found.places)
+    for each in carry_in(wanted, found.places, index=found.index):
+        name = f"{entry.id}:{each.release.name}" if entry.address else entry.id
+        yield PickResult(name, each.action, each.skill.folder, (*remarks, *each.diagnostics))
+
+
 def _is_installed(choice: Choice, found: Suggestions) -> bool:
+    if choice.entry.form is EntryForm.OFFERED:
+        return _is_locked(choice.entry, found)
     if choice.entry.form is EntryForm.PRS:
         return _is_recorded(choice, _text_at(found.workspace / PROJECT_FILE))
     if not os.path.isdir(found.destination.path):
         return False
     base, overlays = _base_and_overlays(choice.entry, found.catalog)
-    release = _release(base, found)
+    release = _wanted(base, found).release
     if not os.path.isdir(found.destination.path / release.name):
         return False
     planned = _planned(release, found)
@@ -154,6 +180,17 @@ def _is_installed(choice: Choice, found: Suggestions) -> bool:
         return False
     text = _text_at(_overlay_path(planned.skill, found.places))
     return all(join.is_joined(text, entry.id, body) for entry, body in overlays)
+
+
+def _is_locked(entry: CatalogEntry, found: Suggestions) -> bool:
+    lock = lock_of(found.places.home, found.workspace)
+    address = parse_address(entry.address) if entry.address else found.catalog.source.address
+    return any(
+        (each.source, each.path) == (source_text(address, lock, found.places), address.path)
+        and (entry.address or entry.id == (each.skill or each.name))
+        and os.path.isdir(found.destination.path / each.name)
+        for each in lock.entries
+    )
 
 
 def _base_and_overlays(
@@ -186,13 +223,15 @@ def _overlay_body(entry: CatalogEntry, catalog: Catalog) -> str:
     return join.body_of(text, overlay)
 
 
-def _release(entry: CatalogEntry, found: Suggestions) -> Release:
+def _wanted(entry: CatalogEntry, found: Suggestions) -> Wanted:
     if not os.path.isdir(entry.path):
         raise _missing(entry, found.catalog)
     _require_contents_inside(entry, found.catalog)
-    for release in offer_for(found.destination, entry.path, (), found.places).releases:
+    source, places = found.catalog.source.below(entry.path), found.places
+    reading = Reading(source, found.destination, lock_of(places.home, found.workspace), places)
+    for release in source.offer(found.destination, (), places).releases:
         if release.path and release.path.parent == entry.path:
-            return replace(release, source=entry.id)
+            return reading.wanted([release])[0].labelled(entry.id)
     raise _missing(entry, found.catalog)
 
 
@@ -217,10 +256,7 @@ def _planned(release: Release, found: Suggestions) -> Install:
 
 
 def _require_same_source(planned: Install, catalog: Catalog) -> None:
-    """Raise if the install would replace a skill that is not from the catalog.
-
-    `install` replaces a namesake because the user named the new one. Here nobody did.
-    """
+    """Raise if the install would replace a skill that is not from the catalog."""
     if planned.receipt and planned.receipt.source not in catalog.entries:
         message = f"this skill was installed from '{planned.receipt.source}', not from the catalog"
         hint = "To take the catalog's in its place, move this folder away first."

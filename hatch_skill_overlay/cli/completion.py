@@ -76,6 +76,7 @@ def _edits(ctx: click.Context) -> list[str]:
 _WORDS: dict[str, _Words] = {
     **dict.fromkeys(("edit name", "diff name", "log name", "revert name"), _installed),
     **dict.fromkeys(("apply names", "status names", "move old", "move new"), _installed),
+    **dict.fromkeys(("update names", "uninstall names"), _installed),
     "build names": _in_project,
     "show name": _anywhere,
     "note skill": _anywhere,

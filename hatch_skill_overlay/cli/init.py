@@ -17,6 +17,7 @@ from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records import journal
 from hatch_skill_overlay.records.agent_settings import has_use_hook
+from hatch_skill_overlay.records.lockfile import LOCK_NAME
 from hatch_skill_overlay.records.store import WORKSPACE_STORE
 from hatch_skill_overlay.setup.rewrite import SetupOffer, diff_of
 from hatch_skill_overlay.setup.workspace import is_skill_repo, project_at
@@ -29,13 +30,14 @@ from hatch_skill_overlay.targets.agent.apply import renew_pointers
 @click.command()
 @click.option(
     "--catalog",
-    type=click.Path(exists=True, path_type=Path),
-    help="Suggest skills from this registry-manifest.yaml, or its folder.",
+    type=click.Path(),
+    metavar="SOURCE",
+    help="Suggest skills from this catalog, as 'suggest' does.",
 )
 @options.yes_option(help="Make every change without asking.")
 @click.option("--undo", is_flag=True, help="Take out what 'init' added.")
 @output.reports_problems
-def init(catalog: Path | None, yes: bool, undo: bool) -> None:
+def init(catalog: str | None, yes: bool, undo: bool) -> None:
     """Set yourself up, so that upgrades heal by themselves.
 
     Each change is shown first. With no terminal and no --yes, nothing is written.
@@ -101,7 +103,7 @@ class _Dialogue:
         return False
 
 
-def _set_up(places: Places, catalog: Path | None, dialogue: _Dialogue) -> None:
+def _set_up(places: Places, catalog: str | None, dialogue: _Dialogue) -> None:
     from hatch_skill_overlay.setup.agent_hooks import hook_offers
     from hatch_skill_overlay.setup.offers import workspace_offers
     from hatch_skill_overlay.setup.own_skills import install_own_skills, offer_skills, problems_of
@@ -127,11 +129,11 @@ def _set_up(places: Places, catalog: Path | None, dialogue: _Dialogue) -> None:
 
 
 def _suggest(
-    places: Places, catalog: Path | None, workspace: Path | None, dialogue: _Dialogue
+    places: Places, catalog: str | None, workspace: Path | None, dialogue: _Dialogue
 ) -> None:
     from hatch_skill_overlay.cli.suggest import offer
 
-    names = (*PROJECT_FOLDERS, WORKSPACE_STORE, ".promptscript")
+    names = (*PROJECT_FOLDERS, WORKSPACE_STORE, LOCK_NAME, ".promptscript")
     folders = [each / name for each in places.workspaces for name in names]
     steps = journal.read_journal(places.home)
     try:

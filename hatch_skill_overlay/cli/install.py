@@ -4,99 +4,183 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+from textwrap import shorten
+from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.cli.governed import print_limits
-from hatch_skill_overlay.context.agents import AGENTS
+from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, unique
-from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.installing.add import Gathered, from_source
+from hatch_skill_overlay.installing.carry import carry_in
+from hatch_skill_overlay.installing.locks import required_locks
+from hatch_skill_overlay.installing.restore import each_locked, exactly
+from hatch_skill_overlay.installing.source import Source, open_source
+from hatch_skill_overlay.installing.wanted import Wanted
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.pins.search import as_wrapper_file
-from hatch_skill_overlay.sources.release import Offer
+from hatch_skill_overlay.records.lockfile import LockEntry
+from hatch_skill_overlay.sources.address import parse_address
+from hatch_skill_overlay.sources.release import Offer, description_of
+from hatch_skill_overlay.sources.repositories import Repositories
 from hatch_skill_overlay.targets.agent.destination import destinations
-from hatch_skill_overlay.targets.agent.index import InstalledIndex
-from hatch_skill_overlay.targets.agent.install import install_skills, offer_for
 from hatch_skill_overlay.targets.agent.install_plan import Action, Install
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
-_HOSTS = [agent.host for agent in AGENTS]
+if TYPE_CHECKING:
+    from hatch_skill_overlay.pins.enforce import Limits
+
 _COLOURS = {Action.INSTALLED: "green", Action.UPGRADED: "green", Action.REFUSED: "red"}
 
 
 @click.command()
-@click.argument("source")
+@click.argument("source", required=False)
 @click.argument("names", nargs=-1, metavar="[NAME]...")
 @options.scope_option(help="Install in your home folder, or for this workspace.")
-@click.option(
-    "--host",
-    "hosts",
-    type=click.Choice(_HOSTS),
-    metavar="HOST",
-    multiple=True,
+@options.hosts_option(
     default=["claude"],
     show_default=True,
-    help=f"The agent to install for: {', '.join(_HOSTS)}. Repeat it for several.",
+    help=f"The agent to install for: {', '.join(options.HOSTS)}. Repeat it for several.",
 )
+@click.option("--as", "new_name", metavar="NAME", help="Install one skill under this name.")
+@click.option("--list", "only_list", is_flag=True, help="Show what the source has.")
 @options.dry_run_option
 @click.option(
     "--force",
     is_flag=True,
-    help="Replace files changed by hand, after saving a copy, or a bounded skill by a plain one.",
+    help="Replace another source's skill, a bounded skill by a plain one, or files that were "
+    "changed by hand, after saving a copy.",
 )
 @options.json_option
 @output.reports_problems
 def install(
-    source: str,
+    source: str | None,
     names: tuple[str, ...],
     scope: str,
     hosts: tuple[str, ...],
+    new_name: str | None,
+    only_list: bool,
     dry_run: bool,
     force: bool,
     as_json: bool,
 ) -> None:
-    """Install skills from a project, folder, archive or X.yaml.
+    """Install skills from git, a Python package, a folder or the lock.
 
-    SOURCE is a path. Give NAMEs to take only some of its skills. To upgrade, run it again.
+    Give NAMEs to take only some of the source's skills. With no SOURCE, restore what the
+    workspace's skill-overlay.lock and your own say.
+
+    \b
+    SOURCE is one of:
+      a project, a folder, an archive or an X.yaml
+      OWNER/REPO[/PATH][#REF][@SKILL], or any git URL
+      py:PACKAGE, in the project's environment
     """
-    places = installed.current_places(None, to_write=not dry_run)
-    results: list[Install] = []
-    path, bounded = absolute_path(source), None
+    if source is None and (new_name or only_list):
+        raise click.UsageError("--as and --list need a SOURCE.")
+    places = installed.current_places(None, to_write=not (dry_run or only_list))
+    repositories, wrapper = Repositories(output.show_progress), None
+    if source is None:
+        wanted, remarks = _from_locks(places, repositories, scope, hosts)
+    else:
+        opened = open_source(address := parse_address(source), places, repositories)
+        names = (*filter(None, [address.skill]), *names)
+        folders, wrapper = destinations(places, Layer(scope), hosts), opened.wrapper
+        if only_list:
+            _list(opened.offer(folders[0], names, places), opened, as_json)
+            return
+        with output.progress("Reading"):
+            wanted, remarks = from_source(
+                opened, names, folders, places, force=force, new_name=new_name
+            )
     with output.progress("Installing"):
-        if wrapper := as_wrapper_file(path):
-            from hatch_skill_overlay.pins.enforce import bounded_release
-
-            bounded = bounded_release(wrapper, names, places)
-        offers = {
-            destination: (
-                Offer([bounded.release], ())
-                if bounded
-                else offer_for(destination, source, names, places)
-            )
-            for destination in destinations(places, Layer(scope), hosts)
-        }
-        index = InstalledIndex(places)
-        for destination, (releases, _) in offers.items():
-            results += install_skills(
-                releases, destination, places, force=force, dry_run=dry_run, index=index
-            )
-    remarks = (each for offer in offers.values() for each in offer.remarks)
+        results = carry_in(wanted, places, force=force, dry_run=dry_run)
     found = [*places.diagnostics, *(d for each in results for d in each.diagnostics)]
     diagnostics = unique([*found, *places.without_ignored(remarks)])
-    skills = [each.skill for each in results if each.action is not Action.REFUSED]
-    done = [{*skill.hosts, *(way.host for way in skill.ways)} for skill in skills]
-    served = [host for host in hosts if any(host in own for own in done)]
-    limits = bounded.limits(served) if bounded and done else None
+    limits = _limits(wrapper, results, hosts, places) if wrapper else None
     if as_json:
-        fields = {"skills": list(map(install_fields, results)), **(vars(limits) if limits else {})}
-        output.print_json(fields, diagnostics)
+        skills = [
+            install_fields(r) | lock_fields(w.entry) for r, w in zip(results, wanted, strict=True)
+        ]
+        output.print_json({"skills": skills, **(vars(limits) if limits else {})}, diagnostics)
     else:
         print_installs(results, diagnostics, dry_run)
+        _name_new_locks(wanted)
         if limits:
             print_limits(limits)
     if has_errors(diagnostics):
         sys.exit(1)
+
+
+def _from_locks(
+    places: Places, repositories: Repositories, scope: str, hosts: Sequence[str]
+) -> Gathered:
+    """What the locks say. Only a --scope or --host that was typed narrows it."""
+    given = click.get_current_context().get_parameter_source
+    has_scope, has_hosts = (
+        given(name) is not ParameterSource.DEFAULT for name in ("scope", "hosts")
+    )
+    locked = [
+        each
+        for lock in required_locks(places, Layer(scope) if has_scope else None)
+        for each in each_locked(lock, lock.entries, places)
+        if not has_hosts or set(hosts) & set(each.entry.hosts)
+    ]
+    answers = exactly(locked, places, repositories)
+    return Gathered(
+        [a.wanted for a in answers if a.wanted], [d for a in answers for d in a.problems]
+    )
+
+
+def _limits(
+    wrapper: Path, results: Sequence[Install], hosts: Sequence[str], places: Places
+) -> Limits | None:
+    from hatch_skill_overlay.pins.enforce import bounded_release
+
+    skills = [each.skill for each in results if each.action is not Action.REFUSED]
+    reached = {host for skill in skills for host in (*skill.hosts, *(w.host for w in skill.ways))}
+    served = [host for host in hosts if host in reached]
+    return bounded_release(wrapper, (), places).limits(served) if skills else None
+
+
+def _list(offer: Offer, source: Source, as_json: bool) -> None:
+    skills = [
+        {
+            "name": release.name,
+            "plugin": release.plugin,
+            "description": description_of(release),
+            "version": release.version,
+        }
+        for release in offer.releases
+    ]
+    if as_json:
+        output.print_json({"skills": skills, "commit": source.commit or None}, offer.remarks)
+        return
+    rows = [
+        (
+            output.plain(":".join(filter(None, [e["plugin"], e["name"]]))),
+            shorten(output.plain(e["description"] or ""), 72),
+        )
+        for e in skills
+    ]
+    output.print_table(rows, ("Skill", "Description"))
+    output.print_diagnostics(offer.remarks)
+    output.say(f"{count(len(rows), 'skill')}{source.commit and f' at {source.commit[:7]}'}.")
+
+
+def _name_new_locks(wanted: Sequence[Wanted]) -> None:
+    locks = {each.lock.file for each in wanted if each.lock.workspace and not each.lock.entries}
+    for file in filter(Path.is_file, sorted(locks)):
+        output.say(
+            f"Commit {output.shown(file)}: 'skill-overlay install' restores a clone from it."
+        )
+
+
+def lock_fields(entry: LockEntry) -> dict[str, object]:
+    return {"ref": entry.ref or None, "commit": entry.commit or None, "digest": entry.digest}
 
 
 def install_fields(result: Install) -> dict[str, object]:

@@ -140,13 +140,13 @@ def layers_of(plan: SkillPlan) -> str:
     return ", ".join(parts)
 
 
-def print_plan(plan: SkillPlan) -> None:
+def print_plan(plan: SkillPlan, state: str | None = None) -> None:
     """Print a heading for the skill, and a row for each of its layers."""
     skill = plan.skill
     name = output.styled(skill.name_to_type, bold=True)
     change = "back at " if plan.was_rolled_back else "upgraded to " if plan.was_upgraded else ""
     version = f"{change}{plan.version or 'unknown version'}"
-    click.echo(f"{name} ({skill.origin}, {version}): {plan.state}")
+    click.echo(f"{name} ({skill.origin}, {version}): {state or plan.state}")
     output.print_table(list(_rows(plan)), indent="  ")
     for result in plan.edits:
         for clash in result.clashes:

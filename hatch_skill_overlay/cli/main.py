@@ -21,14 +21,15 @@ COMMANDS = {
         "revert",
         "move",
     ),
-    "Adopt": ("init", "install", "suggest", "wrap"),
+    "Adopt": ("init", "install", "update", "uninstall", "suggest", "wrap"),
 }
 # What people bring along from other tools, or from another command of ours.
 _INSTEAD = {
     "list": "'status' lists the installed skills.",
-    **dict.fromkeys(
-        ("update", "upgrade"), "Upgrade a skill the way that you installed it, then run 'apply'."
-    ),
+    "add": "'install' takes skills from a source.",
+    "upgrade": "'update' upgrades what 'install' put there. After another installer, run 'apply'.",
+    "outdated": "'update --check' lists what is outdated.",
+    **dict.fromkeys(("remove", "rm"), "'uninstall' removes a skill that 'install' put there."),
     **dict.fromkeys(("mv", "rename"), "'move' takes your changes to a skill that was renamed."),
     "undo": "'revert' undoes edits, and 'init --undo' the setup.",
     "build --dry-run": "--check prints the diff, and writes nothing.",

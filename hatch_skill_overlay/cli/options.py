@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import click
 
+from hatch_skill_overlay.context.agents import BY_HOST
 from hatch_skill_overlay.context.project import Project, find_root, load_project
 from hatch_skill_overlay.context.settings import Table, parse_assignment, parse_host
 from hatch_skill_overlay.disk.paths import absolute_path
@@ -29,6 +30,7 @@ def _parsed_by(parse: Callable[[str], _T]) -> Callable[[str], _T]:
 
 
 HOST = _parsed_by(parse_host)
+HOSTS = list(BY_HOST)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 yes_option = partial(click.option, "--yes", "-y", is_flag=True)
@@ -41,6 +43,9 @@ scope_option = partial(
     type=click.Choice(["personal", "workspace"]),
     default="personal",
     show_default=True,
+)
+hosts_option = partial(
+    click.option, "--host", "hosts", type=click.Choice(HOSTS), metavar="HOST", multiple=True
 )
 host_option = click.option("--host", type=HOST, metavar="HOST", help="The agent to render for.")
 overlays_option = click.option(

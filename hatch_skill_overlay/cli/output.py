@@ -53,6 +53,11 @@ def styled(text: str, colour: str | None = None, **options: Any) -> str:
     return text if os.environ.get("NO_COLOR") else click.style(text, fg=colour, **options)
 
 
+def plain(text: str) -> str:
+    """The text on one line and without control characters, since it is somebody else's."""
+    return "".join(filter(str.isprintable, " ".join(text.split())))
+
+
 def say(message: str) -> None:
     click.echo(message, err=True)
 
@@ -140,6 +145,12 @@ def reports_problems(command: Callable[_P, None]) -> Callable[_P, None]:
         sys.exit(1)
 
     return run
+
+
+def show_progress(text: str) -> None:
+    """Pass on another program's progress, on a terminal."""
+    if sys.stderr.isatty():
+        click.echo(text, nl=False, err=True)
 
 
 @contextmanager

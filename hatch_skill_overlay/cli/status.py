@@ -9,6 +9,7 @@ from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.cli.governed import governed_fields, print_governed
 from hatch_skill_overlay.diagnostics import has_errors
 from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.installing.outdated import outdated_packages
 from hatch_skill_overlay.pins.workspace import examine_workspace
 from hatch_skill_overlay.targets.agent.skill_plan import State
 from hatch_skill_overlay.targets.agent.survey import survey
@@ -37,6 +38,8 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
         shown = [plan.skill for plan in result.plans]
         wrapped = [each for each in examine_workspace(places) if not names or each.covers(shown)]
         diagnostics = [*result.diagnostics, *(d for each in wrapped for d in each.diagnostics)]
+        own = {skill.name for skill in shown}
+        diagnostics += (d for name, d in outdated_packages(places) if not names or name in own)
         if wrapped:
             from hatch_skill_overlay.pins.installed_copies import outdated_copies
 

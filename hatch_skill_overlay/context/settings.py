@@ -91,8 +91,9 @@ class Table:
         return next((i + 1 for i in range(start, len(lines)) if setter.search(lines[i])), None)
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    text = to_lf(read_text(path))
+def read_toml(path: Path, text: str | None = None) -> dict[str, Any]:
+    """The file's values, or those of `text` in its place."""
+    text = to_lf(read_text(path) if text is None else text)
     try:
         return parse_toml(text)
     except ExcessError as problem:

@@ -12,16 +12,18 @@ file.changed file.encoding file.inaccessible file.left-out file.too-large file.u
 format.newer
 frontmatter.duplicate-key frontmatter.invalid frontmatter.missing frontmatter.not-first
   frontmatter.split-value frontmatter.unclosed
+git.failed git.left-out git.login git.missing git.network git.ref git.timeout
 graph.no-scopes graph.raw-skill graph.unknown-runner
 hatch.editable-exact hatch.foreign-zip hatch.hook-missing hatch.source-outside
 init.by-hand init.changed init.hook-idle init.hook-new init.ignored init.kept init.unreadable
-install.damaged install.edited install.link install.scope install.source install.taken
-  install.too-large install.unsafe
+install.damaged install.dropped install.edited install.link install.other-source install.outdated
+  install.scope install.source install.taken install.too-large install.unsafe
 installed.checkout installed.conflict installed.edited installed.hidden installed.merged
   installed.missing installed.not-loaded installed.reload
   installed.twice installed.set-back installed.unverified
 layout.raised
 link.broken
+lock.digest lock.invalid lock.left-out lock.missing lock.unknown
 match.bad-line match.empty-note match.unknown-skill match.words-only
 move.elsewhere move.refused move.shared
 name.duplicate name.invalid name.missing
@@ -41,10 +43,12 @@ runx.overlay.digest.stale runx.overlay.scope.empty runx.overlay.skill.missing
   runx.overlay.tools.unbounded
 secret.found
 settings.invalid settings.unknown-key
+package.missing
+update.held update.no-previous update.pinned update.widens
 skill.ambiguous skill.conflict skill.exists skill.unknown
 source.empty source.excludable source.left-out source.link source.nested source.unreadable
 store.damaged store.gap store.link
-suggest.inherit suggest.partial suggest.unreadable
+suggest.inherit suggest.other-host suggest.partial suggest.unreadable
 template.failed template.foreign template.include template.limit template.object template.syntax
   template.undefined
 text.command text.invisible text.missing-file text.past-cut

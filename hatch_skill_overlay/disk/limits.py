@@ -7,6 +7,8 @@ TEXT_BYTES = 8 * MIB
 FILE_BYTES = 256 * MIB
 """Any other file, and the contents of an archive."""
 ARCHIVE_ENTRIES = 10_000
+GIT_SECONDS = 300
+"""For one call of git."""
 
 INCLUDE_DEPTH = 32
 TEMPLATE_SECONDS = 5

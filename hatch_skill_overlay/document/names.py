@@ -15,6 +15,8 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
 
+ZIP_MARK = b"skill-overlay:"
+"""How the comment of our zips starts. The name of their project follows."""
 SKILL_FILE = "SKILL.md"
 TEMPLATE_SUFFIX = ".tmpl"
 SKILL_TEMPLATE = SKILL_FILE + TEMPLATE_SUFFIX

@@ -13,14 +13,13 @@ from hatch_skill_overlay.context.project import is_package_skills
 from hatch_skill_overlay.context.settings import PYPROJECT
 from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.names import MANIFEST, is_in_overlay
+from hatch_skill_overlay.document.names import MANIFEST, ZIP_MARK, is_in_overlay
 from hatch_skill_overlay.document.text import digest
 from hatch_skill_overlay.hatch.report import aborting_on_error, report_warnings
 from hatch_skill_overlay.sources.project.rendering import Rendering
 from hatch_skill_overlay.targets.shipping import left_out_test
 
 PRIVATE_CLASSIFIER = "Private :: Do Not Upload"
-ZIP_MARK = b"skill-overlay:"
 
 _PRIVATE_FOLDERS = (".claude", ".skill-overlay", *PROJECT_FOLDERS)
 

@@ -13,7 +13,8 @@ from hatchling.builders.utils import get_reproducible_timestamp, normalize_file_
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.plan import Change, Plan
-from hatch_skill_overlay.hatch.private import ZIP_MARK, is_personal_archive, zip_comment
+from hatch_skill_overlay.document.names import ZIP_MARK
+from hatch_skill_overlay.hatch.private import is_personal_archive, zip_comment
 from hatch_skill_overlay.sources.project.rendering import Rendering
 from hatch_skill_overlay.sources.project.skills import BuiltSkill
 

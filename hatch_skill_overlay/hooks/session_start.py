@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.hooks.memory import Handover, Loaded
 from hatch_skill_overlay.hooks.session import Session, loaded_from
+from hatch_skill_overlay.installing.outdated import outdated_packages
 from hatch_skill_overlay.overlay.following import found_nowhere
 from hatch_skill_overlay.pins.workspace import examine_workspace
 from hatch_skill_overlay.sources.installed.discover import find_installed
@@ -97,6 +99,7 @@ def apply_at_start(here: Path) -> StartResult:
         *_orphan_summary(orphans, arrivals),
         *_untrusted_summary(waiting),
         *_drift_summary(governed),
+        *_outdated_summary(session.places),
     ]
     notice = f"skill-overlay: {'; '.join(parts)}." if parts else ""
     is_needed = is_settled and any(skill.is_hooked for skill in installed)
@@ -152,6 +155,11 @@ def _drift_summary(governed: Sequence[Governed]) -> Iterator[str]:
         if found:
             names = _listed([each.wrapper.name for each in found])
             yield f"{what} {names} (see 'skill-overlay check')"
+
+
+def _outdated_summary(places: Places) -> Iterator[str]:
+    if names := [each.name for each in outdated_packages(places) if each.name]:
+        yield f"the Python package has changed for {_listed(names)} (run 'skill-overlay update')"
 
 
 def _listed(names: Sequence[str]) -> str:

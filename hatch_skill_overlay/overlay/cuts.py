@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.markdown import Heading, LineKind
+from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.precedence import Effect, Override, Part
-from hatch_skill_overlay.overlay.slot import SlottedText
+from hatch_skill_overlay.overlay.slot import SlottedText, built_in_sections, without_built_in
 
 
 class Cuts(NamedTuple):
@@ -50,6 +51,32 @@ def find_cuts(
             verb = f"{anchor.side}s"
             result.effects.append(Effect(overlay, anchor.line, verb, "section", heading.title, old))
     return result._replace(lines=_sparing_our_comments(base, result.lines))
+
+
+def without_authors_sections(
+    base: SlottedText, parts: Sequence[Part]
+) -> tuple[SlottedText, list[Effect]]:
+    """Drop each section of a built-in overlay that the user has under the same heading.
+
+    Its heading stays for as long as a subsection of it does.
+    """
+    if comments.begin(Layer.WORKSPACE) not in base.text:
+        return base, []
+    plain = (p for p in parts if not (p.section.anchor and p.section.anchor.cuts))
+    own = {p.section.key: p for p in plain if p.section.key and p.section.has_own_text}
+    built, gone, effects = list(built_in_sections(base)), set[int](), []
+    staying = [s.key for s, _ in built if s.key not in own and s.has_own_text]
+    for section, lines in built:
+        key, part = section.key, own.get(section.key)
+        is_parent = any(other[: len(key)] == key != other for other in staying)
+        if part or (key and not section.has_own_text and any(k[: len(key)] == key for k in own)):
+            gone.update(lines[section.heading_size + 1 :] if is_parent else lines)
+        if part:
+            old = "".join(text for _, text in section.lines[section.heading_size :])
+            effects.append(
+                Effect(part.overlay, part.section.line, "replaces", "section", section.title, old)
+            )
+    return without_built_in(base, gone) if gone else base, effects
 
 
 def _sparing_our_comments(base: SlottedText, cut: set[int]) -> set[int]:

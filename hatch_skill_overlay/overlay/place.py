@@ -14,7 +14,7 @@ from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.markdown import Heading
 from hatch_skill_overlay.document.text import line_end, split_lines, to_lf
-from hatch_skill_overlay.overlay.cuts import find_cuts
+from hatch_skill_overlay.overlay.cuts import find_cuts, without_authors_sections
 from hatch_skill_overlay.overlay.following import Earlier, Sections, locate_for, namesakes_to_remove
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Span, split_spans
 from hatch_skill_overlay.overlay.parse import Anchor, NumberedLine, Overlay, Section
@@ -93,6 +93,7 @@ def _with_sections(text: str, overlays: Sequence[Overlay], earlier: Earlier) -> 
 
     base, problems = prepare_base(split_lines(text), {part.section.text for part in parts})
     diagnostics += problems
+    base, replaced = without_authors_sections(base, parts)
     headings: dict[tuple[Path, Anchor | None], Heading | None] = {}
     for part in (*parts, *removals):
         if (anchor := part.section.anchor) and (part.overlay.path, anchor) not in headings:
@@ -116,7 +117,7 @@ def _with_sections(text: str, overlays: Sequence[Overlay], earlier: Earlier) -> 
         base = base.without(cuts.lines)
     spans = _with_insertions(base, insertions, line_end(text))
     overrides += cuts.overrides
-    return Merged(tuple(spans), tuple(overrides), unique(diagnostics), tuple(cuts.effects))
+    return Merged(tuple(spans), tuple(overrides), unique(diagnostics), (*replaced, *cuts.effects))
 
 
 def _is_built_in(part: Part, text: str) -> bool:

@@ -15,7 +15,7 @@ from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.markdown import LineKind, Outline, find_in_prose, outline
 from hatch_skill_overlay.document.text import line_end, split_lines
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.overlay.parse import parse_overlay
+from hatch_skill_overlay.overlay.parse import Section, parse_overlay
 
 
 @dataclass(frozen=True)
@@ -110,6 +110,22 @@ def prepare_base(
     ]
 
 
+def built_in_sections(base: SlottedText) -> Iterator[tuple[Section, list[int]]]:
+    """Each section of an author's workspace overlay that was built in, with its lines' indexes."""
+    for block in base.blocks(Layer.WORKSPACE):
+        yield from (
+            (each, [block.start + n for n, _ in each.lines]) for each in _sections(base, block)
+        )
+
+
+def without_built_in(base: SlottedText, indexes: Collection[int]) -> SlottedText:
+    """The base without these built-in lines, nor any of our comments that then enclose nothing."""
+    base = base.without(indexes)
+    # Nor do the comments enclose an empty line at their end.
+    ends = (block.stop - 2 for block in base.blocks(Layer.WORKSPACE))
+    return _without_built_in_text(base.without({i for i in ends if not base.lines[i].strip()}), ())
+
+
 def blocks_of(text: str, layer: Layer) -> str:
     """All that a layer's comments enclose in a text with LF line ends."""
     pattern = rf"^{comments.begin(layer)}(\n.*?)^{comments.end(layer)}"
@@ -178,9 +194,13 @@ def _without_built_in_text(
     return base.without(dropped) if dropped else base
 
 
-def _repeated_lines(base: SlottedText, block: range, own_texts: Collection[str]) -> Sequence[int]:
+def _sections(base: SlottedText, block: range) -> Sequence[Section]:
     text = "".join(base.lines[block.start + 1 : block.stop - 1])
-    sections = parse_overlay(text, Layer.WORKSPACE, Path()).sections
+    return parse_overlay(text, Layer.WORKSPACE, Path()).sections
+
+
+def _repeated_lines(base: SlottedText, block: range, own_texts: Collection[str]) -> Sequence[int]:
+    sections = _sections(base, block)
     if all(section.text in own_texts for section in sections):
         return block
     return [

@@ -85,14 +85,14 @@ def make_changes(changes: Sequence[SetupChange], home: Home, workspace: Path | N
 def recording(
     folders: Sequence[Path], home: Home, workspace: Path | None
 ) -> AbstractContextManager[None]:
-    """Note all that is committed below these folders, as one step for each skill."""
+    """Note all that is committed at or below these paths, as one step for each skill."""
     steps: dict[str, JournalStep] = {}
 
     def note_stage(changes: Sequence[Change]) -> None:
         noted = list(steps.values())
         for change in changes:
-            for top in [each for each in folders if each in change.path.parents][:1]:
-                name = change.path.relative_to(top).parts[0]
+            for top in [each for each in folders if change.path.is_relative_to(each)][:1]:
+                name = (*change.path.relative_to(top).parts, top.name)[0]
                 steps[name] = _with_change(steps.get(name, JournalStep((), (), workspace)), change)
         if noted != list(steps.values()):
             with locked(home.store):

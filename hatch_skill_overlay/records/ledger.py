@@ -23,6 +23,9 @@ VERSION = 2
 FIRST_SEEN, SEEN_AGAIN, REPLACES = "first seen", "same text", "replaces "
 """The reasons of an `upstream` row in a workspace, where git's order of rows is not history's."""
 
+UNINSTALLED = "uninstalled"
+"""What changed, in the last row of a skill that `uninstall` removed."""
+
 _COLUMNS = ("Event", "Id", "Upstream version", "File", "What changed", "Why", "Snapshot", "Date")
 _HEADER = re.compile(rf"^ *{PREFIX}:ledger v(\d{{1,9}}) skill=(\S+) place=(\S+) -->", re.MULTILINE)
 _CELL = re.compile(r"(?>((?:[^|\\]|\\.)*))\|")
@@ -126,6 +129,10 @@ class Ledger:
     @property
     def has_changes(self) -> bool:
         return bool(self.edits or self.overlay or self.overlay_for_all or self.pointers)
+
+    @property
+    def was_uninstalled(self) -> bool:
+        return bool(self.entries) and self.entries[-1].what == UNINSTALLED
 
     def _since_reset(self, event: Event) -> list[LedgerEntry]:
         entries: list[LedgerEntry] = []

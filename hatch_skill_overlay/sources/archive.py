@@ -8,18 +8,17 @@ import stat
 import tarfile
 import zipfile
 import zlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from hatch_skill_overlay.context.search.selection import Entries, SourceFiles
+from hatch_skill_overlay.context.search.selection import ListedFiles
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, os_error
 from hatch_skill_overlay.disk.limits import ARCHIVE_ENTRIES, FILE_BYTES, MIB
 from hatch_skill_overlay.disk.paths import folders_above, is_version_control, stays_inside
-from hatch_skill_overlay.disk.reader import FolderEntry
-from hatch_skill_overlay.document.names import is_overlay_name, is_skill_file
+from hatch_skill_overlay.document.names import ZIP_MARK, is_overlay_name, is_skill_file
 from hatch_skill_overlay.sources.portable_paths import unsafe
 from hatch_skill_overlay.sources.release import File
 
@@ -39,20 +38,21 @@ class _ArchiveMember(NamedTuple):
     link: str | None = None
 
 
-class Archive(SourceFiles):
+class Archive(ListedFiles):
     """An archive in memory, whose files seem to lie below its own path."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._files = _with_links_followed(_members(path), path)
-        self._folders: dict[Path, dict[str, FolderEntry]] = defaultdict(dict)
-        for name in self._files:
-            for each in (*folders_above(name), name):
-                place = path / each
-                self._folders[place.parent][place.name] = FolderEntry(is_folder=each != name)
+        super().__init__(path, self._files)
 
-    def entries(self, folder: Path) -> Entries:
-        return dict(sorted(self._folders.get(folder, {}).items()))
+    @property
+    def project(self) -> str:
+        """The name of the project that made this wheel or zip, if it says."""
+        with suppress(OSError, *_DAMAGE), zipfile.ZipFile(self.path) as archive:
+            if archive.comment.startswith(ZIP_MARK):
+                return archive.comment.removeprefix(ZIP_MARK).decode()
+        return self.header("Name") or ""
 
     def read(self, path: Path) -> bytes:
         file = self._files.get(path.relative_to(self.path).as_posix())

@@ -40,6 +40,7 @@ class Finished:
     root_name: str
     """For a skill at the root whose frontmatter has no valid name."""
     version: str | None = None
+    project: str = ""
 
     def offer(self, names: Collection[str]) -> Offer:
         """The skills with these names, or all; none if the source has none."""
@@ -118,9 +119,8 @@ class Finished:
             return works_side_by_side(target, name, lambda n: own if n == name else paths_of(n))
 
         found += self._check(files, paths, source, works)
-        return Release(
-            name, files, self.version, self.label, source.file, tuple(found), source.plugin
-        )
+        release = Release(name, files, self.version, self.label, source.file, tuple(found))
+        return replace(release, plugin=source.plugin, project=self.project)
 
     def _check(
         self,

@@ -13,7 +13,7 @@ from hatch_skill_overlay.context.bounds import BoundedFiles, Bounds
 from hatch_skill_overlay.context.overlay_lookup import Lookup
 from hatch_skill_overlay.context.project import Project, find_root, load_project
 from hatch_skill_overlay.context.search.finder import find_skills, looks_like_root
-from hatch_skill_overlay.context.search.selection import EVERY_TEMPLATE, Selection
+from hatch_skill_overlay.context.search.selection import EVERY_TEMPLATE, ListedFiles, Selection
 from hatch_skill_overlay.context.search.skill_source import SkillSource
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, note, without_notes
 from hatch_skill_overlay.disk import reader
@@ -32,8 +32,10 @@ from hatch_skill_overlay.document.text import text_in
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.records.receipt import digest_of_variables
+from hatch_skill_overlay.sources.address import package_key
 from hatch_skill_overlay.sources.archive import Archive
 from hatch_skill_overlay.sources.finished import Finished, for_installers
+from hatch_skill_overlay.sources.packages import Distribution
 from hatch_skill_overlay.sources.personal.marks import (
     cut_warning,
     marked_error,
@@ -58,34 +60,49 @@ class Installer(NamedTuple):
     """Whoever installs: how to find their overlays, and the scope that they install for."""
 
     lookup: Lookup
-    scope: Layer
+    scope: Layer | None
+    """`None` for a result that is the same for everybody."""
 
     def overlays(self, names: Sequence[str], called: Collection[str]) -> Sequence[Overlay]:
-        return self.lookup.find(frozenset({self.scope}), names, None, called)[0]
+        return self.lookup.find(frozenset(filter(None, [self.scope])), names, None, called)[0]
 
 
-def read_source(source: str | Path, names: Collection[str], host: str, user: Installer) -> Offer:
+def read_source(
+    source: str | Path | Distribution, names: Collection[str], host: str, user: Installer
+) -> Offer:
     """The named skills, or all, for one host.
 
-    This is where each kind of source is told from the others.
+    This is where each kind of local source is told from the others.
     """
-    if "://" in str(source):
-        hint = "Clone or download it, then name the folder or the file."
-        raise SkillOverlayError(error("install.source", "a URL is no source", hint=hint))
-    path = absolute_path(source)
+    if isinstance(source, Distribution):
+        path, hint = source.metadata, "A package ships skills in PACKAGE/.agents/skills/."
+        offer = _in_package(source, user.lookup).offer(names)
+    else:
+        path = absolute_path(source)
+        offer, hint = _read_path(path, names, host, user)
+    if not offer.releases:
+        empty = error("source.empty", f"there is no {SKILL_FILE} in this", path, hint=hint)
+        raise SkillOverlayError(empty, *offer.remarks)
+    return offer._replace(releases=list(map(_without_personal_blocks, offer.releases)))
+
+
+def _read_path(path: Path, names: Collection[str], host: str, user: Installer) -> tuple[Offer, str]:
+    """What is there, and the hint in case that is nothing."""
     if not reader.exists(path):
         hint = "Name a project, a folder of skills, a skill or an archive on this computer."
         raise SkillOverlayError(error("install.source", "there is no such path", path, hint=hint))
     if reader.is_dir(path) or is_skill_file(path.name):
         offer = _read_folder(path if reader.is_dir(path) else path.parent, names, host, user)
-        hint = "Name a project, a folder of skills, a skill or an archive."
-    else:
-        offer = _in_archive(Archive(path)).offer(names)
-        hint = "If it holds a project's templates, unpack it and install from the folder."
-    if not offer.releases:
-        empty = error("source.empty", f"there is no {SKILL_FILE} in this", path, hint=hint)
-        raise SkillOverlayError(empty, *offer.remarks)
-    return offer._replace(releases=list(map(_without_personal_blocks, offer.releases)))
+        return offer, "Name a project, a folder of skills, a skill or an archive."
+    hint = "If it holds a project's templates, unpack it and install from the folder."
+    return _in_archive(Archive(path)).offer(names), hint
+
+
+def _in_package(package: Distribution, users: Lookup) -> Finished:
+    root, names = package.files()
+    selection = Selection(root, copy=EVERY_TEMPLATE, files=ListedFiles(root, names))
+    read = partial(read_file, bounds=Bounds(root, users.home, is_foreign=True))
+    return Finished(selection, read, package.name, package.name, package.version, package.name)
 
 
 def _without_personal_blocks(release: Release) -> Release:
@@ -186,6 +203,7 @@ def _in_archive(archive: Archive) -> Finished:
         archive.header("Name") or archive.path.name,
         name_from(root.stem),
         archive.header("Version"),
+        package_key(archive.project),
     )
 
 
@@ -229,6 +247,7 @@ def _release(skill: BuiltSkill, project: Project) -> Release:
     label, source = project.name or project.root.name, skill.source
     release = Release(skill.name, files, project.version, label, source.file, tuple(found))
     variables = digest_of_variables(skill.given_variables)
+    release = replace(release, project=package_key(project.name or ""))
     return replace(release, plugin=source.plugin, is_checked=True, variables=variables)
 
 

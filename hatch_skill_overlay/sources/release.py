@@ -53,6 +53,9 @@ class Release:
     """Whether `diagnostics` already speaks of its `SKILL.md`, by the lines of a template."""
     variables: str = ""
     """The digest of the installing user's variables, if it was rendered with any."""
+    project: str = ""
+    """The name of the project that made it, if it has one, as packages spell it."""
+    is_prepared: bool = False
 
 
 class Offer(NamedTuple):
@@ -74,7 +77,8 @@ def prepare(releases: Sequence[Release], host: str = "claude") -> Iterator[Relea
     uses = Counter(release.name.casefold() for release in releases)
     for release in releases:
         try:
-            ready = release if has_errors(release.diagnostics) else _prepare(release, host)
+            is_done = release.is_prepared or has_errors(release.diagnostics)
+            ready = release if is_done else _prepare(release, host)
         except SkillOverlayError as problem:
             ready = replace(release, diagnostics=(*release.diagnostics, *problem.diagnostics))
         if uses[release.name.casefold()] > 1:
@@ -91,6 +95,11 @@ def own_name(data: bytes, fallback: str) -> str:
     """The name of a skill that is the whole source, whose folder may be called anything."""
     name = text_at(decode(data, errors="replace"), "name")
     return name if name and is_valid_name(name) else fallback
+
+
+def description_of(release: Release) -> str:
+    main = release.files.get(SKILL_FILE)
+    return text_at(decode(main.data, errors="replace"), "description") or "" if main else ""
 
 
 def _prepare(release: Release, host: str) -> Release:
@@ -114,9 +123,8 @@ def _prepare(release: Release, host: str) -> Release:
     # It comes last, so that an agent sees a new skill only once it is whole.
     files = {**dict(sorted(files.items())), SKILL_FILE: main}
     version = release.version or version_in(text) or _digest_of_all(files)
-    return replace(
-        release, files=files, version=version, diagnostics=(*release.diagnostics, *warnings)
-    )
+    found = (*release.diagnostics, *warnings)
+    return replace(release, files=files, version=version, diagnostics=found, is_prepared=True)
 
 
 def _finished_text(original: str, release: Release, host: str) -> tuple[str, list[Diagnostic]]:

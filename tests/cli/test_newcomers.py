@@ -131,10 +131,6 @@ def test_install_has_a_header_and_a_closing_line_like_the_others(cli, project):
     assert result.stderr == "1 skill installed, 1 unchanged: no problems.\n"
 
 
-def test_install_says_what_to_do_with_a_url(cli):
-    assert "Clone or download it" in cli("install", "https://example.invalid/kit", code=1).stderr
-
-
 def test_an_editor_that_does_not_start_gets_the_way_out(cli, qa, monkeypatch):
     monkeypatch.setenv("VISUAL", "no-such-editor")
     assert "VISUAL or EDITOR" in cli("edit", "qa", "--why", "Tone", code=1).stderr

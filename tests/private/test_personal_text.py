@@ -109,6 +109,8 @@ def test_no_command_lets_a_canary_of_any_personal_layer_out(project, home, cli, 
         run(command, "workspace/claude/qa")
     home.write(".claude/skills/verify/SKILL.md", skill_text("verify"))
     run("move", "personal/claude/ship", "verify")
+    run("update")
+    run("uninstall", "qa", "--scope=workspace", "--dry-run")
     run("build", "--in-place")
     run("build", "--overlays=workspace", "--out=release")
     mkdocs.build(project)

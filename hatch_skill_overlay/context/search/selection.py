@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import folders_above
 from hatch_skill_overlay.disk.patterns import verdict
 from hatch_skill_overlay.disk.reader import FolderEntry, bytes_in, real_path
 from hatch_skill_overlay.document.names import MANIFEST, TEMPLATE_SUFFIX, is_template
@@ -32,6 +33,21 @@ class SourceFiles:
 
 
 DISK = SourceFiles()
+
+
+class ListedFiles(SourceFiles):
+    """A source that has only these paths below its root."""
+
+    def __init__(self, root: Path, names: Iterable[str]) -> None:
+        self._folders: dict[Path, dict[str, FolderEntry]] = {}
+        for name in names:
+            for each in (*folders_above(name), name):
+                place = root / each
+                entry = FolderEntry(is_folder=each != name)
+                self._folders.setdefault(place.parent, {})[place.name] = entry
+
+    def entries(self, folder: Path) -> Entries:
+        return dict(sorted(self._folders.get(folder, {}).items()))
 
 
 @dataclass(frozen=True)

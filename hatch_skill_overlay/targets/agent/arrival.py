@@ -34,6 +34,7 @@ from hatch_skill_overlay.records.trust import trusted_workspaces
 from hatch_skill_overlay.sources.installed.checkouts import paths_into_checkout
 from hatch_skill_overlay.sources.installed.overlays import pointer_path, workspace_of
 from hatch_skill_overlay.sources.installed.reach import Reach, Readers
+from hatch_skill_overlay.targets.agent.former_skills import orphaned_records_named
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 
@@ -106,9 +107,14 @@ class Arrivals:
                 is_taken = name in names or name in but or real_path(path.parent) in folders
                 if name == FOR_ALL:
                     yield from self._unmatched(path, layer)
-                elif not (is_taken or self._is_for_a_skill_out_of_sight(name, layer)):
+                elif not (is_taken or self._waits_for_its_skill(name, layer)):
                     message = f"this overlay reaches no skill: none is installed as '{name}'"
                     yield warning("overlay.orphan", message, path, hint=self._rename_hint(name))
+
+    def _waits_for_its_skill(self, name: str, layer: Layer) -> bool:
+        records = orphaned_records_named(name, self.places, self.installed)
+        was_uninstalled = any(record.ledger.was_uninstalled for record in records)
+        return was_uninstalled or self._is_for_a_skill_out_of_sight(name, layer)
 
     def _unmatched(self, path: Path, layer: Layer) -> Iterator[Diagnostic]:
         """Warn if the `skills` of an overlay for all skills match none."""

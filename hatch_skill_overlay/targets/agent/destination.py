@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import BY_HOST, Agent
@@ -21,20 +21,29 @@ from hatch_skill_overlay.sources.installed.folders import SkillsFolder, skills_f
 class Destination:
     path: Path
     """With links followed: an agent's whole folder may be one, as with dotfiles."""
-    host: str
-    """The first that was named of the hosts that share this folder."""
+    hosts: tuple[str, ...]
+    """Those that were named of the hosts that share this folder."""
     workspace: Path | None
 
+    @property
+    def host(self) -> str:
+        """The one that skills are rendered for."""
+        return self.hosts[0]
 
-def destinations(places: Places, scope: Layer, hosts: Sequence[str]) -> list[Destination]:
+
+def destinations(
+    places: Places, scope: Layer, hosts: Sequence[str], workspace: Path | None = None
+) -> list[Destination]:
+    """The folders of these hosts. Without `workspace`, each host has its usual one."""
     found: dict[Path, Destination] = {}
-    for host in hosts:
+    for host in dict.fromkeys(hosts):
         agent = BY_HOST[host]
-        workspace, path = None, places.home.path_for(host, agent.new_in_home)
+        own, path = None, places.home.path_for(host, agent.new_in_home)
         if scope is Layer.WORKSPACE:
-            workspace = _workspace_for(agent, places)
-            path = workspace / str(agent.new_in_project)
-        found.setdefault(real_path(path), Destination(real_path(path), host, workspace))
+            own = _workspace_for(agent, places, workspace)
+            path = own / str(agent.new_in_project)
+        known = found.get(path := real_path(path), Destination(path, (), own))
+        found[path] = replace(known, hosts=(*known.hosts, host))
     return list(found.values())
 
 
@@ -54,10 +63,10 @@ def skill_at(destination: Destination, name: str, places: Places) -> InstalledSk
     return InstalledSkill(name, folder / SKILL_FILE, (place,), owner.hosts, owner.workspace, store)
 
 
-def _workspace_for(agent: Agent, places: Places) -> Path:
+def _workspace_for(agent: Agent, places: Places, given: Path | None) -> Path:
     if not agent.project_folders:
         message = f"{agent.host} reads no skills from a workspace"
-    elif (workspace := places.workspace_for(agent.host)) is None:
+    elif (workspace := given or places.workspace_for(agent.host)) is None:
         message = "the home folder is never a workspace"
     else:
         return workspace

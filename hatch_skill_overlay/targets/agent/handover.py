@@ -80,6 +80,11 @@ def attached_overlay(plan: SkillPlan, overlay: Overlay) -> tuple[str, str]:
     orders = [
         *(_override_note(each, "in the skill's text") for each in won if _is_in_file(each, plan)),
         *(
+            f'Its section "{each.name}" replaces the one of that name in the skill\'s text.'
+            for each in effects
+            if each.noun == "section" and all(each.line != a.line for a in overlay.anchors)
+        ),
+        *(
             f'Ignore the skill\'s whole section "{each.name}".'
             for each in effects
             if (each.verb, each.noun) == ("removes", "section")

@@ -14,6 +14,7 @@ from hatch_skill_overlay.disk.plan import Plan
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records.installers import INSTALL_RECORD
 from hatch_skill_overlay.sources.installed.reach import Readers
+from hatch_skill_overlay.sources.packages import Distribution
 from hatch_skill_overlay.sources.portable_paths import check_name
 from hatch_skill_overlay.sources.read import Installer, read_source, with_personal_warnings
 from hatch_skill_overlay.sources.release import Offer, Release, prepare
@@ -26,11 +27,15 @@ from hatch_skill_overlay.targets.agent.recovery import writing
 
 
 def offer_for(
-    destination: Destination, source: str | Path, names: Collection[str], places: Places
+    destination: Destination,
+    source: str | Path | Distribution,
+    names: Collection[str],
+    places: Places,
+    plain: bool = False,
 ) -> Offer:
-    """What a source has for this destination."""
+    """What a source has for this destination. With `plain`, without the user's variables."""
     scope = Layer.WORKSPACE if destination.workspace else Layer.PERSONAL
-    user = Installer(places.lookup_for(destination.workspace), scope)
+    user = Installer(places.lookup_for(destination.workspace), None if plain else scope)
     offer = read_source(source, names, destination.host, user)
     return with_personal_warnings(offer, places.project) if destination.workspace else offer
 

@@ -20,15 +20,22 @@ from hatch_skill_overlay.diagnostics import (
     unique,
 )
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, folded, folders_above, link_between
+from hatch_skill_overlay.disk.paths import (
+    TEMPORARY_SUFFIX,
+    folded,
+    folders_above,
+    is_safe,
+    link_between,
+)
 from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import link_target, read_bytes, real_path
 from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE, is_skill_file
 from hatch_skill_overlay.records.installers import INSTALL_RECORD, installed_from, record_paths
-from hatch_skill_overlay.records.ledger import Event, LedgerEntry
+from hatch_skill_overlay.records.ledger import UNINSTALLED, Event, LedgerEntry
 from hatch_skill_overlay.records.receipt import Receipt, read_receipt
 from hatch_skill_overlay.records.store import Record, open_record
 from hatch_skill_overlay.records.trust import trusted_workspaces
+from hatch_skill_overlay.sources.installed.copies import names_ever_added
 from hatch_skill_overlay.sources.release import File, Release, receipt_for
 from hatch_skill_overlay.targets.agent.plan import plan_skill
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
@@ -96,6 +103,41 @@ def plan_install(release: Release, skill: InstalledSkill, places: Places, force:
         return install.refused(os_error(problem, "use"))
 
 
+def plan_removal(
+    skill: InstalledSkill, places: Places, force: bool
+) -> tuple[Plan, tuple[Path, ...]]:
+    """The plan that removes what we wrote, and the copies of what goes only by force.
+
+    The receipt goes last, so that after a kill the rest is still known for ours.
+    """
+    receipt = _require_ours(skill.folder)
+    nothing = Install(Release(skill.name, {}, None, ""), skill, Action.INSTALLED, receipt)
+    layers = plan_skill(skill, places) if reader.is_file(skill.file) else None
+    reasons = list(dict.fromkeys(_obstacles(nothing)))
+    if layers and layers.is_blocked and layers.record is None:
+        reasons += layers.diagnostics
+    to_save = [] if reasons else list(_files_not_ours(nothing, layers))
+    if reasons := reasons or ([] if force else [_in_the_way_error(n, nothing) for n in to_save]):
+        raise SkillOverlayError(*reasons)
+    record = layers.record.copy() if layers and layers.record else open_record(skill)
+    saved = tuple(_keep_copy(n, skill, record, "'uninstall --force' removed it") for n in to_save)
+    if not record.ledger.was_uninstalled:
+        record.add(LedgerEntry(Event.SAVED, what=UNINSTALLED))
+    added = [
+        name
+        for name in filter(is_safe, names_ever_added(record))
+        if not link_between(skill.folder, path := skill.folder / name)
+        and reader.is_file(path)
+        and record.written.has_added(name, read_bytes(path))
+    ]
+    side_files = sorted({*added, *nothing.dropped} - {SKILL_FILE})
+    stages = (
+        [Change.to(skill.folder / n, None) for n in names]
+        for names in (side_files, [SKILL_FILE], [INSTALL_RECORD])
+    )
+    return Plan.of(record.changes(), *stages, folder=skill.folder.parent), saved
+
+
 def _has_mode(path: Path, file: File) -> bool:
     return os.name == "nt" or bool(reader.status(path).st_mode & 0o100) == file.is_executable
 
@@ -131,7 +173,11 @@ def _plan(install: Install, places: Places, force: bool) -> Install:
     # The plan for the old files notes an overlay that the user deleted. Once the stamp is gone,
     # it would seem to be an installer's doing, and come back.
     record = layers.record.copy() if layers and layers.record else open_record(skill)
-    saved = tuple(_keep_copy(name, skill, record) for name in to_save)
+    saved = tuple(
+        _keep_copy(name, skill, record, "'install --force' replaced it") for name in to_save
+    )
+    if record.ledger.was_uninstalled:
+        record.add(LedgerEntry(Event.SAVED, version=release.version or "", what="installed again"))
     return replace(
         install,
         action=Action.UPGRADED if receipt and receipt.files else Action.INSTALLED,
@@ -153,8 +199,8 @@ def _dropped_limits(release: Release, folder: Path, force: bool) -> Iterator[Dia
     yield forced if force else found
 
 
-def _keep_copy(name: str, skill: InstalledSkill, record: Record) -> Path:
-    entry = LedgerEntry(Event.SAVED, file=name, what="copy kept: 'install --force' replaced it")
+def _keep_copy(name: str, skill: InstalledSkill, record: Record, why: str) -> Path:
+    entry = LedgerEntry(Event.SAVED, file=name, what=f"copy kept: {why}")
     return record.folder / record.keep_copy(entry, read_bytes(skill.folder / name)).snapshot
 
 
@@ -265,7 +311,7 @@ def _is_in_place(install: Install) -> bool:
 
 
 def _in_the_way_error(name: str, install: Install) -> Diagnostic:
-    path, force = install.skill.folder / name, "--force saves a copy, then replaces it."
+    path, force = install.skill.folder / name, "--force saves a copy, then goes on."
     if not (install.receipt and name in install.receipt.names):
         message = "we did not write this file, and the skill now has one of its name"
         return error("install.taken", message, path, hint=f"Move it away; or {force}")

@@ -35,7 +35,7 @@ def with_move_named(
         for skill in installed
         if skill.store != record.folder.parent or record.ledger.place not in skill.places
     ]
-    new = _likely_successor(record, [s for s in others if bool(s.workspace) == record.is_shared])
+    new = _likely_skill(record, [s for s in others if bool(s.workspace) == record.is_shared])
     is_taken = has_namesake or matching(
         record.ledger.name, [skill for skill in others if skill != new]
     )
@@ -48,24 +48,30 @@ def with_move_named(
     return replace(missing, hint=hint)
 
 
-def _likely_successor(record: Record, skills: Sequence[InstalledSkill]) -> InstalledSkill | None:
+def _likely_skill(record: Record, skills: Sequence[InstalledSkill]) -> InstalledSkill | None:
     snapshots = record.ledger.of(Event.UPSTREAM, SKILL_FILE)
-    old = _lines(record.content_of(snapshots[-1]) or b"") if snapshots else set()
-    kept = [old & _lines(reader.start_of(skill.file, _COMPARED_BYTES)) for skill in skills]
+    text = record.content_of(snapshots[-1]) or b"" if snapshots else b""
+    others = [(each.bare_name, reader.start_of(each.file, _COMPARED_BYTES)) for each in skills]
+    index = likely_successor(record.ledger.name.rpartition(":")[2], text, others)
+    return None if index is None else skills[index]
+
+
+def likely_successor(name: str, text: bytes, others: Sequence[tuple[str, bytes]]) -> int | None:
+    """The index of the name and text that this skill has most likely become, if any."""
+    old = _lines(text)
+    kept = [old & _lines(data) for _, data in others]
     # The skills of one kit may share a long preamble, which tells none of them apart.
     holders = Counter(line for lines in kept for line in lines)
     own = {line for line in old if holders[line] < 3}
-    name = record.ledger.name.rpartition(":")[2]
 
-    def score(skill: InstalledSkill, lines: set[str]) -> float:
-        bare = skill.bare_name
-        is_similar = name in bare or bare in name or closest(name, [bare])
-        by_name = _LIKELY if bare == name else _LIKELY / 2 if is_similar else 0
+    def score(other: str, lines: set[str]) -> float:
+        is_similar = name in other or other in name or closest(name, [other])
+        by_name = _LIKELY if other == name else _LIKELY / 2 if is_similar else 0
         return by_name + len(lines & own) / max(len(own), 1)
 
-    scores = [score(skill, lines) for skill, lines in zip(skills, kept, strict=True)]
+    scores = [score(other, lines) for (other, _), lines in zip(others, kept, strict=True)]
     best = max(scores, default=0)
-    return skills[scores.index(best)] if best >= _LIKELY else None
+    return scores.index(best) if best >= _LIKELY else None
 
 
 def _lines(data: bytes) -> set[str]:

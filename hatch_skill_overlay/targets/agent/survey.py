@@ -119,7 +119,7 @@ def _left_without_skill(arrivals: Arrivals) -> Iterator[Diagnostic]:
     for found in records:
         if isinstance(found, SkillOverlayError):
             yield from found.diagnostics
-        elif (
+        elif not found.ledger.was_uninstalled and (
             found.ledger.edits
             or found.ledger.overlay
             or _has_idle_overlay(found, places, installed)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import Folder, skill_text
+from tests.support import QA, Folder, skill_text
 
 
 @pytest.fixture
@@ -38,3 +38,47 @@ def refusal(report, source):
         return [each["id"] for each in found if each["severity"] == "error"]
 
     return run
+
+
+class Repository(Folder):
+    """A real git repository of skills."""
+
+    @property
+    def url(self):
+        return self.path.as_uri()
+
+    def release(self, name="qa", body=QA, tag=None):
+        """Commit this text of a skill, and return the commit."""
+        self.write(f"skills/{name}/SKILL.md", skill_text(name, body))
+        self.commit()
+        if tag:
+            self.git("tag", "-fam", tag, tag)
+        return self.git("rev-parse", "HEAD").strip()
+
+
+@pytest.fixture
+def repository(tmp_path):
+    folder = Repository(tmp_path / "upstream/kit")
+    folder.git("init", "-qb", "main")
+    folder.write("skills/ship/SKILL.md", skill_text("ship", "Tag it.\n"))
+    folder.write("skills/qa/guide.md", "Read the log.\n")
+    folder.first = folder.release(tag="v1")
+    return folder
+
+
+@pytest.fixture
+def actions(report):
+    """Run a command, and return what became of each skill."""
+
+    def run(*arguments, code=0):
+        return {each["name"]: each["action"] for each in report(*arguments, code=code)["skills"]}
+
+    return run
+
+
+@pytest.fixture
+def ids(report):
+    """Run a command, and return the ids of its errors and warnings."""
+    return lambda *arguments, code=1: [
+        each["id"] for each in report(*arguments, code=code)["diagnostics"]
+    ]

@@ -1,0 +1,145 @@
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+
+import click
+
+from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.cli.install import install_fields, lock_fields
+from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, unique
+from hatch_skill_overlay.installing import versions
+from hatch_skill_overlay.installing.locks import required_locks
+from hatch_skill_overlay.installing.update import Update, UpdateAction, compared, update_skills
+from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.sources.repositories import Repositories
+
+_COLOURS = {
+    **dict.fromkeys((UpdateAction.INSTALLED, UpdateAction.UPGRADED), "green"),
+    **dict.fromkeys((UpdateAction.OUTDATED, UpdateAction.HELD, UpdateAction.DROPPED), "yellow"),
+    UpdateAction.REFUSED: "red",
+}
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@options.scope_option(default=None, show_default=False, help="Only the skills of this lock.")
+@click.option("--check", is_flag=True, help="Only list what is outdated; exit 1 if anything is.")
+@options.dry_run_option
+@click.option("--to", metavar="REF", help="Move to this branch, tag or commit, and follow it.")
+@click.option("--rollback", is_flag=True, help="Return to the version before. Needs no network.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Take a version in which an edit fails, or replace files that were changed by hand, "
+    "after saving a copy.",
+)
+@options.json_option
+@output.reports_problems
+def update(
+    names: tuple[str, ...],
+    scope: str | None,
+    check: bool,
+    dry_run: bool,
+    to: str | None,
+    rollback: bool,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Upgrade the locked skills, and put your changes back in.
+
+    A skill in which an edit of yours would fail is held back, and the others go on. --dry-run
+    shows upstream's changes, and how each edit and anchor would fare.
+    """
+    if rollback and (check or to is not None):
+        raise click.UsageError("--rollback goes with neither --check nor --to.")
+    places = installed.current_places(None, to_write=not (check or dry_run))
+    locked = versions.chosen(required_locks(places, Layer(scope) if scope else None), names, places)
+    repositories = Repositories(output.show_progress)
+    if rollback:
+        answers = versions.before(locked, bool(names), places, repositories)
+    else:
+        answers = versions.newest(locked, places, repositories, to, only_moved=check)
+    answers.sort(key=lambda answer: answer.locked.entry.name)
+    if check:
+        updates = list(map(compared, answers))
+    else:
+        with output.progress("Updating"):
+            updates = update_skills(
+                answers, places, force=force, dry_run=dry_run, is_rollback=rollback
+            )
+    found = (each for result in updates for each in result.diagnostics)
+    diagnostics = unique(
+        [*places.diagnostics, *(d for d in found if d.is_error or places.without_ignored([d]))]
+    )
+    if as_json:
+        output.print_json({"skills": list(map(_fields, updates))}, diagnostics)
+    else:
+        _print(updates, diagnostics, dry_run and not check, rollback)
+    if has_errors(diagnostics) or any(each.action is UpdateAction.OUTDATED for each in updates):
+        sys.exit(1)
+
+
+def _print(
+    updates: Sequence[Update], diagnostics: Sequence[Diagnostic], dry_run: bool, rollback: bool
+) -> None:
+    def word(each: Update) -> str:
+        is_back = rollback and each.action is UpdateAction.UPGRADED
+        is_deed = dry_run and each.action is not UpdateAction.DROPPED
+        return ("would be " if is_deed else "") + ("rolled back" if is_back else each.action)
+
+    for change in (c for each in updates if dry_run for c in each.forecast.changes):
+        # It is somebody else's text, which must not steer the terminal.
+        text = "".join(c for c in change.diff if c.isprintable() or c in "\n\t")
+        output.print_diff(text or f"{output.plain(change.file)} was {change.change}\n")
+    rows = [
+        (
+            each.old.name,
+            output.styled(word(each), _COLOURS.get(each.action)),
+            " -> ".join(dict.fromkeys([each.old.revision, each.new.revision])),
+            output.shown(each.answer.locked.destination.path / each.old.name),
+        )
+        for each in updates
+    ]
+    output.print_table(rows, ("Skill", "Result", "Version", "Folder"))
+    for each in updates:
+        _print_layers(each, dry_run)
+    output.print_diagnostics(diagnostics)
+    numbers = Counter(map(word, updates)) or {"locked": 0}
+    output.say(f"{output.outcomes(numbers, 'skill')}: {output.tally(diagnostics)}.")
+
+
+def _print_layers(result: Update, dry_run: bool) -> None:
+    install = result.install
+    if not (install and install.layers and result.action is not UpdateAction.UNCHANGED):
+        return
+    if install.layers.edits or installed.layers_of(install.layers):
+        click.echo()
+        is_forecast = dry_run or result.action is UpdateAction.HELD
+        installed.print_plan(install.layers, "if it is taken" if is_forecast else None)
+    rows = [
+        (each.anchor, each.status, f"{output.shown(each.path)}:{each.line}")
+        for each in result.forecast.anchors
+    ]
+    output.print_table(rows, indent="  ")
+    for copy in install.saved:
+        output.say(f"Saved the file that was in the way as {output.shown(copy)}")
+
+
+def _fields(result: Update) -> dict[str, object]:
+    lock, _, destination = result.answer.locked
+    return {
+        **(install_fields(result.install) if result.install else {}),
+        **lock_fields(result.new),
+        "name": result.old.name,
+        "action": result.action,
+        "scope": lock.scope,
+        "hosts": destination.hosts,
+        "source": result.new.source,
+        "previous_commit": result.old.commit or None,
+        "changes": [each._asdict() for each in result.forecast.changes],
+        "anchors": [each._asdict() for each in result.forecast.anchors],
+        "new_tools": result.forecast.tools,
+        "new_needs": result.forecast.needs,
+    }

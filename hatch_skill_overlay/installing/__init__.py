@@ -1,0 +1,1 @@
+"""Install from any source, lock what was installed, and update, roll back or remove it."""

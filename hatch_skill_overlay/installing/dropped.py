@@ -1,0 +1,38 @@
+"""Say that a source no longer has a skill that was installed from it, and guess its new name."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.installing.wanted import Reading
+from hatch_skill_overlay.records.lockfile import LockEntry
+from hatch_skill_overlay.targets.agent.renames import likely_successor
+
+
+def dropped_warnings(entries: Sequence[LockEntry], reading: Reading) -> list[Diagnostic]:
+    """A warning for each entry, in their order."""
+    texts: dict[str, bytes] = {}
+    with suppress(SkillOverlayError):
+        offered = reading.source.offer(reading.destination, (), reading.places) if entries else None
+        releases = offered.releases if offered else ()
+        texts = {e.name: e.files[SKILL_FILE].data for e in releases if SKILL_FILE in e.files}
+    return [_dropped(entry, texts, reading) for entry in entries]
+
+
+def _dropped(entry: LockEntry, texts: dict[str, bytes], reading: Reading) -> Diagnostic:
+    folder, name = reading.destination.path / entry.name, shlex.quote(entry.name)
+    message = f"{entry.source} no longer has '{entry.skill or entry.name}', which stays installed"
+    hint = f"Remove it with 'skill-overlay uninstall {name}'."
+    old = reader.bytes_in(folder / SKILL_FILE)
+    if (index := likely_successor(entry.name, old, list(texts.items()))) is not None:
+        new = list(texts)[index]
+        hint = (
+            f"Was it renamed to '{new}'? With that installed, "
+            f"'skill-overlay move {name} {shlex.quote(new)}' takes your changes along.\n  {hint}"
+        )
+    return warning("install.dropped", message, folder, hint=hint)

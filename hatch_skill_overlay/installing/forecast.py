@@ -1,0 +1,112 @@
+"""What an upgrade changes upstream, and how your edits and anchors would fare in it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.document.frontmatter import parse_frontmatter
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.text import split_lines, text_in, to_lf, unified_diff
+from hatch_skill_overlay.document.tools import widenings
+from hatch_skill_overlay.edits import Status
+from hatch_skill_overlay.edits.replay import EditResult
+from hatch_skill_overlay.pins.needs import find_needs
+from hatch_skill_overlay.records.receipt import read_receipt
+from hatch_skill_overlay.sources.release import Release
+from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
+
+_FATES = {
+    "overlay.anchor-followed": "FOLLOWED",
+    "overlay.anchor-unsure": "UNSURE",
+    "overlay.anchor-ambiguous": "UNSURE",
+    "overlay.anchor-missing": "LOST",
+    "overlay.section-changed": "CHANGED",
+}
+
+
+class FileChange(NamedTuple):
+    file: str
+    change: str
+    """`added`, `removed` or `changed`."""
+    diff: str
+
+
+class AnchorFate(NamedTuple):
+    anchor: str
+    status: str
+    path: Path
+    line: int
+
+
+@dataclass(frozen=True)
+class Forecast:
+    changes: tuple[FileChange, ...] = ()
+    anchors: tuple[AnchorFate, ...] = ()
+    tools: tuple[str, ...] = ()
+    """Each way in which the new frontmatter lets the skill do more."""
+    needs: tuple[str, ...] = ()
+    failing: tuple[EditResult, ...] = ()
+    """The edits that apply now, and would not afterwards."""
+
+
+def forecast(before: SkillPlan, release: Release, after: SkillPlan) -> Forecast:
+    old, new = _upstream_files(before), {name: file.data for name, file in release.files.items()}
+    old_texts, new_texts = _texts(old), _texts(new)
+    old_keys, new_keys = (
+        parse_frontmatter(split_lines(texts.get(SKILL_FILE, ""))).values
+        for texts in (old_texts, new_texts)
+    )
+    known = {need.scope for need in find_needs(old_texts).needs}
+    needs = {need.scope: need.evidence for need in reversed(find_needs(new_texts).needs)}
+    failed = {each.edit.id for each in before.edits if each.status is not Status.APPLIED}
+    return Forecast(
+        tuple(_changes(release.name, old, new)),
+        tuple(_anchors(after)),
+        tuple(how for _, how in widenings(old_keys, new_keys)),
+        tuple(f"{n} ({e.file}:{e.line})" for n, e in sorted(needs.items()) if n not in known),
+        tuple(e for e in after.edits if e.status is not Status.APPLIED and e.edit.id not in failed),
+    )
+
+
+def _upstream_files(plan: SkillPlan) -> dict[str, bytes]:
+    folder = plan.skill.folder
+    receipt = read_receipt(folder)
+    live = {name: reader.bytes_in(folder / name) for name in (receipt.files if receipt else ())}
+    return live | {
+        file.live.name: file.live.upstream for file in plan.files if file.live.name in live
+    }
+
+
+def _texts(files: Mapping[str, bytes]) -> dict[str, str]:
+    return {
+        name: to_lf(text) for name, data in files.items() if (text := text_in(data)) is not None
+    }
+
+
+def _changes(
+    skill: str, old: Mapping[str, bytes], new: Mapping[str, bytes]
+) -> Iterator[FileChange]:
+    old_texts, new_texts = _texts(old), _texts(new)
+    for name in sorted(old.keys() | new.keys()):
+        if old_texts.get(name, old.get(name)) != new_texts.get(name, new.get(name)):
+            change = "added" if name not in old else "removed" if name not in new else "changed"
+            texts = (old_texts.get(name, ""), new_texts.get(name, ""))
+            yield FileChange(
+                name, change, unified_diff(*texts, f"a/{skill}/{name}", f"b/{skill}/{name}")
+            )
+
+
+def _anchors(plan: SkillPlan) -> Iterator[AnchorFate]:
+    fates = {
+        (each.path, each.line): _FATES[each.id] for each in plan.diagnostics if each.id in _FATES
+    }
+    lacking = {(Path(each.path), each.line) for each in plan.searches if not each.is_found}
+    for overlay in plan.overlays.every:
+        for anchor in overlay.anchors:
+            place = (overlay.path, anchor.line)
+            status = fates.get(place, "ABSENT" if place in lacking else "FOUND")
+            yield AnchorFate(f"{anchor.side}: {anchor.target}", status, *place)

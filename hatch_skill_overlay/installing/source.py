@@ -1,0 +1,112 @@
+"""Open an address, of whatever kind, and read its skills for a destination."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, some_of, warning
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import lies_in
+from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.installing.locks import environments
+from hatch_skill_overlay.pins.search import as_wrapper_file
+from hatch_skill_overlay.records.lockfile import LockEntry
+from hatch_skill_overlay.sources.address import Address, SourceKind
+from hatch_skill_overlay.sources.packages import Distribution, find_distribution
+from hatch_skill_overlay.sources.release import Offer, Release
+from hatch_skill_overlay.sources.repositories import Repositories
+from hatch_skill_overlay.targets.agent.destination import Destination
+from hatch_skill_overlay.targets.agent.install import offer_for
+
+_LFS_POINTER = b"version https://git-lfs."
+
+
+@dataclass(frozen=True)
+class Source:
+    """An address, with its files at hand."""
+
+    address: Address
+    root: Path
+    """A folder, an archive, an `X.yaml`, or a repository's files in the cache."""
+    commit: str = ""
+    package: Distribution | None = None
+
+    @property
+    def path(self) -> Path:
+        return self.root / self.address.path
+
+    @property
+    def wrapper(self) -> Path | None:
+        return as_wrapper_file(self.path) if self.address.kind is SourceKind.PATH else None
+
+    def below(self, folder: Path) -> Source:
+        """The source that is just this folder of it."""
+        if not self.commit:
+            return Source(Address(SourceKind.PATH, str(folder)), folder)
+        inner = "/".join(folder.relative_to(self.root).parts)
+        return replace(self, address=replace(self.address, path=inner))
+
+    def offer(
+        self, destination: Destination, names: Collection[str], places: Places, plain: bool = False
+    ) -> Offer:
+        """The named skills, or all. With `plain`, templates get none of the user's variables."""
+        if wrapper := self.wrapper:
+            from hatch_skill_overlay.pins.enforce import bounded_release
+
+            return Offer([bounded_release(wrapper, list(names), places).release], ())
+        require_folder(self)
+        offer = offer_for(destination, self.package or self.path, names, places, plain)
+        if not self.commit:
+            return offer
+        releases = [replace(_with_lfs_noted(e), source=self.address.name) for e in offer.releases]
+        return Offer(releases, (*offer.remarks, *self._submodules()))
+
+    def _submodules(self) -> Iterator[Diagnostic]:
+        text = reader.bytes_in(self.root / ".gitmodules").decode(errors="replace")
+        paths = re.findall(r"^\s*path\s*=\s*(.*\S)", text, re.MULTILINE)
+        if inside := [each for each in paths if (self.root / each).is_relative_to(self.path)]:
+            message = f"submodules are not fetched, so these are left out: {some_of(inside)}"
+            hint = "If you need one, clone the repository with them and install from the folder."
+            yield warning("git.left-out", message, hint=hint)
+
+
+def open_source(
+    address: Address,
+    places: Places,
+    repositories: Repositories,
+    commit: str = "",
+    entry: LockEntry | None = None,
+) -> Source:
+    """The source at this commit, or else at the newest of its ref."""
+    if address.kind is SourceKind.PATH:
+        return Source(address, Path(address.location))
+    if address.kind is SourceKind.PACKAGE:
+        package = find_distribution(address.location, environments(places, entry))
+        return Source(address, package.metadata, package=package)
+    commit, root = repositories.files_of(address, commit or repositories.newest(address))
+    return Source(address, root, commit)
+
+
+def require_folder(source: Source) -> None:
+    """Raise unless the repository has the folder that the address names."""
+    path, address = source.path, source.address
+    if address.path and not (
+        reader.exists(path) and lies_in(real_path(path), real_path(source.root))
+    ):
+        message = f"{address.location} has no '{address.path}' at {source.commit[:7]}"
+        hint = f"'skill-overlay install {address.location} --list' shows what it has."
+        raise SkillOverlayError(error("source.empty", message, hint=hint))
+
+
+def _with_lfs_noted(release: Release) -> Release:
+    pointers = [name for name, file in release.files.items() if file.data.startswith(_LFS_POINTER)]
+    if not pointers:
+        return release
+    message = f"Git LFS is not run, so these hold only its pointer: {some_of(pointers)}"
+    hint = "If you need them, clone the repository and install from the folder."
+    found = warning("git.left-out", message, release.path, hint=hint)
+    return replace(release, diagnostics=(*release.diagnostics, found))

@@ -1,0 +1,130 @@
+"""Move skills to other versions, and hold back those that would lose an edit or leave a pin."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import Diagnostic, error, has_errors, warning
+from hatch_skill_overlay.installing.carry import carry_in, installed_plan
+from hatch_skill_overlay.installing.forecast import Forecast, forecast
+from hatch_skill_overlay.installing.restore import SourceAnswer
+from hatch_skill_overlay.pins.lint import Governed, PinState
+from hatch_skill_overlay.pins.workspace import examine_workspace
+from hatch_skill_overlay.records.lockfile import LockEntry
+from hatch_skill_overlay.targets.agent.index import InstalledIndex
+from hatch_skill_overlay.targets.agent.install_plan import Action, Install
+
+
+class UpdateAction(StrEnum):
+    INSTALLED = "installed"
+    UPGRADED = "upgraded"
+    UNCHANGED = "unchanged"
+    OUTDATED = "outdated"
+    HELD = "held"
+    DROPPED = "dropped"
+    REFUSED = "refused"
+
+
+@dataclass(frozen=True)
+class Update:
+    answer: SourceAnswer
+    action: UpdateAction
+    install: Install | None = None
+    """What was done. For a skill that is held, and in a dry run, what would be."""
+    forecast: Forecast = field(default_factory=Forecast)
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+    @property
+    def new(self) -> LockEntry:
+        return self.answer.wanted.entry if self.answer.wanted else self.answer.locked.entry
+
+    @property
+    def old(self) -> LockEntry:
+        lock, entry, destination = self.answer.locked
+        return lock.find(entry.name, destination.host) or entry
+
+
+def compared(answer: SourceAnswer) -> Update:
+    """How the source's skill stands against the lock. Nothing that is installed is looked at."""
+    if answer.problems:
+        action = UpdateAction.REFUSED if has_errors(answer.problems) else UpdateAction.DROPPED
+        return Update(answer, action, diagnostics=answer.problems)
+    found = Update(answer, UpdateAction.UNCHANGED)
+    is_same = (found.old.digest, found.old.version) == (found.new.digest, found.new.version)
+    return found if is_same else replace(found, action=UpdateAction.OUTDATED)
+
+
+def update_skills(
+    answers: Sequence[SourceAnswer],
+    places: Places,
+    *,
+    force: bool = False,
+    dry_run: bool = False,
+    is_rollback: bool = False,
+) -> list[Update]:
+    """A real run acts on the same forecast that a dry run shows."""
+    pins = [each for each in examine_workspace(places) if each.wrapper.pin and each.borrowed]
+    # Going back is the way to a pin that an install has left.
+    pins = [each for each in pins if not (is_rollback and each.state is PinState.STALE)]
+    index = InstalledIndex(places)
+    updates = [_foreseen(answer, index, pins, force) for answer in answers]
+    going = {
+        number: wanted
+        for number, each in enumerate(updates)
+        if (wanted := each.answer.wanted) and each.action is not UpdateAction.HELD
+    }
+    installs = carry_in(
+        list(going.values()), places, force=force, dry_run=dry_run, is_rollback=is_rollback
+    )
+    for number, install in zip(going, installs, strict=True):
+        found = () if install.action is Action.REFUSED else updates[number].diagnostics
+        updates[number] = replace(
+            updates[number],
+            action=UpdateAction(install.action),
+            install=install,
+            diagnostics=(*install.diagnostics, *found),
+        )
+    return updates
+
+
+def _foreseen(
+    answer: SourceAnswer, index: InstalledIndex, pins: Sequence[Governed], force: bool
+) -> Update:
+    found, wanted = compared(answer), answer.wanted
+    if not (wanted and (before := installed_plan(wanted, index))):
+        return found
+    [install] = carry_in([wanted], index.places, force=force, dry_run=True, index=index)
+    if install.layers is None:
+        return found
+    outlook = forecast(before, wanted.release, install.layers)
+    own = [each for each in pins if each.borrowed and each.borrowed.file == install.skill.file]
+    reasons = tuple(_reasons_to_hold(install, outlook, own, force))
+    action = UpdateAction.HELD if reasons else found.action
+    news = index.places.without_ignored(_news(install, outlook))
+    return Update(answer, action, install, outlook, (*reasons, *news))
+
+
+def _reasons_to_hold(
+    install: Install, outlook: Forecast, pins: Sequence[Governed], force: bool
+) -> Iterator[Diagnostic]:
+    name = install.release.name
+    for pin in pins:
+        message = f"'{name}' is held back, since this pins it"
+        hint = f"To move on, install it from its source, then run '{pin.wrapper.command('wrap')}'."
+        yield error("update.pinned", message, pin.wrapper.path, pin.wrapper.line, hint)
+    if outlook.failing and not force:
+        edits = ", ".join(f"{each.edit.id} ({each.status})" for each in outlook.failing)
+        message = f"'{name}' is held back, since the new version does not take your edit {edits}"
+        hint = f"'skill-overlay update {shlex.quote(name)} --force' takes it, for you to settle."
+        yield error("update.held", message, install.skill.file, hint=hint)
+
+
+def _news(install: Install, outlook: Forecast) -> Iterator[Diagnostic]:
+    if more := [*outlook.tools, *(f"needs {each}" for each in outlook.needs)]:
+        message = f"the new version of '{install.release.name}' {'; '.join(more)}"
+        hint = "Read upstream's changes. 'update --rollback' returns to the version before."
+        yield warning("update.widens", message, install.skill.file, hint=hint)

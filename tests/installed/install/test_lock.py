@@ -1,0 +1,199 @@
+import re
+import shutil
+import subprocess
+import zipfile
+
+import pytest
+
+from tests.support import QA, Folder, needs_symlinks, skill_text
+
+LOCK = "skill-overlay.lock"
+OWN_LOCK = f".skill-overlay/{LOCK}"
+
+
+def test_a_clone_gets_the_same_bytes_whatever_upstream_did_since(
+    cli, repository, project, tmp_path, monkeypatch, snapshot
+):
+    project.write("vendor/scan/SKILL.md", skill_text("scan"))
+    cli("install", "vendor/scan", "--scope=workspace")
+    cli("install", repository.url, "--scope=workspace", "--host=claude", "--host=codex")
+    cli("edit", "workspace/claude/qa", "--why=Ours", "--old=npm", "--new=pnpm")
+    lock = project.read(LOCK).replace(repository.url, "URL").replace(repository.first, "COMMIT")
+    assert lock == snapshot
+    project.write(".gitignore", ".claude\n.agents\n")
+    project.commit()
+    repository.release(body="New.\n")
+    project.git("clone", "-q", ".", tmp_path / "clone")
+    monkeypatch.chdir(tmp_path / "clone/vendor")
+    monkeypatch.setenv("HOME", str(Folder(tmp_path / "other-home").path))
+    cli("install")
+
+    def skills(folder):
+        files = Folder(folder).contents().items()
+        stamp = rb"owner=\S+"
+        return {n: re.sub(stamp, b"", d) for n, d in files if "/skills/" in n or n == LOCK}
+
+    assert skills(tmp_path / "clone") == skills(project.path)
+
+
+def test_a_digest_that_differs_refuses_that_skill_alone(report, install, source, home):
+    source.write("ship/SKILL.md", skill_text("ship"))
+    report("install", source.path)
+    shutil.rmtree(home / ".claude")
+    source.write("qa/guide.md", "Tampered.\n")
+    lock = home.read(OWN_LOCK)
+    [found] = report("install", code=1)["diagnostics"]
+    assert (found["id"], found["line"]) == ("lock.digest", 4)
+    assert [path.name for path in (home / ".claude/skills").iterdir()] == ["ship"]
+    assert home.read(OWN_LOCK) == lock
+
+
+def test_the_digest_heeds_neither_line_ends_nor_your_variables(cli, source, home):
+    source.write("skill-overlay.toml", "variables.branch = 'main'")
+    source.write("ship/SKILL.md.tmpl", skill_text("ship", "Use {{ branch }}.\n"))
+    cli("install", source.path)
+    lock = home.read(OWN_LOCK)
+    source.write("qa/guide.md", source.read("qa/guide.md").replace("\n", "\r\n"))
+    home.overlay("---\nvariables: {branch: trunk}\n---\n", "ship")
+    cli("install")
+    cli("update")
+    assert "Use trunk." in home.read(".claude/skills/ship/SKILL.md")
+    assert home.read(OWN_LOCK) == lock
+
+
+def test_each_host_is_restored_at_its_own_version(cli, repository, home):
+    cli("install", f"{repository.url}#v1@qa", "--host=codex")
+    repository.release(body="New.\n")
+    cli("install", f"{repository.url}@qa")
+    for folder in (".claude", ".agents"):
+        shutil.rmtree(home / folder)
+    cli("install")
+    assert home.read(".agents/skills/qa/SKILL.md") == skill_text(body=QA)
+    assert home.read(".claude/skills/qa/SKILL.md") == skill_text(body="New.\n")
+
+
+def test_two_branches_that_add_at_one_spot_need_no_hand(cli, source, project, actions):
+    for name in "abc":
+        source.write(f"{name}/SKILL.md", skill_text(name))
+    cli("install", source.path, "a", "--scope=workspace")
+    project.commit()
+    for name in "bc":
+        project.git("checkout", "-qb", name, "HEAD" if name == "b" else "HEAD~")
+        cli("install", source.path, name, "--scope=workspace")
+        project.commit()
+    with pytest.raises(subprocess.CalledProcessError):
+        project.git("-c", "merge.conflictStyle=diff3", "merge", "b")
+    assert actions("install") == dict.fromkeys("abc", "unchanged")
+    assert "<<<" not in project.read(LOCK)
+    assert project.read(LOCK).count("[[skills]]") == 3
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line"),
+    [
+        ('name = "qa"', 'name = "../qa"', 4),
+        ('name = "qa"', "name = qa", 5),
+        ('name = "qa"', 'name = "qa"\ncolour = "red"', 4),
+        ('name = "qa"', 'name = "qa"\ncommit = "--help"', 4),
+        ('name = "qa"', 'name = "qa"\nref = "--help"', 4),
+        ('name = "qa"', 'name = "qa"\npath = "../.."', 4),
+        ('["claude"]', '["clod"]', 4),
+        ("digest", "#", 4),
+        ("version = 1", "", 1),
+    ],
+)
+def test_a_damaged_lock_names_its_line(report, install, home, old, new, line):
+    install()
+    home.write(OWN_LOCK, home.read(OWN_LOCK).replace(old, new))
+    [found] = report("install", code=1)["diagnostics"]
+    assert (found["id"], found["line"]) == ("lock.invalid", line)
+
+
+def test_a_later_format_stops_an_install_before_any_write(refusal, home):
+    home.write(OWN_LOCK, "version = 2\n")
+    assert refusal() == ["format.newer"]
+    assert not (home / ".claude").exists()
+
+
+@needs_symlinks
+def test_only_your_own_lock_may_be_a_link(install, refusal, home, project):
+    kept = home.write("dotfiles/lock", "")
+    for link in (project / LOCK, Folder(home / ".skill-overlay") / LOCK):
+        link.symlink_to(kept)
+    assert refusal("--scope=workspace") == ["store.link"]
+    install()
+    assert 'name = "qa"' in kept.read_text()
+
+
+def test_a_skill_from_before_the_lock_enters_it_when_it_is_next_installed(install, ids, home):
+    install()
+    (home / OWN_LOCK).unlink()
+    assert ids("update") == ["lock.missing"]
+    assert install()["action"] == "unchanged"
+    assert 'name = "qa"' in home.read(OWN_LOCK)
+
+
+@pytest.mark.parametrize("is_locked", [True, False])
+def test_another_sources_skill_is_refused_replaced_or_put_beside(
+    cli, install, actions, home, live, is_locked
+):
+    install()
+    if not is_locked:
+        (home / OWN_LOCK).unlink()
+    rival = home.write("rival/qa/SKILL.md", skill_text(body="Rival.\n")).parent.parent
+    assert re.search(r"installed from \S*source,", cli("install", rival, code=1).output)
+    assert actions("install", rival, "--as=qa2") == {"qa2": "installed"}
+    assert "name: qa2\n" in home.read(".claude/skills/qa2/SKILL.md")
+    assert "Rival" not in live.read("SKILL.md")
+    assert actions("install", rival, "--force") == {"qa": "upgraded"}
+    home.write("rival/qa/guide.md", "New.\n")
+    assert actions("update") == {"qa": "upgraded", "qa2": "upgraded"}
+
+
+def test_a_project_its_wheel_and_its_zips_are_one_source(actions, ids, home):
+    def packed(name, body, comment=b"", **more):
+        with zipfile.ZipFile(home / name, "w") as archive:
+            archive.comment = comment
+            for path, text in {"qa/SKILL.md": skill_text(body=body), **more}.items():
+                archive.writestr(path, text)
+        return home / name
+
+    home.write("p/pyproject.toml", '[project]\nname = "My.Kit"\nversion = "1"\n')
+    home.write("p/skills/qa/SKILL.md.tmpl", skill_text())
+    metadata = {"my_kit-2.dist-info/METADATA": "Name: my_kit\nVersion: 2\n"}
+    actions("install", home / "p")
+    for path in (
+        packed("a.whl", "2\n", **metadata),
+        packed("qa.zip", "3\n", b"skill-overlay:my-kit"),
+    ):
+        assert actions("install", path) == {"qa": "upgraded"}
+    assert ids("install", packed("qa.zip", "4\n", b"skill-overlay:x")) == ["install.other-source"]
+
+
+@pytest.mark.parametrize("command", ["install", "update"])
+def test_a_renamed_skill_is_reported_and_stays(report, repository, live, command):
+    report("install", repository.url)
+    repository.git("mv", "skills/qa", "skills/verify")
+    repository.release("verify")
+    [found] = report(command, *[repository.url][: command == "install"])["diagnostics"]
+    assert (found["id"], "renamed to 'verify'" in found["hint"]) == ("install.dropped", True)
+    assert (live / "SKILL.md").exists()
+
+
+def test_your_section_replaces_the_one_that_the_author_built_in(cli, source, home, live):
+    source.write("skill-overlay.toml", "")
+    source.template("ship", "<<USER_OVERLAY>>\n")
+    source.overlay("## Tests\n\nTheirs.\n\n### Slow\n\nKept.\n\n## Tone\n\nTheirs.\n", "ship")
+    home.overlay("## Tests\n\nMine.\n\n## tone\n\nCurt.\n", "ship")
+    cli("install", source.path, "ship")
+    text = home.read(".claude/skills/ship/SKILL.md")
+    assert [word in text for word in ("Theirs", "Kept", "Mine", "Curt")] == [
+        False,
+        True,
+        True,
+        True,
+    ]
+    assert "replaces the section 'Tone'" in cli("show", "ship", "--blame").output
+    (home / ".claude/skills/ship/SKILL.local.md").unlink()
+    cli("apply")
+    assert home.read(".claude/skills/ship/SKILL.md").count("Theirs") == 2
