@@ -72,7 +72,7 @@ def installed_plan(wanted: Wanted, index: InstalledIndex) -> SkillPlan | None:
     """The plan of the skill that is there, if it is ours and the wanted one has other files."""
     if has_errors(wanted.release.diagnostics) or not reader.is_dir(wanted.folder):
         return None
-    skill = index.as_found(skill_at(wanted.destination, wanted.entry.name, index.places))
+    skill = index.as_found(skill_at(wanted.destination, wanted.entry.name, index))
     try:
         receipt = read_receipt(skill.folder)
     except SkillOverlayError:  # The install reports it.

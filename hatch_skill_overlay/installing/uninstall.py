@@ -75,7 +75,7 @@ def _planned(found: Uninstalled, index: InstalledIndex, force: bool) -> tuple[Un
     plan, saved = Plan(), tuple[Path, ...]()
     # A link to another agent's copy is the user's own.
     if reader.lexists(found.folder / INSTALL_RECORD) and not reader.is_link(found.folder):
-        skill = index.as_found(skill_at(destination, found.name, places))
+        skill = index.as_found(skill_at(destination, found.name, index))
         plan, saved = plan_removal(skill, places, force)
     paths = reader.everything_below(found.folder)
     kept = tuple(p for p in paths if not reader.is_dir(p) and p not in plan.outcome)

@@ -22,6 +22,7 @@ from hatch_skill_overlay.sources.address import checked
 from hatch_skill_overlay.sources.release import Release, prepare
 from hatch_skill_overlay.sources.repositories import Repositories
 from hatch_skill_overlay.targets.agent.destination import skill_at
+from hatch_skill_overlay.targets.agent.index import InstalledIndex
 from hatch_skill_overlay.targets.agent.plan import plan_skill
 
 
@@ -85,6 +86,7 @@ def before(
 def _before(
     locked: Sequence[Locked], is_named: bool, places: Places, repositories: Repositories
 ) -> Iterator[SourceAnswer]:
+    index = InstalledIndex(places)
     stores = {each.lock.file: Previous(each.lock, places) for each in locked}
     earlier = {file: s.versions if is_named else s.last_run for file, s in stores.items()}
     for lock, entry, destination in locked:
@@ -93,16 +95,16 @@ def _before(
             if release := stores[lock.file].files_of(old):
                 [ready] = prepare([release], destination.host)
                 yield SourceAnswer(goal, Wanted(ready, destination, lock, goal.entry))
-            elif old.digest == entry.digest and (release := _installed(goal, places)):
+            elif old.digest == entry.digest and (release := _installed(goal, index)):
                 yield SourceAnswer(goal, Wanted(release, destination, lock, goal.entry))
             else:
                 yield from exactly([goal], places, repositories)
 
 
-def _installed(locked: Locked, places: Places) -> Release | None:
+def _installed(locked: Locked, index: InstalledIndex) -> Release | None:
     """The skill as it is installed, for an entry of which only the commit or version goes back."""
-    skill = skill_at(locked.destination, locked.entry.name, places)
-    release = upstream_of(plan_skill(skill, places))
+    skill = index.as_found(skill_at(locked.destination, locked.entry.name, index))
+    release = upstream_of(plan_skill(skill, index.places))
     if release is None or not (
         release.variables or digest_of(release.files) == locked.entry.digest
     ):

@@ -14,7 +14,8 @@ from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records.store import store_for
-from hatch_skill_overlay.sources.installed.folders import SkillsFolder, skills_folders
+from hatch_skill_overlay.sources.installed.folders import SkillsFolder
+from hatch_skill_overlay.targets.agent.index import InstalledIndex
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,9 @@ def destinations(
     return list(found.values())
 
 
-def skill_at(destination: Destination, name: str, places: Places) -> InstalledSkill:
+def skill_at(destination: Destination, name: str, index: InstalledIndex) -> InstalledSkill:
     """A skill that need not be there yet. A link to another agent's folder leads to one skill."""
-    owners = {folder.path: folder for folder in reversed(list(skills_folders(places)))}
+    owners = index.owners
     folder, real = destination.path / name, real_path(destination.path / name)
     other = owners.get(real.parent)
     if other and not other.origin and (other.workspace, real.name) == (destination.workspace, name):
@@ -58,7 +59,7 @@ def skill_at(destination: Destination, name: str, places: Places) -> InstalledSk
     owner = owners.get(folder.parent) or SkillsFolder(
         folder.parent, f"{destination.host}/{usual}", (destination.host,)
     )
-    store = store_for(places.home, owner.workspace, owner.place)
+    store = store_for(index.places.home, owner.workspace, owner.place)
     place = f"{owner.place}/{name}"
     return InstalledSkill(name, folder / SKILL_FILE, (place,), owner.hosts, owner.workspace, store)
 

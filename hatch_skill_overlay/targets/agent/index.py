@@ -11,6 +11,7 @@ from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.plan import Plan
 from hatch_skill_overlay.sources.installed.discover import find_installed
+from hatch_skill_overlay.sources.installed.folders import skills_folders
 
 
 class InstalledIndex:
@@ -23,6 +24,9 @@ class InstalledIndex:
         self.places = places
         self._folders: dict[str, set[str]] = defaultdict(set)
         """For each name, the folders of all the skills that go by it."""
+        self._files: dict[str, set[Path]] = defaultdict(set)
+        self.owners = {folder.path: folder for folder in reversed(list(skills_folders(places)))}
+        """Each skills folder by its real path. Of two that are one, the first."""
         self._foreseen: dict[str, dict[Path, bytes | None]] = defaultdict(dict)
         self._index_names(find_installed(places))
 
@@ -31,9 +35,13 @@ class InstalledIndex:
         self._foreseen[skill.folder.name] |= plan.outcome
         return self._foreseen[skill.folder.name]
 
-    def namesakes(self, skill: InstalledSkill) -> list[InstalledSkill]:
-        """The skill if it is there, among all that could hide it or share its overlay."""
+    def may_have_namesake(self, skill: InstalledSkill) -> bool:
         names = {skill.folder.name, *self._folders[skill.folder.name]}
+        return len(names) > 1 or self._files[skill.folder.name] != {skill.file}
+
+    def namesakes(self, *skills: InstalledSkill) -> list[InstalledSkill]:
+        """The skills that are there, among all that could hide one or share its overlay."""
+        names = {n for each in skills for n in (each.folder.name, *self._folders[each.folder.name])}
         found = find_installed(self.places, names)
         # A skill that was just written may have another name in its frontmatter.
         more = self._index_names(found) - names
@@ -49,5 +57,6 @@ class InstalledIndex:
             folders = {place.rpartition("/")[2] for place in skill.places}
             for name in {*folders, skill.bare_name, skill.own_name or skill.name}:
                 self._folders[name] |= folders
+                self._files[name].add(skill.file)
                 related |= self._folders[name]
         return related

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
+from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors, os_error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.plan import Plan
@@ -48,9 +50,14 @@ def plan_installs(
 ) -> Iterator[Install]:
     """Check each skill, and plan its files. Every problem is in the result."""
     for release in prepare(releases, destination.host):
-        name = release.name if not any(check_name(release.name, None)) else "unnamed"
-        skill = index.as_found(skill_at(destination, name, index.places))
-        yield plan_install(release, skill, index.places, force)
+        yield plan_install(
+            release, index.as_found(_skill_for(release, destination, index)), index.places, force
+        )
+
+
+def _skill_for(release: Release, destination: Destination, index: InstalledIndex) -> InstalledSkill:
+    name = release.name if not any(check_name(release.name, None)) else "unnamed"
+    return skill_at(destination, name, index)
 
 
 def install_skills(
@@ -64,17 +71,64 @@ def install_skills(
 ) -> list[Install]:
     """Install each skill that is not refused. A dry run reads on as if it had."""
     index = index or InstalledIndex(places)
-    installs = []
-    for install in plan_installs(releases, destination, index, force):
-        try:
-            done = _dry_run(install, index) if dry_run else _carry_out(install, index, force)
-        except OSError as problem:
-            done = install.refused(os_error(problem, "use"))
-        except SkillOverlayError as problem:
-            done = install.refused(*problem.diagnostics)
-        # A plan holds the old files too, which nobody needs any more.
-        installs.append(replace(done, plan=Plan()))
-    return installs if dry_run else [_with_hidden_warnings(install, index) for install in installs]
+    ready = list(prepare(releases, destination.host))
+    installs = {} if dry_run else _install_new(ready, destination, index)
+    rest = [number for number in range(len(ready)) if number not in installs]
+    plans = plan_installs([ready[number] for number in rest], destination, index, force)
+    step = (
+        partial(_dry_run, index=index) if dry_run else partial(_carry_out, index=index, force=force)
+    )
+    installs |= {number: _tried(step, each) for number, each in zip(rest, plans, strict=True)}
+    done = [installs[number] for number in range(len(ready))]
+    return done if dry_run else _with_hidden_warnings(done, index)
+
+
+def _tried(step: Callable[[Install], Install], install: Install) -> Install:
+    try:
+        install = step(install)
+    except OSError as problem:
+        install = install.refused(os_error(problem, "use"))
+    except SkillOverlayError as problem:
+        install = install.refused(*problem.diagnostics)
+    # A plan holds the old files too, which nobody needs any more.
+    return replace(install, plan=Plan())
+
+
+def _install_new(
+    releases: Sequence[Release], destination: Destination, index: InstalledIndex
+) -> dict[int, Install]:
+    """Install those that have no folder yet, by their numbers: under one lock, with one search."""
+    places = index.places
+    new = {
+        number: release
+        for number, release in enumerate(releases)
+        if not (has_errors(release.diagnostics) or reader.lexists(destination.path / release.name))
+    }
+
+    def write(install: Install) -> Install:
+        commit(install.plan)
+        return install
+
+    def add_layers(install: Install) -> Install:
+        skill = found.get(install.skill.file, install.skill)
+        return replace(install, skill=skill).with_layers(
+            carry_out(plan_skill(skill, places), places)
+        )
+
+    if len(new) < 2:
+        return {}
+    with writing(places):
+        installs = {
+            number: _tried(
+                write, plan_install(each, _skill_for(each, destination, index), places, False)
+            )
+            for number, each in new.items()
+        }
+        found = {s.file: s for s in index.namesakes(*(each.skill for each in installs.values()))}
+        return {
+            n: _tried(add_layers, each) if each.needs_writing else each
+            for n, each in installs.items()
+        }
 
 
 def _dry_run(install: Install, index: InstalledIndex) -> Install:
@@ -83,7 +137,7 @@ def _dry_run(install: Install, index: InstalledIndex) -> Install:
             skill = index.as_found(install.skill)
             install = replace(install, skill=skill, saved=())
             install = install.with_layers(plan_skill(skill, index.places))
-        return _with_hidden_warnings(install, index)
+        return _with_hidden_warnings([install], index)[0]
 
 
 def _carry_out(install: Install, index: InstalledIndex, force: bool) -> Install:
@@ -104,10 +158,14 @@ def _carry_out(install: Install, index: InstalledIndex, force: bool) -> Install:
         )
 
 
-def _with_hidden_warnings(install: Install, index: InstalledIndex) -> Install:
+def _with_hidden_warnings(installs: Sequence[Install], index: InstalledIndex) -> list[Install]:
     """Warn both of a new skill that another hides, and of one that a new skill hides."""
-    skills = index.namesakes(install.skill)
-    readers = Readers(skills, index.places)
-    found = (each for skill in skills if skills[1:] for each in readers.hidden(skill))
-    kept = index.places.without_ignored(found)
-    return replace(install, diagnostics=(*install.diagnostics, *kept))
+
+    def warned(install: Install) -> Install:
+        skills = index.namesakes(install.skill)
+        readers = Readers(skills, index.places)
+        found = (each for skill in skills if skills[1:] for each in readers.hidden(skill))
+        kept = index.places.without_ignored(found)
+        return replace(install, diagnostics=(*install.diagnostics, *kept))
+
+    return [warned(each) if index.may_have_namesake(each.skill) else each for each in installs]
