@@ -40,6 +40,7 @@ nav:
       - templates.md
       - overlays.md
       - installing.md
+      - updating.md
       - suggestions.md
       - governing.md
       - needs.md

@@ -41,7 +41,9 @@ def main(npm_folder: Path) -> None:
         ]
     ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
     print("| `install` | `npx skills add` | Ratio | Target |\n|---|---|---|---|")
-    print(f"| {ours:.2f} s | {theirs:.2f} s | {ours / theirs:.2f} | 1, {judged(ours / theirs, 1)} |")
+    print(
+        f"| {ours:.2f} s | {theirs:.2f} s | {ours / theirs:.2f} | 1, {judged(ours / theirs, 1)} |"
+    )
 
 
 if __name__ == "__main__":

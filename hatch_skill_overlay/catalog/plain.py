@@ -13,7 +13,7 @@ from hatch_skill_overlay.context.search.plugins import MARKETPLACE
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
 from hatch_skill_overlay.document.foreign_data import list_under, read_json, text_under, value_at
 from hatch_skill_overlay.installing.source import Source
-from hatch_skill_overlay.sources.release import Offer, description_of
+from hatch_skill_overlay.sources.release import Offer, description_of, names_to_type
 from hatch_skill_overlay.targets.agent.destination import Destination
 
 _WORD = re.compile(r"[@\w][\w@/.#+-]*[\w#+]")
@@ -51,11 +51,8 @@ def catalog_of(source: Source, destination: Destination, places: Places) -> Cata
         if not plugins or problem.diagnostics[0].id != "source.empty":
             raise
         offer = Offer([], ())
-    names = [release.name for release in offer.releases]
     entries, found = {}, list[Diagnostic]()
-    for release in offer.releases:
-        is_shared = release.plugin and names.count(release.name) > 1
-        name = f"{release.plugin}:{release.name}" if is_shared else release.name
+    for name, release in zip(names_to_type(offer.releases), offer.releases, strict=True):
         text, plugin = description_of(release), plugins.get(release.plugin or "", {})
         # A plugin's description may tell of any of its skills, so only its keywords count.
         hints = _hints(f"{release.name} {text_under(plugin, 'name')} {_keywords(plugin)}", text)

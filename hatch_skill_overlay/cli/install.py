@@ -25,7 +25,7 @@ from hatch_skill_overlay.installing.wanted import Wanted
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records.lockfile import LockEntry
 from hatch_skill_overlay.sources.address import parse_address
-from hatch_skill_overlay.sources.release import Offer, description_of
+from hatch_skill_overlay.sources.release import Offer, description_of, names_to_type
 from hatch_skill_overlay.sources.repositories import Repositories
 from hatch_skill_overlay.targets.agent.destination import destinations
 from hatch_skill_overlay.targets.agent.install_plan import Action, Install
@@ -160,11 +160,8 @@ def _list(offer: Offer, source: Source, as_json: bool) -> None:
         output.print_json({"skills": skills, "commit": source.commit or None}, offer.remarks)
         return
     rows = [
-        (
-            output.plain(":".join(filter(None, [e["plugin"], e["name"]]))),
-            shorten(output.plain(e["description"] or ""), 72),
-        )
-        for e in skills
+        (output.plain(name), shorten(output.plain(description_of(release)), 72))
+        for name, release in zip(names_to_type(offer.releases), offer.releases, strict=True)
     ]
     output.print_table(rows, ("Skill", "Description"))
     output.print_diagnostics(offer.remarks)

@@ -179,6 +179,7 @@ def _rows(plan: SkillPlan) -> Iterator[tuple[str, ...]]:
     for result in plan.edits:
         entry = result.edit
         shown = status(result.status, _STATUS_COLOURS[result.status])
+        shown = status("HIDDEN", "yellow") if entry.id in plan.hidden_edits else shown
         yield entry.id, shown, f"{entry.file}: {entry.why}"
     for overlay in plan.overlays.within:
         is_restored = plan.overlays.to_restore is not None and not overlay.is_for_all

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.document import comments
-from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
+from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.document.text import decode, to_lf
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import Overlay
@@ -29,10 +29,16 @@ def is_marked_as_personal(overlay: Overlay) -> bool:
 def is_copy_of_any(path: Path, personal: Iterable[Path]) -> bool:
     """Whether the overlay equals one of these, and each of the two lies in a finished skill."""
 
-    def content(overlay: Path) -> bytes:
+    def content(overlay: Path) -> list[bytes]:
         is_in_skill = reader.is_file(overlay.with_name(SKILL_FILE))
-        is_built = reader.exists(overlay.with_name(SKILL_TEMPLATE))
-        return reader.bytes_in(overlay).strip() if is_in_skill and not is_built else b""
+        if not is_in_skill or reader.exists(overlay.with_name(SKILL_TEMPLATE)):
+            return []
+        # Its text tells it, and its files only where it has none.
+        text, files = (
+            reader.bytes_in(overlay).strip(),
+            reader.everything_below(overlay.with_name(OWN_FILES)),
+        )
+        return [text] if text else [reader.bytes_in(each) for each in files if reader.is_file(each)]
 
     own, others = (
         content(path),

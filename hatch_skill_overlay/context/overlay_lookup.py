@@ -122,7 +122,7 @@ class Lookup:
         from hatch_skill_overlay.context.own_files import read_own_files
 
         overlay = parse_overlay(read_text(path) if reader.lexists(path) else "", layer, path)
-        files, found = read_own_files(folder, may_read)
+        files, found = read_own_files(folder, may_read, layer is Layer.WORKSPACE)
         return replace(overlay, files=files, diagnostics=(*overlay.diagnostics, *found))
 
     def all_overlays(self, layer: Layer) -> list[Path]:
@@ -199,8 +199,11 @@ def _near_misses(folder: Path) -> Iterator[Diagnostic]:
         yield warning("overlay.unused", message, folder, hint=hint)
         return
     for name in filter(MISNAMED_OVERLAY.fullmatch, names):
-        message = "this file is not read as an overlay"
-        yield warning("overlay.unused", message, folder / name, hint=f"Name it {OVERLAY_FILE}.")
+        kind, right = (
+            ("folder", OWN_FILES) if reader.is_dir(folder / name) else ("file", OVERLAY_FILE)
+        )
+        message = f"this {kind} is not read as an overlay"
+        yield warning("overlay.unused", message, folder / name, hint=f"Name it {right}.")
 
 
 def is_overlay_at(path: Path) -> bool:

@@ -7,7 +7,7 @@ catalog.cycle catalog.invalid catalog.missing catalog.no-base catalog.no-file ca
   catalog.outside catalog.unknown-key
 description.invalid description.missing description.too-long
 edit.ambiguous edit.bypassed edit.conflict edit.empty edit.file edit.in-overlay edit.large
-  edit.no-base edit.left-behind edit.no-place edit.not-found edit.stale edit.unknown
+  edit.hidden edit.no-base edit.left-behind edit.no-place edit.not-found edit.stale edit.unknown
 file.changed file.encoding file.inaccessible file.left-out file.too-large file.unloadable
 format.newer
 frontmatter.duplicate-key frontmatter.invalid frontmatter.missing frontmatter.not-first

@@ -36,7 +36,8 @@ def with_more(entry: str, key: str, more: object) -> str | None:
     for text in (str(item).strip() for item in items):
         is_listing = is_tools or isinstance(more, list)
         has_commas = is_listing and "," in re.sub(r"\(.*?\)", "", old)
-        if not (text in split_tools(old) if is_tools else _has_words(old, text)):
+        known = split_tools(old) if is_tools else re.split(r"\s*,\s*", old.strip())
+        if not (text in known if is_tools or has_commas else _has_words(old, text)):
             entry = _with_text(entry, key, f"{', ' if has_commas else ' '}{text}")
             old = str(value_of(entry))
     return entry

@@ -20,6 +20,7 @@ from hatch_skill_overlay.pins.workspace import examine_workspace
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.targets.agent.apply import apply_plan
 from hatch_skill_overlay.targets.agent.arrival import Arrivals
+from hatch_skill_overlay.targets.agent.overlay_checks import SAID_ONCE
 from hatch_skill_overlay.targets.agent.recovery import recover
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
@@ -44,11 +45,11 @@ _TROUBLES = {
     "overlay.widens": "a layer now allows more tools or sets hooks in",
     "overlay.file-clash": "a file of yours is left out of",
     "output.tracked": "git tracks your personal text in",
+    "edit.hidden": "an overlay hides an edit in",
     "edit.bypassed": "the unedited file is still named for",
     "text.missing-file": "your text names a missing file in",
     "text.past-cut": "your text will not outlast compaction in",
 }
-_SAID_ONCE = ("overlay.section-changed", "overlay.widens")
 _TRANSIENT_IDS = ("file.inaccessible", "installed.unverified")
 """What may be gone next time with no file changed, such as a lock that another run holds."""
 
@@ -89,7 +90,7 @@ def apply_at_start(here: Path) -> StartResult:
     is_settled = not (
         has_changed
         or unhealed
-        or any(each.id in _SAID_ONCE for plan in plans for each in plan.diagnostics)
+        or any(each.id in SAID_ONCE for plan in plans for each in plan.diagnostics)
         or any(each.id in _TRANSIENT_IDS for plan in plans for each in plan.diagnostics)
         or any(not each.borrowed and has_errors(each.diagnostics) for each in governed)
     )
@@ -116,15 +117,16 @@ def _handovers(
 
 
 def _error_summary(plans: Sequence[SkillPlan]) -> Iterator[str]:
-    names: dict[str, list[str]] = {}
+    by_command: dict[str, dict[str, list[str]]] = {}
     for plan in plans:
         for each in plan.diagnostics:
             if each.is_error or (each.id in _TROUBLES and each.severity != "note"):
+                names = by_command.setdefault(SAID_ONCE.get(each.id, "status"), {})
                 trouble = _TROUBLES.get(each.id, "could not update")
                 names.setdefault(trouble, []).append(plan.skill.name)
-    if names:
+    for command, names in by_command.items():
         listed = ", ".join(f"{trouble} {_listed(own)}" for trouble, own in names.items())
-        yield f"{listed} (see 'skill-overlay status')"
+        yield f"{listed} (see 'skill-overlay {command}')"
 
 
 def _lost_summary(lost: Sequence[Diagnostic]) -> Iterator[str]:

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, some_of, warning
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    error,
+    note,
+    some_of,
+    warning,
+)
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import lies_in
 from hatch_skill_overlay.disk.reader import real_path
@@ -63,15 +70,21 @@ class Source:
         if not self.commit:
             return offer
         releases = [replace(_with_lfs_noted(e), source=self.address.name) for e in offer.releases]
-        return Offer(releases, (*offer.remarks, *self._submodules()))
+        return Offer(releases, (*offer.remarks, *self._submodules(releases)))
 
-    def _submodules(self) -> Iterator[Diagnostic]:
+    def _submodules(self, releases: Sequence[Release]) -> Iterator[Diagnostic]:
         text = reader.bytes_in(self.root / ".gitmodules").decode(errors="replace")
         paths = re.findall(r"^\s*path\s*=\s*(.*\S)", text, re.MULTILINE)
         if inside := [each for each in paths if (self.root / each).is_relative_to(self.path)]:
             message = f"submodules are not fetched, so these are left out: {some_of(inside)}"
             hint = "If you need one, clone the repository with them and install from the folder."
-            yield warning("git.left-out", message, hint=hint)
+            groups = {each.path.parents[1] for each in releases if each.path} - {self.root}
+            is_among_skills = any(groups.intersection((self.root / e).parents) for e in inside)
+            yield (
+                warning("git.left-out", message, hint=hint)
+                if is_among_skills
+                else note("git.left-out", message, hint=hint)
+            )
 
 
 def open_source(

@@ -119,7 +119,9 @@ def _reasons_to_hold(
     if outlook.failing and not force:
         edits = ", ".join(f"{each.edit.id} ({each.status})" for each in outlook.failing)
         message = f"'{name}' is held back, since the new version does not take your edit {edits}"
-        hint = f"'skill-overlay update {shlex.quote(name)} --force' takes it, for you to settle."
+        hint = (
+            f"To take it and settle the edit afterwards, run this with: {shlex.quote(name)} --force"
+        )
         yield error("update.held", message, install.skill.file, hint=hint)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
@@ -82,6 +83,8 @@ def _parse(text: str, path: Path, found: list[Diagnostic]) -> Header:
     values = {key: list((loaded.get(key) or {}).items()) for key in tables}
     if any(not isinstance(name, str) for pairs in values.values() for name, _ in pairs):
         raise document.invalid("YAML does not read one of these keys as text", "Quote the key.")
+    if any(name not in tables[key] for key, pairs in values.items() for name, _ in pairs):
+        raise document.invalid("an overlay takes no keys by '<<'", "Write each of them out.")
     keys = tuple(
         _key_change(action == "add", key, value, tables[action][key], text)
         for action in KEYS[:2]
@@ -89,6 +92,16 @@ def _parse(text: str, path: Path, found: list[Diagnostic]) -> Header:
     )
     if faults := list(_faults(keys, tables["variables"], path)):
         raise SkillOverlayError(*faults)
+    for change in (each for each in keys if each.is_addition and isinstance(each.value, str)):
+        if (rest := re.search(r"\s(#\S+)", change.entry)) and rest[1].strip("\"'") not in str(
+            change.value
+        ):
+            message = f"YAML takes ' #' for a comment, so the text ends before {rest[1]!r}"
+            found.append(
+                warning(
+                    "overlay.frontmatter", message, path, change.line, "Put it in double quotes."
+                )
+            )
     skills = document["skills"]
     if skills and path.parent.name != FOR_ALL:
         message = f"'skills' counts only in the folder {FOR_ALL}, so it is left out"

@@ -9,6 +9,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, error
 from hatch_skill_overlay.document.appending import value_of, with_more
 from hatch_skill_overlay.document.frontmatter import body_start, entries_of
 from hatch_skill_overlay.document.text import line_end, split_lines, to_lf
+from hatch_skill_overlay.document.yaml_loader import ERRORS, load
 from hatch_skill_overlay.overlay.header import KeyChange
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Line, Span, split_spans
 from hatch_skill_overlay.overlay.parse import Overlay, Section
@@ -44,6 +45,11 @@ class Rekeyed:
                 )
                 return
             new = longer
+        if _harms_the_rest(texts, last, new, change):
+            message = f"the skill's '{change.key}' is written so that it cannot be changed alone"
+            hint = "It has a YAML anchor, or lines that are not indented. Use 'skill-overlay edit'."
+            self.diagnostics.append(error("overlay.key", message, overlay.path, change.line, hint))
+            return
         has_rival = any(each.name == change.key for each in self.effects)
         if not change.is_addition:
             self._override(change, overlay)
@@ -84,6 +90,22 @@ def with_keys(text: LayeredText, overlays: Sequence[Overlay]) -> Rekeyed:
     lines = [first, *result.block, last] if above or result.block else []
     result.spans = [*(Span.of([n.text], n.layer, n.path, n.number) for n in lines), *below]
     return result
+
+
+def _harms_the_rest(texts: Sequence[str], entry: range, new: str, change: KeyChange) -> bool:
+    """Whether valid YAML would break, or the key's lines alone do not give its value."""
+    if not entry or (before := _table_in(texts)) is None:
+        return False
+    own = "".join(texts[entry.start : entry.stop])
+    is_misread = change.is_addition and value_of(own) != before.get(change.key)
+    return is_misread or _table_in([*texts[: entry.start], new, *texts[entry.stop :]]) is None
+
+
+def _table_in(lines: Sequence[str]) -> dict[object, object] | None:
+    try:
+        return table if isinstance(table := load("".join(lines)) or {}, dict) else None
+    except ERRORS:
+        return None
 
 
 def _is_cause(change: KeyChange, effect: Effect) -> bool:

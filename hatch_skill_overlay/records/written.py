@@ -143,6 +143,16 @@ class Written:
     def has_added(self, name: str, data: bytes) -> bool:
         return self.upstream_behind(_ADDED, _added_key(name, data)) is not None
 
+    def keep_added_time(self, name: str, modified: int) -> None:
+        """Times mean nothing in another clone, so a workspace's record has none."""
+        if not self.is_shared:
+            self.keep(_ADDED, f"time of {name}", b"%d" % modified)
+
+    def is_added_later(self, name: str, modified: int) -> bool:
+        """Whether somebody has written the file since we did."""
+        noted = self.upstream_behind(_ADDED, f"time of {name}")
+        return noted not in (None, content_id(b"%d" % modified))
+
     def keep_section(self, key: str, text: str) -> bool:
         """Note a section's text, and return whether another was noted before."""
         before, words = self.upstream_behind(_SECTIONS, key), " ".join(text.split()).encode()

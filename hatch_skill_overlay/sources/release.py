@@ -97,6 +97,12 @@ def own_name(data: bytes, fallback: str) -> str:
     return name if name and is_valid_name(name) else fallback
 
 
+def names_to_type(releases: Sequence[Release]) -> list[str]:
+    """Each one's name, after its plugin's where that is needed to tell it from another."""
+    uses = Counter(release.name for release in releases)
+    return [f"{e.plugin}:{e.name}" if e.plugin and uses[e.name] > 1 else e.name for e in releases]
+
+
 def description_of(release: Release) -> str:
     main = release.files.get(SKILL_FILE)
     return text_at(decode(main.data, errors="replace"), "description") or "" if main else ""

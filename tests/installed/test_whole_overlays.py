@@ -273,3 +273,78 @@ def test_revert_and_a_build_without_overlays_give_upstreams_bytes(
     cli("build")
     cli("build", "--overlays=none")
     assert shape(project / "build/skills/qa") == {"SKILL.md": upstream.encode()}
+
+
+@pytest.mark.parametrize("installer", COPYING, indirect=True)
+def test_a_file_that_upstream_comes_to_ship_is_no_longer_ours_to_remove(installer, cli, home):
+    qa = installer.install()
+    home.write(f"{SAFE}/qa/SKILL.local/run.md", "Run.\n")
+    cli("apply")
+    os.utime(qa.upgrade().write("Run.\n", "run.md"), (1, 1))
+    cli("apply")
+    cli("revert", "qa")
+    assert qa.read("run.md") == "Run.\n"
+
+
+@pytest.mark.parametrize(
+    ("overlay", "old"),
+    [("<!-- remove: Setup -->\n", "npm"), ("---\nset: {description: Mine.}\n---\n", "Use it")],
+)
+def test_an_edit_that_an_overlay_takes_out_again_is_reported(qa, edit, cli, report, overlay, old):
+    edit("every bug", "each bug")
+    hidden = edit(old, "Take pnpm")
+    qa.write(overlay, "SKILL.local.md")
+    assert f"{hidden}   HIDDEN" in cli("apply").stdout
+    assert ids(report("status")) == ["edit.hidden"]
+
+
+def test_files_that_an_upgrade_took_are_named_if_the_text_came_back_first(qa, cli, report):
+    qa.write("Mine.\n", "SKILL.local.md")
+    qa.write("Run.\n", "SKILL.local/run.md")
+    cli("apply")
+    shutil.rmtree(qa.folder)
+    qa.upgrade().write("Mine.\n", "SKILL.local.md")
+    [found] = report("apply")["diagnostics"]
+    assert (qa.home / found["path"]).read_text() == "Run.\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("run.md", "RUN.md"), ("run", "run/a.md"), ("run/a.md", "run"), ("a", "a")]
+)
+def test_a_renamed_or_resaved_file_arrives_in_one_run(qa, cli, report, old, new):
+    qa.write("Run.\r\n", f"SKILL.local/{old}")
+    cli("apply")
+    shutil.rmtree(qa.folder / "SKILL.local")
+    qa.write("Run.\n", f"SKILL.local/{new}")
+    assert ids(report("apply")) == []
+    assert (qa.folder / new).read_bytes() == b"Run.\n"
+
+
+def test_an_edit_passes_on_what_is_said_only_once(qa, cli, report):
+    qa.write("<!-- remove: Setup -->\n", "SKILL.local.md")
+    cli("apply")
+    qa.upgrade(V1.replace("npm", "bun"))
+    said = report("edit", "qa", "--why=Ours", "--old=every bug", "--new=each bug")
+    assert ids(said) == ["overlay.section-changed"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "header", "code", "expected"),
+    [
+        ("description: &d X\nsummary: *d", "set: {description: Y}", 1, "overlay.key"),
+        ('description: "Test\nit."', "add: {description: More.}", 1, "overlay.key"),
+        ("description: X", "set:\n  <<: {a: 1}", 1, "yaml.invalid"),
+        ("description: X", "add:\n  description: For #12 too.", 0, "overlay.frontmatter"),
+    ],
+)
+def test_keys_that_would_come_out_wrong_are_reported(qa, report, keys, header, code, expected):
+    qa.install(f"---\nname: qa\n{keys}\n---\n\nText.\n")
+    qa.write(f"---\n{header}\n---\n", "SKILL.local.md")
+    assert ids(report("apply", code=code)) == [expected]
+
+
+def test_an_item_is_no_repeat_of_a_longer_one(qa, cli):
+    qa.install(V1.replace("name:", "tags: unit tests, e2e\nname:"))
+    qa.write("---\nadd: {tags: [tests, e2e]}\n---\n", "SKILL.local.md")
+    cli("apply")
+    assert "tags: unit tests, e2e, tests\n" in qa.read()

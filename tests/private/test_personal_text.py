@@ -293,3 +293,18 @@ def test_a_tracked_output_folder_gets_a_warning(project, home, cli):
     home.overlay("Zebra.\n")
     assert "out/qa/SKILL.md: warning: git tracks this" in cli("build", "--out", "out").stderr
     assert "warning" not in cli("build").stderr
+
+
+def test_an_overlays_private_files_ship_neither_with_a_copy_nor_from_a_workspace(
+    project, home, release
+):
+    home.write(f"{LIVE}/SKILL.md", skill_text())
+    home.write(f"{LIVE}/SKILL.local/n.md", "Zebra.\n")
+    shutil.copytree(home / LIVE, project / "skills/qa")
+    project.template("ship")
+    project.write(".claude/skills/ship/SKILL.local/bin/.env", "KEY=zebra\n")
+    project.commit()
+    said = project.build()
+    assert "copied with its skill" in said
+    assert "left out as private: bin/.env" in said
+    assert holding("zebra", project / "dist") == []

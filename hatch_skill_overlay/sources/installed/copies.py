@@ -33,7 +33,8 @@ def track_files(overlay: Overlay | None, is_for_all: bool, record: Record) -> No
         last = known.get(name)
         # Git keeps only the executable bit, so the others may differ from clone to clone.
         is_known = last and not (_mode_in(last) ^ file.mode) & 0o100
-        if not (last and is_known and is_copy(record.content_of(last), file.data)):
+        copy = record.content_of(last) if last and is_known else None
+        if not (is_copy(copy, file.data) if record.is_shared else copy == file.data):
             entry = LedgerEntry(Event.FILE, file=name, what="copy kept", why=f"mode {file.mode:o}")
             record.keep_copy(entry, file.data)
     for name in (name for name in known if name.startswith(start) and name not in files):

@@ -18,6 +18,7 @@ from hatch_skill_overlay.document.text import decode, digest, text_digest
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.slot import without_layer
 from hatch_skill_overlay.records.installer_links import Links, is_linked, target_of
+from hatch_skill_overlay.records.installers import INSTALL_RECORD
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.records.versions import require_known_format
@@ -94,9 +95,19 @@ class LiveFile:
 def owner_of(skill: InstalledSkill) -> str:
     """The owner to name in the skill's stamp.
 
-    It tells our stamp from a shipped one when the store is gone.
+    It tells our stamp from a shipped one when the store is gone. `install` takes shipped ones
+    out, so in a workspace its skills can have the same owner, and so the same bytes, in each clone.
     """
-    return APPLIED + digest(os.fsencode(skill.folder))[:8]
+    is_restorable = skill.workspace and reader.exists(skill.folder / INSTALL_RECORD)
+    return _owner(skill.places[0] if is_restorable else skill.folder)
+
+
+def is_owner(stamp: Stamp, skill: InstalledSkill) -> bool:
+    return stamp.owner in (_owner(skill.folder), owner_of(skill))
+
+
+def _owner(place: str | Path) -> str:
+    return APPLIED + digest(os.fsencode(place))[:8]
 
 
 def without_personal_text(upstream: bytes, skill: InstalledSkill) -> bytes:
@@ -119,7 +130,7 @@ def read_main(skill: InstalledSkill, record: Record, links: Links) -> LiveFile:
 
 def is_our_stamp(stamp: Stamp, skill: InstalledSkill, record: Record) -> bool:
     """Whether we or a teammate wrote it. A fork of the skill may ship its author's."""
-    return stamp.owner == owner_of(skill) or record.written.knows_stamp(stamp.output)
+    return is_owner(stamp, skill) or record.written.knows_stamp(stamp.output)
 
 
 def name_in_folder(name: str, skill: InstalledSkill) -> str:

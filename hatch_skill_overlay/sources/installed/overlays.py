@@ -21,7 +21,7 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.reader import link_target, real_path
-from hatch_skill_overlay.document.names import OVERLAY_FILE, SKILL_FILE
+from hatch_skill_overlay.document.names import OVERLAY_FILE, OWN_FILES, SKILL_FILE
 from hatch_skill_overlay.document.text import decode, to_lf
 from hatch_skill_overlay.overlay.following import AnchorSearch
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
@@ -199,9 +199,11 @@ def track_overlay(
         )
         if last is None or last.file != name or not is_copy(record.content_of(last), data):
             record.keep_copy(LedgerEntry(Event.OVERLAY, file=name, what="copy kept"), data)
+        is_own = was_reinstalled and last and last.file == OVERLAY_FILE
+        gone = _lost_files_warnings(found.inside, record) if is_own else ()
         lost = _displaced_warning(last, data, skill, record) if last and was_reinstalled else ()
         risks = _at_risk_warning(found, skill, places)
-        return replace(found, diagnostics=(*found.diagnostics, *lost, *risks))
+        return replace(found, diagnostics=(*found.diagnostics, *lost, *gone, *risks))
     if last is None or found.is_unreadable:
         return found
     copy = record.content_of(last)
@@ -311,6 +313,16 @@ def _displaced_warning(
             yield warning("overlay.displaced", message, record.folder / last.snapshot, hint=hint)
 
 
+def _lost_files_warnings(overlay: Overlay, record: Record) -> Iterator[Diagnostic]:
+    """Warn of each file that an upgrade took, where the overlay's text came back without it."""
+    present = {f"{OWN_FILES}/{file.name}" for file in overlay.files}
+    for name, entry in record.ledger.files.items():
+        if name.startswith(f"{OWN_FILES}/") and name not in present:
+            message = f"your {name} is gone since the upgrade, and this is its copy"
+            hint = "If you still want it, copy it back."
+            yield warning("overlay.displaced", message, record.folder / entry.snapshot, hint=hint)
+
+
 def _at_risk_warning(
     found: Overlays, skill: InstalledSkill, places: Places
 ) -> Iterator[Diagnostic]:
@@ -323,6 +335,6 @@ def _at_risk_warning(
     ):
         safe = short_path(safest_place(skill, places, skill.scope), places.project.root)
         message = "an upgrade deletes this overlay, and only what the last 'apply' saw comes back"
-        yield warning(
-            "overlay.at-risk", message, path, hint=f"Move it where no installer reaches: {safe}"
-        )
+        what = f"it, with the folder {OWN_FILES}," if found.inside.files else "it"
+        hint = f"Move {what} where no installer reaches: {safe}"
+        yield warning("overlay.at-risk", message, path, hint=hint)

@@ -16,7 +16,7 @@ from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.records.written import content_id
 from hatch_skill_overlay.sources.installed.hand_edits import without_layers
-from hatch_skill_overlay.sources.installed.live_file import LiveFile, owner_of
+from hatch_skill_overlay.sources.installed.live_file import LiveFile, is_owner
 
 
 class HandEdits(Enum):
@@ -81,7 +81,7 @@ def keep_hand_edit(live: LiveFile, record: Record) -> Path:
 
 def lacks_history(main: LiveFile, skill: InstalledSkill) -> bool:
     """Whether we stamped this very file, and the store no longer has its snapshot."""
-    return bool(main.stamp and not main.is_ours and main.stamp.owner == owner_of(skill))
+    return bool(main.stamp and not main.is_ours and is_owner(main.stamp, skill))
 
 
 def restart_history(

@@ -161,6 +161,8 @@ def _with_writes_noted(plan: SkillPlan, record: Record) -> Record:
     for name, change in () if plan.is_blocked else plan.added.changes:
         if change.old is not None and not (change.new and is_copy(change.old, change.new)):
             record.written.keep_added(name, change.old, is_there=False)
+        if change.new is not None:
+            record.written.keep_added_time(name, reader.modified_at(change.path))
     if plan.was_rolled_back and not plan.is_blocked:
         record.written.keep_folder(owner_of(plan.skill))
     return record

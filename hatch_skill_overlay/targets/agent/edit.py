@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, unique
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.paths import folded, is_safe
@@ -28,6 +28,7 @@ from hatch_skill_overlay.records.store import is_utf8, open_record
 from hatch_skill_overlay.sources.installed.live_file import InstallerVisit, read_other
 from hatch_skill_overlay.targets.agent import messages
 from hatch_skill_overlay.targets.agent.apply import carry_out
+from hatch_skill_overlay.targets.agent.overlay_checks import SAID_ONCE
 from hatch_skill_overlay.targets.agent.own_text import beyond_the_hook, check_typed
 from hatch_skill_overlay.targets.agent.plan import plan_skill, version_of
 from hatch_skill_overlay.targets.agent.recovery import writing
@@ -237,7 +238,9 @@ def _record_edit(draft: Draft, revision: Revision, places: Places, request: Edit
         raise SkillOverlayError(*plan.diagnostics)
     if beyond := [each for each in plan.diagnostics if each.id == "overlay.widens-grant"]:
         raise SkillOverlayError(*beyond)
-    plan = carry_out(plan, places)
+    # The draft's record has noted these as said.
+    news = [each for each in draft.plan.diagnostics if each.id in SAID_ONCE]
+    plan = carry_out(replace(plan, diagnostics=unique([*plan.diagnostics, *news])), places)
     return Edited(plan, what, entry, record.folder / snapshot, tuple(old.id for old in replaced))
 
 

@@ -36,8 +36,8 @@ class InstalledIndex:
         return self._foreseen[skill.folder.name]
 
     def may_have_namesake(self, skill: InstalledSkill) -> bool:
-        names = {skill.folder.name, *self._folders[skill.folder.name]}
-        return len(names) > 1 or self._files[skill.folder.name] != {skill.file}
+        names = {skill.folder.name, skill.bare_name, skill.own_name or skill.name}
+        return any(self._files[name] != {skill.file} for name in names)
 
     def namesakes(self, *skills: InstalledSkill) -> list[InstalledSkill]:
         """The skills that are there, among all that could hide one or share its overlay."""

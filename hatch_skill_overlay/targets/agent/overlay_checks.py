@@ -15,6 +15,9 @@ from hatch_skill_overlay.records.installers import installed_from
 from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
+SAID_ONCE = {"overlay.section-changed": "diff NAME --upstream", "overlay.widens": "diff NAME"}
+"""The ids of the `news`, each with the command that shows it afterwards."""
+
 
 def key_faults(composed: Composed, skill: InstalledSkill) -> Iterator[Diagnostic]:
     """What the skill's agents would drop or misread in the keys that overlays have changed."""
@@ -77,3 +80,11 @@ def news(plan: SkillPlan, composed: Composed, record: Record) -> Iterator[Diagno
         yield note(
             "overlay.overridden", f"the {override.what} gives way to {winner}", loser.overlay.path
         )
+
+
+def hidden_edit_warnings(plan: SkillPlan) -> Iterator[Diagnostic]:
+    for edit_id, cut in plan.hidden_edits.items():
+        message = f"this {cut.describe()}, and so hides your edit {edit_id} of '{plan.skill.name}'"
+        name = shlex.quote(plan.skill.name_to_type)
+        hint = f"Put its words into the overlay, then run 'skill-overlay revert {name} {edit_id}'."
+        yield warning("edit.hidden", message, cut.overlay.path, cut.line, hint)

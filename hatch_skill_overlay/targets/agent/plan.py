@@ -69,7 +69,12 @@ from hatch_skill_overlay.sources.personal.tracked import exposed_warnings
 from hatch_skill_overlay.targets.agent import git_messages, messages
 from hatch_skill_overlay.targets.agent.added_files import AddedFiles, plan_added_files
 from hatch_skill_overlay.targets.agent.bookkeeping import record_outcome
-from hatch_skill_overlay.targets.agent.overlay_checks import key_faults, news, pinned_grant_errors
+from hatch_skill_overlay.targets.agent.overlay_checks import (
+    hidden_edit_warnings,
+    key_faults,
+    news,
+    pinned_grant_errors,
+)
 from hatch_skill_overlay.targets.agent.own_text import check_own_text, checkout_obstacles
 from hatch_skill_overlay.targets.agent.skill_plan import FilePlan, SkillPlan
 from hatch_skill_overlay.targets.agent.whereabouts import Texts, with_places
@@ -147,7 +152,7 @@ def _plan(
     )
     added = AddedFiles()
     if not (skill.checkout or overlays.is_unreadable):
-        added = plan_added_files(skill, overlays.within, record, links)
+        added = plan_added_files(skill, overlays.within, record, links, was_reinstalled)
     plan = SkillPlan(
         skill,
         record,
@@ -322,6 +327,7 @@ def _conclude(
         *(() if is_blocked else remarks),
         *findings,
         *plan.added.diagnostics,
+        *hidden_edit_warnings(plan),
         *(() if is_blocked else news(plan, composed, record)),
         *_lost_anchors(plan, merged, record),
         *(() if is_blocked else check_own_text(plan, record, places)),

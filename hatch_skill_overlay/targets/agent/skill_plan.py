@@ -162,6 +162,26 @@ class SkillPlan:
     def effects(self) -> tuple[Effect, ...]:
         return self.whole.effects if self.whole else ()
 
+    @cached_property
+    def hidden_edits(self) -> dict[str, Effect]:
+        """The edits whose lines an overlay takes out again, by id, each with what does that."""
+        own = [result for result in self.edits if result.edit.file == SKILL_FILE]
+        cuts = [each for each in self.effects if each.verb != "adds to"] if own else []
+        if not (cuts and self.whole):
+            return {}
+        kept = {line.number for line in self.whole.blame() if line.layer is Layer.BASE}
+        main = self.files[0]
+        owners = line_owners(without_our_marks(main.live.upstream_text), own)
+        return {
+            owner.id: cut
+            for number, (owner, line) in enumerate(
+                zip(owners, split_lines(main.base), strict=False), 1
+            )
+            if isinstance(owner, Edit) and line.strip() and number not in kept
+            for cut in cuts
+            if line.strip() in cut.old or (cut.noun == "section" and cut.name in line)
+        }
+
     def blame(self) -> Iterator[Line]:
         if self.merged is None or self.record is None:
             return

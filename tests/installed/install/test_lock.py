@@ -30,8 +30,7 @@ def test_a_clone_gets_the_same_bytes_whatever_upstream_did_since(
 
     def skills(folder):
         files = Folder(folder).contents().items()
-        stamp = rb"owner=\S+"
-        return {n: re.sub(stamp, b"", d) for n, d in files if "/skills/" in n or n == LOCK}
+        return {name: data for name, data in files if "/skills/" in name or name == LOCK}
 
     assert skills(tmp_path / "clone") == skills(project.path)
 
