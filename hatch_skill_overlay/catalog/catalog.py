@@ -29,7 +29,7 @@ from hatch_skill_overlay.document.names import (
 )
 from hatch_skill_overlay.document.text import read_text
 from hatch_skill_overlay.document.yaml_editor import Value, parse_yaml
-from hatch_skill_overlay.installing.source import Source
+from hatch_skill_overlay.installing.source import OpenSource
 
 # An id is written into a `.prs` line and into a comment, and must not be able to end either.
 _ID = re.compile(r"[\w@][\w@./^~+-]*")
@@ -100,14 +100,14 @@ class Catalog:
     """With those that only a rule or an `extends` names."""
     rules: tuple[Rule, ...]
     diagnostics: tuple[Diagnostic, ...]
-    source: Source
+    source: OpenSource
 
     @property
     def root(self) -> Path:
         return self.manifest.parent if os.path.isfile(self.manifest) else self.manifest
 
 
-def read_catalog(manifest: Path, source: Source) -> Catalog:
+def read_catalog(manifest: Path, source: OpenSource) -> Catalog:
     """The catalog that a manifest describes. Raises with every fault of the manifest."""
     document = _document(manifest)
     found = list(_misspelt(document, ("catalog", "suggestionRules")))

@@ -37,7 +37,7 @@ from hatch_skill_overlay.installing.add import from_source
 from hatch_skill_overlay.installing.carry import carry_in
 from hatch_skill_overlay.installing.locks import source_text
 from hatch_skill_overlay.installing.source import open_source
-from hatch_skill_overlay.installing.wanted import Reading, Wanted
+from hatch_skill_overlay.installing.wanted import SourceReading, Wanted
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import parse_overlay
 from hatch_skill_overlay.records.lockfile import lock_of
@@ -228,7 +228,9 @@ def _wanted(entry: CatalogEntry, found: Suggestions) -> Wanted:
         raise _missing(entry, found.catalog)
     _require_contents_inside(entry, found.catalog)
     source, places = found.catalog.source.below(entry.path), found.places
-    reading = Reading(source, found.destination, lock_of(places.home, found.workspace), places)
+    reading = SourceReading(
+        source, found.destination, lock_of(places.home, found.workspace), places
+    )
     for release in source.offer(found.destination, (), places).releases:
         if release.path and release.path.parent == entry.path:
             return reading.wanted([release])[0].labelled(entry.id)

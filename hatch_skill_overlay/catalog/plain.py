@@ -12,7 +12,7 @@ from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.context.search.plugins import MARKETPLACE
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
 from hatch_skill_overlay.document.foreign_data import list_under, read_json, text_under, value_at
-from hatch_skill_overlay.installing.source import Source
+from hatch_skill_overlay.installing.source import OpenSource
 from hatch_skill_overlay.sources.release import Offer, description_of, names_to_type
 from hatch_skill_overlay.targets.agent.destination import Destination
 
@@ -41,7 +41,7 @@ _FILES_OF = {
 }
 
 
-def catalog_of(source: Source, destination: Destination, places: Places) -> Catalog:
+def catalog_of(source: OpenSource, destination: Destination, places: Places) -> Catalog:
     """An entry for each skill, and for each plugin that a marketplace has elsewhere."""
     marketplace = source.path / MARKETPLACE
     plugins = {text_under(p, "name"): p for p in list_under(read_json(marketplace), "plugins")}

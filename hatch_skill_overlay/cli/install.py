@@ -20,7 +20,7 @@ from hatch_skill_overlay.installing.add import Gathered, from_source
 from hatch_skill_overlay.installing.carry import carry_in
 from hatch_skill_overlay.installing.locks import required_locks
 from hatch_skill_overlay.installing.restore import each_locked, exactly
-from hatch_skill_overlay.installing.source import Source, open_source
+from hatch_skill_overlay.installing.source import OpenSource, open_source
 from hatch_skill_overlay.installing.wanted import Wanted
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records.lockfile import LockEntry
@@ -146,7 +146,7 @@ def _limits(
     return bounded_release(wrapper, (), places).limits(served) if skills else None
 
 
-def _list(offer: Offer, source: Source, as_json: bool) -> None:
+def _list(offer: Offer, source: OpenSource, as_json: bool) -> None:
     skills = [
         {
             "name": release.name,

@@ -11,7 +11,7 @@ from hatch_skill_overlay.cli.install import install_fields, lock_fields
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, unique
 from hatch_skill_overlay.installing import versions
 from hatch_skill_overlay.installing.locks import required_locks
-from hatch_skill_overlay.installing.update import Update, UpdateAction, compared, update_skills
+from hatch_skill_overlay.installing.update import SkillUpdate, UpdateAction, compared, update_skills
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.sources.repositories import Repositories
 
@@ -82,9 +82,9 @@ def update(
 
 
 def _print(
-    updates: Sequence[Update], diagnostics: Sequence[Diagnostic], dry_run: bool, rollback: bool
+    updates: Sequence[SkillUpdate], diagnostics: Sequence[Diagnostic], dry_run: bool, rollback: bool
 ) -> None:
-    def word(each: Update) -> str:
+    def word(each: SkillUpdate) -> str:
         is_back = rollback and each.action is UpdateAction.UPGRADED
         is_deed = dry_run and each.action is not UpdateAction.DROPPED
         return ("would be " if is_deed else "") + ("rolled back" if is_back else each.action)
@@ -110,7 +110,7 @@ def _print(
     output.say(f"{output.outcomes(numbers, 'skill')}: {output.tally(diagnostics)}.")
 
 
-def _print_layers(result: Update, dry_run: bool) -> None:
+def _print_layers(result: SkillUpdate, dry_run: bool) -> None:
     install = result.install
     if not (install and install.layers and result.action is not UpdateAction.UNCHANGED):
         return
@@ -127,7 +127,7 @@ def _print_layers(result: Update, dry_run: bool) -> None:
         output.say(f"Saved the file that was in the way as {output.shown(copy)}")
 
 
-def _fields(result: Update) -> dict[str, object]:
+def _fields(result: SkillUpdate) -> dict[str, object]:
     lock, _, destination = result.answer.locked
     return {
         **(install_fields(result.install) if result.install else {}),

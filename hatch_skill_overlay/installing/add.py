@@ -10,8 +10,8 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.document.names import is_valid_name
 from hatch_skill_overlay.installing.dropped import dropped_warnings
 from hatch_skill_overlay.installing.rivals import is_from, with_rival_judged
-from hatch_skill_overlay.installing.source import Source
-from hatch_skill_overlay.installing.wanted import Reading, Wanted
+from hatch_skill_overlay.installing.source import OpenSource
+from hatch_skill_overlay.installing.wanted import SourceReading, Wanted
 from hatch_skill_overlay.records.lockfile import lock_of
 from hatch_skill_overlay.sources.release import Release
 from hatch_skill_overlay.targets.agent.destination import Destination
@@ -24,7 +24,7 @@ class Gathered(NamedTuple):
 
 
 def from_source(
-    source: Source,
+    source: OpenSource,
     names: Sequence[str],
     destinations: Sequence[Destination],
     places: Places,
@@ -35,7 +35,9 @@ def from_source(
     """The named skills, or all, for each destination. Nothing is written."""
     found = Gathered([], [])
     for destination in destinations:
-        reading = Reading(source, destination, lock_of(places.home, destination.workspace), places)
+        reading = SourceReading(
+            source, destination, lock_of(places.home, destination.workspace), places
+        )
         releases, remarks = source.offer(destination, names, places)
         if new_name is None:
             wanted = reading.wanted(releases, names)
@@ -57,7 +59,7 @@ def _require_one(releases: Sequence[Release], name: str) -> None:
         raise SkillOverlayError(error("install.source", message, hint=hint))
 
 
-def _dropped(wanted: Sequence[Wanted], reading: Reading) -> list[Diagnostic]:
+def _dropped(wanted: Sequence[Wanted], reading: SourceReading) -> list[Diagnostic]:
     lock, host = reading.lock, reading.destination.host
     offered = {each.entry.skill or each.entry.name for each in wanted}
     absent = [

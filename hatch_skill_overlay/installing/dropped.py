@@ -9,12 +9,12 @@ from contextlib import suppress
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.installing.wanted import Reading
+from hatch_skill_overlay.installing.wanted import SourceReading
 from hatch_skill_overlay.records.lockfile import LockEntry
 from hatch_skill_overlay.targets.agent.renames import likely_successor
 
 
-def dropped_warnings(entries: Sequence[LockEntry], reading: Reading) -> list[Diagnostic]:
+def dropped_warnings(entries: Sequence[LockEntry], reading: SourceReading) -> list[Diagnostic]:
     """A warning for each entry, in their order."""
     texts: dict[str, bytes] = {}
     with suppress(SkillOverlayError):
@@ -24,7 +24,7 @@ def dropped_warnings(entries: Sequence[LockEntry], reading: Reading) -> list[Dia
     return [_dropped(entry, texts, reading) for entry in entries]
 
 
-def _dropped(entry: LockEntry, texts: dict[str, bytes], reading: Reading) -> Diagnostic:
+def _dropped(entry: LockEntry, texts: dict[str, bytes], reading: SourceReading) -> Diagnostic:
     folder, name = reading.destination.path / entry.name, shlex.quote(entry.name)
     message = f"{entry.source} no longer has '{entry.skill or entry.name}', which stays installed"
     hint = f"Remove it with 'skill-overlay uninstall {name}'."

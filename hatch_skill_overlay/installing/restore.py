@@ -11,7 +11,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.installing.dropped import dropped_warnings
 from hatch_skill_overlay.installing.locks import address_of
 from hatch_skill_overlay.installing.source import open_source
-from hatch_skill_overlay.installing.wanted import Reading, Wanted
+from hatch_skill_overlay.installing.wanted import SourceReading, Wanted
 from hatch_skill_overlay.records.lockfile import Lock, LockEntry
 from hatch_skill_overlay.sources.repositories import Repositories
 from hatch_skill_overlay.targets.agent.destination import Destination, destinations
@@ -70,7 +70,7 @@ def _in_one_source(
 ) -> list[SourceAnswer]:
     lock, first, destination = group[0]
     source = open_source(address_of(first, lock), places, repositories, first.commit, first)
-    reading = Reading(source, destination, lock, places)
+    reading = SourceReading(source, destination, lock, places)
     releases = reading.find({each.entry.skill or each.entry.name for each in group})
     found, gone = [], []
     for each in group:

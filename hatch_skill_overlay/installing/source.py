@@ -33,7 +33,7 @@ _LFS_POINTER = b"version https://git-lfs."
 
 
 @dataclass(frozen=True)
-class Source:
+class OpenSource:
     """An address, with its files at hand."""
 
     address: Address
@@ -50,10 +50,10 @@ class Source:
     def wrapper(self) -> Path | None:
         return as_wrapper_file(self.path) if self.address.kind is SourceKind.PATH else None
 
-    def below(self, folder: Path) -> Source:
+    def below(self, folder: Path) -> OpenSource:
         """The source that is just this folder of it."""
         if not self.commit:
-            return Source(Address(SourceKind.PATH, str(folder)), folder)
+            return OpenSource(Address(SourceKind.PATH, str(folder)), folder)
         inner = "/".join(folder.relative_to(self.root).parts)
         return replace(self, address=replace(self.address, path=inner))
 
@@ -93,18 +93,18 @@ def open_source(
     repositories: Repositories,
     commit: str = "",
     entry: LockEntry | None = None,
-) -> Source:
+) -> OpenSource:
     """The source at this commit, or else at the newest of its ref."""
     if address.kind is SourceKind.PATH:
-        return Source(address, Path(address.location))
+        return OpenSource(address, Path(address.location))
     if address.kind is SourceKind.PACKAGE:
         package = find_distribution(address.location, environments(places, entry))
-        return Source(address, package.metadata, package=package)
+        return OpenSource(address, package.metadata, package=package)
     commit, root = repositories.files_of(address, commit or repositories.newest(address))
-    return Source(address, root, commit)
+    return OpenSource(address, root, commit)
 
 
-def require_folder(source: Source) -> None:
+def require_folder(source: OpenSource) -> None:
     """Raise unless the repository has the folder that the address names."""
     path, address = source.path, source.address
     if address.path and not (

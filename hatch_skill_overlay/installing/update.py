@@ -30,7 +30,7 @@ class UpdateAction(StrEnum):
 
 
 @dataclass(frozen=True)
-class Update:
+class SkillUpdate:
     answer: SourceAnswer
     action: UpdateAction
     install: Install | None = None
@@ -48,12 +48,12 @@ class Update:
         return lock.find(entry.name, destination.host) or entry
 
 
-def compared(answer: SourceAnswer) -> Update:
+def compared(answer: SourceAnswer) -> SkillUpdate:
     """How the source's skill stands against the lock. Nothing that is installed is looked at."""
     if answer.problems:
         action = UpdateAction.REFUSED if has_errors(answer.problems) else UpdateAction.DROPPED
-        return Update(answer, action, diagnostics=answer.problems)
-    found = Update(answer, UpdateAction.UNCHANGED)
+        return SkillUpdate(answer, action, diagnostics=answer.problems)
+    found = SkillUpdate(answer, UpdateAction.UNCHANGED)
     is_same = (found.old.digest, found.old.version) == (found.new.digest, found.new.version)
     return found if is_same else replace(found, action=UpdateAction.OUTDATED)
 
@@ -65,7 +65,7 @@ def update_skills(
     force: bool = False,
     dry_run: bool = False,
     is_rollback: bool = False,
-) -> list[Update]:
+) -> list[SkillUpdate]:
     """A real run acts on the same forecast that a dry run shows."""
     pins = [each for each in examine_workspace(places) if each.wrapper.pin and each.borrowed]
     # Going back is the way to a pin that an install has left.
@@ -93,7 +93,7 @@ def update_skills(
 
 def _foreseen(
     answer: SourceAnswer, index: InstalledIndex, pins: Sequence[Governed], force: bool
-) -> Update:
+) -> SkillUpdate:
     found, wanted = compared(answer), answer.wanted
     if not (wanted and (before := installed_plan(wanted, index))):
         return found
@@ -105,7 +105,7 @@ def _foreseen(
     reasons = tuple(_reasons_to_hold(install, outlook, own, force))
     action = UpdateAction.HELD if reasons else found.action
     news = index.places.without_ignored(_news(install, outlook))
-    return Update(answer, action, install, outlook, (*reasons, *news))
+    return SkillUpdate(answer, action, install, outlook, (*reasons, *news))
 
 
 def _reasons_to_hold(

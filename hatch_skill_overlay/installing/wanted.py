@@ -13,7 +13,7 @@ from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import decode, digest, split_lines
 from hatch_skill_overlay.installing.locks import path_text, source_text
-from hatch_skill_overlay.installing.source import Source
+from hatch_skill_overlay.installing.source import OpenSource
 from hatch_skill_overlay.records.lockfile import Lock, LockEntry
 from hatch_skill_overlay.sources.release import File, Release, prepare
 from hatch_skill_overlay.targets.agent.destination import Destination
@@ -49,10 +49,10 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Reading:
+class SourceReading:
     """A source, as it is read for one destination."""
 
-    source: Source
+    source: OpenSource
     destination: Destination
     lock: Lock
     places: Places
