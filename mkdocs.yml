@@ -38,6 +38,7 @@ nav:
       - authoring.md
       - sources.md
       - templates.md
+      - hosts.md
       - overlays.md
       - installing.md
       - updating.md

@@ -6,8 +6,14 @@ After an intended change, run `pytest --snapshot-update` and review the diff.
 import pytest
 
 
+@pytest.mark.skill_overlay(hosts=["claude", "codex"])
 def test_skill(rendered_skill, snapshot):
     assert rendered_skill.text == snapshot
+
+
+@pytest.mark.skill_overlay(hosts=["codex"], skills=["ship"])
+def test_codex_ships_only_when_asked(rendered_skill):
+    assert b"allow_implicit_invocation: false" in rendered_skill.files["agents/openai.yaml"]
 
 
 def test_there_is_no_warning(rendered_skill):

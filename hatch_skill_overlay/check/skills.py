@@ -30,6 +30,7 @@ from hatch_skill_overlay.document.names import (
     is_skill_file,
 )
 from hatch_skill_overlay.document.text import read_text, split_lines
+from hatch_skill_overlay.document.upload import UPLOAD
 from hatch_skill_overlay.document.validate import check_leftovers
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
 from hatch_skill_overlay.overlay.parse import parse_overlay
@@ -40,6 +41,7 @@ from hatch_skill_overlay.sources.project.rendering import (
     require_skills,
 )
 from hatch_skill_overlay.sources.project.skills import BuiltSkill
+from hatch_skill_overlay.targets.shipping import upload_warnings
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,7 @@ def _check_in(
     rendering = render_project(project, Audience.PERSON, layers=layers, sources=sources)
     has_build = is_build_input or bool(project.settings_files)
     findings += _check_finished_files(rendering, has_build)
+    findings += upload_warnings(rendering) if rendering.host == UPLOAD else ()
     kept = project.settings.without_ignored(findings)
     remarks = project.remarks if project.root in paths and project.skills else ()
     return SkillsReport(

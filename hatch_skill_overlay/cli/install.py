@@ -207,7 +207,9 @@ def print_installs(
     output.print_diagnostics(diagnostics)
     actions = Counter(result.action for result in results)
     numbers = {f"{would}{each}": actions[each] for each in Action if actions[each]}
-    output.say(f"{output.outcomes(numbers, 'skill')}: {output.tally(diagnostics)}.")
+    output.say(
+        f"{output.outcomes(numbers or {'installed': 0}, 'skill')}: {output.tally(diagnostics)}."
+    )
 
 
 def _row(result: Install, would: str) -> tuple[str, ...]:

@@ -100,6 +100,12 @@ def _foreign_project(variables: options.Assignments, workspace: Path | None) -> 
 
 
 def _show_built(rendering: Rendering, blame: bool, as_json: bool) -> None:
+    if not rendering.skills:
+        message, hint = (
+            f"{rendering.host} does not get this skill",
+            "Its table has it in 'exclude'.",
+        )
+        raise SkillOverlayError(error("skill.unknown", message, hint=hint))
     skill = rendering.skills[0]
     if len(labels := {each.label for each in rendering.skills}) > 1:
         message = f"{len(labels)} skills go by '{skill.name}'"
@@ -111,12 +117,21 @@ def _show_built(rendering: Rendering, blame: bool, as_json: bool) -> None:
     if as_json:
         fields = {"name": skill.label, "text": text, "overridden": list(map(_as_json, overrides))}
         blamed_lines = [line._asdict() for line in skill.blame()] if blame else []
-        lines = {"lines": blamed_lines, **_effect_fields(effects)} if blame else {}
+        lines: dict[str, object] = (
+            {"lines": blamed_lines, **_effect_fields(effects)} if blame else {}
+        )
+        if blame and skill.host_changes:
+            lines["host_changes"] = [
+                {"file": f, "change": words} for f, words in skill.host_changes
+            ]
         output.print_json({**fields, **lines}, rendering.diagnostics)
     else:
         if blame:
             blamed = list(skill.blame())
             _print_lines(blamed, _places(blamed))
+            if skill.host_changes:
+                click.echo(f"\nWhat the host {rendering.host} changes:")
+                output.print_table(skill.host_changes, indent="  ")
             _print_effects(effects)
             _print_overrides(overrides)
         else:

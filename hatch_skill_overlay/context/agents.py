@@ -68,6 +68,8 @@ class Agent(NamedTuple):
     drops: Flaw = BREACHES
     keeps_tokens: int | None = None
     """How much of a skill is left after it compacts a conversation."""
+    needs_policy: bool = False
+    """Whether a manual-only skill has to say so in `agents/openai.yaml`."""
     start_hook: StartHook | None = None
     project_install: str | None = None
     personal_install: str | None = None
@@ -123,6 +125,7 @@ AGENTS = (
         | Flaw.METADATA_NOT_TABLE
         | Flaw.BYTE_ORDER_MARK
         | Flaw.LINKED_FILE,
+        needs_policy=True,
         start_hook=StartHook(".codex/hooks.json", next_step="Trust it with /hooks in Codex."),
     ),
     Agent(

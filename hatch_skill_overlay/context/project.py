@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
+from hatch_skill_overlay.context.agents import BY_HOST
 from hatch_skill_overlay.context.bounds import BoundedFiles, Bounds
 from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.context.overlay_lookup import Lookup, workspace_folders
@@ -38,17 +40,23 @@ from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
     closest,
+    did_you_mean,
     error,
+    note,
     short_path,
+    some_of,
     warning,
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.paths import absolute_path, lies_in
+from hatch_skill_overlay.disk.patterns import name_from_root
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.disk.reads import unwatched
+from hatch_skill_overlay.document.fitting import Fit
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.document.text import decode
+from hatch_skill_overlay.document.upload import UPLOAD, UPLOAD_KEYS
 
 _PACKAGE_SKILLS = ("*/.agents/skills", "src/*/.agents/skills")
 _OWN_TABLE = "tool.skill-overlay"
@@ -74,6 +82,48 @@ class Project:
     """The folders outside it that the user has named."""
     unheeded: tuple[Diagnostic, ...] = ()
     """What its settings ask for beyond its bounds."""
+    fit: Fit = field(default_factory=Fit)
+    """That of its host, once it comes from `for_host`."""
+    not_for_host: frozenset[Path] | None = None
+    """Then also the files of the skills that the host's table excludes."""
+
+    def for_host(self, host: str) -> Project:
+        """The project as one host gets it, with that host's variables and without what it lacks."""
+        if self.not_for_host is not None:
+            return self
+        settings, fit = self.settings, self.settings.hosts.get(host, Fit())
+        if host == UPLOAD and fit.keep_keys is None:
+            fit = replace(fit, keep_keys=UPLOAD_KEYS)
+        if fit == Fit():
+            return self
+        settings = replace(settings, variables={**settings.variables, **fit.variables})
+        fitted = replace(self, settings=settings, fit=fit, not_for_host=frozenset())
+        if not fit.exclude:
+            return fitted
+        # With its last skill gone, the search must not go on to another folder.
+        source = tuple(os.path.relpath(each, self.root) for each in self.sources)
+        settings = replace(settings, source=source, exclude=(*settings.exclude, *fit.exclude))
+        fitted = replace(fitted, settings=settings)
+        gone = {each.file for each in self.skills} - {each.file for each in fitted.skills}
+        names = some_of([name_from_root(each.parent, self.root) for each in gone])
+        left_out = [note("host.excluded", f"left out for {host}: {names}")] if gone else []
+        unheeded = (*self.unheeded, *settings.without_ignored(left_out))
+        return replace(fitted, not_for_host=frozenset(gone), unheeded=unheeded)
+
+    def host_warnings(self, host: str) -> tuple[Diagnostic, ...]:
+        """Warn of a host that nobody knows, and of a table that is nearly a known host's."""
+        known, tables, found = [*BY_HOST, UPLOAD], self.settings.hosts, []
+        if host not in (*known, *tables):
+            message = f"'{host}' is no agent that we know, and has no table in the settings"
+            hint = f"{did_you_mean(host, [*known, *tables])}For one of your own, add an empty "
+            found.append(
+                warning("host.unknown", message, hint=f"{hint}[{_OWN_TABLE}.hosts.{host}].")
+            )
+        elif host not in tables and (near := closest(host, tables.keys() - known, cutoff=0.8)):
+            message, hint = f"the table of '{near}' does not count for {host}", "Correct its name."
+            path, line = _setting_place(self.settings_files, near) or (None, None)
+            found.append(warning("host.unknown", message, path, line, hint))
+        return self.settings.without_ignored(found)
 
     @cached_property
     def out(self) -> Path:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from hatch_skill_overlay.context.host_tables import HostKeyError, read_fit
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -18,6 +19,7 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.disk import limits, reader
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.patterns import compile_patterns
+from hatch_skill_overlay.document.fitting import Fit
 from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT
 from hatch_skill_overlay.document.names import RESERVED_VARIABLES
 from hatch_skill_overlay.document.text import read_text, split_lines, to_lf
@@ -51,7 +53,9 @@ class Settings:
     out: str = "build/skills"
     wheel_dir: str | None = None
     variables: Mapping[str, object] = field(default_factory=dict)
+    imports: tuple[str, ...] = ()
     host: str = "claude"
+    hosts: Mapping[str, Fit] = field(default_factory=dict)
     overlays: LayerChoice = BOTH
     workspace: str | None = None
     skill_folders: tuple[str, ...] = ()
@@ -138,26 +142,49 @@ def merge_tables(tables: Iterable[Table]) -> Settings:
         except ExcessError as problem:
             line = table.line_of(problem.key) if problem.key else None
             raise SkillOverlayError(problem.diagnostic(table.path, line)) from None
-        for key, raw in table.values.items():
+        # A table's hosts outrank its own variables, and not those of a later table.
+        for key, raw in sorted(table.values.items(), key=lambda pair: pair[0] == "hosts"):
             if key not in _READERS:
                 problems.append(_unknown_key(table, key))
                 continue
             try:
                 value = _READERS[key](raw)
             except ValueError as problem:
-                message = f"{_full_key(table, key)} cannot be {raw!r}"
-                line = table.line_of(key)
-                problems.append(error("settings.invalid", message, table.path, line, str(problem)))
+                problems.append(_invalid(table, key, problem))
                 continue
             if key == "variables":
+                values["hosts"] = _outranked(values.get("hosts", {}), value)
+            if key in ("variables", "hosts"):
                 value = {**values.get(key, {}), **value}
             values[key.replace("-", "_")] = value
         for name, text in table.assignments:
             values["variables"] = _assigned(values.get("variables", {}), name, text)
+            values["hosts"] = {
+                host: replace(fit, variables=_assigned(fit.variables, name, text))
+                if name.partition(".")[0] in fit.variables
+                else fit
+                for host, fit in values.get("hosts", {}).items()
+            }
             values["assigned"] = (*values.get("assigned", ()), name.partition(".")[0])
     if problems:
         raise SkillOverlayError(*dict.fromkeys(problems))
     return Settings(**values)
+
+
+def _outranked(hosts: Mapping[str, Fit], names: Collection[str]) -> dict[str, Fit]:
+    return {
+        host: replace(fit, variables={k: v for k, v in fit.variables.items() if k not in names})
+        for host, fit in hosts.items()
+    }
+
+
+def _invalid(table: Table, key: str, problem: ValueError) -> Diagnostic:
+    message, line = f"{_full_key(table, key)} cannot be {table.values[key]!r}", table.line_of(key)
+    if isinstance(problem, HostKeyError):
+        label = f"{key}.{problem.host}"
+        line = replace(table, label=label).line_of(problem.key or problem.host) or line
+        message = f"{_full_key(table, f'{label}.{problem.key}'.rstrip('.'))} is not valid"
+    return error("settings.invalid", message, table.path, line, str(problem))
 
 
 def parse_host(value: object) -> str:
@@ -249,6 +276,20 @@ def _variables(value: object) -> dict[str, object]:
     return {str(name): item for name, item in value.items()}
 
 
+def _hosts(value: object) -> dict[str, Fit]:
+    if not isinstance(value, Mapping):
+        raise ValueError("Give a table for each host, such as [tool.skill-overlay.hosts.codex].")
+    shared = {"variables": _variables, "exclude": _patterns}
+    return {parse_host(host): read_fit(host, table, shared) for host, table in value.items()}
+
+
+def _imports(value: object) -> tuple[str, ...]:
+    names: list[Any] = value if isinstance(value, list) else [value]
+    if not all(isinstance(name, str) and stays_inside(name) for name in names):
+        raise ValueError('Give a list of partials, as you would include them: ["macros.md"]')
+    return tuple(names)
+
+
 def _layers(value: object) -> LayerChoice:
     if isinstance(value, list):
         value = ",".join(map(str, value)) or "none"
@@ -275,7 +316,9 @@ _READERS: Mapping[str, Callable[[object], Any]] = {
     "out": _folder,
     "wheel-dir": _wheel_folder,
     "variables": _variables,
+    "imports": _imports,
     "host": parse_host,
+    "hosts": _hosts,
     "overlays": _layers,
     "workspace": _folder,
     "skill-folders": _folders,

@@ -8,7 +8,9 @@ from collections.abc import Iterator, Mapping
 from hatch_skill_overlay.diagnostics import Diagnostic, some_of, warning
 from hatch_skill_overlay.document.frontmatter import Frontmatter
 
-_KEYS = ("name", "description", "license", "allowed-tools", "compatibility", "metadata")
+UPLOAD = "upload"
+"""The host that gets only these keys."""
+UPLOAD_KEYS = ("name", "description", "license", "allowed-tools", "compatibility", "metadata")
 _RESERVED_WORDS = ("claude", "anthropic")
 _MOST_BYTES = 30_000_000
 _MOST_FILES = 200
@@ -26,9 +28,13 @@ def check_upload(frontmatter: Frontmatter, sizes: Mapping[str, int]) -> Iterator
 
 def _broken_by_keys(frontmatter: Frontmatter) -> Iterator[tuple[str, str, str]]:
     name, description = frontmatter.text("name") or "", frontmatter.text("description") or ""
-    if others := [key for key in frontmatter.values if key not in _KEYS]:
+    if others := [key for key in frontmatter.values if key not in UPLOAD_KEYS]:
         rule = f"the frontmatter may not have {some_of(others)}"
-        yield rule, others[0], f"The keys that an upload takes are: {', '.join(_KEYS)}."
+        yield (
+            rule,
+            others[0],
+            f"The host '{UPLOAD}' keeps only those that it takes: {', '.join(UPLOAD_KEYS)}.",
+        )
     if not name.isascii():
         yield "the name must be ASCII", "name", "Use only a to z, digits and hyphens."
     for word in (each for each in _RESERVED_WORDS if each in name.lower()):

@@ -53,6 +53,9 @@ def path_text(path: Path, lock: Lock, places: Places) -> str:
 
 def address_of(entry: LockEntry, lock: Lock) -> Address:
     try:
+        if not _can_be_named(entry.source + entry.name):
+            hint = "Use a UTF-8 locale."
+            raise SkillOverlayError(error("lock.invalid", "this locale cannot spell it", hint=hint))
         if entry.source.startswith(PACKAGE_PREFIX):
             return package_address(entry.source)
         kind = SourceKind.GIT if entry.commit else SourceKind.PATH
@@ -72,6 +75,12 @@ def environments(places: Places, entry: LockEntry | None = None) -> list[Path]:
         *filter(None, [current]),
         *([absolute_path(entry.path)] if entry and entry.path else []),
     ]
+
+
+def _can_be_named(text: str) -> bool:
+    with suppress(UnicodeError):
+        return bool(os.fsencode(text))
+    return False
 
 
 def _scope_of(workspace: Path | None) -> Layer:

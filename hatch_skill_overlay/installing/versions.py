@@ -19,7 +19,7 @@ from hatch_skill_overlay.installing.restore import (
 from hatch_skill_overlay.installing.wanted import Wanted, digest_of
 from hatch_skill_overlay.records.lockfile import Lock
 from hatch_skill_overlay.sources.address import checked
-from hatch_skill_overlay.sources.release import Release, prepare
+from hatch_skill_overlay.sources.release import Release
 from hatch_skill_overlay.sources.repositories import Repositories
 from hatch_skill_overlay.targets.agent.destination import skill_at
 from hatch_skill_overlay.targets.agent.index import InstalledIndex
@@ -93,7 +93,7 @@ def _before(
         if old := earlier[lock.file].find(entry.name, destination.host):
             goal = Locked(lock, replace(old, hosts=entry.hosts, line=None), destination)
             if release := stores[lock.file].files_of(old):
-                [ready] = prepare([release], destination.host)
+                [ready] = destination.prepare([release])
                 yield SourceAnswer(goal, Wanted(ready, destination, lock, goal.entry))
             elif old.digest == entry.digest and (release := _installed(goal, index)):
                 yield SourceAnswer(goal, Wanted(release, destination, lock, goal.entry))

@@ -15,7 +15,7 @@ from hatch_skill_overlay.document.text import decode, digest, split_lines
 from hatch_skill_overlay.installing.locks import path_text, source_text
 from hatch_skill_overlay.installing.source import OpenSource
 from hatch_skill_overlay.records.lockfile import Lock, LockEntry
-from hatch_skill_overlay.sources.release import File, Release, prepare
+from hatch_skill_overlay.sources.release import File, Release
 from hatch_skill_overlay.targets.agent.destination import Destination
 
 _NOT_THERE = ("skill.unknown", "source.empty")
@@ -59,14 +59,14 @@ class SourceReading:
 
     def wanted(self, releases: Sequence[Release], names: Collection[str] = ()) -> list[Wanted]:
         """These releases under their own names. `names` are those that the user typed."""
-        ready = list(prepare(releases, self.destination.host))
+        ready = list(self.destination.prepare(releases))
         typed = {name.rpartition(":")[2]: name for name in names}
         return [self._wanted(each, typed.get(each.name, each.name)) for each in ready]
 
     def wanted_as(self, releases: Sequence[Release], skill: str, name: str) -> Wanted:
         """The skill that the source calls `skill`, to be installed as `name`."""
         renamed = [_renamed(each, name) for each in releases]
-        return self._wanted(next(prepare(renamed, self.destination.host)), skill)
+        return self._wanted(next(self.destination.prepare(renamed)), skill)
 
     def find(self, skills: Collection[str]) -> dict[str, list[Release]]:
         """The releases of each of these skills that the source still has."""
@@ -108,7 +108,7 @@ class SourceReading:
             # Some templates render only with the user's variables.
             with suppress(SkillOverlayError):
                 plain = self.source.offer(self.destination, [skill], self.places, True).releases
-                return next(prepare([_renamed(plain[0], release.name)], self.destination.host))
+                return next(self.destination.prepare([_renamed(plain[0], release.name)]))
         return release
 
 

@@ -17,7 +17,8 @@ def searchable_html(page: Page) -> str:
         heading = f'<h2 id="{section.id}">{escape(section.title)}</h2>' if section.level else ""
         return f"{heading}<p>{escape(section.text)}</p>"
 
-    return f'<h1 id="{TOP}">{escape(page.title)}</h1>' + "".join(map(html, page.sections))
+    title = f'<h1 id="{TOP}">{escape(page.title)}</h1>'
+    return title + "".join(map(html, page.sections)) if page.is_searched else ""
 
 
 def searchable_headings(page: Page) -> TableOfContents:

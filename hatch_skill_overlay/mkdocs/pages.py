@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 
 from hatch_skill_overlay.diagnostics import Diagnostic
@@ -36,6 +36,7 @@ class Page:
     html: str
     sections: tuple[PageSection, ...] = ()
     is_gone: bool = False
+    is_searched: bool = True
 
 
 def index_page(
@@ -70,11 +71,11 @@ def skill_page(view: SkillView, links: Links) -> Page:
     document.sections.append(PageSection(0, "", "", view.description))
     panels = tabbed_panels(view, document) if view.merged else ""
     html = (
-        f'<h1 id="{TOP}">{escape(view.name)}</h1>{_origin(view)}'
+        f'<h1 id="{TOP}">{escape(view.name)}</h1>{_origin(view)}{_host_switch(view, links)}'
         f'<p class="so-facts">{_jump_links(view)}<span class="so-muted">{_size(view)}</span></p>'
         f"{_state_note(view)}{_problems(view.diagnostics, view.paths)}{_edits_table(view, links)}"
         f"{_grants_table(view.grants, {}, view.paths)}{''.join(map(_drift, view.grants))}"
-        f"{_overlay_invitation(view)}{panels}{_files(view, links)}"
+        f"{_overlay_invitation(view)}{_host_changes(view)}{panels}{_files(view, links)}"
     )
     return Page(view.name, _in_page_div(html), tuple(document.sections))
 
@@ -130,6 +131,27 @@ def _origin(view: SkillView) -> str:
     state = _badge(_STATE_KINDS.get(facts.state, "base"), facts.state)
     words = " · ".join(filter(None, (facts.origin, facts.version)))
     return f'<p class="so-origin"><span class="so-muted">{escape(words)}</span> {state}</p>'
+
+
+def _host_switch(view: SkillView, links: Links) -> str:
+    def item(host: str, has_it: bool) -> str:
+        if not has_it:
+            return f"<span>{escape(host)}: excluded</span>"
+        url = links.to_uri(page_uri(replace(view, host=host).slug))
+        current = ' aria-current="page"' if host == view.host else ""
+        return f'<a href="{url}"{current}>{escape(host)}</a>'
+
+    items = "".join(item(*each) for each in view.hosts)
+    return items and f'<nav class="so-hosts" aria-label="Host"><span>For</span>{items}</nav>'
+
+
+def _host_changes(view: SkillView) -> str:
+    items = "".join(
+        f"<li><code>{escape(file)}</code>: {escape(words)}</li>"
+        for file, words in view.host_changes
+    )
+    title = f"What the host {escape(view.host)} changes"
+    return items and f'<div class="so-invitation so-fitted">{title}:<ul>{items}</ul></div>'
 
 
 def _state_note(view: SkillView) -> str:

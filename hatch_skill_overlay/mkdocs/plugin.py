@@ -99,6 +99,8 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         if own := self._pages.get(page.file.src_uri):
             # Themes print titles as they are.
             page.meta["title"] = escape(own.title)
+            # Material heeds this. MkDocs' own search keeps the title alone.
+            page.meta.update({} if own.is_searched else {"search": {"exclude": True}})
         return markdown
 
     @event_priority(-100)

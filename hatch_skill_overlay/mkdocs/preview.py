@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from hatch_skill_overlay.context.places import Places, places_around
@@ -21,7 +22,7 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.mkdocs.installed import installed_view
-from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView, views_of
+from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView, views_for_hosts, views_of
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.pins.search import wrapper_files
 from hatch_skill_overlay.sources.personal.screen import Screen
@@ -97,20 +98,29 @@ def plan_preview(
 
 def _with_skills(preview: Preview, project: Project) -> Preview:
     is_local = preview.paths.is_local
-    if is_local:
-        rendering = render_project(project, Audience.PERSON)
-    else:
-        rendering = render_project(project, Audience.SHARED, target="site")
-    layers = {overlay.layer for skill in rendering.skills for overlay in skill.overlays}
+    render = partial(render_project, project, Audience.PERSON)
+    if not is_local:
+        render = partial(render_project, project, Audience.SHARED, target="site")
+    hosts = dict.fromkeys([project.settings.host, *project.settings.hosts])
+    first, *_ = renderings = [render(host=host) for host in hosts]
+    layers = {o.layer for each in renderings for skill in each.skills for o in skill.overlays}
+    remarks = (
+        d
+        for each in renderings
+        for d in (*each.diagnostics, *(() if is_local else shipping_remarks(each)))
+    )
     return replace(
         preview,
-        views=tuple(views_of(rendering, preview.paths)),
-        log_only=(*rendering.diagnostics, *(() if is_local else shipping_remarks(rendering))),
-        notices=() if is_local else tuple(rendering.notices()),
-        is_left_out=None if is_local else left_out_test(rendering),
-        screen=rendering.screen,
+        views=tuple(views_for_hosts(renderings, preview.paths)),
+        log_only=tuple(remarks),
+        notices=()
+        if is_local
+        else tuple(dict.fromkeys(n for each in renderings for n in each.notices())),
+        is_left_out=None if is_local else left_out_test(first),
+        screen=first.screen,
         # A page also shows the personal text that the workspace overrides.
-        holds_personal_text=rendering.has_personal_files or Layer.PERSONAL in layers,
+        holds_personal_text=any(each.has_personal_files for each in renderings)
+        or Layer.PERSONAL in layers,
     )
 
 
@@ -146,7 +156,8 @@ def _with_grants(preview: Preview, places: Places) -> Preview:
         clean = (e for e in results if all(d.id != "secret.found" for d in e.diagnostics))
         vendored = (e.borrowed.file for e in clean if e.borrowed and not e.borrowed.plan)
         sources = [skill_at(f) for f in dict.fromkeys(vendored) if real_path(f) not in shown]
-        project = replace(places.project, links_may_leave=True)
+        settings = replace(places.project.settings, hosts={})
+        project = replace(places.project, settings=settings, links_may_leave=True)
         views += views_of(render_project(project, Audience.PERSON, sources=sources), preview.paths)
 
     def with_own(view: SkillView) -> SkillView:

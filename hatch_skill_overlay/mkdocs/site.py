@@ -39,7 +39,11 @@ def make_site(
     """
     skills = list(_with_distinct_slugs(views))
     index = index_page(
-        skills, [*problems, *index_only], paths, Links(INDEX, directory_urls), grants
+        [view for view in skills if not view.is_variant],
+        [*problems, *index_only],
+        paths,
+        Links(INDEX, directory_urls),
+        grants,
     )
     site = Site(pages={INDEX: index}, nav=[INDEX])
 
@@ -57,7 +61,7 @@ def make_site(
         uri = page_uri(view.slug)
         view = replace(view, diagnostics=(*problems, *view.diagnostics))
         add(uri, skill_page, view, links(uri, path=f"{view.folder}/{SKILL_FILE}"))
-        site.nav.append(uri)
+        site.nav.extend([] if view.is_variant else [uri])
         for path, content in view.files:
             if (text := text_in(content)) is None:
                 site.downloads[uris[path]] = content
@@ -65,6 +69,9 @@ def make_site(
                 file_links = links(uris[path], path=f"{view.folder}/{path}")
                 changes = dict(view.installed.file_changes).get(path, ()) if view.installed else ()
                 add(uris[path], file_page, view.name, view.slug, path, text, file_links, changes)
+        for each in (uri, *uris.values()) if view.is_variant else ():
+            if each in site.pages:
+                site.pages[each] = replace(site.pages[each], is_searched=False)
     if paths.is_local:
         # The server's own 404 page never reloads, so a window that lands on it is stuck there.
         taken = {uri.casefold() for uri in site.pages}

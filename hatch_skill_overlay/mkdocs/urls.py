@@ -12,6 +12,7 @@ from hatch_skill_overlay.document.text import text_in
 
 INDEX = "index.md"
 INSTALLED = "installed/"
+HOSTS = "for/"
 _INDEX_NAMES = ("index", "README")
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif")
 _DOWNLOADS = (*IMAGES, ".zip", ".gz", ".ttf", ".otf", ".woff2", ".docx", ".xlsx", ".pptx", ".pdf")

@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
 from hatch_skill_overlay.context.installed_skill import Origin
 from hatch_skill_overlay.diagnostics import Diagnostic, short_path, without_notes
+from hatch_skill_overlay.document.fitting import HostChange
 from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start
 from hatch_skill_overlay.edits.replay import EditResult
 from hatch_skill_overlay.mkdocs.edits import EditedStretch
-from hatch_skill_overlay.mkdocs.urls import INSTALLED
+from hatch_skill_overlay.mkdocs.urls import HOSTS, INSTALLED
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText
 from hatch_skill_overlay.overlay.precedence import Effect, Override
 from hatch_skill_overlay.sources.project.rendering import Rendering
@@ -100,11 +101,25 @@ class SkillView:
     place: str = ""
     """The skill's folder in the output."""
     effects: tuple[Effect, ...] = ()
+    host: str = ""
+    hosts: tuple[tuple[str, bool], ...] = ()
+    """Each of the project's hosts, the usual one first, and whether it gets this skill."""
+    host_changes: tuple[HostChange, ...] = ()
+
+    @property
+    def is_variant(self) -> bool:
+        """Whether the index and the search have this skill by another host's page."""
+        return next((host for host, has_it in self.hosts if has_it), self.host) != self.host
+
+    @property
+    def _prefix(self) -> str:
+        is_usual = not self.hosts or self.hosts[0][0] == self.host
+        return INSTALLED if self.installed else "" if is_usual else f"{HOSTS}{self.host}/"
 
     @property
     def folder(self) -> str:
         """The skill's folder as links between skills see it."""
-        return f"{INSTALLED}{self.name}" if self.installed else self.place
+        return self._prefix + (self.name if self.installed else self.place)
 
     @property
     def changes(self) -> tuple[EditedStretch, ...]:
@@ -122,7 +137,7 @@ class SkillView:
     def slug(self) -> str:
         """The skill's folder in the site."""
         name = re.sub(r"[^\w-]", "-", self.name.replace(":", "--")) + "-" * self.namesakes
-        return f"{INSTALLED}{name}" if self.installed else name
+        return self._prefix + name
 
     @property
     def layers(self) -> list[Layer]:
@@ -149,7 +164,17 @@ def views_of(rendering: Rendering, paths: Paths) -> Iterator[SkillView]:
             tuple(_to_create(skill, rendering)) if paths.is_local else (),
             place=rendering.place_of(skill),
             effects=merged.effects if merged else (),
+            host=rendering.host,
+            host_changes=skill.host_changes,
         )
+
+
+def views_for_hosts(renderings: Sequence[Rendering], paths: Paths) -> Iterator[SkillView]:
+    """The views of each host's rendering, which know of each other."""
+    labels = {each.host: {skill.label for skill in each.skills} for each in renderings}
+    for view in (view for each in renderings for view in views_of(each, paths)):
+        hosts = tuple((host, view.name in own) for host, own in labels.items())
+        yield replace(view, hosts=hosts) if len(hosts) > 1 else view
 
 
 def shown_diagnostics(diagnostics: Iterable[Diagnostic], paths: Paths) -> tuple[Diagnostic, ...]:

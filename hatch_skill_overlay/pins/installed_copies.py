@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from hatch_skill_overlay.context.agents import BY_HOST
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
 from hatch_skill_overlay.pins.enforce import with_grant
@@ -23,13 +24,16 @@ def outdated_copies(governed: Governed, skills: Sequence[InstalledSkill]) -> Ite
     copies = [skill for skill in skills if installed_from(skill.folder) == wrapper.name]
     if not (copies and borrowed and governed.state is PinState.PINNED):
         return
-    wanted = None
+    wanted = []
     with suppress(SkillOverlayError):
-        [release] = prepare([with_grant(wrapper, borrowed).release])
-        wanted = receipt_for(release).files
+        # A folder that Codex reads may have its policy too.
+        bounded = with_grant(wrapper, borrowed).release
+        wanted = [
+            receipt_for(next(prepare([bounded], sharing=s))).files for s in ((), list(BY_HOST))
+        ]
     for skill in copies:
         with suppress(SkillOverlayError):
-            if (receipt := read_receipt(skill.folder)) and receipt.files != wanted:
+            if (receipt := read_receipt(skill.folder)) and receipt.files not in wanted:
                 message = f"this copy was installed under another pin or grant of {wrapper.name}"
                 hint = f"Renew it with '{wrapper.command('install')}{_flags(skill)}'."
                 yield warning("wrap.outdated", message, skill.file, hint=hint)

@@ -10,8 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.compose import Base, Layers, compose
-from hatch_skill_overlay.context.agents import host_named
+from hatch_skill_overlay.context.agents import BY_HOST, host_named
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
+from hatch_skill_overlay.document.codex_policy import (
+    MANUAL_KEY,
+    POLICY_FILE,
+    is_manual,
+    with_policy,
+)
 from hatch_skill_overlay.document.flaws import Flaw
 from hatch_skill_overlay.document.frontmatter import text_at, version_in
 from hatch_skill_overlay.document.names import SKILL_FILE, is_valid_name
@@ -64,8 +70,13 @@ class Offer(NamedTuple):
     """What there is to say of the source as a whole."""
 
 
-def prepare(releases: Sequence[Release], host: str = "claude") -> Iterator[Release]:
-    """Each release as it goes to disk, with a version; or else with errors."""
+def prepare(
+    releases: Sequence[Release], host: str = "claude", sharing: Sequence[str] = ()
+) -> Iterator[Release]:
+    """Each release as it goes to disk, with a version; or else with errors.
+
+    It gets what the hosts that are `sharing` its folder need as well.
+    """
     # A repository may keep the same skill in several places.
     releases = [
         release
@@ -78,7 +89,7 @@ def prepare(releases: Sequence[Release], host: str = "claude") -> Iterator[Relea
     for release in releases:
         try:
             is_done = release.is_prepared or has_errors(release.diagnostics)
-            ready = release if is_done else _prepare(release, host)
+            ready = release if is_done else _prepare(release, host, sharing)
         except SkillOverlayError as problem:
             ready = replace(release, diagnostics=(*release.diagnostics, *problem.diagnostics))
         if uses[release.name.casefold()] > 1:
@@ -108,7 +119,7 @@ def description_of(release: Release) -> str:
     return text_at(decode(main.data, errors="replace"), "description") or "" if main else ""
 
 
-def _prepare(release: Release, host: str) -> Release:
+def _prepare(release: Release, host: str, sharing: Sequence[str]) -> Release:
     files = {name: file for name, file in release.files.items() if is_upstreams(name)}
     if problems := list(check_name(release.name, release.path)):
         raise SkillOverlayError(*problems)
@@ -121,9 +132,16 @@ def _prepare(release: Release, host: str) -> Release:
     main = files.pop(SKILL_FILE)
     original = decode(main.data, release.path)
     text, warnings = _finished_text(original, release, host)
-    drops_mark = main.data.startswith(codecs.BOM_UTF8) and host_named(host).drops(
-        Flaw.BYTE_ORDER_MARK
+    agents = [BY_HOST[each] for each in (host, *sharing) if each in BY_HOST]
+    drops_mark = main.data.startswith(codecs.BOM_UTF8) and any(
+        Flaw.BYTE_ORDER_MARK in each.drops for each in agents
     )
+    if any(each.needs_policy for each in agents) and is_manual(
+        {MANUAL_KEY: text_at(text, MANUAL_KEY)}
+    ):
+        old = files.get(POLICY_FILE, File(b""))
+        policy, faults = with_policy(old.data, (release.path or Path()).parent / POLICY_FILE)
+        files[POLICY_FILE], warnings = replace(old, data=policy), [*warnings, *faults]
     if text != original or drops_mark or not is_utf8_data(main.data):
         main = replace(main, data=text.encode())
     # It comes last, so that an agent sees a new skill only once it is whole.

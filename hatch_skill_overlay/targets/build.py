@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from hatch_skill_overlay.context.project import Project
-from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, unique
+from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, some_of, unique, warning
 from hatch_skill_overlay.disk.reads import Reads, unwatched
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.overlay.following import found_nowhere
@@ -81,7 +81,9 @@ def plan_build(project: Project, request: BuildRequest) -> Build:
 
 def _with_cache(project: Project, host: str, request: BuildRequest) -> Build | None:
     """The same build, without working out unchanged skills again; `None` if it has to."""
-    sources = require_skills(project)
+    require_skills(project)
+    project = project.for_host(host)
+    sources = project.skills
     layers = choose_layers(project, Audience.PERSON, request.layers)
     key = reuse.key_for(project, host, layers)
     kept = reuse.unchanged_skills(key, project)
@@ -124,6 +126,15 @@ def _screened_if_shared(rendering: Rendering) -> Rendering:
     return rendering if Layer.PERSONAL in rendering.layers else screened(rendering)
 
 
+def _unfitted_warnings(rendering: Rendering) -> Iterator[Diagnostic]:
+    """Warn of what the host would change in files that a build in place never writes."""
+    for skill in rendering.skills:
+        kept = {file.path for file in skill.files if not (file.is_rendered or file.layer)}
+        if names := kept & {change.file for change in skill.host_changes}:
+            message = f"in place, these are not fitted to {rendering.host}: {some_of(names)}"
+            yield warning("host.in-place", message, skill.folder, hint="Build into a folder.")
+
+
 def _in_place(project: Project, request: BuildRequest) -> Build:
     from hatch_skill_overlay.sources.personal.tracked import exposed_warnings
     from hatch_skill_overlay.targets.in_place import plan_in_place
@@ -146,6 +157,7 @@ def _in_place(project: Project, request: BuildRequest) -> Build:
     remarks = (*shipping_remarks(rendering), *(() if request.names else project.remarks))
     with unwatched():
         update = plan_in_place(rendering, whole=not request.names, force=request.force)
+    remarks = (*remarks, *project.settings.without_ignored(_unfitted_warnings(rendering)))
     exposed = exposed_warnings(skill.folder / SKILL_FILE for skill in rendering.personal_skills)
     remarks = (*remarks, *project.settings.without_ignored(exposed))
     return replace(build, diagnostics=unique([*build.diagnostics, *remarks]), update=update)

@@ -20,6 +20,7 @@ from hatch_skill_overlay.disk.cache import recall, remember
 from hatch_skill_overlay.disk.reader import read_bytes
 from hatch_skill_overlay.disk.reads import Reads
 from hatch_skill_overlay.document.frontmatter import Frontmatter
+from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import digest, split_lines
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
 from hatch_skill_overlay.sources.project.rendering import Rendering, Summary
@@ -117,6 +118,9 @@ def _encode_base(skill: BuiltSkill) -> list[object] | None:
     states = skill.base_reads and skill.base_reads.for_cache()
     values = json.loads(json.dumps(frontmatter.values, default=repr, skipkeys=True))
     if any(overlay.header.keys or overlay.header.variables for overlay in skill.overlays):
+        return None
+    # What is remembered is the base before it is fitted.
+    if any(change.file == SKILL_FILE for change in skill.host_changes):
         return None
     if base.frontmatter or frontmatter.diagnostics or not states or values != frontmatter.values:
         return None

@@ -119,3 +119,11 @@ def test_opencode(variables, project, cli):
     paths = [each["location"] for each in json.loads(output) if each["location"][0] == "/"]
     assert len(paths) > 20
     assert ours("opencode", cli) == resolved(paths)
+
+
+def test_codex_does_not_offer_a_manual_only_skill_to_its_model(project, cli):
+    for name, key in (("manual", "disable-model-invocation: true\n"), ("usual", "")):
+        project.write(f"kit/{name}/SKILL.md", skill_text(name).replace("name:", f"{key}name:"))
+    cli("install", "kit", "--host=codex")
+    prompt = run_client("codex", "debug", "prompt-input", cwd=project.path)[0]
+    assert ["usual/SKILL.md" in prompt, "manual/SKILL.md" in prompt] == [True, False]

@@ -64,3 +64,10 @@ def test_zips_take_their_date_from_source_date_epoch(project, monkeypatch, epoch
     project.build("-t", "skill")
     with zipfile.ZipFile(project / "dist/qa.zip") as archive:
         assert archive.getinfo("qa/SKILL.md").date_time[0] == year
+
+
+def test_the_host_upload_gives_zips_that_break_no_rule(project):
+    project.configure('[tool.hatch.build.targets.skill]\nhooks.skill-overlay.host = "upload"')
+    project.write("skills/qa/SKILL.md", "---\nname: qa\nmodel: opus\ndescription: Tests.\n---\n")
+    assert "upload.rejected" not in project.build("-t", "skill")
+    assert b"model" not in read_zip(project / "dist/qa.zip")["qa/SKILL.md"]

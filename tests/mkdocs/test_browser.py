@@ -155,3 +155,18 @@ def test_links_work_under_materials_instant_navigation(project, visit, directory
     page.get_by_role("link", name="Jump to the workspace text").click()
     expect(page.get_by_role("region", name="Workspace text")).to_be_in_viewport()
     assert page.evaluate("window.sameDocument")
+
+
+def test_a_switch_leads_to_each_hosts_text(project, visit):
+    configure(project)
+    settings = "hosts.codex.replace = {CLAUDE = 'AGENTS'}\nhosts.gemini.exclude = ['qa']"
+    project.write("skill-overlay.toml", settings)
+    project.template(body="Read CLAUDE and [the guide](guide.md).\n")
+    project.write("skills/qa/guide.md", "More on CLAUDE.\n")
+    page = visit("skills/qa/")
+    switch = page.get_by_role("navigation", name="Host")
+    expect(switch).to_contain_text("gemini: excluded")
+    switch.get_by_role("link", name="codex").click()
+    expect(page.locator(".so-fitted")).to_contain_text("replaces 'CLAUDE' by 'AGENTS'")
+    page.get_by_role("link", name="the guide").first.click()
+    expect(page.locator(".so-body")).to_have_text("More on AGENTS.")

@@ -156,7 +156,7 @@ def test_each_form_of_a_dead_link_is_reported_where_it_was_written(project, text
 def test_links_that_work_and_examples_are_not_reported(cli, project, text):
     project.template()
     project.template("ship")
-    project.write("skills/ship/made.md.tmpl", "")
+    project.write("skills/ship/made.md.tmpl", "Text.")
     project.write("skills/qa/references/a b.md", text)
     assert broken() == []
     assert "link.broken" not in cli("show", "qa").stderr

@@ -14,6 +14,8 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.limits import FILE_BYTES, TEXT_BYTES
 from hatch_skill_overlay.disk.reader import read_bytes, real_path, require_small
+from hatch_skill_overlay.document.codex_policy import POLICY_FILE
+from hatch_skill_overlay.document.fitting import HostChange
 from hatch_skill_overlay.document.links import Link, relative_links
 from hatch_skill_overlay.document.names import (
     SKILL_FILE,
@@ -22,7 +24,7 @@ from hatch_skill_overlay.document.names import (
     is_template,
 )
 from hatch_skill_overlay.document.side_files import check_side_file, is_markdown
-from hatch_skill_overlay.document.text import split_lines, text_in
+from hatch_skill_overlay.document.text import encoded_like, split_lines, text_in
 from hatch_skill_overlay.document.validate import check_leftovers
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.sources.personal.marks import cut_warning, without_personal_blocks
@@ -44,7 +46,9 @@ class OutputFile:
 
     @property
     def is_rendered(self) -> bool:
-        return bool(self.rendered) or (self.path == SKILL_FILE and is_template(self.source))
+        return bool(self.rendered) or (
+            self.path in (SKILL_FILE, POLICY_FILE) and is_template(self.source)
+        )
 
     @property
     def size(self) -> int:
@@ -60,6 +64,9 @@ class Outputs:
 
     files: list[OutputFile] = field(default_factory=list)
     findings: list[Diagnostic] = field(default_factory=list)
+    host_changes: list[HostChange] = field(default_factory=list)
+    empty: list[Rendered] = field(default_factory=list)
+    """The templates that gave nothing, and so no file."""
 
     def add(self, path: Path, top: Path, renderer: Renderer, folder: Path, name: str) -> None:
         """Add a file below `top`. A template is rendered for the skill `name` in `folder`."""
@@ -72,6 +79,12 @@ class Outputs:
             file = OutputFile(inner, path, mode_of(status))
             if selection.renders(path):
                 file = self._render(file, renderer, folder, name)
+            if file.rendered and file.rendered.data is not None and not file.rendered.data.strip():
+                self.empty.append(file.rendered)
+                self.host_changes.append(
+                    HostChange(inner, "leaves it out, as it renders to nothing")
+                )
+                return
             # Reading it also shows that it can be read.
             text = text_in(file.read()) if status.st_size <= TEXT_BYTES else None
         except SkillOverlayError as problem:
@@ -80,6 +93,12 @@ class Outputs:
         if text and (shared := without_personal_blocks(text, inner)) != text:
             file, text = replace(file, content=shared.encode()), shared
             self.findings.append(cut_warning(path))
+        if text and (fitted := renderer.fit(text, is_skill_file(path.name))):
+            content, text = encoded_like(file.read(), fitted.text), fitted.text
+            file = replace(
+                file, content=content, rendered=file.rendered and file.rendered.fitted(fitted)
+            )
+            self.host_changes += (HostChange(inner, words) for words in fitted.changes)
         if text:
             self.findings += at_source_lines(check_side_file(inner, text), file.rendered or path)
             if is_markdown(inner):

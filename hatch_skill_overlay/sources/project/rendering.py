@@ -184,13 +184,27 @@ def render_project(
     if sources is None:
         sources = require_skills(project)
     is_whole = bool(sources) and not names and tuple(sources) == project.skills
-    remarks = [*project.unheeded, *(project.remarks if is_whole else ())]
+    host = host or project.settings.host
+    if names and project.settings.hosts:
+        sources, names = skills_named(names, sources, Renderer(project, host)), ()
+    project = project.for_host(host)
+    if project.not_for_host:
+        sources = (
+            project.skills
+            if is_whole
+            else [s for s in sources if s.file not in project.not_for_host]
+        )
+    remarks = [
+        *project.unheeded,
+        *project.host_warnings(host),
+        *(project.remarks if is_whole else ()),
+    ]
     publication, neighbours = None, project.skills
-    if target:
+    if target and sources:
         publication, sources = _published(project, target, sources, remarks)
         neighbours = tuple(sources)
     layers = choose_layers(project, audience, layers)
-    renderer = Renderer(project, host or project.settings.host)
+    renderer = Renderer(project, host)
     chosen = skills_named(names, sources, renderer) if names else list(sources)
     wanted = set(chosen)
     by_layout = form is Placement.BY_LAYOUT

@@ -18,6 +18,7 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import read_bytes
 from hatch_skill_overlay.disk.reads import Reads, own_reads
+from hatch_skill_overlay.document.fitting import HostChange
 from hatch_skill_overlay.document.flaws import Flaw
 from hatch_skill_overlay.document.frontmatter import Frontmatter, text_at
 from hatch_skill_overlay.document.links import relative_links
@@ -29,6 +30,7 @@ from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, Line
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.precedence import Effect, files_of, variables_of
+from hatch_skill_overlay.sources.project.fitting import add_policy, fitted_base, fitted_overlays
 from hatch_skill_overlay.sources.project.outputs import (
     OutputFile,
     Outputs,
@@ -60,6 +62,7 @@ class BuiltSkill:
     diagnostics: tuple[Diagnostic, ...] = ()
     searches: tuple[AnchorSearch, ...] = ()
     widenings: tuple[tuple[Effect, str], ...] = ()
+    host_changes: tuple[HostChange, ...] = ()
     given_variables: Mapping[str, object] = field(default_factory=dict)
     """Those of whoever installs it."""
     reads: Reads | None = field(default=None, compare=False)
@@ -137,20 +140,35 @@ def build_skill(
             renderer, render = replace(renderer, variables=variables), render_base
         with own_reads() as base_reads:
             base = render(source, name, renderer)
-        skill = BuiltSkill(name, source, base, overlays=tuple(overlays))
-        skill = replace(skill, given_variables=variables_of(given) if variables else {})
         outputs = Outputs(
             findings=[*base.diagnostics, *check_source_file(source.file, renderer.host)]
+        )
+        skill = BuiltSkill(
+            name,
+            source,
+            fitted_base(base, renderer, outputs),
+            overlays=tuple(fitted_overlays(overlays, renderer, outputs)),
+            given_variables=variables_of(given) if variables else {},
         )
         outputs.findings += (*found, *unused, *_check_bare_overlays(skill, renderer, layers))
         skill = _with_text(skill, renderer, outputs)
         folders = _add_other_files(skill, renderer, publication, outputs)
         _add_own_files(skill, outputs)
-    rendered = [base, *(file.rendered for file in outputs.files if file.rendered)]
+        add_policy(base, overlays, renderer, outputs)
+    rendered = [base, *outputs.empty, *(file.rendered for file in outputs.files if file.rendered)]
     return replace(
         skill,
         files=tuple(outputs.files),
-        partials=tuple(dict.fromkeys(path for each in rendered for path in each.partials)),
+        # Another host may need the templates that gave nothing.
+        partials=tuple(
+            dict.fromkeys(
+                [
+                    *(p for each in rendered for p in each.partials),
+                    *(each.path for each in outputs.empty),
+                ]
+            )
+        ),
+        host_changes=tuple(outputs.host_changes),
         folders=tuple(folders),
         diagnostics=project.settings.without_ignored(outputs.findings),
         reads=reads,
@@ -169,7 +187,9 @@ def _with_text(skill: BuiltSkill, renderer: Renderer, outputs: Outputs) -> Built
     if not base.diagnostics:
         own_name = None if skill.source.in_own_folder else composed.frontmatter.text("name")
         outputs.findings += check_result(composed, base, own_name or skill.name, renderer)
-    outputs.files.append(_main_file(skill, composed.merged, renderer.host))
+    outputs.files.append(
+        _main_file(skill, composed.merged, renderer.host, bool(outputs.host_changes))
+    )
     return replace(
         skill,
         frontmatter=composed.frontmatter,
@@ -219,10 +239,10 @@ def _add_own_files(skill: BuiltSkill, outputs: Outputs) -> None:
             )
 
 
-def _main_file(skill: BuiltSkill, merged: Merged, host: str) -> OutputFile:
+def _main_file(skill: BuiltSkill, merged: Merged, host: str, is_fitted: bool) -> OutputFile:
     source = skill.source.file
     content = merged.data
-    is_copy = not skill.source.is_template and content == skill.base.data
+    is_copy = not (skill.source.is_template or is_fitted) and content == skill.base.data
     if is_copy and not host_named(host).drops(Flaw.BYTE_ORDER_MARK):
         original = read_bytes(source)
         if is_utf8_data(original):

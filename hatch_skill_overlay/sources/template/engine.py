@@ -18,6 +18,7 @@ from hatch_skill_overlay.disk import limits
 from hatch_skill_overlay.sources.template.job import COSTLY_HINT, Job, Load, Result, TemplateText
 from hatch_skill_overlay.sources.template.literals import has_syntax, mask_literals
 from hatch_skill_overlay.sources.template.origins import mark_lines
+from hatch_skill_overlay.sources.template.own_frontmatter import NAME, OwnFrontmatter
 from hatch_skill_overlay.sources.template.printing import UnprintableError, as_yaml
 from hatch_skill_overlay.sources.template.sandbox import LimitError, Sandbox, template_frames
 
@@ -39,6 +40,7 @@ class Run:
     load: Load
     files: set[Path] = field(default_factory=set)
     diagnostics: list[Diagnostic] = field(default_factory=list)
+    frontmatter: OwnFrontmatter = field(default_factory=OwnFrontmatter)
 
     def render(self) -> Result:
         if sum(len(source.text) for source, _, _ in _compiled) > limits.MIB:
@@ -47,7 +49,13 @@ class Run:
         try:
             if not has_syntax(self.job.source.text):
                 return Result(self.job.source.text, is_plain=True)
-            text = self._environment().get_template(_MAIN).render()
+            environment = self._environment()
+            for name in self.job.imports:
+                exported = vars(environment.get_template(name).module).items()
+                own = {k: v for k, v in exported if k[0] != "_" and k not in self.job.variables}
+                environment.globals.update(own)
+            pieces = environment.get_template(_MAIN).generate()
+            text = environment.concat(self.frontmatter.watch(pieces))
             # An escape, or a folder's name in another encoding, can give what no file can hold.
             text.encode()
             return Result(text, tuple(self.diagnostics))
@@ -79,7 +87,7 @@ class Run:
                 return f'Jinja reads a hyphen as a minus, so write variables["{key}"]. '
         return did_you_mean(name, self.job.variables) or "Add it to the 'variables' setting. "
 
-    def _environment(self) -> jinja2.Environment:
+    def _environment(self) -> Sandbox:
         environment = Sandbox(
             loader=_Loader(self),
             undefined=type("Undefined", (_Undefined,), {"_run": self}),
@@ -91,6 +99,7 @@ class Run:
         environment.filters["yaml"] = as_yaml
         # Builds are reproducible.
         del environment.filters["random"], environment.globals["lipsum"]
+        environment.globals[NAME] = self.frontmatter.values
         # As globals, imported macros see them too; as a copy, no skill changes another's.
         environment.globals.update(copy.deepcopy(self.job.variables))
         return environment
@@ -162,6 +171,7 @@ class _Loader(jinja2.BaseLoader):
         if not isinstance(source, TemplateText):
             raise SkillOverlayError(*source) if source else jinja2.TemplateNotFound(name)
         run.files.add(source.path)
+        run.frontmatter.notice(source.text)
         key = (source, name, run.job.traced)
         if (code := _compiled.get(key)) is None:
             masked, self.mask = mask_literals(source.text)

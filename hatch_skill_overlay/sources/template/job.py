@@ -23,6 +23,8 @@ class Job(NamedTuple):
     """Whether to mark each line of the output with its origin."""
     following: Path | None = None
     """The template that is likely to come next, to compile while this one's text is checked."""
+    imports: tuple[str, ...] = ()
+    """The partials whose macros every template has."""
 
 
 class Result(NamedTuple):

@@ -28,6 +28,10 @@ def mark_lines(text: str, path: Path, first_line: int) -> str:
     return "".join(f"\U0010fffe{name}:{number}\U0010ffff{line}" for number, line in lines)
 
 
+def without_marks(text: str) -> str:
+    return _MARK.sub("", text)
+
+
 def read_origins(marked: str, rendered: str, template: Path) -> list[LineOrigin]:
     """One origin for each line of `rendered`."""
     origin = LineOrigin(template, None)
@@ -39,7 +43,7 @@ def read_origins(marked: str, rendered: str, template: Path) -> list[LineOrigin]
             del marks[0]
         if marks:
             origin = LineOrigin(Path(os.fsdecode(bytes.fromhex(marks[0][1]))), int(marks[0][2]))
-        texts.append(_MARK.sub("", line).strip())
+        texts.append(without_marks(line).strip())
         origins.append(origin)
     wanted = [line.strip() for line in split_lines(rendered)]
     return origins if texts == wanted else _align(texts, origins, wanted, template)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
 from hatch_skill_overlay.disk import limits
 from hatch_skill_overlay.disk.reads import note_read
+from hatch_skill_overlay.document.fitting import Fitted, fit_text
 from hatch_skill_overlay.document.frontmatter import Frontmatter
 from hatch_skill_overlay.document.text import line_end, read_text, split_lines, to_lf, with_line_end
 from hatch_skill_overlay.sources.personal.marks import without_personal_blocks
@@ -48,6 +49,11 @@ class Rendered:
         origins = self.trace()
         return origins[line - 1] if line <= len(origins) else LineOrigin(self.path, None)
 
+    def fitted(self, fitted: Fitted) -> Rendered:
+        """The same with the host's text, whose lines keep their origins."""
+        trace = cache(lambda: list(map(self.origin, fitted.numbers)))
+        return replace(self, data=fitted.text.encode(), trace=trace, frontmatter=None)
+
 
 @dataclass(frozen=True)
 class Renderer:
@@ -60,6 +66,10 @@ class Renderer:
     """For a template, the one that is expected after it."""
     variables: Mapping[str, object] = field(default_factory=dict)
     """Those of one skill's overlays."""
+
+    def fit(self, text: str, is_skill: bool) -> Fitted | None:
+        """The text for the host, if that differs. An overlay's variables are the user's text."""
+        return fit_text(text, self.project.fit, is_skill, list(_texts_in(self.variables)))
 
     def render(self, path: Path, skill_folder: Path, name: str) -> Rendered:
         try:
@@ -113,7 +123,8 @@ class Renderer:
             return TemplateText(file, self.partials[file])
 
         source, following = TemplateText(path, to_lf(text)), self.following.pop(path, None)
-        job = Job(source, self._variables(name), limits.TEMPLATE_SECONDS, traced, following)
+        seconds, imports = limits.TEMPLATE_SECONDS, self.project.settings.imports
+        job = Job(source, self._variables(name), seconds, traced, following, imports)
         result = render_bounded(job, load)
         if result.missing is not None:
             *others, last = result.diagnostics
@@ -134,6 +145,14 @@ class Renderer:
             "host": self.host,
             "project": {key: value for key, value in facts.items() if value is not None},
         }
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts_in(each)
 
 
 def _restore_line_ends(

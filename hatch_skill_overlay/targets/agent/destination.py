@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import BY_HOST, Agent
+from hatch_skill_overlay.context.agents import AGENTS, BY_HOST, Agent
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
@@ -15,6 +15,7 @@ from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records.store import store_for
 from hatch_skill_overlay.sources.installed.folders import SkillsFolder
+from hatch_skill_overlay.sources.release import Release, prepare
 from hatch_skill_overlay.targets.agent.index import InstalledIndex
 
 
@@ -30,6 +31,15 @@ class Destination:
     def host(self) -> str:
         """The one that skills are rendered for."""
         return self.hosts[0]
+
+    def prepare(self, releases: Sequence[Release]) -> Iterator[Release]:
+        """The releases as they go to disk, with what any agent needs whose folder this is."""
+
+        def folder_of(agent: Agent) -> str | None:
+            return agent.new_in_project if self.workspace else agent.new_in_home
+
+        sharing = [a.host for a in AGENTS if folder_of(a) == folder_of(BY_HOST[self.host])]
+        return prepare(releases, self.host, [*self.hosts, *sharing])
 
 
 def destinations(

@@ -19,13 +19,14 @@ from hatch_skill_overlay.sources.installed.reach import Readers
 from hatch_skill_overlay.sources.packages import Distribution
 from hatch_skill_overlay.sources.portable_paths import check_name
 from hatch_skill_overlay.sources.read import Installer, read_source, with_personal_warnings
-from hatch_skill_overlay.sources.release import Offer, Release, prepare
+from hatch_skill_overlay.sources.release import Offer, Release
 from hatch_skill_overlay.targets.agent.apply import apply_plan, carry_out
 from hatch_skill_overlay.targets.agent.destination import Destination, skill_at
 from hatch_skill_overlay.targets.agent.index import InstalledIndex
 from hatch_skill_overlay.targets.agent.install_plan import Action, Install, plan_install
 from hatch_skill_overlay.targets.agent.plan import plan_skill
 from hatch_skill_overlay.targets.agent.recovery import writing
+from hatch_skill_overlay.targets.agent.sharing import with_sharer_judged
 
 
 def offer_for(
@@ -39,6 +40,10 @@ def offer_for(
     scope = Layer.WORKSPACE if destination.workspace else Layer.PERSONAL
     user = Installer(places.lookup_for(destination.workspace), None if plain else scope)
     offer = read_source(source, names, destination.host, user)
+    for host in destination.hosts[1:]:
+        offer = with_sharer_judged(
+            offer, destination, host, partial(read_source, source, names, host, user)
+        )
     return with_personal_warnings(offer, places.project) if destination.workspace else offer
 
 
@@ -49,7 +54,7 @@ def plan_installs(
     force: bool = False,
 ) -> Iterator[Install]:
     """Check each skill, and plan its files. Every problem is in the result."""
-    for release in prepare(releases, destination.host):
+    for release in destination.prepare(releases):
         yield plan_install(
             release, index.as_found(_skill_for(release, destination, index)), index.places, force
         )
@@ -71,7 +76,7 @@ def install_skills(
 ) -> list[Install]:
     """Install each skill that is not refused. A dry run reads on as if it had."""
     index = index or InstalledIndex(places)
-    ready = list(prepare(releases, destination.host))
+    ready = list(destination.prepare(releases))
     installs = {} if dry_run else _install_new(ready, destination, index)
     rest = [number for number in range(len(ready)) if number not in installs]
     plans = plan_installs([ready[number] for number in rest], destination, index, force)

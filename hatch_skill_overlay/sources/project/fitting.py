@@ -1,0 +1,71 @@
+"""Fit one skill of a project to its host: its base, its overlays' keys and Codex's policy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hatch_skill_overlay.context.agents import BY_HOST
+from hatch_skill_overlay.document.codex_policy import (
+    MANUAL_KEY,
+    POLICY_FILE,
+    is_manual,
+    with_policy,
+)
+from hatch_skill_overlay.document.fitting import HostChange
+from hatch_skill_overlay.document.frontmatter import text_at
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.overlay.parse import Overlay
+from hatch_skill_overlay.overlay.precedence import by_rank
+from hatch_skill_overlay.sources.project.outputs import OutputFile, Outputs
+from hatch_skill_overlay.sources.template.renderer import Rendered, Renderer
+
+
+def fitted_base(base: Rendered, renderer: Renderer, outputs: Outputs) -> Rendered:
+    if fitted := renderer.fit(base.text or "", is_skill=True):
+        outputs.host_changes += (HostChange(SKILL_FILE, words) for words in fitted.changes)
+        return base.fitted(fitted)
+    return base
+
+
+def fitted_overlays(
+    overlays: Sequence[Overlay], renderer: Renderer, outputs: Outputs
+) -> list[Overlay]:
+    """The overlays, less their changes to keys that the host does not get."""
+    fit, kept = renderer.project.fit, []
+    for overlay in overlays:
+        keys = tuple(each for each in overlay.header.keys if not fit.drops(each.key))
+        outputs.host_changes += (
+            HostChange(SKILL_FILE, f"drops the key '{each.key}' of the {overlay.layer} overlay")
+            for each in overlay.header.keys
+            if each not in keys
+        )
+        is_same = keys == overlay.header.keys
+        kept.append(
+            overlay if is_same else replace(overlay, header=overlay.header._replace(keys=keys))
+        )
+    return kept
+
+
+def add_policy(
+    base: Rendered, overlays: Sequence[Overlay], renderer: Renderer, outputs: Outputs
+) -> None:
+    """Give a manual-only skill its policy. `base` and `overlays` still have all their keys."""
+    if not (renderer.host in BY_HOST and BY_HOST[renderer.host].needs_policy):
+        return
+    values: dict[str, object] = {MANUAL_KEY: text_at(base.text or "", MANUAL_KEY)}
+    values |= {
+        each.key: each.value for overlay in by_rank(overlays) for each in overlay.header.keys
+    }
+    if not is_manual(values):
+        return
+    old = next((file for file in outputs.files if file.path == POLICY_FILE), None)
+    file = old or OutputFile(POLICY_FILE, base.path, 0o644)
+    content, found = with_policy(old.read() if old else None, file.source)
+    outputs.findings += found
+    if not old or content != old.read():
+        outputs.files = [
+            *(f for f in outputs.files if f is not old),
+            replace(file, content=content),
+        ]
+        outputs.host_changes.append(HostChange(POLICY_FILE, "makes the skill manual-only"))
