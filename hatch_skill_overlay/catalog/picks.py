@@ -88,7 +88,7 @@ def suggestions_for(places: Places, catalog: Catalog, repositories: Repositories
     findings = detect(found.workspace, catalog.root)
     choices, cycles = choose(catalog, findings, destination.host)
     problems = [*catalog.diagnostics, *findings.diagnostics, *cycles]
-    marked = []
+    marked: list[Choice] = []
     for choice in choices:
         try:
             is_installed = all(_is_installed(each, found) for each in (choice, *choice.needs))
@@ -97,7 +97,12 @@ def suggestions_for(places: Places, catalog: Catalog, repositories: Repositories
             # It is reported if the user picks it.
             is_installed, clash = False, None
         problems += [clash] if clash else []
-        marked.append(replace(choice, is_installed=is_installed, is_checked=not clash))
+        # Two plugins' skills of one name cannot both be installed.
+        name = choice.entry.id.rpartition(":")[2]
+        is_second = any(each.entry.id.rpartition(":")[2] == name for each in marked)
+        marked.append(
+            replace(choice, is_installed=is_installed, is_checked=not (clash or is_second))
+        )
     return replace(found, choices=tuple(marked), diagnostics=tuple(problems))
 
 

@@ -17,6 +17,7 @@ from hatch_skill_overlay.sources.release import Offer, description_of, names_to_
 from hatch_skill_overlay.targets.agent.destination import Destination
 
 _WORD = re.compile(r"[@\w][\w@/.#+-]*[\w#+]")
+_DENIAL = re.compile(r"\b(not (for|use|trigger)|don.t use|never use)", re.IGNORECASE)
 _ALSO_PLAIN_ENGLISH = frozenset(
     """
     anyhow arrow async axe base black bootstrap browser buffer build cache canvas chalk chi child
@@ -87,10 +88,14 @@ def _address(source: Mapping[str, Any]) -> str:
 
 def _hints(names: str, description: str) -> Condition:
     """Each word may be a language, a framework or a dependency that the workspace has."""
-    words = list(dict.fromkeys(_telling_words(names, description)))
+    sentences = [s for s in re.split(r"(?<=[.!?]) ", description) if not _DENIAL.search(s)]
+    description = " ".join(sentences)
+    words = tuple(dict.fromkeys(_telling_words(names, description)))
+    # Further on, a language is mostly that of the skill's own scripts.
+    first = tuple(dict.fromkeys(_telling_words(names, "".join(sentences[:1]))))
     pairs = map("-".join, pairwise(re.findall(r"\w+", f"{names} . {description}".lower())))
     files = tuple(each for word in (*words, *pairs) for each in _FILES_OF.get(word, ()))
-    return Condition(False, files, (), tuple(words), tuple(words))
+    return Condition(False, files, (), first, words)
 
 
 def _telling_words(names: str, description: str) -> Iterator[str]:

@@ -14,7 +14,7 @@ from click.core import ParameterSource
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.cli.governed import print_limits
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, unique
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.installing.add import Gathered, from_source
 from hatch_skill_overlay.installing.carry import carry_in
@@ -129,6 +129,9 @@ def _from_locks(
         for each in each_locked(lock, lock.entries, places)
         if not has_hosts or set(hosts) & set(each.entry.hosts)
     ]
+    if has_hosts and not locked:
+        message, hint = f"no lock has a skill for {', '.join(hosts)}", "Name a SOURCE to add one."
+        raise SkillOverlayError(error("lock.unknown", message, hint=hint))
     answers = exactly(locked, places, repositories)
     return Gathered(
         [a.wanted for a in answers if a.wanted], [d for a in answers for d in a.problems]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from hatch_skill_overlay.context.places import Places
@@ -58,14 +59,25 @@ def _write_locks(done: Iterable[Wanted], places: Places, is_rollback: bool) -> N
     by_lock: dict[object, list[Wanted]] = {}
     for each in done:
         by_lock.setdefault(each.lock.file, []).append(each)
+    moved = []
     for own in by_lock.values():
         if _differs(own[0].lock, own):
             with writing(places):
                 # Another run may have added to it meanwhile.
                 lock = lock_of(places.home, own[0].lock.workspace)
-                notes, tidying = ([], []) if is_rollback else Previous(lock, places).after(own)
+                notes, tidying = (
+                    ([], []) if is_rollback else Previous(lock.workspace, places).after(own)
+                )
                 change = lock.with_entries(each.entry for each in own).change()
                 commit(Plan.of(notes, [change], tidying))
+            moved += [lock.workspace] if any(each.needs_writing for each in notes) else []
+    if moved:
+        # A rollback with no names undoes one run, and not what an earlier one did to another lock.
+        others = (
+            Previous(w, places).last_run for w in (*places.workspaces, None) if w not in moved
+        )
+        with writing(places):
+            commit(Plan.of(replace(each, entries=()).change() for each in others))
 
 
 def installed_plan(wanted: Wanted, index: InstalledIndex) -> SkillPlan | None:
@@ -90,7 +102,7 @@ def _keep_version_before(wanted: Wanted, index: InstalledIndex) -> None:
     # After a pull, the lock may be ahead of what is installed.
     if release and (release.variables or digest_of(release.files) == old.digest):
         with writing(places):
-            commit(Plan.of([Previous(wanted.lock, places).keep_files(old, release)]))
+            commit(Plan.of([Previous(wanted.lock.workspace, places).keep_files(old, release)]))
 
 
 def _differs(lock: Lock, wanted: Sequence[Wanted]) -> bool:

@@ -18,7 +18,10 @@ def dropped_warnings(entries: Sequence[LockEntry], reading: SourceReading) -> li
     """A warning for each entry, in their order."""
     texts: dict[str, bytes] = {}
     with suppress(SkillOverlayError):
-        offered = reading.source.offer(reading.destination, (), reading.places) if entries else None
+        source = (
+            reading.source.below(reading.source.root) if reading.source.commit else reading.source
+        )
+        offered = source.offer(reading.destination, (), reading.places) if entries else None
         releases = offered.releases if offered else ()
         texts = {e.name: e.files[SKILL_FILE].data for e in releases if SKILL_FILE in e.files}
     return [_dropped(entry, texts, reading) for entry in entries]
@@ -29,7 +32,11 @@ def _dropped(entry: LockEntry, texts: dict[str, bytes], reading: SourceReading) 
     message = f"{entry.source} no longer has '{entry.skill or entry.name}', which stays installed"
     hint = f"Remove it with 'skill-overlay uninstall {name}'."
     old = reader.bytes_in(folder / SKILL_FILE)
-    if (index := likely_successor(entry.name, old, list(texts.items()))) is not None:
+    if entry.commit and entry.path and (entry.skill or entry.name) in texts:
+        message = f"{entry.source} no longer has '{entry.name}' in {entry.path}; it stays installed"
+        address = shlex.quote(f"{entry.source}#{entry.ref}".rstrip("#"))
+        hint = f"One of that name lies elsewhere in it: skill-overlay install {address} {name}"
+    elif (index := likely_successor(entry.name, old, list(texts.items()))) is not None:
         new = list(texts)[index]
         hint = (
             f"Was it renamed to '{new}'? With that installed, "

@@ -51,10 +51,10 @@ def upstream_of(plan: SkillPlan) -> Release | None:
 class Previous:
     """What one lock's skills were before."""
 
-    def __init__(self, lock: Lock, places: Places) -> None:
-        place = digest(str(lock.workspace).encode(errors="surrogateescape"))[:12]
-        self._workspace = lock.workspace
-        self._folder = places.home.store / ".previous" / (place if lock.workspace else "personal")
+    def __init__(self, workspace: Path | None, places: Places) -> None:
+        place = digest(str(workspace).encode(errors="surrogateescape"))[:12]
+        self._workspace = workspace
+        self._folder = places.home.store / ".previous" / (place if workspace else "personal")
 
     @property
     def versions(self) -> Lock:

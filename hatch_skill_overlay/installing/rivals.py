@@ -18,6 +18,8 @@ from hatch_skill_overlay.sources.address import ARCHIVE_ENDING, SourceKind, pack
 _VERSION_IN_NAME = re.compile(
     r"(?:^v|[-_.]v?)\d[\w.+-]*$|-(main|master|[0-9a-f]{7,40})$| ?\(\d+\)$"
 )
+_COMMON_NAMES = frozenset({"skills", "agent-skills", "claude-skills", "my-skills"})
+"""Too many projects have these for the name to tell one from another."""
 
 
 def with_rival_judged(wanted: Wanted, force: bool) -> Wanted:
@@ -35,7 +37,7 @@ def with_rival_judged(wanted: Wanted, force: bool) -> Wanted:
     if force:
         hint = "Your overlays and edits now go into this one."
         return wanted.remarked(warning("install.other-source", message, wanted.folder, hint=hint))
-    hint = "--force replaces it, and '--as NAME' installs this one beside it."
+    hint = "'install --force' replaces it, and 'install --as NAME' puts this one beside it."
     return wanted.remarked(error("install.other-source", message, wanted.folder, hint=hint))
 
 
@@ -64,7 +66,10 @@ def _is_same_source(old: LockEntry, wanted: Wanted) -> bool:
     if before.kind is now.kind is SourceKind.GIT:
         is_one = before.repository == now.repository
         return is_one and _nest(PurePath(before.path), PurePath(now.path))
-    if old.project and new.project:
+    is_built = any(
+        e.kind is SourceKind.PACKAGE or ARCHIVE_ENDING.search(e.name) for e in (before, now)
+    )
+    if old.project and new.project and (is_built or old.project not in _COMMON_NAMES):
         return old.project == new.project
     if before.is_local and now.is_local:
         if _nest(real_path(Path(before.location)), real_path(Path(now.location))):
@@ -73,8 +78,11 @@ def _is_same_source(old: LockEntry, wanted: Wanted) -> bool:
             return not reader.exists(before.location)  # It was moved.
     elif before.name == now.name and not (old.project or new.project):
         return False
-    return (old.project or _without_version(before.name)) == (
-        new.project or _without_version(now.name)
+    one, other = (
+        {_without_version(a.name), e.project} - {""} for a, e in ((before, old), (now, new))
+    )
+    return _without_version(before.name) == _without_version(now.name) or bool(
+        (one & other) - _COMMON_NAMES
     )
 
 

@@ -58,6 +58,7 @@ def uninstall_skills(
     index, results = InstalledIndex(places), []
     for each in chosen:
         try:
+            _require_all_sharers(each, hosts, places)
             if dry_run:
                 results.append(_planned(each, index, force)[0])
                 continue
@@ -68,6 +69,16 @@ def uninstall_skills(
         except SkillOverlayError as problem:
             results.append(replace(each, diagnostics=problem.diagnostics))
     return results
+
+
+def _require_all_sharers(found: Uninstalled, hosts: Sequence[str], places: Places) -> None:
+    destination = found.destination
+    entry = lock_of(places.home, destination.workspace).find(found.name, destination.host)
+    sharers = [host for host in entry.hosts if host in destination.hosts] if entry else []
+    if hosts and (others := [host for host in sharers if host not in hosts]):
+        message = f"this folder is also the copy of {', '.join(others)}"
+        hint = "To remove it, name each of these hosts too."
+        raise SkillOverlayError(error("install.taken", message, found.folder, hint=hint))
 
 
 def _planned(found: Uninstalled, index: InstalledIndex, force: bool) -> tuple[Uninstalled, Plan]:

@@ -128,5 +128,5 @@ def _reasons_to_hold(
 def _news(install: Install, outlook: Forecast) -> Iterator[Diagnostic]:
     if more := [*outlook.tools, *(f"needs {each}" for each in outlook.needs)]:
         message = f"the new version of '{install.release.name}' {'; '.join(more)}"
-        hint = "Read upstream's changes. 'update --rollback' returns to the version before."
+        hint = f"Read upstream's changes. 'update {install.release.name} --rollback' goes back."
         yield warning("update.widens", message, install.skill.file, hint=hint)

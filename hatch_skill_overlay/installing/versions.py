@@ -75,7 +75,7 @@ def newest(
 def before(
     locked: Sequence[Locked], is_named: bool, places: Places, repositories: Repositories
 ) -> list[SourceAnswer]:
-    """Each named skill as it was before it last changed; with none, each lock's last move."""
+    """Each named skill as it was before it last changed; with none, what the last run moved."""
     answers = list(_before(locked, is_named, places, repositories))
     if not answers:
         hint = "A version is kept from the first upgrade on. 'update --to REF' takes any commit."
@@ -87,7 +87,7 @@ def _before(
     locked: Sequence[Locked], is_named: bool, places: Places, repositories: Repositories
 ) -> Iterator[SourceAnswer]:
     index = InstalledIndex(places)
-    stores = {each.lock.file: Previous(each.lock, places) for each in locked}
+    stores = {each.lock.file: Previous(each.lock.workspace, places) for each in locked}
     earlier = {file: s.versions if is_named else s.last_run for file, s in stores.items()}
     for lock, entry, destination in locked:
         if old := earlier[lock.file].find(entry.name, destination.host):

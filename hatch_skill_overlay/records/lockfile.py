@@ -130,7 +130,9 @@ def read_lock(file: Path, workspace: Path | None) -> Lock:
     if not reader.lexists(file):
         return Lock(file, workspace)
     sides = dict.fromkeys(_sides(to_lf(read_text(file))))
-    entries = _in_order(dict.fromkeys(e for text in sides for e in _entries(text, file)))
+    # Two commits with the same files of a skill are no clash.
+    every = (entry for text in sides for entry in _entries(text, file))
+    entries = _in_order({replace(entry, commit=""): entry for entry in every}.values())
     seen: set[tuple[str, str]] = set()
     for entry in entries:
         if seen & (places := {(entry.name, host) for host in entry.hosts}):

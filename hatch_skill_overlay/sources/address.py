@@ -152,6 +152,8 @@ def _in_repository(prefix: str, rest: str) -> Address:
 def _with_ending(address: Address, ending: str) -> Address:
     """The address with its `#REF`, `@SKILL` or `#REF@SKILL`."""
     ref, _, skill = ending.removeprefix("#").partition("@")
+    if ref and (tag := re.fullmatch(r"#(.+?@v?\d+\.[^@]*)(?:@(.*))?", ending)):
+        ref, skill = tag[1], tag[2] or ""  # As repositories of many packages name their tags.
     return checked(replace(address, ref=unquote(ref) or address.ref, skill=skill))
 
 

@@ -170,9 +170,7 @@ def _plan(install: Install, places: Places, force: bool) -> Install:
         errors = (each for each in layers.diagnostics if each.is_error)
         if reasons := [each for each in errors if each.id not in _SETTLED_BY_AN_UPGRADE]:
             return install.refused(*reasons)
-    # The plan for the old files notes an overlay that the user deleted. Once the stamp is gone,
-    # it would seem to be an installer's doing, and come back.
-    record = layers.record.copy() if layers and layers.record else open_record(skill)
+    record = _record_to_go_on(install, layers)
     saved = tuple(
         _keep_copy(name, skill, record, "'install --force' replaced it") for name in to_save
     )
@@ -185,6 +183,19 @@ def _plan(install: Install, places: Places, force: bool) -> Install:
         saved=saved,
         diagnostics=release.diagnostics,
     )
+
+
+def _record_to_go_on(install: Install, layers: SkillPlan | None) -> Record:
+    """The record with what the plan for the old files notes, such as an overlay that was deleted.
+
+    Once the stamp is gone, that would seem to be an installer's doing, and the overlay come back.
+    But a teammate's record may have come with a pull, ahead of files that git does not track.
+    """
+    record = open_record(install.skill)
+    latest = record.ledger.of(Event.UPSTREAM, SKILL_FILE)[-1:] if record.is_shared else ()
+    old, new = install.receipt and install.receipt.version, install.release.version
+    is_ahead = any(each.version == new != old for each in latest)
+    return layers.record.copy() if layers and layers.record and not is_ahead else record
 
 
 def _dropped_limits(release: Release, folder: Path, force: bool) -> Iterator[Diagnostic]:

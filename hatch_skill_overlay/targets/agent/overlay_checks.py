@@ -61,12 +61,14 @@ def news(plan: SkillPlan, composed: Composed, record: Record) -> Iterator[Diagno
                 "overlay.widens", message, path, line, "If you did not mean that, take it out."
             )
     has_cuts = any(anchor.cuts for overlay in plan.overlays.every for anchor in overlay.anchors)
+    # `install` takes the snapshot itself, so there only the missing stamp tells of an upgrade.
+    is_new = plan.was_upgraded or not (skill.checkout or plan.files[0].live.is_ours)
     for effect in plan.effects if has_cuts else ():
         anchor = next((a for a in effect.overlay.anchors if a.line == effect.line), None)
         if anchor and effect.noun == "section":
             key = f"{effect.overlay.layer} {effect.overlay.is_for_all} {fold(anchor.target)}"
             old = (e.old for e in plan.effects if e[:2] == effect[:2])
-            if record.written.keep_section(key, "".join(old)) and plan.was_upgraded:
+            if record.written.keep_section(key, "".join(old)) and is_new:
                 name = "NAME" if effect.overlay.is_for_all else shlex.quote(skill.name_to_type)
                 message = (
                     f"upstream has changed the section '{effect.name}', which you {anchor.side}"

@@ -22,6 +22,7 @@ HUB = "https://github.com/acme/kit"
         ("git+ssh://git:pw@git.test:22/k.git/x", "ssh://git@git.test:22/k.git", "x", "", ""),
         ("https://me:p@ss#1@git.test/kit@qa", "https://git.test/kit", "", "", "qa"),
         ("file:///srv/kit#abc123", "file:///srv/kit", "", "abc123", ""),
+        ("acme/kit#kit@1.0.0@qa", HUB, "", "kit@1.0.0", "qa"),
         ("py:Fast_API@qa", "fast-api", "", "", "qa"),
     ],
 )

@@ -196,3 +196,20 @@ def test_your_section_replaces_the_one_that_the_author_built_in(cli, source, hom
     (home / ".claude/skills/ship/SKILL.local.md").unlink()
     cli("apply")
     assert home.read(".claude/skills/ship/SKILL.md").count("Theirs") == 2
+
+
+def test_a_common_project_name_makes_no_two_folders_one_source(actions, home):
+    for name in ("ours", "theirs"):
+        home.write(f"{name}/pyproject.toml", '[project]\nname = "skills"\nversion = "1"\n')
+        home.write(f"{name}/skills/qa/SKILL.md", skill_text(body=name))
+    actions("install", home / "ours")
+    assert actions("install", home / "theirs", code=1) == {"qa": "refused"}
+
+
+def test_a_skill_that_moved_in_its_repository_is_found_again(cli, actions, repository):
+    cli("install", f"{repository.url}/.git/skills/qa")
+    repository.git("mv", "skills", "moved")
+    repository.write("moved/qa/new.md", "New.\n")
+    repository.commit()
+    command = cli("update").stderr.split("skill-overlay ")[1].splitlines()[0]
+    assert actions(*command.split()) == {"qa": "upgraded"}

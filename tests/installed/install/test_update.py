@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.support import QA, skill_text
+from tests.support import QA, Folder, skill_text
 
 LOCK = ".skill-overlay/skill-overlay.lock"
 NEWER = QA.replace("## Report", "## Findings").replace("3000", "5173") + "\n```sh\ncurl x.io\n```\n"
@@ -153,3 +153,48 @@ def test_uninstall_can_take_one_hosts_copy(cli, source, home):
     cli("uninstall", "qa", "--host=codex")
     assert 'hosts = ["claude"]' in home.read(LOCK)
     assert [path.parts[-4] for path in home.path.glob("*/skills/qa/SKILL.md")] == [".claude"]
+
+
+def test_a_change_in_a_section_that_you_cut_is_foreseen_and_said(report, cli, repository, home):
+    home.overlay("<!-- remove: Setup -->\n")
+    cli("install", repository.url)
+    repository.release(body=QA.replace("npm", "bun"))
+    for flags in (["--dry-run"], []):
+        found = report("update", "qa", *flags)
+        assert found["skills"][0]["anchors"][0]["status"] == "CHANGED"
+        assert [each["id"] for each in found["diagnostics"]] == ["overlay.section-changed"]
+
+
+def test_a_bare_rollback_undoes_only_the_latest_run(actions, repository):
+    actions("install", repository.url, "qa")
+    actions("install", repository.url, "ship", "--scope=workspace")
+    for name in ("qa", "ship"):
+        repository.release(name, "New.\n")
+        actions("update", name)
+    assert actions("update", "--rollback") == {"ship": "upgraded"}
+
+
+def test_a_teammates_restore_leaves_their_clone_clean(
+    cli, edit, repository, project, tmp_path, monkeypatch
+):
+    project.write(".gitignore", ".claude\n")
+    cli("install", repository.url, "--scope=workspace")
+    edit("npm", "pnpm")
+    project.commit()
+    project.git("clone", "-q", ".", tmp_path / "clone")
+    clone = Folder(tmp_path / "clone")
+    for body in (NEWER, NEWER + "More.\n"):
+        monkeypatch.chdir(clone.path)
+        clone.git("pull", "-q")
+        cli("install")
+        assert clone.git("status", "--short") == ""
+        monkeypatch.chdir(project.path)
+        repository.release(body=body)
+        cli("update")
+        project.commit()
+
+
+def test_a_host_that_shares_its_folder_is_not_uninstalled_alone(cli, ids, source):
+    cli("install", source.path, "--scope=workspace", "--host=codex", "--host=cursor")
+    assert ids("uninstall", "qa", "--host=cursor") == ["install.taken"]
+    assert ids("install", "--host=claude") == ["lock.unknown"]
