@@ -87,8 +87,11 @@ class Project:
     not_for_host: frozenset[Path] | None = None
     """Then also the files of the skills that the host's table excludes."""
 
-    def for_host(self, host: str) -> Project:
-        """The project as one host gets it, with that host's variables and without what it lacks."""
+    def for_host(self, host: str, is_for_others_too: bool = False) -> Project:
+        """The project as one host gets it, with that host's variables and without what it lacks.
+
+        An sdist `is_for_others_too`, and so keeps what only this host lacks.
+        """
         if self.not_for_host is not None:
             return self
         settings, fit = self.settings, self.settings.hosts.get(host, Fit())
@@ -98,7 +101,7 @@ class Project:
             return self
         settings = replace(settings, variables={**settings.variables, **fit.variables})
         fitted = replace(self, settings=settings, fit=fit, not_for_host=frozenset())
-        if not fit.exclude:
+        if is_for_others_too or not fit.exclude:
             return fitted
         # With its last skill gone, the search must not go on to another folder.
         source = tuple(os.path.relpath(each, self.root) for each in self.sources)

@@ -40,7 +40,7 @@ HATCH_HOOK_KEYS = frozenset(
 _FAILURES = (
     *("edit.", "file.", "format.", "hatch.", "install.", "installed.", "output.", "publish."),
     *("settings.", "source.", "store.", "template.", "name.duplicate", "overlay.outside"),
-    *("overlay.key", "overlay.widens-grant"),
+    *("host.keys", "overlay.key", "overlay.widens-grant"),
 )
 
 

@@ -15,7 +15,7 @@ frontmatter.duplicate-key frontmatter.invalid frontmatter.missing frontmatter.no
 git.failed git.left-out git.login git.missing git.network git.ref git.timeout
 graph.no-scopes graph.raw-skill graph.unknown-runner
 hatch.editable-exact hatch.foreign-zip hatch.hook-missing hatch.source-outside
-host.excluded host.in-place host.policy host.shared host.unknown
+host.excluded host.in-place host.keys host.policy host.shared host.unknown
 init.by-hand init.changed init.hook-idle init.hook-new init.ignored init.kept init.unreadable
 install.damaged install.dropped install.edited install.link install.other-source install.outdated
   install.scope install.source install.taken install.too-large install.unsafe

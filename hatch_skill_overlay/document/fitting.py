@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hatch_skill_overlay.document import comments
-from hatch_skill_overlay.document.frontmatter import body_start, entries_of
+from hatch_skill_overlay.document.frontmatter import body_start, entries_of, parse_frontmatter
 from hatch_skill_overlay.document.text import line_end, split_lines
 
 _KEY = re.compile(r"""["']?([^\s#"'-][^"':\n]*?)["']?[ \t]*:""")
@@ -30,6 +30,10 @@ class Fit:
     replace: Mapping[str, str] = field(default_factory=dict)
     exclude: tuple[str, ...] = ()
 
+    @property
+    def has_keys(self) -> bool:
+        return bool(self.drop_keys) or self.keep_keys is not None
+
     def drops(self, key: str) -> bool:
         return key in self.drop_keys or (self.keep_keys is not None and key not in self.keep_keys)
 
@@ -49,7 +53,7 @@ class Fitted(NamedTuple):
 
 def fit_text(text: str, fit: Fit, is_skill: bool, spared: Collection[str] = ()) -> Fitted | None:
     """The text for the host, or `None` if that is the same. Nothing in `spared` is replaced."""
-    has_keys = is_skill and (fit.drop_keys or fit.keep_keys is not None)
+    has_keys = is_skill and fit.has_keys
     if not (has_keys or any(old in text for old in fit.replace) or "\n" in "".join(fit.replace)):
         return None
     lines = split_lines(text)
@@ -59,6 +63,18 @@ def fit_text(text: str, fit: Fit, is_skill: bool, spared: Collection[str] = ()) 
     result = _replaced("".join(lines[n - 1] for n in numbers), numbers, fit.replace, spared)
     changes = [*(f"drops the key '{key}'" for key in dropped), *result.changes]
     return result._replace(changes=changes) if changes else None
+
+
+def drops_cleanly(text: str, fit: Fit) -> bool:
+    """Whether to take out the keys' lines removes those keys, and changes no other value."""
+    if not fit.has_keys:
+        return True
+    without = fit_text(text, Fit(drop_keys=fit.drop_keys, keep_keys=fit.keep_keys), is_skill=True)
+    before, after = (
+        {k: str(v).strip() for k, v in parse_frontmatter(split_lines(each)).values.items()}
+        for each in (text, without.text if without else text)
+    )
+    return after == {key: value for key, value in before.items() if not fit.drops(key)}
 
 
 def _dropped_entries(lines: Sequence[str], fit: Fit) -> Iterator[tuple[str, list[int]]]:

@@ -30,7 +30,11 @@ def dropped_warnings(entries: Sequence[LockEntry], reading: SourceReading) -> li
 def _dropped(entry: LockEntry, texts: dict[str, bytes], reading: SourceReading) -> Diagnostic:
     folder, name = reading.destination.path / entry.name, shlex.quote(entry.name)
     message = f"{entry.source} no longer has '{entry.skill or entry.name}', which stays installed"
-    hint = f"Remove it with 'skill-overlay uninstall {name}'."
+    flags = ""
+    if len({host for e in reading.lock.entries if e.name == entry.name for host in e.hosts}) > 1:
+        flags = "".join(f" --host {host}" for host in reading.destination.hosts)
+        message += f" for {', '.join(reading.destination.hosts)}"
+    hint = f"Remove it with 'skill-overlay uninstall {name}{flags}'."
     old = reader.bytes_in(folder / SKILL_FILE)
     if entry.commit and entry.path and (entry.skill or entry.name) in texts:
         message = f"{entry.source} no longer has '{entry.name}' in {entry.path}; it stays installed"

@@ -81,7 +81,10 @@ def read_source(
         path = absolute_path(source)
         offer, hint = _read_path(path, names, host, user)
     if not offer.releases:
-        empty = error("source.empty", f"there is no {SKILL_FILE} in this", path, hint=hint)
+        message = f"there is no {SKILL_FILE} in this"
+        if any(each.id == "host.excluded" for each in offer.remarks):
+            message, hint = f"{host} gets no such skill of this", "Choose another --host."
+        empty = error("source.empty", message, path, hint=hint)
         raise SkillOverlayError(empty, *offer.remarks)
     return offer._replace(releases=list(map(_without_personal_blocks, offer.releases)))
 

@@ -128,11 +128,16 @@ def _screened_if_shared(rendering: Rendering) -> Rendering:
 
 def _unfitted_warnings(rendering: Rendering) -> Iterator[Diagnostic]:
     """Warn of what the host would change in files that a build in place never writes."""
+    project, hint = rendering.project, "Build into a folder."
+    plain = [source.folder.name for source in project.skills if not source.is_template]
+    if plain and (project.fit.has_keys or project.fit.replace):
+        message = f"in place, plain skills are not fitted to {rendering.host}: {some_of(plain)}"
+        yield warning("host.in-place", message, hint=hint)
     for skill in rendering.skills:
         kept = {file.path for file in skill.files if not (file.is_rendered or file.layer)}
         if names := kept & {change.file for change in skill.host_changes}:
             message = f"in place, these are not fitted to {rendering.host}: {some_of(names)}"
-            yield warning("host.in-place", message, skill.folder, hint="Build into a folder.")
+            yield warning("host.in-place", message, skill.folder, hint=hint)
 
 
 def _in_place(project: Project, request: BuildRequest) -> Build:

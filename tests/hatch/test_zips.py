@@ -1,4 +1,5 @@
 import shutil
+import tarfile
 import zipfile
 
 import pytest
@@ -71,3 +72,12 @@ def test_the_host_upload_gives_zips_that_break_no_rule(project):
     project.write("skills/qa/SKILL.md", "---\nname: qa\nmodel: opus\ndescription: Tests.\n---\n")
     assert "upload.rejected" not in project.build("-t", "skill")
     assert b"model" not in read_zip(project / "dist/qa.zip")["qa/SKILL.md"]
+
+
+def test_an_sdist_keeps_what_only_its_own_host_lacks(project):
+    project.configure(f'{HOOK}host = "codex"\nhosts.codex.exclude = ["ship"]')
+    project.template("qa")
+    project.template("ship")
+    project.build("-t", "sdist")
+    with tarfile.open(next((project / "dist").glob("*.tar.gz"))) as archive:
+        assert any(name.endswith("ship/SKILL.md.tmpl") for name in archive.getnames())

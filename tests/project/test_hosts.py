@@ -193,7 +193,7 @@ def test_a_misspelt_host_is_named(project, cli):
 def test_in_place_says_what_it_cannot_fit(careful, project, cli):
     project.template()
     project.write("skills/qa/guide.md", "CLAUDE.md")
-    assert ids(cli, "build", "--in-place", "--host=codex") == ["host.in-place"]
+    assert ids(cli, "build", "--in-place", "--host=codex") == ["host.in-place"] * 2
     assert project.read("skills/qa/guide.md") == "CLAUDE.md"
 
 
@@ -220,3 +220,24 @@ def test_imported_macros_and_the_frontmatter_reach_the_body_and_its_partials(pro
 def test_a_variable_called_frontmatter_stays_the_projects(project):
     project.template(body="{{ frontmatter }}")
     assert skill("qa", variables={"frontmatter": "mine"}).text.endswith("mine")
+
+
+@pytest.mark.parametrize("tag", ["who | yaml", "who | indent(2)", "who | trim", "[who]"])
+def test_a_filter_does_not_expose_the_users_variable(careful, project, tag):
+    project.template(body=f"{{{{ {tag} }}}}")
+    project.overlay('---\nvariables:\n  who: |\n    Ask "CLAUDE.md"\n    in CLAUDE.md\n---\n')
+    assert skill("qa").text.count("CLAUDE.md") == 2
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "  description: X\n  hooks: 1",
+        "description: X\n? hooks\n: 1",
+        "hooks: &d X\ndescription: *d",
+        'description: "X\nhooks: y"',
+    ],
+)
+def test_a_key_that_cannot_be_dropped_by_its_lines_is_an_error(careful, project, keys):
+    project.write("skills/careful/SKILL.md", f"---\n{keys}\n---\n")
+    assert "host.keys" in [each.id for each in render_skills(host="codex").diagnostics]

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hatch_skill_overlay.context.agents import BY_HOST
+from hatch_skill_overlay.diagnostics import error
 from hatch_skill_overlay.document.codex_policy import (
     MANUAL_KEY,
     POLICY_FILE,
     is_manual,
     with_policy,
 )
-from hatch_skill_overlay.document.fitting import HostChange
+from hatch_skill_overlay.document.fitting import HostChange, drops_cleanly
 from hatch_skill_overlay.document.frontmatter import text_at
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.overlay.parse import Overlay
@@ -22,6 +23,11 @@ from hatch_skill_overlay.sources.template.renderer import Rendered, Renderer
 
 
 def fitted_base(base: Rendered, renderer: Renderer, outputs: Outputs) -> Rendered:
+    if not drops_cleanly(base.text or "", renderer.project.fit):
+        message = f"the keys that {renderer.host} does not get cannot be taken out of this YAML"
+        hint = "Start a line with each key, indent all other lines, and spell out any alias."
+        outputs.findings.append(error("host.keys", message, base.path, 1, hint))
+        return base
     if fitted := renderer.fit(base.text or "", is_skill=True):
         outputs.host_changes += (HostChange(SKILL_FILE, words) for words in fitted.changes)
         return base.fitted(fitted)

@@ -187,7 +187,7 @@ def render_project(
     host = host or project.settings.host
     if names and project.settings.hosts:
         sources, names = skills_named(names, sources, Renderer(project, host)), ()
-    project = project.for_host(host)
+    project = project.for_host(host, is_for_others_too=audience is Audience.SDIST)
     if project.not_for_host:
         sources = (
             project.skills

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -148,8 +149,10 @@ class Renderer:
 
 
 def _texts_in(value: object) -> Iterator[str]:
+    """Each line of each text in a value, also as a filter such as `yaml` or `tojson` prints it."""
     if isinstance(value, str):
-        yield value
+        for line in filter(None, map(str.strip, value.splitlines())):
+            yield from (line, json.dumps(line)[1:-1], json.dumps(line, ensure_ascii=False)[1:-1])
     elif isinstance(value, Mapping | list):
         for each in value.values() if isinstance(value, Mapping) else value:
             yield from _texts_in(each)
