@@ -15,7 +15,7 @@ def worst(cli, host):
     """`e` for an error, `w` for a warning and `-` for neither."""
     result = cli("check", "qa", "--json", "--host", host, code=None)
     found = json.loads(result.stdout)["diagnostics"]
-    letter = min((each["severity"][0] for each in found), default="-")
+    letter = min((e["severity"][0] for e in found if e["id"] != "host.unknown"), default="-")
     assert result.exit_code == (letter == "e")
     return letter
 
