@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
+from urllib.parse import unquote
 
 from hatch_skill_overlay.document.text import split_lines
 
@@ -63,9 +64,11 @@ _NOT_A_LITERAL = re.compile(
     r"^[$%<{\[(/~.@#\\]|\$[{(]|\{\{|://|\.\.\.|…|^[\w.]+[(\[]|^[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+$"
     r"|^[A-Z0-9]+(?:_[A-Z0-9]+)+$|^(?:sha\d+[:-]|arn:|pk_|phc_|0x[0-9a-fA-F]{40}$)|[^ -~]"
 )
+# A call, a chain of calls, or the end of one. Between quotes, these may be part of a password.
+_CODE = re.compile(r"[A-Za-z_]{3}\(|\(\)|[)\]][.)\]]|=>|->|::|\?\.|</")
 _PLACEHOLDER = re.compile(
     r"example|sample|placeholder|changeme|change[_-]|dummy|redacted|replace|your|xxxx|\*\*\*"
-    r"|passw|p[a@4][s$5]{2}w[o0]r|s[e3]cr[e3]t|(?<![a-z])(?:fake|test|demo|here|todo)(?![a-z])"
+    r"|passw|secret|(?<![a-z])(?:fake|test|demo|here|todo)(?![a-z])"
     r"|abc123|qwerty|deadbeef|hunter2|a1b2c3|letmein|tr0ub4dor",
     re.IGNORECASE,
 )
@@ -94,6 +97,7 @@ _ODD_PAIR = re.compile(
     r"|[bcdfghkmpw](?=[bcdfgkmnpvwx])(?!(?<=c)k|(?<=m)[bmp]|(?<=[dg])[bgmn]))"
 )
 _NAMES_A_PASSWORD = re.compile("pass|pwd|user|admin|token", re.IGNORECASE)
+_SIGNS_FOR_LETTERS = str.maketrans("@4$5301!", "aasseoii")
 
 
 @dataclass(frozen=True)
@@ -102,12 +106,15 @@ class Secret:
 
     line: int
     kind: str
+    more_lines: int = 0
+    """How many lines it takes after the first."""
 
 
 def find_secrets(text: str) -> list[Secret]:
     spans = _spans(text)
     ends = list(accumulate(map(len, split_lines(text)))) if spans else []
-    return [Secret(bisect_right(ends, start) + 1, kind) for start, _, kind in spans]
+    places = ((bisect_right(ends, a), bisect_right(ends, z - 1), kind) for a, z, kind in spans)
+    return [Secret(first + 1, kind, last - first) for first, last, kind in places]
 
 
 def redact(text: str) -> str:
@@ -118,6 +125,13 @@ def redact(text: str) -> str:
         parts += (text[position:start], REDACTED, re.sub(r"[^\r\n]+", "", text[start:stop]))
         position = stop
     return "".join([*parts, text[position:]])
+
+
+def without_secrets_of(source: str, text: str) -> str:
+    """The text without the secrets of `source`, which out of their place may not look like any."""
+    for start, stop, _ in _spans(source):
+        text = text.replace(source[start:stop], REDACTED)
+    return text
 
 
 def hide_logins(text: str) -> str:
@@ -167,13 +181,18 @@ def _assignments(text: str) -> Iterator[tuple[int, int, str]]:
         position = start + max(len(value), 1)
         if _NO_CREDENTIAL.search(text[max(match.start() - 24, 0) : match.start()]):
             continue
-        if _is_credential(value, is_password=is_password):
+        is_code = not match["quote"] and _CODE.search(value)
+        if not is_code and _is_credential(value, is_password=is_password):
             yield start, position, "password" if is_password else "key or token"
 
 
 def _is_credential(value: str, *, is_password: bool) -> bool:
     """Whether a value that only its place marks as a credential looks like a real one."""
     if len(value) < (8 if is_password else 16) or _NOT_A_LITERAL.search(value):
+        return False
+    # A sample says what it is, however it is spelt: `MyP4ss!`, `s3cr3t-1`.
+    spelt = unquote(value).translate(_SIGNS_FOR_LETTERS).lower()
+    if "secret" in spelt or ("pass" if is_password else "passw") in spelt:
         return False
     if is_password and value.isalpha() and _is_random_letters(value):
         return True

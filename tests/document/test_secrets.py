@@ -33,6 +33,9 @@ REAL = [
     ("DB_PASSWORD={}", noise(16, string.ascii_letters), "password"),
     ("curl -u admin:{} host", noise(14), "password"),
     ('DB_PASSWORD="{}"', "Wq7!" + "mZ2#kp", "password"),
+    ('password = "{}"', "Wq7!" + "mZk(2#).kp", "password"),
+    ("The password is {}.", "Wq7!" + "mZ2#kp", "password"),
+    ("postgres://u:{}@host", "Wq7%40" + "mZ2%23kp", "password"),
     ('{{"apiKey": "{}"}}', noise(32, HEX), "key or token"),
     ("aws_secret_access_key = {}", noise(40), "key or token"),
     ("Authorization: Bearer {}", noise(40), "authorization header"),
@@ -44,7 +47,7 @@ REAL = [
 def test_a_real_secret_is_found_and_redacted(template, value, kind):
     text = f"one\r\n{template.format(value)}\nlast\n"
 
-    assert find_secrets(text) == [Secret(2, kind)]
+    assert find_secrets(text) == [Secret(2, kind, template.count("\n"))]
     assert value not in redact(text)
     assert redact(text).count("\n") == text.count("\n")
     assert redact(text).endswith("\nlast\n")
@@ -71,6 +74,13 @@ def test_a_real_secret_is_found_and_redacted(template, value, kind):
         "redis://:XXXXXXXXXXXX@cache",
         "ftp://me:abcdefghijklmnop@host",
         "password = getValueFromVault",
+        "await screen.findByText(/password is missing/i)).toBeVisible();",
+        "password = $form->get2Fa()->value1",
+        "const password = user?.v2Login?.pw1!;",
+        "let token = Vault::v2::load_token_b64(path)?;",
+        "mysql://me:My%50%40ssw0rd%21@db",
+        'Log in with the password "G00dP4ss#1".',
+        "API_KEY=my-S3cr3t-k3y-9f8A7b6C",
         "https://example.com:8080/a@b",
         f"commit {noise(40, HEX)}, sha256:{noise(64, HEX)}",
         f"nextPageToken: {noise(32)}",
