@@ -84,6 +84,7 @@ def plan_fields(plan: SkillPlan) -> dict[str, object]:
         "path": skill.file,
         "state": plan.state,
         "edits": [_edit_fields(result) for result in plan.edits],
+        **({"grant": plan.grant.why} if plan.grant else {}),
         "overlays": [
             {
                 "layer": overlay.layer,
@@ -137,7 +138,7 @@ def layers_of(plan: SkillPlan) -> str:
     for overlay in overlays.every:
         remark = "" if overlay.layer is plan.skill.scope else " (attached)"
         parts.append(f"{overlay.layer} {FOR_ALL if overlay.is_for_all else 'overlay'}{remark}")
-    return ", ".join(parts)
+    return ", ".join([*parts, "grant"] if plan.grant else parts)
 
 
 def print_plan(plan: SkillPlan, state: str | None = None) -> None:
@@ -190,6 +191,8 @@ def _rows(plan: SkillPlan) -> Iterator[tuple[str, ...]]:
         )
     for overlay in plan.overlays.beside:
         yield overlay.layer, status("ATTACHED"), output.shown(overlay.path)
+    if plan.grant:
+        yield "grant", status("APPLIED"), plan.grant.why
 
 
 def _edit_fields(result: EditResult) -> dict[str, object]:

@@ -23,7 +23,8 @@ def revert(
 ) -> None:
     """Undo one edit, or go back to the skill as it was installed.
 
-    ID names one edit; 'log' lists them. Your overlay files stay.
+    ID names one edit; 'log' lists them. The ID 'grant' names the grant of an X.yaml. Your
+    overlay files stay.
     """
     places = installed.current_places(workspace, to_write=True)
     skill, record = find_record(name, places)

@@ -51,6 +51,8 @@ class Event(StrEnum):
     """Like `OVERLAY`, for the overlay for all skills."""
     FILE = "file"
     """Like `OVERLAY`, for one of an overlay's files."""
+    GRANT = "grant"
+    """The overlay that blocks what an `X.yaml`, named as its reason, does not grant."""
 
 
 def _now() -> str:
@@ -113,6 +115,11 @@ class Ledger:
         return entries[-1] if entries and entries[-1].id else None
 
     @property
+    def grant(self) -> LedgerEntry | None:
+        entries = self._since_reset(Event.GRANT)
+        return entries[-1] if entries and entries[-1].id else None
+
+    @property
     def files(self) -> dict[str, LedgerEntry]:
         """The files that the overlays have, by their names in the ledger."""
         latest = {entry.file: entry for entry in self._since_reset(Event.FILE)}
@@ -128,7 +135,8 @@ class Ledger:
 
     @property
     def has_changes(self) -> bool:
-        return bool(self.edits or self.overlay or self.overlay_for_all or self.pointers)
+        layers = (self.edits, self.overlay, self.overlay_for_all, self.pointers, self.grant)
+        return any(layers)
 
     @property
     def was_uninstalled(self) -> bool:
@@ -149,7 +157,7 @@ def migrated(text: str, entries: Iterable[LedgerEntry]) -> str:
 
     It stays at format 1 for as long as it can, so that a teammate's earlier release reads it.
     """
-    if any(entry.event in (Event.FOR_ALL, Event.FILE) for entry in entries):
+    if any(entry.event in (Event.FOR_ALL, Event.FILE, Event.GRANT) for entry in entries):
         return text.replace(f"{PREFIX}:ledger v1 ", f"{PREFIX}:ledger v2 ", 1)
     return text
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.document.names import FOR_ALL, OVERLAY_FILE, OWN_FILES
 from hatch_skill_overlay.document.text import decode
 from hatch_skill_overlay.overlay.parse import Overlay, OwnFile, parse_overlay
@@ -66,6 +67,18 @@ def kept_overlay(entry: LedgerEntry, skill: InstalledSkill, record: Record) -> O
     folder = skill.folder / FOR_ALL if is_for_all else skill.folder
     overlay = parse_overlay(decode(data), skill.scope, folder / OVERLAY_FILE)
     return replace(overlay, files=kept_files(record, folder, is_for_all))
+
+
+def kept_grant(skill: InstalledSkill, record: Record) -> Overlay | None:
+    """The overlay that bounds the skill where it is. Only the record has it."""
+    if (entry := record.ledger.grant) is None:
+        return None
+    path = record.folder / entry.snapshot
+    if (data := record.content_of(entry)) is None:
+        message = f"the copy of the grant of {entry.why} is missing or was changed"
+        hint = "Run 'skill-overlay install' with its X.yaml again."
+        raise SkillOverlayError(error("store.damaged", message, path, hint=hint))
+    return parse_overlay(decode(data), skill.scope, path)
 
 
 def names_ever_added(record: Record) -> set[str]:

@@ -238,7 +238,8 @@ def _versions(
     entries = (*record.ledger.of(Event.OVERLAY), *record.ledger.of(Event.FOR_ALL))
     copies = {(entry.event, entry.id): entry for entry in entries if live.name == SKILL_FILE}
     overlays = filter(None, (kept_overlay(entry, skill, record) for entry in copies.values()))
+    has_grant = record.ledger.grant and live.name == SKILL_FILE
     for own in (*([each] for each in overlays), list(kept_overlays(skill, record))):
-        if own and copies:
+        if (own and copies) or has_grant:
             layers = replace(layers_of(skill, text, (), own, record), pointer=None)
             yield compose(Base(edited), layers).merged.text

@@ -49,6 +49,7 @@ def _what_we_may_have_written(
         Event.OVERLAY,
         Event.FOR_ALL,
         Event.FILE,
+        Event.GRANT,
         Event.POINTER,
         Event.RESET,
     )

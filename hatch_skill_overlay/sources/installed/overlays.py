@@ -34,7 +34,7 @@ from hatch_skill_overlay.records.receipt import digest_of_variables
 from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.sources.installed.anchors import earlier_texts
 from hatch_skill_overlay.sources.installed.checkouts import paths_into_checkout
-from hatch_skill_overlay.sources.installed.copies import is_copy, kept_files
+from hatch_skill_overlay.sources.installed.copies import is_copy, kept_files, kept_grant
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.edits.replay import Edit
@@ -87,7 +87,8 @@ def layers_of(
 ) -> Layers:
     """The layers of an installed skill.
 
-    It holds the overlays of its own scope, and points to the other's.
+    It holds the overlays of its own scope, and points to the other's. A grant goes on last, so
+    that no overlay unblocks a tool.
     """
     ledger = record.ledger
     # A workspace's skill also serves teammates who have no hook.
@@ -96,7 +97,7 @@ def layers_of(
     edited = set() if skill.checkout else {each.file for each in ledger.edits} - {SKILL_FILE}
     return Layers(
         edits,
-        [overlay.without_variables() for overlay in overlays],
+        [each.without_variables() for each in (*overlays, kept_grant(skill, record)) if each],
         pointer,
         earlier_texts(overlays, skill, record),
         dict(paths_into_checkout(upstream, skill, edited)),

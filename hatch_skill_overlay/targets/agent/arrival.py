@@ -56,7 +56,7 @@ def deliveries(plan: SkillPlan, reach: Reach, places: Places) -> dict[Layer, Del
     own = (Delivery.HOOK if is_hooked else Delivery.NONE) if skill.checkout else Delivery.FILE
     has_applied = any(each.status is Status.APPLIED for each in plan.edits)
     found = {Layer.EDIT: own if has_applied else Delivery.NONE} if plan.edits else {}
-    if plan.overlays.within:
+    if plan.overlays.within or (plan.grant and not skill.checkout):
         found[skill.scope] = own
     for attached in plan.overlays.beside:
         is_attached = (

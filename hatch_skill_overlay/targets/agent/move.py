@@ -199,6 +199,10 @@ def _warnings(old: InstalledSkill, record: Record, new: InstalledSkill) -> Itera
         message = "your personal edits go into a workspace's skill and store, which get committed"
         hint = f"'skill-overlay diff {new.name_to_type}' shows them. Read it before you commit."
         yield warning("move.shared", message, new.file, hint=hint)
+    if grant := record.ledger.grant:
+        message = f"the grant of {grant.why} is not moved, so '{new.name}' is not bounded"
+        hint = f"Run 'skill-overlay wrap {new.name_to_type}', and install its X.yaml."
+        yield warning("move.unbounded", message, new.file, hint=hint)
     if record.ledger.pointers and not old.workspace:
         message = f"an overlay for '{old.name}' in any other workspace is not moved"
         hint = "Run the same command in each workspace that has one."

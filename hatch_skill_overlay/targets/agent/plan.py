@@ -107,7 +107,9 @@ def plan_skill(
 
 def _sparing_a_clone(skill: InstalledSkill, overlays: Overlays, record: Record) -> InstalledSkill:
     """The skill, as a checkout if it is a clone that only an overlay for all skills touches."""
-    is_singled_out = overlays.inside or overlays.attached or record.ledger.edits
+    is_singled_out = (
+        overlays.inside or overlays.attached or record.ledger.edits or record.ledger.grant
+    )
     if (
         is_singled_out
         or skill.workspace
@@ -256,7 +258,7 @@ def _plan_main(
     edited = main.upstream if (encoded := composed.edited.encode()) == main.upstream else encoded
     # The stamp also tells of an upgrade for the other files, so an edit of any file needs it.
     is_edited = composed.edited != base.text or any(f.wanted is not None for f in others)
-    if not (is_edited or overlays.within or pointers):
+    if not (is_edited or overlays.within or pointers or record.ledger.grant):
         return (
             FilePlan(main, edited, None),
             Merged((Span(edited, Layer.BASE, None, 1),)),

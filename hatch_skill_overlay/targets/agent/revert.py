@@ -89,15 +89,16 @@ def _to_undo(record: Record, edit_id: str | None) -> list[LedgerEntry]:
     """
     if edit_id in {entry.id for entry in record.ledger.of(Event.REVERT)}:
         return []
+    if edit_id == Event.GRANT and record.ledger.of(Event.GRANT):
+        return [replace(grant, id=Event.GRANT)] if (grant := record.ledger.grant) else []
     return [find_edit(record, edit_id)] if edit_id else record.ledger.edits
 
 
 def _record_reverts(record: Record, edit_id: str | None) -> tuple[LedgerEntry, ...]:
     edits = _to_undo(record, edit_id)
     for entry in edits:
-        record.add(
-            LedgerEntry(Event.REVERT, entry.id, file=entry.file, what=f"undone: {entry.what}")
-        )
+        row = LedgerEntry(Event.REVERT, entry.id, file=entry.file, what=f"undone: {entry.what}")
+        record.add(replace(row, event=Event.GRANT, id="") if entry.event is Event.GRANT else row)
     if not edit_id:
         record.add(LedgerEntry(Event.RESET, what="back to what the installer wrote"))
     return tuple(edits)

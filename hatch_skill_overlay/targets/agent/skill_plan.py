@@ -28,9 +28,10 @@ from hatch_skill_overlay.records.installer_links import (
     link_differences,
     target_of,
 )
-from hatch_skill_overlay.records.ledger import Event
+from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.sources.installed.anchors import earlier_texts
+from hatch_skill_overlay.sources.installed.copies import kept_grant
 from hatch_skill_overlay.sources.installed.live_file import (
     LiveFile,
 )
@@ -121,6 +122,11 @@ class SkillPlan:
         return bool(self.reaches) and all(reach.obstacle for reach in self.reaches)
 
     @property
+    def grant(self) -> LedgerEntry | None:
+        """The row of the grant that bounds the skill where it is."""
+        return self.record.ledger.grant if self.record else None
+
+    @property
     def is_yours(self) -> bool:
         """Whether you changed this skill, or a change of yours is just leaving it."""
         return self.state is not State.UNTOUCHED
@@ -150,6 +156,7 @@ class SkillPlan:
         overlays = [
             *(each.without_variables() for each in self.overlays.within),
             *(replace(each, header=NO_HEADER) for each in self.overlays.beside),
+            *filter(None, [kept_grant(self.skill, self.record)]),
         ]
         earlier = earlier_texts(overlays, self.skill, self.record)
         return apply_overlays(self.files[0].base, overlays, earlier)

@@ -122,6 +122,7 @@ def _left_without_skill(arrivals: Arrivals) -> Iterator[Diagnostic]:
         elif not found.ledger.was_uninstalled and (
             found.ledger.edits
             or found.ledger.overlay
+            or found.ledger.grant
             or _has_idle_overlay(found, places, installed)
         ):
             yield _missing(found, installed, names[found.ledger.name] > 1)
