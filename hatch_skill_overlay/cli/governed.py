@@ -10,8 +10,9 @@ import click
 from hatch_skill_overlay.cli import output
 
 if TYPE_CHECKING:
-    from hatch_skill_overlay.pins.enforce import Limits
+    from hatch_skill_overlay.pins.limits import Limits
     from hatch_skill_overlay.pins.lint import Governed
+    from hatch_skill_overlay.pins.wrapper import Wrapper
 
 
 def governed_fields(governed: Governed) -> dict[str, object]:
@@ -25,6 +26,15 @@ def governed_fields(governed: Governed) -> dict[str, object]:
         "drift": drift and {"files": drift.files, "causes": drift.causes, "diff": drift.diff},
         "scopes": wrapper.runner.scopes,
         "allowed_tools": wrapper.runner.tools,
+        **decision_fields(wrapper),
+    }
+
+
+def decision_fields(wrapper: Wrapper | None) -> dict[str, object]:
+    return {
+        "denied_commands": wrapper.denied if wrapper else (),
+        "granted": wrapper.granted if wrapper else {},
+        "accepted": wrapper.accepted if wrapper else {},
     }
 
 
@@ -47,3 +57,5 @@ def print_governed(results: Sequence[Governed]) -> None:
         for each in results
     ]
     output.print_table(rows, header=("Wrapped skill", "Pin", "State", "Scopes", "Tools"))
+    decisions = [(each.wrapper.name, *line) for each in results for line in each.wrapper.decisions]
+    output.print_table(decisions, indent="  ")

@@ -32,7 +32,7 @@ from hatch_skill_overlay.targets.agent.install_plan import Action, Install
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 if TYPE_CHECKING:
-    from hatch_skill_overlay.pins.enforce import Limits
+    from hatch_skill_overlay.pins.limits import Limits
 
 _COLOURS = {Action.INSTALLED: "green", Action.UPGRADED: "green", Action.REFUSED: "red"}
 
@@ -92,6 +92,8 @@ def install(
         if only_list:
             _list(opened.offer(folders[0], names, places), opened, as_json)
             return
+        if wrapper and not new_name and _bound_in_place(wrapper, names, places, dry_run, as_json):
+            return
         with output.progress("Reading"):
             wanted, remarks = from_source(
                 opened, names, folders, places, force=force, new_name=new_name
@@ -138,15 +140,46 @@ def _from_locks(
     )
 
 
+def _bound_in_place(
+    wrapper: Path, names: Sequence[str], places: Places, dry_run: bool, as_json: bool
+) -> bool:
+    """Bound the wrapped skill where it is, if it is an installed one. Returns whether it is."""
+    from hatch_skill_overlay.pins.borrowed import wrapped_by
+    from hatch_skill_overlay.pins.enforce import require_sound
+    from hatch_skill_overlay.pins.in_place import bound_in_place
+    from hatch_skill_overlay.pins.wrapper import require_wrapper
+
+    try:
+        before = wrapped_by(require_wrapper(wrapper), places).plan
+    except SkillOverlayError:
+        # The usual way gives every reason at once.
+        return False
+    if before is None:
+        return False
+    sound = require_sound(wrapper, names, places)
+    plan = bound_in_place(sound, before.skill, places, dry_run=dry_run)
+    limits = sound.limits(plan.skill.hosts)
+    if as_json:
+        fields = {**installed.plan_fields(plan), "action": "bounded"}
+        output.print_json({"skills": [fields], **vars(limits)}, plan.diagnostics)
+    else:
+        installed.print_plan(plan)
+        output.print_diagnostics(plan.diagnostics)
+        print_limits(limits)
+        if plan.grant and not dry_run:
+            output.say(f"To take it out: skill-overlay revert {plan.skill.name_to_type} grant")
+    return True
+
+
 def _limits(
     wrapper: Path, results: Sequence[Install], hosts: Sequence[str], places: Places
 ) -> Limits | None:
-    from hatch_skill_overlay.pins.enforce import bounded_release
+    from hatch_skill_overlay.pins.enforce import require_sound
 
     skills = [each.skill for each in results if each.action is not Action.REFUSED]
     reached = {host for skill in skills for host in (*skill.hosts, *(w.host for w in skill.ways))}
     served = [host for host in hosts if host in reached]
-    return bounded_release(wrapper, (), places).limits(served) if skills else None
+    return require_sound(wrapper, (), places).limits(served) if skills else None
 
 
 def _list(offer: Offer, source: OpenSource, as_json: bool) -> None:

@@ -26,9 +26,10 @@ layout.raised
 link.broken
 lock.digest lock.invalid lock.left-out lock.missing lock.unknown
 match.bad-line match.empty-note match.unknown-skill match.words-only
-move.elsewhere move.refused move.shared
+move.elsewhere move.refused move.shared move.unbounded
 name.duplicate name.invalid name.missing
-note.link note.no-target note.scope note.secret note.undecided
+note.anonymised note.description note.link note.no-target note.scope note.secret note.set-aside
+  note.undecided
 output.edited output.folder output.link output.missing output.not-ignored output.orphaned
   output.stale output.tracked
 overlay.anchor-ambiguous overlay.anchor-followed overlay.anchor-missing overlay.anchor-unsure
@@ -54,8 +55,8 @@ template.failed template.foreign template.include template.limit template.object
   template.undefined
 text.command text.invisible text.missing-file text.past-cut
 upload.rejected
-wrap.input wrap.installed wrap.limits-dropped wrap.narrowed wrap.outdated wrap.unbounded
-  wrap.ungranted wrap.unpinned wrap.unverified
+wrap.input wrap.installed wrap.lapsed wrap.limits-dropped wrap.narrowed wrap.outdated
+  wrap.unbounded wrap.ungranted wrap.unpinned wrap.unverified
 yaml.invalid yaml.too-large
 """
 

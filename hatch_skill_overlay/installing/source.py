@@ -64,7 +64,7 @@ class OpenSource:
         if wrapper := self.wrapper:
             from hatch_skill_overlay.pins.enforce import bounded_release
 
-            return Offer([bounded_release(wrapper, list(names), places).release], ())
+            return Offer([bounded_release(wrapper, list(names), places)], ())
         require_folder(self)
         offer = offer_for(destination, self.package or self.path, names, places, plain)
         if not self.commit:

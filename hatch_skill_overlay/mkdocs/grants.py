@@ -22,4 +22,5 @@ def grant_of(governed: Governed, paths: Paths) -> GrantView:
         # Hints name local paths, and a diff may hold personal text.
         governed.diagnostics if paths.is_local else (),
         drift.diff if drift and paths.is_local else "",
+        tuple(f"{label} {text}" for label, text in wrapper.decisions),
     )

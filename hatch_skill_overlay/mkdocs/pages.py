@@ -208,6 +208,7 @@ def _grants_table(grants: Sequence[GrantView], pages: Mapping[GrantView, str], p
     return rows and (
         '<div class="so-scroll" tabindex="0"><table class="so-table" aria-label="Pins and grants">'
         f"<tr><th>Wrapped as</th><th>Pin</th><th>Scopes</th><th>Tools</th></tr>{rows}</table></div>"
+        + "".join(f"<p>{escape(f'{g.name}: {line}')}</p>" for g in grants for line in g.decisions)
         + _problems([each for grant in grants for each in grant.diagnostics], paths)
     )
 

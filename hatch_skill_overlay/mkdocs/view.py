@@ -77,6 +77,8 @@ class GrantView:
     tools: tuple[str, ...]
     diagnostics: tuple[Diagnostic, ...]
     diff: str
+    decisions: tuple[str, ...] = ()
+    """The commands that it denies, and what the user granted or accepted."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -29,6 +30,8 @@ from hatch_skill_overlay.records.installers import (
     record_in,
     record_paths,
 )
+from hatch_skill_overlay.records.ledger import Event, LedgerEntry
+from hatch_skill_overlay.records.store import open_record
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.targets.agent.plan import plan_skill
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
@@ -54,9 +57,14 @@ class Borrowed:
     file: Path
     plan: SkillPlan | None = None
     """If it is an installed skill."""
+    places: Places | None = field(default=None, compare=False)
 
     @cached_property
     def data(self) -> bytes:
+        """Its `SKILL.md`, without a grant that is a layer of it: that follows from the pin."""
+        if self.plan and self.places:
+            with suppress(SkillOverlayError):
+                return _without_grant(self.plan.skill, self.places) or read_bytes(self.file)
         return read_bytes(self.file)
 
     @cached_property
@@ -93,7 +101,8 @@ class Borrowed:
         live = self.plan.files[0].live if self.plan and self.plan.files else None
         files = {name: pin_of(data) for name, data in self.bundled.items()}
         upstream = pin_of(live.made_from) if live and live.made_from is not None else None
-        return Pin(pin_of(self.data), files, upstream)
+        own = pin_of(self.data)
+        return Pin(own, files, None if upstream == own else upstream)
 
     def path_of(self, name: str) -> Path:
         return self.file if name == SKILL_FILE else self.file.parent / name
@@ -149,7 +158,7 @@ def by_ref(ref: Ref, registry: Path | None, places: Places) -> Borrowed | None:
     if len({each.data for each in matches}) > 1:
         hint = f"Give the path of one: {', '.join(str(each.file) for each in matches)}"
         raise SkillOverlayError(error("skill.ambiguous", f"several skills match {ref}", hint=hint))
-    return Borrowed(ref, matches[0].file, matches[0].plan) if matches else None
+    return replace(matches[0], ref=ref) if matches else None
 
 
 def wrapped_by(wrapper: Wrapper, places: Places, registry: Path | None = None) -> Borrowed:
@@ -179,7 +188,20 @@ def _is_same_installed_file(one: Path, other: Path) -> bool:
 
 def _installed(skill: InstalledSkill, places: Places, file: Path) -> Borrowed:
     vendor = next(_vendors(skill, places), UNKNOWN_VENDOR)
-    return Borrowed(Ref(vendor, name_from(skill.bare_name)), file, plan_skill(skill, places))
+    ref = Ref(vendor, name_from(skill.bare_name))
+    return Borrowed(ref, file, plan_skill(skill, places), places)
+
+
+def _without_grant(skill: InstalledSkill, places: Places) -> bytes | None:
+    """The `SKILL.md` that we would have written without its grant, if we wrote it with one."""
+    record = open_record(skill)
+    if not record.ledger.grant:
+        return None
+    record.add(LedgerEntry(Event.GRANT))
+    for main in plan_skill(skill, places, record).files[:1]:
+        if main.live.is_ours and not main.live.is_hand_edited:
+            return main.wanted or main.live.made_from or main.live.upstream
+    return None
 
 
 def _vendors(skill: InstalledSkill, places: Places) -> Iterator[str]:

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, error, warning
-from hatch_skill_overlay.pins.needs import Need, ruled_out_by_intent, scopes_of_intent
-from hatch_skill_overlay.pins.scopes import HARMLESS, allows, meets
+from hatch_skill_overlay.pins.needs import (
+    Need,
+    needs_of_tool,
+    ruled_out_by_intent,
+    scopes_of_intent,
+)
+from hatch_skill_overlay.pins.scopes import HARMLESS, SHELL, allows, meets
 from hatch_skill_overlay.pins.wrapper import Runner
 
 LEAST = "fs.read"
@@ -20,9 +25,16 @@ class GrantLimits:
     scopes: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
     intent: str = ""
+    objective: str = ""
 
-    def __bool__(self) -> bool:
+    @property
+    def replace_the_grant(self) -> bool:
+        """An objective alone only takes from a grant that there is."""
         return bool(self.scopes or self.tools or self.intent)
+
+    @property
+    def purpose(self) -> str:
+        return f"{self.intent}. {self.objective}"
 
 
 @dataclass(frozen=True)
@@ -41,12 +53,12 @@ def narrowest(needs: Sequence[Need], limits: GrantLimits) -> Grant:
     refused = [
         asked for asked in limits.scopes if not any(meets([asked], scope) for scope in needed)
     ]
-    refused += sorted(scopes_of_intent(limits.intent) - needed)
+    refused += sorted(scopes_of_intent(limits.purpose) - needed)
     scopes = {scope for scope in needed if not limits.scopes or meets(limits.scopes, scope)}
-    scopes -= ruled_out_by_intent(limits.intent)
+    scopes -= ruled_out(limits)
     # The shell can do anything, so it comes only with its own scope.
     tools = {tool for scope, tool in pairs if tool and scope in scopes}
-    tools -= {"shell.exec"} - scopes
+    tools -= {SHELL} - scopes
     if limits.tools or limits.scopes:
         refused += [asked for asked in limits.tools if not any(allows([asked], t) for t in tools)]
         tools = {tool for tool in tools if allows(limits.tools, tool)}
@@ -54,6 +66,37 @@ def narrowest(needs: Sequence[Need], limits: GrantLimits) -> Grant:
         # A scope that none of these tools could use is not part of the narrowest grant.
         scopes &= {scope for scope, tool in pairs if tool is None or tool in tools}
     return Grant(tuple(sorted(scopes)), tuple(sorted(tools)), tuple(dict.fromkeys(refused)))
+
+
+def ruled_out(limits: GrantLimits) -> set[str]:
+    """What either text rules out. Neither gives back what the other takes."""
+    return ruled_out_by_intent(limits.intent) | ruled_out_by_intent(limits.objective)
+
+
+def kept(runner: Runner, needs: Sequence[Need], limits: GrantLimits) -> Grant:
+    """The runner's grant, less what the objective rules out.
+
+    A new pin is no reason to give what was withheld, or to take what was added by hand.
+    """
+    gone = ruled_out(limits)
+    tools = (t for t in runner.tools if not _serves_only(t, gone))
+    scopes = tuple(scope for scope in runner.scopes if scope not in gone)
+    return Grant(scopes, tuple(tools), narrowest(needs, limits).refused)
+
+
+def _serves_only(tool: str, scopes: set[str]) -> bool:
+    served = {scope for scope, _ in needs_of_tool(tool)}
+    return bool(served) and served <= scopes
+
+
+def widened(grant: Grant, needs: Sequence[Need]) -> Grant:
+    """The grant with these needs met. Scopes that had no list of tools still have none."""
+    scopes = (*grant.scopes, *(n.scope for n in needs if not meets(grant.scopes, n.scope)))
+    wanted = {n.tool for n in needs if n.tool and not allows(grant.tools, n.tool)}
+    wanted -= {SHELL} - set(scopes)
+    tools = (*grant.tools, *sorted(wanted)) if grant.tools or not grant.scopes else ()
+    refused = tuple(each for each in grant.refused if each not in scopes)
+    return replace(grant, scopes=tuple(dict.fromkeys(scopes)), tools=tools, refused=refused)
 
 
 def ungranted(needs: Sequence[Need], *runners: Runner) -> dict[str, Need]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 from hatch_skill_overlay.context.project import Project
@@ -18,10 +19,12 @@ from hatch_skill_overlay.document.text import read_text
 from hatch_skill_overlay.document.yaml_editor import Value, parse_yaml
 from hatch_skill_overlay.pins.borrowed import missing, parse_ref, skill_file
 from hatch_skill_overlay.pins.lint import Governed
-from hatch_skill_overlay.pins.scopes import allows, intersection
+from hatch_skill_overlay.pins.needs import SCOPES, needs_of_tool
+from hatch_skill_overlay.pins.scopes import allows, intersection, meets, tools_for
 from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER, is_yaml
 
-_LOOKS_LIKE_GRAPH = re.compile(r"^(?:steps| +graph):.*?[\s{]skill:", re.MULTILINE | re.DOTALL)
+_LOOKS_LIKE_GRAPH = re.compile(r"(?ms)^(?:steps| +graph|methods|runners):.*?[\s{]skill:")
+_MANIFESTS = (WRAPPER_FILE, "run.yaml")
 
 
 @dataclass(frozen=True)
@@ -65,10 +68,11 @@ def read_steps(path: Path) -> list[GraphStep]:
 
 def _step_lists(document: Value) -> Iterator[list[Value]]:
     """Each list of graph steps in the document. A part of another form is some other tool's."""
-    runners: list[Value] = []
-    with suppress(SkillOverlayError):
-        runners += document["runners"].table().values()
-    for start, keys in [(document, ["steps"]), *((each, ["graph", "steps"]) for each in runners)]:
+    starts = [document]
+    for key in ("runners", "methods"):
+        with suppress(SkillOverlayError):
+            starts += document[key].table().values()
+    for start, keys in product(starts, (["steps"], ["graph", "steps"])):
         with suppress(SkillOverlayError):
             if any(map(_is_step, items := start.at(keys).items())):
                 yield items
@@ -106,12 +110,14 @@ def _is_step(item: Value) -> bool:
 
 def _step(item: Value) -> GraphStep:
     scopes, tools = item["scopes"], item["allowed_tools"]
+    # `run.yaml` names a method after a `#`.
+    skill, _, method = item["skill"].text().partition("#")
     return GraphStep(
         item.path,
         item["skill"].line,
         item["id"].text(),
-        item["skill"].text() or None,
-        item["runner"].text() or None,
+        skill or None,
+        item["runner"].text() or method or None,
         scopes.texts() if scopes else None,
         tools.texts() if tools else None,
     )
@@ -132,7 +138,7 @@ def _is_own(file: Path, project: Project) -> bool:
     The root does not count as a source folder, since it holds other people's skills too.
     """
     has_source = any(each != project.root and file.is_relative_to(each) for each in project.sources)
-    return has_source or reader.is_file(file.with_name(WRAPPER_FILE))
+    return has_source or any(reader.is_file(file.with_name(name)) for name in _MANIFESTS)
 
 
 def _with_raw_skill_warning(step: GraphStep, hint: str) -> GraphStep:
@@ -145,15 +151,28 @@ def _limited_by(step: GraphStep, governed: Governed) -> GraphStep:
     wrapper = governed.wrapper
     runner = next((each for each in wrapper.runners if each.name == step.runner), wrapper.runner)
     scopes = runner.scopes if step.scopes is None else intersection(step.scopes, runner.scopes)
-    tools = runner.tools or step.tools
-    if runner.tools and step.tools is not None:
-        tools = tuple(tool for tool in step.tools if allows(runner.tools, tool))
+    offered = runner.tools or tuple(tools_for(runner.scopes)) or None
+    tools = offered if step.tools is None else step.tools
+    if tools is not None:
+        allowed = (tool for tool in tools if not runner.tools or allows(runner.tools, tool))
+        tools = tuple(tool for tool in allowed if _is_usable(tool, scopes, runner.scopes))
     found = tuple(_no_scopes_warning(step, runner.scopes)) if not scopes else ()
     if step.runner not in (None, runner.name):
         message = f"step '{step.id}' names the runner '{step.runner}', which its overlay lacks"
         hint = f"The overlay has: {', '.join(each.name for each in wrapper.runners)}."
         found += (warning("graph.unknown-runner", message, step.graph, step.line, hint),)
     return replace(step, scopes=tuple(scopes), tools=tools, overlay=wrapper.path, diagnostics=found)
+
+
+def _is_usable(tool: str, scopes: Sequence[str], granted: Sequence[str]) -> bool:
+    """Whether a step with these of the overlay's scopes has a use for the tool.
+
+    Scopes are open strings. If we cannot tell which of them a tool serves, any will do.
+    """
+    served = [scope for scope, _ in needs_of_tool(tool)]
+    if any(meets(granted, scope) for scope in served) or set(granted) <= set(SCOPES):
+        return any(meets(scopes, scope) for scope in served) if served else bool(scopes)
+    return bool(scopes)
 
 
 def _no_scopes_warning(step: GraphStep, granted: Sequence[str]) -> Iterator[Diagnostic]:

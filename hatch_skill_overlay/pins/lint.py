@@ -13,7 +13,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warni
 from hatch_skill_overlay.pins.borrowed import Borrowed, wrapped_by
 from hatch_skill_overlay.pins.drift import Drift, find_drift
 from hatch_skill_overlay.pins.grant import check_runner
-from hatch_skill_overlay.pins.hazards import invisible_in, secrets_in
+from hatch_skill_overlay.pins.hazards import invisible_in, not_accepted, secrets_in
 from hatch_skill_overlay.pins.wrapper import Wrapper, read_wrapper
 from hatch_skill_overlay.records.installers import installed_from
 
@@ -80,7 +80,8 @@ def examine(wrapper: Wrapper, places: Places, registry: Path | None = None) -> G
     try:
         borrowed = wrapped_by(wrapper, places, registry)
         drift = find_drift(wrapper, borrowed)
-        found += [*([drift.diagnostic(wrapper)] if drift else []), *secrets_in(borrowed)]
+        found += [drift.diagnostic(wrapper)] if drift else []
+        found += not_accepted(secrets_in(borrowed), wrapper)
         found += invisible_in(borrowed)
     except SkillOverlayError as problem:
         return Governed(wrapper, diagnostics=(*problem.diagnostics, *found))

@@ -35,12 +35,21 @@ from hatch_skill_overlay.pins.grant import (
     GrantLimits,
     check_runner,
     is_risky,
+    kept,
     narrowest,
     ungranted,
+    widened,
 )
-from hatch_skill_overlay.pins.hazards import invisible_in, secrets_in, unbounded_in
-from hatch_skill_overlay.pins.needs import Need, find_needs
-from hatch_skill_overlay.pins.scopes import meets
+from hatch_skill_overlay.pins.hazards import (
+    Finding,
+    invisible_in,
+    not_accepted,
+    secrets_in,
+    unbounded_in,
+)
+from hatch_skill_overlay.pins.needs import Need, NeedsFound, commands_ruled_out, find_needs
+from hatch_skill_overlay.pins.review import Review, granted_needs, lapsed
+from hatch_skill_overlay.pins.scopes import SHELL, meets
 from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER, as_wrapper_file, wrapper_files
 from hatch_skill_overlay.pins.wrapper import Runner, Wrapper, require_wrapper, wrapper_text
 
@@ -63,6 +72,7 @@ class WrapRequest:
     limits: GrantLimits = field(default_factory=GrantLimits)
     runner_type: str | None = None
     repin: bool = False
+    review: Review = field(default_factory=Review)
 
 
 @dataclass(frozen=True)
@@ -76,8 +86,10 @@ class Proposal:
     diagnostics: tuple[Diagnostic, ...] = ()
     blockers: tuple[Diagnostic, ...] = ()
     """Those of the diagnostics that keep it from being ready."""
-    before: Runner | None = None
-    """The grant that this one replaces, if it is another."""
+    before: Wrapper | None = None
+    """The one that it replaces, if that has another grant."""
+    programs: Sequence[str] = ()
+    findings: Sequence[Finding] = ()
 
     @property
     def decision(self) -> Decision:
@@ -113,40 +125,56 @@ def plan_proposal(proposal: Proposal) -> Plan:
 
 
 def _propose(request: WrapRequest, borrowed: Borrowed, old: Wrapper, is_new: bool) -> Proposal:
-    findings = find_needs(borrowed.texts)
-    drift = find_drift(old, borrowed)
-    grant = narrowest(findings.needs, request.limits)
-    # A new pin is no reason to give what was withheld, or to take what was added by hand.
-    if old.runner.scopes and not request.limits:
-        grant = Grant(old.runner.scopes, old.runner.tools)
-    kind = request.runner_type or old.runner.type
-    runner = replace(old.runner, type=kind, scopes=grant.scopes, tools=grant.tools)
-    runners = tuple(runner if each is old.runner else each for each in old.runners)
-    wrapper = replace(old, pin=borrowed.pin, runners=runners)
+    found, drift = find_needs(borrowed.texts), find_drift(old, borrowed)
+    findings = [*secrets_in(borrowed), *unbounded_in(borrowed, found)]
+    wrapper = request.review.recorded(old, findings, borrowed)
+    needs = (*found.needs, *granted_needs(wrapper))
+    wrapper, grant = _with_grant(replace(wrapper, pin=borrowed.pin), found, request)
+    runner = wrapper.runner
 
-    hint = _hint(findings.needs, runner)
-    bounds = list(check_runner(replace(runner, line=None), borrowed.file, hint))
+    bounds = list(check_runner(replace(runner, line=None), borrowed.file, _hint(needs, runner)))
     stale = [drift.diagnostic(old)] if drift and not request.repin else []
-    refusals = [*secrets_in(borrowed), *unbounded_in(borrowed, findings)]
+    refusals = [*request.review.faults(findings, borrowed), *not_accepted(findings, wrapper)]
     blockers = (*refusals, *stale, *(each for each in bounds if each.is_error or is_risky(runner)))
-    notes = [*invisible_in(borrowed), *_refused_warning(grant)]
+    notes = [*lapsed(old, wrapper), *invisible_in(borrowed), *_refused_warning(grant)]
     if runner.scopes and not stale:
-        notes += _ungranted_warnings(findings.needs, runner, borrowed)
+        notes += _ungranted_warnings(needs, wrapper, borrowed)
 
     old_text = None if is_new else read_text(old.path)
-    needs_writing = is_new or runner != old.runner or old.pin is None or request.repin
+    is_changed = replace(wrapper, pin=old.pin) != old
+    needs_writing = is_new or is_changed or old.pin is None or request.repin
     text = wrapper_text(wrapper, old_text) if needs_writing and not blockers else None
-    diagnostics = (*refusals, *stale, *bounds, *notes)
+    is_regranted = old.runner.scopes and (runner, wrapper.denied) != (old.runner, old.denied)
     return Proposal(
         borrowed,
         wrapper,
         None if text == old_text else text,
-        findings.needs,
+        needs,
         drift,
-        diagnostics,
+        (*refusals, *stale, *bounds, *notes),
         blockers,
-        old.runner if old.runner.scopes and runner != old.runner else None,
+        old if is_regranted else None,
+        found.programs,
+        findings,
     )
+
+
+def _with_grant(wrapper: Wrapper, found: NeedsFound, request: WrapRequest) -> tuple[Wrapper, Grant]:
+    old, limits, own = wrapper.runner, request.limits, granted_needs(wrapper)
+    needs, is_kept = [*found.needs, *own], old.scopes and not limits.replace_the_grant
+    grant = kept(old, needs, limits) if is_kept else narrowest(needs, limits)
+    grant = widened(grant, [need for need in own if need.scope in request.review.granted])
+    denied = list(wrapper.denied if is_kept else ())
+    for purpose in (limits.intent, limits.objective) if meets(grant.scopes, SHELL) else ():
+        denied += sorted(commands_ruled_out(purpose, found.commands))
+    kind = request.runner_type or old.type
+    runner = replace(old, type=kind, scopes=grant.scopes, tools=grant.tools)
+    return replace(
+        wrapper,
+        runners=tuple(runner if each is old else each for each in wrapper.runners),
+        denied=tuple(dict.fromkeys(denied)),
+        granted={s: why for s, why in wrapper.granted.items() if meets(grant.scopes, s)},
+    ), grant
 
 
 def _hint(needs: Sequence[Need], runner: Runner) -> str:
@@ -168,20 +196,20 @@ def _flags(grant: Grant) -> str:
 def _refused_warning(grant: Grant) -> Iterator[Diagnostic]:
     if grant.refused:
         message = f"not granted, since the skill shows no need for it: {', '.join(grant.refused)}"
-        yield warning(
-            "wrap.narrowed", message, hint="If you know better, add it to X.yaml by hand."
-        )
+        hint = "If you know better, add it with --grant SCOPE --why TEXT."
+        yield warning("wrap.narrowed", message, hint=hint)
 
 
 def _ungranted_warnings(
-    needs: Sequence[Need], runner: Runner, borrowed: Borrowed
+    needs: Sequence[Need], wrapper: Wrapper, borrowed: Borrowed
 ) -> Iterator[Diagnostic]:
     # Flags replace the grant, so those for one need alone would take back those for another.
     hint = f"To grant all that it needs: {_flags(narrowest(needs, GrantLimits()))}"
-    for what, need in ungranted(needs, runner).items():
+    for what, need in ungranted(needs, wrapper.runner).items():
         found = need.evidence
         message = f"the skill needs {what}, which is not granted: {found.reason}"
-        yield warning("wrap.ungranted", message, borrowed.path_of(found.file), found.line, hint)
+        path = borrowed.path_of(found.file) if found.line else wrapper.path
+        yield warning("wrap.ungranted", message, path, found.line or None, hint)
 
 
 def _resolve(request: WrapRequest, places: Places) -> tuple[Borrowed, Wrapper, bool]:
@@ -220,7 +248,8 @@ def _resolve(request: WrapRequest, places: Places) -> tuple[Borrowed, Wrapper, b
         return borrowed, wrapper, True
     old = require_wrapper(wrapper.path)
     if request.repin:
-        return borrowed, replace(wrapper, pin=old.pin, runners=old.runners, line=old.line), False
+        moved = replace(old, skill=wrapper.skill, ref=wrapper.ref, registry=wrapper.registry)
+        return borrowed, replace(moved, wrapped_path=wrapper.wrapped_path), False
     target = hide_logins(old.target) or "nothing"
     message = f"this file wraps {target}, which is another skill or version"
     hint = "Move it to this one with --repin, or give this one another vendor with --ref."

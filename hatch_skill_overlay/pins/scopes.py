@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable
 
 HARMLESS = frozenset({"fs.read", "git.read", "web.read", "repo:read", "repo.read"})
@@ -15,6 +16,10 @@ CLAUDE_TOOLS = {
     "web.search": ("WebSearch",),
 }
 """The tools of Claude Code that each of runx's stands for."""
+
+SHELL = "shell.exec"
+COMMAND = re.compile(r"[\w./][\w ./:=@+-]*", re.ASCII)
+"""What may stand in an agent's rule for a command."""
 
 _OTHER_NAMES = {
     "fs.read": ("repo:read", "repo.read"),
@@ -56,6 +61,11 @@ def allows(grants: Iterable[str], tool: str) -> bool:
     server = "__".join(tool.split("__")[:2])
     names = {tool_name(tool), *((server, f"{server}__*") if tool.startswith("mcp__") else ())}
     return not names.isdisjoint(map(tool_name, grants))
+
+
+def tools_for(scopes: Collection[str]) -> list[str]:
+    """The tools that the scopes call for, where no list names any."""
+    return [t for t in CLAUDE_TOOLS if meets(scopes, "web.read" if t.startswith("web.") else t)]
 
 
 def tool_name(name: str) -> str:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, short_path
 from hatch_skill_overlay.document.text import digest, read_text
 from hatch_skill_overlay.document.yaml_editor import OneLine, Value, parse_yaml, with_value
+from hatch_skill_overlay.pins.scopes import COMMAND
 from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER
 from hatch_skill_overlay.records.versions import require_known_format
 
-VERSION = 1
+VERSION = 2
 
 _OURS = ("runx", "overlay")
 _WRAPS: tuple[tuple[str, ...], ...] = (("wraps",), (*_OURS, "wraps"))
@@ -53,6 +54,21 @@ class Wrapper:
     runners: tuple[Runner, ...] = (Runner(),)
     line: int | None = None
     """That of `wraps`."""
+    denied: tuple[str, ...] = ()
+    """Commands that the shell is not to run."""
+    granted: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The scopes that the user added, each with the reason."""
+    accepted: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The ids of the findings that the user waived, each with the reason."""
+
+    @property
+    def decisions(self) -> list[tuple[str, str]]:
+        """What the user decided beyond scopes and tools, as labelled lines."""
+        return [
+            *([("Denied", ", ".join(self.denied))] if self.denied else []),
+            *(("Granted", f"{scope}: {why}") for scope, why in self.granted.items()),
+            *(("Accepted", f"{finding}: {why}") for finding, why in self.accepted.items()),
+        ]
 
     @property
     def name(self) -> str:
@@ -120,6 +136,9 @@ def wrapper_in(document: Value) -> Wrapper | None:
         _pin(document),
         runners or (Runner(line=document["runners"].line),),
         wraps[0].line,
+        tuple(map(_command, ours["denied_commands"].items())),
+        _reasons(ours["granted"]),
+        _reasons(ours["accepted"]),
     )
 
 
@@ -137,20 +156,42 @@ def wrapper_text(wrapper: Wrapper, old_text: str | None) -> str:
             text = with_value(text, path, keys, by_path if wrapper.wrapped_path else wrapper.ref)
         document = parse_yaml(text, path)
     own = ("runners", runner.name)
+    # It stays at format 1 for as long as it can, so that a teammate's earlier release reads it.
     values: dict[tuple[str, ...], object] = {
         (*own, "type"): runner.type,
         (*own, *_scope_keys(document.at(own))): runner.scopes,
         (*own, *_tool_keys(document.at(own))): runner.tools,
-        (*_OURS, "format"): VERSION,
+        (*_OURS, "format"): VERSION if wrapper.decisions else 1,
         **dict.fromkeys(_pin_keys(document) or [_PINNED_DIGEST], pin.digest),
         (*_OURS, "upstream_digest"): pin.upstream,
         (*_OURS, "registry"): wrapper.registry,
+        (*_OURS, "denied_commands"): wrapper.denied,
+        (*_OURS, "granted"): wrapper.granted,
+        (*_OURS, "accepted"): wrapper.accepted,
     }
     for keys, value in values.items():
         if value or document.at(keys):
             text = with_value(text, path, keys, value)
     # An empty table says that there were none, so that a script which comes later is drift.
     return with_value(text, path, (*_OURS, "bundled_files"), pin.files)
+
+
+def _command(value: Value) -> str:
+    if not COMMAND.fullmatch(value.text()):
+        hint = "Give its first words, such as 'git push', without stars, commas or brackets."
+        raise value.invalid("this is no command that an agent can deny", hint)
+    return value.text()
+
+
+def _reasons(table: Value) -> dict[str, str]:
+    for value in (each for each in table.table().values() if not each.text()):
+        raise value.invalid(f"{value.label} has no reason", "Say why after the colon.")
+    return {key: printable(value.text()) for key, value in table.table().items()}
+
+
+def printable(reason: str) -> str:
+    """The reason on one line, without the control codes that would reach a terminal."""
+    return "".join(filter(str.isprintable, " ".join(reason.split())))
 
 
 def _pin_keys(document: Value) -> list[tuple[str, ...]]:

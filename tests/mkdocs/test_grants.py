@@ -31,3 +31,9 @@ def test_a_built_site_has_the_grant_and_not_the_borrowed_text(project):
     assert ">stale<" in project.read("site/skills/index.html")
     site = [data for name, data in project.contents().items() if name.startswith("site/")]
     assert not any(b"Their words" in data for data in site)
+
+
+def test_a_built_site_says_what_the_user_granted_and_why(cli, project):
+    cli("wrap", VENDORED, "--grant", "fs.write", "--why", "It saves <b>")
+    build(project, "--strict")
+    assert "Granted fs.write: It saves &lt;b&gt;" in project.read("site/skills/index.html")

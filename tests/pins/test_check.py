@@ -20,7 +20,9 @@ RUNNERS = "runners: {default: {scopes: [fs.read], runx: {allowed_tools: [fs.read
         ("wraps: vendor/digest\n" + RUNNERS, ["wrap.unpinned"]),
         (WRAPS.replace("./", "https://example.invalid/") + RUNNERS, ["wrap.unverified"]),
         (WRAPS + RUNNERS + "runx: {overlay: {pinned_digest: 'sha256:0'}}", ["yaml.invalid"]),
-        (WRAPS + RUNNERS + "runx: {overlay: {format: 2}}", ["format.newer"]),
+        (WRAPS + RUNNERS + "runx: {overlay: {format: 3}}", ["format.newer"]),
+        (WRAPS + RUNNERS + "runx: {overlay: {denied_commands: ['a), b']}}", ["yaml.invalid"]),
+        (WRAPS + RUNNERS + "runx: {overlay: {accepted: {secret-0: }}}", ["yaml.invalid"]),
         (WRAPS + RUNNERS + RUNNERS, ["yaml.invalid"]),
         (WRAPS + "runners: [a]", ["yaml.invalid"]),
         ("wraps: [", ["yaml.invalid"]),
@@ -76,7 +78,31 @@ def test_a_skill_without_an_overlay_is_raw_unless_it_is_your_own(report, project
     assert "step 'b'" in found["message"]
 
 
-@pytest.mark.parametrize("shape", ["steps: {}", "runners:\n  main:\n    graph:\n      steps: {}"])
+def test_the_tools_of_a_step_follow_its_scopes(report, project, wrapped):
+    project.write("own/SKILL.md", DIGEST)
+    project.write("own/run.yaml", "methods: {}\n")
+    project.write(
+        "flow/run.yaml",
+        "methods:\n  go:\n    steps:\n"
+        "      - {id: a, skill: ../skills-overlays/acme/digest#default, scopes: [web.read]}\n"
+        "      - {id: b, tool: {module: b.mjs, export: b}}\n"
+        "      - {id: c, skill: ../own#go}\n"
+        "      - {id: d, skill: ../vendor/digest#go}\n",
+    )
+    result = report("check", "flow/run.yaml")
+    assert [step["effective_tools"] for step in result["steps"]] == [["web.search"], *[None] * 3]
+    assert [(d["id"], d["line"]) for d in result["diagnostics"]] == [("graph.raw-skill", 7)]
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "steps: {}",
+        "runners:\n  main:\n    graph:\n      steps: {}",
+        "runners:\n  main:\n    steps: {}",
+        "methods:\n  main:\n    steps: {}",
+    ],
+)
 def test_a_step_gets_what_both_it_and_the_overlay_allow(cli, report, project, wrapped, shape):
     project.write(OVERLAY, project.read(OVERLAY).replace("web.read]", "web.read, 'repo:*']"))
     steps = [
@@ -91,7 +117,7 @@ def test_a_step_gets_what_both_it_and_the_overlay_allow(cli, report, project, wr
     assert [(s["effective_scopes"], s["effective_tools"]) for s in result["steps"]] == [
         (["fs.read", "repo:read"], ["fs.read"]),
         (["fs.read", "web.read", "repo:*"], ["fs.read", "web.search"]),
-        ([], ["fs.read", "web.search"]),
+        ([], []),
         (["fs.write"], None),
     ]
     assert ids(result) == ["graph.unknown-runner", "graph.no-scopes"]

@@ -63,7 +63,6 @@ def test_a_registry_skill_comes_with_its_scripts_and_takes_your_overlay(cli, pro
     cli("install", OVERLAY)
     assert (home / ".claude/skills/digest/run.sh").stat().st_mode & 0o100
     assert "Use bullets." in home.read(LIVE)
-    assert "Write" in frontmatter(home.read(LIVE))["disallowed-tools"]
 
 
 @pytest.mark.parametrize(
@@ -85,11 +84,51 @@ def test_what_is_not_sound_is_refused(report, project, home, wrapped, text, old,
     assert not (home / ".claude").exists()
 
 
-def test_a_wrapped_skill_that_is_installed_is_not_rewritten(cli, report, home, vendored):
-    cli("install", vendored)
-    cli("wrap", "--ref", "acme/digest")
-    assert ids(report("install", OVERLAY, code=1)) == ["wrap.installed"]
-    assert home.read(LIVE) == DIGEST
+def test_what_the_shell_can_do_anyway_is_not_blocked(cli, report, project, home):
+    text = skill("Bash, mcp__mail__send", "```sh\ngit log | jq .\necho done\n```\n")
+    project.write(VENDORED, text)
+    flags = ("--scope", "shell.exec,git.read", "--tool", "Bash")
+    assert report("wrap", VENDORED, "--ref", "acme/digest", *flags)["programs"] == ["git", "jq"]
+    result = report("install", OVERLAY)
+    assert frontmatter(home.read(LIVE))["disallowed-tools"] == ["mcp__mail__send"]
+    assert any(line.startswith("The skill runs git, jq.") for line in result["not_enforced"])
+
+
+SHIP = "```sh\ngit status\ngit commit\ngh pr create\ngh pr view\ncurl -X POST $U\n```\n"
+
+
+@pytest.mark.parametrize("flag", ["--intent", "--objective"])
+@pytest.mark.parametrize(
+    ("purpose", "denied", "withheld"),
+    [
+        ("ship it", [], ""),
+        ("commit, but no git push", ["gh pr create", "git push"], "web.write"),
+        ("read-only", ["gh pr create", "git commit", "git push"], "git.write web.write"),
+        ("never run `git push --force`", ["git push --force"], ""),
+        ("Don't git reset --hard or `git branch -D`", ["git branch -D", "git reset --hard"], ""),
+        ("no curl, and never make a mess of `docs/`", ["curl"], ""),
+        ("never git push unless I say so", [], ""),
+    ],
+)
+def test_a_command_that_is_ruled_out_is_denied(
+    cli, report, project, home, flag, purpose, denied, withheld
+):
+    project.write(VENDORED, skill(None, SHIP))
+    result = report("wrap", VENDORED, "--ref", "acme/digest", flag, purpose)
+    needed = {"git.read", "git.write", "shell.exec", "web.read", "web.write"}
+    assert set(result["runner"]["scopes"]) == needed - set(withheld.split())
+    assert report("wrap", OVERLAY, "--repin")["denied_commands"] == denied
+    gaps = " ".join(report("install", OVERLAY)["not_enforced"])
+    rules = [f"{shell}({each} *)" for each in denied for shell in ("Bash", "PowerShell")]
+    assert frontmatter(home.read(LIVE)).get("disallowed-tools", []) == rules
+    assert ("still runs from a script" in gaps) == bool(denied)
+
+
+def test_an_objective_gives_back_nothing_that_was_withheld(cli, report, project):
+    project.write(VENDORED, skill("Read, Write, WebSearch"))
+    cli("wrap", VENDORED, "--ref", "acme/digest", "--intent", "never write files")
+    runner = report("wrap", OVERLAY, "--objective", "works offline")["runner"]
+    assert (runner["scopes"], runner["allowed_tools"]) == (["fs.read"], ["fs.read"])
 
 
 @needs_symlinks

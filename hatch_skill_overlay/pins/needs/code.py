@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile
 
 from hatch_skill_overlay.pins.needs import credentials, programs
@@ -18,6 +18,7 @@ from hatch_skill_overlay.pins.needs.imports import (
     library_needs,
     unexplained,
     with_full_names,
+    with_unknown_marked,
 )
 from hatch_skill_overlay.pins.needs.libraries import STARTS_PROCESS, calls_of
 from hatch_skill_overlay.pins.needs.model import (
@@ -34,7 +35,7 @@ from hatch_skill_overlay.pins.needs.unbounded import unbounded_commands, unbound
 
 _MAX_NESTING = 4
 _TRIVIAL_PROGRAMS = programs.KEYWORDS | programs.names(
-    "echo printf cd export [ [[ fi done esac true"
+    "echo printf cd export [ [[ fi done esac true false exit shift break continue trap wait pwd"
 )
 _SECRET_VARIABLE = re.compile(rf"\$(?:\{{|env:)?({credentials.VARIABLE})")
 _SETS_SECRET = re.compile(rf"({credentials.VARIABLE})=")
@@ -49,13 +50,18 @@ _COMMAND_TEXT = re.compile(rf"(?:[\[\s]*{_STRING},?){{1,40}}")
 
 
 def code_clues(
-    language: str, text: str, line: int, source: Source, depth: int = 0
+    language: str, text: str, line: int, source: Source, depth: int = 0, own: Collection[str] = ()
 ) -> Iterator[Clue]:
-    """The clues in a piece of code. `line` is the number of the text's first line."""
+    """The clues in a piece of code.
+
+    `line` is the number of the text's first line, and `own` names the skill's own modules.
+    """
     if depth > _MAX_NESTING:
         return
     lines = _without_comments(text)
     imports = [] if language == "shell" else imports_in(lines)
+    if language != "other":
+        imports = with_unknown_marked(imports, own)
     inferred = list(library_needs(lines, imports))
     lines = with_full_names(lines, imports)
     found = [
@@ -121,7 +127,9 @@ def _command_clues(commands: Sequence[Command], source: Source, depth: int) -> I
         for scope, reason in _needs_of(command, call):
             # That a skill runs `echo` is the least telling reason to give it a shell.
             is_trivial = scope == SHELL and call is not None and call.program in _TRIVIAL_PROGRAMS
-            yield Clue(scope, SHELL, command.line, reason, Source.PROSE if is_trivial else source)
+            rank = Source.PROSE if is_trivial else source
+            title = call.title if call and scope == SHELL and not is_trivial else ""
+            yield Clue(scope, SHELL, command.line, reason, rank, title)
         yield from _command_clues(command.inner, source, depth)
         if call:
             yield from _embedded_clues(command, call, source, depth + 1)

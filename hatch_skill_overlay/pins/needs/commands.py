@@ -63,6 +63,15 @@ class Call:
         words = self.operands[:2] if is_service else _table_key(self)[1:]
         return " ".join([self.program, *(w for w in words if re.fullmatch("[a-z:-]{1,24}", w))])
 
+    @property
+    def known_title(self) -> str:
+        """Like `title`, for a command in a sentence, where any word may follow it."""
+        words = self.title.split()
+        if self.program not in programs.SERVICES:
+            return self.title
+        verbs = [n for n, word in enumerate(words) if word in programs.VERBS_OF_CHANGE]
+        return " ".join(words[: verbs[0] + 1] if verbs else words[:1])
+
 
 def call_of(words: Sequence[str]) -> Call | None:
     index = 0

@@ -26,9 +26,10 @@ from hatch_skill_overlay.pins.needs.model import (
 
 # By name in lower case, without underscores, across the agents.
 _TOOLS = {
-    (FS_READ, FS_READ): "read glob grep ls notebookread readfile readmanyfiles listdirectory",
-    (FS_WRITE, FS_WRITE): "write edit multiedit notebookedit writefile editfile applypatch",
-    (SHELL, SHELL): "bash shell powershell runshellcommand runinterminal terminal exec",
+    (FS_READ, FS_READ): "fsread read glob grep ls notebookread readfile readmanyfiles "
+    "listdirectory",
+    (FS_WRITE, FS_WRITE): "fswrite write edit multiedit notebookedit writefile editfile applypatch",
+    (SHELL, SHELL): "shellexec bash shell powershell runshellcommand runinterminal terminal exec",
     (WEB_READ, WEB_FETCH): "webfetch fetch",
     (WEB_READ, WEB_SEARCH): "websearch googlewebsearch",
 }

@@ -14,6 +14,7 @@ from hatch_skill_overlay.pins.needs.programs import SCOPES_OF, names
 from hatch_skill_overlay.pins.needs.prohibitions import (
     introduces_bad_example,
     is_bad_label,
+    is_listed_as_banned,
     without_prohibitions,
 )
 from hatch_skill_overlay.pins.needs.prose import sentence_needs
@@ -54,11 +55,17 @@ def document_clues(lines: Sequence[str]) -> Iterator[Clue]:
             continue
         if passage.language is not None:
             yield from _block_clues(passage, commands)
-        elif not (passage.lead_in == passage.heading and is_bad_label(passage.heading)):
+        elif not _is_forbidden(passage):
             yield from prose_clues(passage.text, passage.line, commands)
     # One step may save a download, and a later one run it.
     for line_number, reason in unbounded_commands(commands):
         yield Clue(UNBOUNDED, SHELL, line_number, reason, Source.COMMAND)
+
+
+def _is_forbidden(passage: ReadingUnit) -> bool:
+    heading, lead_in = passage.heading, passage.lead_in
+    is_labelled = lead_in == heading and is_bad_label(heading)
+    return is_labelled or is_listed_as_banned(passage.text, heading, lead_in)
 
 
 def prose_clues(text: str, first_line: int, commands: list[Command]) -> Iterator[Clue]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from hatch_skill_overlay.document.frontmatter import parse_frontmatter
@@ -24,7 +24,7 @@ from hatch_skill_overlay.pins.needs.model import (
     NeedsFound,
     Source,
 )
-from hatch_skill_overlay.pins.needs.programs import LANGUAGES, names
+from hatch_skill_overlay.pins.needs.programs import KNOWN, LANGUAGES, names
 from hatch_skill_overlay.pins.needs.prose import as_orders
 
 _EXCERPT_LENGTH = 100
@@ -56,14 +56,18 @@ def find_needs(files: Mapping[str, str]) -> NeedsFound:
     """What a skill needs. `files` holds `SKILL.md` and its other files, by relative POSIX path."""
     texts = {path: redact(to_lf(text).lstrip("\ufeff")) for path, text in files.items()}
     skill = next((text for path, text in texts.items() if _is_skill(path)), "")
-    ranked = []
+    modules = (path.lower() for path in texts if _kind(path, "") in ("python", "javascript"))
+    own = {part.partition(".")[0] for path in modules for part in path.split("/")}
+    ranked, commands = [], set()
     for path, text in texts.items():
         if _NOT_FOR_THE_AGENT.search(path) and path not in skill:
             continue
         lines = text.split("\n")
         # Hidden from the reader and not from the search: a password may be a variable, so a need.
         quotable = hide_logins(text).split("\n")
-        for clue in _clues(path, lines, texts, skill):
+        for clue in _clues(path, lines, texts, skill, own):
+            if _is_program(clue):
+                commands.add(clue.command)
             line = min(clue.line, len(lines))
             evidence = Evidence(path, line, hide_logins(clue.reason), _excerpt(quotable[line - 1]))
             is_reference = clue.source is not Source.SCRIPT and not _is_skill(path)
@@ -73,14 +77,24 @@ def find_needs(files: Mapping[str, str]) -> NeedsFound:
     return NeedsFound(
         tuple(need for scope in SCOPES for need in needs if need.scope == scope),
         tuple(need.evidence for need in needs if need.scope == UNBOUNDED),
+        tuple(sorted(commands)),
     )
+
+
+def _is_program(clue: Clue) -> bool:
+    """Whether the clue names a program. In a script, an unknown word is mostly its own function."""
+    program = clue.command.partition(" ")[0]
+    is_plain = re.fullmatch(r"[a-z][\w.+-]{1,40}", program, re.ASCII)
+    return bool(is_plain) and (program in KNOWN or clue.source is not Source.SCRIPT)
 
 
 def _is_skill(path: str) -> bool:
     return path.lower() == "skill.md"
 
 
-def _clues(path: str, lines: Sequence[str], files: Mapping[str, str], skill: str) -> Iterator[Clue]:
+def _clues(
+    path: str, lines: Sequence[str], files: Mapping[str, str], skill: str, own: Collection[str]
+) -> Iterator[Clue]:
     if _is_skill(path):
         yield from _frontmatter_clues([f"{line}\n" for line in lines])
         yield from _reference_clues(lines, files)
@@ -95,7 +109,7 @@ def _clues(path: str, lines: Sequence[str], files: Mapping[str, str], skill: str
                 yield from code_clues("shell", command[1], number, Source.SCRIPT)
     elif kind and any(lines):
         yield Clue(SHELL, SHELL, 1, "the skill brings a script", Source.SCRIPT)
-        yield from code_clues(kind, "\n".join(lines), 1, Source.SCRIPT)
+        yield from code_clues(kind, "\n".join(lines), 1, Source.SCRIPT, own=own)
 
 
 def _frontmatter_clues(lines: Sequence[str]) -> Iterator[Clue]:

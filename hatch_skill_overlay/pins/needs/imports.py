@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hatch_skill_overlay.pins.needs.model import (
     FS_READ,
@@ -27,18 +28,27 @@ _MODULES = {
     r"|twilio|sendgrid|nodemailer|stripe|kubernetes|docker|paramiko|fabric|ftplib|smtplib|imaplib"
     r"|redis|ioredis|pymongo|mongodb|elasticsearch|kafka\w*|pika|huggingface_hub|hubspot|airtable"
     r"|psycopg2?|asyncpg|pg|pymysql|mysql2?|snowflake|sqlalchemy|prisma",
-    # With these, `create` asks a question and `send` presses a key.
-    "reader": r"openai|anthropic|litellm|playwright|puppeteer|selenium|scrapy|feedparser|yt_dlp"
-    r"|yfinance|open-uri",
     "git": r"git|pygit2|dulwich|simple-git|isomorphic-git",
     "database": r"sqlite3?|better-sqlite3|duckdb",
 }
-_AT_LEAST = {"service": WEB_READ, "reader": WEB_READ, "git": GIT_READ, "database": FS_READ}
+_AT_LEAST = {"service": WEB_READ, "unknown": WEB_READ, "git": GIT_READ, "database": FS_READ}
+# Any other package may be a client. One that is missing here costs a needless `web.read`, where
+# one that is missing from a list of clients would hide a need.
+_OFFLINE = (
+    sys.stdlib_module_names - names("socket xmlrpc poplib nntplib telnetlib webbrowser")
+) | names(
+    "fs path url util child_process process readline crypto stream events buffer assert module "
+    "test yaml toml tomli dotenv click typer rich tqdm pytest pydantic jinja2 jsonschema dateutil "
+    "markdown bs4 lxml defusedxml numpy pandas scipy sklearn matplotlib seaborn pil cv2 imageio "
+    "openpyxl docx pptx pypdf pypdf2 pdfplumber pdf2image fitz reportlab "
+    "chalk commander yargs zod glob js-yaml sharp pptxgenjs pdf-lib react react-dom vitest bun"
+)
 _IMPLIED_BY = {WEB_READ: WEB_WRITE, GIT_READ: GIT_WRITE, FS_READ: FS_WRITE}
 _IMPORT = re.compile(
     r"""^[ \t]*(?:
     from[ ](?P<module>[\w.]+)[ ]import[ ](?P<members>\([^()]{0,2000}\)|.*)
-    |(?:import|const|let|var)[ ](?P<names>[\w$\s,*{}:]{1,2000}?)(?:from[ ]?|=[ ]?require\()
+    |(?:import|const|let|var)[ ](?P<names>[\w$\s,*{}:]{1,2000}?)
+        (?:from[ ]?|=[ ]?(?:require|await[ ]import)\()
         ["'](?:node:|bun:|npm:)?@?(?P<package>[^"'\n]+)
     |(?:import|use)[ ](?P<plain>\w[\w.:, ]*)
     |(?:require[ (]|import[ ])?["'](?P<quoted>[\w/-]+)["'][);]*$
@@ -51,6 +61,8 @@ _METHOD = re.compile(r"(?:\.|->)([a-z]+|[A-Z][a-z]+)(\w*)\(")
 _PLAIN_DATA = re.compile(r"\.(?:json|text|content|read|data|fetch(?:all|one))\b")
 _CHANGES = VERBS_OF_CHANGE - {"close", "start", "stop", "exec", "ready", "review"}
 _CHANGES |= names("post insert upsert append move archive transition invite reply trigger clear")
+# An unknown package may as well `add` a paragraph or `update` a figure.
+_VERBS = {"service": _CHANGES, "unknown": names("post send upload publish deploy submit reply")}
 # On their own these are what a list, a set, a table or a string does.
 _OF_CONTAINERS = names("add append clear remove replace push write")
 # In a script that has a client, these count even where we lose track of it, as in a function.
@@ -69,13 +81,25 @@ class ScriptImport:
     name: str
     """What the script calls it."""
     member: str | None = None
+    is_unknown: bool = False
+    """Whether it is a package that is neither the skill's own nor known to stay offline."""
 
     @property
     def kind(self) -> str | None:
         module = self.module.lower()
         kinds = (k for k, known in _MODULES.items() if re.match(rf"(?:{known})\b", module))
         is_client = re.search(r"(?<!Test)(?:API|Api|Client)$", self.member or self.name)
-        return next(kinds, "service" if is_client else None)
+        return next(kinds, "service" if is_client else "unknown" if self.is_unknown else None)
+
+
+def with_unknown_marked(
+    imports: Sequence[ScriptImport], own: Collection[str]
+) -> list[ScriptImport]:
+    def is_unknown(module: str) -> bool:
+        package = re.split(r"[./:]", module)[0].lower()
+        return bool(re.match("[a-z_]", package)) and package not in _OFFLINE and package not in own
+
+    return [replace(each, is_unknown=is_unknown(each.module)) for each in imports]
 
 
 def imports_in(lines: Sequence[str]) -> list[ScriptImport]:
@@ -127,7 +151,7 @@ def library_needs(lines: Sequence[str], imports: Sequence[ScriptImport]) -> Iter
 
     It follows the objects through assignments, and judges their methods by the verb.
     """
-    kinds = {each.name: kind for each in imports if (kind := each.kind) not in (None, "reader")}
+    kinds = {each.name: kind for each in imports if (kind := each.kind)}
     has_client = "service" in kinds.values()
     store = FS_WRITE if "database" in kinds.values() else WEB_WRITE if has_client else None
     for index, text in enumerate(lines if kinds else ()):
@@ -144,7 +168,7 @@ def library_needs(lines: Sequence[str], imports: Sequence[ScriptImport]) -> Iter
             if kind == "git":
                 scopes = SCOPES_OF.get(("git", verb), ())
                 yield from ((index, scope, f"calls git's {name}") for scope in scopes)
-            elif kind == "service" and verb in _CHANGES and _is_remote(name, line):
+            elif verb in _VERBS.get(kind, ()) and _is_remote(name, line):
                 yield index, WEB_WRITE, f"calls a client's {name}"
         if not _PLAIN_DATA.search(line) and (assigned := _ASSIGNS.search(line)):
             kinds[assigned[1] or assigned[2]] = kind
@@ -162,5 +186,6 @@ def unexplained(imports: Sequence[ScriptImport], scopes: Collection[str]) -> Ite
     """
     for each in imports:
         scope = _AT_LEAST.get(each.kind or "")
+        remark = ", which is not known to stay offline" if each.kind == "unknown" else ""
         if scope and scope not in scopes and _IMPLIED_BY[scope] not in scopes:
-            yield each.index, scope, f"imports {each.module}"
+            yield each.index, scope, f"imports {each.module}{remark}"

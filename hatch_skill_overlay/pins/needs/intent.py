@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
+from hatch_skill_overlay.pins.needs import programs
+from hatch_skill_overlay.pins.needs.commands import Call, call_of, scopes_of_call
 from hatch_skill_overlay.pins.needs.model import (
     FS_READ,
     FS_WRITE,
@@ -15,6 +19,7 @@ from hatch_skill_overlay.pins.needs.model import (
     WEB_READ,
     WEB_WRITE,
 )
+from hatch_skill_overlay.pins.scopes import COMMAND
 
 _GAP = r"(?: [^ ]+){0,4}? "
 _FILES = (
@@ -49,13 +54,16 @@ _LIMITS = {
     r"|(?:not|never|n't|without) (?:chang|modify|writ|touch)\w* anything": _CHANGES,
     r"offline|air-?gapped|local(?:ly)?[- ]only|only locally": {WEB_READ, WEB_WRITE},
     r"no (?:edits|editing)|(?:not|never|n't) (?:write|edit)(?= *(?:[.,;]|$))": {FS_WRITE},
-    r"no git": {GIT_READ, GIT_WRITE},
+    r"no git(?! (?:push|commit|reset|rebase|merge|checkout|clean))": {GIT_READ, GIT_WRITE},
     r"no commands": {SHELL},
 }
 _NO_NETWORK = re.compile(r"\b(?:network\w*|internet|online)\b")
 _CLAUSE_END = re.compile(r"[.;!?](?: |$)|\b(?:but|then|just|only|instead)\b|, and\b")
 _NEGATION = re.compile(r"\b(?:no|not|never|without|cannot|nor|avoid)\b|n['\u2019]t\b")
 _EXCEPTION = re.compile(r"\b(?:outside|except|other than|unless|beyond|besides)\b")
+_QUOTED = re.compile(r"`([^`]+)`")
+# What these scopes mean above all, even if the skill only says "push it".
+_USUAL_COMMANDS = {WEB_WRITE: "git push", GIT_WRITE: "git commit"}
 
 
 def scopes_of_intent(text: str) -> set[str]:
@@ -67,13 +75,47 @@ def ruled_out_by_intent(text: str) -> set[str]:
     for _, refused in _clauses(text):
         # "Never write files outside docs/" narrows a scope, and so still wants it.
         if not _EXCEPTION.search(refused):
-            scopes |= _named(refused)
+            # So does "never `git push --force`".
+            scopes |= _named(re.sub(r"(?:`[^`]*|\b\w+) --?[a-z][^`,]*`?", "", refused))
             if _NO_NETWORK.search(refused):
                 scopes.add(WEB_WRITE)
     for pattern, limited in _LIMITS.items():
         if re.search(rf"(?:\b|(?=n't))(?:{pattern})\b", text.lower()):
             scopes |= limited - scopes_of_intent(text)
     return scopes
+
+
+def commands_ruled_out(text: str, commands: Iterable[str]) -> set[str]:
+    """The commands that an intent forbids by name, and those of `commands` whose scope it does."""
+    scopes = ruled_out_by_intent(text)
+    calls = filter(None, (call_of(command.split()) for command in commands))
+    found = {call.title for call in calls if scopes & scopes_of_call(call, is_piped=False)}
+    found |= {command for scope, command in _USUAL_COMMANDS.items() if scope in scopes}
+    for _, refused in _clauses(text):
+        if not _EXCEPTION.search(refused):
+            found.update(_commands_in(refused))
+    # The clauses are in lower case, and `git branch -D` is not `git branch -d`.
+    typed = (re.search(re.escape(each), text, re.I) if " -" in each else None for each in found)
+    found = {match[0] if match else each for each, match in zip(found, typed, strict=True)}
+    return {each for each in found if not any(each.startswith(f"{other} ") for other in found)}
+
+
+def _commands_in(words: str) -> Iterator[str]:
+    for quoted in _QUOTED.findall(words):
+        # `.env` and `docs/` are files.
+        if COMMAND.fullmatch(quoted) and re.fullmatch(r"[\w-]+", quoted.split()[0]):
+            yield " ".join(quoted.split())
+    rest = re.findall(r"[\w./-]+|,", _QUOTED.sub(",", words))
+    for index, word in enumerate(rest):
+        if word in programs.KNOWN:
+            title = Call(word, word, tuple(rest[index + 1 :])).known_title
+            flags = takewhile(lambda each: each.startswith("-"), rest[index + len(title.split()) :])
+            command = " ".join([title, *flags])
+            following = rest[index + 1 : index + 2]
+            is_alone = following in ([], [","], ["or"], ["and"], ["nor"], ["commands"])
+            # In "no git history" and "never make changes", the word is no command.
+            if command != word or (is_alone and word not in programs.ALSO_WORDS):
+                yield command
 
 
 def _clauses(text: str) -> list[tuple[str, str]]:

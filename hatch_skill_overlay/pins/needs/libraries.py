@@ -15,6 +15,8 @@ _CHANGES_REMOTE = (
     r"|upload_file|put_?[oO]bject|delete_?[oO]bject|insert_?(?:[oO]ne|[mM]any)|create_issue"
     r"|create_pull|push_to_hub)\(|\bsmtplib\.|\bparamiko\."
 )
+# A client that is handed in, or loaded at run time, shows in no import.
+_ASKS_MODEL = r"\b(?:Anthropic|OpenAI)\(|\.(?:messages|completions|responses|embeddings)\.create\("
 _CALLS = {
     "python": {
         FS_READ: r"(?<![\w.])open\((?![^\n]{0,200}['\"][wax][bt+]?['\"])|\bos\.(?:walk|listdir)\("
@@ -28,9 +30,8 @@ _CALLS = {
         r"|\.rename\((?!\s*(?:\w+=|\{))|\.screenshot\(path|\.(?:imwrite|download_file|write_(?:html|image|pdf)|save_\w+)\("
         r"|\b(?:FileHandler|Pdf(?:Writer|Merger)|Workbook|SimpleDocTemplate|shelve\.open)\(|\.to_\w+\(f?['\"][^'\"]+\.\w",
         WEB_READ: r"\b(?:requests|httpx|aiohttp)\.(?:get|head|request|stream|\w*Session|\w*Client)"
-        r"\(|\b(?:urlopen|urlretrieve|HTTPS?Connection|Anthropic|OpenAI|Github|MongoClient)\("
-        r"|\bboto3\.\w|\b(?:socket|psycopg2?|pymysql|asyncpg)\.(?:create_connection|connect|socket)"
-        r"|\.(?:goto|from_pretrained)\(|\bfeedparser\.parse|\bgenai\.Client|\bimaplib\.",
+        r"\(|\b(?:urlopen|urlretrieve|HTTPS?Connection)\("
+        rf"|\.goto\(|{_ASKS_MODEL}",
         WEB_WRITE: rf"{_CHANGES_REMOTE}|\b(?:urlopen|Request)\([^\n]{{0,200}}\bdata=",
         SECRETS: rf"\b(?:environ(?:\.get)?|getenv)[(\[]['\"]{credentials.VARIABLE}"
         rf"|\b(?:load_dotenv|get_password|get_secret_value|Anthropic|OpenAI)\("
@@ -44,7 +45,8 @@ _CALLS = {
         r"|\bfs\.(?:promises\.)?(?:rm|cp|rename)\(|\bBun\.write\("
         r"|\.(?:screenshot|pdf)\(\s*\{[^}]{0,200}\bpath\b",
         WEB_READ: r"(?<![\w.])(?:fetch|axios|got)\(|\b(?:axios|https?|got|ky)\.(?:get|request)\("
-        r"|\bnew (?:WebSocket|XMLHttpRequest|Octokit|Anthropic|OpenAI|MongoClient)\(|\.goto\(",
+        r"|\bnew (?:WebSocket|XMLHttpRequest|EventSource)\(|\.goto\("
+        rf"|{_ASKS_MODEL}",
         WEB_WRITE: _CHANGES_REMOTE,
         SECRETS: rf"\benv(?:\.get\(['\"]|\.|\[['\"]){credentials.VARIABLE}|['\"]dotenv\b"
         rf"|{credentials.VARIABLE}[\w, ]{{0,80}}\}} = process\.env|['\"/]{credentials.FILE}",

@@ -45,6 +45,12 @@ class NeedsFound:
     needs: tuple[Need, ...] = ()
     """In the order of `SCOPES`, and within a scope the strongest evidence first."""
     unbounded: tuple[Evidence, ...] = ()
+    commands: tuple[str, ...] = ()
+    """What it runs: each program with its subcommands, as in `gh pr create`."""
+
+    @property
+    def programs(self) -> list[str]:
+        return sorted({command.split()[0] for command in self.commands})
 
 
 class Source(IntEnum):
@@ -66,3 +72,4 @@ class Clue:
     line: int
     reason: str
     source: Source
+    command: str = ""

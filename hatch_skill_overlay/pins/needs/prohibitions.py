@@ -38,6 +38,14 @@ _ADVICE = re.compile(
     re.IGNORECASE,
 )
 _BAD_COLUMN = re.compile(r"\|\s*(?:risk|danger|threat|severity|attack)\s*\|", re.IGNORECASE)
+_BANS = re.compile(
+    r"\b(?:blocked|forbid\w*|prohibit\w*|disallow\w*|banned|den(?:y|ies|ied)|intercept\w*"
+    r"|refus\w+|not (?:allowed|permitted)|off[- ]limits|(?:guard|protect)s? against"
+    r"|(?:it|this|that|hook|guard) (?:blocks|prevents|stops)|blocks (?:these|the following))\b",
+    re.IGNORECASE,
+)
+_ALLOWS = re.compile(r"\b(?:allowed|instead|except\w*|safe|not|fix\w*|permission)\b", re.I)
+_MENTION = re.compile(r"[\s>|*+-]*`")
 _CODE_SPAN = re.compile(r"`[^`]*`")
 
 
@@ -63,6 +71,18 @@ def without_prohibitions(sentence: str) -> str:
 def is_bad_label(text: str) -> bool:
     """Whether a heading or a comment marks what follows as the thing not to do."""
     return bool(_BAD_LABEL.match(text)) and not _ADVICE.match(text)
+
+
+def is_listed_as_banned(text: str, heading: str, lead_in: str) -> bool:
+    """Whether an item that opens with code stands in a list of what is blocked or forbidden.
+
+    An item that opens with words may be an order, and "If it is blocked:" leads to the remedy.
+    """
+    label = f"{heading} {lead_in}" if lead_in != heading else heading
+    rest = _BANS.sub("", label)
+    is_ban = rest != label and not (_CONDITION.search(rest) or _ALLOWS.search(rest))
+    is_own = _BANS.search(heading) or lead_in.rstrip("* ").endswith((":", "|"))
+    return bool(is_ban and is_own and lead_in and _MENTION.match(text))
 
 
 def introduces_bad_example(lead_in: str) -> bool:
