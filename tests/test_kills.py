@@ -92,6 +92,11 @@ def with_a_skill(line):
     return story
 
 
+def bound_in_place(project, home, cli):
+    cli(*with_a_skill("wrap qa")(project, home, cli).split())
+    return "install skills-overlays/local/qa/X.yaml"
+
+
 def undo(project, home, cli):
     with_a_skill("")(project, home, cli)
     cli("init", "--yes")
@@ -156,6 +161,7 @@ STORIES = {
     "note --as new": with_a_skill(f"{LESSON} --as new --scope workspace"),
     "note --export": with_a_skill(f"{LESSON} --skill qa --export"),
     "wrap": with_a_skill("wrap qa"),
+    "install a grant in place": bound_in_place,
     "suggest": with_a_skill(f"suggest --yes --catalog {shlex.quote(str(CATALOG))}"),
     "init": with_a_skill("init --yes"),
     "init --undo": undo,

@@ -65,7 +65,7 @@ class Wrapper:
     def decisions(self) -> list[tuple[str, str]]:
         """What the user decided beyond scopes and tools, as labelled lines."""
         return [
-            *([("Denied", ", ".join(self.denied))] if self.denied else []),
+            *([("Denies", ", ".join(self.denied))] if self.denied else []),
             *(("Granted", f"{scope}: {why}") for scope, why in self.granted.items()),
             *(("Accepted", f"{finding}: {why}") for finding, why in self.accepted.items()),
         ]

@@ -27,6 +27,8 @@ from hatch_skill_overlay.pins.needs.model import (
     SECRETS,
     SHELL,
     UNBOUNDED,
+    WEB_READ,
+    WEB_WRITE,
     Clue,
     Source,
 )
@@ -71,6 +73,8 @@ def code_clues(
         if (call := calls.search(code))
     ]
     found += inferred
+    # A call that sends may only be asking, as it does of a model or a search.
+    found += [(index, WEB_READ, what) for index, scope, what in found if scope == WEB_WRITE]
     for index, scope, what in [*found, *unexplained(imports, {each[1] for each in found})]:
         yield Clue(scope, SHELL, line + index, f"the code {what}", source)
     if language == "shell":

@@ -193,7 +193,10 @@ def _changes_refs(call: Call) -> bool:
 def _request_scopes(call: Call) -> set[str]:
     arguments = call.arguments
     sends = any(map(_SENDS_DATA.match, arguments)) and {"-G", "--get"}.isdisjoint(arguments)
-    scopes = {WEB_WRITE if sends or any(map(_CHANGING_METHOD.fullmatch, arguments)) else WEB_READ}
+    # Nothing tells a POST that asks from one that changes, so it counts as both.
+    scopes = {WEB_READ}
+    if sends or any(map(_CHANGING_METHOD.fullmatch, arguments)):
+        scopes.add(WEB_WRITE)
     if saved_files(call):
         scopes.add(FS_WRITE)
     if "--netrc" in arguments:

@@ -43,7 +43,7 @@ _OFFLINE = (
     "openpyxl docx pptx pypdf pypdf2 pdfplumber pdf2image fitz reportlab "
     "chalk commander yargs zod glob js-yaml sharp pptxgenjs pdf-lib react react-dom vitest bun"
 )
-_IMPLIED_BY = {WEB_READ: WEB_WRITE, GIT_READ: GIT_WRITE, FS_READ: FS_WRITE}
+_IMPLIED_BY = {GIT_READ: GIT_WRITE, FS_READ: FS_WRITE}
 _IMPORT = re.compile(
     r"""^[ \t]*(?:
     from[ ](?P<module>[\w.]+)[ ]import[ ](?P<members>\([^()]{0,2000}\)|.*)
@@ -187,5 +187,5 @@ def unexplained(imports: Sequence[ScriptImport], scopes: Collection[str]) -> Ite
     for each in imports:
         scope = _AT_LEAST.get(each.kind or "")
         remark = ", which is not known to stay offline" if each.kind == "unknown" else ""
-        if scope and scope not in scopes and _IMPLIED_BY[scope] not in scopes:
+        if scope and scope not in scopes and _IMPLIED_BY.get(scope) not in scopes:
             yield each.index, scope, f"imports {each.module}{remark}"
