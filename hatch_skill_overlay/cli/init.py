@@ -20,7 +20,7 @@ from hatch_skill_overlay.records.agent_settings import has_use_hook
 from hatch_skill_overlay.records.lockfile import LOCK_NAME
 from hatch_skill_overlay.records.store import WORKSPACE_STORE
 from hatch_skill_overlay.setup.rewrite import SetupOffer, diff_of
-from hatch_skill_overlay.setup.workspace import is_skill_repo, project_at
+from hatch_skill_overlay.setup.workspace import has_own_skills, project_at
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.overlays import find_overlays, safest_place
 from hatch_skill_overlay.sources.project.rendering import Audience, render_project
@@ -165,7 +165,7 @@ def _print_skills(places: Places) -> None:
         overlay = find_overlays(skill, places).inside
         path = overlay.path if overlay else safest_place(skill, places, skill.scope)
         rows.append((skill.name_to_type, skill.origin.value, output.shown(path)))
-    if (project := project_at(places)) and is_skill_repo(project):
+    if (project := project_at(places)) and has_own_skills(project):
         for own in render_project(project, Audience.SHARED).skills:
             paths = project.lookup.candidates(Layer.WORKSPACE, [own.name], own.folder)
             path = next(filter(Path.is_file, paths), paths[0])

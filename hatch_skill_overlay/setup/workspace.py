@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
+from pathlib import Path
 
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.disk.git import git_root
+
+_NOT_THE_PROGRAM = ("test", "tests", "docs", "scripts", "node_modules", "venv")
+_CODE = (
+    *(".py", ".js", ".jsx", ".mjs", ".ts", ".tsx", ".vue", ".svelte", ".rb", ".php", ".ex", ".lua"),
+    *(".c", ".cpp", ".cs", ".go", ".rs", ".zig", ".java", ".kt", ".scala", ".swift", ".dart"),
+)
 
 
 def project_at(places: Places) -> Project | None:
@@ -18,7 +26,7 @@ def project_at(places: Places) -> Project | None:
     return project if has_settings else replace(project, root=places.workspaces[-1])
 
 
-def is_skill_repo(project: Project) -> bool:
+def has_own_skills(project: Project) -> bool:
     """Whether skills are written in this project.
 
     A folder of downloads does not count, nor a project that only has a borrowed skill somewhere.
@@ -27,6 +35,28 @@ def is_skill_repo(project: Project) -> bool:
     if not (project.settings_files or git_root(root) or (root / "skills").is_dir()):
         return False
     return any(
-        project.source != root or skill.is_template or root in (skill.folder, skill.folder.parent)
+        project.source != root
+        or skill.is_template
+        or skill.plugin
+        or root in (skill.folder, skill.folder.parent)
         for skill in project.skills
     )
+
+
+def is_skill_repo(project: Project) -> bool:
+    """Whether the project is about its skills, and is no program with a skill or two beside it.
+
+    It is if it has settings or templates for this tool, or more files in skills than other code.
+    """
+    if not has_own_skills(project):
+        return False
+    if project.uses_tool or any(skill.is_template for skill in project.skills):
+        return True
+    folders, inside, code = {skill.folder for skill in project.skills}, 0, 0
+    for folder, subfolders, names in os.walk(project.root):
+        subfolders[:] = [n for n in subfolders if n[0] != "." and n not in _NOT_THE_PROGRAM]
+        if folders.isdisjoint([Path(folder), *Path(folder).parents]):
+            code += sum(name.endswith(_CODE) for name in names)
+        else:
+            inside += len(names)
+    return inside > code or not code

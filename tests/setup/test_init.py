@@ -410,3 +410,24 @@ def test_from_an_empty_home_folder_a_note_survives_an_upgrade(home, project, tmp
     assert lesson in home.read(".claude/skills/qa/SKILL.md")
     assert "second edition" in home.read(".claude/skills/qa/SKILL.md")
     assert run(command) == ""
+
+
+@pytest.mark.parametrize(
+    ("other", "is_about_skills"),
+    [
+        ("src/index.ts", False),
+        ("main.go", False),
+        ("README.md", True),
+        ("scripts/check.ts", True),
+        ("tests/test_skills.py", True),
+    ],
+)
+def test_only_a_repository_about_skills_is_offered_hatch_and_mkdocs(
+    cli, project, other, is_about_skills
+):
+    project.write("package.json", "{}")
+    project.write(other, "")
+    project.write("skills/helper/SKILL.md", skill_text("helper"))
+    assert "helper" in cli("init", "--yes").stdout
+    made = [(project / name).exists() for name in ("pyproject.toml", "mkdocs.yml")]
+    assert made == [is_about_skills] * 2
