@@ -33,7 +33,6 @@ nav:
       - upgrades.md
       - agents.md
       - lessons.md
-      - matching.md
       - merging.md
       - authoring.md
       - sources.md

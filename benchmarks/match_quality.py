@@ -3,9 +3,9 @@
     python benchmarks/match_quality.py FOLDER... [--bm25] [--cache FOLDER] [--copies N]
 
 FOLDER holds `library/NAME/SKILL.md` and `notes.jsonl`, whose lines have `text`, `verdict`, `target`
-and optionally `additions`. Every number of the calibration is fitted anew inside each fold,
-over the notes of all folders. `--copies` also copies N sentences out of each library, and changes
-each in every way that applies.
+and optionally `additions` and `contradicts`. Every number of the calibration is fitted anew inside
+each fold, over the notes of all folders. `--copies` also copies N sentences out of each library,
+and changes each in every way that applies.
 """
 
 import argparse
@@ -20,13 +20,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from hatch_skill_overlay.lessons.engine import SkillText, open_matcher, split_sentences
-from hatch_skill_overlay.lessons.engine.calibration import Calibration, similarity_of
+from hatch_skill_overlay.lessons.engine.calibration import Calibration, similarity_of, with_lead
 from hatch_skill_overlay.lessons.engine.records import verdict_at
 
 FOLDS, REPEATS = 5, 10
-FALSE_DUPLICATE_COSTS = (5, 10)
+FALSE_DUPLICATE_COST = 2
 """While fitting, calling a lesson a duplicate is this many times worse than any other mistake."""
-GRID = ((0.1, 0.2, 0.3, 0.5), (0.3, 0.45, 0.6), range(30, 120, 2))
+GRID = ((0.1, 0.2, 0.3, 0.5), (0.3, 0.45, 0.6), range(30, 160, 2))
 """The weights of unknown words and of the scene, and the threshold of novelty in hundredths."""
 VERDICTS = ("duplicate", "amendment", "new")
 COMMANDS = ("git", "npm", "uv", "pip", "docker", "gh", "go", "cargo", "bun", "pytest", "kubectl")
@@ -47,13 +47,17 @@ def cheapest(options, cost):
     return best[(len(best) - 1) // 2]
 
 
-def fitter(cases, false_duplicate_cost):
+def is_far(case, relevant):
+    return with_lead(case.findings, relevant) < relevant
+
+
+def fitter(cases):
     """A function from the indexes of some cases to the calibration that costs least on them."""
 
     def cost(case, calibration):
         verdict = verdict_at(similarity_of(case.findings, calibration))
         is_false_duplicate = verdict == "duplicate" != case.verdict
-        return false_duplicate_cost if is_false_duplicate else verdict != case.verdict
+        return FALSE_DUPLICATE_COST if is_false_duplicate else verdict != case.verdict
 
     # At relevance 0 no note is new, so the two thresholds can be fitted apart.
     grid = [Calibration(0, novel / 100, *rest) for *rest, novel in itertools.product(*GRID)]
@@ -62,10 +66,10 @@ def fitter(cases, false_duplicate_cost):
     def fit(indexes):
         def misplaced(relevant):
             chosen = (cases[index] for index in indexes)
-            return sum((c.findings.relevance < relevant) != (c.verdict == "new") for c in chosen)
+            return sum(is_far(case, relevant) != (case.verdict == "new") for case in chosen)
 
         relevant = cheapest([step / 100 for step in range(5, 70)], misplaced)
-        near = [index for index in indexes if cases[index].findings.relevance >= relevant]
+        near = [index for index in indexes if not is_far(cases[index], relevant)]
         best = cheapest(grid, lambda each: sum(map(costs[each].__getitem__, near)))
         return replace(best, relevant=relevant)
 
@@ -93,11 +97,11 @@ def rates(cases, verdicts):
     return right, false
 
 
-def report_fit(cases, false_duplicate_cost):
-    fit = fitter(cases, false_duplicate_cost)
+def report_fit(cases):
+    fit = fitter(cases)
     runs = [rates(cases, cross_validate(cases, fit, seed)) for seed in range(REPEATS)]
     labels = ("right verdict", "false duplicates")
-    print(f"Cross-validated on {len(cases)} notes, at a cost of {false_duplicate_cost}")
+    print(f"Cross-validated on {len(cases)} notes")
     for label, values in zip(labels, zip(*runs, strict=True), strict=True):
         print(f"  {label}: {statistics.mean(values):.1%} ({min(values):.1%} to {max(values):.1%})")
     print(f"  fitted on all: {fit(range(len(cases)))}")
@@ -107,8 +111,12 @@ def report_shipped(matcher, notes):
     """Print how the shipped calibration does, and return the cases for a new fit."""
     pairs = [(note, matcher.match(note["text"])) for note in notes]
     cases = [Case(note["verdict"].lower(), matcher.examine(note["text"])[0]) for note in notes]
-    found = [m.candidates[0].entry.name == note["target"] for note, m in pairs if note["target"]]
-    print(f"  right skill: {sum(found)} of {len(found)} ({statistics.mean(found):.1%})")
+    offered = [(n["target"], [c.entry.name for c in m.candidates]) for n, m in pairs if n["target"]]
+    for label, size in (("first", 1), ("among the three", 3)):
+        found = sum(target in names[:size] for target, names in offered)
+        print(f"  right skill {label}: {found} of {len(offered)} ({found / len(offered):.1%})")
+    flags = [n.get("contradicts") for n, m in pairs if any(s.contradicts for s in m.sentences)]
+    print(f"  flagged as contradictions: {len(flags)}, labelled so: {flags.count(True)}")
     verdicts = [match.verdict for _, match in pairs]
     print(
         "  as shipped: right verdict {:.1%}, false duplicates {:.1%}".format(
@@ -206,8 +214,8 @@ def main():
             cases += report_shipped(matcher, [json.loads(line) for line in lines])
         if options.copies:
             report_copies(matcher, entries, options.copies)
-    for cost in FALSE_DUPLICATE_COSTS if cases else ():
-        report_fit(cases, cost)
+    if cases:
+        report_fit(cases)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -68,3 +69,20 @@ def wait_for(condition, seconds=30):
     while not condition():
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.05)
+
+
+def typed(script, folder, code=0, keys="y\n" * 20):
+    """Run it in a terminal whose user types the keys, and return the screen."""
+    ours, theirs = os.openpty()
+    os.write(ours, keys.encode())
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    with subprocess.Popen(["sh", "-ec", script], cwd=folder.path, **streams) as shell:
+        os.close(theirs)
+        screen = b""
+        with suppress(OSError):  # This is how Linux says that the terminal has closed.
+            while data := os.read(ours, 4096):
+                screen += data
+    os.close(ours)
+    text = screen.decode().replace("\r\n", "\n")
+    assert shell.returncode == code, text
+    return text

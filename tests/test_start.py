@@ -2,16 +2,14 @@
 
 import os
 import re
-import subprocess
 import sysconfig
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from tests.hatch.support import read_zip
 from tests.hatch.test_front_ends import plugin  # noqa: F401
-from tests.support import Folder, skill_text
+from tests.support import Folder, skill_text, typed
 
 ROOT = Path(__file__).parent.parent
 
@@ -32,23 +30,6 @@ def page(name):
 
 def blocks(name, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page(name), re.M | re.S)
-
-
-def typed(script, folder, code=0):
-    """Run it in a terminal whose user says yes to each question, and return the screen."""
-    ours, theirs = os.openpty()
-    os.write(ours, b"y\n" * 20)
-    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    with subprocess.Popen(["sh", "-ec", script], cwd=folder.path, **streams) as shell:
-        os.close(theirs)
-        screen = b""
-        with suppress(OSError):  # This is how Linux says that the terminal has closed.
-            while data := os.read(ours, 4096):
-                screen += data
-    os.close(ours)
-    text = screen.decode().replace("\r\n", "\n")
-    assert shell.returncode == code, text
-    return text
 
 
 def test_the_users_start_prints_what_it_says(home):

@@ -11,9 +11,10 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import output
+from hatch_skill_overlay.document.frontmatter import text_at
 from hatch_skill_overlay.document.text import decode, read_text
 from hatch_skill_overlay.lessons.advice import Advice
-from hatch_skill_overlay.lessons.engine import Sentence, SourceLine
+from hatch_skill_overlay.lessons.engine import Candidate, Sentence, SourceLine
 from hatch_skill_overlay.lessons.pattern import kind_of
 
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
@@ -65,7 +66,11 @@ class TakesNote(click.Command):
 def read_note(text: str | None, file: str | None) -> str:
     if "-" in (text, file):
         return decode(sys.stdin.buffer.read())
-    return read_text(Path(file)) if file else decode(os.fsencode(text or ""))
+    return read_text(Path(file)) if file else read_argument(text or "")
+
+
+def read_argument(text: str) -> str:
+    return decode(os.fsencode(text))
 
 
 def fields(advice: Advice) -> dict[str, object]:
@@ -96,7 +101,9 @@ def fields(advice: Advice) -> dict[str, object]:
                 "name": each.entry.name,
                 "version": each.entry.version,
                 "similarity": each.similarity,
+                "description": advice.hide(text_at(each.entry.text, "description") or ""),
                 "evidence": [_evidence(advice, sentence) for sentence in each.evidence],
+                "passages": [_passage(advice, passage) for passage in each.passages],
             }
             for each in match.candidates
         ],
@@ -109,14 +116,19 @@ def print_verdict(advice: Advice, *, with_additions: bool = True, is_named: bool
     word = output.styled(match.verdict.capitalize(), _COLOURS[match.verdict], bold=True)
     similarity = f"similarity {match.similarity:.2f}"
     if target is None:
-        closest = f"the closest is {advice.closest.name}, {similarity}" if advice.closest else ""
-        click.echo(f"{word}: no skill says this ({closest or 'there are none to compare with'}).")
-        rows = [("Suggested name", advice.suggested_name), ("Category", advice.category)]
+        click.echo(f"{word}: no skill says this.")
+        rows = [
+            ("Closest", _listed(match.candidates) or "there are none to compare with"),
+            ("Suggested name", advice.suggested_name),
+            ("Category", advice.category),
+        ]
         output.print_table(rows, indent="  ")
         return
     version = f"version {target.entry.version}" if target.entry.version else "no version"
     joint = "of" if match.verdict == "duplicate" else "to"
     click.echo(f"{word} {joint} {output.styled(target.name, bold=True)} ({version}, {similarity})")
+    if others := _listed(match.candidates[1:]):
+        click.echo(f"  Also close: {others}")
     said = [each for each in match.sentences if each.is_covered or match.verdict == "duplicate"]
     _print_pairs("It already says", said, advice)
     clashes = [each for each in advice.additions if each.contradicts]
@@ -129,6 +141,10 @@ def print_verdict(advice: Advice, *, with_additions: bool = True, is_named: bool
         click.echo("\nYou add:")
         added = "\n".join(advice.hide(each.text) for each in advice.additions)
         output.print_diff("".join(f"+ {line}\n" for line in added.split("\n")))
+
+
+def _listed(candidates: Sequence[Candidate]) -> str:
+    return ", ".join(f"{each.entry.name} ({each.similarity:.2f})" for each in candidates)
 
 
 def _print_pairs(title: str, sentences: Sequence[Sentence], advice: Advice) -> None:
@@ -151,12 +167,17 @@ def _indented(text: str) -> str:
 
 
 def _evidence(advice: Advice, sentence: Sentence) -> dict[str, object]:
-    line = sentence.line
     return {
         "sentence": advice.hide(sentence.text),
         "covered": sentence.is_covered,
         "contradicts": sentence.contradicts,
         "score": round(sentence.score, 3),
+        **_passage(advice, sentence.line),
+    }
+
+
+def _passage(advice: Advice, line: SourceLine | None) -> dict[str, object]:
+    return {
         "text": line and advice.hide(line.text).strip(),
         "path": line and line.path,
         "line": line and line.number,

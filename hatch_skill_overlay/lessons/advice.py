@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,8 +11,9 @@ from pathlib import Path
 from hatch_skill_overlay.diagnostics import Diagnostic, unique
 from hatch_skill_overlay.disk.cache import cache_folder
 from hatch_skill_overlay.document.secrets import REDACTED, redact
+from hatch_skill_overlay.document.text import to_lf
 from hatch_skill_overlay.lessons.engine import Match, Matcher, Sentence, open_matcher
-from hatch_skill_overlay.lessons.items import is_written
+from hatch_skill_overlay.lessons.items import is_written, without_sentences
 from hatch_skill_overlay.lessons.library import Library, Member
 from hatch_skill_overlay.lessons.naming import category_of, suggest_name
 from hatch_skill_overlay.lessons.pattern import Pattern, extract_pattern
@@ -23,11 +25,15 @@ _SHORTEST_SECRET = 8
 class Advice:
     text: str
     match: Match
-    closest: Member | None
-    """Whatever the verdict. `None` if the library is empty."""
+    nearest: tuple[Member, ...]
+    """The skill of each candidate, whatever the verdict."""
     library: Library
     method: str
     diagnostics: tuple[Diagnostic, ...]
+
+    @property
+    def closest(self) -> Member | None:
+        return self.nearest[0] if self.nearest else None
 
     @property
     def target(self) -> Member | None:
@@ -51,15 +57,21 @@ class Advice:
     def category(self) -> str:
         return category_of(self.text)
 
-    def to_add(self, *, insist: bool) -> list[str]:
-        """What the closest skill lacks. To `insist` on a duplicate adds what it words otherwise."""
-        sentences = self.match.sentences
-        if insist and all(each.is_covered for each in sentences):
-            texts = [each.text for each in sentences]
-        else:
-            texts = [each.text for each in sentences if not each.is_covered]
+    def to_add(self, *, insist: bool) -> str:
+        """The note as typed, less what it copies from the closest skill.
+
+        What only seems to be covered stays in. To `insist` also keeps a loose copy.
+        """
         skill = self.closest.entry.text if self.closest else ""
-        return [text for text in dict.fromkeys(texts) if not is_written(text, skill)]
+        if is_written(self.text, skill):
+            return ""
+        sentences = self.match.sentences
+        copies = {
+            each.text
+            for each in sentences
+            if (each.is_copy and not insist) or is_written(each.text, skill)
+        }
+        return without_sentences(self.text, [each.text for each in sentences], copies)
 
     def hide(self, text: str) -> str:
         """A part of the note or of a skill, fit to print."""
@@ -84,10 +96,16 @@ class Adviser:
 
     def advise(self, text: str) -> Advice:
         match = self.matcher.match(text, self.only.name if self.only else None)
-        name = match.candidates[0].entry.name if match.candidates else None
-        closest = self.only or next((each for each in self.members if each.name == name), None)
+        by_name = {each.name: each for each in self.members}
+        nearest = tuple(self.only or by_name[each.entry.name] for each in match.candidates)
         found = unique([*self.library.diagnostics, *self.matcher.diagnostics])
-        return Advice(text.strip(), match, closest, self.library, self.matcher.method, found)
+        return Advice(tidy(text), match, nearest, self.library, self.matcher.method, found)
+
+
+def tidy(text: str) -> str:
+    """The note with LF line ends, and no empty lines around it. Its lines keep their indent."""
+    text = re.sub(r"\A\s*\n", "", to_lf(text)).rstrip()
+    return text if "\n" in text else text.lstrip()
 
 
 def open_adviser(library: Library, only: Member | None = None) -> Adviser:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -25,7 +24,7 @@ from hatch_skill_overlay.document.text import (
     to_lf,
     with_line_end,
 )
-from hatch_skill_overlay.lessons.items import as_items, is_written
+from hatch_skill_overlay.lessons.items import as_entry, gap_between, is_written
 from hatch_skill_overlay.lessons.library import Member
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
 from hatch_skill_overlay.overlay.parse import Overlay, fold, parse_overlay
@@ -51,22 +50,22 @@ def workspace_root(places: Places) -> Path:
     return folder
 
 
-def plan_amendment(member: Member, texts: Sequence[str], layer: Layer, places: Places) -> Change:
+def plan_amendment(member: Member, lesson: str, layer: Layer, places: Places) -> Change:
     path = _existing_overlay_path(member, layer, places) or _new_place(member, layer, places)
     old = reader.content_of(path)
     text = decode(old or b"", path)
-    if not (items := as_items(each for each in texts if not is_written(each, text))):
+    if not lesson or is_written(lesson, text):
         return Change(path, old, old)
     [other] = BOTH - {layer}
     rival = _existing_overlay_path(member, other, places)
     tail = _text_to_append(
-        text, items, layer, path, _section_keys(rival, other) if rival else set()
+        text, as_entry(lesson), layer, path, _section_keys(rival, other) if rival else set()
     )
     return Change(path, old, encoded_like(old or b"", text + with_line_end(tail, line_end(text))))
 
 
 def amend(
-    member: Member, texts: Sequence[str], layer: Layer, places: Places
+    member: Member, lesson: str, layer: Layer, places: Places
 ) -> tuple[Change, tuple[Diagnostic, ...]]:
     """Append to the overlay, and bring each installed copy of the skill up to date."""
     _require_layer(member, layer, places)
@@ -77,11 +76,11 @@ def amend(
         for plan in (plan_skill(skill, places) for skill in member.installed):
             if plan.overlays.to_restore is not None:
                 apply_plan(plan, places)
-        change = plan_amendment(member, texts, layer, places)
+        change = plan_amendment(member, lesson, layer, places)
         if change.needs_writing:
             real = _write_target(change.path, member, layer, places)
             if layer is Layer.WORKSPACE or _is_in_workspace(real, places):
-                refuse_secrets("\n".join(texts), "a file in the workspace")
+                refuse_secrets(lesson, "a file in the workspace")
             commit(Plan.of([replace(change, path=real)]))
         # Also with nothing to add: a run that was killed may have got no further than this.
         plans = [apply_plan(plan_skill(skill, places), places) for skill in member.installed]
@@ -172,18 +171,19 @@ def _section_keys(path: Path, layer: Layer) -> set[tuple[str, ...]]:
 
 
 def _text_to_append(
-    text: str, items: str, layer: Layer, path: Path, rivals: set[tuple[str, ...]]
+    text: str, entry: str, layer: Layer, path: Path, rivals: set[tuple[str, ...]]
 ) -> str:
-    """What to append: the items, under a heading that the other layer does not use."""
+    """What to append: the entry, under a heading that the other layer does not use."""
     text = to_lf(text)
     start = missing_ending(text)
     title = f"{layer.capitalize()} lessons"
-    if _ends_with_lessons(parse_overlay(text + start + items, layer, path), title, rivals):
-        return start + items
+    tail = start + gap_between((text + start)[:-1].rpartition("\n")[2], entry) + entry
+    if _ends_with_lessons(parse_overlay(text + tail, layer, path), title, rivals):
+        return tail
     start += "\n" if text.strip() and not (text + start).endswith("\n\n") else ""
     titles = (f"{title} ({number})" if number > 1 else title for number in count(1))
     used = {key[-1] for key in rivals if key}
-    return f"{start}## {next(each for each in titles if fold(each) not in used)}\n\n{items}"
+    return f"{start}## {next(each for each in titles if fold(each) not in used)}\n\n{entry}"
 
 
 def _ends_with_lessons(overlay: Overlay, title: str, rivals: set[tuple[str, ...]]) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
@@ -24,14 +23,14 @@ from hatch_skill_overlay.document.text import (
 )
 from hatch_skill_overlay.document.yaml_editor import flow
 from hatch_skill_overlay.lessons.amend import refuse_secrets
-from hatch_skill_overlay.lessons.items import as_items, is_written
+from hatch_skill_overlay.lessons.items import as_entry, gap_between, is_written
 from hatch_skill_overlay.lessons.library import Member
-from hatch_skill_overlay.lessons.pattern import HEADINGS, SentenceKind, kind_of
+from hatch_skill_overlay.lessons.pattern import heading_for
 from hatch_skill_overlay.targets.agent.recovery import writing
 
 
-def plan_export(member: Member, texts: Sequence[str], here: Path) -> Change:
-    """The change that writes the texts to an `AMENDMENT.yaml`.
+def plan_export(member: Member, lesson: str, here: Path) -> Change:
+    """The change that writes the lesson to an `AMENDMENT.yaml`.
 
     An earlier amendment of the same version grows; any other file is left alone.
     """
@@ -42,17 +41,16 @@ def plan_export(member: Member, texts: Sequence[str], here: Path) -> Change:
     )
     old = content_of(path)
     text = decode(old or b"") or header
-    fresh = [each for each in texts if not is_written(each, text)]
-    for kind in (SentenceKind.ACTION, SentenceKind.ERROR, SentenceKind.TRIGGER):
-        if items := as_items(each for each in fresh if kind_of(each) is kind):
-            text = _with_items(text, f"{HEADINGS[kind]} (append)", items)
-    return Change(path, old, text.encode() if fresh else old)
+    if not lesson or is_written(lesson, text):
+        return Change(path, old, old)
+    text = _with_entry(text, f"{heading_for(lesson)} (append)", as_entry(lesson))
+    return Change(path, old, text.encode())
 
 
-def export(member: Member, texts: Sequence[str], here: Path, places: Places) -> Change:
-    refuse_secrets("\n".join(texts), "an export")
+def export(member: Member, lesson: str, here: Path, places: Places) -> Change:
+    refuse_secrets(lesson, "an export")
     with writing(places):
-        commit(Plan.of([change := plan_export(member, texts, here)]))
+        commit(Plan.of([change := plan_export(member, lesson, here)]))
     return change
 
 
@@ -99,7 +97,7 @@ def _is_same_amendment(path: Path, header: str) -> bool:
     return is_same and not outline(split_lines(text)).unclosed
 
 
-def _with_items(text: str, title: str, items: str) -> str:
+def _with_entry(text: str, title: str, entry: str) -> str:
     end = line_end(text)
     lines = split_lines(text if text.endswith(("\n", "\r")) else text + end)
     structure = outline(lines, body_start(lines))
@@ -107,5 +105,6 @@ def _with_items(text: str, title: str, items: str) -> str:
     index = structure.section_end(heading) if heading else len(lines)
     while not lines[index - 1].strip():
         index -= 1
-    lines.insert(index, with_line_end(items if heading else f"\n## {title}\n\n{items}", end))
+    start = gap_between(lines[index - 1], entry) if heading else f"\n## {title}\n\n"
+    lines.insert(index, with_line_end(start + entry, end))
     return "".join(lines)

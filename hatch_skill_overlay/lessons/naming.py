@@ -1,29 +1,22 @@
-"""Suggest a name and a category for a lesson that no skill holds."""
+"""A plain name, description and category for a lesson that no skill holds."""
 
 from __future__ import annotations
 
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import count
 
 from hatch_skill_overlay.document.names import MAX_NAME, name_from
 from hatch_skill_overlay.document.secrets import REDACTED, redact
-from hatch_skill_overlay.lessons.pattern import VERBS
+from hatch_skill_overlay.lessons.anonymise import PLACEHOLDERS
+from hatch_skill_overlay.lessons.engine import split_sentences
+from hatch_skill_overlay.lessons.engine.words import read_words, stem
 
-_NAME_WORDS = 3
-_WORD = re.compile(r"[^\W\d_][^\W_]*(?:['\u2019]\w+)?")
-_FILLER = VERBS - {"cache", "commit", "lock", "log", "merge", "rebase", "retry", "test"} | set(
-    """a about after again all almost already also always an and another any are as at bad be
-    because been before being both but by can cannot could day did does done down during each else
-    even ever every few first for found from get gets good got had has have here how i if in inside
-    instead into is it its just kept last learned left lesson like made many may me more most much
-    must my nearly need needs never new no not note nothing now of off on once one only onto or
-    other otherwise our out over own same see should since so some still such than that the their
-    them then there these they thing this those three through time to today too took two under
-    unless until up us very via want was way we week went were what when whenever where whether
-    which while who whole why will with without work would yesterday you your""".split()  # noqa: SIM905
-)
+_NAME_WORDS = 5
+_PROPER_NAME = re.compile(r"(?<=[a-z] )[A-Z][a-z]+\b")
+_LONGEST_DESCRIPTION = 300
 _CATEGORIES = {
     "testing": "test pytest jest mock fixture flaky coverage assert playwright snapshot e2e",
     "version-control": "git commit branch merge rebase worktree stash submodule checkout lfs",
@@ -45,25 +38,32 @@ _CATEGORIES = {
 
 
 def suggest_name(text: str, taken: Collection[str]) -> str:
-    """A free name, made of the note's most distinctive words in their own order."""
-    text = redact(text).replace(REDACTED, " ")
-    subjects = {word for words in _CATEGORIES.values() for word in words.split()}
-    scores: dict[str, float] = {}
-    spelling: dict[str, str] = {}
-    for match in _WORD.finditer(text):
-        word, stem = match[0].lower(), _stem(match[0])
-        if word in _FILLER or not word.isalnum() or not 1 < len(word) <= 20:
-            continue
-        before = text[max(match.start() - 3, 0) : match.start()].rstrip()
-        is_proper = not match[0].islower() and before[-1:] not in ("", ".", "!", "?")
-        weight = 0.3 if word.endswith(("ed", "ly")) else 1.5 if is_proper else 1
-        # People name their subject first.
-        opening = 0 if stem in scores else 1.5 / (1 + len(scores) / 3) + (stem in subjects) * 0.7
-        scores[stem] = scores.get(stem, 0) + weight * (0.6 + opening)
-        spelling.setdefault(stem, word)
-    best = sorted(scores, key=lambda stem: -scores[stem])[:_NAME_WORDS]
-    name = name_from(" ".join(spelling[stem] for stem in scores if stem in best) or "lesson")
+    """A free name: what the note names with a capital, then its first words but the small ones."""
+    for placeholder in (REDACTED, *PLACEHOLDERS):
+        text = redact(text).replace(placeholder, " ")
+    text = _opening(text)
+    words = [
+        name_from(re.sub(r"['\u2019]", "", each))
+        for each in text.split()
+        if any(word.form[0].isalpha() and word.has_content for word in read_words(each))
+    ][:_NAME_WORDS]
+    subject = [each.lower() for each in _PROPER_NAME.findall(text)[:1] if each.lower() not in words]
+    name = name_from(" ".join(dict.fromkeys([*subject, *words])) or "lesson")
     return next(each for each in numbered(name) if each not in taken)
+
+
+def suggest_description(text: str) -> str:
+    """The note's own opening words: all that an agent sees before it loads the skill."""
+    # Uploads refuse angle brackets, and braces would pass for a variable.
+    words = re.sub(r"[<>{}]", "", _opening(redact(text)))
+    return textwrap.shorten(words, _LONGEST_DESCRIPTION, placeholder=" ...")
+
+
+def _opening(text: str) -> str:
+    """The note's prose, or its code if it has no other."""
+    sentences = split_sentences(text)
+    prose = [each for each in sentences if "\n" not in each]
+    return " ".join(prose) or " ".join(sentences).strip("`~ ")
 
 
 def numbered(name: str) -> Iterator[str]:
@@ -73,17 +73,9 @@ def numbered(name: str) -> Iterator[str]:
 
 
 def category_of(text: str) -> str:
-    stems = Counter(map(_stem, _WORD.findall(text)))
-    hits = {
-        name: sum(min(stems[word], 2) for word in set(map(_stem, words.split())))
-        for name, words in _CATEGORIES.items()
-    }
+    terms = Counter(map(stem, re.findall(r"\w+", text.lower())))
+    subjects = {name: set(map(stem, words.split())) for name, words in _CATEGORIES.items()}
+    hits = {name: sum(min(terms[each], 2) for each in own) for name, own in subjects.items()}
     # In a tie, what the note names first is its subject.
-    named = [name for stem in stems for name, words in _CATEGORIES.items() if stem in words.split()]
-    best = max([*named, *hits], key=hits.__getitem__)
-    return best if hits[best] else "general"
-
-
-def _stem(word: str) -> str:
-    word = word.lower()
-    return re.sub("ies$", "y", word).removesuffix("s") if len(word) > 3 else word
+    named = [name for term in terms for name, own in subjects.items() if term in own]
+    return max(named, key=hits.__getitem__, default="general")

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from hatch_skill_overlay.lessons.engine import split_sentences
+
 
 class SentenceKind(StrEnum):
     TRIGGER = "trigger"
@@ -14,13 +16,13 @@ class SentenceKind(StrEnum):
     ACTION = "action"
 
 
-HEADINGS = {
-    SentenceKind.TRIGGER: "Triggers",
-    SentenceKind.ERROR: "Errors Prevented",
+_HEADINGS = {
     SentenceKind.ACTION: "Actions",
+    SentenceKind.ERROR: "Errors Prevented",
+    SentenceKind.TRIGGER: "Triggers",
 }
 
-VERBS = frozenset(
+_VERBS = frozenset(
     """add allow apply ask avoid back batch build bump cache call cap catch change check choose
     clean clear close commit compare configure confirm convert copy create declare define delete
     disable do document drop enable ensure escape export fetch fix flush give go grep handle hide
@@ -35,7 +37,7 @@ VERBS = frozenset(
 _LEAD = r"(?:(?:also|and|but|so|then|just|first|instead|please|now),? )*"
 _CLAUSE = re.compile(rf"(?:^|[,;:] | and | so ){_LEAD}(?=([\w']+) (\w*))")
 _AFTER_NOUN = frozenset({"is", "was", "are", "were", "has", "had", "fails", "failed", "broke"})
-_ORDERS = VERBS | {"always", "never", "don't"}
+_ORDERS = _VERBS | {"always", "never", "don't"}
 _DUTY = re.compile(
     r"\b(?:must|should|needs?|ha(?:ve|s) to|the fix (?:is|was)|(?:fixed|cured|solved) it)\b"
 )
@@ -87,6 +89,12 @@ def kind_of(sentence: str) -> SentenceKind:
     return (
         SentenceKind.TRIGGER if _OPENING.match(words) and "," not in words else SentenceKind.ACTION
     )
+
+
+def heading_for(text: str) -> str:
+    """The section of an export that takes this lesson. One action in it makes it an action."""
+    kinds = set(map(kind_of, split_sentences(text))) or {SentenceKind.ACTION}
+    return next(heading for kind, heading in _HEADINGS.items() if kind in kinds)
 
 
 def extract_pattern(text: str, sentences: Sequence[str]) -> Pattern:

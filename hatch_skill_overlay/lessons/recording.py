@@ -2,44 +2,65 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, note
 from hatch_skill_overlay.disk.plan import Change
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.lessons.advice import Advice, open_adviser
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.lessons.advice import Advice, Adviser, open_adviser, tidy
 from hatch_skill_overlay.lessons.amend import amend, plan_amendment, refuse_secrets
+from hatch_skill_overlay.lessons.anonymise import anonymise
+from hatch_skill_overlay.lessons.engine import Verdict
 from hatch_skill_overlay.lessons.export import export, plan_export
-from hatch_skill_overlay.lessons.lesson import create_lesson, require_free, skills_folder
+from hatch_skill_overlay.lessons.lesson import (
+    NewSkill,
+    create_lesson,
+    require_description,
+    require_free,
+    skills_folder,
+)
 from hatch_skill_overlay.lessons.library import Member, load_library
+from hatch_skill_overlay.lessons.naming import suggest_description
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.sources.personal.tracked import exposed_warnings
-
-Situation = Literal["duplicate", "amendment", "new"]
-
-CHOICES: Mapping[Situation, tuple[str, ...]] = {
-    "duplicate": ("cancel", "new"),
-    "amendment": ("amendment", "new", "cancel"),
-    "new": ("new", "cancel"),
-}
-"""What the user may do in each situation. The first follows the verdict."""
 
 
 @dataclass(frozen=True)
 class NoteRequest:
     places: Places
     layer: Layer
-    library: Path | None
-    skill: str | None
-    """The skill to add to, or with the choice `new` its name."""
-    choice: str | None
-    export_folder: Path | None
+    library: Path | None = None
+    skill: str | None = None
+    """The skill to add to."""
+    choice: str | None = None
+    export_folder: Path | None = None
     """Set for an export, which goes there unless it can lie beside the skill."""
+    name: str | None = None
+    description: str | None = None
+    is_verbatim: bool = False
+
+    @property
+    def shared_as(self) -> str | None:
+        """What others will read, if the note goes there."""
+        if self.export_folder:
+            return "an export"
+        return "a file in the workspace" if self.layer is Layer.WORKSPACE else None
+
+    def fit_to_share(self, text: str) -> tuple[str, tuple[Diagnostic, ...]]:
+        """The text as it may be written, and a note if that differs. Raises for a secret."""
+        if not self.shared_as:
+            return text, ()
+        refuse_secrets(text, self.shared_as)
+        shared, placeholders = anonymise(text, self.places.home.path)
+        if self.is_verbatim or shared == text:
+            return text, ()
+        message = f"others read {self.shared_as}, so it gets placeholders: {' '.join(placeholders)}"
+        return shared, (note("note.anonymised", message, hint="--verbatim keeps what you typed."),)
 
 
 @dataclass(frozen=True)
@@ -47,32 +68,67 @@ class Lesson:
     """A note that has been compared with the skills."""
 
     request: NoteRequest
+    typed: str
+    adviser: Adviser
     advice: Advice
-    named: Member | None
+    diagnostics: tuple[Diagnostic, ...]
+
+    @property
+    def named(self) -> Member | None:
+        return self.adviser.only
 
     @property
     def target(self) -> Member | None:
         return self.named or self.advice.target
 
     @cached_property
-    def texts(self) -> list[str]:
-        """What an amendment would add."""
+    def addition(self) -> str:
+        """What an amendment would add. Nothing, if the note is a copy of the skill's text."""
         return self.advice.to_add(insist=self.request.choice == "amendment")
 
-    def situation(self) -> Situation:
+    @property
+    def new_skill(self) -> NewSkill:
+        request, body = self.request, self.advice.text
+        name = request.name or self.advice.suggested_name
+        if request.description is None:
+            return NewSkill(name, suggest_description(body) or name, body)
+        return NewSkill(name, request.fit_to_share(request.description.strip())[0], body)
+
+    @property
+    def folder(self) -> Path:
+        """Where a new skill goes."""
+        return self.request.library or skills_folder(self.request.layer, self.request.places)
+
+    def situation(self) -> Verdict:
         """Whether the note is a duplicate, an amendment or new.
 
         Raises if the request is for an amendment, and there is nothing to amend.
         """
-        request, closest = self.request, self.advice.closest
+        request = self.request
         if self.target is None and (request.export_folder or request.choice == "amendment"):
             hint = "Name the skill with --skill NAME."
-            hint += f" The closest is '{closest.name}'." if closest else ""
+            names = ", ".join(each.name for each in self.advice.nearest)
+            hint += f" The closest: {names}." if names else ""
             message = "no skill is close enough to be amended"
             raise SkillOverlayError(error("note.no-target", message, hint=hint))
-        if self.advice.match.verdict == "duplicate" or (self.target and not self.texts):
+        if self.advice.match.verdict == "duplicate" or (self.target and not self.addition):
             return "duplicate"
         return "amendment" if self.target else "new"
+
+    def for_skill(self, member: Member) -> Lesson:
+        """The lesson once the user has chosen its skill."""
+        adviser = replace(self.adviser, only=member)
+        request = replace(self.request, skill=member.name, choice="amendment")
+        advice = adviser.advise(self.advice.text)
+        return replace(self, request=request, adviser=adviser, advice=advice)
+
+    def called(self, name: str | None, description: str | None) -> Lesson:
+        """The lesson once the user has named or described its new skill."""
+        if name is not None:
+            require_free(name, self.folder, self.advice.library)
+        if description is not None:
+            require_description(description)
+        return replace(self, request=replace(self.request, name=name, description=description))
 
 
 class Recorded(NamedTuple):
@@ -83,33 +139,37 @@ class Recorded(NamedTuple):
 
 def consider(text: str, request: NoteRequest) -> Lesson:
     """Compare the note with the skills."""
-    if request.export_folder or request.layer is Layer.WORKSPACE:
-        refuse_secrets(text, "an export" if request.export_folder else "a file in the workspace")
+    shared, notes = request.fit_to_share(text)
     skills = load_library(request.places, request.library)
     if request.export_folder:
         # What your own overlay says is still news to the skill's author.
         skills = skills.without_overlays()
-    named = skills.find(request.skill) if request.skill and request.choice != "new" else None
-    return Lesson(request, open_adviser(skills, named).advise(text), named)
+    adviser = open_adviser(skills, skills.find(request.skill) if request.skill else None)
+    notes = notes or request.fit_to_share(request.description or "")[1]
+    return Lesson(request, tidy(text), adviser, adviser.advise(shared), notes)
 
 
-def planned_addition(lesson: Lesson, target: Member) -> Change:
-    """What an amendment of `target` would write."""
-    request = lesson.request
+def planned_change(lesson: Lesson, choice: str) -> Change:
+    """What `record_lesson` would write."""
+    request, target = lesson.request, lesson.target
+    if choice == "new" or target is None:
+        skill = lesson.new_skill
+        path = lesson.folder / skill.name / SKILL_FILE
+        return Change(path, None, skill.text_as(skill.name).encode())
     if request.export_folder:
-        return plan_export(target, lesson.texts, request.export_folder)
-    return plan_amendment(target, lesson.texts, request.layer, request.places)
+        return plan_export(target, lesson.addition, request.export_folder)
+    return plan_amendment(target, lesson.addition, request.layer, request.places)
 
 
 def record_lesson(lesson: Lesson, choice: str) -> Recorded:
     """Write the lesson as a `new` skill, or as an `amendment`."""
     request, target = lesson.request, lesson.target
     if choice == "new" or target is None:
-        done = Recorded("new", _create(lesson))
+        done = Recorded("new", _create(lesson.called(request.name, request.description)))
     elif folder := request.export_folder:
-        return Recorded("export", export(target, lesson.texts, folder, request.places))
+        return Recorded("export", export(target, lesson.addition, folder, request.places))
     else:
-        done = Recorded("amendment", *amend(target, lesson.texts, request.layer, request.places))
+        done = Recorded("amendment", *amend(target, lesson.addition, request.layer, request.places))
     is_for_others = request.layer is Layer.WORKSPACE or (done.action == "new" and request.library)
     exposed = exposed_warnings([] if is_for_others else [real_path(done.change.path)])
     kept = request.places.without_ignored(exposed)
@@ -117,11 +177,7 @@ def record_lesson(lesson: Lesson, choice: str) -> Recorded:
 
 
 def _create(lesson: Lesson) -> Change:
-    request, advice = lesson.request, lesson.advice
-    if request.library:
-        refuse_secrets(advice.text, "a library")
-    folder = request.library or skills_folder(request.layer, request.places)
-    if name := None if lesson.named else request.skill:
-        require_free(name, folder, advice.library)
-    name = name or advice.suggested_name
-    return create_lesson(advice.text, name, folder, advice.library, request.places)
+    skill = lesson.new_skill
+    if lesson.request.library:
+        refuse_secrets(f"{skill.body}\n{skill.description}", "a library")
+    return create_lesson(skill, lesson.folder, lesson.advice.library, lesson.request.places)

@@ -46,9 +46,10 @@ if TYPE_CHECKING:
 
 LEDGER = "ledger.md"
 WORKSPACE_STORE = ".skill-overlay"
+SAVED = "saved"
 
 _WRITTEN = "_written.txt"
-_NOT_SKILLS = ("overlays", "saved")
+_NOT_SKILLS = ("overlays", SAVED)
 _GIT_FILES = {
     ".gitattributes": f"* -text\n{LEDGER} merge=union\n{_WRITTEN} merge=union\n",
     ".gitignore": f"/{LOCK_FILE}\n*{TEMPORARY_SUFFIX}\n!*.orig\n",

@@ -1,13 +1,17 @@
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
 
 from tests.lessons.lessons import (
     ADDED,
+    ALSO_SAID,
     AMENDMENT,
     MIGRATE,
     NEW,
@@ -18,7 +22,7 @@ from tests.lessons.lessons import (
     ids,
     report,
 )
-from tests.support import Folder, needs_symlinks
+from tests.support import Folder, needs_symlinks, typed
 
 pytestmark = pytest.mark.usefixtures("words_only")
 
@@ -178,6 +182,7 @@ def test_a_new_lesson_is_a_valid_skill_and_a_duplicate_from_then_on(cli, install
     folder = home / ".claude/skills" / result["suggested_name"]
     assert (result["action"], result["path"]) == ("new", str(folder / "SKILL.md"))
     cli("check", "--strict", folder)
+    assert f"\n{text}\n" in (folder / "SKILL.md").read_text()
     assert next(yaml.safe_load_all((folder / "SKILL.md").read_text()))["agent_created"] is True
     assert report(cli, "note", text, "--yes")["action"] is None
 
@@ -215,3 +220,113 @@ def test_a_secret_may_be_personal_but_is_not_shown(cli, installed, home):
     assert SECRET not in cli("note", f"Log in with {SECRET}.", *TO_MIGRATE).output
     assert SECRET in home.read(OVERLAY)
     assert SECRET not in cli("note", "Log in with care.", *TO_MIGRATE).output
+
+
+REWORDED = "Before a schema migration, backup the production database."
+
+
+@pytest.mark.parametrize(
+    ("flags", "place"), [(("--yes",), OVERLAY), (("--export", "--skill", "migrate"), EXPORT)]
+)
+def test_a_seeming_duplicate_is_set_aside_with_the_command_that_adds_it(
+    cli, installed, home, flags, place
+):
+    result = cli("note", REWORDED, *flags)
+    assert f"skill  {ALSO_SAID}" in result.stdout
+    assert not (home / place).exists()
+    kept = report(cli, "note", REWORDED, *flags)
+    assert (kept["action"], Path(kept["set_aside"]).read_text()) == (None, f"{REWORDED}\n")
+    cli(*shlex.split(result.stderr.partition("all the same: skill-overlay ")[2]))
+    assert f"- {REWORDED}\n" in home.read(place)
+
+
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        ("Feed the cat. Then the dog.", "- Feed the cat. Then the dog.\n"),
+        (f"Feed the cat. {SAID} {REWORDED}", f"- Feed the cat. {REWORDED}\n"),
+        (f"- {SAID}\r\n- Feed the cat.\r\n  - Twice.\r\n", "- Feed the cat.\n  - Twice.\n"),
+        ("Error: no table\n  at line 3\n", "Error: no table\n  at line 3\n"),
+        (f"{SAID}\n\n```sh\n# so\nmake\n```", f"{SAID}\n\n```sh\n# so\nmake\n```\n"),
+        ("# pasted\nx = 1", "```\n# pasted\nx = 1\n```\n"),
+        ("Write\n<!-- remove: Migrate -->", "```\nWrite\n<!-- remove: Migrate -->\n```\n"),
+    ],
+)
+def test_lines_stay_as_typed_and_only_copies_are_left_out(cli, installed, home, text, written):
+    for _ in range(2):
+        cli("note", text, "--skill", "migrate", "--yes")
+    assert home.read(OVERLAY) == f"## Personal lessons\n\n{written}"
+    assert written in home.read(SKILL)
+
+
+def test_a_pasted_block_is_parted_from_the_items_around_it(cli, installed, home):
+    for text in ("Feed the cat.", "Error: no\n  table", "Walk the dog."):
+        cli("note", text, *TO_MIGRATE)
+    assert home.read(OVERLAY).endswith("- Feed the cat.\n\nError: no\n  table\n\n- Walk the dog.\n")
+
+
+def test_a_new_skill_takes_a_name_a_description_and_a_body_as_it_is(cli, installed, home):
+    body, description = "# Icons\n\n## Steps\n\n1. Label {{ it }}.\n", "Icons: use for buttons"
+    cli("note", "-", "--name", "icons", "--description", description, input=body)
+    _, frontmatter, rest = home.read(".claude/skills/icons/SKILL.md").split("---\n")
+    assert (yaml.safe_load(frontmatter)["description"], rest) == (description, f"\n{body}")
+
+
+def test_without_those_they_are_the_notes_own_words(cli, installed, home):
+    text = "Never run KEYS in prod: it blocks clients of Redis."
+    written = Path(report(cli, "note", text, "--yes")["path"]).read_text()
+    fields = next(yaml.safe_load_all(written))
+    assert (fields["name"], fields["description"]) == ("redis-run-keys-prod-blocks", text)
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        (("--name", "Not Valid"), "name.invalid"),
+        (("--description", " "), "note.description"),
+        (("--description", "x" * 1025), "note.description"),
+        (("--description", SECRET, "--scope", "workspace"), "note.secret"),
+    ],
+)
+def test_a_bad_name_or_description_writes_nothing(cli, installed, home, project, flags, expected):
+    before = home.contents()
+    assert ids(report(cli, "note", NEW, *flags, code=1)) == [expected]
+    assert (home.contents(), project.contents()) == (before, {})
+
+
+@pytest.mark.parametrize("flags", [("--export",), ("--as", "amendment"), ("--skill", "migrate")])
+def test_a_name_does_not_go_with_an_amendment(cli, flags):
+    assert "write a new skill" in cli("note", NEW, "--name", "icons", *flags, code=2).stderr
+
+
+@pytest.mark.parametrize("flags", [("--export",), ("--scope", "workspace"), ("--as", "new")])
+def test_a_shared_note_is_anonymised_unless_verbatim(cli, installed, home, project, flags):
+    text = "Mail kim@acme.test from /home/kim/app."
+    flags = (*flags, "--scope", "workspace") if "new" in flags else (*TO_MIGRATE, *flags)
+    result = cli("note", text, *flags)
+    assert "Mail <email> from ~/app.\n" in result.stdout
+    assert "--verbatim" in result.stderr
+    assert "kim" not in str([home.contents(), project.contents()])
+    cli("note", text, *flags, "--verbatim")
+    assert text in str([home.contents(), project.contents()])
+
+
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a terminal")
+class TestAtATerminal:
+    def note(self, text, folder, keys):
+        command = shlex.join([sys.executable, "-m", "hatch_skill_overlay", "note", text])
+        return typed(command, folder, keys=keys)
+
+    @pytest.mark.parametrize("text", [REWORDED, AMENDMENT, NEW])
+    def test_every_menu_offers_the_three_closest_skills(self, installed, home, project, text):
+        for name in ("garden", "paint"):
+            home.write(f".claude/skills/{name}/SKILL.md", MIGRATE.replace("migrat", name))
+        screen = self.note(text, project, "3\n")
+        offered = dict(re.findall(r"  (\d)  add to (\w+)", screen))
+        assert len(offered) == 3
+        assert text[-20:] in home.read(f".claude/skills/{offered['3']}/SKILL.local.md")
+
+    def test_a_name_and_a_description_are_asked_for(self, installed, home, project):
+        screen = self.note(NEW, project, "\nmigrate\nicons\nFor icon buttons.\n")
+        assert "'migrate' exists already" in screen
+        assert '\ndescription: "For icon buttons."\n' in home.read(".claude/skills/icons/SKILL.md")

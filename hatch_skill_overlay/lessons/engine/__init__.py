@@ -1,4 +1,4 @@
-"""Does a library of skills say this already? docs/matching.md explains how that is decided."""
+"""Does a library of skills say this already? docs/lessons.md explains how that is decided."""
 
 from hatch_skill_overlay.lessons.engine.entry import SkillText, SourceLine
 from hatch_skill_overlay.lessons.engine.matcher import Matcher, open_matcher

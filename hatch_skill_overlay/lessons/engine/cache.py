@@ -14,7 +14,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-FILE_NAME = "match-2.sqlite"
+FILE_NAME = "match-3.sqlite"
 """The number goes up whenever passages, words or vectors are made or stored in another way."""
 
 _LARGEST = 500_000_000

@@ -16,6 +16,7 @@ from hatch_skill_overlay.lessons.engine.records import (
 _STEP = 0.01
 """Kept clear below 0.7 and above 0.95, so that a rounded figure still shows its verdict."""
 _SURELY_COVERED = 0.85
+_BY_CHANCE = 0.65
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Calibration:
     """The thresholds and weights of one method, which `benchmarks/match_quality.py` fits."""
 
     relevant: float
-    """From this relevance on, a note belongs to the skill."""
+    """From this relevance on, with its lead over the other skills, a note belongs to the skill."""
     novel: float
     """From this novelty on, a sentence adds something."""
     unknown_weight: float
@@ -33,8 +34,8 @@ class Calibration:
 
 
 CALIBRATIONS: dict[Method, Calibration] = {
-    "embedding": Calibration(relevant=0.41, novel=0.7, unknown_weight=0.3, scene_weight=0.45),
-    "bm25": Calibration(relevant=0.22, novel=0.76, unknown_weight=0.3, scene_weight=0.45),
+    "embedding": Calibration(relevant=0.4, novel=1.24, unknown_weight=0.5, scene_weight=0.45),
+    "bm25": Calibration(relevant=0.24, novel=0.8, unknown_weight=0.1, scene_weight=0.45),
 }
 
 
@@ -45,8 +46,8 @@ def similarity_of(findings: Comparison, calibration: Calibration) -> float:
     """
     if findings.is_copy:
         return 1.0
-    if findings.relevance < calibration.relevant:
-        return round((AMENDMENT_FROM - _STEP) * findings.relevance / calibration.relevant, 3)
+    if (relevance := with_lead(findings, calibration.relevant)) < calibration.relevant:
+        return round((AMENDMENT_FROM - _STEP) * relevance / calibration.relevant, 3)
     # Whoever copies some sentences has the skill before them, and means the others as additions.
     has_copy = any(finding.is_copy for finding in findings.sentences)
     excess = max(
@@ -58,11 +59,20 @@ def similarity_of(findings: Comparison, calibration: Calibration) -> float:
     return round(1 - (1 - DUPLICATE_ABOVE - _STEP) * excess, 3)
 
 
+def with_lead(findings: Comparison, relevant: float) -> float:
+    """The skill's relevance, raised by as much as it leads the others.
+
+    A terse note is close to no skill, but much closer to its own than to the next. In a small
+    library any skill leads, so the lead counts only from what a large one gives by chance.
+    """
+    lead = findings.relevance - max(findings.runner_up, _BY_CHANCE * relevant)
+    return findings.relevance + max(lead, 0)
+
+
 def candidate_at(similarity: float, findings: Comparison, calibration: Calibration) -> Candidate:
     def is_covered(finding: Finding) -> bool:
         if finding.is_copy or similarity > DUPLICATE_ABOVE:
             return True
-        # Outside a duplicate a covered sentence is not written down, so doubt counts against it.
         excess = _excess(finding, calibration, is_scene=False)
         return similarity >= AMENDMENT_FROM and excess < _SURELY_COVERED
 
@@ -73,10 +83,11 @@ def candidate_at(similarity: float, findings: Comparison, calibration: Calibrati
             finding.contradicts and similarity >= AMENDMENT_FROM,
             finding.line,
             round(finding.said, 3),
+            finding.is_copy,
         )
         for finding in findings.sentences
     )
-    return Candidate(findings.entry, similarity, tuple(evidence))
+    return Candidate(findings.entry, similarity, tuple(evidence), findings.passages)
 
 
 def _excess(finding: Finding, calibration: Calibration, is_scene: bool) -> float:

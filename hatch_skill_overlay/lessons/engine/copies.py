@@ -179,7 +179,9 @@ def _kind_of_change(
         return any(word.is_value for word in words)
 
     if negations(added) != negations(removed) or (has_value(added) and has_value(removed)):
-        return "meaning"
+        # With other words changed too, the two may well agree.
+        is_all = all(word.is_value or word.form == NOT or not word.has_content for word in added)
+        return "meaning" if is_all else "wording"
     # Only the skill's own name may be put in, as a note has to say what it is about.
     news = [word for word in added if removed or word.is_value or word.term not in subject]
     if any(word.is_literal or word.form in _QUALIFIERS for word in (*news, *removed)):

@@ -7,11 +7,7 @@ from dataclasses import dataclass, replace
 from heapq import nlargest
 
 from hatch_skill_overlay.lessons.engine.by_words import Closeness, WordOverlap, weighted_mean
-from hatch_skill_overlay.lessons.engine.conflicts import (
-    find_opposite,
-    find_other_number,
-    has_new_literal,
-)
+from hatch_skill_overlay.lessons.engine.conflicts import has_new_literal, has_other_quantity
 from hatch_skill_overlay.lessons.engine.copies import find_copy
 from hatch_skill_overlay.lessons.engine.entry import SkillText, SourceLine
 from hatch_skill_overlay.lessons.engine.index import IndexedSkill
@@ -21,6 +17,8 @@ from hatch_skill_overlay.lessons.engine.words import asserted, content_words
 
 _CHANCE_PER_DOUBLING = 0.05
 _PASSAGES_CHECKED = 40
+_PASSAGES_SHOWN = 3
+_SHORTEST_CONTRADICTION = 3
 _SIGNIFICANT_COPY_WORDS = 6
 """A copy with fewer content words may be chance, and says that much less about the subject."""
 
@@ -45,6 +43,9 @@ class Comparison:
     entry: SkillText
     relevance: float
     sentences: tuple[Finding, ...]
+    passages: tuple[SourceLine, ...]
+    runner_up: float = 0.0
+    """The highest relevance of any other skill."""
 
     @property
     def is_copy(self) -> bool:
@@ -65,7 +66,7 @@ def examine(
     )
     size = max(sum(len(statement.content) for statement in statements), _SIGNIFICANT_COPY_WORDS)
     relevance = closeness.relevance + (1 - closeness.relevance) * (copied / size) ** 2
-    return Comparison(skill.entry, relevance, sentences)
+    return Comparison(skill.entry, relevance, sentences, _covering(skill, closeness.alignments))
 
 
 def mark_altered_copies(found: Sequence[Comparison]) -> list[Comparison]:
@@ -91,7 +92,9 @@ def _examine(statement: Statement, skill: IndexedSkill, alignment: WordOverlap) 
         line = _line_of(passages[copy.passage], statement, skill.entry)
         if copy.change == "none":
             return Finding(statement, line, 1.0, 0.0, is_copy=True)
-        contradicts = copy.change == "meaning" and not passages[copy.passage].is_warned_of
+        is_telling = len(statement.content) >= _SHORTEST_CONTRADICTION
+        is_asserted = not passages[copy.passage].is_warned_of
+        contradicts = copy.change == "meaning" and is_telling and is_asserted
         return Finding(
             statement,
             line,
@@ -105,13 +108,11 @@ def _examine(statement: Statement, skill: IndexedSkill, alignment: WordOverlap) 
     closest = nlargest(_PASSAGES_CHECKED, held, key=support.__getitem__)
     if not closest:
         return Finding(statement, None, said, unknown, differs=True)
-    opposite = find_opposite(statement, passages, closest)
-    if opposite is None:
-        opposite = find_other_number(statement, passages, closest)
-    line = _line_of(passages[closest[0] if opposite is None else opposite], statement, skill.entry)
-    contradicts = opposite is not None
-    differs = contradicts or has_new_literal(statement, passages, closest)
-    return Finding(statement, line, said, unknown, differs=differs, contradicts=contradicts)
+    differs = any(
+        has(statement, passages, closest) for has in (has_new_literal, has_other_quantity)
+    )
+    line = _line_of(passages[closest[0]], statement, skill.entry)
+    return Finding(statement, line, said, unknown, differs=differs)
 
 
 def _share_said(statement: Statement, skill: IndexedSkill, alignment: WordOverlap) -> float:
@@ -129,3 +130,23 @@ def _line_of(passage: Passage, statement: Statement, entry: SkillText) -> Source
         entry.lines[passage.line : passage.line + passage.text.count("\n") + 1],
         key=lambda line: len(terms & {word.term for word in content_words(line.text)}),
     )
+
+
+def _covering(skill: IndexedSkill, alignments: Sequence[WordOverlap]) -> tuple[SourceLine, ...]:
+    """The closest passages to each statement, best first, each between its neighbours."""
+    passages, lines = skill.passages, skill.entry.lines
+    closest = {
+        index: each.support[index]
+        for each in alignments
+        for index in nlargest(_PASSAGES_SHOWN, range(len(passages)), key=each.support.__getitem__)
+    }
+    found, shown = [], set[int]()
+    for index in sorted(filter(closest.get, closest), key=closest.__getitem__, reverse=True):
+        if passages[index].line not in shown:
+            first, last = passages[max(index - 1, 0)], passages[min(index + 1, len(passages) - 1)]
+            around = range(first.line, last.line + last.text.count("\n") + 1)
+            # A passage is quoted from one file.
+            own = [n for n in around if lines[n].path == lines[passages[index].line].path]
+            found.append(lines[own[0]]._replace(text="".join(lines[n].text for n in own)))
+            shown.update(own)
+    return tuple(found)

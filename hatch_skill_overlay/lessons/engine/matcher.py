@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from heapq import nlargest
 from operator import itemgetter
 from pathlib import Path
@@ -77,7 +77,11 @@ class Matcher:
             rank = found.relevance + _WEIGHT_OF_BM25 * by_words[skill] / highest
             ranked.append(((found.is_copy, rank), found))
         ranked.sort(key=itemgetter(0), reverse=True)
-        return mark_altered_copies([found for _, found in ranked])[:_CANDIDATES]
+        best = mark_altered_copies([found for _, found in ranked])[:_CANDIDATES]
+        return [
+            replace(one, runner_up=max((c.relevance for c in best if c is not one), default=0))
+            for one in best
+        ]
 
     def _named(self, name: str) -> list[IndexedSkill]:
         if named := [skill for skill in self._skills if skill.entry.name == name]:
@@ -132,7 +136,7 @@ def _shortlist(
     copied = {skill: copied_share(statements, skill) for skill in skills}
     sources = [skill for skill in skills if copied[skill] >= _LIKELY_COPY]
     chosen = nlargest(3, sources, key=lambda skill: (copied[skill], by_words[skill]))
-    chosen += nlargest(3, skills, key=by_words.__getitem__)
+    chosen += nlargest(4, skills, key=by_words.__getitem__)
     if meaning:
-        chosen += nlargest(2, skills, key=meaning.to_summary)
+        chosen += nlargest(3, skills, key=meaning.to_summary)
     return list(dict.fromkeys(chosen))

@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from hatch_skill_overlay.disk.cache import home_folder
 from hatch_skill_overlay.disk.paths import absolute_path
 
 VARIABLE = "SKILL_OVERLAY_MODEL"
 NAME = "Xenova/all-MiniLM-L6-v2"
+REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+"""The thresholds in `calibration.py` were fitted to this one."""
 TOKENIZER = "tokenizer.json"
 WEIGHTS = "onnx/model_quantized.onnx"
 
@@ -52,19 +52,12 @@ def _in_folder(folder: Path) -> ModelFiles | None:
     return None
 
 
-def _hub_cache() -> Path:
-    """Where huggingface_hub keeps models. Importing it to ask would take longer than a match."""
-    variables = os.environ
-    caches = variables.get("XDG_CACHE_HOME") or f"{home_folder()}/.cache"
-    home = variables.get("HF_HOME") or f"{caches}/huggingface"
-    return absolute_path(variables.get("HF_HUB_CACHE") or f"{home}/hub")
-
-
 def _downloaded() -> ModelFiles | None:
-    snapshots = _hub_cache() / f"models--{NAME.replace('/', '--')}" / "snapshots"
-    with suppress(OSError):
-        return next(filter(None, map(_in_folder, sorted(snapshots.iterdir()))), None)
-    return None
+    """The files in the hub's cache. Importing its own look-up would double the time of a match."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    repository = f"models--{NAME.replace('/', '--')}"
+    return _in_folder(Path(HF_HUB_CACHE, repository, "snapshots", REVISION))
 
 
 def _download() -> ModelFiles:
@@ -79,8 +72,7 @@ def _download() -> ModelFiles:
     try:
         _require_hub_reachable()
         tokenizer, weights = (
-            Path(hf_hub_download(NAME, name, cache_dir=_hub_cache()))
-            for name in (TOKENIZER, WEIGHTS)
+            Path(hf_hub_download(NAME, name, revision=REVISION)) for name in (TOKENIZER, WEIGHTS)
         )
     # The hub's errors, and those of its HTTP library, share no other base.
     except Exception as problem:
@@ -100,7 +92,8 @@ def _require_hub_reachable() -> None:
 
     def ask() -> None:
         try:
-            get_hf_file_metadata(hf_hub_url(NAME, TOKENIZER), timeout=_SECONDS_TO_ANSWER)
+            url = hf_hub_url(NAME, TOKENIZER, revision=REVISION)
+            get_hf_file_metadata(url, timeout=_SECONDS_TO_ANSWER)
         except Exception as problem:
             outcome.append(problem)
         else:

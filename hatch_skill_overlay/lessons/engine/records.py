@@ -22,10 +22,11 @@ class Sentence:
     is_covered: bool
     """It adds nothing to the skill."""
     contradicts: bool
-    """It says what the line says, but negated or with another number."""
+    """It is a copy of the line, but negated or with another number or flag."""
     line: SourceLine | None
     score: float
     """How much of the sentence the skill says, from 0 to 1."""
+    is_copy: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Candidate:
     entry: SkillText
     similarity: float
     evidence: tuple[Sentence, ...]
+    passages: tuple[SourceLine, ...]
+    """The places that come closest to the note, each with the lines around it."""
 
 
 @dataclass(frozen=True)

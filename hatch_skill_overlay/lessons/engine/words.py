@@ -11,7 +11,7 @@ _TOKEN = re.compile(
     r"""(?P<flag>(?<![\w-])--?[A-Za-z][\w-]*)
     | (?P<number>\d+(?:\.\d+)*)
     | (?P<word>[\u3040-\u9fff] | [^\W\d_\u3040-\u9fff]+(?:['\u2019](?:t|s|re|ve|ll|d|m)\b)?)
-    | (?P<operator>[<>!=]=+ | (?<=\s)[<>](?=\s?\d) | &&)
+    | (?P<operator>[<>!=]=+ | (?<=\d)% | (?<=\s)[<>](?=\s?\d) | &&)
     | (?P<pause>[,;:.!?](?=[\s*"')]|$) | [()|\n\u2014\u2013\u2192] | \s-\s)""",
     re.VERBOSE,
 )
@@ -27,7 +27,10 @@ def word_set(text: str) -> frozenset[str]:
 NOT = "not"
 """Every negation is spelled so, since "never" for "don't" changes nothing."""
 
-_NEGATIONS = word_set("not no never cannot nor neither without avoid dont nothing none nobody")
+_NEGATIONS = word_set(
+    """not no never cannot nor neither without avoid nothing none nobody
+    dont doesnt didnt isnt arent wasnt cant wont shouldnt"""
+)
 _REJECTIONS = word_set("instead rather stop skip")
 """What follows is not to be done either, but these words have other uses too."""
 _CLAUSE_OPENERS = word_set("but because so if unless when until since then before after while")

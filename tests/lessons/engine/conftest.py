@@ -1,9 +1,11 @@
 import os
+import subprocess
+import sys
 
 import pytest
 from filelock import FileLock
 
-from hatch_skill_overlay.lessons.engine.model import VARIABLE, NoModelError, find_model
+from hatch_skill_overlay.lessons.engine.model import VARIABLE, find_model
 from tests.lessons.engine.skills import matcher_of
 
 
@@ -16,11 +18,12 @@ def hub_cache(tmp_path_factory):
         patch.delenv(VARIABLE, raising=False)
         patch.setenv("HF_HOME", str(folder))
         patch.setenv("HF_HUB_CACHE", str(folder / "hub"))
-        try:
-            find_model()
-        except NoModelError as problem:
+        # In a new process, since huggingface_hub reads its variables once.
+        script = f"import {find_model.__module__} as model; model.find_model()"
+        done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+        if done.returncode:
             stop = pytest.fail if os.environ.get("CI") else pytest.skip
-            stop(str(problem))
+            stop(done.stderr.splitlines()[-1])
     return folder / "hub"
 
 
@@ -28,6 +31,7 @@ def hub_cache(tmp_path_factory):
 def model(hub_cache, home, monkeypatch):
     """The model's files, which a match now finds by name."""
     monkeypatch.setenv("HF_HUB_CACHE", str(hub_cache))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(hub_cache))
     return find_model()
 
 

@@ -65,6 +65,13 @@ def test_offline_and_without_the_model_it_compares_words_and_says_so(no_download
     assert "could not be downloaded" in warning["message"]
 
 
+def test_another_revision_in_the_cache_is_not_used(model, home, tmp_path, monkeypatch):
+    snapshots = model.tokenizer.parents[1]
+    shutil.copytree(model.tokenizer.parent, tmp_path / snapshots.parent.name / "snapshots/other")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+    assert match_offline(home)["method"] == "bm25"
+
+
 def test_the_model_is_read_from_a_folder(folder, tmp_path):
     assert outcome(matcher_of().match(NOTE)) == ("duplicate", "bread")
     assert not (tmp_path / "empty").exists()

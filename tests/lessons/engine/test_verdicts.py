@@ -59,16 +59,30 @@ def test_a_changed_copy_is_no_duplicate_of_a_skill_that_has_its_words(method):
     assert match.verdict == "amendment"
 
 
-def test_another_number_contradicts_in_other_words_too(matcher):
-    match = matcher.match("Health checks of a release need a pause of 45 seconds.")
-    assert [(each.contradicts, each.line.number) for each in match.sentences] == [(True, 8)]
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Health checks need a pause of 45 seconds.",
+        "wait 30 minutes between health checks",
+        "wait 30ms between health checks",
+        "between health checks, wait three seconds",
+        "health checks: wait 30%",
+    ],
+)
+def test_another_number_or_unit_is_no_duplicate(matcher, text):
+    assert outcome(matcher.match(text)) == ("amendment", "deploy")
 
 
-def test_a_negation_in_a_condition_contradicts_nothing(matcher):
+def test_only_a_near_copy_is_flagged_as_a_contradiction(matcher):
     text = "If you did not take a database backup before the release, ask the owner for one."
-    match = matcher.match(text)
-    assert outcome(match) == ("amendment", "deploy")
-    assert not match.sentences[0].contradicts
+    assert not matcher.match(text).sentences[0].contradicts
+
+
+def test_a_candidate_has_the_passages_that_come_closest(matcher):
+    first = matcher.match("back up the database ahead of releases").candidates[0].passages[0]
+    lines = LIBRARY[0].texts[first.number - 1 :]
+    assert BACKUP in first.text
+    assert "".join(lines).startswith(first.text)
 
 
 def test_an_amendment_tells_what_is_known_from_what_is_added(matcher):
