@@ -276,7 +276,7 @@ def test_without_those_they_are_the_notes_own_words(cli, installed, home):
     text = "Never run KEYS in prod: it blocks clients of Redis."
     written = Path(report(cli, "note", text, "--yes")["path"]).read_text()
     fields = next(yaml.safe_load_all(written))
-    assert (fields["name"], fields["description"]) == ("redis-run-keys-prod-blocks", text)
+    assert (fields["name"], fields["description"]) == ("redis-run-keys-prod-blocks-clients", text)
 
 
 @pytest.mark.parametrize(
