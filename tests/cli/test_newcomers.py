@@ -64,7 +64,7 @@ def test_a_note_in_several_arguments_gets_the_way_out(cli):
 
 def test_a_duplicate_names_the_flag_that_records_it_all_the_same(cli, home, qa):
     assert "--as amendment" not in cli("note", "Run `make test`.", "-y").stderr
-    assert "'--as amendment'" in cli("note", "Run `make test` now.", "-y").stderr
+    assert "--as amendment" in cli("note", "Run `make test` now.", "-y").stderr
     cli("note", "Run `make test` now.", "-y", "--as", "amendment")
     assert "Run `make test` now." in home.read(".claude/skills/qa/SKILL.local.md")
 
