@@ -118,6 +118,30 @@ def test_a_fault_in_a_partial_names_the_partials_line(project, source, problem):
     assert problems() == [(problem, "part.md", 2)]
 
 
+@pytest.mark.parametrize(
+    ("source", "line"),
+    [
+        ("{% if name %}\ntext\n", 2),
+        ("{% if name %}\n{% if name %}\n{% endif %}\n", 2),
+        ("{% for x in name %}\n{% if x %}\n{% endfor %}\n", 3),
+        ("{% set a %}\n{% set b = 1 %}\n", 2),
+        ("{{ name\n\nIt's {{ name }}.\n", 2),
+        ("{{ name }} {{ name }\n", 2),
+        ("{% if name\n\n{% endif %}\n", 2),
+        ("{# a note\n\ntext\n", 2),
+        ("{% raw %}\n\ntext\n", 2),
+        # These are closed, or the fault lies in the later tag.
+        ("{{ name +\n? }}\n", 3),
+        ("{% if name %}\n{% iff %}\n{% endif %}\n", 3),
+        ("{% if name %}\n{% endiff %}\n", 3),
+    ],
+)
+def test_an_unclosed_tag_is_reported_where_it_opens(project, source, line):
+    project.template(body="{% include 'part.md' %}")
+    project.write("skills/part.md", f"fine\n{source}\nMore.\n\nThe end.\n")
+    assert problems() == [("template.syntax", "part.md", line)]
+
+
 @needs_symlinks
 def test_a_link_brings_in_no_file_from_outside(project, home):
     project.template(body="{% include 'part.md' %}")

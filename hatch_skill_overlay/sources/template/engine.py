@@ -113,6 +113,11 @@ class Run:
     def _explain(self, problem: Exception) -> Diagnostic:
         path, line = self._place_of(problem)
         if isinstance(problem, jinja2.TemplateSyntaxError):
+            from hatch_skill_overlay.sources.template.unclosed import unclosed_tag
+
+            if tag := unclosed_tag(problem):
+                message, hint = f"this {tag.opener} is never closed", f"Add its {tag.closer}. "
+                return error("template.syntax", message, path, tag.line, hint + _RAW_HINT)
             message = (problem.message or "invalid syntax").rstrip(".")
             return error("template.syntax", message, path, line, f"Mend the tag. {_RAW_HINT}")
         if isinstance(problem, jinja2.TemplateNotFound):
@@ -175,7 +180,12 @@ class _Loader(jinja2.BaseLoader):
         key = (source, name, run.job.traced)
         if (code := _compiled.get(key)) is None:
             masked, self.mask = mask_literals(source.text)
-            code = environment.compile(masked, name, str(source.path))
+            try:
+                code = environment.compile(masked, name, str(source.path))
+            except jinja2.TemplateSyntaxError as problem:
+                # Jinja names no file for a comment or a raw block that never ends.
+                problem.filename = str(source.path)
+                raise
             _compiled[key] = code
         return environment.template_class.from_code(environment, code, globals or {})
 
