@@ -26,7 +26,10 @@ from hatch_skill_overlay.targets.agent.arrival import Delivery, deliveries
 from hatch_skill_overlay.targets.agent.recovery import recover
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan, State
 
-_STATUS_COLOURS = {Status.APPLIED: "green", Status.STALE: "yellow", Status.CONFLICT: "red"}
+_STATUS_COLOURS: dict[str, str] = {
+    **dict.fromkeys((Status.STALE, "WAITING", "UNREAD", "HIDDEN"), "yellow"),
+    Status.CONFLICT: "red",
+}
 _LAYER_WORDS = {
     Layer.EDIT: "edits",
     Layer.PERSONAL: "personal overlay",
@@ -169,19 +172,16 @@ def _place(clash: Clash) -> str:
 
 
 def _rows(plan: SkillPlan) -> Iterator[tuple[str, ...]]:
-    def status(word: str, colour: str = "green") -> str:
-        """The word in its colour, unless it would promise what the agent does not get."""
-        if colour == "green" and word != "RESTORED" and (plan.is_blocked or plan.is_unread):
-            return output.styled("WAITING" if plan.is_blocked else "UNREAD", "yellow")
-        return output.styled(
-            "BY HOOK" if plan.skill.checkout and colour == "green" else word, colour
-        )
+    def coloured(word: str) -> str:
+        return output.styled(word, _STATUS_COLOURS.get(word, "green"))
+
+    def status(word: str) -> str:
+        is_final = word == "RESTORED" and not plan.skill.checkout
+        return coloured(word if is_final else plan.delivered_as(word))
 
     for result in plan.edits:
         entry = result.edit
-        shown = status(result.status, _STATUS_COLOURS[result.status])
-        shown = status("HIDDEN", "yellow") if entry.id in plan.hidden_edits else shown
-        yield entry.id, shown, f"{entry.file}: {entry.why}"
+        yield entry.id, coloured(plan.outcome_of(result)), f"{entry.file}: {entry.why}"
     for overlay in plan.overlays.within:
         is_restored = plan.overlays.to_restore is not None and not overlay.is_for_all
         yield (

@@ -117,6 +117,18 @@ class SkillPlan:
             return State.UNTOUCHED
         return State.UNREAD if self.is_unread else State.CURRENT
 
+    def delivered_as(self, word: str) -> str:
+        """The word for a layer that applies, unless it promises what the agent does not get."""
+        if self.is_blocked or self.is_unread:
+            return "WAITING" if self.is_blocked else "UNREAD"
+        return "BY HOOK" if self.skill.checkout else word
+
+    def outcome_of(self, result: EditResult) -> str:
+        """The word for what becomes of an edit."""
+        if result.edit.id in self.hidden_edits:
+            return "HIDDEN"
+        return result.status if result.text is None else self.delivered_as(result.status)
+
     @property
     def is_unread(self) -> bool:
         return bool(self.reaches) and all(reach.obstacle for reach in self.reaches)
