@@ -55,11 +55,11 @@ def in_flat_layout(
     `neighbours` are built beside `skills`, though maybe not in this run.
     """
     by_name = {skill.name: skill for skill in skills}
+    by_source = {skill.source: skill for skill in skills}
 
     @cache
     def own_paths(source: SkillSource) -> set[str]:
-        [skill] = (each for each in skills if each.source == source)
-        return with_folders(file.path for file in skill.files)
+        return with_folders(file.path for file in by_source[source].files)
 
     @cache
     def paths_of(name: str) -> set[str]:

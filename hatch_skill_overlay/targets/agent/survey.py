@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
@@ -75,7 +75,12 @@ def survey(
     return plan_skills(places, names, hand_edits).checked()
 
 
-def plan_skills(places: Places, names: Sequence[str], hand_edits: HandEdits) -> Survey:
+def plan_skills(
+    places: Places,
+    names: Sequence[str],
+    hand_edits: HandEdits,
+    planner: Callable[..., SkillPlan] = plan_skill,
+) -> Survey:
     """The survey, yet to be `checked`."""
     installed = find_installed(places, named=names)
     arrivals = Arrivals(installed, places)
@@ -90,7 +95,7 @@ def plan_skills(places: Places, names: Sequence[str], hand_edits: HandEdits) -> 
                 chosen.append(skill)
         except SkillOverlayError as problem:
             general += problem.diagnostics
-    plans = tuple(plan_skill(skill, places, hand_edits=hand_edits) for skill in chosen)
+    plans = tuple(planner(skill, places, hand_edits=hand_edits) for skill in chosen)
     general += (
         with_move_named(found, plan.record, installed)
         for plan in plans
