@@ -3,6 +3,10 @@
 A landmark is a line that stands once in each text, beside the same neighbour. It is found wherever
 it moved. Every other line is sought only in the gap between the landmarks around it, so the work
 is local, and a line is never taken for its twin in another part of the file.
+
+Such a line must be in the corresponding section. Its gap is compared from both ends, and a match
+counts only if the two agree. A reworded line must share about half of its words with the new one,
+and each must be clearly the other's best match.
 """
 
 from __future__ import annotations

@@ -1,6 +1,7 @@
 """`ledger.md`: a skill's history as a Markdown table, for people and for us.
 
-An entry is one line, so git can merge two branches' entries by keeping both.
+An entry is one line, so git can merge two branches' entries by keeping both. In a cell, a
+backslash escapes itself, `|`, `<` and line ends. Lines that are no rows are passed over.
 """
 
 from __future__ import annotations

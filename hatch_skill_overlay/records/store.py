@@ -7,6 +7,11 @@
     <skill>/_written.txt                      contents that we know to be upstream plus edits
 
 Nothing in it is ever deleted or rewritten.
+
+A plugin's skill is `PLUGIN--NAME`. A second skill of one name gets `@` and a digest as a suffix,
+and one that was named by its path `@path-` and a digest. A second content of one version goes to
+`<upstream version>+<digest>/`. A workspace's store has a `.gitattributes`, which keeps line ends
+and merges ledgers by union.
 """
 
 from __future__ import annotations
