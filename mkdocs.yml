@@ -27,37 +27,38 @@ validation:
 
 nav:
   - Home: index.md
-  - Guides:
+  - For users:
       - start.md
+      - recipes.md
       - init.md
+      - overlays.md
       - upgrades.md
       - agents.md
       - lessons.md
-      - merging.md
+      - installing.md
+      - preview.md
+  - For authors:
       - authoring.md
       - sources.md
       - templates.md
-      - hosts.md
-      - overlays.md
-      - installing.md
-      - updating.md
+      - testing.md
+      - hatch.md
+      - publishing.md
+  - For teams:
+      - teams.md
       - suggestions.md
       - governing.md
-      - needs.md
-      - testing.md
-      - publishing.md
-      - hatch.md
-      - preview.md
-      - integrations.md
   - Reference:
       - reference/commands.md
       - reference/settings.md
       - reference/diagnostics.md
+      - merging.md
       - reference/formats.md
+      - reference/json.md
       - reference/api.md
-  - The project:
-      - upgrading.md
-      - figures.md
       - limits.md
-      - architecture.md
+      - figures.md
+      - upgrading.md
+  - For contributors:
       - contributing.md
+      - architecture.md

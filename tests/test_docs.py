@@ -2,6 +2,7 @@
 
 import ast
 import re
+from itertools import product
 from pathlib import Path
 
 import click
@@ -21,8 +22,13 @@ def reference(name):
 
 
 def sections(page):
-    """The text below each heading of the form ## `name`."""
-    return dict(re.findall(r"^## `([\w-]+)`\n(.*?)(?=^## |\Z)", page, re.MULTILINE | re.DOTALL))
+    """The text below each heading that is just a `name`."""
+    return dict(re.findall(r"^##+ `([\w-]+)`\n(.*?)(?=^##|\Z)", page, re.MULTILINE | re.DOTALL))
+
+
+def synopsis(section):
+    """The section's first code block."""
+    return section.split("```")[1]
 
 
 def first_column(text):
@@ -53,8 +59,13 @@ def anchors(page):
 
 
 def test_every_diagnostic_is_documented_with_its_severity():
-    rows = re.findall(r"^\| `(\S+)` \| (\w+) \|", reference("diagnostics.md"), re.MULTILINE)
-    assert set(rows) == set(diagnostics_in_the_source())
+    rows = re.findall(r"^\| (`.*?`) \| (.*?) \|", reference("diagnostics.md"), re.MULTILINE)
+    documented = [
+        (name.strip("`"), severity)
+        for names, severities in rows
+        for name, severity in product(names.split(", "), severities.split(", "))
+    ]
+    assert sorted(documented) == sorted(set(diagnostics_in_the_source()))
 
 
 def test_the_ignore_setting_knows_every_diagnostic():
@@ -63,7 +74,7 @@ def test_the_ignore_setting_knows_every_diagnostic():
 
 def test_every_command_is_documented_with_its_flags():
     documented = {
-        name: {cell.split()[0] for cell in first_column(text) if cell.startswith("--")}
+        name: set(re.findall(r"--[\w-]+", synopsis(text)))
         for name, text in sections(reference("commands.md")).items()
     }
     assert documented == {
@@ -79,6 +90,11 @@ def test_every_setting_is_documented():
 
 def test_every_export_is_documented():
     assert set(sections(reference("api.md"))) == set(hatch_skill_overlay.__all__)
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\((docs/[^)#]+\.md)", PAGES[0].read_text(encoding="utf-8")))
+    assert linked == {page.relative_to(ROOT).as_posix() for page in PAGES[1:]} - {"docs/index.md"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())

@@ -44,7 +44,7 @@ def test_the_authors_start_ends_in_a_wheel_and_a_zip(project, plugin):  # noqa: 
     name = "docs/authoring.md"
     begin, *rest = blocks(name, "sh")
     [template], [overlay], [misspelt] = (blocks(name, k) for k in ("jinja", "markdown", "text"))
-    settings, hook = blocks(name, "toml")
+    [settings], (hook, _) = blocks(name, "toml"), blocks("docs/hatch.md", "toml")
 
     typed(begin, project)
     folder = Folder(project / "my-skills")
@@ -65,7 +65,8 @@ def test_the_authors_start_ends_in_a_wheel_and_a_zip(project, plugin):  # noqa: 
 
     hook = hook.replace("hatch-skill-overlay @ git+URL", plugin)
     folder.write("pyproject.toml", f"{settings}\n{hook}")
-    typed("\n".join(re.findall(r"^\|.*\| `(.*)` \|$", page(name), re.M)), folder)
+    typed(blocks("docs/hatch.md", "sh")[0] + blocks("docs/publishing.md", "sh")[0], folder)
+    assert "Run `make test`." in folder.read("skills/qa/SKILL.md")
     [wheel] = folder.path.glob("dist/*.whl")
     assert read_zip(wheel)["my_skills/skills/qa/SKILL.md"].decode() == built
     assert read_zip(folder / "dist/qa.zip")["qa/SKILL.md"].decode() == built
@@ -85,25 +86,25 @@ def test_the_readme_changes_an_installed_skill(home):
     assert "Put the worst bug first." in home.read(".claude/skills/qa/SKILL.md")
 
 
-def test_the_readmes_first_screen_gives_the_result_that_it_shows(project, plugin):  # noqa: F811
-    kinds = ("jinja", "markdown", "text", "toml", "python")
-    [template], [overlay], [result], [settings], [test] = (blocks("README.md", k) for k in kinds)
+def test_the_readmes_project_builds_and_passes_the_snapshot_test(project, plugin):  # noqa: F811
+    kinds = ("jinja", "markdown", "toml")
+    [template], [overlay], [settings] = (blocks("README.md", kind) for kind in kinds)
     project.write("skills/qa/SKILL.md.tmpl", template)
     project.overlay(overlay)
     project.write("pyproject.toml", settings.replace("hatch-skill-overlay @ git+URL", plugin))
-    project.write("tests/test_skills.py", test)
-    assert "1 passed" in typed("hatch build; pytest --snapshot-update; pytest", project)
+    project.write("tests/test_skills.py", blocks("docs/testing.md", "python")[0])
+    script = "hatch build; skill-overlay build; pytest --snapshot-update; pytest"
+    assert "1 passed" in typed(script, project)
     [wheel] = project.path.glob("dist/*.whl")
-    assert read_zip(wheel)["my_skills/skills/qa/SKILL.md"].decode().endswith(f"---\n{result}")
-
-
-def test_the_readme_builds_a_skill(project):
-    typed(readme_block("skill-overlay new"), project)
-    assert "Run the tests with `make test`." in project.read("build/skills/qa/SKILL.md")
+    built = project.read("build/skills/qa/SKILL.md")
+    assert read_zip(wheel)["my_skills/skills/qa/SKILL.md"].decode() == built
+    assert "against `main`" in built
+    assert overlay in built
 
 
 def test_ci_itself_runs_the_rest_of_the_readme():
-    tested = [readme_block("skill-overlay init"), readme_block("skill-overlay new")]
+    # `.ci/release.py` installs the tool with its extras.
+    tested = [readme_block("skill-overlay init"), readme_block("pip install")]
     rest = "".join(block for block in blocks("README.md", "sh") if block not in tested)
     commands = {line.partition("#")[0].strip() for line in rest.splitlines()}
     in_ci = re.findall(r"^(?:CI=1 )?python3 (.*)", page(".ci/run"), re.M)
