@@ -1,43 +1,44 @@
-"""Skills to time: about 50 KB each, with includes, conditions, lists, tables and code.
+"""Skills to time: about 50 KB each, of real prose with code fences, with includes and conditions.
 
-Like most real ones they are not all ASCII, which doubles what Python needs to hold them.
+The sections are drawn from the Markdown files below `BENCHMARK_PROSE`, or else from our own manual.
 """
 
+import os
 import random
+import re
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
+from hatch_skill_overlay.document.markdown import outline
+from hatch_skill_overlay.document.text import split_lines
+
 SIZE = 50_000
-_NOUNS = """branch build cache change check commit config deploy error failure file fixture log
-merge module output patch plan query release report request result review schema script server
-step suite test ticket timeout token trace version worker"""
-_WORDS = _NOUNS.split()
-_VERBS = ("Read", "Compare", "Record", "Verify", "Inspect", "Summarise", "Update", "Explain")
+PROSE = Path(os.environ.get("BENCHMARK_PROSE") or Path(__file__).resolve().parents[1] / "docs")
+_NOT_PLAIN = re.compile(r"\{[{%#]|<<|>>>|<!--|\ufffd")
+_LINK_TO_A_FILE = re.compile(r"\[([^]]*)\]\((?!https?:)[^)]*\)")
 
 
-def _sentence(dice: random.Random) -> str:
-    first, second, third, fourth = dice.sample(_WORDS, 4)
-    verb, number = dice.choice(_VERBS), dice.randrange(1000)
-    return f"{verb} the {first} of each {second} before the {third} reaches `{fourth}-{number}`."
-
-
-def _section(dice: random.Random, number: int) -> str:
-    prose = "\n".join(_sentence(dice) for _ in range(4))
-    items = "\n".join(f"- {_sentence(dice)}" for _ in range(4))
-    rows = "\n".join(f"| {' | '.join(dice.sample(_WORDS, 2))} |" for _ in range(2))
-    code = f"```sh\n# step {number}\ngit log --oneline | head -{number + 1}\n```"
-    heading = f"## Step {number}: {dice.choice(_WORDS)} → done"
-    return f"{heading}\n\n{prose}\n\n{items}\n\n| A | B |\n|---|---|\n{rows}\n\n{code}\n\n"
+@cache
+def _sections() -> list[str]:
+    """Each heading with its text, unless that is no plain text in a template."""
+    sections = []
+    for path in sorted(PROSE.rglob("*.md")):
+        lines = split_lines(path.read_text("utf-8", "replace"))
+        starts = [heading.start for heading in outline(lines).headings if heading.level > 1]
+        sections += ("".join(lines[start:stop]) for start, stop in pairwise(starts))
+    return [_LINK_TO_A_FILE.sub(r"\1", each) for each in sections if not _NOT_PLAIN.search(each)]
 
 
 def skill_text(name: str, size: int = SIZE, *, as_template: bool = False) -> str:
     dice = random.Random(name)
-    pieces = [f"---\nname: {name}\ndescription: {_sentence(dice)}\n---\n\n# {name}\n\n"]
+    pieces = [f"---\nname: {name}\ndescription: Use it for {name}.\n---\n\n# {name}\n\n"]
     if as_template:
         pieces.append('{% include "preamble.md" %}\n<<USER_OVERLAY>>\n\n')
     number = length = 0
     while length < size:
         number += 1
-        pieces.append(_section(dice, number))
+        pieces.append(f"## Step {number}\n\n{dice.choice(_sections())}")
         length += len(pieces[-1])
         if as_template and number % 4 == 0:
             pieces.append(
@@ -59,15 +60,15 @@ def names(count: int) -> list[str]:
     return [f"skill-{number}" for number in range(count)]
 
 
-def make_project(root: Path, count: int, size: int = SIZE) -> None:
+def make_project(root: Path, count: int, size: int = SIZE, *, overlays: bool = True) -> None:
     """Templates, every other one with a workspace overlay."""
     dice = random.Random(0)
     write(root / "skill-overlay.toml", 'variables = { test_command = "make test" }\n')
-    write(root / "templates/preamble.md", "You are {{ name }}.\n\n" + _section(dice, 0))
-    write(root / "templates/checklist.md", "".join(f"- {_sentence(dice)}\n" for _ in range(5)))
+    write(root / "templates/preamble.md", "You are {{ name }}.\n\n" + dice.choice(_sections()))
+    write(root / "templates/checklist.md", dice.choice(_sections()))
     for number, name in enumerate(names(count)):
         write(root / f"skills/{name}/SKILL.md.tmpl", skill_text(name, size, as_template=True))
-        if number % 2 == 0:
+        if overlays and number % 2 == 0:
             write(root / f".claude/skills/{name}/SKILL.local.md", "## Team\n\nUse our tracker.\n")
 
 

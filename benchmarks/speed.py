@@ -1,67 +1,103 @@
-"""The hooks and three kinds of build on 60 skills, each in turns with what it is held against."""
+"""The hooks and four kinds of build, each in turns with what it is held against.
+
+python benchmarks/speed.py [WORDS]     # only the rows that have these words
+"""
 
 import json
 import shutil
 import statistics
+import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from generated import make_home, make_project, write
+from generated import make_home, make_project, skill_text, write
 from processes import PYTHON, TOOL, judged, run
 
 SKILLS = 60
 ROUNDS = 21
 PLAIN_JINJA = str(Path(__file__).with_name("plain_jinja.py").resolve())
+OVERLAY = ".claude/skills/skill-0/SKILL.local.md"
+_TICK_SECONDS = 0.05
+"""Nobody runs a command this soon after a change, and such a run would remember nothing."""
+
+Timed = Callable[[], float]
+Row = tuple[str, Timed, Timed, float]
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        project, home, empty = (Path(scratch, name) for name in ("project", "home", "empty"))
-        make_project(project, SKILLS)
-        make_home(home, SKILLS)
-        empty.mkdir()
-        run([TOOL, "init", "--yes"], empty, home)
-        write(overlay := empty / ".claude/skills/skill-0/SKILL.local.md", "Use staging.\n")
-        run([TOOL, "apply"], empty, home)
+def builds(scratch: Path) -> Iterator[Row]:
+    project, fresh, home = (scratch / name for name in ("project", "fresh", "author"))
+    make_project(project, SKILLS)
+    make_project(fresh, SKILLS, overlays=False)
+    home.mkdir()
 
-        def timed(*command: str, folder: Path = project) -> float:
-            return run(list(command), folder, home).seconds
+    def timed(*command: str, folder: Path = project) -> float:
+        time.sleep(_TICK_SECONDS)
+        return run(list(command), folder, home).seconds
 
-        def cold(*command: str) -> float:
-            for folder in (project / "build", project / "plain", home / ".cache"):
-                shutil.rmtree(folder, ignore_errors=True)
-            return timed(*command)
+    def cold(*command: str) -> float:
+        for folder in (project / "build", project / "plain", home / ".cache"):
+            shutil.rmtree(folder, ignore_errors=True)
+        return timed(*command)
 
-        def after_a_change() -> float:
-            write(project / ".claude/skills/skill-0/SKILL.local.md", f"Ticket {time.time_ns()}\n")
-            return timed(TOOL, "build")
+    def after_a_change(folder: Path) -> float:
+        write(folder / OVERLAY, f"Ticket {time.time_ns()}\n")
+        return timed(TOOL, "build", folder=folder)
 
-        def use(name: str) -> float:
-            event = json.dumps({"command_name": name, "cwd": str(empty)})
-            return run([TOOL, "show", "--hook"], empty, home, event).seconds
+    def first_overlay() -> float:
+        shutil.rmtree(fresh / ".claude", ignore_errors=True)
+        timed(TOOL, "build", folder=fresh)
+        return after_a_change(fresh)
 
-        def use_after_a_change() -> float:
-            write(overlay, f"Ticket {time.time_ns()}\n")
-            return use("skill-0")
-
-        bare = partial(timed, PYTHON, "-c", "pass")
-        print("| Work | Time | Against | Ratio | Target |\n|---|---|---|---|---|")
-        hook = partial(timed, TOOL, "apply", "--hook", folder=empty)
-        compare("`apply --hook`, nothing changed", hook, bare, 4)
-        compare("`show --hook`, nothing to add", partial(use, "skill-1"), bare, 3)
-        compare("`show --hook`, with text to add", partial(use, "skill-0"), bare, 8)
-        compare("The same, first use after a change", use_after_a_change, bare, 8)
-        compare("`build`, nothing changed", partial(timed, TOOL, "build"), bare, 7)
-        compare("`build`, one overlay changed", after_a_change, bare, 12)
-        jinja = partial(cold, PYTHON, PLAIN_JINJA)
-        compare("`build` from cold", partial(cold, TOOL, "build"), jinja, 1.3)
+    bare = partial(timed, PYTHON, "-c", "pass")
+    yield "`build`, nothing changed", partial(timed, TOOL, "build"), bare, 7
+    yield "`build`, one overlay changed", partial(after_a_change, project), bare, 7
+    yield "`build`, the workspace's first overlay", first_overlay, bare, 7
+    yield "`build` from cold", partial(cold, TOOL, "build"), partial(cold, PYTHON, PLAIN_JINJA), 1.2
 
 
-def compare(work: str, ours: Callable[[], float], base: Callable[[], float], target: float) -> None:
-    for _ in range(3):
+def hooks(scratch: Path) -> Iterator[Row]:
+    workspace = scratch / "workspace"
+    write(workspace / OVERLAY, "Use staging.\n")
+
+    def timed(*command: str, count: int = SKILLS, event: str = "") -> float:
+        if not (home := scratch / f"home-{count}").exists():
+            make_home(home, count)
+            run([TOOL, "init", "--yes"], workspace, home)
+            run([TOOL, "apply"], workspace, home)
+        time.sleep(_TICK_SECONDS)
+        return run(list(command), workspace, home, event).seconds
+
+    def after_an_upgrade(count: int) -> float:
+        start(count=count)
+        text = f"{skill_text('skill-2')}Release {time.time_ns()}.\n"
+        path = write(scratch / f"home-{count}/.claude/skills/skill-2/SKILL.md", text)
+        seconds = start(count=count)
+        if "Be brief." not in path.read_text(encoding="utf-8"):
+            sys.exit("The hook did not heal the skill.")
+        return seconds
+
+    def use(name: str) -> float:
+        event = json.dumps({"command_name": name, "cwd": str(workspace)})
+        return timed(TOOL, "show", "--hook", event=event)
+
+    def use_after_a_change() -> float:
+        write(workspace / OVERLAY, f"Ticket {time.time_ns()}\n")
+        return use("skill-0")
+
+    bare, start = partial(timed, PYTHON, "-c", "pass"), partial(timed, TOOL, "apply", "--hook")
+    yield "`apply --hook`, nothing changed", start, bare, 4
+    many, few = (partial(after_an_upgrade, count) for count in (10 * SKILLS, SKILLS))
+    yield f"`apply --hook` after one upgrade, {10 * SKILLS} skills against {SKILLS}", many, few, 3
+    yield "`show --hook`, nothing to add", partial(use, "skill-1"), bare, 3
+    yield "`show --hook`, with text to add", partial(use, "skill-0"), bare, 8
+    yield "`show --hook`, first use after a change", use_after_a_change, bare, 8
+
+
+def compare(work: str, ours: Timed, base: Timed, target: float) -> None:
+    for _ in range(2):
         ours()
     rounds = [(ours(), base()) for _ in range(ROUNDS)]
     mine, other = (statistics.median(times) for times in zip(*rounds, strict=True))
@@ -69,5 +105,13 @@ def compare(work: str, ours: Callable[[], float], base: Callable[[], float], tar
     print(f"| {work} | {times} | {ratio:.2f} | {target}, {judged(ratio, target)} |", flush=True)
 
 
+def main(words: str = "") -> None:
+    print("| Work | Time | Against | Ratio | Target |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        for row in (*builds(Path(scratch)), *hooks(Path(scratch))):
+            if words in row[0]:
+                compare(*row)
+
+
 if __name__ == "__main__":
-    main()
+    main(" ".join(sys.argv[1:]))

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.document.flaws import Host
@@ -30,8 +30,7 @@ if TYPE_CHECKING:
     from hatch_skill_overlay.edits.replay import Edit, EditResult
 
 
-@dataclass(frozen=True)
-class Base:
+class Base(NamedTuple):
     """A `SKILL.md` as its author, its template or its installer gives it."""
 
     text: str

@@ -15,8 +15,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hatch_skill_overlay.cli import start
+from hatch_skill_overlay.disk import cache
+from hatch_skill_overlay.hooks import session
+from hatch_skill_overlay.sources.project import skills
 from hatch_skill_overlay.sources.template import renderer as templates
-from tests.installed.installers import V1, Copy
+from tests.installed.installers import V1, V2, Copy
 from tests.support import Folder, needs_symlinks, skill_text
 
 OUT = "build/skills/qa/SKILL.md"
@@ -286,3 +289,90 @@ def test_the_hook_repeats_itself_only_until_something_changes(run, project, home
         upset()
         assert "reloadSkills" in run("apply", "--hook")[1]
         assert warm_up(run, "apply", "--hook") == (0, "", "")
+
+
+def test_a_workspaces_first_overlay_rebuilds_only_its_skill(run, project, monkeypatch):
+    lay_out(project)
+    warm_up(run, "build")
+    composed, real = [], skills.compose
+    monkeypatch.setattr(skills, "compose", lambda *both: composed.append(both) or real(*both))
+    project.overlay("ours")
+    assert (run("build")[:2], len(composed)) == ((0, f"wrote {OUT}\n"), 1)
+
+
+def test_two_workers_give_each_template_its_own_result(run, project):
+    names = [f"skill-{number}" for number in range(20)]
+    for name in names:
+        project.template(name, "{{ name }}\n")
+    project.template(names[7], "{{ nope }}\n")
+    assert "skill-7/SKILL.md.tmpl" in run("build")[2]
+    project.template(names[7], "{{ name }}\n")
+    assert run("build")[0] == 0
+    assert all(project.read(f"build/skills/{n}/SKILL.md").endswith(f"\n{n}\n") for n in names)
+
+
+def test_the_cache_stays_bounded(run, project, tmp_path, monkeypatch):
+    lay_out(project)
+    monkeypatch.setattr(cache, "_MOST_FILES", 8)
+    folder = Folder(tmp_path / "cache/skill-overlay")
+    os.utime(unused := folder.write("match-1.sqlite", ""), (0, 0))
+    used = folder.write("match-9.sqlite", "")
+    for number in range(8):
+        let_the_clock_tick()
+        assert run("build", f"--var=word={number}", cache=str(folder.path.parent))[0] == 0
+    assert (len(os.listdir(folder / "runs")), unused.exists(), used.exists()) == (8, False, True)
+
+
+INSTALLED = {
+    "../home/.claude/skills/qa/SKILL.md": [V1, V2, "no frontmatter"],
+    "../home/.claude/skills/qa/SKILL.local.md": ["mine", "<!-- after: Gone -->\n## A\nmine"],
+    "../home/.claude/skills/ship/SKILL.local.md": ["mine", "Read references/gone.md."],
+    "../home/.skill-overlay/overlays/_all/SKILL.local.md": ["<!-- remove: Screenshots -->", "all"],
+    "../home/.claude/settings.json": ['{"skillOverrides": {"qa": "off"}}', "{}"],
+    "../home/.codex/skills/qa/SKILL.md": [V1, V2],
+    "../home/.agents/skills/qa/SKILL.md": [V1, V2],
+    ".claude/skills/qa/SKILL.md": [V1, V2],
+    ".claude/skills/qa/SKILL.local.md": ["ours", "<!-- before: Screenshots -->\nours"],
+    ".claude/settings.local.json": ['{"skillOverrides": {"ship": "off"}}', "{}"],
+    "skill-overlay.toml": ["overlays = 'none'", "ignore = ['overlay.anchor-missing']", ""],
+}
+installed_names = st.sampled_from(sorted(INSTALLED))
+
+
+@settings(max_examples=25)
+@given(st.lists(st.tuples(installed_names, st.integers(0, 3)), min_size=1, max_size=4))
+def test_after_any_changes_the_hook_ends_as_a_cold_one(run, tmp_path, monkeypatch, changes):
+    root = Path(tempfile.mkdtemp(dir=tmp_path))
+    project, home = Folder(root / "project"), Folder(root / "home")
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(home.path))
+    monkeypatch.chdir(project.path)
+    Copy(home).install()
+    home.overlay("mine")
+    home.write(".claude/skills/ship/SKILL.md", skill_text("ship"))
+    project.overlay("ours", "ship")
+    run("apply")
+    warm_up(run, "apply", "--hook")
+    for name, number in changes:
+        path, contents = Path(os.path.normpath(project / name)), INSTALLED[name]
+        if number < 3:
+            Folder(path.parent).write(path.name, contents[number % len(contents)])
+        else:
+            path.unlink(missing_ok=True)
+        said, after = warm_up(run, "apply", "--hook"), Folder(root).contents()
+        assert run("apply", "--hook", cache=tempfile.mkdtemp(dir=tmp_path)) == said
+        assert Folder(root).contents() == after
+
+
+def test_after_an_upgrade_the_hook_plans_only_that_skill(run, project, home, monkeypatch):
+    qa = Copy(home).install()
+    home.write(".claude/skills/ship/SKILL.md", skill_text("ship"))
+    for name in ("qa", "ship"):
+        home.overlay("mine", name)
+    warm_up(run, "apply", "--hook")
+    warm_up(run, "apply", "--hook")
+    planned, real = set(), session.plan_skill
+    monkeypatch.setattr(session, "plan_skill", lambda s, p: planned.add(s.name) or real(s, p))
+    qa.upgrade()
+    assert "reloadSkills" in run("apply", "--hook")[1]
+    assert planned == {"qa"}

@@ -101,6 +101,7 @@ def test_whatever_a_run_looks_at_is_noted(cli, project, home, tmp_path, monkeypa
     noted = {**reads.states, **reads.unwatched}
     missing = {Path(path) for path, state in noted.items() if not state}
     ours = {Path(path) for path in looked_at if path.startswith(str(tmp_path))}
+    ours = {path for path in ours if ".cache" not in path.parts}
     assert len(ours) > 20
     assert {p for p in ours if str(p) not in noted and missing.isdisjoint(p.parents)} == set()
 

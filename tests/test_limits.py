@@ -56,7 +56,7 @@ def doubling(expression):
         doubling("it.text ~ it.text"),
         doubling("it.text + it.text"),
         doubling("[it.text, it.text] | join"),
-        doubling("it.text.replace('x', 'xx')"),
+        doubling("it.text.replace('x', 'x' * 999)"),
         doubling("'%s%s' % (it.text, it.text)"),
         doubling("'{0}{0}'.format(it.text)"),
         "{{ 'x'.encode() * 10**12 }}",

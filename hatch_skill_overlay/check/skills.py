@@ -160,7 +160,7 @@ def _sources_at(path: Path, project: Project, may_be_empty: bool) -> Sequence[Sk
 def _with_own_folder_if_lone(source: SkillSource, project: Project) -> SkillSource:
     """The source, marked as in its own folder if it is a lone skill with no project around it."""
     is_lone = source.folder == project.root and not (project.settings_files or source.apart)
-    return replace(source, in_own_folder=True) if is_lone and not source.is_template else source
+    return source._replace(in_own_folder=True) if is_lone and not source.is_template else source
 
 
 def _sources_of_file(path: Path, project: Project) -> Sequence[SkillSource]:

@@ -29,9 +29,8 @@ def main() -> None:
 def _run() -> None:
     if repeat_last_run():
         return
-    # Imports and templates make many small objects that stay, so frequent collections find nothing.
-    # Rarer ones would let compiled templates pile up.
-    gc.set_threshold(20_000)
+    # Imports make many small objects that stay, so a collection among them would find nothing.
+    gc.set_threshold(100_000)
     if sys.argv[1:] == HOOK_ARGUMENTS:
         from hatch_skill_overlay.hooks.answer import answer_hook
 

@@ -115,6 +115,8 @@ def some_of(names: Collection[str], most: int = 12) -> str:
 
 
 def closest(word: str, known: Collection[str], cutoff: float = 0.6) -> str | None:
+    if not known:
+        return None
     from difflib import get_close_matches
 
     matches = get_close_matches(word, known, n=1, cutoff=cutoff)

@@ -12,6 +12,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+import time
 import zlib
 
 from hatch_skill_overlay.disk.reads import are_as_noted, state_of
@@ -21,7 +22,10 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Any
 
+UNUSED_SECONDS = 30 * 24 * 3600
+
 _LIBRARIES = ("jinja2", "yaml")
+_MOST_FILES, _MOST_BYTES = 2000, 128 * 2**20
 
 _recalled_code: set[str] = set()
 """What this run remembers may stand on what it recalled, and so on modules that it never loaded."""
@@ -65,9 +69,13 @@ def remember(entries: Iterable[tuple[object, object]]) -> None:
     if not os.path.isdir(home_folder()):
         return
     code = json.dumps({path: state_of(path) for path in _code_files() | _recalled_code})
+    has_grown = False
     for key, value in entries:
+        has_grown |= not os.path.exists(_path(key))
         content = f"[{json.dumps(ascii(key))}, {code}, {json.dumps(value)}]".encode()
         write_disposable(_path(key), b"%d\n%b" % (zlib.crc32(content), content))
+    if has_grown:
+        _prune()
 
 
 def write_disposable(path: str, data: bytes) -> None:
@@ -81,6 +89,28 @@ def write_disposable(path: str, data: bytes) -> None:
     except OSError:
         if os.path.exists(temporary):
             os.unlink(temporary)
+
+
+def _prune() -> None:
+    """Remove each file that was not used for long, and the oldest runs beyond the limits."""
+    too_old, size = time.time() - UNUSED_SECONDS, 0
+    try:
+        runs = sorted(_files_in(os.path.join(cache_folder(), "runs")), reverse=True)
+        unwanted = [path for used, _, path in _files_in(cache_folder()) if used < too_old]
+        for number, (used, own_size, path) in enumerate(runs):
+            if used < too_old or number >= _MOST_FILES or (size := size + own_size) > _MOST_BYTES:
+                unwanted.append(path)
+        for path in unwanted:
+            os.unlink(path)
+    except OSError:  # Another run is at it, and the next will finish.
+        return
+
+
+def _files_in(folder: str) -> list[tuple[float, int, str]]:
+    """When each file was last used, its size and its path."""
+    with os.scandir(folder) as entries:
+        found = [(each.stat(), each.path) for each in entries if each.is_file()]
+    return [(max(status.st_atime, status.st_mtime), status.st_size, path) for status, path in found]
 
 
 def _path(key: object) -> str:

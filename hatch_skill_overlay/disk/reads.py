@@ -82,10 +82,15 @@ class Reads:
         return {path: state for path, state in states.items() if not _is_implied(path, states)}
 
     def adopt(self, states: Mapping[str, State]) -> bool:
-        """Note what a remembered result stands on, if all of that is unchanged."""
-        if any(self._state(path, len(old) > _KIND_ONLY) != old for path, old in states.items()):
+        """Note what a remembered result stands on. Returns whether all of that is unchanged."""
+        return all(self.adopt_one(path, old) for path, old in states.items())
+
+    def adopt_one(self, path: str, old: State) -> bool:
+        """Note the path as it was, if it still is so."""
+        if self._state(path, len(old) > _KIND_ONLY) != old:
             return False
-        _merge(states, self.states)
+        if len(old) >= len(self.states.get(path, ())):
+            self.states[path] = old
         return True
 
     def _state(self, path: str, with_content: bool) -> State:

@@ -11,9 +11,9 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import accumulate
+from typing import NamedTuple
 
 from hatch_skill_overlay.document.text import split_lines
 
@@ -43,8 +43,7 @@ class LineKind(Enum):
     FRONTMATTER = auto()
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(NamedTuple):
     """A heading outside lists and quotes. It fills `lines[start:stop]`."""
 
     start: int
@@ -53,8 +52,7 @@ class Heading:
     title: str
 
 
-@dataclass(frozen=True)
-class Outline:
+class Outline(NamedTuple):
     kinds: Sequence[LineKind]
     headings: Sequence[Heading]
     unclosed: tuple[int, str] | None

@@ -6,23 +6,26 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from hatch_skill_overlay.context.agents import CLAUDE
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
+from hatch_skill_overlay.disk.last_run import deciding_variables
+from hatch_skill_overlay.disk.memo import Memo
+from hatch_skill_overlay.disk.reads import Reads
 from hatch_skill_overlay.document.names import FOR_ALL
-from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.document.text import count, digest
 from hatch_skill_overlay.hooks.memory import Handover, Loaded
 from hatch_skill_overlay.hooks.session import Session, loaded_from
 from hatch_skill_overlay.installing.outdated import outdated_packages
-from hatch_skill_overlay.overlay.following import found_nowhere
+from hatch_skill_overlay.overlay.following import AnchorSearch, found_nowhere
 from hatch_skill_overlay.pins.workspace import examine_workspace
-from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.targets.agent.apply import apply_plan
 from hatch_skill_overlay.targets.agent.arrival import Arrivals
 from hatch_skill_overlay.targets.agent.overlay_checks import SAID_ONCE
 from hatch_skill_overlay.targets.agent.recovery import recover
-from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.pins.lint import Governed
@@ -67,63 +70,98 @@ class StartResult:
     """What the skills that needed healing were, by path."""
 
 
+class _SkillOutcome(NamedTuple):
+    """What the hook needs to know of one skill."""
+
+    troubles: Sequence[Sequence[str]]
+    """Each with the command that tells more."""
+    searches: Sequence[AnchorSearch]
+    waits_for_trust: bool
+    handover: Handover | None
+    is_settled: bool = True
+    was_written: bool = False
+    unhealed: Loaded | None = None
+
+
 def apply_at_start(here: Path) -> StartResult:
-    session = Session(here)
-    recover(session.safe)
-    installed = find_installed(session.places)
+    with Reads() as reads:
+        session = Session(here)
+    installed = recover(session.safe, session.places)
     arrivals = Arrivals(installed, session.safe)
-    plans, unhealed, waiting = [], {}, 0
-    for skill in installed:
-        plan = session.plan(skill)
-        waiting += session.waits_for_trust(plan)
-        if session.trusts(skill):
-            if plan.needs_writing and skill.is_hooked:
-                unhealed[str(skill.file)] = loaded_from(plan)
-            plan = apply_plan(plan, session.safe)
-        plans.append(plan)
-    yours = [arrivals.checked(p) for p in plans if p.is_yours and session.trusts(p.skill)]
-    searches = (each for plan in plans if session.trusts(plan.skill) for each in plan.searches)
+    outcomes = dict(zip(installed, _outcomes(here, session, reads, arrivals), strict=True))
+    searches = (each for outcome in outcomes.values() for each in outcome.searches)
     orphans = session.safe.without_ignored(arrivals.orphans())
     governed = examine_workspace(session.places)
-
-    has_changed = any(plan.was_written for plan in plans)
-    is_settled = not (
-        has_changed
-        or unhealed
-        or any(each.id in SAID_ONCE for plan in plans for each in plan.diagnostics)
-        or any(each.id in _TRANSIENT_IDS for plan in plans for each in plan.diagnostics)
-        or any(not each.borrowed and has_errors(each.diagnostics) for each in governed)
-    )
     parts = [
-        *_error_summary(yours),
+        *_error_summary(outcomes),
         *_lost_summary(session.safe.without_ignored(found_nowhere(searches))),
         *_orphan_summary(orphans, arrivals),
-        *_untrusted_summary(waiting),
+        *_untrusted_summary(sum(each.waits_for_trust for each in outcomes.values())),
         *_drift_summary(governed),
         *_outdated_summary(session.places),
     ]
-    notice = f"skill-overlay: {'; '.join(parts)}." if parts else ""
-    is_needed = is_settled and any(skill.is_hooked for skill in installed)
-    handovers = _handovers(plans, session, arrivals) if is_needed else None
-    return StartResult(has_changed, notice, is_settled, handovers, unhealed)
+    is_settled = all(each.is_settled for each in outcomes.values()) and not any(
+        not each.borrowed and has_errors(each.diagnostics) for each in governed
+    )
+    handovers = None
+    if is_settled and any(skill.is_hooked for skill in installed):
+        called = session.called_by_claude(installed, arrivals.readers)
+        handovers = {name: each for name, s in called.items() if (each := outcomes[s].handover)}
+    return StartResult(
+        any(each.was_written for each in outcomes.values()),
+        f"skill-overlay: {'; '.join(parts)}." if parts else "",
+        is_settled,
+        handovers,
+        {str(skill.file): each.unhealed for skill, each in outcomes.items() if each.unhealed},
+    )
 
 
-def _handovers(
-    plans: Sequence[SkillPlan], session: Session, arrivals: Arrivals
-) -> dict[str, Handover]:
-    by_file = {plan.skill.file: session.handover(plan) for plan in plans}
-    called = session.called_by_claude(arrivals.installed, arrivals.readers)
-    return {name: each for name, skill in called.items() if (each := by_file[skill.file])}
+def _outcomes(
+    here: Path, session: Session, setup: Reads, arrivals: Arrivals
+) -> list[_SkillOutcome]:
+    """Each skill's outcome. One that was settled is only worked out again once it may differ."""
+    memo = Memo((__file__, str(here), deciding_variables()))
+    is_same_setup = memo.get("setup")
+    memo.put("setup", True, setup)
+    outcomes = []
+    for skill in arrivals.installed:
+        name = digest(ascii((skill, arrivals.circumstances(skill))).encode())[:32]
+        if is_same_setup and (fields := memo.get(name)):
+            outcomes.append(_SkillOutcome(*fields))
+            continue
+        with Reads() as reads:
+            outcomes.append(outcome := _apply(skill, session, arrivals))
+        memo.put(name, outcome, reads if outcome.is_settled else None)
+    if outcomes:
+        memo.save()
+    return outcomes
 
 
-def _error_summary(plans: Sequence[SkillPlan]) -> Iterator[str]:
+def _apply(skill: InstalledSkill, session: Session, arrivals: Arrivals) -> _SkillOutcome:
+    plan, is_trusted = session.plan(skill), session.trusts(skill)
+    waits = session.waits_for_trust(plan)
+    unhealed = loaded_from(plan) if is_trusted and plan.needs_writing and skill.is_hooked else None
+    plan = apply_plan(plan, session.safe) if is_trusted else plan
+    is_passing = any(each.id in (*SAID_ONCE, *_TRANSIENT_IDS) for each in plan.diagnostics)
+    is_settled = not (plan.was_written or unhealed or is_passing)
+    troubles = [
+        (SAID_ONCE.get(each.id, "status"), _TROUBLES.get(each.id, "could not update"))
+        for each in (arrivals.checked(plan).diagnostics if is_trusted and plan.is_yours else ())
+        if each.is_error or (each.id in _TROUBLES and each.severity != "note")
+    ]
+    searches = plan.searches if is_trusted else ()
+    is_asked_for = is_settled and any(way.host == CLAUDE for way in skill.ways)
+    handover = session.handover(plan) if is_asked_for else None
+    return _SkillOutcome(
+        troubles, searches, waits, handover, is_settled, plan.was_written, unhealed
+    )
+
+
+def _error_summary(outcomes: Mapping[InstalledSkill, _SkillOutcome]) -> Iterator[str]:
     by_command: dict[str, dict[str, list[str]]] = {}
-    for plan in plans:
-        for each in plan.diagnostics:
-            if each.is_error or (each.id in _TROUBLES and each.severity != "note"):
-                names = by_command.setdefault(SAID_ONCE.get(each.id, "status"), {})
-                trouble = _TROUBLES.get(each.id, "could not update")
-                names.setdefault(trouble, []).append(plan.skill.name)
+    for skill, outcome in outcomes.items():
+        for command, trouble in outcome.troubles:
+            by_command.setdefault(command, {}).setdefault(trouble, []).append(skill.name)
     for command, names in by_command.items():
         listed = ", ".join(f"{trouble} {_listed(own)}" for trouble, own in names.items())
         yield f"{listed} (see 'skill-overlay {command}')"

@@ -180,7 +180,7 @@ def _spans(base: str, overlays: Sequence[Overlay], path: Path, on_disk: str) -> 
             ours = (comments.PREFIX, comments.OVERLAY_HEADING)
             return Span.of(("\n" if n.startswith(ours) else n for n in span.lines), Layer.TOOL)
         if span.layer is Layer.BASE:
-            return replace(span, path=path, first=span.first if base == on_disk else None)
+            return span._replace(path=path, first=span.first if base == on_disk else None)
         return span
 
     return tuple(map(located, compose(Base(base), Layers(overlays=overlays)).merged.spans))

@@ -36,8 +36,7 @@ class Line(NamedTuple):
     """Its line in the overlay at `path`, or in the base."""
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(NamedTuple):
     """Lines that follow each other in one source."""
 
     data: bytes

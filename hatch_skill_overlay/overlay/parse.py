@@ -30,8 +30,7 @@ _SYNONYMS = {"delete": "remove", "drop": "remove", "above": "before", "below": "
 NumberedLine = tuple[int, str]
 
 
-@dataclass(frozen=True)
-class Anchor:
+class Anchor(NamedTuple):
     """A `before:`, `after:`, `replace:` or `remove:` line."""
 
     side: str
@@ -53,8 +52,7 @@ class OwnFile(NamedTuple):
     mode: int
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     """A heading with its own text; its subsections are sections of their own."""
 
     key: tuple[str, ...]

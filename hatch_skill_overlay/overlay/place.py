@@ -56,7 +56,7 @@ class Merged(LayeredText):
         own, end = self.lines, line_end(self.text)
         above, below = split_spans(self.spans, body_start(own) or len(own))
         if above and not above[-1].text.endswith(("\n", "\r")):
-            above[-1] = replace(above[-1], data=above[-1].data + end.encode())
+            above[-1] = above[-1]._replace(data=above[-1].data + end.encode())
         span = Span.of((line + end for line in lines), Layer.TOOL)
         return replace(self, spans=(*above, span, *below))
 
@@ -102,9 +102,9 @@ def _with_sections(text: str, overlays: Sequence[Overlay], earlier: Earlier) -> 
             headings[part.overlay.path, anchor] = heading
             diagnostics += [found] if found else []
             for each in () if heading else namesakes_to_remove(part.overlay, anchor, sections):
-                own = replace(anchor, target=f"{anchor.target} {each.start}")
+                own = anchor._replace(target=f"{anchor.target} {each.start}")
                 headings[part.overlay.path, own] = each
-                removals.append(replace(part, section=replace(part.section, anchor=own)))
+                removals.append(part._replace(section=part.section._replace(anchor=own)))
 
     def heading_of(part: Part) -> Heading | None:
         return headings.get((part.overlay.path, part.section.anchor))

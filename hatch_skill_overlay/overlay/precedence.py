@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -12,8 +11,7 @@ from hatch_skill_overlay.diagnostics import short_path
 from hatch_skill_overlay.overlay.parse import Overlay, OwnFile, Section
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """A section, with the overlay that it came from."""
 
     overlay: Overlay
@@ -23,8 +21,7 @@ class Part:
         return f"{short_path(self.overlay.path, relative_to)}:{self.section.line}"
 
 
-@dataclass(frozen=True)
-class Override:
+class Override(NamedTuple):
     loser: Part
     winner: Part
     is_key: bool = False
@@ -116,7 +113,7 @@ def _not_overridden(parts: list[Part], overridden: set[tuple[str, ...]]) -> list
             kept.append(part)
         elif section.heading_size and key in parents:
             # Without its parent's heading, a subsection would seem to belong to the one before.
-            heading = replace(section, lines=section.lines[: section.heading_size])
-            kept.append(replace(part, section=heading))
+            heading = section._replace(lines=section.lines[: section.heading_size])
+            kept.append(part._replace(section=heading))
         parents = parents & lineage if key in overridden else lineage
     return kept[::-1]

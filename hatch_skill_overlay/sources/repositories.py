@@ -17,7 +17,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, did_you_mean, error
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.cache import cache_folder
+from hatch_skill_overlay.disk.cache import UNUSED_SECONDS, cache_folder
 from hatch_skill_overlay.disk.paths import is_safe
 from hatch_skill_overlay.document.text import digest
 from hatch_skill_overlay.sources.address import Address
@@ -27,7 +27,8 @@ _COMMIT = re.compile(r"[0-9a-f]{4,40}")
 _AS_COMMITTED = b"* -text -eol -filter -ident -working-tree-encoding\n"
 """These outrank the repository's own attributes, so that no filter runs and no byte changes."""
 _NEEDS_HISTORY = re.compile(r"unadvertised|not our ref|not support shallow|couldn't find remote")
-_UNUSED_SECONDS = 30 * 24 * 3600
+_COMMITS_KEPT = 5
+_IN_USE_SECONDS = 3600
 
 
 class Repositories:
@@ -139,8 +140,10 @@ def _scratch(shelf: Path) -> Iterator[Path]:
 
 def _prune() -> None:
     """Remove the commits that nobody has asked for lately, and what killed runs left."""
-    for folder in reader.glob(_cache(), "*/*"):
-        if time.time() - reader.modified_at(folder) / 1e9 > _UNUSED_SECONDS:
-            # Its name goes first, so that a half-removed commit is never taken for whole.
-            with suppress(OSError):
-                shutil.rmtree(folder.rename(folder.with_name(f".{folder.name.lstrip('.')}")))
+    for shelf in reader.subfolders(_cache()):
+        ages = ((time.time() - reader.modified_at(f) / 1e9, f) for f in reader.glob(shelf, "*"))
+        for number, (age, folder) in enumerate(sorted(ages)):
+            if age > (UNUSED_SECONDS if number < _COMMITS_KEPT else _IN_USE_SECONDS):
+                # Its name goes first, so that a half-removed commit is never taken for whole.
+                with suppress(OSError):
+                    shutil.rmtree(folder.rename(folder.with_name(f".{folder.name.lstrip('.')}")))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, some_of, unique, warning
+from hatch_skill_overlay.disk.memo import Memo
 from hatch_skill_overlay.disk.reads import Reads, unwatched
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.overlay.following import found_nowhere
@@ -29,8 +30,7 @@ from hatch_skill_overlay.targets.out_folder import plan_out_folder
 from hatch_skill_overlay.targets.update import Update
 
 
-@dataclass(frozen=True)
-class BuildRequest:
+class BuildRequest(NamedTuple):
     names: Collection[str] = ()
     hosts: Sequence[str] = ()
     layers: LayerChoice | None = None
@@ -39,8 +39,7 @@ class BuildRequest:
     may_use_cache: bool = False
 
 
-@dataclass(frozen=True)
-class Build:
+class Build(NamedTuple):
     summaries: tuple[Summary, ...]
     """One for each skill and host."""
     diagnostics: tuple[Diagnostic, ...]
@@ -76,7 +75,7 @@ def plan_build(project: Project, request: BuildRequest) -> Build:
     left_alone = (lambda skill: skill not in build.names) if names else None
     with unwatched():
         update = plan_out_folder(project, renderings, left_alone=left_alone, force=request.force)
-    return replace(build, update=update)
+    return build._replace(update=update)
 
 
 def _with_cache(project: Project, host: str, request: BuildRequest) -> Build | None:
@@ -86,7 +85,8 @@ def _with_cache(project: Project, host: str, request: BuildRequest) -> Build | N
     sources = project.skills
     layers = choose_layers(project, Audience.PERSON, request.layers)
     key = reuse.key_for(project, host, layers)
-    kept = reuse.unchanged_skills(key, project)
+    memo = Memo(key)
+    kept = reuse.unchanged_skills(memo, project, layers)
     with Reads():
         rendering = render_project(
             project,
@@ -100,7 +100,7 @@ def _with_cache(project: Project, host: str, request: BuildRequest) -> Build | N
     if _screened_if_shared(rendering).remarks != rendering.remarks:
         return None
     fresh = {skill.source: rendering.summary_of(skill) for skill in rendering.skills}
-    summaries = tuple(fresh.get(source) or kept[source].summary for source in sources)
+    summaries = tuple(fresh.get(source) or kept[source] for source in sources)
     # What is said of one namesake depends on the other.
     if _has_namesakes(summaries):
         return None
@@ -113,11 +113,11 @@ def _with_cache(project: Project, host: str, request: BuildRequest) -> Build | N
     update = plan_out_folder(
         project,
         [rendering],
-        left_alone={each.summary.name for each in kept.values()}.__contains__,
+        left_alone={each.name for each in kept.values()}.__contains__,
         holds_personal_text=any(each.holds_personal_text for each in summaries),
         force=request.force,
     )
-    reuse.remember_skills(key, kept, rendering)
+    reuse.remember_skills(key, memo, rendering)
     return Build(summaries, diagnostics, update)
 
 
@@ -165,7 +165,7 @@ def _in_place(project: Project, request: BuildRequest) -> Build:
     remarks = (*remarks, *project.settings.without_ignored(_unfitted_warnings(rendering)))
     exposed = exposed_warnings(skill.folder / SKILL_FILE for skill in rendering.personal_skills)
     remarks = (*remarks, *project.settings.without_ignored(exposed))
-    return replace(build, diagnostics=unique([*build.diagnostics, *remarks]), update=update)
+    return build._replace(diagnostics=unique([*build.diagnostics, *remarks]), update=update)
 
 
 def _without_update(renderings: Sequence[Rendering]) -> Build:

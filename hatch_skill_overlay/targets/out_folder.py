@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -84,10 +85,9 @@ def plan_out_folder(
 
 
 def is_as_recorded(out: Path, skills: Collection[str], digests: Mapping[str, str]) -> bool:
-    """Whether the manifest has just these files for these skills, and no link has come between."""
+    """Whether the manifest has just these files for these skills."""
     entries = read_manifest(out).items()
-    recorded = {n: e.sha256 for n, e in entries if e.skill in skills and not e.unfinished}
-    return recorded == digests and not any(link_between(out, out / name) for name in digests)
+    return digests == {n: e.sha256 for n, e in entries if e.skill in skills and not e.unfinished}
 
 
 def plan_clean(project: Project) -> Update:
@@ -162,7 +162,7 @@ def _hides_sources(project: Project) -> bool:
     out = real_path(project.out)
     if reader.exists(out / MANIFEST) or not any(reader.glob(out, "*")):
         return False
-    unbuilt = replace(project.selection, out=None)
+    unbuilt = project.selection._replace(out=None)
     if any(skill.is_template for skill in find_skills([out], unbuilt).skills):
         return True
     # Below the root, plain skills may as well be our output that has lost its manifest.
@@ -205,16 +205,19 @@ def owns_gitignore(out: Path) -> bool:
 def _ignore_rules(out: Path, names: Collection[str], earlier: Collection[str]) -> bytes:
     """Ignore the whole folder if it is ours alone, else only our files."""
     own = {".gitignore", MANIFEST, *names}
-    present = (
-        path
-        for path in reader.everything_below(out)
-        if not (reader.is_dir(path) or path.suffix == TEMPORARY_SUFFIX)
-    )
     # People add overlays and skills to an agent's folder later, and git must see those.
     is_shared = any(map(out.match, PROJECT_FOLDERS))
-    if not is_shared and all(
-        (name := path.relative_to(out).as_posix()) in own or name in earlier for path in present
-    ):
+    if not is_shared and all(name in own or name in earlier for name in _files_below(out)):
         return _IGNORE_HEADER + b"*\n"
     patterns = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) for name in sorted(own))
     return _IGNORE_HEADER + b"".join(b"/" + os.fsencode(each) + b"\n" for each in patterns)
+
+
+def _files_below(folder: Path, prefix: str = "") -> Iterator[str]:
+    """The files at any depth, by their paths from the folder, but for temporary ones."""
+    with suppress(OSError):
+        for name, entry in reader.entries_in(folder).items():
+            if not (entry.is_folder or name.endswith(TEMPORARY_SUFFIX)):
+                yield prefix + name
+            elif entry.is_folder and not entry.is_link:
+                yield from _files_below(folder / name, f"{prefix}{name}/")

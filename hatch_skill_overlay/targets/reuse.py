@@ -5,18 +5,20 @@ from __future__ import annotations
 import json
 import os
 import stat
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
-from itertools import chain
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.context.search.skill_source import SkillSource
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import recall, remember
+from hatch_skill_overlay.disk.memo import Memo
+from hatch_skill_overlay.disk.paths import link_between
 from hatch_skill_overlay.disk.reader import read_bytes
 from hatch_skill_overlay.disk.reads import Reads
 from hatch_skill_overlay.document.frontmatter import Frontmatter
@@ -24,23 +26,10 @@ from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import digest, split_lines
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
 from hatch_skill_overlay.sources.project.rendering import Rendering, Summary
-from hatch_skill_overlay.sources.project.skills import BuiltSkill, render_base
+from hatch_skill_overlay.sources.project.skills import BuiltSkill, overlays_of, render_base
 from hatch_skill_overlay.sources.template.origins import LineOrigin
 from hatch_skill_overlay.sources.template.renderer import Rendered, Renderer
 from hatch_skill_overlay.targets.out_folder import is_as_recorded
-
-if TYPE_CHECKING:
-    from hatch_skill_overlay.disk.reads import State
-
-
-@dataclass(frozen=True)
-class Kept:
-    """What is remembered of one skill."""
-
-    summary: Summary
-    states: Mapping[str, State]
-    outputs: Mapping[str, Sequence[Any]]
-    """The digest and the executable bit of each file, by its path from the output folder."""
 
 
 def key_for(project: Project, host: str, layers: LayerChoice) -> object:
@@ -58,27 +47,42 @@ def _digest_of_personal_text(project: Project) -> str:
     return digest(ascii(personal_excerpts(project.home)).encode())
 
 
-def unchanged_skills(key: object, project: Project) -> dict[SkillSource, Kept]:
-    """The remembered skills whose inputs and outputs are as they were."""
-    remembered = recall(key) or {}
-    kept = {}
-    with Reads() as reads:
-        for source in project.skills:
-            if fields := remembered.get(ascii(source)):
-                each = _decode(fields)
-                if reads.adopt(each.states) and _are_on_disk(each.outputs, project.out):
-                    kept[source] = each
-    names = {each.summary.name for each in kept.values()}
-    digests = {name: sha for each in kept.values() for name, (sha, _) in each.outputs.items()}
+def unchanged_skills(
+    memo: Memo, project: Project, layers: LayerChoice
+) -> dict[SkillSource, Summary]:
+    """The remembered skills whose inputs and outputs are as they were.
+
+    Overlays are held against the overlays of then, since a new folder for them concerns all skills.
+    """
+    kept, digests = {}, dict[str, str]()
+    for source in project.skills:
+        if (fields := memo.get(label := ascii(source))) is None:
+            continue
+        summary, name, overlays, outputs = fields
+        find = partial(_digest_of_overlays, source, name, project, layers)
+        read = partial(_fingerprints, outputs, project.out)
+        if (
+            memo.result(f"overlays of {label}", find) == overlays
+            and memo.result(f"output {list(outputs)}", read) == outputs
+        ):
+            kept[source] = _decode(summary)
+            digests |= {file: sha for file, (sha, _) in outputs.items()}
+    names = {summary.name for summary in kept.values()}
     return kept if is_as_recorded(project.out, names, digests) else {}
 
 
-def remember_skills(key: object, kept: Mapping[SkillSource, Kept], rendering: Rendering) -> None:
-    """Remember the skills that were built in this run, beside those that were `kept`."""
-    if new := dict(_worth_keeping(rendering)):
-        skills = {ascii(source): _encode(each) for source, each in {**kept, **new}.items()}
-        bases = (((key, skill.source), _encode_base(skill)) for skill in rendering.skills)
-        remember(chain([(key, skills)], ((name, base) for name, base in bases if base)))
+def remember_skills(key: object, memo: Memo, rendering: Rendering) -> None:
+    """Remember the skills that were built in this run, beside those that were kept."""
+    for skill in filter(_stands_alone, rendering.skills):
+        label, overlays = ascii(skill.source), digest(ascii(skill.found_overlays).encode())
+        outputs = {f"{skill.name}/{f.path}": _fingerprint(f.read(), f.mode) for f in skill.files}
+        summary = _encode(rendering.summary_of(skill))
+        memo.put(label, [summary, skill.name, overlays, outputs], skill.file_reads)
+        memo.put(f"overlays of {label}", overlays, skill.overlay_reads)
+    memo.save()
+    bases = (((key, skill.source), _encode_base(skill)) for skill in rendering.skills)
+    if new := [(name, base) for name, base in bases if base]:
+        remember(new)
 
 
 def recall_base(key: object, source: SkillSource, name: str, renderer: Renderer) -> Rendered:
@@ -98,18 +102,16 @@ def recall_base(key: object, source: SkillSource, name: str, renderer: Renderer)
     return Rendered(source.file, text.encode(), tuple(map(Path, partials)), (), trace, frontmatter)
 
 
-def _worth_keeping(rendering: Rendering) -> Iterator[tuple[SkillSource, Kept]]:
-    for skill in rendering.skills:
-        # Whether a link out of the skill works depends on other skills.
-        links = [link.target for file in skill.files for link in file.links]
-        if any(skill.source.apart or target.startswith("..") for target in links):
-            continue
-        if skill.reads and (states := skill.reads.for_cache()):
-            outputs = {
-                f"{skill.name}/{file.path}": _fingerprint(file.read(), file.mode)
-                for file in skill.files
-            }
-            yield skill.source, Kept(rendering.summary_of(skill), states, outputs)
+def _digest_of_overlays(
+    source: SkillSource, name: str, project: Project, layers: LayerChoice
+) -> str:
+    return digest(ascii(overlays_of(source, name, project, layers)).encode())
+
+
+def _stands_alone(skill: BuiltSkill) -> bool:
+    """Whether it has no link out of the skill, which works or not by the other skills."""
+    links = (link.target for file in skill.files for link in file.links)
+    return not any(skill.source.apart or target.startswith("..") for target in links)
 
 
 def _encode_base(skill: BuiltSkill) -> list[object] | None:
@@ -128,32 +130,29 @@ def _encode_base(skill: BuiltSkill) -> list[object] | None:
     return [states, base.text, list(map(str, base.partials)), values, *keys]
 
 
-def _are_on_disk(outputs: Mapping[str, Sequence[Any]], out: Path) -> bool:
-    """Whether the files have this content. Their times tell nothing: we wrote them just now."""
-    try:
-        for name, fingerprint in outputs.items():
+def _fingerprints(names: Iterable[str], out: Path) -> dict[str, list[object]]:
+    """Those of the output's files that are there, and that no link has come before."""
+    found = {}
+    for name in names:
+        with suppress(OSError, SkillOverlayError):
             mode = reader.status(path := out / name).st_mode
-            if not stat.S_ISREG(mode) or _fingerprint(read_bytes(path), mode) != fingerprint:
-                return False
-    except (OSError, SkillOverlayError):
-        return False
-    return True
+            if stat.S_ISREG(mode) and not link_between(out, path):
+                found[name] = _fingerprint(read_bytes(path), mode)
+    return found
 
 
 def _fingerprint(content: bytes, mode: int) -> list[object]:
     return [digest(content), os.name != "nt" and bool(mode & stat.S_IXUSR)]
 
 
-def _encode(kept: Kept) -> list[object]:
-    summary = kept.summary
+def _encode(summary: Summary) -> dict[str, object]:
     found = [{**vars(each), "path": each.path and str(each.path)} for each in summary.diagnostics]
-    return [{**vars(summary), "diagnostics": found}, kept.states, kept.outputs]
+    return {**summary._asdict(), "diagnostics": found}
 
 
-def _decode(fields: Sequence[Any]) -> Kept:
-    summary, states, outputs = fields
+def _decode(fields: Mapping[str, Any]) -> Summary:
     found = tuple(
         Diagnostic(**{**each, "path": each["path"] and Path(each["path"])})
-        for each in summary["diagnostics"]
+        for each in fields["diagnostics"]
     )
-    return Kept(Summary(**{**summary, "diagnostics": found}), states, outputs)
+    return Summary(**{**fields, "diagnostics": found})

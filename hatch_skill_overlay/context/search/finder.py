@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hatch_skill_overlay.context.search.plugins import PLUGIN_FOLDER, with_plugins
@@ -162,7 +162,7 @@ def _search(top: Path, is_root: bool, selection: Selection, found: Found) -> Non
             is_marked = folder.name == "skills" or not _ROOT_MARKS.isdisjoint(entries)
             enclosing_skills[folder] = _EnclosingSkill(SkillSource(file), is_marked)
     found.skills += (
-        replace(each.source, apart=tuple(each.apart)) for each in enclosing_skills.values()
+        each.source._replace(apart=tuple(each.apart)) for each in enclosing_skills.values()
     )
 
 

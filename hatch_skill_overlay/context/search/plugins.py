@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -63,10 +62,10 @@ def with_plugins(skills: Sequence[SkillSource], selection: Selection) -> list[Sk
         is_in_one = folder.parts[-2:-1] == ("skills",) and is_below_root(folder, 3)
         return plugin_at(folder) or (folder.parents[1].name if is_in_one else None)
 
-    skills = [replace(skill, plugin=plugin_of(skill.folder)) for skill in skills]
+    skills = [skill._replace(plugin=plugin_of(skill.folder)) for skill in skills]
     owners = Counter(name for name, _ in {(s.folder.name.casefold(), s.plugin) for s in skills})
     return [
-        replace(skill, has_namesake=True)
+        skill._replace(has_namesake=True)
         if skill.plugin and owners[skill.folder.name.casefold()] > 1
         else skill
         for skill in skills

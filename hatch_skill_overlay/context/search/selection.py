@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import folders_above
@@ -50,8 +50,7 @@ class ListedFiles(SourceFiles):
         return dict(sorted(self._folders.get(folder, {}).items()))
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """The rules for which files of a source count.
 
     The patterns are those of a `.gitignore` in `root`.

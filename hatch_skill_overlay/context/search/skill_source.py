@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from hatch_skill_overlay.document.names import is_template
 
 
-@dataclass(frozen=True)
-class SkillSource:
+class SkillSource(NamedTuple):
     """A skill's template, or its plain `SKILL.md`."""
 
     file: Path

@@ -68,6 +68,21 @@ class Readers:
     def loads(self, skill: InstalledSkill, way: Way) -> bool:
         return self._reach(skill, way, None).obstacle is None
 
+    def circumstances(self, skill: InstalledSkill) -> object:
+        """All that decides the skill's reach beside files of its own: settings and namesakes."""
+        return [
+            (
+                self._switches.turning_off(way, _called(skill, way)),
+                [
+                    pair
+                    for pair in self._namesakes[way.host, _called(skill, way)]
+                    if pair[0] is not skill
+                ],
+            )
+            for way in skill.ways
+            if way.host in skill.hosts
+        ], skill.is_hooked and self._switches.runs_hooks()
+
     def hidden(self, skill: InstalledSkill) -> Iterator[Diagnostic]:
         """A warning if a namesake hides the skill from one of its agents."""
         obstacles = (each.obstacle for each in self.of(skill))

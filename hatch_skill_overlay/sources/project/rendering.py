@@ -6,10 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from posixpath import normpath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from hatch_skill_overlay.context.agents import host_named
 from hatch_skill_overlay.context.project import Project
@@ -69,8 +68,7 @@ class Placement(Enum):
     """Each on its own, as a zip or installed."""
 
 
-@dataclass(frozen=True)
-class Summary:
+class Summary(NamedTuple):
     """All that a build reports of a skill."""
 
     name: str
@@ -176,10 +174,12 @@ def render_project(
     target: Target | None = None,
     render: Render = render_base,
     installer: InstallersOverlays | None = None,
+    built: dict[SkillSource, BuiltSkill] | None = None,
 ) -> Rendering:
     """Render `sources`, by default all the project's skills, or only those of them in `names`.
 
     With a `target`, the output is to be published, and what Hatch or git leave out stays out.
+    `built` has the skills that need no building again, and gets the others.
     """
     if sources is None:
         sources = require_skills(project)
@@ -213,11 +213,13 @@ def render_project(
     if keeps_tree:
         # Where the tree starts, and what it holds, depends on all skills.
         chosen += (source for source in neighbours if source not in wanted)
-    templates = (each.file for each in chosen if each.is_template and project.contains(each.file))
-    renderer.following.update(pairwise(templates))
-    skills = [
-        build_skill(source, renderer, layers, publication, render, installer) for source in chosen
-    ]
+    built = {} if built is None else built
+    new = [source for source in chosen if source not in built]
+    templates = (each.file for each in new if each.is_template and project.contains(each.file))
+    renderer.expect(list(templates))
+    for source in new:
+        built[source] = build_skill(source, renderer, layers, publication, render, installer)
+    skills = [built[source] for source in chosen]
     if is_whole:
         searches = (each for skill in skills for each in skill.searches)
         remarks += project.settings.without_ignored(found_nowhere(searches))

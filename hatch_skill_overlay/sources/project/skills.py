@@ -43,7 +43,10 @@ from hatch_skill_overlay.sources.project.skill_checks import check_result, check
 from hatch_skill_overlay.sources.template.renderer import Rendered, Renderer
 
 if TYPE_CHECKING:
+    from hatch_skill_overlay.context.project import Project
     from hatch_skill_overlay.context.search.publishing import Publication
+
+FoundOverlays = tuple[list[Overlay], list[Diagnostic]]
 
 
 @dataclass(frozen=True)
@@ -65,9 +68,11 @@ class BuiltSkill:
     host_changes: tuple[HostChange, ...] = ()
     given_variables: Mapping[str, object] = field(default_factory=dict)
     """Those of whoever installs it."""
-    reads: Reads | None = field(default=None, compare=False)
+    found_overlays: FoundOverlays | None = field(default=None, compare=False)
+    overlay_reads: Reads | None = field(default=None, compare=False)
+    file_reads: Reads | None = field(default=None, compare=False)
     base_reads: Reads | None = field(default=None, compare=False)
-    """What the whole skill and its base stand on, if the run notes what it reads."""
+    """What its overlays, all else, and its base alone stand on, if the run notes its reads."""
 
     @property
     def folder(self) -> Path:
@@ -120,6 +125,13 @@ def name_of(source: SkillSource, renderer: Renderer) -> str:
     return own if own and is_valid_name(own) else name
 
 
+def overlays_of(
+    source: SkillSource, name: str, project: Project, layers: LayerChoice
+) -> FoundOverlays:
+    names, called = source.overlay_names(name), source.answers_to(name)
+    return project.lookup.find(layers, names, source.folder, called)
+
+
 def build_skill(
     source: SkillSource,
     renderer: Renderer,
@@ -130,10 +142,12 @@ def build_skill(
 ) -> BuiltSkill:
     """Find the skill's overlays, render it, compose the two, and add its other files."""
     project = renderer.project
-    with own_reads() as reads:
+    with (all_but_overlays := own_reads()):
         name = name_of(source, renderer)
+    with own_reads() as overlay_reads:
+        overlays, found = found_overlays = overlays_of(source, name, project, layers)
+    with all_but_overlays as file_reads:
         names, called = source.overlay_names(name), source.answers_to(name)
-        overlays, found = project.lookup.find(layers, names, source.folder, called)
         given = _only_variables(installer(names, called)) if installer else []
         overlays, unused = _with_usable_variables([*given, *overlays], source, renderer)
         if variables := variables_of(overlays):
@@ -171,7 +185,9 @@ def build_skill(
         host_changes=tuple(outputs.host_changes),
         folders=tuple(folders),
         diagnostics=project.settings.without_ignored(outputs.findings),
-        reads=reads,
+        found_overlays=found_overlays,
+        overlay_reads=overlay_reads,
+        file_reads=file_reads,
         base_reads=base_reads,
     )
 

@@ -1,7 +1,7 @@
 """Render a template in a process of its own, which a runaway cannot take us down with.
 
-One process serves all the templates of a run. It is started anew, since a fork is neither on
-Windows nor safe among the threads of `mkdocs serve`.
+One or two processes serve all the templates of a run. They are started anew, since a fork is
+neither on Windows nor safe among the threads of `mkdocs serve`.
 """
 
 from __future__ import annotations
@@ -33,12 +33,12 @@ _SCALARS = (str, int, float, bool, type(None))
 _GONE = (OSError, EOFError, pickle.UnpicklingError)
 
 _lock = threading.Lock()
-_workers: dict[int, subprocess.Popen[bytes]] = {}
-"""By the id of the process that started each, so that a fork of ours starts its own."""
+_workers: dict[tuple[int, int], subprocess.Popen[bytes]] = {}
+"""By the id of the process that started each, so that a fork of ours starts its own, and number."""
 
 
-def render_bounded(job: Job, load: Load) -> Result:
-    """The job's result; for a runaway, one that names the limit."""
+def render_bounded(job: Job, load: Load, number: int = 0, workers: int = 1) -> Result:
+    """The job's result from the worker of this number; for a runaway, one that names the limit."""
     if not _is_data(job.variables):
         # Only a caller of the API can give Python objects, and those cannot leave its process.
         from hatch_skill_overlay.sources.template.engine import Run
@@ -47,11 +47,11 @@ def render_bounded(job: Job, load: Load) -> Result:
     with _lock:
         result = None
         try:
-            result = _converse(_running_worker(job.source.path), job, load)
+            result = _converse(_ready_worker(number, workers, job.source.path), job, load)
         finally:
             # A runaway may have left it short of memory, or in mid-sentence.
             if result is None or any(each.id == "template.limit" for each in result.diagnostics):
-                _stop_worker()
+                _stop_worker(number)
     if result is None:
         message = f"{too_slow(job.seconds)}, or out of memory, and was stopped"
         return Result(None, (error("template.limit", message, job.source.path, hint=COSTLY_HINT),))
@@ -77,38 +77,52 @@ def _converse(worker: subprocess.Popen[bytes], job: Job, load: Load) -> Result |
     return None
 
 
-def _running_worker(template: Path) -> subprocess.Popen[bytes]:
-    """A worker that is ready for a job."""
-    if (worker := _workers.get(os.getpid())) and worker.stdout:
-        with suppress(*_GONE):
-            pickle.load(worker.stdout)
-            return worker
-    _stop_worker()
-    paths = [*map(os.path.abspath, filter(None, sys.path)), str(Path(__file__).parents[3])]
+def _ready_worker(number: int, workers: int, template: Path) -> subprocess.Popen[bytes]:
+    """The worker, once it is ready for a job. The others start up meanwhile."""
     try:
+        for each in range(workers):
+            _started_worker(each)
+        with suppress(*_GONE):
+            return _when_ready(_started_worker(number))
+        _stop_worker(number)
+        return _when_ready(_started_worker(number))
+    except _GONE as problem:
+        message = f"cannot start the process that renders templates: {problem}"
+        hint = f"Check that {sys.executable} runs, and can import jinja2."
+        raise SkillOverlayError(error("template.failed", message, template, hint=hint)) from None
+
+
+def _when_ready(worker: subprocess.Popen[bytes]) -> subprocess.Popen[bytes]:
+    assert worker.stdout
+    pickle.load(worker.stdout)
+    return worker
+
+
+def _started_worker(number: int) -> subprocess.Popen[bytes]:
+    if (key := (os.getpid(), number)) not in _workers:
+        paths = [*map(os.path.abspath, filter(None, sys.path)), str(Path(__file__).parents[3])]
         # With -P, no module of the current folder is imported.
-        worker = _workers[os.getpid()] = subprocess.Popen(
+        _workers[key] = subprocess.Popen(
             [sys.executable or "", "-P", "-c", _START, *paths],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             cwd=sys.prefix,
         )
-        assert worker.stdout
-        pickle.load(worker.stdout)
-    except _GONE as problem:
-        message = f"cannot start the process that renders templates: {problem}"
-        hint = f"Check that {sys.executable} runs, and can import jinja2."
-        raise SkillOverlayError(error("template.failed", message, template, hint=hint)) from None
-    return worker
+    return _workers[key]
 
 
-@atexit.register
-def _stop_worker() -> None:
-    if worker := _workers.pop(os.getpid(), None):
+def _stop_worker(number: int) -> None:
+    if worker := _workers.pop((os.getpid(), number), None):
         # Leaving the block closes the pipes, and waits.
         with suppress(OSError), worker:
             worker.kill()
+
+
+@atexit.register
+def _stop_workers() -> None:
+    for _, number in list(_workers):
+        _stop_worker(number)
 
 
 def _is_data(value: Any) -> bool:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import did_you_mean, short_path
@@ -13,8 +13,7 @@ from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE, is_overlay_name
 
 
-@dataclass(frozen=True)
-class Includes:
+class Includes(NamedTuple):
     project: Project
     skill_folder: Path
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,6 +27,7 @@ from hatch_skill_overlay.sources.template.origins import LineOrigin, read_origin
 if TYPE_CHECKING:
     from hatch_skill_overlay.sources.template.job import Result
 
+_WORTH_TWO_WORKERS = 16
 _BLANKS_ABOVE_FRONTMATTER = re.compile(r"\A\s*\n(?=---[ \t]*\n)")
 
 
@@ -63,10 +66,16 @@ class Renderer:
     project: Project
     host: str
     partials: dict[Path, str] = field(default_factory=dict)
-    following: dict[Path, Path] = field(default_factory=dict)
-    """For a template, the one that is expected after it."""
+    expected: dict[Path, tuple[int, int, Path | None]] = field(default_factory=dict)
+    """For a template: which of how many workers renders it, and what that one gets next."""
     variables: Mapping[str, object] = field(default_factory=dict)
     """Those of one skill's overlays."""
+
+    def expect(self, templates: Sequence[Path]) -> None:
+        """Let workers compile these ahead, in this order. Jinja takes twice as long as the rest."""
+        workers = 2 if len(templates) >= _WORTH_TWO_WORKERS and (os.cpu_count() or 1) > 1 else 1
+        for number, (path, following) in enumerate(zip_longest(templates, templates[workers:])):
+            self.expected[path] = number % workers, workers, following
 
     def fit(self, text: str, is_skill: bool) -> Fitted | None:
         """The text for the host, if that differs. An overlay's variables are the user's text."""
@@ -123,10 +132,11 @@ class Renderer:
                     return problem.diagnostics
             return TemplateText(file, self.partials[file])
 
-        source, following = TemplateText(path, to_lf(text)), self.following.pop(path, None)
+        source = TemplateText(path, to_lf(text))
+        worker, workers, following = self.expected.pop(path, (0, 1, None))
         seconds, imports = limits.TEMPLATE_SECONDS, self.project.settings.imports
         job = Job(source, self._variables(name), seconds, traced, following, imports)
-        result = render_bounded(job, load)
+        result = render_bounded(job, load, worker, workers)
         if result.missing is not None:
             *others, last = result.diagnostics
             message, hint = includes.explain_missing(result.missing)

@@ -24,6 +24,7 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.disk.reads import Reads
 from hatch_skill_overlay.document.names import FOR_ALL, SKILL_FILE
 from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
 from hatch_skill_overlay.document.text import count, decode
@@ -76,9 +77,18 @@ class Arrivals:
         self.installed, self.places = installed, places
         self.readers = Readers(installed, places)
         self._by_source: dict[Path | None, list[InstalledSkill]] = defaultdict(list)
-        self._texts: dict[Path, dict[Path, str]] = {}
+        self._kits: dict[Path, list[Path]] = defaultdict(list)
+        self._texts: dict[Path, tuple[dict[Path, str], Reads]] = {}
         for skill in installed:
             self._by_source[skill.source].append(skill)
+            if skill.source:
+                self._kits[skill.source.parent].append(skill.folder)
+
+    def circumstances(self, skill: InstalledSkill) -> object:
+        """All that `checked` knows of other skills and of settings, without reading a file."""
+        twins = self._by_source[skill.source] if skill.source else []
+        kit = self._kits[skill.source.parent] if skill.source else []
+        return self.readers.circumstances(skill), twins, list(map(str, kit))
 
     def checked(self, plan: SkillPlan) -> SkillPlan:
         """The plan, with what each agent makes of its skill, and with what does not arrive."""
@@ -237,12 +247,16 @@ class Arrivals:
     def _texts_from(self, checkout: Path) -> dict[Path, str]:
         """The Markdown files of the skills that are installed from a checkout."""
         if checkout not in self._texts:
-            kit = [s for s in self.installed if s.source and s.source.parent == checkout]
-            paths = (
-                p for s in kit for glob in ("*.md", "*/*.md") for p in reader.glob(s.folder, glob)
-            )
-            self._texts[checkout] = {p: decode(reader.bytes_in(p), errors="replace") for p in paths}
-        return self._texts[checkout]
+            folders, globs = self._kits[checkout], ("*.md", "*/*.md")
+            with Reads() as reads:
+                paths = (p for each in folders for glob in globs for p in reader.glob(each, glob))
+                texts = {p: decode(reader.bytes_in(p), errors="replace") for p in paths}
+            self._texts[checkout] = texts, reads
+        texts, reads = self._texts[checkout]
+        # They count for each skill that asks, and not just for the first.
+        with Reads() as again:
+            again.adopt(reads.states)
+        return texts
 
 
 def _has_same_text(one: Path, other: Path) -> bool:

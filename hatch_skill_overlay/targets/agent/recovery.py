@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
 from hatch_skill_overlay.disk.commit import remove_strays
@@ -33,20 +34,32 @@ def writing(places: Places) -> Iterator[None]:
             raise SkillOverlayError(os_error(problem, "write")) from None
 
 
-def recover(places: Places) -> None:
-    """Finish what a killed run left. Call it first: until then a skill may not even be found."""
+def recover(places: Places, seen: Places | None = None) -> list[InstalledSkill]:
+    """Finish what a killed run left. Call it first: until then a skill may not even be found.
+
+    Returns the skills of `seen`, which may have more workspaces than we may write in.
+    """
     _finish_swaps([folder.path for folder in skills_folders(places)], places)
-    for skill in find_installed(places):
-        names = remembered_links(places.home, skill.folder).keys() - {FOLDER}
-        _finish_swaps([(skill.folder / name).parent for name in names], places)
+    installed = find_installed(seen or places)
+    parents = [
+        (skill.folder / name).parent
+        for skill in installed
+        if skill.workspace in (None, *places.workspaces)
+        for name in remembered_links(places.home, skill.folder).keys() - {FOLDER}
+    ]
+    if _finish_swaps(parents, places):
+        installed = find_installed(seen or places)
     for store, is_shared in stores_of(places).items():
         for folder, _, files in () if is_shared and link_target(store) else os.walk(store):
             if any(name.endswith(TEMPORARY_SUFFIX) for name in files):
                 remove_strays(Path(folder))
+    return installed
 
 
-def _finish_swaps(parents: Sequence[Path], places: Places) -> None:
-    if interrupted_swaps(parents):
+def _finish_swaps(parents: Sequence[Path], places: Places) -> bool:
+    """Returns whether there were any."""
+    if were_interrupted := bool(interrupted_swaps(parents)):
         with writing(places):
             for path in interrupted_swaps(parents):
                 finish_swap(path)
+    return were_interrupted
