@@ -8,6 +8,7 @@ from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 
+from hatch_skill_overlay.compose import Base, Layers, compose
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.disk import reader
@@ -20,7 +21,7 @@ from hatch_skill_overlay.edits.replay import Edit, EditResult, line_owners
 from hatch_skill_overlay.overlay.following import AnchorSearch
 from hatch_skill_overlay.overlay.header import NO_HEADER
 from hatch_skill_overlay.overlay.layers import Layer, Line
-from hatch_skill_overlay.overlay.place import Merged, apply_overlays
+from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.overlay.precedence import Effect, Override
 from hatch_skill_overlay.records.installer_links import (
@@ -171,7 +172,7 @@ class SkillPlan:
             *filter(None, [kept_grant(self.skill, self.record)]),
         ]
         earlier = earlier_texts(overlays, self.skill, self.record)
-        return apply_overlays(self.files[0].base, overlays, earlier)
+        return compose(Base(self.files[0].base), Layers(overlays=overlays, earlier=earlier)).merged
 
     @property
     def overrides(self) -> tuple[Override, ...]:
