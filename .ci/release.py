@@ -112,7 +112,10 @@ class Trial:
 
 def every_command(trial: Trial) -> None:
     listed = re.findall(r"^  (\w+)  ", trial.expect("skill-overlay --help", "Adopt"), re.MULTILINE)
-    require({*listed} == {line.split()[0] for line, _ in TOUR}, "the tour misses a command")
+    # With its extra, `preview` would run until it is stopped.
+    trial.expect("skill-overlay preview", "'mkdocs' extra", code=1)
+    toured = {"preview", *(line.split()[0] for line, _ in TOUR)}
+    require({*listed} == toured, "the tour misses a command")
     for line, wanted in TOUR:
         trial.expect(f"skill-overlay {line}", wanted)
     trial.expect("skill-overlay match 'Knead the dough.'", "'match' extra")

@@ -1,62 +1,50 @@
-"""Time from a save to the fresh page, against stock MkDocs with the same files as plain pages.
+"""Time from a save to the fresh page: against stock MkDocs, and with 400 skills against 40.
 
     python benchmarks/preview.py [SKILLS_FOLDER]
 
-Without a folder the skills are generated. Skills with errors are left out.
+Stock MkDocs gets the same files as plain pages. Those are the folder's valid skills, or else 40
+generated ones. The 400 are always generated.
 """
 
 import os
 import random
 import re
-import shutil
 import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
+
+from generated import names, skill_text, write
+from processes import judged
 
 from hatch_skill_overlay.context.project import load_project
 from hatch_skill_overlay.context.settings import Table
 from hatch_skill_overlay.diagnostics import has_errors
 from hatch_skill_overlay.sources.project.rendering import Audience, render_project
 
-SAVES = 9
-SECTION = """
-## Step {0}
-
-Read the **output** of step {0} before you go on, and compare it with `expected-{0}.txt`. If the
-two differ, say how, and *stop*: a later step would hide the cause.
-
-- Check the exit code.
-- Keep the log.
-
-| Result | Next |
-|---|---|
-| same | go on |
-
-```sh
-run --step {0} | tee "$LOG"
-```
-"""
+SAVES = 15
+FEW, MANY = 40, 400
+STOCK_TARGET, SCALE_TARGET = 0.25, 2
 
 
-def generate(folder: Path) -> Path:
+@dataclass(frozen=True)
+class Side:
+    skills: Mapping[str, str]
+    plugins: str = "search, skill-overlay"
+    file: str = "skills/{}/SKILL.md"
+
+
+def generate(count: int) -> dict[str, str]:
     """Most real skills are a few kilobytes long, and some are ten times that."""
-    for number in range(48):
-        steps = "".join(map(SECTION.format, range(250 if number % 8 == 0 else 25)))
-        head = f"---\nname: skill-{number}\ndescription: Use it for job {number}.\n---\n"
-        write(folder / f"skill-{number}/SKILL.md", f"{head}\n# Job {number}\n{steps}")
-    return folder
-
-
-def write(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(text.encode())
+    sizes = (50_000 if number % 8 == 0 else 5_000 for number in range(count))
+    return {name: skill_text(name, size) for name, size in zip(names(count), sizes, strict=True)}
 
 
 def valid_skills(source: Path, scratch: Path) -> dict[str, str]:
@@ -69,14 +57,16 @@ def valid_skills(source: Path, scratch: Path) -> dict[str, str]:
 
 
 def get(url: str) -> str:
-    with build_opener(ProxyHandler({})).open(url, timeout=120) as response:
+    with build_opener(ProxyHandler({})).open(url, timeout=300) as response:
         return response.read().decode()
 
 
 @contextmanager
-def serving(root: Path, theme: str, plugins: str) -> Iterator[str]:
-    write(root / "mkdocs.yml", f"site_name: Skills\ntheme: {theme}\nplugins: [{plugins}]\n")
+def serving(root: Path, theme: str, side: Side) -> Iterator[str]:
+    write(root / "mkdocs.yml", f"site_name: Skills\ntheme: {theme}\nplugins: [{side.plugins}]\n")
     write(root / "docs/index.md", "# Home\n")
+    for name, text in side.skills.items():
+        write(root / side.file.format(name), text)
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
@@ -89,70 +79,77 @@ def serving(root: Path, theme: str, plugins: str) -> Iterator[str]:
             if server.poll() is not None:
                 sys.exit(log.read_text())
             time.sleep(0.1)
+        get(f"http://{address}/search/search_index.json")
         yield f"http://{address}"
     finally:
         server.terminate()
         server.wait()
 
 
-def save_to_page(url: str, name: str, file: Path, text: str, marker: str) -> float:
+def save_to_page(url: str, name: str, file: Path, text: str, by_rename: bool) -> float:
     """Does what the open page does: wait for the server's word, then load the page again."""
-    address = f"{url}/skills/{name}/"
+    address, marker = f"{url}/skills/{name}/", f"saved-at-{time.time_ns()}"
     page = get(address)
     start = time.perf_counter()
-    write(file, text.replace("\n---", f"\n---\n\n{marker}\n", 1))
+    target = file.with_name(".saving") if by_rename else file
+    write(target, text.replace("\n---", f"\n---\n\n{marker}\n", 1))
+    if by_rename:
+        target.replace(file)
     while marker not in page:
         epoch = re.findall(r"livereload\((\d+), \d+\);", page)[-1]
         get(f"{url}/livereload/{epoch}/0")
         page = get(address)
-    return time.perf_counter() - start
+    seconds = time.perf_counter() - start
+    # A browser fetches this once it has the page.
+    if marker not in get(f"{url}/search/search_index.json"):
+        sys.exit(f"The search index of {url} is out of date.")
+    return seconds
 
 
-def compare(skills: dict[str, str], theme: str, scratch: Path) -> None:
-    sides = {
-        "stock": ("search", "docs/skills/{}.md"),
-        "plugin": ("search, skill-overlay", "skills/{}/SKILL.md"),
-    }
+def compare(title: str, sides: tuple[Side, Side], target: float, theme: str, scratch: Path) -> None:
+    """Print the time of the first side against the second. They take turns with the same saves."""
+    skills, chance = sides[1].skills, random.Random(0)
     by_size = sorted(skills, key=lambda name: len(skills[name]))
-    times: dict[str, list[float]] = {side: [] for side in sides}
-    chance = random.Random(0)
     with ExitStack() as stack:
-        urls = {}
-        for side, (plugins, pattern) in sides.items():
-            for name, text in skills.items():
-                write(scratch / side / pattern.format(name), text)
-            urls[side] = stack.enter_context(serving(scratch / side, theme, plugins))
-        for save in range(SAVES):
-            name = by_size[save * (len(by_size) - 1) // (SAVES - 1)]
-            for side, (_, pattern) in sides.items():
-                # MkDocs polls twice a second, and a save may fall anywhere in that cycle.
-                time.sleep(chance.uniform(0.1, 0.6))
-                file = scratch / side / pattern.format(name)
-                times[side].append(
-                    save_to_page(urls[side], name, file, skills[name], f"saved-{save}-times")
-                )
-    stock, plugin = (statistics.median(times[side]) for side in sides)
-    worst = max(ours / theirs for theirs, ours in zip(*times.values(), strict=True))
-    print(
-        f"{theme:9} stock {stock:.2f} s, plugin {plugin:.2f} s:"
-        f" ratio {plugin / stock:.2f} (worst pair {worst:.2f})"
-    )
-    for side in sides:
-        shutil.rmtree(scratch / side)
+        top = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=scratch)))
+        roots = [top / "first", top / "second"]
+        urls = [
+            stack.enter_context(serving(root, theme, side))
+            for root, side in zip(roots, sides, strict=True)
+        ]
+        for way, by_rename in (("in place", False), ("by rename", True)):
+            times: tuple[list[float], ...] = ([], [])
+            for save in range(SAVES):
+                name = by_size[save * (len(by_size) - 1) // (SAVES - 1)]
+                for side, root, url, own in zip(sides, roots, urls, times, strict=True):
+                    # MkDocs polls twice a second, and a save may fall anywhere in that cycle.
+                    time.sleep(chance.uniform(0.1, 0.6))
+                    file = root / side.file.format(name)
+                    own.append(save_to_page(url, name, file, skills[name], by_rename))
+            first, second = map(statistics.median, times)
+            print(
+                f"{title}, {theme}, saved {way}: {first:.3f} s against {second:.3f} s,"
+                f" ratio {first / second:.2f} (target {target}: {judged(first / second, target)})",
+                flush=True,
+            )
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         os.environ.update(HOME=folder, USERPROFILE=folder, TMPDIR=folder)
-        source = Path(sys.argv[1]).resolve() if sys.argv[1:] else generate(scratch / "generated")
-        skills = valid_skills(source, scratch)
+        few, many = generate(FEW), generate(MANY)
+        skills = valid_skills(Path(sys.argv[1]).resolve(), scratch) if sys.argv[1:] else few
         if not skills:
-            sys.exit(f"There is no valid skill in {source}.")
+            sys.exit(f"There is no valid skill in {sys.argv[1]}.")
         size = sum(len(text.encode()) for text in skills.values())
-        print(f"{len(skills)} skills, {size / 1000:.0f} KB, median of {SAVES} saves")
+        print(f"Save to fresh page, median of {SAVES} saves")
+        stock = Side(skills, "search", "docs/skills/{}.md")
         for theme in ("mkdocs", "material"):
-            compare(skills, theme, scratch)
+            title = f"{len(skills)} skills ({size / 1000:.0f} KB) against stock MkDocs"
+            compare(title, (Side(skills), stock), STOCK_TARGET, theme, scratch)
+            title = f"{MANY} skills against {FEW}"
+            compare(title, (Side(many), Side(few)), SCALE_TARGET, theme, scratch)
 
 
 if __name__ == "__main__":

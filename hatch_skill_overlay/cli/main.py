@@ -9,7 +9,7 @@ from importlib import import_module
 import click
 
 COMMANDS = {
-    "Write skills": ("new", "build", "check", "show"),
+    "Write skills": ("new", "build", "check", "show", "preview"),
     "Make a skill yours": (
         "note",
         "match",

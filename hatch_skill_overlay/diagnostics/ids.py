@@ -39,7 +39,7 @@ overlay.anchor-ambiguous overlay.anchor-followed overlay.anchor-missing overlay.
   overlay.undelivered overlay.widens overlay.widens-grant
   overlay.orphan overlay.pointer-only overlay.unclosed overlay.untrusted overlay.unused
 placeholder.duplicate placeholder.frontmatter placeholder.leftover
-preview.collision
+preview.collision preview.extra preview.port
 publish.left-out publish.needed publish.personal
 runx.overlay.digest.stale runx.overlay.scope.empty runx.overlay.skill.missing
   runx.overlay.tools.unbounded

@@ -6,17 +6,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from itertools import groupby, islice
+from pathlib import Path
 
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.markdown import LineKind, outline
+from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import split_lines
 from hatch_skill_overlay.mkdocs.commonmark import ID_GAP, render_markdown, slug
 from hatch_skill_overlay.mkdocs.edits import EditedStretch, edit_note
 from hatch_skill_overlay.mkdocs.marks import Mark
 from hatch_skill_overlay.mkdocs.urls import Links
 from hatch_skill_overlay.mkdocs.view import SkillView
-from hatch_skill_overlay.overlay.layers import Layer, Line
+from hatch_skill_overlay.overlay.layers import BOTH, Layer, Line
 from hatch_skill_overlay.overlay.precedence import Effect, Override
 
 
@@ -115,7 +117,9 @@ def merged_body(view: SkillView, document: Document) -> str:
             html += (_overridden(each, view, document) for each in due)
             assert run[0].path is not None
             place = view.paths.show(run[0].path, run[0].number)
-            html.append(layer_box(layer, place, document.add(text), document))
+            html.append(
+                layer_box(layer, place, document.add(text), document, _scope_note(run[0].path))
+            )
     html += (_overridden(each, view, document) for each in pending)
     for attached in view.attached:
         note = (
@@ -123,6 +127,7 @@ def merged_body(view: SkillView, document: Document) -> str:
             "The agent gets it by hook or pointer, and does this merge.</span>"
         )
         place, content = view.paths.show(attached.path), document.add(attached.text)
+        note = _scope_note(attached.path) + note
         html.append(layer_box("attached", place, content, document, note))
     return "".join(html)
 
@@ -132,6 +137,11 @@ def _effect_boxes(view: SkillView, document: Document) -> Iterator[str]:
 
     def item(effect: Effect) -> str:
         words = escape(effect._replace(verb=effect.verb.capitalize()).describe())
+        if effect.noun == "file" and effect.name in view.file_uris:
+            url = document.links.to_uri(view.file_uris[effect.name])
+            return f'<div><a href="{url}">{words}</a></div>'
+        if effect.noun == "key" and effect.old and effect.verb != "adds to":
+            return f'<div>{words}<del class="so-old">{escape(effect.old.rstrip())}</del></div>'
         if effect.noun != "section":
             return f"<div>{words}</div>"
         old = f"<del>{document.aside(readable(effect.old))}</del>"
@@ -140,7 +150,12 @@ def _effect_boxes(view: SkillView, document: Document) -> Iterator[str]:
     by_path = {effect.overlay.path: effect.overlay.layer for effect in view.effects}
     for path, layer in by_path.items():
         items = "".join(item(effect) for effect in view.effects if effect.overlay.path == path)
-        yield layer_box(layer, view.paths.show(path), items, document)
+        yield layer_box(layer, view.paths.show(path), items, document, _scope_note(path))
+
+
+def _scope_note(overlay: Path) -> str:
+    is_for_all = overlay.parent.name == FOR_ALL
+    return '<span class="so-badge so-base">For several skills</span>' if is_for_all else ""
 
 
 def _base_numbers(lines: Iterable[Line]) -> list[int | None]:
@@ -185,18 +200,21 @@ def _overridden(override: Override, view: SkillView, document: Document) -> str:
 
 
 def _runs(lines: Iterable[Line]) -> Iterator[tuple[Layer, Sequence[Line]]]:
-    """Consecutive lines of one layer. Ours go with the base, but for blanks and the pointer."""
-    previous = Layer.BASE
+    """Consecutive lines of one overlay, or of the base.
+
+    Ours go with the base, but for blanks and the pointer.
+    """
+    previous, overlay = Layer.BASE, None
     begin, end = comments.begin("pointer"), comments.end("pointer")
 
-    def layer_of(line: Line) -> Layer:
-        nonlocal previous
+    def source_of(line: Line) -> tuple[Layer, Path | None]:
+        nonlocal previous, overlay
         if line.layer is not Layer.TOOL:
-            previous = line.layer
+            previous, overlay = line.layer, line.path
         elif line.text.startswith(begin):
             previous = Layer.TOOL
         elif line.text.startswith(end) or (line.text.strip() and previous is not Layer.TOOL):
             previous = Layer.BASE
-        return previous
+        return previous, overlay if previous in BOTH else None
 
-    return ((layer, list(run)) for layer, run in groupby(lines, layer_of))
+    return ((layer, list(run)) for (layer, _), run in groupby(lines, source_of))

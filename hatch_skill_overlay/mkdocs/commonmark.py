@@ -24,6 +24,7 @@ from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
 from hatch_skill_overlay.mkdocs.marks import EDITED, Mark, with_marks
+from hatch_skill_overlay.mkdocs.mentions import WORD
 from hatch_skill_overlay.mkdocs.urls import IMAGES, Links, is_web
 
 ID_GAP = "\0"
@@ -31,6 +32,7 @@ ID_GAP = "\0"
 
 _FORMATTER: HtmlFormatter[str] = HtmlFormatter(nowrap=True, classprefix="so-")
 _LARGEST_HIGHLIGHTED = 200_000
+_MISSING, _NOT_SHOWN = "This is no file of the skill", "The preview has no page for this"
 _TAKEN_IDS = re.compile(r"__|mkdocs[-_](search|keyboard)|(toc|navbar)-collapse$|theme-menu$|so-")
 """Scripts look these up. Material even reads its settings from the element `__config`."""
 
@@ -87,7 +89,8 @@ def _lexer(language: str) -> Lexer | None:
 
 @cache
 def _parser() -> MarkdownIt:
-    parser = MarkdownIt("commonmark", {"html": False}, renderer_cls=_Renderer)
+    options = {"html": False, "tasklists": True, "alerts": True}
+    parser = MarkdownIt("commonmark", options, renderer_cls=_Renderer)
     return parser.enable(["table", "strikethrough"])
 
 
@@ -141,7 +144,17 @@ class _Renderer(RendererHTML):
             env["closers"].append("</a>")
             return f'<a href="{escape(url)}">'
         env["closers"].append(f' <span class="so-muted">({escape(href)})</span></span>')
-        return '<span class="so-dead-link" title="This is no file of the skill">'
+        title = _MISSING if env["links"].is_missing(href) else _NOT_SHOWN
+        return f'<span class="so-dead-link" title="{title}">'
+
+    def code_inline(self, tokens: Sequence[Token], idx: int, _: object, env: EnvType) -> str:
+        """Render code in backticks, in which each name of a file with a page is a link."""
+        pieces = re.split(f"({WORD.pattern})", tokens[idx].content)
+        html = list(map(escape, pieces))
+        for index in range(1, 0 if env["closers"] else len(pieces), 2):
+            if url := env["links"].named(pieces[index]):
+                html[index] = f'<a href="{escape(url)}">{html[index]}</a>'
+        return f"<code>{''.join(html)}</code>"
 
     def link_close(self, _tokens: object, _idx: int, _options: object, env: EnvType) -> str:
         return str(env["closers"].pop())

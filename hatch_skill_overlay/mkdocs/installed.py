@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import posixpath
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, pairwise
+from pathlib import Path
 
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic
@@ -15,9 +14,20 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import bytes_in, real_path
 from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start, parse_frontmatter
+from hatch_skill_overlay.document.links import relative_links
 from hatch_skill_overlay.document.names import SKILL_FILE, is_overlay_name, is_skill_file
+from hatch_skill_overlay.document.side_files import is_markdown
+from hatch_skill_overlay.document.text import text_in
 from hatch_skill_overlay.mkdocs.edits import EditedStretch, changes_in
-from hatch_skill_overlay.mkdocs.view import Attached, Installed, Paths, SkillView, frontmatter_rows
+from hatch_skill_overlay.mkdocs.mentions import WORD, paths_named
+from hatch_skill_overlay.mkdocs.view import (
+    Attached,
+    Installed,
+    Paths,
+    SkillView,
+    frontmatter_rows,
+    missing_targets,
+)
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.overlay.precedence import files_of
@@ -25,16 +35,16 @@ from hatch_skill_overlay.records.installer_links import target_of
 from hatch_skill_overlay.sources.installed.overlays import safest_place
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
-_MOST_FILES, _LARGEST_FILE = 10, 200_000
-_FILE_NAME = re.compile(r"[\w./-]+")
+_MOST_FILES, _LARGEST_FILE = 50, 200_000
 
 
 def installed_view(
     plan: SkillPlan, places: Places, paths: Paths, general: tuple[Diagnostic, ...]
 ) -> SkillView:
     skill, overlays = plan.skill, plan.overlays
-    facts = Installed(skill.origin, plan.version or skill.version or "", plan.state, plan.edits)
-    diagnostics = (*(each for each in general if each.path == skill.file), *plan.diagnostics)
+    version, outcomes = plan.version or skill.version or "", map(plan.outcome_of, plan.edits)
+    facts = Installed(skill.origin, version, plan.state, plan.edits, tuple(outcomes))
+    diagnostics = (*general, *plan.diagnostics)
     view = SkillView(skill.name_to_type, paths, skill.file, diagnostics=diagnostics)
     if plan.merged is None:
         return replace(view, installed=facts)
@@ -42,6 +52,10 @@ def installed_view(
     frontmatter = parse_frontmatter(lines)
     changes = _changes(plan, SKILL_FILE, upstream)
     others = [file.live for file in plan.files[1:]]
+    files = _files(plan, plan.merged.text)
+    texts = {name: text_in(data) or "" for name, data in files.items() if is_markdown(name)}
+    texts[SKILL_FILE] = plan.merged.text
+    links = (link for name, text in texts.items() for link in relative_links(text, name))
     layers = () if plan.is_yours else (Layer.PERSONAL, Layer.WORKSPACE)
     return replace(
         view,
@@ -51,7 +65,8 @@ def installed_view(
         merged=LayeredText(plan.merged.spans),
         overrides=plan.overrides,
         effects=plan.effects,
-        files=tuple(_files(plan, plan.merged.text).items()),
+        files=tuple(files.items()),
+        missing=missing_targets(links, *_folders(plan)),
         to_create=tuple(
             (layer, safest_place(skill, places, layer))
             for layer in layers
@@ -89,6 +104,13 @@ def _files(plan: SkillPlan, text: str) -> dict[str, bytes]:
     return dict(sorted((dict(islice(_named_files(plan, text), _MOST_FILES)) | edited).items()))
 
 
+def _folders(plan: SkillPlan) -> list[Path]:
+    """The skill's folder, and where its `SKILL.md` really lies, if an installer linked that."""
+    folder = plan.skill.folder
+    file = target_of(folder, SKILL_FILE, plan.links) if SKILL_FILE in plan.links else None
+    return list(dict.fromkeys([folder, real_path(file or plan.skill.file).parent]))
+
+
 def _named_files(plan: SkillPlan, text: str) -> Iterator[tuple[str, bytes]]:
     """The name and content of each file of the skill that its text names.
 
@@ -100,11 +122,14 @@ def _named_files(plan: SkillPlan, text: str) -> Iterator[tuple[str, bytes]]:
         real_path(folder),
         *(p if reader.is_dir(p) else p.parent for p in map(real_path, targets)),
     }
-    words = (word.rstrip(".") for word in _FILE_NAME.findall(text))
-    for name in dict.fromkeys(posixpath.normpath(word) for word in words if "." in word):
-        path = folder / name
-        is_own_page = is_skill_file(path.name) or is_overlay_name(path.name)
-        if is_own_page or "/." in f"/{name}" or not (stays_inside(name) and reader.is_file(path)):
+    folders, words = _folders(plan), dict.fromkeys(WORD.findall(text))
+    names = (name for word in words for top in folders for name in paths_named(word, top.name))
+    linked = (link.target for link in relative_links(text, SKILL_FILE))
+    for name in dict.fromkeys([*linked, *names]):
+        if "/." in f"/{name}" or not stays_inside(name):
+            continue
+        path = next(filter(reader.is_file, (top / name for top in folders)), None)
+        if path is None or is_skill_file(path.name) or is_overlay_name(path.name):
             continue
         with suppress(OSError):
             is_inside = any(map(real_path(path).is_relative_to, roots))

@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from html import escape
+from pathlib import PurePosixPath
 
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.document.frontmatter import body_start
@@ -15,7 +16,7 @@ from hatch_skill_overlay.mkdocs.body import Document, PageSection, layer_id
 from hatch_skill_overlay.mkdocs.commonmark import code_block
 from hatch_skill_overlay.mkdocs.edits import EditedStretch
 from hatch_skill_overlay.mkdocs.panels import diff_block, tabbed_panels
-from hatch_skill_overlay.mkdocs.urls import INDEX, Links, file_uri, page_uri
+from hatch_skill_overlay.mkdocs.urls import FILES_ID, INDEX, Links, page_uri
 from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.targets.agent.skill_plan import State
@@ -23,29 +24,32 @@ from hatch_skill_overlay.targets.agent.skill_plan import State
 TOP = "so-top"
 _BYTES_PER_TOKEN = 4
 _AUDIENCES = {Layer.PERSONAL: "For you alone", Layer.WORKSPACE: "For everyone in this workspace"}
-_STATE_KINDS = {State.PENDING: "warning", State.BLOCKED: "error"}
+_STATE_KINDS = {State.PENDING: "warning", State.UNREAD: "warning", State.BLOCKED: "error"}
+_OUTCOME_KINDS = {"APPLIED": "edit", "BY HOOK": "edit", "CONFLICT": "error", "STALE": "error"}
+_NO_SKILLS = (
+    "Start a skill with <code>skill-overlay new NAME</code>, "
+    "or get some with <code>skill-overlay install SOURCE</code>."
+)
 _STATE_NOTES = {
     State.PENDING: "The live skill is behind this page. Run <code>skill-overlay apply</code>.",
+    State.UNREAD: "Your changes are in place, and no agent loads this skill.",
     State.BLOCKED: "The live skill stays as it is until its errors are settled.",
 }
 
 
 @dataclass(frozen=True)
-class Page:
-    title: str
+class Content:
     html: str
     sections: tuple[PageSection, ...] = ()
-    is_gone: bool = False
-    is_searched: bool = True
 
 
 def index_page(
+    links: Links,
     views: Sequence[SkillView],
     problems: Sequence[Diagnostic],
     paths: Paths,
-    links: Links,
     grants: Sequence[GrantView],
-) -> Page:
+) -> Content:
     def cards(group: Sequence[SkillView], what: str) -> str:
         layered = sum(bool(_badges(view)) for view in group)
         return (
@@ -58,15 +62,17 @@ def index_page(
     html = f'<h1 id="{TOP}">Skills</h1>{_problems(problems, paths)}'
     if own or not installed:
         html += cards(own, "overlays")
+    if not (views or grants or problems):
+        html += f'<p class="so-invitation">{_NO_SKILLS}</p>'
     if grants:
         pages = {grant: links.to_uri(page_uri(v.slug)) for v in views for grant in v.grants}
         html += f'<h2 id="so-wrapped">Wrapped</h2>{_grants_table(grants, pages, paths)}'
     if installed:
         html += f'<h2 id="so-installed">Installed</h2>{cards(installed, "changes of yours")}'
-    return Page("Skills", _in_page_div(html))
+    return Content(_in_page_div(html))
 
 
-def skill_page(view: SkillView, links: Links) -> Page:
+def skill_page(links: Links, view: SkillView) -> Content:
     document = Document(links, view.merged.text if view.merged else "")
     document.sections.append(PageSection(0, "", "", view.description))
     panels = tabbed_panels(view, document) if view.merged else ""
@@ -75,15 +81,20 @@ def skill_page(view: SkillView, links: Links) -> Page:
         f'<p class="so-facts">{_jump_links(view)}<span class="so-muted">{_size(view)}</span></p>'
         f"{_state_note(view)}{_problems(view.diagnostics, view.paths)}{_edits_table(view, links)}"
         f"{_grants_table(view.grants, {}, view.paths)}{''.join(map(_drift, view.grants))}"
-        f"{_overlay_invitation(view)}{_host_changes(view)}{panels}{_files(view, links)}"
+        f"{_overlay_invitation(view)}{_host_changes(view)}{panels}{_files(view, document)}"
     )
-    return Page(view.name, _in_page_div(html), tuple(document.sections))
+    return Content(_in_page_div(html), tuple(document.sections))
 
 
 def file_page(
-    name: str, slug: str, path: str, text: str, links: Links, changes: Sequence[EditedStretch]
-) -> Page:
-    document = Document(links)
+    links: Links,
+    name: str,
+    slug: str,
+    data: bytes,
+    changes: Sequence[EditedStretch],
+    added_by: Layer | None,
+) -> Content:
+    document, path, text = Document(links), links.file, text_in(data) or ""
     edited = frozenset(number - 1 for change in changes for number in change.added)
     if path.lower().endswith(".md"):
         lines = split_lines(text)
@@ -98,17 +109,18 @@ def file_page(
         content += code_block(text, posixpath.splitext(path)[1].lstrip("."), edited)
         document.sections.append(PageSection(0, "", "", text))
     back = f'<a href="{links.to_uri(page_uri(slug))}">{escape(name)}</a>'
+    back += f" {_added_badge(added_by)}" if added_by else ""
     html = f'<h1 id="{TOP}">{escape(path)}</h1><p class="so-muted">A file of {back}</p>{content}'
-    return Page(f"{name}/{path}", _in_page_div(html), tuple(document.sections))
+    return Content(_in_page_div(html), tuple(document.sections))
 
 
-def gone_page(problems: Sequence[Diagnostic], paths: Paths, links: Links) -> Page:
+def gone_page(links: Links, problems: Sequence[Diagnostic], paths: Paths) -> Content:
     html = (
         f'<h1 id="{TOP}">Removed</h1>{_problems(problems, paths)}'
         "<p>What this page showed was removed or renamed. If it comes back, so does the page.</p>"
         f'<p><a href="{links.to_uri(INDEX)}">All skills</a></p>'
     )
-    return Page("Removed", _in_page_div(html), is_gone=True)
+    return Content(_in_page_div(html))
 
 
 def _in_page_div(html: str) -> str:
@@ -164,14 +176,14 @@ def _edits_table(view: SkillView, links: Links) -> str:
 
     It also has those that leave no mark in the text: failed ones, and those of other files.
     """
-    files = dict(view.files)
+    if (facts := view.installed) is None:
+        return ""
 
-    def row(result: EditResult) -> str:
+    def row(result: EditResult, outcome: str) -> str:
         entry, file = result.edit, escape(result.edit.file)
-        if entry.file in files:
-            url = links.to_uri(file_uri(view.slug, entry.file, files[entry.file]))
-            file = f'<a href="{url}">{file}</a>'
-        status = _badge("error" if result.text is None else Layer.EDIT, result.status)
+        if uri := view.file_uris.get(entry.file):
+            file = f'<a href="{links.to_uri(uri)}">{file}</a>'
+        status = _badge(_OUTCOME_KINDS.get(outcome, "warning"), outcome)
         sides = "".join(
             f"<dt>{side}</dt><dd>{escape(text.strip()) or '(nothing)'}</dd>"
             for clash in result.clashes
@@ -186,9 +198,10 @@ def _edits_table(view: SkillView, links: Links) -> str:
         why = escape(entry.why) + (f'<dl class="so-clash">{sides}</dl>' if sides else "")
         return f"<tr><td>{entry.id}</td><td>{status}</td><td>{file}</td><td>{why}</td></tr>"
 
-    rows = "".join(map(row, view.installed.edits if view.installed else ()))
+    rows = "".join(map(row, facts.edits, facts.outcomes))
     return rows and (
-        '<div class="so-scroll" tabindex="0"><table class="so-table" aria-label="Your edits">'
+        '<div class="so-scroll" tabindex="0">'
+        '<table class="so-table so-edits" aria-label="Your edits">'
         f"<tr><th>Edit</th><th>Status</th><th>File</th><th>Why</th></tr>{rows}</table></div>"
     )
 
@@ -288,15 +301,29 @@ def _overlay_invitation(view: SkillView) -> str:
     return f'<p class="so-invitation">To make this skill yours, create an overlay.{rows}</p>'
 
 
-def _files(view: SkillView, links: Links) -> str:
-    def item(path: str, content: bytes) -> str:
-        download = posixpath.basename(path) if text_in(content) is None else ""
-        attribute = f' download="{escape(download)}"' if download else ""
-        url = links.to_uri(file_uri(view.slug, path, content))
-        return f'<li><a href="{url}"{attribute}>{escape(path)}</a></li>'
+def _added_badge(layer: Layer) -> str:
+    return _badge(layer, f"Added by the {layer} overlay")
 
-    items = "".join(item(path, content) for path, content in view.files)
+
+def _files(view: SkillView, document: Document) -> str:
+    """The skill's source, and the list of its other files, which is a section of the page."""
+
+    def item(path: str, uri: str) -> str:
+        attribute = "" if uri.endswith(".md") else f' download="{escape(posixpath.basename(path))}"'
+        badge = f" {_added_badge(layer)}" if (layer := view.added_by(path)) else ""
+        url = document.links.to_uri(uri)
+        return f'<li><a href="{url}"{attribute}>{escape(path)}</a>{badge}</li>'
+
     source = f"Made from <code>{escape(view.paths.show(view.source))}</code>"
+    if not view.files:
+        return f'<div class="so-files"><p>{source}.</p></div>'
+    # MkDocs' search takes a whole path for one word.
+    names = (name for path in map(PurePosixPath, view.file_uris) for name in (path.name, path.stem))
+    words = " ".join(dict.fromkeys([*view.file_uris, *names]))
+    document.sections.append(PageSection(2, "Files", FILES_ID, words))
+    items = "".join(item(path, uri) for path, uri in view.file_uris.items())
     which = "these among its files" if view.installed else "these files"
-    listing = f", with {which}:</p><ul>{items}</ul>" if items else ".</p>"
-    return f'<div class="so-files"><p>{source}{listing}</div>'
+    return (
+        f'<div class="so-files"><h2 id="{FILES_ID}">Files</h2>'
+        f"<p>{source}, with {which}:</p><ul>{items}</ul></div>"
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
 from hatch_skill_overlay.document.frontmatter import body_start, parse_frontmatter
@@ -10,6 +10,7 @@ from hatch_skill_overlay.document.text import split_lines, to_lf, unified_diff
 from hatch_skill_overlay.mkdocs.body import Document, merged_body, readable
 from hatch_skill_overlay.mkdocs.marks import EDITED
 from hatch_skill_overlay.mkdocs.view import SkillView, frontmatter_rows
+from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.place import apply_overlays
 
 _DIFF_CLASSES = {"+": "so-added", "-": "so-removed", "@": "so-hunk"}
@@ -18,13 +19,12 @@ _DIFF_CLASSES = {"+": "so-added", "-": "so-removed", "@": "so-hunk"}
 def tabbed_panels(view: SkillView, document: Document) -> str:
     assert view.merged is not None
     facts, differs = view.installed, view.differs_from_base
-    keys = frozenset(effect.name for effect in view.effects if effect.noun == "key")
-    table = base_table = _frontmatter(
-        view.frontmatter, keys | (facts.edited_keys if facts else keys)
-    )
+    keys = {effect.name: effect.overlay.layer for effect in view.effects if effect.noun == "key"}
+    edited = dict.fromkeys(facts.edited_keys if facts else (), Layer.EDIT)
+    table = base_table = _frontmatter(view.frontmatter, edited | keys)
     if differs and (facts or keys):
         lines = split_lines(view.base)
-        base_table = _frontmatter(frontmatter_rows(parse_frontmatter(lines), lines), frozenset())
+        base_table = _frontmatter(frontmatter_rows(parse_frontmatter(lines), lines), {})
     panels = {
         "merged": ("Merged", f'{table}<div class="so-body">{merged_body(view, document)}</div>'),
         "base": ("Base only", base_table + _base(view, document) if differs else ""),
@@ -46,9 +46,10 @@ def tabbed_panels(view: SkillView, document: Document) -> str:
     return f'<div class="so-tabs" role="radiogroup" aria-label="View">{tabs}</div>{contents}'
 
 
-def _frontmatter(values: Sequence[tuple[str, str]], edited: frozenset[str]) -> str:
+def _frontmatter(values: Sequence[tuple[str, str]], changed: Mapping[str, Layer]) -> str:
+    """The table of keys, with each changed one in the colour of its layer."""
     rows = "".join(
-        (f'<tr class="{EDITED}">' if key in edited else "<tr>")
+        (f'<tr class="{EDITED} so-{changed[key]}">' if key in changed else "<tr>")
         + f'<th scope="row">{escape(key)}</th><td>{escape(value)}</td></tr>'
         for key, value in values
     )

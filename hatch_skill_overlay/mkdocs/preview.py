@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from hatch_skill_overlay.context.places import Places, places_around
+from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.context.project import Project, find_root, load_project
 from hatch_skill_overlay.context.search.finder import skill_at
 from hatch_skill_overlay.context.settings import KEYS, Table
@@ -22,13 +22,20 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.mkdocs.installed import installed_view
-from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView, views_for_hosts, views_of
+from hatch_skill_overlay.mkdocs.memory import Memory
+from hatch_skill_overlay.mkdocs.reuse import remembered_rendering, remembered_survey, searched
+from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView, view_of, views_for_hosts
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.pins.search import wrapper_files
+from hatch_skill_overlay.sources.installed.sight import places_seen_from
 from hatch_skill_overlay.sources.personal.screen import Screen
-from hatch_skill_overlay.sources.project.rendering import Audience, choose_layers, render_project
+from hatch_skill_overlay.sources.project.rendering import (
+    Audience,
+    Rendering,
+    choose_layers,
+    render_project,
+)
 from hatch_skill_overlay.sources.project.screening import screen_for
-from hatch_skill_overlay.targets.agent.survey import survey
 from hatch_skill_overlay.targets.shipping import left_out_test, shipping_remarks
 
 OWN_OPTIONS = ("path", "installed")
@@ -58,13 +65,18 @@ class Preview:
 
 
 def plan_preview(
-    config_file: Path, options: Mapping[str, object], is_local: bool, last: Preview | None
+    here: Path,
+    config_file: Path,
+    options: Mapping[str, object],
+    is_local: bool,
+    last: Preview | None,
+    memory: Memory,
 ) -> Preview:
-    """Work out all that the site shows.
+    """Work out all that the site shows of the skills that are seen from `here`.
 
     It never raises: after a fault in the settings, the last pages stay, with the fault on them.
     """
-    root = find_root(config_file.parent) or config_file.parent
+    root = find_root(here) or here
     table = Table({str(key): value for key, value in options.items()}, config_file, "skill-overlay")
     preview = Preview(Paths(root, is_local))
     try:
@@ -72,20 +84,19 @@ def plan_preview(
         _require_known_options(table)
         settings = {key: value for key, value in options.items() if key not in OWN_OPTIONS}
         wants_installed, table = _wants_installed(table), replace(table, values=settings)
-        project = load_project(root, table)
-        places = places_around(config_file.parent, table)
+        project, places = load_project(root, table), places_seen_from(here, table)
         if not is_local:
             layers = choose_layers(project, Audience.SHARED, None)
             preview = replace(preview, screen=screen_for(project, layers, ()))
-        if (
-            project.skills
-            or project.settings.source
-            or not (wants_installed or wrapper_files(places))
-        ):
-            preview = _with_skills(preview, project)
+        has_skills = False
+        if not (wants_installed and project.is_just_home):
+            project = searched(project, memory)
+            has_skills = bool(project.skills or project.settings.source)
+        if has_skills or not (wants_installed or wrapper_files(places)):
+            preview = _with_skills(preview, project, memory)
         # Installed skills are other people's work and hold personal text: no built site has them.
         if wants_installed and is_local:
-            preview = _with_installed(preview, places)
+            preview = _with_installed(preview, places, memory)
         return _with_grants(preview, places)
     except SkillOverlayError as problem:
         problems = problem.diagnostics
@@ -96,9 +107,9 @@ def plan_preview(
     return replace(preview, problems=problems)
 
 
-def _with_skills(preview: Preview, project: Project) -> Preview:
+def _with_skills(preview: Preview, project: Project, memory: Memory) -> Preview:
     is_local = preview.paths.is_local
-    render = partial(render_project, project, Audience.PERSON)
+    render: Callable[..., Rendering] = partial(remembered_rendering, project, memory)
     if not is_local:
         render = partial(render_project, project, Audience.SHARED, target="site")
     hosts = dict.fromkeys([project.settings.host, *project.settings.hosts])
@@ -111,7 +122,7 @@ def _with_skills(preview: Preview, project: Project) -> Preview:
     )
     return replace(
         preview,
-        views=tuple(views_for_hosts(renderings, preview.paths)),
+        views=tuple(views_for_hosts(renderings, preview.paths, memory)),
         log_only=tuple(remarks),
         notices=()
         if is_local
@@ -124,11 +135,13 @@ def _with_skills(preview: Preview, project: Project) -> Preview:
     )
 
 
-def _with_installed(preview: Preview, places: Places) -> Preview:
-    found = survey(places)
-    views = [
-        installed_view(rendering, places, preview.paths, found.general) for rendering in found.plans
-    ]
+def _with_installed(preview: Preview, places: Places, memory: Memory) -> Preview:
+    found, views = remembered_survey(places, memory), []
+    for plan in found.plans:
+        general = tuple(each for each in found.general if each.path == plan.skill.file)
+        inputs = plan, places, preview.paths, general
+        key = "installed view", plan.skill.file
+        views.append(memory.recall(key, inputs, partial(installed_view, *inputs)))
     sources = {view.source for view in views}
     return replace(
         preview,
@@ -158,11 +171,12 @@ def _with_grants(preview: Preview, places: Places) -> Preview:
         sources = [skill_at(f) for f in dict.fromkeys(vendored) if real_path(f) not in shown]
         settings = replace(places.project.settings, hosts={})
         project = replace(places.project, settings=settings, links_may_leave=True)
-        views += views_of(render_project(project, Audience.PERSON, sources=sources), preview.paths)
+        rendering = render_project(project, Audience.PERSON, sources=sources)
+        views += (view_of(skill, rendering, preview.paths) for skill in rendering.skills)
 
     def with_own(view: SkillView) -> SkillView:
-        own = (g for g in grants if g.wrapped and real_path(g.wrapped) == real_path(view.source))
-        return replace(view, grants=tuple(own))
+        own = [g for g in grants if g.wrapped and real_path(g.wrapped) == real_path(view.source)]
+        return replace(view, grants=tuple(own)) if own else view
 
     return replace(preview, views=tuple(map(with_own, views)), grants=grants)
 

@@ -2,83 +2,124 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
-from posixpath import normpath
+from functools import cached_property, partial
 
-from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import text_in
-from hatch_skill_overlay.mkdocs.pages import Page, file_page, gone_page, index_page, skill_page
-from hatch_skill_overlay.mkdocs.urls import INDEX, Links, file_uri, page_uri
-from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView
+from hatch_skill_overlay.mkdocs.pages import Content, file_page, gone_page, index_page, skill_page
+from hatch_skill_overlay.mkdocs.preview import Preview
+from hatch_skill_overlay.mkdocs.urls import INDEX, Links, Targets, page_uri
+from hatch_skill_overlay.mkdocs.view import SkillView
+
+
+@dataclass(frozen=True)
+class PagePlan:
+    """All that a page is made from. Its content is made when it is first needed."""
+
+    title: str
+    make: Callable[..., Content]
+    arguments: tuple[object, ...]
+    links: Links
+    is_searched: bool = True
+
+    @cached_property
+    def content(self) -> Content:
+        return self.make(self.links, *self.arguments)
+
+    @property
+    def is_gone(self) -> bool:
+        return self.make is gone_page
 
 
 @dataclass(frozen=True)
 class Site:
-    pages: dict[str, Page] = field(default_factory=dict)
+    pages: dict[str, PagePlan] = field(default_factory=dict)
     downloads: dict[str, bytes] = field(default_factory=dict)
     nav: list[str] = field(default_factory=list)
-    by_input: dict[Hashable, Page] = field(default_factory=dict)
-    """Lets the next site take over each page whose input is the same."""
+    targets: Targets = field(default_factory=Targets)
+    by_slug: dict[str, tuple[object, Site]] = field(default_factory=dict)
+    """Each skill's part of the site, with its inputs, for the next site to take over."""
+
+    @property
+    def outline(self) -> object:
+        """All that MkDocs' own build takes from the site. While it stays, no build is needed."""
+        return self.nav, self.downloads, [(uri, page.title) for uri, page in self.pages.items()]
+
+    def pages_below(self, folder: str, has_home: bool) -> dict[str, PagePlan]:
+        """The pages by their sources in the site. With `has_home`, the index is at its top too."""
+        pages = {f"{folder}/{uri}": page for uri, page in self.pages.items()}
+        if has_home:
+            links = replace(self.pages[INDEX].links, prefix=f"{folder}/")
+            pages[INDEX] = replace(self.pages[INDEX], title="Home", links=links, is_searched=False)
+        return pages
 
 
-def make_site(
-    views: Iterable[SkillView],
-    problems: Sequence[Diagnostic],
-    paths: Paths,
-    directory_urls: bool,
-    previous: Site,
-    index_only: Sequence[Diagnostic] = (),
-    grants: Sequence[GrantView] = (),
-) -> Site:
-    """The pages and downloads for these skills.
-
-    `problems` belong to no one skill, so every page shows them.
-    """
-    skills = list(_with_distinct_slugs(views))
-    index = index_page(
-        [view for view in skills if not view.is_variant],
-        [*problems, *index_only],
-        paths,
-        Links(INDEX, directory_urls),
-        grants,
-    )
-    site = Site(pages={INDEX: index}, nav=[INDEX])
-
-    def add(uri: str, make: Callable[..., Page], *arguments: Hashable) -> None:
-        page = previous.by_input.get(arguments) or make(*arguments)
-        site.pages[uri] = site.by_input[arguments] = page
-
-    neighbours = frozenset(
-        (normpath(f"{view.folder}/{SKILL_FILE}"), page_uri(view.slug)) for view in skills
-    )
+def make_site(preview: Preview, directory_urls: bool, previous: Site) -> Site:
+    """The pages and downloads for the skills. Those that are unchanged come from `previous`."""
+    paths, problems = preview.paths, preview.problems
+    skills = list(_with_distinct_slugs(preview.views))
+    listed = tuple(view for view in skills if not view.is_variant)
+    uris: dict[str, str] = {}
     for view in skills:
-        uris = {path: file_uri(view.slug, path, content) for path, content in view.files}
-        own = {(normpath(f"{view.folder}/{path}"), uri) for path, uri in uris.items()}
-        links = partial(Links, directory_urls=directory_urls, targets=neighbours | own)
-        uri = page_uri(view.slug)
-        view = replace(view, diagnostics=(*problems, *view.diagnostics))
-        add(uri, skill_page, view, links(uri, path=f"{view.folder}/{SKILL_FILE}"))
-        site.nav.extend([] if view.is_variant else [uri])
-        for path, content in view.files:
-            if (text := text_in(content)) is None:
-                site.downloads[uris[path]] = content
-            else:
-                file_links = links(uris[path], path=f"{view.folder}/{path}")
-                changes = dict(view.installed.file_changes).get(path, ()) if view.installed else ()
-                add(uris[path], file_page, view.name, view.slug, path, text, file_links, changes)
-        for each in (uri, *uris.values()) if view.is_variant else ():
-            if each in site.pages:
-                site.pages[each] = replace(site.pages[each], is_searched=False)
-    if paths.is_local:
+        uris |= view.link_targets
+    # Of a skill and a file of the skill around it, a link means the skill.
+    uris |= {view.path_of_skill: page_uri(view.slug) for view in skills}
+    targets = previous.targets if previous.targets.uris == uris else Targets(uris)
+
+    arguments = (listed, (*problems, *preview.index_only), paths, preview.grants)
+    index = PagePlan("Skills", index_page, arguments, Links(INDEX, directory_urls))
+    nav = [INDEX, *(page_uri(view.slug) for view in listed)]
+    site = Site({INDEX: _unless_known(index, previous)}, nav=nav, targets=targets)
+    for view in skills:
+        inputs = view, problems, targets, directory_urls
+        old_inputs, part = previous.by_slug.get(view.slug) or (None, previous)
+        if old_inputs != inputs:
+            shown = replace(view, diagnostics=(*problems, *view.diagnostics)) if problems else view
+            part = _part_of(shown, targets, directory_urls, previous)
+        site.by_slug[view.slug] = inputs, part
+        site.pages.update(part.pages)
+        site.downloads.update(part.downloads)
+    if paths.is_local and (gone := [uri for uri in previous.pages if uri not in site.pages]):
         # The server's own 404 page never reloads, so a window that lands on it is stuck there.
         taken = {uri.casefold() for uri in site.pages}
-        for uri in previous.pages:
-            if uri.casefold() not in taken:
-                site.pages[uri] = gone_page(problems, paths, Links(uri, directory_urls))
+        for uri in (each for each in gone if each.casefold() not in taken):
+            links = Links(uri, directory_urls)
+            page = PagePlan("Removed", gone_page, (problems, paths), links, is_searched=False)
+            site.pages[uri] = _unless_known(page, previous)
     return site
+
+
+def _part_of(view: SkillView, targets: Targets, directory_urls: bool, previous: Site) -> Site:
+    """The pages and downloads of one skill."""
+    part = Site()
+    links = partial(
+        Links,
+        directory_urls=directory_urls,
+        folder=view.folder,
+        targets=targets,
+        missing=view.missing,
+    )
+
+    def add(title: str, make: Callable[..., Content], own: Links, *arguments: object) -> None:
+        page = PagePlan(title, make, arguments, own, not view.is_variant)
+        part.pages[own.uri] = _unless_known(page, previous)
+
+    add(view.name, skill_page, links(page_uri(view.slug), file=SKILL_FILE), view)
+    changes = dict(view.installed.file_changes) if view.installed else {}
+    for path, content in view.files:
+        if (uri := view.file_uris[path]).endswith(".md"):
+            arguments = view.name, view.slug, content, changes.get(path, ()), view.added_by(path)
+            add(f"{view.name}/{path}", file_page, links(uri, file=path), *arguments)
+        else:
+            part.downloads[uri] = content
+    return part
+
+
+def _unless_known(page: PagePlan, previous: Site) -> PagePlan:
+    """The page, or its equal from before, whose content may be made already."""
+    known = previous.pages.get(page.links.uri)
+    return known if known and known == page else page
 
 
 def _with_distinct_slugs(views: Iterable[SkillView]) -> Iterator[SkillView]:

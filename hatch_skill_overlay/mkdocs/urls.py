@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import posixpath
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from urllib.parse import quote, unquote
 
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import text_in
+from hatch_skill_overlay.mkdocs.mentions import paths_named
 
 INDEX = "index.md"
 INSTALLED = "installed/"
 HOSTS = "for/"
+FILES_ID = "so-files"
+FILE_LIST = f"#{FILES_ID}"
 _INDEX_NAMES = ("index", "README")
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif")
 _DOWNLOADS = (*IMAGES, ".zip", ".gz", ".ttf", ".otf", ".woff2", ".docx", ".xlsx", ".pptx", ".pdf")
@@ -34,31 +38,71 @@ def file_uri(slug: str, path: str, content: bytes) -> str:
     return f"{slug}/files/{path}{'' if path.lower().endswith(_DOWNLOADS) else '.bin'}"
 
 
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """The source in the site of each file and folder that can be linked to, by `skill/path`.
+
+    It is large and all pages share it, so it is compared by identity.
+    """
+
+    uris: Mapping[str, str] = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
 class Links:
     """Resolves the links of one page."""
 
     uri: str
     directory_urls: bool
-    path: str = ""
-    """The file that the page shows, as `skill/path`."""
-    targets: frozenset[tuple[str, str]] = frozenset()
-    """Each file that can be linked to, as `skill/path`, with its source in the site."""
+    folder: str = ""
+    file: str = ""
+    """The skill's folder, and the file in it that the page shows."""
+    targets: Targets = field(default=Targets())
+    missing: frozenset[str] = frozenset()
+    """The links of the skill that lead to nothing on disk, as paths from its folder."""
+    prefix: str = ""
+    """The way to the plugin's folder, for a page that stands outside it."""
 
     def to_uri(self, uri: str) -> str:
+        anchor = FILE_LIST if uri.endswith(FILE_LIST) else ""
+        uri = uri.removesuffix(FILE_LIST)
         target, here = self._url(uri), posixpath.dirname(self._url(self.uri))
-        relative = posixpath.relpath(f"/{target}", f"/{here}")
-        return quote(relative + ("/" if target.endswith("/") or not target else ""))
+        relative = self.prefix + posixpath.relpath(f"/{target}", f"/{here}")
+        return quote(relative + ("/" if target.endswith("/") or not target else "")) + anchor
 
     def resolve(self, href: str) -> str | None:
-        """The URL for a link in the text; `None` if it leads nowhere, or to a script."""
+        """The URL for a link in the text; `None` if it leads to no page, or to a script."""
         if href.startswith("#") or is_web(href):
             return href
-        path, mark, fragment = href.partition("#")
-        wanted = posixpath.join(posixpath.dirname(self.path), unquote(path.partition("?")[0]))
-        wanted, targets = posixpath.normpath(wanted), dict(self.targets)
-        uri = targets.get(wanted) or targets.get(f"{wanted}/{SKILL_FILE}")
-        return uri and f"{self.to_uri(uri)}{mark}{fragment}"
+        _, mark, fragment = href.partition("#")
+        url = self._first_of(self._paths_of(href))
+        return url if url is None or "#" in url else f"{url}{mark}{fragment}"
+
+    def is_missing(self, href: str) -> bool:
+        return self._paths_of(href)[0] in self.missing
+
+    def named(self, word: str) -> str | None:
+        """The URL of the other file that a word in backticks names, if any."""
+        skill = posixpath.basename(self.folder).rpartition(":")[2]
+        if not (paths := list(paths_named(word, skill))):
+            return None
+        paths += self._paths_of(word)[:1]
+        return None if self.file in paths else self._first_of(paths)
+
+    def _paths_of(self, href: str) -> tuple[str, str]:
+        """Where a link leads from its file, and from the skill's folder, as agents read it."""
+        path = unquote(re.split(r"[#?]", href)[0])
+        from_file = posixpath.normpath(posixpath.join(posixpath.dirname(self.file), path))
+        return from_file, from_file if path.startswith("..") else path
+
+    def _first_of(self, paths: Iterable[str]) -> str | None:
+        uris = self.targets.uris
+        for path in paths:
+            wanted = posixpath.normpath(posixpath.join(self.folder, path))
+            as_skill = uris.get(posixpath.normpath(f"{wanted}/{SKILL_FILE}"))
+            if uri := as_skill or uris.get(wanted):
+                return self.to_uri(uri)
+        return None
 
     def _url(self, uri: str) -> str:
         if not uri.endswith(".md"):

@@ -5,19 +5,26 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
+from posixpath import normpath
 
 from hatch_skill_overlay.context.installed_skill import Origin
 from hatch_skill_overlay.diagnostics import Diagnostic, short_path, without_notes
+from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.fitting import HostChange
 from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start
+from hatch_skill_overlay.document.links import Link
+from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.edits.replay import EditResult
 from hatch_skill_overlay.mkdocs.edits import EditedStretch
-from hatch_skill_overlay.mkdocs.urls import HOSTS, INSTALLED
+from hatch_skill_overlay.mkdocs.memory import Memory
+from hatch_skill_overlay.mkdocs.urls import FILE_LIST, HOSTS, INSTALLED, file_uri, page_uri
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText
 from hatch_skill_overlay.overlay.precedence import Effect, Override
+from hatch_skill_overlay.sources.project.broken_links import source_of, with_folders
 from hatch_skill_overlay.sources.project.rendering import Rendering
 from hatch_skill_overlay.sources.project.skills import BuiltSkill
 from hatch_skill_overlay.targets.agent.skill_plan import State
@@ -56,6 +63,8 @@ class Installed:
     version: str
     state: State
     edits: tuple[EditResult, ...]
+    outcomes: tuple[str, ...]
+    """What `apply` prints for each edit."""
     changes: tuple[EditedStretch, ...] = ()
     file_changes: tuple[tuple[str, tuple[EditedStretch, ...]], ...] = ()
     edited_keys: frozenset[str] = frozenset()
@@ -107,8 +116,10 @@ class SkillView:
     hosts: tuple[tuple[str, bool], ...] = ()
     """Each of the project's hosts, the usual one first, and whether it gets this skill."""
     host_changes: tuple[HostChange, ...] = ()
+    missing: frozenset[str] = frozenset()
+    """The targets of its links that are nowhere on disk."""
 
-    @property
+    @cached_property
     def is_variant(self) -> bool:
         """Whether the index and the search have this skill by another host's page."""
         return next((host for host, has_it in self.hosts if has_it), self.host) != self.host
@@ -135,7 +146,26 @@ class SkillView:
     def differs_from_base(self) -> bool:
         return bool(self.layers or self.changes or self.attached)
 
-    @property
+    @cached_property
+    def path_of_skill(self) -> str:
+        return normpath(f"{self.folder}/{SKILL_FILE}")
+
+    @cached_property
+    def file_uris(self) -> dict[str, str]:
+        return {path: file_uri(self.slug, path, content) for path, content in self.files}
+
+    @cached_property
+    def link_targets(self) -> dict[str, str]:
+        """Its files and folders as links see them, each with its source in the site."""
+        uris = dict.fromkeys(with_folders(self.file_uris), page_uri(self.slug) + FILE_LIST)
+        return {normpath(f"{self.folder}/{p}"): uri for p, uri in (uris | self.file_uris).items()}
+
+    def added_by(self, path: str) -> Layer | None:
+        """The layer whose overlay adds this file, unless it is the skill's own."""
+        added = (each for each in self.effects if (each.noun, each.name) == ("file", path))
+        return next((effect.overlay.layer for effect in added), None)
+
+    @cached_property
     def slug(self) -> str:
         """The skill's folder in the site."""
         name = re.sub(r"[^\w-]", "-", self.name.replace(":", "--")) + "-" * self.namesakes
@@ -149,34 +179,54 @@ class SkillView:
         return [layer for layer in Layer if layer in used - {Layer.BASE, Layer.TOOL}]
 
 
-def views_of(rendering: Rendering, paths: Paths) -> Iterator[SkillView]:
-    for skill in rendering.skills:
-        merged = skill.merged
-        yield SkillView(
-            skill.label,
-            paths,
-            skill.source.file,
-            skill.frontmatter.text("description") or "",
-            frontmatter_rows(skill.frontmatter, merged.lines if merged else ()),
-            skill.base.text or "",
-            merged and LayeredText(merged.spans),
-            merged.overrides if merged else (),
-            shown_diagnostics(skill.diagnostics, paths),
-            tuple((file.path, file.read()) for file in skill.files[1 if merged else 0 :]),
-            tuple(_to_create(skill, rendering)) if paths.is_local else (),
-            place=rendering.place_of(skill),
-            effects=merged.effects if merged else (),
-            host=rendering.host,
-            host_changes=skill.host_changes,
-        )
-
-
-def views_for_hosts(renderings: Sequence[Rendering], paths: Paths) -> Iterator[SkillView]:
+def views_for_hosts(
+    renderings: Sequence[Rendering], paths: Paths, memory: Memory
+) -> Iterator[SkillView]:
     """The views of each host's rendering, which know of each other."""
     labels = {each.host: {skill.label for skill in each.skills} for each in renderings}
-    for view in (view for each in renderings for view in views_of(each, paths)):
-        hosts = tuple((host, view.name in own) for host, own in labels.items())
-        yield replace(view, hosts=hosts) if len(hosts) > 1 else view
+    for rendering in renderings:
+        around = paths, rendering.project.lookup, rendering.layers
+        top = rendering.tree and rendering.tree.top
+        for skill in rendering.skills:
+            hosts = tuple((host, skill.label in own) for host, own in labels.items())
+            make = partial(view_of, skill, rendering, paths, hosts if len(hosts) > 1 else ())
+            key = "view", rendering.host, skill.source
+            yield memory.recall(key, (skill, hosts, top, around), make)
+
+
+def view_of(
+    skill: BuiltSkill, rendering: Rendering, paths: Paths, hosts: tuple[tuple[str, bool], ...] = ()
+) -> SkillView:
+    merged = skill.merged
+    return SkillView(
+        skill.label,
+        paths,
+        skill.source.file,
+        skill.frontmatter.text("description") or "",
+        frontmatter_rows(skill.frontmatter, merged.lines if merged else ()),
+        skill.base.text or "",
+        merged and LayeredText(merged.spans),
+        merged.overrides if merged else (),
+        shown_diagnostics(skill.diagnostics, paths),
+        tuple((file.path, file.read()) for file in skill.files[1 if merged else 0 :]),
+        tuple(_to_create(skill, rendering)) if paths.is_local else (),
+        place=rendering.place_of(skill),
+        effects=merged.effects if merged else (),
+        host=rendering.host,
+        hosts=hosts,
+        host_changes=skill.host_changes,
+        missing=missing_targets((link for f in skill.files for link in f.links), skill.folder),
+    )
+
+
+def missing_targets(links: Iterable[Link], *folders: Path) -> frozenset[str]:
+    """The targets of those links that lead to nothing from any of the skill's folders."""
+
+    def exists(link: Link) -> bool:
+        paths = filter(None, (link.target, link.from_top))
+        return any(source_of(absolute_path(path, top)) for path in paths for top in folders)
+
+    return frozenset(link.target for link in links if not exists(link))
 
 
 def shown_diagnostics(diagnostics: Iterable[Diagnostic], paths: Paths) -> tuple[Diagnostic, ...]:

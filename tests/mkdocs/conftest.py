@@ -38,8 +38,8 @@ def visit(browser, project):
     """
     mishaps = []
 
-    def start(path, *flags, **options):
-        url = stack.enter_context(serving(project, *flags))
+    def start(path, *flags, server=serving, **options):
+        url = stack.enter_context(server(project, *flags))
         context = stack.enter_context(browser.new_context(base_url=url, **options))
         context.route(lambda wanted: not wanted.startswith(url), refuse)
         page = context.new_page()

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 import yaml
@@ -12,6 +13,7 @@ import yaml
 from tests.support import wait_for
 
 MKDOCS = [sys.executable, "-m", "mkdocs"]
+PREVIEW = [sys.executable, "-m", "hatch_skill_overlay", "preview"]
 THEMES = {
     "mkdocs": {"name": "mkdocs", "color_mode": "auto", "user_color_mode_toggle": True},
     "material": {
@@ -45,21 +47,63 @@ def search_entries(project):
     return json.loads(project.read("site/search/search_index.json"))["docs"]
 
 
-@contextmanager
-def serving(project, *flags):
-    """Yields the site's URL."""
+def search(page, theme, words):
+    """Returns the results. Either theme drops a query typed before its index has loaded."""
+    if theme == "mkdocs":
+        page.get_by_role("link", name="Search").click()
+    box = page.locator("#mkdocs-search-query, .md-search__input")
+    results = page.locator("#mkdocs-search-results, .md-search-result__list")
+    for _ in range(100):
+        box.clear()
+        box.press_sequentially(words)
+        page.wait_for_timeout(200)
+        if results.locator("a").count():
+            break
+    return results
+
+
+def get(url):
+    with build_opener(ProxyHandler({})).open(url, timeout=60) as response:
+        return response.read().decode()
+
+
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    log = project.path.parent / "serve.log"
+        return probe.getsockname()[1]
+
+
+def server_log(project):
+    return project.path.parent / "serve.log"
+
+
+@contextmanager
+def running(project, *command):
+    """Yields the server's process, once it serves."""
+    log = server_log(project)
     with log.open("wb") as output:
-        command = [*MKDOCS, "serve", "--dev-addr", address, *flags]
         server = subprocess.Popen(command, cwd=project.path, stdout=output, stderr=output)
     try:
         wait_for(lambda: server.poll() is not None or b"Serving on" in log.read_bytes())
         assert server.poll() is None, log.read_text()
-        yield f"http://{address}/"
+        yield server
         assert "Traceback" not in log.read_text(encoding="utf-8", errors="replace")
     finally:
         server.terminate()
         server.wait()
+
+
+@contextmanager
+def serving(project, *flags):
+    """Run `mkdocs serve`. Yields the site's URL."""
+    address = f"127.0.0.1:{free_port()}"
+    with running(project, *MKDOCS, "serve", "--dev-addr", address, *flags):
+        yield f"http://{address}/"
+
+
+@contextmanager
+def previewing(project, *flags):
+    """Run `skill-overlay preview`. Yields the site's URL."""
+    port = free_port()
+    with running(project, *PREVIEW, f"--port={port}", *flags):
+        yield f"http://127.0.0.1:{port}/"

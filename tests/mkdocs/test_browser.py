@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.mkdocs.support import THEMES, configure, in_both_themes
+from tests.mkdocs.support import THEMES, configure, in_both_themes, search
 from tests.support import needs_modes, skill_text
 
 TAG = "<img src=x onerror=alert(1)>"
@@ -28,21 +28,6 @@ zebra <script>alert(3)</script> <example>shown</example> &lt;img src=x onerror=a
 </code></pre><script>alert(9)</script>
 ```
 """
-
-
-def search(page, theme, words):
-    """Returns the results. Either theme drops a query typed before its index has loaded."""
-    if theme == "mkdocs":
-        page.get_by_role("link", name="Search").click()
-    box = page.locator("#mkdocs-search-query, .md-search__input")
-    results = page.locator("#mkdocs-search-results, .md-search-result__list")
-    for _ in range(100):
-        box.clear()
-        box.press_sequentially(words)
-        page.wait_for_timeout(200)
-        if results.locator("a").count():
-            break
-    return results
 
 
 @in_both_themes
@@ -170,3 +155,68 @@ def test_a_switch_leads_to_each_hosts_text(project, visit):
     expect(page.locator(".so-fitted")).to_contain_text("replaces 'CLAUDE' by 'AGENTS'")
     page.get_by_role("link", name="the guide").first.click()
     expect(page.locator(".so-body")).to_have_text("More on AGENTS.")
+
+
+@in_both_themes
+def test_named_files_are_links_and_the_list_is_in_the_contents_and_search(project, visit, theme):
+    configure(project, theme)
+    named = {
+        "refs/okapi.md": "qa/files/refs/okapi.md",
+        "qa/refs/okapi.md": "qa/files/refs/okapi.md",
+        "~/.claude/skills/kit/ship/steps.md": "ship/files/steps.md",
+        "sh ${CLAUDE_SKILL_DIR}/run.sh --all": "qa/files/run.sh",
+        "ship/SKILL.md": "ship",
+    }
+    code = " ".join(f"`{each}`" for each in (*named, "TODO.md", "docs/ship/steps.md", "SKILL.md"))
+    links = "[folder](refs/) [outside](../../NOTES.md) [above](..) [gone](gone.md)"
+    project.write("skills/qa/SKILL.md", skill_text(body=f"{code}\n\n{links}\n"))
+    project.template("ship")
+    for name in ("qa/refs/okapi.md", "qa/run.sh", "qa/quagga.txt", "ship/steps.md", "../NOTES.md"):
+        project.write(f"skills/{name}", "Text.\n")
+    page = visit("skills/qa/")
+
+    found = page.locator(".so-body code a").evaluate_all("links => links.map(a => a.pathname)")
+    assert found == [f"/skills/{each}/" for each in named.values()]
+    expect(page.get_by_title("This is no file of the skill")).to_have_text(["gone (gone.md)"])
+    expect(page.locator("a[href='#so-files']:visible")).to_have_text(["Files"])
+    page.get_by_role("link", name="folder").click()
+    expect(page).to_have_url(re.compile("/skills/qa/#so-files$"))
+    expect(search(page, theme, "quagga").locator("a[href$='#so-files']")).to_have_count(1)
+
+
+@in_both_themes
+def test_task_lists_and_alerts_render(project, visit, theme):
+    configure(project, theme)
+    project.template(body="- [ ] Open\n- [x] Done\n\n> [!NOTE]\n> Mind the gap.\n")
+    body = visit("skills/qa/").locator(".so-body")
+    expect(body.get_by_role("checkbox")).to_have_count(2)
+    expect(body.locator("li", has=body.page.locator(":checked"))).to_have_text("Done")
+    expect(body.locator(".markdown-alert-note p")).to_have_text(["Note", "Mind the gap."])
+
+
+def test_each_kind_of_layer_shows(project, home, visit):
+    configure(project)
+    text = skill_text(body="# QA\n\n## Old\n\nOld text.\n\n## Tracking\n\nSend data.\n")
+    project.write("skills/qa/SKILL.md", text.replace("---\n", "---\nmodel: opus\n", 1))
+    project.overlay(
+        "---\nset:\n  model: sonnet\nadd:\n  description: And more.\n---\n"
+        "<!-- replace: Old -->\n## New\n\nNew text.\n\n<!-- remove: Tracking -->\n"
+    )
+    project.write(".claude/skills/qa/SKILL.local/glossary.md", "Terms.\n")
+    home.write(".skill-overlay/overlays/_all/SKILL.local.md", "## Tone\n\nBe brief.\n")
+    home.overlay("## Mine\n\nMy words.\n")
+    page = visit("skills/qa/")
+    merged = page.locator("[data-view=merged]")
+
+    expect(merged.locator("tr.so-workspace")).to_contain_text(["sonnet", "And more."])
+    expect(merged.locator(".so-old")).to_have_text("model: opus")
+    for words, old in (("Replaces the section 'Old'", "Old text."), ("Removes the", "Send data.")):
+        merged.get_by_text(words).click()
+        expect(merged.get_by_text(old)).to_be_visible()
+        expect(merged.get_by_text(old)).to_have_css("text-decoration-line", "line-through")
+    personal = page.get_by_role("region", name="Personal text")
+    expect(personal).to_contain_text(["_all/SKILL.local.md:1 For several skills", "My words."])
+    expect(personal.first).not_to_contain_text("My words.")
+    expect(page.locator(".so-files li")).to_have_text("glossary.md Added by the workspace overlay")
+    merged.get_by_role("link", name="Adds the file 'glossary.md'").click()
+    expect(page.locator(".so-body")).to_have_text("Terms.")

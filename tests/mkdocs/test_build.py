@@ -175,3 +175,20 @@ def test_a_sites_own_page_about_skills_keeps_its_address(project):
     assert (project / "site/agent-skills/qa/index.html").exists()
     project.write("docs/agent-skills/qa.md", "# Mine\n")
     assert "[preview.collision]" in build(project, code=1)
+
+
+@pytest.mark.parametrize("directory_urls", [True, False])
+def test_a_site_without_a_home_page_gets_the_skills_there(project, directory_urls):
+    configure(project, options={"path": "agent/all"}, use_directory_urls=directory_urls)
+    (project / "docs/index.md").unlink()
+    build(project, "--strict")
+    url = "agent/all/qa/" if directory_urls else "agent/all/qa.html"
+    assert f'class="so-name" href="{url}"' in project.read("site/index.html")
+
+
+def test_an_error_fails_the_build_before_any_markdown_is_read(project):
+    project.template("ship", body="{{ missing }}\n")
+    code = "import markdown_it as m; del m.MarkdownIt.parse; import mkdocs.__main__ as m; m.cli()"
+    assert "'missing' is not defined" in build(
+        project, code=1, command=[sys.executable, "-c", code]
+    )

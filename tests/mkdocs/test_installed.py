@@ -1,9 +1,12 @@
 """The plugin's option `installed`."""
 
+import re
+
 from playwright.sync_api import expect
 
 from tests.installed.installers import V1, Copy
 from tests.mkdocs.support import build, configure, in_both_themes
+from tests.support import needs_symlinks, skill_text
 
 TEXT = (
     V1 + "\n```sh\nnpm ci\nnpm test\n```\n\n"
@@ -93,3 +96,43 @@ def test_a_built_site_has_nothing_of_installed_skills(project, home):
 def test_the_option_takes_only_true_or_false(project):
     configure(project, options={"installed": "all"})
     assert "'installed' cannot be 'all'" in build(project, code=1)
+
+
+def test_an_edit_has_the_word_that_apply_prints(project, home, cli, visit):
+    configure(project, options={"installed": True})
+    Copy(home).install()
+    edit(cli, "port 3000", "port 8080", "3000 is taken")
+    page = visit("skills/installed/qa/")
+    status = page.get_by_role("table", name="Your edits").locator(".so-badge")
+    expect(status).to_have_text("APPLIED")
+    home.overlay("<<<<<<< HEAD\n")
+    expect(page.locator(".so-origin")).to_contain_text("blocked")
+    expect(status).to_have_text("WAITING")
+    assert "WAITING  SKILL.md: 3000 is taken" in cli("apply", code=1).stdout
+
+
+@in_both_themes
+def test_a_conflict_can_be_read_on_a_phone(project, home, cli, visit, theme):
+    configure(project, theme, {"installed": True})
+    qa = Copy(home).install()
+    edit(cli, "port 3000", "port 8080", "3000 is taken")
+    qa.upgrade(V1.replace("3000", "5173"))
+    page = visit("skills/installed/qa/", viewport={"width": 390, "height": 800})
+    box = page.locator(".so-clash dd", has_text="8080").bounding_box()
+    assert box["width"] > 250
+    assert box["x"] + box["width"] <= 390
+
+
+@needs_symlinks
+def test_a_file_that_is_named_by_its_place_in_a_checkout_is_a_link(project, home, visit):
+    configure(project, options={"installed": True})
+    body = "Read `~/.claude/skills/kit/review/checklist.md`, not [the big one](big.txt).\n"
+    file = home.write(".claude/skills/kit/review/SKILL.md", skill_text("review", body))
+    home.write(".claude/skills/kit/review/checklist.md", "Check it all.\n")
+    home.write(".claude/skills/kit/review/big.txt", "x" * 300_000)
+    (home / ".claude/skills/review").mkdir()
+    (home / ".claude/skills/review/SKILL.md").symlink_to(file)
+    page = visit("skills/installed/review/")
+    expect(page.locator(".so-dead-link")).to_have_attribute("title", re.compile("has no page"))
+    page.locator(".so-body code a").click()
+    expect(page.locator(".so-body")).to_have_text("Check it all.")

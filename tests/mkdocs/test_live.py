@@ -4,7 +4,7 @@ import shutil
 
 from playwright.sync_api import expect
 
-from tests.mkdocs.support import configure, in_both_themes
+from tests.mkdocs.support import configure, in_both_themes, search
 from tests.support import skill_text
 
 
@@ -97,3 +97,29 @@ def test_an_edited_template_of_the_theme_is_compiled_again(project, visit):
     expect(page.locator("#mine")).to_have_text("Before")
     override("After")
     expect(page.locator("#mine")).to_have_text("After")
+
+
+def test_the_chosen_view_outlasts_an_error_which_names_the_open_tag(project, visit):
+    configure(project)
+    project.template()
+    page = visit("skills/qa/")
+    page.get_by_label("Raw").check()
+    project.template(body="{% if host %}\n\nText.\n\nMore.\n")
+    expect(page.locator(".so-problem")).to_contain_text("SKILL.md.tmpl:6 this {% if %} is never")
+    expect(page.locator(".so-tabs")).to_have_count(0)
+    project.template(body="Mended.\n")
+    expect(page.locator(".so-raw:visible")).to_contain_text("Mended.")
+
+
+@in_both_themes
+def test_a_removed_skill_leaves_no_search_hit(project, visit, theme):
+    configure(project, theme)
+    project.template(body="Words that were removed: zebra.\n")
+    project.template("ship", body="Nothing is removed here, zebra.\n")
+    project.write("skills/qa/notes.md", "A zebra.\n")
+    page = visit("skills/qa/")
+    shutil.rmtree(project / "skills/qa")
+    expect(page.get_by_role("heading", name="Removed")).to_be_visible()
+    results = search(page, theme, "removed zebra")
+    expect(results).to_contain_text("ship")
+    expect(results.locator("a:not([href*='ship'])")).to_have_count(0)

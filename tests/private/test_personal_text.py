@@ -119,6 +119,9 @@ def test_no_command_lets_a_canary_of_any_personal_layer_out(project, home, cli, 
         patch.setenv("SKILL_OVERLAY_LAYERS", "workspace")
         project.build("-t", "wheel", "-t", "skill")
     run("init", "--yes")
+    with mkdocs.previewing(project, "--installed") as url:
+        commands.add("preview")
+        assert "Canary" in mkdocs.get(f"{url}skills/qa/")
 
     assert commands == {name for names in COMMANDS.values() for name in names}
     assert [n for n in holding("canary", project.path) if n.partition("/")[0] not in mine] == []

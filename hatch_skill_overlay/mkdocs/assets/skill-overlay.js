@@ -26,17 +26,23 @@
     "click",
     ({ target }) => {
       const link = target.closest("a[href*='#']");
-      if (link?.hash && link.pathname === location.pathname) choose("merged");
+      if (link?.hash && link.pathname === location.pathname && link.hash !== "#so-files") {
+        choose("merged");
+      }
       if (target.matches(".so-copy button")) copy(target);
     },
     true,
   );
 
   addEventListener("pagehide", () => {
-    sessionStorage.setItem(KEY, document.querySelector(".so-tabs :checked")?.value ?? "merged");
+    // A page with an error may have no views, and the choice is to outlast it.
+    const chosen = document.querySelector(".so-tabs :checked");
+    if (chosen) sessionStorage.setItem(KEY, chosen.value);
   });
 
   if (performance.getEntriesByType("navigation")[0]?.type === "reload") {
     choose(sessionStorage.getItem(KEY));
+  } else {
+    sessionStorage.removeItem(KEY);
   }
 })();
