@@ -12,7 +12,7 @@ import yaml
 from hatch_skill_overlay.document.frontmatter import quote
 from hatch_skill_overlay.document.tools import ALLOWED, BLOCKED, split_tools
 from hatch_skill_overlay.document.yaml_editor import flow, with_item
-from hatch_skill_overlay.document.yaml_loader import ERRORS, load, parse_nodes
+from hatch_skill_overlay.document.yaml_loader import ERRORS, load, load_as_typed, parse_nodes
 
 
 def value_of(entry: str) -> object:
@@ -51,7 +51,9 @@ def _has_words(text: str, words: str) -> bool:
 def _with_item(entry: str, key: str, item: object) -> str:
     old, node = value_of(entry), _node_of(entry)
     assert isinstance(old, list)
-    if item in (split_tools(old) if key in (ALLOWED, BLOCKED) else old):
+    table = load_as_typed(entry)
+    typed = next(iter(table.values())) if isinstance(table, dict) else old
+    if item in (split_tools(old) if key in (ALLOWED, BLOCKED) else typed):
         return entry
     if isinstance(node, yaml.SequenceNode):
         last = node.value[-1] if node.value else None
@@ -59,7 +61,7 @@ def _with_item(entry: str, key: str, item: object) -> str:
         for written in (quote(item) if is_quoted else str(item), flow(item)):
             if value_of(longer := with_item(entry, node, written)) == [*old, item]:
                 return longer
-    return f"{key}: {flow([*old, item])}\n"
+    return f"{key}: {flow([*typed, item])}\n"
 
 
 def _with_text(entry: str, key: str, text: str) -> str:

@@ -74,12 +74,27 @@ for _tag in ("timestamp", "value"):
     Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", Loader.construct_text)
 
 
+class _TypedLoader(Loader):
+    def construct_spelt(self, node: yaml.ScalarNode) -> object:
+        value = Loader.yaml_constructors[node.tag](self, node)
+        return value if str(value).lower() == node.value.lower() else node.value
+
+
+for _tag in ("bool", "int", "float"):
+    _TypedLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _TypedLoader.construct_spelt)
+
+
 def parse_nodes(text: str) -> yaml.Node | None:
     return Loader(text).get_single_node()
 
 
 def load(text: str) -> object:
     return Loader(text).get_single_data()
+
+
+def load_as_typed(text: str) -> object:
+    """Like `load`, but what would print otherwise, such as `1.10`, `010` or `no`, stays text."""
+    return _TypedLoader(text).get_single_data()
 
 
 def scalars_at(text: str, keys: Sequence[str]) -> list[str]:

@@ -15,13 +15,15 @@ from hatch_skill_overlay.diagnostics import (
     error,
     warning,
 )
-from hatch_skill_overlay.document.frontmatter import entries_of
+from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT, entries_of
 from hatch_skill_overlay.document.names import FOR_ALL, RESERVED_VARIABLES
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.document.yaml_editor import Value
 
 KEYS = ("set", "add", "variables", "skills")
+
+_OPENING = rf"""["']?(?:{"|".join(KEYS)})["']?\s*:\s*(?:[#\[{{].*|\S*)\s*"""
 
 
 class KeyChange(NamedTuple):
@@ -45,12 +47,29 @@ class Header(NamedTuple):
 NO_HEADER = Header()
 
 
+def opens_key(line: str) -> bool:
+    """Whether the line starts one of our keys, in any of YAML's spellings, and is no prose."""
+    return bool(re.fullmatch(_OPENING, line))
+
+
+def at_margin(block: Sequence[str]) -> list[str]:
+    """The lines without the indent of the first key, as far as they have it."""
+    lines, margin = [], None
+    for line in block:
+        if line.strip() and not line.lstrip().startswith("#"):
+            if margin is None:
+                margin = line[: len(line) - len(line.lstrip())]
+            margin = margin if line.startswith(margin) else ""
+        lines.append(line.removeprefix(margin or "") if margin is not None else line.lstrip(" \t"))
+    return lines
+
+
 def read_header(block: Sequence[str], first: int, path: Path) -> tuple[Header, list[Diagnostic]]:
     """The header in the lines between the two `---`, of which the first has this number."""
     entries = [entry for key in KEYS for entry in entries_of(block, key)]
     known = {index for entry in entries for index in entry}
     found = [
-        _left_out(line.partition(":")[0].strip(), path, first + index)
+        _left_out(line.partition(":")[0].strip(" \t\n"), path, first + index)
         for index, line in enumerate(block)
         if index not in known and line[0] not in " \t\n-#"
     ]
@@ -67,17 +86,19 @@ def read_header(block: Sequence[str], first: int, path: Path) -> tuple[Header, l
 def _left_out(key: str, path: Path, line: int) -> Diagnostic:
     message = f"'{key}' is no key of an overlay, so it is left out"
     hint = did_you_mean(key, KEYS) or "To change the skill's frontmatter, put it below 'set:'."
+    hint = NO_BREAK_SPACE_HINT if "\xa0" in key else hint
     return warning("overlay.frontmatter", message, path, line, hint.strip())
 
 
 def _parse(text: str, path: Path, found: list[Diagnostic]) -> Header:
     from hatch_skill_overlay.document.yaml_editor import parse_yaml
-    from hatch_skill_overlay.document.yaml_loader import ERRORS, load
+    from hatch_skill_overlay.document.yaml_loader import ERRORS, load, load_as_typed
 
     document = parse_yaml(text, path)
     tables = {key: document[key].table() for key in KEYS[:3]}
     try:
         loaded: Any = load(text)
+        typed: Any = load_as_typed(text)
     except ERRORS as problem:
         raise document.invalid(f"this cannot be read: {problem}", "Quote the value.") from None
     values = {key: list((loaded.get(key) or {}).items()) for key in tables}
@@ -86,7 +107,7 @@ def _parse(text: str, path: Path, found: list[Diagnostic]) -> Header:
     if any(name not in tables[key] for key, pairs in values.items() for name, _ in pairs):
         raise document.invalid("an overlay takes no keys by '<<'", "Write each of them out.")
     keys = tuple(
-        _key_change(action == "add", key, value, tables[action][key], text)
+        _key_change(action == "add", key, value, typed[action].get(key), tables[action][key], text)
         for action in KEYS[:2]
         for key, value in values[action]
     )
@@ -102,6 +123,11 @@ def _parse(text: str, path: Path, found: list[Diagnostic]) -> Header:
                     "overlay.frontmatter", message, path, change.line, "Put it in double quotes."
                 )
             )
+    for name, value in values["variables"]:
+        if not isinstance(value, bool) and typed["variables"].get(name) != value:
+            message = f"YAML reads the variable '{name}' as {value}, which is not how it is typed"
+            line, hint = tables["variables"][name].line, "To keep a spelling, put it in quotes."
+            found.append(warning("overlay.frontmatter", message, path, line, hint))
     skills = document["skills"]
     if skills and path.parent.name != FOR_ALL:
         message = f"'skills' counts only in the folder {FOR_ALL}, so it is left out"
@@ -110,7 +136,9 @@ def _parse(text: str, path: Path, found: list[Diagnostic]) -> Header:
     return Header(keys, dict(values["variables"]), document["variables"].line, patterns)
 
 
-def _key_change(is_addition: bool, key: str, value: object, at: Value, text: str) -> KeyChange:
+def _key_change(
+    is_addition: bool, key: str, value: object, typed: object, at: Value, text: str
+) -> KeyChange:
     from textwrap import dedent
 
     from hatch_skill_overlay.document.appending import value_of
@@ -120,11 +148,13 @@ def _key_change(is_addition: bool, key: str, value: object, at: Value, text: str
     margin = len(lines[0]) - len(lines[0].lstrip(" "))
     below = (n for n, line in enumerate(lines) if line.strip() and line[:margin].strip())
     block = dedent("".join(lines[: next(below, len(lines))])).splitlines(keepends=True)
-    # `1.10` and dates stay as they were typed, unless they stand in braces or need an anchor.
+    # `1.10` and dates stay as they were typed: as text, where they cannot be copied.
     written = next(("".join(block[e.start : e.stop]) for e in entries_of(block, key)), "")
+    if not written and at.node:  # It stands in braces.
+        written = f"{flow(key)}: {text[at.node.start_mark.index : at.node.end_mark.index]}\n"
     is_faithful = written and value_of(written) == value and "&" not in written.partition("\n")[0]
-    entry = written if is_faithful else f"{flow(key)}: {flow(value)}\n"
-    return KeyChange(is_addition, key, value, at.line, entry)
+    entry = written if is_faithful else f"{flow(key)}: {flow(typed)}\n"
+    return KeyChange(is_addition, key, typed if is_addition else value, at.line, entry)
 
 
 def _faults(

@@ -19,7 +19,7 @@ from hatch_skill_overlay.document.markdown import Heading, LineKind, Outline, ou
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import split_lines, to_lf
 from hatch_skill_overlay.document.validate import check_leftovers
-from hatch_skill_overlay.overlay.header import KEYS, NO_HEADER, Header, read_header
+from hatch_skill_overlay.overlay.header import NO_HEADER, Header, at_margin, opens_key, read_header
 from hatch_skill_overlay.overlay.layers import Layer
 
 _SIDES = ("before", "after", "replace", "remove")
@@ -214,9 +214,9 @@ def _read_frontmatter(lines: Sequence[str], path: Path) -> tuple[Header, list[Di
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
     size = body_start(lines[first:])
     block = lines[first + 1 : first + size - 1] if size else lines[first + 1 : first + 2]
-    is_ours = any(line.rstrip() in (f"{key}:" for key in KEYS) for line in block)
+    is_ours = any(map(opens_key, at_margin(block)))
     if size and (is_ours or has_keys(block)):
-        return *read_header(block, first + 2, path), first + size
+        return *read_header(at_margin(block), first + 2, path), first + size
     if is_ours and lines[first].rstrip() == "---":
         hint = "Add a line with '---' after its last key."
         found = error("frontmatter.unclosed", "the frontmatter never ends", path, first + 1, hint)
