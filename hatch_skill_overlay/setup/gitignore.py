@@ -9,16 +9,21 @@ from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
 from hatch_skill_overlay.disk.git import ask_git, ignored_paths
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
+from hatch_skill_overlay.disk.reader import content_of
 from hatch_skill_overlay.document.names import OVERLAY_FILE
+from hatch_skill_overlay.document.text import is_utf8_data
 from hatch_skill_overlay.records.journal import FileKind, SetupChange
 from hatch_skill_overlay.records.store import LEDGER, WORKSPACE_STORE
-from hatch_skill_overlay.setup.rewrite import appended, propose_rewrite
+from hatch_skill_overlay.setup.rewrite import appended, by_hand, propose_rewrite
 
 _HEADING = "# skill-overlay: generated files, which may hold personal text"
 
 
 def propose_lines(project: Project, builds: bool) -> tuple[SetupChange, ...]:
     root = project.root
+    if not is_utf8_data(content_of(root / ".gitignore") or b""):
+        reason = "git does not read UTF-16, so no rule in this file counts, and we add none"
+        raise by_hand(reason, root / ".gitignore", "Save it as UTF-8, then run this again.")
     folders = [project.out, root / "dist", root / "site"] if builds else []
     examples = {
         f"/{folder.relative_to(root).as_posix()}/": folder / "any"

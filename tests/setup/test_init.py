@@ -279,6 +279,16 @@ def test_a_site_of_the_projects_own_is_neither_ignored_nor_given_to_mkdocs(proje
     assert not (project / "mkdocs.yml").exists()
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_a_gitignore_that_git_cannot_read_is_named_and_left(repo, cli, encoding):
+    repo.write(".gitignore", "dist/\r\n".encode(encoding))
+    assert "git does not read UTF-16" in cli("init", "--yes").stderr
+    assert (repo / ".gitignore").read_bytes() == "dist/\r\n".encode(encoding)
+    repo.write(".gitignore", "dist/\r\n".encode("utf-8-sig"))
+    cli("init", "--yes")
+    assert repo.git("check-ignore", "build/skills/qa") == "build/skills/qa\n"
+
+
 def test_a_missing_extra_is_named(repo, cli, monkeypatch):
     assert "[mkdocs]" not in cli("init", code=1).stderr
     monkeypatch.setattr(mkdocs_settings, "find_spec", lambda name: None)
@@ -417,6 +427,8 @@ def test_from_an_empty_home_folder_a_note_survives_an_upgrade(home, project, tmp
     [
         ("src/index.ts", False),
         ("main.go", False),
+        ("modules/{}.tf", False),
+        ("docs/{}.md", False),
         ("README.md", True),
         ("scripts/check.ts", True),
         ("tests/test_skills.py", True),
@@ -426,7 +438,8 @@ def test_only_a_repository_about_skills_is_offered_hatch_and_mkdocs(
     cli, project, other, is_about_skills
 ):
     project.write("package.json", "{}")
-    project.write(other, "")
+    for number in range(20):
+        project.write(other.format(number), "")
     project.write("skills/helper/SKILL.md", skill_text("helper"))
     assert "helper" in cli("init", "--yes").stdout
     made = [(project / name).exists() for name in ("pyproject.toml", "mkdocs.yml")]
