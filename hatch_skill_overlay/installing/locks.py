@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -59,7 +60,7 @@ def address_of(entry: LockEntry, lock: Lock) -> Address:
         if entry.source.startswith(PACKAGE_PREFIX):
             return package_address(entry.source)
         kind = SourceKind.GIT if entry.commit else SourceKind.PATH
-        local = Address(kind, str(absolute_path(entry.source, lock.workspace or lock.file.parent)))
+        local = Address(kind, str(_local_path(entry.source, lock.workspace or lock.file.parent)))
         address = remote_address(entry.source) or local
         return checked(replace(address, path=entry.path, ref=entry.ref))
     except SkillOverlayError as problem:
@@ -75,6 +76,13 @@ def environments(places: Places, entry: LockEntry | None = None) -> list[Path]:
         *filter(None, [current]),
         *([absolute_path(entry.path)] if entry and entry.path else []),
     ]
+
+
+def _local_path(text: str, start: Path) -> Path:
+    """A lock from macOS may spell an accent otherwise than git names the folder elsewhere."""
+    spellings = (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text))
+    paths = [absolute_path(each, start) for each in dict.fromkeys(spellings)]
+    return next(filter(reader.lexists, paths), paths[0]) if paths[1:] else paths[0]
 
 
 def _can_be_named(text: str) -> bool:

@@ -11,11 +11,12 @@ from typing import Any
 
 from hatch_skill_overlay.context.agents import BY_HOST
 from hatch_skill_overlay.context.home import Home
-from hatch_skill_overlay.context.settings import read_toml
+from hatch_skill_overlay.context.settings import Table, read_toml
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import is_safe
 from hatch_skill_overlay.disk.plan import Change
+from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT
 from hatch_skill_overlay.document.text import encoded_like, read_text, to_lf
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records.store import require_real
@@ -169,10 +170,16 @@ def _entries(text: str, file: Path) -> Iterator[LockEntry]:
         document = read_toml(file, text)
     except SkillOverlayError as problem:
         [first] = problem.diagnostics
-        raise _invalid(first.message, file, first.line) from None
+        hint = NO_BREAK_SPACE_HINT if first.hint == NO_BREAK_SPACE_HINT else _MEND
+        raise _invalid(first.message, file, first.line, hint) from None
     version, tables = document.get("version"), document.get("skills", [])
     if isinstance(version, int):
         require_known_format(version, VERSION, file)
+    elif version is not None:
+        hint = f"Write it without quotes: version = {VERSION}"
+        raise _invalid(
+            "'version' is no whole number", file, Table({}, file).line_of("version"), hint
+        )
     if document and not (isinstance(version, int) and isinstance(tables, list)):
         raise _invalid(f"a lock has a 'version', and a {_TABLE} for each skill", file, 1)
     lines = (n for n, line in enumerate(text.split("\n"), 1) if line.strip() == _TABLE)
@@ -190,7 +197,8 @@ def _fault(table: dict[str, Any]) -> str | None:
         return f"has no '{key}'"
     for key, value in table.items():
         if key != "hosts" and not (key in texts and isinstance(value, str) and value.isprintable()):
-            return f"has a '{key}' that is no text" if key in texts else f"has an unknown {key!r}"
+            fault = "with an invisible character" if isinstance(value, str) else "that is no text"
+            return f"has a '{key}' {fault}" if key in texts else f"has an unknown {key!r}"
     hosts = table["hosts"]
     if not (isinstance(hosts, list) and all(str(host) in BY_HOST for host in hosts)):
         return f"needs a list of 'hosts' from: {', '.join(BY_HOST)}"
@@ -203,5 +211,5 @@ def _fault(table: dict[str, Any]) -> str | None:
     return None
 
 
-def _invalid(message: str, file: Path, line: int | None) -> SkillOverlayError:
-    return SkillOverlayError(error("lock.invalid", message, file, line, _MEND))
+def _invalid(message: str, file: Path, line: int | None, hint: str = _MEND) -> SkillOverlayError:
+    return SkillOverlayError(error("lock.invalid", message, file, line, hint))

@@ -108,6 +108,37 @@ def test_a_damaged_lock_names_its_line(report, install, home, old, new, line):
     assert (found["id"], found["line"]) == ("lock.invalid", line)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "line", "said"),
+    [
+        ("version = 1", 'version = "1"', 2, "without quotes"),
+        ("name = ", "name =\xa0", 5, "no-break space"),
+        ('"qa"', '"q\u200ba"', 4, "invisible character"),
+    ],
+)
+def test_a_retyped_lock_names_the_cause(report, install, home, old, new, line, said):
+    install()
+    home.write(OWN_LOCK, home.read(OWN_LOCK).replace(old, new))
+    [found] = report("install", code=1)["diagnostics"]
+    assert found["line"] == line
+    assert said in found["message"] + found["hint"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "locked"), [("caf\xe9", "cafe\u0301"), ("cafe\u0301", "caf\xe9")]
+)
+def test_a_folder_is_found_however_its_accent_is_stored(cli, project, folder, locked):
+    project.write(f"{folder}/qa/SKILL.md", skill_text())
+    cli("install", folder, "--scope=workspace")
+    project.write(LOCK, project.read(LOCK).replace(folder, locked))
+    shutil.rmtree(project / ".claude")
+    cli("install")
+    assert project.read(".claude/skills/qa/SKILL.md") == skill_text()
+    project.write(f"{folder}/qa/SKILL.md", skill_text(body="New.\n"))
+    cli("update")
+    assert project.read(".claude/skills/qa/SKILL.md") == skill_text(body="New.\n")
+
+
 def test_a_later_format_stops_an_install_before_any_write(refusal, home):
     home.write(OWN_LOCK, "version = 2\n")
     assert refusal() == ["format.newer"]
