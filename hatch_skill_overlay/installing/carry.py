@@ -40,6 +40,8 @@ def carry_in(
     """
     index = index or InstalledIndex(places)
     wanted = [each if _is_lockable(each) else _with_unlocked_warning(each) for each in wanted]
+    if not is_rollback:
+        _require_readable_notes(wanted, places)
     for each in () if dry_run or is_rollback else wanted:
         _keep_version_before(each, index)
     installs: list[Install] = []
@@ -53,6 +55,12 @@ def carry_in(
     if not dry_run:
         _write_locks(filter(_is_lockable, done), places, is_rollback)
     return installs
+
+
+def _require_readable_notes(wanted: Sequence[Wanted], places: Places) -> None:
+    """Raise now for what would stop `_write_locks`, and leave skills ahead of their lock."""
+    for workspace in {each.lock.workspace for each in wanted if each.old != each.entry}:
+        Previous(workspace, places).after(())
 
 
 def _write_locks(done: Iterable[Wanted], places: Places, is_rollback: bool) -> None:

@@ -24,6 +24,7 @@ from hatch_skill_overlay.document.text import digest
 from hatch_skill_overlay.installing.wanted import Wanted
 from hatch_skill_overlay.records.lockfile import Lock, LockEntry, read_lock
 from hatch_skill_overlay.records.receipt import read_receipt
+from hatch_skill_overlay.records.store import open_record
 from hatch_skill_overlay.records.versions import parse_stored
 from hatch_skill_overlay.sources.release import File, Release
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
@@ -37,6 +38,8 @@ def upstream_of(plan: SkillPlan) -> Release | None:
     with suppress(SkillOverlayError):
         if (receipt := read_receipt(folder)) is None:
             return None
+        if plan.record is None:
+            open_record(plan.skill)  # Raises for a ledger that will have the install refused.
         bases = {file.live.name: file.live.upstream for file in plan.files}
         for name in (name for name in receipt.files if reader.is_file(folder / name)):
             data = bases[name] if name in bases else reader.read_bytes(folder / name)

@@ -189,7 +189,10 @@ def _is_same_installed_file(one: Path, other: Path) -> bool:
 def _installed(skill: InstalledSkill, places: Places, file: Path) -> Borrowed:
     vendor = next(_vendors(skill, places), UNKNOWN_VENDOR)
     ref = Ref(vendor, name_from(skill.bare_name))
-    return Borrowed(ref, file, plan_skill(skill, places), places)
+    if (plan := plan_skill(skill, places)).record is None:
+        # Only the ledger tells a grant from upstream's text, so one that cannot be read raises.
+        open_record(skill)
+    return Borrowed(ref, file, plan, places)
 
 
 def _without_grant(skill: InstalledSkill, places: Places) -> bytes | None:
