@@ -7,11 +7,19 @@ from tests.support import Folder
 
 
 @pytest.fixture
-def project(tmp_path, home, monkeypatch):
-    """The workspace of the first release's recording. `home` gets the rest."""
+def release():
+    """The name of the recording. A module or a test may choose another."""
+    return "v1"
+
+
+@pytest.fixture
+def project(tmp_path, home, monkeypatch, release):
+    """The workspace of the recording. `home` gets the rest."""
     monkeypatch.setenv("SKILL_OVERLAY_MODEL", "none")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    unpack("v1", Folder(tmp_path))
+    unpack(release, Folder(tmp_path))
+    # A hook whose program is gone does not count.
+    Folder(tmp_path / "bin").write("skill-overlay", "")
     work = Folder(tmp_path / "work")
     (work / ".git").mkdir()
     monkeypatch.chdir(work.path)

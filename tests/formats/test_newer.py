@@ -2,10 +2,12 @@
 
 import re
 import shlex
+import zipfile
 
 import pytest
 
-from tests.support import Folder
+from tests.formats.support import stored
+from tests.support import skill_text
 
 X_YAML = "skills-overlays/acme/digest/X.yaml"
 INSTALL = "install ../home/source --scope workspace"
@@ -46,6 +48,56 @@ WRITERS = {
         f"install {X_YAML}",
     ],
 }
+RELEASE = "skills-overlays/local/release/X.yaml"
+ROLLBACK = "update brief --rollback --force"
+UPGRADES = [
+    "update brief",
+    "update brief --dry-run",
+    "install ../home/shelf brief --scope personal",
+]
+
+
+def locking(name, scope):
+    return [
+        "install",
+        f"install ../home/shelf --scope {scope} --force",
+        "update",
+        f"update {name} --force",
+        "update --rollback",
+        f"uninstall {name}",
+        f"uninstall {name} --force",
+    ]
+
+
+WRITERS_SINCE_V2 = {
+    "home/.skill-overlay/skill-overlay.lock": locking("brief", "personal"),
+    "work/skill-overlay.lock": [*locking("order", "workspace"), SUGGEST],
+    "home/.skill-overlay/.previous/personal/before.lock": [ROLLBACK, *UPGRADES],
+    "home/.skill-overlay/.previous/personal/last.lock": ["update --rollback", *UPGRADES],
+    "home/.skill-overlay/.previous/personal/*.zip": [ROLLBACK],
+    "home/.skill-overlay/triage/ledger.md": [*changing("triage", "# QA"), "move triage draft"],
+    "home/.skill-overlay/release/ledger.md": [
+        "revert release grant",
+        f"install {RELEASE}",
+        f"wrap {RELEASE} --repin",
+    ],
+    "home/.skill-overlay/brief/ledger.md": ["update brief", "uninstall brief --force"],
+    "home/.claude/skills/brief/.skill-overlay-install.json": ["update brief", "uninstall brief"],
+    f"work/{RELEASE}": ["wrap release", f"wrap {RELEASE} --repin", f"install {RELEASE}"],
+}
+CASES = [
+    (release, file, command)
+    for release, writers in (("v1", WRITERS), ("v2", WRITERS_SINCE_V2))
+    for file, commands in writers.items()
+    for command in commands
+]
+
+
+def raised(data):
+    version = rb'(:stamp v|:ledger v|"version": |version = |"?format"?: )[12]\b'
+    data, count = re.subn(version, rb"\g<1>999", data, count=1)
+    assert count == 1
+    return data
 
 
 @pytest.fixture
@@ -57,26 +109,24 @@ def from_the_future(tmp_path, home, project):
     project.overlay("## Team\n\nNew text.\n", "deploy")
     for folder in ("source/review", "catalog/lint"):
         home.write(f"{folder}/SKILL.md", home.read(f"{folder}/SKILL.md") + "\nMore.\n")
+    for name in ("brief", "sort"):
+        home.write(f"shelf/{name}/SKILL.md", skill_text(name, "# Guide\n\nThis is release 3.\n"))
     (home / ".claude/settings.json").unlink()
 
     def raise_version(pattern):
-        [path] = tmp_path.glob(pattern)
-        version = rb'(:stamp v|:ledger v|"version": |"?format"?: )1\b'
-        data, count = re.subn(version, rb"\g<1>999", path.read_bytes(), count=1)
-        assert count == 1
-        path.write_bytes(data)
+        paths = list(tmp_path.glob(pattern))
+        assert paths
+        for path in paths:
+            if path.suffix == ".zip":
+                with zipfile.ZipFile(path, "a") as archive:
+                    archive.comment = raised(archive.comment)
+            else:
+                path.write_bytes(raised(path.read_bytes()))
 
     return raise_version
 
 
-def stored(root):
-    files = Folder(root).contents().items()
-    return {name: data for name, data in files if not re.match(r"cache/|.*/\.lock$", name)}
-
-
-@pytest.mark.parametrize(
-    ("file", "command"), [(file, each) for file, commands in WRITERS.items() for each in commands]
-)
+@pytest.mark.parametrize(("release", "file", "command"), CASES)
 def test_a_command_refuses(cli, from_the_future, tmp_path, file, command):
     from_the_future(file)
     before = stored(tmp_path)
