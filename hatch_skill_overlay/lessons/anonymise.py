@@ -7,6 +7,7 @@ import ipaddress
 import platform
 import re
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,25 +15,37 @@ HOME, USER, HOST, EMAIL, ADDRESS = PLACEHOLDERS = "~", "<user>", "<host>", "<ema
 
 _NAME = r"[^\W_](?:[\w.-]*\w)?"
 _HOME = re.compile(
-    rf"(?:(?<![\w.~])(?:/mnt/\w|/\w|/var)?/(?:home|Users)/|\b[A-Za-z]:[\\/]+(?i:Users)[\\/]+)"
+    r"(?:(?<![\w.~])(?<!:/)(?:/mnt)?(?:/\w+)?/(?:home|Users)/|\b[A-Za-z]:[\\/]+(?i:Users)[\\/]+)"
     rf"({_NAME}(?: [A-Z]\w+(?=[\\/]))?)"
 )
-_LOGIN = re.compile(rf"(?<![\w.+@-])(\w[\w.+-]*)@({_NAME})")
+_LOGIN = re.compile(rf"(?<![\w.+@-])(?!git@)(\w[\w.+-]*)@({_NAME})")
 _MAIL_DOMAIN = re.compile(r"(?!\dx\.).+\.[^\W\d_]{2,}")
-_REMOTE_COMMAND = re.compile(r"\b(?:ssh|scp|sftp|rsync|mosh)\b[^\n`]*$|//$")
-_URL_HOST = re.compile(rf"\w://(?:[^\s/@]*@)?({_NAME})")
+_SSH = r"\b(?:ssh|sftp|mosh)(?: +-\S+(?: +[^\s-]\S*)??){0,8} +"
+_REACH = 200
+_BEFORE_A_LOGIN = re.compile(rf"(?:{_SSH}|//)$")
+_AFTER_A_LOGIN = re.compile(r":[~/\w]| ~|(?: \S+)?(?: ?[$%#](?!\S)|\])")
+"""A path, or the rest of a shell's prompt."""
+_HOST_IN_PLACE = re.compile(rf"(\b(\w+)://(?:[^\s/@]*@)?|{_SSH}(?=\w*[\d.-]))({_NAME})(?![\w@])")
 _DOTTED_HOST = re.compile(
-    r"(?<![\w.-])(?:[a-z\d-]+\.)+(?:(local|internal|corp|lan|intranet)|com|net|org|io|dev|cloud)"
-    r"(?![\w(-]|\.\w)"
+    r"(?<![\w.-])(?:[a-z\d-]+\.)+"
+    r"(?:local|internal|corp|lan|intranet|com|net|io|dev|cloud|app|ai|co|eu|uk|de|fr|nl|ch|jp|ca|us)"
+    r"(?![\w(-]|\.\w)",
+    re.IGNORECASE,
 )
-_PUBLIC_HOST = re.compile(r"localhost|host\.docker\.internal|(?:(?:www|docs|api)\.)?[^.]+\.[^.]+")
+_PUBLIC_HOST = re.compile(
+    r"(?:(?:www|docs|api)\.)?[^.]+\.(?!local|internal|corp|lan|intranet)[^.]+"
+    r"|.+\.(?:org|(?:github|google|microsoft)\w*\.com)"
+    r"|localhost|host\.docker\.internal|threading\.local|[\d.]+",
+    re.IGNORECASE,
+)
 _ADDRESS = re.compile(
-    r"(?<![\w.=])(?<!version )\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)"
-    r"|(?<=[^=]=)\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)"
-    r"|(?<![\w:])[\da-fA-F]{4}:[\da-fA-F:]*[\da-fA-F](?!\w)"
+    r"(?<![\w.])(?<!==)(?<!version )(?!\d\.(?:\d+\.)?0\.)\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)"
+    r"|(?<!\w)(?<![\d:]:)[\da-fA-F]{4}:[\da-fA-F:]*[\da-fA-F](?!\w)"
 )
+"""Not what reads more like a version, as `4.8.0.76` does."""
 _ANYBODY = frozenset(
-    {"root", "user", "admin", "git", "dev", "test", "app", "node", "runner", "ubuntu", "localhost"}
+    {"root", "user", "home", "admin", "dev", "deploy", "test", "app", "node", "runner", "ubuntu"}
+    | {"postgres", "localhost"}
 )
 """Names of accounts and machines that are everyday words in a note, and give nobody away."""
 
@@ -44,33 +57,36 @@ class Anonymised(NamedTuple):
 
 
 def anonymise(text: str, home: Path) -> Anonymised:
-    """A name that one place gives away, such as a home path, is replaced wherever it stands."""
-    users, hosts = {home.name, *_HOME.findall(text)}, {platform.node()}
+    """A name that one place gives away goes everywhere, unless it may be an everyday word."""
+    users = {home.name, *_HOME.findall(text)}
+    hosts = {platform.node(), platform.node().partition(".")[0]}
     with suppress(KeyError, OSError):
         users.add(getpass.getuser())
 
+    def host(name: str) -> str:
+        if not name.isalpha():
+            hosts.add(name)
+        return HOST
+
     def login(found: re.Match[str]) -> str:
-        before, after = found.string[: found.start()], found.string[found.end() :]
-        is_remote = _REMOTE_COMMAND.search(before) or re.match(r":[~/\w]| ~", after)
-        if found[1] == "git" or not (is_remote or _MAIL_DOMAIN.fullmatch(found[2])):
-            return found[0]
-        if not is_remote:
-            return EMAIL
-        users.add(found[1])
-        hosts.add(found[2])
-        return f"{USER}@{HOST}"
+        is_mail, (start, stop) = _MAIL_DOMAIN.fullmatch(found[2]), found.span()
+        is_prompt = _AFTER_A_LOGIN.match(found.string, stop) and not is_mail
+        if is_prompt or _BEFORE_A_LOGIN.search(found.string, max(start - _REACH, 0), start):
+            users.add(found[1])
+            return f"{USER}@{host(found[2])}"
+        return EMAIL if is_mail else found[0]
+
+    def in_place(found: re.Match[str]) -> str:
+        start, scheme, name = found.groups()
+        return found[0] if name == scheme or _PUBLIC_HOST.fullmatch(name) else start + host(name)
 
     result = text
     if home.name:
         result = re.sub(rf"(?<![\w.~]){re.escape(str(home))}(?![\w-])", HOME, result)
     result = _LOGIN.sub(login, _HOME.sub(HOME, result))
     result = _ADDRESS.sub(lambda found: ADDRESS if _is_routed(found[0]) else found[0], result)
-    for found in (*_URL_HOST.finditer(result), *_DOTTED_HOST.finditer(result)):
-        name = found[1] if found.re is _URL_HOST else found[0]
-        is_private = found.re is _DOTTED_HOST and found[1] and "docker" not in name
-        if is_private or not (_PUBLIC_HOST.fullmatch(name) or name.replace(".", "").isdigit()):
-            hosts.add(name)
-    hosts.add(platform.node().partition(".")[0])
+    result = _HOST_IN_PLACE.sub(in_place, result)
+    hosts.update(filterfalse(_PUBLIC_HOST.fullmatch, _DOTTED_HOST.findall(result)))
     result = _without_names(_without_names(result, hosts, HOST), users, USER)
     return Anonymised(result, tuple(p for p in PLACEHOLDERS if result.count(p) > text.count(p)))
 

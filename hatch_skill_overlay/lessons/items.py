@@ -5,13 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Sequence
 
-from hatch_skill_overlay.document.markdown import LineKind, outline
+from hatch_skill_overlay.document.markdown import outline
 from hatch_skill_overlay.document.text import split_lines
 from hatch_skill_overlay.document.validate import check_leftovers
 
 _BULLET = "- "
-_CUT = "\uffff"
-_NOTHING_LEFT = re.compile(rf"[\s>*+\d.){_CUT}-]*")
 
 
 def as_entry(text: str) -> str:
@@ -42,30 +40,14 @@ def is_written(sentence: str, text: str) -> bool:
     """Whether the text has this very sentence, and not just a longer one that ends with it."""
     start = r"(?:^[ \t]*(?:(?:[-*+>]|\d+[.)]) +)*|[.!?] +)"
     end = r"(?!\S)" if sentence.endswith((".", "!", "?")) else r"(?:[.!?](?!\S)|[ \t\r]*$)"
-    return bool(re.search(start + _with_any_breaks(sentence) + end, text, re.MULTILINE))
+    words = r"\s+".join(map(re.escape, sentence.split()))
+    return bool(re.search(start + words + end, text, re.MULTILINE))
 
 
 def without_sentences(text: str, sentences: Sequence[str], unwanted: Collection[str]) -> str:
-    """The text with some of its sentences cut out, and all else in its place.
+    """One line without some of its sentences.
 
-    A note with code stays whole, since the code and its prose explain each other.
+    Several lines stay whole, as those of a list, a paste or a program explain each other.
     """
-    if unwanted and set(sentences) <= set(unwanted):
-        return ""
-    if not unwanted or LineKind.CODE in outline(split_lines(text)).kinds:
-        return text
-    kept, place = "", 0
-    for sentence in sentences:
-        if found := re.compile(rf"{_with_any_breaks(sentence)}[ \t]*").search(text, place):
-            kept += text[place : found.start()] + (_CUT if sentence in unwanted else found[0])
-            place = found.end()
-    lines = (
-        line.replace(_CUT, "").rstrip() if _CUT in line else line
-        for line in (kept + text[place:]).split("\n")
-        if not (_CUT in line and _NOTHING_LEFT.fullmatch(line))
-    )
-    return "\n".join(lines).strip("\n")
-
-
-def _with_any_breaks(sentence: str) -> str:
-    return r"\s+".join(map(re.escape, sentence.split()))
+    kept = [each for each in sentences if each not in unwanted]
+    return " ".join(kept) if unwanted and not (kept and "\n" in text) else text

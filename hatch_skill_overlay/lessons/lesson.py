@@ -13,7 +13,7 @@ from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
 from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import bytes_in
-from hatch_skill_overlay.document.frontmatter import quote
+from hatch_skill_overlay.document.frontmatter import quote, text_at
 from hatch_skill_overlay.document.markdown import missing_ending
 from hatch_skill_overlay.document.names import SKILL_FILE, require_valid_name
 from hatch_skill_overlay.document.text import split_lines
@@ -71,6 +71,13 @@ def require_description(text: str) -> None:
     if not 0 < len(text.strip()) <= MAX_DESCRIPTION:
         message = f"the description has {len(text.strip()):,} characters"
         hint = f"Say in 1 to {MAX_DESCRIPTION:,} what the skill is for, and when to use it."
+        raise SkillOverlayError(error("note.description", message, hint=hint))
+
+
+def require_plain_body(text: str) -> None:
+    if text_at(text, "name") or text_at(text, "description"):
+        message = "the note starts with a skill's frontmatter, and a skill cannot have two"
+        hint = "Give only the body, with --name and --description. 'install' takes a whole skill."
         raise SkillOverlayError(error("note.description", message, hint=hint))
 
 

@@ -22,6 +22,7 @@ from hatch_skill_overlay.lessons.lesson import (
     create_lesson,
     require_description,
     require_free,
+    require_plain_body,
     skills_folder,
 )
 from hatch_skill_overlay.lessons.library import Member, load_library
@@ -178,6 +179,7 @@ def record_lesson(lesson: Lesson, choice: str) -> Recorded:
 
 def _create(lesson: Lesson) -> Change:
     skill = lesson.new_skill
+    require_plain_body(skill.body)
     if lesson.request.library:
         refuse_secrets(f"{skill.body}\n{skill.description}", "a library")
     return create_lesson(skill, lesson.folder, lesson.advice.library, lesson.request.places)

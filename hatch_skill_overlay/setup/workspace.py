@@ -10,7 +10,7 @@ from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.disk.git import git_root
 
-_NOT_THE_PROGRAM = ("test", "tests", "docs", "scripts", "node_modules", "venv")
+_NOT_THE_PROGRAM = ("test", "tests", "scripts", "node_modules", "venv")
 _CODE = (
     *(".py", ".js", ".jsx", ".mjs", ".ts", ".tsx", ".vue", ".svelte", ".rb", ".php", ".ex", ".lua"),
     *(".c", ".cpp", ".cs", ".go", ".rs", ".zig", ".java", ".kt", ".scala", ".swift", ".dart"),
@@ -46,17 +46,20 @@ def has_own_skills(project: Project) -> bool:
 def is_skill_repo(project: Project) -> bool:
     """Whether the project is about its skills, and is no program with a skill or two beside it.
 
-    It is if it has settings or templates for this tool, or more files in skills than other code.
+    It is if it has settings or templates for this tool, or more files in skills than elsewhere,
+    where ten files that are no code count as one.
     """
     if not has_own_skills(project):
         return False
     if project.uses_tool or any(skill.is_template for skill in project.skills):
         return True
-    folders, inside, code = {skill.folder for skill in project.skills}, 0, 0
+    folders, inside, outside = {skill.folder for skill in project.skills}, 0, 0.0
     for folder, subfolders, names in os.walk(project.root):
         subfolders[:] = [n for n in subfolders if n[0] != "." and n not in _NOT_THE_PROGRAM]
         if folders.isdisjoint([Path(folder), *Path(folder).parents]):
-            code += sum(name.endswith(_CODE) for name in names)
+            # Every repository has a licence and some settings at its root.
+            other = 0 if folder == str(project.root) else 0.1
+            outside += sum(1 if name.endswith(_CODE) else other for name in names)
         else:
             inside += len(names)
-    return inside > code or not code
+    return inside > outside

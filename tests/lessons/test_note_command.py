@@ -245,7 +245,7 @@ def test_a_seeming_duplicate_is_set_aside_with_the_command_that_adds_it(
     [
         ("Feed the cat. Then the dog.", "- Feed the cat. Then the dog.\n"),
         (f"Feed the cat. {SAID} {REWORDED}", f"- Feed the cat. {REWORDED}\n"),
-        (f"- {SAID}\r\n- Feed the cat.\r\n  - Twice.\r\n", "- Feed the cat.\n  - Twice.\n"),
+        (f"- {SAID}\r\n- Feed the cat.\r\n", f"- {SAID}\n- Feed the cat.\n"),
         ("Error: no table\n  at line 3\n", "Error: no table\n  at line 3\n"),
         (f"{SAID}\n\n```sh\n# so\nmake\n```", f"{SAID}\n\n```sh\n# so\nmake\n```\n"),
         ("# pasted\nx = 1", "```\n# pasted\nx = 1\n```\n"),
@@ -270,6 +270,11 @@ def test_a_new_skill_takes_a_name_a_description_and_a_body_as_it_is(cli, install
     cli("note", "-", "--name", "icons", "--description", description, input=body)
     _, frontmatter, rest = home.read(".claude/skills/icons/SKILL.md").split("---\n")
     assert (yaml.safe_load(frontmatter)["description"], rest) == (description, f"\n{body}")
+
+
+def test_a_body_with_frontmatter_of_its_own_is_refused(cli, installed):
+    result = report(cli, "note", "-", "--name", "other", input=MIGRATE, code=1)
+    assert ids(result) == ["note.description"]
 
 
 def test_without_those_they_are_the_notes_own_words(cli, installed, home):

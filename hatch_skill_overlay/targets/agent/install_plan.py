@@ -260,7 +260,7 @@ def _require_ours(folder: Path) -> Receipt | None:
     )
     if has_skill and (receipt is None or has_other_record):
         message = "this skill is your own or another installer's, and we replace only what we wrote"
-        hint = "Move it away or uninstall it first, or choose another --scope or --host."
+        hint = "Move it away first, or choose another --scope, --host or name (--as NAME)."
         raise SkillOverlayError(error("install.taken", message, folder, hint=hint))
     return receipt
 
