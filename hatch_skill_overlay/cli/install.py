@@ -23,6 +23,7 @@ from hatch_skill_overlay.installing.restore import each_locked, exactly
 from hatch_skill_overlay.installing.source import OpenSource, open_source
 from hatch_skill_overlay.installing.wanted import Wanted
 from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.pins.search import require_if_wrapper
 from hatch_skill_overlay.records.lockfile import LockEntry
 from hatch_skill_overlay.sources.address import parse_address
 from hatch_skill_overlay.sources.release import Offer, description_of, names_to_type
@@ -86,6 +87,7 @@ def install(
     if source is None:
         wanted, remarks = _from_locks(places, repositories, scope, hosts)
     else:
+        require_if_wrapper(source, places)
         opened = open_source(address := parse_address(source), places, repositories)
         names = (*filter(None, [address.skill]), *names)
         folders, wrapper = destinations(places, Layer(scope), hosts), opened.wrapper

@@ -51,6 +51,7 @@ _COLOURS = {Decision.READY: "green", Decision.NEEDS_INPUT: "yellow", Decision.RE
 )
 @click.option("--runner", type=click.Choice(["agent", "agent-task"]), help="runx's runner type.")
 @click.option("--repin", is_flag=True, help="Move the pin to the present content.")
+@click.option("--reset", is_flag=True, help="Drop what was withheld or denied before.")
 @options.dry_run_option
 @options.json_option
 @output.reports_problems
@@ -67,6 +68,7 @@ def wrap(
     reasons: tuple[str, ...],
     runner: str | None,
     repin: bool,
+    reset: bool,
     dry_run: bool,
     as_json: bool,
 ) -> None:
@@ -85,6 +87,7 @@ def wrap(
         runner,
         repin,
         review,
+        reset,
     )
     with output.progress("Reading the skill"):
         proposal = propose(request, places)
@@ -176,7 +179,10 @@ def _print(proposal: Proposal, objective: str | None, dry_run: bool) -> None:
         ]
         if proposal.programs:
             facts.append(("Runs", some_of(proposal.programs, 20)))
+        facts += [("Intent", redact(text)) for text in wrapper.prohibitions]
         facts += wrapper.decisions
+        if proposal.free and (wrapper.denied or wrapper.prohibitions):
+            facts.append(("Still runs", some_of(proposal.free, 20)))
         if objective:
             facts.append(("Objective", redact(objective)))
         if before := proposal.before:

@@ -55,8 +55,8 @@ template.failed template.foreign template.include template.limit template.object
   template.undefined
 text.command text.invisible text.missing-file text.past-cut
 upload.rejected
-wrap.input wrap.installed wrap.lapsed wrap.limits-dropped wrap.narrowed wrap.outdated
-  wrap.unbounded wrap.ungranted wrap.unpinned wrap.unverified
+wrap.input wrap.installed wrap.intent wrap.lapsed wrap.limits-dropped wrap.narrowed wrap.outdated
+  wrap.unbounded wrap.ungranted wrap.unpinned wrap.unverified wrap.widened
 yaml.invalid yaml.too-large
 """
 

@@ -12,13 +12,16 @@ from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.secrets import hide_logins, redact
 from hatch_skill_overlay.document.text import decode, to_lf, unified_diff
 from hatch_skill_overlay.pins.borrowed import Borrowed
+from hatch_skill_overlay.pins.denials import denials, is_denied
 from hatch_skill_overlay.pins.grant import ungranted
-from hatch_skill_overlay.pins.needs import Need, find_needs
+from hatch_skill_overlay.pins.needs import Need, NeedsFound, find_needs
+from hatch_skill_overlay.pins.scopes import SHELL, meets
 from hatch_skill_overlay.pins.wrapper import Pin, Wrapper, pin_of
 from hatch_skill_overlay.records.ledger import Event
 from hatch_skill_overlay.sources.installed.live_file import LiveFile
 
 _COMMITS_SEARCHED = 20
+_UPSTREAM = "pinned-upstream"
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,9 @@ class Drift:
     diff: str
     """Empty if neither the store nor git has the pinned content."""
     ungranted: Mapping[str, Need]
-    """The scopes and tools that the skill needs now, and does not have."""
+    """The scopes and tools that the skill has come to need, and does not have."""
+    undenied: tuple[str, ...] = ()
+    """Its commands that a prohibition covers, and that only a new pin will deny."""
 
     def diagnostic(self, wrapper: Wrapper) -> Diagnostic:
         message = (
@@ -39,6 +44,10 @@ class Drift:
         needs = [f"{w} ({n.evidence.file}:{n.evidence.line})" for w, n in self.ungranted.items()]
         if needs:
             message += f"; it needs {', '.join(needs)}, which the pin did not grant"
+        if self.undenied:
+            message += (
+                f"; it runs {', '.join(self.undenied)}, which you forbade and is not yet denied"
+            )
         hint = f"Review the change, then move the pin with '{wrapper.command('wrap')} --repin'."
         return warning("runx.overlay.digest.stale", message, wrapper.path, wrapper.line, hint)
 
@@ -52,12 +61,37 @@ def find_drift(wrapper: Wrapper, borrowed: Borrowed) -> Drift | None:
     files = tuple(name for name in old | new if old.get(name) != new.get(name))
     if not files:
         return None
+    found = find_needs(borrowed.texts)
+    forbidden = denials(wrapper.prohibitions, found)
+    earlier = {name: _pinned_content(name, old.get(name), pinned, borrowed) for name in files}
+    if (known := _needs_at_the_pin(earlier, borrowed)) is not None:
+        seen = set(map(_kind_of, known.needs))
+        needs = [need for need in found.needs if _kind_of(need) not in seen]
+    else:
+        needs = [need for need in found.needs if need.scope not in forbidden.scopes]
+    commands = forbidden.commands if meets(wrapper.runner.scopes, SHELL) else ()
     return Drift(
         files,
         tuple(dict.fromkeys(_cause(name, old.get(name), pinned, borrowed) for name in files)),
-        "".join(_diff(name, old.get(name), pinned, borrowed) for name in files),
-        ungranted(find_needs(borrowed.texts).needs, *wrapper.runners),
+        "".join(_diff(name, *earlier[name], borrowed) for name in files),
+        ungranted([n for n in needs if not is_denied(n.command, wrapper.denied)], *wrapper.runners),
+        tuple(sorted(each for each in commands if not is_denied(each, wrapper.denied))),
     )
+
+
+def _kind_of(need: Need) -> tuple[str, str | None, str]:
+    """What stays the same when a need only moves to another line."""
+    return need.scope, need.tool, need.evidence.reason
+
+
+def _needs_at_the_pin(
+    earlier: Mapping[str, tuple[bytes | None, str]], borrowed: Borrowed
+) -> NeedsFound | None:
+    """What the skill needed then, which the user has seen. `None` if its `SKILL.md` is lost."""
+    if SKILL_FILE in earlier and earlier[SKILL_FILE][0] is None:
+        return None
+    texts = {name: decode(data or b"", errors="replace") for name, (data, _) in earlier.items()}
+    return find_needs(borrowed.texts | texts)
 
 
 def _live(name: str, borrowed: Borrowed) -> LiveFile | None:
@@ -83,15 +117,21 @@ def _cause(name: str, digest: str | None, pinned: Pin, borrowed: Borrowed) -> st
     return "upstream"
 
 
-def _diff(name: str, digest: str | None, pinned: Pin, borrowed: Borrowed) -> str:
-    new, label = _content(name, borrowed), "pinned"
+def _pinned_content(
+    name: str, digest: str | None, pinned: Pin, borrowed: Borrowed
+) -> tuple[bytes | None, str]:
+    """The file as it was pinned, if that can be found, with a label for it."""
     old = _content_with_digest(digest, name, borrowed) if digest else b""
     if old is None and name == SKILL_FILE and pinned.upstream:
         # The store has what upstream wrote, and not that with the layers of the time.
-        old, label = _content_with_digest(pinned.upstream, name, borrowed), "pinned-upstream"
-        live = _live(name, borrowed)
-        if live and live.made_from not in (None, old):
-            new = live.made_from or b""
+        return _content_with_digest(pinned.upstream, name, borrowed), _UPSTREAM
+    return old, "pinned"
+
+
+def _diff(name: str, old: bytes | None, label: str, borrowed: Borrowed) -> str:
+    new, live = _content(name, borrowed), _live(name, borrowed)
+    if label == _UPSTREAM and live and live.made_from not in (None, old):
+        new = live.made_from or b""
     if old is None:
         return ""
     # Before the diff is cut: a hunk may show the middle of a key, and not what marks it as one.

@@ -9,18 +9,20 @@ from pathlib import Path
 from hatch_skill_overlay.context.bounds import Bounds
 from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error, some_of
 from hatch_skill_overlay.document.frontmatter import body_start, parse_frontmatter
 from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE, unknown_skill
 from hatch_skill_overlay.document.text import split_lines
 from hatch_skill_overlay.document.tools import ALLOWED, BLOCKED, split_tools
 from hatch_skill_overlay.document.yaml_editor import with_value
 from hatch_skill_overlay.pins.borrowed import Borrowed
+from hatch_skill_overlay.pins.denials import left_free
 from hatch_skill_overlay.pins.grant import is_risky
 from hatch_skill_overlay.pins.hazards import not_accepted, unbounded_in
 from hatch_skill_overlay.pins.limits import Limits, approved_outside, limits_of, to_block
 from hatch_skill_overlay.pins.lint import examine
-from hatch_skill_overlay.pins.needs import find_needs
+from hatch_skill_overlay.pins.needs import NeedsFound, find_needs
+from hatch_skill_overlay.pins.scopes import SHELL, meets
 from hatch_skill_overlay.pins.wrapper import Wrapper, require_wrapper
 from hatch_skill_overlay.sources.read import read_file
 from hatch_skill_overlay.sources.release import Release
@@ -32,12 +34,17 @@ class Sound:
 
     wrapper: Wrapper
     borrowed: Borrowed
-    programs: Sequence[str]
+    found: NeedsFound
 
     def limits(self, hosts: Sequence[str]) -> Limits:
         approved, own = tools_in(self.borrowed)
         disallowed = list(dict.fromkeys(own + to_block(self.wrapper, approved)))
-        limits = limits_of(self.wrapper, disallowed, self.programs, hosts)
+        limits = limits_of(self.wrapper, disallowed, self.found.programs, hosts)
+        scopes = self.wrapper.runner.scopes
+        changes = left_free(self.found, self.wrapper.denied) if meets(scopes, SHELL) else []
+        if loose := {need.command for need in changes if not meets(scopes, need.scope)}:
+            gap = f"These need a scope that is not granted, yet are not denied: {some_of(loose)}."
+            limits = replace(limits, not_enforced=(*limits.not_enforced, gap))
         # A layer only adds to the frontmatter.
         outside = approved_outside(self.wrapper, approved) if self.borrowed.plan else []
         if free := [tool for tool in outside if tool.partition("(")[0] not in disallowed]:
@@ -66,7 +73,7 @@ def require_sound(path: Path, names: Sequence[str], places: Places) -> Sound:
     reasons += (unknown_skill(name, {own}) for name in names if name != own)
     if reasons:
         raise SkillOverlayError(*reasons)
-    return Sound(wrapper, borrowed, found.programs)
+    return Sound(wrapper, borrowed, found)
 
 
 def bounded_release(path: Path, names: Sequence[str], places: Places) -> Release:

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, error, warning
-from hatch_skill_overlay.pins.needs import (
-    Need,
-    needs_of_tool,
-    ruled_out_by_intent,
-    scopes_of_intent,
-)
+from hatch_skill_overlay.pins.needs import Need, needs_of_tool, read_intent
 from hatch_skill_overlay.pins.scopes import HARMLESS, SHELL, allows, meets
 from hatch_skill_overlay.pins.wrapper import Runner
 
@@ -29,12 +24,14 @@ class GrantLimits:
 
     @property
     def replace_the_grant(self) -> bool:
-        """An objective alone only takes from a grant that there is."""
-        return bool(self.scopes or self.tools or self.intent)
+        """Words alone only take from a grant that there is."""
+        return bool(self.scopes or self.tools)
 
     @property
-    def purpose(self) -> str:
-        return f"{self.intent}. {self.objective}"
+    def texts(self) -> dict[str, str]:
+        """The words that were given, by their flag."""
+        texts = {"--intent": self.intent, "--objective": self.objective}
+        return {flag: text for flag, text in texts.items() if text.strip()}
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ class Grant:
     """What the flags or the intent asked for, and the skill does not need."""
 
 
-def narrowest(needs: Sequence[Need], limits: GrantLimits) -> Grant:
+def narrowest(needs: Sequence[Need], limits: GrantLimits, gone: Collection[str] = ()) -> Grant:
     pairs = {(need.scope, need.tool) for need in needs}
     if not pairs and LEAST in limits.scopes:
         pairs = {(LEAST, LEAST)}
@@ -53,9 +50,11 @@ def narrowest(needs: Sequence[Need], limits: GrantLimits) -> Grant:
     refused = [
         asked for asked in limits.scopes if not any(meets([asked], scope) for scope in needed)
     ]
-    refused += sorted(scopes_of_intent(limits.purpose) - needed)
+    refused += sorted(
+        {s for text in limits.texts.values() for s in read_intent(text).asked} - needed
+    )
     scopes = {scope for scope in needed if not limits.scopes or meets(limits.scopes, scope)}
-    scopes -= ruled_out(limits)
+    scopes -= set(gone)
     # The shell can do anything, so it comes only with its own scope.
     tools = {tool for scope, tool in pairs if tool and scope in scopes}
     tools -= {SHELL} - scopes
@@ -68,20 +67,29 @@ def narrowest(needs: Sequence[Need], limits: GrantLimits) -> Grant:
     return Grant(tuple(sorted(scopes)), tuple(sorted(tools)), tuple(dict.fromkeys(refused)))
 
 
-def ruled_out(limits: GrantLimits) -> set[str]:
-    """What either text rules out. Neither gives back what the other takes."""
-    return ruled_out_by_intent(limits.intent) | ruled_out_by_intent(limits.objective)
+def kept(runner: Runner, needs: Sequence[Need], limits: GrantLimits, gone: set[str]) -> Grant:
+    """The runner's grant, less the scopes that are ruled out.
 
-
-def kept(runner: Runner, needs: Sequence[Need], limits: GrantLimits) -> Grant:
-    """The runner's grant, less what the objective rules out.
-
-    A new pin is no reason to give what was withheld, or to take what was added by hand.
+    A new pin or intent is no reason to give what was withheld, or to take what was added by hand.
     """
-    gone = ruled_out(limits)
     tools = (t for t in runner.tools if not _serves_only(t, gone))
-    scopes = tuple(scope for scope in runner.scopes if scope not in gone)
-    return Grant(scopes, tuple(tools), narrowest(needs, limits).refused)
+    scopes: list[str] = []
+    for scope in runner.scopes:
+        # Of `repo:write` without `fs.write`, `git.write` is left.
+        rest = [
+            need.scope for need in needs if meets([scope], need.scope) and need.scope not in gone
+        ]
+        scopes += rest if any(meets([scope], each) for each in gone) else [scope]
+    return Grant(tuple(dict.fromkeys(scopes)), tuple(tools), narrowest(needs, limits).refused)
+
+
+def gained(old: Runner, new: Grant) -> list[str]:
+    """What the new grant allows, and the old one did not."""
+    scopes = [s for s in new.scopes if "*" not in old.scopes and not meets(old.scopes, s)]
+    if not old.tools or "*" in old.tools:
+        return scopes
+    tools = [f"the tool {t}" for t in new.tools if t not in scopes and not allows(old.tools, t)]
+    return scopes + (tools if new.tools else ["tools without a list"])
 
 
 def _serves_only(tool: str, scopes: set[str]) -> bool:

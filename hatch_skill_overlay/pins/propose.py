@@ -11,7 +11,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, some_of, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import link_between
 from hatch_skill_overlay.disk.plan import Change, Plan
@@ -28,12 +28,14 @@ from hatch_skill_overlay.pins.borrowed import (
     parse_ref,
     wrapped_by,
 )
+from hatch_skill_overlay.pins.denials import denials, is_denied, left_free
 from hatch_skill_overlay.pins.drift import Drift, find_drift
 from hatch_skill_overlay.pins.grant import (
     LEAST,
     Grant,
     GrantLimits,
     check_runner,
+    gained,
     is_risky,
     kept,
     narrowest,
@@ -47,8 +49,9 @@ from hatch_skill_overlay.pins.hazards import (
     secrets_in,
     unbounded_in,
 )
-from hatch_skill_overlay.pins.needs import Need, NeedsFound, commands_ruled_out, find_needs
-from hatch_skill_overlay.pins.review import Review, granted_needs, lapsed
+from hatch_skill_overlay.pins.needs import Need, NeedsFound, find_needs, read_intent
+from hatch_skill_overlay.pins.needs.intent import stem
+from hatch_skill_overlay.pins.review import Review, granted_needs, lapsed, storable
 from hatch_skill_overlay.pins.scopes import SHELL, meets
 from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER, as_wrapper_file, wrapper_files
 from hatch_skill_overlay.pins.wrapper import Runner, Wrapper, require_wrapper, wrapper_text
@@ -73,6 +76,8 @@ class WrapRequest:
     runner_type: str | None = None
     repin: bool = False
     review: Review = field(default_factory=Review)
+    reset: bool = False
+    """Whether to start from the needs again, without what was withheld or denied before."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,8 @@ class Proposal:
     """The one that it replaces, if that has another grant."""
     programs: Sequence[str] = ()
     findings: Sequence[Finding] = ()
+    free: Sequence[str] = ()
+    """The commands of the skill that change something, and that the shell may still run."""
 
     @property
     def decision(self) -> Decision:
@@ -101,7 +108,8 @@ class Proposal:
         """The strongest evidence for each scope and each tool that is granted."""
         runner = self.wrapper.runner if self.wrapper else Runner()
         cited: set[tuple[str, str | None]] = set()
-        for need in self.needs:
+        denied = self.wrapper.denied if self.wrapper else ()
+        for need in sorted(self.needs, key=lambda each: is_denied(each.command, denied)):
             key = (need.scope, need.tool if need.tool in runner.tools else None)
             is_new = key not in cited and (key[1] or need.scope not in dict(cited))
             if meets(runner.scopes, need.scope) and is_new:
@@ -126,19 +134,23 @@ def plan_proposal(proposal: Proposal) -> Plan:
 
 def _propose(request: WrapRequest, borrowed: Borrowed, old: Wrapper, is_new: bool) -> Proposal:
     found, drift = find_needs(borrowed.texts), find_drift(old, borrowed)
+    request = replace(request, limits=_as_stored(request.limits, borrowed))
     findings = [*secrets_in(borrowed), *unbounded_in(borrowed, found)]
     wrapper = request.review.recorded(old, findings, borrowed)
     needs = (*found.needs, *granted_needs(wrapper))
     wrapper, grant = _with_grant(replace(wrapper, pin=borrowed.pin), found, request)
     runner = wrapper.runner
+    free = left_free(found, wrapper.denied) if meets(runner.scopes, SHELL) else []
 
     bounds = list(check_runner(replace(runner, line=None), borrowed.file, _hint(needs, runner)))
     stale = [drift.diagnostic(old)] if drift and not request.repin else []
     refusals = [*request.review.faults(findings, borrowed), *not_accepted(findings, wrapper)]
     blockers = (*refusals, *stale, *(each for each in bounds if each.is_error or is_risky(runner)))
     notes = [*lapsed(old, wrapper), *invisible_in(borrowed), *_refused_warning(grant)]
+    notes += _intent_warnings(request.limits, found, free, wrapper)
     if runner.scopes and not stale:
-        notes += _ungranted_warnings(needs, wrapper, borrowed)
+        notes += _widened_warning(old, wrapper, request)
+        notes += _ungranted_warnings(needs, free, wrapper, borrowed)
 
     old_text = None if is_new else read_text(old.path)
     is_changed = replace(wrapper, pin=old.pin) != old
@@ -156,17 +168,34 @@ def _propose(request: WrapRequest, borrowed: Borrowed, old: Wrapper, is_new: boo
         old if is_regranted else None,
         found.programs,
         findings,
+        sorted({need.command for need in free}),
     )
+
+
+def _as_stored(limits: GrantLimits, borrowed: Borrowed) -> GrantLimits:
+    """The words as `X.yaml` keeps them, so that a later pin reads the same."""
+    texts = (text.strip().replace("\n", "; ") for text in (limits.intent, limits.objective))
+    intent, objective = (storable(text, borrowed) for text in texts)
+    return replace(limits, intent=intent, objective=objective)
 
 
 def _with_grant(wrapper: Wrapper, found: NeedsFound, request: WrapRequest) -> tuple[Wrapper, Grant]:
     old, limits, own = wrapper.runner, request.limits, granted_needs(wrapper)
-    needs, is_kept = [*found.needs, *own], old.scopes and not limits.replace_the_grant
-    grant = kept(old, needs, limits) if is_kept else narrowest(needs, limits)
+    needs, texts = [*found.needs, *own], list(limits.texts.values())
+    earlier, denied = ((), []) if request.reset else (wrapper.prohibitions, list(wrapper.denied))
+    gone, forbidden = denials(texts, found, own).scopes, denials([*earlier, *texts], found, own)
+    # A scope that the user asked for by name outranks earlier words.
+    lasting = {s for s in forbidden.scopes if not meets([*limits.scopes, *wrapper.granted], s)}
+    is_unbounded = limits.intent and "*" in old.scopes
+    if old.scopes and not (limits.replace_the_grant or request.reset or is_unbounded):
+        # Earlier words have had their say on the scopes, but may add up with the new ones.
+        lasting -= denials(earlier, found, own).scopes
+        grant = kept(old, needs, limits, gone | lasting)
+    else:
+        grant = narrowest(needs, limits, gone | lasting)
     grant = widened(grant, [need for need in own if need.scope in request.review.granted])
-    denied = list(wrapper.denied if is_kept else ())
-    for purpose in (limits.intent, limits.objective) if meets(grant.scopes, SHELL) else ():
-        denied += sorted(commands_ruled_out(purpose, found.commands))
+    denied += sorted(forbidden.commands) if meets(grant.scopes, SHELL) else []
+    lines = (text for text in texts if read_intent(text).bans)
     kind = request.runner_type or old.type
     runner = replace(old, type=kind, scopes=grant.scopes, tools=grant.tools)
     return replace(
@@ -174,7 +203,45 @@ def _with_grant(wrapper: Wrapper, found: NeedsFound, request: WrapRequest) -> tu
         runners=tuple(runner if each is old else each for each in wrapper.runners),
         denied=tuple(dict.fromkeys(denied)),
         granted={s: why for s, why in wrapper.granted.items() if meets(grant.scopes, s)},
+        prohibitions=tuple(dict.fromkeys([*earlier, *lines])),
     ), grant
+
+
+def _intent_warnings(
+    limits: GrantLimits, found: NeedsFound, free: Sequence[Need], wrapper: Wrapper
+) -> Iterator[Diagnostic]:
+    """Whatever the words were given for, and do not bring about."""
+    scopes = [need.scope for need in found.needs] or [LEAST]
+    example = f"never run `{free[-1].command}`" if free else f"no {scopes[-1]}"
+    hint = f"To forbid a command or a scope, name it, as in: --intent {shlex.quote(example)}"
+    own = granted_needs(wrapper)
+    for flag, text in limits.texts.items():
+        result, intent = denials([text], found, own), read_intent(text)
+        for phrase, reason in dict.fromkeys(result.idle):
+            message = f'"{phrase}" in {flag} narrows nothing: {reason}'
+            yield warning("wrap.intent", message, hint=hint)
+        if not (result.idle or intent.bans):
+            message = f"{flag} narrows nothing: no prohibition was found in it"
+            yield warning("wrap.intent", message, hint=hint)
+        earlier = (each for each in wrapper.denied if not is_denied(each, result.commands))
+        held = [each for each in earlier if stem(each.split()[-1]) in intent.wanted]
+        withheld = intent.asked.intersection(scopes) - result.scopes
+        if held := held + [s for s in sorted(withheld) if not meets(wrapper.runner.scopes, s)]:
+            message = f"{flag} cannot give back what is denied or withheld: {', '.join(held)}"
+            yield warning("wrap.intent", message, hint="To start again, add --reset.")
+
+
+def _widened_warning(old: Wrapper, new: Wrapper, request: WrapRequest) -> Iterator[Diagnostic]:
+    """Whatever the file allows now and did not before, but for what `--grant` names."""
+    given = [need for need in granted_needs(new) if need.scope in request.review.granted]
+    before = widened(Grant(old.runner.scopes, old.runner.tools), given)
+    runner = Runner(scopes=before.scopes, tools=before.tools)
+    more = gained(runner, Grant(new.runner.scopes, new.runner.tools))
+    more += [each for each in old.denied if not is_denied(each, new.denied)]
+    if old.runner.scopes and more:
+        message = f"this allows what the earlier grant did not: {', '.join(more)}"
+        hint = "If you did not mean that, forbid it with --intent, which only narrows."
+        yield warning("wrap.widened", message, old.path, old.line, hint)
 
 
 def _hint(needs: Sequence[Need], runner: Runner) -> str:
@@ -201,13 +268,16 @@ def _refused_warning(grant: Grant) -> Iterator[Diagnostic]:
 
 
 def _ungranted_warnings(
-    needs: Sequence[Need], wrapper: Wrapper, borrowed: Borrowed
+    needs: Sequence[Need], free: Sequence[Need], wrapper: Wrapper, borrowed: Borrowed
 ) -> Iterator[Diagnostic]:
     # Flags replace the grant, so those for one need alone would take back those for another.
     hint = f"To grant all that it needs: {_flags(narrowest(needs, GrantLimits()))}"
     for what, need in ungranted(needs, wrapper.runner).items():
-        found = need.evidence
+        loose = [each for each in free if each.scope == what]
+        found = (loose[0] if loose else need).evidence
         message = f"the skill needs {what}, which is not granted: {found.reason}"
+        if loose:
+            message += f"; nothing denies {some_of({each.command for each in loose})}"
         path = borrowed.path_of(found.file) if found.line else wrapper.path
         yield warning("wrap.ungranted", message, path, found.line or None, hint)
 

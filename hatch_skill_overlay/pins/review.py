@@ -42,8 +42,8 @@ class Review:
     def recorded(self, old: Wrapper, findings: Sequence[Finding], borrowed: Borrowed) -> Wrapper:
         """The wrapper with this review, and with what still holds of the earlier ones."""
         granted = {s: why for s, why in old.granted.items() if meets(old.runner.scopes, s)}
-        granted |= {s: _storable(why, borrowed) for s, why in self.granted.items() if s in SCOPES}
-        new = {finding: _storable(why, borrowed) for finding, why in self.accepted.items()}
+        granted |= {s: storable(why, borrowed) for s, why in self.granted.items() if s in SCOPES}
+        new = {finding: storable(why, borrowed) for finding, why in self.accepted.items()}
         accepted = {f: why for f, why in {**old.accepted, **new}.items() if f in dict(findings)}
         return replace(old, granted=granted, accepted=accepted)
 
@@ -62,7 +62,7 @@ def lapsed(old: Wrapper, new: Wrapper) -> Iterator[Diagnostic]:
         yield warning("wrap.lapsed", message, old.path, old.line, hint)
 
 
-def _storable(why: str, borrowed: Borrowed) -> str:
+def storable(why: str, borrowed: Borrowed) -> str:
     for text in borrowed.texts.values():
         why = without_secrets_of(text, why)
     return printable(hide_logins(redact(why)))

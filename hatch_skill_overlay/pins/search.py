@@ -7,7 +7,9 @@ from pathlib import Path
 
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.context.search.finder import source_tree
+from hatch_skill_overlay.diagnostics import SkillOverlayError, did_you_mean, error, short_path
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.names import WRAPPER_FILE
 
 WRAPPERS_FOLDER = "skills-overlays"
@@ -22,6 +24,18 @@ def as_wrapper_file(path: Path) -> Path | None:
     is_folder = WRAPPERS_FOLDER in path.parts and reader.is_dir(path)
     file = path / WRAPPER_FILE if is_folder else path
     return file if is_yaml(file) and reader.is_file(file) else None
+
+
+def require_if_wrapper(source: str, places: Places) -> None:
+    """Raise if the source names a wrapper that is not there, lest it pass for OWNER/REPO."""
+    parts, path = Path(source).parts, absolute_path(source)
+    if not parts or ":" in source or parts[0].endswith(".com") or reader.exists(path):
+        return
+    # A repository may be called `owner/js.yaml`.
+    if parts[0] == WRAPPERS_FOLDER or path.name == WRAPPER_FILE or (is_yaml(path) and parts[2:]):
+        known = [short_path(file, Path.cwd()) for file in wrapper_files(places)]
+        hint = f"{did_you_mean(source, known)}'skill-overlay wrap SKILL' writes an {WRAPPER_FILE}."
+        raise SkillOverlayError(error("install.source", "there is no such file", path, hint=hint))
 
 
 def wrapper_folders(places: Places) -> list[Path]:

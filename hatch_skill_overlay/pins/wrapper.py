@@ -60,6 +60,8 @@ class Wrapper:
     """The scopes that the user added, each with the reason."""
     accepted: Mapping[str, str] = field(default_factory=dict, hash=False)
     """The ids of the findings that the user waived, each with the reason."""
+    prohibitions: tuple[str, ...] = ()
+    """The intents that forbid something, so that a new pin can deny the commands that it brings."""
 
     @property
     def decisions(self) -> list[tuple[str, str]]:
@@ -139,6 +141,7 @@ def wrapper_in(document: Value) -> Wrapper | None:
         tuple(map(_command, ours["denied_commands"].items())),
         _reasons(ours["granted"]),
         _reasons(ours["accepted"]),
+        tuple(printable(each.text()) for each in ours["prohibitions"].items()),
     )
 
 
@@ -168,6 +171,7 @@ def wrapper_text(wrapper: Wrapper, old_text: str | None) -> str:
         (*_OURS, "denied_commands"): wrapper.denied,
         (*_OURS, "granted"): wrapper.granted,
         (*_OURS, "accepted"): wrapper.accepted,
+        (*_OURS, "prohibitions"): wrapper.prohibitions,
     }
     for keys, value in values.items():
         if value or document.at(keys):

@@ -102,7 +102,7 @@ SHIP = "```sh\ngit status\ngit commit\ngh pr create\ngh pr view\ncurl -X POST $U
     ("purpose", "denied", "withheld"),
     [
         ("ship it", [], ""),
-        ("commit, but no git push", ["gh pr create", "git push"], "web.write"),
+        ("commit, but no git push", ["git push"], ""),
         ("read-only", ["gh pr create", "git commit", "git push"], "git.write web.write"),
         ("never run `git push --force`", ["git push --force"], ""),
         ("Don't git reset --hard or `git branch -D`", ["git branch -D", "git reset --hard"], ""),

@@ -42,7 +42,8 @@ def test_a_ready_proposal_is_written_and_the_skill_is_left_alone(report, project
     assert result["wraps"] == {"ref": "acme/digest", "path": VENDORED, "digest": pin(DIGEST)}
     assert result["overlay_path"] == OVERLAY
     assert result["success_checkpoint"]["description"] == "News daily"
-    assert result["blockers"] == result["needs_input"] == result["diagnostics"] == []
+    assert result["blockers"] == result["needs_input"] == []
+    assert ids(result) == ["wrap.intent"]
     assert ["SKILL.md:4" in reason for reason in result["rationale"]] == [True, True]
     assert set(project.contents()) == {OVERLAY, VENDORED}
     assert project.read(VENDORED) == DIGEST
@@ -107,7 +108,7 @@ def test_scopes_that_change_things_are_not_ready_without_tools(refused, project)
 )
 def test_more_than_the_skill_needs_is_never_granted(report, vendored, flags):
     result = report("wrap", vendored, *flags)
-    assert ids(result) == ["wrap.narrowed"]
+    assert ids(result) == ["wrap.narrowed", *(["wrap.intent"] if "--intent" in flags else [])]
     assert result["runner"]["scopes"] == READING
     assert result["runner"]["allowed_tools"] == ["fs.read", "web.search"]
 
@@ -284,7 +285,7 @@ def test_a_new_tool_within_a_granted_scope_is_a_need_that_the_pin_lacks(report, 
 def test_the_flags_in_a_hint_leave_no_need_ungranted(report, project, wrapped):
     project.write(VENDORED, DIGEST + PUSH)
     hint = report("wrap", OVERLAY, "--repin")["diagnostics"][-1]["hint"]
-    assert ids(report("wrap", OVERLAY, *hint.partition(": ")[2].split())) == []
+    assert ids(report("wrap", OVERLAY, *hint.partition(": ")[2].split())) == ["wrap.widened"]
 
 
 def test_a_mistyped_registry_does_not_fall_back_on_an_installed_skill(cli, report, vendored):

@@ -2,21 +2,17 @@
 
 from hatch_skill_overlay.pins.needs.declared import needs_of_tool
 from hatch_skill_overlay.pins.needs.find import find_needs
-from hatch_skill_overlay.pins.needs.intent import (
-    commands_ruled_out,
-    ruled_out_by_intent,
-    scopes_of_intent,
-)
+from hatch_skill_overlay.pins.needs.intent import Ban, Intent, read_intent
 from hatch_skill_overlay.pins.needs.model import SCOPES, Evidence, Need, NeedsFound
 
 __all__ = [
     "SCOPES",
+    "Ban",
     "Evidence",
+    "Intent",
     "Need",
     "NeedsFound",
-    "commands_ruled_out",
     "find_needs",
     "needs_of_tool",
-    "ruled_out_by_intent",
-    "scopes_of_intent",
+    "read_intent",
 ]

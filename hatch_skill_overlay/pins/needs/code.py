@@ -132,7 +132,7 @@ def _command_clues(commands: Sequence[Command], source: Source, depth: int) -> I
             # That a skill runs `echo` is the least telling reason to give it a shell.
             is_trivial = scope == SHELL and call is not None and call.program in _TRIVIAL_PROGRAMS
             rank = Source.PROSE if is_trivial else source
-            title = call.title if call and scope == SHELL and not is_trivial else ""
+            title = call.title if call and not is_trivial else ""
             yield Clue(scope, SHELL, command.line, reason, rank, title)
         yield from _command_clues(command.inner, source, depth)
         if call:

@@ -66,13 +66,13 @@ def find_needs(files: Mapping[str, str]) -> NeedsFound:
         # Hidden from the reader and not from the search: a password may be a variable, so a need.
         quotable = hide_logins(text).split("\n")
         for clue in _clues(path, lines, texts, skill, own):
-            if _is_program(clue):
+            if clue.scope == SHELL and _is_program(clue):
                 commands.add(clue.command)
             line = min(clue.line, len(lines))
             evidence = Evidence(path, line, hide_logins(clue.reason), _excerpt(quotable[line - 1]))
             is_reference = clue.source is not Source.SCRIPT and not _is_skill(path)
             rank = (is_reference, clue.source, path, line)
-            ranked.append((rank, Need(clue.scope, clue.tool, evidence)))
+            ranked.append((rank, Need(clue.scope, clue.tool, evidence, clue.command)))
     needs = dict.fromkeys(need for _, need in sorted(ranked, key=lambda pair: pair[0]))
     return NeedsFound(
         tuple(need for scope in SCOPES for need in needs if need.scope == scope),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
 FS_READ = "fs.read"
@@ -38,6 +38,8 @@ class Need:
     tool: str | None
     """The agent's tool that meets the need, if the skill shows which."""
     evidence: Evidence
+    command: str = field(default="", compare=False)
+    """The command that has the need, if one does, as in `gh pr create`."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 import pytest
 
-from hatch_skill_overlay.pins.needs import ruled_out_by_intent, scopes_of_intent
+from hatch_skill_overlay.pins.needs import read_intent
 
 CHANGES = "fs.write git.write web.write"
 
@@ -16,13 +16,16 @@ CHANGES = "fs.write git.write web.write"
         ("grant fs.write", "fs.write", ""),
         ("read-only", "", CHANGES),
         ("don't change anything", "", CHANGES),
+        ("change nothing", "", CHANGES),
+        ("no git.write", "", "git.write"),
         ("no network", "", "web.read web.write"),
         ("never write files", "", "fs.write"),
         ("review the code without running commands", "fs.read", "shell.exec"),
-        ("commit but do not push", "git.write", "web.write"),
+        ("commit but do not push", "git.write", ""),
         ("never write files outside docs", "", ""),
     ],
 )
 def test_an_intent_asks_for_scopes_and_rules_others_out(intent, asked, ruled_out):
-    assert scopes_of_intent(intent) == set(asked.split())
-    assert ruled_out_by_intent(intent) == set(ruled_out.split())
+    read = read_intent(intent)
+    assert read.asked == set(asked.split())
+    assert {scope for ban in read.bans for scope in ban.scopes} == set(ruled_out.split())
