@@ -145,6 +145,13 @@ def test_the_waiver_the_grant_and_the_denied_command_hold(report, project):
     assert report("wrap", X_YAML, code=1)["decision"] == "reject"
 
 
+def test_the_prohibition_denies_what_a_new_pin_brings(cli, report, home):
+    body = "# Release\n\n```sh\ngit commit -m Release\ngit push\ndocker push acme/app\n```\n"
+    home.write(RELEASE, skill_text("release", body))
+    cli("apply", "release")
+    assert set(report("wrap", X_YAML, "--repin")["denied_commands"]) == {"git push", "docker push"}
+
+
 def test_the_grant_outlasts_an_upgrade_until_it_is_reverted(cli, home):
     home.write(RELEASE, upgraded := skill_text("release", "# Release\n\nTag it.\n"))
     cli("apply", "release")
