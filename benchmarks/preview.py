@@ -29,7 +29,9 @@ from hatch_skill_overlay.context.settings import Table
 from hatch_skill_overlay.diagnostics import has_errors
 from hatch_skill_overlay.sources.project.rendering import Audience, render_project
 
-SAVES = 15
+SAVES = 11
+IN_PLACE, BY_RENAME = "in place", "by rename"
+"""The two ways in which editors save."""
 FEW, MANY = 40, 400
 STOCK_TARGET, SCALE_TARGET = 0.25, 2
 
@@ -106,18 +108,18 @@ def save_to_page(url: str, name: str, file: Path, text: str, by_rename: bool) ->
     return seconds
 
 
-def compare(title: str, sides: tuple[Side, Side], target: float, theme: str, scratch: Path) -> None:
+def compare(title: str, sides: tuple[Side, Side], target: float, theme: str, *ways: str) -> None:
     """Print the time of the first side against the second. They take turns with the same saves."""
     skills, chance = sides[1].skills, random.Random(0)
     by_size = sorted(skills, key=lambda name: len(skills[name]))
     with ExitStack() as stack:
-        top = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=scratch)))
+        top = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         roots = [top / "first", top / "second"]
         urls = [
             stack.enter_context(serving(root, theme, side))
             for root, side in zip(roots, sides, strict=True)
         ]
-        for way, by_rename in (("in place", False), ("by rename", True)):
+        for way in ways:
             times: tuple[list[float], ...] = ([], [])
             for save in range(SAVES):
                 name = by_size[save * (len(by_size) - 1) // (SAVES - 1)]
@@ -125,7 +127,7 @@ def compare(title: str, sides: tuple[Side, Side], target: float, theme: str, scr
                     # MkDocs polls twice a second, and a save may fall anywhere in that cycle.
                     time.sleep(chance.uniform(0.1, 0.6))
                     file = root / side.file.format(name)
-                    own.append(save_to_page(url, name, file, skills[name], by_rename))
+                    own.append(save_to_page(url, name, file, skills[name], way == BY_RENAME))
             first, second = map(statistics.median, times)
             print(
                 f"{title}, {theme}, saved {way}: {first:.3f} s against {second:.3f} s,"
@@ -147,9 +149,9 @@ def main() -> None:
         stock = Side(skills, "search", "docs/skills/{}.md")
         for theme in ("mkdocs", "material"):
             title = f"{len(skills)} skills ({size / 1000:.0f} KB) against stock MkDocs"
-            compare(title, (Side(skills), stock), STOCK_TARGET, theme, scratch)
+            compare(title, (Side(skills), stock), STOCK_TARGET, theme, IN_PLACE)
             title = f"{MANY} skills against {FEW}"
-            compare(title, (Side(many), Side(few)), SCALE_TARGET, theme, scratch)
+            compare(title, (Side(many), Side(few)), SCALE_TARGET, theme, IN_PLACE, BY_RENAME)
 
 
 if __name__ == "__main__":

@@ -83,6 +83,8 @@ class Document:
 
     def aside(self, text: str) -> str:
         """Render text that stays out of the table of contents and the search."""
+        if self.links.is_for_search:
+            return ""
         return render_markdown(text, self.links).html.replace(ID_GAP, "")
 
     def new_id(self, wanted: str) -> str:

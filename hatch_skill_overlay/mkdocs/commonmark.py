@@ -57,8 +57,11 @@ def render_markdown(
     if references:
         parser.parse(references, env)
     tokens = parser.parse(text, env)
+    sections = tuple(_sections(tokens))
+    if links.is_for_search:
+        return Fragment(ID_GAP * (len(sections) - 1), sections)
     html = parser.renderer.render(with_marks(tokens, marks), parser.options, env)
-    return Fragment(html, tuple(_sections(tokens)))
+    return Fragment(html, sections)
 
 
 @lru_cache(maxsize=4096)

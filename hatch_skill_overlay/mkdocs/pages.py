@@ -106,7 +106,8 @@ def file_page(
         content = f'{frontmatter}<div class="so-body">{body}</div>'
     else:
         content = document.notes_outside((), changes)
-        content += code_block(text, posixpath.splitext(path)[1].lstrip("."), edited)
+        language = "" if links.is_for_search else posixpath.splitext(path)[1].lstrip(".")
+        content += code_block(text, language, edited)
         document.sections.append(PageSection(0, "", "", text))
     back = f'<a href="{links.to_uri(page_uri(slug))}">{escape(name)}</a>'
     back += f" {_added_badge(added_by)}" if added_by else ""

@@ -41,7 +41,7 @@ class SearchEntries:
                 old_inputs, entries = known.get(page.url, (None, b""))
                 if old_inputs != inputs:
                     with self._turn:
-                        entries = _as_json(_entries_of(page, plan, indexer))
+                        entries = _as_json(_entries_of(page, plan.for_search(), indexer))
                     time.sleep(0.001)  # Whoever waits for a turn gets it now.
                 self._by_url[page.url] = inputs, entries
             ours = [entries for _, entries in self._by_url.values()]

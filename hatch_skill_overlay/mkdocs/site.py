@@ -27,6 +27,11 @@ class PagePlan:
     def content(self) -> Content:
         return self.make(self.links, *self.arguments)
 
+    def for_search(self) -> PagePlan:
+        """The page if its content is made already, or else one that has only its words."""
+        is_made = "content" in vars(self)
+        return self if is_made else replace(self, links=replace(self.links, is_for_search=True))
+
     @property
     def is_gone(self) -> bool:
         return self.make is gone_page

@@ -62,6 +62,8 @@ class Links:
     """The links of the skill that lead to nothing on disk, as paths from its folder."""
     prefix: str = ""
     """The way to the plugin's folder, for a page that stands outside it."""
+    is_for_search: bool = False
+    """Whether only the page's words are wanted, which spares the work on its HTML."""
 
     def to_uri(self, uri: str) -> str:
         anchor = FILE_LIST if uri.endswith(FILE_LIST) else ""
