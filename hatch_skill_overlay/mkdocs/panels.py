@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
+from hatch_skill_overlay.compose import Base, Layers, compose
 from hatch_skill_overlay.document.frontmatter import body_start, parse_frontmatter
 from hatch_skill_overlay.document.text import split_lines, to_lf, unified_diff
 from hatch_skill_overlay.mkdocs.body import Document, merged_body, readable
 from hatch_skill_overlay.mkdocs.marks import EDITED
 from hatch_skill_overlay.mkdocs.view import SkillView, frontmatter_rows
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.overlay.place import apply_overlays
 
 _DIFF_CLASSES = {"+": "so-added", "-": "so-removed", "@": "so-hunk"}
 
@@ -57,7 +57,7 @@ def _frontmatter(values: Sequence[tuple[str, str]], changed: Mapping[str, Layer]
 
 
 def _bare_base(view: SkillView) -> str:
-    return apply_overlays(view.base, []).text
+    return compose(Base(view.base), Layers()).merged.text
 
 
 def _base(view: SkillView, document: Document) -> str:
