@@ -31,7 +31,7 @@ from hatch_skill_overlay.mkdocs.nav import with_skills
 from hatch_skill_overlay.mkdocs.on_demand import STAND_IN, OnDemand
 from hatch_skill_overlay.mkdocs.preview import Preview, plan_preview
 from hatch_skill_overlay.mkdocs.private import screen_site
-from hatch_skill_overlay.mkdocs.reload import Need, Poller
+from hatch_skill_overlay.mkdocs.reload import Poller, Remedy
 from hatch_skill_overlay.mkdocs.report import log, report_build, report_live
 from hatch_skill_overlay.mkdocs.site import PagePlan, Site, make_site
 from hatch_skill_overlay.mkdocs.theme import (
@@ -175,20 +175,20 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         self._site = make_site(self._preview, config.use_directory_urls, self._site)
         return self._preview
 
-    def _refresh(self, changed: Collection[str]) -> Need:
+    def _refresh(self, changed: Collection[str]) -> Remedy:
         """Follow a change without MkDocs' build, if the site keeps its pages and its menu."""
         if self._on_demand is None or self._preview is None:
-            return Need.REBUILD
+            return Remedy.REBUILD
         folder, before = self._preview.folder, self._site
         preview = self._plan(changed)
         if (preview.folder, self._site.outline) != (folder, before.outline):
-            return Need.REBUILD
+            return Remedy.REBUILD
         self._report(preview)
         if self._site.pages == before.pages:
-            return Need.NOTHING
+            return Remedy.NOTHING
         self._pages = self._site.pages_below(folder, has_home=INDEX in self._pages)
         self._on_demand.show(self._pages)
-        return Need.RELOAD
+        return Remedy.RELOAD
 
     def _plan_of(self, page: Page) -> PagePlan | None:
         """What we have for the page, unless it is the site's own or another plugin's."""

@@ -21,7 +21,7 @@ _REST_PER_LOOK = 4
 _PRIVATE = ("_rebuild_cond", "_want_rebuild", "_epoch_cond", "_visible_epoch", "_wanted_epoch")
 
 
-class Need(Enum):
+class Remedy(Enum):
     """What it takes for the browser to show a change."""
 
     NOTHING = auto()
@@ -40,7 +40,7 @@ class Poller:
         self,
         server: LiveReloadServer,
         memory: Memory,
-        refresh: Callable[[Collection[str]], Need],
+        refresh: Callable[[Collection[str]], Remedy],
         turn: threading.RLock,
     ) -> None:
         self._turn = turn
@@ -85,19 +85,19 @@ class Poller:
         # No build starts while we hold this.
         with server._rebuild_cond:
             is_building = server._want_rebuild or server._visible_epoch != server._wanted_epoch
-            need = Need.REBUILD if is_building else self._try_refresh(paths)
-            if need is Need.REBUILD:
+            remedy = Remedy.REBUILD if is_building else self._try_refresh(paths)
+            if remedy is Remedy.REBUILD:
                 server._want_rebuild = True
                 server._rebuild_cond.notify_all()
-            elif need is Need.RELOAD:
+            elif remedy is Remedy.RELOAD:
                 with server._epoch_cond:
                     server._visible_epoch = server._wanted_epoch = server._wanted_epoch + 1
                     server._epoch_cond.notify_all()
 
-    def _try_refresh(self, paths: Collection[str]) -> Need:
+    def _try_refresh(self, paths: Collection[str]) -> Remedy:
         try:
             with self._turn:
                 return self._refresh(paths)
         except Exception as problem:  # The build meets it again and reports it; we keep watching.
             log.debug(f"Building the whole site, after: {problem!r}")
-            return Need.REBUILD
+            return Remedy.REBUILD
