@@ -217,8 +217,10 @@ def render_project(
     new = [source for source in chosen if source not in built]
     templates = (each.file for each in new if each.is_template and project.contains(each.file))
     renderer.expect(list(templates))
-    for source in new:
-        built[source] = build_skill(source, renderer, layers, publication, render, installer)
+    built |= {
+        source: build_skill(source, renderer, layers, publication, render, installer)
+        for source in new
+    }
     skills = [built[source] for source in chosen]
     if is_whole:
         searches = (each for skill in skills for each in skill.searches)
