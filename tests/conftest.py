@@ -1,6 +1,7 @@
 """Every test runs in a scratch project with a scratch home folder."""
 
 import os
+import signal
 
 import pytest
 from click.testing import CliRunner
@@ -45,6 +46,14 @@ def project(tmp_path, monkeypatch):
     folder = Folder(tmp_path / "project")
     monkeypatch.chdir(folder.path)
     return folder
+
+
+@pytest.fixture
+def ctrl_c():
+    """Let children hear Ctrl+C. A test run in the background ignores it, and so would they."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture

@@ -207,13 +207,11 @@ class TestStopping:
         os.close(writer)
         assert (done.returncode, done.stderr) == (1, b"")
 
+    @pytest.mark.usefixtures("ctrl_c")
     def test_ctrl_c_ends_a_watch_without_a_traceback(self, home, project, qa):
         home.overlay("Be brief.\n")
         pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-        # A test run in the background ignores the signal, and its children would too.
-        before = signal.signal(signal.SIGINT, signal.default_int_handler)
         with subprocess.Popen([*PROGRAM, "apply", "--watch"], **pipes) as process:
-            signal.signal(signal.SIGINT, before)
             try:
                 wait_for(lambda: "Be brief." in qa.read())
                 process.send_signal(signal.SIGINT)

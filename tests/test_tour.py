@@ -124,6 +124,7 @@ def test_lessons_pins_and_setting_up(tour, project, home, tmp_path, snapshot, fo
         "wrap vendor/acme/scan --dry-run",
         "wrap vendor/acme/scan",
         "install skills-overlays/acme/scan",
+        "install skills-overlays/local/scan/X.yaml",
         "install vendor/acme/scan",
     )
     project.write("vendor/acme/scan/SKILL.md", skill_text("scan", "Read the file NEWS.md.\n"))

@@ -50,6 +50,7 @@ def test_with_no_skill_at_all_it_says_how_to_get_one(project):
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows sends no signal to one process")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.usefixtures("ctrl_c")
 def test_it_stops_cleanly_and_leaves_no_site_behind(project, tmp_path, monkeypatch, stop):
     project.template(body="For {{ host }}.\n")
     (scratch := tmp_path / "scratch").mkdir()
