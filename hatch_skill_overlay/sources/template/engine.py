@@ -122,7 +122,8 @@ class Run:
             return error("template.syntax", message, path, line, f"Mend the tag. {_RAW_HINT}")
         if isinstance(problem, jinja2.TemplateNotFound):
             return error("template.include", "a partial is missing", path, line)
-        if isinstance(problem, MemoryError | OverflowError):
+        # With no memory left even for a traceback, Python loses its error and gives a SystemError.
+        if isinstance(problem, MemoryError | OverflowError | SystemError):
             message = "the template works out a value that is too large for its memory"
             return error("template.limit", message, path, line, COSTLY_HINT)
         if isinstance(problem, LimitError):
