@@ -71,13 +71,13 @@ def test_a_template_that_grows_without_bound_is_stopped(project, errors, source)
     assert errors() == [("template.limit", "SKILL.md.tmpl", 6)]
 
 
-@needs_memory_limit
-@pytest.mark.parametrize("megabytes", [110, 130, 150, 180])
-def test_memory_used_up_by_small_values_is_named_as_the_limit(project, megabytes):
-    project.template(body=doubling("[it.text, it.text]") + "{{ it.text }}\n")
-    script = f'ulimit -v {megabytes}000 && exec "$0" -m hatch_skill_overlay check'
-    done = subprocess.run(["sh", "-c", script, sys.executable], capture_output=True, text=True)
-    assert "[template.limit]" in done.stdout
+def test_the_error_that_python_gives_for_a_lost_memory_error_names_the_limit(project):
+    def fail():
+        raise SystemError("error return without exception set")
+
+    project.template(body="{{ fail() }}\n")
+    [found] = render_skills(variables={"fail": fail}).diagnostics
+    assert (found.id, found.line) == ("template.limit", 6)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ import click
 
 from hatch_skill_overlay.catalog.choices import Choice
 from hatch_skill_overlay.catalog.opening import MANIFEST_NAMES, VARIABLE, open_catalog
-from hatch_skill_overlay.catalog.picks import PickResult, Suggestions, suggestions_for, take
+from hatch_skill_overlay.catalog.picks import Suggestions, suggestions_for
+from hatch_skill_overlay.catalog.taking import PickResult, take
 from hatch_skill_overlay.cli import checklist, installed, options, output
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique

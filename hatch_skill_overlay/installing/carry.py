@@ -15,6 +15,7 @@ from hatch_skill_overlay.installing.previous import Previous, upstream_of
 from hatch_skill_overlay.installing.wanted import Wanted, digest_of
 from hatch_skill_overlay.records.lockfile import Lock, lock_of
 from hatch_skill_overlay.records.receipt import read_receipt
+from hatch_skill_overlay.sources.read import personal_warnings
 from hatch_skill_overlay.sources.release import receipt_for
 from hatch_skill_overlay.targets.agent.destination import skill_at
 from hatch_skill_overlay.targets.agent.index import InstalledIndex
@@ -40,6 +41,7 @@ def carry_in(
     """
     index = index or InstalledIndex(places)
     wanted = [each if _is_lockable(each) else _with_unlocked_warning(each) for each in wanted]
+    wanted = _with_personal_warnings(wanted, places)
     if not is_rollback:
         _require_readable_notes(wanted, places)
     for each in () if dry_run or is_rollback else wanted:
@@ -55,6 +57,18 @@ def carry_in(
     if not dry_run:
         _write_locks(filter(_is_lockable, done), places, is_rollback)
     return installs
+
+
+def _with_personal_warnings(wanted: Sequence[Wanted], places: Places) -> list[Wanted]:
+    """Warn where personal text would go into a workspace, which others may get."""
+    shared = (each.offered or each.release for each in wanted if each.destination.workspace)
+    found = personal_warnings(shared, places.project)
+    return [
+        each.remarked(*places.without_ignored(found.get(each.release.path, ())))
+        if each.destination.workspace and each.release.path
+        else each
+        for each in wanted
+    ]
 
 
 def _require_readable_notes(wanted: Sequence[Wanted], places: Places) -> None:

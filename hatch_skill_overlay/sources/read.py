@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,13 @@ from hatch_skill_overlay.context.project import Project, find_root, load_project
 from hatch_skill_overlay.context.search.finder import find_skills, looks_like_root
 from hatch_skill_overlay.context.search.selection import EVERY_TEMPLATE, ListedFiles, Selection
 from hatch_skill_overlay.context.search.skill_source import SkillSource
-from hatch_skill_overlay.diagnostics import SkillOverlayError, error, note, without_notes
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    error,
+    note,
+    without_notes,
+)
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
@@ -119,24 +125,31 @@ def _without_personal_blocks(release: Release) -> Release:
     return replace(release, files=files, diagnostics=tuple(found))
 
 
-def with_personal_warnings(offer: Offer, project: Project) -> Offer:
-    """The offer, with a warning for each file that holds the installing user's personal text."""
-    skills = {release.path: release for release in offer.releases if release.path}
+def personal_warnings(
+    releases: Iterable[Release], project: Project
+) -> dict[Path, list[Diagnostic]]:
+    """By each release's path, a warning for its files that hold the installing user's text."""
+    skills = {release.path: release for release in releases if release.path}
     files = {
-        path if name == SKILL_FILE else path.parent / name: file
+        path if name == SKILL_FILE else path.parent / name: (path, file)
         for path, release in skills.items()
         for name, file in release.files.items()
     }
 
     def read(path: Path) -> str:
-        return without_personal_blocks(text_in(files[path].data) or "", "") if path in files else ""
+        text = text_in(files[path][1].data) if path in files else None
+        return without_personal_blocks(text or "", "")
 
-    found = Screen(project, False, skills.keys(), read=read).judge(files, needed=files.keys())
-    releases = list(map(_refused_if_marked, offer.releases))
-    return Offer(releases, (*offer.remarks, *without_notes(found.diagnostics)))
+    screened = Screen(project, False, skills.keys(), read=read).judge(files, needed=files.keys())
+    found: dict[Path, list[Diagnostic]] = {}
+    for each in without_notes(screened.diagnostics):
+        assert each.path
+        found.setdefault(files[each.path][0], []).append(each)
+    return found
 
 
-def _refused_if_marked(release: Release) -> Release:
+def refused_if_marked(release: Release) -> Release:
+    """The release, with an error if it was made with somebody's personal text."""
     main = release.files.get(SKILL_FILE)
     if main and comments.has_personal_mark(text_in(main.data) or ""):
         return replace(release, diagnostics=(*release.diagnostics, marked_error(release.path)))

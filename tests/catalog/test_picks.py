@@ -146,6 +146,28 @@ def test_a_pick_that_fails_holds_up_no_other(catalog, suggest, project):
     assert project.read(SKILL) == skill_text()
 
 
+def test_a_pick_that_holds_your_personal_text_is_named(catalog, suggest, home):
+    mine = "Always ask me before you touch the billing database on staging.\n"
+    home.overlay(mine)
+    catalog.suggests(catalog.skill("ship"), catalog.skill("review"))
+    catalog.write("ship/notes.md", mine)
+    [found] = suggest("--yes")["diagnostics"]
+    assert (found["id"], found["path"]) == ("publish.personal", str(catalog.path / "ship/notes.md"))
+
+
+def test_one_rollback_undoes_all_the_upgrades_of_a_run(cli, catalog, suggest, project):
+    names = ("ship", "review")
+    catalog.suggests(*map(catalog.skill, names))
+    suggest("--yes")
+    for name in names:
+        catalog.write(f"{name}/SKILL.md", skill_text(name, "New.\n"))
+    suggest("--yes")
+    assert all("New." in project.read(f".claude/skills/{name}/SKILL.md") for name in names)
+    cli("update", "--rollback")
+    for name in names:
+        assert project.read(f".claude/skills/{name}/SKILL.md") == skill_text(name)
+
+
 def test_prs_entries_start_a_project_file(stack, suggest, project):
     suggest("--yes")
     assert project.read(PRS) == (

@@ -18,7 +18,7 @@ from hatch_skill_overlay.records.installers import INSTALL_RECORD
 from hatch_skill_overlay.sources.installed.reach import Readers
 from hatch_skill_overlay.sources.packages import Distribution
 from hatch_skill_overlay.sources.portable_paths import check_name
-from hatch_skill_overlay.sources.read import Installer, read_source, with_personal_warnings
+from hatch_skill_overlay.sources.read import Installer, read_source, refused_if_marked
 from hatch_skill_overlay.sources.release import Offer, Release
 from hatch_skill_overlay.targets.agent.apply import apply_plan, carry_out
 from hatch_skill_overlay.targets.agent.destination import Destination, skill_at
@@ -44,7 +44,9 @@ def offer_for(
         offer = with_sharer_judged(
             offer, destination, host, partial(read_source, source, names, host, user)
         )
-    return with_personal_warnings(offer, places.project) if destination.workspace else offer
+    if destination.workspace:
+        return offer._replace(releases=list(map(refused_if_marked, offer.releases)))
+    return offer
 
 
 def plan_installs(

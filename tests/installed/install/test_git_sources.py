@@ -228,6 +228,21 @@ def test_suggest_takes_a_marketplace_with_a_plugin_elsewhere(report, repository,
     assert [each["id"] for each in results] == ["images", "far:qa", "far:ship"]
 
 
+def test_suggest_refuses_the_second_skill_of_one_name(report, repository, project, home):
+    far = {"source": "url", "url": repository.url, "ref": "v1"}
+    plugins = [
+        {"name": "near", "source": "./near", "keywords": ["docker"]},
+        {"name": "far", "keywords": ["docker"], "source": far},
+    ]
+    market = home.write("m/.claude-plugin/marketplace.json", json.dumps({"plugins": plugins}))
+    home.write("m/near/skills/qa/SKILL.md", skill_text(body="Near.\n"))
+    project.write("Dockerfile", "")
+    results = report("suggest", "--catalog", market, "--yes", code=1)["results"]
+    actions = {each["id"]: each["action"] for each in results}
+    assert actions == {"qa": "installed", "far:qa": "refused", "far:ship": "installed"}
+    assert "Near." in project.read(".claude/skills/qa/SKILL.md")
+
+
 def test_a_catalogs_targets_and_dependencies_count(report, repository, project, actions):
     repository.write(
         "registry-manifest.yaml",
