@@ -80,9 +80,8 @@ def remember_skills(key: object, memo: Memo, rendering: Rendering) -> None:
         memo.put(label, [summary, skill.name, overlays, outputs], skill.file_reads)
         memo.put(f"overlays of {label}", overlays, skill.overlay_reads)
     memo.save()
-    bases = (((key, skill.source), _encode_base(skill)) for skill in rendering.skills)
-    if new := [(name, base) for name, base in bases if base]:
-        remember(new)
+    if skills := rendering.skills:
+        remember(((key, each.source), base) for each in skills if (base := _encode_base(each)))
 
 
 def recall_base(key: object, source: SkillSource, name: str, renderer: Renderer) -> Rendered:

@@ -57,13 +57,12 @@ def index_skills(entries: Sequence[SkillText], cache: Cache) -> list[IndexedSkil
     keys = [key_of("words", entry.name, entry.text) for entry in entries]
     stored = cache.read(keys)
     missing = {key: entry for key, entry in zip(keys, entries, strict=True) if key not in stored}
-    fresh = {
-        key: _serialized_words(entry)
-        for key, entry in with_progress(missing.items(), len(missing), "Indexing skills")
-    }
-    cache.write(fresh)
-    stored |= fresh
-    return [_load(entry, stored[key], cache) for key, entry in zip(keys, entries, strict=True)]
+    for key, entry in with_progress(missing.items(), len(missing), "Indexing skills"):
+        stored[key] = _serialized_words(entry)
+    cache.write({key: stored[key] for key in missing})
+    # Each is let go as it is decoded, so that the library is never in memory twice.
+    words = {key: [each.decode() for each in stored.pop(key).split(b"\n")] for key in set(keys)}
+    return [_indexed(entry, words[key], cache) for key, entry in zip(keys, entries, strict=True)]
 
 
 def bm25(terms: set[str], skills: Sequence[IndexedSkill]) -> dict[IndexedSkill, float]:
@@ -85,6 +84,6 @@ def _serialized_words(entry: SkillText) -> bytes:
     return "\n".join(parts).encode(errors="replace")
 
 
-def _load(entry: SkillText, stored: bytes, cache: Cache) -> IndexedSkill:
-    about, forms, terms = (text.decode() for text in stored.split(b"\n"))
+def _indexed(entry: SkillText, words: Sequence[str], cache: Cache) -> IndexedSkill:
+    about, forms, terms = words
     return IndexedSkill(entry, about, forms, terms, terms.count(" ") - 1, cache)

@@ -88,7 +88,8 @@ class Renderer:
             return Rendered(path, None, diagnostics=problem.diagnostics)
         if not may_have_syntax(source):
             return Rendered(path, source.encode())
-        run = partial(self._run, path, source, Includes(self.project, skill_folder), name)
+        # `trace` keeps this for each skill, and one emoji makes a `str` four times as large.
+        run = partial(self._run, path, source.encode(), Includes(self.project, skill_folder), name)
         result, partials = run(traced=False)
         if result.is_plain:
             return Rendered(path, source.encode())
@@ -111,7 +112,7 @@ class Renderer:
         return Rendered(path, final, partials, unique(result.diagnostics), trace)
 
     def _run(
-        self, path: Path, text: str, includes: Includes, name: str, traced: bool
+        self, path: Path, data: bytes, includes: Includes, name: str, traced: bool
     ) -> tuple[Result, tuple[Path, ...]]:
         """The result of one rendering, and the partials that it took."""
         from hatch_skill_overlay.sources.template.bounded import render_bounded
@@ -132,7 +133,7 @@ class Renderer:
                     return problem.diagnostics
             return TemplateText(file, self.partials[file])
 
-        source = TemplateText(path, to_lf(text))
+        source = TemplateText(path, to_lf(data.decode()))
         worker, workers, following = self.expected.pop(path, (0, 1, None))
         seconds, imports = limits.TEMPLATE_SECONDS, self.project.settings.imports
         job = Job(source, self._variables(name), seconds, traced, following, imports)
