@@ -102,9 +102,10 @@ def _of_file(path: Path) -> Iterator[Excerpt]:
 def _of_edits(home: Home) -> Iterator[Excerpt]:
     for store in (home.store, store_for(home, None, ".workbuddy/skills")):
         for after in reader.glob(store, "*/_edits/*.after"):
-            before = words_of(text_at(after.with_suffix(".before")))
+            before = words_of(text := text_at(after.with_suffix(".before")))
+            unchanged = set(split_lines(text))
             for line in split_lines(text_at(after)):
-                if (words := words_of(line)) not in before:
+                if line not in unchanged and (words := words_of(line)) not in before:
                     yield Excerpt(words, after.parents[1], True, _is_distinctive(line))
 
 
