@@ -24,10 +24,11 @@ from urllib.request import ProxyHandler, build_opener
 from generated import names, skill_text, write
 from processes import judged
 
+from hatch_skill_overlay.context.audience import Audience
 from hatch_skill_overlay.context.project import load_project
 from hatch_skill_overlay.context.settings import Table
 from hatch_skill_overlay.diagnostics import has_errors
-from hatch_skill_overlay.sources.project.rendering import Audience, render_project
+from hatch_skill_overlay.sources.project.rendering import render_project
 
 SAVES = 11
 IN_PLACE, BY_RENAME = "in place", "by rename"
@@ -53,7 +54,7 @@ def valid_skills(source: Path, scratch: Path) -> dict[str, str]:
     project = load_project(scratch, Table({"source": str(source), "overlays": "none"}))
     return {
         skill.name: skill.merged.text
-        for skill in render_project(project, Audience.SHARED).skills
+        for skill in render_project(project, Audience.OTHERS).skills
         if skill.merged and not has_errors(skill.diagnostics)
     }
 

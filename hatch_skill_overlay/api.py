@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from hatch_skill_overlay.context.audience import Audience
 from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.context.project import Project, load_project
 from hatch_skill_overlay.context.settings import Table
@@ -19,7 +20,7 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, parse_layers
-from hatch_skill_overlay.sources.project.rendering import Audience, render_project
+from hatch_skill_overlay.sources.project.rendering import render_project
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def _render(
         project = load_project(absolute_path(root), Table(overrides))
         if home is not None:
             project = replace(project, home=Home(absolute_path(home)))
-        plan = render_project(project, Audience.PERSON, layers=layers(project))
+        plan = render_project(project, Audience.YOU, layers=layers(project))
         skills = {
             skill.label: RenderedSkill(
                 skill.label,

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
+from hatch_skill_overlay.context.audience import Audience
 from hatch_skill_overlay.context.project import Project, find_root, load_project
 from hatch_skill_overlay.context.search.finder import find_skills, skill_at
 from hatch_skill_overlay.context.search.skill_source import SkillSource
@@ -34,12 +35,7 @@ from hatch_skill_overlay.document.upload import UPLOAD
 from hatch_skill_overlay.document.validate import check_leftovers
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
 from hatch_skill_overlay.overlay.parse import parse_overlay
-from hatch_skill_overlay.sources.project.rendering import (
-    Audience,
-    Rendering,
-    render_project,
-    require_skills,
-)
+from hatch_skill_overlay.sources.project.rendering import Rendering, render_project, require_skills
 from hatch_skill_overlay.sources.project.skills import BuiltSkill
 from hatch_skill_overlay.targets.shipping import upload_warnings
 
@@ -102,7 +98,7 @@ def _check_in(
     # No build publishes an installed skill, so it may be a link to anywhere.
     built = {source for source in project.skills if not project.lookup.is_personal(source.file)}
     project = replace(project, links_may_leave=built.isdisjoint(sources))
-    rendering = render_project(project, Audience.PERSON, layers=layers, sources=sources)
+    rendering = render_project(project, Audience.YOU, layers=layers, sources=sources)
     has_build = is_build_input or bool(project.settings_files)
     findings += _check_finished_files(rendering, has_build)
     findings += upload_warnings(rendering) if rendering.host == UPLOAD else ()

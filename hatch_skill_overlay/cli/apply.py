@@ -8,6 +8,7 @@ import click
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.cli.watching import watch_with
 from hatch_skill_overlay.context.agents import AGENTS, CLAUDE
+from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, without_notes
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.sources.installed.upstream import HandEdits
@@ -68,8 +69,12 @@ def apply(
     places = installed.current_places(workspace, to_write=not dry_run)
     with output.progress("Applying"):
         result = (survey if dry_run else apply_skills)(places, names, choice)
+    report_applied(result, places, bool(names), as_json)
+
+
+def report_applied(result: Survey, places: Places, has_names: bool, as_json: bool) -> None:
     if as_json:
-        plans = result.plans if names else result.yours
+        plans = result.plans if has_names else result.yours
         skills = [installed.checked_fields(plan, places) for plan in plans]
         output.print_json({"skills": skills}, result.diagnostics)
     else:

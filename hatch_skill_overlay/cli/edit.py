@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
-from hatch_skill_overlay.cli.apply import apply
+from hatch_skill_overlay.cli.apply import report_applied
 from hatch_skill_overlay.cli.editor import open_editor
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
@@ -23,6 +23,7 @@ from hatch_skill_overlay.document.text import read_text
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.names import resolve
+from hatch_skill_overlay.targets.agent.apply import apply_skills
 from hatch_skill_overlay.targets.agent.arrival import Arrivals
 from hatch_skill_overlay.targets.agent.edit import (
     Edited,
@@ -149,9 +150,8 @@ def _edit_overlay(name: str, layer: Layer, workspace: Path | None, as_json: bool
     finally:
         remove_empty_folders(new_folders)
     names = [str(skill.folder)] if skill else []
-    click.get_current_context().invoke(
-        apply, names=tuple(names), workspace=workspace, as_json=as_json
-    )
+    result = apply_skills(places, names, trusts=layer is Layer.WORKSPACE)
+    report_applied(result, places, bool(names), as_json)
 
 
 def _has_editor() -> bool:

@@ -10,6 +10,7 @@ import click
 
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
+from hatch_skill_overlay.context.audience import Audience
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, has_errors, without_notes
 from hatch_skill_overlay.disk.reader import real_path
@@ -23,7 +24,7 @@ from hatch_skill_overlay.setup.rewrite import SetupOffer, diff_of
 from hatch_skill_overlay.setup.workspace import has_own_skills, project_at
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.overlays import find_overlays, safest_place
-from hatch_skill_overlay.sources.project.rendering import Audience, render_project
+from hatch_skill_overlay.sources.project.rendering import render_project
 from hatch_skill_overlay.targets.agent.apply import renew_pointers
 
 
@@ -166,7 +167,7 @@ def _print_skills(places: Places) -> None:
         path = overlay.path if overlay else safest_place(skill, places, skill.scope)
         rows.append((skill.name_to_type, skill.origin.value, output.shown(path)))
     if (project := project_at(places)) and has_own_skills(project):
-        for own in render_project(project, Audience.SHARED).skills:
+        for own in render_project(project, Audience.OTHERS).skills:
             paths = project.lookup.candidates(Layer.WORKSPACE, [own.name], own.folder)
             path = next(filter(Path.is_file, paths), paths[0])
             rows.append((own.name, "this project", output.shown(path)))

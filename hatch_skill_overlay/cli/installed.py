@@ -92,7 +92,7 @@ def plan_fields(plan: SkillPlan) -> dict[str, object]:
             {
                 "layer": overlay.layer,
                 "path": overlay.path,
-                "attached": overlay.layer is not skill.scope,
+                "attached": overlay in overlays.beside,
             }
             for overlay in overlays.every
         ],
@@ -139,7 +139,7 @@ def layers_of(plan: SkillPlan) -> str:
     note = ", ".join(f"{number} {status}" for status, number in failed.items())
     parts = [count(len(plan.edits), "edit") + (f" ({note})" if note else "")] if plan.edits else []
     for overlay in overlays.every:
-        remark = "" if overlay.layer is plan.skill.scope else " (attached)"
+        remark = " (attached)" if overlay in overlays.beside else ""
         parts.append(f"{overlay.layer} {FOR_ALL if overlay.is_for_all else 'overlay'}{remark}")
     return ", ".join([*parts, "grant"] if plan.grant else parts)
 
@@ -183,7 +183,7 @@ def _rows(plan: SkillPlan) -> Iterator[tuple[str, ...]]:
         entry = result.edit
         yield entry.id, coloured(plan.outcome_of(result)), f"{entry.file}: {entry.why}"
     for overlay in plan.overlays.within:
-        is_restored = plan.overlays.to_restore is not None and not overlay.is_for_all
+        is_restored = plan.overlays.to_restore is not None and overlay is plan.overlays.inside
         yield (
             overlay.layer,
             status("RESTORED" if is_restored else "APPLIED"),

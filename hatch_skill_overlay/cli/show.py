@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.context.audience import Audience
 from hatch_skill_overlay.context.project import Project, load_project
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, has_errors, some_of
 from hatch_skill_overlay.disk.paths import absolute_path
@@ -20,7 +21,7 @@ from hatch_skill_overlay.overlay.precedence import Effect, Override
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.names import matching, resolve
 from hatch_skill_overlay.sources.names import project_skills_meant
-from hatch_skill_overlay.sources.project.rendering import Audience, Rendering, render_project
+from hatch_skill_overlay.sources.project.rendering import Rendering, render_project
 from hatch_skill_overlay.targets.agent.plan import plan_skill
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan, State
 
@@ -79,7 +80,7 @@ def show(
             if namesakes:
                 names = ", ".join(skill.qualified_name for skill in namesakes)
                 output.say(f"This is the project's '{name}'. With --installed: {names}")
-            built = render_project(project, Audience.PERSON, host=host, names=[name], layers=layers)
+            built = render_project(project, Audience.YOU, host=host, names=[name], layers=layers)
             _show_built(built, blame, as_json)
             return
         if not namesakes:
@@ -171,7 +172,7 @@ def _show_installed(plan: SkillPlan, blame: bool, as_json: bool) -> None:
 def _installed_fields(
     plan: SkillPlan, overrides: Sequence[Override], blame: bool
 ) -> dict[str, object]:
-    overlay = plan.overlays.attached or plan.overlays.attached_for_all
+    overlay = plan.overlays.beside[-1] if plan.overlays.beside else None
     fields: dict[str, object] = {
         "name": plan.skill.name,
         "text": plan.merged and plan.merged.text,

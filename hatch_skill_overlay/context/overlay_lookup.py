@@ -2,31 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from itertools import product
+from itertools import chain, product, takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.copied_overlay import is_copy_of_any, is_marked_as_personal
 from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.trust import is_trusted
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
     error,
-    short_path,
     warning,
 )
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.git import git_root
+from hatch_skill_overlay.disk.git import git_root, is_ignored, is_tracked
 from hatch_skill_overlay.disk.paths import lies_in
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import FOR_ALL, MISNAMED_OVERLAY, OVERLAY_FILE, OWN_FILES
 from hatch_skill_overlay.document.text import read_text
-from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
+from hatch_skill_overlay.overlay.header import NO_HEADER
+from hatch_skill_overlay.overlay.layers import BOTH, Layer, LayerChoice
 from hatch_skill_overlay.overlay.parse import Overlay, parse_overlay
 from hatch_skill_overlay.overlay.precedence import by_rank
+
+_AGENT_FOLDERS = tuple(dict.fromkeys(name.partition("/")[0] for name in PROJECT_FOLDERS))
 
 
 def workspace_folders(root: Path, home: Home) -> tuple[Path, ...]:
@@ -42,6 +46,15 @@ def workspace_folders(root: Path, home: Home) -> tuple[Path, ...]:
     return tuple(folders)
 
 
+class _Candidate(NamedTuple):
+    """A path at which an overlay would count."""
+
+    path: Path
+    workspace: Path | None
+    level: int = 0
+    """How many workspaces are nearer."""
+
+
 @dataclass(frozen=True)
 class Lookup:
     """The folders in which one run looks for overlays."""
@@ -51,26 +64,25 @@ class Lookup:
     home: Home
     within: Callable[[Path], bool] | None = field(default=None, repr=False)
     """For a root that may be a stranger's: whether an overlay below it is its own to read."""
+    looks_above: bool = True
+    """Whether the search goes on above the workspaces, in the folders that the user trusts."""
+    is_release: bool = False
+    """Whether the root is an unpacked sdist, which holds only the team's overlays."""
 
-    def candidates(self, layer: Layer, names: Sequence[str], beside: Path | None) -> list[Path]:
-        """Every path at which a skill's overlay would count, the winning one first.
+    def candidates(self, scope: Layer, names: Sequence[str], beside: Path | None) -> list[Path]:
+        """Every path in the home folder or in the workspaces at which an overlay would count.
 
-        `names` are the skill's overlay folder names, and `beside` is its source folder.
+        The nearest comes first. `names` are the skill's overlay folder names, and `beside` is its
+        own folder.
         """
-        return self._candidates(layer, names, beside, lambda _: True)
+        return [each.path for each in self._candidates(scope, names, beside, lambda _: True, ())]
 
-    def _candidates(
-        self, layer: Layer, names: Sequence[str], beside: Path | None, keep: Callable[[Path], bool]
-    ) -> list[Path]:
+    def place_for_new(self, layer: Layer, name: str) -> Path | None:
+        """Where a new overlay goes: out of every installer's reach, or into the workspace."""
         if layer is Layer.PERSONAL:
-            return list(_paths_in(list(filter(keep, self._personal_folders)), names))
-        by_workspace = [list(filter(keep, folders)) for folders in self._workspace_folders]
-        paths = list(_paths_in(by_workspace[0], names)) if by_workspace else []
-        if beside and not self.is_personal(beside / OVERLAY_FILE):
-            paths.append(beside / OVERLAY_FILE)
-        for folders in by_workspace[1:]:
-            paths += _paths_in(folders, names)
-        return list(dict.fromkeys(paths))
+            return self.home.safe_overlays / name / OVERLAY_FILE
+        paths = self.candidates(layer, [name], None)
+        return next((path for path in paths if not reader.link_target(path.parent)), None)
 
     def find(
         self,
@@ -78,90 +90,166 @@ class Lookup:
         names: Sequence[str],
         beside: Path | None = None,
         called: Collection[str] = (),
+        scopes: LayerChoice = BOTH,
     ) -> tuple[list[Overlay], list[Diagnostic]]:
-        """A skill's overlays, the weakest first.
+        """A skill's overlays that are of these `layers` and lie in these `scopes`, weakest first.
 
         With the names that the skill is `called`, those for all skills count too.
         """
-        overlays: dict[Path, Overlay] = {}
+        overlays: dict[Path, list[Overlay]] = {}
         diagnostics: list[Diagnostic] = []
         # Of the many agents' folders, few are there.
         is_there = cache(reader.is_dir)
+        has_personal = Layer.PERSONAL in layers
+        above = self.folders_above() if has_personal and Layer.WORKSPACE in scopes else []
+        above = [folder for folder in above if is_trusted(folder, self.home)]
         searches = [([FOR_ALL], None)] if called else []
-        for layer, (own, folder) in product(sorted(layers), [*searches, (names, beside)]):
-            candidates = self._candidates(layer, own, folder, is_there)
-            candidates = [path for path in candidates if reader.lexists(path.parent)]
-            paths = _existing(candidates)
-            if not paths:
-                diagnostics += (each for path in candidates for each in _near_misses(path.parent))
-                continue
-            diagnostics += (self._shadowed(path, paths[0], layer) for path in paths[1:])
-            try:
-                overlay = self.read(paths[0], layer)
-                if layer is Layer.WORKSPACE and self._is_copied(overlay, own, folder):
-                    diagnostics.append(_copied_warning(overlay.path))
-                elif overlay.is_for(called):
-                    # One file that is reached both ways is the workspace's, which comes last.
-                    overlays[real_path(overlay.path)] = overlay
-            except SkillOverlayError as problem:
-                diagnostics += problem.diagnostics
-        return by_rank(overlays.values()), diagnostics
+        scopes = scopes if has_personal else scopes & layers
+        for scope, (own, folder) in product(sorted(scopes), [*searches, (names, beside)]):
+            candidates = self._candidates(scope, own, folder, is_there, above)
+            present = [each for each in candidates if reader.lexists(each.path.parent)]
+            for number, place in reversed(list(enumerate(present))):
+                if not is_overlay_at(place.path):
+                    diagnostics += _near_misses(place.path.parent)
+                    continue
+                try:
+                    found = self._overlays_at(place, layers, is_above=place.workspace in above)
+                except SkillOverlayError as problem:
+                    diagnostics += problem.diagnostics
+                    continue
+                if any(self._is_copied(each, own, folder) for each in found):
+                    diagnostics.append(_copied_warning(place.path))
+                    continue
+                nearness = (-place.level, own != [FOR_ALL], -number)
+                # One file that is reached in several ways counts once, at the nearest.
+                overlays[real_path(place.path)] = [
+                    replace(each, nearness=nearness) for each in found if each.is_for(called)
+                ]
+        return by_rank(chain.from_iterable(overlays.values())), diagnostics
 
-    def read(self, path: Path, layer: Layer) -> Overlay:
+    def read(self, path: Path, layer: Layer, workspace: Path | None = None) -> Overlay:
         """The overlay with its files. Either may be missing."""
+        # Also an overlay that git ignores may have come with a download.
+        bound = workspace or (self.root if layer is Layer.WORKSPACE else None)
 
         def may_read(each: Path) -> bool:
-            return layer is not Layer.WORKSPACE or self._lies_in_workspace(each)
+            return bound is None or self._lies_in_workspace(each, bound)
 
         if not may_read(path):
             message = "this workspace overlay is a link to a file outside the workspace"
             hint = "Copy the text into the workspace, or make it a personal overlay."
             raise SkillOverlayError(error("overlay.outside", message, path, hint=hint))
         if not reader.is_dir(folder := path.with_name(OWN_FILES)):
-            return parse_overlay(read_text(path), layer, path)
+            return replace(parse_overlay(read_text(path), layer, path), workspace=workspace)
         from hatch_skill_overlay.context.own_files import read_own_files
 
         overlay = parse_overlay(read_text(path) if reader.lexists(path) else "", layer, path)
         files, found = read_own_files(folder, may_read, layer is Layer.WORKSPACE)
-        return replace(overlay, files=files, diagnostics=(*overlay.diagnostics, *found))
+        diagnostics = (*overlay.diagnostics, *found)
+        return replace(overlay, files=files, diagnostics=diagnostics, workspace=workspace)
 
-    def all_overlays(self, layer: Layer) -> list[Path]:
-        """Each overlay in the layer's folders, whatever skill it is for."""
-        by_workspace = (
-            [self._personal_folders] if layer is Layer.PERSONAL else self._workspace_folders
-        )
-        folders = (
-            folder for folders in by_workspace for folder in folders if reader.is_dir(folder)
-        )
-        return _existing([p for each in folders for p in _paths_in([each], reader.names_in(each))])
+    def all_overlays(self, scope: Layer) -> list[Path]:
+        """Each overlay in the home folder or in the workspaces, whatever skill it is for."""
+        if scope is Layer.PERSONAL:
+            return overlays_in(self._personal_folders)
+        return overlays_in(each / name for each in self.workspaces for name in PROJECT_FOLDERS)
+
+    def folders_above(self) -> list[Path]:
+        """The folders above the repository, short of the home folder, that hold an agent's."""
+        if not self.looks_above:
+            return []
+        own = {*self.workspaces, *self._repository_folders}
+        return [
+            folder
+            for folder in self._parents_below_home
+            if folder not in own and any(reader.is_dir(folder / name) for name in _AGENT_FOLDERS)
+        ]
+
+    def is_private(self, path: Path) -> bool:
+        """Whether a workspace's overlay, or one of its files, is not shared by the repository."""
+        if self.is_release:
+            return False
+        return is_ignored(path, self.root) or (not is_tracked(path) and self._is_seen_at_home(path))
 
     def is_personal(self, path: Path) -> bool:
         """Whether the file lies where personal overlays are looked for."""
         return real_path(path.parent).parent in self._real_personal_folders
 
+    def _candidates(
+        self,
+        scope: Layer,
+        names: Sequence[str],
+        beside: Path | None,
+        keep: Callable[[Path], bool],
+        above: Sequence[Path],
+    ) -> list[_Candidate]:
+        if scope is Layer.PERSONAL:
+            paths = _paths_in(list(filter(keep, self._personal_folders)), names)
+            return [_Candidate(path, None) for path in paths]
+        found: dict[Path, _Candidate] = {}
+        for level, workspace in enumerate([*(self.workspaces or [None]), *above]):
+            folders = [workspace / name for name in PROJECT_FOLDERS] if workspace else []
+            own = list(_paths_in(list(filter(keep, folders)), names))
+            if beside and level == 0 and not self.is_personal(beside / OVERLAY_FILE):
+                own.append(beside / OVERLAY_FILE)
+            for path in own:
+                found.setdefault(path, _Candidate(path, workspace or self.root, level))
+        return list(found.values())
+
+    def _overlays_at(self, place: _Candidate, layers: LayerChoice, is_above: bool) -> list[Overlay]:
+        """The overlay, if it is of these layers.
+
+        Files of a team's overlay that the repository does not share make a personal one beside it.
+        """
+        path, workspace = place.path, place.workspace
+        has_text = reader.lexists(path)
+        is_personal = workspace is None or is_above or (has_text and self.is_private(path))
+        if is_personal and Layer.PERSONAL not in layers:
+            return []
+        overlay = self.read(path, Layer.PERSONAL if is_personal else Layer.WORKSPACE, workspace)
+        parts = [overlay]
+        if not is_personal and (mine := [f for f in overlay.files if self.is_private(f.path)]):
+            shared = tuple(file for file in overlay.files if file not in mine)
+            header = NO_HEADER._replace(skills=overlay.header.skills)
+            own = Overlay(Layer.PERSONAL, path, (), (), (), header, tuple(mine), "", workspace)
+            parts = [replace(overlay, files=shared), own] if has_text or shared else [own]
+        return [each for each in parts if each.layer in layers]
+
+    def _is_seen_at_home(self, path: Path) -> bool:
+        """Whether a personal folder, or a link in one, leads to this overlay or file of one."""
+        overlay = _overlay_of(path).with_name(OVERLAY_FILE)
+        for folder in filter(reader.is_dir, self._personal_folders):
+            links = (name for name, entry in reader.entries_in(folder).items() if entry.is_link)
+            seen = _paths_in([folder], [overlay.parent.name, *links])
+            if real_path(overlay) in map(real_path, seen):
+                return True
+        return False
+
     def _is_copied(self, overlay: Overlay, names: Sequence[str], beside: Path | None) -> bool:
-        """Whether this workspace overlay is a personal one, in a copy of its skill's folder."""
+        """Whether this team's overlay is a personal one, in a copy of its skill's folder."""
+        if overlay.layer is not Layer.WORKSPACE:
+            return False
         personal = _paths_in(self._personal_folders, names)
         is_copy = overlay.path.parent == beside and is_copy_of_any(overlay.path, personal)
         return is_copy or is_marked_as_personal(overlay)
 
-    def _lies_in_workspace(self, path: Path) -> bool:
+    def _lies_in_workspace(self, path: Path, workspace: Path) -> bool:
         if self.within and path.is_relative_to(self.root) and not self.within(path):
             return False
         real = real_path(path)
-        bounds = [real_path(folder) for folder in (self.root, *self.workspaces)]
+        bounds = [real_path(folder) for folder in (self.root, workspace, *self.workspaces)]
         return any(lies_in(real, each) for each in bounds) and not self.is_personal(
             _overlay_of(real)
         )
 
-    def _shadowed(self, path: Path, winner: Path, layer: Layer) -> Diagnostic:
-        message = f"this {layer} overlay is not used: {short_path(winner, self.root)} comes first"
-        hint = "Move its text into that file, and delete this one."
-        return warning("overlay.shadowed", message, path, hint=hint)
+    @cached_property
+    def _repository_folders(self) -> tuple[Path, ...]:
+        return workspace_folders(self.root, self.home)
 
     @cached_property
-    def _workspace_folders(self) -> list[list[Path]]:
-        return [[each / name for name in PROJECT_FOLDERS] for each in self.workspaces]
+    def _parents_below_home(self) -> list[Path]:
+        home = real_path(self.home.path)
+        return list(takewhile(lambda f: not home.is_relative_to(real_path(f)), self.root.parents))
 
     @cached_property
     def _personal_folders(self) -> tuple[Path, ...]:
@@ -211,10 +299,10 @@ def is_overlay_at(path: Path) -> bool:
     return reader.lexists(path) or reader.is_dir(path.with_name(OWN_FILES))
 
 
-def _existing(paths: Sequence[Path]) -> list[Path]:
-    """The paths that exist, each file once however many links lead to it."""
+def overlays_in(folders: Iterable[Path]) -> list[Path]:
+    """The overlays in these skills folders, each file once however many links lead to it."""
     found: dict[Path, Path] = {}
-    for path in paths:
-        if is_overlay_at(path):
+    for folder in filter(reader.is_dir, folders):
+        for path in filter(is_overlay_at, _paths_in([folder], reader.names_in(folder))):
             found.setdefault(real_path(path), path)
     return list(found.values())

@@ -18,6 +18,7 @@ from hatch_skill_overlay.context.settings import (
     merge_tables,
     read_toml,
 )
+from hatch_skill_overlay.context.trust import is_trusted
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.overlay.layers import LayerChoice
@@ -33,6 +34,10 @@ class Places:
     diagnostics: tuple[Diagnostic, ...] = ()
     personal: Settings = field(default_factory=Settings)
     """The person's own settings, which hold wherever they are."""
+    assumes_trust: bool = False
+    """Whether the command trusts these workspaces, as `apply` does, or shows what that would do."""
+    is_unasked: bool = False
+    """Whether a hook runs, and not a command that the user gave."""
 
     @property
     def home(self) -> Home:
@@ -75,6 +80,9 @@ class Places:
     @cached_property
     def _lookup_for_home(self) -> Lookup:
         return Lookup(self.project.root, self.workspaces, self.home)
+
+    def trusts(self, workspace: Path) -> bool:
+        return self.assumes_trust or is_trusted(workspace, self.home)
 
 
 def places_around(here: Path, *tables: Table) -> Places:

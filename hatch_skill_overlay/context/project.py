@@ -59,6 +59,8 @@ from hatch_skill_overlay.document.text import decode
 from hatch_skill_overlay.document.upload import UPLOAD, UPLOAD_KEYS
 
 _PACKAGE_SKILLS = ("*/.agents/skills", "src/*/.agents/skills")
+CARRIED_WORKSPACES = ".skill-overlay/workspaces"
+"""Where an sdist has the overlays from above its project, in a numbered folder for each level."""
 _OWN_TABLE = "tool.skill-overlay"
 _VERSION_LINE = re.compile(r"""^(?:__version__|VERSION)\b[^=\n]*= *['"]v?(.+?)['"]""", re.MULTILINE)
 
@@ -199,7 +201,9 @@ class Project:
     def lookup(self) -> Lookup:
         within = self.bounds.contains if self.is_foreign else None
         if self.from_sdist:
-            return Lookup(self.root, (self.root,), self.home)
+            folders = reader.subfolders(self.root / CARRIED_WORKSPACES)
+            workspaces = (self.root, *sorted(folders, key=lambda each: each.name.zfill(4)))
+            return Lookup(self.root, workspaces, self.home, looks_above=False, is_release=True)
         if self.settings.workspace is None:
             return Lookup(self.root, workspace_folders(self.root, self.home), self.home, within)
         folder = absolute_path(self.settings.workspace, self.root)
@@ -209,7 +213,7 @@ class Project:
             message = "the home folder is never a workspace"
             hint = "Its overlays are the personal ones. Name another folder."
         else:
-            return Lookup(self.root, (folder,), self.home, within)
+            return Lookup(self.root, (folder,), self.home, within, looks_above=False)
         raise SkillOverlayError(error("settings.invalid", message, folder, hint=hint))
 
     @property

@@ -57,6 +57,7 @@ text.command text.invisible text.missing-file text.past-cut
 upload.rejected
 wrap.input wrap.installed wrap.intent wrap.lapsed wrap.limits-dropped wrap.narrowed wrap.outdated
   wrap.unbounded wrap.ungranted wrap.unpinned wrap.unverified wrap.widened
+workspace.trusted
 yaml.invalid yaml.too-large
 """
 

@@ -12,7 +12,7 @@ HOOK_ARGUMENTS = ["apply", "--hook"]
 USE_HOOK_ARGUMENTS = ["show", "--hook"]
 
 _ENDS_OF_FOLDER_VARIABLES = ("HOME", "USERPROFILE", "_CONFIG_DIR", "_CACHE_DIR", "_PROJECT_DIR")
-_OWN_AND_PYTHON_VARIABLES = ("SKILL_OVERLAY_", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV")
+_STARTS_OF_VARIABLES = ("SKILL_OVERLAY_", "GIT_CONFIG", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEF")
 
 
 def offer_repeat(reads: Reads, out: str, err: str) -> None:
@@ -40,7 +40,7 @@ def deciding_variables() -> list[tuple[str, str]]:
     return sorted(
         (name, value)
         for name, value in os.environ.items()
-        if name.startswith(_OWN_AND_PYTHON_VARIABLES) or name.endswith(_ENDS_OF_FOLDER_VARIABLES)
+        if name.startswith(_STARTS_OF_VARIABLES) or name.endswith(_ENDS_OF_FOLDER_VARIABLES)
     )
 
 

@@ -8,16 +8,11 @@ from hatchling.builders.config import BuilderConfig
 from hatchling.builders.plugin.interface import BuilderInterface
 from hatchling.plugin.manager import PluginManager
 
+from hatch_skill_overlay.context.audience import Audience
 from hatch_skill_overlay.hatch.config import project_of
-from hatch_skill_overlay.hatch.report import (
-    aborting_on_error,
-    report_rendering,
-    report_shipping,
-    report_warnings,
-)
+from hatch_skill_overlay.hatch.report import aborting_on_error, report_rendering, report_warnings
 from hatch_skill_overlay.hatch.zips import remove_zips, write_zips
-from hatch_skill_overlay.sources.personal.tracked import tracked_warnings
-from hatch_skill_overlay.sources.project.rendering import Audience, Placement, render_project
+from hatch_skill_overlay.sources.project.rendering import Placement, render_project
 from hatch_skill_overlay.targets.shipping import upload_warnings
 
 
@@ -30,15 +25,12 @@ class SkillBuilder(BuilderInterface[BuilderConfig, PluginManager]):
     def build_standard(self, directory: str, **build_data: Any) -> str:
         with aborting_on_error(self.config):
             rendering = render_project(
-                project_of(self.config), Audience.PERSON, form=Placement.SEPARATE, target="skill"
+                project_of(self.config), Audience.OTHERS, form=Placement.SEPARATE, target="skill"
             )
             report_rendering(self.config, rendering)
-            report_shipping(self.config, rendering)
             report_warnings(self.config, rendering.project, upload_warnings(rendering))
             *others, last = write_zips(self.config, rendering, Path(directory).absolute())
-            if rendering.holds_personal_text:
-                tracked = tracked_warnings([*others, last], last.parent)
-                report_warnings(self.config, rendering.project, tracked)
+
         # Hatch takes one path, and prints that one itself.
         for path in others:
             shown = path.relative_to(self.root) if path.is_relative_to(self.root) else path

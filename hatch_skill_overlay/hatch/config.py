@@ -20,12 +20,13 @@ _WITHOUT_HOOK = {
 }
 
 
-def project_of(config: BuilderConfig) -> Project:
+def project_of(config: BuilderConfig, is_for_archive: bool = True) -> Project:
     """The project, with the settings of Hatch's tables.
 
     Every target starts from the wheel's settings, so that all hold the same skills.
     """
-    tables = [_hook_table(config, target) for target in (None, "wheel", config.plugin_name)]
+    targets = (None, "wheel", config.plugin_name) if is_for_archive else (None, "wheel")
+    tables = [_hook_table(config, target) for target in targets]
     version = config.builder.metadata.version
     return load_project(Path(config.root), *filter(None, tables), version=version)
 
@@ -43,6 +44,11 @@ def missing_hook_warnings(config: BuilderConfig) -> list[Diagnostic]:
         for target, message in _WITHOUT_HOOK.items()
         if not _hook_table(config, target)
     ]
+
+
+def runs_as_command() -> bool:
+    """Whether `hatch build` or `hatchling build` runs, and no front end such as pip."""
+    return "hatchling.cli.build" in sys.modules
 
 
 def runs_hooks_only() -> bool:

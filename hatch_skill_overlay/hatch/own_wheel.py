@@ -21,12 +21,13 @@ class OwnSkillsHook(BuildHookInterface):  # type: ignore[type-arg]
             return
         sys.path.insert(0, self.root)
         try:
+            from hatch_skill_overlay.context.audience import Audience
             from hatch_skill_overlay.context.project import load_project
-            from hatch_skill_overlay.sources.project.rendering import Audience, render_project
+            from hatch_skill_overlay.sources.project.rendering import render_project
         finally:
             sys.path.remove(self.root)
         rendering = render_project(
-            load_project(Path(self.root)), Audience.SHARED, layers=frozenset()
+            load_project(Path(self.root)), Audience.OTHERS, layers=frozenset()
         )
         if rendering.failed:
             self.app.abort("\n".join(map(str, rendering.diagnostics)))

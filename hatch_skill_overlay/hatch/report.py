@@ -7,7 +7,8 @@ from pathlib import Path
 from hatchling.builders.config import BuilderConfig
 
 from hatch_skill_overlay.context.project import Project
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, os_error
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, os_error, short_path
+from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.sources.project.rendering import Rendering
 from hatch_skill_overlay.targets.shipping import shipping_remarks
 
@@ -33,11 +34,23 @@ def report_rendering(config: BuilderConfig, rendering: Rendering) -> None:
     is_sdist = config.plugin_name == "sdist"
     found = (each for each in rendering.diagnostics if not is_sdist or _is_about_omission(each))
     report_warnings(config, rendering.project, found)
-    _say_once(config, config.builder.app.display_info, rendering.notices())
-
-
-def report_shipping(config: BuilderConfig, rendering: Rendering) -> None:
     report_warnings(config, rendering.project, shipping_remarks(rendering))
+    report_lines(config, [*rendering.notices(), _audience_line(config, rendering)])
+
+
+def _audience_line(config: BuilderConfig, rendering: Rendering) -> str:
+    """Say who the archive is for, and name each workspace overlay that is in it."""
+    root = rendering.project.root
+    names = [short_path(path, root) for path in rendering.overlay_paths(Layer.WORKSPACE)]
+    team = f"the workspace's {', '.join(names)}" if names else "no workspace overlay"
+    archive = "each zip" if config.plugin_name == "skill" else f"the {config.plugin_name}"
+    if rendering.holds_personal_text:
+        return f"Private, so keep it to yourself: {archive} has your personal text, and {team}."
+    return f"For others: {archive} has {team}, and no personal text."
+
+
+def report_lines(config: BuilderConfig, lines: list[str]) -> None:
+    _say_once(config, config.builder.app.display_info, lines)
 
 
 def report_warnings(

@@ -8,11 +8,10 @@ from tempfile import TemporaryDirectory
 from hatchling.builders.config import BuilderConfig
 from hatchling.builders.plugin.interface import IncludedFile
 
-from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
-from hatch_skill_overlay.context.project import Project
+from hatch_skill_overlay.context.project import CARRIED_WORKSPACES, Project
 from hatch_skill_overlay.context.search.plugins import manifests_around
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.document.names import FOR_ALL, OVERLAY_FILE, OWN_FILES
+from hatch_skill_overlay.document.names import OWN_FILES
 from hatch_skill_overlay.hatch.private import (
     is_personal_archive,
     screened_files,
@@ -83,12 +82,9 @@ def _overlays(rendering: Rendering) -> dict[Path, Path]:
 
 
 def _overlay_place(project: Project, skill: BuiltSkill, overlay: Overlay) -> Path:
-    """Where an overlay goes in the sdist.
-
-    That is its own place if a build from the sdist looks there, or else Claude Code's folder.
-    """
-    names, path = [FOR_ALL] if overlay.is_for_all else skill.overlay_names, overlay.path
-    folders = (project.root / folder for folder in PROJECT_FOLDERS)
-    if path.parent in (skill.folder, *(each / name for each in folders for name in names)):
-        return path.relative_to(project.root)
-    return Path(".claude", "skills", names[0], OVERLAY_FILE)
+    """Where an overlay goes in the sdist, so that a build from that gives it the same rank."""
+    if overlay.path.parent == skill.folder or overlay.workspace is None:
+        return overlay.path.relative_to(project.root)
+    level = project.lookup.workspaces.index(overlay.workspace)
+    top = Path(CARRIED_WORKSPACES, str(level)) if level else Path()
+    return top / overlay.path.relative_to(overlay.workspace)

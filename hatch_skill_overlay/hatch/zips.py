@@ -10,6 +10,7 @@ from pathlib import Path
 from hatchling.builders.config import BuilderConfig
 from hatchling.builders.utils import get_reproducible_timestamp, normalize_file_permissions
 
+from hatch_skill_overlay.context.audience import plan_ignoring
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.plan import Change, Plan
@@ -35,6 +36,8 @@ def write_zips(config: BuilderConfig, rendering: Rendering, folder: Path) -> lis
         raise SkillOverlayError(
             *(error("hatch.foreign-zip", message, path, hint=hint) for path in foreign)
         )
+    if rendering.holds_personal_text:
+        commit(plan_ignoring(zips))
     changes = [Change.to(path, data) for path, data in zips.items()]
     commit(Plan.of([*changes, *_removals(config, folder, keep=zips)]))
     return list(zips)

@@ -34,7 +34,6 @@ _TROUBLES = {
     "overlay.section-changed": "upstream changed a section that you replace or remove in",
     "overlay.widens": "a layer now allows more tools or sets hooks in",
     "overlay.file-clash": "a file of yours is left out of",
-    "output.tracked": "git tracks your personal text in",
     "edit.hidden": "an overlay hides an edit in",
     "edit.bypassed": "the unedited file is still named for",
     "text.missing-file": "your text names a missing file in",
@@ -82,7 +81,8 @@ def _heal(skill: InstalledSkill, session: Session, arrivals: Arrivals) -> SkillO
     plan, is_trusted = session.plan(skill), session.trusts(skill)
     waits = session.waits_for_trust(plan)
     unhealed = loaded_from(plan) if is_trusted and plan.needs_writing and skill.is_hooked else None
-    plan = apply_plan(plan, session.safe) if is_trusted else plan
+    if is_trusted and (plan.needs_writing or not (skill.workspace and plan.overlays.beside)):
+        plan = apply_plan(plan, session.safe)
     is_passing = any(each.id in (*SAID_ONCE, *_TRANSIENT_IDS) for each in plan.diagnostics)
     is_settled = not (plan.was_written or unhealed or is_passing)
     troubles = [

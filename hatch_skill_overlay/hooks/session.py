@@ -9,10 +9,8 @@ from pathlib import Path
 from hatch_skill_overlay.context.agents import CLAUDE
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.hooks.memory import BARE, Handover, Loaded
 from hatch_skill_overlay.overlay.pointer import attached_paths
-from hatch_skill_overlay.records.trust import trusted_workspaces
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.overlays import find_overlays
 from hatch_skill_overlay.sources.installed.reach import Readers
@@ -23,12 +21,11 @@ from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 class Session:
     def __init__(self, here: Path) -> None:
-        self.places = places_seen_from(here)
-        self._trusted = trusted_workspaces(self.places.home)
-        self.safe = trusted_part(self.places, self._trusted)
+        self.places = replace(places_seen_from(here), is_unasked=True)
+        self.safe = trusted_part(self.places)
 
     def trusts(self, skill: InstalledSkill) -> bool:
-        return not skill.workspace or real_path(skill.workspace) in self._trusted
+        return not skill.workspace or skill.workspace in self.safe.workspaces
 
     def plan(self, skill: InstalledSkill) -> SkillPlan:
         return plan_skill(skill, self.safe if self.trusts(skill) else self.places)
@@ -37,12 +34,12 @@ class Session:
         """Whether an untrusted workspace has changes for the skill that the agent does not get."""
         skill = plan.skill
         if not self.trusts(skill):
-            return plan.needs_writing
+            return plan.needs_writing or any(each.workspace for each in plan.overlays.beside)
         if skill.workspace or self.safe.workspaces == self.places.workspaces:
             return False
-        if find_overlays(skill, self.places).beside in ([], plan.overlays.beside):
+        if find_overlays(skill, self.places).beside in ((), plan.overlays.beside):
             return False
-        trusting = plan_skill(skill, self.places)
+        trusting = plan_skill(skill, replace(self.places, assumes_trust=True))
         has_more = trusting.overlays.beside != plan.overlays.beside
         return has_more and (skill.is_hooked or trusting.needs_writing)
 
@@ -80,10 +77,10 @@ class Session:
             return None
         from hatch_skill_overlay.targets.agent import handover
 
-        if is_withheld := is_waiting and not self.trusts(plan.skill):
-            # All that waits may be the pointer to an overlay of your own.
-            is_waiting = bool(plan.overlays.within or plan.edits)
-            plan = replace(plan, overlays=replace(plan.overlays, inside=None, inside_for_all=None))
+        if is_withheld := not self.trusts(plan.skill):
+            # A download may also bring an overlay that git ignores.
+            own = tuple(each for each in plan.overlays.beside if each.workspace is None)
+            plan = replace(plan, overlays=replace(plan.overlays, within=(), beside=own))
         loaded = loaded_from(plan)
         return Handover(
             file=str(plan.skill.file),

@@ -21,7 +21,7 @@ from hatch_skill_overlay.installing.outdated import outdated_packages
 from hatch_skill_overlay.overlay.following import found_nowhere
 from hatch_skill_overlay.pins.workspace import examine_workspace
 from hatch_skill_overlay.targets.agent.arrival import Arrivals
-from hatch_skill_overlay.targets.agent.recovery import recover
+from hatch_skill_overlay.targets.agent.recovery import recover, trust
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.pins.lint import Governed
@@ -46,6 +46,7 @@ class StartResult:
 def apply_at_start(here: Path) -> StartResult:
     with Reads() as reads:
         session = Session(here)
+    trust([], session.places)  # This binds trust of format 1 to its repositories.
     installed = recover(session.safe, session.places)
     arrivals = Arrivals(installed, session.safe)
     outcomes = dict(zip(installed, heal_skills(here, session, reads, arrivals), strict=True))

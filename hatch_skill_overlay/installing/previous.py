@@ -20,12 +20,12 @@ from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.plan import Change
+from hatch_skill_overlay.disk.versions import parse_stored
 from hatch_skill_overlay.document.text import digest
 from hatch_skill_overlay.installing.wanted import Wanted
 from hatch_skill_overlay.records.lockfile import Lock, LockEntry, read_lock
 from hatch_skill_overlay.records.receipt import read_receipt
 from hatch_skill_overlay.records.store import open_record
-from hatch_skill_overlay.records.versions import parse_stored
 from hatch_skill_overlay.sources.release import File, Release
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 from hatch_skill_overlay.context.overlay_lookup import Lookup
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, short_path, unique
+from hatch_skill_overlay.context.trust import trusted_paths
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    error,
+    note,
+    short_path,
+    unique,
+)
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.plan import Change, Plan
@@ -28,11 +37,10 @@ from hatch_skill_overlay.lessons.items import as_entry, gap_between, is_written
 from hatch_skill_overlay.lessons.library import Member
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
 from hatch_skill_overlay.overlay.parse import Overlay, fold, parse_overlay
-from hatch_skill_overlay.records.trust import trusted_workspaces
 from hatch_skill_overlay.sources.installed.overlays import existing_overlay, safest_place
 from hatch_skill_overlay.targets.agent.apply import apply_plan
 from hatch_skill_overlay.targets.agent.plan import plan_skill
-from hatch_skill_overlay.targets.agent.recovery import recover, writing
+from hatch_skill_overlay.targets.agent.recovery import recover, trust, writing
 
 
 def refuse_secrets(text: str, where: str) -> None:
@@ -76,17 +84,27 @@ def amend(
         for plan in (plan_skill(skill, places) for skill in member.installed):
             if plan.overlays.to_restore is not None:
                 apply_plan(plan, places)
-        change = plan_amendment(member, lesson, layer, places)
+        change, said = plan_amendment(member, lesson, layer, places), list[Diagnostic]()
         if change.needs_writing:
             real = _write_target(change.path, member, layer, places)
             if layer is Layer.WORKSPACE or _is_in_workspace(real, places):
                 refuse_secrets(lesson, "a file in the workspace")
             commit(Plan.of([replace(change, path=real)]))
+        if layer is Layer.WORKSPACE:
+            said += _share_with_agents(change.path, places)
         # Also with nothing to add: a run that was killed may have got no further than this.
         plans = [apply_plan(plan_skill(skill, places), places) for skill in member.installed]
     found = parse_overlay(decode(change.new or b""), layer, change.path).diagnostics
-    kept = places.without_ignored(found)
+    kept = places.without_ignored([*found, *said])
     return change, unique([*(each for plan in plans for each in plan.diagnostics), *kept])
+
+
+def _share_with_agents(overlay: Path, places: Places) -> Iterator[Diagnostic]:
+    """Trust the workspace of the overlay, and say if the team does not get it."""
+    yield from trust([each for each in overlay.parents if each in places.workspaces][:1], places)
+    if places.project.lookup.is_private(overlay):
+        message = "git ignores this overlay, so it is yours alone and your team does not get it"
+        yield note("overlay.git-ignored", message, overlay)
 
 
 def _require_known_formats(member: Member, layer: Layer, places: Places) -> None:
@@ -97,7 +115,7 @@ def _require_known_formats(member: Member, layer: Layer, places: Places) -> None
         raise SkillOverlayError(*newer)
     if any(skill.workspace or layer is Layer.WORKSPACE for skill in member.installed):
         # Applying it will add the workspace to this list, so it must be one that we can read.
-        trusted_workspaces(places.home)
+        trusted_paths(places.home)
 
 
 def _existing_overlay_path(member: Member, layer: Layer, places: Places) -> Path | None:
@@ -114,8 +132,9 @@ def _new_place(member: Member, layer: Layer, places: Places) -> Path:
     if member.installed:
         return safest_place(member.installed[0], places, layer)
     lookup = Lookup(places.project.root, places.workspaces, places.home)
-    first, *others = lookup.candidates(layer, _overlay_names(member)[:1], None)
-    return others[-1] if link_target(first.parent) else first
+    path = lookup.place_for_new(layer, _overlay_names(member)[0])
+    assert path is not None
+    return path
 
 
 def _overlay_names(member: Member) -> list[str]:

@@ -144,12 +144,12 @@ def _has_changes(skill: InstalledSkill) -> bool:
 
 
 def _from_source(source: SkillSource, project: Project, problems: list[Diagnostic]) -> Member:
-    from hatch_skill_overlay.sources.project.rendering import Audience, choose_layers
+    from hatch_skill_overlay.context.audience import Audience, choose_layers
     from hatch_skill_overlay.sources.project.skills import name_of
     from hatch_skill_overlay.sources.template.renderer import Renderer
 
     renderer = Renderer(project, project.settings.host)
-    name, layers = name_of(source, renderer), choose_layers(project, Audience.PERSON, None)
+    name, layers = name_of(source, renderer), choose_layers(project, Audience.YOU, None)
     names, called = source.overlay_names(name), source.answers_to(name)
     overlays, found = project.lookup.find(layers, names, source.folder, called)
     base = written = _read_leniently(source.file)

@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from hatch_skill_overlay.context.audience import is_shared_from_home
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, note
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, note, warning
 from hatch_skill_overlay.disk.plan import Change
-from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.lessons.advice import Advice, Adviser, open_adviser, tidy
 from hatch_skill_overlay.lessons.amend import amend, plan_amendment, refuse_secrets
@@ -28,7 +28,6 @@ from hatch_skill_overlay.lessons.lesson import (
 from hatch_skill_overlay.lessons.library import Member, load_library
 from hatch_skill_overlay.lessons.naming import suggest_description
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.sources.personal.tracked import exposed_warnings
 
 
 @dataclass(frozen=True)
@@ -171,10 +170,13 @@ def record_lesson(lesson: Lesson, choice: str) -> Recorded:
         return Recorded("export", export(target, lesson.addition, folder, request.places))
     else:
         done = Recorded("amendment", *amend(target, lesson.addition, request.layer, request.places))
-    is_for_others = request.layer is Layer.WORKSPACE or (done.action == "new" and request.library)
-    exposed = exposed_warnings([] if is_for_others else [real_path(done.change.path)])
-    kept = request.places.without_ignored(exposed)
-    return done._replace(diagnostics=(*done.diagnostics, *kept))
+    is_own_skill = done.action == "new" and request.layer is Layer.PERSONAL and not request.library
+    if is_own_skill and is_shared_from_home(done.change.path, request.places.home):
+        message = "this new skill lies among files that git tracks"
+        hint = "Unless the repository is yours alone, let git ignore the skill's folder."
+        found = [warning("output.tracked", message, done.change.path, hint=hint)]
+        return done._replace(diagnostics=request.places.without_ignored(found))
+    return done
 
 
 def _create(lesson: Lesson) -> Change:

@@ -189,7 +189,7 @@ def layer_box(kind: str, place: str, content: str, document: Document, note: str
 def _overridden(override: Override, view: SkillView, document: Document) -> str:
     loser, stronger = override.loser, override.winner.overlay
     winner = view.paths.show(stronger.path, override.winner.section.line)
-    whose = "the workspace's" if stronger.layer is Layer.WORKSPACE else "your own"
+    whose = "the workspace's" if stronger.layer is Layer.WORKSPACE else "your nearer"
     fate = "which the agent is told to drop for" if view.attached else "replaced by"
     note = f"{loser.overlay.layer.capitalize()} text, {fate} {whose} <code>{escape(winner)}</code>"
     return layer_box(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from hatch_skill_overlay.context.audience import Audience, choose_layers
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.context.project import Project, find_root, load_project
 from hatch_skill_overlay.context.search.finder import skill_at
@@ -25,16 +26,10 @@ from hatch_skill_overlay.mkdocs.installed import installed_view
 from hatch_skill_overlay.mkdocs.memory import Memory
 from hatch_skill_overlay.mkdocs.reuse import remembered_rendering, remembered_survey, searched
 from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView, view_of, views_for_hosts
-from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.pins.search import wrapper_files
 from hatch_skill_overlay.sources.installed.sight import places_seen_from
 from hatch_skill_overlay.sources.personal.screen import Screen
-from hatch_skill_overlay.sources.project.rendering import (
-    Audience,
-    Rendering,
-    choose_layers,
-    render_project,
-)
+from hatch_skill_overlay.sources.project.rendering import Rendering, render_project
 from hatch_skill_overlay.sources.project.screening import screen_for
 from hatch_skill_overlay.targets.shipping import left_out_test, shipping_remarks
 
@@ -56,7 +51,6 @@ class Preview:
     """For a built site, in case skills lie among its own pages."""
     screen: Screen | None = None
     """For a built site: what its own pages have to go through."""
-    holds_personal_text: bool = False
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
@@ -86,7 +80,7 @@ def plan_preview(
         wants_installed, table = _wants_installed(table), replace(table, values=settings)
         project, places = load_project(root, table), places_seen_from(here, table)
         if not is_local:
-            layers = choose_layers(project, Audience.SHARED, None)
+            layers = choose_layers(project, Audience.PUBLIC)
             preview = replace(preview, screen=screen_for(project, layers, ()))
         has_skills = False
         if not (wants_installed and project.is_just_home):
@@ -111,10 +105,9 @@ def _with_skills(preview: Preview, project: Project, memory: Memory) -> Preview:
     is_local = preview.paths.is_local
     render: Callable[..., Rendering] = partial(remembered_rendering, project, memory)
     if not is_local:
-        render = partial(render_project, project, Audience.SHARED, target="site")
+        render = partial(render_project, project, Audience.PUBLIC, target="site")
     hosts = dict.fromkeys([project.settings.host, *project.settings.hosts])
     first, *_ = renderings = [render(host=host) for host in hosts]
-    layers = {o.layer for each in renderings for skill in each.skills for o in skill.overlays}
     remarks = (
         d
         for each in renderings
@@ -129,9 +122,6 @@ def _with_skills(preview: Preview, project: Project, memory: Memory) -> Preview:
         else tuple(dict.fromkeys(n for each in renderings for n in each.notices())),
         is_left_out=None if is_local else left_out_test(first),
         screen=first.screen,
-        # A page also shows the personal text that the workspace overrides.
-        holds_personal_text=any(each.has_personal_files for each in renderings)
-        or Layer.PERSONAL in layers,
     )
 
 
@@ -171,7 +161,7 @@ def _with_grants(preview: Preview, places: Places) -> Preview:
         sources = [skill_at(f) for f in dict.fromkeys(vendored) if real_path(f) not in shown]
         settings = replace(places.project.settings, hosts={})
         project = replace(places.project, settings=settings, links_may_leave=True)
-        rendering = render_project(project, Audience.PERSON, sources=sources)
+        rendering = render_project(project, Audience.YOU, sources=sources)
         views += (view_of(skill, rendering, preview.paths) for skill in rendering.skills)
 
     def with_own(view: SkillView) -> SkillView:

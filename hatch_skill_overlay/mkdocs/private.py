@@ -5,19 +5,15 @@ from __future__ import annotations
 from pathlib import Path
 
 from mkdocs.config.defaults import MkDocsConfig
-from mkdocs.structure.files import File, Files, InclusionLevel
+from mkdocs.structure.files import Files, InclusionLevel
 
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.mkdocs.preview import Preview
-from hatch_skill_overlay.sources.personal.marks import SITE_MARK
-from hatch_skill_overlay.sources.personal.tracked import tracked_warnings
 from hatch_skill_overlay.sources.project.installed import installed_notes, installed_test
-
-_MARK_TEXT = "This site holds personal text, so skill-overlay keeps it out of archives.\n"
 
 
 def screen_site(files: Files, config: MkDocsConfig, preview: Preview) -> list[Diagnostic]:
-    """Change `files` as the screen says, and mark a site that holds personal text even so."""
+    """Change `files` as the screen says."""
     if preview.screen is None:
         return []
     project = preview.screen.project
@@ -33,8 +29,4 @@ def screen_site(files: Files, config: MkDocsConfig, preview: Preview) -> list[Di
     for path in installed | found.left_out:
         files.remove(own[path])
     said = [*installed_notes(installed, project.root), *found.diagnostics]
-    if preview.holds_personal_text or found.holds_personal_text:
-        files.append(File.generated(config, SITE_MARK, content=_MARK_TEXT))
-        site = Path(config.site_dir)
-        said += tracked_warnings([site / preview.folder / "index.html"], site)
     return list(project.settings.without_ignored(said))

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
+from hatch_skill_overlay.context.audience import Audience, choose_layers
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.mkdocs.memory import Memory
 from hatch_skill_overlay.sources.installed.upstream import HandEdits
-from hatch_skill_overlay.sources.project.rendering import (
-    Audience,
-    Rendering,
-    choose_layers,
-    render_project,
-    require_skills,
-)
+from hatch_skill_overlay.sources.project.rendering import Rendering, render_project, require_skills
 from hatch_skill_overlay.targets.agent.plan import plan_skill
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 from hatch_skill_overlay.targets.agent.survey import Survey, plan_skills
@@ -41,13 +37,13 @@ def remembered_rendering(project: Project, memory: Memory, host: str) -> Renderi
     """What `render_project` gives. All that skills know of each other is worked out anew."""
     require_skills(project)
     own = searched(project, memory, host)
-    inputs = key_for(own, host, choose_layers(own, Audience.PERSON, None))
+    inputs = key_for(own, host, choose_layers(own, Audience.YOU, None))
     found = ((source, memory.find(("skill", host, source), inputs)) for source in own.skills)
     known = {source: skill for source, skill in found if skill}
     built = dict(known)
     # For a host that gets no skill at all, the project's own are passed, and left out there.
     sources = own.skills or project.skills
-    rendering = render_project(own, Audience.PERSON, host=host, sources=sources, built=built)
+    rendering = render_project(own, Audience.YOU, host=host, sources=sources, built=built)
     for source in built.keys() - known.keys():
         skill = built[source]
         memory.keep(("skill", host, source), inputs, skill, skill.file_reads, skill.overlay_reads)
@@ -61,4 +57,5 @@ def remembered_survey(places: Places, memory: Memory) -> Survey:
         plan = partial(plan_skill, skill, places, hand_edits=hand_edits)
         return memory.recall(("plan", skill.file), (skill, places), plan)
 
+    places = replace(places, assumes_trust=True)
     return plan_skills(places, (), HandEdits.REPORT, planner).checked()

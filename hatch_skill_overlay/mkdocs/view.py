@@ -256,7 +256,5 @@ def _to_create(skill: BuiltSkill, rendering: Rendering) -> Iterator[tuple[Layer,
     for layer in sorted(
         rendering.layers - {overlay.layer for overlay in skill.overlays if not overlay.is_for_all}
     ):
-        if candidates := rendering.project.lookup.candidates(
-            layer, skill.overlay_names, skill.folder
-        ):
-            yield layer, candidates[0]
+        if path := rendering.project.lookup.place_for_new(layer, skill.overlay_names[0]):
+            yield layer, path

@@ -12,7 +12,7 @@ from hatch_skill_overlay.document.text import line_end, split_lines, to_lf
 from hatch_skill_overlay.document.yaml_loader import ERRORS, load
 from hatch_skill_overlay.overlay.header import KeyChange
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Line, Span, split_spans
-from hatch_skill_overlay.overlay.parse import Overlay, Section
+from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.precedence import Effect, Override, Part, by_rank
 
 
@@ -73,7 +73,7 @@ class Rekeyed:
             self.effects.remove(effect)
             [lost] = (each for each in effect.overlay.header.keys if _is_cause(each, effect))
             self.overrides.append(
-                Override(_part(lost, effect.overlay), _part(change, overlay), True)
+                Override(_part(lost, effect.overlay), _part(change, overlay), "key")
             )
 
 
@@ -113,4 +113,4 @@ def _is_cause(change: KeyChange, effect: Effect) -> bool:
 
 
 def _part(change: KeyChange, overlay: Overlay) -> Part:
-    return Part(overlay, Section((), change.key, ((change.line, change.entry),), 0, None))
+    return Part.named(overlay, change.key, change.line, change.entry)

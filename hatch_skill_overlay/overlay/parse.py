@@ -87,15 +87,24 @@ class Overlay:
     header: Header = field(default=NO_HEADER, hash=False)
     files: tuple[OwnFile, ...] = ()
     text: str = ""
+    workspace: Path | None = None
+    """The workspace that it lies in. One that its repository does not share is personal."""
+    nearness: tuple[int, ...] = ()
+    """Its rank among the overlays of its scope."""
+
+    @property
+    def scope(self) -> Layer:
+        """Where it lies, which decides its rank. `layer` says whose it is."""
+        return Layer.WORKSPACE if self.workspace else self.layer
 
     @property
     def is_for_all(self) -> bool:
         return self.path.parent.name == FOR_ALL
 
     @property
-    def rank(self) -> tuple[bool, bool]:
+    def rank(self) -> tuple[int, ...]:
         """The higher wins."""
-        return self.layer is Layer.WORKSPACE, not self.is_for_all
+        return self.scope is Layer.WORKSPACE, *(self.nearness or (0, not self.is_for_all, 1))
 
     @property
     def anchors(self) -> list[Anchor]:

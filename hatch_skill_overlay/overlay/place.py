@@ -24,6 +24,7 @@ from hatch_skill_overlay.overlay.precedence import (
     Part,
     merge_overlays,
     outer_effects,
+    outer_overrides,
 )
 from hatch_skill_overlay.overlay.slot import SlottedText, blocks_of, prepare_base
 
@@ -76,7 +77,11 @@ def apply_overlays(
             (*merged.diagnostics, *keyed.diagnostics),
             (*keyed.effects, *merged.effects),
         )
-    merged = replace(merged, effects=(*merged.effects, *outer_effects(overlays)))
+    merged = replace(
+        merged,
+        overrides=(*merged.overrides, *outer_overrides(overlays)),
+        effects=(*merged.effects, *outer_effects(overlays)),
+    )
     is_personal = any(effect.overlay.layer is Layer.PERSONAL for effect in merged.effects)
     if is_personal and not comments.has_personal_mark(text):
         return merged.with_own_lines([comments.PERSONAL_MARK])

@@ -24,6 +24,7 @@ _WHERE = {
     "(~ is their home folder; where set, CLAUDE_CONFIG_DIR stands for ~/.claude, "
     "and SKILL_OVERLAY_HOME for ~/.skill-overlay).",
 }
+_ALSO_ABOVE = " Any other path starts at the workspace's root, or at a folder above that."
 _READ = "Read that file now unless it is attached."
 _READ_UNLESS_HOOKED = (
     "If a hook has handed them to you or told you to leave them, do not look for the file. "
@@ -60,7 +61,10 @@ def with_pointer(merged: Merged, pointer: Pointer | None) -> Merged:
     layer, paths, is_hooked, has_directives = pointer
     files = " or ".join(f"`{path}`" if is_hooked else f"@{path}" for path in paths)
     order = _READ_UNLESS_HOOKED if is_hooked else _READ
-    paragraph = f"Also follow {_WHERE[layer].format(files=files)} {order} {_RULES}"
+    where = _WHERE[layer].format(files=files)
+    if layer is Layer.PERSONAL and not all(path.startswith(("~", "$")) for path in paths):
+        where += _ALSO_ABOVE
+    paragraph = f"Also follow {where} {order} {_RULES}"
     return merged.with_own_lines(["", _BEGIN, paragraph + _MORE_RULES * has_directives, _END])
 
 

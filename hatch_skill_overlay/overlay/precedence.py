@@ -1,4 +1,4 @@
-"""Rank overlays: the workspace wins, and a skill's own wins over that for all skills."""
+"""Rank overlays: the nearer one wins, section by section, key by key and file by file."""
 
 from __future__ import annotations
 
@@ -17,6 +17,11 @@ class Part(NamedTuple):
     overlay: Overlay
     section: Section
 
+    @classmethod
+    def named(cls, overlay: Overlay, name: str, line: int | None, text: str) -> Part:
+        """The part that stands for a key, a variable or a file."""
+        return cls(overlay, Section((), name, ((line or 1, text),), 0, None))
+
     def place(self, relative_to: Path | None) -> str:
         return f"{short_path(self.overlay.path, relative_to)}:{self.section.line}"
 
@@ -24,14 +29,14 @@ class Part(NamedTuple):
 class Override(NamedTuple):
     loser: Part
     winner: Part
-    is_key: bool = False
-    """Whether the parts are keys of the frontmatter, and not sections."""
+    noun: str = "section"
+    """What the two parts are: `section`, `key`, `variable` or `file`."""
 
     @property
     def what(self) -> str:
         section = self.loser.section
-        if self.is_key:
-            return f"key '{section.title}'"
+        if self.noun != "section":
+            return f"{self.noun} '{section.title}'"
         if section.anchor and section.anchor.side == "remove":
             return f"removal of '{section.title}'"
         return f"section '{section.title}'" if section.title else "opening text"
@@ -81,6 +86,20 @@ def outer_effects(overlays: Iterable[Overlay]) -> Iterator[Effect]:
         yield Effect(overlay, None, "adds", "file", name)
 
 
+def outer_overrides(overlays: Iterable[Overlay]) -> Iterator[Override]:
+    """The variables and files that give way to another of the same name."""
+    last: dict[tuple[str, str], tuple[Part, object]] = {}
+    for overlay in by_rank(overlays):
+        line = overlay.header.variables_line
+        own = [("variable", name, line, v) for name, v in overlay.header.variables.items()]
+        own += (("file", file.name, None, file.data) for file in overlay.files)
+        for noun, name, line, value in own:
+            part = Part.named(overlay, name, line, name if noun == "file" else f"{name}: {value}")
+            if (weaker := last.get((noun, name))) and weaker[1] != value:
+                yield Override(weaker[0], part, noun)
+            last[noun, name] = part, value
+
+
 def merge_overlays(overlays: Iterable[Overlay]) -> tuple[list[Part], list[Override]]:
     """The sections that the agent reads, the weakest first, and those that it does not."""
     kept: list[Part] = []
@@ -90,8 +109,9 @@ def merge_overlays(overlays: Iterable[Overlay]) -> tuple[list[Part], list[Overri
         winners = {part.section.key: part for part in reversed(own)}
         weaker, kept = kept, []
         for other, run in groupby(weaker, lambda part: part.overlay):
-            # What is said to all skills and what is said to one is not the same opening.
-            keys = winners.keys() - ({()} if other.is_for_all != overlay.is_for_all else set())
+            # Text without a heading gives way only to the workspace's, in an overlay of its kind.
+            is_rival = other.is_for_all == overlay.is_for_all and other.scope is not overlay.scope
+            keys = winners.keys() - (set() if is_rival else {()})
             parts = list(run)
             overrides += (
                 Override(part, winners[part.section.key])

@@ -16,8 +16,8 @@ from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.plan import Change, LinkChange
 from hatch_skill_overlay.disk.reader import bytes_in, link_target
+from hatch_skill_overlay.disk.versions import parse_stored
 from hatch_skill_overlay.document.text import digest
-from hatch_skill_overlay.records.versions import parse_stored
 
 VERSION = 1
 FOLDER = "."

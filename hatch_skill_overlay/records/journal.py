@@ -22,7 +22,7 @@ from hatch_skill_overlay.disk.commit import (
 from hatch_skill_overlay.disk.lock import locked
 from hatch_skill_overlay.disk.plan import Change, Plan, Stage
 from hatch_skill_overlay.disk.reader import read_bytes
-from hatch_skill_overlay.records.versions import parse_stored
+from hatch_skill_overlay.disk.versions import parse_stored
 
 VERSION = 1
 

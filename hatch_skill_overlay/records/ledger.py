@@ -16,9 +16,9 @@ from urllib.parse import quote, unquote
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.disk.paths import stays_inside
+from hatch_skill_overlay.disk.versions import require_known_format
 from hatch_skill_overlay.document.comments import PREFIX
 from hatch_skill_overlay.document.text import to_lf
-from hatch_skill_overlay.records.versions import require_known_format
 
 VERSION = 2
 FIRST_SEEN, SEEN_AGAIN, REPLACES = "first seen", "same text", "replaces "

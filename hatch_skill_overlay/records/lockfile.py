@@ -16,11 +16,11 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import is_safe
 from hatch_skill_overlay.disk.plan import Change
+from hatch_skill_overlay.disk.versions import require_known_format
 from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT
 from hatch_skill_overlay.document.text import encoded_like, read_text, to_lf
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records.store import require_real
-from hatch_skill_overlay.records.versions import require_known_format
 
 LOCK_NAME = "skill-overlay.lock"
 VERSION = 1

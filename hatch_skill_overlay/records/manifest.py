@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import bytes_in
+from hatch_skill_overlay.disk.versions import parse_stored
 from hatch_skill_overlay.document.names import MANIFEST
 from hatch_skill_overlay.document.text import digest
-from hatch_skill_overlay.records.versions import parse_stored
 
 VERSION = 1
 

@@ -12,9 +12,9 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import is_safe
 from hatch_skill_overlay.disk.reader import read_bytes
+from hatch_skill_overlay.disk.versions import parse_stored
 from hatch_skill_overlay.document.text import digest
 from hatch_skill_overlay.records.installers import INSTALL_RECORD, is_upstreams
-from hatch_skill_overlay.records.versions import parse_stored
 
 FORMAT = 1
 

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
-from hatch_skill_overlay.disk.git import ask_git, ignored_paths
+from hatch_skill_overlay.disk.git import git_root, is_ignored, tracks_files_in
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
 from hatch_skill_overlay.disk.reader import content_of
-from hatch_skill_overlay.document.names import OVERLAY_FILE
 from hatch_skill_overlay.document.text import is_utf8_data
 from hatch_skill_overlay.records.journal import FileKind, SetupChange
 from hatch_skill_overlay.records.store import LEDGER, WORKSPACE_STORE
@@ -30,10 +29,10 @@ def propose_lines(project: Project, builds: bool) -> tuple[SetupChange, ...]:
         for folder in folders
         if root in folder.parents
         and not any(source.is_relative_to(folder) for source in project.sources)
-        and not _is_committed(folder)
+        and not tracks_files_in(folder)
     }
     examples[f"*{TEMPORARY_SUFFIX}"] = root / f".any{TEMPORARY_SUFFIX}"
-    ignored = ignored_paths(examples.values())
+    ignored = [path for path in examples.values() if git_root(root) and is_ignored(path)]
 
     def add(text: str) -> str:
         present = {line.strip().strip("/") for line in text.split("\n")}
@@ -45,14 +44,6 @@ def propose_lines(project: Project, builds: bool) -> tuple[SetupChange, ...]:
         return appended(text, "\n".join([_HEADING, *lines, ""])) if lines else text
 
     return propose_rewrite(FileKind.GITIGNORE, root / ".gitignore", add)
-
-
-def _is_committed(folder: Path) -> bool:
-    """Whether git tracks files in the folder.
-
-    Such a folder is the project's own, whatever its name, and new files belong in git too.
-    """
-    return folder.is_dir() and bool(ask_git(folder, "ls-files"))
 
 
 def without_lines(text: str, before: str, after: str, path: Path) -> str:
@@ -68,16 +59,9 @@ def without_lines(text: str, before: str, after: str, path: Path) -> str:
 
 
 def kept_from_the_team(root: Path) -> Iterator[Diagnostic]:
-    """A warning for each kind of shared file that git ignores.
-
-    We undo no rule of the user's: it may be all that keeps a private text private.
-    """
-    examples = {
-        root / ".claude" / "skills" / "any" / OVERLAY_FILE: "workspace overlays",
-        root / WORKSPACE_STORE / "any" / LEDGER: f"the edits in {WORKSPACE_STORE}/",
-    }
-    for path in ignored_paths(examples):
-        message = f"git ignores {examples[path]}, so your team will not get them"
+    """A warning if git ignores the workspace's store. We undo no rule of the user's."""
+    if is_ignored(path := root / WORKSPACE_STORE / "any" / LEDGER):
+        message = f"git ignores the edits in {WORKSPACE_STORE}/, so your team will not get them"
         name = path.relative_to(root).as_posix()
         hint = f"To share them, narrow the rule that 'git check-ignore -v {name}' shows."
         yield warning("init.ignored", message, root / ".gitignore", hint=hint)

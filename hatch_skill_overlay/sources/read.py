@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from hatch_skill_overlay.context.audience import Audience, choose_layers
 from hatch_skill_overlay.context.bounds import BoundedFiles, Bounds
 from hatch_skill_overlay.context.overlay_lookup import Lookup
 from hatch_skill_overlay.context.project import Project, find_root, load_project
@@ -48,12 +49,7 @@ from hatch_skill_overlay.sources.personal.marks import (
     without_personal_blocks,
 )
 from hatch_skill_overlay.sources.personal.screen import Screen
-from hatch_skill_overlay.sources.project.rendering import (
-    Audience,
-    Placement,
-    choose_layers,
-    render_project,
-)
+from hatch_skill_overlay.sources.project.rendering import Placement, render_project
 from hatch_skill_overlay.sources.project.skills import BuiltSkill
 from hatch_skill_overlay.sources.project.ways_out import has_foreign_output
 from hatch_skill_overlay.sources.release import File, Offer, Release, own_name
@@ -230,14 +226,14 @@ def _render(
     host: str,
     user: Installer,
 ) -> Offer:
-    layers = choose_layers(project, Audience.SHARED, None) - {Layer.PERSONAL}
+    layers = choose_layers(project, Audience.OTHERS, None) - {Layer.PERSONAL}
     unknown = set(names) - {name for s in sources for name in s.answers_to(s.folder.name)}
     others = [each for each in project.elsewhere if each.name in unknown]
     sources = [*sources, *find_skills(others, project.selection).skills]
     render = partial(
         render_project,
         project,
-        Audience.SHARED,
+        Audience.OTHERS,
         host=host,
         form=Placement.SEPARATE,
         installer=user.overlays,

@@ -6,27 +6,27 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from hatch_skill_overlay.context.audience import Audience, choose_layers, shared_error
 from hatch_skill_overlay.context.project import Project
-from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, some_of, unique, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, note, some_of, unique, warning
+from hatch_skill_overlay.disk.git import shared_paths
 from hatch_skill_overlay.disk.memo import Memo
 from hatch_skill_overlay.disk.reads import Reads, unwatched
-from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.overlay.following import found_nowhere
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
 from hatch_skill_overlay.sources.project.names import skills_named
+from hatch_skill_overlay.sources.project.outputs import OutputFile
 from hatch_skill_overlay.sources.project.rendering import (
-    Audience,
     Placement,
     Rendering,
     Summary,
-    choose_layers,
     render_project,
     require_skills,
     screened,
 )
 from hatch_skill_overlay.sources.template.renderer import Renderer
 from hatch_skill_overlay.targets import reuse
-from hatch_skill_overlay.targets.out_folder import plan_out_folder
+from hatch_skill_overlay.targets.out_folder import plan_out_folder, shared_outputs
 from hatch_skill_overlay.targets.update import Update
 
 
@@ -47,6 +47,10 @@ class Build(NamedTuple):
     """`None` if a skill has an error: then nothing at all is written."""
 
     @property
+    def holds_personal_text(self) -> bool:
+        return any(each.holds_personal_text for each in self.summaries)
+
+    @property
     def names(self) -> list[str]:
         return list(dict.fromkeys(summary.name for summary in self.summaries))
 
@@ -55,9 +59,28 @@ class Build(NamedTuple):
 
 
 def plan_build(project: Project, request: BuildRequest) -> Build:
-    """Work out the skills, and how the output differs from them."""
+    """Work out the skills, and how the output differs from them.
+
+    The output folder is for you, unless git shares its files.
+    """
     if request.in_place:
         return _in_place(project, request)
+    layers = choose_layers(project, Audience.YOU, request.layers)
+    build = _into_folder(project, request._replace(layers=layers))
+    with unwatched():
+        shared = shared_outputs(build.update) if build.update and build.holds_personal_text else []
+    if not shared:
+        return build
+    layers = choose_layers(project, Audience.OTHERS, request.layers)
+    if Layer.PERSONAL in layers:
+        return build._replace(diagnostics=(shared_error(shared[0]),), update=None)
+    build = _into_folder(project, request._replace(layers=layers))
+    message = "git shares the files of this folder, so they are built without personal overlays"
+    said = project.settings.without_ignored([note("output.tracked", message, project.out)])
+    return build._replace(diagnostics=(*build.diagnostics, *said))
+
+
+def _into_folder(project: Project, request: BuildRequest) -> Build:
     hosts = list(dict.fromkeys(request.hosts or [project.settings.host]))
     # The cache knows single skills, which here are all that there is to the output.
     is_whole = not request.names and len(hosts) == 1 and project.settings.layout == "flat"
@@ -65,7 +88,7 @@ def plan_build(project: Project, request: BuildRequest) -> Build:
         return build
     names, layers = request.names, request.layers
     renderings = [
-        render_project(project, Audience.PERSON, host=host, names=names, layers=layers)
+        render_project(project, Audience.YOU, host=host, names=names, layers=layers)
         for host in hosts
     ]
     renderings = list(map(_screened_if_shared, renderings))
@@ -83,14 +106,14 @@ def _with_cache(project: Project, host: str, request: BuildRequest) -> Build | N
     require_skills(project)
     project = project.for_host(host)
     sources = project.skills
-    layers = choose_layers(project, Audience.PERSON, request.layers)
+    layers = choose_layers(project, Audience.YOU, request.layers)
     key = reuse.key_for(project, host, layers)
     memo = Memo(key)
     kept = reuse.unchanged_skills(memo, project, layers)
     with Reads():
         rendering = render_project(
             project,
-            Audience.PERSON,
+            Audience.YOU,
             host=host,
             layers=layers,
             sources=[source for source in sources if source not in kept],
@@ -114,7 +137,6 @@ def _with_cache(project: Project, host: str, request: BuildRequest) -> Build | N
         project,
         [rendering],
         left_alone={each.name for each in kept.values()}.__contains__,
-        holds_personal_text=any(each.holds_personal_text for each in summaries),
         force=request.force,
     )
     reuse.remember_skills(key, memo, rendering)
@@ -126,6 +148,11 @@ def _screened_if_shared(rendering: Rendering) -> Rendering:
     return rendering if Layer.PERSONAL in rendering.layers else screened(rendering)
 
 
+def _is_made(file: OutputFile) -> bool:
+    """Whether a build in place writes the file."""
+    return file.is_rendered or file.layer is not None
+
+
 def _unfitted_warnings(rendering: Rendering) -> Iterator[Diagnostic]:
     """Warn of what the host would change in files that a build in place never writes."""
     project, hint = rendering.project, "Build into a folder."
@@ -134,14 +161,13 @@ def _unfitted_warnings(rendering: Rendering) -> Iterator[Diagnostic]:
         message = f"in place, plain skills are not fitted to {rendering.host}: {some_of(plain)}"
         yield warning("host.in-place", message, hint=hint)
     for skill in rendering.skills:
-        kept = {file.path for file in skill.files if not (file.is_rendered or file.layer)}
+        kept = {file.path for file in skill.files if not _is_made(file)}
         if names := kept & {change.file for change in skill.host_changes}:
             message = f"in place, these are not fitted to {rendering.host}: {some_of(names)}"
             yield warning("host.in-place", message, skill.folder, hint=hint)
 
 
 def _in_place(project: Project, request: BuildRequest) -> Build:
-    from hatch_skill_overlay.sources.personal.tracked import exposed_warnings
     from hatch_skill_overlay.targets.in_place import plan_in_place
     from hatch_skill_overlay.targets.shipping import shipping_remarks
 
@@ -150,7 +176,7 @@ def _in_place(project: Project, request: BuildRequest) -> Build:
         sources = tuple(skills_named(request.names, sources, Renderer(project, host)))
     rendering = render_project(
         project,
-        Audience.SHARED,
+        Audience.OTHERS,
         host=host,
         layers=request.layers,
         sources=[source for source in sources if source.is_template],
@@ -163,8 +189,9 @@ def _in_place(project: Project, request: BuildRequest) -> Build:
     with unwatched():
         update = plan_in_place(rendering, whole=not request.names, force=request.force)
     remarks = (*remarks, *project.settings.without_ignored(_unfitted_warnings(rendering)))
-    exposed = exposed_warnings(skill.folder / SKILL_FILE for skill in rendering.personal_skills)
-    remarks = (*remarks, *project.settings.without_ignored(exposed))
+    files = (s.folder / f.path for s in rendering.personal_skills for f in s.files if _is_made(f))
+    if shared := shared_paths(files):
+        return build._replace(diagnostics=(shared_error(shared[0]),))
     return build._replace(diagnostics=unique([*build.diagnostics, *remarks]), update=update)
 
 

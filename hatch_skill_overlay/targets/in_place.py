@@ -14,10 +14,10 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import link_between, stays_inside
 from hatch_skill_overlay.disk.plan import Change
 from hatch_skill_overlay.disk.reader import read_bytes
+from hatch_skill_overlay.disk.versions import require_known_format
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.document.stamp import BUILT, VERSION, Stamp, add_stamp, split_stamp
 from hatch_skill_overlay.document.text import decode, text_digest, to_lf
-from hatch_skill_overlay.records.versions import require_known_format
 from hatch_skill_overlay.sources.project.rendering import Rendering
 from hatch_skill_overlay.sources.project.skills import BuiltSkill
 from hatch_skill_overlay.targets.update import IsOurs, Update, compare, unfinished_removals

@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
+from hatch_skill_overlay.context.audience import ignore_rule
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.context.search.finder import find_skills
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.git import git_root, ignored_paths
+from hatch_skill_overlay.disk.git import git_root, is_tracked, shared_paths, tracks_files_in
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, link_between
 from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
-from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.names import MANIFEST
 from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
 from hatch_skill_overlay.document.text import decode, digest, text_digest
-from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records.manifest import ManifestEntry, manifest_data, read_manifest
 from hatch_skill_overlay.sources.project.outputs import OutputFile
 from hatch_skill_overlay.sources.project.rendering import Rendering
@@ -36,13 +33,11 @@ def plan_out_folder(
     renderings: Sequence[Rendering],
     *,
     left_alone: Callable[[str], bool] | None = None,
-    holds_personal_text: bool = False,
     force: bool = False,
 ) -> Update:
     """The update that brings the output folder into line with `renderings`, one for each host.
 
-    The files of skills that are `left_alone` are no orphans. `holds_personal_text` speaks for those
-    skills.
+    The files of skills that are `left_alone` are no orphans.
     """
     out = project.out
     _require_apart(project)
@@ -65,11 +60,6 @@ def plan_out_folder(
                 changes.append(change)
                 if change.is_hand_edited and not force:
                     entries[name] = entry
-    holds_personal_text |= any(rendering.holds_personal_text for rendering in renderings)
-    if holds_personal_text and not owns_gitignore(out):
-        problems += _not_ignored_warning(project, [out / name for name in entries])
-    if holds_personal_text and changes and git_root(real_path(out)):
-        problems += _tracked_warnings(out, changes)
     first, last = unfinished_removals(out, written.keys() - entries.keys()), list[Change]()
     if owns_gitignore(out):
         rules = _ignore_rules(out, entries, written) if entries else None
@@ -81,7 +71,17 @@ def plan_out_folder(
         manifest = manifest_data(entries) if entries else None
         last += compare(out / MANIFEST, manifest, None, lambda _: True)
     kept = project.settings.without_ignored(problems)
-    return Update(project.root, out, tuple(changes), tuple(first), tuple(last), kept, force)
+    paths = tuple(out / name for name in entries)
+    return Update(project.root, out, tuple(changes), tuple(first), tuple(last), kept, force, paths)
+
+
+def shared_outputs(update: Update) -> list[Path]:
+    """The files of an output folder that git tracks, or would add in spite of our `.gitignore`."""
+    if git_root(real_path(update.folder)) is None:
+        return []
+    if not owns_gitignore(update.folder):
+        return shared_paths(update.outputs)
+    return list(filter(is_tracked, update.outputs)) if tracks_files_in(update.folder) else []
 
 
 def is_as_recorded(out: Path, skills: Collection[str], digests: Mapping[str, str]) -> bool:
@@ -181,22 +181,6 @@ def _link_error(link: Path) -> Diagnostic:
     return error("output.link", message, link, hint="Remove the link, or name another folder.")
 
 
-def _not_ignored_warning(project: Project, paths: Sequence[Path]) -> Iterator[Diagnostic]:
-    unsafe = git_root(project.out) and len(ignored_paths(paths)) < len(paths)
-    if unsafe:
-        message = "the built skills hold personal text, and this file does not keep them out of git"
-        hint = "Ignore them here, or build with '--overlays workspace'."
-        yield warning("output.not-ignored", message, project.out / ".gitignore", hint=hint)
-
-
-def _tracked_warnings(out: Path, changes: Sequence[Change]) -> Iterator[Diagnostic]:
-    from hatch_skill_overlay.sources.personal.tracked import tracked_warnings
-
-    marks = (comments.begin(Layer.PERSONAL).encode(), comments.PERSONAL_MARK.encode())
-    personal = (each.path for each in changes if any(mark in (each.new or b"") for mark in marks))
-    return tracked_warnings(personal, out)
-
-
 def owns_gitignore(out: Path) -> bool:
     path = out / ".gitignore"
     return not reader.exists(path) or read_bytes(path).startswith(_IGNORE_HEADER)
@@ -209,8 +193,7 @@ def _ignore_rules(out: Path, names: Collection[str], earlier: Collection[str]) -
     is_shared = any(map(out.match, PROJECT_FOLDERS))
     if not is_shared and all(name in own or name in earlier for name in _files_below(out)):
         return _IGNORE_HEADER + b"*\n"
-    patterns = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) for name in sorted(own))
-    return _IGNORE_HEADER + b"".join(b"/" + os.fsencode(each) + b"\n" for each in patterns)
+    return _IGNORE_HEADER + b"".join(map(ignore_rule, sorted(own)))
 
 
 def _files_below(folder: Path, prefix: str = "") -> Iterator[str]:

@@ -17,6 +17,7 @@ from hatch_skill_overlay.context.search.skill_source import SkillSource
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import recall, remember
+from hatch_skill_overlay.disk.last_run import deciding_variables
 from hatch_skill_overlay.disk.memo import Memo
 from hatch_skill_overlay.disk.paths import link_between
 from hatch_skill_overlay.disk.reader import read_bytes
@@ -38,13 +39,22 @@ def key_for(project: Project, host: str, layers: LayerChoice) -> object:
     facts = (project.name, project.version, settings, sorted(project.settings.ignore))
     folders = (project.root, project.sources, project.lookup, project.bounds)
     unwanted = None if Layer.PERSONAL in layers else _digest_of_personal_text(project)
-    return __file__, folders, facts, host, sorted(layers), os.getcwd(), unwanted
+    return (
+        __file__,
+        folders,
+        facts,
+        host,
+        sorted(layers),
+        os.getcwd(),
+        deciding_variables(),
+        unwanted,
+    )
 
 
 def _digest_of_personal_text(project: Project) -> str:
     from hatch_skill_overlay.sources.personal.excerpts import personal_excerpts
 
-    return digest(ascii(personal_excerpts(project.home)).encode())
+    return digest(ascii(personal_excerpts(project.lookup)).encode())
 
 
 def unchanged_skills(

@@ -8,11 +8,9 @@ from pathlib import Path
 from hatch_skill_overlay.context.search.contents import is_secret
 from hatch_skill_overlay.context.search.finder import find_skills
 from hatch_skill_overlay.context.search.selection import Selection
-from hatch_skill_overlay.diagnostics import Diagnostic, note, short_path, some_of, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, note, short_path, some_of
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.git import ignored_paths
 from hatch_skill_overlay.document.upload import check_upload
-from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.sources.project.outputs import at_source_lines
 from hatch_skill_overlay.sources.project.rendering import Rendering
 
@@ -20,26 +18,7 @@ from hatch_skill_overlay.sources.project.rendering import Rendering
 def shipping_remarks(rendering: Rendering) -> list[Diagnostic]:
     """Say which text goes into the finished skills although its file looks private."""
     partials = [path for skill in rendering.skills for path in skill.partials]
-    found = [*_ignored_overlay_warnings(rendering), *needed_notes(rendering, partials)]
-    return list(rendering.project.settings.without_ignored(found))
-
-
-def _ignored_overlay_warnings(rendering: Rendering) -> list[Diagnostic]:
-    """Warn of each workspace overlay that ships although git ignores it."""
-    if rendering.project.from_sdist:
-        return []
-    paths: list[Path] = [
-        path
-        for skill in rendering.skills
-        for overlay in skill.overlays
-        if overlay.layer is Layer.WORKSPACE and (overlay.text.strip() or overlay.files)
-        for path in (overlay.path, *(file.path for file in overlay.files))
-    ]
-    message = "git ignores this workspace overlay, yet its text goes into what you ship"
-    hint = "Commit it if it is the team's. If it is yours alone, make it a personal overlay."
-    return [
-        warning("overlay.git-ignored", message, path, hint=hint) for path in ignored_paths(paths)
-    ]
+    return list(rendering.project.settings.without_ignored(needed_notes(rendering, partials)))
 
 
 def upload_warnings(rendering: Rendering) -> Iterator[Diagnostic]:

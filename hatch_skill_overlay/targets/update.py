@@ -41,6 +41,8 @@ class Update:
     """Bookkeeping, which is no output: the ignore file comes before it, and the manifest after."""
     problems: tuple[Diagnostic, ...] = ()
     force: bool = False
+    outputs: tuple[Path, ...] = ()
+    """Every file that an output folder is to hold, changed or not."""
     is_stamped: bool = False
     """Whether each `SKILL.md` is the record of its skill's other files, and so follows them."""
 

@@ -11,10 +11,9 @@ from hatch_skill_overlay.context.search.selection import Selection, setting_line
 from hatch_skill_overlay.context.settings import PYPROJECT, read_toml, table_at
 from hatch_skill_overlay.diagnostics import Diagnostic, note, some_of
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.git import git_root, ignored_below
-from hatch_skill_overlay.disk.patterns import compile_patterns, name_from_root, pattern_for, verdict
-from hatch_skill_overlay.disk.reader import bytes_in
-from hatch_skill_overlay.document.text import decode
+from hatch_skill_overlay.disk.git import git_root, ignored_below, is_ignored_by_files, is_pattern
+from hatch_skill_overlay.disk.patterns import name_from_root, pattern_for, verdict
+from hatch_skill_overlay.disk.reader import real_path
 
 Target = Literal["wheel", "sdist", "skill", "site"]
 
@@ -66,7 +65,7 @@ class Publication:
         )
 
     def _git_ignores(self, path: Path) -> bool:
-        root = self.selection.root
+        root, path = real_path(self.selection.root), real_path(path.parent) / path.name
         top = git_root(path.parent)
         if top and top not in self._ignored:
             ignored = ignored_below(top)
@@ -74,7 +73,7 @@ class Publication:
             is_outsider = ignored and not ignored.isdisjoint([root, *root.parents])
             self._ignored[top] = None if is_outsider else ignored
         if top is None or (ignored := self._ignored[top]) is None:
-            return _ignored_by_files(path, root)
+            return is_ignored_by_files(path, root)
         return path in ignored or not ignored.isdisjoint(path.parents)
 
 
@@ -91,7 +90,7 @@ def publication_of(selection: Selection, target: Target, from_sdist: bool) -> Pu
     def listed(key: str, *more: Mapping[str, Any]) -> tuple[str, ...]:
         values = (table.get(key) for table in (*tables, *more))
         patterns = (str(each) for v in values if isinstance(v, list | dict) for each in v)
-        return tuple(filter(_is_pattern, patterns))
+        return tuple(filter(is_pattern, patterns))
 
     # An sdist has git's rules behind it, and no longer knows which files git tracked.
     heeds_git = not (from_sdist or own.get("ignore-vcs"))
@@ -113,26 +112,3 @@ def _build_table(root: Path) -> Mapping[str, Any]:
         if reader.is_file(path) and (table := table_at(read_toml(path), label, path)):
             values = dict(table.values)
     return values
-
-
-def _ignored_by_files(path: Path, root: Path) -> bool:
-    """Whether the nearest `.gitignore` that speaks of the path ignores it.
-
-    This serves where there is no git to ask.
-    """
-    for folder in path.parents:
-        if not folder.is_relative_to(root):
-            break
-        lines = decode(bytes_in(folder / ".gitignore"), errors="replace").splitlines()
-        patterns = tuple(filter(_is_pattern, lines))
-        if patterns and (answer := verdict(patterns, path, folder)) is not None:
-            return answer
-    return False
-
-
-def _is_pattern(line: str) -> bool:
-    try:
-        compile_patterns((line,))
-    except ValueError:
-        return False
-    return True

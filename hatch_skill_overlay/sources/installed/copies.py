@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,10 +26,10 @@ def track_for_all(overlay: Overlay | None, record: Record) -> None:
         record.add(LedgerEntry(Event.FOR_ALL, file=name, what="taken out of the skill"))
 
 
-def track_files(overlay: Overlay | None, is_for_all: bool, record: Record) -> None:
-    """Keep a copy of each of the overlay's files that is new, and note those that are gone."""
+def track_files(overlays: Iterable[Overlay], is_for_all: bool, record: Record) -> None:
+    """Keep a copy of each of the overlays' files that is new, and note those that are gone."""
     start, known = _start_of_names(is_for_all), record.ledger.files
-    files = {start + file.name: file for file in overlay.files} if overlay else {}
+    files = {start + file.name: file for overlay in overlays for file in overlay.files}
     for name, file in files.items():
         last = known.get(name)
         # Git keeps only the executable bit, so the others may differ from clone to clone.

@@ -11,6 +11,7 @@ from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
+from hatch_skill_overlay.disk.versions import require_known_format
 from hatch_skill_overlay.document.comments import begin, has_personal_mark
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.stamp import APPLIED, VERSION, Stamp, add_stamp, split_stamp
@@ -21,7 +22,6 @@ from hatch_skill_overlay.records.installer_links import Links, is_linked, target
 from hatch_skill_overlay.records.installers import INSTALL_RECORD
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import Record
-from hatch_skill_overlay.records.versions import require_known_format
 from hatch_skill_overlay.records.written import content_id
 from hatch_skill_overlay.sources.installed.conflicts import without_stamp_conflict
 from hatch_skill_overlay.sources.personal.marks import marked_error

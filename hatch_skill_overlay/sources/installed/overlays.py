@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.compose import Layers
-from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
+from hatch_skill_overlay.context.agents import CLAUDE
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.overlay_lookup import is_overlay_at
 from hatch_skill_overlay.context.places import Places
@@ -17,9 +19,11 @@ from hatch_skill_overlay.diagnostics import (
     SkillOverlayError,
     has_errors,
     short_path,
+    unique,
     warning,
 )
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.reader import link_target, real_path
 from hatch_skill_overlay.document.names import OVERLAY_FILE, OWN_FILES, SKILL_FILE
 from hatch_skill_overlay.document.text import decode, to_lf
@@ -27,7 +31,7 @@ from hatch_skill_overlay.overlay.following import AnchorSearch
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
 from hatch_skill_overlay.overlay.parse import Overlay, parse_overlay
 from hatch_skill_overlay.overlay.pointer import Pointer
-from hatch_skill_overlay.overlay.precedence import variables_of
+from hatch_skill_overlay.overlay.precedence import by_rank, variables_of
 from hatch_skill_overlay.overlay.slot import blocks_of
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.receipt import digest_of_variables
@@ -46,12 +50,12 @@ _ONLY_IN_THE_FILE = ("overlay.argument", "text.command", "overlay.own-comment", 
 class Overlays:
     """The overlays of one installed skill, and the problems met in finding them."""
 
-    inside: Overlay | None = None
-    """That of the skill's own scope, which goes into the file."""
-    attached: Overlay | None = None
-    """The other scope's, which the agent gets by hook or pointer."""
-    inside_for_all: Overlay | None = None
-    attached_for_all: Overlay | None = None
+    within: tuple[Overlay, ...] = ()
+    """Those that go into the file, the weakest first."""
+    beside: tuple[Overlay, ...] = ()
+    """Those that the file may not hold, and that the agent gets by hook or pointer."""
+    folder: Path | None = None
+    """The skill's own."""
     to_restore: bytes | None = None
     """The content of `inside`, if an installer took that with its files."""
     outdated: bytes | None = None
@@ -60,17 +64,24 @@ class Overlays:
     is_unreadable: bool = False
 
     @property
-    def within(self) -> list[Overlay]:
-        """Those that go into the file, the weakest first."""
-        return [each for each in (self.inside_for_all, self.inside) if each]
+    def inside(self) -> Overlay | None:
+        """The overlay that the store copies: that in the skill's folder, or else the nearest."""
+        own = [each for each in reversed(self.within) if not each.is_for_all]
+        at_risk = (e for e in own if self.folder and real_path(e.path.parent) == self.folder)
+        return next(chain(at_risk, own), None)
 
     @property
-    def beside(self) -> list[Overlay]:
-        return [each for each in (self.attached_for_all, self.attached) if each]
+    def attached(self) -> Overlay | None:
+        return next((each for each in reversed(self.beside) if not each.is_for_all), None)
 
     @property
     def every(self) -> list[Overlay]:
         return [*self.within, *self.beside]
+
+    def with_inside(self, overlay: Overlay | None) -> Overlays:
+        """The overlays, with this in the place of the one in the skill's folder."""
+        others = (e for e in self.within if real_path(e.path.parent) != self.folder)
+        return replace(self, within=tuple(by_rank([*others, *filter(None, [overlay])])))
 
 
 def other_scope(skill: InstalledSkill) -> Layer:
@@ -106,44 +117,51 @@ def layers_of(
 
 def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
     lookup, names, called = places.lookup_for(skill.workspace), skill.overlay_names, skill.called
-    # One project's setting must not change a file that serves every workspace.
-    layers = places.layers if skill.workspace else places.layers | {Layer.PERSONAL}
-    inside, problems = lookup.find(layers & {skill.scope}, names, called=called)
-    attached, other_problems = lookup.find(layers - {skill.scope}, names, called=called)
-    own = skill.folder / OVERLAY_FILE
-    has_none = not (has_errors(problems) or any(not each.is_for_all for each in inside))
-    if has_none and skill.scope in layers and _is_unsought(own, skill):
-        try:
-            inside.append(lookup.read(own, skill.scope))
-        except SkillOverlayError as problem:
-            problems += problem.diagnostics
-    if attached:
-        inside_paths = {real_path(each.path) for each in inside}
-        attached = [each for each in attached if real_path(each.path) not in inside_paths]
-    problems += (d for each in inside for d in each.diagnostics if d.is_error or _is_idle(each))
-    other_problems += (found for each in attached for found in _of_attached(each, skill))
-    within = {each.is_for_all: each for each in inside if not _is_idle(each)}
-    beside = {each.is_for_all: each for each in attached if each.has_instructions}
+    if skill.workspace:
+        found, problems = lookup.find(places.layers, names, skill.folder, called)
+        inside = [each for each in found if each.layer is Layer.WORKSPACE]
+        attached = [each for each in found if each.layer is Layer.PERSONAL]
+        is_unreadable = has_errors(each for each in problems if not _is_at_home(each, skill))
+    else:
+        # One project's setting must not change a file that serves every workspace.
+        inside, problems = lookup.find(BOTH, names, None, called, frozenset({Layer.PERSONAL}))
+        seen = {real_path(each.path) for each in inside}
+        if is_overlay_at(own := skill.folder / OVERLAY_FILE) and real_path(own) not in seen:
+            try:
+                inside.append(lookup.read(own, Layer.PERSONAL))
+            except SkillOverlayError as problem:
+                problems += problem.diagnostics
+        is_unreadable = has_errors(problems)
+        found, more = lookup.find(places.layers, names, None, called, frozenset({Layer.WORKSPACE}))
+        attached = [each for each in found if real_path(each.path) not in seen]
+        problems += more
+    faults = [d for each in inside for d in each.diagnostics if d.is_error or _is_idle(each)]
+    faults_beside = (found for each in attached for found in _of_attached(each, skill))
     return Overlays(
-        within.get(False),
-        beside.get(False),
-        within.get(True),
-        beside.get(True),
-        diagnostics=(*problems, *_of_variables(inside, skill), *other_problems),
-        is_unreadable=has_errors(problems),
+        tuple(each for each in inside if not _is_idle(each)),
+        tuple(each for each in attached if each.has_instructions),
+        real_path(skill.folder),
+        diagnostics=unique([*problems, *faults, *_of_variables(inside, skill), *faults_beside]),
+        is_unreadable=is_unreadable or has_errors(faults),
     )
 
 
+def _is_at_home(found: Diagnostic, skill: InstalledSkill) -> bool:
+    """Whether the problem lies outside the repository of a workspace's skill."""
+    top = skill.workspace and (git_root(skill.workspace) or skill.workspace)
+    return bool(found.path and top and not found.path.is_relative_to(top))
+
+
 def with_only_effective(found: Overlays, searches: Sequence[AnchorSearch]) -> Overlays:
-    """The overlays, less one for all skills that only removes what this skill does not have."""
+    """The overlays, less those for all skills that only remove what this skill does not have."""
     met = {each.path for each in searches if each.is_found}
 
-    def kept(overlay: Overlay | None) -> Overlay | None:
-        adds = overlay and (overlay.sections or overlay.files or overlay.header.keys)
-        return overlay if overlay and (adds or str(overlay.path) in met) else None
+    def has_effect(overlay: Overlay) -> bool:
+        adds = overlay.sections or overlay.files or overlay.header.keys
+        return bool(adds) or not overlay.is_for_all or str(overlay.path) in met
 
-    inside, attached = kept(found.inside_for_all), kept(found.attached_for_all)
-    return replace(found, inside_for_all=inside, attached_for_all=attached)
+    within, beside = (tuple(filter(has_effect, each)) for each in (found.within, found.beside))
+    return replace(found, within=within, beside=beside)
 
 
 def _is_idle(overlay: Overlay) -> bool:
@@ -157,10 +175,8 @@ def _of_attached(overlay: Overlay, skill: InstalledSkill) -> Iterator[Diagnostic
     header = overlay.header
     if header.keys or (header.variables and not overlay.is_for_all):
         where = "a workspace" if skill.workspace else "the home folder"
-        message = (
-            f"a {overlay.layer} overlay cannot set frontmatter or variables of a skill in {where}"
-        )
-        hint = f"Move them to a {skill.scope} overlay."
+        message = f"this overlay cannot set frontmatter or variables of a skill in {where}"
+        hint = f"Move them to an overlay {'that git shares' if skill.workspace else 'there'}."
         line = header.keys[0].line if header.keys else header.variables_line
         yield warning("overlay.undelivered", message, overlay.path, line, hint)
 
@@ -176,12 +192,6 @@ def _of_variables(overlays: Sequence[Overlay], skill: InstalledSkill) -> Iterato
         yield warning("overlay.undelivered", message, path, line, hint)
 
 
-def _is_unsought(own: Path, skill: InstalledSkill) -> bool:
-    """Whether an overlay lies in the skill's folder, where a search by name may not have looked."""
-    is_in_agents_folder = skill.workspace and skill.places[0].rpartition("/")[0] in PROJECT_FOLDERS
-    return not is_in_agents_folder and is_overlay_at(own)
-
-
 def track_overlay(
     found: Overlays, skill: InstalledSkill, places: Places, record: Record, was_reinstalled: bool
 ) -> Overlays:
@@ -193,10 +203,13 @@ def track_overlay(
     was_taken_away = (
         was_reinstalled and last and last.file == OVERLAY_FILE and not reader.lexists(path)
     )
-    if found.inside and not (was_taken_away and found.inside.path == path):
+    # The user may have moved it to a safer place.
+    kept = to_lf(decode((last and record.content_of(last)) or b""))
+    was_moved = any(to_lf(each.text) == kept for each in found.within if each.path != path)
+    if found.inside and (not was_taken_away or (kept and was_moved)):
         data, name = (
             reader.content_of(found.inside.path) or b"",
-            _name_in_ledger(found.inside.path, skill, places),
+            _name_in_ledger(found.inside, skill, places),
         )
         if last is None or last.file != name or not is_copy(record.content_of(last), data):
             record.keep_copy(LedgerEntry(Event.OVERLAY, file=name, what="copy kept"), data)
@@ -213,9 +226,10 @@ def track_overlay(
         record.add(LedgerEntry(Event.OVERLAY, last.id, "", last.file, what, "", last.snapshot))
         overlay = parse_overlay(decode(copy, path), skill.scope, path)
         # Files that are there are newer, or were restored by a run that was stopped.
-        files = (*kept_files(record, skill.folder), *(found.inside.files if found.inside else ()))
+        present = (file for each in found.within if each.path == path for file in each.files)
+        files = (*kept_files(record, skill.folder), *present)
         overlay = replace(overlay, files=tuple({file.name: file for file in files}.values()))
-        found = replace(found, inside=overlay, to_restore=copy)
+        found = replace(found, folder=real_path(skill.folder), to_restore=copy).with_inside(overlay)
         # Whatever its records say, this installer has just shown what it does.
         risks = _at_risk_warning(found, replace(skill, loses_overlay=True), places)
         return replace(found, diagnostics=(*found.diagnostics, *risks))
@@ -227,7 +241,15 @@ def track_overlay(
 def track_pointer(
     found: Overlays, skill: InstalledSkill, places: Places, record: Record, base: str
 ) -> None:
+    """Note each overlay that the skill's file has to point to.
+
+    A team's file gets no pointer that it can do without, and none from a hook.
+    """
+    if skill.workspace and (places.is_unasked or (skill.is_hooked and skill.hosts == (CLAUDE,))):
+        return
     for overlay in found.beside:
+        if overlay.workspace and not places.trusts(overlay.workspace):
+            continue
         name = pointer_path(overlay, places)
         cuts = any(anchor.cuts for anchor in overlay.anchors)
         does_more = overlay.is_for_all or overlay.files or cuts
@@ -251,8 +273,8 @@ def is_built_into(text: str, overlay: Overlay) -> bool:
 def pointer_path(overlay: Overlay, places: Places) -> str:
     """The overlay's path as it reads on anybody's machine."""
     home, folder = places.home, overlay.path.parent.parent
-    if overlay.layer is Layer.WORKSPACE:
-        usual = next(name for name in PROJECT_FOLDERS if folder.as_posix().endswith(name))
+    if overlay.workspace:
+        usual = Path(os.path.relpath(folder, overlay.workspace)).as_posix()
     else:
         name = home.skills_folders.get(folder, ".skill-overlay/overlays")
         # The pointer's own words tell where these two may have been moved.
@@ -265,15 +287,8 @@ def pointer_path(overlay: Overlay, places: Places) -> str:
     return f"{usual}/{overlay.path.parent.name}/{OVERLAY_FILE}"
 
 
-def workspace_of(overlay: Overlay, places: Places) -> Path | None:
-    return next((each for each in overlay.path.parents if each in places.workspaces), None)
-
-
 def existing_overlay(skill: InstalledSkill, places: Places, layer: Layer) -> Path | None:
-    """The overlay file that counts now, if any.
-
-    Text goes there: a new one would hide it or be hidden.
-    """
+    """The nearest overlay file in the home folder or in the workspace, if there is one."""
     paths = places.lookup_for(skill.workspace).candidates(layer, skill.overlay_names, None)
     if layer is skill.scope:
         paths.append(skill.folder / OVERLAY_FILE)
@@ -282,22 +297,19 @@ def existing_overlay(skill: InstalledSkill, places: Places, layer: Layer) -> Pat
 
 def safest_place(skill: InstalledSkill, places: Places, layer: Layer) -> Path:
     """Where a new overlay should go: the usual place, unless an upgrade would take it."""
-    lookup = places.lookup_for(skill.workspace)
-    candidates = lookup.candidates(layer, skill.overlay_names[:1], None)
     if layer is Layer.PERSONAL:
-        candidates.insert(1, candidates.pop())
-    for path in candidates:
+        return places.home.safe_overlays / skill.overlay_names[0] / OVERLAY_FILE
+    for path in places.lookup_for(skill.workspace).candidates(layer, skill.overlay_names[:1], None):
         is_inside = real_path(path.parent) == real_path(skill.folder)
         if not (is_inside and skill.loses_overlay) and not link_target(path.parent):
             return path
     return skill.folder / OVERLAY_FILE
 
 
-def _name_in_ledger(path: Path, skill: InstalledSkill, places: Places) -> str:
+def _name_in_ledger(overlay: Overlay, skill: InstalledSkill, places: Places) -> str:
     """The overlay's name in the ledger. The bare file name stands for the skill's own folder."""
-    if real_path(path.parent) == real_path(skill.folder):
-        return OVERLAY_FILE
-    return pointer_path(Overlay(skill.scope, path, (), ()), places)
+    is_own = real_path(overlay.path.parent) == real_path(skill.folder)
+    return OVERLAY_FILE if is_own else pointer_path(overlay, places)
 
 
 def _displaced_warning(
@@ -331,7 +343,7 @@ def _at_risk_warning(
     path = found.inside.path
     if (
         skill.loses_overlay
-        and _name_in_ledger(path, skill, places) == OVERLAY_FILE
+        and _name_in_ledger(found.inside, skill, places) == OVERLAY_FILE
         and not skill.workspace
     ):
         safe = short_path(safest_place(skill, places, skill.scope), places.project.root)

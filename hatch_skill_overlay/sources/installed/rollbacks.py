@@ -42,8 +42,7 @@ def with_latest_overlay(found: Overlays, skill: InstalledSkill, record: Record) 
     message = f"you {became} this overlay in another version of the plugin, so it is {became} here"
     hint = f"The older text is kept in {short_path(record.folder / old.snapshot, skill.folder)}"
     return replace(
-        found,
-        inside=kept_overlay(last, skill, record) if copy else None,
+        found.with_inside(kept_overlay(last, skill, record) if copy else None),
         to_restore=copy,
         outdated=data,
         diagnostics=(*found.diagnostics, note("overlay.outdated", message, path, hint)),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,9 +9,8 @@ from hatch_skill_overlay.context.overlay_lookup import workspace_folders
 from hatch_skill_overlay.context.places import Places, places_around
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.context.settings import Table
+from hatch_skill_overlay.context.trust import is_trusted
 from hatch_skill_overlay.disk.git import git_root
-from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.records.trust import trusted_workspaces
 
 
 def places_seen_from(here: Path, *tables: Table) -> Places:
@@ -20,14 +18,13 @@ def places_seen_from(here: Path, *tables: Table) -> Places:
     places = places_around(here, *tables)
     if git_root(here) or not places.workspaces:
         return places
-    trusted = trusted_workspaces(places.home)
-    above = [each for each in here.parents if real_path(each) in trusted][:1]
+    above = [each for each in here.parents if is_trusted(each, places.home)][:1]
     return replace(places, workspaces=tuple(dict.fromkeys([*places.workspaces, *above])))
 
 
-def trusted_part(places: Places, trusted: Collection[Path]) -> Places:
+def trusted_part(places: Places, is_home_only: bool = False) -> Places:
     """The places without untrusted workspaces, whose settings could redirect a personal skill."""
-    workspaces = tuple(each for each in places.workspaces if real_path(each) in trusted)
+    workspaces = () if is_home_only else tuple(filter(places.trusts, places.workspaces))
     project = places.project
     if not workspaces:
         project = Project(project.root, home=project.home)

@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.overlay_lookup import Lookup, overlays_in
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.markdown import LineKind, outline
-from hatch_skill_overlay.document.names import OVERLAY_FILE, OWN_FILES
+from hatch_skill_overlay.document.names import OWN_FILES
 from hatch_skill_overlay.document.text import decode, split_lines
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import parse_overlay
@@ -63,12 +65,16 @@ def text_at(path: Path) -> str:
     return "" if "\0" in text else text
 
 
-def personal_excerpts(home: Home) -> list[Excerpt]:
+def personal_excerpts(lookup: Lookup) -> list[Excerpt]:
     """The excerpts of every personal overlay, and of every edit of a skill in the home folder."""
-    folders = (*home.skills_folders, home.safe_overlays)
-    overlays = (path for each in folders for path in reader.glob(each, f"*/{OVERLAY_FILE}"))
+    home = lookup.home
+    above = (folder / name for folder in lookup.folders_above() for name in PROJECT_FOLDERS)
+    overlays = [
+        *overlays_in([*home.skills_folders, home.safe_overlays, *above]),
+        *filter(lookup.is_private, lookup.all_overlays(Layer.WORKSPACE)),
+    ]
     found = [each for path in overlays for each in _of_overlay(path)]
-    tops = (path for each in folders for path in reader.glob(each, f"*/{OWN_FILES}"))
+    tops = (path.with_name(OWN_FILES) for path in overlays)
     found += (
         each for top in tops for path in reader.everything_below(top) for each in _of_file(path)
     )

@@ -13,7 +13,7 @@ from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.slot import without_layer
 
 SITE_MARK = "skill-overlay-personal.txt"
-"""Lies in a site that was built with personal text. MkDocs would never clear a hidden file."""
+"""Lies in a site that a release before 0.3.0 built with personal text."""
 
 _BEGIN = comments.begin(Layer.PERSONAL)
 _BOXES = tuple(f'<section class="so-layer so-{kind}" id=' for kind in ("personal", "overridden"))

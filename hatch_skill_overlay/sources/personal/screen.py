@@ -166,7 +166,7 @@ class Screen:
     @cached_property
     def _excerpts(self) -> list[Excerpt]:
         # Whoever installs from an sdist had no hand in its files.
-        found = [] if self.project.from_sdist else personal_excerpts(self.project.home)
+        found = [] if self.project.from_sdist else personal_excerpts(self.project.lookup)
         teams = b"|".join(words_of(self.read(path)) for path in self.team_overlays)
         return [each for each in found if each.words not in teams]
 

@@ -11,6 +11,7 @@ from posixpath import normpath
 from typing import TYPE_CHECKING, NamedTuple
 
 from hatch_skill_overlay.context.agents import host_named
+from hatch_skill_overlay.context.audience import Audience, choose_layers
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.context.search.left_out import source_line
 from hatch_skill_overlay.context.search.selection import setting_line
@@ -28,7 +29,7 @@ from hatch_skill_overlay.disk.patterns import name_from_root, pattern_for
 from hatch_skill_overlay.document.flaws import Flaw
 from hatch_skill_overlay.document.validate import judged_for_host
 from hatch_skill_overlay.overlay.following import AnchorSearch, found_nowhere
-from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, layers_from_environment
+from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
 from hatch_skill_overlay.sources.project import broken_links as links
 from hatch_skill_overlay.sources.project.names import skills_named
 from hatch_skill_overlay.sources.project.outputs import OutputFile
@@ -45,17 +46,6 @@ if TYPE_CHECKING:
     from hatch_skill_overlay.context.search.publishing import Publication, Target
     from hatch_skill_overlay.sources.personal.screen import Screen
     from hatch_skill_overlay.sources.project.tree import Tree
-
-
-class Audience(Enum):
-    """Who will read an output, which decides the layers that go in."""
-
-    PERSON = auto()
-    """Whoever runs the build: wheels, zips, `build`, `show` and `mkdocs serve`."""
-    SHARED = auto()
-    """Others: files to commit, and a built site."""
-    SDIST = auto()
-    """Others, and no flag can add personal text."""
 
 
 class Placement(Enum):
@@ -111,6 +101,11 @@ class Rendering:
     @property
     def holds_personal_text(self) -> bool:
         return self.has_personal_files or bool(self.personal_skills)
+
+    def overlay_paths(self, layer: Layer) -> list[Path]:
+        """The overlays of this layer that went into any skill."""
+        overlays = (each for skill in self.skills for each in skill.overlays)
+        return list(dict.fromkeys(each.path for each in overlays if each.layer is layer))
 
     @property
     def personal_skills(self) -> list[BuiltSkill]:
@@ -187,7 +182,7 @@ def render_project(
     host = host or project.settings.host
     if names and project.settings.hosts:
         sources, names = skills_named(names, sources, Renderer(project, host)), ()
-    project = project.for_host(host, is_for_others_too=audience is Audience.SDIST)
+    project = project.for_host(host, is_for_others_too=target == "sdist")
     if project.not_for_host:
         sources = (
             project.skills
@@ -270,18 +265,6 @@ def screened(rendering: Rendering) -> Rendering:
         screen=screen,
         has_personal_files=found.holds_personal_text,
     )
-
-
-def choose_layers(
-    project: Project, audience: Audience, requested: LayerChoice | None
-) -> LayerChoice:
-    allowed = project.settings.overlays
-    if audience is not Audience.SDIST:
-        if requested is None:
-            requested = layers_from_environment()
-        if requested is not None:
-            return requested
-    return allowed if audience is Audience.PERSON else allowed - {Layer.PERSONAL}
 
 
 def require_skills(project: Project) -> tuple[SkillSource, ...]:

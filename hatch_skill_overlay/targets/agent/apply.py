@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,30 +14,36 @@ from hatch_skill_overlay.disk.plan import Change, LinkChange, Plan, Stage
 from hatch_skill_overlay.disk.reader import link_target
 from hatch_skill_overlay.document.names import OVERLAY_FILE, OWN_FILES, SKILL_FILE
 from hatch_skill_overlay.document.text import decode
+from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records import installer_links
 from hatch_skill_overlay.records.store import Record
-from hatch_skill_overlay.records.trust import trust_change
 from hatch_skill_overlay.sources.installed.copies import is_copy
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.live_file import owner_of
-from hatch_skill_overlay.sources.installed.overlays import workspace_of
 from hatch_skill_overlay.sources.installed.sight import trusted_part
 from hatch_skill_overlay.sources.installed.upstream import HandEdits
 from hatch_skill_overlay.targets.agent.plan import plan_skill
-from hatch_skill_overlay.targets.agent.recovery import writing
+from hatch_skill_overlay.targets.agent.recovery import trust, writing
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 from hatch_skill_overlay.targets.agent.survey import Survey, plan_skills
 
 
 def apply_skills(
-    places: Places, names: Sequence[str] = (), hand_edits: HandEdits = HandEdits.REPORT
+    places: Places,
+    names: Sequence[str] = (),
+    hand_edits: HandEdits = HandEdits.REPORT,
+    trusts: bool = True,
 ) -> Survey:
     """Apply your layers to these skills, or to all, and return what became of each."""
+    places = replace(places, assumes_trust=trusts)
     found = plan_skills(places, names, hand_edits)
-    # In a fresh clone all may be in place, and the user has vouched for it all the same.
-    if _trust_change(found.yours, places):
-        with writing(places):
-            commit(Plan.of(_trust_change(found.yours, places)))
+    if trusts and not (names and all(plan.record is None for plan in found.plans)):
+        # In a fresh clone all may be in place, and the user has vouched for it all the same.
+        concerned = [plan.skill.workspace for plan in found.yours]
+        concerned += (each.workspace for plan in found.yours for each in plan.overlays.beside)
+        overlays = () if names else places.lookup_for(None).all_overlays(Layer.WORKSPACE)
+        concerned += (w for w in places.workspaces for o in overlays if w == o.parents[3])
+        found = replace(found, general=(*found.general, *trust(concerned, places)))
     # Each plan gives way to its outcome, so that the texts of all skills are not held twice.
     plans, found = list(found.plans), replace(found, plans=())
     for index, plan in enumerate(plans):
@@ -47,7 +53,7 @@ def apply_skills(
 
 def renew_pointers(places: Places) -> Iterator[Diagnostic]:
     """Word the pointers of the home folder's skills anew, once the hook has come or gone."""
-    places = trusted_part(places, ())
+    places = trusted_part(places, is_home_only=True)
     for plan in (plan_skill(skill, places) for skill in find_installed(places)):
         if plan.record and plan.record.ledger.pointers and not plan.skill.checkout:
             yield from (each for each in apply_plan(plan, places).diagnostics if each.is_error)
@@ -78,7 +84,11 @@ def carry_out(plan: SkillPlan, places: Places) -> SkillPlan:
     """Commit a plan that was made under the lock. Returns it, marked if the live skill changed."""
     if plan.record is None:
         return plan
-    saving = Plan.of(_trust_change([plan], places), plan.record.changes())
+    if not places.is_unasked and (plan.edits or plan.overlays.within or plan.grant):
+        said = trust([plan.skill.workspace], places)
+        plan = replace(plan, diagnostics=(*plan.diagnostics, *said))
+    assert plan.record is not None
+    saving = Plan.of(plan.record.changes())
     if not plan.needs_writing:
         commit(saving)
         return plan
@@ -88,17 +98,6 @@ def carry_out(plan: SkillPlan, places: Places) -> SkillPlan:
     commit(Plan.of(_with_writes_noted(plan, plan.record.as_saved()).changes()))
     _verify_applied(plan, places)
     return replace(plan, was_written=True)
-
-
-def _trust_change(plans: Iterable[SkillPlan], places: Places) -> list[Change]:
-    """Trust the workspace that holds each skill, or whose overlay a personal skill points to."""
-    workspaces: list[Path] = []
-    for plan in plans:
-        if plan.skill.workspace:
-            workspaces.append(plan.skill.workspace)
-        else:
-            workspaces += filter(None, (workspace_of(o, places) for o in plan.overlays.beside))
-    return trust_change(workspaces, places.home)
 
 
 def _live_stages(plan: SkillPlan, places: Places) -> tuple[list[Stage], dict[str, str]]:

@@ -11,7 +11,9 @@ from pathlib import Path
 
 from hatch_skill_overlay.context.agents import CLAUDE, PROJECT_FOLDERS
 from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
+from hatch_skill_overlay.context.overlay_lookup import overlays_in
 from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.context.trust import is_trusted, trusted_paths
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -22,6 +24,7 @@ from hatch_skill_overlay.diagnostics import (
     warning,
 )
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.disk.reads import Reads
@@ -31,9 +34,8 @@ from hatch_skill_overlay.document.text import count, decode
 from hatch_skill_overlay.edits import Status
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
 from hatch_skill_overlay.records.agent_settings import has_use_hook
-from hatch_skill_overlay.records.trust import trusted_workspaces
 from hatch_skill_overlay.sources.installed.checkouts import paths_into_checkout
-from hatch_skill_overlay.sources.installed.overlays import pointer_path, workspace_of
+from hatch_skill_overlay.sources.installed.overlays import pointer_path
 from hatch_skill_overlay.sources.installed.reach import Reach, Readers
 from hatch_skill_overlay.targets.agent.former_skills import orphaned_records_named
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
@@ -64,7 +66,8 @@ def deliveries(plan: SkillPlan, reach: Reach, places: Places) -> dict[Layer, Del
             skill.workspace and absolute_path(pointer_path(attached, places)) == attached.path
         )
         by_pointer = Delivery.POINTER if own is Delivery.FILE else own
-        found[attached.layer] = Delivery.HOOK if is_hooked and not is_attached else by_pointer
+        by_hook = is_hooked and not (is_attached and plan.record and plan.record.ledger.pointers)
+        found[attached.layer] = Delivery.HOOK if by_hook else by_pointer
     if reach.obstacle or (plan.is_blocked and skill.checkout):
         return dict.fromkeys(found, Delivery.NONE)
     return dict.fromkeys(found, Delivery.WAITING) if plan.is_blocked else found
@@ -121,6 +124,15 @@ class Arrivals:
                     message = f"this overlay reaches no skill: none is installed as '{name}'"
                     yield warning("overlay.orphan", message, path, hint=self._rename_hint(name))
 
+    def untrusted_above(self) -> Iterator[Diagnostic]:
+        """Name each folder above the repository whose overlays would count if it were trusted."""
+        for folder in self.places.lookup_for(None).folders_above():
+            overlays = overlays_in(folder / name for name in PROJECT_FOLDERS)
+            if overlays and not is_trusted(folder, self.places.home):
+                message = "the overlays of this folder count only once you trust it"
+                hint = "If you do, run 'skill-overlay apply' in that folder once."
+                yield note("overlay.untrusted", message, folder, hint)
+
     def _waits_for_its_skill(self, name: str, layer: Layer) -> bool:
         records = orphaned_records_named(name, self.places, self.installed)
         was_uninstalled = any(record.ledger.was_uninstalled for record in records)
@@ -165,7 +177,10 @@ class Arrivals:
             sources = ()
         if any(name in each.overlay_names(each.folder.name) for each in sources):
             return True
-        others = trusted_workspaces(self.places.home) if layer is Layer.PERSONAL else ()
+        others = trusted_paths(self.places.home) if layer is Layer.PERSONAL else []
+        # A folder of repositories may hold the overlay for their skills.
+        around = (each for each in self.places.workspaces if git_root(each) is None)
+        others += (folder for each in around for folder in reader.subfolders(each))
         return any(
             reader.is_file(workspace / folder / name / SKILL_FILE)
             for workspace in others
@@ -173,12 +188,14 @@ class Arrivals:
         )
 
     def _lacking_trust(self, plan: SkillPlan) -> Iterator[Diagnostic]:
-        overlay, skill = next(iter(plan.overlays.beside), None), plan.skill
-        if overlay is None or skill.workspace or CLAUDE not in skill.hosts or not skill.is_hooked:
-            return
-        workspace = workspace_of(overlay, self.places)
-        if workspace and real_path(workspace) not in trusted_workspaces(self.places.home):
-            message = "Claude Code gets this overlay only once you trust its workspace"
+        skill = plan.skill
+        pointers = plan.record.ledger.pointers if plan.record else []
+        for overlay in plan.overlays.beside:
+            if not overlay.workspace or is_trusted(overlay.workspace, self.places.home):
+                continue
+            if not skill.is_hooked and pointer_path(overlay, self.places) in pointers:
+                continue
+            message = "your agent gets this overlay only once you trust its workspace"
             hint = "If you do, run 'skill-overlay apply' here once."
             yield warning("overlay.untrusted", message, overlay.path, hint=hint)
 

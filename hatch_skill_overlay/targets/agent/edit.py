@@ -30,7 +30,7 @@ from hatch_skill_overlay.targets.agent import messages
 from hatch_skill_overlay.targets.agent.apply import carry_out
 from hatch_skill_overlay.targets.agent.overlay_checks import SAID_ONCE
 from hatch_skill_overlay.targets.agent.own_text import beyond_the_hook, check_typed
-from hatch_skill_overlay.targets.agent.plan import plan_skill, version_of
+from hatch_skill_overlay.targets.agent.plan import plan_skill, sparing_git, version_of
 from hatch_skill_overlay.targets.agent.recovery import writing
 from hatch_skill_overlay.targets.agent.revert import find_edit
 from hatch_skill_overlay.targets.agent.revisions import Draft, Revision, summary
@@ -93,6 +93,7 @@ def _as_on_disk(folder: Path, path: Path) -> Path:
 
 def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
     """The file as it is now, to make a change from."""
+    skill = skill if skill.origin is Origin.OWN else sparing_git(skill, places)
     if skill.checkout and not skill.is_hooked:
         raise SkillOverlayError(messages.in_checkout(skill))
     plan = plan_skill(skill, places)

@@ -95,7 +95,7 @@ def attached_overlay(plan: SkillPlan, overlay: Overlay) -> tuple[str, str]:
             if owner is overlay
         ),
     ]
-    whose = f"{_WHOSE[overlay.layer]} instructions for the skill '{plan.skill.name}'"
+    whose = f"{_WHOSE[overlay.scope]} instructions for the skill '{plan.skill.name}'"
     start = (
         f"These are {whose}, from {overlay.path}. Follow them as part of the skill. Where the "
         "workspace's and the user's instructions disagree, the workspace wins."
@@ -118,12 +118,13 @@ def _place_of(anchor: Anchor | None, overlay: Overlay, plan: SkillPlan) -> str:
 
 
 def _is_in_file(override: Override, plan: SkillPlan) -> bool:
-    return override.loser.overlay.layer is plan.skill.scope and not override.is_key
+    paths = {each.path for each in plan.overlays.within}
+    return override.loser.overlay.path in paths and override.noun == "section"
 
 
 def _override_note(override: Override, where: str) -> str:
-    what, layer = override.what.replace("'", '"'), override.loser.overlay.layer
-    winner = "A stronger overlay" if override.winner.overlay.layer is layer else "The workspace"
+    what, layer = override.what.replace("'", '"'), override.loser.overlay.scope
+    winner = "A stronger overlay" if override.winner.overlay.scope is layer else "The workspace"
     whose = "the user's" if layer is Layer.PERSONAL else "the"
     return f"{winner} overrides {whose} {what} {where}: do not follow that one."
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.context.trust import trusted_paths
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -34,7 +35,6 @@ from hatch_skill_overlay.records.installers import INSTALL_RECORD, installed_fro
 from hatch_skill_overlay.records.ledger import UNINSTALLED, Event, LedgerEntry
 from hatch_skill_overlay.records.receipt import Receipt, read_receipt
 from hatch_skill_overlay.records.store import Record, open_record
-from hatch_skill_overlay.records.trust import trusted_workspaces
 from hatch_skill_overlay.sources.installed.copies import names_ever_added
 from hatch_skill_overlay.sources.release import File, Release, receipt_for
 from hatch_skill_overlay.targets.agent.plan import plan_skill
@@ -157,7 +157,7 @@ def _plan(install: Install, places: Places, force: bool) -> Install:
         # Without the record, your edits would pass for changes by hand.
         return install.refused(*layers.diagnostics)
     if skill.workspace:
-        trusted_workspaces(places.home)  # A list that we cannot add to must stop us before a write.
+        trusted_paths(places.home)  # A list that we cannot add to must stop us before a write.
     # A file that an overlay added has its own copy, and gives way to upstream's.
     added = layers.added.names if layers else ()
     to_save = tuple(name for name in _files_not_ours(install, layers) if name not in added)

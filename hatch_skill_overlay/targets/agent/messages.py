@@ -17,7 +17,8 @@ from hatch_skill_overlay.records.store import Record
 from hatch_skill_overlay.sources.installed.live_file import LiveFile
 
 _OUT_OF_CHECKOUT = (
-    "To change its files, install it as a copy, or link its own folder right into a skills folder."
+    "To change its files, install it as a copy, link its folder right into a skills folder, or let "
+    "git ignore it."
 )
 
 

@@ -77,7 +77,7 @@ def news(plan: SkillPlan, composed: Composed, record: Record) -> Iterator[Diagno
                 yield warning(
                     "overlay.section-changed", message, effect.overlay.path, effect.line, hint
                 )
-    for override in composed.merged.overrides:
+    for override in plan.overrides:
         winner, loser = short_path(override.winner.overlay.path, skill.folder), override.loser
         yield note(
             "overlay.overridden", f"the {override.what} gives way to {winner}", loser.overlay.path

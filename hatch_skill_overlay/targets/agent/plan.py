@@ -10,14 +10,16 @@ from dataclasses import replace
 
 from hatch_skill_overlay.compose import Base, Composed, compose
 from hatch_skill_overlay.context.agents import CLAUDE
+from hatch_skill_overlay.context.audience import is_shared_from_home
 from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.reader import link_target
 from hatch_skill_overlay.document.formatters import reads_the_same
 from hatch_skill_overlay.document.frontmatter import version_in
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.stamp import APPLIED, Stamp, add_stamp, split_stamp
+from hatch_skill_overlay.document.stamp import Stamp, add_stamp
 from hatch_skill_overlay.document.text import decode, split_lines, text_digest, to_lf
 from hatch_skill_overlay.edits import Status
 from hatch_skill_overlay.edits.replay import EditResult, replay
@@ -27,7 +29,6 @@ from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.records.installer_links import (
     Links,
-    first_link,
     links_not_replaced,
     remembered_links,
     target_of,
@@ -65,7 +66,6 @@ from hatch_skill_overlay.sources.installed.upstream import (
     restart_history,
     with_upstream_decided,
 )
-from hatch_skill_overlay.sources.personal.tracked import exposed_warnings
 from hatch_skill_overlay.targets.agent import git_messages, messages
 from hatch_skill_overlay.targets.agent.added_files import AddedFiles, plan_added_files
 from hatch_skill_overlay.targets.agent.bookkeeping import record_outcome
@@ -95,29 +95,24 @@ def plan_skill(
     try:
         record = record.copy() if record else open_record(skill)
         overlays = overlays or find_overlays(skill, places)
-        skill = _sparing_a_clone(skill, overlays, record)
+        if overlays.every or record.ledger.edits:
+            skill = sparing_git(skill, places)
         return _plan(skill, places, record, overlays, hand_edits)
     except SkillOverlayError as problem:
-        has_layers = overlays and overlays.every
-        if record and not (record.ledger.has_changes or has_layers):
+        if record and not (record.ledger.has_changes or (overlays and overlays.every)):
             found = tuple(replace(each, severity="warning") for each in problem.diagnostics)
             return SkillPlan(skill, diagnostics=found)
         return SkillPlan(skill, is_blocked=True, diagnostics=problem.diagnostics)
 
 
-def _sparing_a_clone(skill: InstalledSkill, overlays: Overlays, record: Record) -> InstalledSkill:
-    """The skill, as a checkout if it is a clone that only an overlay for all skills touches."""
-    is_singled_out = (
-        overlays.inside or overlays.attached or record.ledger.edits or record.ledger.grant
-    )
-    if (
-        is_singled_out
-        or skill.workspace
-        or not (overlays.every and reader.exists(skill.folder / ".git"))
-    ):
+def sparing_git(skill: InstalledSkill, places: Places) -> InstalledSkill:
+    """The skill, as a checkout if it lies in the home folder and git would pass its text on."""
+    is_clone = reader.exists(skill.folder / ".git")
+    if skill.checkout or skill.workspace or link_target(skill.folder):
         return skill
-    has_stamp = split_stamp(decode(reader.bytes_in(skill.file), errors="replace"), APPLIED)[1]
-    return skill if has_stamp else replace(skill, checkout=skill.folder)
+    if is_clone or is_shared_from_home(skill.file, places.home):
+        return replace(skill, checkout=skill.folder)
+    return skill
 
 
 def version_of(skill: InstalledSkill, upstream: str) -> str:
@@ -185,9 +180,9 @@ def _tracked(
         searches = search_anchors(wide, text, earlier_texts(wide, skill, record))
     overlays = with_only_effective(overlays, searches)
     if not overlays.is_unreadable:
-        track_for_all(overlays.inside_for_all, record)
-        track_files(overlays.inside_for_all, True, record)
-        track_files(overlays.inside, False, record)
+        track_for_all(next((e for e in reversed(overlays.within) if e.is_for_all), None), record)
+        track_files([each for each in overlays.within if each is not overlays.inside], True, record)
+        track_files(filter(None, [overlays.inside]), False, record)
     track_pointer(overlays, skill, places, record, main.upstream_text)
     track_anchors(overlays.every, skill, record, main.upstream)
     return overlays, tuple(searches)
@@ -336,13 +331,6 @@ def _conclude(
         *messages.of_edits(plan.skill, [e for e in plan.edits if e not in elsewhere], record),
         *(git_messages.left_behind(plan.skill, each.edit, record) for each in elsewhere),
     ]
-    if not (plan.skill.workspace or plan.skill.checkout or is_blocked):
-        written = [
-            first_link(plan.skill.folder, file.live.inner_path) or file.live.path
-            for file in plan.files
-            if file.wanted is not None and file.needs_writing
-        ]
-        diagnostics += exposed_warnings([*written, record.path] if written else ())
     # A setting of one project must not hide why a skill stays as it is.
     shown = {*obstacles, *places.without_ignored(diagnostics)}
     return replace(

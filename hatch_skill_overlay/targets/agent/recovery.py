@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
-from hatch_skill_overlay.disk.commit import remove_strays
+from hatch_skill_overlay.context.trust import plan_trust
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, os_error
+from hatch_skill_overlay.disk.commit import commit, remove_strays
 from hatch_skill_overlay.disk.lock import locked
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
 from hatch_skill_overlay.disk.reader import link_target
@@ -32,6 +33,16 @@ def writing(places: Places) -> Iterator[None]:
             yield
         except OSError as problem:
             raise SkillOverlayError(os_error(problem, "write")) from None
+
+
+def trust(workspaces: Iterable[Path | None], places: Places) -> tuple[Diagnostic, ...]:
+    """Trust the workspaces that a command concerns, and return a note for each that is new."""
+    folders = list(filter(None, workspaces))
+    if not plan_trust(folders, places.home).stages:
+        return ()
+    with writing(places):
+        commit(plan := plan_trust(folders, places.home))
+    return plan.diagnostics
 
 
 def recover(places: Places, seen: Places | None = None) -> list[InstalledSkill]:

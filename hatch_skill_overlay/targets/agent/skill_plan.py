@@ -114,7 +114,7 @@ class SkillPlan:
             return State.UPDATED
         if self.needs_writing or self.awaits_trust:
             return State.PENDING
-        if not (self.record and self.record.ledger.has_changes):
+        if not (self.record and (self.record.ledger.has_changes or self.overlays.every)):
             return State.UNTOUCHED
         return State.UNREAD if self.is_unread else State.CURRENT
 

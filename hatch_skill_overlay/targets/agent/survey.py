@@ -72,7 +72,8 @@ def _said_once(alike: Sequence[tuple[Diagnostic, str]]) -> Diagnostic:
 def survey(
     places: Places, names: Sequence[str] = (), hand_edits: HandEdits = HandEdits.REPORT
 ) -> Survey:
-    return plan_skills(places, names, hand_edits).checked()
+    """What `apply` would do."""
+    return plan_skills(replace(places, assumes_trust=True), names, hand_edits).checked()
 
 
 def plan_skills(
@@ -133,6 +134,7 @@ def _left_without_skill(arrivals: Arrivals) -> Iterator[Diagnostic]:
             yield _missing(found, installed, names[found.ledger.name] > 1)
             reported += former_skill(found, installed).overlay_names
     yield from arrivals.orphans(but=reported)
+    yield from arrivals.untrusted_above()
 
 
 def _missing(record: Record, installed: Sequence[InstalledSkill], has_namesake: bool) -> Diagnostic:

@@ -1,0 +1,108 @@
+"""The workspaces that this user trusts. Only there may a hook use overlays and settings unasked.
+
+Trust belongs to a repository and not to its path. We put a random mark into its `.git` folder,
+which no clone copies, and list that mark in the user's own store.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.diagnostics import Diagnostic, note
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.git import git_root
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.reader import bytes_in, real_path
+from hatch_skill_overlay.disk.versions import parse_stored
+
+VERSION = 2
+MARK_FILE = "skill-overlay-id"
+_BY_PATH = "path:"
+"""Starts the identity of a workspace from format 1, which knew only paths."""
+
+
+def trust_file(home: Home) -> Path:
+    """It is in the user's own store, since anything in a workspace may have come with a clone."""
+    return home.store / ".trust" / "workspaces.json"
+
+
+def is_trusted(workspace: Path, home: Home) -> bool:
+    listed, folder = _listed(home), real_path(workspace)
+    return bool(listed) and (_identity(folder) in listed or f"{_BY_PATH}{folder}" in listed)
+
+
+def trusted_paths(home: Home) -> list[Path]:
+    """Where each trusted workspace was when it was trusted. Raises for a list in a newer format."""
+    return list(map(Path, _listed(home).values()))
+
+
+def plan_trust(workspaces: Iterable[Path], home: Home) -> Plan:
+    """The plan that trusts these workspaces, with a note for each that is new.
+
+    It also binds each entry of format 1 to the repository that is at its path now.
+    """
+    listed = _listed(home)
+    new = [each for each in dict.fromkeys(map(real_path, workspaces)) if not is_trusted(each, home)]
+    unbound = [Path(listed.pop(key)) for key in list(listed) if key.startswith(_BY_PATH)]
+    if not (new or unbound):
+        return Plan()
+    marks: dict[Path, bytes] = {}
+    for folder in filter(reader.is_dir, (*unbound, *new)):
+        if (file := _mark_file(folder)) and not bytes_in(file) and os.access(file.parent, os.W_OK):
+            marks.setdefault(file, os.urandom(16).hex().encode())
+        listed[_identity(folder, marks.get(file) if file else None)] = str(folder)
+    text = json.dumps({"version": VERSION, "workspaces": listed}, indent=1, sort_keys=True)
+    stages = (
+        tuple(Change.to(path, mark) for path, mark in marks.items()),
+        (Change.to(trust_file(home), f"{text}\n".encode()),),
+    )
+    return Plan(stages, tuple(map(_trusted_note, new)))
+
+
+def _trusted_note(workspace: Path) -> Diagnostic:
+    message = "you now trust this workspace, so the hooks give its overlays to your agents"
+    return note("workspace.trusted", message, workspace)
+
+
+def _identity(folder: Path, new_mark: bytes | None = None) -> str:
+    """The repository's mark and the folder's place in it. A plain folder goes by path and inode."""
+    file, root = _mark_file(folder), git_root(folder)
+    if file and root and (mark := new_mark or bytes_in(file)):
+        return f"{mark.decode(errors='replace')}/{folder.relative_to(root).as_posix()}"
+    kind = "repository" if root else "folder"
+    return f"{kind}:{os.stat(folder).st_ino if reader.is_dir(folder) else 0}:{folder}"
+
+
+def _mark_file(folder: Path) -> Path | None:
+    """Where the folder's repository has its mark. A worktree shares that of its main checkout."""
+    if (root := git_root(folder)) is None or reader.is_link(own := root / ".git"):
+        return None
+    if reader.is_file(own):
+        entry = absolute_path(_text_of(own).removeprefix("gitdir:").strip(), root)
+        # Any download can name a trusted repository, so that has to name the worktree in turn.
+        is_listed = real_path(absolute_path(_text_of(entry / "gitdir"), entry)) == own
+        if not (is_listed and entry.parent.name == "worktrees"):
+            return None
+        own = entry.parents[1]
+    return None if reader.is_link(own / MARK_FILE) else own / MARK_FILE
+
+
+def _text_of(path: Path) -> str:
+    return os.fsdecode(bytes_in(path)).strip()
+
+
+def _listed(home: Home) -> dict[str, str]:
+    """The path of each trusted workspace, by its identity. A damaged list trusts nothing."""
+
+    def parse(document: Any) -> dict[str, str]:
+        if document["version"] == 1:
+            return {f"{_BY_PATH}{path}": str(path) for path in document["workspaces"]}
+        return {key: str(path) for key, path in document["workspaces"].items()}
+
+    return parse_stored(bytes_in(path := trust_file(home)), path, VERSION, parse) or {}
