@@ -30,9 +30,7 @@ def diff(name: str, upstream: bool, patch: bool, workspace: Path | None, as_json
         raise SkillOverlayError(*plan.diagnostics)
     is_from_root = False
     if patch:
-        text, is_from_root = (
-            patch_of(plan, places) if plan else ("".join(edits_alone(record)), False)
-        )
+        text, is_from_root = patch_of(plan, record, places)
     elif upstream:
         text = "".join(last_upgrade((plan and plan.record) or record))
     else:

@@ -13,17 +13,20 @@ from hatch_skill_overlay.targets.agent.move import Move, move_changes
 @click.command()
 @click.argument("old")
 @click.argument("new")
+@click.option("--share-edits", is_flag=True, help="Let personal edits go into a workspace's skill.")
 @options.dry_run_option
 @options.workspace_option
 @options.json_option
 @output.reports_problems
-def move(old: str, new: str, dry_run: bool, workspace: Path | None, as_json: bool) -> None:
+def move(
+    old: str, new: str, share_edits: bool, dry_run: bool, workspace: Path | None, as_json: bool
+) -> None:
     """Take your edits and overlays to a skill that was renamed.
 
     OLD need not be installed any more. NEW keeps the changes that it has.
     """
     places = installed.current_places(workspace, to_write=not dry_run)
-    done = move_changes(old, new, places, dry_run)
+    done = move_changes(old, new, places, dry_run, share_edits)
     diagnostics = (*done.warnings, *done.plan.diagnostics)
     if as_json:
         output.print_json(_fields(done), diagnostics)

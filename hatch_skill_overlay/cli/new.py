@@ -5,11 +5,11 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import options, output
+from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.targets.scaffold import (
     create_skill,
     files_left_behind,
-    holds_personal_text,
     name_in,
 )
 
@@ -29,12 +29,12 @@ def new(name: str, original: Path | None) -> None:
     project = options.current_project()
     if original:
         original = absolute_path(original / "SKILL.md" if original.is_dir() else original)
-    template = create_skill(project, name, original)
+    template, notes = create_skill(Places(project, ()), name, original)
     click.echo(f"wrote {output.shown(template)}")
     if original and (old_name := name_in(original)) not in (name, None):
         output.say(f"Its frontmatter still says 'name: {old_name}'. Change that to '{name}'.")
-    if original and holds_personal_text(original):
-        output.say("The personal overlay that was built into it is left out.")
+    for each in notes:
+        output.say(f"{each.message.capitalize()}.")
     if original and files_left_behind(project, original, template):
         folder = output.shown(original.parent)
         output.say(

@@ -24,9 +24,9 @@ installed.checkout installed.conflict installed.edited installed.hidden installe
   installed.twice installed.set-back installed.unverified
 layout.raised
 link.broken
-lock.digest lock.invalid lock.left-out lock.missing lock.unknown
+lock.digest lock.invalid lock.left-out lock.missing lock.outside lock.unknown
 match.bad-line match.empty-note match.unknown-skill match.words-only
-move.elsewhere move.refused move.shared move.unbounded
+move.elsewhere move.refused move.unbounded
 name.duplicate name.invalid name.missing
 note.anonymised note.description note.link note.no-target note.scope note.secret note.set-aside
   note.undecided

@@ -11,11 +11,11 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors, warni
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.plan import Plan
+from hatch_skill_overlay.installing.outside import remember_sources
 from hatch_skill_overlay.installing.previous import Previous, upstream_of
 from hatch_skill_overlay.installing.wanted import Wanted, digest_of
 from hatch_skill_overlay.records.lockfile import Lock, lock_of
 from hatch_skill_overlay.records.receipt import read_receipt
-from hatch_skill_overlay.sources.read import personal_warnings
 from hatch_skill_overlay.sources.release import receipt_for
 from hatch_skill_overlay.targets.agent.destination import skill_at
 from hatch_skill_overlay.targets.agent.index import InstalledIndex
@@ -41,7 +41,6 @@ def carry_in(
     """
     index = index or InstalledIndex(places)
     wanted = [each if _is_lockable(each) else _with_unlocked_warning(each) for each in wanted]
-    wanted = _with_personal_warnings(wanted, places)
     if not is_rollback:
         _require_readable_notes(wanted, places)
     for each in () if dry_run or is_rollback else wanted:
@@ -54,21 +53,19 @@ def carry_in(
         )
     pairs = zip(wanted, installs, strict=True)
     done = [each for each, install in pairs if install.action is not Action.REFUSED]
+    if not (dry_run or is_rollback):
+        _remember_sources(done, places)
     if not dry_run:
         _write_locks(filter(_is_lockable, done), places, is_rollback)
     return installs
 
 
-def _with_personal_warnings(wanted: Sequence[Wanted], places: Places) -> list[Wanted]:
-    """Warn where personal text would go into a workspace, which others may get."""
-    shared = (each.offered or each.release for each in wanted if each.destination.workspace)
-    found = personal_warnings(shared, places.project)
-    return [
-        each.remarked(*places.without_ignored(found.get(each.release.path, ())))
-        if each.destination.workspace and each.release.path
-        else each
-        for each in wanted
-    ]
+def _remember_sources(done: Sequence[Wanted], places: Places) -> None:
+    """Each of these sources was named by the user just now, or was allowed before."""
+    entries = [(each.entry, each.lock) for each in done if _is_lockable(each)]
+    if remember_sources(entries, places):
+        with writing(places):
+            commit(Plan.of(remember_sources(entries, places)))
 
 
 def _require_readable_notes(wanted: Sequence[Wanted], places: Places) -> None:

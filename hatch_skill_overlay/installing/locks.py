@@ -69,13 +69,15 @@ def address_of(entry: LockEntry, lock: Lock) -> Address:
         raise SkillOverlayError(refusal) from None
 
 
-def environments(places: Places, entry: LockEntry | None = None) -> list[Path]:
+def environment_of(entry: LockEntry, lock: Lock) -> str:
+    """Return the environment that a package came from. A workspace's lock may not name one."""
+    return "" if lock.workspace else entry.path
+
+
+def environments(places: Places, earlier: str = "") -> list[Path]:
     """Where to look for a package: in this project's environment, then in the one it came from."""
     current = project_environment([Path.cwd(), *places.workspaces])
-    return [
-        *filter(None, [current]),
-        *([absolute_path(entry.path)] if entry and entry.path else []),
-    ]
+    return [*filter(None, [current, absolute_path(earlier) if earlier else None])]
 
 
 def _local_path(text: str, start: Path) -> Path:

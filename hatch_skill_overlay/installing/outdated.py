@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.installing.locks import address_of, environments
+from hatch_skill_overlay.installing.locks import address_of, environment_of, environments
 from hatch_skill_overlay.records.lockfile import Lock, lock_file, lock_of
 from hatch_skill_overlay.sources.address import PACKAGE_PREFIX
 from hatch_skill_overlay.sources.packages import find_distribution
@@ -40,7 +40,9 @@ def _outdated_in(lock: Lock, places: Places) -> Iterator[Outdated]:
         # An environment that is not set up yet says nothing about the skill.
         with suppress(SkillOverlayError):
             if (
-                now := find_distribution(name, environments(places, entry)).version
+                now := find_distribution(
+                    name, environments(places, environment_of(entry, lock))
+                ).version
             ) != entry.version:
                 message = f"'{entry.name}' is from {name} {entry.version}, and you now have {now}"
                 hint = f"Run 'skill-overlay update {entry.name}'."

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
 from hatch_skill_overlay.installing.dropped import dropped_warnings
-from hatch_skill_overlay.installing.locks import address_of
+from hatch_skill_overlay.installing.locks import environment_of
+from hatch_skill_overlay.installing.outside import allowed_address
 from hatch_skill_overlay.installing.source import open_source
 from hatch_skill_overlay.installing.wanted import SourceReading, Wanted
 from hatch_skill_overlay.records.lockfile import Lock, LockEntry
@@ -69,7 +70,8 @@ def _in_one_source(
     group: Sequence[Locked], places: Places, repositories: Repositories
 ) -> list[SourceAnswer]:
     lock, first, destination = group[0]
-    source = open_source(address_of(first, lock), places, repositories, first.commit, first)
+    address = allowed_address(first, lock, places)
+    source = open_source(address, places, repositories, first.commit, environment_of(first, lock))
     reading = SourceReading(source, destination, lock, places)
     releases = reading.find({each.entry.skill or each.entry.name for each in group})
     found, gone = [], []

@@ -21,7 +21,6 @@ from hatch_skill_overlay.disk.paths import lies_in
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.installing.locks import environments
 from hatch_skill_overlay.pins.search import as_wrapper_file
-from hatch_skill_overlay.records.lockfile import LockEntry
 from hatch_skill_overlay.sources.address import Address, SourceKind
 from hatch_skill_overlay.sources.packages import Distribution, find_distribution
 from hatch_skill_overlay.sources.release import Offer, Release
@@ -92,13 +91,13 @@ def open_source(
     places: Places,
     repositories: Repositories,
     commit: str = "",
-    entry: LockEntry | None = None,
+    environment: str = "",
 ) -> OpenSource:
     """The source at this commit, or else at the newest of its ref."""
     if address.kind is SourceKind.PATH:
         return OpenSource(address, Path(address.location))
     if address.kind is SourceKind.PACKAGE:
-        package = find_distribution(address.location, environments(places, entry))
+        package = find_distribution(address.location, environments(places, environment))
         return OpenSource(address, package.metadata, package=package)
     commit, root = repositories.files_of(address, commit or repositories.newest(address))
     return OpenSource(address, root, commit)

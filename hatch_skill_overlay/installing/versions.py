@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, did_you_mean, error
-from hatch_skill_overlay.installing.locks import address_of
+from hatch_skill_overlay.installing.outside import allowed_address
 from hatch_skill_overlay.installing.previous import Previous, upstream_of
 from hatch_skill_overlay.installing.restore import (
     Locked,
@@ -61,7 +61,7 @@ def newest(
     goals, answers = [], []
     for each in locked:
         try:
-            goal = _at_newest(each, repositories, to)
+            goal = _at_newest(each, places, repositories, to)
         except SkillOverlayError as problem:
             answers.append(SourceAnswer(each, None, problem.diagnostics))
             continue
@@ -112,12 +112,14 @@ def _installed(locked: Locked, index: InstalledIndex) -> Release | None:
     return replace(release, version=locked.entry.version or release.version, is_prepared=True)
 
 
-def _at_newest(locked: Locked, repositories: Repositories, to: str | None) -> Locked:
+def _at_newest(
+    locked: Locked, places: Places, repositories: Repositories, to: str | None
+) -> Locked:
     entry = locked.entry
     if not entry.commit:
         return locked
     ref = entry.ref if to is None else "" if to == "HEAD" else to
-    address = checked(replace(address_of(entry, locked.lock), ref=ref))
+    address = checked(replace(allowed_address(entry, locked.lock, places), ref=ref))
     commit = repositories.newest(address, entry.commit if to is None else "")
     return locked._replace(entry=replace(entry, ref=ref, commit=commit))
 

@@ -28,8 +28,6 @@ class Wanted:
     destination: Destination
     lock: Lock
     entry: LockEntry
-    offered: Release | None = None
-    """As its source has it, if preparing changed its files: our stamps are still in this."""
 
     @property
     def old(self) -> LockEntry | None:
@@ -63,13 +61,12 @@ class SourceReading:
         """These releases under their own names. `names` are those that the user typed."""
         ready = list(self.destination.prepare(releases))
         typed = {name.rpartition(":")[2]: name for name in names}
-        offered = {each.path: each for each in releases}
-        return [self._wanted(e, typed.get(e.name, e.name), offered[e.path]) for e in ready]
+        return [self._wanted(e, typed.get(e.name, e.name)) for e in ready]
 
     def wanted_as(self, releases: Sequence[Release], skill: str, name: str) -> Wanted:
         """The skill that the source calls `skill`, to be installed as `name`."""
         renamed = [_renamed(each, name) for each in releases]
-        return self._wanted(next(self.destination.prepare(renamed)), skill, releases[0])
+        return self._wanted(next(self.destination.prepare(renamed)), skill)
 
     def find(self, skills: Collection[str]) -> dict[str, list[Release]]:
         """The releases of each of these skills that the source still has."""
@@ -84,7 +81,7 @@ class SourceReading:
         found = {skill: [each for each in releases if _answers_to(each, skill)] for skill in skills}
         return {skill: own for skill, own in found.items() if own}
 
-    def _wanted(self, release: Release, skill: str, offered: Release) -> Wanted:
+    def _wanted(self, release: Release, skill: str) -> Wanted:
         source, package = self.source, self.source.package
         is_personal_package = package and not self.lock.workspace
         entry = LockEntry(
@@ -103,8 +100,7 @@ class SourceReading:
             digest=digest_of(self._without_variables(release, skill).files),
             hosts=self.destination.hosts,
         )
-        before = None if offered.files == release.files else offered
-        return Wanted(release, self.destination, self.lock, entry, before)
+        return Wanted(release, self.destination, self.lock, entry)
 
     def _without_variables(self, release: Release, skill: str) -> Release:
         """The release as it is for everybody. A lock holds whatever your overlays say."""

@@ -11,8 +11,9 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import content_of, link_target, read_bytes
-from hatch_skill_overlay.document.frontmatter import body_start, text_at
+from hatch_skill_overlay.document.frontmatter import body_start, text_at, version_in
 from hatch_skill_overlay.document.markdown import outline
+from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import (
     decode,
     is_utf8_data,
@@ -26,15 +27,16 @@ from hatch_skill_overlay.lessons.amend import refuse_secrets
 from hatch_skill_overlay.lessons.items import as_entry, gap_between, is_written
 from hatch_skill_overlay.lessons.library import Member
 from hatch_skill_overlay.lessons.pattern import heading_for
+from hatch_skill_overlay.sources.for_others import without_personal_layers
 from hatch_skill_overlay.targets.agent.recovery import writing
 
 
-def plan_export(member: Member, lesson: str, here: Path) -> Change:
+def plan_export(member: Member, lesson: str, here: Path, places: Places) -> Change:
     """The change that writes the lesson to an `AMENDMENT.yaml`.
 
     An earlier amendment of the same version grows; any other file is left alone.
     """
-    folder, header = _folder(member, here), _header(member)
+    folder, header = _folder(member, here), _header(member, places)
     paths = (folder / f"AMENDMENT{f'-{n}' if n > 1 else ''}.yaml" for n in count(1))
     path = next(
         each for each in paths if not reader.lexists(each) or _is_same_amendment(each, header)
@@ -50,7 +52,7 @@ def plan_export(member: Member, lesson: str, here: Path) -> Change:
 def export(member: Member, lesson: str, here: Path, places: Places) -> Change:
     refuse_secrets(lesson, "an export")
     with writing(places):
-        commit(Plan.of([change := plan_export(member, lesson, here)]))
+        commit(Plan.of([change := plan_export(member, lesson, here, places)]))
     return change
 
 
@@ -66,8 +68,12 @@ def _folder(member: Member, here: Path) -> Path:
     return here if skill.is_replaced_whole or is_installers else skill.folder
 
 
-def _header(member: Member) -> str:
+def _header(member: Member, places: Places) -> str:
     version = member.entry.version
+    if version and member.installed and not (skill := member.installed[0]).version:
+        # The version comes from the skill's text, where a personal edit may have changed it.
+        files, _ = without_personal_layers(skill.file, {SKILL_FILE: read_bytes(skill.file)}, places)
+        version = version_in(decode(files[SKILL_FILE], errors="replace"))
     return (
         "---\n"
         "type: amendment\n"

@@ -158,7 +158,7 @@ def planned_change(lesson: Lesson, choice: str) -> Change:
         path = lesson.folder / skill.name / SKILL_FILE
         return Change(path, None, skill.text_as(skill.name).encode())
     if request.export_folder:
-        return plan_export(target, lesson.addition, request.export_folder)
+        return plan_export(target, lesson.addition, request.export_folder, request.places)
     return plan_amendment(target, lesson.addition, request.layer, request.places)
 
 

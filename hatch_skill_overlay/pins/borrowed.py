@@ -32,6 +32,7 @@ from hatch_skill_overlay.records.installers import (
 )
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import open_record
+from hatch_skill_overlay.sources.for_others import without_personal_layers
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.targets.agent.plan import plan_skill
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
@@ -55,21 +56,35 @@ class Ref:
 class Borrowed:
     ref: Ref
     file: Path
+    places: Places = field(compare=False)
     plan: SkillPlan | None = None
     """If it is an installed skill."""
-    places: Places | None = field(default=None, compare=False)
 
     @cached_property
     def data(self) -> bytes:
         """Its `SKILL.md`, without a grant that is a layer of it: that follows from the pin."""
-        if self.plan and self.places:
+        if self.plan and self.plan.skill.workspace:
             with suppress(SkillOverlayError):
-                return _without_grant(self.plan.skill, self.places) or read_bytes(self.file)
-        return read_bytes(self.file)
+                return _without_grant(self.plan.skill, self.places) or self._shared[0][SKILL_FILE]
+        return self._shared[0][SKILL_FILE]
 
     @cached_property
     def bundled(self) -> Mapping[str, bytes]:
-        """Its other files. A lone Markdown file has none, whatever lies beside it."""
+        return {name: data for name, data in self._shared[0].items() if name != SKILL_FILE}
+
+    @property
+    def notes(self) -> tuple[Diagnostic, ...]:
+        """A note if personal layers were left out."""
+        return self._shared[1]
+
+    @cached_property
+    def _shared(self) -> tuple[dict[str, bytes], tuple[Diagnostic, ...]]:
+        """An `X.yaml` gets committed, so it describes the skill without personal layers."""
+        files = {SKILL_FILE: read_bytes(self.file), **self._other_files()}
+        return without_personal_layers(self.file, files, self.places)
+
+    def _other_files(self) -> Mapping[str, bytes]:
+        """A lone Markdown file has none, whatever lies beside it."""
         folder = self.file.parent
         if self.file.name.lower() != SKILL_FILE.lower():
             return {}
@@ -133,10 +148,10 @@ def at_path(path: Path, places: Places, registry: Path | None = None) -> Borrowe
     is_listed = registry and file.is_relative_to(registry)
     parts = file.parent.relative_to(registry).parts if registry and is_listed else ()
     if len(parts) in (2, 3):
-        return Borrowed(Ref(*parts), file)
+        return Borrowed(Ref(*parts), file, places)
     fallback = file.parent.name if file.name.lower() == SKILL_FILE.lower() else file.stem
     name = text_at(decode(read_bytes(file), errors="replace"), "name")
-    return Borrowed(Ref(UNKNOWN_VENDOR, name_from(name or fallback)), file)
+    return Borrowed(Ref(UNKNOWN_VENDOR, name_from(name or fallback)), file, places)
 
 
 def by_ref(ref: Ref, registry: Path | None, places: Places) -> Borrowed | None:
@@ -144,7 +159,7 @@ def by_ref(ref: Ref, registry: Path | None, places: Places) -> Borrowed | None:
 
     An installed skill counts unless its records contradict the ref.
     """
-    if registry and (found := _in_registry(ref, registry / ref.vendor / ref.name)):
+    if registry and (found := _in_registry(ref, registry / ref.vendor / ref.name, places)):
         return found
     named = [
         skill
@@ -192,7 +207,7 @@ def _installed(skill: InstalledSkill, places: Places, file: Path) -> Borrowed:
     if (plan := plan_skill(skill, places)).record is None:
         # Only the ledger tells a grant from upstream's text, so one that cannot be read raises.
         open_record(skill)
-    return Borrowed(ref, file, plan, places)
+    return Borrowed(ref, file, places, plan)
 
 
 def _without_grant(skill: InstalledSkill, places: Places) -> bytes | None:
@@ -222,17 +237,17 @@ def _versions(borrowed: Borrowed) -> tuple[str | None, ...]:
     return own, borrowed.plan.skill.version if borrowed.plan else None
 
 
-def _in_registry(ref: Ref, folder: Path) -> Borrowed | None:
+def _in_registry(ref: Ref, folder: Path, places: Places) -> Borrowed | None:
     if ref.version and reader.is_file(folder / ref.version / SKILL_FILE):
-        return Borrowed(ref, folder / ref.version / SKILL_FILE)
+        return Borrowed(ref, folder / ref.version / SKILL_FILE, places)
     if reader.is_file(folder / SKILL_FILE):
-        found = Borrowed(ref, folder / SKILL_FILE)
+        found = Borrowed(ref, folder / SKILL_FILE, places)
         return found if not ref.version or _versions(found)[0] in (None, ref.version) else None
     versions = [file.parent.name for file in reader.glob(folder, f"*/{SKILL_FILE}")]
     if ref.version or not versions:
         return None
     newest = max(versions, key=_version_order)
-    return Borrowed(Ref(ref.vendor, ref.name, newest), folder / newest / SKILL_FILE)
+    return Borrowed(Ref(ref.vendor, ref.name, newest), folder / newest / SKILL_FILE, places)
 
 
 def _version_order(version: str) -> tuple[list[int], bool, str]:

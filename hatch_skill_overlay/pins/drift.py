@@ -59,7 +59,10 @@ def find_drift(wrapper: Wrapper, borrowed: Borrowed) -> Drift | None:
     old = {SKILL_FILE: pinned.digest, **(pinned.files or {})}
     new = {SKILL_FILE: now.digest, **(now.files or {} if pinned.files is not None else {})}
     files = tuple(name for name in old | new if old.get(name) != new.get(name))
-    if not files:
+    # A personal skill's pin is upstream's text, so its digests do not show a change by hand.
+    plan = borrowed.plan if borrowed.plan and not borrowed.plan.skill.workspace else None
+    by_hand = [each.live.name for each in plan.files if each.live.is_hand_edited] if plan else []
+    if not (files := tuple(dict.fromkeys([*files, *by_hand]))):
         return None
     found = find_needs(borrowed.texts)
     forbidden = denials(wrapper.prohibitions, found)

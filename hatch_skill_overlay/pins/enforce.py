@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hatch_skill_overlay.context.bounds import Bounds
-from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, some_of
 from hatch_skill_overlay.document.frontmatter import body_start, parse_frontmatter
@@ -87,14 +86,16 @@ def bounded_release(path: Path, names: Sequence[str], places: Places) -> Release
 
 def with_grant(wrapper: Wrapper, borrowed: Borrowed) -> Release:
     text = _with_limits(wrapper, borrowed)
-    bounds = Bounds(borrowed.file.parent, Home.current(), is_foreign=True)
+    bounds = Bounds(borrowed.file.parent, borrowed.places.home, is_foreign=True)
     # Only what the pin covers, and as it was read when the pin was checked.
     files = {
         name: replace(read_file(borrowed.path_of(name), bounds), data=data)
         for name, data in {**borrowed.bundled, SKILL_FILE: text.encode()}.items()
     }
     source = f"{wrapper.name}/{WRAPPER_FILE}"
-    return Release(borrowed.ref.name, files, borrowed.ref.version, source, borrowed.file)
+    return Release(
+        borrowed.ref.name, files, borrowed.ref.version, source, borrowed.file, borrowed.notes
+    )
 
 
 def tools_in(borrowed: Borrowed) -> tuple[list[str], list[str]]:

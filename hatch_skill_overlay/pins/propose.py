@@ -146,7 +146,12 @@ def _propose(request: WrapRequest, borrowed: Borrowed, old: Wrapper, is_new: boo
     stale = [drift.diagnostic(old)] if drift and not request.repin else []
     refusals = [*request.review.faults(findings, borrowed), *not_accepted(findings, wrapper)]
     blockers = (*refusals, *stale, *(each for each in bounds if each.is_error or is_risky(runner)))
-    notes = [*lapsed(old, wrapper), *invisible_in(borrowed), *_refused_warning(grant)]
+    notes = [
+        *borrowed.notes,
+        *lapsed(old, wrapper),
+        *invisible_in(borrowed),
+        *_refused_warning(grant),
+    ]
     notes += _intent_warnings(request.limits, found, free, wrapper)
     if runner.scopes and not stale:
         notes += _widened_warning(old, wrapper, request)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,16 +16,13 @@ from hatch_skill_overlay.context.search.finder import find_skills, looks_like_ro
 from hatch_skill_overlay.context.search.selection import EVERY_TEMPLATE, ListedFiles, Selection
 from hatch_skill_overlay.context.search.skill_source import SkillSource
 from hatch_skill_overlay.diagnostics import (
-    Diagnostic,
     SkillOverlayError,
     error,
     note,
-    without_notes,
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
-from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.names import (
     FOR_ALL,
     SKILL_FILE,
@@ -44,10 +41,8 @@ from hatch_skill_overlay.sources.finished import Finished, for_installers
 from hatch_skill_overlay.sources.packages import Distribution
 from hatch_skill_overlay.sources.personal.marks import (
     cut_warning,
-    marked_error,
     without_personal_blocks,
 )
-from hatch_skill_overlay.sources.personal.screen import Screen
 from hatch_skill_overlay.sources.project.rendering import (
     Audience,
     Placement,
@@ -123,37 +118,6 @@ def _without_personal_blocks(release: Release) -> Release:
             files[name] = replace(file, data=shared.encode())
             found.append(cut_warning(release.path.parent / name if release.path else Path(name)))
     return replace(release, files=files, diagnostics=tuple(found))
-
-
-def personal_warnings(
-    releases: Iterable[Release], project: Project
-) -> dict[Path, list[Diagnostic]]:
-    """By each release's path, a warning for its files that hold the installing user's text."""
-    skills = {release.path: release for release in releases if release.path}
-    files = {
-        path if name == SKILL_FILE else path.parent / name: (path, file)
-        for path, release in skills.items()
-        for name, file in release.files.items()
-    }
-
-    def read(path: Path) -> str:
-        text = text_in(files[path][1].data) if path in files else None
-        return without_personal_blocks(text or "", "")
-
-    screened = Screen(project, False, skills.keys(), read=read).judge(files, needed=files.keys())
-    found: dict[Path, list[Diagnostic]] = {}
-    for each in without_notes(screened.diagnostics):
-        assert each.path
-        found.setdefault(files[each.path][0], []).append(each)
-    return found
-
-
-def refused_if_marked(release: Release) -> Release:
-    """The release, with an error if it was made with somebody's personal text."""
-    main = release.files.get(SKILL_FILE)
-    if main and comments.has_personal_mark(text_in(main.data) or ""):
-        return replace(release, diagnostics=(*release.diagnostics, marked_error(release.path)))
-    return release
 
 
 def _read_folder(folder: Path, names: Collection[str], host: str, user: Installer) -> Offer:

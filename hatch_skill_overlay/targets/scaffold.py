@@ -4,21 +4,19 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.context.search.contents import skill_contents
 from hatch_skill_overlay.context.search.finder import skill_at
-from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.plan import Change, Plan
-from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document import comments
+from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.document.frontmatter import parse_frontmatter
-from hatch_skill_overlay.document.names import SKILL_TEMPLATE, require_valid_name
-from hatch_skill_overlay.document.text import read_text, split_lines
-from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.overlay.slot import without_layer
-from hatch_skill_overlay.sources.personal.marks import marked_error
+from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE, require_valid_name
+from hatch_skill_overlay.document.text import decode, read_text, split_lines
+from hatch_skill_overlay.sources.for_others import without_personal_layers
 from hatch_skill_overlay.sources.template.literals import escape
 
 _PACKAGE = Path(__file__).parent.parent
@@ -30,28 +28,24 @@ def shipped_templates() -> Path:
     return inside if reader.is_dir(inside) else _PACKAGE.parent / "templates"
 
 
-def create_skill(project: Project, name: str, original: Path | None = None) -> Path:
-    """Write the new template, and return its path."""
+def create_skill(
+    places: Places, name: str, original: Path | None = None
+) -> tuple[Path, tuple[Diagnostic, ...]]:
+    """Write the new template. Return its path, and a note if personal changes were left out."""
     require_valid_name(name)
     if original:
         # A template gets committed, and ships in an sdist.
-        if comments.has_personal_mark(read_text(original)):
-            raise SkillOverlayError(marked_error(original))
-        text = escape(without_layer(read_text(original), Layer.PERSONAL))
+        files, notes = without_personal_layers(original, {SKILL_FILE: read_bytes(original)}, places)
+        text = escape(decode(files[SKILL_FILE], original))
     else:
-        text = read_text(shipped_templates() / "starter" / "skill.md.jinja")
-    path = _folder_for(project, name, original) / SKILL_TEMPLATE
+        text, notes = read_text(shipped_templates() / "starter" / "skill.md.jinja"), ()
+    path = _folder_for(places.project, name, original) / SKILL_TEMPLATE
     commit(Plan.of([Change(path, None, text.encode())]))
-    return path
+    return path, notes
 
 
 def name_in(path: Path) -> str | None:
     return parse_frontmatter(split_lines(read_text(path))).text("name")
-
-
-def holds_personal_text(path: Path) -> bool:
-    text = read_text(path)
-    return without_layer(text, Layer.PERSONAL) != text
 
 
 def files_left_behind(project: Project, original: Path, template: Path) -> bool:

@@ -13,12 +13,14 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors, os_er
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.plan import Plan
+from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records.installers import INSTALL_RECORD
+from hatch_skill_overlay.sources.for_others import without_personal_layers
 from hatch_skill_overlay.sources.installed.reach import Readers
 from hatch_skill_overlay.sources.packages import Distribution
 from hatch_skill_overlay.sources.portable_paths import check_name
-from hatch_skill_overlay.sources.read import Installer, read_source, refused_if_marked
+from hatch_skill_overlay.sources.read import Installer, read_source
 from hatch_skill_overlay.sources.release import Offer, Release
 from hatch_skill_overlay.targets.agent.apply import apply_plan, carry_out
 from hatch_skill_overlay.targets.agent.destination import Destination, skill_at
@@ -45,8 +47,21 @@ def offer_for(
             offer, destination, host, partial(read_source, source, names, host, user)
         )
     if destination.workspace:
-        return offer._replace(releases=list(map(refused_if_marked, offer.releases)))
+        return offer._replace(releases=[_for_others(each, places) for each in offer.releases])
     return offer
+
+
+def _for_others(release: Release, places: Places) -> Release:
+    """Return the release without personal layers, or with an error if they cannot be taken off."""
+    if release.path is None or SKILL_FILE not in release.files:
+        return release
+    contents = {name: file.data for name, file in release.files.items()}
+    try:
+        contents, found = without_personal_layers(release.path, contents, places)
+    except SkillOverlayError as problem:
+        return replace(release, files={}, diagnostics=problem.diagnostics)
+    files = {name: replace(release.files[name], data=data) for name, data in contents.items()}
+    return replace(release, files=files, diagnostics=(*release.diagnostics, *found))
 
 
 def plan_installs(

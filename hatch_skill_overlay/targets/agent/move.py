@@ -19,6 +19,7 @@ from hatch_skill_overlay.document.text import text_digest
 from hatch_skill_overlay.overlay.layers import BOTH
 from hatch_skill_overlay.records.ledger import Event, Ledger, LedgerEntry
 from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.sources.for_others import require_no_variables
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.live_file import (
     InstallerVisit,
@@ -62,13 +63,15 @@ class Move:
         return reader.is_file(self.old.file)
 
 
-def move_changes(old_name: str, new_name: str, places: Places, dry_run: bool) -> Move:
+def move_changes(
+    old_name: str, new_name: str, places: Places, dry_run: bool, share_edits: bool
+) -> Move:
     """Move the edits and overlays, and apply them. A dry run reads on as if it had."""
-    move = _plan_move(old_name, new_name, places)
+    move = _plan_move(old_name, new_name, places, share_edits)
     if dry_run:
         return move
     with writing(places):
-        move = _plan_move(old_name, new_name, places)
+        move = _plan_move(old_name, new_name, places, share_edits)
         assert move.plan.record is not None
         commit(Plan.of(_arrivals(move.overlays), move.plan.record.changes()))
         plan = replace(move.plan, record=move.plan.record.as_saved())
@@ -80,12 +83,18 @@ def move_changes(old_name: str, new_name: str, places: Places, dry_run: bool) ->
     return replace(move, plan=plan)
 
 
-def _plan_move(old_name: str, new_name: str, places: Places) -> Move:
+def _plan_move(old_name: str, new_name: str, places: Places, share_edits: bool) -> Move:
     installed = find_installed(places, named=[old_name, new_name])
     new = resolve(new_name, installed)
     if new.checkout and not new.is_hooked:
         raise SkillOverlayError(messages.in_checkout(new))
     old, old_record = _find_old(old_name, new, installed, places)
+    if old_record.ledger.edits and new.workspace and not old_record.is_shared:
+        require_no_variables(old_record, old if old in installed else None, old.file)
+        if not share_edits:
+            message = "your personal edits would go into a workspace's skill, which gets committed"
+            hint = "To give them to the team, add --share-edits. Nothing was moved."
+            raise SkillOverlayError(error("move.refused", message, new.file, hint=hint))
     before = plan_skill(new, places)
     record = _writable_record(before)
     edits = tuple(_take_edit(each, old_record, before, record) for each in old_record.ledger.edits)
@@ -195,10 +204,6 @@ def _give_up(move: Move, places: Places) -> None:
 
 
 def _warnings(old: InstalledSkill, record: Record, new: InstalledSkill) -> Iterator[Diagnostic]:
-    if record.ledger.edits and new.workspace and not old.workspace:
-        message = "your personal edits go into a workspace's skill and store, which get committed"
-        hint = f"'skill-overlay diff {new.name_to_type}' shows them. Read it before you commit."
-        yield warning("move.shared", message, new.file, hint=hint)
     if grant := record.ledger.grant:
         message = f"the grant of {grant.why} is not moved, so '{new.name}' is not bounded"
         hint = f"Run 'skill-overlay wrap {new.name_to_type}', and install its X.yaml."

@@ -10,10 +10,12 @@ from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.paths import is_safe
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.text import unified_diff
+from hatch_skill_overlay.document.text import to_lf, unified_diff
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.records.installer_links import steps_to, target_of
 from hatch_skill_overlay.records.installers import locked_skills
+from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.sources.for_others import require_no_variables, without_built_in_text
 from hatch_skill_overlay.sources.installed.live_file import LiveFile
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
@@ -24,8 +26,19 @@ class Patch(NamedTuple):
     """Whether its paths start at the repository's root, rather than at the skill's folder."""
 
 
-def patch_of(plan: SkillPlan, places: Places) -> Patch:
-    """The edits that apply, without overlays or our marks, in upstream's own line ends."""
+def patch_of(plan: SkillPlan | None, record: Record, places: Places) -> Patch:
+    """The edits that apply, without overlays or our marks, in upstream's own line ends.
+
+    For a skill that is no longer installed, and so has no plan, it is each edit as it was made.
+    """
+    if record.ledger.edits:
+        require_no_variables(record, plan.skill if plan else None, record.path)
+    if plan is None:
+        edits = [
+            (e.file, e.id, texts) for e in record.ledger.edits if (texts := record.texts_of(e))
+        ]
+        diffs = (_diff(n, texts, f"upstream/{n}", f"{id_}/{n}", record) for n, id_, texts in edits)
+        return Patch(to_lf("".join(diffs)), False)
     edited = [f for f in plan.files if f.base != without_our_marks(f.live.upstream_text)]
     paths = [_path_in_repository(file.live, plan, places) for file in edited]
     is_from_root, parts = all(paths), []
@@ -35,8 +48,15 @@ def patch_of(plan: SkillPlan, places: Places) -> Patch:
         old, new = mark + without_our_marks(file.live.upstream_text), mark + file.base
         # With this line git takes the paths from the root, and without it from where it runs.
         header = f"diff --git a/{name} b/{name}\n" if is_from_root else ""
-        parts.append(header + unified_diff(old, new, f"a/{name}", f"b/{name}"))
+        diff = _diff(file.live.name, (old, new), f"a/{name}", f"b/{name}", record)
+        parts.append(diff and header + diff)
     return Patch("".join(parts), is_from_root)
+
+
+def _diff(file: str, texts: tuple[str, str], old_name: str, new_name: str, record: Record) -> str:
+    """Upstream may be a private build, whose personal text must not show as context."""
+    old, new = (without_built_in_text(file, each.encode(), record.path).decode() for each in texts)
+    return unified_diff(old, new, old_name, new_name)
 
 
 def _path_in_repository(live: LiveFile, plan: SkillPlan, places: Places) -> str | None:
