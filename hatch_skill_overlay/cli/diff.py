@@ -25,7 +25,7 @@ def diff(name: str, upstream: bool, patch: bool, workspace: Path | None, as_json
         raise click.UsageError("--patch does not go with --upstream.")
     places = installed.current_places(workspace)
     skill, record = find_record(name, places)
-    plan = skill and plan_skill(skill, places, record)
+    plan = plan_skill(skill, places, record) if skill else None
     if plan and plan.record is None:
         raise SkillOverlayError(*plan.diagnostics)
     is_from_root = False

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import click
 
-from hatch_skill_overlay.cli import options, output
-from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.targets.scaffold import (
     create_skill,
@@ -29,7 +28,7 @@ def new(name: str, original: Path | None) -> None:
     project = options.current_project()
     if original:
         original = absolute_path(original / "SKILL.md" if original.is_dir() else original)
-    template, notes = create_skill(Places(project, ()), name, original)
+    template, notes = create_skill(installed.current_places(None), name, original)
     click.echo(f"wrote {output.shown(template)}")
     if original and (old_name := name_in(original)) not in (name, None):
         output.say(f"Its frontmatter still says 'name: {old_name}'. Change that to '{name}'.")

@@ -37,13 +37,10 @@ def outdated_packages(places: Places) -> Iterator[Outdated]:
 def _outdated_in(lock: Lock, places: Places) -> Iterator[Outdated]:
     for entry in (each for each in lock.entries if each.source.startswith(PACKAGE_PREFIX)):
         name = address_of(entry, lock).location
+        folders = environments(places, environment_of(entry, lock))
         # An environment that is not set up yet says nothing about the skill.
         with suppress(SkillOverlayError):
-            if (
-                now := find_distribution(
-                    name, environments(places, environment_of(entry, lock))
-                ).version
-            ) != entry.version:
+            if (now := find_distribution(name, folders).version) != entry.version:
                 message = f"'{entry.name}' is from {name} {entry.version}, and you now have {now}"
                 hint = f"Run 'skill-overlay update {entry.name}'."
                 found = warning("install.outdated", message, lock.file, entry.line, hint)

@@ -35,6 +35,8 @@ class Drift:
     """The scopes and tools that the skill has come to need, and does not have."""
     undenied: tuple[str, ...] = ()
     """Its commands that a prohibition covers, and that only a new pin will deny."""
+    outlasts_repin: bool = False
+    """Whether a personal skill was changed by hand. No pin takes such a change in."""
 
     def diagnostic(self, wrapper: Wrapper) -> Diagnostic:
         message = (
@@ -49,6 +51,8 @@ class Drift:
                 f"; it runs {', '.join(self.undenied)}, which you forbade and is not yet denied"
             )
         hint = f"Review the change, then move the pin with '{wrapper.command('wrap')} --repin'."
+        if self.outlasts_repin:
+            hint = "Review the change by hand, then keep it with 'edit --capture', or undo it."
         return warning("runx.overlay.digest.stale", message, wrapper.path, wrapper.line, hint)
 
 
@@ -79,6 +83,7 @@ def find_drift(wrapper: Wrapper, borrowed: Borrowed) -> Drift | None:
         "".join(_diff(name, *earlier[name], borrowed) for name in files),
         ungranted([n for n in needs if not is_denied(n.command, wrapper.denied)], *wrapper.runners),
         tuple(sorted(each for each in commands if not is_denied(each, wrapper.denied))),
+        bool(by_hand),
     )
 
 
@@ -107,12 +112,12 @@ def _content(name: str, borrowed: Borrowed) -> bytes:
 
 
 def _cause(name: str, digest: str | None, pinned: Pin, borrowed: Borrowed) -> str:
-    lf = _content(name, borrowed).replace(b"\r\n", b"\n")
-    if lf and digest in (pin_of(lf), pin_of(lf.replace(b"\n", b"\r\n"))):
-        return "a conversion of line ends"
     live = _live(name, borrowed)
     if live and live.is_hand_edited:
         return "an edit by hand"
+    lf = _content(name, borrowed).replace(b"\r\n", b"\n")
+    if lf and digest in (pin_of(lf), pin_of(lf.replace(b"\n", b"\r\n"))):
+        return "a conversion of line ends"
     # What upstream was at the pin. Of another file we know that only if it had no edits then.
     before = (pinned.upstream or digest) if name == SKILL_FILE else digest
     if live and pin_of(live.made_from or live.upstream) == before:
@@ -135,6 +140,8 @@ def _diff(name: str, old: bytes | None, label: str, borrowed: Borrowed) -> str:
     new, live = _content(name, borrowed), _live(name, borrowed)
     if label == _UPSTREAM and live and live.made_from not in (None, old):
         new = live.made_from or b""
+    elif live and live.is_hand_edited:
+        new = live.data
     if old is None:
         return ""
     # Before the diff is cut: a hunk may show the middle of a key, and not what marks it as one.

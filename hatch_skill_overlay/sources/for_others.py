@@ -5,17 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from hatch_skill_overlay.context.home import Home
-from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, note
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.comments import has_personal_mark
-from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE
+from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE, is_skill_file
 from hatch_skill_overlay.document.stamp import APPLIED, Stamp, split_stamp
 from hatch_skill_overlay.document.text import decode, text_in
-from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.overlay.parse import parse_overlay
 from hatch_skill_overlay.records.ledger import Event
 from hatch_skill_overlay.records.receipt import Receipt, read_receipt
 from hatch_skill_overlay.records.store import (
@@ -27,7 +24,7 @@ from hatch_skill_overlay.records.store import (
 )
 from hatch_skill_overlay.records.written import content_id
 from hatch_skill_overlay.sources.installed.discover import find_installed
-from hatch_skill_overlay.sources.installed.live_file import is_owner
+from hatch_skill_overlay.sources.installed.live_file import is_our_stamp, is_owner
 from hatch_skill_overlay.sources.personal.marks import marked_error, without_personal_blocks
 
 
@@ -39,19 +36,23 @@ def without_personal_layers(
     `path` is the skill's `SKILL.md`. It may be a personal skill, a copy of one, or any other skill.
     Raises if the skill has personal layers and upstream's text is not known.
     """
-    stamp = split_stamp(decode(files[SKILL_FILE], errors="replace"), APPLIED)[1]
-    owners = _personal_skills(path, stamp, places)
-    records = [*map(open_record, owners), *_records_with_stamp(stamp, places.home)]
-    receipt = read_receipt(path.parent) if records else None
-    if records:
-        require_no_variables(records[0], receipt or next(iter(owners), None), path)
+    main = _main_file(path)
+    # A skill's other Markdown file may be named as if it were a skill of its own.
+    inner = SKILL_FILE if main == path else path.relative_to(main.parent).as_posix()
+    text = decode(files[SKILL_FILE] if main == path else reader.bytes_in(main), errors="replace")
+    stamp = split_stamp(text, APPLIED)[1]
+    records = _personal_records(main, stamp, places)
+    receipt = read_receipt(main.parent) if records else None
     shared = {}
-    for name, data in files.items():
-        if not any(_was_added(name, data, record, receipt) for record in records):
-            upstream = _upstream(name, data, stamp, records, receipt) if records else data
-            if upstream is None:
-                raise SkillOverlayError(_unknown_upstream(name, path))
-            shared[name] = without_built_in_text(name, upstream, path)
+    for key, data in files.items():
+        name = inner if key == SKILL_FILE else key
+        is_added = any(_was_added(name, data, record, receipt) for record in records)
+        if is_added and key != SKILL_FILE:
+            continue
+        upstream = _upstream(name, data, stamp, records, receipt) if records else data
+        if is_added or upstream is None:
+            raise SkillOverlayError(_unknown_upstream(name, path))
+        shared[key] = without_built_in_text(key, upstream, path)
     if shared == files:
         return shared, ()
     message = "your personal changes to this skill are left out, since other people get the result"
@@ -59,7 +60,10 @@ def without_personal_layers(
 
 
 def without_built_in_text(name: str, data: bytes, path: Path) -> bytes:
-    """Return the file without personal text that a build put into it, or raise if that fails."""
+    """Return the file without personal text that a build put into it, or raise if that fails.
+
+    It fails for the values of personal variables, which no comments enclose.
+    """
     text = text_in(data) or ""
     if name == SKILL_FILE and has_personal_mark(text):
         raise SkillOverlayError(marked_error(path))
@@ -67,45 +71,39 @@ def without_built_in_text(name: str, data: bytes, path: Path) -> bytes:
     return data if shared == text else shared.encode()
 
 
-def require_no_variables(
-    record: Record, installed: InstalledSkill | Receipt | None, path: Path
-) -> None:
-    """Raise if the skill was rendered with personal variables, since its snapshots hold them too.
+def require_shareable_edits(record: Record) -> None:
+    """Raise if the edits' stored texts may hold personal variables, in any of the skill's files.
 
-    For a skill that is no longer installed, the overlays that its record has kept tell.
+    Such variables leave a mark in `SKILL.md`, and so in its snapshots.
     """
-    if record.is_shared:
-        return
-    if installed.variables if installed else _had_variables(record):
-        message = "this skill was rendered with your personal variables, which others would get"
-        hint = "Install it from its source with '--scope workspace', and start from that copy."
-        raise SkillOverlayError(error("publish.personal", message, path, hint=hint))
+    for entry in record.ledger.of(Event.UPSTREAM, SKILL_FILE) if record.ledger.edits else ():
+        without_built_in_text(SKILL_FILE, record.content_of(entry) or b"", record.path)
 
 
-def _had_variables(record: Record) -> bool:
-    entries = (*record.ledger.of(Event.OVERLAY), *record.ledger.of(Event.FOR_ALL))
-    texts = (decode(record.content_of(each) or b"", errors="replace") for each in entries)
-    return any(parse_overlay(text, Layer.PERSONAL, record.path).header.variables for text in texts)
+def _main_file(path: Path) -> Path:
+    """Return the `SKILL.md` of the skill that this file belongs to, or else the file itself."""
+    if path.suffix.lower() != ".md" or is_skill_file(path.name):
+        return path
+    return next(filter(reader.is_file, (folder / SKILL_FILE for folder in path.parents)), path)
 
 
-def _personal_skills(path: Path, stamp: Stamp | None, places: Places) -> list[InstalledSkill]:
-    """Return the personal skills that lie at this path, or that the stamp was written for."""
+def _personal_records(path: Path, stamp: Stamp | None, places: Places) -> list[Record]:
+    """Return the records of the personal skill that this is or was copied from.
+
+    That skill may be gone by now, and then only a record that knows the stamp is left.
+    """
     folder = real_path(path.parent)
-    return [
-        skill
-        for skill in find_installed(places, None if stamp else {path.parent.name, folder.name})
-        if not (skill.workspace or skill.checkout)
-        and (real_path(skill.folder) == folder or (stamp and is_owner(stamp, skill)))
-    ]
-
-
-def _records_with_stamp(stamp: Stamp | None, home: Home) -> list[Record]:
-    """Return the personal records that know the stamp. Their skills may be gone by now."""
-    if stamp is None:
-        return []
-    stores = (home.store, store_for(home, None, ".workbuddy/skills"))
-    records = (read_record(folder, False) for each in stores for folder in record_folders(each))
-    return [record for record in records if record.written.knows_stamp(stamp.output)]
+    skills = find_installed(places, None if stamp else {path.parent.name, folder.name})
+    here = [skill for skill in skills if real_path(skill.folder) == folder and not skill.checkout]
+    stamped = [skill for skill in skills if stamp and is_owner(stamp, skill)]
+    owner = next((skill for skill in (*stamped, *here) if not skill.workspace), None)
+    records = [open_record(owner)] if owner else []
+    # A workspace's skill may have the very same changes as a personal one, and they are the team's.
+    if stamp and (owner or not any(is_our_stamp(stamp, s, open_record(s)) for s in here)):
+        stores = (places.home.store, store_for(places.home, None, ".workbuddy/skills"))
+        every = (read_record(each, False) for store in stores for each in record_folders(store))
+        records += (record for record in every if record.written.knows_stamp(stamp.output))
+    return records
 
 
 def _was_added(name: str, data: bytes, record: Record, receipt: Receipt | None) -> bool:

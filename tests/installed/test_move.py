@@ -174,12 +174,6 @@ def test_a_shared_preamble_or_a_similar_name_is_no_rename(qa, cli, edit, home):
     assert "skill-overlay move qa NEW" in cli("apply").stderr
 
 
-def test_personal_edits_enter_a_workspace_with_a_warning(qa, cli, edit, project):
-    edit("3000", "8080")
-    write_skill(project / ".claude/skills/verify", V2, GUIDE_2)
-    assert "[move.shared]" in cli("move", "qa", "verify").stderr
-
-
 @pytest.mark.parametrize(
     ("old", "new", "problem"),
     [

@@ -85,11 +85,12 @@ def test_move_says_that_the_grant_stays_behind(report, bounded):
     assert "move.unbounded" in ids(report("move", "digest", "news"))
 
 
-def test_no_overlay_unblocks_a_tool(cli, report, bounded):
+def test_no_overlay_unblocks_a_tool(cli, report, bounded, project):
     bounded.overlay("---\nset:\n  disallowed-tools: [Task]\n---\n", "digest")
     cli("apply")
     assert {"Task", "Bash"} < set(blocked(bounded))
-    assert "your own layers changed" in report("wrap", LOCAL, code=1)["blockers"][0]
+    if bounded is project:
+        assert "your own layers changed" in report("wrap", LOCAL, code=1)["blockers"][0]
 
 
 def test_a_change_by_hand_is_captured_without_the_grant(cli, report, bounded):

@@ -186,12 +186,12 @@ def test_a_file_without_its_prohibitions_reports_what_it_misses(
 @pytest.mark.parametrize(
     "flags", [["--intent", "never push"], ["--scope", "shell.exec", "--tool", "Bash"]]
 )
-def test_a_need_that_was_refused_is_not_new_after_a_note(cli, report, home, flags):
-    home.write(LIVE, running("git commit -m A", "git push"))
+def test_a_need_that_was_refused_is_not_new_after_a_note(cli, report, project, flags):
+    project.write(LIVE, running("git commit -m A", "git push"))
     cli("wrap", "digest", *flags)
     cli("install", LOCAL)
     for note in ("Keep the summary short.", "Name the ticket in the title."):
-        cli("note", note, "--skill", "digest", "--as", "amendment")
+        cli("note", note, "--skill", "digest", "--as", "amendment", "--scope=workspace")
         stale = said(report("check", "--strict", code=1), STALE)
         assert stale.endswith("your own layers changed SKILL.md")
         cli("wrap", LOCAL, "--repin")

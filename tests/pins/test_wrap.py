@@ -245,17 +245,17 @@ def test_an_installers_record_names_the_vendor(report, refused, home):
     assert report("wrap", home / ".claude/skills/qa")["wraps"]["ref"] == "acme/qa"
 
 
-def test_an_installed_skill_tells_your_layers_from_upstream(cli, report, home):
-    home.write(".claude/skills/digest/SKILL.md", DIGEST)
+def test_a_workspaces_skill_tells_its_layers_from_upstream(cli, report, project):
+    project.write(".claude/skills/digest/SKILL.md", DIGEST)
     cli("wrap", "--ref", "local/digest")
-    home.overlay("Use bullets.\n", "digest")
+    project.overlay("Use bullets.\n", "digest")
     cli("apply")
     result = report("wrap", LOCAL, code=1)
     assert "your own layers changed SKILL.md" in result["blockers"][0]
     assert "+Use bullets." in result["diff"]
 
     cli("wrap", LOCAL, "--repin")
-    home.write(".claude/skills/digest/SKILL.md", DIGEST.replace("brief", "short"))
+    project.write(".claude/skills/digest/SKILL.md", DIGEST.replace("brief", "short"))
     cli("apply")
     result = report("wrap", LOCAL, code=1)
     assert "upstream changed SKILL.md" in result["blockers"][0]

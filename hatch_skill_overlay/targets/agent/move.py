@@ -19,7 +19,7 @@ from hatch_skill_overlay.document.text import text_digest
 from hatch_skill_overlay.overlay.layers import BOTH
 from hatch_skill_overlay.records.ledger import Event, Ledger, LedgerEntry
 from hatch_skill_overlay.records.store import Record
-from hatch_skill_overlay.sources.for_others import require_no_variables
+from hatch_skill_overlay.sources.for_others import require_shareable_edits
 from hatch_skill_overlay.sources.installed.discover import find_installed
 from hatch_skill_overlay.sources.installed.live_file import (
     InstallerVisit,
@@ -90,7 +90,7 @@ def _plan_move(old_name: str, new_name: str, places: Places, share_edits: bool) 
         raise SkillOverlayError(messages.in_checkout(new))
     old, old_record = _find_old(old_name, new, installed, places)
     if old_record.ledger.edits and new.workspace and not old_record.is_shared:
-        require_no_variables(old_record, old if old in installed else None, old.file)
+        require_shareable_edits(old_record)
         if not share_edits:
             message = "your personal edits would go into a workspace's skill, which gets committed"
             hint = "To give them to the team, add --share-edits. Nothing was moved."

@@ -10,12 +10,13 @@ from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.paths import is_safe
 from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import to_lf, unified_diff
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.records.installer_links import steps_to, target_of
 from hatch_skill_overlay.records.installers import locked_skills
 from hatch_skill_overlay.records.store import Record
-from hatch_skill_overlay.sources.for_others import require_no_variables, without_built_in_text
+from hatch_skill_overlay.sources.for_others import require_shareable_edits, without_built_in_text
 from hatch_skill_overlay.sources.installed.live_file import LiveFile
 from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
@@ -31,15 +32,17 @@ def patch_of(plan: SkillPlan | None, record: Record, places: Places) -> Patch:
 
     For a skill that is no longer installed, and so has no plan, it is each edit as it was made.
     """
-    if record.ledger.edits:
-        require_no_variables(record, plan.skill if plan else None, record.path)
     if plan is None:
+        require_shareable_edits(record)
         edits = [
             (e.file, e.id, texts) for e in record.ledger.edits if (texts := record.texts_of(e))
         ]
         diffs = (_diff(n, texts, f"upstream/{n}", f"{id_}/{n}", record) for n, id_, texts in edits)
         return Patch(to_lf("".join(diffs)), False)
     edited = [f for f in plan.files if f.base != without_our_marks(f.live.upstream_text)]
+    if edited:
+        # Only `SKILL.md` shows whether any of the files was rendered with personal variables.
+        without_built_in_text(SKILL_FILE, plan.files[0].live.upstream, plan.skill.file)
     paths = [_path_in_repository(file.live, plan, places) for file in edited]
     is_from_root, parts = all(paths), []
     for file, path in zip(edited, paths, strict=True):

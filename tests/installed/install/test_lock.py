@@ -1,4 +1,5 @@
 import re
+import shlex
 import shutil
 import subprocess
 import zipfile
@@ -26,6 +27,10 @@ def test_a_clone_gets_the_same_bytes_whatever_upstream_did_since(
     project.git("clone", "-q", ".", tmp_path / "clone")
     monkeypatch.chdir(tmp_path / "clone/vendor")
     monkeypatch.setenv("HOME", str(Folder(tmp_path / "other-home").path))
+    # The repository stands in for one on a server, which nobody would have to name.
+    cli("install", f"{repository.url}#{repository.first}", "qa", "--scope=workspace")
+    Folder(tmp_path / "clone").git("checkout", LOCK)
+    shutil.rmtree(tmp_path / "clone/.claude")
     cli("install")
 
     def skills(folder):
@@ -244,3 +249,89 @@ def test_a_skill_that_moved_in_its_repository_is_found_again(cli, actions, repos
     repository.commit()
     command = cli("update").stderr.split("skill-overlay ")[1].splitlines()[0]
     assert actions(*command.split()) == {"qa": "upgraded"}
+
+
+@pytest.fixture(
+    params=[
+        "folder",
+        "archive",
+        "repository",
+        "file address",
+        "wrapper",
+        "wrapper inside",
+        pytest.param("link", marks=needs_symlinks),
+        pytest.param("link below", marks=needs_symlinks),
+    ]
+)
+def cloned_lock(request, cli, project, source, repository, tmp_path, monkeypatch):
+    """A workspace with somebody else's lock, whose source lies outside it in one of these ways."""
+    kind, address = request.param, source.path
+    if kind == "archive":
+        address = shutil.make_archive(tmp_path / "kit", "zip", source.path)
+    elif kind in ("repository", "file address"):
+        address = f"{repository.path}#main" if kind == "repository" else repository.url
+    elif kind.startswith("wrapper"):
+        monkeypatch.chdir(source.path if kind == "wrapper" else project.path)
+        cli("wrap", source / "qa")
+        address = (source if kind == "wrapper" else project) / "skills-overlays/local/qa/X.yaml"
+        monkeypatch.chdir(project.path)
+    elif kind.startswith("link"):
+        (address := project / "vendor").symlink_to(source.path)
+    cli("install", address, "qa", "--scope=workspace")
+    if kind == "link below":
+        project.write(LOCK, project.read(LOCK).replace('"./vendor"', '"."\npath = "vendor"'))
+    shutil.rmtree(project / ".claude")
+    monkeypatch.setenv("HOME", str(Folder(tmp_path / "other-home").path))
+
+
+@pytest.mark.usefixtures("cloned_lock")
+def test_a_cloned_lock_reads_nothing_outside_until_the_source_is_named(cli, report, project):
+    before = project.contents()
+    for command in ("install", "install --dry-run", "update", "update --check", "update --dry-run"):
+        [found] = report(*command.split(), code=1)["diagnostics"]
+        assert (found["id"], found["path"], found["line"]) == (
+            "lock.outside",
+            str(project / LOCK),
+            4,
+        )
+    cli("update", "--rollback", code=1)
+    assert project.contents() == before
+
+    command = shlex.split(found["hint"].partition("skill-overlay ")[2])
+    cli(*command, "--dry-run")
+    cli("update", code=1)
+    cli(*command)
+    shutil.rmtree(project / ".claude")
+    cli("install")
+    cli("update")
+    assert (project / ".claude/skills/qa/SKILL.md").is_file()
+
+
+def test_a_source_is_allowed_only_in_the_workspace_that_named_it(
+    cli, ids, source, project, tmp_path, monkeypatch
+):
+    cli("install", source.path)
+    cli("install", source.path, "--scope=workspace")
+    (other := Folder(tmp_path / "other")).write(LOCK, project.read(LOCK))
+    monkeypatch.chdir(other.path)
+    assert ids("install", "--scope=workspace") == ["lock.outside"]
+
+
+@needs_symlinks
+def test_a_link_that_leads_elsewhere_has_to_be_named_again(cli, ids, source, project, tmp_path):
+    (link := project / "vendor").symlink_to(source.path)
+    cli("install", link, "--scope=workspace")
+    link.unlink()
+    link.symlink_to(shutil.copytree(source.path, tmp_path / "private"))
+    assert ids("update") == ["lock.outside"]
+
+
+def test_a_rollback_does_not_read_the_source_that_a_cloned_lock_had(cli, ids, source, project):
+    project.write("vendor/qa/SKILL.md", skill_text())
+    project.write(
+        LOCK,
+        f'version = 1\n[[skills]]\nname = "qa"\nsource = "../source"\n'
+        f'digest = "sha256:{"0" * 64}"\nhosts = ["claude"]\n',
+    )
+    cli("install", "vendor", "--scope=workspace")
+    assert ids("update", "--rollback") == ["lock.outside"]

@@ -183,6 +183,9 @@ def test_a_teammates_restore_leaves_their_clone_clean(
     project.commit()
     project.git("clone", "-q", ".", tmp_path / "clone")
     clone = Folder(tmp_path / "clone")
+    # The repository stands in for one on a server, which nobody would have to name.
+    monkeypatch.chdir(clone.path)
+    cli("install", repository.url, "--scope=workspace")
     for body in (NEWER, NEWER + "More.\n"):
         monkeypatch.chdir(clone.path)
         clone.git("pull", "-q")
