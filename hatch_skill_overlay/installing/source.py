@@ -19,10 +19,13 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import lies_in
 from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.text import text_in
 from hatch_skill_overlay.installing.locks import environments
 from hatch_skill_overlay.pins.search import as_wrapper_file
 from hatch_skill_overlay.sources.address import Address, SourceKind
 from hatch_skill_overlay.sources.packages import Distribution, find_distribution
+from hatch_skill_overlay.sources.personal.screen import Screen
 from hatch_skill_overlay.sources.release import Offer, Release
 from hatch_skill_overlay.sources.repositories import Repositories
 from hatch_skill_overlay.targets.agent.destination import Destination
@@ -66,6 +69,8 @@ class OpenSource:
             return Offer([bounded_release(wrapper, list(names), places)], ())
         require_folder(self)
         offer = offer_for(destination, self.package or self.path, names, places, plain)
+        if destination.workspace and self.address.kind is SourceKind.PATH:
+            return offer._replace(releases=_screened(offer.releases, places))
         if not self.commit:
             return offer
         releases = [replace(_with_lfs_noted(e), source=self.address.name) for e in offer.releases]
@@ -112,6 +117,25 @@ def require_folder(source: OpenSource) -> None:
         message = f"{address.location} has no '{address.path}' at {source.commit[:7]}"
         hint = f"'skill-overlay install {address.location} --list' shows what it has."
         raise SkillOverlayError(error("source.empty", message, hint=hint))
+
+
+def _screened(releases: Sequence[Release], places: Places) -> list[Release]:
+    """Return the releases, each with an error for a file that personal text was pasted into."""
+    files = {
+        each.path if name == SKILL_FILE else each.path.parent / name: (each.path, file.data)
+        for each in releases
+        for name, file in each.files.items()
+        if each.path
+    }
+    mains = {main for main, _ in files.values()}
+    screen = Screen(
+        places.project, True, mains, read=lambda p: text_in(files.get(p, (p, b""))[1]) or ""
+    )
+    errors: dict[Path | None, list[Diagnostic]] = {}
+    for found in screen.judge(files, needed=files.keys()).diagnostics:
+        if found.is_error and found.path:
+            errors.setdefault(files[found.path][0], []).append(found)
+    return [replace(e, diagnostics=(*e.diagnostics, *errors.get(e.path, ()))) for e in releases]
 
 
 def _with_lfs_noted(release: Release) -> Release:

@@ -146,12 +146,12 @@ def test_a_pick_that_fails_holds_up_no_other(catalog, suggest, project):
     assert project.read(SKILL) == skill_text()
 
 
-def test_a_pick_that_holds_your_personal_text_is_named(catalog, suggest, home):
+def test_a_pick_that_holds_your_personal_text_is_refused(catalog, suggest, home):
     mine = "Always ask me before you touch the billing database on staging.\n"
     home.overlay(mine)
     catalog.suggests(catalog.skill("ship"), catalog.skill("review"))
     catalog.write("ship/notes.md", mine)
-    [found] = suggest("--yes")["diagnostics"]
+    [found] = suggest("--yes", code=1)["diagnostics"]
     assert (found["id"], found["path"]) == ("publish.personal", str(catalog.path / "ship/notes.md"))
 
 

@@ -94,6 +94,16 @@ def test_a_workspace_gets_upstreams_files_from_a_zip(cli, project, live, tmp_pat
     assert leaks(project) == []
 
 
+def test_a_skill_that_personal_text_was_pasted_into_is_refused(cli, project, home, tmp_path):
+    mine = "Always ask me before you touch the billing database on staging.\n"
+    home.overlay(mine)
+    source = Folder(tmp_path / "source/ship")
+    source.write("SKILL.md", skill_text("ship"))
+    source.write("notes.md", GUIDE + mine)
+    assert "notes.md:4: error" in cli("install", source.path, "--scope=workspace", code=1).stderr
+    assert project.contents() == {}
+
+
 def test_a_pin_is_the_same_with_and_without_personal_layers(cli, project, home, live):
     flags = ("--scope=fs.read", "--tool=fs.read")
     assert NOTE in cli("wrap", "qa", *flags).stderr
