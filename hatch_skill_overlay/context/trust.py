@@ -65,6 +65,11 @@ def plan_trust(workspaces: Iterable[Path], home: Home) -> Plan:
     return Plan(stages, tuple(map(_trusted_note, new)))
 
 
+def identity_of(workspace: Path) -> str:
+    """What tells a trusted workspace from another that is later put at its path."""
+    return _identity(real_path(workspace))
+
+
 def _trusted_note(workspace: Path) -> Diagnostic:
     message = "you now trust this workspace, so the hooks give its overlays to your agents"
     return note("workspace.trusted", message, workspace)

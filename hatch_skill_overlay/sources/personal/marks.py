@@ -46,9 +46,7 @@ def is_personal_folder(folder: Path) -> bool:
 
 def marked_error(path: Path | None) -> Diagnostic:
     message = "this has personal changes that cannot be cut out, and other people would get it"
-    hint = (
-        "Start from the skill as its author gave it, or from a build with '--overlays workspace'."
-    )
+    hint = "Start from the skill's own source, or from a build with '--overlays workspace'."
     return error("publish.personal", message, path, hint=hint)
 
 
