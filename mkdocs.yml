@@ -17,6 +17,7 @@ theme:
 
 markdown_extensions:
   - pymdownx.highlight
+  - pymdownx.snippets: { check_paths: true }
   - pymdownx.superfences
   - toc: { permalink: true }
 
@@ -58,7 +59,7 @@ nav:
       - reference/api.md
       - limits.md
       - figures.md
-      - upgrading.md
+      - Changelog: changelog.md
   - For contributors:
       - contributing.md
       - architecture.md

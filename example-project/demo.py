@@ -57,8 +57,11 @@ def main() -> None:
     with zipfile.ZipFile(WHEEL) as wheel:
         heading(f"The skills in {WHEEL.relative_to(EXAMPLE.parent)}")
         print(*(name for name in wheel.namelist() if "/skills/" in name), sep="\n")
-        heading("The qa skill in that wheel, with both overlays merged in")
+        heading("For others: the qa skill in that wheel, with the team's overlay")
         print(wheel.read("team_skills/skills/qa/SKILL.md").decode(), end="")
+
+    heading("For you: build/skills/qa/SKILL.md, with the personal overlay too")
+    print((EXAMPLE / "build/skills/qa/SKILL.md").read_text(encoding="utf-8"), end="")
 
     heading("Who won: skill-overlay show qa --blame")
     run("skill-overlay", "show", "qa", "--blame", home=SAMPLE_HOME)

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import tomllib
 from itertools import product
 from pathlib import Path
 
@@ -94,7 +95,14 @@ def test_every_export_is_documented():
 
 def test_the_readme_leads_to_every_page():
     linked = set(re.findall(r"\]\((docs/[^)#]+\.md)", PAGES[0].read_text(encoding="utf-8")))
-    assert linked == {page.relative_to(ROOT).as_posix() for page in PAGES[1:]} - {"docs/index.md"}
+    # The README links to the changelog itself, and not to the page that includes it.
+    unlinked = {"docs/index.md", "docs/changelog.md"}
+    assert linked == {page.relative_to(ROOT).as_posix() for page in PAGES[1:]} - unlinked
+
+
+def test_the_changelog_starts_with_this_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
+    assert re.findall(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.M)[0] == version
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())

@@ -26,7 +26,7 @@ def workspace_overlays(project):
 
 @pytest.fixture(autouse=True)
 def personal_overlays(home):
-    return shutil.copytree(EXAMPLE / "sample-home/.claude", home / ".claude")
+    return shutil.copytree(EXAMPLE / "sample-home/.skill-overlay", home / ".skill-overlay")
 
 
 def generated():

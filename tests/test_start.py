@@ -86,20 +86,22 @@ def test_the_readme_changes_an_installed_skill(home):
     assert "Put the worst bug first." in home.read(".claude/skills/qa/SKILL.md")
 
 
-def test_the_readmes_project_builds_and_passes_the_snapshot_test(project, plugin):  # noqa: F811
+def test_the_readmes_project_builds_and_passes_the_snapshot_test(project, home, plugin):  # noqa: F811
     kinds = ("jinja", "markdown", "toml")
     [template], [overlay], [settings] = (blocks("README.md", kind) for kind in kinds)
     project.write("skills/qa/SKILL.md.tmpl", template)
     project.overlay(overlay)
     project.write("pyproject.toml", settings.replace("hatch-skill-overlay @ git+URL", plugin))
     project.write("tests/test_skills.py", blocks("docs/testing.md", "python")[0])
-    script = "hatch build; skill-overlay build; pytest --snapshot-update; pytest"
+    home.write(".skill-overlay/overlays/qa/SKILL.local.md", "## Mine\n\nMy rule.\n")
+    script = "hatch build; pytest --snapshot-update; pytest"
     assert "1 passed" in typed(script, project)
     [wheel] = project.path.glob("dist/*.whl")
     built = project.read("build/skills/qa/SKILL.md")
-    assert read_zip(wheel)["my_skills/skills/qa/SKILL.md"].decode() == built
-    assert "against `main`" in built
-    assert overlay in built
+    shipped = read_zip(wheel)["my_skills/skills/qa/SKILL.md"].decode()
+    assert all("against `main`" in text and overlay in text for text in (built, shipped))
+    assert "My rule." in built
+    assert "My rule." not in shipped
 
 
 def test_ci_itself_runs_the_rest_of_the_readme():

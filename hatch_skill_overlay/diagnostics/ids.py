@@ -30,11 +30,10 @@ move.elsewhere move.refused move.shared move.unbounded
 name.duplicate name.invalid name.missing
 note.anonymised note.description note.link note.no-target note.scope note.secret note.set-aside
   note.undecided
-output.edited output.folder output.link output.missing output.not-ignored output.orphaned
-  output.stale output.tracked
+output.edited output.folder output.link output.missing output.orphaned output.stale output.tracked
 overlay.anchor-ambiguous overlay.anchor-followed overlay.anchor-missing overlay.anchor-unsure
   overlay.argument overlay.at-risk overlay.displaced overlay.frontmatter overlay.git-ignored
-  overlay.outdated overlay.outside overlay.own-comment overlay.placeholder overlay.shadowed
+  overlay.outdated overlay.outside overlay.own-comment overlay.placeholder
   overlay.directive overlay.file-clash overlay.key overlay.overridden overlay.section-changed
   overlay.undelivered overlay.widens overlay.widens-grant
   overlay.orphan overlay.pointer-only overlay.unclosed overlay.untrusted overlay.unused
