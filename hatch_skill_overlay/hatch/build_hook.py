@@ -24,7 +24,12 @@ from hatch_skill_overlay.hatch.config import (
 )
 from hatch_skill_overlay.hatch.out_folder import build_out_folder, build_your_copy
 from hatch_skill_overlay.hatch.private import is_personal_archive
-from hatch_skill_overlay.hatch.report import aborting_on_error, report_rendering, report_warnings
+from hatch_skill_overlay.hatch.report import (
+    aborting_on_error,
+    report_audience,
+    report_rendering,
+    report_warnings,
+)
 from hatch_skill_overlay.hatch.sdist import sources_in_sdist
 from hatch_skill_overlay.hatch.wheel import skills_in_wheel
 from hatch_skill_overlay.overlay.layers import LayerChoice
@@ -40,6 +45,7 @@ _EXACT_EDITABLE = warning(
 
 class SkillOverlayHook(BuildHookInterface[BuilderConfig]):
     PLUGIN_NAME = HOOK_NAME
+    _archived: Rendering | None = None
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         with aborting_on_error(self.build_config):
@@ -55,9 +61,13 @@ class SkillOverlayHook(BuildHookInterface[BuilderConfig]):
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._until_finalized.close()
+        # A file of the package may have made the wheel private, so ask the wheel itself.
+        is_private = self.target_name == "wheel" and is_personal_archive(Path(artifact_path))
         with aborting_on_error(self.build_config):
-            if self.target_name == "wheel" and is_personal_archive(wheel := Path(artifact_path)):
-                commit(plan_ignoring([wheel]))
+            if is_private:
+                commit(plan_ignoring([Path(artifact_path)]))
+        if self._archived:
+            report_audience(self.build_config, self._archived, is_private)
         # pip and uv ask for an archive alone, and often of somebody else's project.
         if runs_as_command() and self.target_name != "sdist" and not self._project.from_sdist:
             build_your_copy(self.build_config)
@@ -92,4 +102,5 @@ class SkillOverlayHook(BuildHookInterface[BuilderConfig]):
         rendering = render_project(self._project, audience, target=target, layers=layers)
         report_rendering(self.build_config, rendering)
         report_warnings(self.build_config, self._project, missing_hook_warnings(self.build_config))
+        self._archived = rendering
         return rendering

@@ -10,7 +10,12 @@ from hatchling.plugin.manager import PluginManager
 
 from hatch_skill_overlay.context.audience import Audience
 from hatch_skill_overlay.hatch.config import project_of
-from hatch_skill_overlay.hatch.report import aborting_on_error, report_rendering, report_warnings
+from hatch_skill_overlay.hatch.report import (
+    aborting_on_error,
+    report_audience,
+    report_rendering,
+    report_warnings,
+)
 from hatch_skill_overlay.hatch.zips import remove_zips, write_zips
 from hatch_skill_overlay.sources.project.rendering import Placement, render_project
 from hatch_skill_overlay.targets.shipping import upload_warnings
@@ -30,6 +35,7 @@ class SkillBuilder(BuilderInterface[BuilderConfig, PluginManager]):
             report_rendering(self.config, rendering)
             report_warnings(self.config, rendering.project, upload_warnings(rendering))
             *others, last = write_zips(self.config, rendering, Path(directory).absolute())
+            report_audience(self.config, rendering, rendering.holds_personal_text)
 
         # Hatch takes one path, and prints that one itself.
         for path in others:

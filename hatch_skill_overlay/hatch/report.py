@@ -35,18 +35,20 @@ def report_rendering(config: BuilderConfig, rendering: Rendering) -> None:
     found = (each for each in rendering.diagnostics if not is_sdist or _is_about_omission(each))
     report_warnings(config, rendering.project, found)
     report_warnings(config, rendering.project, shipping_remarks(rendering))
-    report_lines(config, [*rendering.notices(), _audience_line(config, rendering)])
+    report_lines(config, rendering.notices())
 
 
-def _audience_line(config: BuilderConfig, rendering: Rendering) -> str:
-    """Say who the archive is for, and name each workspace overlay that is in it."""
+def report_audience(config: BuilderConfig, rendering: Rendering, is_private: bool) -> None:
+    """Say who the finished archive is for, and name each workspace overlay that is in it."""
     root = rendering.project.root
     names = [short_path(path, root) for path in rendering.overlay_paths(Layer.WORKSPACE)]
     team = f"the workspace's {', '.join(names)}" if names else "no workspace overlay"
     archive = "each zip" if config.plugin_name == "skill" else f"the {config.plugin_name}"
-    if rendering.holds_personal_text:
-        return f"Private, so keep it to yourself: {archive} has your personal text, and {team}."
-    return f"For others: {archive} has {team}, and no personal text."
+    if is_private:
+        line = f"Private, so keep it to yourself: {archive} has your personal text, and {team}."
+    else:
+        line = f"For others: {archive} has {team}, and no personal text."
+    report_lines(config, [line])
 
 
 def report_lines(config: BuilderConfig, lines: list[str]) -> None:
