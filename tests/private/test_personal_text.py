@@ -1,15 +1,12 @@
 """Personal text reaches no output for others, wherever it lies; and other text is left alone."""
 
-import io
 import shutil
-import tarfile
-import zipfile
 
 import pytest
 
-from hatch_skill_overlay.cli.main import COMMANDS
 from tests.hatch.support import PRIVATE, QA, HatchProject
 from tests.mkdocs import support as mkdocs
+from tests.private.support import handed, holding
 from tests.support import Folder, needs_symlinks, skill_text
 
 LIVE = ".claude/skills/qa"
@@ -25,115 +22,12 @@ def project(project, monkeypatch):
     return HatchProject(project.path).configure()
 
 
-@pytest.fixture
-def release(monkeypatch):
-    monkeypatch.setenv("SKILL_OVERLAY_LAYERS", "workspace")
-
-
-def unpacked(name, data):
-    """Each file with its content; for an archive, each of its members."""
-    if name.endswith((".whl", ".zip")):
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            return {f"{name}/{each}": archive.read(each) for each in archive.namelist()}
-    if name.endswith(".tar.gz"):
-        with tarfile.open(fileobj=io.BytesIO(data)) as archive:
-            members = (each for each in archive if each.isfile())
-            return {f"{name}/{each.name}": archive.extractfile(each).read() for each in members}
-    return {name: data}
-
-
-def holding(word, path):
-    """The files below the path that hold the word."""
-    files = (each for item in Folder(path).contents().items() for each in unpacked(*item).items())
-    return [name for name, data in files if word.lower().encode() in data.lower()]
-
-
-def test_no_command_lets_a_canary_of_any_personal_layer_out(project, home, cli, tmp_path):
-    commands = set()
-
-    def run(*words):
-        commands.add(words[0])
-        return cli(*words).output
-
-    for name in ("qa", "ship", "lint"):
-        project.template(name)
-        home.write(f".claude/skills/{name}/SKILL.md", skill_text(name))
-    project.overlay("## Ports\n\nUse port 8000.\n")
-    home.write(f"{LIVE}/run.sh", "make test\n")
-    home.overlay("Canary one.\n\n## Ports\n\nCanary overridden.\n")
-    home.write(".skill-overlay/overlays/ship/SKILL.local.md", "Canary two.\n")
-    project.template("plan", "# Plan\n\n{{ variables.word | default('') }}\n\n## Old\n\nText.\n")
-    home.write(".claude/skills/plan/SKILL.md", skill_text("plan", "# Plan\n\n## Old\n\nText.\n"))
-    home.write(
-        ".skill-overlay/overlays/_all/SKILL.local.md",
-        "---\nskills: [plan]\nset:\n  model: canary\nadd:\n  description: A canary.\n"
-        "variables:\n  word: canary\n---\n<!-- replace: Old -->\n## Canary four\n",
-    )
-    home.write(".claude/skills/plan/SKILL.local/canary.md", "Canary five.\n")
-    home.write(".agents/skills/lint/SKILL.local.md", "Canary three.\n")
-    edit = ("edit", "personal/claude/qa", "--why", "Canary reason")
-    run(*edit, "--old", "Run the tests.", "--new", "Run the canary.")
-    run(*edit, "--file", "run.sh", "--old", "test", "--new", "canary")
-    run("note", "Feed the canary first.", "--skill", "ship", "--as", "amendment")
-    run("note", "A canary sings at dawn.", "--skill", "birds", "--as", "new")
-    run("apply")
-    assert len(holding("canary", home / ".claude/skills")) == 9
-
-    # These write what is for this user alone, and the later ones must not pick that up.
-    mkdocs.configure(project)
-    run("build")
-    project.build("-t", "wheel", "-t", "skill", "-d", "mine")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SKILL_OVERLAY_LAYERS", "workspace,personal")
-        mkdocs.build(project, "-d", "preview")
-    mine = ("build", "mine", "preview")
-    assert all(holding("canary", project / name) for name in mine)
-
-    Folder(tmp_path / "catalog").write("registry-manifest.yaml", "version: '1'\ncatalog: []\n")
-    project.write("vendor/fmt/SKILL.md", skill_text("fmt"))
-    run("new", "copy", "--from", home / ".claude/skills/ship/SKILL.md")
-    project.write(
-        "skills/copy/SKILL.md.tmpl",
-        project.read("skills/copy/SKILL.md.tmpl").replace("ship", "copy"),
-    )
-    run("install", ".", "--scope=workspace")
-    run("install", home / ".claude/skills/lint", "--scope=workspace", "--host=codex")
-    run("edit", "workspace/claude/qa", "--why", "Ours", "--old", "the tests", "--new", "all tests")
-    run("note", "Tag each release.", "--skill", "ship", "--as=amendment", "--scope=workspace")
-    run("note", "Sign each tag.", "--skill", "ship", "--export", "--yes")
-    run("wrap", "vendor/fmt")
-    run("suggest", "--catalog", tmp_path / "catalog", "--yes")
-    for words in (["apply"], ["status"], ["check"], ["show", "qa"], ["match", "Tag it."]):
-        run(*words)
-    for command in ("diff", "log", "revert"):
-        run(command, "workspace/claude/qa")
-    home.write(".claude/skills/verify/SKILL.md", skill_text("verify"))
-    run("move", "personal/claude/ship", "verify")
-    run("update")
-    run("uninstall", "qa", "--scope=workspace", "--dry-run")
-    run("build", "--in-place")
-    run("build", "--overlays=workspace", "--out=release")
-    mkdocs.build(project)
-    project.build("-t", "sdist")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SKILL_OVERLAY_LAYERS", "workspace")
-        project.build("-t", "wheel", "-t", "skill")
-    run("init", "--yes")
-    with mkdocs.previewing(project, "--installed") as url:
-        commands.add("preview")
-        assert "Canary" in mkdocs.get(f"{url}skills/qa/")
-
-    assert commands == {name for names in COMMANDS.values() for name in names}
-    assert [n for n in holding("canary", project.path) if n.partition("/")[0] not in mine] == []
-    assert holding("port 8000", project / "dist")
-
-
 @pytest.mark.parametrize("is_applied", [True, False])
-def test_a_copied_skill_ships_without_its_overlay(project, home, cli, release, is_applied):
+def test_a_copied_skill_ships_without_its_overlay(project, home, cli, is_applied):
     home.write(f"{LIVE}/SKILL.md", skill_text())
     home.overlay("Zebra.\n")
     if is_applied:
-        cli("apply", env={"SKILL_OVERLAY_LAYERS": ""})
+        cli("apply")
     shutil.copytree(home / LIVE, project / "skills/qa")
     project.commit()
     assert "copied with its skill" in project.build()
@@ -141,13 +35,15 @@ def test_a_copied_skill_ships_without_its_overlay(project, home, cli, release, i
 
 
 @pytest.mark.parametrize("file", ["SKILL.md", "run.sh"])
-def test_a_copied_skill_with_a_personal_edit_is_refused(project, home, cli, file):
+def test_a_copied_skill_with_a_personal_edit_is_refused(project, home, cli, monkeypatch, file):
     home.write(f"{LIVE}/SKILL.md", skill_text())
     home.write(f"{LIVE}/run.sh", "Run the tests.\n")
     cli("edit", "qa", "--why", "Mine", "--file", file, "--old", "tests", "--new", "zebra")
     shutil.copytree(home / LIVE, project / "skills/qa")
     project.commit()
-    assert f"skills/qa/{file}:" in project.build("-t", "sdist", code=1)
+    for target in ("sdist", "wheel"):
+        assert f"skills/qa/{file}:" in project.build("-t", target, code=1)
+    monkeypatch.setenv("SKILL_OVERLAY_LAYERS", "workspace,personal")
     project.build("-t", "wheel")
     assert PRIVATE in project.wheel_metadata()
     assert "publish.personal" in cli("install", home / LIVE, "--scope=workspace").stderr
@@ -156,7 +52,7 @@ def test_a_copied_skill_with_a_personal_edit_is_refused(project, home, cli, file
 @pytest.mark.parametrize(
     "name", ["skills/qa/notes.md", "templates/part.md", "docs/old.md", "acme_tools/old.txt"]
 )
-def test_anybodys_marked_text_is_cut_out_of_any_file(project, release, name):
+def test_anybodys_marked_text_is_cut_out_of_any_file(project, name):
     project.template(body="> {% include 'part.md' ignore missing %}\n")
     project.write("acme_tools/__init__.py", "")
     project.write(name, BLOCK.format("Zebra.\n") + "\nShared giraffe.\n")
@@ -168,7 +64,7 @@ def test_anybodys_marked_text_is_cut_out_of_any_file(project, release, name):
 
 
 @pytest.mark.parametrize("text", [HABIT, "Zebra.\n"])
-def test_a_copy_of_an_overlay_is_left_out(project, home, cli, release, text):
+def test_a_copy_of_an_overlay_is_left_out(project, home, cli, text):
     project.template()
     mkdocs.configure(project)
     home.overlay(text)
@@ -176,12 +72,14 @@ def test_a_copy_of_an_overlay_is_left_out(project, home, cli, release, text):
         project.write(name, text)
     project.commit()
     mkdocs.build(project)
-    cli("build")
+    cli("build", "--overlays=workspace", "--out=release")
     assert "backup.txt: warning: left out" in project.build("-t", "sdist", "-t", "wheel")
-    assert not any(holding(text[:14].strip(), project / each) for each in ("dist", "site", "build"))
+    assert not any(
+        holding(text[:14].strip(), project / each) for each in ("dist", "site", "release")
+    )
 
 
-def test_a_pasted_sentence_stops_a_release_until_it_is_committed(project, home, cli, release):
+def test_a_pasted_sentence_stops_a_release_until_it_is_committed(project, home, cli):
     project.template(body="{% include 'part.md' %}\n")
     mkdocs.configure(project)
     home.overlay(f"- {HABIT}- Be brief.\n")
@@ -194,11 +92,16 @@ def test_a_pasted_sentence_stops_a_release_until_it_is_committed(project, home, 
     assert "counts as the team's" in project.build()
 
 
-def test_a_wheel_with_personal_text_in_its_package_is_marked(project, home):
+def test_a_wheel_with_personal_text_in_its_package_is_refused_or_marked(project, home, monkeypatch):
     project.template("ship")
     home.overlay(HABIT)
     project.write("acme_tools/__init__.py", f'"""{PROSE}{HABIT}"""')
-    assert "__init__.py:7: warning" in project.build("-t", "wheel")
+    said = project.build("-t", "wheel", code=1)
+    assert ("__init__.py:7: error" in said, "no personal text" in said) == (True, False)
+    monkeypatch.setenv("SKILL_OVERLAY_LAYERS", "workspace,personal")
+    said = project.build("-t", "wheel")
+    assert "__init__.py:7: warning" in said
+    assert "Private, so keep it to yourself" in said
     assert PRIVATE in project.wheel_metadata()
 
 
@@ -218,7 +121,7 @@ def test_a_copy_of_the_store_stays_out(project, home, cli):
     assert holding("zebra", project / "dist") == []
 
 
-def test_quoted_marks_and_common_or_shared_text_raise_no_alarm(project, home, release):
+def test_quoted_marks_and_common_or_shared_text_raise_no_alarm(project, home):
     example = BLOCK.format("An example.\n")
     quoted = f"Write `{example.splitlines()[0]}`, as in:\n\n```\n{example}```\n"
     project.template(body="Be brief.\n")
@@ -259,13 +162,16 @@ def test_skills_that_the_agents_folder_links_to_are_still_the_projects(project, 
 
 
 @needs_symlinks
-@pytest.mark.parametrize("command", ["apply", "edit", "note", "new note", "install"])
-def test_personal_text_enters_no_repository_without_a_warning(home, cli, tmp_path, command):
+@pytest.mark.parametrize("command", ["apply", "edit", "note", "install"])
+def test_a_skill_in_shared_dotfiles_gets_personal_text_by_hook(
+    project, home, cli, tmp_path, command
+):
     dotfiles, source = Folder(tmp_path / "dotfiles"), Folder(tmp_path / "source")
     dotfiles.write("skills/qa/SKILL.md", skill_text())
     dotfiles.commit()
     Folder(home / ".claude")
     (home / ".claude/skills").symlink_to(dotfiles / "skills")
+    cli("init", "--yes")
     source.write("ship/SKILL.md", skill_text("ship"))
     if name := {"apply": "qa", "install": "ship"}.get(command):
         home.write(f".skill-overlay/overlays/{name}/SKILL.local.md", "Zebra.\n")
@@ -273,12 +179,17 @@ def test_personal_text_enters_no_repository_without_a_warning(home, cli, tmp_pat
         "apply": ["apply"],
         "edit": ["edit", "qa", "--why", "Mine", "--old", "tests", "--new", "zebra"],
         "note": ["note", "Feed the zebra.", "--skill", "qa", "--as", "amendment"],
-        "new note": ["note", "Feed the zebra.", "--as", "new"],
         "install": ["install", source.path],
     }
-    assert "output.tracked" in cli(*words[command]).stderr
-    assert holding("zebra", dotfiles.path)
-    assert "output.tracked" not in cli("apply").stderr
+    cli(*words[command])
+    assert holding("zebra", dotfiles.path) == []
+    assert "zebra" in handed(project, name or "qa").lower()
+
+
+def test_a_new_personal_skill_among_tracked_ones_gets_a_warning(home, cli):
+    home.write(f"{LIVE}/SKILL.md", skill_text())
+    Folder(home / ".claude").commit()
+    assert "output.tracked" in cli("note", "Feed the zebra.", "--as", "new").stderr
 
 
 def test_a_home_folder_that_tracks_other_files_gets_no_warning(home, cli):
@@ -289,18 +200,17 @@ def test_a_home_folder_that_tracks_other_files_gets_no_warning(home, cli):
     assert "output.tracked" not in cli("apply").stderr
 
 
-def test_a_tracked_output_folder_gets_a_warning(project, home, cli):
+def test_a_tracked_output_folder_gets_no_personal_text(project, home, cli):
     project.template()
     cli("build", "--out", "out")
     project.git("add", "-f", "out")
     home.overlay("Zebra.\n")
-    assert "out/qa/SKILL.md: warning: git tracks this" in cli("build", "--out", "out").stderr
+    assert "out: note: git shares the files" in cli("build", "--out", "out").stderr
+    assert holding("zebra", project / "out") == []
     assert "warning" not in cli("build").stderr
 
 
-def test_an_overlays_private_files_ship_neither_with_a_copy_nor_from_a_workspace(
-    project, home, release
-):
+def test_an_overlays_private_files_ship_neither_with_a_copy_nor_from_a_workspace(project, home):
     home.write(f"{LIVE}/SKILL.md", skill_text())
     home.write(f"{LIVE}/SKILL.local/n.md", "Zebra.\n")
     shutil.copytree(home / LIVE, project / "skills/qa")
