@@ -29,7 +29,8 @@ def test_show_build_match_the_api_and_the_site_have_the_same_text(
     for layer, lesson in (("personal", MINE), ("workspace", OURS)):
         verdict = json.loads(cli("match", lesson, "--json").stdout)["verdict"]
         on_page = lesson in project.read("site/skills/qa/index.html")
-        assert (lesson in shown) == (verdict == "duplicate") == on_page == (layer in layers)
+        assert (lesson in shown) == (verdict == "duplicate") == (layer in layers)
+        assert on_page == (layer in layers and layer == "workspace")
 
 
 @pytest.mark.parametrize("overlay", ["", "Mine.\n", "<<<<<<< HEAD\n", "Costs $1.\n", "\udc97"])

@@ -23,6 +23,8 @@ GUIDE = "references/guide.md"
 LESSON = "note 'Water the cactus.'"
 # Caches, locks, and the histories, which tell of the killed run too.
 PASSING = re.compile(r"\.cache|/\.lock$|\.init/journal|\.skill-overlay/(kit--)?qa(?!.*-tmp$)")
+# Dates, and the random mark of a trusted repository.
+VARYING = re.compile(rb'\d{4}-\d\d-\d\dT[\d:]+Z|(?<=")[0-9a-f]{32}(?=/)')
 
 
 @pytest.fixture(autouse=True)
@@ -173,10 +175,10 @@ STORIES = {
 
 
 def state(*folders):
-    """Each file's content without its dates, and each folder."""
+    """Each file's content without what varies, and each folder."""
     paths = (path for folder in folders for path in folder.path.rglob("*"))
     return {
-        path: path.is_file() and re.sub(rb"\d{4}-\d\d-\d\dT[\d:]+Z", b"", path.read_bytes())
+        path: path.is_file() and VARYING.sub(b"", path.read_bytes())
         for path in paths
         if ".git" not in path.parts and not PASSING.search(path.as_posix())
     }
@@ -203,16 +205,16 @@ def killed_at_each_write(arguments, project, home, tmp_path):
     starts = {
         f: shutil.copytree(f.path, tmp_path / f"start-{f.path.name}") for f in (project, home)
     }
-    return _kills(arguments, starts, project, tmp_path)
+    return _kills(arguments, starts)
 
 
-def _kills(arguments, starts, project, tmp_path):
+def _kills(arguments, starts):
     for writes in range(400):
-        os.chdir(tmp_path)
         for folder, start in starts.items():
-            shutil.rmtree(folder.path)
-            shutil.copytree(start, folder.path)
-        os.chdir(project.path)
+            # The folder itself stays, since trust does not pass to another at its path.
+            for path in folder.path.iterdir():
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+            shutil.copytree(start, folder.path, dirs_exist_ok=True)
         with (fault := Fault("kill", writes)).striking():
             CliRunner().invoke(command, arguments, catch_exceptions=False)
         if not fault.has_struck:

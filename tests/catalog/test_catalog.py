@@ -74,4 +74,6 @@ def test_the_example_catalog_installs(cli, project, snapshot):
     project.write("compose.yml", "")
     result = cli("suggest", "--catalog", EXAMPLE, "--yes")
     assert result.stdout == snapshot
-    assert result.stderr == "1 pick recorded, 2 installed, 1 joined: no problems.\n"
+    summary, trusted = result.stderr.splitlines()
+    assert summary == "1 pick recorded, 2 installed, 1 joined: no problems."
+    assert "note: you now trust this workspace" in trusted

@@ -198,12 +198,13 @@ def test_the_output_ignores_itself_in_git_but_not_its_neighbours(cli, project):
     assert project.git("status", "--porcelain", "-uall") == "?? shared/theirs.md\n"
 
 
-def test_personal_text_that_git_would_take_gets_a_warning(cli, project, home):
+def test_a_folder_that_git_would_take_is_built_without_personal_text(cli, project, home):
     project.template()
     project.write("o/.gitignore", "*.log\n")
     project.commit()
     home.overlay("mine")
-    assert "[output.not-ignored]" in cli("build", "--out", "o").stderr
+    assert "o: note: git shares the files of this folder" in cli("build", "--out", "o").stderr
+    assert "mine" not in project.read("o/qa/SKILL.md")
     assert project.read("o/.gitignore") == "*.log\n"
 
 
@@ -275,12 +276,13 @@ class TestInPlace:
         cli("build", "--in-place")
         assert (project / "skills/qa/SKILL.md").exists()
 
-    def test_a_git_ignored_overlay_that_ships_gets_a_warning(self, cli, project):
+    def test_a_git_ignored_overlay_stays_out(self, cli, project):
         project.template()
-        project.overlay("ours")
+        project.overlay("mine")
         project.write(".gitignore", "*.local.md\n")
         project.commit()
-        assert "[overlay.git-ignored]" in cli("build", "--in-place").stderr
+        assert cli("build", "--in-place").stderr == "Built 1 skill in skills: 1 file changed.\n"
+        assert "mine" not in project.read("skills/qa/SKILL.md")
 
 
 @pytest.mark.parametrize(

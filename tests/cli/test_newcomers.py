@@ -43,7 +43,7 @@ def test_a_note_may_start_with_a_dash(cli, home, qa, text):
     for arguments in ([text, "--json"], ["--json", text], ["--json", "--", text]):
         assert json.loads(cli("match", *arguments).stdout)["extracted_pattern"]["text"] == text
     cli("note", text, "--skill", "qa", "--as", "amendment")
-    assert text in home.read(".claude/skills/qa/SKILL.local.md")
+    assert text in home.read(".skill-overlay/overlays/qa/SKILL.local.md")
 
 
 def test_a_value_with_a_space_still_belongs_to_its_flag(cli, project, qa):
@@ -66,7 +66,7 @@ def test_a_duplicate_names_the_flag_that_records_it_all_the_same(cli, home, qa):
     assert "--as amendment" not in cli("note", "Run `make test`.", "-y").stderr
     assert "--as amendment" in cli("note", "Run `make test` now.", "-y").stderr
     cli("note", "Run `make test` now.", "-y", "--as", "amendment")
-    assert "Run `make test` now." in home.read(".claude/skills/qa/SKILL.local.md")
+    assert "Run `make test` now." in home.read(".skill-overlay/overlays/qa/SKILL.local.md")
 
 
 def test_help_works_as_a_command(cli):

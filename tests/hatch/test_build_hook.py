@@ -6,14 +6,17 @@ from tests.support import Folder
 OUT = "build/skills/qa/SKILL.md"
 
 
-def test_a_build_leaves_nothing_behind_but_its_archives(project, tmp_path, monkeypatch):
+def test_a_build_leaves_nothing_behind_but_its_archives_and_your_copy(
+    project, tmp_path, monkeypatch
+):
     temporary = Folder(tmp_path / "temporary")
     monkeypatch.setenv("TMPDIR", str(temporary.path))
     project.template()
     project.overlay("Team rule.\n")
     before = project.contents()
     project.build("-t", "sdist", "-t", "wheel", "-t", "skill", "-d", tmp_path / "archives")
-    assert project.contents() == before
+    changed = {name for name, _ in project.contents().items() ^ before.items()}
+    assert changed == {OUT, "build/skills/.gitignore", "build/skills/.skill-overlay.json"}
     assert not list(temporary.path.iterdir())
 
 
@@ -34,11 +37,12 @@ def test_hooks_only_can_come_from_the_environment(project, monkeypatch):
     assert "Run the tests." in project.read(OUT)
 
 
-def test_a_clean_build_removes_the_out_folder_and_keeps_every_new_archive(project):
+def test_a_clean_build_renews_the_out_folder_and_keeps_every_new_archive(project):
     project.template()
     project.build("--hooks-only")
+    project.template(body="New text.\n")
     project.build("--clean", "-t", "skill", "-t", "sdist", "-t", "wheel")
-    assert not (project / OUT).exists()
+    assert "New text." in project.read(OUT)
     assert {path.suffix for path in (project / "dist").iterdir()} == {".zip", ".gz", ".whl"}
 
 

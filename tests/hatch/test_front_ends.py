@@ -37,14 +37,16 @@ def expected(project, home, plugin, tmp_path, monkeypatch):
     project.write("src/acme_tools/__init__.py", "")
     project.template()
     project.overlay("## Team\n\nTeam rule.\n")
-    project.write(".gitignore", ".claude/\n")
     project.commit()
+    project.write(".gitignore", ".claude/\n.agents/\n")
+    project.write(".agents/skills/qa/SKILL.local.md", "## Here\n\nMy rule for this project.\n")
     home.overlay("## Mine\n\nMy rule.\n")
     project.build("-t", "wheel", "-d", tmp_path / "expected")
     (wheel,) = (tmp_path / "expected").iterdir()
     skill = read_zip(wheel)[QA]
     assert b"Team rule." in skill
-    assert b"My rule." in skill
+    assert b"My rule" not in skill
+    shutil.rmtree(project / "build")
     return skill
 
 
@@ -53,9 +55,12 @@ def test_hatch_builds_every_target_and_cleans_up(project, expected):
     project.python("-m", "hatch", "build", "-t", "sdist", "-t", "wheel", "-t", "skill")
     assert project.wheel()[QA] == expected
     assert read_zip(project / "dist/qa.zip")["qa/SKILL.md"] == expected
+    mine = project.read("build/skills/qa/SKILL.md")
+    assert all(each in mine for each in ("Team rule.", "My rule.", "My rule for this project."))
 
+    shutil.rmtree(project / "build")
     project.python("-m", "hatch", "build", "--hooks-only", "-t", "wheel")
-    assert (project / "build/skills/qa/SKILL.md").read_bytes() == expected
+    assert project.read("build/skills/qa/SKILL.md") == mine
 
     project.python("-m", "hatch", "clean", "-t", "sdist", "-t", "wheel", "-t", "skill")
     assert project.contents() == before
@@ -64,6 +69,7 @@ def test_hatch_builds_every_target_and_cleans_up(project, expected):
 def test_uv_builds_the_same_skill_through_the_sdist(project, expected):
     project.python("-m", "uv", "build", "--python", sys.executable)
     assert project.wheel()[QA] == expected
+    assert not (project / "build").exists()
 
 
 def test_build_builds_the_same_skill_through_the_sdist(project, expected):
@@ -74,6 +80,7 @@ def test_build_builds_the_same_skill_through_the_sdist(project, expected):
 def test_pip_installs_the_same_skill(project, expected, tmp_path):
     project.python("-m", "pip", "install", "--target", tmp_path / "site", ".")
     assert (tmp_path / "site" / QA).read_bytes() == expected
+    assert not (project / "build").exists()
 
 
 def install_editable(project, site):

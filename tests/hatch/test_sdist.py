@@ -29,17 +29,19 @@ def test_the_sdist_holds_what_the_wheel_needs_whatever_the_file_selection(projec
     project.write("skills/qa/logo.png", b"\x89PNG\xff")
     project.overlay("## Team\n\nTeam rule.\n")
     project.overlay("Of no skill.\n", name="gone")
-    project.write(".agents/skills/qa/SKILL.local.md", "Shadowed.\n")
-    project.write("skills/qa/SKILL.local.md", "Shadowed.\n")
+    project.write(".agents/skills/qa/SKILL.local.md", "Second.\n")
+    project.write("skills/qa/SKILL.local.md", "Third.\n")
     project.write(".claude/settings.json", "{}")
     project.write(".skill-overlay/saved/SKILL.md", "My rule.\n")
     home.overlay("## Mine\n\nMy rule.\n")
     project.build()
     assert sorted(project.sdist()) == [
+        ".agents/skills/qa/SKILL.local.md",
         OVERLAY,
         "PKG-INFO",
         "pyproject.toml",
         "skill-overlay.toml",
+        "skills/qa/SKILL.local.md",
         "skills/qa/SKILL.md.tmpl",
         "skills/qa/logo.png",
         "templates/steps.md",
@@ -65,14 +67,14 @@ def test_personal_text_that_was_built_into_a_source_stays_out(project, home, bes
     assert b"My rule." in source.read_bytes()
 
 
-def test_a_git_ignored_overlay_ships_with_one_warning(project):
+def test_a_git_ignored_overlay_reaches_your_copy_alone_and_needs_no_warning(project):
     project.template()
-    project.overlay("Team rule.\n")
+    project.overlay("My rule.\n")
     project.write(".gitignore", "*.local.md\n")
     project.commit()
-    assert project.build().count("SKILL.local.md: warning") == 1
-    wheel = project.wheel_from_sdist()
-    assert b"Team rule." in wheel[QA]
+    assert "warning" not in project.build()
+    assert b"My rule." not in b"".join([*project.sdist().values(), *project.wheel().values()])
+    assert "My rule." in project.read("build/skills/qa/SKILL.md")
 
 
 def test_an_overlay_from_above_the_project_is_carried_inside_it(project):
@@ -81,7 +83,7 @@ def test_an_overlay_from_above_the_project_is_carried_inside_it(project):
     project.overlay("Team rule.\n")
     project.commit()
     member.build()
-    assert member.sdist()[OVERLAY] == b"Team rule.\n"
+    assert member.sdist()[f".skill-overlay/workspaces/2/{OVERLAY}"] == b"Team rule.\n"
     assert member.wheel_from_sdist() == member.wheel()
 
 
@@ -128,16 +130,19 @@ def test_a_source_outside_the_project_must_be_linked_in(project, tmp_path):
 
 
 @pytest.mark.parametrize("template", ["skills/qa/SKILL.md.tmpl", "SKILL.md.tmpl"])
-def test_earlier_output_with_personal_text_enters_no_archive(project, home, template):
+def test_earlier_output_with_personal_text_enters_no_archive(project, home, monkeypatch, template):
     project.configure(HOOK + 'out = "first"')
     project.write(template, skill_text())
     home.overlay("My rule.\n")
     project.build("--hooks-only")
+    monkeypatch.setenv("SKILL_OVERLAY_LAYERS", "workspace,personal")
     project.build("-t", "wheel", "-t", "skill")
     project.build("-t", "wheel", "-t", "skill", "-d", "release")
+    monkeypatch.delenv("SKILL_OVERLAY_LAYERS")
     project.configure(HOOK + SDIST + 'artifacts = ["*"]')
     project.build()
-    assert sorted(project.sdist()) == sorted(["PKG-INFO", "pyproject.toml", template])
+    rules = {"dist/.gitignore", "release/.gitignore"}
+    assert set(project.sdist()) - rules == {"PKG-INFO", "pyproject.toml", template}
     assert not [name for name in project.wheel() if name.endswith((".zip", ".whl"))]
 
 

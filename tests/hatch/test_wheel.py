@@ -7,13 +7,17 @@ from tests.hatch.support import HOOK, PRIVATE, QA, WHEEL, zip_modes
 from tests.support import skill_text
 
 
-def test_a_repo_of_skills_alone_gets_a_wheel_with_both_overlays(project, home):
+def test_a_repo_of_skills_alone_gets_a_wheel_for_others_and_a_copy_with_both_overlays(
+    project, home
+):
     project.template()
     project.overlay("## Tests\n\nUse the team's command.\n")
     home.overlay("## Tests\n\nUse my command.\n\n## Tone\n\nBe brief.\n")
     output = project.build("-t", "wheel")
     assert list(project.wheel()) == [QA]
-    text = project.wheel()[QA].decode()
+    assert b"the team's command" in project.wheel()[QA]
+    assert b"Be brief." not in project.wheel()[QA]
+    text = project.read("build/skills/qa/SKILL.md")
     assert "the team's command" in text
     assert "Be brief." in text
     assert "my command" not in text
@@ -27,7 +31,9 @@ def test_a_rebuild_has_the_new_template_and_both_overlays(project, home):
     project.build("-t", "wheel")
     project.template(body="# QA\n\nA new step.\n\n<<USER_OVERLAY>>\n")
     project.build("-t", "wheel")
-    text = project.wheel()[QA].decode()
+    shipped = project.wheel()[QA]
+    assert shipped.index(b"A new step.") < shipped.index(b"Team rule.")
+    text = project.read("build/skills/qa/SKILL.md")
     assert text.index("A new step.") < text.index("My rule.") < text.index("Team rule.")
 
 
@@ -129,11 +135,12 @@ def test_only_a_wheel_with_personal_text_is_marked_private(project, home, monkey
     project.template()
     project.overlay("## Team\n\nTeam rule.\n")
     home.overlay("## Mine\n\nMy rule.\n")
+    monkeypatch.setenv("SKILL_OVERLAY_LAYERS", "workspace,personal")
     project.build("-t", "wheel", "-t", "sdist")
     assert PRIVATE in project.wheel_metadata()
     assert PRIVATE not in project.sdist()["PKG-INFO"]
 
-    monkeypatch.setenv("SKILL_OVERLAY_LAYERS", "workspace")
+    monkeypatch.delenv("SKILL_OVERLAY_LAYERS")
     project.build("-t", "wheel")
     assert PRIVATE not in project.wheel_metadata()
     assert b"My rule." not in project.wheel()[QA]

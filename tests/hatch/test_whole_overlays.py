@@ -91,7 +91,9 @@ def test_a_personal_change_marks_the_result_which_is_no_base_for_others(
     name, text, project, home, cli, tmp_path, monkeypatch
 ):
     home.write(f".skill-overlay/overlays/ship/{name}", text)
-    project.build("-t", "wheel")
+    with monkeypatch.context() as patch:
+        patch.setenv("SKILL_OVERLAY_LAYERS", "workspace,personal")
+        project.build("-t", "wheel")
     assert PRIVATE in project.wheel_metadata()
     cli("build")
     built = project / "build/skills/ship"

@@ -13,13 +13,15 @@ def test_each_skill_gets_a_zip_with_its_folder_at_the_root(project, home, tables
     project.template("qa")
     project.template("ship")
     project.write("skills/qa/scripts/run.sh", "#!/bin/sh\n")
-    home.overlay("My rule.\n")
+    home.overlay("## Mine\n\nMy rule.\n", "_all")
+    project.overlay("Team rule.\n")
     output = project.build("-t", "skill")
     qa = read_zip(project / "dist/qa.zip")
     assert list(qa) == ["qa/SKILL.md", "qa/scripts/run.sh"]
-    assert b"My rule." in qa["qa/SKILL.md"]
+    assert b"Team rule." in qa["qa/SKILL.md"]
+    assert b"My rule." not in qa["qa/SKILL.md"]
     assert list(read_zip(project / "dist/ship.zip")) == ["ship/SKILL.md"]
-    assert [output.count(name) for name in ("qa.zip", "ship.zip", "SKILL.local.md")] == [1, 1, 1]
+    assert [output.count(name) for name in ("qa.zip", "ship.zip", "qa/SKILL.local.md")] == [1, 1, 1]
 
 
 def test_zips_start_from_the_settings_of_the_wheel(project):

@@ -146,7 +146,7 @@ class TestAChangeByHand:
     def test_before_any_snapshot_takes_its_base_from_git_or_a_file(self, qa, cli, home, source):
         flags = ["--base", home.write("original.md", V1)] if source == "file" else []
         if source == "git":
-            Folder(home / ".claude").commit()
+            home.commit()
         qa.write(V1.replace("3000", "8080"))
         cli("edit", "qa", "--why", "w", "--capture", *flags)
         assert "+Start the server on port 8080." in cli("diff", "qa").stdout

@@ -162,13 +162,23 @@ def test_a_safe_folder_is_suggested_once_any_installer_took_the_overlay(qa, cli)
     assert "~/.skill-overlay/overlays/qa/SKILL.local.md" in cli("apply").stderr
 
 
-@pytest.mark.parametrize("folder", [".workbuddy/skills/qa", ".skill-overlay/overlays/qa"])
-def test_an_overlay_that_a_new_one_keeps_from_returning_is_pointed_out(folder, cli, report, home):
+def test_an_overlay_that_an_upgrade_took_returns_beside_a_new_one_elsewhere(cli, home):
     qa = WorkBuddyMarketplace(home).install()
     qa.write("old words", "SKILL.local.md")
     cli("apply")
     qa.upgrade()
-    home.write(f"{folder}/SKILL.local.md", "new words")
+    home.write(".skill-overlay/overlays/qa/SKILL.local.md", "new words")
+    cli("apply")
+    assert qa.read("SKILL.local.md") == "old words"
+    assert qa.read().index("new words") < qa.read().index("old words")
+
+
+def test_an_overlay_that_a_new_one_keeps_from_returning_is_pointed_out(cli, report, home):
+    qa = WorkBuddyMarketplace(home).install()
+    qa.write("old words", "SKILL.local.md")
+    cli("apply")
+    qa.upgrade()
+    qa.write("new words", "SKILL.local.md")
     found = {each["id"]: each["path"] for each in report("apply")["diagnostics"]}
     assert Path(found["overlay.displaced"]).read_text() == "old words"
 

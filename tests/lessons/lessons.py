@@ -14,6 +14,7 @@ MIGRATE = skill_text("migrate", f"# Migrate\n\n{SAID}\n\n{ALSO_SAID}\n").replace
 )
 SKILL = ".claude/skills/migrate/SKILL.md"
 OVERLAY = ".claude/skills/migrate/SKILL.local.md"
+NEW_OVERLAY = ".skill-overlay/overlays/migrate/SKILL.local.md"
 # In two parts, so that no scanner takes this file for a leak.
 SECRET = "ghp_" + "k9Xq2LmZ7vRt4NwB8cYd3FhJ6sPa1GuE5oTi"
 

@@ -15,6 +15,7 @@ from tests.lessons.lessons import (
     AMENDMENT,
     MIGRATE,
     NEW,
+    NEW_OVERLAY,
     OVERLAY,
     SAID,
     SECRET,
@@ -32,7 +33,7 @@ EXPORT = ".claude/skills/migrate/AMENDMENT.yaml"
 
 def test_an_amendment_takes_effect_and_is_a_duplicate_from_then_on(cli, installed, home):
     assert f"+- {ADDED}\n" in cli("note", AMENDMENT, "--yes").stdout
-    assert home.read(OVERLAY) == f"## Personal lessons\n\n- {ADDED}\n"
+    assert home.read(NEW_OVERLAY) == f"## Personal lessons\n\n- {ADDED}\n"
     assert ADDED in home.read(SKILL)
     before = home.contents()
     assert "Nothing was written: it is a duplicate." in cli("note", AMENDMENT, "--yes").stdout
@@ -116,7 +117,7 @@ def test_eight_runs_at_once_lose_and_repeat_nothing(installed, home, project):
     command = [sys.executable, "-m", "hatch_skill_overlay", "note", *TO_MIGRATE]
     runs = [subprocess.Popen([*command, each], stdout=subprocess.DEVNULL) for each in lessons]
     assert [run.wait() for run in runs] == [0] * 8
-    for text in (home.read(OVERLAY), home.read(SKILL)):
+    for text in (home.read(NEW_OVERLAY), home.read(SKILL)):
         assert [text.count(each) for each in lessons] == [1] * 8
 
 
@@ -156,7 +157,7 @@ def test_an_export_grows_and_leaves_the_skill_alone(cli, installed, home):
         "## Errors Prevented (append)\n\n- The replica crashed twice.\n"
     )
     assert home.read(SKILL) == MIGRATE
-    assert not (home / OVERLAY).exists()
+    assert not (home / NEW_OVERLAY).exists()
 
 
 def test_an_export_takes_what_your_overlay_says_and_spares_another_file(cli, installed, home):
@@ -218,7 +219,7 @@ def test_a_secret_reaches_no_shared_file(cli, installed, home, project, flags):
 
 def test_a_secret_may_be_personal_but_is_not_shown(cli, installed, home):
     assert SECRET not in cli("note", f"Log in with {SECRET}.", *TO_MIGRATE).output
-    assert SECRET in home.read(OVERLAY)
+    assert SECRET in home.read(NEW_OVERLAY)
     assert SECRET not in cli("note", "Log in with care.", *TO_MIGRATE).output
 
 
@@ -226,7 +227,7 @@ REWORDED = "Before a schema migration, backup the production database."
 
 
 @pytest.mark.parametrize(
-    ("flags", "place"), [(("--yes",), OVERLAY), (("--export", "--skill", "migrate"), EXPORT)]
+    ("flags", "place"), [(("--yes",), NEW_OVERLAY), (("--export", "--skill", "migrate"), EXPORT)]
 )
 def test_a_seeming_duplicate_is_set_aside_with_the_command_that_adds_it(
     cli, installed, home, flags, place
@@ -255,14 +256,16 @@ def test_a_seeming_duplicate_is_set_aside_with_the_command_that_adds_it(
 def test_lines_stay_as_typed_and_only_copies_are_left_out(cli, installed, home, text, written):
     for _ in range(2):
         cli("note", text, "--skill", "migrate", "--yes")
-    assert home.read(OVERLAY) == f"## Personal lessons\n\n{written}"
+    assert home.read(NEW_OVERLAY) == f"## Personal lessons\n\n{written}"
     assert written in home.read(SKILL)
 
 
 def test_a_pasted_block_is_parted_from_the_items_around_it(cli, installed, home):
     for text in ("Feed the cat.", "Error: no\n  table", "Walk the dog."):
         cli("note", text, *TO_MIGRATE)
-    assert home.read(OVERLAY).endswith("- Feed the cat.\n\nError: no\n  table\n\n- Walk the dog.\n")
+    assert home.read(NEW_OVERLAY).endswith(
+        "- Feed the cat.\n\nError: no\n  table\n\n- Walk the dog.\n"
+    )
 
 
 def test_a_new_skill_takes_a_name_a_description_and_a_body_as_it_is(cli, installed, home):
@@ -329,7 +332,7 @@ class TestAtATerminal:
         screen = self.note(text, project, "3\n")
         offered = dict(re.findall(r"  (\d)  add to (\w+)", screen))
         assert len(offered) == 3
-        assert text[-20:] in home.read(f".claude/skills/{offered['3']}/SKILL.local.md")
+        assert text[-20:] in home.read(f".skill-overlay/overlays/{offered['3']}/SKILL.local.md")
 
     def test_a_name_and_a_description_are_asked_for(self, installed, home, project):
         screen = self.note(NEW, project, "\nmigrate\nicons\nFor icon buttons.\n")

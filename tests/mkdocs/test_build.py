@@ -40,11 +40,11 @@ def test_personal_text_and_local_paths_stay_out_of_the_site(project, home, theme
         assert secret.encode() not in site
 
 
-def test_the_environment_can_ask_for_personal_text_and_the_log_says_so(project, home, monkeypatch):
+def test_the_environment_cannot_ask_for_personal_text(project, home, monkeypatch):
     home.overlay("my-own-words\n")
     monkeypatch.setenv("SKILL_OVERLAY_LAYERS", "workspace,personal")
-    assert "qa: holds personal text from ~/.claude/skills/qa/SKILL.local.md" in build(project)
-    assert "my-own-words" in project.read("site/skills/qa/index.html")
+    assert "holds personal text" not in build(project)
+    assert b"my-own-words" not in published(project)
     assert str(home.path).encode() not in published(project)
 
 

@@ -14,7 +14,9 @@ def test_the_open_page_follows_overlays_and_a_broken_template(project, home, vis
     project.template()
     project.template("ship")
     page = visit("skills/qa/")
-    expect(page.locator(".so-invitation")).to_contain_text("~/.claude/skills/qa/SKILL.local.md")
+    expect(page.locator(".so-invitation")).to_contain_text(
+        "~/.skill-overlay/overlays/qa/SKILL.local.md"
+    )
 
     home.overlay("## Command\n\nRun pytest.\n\n## Style\n\nBe brief.\n")
     personal = page.get_by_role("region", name="Personal text")

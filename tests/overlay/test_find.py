@@ -27,14 +27,14 @@ def test_claude_config_dir_is_honoured(project, home, monkeypatch):
     assert "moved" in rendered()[0]
 
 
-def test_the_first_overlay_counts_and_the_others_get_a_warning(project):
+def test_every_overlay_counts_and_the_nearest_comes_last(project):
     project.template()
     project.overlay("first")
     project.write(".agents/skills/qa/SKILL.local.md", "second")
     project.write("skills/qa/SKILL.local.md", "third")
     text, ids = rendered()
-    assert ("first" in text, "second" in text, "third" in text) == (True, False, False)
-    assert ids == ["overlay.shadowed"] * 2
+    assert text.index("third") < text.index("second") < text.index("first")
+    assert ids == []
 
 
 def test_parents_are_searched_up_to_the_git_root_only(project):

@@ -72,7 +72,7 @@ def test_without_a_terminal_it_only_shows(home, repo, cli):
     home.write(".claude/skills/ship/SKILL.md", skill_text("ship"))
     before = shape(home.path), repo.contents()
     shown = cli("init", code=1).stdout
-    assert "~/.claude/skills/ship/SKILL.local.md" in shown
+    assert "~/.skill-overlay/overlays/ship/SKILL.local.md" in shown
     assert " .claude/skills/qa/SKILL.local.md" in shown
     for line in ("+/build/skills/", "+  - skill-overlay", "skills/record-lesson", "--hook"):
         assert line in shown
@@ -310,9 +310,10 @@ def test_git_sees_overlays_and_edits_but_no_build_output(home, repo, cli):
     assert repo.git("ls-files", "--others", "--exclude-standard").split() == names
 
 
-def test_a_rule_that_hides_overlays_is_pointed_out(repo, cli):
-    repo.write(".gitignore", ".claude/\n")
-    assert "init.ignored" in cli("init", "--yes").stderr
+@pytest.mark.parametrize(("rule", "is_said"), [(".skill-overlay/", True), (".claude/", False)])
+def test_a_rule_that_hides_the_teams_edits_is_pointed_out(repo, cli, rule, is_said):
+    repo.write(".gitignore", f"{rule}\n")
+    assert ("init.ignored" in cli("init", "--yes").stderr) == is_said
 
 
 @needs_symlinks
