@@ -119,11 +119,19 @@ def _require_known_formats(member: Member, layer: Layer, places: Places) -> None
 
 
 def _existing_overlay_path(member: Member, layer: Layer, places: Places) -> Path | None:
+    """The nearest overlay. In a workspace, one that the team shares goes before any other."""
     if member.installed:
-        return existing_overlay(member.installed[0], places, layer)
-    beside = member.source.folder if member.source else None
-    paths = places.project.lookup.candidates(layer, _overlay_names(member), beside)
-    return next(filter(reader.lexists, paths), None)
+        skill = member.installed[0]
+        lookup = places.lookup_for(skill.workspace)
+        nearest = existing_overlay(skill, places, layer)
+        paths = [*filter(None, [nearest]), *lookup.candidates(layer, skill.overlay_names, None)]
+    else:
+        lookup, beside = places.project.lookup, member.source.folder if member.source else None
+        paths = lookup.candidates(layer, _overlay_names(member), beside)
+    present = filter(reader.lexists, paths)
+    return min(
+        present, key=lambda path: layer is Layer.WORKSPACE and lookup.is_private(path), default=None
+    )
 
 
 def _new_place(member: Member, layer: Layer, places: Places) -> Path:

@@ -145,6 +145,27 @@ def test_a_note_for_the_workspace_trusts_it_and_reaches_the_agent(project, cli, 
     assert "Feed the zebra." in handed(project)
 
 
+@pytest.mark.parametrize("is_installed", [False, True])
+def test_a_note_for_the_workspace_goes_into_the_teams_overlay_and_not_a_nearer_one_of_yours(
+    project, home, cli, is_installed
+):
+    home.write(SKILL, skill_text()) if is_installed else project.configure().template()
+    project.write(".gitignore", "/.claude/\n")
+    project.overlay("Mine.\n")
+    project.write(".agents/skills/qa/SKILL.local.md", "Ours.\n")
+    cli("note", "Feed the zebra.", "--skill=qa", "--as=amendment", "--scope=workspace")
+    assert holding("zebra", project.path) == [".agents/skills/qa/SKILL.local.md"]
+
+
+def test_every_overlay_of_a_skill_moves_with_it(project, home, cli):
+    home.write(SKILL, skill_text())
+    verify = home.write(".claude/skills/verify/SKILL.md", skill_text("verify"))
+    home.overlay("## Near\n\nZebra.\n")
+    home.write(f"{STORE}/SKILL.local.md", "## Far\n\nGiraffe.\n")
+    cli("move", "qa", "verify")
+    assert [each in verify.read_text() for each in ("Zebra.", "Giraffe.")] == [True, True]
+
+
 @pytest.mark.parametrize(
     "place", ["~/.skill-overlay/overlays/_all", f"~/{STORE}", ".agents/skills/qa"]
 )
