@@ -6,36 +6,64 @@ Every finished text comes from `compose`. It reads no disk and changes nothing t
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from hatch_skill_overlay.diagnostics import Diagnostic
+from hatch_skill_overlay.diagnostics import Diagnostic, warning
+from hatch_skill_overlay.disk.paths import folded
+from hatch_skill_overlay.document.codex_policy import (
+    MANUAL_KEY,
+    POLICY_FILE,
+    is_manual,
+    with_policy,
+)
 from hatch_skill_overlay.document.flaws import Host
-from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start, parse_frontmatter
+from hatch_skill_overlay.document.frontmatter import (
+    Frontmatter,
+    body_start,
+    parse_frontmatter,
+    text_at,
+)
 from hatch_skill_overlay.document.invisible import check_invisible
-from hatch_skill_overlay.document.text import split_lines
+from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
+from hatch_skill_overlay.document.text import decode, split_lines
 from hatch_skill_overlay.document.tools import widenings
 from hatch_skill_overlay.document.validate import check_body, check_frontmatter
 from hatch_skill_overlay.overlay.following import Earlier
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.overlay.parse import Overlay
+from hatch_skill_overlay.overlay.parse import Overlay, OwnFile
 from hatch_skill_overlay.overlay.place import Merged, apply_overlays
 from hatch_skill_overlay.overlay.pointer import Pointer, with_pointer
-from hatch_skill_overlay.overlay.precedence import Effect
+from hatch_skill_overlay.overlay.precedence import Effect, files_of
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.edits.replay import Edit, EditResult
 
 
 class Base(NamedTuple):
-    """A `SKILL.md` as its author, its template or its installer gives it."""
+    """A skill as its author, its template or its installer gives it."""
 
     text: str
     frontmatter: Frontmatter | None = None
     """That of `text`, if it is known already."""
+    names: Collection[str] = ()
+    """The paths of the skill's other files."""
+    read: Callable[[str], bytes] = lambda _: b""
+    """Gives one of those. Only a file that a layer concerns is asked for."""
+    is_manual: bool = False
+    """Whether the skill is manual-only by a key that its host does not get."""
+
+
+class ComposedFile(NamedTuple):
+    """A file besides `SKILL.md` that a layer or the host changes or adds."""
+
+    data: bytes
+    added: tuple[Overlay, OwnFile] | None = None
+    """The overlay that adds it, with its file."""
 
 
 @dataclass(frozen=True)
@@ -48,23 +76,79 @@ class Layers:
     earlier: Earlier | None = None
     redirects: Mapping[str, str] = field(default_factory=dict)
     """Paths in the text that lead to a file without your edits, each with one that has them."""
+    needs_policy: bool = False
+    """Whether the host learns of a manual-only skill only from a policy file, as Codex does."""
 
 
 def compose(base: Base, layers: Layers) -> Composed:
-    """The base with its edits replayed, its overlays in, and a pointer to any other overlay."""
-    edited, results = base.text, list["EditResult"]()
-    if layers.edits:
-        # Most skills have none, and the merge is slow to import.
-        from hatch_skill_overlay.edits.replay import replay
-
-        edited, results = replay(layers.edits, base.text)
-    text = edited
+    """The base with its edits replayed and its overlays in, fitted to the host."""
+    texts, results = _replayed(base, layers.edits)
+    text = edited = texts.pop(SKILL_FILE, base.text)
     for old, new in layers.redirects.items():
         text = re.sub(
             rf"(?<![\w/.~$}}-]){re.escape(old)}(?![\w/-])", new.replace("\\", r"\\"), text
         )
     merged = with_pointer(apply_overlays(text, layers.overlays, layers.earlier), layers.pointer)
-    return Composed(base, edited, tuple(results), merged)
+    files = {name: ComposedFile(text.encode()) for name, text in texts.items()}
+    found = _add_own_files(base, layers.overlays, files)
+    composed = Composed(base, edited, results, merged, files, tuple(found))
+    return _with_policy(composed) if layers.needs_policy else composed
+
+
+def _replayed(base: Base, edits: Sequence[Edit]) -> tuple[dict[str, str], tuple[EditResult, ...]]:
+    """Each file that the edits change, and how each edit fared."""
+    if not edits:
+        return {}, ()
+    # Most skills have none, and the merge is slow to import.
+    from hatch_skill_overlay.edits.replay import replay
+
+    texts, results = dict[str, str](), dict[str, "EditResult"]()
+    for name in dict.fromkeys(edit.file for edit in edits):
+        upstream = decode(base.read(name)) if name in base.names else None
+        upstream = base.text if name == SKILL_FILE else upstream
+        text, own = replay([edit for edit in edits if edit.file == name], upstream)
+        results |= {each.edit.id: each for each in own}
+        if upstream is not None and text != upstream:
+            texts[name] = text
+    return texts, tuple(results[edit.id] for edit in edits)
+
+
+def _add_own_files(
+    base: Base, overlays: Sequence[Overlay], files: dict[str, ComposedFile]
+) -> list[Diagnostic]:
+    """Add the overlays' files to `files`. They never replace one of the skill's."""
+    found = []
+    for name, (overlay, file) in files_of(overlays).items():
+        if not _is_taken(name, base.names):
+            files[name] = ComposedFile(file.data, (overlay, file))
+        elif name not in base.names or base.read(name).splitlines() != file.data.splitlines():
+            message = f"left out: the skill has its own '{name}'"
+            hint = "Rename yours, or edit the skill's. If that is a copy of yours, delete it."
+            found.append(warning("overlay.file-clash", message, file.path, hint=hint))
+    return found
+
+
+def _is_taken(name: str, others: Iterable[str]) -> bool:
+    """Whether a skill with these files has that path, on any system, or needs it for a folder."""
+    own = folded(name)
+    return own in (folded(SKILL_FILE), folded(SKILL_TEMPLATE)) or any(
+        f"{own}/".startswith(f"{other}/") or other.startswith(f"{own}/")
+        for other in map(folded, others)
+    )
+
+
+def _with_policy(composed: Composed) -> Composed:
+    """The skill with Codex's policy file, if its finished frontmatter makes it manual-only."""
+    base, text = composed.base, composed.merged.text
+    if not (base.is_manual or is_manual({MANUAL_KEY: text_at(text, MANUAL_KEY)})):
+        return composed
+    present = composed.files.get(POLICY_FILE)
+    old = present.data if present else base.read(POLICY_FILE) if POLICY_FILE in base.names else None
+    data, found = with_policy(old, Path(POLICY_FILE))
+    if data == old:
+        return replace(composed, file_faults=(*composed.file_faults, *found))
+    files = {**composed.files, POLICY_FILE: ComposedFile(data, present and present.added)}
+    return replace(composed, files=files, file_faults=(*composed.file_faults, *found))
 
 
 @dataclass(frozen=True)
@@ -75,6 +159,9 @@ class Composed:
     edits: tuple[EditResult, ...]
     merged: Merged
     """The finished text, in which each line knows its layer, and what its overlays met."""
+    files: Mapping[str, ComposedFile] = field(default_factory=dict)
+    file_faults: tuple[Diagnostic, ...] = ()
+    """The problems with those files. A relative path starts at the skill's folder."""
 
     @cached_property
     def frontmatter(self) -> Frontmatter:

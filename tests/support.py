@@ -86,3 +86,7 @@ def typed(script, folder, code=0, keys="y\n" * 20):
     text = screen.decode().replace("\r\n", "\n")
     assert shell.returncode == code, text
     return text
+
+
+LARGE = "".join(f"\nLine {number}." for number in range(60))
+"""More lines than are taken for a change by hand unasked."""

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from hatch_skill_overlay.cli.main import cli as command
 from hatch_skill_overlay.disk.cache import cache_folder
 from tests.installed.installers import V1, Copy, Gstack, LinkedFolder, shape
-from tests.support import Folder, needs_symlinks, skill_text, wait_for
+from tests.support import LARGE, Folder, needs_symlinks, skill_text, wait_for
 
 PROGRAM = [sys.executable, "-m", "hatch_skill_overlay"]
 EDIT = ("edit", "qa", "--why", "Ours", "--old", "npm", "--new", "pnpm")
@@ -74,7 +74,7 @@ class TestNames:
     def test_a_hint_quotes_a_name_with_a_space(self, cli, home):
         path = home.write(".claude/skills/my qa/SKILL.md", V1)
         cli("edit", "my qa", *EDIT[2:])
-        path.write_bytes(path.read_bytes() + b"By hand.\n")
+        path.write_bytes(path.read_bytes() + LARGE.encode())
         assert "skill-overlay apply 'my qa' --force" in cli("apply", code=1).stderr
 
     @on_linux

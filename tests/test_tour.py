@@ -50,9 +50,7 @@ def steady(text, tmp_path):
 
 def stored(folder, tmp_path):
     """Each file, but for caches and locks, and for those that hold local paths and times."""
-    skipped = (
-        r"\.cache|/\.lock$|/\.(init|trust|previous)/|_written|_edits|skills/(change|record|adopt)-"
-    )
+    skipped = r"\.cache|/\.lock$|overlay/\.\w+/|_written|_edits|skills/(change|record|adopt)-"
     files = {name: data for name, data in folder.contents().items() if not re.search(skipped, name)}
     shown = {
         name: steady(f"==> {name}\n{data.decode()}\n", tmp_path) for name, data in files.items()

@@ -11,12 +11,12 @@ from hatch_skill_overlay.catalog.plain import catalog_of
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.context.search.plugins import MARKETPLACE, PLUGIN_FOLDER
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.installed.destination import Destination, destinations
 from hatch_skill_overlay.installing.source import open_source, require_folder
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.pins.search import is_yaml
 from hatch_skill_overlay.sources.address import parse_address
 from hatch_skill_overlay.sources.repositories import Repositories
-from hatch_skill_overlay.targets.agent.destination import Destination, destinations
 
 MANIFEST_NAMES = ("registry-manifest.yaml", "registry-manifest.yml")
 USUAL_FOLDERS = (".", "catalog", "registry", ".promptscript/registry")

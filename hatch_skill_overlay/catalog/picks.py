@@ -30,19 +30,19 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.disk.reader import link_target
 from hatch_skill_overlay.document.names import OWN_FILES
 from hatch_skill_overlay.document.text import read_text
+from hatch_skill_overlay.installed.destination import Destination
+from hatch_skill_overlay.installed.index import InstalledIndex
+from hatch_skill_overlay.installed.install import plan_installs
+from hatch_skill_overlay.installed.install_plan import Action, Install
+from hatch_skill_overlay.installed.overlays import existing_overlay, safest_place
 from hatch_skill_overlay.installing.locks import source_text
 from hatch_skill_overlay.installing.wanted import SourceReading, Wanted
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import parse_overlay
 from hatch_skill_overlay.records.lockfile import Lock, lock_of
 from hatch_skill_overlay.sources.address import parse_address
-from hatch_skill_overlay.sources.installed.overlays import existing_overlay, safest_place
 from hatch_skill_overlay.sources.release import Release
 from hatch_skill_overlay.sources.repositories import Repositories
-from hatch_skill_overlay.targets.agent.destination import Destination
-from hatch_skill_overlay.targets.agent.index import InstalledIndex
-from hatch_skill_overlay.targets.agent.install import plan_installs
-from hatch_skill_overlay.targets.agent.install_plan import Action, Install
 
 PROJECT_FILE = ".promptscript/project.prs"
 

@@ -12,9 +12,9 @@ from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.context.search.plugins import MARKETPLACE
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
 from hatch_skill_overlay.document.foreign_data import list_under, read_json, text_under, value_at
+from hatch_skill_overlay.installed.destination import Destination
 from hatch_skill_overlay.installing.source import OpenSource
 from hatch_skill_overlay.sources.release import Offer, description_of, names_to_type
-from hatch_skill_overlay.targets.agent.destination import Destination
 
 _WORD = re.compile(r"[@\w][\w@/.#+-]*[\w#+]")
 _DENIAL = re.compile(r"\b(not (for|use|trigger)|don.t use|never use)", re.IGNORECASE)

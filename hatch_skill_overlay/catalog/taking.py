@@ -39,15 +39,13 @@ from hatch_skill_overlay.disk.paths import link_between
 from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import content_of, link_target
 from hatch_skill_overlay.document.text import encoded_like
+from hatch_skill_overlay.installed.commit import apply_plan, plan_skill, recover, writing
+from hatch_skill_overlay.installed.install_plan import Action, Install, link_refusal
 from hatch_skill_overlay.installing.add import from_source
 from hatch_skill_overlay.installing.carry import carry_in
 from hatch_skill_overlay.installing.source import open_source
 from hatch_skill_overlay.installing.wanted import Wanted
 from hatch_skill_overlay.sources.address import parse_address
-from hatch_skill_overlay.targets.agent.apply import apply_plan
-from hatch_skill_overlay.targets.agent.install_plan import Action, Install, link_refusal
-from hatch_skill_overlay.targets.agent.plan import plan_skill
-from hatch_skill_overlay.targets.agent.recovery import recover, writing
 
 
 @dataclass(frozen=True)

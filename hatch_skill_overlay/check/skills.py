@@ -11,6 +11,7 @@ from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.audience import Audience
 from hatch_skill_overlay.context.project import Project, find_root, load_project
 from hatch_skill_overlay.context.search.finder import find_skills, skill_at
+from hatch_skill_overlay.context.search.selection import EVERY_TEMPLATE
 from hatch_skill_overlay.context.search.skill_source import SkillSource
 from hatch_skill_overlay.context.settings import Table
 from hatch_skill_overlay.diagnostics import (
@@ -74,6 +75,16 @@ def check_paths(
         skills += report.skills
         diagnostics += report.diagnostics
     return SkillsReport(tuple(skills), unique(diagnostics))
+
+
+def check_loaded(files: Sequence[Path], project: Project) -> SkillsReport:
+    """Check installed skills as an agent reads them: no template is rendered, no layer added."""
+    settings = replace(project.settings, copy=EVERY_TEMPLATE)
+    project = replace(project, settings=settings, links_may_leave=True)
+    sources = list({real_path(file): skill_at(file, project.selection) for file in files}.values())
+    rendering = render_project(project, Audience.YOU, layers=frozenset(), sources=sources)
+    findings = project.settings.without_ignored(_check_finished_files(rendering, has_build=False))
+    return SkillsReport(rendering.skills, (*_with_unloadable_as_errors(rendering, ()), *findings))
 
 
 def _check_in(

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hatch_skill_overlay.check.skills import check_paths
+from hatch_skill_overlay.check.installed import layer_problems, loaded_files
+from hatch_skill_overlay.check.skills import SkillsReport, check_loaded, check_paths
 from hatch_skill_overlay.context.places import Places, places_around
-from hatch_skill_overlay.context.project import find_root
+from hatch_skill_overlay.context.project import find_root, load_project
 from hatch_skill_overlay.context.settings import Table
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
 from hatch_skill_overlay.disk import reader
@@ -43,9 +44,15 @@ def check_all(
 ) -> Report:
     """Check all that lies at these paths, or with none the project that `here` lies in."""
     reports: dict[Path, Report] = {}
+    loaded: dict[Path, SkillsReport] = {}
+    unapplied: list[Diagnostic] = []
     for path in paths or [find_root(here) or here]:
+        places = places_around(_settings_folder(path, here))
+        if files := loaded_files(path, places):
+            loaded[path] = check_loaded(files, load_project(places.project.root, overrides))
+        if layers is None or layers:
+            unapplied += layer_problems(path, places)
         if reader.is_dir(path) or _is_yaml_file(path):
-            places = places_around(_settings_folder(path, here))
             files = list(yaml_files(path, places.project.out)) if reader.is_dir(path) else [path]
             files += [] if paths else wrapper_files(places)
             reports[path] = _check_yaml(list(dict.fromkeys(files)), places, registry)
@@ -53,14 +60,17 @@ def check_all(
     steps = dict.fromkeys(step for report in reports.values() for step in report.steps)
     found = [each for report in reports.values() for each in report.diagnostics]
 
-    others = [path for path in paths if not _is_yaml_file(path)]
-    if paths and not others:
-        return Report((), tuple(governed.values()), tuple(steps), unique(found))
-    borrowed = [*_borrowed_folders(list(governed.values())), *([registry] if registry else [])]
-    governing = [path for path, report in reports.items() if report != Report()]
-    own = check_paths(others, here, overrides, layers, borrowed, governing)
-    diagnostics = unique([*own.diagnostics, *found])
-    return Report(own.skills, tuple(governed.values()), tuple(steps), diagnostics)
+    checked = list(loaded.values())
+    others = [path for path in paths if not (_is_yaml_file(path) or path in loaded)]
+    if others or not (paths or loaded):
+        borrowed = [*_borrowed_folders(list(governed.values())), *([registry] if registry else [])]
+        governing = [path for path, report in reports.items() if report != Report()]
+        checked.append(check_paths(others, here, overrides, layers, borrowed, governing))
+    own = [each for report in checked for each in report.diagnostics]
+    said = {(each.id, each.path, each.line) for each in own}
+    own += (each for each in unapplied if (each.id, each.path, each.line) not in said)
+    skills = tuple(skill for report in checked for skill in report.skills)
+    return Report(skills, tuple(governed.values()), tuple(steps), unique([*own, *found]))
 
 
 def _is_yaml_file(path: Path) -> bool:

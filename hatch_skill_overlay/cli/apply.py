@@ -11,18 +11,19 @@ from hatch_skill_overlay.context.agents import AGENTS, CLAUDE
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, without_notes
 from hatch_skill_overlay.document.text import count
-from hatch_skill_overlay.sources.installed.upstream import HandEdits
-from hatch_skill_overlay.targets.agent.apply import apply_skills
-from hatch_skill_overlay.targets.agent.skill_plan import State
-from hatch_skill_overlay.targets.agent.survey import Survey, survey
+from hatch_skill_overlay.installed.apply import apply_skills
+from hatch_skill_overlay.installed.decide import Wish
+from hatch_skill_overlay.installed.evidence import HandEdits
+from hatch_skill_overlay.installed.skill_plan import State
+from hatch_skill_overlay.installed.survey import Survey, survey
 
 
 @click.command()
 @click.argument("names", nargs=-1, metavar="[NAME]...")
 @options.dry_run_option
 @click.option("--watch", is_flag=True, help="Apply again whenever a skill or an overlay changes.")
-@click.option("--force", is_flag=True, help="Undo changes made by hand, after saving a copy.")
-@click.option("--upgraded", is_flag=True, help="Treat changes made by hand as an upgrade.")
+@click.option("--force", is_flag=True, help="Undo new changes by hand, after saving a copy.")
+@click.option("--upgraded", is_flag=True, help="Take new and unsettled changes for upstream's.")
 @click.option("--hook", is_flag=True, help="Run as an agent's start-up hook: quiet, never failing.")
 @click.option(
     "--host",
@@ -64,11 +65,11 @@ def apply(
     if watch:
         _watch(names, workspace)
         return
-    choice = HandEdits.DISCARD if force else HandEdits.REPORT
+    choice = HandEdits.DISCARD if force else HandEdits.JUDGE
     choice = HandEdits.TAKE_AS_UPSTREAM if upgraded else choice
     places = installed.current_places(workspace, to_write=not dry_run)
     with output.progress("Applying"):
-        result = (survey if dry_run else apply_skills)(places, names, choice)
+        result = (survey if dry_run else apply_skills)(places, names, Wish(choice))
     report_applied(result, places, bool(names), as_json)
 
 
@@ -91,7 +92,8 @@ def _print(result: Survey) -> None:
     if not result.plans:
         installed.say_none_found(result.diagnostics)
     elif not states:
-        output.say(f"No change of yours in {count(len(result.plans), 'installed skill')}.")
+        known = "known " if any(plan.unsettled for plan in result.plans) else ""
+        output.say(f"No {known}change of yours in {count(len(result.plans), 'installed skill')}.")
     elif State.PENDING in states:
         pending = count(states.count(State.PENDING), "skill")
         output.say(f"Would update {pending}: {output.tally(result.diagnostics)}.")

@@ -14,9 +14,9 @@ from hatch_skill_overlay.cli.governed import governed_fields
 from hatch_skill_overlay.diagnostics import has_errors, without_notes
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.installed.any_name import project_skills_meant
+from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.overlay.layers import LayerChoice
-from hatch_skill_overlay.sources.installed.discover import find_installed
-from hatch_skill_overlay.sources.names import project_skills_meant
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.pins.graph import GraphStep

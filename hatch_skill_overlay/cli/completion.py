@@ -14,8 +14,8 @@ from hatch_skill_overlay.cli import options
 from hatch_skill_overlay.cli.installed import current_places
 from hatch_skill_overlay.context.agents import AGENTS
 from hatch_skill_overlay.diagnostics import SkillOverlayError
-from hatch_skill_overlay.sources.installed.discover import find_installed
-from hatch_skill_overlay.targets.agent.survey import find_record
+from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.survey import find_record
 
 _Words = Callable[[click.Context], Iterable[str]]
 

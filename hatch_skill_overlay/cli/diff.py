@@ -1,15 +1,22 @@
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.diagnostics import SkillOverlayError
-from hatch_skill_overlay.targets.agent.history import edits_alone, last_upgrade, your_changes
-from hatch_skill_overlay.targets.agent.patch import patch_of
-from hatch_skill_overlay.targets.agent.plan import plan_skill
-from hatch_skill_overlay.targets.agent.survey import find_record
+from hatch_skill_overlay.installed.commit import plan_skill
+from hatch_skill_overlay.installed.history import (
+    edits_alone,
+    failed_edits,
+    last_upgrade,
+    unsettled_changes,
+    your_changes,
+)
+from hatch_skill_overlay.installed.patch import patch_of
+from hatch_skill_overlay.installed.survey import find_record
 
 
 @click.command()
@@ -34,13 +41,19 @@ def diff(name: str, upstream: bool, patch: bool, workspace: Path | None, as_json
     elif upstream:
         text = "".join(last_upgrade((plan and plan.record) or record))
     else:
-        text = "".join(your_changes(plan) if plan else edits_alone(record))
+        parts = (your_changes, failed_edits, unsettled_changes)
+        text = "".join(
+            (diff for part in parts for diff in part(plan)) if plan else edits_alone(record)
+        )
     diagnostics = plan.diagnostics if plan else ()
     if as_json:
         output.print_json({"name": record.ledger.name, "diff": text}, diagnostics)
         return
     output.print_diff(text)
     output.print_diagnostics(diagnostics)
+    for change in plan.offered if plan and not (patch or upstream) else ():
+        command = f"skill-overlay edit {shlex.quote(name)} --capture --change {change.id}"
+        output.say(f"If the change {change.id} is yours, run: {command}")
     if patch and not text:
         output.say(f"{name} has no edit that applies.")
     elif patch and not is_from_root:

@@ -13,44 +13,49 @@ import click
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.cli.apply import report_applied
 from hatch_skill_overlay.cli.editor import open_editor
-from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
 from hatch_skill_overlay.disk.commit import remove_empty_folders
-from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import read_text
-from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.sources.installed.discover import find_installed
-from hatch_skill_overlay.sources.installed.names import resolve
-from hatch_skill_overlay.targets.agent.apply import apply_skills
-from hatch_skill_overlay.targets.agent.arrival import Arrivals
-from hatch_skill_overlay.targets.agent.edit import (
+from hatch_skill_overlay.installed.adoption import Capture
+from hatch_skill_overlay.installed.apply import apply_skills
+from hatch_skill_overlay.installed.arrival import Arrivals
+from hatch_skill_overlay.installed.capture import capture_all, capture_edit
+from hatch_skill_overlay.installed.commit import plan_skill
+from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.edit import (
     Edited,
     EditRequest,
     draft_of,
     edit_skill,
     file_name,
 )
-from hatch_skill_overlay.targets.agent.overlay_file import overlay_to_edit
-from hatch_skill_overlay.targets.agent.plan import plan_skill
-from hatch_skill_overlay.targets.agent.redo import (
+from hatch_skill_overlay.installed.names import resolve
+from hatch_skill_overlay.installed.overlay_file import overlay_to_edit
+from hatch_skill_overlay.installed.redo import (
     annotated,
     file_to_redo_in,
     insisting,
     result_of,
     without_notes,
 )
-from hatch_skill_overlay.targets.agent.revisions import capturing, replacing, rewriting
+from hatch_skill_overlay.installed.revisions import replacing, rewriting
+from hatch_skill_overlay.installing.originals import originals_finder
+from hatch_skill_overlay.overlay.layers import Layer
 
 
 @click.command()
-@click.argument("name")
-@click.option("--why", default="", metavar="TEXT", help="The reason, for the ledger. Required.")
+@click.argument("name", required=False)
+@click.option("--why", default="", metavar="TEXT", help="The reason, for the ledger.")
 @click.option("--file", metavar="PATH", help="The skill's file to change, if not SKILL.md.")
 @click.option("--old", metavar="TEXT", help="The text to replace, which occurs once.")
 @click.option("--new", metavar="TEXT", help="The text to put in its place.")
-@click.option("--capture", is_flag=True, help="Record a change that you already made by hand.")
+@click.option(
+    "--capture", is_flag=True, help="Record changes by hand; with no NAME, in all skills."
+)
+@click.option("--change", metavar="ID", help="For --capture: only this change or edit by hand.")
 @click.option(
     "--base",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -67,12 +72,13 @@ from hatch_skill_overlay.targets.agent.revisions import capturing, replacing, re
 @options.json_option
 @output.reports_problems
 def edit(
-    name: str,
+    name: str | None,
     why: str,
     file: str | None,
     old: str | None,
     new: str | None,
     capture: bool,
+    change: str | None,
     base: Path | None,
     redo: str | None,
     mine: bool,
@@ -89,6 +95,11 @@ def edit(
     \b
     skill-overlay edit qa --why "We use pnpm" --old "npm ci" --new "pnpm i"
     """
+    if name is None:
+        if not capture or file or base or redo or change or overlay or old is not None:
+            raise click.UsageError("Name a skill. Only --capture works on all, with --why at most.")
+        _capture_all(why.strip(), workspace, as_json)
+        return
     if overlay:
         if why or file or capture or base or redo or mine or (old, new) != (None, None):
             raise click.UsageError("--overlay opens your editor, and goes only with --scope.")
@@ -96,7 +107,7 @@ def edit(
         return
     if scope != Layer.PERSONAL:
         raise click.UsageError("--scope goes only with --overlay.")
-    _require_one_way(why, old, new, capture, base, redo, mine)
+    _require_one_way(why, old, new, capture, base or change, redo, mine)
     places = installed.current_places(workspace, to_write=True)
     skills = find_installed(places, named=[name])
     skill = resolve(name, skills)
@@ -108,9 +119,9 @@ def edit(
     elif redo and mine:
         edited = edit_skill(skill, places, request, partial(insisting, redo))
     elif capture:
-        edited = edit_skill(
-            skill, places, request, partial(capturing, base and absolute_path(base))
-        )
+        asked = Capture(request.why, file and request.file, change)
+        find = originals_finder(replace(places, assumes_trust=True))
+        edited = capture_edit(skill, places, asked, find, base, redo)
     else:
         edited = _in_editor(skill, places, request)
     _report(replace(edited, plan=Arrivals(skills, places).checked(edited.plan)), as_json)
@@ -121,20 +132,27 @@ def _require_one_way(
     old: str | None,
     new: str | None,
     capture: bool,
-    base: Path | None,
+    base: object,
     redo: str | None,
     mine: bool,
 ) -> None:
-    if not (why.strip() or redo):
+    if not (why.strip() or redo or capture):
         raise click.UsageError("No reason, no edit: say why with --why TEXT.")
     if (old is None) != (new is None):
         raise click.UsageError("--old and --new go together. To delete text, give --new ''.")
     if capture and old is not None:
         raise click.UsageError("--capture does not go with --old and --new.")
     if base and not capture:
-        raise click.UsageError("--base goes only with --capture.")
+        raise click.UsageError("--base and --change go only with --capture.")
     if mine and (not redo or capture or old is not None):
         raise click.UsageError("--mine goes with --redo ID, and with neither --old nor --capture.")
+
+
+def _capture_all(why: str, workspace: Path | None, as_json: bool) -> None:
+    places = installed.current_places(workspace, to_write=True)
+    with output.progress("Looking"):
+        result = capture_all(places, why, originals_finder(replace(places, assumes_trust=True)))
+    report_applied(result, places, False, as_json)
 
 
 def _edit_overlay(name: str, layer: Layer, workspace: Path | None, as_json: bool) -> None:
@@ -190,6 +208,7 @@ def _report(edited: Edited, as_json: bool) -> None:
         "name": plan.skill.name,
         "origin": plan.skill.origin,
         "id": entry and entry.id,
+        **({"ids": [each.id for each in plan.adopted]} if plan.adopted[1:] else {}),
         "snapshot": edited.snapshot,
         "summary": edited.summary,
         "replaces": edited.replaced,
@@ -201,7 +220,8 @@ def _report(edited: Edited, as_json: bool) -> None:
         if entry and edited.snapshot:
             rows += [("Id", entry.id), ("Snapshot", output.shown(edited.snapshot))]
         rows += [("Replaces", each) for each in edited.replaced]
-        click.echo(f"Edited {plan.skill.name}{'' if entry else ' directly, since it is your own'}.")
+        is_direct = plan.skill.origin is Origin.OWN and not entry
+        click.echo(f"Edited {plan.skill.name}{' directly, since it is your own' * is_direct}.")
         output.print_table(rows, indent="  ")
         output.print_diagnostics(diagnostics)
     if plan.is_blocked and has_errors(plan.diagnostics):

@@ -14,18 +14,22 @@ from hatch_skill_overlay.context.audience import Audience
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, has_errors, without_notes
 from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.document.names import LOCK_NAME
 from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.installed.apply import renew_pointers
+from hatch_skill_overlay.installed.capture import plan_adoption
+from hatch_skill_overlay.installed.commit import commit_skill, keep_seen, trust
+from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.overlays import find_overlays, safest_place
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.installing.originals import originals_finder
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records import journal
 from hatch_skill_overlay.records.agent_settings import has_use_hook
-from hatch_skill_overlay.records.lockfile import LOCK_NAME
 from hatch_skill_overlay.records.store import WORKSPACE_STORE
 from hatch_skill_overlay.setup.rewrite import SetupOffer, diff_of
 from hatch_skill_overlay.setup.workspace import has_own_skills, project_at
-from hatch_skill_overlay.sources.installed.discover import find_installed
-from hatch_skill_overlay.sources.installed.overlays import find_overlays, safest_place
 from hatch_skill_overlay.sources.project.rendering import render_project
-from hatch_skill_overlay.targets.agent.apply import renew_pointers
 
 
 @click.command()
@@ -127,6 +131,36 @@ def _set_up(places: Places, catalog: str | None, dialogue: _Dialogue) -> None:
     )
     for hook in hook_offers(home):
         dialogue.offer(hook, partial(journal.make_changes, hook.changes, home, None))
+    _adopt(places, dialogue)
+
+
+def _adopt(places: Places, dialogue: _Dialogue) -> None:
+    """Offer to keep the changes that were made by hand, and remember each skill as it is."""
+    find = originals_finder(places)
+    plans = [plan_adoption(skill, places, find(skill)) for skill in find_installed(places)]
+    changed = [plan for plan in plans if plan.adopted or plan.adopted_into]
+
+    def keep() -> None:
+        for plan in changed:
+            done = commit_skill(plan_adoption(plan.skill, places, find(plan.skill)), places)
+            dialogue.report(
+                *(d for d in done.diagnostics if d.id in ("edit.adopted", "workspace.trusted"))
+            )
+
+    rows = tuple(("keep", plan.skill.folder, _adopted_words(plan)) for plan in changed)
+    dialogue.offer(SetupOffer("Keep the changes that you made by hand", whole=rows), keep)
+    waiting = {p.skill.workspace for p in plans if p.skill.mark and p.skill.workspace}
+    untrusted = sorted(each for each in waiting if not places.trusts(each))
+    rows = tuple(("trust", each, "the hooks use its skills and overlays") for each in untrusted)
+    offer = SetupOffer("Keep later changes to this workspace's installed skills", whole=rows)
+    dialogue.offer(offer, lambda: dialogue.report(*trust(untrusted, places)))
+    if dialogue.yes or dialogue.made:
+        for plan in (each for each in plans if each not in changed):
+            keep_seen(plan, places)
+
+
+def _adopted_words(plan: SkillPlan) -> str:
+    return "; ".join([*(each.what for each in plan.adopted), *(p.name for p in plan.adopted_into)])
 
 
 def _suggest(

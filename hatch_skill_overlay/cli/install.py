@@ -16,6 +16,9 @@ from hatch_skill_overlay.cli.governed import print_limits
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
 from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.installed.destination import destinations
+from hatch_skill_overlay.installed.install_plan import Action, Install
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installing.add import Gathered, from_source
 from hatch_skill_overlay.installing.carry import carry_in
 from hatch_skill_overlay.installing.locks import required_locks
@@ -28,9 +31,6 @@ from hatch_skill_overlay.records.lockfile import LockEntry
 from hatch_skill_overlay.sources.address import parse_address
 from hatch_skill_overlay.sources.release import Offer, description_of, names_to_type
 from hatch_skill_overlay.sources.repositories import Repositories
-from hatch_skill_overlay.targets.agent.destination import destinations
-from hatch_skill_overlay.targets.agent.install_plan import Action, Install
-from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.pins.limits import Limits

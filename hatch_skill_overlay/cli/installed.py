@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -18,13 +19,15 @@ from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import count, split_lines
 from hatch_skill_overlay.edits import Clash, Status
 from hatch_skill_overlay.edits.replay import EditResult
+from hatch_skill_overlay.installed.arrival import Delivery, deliveries
+from hatch_skill_overlay.installed.commit import recover
+from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.names import matching, resolve
+from hatch_skill_overlay.installed.seen import Unsettled
+from hatch_skill_overlay.installed.sight import places_seen_from
+from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
+from hatch_skill_overlay.installing.after_upgrade import after_upgrade
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.sources.installed.discover import find_installed
-from hatch_skill_overlay.sources.installed.names import matching, resolve
-from hatch_skill_overlay.sources.installed.sight import places_seen_from
-from hatch_skill_overlay.targets.agent.arrival import Delivery, deliveries
-from hatch_skill_overlay.targets.agent.recovery import recover
-from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan, State
 
 _STATUS_COLOURS: dict[str, str] = {
     **dict.fromkeys((Status.STALE, "WAITING", "UNREAD", "HIDDEN"), "yellow"),
@@ -46,6 +49,7 @@ _DELIVERY_WORDS = {
 
 def current_places(workspace: Path | None, *, to_write: bool = False) -> Places:
     places = places_seen_from(Path.cwd(), options.flags_table(workspace=workspace))
+    places = replace(places, originals=after_upgrade)
     if to_write:
         recover(places)
     return places
@@ -87,6 +91,7 @@ def plan_fields(plan: SkillPlan) -> dict[str, object]:
         "path": skill.file,
         "state": plan.state,
         "edits": [_edit_fields(result) for result in plan.edits],
+        **({"unsettled": list(map(_unsettled_fields, plan.unsettled))} if plan.unsettled else {}),
         **({"grant": plan.grant.why} if plan.grant else {}),
         "overlays": [
             {
@@ -141,7 +146,9 @@ def layers_of(plan: SkillPlan) -> str:
     for overlay in overlays.every:
         remark = " (attached)" if overlay in overlays.beside else ""
         parts.append(f"{overlay.layer} {FOR_ALL if overlay.is_for_all else 'overlay'}{remark}")
-    return ", ".join([*parts, "grant"] if plan.grant else parts)
+    parts += [count(len(plan.unsettled), "unsettled change")] if plan.unsettled else []
+    times = Counter([*parts, "grant"] if plan.grant else parts)
+    return ", ".join(part if number == 1 else f"{part} x{number}" for part, number in times.items())
 
 
 def print_plan(plan: SkillPlan, state: str | None = None) -> None:
@@ -193,6 +200,10 @@ def _rows(plan: SkillPlan) -> Iterator[tuple[str, ...]]:
         yield overlay.layer, status("ATTACHED"), output.shown(overlay.path)
     if plan.grant:
         yield "grant", status("APPLIED"), plan.grant.why
+
+
+def _unsettled_fields(change: Unsettled) -> dict[str, object]:
+    return {"id": change.id, "file": change.file, "date": change.date}
 
 
 def _edit_fields(result: EditResult) -> dict[str, object]:

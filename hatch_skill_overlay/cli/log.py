@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
-from hatch_skill_overlay.targets.agent.survey import find_record
+from hatch_skill_overlay.installed.survey import find_record
 
 
 @click.command()

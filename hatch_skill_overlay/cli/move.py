@@ -7,7 +7,7 @@ import click
 
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.diagnostics import has_errors
-from hatch_skill_overlay.targets.agent.move import Move, move_changes
+from hatch_skill_overlay.installed.move import Move, move_changes
 
 
 @click.command()

@@ -9,10 +9,10 @@ from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.cli.governed import governed_fields, print_governed
 from hatch_skill_overlay.diagnostics import has_errors
 from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.installed.skill_plan import State
+from hatch_skill_overlay.installed.survey import survey
 from hatch_skill_overlay.installing.outdated import outdated_packages
 from hatch_skill_overlay.pins.workspace import examine_workspace
-from hatch_skill_overlay.targets.agent.skill_plan import State
-from hatch_skill_overlay.targets.agent.survey import survey
 
 
 @click.command()
@@ -28,6 +28,7 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
     current    Everything of yours that applies is in it.
     pending    'apply' has something to write.
     blocked    It waits for your decision.
+    changed    It has a change that may be yours or upstream's.
     unread     It has your changes, and no agent loads it.
 
     With a NAME, also say which file each agent loads, and how each layer gets there.
@@ -68,6 +69,8 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
             output.say(f"{installed_skills}, {len(result.yours)} with changes of yours.")
         else:
             installed.say_none_found(diagnostics)
+        if any(plan.unsettled for plan in result.plans):
+            output.say("An unsettled change may be yours or upstream's: 'diff NAME' shows it.")
         if any(plan.state is State.PENDING for plan in result.plans):
             output.say("Run 'skill-overlay apply' to bring in what is pending.")
     if has_errors(diagnostics):

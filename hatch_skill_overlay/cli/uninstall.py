@@ -53,7 +53,7 @@ def uninstall(
 
 
 def _action(result: Uninstalled) -> str:
-    return "refused" if result.diagnostics else "uninstalled"
+    return "refused" if has_errors(result.diagnostics) else "uninstalled"
 
 
 def _fields(result: Uninstalled) -> dict[str, object]:

@@ -20,7 +20,6 @@ from hatch_skill_overlay.disk.git import (
 )
 from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import content_of, real_path
-from hatch_skill_overlay.document.names import OVERLAY_FILE
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, layers_from_environment
 
 
@@ -52,13 +51,12 @@ def is_shared_from_home(path: Path, home: Home) -> bool:
     """Whether git would pass on this file of a skill in the home folder.
 
     A home folder may be a repository that tracks only a few files, so a new file counts only where
-    git tracks its neighbours. A repository that also holds the personal store is the user's own.
+    git tracks its neighbours. A repository that also tracks the personal store is the user's own.
     """
     path = real_path(path.parent) / path.name
     if (root := git_root(path.parent)) is None or not shared_paths([path]):
         return False
-    in_store = real_path(home.safe_overlays / "any" / OVERLAY_FILE)
-    if git_root(in_store) == root and shared_paths([in_store]):
+    if git_root(real_path(home.store)) == root and tracks_files_in(home.store):
         return False
     return tracks_files_in(path.parent if path.parent == root else path.parents[1])
 

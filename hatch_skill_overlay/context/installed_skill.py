@@ -78,6 +78,10 @@ class InstalledSkill:
     """Whether it lies in a group's folder, or below another skill."""
     is_hooked: bool = False
     """Whether Claude Code calls us when it loads this skill."""
+    mark: str = ""
+    """The state of its installer's record, which each upgrade moves. Empty if there is none."""
+    has_receipt: bool = False
+    """Whether our own `install` put it there."""
     variables: str = ""
     """The digest of the overlays' variables that `install` rendered it with."""
 

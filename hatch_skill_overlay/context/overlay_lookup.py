@@ -17,6 +17,7 @@ from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
     error,
+    note,
     warning,
 )
 from hatch_skill_overlay.disk import reader
@@ -102,7 +103,9 @@ class Lookup:
         is_there = cache(reader.is_dir)
         has_personal = Layer.PERSONAL in layers
         above = self.folders_above() if has_personal and Layer.WORKSPACE in scopes else []
-        above = [folder for folder in above if is_trusted(folder, self.home)]
+        untrusted = [folder for folder in above if not is_trusted(folder, self.home)]
+        above = [folder for folder in above if folder not in untrusted]
+        diagnostics += _untrusted_notes(untrusted, [*names, FOR_ALL])
         searches = [([FOR_ALL], None)] if called else []
         scopes = scopes if has_personal else scopes & layers
         for scope, (own, folder) in product(sorted(scopes), [*searches, (names, beside)]):
@@ -269,6 +272,14 @@ def _overlay_of(path: Path) -> Path:
 
 def _paths_in(folders: Sequence[Path], names: Sequence[str]) -> Iterator[Path]:
     return (folder.joinpath(name, OVERLAY_FILE) for name in names for folder in folders)
+
+
+def _untrusted_notes(folders: Iterable[Path], names: Sequence[str]) -> Iterator[Diagnostic]:
+    for folder in folders:
+        if any(map(is_overlay_at, _paths_in([folder / name for name in PROJECT_FOLDERS], names))):
+            message = "the overlays of this folder count only once you trust it"
+            hint = "If you do, run 'skill-overlay apply' in that folder once."
+            yield note("overlay.untrusted", message, folder, hint)
 
 
 def _copied_warning(path: Path) -> Diagnostic:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from hatch_skill_overlay.context.search.contents import is_held_back
@@ -15,8 +15,8 @@ from hatch_skill_overlay.diagnostics import (
     warning,
 )
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.paths import folded, is_safe, loops
-from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE, is_litter
+from hatch_skill_overlay.disk.paths import is_safe, loops
+from hatch_skill_overlay.document.names import is_litter
 from hatch_skill_overlay.overlay.parse import OwnFile
 
 
@@ -64,18 +64,3 @@ def _files_below(folder: Path, may_read: Callable[[Path], bool]) -> Iterator[Pat
             yield from _files_below(path, may_read)
         else:
             yield path
-
-
-def is_taken(name: str, others: Iterable[str]) -> bool:
-    """Whether a skill with these files has that path, on any system, or needs it for a folder."""
-    own = folded(name)
-    return own in (folded(SKILL_FILE), folded(SKILL_TEMPLATE)) or any(
-        f"{own}/".startswith(f"{other}/") or other.startswith(f"{own}/")
-        for other in map(folded, others)
-    )
-
-
-def clash_warning(file: OwnFile) -> Diagnostic:
-    message = f"left out: the skill has its own '{file.name}'"
-    hint = "Rename yours. To change the skill's, make an edit; if it is your copy, delete that."
-    return warning("overlay.file-clash", message, file.path, hint=hint)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import BY_HOST
 from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.overlay_lookup import Lookup, workspace_folders
 from hatch_skill_overlay.context.project import Project, find_root, load_project
 from hatch_skill_overlay.context.settings import (
@@ -38,6 +39,8 @@ class Places:
     """Whether the command trusts these workspaces, as `apply` does, or shows what that would do."""
     is_unasked: bool = False
     """Whether a hook runs, and not a command that the user gave."""
+    originals: Callable[[InstalledSkill, Places], Mapping[str, bytes] | None] | None = None
+    """Gives the files of a skill that was just upgraded, if they differ from its source's."""
 
     @property
     def home(self) -> Home:

@@ -20,6 +20,8 @@ from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import bytes_in, real_path
 from hatch_skill_overlay.disk.versions import parse_stored
+from hatch_skill_overlay.document.names import LOCK_NAME
+from hatch_skill_overlay.document.text import digest
 
 VERSION = 2
 MARK_FILE = "skill-overlay-id"
@@ -42,6 +44,13 @@ def trusted_paths(home: Home) -> list[Path]:
     return list(map(Path, _listed(home).values()))
 
 
+def earlier_lock(workspace: Path, home: Home) -> Path:
+    """The workspace's lock as it was while format 1 trusted it, when no source had to be named."""
+    folder = real_path(workspace)
+    is_unbound = f"{_BY_PATH}{folder}" in _listed(home)
+    return folder / LOCK_NAME if is_unbound else _lock_copy(_identity(folder), home)
+
+
 def plan_trust(workspaces: Iterable[Path], home: Home) -> Plan:
     """The plan that trusts these workspaces, with a note for each that is new.
 
@@ -53,13 +62,16 @@ def plan_trust(workspaces: Iterable[Path], home: Home) -> Plan:
     if not (new or unbound):
         return Plan()
     marks: dict[Path, bytes] = {}
+    locks: dict[Path, bytes] = {}
     for folder in filter(reader.is_dir, (*unbound, *new)):
         if (file := _mark_file(folder)) and not bytes_in(file) and os.access(file.parent, os.W_OK):
             marks.setdefault(file, os.urandom(16).hex().encode())
-        listed[_identity(folder, marks.get(file) if file else None)] = str(folder)
+        listed[identity := _identity(folder, marks.get(file) if file else None)] = str(folder)
+        if folder in unbound and (data := bytes_in(folder / LOCK_NAME)):
+            locks[_lock_copy(identity, home)] = data
     text = json.dumps({"version": VERSION, "workspaces": listed}, indent=1, sort_keys=True)
     stages = (
-        tuple(Change.to(path, mark) for path, mark in marks.items()),
+        tuple(Change.to(path, mark) for path, mark in (marks | locks).items()),
         (Change.to(trust_file(home), f"{text}\n".encode()),),
     )
     return Plan(stages, tuple(map(_trusted_note, new)))
@@ -68,6 +80,10 @@ def plan_trust(workspaces: Iterable[Path], home: Home) -> Plan:
 def identity_of(workspace: Path) -> str:
     """What tells a trusted workspace from another that is later put at its path."""
     return _identity(real_path(workspace))
+
+
+def _lock_copy(identity: str, home: Home) -> Path:
+    return trust_file(home).with_name(f"{digest(os.fsencode(identity))[:16]}.lock")
 
 
 def _trusted_note(workspace: Path) -> Diagnostic:

@@ -6,8 +6,9 @@ advice.compatibility advice.conflict-in-code advice.cut-description advice.file-
 catalog.cycle catalog.invalid catalog.missing catalog.no-base catalog.no-file catalog.not-found
   catalog.outside catalog.unknown-key
 description.invalid description.missing description.too-long
-edit.ambiguous edit.bypassed edit.conflict edit.empty edit.file edit.in-overlay edit.large
-  edit.hidden edit.no-base edit.left-behind edit.no-place edit.not-found edit.stale edit.unknown
+edit.adopted edit.ambiguous edit.bypassed edit.conflict edit.empty edit.file edit.hidden
+  edit.in-overlay edit.large edit.left-behind edit.no-base edit.no-place edit.not-found
+  edit.set-aside edit.stale edit.unknown
 file.changed file.encoding file.inaccessible file.left-out file.too-large file.unloadable
 format.newer
 frontmatter.duplicate-key frontmatter.invalid frontmatter.missing frontmatter.not-first
@@ -19,9 +20,9 @@ host.excluded host.in-place host.keys host.policy host.shared host.unknown
 init.by-hand init.changed init.hook-idle init.hook-new init.ignored init.kept init.unreadable
 install.damaged install.dropped install.edited install.link install.other-source install.outdated
   install.scope install.source install.taken install.too-large install.unsafe
-installed.checkout installed.conflict installed.edited installed.hidden installed.merged
-  installed.missing installed.not-loaded installed.reload
-  installed.twice installed.set-back installed.unverified
+installed.checkout installed.checkout-written installed.conflict installed.edited installed.hidden
+  installed.merged installed.missing installed.not-loaded installed.reload installed.renamed
+  installed.set-back installed.stale installed.twice installed.unsettled installed.unverified
 layout.raised
 link.broken
 lock.digest lock.invalid lock.left-out lock.missing lock.outside lock.unknown

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, folded
-from hatch_skill_overlay.disk.plan import Change, LinkChange, Plan
+from hatch_skill_overlay.disk.plan import Change, LinkChange, Plan, Stage
 from hatch_skill_overlay.disk.reader import content_of
 from hatch_skill_overlay.disk.swap import swap_in_folder, swap_in_link
 
@@ -69,6 +69,11 @@ def remove_empty_folders(folders: Iterable[Path]) -> None:
     for folder in sorted(folders, reverse=True):
         with suppress(OSError):
             folder.rmdir()
+
+
+def is_current(stage: Stage) -> bool:
+    """Whether each file of the stage is still as the plan found it."""
+    return all(content_of(each.path) == each.old for each in stage if isinstance(each, Change))
 
 
 def _not_yet_made(changes: Sequence[Change], plan: Plan) -> list[Change]:

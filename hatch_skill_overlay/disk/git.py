@@ -79,6 +79,55 @@ def tracks_files_in(folder: Path) -> bool:
     return any(name.startswith(start) for name in _tracked_names(root))
 
 
+def modified_below(folder: Path) -> set[Path]:
+    """The tracked files below the folder that differ from git's index."""
+    output = ask_git(folder, "ls-files", "-z", "--modified") if git_root(folder) else None
+    return {folder / os.fsdecode(name) for name in (output or b"").split(b"\0") if name}
+
+
+def was_committed_here(path: Path) -> bool:
+    """Whether a plain `git commit` in this clone made the file's last change."""
+    commit = (ask_git(path.parent, "rev-list", "-1", "HEAD", "--", f"./{path.name}") or b"").strip()
+    log = ask_git(path.parent, "reflog", "--format=%H %gs") if commit else None
+    return any(b"%b commit%b: " % (commit, how) in (log or b"") for how in (b"", b" (amend)"))
+
+
+def head_of(root: Path) -> str:
+    """The commit that a checkout is at. It is empty while git is at work there, or cannot tell."""
+    folder = _git_folder(root)
+    if reader.exists(folder / "index.lock"):
+        return ""
+    states = _states([folder / "HEAD", folder / "logs" / "HEAD"], root)
+    return _history(root, ("rev-parse", "--verify", "-q", "HEAD"), states).decode().strip()
+
+
+def committed_content(path: Path, present: bytes, root: Path) -> bytes | None:
+    """The file as the checkout's commit has it, if it does. `present` is what it holds now."""
+    import hashlib
+
+    commit = head_of(root)
+    if not commit or (blob := _blobs(root, commit).get(_name(path, root))) is None:
+        return None
+    header = b"blob %d\0" % len(present)
+    if hashlib.new("sha1" if len(blob) == 40 else "sha256", header + present).hexdigest() == blob:
+        return present
+    return _history(root, ("cat-file", "blob", blob), "")
+
+
+@lru_cache(maxsize=8)
+def _blobs(root: Path, commit: str) -> dict[bytes, str]:
+    rows = (
+        row.partition(b"\t") for row in _history(root, ("ls-tree", "-rz", commit), "").split(b"\0")
+    )
+    return {name: about.split()[2].decode() for about, _, name in rows if about.startswith(b"100")}
+
+
+def _history(root: Path, arguments: tuple[str, ...], states: str) -> bytes:
+    with suppress(SkillOverlayError):
+        return _remembered_answer(root, arguments, b"", states) or b""
+    return b""
+
+
 def is_ignored_by_files(path: Path, top: Path) -> bool:
     """Whether the nearest ignore file up to `top` that speaks of the path ignores it."""
     folders = [folder for folder in path.parents if folder.is_relative_to(top)]

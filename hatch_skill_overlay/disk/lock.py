@@ -24,7 +24,7 @@ def locked(folder: Path) -> Iterator[None]:
     A run that may not write there, as in a sandbox, goes without. `commit` still refuses a file
     that another run has changed.
     """
-    if _held.get() == folder or not _may_write(folder):
+    if _held.get() == folder or not may_write(folder):
         yield
         return
     from filelock import FileLock
@@ -54,5 +54,5 @@ def waiting_at_most(seconds: float) -> Iterator[None]:
         _give_up_at.reset(token)
 
 
-def _may_write(folder: Path) -> bool:
+def may_write(folder: Path) -> bool:
     return os.access(next(filter(os.path.exists, (folder, *folder.parents))), os.W_OK)

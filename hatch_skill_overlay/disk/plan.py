@@ -88,6 +88,11 @@ class Plan:
         return (each for stage in self.stages for each in stage if isinstance(each, Change))
 
     @property
+    def has_work(self) -> bool:
+        every = (each for stage in self.stages for each in stage)
+        return any(isinstance(each, LinkChange) or each.needs_writing for each in every)
+
+    @property
     def outcome(self) -> dict[Path, bytes | None]:
         """What each file that it writes or removes holds in the end."""
         return {each.path: each.new for each in self.changes if each.needs_writing}

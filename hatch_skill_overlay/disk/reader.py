@@ -8,9 +8,7 @@ from __future__ import annotations
 import os
 import stat
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -21,31 +19,14 @@ from hatch_skill_overlay.disk.reads import note_read
 
 AnyPath = str | os.PathLike[str]
 
-_planned: ContextVar[Mapping[str, bytes | None] | None] = ContextVar("planned", default=None)
-
 
 class FolderEntry(NamedTuple):
     is_folder: bool
     is_link: bool = False
 
 
-@contextmanager
-def as_if_written(contents: Mapping[Path, bytes | None]) -> Iterator[None]:
-    """Read these files as if they had this content, or with `None` were gone.
-
-    That lets a dry run plan what follows a plan which it does not commit.
-    """
-    token = _planned.set({str(path): data for path, data in contents.items()})
-    try:
-        yield
-    finally:
-        _planned.reset(token)
-
-
 def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
     """The file's content. A pipe is read too, but one that nobody writes to is not waited for."""
-    if (planned := _planned.get()) and (data := planned.get(str(path))) is not None:
-        return data
     note_read(path)
     try:
         with open(path, "rb", opener=_open_at_once) as file:
@@ -72,8 +53,6 @@ def bytes_in(path: Path) -> bytes:
 
 def start_of(path: Path, size: int) -> bytes:
     """The file's first bytes, or none if it cannot be read."""
-    if (planned := _planned.get()) and (data := planned.get(str(path))) is not None:
-        return data[:size]
     note_read(path)
     try:
         with path.open("rb") as file:
@@ -103,14 +82,14 @@ def status(path: Path) -> os.stat_result:
 def modified_at(path: Path) -> int:
     """When the file was last written, in nanoseconds; 0 if that is not known."""
     try:
-        return 0 if str(path) in (_planned.get() or ()) else status(path).st_mtime_ns
+        return status(path).st_mtime_ns
     except OSError:
         return 0
 
 
 def permissions_of(path: Path) -> int:
-    """Raises `OSError`. A file that is only planned has the usual ones."""
-    return 0o644 if str(path) in (_planned.get() or ()) else status(path).st_mode & 0o777
+    """Raises `OSError`."""
+    return status(path).st_mode & 0o777
 
 
 def is_file(path: AnyPath) -> bool:
@@ -168,8 +147,7 @@ def real_path(path: Path) -> Path:
 
 def entries_in(folder: Path) -> dict[str, FolderEntry]:
     """What the folder holds, by name and in order. Raises `OSError`."""
-    if _planned.get() and is_dir(folder):
-        return {n: FolderEntry(is_dir(folder / n), is_link(folder / n)) for n in names_in(folder)}
+
     note_read(folder)
     with os.scandir(folder) as scan:
         found = sorted(scan, key=lambda entry: entry.name)
@@ -185,13 +163,9 @@ def names_in(folder: Path) -> list[str]:
     """The names in a folder, in order; none if it cannot be listed."""
     note_read(folder)
     try:
-        names = set(os.listdir(folder))
+        return sorted(os.listdir(folder))
     except OSError:
-        names = set()
-    for path, data in (_planned.get() or {}).items():
-        if data is not None and path.startswith(prefix := os.path.join(folder, "")):
-            names.add(path.removeprefix(prefix).partition(os.sep)[0])
-    return sorted(names)
+        return []
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -220,11 +194,7 @@ def everything_below(folder: Path) -> Iterator[Path]:
 
 
 def _kind(path: AnyPath) -> int | None:
-    if planned := _planned.get():
-        if (name := os.fspath(path)) in planned:
-            return None if planned[name] is None else stat.S_IFREG
-        if any(data is not None and n.startswith(name + os.sep) for n, data in planned.items()):
-            return stat.S_IFDIR
+
     note_read(path, with_content=False)
     try:
         return stat.S_IFMT(os.stat(path).st_mode)

@@ -94,3 +94,6 @@ def unknown_skill(name: str, known: Collection[str]) -> Diagnostic:
     return error(
         "skill.unknown", f"there is no skill '{name}'", hint=did_you_mean(name, known) + listed
     )
+
+
+LOCK_NAME = "skill-overlay.lock"

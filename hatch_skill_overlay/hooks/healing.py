@@ -14,15 +14,15 @@ from hatch_skill_overlay.disk.reads import Reads
 from hatch_skill_overlay.document.text import digest
 from hatch_skill_overlay.hooks.memory import Handover, Loaded
 from hatch_skill_overlay.hooks.session import Session, loaded_from
+from hatch_skill_overlay.installed.arrival import Arrivals
+from hatch_skill_overlay.installed.commit import apply_plan
+from hatch_skill_overlay.installed.overlay_checks import SAID_ONCE
 from hatch_skill_overlay.overlay.following import AnchorSearch
-from hatch_skill_overlay.targets.agent.apply import apply_plan
-from hatch_skill_overlay.targets.agent.arrival import Arrivals
-from hatch_skill_overlay.targets.agent.overlay_checks import SAID_ONCE
 
 _TROUBLES = {
     "edit.stale": "stale edits in",
     "edit.conflict": "conflicting edits in",
-    "installed.edited": "changes by hand in",
+    "installed.edited": "changes of unknown origin hold up",
     "overlay.anchor-missing": "lost anchors in",
     "overlay.anchor-ambiguous": "lost anchors in",
     "overlay.anchor-unsure": "lost anchors in",
@@ -35,7 +35,7 @@ _TROUBLES = {
     "overlay.widens": "a layer now allows more tools or sets hooks in",
     "overlay.file-clash": "a file of yours is left out of",
     "edit.hidden": "an overlay hides an edit in",
-    "edit.bypassed": "the unedited file is still named for",
+    "edit.bypassed": "the agent may read a copy without your changes in",
     "text.missing-file": "your text names a missing file in",
     "text.past-cut": "your text will not outlast compaction in",
 }
@@ -79,17 +79,24 @@ def heal_skills(
 
 def _heal(skill: InstalledSkill, session: Session, arrivals: Arrivals) -> SkillOutcome:
     plan, is_trusted = session.plan(skill), session.trusts(skill)
-    waits = session.waits_for_trust(plan)
+    is_held = any(each.is_yours for each in plan.offered)
+    waits = is_held or session.waits_for_trust(plan)
     unhealed = loaded_from(plan) if is_trusted and plan.needs_writing and skill.is_hooked else None
-    if is_trusted and (plan.needs_writing or not (skill.workspace and plan.overlays.beside)):
-        plan = apply_plan(plan, session.safe)
+    had_work = plan.changes.has_work
+    plan = apply_plan(plan, session.safe) if is_trusted else session.remember(plan)
     is_passing = any(each.id in (*SAID_ONCE, *_TRANSIENT_IDS) for each in plan.diagnostics)
-    is_settled = not (plan.was_written or unhealed or is_passing)
+    is_settled = not ((had_work and is_trusted) or unhealed or is_passing)
     troubles = [
         (SAID_ONCE.get(each.id, "status"), _TROUBLES.get(each.id, "could not update"))
         for each in (arrivals.checked(plan).diagnostics if is_trusted and plan.is_yours else ())
         if each.is_error or (each.id in _TROUBLES and each.severity != "note")
     ]
+    if plan.adopted or plan.adopted_into:
+        troubles.append(
+            ("diff NAME', and undo with 'revert NAME ID", "kept your changes by hand in")
+        )
+    if plan.has_unsettled_news and not (plan.is_blocked or is_held):
+        troubles.append(("diff NAME", "changes that may be yours or upstream's in"))
     searches = plan.searches if is_trusted else ()
     is_asked_for = is_settled and any(way.host == CLAUDE for way in skill.ways)
     handover = session.handover(plan) if is_asked_for else None

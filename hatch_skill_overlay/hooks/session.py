@@ -10,25 +10,42 @@ from hatch_skill_overlay.context.agents import CLAUDE
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.hooks.memory import BARE, Handover, Loaded
+from hatch_skill_overlay.installed.commit import apply_plan, keep_seen, plan_skill
+from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.observe import is_newer_than_seen
+from hatch_skill_overlay.installed.overlays import find_overlays
+from hatch_skill_overlay.installed.reach import Readers
+from hatch_skill_overlay.installed.sight import places_seen_from, trusted_part
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.installing.after_upgrade import after_upgrade
 from hatch_skill_overlay.overlay.pointer import attached_paths
-from hatch_skill_overlay.sources.installed.discover import find_installed
-from hatch_skill_overlay.sources.installed.overlays import find_overlays
-from hatch_skill_overlay.sources.installed.reach import Readers
-from hatch_skill_overlay.sources.installed.sight import places_seen_from, trusted_part
-from hatch_skill_overlay.targets.agent.plan import plan_skill
-from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 
 class Session:
     def __init__(self, here: Path) -> None:
-        self.places = replace(places_seen_from(here), is_unasked=True)
+        self.places = replace(places_seen_from(here), is_unasked=True, originals=after_upgrade)
         self.safe = trusted_part(self.places)
+        self.notices: list[str] = []
+        """What the user is to be told of the changes by hand that were adopted."""
 
     def trusts(self, skill: InstalledSkill) -> bool:
         return not skill.workspace or skill.workspace in self.safe.workspaces
 
     def plan(self, skill: InstalledSkill) -> SkillPlan:
         return plan_skill(skill, self.safe if self.trusts(skill) else self.places)
+
+    def remember(self, plan: SkillPlan) -> SkillPlan:
+        """Keep what was seen, and leave the skill's text as it is.
+
+        In a workspace that is not trusted, nothing is written but to the personal store.
+        """
+        if not self.trusts(plan.skill):
+            return keep_seen(plan, self.places)
+        # The agent has that text already, so only its stamp changes.
+        is_adoption = bool(plan.adopted or plan.adopted_into) and not plan.was_upgraded
+        kept = apply_plan(plan, self.safe, store_only=not is_adoption)
+        self.notices += (d.format(Path.cwd()) for d in kept.diagnostics if d.id == "edit.adopted")
+        return kept
 
     def waits_for_trust(self, plan: SkillPlan) -> bool:
         """Whether an untrusted workspace has changes for the skill that the agent does not get."""
@@ -48,7 +65,16 @@ class Session:
         installed = find_installed(self.places)
         called = self.called_by_claude(installed, Readers(installed, self.places))
         skills = {name: called[name] for name in names if name in called}
-        return {n: each for n, skill in skills.items() if (each := self.handover(self.plan(skill)))}
+        handovers: dict[str, Handover] = {}
+        for name, skill in skills.items():
+            handover = self.handover(plan := self.plan(skill))
+            self.remember(plan)
+            handovers |= {name: handover} if handover else {}
+        # The skill that is about to run may be the one that upgrades the others.
+        for skill in (each for each in installed if each not in skills.values()):
+            if is_newer_than_seen(skill, self.places.home):
+                self.remember(self.plan(skill))
+        return handovers
 
     def called_by_claude(
         self, installed: Iterable[InstalledSkill], readers: Readers
@@ -75,7 +101,7 @@ class Session:
         is_waiting = self.waits_for_trust(plan)
         if not (is_waiting or plan.is_yours):
             return None
-        from hatch_skill_overlay.targets.agent import handover
+        from hatch_skill_overlay.installed import handover
 
         if is_withheld := not self.trusts(plan.skill):
             # A download may also bring an overlay that git ignores.
@@ -95,7 +121,7 @@ class Session:
 
 def loaded_from(plan: SkillPlan) -> Loaded:
     """What an agent has that loads the live file, before the plan is carried out."""
-    from hatch_skill_overlay.targets.agent.handover import missing_from_main
+    from hatch_skill_overlay.installed.handover import missing_from_main
 
     is_behind = plan.needs_writing or (plan.skill.checkout and plan.is_yours)
     return Loaded(

@@ -17,11 +17,13 @@ from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.hooks.healing import SkillOutcome, heal_skills
 from hatch_skill_overlay.hooks.memory import Handover, Loaded
 from hatch_skill_overlay.hooks.session import Session
+from hatch_skill_overlay.installed.arrival import Arrivals
+from hatch_skill_overlay.installed.commit import recover, trust
+from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.prefixes import follow_prefixes
 from hatch_skill_overlay.installing.outdated import outdated_packages
 from hatch_skill_overlay.overlay.following import found_nowhere
 from hatch_skill_overlay.pins.workspace import examine_workspace
-from hatch_skill_overlay.targets.agent.arrival import Arrivals
-from hatch_skill_overlay.targets.agent.recovery import recover, trust
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.pins.lint import Governed
@@ -48,6 +50,8 @@ def apply_at_start(here: Path) -> StartResult:
         session = Session(here)
     trust([], session.places)  # This binds trust of format 1 to its repositories.
     installed = recover(session.safe, session.places)
+    if followed := list(follow_prefixes(installed, session.safe)):
+        installed = find_installed(session.places)
     arrivals = Arrivals(installed, session.safe)
     outcomes = dict(zip(installed, heal_skills(here, session, reads, arrivals), strict=True))
     searches = (each for outcome in outcomes.values() for each in outcome.searches)
@@ -61,15 +65,14 @@ def apply_at_start(here: Path) -> StartResult:
         *_drift_summary(governed),
         *_outdated_summary(session.places),
     ]
-    is_settled = all(each.is_settled for each in outcomes.values()) and not any(
-        not each.borrowed and has_errors(each.diagnostics) for each in governed
-    )
+    is_settled = not followed and all(each.is_settled for each in outcomes.values())
+    is_settled &= not any(not each.borrowed and has_errors(each.diagnostics) for each in governed)
     handovers = None
     if is_settled and any(skill.is_hooked for skill in installed):
         called = session.called_by_claude(installed, arrivals.readers)
         handovers = {name: each for name, s in called.items() if (each := outcomes[s].handover)}
     return StartResult(
-        any(each.was_written for each in outcomes.values()),
+        bool(followed) or any(each.was_written for each in outcomes.values()),
         f"skill-overlay: {'; '.join(parts)}." if parts else "",
         is_settled,
         handovers,
@@ -83,8 +86,10 @@ def _error_summary(outcomes: Mapping[InstalledSkill, SkillOutcome]) -> Iterator[
         for command, trouble in outcome.troubles:
             by_command.setdefault(command, {}).setdefault(trouble, []).append(skill.name)
     for command, names in by_command.items():
-        listed = ", ".join(f"{trouble} {_listed(own)}" for trouble, own in names.items())
-        yield f"{listed} (see 'skill-overlay {command}')"
+        listed = "; ".join(f"{trouble} {_listed(own)}" for trouble, own in names.items())
+        first, *others = {name for own in names.values() for name in own}
+        name = first if not others and _PLAIN_NAME.fullmatch(first) else "NAME"
+        yield f"{listed} (see 'skill-overlay {command.replace('NAME', name)}')"
 
 
 def _lost_summary(lost: Sequence[Diagnostic]) -> Iterator[str]:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _LONGEST_CONTEXT = 9_000
 """From about 10,000 characters, Claude Code passes on only a preview."""
 _FIRST_PROMPT_SECONDS = 3
+_LOCK_SECONDS = 1
 _UNTRUSTED = (
     "this workspace has changes for the skill, which are left out. "
     "If you trust it, run 'skill-overlay apply' here once."
@@ -53,10 +54,11 @@ def _answer(event: Mapping[str, object]) -> dict[str, object]:
         return {}
     here, is_slash = _within_project(current), "command_name" in event
     known = memory.known_handovers(here, name)
-    known = _work_out(here, name) if known is None else known
+    known, notices = _work_out(here, name) if known is None else (known, [])
+    answer: dict[str, object] = {"systemMessage": f"skill-overlay: {notices[0]}"} if notices else {}
     handover = known.get(name) or (None if is_slash else known.get(memory.BARE + name))
     if handover is None:
-        return {}
+        return answer
     loaded = (_unhealed(event) if is_slash else {}).get(handover["file"], handover["loaded"])
     paths = (os.path.join(current, os.path.expanduser(each)) for each in loaded["attaches"])
     attached = set(map(os.path.realpath, paths))
@@ -69,7 +71,6 @@ def _answer(event: Mapping[str, object]) -> dict[str, object]:
         ),
         _UNTRUSTED_FOR_AGENT if handover["waits_for_trust"] else "",
     )
-    answer: dict[str, object] = {}
     if context := "\n\n".join(filter(None, parts)):
         if name not in known:
             # One of Claude Code's own skills may have this name too.
@@ -109,15 +110,17 @@ def _skill_name(event: Mapping[str, object]) -> str:
     return next((name for name in names if name and isinstance(name, str)), "").lstrip("/")
 
 
-def _work_out(here: str, name: str) -> dict[str, memory.Handover]:
+def _work_out(here: str, name: str) -> tuple[dict[str, memory.Handover], list[str]]:
     from pathlib import Path
 
+    from hatch_skill_overlay.disk.lock import waiting_at_most
     from hatch_skill_overlay.hooks.session import Session
 
-    with Reads() as reads:
-        found = Session(Path(here)).handovers_for([name, memory.BARE + name])
+    with waiting_at_most(_LOCK_SECONDS), Reads() as reads:
+        session = Session(Path(here))
+        found = session.handovers_for([name, memory.BARE + name])
     memory.keep_handovers(here, name, reads, found)
-    return found
+    return found, session.notices
 
 
 def _within_limit(context: str, event: Mapping[str, object]) -> str:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, some_of
 from hatch_skill_overlay.document.names import is_valid_name
+from hatch_skill_overlay.installed.destination import Destination
 from hatch_skill_overlay.installing.dropped import dropped_warnings
 from hatch_skill_overlay.installing.rivals import is_from, with_rival_judged
 from hatch_skill_overlay.installing.source import OpenSource
 from hatch_skill_overlay.installing.wanted import SourceReading, Wanted
 from hatch_skill_overlay.records.lockfile import lock_of
 from hatch_skill_overlay.sources.release import Release
-from hatch_skill_overlay.targets.agent.destination import Destination
 
 
 class Gathered(NamedTuple):

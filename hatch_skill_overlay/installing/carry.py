@@ -4,27 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from functools import partial
 from pathlib import Path
 
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors, warning
-from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.diagnostics import warning
 from hatch_skill_overlay.disk.commit import commit
-from hatch_skill_overlay.disk.plan import Plan
+from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.installed.commit import trust, writing
+from hatch_skill_overlay.installed.destination import Destination
+from hatch_skill_overlay.installed.index import InstalledIndex
+from hatch_skill_overlay.installed.install import commit_install, plan_installs
+from hatch_skill_overlay.installed.install_plan import Action, Install
 from hatch_skill_overlay.installing.outside import remember_sources
-from hatch_skill_overlay.installing.previous import Previous, upstream_of
+from hatch_skill_overlay.installing.previous import Previous, release_of
 from hatch_skill_overlay.installing.wanted import Wanted, digest_of
 from hatch_skill_overlay.records.lockfile import Lock, lock_of
-from hatch_skill_overlay.records.receipt import read_receipt
-from hatch_skill_overlay.sources.release import receipt_for
-from hatch_skill_overlay.targets.agent.destination import skill_at
-from hatch_skill_overlay.targets.agent.index import InstalledIndex
-from hatch_skill_overlay.targets.agent.install import install_skills
-from hatch_skill_overlay.targets.agent.install_plan import Action, Install
-from hatch_skill_overlay.targets.agent.plan import plan_skill
-from hatch_skill_overlay.targets.agent.recovery import trust, writing
-from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 
 def carry_in(
@@ -33,40 +28,57 @@ def carry_in(
     *,
     force: bool = False,
     dry_run: bool = False,
-    is_rollback: bool = False,
     index: InstalledIndex | None = None,
 ) -> list[Install]:
-    """What became of each, in their order. The lock follows only those that were not refused.
+    """What became of each, in their order."""
+    installs = plan_wanted(wanted, index or InstalledIndex(places), force)
+    return installs if dry_run else commit_wanted(wanted, installs, places)
+
+
+def plan_wanted(
+    wanted: Sequence[Wanted], index: InstalledIndex, force: bool, is_rollback: bool = False
+) -> list[Install]:
+    wanted = [each if _is_lockable(each) else _with_unlocked_warning(each) for each in wanted]
+    if not is_rollback:
+        _require_readable_notes(wanted, index.places)
+    if any(_concerned_workspaces(wanted, index.places)):
+        index = InstalledIndex(replace(index.places, assumes_trust=True))
+    by_destination: dict[Destination, list[int]] = {}
+    for number, each in enumerate(wanted):
+        by_destination.setdefault(each.destination, []).append(number)
+    installs: dict[int, Install] = {}
+    for destination, numbers in by_destination.items():
+        releases = [wanted[number].release for number in numbers]
+        planned = plan_installs(releases, destination, index, force, is_rollback)
+        installs |= zip(numbers, planned, strict=True)
+    return [installs[number] for number in range(len(wanted))]
+
+
+def commit_wanted(
+    wanted: Sequence[Wanted], planned: list[Install], places: Places, is_rollback: bool = False
+) -> list[Install]:
+    """Write the planned skills, and then the locks of those that were not refused.
 
     A rollback keeps no version before, so that to run it again changes nothing.
     """
-    index = index or InstalledIndex(places)
-    wanted = [each if _is_lockable(each) else _with_unlocked_warning(each) for each in wanted]
-    if not is_rollback:
-        _require_readable_notes(wanted, places)
-    for each in () if dry_run or is_rollback else wanted:
-        _keep_version_before(each, index)
-    said = () if dry_run else trust(_concerned_workspaces(wanted, places), places)
-    installs: list[Install] = []
-    for destination, own in groupby(wanted, lambda each: each.destination):
-        releases = [each.release for each in own]
-        installs += install_skills(
-            releases, destination, places, force=force, dry_run=dry_run, index=index
-        )
+    going = [each for each, install in zip(wanted, planned, strict=True) if install.layers]
+    said = trust(_concerned_workspaces(going, places), places)
+    installs = []
+    for each in wanted:
+        first = (lambda _: ()) if is_rollback else partial(_version_before, each, places)
+        # Each plan gives way to its outcome, so that the files of all skills are not held twice.
+        installs.append(commit_install(planned.pop(0), places, first))
     pairs = zip(wanted, installs, strict=True)
     done = [each for each, install in pairs if install.action is not Action.REFUSED]
-    if not (dry_run or is_rollback):
+    if not is_rollback:
         _remember_sources(done, places)
-    if not dry_run:
-        _write_locks(filter(_is_lockable, done), places, is_rollback)
-    return [
-        replace(each, diagnostics=(*each.diagnostics, *said)) for each in installs[:1]
-    ] + installs[1:]
+    _write_locks(filter(_is_lockable, done), places, is_rollback)
+    return [each.remarked(*said) for each in installs[:1]] + installs[1:]
 
 
 def _concerned_workspaces(wanted: Sequence[Wanted], places: Places) -> Iterator[Path | None]:
     """The workspaces that skills go into, and those whose own skills are installed."""
-    for each in (each for each in wanted if not has_errors(each.release.diagnostics)):
+    for each in wanted:
         yield each.destination.workspace
         if each.release.is_checked and (path := each.release.path):
             yield from filter(path.is_relative_to, places.workspaces)
@@ -111,29 +123,15 @@ def _write_locks(done: Iterable[Wanted], places: Places, is_rollback: bool) -> N
             commit(Plan.of(replace(each, entries=()).change() for each in others))
 
 
-def installed_plan(wanted: Wanted, index: InstalledIndex) -> SkillPlan | None:
-    """The plan of the skill that is there, if it is ours and the wanted one has other files."""
-    if has_errors(wanted.release.diagnostics) or not reader.is_dir(wanted.folder):
-        return None
-    skill = index.as_found(skill_at(wanted.destination, wanted.entry.name, index))
-    try:
-        receipt = read_receipt(skill.folder)
-    except SkillOverlayError:  # The install reports it.
-        return None
-    if receipt is None or receipt.files == receipt_for(wanted.release).files:
-        return None
-    return plan_skill(skill, index.places)
-
-
-def _keep_version_before(wanted: Wanted, index: InstalledIndex) -> None:
-    old, places = wanted.old, index.places
-    if not old or old.digest == wanted.entry.digest or not (plan := installed_plan(wanted, index)):
+def _version_before(wanted: Wanted, places: Places, install: Install) -> Iterator[Change]:
+    """The change that keeps the installed version's files, for a rollback."""
+    old, receipt = wanted.old, install.receipt
+    if not (old and receipt) or old.digest == wanted.entry.digest:
         return
-    release = upstream_of(plan)
+    release = release_of(install.skill.folder, receipt, install.old_files)
     # After a pull, the lock may be ahead of what is installed.
     if release and (release.variables or digest_of(release.files) == old.digest):
-        with writing(places):
-            commit(Plan.of([Previous(wanted.lock.workspace, places).keep_files(old, release)]))
+        yield Previous(wanted.lock.workspace, places).keep_files(old, release)
 
 
 def _differs(lock: Lock, wanted: Sequence[Wanted]) -> bool:

@@ -9,9 +9,9 @@ from contextlib import suppress
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.installed.renames import likely_successor
 from hatch_skill_overlay.installing.wanted import SourceReading
 from hatch_skill_overlay.records.lockfile import LockEntry
-from hatch_skill_overlay.targets.agent.renames import likely_successor
 
 
 def dropped_warnings(entries: Sequence[LockEntry], reading: SourceReading) -> list[Diagnostic]:

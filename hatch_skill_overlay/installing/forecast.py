@@ -7,17 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.document.frontmatter import parse_frontmatter
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import split_lines, text_in, to_lf, unified_diff
 from hatch_skill_overlay.document.tools import widenings
 from hatch_skill_overlay.edits import Status
-from hatch_skill_overlay.edits.replay import EditResult
+from hatch_skill_overlay.edits.replay import EditResult, replay
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.pins.needs import find_needs
-from hatch_skill_overlay.records.receipt import read_receipt
 from hatch_skill_overlay.sources.release import Release
-from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 _FATES = {
     "overlay.anchor-followed": "FOLLOWED",
@@ -53,8 +51,9 @@ class Forecast:
     """The edits that apply now, and would not afterwards."""
 
 
-def forecast(before: SkillPlan, release: Release, after: SkillPlan) -> Forecast:
-    old, new = _upstream_files(before), {name: file.data for name, file in release.files.items()}
+def forecast(old: Mapping[str, bytes], release: Release, after: SkillPlan) -> Forecast:
+    """`old` are the files of the installed version, and `after` is the plan with the new one."""
+    new = {name: file.data for name, file in release.files.items()}
     old_texts, new_texts = _texts(old), _texts(new)
     old_keys, new_keys = (
         parse_frontmatter(split_lines(texts.get(SKILL_FILE, ""))).values
@@ -62,23 +61,22 @@ def forecast(before: SkillPlan, release: Release, after: SkillPlan) -> Forecast:
     )
     known = {need.scope for need in find_needs(old_texts).needs}
     needs = {need.scope: need.evidence for need in reversed(find_needs(new_texts).needs)}
-    failed = {each.edit.id for each in before.edits if each.status is not Status.APPLIED}
+    failing = [each for each in after.edits if each.status is not Status.APPLIED]
+    before = (
+        result
+        for name in {each.edit.file for each in failing}
+        for result in replay(
+            [e for e in after.layers.edits if e.file == name], old_texts.get(name)
+        )[1]
+    )
+    failed = {each.edit.id for each in before if each.status is not Status.APPLIED}
     return Forecast(
         tuple(_changes(release.name, old, new)),
         tuple(_anchors(after)),
         tuple(how for _, how in widenings(old_keys, new_keys)),
         tuple(f"{n} ({e.file}:{e.line})" for n, e in sorted(needs.items()) if n not in known),
-        tuple(e for e in after.edits if e.status is not Status.APPLIED and e.edit.id not in failed),
+        tuple(each for each in failing if each.edit.id not in failed),
     )
-
-
-def _upstream_files(plan: SkillPlan) -> dict[str, bytes]:
-    folder = plan.skill.folder
-    receipt = read_receipt(folder)
-    live = {name: reader.bytes_in(folder / name) for name in (receipt.files if receipt else ())}
-    return live | {
-        file.live.name: file.live.upstream for file in plan.files if file.live.name in live
-    }
 
 
 def _texts(files: Mapping[str, bytes]) -> dict[str, str]:

@@ -12,8 +12,9 @@ from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.document.names import LOCK_NAME
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.records.lockfile import LOCK_NAME, Lock, LockEntry, lock_file, lock_of
+from hatch_skill_overlay.records.lockfile import Lock, LockEntry, lock_file, lock_of
 from hatch_skill_overlay.sources.address import (
     PACKAGE_PREFIX,
     Address,

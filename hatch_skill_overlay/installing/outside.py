@@ -14,7 +14,7 @@ from urllib.parse import unquote
 
 from hatch_skill_overlay.context.bounds import Bounds
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.context.trust import identity_of
+from hatch_skill_overlay.context.trust import earlier_lock, identity_of
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk.plan import Change
 from hatch_skill_overlay.disk.reader import bytes_in, real_path
@@ -22,7 +22,7 @@ from hatch_skill_overlay.disk.versions import parse_stored
 from hatch_skill_overlay.document.names import is_skill_file
 from hatch_skill_overlay.installing.locks import address_of
 from hatch_skill_overlay.pins.search import as_wrapper_file
-from hatch_skill_overlay.records.lockfile import Lock, LockEntry
+from hatch_skill_overlay.records.lockfile import Lock, LockEntry, read_lock
 from hatch_skill_overlay.sources.address import Address, SourceKind
 
 VERSION = 1
@@ -31,7 +31,8 @@ VERSION = 1
 def allowed_address(entry: LockEntry, lock: Lock, places: Places) -> Address:
     """Return the entry's address. Raises if the user has to name that source first."""
     address = address_of(entry, lock)
-    if (row := _row(address, lock, places)) and row not in _named(places):
+    row = _row(address, lock, places)
+    if row and row not in _named(places) and not _was_there_before(entry, lock, places):
         message = f"'{entry.name}' would be copied from {row[-1]}, which is outside the workspace"
         hint = f"If you want that, name the source once: {_command(address, entry)}"
         raise SkillOverlayError(error("lock.outside", message, lock.file, entry.line, hint))
@@ -46,6 +47,12 @@ def remember_sources(entries: Iterable[tuple[LockEntry, Lock]], places: Places) 
         return []
     text = json.dumps({"version": VERSION, "sources": sorted(rows | named)}, indent=1)
     return [Change.to(_file(places), f"{text}\n".encode())]
+
+
+def _was_there_before(entry: LockEntry, lock: Lock, places: Places) -> bool:
+    assert lock.workspace is not None
+    earlier = read_lock(earlier_lock(lock.workspace, places.home), lock.workspace)
+    return any(each.source == entry.source for each in earlier.entries)
 
 
 def _file(places: Places) -> Path:

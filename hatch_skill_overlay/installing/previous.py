@@ -11,44 +11,35 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.plan import Change
 from hatch_skill_overlay.disk.versions import parse_stored
 from hatch_skill_overlay.document.text import digest
 from hatch_skill_overlay.installing.wanted import Wanted
 from hatch_skill_overlay.records.lockfile import Lock, LockEntry, read_lock
-from hatch_skill_overlay.records.receipt import read_receipt
-from hatch_skill_overlay.records.store import open_record
+from hatch_skill_overlay.records.receipt import Receipt
 from hatch_skill_overlay.sources.release import File, Release
-from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 VERSION = 1
 
 
-def upstream_of(plan: SkillPlan) -> Release | None:
-    """An installed skill as it came. `None` if a file was changed by hand or removed since."""
-    folder, files = plan.skill.folder, {}
-    with suppress(SkillOverlayError):
-        if (receipt := read_receipt(folder)) is None:
-            return None
-        if plan.record is None:
-            open_record(plan.skill)  # Raises for a ledger that will have the install refused.
-        bases = {file.live.name: file.live.upstream for file in plan.files}
-        for name in (name for name in receipt.files if reader.is_file(folder / name)):
-            data = bases[name] if name in bases else reader.read_bytes(folder / name)
-            if replace(receipt, unfinished={}).covers(name, data):
-                files[name] = File(data, reader.permissions_of(folder / name))
-        if files and files.keys() == receipt.files.keys():
-            release = Release(folder.name, files, receipt.version, receipt.source)
-            return replace(release, variables=receipt.variables)
-    return None
+def release_of(folder: Path, receipt: Receipt, upstream: Mapping[str, bytes]) -> Release | None:
+    """An installed skill as it came. `None` unless `upstream` has all that the receipt names."""
+    finished = replace(receipt, unfinished={})
+    files = {
+        name: File(data, reader.permissions_of(folder / name))
+        for name, data in upstream.items()
+        if finished.covers(name, data)
+    }
+    if not files or files.keys() != receipt.files.keys():
+        return None
+    return Release(folder.name, files, receipt.version, receipt.source, variables=receipt.variables)
 
 
 class Previous:
@@ -96,8 +87,10 @@ class Previous:
         for entry in (each.entry for each in done if each.old is None):
             versions, last = (each.without(entry.name, entry.hosts) for each in (versions, last))
         versions = versions.with_entries(old for new, old in pairs if old.digest != new.digest)
-        if any((old.digest, old.revision) != (new.digest, new.revision) for new, old in pairs):
-            last = replace(last, entries=()).with_entries(old for _, old in pairs)
+        # A new commit that changes some skills does not move the others.
+        moved = [old for new, old in pairs if old.digest != new.digest]
+        if moved := moved or [old for new, old in pairs if old.revision != new.revision]:
+            last = replace(last, entries=()).with_entries(moved)
         needed = set(map(self.zip_of, versions.entries))
         unused = [path for path in reader.glob(self._folder, "*.zip") if path not in needed]
         return [versions.change(), last.change()], [Change.to(path, None) for path in unused]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
+from hatch_skill_overlay.installed.destination import Destination, destinations
 from hatch_skill_overlay.installing.dropped import dropped_warnings
 from hatch_skill_overlay.installing.locks import environment_of
 from hatch_skill_overlay.installing.outside import allowed_address
@@ -15,7 +16,6 @@ from hatch_skill_overlay.installing.source import open_source
 from hatch_skill_overlay.installing.wanted import SourceReading, Wanted
 from hatch_skill_overlay.records.lockfile import Lock, LockEntry
 from hatch_skill_overlay.sources.repositories import Repositories
-from hatch_skill_overlay.targets.agent.destination import Destination, destinations
 
 
 class Locked(NamedTuple):

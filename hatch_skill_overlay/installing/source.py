@@ -21,6 +21,8 @@ from hatch_skill_overlay.disk.paths import lies_in
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import text_in
+from hatch_skill_overlay.installed.destination import Destination
+from hatch_skill_overlay.installed.install import offer_for
 from hatch_skill_overlay.installing.locks import environments
 from hatch_skill_overlay.pins.search import as_wrapper_file
 from hatch_skill_overlay.sources.address import Address, SourceKind
@@ -28,8 +30,6 @@ from hatch_skill_overlay.sources.packages import Distribution, find_distribution
 from hatch_skill_overlay.sources.personal.screen import Screen
 from hatch_skill_overlay.sources.release import Offer, Release
 from hatch_skill_overlay.sources.repositories import Repositories
-from hatch_skill_overlay.targets.agent.destination import Destination
-from hatch_skill_overlay.targets.agent.install import offer_for
 
 _LFS_POINTER = b"version https://git-lfs."
 

@@ -12,16 +12,16 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_y
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.plan import Plan
+from hatch_skill_overlay.installed.commit import writing
+from hatch_skill_overlay.installed.destination import Destination, destinations, skill_at
+from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.index import InstalledIndex
+from hatch_skill_overlay.installed.install_plan import plan_removal
+from hatch_skill_overlay.installed.names import matching
 from hatch_skill_overlay.installing.locks import locks_in_sight
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records.installers import INSTALL_RECORD
 from hatch_skill_overlay.records.lockfile import lock_of
-from hatch_skill_overlay.sources.installed.discover import find_installed
-from hatch_skill_overlay.sources.installed.names import matching
-from hatch_skill_overlay.targets.agent.destination import Destination, destinations, skill_at
-from hatch_skill_overlay.targets.agent.index import InstalledIndex
-from hatch_skill_overlay.targets.agent.install_plan import plan_removal
-from hatch_skill_overlay.targets.agent.recovery import writing
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Uninstalled:
     """The files in its folder that are not ours."""
     saved: tuple[Path, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
-    """Errors, if it was refused."""
+    """With errors if it was refused."""
 
     @property
     def folder(self) -> Path:
@@ -93,7 +93,7 @@ def _planned(found: Uninstalled, index: InstalledIndex, force: bool) -> tuple[Un
     lock = lock_of(places.home, destination.workspace)
     if (rest := lock.without(found.name, destination.hosts)) != lock:
         plan = replace(plan, stages=(*plan.stages, (rest.change(),)))
-    return replace(found, kept=kept, saved=saved), plan
+    return replace(found, kept=kept, saved=saved, diagnostics=plan.diagnostics), plan
 
 
 def _destinations(

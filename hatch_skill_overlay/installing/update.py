@@ -9,14 +9,15 @@ from enum import StrEnum
 
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, error, has_errors, warning
-from hatch_skill_overlay.installing.carry import carry_in, installed_plan
+from hatch_skill_overlay.installed.index import InstalledIndex
+from hatch_skill_overlay.installed.install_plan import Action, Install
+from hatch_skill_overlay.installing.carry import commit_wanted, plan_wanted
 from hatch_skill_overlay.installing.forecast import Forecast, forecast
 from hatch_skill_overlay.installing.restore import SourceAnswer
 from hatch_skill_overlay.pins.lint import Governed, PinState
 from hatch_skill_overlay.pins.workspace import examine_workspace
 from hatch_skill_overlay.records.lockfile import LockEntry
-from hatch_skill_overlay.targets.agent.index import InstalledIndex
-from hatch_skill_overlay.targets.agent.install_plan import Action, Install
+from hatch_skill_overlay.sources.release import receipt_for
 
 
 class UpdateAction(StrEnum):
@@ -70,16 +71,17 @@ def update_skills(
     pins = [each for each in examine_workspace(places) if each.wrapper.pin and each.borrowed]
     # Going back is the way to a pin that an install has left.
     pins = [each for each in pins if not (is_rollback and each.state is PinState.STALE)]
-    index = InstalledIndex(places)
-    updates = [_foreseen(answer, index, pins, force) for answer in answers]
-    going = {
-        number: wanted
-        for number, each in enumerate(updates)
-        if (wanted := each.answer.wanted) and each.action is not UpdateAction.HELD
-    }
-    installs = carry_in(
-        list(going.values()), places, force=force, dry_run=dry_run, is_rollback=is_rollback
-    )
+    updates = list(map(compared, answers))
+    wanted = {number: each.wanted for number, each in enumerate(answers) if each.wanted}
+    planned = plan_wanted(list(wanted.values()), InstalledIndex(places), force, is_rollback)
+    for number, install in zip(wanted, planned, strict=True):
+        updates[number] = _foreseen(updates[number], install, places, pins, force)
+    going = [number for number in wanted if updates[number].action is not UpdateAction.HELD]
+    installs = [own for number in going if (own := updates[number].install)]
+    if not dry_run:
+        installs = commit_wanted(
+            [wanted[number] for number in going], installs, places, is_rollback
+        )
     for number, install in zip(going, installs, strict=True):
         found = () if install.action is Action.REFUSED else updates[number].diagnostics
         updates[number] = replace(
@@ -92,20 +94,17 @@ def update_skills(
 
 
 def _foreseen(
-    answer: SourceAnswer, index: InstalledIndex, pins: Sequence[Governed], force: bool
+    found: SkillUpdate, install: Install, places: Places, pins: Sequence[Governed], force: bool
 ) -> SkillUpdate:
-    found, wanted = compared(answer), answer.wanted
-    if not (wanted and (before := installed_plan(wanted, index))):
-        return found
-    [install] = carry_in([wanted], index.places, force=force, dry_run=True, index=index)
-    if install.layers is None:
-        return found
-    outlook = forecast(before, wanted.release, install.layers)
+    receipt = install.receipt
+    if not (install.layers and receipt) or receipt.files == receipt_for(install.release).files:
+        return replace(found, install=install)
+    outlook = forecast(install.old_files, install.release, install.layers)
     own = [each for each in pins if each.borrowed and each.borrowed.file == install.skill.file]
     reasons = tuple(_reasons_to_hold(install, outlook, own, force))
     action = UpdateAction.HELD if reasons else found.action
-    news = index.places.without_ignored(_news(install, outlook))
-    return SkillUpdate(answer, action, install, outlook, (*reasons, *news))
+    news = places.without_ignored(_news(install, outlook))
+    return SkillUpdate(found.answer, action, install, outlook, (*reasons, *news))
 
 
 def _reasons_to_hold(

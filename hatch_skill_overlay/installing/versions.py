@@ -7,8 +7,11 @@ from dataclasses import replace
 
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, did_you_mean, error
+from hatch_skill_overlay.installed.commit import plan_skill
+from hatch_skill_overlay.installed.destination import skill_at
+from hatch_skill_overlay.installed.index import InstalledIndex
 from hatch_skill_overlay.installing.outside import allowed_address
-from hatch_skill_overlay.installing.previous import Previous, upstream_of
+from hatch_skill_overlay.installing.previous import Previous, release_of
 from hatch_skill_overlay.installing.restore import (
     Locked,
     SourceAnswer,
@@ -18,12 +21,10 @@ from hatch_skill_overlay.installing.restore import (
 )
 from hatch_skill_overlay.installing.wanted import Wanted, digest_of
 from hatch_skill_overlay.records.lockfile import Lock
+from hatch_skill_overlay.records.receipt import read_receipt
 from hatch_skill_overlay.sources.address import checked
 from hatch_skill_overlay.sources.release import Release
 from hatch_skill_overlay.sources.repositories import Repositories
-from hatch_skill_overlay.targets.agent.destination import skill_at
-from hatch_skill_overlay.targets.agent.index import InstalledIndex
-from hatch_skill_overlay.targets.agent.plan import plan_skill
 
 
 def chosen(locks: Sequence[Lock], names: Sequence[str], places: Places) -> list[Locked]:
@@ -104,7 +105,10 @@ def _before(
 def _installed(locked: Locked, index: InstalledIndex) -> Release | None:
     """The skill as it is installed, for an entry of which only the commit or version goes back."""
     skill = index.as_found(skill_at(locked.destination, locked.entry.name, index))
-    release = upstream_of(plan_skill(skill, index.places))
+    if (receipt := read_receipt(skill.folder)) is None:
+        return None
+    plan = plan_skill(skill, index.places, named=receipt.files)
+    release = release_of(skill.folder, receipt, {f.live.name: f.live.upstream for f in plan.files})
     if release is None or not (
         release.variables or digest_of(release.files) == locked.entry.digest
     ):

@@ -12,11 +12,11 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError
 from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import decode, digest, split_lines
+from hatch_skill_overlay.installed.destination import Destination
 from hatch_skill_overlay.installing.locks import path_text, source_text
 from hatch_skill_overlay.installing.source import OpenSource
 from hatch_skill_overlay.records.lockfile import Lock, LockEntry
 from hatch_skill_overlay.sources.release import File, Release
-from hatch_skill_overlay.targets.agent.destination import Destination
 
 _NOT_THERE = ("skill.unknown", "source.empty")
 

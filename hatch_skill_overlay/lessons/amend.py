@@ -33,14 +33,12 @@ from hatch_skill_overlay.document.text import (
     to_lf,
     with_line_end,
 )
+from hatch_skill_overlay.installed.commit import apply_plan, plan_skill, recover, trust, writing
+from hatch_skill_overlay.installed.overlays import existing_overlay, safest_place
 from hatch_skill_overlay.lessons.items import as_entry, gap_between, is_written
 from hatch_skill_overlay.lessons.library import Member
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
 from hatch_skill_overlay.overlay.parse import Overlay, fold, parse_overlay
-from hatch_skill_overlay.sources.installed.overlays import existing_overlay, safest_place
-from hatch_skill_overlay.targets.agent.apply import apply_plan
-from hatch_skill_overlay.targets.agent.plan import plan_skill
-from hatch_skill_overlay.targets.agent.recovery import recover, trust, writing
 
 
 def refuse_secrets(text: str, where: str) -> None:

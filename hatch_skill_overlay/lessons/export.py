@@ -23,12 +23,12 @@ from hatch_skill_overlay.document.text import (
     with_line_end,
 )
 from hatch_skill_overlay.document.yaml_editor import flow
+from hatch_skill_overlay.installed.commit import writing
+from hatch_skill_overlay.installed.for_others import without_personal_layers
 from hatch_skill_overlay.lessons.amend import refuse_secrets
 from hatch_skill_overlay.lessons.items import as_entry, gap_between, is_written
 from hatch_skill_overlay.lessons.library import Member
 from hatch_skill_overlay.lessons.pattern import heading_for
-from hatch_skill_overlay.sources.for_others import without_personal_layers
-from hatch_skill_overlay.targets.agent.recovery import writing
 
 
 def plan_export(member: Member, lesson: str, here: Path, places: Places) -> Change:

@@ -19,13 +19,13 @@ from hatch_skill_overlay.document.names import SKILL_FILE, require_valid_name
 from hatch_skill_overlay.document.text import split_lines
 from hatch_skill_overlay.document.validate import MAX_DESCRIPTION, check_leftovers
 from hatch_skill_overlay.document.yaml_editor import flow
+from hatch_skill_overlay.installed.commit import writing
+from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.lessons.amend import workspace_root
 from hatch_skill_overlay.lessons.items import fenced
 from hatch_skill_overlay.lessons.library import Library
 from hatch_skill_overlay.lessons.naming import category_of, numbered
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.sources.installed.discover import find_installed
-from hatch_skill_overlay.targets.agent.recovery import writing
 
 
 @dataclass(frozen=True)

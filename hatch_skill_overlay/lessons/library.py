@@ -21,13 +21,13 @@ from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.frontmatter import body_start, version_in, written_at
 from hatch_skill_overlay.document.text import decode, digest
+from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.overlays import find_overlays
 from hatch_skill_overlay.lessons.engine import SkillText
 from hatch_skill_overlay.overlay.layers import BOTH, Layer, LayeredText, Span, split_spans
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.precedence import variables_of
 from hatch_skill_overlay.records.store import open_record
-from hatch_skill_overlay.sources.installed.discover import find_installed
-from hatch_skill_overlay.sources.installed.overlays import find_overlays
 
 _META_TAGS = frozenset({"meta-skill", "pipeline"})
 
@@ -55,7 +55,7 @@ class Library:
     def find(self, name: str) -> Member:
         """The skill that goes by a name in any of the ways that other commands take."""
         from hatch_skill_overlay.document.names import unknown_skill
-        from hatch_skill_overlay.sources.installed.names import matching, resolve
+        from hatch_skill_overlay.installed.names import matching, resolve
 
         if named := [member for member in self.members if member.name == name]:
             return named[0]
@@ -123,7 +123,7 @@ def _from_installed(skill: InstalledSkill, places: Places, problems: list[Diagno
     problems += (each for each in found.diagnostics if each.is_error)
     if comments.PREFIX in live or _has_changes(skill):
         # Only a changed skill is worth loading the merge for.
-        from hatch_skill_overlay.targets.agent.plan import plan_skill
+        from hatch_skill_overlay.installed.commit import plan_skill
 
         plan = plan_skill(skill, places, overlays=found)
         # A blocked skill stays as it is, so the agent reads the live file.

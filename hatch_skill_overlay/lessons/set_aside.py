@@ -10,8 +10,8 @@ from hatch_skill_overlay.diagnostics import Diagnostic, note
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.document.text import digest
+from hatch_skill_overlay.installed.commit import writing
 from hatch_skill_overlay.records.store import SAVED
-from hatch_skill_overlay.targets.agent.recovery import writing
 
 
 def set_aside(text: str, skill: str, flags: Sequence[str], places: Places) -> Diagnostic:

@@ -18,6 +18,8 @@ from hatch_skill_overlay.document.links import relative_links
 from hatch_skill_overlay.document.names import SKILL_FILE, is_overlay_name, is_skill_file
 from hatch_skill_overlay.document.side_files import is_markdown
 from hatch_skill_overlay.document.text import text_in
+from hatch_skill_overlay.installed.overlays import safest_place
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.mkdocs.edits import EditedStretch, changes_in
 from hatch_skill_overlay.mkdocs.mentions import WORD, paths_named
 from hatch_skill_overlay.mkdocs.view import (
@@ -32,8 +34,6 @@ from hatch_skill_overlay.overlay.layers import Layer, LayeredText
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.overlay.precedence import files_of
 from hatch_skill_overlay.records.installer_links import target_of
-from hatch_skill_overlay.sources.installed.overlays import safest_place
-from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 _MOST_FILES, _LARGEST_FILE = 50, 200_000
 

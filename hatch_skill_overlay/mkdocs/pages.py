@@ -12,6 +12,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.text import count, split_lines, text_in
 from hatch_skill_overlay.edits.replay import EditResult
+from hatch_skill_overlay.installed.skill_plan import State
 from hatch_skill_overlay.mkdocs.body import Document, PageSection, layer_id
 from hatch_skill_overlay.mkdocs.commonmark import code_block
 from hatch_skill_overlay.mkdocs.edits import EditedStretch
@@ -19,7 +20,6 @@ from hatch_skill_overlay.mkdocs.panels import diff_block, tabbed_panels
 from hatch_skill_overlay.mkdocs.urls import FILES_ID, INDEX, Links, page_uri
 from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.targets.agent.skill_plan import State
 
 TOP = "so-top"
 _BYTES_PER_TOKEN = 4

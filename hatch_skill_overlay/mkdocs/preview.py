@@ -22,12 +22,13 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.installed.sight import places_seen_from
 from hatch_skill_overlay.mkdocs.installed import installed_view
 from hatch_skill_overlay.mkdocs.memory import Memory
 from hatch_skill_overlay.mkdocs.reuse import remembered_rendering, remembered_survey, searched
 from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView, view_of, views_for_hosts
+from hatch_skill_overlay.overlay.layers import LAYERS_VARIABLE, Layer, layers_from_environment
 from hatch_skill_overlay.pins.search import wrapper_files
-from hatch_skill_overlay.sources.installed.sight import places_seen_from
 from hatch_skill_overlay.sources.personal.screen import Screen
 from hatch_skill_overlay.sources.project.rendering import Rendering, render_project
 from hatch_skill_overlay.sources.project.screening import screen_for
@@ -113,13 +114,14 @@ def _with_skills(preview: Preview, project: Project, memory: Memory) -> Preview:
         for each in renderings
         for d in (*each.diagnostics, *(() if is_local else shipping_remarks(each)))
     )
+    notices = [] if is_local else [line for each in renderings for line in each.notices()]
+    if not is_local and Layer.PERSONAL in (layers_from_environment() or ()):
+        notices.append(f"A built site never has personal text, whatever {LAYERS_VARIABLE} says.")
     return replace(
         preview,
         views=tuple(views_for_hosts(renderings, preview.paths, memory)),
         log_only=tuple(remarks),
-        notices=()
-        if is_local
-        else tuple(dict.fromkeys(n for each in renderings for n in each.notices())),
+        notices=tuple(dict.fromkeys(notices)),
         is_left_out=None if is_local else left_out_test(first),
         screen=first.screen,
     )

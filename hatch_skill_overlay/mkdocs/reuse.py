@@ -9,12 +9,11 @@ from hatch_skill_overlay.context.audience import Audience, choose_layers
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.context.project import Project
+from hatch_skill_overlay.installed.commit import plan_skill
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.installed.survey import Survey, plan_skills
 from hatch_skill_overlay.mkdocs.memory import Memory
-from hatch_skill_overlay.sources.installed.upstream import HandEdits
 from hatch_skill_overlay.sources.project.rendering import Rendering, render_project, require_skills
-from hatch_skill_overlay.targets.agent.plan import plan_skill
-from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
-from hatch_skill_overlay.targets.agent.survey import Survey, plan_skills
 from hatch_skill_overlay.targets.reuse import key_for
 
 
@@ -53,9 +52,11 @@ def remembered_rendering(project: Project, memory: Memory, host: str) -> Renderi
 def remembered_survey(places: Places, memory: Memory) -> Survey:
     """What `survey` gives."""
 
-    def planner(skill: InstalledSkill, places: Places, hand_edits: HandEdits) -> SkillPlan:
-        plan = partial(plan_skill, skill, places, hand_edits=hand_edits)
-        return memory.recall(("plan", skill.file), (skill, places), plan)
-
     places = replace(places, assumes_trust=True)
-    return plan_skills(places, (), HandEdits.REPORT, planner).checked()
+
+    def planner(skill: InstalledSkill) -> SkillPlan:
+        return memory.recall(
+            ("plan", skill.file), (skill, places), partial(plan_skill, skill, places)
+        )
+
+    return plan_skills(places, (), planner).checked()

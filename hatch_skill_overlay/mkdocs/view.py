@@ -19,6 +19,7 @@ from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start
 from hatch_skill_overlay.document.links import Link
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.edits.replay import EditResult
+from hatch_skill_overlay.installed.skill_plan import State
 from hatch_skill_overlay.mkdocs.edits import EditedStretch
 from hatch_skill_overlay.mkdocs.memory import Memory
 from hatch_skill_overlay.mkdocs.urls import FILE_LIST, HOSTS, INSTALLED, file_uri, page_uri
@@ -27,7 +28,6 @@ from hatch_skill_overlay.overlay.precedence import Effect, Override
 from hatch_skill_overlay.sources.project.broken_links import source_of, with_folders
 from hatch_skill_overlay.sources.project.rendering import Rendering
 from hatch_skill_overlay.sources.project.skills import BuiltSkill
-from hatch_skill_overlay.targets.agent.skill_plan import State
 
 # Its message names a second file, which may lie outside the project.
 _LOCAL_ONLY = ("overlay.shadowed",)

@@ -128,6 +128,11 @@ class Overlay:
         is_wanted = any(map(matches, wanted)) or (bool(patterns) and not wanted)
         return is_wanted and not any(matches(each[1:]) for each in patterns if each not in wanted)
 
+    def with_text(self, text: str) -> Overlay:
+        """The overlay with another text, at the same place and with the same files."""
+        parsed = parse_overlay(text, self.layer, self.path)
+        return replace(parsed, files=self.files, workspace=self.workspace, nearness=self.nearness)
+
     def without_variables(self) -> Overlay:
         header = self.header._replace(variables={})
         return replace(self, header=header) if self.header.variables else self

@@ -22,6 +22,10 @@ from hatch_skill_overlay.document.frontmatter import text_at, version_in
 from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE, is_skill_file, name_from
 from hatch_skill_overlay.document.secrets import hide_logins, redact
 from hatch_skill_overlay.document.text import decode
+from hatch_skill_overlay.installed.commit import plan_skill
+from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.for_others import without_personal_layers
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER
 from hatch_skill_overlay.pins.wrapper import Pin, Wrapper, pin_of
 from hatch_skill_overlay.records.installers import (
@@ -32,10 +36,6 @@ from hatch_skill_overlay.records.installers import (
 )
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import open_record
-from hatch_skill_overlay.sources.for_others import without_personal_layers
-from hatch_skill_overlay.sources.installed.discover import find_installed
-from hatch_skill_overlay.targets.agent.plan import plan_skill
-from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 UNKNOWN_VENDOR = "local"
 

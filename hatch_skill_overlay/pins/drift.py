@@ -11,14 +11,14 @@ from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.secrets import hide_logins, redact
 from hatch_skill_overlay.document.text import decode, to_lf, unified_diff
+from hatch_skill_overlay.installed.evidence import LiveFile
 from hatch_skill_overlay.pins.borrowed import Borrowed
 from hatch_skill_overlay.pins.denials import denials, is_denied
 from hatch_skill_overlay.pins.grant import ungranted
 from hatch_skill_overlay.pins.needs import Need, NeedsFound, find_needs
 from hatch_skill_overlay.pins.scopes import SHELL, meets
 from hatch_skill_overlay.pins.wrapper import Pin, Wrapper, pin_of
-from hatch_skill_overlay.records.ledger import Event
-from hatch_skill_overlay.sources.installed.live_file import LiveFile
+from hatch_skill_overlay.records.ledger import BY_HAND, Event
 
 _COMMITS_SEARCHED = 20
 _UPSTREAM = "pinned-upstream"
@@ -52,7 +52,9 @@ class Drift:
             )
         hint = f"Review the change, then move the pin with '{wrapper.command('wrap')} --repin'."
         if self.outlasts_repin:
-            hint = "Review the change by hand, then keep it with 'edit --capture', or undo it."
+            hint = (
+                "Review the change by hand, then keep it with 'edit --capture --why', or undo it."
+            )
         return warning("runx.overlay.digest.stale", message, wrapper.path, wrapper.line, hint)
 
 
@@ -65,7 +67,7 @@ def find_drift(wrapper: Wrapper, borrowed: Borrowed) -> Drift | None:
     files = tuple(name for name in old | new if old.get(name) != new.get(name))
     # A personal skill's pin is upstream's text, so its digests do not show a change by hand.
     plan = borrowed.plan if borrowed.plan and not borrowed.plan.skill.workspace else None
-    by_hand = [each.live.name for each in plan.files if each.live.is_hand_edited] if plan else []
+    by_hand = _changed_by_hand(borrowed) if plan else []
     if not (files := tuple(dict.fromkeys([*files, *by_hand]))):
         return None
     found = find_needs(borrowed.texts)
@@ -102,6 +104,15 @@ def _needs_at_the_pin(
     return find_needs(borrowed.texts | texts)
 
 
+def _changed_by_hand(borrowed: Borrowed) -> list[str]:
+    """The files with a change that nobody has given a reason for, and no pin has taken in."""
+    if (plan := borrowed.plan) is None:
+        return []
+    edits = plan.adopted if plan.skill.workspace else [each.edit for each in plan.edits]
+    waiting = [each.live.name for each in plan.files if each.live.is_hand_edited]
+    return [*waiting, *(each.file for each in edits if each.why == BY_HAND)]
+
+
 def _live(name: str, borrowed: Borrowed) -> LiveFile | None:
     files = borrowed.plan.files if borrowed.plan else ()
     return next((file.live for file in files if file.live.name == name), None)
@@ -113,7 +124,7 @@ def _content(name: str, borrowed: Borrowed) -> bytes:
 
 def _cause(name: str, digest: str | None, pinned: Pin, borrowed: Borrowed) -> str:
     live = _live(name, borrowed)
-    if live and live.is_hand_edited:
+    if name in _changed_by_hand(borrowed):
         return "an edit by hand"
     lf = _content(name, borrowed).replace(b"\r\n", b"\n")
     if lf and digest in (pin_of(lf), pin_of(lf.replace(b"\n", b"\r\n"))):
@@ -140,7 +151,7 @@ def _diff(name: str, old: bytes | None, label: str, borrowed: Borrowed) -> str:
     new, live = _content(name, borrowed), _live(name, borrowed)
     if label == _UPSTREAM and live and live.made_from not in (None, old):
         new = live.made_from or b""
-    elif live and live.is_hand_edited:
+    elif live and name in _changed_by_hand(borrowed):
         new = live.data
     if old is None:
         return ""

@@ -10,16 +10,14 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.document.names import WRAPPER_FILE
 from hatch_skill_overlay.document.tools import BLOCKED
 from hatch_skill_overlay.document.yaml_editor import flow
+from hatch_skill_overlay.installed.commit import commit_skill, plan_skill, writing
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.pins.borrowed import Borrowed
 from hatch_skill_overlay.pins.enforce import Sound, tools_in
 from hatch_skill_overlay.pins.limits import to_block
 from hatch_skill_overlay.pins.wrapper import Wrapper
 from hatch_skill_overlay.records.ledger import Event, LedgerEntry
 from hatch_skill_overlay.records.store import Record, open_record
-from hatch_skill_overlay.targets.agent.apply import carry_out
-from hatch_skill_overlay.targets.agent.plan import plan_skill
-from hatch_skill_overlay.targets.agent.recovery import writing
-from hatch_skill_overlay.targets.agent.skill_plan import SkillPlan
 
 
 def bound_in_place(
@@ -32,7 +30,7 @@ def bound_in_place(
     if dry_run:
         return _plan(sound, skill, places)
     with writing(places):
-        return carry_out(_plan(sound, skill, places), places)
+        return commit_skill(_plan(sound, skill, places), places)
 
 
 def grant_layer(wrapper: Wrapper, borrowed: Borrowed) -> bytes | None:

@@ -11,11 +11,13 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import folded
 from hatch_skill_overlay.document.foreign_data import read_json, table_under, text_under
 from hatch_skill_overlay.document.names import WRAPPER_FILE, is_litter
+from hatch_skill_overlay.document.text import digest
 
 INSTALL_RECORD = ".skill-overlay-install.json"
 """What `skill-overlay install` leaves in a skill's folder."""
 _RECORDS_IN_FOLDER = ("_skillhub_meta.json", INSTALL_RECORD)
 _LOCK_FILES = ("skills-lock.json", ".agents/.skill-lock.json")
+_LOCK_MARKS = ("computedHash", "skillFolderHash", "wellKnownDigest", "updatedAt")
 _RECORD_NAMES = frozenset({*_RECORDS_IN_FOLDER, *_LOCK_FILES})
 
 
@@ -28,6 +30,13 @@ class InstallerRecord:
     path: str | None = None
     """Where its `SKILL.md` lies in the source's repository."""
     variables: str = ""
+    mark: str = ""
+    """All in the record that moves when the installer writes the skill."""
+    digest: str = ""
+    """What `npx skills` noted of the source's folder: a SHA-256, or a git tree id."""
+    location: str = ""
+    """The path or the git URL that `npx skills` read."""
+    ref: str = ""
 
 
 def locked_skills(home: Home, workspace: Path | None) -> dict[str, InstallerRecord]:
@@ -42,6 +51,10 @@ def locked_skills(home: Home, workspace: Path | None) -> dict[str, InstallerReco
             or None,
             text_under(entry, "source") or None,
             path=text_under(entry, "skillPath") or None,
+            mark=" ".join(filter(None, (text_under(entry, key) for key in _LOCK_MARKS))),
+            digest=text_under(entry, "computedHash", "skillFolderHash"),
+            location=_location_in(entry),
+            ref=text_under(entry, "ref"),
         )
         for lock in locks
         for name, entry in table_under(read_json(lock), "skills").items()
@@ -50,17 +63,31 @@ def locked_skills(home: Home, workspace: Path | None) -> dict[str, InstallerReco
     }
 
 
+def _location_in(entry: object) -> str:
+    kind, source = text_under(entry, "sourceType"), text_under(entry, "sourceUrl", "source")
+    if kind == "github" and ":" not in source:
+        return f"https://github.com/{source}.git"
+    return source if kind in ("github", "gitlab", "git", "local") else ""
+
+
 def record_in(folder: Path) -> InstallerRecord | None:
     for name in _RECORDS_IN_FOLDER:
         if reader.exists(folder / name):
-            record = read_json(folder / name)
-            return InstallerRecord(
-                text_under(record, "version") or None,
-                text_under(record, "source") or None,
-                spares_overlay=name == INSTALL_RECORD,
-                variables=text_under(record, "variables"),
-            )
+            return record_from(read_json(folder / name), name)
     return None
+
+
+def record_from(document: object, name: str = INSTALL_RECORD) -> InstallerRecord:
+    """What the record of this name says, which lies in a skill's folder."""
+    version, is_ours = text_under(document, "version"), name == INSTALL_RECORD
+    files = ascii(sorted(table_under(document, "files").items())) if is_ours else ""
+    return InstallerRecord(
+        version or None,
+        text_under(document, "source") or None,
+        spares_overlay=is_ours,
+        variables=text_under(document, "variables"),
+        mark=f"{version} {digest(files.encode())[:16]}" if version or is_ours else "",
+    )
 
 
 def record_paths(folder: Path) -> list[Path]:

@@ -24,6 +24,8 @@ VERSION = 2
 FIRST_SEEN, SEEN_AGAIN, REPLACES = "first seen", "same text", "replaces "
 """The reasons of an `upstream` row in a workspace, where git's order of rows is not history's."""
 
+BY_HAND = "changed by hand"
+"""The reason of an edit that was typed into the file, until the user gives a better one."""
 UNINSTALLED = "uninstalled"
 """What changed, in the last row of a skill that `uninstall` removed."""
 

@@ -18,11 +18,11 @@ from hatch_skill_overlay.disk.paths import is_safe
 from hatch_skill_overlay.disk.plan import Change
 from hatch_skill_overlay.disk.versions import require_known_format
 from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT
+from hatch_skill_overlay.document.names import LOCK_NAME
 from hatch_skill_overlay.document.text import encoded_like, read_text, to_lf
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.records.store import require_real
 
-LOCK_NAME = "skill-overlay.lock"
 VERSION = 1
 
 _HEADING = "# Written by skill-overlay. 'skill-overlay install' restores these skills.\n"

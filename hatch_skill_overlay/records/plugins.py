@@ -38,6 +38,11 @@ class Plugin(NamedTuple):
     is_checkout: bool = False
     """Whether it is known to be loaded from somebody's folder, such as its marketplace's."""
     other_project: str = ""
+    commit: str = ""
+    """The commit of its source that was installed, if its agent's list says."""
+    updated: str = ""
+    clone: str = ""
+    """The folder in which its agent keeps the marketplace."""
 
 
 def plugin_folders(home: Home) -> dict[Path, str]:
@@ -104,6 +109,9 @@ def _listed_plugin(host: str, key: str, entry: object, market: object, cache: Pa
         text_under(manifest, "name") or name,
         paths,
         is_checkout=own_folder is not None,
+        commit=text_under(entry, "gitCommitSha"),
+        updated=text_under(entry, "lastUpdated"),
+        clone=location,
     )
 
 

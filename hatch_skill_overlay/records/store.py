@@ -10,8 +10,8 @@ Nothing in it is ever deleted or rewritten.
 
 A plugin's skill is `PLUGIN--NAME`. A second skill of one name gets `@` and a digest as a suffix,
 and one that was named by its path `@path-` and a digest. A second content of one version goes to
-`<upstream version>+<digest>/`. A workspace's store has a `.gitattributes`, which keeps line ends
-and merges ledgers by union.
+`<upstream version>+<digest>/`. Each store has a `.gitattributes`, which keeps line ends and merges
+ledgers by union, so that a team or a repository of dotfiles can share it.
 """
 
 from __future__ import annotations
@@ -52,19 +52,26 @@ if TYPE_CHECKING:
 LEDGER = "ledger.md"
 WORKSPACE_STORE = ".skill-overlay"
 SAVED = "saved"
+SEEN_FOLDER = ".seen"
 
 _WRITTEN = "_written.txt"
 _NOT_SKILLS = ("overlays", SAVED)
-_GIT_FILES = {
-    ".gitattributes": f"* -text\n{LEDGER} merge=union\n{_WRITTEN} merge=union\n",
-    ".gitignore": f"/{LOCK_FILE}\n*{TEMPORARY_SUFFIX}\n!*.orig\n",
-}
+_ATTRIBUTES = f"* -text\n{LEDGER} merge=union\n{_WRITTEN} merge=union\n"
+_IGNORED = f"/{LOCK_FILE}\n*{TEMPORARY_SUFFIX}\n!*.orig\n"
+_OF_ONE_MACHINE = "/.*/\n"
+"""The hidden folders of the personal store hold local paths, and what this machine has seen."""
 
 
 def store_for(home: Home, workspace: Path | None, place: str) -> Path:
     if workspace:
         return workspace / WORKSPACE_STORE
     return home.workbuddy / "skills-overlays" if place.startswith(".workbuddy/") else home.store
+
+
+def git_files(store: Path, home: Home) -> dict[Path, bytes]:
+    """The files that let git share a store."""
+    ignored = _IGNORED + (_OF_ONE_MACHINE if store == home.store else "")
+    return {store / ".gitattributes": _ATTRIBUTES.encode(), store / ".gitignore": ignored.encode()}
 
 
 def is_utf8(text: str) -> bool:
@@ -86,6 +93,8 @@ class Record:
     new_entries: list[LedgerEntry] = field(default_factory=list)
     new_files: dict[str, bytes] = field(default_factory=dict)
     new_written: list[str] = field(default_factory=list)
+    stored: dict[str, bytes | None] = field(default_factory=dict, compare=False, repr=False)
+    """Each file of the record as it was first read. Changes are planned from these."""
 
     @property
     def path(self) -> Path:
@@ -104,7 +113,7 @@ class Record:
     def written(self) -> Written:
         saved = (self.read(_WRITTEN) or b"").decode(errors="replace").splitlines()
         edit_ids = [entry.id for entry in self.ledger.of(Event.EDIT)]
-        return Written(saved, self.new_written, edit_ids, self.is_shared)
+        return Written(saved, self.new_written, edit_ids)
 
     def settle_merge(self) -> None:
         """Note that the skill now follows the merged rows."""
@@ -118,11 +127,12 @@ class Record:
     def copy(self) -> Record:
         """A record to add to, which leaves this one as it is."""
         added = (list(self.new_entries), dict(self.new_files), list(self.new_written))
-        return Record(self.folder, self.ledger, self.is_shared, *added)
+        return Record(self.folder, self.ledger, self.is_shared, *added, self.stored)
 
     def as_saved(self) -> Record:
         """The record once its changes are made."""
-        return Record(self.folder, self.ledger, self.is_shared)
+        saved = {c.path.relative_to(self.folder).as_posix(): c.new for c in self.changes()}
+        return Record(self.folder, self.ledger, self.is_shared, stored=self.stored | saved)
 
     def add(self, entry: LedgerEntry) -> LedgerEntry:
         self.new_entries.append(entry)
@@ -137,9 +147,11 @@ class Record:
         path = self.folder / name
         if name in self.new_files:
             return self.new_files[name]
-        if not reader.is_file(path) or link_target(path) or link_between(self.folder, path):
-            return None
-        return read_bytes(path)
+        if name not in self.stored:
+            is_plain = reader.is_file(path) and not link_target(path)
+            is_inside = is_plain and not link_between(self.folder, path)
+            self.stored[name] = read_bytes(path) if is_inside else None
+        return self.stored[name]
 
     def content_of(self, entry: LedgerEntry) -> bytes | None:
         """The snapshot or copy that an entry names, if it is still whole."""
@@ -202,12 +214,24 @@ class Record:
         self._put(f"_edits/{entry.id}.after", after.encode())
         return self.add(entry)
 
-    def edits_of(self, file: str) -> list[Edit]:
-        """The file's edits that were not reverted, oldest first."""
+    def edits(self) -> list[Edit]:
+        """The edits that were not reverted, oldest first."""
         from hatch_skill_overlay.edits.replay import Edit
 
-        entries = (entry for entry in self.ledger.edits if entry.file == file)
-        return [Edit(entry.id, file, entry.why, self.texts_of(entry)) for entry in entries]
+        return [Edit(e.id, e.file, e.why, self.texts_of(e)) for e in self.ledger.edits]
+
+    def edits_of(self, file: str) -> list[Edit]:
+        return [edit for edit in self.edits() if edit.file == file]
+
+    def texts_about(self, file: str) -> Iterator[str]:
+        """Every text that the record has for this file: snapshots, edits and overlays."""
+        for entry in self.ledger.entries:
+            if entry.event is Event.EDIT and entry.file == file:
+                yield from self.texts_of(entry) or ()
+            elif entry.event in (Event.OVERLAY, Event.FOR_ALL) or (
+                entry.event is Event.UPSTREAM and entry.file == file
+            ):
+                yield decode(self.content_of(entry) or b"", errors="replace")
 
     def edit_path(self, edit: Edit) -> Path:
         return self.folder / "_edits" / f"{edit.id}.after"
@@ -223,18 +247,14 @@ class Record:
         """The changes that save the additions, the ledger last so that it names no missing text."""
         if not self.is_changed:
             return []
-        files = {self.folder / name: data for name, data in self.new_files.items()}
-        if self.is_shared:
-            wanted = {self.folder.parent / name: text.encode() for name, text in _GIT_FILES.items()}
-            files |= {path: data for path, data in wanted.items() if not reader.lexists(path)}
+        files = dict(self.new_files)
         if written := self._with_ledger_noted().new_written:
-            lines = "".join(f"{line}\n" for line in written)
-            files[self.folder / _WRITTEN] = self._appended(_WRITTEN, "", lines)
+            files[_WRITTEN] = self._appended(_WRITTEN, "", "".join(f"{line}\n" for line in written))
         rows = "".join(map(str, self.new_entries))
-        files[self.path] = self._appended(LEDGER, self.ledger.heading(), rows)
-        for path in files:
-            require_real(self.folder.parent, path, self.is_shared)
-        return [Change.to(path, data) for path, data in files.items()]
+        files[LEDGER] = self._appended(LEDGER, self.ledger.heading(), rows)
+        for name in files:
+            require_real(self.folder.parent, self.folder / name, self.is_shared)
+        return [Change(self.folder / name, self.stored[name], data) for name, data in files.items()]
 
     def _with_ledger_noted(self) -> Record:
         """A copy that knows the ledger as it will be saved, unless a merge is yet to be settled."""
@@ -275,12 +295,14 @@ def open_record(skill: InstalledSkill) -> Record:
     if free is None:
         message, hint = "this ledger is another skill's", "Move its folder out of the store."
         raise SkillOverlayError(error("store.damaged", message, taken[-1] / LEDGER, hint=hint))
-    return Record(free, Ledger(skill.name, skill.places[0]), skill.workspace is not None)
+    ledger, nothing = Ledger(skill.name, skill.places[0]), dict.fromkeys([LEDGER])
+    return Record(free, ledger, skill.workspace is not None, stored=nothing)
 
 
 def read_record(folder: Path, is_shared: bool) -> Record:
     require_real(folder.parent, folder / LEDGER, is_shared)
-    return Record(folder, parse_ledger(read_text(folder / LEDGER), folder / LEDGER), is_shared)
+    data = read_bytes(path := folder / LEDGER)
+    return Record(folder, parse_ledger(decode(data, path), path), is_shared, stored={LEDGER: data})
 
 
 def record_folders(store: Path) -> list[Path]:

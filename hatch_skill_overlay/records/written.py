@@ -5,32 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hatch_skill_overlay.document.formatters import without_empty_lines
 from hatch_skill_overlay.document.text import digest, text_digest
 
 _FORGOTTEN = "-"
 _STAMPS = "/stamp"
 """Stands in `_written.txt` where a file's name would. No file has this name."""
-_TIMES = "/time"
-"""Likewise, for the lines that say when a file of ours was last written."""
 _LEDGERS = "/ledger"
 """Likewise, for each state in which we left a workspace's ledger."""
-_FOLDER = "/folder"
-"""Likewise, for the folder that a plugin's skill was last applied in."""
 _PATCHES = "/patch"
-"""Likewise, for an upstream that stands in for the text behind a link."""
+"""Likewise, for an upstream that stood in for the text behind a link, before 0.3.0."""
 _ANCHORS = "/anchor"
 """Likewise, for the upstream in which an anchor first matched."""
-_LOOSE = "/loose"
-"""Likewise, for what we wrote, without its empty lines."""
-_NAMED = "/named"
-"""Likewise, for a file of the skill that your text has named."""
 _ADDED = "/added"
 """Likewise, for each content that we gave a file of yours in the skill."""
-_SECTIONS = "/section"
-"""Likewise, for upstream's text of a section that you replace or remove."""
-_TOLD = "/told"
-"""Likewise, for what is to be said only once."""
 
 
 def content_id(data: bytes) -> str:
@@ -45,10 +32,11 @@ class Written:
     added: list[str]
     """The record's own list, which it saves with its other changes."""
     edit_ids: Sequence[str]
-    is_shared: bool
 
     def upstream_behind(self, file: str, text: str) -> str | None:
         """The id of the upstream that we made this text from, if we did."""
+        if not (self.saved or self.added):
+            return None
         key, edits = _key(file, text), set(self.edit_ids)
         for line in reversed([*self.saved, *self.added]):
             fields = line.split()
@@ -71,46 +59,12 @@ class Written:
         if self.upstream_behind(file, text):
             self.added.append(f"{_key(file, text)} {_FORGOTTEN}")
 
-    def keep_unformatted(self, file: str, text: str, upstream: bytes) -> None:
-        """Like `keep`, for Markdown that is still ours if a formatter adds empty lines."""
-        self.keep(f"{_LOOSE}/{file}", without_empty_lines(text), upstream)
-
-    def upstream_behind_formatted(self, file: str, text: str) -> str | None:
-        return self.upstream_behind(f"{_LOOSE}/{file}", without_empty_lines(text))
-
     def keep_stamp(self, output: str, upstream: bytes) -> None:
         self.keep(_STAMPS, output, upstream)
 
     def knows_stamp(self, output: str) -> bool:
         """Whether we, or a teammate who shares this record, stamped a text with this digest."""
         return self.upstream_behind(_STAMPS, output) is not None
-
-    def keep_time(self, file: str, written: int | None) -> None:
-        """Note when we wrote a file; `None` forgets it, as we are about to write again.
-
-        A shared store gets no time, which would mean nothing there.
-        """
-        if written is None:
-            self.forget(_TIMES, file)
-        elif not self.is_shared:
-            self.keep(_TIMES, file, b"%d" % written)
-
-    def was_rewritten(self, file: str, written: int) -> bool:
-        """Whether somebody has written a file of ours since, if only with the same text."""
-        return self.upstream_behind(_TIMES, file) not in (None, content_id(b"%d" % written))
-
-    def keep_folder(self, owner: str) -> None:
-        """Note the folder that a plugin's skill was last applied in, by its stamp's owner."""
-        self.keep(_FOLDER, "", owner.encode())
-
-    def was_last_in(self, owner: str) -> bool | None:
-        """Whether the skill was last applied in this folder; `None` if that was never noted."""
-        noted = self.upstream_behind(_FOLDER, "")
-        return None if noted is None else noted == content_id(owner.encode())
-
-    def keep_patch(self, file: str, linked: bytes, patched: bytes) -> None:
-        """Note that `patched` is upstream for as long as the file's link leads to `linked`."""
-        self.keep(_PATCHES, f"{file} {content_id(linked + patched)}", patched)
 
     def is_patch(self, file: str, linked: bytes, patched: bytes) -> bool:
         return self.upstream_behind(_PATCHES, f"{file} {content_id(linked + patched)}") is not None
@@ -126,13 +80,6 @@ class Written:
         """The id of the upstream in which the anchor first matched."""
         return self.upstream_behind(_ANCHORS, key)
 
-    def keep_named(self, name: str) -> None:
-        """Note that the skill had this file while your text named it."""
-        self.keep(_NAMED, name, b"")
-
-    def had_named(self, name: str) -> bool:
-        return self.upstream_behind(_NAMED, name) is not None
-
     def keep_added(self, name: str, data: bytes, is_there: bool = True) -> None:
         """Note that we put this file into the skill, or that it is ours no more."""
         if is_there:
@@ -142,28 +89,6 @@ class Written:
 
     def has_added(self, name: str, data: bytes) -> bool:
         return self.upstream_behind(_ADDED, _added_key(name, data)) is not None
-
-    def keep_added_time(self, name: str, modified: int) -> None:
-        """Times mean nothing in another clone, so a workspace's record has none."""
-        if not self.is_shared:
-            self.keep(_ADDED, f"time of {name}", b"%d" % modified)
-
-    def is_added_later(self, name: str, modified: int) -> bool:
-        """Whether somebody has written the file since we did."""
-        noted = self.upstream_behind(_ADDED, f"time of {name}")
-        return noted not in (None, content_id(b"%d" % modified))
-
-    def keep_section(self, key: str, text: str) -> bool:
-        """Note a section's text, and return whether another was noted before."""
-        before, words = self.upstream_behind(_SECTIONS, key), " ".join(text.split()).encode()
-        self.keep(_SECTIONS, key, words)
-        return before not in (None, content_id(words))
-
-    def keep_told(self, news: str) -> bool:
-        """Note that the user is told this, and return whether it is the first time."""
-        is_new = self.upstream_behind(_TOLD, news) is None
-        self.keep(_TOLD, news, b"")
-        return is_new
 
     def keep_ledger(self, rows: str) -> None:
         """Note a state in which we leave a workspace's ledger."""

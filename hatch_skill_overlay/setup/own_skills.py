@@ -12,11 +12,12 @@ from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.document.frontmatter import text_at
 from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.installed.destination import destinations
+from hatch_skill_overlay.installed.index import InstalledIndex
+from hatch_skill_overlay.installed.install import commit_install, offer_for, plan_installs
+from hatch_skill_overlay.installed.install_plan import Install
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.setup.rewrite import SetupOffer
-from hatch_skill_overlay.targets.agent.destination import destinations
-from hatch_skill_overlay.targets.agent.install import install_skills, offer_for
-from hatch_skill_overlay.targets.agent.install_plan import Install
 from hatch_skill_overlay.targets.scaffold import shipped_templates
 
 DISTRIBUTION = "hatch-skill-overlay"
@@ -36,7 +37,8 @@ def install_own_skills(places: Places, *, dry_run: bool) -> list[Install]:
         replace(release, source=DISTRIBUTION, version=metadata.version(DISTRIBUTION))
         for release in offer_for(destination, source, (), places).releases
     ]
-    return install_skills(releases, destination, places, dry_run=dry_run)
+    installs = plan_installs(releases, destination, InstalledIndex(places))
+    return installs if dry_run else [commit_install(each, places) for each in installs]
 
 
 def offer_skills(title: str, places: Places) -> SetupOffer:

@@ -20,6 +20,7 @@ from hatch_skill_overlay.sources.project.rendering import (
     Placement,
     Rendering,
     Summary,
+    notices_of,
     render_project,
     require_skills,
     screened,
@@ -55,7 +56,7 @@ class Build(NamedTuple):
         return list(dict.fromkeys(summary.name for summary in self.summaries))
 
     def notices(self) -> list[str]:
-        return list(dict.fromkeys(line for each in self.summaries for line in each.notices))
+        return notices_of(self.summaries)
 
 
 def plan_build(project: Project, request: BuildRequest) -> Build:

@@ -15,7 +15,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import git_root, is_tracked, shared_paths, tracks_files_in
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, link_between
-from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.plan import Change
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.document.names import MANIFEST
 from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
@@ -66,10 +66,11 @@ def plan_out_folder(
         (first if entries else last).extend(
             compare(out / ".gitignore", rules, None, lambda _: True)
         )
-    first += _announcement(out, changes, written, entries)
-    with reader.as_if_written(Plan.of(first).outcome):
-        manifest = manifest_data(entries) if entries else None
-        last += compare(out / MANIFEST, manifest, None, lambda _: True)
+    announced = list(_announcement(out, changes, written, entries))
+    first += announced
+    old = announced[0].new if announced else reader.content_of(out / MANIFEST)
+    if (manifest := manifest_data(entries) if entries else None) != old:
+        last.append(Change(out / MANIFEST, old, manifest))
     kept = project.settings.without_ignored(problems)
     paths = tuple(out / name for name in entries)
     return Update(project.root, out, tuple(changes), tuple(first), tuple(last), kept, force, paths)

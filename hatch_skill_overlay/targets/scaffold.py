@@ -16,7 +16,7 @@ from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.document.frontmatter import parse_frontmatter
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE, require_valid_name
 from hatch_skill_overlay.document.text import decode, read_text, split_lines
-from hatch_skill_overlay.sources.for_others import without_personal_layers
+from hatch_skill_overlay.installed.for_others import without_personal_layers
 from hatch_skill_overlay.sources.template.literals import escape
 
 _PACKAGE = Path(__file__).parent.parent

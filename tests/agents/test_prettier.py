@@ -29,8 +29,7 @@ def test_an_installed_skill_stays_current_and_takes_its_next_change(home, projec
     cli("apply")
     assert "- Three" in path.read_text()
     path.write_bytes(formatted(path).replace(b"twice", b"once"))
-    cli("apply", code=1)
-    cli("edit", "qa", "--capture", "--why", "Quick")
+    cli("apply")
     assert "+- Retry a failure once." in cli("diff", "qa", "--patch").stdout
     path.write_text(V2)
     cli("apply")

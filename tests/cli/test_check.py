@@ -107,6 +107,7 @@ def test_installed_skills_may_be_links_to_a_checkout(cli, home, tmp_path):
     (home / ".claude/skills/qa").mkdir(parents=True)
     (home / ".claude/skills/qa/SKILL.md").symlink_to(home.write("src/qa/SKILL.md", skill_text()))
     home.overlay("mine")
+    cli("apply")
     assert found(cli, home / ".claude/skills", code=0) == []
 
 

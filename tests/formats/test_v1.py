@@ -89,8 +89,8 @@ def test_a_plugins_edit_follows_it_to_a_new_folder(cli, home):
 def test_the_stamp_still_shows_a_change_by_hand(cli, home):
     by_hand = home.read(f"{QA}/SKILL.md") + "By hand, again.\n"
     home.write(f"{QA}/SKILL.md", by_hand)
-    cli("apply", code=1)
-    assert home.read(f"{QA}/SKILL.md") == by_hand
+    assert "[edit.adopted]" in cli("apply").stderr
+    assert home.read(f"{QA}/SKILL.md").count("By hand, again.") == 1
 
 
 def test_one_edit_or_all_can_be_reverted(cli, report, home):

@@ -198,3 +198,12 @@ def test_a_recording_holds_no_local_path(name, tmp_path):
     texts += (repr(zlib.decompress(p.read_bytes())) for p in tmp_path.glob("*.git/objects/??/*"))
     local = rf"(?<![\w.~])(?<!{ROOT})/(?:tmp|var|private|home|Users|root|work|opt)/\S*"
     assert re.findall(local, "\n".join(texts)) == []
+
+
+def test_its_lock_keeps_its_sources_once_trust_is_bound_and_gains_none(cli, project, tmp_path):
+    cli("apply")
+    shutil.copytree(tmp_path / "home/source", tmp_path / "home/private")
+    cli("update")
+    lock = project.read("skill-overlay.lock")
+    project.write("skill-overlay.lock", lock.replace("home/source", "home/private"))
+    assert "[lock.outside]" in cli("update", code=1).stderr

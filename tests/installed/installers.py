@@ -4,7 +4,9 @@ import json
 import os
 import shutil
 
-from tests.support import Folder, skill_text
+import pytest
+
+from tests.support import Folder, needs_symlinks, skill_text
 
 V1 = skill_text(
     body="# QA\n\nTest the branch as a user would.\n\n"
@@ -73,6 +75,11 @@ class Copy:
     def write(self, text, name="SKILL.md"):
         return Folder(self.folder).write(name, text)
 
+    def type(self, old, new, name="SKILL.md"):
+        """Change a file by hand, in place, and so through any link."""
+        assert old in self.read(name)
+        self.write(self.read(name).replace(old, new, 1), name)
+
 
 class Gstack(Copy):
     """A real folder of links into a checkout, which are made again."""
@@ -90,6 +97,15 @@ class GitPull(Gstack):
         if self.count == 1:
             super().lay_out(text, guide)
         write_skill(self.checkout, text, guide)
+
+
+class GitCheckout(Gstack):
+    """gstack's links into a real repository. An upgrade resets it to a new commit."""
+
+    def lay_out(self, text, guide):
+        super().lay_out(text, guide)
+        for words in ("init -q", "add SKILL.md references/guide.md", "commit -qm Release"):
+            Folder(self.checkout).git(*words.split())
 
 
 class LinkedFolder(Copy):
@@ -166,3 +182,19 @@ class WorkBuddyBuiltin(Copy):
 
 LINKING = [Gstack, GitPull, LinkedFolder, RelinkedFolder, NpxSkills]
 COPYING = [Copy, ClaudePlugin, WorkBuddyMarketplace, WorkBuddyConnector, WorkBuddyBuiltin]
+
+WITH_RECORD = [
+    pytest.param(GitCheckout, marks=needs_symlinks),
+    pytest.param(NpxSkills, marks=needs_symlinks),
+    Versions,
+    WorkBuddyMarketplace,
+    WorkBuddyBuiltin,
+]
+"""Those whose commit, lock hash, folder or version tells an upgrade from a change by hand."""
+WITHOUT_SOURCE = [NpxSkills, Versions, WorkBuddyMarketplace, WorkBuddyBuiltin]
+"""Those of them whose original files cannot be had."""
+WITHOUT_RECORD = [
+    Copy,
+    WorkBuddyConnector,
+    *(pytest.param(each, marks=needs_symlinks) for each in LINKING if each is not NpxSkills),
+]

@@ -174,7 +174,7 @@ def test_another_skill_that_names_the_checkouts_copy(home, edit, warned, cli):
     kit.install()
     kit.install("ship", V1 + f"Read {old}.\n")
     edit("forms", "herons", "--file", GUIDE)
-    assert "ship" in warned("edit.bypassed", "still named for qa")["path"]
+    assert "ship" in warned("edit.bypassed", "without your changes in qa")["path"]
     edit(old, old.replace("kit/", ""), name="ship")
     assert "bypassed" not in cli("status").stderr
 
@@ -184,9 +184,9 @@ def test_two_live_copies_after_a_rename(home, edit, warned, cli):
     kit = Kit(home)
     kit.install()
     edit("3000", "8080")
-    renamed = kit.install(prefix="kit-")
-    assert "claude/qa kit-qa" in warned("installed.twice", "two live copies of qa")["hint"]
-    cli("move", "qa", "kit-qa")
+    renamed = kit.install(prefix="my-")
+    assert "claude/qa my-qa" in warned("installed.twice", "two live copies of qa")["hint"]
+    cli("move", "qa", "my-qa")
     assert "8080" in renamed.read("SKILL.md")
 
 
@@ -280,7 +280,7 @@ def test_a_skill_that_reads_another_from_the_checkout(home, edit, warned):
     kit.install()
     kit.install("ship", V1 + "Read ~/.claude/skills/kit/qa/SKILL.md.\n")
     edit("3000", "8080")
-    assert warned("edit.bypassed", "still named for qa")["path"].endswith("SKILL.md")
+    assert warned("edit.bypassed", "without your changes in qa")["path"].endswith("SKILL.md")
 
 
 @pytest.mark.parametrize("file", ["SKILL.md", GUIDE])

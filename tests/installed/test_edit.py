@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.installed.installers import GUIDE_1, V1, Gstack
-from tests.support import Folder, needs_symlinks
+from tests.support import LARGE, Folder, needs_symlinks
 
 GUIDE = "references/guide.md"
 
@@ -99,11 +99,11 @@ def test_the_editor_gets_the_file_without_overlays_and_no_text_is_lost(qa, cli, 
 
 class TestAChangeByHand:
     @pytest.mark.parametrize(("file", "old"), [("SKILL.md", "npm"), (GUIDE, "forms")])
-    def test_is_never_overwritten_and_can_be_captured(self, qa, cli, edit, home, file, old):
+    def test_that_is_large_waits_and_can_be_captured(self, qa, cli, edit, home, file, old):
         edit("the links", "the anchors", "--file", GUIDE)
         home.overlay("first words")
         cli("apply")
-        qa.write(by_hand := qa.read(file).replace(old, "pnpm"), file)
+        qa.write(by_hand := qa.read(file).replace(old, "pnpm" + LARGE), file)
         home.overlay("second words")
         assert "--capture" in cli("apply", code=1).stderr
         cli("edit", "qa", "--why", "w", "--old", "3000", "--new", "1", code=1)
@@ -126,11 +126,10 @@ class TestAChangeByHand:
         cli("apply")
         assert qa.read().count("Appended.") == 1
 
-    def test_within_the_overlay_is_refused_and_force_saves_it(self, qa, cli, home):
+    def test_is_undone_by_force_and_saved(self, qa, cli, home):
         home.overlay("mine")
         cli("apply")
         qa.write(by_hand := qa.read().replace("mine", "typed"))
-        assert "[edit.in-overlay]" in cli("edit", "qa", "--why", "w", "--capture", code=1).stderr
         copy = cli("apply", "--force").stderr.partition(" as ~/")[2].splitlines()[0]
         assert home.read(copy) == by_hand
         assert "mine" in qa.read()
@@ -146,6 +145,7 @@ class TestAChangeByHand:
     def test_before_any_snapshot_takes_its_base_from_git_or_a_file(self, qa, cli, home, source):
         flags = ["--base", home.write("original.md", V1)] if source == "file" else []
         if source == "git":
+            home.write(".skill-overlay/overlays/.keep", "")
             home.commit()
         qa.write(V1.replace("3000", "8080"))
         cli("edit", "qa", "--why", "w", "--capture", *flags)
@@ -160,6 +160,7 @@ class TestAChangeByHand:
         qa.write(V1.replace("3000", "8080"))
         cli("edit", "qa", "--why", "w", "--capture")
         qa.upgrade()
+        Folder(qa.checkout).commit()
         cli("apply")
         assert "8080" in qa.read()
 

@@ -76,7 +76,9 @@ def litter(home):
 def reasons(home):
     """Those of the edits in the ledger, so that one recorded twice shows."""
     rows = [row for path in home.path.rglob("ledger.md") for row in path.read_text().splitlines()]
-    return [row.split(" | ")[5] for row in rows if row.startswith("| edit |")]
+    why = (row.split(" | ")[5] for row in rows if row.startswith("| edit |"))
+    # After a kill, `apply` may take a change by hand before `edit` gives it its reason.
+    return [each.replace("changed by hand", "Ours") for each in why]
 
 
 def stop_at_each_write(kind, qa, arguments, cli, home, tmp_path, may_vanish=False):

@@ -43,8 +43,8 @@ def upgrade(qa, cli):
     return lambda text=V2, guide=GUIDE_2: (qa.upgrade(text, guide), cli("apply", code=None))
 
 
-def ids(report):
-    return [found["id"] for found in report["diagnostics"]]
+def ids(report, kind="diagnostics"):
+    return [found["id"] for found in report[kind]]
 
 
 def body(qa):
@@ -88,9 +88,8 @@ def test_an_upgrade_of_the_edited_words_is_the_edits_conflict(
 
 
 @either_way
-@pytest.mark.parametrize("flag", ["--force", "--capture"])
-def test_a_change_by_hand_waits_with_no_marker_and_undoes_no_upgrade(
-    way, flag, qa, cli, edit, report, merge, upgrade
+def test_a_change_by_hand_stays_is_offered_and_undoes_no_upgrade(
+    way, qa, cli, edit, report, merge, upgrade
 ):
     edit("twice", "once")
 
@@ -99,33 +98,27 @@ def test_a_change_by_hand_waits_with_no_marker_and_undoes_no_upgrade(
         qa.write(qa.read().replace("home page", "shop"))
 
     merge(*[by_hand, upgrade][::way])
-    for _ in range(2):
-        assert ids(report("apply", code=1)) == ["installed.edited"]
+    assert "installed.unsettled" in ids(report("apply"), "notes")
     merged = V2.replace("twice", "once").replace("3000", "8080")
     assert body(qa) == merged.replace("home page", "shop")
-    if flag == "--force":
-        cli("apply", "--force")
-    else:
-        cli("revert", "qa", report("edit", "qa", "--why=Ours", "--capture")["id"])
+    cli("revert", "qa", report("edit", "qa", "--why=Ours", "--capture")["id"])
     assert body(qa) == merged
 
 
-def test_a_line_deleted_by_hand_during_a_merge_does_not_come_back(qa, edit, report, merge):
+def test_what_git_left_is_saved_before_the_file_is_composed_anew(qa, edit, report, project, merge):
     merge(lambda: edit("3000", "8080"), lambda: edit("every bug", "each defect"))
-    qa.write(qa.read().replace("- Open the home page.\n", ""))
-    assert ids(report("apply", code=1)) == ["installed.edited"]
+    qa.write(left := qa.read().replace("- Open the home page.\n", ""))
+    [found] = report("apply")["notes"]
+    assert project.read(found["hint"].rpartition(" ")[2]) == left
+    assert body(qa) == V1.replace("3000", "8080").replace("every bug", "each defect")
 
 
-def test_two_upgrades_wait_for_you_to_pick_one(qa, cli, edit, report, project, merge, upgrade):
+def test_of_two_upgrades_one_stays_and_the_other_is_named(qa, edit, report, merge, upgrade):
     edit("twice", "once")
     merge(*(lambda port=port: upgrade(V1.replace("3000", port)) for port in ("4000", "5000")))
-    for flags in ((), ("--upgraded",)):
-        [found] = report("apply", *flags, code=1)["diagnostics"]
-        assert found["id"] == "installed.conflict"
-        assert qa.read().splitlines()[found["line"] - 1].startswith("<<<<<<<")
-    project.git("checkout", "--ours", SKILL)
     assert ids(report("apply")) == ["installed.set-back"]
-    assert ("4000" in qa.read(), ids(report("apply"))) == (True, [])
+    assert body(qa) == V1.replace("3000", "4000").replace("twice", "once")
+    assert ids(report("apply")) == []
 
 
 def test_an_older_file_that_you_check_out_stays_with_a_warning(qa, edit, report, project, upgrade):
@@ -226,7 +219,7 @@ def test_an_authors_example_of_a_conflict_is_none(qa, cli, edit, merge):
         cli("apply")
         assert body(qa) == V1.replace("3000", "8080").replace("twice", "once") + example
     qa.write(qa.read().replace("twice", "once").replace("once", "twice"))
-    assert "[installed.edited]" in cli("apply", code=1).stderr
+    assert "[edit.adopted]" in cli("apply").stderr
 
 
 def test_an_edit_undone_by_hand_is_no_merge(qa, edit, report, project):
@@ -234,6 +227,6 @@ def test_an_edit_undone_by_hand_is_no_merge(qa, edit, report, project):
     edit("forms", "fields", "--file", GUIDE)
     project.commit()
     qa.write(qa.read().replace("8080", "3000"))
-    qa.write(GUIDE_1 + "Rest.\n", GUIDE)
     project.commit()
-    assert ids(report("apply", code=1)) == ["installed.edited"] * 2
+    assert "edit.adopted" in ids(report("apply"), "notes")
+    assert body(qa) == V1

@@ -13,7 +13,7 @@ from tests.installed.installers import (
     shape,
     write_skill,
 )
-from tests.support import Folder, needs_symlinks, skill_text
+from tests.support import LARGE, Folder, needs_symlinks, skill_text
 
 GUIDE = "references/guide.md"
 OVERLAY = "SKILL.local.md"
@@ -187,7 +187,7 @@ def test_a_refusal_writes_nothing(old, new, problem, qa, cli, edit, home):
     edit("3000", "8080")
     folder = renamed(qa)
     edit("twice", "once", name="verify")
-    folder.write("SKILL.md", folder.read("SKILL.md") + "By hand.\n")
+    folder.write("SKILL.md", folder.read("SKILL.md") + LARGE)
     before = shape(home.path)
     assert f"[{problem}]" in cli("move", old, new, code=1).stderr
     assert shape(home.path) == before

@@ -39,8 +39,8 @@ class TestARollback:
     def test_notices_a_change_by_hand_in_another_file(self, qa, cli):
         qa.use(1)
         qa.write("By hand.\n", GUIDE)
-        assert "[installed.edited]" in cli("apply", code=1).stderr
-        cli("revert", "qa", "--force")
+        assert "[edit.adopted]" in cli("apply").stderr
+        cli("revert", "qa")
         assert (qa.read(), qa.read(GUIDE)) == (V1, GUIDE_1)
 
 

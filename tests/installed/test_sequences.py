@@ -1,6 +1,7 @@
-"""Seeded random sequences of commands, upgrades, rollbacks and merges, against a simple model.
+"""Seeded random sequences of commands, upgrades, rollbacks, merges and changes by hand.
 
-`SEQUENCES=100` in the environment runs that many of each kind.
+`SEQUENCES=100` in the environment runs that many of each kind, and half as many by hand for each
+installer.
 """
 
 import itertools
@@ -14,8 +15,15 @@ from dataclasses import dataclass, field, replace
 
 import pytest
 
-from tests.installed.installers import Copy, GitPull, Versions
-from tests.support import needs_symlinks, skill_text
+from tests.installed.installers import (
+    WITH_RECORD,
+    WITHOUT_RECORD,
+    WITHOUT_SOURCE,
+    Copy,
+    GitPull,
+    Versions,
+)
+from tests.support import Folder, needs_symlinks, skill_text
 
 GUIDE = "references/guide.md"
 FILES = ("SKILL.md", GUIDE)
@@ -145,6 +153,160 @@ def test_a_linked_skill_that_an_installer_patches(seed, cli, home):
             story.edit, story.write_overlay, story.delete_overlay, story.upgrade, patch, patch
         )
     story.revert_all()
+
+
+class Typist:
+    """Types into the skill at any moment. Each text has a word of its own to be found by."""
+
+    def __init__(self, seed, cli, qa):
+        self.random, self.cli, self.qa = random.Random(seed), cli, qa
+        self.steps, self.new, self.seen, self.added = [], set(), set(), []
+        self.overlay = qa.home / ".skill-overlay/overlays/qa/SKILL.local.md"
+        self.upgrade()
+        self.apply()
+
+    def play(self, *steps):
+        step = self.random.choice(steps)
+        self.steps.append(step.__name__)
+        step()
+
+    def run(self, *words):
+        self.steps.append(f"({' '.join(words)})")
+        return self.cli(*words, code=None).exit_code == 0
+
+    def look(self):
+        """The skill's status, and the lines that each unsettled change adds or removes."""
+        [skill] = json.loads(self.cli("status", "qa", "--json", code=None).stdout)["skills"]
+        parts = re.split(r"(?m)^\+\+\+ unsettled-(\w+)/.*", self.cli("diff", "qa").stdout)
+        lines = ("\n".join(re.findall(r"(?m)^[+-].*", each)) for each in parts[2::2])
+        return skill, dict(zip(parts[1::2], lines, strict=True))
+
+    def words_of(self, edits):
+        """What the ledger says that these edits change."""
+        rows = json.loads(self.cli("log", "qa", "--json").stdout)["entries"]
+        ids = {each["id"] for each in edits}
+        return " ".join(row["what"] for row in rows if row["event"] == "edit" and row["id"] in ids)
+
+    def live(self):
+        names = (*FILES, *self.added)
+        return "".join(self.qa.read(name) for name in names if (self.qa.folder / name).exists())
+
+    def saw(self):
+        self.seen |= self.new
+        self.new, self.hides_typing = set(), False
+
+    def check(self):
+        self.saw()
+        (skill, unsettled), live, story = self.look(), self.live(), " ".join(self.steps)
+        failed = self.words_of(each for each in skill["edits"] if each["status"] != "APPLIED")
+        offered = typed_in(" ".join([failed, *unsettled.values()]))
+        if skill["state"] == "blocked":
+            offered |= typed_in(self.cli("diff", "qa").stdout)
+        lost = self.seen - typed_in(live) - offered
+        assert not lost, f"lost {sorted(lost)}: {story}"
+        assert all(live.count(word) == 1 for word in typed_in(live)), f"doubled: {story}"
+        assert "release" not in self.words_of(skill["edits"]), f"theirs: {story}"
+        assert "release" not in self.overlay_text(), f"theirs: {story}"
+        if skill["state"] != "blocked":
+            releases = re.findall(r"release (\d+)", live)
+            assert releases == [str(self.qa.count)] * len(FILES), f"outdated: {story}"
+            assert skill["state"] != "pending", f"pending: {story}"
+
+    def word(self, place):
+        word = f"typed{len(self.steps)}x"
+        if not self.hides_typing:
+            self.new.add(word)
+        self.steps.append(f"({word} {place})")
+        return word
+
+    def type_line(self):
+        file, slot = self.random.choice(FILES), self.random.randrange(SLOTS)
+        start = self.random.choice([f"## Part {slot}\n", f"{slot} here.\n"])
+        self.qa.type(start, f"{start}Mind {self.word(f'{file} {start!r}')}.\n", file)
+
+    def type_at_end(self):
+        file = self.random.choice([*FILES, *self.added])
+        if (self.qa.folder / file).exists():
+            self.qa.write(f"{self.qa.read(file)}Also {self.word(file)}.\n", file)
+
+    def type_in_overlay(self):
+        if "Overlay.\n" in self.qa.read():
+            self.qa.type("Overlay.\n", f"Overlay.\nWith {self.word('overlay')}.\n")
+
+    def add_file(self):
+        self.added.append(name := f"notes{len(self.steps)}.md")
+        self.qa.write(f"Note {self.word(name)}.\n", name)
+
+    def overlay_text(self):
+        return self.overlay.read_text() if self.overlay.exists() else ""
+
+    def write_overlay(self):
+        text = self.overlay_text() or "Overlay.\n"
+        Folder(self.overlay.parent).write(self.overlay.name, f"{text}\nRule {len(self.steps)}.\n")
+
+    def delete_overlay(self):
+        self.seen -= typed_in(self.overlay_text())
+        self.overlay.unlink(missing_ok=True)
+
+    def upgrade(self):
+        self.qa.install(*Model(self.qa.count + 1).upstream())
+        self.new = set()
+        # The record has moved and no source has the original, so until our next run all that is
+        # typed passes for upstream's.
+        self.hides_typing = type(self.qa) in WITHOUT_SOURCE
+
+    def apply(self):
+        self.cli("apply", code=None)
+        self.check()
+
+    def hook(self):
+        self.cli("apply", "--hook")
+        self.check()
+
+    def edit(self):
+        file, slot = self.random.choice(FILES), self.random.randrange(SLOTS)
+        words = (f"--old=theirs{slot}", f"--new=mine{slot}", f"--file={file}")
+        if self.run("edit", "qa", "--why=Ours", *words):
+            self.saw()
+
+    def capture(self):
+        own = [id_ for id_, lines in self.look()[1].items() if "release" not in lines]
+        if own and self.run("edit", "qa", "--capture", "--change", self.random.choice(own)):
+            self.apply()
+
+    def revert_one(self):
+        if edits := self.look()[0]["edits"]:
+            edit = self.random.choice(edits)
+            if self.run("revert", "qa", edit["id"]):
+                self.saw()
+                self.seen -= typed_in(self.words_of([edit]))
+
+    def revert_all(self):
+        if self.run("revert", "qa"):
+            self.new, self.seen = set(), self.seen & typed_in(self.overlay_text())
+
+    def force(self):
+        waiting = typed_in(" ".join(self.look()[1].values())) & typed_in(self.live())
+        self.run("apply", "qa", "--force")
+        self.new, self.seen = set(), self.seen - waiting
+
+
+def typed_in(text):
+    return set(re.findall(r"typed\d+x", text))
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
+@pytest.mark.parametrize("installer", [*WITH_RECORD, *WITHOUT_RECORD])
+def test_typed_text_that_a_run_has_seen_is_live_once_or_is_offered(installer, seed, cli, home):
+    user = Typist(f"{installer.__name__} {seed}", cli, installer(home))
+    by_hand = (*[user.type_line] * 3, user.type_at_end, user.type_in_overlay, user.add_file)
+    runs = (user.apply, user.hook, user.edit, user.capture, user.upgrade, user.write_overlay)
+    undoing = (user.revert_one, user.revert_all, user.force, user.delete_overlay)
+    for _ in range(24):
+        user.play(*by_hand, *runs * 2, *undoing, *by_hand)
+    user.play(user.apply)
+    user.play(user.upgrade)
+    user.play(user.apply)
 
 
 def join(project, how, resolution):

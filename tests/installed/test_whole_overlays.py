@@ -62,6 +62,7 @@ def test_a_file_of_yours_never_replaces_upstreams(kind, home, report):
         home.write(f"{SAFE}/qa/SKILL.local/{name}", "Mine.\n")
     assert ids(report("apply")) == ["overlay.file-clash"] * 2
     assert (qa.read("references/guide.md"), qa.read("references/new.md")) == (GUIDE_1, "Mine.\n")
+    qa.install()
     Folder(qa.checkout if kind is Gstack else qa.folder).write("references/new.md", "Theirs.\n")
     assert ids(report("apply")) == ["overlay.file-clash"] * 3
     shutil.rmtree(home / SAFE)
@@ -76,9 +77,8 @@ def test_a_change_to_your_files_live_copy_is_not_lost(qa, home, report):
         report("edit", "qa", "--file=notes.md", "--why=w", "--old=One", "--new=2", code=1)
     ) == ["edit.in-overlay"]
     qa.write("By hand.\n", "notes.md")
-    assert ids(report("apply")) == ["overlay.file-clash"]
-    report("revert", "qa")
-    assert qa.read("notes.md") == "By hand.\n"
+    assert ids(report("apply")) == []
+    assert qa.read("notes.md") == home.read(f"{SAFE}/qa/SKILL.local/notes.md") == "By hand.\n"
 
 
 def test_one_overlay_for_all_skills_touches_only_those_it_changes(qa, home, report, cli):
@@ -227,6 +227,7 @@ def test_a_move_takes_keys_and_files_along(qa, home, cli):
 def test_edit_opens_the_right_overlay_and_applies_it(words, file, qa, home, cli, monkeypatch):
     monkeypatch.delenv("VISUAL", raising=False)
     monkeypatch.setenv("EDITOR", "true")
+    cli("apply")
     before = shape(home.path)
     cli("edit", *words, "--overlay")
     assert shape(home.path) == before

@@ -27,7 +27,7 @@ def test_a_build_writes_your_copy_beside_the_archives_and_says_who_got_what(proj
     team = "the workspace's .claude/skills/qa/SKILL.local.md, and no personal text."
     for archive in ("the sdist", "the wheel", "each zip"):
         assert f"For others: {archive} has {team}" in said
-    assert said.count("For you: build/skills/ has 1 skill, with your personal text.") == 1
+    assert said.count("For you: build/skills/ has 1 skill, with your personal text from") == 1
     mine = project.read(OUT)
     assert ("Zebra" in mine, "port 2" in mine, "port 1" in mine) == (True, True, False)
     assert (holding("zebra", project / "dist"), len(holding("port 2", project / "dist"))) == ([], 3)

@@ -111,7 +111,7 @@ def test_what_a_host_excludes_is_left_out_and_named(careful, project, cli, layou
     assert made == ["qa.md"]
     assert list((project / "build/skills/claude").rglob("run.sh"))
     assert ids(cli, "show", "careful", "--host=codex", code=1) == ["skill.unknown"]
-    assert ids(cli, "install", ".", "--host=codex") == ["host.excluded"]
+    assert "host.excluded" in ids(cli, "install", ".", "--host=codex")
 
 
 def test_a_warm_build_follows_the_table(careful, project, cli):

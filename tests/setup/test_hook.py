@@ -67,7 +67,7 @@ def test_trust_does_not_travel_with_a_copy_of_the_workspace(project, cli, hook, 
 def test_an_apply_that_finds_all_in_place_counts_too(home, project, cli, hook):
     project.write(SKILL, skill_text())
     cli("apply")
-    assert home.contents() == {}
+    assert not (home / ".skill-overlay/.trust").exists()
     project.overlay("Use staging.\n")
     cli("apply")
     shutil.rmtree(home / ".skill-overlay")
@@ -180,6 +180,7 @@ def test_what_was_read_tells_of_whatever_could_change_the_result(
     project.write("vendor/lint/SKILL.md", skill_text("lint"))
     project.write("vendor/lint/scripts/old.sh", "true\n")
     cli("wrap", "vendor/lint")
+    run_hook()
     reads = run_hook()[1]
     assert not reads.have_changed()
     request.getfixturevalue(where).write(name, "changed\n")

@@ -12,11 +12,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hatch_skill_overlay.disk.reads import Reads
 from hatch_skill_overlay.setup import agent_hooks, hatch_settings, mkdocs_settings
 from hatch_skill_overlay.setup.json_text import with_member, without_member
 from tests.installed.installers import shape
-from tests.support import needs_modes, needs_symlinks, skill_text
+from tests.support import Folder, needs_modes, needs_symlinks, skill_text
 
 SETTINGS = ".claude/settings.json"
 URL = "https://example.invalid/overlay.git"
@@ -156,14 +155,13 @@ def test_undo_keeps_what_a_later_edit_needs_of_the_store(project, catalog, cli):
     assert os.listdir(project / ".claude/skills") == ["ship"]
 
 
-def test_the_files_of_other_skills_are_not_read(home, project, cli):
-    for folder in (home, project):
-        folder.write(".claude/skills/big/SKILL.md", skill_text("big"))
-        folder.write(".claude/skills/big/bin/huge", "data")
-    with Reads() as reads:
-        cli("init", "--yes")
-    assert str(home / ".claude/skills/big/SKILL.md") in reads.states
-    assert not [path for path in reads.states if "huge" in path]
+def test_only_the_text_of_skills_is_remembered(home, cli):
+    home.write(".claude/skills/big/SKILL.md", skill_text("big"))
+    for name, data in {"notes.md": "Plain", "huge.md": "Huge " * 200_000, "run": "Bin\0"}.items():
+        home.write(f".claude/skills/big/{name}", data)
+    cli("init", "--yes")
+    seen = b"".join(Folder(home / ".skill-overlay/.seen").contents().values())
+    assert [word in seen for word in (b"Plain", b"Huge Huge", b"Bin\\u")] == [True, False, False]
 
 
 def test_a_skill_of_the_users_keeps_our_name(home, cli):

@@ -77,9 +77,9 @@ def find_skills(tops: Sequence[Path], selection: Selection, roots: Collection[Pa
     return found
 
 
-def skill_at(file: Path) -> SkillSource:
+def skill_at(file: Path, selection: Selection | None = None) -> SkillSource:
     """The skill of this file, wherever it lies."""
-    found = find_skills([file.parent], Selection(file.parent)).skills
+    found = find_skills([file.parent], selection or Selection(file.parent)).skills
     apart = next((skill.apart for skill in found if skill.folder == file.parent), ())
     return SkillSource(file, apart=apart)
 

@@ -11,6 +11,7 @@ from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import decode
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.slot import without_layer
+from hatch_skill_overlay.records.store import SEEN_FOLDER
 
 SITE_MARK = "skill-overlay-personal.txt"
 """Lies in a site that a release before 0.3.0 built with personal text."""
@@ -38,9 +39,10 @@ def is_personal_page(text: str, name: str) -> bool:
 
 
 def is_personal_folder(folder: Path) -> bool:
-    """Whether this is a site or a skill with personal changes, or a skill's folder of a store."""
+    """Whether this is a site or a skill with personal changes, or a part of a store."""
     has_texts = (reader.is_dir(folder / name) for name in ("_edits", "_copies"))
     is_store = reader.is_file(folder / "ledger.md") and any(has_texts)
+    is_store |= folder.name == SEEN_FOLDER and any(reader.glob(folder, "*.json"))
     return is_store or reader.is_file(folder / SITE_MARK) or _holds_marked_skill(folder)
 
 

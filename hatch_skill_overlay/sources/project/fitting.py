@@ -1,24 +1,21 @@
-"""Fit one skill of a project to its host: its base, its overlays' keys and Codex's policy."""
+"""Fit one skill of a project to its host: its base, and its overlays' keys."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hatch_skill_overlay.context.agents import BY_HOST
 from hatch_skill_overlay.diagnostics import error
 from hatch_skill_overlay.document.codex_policy import (
     MANUAL_KEY,
-    POLICY_FILE,
     is_manual,
-    with_policy,
 )
 from hatch_skill_overlay.document.fitting import HostChange, drops_cleanly
 from hatch_skill_overlay.document.frontmatter import text_at
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.precedence import by_rank
-from hatch_skill_overlay.sources.project.outputs import OutputFile, Outputs
+from hatch_skill_overlay.sources.project.outputs import Outputs
 from hatch_skill_overlay.sources.template.renderer import Rendered, Renderer
 
 
@@ -53,25 +50,8 @@ def fitted_overlays(
     return kept
 
 
-def add_policy(
-    base: Rendered, overlays: Sequence[Overlay], renderer: Renderer, outputs: Outputs
-) -> None:
-    """Give a manual-only skill its policy. `base` and `overlays` still have all their keys."""
-    if not (renderer.host in BY_HOST and BY_HOST[renderer.host].needs_policy):
-        return
+def is_manual_by_dropped_key(base: Rendered, overlays: Sequence[Overlay]) -> bool:
+    """Whether the skill is manual-only. `base` and `overlays` still have all their keys."""
     values: dict[str, object] = {MANUAL_KEY: text_at(base.text or "", MANUAL_KEY)}
-    values |= {
-        each.key: each.value for overlay in by_rank(overlays) for each in overlay.header.keys
-    }
-    if not is_manual(values):
-        return
-    old = next((file for file in outputs.files if file.path == POLICY_FILE), None)
-    file = old or OutputFile(POLICY_FILE, base.path, 0o644)
-    content, found = with_policy(old.read() if old else None, file.source)
-    outputs.findings += found
-    if not old or content != old.read():
-        outputs.files = [
-            *(f for f in outputs.files if f is not old),
-            replace(file, content=content),
-        ]
-        outputs.host_changes.append(HostChange(POLICY_FILE, "makes the skill manual-only"))
+    keys = (each for overlay in by_rank(overlays) for each in overlay.header.keys)
+    return is_manual(values | {each.key: each.value for each in keys})

@@ -22,6 +22,7 @@ from hatch_skill_overlay.diagnostics import (
     error,
     has_errors,
     short_path,
+    some_of,
     unique,
 )
 from hatch_skill_overlay.disk import reader
@@ -67,9 +68,21 @@ class Summary(NamedTuple):
     """The name in its frontmatter."""
     holds_personal_text: bool
     notices: Sequence[str]
-    """What a build must say: which personal file went in, and what was overridden."""
+    """What a build must say: what an overlay allows, and what was overridden."""
     diagnostics: tuple[Diagnostic, ...]
     searches: Sequence[AnchorSearch] = ()
+    personal: Sequence[str] = ()
+    """The personal overlays that have a part in it."""
+
+
+def notices_of(summaries: Sequence[Summary]) -> list[str]:
+    """A line for each personal overlay that went in, and then the skills' own notices."""
+    skills: dict[str, set[str]] = {}
+    for summary in summaries:
+        for path in summary.personal:
+            skills.setdefault(path, set()).add(summary.name)
+    lines = [f"{some_of(own, 3)}: holds personal text from {path}" for path, own in skills.items()]
+    return list(dict.fromkeys([*lines, *(line for each in summaries for line in each.notices)]))
 
 
 @dataclass(frozen=True)
@@ -134,26 +147,25 @@ class Rendering:
         return files
 
     def notices(self) -> list[str]:
-        return [line for skill in self.skills for line in self.summary_of(skill).notices]
+        return notices_of(list(map(self.summary_of, self.skills)))
 
     def summary_of(self, skill: BuiltSkill) -> Summary:
         root, merged = self.project.root, skill.merged
         is_personal = bool(merged and merged.is_personal)
+        used = {span.path for span in merged.spans} if merged else set()
+        used.update(effect.overlay.path for effect in (merged.effects if merged else ()))
+        own = (each for each in skill.overlays if each.layer is Layer.PERSONAL)
+        personal = [short_path(each.path, root) for each in own if each.path in used]
         notices = [
-            f"{skill.label}: holds personal text from {short_path(overlay.path, root)}"
-            for overlay in skill.overlays
-            if overlay.layer is Layer.PERSONAL and is_personal
-        ]
-        notices += (
             f"{skill.label}: {short_path(effect.overlay.path, root)}:{effect.line} {words}"
             for effect, words in skill.widenings
-        )
+        ]
         notices += (
             [f"{skill.label}: {o.describe(root)}" for o in merged.overrides] if merged else []
         )
         own_name = skill.frontmatter.text("name") or skill.name
         return Summary(
-            skill.label, own_name, is_personal, notices, skill.diagnostics, skill.searches
+            skill.label, own_name, is_personal, notices, skill.diagnostics, skill.searches, personal
         )
 
 

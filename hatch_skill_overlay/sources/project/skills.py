@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.compose import Base, Layers, compose
-from hatch_skill_overlay.context.agents import host_named
-from hatch_skill_overlay.context.own_files import clash_warning, is_taken
+from hatch_skill_overlay.context.agents import BY_HOST, host_named
 from hatch_skill_overlay.context.search.contents import skill_contents
 from hatch_skill_overlay.context.search.skill_source import SkillSource
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, os_error, warning
@@ -18,6 +17,7 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import read_bytes
 from hatch_skill_overlay.disk.reads import Reads, own_reads
+from hatch_skill_overlay.document.codex_policy import MANUAL_KEY
 from hatch_skill_overlay.document.fitting import HostChange
 from hatch_skill_overlay.document.flaws import Flaw
 from hatch_skill_overlay.document.frontmatter import Frontmatter, text_at
@@ -29,8 +29,12 @@ from hatch_skill_overlay.overlay.following import AnchorSearch, search_anchors
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, Line
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.place import Merged
-from hatch_skill_overlay.overlay.precedence import Effect, files_of, variables_of
-from hatch_skill_overlay.sources.project.fitting import add_policy, fitted_base, fitted_overlays
+from hatch_skill_overlay.overlay.precedence import Effect, variables_of
+from hatch_skill_overlay.sources.project.fitting import (
+    fitted_base,
+    fitted_overlays,
+    is_manual_by_dropped_key,
+)
 from hatch_skill_overlay.sources.project.outputs import (
     OutputFile,
     Outputs,
@@ -165,10 +169,12 @@ def build_skill(
             given_variables=variables_of(given) if variables else {},
         )
         outputs.findings += (*found, *unused, *_check_bare_overlays(skill, renderer, layers))
-        skill = _with_text(skill, renderer, outputs)
-        folders = _add_other_files(skill, renderer, publication, outputs)
-        _add_own_files(skill, outputs)
-        add_policy(base, overlays, renderer, outputs)
+        own = Outputs()
+        folders = _add_other_files(skill, renderer, publication, own)
+        is_manual = renderer.project.fit.drops(MANUAL_KEY) and is_manual_by_dropped_key(
+            base, overlays
+        )
+        skill = _composed(skill, renderer, own, is_manual, outputs)
     rendered = [base, *outputs.empty, *(file.rendered for file in outputs.files if file.rendered)]
     return replace(
         skill,
@@ -192,13 +198,22 @@ def build_skill(
     )
 
 
-def _with_text(skill: BuiltSkill, renderer: Renderer, outputs: Outputs) -> BuiltSkill:
-    """Compose the skill's `SKILL.md`, and add it and what its checks find to `outputs`."""
-    base = skill.base
+def _composed(
+    skill: BuiltSkill, renderer: Renderer, own: Outputs, is_manual: bool, outputs: Outputs
+) -> BuiltSkill:
+    """Compose the skill, whose other files are in `own`. `outputs` gets all files and findings."""
+    base, files = skill.base, {file.path: file for file in own.files}
+    outputs.empty += own.empty
     if (text := base.text) is None:
         outputs.findings += (each for overlay in skill.overlays for each in overlay.diagnostics)
+        outputs.findings += own.findings
+        outputs.files += own.files
         return skill
-    composed = compose(Base(text, base.frontmatter), Layers(overlays=skill.overlays))
+    needs_policy = renderer.host in BY_HOST and BY_HOST[renderer.host].needs_policy
+    composed = compose(
+        Base(text, base.frontmatter, files.keys(), lambda name: files[name].read(), is_manual),
+        Layers(overlays=skill.overlays, needs_policy=needs_policy),
+    )
     outputs.findings += at_source_lines(composed.merged.diagnostics, base)
     if not base.diagnostics:
         own_name = None if skill.source.in_own_folder else composed.frontmatter.text("name")
@@ -206,6 +221,19 @@ def _with_text(skill: BuiltSkill, renderer: Renderer, outputs: Outputs) -> Built
     outputs.files.append(
         _main_file(skill, composed.merged, renderer.host, bool(outputs.host_changes))
     )
+    faults = (replace(d, path=skill.folder / d.path) for d in composed.file_faults if d.path)
+    outputs.findings += (*own.findings, *faults)
+    outputs.host_changes += own.host_changes
+    for name, file in composed.files.items():
+        if file.added:
+            overlay, added = file.added
+            files[name] = OutputFile(name, added.path, added.mode, file.data, layer=overlay.layer)
+        else:
+            files[name] = replace(
+                files.get(name, OutputFile(name, base.path, 0o644)), content=file.data
+            )
+            outputs.host_changes.append(HostChange(name, "makes the skill manual-only"))
+    outputs.files += files.values()
     return replace(
         skill,
         frontmatter=composed.frontmatter,
@@ -240,19 +268,6 @@ def _with_usable_variables(
         for each in own
         if not each.is_for_all
     ]
-
-
-def _add_own_files(skill: BuiltSkill, outputs: Outputs) -> None:
-    taken = {file.path: file for file in outputs.files}
-    for name, (overlay, file) in files_of(skill.overlays).items():
-        if name in taken and taken[name].read() == file.data:
-            continue
-        if is_taken(name, taken):
-            outputs.findings.append(clash_warning(file))
-        else:
-            outputs.files.append(
-                OutputFile(name, file.path, file.mode, file.data, layer=overlay.layer)
-            )
 
 
 def _main_file(skill: BuiltSkill, merged: Merged, host: str, is_fitted: bool) -> OutputFile:

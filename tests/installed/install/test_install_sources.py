@@ -6,11 +6,12 @@ import zipfile
 import pytest
 
 from hatch_skill_overlay.context.places import places_around
+from hatch_skill_overlay.installed.destination import destinations
+from hatch_skill_overlay.installed.index import InstalledIndex
+from hatch_skill_overlay.installed.install import plan_installs
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.sources import archive
 from hatch_skill_overlay.sources.release import File, Release
-from hatch_skill_overlay.targets.agent.destination import destinations
-from hatch_skill_overlay.targets.agent.install import install_skills
 from tests.support import Folder, needs_modes, needs_symlinks, skill_text
 
 
@@ -198,7 +199,7 @@ def test_a_name_from_memory_cannot_lead_out_of_the_skills_folder(project, tmp_pa
     places = places_around(project.path)
     [destination] = destinations(places, Layer.PERSONAL, ["claude"])
     release = Release(name, {"SKILL.md": File(skill_text().encode())}, None, "memory")
-    [result] = install_skills([release], destination, places)
+    [result] = plan_installs([release], destination, InstalledIndex(places))
     assert [each.id for each in result.diagnostics] == ["install.unsafe"]
     assert Folder(tmp_path).contents() == {}
 

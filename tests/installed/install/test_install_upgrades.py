@@ -9,7 +9,7 @@ from itertools import count
 import pytest
 
 from hatch_skill_overlay.records.installers import INSTALL_RECORD
-from tests.support import Folder, needs_modes, needs_symlinks, skill_text
+from tests.support import LARGE, Folder, needs_modes, needs_symlinks, skill_text
 
 NEWER = skill_text(body="# QA\n\nWarm up.\n\nRun the tests.\n\nReport the faults.\n")
 
@@ -101,15 +101,17 @@ def test_somebody_elses_skill_is_never_replaced(refusal, live, home, flags):
 
 @pytest.mark.parametrize("name", ["SKILL.md", "guide.md"])
 @pytest.mark.parametrize("overlay", ["", "Be brief.\n"])
-def test_a_change_by_hand_goes_only_by_force_and_is_saved(install, refusal, live, name, overlay):
+def test_a_large_change_by_hand_goes_only_by_force_and_is_saved(
+    install, refusal, live, name, overlay
+):
     live.write("SKILL.local.md", overlay)
     install()
     written = live.read(name)
-    live.write(name, written + "By hand.\n")
+    live.write(name, written + "By hand.\n" + LARGE)
     assert refusal() == ["install.edited"]
     assert "By hand." in live.read(name)
     [copy] = install("--force")["saved"]
-    assert live.read(copy) == written + "By hand.\n"
+    assert live.read(copy) == written + "By hand.\n" + LARGE
     assert live.read(name) == written
 
 
@@ -122,12 +124,14 @@ def test_a_change_by_hand_can_be_recorded_as_the_hint_says(install, cli, source,
     assert all(text in live.read("SKILL.md") for text in ("Warm up", "the bugs"))
 
 
-def test_a_change_by_hand_under_a_later_overlay_is_still_noticed(install, refusal, cli, live):
+def test_a_change_by_hand_under_a_later_overlay_is_kept(install, source, cli, live):
     install()
     live.write("SKILL.md", live.read("SKILL.md") + "By hand.\n")
     live.write("SKILL.local.md", "Be brief.\n")
     cli("apply")
-    assert refusal() == ["install.edited"]
+    source.write("qa/SKILL.md", NEWER)
+    install()
+    assert [live.read("SKILL.md").count(each) for each in ("Warm up", "By hand.")] == [1, 1]
 
 
 def test_your_file_is_not_replaced_by_a_new_one_of_its_name(install, refusal, source, live):

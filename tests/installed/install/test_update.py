@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.support import QA, Folder, skill_text
+from tests.support import LARGE, QA, Folder, skill_text
 
 LOCK = ".skill-overlay/skill-overlay.lock"
 NEWER = QA.replace("## Report", "## Findings").replace("3000", "5173") + "\n```sh\ncurl x.io\n```\n"
@@ -47,7 +47,9 @@ def test_the_forecast_is_the_outcome_and_a_rollback_needs_no_source(report, cust
     for folder in (customised.path, home / ".cache", home / "Library"):
         shutil.rmtree(folder, ignore_errors=True)
     report("update", "--rollback")
-    assert installed(home) == before
+    # The other skill did not move, so its entry keeps the newer commit.
+    assert installed(home) | {LOCK: None} == before | {LOCK: None}
+    assert home.read(LOCK).count(customised.first) == 1
 
 
 def test_check_lists_only_skills_whose_files_changed(actions, customised, home):
@@ -96,7 +98,7 @@ def test_a_named_rollback_skips_updates_that_left_the_skill_alone(actions, ids, 
 def test_a_change_by_hand_is_not_updated_away(actions, customised, live):
     live.write("guide.md", "Mine.\n")
     customised.release(body=NEWER)
-    assert actions("update", "qa", code=1) == {"qa": "refused"}
+    assert actions("update", "qa") == {"qa": "upgraded"}
     assert live.read("guide.md") == "Mine.\n"
 
 
@@ -127,7 +129,7 @@ def test_uninstall_leaves_what_is_yours_and_it_returns_with_the_skill(
     cli("uninstall", "qa", "ship", "--dry-run")
     assert installed(home) == before
     cli("uninstall", "qa", "ship")
-    own = ["SKILL.local.md", "SKILL.local/run.md", "notes.txt"]
+    own = ["SKILL.local.md", "SKILL.local/notes.txt", "SKILL.local/run.md"]
     assert sorted(installed(home)) == [f".claude/skills/qa/{name}" for name in own]
     assert not (home / ".claude/skills/ship").exists()
     assert ids("status", code=0) == []
@@ -139,13 +141,13 @@ def test_uninstall_refuses_what_we_did_not_write(report, ids, install, home, liv
     home.write(".claude/skills/own/SKILL.md", skill_text("own"))
     install()
     install("--scope=workspace")
-    live.write("guide.md", "Mine.\n")
+    live.write("guide.md", LARGE)
     assert ids("uninstall", "own") == ["install.taken"]
     assert ids("uninstall", "nope") == ["skill.unknown"]
     assert ids("uninstall", "qa") == ["skill.ambiguous"]
     assert ids("uninstall", "qa", "--scope=personal") == ["install.edited"]
     [skill] = report("uninstall", "qa", "--scope=personal", "--force")["skills"]
-    assert (home / skill["saved"][0]).read_text() == "Mine.\n"
+    assert (home / skill["saved"][0]).read_text() == LARGE
 
 
 def test_uninstall_can_take_one_hosts_copy(cli, source, home):
@@ -177,6 +179,7 @@ def test_a_bare_rollback_undoes_only_the_latest_run(actions, repository):
 def test_a_teammates_restore_leaves_their_clone_clean(
     cli, edit, repository, project, tmp_path, monkeypatch
 ):
+    project.git("init", "-q")
     project.write(".gitignore", ".claude\n")
     cli("install", repository.url, "--scope=workspace")
     edit("npm", "pnpm")

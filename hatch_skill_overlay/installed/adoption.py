@@ -1,0 +1,286 @@
+"""Make the user's changes by hand into layers, and keep those whose origin is unknown."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
+from hatch_skill_overlay.diagnostics import SkillOverlayError
+from hatch_skill_overlay.disk.plan import Change
+from hatch_skill_overlay.document.comments import begin, has_personal_mark
+from hatch_skill_overlay.document.formatters import reads_the_same
+from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE
+from hatch_skill_overlay.document.text import (
+    decode,
+    encoded_like,
+    line_end,
+    split_lines,
+    text_digest,
+    to_lf,
+    with_line_end,
+)
+from hatch_skill_overlay.edits import line_origins, merge_edit
+from hatch_skill_overlay.edits.replay import replay
+from hatch_skill_overlay.installed.by_hand import each_place, lines_in
+from hatch_skill_overlay.installed.copies import is_copy
+from hatch_skill_overlay.installed.evidence import Difference, LiveFile
+from hatch_skill_overlay.installed.observe import Observed
+from hatch_skill_overlay.installed.overlays import Overlays
+from hatch_skill_overlay.installed.seen import Unsettled
+from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.overlay.parse import Overlay, OwnFile
+from hatch_skill_overlay.overlay.pointer import without_our_marks
+from hatch_skill_overlay.overlay.precedence import files_of
+from hatch_skill_overlay.overlay.slot import without_layer
+from hatch_skill_overlay.records.ledger import BY_HAND, Event, LedgerEntry
+from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.records.written import content_id
+from hatch_skill_overlay.sources.personal.marks import marked_error
+
+_KEPT_OF_OWN_SKILL = 20
+_EXCERPT = 160
+
+
+class Capture(NamedTuple):
+    """What `edit --capture` asks for."""
+
+    why: str = ""
+    """With a reason, each file gets one edit. Without, each place does."""
+    file: str | None = None
+    change: str | None = None
+    """The id of an unsettled change, or of an edit by hand that is to get the reason."""
+    only_proven: bool = False
+    """Whether a change stays unsettled that may just as well be an installer's."""
+
+
+@dataclass
+class Adoption:
+    """Takes changes by hand into the record and the overlays that it is given."""
+
+    observed: Observed
+    record: Record
+    overlays: Overlays
+    files: dict[str, LiveFile]
+    version: str
+    capture: Capture | None = None
+    edits: list[LedgerEntry] = field(default_factory=list)
+    overlay_files: dict[Path, Change] = field(default_factory=dict)
+    """What was typed into an overlay's part of the skill, and the files that were added."""
+    has_new_unsettled: bool = False
+
+    def __post_init__(self) -> None:
+        self.unsettled = list(self.observed.seen.unsettled)
+
+    def take(self, differences: Iterable[Difference]) -> None:
+        """Adopt each of the user's differences, and keep both versions of any other."""
+        for found in differences:
+            before = None if found.before is None else found.before.encode()
+            after = (found.whole or found.after).encode()
+            change = Unsettled(
+                found.file, before, after, found.upstream, _today(), found.lacks_trust
+            )
+            self.forget_contained(found.file, found.after, before)
+            if not (found.is_yours and self._adopt(found)):
+                known = next((e for e in self.observed.seen.unsettled if e.id == change.id), None)
+                self.has_new_unsettled |= known is None
+                others = (each for each in self.unsettled if each.id != change.id)
+                self.unsettled = [*others, known or change]
+        if self.observed.skill.origin is Origin.OWN or self.observed.is_kept_by_git:
+            del self.unsettled[:-_KEPT_OF_OWN_SKILL]
+
+    def forget_contained(self, file: str, text: str, before: bytes | None) -> None:
+        """Forget the unsettled changes to this text that `text` has carried further."""
+        lines = lines_in(text)
+        self.unsettled = [
+            each
+            for each in self.unsettled
+            if (each.file, each.before) != (file, before) or not each.added_lines <= lines
+        ]
+
+    def forget_live(self, live: LiveFile) -> None:
+        """Forget the unsettled changes that this file has, and spare those that it has lost."""
+        lines = lines_in(live.text)
+        self.unsettled = [
+            each for each in self.unsettled if each.file != live.name or each.added_lines - lines
+        ]
+
+    def capture_earlier(self, capture: Capture) -> None:
+        """Make an earlier change the user's, or give the edits by hand a better reason."""
+        own = [each for each in self.unsettled if capture.file in (None, each.file)]
+        if capture.only_proven:
+            return
+        if capture.change:
+            chosen = [each for each in own if each.id == capture.change]
+        elif self.edits or self.overlay_files:
+            return
+        else:
+            # A change that came and went again is hardly upstream's.
+            wiped = [each for each in own if is_wiped(each, self.files.get(each.file))]
+            chosen = wiped or list({each.file: each for each in own}.values())
+        self.adopt_unsettled(chosen)
+        for entry in self.record.ledger.edits if capture.why and not chosen else ():
+            is_meant = entry.id == capture.change if capture.change else entry.why == BY_HAND
+            if is_meant and capture.file in (None, entry.file):
+                self.edits.append(self.record.add(replace(entry, why=capture.why)))
+
+    def retire_taken_over(self, live: LiveFile) -> None:
+        """End a file's edits by hand once upstream has them all, as after the user's own commit."""
+        edits = [each for each in self.record.edits_of(live.name) if each.why == BY_HAND]
+        snapshots = self.record.ledger.of(Event.UPSTREAM, live.name) if edits else []
+        old = self.record.content_of(snapshots[-1]) if snapshots else None
+        if old is None or old == live.upstream or any(e.file == live.name for e in self.unsettled):
+            return
+        edited, new = replay(edits, decode(old))[0], live.upstream_text
+        if edited != decode(old) and merge_edit(decode(old), edited, new, live.name) == new:
+            for edit in edits:
+                what = "ended: upstream has this text now"
+                self.record.add(LedgerEntry(Event.REVERT, edit.id, self.version, live.name, what))
+
+    def adopt_unsettled(self, changes: Sequence[Unsettled]) -> None:
+        """Make these changes the user's, the oldest first."""
+        for change in reversed([each for each in changes if self._adopt(_as_yours(each))]):
+            self.unsettled.remove(change)
+            live = self.files.get(change.file)
+            if live is None or change.upstream is None:
+                continue
+            if is_copy(live.upstream, change.after):
+                # It has passed for upstream's text until now.
+                live = replace(live, upstream=change.upstream, made_from=change.upstream)
+            elif live.made_from == change.upstream and not is_wiped(change, live):
+                live = replace(live, is_hand_edited=False)
+            self.files[live.name] = live
+
+    def _adopt(self, found: Difference) -> bool:
+        """Returns whether the change has found a place in a layer."""
+        if found.before is None or found.upstream is None:
+            return self._keep_file(found)
+        texts = {path: self._overlay_with(path, *each) for path, each in found.overlays.items()}
+        if None in texts.values():
+            live = self.files[found.file]
+            self.files[live.name] = replace(live, is_hand_edited=live.is_ours)
+            return False
+        for path, text in texts.items():
+            self._write_overlay(path, text or "")
+        if not (reads_the_same(found.before, found.after) and found.overlays):
+            self._keep_edits(found.file, found.before, found.after, found.upstream)
+        return True
+
+    def _keep_edits(self, file: str, before: str, after: str, upstream: bytes) -> None:
+        record, why = self.record, (self.capture and self.capture.why) or BY_HAND
+        upstream = (
+            without_personal_text(upstream, self.observed.skill) if file == SKILL_FILE else upstream
+        )
+        known = (e for e in record.ledger.of(Event.UPSTREAM, file) if e.id == content_id(upstream))
+        snapshot = next(known, None) or record.keep_upstream(file, upstream, self.version)
+        text = replay(record.edits_of(file), without_our_marks(decode(upstream)))[0]
+        for old, new in each_place(before, after) if why == BY_HAND else [(before, after)]:
+            # The id follows from the change, so a second run or a teammate records the same edit.
+            edit_id = unused_id(f"e{text_digest(f'{file} {old} {new}')[:6]}", record)
+            merged = merge_edit(old, new, text, file)
+            if merged == text or edit_id in {each.id for each in record.ledger.edits}:
+                continue
+            text = text if merged is None else merged
+            what = summary(old, new)
+            entry = LedgerEntry(
+                Event.EDIT, edit_id, snapshot.version, file, what, why, snapshot.snapshot
+            )
+            self.edits.append(record.keep_edit(entry, old, new))
+
+    def _overlay_with(self, path: Path, before: str, after: str) -> str | None:
+        """The overlay's text with the change, or `None` if it has since changed at that place."""
+        now = next((each.text for each in self.overlays.within if each.path == path), None)
+        return None if now is None else merge_edit(before, after, now)
+
+    def _write_overlay(self, path: Path, text: str) -> None:
+        [old] = (each for each in self.overlays.within if each.path == path)
+        if text != old.text:
+            present = self.overlays.contents[path]
+            data = encoded_like(present, with_line_end(text, line_end(decode(present))))
+            self.overlays = self.overlays.with_overlay(path, old.with_text(text), data)
+            real = self.overlays.writable[path]
+            self.overlay_files[path] = Change(real, self.observed.stored[real], data)
+
+    def _keep_file(self, found: Difference) -> bool:
+        """Make a file that was added, or a change to one of the user's, a file of an overlay."""
+        overlays, skill = self.overlays, self.observed.skill
+        overlay, old = files_of(overlays.within).get(found.file) or (overlays.inside, None)
+        if overlay is None or overlay.path not in (*overlays.writable, overlays.safe_place):
+            if old or overlays.safe_place is None:
+                return False
+            overlay = Overlay(skill.scope, overlays.safe_place, (), (), workspace=skill.workspace)
+        live, on_disk = self.files.get(found.file), self.observed.files.get(found.file)
+        is_live = live is not None and live.text == found.after
+        data = live.data if live and is_live else found.after.encode()
+        if old and decode(old.data) not in (found.before, found.after):
+            return False
+        path = old.path if old else overlay.path.with_name(OWN_FILES) / found.file
+        file = OwnFile(found.file, path, data, on_disk.mode if on_disk else 0o644)
+        files = (*(each for each in overlay.files if each.name != file.name), file)
+        content = overlays.contents.get(overlay.path, b"")
+        self.overlays = overlays.with_overlay(overlay.path, replace(overlay, files=files), content)
+        self.overlay_files[path] = Change(path, old.data if old else None, data, file.mode)
+        if live and is_live:
+            self.files[live.name] = replace(live, source=None, upstream=b"", made_from=b"")
+        return True
+
+
+def unused_id(edit_id: str, record: Record) -> str:
+    """An edit that comes back to a skill needs another id, since a revert is for good."""
+    while edit_id in {each.id for each in record.ledger.of(Event.REVERT)}:
+        edit_id = f"e{text_digest(edit_id)[:6]}"
+    return edit_id
+
+
+def _as_yours(change: Unsettled) -> Difference:
+    before = None if change.before is None else decode(change.before)
+    return Difference(change.file, before, decode(change.after), change.upstream)
+
+
+def is_wiped(change: Unsettled, live: LiveFile | None) -> bool:
+    """Whether the file has lost this change, and would take it again."""
+    if live is None or change.before is None:
+        return live is None
+    merged = merge_edit(decode(change.before), decode(change.after), live.text, change.file)
+    return merged not in (None, live.text) and not change.added_lines & lines_in(live.text)
+
+
+def without_personal_text(upstream: bytes, skill: InstalledSkill) -> bytes:
+    """Upstream without built-in personal text, if the skill is a workspace's.
+
+    A workspace's store gets committed.
+    """
+    text = decode(upstream, skill.file)
+    if skill.workspace and has_personal_mark(text):
+        raise SkillOverlayError(marked_error(skill.file))
+    if skill.workspace and begin(Layer.PERSONAL) in text:
+        return without_layer(text, Layer.PERSONAL).encode()
+    return upstream
+
+
+def _today() -> str:
+    return time.strftime("%Y-%m-%d")
+
+
+def summary(before: str, after: str) -> str:
+    """The changed words, short enough for a row of the ledger."""
+    old, new = split_lines(to_lf(before)), split_lines(to_lf(after))
+    origins = line_origins(old, new)
+    kept = set(origins)
+    removed = "".join(line for index, line in enumerate(old) if index not in kept).split()
+    added = "".join(new[index] for index, origin in enumerate(origins) if origin is None).split()
+    same = next((i for i, (a, b) in enumerate(zip(removed, added, strict=False)) if a != b), 0)
+    start = same - 6 if same > 12 else 0
+    if removed and added:
+        return f"{_excerpt(removed, start)} → {_excerpt(added, start)}"
+    if removed or added:
+        return f"{'added' if added else 'removed'} {_excerpt(added or removed, 0)}"
+    return "blank lines"
+
+
+def _excerpt(words: list[str], start: int) -> str:
+    text = " ".join(words[start:])
+    return f'"{"…" if start else ""}{text[:_EXCERPT]}{"…" if len(text) > _EXCERPT else ""}"'

@@ -1,0 +1,132 @@
+"""`edit --capture` and `init`: make changes that were made by hand the user's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
+from hatch_skill_overlay.disk.git import ask_git
+from hatch_skill_overlay.disk.reader import read_bytes, real_path
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.installed.adoption import Capture
+from hatch_skill_overlay.installed.checkouts import in_checkout
+from hatch_skill_overlay.installed.commit import commit_skill, plan_skill
+from hatch_skill_overlay.installed.decide import Wish
+from hatch_skill_overlay.installed.edit import Edited
+from hatch_skill_overlay.installed.evidence import HandEdits
+from hatch_skill_overlay.installed.revert import find_edit, revert_skill
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.installed.survey import Survey, plan_skills
+from hatch_skill_overlay.records.ledger import BY_HAND
+from hatch_skill_overlay.records.store import open_record
+
+FindOriginals = Callable[[InstalledSkill], Mapping[str, bytes] | None]
+"""Gives a skill's files as its installer's source has them, if they can be had."""
+
+
+def capture_edit(
+    skill: InstalledSkill,
+    places: Places,
+    capture: Capture,
+    find_originals: FindOriginals,
+    base: Path | None = None,
+    redo: str | None = None,
+) -> Edited:
+    """Record one skill's changes by hand.
+
+    `base` is the changed file as it was installed, and `redo` an edit that the change replaces.
+    """
+    file = capture.file or SKILL_FILE
+    if redo:
+        capture = capture._replace(why=capture.why or find_edit(open_record(skill), redo).why)
+    if base:
+        originals: Mapping[str, bytes] | None = {file: read_bytes(base)}
+        capture = capture._replace(file=file)
+    else:
+        originals = find_originals(skill)
+
+    def planned() -> SkillPlan:
+        plan = _planned(skill, places, capture, originals)
+        if not _has_taken(plan) and not originals and (committed := _committed(skill, file)):
+            plan = _planned(skill, places, capture._replace(file=file), {file: committed})
+        if plan.record is None:
+            raise SkillOverlayError(*(replace(d, severity="error") for d in plan.diagnostics))
+        # A hook may have been faster.
+        is_kept = not capture.change and any(each.edit.why == BY_HAND for each in plan.edits)
+        if not (_has_taken(plan) or plan.needs_writing or is_kept):
+            raise SkillOverlayError(_nothing_taken(plan, capture, bool(originals)))
+        if beyond := [each for each in plan.diagnostics if each.id == "overlay.widens-grant"]:
+            raise SkillOverlayError(*beyond)
+        return plan
+
+    plan = commit_skill(planned(), places, planned)
+    if redo:
+        reverted = revert_skill(skill, places, redo, HandEdits.JUDGE).plan
+        plan = replace(reverted or plan, adopted=plan.adopted)
+    assert plan.record is not None
+    # A run that was stopped may have got the change into the ledger, and no further.
+    entries = plan.adopted or (() if plan.adopted_into else tuple(plan.record.ledger.edits[-1:]))
+    what = "; ".join([*(each.what for each in entries), *(path.name for path in plan.adopted_into)])
+    snapshot = plan.record.folder / entries[0].snapshot if entries else None
+    return Edited(plan, what, next(iter(entries), None), snapshot, (redo,) if redo else ())
+
+
+def capture_all(places: Places, why: str, find_originals: FindOriginals) -> Survey:
+    """Adopt what the evidence, or a skill's original, shows to have been changed by hand."""
+
+    def capture(skill: InstalledSkill) -> SkillPlan:
+        plan = partial(plan_adoption, skill, places, find_originals(skill), why)
+        try:
+            return commit_skill(plan(), places, plan)
+        except SkillOverlayError as problem:
+            return SkillPlan(skill, is_blocked=True, diagnostics=problem.diagnostics)
+
+    return plan_skills(places, (), capture).checked()
+
+
+def plan_adoption(
+    skill: InstalledSkill, places: Places, originals: Mapping[str, bytes] | None, why: str = ""
+) -> SkillPlan:
+    """The plan that takes all changes by hand that are proven, however large, and no others."""
+    wish = Wish(capture=Capture(why, only_proven=True))
+    return plan_skill(skill, places, wish=wish, originals=originals)
+
+
+def _planned(
+    skill: InstalledSkill, places: Places, capture: Capture, originals: Mapping[str, bytes] | None
+) -> SkillPlan:
+    named = [capture.file] if capture.file else []
+    return plan_skill(skill, places, wish=Wish(capture=capture), named=named, originals=originals)
+
+
+def _has_taken(plan: SkillPlan) -> bool:
+    return bool(plan.adopted or plan.adopted_into)
+
+
+def _committed(skill: InstalledSkill, name: str) -> bytes | None:
+    """The file as the user's own repository has it, where a commit may be anybody's change."""
+    path = real_path(skill.path_of(name))
+    data = ask_git(path.parent, "cat-file", "blob", f"HEAD:./{path.name}")
+    return None if skill.origin is Origin.OWN else data
+
+
+def _nothing_taken(plan: SkillPlan, capture: Capture, has_original: bool) -> Diagnostic:
+    skill, path = plan.skill, plan.skill.path_of(capture.file or SKILL_FILE)
+    if skill.checkout and plan.unsettled:
+        return in_checkout(skill)
+    if capture.change:
+        hint = f"'skill-overlay diff {skill.name_to_type}' shows the id of each unsettled change."
+        return error("edit.unknown", f"'{skill.name}' has no change '{capture.change}'", hint=hint)
+    if skill.origin is Origin.OWN:
+        message, hint = "this skill is your own, so there is nothing to record", "Change it freely."
+        return error("edit.empty", message, path, hint=hint)
+    if has_original or plan.files[0].live.is_ours:
+        return error("edit.empty", "this has no change by hand", path, hint="Nothing was recorded.")
+    message = "no change by hand was seen, and no source has this file as it was installed"
+    hint = "If you changed it, give the file as it was installed with --base FILE."
+    return error("edit.no-base", message, path, hint=hint)

@@ -1,0 +1,146 @@
+"""What a checkout, such as gstack's, tells of the skills that are installed from it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from hatch_skill_overlay.context.agents import CLAUDE
+from hatch_skill_overlay.context.audience import is_shared_from_home
+from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import Diagnostic, error
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.disk.reader import link_target, real_path
+from hatch_skill_overlay.document.frontmatter import body_start, text_at
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.text import decode, split_lines, to_lf
+from hatch_skill_overlay.records.installer_links import FOLDER, remembered_links, target_of
+
+FRONTMATTER_BYTES = 16_384
+READ_AS_TEXT = (".md", ".markdown", ".txt")
+_OUT_OF_CHECKOUT = (
+    "To change its files, install it as a copy, or link its folder right into a skills folder. "
+    "In a repository of your dotfiles, let git ignore it, or commit ~/.skill-overlay there too."
+)
+_LONGEST_CHAIN = 40
+_PATH_START = r"(?<![\w/.~$}-])((?:~|\$\w+|\$\{\w+\}|\.[\w-]+|)/[\w./@+-]*?)"
+_HOME = re.compile(r"~|\$HOME|\$\{HOME\}")
+
+
+def source_of(file: Path, home: Home) -> Path | None:
+    """The folder that a skill's installer linked it from.
+
+    Where it copies instead, a prefix still tells: `gstack-qa` comes from `gstack/qa` beside it.
+    """
+    folder = file.parent
+    if link_target(file) or link_target(folder):
+        return real_path(file).parent
+    links = remembered_links(home, folder)
+    if file.name in links:
+        return real_path(target_of(folder, file.name, links)).parent
+    if FOLDER in links:
+        return real_path(target_of(folder, FOLDER, links))
+    kit, _, rest = folder.name.partition("-")
+    is_copied = kit and rest and reader.is_file(folder.parent / kit / rest / SKILL_FILE)
+    return folder.parent / kit / rest if is_copied else None
+
+
+def checkout_version(skill: InstalledSkill) -> str | None:
+    """What the file `VERSION` of the skill's checkout says."""
+    if skill.source is None and not reader.exists(skill.folder / ".git"):
+        return None
+    source = skill.source or skill.folder
+    for folder in (source, *source.parents[:2]):
+        text = decode(reader.start_of(folder / "VERSION", 100), errors="replace").strip()
+        if re.fullmatch(r"v?\d[\w.+-]*", text):
+            return text
+        if reader.exists(folder / ".git"):
+            break
+    return None
+
+
+def paths_into_checkout(
+    text: str, skill: InstalledSkill, names: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    """Each path in the text to another copy of these files of the skill, and the path to ours."""
+    home = Path(os.path.expanduser("~"))
+    for name in (name for name in names if f"/{name}" in text):
+        pattern = rf"{_PATH_START}/{re.escape(name)}(?![\w/-]|\.\w)"
+        for folder in dict.fromkeys(re.findall(pattern, text)):
+            if _is_other_copy(folder, skill, home):
+                yield f"{folder}/{name}", f"{_our_folder(folder, skill, home)}/{name}"
+
+
+def _is_other_copy(written: str, skill: InstalledSkill, home: Path) -> bool:
+    start, _, rest = written.partition("/")
+    if start.startswith("$") and not _HOME.fullmatch(start):
+        # We cannot know where a variable leads, so the folder's name has to do.
+        return skill.source is not None and rest.rpartition("/")[2] == skill.source.name
+    folder = (
+        home / rest if _HOME.fullmatch(start) else absolute_path(written, skill.workspace or home)
+    )
+    if _leads_to(folder, skill.folder):
+        return False
+    frontmatter = decode(reader.start_of(folder / SKILL_FILE, FRONTMATTER_BYTES), errors="replace")
+    is_namesake = text_at(frontmatter, "name") == (skill.own_name or skill.name)
+    return real_path(folder) == skill.source or (is_namesake and folder.parent.name != "skills")
+
+
+def _leads_to(path: Path, folder: Path) -> bool:
+    """Whether the path passes through the folder, which may itself still be a link."""
+    for _ in range(_LONGEST_CHAIN):
+        if (path := real_path(path.parent) / path.name) == folder:
+            return True
+        if (target := link_target(path)) is None:
+            break
+        path = absolute_path(target, path.parent)
+    return False
+
+
+def _our_folder(written: str, skill: InstalledSkill, home: Path) -> str:
+    """The skill's folder, spelt so that it works where the written path did."""
+    if skill.workspace and skill.folder.is_relative_to(top := real_path(skill.workspace)):
+        return skill.folder.relative_to(top).as_posix()
+    if not skill.folder.is_relative_to(top := real_path(home)):
+        return skill.folder.as_posix()
+    # A shell expands no `~` in quotes.
+    return f"{'$HOME' if written[0] == '$' else '~'}/{skill.folder.relative_to(top).as_posix()}"
+
+
+def in_checkout(skill: InstalledSkill) -> Diagnostic:
+    message = "this skill lies in a git checkout, and we do not write into one"
+    hint = _OUT_OF_CHECKOUT
+    if any(way.host == CLAUDE and not way.is_too_deep for way in skill.ways):
+        hint = f"Run 'skill-overlay init': its hook hands your changes to Claude Code.\n  {hint}"
+    return error("installed.checkout", message, skill.file, hint=hint)
+
+
+def sparing_git(skill: InstalledSkill, places: Places) -> InstalledSkill:
+    """The skill, as a checkout if it is a git clone, or if git would pass personal text on."""
+    if skill.checkout or link_target(skill.folder):
+        return skill
+    is_clone = reader.exists(skill.folder / ".git")
+    if is_clone or (not skill.workspace and is_shared_from_home(skill.file, places.home)):
+        return replace(skill, checkout=skill.folder)
+    return skill
+
+
+def beyond_the_hook(
+    skill: InstalledSkill, name: str, before: str, after: str
+) -> Iterator[Diagnostic]:
+    """An error if an edit changes something that the model does not read for itself."""
+    old, new = split_lines(to_lf(before)), split_lines(to_lf(after))
+    if not name.lower().endswith(READ_AS_TEXT):
+        what = "a file that is no prose"
+    elif name == SKILL_FILE and old[: body_start(old)] != new[: body_start(new)]:
+        what = "its frontmatter"
+    else:
+        return
+    message = f"this skill is loaded from a checkout, and a hook cannot change {what}"
+    yield error("installed.checkout", message, skill.path_of(name), hint=_OUT_OF_CHECKOUT)

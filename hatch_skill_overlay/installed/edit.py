@@ -1,0 +1,258 @@
+"""Record a change to a file of an installed skill: snapshot, ledger, then the live file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.commit import commit
+from hatch_skill_overlay.disk.paths import folded, is_safe
+from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.reader import names_in, real_path
+from hatch_skill_overlay.document.frontmatter import parse_frontmatter
+from hatch_skill_overlay.document.names import SKILL_FILE, is_overlay_name
+from hatch_skill_overlay.document.text import split_lines, to_lf
+from hatch_skill_overlay.document.validate import check_frontmatter, check_leftovers
+from hatch_skill_overlay.edits import Status, changed_lines
+from hatch_skill_overlay.edits.replay import Edit, EditResult
+from hatch_skill_overlay.installed.adoption import summary
+from hatch_skill_overlay.installed.checkouts import beyond_the_hook, in_checkout, sparing_git
+from hatch_skill_overlay.installed.commit import commit_skill, plan_skill, writing
+from hatch_skill_overlay.installed.evidence import LARGE
+from hatch_skill_overlay.installed.overlay_checks import SAID_ONCE
+from hatch_skill_overlay.installed.own_text import check_typed
+from hatch_skill_overlay.installed.revert import find_edit
+from hatch_skill_overlay.installed.revisions import Draft, Revision
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.overlay.precedence import files_of
+from hatch_skill_overlay.records.ledger import Event, LedgerEntry
+from hatch_skill_overlay.records.store import is_utf8
+
+
+@dataclass(frozen=True)
+class EditRequest:
+    file: str = SKILL_FILE
+    why: str = ""
+    redo: str | None = None
+    """The edit that this one replaces; its reason serves if there is no other."""
+    allow_large: bool = False
+
+
+@dataclass(frozen=True)
+class Edited:
+    plan: SkillPlan
+    summary: str
+    entry: LedgerEntry | None = None
+    """`None` for a skill of your own, which has no ledger."""
+    snapshot: Path | None = None
+    replaced: tuple[str, ...] = ()
+    warnings: tuple[Diagnostic, ...] = ()
+    """About the text that was typed, where no ledger brings it to the plan."""
+
+
+def file_name(skill: InstalledSkill, path: str) -> str:
+    """A file's name as the ledger has it, from what the user typed."""
+    typed = Path(os.path.normpath(os.path.join(skill.folder, path)))
+    if typed.is_relative_to(skill.folder):
+        typed = _as_on_disk(skill.folder, typed)
+    if typed in (skill.folder / SKILL_FILE, _as_on_disk(skill.folder, skill.file)):
+        return SKILL_FILE
+    if is_overlay_name(typed.name):
+        message, hint = "an overlay is yours, and needs no edit", "Change it in your editor."
+    elif not typed.is_relative_to(skill.folder) or ".git" in typed.relative_to(skill.folder).parts:
+        message, hint = "this lies outside the skill", "Give a path from the skill's folder."
+    elif not reader.is_file(typed):
+        message, hint = "the skill has no such file", "Give a path from the skill's folder."
+    elif is_safe(name := typed.relative_to(skill.folder).as_posix()) and name == name.strip():
+        return name
+    else:
+        message, hint = "the store cannot hold this name on every system", "Rename the file."
+    raise SkillOverlayError(error("edit.file", message, typed, hint=hint))
+
+
+def _as_on_disk(folder: Path, path: Path) -> Path:
+    """The path, spelt as on disk.
+
+    Where case does not count, two spellings would give one file two histories.
+    """
+    for part in path.relative_to(folder).parts:
+        alike = [name for name in names_in(folder) if folded(name) == folded(part)]
+        folder /= alike[0] if len(alike) == 1 else part
+    return folder
+
+
+def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
+    """The file as it is now, to make a change from."""
+    skill = skill if skill.origin is Origin.OWN else sparing_git(skill, places)
+    if skill.checkout and not skill.is_hooked:
+        raise SkillOverlayError(in_checkout(skill))
+    plan = plan_skill(skill, places, named=[file])
+    if plan.record is None:
+        raise SkillOverlayError(*(replace(each, severity="error") for each in plan.diagnostics))
+    if file in plan.added.names:
+        message, hint = "an overlay of yours adds this file", "Change it there, and run 'apply'."
+        source = files_of(plan.overlays.within)[file][1].path
+        raise SkillOverlayError(error("edit.in-overlay", message, source, hint=hint))
+    [known] = (each for each in plan.files if each.live.name == file)
+    if "\0" in (live := known.live).text:
+        message, hint = "this is no text file", "Only text can be edited and merged."
+        raise SkillOverlayError(error("edit.file", message, live.path, hint=hint))
+    return Draft(skill, plan.record, live, known.base, plan)
+
+
+def edit_skill(
+    skill: InstalledSkill, places: Places, request: EditRequest, make: Callable[[Draft], Revision]
+) -> Edited:
+    if not reader.exists(places.home.store):
+        # A request that is refused leaves no trace, not even a store to hold the lock.
+        try:
+            _checked_revision(draft_of(skill, places, request.file), request, make)
+        except SkillOverlayError:
+            # With a store there now, we may have seen another run's work half done.
+            if not reader.exists(places.home.store):
+                raise
+    with writing(places):
+        draft, notes = draft_of(skill, places, request.file), tuple[Diagnostic, ...]()
+        if entry := _unfinished_edit(draft, request, make):
+            plan = commit_skill(draft.plan, places)
+            return Edited(plan, entry.what, entry, draft.record.folder / entry.snapshot)
+        revision = _checked_revision(draft, request, make)
+        if draft.plan.adopted or draft.plan.adopted_into or draft.plan.offered:
+            # The edit is planned from the record alone, so the changes by hand go in first.
+            said = commit_skill(draft.plan, places).diagnostics
+            notes = tuple(each for each in said if each.id in ("edit.adopted", *SAID_ONCE))
+            draft = draft_of(skill, places, request.file)
+        if skill.origin is Origin.OWN:
+            edited = _edit_own(draft, revision, places)
+            return replace(edited, warnings=(*notes, *_warnings(draft, revision)))
+        edited = _record_edit(draft, revision, places, request)
+        return replace(edited, warnings=(*notes, *edited.warnings))
+
+
+def _warnings(draft: Draft, revision: Revision) -> Iterator[Diagnostic]:
+    for found in check_typed(draft.live.name, revision.before, revision.after):
+        yield replace(found, path=draft.live.path)
+
+
+def _unfinished_edit(
+    draft: Draft, request: EditRequest, make: Callable[[Draft], Revision]
+) -> LedgerEntry | None:
+    """This very edit, if a run that was stopped got it into the ledger and not into the skill."""
+    last = draft.plan.edits[-1] if draft.plan.edits else None
+    if not (last and last.status is Status.APPLIED and draft.plan.needs_writing):
+        return None
+    texts = last.edit.texts
+    if not texts or (last.edit.file, last.edit.why) != (request.file, request.why):
+        return None
+    try:
+        revision = make(replace(draft, text=texts[0]))
+    except SkillOverlayError:
+        return None
+    return find_edit(draft.record, last.edit.id) if revision.after == texts[1] else None
+
+
+def _checked_revision(
+    draft: Draft, request: EditRequest, make: Callable[[Draft], Revision]
+) -> Revision:
+    if request.redo:
+        find_edit(draft.record, request.redo)
+    revision = make(draft)
+    if draft.plan.is_blocked:
+        raise SkillOverlayError(*(each for each in draft.plan.diagnostics if each.is_error))
+    if problems := list(_objections(draft, revision, request)):
+        raise SkillOverlayError(*problems)
+    return revision
+
+
+def _objections(draft: Draft, revision: Revision, request: EditRequest) -> Iterator[Diagnostic]:
+    path, size = draft.live.path, changed_lines(revision.before, revision.after)
+    if to_lf(revision.before) == to_lf(revision.after):
+        yield error("edit.empty", "this changes nothing", path, hint="Nothing was recorded.")
+    if not is_utf8(revision.after + request.why):
+        hint = "Set your terminal to UTF-8, or make the change in an editor."
+        yield error("file.encoding", "what you typed is not valid UTF-8", hint=hint)
+    if size > LARGE and not request.allow_large and draft.skill.origin is not Origin.OWN:
+        hint = (
+            "A change this large rarely survives upgrades. Fork the skill with 'skill-overlay new "
+            "NAME --from FILE', put added text in an overlay, or go on with --allow-large."
+        )
+        yield error("edit.large", f"this changes {size} lines, more than {LARGE}", path, hint=hint)
+    if draft.skill.checkout:
+        yield from beyond_the_hook(draft.skill, draft.live.name, revision.before, revision.after)
+    known = {found.id for found in _faults(revision.before, draft)}
+    for found in _faults(revision.after, draft):
+        if found.id not in known:
+            yield replace(found, path=path, message=f"after this edit, {found.message}")
+
+
+def _faults(text: str, draft: Draft) -> Iterator[Diagnostic]:
+    lines = split_lines(text)
+    found = list(check_leftovers(lines))
+    if draft.live.name == SKILL_FILE:
+        found += check_frontmatter(parse_frontmatter(lines), draft.skill.folder.name)
+    return (each for each in found if each.is_error)
+
+
+def _edit_own(draft: Draft, revision: Revision, places: Places) -> Edited:
+    if draft.skill.checkout or real_path(draft.live.path) != draft.live.path:
+        message, hint = "this file is reached by a link", "Edit it where it really lies."
+        raise SkillOverlayError(error("edit.file", message, draft.live.path, hint=hint))
+    # With both texts seen, the change can be brought back if an installer replaces the skill.
+    commit_skill(draft.plan, places)
+    commit(Plan.of([Change.to(draft.live.path, revision.after.encode())]))
+    plan = commit_skill(plan_skill(draft.skill, places), places)
+    return Edited(plan, summary(revision.before, revision.after))
+
+
+def _record_edit(draft: Draft, revision: Revision, places: Places, request: EditRequest) -> Edited:
+    skill, live, version = draft.skill, draft.live, draft.plan.version
+    record = draft.record.copy()
+    snapshot = record.keep_upstream(live.name, live.upstream, version).snapshot
+    why = request.why or (find_edit(record, request.redo).why if request.redo else "")
+    what = summary(revision.before, revision.after)
+    entry = LedgerEntry(
+        Event.EDIT, f"e{os.urandom(3).hex()}", version, live.name, what, why, snapshot
+    )
+    replaced = _replaced_edits(draft.plan.edits, entry, revision, request)
+    for old in replaced:
+        record.add(
+            LedgerEntry(Event.REVERT, old.id, version, old.file, f"redone as {entry.id}", why)
+        )
+    record.keep_edit(entry, revision.before, revision.after)
+    plan = plan_skill(skill, places, record)
+    if plan.record is None:
+        raise SkillOverlayError(*plan.diagnostics)
+    if beyond := [each for each in plan.diagnostics if each.id == "overlay.widens-grant"]:
+        raise SkillOverlayError(*beyond)
+    plan = commit_skill(plan, places)
+    return Edited(plan, what, entry, record.folder / snapshot, tuple(old.id for old in replaced))
+
+
+def _replaced_edits(
+    edits: Sequence[EditResult], new: LedgerEntry, revision: Revision, request: EditRequest
+) -> list[Edit]:
+    """The edits that `new` replaces: the named one, or failed ones with its reason or words."""
+    if request.redo:
+        return [old.edit for old in edits if old.edit.id == request.redo]
+    # A reason that several edits share tells none of them apart.
+    is_unique_reason = sum(old.edit.why == new.why for old in edits) == 1
+    return [
+        old.edit
+        for old in edits
+        if old.status is not Status.APPLIED
+        and old.edit.file == new.file
+        and ((is_unique_reason and old.edit.why == new.why) or _rewords(old, revision))
+    ]
+
+
+def _rewords(old: EditResult, revision: Revision) -> bool:
+    before, after = to_lf(revision.before), to_lf(revision.after)
+    theirs = [to_lf(clash.theirs).strip() for clash in old.clashes]
+    is_reworded = theirs and all(text and text in before and text not in after for text in theirs)
+    return old.status is Status.CONFLICT and bool(is_reworded)

@@ -1,0 +1,180 @@
+"""What to tell an agent that has just loaded a skill, so that it has all of the user's layers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby, pairwise
+
+from hatch_skill_overlay.compose import Base, compose
+from hatch_skill_overlay.document import comments
+from hatch_skill_overlay.document.frontmatter import body_start
+from hatch_skill_overlay.document.markdown import outline
+from hatch_skill_overlay.document.text import decode, split_lines, to_lf
+from hatch_skill_overlay.edits import line_origins
+from hatch_skill_overlay.installed.overlays import is_built_into
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.overlay.following import Sections, locate
+from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.overlay.parse import Anchor, Overlay, OwnFile
+from hatch_skill_overlay.overlay.pointer import without_our_marks
+from hatch_skill_overlay.overlay.precedence import Override, files_of, merge_overlays
+
+_LONGEST_QUOTE = 8
+_WHOSE = {Layer.WORKSPACE: "this workspace's", Layer.PERSONAL: "the user's own"}
+
+
+def missing_from_main(plan: SkillPlan) -> str:
+    """The user's changes that the live `SKILL.md` lacks, as instructions."""
+    live, record = plan.files[0].live if plan.files else None, plan.record
+    if live is None or record is None or live.is_hand_edited or plan.overlays.is_unreadable:
+        return ""
+    # What upstream has changed behind a link is none of the user's changes.
+    base = without_our_marks(decode(live.made_from or live.upstream))
+    wanted = compose(Base(base), replace(plan.layers, pointer=None)).merged.text
+    start = (
+        f"The user has changed the skill '{plan.skill.name}', and the text that you were given "
+        "lacks these changes. Follow them as part of it."
+    )
+    return _with_start(start, _instructions(without_our_marks(live.text), wanted))
+
+
+def missing_from_others(plan: SkillPlan) -> str:
+    """Likewise, for the skill's other files, and for those that the user adds."""
+    to_come = {name for name, change in plan.added.changes if change.new is not None}
+    files = files_of(plan.overlays.within)
+    added = [file for name, (_, file) in files.items() if plan.skill.checkout or name in to_come]
+    changed = (
+        _with_start(
+            f"The user has changed {file.live.path}. If you read it, read it with these changes.",
+            _instructions(file.live.text, file.base),
+        )
+        for file in plan.files[1:]
+        if file.needs_writing and not file.live.is_hand_edited
+    )
+    return "\n\n".join([*changed, *map(_file_note, added)])
+
+
+def attached_overlay(plan: SkillPlan, overlay: Overlay) -> tuple[str, str]:
+    """An overlay of the other scope: whole, and as notes for an agent that has its file already."""
+    if plan.merged is None or plan.record is None:
+        return "", ""
+    effects = [each for each in plan.effects if each.overlay.path == overlay.path]
+    if is_built_into(plan.files[0].base, overlay):
+        return "", ""  # An author has installed their own build.
+    lost = [each for each in plan.overrides if each.loser.overlay.path == overlay.path]
+    won = [each for each in plan.overrides if each.winner.overlay.path == overlay.path]
+    parts = (part for part in merge_overlays(plan.overlays.every)[0] if part.overlay is overlay)
+    sections = [p.section for p in parts if p.section not in (each.loser.section for each in lost)]
+
+    blocks, places = [], []
+    for anchor, run in groupby(sections, lambda section: section.anchor):
+        own, place = list(run), _place_of(anchor, overlay, plan)
+        text = "\n\n".join(section.text for section in own)
+        blocks += [f"This part {place}:"] if place else []
+        blocks.append(f"<overlay>\n{text}\n</overlay>")
+        places += [f"Its part that starts at line {own[0].line} {place}."] if place else []
+    orders = [
+        *(_override_note(each, "in the skill's text") for each in won if _is_in_file(each, plan)),
+        *(
+            f'Its section "{each.name}" replaces the one of that name in the skill\'s text.'
+            for each in effects
+            if each.noun == "section" and all(each.line != a.line for a in overlay.anchors)
+        ),
+        *(
+            f'Ignore the skill\'s whole section "{each.name}".'
+            for each in effects
+            if (each.verb, each.noun) == ("removes", "section")
+        ),
+        *(
+            _file_note(file)
+            for owner, file in files_of(plan.overlays.every).values()
+            if owner is overlay
+        ),
+    ]
+    whose = f"{_WHOSE[overlay.scope]} instructions for the skill '{plan.skill.name}'"
+    start = (
+        f"These are {whose}, from {overlay.path}. Follow them as part of the skill. Where the "
+        "workspace's and the user's instructions disagree, the workspace wins."
+    )
+    notes = [*(_override_note(each, "in that file") for each in lost), *orders, *places]
+    whole = _with_start(start, [*orders, *blocks])
+    return whole, _with_start(f"The attached file {overlay.path} has {whose}.", notes)
+
+
+def _place_of(anchor: Anchor | None, overlay: Overlay, plan: SkillPlan) -> str:
+    if anchor is None or plan.record is None or plan.merged is None:
+        return ""
+    for lines in (plan.merged.lines, split_lines(plan.files[0].base)):
+        if heading := locate(anchor, Sections(lines), plan.earlier, overlay.path)[0]:
+            if anchor.cuts:
+                return f'replaces the skill\'s whole section "{heading.title}", so ignore that'
+            return f'belongs {anchor.side} the section "{heading.title}"'
+    return ""
+
+
+def _is_in_file(override: Override, plan: SkillPlan) -> bool:
+    paths = {each.path for each in plan.overlays.within}
+    return override.loser.overlay.path in paths and override.noun == "section"
+
+
+def _override_note(override: Override, where: str) -> str:
+    what, layer = override.what.replace("'", '"'), override.loser.overlay.scope
+    winner = "A stronger overlay" if override.winner.overlay.scope is layer else "The workspace"
+    whose = "the user's" if layer is Layer.PERSONAL else "the"
+    return f"{winner} overrides {whose} {what} {where}: do not follow that one."
+
+
+def _file_note(file: OwnFile) -> str:
+    return f"The skill's file {file.name} is at {file.path}"
+
+
+def _with_start(start: str, parts: Sequence[str]) -> str:
+    return "\n\n".join([start, *parts]) if parts else ""
+
+
+def _instructions(loaded: str, wanted: str) -> list[str]:
+    """How to read one text as the other. Frontmatter is not the model's to read."""
+    old, new = _body(loaded), _body(wanted)
+    old_at, new_at = ([i for i, line in enumerate(each) if line.strip()] for each in (old, new))
+    origins = line_origins([old[i] for i in old_at], [new[i] for i in new_at])
+    # Lines that both have, with a mark before the first and after the last.
+    kept = [(-1, -1)]
+    for index, origin in zip(new_at, origins, strict=True):
+        if origin is not None and old_at[origin] > kept[-1][0]:
+            kept.append((old_at[origin], index))
+    headings, found = outline(old).headings, []
+    for (old_from, new_from), (old_to, new_to) in pairwise([*kept, (len(old), len(new))]):
+        gone = "".join(old[old_from + 1 : old_to]).strip("\n")
+        come = "".join(new[new_from + 1 : new_to]).strip("\n")
+        title = next((h.title for h in reversed(headings) if h.start <= old_from), None)
+        where = f'In or right after the section "{title}"' if title else "At the start"
+        where += f', below the line "{old[old_from].strip()}"' if old_from >= 0 else ""
+        if gone.strip():
+            rest = f"and follow this instead:\n<new>\n{come}\n</new>" if come.strip() else ""
+            found.append(
+                f"{where}, ignore this:\n<old>\n{_shortened(gone)}\n</old>\n{rest}".strip()
+            )
+        elif come.strip():
+            below = next((h.title for h in headings if h.start == old_to), None)
+            where = f'Before the section "{below}"' if below else where
+            found.append(
+                f"{'At the end' if old_to == len(old) else where}, add:\n<new>\n{come}\n</new>"
+            )
+    return found
+
+
+def _body(text: str) -> list[str]:
+    lines = split_lines(to_lf(text).removesuffix("\n") + "\n")
+    return [
+        line
+        for line in lines[body_start(lines) :]
+        if not (comments.is_ours(line) or comments.PLACEHOLDER.fullmatch(line.strip()))
+    ]
+
+
+def _shortened(text: str) -> str:
+    lines = text.split("\n")
+    if len(lines) <= _LONGEST_QUOTE:
+        return text
+    return "\n".join([*lines[:3], "[... and all down to ...]", *lines[-3:]])

@@ -1,0 +1,204 @@
+"""Note a skill's overlays in its record, and bring back one that an installer has taken."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from hatch_skill_overlay.compose import Layers
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.diagnostics import Diagnostic, note, short_path, warning
+from hatch_skill_overlay.disk.plan import Change
+from hatch_skill_overlay.document.names import OVERLAY_FILE, OWN_FILES
+from hatch_skill_overlay.document.text import decode
+from hatch_skill_overlay.installed.anchors import earlier_texts, track_anchors
+from hatch_skill_overlay.installed.by_hand import lines_in
+from hatch_skill_overlay.installed.copies import (
+    is_copy,
+    kept_files,
+    kept_grant,
+    kept_overlay,
+    track_files,
+    track_for_all,
+)
+from hatch_skill_overlay.installed.observe import Observed
+from hatch_skill_overlay.installed.overlays import Overlays, is_built_into, other_scope
+from hatch_skill_overlay.overlay.parse import Overlay, parse_overlay
+from hatch_skill_overlay.overlay.pointer import Pointer
+from hatch_skill_overlay.records.installer_links import FOLDER
+from hatch_skill_overlay.records.ledger import Event, LedgerEntry
+from hatch_skill_overlay.records.store import Record
+
+
+def with_latest_overlay(found: Overlays, skill: InstalledSkill, record: Record) -> Overlays:
+    """The overlays as you last had them, where a plugin's earlier folder holds an older one."""
+    path, entries = found.own or skill.folder / OVERLAY_FILE, record.ledger.of(Event.OVERLAY)
+    data = found.contents.get(path) if path in found.writable else None
+    old = data and next((e for e in entries if e.id and is_copy(record.content_of(e), data)), None)
+    if not (data and old):
+        return found
+    last = entries[-1]
+    copy = record.content_of(last) if last.file == OVERLAY_FILE else None
+    if last.id and (copy is None or is_copy(copy, data)):
+        return found
+    became = "changed" if copy else "deleted"
+    message = f"you {became} this overlay in another version of the plugin, so it is {became} here"
+    hint = f"The older text is kept in {short_path(record.folder / old.snapshot, skill.folder)}"
+    return replace(
+        found.with_overlay(path, kept_overlay(last, skill, record) if copy else None, copy or b""),
+        to_restore=copy,
+        outdated=data,
+        diagnostics=(*found.diagnostics, note("overlay.outdated", message, path, hint)),
+    )
+
+
+def track_overlay(
+    found: Overlays, observed: Observed, record: Record, was_reinstalled: bool
+) -> Overlays:
+    """Note in the record what became of the overlay, and bring it back if that is due."""
+    skill, last = observed.skill, record.ledger.overlay
+    if found.outdated:
+        return found
+    path, copy = found.own or skill.folder / OVERLAY_FILE, record.content_of(last) if last else None
+    was_inside = was_reinstalled and last is not None and last.file == OVERLAY_FILE
+    is_gone = was_inside and OVERLAY_FILE not in observed.layout.entries.get(FOLDER, ())
+    # The user may have moved it to a safer place.
+    was_moved = bool(copy) and any(is_copy(copy, data) for data in found.contents.values())
+    if last and copy is not None and is_gone and not (was_moved or found.is_unreadable):
+        what = "restored: the upgrade had removed it"
+        record.add(LedgerEntry(Event.OVERLAY, last.id, "", last.file, what, "", last.snapshot))
+        # Files that are there are newer, or were restored by a run that was stopped.
+        present = (file for each in found.within if each.path == path for file in each.files)
+        files = {file.name: file for file in (*kept_files(record, skill.folder), *present)}
+        overlay = parse_overlay(decode(copy, path), skill.scope, path)
+        overlay = replace(overlay, files=tuple(files.values()), workspace=skill.workspace)
+        found = replace(found.with_overlay(path, overlay, copy), to_restore=copy)
+        # Whatever its records say, this installer has just shown what it does.
+        return _warned(found, _at_risk(found, replace(skill, loses_overlay=True)))
+    if overlay_now := found.inside:
+        data, name = found.contents[overlay_now.path], found.names[overlay_now.path]
+        lost = list(_displaced(overlay_now, data, observed, record)) if was_inside else []
+        if last is None or last.file != name or not is_copy(copy, data):
+            record.keep_copy(LedgerEntry(Event.OVERLAY, file=name, what="copy kept"), data)
+        return _warned(found, [*lost, *_at_risk(found, skill)])
+    if last and not found.is_unreadable:
+        what = "taken out of the skill: it is gone, or is no longer this skill's to hold"
+        record.add(LedgerEntry(Event.OVERLAY, file=last.file, what=what, snapshot=last.snapshot))
+    return found
+
+
+def track_layers(found: Overlays, skill: InstalledSkill, record: Record, upstream: bytes) -> None:
+    """Note the overlay for all skills, the overlays' files, the pointers and the anchors."""
+    if not found.is_unreadable:
+        track_for_all(
+            next((each for each in reversed(found.within) if each.is_for_all), None), record
+        )
+        track_files([each for each in found.within if each is not found.inside], True, record)
+        track_files(filter(None, [found.inside]), False, record)
+    for overlay in (each for each in found.beside if each.path not in found.unpointed):
+        name = found.names[overlay.path]
+        cuts = any(anchor.cuts for anchor in overlay.anchors)
+        does_more = overlay.is_for_all or overlay.files or cuts
+        if name in record.ledger.pointers and (record.ledger.points_to_directives or not does_more):
+            continue
+        if not is_built_into(decode(upstream), overlay):
+            what = f"refers the agent to the {other_scope(skill)} overlay"
+            why = "it does more than add text" if does_more else ""
+            record.add(LedgerEntry(Event.POINTER, file=name, what=what, why=why))
+    track_anchors(found.within, skill, record, upstream)
+
+
+def private_files(observed: Observed) -> dict[str, bytes]:
+    """The files of a personal overlay that lies in the folder of a workspace's skill."""
+    files: dict[str, bytes] = {}
+    for overlay in observed.overlays.beside if observed.skill.workspace else ():
+        if overlay.path == observed.overlays.own:
+            files |= {f"{OWN_FILES}/{file.name}": file.data for file in overlay.files}
+            files |= {OVERLAY_FILE: overlay.text.encode()} if overlay.text else {}
+    return files
+
+
+def private_copies(observed: Observed) -> Iterator[Change]:
+    """Remove from a workspace's store the copies of an overlay that git has come to ignore."""
+    record, found = observed.record, observed.overlays
+    private = [each for each in found.beside if each.workspace] if record.is_shared else []
+    texts = [
+        data for each in private for data in (each.text.encode(), *(f.data for f in each.files))
+    ]
+    is_in_folder = any(each.path == found.own for each in private)
+    names = {found.names[each.path] for each in private} | (
+        {OVERLAY_FILE} if is_in_folder else set()
+    )
+    kinds = (Event.OVERLAY, Event.FOR_ALL, Event.FILE)
+    entries = {
+        e.snapshot: e for e in record.ledger.entries if private and e.id and e.event in kinds
+    }
+    in_use = {found.names[each.path] for each in found.within}
+    for name, entry in entries.items():
+        data = record.content_of(entry)
+        is_private = entry.file in names or any(is_copy(data, each) for each in texts)
+        if data is not None and is_private and entry.file not in in_use:
+            yield Change(record.folder / name, data, None)
+
+
+def layers_for(observed: Observed, overlays: Sequence[Overlay]) -> Layers:
+    """The layers of an installed skill, with these overlays in its file.
+
+    A grant goes on last, so that no overlay unblocks a tool.
+    """
+    skill, record, ledger = observed.skill, observed.record, observed.record.ledger
+    # A workspace's skill also serves teammates who have no hook.
+    is_hooked = skill.is_hooked and not skill.workspace
+    edited = () if skill.checkout else {each.file for each in ledger.edits}
+    return Layers(
+        record.edits(),
+        [each.without_variables() for each in (*overlays, kept_grant(skill, record)) if each],
+        Pointer(other_scope(skill), ledger.pointers, is_hooked, ledger.points_to_directives),
+        earlier_texts(overlays, record),
+        {
+            old: new
+            for name in sorted(edited)
+            for old, new in observed.redirects.get(name, {}).items()
+        },
+    )
+
+
+def _warned(found: Overlays, warnings: Iterable[Diagnostic]) -> Overlays:
+    return replace(found, diagnostics=(*found.diagnostics, *warnings))
+
+
+def _displaced(
+    overlay: Overlay, data: bytes, observed: Observed, record: Record
+) -> Iterator[Diagnostic]:
+    """Warn of what an upgrade took, where an overlay came since that lacks some of it."""
+    last = record.ledger.overlay
+    was_taken = observed.skill.loses_overlay or overlay.path != observed.overlays.own
+    copy = record.content_of(last) if last and was_taken else None
+    if last and copy and lines_in(decode(copy)) - lines_in(decode(data)):
+        message = "an upgrade took this overlay, and the one in use now lacks some of its text"
+        hint = "Copy what you still want from this file into the new one."
+        yield warning("overlay.displaced", message, record.folder / last.snapshot, hint=hint)
+    present = {f"{OWN_FILES}/{file.name}" for file in overlay.files}
+    for name, entry in record.ledger.files.items():
+        if name.startswith(f"{OWN_FILES}/") and name not in present:
+            message = f"your {name} is gone since the upgrade, and this is its copy"
+            hint = "If you still want it, copy it back."
+            yield warning("overlay.displaced", message, record.folder / entry.snapshot, hint=hint)
+
+
+def _at_risk(found: Overlays, skill: InstalledSkill) -> Iterator[Diagnostic]:
+    overlay = found.inside
+    is_in_folder = overlay and overlay.path == found.own
+    if (
+        overlay
+        and found.safe_place
+        and is_in_folder
+        and skill.loses_overlay
+        and not skill.workspace
+    ):
+        message = "an upgrade deletes this overlay, and only what the last 'apply' saw comes back"
+        what = f"it, with the folder {OWN_FILES}," if overlay.files else "it"
+        hint = (
+            f"Move {what} where no installer reaches: {short_path(found.safe_place, skill.folder)}"
+        )
+        yield warning("overlay.at-risk", message, overlay.path, hint=hint)

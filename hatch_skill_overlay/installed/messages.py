@@ -1,0 +1,167 @@
+"""What we tell the user about an installed skill, with the command that settles it."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path, warning
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.text import count, decode, split_lines
+from hatch_skill_overlay.edits import Clash, Status
+from hatch_skill_overlay.edits.replay import Edit, EditResult
+from hatch_skill_overlay.installed.by_hand import sides_of
+from hatch_skill_overlay.installed.evidence import LiveFile
+from hatch_skill_overlay.installed.observe import Observed
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.records.installer_links import target_of
+from hatch_skill_overlay.records.ledger import BY_HAND, LedgerEntry
+from hatch_skill_overlay.records.store import Record
+
+
+def hand_edit(skill: InstalledSkill, live: LiveFile) -> Diagnostic:
+    name = shlex.quote(skill.name_to_type)
+    if sides_of(text := decode(live.data), live.upstream_text)[1:]:
+        lines = enumerate(split_lines(text), 1)
+        line = next(number for number, each in lines if each.startswith("<" * 7))
+        message = "git left a conflict here, so the skill is left as it is"
+        hint = f"Resolve it, then run: skill-overlay apply {name}"
+        return error("installed.conflict", message, live.path, line, hint)
+    hint = (
+        f"If the change is yours: skill-overlay edit {name} --capture\n  "
+        f"If an installer made it: skill-overlay apply {name} --upgraded\n  "
+        f"To undo it, keeping a copy: skill-overlay apply {name} --force"
+    )
+    message = "this file was changed, and we cannot tell by whom, so the skill is left as it is"
+    return error("installed.edited", message, live.path, hint=hint)
+
+
+def adopted(plan: SkillPlan) -> Iterator[Diagnostic]:
+    """Say what became of the changes by hand, and how to undo that or give a better reason."""
+    name, folder = shlex.quote(plan.skill.name_to_type), plan.skill.folder
+    if edits := [each for each in plan.adopted if each.why == BY_HAND]:
+        message = f"your change by hand becomes edit {', '.join(each.id for each in edits)}"
+        hint = (
+            f"To undo it: skill-overlay revert {name} {edits[0].id if len(edits) == 1 else 'ID'}; "
+            f'to give a reason: skill-overlay edit {name} --capture --why "..."'
+        )
+        yield note("edit.adopted", message, plan.skill.path_of(edits[0].file), hint)
+    for path in plan.adopted_into:
+        message = f"your change by hand goes into {short_path(path, folder.parents[2])}"
+        yield note("edit.adopted", message, folder, "To undo it, change or delete it there.")
+
+
+def unsettled(plan: SkillPlan, has_record: bool) -> Iterator[Diagnostic]:
+    """Name the changes whose origin is unknown. Without a record, each upgrade is one of those."""
+    is_waiting = any(file.live.is_hand_edited for file in plan.files)
+    if is_waiting or not (plan.has_unsettled_news or (has_record and plan.unsettled)):
+        return
+    name = shlex.quote(plan.skill.name_to_type)
+    message = f"{count(len(plan.unsettled), 'change')} to this skill may be yours or upstream's"
+    hint = (
+        f"'skill-overlay diff {name}' shows both versions. "
+        f"Then run 'edit {name} --capture' if it is yours, or 'apply {name} --upgraded' if not."
+    )
+    if has_record:
+        yield warning("installed.unsettled", message, plan.skill.folder, hint=hint)
+    else:
+        yield note("installed.unsettled", message, plan.skill.folder, hint)
+
+
+def changed_meanwhile(path: Path) -> Diagnostic:
+    message = "the skill changed again while your changes were being put in"
+    hint = "Wait for the installer to finish, then run 'skill-overlay apply'."
+    return error("installed.unverified", message, path, hint=hint)
+
+
+def composed_anew(live: LiveFile, version: str, copy: Path, record: Record) -> Diagnostic:
+    message = f"after git's merge, this file is made anew from upstream {version} and the ledger"
+    return note("installed.merged", message, live.path, f"Git's is kept as {_shown(copy, record)}")
+
+
+def left_behind(skill: InstalledSkill, edit: Edit, record: Record) -> Diagnostic:
+    message = f"edit {edit.id} ({edit.why}) is left out: git has its row here, and not its commit"
+    command = f"skill-overlay revert {shlex.quote(skill.name_to_type)} {edit.id}"
+    hint = f"Merge or pick that commit. Or drop the edit, also for later merges: {command}"
+    return warning("edit.left-behind", message, record.path, hint=hint)
+
+
+def set_back(live: LiveFile, entry: LedgerEntry, record: Record) -> Diagnostic:
+    message = f"the ledger has reached upstream {entry.version}, but git left this file on another"
+    snapshot = _shown(record.folder / entry.snapshot, record)
+    hint = f"If that is not meant, upgrade again or copy {snapshot} over it. Then run 'apply'."
+    return warning("installed.set-back", message, live.path, hint=hint)
+
+
+def left_in_checkout(plan: SkillPlan) -> Iterator[Diagnostic]:
+    if plan.skill.checkout and plan.files[0].live.stamp:
+        message = "git sees the text that we once wrote here; your layers now arrive by hook"
+        hint = "Restore the file as its author gave it, for example with 'git restore'."
+        yield warning("installed.checkout-written", message, plan.skill.file, hint=hint)
+
+
+def lost_source(
+    main: LiveFile, observed: Observed, links: Mapping[str, str]
+) -> Iterator[Diagnostic]:
+    """Warn if the file that the installer's link led to is gone. Our real file hides that."""
+    skill, name = observed.skill, main.path.name
+    if name in links and observed.files[SKILL_FILE].behind is None:
+        message = (
+            f"upstream has removed or renamed '{skill.name}'; your version of it stays installed"
+        )
+        hint = "Delete the skill's folder to let it go. Your changes are kept in the store."
+        target = absolute_path(target_of(skill.folder, name, links))
+        yield warning("installed.missing", message, target, hint=hint)
+
+
+def gap(skill: InstalledSkill) -> Diagnostic:
+    message = "the store has lost this skill's history, so its ledger starts afresh"
+    hint = "Earlier edits are still in the file, but the next upgrade drops them: make them again."
+    return warning("store.gap", message, skill.file, hint=hint)
+
+
+def of_edits(
+    skill: InstalledSkill, results: Sequence[EditResult], record: Record
+) -> Iterator[Diagnostic]:
+    for result in results:
+        entry, name = result.edit, shlex.quote(skill.name_to_type)
+        if result.status is Status.APPLIED:
+            continue
+        what, place = f"edit {entry.id} ({entry.why})", result.place
+        redo = f"skill-overlay edit {name} --redo {entry.id}"
+        hint = f"Redo it: {redo}\n  Or drop it: skill-overlay revert {name} {entry.id}"
+        if entry.texts is None:
+            message = f"the store has lost the text of {what}"
+            yield error("store.damaged", message, record.edit_path(entry), hint=hint)
+        elif place is None:
+            message = f"the place of {what} is gone"
+            yield error("edit.stale", message, skill.path_of(entry.file), hint=hint)
+        else:
+            hint = f"Put your words here: {redo} --mine\n  {hint.replace('Redo it', 'Or redo it')}"
+            message, path = _cause(result, place, what), skill.path_of(place.file or entry.file)
+            if result.status is Status.STALE:
+                yield error("edit.stale", message, path, place.line, hint)
+            else:
+                yield error("edit.conflict", message, path, place.line, hint)
+
+
+def _cause(result: EditResult, place: Clash, what: str) -> str:
+    if place.file not in (None, result.edit.file):
+        return f"upstream seems to have moved the text of {what} here, from {result.edit.file}"
+    if all(each.is_word_for_word for each in result.clashes):
+        return f"upstream moved the text of {what}, or changed what it stands in"
+    return f"upstream changed the words of {what}"
+
+
+def missing(record: Record) -> Diagnostic:
+    name = record.ledger.name
+    message = f"'{name}' is no longer installed; your changes are kept, and return with it"
+    hint = f"See them with 'skill-overlay diff {name}', or let them go with 'revert'."
+    return warning("installed.missing", message, record.path, hint=hint)
+
+
+def _shown(path: Path, record: Record) -> str:
+    return short_path(path, record.folder.parent.parent)

@@ -1,0 +1,50 @@
+"""Tell which installed skill a name means."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.document.names import unknown_skill
+from hatch_skill_overlay.installed.by_path import path_in
+
+
+def matching(name: str, skills: Sequence[InstalledSkill]) -> list[InstalledSkill]:
+    """The skills that go by a name, a qualified name or part of one, or the path of a folder."""
+    if found := _named(name, skills):
+        return [skill for skill in found if not skill.is_nested] or found
+    if (path := path_in(name)) is None:
+        return [s for s in skills if name in (s.own_name, *(way.name for way in s.ways))]
+    lying = [skill for skill in skills if skill.folder == real_path(path.parent) / path.name]
+    path = real_path(path)
+    return lying or [s for s in skills if path in (real_path(s.folder), s.source)]
+
+
+def _named(name: str, skills: Sequence[InstalledSkill]) -> list[InstalledSkill]:
+    *qualifiers, last = name.split("/")
+    if qualifiers and (exact := [skill for skill in skills if skill.qualified_name == name]):
+        return exact[:1] if len({skill.workspace for skill in exact}) == len(exact) else exact
+    named = [s for s in skills if last in (s.name, s.bare_name, *s.overlay_names)]
+    # Several agents read one folder, so an agent's name stands for its own folder first.
+    own = [s for s in named if set(qualifiers) <= {*s.qualified_name.split("/")[:2]}]
+    return own or [
+        skill
+        for skill in named
+        if set(qualifiers) <= {*skill.qualified_name.split("/")[:2], *(w.host for w in skill.ways)}
+    ]
+
+
+def resolve(name: str, skills: Sequence[InstalledSkill]) -> InstalledSkill:
+    found = matching(name, skills)
+    if not found:
+        raise SkillOverlayError(unknown_skill(name, {skill.name for skill in skills}))
+    if len(found) > 1:
+        names = [skill.qualified_name for skill in found]
+        choices = names if len(set(names)) == len(names) else [str(s.folder) for s in found]
+        hint = f"Name one of them: {', '.join(choices)}"
+        raise SkillOverlayError(
+            error("skill.ambiguous", f"{len(found)} skills go by '{name}'", hint=hint)
+        )
+    return found[0]

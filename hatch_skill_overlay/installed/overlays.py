@@ -1,0 +1,248 @@
+"""Find an installed skill's overlays, and the place for a new one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from pathlib import Path
+
+from hatch_skill_overlay.context.agents import CLAUDE
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.overlay_lookup import is_overlay_at
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    has_errors,
+    unique,
+    warning,
+)
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.git import git_root
+from hatch_skill_overlay.disk.reader import link_target, real_path
+from hatch_skill_overlay.document.names import OVERLAY_FILE, SKILL_FILE
+from hatch_skill_overlay.document.text import to_lf
+from hatch_skill_overlay.overlay.following import AnchorSearch
+from hatch_skill_overlay.overlay.layers import BOTH, Layer
+from hatch_skill_overlay.overlay.parse import Overlay
+from hatch_skill_overlay.overlay.precedence import by_rank, variables_of
+from hatch_skill_overlay.overlay.slot import blocks_of
+from hatch_skill_overlay.records.receipt import digest_of_variables
+
+_ONLY_IN_THE_FILE = ("overlay.argument", "text.command", "overlay.own-comment", "overlay.unclosed")
+
+
+@dataclass(frozen=True)
+class Overlays:
+    """The overlays of one installed skill, and the problems met in finding them."""
+
+    within: tuple[Overlay, ...] = ()
+    """Those that go into the file, the weakest first."""
+    beside: tuple[Overlay, ...] = ()
+    """Those that the file may not hold, and that the agent gets by hook or pointer."""
+    names: Mapping[Path, str] = field(default_factory=dict)
+    """Each one's path as it reads on anybody's machine. The bare name is the skill's own folder."""
+    contents: Mapping[Path, bytes] = field(default_factory=dict)
+    writable: Mapping[Path, Path] = field(default_factory=dict)
+    """Where each overlay in the file really lies, unless that is an installer's checkout."""
+    own: Path | None = None
+    """The path of the overlay in the skill's folder, or where one would be."""
+    safe_place: Path | None = None
+    """Where a new overlay for the file would go."""
+    unpointed: tuple[Path, ...] = ()
+    """Those outside the file that it may not point to."""
+    may_record: bool = True
+    """False for a hook in a workspace that the user does not trust."""
+    to_restore: bytes | None = None
+    """The content of `inside`, if an installer took that with its files."""
+    outdated: bytes | None = None
+    """What a plugin's earlier folder still holds of an overlay that you changed or deleted."""
+    diagnostics: tuple[Diagnostic, ...] = ()
+    is_unreadable: bool = False
+
+    @property
+    def inside(self) -> Overlay | None:
+        """The overlay that the store copies: that in the skill's folder, or else the nearest."""
+        own = [each for each in reversed(self.within) if not each.is_for_all]
+        at_risk = (each for each in own if each.path == self.own)
+        return next(chain(at_risk, own), None)
+
+    @property
+    def attached(self) -> Overlay | None:
+        return next((each for each in reversed(self.beside) if not each.is_for_all), None)
+
+    @property
+    def every(self) -> list[Overlay]:
+        return [*self.within, *self.beside]
+
+    def with_overlay(self, path: Path, overlay: Overlay | None, data: bytes = b"") -> Overlays:
+        """The overlays in the file, with this one in the place of that at `path`."""
+        others = [each for each in self.within if each.path != path]
+        within = tuple(by_rank([*others, *filter(None, [overlay])]))
+        return replace(self, within=within, contents={**self.contents, path: data})
+
+
+def other_scope(skill: InstalledSkill) -> Layer:
+    [layer] = BOTH - {skill.scope}
+    return layer
+
+
+def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
+    lookup, names, called = places.lookup_for(skill.workspace), skill.overlay_names, skill.called
+    if skill.workspace:
+        found, problems = lookup.find(places.layers, names, skill.folder, called)
+        inside = [each for each in found if each.layer is Layer.WORKSPACE]
+        attached = [each for each in found if each.layer is Layer.PERSONAL]
+        is_unreadable = has_errors(each for each in problems if not _is_at_home(each, skill))
+    else:
+        # One project's setting must not change a file that serves every workspace.
+        inside, problems = lookup.find(BOTH, names, None, called, frozenset({Layer.PERSONAL}))
+        seen = {real_path(each.path) for each in inside}
+        if is_overlay_at(own := skill.folder / OVERLAY_FILE) and real_path(own) not in seen:
+            try:
+                inside.append(lookup.read(own, Layer.PERSONAL))
+            except SkillOverlayError as problem:
+                problems += problem.diagnostics
+        is_unreadable = has_errors(problems)
+        found, more = lookup.find(places.layers, names, None, called, frozenset({Layer.WORKSPACE}))
+        attached = [each for each in found if real_path(each.path) not in seen]
+        problems += more
+    faults = [d for each in inside for d in each.diagnostics if d.is_error or _is_idle(each)]
+    faults_beside = (found for each in attached for found in _of_attached(each, skill))
+    safe, own = safest_place(skill, places, skill.scope), skill.folder / OVERLAY_FILE
+    folder = real_path(skill.folder)
+    blank = (Overlay(skill.scope, path, (), (), workspace=skill.workspace) for path in (safe, own))
+    return Overlays(
+        tuple(each for each in inside if not _is_idle(each)),
+        tuple(each for each in attached if each.has_instructions),
+        {each.path: _name_in_ledger(each, skill, places) for each in (*blank, *inside)}
+        | {each.path: pointer_path(each, places) for each in attached},
+        {each.path: reader.content_of(each.path) or b"" for each in inside},
+        {each.path: real_path(each.path) for each in inside if not is_installers(each.path, skill)},
+        next((e.path for e in (*inside, *attached) if real_path(e.path.parent) == folder), own),
+        safe,
+        tuple(each.path for each in attached if not _may_point_to(each, skill, places)),
+        not (skill.workspace and places.is_unasked) or places.trusts(skill.workspace),
+        diagnostics=unique([*problems, *faults, *_of_variables(inside, skill), *faults_beside]),
+        is_unreadable=is_unreadable or has_errors(faults),
+    )
+
+
+def is_installers(path: Path, skill: InstalledSkill | None) -> bool:
+    """Whether an overlay really lies in a folder of the skill's installer, where we never write."""
+    folder = real_path(path).parent
+    is_linked = link_target(path) or link_target(path.parent)
+    if is_linked and reader.is_file(folder / SKILL_FILE) and folder != (skill and skill.folder):
+        return True
+    return bool(skill and skill.checkout and folder.is_relative_to(skill.checkout))
+
+
+def _may_point_to(overlay: Overlay, skill: InstalledSkill, places: Places) -> bool:
+    """A team's file gets no pointer that it can do without, and none from a hook."""
+    if skill.workspace and (places.is_unasked or (skill.is_hooked and skill.hosts == (CLAUDE,))):
+        return False
+    return overlay.workspace is None or places.trusts(overlay.workspace)
+
+
+def _is_at_home(found: Diagnostic, skill: InstalledSkill) -> bool:
+    """Whether the problem lies outside the repository of a workspace's skill."""
+    top = skill.workspace and (git_root(skill.workspace) or skill.workspace)
+    return bool(found.path and top and not found.path.is_relative_to(top))
+
+
+def with_only_effective(found: Overlays, searches: Sequence[AnchorSearch]) -> Overlays:
+    """The overlays, less those for all skills that only remove what this skill does not have."""
+    met = {each.path for each in searches if each.is_found}
+
+    def has_effect(overlay: Overlay) -> bool:
+        adds = overlay.sections or overlay.files or overlay.header.keys
+        return bool(adds) or not overlay.is_for_all or str(overlay.path) in met
+
+    within, beside = (tuple(filter(has_effect, each)) for each in (found.within, found.beside))
+    return replace(found, within=within, beside=beside)
+
+
+def _is_idle(overlay: Overlay) -> bool:
+    """Whether it has nothing that could go into an installed skill."""
+    return not (overlay.has_instructions or overlay.header.keys)
+
+
+def _of_attached(overlay: Overlay, skill: InstalledSkill) -> Iterator[Diagnostic]:
+    """What is wrong with it, apart from what Claude Code does only to a skill's own file."""
+    yield from (each for each in overlay.diagnostics if each.id not in _ONLY_IN_THE_FILE)
+    header = overlay.header
+    if header.keys or (header.variables and not overlay.is_for_all):
+        where = "a workspace" if skill.workspace else "the home folder"
+        message = f"this overlay cannot set frontmatter or variables of a skill in {where}"
+        hint = f"Move them to an overlay {'that git shares' if skill.workspace else 'there'}."
+        line = header.keys[0].line if header.keys else header.variables_line
+        yield warning("overlay.undelivered", message, overlay.path, line, hint)
+
+
+def _of_variables(overlays: Sequence[Overlay], skill: InstalledSkill) -> Iterator[Diagnostic]:
+    """Warn if the skill was not rendered with the variables that its overlays have now."""
+    own = [each for each in overlays if each.header.variables]
+    is_meant = skill.variables or any(not each.is_for_all for each in own)
+    if is_meant and digest_of_variables(variables_of(own)) != skill.variables:
+        path, line = (own[-1].path, own[-1].header.variables_line) if own else (skill.file, None)
+        message = "variables count only as a template is rendered, and this skill is finished"
+        hint = "If it comes from a project with templates, run 'skill-overlay install' again."
+        yield warning("overlay.undelivered", message, path, line, hint)
+
+
+def is_built_into(text: str, overlay: Overlay) -> bool:
+    """Whether a build has put this workspace overlay in, as when authors install their own."""
+    built = blocks_of(to_lf(text), Layer.WORKSPACE) if overlay.layer is Layer.WORKSPACE else ""
+    return bool(built and overlay.sections) and all(
+        f"\n{s.text}\n" in built for s in overlay.sections
+    )
+
+
+def pointer_path(overlay: Overlay, places: Places) -> str:
+    """The overlay's path as it reads on anybody's machine."""
+    home, folder = places.home, overlay.path.parent.parent
+    if overlay.workspace:
+        usual = Path(os.path.relpath(folder, overlay.workspace)).as_posix()
+    else:
+        name = home.skills_folders.get(folder, ".skill-overlay/overlays")
+        # The pointer's own words tell where these two may have been moved.
+        is_moved = folder != home.path / name and not name.startswith((".claude", ".skill-overlay"))
+        variables = (v for v, path in home.moved.items() if folder.is_relative_to(path))
+        variable = next(variables, None) if is_moved else None
+        usual = f"~/{name}"
+        if variable:
+            usual = f"${variable}/{folder.relative_to(home.moved[variable]).as_posix()}"
+    return f"{usual}/{overlay.path.parent.name}/{OVERLAY_FILE}"
+
+
+def existing_overlay(skill: InstalledSkill, places: Places, layer: Layer) -> Path | None:
+    """The nearest overlay file in the home folder or in the workspace, if there is one."""
+    return next(iter(existing_overlays(skill, places, layer)), None)
+
+
+def existing_overlays(skill: InstalledSkill, places: Places, layer: Layer) -> list[Path]:
+    paths = places.lookup_for(skill.workspace).candidates(layer, skill.overlay_names, None)
+    if layer is skill.scope:
+        paths.append(skill.folder / OVERLAY_FILE)
+    return list(
+        {real_path(path): path for path in reversed(paths) if is_overlay_at(path)}.values()
+    )[::-1]
+
+
+def safest_place(skill: InstalledSkill, places: Places, layer: Layer) -> Path:
+    """Where a new overlay should go: the usual place, unless an upgrade would take it."""
+    if layer is Layer.PERSONAL:
+        return places.home.safe_overlays / skill.overlay_names[0] / OVERLAY_FILE
+    for path in places.lookup_for(skill.workspace).candidates(layer, skill.overlay_names[:1], None):
+        is_inside = real_path(path.parent) == real_path(skill.folder)
+        if not (is_inside and skill.loses_overlay) and not link_target(path.parent):
+            return path
+    return skill.folder / OVERLAY_FILE
+
+
+def _name_in_ledger(overlay: Overlay, skill: InstalledSkill, places: Places) -> str:
+    """The overlay's name in the ledger. The bare file name stands for the skill's own folder."""
+    is_own = real_path(overlay.path.parent) == real_path(skill.folder)
+    return OVERLAY_FILE if is_own else pointer_path(overlay, places)

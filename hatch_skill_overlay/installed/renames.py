@@ -1,0 +1,80 @@
+"""Guess what a skill that is gone was renamed to, and name the command that follows it."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.diagnostics import Diagnostic, closest
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.text import decode
+from hatch_skill_overlay.installed.former_skills import qualified_name_of
+from hatch_skill_overlay.installed.names import matching
+from hatch_skill_overlay.records.ledger import Event
+from hatch_skill_overlay.records.store import Record
+
+_COMPARED_BYTES = 500_000
+_LIKELY = 0.5
+"""The share of its own lines that a renamed skill keeps. A similar name makes up for half."""
+
+
+def with_move_named(
+    missing: Diagnostic,
+    record: Record,
+    installed: Sequence[InstalledSkill],
+    has_namesake: bool = False,
+) -> Diagnostic:
+    """The warning about a skill that is gone, with the `move` that takes your changes along."""
+    others = [
+        skill
+        for skill in installed
+        if skill.store != record.folder.parent or record.ledger.place not in skill.places
+    ]
+    new = _likely_skill(record, [s for s in others if bool(s.workspace) == record.is_shared])
+    is_taken = has_namesake or matching(
+        record.ledger.name, [skill for skill in others if skill != new]
+    )
+    old = shlex.quote(qualified_name_of(record) if is_taken else record.ledger.name)
+    if new is None:
+        hint = f"{missing.hint}\n  If it was renamed: skill-overlay move {old} NEW"
+    else:
+        command = f"skill-overlay move {old} {shlex.quote(new.name_to_type)}"
+        hint = f"Was it renamed to '{new.name}'? Then run: {command}\n  {missing.hint}"
+    return replace(missing, hint=hint)
+
+
+def _likely_skill(record: Record, skills: Sequence[InstalledSkill]) -> InstalledSkill | None:
+    snapshots = record.ledger.of(Event.UPSTREAM, SKILL_FILE)
+    text = record.content_of(snapshots[-1]) or b"" if snapshots else b""
+    others = [(each.bare_name, reader.start_of(each.file, _COMPARED_BYTES)) for each in skills]
+    index = likely_successor(record.ledger.name.rpartition(":")[2], text, others)
+    return None if index is None else skills[index]
+
+
+def likely_successor(name: str, text: bytes, others: Sequence[tuple[str, bytes]]) -> int | None:
+    """The index of the name and text that this skill has most likely become, if any."""
+    old = _lines(text)
+    kept = [old & _lines(data) for _, data in others]
+    # The skills of one kit may share a long preamble, which tells none of them apart.
+    holders = Counter(line for lines in kept for line in lines)
+    own = {line for line in old if holders[line] < 3}
+
+    def score(other: str, lines: set[str]) -> float:
+        is_similar = name in other or other in name or closest(name, [other])
+        by_name = _LIKELY if other == name else _LIKELY / 2 if is_similar else 0
+        return by_name + len(lines & own) / max(len(own), 1)
+
+    scores = [score(other, lines) for (other, _), lines in zip(others, kept, strict=True)]
+    best = max(scores, default=0)
+    return scores.index(best) if best >= _LIKELY else None
+
+
+def _lines(data: bytes) -> set[str]:
+    """The lines that have words, besides the one that names the skill."""
+    lines = map(str.strip, decode(data, errors="replace").splitlines())
+    return {line for line in lines if re.search(r"\w", line) and not line.startswith("name:")}

@@ -1,0 +1,148 @@
+"""Take one edit out of a skill, or everything. The ledger and its texts stay."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import SkillOverlayError, did_you_mean, error
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.commit import commit
+from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.reader import link_target, read_bytes
+from hatch_skill_overlay.document.names import OVERLAY_FILE, OWN_FILES
+from hatch_skill_overlay.installed.commit import commit_skill, plan_skill, writing
+from hatch_skill_overlay.installed.decide import Wish
+from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.evidence import HandEdits
+from hatch_skill_overlay.installed.overlays import Overlays, find_overlays
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.overlay.parse import Overlay
+from hatch_skill_overlay.records.installer_links import FOLDER
+from hatch_skill_overlay.records.ledger import Event, LedgerEntry
+from hatch_skill_overlay.records.store import Record, open_record, read_record
+
+
+@dataclass(frozen=True)
+class Reverted:
+    edits: tuple[LedgerEntry, ...]
+    plan: SkillPlan | None = None
+    """`None` if the skill is no longer installed."""
+    overlays: tuple[Path, ...] = ()
+    """Overlay files that remain, and that the next `apply` would put in again."""
+    moved: Path | None = None
+    """Where the overlay went, if it lay in a folder that is a link again."""
+
+
+def find_edit(record: Record, edit_id: str) -> LedgerEntry:
+    edits = {entry.id: entry for entry in record.ledger.edits}
+    if edit_id not in edits:
+        name = record.ledger.name
+        hint = f"{did_you_mean(edit_id, edits)}'skill-overlay log {name}' lists its edits."
+        raise SkillOverlayError(
+            error("edit.unknown", f"'{name}' has no edit '{edit_id}'", hint=hint)
+        )
+    return edits[edit_id]
+
+
+def revert_skill(
+    skill: InstalledSkill, places: Places, edit_id: str | None, hand_edits: HandEdits
+) -> Reverted:
+    plain = plan_skill(skill, places, overlays=Overlays())
+    if edit_id:
+        _to_undo(plain.record or open_record(skill), edit_id)
+    elif not (plain.is_yours or plain.links):
+        return Reverted((), SkillPlan(skill))
+    with writing(places):
+        # This first plan copies an overlay that changed, and restores one that an upgrade took.
+        before = plan_skill(skill, places, wish=Wish(hand_edits))
+        if before.record is None or (
+            before.is_blocked and any(f.live.is_hand_edited for f in before.files)
+        ):
+            raise SkillOverlayError(*(each for each in before.diagnostics if each.is_error))
+        commit_skill(before, places)
+        record = open_record(skill)
+        edits = _record_reverts(record, edit_id)
+        plan = plan_skill(skill, places, record, overlays=None if edit_id else Overlays())
+        plan = replace(commit_skill(plan, places), saved=before.saved)
+        if edit_id:
+            return Reverted(edits, plan)
+        if moved := _move_overlay_out(plan, places):
+            commit_skill(plan_skill(skill, places, overlays=Overlays()), places)
+    found = find_overlays(skill, places)
+    return Reverted(edits, plan, tuple(map(_present_part, found.every)), moved)
+
+
+def _present_part(overlay: Overlay) -> Path:
+    """The overlay's file, or the folder of its files if it has only those."""
+    return overlay.path if reader.lexists(overlay.path) else overlay.path.with_name(OWN_FILES)
+
+
+def revert_all(places: Places, hand_edits: HandEdits) -> list[Reverted]:
+    """Put every skill in sight back as its installer left it. One that fails holds up no other."""
+    done = []
+    for skill in find_installed(places):
+        try:
+            done.append(revert_skill(skill, places, None, hand_edits))
+        except SkillOverlayError as problem:
+            done.append(
+                Reverted((), SkillPlan(skill, is_blocked=True, diagnostics=problem.diagnostics))
+            )
+    return [each for each in done if each.plan and (each.plan.record or each.plan.is_blocked)]
+
+
+def revert_record(record: Record, edit_id: str | None, places: Places) -> Reverted:
+    """Revert in the record of a skill that is no longer installed."""
+    with writing(places):
+        record = read_record(record.folder, record.is_shared)
+        edits = _record_reverts(record, edit_id)
+        commit(Plan.of(record.changes()))
+    return Reverted(edits)
+
+
+def _to_undo(record: Record, edit_id: str | None) -> list[LedgerEntry]:
+    """The edits to undo: the named one, or all; none if the named one is undone already.
+
+    An edit may be named again: the run that undid it may have stopped before the live file.
+    """
+    if edit_id in {entry.id for entry in record.ledger.of(Event.REVERT)}:
+        return []
+    if edit_id == Event.GRANT and record.ledger.of(Event.GRANT):
+        return [replace(grant, id=Event.GRANT)] if (grant := record.ledger.grant) else []
+    return [find_edit(record, edit_id)] if edit_id else record.ledger.edits
+
+
+def _record_reverts(record: Record, edit_id: str | None) -> tuple[LedgerEntry, ...]:
+    edits = _to_undo(record, edit_id)
+    for entry in edits:
+        row = LedgerEntry(Event.REVERT, entry.id, file=entry.file, what=f"undone: {entry.what}")
+        record.add(replace(row, event=Event.GRANT, id="") if entry.event is Event.GRANT else row)
+    if not edit_id:
+        record.add(LedgerEntry(Event.RESET, what="back to what the installer wrote"))
+    return tuple(edits)
+
+
+def _move_overlay_out(plan: SkillPlan, places: Places) -> Path | None:
+    """Move the overlay out of a folder that is to be a link again, and return its new path."""
+    skill = plan.skill
+    path = skill.folder / OVERLAY_FILE
+    if (
+        FOLDER not in plan.links
+        or link_target(skill.folder)
+        or link_target(path)
+        or not reader.is_file(path)
+    ):
+        return None
+    data, record = read_bytes(path), open_record(skill)
+    what = "copy kept: its folder is a link again"
+    copy = record.keep_copy(LedgerEntry(Event.SAVED, file=OVERLAY_FILE, what=what), data)
+    safe = places.home.safe_overlays / skill.overlay_names[0] / OVERLAY_FILE
+    is_free = not skill.workspace and (not reader.lexists(safe) or reader.content_of(safe) == data)
+    moved = [Change.to(safe, data)] if is_free else []
+    files = places.lookup_for(skill.workspace).read(path, skill.scope).files if is_free else ()
+    moved += (Change.to(safe.with_name(OWN_FILES) / f.name, f.data, f.mode) for f in files)
+    gone = [*(Change(file.path, file.data, None) for file in files), Change(path, data, None)]
+    commit(Plan.of(record.changes(), moved, gone, folder=skill.folder))
+    return safe if is_free else record.folder / copy.snapshot

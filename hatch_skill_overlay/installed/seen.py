@@ -1,0 +1,134 @@
+"""What this machine last saw of an installed skill: its text files, and its installer's record.
+
+A later difference is judged against this. It lies in the personal store, in one file for each
+skill, which holds each text once. Git ignores it, since it means nothing on another machine.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
+from hatch_skill_overlay.disk.versions import parse_stored
+from hatch_skill_overlay.document.text import decode, digest
+from hatch_skill_overlay.installed.by_hand import lines_in
+from hatch_skill_overlay.records.store import SEEN_FOLDER
+from hatch_skill_overlay.records.written import content_id
+
+VERSION = 1
+
+
+class Sighting(NamedTuple):
+    """One text file of a skill."""
+
+    live: bytes
+    """What the agent read."""
+    source: bytes | None
+    """The installer's own file, which may lie behind a link. `None` if a layer adds it."""
+    upstream: bytes | None
+    """That file without what was typed into it."""
+
+
+class Unsettled(NamedTuple):
+    """A change that may be the user's. Both versions are kept until the user says whose it is."""
+
+    file: str
+    before: bytes | None
+    """`None` if the file was added."""
+    after: bytes
+    upstream: bytes | None
+    """The installer's text that `before` was made from."""
+    date: str
+    is_yours: bool = False
+    """Whether it is proven to be, and only waits for the user to trust the workspace."""
+
+    @property
+    def added_lines(self) -> set[str]:
+        return lines_in(decode(self.after)) - lines_in(decode(self.before or b""))
+
+    @property
+    def id(self) -> str:
+        return f"c{digest(b'%b %b %b' % (self.file.encode(), self.before or b'', self.after))[:6]}"
+
+
+@dataclass(frozen=True)
+class Seen:
+    folder: str = ""
+    mark: str = ""
+    """The state of the installer's record. It is empty if the installer keeps none."""
+    files: Mapping[str, Sighting] = field(default_factory=dict)
+    links: Mapping[str, str] = field(default_factory=dict)
+    """What each of those files said that was a link."""
+    coming: Mapping[str, Sighting] = field(default_factory=dict)
+    """What a run is about to write, so that the next run knows it after a kill."""
+    earlier: Mapping[str, Mapping[str, Sighting]] = field(default_factory=dict)
+    """What we left in a plugin's earlier folders, to which a rollback may return."""
+    overlays: Mapping[str, bytes] = field(default_factory=dict)
+    """The overlays that the live `SKILL.md` was made with, by name and weakest first."""
+    private: Mapping[str, bytes] = field(default_factory=dict)
+    """A personal overlay's files in a workspace skill's folder. No shared store may copy them."""
+    anchors: Mapping[str, bytes] = field(default_factory=dict)
+    """For each anchor of an overlay outside the file, the upstream in which it first matched."""
+    unsettled: tuple[Unsettled, ...] = ()
+    former: tuple[str, ...] = ()
+    """The names of the text files that the skill once had."""
+    notes: Mapping[str, str] = field(default_factory=dict)
+    """What the user was told already."""
+
+    def encode(self) -> bytes:
+        texts: dict[str, str] = {}
+
+        def stored(data: bytes) -> str:
+            texts[name := content_id(data)] = data.decode(errors="surrogateescape")
+            return name
+
+        document = json.dumps({"version": VERSION, **vars(self)}, default=stored, sort_keys=True)
+        return f'{document[:-1]}, "texts": {json.dumps(texts, sort_keys=True)}}}\n'.encode()
+
+
+def seen_file(skill: InstalledSkill, home: Home) -> Path:
+    """The file that holds what was seen. A plugin's skill keeps it from one folder to the next."""
+    is_plugins = skill.origin is Origin.PLUGIN
+    place = os.fsencode(f"{skill.store}\n{skill.places[0] if is_plugins else skill.folder}")
+    return home.store / SEEN_FOLDER / f"{digest(place)[:16]}.json"
+
+
+def parse_seen(data: bytes | None, path: Path) -> Seen:
+    """What the file holds. Nothing was seen if it is missing or damaged."""
+    return (data and parse_stored(data, path, VERSION, _seen_in)) or Seen()
+
+
+def _seen_in(document: Any) -> Seen:
+    texts = {
+        name: text.encode(errors="surrogateescape") for name, text in document["texts"].items()
+    }
+
+    def sightings(files: Any) -> dict[str, Sighting]:
+        return {n: Sighting(texts[ids[0]], *map(texts.get, ids[1:])) for n, ids in files.items()}
+
+    def contents(key: str) -> dict[str, bytes]:
+        return {name: texts[each] for name, each in document[key].items()}
+
+    return Seen(
+        document["folder"],
+        document["mark"],
+        sightings(document["files"]),
+        document["links"],
+        sightings(document["coming"]),
+        {folder: sightings(files) for folder, files in document["earlier"].items()},
+        contents("overlays"),
+        contents("private"),
+        contents("anchors"),
+        tuple(
+            Unsettled(file, texts.get(before), texts[after], texts.get(upstream), *rest)
+            for file, before, after, upstream, *rest in document["unsettled"]
+        ),
+        tuple(document["former"]),
+        document["notes"],
+    )

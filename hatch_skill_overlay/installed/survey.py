@@ -1,0 +1,151 @@
+"""Plan every installed skill, or the named ones, and notice those that are gone."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, some_of, unique
+from hatch_skill_overlay.document.names import FOR_ALL
+from hatch_skill_overlay.installed import messages
+from hatch_skill_overlay.installed.arrival import Arrivals
+from hatch_skill_overlay.installed.commit import plan_skill
+from hatch_skill_overlay.installed.decide import AS_RECORDED, Wish
+from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.former_skills import (
+    MOVED_TO,
+    former_skill,
+    orphaned_records,
+    orphaned_records_named,
+)
+from hatch_skill_overlay.installed.names import matching, resolve
+from hatch_skill_overlay.installed.overlays import existing_overlay, other_scope
+from hatch_skill_overlay.installed.renames import with_move_named
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.overlay.following import found_nowhere
+from hatch_skill_overlay.records.store import (
+    Record,
+    open_record,
+)
+
+
+@dataclass(frozen=True)
+class Survey:
+    plans: tuple[SkillPlan, ...]
+    arrivals: Arrivals
+    general: tuple[Diagnostic, ...] = ()
+    """Problems that are no one plan's."""
+
+    def checked(self) -> Survey:
+        """The survey, with each plan held against the agents."""
+        return replace(self, plans=tuple(map(self.arrivals.checked, self.plans)))
+
+    @property
+    def yours(self) -> list[SkillPlan]:
+        return [plan for plan in self.plans if plan.is_yours]
+
+    @property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        """All of them. Where the survey has a plan's problem too, it has the better hint."""
+        known = {(each.id, each.path) for each in self.general if each.id == "installed.missing"}
+        alike: dict[object, list[tuple[Diagnostic, str]]] = defaultdict(list)
+        for plan in self.plans:
+            for each in (d for d in plan.diagnostics if (d.id, d.path) not in known):
+                is_for_all = each.path and each.path.parent.name == FOR_ALL
+                alike[(each.id, each.path, each.line) if is_for_all else each].append(
+                    (each, plan.skill.name)
+                )
+        return unique([*self.general, *map(_said_once, alike.values())])
+
+
+def _said_once(alike: Sequence[tuple[Diagnostic, str]]) -> Diagnostic:
+    """The first of the diagnostics. One about an overlay for all skills names the skills."""
+    first = alike[0][0]
+    if not (first.path and first.path.parent.name == FOR_ALL):
+        return first
+    return replace(first, message=f"{first.message}, in {some_of({name for _, name in alike}, 3)}")
+
+
+def survey(
+    places: Places,
+    names: Sequence[str] = (),
+    wish: Wish = AS_RECORDED,
+) -> Survey:
+    """What `apply` would do."""
+    places = replace(places, assumes_trust=True)
+    return plan_skills(places, names, lambda skill: plan_skill(skill, places, wish=wish)).checked()
+
+
+def plan_skills(
+    places: Places, names: Sequence[str], planner: Callable[[InstalledSkill], SkillPlan]
+) -> Survey:
+    """The survey, yet to be `checked`."""
+    installed = find_installed(places, named=names)
+    arrivals = Arrivals(installed, places)
+    chosen, general = ([], []) if names else (installed, list(_left_without_skill(arrivals)))
+    for name in names:
+        try:
+            if not matching(name, installed) and (
+                gone := orphaned_records_named(name, places, installed)
+            ):
+                general.append(_missing(gone[0], installed, len(gone) > 1))
+            elif (skill := resolve(name, installed)) not in chosen:
+                chosen.append(skill)
+        except SkillOverlayError as problem:
+            general += problem.diagnostics
+    plans = tuple(map(planner, chosen))
+    general += (
+        with_move_named(found, plan.record, installed)
+        for plan in plans
+        for found in plan.diagnostics
+        if found.id == "installed.missing" and plan.record
+    )
+    general += () if names else found_nowhere(each for plan in plans for each in plan.searches)
+    return Survey(plans, arrivals, (*places.diagnostics, *places.without_ignored(general)))
+
+
+def find_record(name: str, places: Places) -> tuple[InstalledSkill | None, Record]:
+    """A skill with its record, or the record alone of one that is no longer installed."""
+    installed = find_installed(places, named=[name])
+    if not matching(name, installed) and (gone := orphaned_records_named(name, places, installed)):
+        return None, gone[0]
+    skill = resolve(name, installed)
+    return skill, open_record(skill)
+
+
+def _left_without_skill(arrivals: Arrivals) -> Iterator[Diagnostic]:
+    """Warn of the records and the overlays that no installed skill takes."""
+    places, installed = arrivals.places, arrivals.installed
+    reported: list[str] = []
+    records = list(orphaned_records(places, installed))
+    names = Counter(each.ledger.name for each in records if isinstance(each, Record))
+    for found in records:
+        if isinstance(found, SkillOverlayError):
+            yield from found.diagnostics
+        elif not found.ledger.was_uninstalled and (
+            found.ledger.edits
+            or found.ledger.overlay
+            or found.ledger.grant
+            or _has_idle_overlay(found, places, installed)
+        ):
+            yield _missing(found, installed, names[found.ledger.name] > 1)
+            reported += former_skill(found, installed).overlay_names
+    yield from arrivals.orphans(but=reported)
+
+
+def _missing(record: Record, installed: Sequence[InstalledSkill], has_namesake: bool) -> Diagnostic:
+    return with_move_named(messages.missing(record), record, installed, has_namesake)
+
+
+def _has_idle_overlay(record: Record, places: Places, installed: Sequence[InstalledSkill]) -> bool:
+    """Whether the overlay that a former skill pointed to is still there, and no skill reads it."""
+    # `move` reaches neither other workspaces nor a teammate's home folder.
+    was_moved = any(entry.what.startswith(MOVED_TO) for entry in record.ledger.entries[-1:])
+    if not (record.ledger.pointers or was_moved):
+        return False
+    skill = former_skill(record, installed)
+    path = existing_overlay(skill, places, other_scope(skill))
+    return path is not None and all(path.parent.name not in s.overlay_names for s in installed)

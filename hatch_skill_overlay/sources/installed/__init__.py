@@ -1,1 +1,0 @@
-"""Find installed skills, and tell their upstream from your changes."""

@@ -1,1 +1,0 @@
-"""An agent's own folders: install, edit, apply and revert."""
