@@ -16,7 +16,7 @@ from pathlib import Path
 from generated import make_home, make_project, skill_text, write
 from processes import PYTHON, TOOL, judged, run
 
-SKILLS = 60
+SKILLS, MANY = 60, 600
 ROUNDS = 21
 PLAIN_JINJA = str(Path(__file__).with_name("plain_jinja.py").resolve())
 OVERLAY = ".claude/skills/skill-0/SKILL.local.md"
@@ -88,12 +88,27 @@ def hooks(scratch: Path) -> Iterator[Row]:
         return use("skill-0")
 
     bare, start = partial(timed, PYTHON, "-c", "pass"), partial(timed, TOOL, "apply", "--hook")
-    yield "`apply --hook`, nothing changed", start, bare, 4
-    many, few = (partial(after_an_upgrade, count) for count in (10 * SKILLS, SKILLS))
-    yield f"`apply --hook` after one upgrade, {10 * SKILLS} skills against {SKILLS}", many, few, 3
+    yield "`apply --hook`, nothing changed", start, bare, 3
+    yield f"`apply --hook`, nothing changed in {MANY} skills", partial(start, count=MANY), bare, 6
+    many, few = (partial(after_an_upgrade, count) for count in (MANY, SKILLS))
+    yield f"`apply --hook` after one upgrade, {MANY} skills against {SKILLS}", many, few, 3
     yield "`show --hook`, nothing to add", partial(use, "skill-1"), bare, 3
     yield "`show --hook`, with text to add", partial(use, "skill-0"), bare, 8
     yield "`show --hook`, first use after a change", use_after_a_change, bare, 8
+
+
+def first_look(scratch: Path) -> None:
+    """Time the hook's first run, which remembers each skill, and weigh what it stores."""
+    make_home(home := scratch / "first-look", MANY)
+    for overlay in list(home.rglob("SKILL.local.md")):
+        overlay.unlink()
+    seconds = run([TOOL, "apply", "--hook"], scratch, home).seconds
+    skills, seen = (
+        [path.stat().st_size for path in (home / name).rglob("*.*") if path.is_file()]
+        for name in (".claude/skills", ".skill-overlay/.seen")
+    )
+    sizes = f"{sum(seen) / 1e6:.1f} MB stored for {sum(skills) / 1e6:.1f} MB"
+    print(f"\nThe first look saw {len(seen)} of {MANY} skills in {seconds:.1f} s: {sizes}.")
 
 
 def compare(work: str, ours: Timed, base: Timed, target: float) -> None:
@@ -111,6 +126,8 @@ def main(words: str = "") -> None:
         for row in (*builds(Path(scratch)), *hooks(Path(scratch))):
             if words in row[0]:
                 compare(*row)
+        if words in "the first look":
+            first_look(Path(scratch))
 
 
 if __name__ == "__main__":
