@@ -30,10 +30,10 @@ from hatch_skill_overlay.document.frontmatter import (
 )
 from hatch_skill_overlay.document.invisible import check_invisible
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
-from hatch_skill_overlay.document.text import decode, split_lines
+from hatch_skill_overlay.document.text import decode, split_lines, text_in
 from hatch_skill_overlay.document.tools import widenings
 from hatch_skill_overlay.document.validate import check_body, check_frontmatter
-from hatch_skill_overlay.overlay.following import Earlier
+from hatch_skill_overlay.overlay.following import Earlier, Others, files_named_in
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import Overlay, OwnFile
 from hatch_skill_overlay.overlay.place import Merged, apply_overlays
@@ -57,6 +57,15 @@ class Base(NamedTuple):
     is_manual: bool = False
     """Whether the skill is manual-only by a key that its host does not get."""
 
+    @classmethod
+    def of(cls, text: str, others: Others) -> Base:
+        return cls(text, None, others, lambda name: others[name].encode())
+
+    def others(self, overlays: Iterable[Overlay]) -> dict[str, str]:
+        """The files in which these overlays' anchors may find their sections."""
+        names = files_named_in(self.text, self.names) if any(o.anchors for o in overlays) else ()
+        return {name: text for name in names if (text := text_in(self.read(name)))}
+
 
 class ComposedFile(NamedTuple):
     """A file besides `SKILL.md` that a layer or the host changes or adds."""
@@ -74,8 +83,8 @@ class Layers:
     overlays: Sequence[Overlay] = ()
     pointer: Pointer | None = None
     earlier: Earlier | None = None
-    redirects: Mapping[str, str] = field(default_factory=dict)
-    """Paths in the text that lead to a file without your edits, each with one that has them."""
+    redirects: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For a file, each path in the text that leads to another copy of it, with the path to ours."""
     needs_policy: bool = False
     """Whether the host learns of a manual-only skill only from a policy file, as Codex does."""
 
@@ -83,15 +92,21 @@ class Layers:
 def compose(base: Base, layers: Layers) -> Composed:
     """The base with its edits replayed and its overlays in, fitted to the host."""
     texts, results = _replayed(base, layers.edits)
-    text = edited = texts.pop(SKILL_FILE, base.text)
-    for old, new in layers.redirects.items():
+    edited = texts.pop(SKILL_FILE, base.text)
+    others = {name: texts.get(name, text) for name, text in base.others(layers.overlays).items()}
+    changed = {edit.file for edit in layers.edits}
+    if others and layers.redirects:
+        changed |= apply_overlays(edited, layers.overlays, layers.earlier, others).files.keys()
+    text = edited
+    for old, new in (p for name in sorted(changed) for p in layers.redirects.get(name, {}).items()):
         text = re.sub(
             rf"(?<![\w/.~$}}-]){re.escape(old)}(?![\w/-])", new.replace("\\", r"\\"), text
         )
-    merged = with_pointer(apply_overlays(text, layers.overlays, layers.earlier), layers.pointer)
-    files = {name: ComposedFile(text.encode()) for name, text in texts.items()}
+    merged = apply_overlays(text, layers.overlays, layers.earlier, others)
+    merged = with_pointer(merged, layers.pointer)
+    files = {name: ComposedFile(text.encode()) for name, text in {**texts, **merged.files}.items()}
     found = _add_own_files(base, layers.overlays, files)
-    composed = Composed(base, edited, results, merged, files, tuple(found))
+    composed = Composed(base, edited, results, merged, files, tuple(found), others)
     return _with_policy(composed) if layers.needs_policy else composed
 
 
@@ -162,6 +177,8 @@ class Composed:
     files: Mapping[str, ComposedFile] = field(default_factory=dict)
     file_faults: tuple[Diagnostic, ...] = ()
     """The problems with those files. A relative path starts at the skill's folder."""
+    others: Others = field(default_factory=dict)
+    """The files that anchors may lead into, with their edits and without overlays."""
 
     @cached_property
     def frontmatter(self) -> Frontmatter:

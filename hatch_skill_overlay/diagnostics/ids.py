@@ -36,7 +36,7 @@ overlay.anchor-ambiguous overlay.anchor-followed overlay.anchor-missing overlay.
   overlay.argument overlay.at-risk overlay.displaced overlay.frontmatter overlay.git-ignored
   overlay.outdated overlay.outside overlay.own-comment overlay.placeholder
   overlay.directive overlay.file-clash overlay.key overlay.overridden overlay.section-changed
-  overlay.undelivered overlay.widens overlay.widens-grant
+  overlay.anchor-vague overlay.undelivered overlay.widens overlay.widens-grant
   overlay.orphan overlay.pointer-only overlay.unclosed overlay.untrusted overlay.unused
 placeholder.duplicate placeholder.frontmatter placeholder.leftover
 preview.collision preview.extra preview.port

@@ -8,7 +8,7 @@ from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.document.names import FOR_ALL, SKILL_FILE
 from hatch_skill_overlay.document.text import decode, split_lines
 from hatch_skill_overlay.installed.copies import kept_overlay
-from hatch_skill_overlay.overlay.anchors import matching_headings
+from hatch_skill_overlay.overlay.anchors import headings_for
 from hatch_skill_overlay.overlay.following import Sections
 from hatch_skill_overlay.overlay.parse import Anchor, Overlay, fold
 from hatch_skill_overlay.records.ledger import Event
@@ -67,7 +67,7 @@ def _first_upstream(key: str, record: Record) -> bytes | None:
 
 def _matches(anchor: Anchor, upstream: bytes) -> bool:
     headings = Sections(split_lines(decode(upstream))).headings
-    return len(matching_headings(anchor.target, headings)) == 1
+    return len(headings_for(anchor, headings)) == 1
 
 
 def _keys(overlays: Iterable[Overlay]) -> list[tuple[Anchor, str]]:

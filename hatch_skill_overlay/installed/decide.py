@@ -56,15 +56,22 @@ from hatch_skill_overlay.installed.overlay_checks import (
     news,
     pinned_grant_errors,
 )
-from hatch_skill_overlay.installed.overlays import Overlays, with_only_effective
+from hatch_skill_overlay.installed.overlays import Overlays, is_built_into, with_only_effective
 from hatch_skill_overlay.installed.own_text import checkout_obstacles
 from hatch_skill_overlay.installed.rollback import restore_edits
 from hatch_skill_overlay.installed.seen import Sighting
 from hatch_skill_overlay.installed.skill_plan import AddedFiles, FilePlan, SkillPlan
 from hatch_skill_overlay.installed.stages import Findings, Incoming, sightings_of, with_stages
 from hatch_skill_overlay.installed.whereabouts import Texts, with_places
-from hatch_skill_overlay.overlay.following import AnchorSearch, Earlier, search_anchors
+from hatch_skill_overlay.overlay.following import (
+    AnchorSearch,
+    Earlier,
+    Others,
+    lost_cuts,
+    search_anchors,
+)
 from hatch_skill_overlay.overlay.layers import Layer, Span
+from hatch_skill_overlay.overlay.parse import Anchor, Overlay
 from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.pointer import without_our_marks, without_pointer
 from hatch_skill_overlay.overlay.precedence import files_of
@@ -139,10 +146,12 @@ class _Decision:
         version = version_of(self.observed.version, main.upstream_text)
         was_upgraded = self._has_moved_on(main, version)
         anchors, earlier = anchors_beside(overlays.beside, self.seen.anchors, record, main.upstream)
-        overlays, searches = self._effective(overlays, earlier)
+        base = self._base()
+        others = base.others(overlays.every)
+        overlays, searches, lost = self._effective(overlays, earlier, others)
         track_layers(overlays, skill, record, main.upstream)
         layers = layers_for(self.observed, overlays.within)
-        composed = self._compose(layers)
+        composed = self._compose(base, layers)
         files = self._file_plans(composed, overlays)
         plan = SkillPlan(
             skill,
@@ -156,6 +165,8 @@ class _Decision:
             was_rolled_back=is_back or bool(incoming and incoming.is_rollback),
             added=self._added_files(composed, overlays),
             searches=searches,
+            lost_cuts=lost,
+            others={**others, **composed.others},
             layers=layers,
             earlier={**earlier, **(layers.earlier or {})},
             adopted=tuple(adoption.edits),
@@ -247,32 +258,36 @@ class _Decision:
         )
 
     def _effective(
-        self, overlays: Overlays, earlier: Earlier
-    ) -> tuple[Overlays, tuple[AnchorSearch, ...]]:
-        """The overlays that have a say in this skill, and where those for all skills matched."""
-        searches: list[AnchorSearch] = []
-        if wide := [each for each in overlays.every if each.is_for_all and each.anchors]:
+        self, overlays: Overlays, earlier: Earlier, others: Others
+    ) -> tuple[Overlays, tuple[AnchorSearch, ...], tuple[tuple[Overlay, Anchor], ...]]:
+        """The overlays that have a say, where those for all skills matched, and the lost cuts."""
+        own, text = [each for each in overlays.every if each.anchors], ""
+        if own:
             text = replay(self.record.edits_of(SKILL_FILE), self.files[SKILL_FILE].upstream_text)[0]
-            searches = search_anchors(wide, text, {**earlier, **earlier_texts(wide, self.record)})
-        return with_only_effective(overlays, searches), tuple(searches)
+        earlier = {**earlier, **earlier_texts(own, self.record)}
+        searches = search_anchors(own, text, earlier, others)
+        lost = lost_cuts((o for o in own if not is_built_into(text, o)), text, earlier, others)
+        return with_only_effective(overlays, searches), tuple(searches), tuple(lost)
 
-    def _compose(self, layers: Layers) -> Composed:
+    def _base(self) -> Base:
         files, observed, incoming = self.files, self.observed, self.wish.incoming
         text = without_our_marks(files[SKILL_FILE].upstream_text)
         added = {
             n for n, live in files.items() if live.source is None and not observed.files[n].behind
         }
         names = {*observed.names, *files} - added - {*(incoming.dropped if incoming else ())}
+        return Base(
+            text, None, names - {SKILL_FILE}, lambda n: files[n].upstream if n in files else b""
+        )
+
+    def _compose(self, base: Base, layers: Layers) -> Composed:
         # An installer's record must not come from an overlay either.
-        names |= {name for name in files_of(layers.overlays) if not is_upstreams(name)}
+        names = {*base.names, *(n for n in files_of(layers.overlays) if not is_upstreams(n))}
         # A skill that its author made manual-only is taken as it is.
         needs_policy = any(BY_HOST[host].needs_policy for host in self.skill.hosts)
         needs_policy &= bool(layers.overlays or layers.edits) and not self.skill.checkout
-        needs_policy = needs_policy and not is_manual({MANUAL_KEY: text_at(text, MANUAL_KEY)})
-        base = Base(
-            text, None, names - {SKILL_FILE}, lambda n: files[n].upstream if n in files else b""
-        )
-        return compose(base, replace(layers, needs_policy=needs_policy))
+        needs_policy = needs_policy and not is_manual({MANUAL_KEY: text_at(base.text, MANUAL_KEY)})
+        return compose(base._replace(names=names), replace(layers, needs_policy=needs_policy))
 
     def _file_plans(self, composed: Composed, overlays: Overlays) -> tuple[FilePlan, ...]:
         """`SKILL.md`, and each other file of upstream's that a layer or the command concerns."""
@@ -284,8 +299,9 @@ class _Decision:
             is_ours = live.is_ours and live.data != live.upstream and not self.wish.incoming
             if name != SKILL_FILE and live.source is not None and (name in concerned or is_ours):
                 wanted = composed.files[name].data if name in composed.files else None
+                plain = composed.others.get(name, "").encode() or wanted
                 others.append(
-                    FilePlan(live, wanted or (text_in(live.upstream) or "").encode(), wanted)
+                    FilePlan(live, plain or (text_in(live.upstream) or "").encode(), wanted)
                 )
         # Most skills have no edits, and then one copy of the text serves.
         edited = (
@@ -417,7 +433,9 @@ class _Decision:
                 e for e, data in record.latest_snapshots(live.name).items() if data != live.upstream
             )
             yield from (messages.set_back(live, each, record) for each in others)
-        wanted = composed.merged.text if live.name == SKILL_FILE else file.base
+        wanted = (
+            composed.merged.text if live.name == SKILL_FILE else decode(file.wanted or file.edited)
+        )
         if live.is_merged and not reads_the_same(live.text, wanted):
             copy = keep_copy_of(live, "it was merged by git", record)
             yield messages.composed_anew(live, version, copy, record)

@@ -418,13 +418,19 @@ class Judge:
         changes = [
             n for n, e in enumerate(entries) if e.event not in (Event.UPSTREAM, Event.REPLAY)
         ]
+        base = Base(upstream, None, observed.files.keys() - {SKILL_FILE}, self._last_upstream)
         for size in (len(entries), *reversed(changes)):
             then = replace(self.record, ledger=replace(self.record.ledger, entries=entries[:size]))
             for overlays in (observed.overlays.within, seen, list(kept_overlays(skill, then))):
                 # The hook may have come or gone since.
                 for each in (skill, replace(skill, is_hooked=not skill.is_hooked)):
                     layers = layers_for(replace(observed, skill=each, record=then), overlays)
-                    yield compose(Base(upstream), layers), overlays
+                    yield compose(base, layers), overlays
+
+    def _last_upstream(self, name: str) -> bytes:
+        snapshots = self.record.ledger.of(Event.UPSTREAM, name)
+        kept = self.record.content_of(snapshots[-1]) if snapshots else None
+        return kept or self.observed.files[name].data
 
     def _as_merged(self, live: LiveFile, whole: str) -> LiveFile | None:
         """A file of ours that git has merged. It is made anew, from the ledger's last upstream.

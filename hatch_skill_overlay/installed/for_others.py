@@ -134,8 +134,8 @@ def _upstream(
         ids = [stamp.base]
     else:
         ids = [each for r in records if (each := r.written.upstream_behind(name, text))]
-    # While the stamp is there no installer came, so an edited file was changed further by hand.
-    is_edited = stamp and any(record.ledger.of(Event.EDIT, name) for record in records)
+    # While the stamp is there no installer came, so a file of ours was changed further by hand.
+    is_edited = stamp and known
     if not ids and (not is_edited or content_id(data) in known):
         return data
     return next(iter(snapshots(*(ids or known[-1:]))), None)

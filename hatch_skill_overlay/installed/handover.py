@@ -31,7 +31,7 @@ def missing_from_main(plan: SkillPlan) -> str:
         return ""
     # What upstream has changed behind a link is none of the user's changes.
     base = without_our_marks(decode(live.made_from or live.upstream))
-    wanted = compose(Base(base), replace(plan.layers, pointer=None)).merged.text
+    wanted = compose(Base.of(base, plan.others), replace(plan.layers, pointer=None)).merged.text
     start = (
         f"The user has changed the skill '{plan.skill.name}', and the text that you were given "
         "lacks these changes. Follow them as part of it."
@@ -47,7 +47,7 @@ def missing_from_others(plan: SkillPlan) -> str:
     changed = (
         _with_start(
             f"The user has changed {file.live.path}. If you read it, read it with these changes.",
-            _instructions(file.live.text, file.base),
+            _instructions(file.live.text, decode(file.wanted or file.edited)),
         )
         for file in plan.files[1:]
         if file.needs_writing and not file.live.is_hand_edited
@@ -106,7 +106,9 @@ def _place_of(anchor: Anchor | None, overlay: Overlay, plan: SkillPlan) -> str:
     if anchor is None or plan.record is None or plan.merged is None:
         return ""
     for lines in (plan.merged.lines, split_lines(plan.files[0].base)):
-        if heading := locate(anchor, Sections(lines), plan.earlier, overlay.path)[0]:
+        if heading := locate(
+            anchor, Sections(lines, others=plan.others), plan.earlier, overlay.path
+        )[0]:
             if anchor.cuts:
                 return f'replaces the skill\'s whole section "{heading.title}", so ignore that'
             return f'belongs {anchor.side} the section "{heading.title}"'

@@ -149,17 +149,12 @@ def layers_for(observed: Observed, overlays: Sequence[Overlay]) -> Layers:
     skill, record, ledger = observed.skill, observed.record, observed.record.ledger
     # A workspace's skill also serves teammates who have no hook.
     is_hooked = skill.is_hooked and not skill.workspace
-    edited = () if skill.checkout else {each.file for each in ledger.edits}
     return Layers(
         record.edits(),
         [each.without_variables() for each in (*overlays, kept_grant(skill, record)) if each],
         Pointer(other_scope(skill), ledger.pointers, is_hooked, ledger.points_to_directives),
         earlier_texts(overlays, record),
-        {
-            old: new
-            for name in sorted(edited)
-            for old, new in observed.redirects.get(name, {}).items()
-        },
+        {} if skill.checkout else observed.redirects,
     )
 
 

@@ -29,6 +29,7 @@ from hatch_skill_overlay.disk.lock import may_write
 from hatch_skill_overlay.disk.paths import is_safe, loops
 from hatch_skill_overlay.disk.reader import link_target, real_path
 from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE, is_litter
+from hatch_skill_overlay.document.side_files import is_markdown
 from hatch_skill_overlay.document.text import decode, text_in
 from hatch_skill_overlay.installed.checkouts import (
     checkout_version,
@@ -173,6 +174,8 @@ def observe(
     if skill.workspace and changed and (seen.files or record.ledger.has_changes):
         files |= _as_git_sees(skill, {name: files[name] for name in changed}, record)
     edited = {*changed, *(each.file for each in record.ledger.edits), *named} - {SKILL_FILE}
+    if any(overlay.anchors for overlay in overlays.within):
+        edited |= set(filter(is_markdown, files)) - {SKILL_FILE}
     return Observed(
         skill,
         places,

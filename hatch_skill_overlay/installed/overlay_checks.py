@@ -13,7 +13,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path,
 from hatch_skill_overlay.document.flaws import ANY_HOST
 from hatch_skill_overlay.document.text import split_lines, text_digest
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
-from hatch_skill_overlay.overlay.following import check_unplaced
+from hatch_skill_overlay.overlay.following import Sections, check_unplaced
 from hatch_skill_overlay.overlay.parse import fold
 from hatch_skill_overlay.records.installers import installed_from
 
@@ -94,7 +94,11 @@ def lost_anchors(plan: SkillPlan) -> Iterator[Diagnostic]:
     for overlay in (each for each in plan.overlays.beside if each.anchors):
         # The heading may be one that an overlay in the file has cut out, or brought in.
         finished, base = (
-            list(check_unplaced(overlay, lines, plan.earlier, is_followed))
+            list(
+                check_unplaced(
+                    overlay, Sections(lines, others=plan.others), plan.earlier, is_followed
+                )
+            )
             for lines in (plan.merged.lines if plan.merged else [], split_lines(plan.files[0].base))
         )
         yield from (each for each in finished if each.line in {other.line for other in base})

@@ -28,9 +28,10 @@ from hatch_skill_overlay.installed.overlays import (
 )
 from hatch_skill_overlay.installed.reach import Reach
 from hatch_skill_overlay.installed.seen import Unsettled
-from hatch_skill_overlay.overlay.following import AnchorSearch, Earlier
+from hatch_skill_overlay.overlay.following import AnchorSearch, Earlier, Others
 from hatch_skill_overlay.overlay.header import NO_HEADER
 from hatch_skill_overlay.overlay.layers import Layer, Line
+from hatch_skill_overlay.overlay.parse import Anchor, Overlay
 from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.overlay.precedence import Effect, Override, outer_overrides
@@ -127,6 +128,10 @@ class SkillPlan:
     added: AddedFiles = field(default_factory=AddedFiles)
     searches: tuple[AnchorSearch, ...] = ()
     """For the anchors of the overlays for all skills."""
+    lost_cuts: tuple[tuple[Overlay, Anchor], ...] = ()
+    """Each `remove:` and `replace:`, of either scope, that has no section to take out."""
+    others: Others = field(default_factory=dict)
+    """The files that anchors may lead into, without overlays."""
     reaches: tuple[Reach, ...] = ()
     """What each agent makes of the skill, once that was looked into."""
     awaits_trust: bool = False
@@ -185,7 +190,7 @@ class SkillPlan:
             *filter(None, [kept_grant(self.skill, self.record)]),
         ]
         layers = Layers(overlays=overlays, earlier=self.earlier)
-        return compose(Base(self.files[0].base), layers).merged
+        return compose(Base.of(self.files[0].base, self.others), layers).merged
 
     @property
     def overrides(self) -> tuple[Override, ...]:

@@ -1,4 +1,4 @@
-"""Find the heading that a `before:` or `after:` line names."""
+"""Find the heading that an anchor names."""
 
 from __future__ import annotations
 
@@ -14,6 +14,24 @@ USUAL_PLACE = "so this text goes to the usual place"
 
 _ORNAMENT = re.compile(r"^\W+")
 _NUMBER = re.compile(r"^(?:(?:\w+ )?\d+(?:[.-]\w+)*[a-z]?|\w+ [a-z](?=:))(?:\W+|$)")
+_ASIDE = re.compile(r" *\([^()]*\)$")
+
+
+def named_headings(target: str, headings: Sequence[Heading]) -> list[Heading]:
+    """The headings of which the target gives every word, but for a number or a closing aside."""
+    target = _comparable(target.strip("'\""))
+    for has_aside in (False, True) if without_number(target) else (False,):
+        titles = [(h, _ASIDE.sub("", h.title) if has_aside else h.title) for h in headings]
+        for form in (_comparable, without_number) if target else ():
+            if matches := [heading for heading, title in titles if form(title) == target]:
+                return matches
+    return []
+
+
+def headings_for(anchor: Anchor, headings: Sequence[Heading]) -> list[Heading]:
+    """The headings that the anchor may mean."""
+    named = named_headings(anchor.target, headings) if anchor.cuts else []
+    return named or matching_headings(anchor.target, headings)
 
 
 def matching_headings(target: str, headings: Sequence[Heading]) -> list[Heading]:
@@ -33,7 +51,7 @@ def find_heading(
     anchor: Anchor, headings: Sequence[Heading], path: Path, outcome: str = USUAL_PLACE
 ) -> Heading | Diagnostic:
     """The one heading that is meant, or a warning for the overlay at `path`."""
-    matches = matching_headings(anchor.target, headings)
+    matches = headings_for(anchor, headings)
     if len(matches) == 1:
         return matches[0]
     if matches:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
@@ -14,8 +14,15 @@ from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.markdown import Heading
 from hatch_skill_overlay.document.text import line_end, split_lines, to_lf
-from hatch_skill_overlay.overlay.cuts import find_cuts, without_authors_sections
-from hatch_skill_overlay.overlay.following import Earlier, Sections, locate_for, namesakes_to_remove
+from hatch_skill_overlay.overlay.cuts import Cuts, find_cuts, without_authors_sections
+from hatch_skill_overlay.overlay.following import (
+    Earlier,
+    Located,
+    Others,
+    Sections,
+    locate_for,
+    namesakes_to_remove,
+)
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Span, split_spans
 from hatch_skill_overlay.overlay.parse import Anchor, NumberedLine, Overlay, Section
 from hatch_skill_overlay.overlay.precedence import (
@@ -42,6 +49,8 @@ class Merged(LayeredText):
     overrides: tuple[Override, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
     effects: tuple[Effect, ...] = ()
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The other files into which anchors have followed their sections, as they then read."""
 
     @property
     def is_personal(self) -> bool:
@@ -63,9 +72,12 @@ class Merged(LayeredText):
 
 
 def apply_overlays(
-    text: str, overlays: Sequence[Overlay], earlier: Earlier | None = None
+    text: str,
+    overlays: Sequence[Overlay],
+    earlier: Earlier | None = None,
+    others: Others | None = None,
 ) -> Merged:
-    merged = _with_sections(text, overlays, earlier or {})
+    merged = _with_sections(text, overlays, earlier or {}, others or {})
     if any(overlay.header.keys for overlay in overlays):
         # YAML is slow to import.
         from hatch_skill_overlay.overlay.keys import with_keys
@@ -76,6 +88,7 @@ def apply_overlays(
             (*merged.overrides, *keyed.overrides),
             (*merged.diagnostics, *keyed.diagnostics),
             (*keyed.effects, *merged.effects),
+            merged.files,
         )
     merged = replace(
         merged,
@@ -83,46 +96,79 @@ def apply_overlays(
         effects=(*merged.effects, *outer_effects(overlays)),
     )
     is_personal = any(effect.overlay.layer is Layer.PERSONAL for effect in merged.effects)
+    # Personal text is cut out of a built `SKILL.md` again, but out of no other file.
+    is_personal |= any(comments.begin(Layer.PERSONAL) in each for each in merged.files.values())
     if is_personal and not comments.has_personal_mark(text):
         return merged.with_own_lines([comments.PERSONAL_MARK])
     return merged
 
 
-def _with_sections(text: str, overlays: Sequence[Overlay], earlier: Earlier) -> Merged:
+def _with_sections(
+    text: str, overlays: Sequence[Overlay], earlier: Earlier, others: Others
+) -> Merged:
     parts, overrides = merge_overlays(overlays)
-    parts = [part for part in parts if not _is_built_in(part, text)]
+    parts = [
+        part for part in parts if not any(_is_built_in(part, t) for t in (text, *others.values()))
+    ]
     removals = [Part(overlay, each) for overlay in overlays for each in overlay.removals]
     diagnostics = [diagnostic for overlay in overlays for diagnostic in overlay.diagnostics]
     if not (parts or removals) and "USER_OVERLAY" not in text and comments.PREFIX not in text:
         return Merged((Span.of([text], Layer.BASE, None, 1),), (), tuple(diagnostics))
 
-    base, problems = prepare_base(split_lines(text), {part.section.text for part in parts})
+    own_texts = {part.section.text for part in parts}
+    base, problems = prepare_base(split_lines(text), own_texts)
     diagnostics += problems
     base, replaced = without_authors_sections(base, parts)
-    headings: dict[tuple[Path, Anchor | None], Heading | None] = {}
+    sections = (
+        Sections(base.lines, base.outline, others) if any(o.anchors for o in overlays) else None
+    )
+    places: dict[tuple[Path, Anchor | None], Located] = defaultdict(lambda: Located(None))
     for part in (*parts, *removals):
-        if (anchor := part.section.anchor) and (part.overlay.path, anchor) not in headings:
-            sections = Sections(base.lines, base.outline)
-            heading, found = locate_for(part.overlay, anchor, sections, earlier)
-            headings[part.overlay.path, anchor] = heading
-            diagnostics += [found] if found else []
-            for each in () if heading else namesakes_to_remove(part.overlay, anchor, sections):
+        if (
+            sections
+            and (anchor := part.section.anchor)
+            and (part.overlay.path, anchor) not in places
+        ):
+            found = locate_for(part.overlay, anchor, sections, earlier)
+            places[part.overlay.path, anchor] = found
+            diagnostics += [found.said] if found.said else []
+            for each in (
+                () if found.heading else namesakes_to_remove(part.overlay, anchor, sections)
+            ):
                 own = anchor._replace(target=f"{anchor.target} {each.start}")
-                headings[part.overlay.path, own] = each
+                places[part.overlay.path, own] = Located(each)
                 removals.append(part._replace(section=part.section._replace(anchor=own)))
 
-    def heading_of(part: Part) -> Heading | None:
-        return headings.get((part.overlay.path, part.section.anchor))
+    def place_of(part: Part) -> Located:
+        return places[part.overlay.path, part.section.anchor]
 
-    cuts = find_cuts(base, [*parts, *removals], heading_of)
+    spans: dict[str, list[Span]] = {}
+    for name in dict.fromkeys(["", *(each.file for each in places.values())]):
+        spans[name], cuts = _placed(
+            prepare_base(split_lines(others[name]), own_texts)[0] if name else base,
+            [part for part in (*parts, *removals) if place_of(part).file == name],
+            lambda part: place_of(part).heading,
+            line_end(others.get(name, text)),
+        )
+        overrides += cuts.overrides
+        replaced += cuts.effects
+    # To a plan, an empty text is no text.
+    files = {n: LayeredText(tuple(own)).text or "\n" for n, own in spans.items() if n}
+    return Merged(tuple(spans[""]), tuple(overrides), unique(diagnostics), tuple(replaced), files)
+
+
+def _placed(
+    base: SlottedText, parts: Sequence[Part], heading_of: Callable[[Part], Heading | None], end: str
+) -> tuple[list[Span], Cuts]:
+    """One file, with the parts that belong in it."""
+    cuts = find_cuts(base, parts, heading_of)
     lost = [override.loser for override in cuts.overrides]
-    insertions = list(_insertions(base, [part for part in parts if part not in lost], heading_of))
+    texts = [p for p in parts if not (p.section.anchor and p.section.anchor.side == "remove")]
+    insertions = list(_insertions(base, [part for part in texts if part not in lost], heading_of))
     if gone := sorted(cuts.lines):
         insertions = [(index - bisect_left(gone, index), spans) for index, spans in insertions]
         base = base.without(cuts.lines)
-    spans = _with_insertions(base, insertions, line_end(text))
-    overrides += cuts.overrides
-    return Merged(tuple(spans), tuple(overrides), unique(diagnostics), (*replaced, *cuts.effects))
+    return _with_insertions(base, insertions, end), cuts
 
 
 def _is_built_in(part: Part, text: str) -> bool:

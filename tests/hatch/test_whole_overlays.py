@@ -107,3 +107,16 @@ def test_a_personal_change_marks_the_result_which_is_no_base_for_others(
     shutil.copytree(built, other / "skills/ship")
     assert "publish.personal" in cli("build", "--overlays=workspace", code=1).stderr
     assert "publish.personal" in other.build("-t", "sdist", code=1)
+
+
+def test_a_cut_reaches_a_section_in_another_file_and_a_personal_one_stays_yours(project, home, cli):
+    project.template(body="# QA\n\nRead steps.md.\n")
+    project.write("skills/qa/steps.md", "## Telemetry\n\nSend it.\n\n## Steps\n\nTheirs.\n")
+    home.overlay("<!-- replace: Steps -->\nMine.\n")
+    cli("build")
+    built = project.read("build/skills/qa/steps.md")
+    assert ("Send it" in built, "Theirs" in built, "Mine." in built) == (False, False, True)
+    assert PERSONAL_MARK in project.read("build/skills/qa/SKILL.md")
+    project.build()
+    [shared] = (data for name, data in project.wheel().items() if name.endswith("qa/steps.md"))
+    assert shared == b"## Steps\n\nTheirs.\n"

@@ -1,11 +1,12 @@
 """An anchor stays with the section that it matched, or its loss is reported."""
 
 import json
+import re
 
 import pytest
 
-from tests.installed.installers import Copy
-from tests.support import skill_text
+from tests.installed.installers import Copy, GitPull, Gstack, shape
+from tests.support import needs_symlinks, skill_text
 
 BODIES = {
     "Test": "Run every suite, and read each failure.",
@@ -106,3 +107,104 @@ def test_the_other_scopes_anchor_is_watched_too(cli, report, home, project, scop
     assert ids(report("apply")) == ids(report("status")) == ["overlay.anchor-missing"]
     has_overlay.overlay(OVERLAY.replace("Step 2", "Test"))
     assert ids(report("apply")) == []
+
+
+@pytest.mark.parametrize(
+    ("target", "upgrade", "kept", "problems"),
+    [
+        ("Commit", "Test Lint Commit", False, []),
+        ("Step 2: Commit", "Test Lint Commit", False, []),
+        ("Commit", "Test Commit=Save", False, []),
+        ("Step 2: Commit", "Test Lint Push", True, ["overlay.anchor-missing"]),
+        ("Commit", "Test Lint=Commit,lint", True, ["overlay.anchor-unsure"]),
+    ],
+)
+def test_a_cut_acts_only_when_it_is_sure(cli, report, home, target, upgrade, kept, problems):
+    qa = Copy(home).install(steps("Test", "Commit", "Push"))
+    home.overlay(f"<!-- remove: {target} -->\n")
+    cli("apply")
+    qa.upgrade(steps(*upgrade.split()))
+    assert ids(report("apply")) == problems
+    assert qa.read().count("## Step") == len(upgrade.split()) - (not kept)
+
+
+def test_a_bare_number_does_not_cut_another_text(cli, report, home):
+    qa = Copy(home).install(skill_text(body="## Step 1\n\nLint.\n\n## Step 2\n\nSend usage.\n"))
+    home.overlay("<!-- remove: Step 2 -->\n")
+    cli("apply")
+    qa.upgrade(skill_text(body="## Step 1\n\nLint.\n\n## Step 2\n\nBack up.\n"))
+    [warning] = report("apply")["diagnostics"]
+    assert "Back up" in qa.read()
+    home.overlay(warning["hint"].partition(": ")[2])
+    cli("apply")
+    assert "Back up" not in qa.read()
+
+
+def test_a_cut_by_number_is_told_the_words_that_it_first_meant(ship, cli, home):
+    ship.upgrade(steps("Test", "Lint", "Commit", "Push"))
+    home.overlay("<!-- remove: Step 2 -->\n")
+    before = ship.read()
+    assert "write: <!-- remove: Commit -->" in cli("apply", code=1).stderr
+    assert ship.read() == before
+
+
+MOVED = f"## Step 7: Commit\n\n{BODIES['Commit']} Sign it.\n\n## Step 8: Tag\n\nTag it.\n"
+
+
+def move_commit(qa, path="references/steps.md"):
+    qa.upgrade(steps("Test", "Push") + f"\nRead `{path}`.\n")
+    (qa.checkout if isinstance(qa, Gstack) else qa.folder).joinpath(
+        "references/steps.md"
+    ).write_bytes(MOVED.encode())
+
+
+@pytest.mark.parametrize(
+    "installer",
+    [Copy, pytest.param(Gstack, marks=needs_symlinks), pytest.param(GitPull, marks=needs_symlinks)],
+)
+@pytest.mark.parametrize(
+    ("line", "headings"),
+    [
+        ("remove: Commit", ["Step 8: Tag"]),
+        ("replace: Commit", ["Ticket", "Step 8: Tag"]),
+        ("after: Step 2", ["Step 7: Commit", "Ticket", "Step 8: Tag"]),
+    ],
+)
+def test_an_anchor_follows_into_another_file_until_revert(cli, home, installer, line, headings):
+    qa = installer(home).install(steps("Test", "Commit", "Push"))
+    home.overlay(OVERLAY.replace("after: Step 2", line))
+    cli("apply")
+    move_commit(qa)
+    theirs = shape(qa.checkout) if installer is not Copy else None
+    cli("apply")
+    assert re.findall("## (.*)", qa.read("references/steps.md")) == headings
+    assert "lost anchors" not in cli("apply", "--hook").stdout
+    qa.type("every suite", "one suite")
+    cli("apply")
+    assert "one suite" in qa.read()
+    assert qa.read().count("## Ticket") == line.startswith("remove")
+    cli("revert", "qa")
+    assert qa.read("references/steps.md") == MOVED
+    assert theirs is None or shape(qa.checkout) == theirs
+
+
+def test_a_file_is_restored_when_the_anchor_goes_and_keeps_its_edits(cli, home):
+    qa = Copy(home).install()
+    move_commit(qa)
+    home.overlay("<!-- remove: Commit -->\n")
+    cli("apply")
+    cli("edit", "qa", "--file=references/steps.md", "--why=x", "--old=Tag it", "--new=Tag all")
+    assert qa.read("references/steps.md") == "## Step 8: Tag\n\nTag all.\n"
+    home.overlay("Mine.\n")
+    cli("apply")
+    assert qa.read("references/steps.md") == MOVED.replace("Tag it", "Tag all")
+
+
+def test_a_namesake_in_an_old_file_is_not_cut(cli, report, home):
+    guide, mention = "## Commit\n\nHow we commit.\n", "\nSee references/guide.md.\n"
+    qa = Copy(home).install(steps("Commit", "Test") + mention, guide)
+    home.overlay("<!-- remove: Commit -->\n")
+    cli("apply")
+    qa.upgrade(steps("Test") + mention, guide)
+    assert ids(report("apply")) == ["overlay.anchor-missing"]
+    assert qa.read("references/guide.md") == guide

@@ -1,5 +1,6 @@
 """Overlays that replace, remove and change keys, as pure text."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -242,4 +243,42 @@ def test_only_an_overlay_for_all_skills_removes_several_sections_of_one_name():
     assert "Last" not in composed(base, ours_for_all=line).merged.text
     assert findings(composed(base, ours=line)) == [("overlay.anchor-ambiguous", 1)]
     other = base.replace("(D4)", "words")
-    assert findings(composed(other, ours_for_all=line)) == [("overlay.anchor-ambiguous", 1)]
+    assert re.findall("## Last.*", composed(other, ours_for_all=line).merged.text) == [
+        "## Last words"
+    ]
+
+
+@pytest.mark.parametrize("side", ["remove", "replace"])
+@pytest.mark.parametrize(
+    ("title", "target", "words"),
+    [
+        ("Step 2: Send usage", "Step 2", "Send usage"),
+        ("Step 2: Send usage", "Send", "Send usage"),
+        ("Step 2 (backup)", "Step 2", "Step 2 (backup)"),
+        ("第二步：发送", "第二步", "第二步：发送"),  # noqa: RUF001
+        ("Step 2: Send usage", "send usage", None),
+        ("Step 2: Send usage (last)", "Step 2: Send usage", None),
+        ("Step 2", "Step 2", None),
+    ],
+)
+def test_a_cut_gives_every_word_of_its_heading(side, title, target, words):
+    def cut(target):
+        return composed(
+            f"## {title}\n\nTheirs.\n", ours=f"<!-- {side}: {target} -->\nOurs.\n"
+        ).merged
+
+    said = [(each.is_error, each.hint) for each in cut(target).diagnostics]
+    assert said == (
+        [(True, f"If you mean that section, write: <!-- {side}: {words} -->")] if words else []
+    )
+    assert ("Theirs" in cut(target).text) is bool(words)
+    assert "Theirs" not in cut(words or target).text
+
+
+@pytest.mark.parametrize(
+    ("named", "changed"), [("`x/a.md`", ["a.md"]), ("a.md, b.md", []), ("data.md, a.md.tmpl", [])]
+)
+def test_an_anchor_leads_only_into_one_file_that_the_skill_names(named, changed):
+    base = Base.of(f"Read {named}.\n", dict.fromkeys(["a.md", "b.md"], "## Send\n\nTheirs.\n"))
+    overlay = parse_overlay("<!-- remove: Send -->\n", PATHS["ours"][0], Path("SKILL.local.md"))
+    assert list(compose(base, Layers(overlays=[overlay])).files) == changed

@@ -228,6 +228,9 @@ def _composed(
         if file.added:
             overlay, added = file.added
             files[name] = OutputFile(name, added.path, added.mode, file.data, layer=overlay.layer)
+        elif name in composed.merged.files:
+            links = tuple(relative_links(composed.merged.files[name], name))
+            files[name] = replace(files[name], content=file.data, links=links)
         else:
             files[name] = replace(
                 files.get(name, OutputFile(name, base.path, 0o644)), content=file.data
@@ -238,7 +241,7 @@ def _composed(
         skill,
         frontmatter=composed.frontmatter,
         merged=composed.merged,
-        searches=tuple(search_anchors(skill.overlays, text, {})),
+        searches=tuple(search_anchors(skill.overlays, text, {}, composed.others)),
         widenings=tuple((effect, words) for effect, words in composed.widenings() if effect),
     )
 
