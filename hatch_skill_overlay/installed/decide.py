@@ -364,7 +364,7 @@ class _Decision:
             return tuple(results)
         plain = {name: text_in(live.upstream) for name, live in self.files.items()}
         texts = {name: Texts(text, text) for name, text in plain.items() if text}
-        texts |= {f.live.name: Texts(f.base, decode(f.wanted or f.edited)) for f in files}
+        texts |= {f.live.name: Texts(f.base, f.finished) for f in files}
         return tuple(with_places(each, texts) for each in results)
 
     def _conclude(
@@ -433,9 +433,7 @@ class _Decision:
                 e for e, data in record.latest_snapshots(live.name).items() if data != live.upstream
             )
             yield from (messages.set_back(live, each, record) for each in others)
-        wanted = (
-            composed.merged.text if live.name == SKILL_FILE else decode(file.wanted or file.edited)
-        )
+        wanted = composed.merged.text if live.name == SKILL_FILE else file.finished
         if live.is_merged and not reads_the_same(live.text, wanted):
             copy = keep_copy_of(live, "it was merged by git", record)
             yield messages.composed_anew(live, version, copy, record)

@@ -47,7 +47,7 @@ def missing_from_others(plan: SkillPlan) -> str:
     changed = (
         _with_start(
             f"The user has changed {file.live.path}. If you read it, read it with these changes.",
-            _instructions(file.live.text, decode(file.wanted or file.edited)),
+            _instructions(file.live.text, file.finished),
         )
         for file in plan.files[1:]
         if file.needs_writing and not file.live.is_hand_edited

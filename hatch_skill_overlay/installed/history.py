@@ -14,7 +14,7 @@ from hatch_skill_overlay.records.store import Record
 def your_changes(plan: SkillPlan) -> Iterator[str]:
     """A diff for each file, from upstream to the planned file or to the hand-edited live one."""
     for file in plan.files:
-        live, yours = file.live, file.base
+        live, yours = file.live, file.finished
         if live.is_hand_edited:
             yours = live.text
         elif live.name == SKILL_FILE and plan.merged:

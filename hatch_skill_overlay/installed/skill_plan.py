@@ -75,6 +75,11 @@ class FilePlan:
         return self.edited.decode()
 
     @property
+    def finished(self) -> str:
+        """The text with all of its layers."""
+        return decode(self.wanted or self.edited)
+
+    @property
     def needs_writing(self) -> bool:
         if self.wanted is None:
             return self.live.is_ours and self.live.data != self.live.upstream
@@ -208,13 +213,29 @@ class SkillPlan:
     def hidden_edits(self) -> dict[str, Effect]:
         """The edits whose lines an overlay takes out again, by id, each with what does that."""
         own = [result for result in self.edits if result.edit.file == SKILL_FILE]
-        cuts = [each for each in self.effects if each.verb != "adds to"] if own else []
+        cuts = [each for each in self.effects if each.verb != "adds to"] if self.edits else []
         if not (cuts and self.whole):
             return {}
         kept = {line.number for line in self.whole.blame() if line.layer is Layer.BASE}
         main = self.files[0]
         owners = line_owners(without_our_marks(main.live.upstream_text), own)
-        return {
+        elsewhere = {
+            owner.id: cut
+            for file in self.files[1:]
+            if file.base != (finished := file.finished)
+            for owner, line in zip(
+                line_owners(
+                    file.live.upstream_text,
+                    [e for e in self.edits if e.edit.file == file.live.name],
+                ),
+                split_lines(file.base),
+                strict=False,
+            )
+            if isinstance(owner, Edit) and line.strip() not in finished
+            for cut in cuts
+            if line.strip() in cut.old
+        }
+        return elsewhere | {
             owner.id: cut
             for number, (owner, line) in enumerate(
                 zip(owners, split_lines(main.base), strict=False), 1

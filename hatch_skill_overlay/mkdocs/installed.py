@@ -95,7 +95,7 @@ def _edited_keys(
 
 
 def _files(plan: SkillPlan, text: str) -> dict[str, bytes]:
-    edited = {file.live.name: file.edited for file in plan.files[1:]}
+    edited = {file.live.name: file.wanted or file.edited for file in plan.files[1:]}
     edited |= {
         name: file.data
         for name, (_, file) in files_of(plan.overlays.within).items()

@@ -5,6 +5,9 @@ import re
 
 import pytest
 
+from hatch_skill_overlay.context.places import places_around
+from hatch_skill_overlay.installed.commit import plan_skill
+from hatch_skill_overlay.installed.discover import find_installed
 from tests.installed.installers import Copy, GitPull, Gstack, shape
 from tests.support import needs_symlinks, skill_text
 
@@ -195,6 +198,9 @@ def test_a_file_is_restored_when_the_anchor_goes_and_keeps_its_edits(cli, home):
     cli("apply")
     cli("edit", "qa", "--file=references/steps.md", "--why=x", "--old=Tag it", "--new=Tag all")
     assert qa.read("references/steps.md") == "## Step 8: Tag\n\nTag all.\n"
+    assert "-## Step 7: Commit" in cli("diff", "qa").stdout
+    home.overlay("<!-- remove: Tag -->\n")
+    assert "HIDDEN" in cli("apply").output
     home.overlay("Mine.\n")
     cli("apply")
     assert qa.read("references/steps.md") == MOVED.replace("Tag it", "Tag all")
@@ -208,3 +214,19 @@ def test_a_namesake_in_an_old_file_is_not_cut(cli, report, home):
     qa.upgrade(steps("Test") + mention, guide)
     assert ids(report("apply")) == ["overlay.anchor-missing"]
     assert qa.read("references/guide.md") == guide
+
+
+@pytest.mark.parametrize("owner", ["personal", "workspace", "_all"])
+def test_a_plan_names_the_cuts_that_have_lost_their_sections(cli, home, project, owner):
+    def lost():
+        places = places_around(project.path)
+        [skill] = find_installed(places)
+        return [anchor.target for _, anchor in plan_skill(skill, places).lost_cuts]
+
+    qa = Copy(home).install(steps("Test", "Commit"))
+    lines = "<!-- remove: Commit -->\n" + "<!-- remove: Absent -->\n" * (owner == "_all")
+    (project if owner == "workspace" else home).overlay(lines, "_all" if owner == "_all" else "qa")
+    cli("apply")
+    assert lost() == []
+    qa.upgrade(steps("Test", "Lint"))
+    assert lost() == ["Commit"]
