@@ -95,7 +95,8 @@ def test_changing_installed_skills(tour, project, home, tmp_path, snapshot, form
     project.overlay("## Team\n\nAsk first.\n")
     tour("status", "apply --dry-run", "apply", "apply", "show qa --blame", "diff qa", "check qa")
     source.write("qa/SKILL.md", skill_text(body=QA.replace("3000", "5173") + "\nNew.\n"))
-    tour("install ../source --dry-run", "install ../source", "diff qa --upstream", "status")
+    tour("install ../source --dry-run", "install ../source", "install ../source --force")
+    tour("diff qa --upstream", "status")
     live = ".claude/skills/qa/SKILL.md"
     home.write(live, home.read(live).replace("each bug", "every bug"))
     tour("apply", "edit qa --why Words --capture", "log qa")

@@ -1,11 +1,13 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.cli import installed, options, output, walk
 from hatch_skill_overlay.cli.watching import watch_with
 from hatch_skill_overlay.context.agents import AGENTS, CLAUDE
 from hatch_skill_overlay.context.places import Places
@@ -13,6 +15,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, without_note
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.installed.apply import apply_skills
 from hatch_skill_overlay.installed.decide import Wish
+from hatch_skill_overlay.installed.decisions import Decision
 from hatch_skill_overlay.installed.evidence import HandEdits
 from hatch_skill_overlay.installed.skill_plan import State
 from hatch_skill_overlay.installed.survey import Survey, survey
@@ -24,6 +27,7 @@ from hatch_skill_overlay.installed.survey import Survey, survey
 @click.option("--watch", is_flag=True, help="Apply again whenever a skill or an overlay changes.")
 @click.option("--force", is_flag=True, help="Undo new changes by hand, after saving a copy.")
 @click.option("--upgraded", is_flag=True, help="Take new and unsettled changes for upstream's.")
+@options.accept_option
 @click.option("--hook", is_flag=True, help="Run as an agent's start-up hook: quiet, never failing.")
 @click.option(
     "--host",
@@ -40,6 +44,7 @@ def apply(
     watch: bool,
     force: bool,
     upgraded: bool,
+    accept: bool,
     hook: bool,
     host: str | None,
     workspace: Path | None,
@@ -47,10 +52,11 @@ def apply(
 ) -> None:
     """Bring your edits and overlays back after an upgrade.
 
-    Run it also after you change an overlay. The default is every installed skill.
+    Run it also after you change an overlay. The default is every installed skill. In a terminal,
+    you are asked about each edit, change, rename or anchor that needs a decision.
     """
     if hook:
-        if names or dry_run or watch or force or upgraded or workspace or as_json:
+        if names or dry_run or watch or force or upgraded or accept or workspace or as_json:
             raise click.UsageError("--hook goes with no name and no other option but --host.")
         from hatch_skill_overlay.hooks.answer import answer_hook
 
@@ -62,6 +68,8 @@ def apply(
         raise click.UsageError("--force and --upgraded contradict each other.")
     if watch and (dry_run or as_json or force or upgraded):
         raise click.UsageError("--watch goes with none of --dry-run, --json, --force, --upgraded.")
+    if accept and (watch or dry_run):
+        raise click.UsageError("--accept goes with neither --watch nor --dry-run.")
     if watch:
         _watch(names, workspace)
         return
@@ -70,14 +78,37 @@ def apply(
     places = installed.current_places(workspace, to_write=not dry_run)
     with output.progress("Applying"):
         result = (survey if dry_run else apply_skills)(places, names, Wish(choice))
+    if (accept or (walk.can_ask() and not (dry_run or as_json))) and result.decisions:
+        result = _settled(result, places, names, accept)
     report_applied(result, places, bool(names), as_json)
+
+
+def _settled(result: Survey, places: Places, names: Sequence[str], accept: bool) -> Survey:
+    """Go through the open decisions, and return how the skills then stand."""
+    written = {plan.skill.file for plan in result.plans if plan.was_written}
+    surveys = [result]
+
+    def decisions_now() -> list[Decision]:
+        surveys.append(apply_skills(places, names))
+        return surveys[-1].decisions
+
+    if not walk.walk(result.decisions, decisions_now, only_proposals=accept):
+        return result
+    edits = {plan.skill.file: plan.edits for plan in result.plans}
+    plans = (
+        replace(p, was_written=p.skill.file in written or p.edits != edits.get(p.skill.file))
+        for p in surveys[-1].plans
+    )
+    return replace(surveys[-1], plans=tuple(plans))
 
 
 def report_applied(result: Survey, places: Places, has_names: bool, as_json: bool) -> None:
     if as_json:
         plans = result.plans if has_names else result.yours
         skills = [installed.checked_fields(plan, places) for plan in plans]
-        output.print_json({"skills": skills}, result.diagnostics)
+        output.print_json(
+            {"skills": skills, **walk.fields_of(result.decisions)}, result.diagnostics
+        )
     else:
         _print(result)
     if has_errors(result.diagnostics):

@@ -11,14 +11,16 @@ from typing import TYPE_CHECKING
 import click
 from click.core import ParameterSource
 
-from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.cli import installed, options, output, walk
 from hatch_skill_overlay.cli.governed import print_limits
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
 from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.installed.commit import plan_skill
+from hatch_skill_overlay.installed.decisions import decisions_in
 from hatch_skill_overlay.installed.destination import destinations
 from hatch_skill_overlay.installed.install_plan import Action, Install
-from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
 from hatch_skill_overlay.installing.add import Gathered, from_source
 from hatch_skill_overlay.installing.carry import carry_in
 from hatch_skill_overlay.installing.locks import required_locks
@@ -35,7 +37,12 @@ from hatch_skill_overlay.sources.repositories import Repositories
 if TYPE_CHECKING:
     from hatch_skill_overlay.pins.limits import Limits
 
-_COLOURS = {Action.INSTALLED: "green", Action.UPGRADED: "green", Action.REFUSED: "red"}
+_COLOURS = {
+    Action.INSTALLED: "green",
+    Action.UPGRADED: "green",
+    Action.HELD: "yellow",
+    Action.REFUSED: "red",
+}
 
 
 @click.command()
@@ -56,6 +63,7 @@ _COLOURS = {Action.INSTALLED: "green", Action.UPGRADED: "green", Action.REFUSED:
     help="Replace another source's skill, a bounded skill by a plain one, or files that were "
     "changed by hand, after saving a copy.",
 )
+@options.accept_option
 @options.json_option
 @output.reports_problems
 def install(
@@ -67,6 +75,7 @@ def install(
     only_list: bool,
     dry_run: bool,
     force: bool,
+    accept: bool,
     as_json: bool,
 ) -> None:
     """Install skills from git, a Python package, a folder or the lock.
@@ -101,7 +110,12 @@ def install(
                 opened, names, folders, places, force=force, new_name=new_name
             )
     with output.progress("Installing"):
-        results = carry_in(wanted, places, force=force, dry_run=dry_run)
+        may_hold = source is not None and wrapper is None
+        results = carry_in(
+            wanted, places, force=force, dry_run=dry_run, may_hold=may_hold, accepts=accept
+        )
+    if accept and not dry_run:
+        results = [with_proposals_accepted(each, places) for each in results]
     found = [*places.diagnostics, *(d for each in results for d in each.diagnostics)]
     diagnostics = unique([*found, *places.without_ignored(remarks)])
     limits = _limits(wrapper, results, hosts, places) if wrapper else None
@@ -109,7 +123,9 @@ def install(
         skills = [
             install_fields(r) | lock_fields(w.entry) for r, w in zip(results, wanted, strict=True)
         ]
-        output.print_json({"skills": skills, **(vars(limits) if limits else {})}, diagnostics)
+        open_now = [d for each in results if each.layers for d in decisions_in(each.layers)]
+        more = walk.fields_of(open_now) | (vars(limits) if limits else {})
+        output.print_json({"skills": skills, **more}, diagnostics)
     else:
         print_installs(results, diagnostics, dry_run)
         _name_new_locks(wanted)
@@ -117,6 +133,27 @@ def install(
             print_limits(limits)
     if has_errors(diagnostics):
         sys.exit(1)
+
+
+def with_proposals_accepted(done: Install, places: Places) -> Install:
+    """Accept the proposals of a skill that is installed now, and return how it then stands."""
+    if (
+        done.layers
+        and done.action is not Action.HELD
+        and any(each.proposal for each in done.layers.edits)
+    ):
+        waiting = list(decisions_in(done.layers))
+        walk.walk(
+            waiting, lambda: decisions_in(plan_skill(done.skill, places)), only_proposals=True
+        )
+        return as_it_stands(done, places)
+    return done
+
+
+def as_it_stands(done: Install, places: Places) -> Install:
+    """The install with the skill's plan after the user's answers."""
+    plan = replace(plan_skill(done.skill, places), was_written=True, was_upgraded=True)
+    return replace(done, layers=replace(plan, saved=done.saved))
 
 
 def _from_locks(
@@ -221,6 +258,7 @@ def lock_fields(entry: LockEntry) -> dict[str, object]:
 def install_fields(result: Install) -> dict[str, object]:
     return {
         **installed.plan_fields(_layers(result)),
+        **({"state": State.BLOCKED} if result.action is Action.HELD else {}),
         "name": result.release.name,
         "version": result.release.version,
         "action": result.action,
@@ -239,7 +277,7 @@ def print_installs(
     for result in results:
         if (layers := _layers(result)).edits or installed.layers_of(layers):
             click.echo()
-            installed.print_plan(layers)
+            installed.print_plan(layers, "if it is taken" if result.action is Action.HELD else None)
         for copy in result.saved:
             output.say(f"Saved the file that was in the way as {output.shown(copy)}")
     output.print_diagnostics(diagnostics)

@@ -10,17 +10,18 @@ from pathlib import Path
 
 import click
 
-from hatch_skill_overlay.cli import options, output
+from hatch_skill_overlay.cli import options, output, walk
 from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
 from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.names import FOR_ALL
-from hatch_skill_overlay.document.text import count, split_lines
+from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.edits import Clash, Status
 from hatch_skill_overlay.edits.replay import EditResult
 from hatch_skill_overlay.installed.arrival import Delivery, deliveries
 from hatch_skill_overlay.installed.commit import recover
+from hatch_skill_overlay.installed.decisions import decision_about
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.names import matching, resolve
 from hatch_skill_overlay.installed.seen import Unsettled
@@ -159,16 +160,10 @@ def print_plan(plan: SkillPlan, state: str | None = None) -> None:
     version = f"{change}{plan.version or 'unknown version'}"
     click.echo(f"{name} ({skill.origin}, {version}): {state or plan.state}")
     output.print_table(list(_rows(plan)), indent="  ")
-    for result in plan.edits:
-        for clash in result.clashes:
-            click.echo(f"\n  {result.status} {result.edit.id} in {result.edit.file}{_place(clash)}")
-            for label, text in (
-                ("base", clash.base),
-                ("yours", clash.yours),
-                ("theirs", clash.theirs),
-            ):
-                for number, line in enumerate(split_lines(text) or ["(nothing)"]):
-                    click.echo(f"    {'' if number else label:<6} | {line.rstrip()}")
+    for result in (each for each in plan.edits if each.clashes):
+        edit, place = result.edit, _place(result.place or result.clashes[0])
+        click.echo(f"\n  {result.status} {edit.id} in {edit.file}{place}")
+        walk.print_texts(decision_about(result, plan))
     for copy in plan.saved:
         output.say(f"Saved the file that was changed by hand as {output.shown(copy)}")
 

@@ -95,3 +95,8 @@ def current_root() -> Path:
 
 def current_project(variables: Assignments = (), **flags: Path | str | None) -> Project:
     return load_project(current_root(), flags_table(variables, **flags))
+
+
+accept_option = click.option(
+    "--accept", is_flag=True, help="Take each proposal: an edit whose context upstream has changed."
+)

@@ -58,6 +58,11 @@ def plain(text: str) -> str:
     return "".join(filter(str.isprintable, " ".join(text.split())))
 
 
+def visible(text: str) -> str:
+    """Somebody else's text, with an escape for each character that is unseen or is a control."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
 def say(message: str) -> None:
     click.echo(message, err=True)
 

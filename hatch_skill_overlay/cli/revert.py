@@ -64,7 +64,9 @@ def _report(done: Reverted, name: str, edit_id: str | None, as_json: bool) -> No
         for entry in done.edits:
             click.echo(f"Reverted {entry.id}: {entry.why}")
         output.print_diagnostics(diagnostics)
-        if edit_id and not done.edits:
+        if done.dismissed:
+            output.say(f"The change {edit_id} counts as upstream's, and is no longer offered.")
+        elif edit_id and not done.edits:
             output.say(f"{edit_id} was reverted already.")
         elif done.plan and not (edit_id or is_blocked):
             output.say(f"{done.plan.skill.name} is as it was installed.")

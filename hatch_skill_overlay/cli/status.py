@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.cli import installed, options, output, walk
 from hatch_skill_overlay.cli.governed import governed_fields, print_governed
 from hatch_skill_overlay.diagnostics import has_errors
 from hatch_skill_overlay.document.text import count
@@ -49,7 +49,12 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
     if as_json:
         skills = [installed.checked_fields(plan, places) for plan in result.plans]
         output.print_json(
-            {"skills": skills, "wrapped": list(map(governed_fields, wrapped))}, diagnostics
+            {
+                "skills": skills,
+                "wrapped": list(map(governed_fields, wrapped)),
+                **walk.fields_of(result.decisions),
+            },
+            diagnostics,
         )
     else:
         rows = [

@@ -3,13 +3,25 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import click
 
-from hatch_skill_overlay.cli import installed, options, output
-from hatch_skill_overlay.cli.install import install_fields, lock_fields
+from hatch_skill_overlay.cli import installed, options, output, walk
+from hatch_skill_overlay.cli.install import (
+    as_it_stands,
+    install_fields,
+    lock_fields,
+    with_proposals_accepted,
+)
+from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, unique
+from hatch_skill_overlay.installed.decisions import ACCEPT, Decision, decisions_in
+from hatch_skill_overlay.installed.install_plan import Install
 from hatch_skill_overlay.installing import versions
+from hatch_skill_overlay.installing.forecast import Forecast
 from hatch_skill_overlay.installing.locks import required_locks
 from hatch_skill_overlay.installing.update import SkillUpdate, UpdateAction, compared, update_skills
 from hatch_skill_overlay.overlay.layers import Layer
@@ -32,9 +44,10 @@ _COLOURS = {
 @click.option(
     "--force",
     is_flag=True,
-    help="Take a version in which an edit fails, or replace files that were changed by hand, "
+    help="Take a version that would be held back, or replace files that were changed by hand, "
     "after saving a copy.",
 )
+@options.accept_option
 @options.json_option
 @output.reports_problems
 def update(
@@ -45,12 +58,14 @@ def update(
     to: str | None,
     rollback: bool,
     force: bool,
+    accept: bool,
     as_json: bool,
 ) -> None:
     """Upgrade the locked skills, and put your changes back in.
 
-    A skill in which an edit of yours would fail is held back, and the others go on. --dry-run
-    shows upstream's changes, and how each edit and anchor would fare.
+    A skill is held back if an edit of yours needs a decision, if a section that you remove or
+    replace is lost, or if it gains hooks or tools. In a terminal you are asked. --dry-run shows
+    upstream's changes, and how each edit and anchor would fare.
     """
     if rollback and (check or to is not None):
         raise click.UsageError("--rollback goes with neither --check nor --to.")
@@ -65,20 +80,65 @@ def update(
     if check:
         updates = list(map(compared, answers))
     else:
-        with output.progress("Updating"):
+        asking = _Asking(walk.can_ask() and not (dry_run or as_json), accept)
+        with nullcontext() if asking.is_on else output.progress("Updating"):
             updates = update_skills(
-                answers, places, force=force, dry_run=dry_run, is_rollback=rollback
+                answers,
+                places,
+                force=force,
+                dry_run=dry_run,
+                is_rollback=rollback,
+                accepts=accept,
+                agrees=asking.agrees,
             )
+        updates = updates if dry_run else [asking.settled(each, places) for each in updates]
     found = (each for result in updates for each in result.diagnostics)
     diagnostics = unique(
         [*places.diagnostics, *(d for d in found if d.is_error or places.without_ignored([d]))]
     )
     if as_json:
-        output.print_json({"skills": list(map(_fields, updates))}, diagnostics)
+        plans = [each.install.layers for each in updates if each.install and each.install.layers]
+        decisions = walk.fields_of([each for plan in plans for each in decisions_in(plan)])
+        output.print_json({"skills": list(map(_fields, updates)), **decisions}, diagnostics)
     else:
         _print(updates, diagnostics, dry_run and not check, rollback)
     if has_errors(diagnostics) or any(each.action is UpdateAction.OUTDATED for each in updates):
         sys.exit(1)
+
+
+@dataclass
+class _Asking:
+    """Asks about each version that would be held back. The answers count once it is installed."""
+
+    is_on: bool
+    accepts: bool
+    answers: dict[Path, list[tuple[Decision, str]]] = field(default_factory=dict)
+
+    def agrees(self, install: Install, outlook: Forecast) -> bool:
+        name, given = install.skill.name_to_type, []
+        waiting = [d for d in outlook.decisions if not (self.accepts and d.kind == "proposal")]
+        if outlook.tools:
+            question = f"The new version {'; '.join(outlook.tools)}."
+            waiting.insert(0, Decision("tools", name, name, question, commands={ACCEPT: ()}))
+        for number, decision in enumerate(waiting if self.is_on else (), 1):
+            answer = walk.ask(decision, len(waiting) - number)
+            if answer in (walk.SKIP, walk.QUIT):
+                self.is_on = answer == walk.SKIP
+                return False
+            given.append((decision, answer))
+        self.answers[install.skill.file] = [(d, a) for d, a in given if d.commands[a]]
+        return self.is_on
+
+    def settled(self, result: SkillUpdate, places: Places) -> SkillUpdate:
+        before = install = result.install
+        if not (before and install and result.action is UpdateAction.UPGRADED):
+            return result
+        for decision, answer in self.answers.get(install.skill.file, ()):
+            walk.settle(decision, answer)
+            install = as_it_stands(install, places)
+        install = with_proposals_accepted(install, places) if self.accepts else install
+        news = (each for each in result.diagnostics if each not in before.diagnostics)
+        return replace(result, install=install, diagnostics=(*install.diagnostics, *news))
 
 
 def _print(
@@ -89,10 +149,6 @@ def _print(
         is_deed = dry_run and each.action is not UpdateAction.DROPPED
         return ("would be " if is_deed else "") + ("rolled back" if is_back else each.action)
 
-    for change in (c for each in updates if dry_run for c in each.forecast.changes):
-        # It is somebody else's text, which must not steer the terminal.
-        text = "".join(c for c in change.diff if c.isprintable() or c in "\n\t")
-        output.print_diff(text or f"{output.plain(change.file)} was {change.change}\n")
     rows = [
         (
             each.old.name,
@@ -106,6 +162,9 @@ def _print(
     for each in updates:
         _print_layers(each, dry_run)
     output.print_diagnostics(diagnostics)
+    for change in (c for each in updates if dry_run for c in each.forecast.changes):
+        text = change.diff or f"{change.file} was {change.change}\n"
+        output.print_diff(output.visible(text))
     numbers = Counter(map(word, updates)) or {"locked": 0}
     output.say(f"{output.outcomes(numbers, 'skill')}: {output.tally(diagnostics)}.")
 

@@ -16,8 +16,8 @@ from hatch_skill_overlay.document.tools import split_tools
 from hatch_skill_overlay.pins.grant import GrantLimits
 from hatch_skill_overlay.pins.needs import Evidence, Need
 from hatch_skill_overlay.pins.propose import (
-    Decision,
     Proposal,
+    Readiness,
     WrapRequest,
     plan_proposal,
     propose,
@@ -25,7 +25,7 @@ from hatch_skill_overlay.pins.propose import (
 from hatch_skill_overlay.pins.review import Review
 from hatch_skill_overlay.pins.wrapper import Runner, printable
 
-_COLOURS = {Decision.READY: "green", Decision.NEEDS_INPUT: "yellow", Decision.REJECT: "red"}
+_COLOURS = {Readiness.READY: "green", Readiness.NEEDS_INPUT: "yellow", Readiness.REJECT: "red"}
 
 
 @click.command()
@@ -97,7 +97,7 @@ def wrap(
         output.print_json(_fields(proposal, objective), proposal.diagnostics)
     else:
         _print(proposal, objective, dry_run)
-    if proposal.decision is not Decision.READY:
+    if proposal.decision is not Readiness.READY:
         sys.exit(1)
 
 
@@ -135,7 +135,7 @@ def _granted(need: Need) -> str:
 def _fields(proposal: Proposal, objective: str | None) -> dict[str, object]:
     borrowed, wrapper = proposal.borrowed, proposal.wrapper
     runner = wrapper.runner if wrapper else Runner()
-    is_open = proposal.decision is Decision.NEEDS_INPUT
+    is_open = proposal.decision is Readiness.NEEDS_INPUT
     return {
         "decision": proposal.decision,
         "wraps": {
@@ -159,7 +159,7 @@ def _fields(proposal: Proposal, objective: str | None) -> dict[str, object]:
         "blockers": [found.message for found in proposal.blockers],
         "needs_input": [found.hint for found in proposal.blockers] if is_open else [],
         "success_checkpoint": {
-            "milestone": "overlay_ready" if proposal.decision is Decision.READY else "blocked",
+            "milestone": "overlay_ready" if proposal.decision is Readiness.READY else "blocked",
             "description": redact(objective or "")
             or "The skill runs under its grant, and 'skill-overlay check --strict' passes.",
         },
@@ -197,7 +197,7 @@ def _print(proposal: Proposal, objective: str | None, dry_run: bool) -> None:
     if proposal.drift and proposal.drift.diff:
         output.print_diff(proposal.drift.diff)
     output.print_diagnostics(proposal.diagnostics)
-    if wrapper and proposal.decision is Decision.READY:
+    if wrapper and proposal.decision is Readiness.READY:
         done = "Would write" if dry_run else "Wrote"
         path = output.shown(wrapper.path)
         output.say(f"{path} is up to date." if proposal.text is None else f"{done} {path}")

@@ -1,4 +1,4 @@
-"""Carry a user's edit over an upgrade: a three-way merge of text that refuses when unsure."""
+"""Carry a user's edit over an upgrade: merge what is certain, and propose the rest."""
 
 from hatch_skill_overlay.edits.diff import changed_lines, line_origins
 from hatch_skill_overlay.edits.merge import merge_edit, replay_edit

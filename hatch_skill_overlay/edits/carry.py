@@ -21,8 +21,8 @@ from hatch_skill_overlay.edits.text_lines import Splice, TextLines, gist
 
 
 @dataclass(frozen=True)
-class TentativeMerge:
-    """Where the hunks would go. Whether they keep their meaning there is still to be judged."""
+class PlacedHunks:
+    """Where the hunks would go. Whether they may go there unasked is another question."""
 
     upstream: TextLines
     placed: list[tuple[Splice, Hunk]]
@@ -37,14 +37,12 @@ class TentativeMerge:
         return recounted(self.upstream, splices, self.recounts) if self.recounts else splices
 
 
-def propose(
+def place_hunks(
     alignment: Alignment,
     local: TextLines,
     hunks: list[Hunk],
-    *,
-    prefers_below: bool = False,
     given: Mapping[Hunk, Splice] | None = None,
-) -> TentativeMerge:
+) -> PlacedHunks:
     """Find a place for each hunk that is not `given` one."""
     base, upstream = alignment.old, alignment.new
     recounts = find_recounts(alignment, local, hunks)
@@ -54,7 +52,7 @@ def propose(
             return given[hunk]
         if base.filled(hunk.start, hunk.stop):
             return carry_change(alignment, local, hunk)
-        return carry_addition(alignment, local, hunk, prefers_below)
+        return carry_addition(alignment, local, hunk)
 
     found = {hunk: place(hunk) for hunk in without_renumbering(base, local, hunks, recounts)}
     _retry_by_paragraph(alignment, local, found)
@@ -68,7 +66,7 @@ def propose(
     for (one, hunk), (other, other_hunk) in pairwise(placed):
         if one.stop > other.start:
             failed += [hunk, other_hunk]
-    return TentativeMerge(upstream, placed, sorted(set(failed)), recounts)
+    return PlacedHunks(upstream, placed, sorted(set(failed)), recounts)
 
 
 def _is_already_made(upstream: TextLines, splice: Splice) -> bool:

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
-from hatch_skill_overlay.edits.languages import Language
 from hatch_skill_overlay.edits.text_lines import TextLines
 
 
 def without_commas(page: TextLines) -> TextLines:
-    return TextLines([line.removesuffix(",") for line in page.lines], Language.BARE_JSON)
+    return TextLines([line.removesuffix(",") for line in page.lines], page.language)
 
 
 def with_commas(lines: Sequence[str]) -> list[str]:

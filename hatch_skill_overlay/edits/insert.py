@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from hatch_skill_overlay.edits.align import MOST_RIVALS, Alignment
 from hatch_skill_overlay.edits.diff import Hunk
 from hatch_skill_overlay.edits.text_lines import (
+    ITEM,
     Splice,
     TextLines,
     field,
@@ -41,13 +42,11 @@ class _Addition:
         return shape(self.lines[0])
 
 
-def carry_addition(
-    alignment: Alignment, local: TextLines, hunk: Hunk, prefers_below: bool = False
-) -> Splice | None:
+def carry_addition(alignment: Alignment, local: TextLines, hunk: Hunk) -> Splice | None:
     """The added lines in their place.
 
     Where upstream has parted their neighbours, they stay with the upper one, unless they lead up
-    to the lower one or that is preferred.
+    to the lower one.
     """
     base, upstream = alignment.old, alignment.new
     addition = _addition(base, local, hunk)
@@ -55,7 +54,7 @@ def carry_addition(
     top, bottom = alignment.place(above), alignment.place(below)
     if not addition.lines:
         return _respace(upstream, top, bottom, below - above - 1, spaced)
-    spot = _spot(alignment, addition, top, bottom, prefers_below)
+    spot = _spot(alignment, addition, top, bottom)
     if spot is None:
         return _found_between(upstream, addition, top, bottom)
     start, stop = upstream.above(spot) + 1, upstream.below(spot - 1)
@@ -73,7 +72,23 @@ def carry_addition(
         spaced = _spaced(
             upstream, addition, start, stop, follows=start - 1 == top or stop != bottom
         )
-    return Splice(start, stop, spaced)
+    neighbours = ((above, top), (below, bottom))
+    pairs = [(base.line(i), upstream.line(place)) for i, place in neighbours if place is not None]
+    return Splice(start, stop, [_with_new_marker(line, pairs) for line in spaced])
+
+
+def _with_new_marker(line: str, neighbours: list[tuple[str, str]]) -> str:
+    """An added item, with the kind of bullet that upstream has given the items beside it."""
+    for old, new in neighbours:
+        own, was, now = (ITEM.match(each) for each in (line, old, new))
+        if (
+            own
+            and was
+            and now
+            and (own[1], own[0][-1], bool(was[2])) == (was[1], was[0][-1], bool(now[2]))
+        ):
+            return own[0][:-1] + now[0][-1] + line[own.end() :]
+    return line
 
 
 def obstacles(alignment: Alignment, local: TextLines, hunk: Hunk) -> list[int]:
@@ -128,11 +143,7 @@ def _spaced(
 
 
 def _spot(
-    alignment: Alignment,
-    addition: _Addition,
-    top: int | None,
-    bottom: int | None,
-    prefers_below: bool = False,
+    alignment: Alignment, addition: _Addition, top: int | None, bottom: int | None
 ) -> int | None:
     """The upstream line before which the addition belongs."""
     base, upstream = alignment.old, alignment.new
@@ -151,7 +162,7 @@ def _spot(
     before = None if bottom is None else _spot_before(alignment, addition, bottom)
     if after is None or before is None:
         return before if after is None else after
-    return before if prefers_below or _belongs_below(alignment, addition, after, before) else after
+    return before if _belongs_below(alignment, addition, after, before) else after
 
 
 def _belongs_below(alignment: Alignment, addition: _Addition, after: int, before: int) -> bool:
@@ -160,8 +171,12 @@ def _belongs_below(alignment: Alignment, addition: _Addition, after: int, before
     # A colon introduces what comes next, and the two stay together.
     if addition.lines[-1].endswith(":"):
         return True
-    # In code, so do a decorator, a comment and the first line of a passage.
-    leads_on = addition.space_above or addition.lines[-1].lstrip().startswith(("@", "#", "//"))
+    # Where a list's steps have swapped, an added one may be there to guard the next.
+    if addition.shape == "-" == shape(base.line(addition.below)) and before < after:
+        return True
+    # In code, a decorator, a comment and the first line of a passage lead on.
+    leads_on = addition.space_above or addition.above < 0
+    leads_on = leads_on or addition.lines[-1].lstrip().startswith(("@", "#", "//"))
     if leads_on and base.in_code(addition.below) and not addition.space_below:
         return True
     if addition.is_block and upstream.line(upstream.above(after)).endswith(":"):

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
+import warnings
+from collections.abc import Iterable
 from enum import Enum, auto
 
 
@@ -11,8 +14,6 @@ class Language(Enum):
     PROSE = auto()
     """Markdown or plain text."""
     JSON = auto()
-    BARE_JSON = auto()
-    """JSON without the commas that end its lines."""
     YAML = auto()
     TOML = auto()
     PYTHON = auto()
@@ -48,3 +49,44 @@ def language_of(path: str | os.PathLike[str] | None, text: str) -> Language:
         return Language.JSON
     # `README` and `LICENSE` are prose, and `Makefile` is not.
     return Language.PROSE if name == name.upper() else Language.OTHER_CODE
+
+
+def parses(language: Language, text: str) -> bool:
+    """Whether the text is valid and sets no key twice. A language without a parser always is."""
+    try:
+        if language is Language.PYTHON:
+            with warnings.catch_warnings(action="ignore"):
+                compile(text, "<merge>", "exec", dont_inherit=True)
+        elif language is Language.JSON:
+            json.loads(text, object_pairs_hook=lambda pairs: _once(key for key, _ in pairs))
+        elif language is Language.TOML:
+            import tomllib
+
+            tomllib.loads(text)
+        elif language is Language.YAML:
+            _parse_yaml(text)
+    except (ValueError, SyntaxError, RecursionError, MemoryError):
+        return False
+    return True
+
+
+def _parse_yaml(text: str) -> None:
+    import yaml
+
+    from hatch_skill_overlay.document.yaml_loader import ERRORS, Loader
+
+    try:
+        nodes = list(yaml.compose_all(text, Loader))
+    except ERRORS as problem:
+        raise ValueError from problem
+    for node in nodes:
+        if isinstance(node, yaml.MappingNode):
+            _once(str(key.value) for key, _ in node.value)
+            nodes += (value for _, value in node.value)
+        elif isinstance(node, yaml.SequenceNode):
+            nodes += node.value
+
+
+def _once(keys: Iterable[str]) -> None:
+    if len(listed := list(keys)) > len(set(listed)):
+        raise ValueError

@@ -14,7 +14,7 @@ class Status(StrEnum):
     STALE = "STALE"
     """Its place is gone."""
     CONFLICT = "CONFLICT"
-    """Upstream changed the same words, or what they stand in."""
+    """Upstream changed the same words, or their context."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,9 @@ class Clash:
     """The heading that `theirs` is under."""
     file: str | None = None
     """The skill's file that has `theirs`, once all of them have been searched."""
+    was_under: str = ""
+    now_under: str = ""
+    """The headings and lead-ins that governed the words and that would now, if they differ."""
 
     @property
     def is_word_for_word(self) -> bool:
@@ -44,3 +47,5 @@ class Outcome:
     status: Status
     text: str | None = None
     clashes: tuple[Clash, ...] = ()
+    proposal: str | None = None
+    """For a conflict, the text with the edit in its place, if it has one."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hatch_skill_overlay.document.text import split_lines, to_lf
-from hatch_skill_overlay.edits import Clash, Status, line_origins, replay_edit
+from hatch_skill_overlay.edits import Clash, Outcome, Status, line_origins, replay_edit
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class Edit:
     why: str
     texts: tuple[str, str] | None
     """The file before and after; `None` if the store has lost them."""
+    upstream: str | None = None
+    """Upstream's file at the time."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class EditResult:
     clashes: tuple[Clash, ...] = ()
     text: str | None = None
     """The file with this edit and those before it; `None` unless it was applied."""
+    proposal: tuple[str, str] | None = None
+    """The file with all edits that apply, before and after this one is accepted."""
 
     @property
     def place(self) -> Clash | None:
@@ -42,6 +46,9 @@ def replay(edits: Sequence[Edit], upstream: str | None) -> tuple[str, list[EditR
             results.append(EditResult(edit, Status.STALE))
             continue
         outcome = replay_edit(*edit.texts, text, edit.file)
+        if outcome.proposal is not None and to_lf(edit.upstream or "") == to_lf(upstream):
+            # Its context has changed only because you reverted another edit.
+            outcome = Outcome(Status.APPLIED, outcome.proposal)
         results.append(EditResult(edit, outcome.status, outcome.clashes, outcome.text))
         text = text if outcome.text is None else outcome.text
     return text, results

@@ -12,17 +12,18 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import count
+from textwrap import dedent
 from typing import NamedTuple
 
 from hatch_skill_overlay.document.markdown import heading_level
 from hatch_skill_overlay.edits.diff import diff
-from hatch_skill_overlay.edits.languages import Language
+from hatch_skill_overlay.edits.languages import Language, language_named, parses
 
 ITEM = re.compile(r"(\s*)(?:[-+*]|(\d{1,9})[.)])(?=\s)")
 _HEADING = re.compile(r"#{1,6}(?= )")
 _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})(.*)")
 _FIELD = re.compile(r"""\s*["']?(?![A-Z][a-z])[\w.-]+["']?(?=:(?:\s|$)|\s?=)""")
-_TERM = re.compile(r"\s*(?:[-+*] )?(\[[^]]+\]:|\*\*[^*]+(?::\*\*|\*\*:)|`[^`]+`:)")
+_TERM = re.compile(r"\s*(?:[-+*] )?(\[[^]]+\]:|\*\*[^*]+(?::\*\*|\*\*:)|`[^`]+`:|\|[^|]*\w[^|]*\|)")
 _FEW_SEARCHES = 12
 _STRETCH = 256
 """Fences are read for this many lines at a time."""
@@ -56,7 +57,7 @@ def field(line: str) -> str | None:
 
 
 def label(line: str) -> str | None:
-    """What a line defines: a field, a link's label, or the marked term of an item with a colon."""
+    """What a line defines: a field, a link's label, a row's first cell or a marked term."""
     term = _TERM.match(line)
     return field(line) or (term and term[1].lower().replace(":", ""))
 
@@ -194,6 +195,20 @@ class TextLines:
                 fences.append(index)
         return fences
 
+    def unparsable(self, start: int, stop: int) -> int:
+        """How many of the file, its frontmatter and the code blocks in that range do not parse."""
+        if self.language is not Language.PROSE:
+            return not parses(self.language, "\n".join(self.lines))
+        fences = self._fences(start, stop)
+        blocks = [
+            (language_named(self.lines[top].strip("`~ \t")), self.lines[top + 1 : bottom])
+            for top, bottom in zip(fences[::2], fences[1::2], strict=False)
+        ]
+        blocks += [(Language.YAML, self.lines[1 : self._frontmatter_end])] if start == 0 else []
+        return sum(
+            not parses(language, dedent("\n".join(lines))) for language, lines in blocks if lines
+        )
+
     def in_frontmatter(self, index: int) -> bool:
         return 0 < index <= self._frontmatter_end
 
@@ -234,6 +249,11 @@ class TextLines:
                 if indent(line) == depth:
                     found.append(at)
         return found
+
+    @cached_property
+    def hashed(self) -> list[int]:
+        """The lines that start with `#`: the headings, and comments in code."""
+        return [index for index, line in enumerate(self.lines) if line and line[0] == "#"]
 
     def title(self, index: int) -> str:
         return self.line(self.section(index).start)

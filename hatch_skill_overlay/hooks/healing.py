@@ -91,6 +91,12 @@ def _heal(skill: InstalledSkill, session: Session, arrivals: Arrivals) -> SkillO
         for each in (arrivals.checked(plan).diagnostics if is_trusted and plan.is_yours else ())
         if each.is_error or (each.id in _TROUBLES and each.severity != "note")
     ]
+    if any(each.proposal for each in plan.edits) and is_trusted:
+        has_others = any(e.status == "CONFLICT" and not e.proposal for e in plan.edits)
+        troubles = [
+            each for each in troubles if has_others or each[1] != _TROUBLES["edit.conflict"]
+        ]
+        troubles.append(("apply", "a proposal waits for your word in"))
     if plan.adopted or plan.adopted_into:
         troubles.append(
             ("diff NAME', and undo with 'revert NAME ID", "kept your changes by hand in")

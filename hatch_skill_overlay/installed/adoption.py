@@ -75,13 +75,13 @@ class Adoption:
     def __post_init__(self) -> None:
         self.unsettled = list(self.observed.seen.unsettled)
 
-    def take(self, differences: Iterable[Difference]) -> None:
+    def take(self, differences: Iterable[Difference], is_rewrite: bool = False) -> None:
         """Adopt each of the user's differences, and keep both versions of any other."""
         for found in differences:
             before = None if found.before is None else found.before.encode()
             after = (found.whole or found.after).encode()
             change = Unsettled(
-                found.file, before, after, found.upstream, _today(), found.lacks_trust
+                found.file, before, after, found.upstream, _today(), found.lacks_trust, is_rewrite
             )
             self.forget_contained(found.file, found.after, before)
             if not (found.is_yours and self._adopt(found)):
@@ -135,7 +135,10 @@ class Adoption:
         if old is None or old == live.upstream or any(e.file == live.name for e in self.unsettled):
             return
         edited, new = replay(edits, decode(old))[0], live.upstream_text
-        if edited != decode(old) and merge_edit(decode(old), edited, new, live.name) == new:
+        if (
+            edited != decode(old)
+            and merge_edit(decode(old), edited, new, live.name, propose=True) == new
+        ):
             for edit in edits:
                 what = "ended: upstream has this text now"
                 self.record.add(LedgerEntry(Event.REVERT, edit.id, self.version, live.name, what))
@@ -180,7 +183,7 @@ class Adoption:
         for old, new in each_place(before, after) if why == BY_HAND else [(before, after)]:
             # The id follows from the change, so a second run or a teammate records the same edit.
             edit_id = unused_id(f"e{text_digest(f'{file} {old} {new}')[:6]}", record)
-            merged = merge_edit(old, new, text, file)
+            merged = merge_edit(old, new, text, file, propose=True)
             if merged == text or edit_id in {each.id for each in record.ledger.edits}:
                 continue
             text = text if merged is None else merged
@@ -193,7 +196,7 @@ class Adoption:
     def _overlay_with(self, path: Path, before: str, after: str) -> str | None:
         """The overlay's text with the change, or `None` if it has since changed at that place."""
         now = next((each.text for each in self.overlays.within if each.path == path), None)
-        return None if now is None else merge_edit(before, after, now)
+        return None if now is None else merge_edit(before, after, now, propose=True)
 
     def _write_overlay(self, path: Path, text: str) -> None:
         [old] = (each for each in self.overlays.within if each.path == path)
@@ -244,7 +247,9 @@ def is_wiped(change: Unsettled, live: LiveFile | None) -> bool:
     """Whether the file has lost this change, and would take it again."""
     if live is None or change.before is None:
         return live is None
-    merged = merge_edit(decode(change.before), decode(change.after), live.text, change.file)
+    merged = merge_edit(
+        decode(change.before), decode(change.after), live.text, change.file, propose=True
+    )
     return merged not in (None, live.text) and not change.added_lines & lines_in(live.text)
 
 

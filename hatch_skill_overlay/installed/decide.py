@@ -89,6 +89,8 @@ class Wish(NamedTuple):
     capture: Capture | None = None
     incoming: Incoming | None = None
     """Another upstream, which is to replace the skill's files."""
+    dismissed: str | None = None
+    """The id of an unsettled change that is not the user's."""
 
 
 AS_RECORDED = Wish()
@@ -208,11 +210,12 @@ class _Decision:
                 earlier[seen.folder] = sightings_of(judge.files, judge)
         for live in self.files.values() if self.judge.has_moved else ():
             adoption.retire_taken_over(live)
-        if self.wish.hand_edits is HandEdits.TAKE_AS_UPSTREAM:
+        if self.wish.hand_edits is HandEdits.TAKE_AS_UPSTREAM and not self.wish.dismissed:
             adoption.unsettled.clear()
         if overlays.may_record:
             adoption.adopt_unsettled([each for each in adoption.unsettled if each.is_yours])
-        adoption.take(self.judge.differences)
+        adoption.take(self.judge.differences, self.judge.was_reinstalled and not observed.mark)
+        adoption.unsettled = [e for e in adoption.unsettled if e.id != self.wish.dismissed]
         if self.wish.capture:
             adoption.capture_earlier(self.wish.capture)
         for name in self.judge.discarded:
@@ -387,7 +390,8 @@ class _Decision:
             _record_outcome(plan, record)
         wiped = tuple(e for e in adoption.unsettled if is_wiped(e, self.files.get(e.file)))
         offered = wiped if skill.origin is Origin.OWN else tuple(adoption.unsettled)
-        shown = wiped if self.observed.is_kept_by_git else offered
+        is_quiet = self.observed.is_kept_by_git
+        shown = tuple(e for e in offered if e in wiped or not (is_quiet or e.is_rewrite))
         has_news = bool(shown) and self._has_unsettled_news(adoption)
         plan = replace(plan, is_blocked=is_blocked, offered=offered, unsettled=shown)
         plan = replace(plan, has_unsettled_news=has_news)

@@ -20,6 +20,7 @@ from hatch_skill_overlay.document.names import SKILL_FILE, is_overlay_name
 from hatch_skill_overlay.document.text import split_lines, to_lf
 from hatch_skill_overlay.document.validate import check_frontmatter, check_leftovers
 from hatch_skill_overlay.edits import Status, changed_lines
+from hatch_skill_overlay.edits.diff import diff, lines_of
 from hatch_skill_overlay.edits.replay import Edit, EditResult
 from hatch_skill_overlay.installed.adoption import summary
 from hatch_skill_overlay.installed.checkouts import beyond_the_hook, in_checkout, sparing_git
@@ -237,18 +238,28 @@ def _record_edit(draft: Draft, revision: Revision, places: Places, request: Edit
 def _replaced_edits(
     edits: Sequence[EditResult], new: LedgerEntry, revision: Revision, request: EditRequest
 ) -> list[Edit]:
-    """The edits that `new` replaces: the named one, or failed ones with its reason or words."""
+    """The edits that `new` replaces: the named one, or failed ones that it makes again."""
     if request.redo:
         return [old.edit for old in edits if old.edit.id == request.redo]
-    # A reason that several edits share tells none of them apart.
-    is_unique_reason = sum(old.edit.why == new.why for old in edits) == 1
     return [
         old.edit
         for old in edits
         if old.status is not Status.APPLIED
         and old.edit.file == new.file
-        and ((is_unique_reason and old.edit.why == new.why) or _rewords(old, revision))
+        and (
+            (old.edit.why == new.why and _is_at_its_place(old, revision)) or _rewords(old, revision)
+        )
     ]
+
+
+def _is_at_its_place(old: EditResult, revision: Revision) -> bool:
+    """Whether the revision changes, or adds next to, a line at the edit's likeliest place."""
+    before = lines_of(revision.before)
+    theirs = {line for clash in old.clashes for line in lines_of(clash.theirs) if line.strip()}
+    return any(
+        theirs.intersection(before[start:stop] or before[max(start - 2, 0) : stop + 2])
+        for start, stop, *_ in diff(before, lines_of(revision.after))
+    )
 
 
 def _rewords(old: EditResult, revision: Revision) -> bool:

@@ -218,7 +218,9 @@ class Judge:
             upstream = ours.made_from
         if ours.upstream != ours.made_from:
             # An installer has patched our file, and the one behind the link may have moved on too.
-            patched = merge_edit(decode(ours.made_from), ours.upstream_text, decode(upstream))
+            patched = merge_edit(
+                decode(ours.made_from), ours.upstream_text, decode(upstream), propose=True
+            )
             if patched is None:
                 return replace(ours, source=found.behind, upstream=upstream, is_hand_edited=True)
             upstream = patched.encode()
@@ -587,7 +589,9 @@ class Judge:
 
 def _without_edits(ours: LiveFile, edited: str, text: str) -> str:
     """Upstream with the change from `edited` to `text`. That change has left your edits in."""
-    patched = merge_edit(edited, without_our_marks(ours.upstream_text), text, ours.name)
+    patched = merge_edit(
+        edited, without_our_marks(ours.upstream_text), text, ours.name, propose=True
+    )
     return text if patched is None else patched
 
 

@@ -19,7 +19,7 @@ from hatch_skill_overlay.installed.destination import Destination, skill_at
 from hatch_skill_overlay.installed.discover import Expected, find_installed
 from hatch_skill_overlay.installed.for_others import without_personal_layers
 from hatch_skill_overlay.installed.index import InstalledIndex
-from hatch_skill_overlay.installed.install_plan import Install, plan_install
+from hatch_skill_overlay.installed.install_plan import Action, Install, plan_install
 from hatch_skill_overlay.installed.reach import Readers
 from hatch_skill_overlay.installed.sharing import with_sharer_judged
 from hatch_skill_overlay.overlay.layers import Layer
@@ -95,7 +95,8 @@ def commit_install(
     install: Install, places: Places, first: Callable[[Install], Iterable[Change]] = lambda _: ()
 ) -> Install:
     """Carry out a planned install. `first` gives what has to be saved before its files go."""
-    if not (install.layers or reader.exists(install.skill.folder / INSTALL_RECORD)):
+    is_there = install.layers or reader.exists(install.skill.folder / INSTALL_RECORD)
+    if install.action is Action.HELD or not is_there:
         return install
     try:
         with writing(places):

@@ -54,6 +54,7 @@ class Action(StrEnum):
     INSTALLED = "installed"
     UPGRADED = "upgraded"
     UNCHANGED = "unchanged"
+    HELD = "held"
     REFUSED = "refused"
 
 
@@ -86,7 +87,7 @@ class Install:
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
-        own = self.layers.diagnostics if self.layers else ()
+        own = self.layers.diagnostics if self.layers and self.action is not Action.HELD else ()
         return unique([*self.release.diagnostics, *own, *self.remarks])
 
     @property

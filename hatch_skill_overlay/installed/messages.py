@@ -136,6 +136,16 @@ def of_edits(
         if entry.texts is None:
             message = f"the store has lost the text of {what}"
             yield error("store.damaged", message, record.edit_path(entry), hint=hint)
+        elif result.proposal:
+            message = f"upstream changed the context of {what}, so it waits for your word"
+            hint = f"Take the proposal: {redo} --mine\n  {hint.replace('Redo it', 'Or redo it')}"
+            yield error(
+                "edit.conflict",
+                message,
+                skill.path_of(entry.file),
+                place.line if place else None,
+                hint,
+            )
         elif place is None:
             message = f"the place of {what} is gone"
             yield error("edit.stale", message, skill.path_of(entry.file), hint=hint)

@@ -148,7 +148,9 @@ def _take_edit(entry: LedgerEntry, old: Record, new: SkillPlan, record: Record) 
     if entry.id in {each.id for each in record.ledger.edits}:
         return entry
     live = next((file.live for file in new.files if file.live.name == entry.file), None)
-    snapshot = record.keep_upstream(live.name, live.upstream, new.version).snapshot if live else ""
+    # With the new skill's snapshot, the edit would pass for one that was made on its text.
+    made_on = without_personal_text(old.read(entry.snapshot) or b"", new.skill) if live else b""
+    snapshot = record.keep_upstream(entry.file, made_on, entry.version).snapshot if made_on else ""
     before, after = (without_personal_text(text.encode(), new.skill).decode() for text in texts)
     what = f"{entry.what}, moved from {old.ledger.name}"
     moved = LedgerEntry(Event.EDIT, entry.id, new.version, entry.file, what, entry.why, snapshot)

@@ -9,8 +9,7 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import line_end, split_lines, to_lf
 from hatch_skill_overlay.edits import Status
-from hatch_skill_overlay.edits.languages import language_of
-from hatch_skill_overlay.edits.meaning.readings import read
+from hatch_skill_overlay.edits.languages import language_of, parses
 from hatch_skill_overlay.edits.merge import clashes_in, insist_on_edit
 from hatch_skill_overlay.edits.replay import EditResult
 from hatch_skill_overlay.installed.revert import find_edit
@@ -52,19 +51,14 @@ def insisting(edit_id: str, draft: Draft) -> Revision:
         reason = "it has no likely place in this file"
     elif name != result.edit.file and len(result.clashes) < len(clashes_in(*texts, "", name)):
         reason = f"a part of it still belongs in {result.edit.file}"
-    elif _breaks(name, draft.text, after):
-        reason = "the file would no longer parse, or would have a name twice or not at all"
+    elif parses(language := language_of(name, after), draft.text) and not parses(language, after):
+        reason = "the file would no longer parse, or would have a key twice"
     else:
         return Revision(draft.text, after)
     redo = f"skill-overlay edit {shlex.quote(draft.skill.name_to_type)} --redo {edit_id}"
     hint = f"Make the change in your editor: {redo}\n  Or add --old and --new to that."
     message = f"edit {edit_id} cannot be put back as it is: {reason}"
     raise SkillOverlayError(error("edit.no-place", message, draft.live.path, hint=hint))
-
-
-def _breaks(name: str, before: str, after: str) -> bool:
-    old, new = (read(language_of(name, before), text) for text in (before, after))
-    return old is not None and (new is None or bool(new.flaws - old.flaws))
 
 
 def annotated(result: EditResult, draft: Draft) -> Annotated:

@@ -13,6 +13,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, closest
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import decode
+from hatch_skill_overlay.installed.decisions import ACCEPT, DROP, Decision
 from hatch_skill_overlay.installed.former_skills import qualified_name_of
 from hatch_skill_overlay.installed.names import matching
 from hatch_skill_overlay.records.ledger import Event
@@ -30,6 +31,31 @@ def with_move_named(
     has_namesake: bool = False,
 ) -> Diagnostic:
     """The warning about a skill that is gone, with the `move` that takes your changes along."""
+    old, new = _names_for_move(record, installed, has_namesake)
+    if new is None:
+        hint = f"{missing.hint}\n  If it was renamed: skill-overlay move {shlex.quote(old)} NEW"
+    else:
+        command = shlex.join(["skill-overlay", "move", old, new.name_to_type])
+        hint = f"Was it renamed to '{new.name}'? Then run: {command}\n  {missing.hint}"
+    return replace(missing, hint=hint)
+
+
+def rename_decision(
+    record: Record, installed: Sequence[InstalledSkill], has_namesake: bool = False
+) -> Decision:
+    old, new = _names_for_move(record, installed, has_namesake)
+    question = f"'{record.ledger.name}' is gone, and your changes to it reach no skill."
+    commands: dict[str, tuple[str, ...]] = {DROP: ("revert", old)}
+    if new:
+        question += f" Was it renamed to '{new.name}'? Accept to move them there."
+        commands = {ACCEPT: ("move", old, new.name_to_type), **commands}
+    return Decision("rename", old, old, question, record.path, commands=commands)
+
+
+def _names_for_move(
+    record: Record, installed: Sequence[InstalledSkill], has_namesake: bool
+) -> tuple[str, InstalledSkill | None]:
+    """What to call the skill that is gone, and the skill that it has most likely become."""
     others = [
         skill
         for skill in installed
@@ -39,13 +65,7 @@ def with_move_named(
     is_taken = has_namesake or matching(
         record.ledger.name, [skill for skill in others if skill != new]
     )
-    old = shlex.quote(qualified_name_of(record) if is_taken else record.ledger.name)
-    if new is None:
-        hint = f"{missing.hint}\n  If it was renamed: skill-overlay move {old} NEW"
-    else:
-        command = f"skill-overlay move {old} {shlex.quote(new.name_to_type)}"
-        hint = f"Was it renamed to '{new.name}'? Then run: {command}\n  {missing.hint}"
-    return replace(missing, hint=hint)
+    return qualified_name_of(record) if is_taken else record.ledger.name, new
 
 
 def _likely_skill(record: Record, skills: Sequence[InstalledSkill]) -> InstalledSkill | None:

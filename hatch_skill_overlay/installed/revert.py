@@ -13,7 +13,7 @@ from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import link_target, read_bytes
 from hatch_skill_overlay.document.names import OVERLAY_FILE, OWN_FILES
-from hatch_skill_overlay.installed.commit import commit_skill, plan_skill, writing
+from hatch_skill_overlay.installed.commit import apply_plan, commit_skill, plan_skill, writing
 from hatch_skill_overlay.installed.decide import Wish
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.evidence import HandEdits
@@ -34,6 +34,8 @@ class Reverted:
     """Overlay files that remain, and that the next `apply` would put in again."""
     moved: Path | None = None
     """Where the overlay went, if it lay in a folder that is a link again."""
+    dismissed: bool = False
+    """Whether the id was that of an unsettled change, which now counts as upstream's."""
 
 
 def find_edit(record: Record, edit_id: str) -> LedgerEntry:
@@ -51,6 +53,13 @@ def revert_skill(
     skill: InstalledSkill, places: Places, edit_id: str | None, hand_edits: HandEdits
 ) -> Reverted:
     plain = plan_skill(skill, places, overlays=Overlays())
+    if edit_id in {each.id for each in plain.offered}:
+        # One that holds the skill up is in its file, and stays there as upstream's.
+        choice = HandEdits.TAKE_AS_UPSTREAM if plain.is_blocked else hand_edits
+        wish = Wish(choice, dismissed=edit_id)
+        return Reverted(
+            (), apply_plan(plan_skill(skill, places, wish=wish), places, wish), dismissed=True
+        )
     if edit_id:
         _to_undo(plain.record or open_record(skill), edit_id)
     elif not (plain.is_yours or plain.links):

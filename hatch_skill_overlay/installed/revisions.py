@@ -52,7 +52,7 @@ def rewriting(opened: str, saved: str, draft: Draft) -> Revision:
     """
     if line_end(saved) != line_end(opened):
         saved = with_line_end(saved, line_end(opened))
-    after = merge_edit(opened, saved, draft.text, draft.live.name)
+    after = merge_edit(opened, saved, draft.text, draft.live.name, propose=True)
     if after is None:
         message, hint = "the file changed while you were editing it", "Make the edit again."
         raise SkillOverlayError(error("edit.conflict", message, draft.live.path, hint=hint))

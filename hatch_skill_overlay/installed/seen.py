@@ -47,6 +47,8 @@ class Unsettled(NamedTuple):
     date: str
     is_yours: bool = False
     """Whether it is proven to be, and only waits for the user to trust the workspace."""
+    is_rewrite: bool = False
+    """Whether it took the place of our whole file, as an installer that keeps no record does."""
 
     @property
     def added_lines(self) -> set[str]:

@@ -116,7 +116,7 @@ class SkillPlan:
     offered: tuple[Unsettled, ...] = ()
     """The changes of unknown origin, which `diff` shows and `edit --capture` takes."""
     unsettled: tuple[Unsettled, ...] = ()
-    """Those that are worth a word. In a skill that git tracks, only one that was wiped is."""
+    """Those worth a word. A rewrite, or one in a skill that git tracks, is so once it is wiped."""
     has_unsettled_news: bool = False
     """Whether one of those is new, or an upgrade has just come over them."""
     replaced: Mapping[str, LiveFile] = field(default_factory=dict)

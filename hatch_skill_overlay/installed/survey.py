@@ -14,6 +14,7 @@ from hatch_skill_overlay.installed import messages
 from hatch_skill_overlay.installed.arrival import Arrivals
 from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.decide import AS_RECORDED, Wish
+from hatch_skill_overlay.installed.decisions import Decision, decisions_in
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.former_skills import (
     MOVED_TO,
@@ -23,7 +24,7 @@ from hatch_skill_overlay.installed.former_skills import (
 )
 from hatch_skill_overlay.installed.names import matching, resolve
 from hatch_skill_overlay.installed.overlays import existing_overlay, other_scope
-from hatch_skill_overlay.installed.renames import with_move_named
+from hatch_skill_overlay.installed.renames import rename_decision, with_move_named
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.overlay.following import found_nowhere
 from hatch_skill_overlay.records.store import (
@@ -38,6 +39,19 @@ class Survey:
     arrivals: Arrivals
     general: tuple[Diagnostic, ...] = ()
     """Problems that are no one plan's."""
+
+    @property
+    def decisions(self) -> list[Decision]:
+        installed = self.arrivals.installed
+        gone = [each.path for each in self.general if each.id == "installed.missing"]
+        records = [each.record for each in self.plans if each.record and _has_lost_source(each)]
+        former = orphaned_records(self.arrivals.places, installed) if gone else ()
+        records += (each for each in former if isinstance(each, Record) and each.path in gone)
+        names = Counter(each.ledger.name for each in records)
+        return [
+            *(decision for plan in self.plans for decision in decisions_in(plan)),
+            *(rename_decision(each, installed, names[each.ledger.name] > 1) for each in records),
+        ]
 
     def checked(self) -> Survey:
         """The survey, with each plan held against the agents."""
@@ -59,6 +73,10 @@ class Survey:
                     (each, plan.skill.name)
                 )
         return unique([*self.general, *map(_said_once, alike.values())])
+
+
+def _has_lost_source(plan: SkillPlan) -> bool:
+    return any(each.id == "installed.missing" for each in plan.diagnostics)
 
 
 def _said_once(alike: Sequence[tuple[Diagnostic, str]]) -> Diagnostic:

@@ -29,8 +29,11 @@ def with_places(result: EditResult, planned: Mapping[str, Texts]) -> EditResult:
     if result.status is Status.APPLIED or edit.texts is None:
         return result
     own = planned.get(edit.file, Texts("", ""))
-    found = replay_edit(*edit.texts, own.edited, edit.file).clashes or result.clashes
-    clashes = [_in_file(clash, edit.file, own) for clash in found]
+    again = replay_edit(*edit.texts, own.edited, edit.file)
+    clashes = [_in_file(clash, edit.file, own) for clash in again.clashes or result.clashes]
+    if (proposal := again.proposal or again.text) not in (None, own.edited) and own.edited:
+        texts = (own.edited, proposal or "")
+        return replace(result, status=Status.CONFLICT, clashes=tuple(clashes), proposal=texts)
     lost = [clash for clash in clashes if _likeness(clash, clash.theirs) < LIKELY]
     suffix = PurePosixPath(edit.file).suffix.lower()
     others = {n: t for n, t in planned.items() if n != edit.file and n.lower().endswith(suffix)}

@@ -16,6 +16,8 @@ from hatch_skill_overlay.installed.destination import Destination
 from hatch_skill_overlay.installed.index import InstalledIndex
 from hatch_skill_overlay.installed.install import commit_install, plan_installs
 from hatch_skill_overlay.installed.install_plan import Action, Install
+from hatch_skill_overlay.installing.forecast import forecast_of
+from hatch_skill_overlay.installing.holding import reasons_to_hold
 from hatch_skill_overlay.installing.outside import remember_sources
 from hatch_skill_overlay.installing.previous import Previous, release_of
 from hatch_skill_overlay.installing.wanted import Wanted, digest_of
@@ -29,9 +31,15 @@ def carry_in(
     force: bool = False,
     dry_run: bool = False,
     index: InstalledIndex | None = None,
+    may_hold: bool = False,
+    accepts: bool = False,
 ) -> list[Install]:
-    """What became of each, in their order."""
+    """What became of each, in their order. What a lock asks for is never held back."""
     installs = plan_wanted(wanted, index or InstalledIndex(places), force)
+    for number, install in enumerate(installs if may_hold and not force else ()):
+        outlook = install.receipt and forecast_of(install)
+        if reasons := list(reasons_to_hold(install, outlook, accepts)) if outlook else []:
+            installs[number] = replace(install.remarked(*reasons), action=Action.HELD)
     return installs if dry_run else commit_wanted(wanted, installs, places)
 
 
@@ -69,7 +77,7 @@ def commit_wanted(
         # Each plan gives way to its outcome, so that the files of all skills are not held twice.
         installs.append(commit_install(planned.pop(0), places, first))
     pairs = zip(wanted, installs, strict=True)
-    done = [each for each, install in pairs if install.action is not Action.REFUSED]
+    done = [each for each, install in pairs if install.action not in (Action.REFUSED, Action.HELD)]
     if not is_rollback:
         _remember_sources(done, places)
     _write_locks(filter(_is_lockable, done), places, is_rollback)

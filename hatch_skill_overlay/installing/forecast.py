@@ -7,19 +7,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from hatch_skill_overlay.compose import Base
 from hatch_skill_overlay.document.frontmatter import parse_frontmatter
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import split_lines, text_in, to_lf, unified_diff
 from hatch_skill_overlay.document.tools import widenings
 from hatch_skill_overlay.edits import Status
-from hatch_skill_overlay.edits.replay import EditResult, replay
+from hatch_skill_overlay.edits.replay import replay
+from hatch_skill_overlay.installed.decisions import (
+    Decision,
+    decisions_in,
+    lost_anchor,
+)
+from hatch_skill_overlay.installed.install_plan import Install
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.overlay.following import lost_cuts
 from hatch_skill_overlay.pins.needs import find_needs
-from hatch_skill_overlay.sources.release import Release
+from hatch_skill_overlay.sources.release import Release, receipt_for
 
 _FATES = {
     "overlay.anchor-followed": "FOLLOWED",
     "overlay.anchor-unsure": "UNSURE",
+    "overlay.anchor-vague": "UNSURE",
     "overlay.anchor-ambiguous": "UNSURE",
     "overlay.anchor-missing": "LOST",
     "overlay.section-changed": "CHANGED",
@@ -47,11 +56,19 @@ class Forecast:
     tools: tuple[str, ...] = ()
     """Each way in which the new frontmatter lets the skill do more."""
     needs: tuple[str, ...] = ()
-    failing: tuple[EditResult, ...] = ()
-    """The edits that apply now, and would not afterwards."""
+    decisions: tuple[Decision, ...] = ()
+    """The edits that apply now and would not afterwards, and the cuts that lose their section."""
 
 
-def forecast(old: Mapping[str, bytes], release: Release, after: SkillPlan) -> Forecast:
+def forecast_of(install: Install) -> Forecast | None:
+    """What the install would change. `None` unless it replaces another version."""
+    receipt = install.receipt
+    if not (install.layers and receipt) or receipt.files == receipt_for(install.release).files:
+        return None
+    return _forecast(install.old_files, install.release, install.layers)
+
+
+def _forecast(old: Mapping[str, bytes], release: Release, after: SkillPlan) -> Forecast:
     """`old` are the files of the installed version, and `after` is the plan with the new one."""
     new = {name: file.data for name, file in release.files.items()}
     old_texts, new_texts = _texts(old), _texts(new)
@@ -70,12 +87,17 @@ def forecast(old: Mapping[str, bytes], release: Release, after: SkillPlan) -> Fo
         )[1]
     )
     failed = {each.edit.id for each in before if each.status is not Status.APPLIED}
+    edits = {each.edit.id for each in failing} - failed
+    base = Base(old_texts.get(SKILL_FILE, ""), None, set(old) - {SKILL_FILE}, old.__getitem__)
+    cutting = [overlay for overlay, _ in after.lost_cuts]
+    was_lost = list(lost_cuts(cutting, base.text, after.earlier, base.others(cutting)))
+    cuts = (lost_anchor(*each, after) for each in after.lost_cuts if each not in was_lost)
     return Forecast(
         tuple(_changes(release.name, old, new)),
         tuple(_anchors(after)),
         tuple(how for _, how in widenings(old_keys, new_keys)),
         tuple(f"{n} ({e.file}:{e.line})" for n, e in sorted(needs.items()) if n not in known),
-        tuple(each for each in failing if each.edit.id not in failed),
+        (*(each for each in decisions_in(after) if each.id in edits), *cuts),
     )
 
 

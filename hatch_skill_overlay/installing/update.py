@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
@@ -12,12 +11,12 @@ from hatch_skill_overlay.diagnostics import Diagnostic, error, has_errors, warni
 from hatch_skill_overlay.installed.index import InstalledIndex
 from hatch_skill_overlay.installed.install_plan import Action, Install
 from hatch_skill_overlay.installing.carry import commit_wanted, plan_wanted
-from hatch_skill_overlay.installing.forecast import Forecast, forecast
+from hatch_skill_overlay.installing.forecast import Forecast, forecast_of
+from hatch_skill_overlay.installing.holding import reasons_to_hold
 from hatch_skill_overlay.installing.restore import SourceAnswer
 from hatch_skill_overlay.pins.lint import Governed, PinState
 from hatch_skill_overlay.pins.workspace import examine_workspace
 from hatch_skill_overlay.records.lockfile import LockEntry
-from hatch_skill_overlay.sources.release import receipt_for
 
 
 class UpdateAction(StrEnum):
@@ -66,8 +65,18 @@ def update_skills(
     force: bool = False,
     dry_run: bool = False,
     is_rollback: bool = False,
+    accepts: bool = False,
+    agrees: Callable[[Install, Forecast], bool] = lambda *_: False,
 ) -> list[SkillUpdate]:
-    """A real run acts on the same forecast that a dry run shows."""
+    """A real run acts on the same forecast that a dry run shows.
+
+    `agrees` may ask the user about a version that would be held back.
+    """
+
+    def holds(install: Install, outlook: Forecast) -> Sequence[Diagnostic]:
+        reasons = [] if force or is_rollback else list(reasons_to_hold(install, outlook, accepts))
+        return () if not reasons or agrees(install, outlook) else reasons
+
     pins = [each for each in examine_workspace(places) if each.wrapper.pin and each.borrowed]
     # Going back is the way to a pin that an install has left.
     pins = [each for each in pins if not (is_rollback and each.state is PinState.STALE)]
@@ -75,7 +84,7 @@ def update_skills(
     wanted = {number: each.wanted for number, each in enumerate(answers) if each.wanted}
     planned = plan_wanted(list(wanted.values()), InstalledIndex(places), force, is_rollback)
     for number, install in zip(wanted, planned, strict=True):
-        updates[number] = _foreseen(updates[number], install, places, pins, force)
+        updates[number] = _foreseen(updates[number], install, places, pins, holds)
     going = [number for number in wanted if updates[number].action is not UpdateAction.HELD]
     installs = [own for number in going if (own := updates[number].install)]
     if not dry_run:
@@ -94,34 +103,27 @@ def update_skills(
 
 
 def _foreseen(
-    found: SkillUpdate, install: Install, places: Places, pins: Sequence[Governed], force: bool
+    found: SkillUpdate,
+    install: Install,
+    places: Places,
+    pins: Sequence[Governed],
+    holds: Callable[[Install, Forecast], Sequence[Diagnostic]],
 ) -> SkillUpdate:
-    receipt = install.receipt
-    if not (install.layers and receipt) or receipt.files == receipt_for(install.release).files:
+    if (outlook := forecast_of(install)) is None:
         return replace(found, install=install)
-    outlook = forecast(install.old_files, install.release, install.layers)
     own = [each for each in pins if each.borrowed and each.borrowed.file == install.skill.file]
-    reasons = tuple(_reasons_to_hold(install, outlook, own, force))
+    reasons = list(_pinned(install, own)) or holds(install, outlook)
     action = UpdateAction.HELD if reasons else found.action
     news = places.without_ignored(_news(install, outlook))
     return SkillUpdate(found.answer, action, install, outlook, (*reasons, *news))
 
 
-def _reasons_to_hold(
-    install: Install, outlook: Forecast, pins: Sequence[Governed], force: bool
-) -> Iterator[Diagnostic]:
+def _pinned(install: Install, pins: Sequence[Governed]) -> Iterator[Diagnostic]:
     name = install.release.name
     for pin in pins:
         message = f"'{name}' is held back, since this pins it"
         hint = f"To move on, install it from its source, then run '{pin.wrapper.command('wrap')}'."
         yield error("update.pinned", message, pin.wrapper.path, pin.wrapper.line, hint)
-    if outlook.failing and not force:
-        edits = ", ".join(f"{each.edit.id} ({each.status})" for each in outlook.failing)
-        message = f"'{name}' is held back, since the new version does not take your edit {edits}"
-        hint = (
-            f"To take it and settle the edit afterwards, run this with: {shlex.quote(name)} --force"
-        )
-        yield error("update.held", message, install.skill.file, hint=hint)
 
 
 def _news(install: Install, outlook: Forecast) -> Iterator[Diagnostic]:

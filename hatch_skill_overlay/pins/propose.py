@@ -60,7 +60,7 @@ _REJECTING = ("secret.found", "wrap.unbounded")
 _LEAST = (LEAST,)
 
 
-class Decision(StrEnum):
+class Readiness(StrEnum):
     READY = "ready"
     NEEDS_INPUT = "needs_input"
     REJECT = "reject"
@@ -99,10 +99,10 @@ class Proposal:
     """The commands of the skill that change something, and that the shell may still run."""
 
     @property
-    def decision(self) -> Decision:
+    def decision(self) -> Readiness:
         if any(found.id in _REJECTING for found in self.blockers):
-            return Decision.REJECT
-        return Decision.NEEDS_INPUT if self.blockers else Decision.READY
+            return Readiness.REJECT
+        return Readiness.NEEDS_INPUT if self.blockers else Readiness.READY
 
     def rationale(self) -> Iterator[Need]:
         """The strongest evidence for each scope and each tool that is granted."""

@@ -32,7 +32,7 @@ from hatch_skill_overlay.disk.lock import LOCK_FILE
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, link_between
 from hatch_skill_overlay.disk.plan import Change
 from hatch_skill_overlay.disk.reader import link_target, read_bytes
-from hatch_skill_overlay.document.text import decode, digest, read_text
+from hatch_skill_overlay.document.text import decode, digest, read_text, text_in
 from hatch_skill_overlay.records.ledger import (
     FIRST_SEEN,
     REPLACES,
@@ -218,7 +218,10 @@ class Record:
         """The edits that were not reverted, oldest first."""
         from hatch_skill_overlay.edits.replay import Edit
 
-        return [Edit(e.id, e.file, e.why, self.texts_of(e)) for e in self.ledger.edits]
+        return [
+            Edit(e.id, e.file, e.why, self.texts_of(e), text_in(self.read(e.snapshot) or b""))
+            for e in self.ledger.edits
+        ]
 
     def edits_of(self, file: str) -> list[Edit]:
         return [edit for edit in self.edits() if edit.file == file]

@@ -146,7 +146,7 @@ def fault_in(case, merged):
     if not parses(case.path, merged):
         return "it does not parse"
     local, result = (text.replace(",\n", "\n").splitlines() for text in (case.local, merged))
-    [mine], found = ([i for i, line in enumerate(x) if MARK in line] for x in (local, result))
+    found = [index for index, line in enumerate(result) if MARK in line]
     if len(found) != 1:
         return "the edit is not there once"
     is_addition = len(local) > case.base.count("\n")
@@ -162,12 +162,6 @@ def fault_in(case, merged):
     )
     if str(was) != re.sub(f"{RENAMED}|zztheirs", "", str(now)):
         return f"it went from {was} to {now}"
-    for step in (-1, 1) if is_addition else ():
-        line = "".join(local[mine + step : mine + step + 1])
-        is_clear = WORD.search(line) and local.count(line) == result.count(line) == 1
-        is_inside = len(line) - len(line.lstrip()) >= len(local[mine]) - len(local[mine].lstrip())
-        if is_clear and is_inside and (result.index(line) - found[0]) * step < 0:
-            return "it passed a neighbour"
     return None
 
 

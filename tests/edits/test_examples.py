@@ -36,20 +36,17 @@ def text(template=SKILL, *changes):
     return template.replace("/", "\n")
 
 
-def assert_carried(base, local, upstream, expected):
-    assert merge_edit(base, local, upstream) == expected
+def assert_carried(base, local, upstream, expected, is_certain=True):
+    assert merge_edit(base, local, upstream) == (expected if is_certain else None)
+    assert merge_edit(base, local, upstream, propose=True) == expected
     assert merge_edit(base, local, expected) == expected
 
 
 INDEPENDENT = {
     "the next line changed": ([KNEAD], [("Cover the bowl", "Put a cloth on top")]),
-    "other words of the line changed": ([KNEAD], [("Knead for", "Work for")]),
-    "the heading was renamed": ([BULLET], [("## Mix", "## First things first")]),
+    "its emphasis changed": ([KNEAD], [("Knead for", "**Knead** for")]),
+    "its heading got a number": ([BULLET], [("## Mix", "## Step 1: Mix")]),
     "the section moved": ([KNEAD, BULLET], [(MIX, ""), ("## Oven", MIX + "## Oven")]),
-    "the section moved and was renamed": (
-        [BULLET],
-        [(MIX, ""), ("## Oven", MIX.replace("Mix", "Dough") + "## Oven")],
-    ),
     "the section was copied": (
         [("## Mix//Weigh the flour", "## Mix//Weigh the rye")],
         [("## Oven", MIX.replace("Mix", "Again") + "## Oven")],
@@ -69,7 +66,6 @@ INDEPENDENT = {
         [("it once", "it twice")],
         [("1. Leave", "1. Oil a bowl/2. Leave"), ("2. Fold", "3. Fold"), ("3. Shape", "4. Shape")],
     ),
-    "a comment in code changed": ([("timer 40", "timer 45")], [("# wait for it", "# be patient")]),
     "the section before a new one grew": (
         [("## Prove", "## Rest//Do nothing.//## Prove")],
         [("bowl/", "bowl//Go for a walk./")],
@@ -81,6 +77,67 @@ INDEPENDENT = {
 def test_an_edit_is_carried_when(mine, theirs):
     both = text(SKILL, *theirs, *mine)
     assert_carried(text(), text(SKILL, *mine), text(SKILL, *theirs), both)
+
+
+PROPOSED = {
+    "other words of its item changed": ([KNEAD], [("Knead for", "Work for")]),
+    "its sentence changed on another line": ([("Heat", "Warm")], [("door shut", "door open")]),
+    "its heading was renamed": ([BULLET], [("## Mix", "## First things first")]),
+    "the title was renamed": ([BULLET], [("# Bake/", "# Fry/")]),
+    "its lead-in changed": ([BULLET], [("before you start", "when you are done")]),
+    "its section moved and was renamed": (
+        [BULLET],
+        [(MIX, ""), ("## Oven", MIX.replace("Mix", "Dough") + "## Oven")],
+    ),
+    "its code block changed": ([("timer 40", "timer 45")], [("# wait for it", "# be patient")]),
+    "the step that it names has another number": (
+        [("is dark.", "is dark. If it is flat, go to 2.")],
+        [("1. Leave the dough somewhere warm/2. Fold", "1. Fold"), ("3. Shape", "2. Shape")],
+    ),
+    "upstream names a step that it renumbers": (
+        [("2. Fold it once/3.", "2. Wait/3. Fold it once/4.")],
+        [("the loaf/", "the loaf//In a hurry, skip 2./")],
+    ),
+}
+
+
+@pytest.mark.parametrize(("mine", "theirs"), PROPOSED.values(), ids=PROPOSED)
+def test_an_edit_is_only_proposed_when(mine, theirs):
+    both = text(SKILL, *theirs, *mine)
+    assert_carried(text(), text(SKILL, *mine), text(SKILL, *theirs), both, is_certain=False)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "<{}>/X/</end>/",
+        "Is it {}?//X/",
+        "**{}**//X/",
+        "- {}/  - X/",
+        "| Task | {} |/|---|---|/| a | X |/",
+        "## {}//### Steps//X/",
+        "{}\uff1a//X/",
+    ],
+)
+def test_what_governs_an_edit_is_its_context(frame):
+    def version(subject, sentence):
+        return (
+            text(f"Read this./Then act.//{frame.replace('</', '<!')}")
+            .replace("<!", "</")
+            .format(subject)
+            .replace("X", sentence)
+        )
+
+    base, local = version("staging", "Ask before a drop."), version("staging", "Ask after a drop.")
+    assert merge_edit(base, local, version("production", "Ask before a drop.")) is None
+    assert merge_edit(base, local, base.replace("this", "that")) == local.replace("this", "that")
+
+
+def test_an_added_item_takes_upstreams_bullet():
+    starred = text().replace("\n- ", "\n* ")
+    assert merge_edit(text(), text(SKILL, BULLET), starred) == starred.replace(
+        "bowl\n", "bowl\n* Wash up\n"
+    )
 
 
 REFUSED = {
@@ -227,7 +284,7 @@ def test_two_changes_to_one_version_number_are_not_blended():
     ],
 )
 def test_the_result_has_the_line_ends_of_upstream(upstream, expected):
-    assert_carried("one\ntwo\n", "one\ntwo\nmine\n", upstream, expected)
+    assert merge_edit("one\ntwo\n", "one\ntwo\nmine\n", upstream, propose=True) == expected
 
 
 def test_a_change_of_line_ends_alone_is_no_edit():
@@ -247,6 +304,7 @@ def test_a_second_list_that_the_user_added_keeps_its_own_numbers():
 def test_a_swapped_word_survives_when_upstream_continues_the_sentence():
     base, swapped = "Start the server on port 3000.\n", "Start the server on port 8080.\n"
     continued = "Start the server on port 3000, then wait.\n"
-    assert merge_edit(base, swapped, continued) == "Start the server on port 8080, then wait.\n"
-    assert merge_edit(base, continued, swapped) == "Start the server on port 8080, then wait.\n"
-    assert merge_edit(base, swapped, "Start the server on port 3000 or 3001.\n") is None
+    both = "Start the server on port 8080, then wait.\n"
+    assert merge_edit(base, swapped, continued, propose=True) == both
+    assert merge_edit(base, continued, swapped, propose=True) == both
+    assert merge_edit(base, swapped, base.replace("3000", "3000 or 3001"), propose=True) is None

@@ -82,7 +82,7 @@ def test_a_plugins_edit_follows_it_to_a_new_folder(cli, home):
     home.write(listed, home.read(listed).replace("1.0.0", "2.0.0"))
     new = ".claude/plugins/cache/market/acme/2.0.0/skills/plan/SKILL.md"
     home.write(new, skill_text("plan", "# Planning\n\nPlan a week.\n"))
-    cli("apply")
+    cli("apply", "--accept")
     assert "# Planning\n\nPlan a day.\n" in home.read(new)
 
 
@@ -105,7 +105,7 @@ def test_one_edit_or_all_can_be_reverted(cli, report, home):
 @needs_symlinks
 def test_a_remembered_link_is_followed_and_put_back(cli, home):
     home.write("kit/ship/SKILL.md", skill_text("ship", "# Ship it\n\nPush to master.\n"))
-    cli("apply")
+    cli("apply", "--accept")
     assert "# Ship it\n\nPush to main.\n" in home.read(".claude/skills/ship/SKILL.md")
     cli("revert", "ship")
     assert os.readlink(home / ".claude/skills/ship/SKILL.md") == "../../../kit/ship/SKILL.md"
@@ -113,7 +113,7 @@ def test_a_remembered_link_is_followed_and_put_back(cli, home):
 
 def test_the_receipt_lets_install_upgrade(cli, home, project):
     home.write("source/review/SKILL.md", skill_text("review", "# Reviews\n\nRead the diff once.\n"))
-    cli("install", home / "source", "--scope", "workspace")
+    cli("install", home / "source", "--scope", "workspace", "--accept")
     assert "# Reviews\n\nRead the diff twice.\n" in project.read(".claude/skills/review/SKILL.md")
 
 

@@ -54,7 +54,7 @@ def test_an_added_step_goes_before_the_one_that_it_guarded(qa, cli, edit):
     qa.install(V1, steps)
     edit_id = edit("3. Deploy", "3. Back up.\n4. Deploy", "--file", GUIDE)
     qa.upgrade(V1 + "More.\n", "1. Test.\n2. Deploy it.\n3. Write the notes.\n")
-    assert "moved the text" in cli("apply", code=1).stderr
+    assert "Take the proposal" in cli("apply", code=1).stderr
     cli("edit", "qa", "--redo", edit_id, "--mine")
     assert qa.read(GUIDE) == "1. Test.\n2. Back up.\n3. Deploy it.\n4. Write the notes.\n"
 
@@ -78,10 +78,10 @@ def test_with_no_likely_place_nothing_is_guessed(qa, cli, edit, home):
 
 
 def test_your_words_are_not_put_where_they_break_the_file(qa, cli, edit):
-    qa.write("def run(a):\n    print(a, 1)\n", "run.py")
-    edit_id = edit("a, 1", "a, a + 1", "--file", "run.py")
+    qa.write("def run(a):\n    print(a, a, 1)\n", "run.py")
+    edit_id = edit("(a, a, 1)", "(a, a, end=1)", "--file", "run.py")
     qa.upgrade()
-    qa.write("def run(b):\n    print(b, 1)\n", "run.py")
+    qa.write("def run(a):\n    print(a, a, 1, a)\n", "run.py")
     assert "[edit.no-place]" in cli("edit", "qa", "--redo", edit_id, "--mine", code=1).stderr
 
 

@@ -96,7 +96,7 @@ class TestAFailedEdit:
         assert "port 4000" in qa.read()
         assert "a failure once" in qa.read()
         shown = cli("apply", code=1).stdout
-        for line in ("base   | Start the server on port 3000.", "port 8080.", "port 4000."):
+        for line in ("base     | Start the server on port 3000.", "port 8080.", "port 4000."):
             assert line in shown
         assert home.read(".skill-overlay/qa/ledger.md").count("| CONFLICT |") == 1
 

@@ -17,7 +17,7 @@ from tests.support import skill_text
 ROOT = Path(__file__).parents[2]
 NAMES = ["adopt-skill", "change-skill", "record-lesson"]
 # Commands, and what these runs do not come to.
-NO_FIELDS = {"apply", "install", "status", "hint", "own", "reject"}
+NO_FIELDS = {"apply", "install", "status", "hint", "own", "reject", "proposal"}
 SKILL = ".claude/skills/qa/SKILL.md"
 
 
@@ -68,7 +68,7 @@ def test_every_command_succeeds_with_no_terminal(name, skills, home, project, cl
             home.write(
                 SKILL, skill_text(body="# QA\n\nRun the tests.\n\n## More\n\nReport none.\n")
             )
-            cli("apply", code=1)
+            printed += cli("apply", "--json", code=1).stdout
         if " ID " in command:
             [status] = json.loads(cli("status", "qa", "--json", code=None).stdout)["skills"]
             words["ID"] = status["edits"][-1]["id"]

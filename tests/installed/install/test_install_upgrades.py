@@ -87,7 +87,7 @@ def test_a_dry_run_foresees_a_conflict_and_writes_nothing(install, edit, source,
     foreseen = install("--dry-run", code=1)["edits"]
     assert home.contents() == before
     assert foreseen[0]["status"] == "CONFLICT"
-    assert install(code=1)["edits"] == foreseen
+    assert install("--force", code=1)["edits"] == foreseen
     assert "the linters" in live.read("SKILL.md")
 
 

@@ -26,7 +26,7 @@ def test_the_forecast_is_the_outcome_and_a_rollback_needs_no_source(report, cust
     customised.write("skills/qa/SKILL.md", text)
     customised.git("rm", "-q", "skills/qa/guide.md")
     customised.commit()
-    foreseen = report("update", "--dry-run")
+    foreseen = report("update", "--dry-run", "--force")
     assert installed(home) == before
     qa = foreseen["skills"][0]
     assert [(c["file"], c["change"]) for c in qa["changes"]] == [
@@ -37,7 +37,7 @@ def test_the_forecast_is_the_outcome_and_a_rollback_needs_no_source(report, cust
     assert qa["new_tools"] == ["allows Bash"]
     assert any(need.startswith(("net", "web")) for need in qa["new_needs"])
 
-    done = report("update")
+    done = report("update", "--force")
     for each in (*foreseen["skills"], *done["skills"]):
         del each["state"]
     assert done == foreseen

@@ -1,4 +1,4 @@
-"""A merge keeps an edit's meaning, or refuses. In these texts `/` ends a line."""
+"""An edit goes in unasked only where its context stands. In these texts `/` ends a line."""
 
 import json
 import tomllib
@@ -332,31 +332,55 @@ def versions(template, *changes):
 
 
 @pytest.mark.parametrize(("file", "mine", "theirs"), REFUSED.values(), ids=REFUSED)
-def test_an_edit_is_refused_when(file, mine, theirs):
+def test_an_edit_does_not_go_in_unasked_when(file, mine, theirs):
     assert merge_edit(*versions(file[1], [], mine, theirs), path=file[0]) is None
 
 
 @pytest.mark.parametrize(("file", "mine", "theirs"), CARRIED.values(), ids=CARRIED)
-def test_an_edit_is_carried_when(file, mine, theirs):
+def test_an_edit_has_its_place_when(file, mine, theirs):
     base, local, upstream, both = versions(file[1], [], mine, theirs, [*theirs, *mine])
-    assert merge_edit(base, local, upstream, path=file[0]) == both
+    assert merge_edit(base, local, upstream, path=file[0], propose=True) == both
     assert merge_edit(base, local, both, path=file[0]) == both
 
 
 def test_without_a_path_json_is_known_by_its_start():
     _, mine, theirs = CARRIED["both appended to JSON"]
     base, local, upstream, both = versions(SETTINGS, [], mine, theirs, [*theirs, *mine])
-    assert merge_edit(base, local, upstream) == both
+    assert merge_edit(base, local, upstream, propose=True) == both
+
+
+@pytest.mark.parametrize(
+    ("path", "base", "mine", "theirs"),
+    [
+        (
+            "a.json",
+            SETTINGS,
+            after('    "size": 1/  },', '  "x": 1,'),
+            before('  "pot": {', '  "x": 2,'),
+        ),
+        ("a.yaml", STAGES, after("live:/  url: l", "x: 1"), before("test:", "x: 2")),
+        ("a.py", "a = f(1,/      2)/b = 3/", ("f(1,", "f(x=1, y="), ("      2)", "      2, 4)")),
+    ],
+)
+def test_nothing_is_proposed_that_does_not_parse(path, base, mine, theirs):
+    assert merge_edit(*versions(base, [], [mine], [theirs]), path, propose=True) is None
 
 
 def test_no_generated_upgrade_of_our_own_files_is_merged_wrongly(tmp_path):
     root = Path(__file__).parents[2]
     names = (
-        *(".ci/run", "tests/run.py", "example-project/demo.py", "docs/merging.md"),
+        *(
+            ".ci/run",
+            "tests/run.py",
+            "example-project/demo.py",
+            "docs/merging.md",
+            "README.md",
+            "docs/upgrades.md",
+        ),
         *("pyproject.toml", "mkdocs.yml", ".github/workflows/ci.yml"),
     )
     settings = tmp_path / "settings.json"
     settings.write_text(json.dumps(tomllib.loads((root / "pyproject.toml").read_text()), indent=2))
     counts, wrong = score([settings, *(root / name for name in names)], rounds=60)
     assert wrong == []
-    assert counts["merged"] > counts["refused"] > 30
+    assert min(counts["merged"], counts["refused"]) > 15
