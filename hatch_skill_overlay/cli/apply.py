@@ -86,20 +86,21 @@ def apply(
 def _settled(result: Survey, places: Places, names: Sequence[str], accept: bool) -> Survey:
     """Go through the open decisions, and return how the skills then stand."""
     written = {plan.skill.file for plan in result.plans if plan.was_written}
-    surveys = [result]
+    latest = result
 
     def decisions_now() -> list[Decision]:
-        surveys.append(apply_skills(places, names))
-        return surveys[-1].decisions
+        nonlocal latest
+        latest = apply_skills(places, names)
+        return latest.decisions
 
     if not walk.walk(result.decisions, decisions_now, only_proposals=accept):
         return result
     edits = {plan.skill.file: plan.edits for plan in result.plans}
     plans = (
         replace(p, was_written=p.skill.file in written or p.edits != edits.get(p.skill.file))
-        for p in surveys[-1].plans
+        for p in latest.plans
     )
-    return replace(surveys[-1], plans=tuple(plans))
+    return replace(latest, plans=tuple(plans))
 
 
 def report_applied(result: Survey, places: Places, has_names: bool, as_json: bool) -> None:

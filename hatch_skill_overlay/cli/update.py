@@ -116,7 +116,7 @@ class _Asking:
 
     def agrees(self, install: Install, outlook: Forecast) -> bool:
         name, given = install.skill.name_to_type, []
-        waiting = [d for d in outlook.decisions if not (self.accepts and d.kind == "proposal")]
+        waiting = outlook.open_decisions(self.accepts)
         if outlook.tools:
             question = f"The new version {'; '.join(outlook.tools)}."
             waiting.insert(0, Decision("tools", name, name, question, commands={ACCEPT: ()}))

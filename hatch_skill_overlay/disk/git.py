@@ -101,15 +101,20 @@ def head_of(root: Path) -> str:
     return _history(root, ("rev-parse", "--verify", "-q", "HEAD"), states).decode().strip()
 
 
-def committed_content(path: Path, present: bytes, root: Path) -> bytes | None:
-    """The file as the checkout's commit has it, if it does. `present` is what it holds now."""
+def object_id(kind: bytes, data: bytes, algorithm: str = "sha1") -> bytes:
+    """The id that git gives a blob or a tree with this content."""
     import hashlib
 
+    content = b"%b %d\0%b" % (kind, len(data), data)
+    return hashlib.new(algorithm, content, usedforsecurity=False).digest()
+
+
+def committed_content(path: Path, present: bytes, root: Path) -> bytes | None:
+    """The file as the checkout's commit has it, if it does. `present` is what it holds now."""
     commit = head_of(root)
     if not commit or (blob := _blobs(root, commit).get(_name(path, root))) is None:
         return None
-    header = b"blob %d\0" % len(present)
-    if hashlib.new("sha1" if len(blob) == 40 else "sha256", header + present).hexdigest() == blob:
+    if object_id(b"blob", present, "sha1" if len(blob) == 40 else "sha256").hex() == blob:
         return present
     return _history(root, ("cat-file", "blob", blob), "")
 

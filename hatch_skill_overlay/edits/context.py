@@ -8,15 +8,16 @@ removes in upstream the very units that the edit added and removed. No word is i
 from __future__ import annotations
 
 import re
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from textwrap import dedent
 from typing import NamedTuple
 
 from hatch_skill_overlay.edits.text_lines import ITEM, TextLines, indent, shape
+from hatch_skill_overlay.edits.words import UNSPACED
 
-_UNSPACED = "\u0e00-\u0e7f\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
+_UNSPACED = f"{UNSPACED}\u3000-\u303f\uff00-\uffef"
+"""The scripts that are written without spaces, with their punctuation."""
 _FORMATTING = re.compile(
     rf"(`+)(.*?)\1|(?<![\w*])[*_]+(?=\S)|(?<=\S)[*_]+(?![\w*])|\*\*|(?<=[{_UNSPACED}]) "
     rf"| (?=[{_UNSPACED}])"
@@ -51,7 +52,7 @@ class Reading:
     """The whole sections of a text around the lines from `start` to `stop`."""
 
     def __init__(self, page: TextLines, start: int, stop: int, above: list[_Title]) -> None:
-        self.page, self.start, self.stop = page, start, stop
+        self.page, self.stop = page, stop
         self.units: list[Unit] = []
         self.steps: dict[Unit, str] = {}
         """The number of each numbered item."""
@@ -186,11 +187,11 @@ def _is_untouched(pages: Sequence[TextLines], spans: Sequence[tuple[int, int]]) 
     Most edits are so, and need no closer reading.
     """
     old, mine, theirs, both = (page.lines[a:b] for page, (a, b) in zip(pages, spans, strict=True))
-    numbers = (_NUMBER.findall(" ".join(each)) for each in (old, mine))
-    if (old, mine) != (theirs, both) or next(numbers) != next(numbers):
+    old_numbers, my_numbers = (_NUMBER.findall(" ".join(each)) for each in (old, mine))
+    if (old, mine) != (theirs, both) or old_numbers != my_numbers:
         return False
     was, now = (
-        [page.lines[index] for index in page.hashed[: bisect_left(page.hashed, start)]]
+        [page.lines[index] for index in page.hashed_above(start)]
         for page, (start, _) in zip(pages[::2], spans[::2], strict=True)
     )
     return was == now
@@ -244,7 +245,7 @@ def _headings_above(page: TextLines, start: int) -> list[_Title]:
     """Each heading that the section at `start` is part of, the outermost first."""
     found: list[_Title] = []
     level = page.level(start)
-    for index in reversed(page.hashed[: bisect_left(page.hashed, start)]):
+    for index in reversed(page.hashed_above(start)):
         line = page.lines[index]
         if not line.startswith("#" * level) and (own := page.level(index)):
             found.insert(0, (level := own, _title(line)))

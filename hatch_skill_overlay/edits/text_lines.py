@@ -250,9 +250,12 @@ class TextLines:
                     found.append(at)
         return found
 
+    def hashed_above(self, index: int) -> list[int]:
+        """The lines above this one that start with `#`: headings, and comments in code."""
+        return self._hashed[: bisect_left(self._hashed, index)]
+
     @cached_property
-    def hashed(self) -> list[int]:
-        """The lines that start with `#`: the headings, and comments in code."""
+    def _hashed(self) -> list[int]:
         return [index for index, line in enumerate(self.lines) if line and line[0] == "#"]
 
     def title(self, index: int) -> str:

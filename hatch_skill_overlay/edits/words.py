@@ -10,8 +10,8 @@ from hatch_skill_overlay.edits.diff import kept, kept_backwards
 
 # A version or a file name is one word, or `1.0.0` made `1.1.0` and `1.0.1` would give `1.1.1`.
 # Scripts that are written without spaces have one character to a word.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:[-.'\u2019][^\W{_UNSPACED}]+)*")
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+(?:[-.'\u2019][^\W{UNSPACED}]+)*")
 _TOKEN = re.compile(rf"{_WORD.pattern}|\S")
 _DIVIDER = re.compile(r"[\w|.,;!?]")
 """What must stand between two changes. `60 seconds` and `30 minutes` are not `60 minutes`."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.context.places import Places
@@ -40,7 +41,7 @@ class Survey:
     general: tuple[Diagnostic, ...] = ()
     """Problems that are no one plan's."""
 
-    @property
+    @cached_property
     def decisions(self) -> list[Decision]:
         installed = self.arrivals.installed
         gone = [each.path for each in self.general if each.id == "installed.missing"]

@@ -17,13 +17,15 @@ def after_upgrade(skill: InstalledSkill, places: Places) -> Mapping[str, bytes] 
     look for them only if a file is newer than its lock.
     """
     if skill.origin is not Origin.PLUGIN:
+        if skill.has_receipt:
+            return None
         locks = filter(reader.is_file, record_paths(skill.workspace or places.home.path))
         files = filter(reader.is_file, reader.everything_below(skill.folder))
         locked, written = (
             max((reader.status(path).st_mtime_ns for path in paths), default=0)
             for paths in (locks, files)
         )
-        if skill.has_receipt or written <= locked:
+        if written <= locked:
             return None
     from hatch_skill_overlay.installing.originals import originals_of_upgraded
 

@@ -59,6 +59,10 @@ class Forecast:
     decisions: tuple[Decision, ...] = ()
     """The edits that apply now and would not afterwards, and the cuts that lose their section."""
 
+    def open_decisions(self, accepts: bool) -> list[Decision]:
+        """Those that need an answer. With `accepts`, a proposal has one already."""
+        return [each for each in self.decisions if not (accepts and each.kind == "proposal")]
+
 
 def forecast_of(install: Install) -> Forecast | None:
     """What the install would change. `None` unless it replaces another version."""

@@ -16,11 +16,8 @@ _REASONS = {
 
 
 def reasons_to_hold(install: Install, outlook: Forecast, accepts: bool) -> Iterator[Diagnostic]:
-    """An open decision, a section that an overlay no longer cuts, or new hooks or tools.
-
-    With `accepts`, a proposal is no open decision.
-    """
-    waiting = [each for each in outlook.decisions if not (accepts and each.kind == "proposal")]
+    """An open decision, a section that an overlay no longer cuts, or new hooks or tools."""
+    waiting = outlook.open_decisions(accepts)
     reasons = [_REASONS[each.kind].format(each.id) for each in waiting]
     reasons += (f"it newly {each}" for each in outlook.tools)
     if reasons:

@@ -6,7 +6,6 @@ An original counts only if the installer's record proves it, by a commit, a tree
 from __future__ import annotations
 
 import atexit
-import hashlib
 import os
 import re
 import shutil
@@ -27,7 +26,7 @@ from hatch_skill_overlay.context.search.plugins import (
 from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import cache_folder
-from hatch_skill_overlay.disk.git import ask_git
+from hatch_skill_overlay.disk.git import ask_git, object_id
 from hatch_skill_overlay.document.foreign_data import parse_json, table_under, text_under
 from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE
 from hatch_skill_overlay.document.text import digest
@@ -212,7 +211,7 @@ class _GitObjects:
     def version(self, clone: Path, tree: str, folder: Path, held: Files) -> Version:
         """Return a folder of a commit or a tree. It is empty unless git has all of it."""
         start = "".join(f"{part}/" for part in folder.relative_to(clone).parts)
-        known = {_git_id(b"blob", data).hex(): data for data in held.values()}
+        known = {object_id(b"blob", data).hex(): data for data in held.values()}
         found: dict[str, bytes | None] = {}
         for mode, blob, name in (row for row in self.rows(clone, tree) if row[2].startswith(start)):
             data = None
@@ -284,13 +283,9 @@ def _tree_id(files: Files, folder: Path) -> bytes:
     for top in sorted({"".join(name.partition("/")[:2]) for name in files}, key=os.fsencode):
         if top in files:
             mode = b"100755" if reader.permissions_of(folder / top) & 0o100 else b"100644"
-            own = _git_id(b"blob", files[top])
+            own = object_id(b"blob", files[top])
         else:
             below = {n.removeprefix(top): data for n, data in files.items() if n.startswith(top)}
             mode, own = b"40000", _tree_id(below, folder / top)
         rows += b"%b %b\0%b" % (mode, os.fsencode(top.rstrip("/")), own)
-    return _git_id(b"tree", rows)
-
-
-def _git_id(kind: bytes, data: bytes) -> bytes:
-    return hashlib.sha1(b"%b %d\0%b" % (kind, len(data), data), usedforsecurity=False).digest()
+    return object_id(b"tree", rows)
