@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sysconfig
 
 import pytest
 from click.testing import CliRunner
@@ -33,6 +34,8 @@ def home(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(folder.path))
+    # A shell finds the commands under test, also when their environment is not activated.
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     # Git for Windows converts line ends by default.
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     # No test reaches for a network by mistake.

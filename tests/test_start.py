@@ -2,7 +2,6 @@
 
 import os
 import re
-import sysconfig
 from pathlib import Path
 
 import pytest
@@ -18,7 +17,6 @@ pytestmark = pytest.mark.skipif(os.name == "nt", reason="the pages are written f
 
 @pytest.fixture(autouse=True)
 def _installed(monkeypatch):
-    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     monkeypatch.setenv("NO_COLOR", "1")
     for name in ("UV_PYTHON", "HATCH_CONFIG", "HATCH_DATA_DIR"):
         monkeypatch.delenv(name, raising=False)
