@@ -13,7 +13,7 @@ import sys
 from collections import Counter
 from contextlib import suppress
 
-from hatch_skill_overlay.edits import replay_edit
+from hatch_skill_overlay.edits.merge import replay_edit
 
 EDITS, SEEDS = 10, 10
 YEAR_SECONDS = 365 * 24 * 3600

@@ -24,11 +24,10 @@ from urllib.request import ProxyHandler, build_opener
 from generated import names, skill_text, write
 from processes import judged
 
-from hatch_skill_overlay.context.audience import Audience
-from hatch_skill_overlay.context.project import load_project
 from hatch_skill_overlay.context.settings import Table
 from hatch_skill_overlay.diagnostics import has_errors
-from hatch_skill_overlay.sources.project.rendering import render_project
+from hatch_skill_overlay.project.project import Audience, load_project
+from hatch_skill_overlay.project.rendering import render_project
 
 SAVES = 11
 IN_PLACE, BY_RENAME = "in place", "by rename"

@@ -8,7 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hatch_skill_overlay.api import RenderedSkill, RenderResult, render_skills
     from hatch_skill_overlay.diagnostics import Diagnostic
-    from hatch_skill_overlay.edits import merge_edit
+    from hatch_skill_overlay.edits.merge import merge_edit
 
 __all__ = ["Diagnostic", "RenderResult", "RenderedSkill", "merge_edit", "render_skills"]
 
@@ -16,7 +16,7 @@ _MODULES = {
     "Diagnostic": "diagnostics",
     "RenderResult": "api",
     "RenderedSkill": "api",
-    "merge_edit": "edits",
+    "merge_edit": "edits.merge",
     "render_skills": "api",
 }
 

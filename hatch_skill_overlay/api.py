@@ -7,9 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from hatch_skill_overlay.context.audience import Audience
 from hatch_skill_overlay.context.home import Home
-from hatch_skill_overlay.context.project import Project, load_project
 from hatch_skill_overlay.context.settings import Table
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
@@ -20,7 +18,8 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, parse_layers
-from hatch_skill_overlay.sources.project.rendering import render_project
+from hatch_skill_overlay.project.project import Audience, Project, load_project
+from hatch_skill_overlay.project.rendering import render_project
 
 
 @dataclass(frozen=True)

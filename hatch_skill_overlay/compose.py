@@ -15,25 +15,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
 from hatch_skill_overlay.disk.paths import folded
-from hatch_skill_overlay.document.codex_policy import (
-    MANUAL_KEY,
-    POLICY_FILE,
-    is_manual,
-    with_policy,
-)
 from hatch_skill_overlay.document.flaws import Host
 from hatch_skill_overlay.document.frontmatter import (
     Frontmatter,
     body_start,
     parse_frontmatter,
     text_at,
+    widenings,
 )
-from hatch_skill_overlay.document.invisible import check_invisible
+from hatch_skill_overlay.document.hosts import MANUAL_KEY, POLICY_FILE, is_manual, with_policy
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.document.text import decode, split_lines, text_in
-from hatch_skill_overlay.document.tools import widenings
-from hatch_skill_overlay.document.validate import check_body, check_frontmatter
-from hatch_skill_overlay.overlay.following import Earlier, Others, files_named_in
+from hatch_skill_overlay.document.validate import check_body, check_frontmatter, check_invisible
+from hatch_skill_overlay.overlay.anchors import Earlier, Others, files_named_in
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import Overlay, OwnFile
 from hatch_skill_overlay.overlay.place import Merged, apply_overlays

@@ -97,7 +97,7 @@ def _cases(
 ) -> dict[str, RenderedSkill]:
     """The skills by their test ids. What is wrong with the project as a whole is a case too."""
     from hatch_skill_overlay.api import RenderedSkill, render_for_tests
-    from hatch_skill_overlay.context.project import find_root
+    from hatch_skill_overlay.project.project import find_root
 
     project = test_folder / root if root else find_root(test_folder) or pytest_root
     home_folder = test_folder / home if home else None

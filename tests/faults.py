@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from hatch_skill_overlay.disk import swap
+from hatch_skill_overlay.disk import commit
 
 WRITES = ("replace", "rename", "symlink", "mkdir", "unlink", "rmdir", "fsync")
 
@@ -47,5 +47,5 @@ class Fault:
             for name in WRITES:
                 patch.setattr(os, name, self.guard(name, getattr(os, name)))
             if self.kind == "kill":
-                patch.setattr(swap, "exchange", self.guard("exchange", swap.exchange))
+                patch.setattr(commit, "exchange", self.guard("exchange", commit.exchange))
             yield

@@ -10,20 +10,19 @@ import pytest
 
 import hatch_skill_overlay
 from hatch_skill_overlay.compose import Base, Layers, compose
-from hatch_skill_overlay.context.places import places_around
 from hatch_skill_overlay.diagnostics import SkillOverlayError
-from hatch_skill_overlay.disk.commit import commit
-from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.reads import Reads
 from hatch_skill_overlay.document.flaws import ANY_HOST
 from hatch_skill_overlay.edits.replay import Edit
 from hatch_skill_overlay.hooks.session_start import apply_at_start
 from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.places import places_around
+from hatch_skill_overlay.installed.store import open_record
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import parse_overlay
-from hatch_skill_overlay.records.store import open_record
-from hatch_skill_overlay.targets.build import BuildRequest, plan_build
+from hatch_skill_overlay.project.build import BuildRequest, plan_build
 from tests.installed.installers import LinkedFolder
 from tests.support import needs_symlinks, skill_text
 

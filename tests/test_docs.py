@@ -12,7 +12,7 @@ import pytest
 import hatch_skill_overlay
 from hatch_skill_overlay.cli.main import cli
 from hatch_skill_overlay.context.settings import KEYS
-from hatch_skill_overlay.diagnostics.ids import DIAGNOSTIC_IDS
+from hatch_skill_overlay.diagnostics import DIAGNOSTIC_IDS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]

@@ -7,8 +7,14 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 
-from hatch_skill_overlay.catalog import prs
-from hatch_skill_overlay.catalog.catalog import Catalog, CatalogEntry, EntryForm, SuggestionKind
+from hatch_skill_overlay.catalog.catalog import (
+    Catalog,
+    CatalogEntry,
+    EntryForm,
+    SuggestionKind,
+    extended_paths,
+    has_skills,
+)
 from hatch_skill_overlay.catalog.detect import WorkspaceTraits
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
@@ -128,14 +134,14 @@ def _kind_of(entry: CatalogEntry, named: Mapping[str, SuggestionKind]) -> Sugges
     """
     if entry.form is not EntryForm.PRS or named.get(entry.id) is SuggestionKind.SKILL:
         return SuggestionKind.SKILL
-    is_skill = entry.extends or entry.id.startswith("@skills/") or prs.has_skills(_source(entry))
+    is_skill = entry.extends or entry.id.startswith("@skills/") or has_skills(_source(entry))
     return SuggestionKind.SKILL if is_skill and entry.id not in named else SuggestionKind.USE
 
 
 def _bases(entry: CatalogEntry, catalog: Catalog, suggested: Collection[str]) -> tuple[str, ...]:
     if entry.extends:
         return () if entry.extends == entry.id else (entry.extends,)
-    paths = prs.extended_paths(_source(entry))
+    paths = extended_paths(_source(entry))
     names = (name for path in paths for name in _entries_at(path, entry, catalog))
     return tuple(name for name in names if name in suggested and name != entry.id)
 

@@ -7,19 +7,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from hatch_skill_overlay.catalog import join, prs
 from hatch_skill_overlay.catalog.catalog import (
     Catalog,
     CatalogEntry,
     EntryForm,
     SuggestionKind,
+    imports,
     require_inside,
 )
 from hatch_skill_overlay.catalog.choices import Choice, choose
 from hatch_skill_overlay.catalog.detect import detect
 from hatch_skill_overlay.catalog.opening import destination_of_picks
-from hatch_skill_overlay.context.installed_skill import InstalledSkill
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -28,21 +26,23 @@ from hatch_skill_overlay.diagnostics import (
     warning,
 )
 from hatch_skill_overlay.disk.reader import link_target
+from hatch_skill_overlay.document.comments import PREFIX
+from hatch_skill_overlay.document.markdown import missing_ending, outline
 from hatch_skill_overlay.document.names import OWN_FILES
-from hatch_skill_overlay.document.text import read_text
-from hatch_skill_overlay.installed.destination import Destination
-from hatch_skill_overlay.installed.index import InstalledIndex
-from hatch_skill_overlay.installed.install import plan_installs
-from hatch_skill_overlay.installed.install_plan import Action, Install
+from hatch_skill_overlay.document.text import line_end, read_text, split_lines, to_lf, with_line_end
+from hatch_skill_overlay.installed.names import InstalledIndex
 from hatch_skill_overlay.installed.overlays import existing_overlay, safest_place
-from hatch_skill_overlay.installing.locks import source_text
-from hatch_skill_overlay.installing.wanted import SourceReading, Wanted
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.release import Release
+from hatch_skill_overlay.installed.skill import InstalledSkill
+from hatch_skill_overlay.installing.address import parse_address
+from hatch_skill_overlay.installing.destination import Destination
+from hatch_skill_overlay.installing.install import Action, Install, plan_installs
+from hatch_skill_overlay.installing.lockfile import Lock, lock_of, source_text
+from hatch_skill_overlay.installing.repositories import Repositories
+from hatch_skill_overlay.installing.source import SourceReading, Wanted
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.overlay.parse import parse_overlay
-from hatch_skill_overlay.records.lockfile import Lock, lock_of
-from hatch_skill_overlay.sources.address import parse_address
-from hatch_skill_overlay.sources.release import Release
-from hatch_skill_overlay.sources.repositories import Repositories
+from hatch_skill_overlay.overlay.parse import Overlay, is_directive, parse_overlay
 
 PROJECT_FILE = ".promptscript/project.prs"
 
@@ -106,7 +106,7 @@ def _is_installed(choice: Choice, found: Suggestions) -> bool:
     if planned.action is not Action.UNCHANGED:
         return False
     text = text_or_empty(overlay_path(planned.skill, found.places))
-    return all(join.is_joined(text, entry.id, body) for entry, body in overlays)
+    return all(is_joined(text, entry.id, body) for entry, body in overlays)
 
 
 def _is_locked(entry: CatalogEntry, found: Suggestions) -> bool:
@@ -147,7 +147,7 @@ def _overlay_body(entry: CatalogEntry, catalog: Catalog) -> str:
         message = "a catalog's overlay is joined to yours, so it can bring no frontmatter or files"
         hint = "Copy it into the workspace by hand."
         raise SkillOverlayError(error("catalog.invalid", message, entry.path, 1, hint))
-    return join.body_of(text, overlay)
+    return body_of(text, overlay)
 
 
 def wanted_of(entry: CatalogEntry, found: Suggestions) -> Wanted:
@@ -189,7 +189,7 @@ def overlay_path(skill: InstalledSkill, places: Places) -> Path:
 
 
 def is_recorded(choice: Choice, text: str) -> bool:
-    return any(each.path == choice.entry.id.removesuffix(".prs") for each in prs.imports(text))
+    return any(each.path == choice.entry.id.removesuffix(".prs") for each in imports(text))
 
 
 def inherit_conflict(choice: Choice, found: Suggestions) -> Diagnostic | None:
@@ -200,7 +200,7 @@ def inherit_conflict(choice: Choice, found: Suggestions) -> Diagnostic | None:
     if choice.kind is not SuggestionKind.INHERIT or choice.entry.form is not EntryForm.PRS:
         return None
     text = text_or_empty(path := found.workspace / PROJECT_FILE)
-    parent = next((each for each in prs.imports(text) if each.word == SuggestionKind.INHERIT), None)
+    parent = next((each for each in imports(text) if each.word == SuggestionKind.INHERIT), None)
     if parent is None or is_recorded(choice, text):
         return None
     message = f"the project inherits {parent.path}, so it cannot inherit {choice.entry.id} too"
@@ -217,3 +217,49 @@ def _missing(entry: CatalogEntry, catalog: Catalog) -> SkillOverlayError:
     message = f"{entry.id} has no skill or overlay at '{name}'"
     hint = "Let its 'path' name a skill's folder, a SKILL.local.md or a .prs file."
     return SkillOverlayError(error("catalog.missing", message, catalog.manifest, entry.line, hint))
+
+
+# PART: Add a catalog's overlay to the end of the workspace's, once.
+
+
+def body_of(text: str, overlay: Overlay) -> str:
+    """The overlay's text without frontmatter, which inside a file would be read as text."""
+    numbers = [*(s.line for s in overlay.sections), *(each.line for each in overlay.anchors)]
+    if not numbers:
+        return ""
+    start = min(numbers)
+    body = "".join(split_lines(to_lf(text))[start - 1 :]).rstrip("\n") + "\n"
+    return body + missing_ending(body)
+
+
+def is_joined(existing: str, entry_id: str, body: str) -> bool:
+    """Whether the overlay has the entry's text, or its mark, which outlasts a rewording."""
+    text = f"\n{to_lf(existing)}\n"
+    return _mark(entry_id) in text or f"\n{body}" in text
+
+
+def addition(existing: str, entry_id: str, body: str) -> str:
+    """What to append, in the line ends of the text that is there."""
+    text = to_lf(existing)
+    ready = text + missing_ending(text)
+    if ready and not ready.endswith("\n\n"):
+        ready += "\n"
+    has_sections = outline(split_lines(ready)).headings or "<!--" in ready
+    if has_sections and not _starts_a_section(body):
+        # It would become part of the last section there, and go wherever that one is anchored.
+        body = f"## From {entry_id}\n\n{body}"
+    # Above the text, the mark would be a section of its own, and override a personal one.
+    added = f"{ready[len(text) :]}{body}\n{_mark(entry_id)}\n"
+    return with_line_end(added, line_end(existing))
+
+
+def _mark(entry_id: str) -> str:
+    return f"{PREFIX} joined {entry_id} -->"
+
+
+def _starts_a_section(body: str) -> bool:
+    headings = outline(split_lines(body)).headings
+    is_heading = bool(headings) and headings[0].start == 0 and headings[0].level <= 2
+    first = split_lines(body)[0]
+    # A removal starts no section, so the text below it would still join the one above.
+    return is_heading or (is_directive(first) and "remove" not in first.partition(":")[0].lower())

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from hatch_skill_overlay.catalog import join, prs
+from hatch_skill_overlay.catalog import catalog, picks
 from hatch_skill_overlay.catalog.catalog import (
     Catalog,
     CatalogEntry,
@@ -26,26 +26,24 @@ from hatch_skill_overlay.catalog.picks import (
     text_or_empty,
     wanted_of,
 )
-from hatch_skill_overlay.context.installed_skill import InstalledSkill
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
     error,
     warning,
 )
-from hatch_skill_overlay.disk.commit import commit
+from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.paths import link_between
-from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import content_of, link_target
 from hatch_skill_overlay.document.text import encoded_like
 from hatch_skill_overlay.installed.commit import apply_plan, plan_skill, recover, writing
-from hatch_skill_overlay.installed.install_plan import Action, Install, link_refusal
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installing.add import from_source
+from hatch_skill_overlay.installing.address import parse_address
 from hatch_skill_overlay.installing.carry import carry_in
-from hatch_skill_overlay.installing.source import open_source
-from hatch_skill_overlay.installing.wanted import Wanted
-from hatch_skill_overlay.sources.address import parse_address
+from hatch_skill_overlay.installing.install import Action, Install, link_refusal
+from hatch_skill_overlay.installing.source import Wanted, open_source
 
 
 @dataclass(frozen=True)
@@ -178,9 +176,9 @@ def _join(entry: CatalogEntry, body: str, skill: InstalledSkill, places: Places)
     with writing(places):
         path = overlay_path(skill, places)
         text = text_or_empty(path)
-        if join.is_joined(text, entry.id, body):
+        if picks.is_joined(text, entry.id, body):
             return PickResult(entry.id, Action.UNCHANGED, path)
-        _rewrite(path, text + join.addition(text, entry.id, body))
+        _rewrite(path, text + picks.addition(text, entry.id, body))
     return PickResult(
         entry.id, "joined", path, apply_plan(plan_skill(skill, places), places).diagnostics
     )
@@ -194,9 +192,9 @@ def _record_import(pick: Choice, found: Suggestions) -> PickResult:
     if clash := inherit_conflict(pick, found):
         return PickResult(entry.id, Action.REFUSED, path, (clash,))
     _require_real(link_between(found.workspace, path) or path)
-    start = text if text.strip() else prs.new_project(found.workspace.name)
+    start = text if text.strip() else catalog.new_project(found.workspace.name)
     word = SuggestionKind.INHERIT if pick.kind is SuggestionKind.INHERIT else SuggestionKind.USE
-    _rewrite(path, prs.with_import(start, word, entry.id))
+    _rewrite(path, catalog.with_import(start, word, entry.id))
     if os.path.isfile(entry.path):
         return PickResult(entry.id, "recorded", path)
     message = f"{entry.id} is recorded, but the catalog has no file for it"

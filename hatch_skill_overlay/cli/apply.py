@@ -8,17 +8,16 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output, walk
-from hatch_skill_overlay.cli.watching import watch_with
+from hatch_skill_overlay.cli.options import watch_with
 from hatch_skill_overlay.context.agents import AGENTS, CLAUDE
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, without_notes
 from hatch_skill_overlay.document.text import count
-from hatch_skill_overlay.installed.apply import apply_skills
 from hatch_skill_overlay.installed.decide import Wish
 from hatch_skill_overlay.installed.decisions import Decision
 from hatch_skill_overlay.installed.evidence import HandEdits
+from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill_plan import State
-from hatch_skill_overlay.installed.survey import Survey, survey
+from hatch_skill_overlay.installed.survey import Survey, apply_skills, survey
 
 
 @click.command()

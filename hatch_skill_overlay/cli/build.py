@@ -7,15 +7,15 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import options, output
-from hatch_skill_overlay.cli.watching import watch_with
+from hatch_skill_overlay.cli.options import watch_with
 from hatch_skill_overlay.diagnostics import has_errors
+from hatch_skill_overlay.disk.cache import offer_repeat
 from hatch_skill_overlay.disk.commit import commit
-from hatch_skill_overlay.disk.last_run import offer_repeat
 from hatch_skill_overlay.disk.reads import Reads, note_read, unwatched
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.overlay.layers import LayerChoice
-from hatch_skill_overlay.targets.build import Build, BuildRequest, plan_build
-from hatch_skill_overlay.targets.update import Update, diff_of_output
+from hatch_skill_overlay.project.build import Build, BuildRequest, plan_build
+from hatch_skill_overlay.project.out_folder import Update, diff_of_output
 
 
 @click.command()

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hatch_skill_overlay.check.workspace import Report, check_all
+from hatch_skill_overlay.check import Report, check_all
 from hatch_skill_overlay.cli import options, output
 from hatch_skill_overlay.cli.governed import governed_fields
 from hatch_skill_overlay.diagnostics import has_errors, without_notes
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.text import count
-from hatch_skill_overlay.installed.any_name import project_skills_meant
 from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.names import project_skills_meant
 from hatch_skill_overlay.overlay.layers import LayerChoice
 
 if TYPE_CHECKING:

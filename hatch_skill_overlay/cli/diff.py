@@ -12,10 +12,10 @@ from hatch_skill_overlay.installed.history import (
     edits_alone,
     failed_edits,
     last_upgrade,
+    patch_of,
     unsettled_changes,
     your_changes,
 )
-from hatch_skill_overlay.installed.patch import patch_of
 from hatch_skill_overlay.installed.survey import find_record
 
 

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -12,15 +13,11 @@ import click
 
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.cli.apply import report_applied
-from hatch_skill_overlay.cli.editor import open_editor
-from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
 from hatch_skill_overlay.disk.commit import remove_empty_folders
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import read_text
 from hatch_skill_overlay.installed.adoption import Capture
-from hatch_skill_overlay.installed.apply import apply_skills
 from hatch_skill_overlay.installed.arrival import Arrivals
 from hatch_skill_overlay.installed.capture import capture_all, capture_edit
 from hatch_skill_overlay.installed.commit import plan_skill
@@ -28,20 +25,22 @@ from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.edit import (
     Edited,
     EditRequest,
+    annotated,
     draft_of,
     edit_skill,
     file_name,
-)
-from hatch_skill_overlay.installed.names import resolve
-from hatch_skill_overlay.installed.overlay_file import overlay_to_edit
-from hatch_skill_overlay.installed.redo import (
-    annotated,
     file_to_redo_in,
     insisting,
+    replacing,
     result_of,
+    rewriting,
     without_notes,
 )
-from hatch_skill_overlay.installed.revisions import replacing, rewriting
+from hatch_skill_overlay.installed.names import resolve
+from hatch_skill_overlay.installed.overlays import overlay_to_edit
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
+from hatch_skill_overlay.installed.survey import apply_skills
 from hatch_skill_overlay.installing.originals import originals_finder
 from hatch_skill_overlay.overlay.layers import Layer
 
@@ -226,3 +225,31 @@ def _report(edited: Edited, as_json: bool) -> None:
         output.print_diagnostics(diagnostics)
     if plan.is_blocked and has_errors(plan.diagnostics):
         sys.exit(1)
+
+
+# PART: Open the user's editor, at a line if we know how to tell it that.
+
+_WITH_PLUS = re.compile(
+    r"[gmn]?vim?|nano|pico|emacs(?:client)?|micro|kak|joe|gedit|sensible-editor"
+)
+_WITH_COLON = re.compile(r"subl|hx|helix|zed")
+_WITH_GOTO = re.compile(r"code|codium|cursor|windsurf")
+
+
+def open_editor(path: Path, line: int | None = None) -> None:
+    usual = (name for name in ("sensible-editor", "vim", "nano") if shutil.which(name))
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or next(usual, None)
+    name = str(path)
+    if editor and line:
+        program = Path(editor.split('"')[1] if editor[0] == '"' else editor.partition(" ")[0]).stem
+        if _WITH_PLUS.fullmatch(program):
+            editor += f" +{line}"
+        elif _WITH_GOTO.fullmatch(program):
+            editor, name = f"{editor} --goto", f"{path}:{line}"
+        elif _WITH_COLON.fullmatch(program):
+            name = f"{path}:{line}"
+    try:
+        click.edit(filename=name, editor=editor)
+    except click.ClickException as problem:
+        hint = "Name your editor in VISUAL or EDITOR, or give --old and --new."
+        raise click.ClickException(f"{problem.message}\n  {hint}") from None

@@ -10,7 +10,7 @@ import click
 from hatch_skill_overlay.cli import output
 
 if TYPE_CHECKING:
-    from hatch_skill_overlay.pins.limits import Limits
+    from hatch_skill_overlay.pins.grant import Limits
     from hatch_skill_overlay.pins.lint import Governed
     from hatch_skill_overlay.pins.wrapper import Wrapper
 

@@ -10,26 +10,26 @@ import click
 
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
-from hatch_skill_overlay.context.audience import Audience
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, has_errors, without_notes
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import LOCK_NAME
 from hatch_skill_overlay.document.text import count
-from hatch_skill_overlay.installed.apply import renew_pointers
 from hatch_skill_overlay.installed.capture import plan_adoption
 from hatch_skill_overlay.installed.commit import commit_skill, keep_seen, trust
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.overlays import find_overlays, safest_place
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.reach import has_use_hook
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.installed.store import WORKSPACE_STORE
+from hatch_skill_overlay.installed.survey import renew_pointers
 from hatch_skill_overlay.installing.originals import originals_finder
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.records import journal
-from hatch_skill_overlay.records.agent_settings import has_use_hook
-from hatch_skill_overlay.records.store import WORKSPACE_STORE
-from hatch_skill_overlay.setup.rewrite import SetupOffer, diff_of
+from hatch_skill_overlay.project.project import Audience
+from hatch_skill_overlay.project.rendering import render_project
+from hatch_skill_overlay.setup import journal
+from hatch_skill_overlay.setup.journal import SetupOffer, diff_of
 from hatch_skill_overlay.setup.workspace import has_own_skills, project_at
-from hatch_skill_overlay.sources.project.rendering import render_project
 
 
 @click.command()
@@ -110,8 +110,8 @@ class _Dialogue:
 
 def _set_up(places: Places, catalog: str | None, dialogue: _Dialogue) -> None:
     from hatch_skill_overlay.setup.agent_hooks import hook_offers
-    from hatch_skill_overlay.setup.offers import workspace_offers
     from hatch_skill_overlay.setup.own_skills import install_own_skills, offer_skills, problems_of
+    from hatch_skill_overlay.setup.workspace import workspace_offers
 
     home = places.home
     workspace = real_path(places.workspaces[-1]) if places.workspaces else None

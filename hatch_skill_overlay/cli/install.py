@@ -13,29 +13,27 @@ from click.core import ParameterSource
 
 from hatch_skill_overlay.cli import installed, options, output, walk
 from hatch_skill_overlay.cli.governed import print_limits
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.decisions import decisions_in
-from hatch_skill_overlay.installed.destination import destinations
-from hatch_skill_overlay.installed.install_plan import Action, Install
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.release import Offer, description_of, names_to_type
 from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
 from hatch_skill_overlay.installing.add import Gathered, from_source
+from hatch_skill_overlay.installing.address import parse_address
 from hatch_skill_overlay.installing.carry import carry_in
-from hatch_skill_overlay.installing.locks import required_locks
+from hatch_skill_overlay.installing.destination import destinations
+from hatch_skill_overlay.installing.install import Action, Install
+from hatch_skill_overlay.installing.lockfile import LockEntry, required_locks
+from hatch_skill_overlay.installing.repositories import Repositories
 from hatch_skill_overlay.installing.restore import each_locked, exactly
-from hatch_skill_overlay.installing.source import OpenSource, open_source
-from hatch_skill_overlay.installing.wanted import Wanted
+from hatch_skill_overlay.installing.source import OpenSource, Wanted, open_source
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.pins.search import require_if_wrapper
-from hatch_skill_overlay.records.lockfile import LockEntry
-from hatch_skill_overlay.sources.address import parse_address
-from hatch_skill_overlay.sources.release import Offer, description_of, names_to_type
-from hatch_skill_overlay.sources.repositories import Repositories
 
 if TYPE_CHECKING:
-    from hatch_skill_overlay.pins.limits import Limits
+    from hatch_skill_overlay.pins.grant import Limits
 
 _COLOURS = {
     Action.INSTALLED: "green",
@@ -183,9 +181,8 @@ def _bound_in_place(
     wrapper: Path, names: Sequence[str], places: Places, dry_run: bool, as_json: bool
 ) -> bool:
     """Bound the wrapped skill where it is, if it is an installed one. Returns whether it is."""
+    from hatch_skill_overlay.installing.bounded import bound_in_place, require_sound
     from hatch_skill_overlay.pins.borrowed import wrapped_by
-    from hatch_skill_overlay.pins.enforce import require_sound
-    from hatch_skill_overlay.pins.in_place import bound_in_place
     from hatch_skill_overlay.pins.wrapper import require_wrapper
 
     try:
@@ -213,7 +210,7 @@ def _bound_in_place(
 def _limits(
     wrapper: Path, results: Sequence[Install], hosts: Sequence[str], places: Places
 ) -> Limits | None:
-    from hatch_skill_overlay.pins.enforce import require_sound
+    from hatch_skill_overlay.installing.bounded import require_sound
 
     skills = [each.skill for each in results if each.action is not Action.REFUSED]
     reached = {host for skill in skills for host in (*skill.hosts, *(w.host for w in skill.ways))}

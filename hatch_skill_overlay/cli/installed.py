@@ -11,23 +11,22 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import options, output, walk
-from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import count
-from hatch_skill_overlay.edits import Clash, Status
+from hatch_skill_overlay.edits.outcome import Clash, Status
 from hatch_skill_overlay.edits.replay import EditResult
 from hatch_skill_overlay.installed.arrival import Delivery, deliveries
 from hatch_skill_overlay.installed.commit import recover
 from hatch_skill_overlay.installed.decisions import decision_about
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.names import matching, resolve
+from hatch_skill_overlay.installed.places import Places, places_seen_from
 from hatch_skill_overlay.installed.seen import Unsettled
-from hatch_skill_overlay.installed.sight import places_seen_from
+from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
-from hatch_skill_overlay.installing.after_upgrade import after_upgrade
+from hatch_skill_overlay.installing.originals import after_upgrade
 from hatch_skill_overlay.overlay.layers import Layer
 
 _STATUS_COLOURS: dict[str, str] = {

@@ -11,7 +11,7 @@ from hatch_skill_overlay.cli import installed, options, output, verdict
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import read_bytes
-from hatch_skill_overlay.document.text import decode, split_lines
+from hatch_skill_overlay.document.text import searchable, split_lines
 from hatch_skill_overlay.lessons.advice import Adviser, open_adviser
 from hatch_skill_overlay.lessons.library import load_library
 
@@ -63,7 +63,7 @@ def _match_lines(adviser: Adviser, path: Path | None) -> None:
     """Print a result for every line, so that the output lines up with the input."""
     data = read_bytes(path) if path else sys.stdin.buffer.read()
     # A stray byte spoils only its own line.
-    lines = split_lines(decode(data, path, "surrogateescape"))
+    lines = split_lines(searchable(data))
     failed = False
     for number, line in enumerate(lines, 1):
         diagnostics: tuple[Diagnostic, ...]
@@ -82,7 +82,7 @@ def _match_lines(adviser: Adviser, path: Path | None) -> None:
 
 def _text_in(line: str) -> str:
     try:
-        text = json.loads(decode(line.encode(errors="surrogateescape")))["text"]
+        text = json.loads(line)["text"]
         # Half of a surrogate pair is valid in JSON, and is no text.
         return str.encode(text).decode()
     except (ValueError, LookupError, TypeError, RecursionError):

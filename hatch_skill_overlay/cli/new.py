@@ -6,11 +6,7 @@ import click
 
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.disk.paths import absolute_path
-from hatch_skill_overlay.targets.scaffold import (
-    create_skill,
-    files_left_behind,
-    name_in,
-)
+from hatch_skill_overlay.setup.new_skill import create_skill, files_left_behind, name_in
 
 
 @click.command()

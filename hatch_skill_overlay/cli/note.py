@@ -6,12 +6,13 @@ from pathlib import Path
 
 import click
 
-from hatch_skill_overlay.cli import installed, note_menu, options, output, verdict
+from hatch_skill_overlay.cli import installed, options, output, verdict
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
+from hatch_skill_overlay.disk.commit import Change
 from hatch_skill_overlay.disk.paths import absolute_path
-from hatch_skill_overlay.disk.plan import Change
 from hatch_skill_overlay.document.text import decode, to_lf, unified_diff
 from hatch_skill_overlay.lessons.advice import Advice
+from hatch_skill_overlay.lessons.engine import Verdict
 from hatch_skill_overlay.lessons.library import Member
 from hatch_skill_overlay.lessons.recording import (
     Lesson,
@@ -113,7 +114,7 @@ def note(
 def _ask_and_record(
     lesson: Lesson, follows_verdict: bool, as_json: bool, workspace: Path | None
 ) -> _Outcome:
-    situation, asks = lesson.situation(), not (follows_verdict or as_json) and note_menu.can_ask()
+    situation, asks = lesson.situation(), not (follows_verdict or as_json) and can_ask()
     choice, shown = lesson.request.choice or situation, None
     if choice == "amendment" and not as_json:
         _print_preview(shown := planned_change(lesson, choice), lesson.advice)
@@ -122,13 +123,13 @@ def _ask_and_record(
             hint = "Follow the verdict with --yes, or choose with '--as amendment' or '--as new'."
             message = "nothing was written, since this needs your decision"
             raise SkillOverlayError(error("note.undecided", message, hint=hint))
-        choice, lesson = note_menu.ask_where(lesson, situation)
+        choice, lesson = ask_where(lesson, situation)
     if choice == "cancel":
         return _Outcome(summary="Nothing was written.")
     if choice == "duplicate":
         return _set_aside(lesson, workspace) if lesson.addition else _DUPLICATE
     if choice == "new" and asks:
-        lesson = note_menu.ask_name_and_description(lesson)
+        lesson = ask_name_and_description(lesson)
     done = record_lesson(lesson, choice)
     if not done.change.needs_writing:
         return _DUPLICATE
@@ -184,3 +185,53 @@ def _summary(done: Recorded, target: Member | None) -> str:
         return f"Added to {path}. Run 'skill-overlay build' to put it into {target.name}."
     rebuild = " 'skill-overlay build' puts it into the project's too." if target.source else ""
     return f"Added to {path}. It is in effect in {target.name}.{rebuild}"
+
+
+# PART: What `note` asks at a terminal: where the lesson goes, and what a new skill is called.
+
+
+def can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def ask_where(lesson: Lesson, situation: Verdict) -> tuple[str, Lesson]:
+    """The choice, and the lesson for the chosen skill. The first entry follows the verdict."""
+    entries: list[tuple[str, str, Member | None]] = [
+        (f"add to {each.name}", "amendment", each) for each in lesson.advice.nearest
+    ]
+    entries.insert(0 if situation == "new" else len(entries), ("write a new skill", "new", None))
+    if situation == "duplicate":
+        entries.insert(0, ("leave it out, as a duplicate", "duplicate", None))
+    entries.append(("cancel", "cancel", None))
+    output.say("")
+    for number, (label, _, _) in enumerate(entries, 1):
+        output.say(f"  {number}  {label}")
+    picked: int = click.prompt("Your choice", 1, type=click.IntRange(1, len(entries)), err=True)
+    _, choice, member = entries[picked - 1]
+    return choice, lesson.for_skill(member) if member and picked > 1 else lesson
+
+
+def ask_name_and_description(lesson: Lesson) -> Lesson:
+    """Ask for whichever the flags did not give, until it is valid."""
+    given, suggested = lesson.request, lesson.new_skill
+
+    def checked(name: str | None, description: str | None) -> Lesson:
+        try:
+            return lesson.called(name, description)
+        except SkillOverlayError as problem:
+            found = problem.diagnostics[0]
+            raise click.BadParameter(f"{found.message}. {found.hint}") from None
+
+    if given.name is None:
+        lesson = click.prompt(
+            "Name", suggested.name, err=True, value_proc=lambda name: checked(name, None)
+        )
+    if given.description is None:
+        name = lesson.request.name
+        return click.prompt(
+            "Description (what it is for, and when to use it)",
+            suggested.description,
+            err=True,
+            value_proc=lambda description: checked(name, description),
+        )
+    return lesson.called(lesson.request.name, given.description)

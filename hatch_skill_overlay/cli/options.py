@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,11 +10,14 @@ from typing import TypeVar
 
 import click
 
+from hatch_skill_overlay.cli import output
 from hatch_skill_overlay.context.agents import BY_HOST
-from hatch_skill_overlay.context.project import Project, find_root, load_project
 from hatch_skill_overlay.context.settings import Table, parse_assignment, parse_host
+from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
 from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.disk.reads import Reads, are_as_noted, state_of
 from hatch_skill_overlay.overlay.layers import parse_layers
+from hatch_skill_overlay.project.project import Project, find_root, load_project
 
 _T = TypeVar("_T")
 Assignments = tuple[tuple[str, str], ...]
@@ -100,3 +104,42 @@ def current_project(variables: Assignments = (), **flags: Path | str | None) -> 
 accept_option = click.option(
     "--accept", is_flag=True, help="Take each proposal: an edit whose context upstream has changed."
 )
+
+
+# PART: The loop behind `--watch`.
+
+_POLL_SECONDS = 0.1
+
+
+def watch_with(run: Callable[[], object]) -> None:
+    """Call `run` now, and again whenever something that it read changes."""
+    try:
+        reads = _run_once(run)
+        output.say("Watching for changes. Stop with Ctrl+C.")
+        while True:
+            time.sleep(_POLL_SECONDS)
+            if reads.have_changed():
+                _wait_for_quiet(reads)
+                reads = _run_once(run)
+    except KeyboardInterrupt:
+        output.say("Stopped watching.")
+
+
+def _wait_for_quiet(reads: Reads) -> None:
+    """Wait until an installer or an editor has stopped writing."""
+    while True:
+        states = {path: state_of(path)[: len(old) or None] for path, old in reads.states.items()}
+        time.sleep(_POLL_SECONDS)
+        if are_as_noted(states):
+            return
+
+
+def _run_once(run: Callable[[], object]) -> Reads:
+    with Reads() as reads:
+        try:
+            run()
+        except SkillOverlayError as problem:
+            output.print_diagnostics(problem.diagnostics)
+        except OSError as problem:
+            output.print_diagnostics([os_error(problem, "use")])
+    return reads

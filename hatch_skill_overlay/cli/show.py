@@ -8,22 +8,20 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
-from hatch_skill_overlay.context.audience import Audience
-from hatch_skill_overlay.context.project import Project, load_project
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, has_errors, some_of
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.names import unknown_skill
 from hatch_skill_overlay.document.text import split_lines
 from hatch_skill_overlay.edits.replay import Edit
-from hatch_skill_overlay.installed.any_name import project_skills_meant
 from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.discover import find_installed
-from hatch_skill_overlay.installed.names import matching, resolve
+from hatch_skill_overlay.installed.names import matching, project_skills_meant, resolve
 from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, Line
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.precedence import Effect, Override
-from hatch_skill_overlay.sources.project.rendering import Rendering, render_project
+from hatch_skill_overlay.project.project import Audience, Project, load_project
+from hatch_skill_overlay.project.rendering import Rendering, render_project
 
 _COLOURS = {Layer.EDIT: "blue", Layer.PERSONAL: "magenta", Layer.WORKSPACE: "cyan"}
 _LONGEST_LABEL = 48

@@ -6,7 +6,7 @@ import gc
 import os
 import sys
 
-from hatch_skill_overlay.disk.last_run import HOOK_ARGUMENTS, USE_HOOK_ARGUMENTS, repeat_last_run
+from hatch_skill_overlay.disk.cache import HOOK_ARGUMENTS, USE_HOOK_ARGUMENTS, repeat_last_run
 
 
 def main() -> None:

@@ -42,7 +42,7 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
         own = {skill.name for skill in shown}
         diagnostics += (d for name, d in outdated_packages(places) if not names or name in own)
         if wrapped:
-            from hatch_skill_overlay.pins.installed_copies import outdated_copies
+            from hatch_skill_overlay.installing.bounded import outdated_copies
 
             outdated = (d for each in wrapped for d in outdated_copies(each, shown))
             diagnostics += places.without_ignored(outdated)

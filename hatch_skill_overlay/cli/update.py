@@ -16,16 +16,16 @@ from hatch_skill_overlay.cli.install import (
     lock_fields,
     with_proposals_accepted,
 )
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, unique
 from hatch_skill_overlay.installed.decisions import ACCEPT, Decision, decisions_in
-from hatch_skill_overlay.installed.install_plan import Install
-from hatch_skill_overlay.installing import versions
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installing import update as updating
 from hatch_skill_overlay.installing.forecast import Forecast
-from hatch_skill_overlay.installing.locks import required_locks
+from hatch_skill_overlay.installing.install import Install
+from hatch_skill_overlay.installing.lockfile import required_locks
+from hatch_skill_overlay.installing.repositories import Repositories
 from hatch_skill_overlay.installing.update import SkillUpdate, UpdateAction, compared, update_skills
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.sources.repositories import Repositories
 
 _COLOURS = {
     **dict.fromkeys((UpdateAction.INSTALLED, UpdateAction.UPGRADED), "green"),
@@ -70,12 +70,12 @@ def update(
     if rollback and (check or to is not None):
         raise click.UsageError("--rollback goes with neither --check nor --to.")
     places = installed.current_places(None, to_write=not (check or dry_run))
-    locked = versions.chosen(required_locks(places, Layer(scope) if scope else None), names, places)
+    locked = updating.chosen(required_locks(places, Layer(scope) if scope else None), names, places)
     repositories = Repositories(output.show_progress)
     if rollback:
-        answers = versions.before(locked, bool(names), places, repositories)
+        answers = updating.before(locked, bool(names), places, repositories)
     else:
-        answers = versions.newest(locked, places, repositories, to, only_moved=check)
+        answers = updating.newest(locked, places, repositories, to, only_moved=check)
     answers.sort(key=lambda answer: answer.locked.entry.name)
     if check:
         updates = list(map(compared, answers))

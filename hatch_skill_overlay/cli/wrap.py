@@ -11,10 +11,11 @@ from hatch_skill_overlay.cli.governed import decision_fields
 from hatch_skill_overlay.diagnostics import some_of
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.document.frontmatter import split_tools
 from hatch_skill_overlay.document.secrets import redact
-from hatch_skill_overlay.document.tools import split_tools
 from hatch_skill_overlay.pins.grant import GrantLimits
-from hatch_skill_overlay.pins.needs import Evidence, Need
+from hatch_skill_overlay.pins.hazards import Review
+from hatch_skill_overlay.pins.needs.model import Evidence, Need
 from hatch_skill_overlay.pins.propose import (
     Proposal,
     Readiness,
@@ -22,7 +23,6 @@ from hatch_skill_overlay.pins.propose import (
     plan_proposal,
     propose,
 )
-from hatch_skill_overlay.pins.review import Review
 from hatch_skill_overlay.pins.wrapper import Runner, printable
 
 _COLOURS = {Readiness.READY: "green", Readiness.NEEDS_INPUT: "yellow", Readiness.REJECT: "red"}

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from hatch_skill_overlay.context.home import Home
-from hatch_skill_overlay.context.overlay_lookup import workspace_folders
-from hatch_skill_overlay.context.search.selection import SourceFiles
+from hatch_skill_overlay.context.overlays import workspace_folders
+from hatch_skill_overlay.context.skill_files import SourceFiles
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import ask_git

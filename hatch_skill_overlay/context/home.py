@@ -13,6 +13,11 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import home_folder
 from hatch_skill_overlay.disk.paths import absolute_path
 
+SEEN_FOLDER = ".seen"
+"""The folder in the personal store that holds each installed skill's files as last seen."""
+WRITTEN_FILE = "_written.txt"
+"""The file in a skill's record that lists the digests of the texts that we wrote."""
+
 VARIABLES = frozenset(
     {"SKILL_OVERLAY_HOME", "XDG_STATE_HOME", *(name for agent in AGENTS for name in agent.moves)}
 )
@@ -32,6 +37,11 @@ class Home:
     @cached_property
     def store(self) -> Path:
         return self.moved.get("SKILL_OVERLAY_HOME") or self.path / ".skill-overlay"
+
+    @property
+    def workbuddy_store(self) -> Path:
+        """The store for WorkBuddy's skills, which lies where WorkBuddy's users expect it."""
+        return self.workbuddy / "skills-overlays"
 
     @property
     def safe_overlays(self) -> Path:

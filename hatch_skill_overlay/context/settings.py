@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from hatch_skill_overlay.context.host_tables import HostKeyError, read_fit
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -17,13 +16,12 @@ from hatch_skill_overlay.diagnostics import (
     unique,
 )
 from hatch_skill_overlay.disk import limits, reader
-from hatch_skill_overlay.disk.paths import stays_inside
-from hatch_skill_overlay.disk.patterns import compile_patterns
-from hatch_skill_overlay.document.fitting import Fit
+from hatch_skill_overlay.disk.paths import compile_patterns, stays_inside
+from hatch_skill_overlay.document.data import ExcessError, parse_toml, require_modest
 from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT
+from hatch_skill_overlay.document.hosts import Fit
 from hatch_skill_overlay.document.names import RESERVED_VARIABLES
 from hatch_skill_overlay.document.text import read_text, split_lines, to_lf
-from hatch_skill_overlay.document.toml import ExcessError, parse_toml, require_modest
 from hatch_skill_overlay.overlay.layers import BOTH, LayerChoice, parse_layers
 
 PYPROJECT = "pyproject.toml"
@@ -297,7 +295,7 @@ def _layers(value: object) -> LayerChoice:
 
 
 def _ids(value: object) -> frozenset[str]:
-    from hatch_skill_overlay.diagnostics.ids import DIAGNOSTIC_IDS
+    from hatch_skill_overlay.diagnostics import DIAGNOSTIC_IDS
 
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         raise ValueError('Give a list of diagnostic ids: ignore = ["advice.long"]')
@@ -325,3 +323,48 @@ _READERS: Mapping[str, Callable[[object], Any]] = {
     "ignore": _ids,
 }
 KEYS = tuple(_READERS)
+
+
+# PART: Read the `hosts` setting: for each host, what it gets otherwise than the source has it.
+
+Readers = Mapping[str, Callable[[object], Any]]
+
+
+class HostKeyError(ValueError):
+    """A fault in one host's table. Its text is the hint."""
+
+    def __init__(self, host: str, key: str, hint: str) -> None:
+        super().__init__(hint)
+        self.host, self.key = host, key
+
+
+def read_fit(host: str, table: object, shared: Readers) -> Fit:
+    """`shared` reads the keys that are the project's settings too."""
+    readers = {**shared, "drop-keys": _keys, "keep-keys": _keys, "replace": _pairs}
+    if not isinstance(table, Mapping):
+        raise HostKeyError(host, "", f"Give a table with some of: {', '.join(readers)}.")
+    values = {}
+    for key, raw in table.items():
+        if key not in readers:
+            hint = f"{did_you_mean(str(key), readers)}A host has: {', '.join(readers)}."
+            raise HostKeyError(host, key, hint)
+        try:
+            values[key.replace("-", "_")] = readers[key](raw)
+        except ValueError as problem:
+            raise HostKeyError(host, key, str(problem)) from None
+    if "drop-keys" in table and "keep-keys" in table:
+        raise HostKeyError(host, "keep-keys", "Give either 'drop-keys' or 'keep-keys'.")
+    return Fit(**values)
+
+
+def _keys(value: object) -> tuple[str, ...]:
+    if not (isinstance(value, list) and all(isinstance(each, str) for each in value)):
+        raise ValueError('Give a list of frontmatter keys: ["hooks", "allowed-tools"]')
+    return tuple(value)
+
+
+def _pairs(value: object) -> dict[str, str]:
+    pairs = dict(value) if isinstance(value, Mapping) else {"": ""}
+    if not all(old and isinstance(old, str) and isinstance(new, str) for old, new in pairs.items()):
+        raise ValueError('Give a table of texts, both in quotes: { "CLAUDE.md" = "AGENTS.md" }')
+    return pairs

@@ -15,11 +15,10 @@ from typing import Any
 from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.diagnostics import Diagnostic, note
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.commit import Change, Plan
 from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.paths import absolute_path
-from hatch_skill_overlay.disk.plan import Change, Plan
-from hatch_skill_overlay.disk.reader import bytes_in, real_path
-from hatch_skill_overlay.disk.versions import parse_stored
+from hatch_skill_overlay.disk.reader import bytes_in, parse_stored, real_path
 from hatch_skill_overlay.document.names import LOCK_NAME
 from hatch_skill_overlay.document.text import digest
 

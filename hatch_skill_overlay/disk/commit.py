@@ -5,18 +5,115 @@ from __future__ import annotations
 import errno
 import os
 import re
+import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
+from typing import Literal
 
-from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    error,
+    has_errors,
+    os_error,
+)
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, folded
-from hatch_skill_overlay.disk.plan import Change, LinkChange, Plan, Stage
-from hatch_skill_overlay.disk.reader import content_of
-from hatch_skill_overlay.disk.swap import swap_in_folder, swap_in_link
+from hatch_skill_overlay.disk.reader import content_of, link_target, names_in
+
+# PART: A plan: the changes to files that a command wants, as a value. `commit` carries it out.
+
+
+@dataclass(frozen=True)
+class Change:
+    """One file before and after. `None` stands for no file."""
+
+    path: Path
+    old: bytes | None
+    new: bytes | None
+    mode: int | None = None
+    """`None` keeps that of the file which is replaced."""
+    is_hand_edited: bool = False
+    """The old content is not ours, so it may go only by force, and after a copy."""
+
+    @classmethod
+    def to(cls, path: Path, new: bytes | None, mode: int | None = None) -> Change:
+        """The change from what is there now."""
+        return cls(path, content_of(path), new, mode)
+
+    @property
+    def needs_writing(self) -> bool:
+        """Whether the content or the mode is to be set.
+
+        If not, `commit` only makes sure that the file is still as it was.
+        """
+        return self.old != self.new or (self.mode is not None and self.new is not None)
+
+    @property
+    def state(self) -> Literal["missing", "stale", "orphaned"]:
+        return "missing" if self.old is None else "orphaned" if self.new is None else "stale"
+
+
+@dataclass(frozen=True)
+class LinkChange:
+    """A link that comes or goes, or that gives way to a folder of links."""
+
+    path: Path
+    new: str | Mapping[str, str] | None
+    """The link's target, or the target of each link in the folder; `None` removes the link."""
+    copy: bytes | None = None
+    """Is written instead where links may not be made, as for most users of Windows."""
+
+
+Stage = tuple[Change | LinkChange, ...]
+
+
+def _changed_meanwhile(path: Path) -> Diagnostic:
+    message = "this file changed while the command ran, so it is left as it is"
+    return error("file.changed", message, path, hint="Run this again.")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Changes to files, in stages.
+
+    Stages are ordered so that, after a kill at any write, a new plan leads to the same end.
+    """
+
+    stages: tuple[Stage, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+    """With an error among them, the plan is not committed."""
+    folder: Path | None = None
+    """Below it, a folder that a removal leaves empty goes too."""
+    if_changed: Callable[[Path], Diagnostic] = _changed_meanwhile
+    """What to say of a file that is no longer as it was planned from."""
+
+    @classmethod
+    def of(cls, *stages: Iterable[Change | LinkChange], folder: Path | None = None) -> Plan:
+        return cls(tuple(map(tuple, stages)), folder=folder)
+
+    @property
+    def failed(self) -> bool:
+        return has_errors(self.diagnostics)
+
+    @property
+    def changes(self) -> Iterator[Change]:
+        return (each for stage in self.stages for each in stage if isinstance(each, Change))
+
+    @property
+    def has_work(self) -> bool:
+        every = (each for stage in self.stages for each in stage)
+        return any(isinstance(each, LinkChange) or each.needs_writing for each in every)
+
+    @property
+    def outcome(self) -> dict[Path, bytes | None]:
+        """What each file that it writes or removes holds in the end."""
+        return {each.path: each.new for each in self.changes if each.needs_writing}
+
 
 Listener = Callable[[Sequence[Change]], object]
 
@@ -204,3 +301,107 @@ def _make_replaceable(path: Path) -> None:
     # Windows refuses to replace or remove a read-only file.
     if os.name == "nt" and path.is_file() and not path.is_symlink():
         path.chmod(0o666)
+
+
+# PART: Put a folder in the place of a link, or a link in the place of a folder. Only `commit` does.
+
+_STAGED, _RETIRED = ".skill-overlay-new", ".skill-overlay-old"
+_WITHOUT_LINKS = (
+    "Replace this link by a copy of the folder, or allow links (on Windows: Developer Mode)."
+)
+_AT_FDCWD = -100
+_SWAP = 2
+"""`RENAME_EXCHANGE` on Linux, and `RENAME_SWAP` on macOS."""
+
+
+def swap_in_folder(path: Path, links: Mapping[str, str]) -> None:
+    """Replace the link at `path` by a folder that holds these links."""
+    with _replacing(path) as staged:
+        staged.mkdir()
+        for name, target in links.items():
+            try:
+                (staged / name).symlink_to(target, (path / name).is_dir())
+            except OSError as problem:
+                found = os_error(problem, "make links in place of", path)
+                raise SkillOverlayError(replace(found, hint=_WITHOUT_LINKS)) from None
+
+
+def swap_in_link(path: Path, target: str) -> None:
+    """Replace the folder at `path`, which holds only links, by one link."""
+    with _replacing(path) as staged:
+        staged.symlink_to(target, target_is_directory=True)
+
+
+def exchange(one: Path, other: Path) -> bool:
+    """Swap two names in one step. `False`, with nothing changed, where the system cannot."""
+    if sys.platform == "win32":
+        return False
+    import ctypes
+
+    system, first, second = ctypes.CDLL(None), os.fsencode(one), os.fsencode(other)
+    if hasattr(system, "renameat2"):
+        return not system.renameat2(_AT_FDCWD, first, _AT_FDCWD, second, _SWAP)
+    return hasattr(system, "renamex_np") and not system.renamex_np(first, second, _SWAP)
+
+
+def interrupted_swaps(parents: Iterable[Path]) -> set[Path]:
+    """The paths in these folders whose swap was cut short."""
+    return {
+        parent / name[1:].removesuffix(suffix)
+        for parent in parents
+        for name in names_in(parent)
+        for suffix in (_STAGED, _RETIRED)
+        if name.startswith(".") and name[2:].endswith(suffix)
+    }
+
+
+def finish_swap(path: Path) -> None:
+    """Keep whichever of the two is in place. With neither there, the old one comes back."""
+    staged, retired = _beside(path, _STAGED), _beside(path, _RETIRED)
+    with _reporting(path):
+        if not os.path.lexists(path) and os.path.lexists(retired):
+            os.rename(retired, path)
+        _discard(staged)
+        _discard(retired)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """Give a path at which to make what then takes the place of `path`."""
+    staged = _beside(path, _STAGED)
+    finish_swap(path)
+    try:
+        with _reporting(path):
+            yield staged
+            # A plain rename cannot put a folder in a link's place, nor a link in a folder's.
+            if not exchange(staged, path):
+                os.rename(path, _beside(path, _RETIRED))
+                os.rename(staged, path)
+    except SkillOverlayError:
+        with suppress(SkillOverlayError):
+            finish_swap(path)
+        raise
+    finish_swap(path)
+
+
+def _discard(path: Path) -> None:
+    """Remove a link, or a folder of links. Any real file in it makes this fail."""
+    if link_target(path):
+        path.unlink()
+    elif path.is_dir():
+        for entry in path.iterdir():
+            if link_target(entry):
+                entry.unlink()
+        path.rmdir()
+
+
+def _beside(path: Path, suffix: str) -> Path:
+    return path.with_name(f".{path.name}{suffix}")
+
+
+@contextmanager
+def _reporting(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as problem:
+        raise SkillOverlayError(os_error(problem, "replace", path)) from None

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.patterns import compile_patterns, verdict
+from hatch_skill_overlay.disk.paths import compile_patterns, verdict
 from hatch_skill_overlay.disk.reads import note_read, note_unknown_input, state_of, unwatched
 
 if TYPE_CHECKING:

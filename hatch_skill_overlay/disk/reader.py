@@ -5,13 +5,14 @@ A question about a path that cannot be reached is answered with no.
 
 from __future__ import annotations
 
+import json
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
 from hatch_skill_overlay.disk import limits
@@ -204,3 +205,26 @@ def _kind(path: AnyPath) -> int | None:
 
 def _open_at_once(path: str, flags: int) -> int:
     return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
+# PART: Read what an earlier run stored. No release guesses at the format of a later one.
+
+_T = TypeVar("_T")
+
+
+def require_known_format(version: int, newest: int, path: Path) -> None:
+    if version > newest:
+        message, hint = "a newer skill-overlay wrote this file", "Upgrade hatch-skill-overlay."
+        raise SkillOverlayError(error("format.newer", message, path, hint=hint))
+
+
+def parse_stored(
+    data: bytes, path: Path, newest: int, parse: Callable[[Any], _T], key: str = "version"
+) -> _T | None:
+    """What `parse` makes of a JSON file of ours, or `None` if the file is damaged."""
+    try:
+        document = json.loads(data)
+        require_known_format(document[key], newest, path)
+        return parse(document)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return None

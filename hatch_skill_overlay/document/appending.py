@@ -9,8 +9,7 @@ from textwrap import indent
 
 import yaml
 
-from hatch_skill_overlay.document.frontmatter import quote
-from hatch_skill_overlay.document.tools import ALLOWED, BLOCKED, split_tools
+from hatch_skill_overlay.document.frontmatter import ALLOWED, BLOCKED, quote, split_tools
 from hatch_skill_overlay.document.yaml_editor import flow, with_item
 from hatch_skill_overlay.document.yaml_loader import ERRORS, load, load_as_typed, parse_nodes
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import codecs
 import hashlib
 import io
-import json
 from pathlib import Path
+
+import webencodings
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import limits
-from hatch_skill_overlay.disk.reader import read_bytes, require_small
+from hatch_skill_overlay.disk.reader import bytes_in, read_bytes, require_small
 
 
 def read_text(path: Path) -> str:
@@ -22,21 +23,27 @@ def read_text(path: Path) -> str:
     return text
 
 
-def decode(data: bytes, path: Path | None = None, errors: str = "strict") -> str:
-    """UTF-8 or UTF-16 as text, without the byte order mark and with the line ends as they are.
-
-    `errors` is as for `bytes.decode`.
-    """
-    if errors == "strict":
-        require_small(len(data), limits.TEXT_BYTES, path)
+def decode(data: bytes, path: Path | None = None) -> str:
+    """Return UTF-8, or UTF-16 with its byte order mark, as text. Line ends stay as they are."""
+    require_small(len(data), limits.TEXT_BYTES, path)
     try:
-        return data.decode(json.detect_encoding(data), errors).lstrip("\ufeff")
+        return webencodings.decode(data, "utf-8", "strict")[0].lstrip("\ufeff")
     except UnicodeDecodeError as problem:
         read, encoding = problem.object, problem.encoding
         line = to_lf(read[: problem.start].decode(encoding, "replace")).count("\n") + 1
         message = f"byte 0x{read[problem.start]:02x} is not valid {encoding.upper()}"
         hint = "Retype the character there, and save the file as UTF-8."
         raise SkillOverlayError(error("file.encoding", message, path, line, hint)) from None
+
+
+def searchable(data: bytes | None) -> str:
+    """Return any bytes as text to search or to show. It may be lossy, so never write it back."""
+    return webencodings.decode(data or b"", "utf-8")[0].lstrip("\ufeff")
+
+
+def read_searchable(path: Path) -> str:
+    """Return the file as `searchable` text, which is empty if the file cannot be read."""
+    return searchable(bytes_in(path))
 
 
 def text_in(data: bytes) -> str | None:
@@ -49,14 +56,14 @@ def text_in(data: bytes) -> str | None:
 
 
 def is_utf8_data(data: bytes) -> bool:
-    return json.detect_encoding(data).startswith("utf-8")
+    return not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
 
 
 def encoded_like(old: bytes, text: str) -> bytes:
-    """The text in the encoding of the old content, and with its byte order mark."""
-    if old.startswith(codecs.BOM_UTF16_BE):  # Python's own `utf-16` has the machine's order.
-        return codecs.BOM_UTF16_BE + text.encode("utf-16-be")
-    return text.encode(json.detect_encoding(old))
+    """Encode the text as the old content was encoded, and keep its byte order mark."""
+    encoding = webencodings.decode(old[:3], "utf-8")[1]
+    mark = webencodings.encode("\ufeff", encoding)
+    return (mark if old.startswith(mark) else b"") + webencodings.encode(text, encoding)
 
 
 def split_lines(text: str) -> list[str]:

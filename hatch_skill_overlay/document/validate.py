@@ -5,16 +5,18 @@ Diagnostics here have a line and no path: the caller knows which file each line 
 
 from __future__ import annotations
 
+import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from hatch_skill_overlay.diagnostics import Diagnostic, closest, error, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, closest, error, some_of, warning
 from hatch_skill_overlay.document.comments import PLACEHOLDER
 from hatch_skill_overlay.document.flaws import ANY_HOST, BREACHES, Flaw, Host
 from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start
 from hatch_skill_overlay.document.markdown import LineKind, find_in_prose, outline
 from hatch_skill_overlay.document.names import MAX_NAME, NAME_RULE, is_valid_name, name_from
+from hatch_skill_overlay.document.text import count, split_lines
 
 MAX_DESCRIPTION = 1024
 MAX_COMPATIBILITY = 500
@@ -185,3 +187,148 @@ def _check_other_keys(frontmatter: Frontmatter) -> Iterator[Diagnostic]:
         if key not in _MEANINGFUL_KEYS and (meant := closest(key.lower(), unused, cutoff=0.88)):
             message = f"agents do not know the key '{key}'"
             yield warning("advice.misspelt-key", message, None, line, f"Did you mean '{meant}'?")
+
+
+# PART: The rules by which claude.ai and the Skills API reject a zip.
+
+UPLOAD = "upload"
+"""The host that gets only these keys."""
+UPLOAD_KEYS = ("name", "description", "license", "allowed-tools", "compatibility", "metadata")
+_RESERVED_WORDS = ("claude", "anthropic")
+_MOST_BYTES = 30_000_000
+_MOST_FILES = 200
+
+
+def check_upload(frontmatter: Frontmatter, sizes: Mapping[str, int]) -> Iterator[Diagnostic]:
+    """Warn of each rule that an upload would break.
+
+    `sizes` has each of the skill's files, by its path.
+    """
+    for rule, key, hint in (*_broken_by_keys(frontmatter), *_broken_by_files(sizes)):
+        message = f"an upload would be rejected: {rule}"
+        yield warning("upload.rejected", message, None, frontmatter.key_lines.get(key), hint)
+
+
+def _broken_by_keys(frontmatter: Frontmatter) -> Iterator[tuple[str, str, str]]:
+    name, description = frontmatter.text("name") or "", frontmatter.text("description") or ""
+    if others := [key for key in frontmatter.values if key not in UPLOAD_KEYS]:
+        rule = f"the frontmatter may not have {some_of(others)}"
+        yield (
+            rule,
+            others[0],
+            f"The host '{UPLOAD}' keeps only those that it takes: {', '.join(UPLOAD_KEYS)}.",
+        )
+    if not name.isascii():
+        yield "the name must be ASCII", "name", "Use only a to z, digits and hyphens."
+    for word in (each for each in _RESERVED_WORDS if each in name.lower()):
+        yield f"the name may not hold the reserved word '{word}'", "name", "Rename the skill."
+    if "<" in description or ">" in description:
+        rule = "the description may not hold an angle bracket, < or >"
+        yield rule, "description", "Say it in words."
+
+
+def _broken_by_files(sizes: Mapping[str, int]) -> Iterator[tuple[str, str, str]]:
+    fewer = "Leave files out with the 'exclude' setting."
+    if (size := sum(sizes.values())) >= _MOST_BYTES:
+        yield f"it unpacks to {size:,} bytes, and must stay under 30 MB", "", fewer
+    if len(sizes) > _MOST_FILES:
+        yield f"it has {len(sizes):,} files, and claude.ai takes {_MOST_FILES}", "", fewer
+    inner = [n for n in sizes if "/" in n and posixpath.basename(n).lower() == "skill.md"]
+    if inner:
+        rule = f"claude.ai takes exactly one SKILL.md, and there is also {some_of(inner, 3)}"
+        yield rule, "", f"Rename the others. Or: {fewer}"
+    if zips := [name for name in sizes if name.lower().endswith(".zip")]:
+        yield f"claude.ai takes no zip inside the zip: {some_of(zips, 3)}", "", fewer
+
+
+# PART: Find characters that an agent reads and a reviewer does not see.
+
+_ALWAYS = (
+    "\u115f\u1160\u180e\u200b\u202a-\u202e\u2060-\u2064\u2066-\u206f\u3164\ufeff\uffa0"
+    "\U000e0000-\U000e007f"
+)
+_MODIFIERS = "\u200c-\u200f\ufe00-\ufe0f\U000e0100-\U000e01ef"
+"""Emoji and many scripts need one or two of these after a character."""
+_ASCII = bytes(range(128))
+_RUN = f"[{_ALWAYS}{_MODIFIERS}]+"
+_HARMLESS = (
+    f"(?<=[^\x00-\x7f])[{_MODIFIERS}]{{1,2}}"
+    "|(?<=[0-9#*])\ufe0f"  # A keycap.
+    "|[\u200e\u200f]"  # A mark of direction, which reorders no word.
+    "|(?<=\U0001f3f4)[\U000e0030-\U000e007a]{4,6}\U000e007f"  # A region's flag.
+)
+
+
+def check_invisible(text: str) -> Iterator[Diagnostic]:
+    """One warning for the text, at the first such character."""
+    # The pattern is slow on a long text, of which little is beyond ASCII.
+    beyond = text.encode(errors="replace").translate(None, _ASCII).decode()
+    if not (beyond and re.search(_RUN, beyond)):
+        return
+    harmless = re.compile(_HARMLESS)
+    runs = [run for run in re.finditer(_RUN, text) if not harmless.fullmatch(text, *run.span())]
+    if runs:
+        hidden = "".join(run[0] for run in runs)
+        message = (
+            f"this file has {count(len(hidden), 'invisible character')}, which an agent reads and "
+            f"a person does not see; the first is U+{ord(hidden[0]):04X}"
+        )
+        hint = "Look at the line in an editor that shows them, and delete them."
+        yield warning("text.invisible", message, None, _line_at(text, runs[0].start()), hint)
+
+
+def _line_at(text: str, position: int) -> int:
+    return len(split_lines(text[: position + 1]))
+
+
+# PART: Check a file that lies beside a `SKILL.md`.
+
+_SAMPLES = re.compile(
+    r"(?:^|/)(?:assets|examples?|expected\w*|fixtures|samples?|templates?|tests?)/"
+)
+_MARKERS = (re.compile(r"^<{7}(?!<)", re.MULTILINE), re.compile(r"^>{7}(?!>)", re.MULTILINE))
+
+
+def is_markdown(name: str) -> bool:
+    return name.lower().endswith((".md", ".markdown", ".mdx"))
+
+
+def is_sample(name: str) -> bool:
+    """Whether the file, by its path in the skill, is material to work with and not to follow."""
+    return bool(_SAMPLES.search(name))
+
+
+def check_side_file(name: str, text: str) -> Iterator[Diagnostic]:
+    """Report what a merge left behind, and what a reader cannot see."""
+    yield from check_invisible(text)
+    if "<<<<<<<" in text and all(marker.search(text) for marker in _MARKERS):
+        lines = split_lines(text)
+        kinds = outline(lines).kinds if is_markdown(name) else [LineKind.TEXT] * len(lines)
+        for found in check_conflicts(lines, kinds):
+            yield replace(found, severity="warning") if is_sample(name) else found
+
+
+# PART: Find what Claude Code acts on in a user's text, before the model reads it.
+
+_ARGUMENT = re.compile(r"(?<!\\)\$\d")
+_COMMAND = re.compile(r"(?<!\S)!`|```!")
+
+
+def check_arguments(lines: Iterable[tuple[int, str]]) -> Iterator[Diagnostic]:
+    """Warn of each numbered line in which Claude Code puts an argument."""
+    for number, line in lines:
+        if match := _ARGUMENT.search(line):
+            message = f"Claude Code replaces {match[0]} with an argument of the skill"
+            hint = f"If that is not meant, write \\{match[0]}."
+            yield warning("overlay.argument", message, None, number, hint)
+
+
+def check_commands(lines: Iterable[tuple[int, str]]) -> Iterator[Diagnostic]:
+    """Warn of each numbered line that Claude Code may run."""
+    for number, line in lines:
+        if _COMMAND.search(line):
+            message = (
+                "Claude Code takes a '!' at a backtick for a command to run as the skill loads"
+            )
+            hint = "If that is not meant, put a space between the two."
+            yield warning("text.command", message, None, number, hint)

@@ -16,9 +16,8 @@ from dataclasses import dataclass
 from dataclasses import field as attribute
 from itertools import pairwise
 
-from hatch_skill_overlay.edits.diff import kept, kept_backwards
+from hatch_skill_overlay.edits.diff import kept, kept_backwards, likeness, words_of
 from hatch_skill_overlay.edits.text_lines import TextLines, field, gist, shape
-from hatch_skill_overlay.edits.words import likeness, words_of
 
 ALIKE = 0.5
 LEAD = 0.1

@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator, Sequence
 from textwrap import dedent
 from typing import NamedTuple
 
+from hatch_skill_overlay.edits.diff import UNSPACED
 from hatch_skill_overlay.edits.text_lines import ITEM, TextLines, indent, shape
-from hatch_skill_overlay.edits.words import UNSPACED
 
 _UNSPACED = f"{UNSPACED}\u3000-\u303f\uff00-\uffef"
 """The scripts that are written without spaces, with their punctuation."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from hatch_skill_overlay.edits.align import MOST_RIVALS, Alignment
-from hatch_skill_overlay.edits.diff import Hunk
+from hatch_skill_overlay.edits.diff import Hunk, likeness
 from hatch_skill_overlay.edits.text_lines import (
     ITEM,
     Splice,
@@ -16,7 +16,6 @@ from hatch_skill_overlay.edits.text_lines import (
     label,
     shape,
 )
-from hatch_skill_overlay.edits.words import likeness
 
 _SAME_ADDITION = 0.8
 

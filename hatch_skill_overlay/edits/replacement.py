@@ -5,9 +5,8 @@ from __future__ import annotations
 import itertools
 
 from hatch_skill_overlay.edits.align import MOST_RIVALS, Alignment, clear_best
-from hatch_skill_overlay.edits.diff import Hunk
+from hatch_skill_overlay.edits.diff import Hunk, likeness, merge_words
 from hatch_skill_overlay.edits.text_lines import ITEM, Splice, TextLines, field, indent
-from hatch_skill_overlay.edits.words import likeness, merge_words
 
 _SAME_PARAGRAPH = 0.7
 

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hatch_skill_overlay.document.text import split_lines, to_lf
-from hatch_skill_overlay.edits import Clash, Outcome, Status, line_origins, replay_edit
+from hatch_skill_overlay.edits.diff import line_origins
+from hatch_skill_overlay.edits.merge import replay_edit
+from hatch_skill_overlay.edits.outcome import Clash, Outcome, Status
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,8 @@ class OwnSkillsHook(BuildHookInterface):  # type: ignore[type-arg]
             return
         sys.path.insert(0, self.root)
         try:
-            from hatch_skill_overlay.context.audience import Audience
-            from hatch_skill_overlay.context.project import load_project
-            from hatch_skill_overlay.sources.project.rendering import render_project
+            from hatch_skill_overlay.project.project import Audience, load_project
+            from hatch_skill_overlay.project.rendering import render_project
         finally:
             sys.path.remove(self.root)
         rendering = render_project(

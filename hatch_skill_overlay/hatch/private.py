@@ -3,21 +3,23 @@
 import os
 import stat
 import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from hatchling.builders.config import BuilderConfig
 from hatchling.builders.plugin.interface import IncludedFile
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
-from hatch_skill_overlay.context.project import is_package_skills
 from hatch_skill_overlay.context.settings import PYPROJECT
 from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import MANIFEST, ZIP_MARK, is_in_overlay
 from hatch_skill_overlay.document.text import digest
-from hatch_skill_overlay.hatch.report import aborting_on_error, report_warnings
-from hatch_skill_overlay.sources.project.rendering import Rendering
-from hatch_skill_overlay.targets.shipping import left_out_test
+from hatch_skill_overlay.hatch.config import aborting_on_error, report_warnings
+from hatch_skill_overlay.project.build import left_out_test
+from hatch_skill_overlay.project.project import is_package_skills
+from hatch_skill_overlay.project.rendering import Rendering
 
 PRIVATE_CLASSIFIER = "Private :: Do Not Upload"
 
@@ -119,3 +121,34 @@ def _has_private_classifier(wheel: Path) -> bool:
 def _folders_above(root: Path, path: Path) -> list[Path]:
     # The project's own place says nothing: it may well lie in `.claude/worktrees/`.
     return [folder for folder in path.parents if not root.is_relative_to(folder)]
+
+
+# PART: Have the last word on the files that Hatch puts in an archive.
+# PART:
+# PART: Hatch lets a hook add files, but not withhold any: `artifacts` and `force-include` beat
+# PART: every
+# PART: exclusion, and `sources` rewrites the paths that a hook adds. So the list itself is
+# PART: revised, on
+# PART: its way from the builder to the archive.
+
+Revision = Callable[[list[IncludedFile]], list[IncludedFile]]
+
+
+@contextmanager
+def revised(config: BuilderConfig, method: str, revision: Revision) -> Iterator[None]:
+    """Pass what one of the builder's `recurse_*` methods finds through `revision`."""
+    original = getattr(config.builder, method)
+    setattr(config.builder, method, lambda *arguments: revision(list(original(*arguments))))
+    try:
+        yield
+    finally:
+        setattr(config.builder, method, original)
+
+
+def with_files(selected: list[IncludedFile], added: dict[Path, Path]) -> list[IncludedFile]:
+    """Add files, given as place in the archive and file to read. They replace what is there."""
+    kept = [file for file in selected if Path(file.distribution_path) not in added]
+    return kept + [
+        IncludedFile(str(added[place]), "", str(place))
+        for place in sorted(added, key=Path.as_posix)
+    ]

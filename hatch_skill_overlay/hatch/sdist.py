@@ -8,22 +8,23 @@ from tempfile import TemporaryDirectory
 from hatchling.builders.config import BuilderConfig
 from hatchling.builders.plugin.interface import IncludedFile
 
-from hatch_skill_overlay.context.project import CARRIED_WORKSPACES, Project
-from hatch_skill_overlay.context.search.plugins import manifests_around
+from hatch_skill_overlay.context.plugins import manifests_around
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.document.names import OWN_FILES
+from hatch_skill_overlay.hatch.config import report_warnings
 from hatch_skill_overlay.hatch.private import (
     is_personal_archive,
+    revised,
     screened_files,
+    with_files,
     without_left_out,
     without_private,
 )
-from hatch_skill_overlay.hatch.report import report_warnings
-from hatch_skill_overlay.hatch.selection import revised, with_files
 from hatch_skill_overlay.overlay.parse import Overlay
-from hatch_skill_overlay.sources.project.rendering import Rendering
-from hatch_skill_overlay.sources.project.skills import BuiltSkill
-from hatch_skill_overlay.targets.shipping import needed_notes
+from hatch_skill_overlay.project.build import needed_notes
+from hatch_skill_overlay.project.project import CARRIED_WORKSPACES, Project
+from hatch_skill_overlay.project.rendering import Rendering
+from hatch_skill_overlay.project.skills import BuiltSkill
 
 
 @contextmanager

@@ -5,10 +5,12 @@ Every use of a skill comes through here, so this imports nothing slow.
 
 from __future__ import annotations
 
+import json
+import os
+import threading
 import time
 
-from hatch_skill_overlay.disk.cache import recall, remember
-from hatch_skill_overlay.disk.last_run import deciding_variables
+from hatch_skill_overlay.disk.cache import deciding_variables, recall, remember
 from hatch_skill_overlay.disk.reads import Reads, are_as_noted
 
 TYPE_CHECKING = False
@@ -85,3 +87,35 @@ def unhealed(session: str) -> tuple[float, dict[str, Loaded]]:
 
 def _key(here: str, name: str | None) -> object:
     return __file__, here, name, deciding_variables()
+
+
+# PART: Read what an agent says of the event that it calls us for, and never wait long for that.
+
+_WAIT_SECONDS = 2
+
+
+def read_event() -> dict[str, object]:
+    """The JSON object on standard input; an empty one if none comes."""
+    events: list[object] = []
+
+    def read() -> None:
+        data = b""
+        try:
+            # Not `sys.stdin`: Python cannot exit while a thread holds that.
+            while not events and (more := os.read(0, 1 << 20)):
+                data += more
+                events.extend(_parsed(data))
+        except OSError:
+            return
+
+    thread = threading.Thread(target=read, daemon=True)
+    thread.start()
+    thread.join(_WAIT_SECONDS)
+    return next((each for each in events if isinstance(each, dict)), {})
+
+
+def _parsed(data: bytes) -> list[object]:
+    try:
+        return [json.loads(data)]
+    except ValueError:
+        return []

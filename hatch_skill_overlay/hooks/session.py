@@ -7,17 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import CLAUDE
-from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.hooks.memory import BARE, Handover, Loaded
 from hatch_skill_overlay.installed.commit import apply_plan, keep_seen, plan_skill
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.observe import is_newer_than_seen
 from hatch_skill_overlay.installed.overlays import find_overlays
+from hatch_skill_overlay.installed.places import places_seen_from, trusted_part
 from hatch_skill_overlay.installed.reach import Readers
-from hatch_skill_overlay.installed.sight import places_seen_from, trusted_part
+from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
-from hatch_skill_overlay.installing.after_upgrade import after_upgrade
+from hatch_skill_overlay.installing.originals import after_upgrade
 from hatch_skill_overlay.overlay.pointer import attached_paths
 
 

@@ -14,7 +14,7 @@ import zlib
 from hatch_skill_overlay.disk.cache import cache_folder, write_disposable
 from hatch_skill_overlay.disk.reads import Reads
 from hatch_skill_overlay.hooks import memory
-from hatch_skill_overlay.hooks.event import read_event
+from hatch_skill_overlay.hooks.memory import read_event
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

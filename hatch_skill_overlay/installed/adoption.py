@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
-from hatch_skill_overlay.diagnostics import SkillOverlayError
-from hatch_skill_overlay.disk.plan import Change
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, note
+from hatch_skill_overlay.disk.commit import Change
 from hatch_skill_overlay.document.comments import begin, has_personal_mark
-from hatch_skill_overlay.document.formatters import reads_the_same
 from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE
+from hatch_skill_overlay.document.stamp import reads_the_same
 from hatch_skill_overlay.document.text import (
     decode,
     encoded_like,
@@ -23,23 +22,26 @@ from hatch_skill_overlay.document.text import (
     to_lf,
     with_line_end,
 )
-from hatch_skill_overlay.edits import line_origins, merge_edit
+from hatch_skill_overlay.edits.diff import line_origins
+from hatch_skill_overlay.edits.merge import merge_edit
+from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.edits.replay import replay
 from hatch_skill_overlay.installed.by_hand import each_place, lines_in
 from hatch_skill_overlay.installed.copies import is_copy
 from hatch_skill_overlay.installed.evidence import Difference, LiveFile
+from hatch_skill_overlay.installed.ledger import BY_HAND, Event, LedgerEntry
 from hatch_skill_overlay.installed.observe import Observed
 from hatch_skill_overlay.installed.overlays import Overlays
 from hatch_skill_overlay.installed.seen import Unsettled
+from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
+from hatch_skill_overlay.installed.stages import Incoming
+from hatch_skill_overlay.installed.store import Record, content_id
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import Overlay, OwnFile
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.overlay.precedence import files_of
 from hatch_skill_overlay.overlay.slot import without_layer
-from hatch_skill_overlay.records.ledger import BY_HAND, Event, LedgerEntry
-from hatch_skill_overlay.records.store import Record
-from hatch_skill_overlay.records.written import content_id
-from hatch_skill_overlay.sources.personal.marks import marked_error
+from hatch_skill_overlay.project.personal import marked_error
 
 _KEPT_OF_OWN_SKILL = 20
 _EXCERPT = 160
@@ -289,3 +291,60 @@ def summary(before: str, after: str) -> str:
 def _excerpt(words: list[str], start: int) -> str:
     text = " ".join(words[start:])
     return f'"{"…" if start else ""}{text[:_EXCERPT]}{"…" if len(text) > _EXCERPT else ""}"'
+
+
+# PART: When `install` or `update` returns to a version, give it the edits that it had.
+
+_SET_ASIDE = "set aside: it was made for another version"
+
+
+def restore_edits(
+    record: Record, incoming: Incoming, skill: InstalledSkill
+) -> Iterator[Diagnostic]:
+    """Bring back each edit that applied to this version, and that ended only because another came.
+
+    The edits that took their place do not fit this version, so they are set aside. They return in
+    the same way with the version that they were made for.
+    """
+    ledger = record.ledger
+    for name in dict.fromkeys(entry.file for entry in ledger.of(Event.EDIT)):
+        if (file := incoming.release.files.get(name)) is None:
+            continue
+        own = {e.snapshot for e in ledger.of(Event.UPSTREAM, name) if e.id == content_id(file.data)}
+        rows = [
+            e for e in ledger.entries if e.file == name and e.event in (Event.EDIT, Event.REPLAY)
+        ]
+        had = {e.id for e in rows if e.snapshot in own and not _has_failed(e)}
+        last = {entry.id: entry for entry in rows}
+        ends = {entry.id: entry.what for entry in ledger.of(Event.REVERT, name)}
+        restored = [
+            _restore(entry, record)
+            for entry in {e.id: e for e in ledger.of(Event.EDIT, name)}.values()
+            if entry.id in had & ends.keys()
+            if _has_failed(last[entry.id]) or ends[entry.id] == _SET_ASIDE
+        ]
+        if not (any(restored) or incoming.is_rollback):
+            continue
+        for result in replay(record.edits_of(name), without_our_marks(decode(file.data)))[1]:
+            edit = result.edit
+            if result.status is not Status.APPLIED and edit.texts:
+                record.add(LedgerEntry(Event.REVERT, edit.id, file=name, what=_SET_ASIDE))
+                message = (
+                    f"edit {edit.id} ({edit.why}) does not fit this version, so it is set aside"
+                )
+                hint = "It returns with the version that it was made for."
+                yield note("edit.set-aside", message, skill.path_of(name), hint)
+
+
+def _has_failed(entry: LedgerEntry) -> bool:
+    return entry.event is Event.REPLAY and entry.what != Status.APPLIED
+
+
+def _restore(entry: LedgerEntry, record: Record) -> bool:
+    """Record the edit again under a new id, unless a later edit has its very texts."""
+    texts, edits = record.texts_of(entry), record.ledger.of(Event.EDIT, entry.file)
+    if texts is None or any(record.texts_of(e) == texts for e in edits[edits.index(entry) + 1 :]):
+        return False
+    again = LedgerEntry(Event.EDIT, unused_id(entry.id, record), *astuple(entry)[2:7])
+    record.keep_edit(again, *texts)
+    return True

@@ -2,17 +2,40 @@
 
 from __future__ import annotations
 
+import re
+import shlex
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
-from hatch_skill_overlay.diagnostics import unique
+from hatch_skill_overlay.compose import Composed
+from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE, host_named
+from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path, unique, warning
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import ask_git
+from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.document.flaws import ANY_HOST
+from hatch_skill_overlay.document.frontmatter import body_start
+from hatch_skill_overlay.document.markdown import LineKind, outline, relative_links
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.text import split_lines, text_digest, to_lf
+from hatch_skill_overlay.document.validate import check_arguments, check_commands, check_invisible
+from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.edits.replay import Edit
 from hatch_skill_overlay.installed import messages
+from hatch_skill_overlay.installed.checkouts import READ_AS_TEXT, beyond_the_hook, in_checkout
+from hatch_skill_overlay.installed.installers import installed_from
+from hatch_skill_overlay.installed.ledger import BY_HAND
 from hatch_skill_overlay.installed.observe import Observed
-from hatch_skill_overlay.installed.own_text import check_own_text
+from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.stages import Incoming
-from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.installed.store import Record
+from hatch_skill_overlay.overlay.anchors import Sections, check_unplaced
+from hatch_skill_overlay.overlay.layers import BOTH, Layer, Line
+from hatch_skill_overlay.overlay.parse import fold
+from hatch_skill_overlay.overlay.precedence import files_of
 
 
 def with_advice(plan: SkillPlan, observed: Observed, incoming: Incoming | None) -> SkillPlan:
@@ -40,3 +63,263 @@ def _is_on_another_branch(edit: Edit, record: Record) -> bool:
     path = record.edit_path(edit).relative_to(record.folder).as_posix()
     commits = ask_git(record.folder, "rev-list", "-1", "--all", "--reflog", "--", path)
     return bool(commits) and ask_git(record.folder, "cat-file", "-e", f":./{path}") is None
+
+
+# PART: Find what keeps the user's own text, in an overlay or an edit, from working as they mean it.
+
+_CHARACTERS_IN_A_TOKEN = 4
+_PATH = re.compile(
+    r"(?<![\w/:.$}-])(\$\{CLAUDE_SKILL_DIR\}/|~/|\$HOME/|\./)?"
+    r"((?:[\w.-]+/)+[\w.-]*\w|[\w-][\w.-]*\.[a-z]\w*)(?![\w/*<{])"
+)
+_MAY_BE_ABSENT = re.compile(
+    r"\b(?:writ|sav|creat|stor|output|if (?:there|it|any)\b)", re.IGNORECASE
+)
+
+
+class _OwnLine(NamedTuple):
+    text: str
+    path: Path
+    line: int | None
+    owner: str
+    is_code: bool
+
+
+def check_own_text(
+    plan: SkillPlan, observed: Observed, incoming: Incoming | None
+) -> Iterator[Diagnostic]:
+    """The warnings, apart from an overlay's own."""
+    own_lines: list[_OwnLine] = []
+    for overlay in plan.overlays.every:
+        for section in overlay.sections:
+            kinds = outline([line for _, line in section.lines]).kinds
+            own_lines += (
+                _OwnLine(line, overlay.path, number, "this overlay", kind is LineKind.CODE)
+                for (number, line), kind in zip(section.lines, kinds, strict=True)
+            )
+    for result in plan.edits:
+        edit, path = result.edit, plan.skill.path_of(result.edit.file)
+        if edit.texts and result.status is Status.APPLIED:
+            for found in check_typed(edit.file, *edit.texts) if not plan.skill.checkout else ():
+                yield replace(found, path=path, message=f"edit {edit.id}: {found.message}")
+            added = _new_lines(*edit.texts) if edit.file.endswith(READ_AS_TEXT) else ()
+            own_lines += (
+                _OwnLine(
+                    line,
+                    path,
+                    None,
+                    f"edit {edit.id}",
+                    "](" in line and _is_code(line, edit.texts[1]),
+                )
+                for line in added
+            )
+    for own in own_lines:
+        yield from _missing_files(own, plan, observed, incoming)
+    if own_lines and not plan.skill.checkout:
+        yield from _past_the_cut(plan, observed.record)
+
+
+def check_typed(name: str, before: str, after: str) -> Iterator[Diagnostic]:
+    """What an overlay would be warned of, in what an edit brings to a file."""
+
+    def findings(lines: Sequence[str]) -> list[Diagnostic]:
+        numbered = list(enumerate(lines)) if name == SKILL_FILE else []
+        found = (
+            *check_arguments(numbered),
+            *check_commands(numbered),
+            *check_invisible("".join(lines)),
+        )
+        return [replace(each, line=None) for each in found]
+
+    # What the replaced lines had already is the author's.
+    known = findings(_new_lines(after, before))
+    return (each for each in findings(_new_lines(before, after)) if each not in known)
+
+
+def checkout_obstacles(plan: SkillPlan, record: Record) -> Iterator[Diagnostic]:
+    """Why your changes cannot reach a skill that we may not write."""
+    skill, overlays = plan.skill, plan.overlays
+    if not skill.is_hooked:
+        if overlays.inside or overlays.attached or record.ledger.edits:
+            yield in_checkout(skill)
+        elif overlays.every:
+            # It is one of many skills, and must not fail the run for all of them.
+            found = in_checkout(skill)
+            yield warning("overlay.undelivered", found.message, found.path, hint=found.hint)
+        return
+    for entry in record.ledger.edits:
+        for found in beyond_the_hook(skill, entry.file, *(record.texts_of(entry) or ("", ""))):
+            yield replace(found, message=f"{found.message}, as edit {entry.id} does")
+
+
+def _is_code(line: str, text: str) -> bool:
+    lines = split_lines(to_lf(text))
+    return outline(lines[: lines.index(line) + 1]).kinds[-1] is LineKind.CODE
+
+
+def _new_lines(before: str, after: str) -> list[str]:
+    old = set(split_lines(to_lf(before)))
+    return [line for line in split_lines(to_lf(after)) if line not in old]
+
+
+def _missing_files(
+    own: _OwnLine, plan: SkillPlan, observed: Observed, incoming: Incoming | None
+) -> Iterator[Diagnostic]:
+    """Warn of the files that a line names and that are gone.
+
+    A path may be meant from any repository that the agent works in. So it counts only if the skill
+    once had that file, or if it can hardly be another's.
+    """
+    skill, places = plan.skill, observed.places
+    brought = {*files_of(plan.overlays.every), *(incoming.release.files if incoming else ())}
+    leaving = {*dict(plan.added.changes), *(incoming.dropped if incoming else ())}
+    links = [] if own.is_code else [link.target for link in relative_links(own.text, SKILL_FILE)]
+    mentions = [(start, name) for start, name in _PATH.findall(own.text) if name not in links]
+    for start, name in (*(("]", link) for link in links), *mentions):
+        is_from_home = start in ("~/", "$HOME/")
+        path = places.home.path / name if is_from_home else absolute_path(name, skill.folder)
+        if is_from_home and "/skills/" not in name:
+            continue
+        if name in brought or (reader.exists(path) and name not in leaving):
+            continue
+        is_skills = is_from_home or start[:1] in ("]", "$") or name.startswith("references/")
+        folders = () if is_from_home else (own.path.parent, *places.workspaces)
+        is_gone = (
+            name in observed.seen.former
+            or name in observed.seen.files
+            or (is_skills and not _MAY_BE_ABSENT.search(own.text))
+        ) and not any(reader.exists(absolute_path(name, each)) for each in folders)
+        if is_gone:
+            message = f"{own.owner} names {start.strip(']')}{name}, which is not there"
+            hint = "Name the file as the skill has it now, or bring it back."
+            yield warning("text.missing-file", message, own.path, own.line, hint)
+
+
+def _past_the_cut(plan: SkillPlan, record: Record) -> Iterator[Diagnostic]:
+    """Warn once for each layer that has text where a compaction cuts the skill off."""
+    agent, lines = BY_HOST[CLAUDE], plan.merged.lines if plan.merged else []
+    start, tokens = body_start(lines), agent.keeps_tokens or 0
+    room = tokens * _CHARACTERS_IN_A_TOKEN
+    if CLAUDE not in plan.skill.hosts or sum(map(len, lines[start:])) <= room:
+        return
+    late: dict[Path | None, tuple[int, Line]] = {}
+    for index, line in list(enumerate(plan.blame()))[start:]:
+        room -= len(line.text)
+        if room < 0 and line.text.strip() and line.layer in (*BOTH, Layer.EDIT):
+            late.setdefault(line.path, (index, line))
+    if not late:
+        return
+    edits = {record.edit_path(result.edit): result.edit for result in plan.edits}
+    # Whoever types into a skill has chosen the place, and a hook must not nag about it.
+    late = {p: each for p, each in late.items() if p not in edits or edits[p].why != BY_HAND}
+    first = next((each.title for each in outline(lines, start).headings), None)
+    anchor = f"<!-- before: {first or 'AN EARLY HEADING'} -->"
+    cut = f"past the first {tokens:,} tokens, all that {agent.title} keeps after compaction"
+    for path, (index, line) in late.items():
+        if path in edits:
+            message, hint = (
+                f"edit {edits[path].id} lies {cut}",
+                f"Repeat it in an overlay, below {anchor}",
+            )
+            # The live file also has our stamp.
+            yield warning("text.past-cut", message, plan.skill.file, index + 2, hint)
+        else:
+            hint = f"To place it earlier, put this line above it: {anchor}"
+            yield warning("text.past-cut", f"this text lands {cut}", path, line.number, hint)
+
+
+# PART: What there is to say of the overlays that do more to an installed skill than add text.
+
+SAID_ONCE = {"overlay.section-changed": "diff NAME --upstream", "overlay.widens": "diff NAME"}
+"""The ids of the `news`, each with the command that shows it afterwards."""
+
+
+def key_faults(composed: Composed, skill: InstalledSkill) -> Iterator[Diagnostic]:
+    """What the skill's agents would drop or misread in the keys that overlays have changed."""
+    if skill.checkout:
+        for effect in composed.keys.values():
+            message = (
+                "this skill is loaded from a checkout, and a hook cannot change its frontmatter"
+            )
+            yield warning(
+                "overlay.undelivered", message, effect.overlay.path, effect.line, "Install a copy."
+            )
+    elif composed.keys:
+        hosts = list(map(host_named, skill.hosts)) or [ANY_HOST]
+        found = [d for host in hosts for d in composed.check_frontmatter(skill.folder.name, host)]
+        # Of one fault, the strictest agent's verdict counts.
+        strictest = {(d.id, d.path, d.line): d for d in sorted(found, key=lambda d: d.is_error)}
+        yield from (each for each in strictest.values() if each.path)
+
+
+def pinned_grant_errors(composed: Composed, skill: InstalledSkill) -> Iterator[Diagnostic]:
+    for effect, words in composed.widenings():
+        if wrapper := installed_from(skill.folder):
+            message = (
+                f"{'this' if effect else 'an edit'} {words}, beyond the pinned grant of {wrapper}"
+            )
+            path, line = (effect.overlay.path, effect.line) if effect else (skill.file, None)
+            hint = "Take it out, or widen the grant in its X.yaml and install that again."
+            yield error("overlay.widens-grant", message, path, line, hint)
+
+
+def news(
+    plan: SkillPlan, composed: Composed, notes: dict[str, str], root: Path
+) -> Iterator[Diagnostic]:
+    """What is said only once on each machine. `notes` has what was said, and gets the rest."""
+    skill = plan.skill
+    for effect, words in () if skill.checkout else composed.widenings():
+        if (key := f"{words} {composed.frontmatter.values.get('hooks')}") not in notes:
+            notes[key] = "said"
+            path, line = (effect.overlay.path, effect.line) if effect else (skill.file, None)
+            message = f"{f'this {effect.overlay.layer} overlay' if effect else 'an edit'} {words}"
+            yield warning(
+                "overlay.widens", message, path, line, "If you did not mean that, take it out."
+            )
+    has_cuts = any(anchor.cuts for overlay in plan.overlays.every for anchor in overlay.anchors)
+
+    is_new = plan.was_upgraded or not (skill.checkout or plan.files[0].live.is_ours)
+    for effect in plan.effects if has_cuts else ():
+        anchor = next((a for a in effect.overlay.anchors if a.line == effect.line), None)
+        if anchor and effect.noun == "section":
+            key = f"{effect.overlay.layer} {effect.overlay.is_for_all} {fold(anchor.target)}"
+            old = (e.old for e in plan.effects if e[:2] == effect[:2])
+            before, notes[key] = notes.get(key), text_digest(" ".join("".join(old).split()))
+            if before not in (None, notes[key]) and is_new:
+                name = "NAME" if effect.overlay.is_for_all else shlex.quote(skill.name_to_type)
+                message = (
+                    f"upstream has changed the section '{effect.name}', which you {anchor.side}"
+                )
+                hint = f"See how: skill-overlay diff {name} --upstream"
+                yield warning(
+                    "overlay.section-changed", message, effect.overlay.path, effect.line, hint
+                )
+    for override in plan.overrides:
+        winner, loser = short_path(override.winner.overlay.path, root), override.loser
+        yield note(
+            "overlay.overridden", f"the {override.what} gives way to {winner}", loser.overlay.path
+        )
+
+
+def lost_anchors(plan: SkillPlan) -> Iterator[Diagnostic]:
+    """What is wrong with the anchors of the overlays outside the file."""
+    is_followed = plan.skill.is_hooked and plan.skill.hosts == (CLAUDE,)
+    for overlay in (each for each in plan.overlays.beside if each.anchors):
+        # The heading may be one that an overlay in the file has cut out, or brought in.
+        finished, base = (
+            list(
+                check_unplaced(
+                    overlay, Sections(lines, others=plan.others), plan.earlier, is_followed
+                )
+            )
+            for lines in (plan.merged.lines if plan.merged else [], split_lines(plan.files[0].base))
+        )
+        yield from (each for each in finished if each.line in {other.line for other in base})
+
+
+def hidden_edit_warnings(plan: SkillPlan) -> Iterator[Diagnostic]:
+    for edit_id, cut in plan.hidden_edits.items():
+        message = f"this {cut.describe()}, and so hides your edit {edit_id} of '{plan.skill.name}'"
+        name = shlex.quote(plan.skill.name_to_type)
+        hint = f"Put its words into the overlay, then run 'skill-overlay revert {name} {edit_id}'."
+        yield warning("edit.hidden", message, cut.overlay.path, cut.line, hint)

@@ -10,8 +10,6 @@ from enum import StrEnum
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import CLAUDE, PROJECT_FOLDERS
-from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.context.trust import is_trusted, trusted_paths
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
@@ -29,15 +27,16 @@ from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.disk.reads import Reads
 from hatch_skill_overlay.document.names import FOR_ALL, SKILL_FILE
 from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
-from hatch_skill_overlay.document.text import count, decode
-from hatch_skill_overlay.edits import Status
+from hatch_skill_overlay.document.text import count, read_searchable
+from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.installed.checkouts import paths_into_checkout
-from hatch_skill_overlay.installed.former_skills import orphaned_records_named
 from hatch_skill_overlay.installed.overlays import pointer_path
-from hatch_skill_overlay.installed.reach import Reach, Readers
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.reach import Reach, Readers, has_use_hook
+from hatch_skill_overlay.installed.renames import orphaned_records_named
+from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
-from hatch_skill_overlay.records.agent_settings import has_use_hook
 
 
 class Delivery(StrEnum):
@@ -262,7 +261,7 @@ class Arrivals:
             folders, globs = self._kits[checkout], ("*.md", "*/*.md")
             with Reads() as reads:
                 paths = (p for each in folders for glob in globs for p in reader.glob(each, glob))
-                texts = {p: decode(reader.bytes_in(p), errors="replace") for p in paths}
+                texts = {p: read_searchable(p) for p in paths}
             self._texts[checkout] = texts, reads
         texts, reads = self._texts[checkout]
         # They count for each skill that asks, and not just for the first.
@@ -273,5 +272,5 @@ class Arrivals:
 
 def _has_same_text(one: Path, other: Path) -> bool:
     """Whether two skills read alike below their stamps, which name their own folders."""
-    texts = (decode(reader.bytes_in(each), errors="replace") for each in (one, other))
+    texts = (read_searchable(each) for each in (one, other))
     return len({split_stamp(text, APPLIED)[0] for text in texts}) == 1

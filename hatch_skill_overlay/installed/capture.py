@@ -7,8 +7,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.disk.git import ask_git
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
@@ -19,11 +17,13 @@ from hatch_skill_overlay.installed.commit import commit_skill, plan_skill
 from hatch_skill_overlay.installed.decide import Wish
 from hatch_skill_overlay.installed.edit import Edited
 from hatch_skill_overlay.installed.evidence import HandEdits
+from hatch_skill_overlay.installed.ledger import BY_HAND
+from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.revert import find_edit, revert_skill
+from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.installed.store import open_record
 from hatch_skill_overlay.installed.survey import Survey, plan_skills
-from hatch_skill_overlay.records.ledger import BY_HAND
-from hatch_skill_overlay.records.store import open_record
 
 FindOriginals = Callable[[InstalledSkill], Mapping[str, bytes] | None]
 """Gives a skill's files as its installer's source has them, if they can be had."""

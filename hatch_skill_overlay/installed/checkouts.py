@@ -9,18 +9,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import CLAUDE
-from hatch_skill_overlay.context.audience import is_shared_from_home
 from hatch_skill_overlay.context.home import Home
-from hatch_skill_overlay.context.installed_skill import InstalledSkill
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import link_target, real_path
 from hatch_skill_overlay.document.frontmatter import body_start, text_at
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import decode, split_lines, to_lf
-from hatch_skill_overlay.records.installer_links import FOLDER, remembered_links, target_of
+from hatch_skill_overlay.document.text import searchable, split_lines, to_lf
+from hatch_skill_overlay.installed.installers import FOLDER, remembered_links, target_of
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.skill import InstalledSkill
+from hatch_skill_overlay.project.project import is_shared_from_home
 
 FRONTMATTER_BYTES = 16_384
 READ_AS_TEXT = (".md", ".markdown", ".txt")
@@ -57,7 +57,7 @@ def checkout_version(skill: InstalledSkill) -> str | None:
         return None
     source = skill.source or skill.folder
     for folder in (source, *source.parents[:2]):
-        text = decode(reader.start_of(folder / "VERSION", 100), errors="replace").strip()
+        text = searchable(reader.start_of(folder / "VERSION", 100)).strip()
         if re.fullmatch(r"v?\d[\w.+-]*", text):
             return text
         if reader.exists(folder / ".git"):
@@ -87,7 +87,7 @@ def _is_other_copy(written: str, skill: InstalledSkill, home: Path) -> bool:
     )
     if _leads_to(folder, skill.folder):
         return False
-    frontmatter = decode(reader.start_of(folder / SKILL_FILE, FRONTMATTER_BYTES), errors="replace")
+    frontmatter = searchable(reader.start_of(folder / SKILL_FILE, FRONTMATTER_BYTES))
     is_namesake = text_at(frontmatter, "name") == (skill.own_name or skill.name)
     return real_path(folder) == skill.source or (is_namesake and folder.parent.name != "skills")
 

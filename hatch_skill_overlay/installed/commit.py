@@ -9,30 +9,36 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from hatch_skill_overlay.context.installed_skill import InstalledSkill
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.context.trust import plan_trust
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, os_error
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.commit import commit, is_current, remove_strays
+from hatch_skill_overlay.disk.commit import (
+    LinkChange,
+    Plan,
+    commit,
+    finish_swap,
+    interrupted_swaps,
+    is_current,
+    remove_strays,
+)
 from hatch_skill_overlay.disk.lock import locked
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
-from hatch_skill_overlay.disk.plan import LinkChange, Plan
 from hatch_skill_overlay.disk.reader import link_target
-from hatch_skill_overlay.disk.swap import finish_swap, interrupted_swaps
 from hatch_skill_overlay.document.names import OVERLAY_FILE, SKILL_FILE
 from hatch_skill_overlay.installed import messages
 from hatch_skill_overlay.installed.advice import with_advice
 from hatch_skill_overlay.installed.decide import AS_RECORDED, Wish, decide
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.folders import skills_folders
-from hatch_skill_overlay.installed.former_skills import stores_of
+from hatch_skill_overlay.installed.installers import FOLDER, remembered_links
 from hatch_skill_overlay.installed.observe import observe
 from hatch_skill_overlay.installed.overlays import Overlays, find_overlays
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.renames import stores_of
 from hatch_skill_overlay.installed.seen import seen_file
+from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
-from hatch_skill_overlay.records.installer_links import FOLDER, remembered_links
-from hatch_skill_overlay.records.store import Record, git_files, open_record
+from hatch_skill_overlay.installed.store import Record, git_files, open_record
 
 
 def plan_skill(

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.document.names import FOR_ALL, OVERLAY_FILE, OWN_FILES
 from hatch_skill_overlay.document.text import decode
+from hatch_skill_overlay.installed.ledger import Event, LedgerEntry
+from hatch_skill_overlay.installed.skill import InstalledSkill
+from hatch_skill_overlay.installed.store import Record
 from hatch_skill_overlay.overlay.parse import Overlay, OwnFile, parse_overlay
-from hatch_skill_overlay.records.ledger import Event, LedgerEntry
-from hatch_skill_overlay.records.store import Record
 
 _DELETED = "taken out of the skill: you deleted it"
 

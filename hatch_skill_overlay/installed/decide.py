@@ -8,30 +8,52 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from hatch_skill_overlay.compose import Base, Composed, Layers, compose
 from hatch_skill_overlay.context.agents import BY_HOST
-from hatch_skill_overlay.context.installed_skill import Origin
 from hatch_skill_overlay.diagnostics import Diagnostic, unique
-from hatch_skill_overlay.disk.plan import Change
-from hatch_skill_overlay.document.codex_policy import MANUAL_KEY, is_manual
-from hatch_skill_overlay.document.formatters import reads_the_same
+from hatch_skill_overlay.disk.commit import Change
 from hatch_skill_overlay.document.frontmatter import text_at, version_in
+from hatch_skill_overlay.document.hosts import MANUAL_KEY, is_manual
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.stamp import APPLIED, Stamp, add_stamp, split_stamp
-from hatch_skill_overlay.document.text import decode, text_digest, text_in, to_lf
-from hatch_skill_overlay.edits import Status
+from hatch_skill_overlay.document.stamp import (
+    APPLIED,
+    Stamp,
+    add_stamp,
+    reads_the_same,
+    split_stamp,
+)
+from hatch_skill_overlay.document.text import (
+    decode,
+    searchable,
+    split_lines,
+    text_digest,
+    text_in,
+    to_lf,
+)
+from hatch_skill_overlay.edits.diff import line_origins
+from hatch_skill_overlay.edits.likeliest import LIKELY, resemblance
+from hatch_skill_overlay.edits.merge import clashes_in, replay_edit
+from hatch_skill_overlay.edits.outcome import Clash, Status
 from hatch_skill_overlay.edits.replay import EditResult, replay
 from hatch_skill_overlay.installed import messages
 from hatch_skill_overlay.installed.adoption import (
     Adoption,
     Capture,
     is_wiped,
+    restore_edits,
     without_personal_text,
 )
-from hatch_skill_overlay.installed.anchors import anchors_beside, earlier_texts
+from hatch_skill_overlay.installed.advice import (
+    checkout_obstacles,
+    hidden_edit_warnings,
+    key_faults,
+    lost_anchors,
+    news,
+    pinned_grant_errors,
+)
 from hatch_skill_overlay.installed.by_hand import lines_in
 from hatch_skill_overlay.installed.copies import is_copy
 from hatch_skill_overlay.installed.evidence import (
@@ -41,29 +63,24 @@ from hatch_skill_overlay.installed.evidence import (
     is_owner,
     owner_of,
 )
+from hatch_skill_overlay.installed.installers import is_upstreams
 from hatch_skill_overlay.installed.keeping import (
+    anchors_beside,
+    earlier_texts,
     layers_for,
     track_layers,
     track_overlay,
     with_latest_overlay,
 )
-from hatch_skill_overlay.installed.links import FolderShape
-from hatch_skill_overlay.installed.observe import Observed
-from hatch_skill_overlay.installed.overlay_checks import (
-    hidden_edit_warnings,
-    key_faults,
-    lost_anchors,
-    news,
-    pinned_grant_errors,
-)
+from hatch_skill_overlay.installed.ledger import BY_HAND, Event, LedgerEntry
+from hatch_skill_overlay.installed.observe import FolderShape, Observed
 from hatch_skill_overlay.installed.overlays import Overlays, is_built_into, with_only_effective
-from hatch_skill_overlay.installed.own_text import checkout_obstacles
-from hatch_skill_overlay.installed.rollback import restore_edits
 from hatch_skill_overlay.installed.seen import Sighting
+from hatch_skill_overlay.installed.skill import Origin
 from hatch_skill_overlay.installed.skill_plan import AddedFiles, FilePlan, SkillPlan
 from hatch_skill_overlay.installed.stages import Findings, Incoming, sightings_of, with_stages
-from hatch_skill_overlay.installed.whereabouts import Texts, with_places
-from hatch_skill_overlay.overlay.following import (
+from hatch_skill_overlay.installed.store import Record, content_id
+from hatch_skill_overlay.overlay.anchors import (
     AnchorSearch,
     Earlier,
     Others,
@@ -76,10 +93,6 @@ from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.pointer import without_our_marks, without_pointer
 from hatch_skill_overlay.overlay.precedence import files_of
 from hatch_skill_overlay.overlay.slot import without_layer
-from hatch_skill_overlay.records.installers import is_upstreams
-from hatch_skill_overlay.records.ledger import BY_HAND, Event, LedgerEntry
-from hatch_skill_overlay.records.store import Record
-from hatch_skill_overlay.records.written import content_id
 
 
 class Wish(NamedTuple):
@@ -114,7 +127,7 @@ def _choice(wish: Wish, observed: Observed) -> HandEdits:
     for change in observed.seen.unsettled:
         last, now = observed.seen.files.get(change.file), observed.files.get(change.file)
         was_there = last and change.added_lines & lines_in(decode(last.live))
-        if was_there and not (now and was_there & lines_in(decode(now.data, errors="replace"))):
+        if was_there and not (now and was_there & lines_in(searchable(now.data))):
             return HandEdits.JUDGE  # An upgrade has just wiped it.
     return HandEdits.JUDGE if wish.capture.change else HandEdits.CAPTURE
 
@@ -488,3 +501,55 @@ def _record_outcome(plan: SkillPlan, record: Record) -> None:
                     Event.REPLAY, edit.id, plan.version, edit.file, outcome[0], "", outcome[1]
                 )
             )
+
+
+# PART: Give each failed edit its likeliest place: a file of the skill, and a line as you see it.
+
+_CLEARLY_ALIKE = 0.6
+
+
+class Texts(NamedTuple):
+    edited: str
+    """Upstream with the edits that apply."""
+    finished: str
+    """With our stamp and your overlays too."""
+
+
+def with_places(result: EditResult, planned: Mapping[str, Texts]) -> EditResult:
+    """The result with its clashes placed. `planned` has the skill's text files, by name."""
+    edit = result.edit
+    if result.status is Status.APPLIED or edit.texts is None:
+        return result
+    own = planned.get(edit.file, Texts("", ""))
+    again = replay_edit(*edit.texts, own.edited, edit.file)
+    clashes = [_in_file(clash, edit.file, own) for clash in again.clashes or result.clashes]
+    if (proposal := again.proposal or again.text) not in (None, own.edited) and own.edited:
+        texts = (own.edited, proposal or "")
+        return replace(result, status=Status.CONFLICT, clashes=tuple(clashes), proposal=texts)
+    lost = [clash for clash in clashes if _likeness(clash, clash.theirs) < LIKELY]
+    suffix = PurePosixPath(edit.file).suffix.lower()
+    others = {n: t for n, t in planned.items() if n != edit.file and n.lower().endswith(suffix)}
+    for clash in lost:
+        scores = {name: _likeness(clash, texts.edited) for name, texts in others.items()}
+        best = max(scores, key=scores.__getitem__, default=None)
+        if best and scores[best] >= _CLEARLY_ALIKE:
+            for there in clashes_in(*edit.texts, others[best].edited, best):
+                if there.theirs and (there.base, there.yours) == (clash.base, clash.yours):
+                    clashes[clashes.index(clash)] = _in_file(there, best, others[best])
+                    break
+    is_here = any(clash.file == edit.file for clash in clashes)
+    return replace(
+        result, status=result.status if is_here else Status.STALE, clashes=tuple(clashes)
+    )
+
+
+def _likeness(clash: Clash, text: str) -> float:
+    return resemblance(clash.base.splitlines(), text.splitlines())
+
+
+def _in_file(clash: Clash, name: str, texts: Texts) -> Clash:
+    if clash.line is None:
+        return clash
+    origins = line_origins(split_lines(texts.edited), split_lines(texts.finished))
+    line = origins.index(clash.line - 1) + 1 if clash.line - 1 in origins else clash.line
+    return replace(clash, file=name, line=line)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import decode, split_lines, to_lf
-from hatch_skill_overlay.edits import Status
 from hatch_skill_overlay.edits.diff import diff, lines_of
+from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.edits.replay import EditResult
 from hatch_skill_overlay.installed.seen import Unsettled
 from hatch_skill_overlay.installed.skill_plan import SkillPlan

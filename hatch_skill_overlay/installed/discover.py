@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE, Nesting
 from hatch_skill_overlay.context.home import Home
-from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin, Way
-from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import absolute_path, lies_in
 from hatch_skill_overlay.disk.reader import link_target, real_path, subfolders
 from hatch_skill_overlay.document.frontmatter import text_at
-from hatch_skill_overlay.document.text import decode
-from hatch_skill_overlay.installed.by_path import folders_by_path
+from hatch_skill_overlay.document.names import is_skill_file
+from hatch_skill_overlay.document.text import searchable
 from hatch_skill_overlay.installed.checkouts import FRONTMATTER_BYTES, source_of
 from hatch_skill_overlay.installed.folders import (
     SkillsFolder,
@@ -27,9 +27,11 @@ from hatch_skill_overlay.installed.folders import (
     skill_file_in,
     skills_folders,
 )
-from hatch_skill_overlay.records.agent_settings import has_use_hook
-from hatch_skill_overlay.records.installers import InstallerRecord, locked_skills, record_in
-from hatch_skill_overlay.records.store import store_for
+from hatch_skill_overlay.installed.installers import InstallerRecord, locked_skills, record_in
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.reach import has_use_hook
+from hatch_skill_overlay.installed.skill import NAMED_BY_PATH, InstalledSkill, Origin, Way
+from hatch_skill_overlay.installed.store import places_named_by_path, store_for
 
 _LONGEST_CHAIN = 40
 
@@ -134,7 +136,7 @@ def _installed_skill(
 ) -> InstalledSkill:
     expected = setting.expected.get(file)
     data = expected.main if expected else reader.start_of(file, FRONTMATTER_BYTES)
-    start = decode(data[:FRONTMATTER_BYTES], errors="replace")
+    start = searchable(data[:FRONTMATTER_BYTES])
     own_name, plugin, name = text_at(start, "name"), owner.plugin, file.parent.name
     if plugin and owner.given / name == plugin.folder:
         # The plugin is the skill, and its folder is named for its version.
@@ -237,3 +239,40 @@ def _with_overlay_names(skills: Sequence[InstalledSkill]) -> Iterator[InstalledS
         if owners[bare] == 1 and bare not in full_names and bare not in names:
             names.append(bare)
         yield replace(skill, overlay_names=tuple(names), is_ambiguous=users[skill.name] > 1)
+
+
+# PART: Skills that lie in no known folder, and that the user has named by their path.
+
+
+def path_in(word: str) -> Path | None:
+    """The folder that a word on the command line names, if it is a path and no plain name."""
+    if word != "." and Path(word).name == word:
+        return None
+    path = absolute_path(word)
+    return path.parent if is_skill_file(path.name) else path
+
+
+def folders_by_path(places: Places, words: Iterable[str]) -> Iterator[SkillsFolder]:
+    """A folder for each skill that these words name, or that a store remembers by its path."""
+    workspaces = {real_path(each): each for each in reversed(places.workspaces)}
+    home = real_path(places.home.path)
+    for path in (*_remembered(places), *filter(None, map(path_in, words))):
+        parent = real_path(path.parent)
+        if skill_file_in(path):
+            top = next((each for each in workspaces if lies_in(parent, each)), None)
+            inner = parent.relative_to(top or home) if top or lies_in(parent, home) else parent
+            place = f"{NAMED_BY_PATH}/{inner.as_posix()}"
+            workspace = workspaces[top] if top else None
+            yield SkillsFolder(parent, place, (), workspace=workspace, only=path.name)
+
+
+def _remembered(places: Places) -> Iterator[Path]:
+    for workspace in (None, *places.workspaces):
+        try:
+            names = places_named_by_path(store_for(places.home, workspace, ""))
+        except SkillOverlayError:  # The search for skills that are gone reports it.
+            continue
+        for path in (absolute_path(name, workspace or places.home.path) for name in names):
+            # A store that came with a clone must not make us write outside that.
+            if not workspace or lies_in(real_path(path.parent), real_path(workspace)):
+                yield path

@@ -3,37 +3,38 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
-from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, closest, error
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.commit import commit
+from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.paths import folded, is_safe
-from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import names_in, real_path
 from hatch_skill_overlay.document.frontmatter import parse_frontmatter
 from hatch_skill_overlay.document.names import SKILL_FILE, is_overlay_name
-from hatch_skill_overlay.document.text import split_lines, to_lf
+from hatch_skill_overlay.document.text import line_end, split_lines, to_lf, with_line_end
 from hatch_skill_overlay.document.validate import check_frontmatter, check_leftovers
-from hatch_skill_overlay.edits import Status, changed_lines
-from hatch_skill_overlay.edits.diff import diff, lines_of
+from hatch_skill_overlay.edits.diff import changed_lines, diff, lines_of
+from hatch_skill_overlay.edits.merge import clashes_in, insist_on_edit, merge_edit
+from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.edits.replay import Edit, EditResult
+from hatch_skill_overlay.edits.text_lines import language_of, parses
 from hatch_skill_overlay.installed.adoption import summary
+from hatch_skill_overlay.installed.advice import SAID_ONCE, check_typed
 from hatch_skill_overlay.installed.checkouts import beyond_the_hook, in_checkout, sparing_git
 from hatch_skill_overlay.installed.commit import commit_skill, plan_skill, writing
-from hatch_skill_overlay.installed.evidence import LARGE
-from hatch_skill_overlay.installed.overlay_checks import SAID_ONCE
-from hatch_skill_overlay.installed.own_text import check_typed
+from hatch_skill_overlay.installed.evidence import LARGE, LiveFile
+from hatch_skill_overlay.installed.ledger import Event, LedgerEntry
+from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.revert import find_edit
-from hatch_skill_overlay.installed.revisions import Draft, Revision
+from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.installed.store import Record, is_utf8
 from hatch_skill_overlay.overlay.precedence import files_of
-from hatch_skill_overlay.records.ledger import Event, LedgerEntry
-from hatch_skill_overlay.records.store import is_utf8
 
 
 @dataclass(frozen=True)
@@ -267,3 +268,134 @@ def _rewords(old: EditResult, revision: Revision) -> bool:
     theirs = [to_lf(clash.theirs).strip() for clash in old.clashes]
     is_reworded = theirs and all(text and text in before and text not in after for text in theirs)
     return old.status is Status.CONFLICT and bool(is_reworded)
+
+
+# PART: The ways to say what an edit is: old and new words, or an editor.
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A file that is about to be edited."""
+
+    skill: InstalledSkill
+    record: Record
+    live: LiveFile
+    text: str
+    """Upstream with the earlier edits, and without overlays."""
+    plan: SkillPlan
+
+
+@dataclass(frozen=True)
+class Revision:
+    before: str
+    after: str
+
+
+def replacing(old: str, new: str, draft: Draft) -> Revision:
+    text, end = draft.text, line_end(draft.text)
+    old = old if old in text else with_line_end(old, end)
+    first = text.find(old)
+    if first < 0:
+        raise _not_found(to_lf(old), draft)
+    if not old or text.find(old, first + 1) >= 0:
+        line = len(split_lines(text[: first + 1]))
+        message = "the old text occurs more than once"
+        hint = "Give more of it, so that it names one place."
+        raise SkillOverlayError(error("edit.ambiguous", message, draft.live.path, line, hint))
+    return Revision(text, text.replace(old, with_line_end(new, end), 1))
+
+
+def rewriting(opened: str, saved: str, draft: Draft) -> Revision:
+    """The revision that an editor made, merged into the file as it is now.
+
+    No lock is held while an editor is open, so the file may have moved on.
+    """
+    if line_end(saved) != line_end(opened):
+        saved = with_line_end(saved, line_end(opened))
+    after = merge_edit(opened, saved, draft.text, draft.live.name, propose=True)
+    if after is None:
+        message, hint = "the file changed while you were editing it", "Make the edit again."
+        raise SkillOverlayError(error("edit.conflict", message, draft.live.path, hint=hint))
+    return Revision(draft.text, after)
+
+
+def _not_found(old: str, draft: Draft) -> SkillOverlayError:
+    for overlay in (each for each in draft.plan.overlays.within if old in each.text):
+        message, hint = "the old text is in your overlay", "Change it there, and run 'apply'."
+        return SkillOverlayError(error("edit.in-overlay", message, overlay.path, hint=hint))
+    lines = [line.strip() for line in split_lines(draft.text)]
+    near = closest(old.strip().partition("\n")[0], lines, cutoff=0.5)
+    hint = f"The nearest line is: {near}" if near else "Copy it from 'skill-overlay show'."
+    line = lines.index(near) + 1 if near else None
+    message = "the old text is not in this file"
+    return SkillOverlayError(error("edit.not-found", message, draft.live.path, line, hint))
+
+
+# PART: Settle a failed edit at its likeliest place: with your words as they are, or in an editor.
+
+_NOTE = "#| skill-overlay |"
+
+
+class Annotated(NamedTuple):
+    text: str
+    line: int | None = None
+
+
+def result_of(edit_id: str, plan: SkillPlan) -> EditResult:
+    if plan.record is None:
+        raise SkillOverlayError(*plan.diagnostics)
+    entry = find_edit(plan.record, edit_id)
+    return next(each for each in plan.edits if each.edit.id == entry.id)
+
+
+def file_to_redo_in(edit_id: str, plan: SkillPlan, old: str | None) -> str:
+    """The file of the edit's likeliest place, unless `SKILL.md` has the text to be replaced."""
+    result = result_of(edit_id, plan)
+    if old is not None and to_lf(old) in to_lf(plan.files[0].base):
+        return SKILL_FILE
+    return (result.place and result.place.file) or result.edit.file
+
+
+def insisting(edit_id: str, draft: Draft) -> Revision:
+    """The revision that puts a failed edit's words at its likeliest place in this file."""
+    result, name = result_of(edit_id, draft.plan), draft.live.name
+    texts = result.edit.texts
+    if result.status is Status.APPLIED:
+        message, hint = f"edit {edit_id} is applied already", "Nothing was recorded."
+        raise SkillOverlayError(error("edit.empty", message, draft.live.path, hint=hint))
+    after = insist_on_edit(*texts, draft.text, name) if texts else None
+    if texts is None or after is None:
+        reason = "it has no likely place in this file"
+    elif name != result.edit.file and len(result.clashes) < len(clashes_in(*texts, "", name)):
+        reason = f"a part of it still belongs in {result.edit.file}"
+    elif parses(language := language_of(name, after), draft.text) and not parses(language, after):
+        reason = "the file would no longer parse, or would have a key twice"
+    else:
+        return Revision(draft.text, after)
+    redo = f"skill-overlay edit {shlex.quote(draft.skill.name_to_type)} --redo {edit_id}"
+    hint = f"Make the change in your editor: {redo}\n  Or add --old and --new to that."
+    message = f"edit {edit_id} cannot be put back as it is: {reason}"
+    raise SkillOverlayError(error("edit.no-place", message, draft.live.path, hint=hint))
+
+
+def annotated(result: EditResult, draft: Draft) -> Annotated:
+    """The file for an editor, with a note of your change below each of its likeliest places."""
+    if result.edit.texts is None or result.status is Status.APPLIED:
+        return Annotated(draft.text)
+    end, lines = line_end(draft.text), split_lines(draft.text)
+    clashes = clashes_in(*result.edit.texts, draft.text, draft.live.name)
+    for clash in sorted(clashes, key=lambda each: -(each.line or 0)):
+        note = [
+            f"Edit {result.edit.id}. Make your change again. Lines that start so are not saved.",
+            *(f"  was: {line}" for line in clash.base.splitlines()),
+            *(f"yours: {line}" for line in clash.yours.splitlines()),
+        ]
+        below = clash.line - 1 + len(clash.theirs.splitlines()) if clash.line else 0
+        # A last line without an end must stay so.
+        below = min(below, len(lines) - (not draft.text.endswith(("\n", "\r"))))
+        lines[below:below] = [f"{_NOTE} {line}{end}" for line in note]
+    return Annotated("".join(lines), min((each.line or 1 for each in clashes), default=None))
+
+
+def without_notes(text: str) -> str:
+    return "".join(line for line in split_lines(text) if not line.lstrip().startswith(_NOTE))

@@ -19,28 +19,40 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from hatch_skill_overlay.compose import Base, Composed, compose
-from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
-from hatch_skill_overlay.disk.versions import require_known_format
+from hatch_skill_overlay.disk.reader import require_known_format
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document import stamp as stamp_format
-from hatch_skill_overlay.document.formatters import reads_the_same
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.side_files import is_markdown
-from hatch_skill_overlay.document.stamp import APPLIED, Stamp, add_stamp, split_stamp
-from hatch_skill_overlay.document.text import decode, digest, text_digest, text_in, to_lf
-from hatch_skill_overlay.edits import changed_lines, merge_edit
+from hatch_skill_overlay.document.stamp import (
+    APPLIED,
+    Stamp,
+    add_stamp,
+    reads_the_same,
+    split_stamp,
+)
+from hatch_skill_overlay.document.text import (
+    decode,
+    digest,
+    searchable,
+    text_digest,
+    text_in,
+    to_lf,
+)
+from hatch_skill_overlay.document.validate import is_markdown
+from hatch_skill_overlay.edits.diff import changed_lines
+from hatch_skill_overlay.edits.merge import merge_edit
 from hatch_skill_overlay.edits.replay import replay
 from hatch_skill_overlay.installed.by_hand import lines_in, sides_of, typed_into, with_name_of
 from hatch_skill_overlay.installed.checkouts import beyond_the_hook
 from hatch_skill_overlay.installed.copies import is_copy, kept_overlays
 from hatch_skill_overlay.installed.keeping import layers_for
+from hatch_skill_overlay.installed.ledger import Event
 from hatch_skill_overlay.installed.observe import Observed, OnDisk
 from hatch_skill_overlay.installed.seen import Sighting
+from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
+from hatch_skill_overlay.installed.store import Record, content_id
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.pointer import without_our_marks, without_pointer
-from hatch_skill_overlay.records.ledger import Event
-from hatch_skill_overlay.records.store import Record
-from hatch_skill_overlay.records.written import content_id
 
 LARGE = 50
 """The most lines that a change by hand may have to be taken for the user's unasked."""
@@ -518,7 +530,7 @@ class Judge:
         self, name: str, before: bytes, data: bytes, upstream: bytes, is_yours: bool
     ) -> bytes:
         """Settle the change from `before` to `data`, and return what upstream then is."""
-        old, new = decode(before, errors="replace"), decode(data)
+        old, new = searchable(before), decode(data)
         if name == SKILL_FILE and (renamed := with_name_of(old, new)) != old:
             old, upstream = renamed, with_name_of(decode(upstream), new).encode()
         if reads_the_same(old, new) and (is_markdown(name) or to_lf(old) == to_lf(new)):

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from hatch_skill_overlay.context.agents import AGENTS, BY_HOST, PROJECT_FOLDERS, Nesting
 from hatch_skill_overlay.context.home import Home
-from hatch_skill_overlay.context.installed_skill import Origin
-from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.context.plugins import Plugin, live_plugins, plugin_in
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import link_target, real_path, subfolders
 from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE
-from hatch_skill_overlay.records.plugins import Plugin, live_plugins, plugin_in
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.skill import Origin
 
 _DEEPEST = 6
 """As far as Codex looks."""

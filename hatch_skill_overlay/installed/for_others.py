@@ -5,27 +5,27 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, note
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.comments import has_personal_mark
 from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE, is_skill_file
 from hatch_skill_overlay.document.stamp import APPLIED, Stamp, split_stamp
-from hatch_skill_overlay.document.text import decode, text_in
+from hatch_skill_overlay.document.text import searchable, text_in
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.evidence import is_our_stamp, is_owner
-from hatch_skill_overlay.records.ledger import Event
-from hatch_skill_overlay.records.receipt import Receipt, read_receipt
-from hatch_skill_overlay.records.store import (
+from hatch_skill_overlay.installed.ledger import Event
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.release import Receipt, read_receipt
+from hatch_skill_overlay.installed.store import (
     Record,
+    content_id,
     open_record,
     read_record,
     record_folders,
     store_for,
 )
-from hatch_skill_overlay.records.written import content_id
-from hatch_skill_overlay.sources.personal.marks import marked_error, without_personal_blocks
+from hatch_skill_overlay.project.personal import marked_error, without_personal_blocks
 
 
 def without_personal_layers(
@@ -39,7 +39,7 @@ def without_personal_layers(
     main = _main_file(path)
     # A skill's other Markdown file may be named as if it were a skill of its own.
     inner = SKILL_FILE if main == path else path.relative_to(main.parent).as_posix()
-    text = decode(files[SKILL_FILE] if main == path else reader.bytes_in(main), errors="replace")
+    text = searchable(files[SKILL_FILE] if main == path else reader.bytes_in(main))
     stamp = split_stamp(text, APPLIED)[1]
     records = _personal_records(main, stamp, places)
     receipt = read_receipt(main.parent) if records else None
@@ -125,7 +125,7 @@ def _upstream(
         found = (record.snapshot(name, each) for each in ids for record in records)
         return [each for each in found if each is not None]
 
-    text = decode(data, errors="replace")
+    text = searchable(data)
     if receipt and name in receipt.files:
         found = [each for each in (data, *snapshots(*known)) if receipt.covers(name, each)]
         if found or not (stamp and name == SKILL_FILE):

@@ -11,10 +11,10 @@ from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.markdown import outline
 from hatch_skill_overlay.document.text import decode, split_lines, to_lf
-from hatch_skill_overlay.edits import line_origins
+from hatch_skill_overlay.edits.diff import line_origins
 from hatch_skill_overlay.installed.overlays import is_built_into
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
-from hatch_skill_overlay.overlay.following import Sections, locate
+from hatch_skill_overlay.overlay.anchors import Sections, locate
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import Anchor, Overlay, OwnFile
 from hatch_skill_overlay.overlay.pointer import without_our_marks

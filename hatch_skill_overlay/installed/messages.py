@@ -6,20 +6,20 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path, warning
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import count, decode, split_lines
-from hatch_skill_overlay.edits import Clash, Status
+from hatch_skill_overlay.edits.outcome import Clash, Status
 from hatch_skill_overlay.edits.replay import Edit, EditResult
 from hatch_skill_overlay.installed.by_hand import sides_of
 from hatch_skill_overlay.installed.evidence import LiveFile
+from hatch_skill_overlay.installed.installers import target_of
+from hatch_skill_overlay.installed.ledger import BY_HAND, LedgerEntry
 from hatch_skill_overlay.installed.observe import Observed
+from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
-from hatch_skill_overlay.records.installer_links import target_of
-from hatch_skill_overlay.records.ledger import BY_HAND, LedgerEntry
-from hatch_skill_overlay.records.store import Record
+from hatch_skill_overlay.installed.store import Record
 
 
 def hand_edit(skill: InstalledSkill, live: LiveFile) -> Diagnostic:

@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
 
-from hatch_skill_overlay.context.installed_skill import InstalledSkill
+from hatch_skill_overlay.context.skill_files import SkillSource
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import unknown_skill
-from hatch_skill_overlay.installed.by_path import path_in
+from hatch_skill_overlay.installed.discover import find_installed, path_in
+from hatch_skill_overlay.installed.folders import skills_folders
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.skill import InstalledSkill
+from hatch_skill_overlay.project.project import Project
+from hatch_skill_overlay.project.rendering import skills_called
+from hatch_skill_overlay.project.templates import Renderer
 
 
 def matching(name: str, skills: Sequence[InstalledSkill]) -> list[InstalledSkill]:
@@ -48,3 +56,39 @@ def resolve(name: str, skills: Sequence[InstalledSkill]) -> InstalledSkill:
             error("skill.ambiguous", f"{len(found)} skills go by '{name}'", hint=hint)
         )
     return found[0]
+
+
+# PART: What a skill's name means on the command line: the project's skill, or else an installed
+# PART: one.
+
+
+def project_skills_meant(
+    name: str, project: Project, installed: Sequence[InstalledSkill]
+) -> list[SkillSource]:
+    """The project's skills that the name means; none if it means an installed skill, or nothing."""
+    namesakes = matching(name, installed)
+    if "/" in name or (namesakes and project.is_just_home):
+        return []
+    own = skills_called(name, project.skills, Renderer(project, project.settings.host))
+    # The project may be just an agent's folder, in which the command was run.
+    folders = {skill.folder for skill in namesakes}
+    return [] if own and real_path(own[0].folder) in folders else own
+
+
+# PART: The installed skills by their files, for commands that go through a lock or a source.
+
+
+class InstalledIndex:
+    """What was installed when a command began."""
+
+    def __init__(self, places: Places) -> None:
+        self.places = places
+        self.owners = {folder.path: folder for folder in reversed(list(skills_folders(places)))}
+        """Each skills folder by its real path. Of two that are one, the first."""
+
+    @cached_property
+    def _skills(self) -> dict[Path, InstalledSkill]:
+        return {skill.file: skill for skill in find_installed(self.places)}
+
+    def as_found(self, skill: InstalledSkill) -> InstalledSkill:
+        return self._skills.get(skill.file, skill)

@@ -5,24 +5,23 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hatch_skill_overlay.context.installed_skill import InstalledSkill
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, did_you_mean, error
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.commit import commit
-from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.reader import link_target, read_bytes
 from hatch_skill_overlay.document.names import OVERLAY_FILE, OWN_FILES
 from hatch_skill_overlay.installed.commit import apply_plan, commit_skill, plan_skill, writing
 from hatch_skill_overlay.installed.decide import Wish
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.evidence import HandEdits
+from hatch_skill_overlay.installed.installers import FOLDER
+from hatch_skill_overlay.installed.ledger import Event, LedgerEntry
 from hatch_skill_overlay.installed.overlays import Overlays, find_overlays
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.installed.store import Record, open_record, read_record
 from hatch_skill_overlay.overlay.parse import Overlay
-from hatch_skill_overlay.records.installer_links import FOLDER
-from hatch_skill_overlay.records.ledger import Event, LedgerEntry
-from hatch_skill_overlay.records.store import Record, open_record, read_record
 
 
 @dataclass(frozen=True)

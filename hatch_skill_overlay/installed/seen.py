@@ -13,13 +13,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hatch_skill_overlay.context.home import Home
-from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
-from hatch_skill_overlay.disk.versions import parse_stored
+from hatch_skill_overlay.context.home import SEEN_FOLDER, Home
+from hatch_skill_overlay.disk.reader import parse_stored
 from hatch_skill_overlay.document.text import decode, digest
 from hatch_skill_overlay.installed.by_hand import lines_in
-from hatch_skill_overlay.records.store import SEEN_FOLDER
-from hatch_skill_overlay.records.written import content_id
+from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
+from hatch_skill_overlay.installed.store import content_id
 
 VERSION = 1
 

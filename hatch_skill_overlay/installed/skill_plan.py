@@ -10,34 +10,34 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.compose import Base, Layers, compose
-from hatch_skill_overlay.context.installed_skill import InstalledSkill
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.commit import Change, Plan
 from hatch_skill_overlay.disk.reader import read_bytes
-from hatch_skill_overlay.document.formatters import reads_the_same
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.side_files import is_markdown
+from hatch_skill_overlay.document.stamp import reads_the_same
 from hatch_skill_overlay.document.text import decode, split_lines, to_lf
-from hatch_skill_overlay.edits import line_origins
+from hatch_skill_overlay.document.validate import is_markdown
+from hatch_skill_overlay.edits.diff import line_origins
 from hatch_skill_overlay.edits.replay import Edit, EditResult, line_owners
 from hatch_skill_overlay.installed.copies import kept_grant
 from hatch_skill_overlay.installed.evidence import LiveFile
+from hatch_skill_overlay.installed.installers import target_of
+from hatch_skill_overlay.installed.ledger import Event, LedgerEntry
 from hatch_skill_overlay.installed.overlays import (
     Overlays,
 )
 from hatch_skill_overlay.installed.reach import Reach
 from hatch_skill_overlay.installed.seen import Unsettled
-from hatch_skill_overlay.overlay.following import AnchorSearch, Earlier, Others
+from hatch_skill_overlay.installed.skill import InstalledSkill
+from hatch_skill_overlay.installed.store import Record
+from hatch_skill_overlay.overlay.anchors import AnchorSearch, Earlier, Others
 from hatch_skill_overlay.overlay.header import NO_HEADER
 from hatch_skill_overlay.overlay.layers import Layer, Line
 from hatch_skill_overlay.overlay.parse import Anchor, Overlay
 from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.overlay.precedence import Effect, Override, outer_overrides
-from hatch_skill_overlay.records.installer_links import target_of
-from hatch_skill_overlay.records.ledger import Event, LedgerEntry
-from hatch_skill_overlay.records.store import Record
 
 
 class State(StrEnum):

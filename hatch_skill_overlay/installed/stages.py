@@ -12,21 +12,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from hatch_skill_overlay.disk.commit import Change, LinkChange, Plan, Stage
 from hatch_skill_overlay.disk.paths import folded
-from hatch_skill_overlay.disk.plan import Change, LinkChange, Plan, Stage
 from hatch_skill_overlay.document.names import OVERLAY_FILE, OWN_FILES
-from hatch_skill_overlay.document.text import decode, text_in
+from hatch_skill_overlay.document.text import searchable, text_in
 from hatch_skill_overlay.installed import messages
 from hatch_skill_overlay.installed.copies import is_copy
 from hatch_skill_overlay.installed.evidence import Judge, LiveFile
+from hatch_skill_overlay.installed.installers import FOLDER, INSTALL_RECORD, links_data, links_file
 from hatch_skill_overlay.installed.keeping import private_copies, private_files
 from hatch_skill_overlay.installed.observe import Observed
+from hatch_skill_overlay.installed.release import Release, receipt_for
 from hatch_skill_overlay.installed.seen import Seen, Sighting
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
-from hatch_skill_overlay.records.installer_links import FOLDER, links_data, links_file
-from hatch_skill_overlay.records.installers import INSTALL_RECORD
-from hatch_skill_overlay.records.store import LEDGER, Record, git_files
-from hatch_skill_overlay.sources.release import Release, receipt_for
+from hatch_skill_overlay.installed.store import LEDGER, Record, git_files
 
 
 class Incoming(NamedTuple):
@@ -287,7 +286,7 @@ def _closing_changes(plan: SkillPlan, record: Record) -> list[Change]:
     if not plan.is_blocked:
         saved.settle_merge()
     for file in (f for f in plan.files if f.wanted is None and f.live.data and not plan.is_blocked):
-        saved.written.forget(file.live.name, decode(file.live.data, errors="replace"))
+        saved.written.forget(file.live.name, searchable(file.live.data))
     for name, change in () if plan.is_blocked else plan.added.changes:
         if change.old is not None and not (change.new and is_copy(change.old, change.new)):
             saved.written.keep_added(name, change.old, is_there=False)

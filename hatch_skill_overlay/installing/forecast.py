@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.compose import Base
-from hatch_skill_overlay.document.frontmatter import parse_frontmatter
+from hatch_skill_overlay.diagnostics import Diagnostic, error
+from hatch_skill_overlay.document.frontmatter import parse_frontmatter, widenings
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import split_lines, text_in, to_lf, unified_diff
-from hatch_skill_overlay.document.tools import widenings
-from hatch_skill_overlay.edits import Status
+from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.edits.replay import replay
 from hatch_skill_overlay.installed.decisions import (
     Decision,
     decisions_in,
     lost_anchor,
 )
-from hatch_skill_overlay.installed.install_plan import Install
+from hatch_skill_overlay.installed.release import Release, receipt_for
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
-from hatch_skill_overlay.overlay.following import lost_cuts
-from hatch_skill_overlay.pins.needs import find_needs
-from hatch_skill_overlay.sources.release import Release, receipt_for
+from hatch_skill_overlay.installing.install import Install
+from hatch_skill_overlay.overlay.anchors import lost_cuts
+from hatch_skill_overlay.pins.needs.find import find_needs
 
 _FATES = {
     "overlay.anchor-followed": "FOLLOWED",
@@ -134,3 +134,25 @@ def _anchors(plan: SkillPlan) -> Iterator[AnchorFate]:
             place = (overlay.path, anchor.line)
             status = fates.get(place, "ABSENT" if place in lacking else "FOUND")
             yield AnchorFate(f"{anchor.side}: {anchor.target}", status, *place)
+
+
+# PART: The one rule that holds an upgrade back, for `update` and for a second `install`.
+
+_REASONS = {
+    "proposal": "your edit {} needs your word",
+    "conflict": "your edit {} does not fit it",
+    "anchor": "your '{}' has lost its section",
+}
+
+
+def reasons_to_hold(install: Install, outlook: Forecast, accepts: bool) -> Iterator[Diagnostic]:
+    """An open decision, a section that an overlay no longer cuts, or new hooks or tools."""
+    waiting = outlook.open_decisions(accepts)
+    reasons = [_REASONS[each.kind].format(each.id) for each in waiting]
+    reasons += (f"it newly {each}" for each in outlook.tools)
+    if reasons:
+        message = f"the new version of '{install.release.name}' is held back: {'; '.join(reasons)}"
+        is_proposed = not outlook.tools and all(each.kind == "proposal" for each in waiting)
+        hint = "To take it all the same, and settle any edit afterwards, add --force."
+        hint = f"To take it with the proposal, add --accept.\n  {hint}" if is_proposed else hint
+        yield error("update.held", message, install.skill.file, hint=hint)

@@ -16,31 +16,30 @@ from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
-from hatch_skill_overlay.context.installed_skill import InstalledSkill, Origin
-from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.context.search.plugins import (
+from hatch_skill_overlay.context.plugins import (
     MARKETPLACE,
     PLUGIN_MANIFEST,
+    live_plugins,
     marketplace_entries,
 )
 from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import cache_folder
 from hatch_skill_overlay.disk.git import ask_git, object_id
-from hatch_skill_overlay.document.foreign_data import parse_json, table_under, text_under
+from hatch_skill_overlay.document.data import parse_json, table_under, text_under
 from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE
 from hatch_skill_overlay.document.text import digest
 from hatch_skill_overlay.installed.capture import FindOriginals
 from hatch_skill_overlay.installed.copies import names_ever_added
-from hatch_skill_overlay.records.installers import is_upstreams, locked_skills
-from hatch_skill_overlay.records.ledger import Event
-from hatch_skill_overlay.records.lockfile import Lock, LockEntry, lock_file, lock_of
-from hatch_skill_overlay.records.plugins import live_plugins
-from hatch_skill_overlay.records.receipt import Receipt, read_receipt
-from hatch_skill_overlay.records.store import open_record
-from hatch_skill_overlay.sources.address import Address, SourceKind, remote_address
-from hatch_skill_overlay.sources.git_process import run_git, url_for_git
-from hatch_skill_overlay.sources.repositories import Repositories
+from hatch_skill_overlay.installed.installers import is_upstreams, locked_skills, record_paths
+from hatch_skill_overlay.installed.ledger import Event
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.release import Receipt, read_receipt
+from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
+from hatch_skill_overlay.installed.store import open_record
+from hatch_skill_overlay.installing.address import Address, SourceKind, remote_address
+from hatch_skill_overlay.installing.lockfile import Lock, LockEntry, lock_file, lock_of
+from hatch_skill_overlay.installing.repositories import Repositories, run_git, url_for_git
 
 Files = dict[str, bytes]
 Version = Mapping[str, bytes | None]
@@ -161,7 +160,7 @@ class _Finder:
 
     def _address(self, entry: LockEntry, lock: Lock) -> Address | None:
         """Return the source's address, if allowed. The lock may have come with a clone."""
-        from hatch_skill_overlay.installing.outside import allowed_address
+        from hatch_skill_overlay.installing.restore import allowed_address
 
         address = allowed_address(entry, lock, self.places)
         is_remote = address.kind is SourceKind.GIT and not address.is_local
@@ -289,3 +288,28 @@ def _tree_id(files: Files, folder: Path) -> bytes:
             mode, own = b"40000", _tree_id(below, folder / top)
         rows += b"%b %b\0%b" % (mode, os.fsencode(top.rstrip("/")), own)
     return object_id(b"tree", rows)
+
+
+# PART: Tell what was typed into a skill between an upgrade and our next run from the upgrade
+# PART: itself.
+
+
+def after_upgrade(skill: InstalledSkill, places: Places) -> Mapping[str, bytes] | None:
+    """Return the skill's files as the upgrade wrote them, if they differ from those it has now.
+
+    A plugin's lie in its marketplace's clone. Those of `npx skills` may have to be fetched, so we
+    look for them only if a file is newer than its lock.
+    """
+    if skill.origin is not Origin.PLUGIN:
+        if skill.has_receipt:
+            return None
+        locks = filter(reader.is_file, record_paths(skill.workspace or places.home.path))
+        files = filter(reader.is_file, reader.everything_below(skill.folder))
+        locked, written = (
+            max((reader.status(path).st_mtime_ns for path in paths), default=0)
+            for paths in (locks, files)
+        )
+        if written <= locked:
+            return None
+
+    return originals_of_upgraded(skill, places)

@@ -7,13 +7,18 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.installing.locks import address_of, environment_of, environments
-from hatch_skill_overlay.records.lockfile import Lock, lock_file, lock_of
-from hatch_skill_overlay.sources.address import PACKAGE_PREFIX
-from hatch_skill_overlay.sources.packages import find_distribution
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installing.address import PACKAGE_PREFIX, find_distribution
+from hatch_skill_overlay.installing.lockfile import (
+    Lock,
+    address_of,
+    environment_of,
+    environments,
+    lock_file,
+    lock_of,
+)
 
 
 class Outdated(NamedTuple):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -19,17 +19,29 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import lies_in
 from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import text_in
-from hatch_skill_overlay.installed.destination import Destination
-from hatch_skill_overlay.installed.install import offer_for
-from hatch_skill_overlay.installing.locks import environments
+from hatch_skill_overlay.document.text import decode, digest, split_lines, text_in
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.release import File, Offer, Release
+from hatch_skill_overlay.installing.address import (
+    Address,
+    Distribution,
+    SourceKind,
+    find_distribution,
+)
+from hatch_skill_overlay.installing.destination import Destination
+from hatch_skill_overlay.installing.install import offer_for
+from hatch_skill_overlay.installing.lockfile import (
+    Lock,
+    LockEntry,
+    environments,
+    path_text,
+    source_text,
+)
+from hatch_skill_overlay.installing.repositories import Repositories
 from hatch_skill_overlay.pins.search import as_wrapper_file
-from hatch_skill_overlay.sources.address import Address, SourceKind
-from hatch_skill_overlay.sources.packages import Distribution, find_distribution
-from hatch_skill_overlay.sources.personal.screen import Screen
-from hatch_skill_overlay.sources.release import Offer, Release
-from hatch_skill_overlay.sources.repositories import Repositories
+from hatch_skill_overlay.project.personal import Screen
 
 _LFS_POINTER = b"version https://git-lfs."
 
@@ -64,7 +76,7 @@ class OpenSource:
     ) -> Offer:
         """The named skills, or all. With `plain`, templates get none of the user's variables."""
         if wrapper := self.wrapper:
-            from hatch_skill_overlay.pins.enforce import bounded_release
+            from hatch_skill_overlay.installing.bounded import bounded_release
 
             return Offer([bounded_release(wrapper, list(names), places)], ())
         require_folder(self)
@@ -146,3 +158,128 @@ def _with_lfs_noted(release: Release) -> Release:
     hint = "If you need them, clone the repository and install from the folder."
     found = warning("git.left-out", message, release.path, hint=hint)
     return replace(release, diagnostics=(*release.diagnostics, found))
+
+
+# PART: A skill that is to be installed, with the entry that the lock then gets.
+
+_NOT_THERE = ("skill.unknown", "source.empty")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    release: Release
+    """Prepared, and so perhaps with errors."""
+    destination: Destination
+    lock: Lock
+    entry: LockEntry
+
+    @property
+    def old(self) -> LockEntry | None:
+        return self.lock.find(self.entry.name, self.destination.host)
+
+    @property
+    def folder(self) -> Path:
+        return self.destination.path / self.entry.name
+
+    def labelled(self, label: str) -> Wanted:
+        """The same under its id in a catalog, if it has one."""
+        release = replace(self.release, source=label or self.release.source)
+        return replace(self, release=release, entry=replace(self.entry, label=label))
+
+    def remarked(self, *found: Diagnostic) -> Wanted:
+        """The same with more to say. An error among that refuses the skill."""
+        diagnostics = (*self.release.diagnostics, *found)
+        return replace(self, release=replace(self.release, diagnostics=diagnostics))
+
+
+@dataclass(frozen=True)
+class SourceReading:
+    """A source, as it is read for one destination."""
+
+    source: OpenSource
+    destination: Destination
+    lock: Lock
+    places: Places
+
+    def wanted(self, releases: Sequence[Release], names: Collection[str] = ()) -> list[Wanted]:
+        """These releases under their own names. `names` are those that the user typed."""
+        ready = list(self.destination.prepare(releases))
+        typed = {name.rpartition(":")[2]: name for name in names}
+        return [self._wanted(e, typed.get(e.name, e.name)) for e in ready]
+
+    def wanted_as(self, releases: Sequence[Release], skill: str, name: str) -> Wanted:
+        """The skill that the source calls `skill`, to be installed as `name`."""
+        renamed = [_renamed(each, name) for each in releases]
+        return self._wanted(next(self.destination.prepare(renamed)), skill)
+
+    def find(self, skills: Collection[str]) -> dict[str, list[Release]]:
+        """The releases of each of these skills that the source still has."""
+        try:
+            releases = self.source.offer(self.destination, skills, self.places).releases
+        except SkillOverlayError as problem:
+            if any(each.id not in _NOT_THERE for each in problem.diagnostics):
+                raise
+            # Halving finds the few that are gone without a search of the source for each skill.
+            ordered, middle = list(skills), len(skills) // 2
+            return self.find(ordered[:middle]) | self.find(ordered[middle:]) if middle else {}
+        found = {skill: [each for each in releases if _answers_to(each, skill)] for skill in skills}
+        return {skill: own for skill, own in found.items() if own}
+
+    def _wanted(self, release: Release, skill: str) -> Wanted:
+        source, package = self.source, self.source.package
+        is_personal_package = package and not self.lock.workspace
+        entry = LockEntry(
+            name=release.name,
+            source=source_text(source.address, self.lock, self.places),
+            path=(
+                path_text(package.environment, self.lock, self.places)
+                if package and is_personal_package
+                else source.address.path
+            ),
+            skill="" if skill == release.name else skill,
+            project=release.project,
+            ref=source.address.ref,
+            commit=source.commit,
+            version=package.version if package else "",
+            digest=digest_of(self._without_variables(release, skill).files),
+            hosts=self.destination.hosts,
+        )
+        return Wanted(release, self.destination, self.lock, entry)
+
+    def _without_variables(self, release: Release, skill: str) -> Release:
+        """The release as it is for everybody. A lock holds whatever your overlays say."""
+        if release.variables:
+            # Some templates render only with the user's variables.
+            with suppress(SkillOverlayError):
+                plain = self.source.offer(self.destination, [skill], self.places, True).releases
+                return next(self.destination.prepare([_renamed(plain[0], release.name)]))
+        return release
+
+
+def digest_of(files: Mapping[str, File]) -> str:
+    """A digest of names and contents, which git's line-end conversion does not change."""
+
+    def lines() -> Iterator[str]:
+        for name, file in sorted(files.items()):
+            data = file.data if b"\0" in file.data else file.data.replace(b"\r\n", b"\n")
+            yield f"{digest(data)} {name}\n"
+
+    return f"sha256:{digest(''.join(lines()).encode(errors='surrogateescape'))}"
+
+
+def _answers_to(release: Release, skill: str) -> bool:
+    return skill in (release.name, f"{release.plugin}:{release.name}")
+
+
+def _renamed(release: Release, name: str) -> Release:
+    """The release under this name, also in its frontmatter, by which some agents go."""
+    if name == release.name or SKILL_FILE not in release.files:
+        return release
+    from hatch_skill_overlay.document.yaml_editor import with_value
+
+    main = release.files[SKILL_FILE]
+    lines = split_lines(decode(main.data, release.path))
+    if stop := body_start(lines):
+        block = with_value("".join(lines[: stop - 1]), release.path or Path(), ["name"], name)
+        main = replace(main, data=(block + "".join(lines[stop - 1 :])).encode())
+    return replace(release, name=name, files={**release.files, SKILL_FILE: main})

@@ -7,21 +7,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import AGENTS
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.commit import commit
-from hatch_skill_overlay.disk.plan import Plan
+from hatch_skill_overlay.disk.commit import Plan, commit
 from hatch_skill_overlay.installed.commit import writing
-from hatch_skill_overlay.installed.destination import Destination, destinations, skill_at
 from hatch_skill_overlay.installed.discover import find_installed
-from hatch_skill_overlay.installed.index import InstalledIndex
-from hatch_skill_overlay.installed.install_plan import plan_removal
-from hatch_skill_overlay.installed.names import matching
-from hatch_skill_overlay.installing.locks import locks_in_sight
+from hatch_skill_overlay.installed.installers import INSTALL_RECORD
+from hatch_skill_overlay.installed.names import InstalledIndex, matching
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installing.destination import Destination, destinations, skill_at
+from hatch_skill_overlay.installing.install import plan_removal
+from hatch_skill_overlay.installing.lockfile import lock_of, locks_in_sight
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.records.installers import INSTALL_RECORD
-from hatch_skill_overlay.records.lockfile import lock_of
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from hatch_skill_overlay.context.overlay_lookup import Lookup
-from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.context.overlays import Lookup
 from hatch_skill_overlay.context.trust import trusted_paths
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
@@ -19,8 +18,7 @@ from hatch_skill_overlay.diagnostics import (
     unique,
 )
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.commit import commit
-from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.reader import link_target, real_path
 from hatch_skill_overlay.document.markdown import missing_ending
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
@@ -35,6 +33,7 @@ from hatch_skill_overlay.document.text import (
 )
 from hatch_skill_overlay.installed.commit import apply_plan, plan_skill, recover, trust, writing
 from hatch_skill_overlay.installed.overlays import existing_overlay, safest_place
+from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.lessons.items import as_entry, gap_between, is_written
 from hatch_skill_overlay.lessons.library import Member
 from hatch_skill_overlay.overlay.layers import BOTH, Layer

@@ -6,10 +6,8 @@ import re
 from itertools import count
 from pathlib import Path
 
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.commit import commit
-from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.reader import content_of, link_target, read_bytes
 from hatch_skill_overlay.document.frontmatter import body_start, text_at, version_in
 from hatch_skill_overlay.document.markdown import outline
@@ -18,6 +16,7 @@ from hatch_skill_overlay.document.text import (
     decode,
     is_utf8_data,
     line_end,
+    searchable,
     split_lines,
     text_in,
     with_line_end,
@@ -25,6 +24,7 @@ from hatch_skill_overlay.document.text import (
 from hatch_skill_overlay.document.yaml_editor import flow
 from hatch_skill_overlay.installed.commit import writing
 from hatch_skill_overlay.installed.for_others import without_personal_layers
+from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.lessons.amend import refuse_secrets
 from hatch_skill_overlay.lessons.items import as_entry, gap_between, is_written
 from hatch_skill_overlay.lessons.library import Member
@@ -73,7 +73,7 @@ def _header(member: Member, places: Places) -> str:
     if version and member.installed and not (skill := member.installed[0]).version:
         # The version comes from the skill's text, where a personal edit may have changed it.
         files, _ = without_personal_layers(skill.file, {SKILL_FILE: read_bytes(skill.file)}, places)
-        version = version_in(decode(files[SKILL_FILE], errors="replace"))
+        version = version_in(searchable(files[SKILL_FILE]))
     return (
         "---\n"
         "type: amendment\n"

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE, PROJECT_FOLDERS
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.commit import commit
+from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
-from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import bytes_in
 from hatch_skill_overlay.document.frontmatter import quote, text_at
 from hatch_skill_overlay.document.markdown import missing_ending
@@ -21,6 +19,7 @@ from hatch_skill_overlay.document.validate import MAX_DESCRIPTION, check_leftove
 from hatch_skill_overlay.document.yaml_editor import flow
 from hatch_skill_overlay.installed.commit import writing
 from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.lessons.amend import workspace_root
 from hatch_skill_overlay.lessons.items import fenced
 from hatch_skill_overlay.lessons.library import Library

@@ -11,23 +11,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hatch_skill_overlay.compose import Base, Layers, compose
-from hatch_skill_overlay.context.installed_skill import InstalledSkill
-from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.context.project import Project
-from hatch_skill_overlay.context.search.finder import find_skills
-from hatch_skill_overlay.context.search.skill_source import SkillSource
+from hatch_skill_overlay.context.skill_files import SkillSource
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.frontmatter import body_start, version_in, written_at
-from hatch_skill_overlay.document.text import decode, digest
+from hatch_skill_overlay.document.text import digest, searchable
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.overlays import find_overlays
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.skill import InstalledSkill
+from hatch_skill_overlay.installed.store import open_record
 from hatch_skill_overlay.lessons.engine import SkillText
 from hatch_skill_overlay.overlay.layers import BOTH, Layer, LayeredText, Span, split_spans
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.precedence import variables_of
-from hatch_skill_overlay.records.store import open_record
+from hatch_skill_overlay.project.finder import find_skills
+from hatch_skill_overlay.project.project import Project
 
 _META_TAGS = frozenset({"meta-skill", "pipeline"})
 
@@ -144,9 +144,9 @@ def _has_changes(skill: InstalledSkill) -> bool:
 
 
 def _from_source(source: SkillSource, project: Project, problems: list[Diagnostic]) -> Member:
-    from hatch_skill_overlay.context.audience import Audience, choose_layers
-    from hatch_skill_overlay.sources.project.skills import name_of
-    from hatch_skill_overlay.sources.template.renderer import Renderer
+    from hatch_skill_overlay.project.project import Audience, choose_layers
+    from hatch_skill_overlay.project.skills import name_of
+    from hatch_skill_overlay.project.templates import Renderer
 
     renderer = Renderer(project, project.settings.host)
     name, layers = name_of(source, renderer), choose_layers(project, Audience.YOU, None)
@@ -169,7 +169,7 @@ def _read_leniently(path: Path) -> str:
 
     A stray byte is no reason to let somebody write the skill a second time.
     """
-    return decode(read_bytes(path), errors="replace")
+    return searchable(read_bytes(path))
 
 
 def _spans(base: str, overlays: Sequence[Overlay], path: Path, on_disk: str) -> tuple[Span, ...]:

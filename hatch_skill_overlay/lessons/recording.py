@@ -7,11 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from hatch_skill_overlay.context.audience import is_shared_from_home
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, note, warning
-from hatch_skill_overlay.disk.plan import Change
+from hatch_skill_overlay.disk.commit import Change
 from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.lessons.advice import Advice, Adviser, open_adviser, tidy
 from hatch_skill_overlay.lessons.amend import amend, plan_amendment, refuse_secrets
 from hatch_skill_overlay.lessons.anonymise import anonymise
@@ -28,6 +27,7 @@ from hatch_skill_overlay.lessons.lesson import (
 from hatch_skill_overlay.lessons.library import Member, load_library
 from hatch_skill_overlay.lessons.naming import suggest_description
 from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.project.project import is_shared_from_home
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,12 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, note
-from hatch_skill_overlay.disk.commit import commit
-from hatch_skill_overlay.disk.plan import Change, Plan
+from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.document.text import digest
 from hatch_skill_overlay.installed.commit import writing
-from hatch_skill_overlay.records.store import SAVED
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.store import SAVED
 
 
 def set_aside(text: str, skill: str, flags: Sequence[str], places: Places) -> Diagnostic:

@@ -13,11 +13,9 @@ from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.markdown import LineKind, outline
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import split_lines
-from hatch_skill_overlay.mkdocs.commonmark import ID_GAP, render_markdown, slug
-from hatch_skill_overlay.mkdocs.edits import EditedStretch, edit_note
-from hatch_skill_overlay.mkdocs.marks import Mark
+from hatch_skill_overlay.mkdocs.commonmark import ID_GAP, Mark, render_markdown, slug
 from hatch_skill_overlay.mkdocs.urls import Links
-from hatch_skill_overlay.mkdocs.view import SkillView
+from hatch_skill_overlay.mkdocs.view import EditedStretch, SkillView, edit_note
 from hatch_skill_overlay.overlay.layers import BOTH, Layer, Line
 from hatch_skill_overlay.overlay.precedence import Effect, Override
 

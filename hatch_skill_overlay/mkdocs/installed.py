@@ -8,32 +8,33 @@ from dataclasses import replace
 from itertools import islice, pairwise
 from pathlib import Path
 
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import bytes_in, real_path
 from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start, parse_frontmatter
-from hatch_skill_overlay.document.links import relative_links
+from hatch_skill_overlay.document.markdown import relative_links
 from hatch_skill_overlay.document.names import SKILL_FILE, is_overlay_name, is_skill_file
-from hatch_skill_overlay.document.side_files import is_markdown
 from hatch_skill_overlay.document.text import text_in
+from hatch_skill_overlay.document.validate import is_markdown
+from hatch_skill_overlay.installed.installers import target_of
 from hatch_skill_overlay.installed.overlays import safest_place
+from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
-from hatch_skill_overlay.mkdocs.edits import EditedStretch, changes_in
-from hatch_skill_overlay.mkdocs.mentions import WORD, paths_named
+from hatch_skill_overlay.mkdocs.urls import WORD, paths_named
 from hatch_skill_overlay.mkdocs.view import (
     Attached,
+    EditedStretch,
     Installed,
     Paths,
     SkillView,
+    changes_in,
     frontmatter_rows,
     missing_targets,
 )
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.overlay.precedence import files_of
-from hatch_skill_overlay.records.installer_links import target_of
 
 _MOST_FILES, _LARGEST_FILE = 50, 200_000
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -21,25 +21,25 @@ from mkdocs.utils.templates import TemplateContext
 
 from hatch_skill_overlay.diagnostics import Diagnostic, error
 from hatch_skill_overlay.document.names import is_overlay_name
-from hatch_skill_overlay.mkdocs.contents import (
+from hatch_skill_overlay.mkdocs.on_demand import (
+    STAND_IN,
+    CompiledTemplates,
+    OnDemand,
+    stop_downloads,
+    with_working_dark_mode,
+)
+from hatch_skill_overlay.mkdocs.preview import Preview, plan_preview
+from hatch_skill_overlay.mkdocs.reload import Memory, Poller, Remedy, log, report_build, report_live
+from hatch_skill_overlay.mkdocs.site import (
+    PagePlan,
+    Site,
+    make_site,
     searchable_headings,
     searchable_html,
     table_of_contents,
 )
-from hatch_skill_overlay.mkdocs.memory import Memory
-from hatch_skill_overlay.mkdocs.nav import with_skills
-from hatch_skill_overlay.mkdocs.on_demand import STAND_IN, OnDemand
-from hatch_skill_overlay.mkdocs.preview import Preview, plan_preview
-from hatch_skill_overlay.mkdocs.private import screen_site
-from hatch_skill_overlay.mkdocs.reload import Poller, Remedy
-from hatch_skill_overlay.mkdocs.report import log, report_build, report_live
-from hatch_skill_overlay.mkdocs.site import PagePlan, Site, make_site
-from hatch_skill_overlay.mkdocs.theme import (
-    CompiledTemplates,
-    stop_downloads,
-    with_working_dark_mode,
-)
-from hatch_skill_overlay.mkdocs.urls import INDEX
+from hatch_skill_overlay.mkdocs.urls import INDEX, INSTALLED
+from hatch_skill_overlay.project.rendering import installed_notes, installed_test
 
 _ASSETS = Path(__file__).parent / "assets"
 _STYLE, _SCRIPT = "assets/skill-overlay.css", "assets/skill-overlay.js"
@@ -248,3 +248,69 @@ def _free_path(files: Files) -> dict[str, str]:
 def _is_unwanted(file: File, preview: Preview) -> bool:
     path = Path(file.abs_src_path or file.src_uri)
     return is_overlay_name(path.name) or bool(preview.is_left_out and preview.is_left_out(path))
+
+
+# PART: Give the skills their place in a `nav` that the user wrote.
+
+
+def with_skills(nav: list[object], folder: str, uris: Sequence[str]) -> list[object]:
+    """The `nav` with the skills' section, in the place of an entry for their folder.
+
+    If `nav` names none of our pages, the section comes last.
+    """
+    installed = [f"{folder}/{uri}" for uri in uris if uri.startswith(INSTALLED)]
+    section = [
+        {"Overview": f"{folder}/{INDEX}"},
+        *(f"{folder}/{uri}" for uri in uris if uri != INDEX and not uri.startswith(INSTALLED)),
+        *([{"Installed": installed}] if installed else []),
+    ]
+    spots = {folder, f"{folder}/"}
+    named = set(_targets(nav))
+    if named & spots:
+        return [_expanded(item, spots, section) for item in nav]
+    if named & {f"{folder}/{uri}" for uri in uris}:
+        return nav
+    return [*nav, {"Skills": section}]
+
+
+def _targets(item: object) -> Iterator[str]:
+    if isinstance(item, str):
+        yield item
+    elif isinstance(item, dict | list):
+        for child in item.values() if isinstance(item, dict) else item:
+            yield from _targets(child)
+
+
+def _expanded(
+    item: object, spots: set[str], section: Sequence[object], titled: bool = False
+) -> object:
+    if isinstance(item, list):
+        return [_expanded(child, spots, section) for child in item]
+    if isinstance(item, dict):
+        return {title: _expanded(child, spots, section, True) for title, child in item.items()}
+    if item in spots:
+        return section if titled else {"Skills": section}
+    return item
+
+
+# PART: Keep personal text and installed skills out of a built site's own pages.
+
+
+def screen_site(files: Files, config: MkDocsConfig, preview: Preview) -> list[Diagnostic]:
+    """Change `files` as the screen says."""
+    if preview.screen is None:
+        return []
+    project = preview.screen.project
+    own = {
+        Path(config.docs_dir, file.src_uri): file
+        for file in files
+        if file.src_dir == config.docs_dir and file.inclusion is not InclusionLevel.EXCLUDED
+    }
+    installed = set(filter(installed_test(project), own))
+    found = preview.screen.judge(path for path in own if path not in installed)
+    for path, content in found.cut.items():
+        own[path].content_bytes = content
+    for path in installed | found.left_out:
+        files.remove(own[path])
+    said = [*installed_notes(installed, project.root), *found.diagnostics]
+    return list(project.settings.without_ignored(said))

@@ -7,10 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from hatch_skill_overlay.context.audience import Audience, choose_layers
-from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.context.project import Project, find_root, load_project
-from hatch_skill_overlay.context.search.finder import skill_at
 from hatch_skill_overlay.context.settings import KEYS, Table
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
@@ -22,17 +18,34 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.installed.sight import places_seen_from
+from hatch_skill_overlay.installed.commit import plan_skill
+from hatch_skill_overlay.installed.places import Places, places_seen_from
+from hatch_skill_overlay.installed.skill import InstalledSkill
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.installed.survey import Survey, plan_skills
 from hatch_skill_overlay.mkdocs.installed import installed_view
-from hatch_skill_overlay.mkdocs.memory import Memory
-from hatch_skill_overlay.mkdocs.reuse import remembered_rendering, remembered_survey, searched
+from hatch_skill_overlay.mkdocs.reload import Memory
 from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView, view_of, views_for_hosts
 from hatch_skill_overlay.overlay.layers import LAYERS_VARIABLE, Layer, layers_from_environment
+from hatch_skill_overlay.pins.lint import Governed, PinState
 from hatch_skill_overlay.pins.search import wrapper_files
-from hatch_skill_overlay.sources.personal.screen import Screen
-from hatch_skill_overlay.sources.project.rendering import Rendering, render_project
-from hatch_skill_overlay.sources.project.screening import screen_for
-from hatch_skill_overlay.targets.shipping import left_out_test, shipping_remarks
+from hatch_skill_overlay.project.build import left_out_test, shipping_remarks
+from hatch_skill_overlay.project.finder import skill_at
+from hatch_skill_overlay.project.personal import Screen
+from hatch_skill_overlay.project.project import (
+    Audience,
+    Project,
+    choose_layers,
+    find_root,
+    load_project,
+)
+from hatch_skill_overlay.project.rendering import (
+    Rendering,
+    render_project,
+    require_skills,
+    screen_for,
+)
+from hatch_skill_overlay.project.reuse import key_for
 
 OWN_OPTIONS = ("path", "installed")
 
@@ -149,7 +162,6 @@ def _with_grants(preview: Preview, places: Places) -> Preview:
     """
     if not (files := wrapper_files(places)):
         return preview
-    from hatch_skill_overlay.mkdocs.grants import grant_of
     from hatch_skill_overlay.pins.lint import examine_files
 
     results = examine_files(files, places)
@@ -202,3 +214,74 @@ def _folder(table: Table) -> str:
 def _invalid(table: Table, key: str, hint: str) -> SkillOverlayError:
     message, line = f"'{key}' cannot be {table.values[key]!r}", table.line_of(key)
     return SkillOverlayError(error("settings.invalid", message, table.path, line, hint))
+
+
+# PART: The pin, drift and grant of each `X.yaml`, for the index and for the wrapped skill's page.
+
+_KINDS = {PinState.PINNED: "workspace", PinState.UNVERIFIED: "error"}
+
+
+def grant_of(governed: Governed, paths: Paths) -> GrantView:
+    wrapper, borrowed, drift = governed.wrapper, governed.borrowed, governed.drift
+    return GrantView(
+        wrapper.name,
+        wrapper.path,
+        borrowed.file if borrowed else None,
+        wrapper.pin.short if wrapper.pin else "",
+        governed.state,
+        _KINDS.get(governed.state, "warning"),
+        wrapper.runner.scopes,
+        wrapper.runner.tools,
+        # Hints name local paths, and a diff may hold personal text.
+        governed.diagnostics if paths.is_local else (),
+        drift.diff if drift and paths.is_local else "",
+        tuple(f"{label} {text}" for label, text in wrapper.decisions),
+    )
+
+
+# PART: Call the core so that it works out only the skills whose files have changed.
+
+
+def searched(project: Project, memory: Memory, host: str | None = None) -> Project:
+    """The project, or the host's part of it, with its skills found.
+
+    A project keeps what it learns of folders, so it is used again only while no path comes or goes.
+    """
+
+    def search() -> Project:
+        own = project.for_host(host) if host else project
+        _ = own.skills and own.remarks
+        return own
+
+    # A host's part holds only for the very project that it was taken from.
+    return memory.recall(("project", host), (memory.shape, project, host and id(project)), search)
+
+
+def remembered_rendering(project: Project, memory: Memory, host: str) -> Rendering:
+    """What `render_project` gives. All that skills know of each other is worked out anew."""
+    require_skills(project)
+    own = searched(project, memory, host)
+    inputs = key_for(own, host, choose_layers(own, Audience.YOU, None))
+    found = ((source, memory.find(("skill", host, source), inputs)) for source in own.skills)
+    known = {source: skill for source, skill in found if skill}
+    built = dict(known)
+    # For a host that gets no skill at all, the project's own are passed, and left out there.
+    sources = own.skills or project.skills
+    rendering = render_project(own, Audience.YOU, host=host, sources=sources, built=built)
+    for source in built.keys() - known.keys():
+        skill = built[source]
+        memory.keep(("skill", host, source), inputs, skill, skill.file_reads, skill.overlay_reads)
+    return rendering
+
+
+def remembered_survey(places: Places, memory: Memory) -> Survey:
+    """What `survey` gives."""
+
+    places = replace(places, assumes_trust=True)
+
+    def planner(skill: InstalledSkill) -> SkillPlan:
+        return memory.recall(
+            ("plan", skill.file), (skill, places), partial(plan_skill, skill, places)
+        )
+
+    return plan_skills(places, (), planner).checked()

@@ -14,7 +14,7 @@ from mkdocs.commands.serve import serve
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.mkdocs.plugin import STARTED_IN
-from hatch_skill_overlay.mkdocs.report import log
+from hatch_skill_overlay.mkdocs.reload import log
 
 _HOST = "127.0.0.1"
 _THEME = {

@@ -5,29 +5,31 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from html import escape
 from itertools import pairwise
 from pathlib import Path
 from posixpath import normpath
 
-from hatch_skill_overlay.context.installed_skill import Origin
 from hatch_skill_overlay.diagnostics import Diagnostic, short_path, without_notes
 from hatch_skill_overlay.disk.paths import absolute_path
-from hatch_skill_overlay.document.fitting import HostChange
 from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start
-from hatch_skill_overlay.document.links import Link
+from hatch_skill_overlay.document.hosts import HostChange
+from hatch_skill_overlay.document.markdown import Link
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.edits.replay import EditResult
+from hatch_skill_overlay.document.text import split_lines, to_lf
+from hatch_skill_overlay.edits.diff import line_origins
+from hatch_skill_overlay.edits.replay import Edit, EditResult
+from hatch_skill_overlay.installed.skill import Origin
 from hatch_skill_overlay.installed.skill_plan import State
-from hatch_skill_overlay.mkdocs.edits import EditedStretch
-from hatch_skill_overlay.mkdocs.memory import Memory
+from hatch_skill_overlay.mkdocs.reload import Memory
 from hatch_skill_overlay.mkdocs.urls import FILE_LIST, HOSTS, INSTALLED, file_uri, page_uri
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText
 from hatch_skill_overlay.overlay.precedence import Effect, Override
-from hatch_skill_overlay.sources.project.broken_links import source_of, with_folders
-from hatch_skill_overlay.sources.project.rendering import Rendering
-from hatch_skill_overlay.sources.project.skills import BuiltSkill
+from hatch_skill_overlay.project.links import source_of, with_folders
+from hatch_skill_overlay.project.rendering import Rendering
+from hatch_skill_overlay.project.skills import BuiltSkill
 
 # Its message names a second file, which may lie outside the project.
 _LOCAL_ONLY = ("overlay.shadowed",)
@@ -258,3 +260,64 @@ def _to_create(skill: BuiltSkill, rendering: Rendering) -> Iterator[tuple[Layer,
     ):
         if path := rendering.project.lookup.place_for_new(layer, skill.overlay_names[0]):
             yield layer, path
+
+
+# PART: Where each edit stands in a file, and what it took away there.
+
+
+@dataclass(frozen=True)
+class EditedStretch:
+    """One stretch that an edit changed. Lines are counted from 1, in the file with all edits."""
+
+    entry: Edit
+    added: frozenset[int]
+    removed: str
+    last: int
+    """Its last line; for a deletion, the line above."""
+
+
+def changes_in(upstream: str, results: Iterable[EditResult]) -> tuple[EditedStretch, ...]:
+    lines, changes = split_lines(to_lf(upstream)), list[EditedStretch]()
+    for result in results:
+        if result.text is not None:
+            new_lines = split_lines(to_lf(result.text))
+            origins = enumerate(line_origins(lines, new_lines), 1)
+            kept = {old + 1: new for new, old in origins if old is not None}
+            changes = [_moved(change, kept) for change in changes]
+            changes += _stretches(result.edit, lines, new_lines, kept)
+            lines = new_lines
+    return tuple(sorted(changes, key=lambda change: change.last))
+
+
+def edit_note(change: EditedStretch, anchor: str) -> str:
+    """The label of a change, with the text that it replaced."""
+    entry, removed = change.entry, change.removed.strip("\n")
+    verb = "replaced" if change.added else "deleted"
+    was = f' <span class="so-muted">· {verb}:</span><del>{escape(removed)}</del>' if removed else ""
+    return (
+        f'<div class="so-note so-edit" id="{anchor}" role="note" aria-label="Edit {entry.id}"'
+        f' tabindex="-1"><span class="so-badge so-edit">Edit {entry.id}</span> '
+        f"{escape(entry.why)}{was}</div>\n"
+    )
+
+
+def _moved(change: EditedStretch, kept: dict[int, int]) -> EditedStretch:
+    added = frozenset(kept[number] for number in change.added if number in kept)
+    if change.last in kept:
+        return replace(change, added=added, last=kept[change.last])
+    # A later edit rewrote that line, so both labels stand below what it wrote.
+    below = min((new for old, new in kept.items() if old > change.last), default=None)
+    last = below - 1 if below else max(kept.values(), default=0) + 1
+    return replace(change, added=added, last=last)
+
+
+def _stretches(
+    entry: Edit, old_lines: Sequence[str], new_lines: Sequence[str], kept: dict[int, int]
+) -> Iterator[EditedStretch]:
+    old_above = new_above = 0
+    for old, new in [*kept.items(), (len(old_lines) + 1, len(new_lines) + 1)]:
+        added = [number for number in range(new_above + 1, new) if new_lines[number - 1].strip()]
+        removed = "".join(old_lines[old_above : old - 1])
+        if added or removed.strip():
+            yield EditedStretch(entry, frozenset(added), removed, added[-1] if added else new_above)
+        old_above, new_above = old, new

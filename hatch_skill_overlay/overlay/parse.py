@@ -13,12 +13,15 @@ from typing import NamedTuple
 from hatch_skill_overlay.diagnostics import Diagnostic, closest, error, warning
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.frontmatter import body_start, has_keys
-from hatch_skill_overlay.document.invisible import check_invisible
-from hatch_skill_overlay.document.live_text import check_arguments, check_commands
 from hatch_skill_overlay.document.markdown import Heading, LineKind, Outline, outline
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import split_lines, to_lf
-from hatch_skill_overlay.document.validate import check_leftovers
+from hatch_skill_overlay.document.validate import (
+    check_arguments,
+    check_commands,
+    check_invisible,
+    check_leftovers,
+)
 from hatch_skill_overlay.overlay.header import NO_HEADER, Header, at_margin, opens_key, read_header
 from hatch_skill_overlay.overlay.layers import Layer
 

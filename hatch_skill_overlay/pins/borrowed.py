@@ -9,11 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from hatch_skill_overlay.context.installed_skill import InstalledSkill
-from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.context.search.contents import skill_contents
-from hatch_skill_overlay.context.search.finder import skill_at
-from hatch_skill_overlay.context.search.selection import EVERY_TEMPLATE, Selection
+from hatch_skill_overlay.context.skill_files import EVERY_TEMPLATE, Selection
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
@@ -21,21 +17,25 @@ from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.document.frontmatter import text_at, version_in
 from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE, is_skill_file, name_from
 from hatch_skill_overlay.document.secrets import hide_logins, redact
-from hatch_skill_overlay.document.text import decode
+from hatch_skill_overlay.document.text import decode, searchable
 from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.for_others import without_personal_layers
-from hatch_skill_overlay.installed.skill_plan import SkillPlan
-from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER
-from hatch_skill_overlay.pins.wrapper import Pin, Wrapper, pin_of
-from hatch_skill_overlay.records.installers import (
+from hatch_skill_overlay.installed.installers import (
     installed_from,
     locked_skills,
     record_in,
     record_paths,
 )
-from hatch_skill_overlay.records.ledger import Event, LedgerEntry
-from hatch_skill_overlay.records.store import open_record
+from hatch_skill_overlay.installed.ledger import Event, LedgerEntry
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.skill import InstalledSkill
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.installed.store import open_record
+from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER
+from hatch_skill_overlay.pins.wrapper import Pin, Wrapper, pin_of
+from hatch_skill_overlay.project.contents import skill_contents
+from hatch_skill_overlay.project.finder import skill_at
 
 UNKNOWN_VENDOR = "local"
 
@@ -107,7 +107,7 @@ class Borrowed:
         Bundled ones are decoded leniently: one bad byte must not hide what the rest of a script
         does.
         """
-        others = {name: decode(data, errors="replace") for name, data in self.bundled.items()}
+        others = {name: searchable(data) for name, data in self.bundled.items()}
         readable = {name: text for name, text in others.items() if "\0" not in text[:1024]}
         return {SKILL_FILE: decode(self.data, self.file), **readable}
 
@@ -150,7 +150,7 @@ def at_path(path: Path, places: Places, registry: Path | None = None) -> Borrowe
     if len(parts) in (2, 3):
         return Borrowed(Ref(*parts), file, places)
     fallback = file.parent.name if file.name.lower() == SKILL_FILE.lower() else file.stem
-    name = text_at(decode(read_bytes(file), errors="replace"), "name")
+    name = text_at(searchable(read_bytes(file)), "name")
     return Borrowed(Ref(UNKNOWN_VENDOR, name_from(name or fallback)), file, places)
 
 
@@ -233,7 +233,7 @@ def _vendors(skill: InstalledSkill, places: Places) -> Iterator[str]:
 
 
 def _versions(borrowed: Borrowed) -> tuple[str | None, ...]:
-    own = version_in(decode(borrowed.data, errors="replace"))
+    own = version_in(searchable(borrowed.data))
     return own, borrowed.plan.skill.version if borrowed.plan else None
 
 

@@ -9,10 +9,10 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from hatch_skill_overlay.pins.needs import Ban, Intent, Need, NeedsFound, programs, read_intent
+from hatch_skill_overlay.pins.needs import programs
 from hatch_skill_overlay.pins.needs.commands import call_of, scopes_of_call
-from hatch_skill_overlay.pins.needs.intent import stem
-from hatch_skill_overlay.pins.needs.model import FS_WRITE, GIT_WRITE, WEB_WRITE
+from hatch_skill_overlay.pins.needs.intent import Ban, Intent, read_intent, stem
+from hatch_skill_overlay.pins.needs.model import FS_WRITE, GIT_WRITE, WEB_WRITE, Need, NeedsFound
 from hatch_skill_overlay.pins.scopes import COMMAND, SHELL
 
 _CHANGES = frozenset({FS_WRITE, GIT_WRITE, WEB_WRITE})

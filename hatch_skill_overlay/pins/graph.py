@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
-from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, short_path, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
@@ -19,9 +18,11 @@ from hatch_skill_overlay.document.text import read_text
 from hatch_skill_overlay.document.yaml_editor import Value, parse_yaml
 from hatch_skill_overlay.pins.borrowed import missing, parse_ref, skill_file
 from hatch_skill_overlay.pins.lint import Governed
-from hatch_skill_overlay.pins.needs import SCOPES, needs_of_tool
+from hatch_skill_overlay.pins.needs.declared import needs_of_tool
+from hatch_skill_overlay.pins.needs.model import SCOPES
 from hatch_skill_overlay.pins.scopes import allows, intersection, meets, tools_for
 from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER, is_yaml
+from hatch_skill_overlay.project.project import Project
 
 _LOOKS_LIKE_GRAPH = re.compile(r"(?ms)^(?:steps| +graph|methods|runners):.*?[\s{]skill:")
 _MANIFESTS = (WRAPPER_FILE, "run.yaml")

@@ -10,15 +10,15 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, some_of, warning
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.commit import Change, Plan
 from hatch_skill_overlay.disk.paths import link_between
-from hatch_skill_overlay.disk.plan import Change, Plan
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import WRAPPER_FILE
 from hatch_skill_overlay.document.secrets import hide_logins
 from hatch_skill_overlay.document.text import read_text
+from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.pins.borrowed import (
     Borrowed,
     Ref,
@@ -29,7 +29,6 @@ from hatch_skill_overlay.pins.borrowed import (
     wrapped_by,
 )
 from hatch_skill_overlay.pins.denials import denials, is_denied, left_free
-from hatch_skill_overlay.pins.drift import Drift, find_drift
 from hatch_skill_overlay.pins.grant import (
     LEAST,
     Grant,
@@ -44,14 +43,19 @@ from hatch_skill_overlay.pins.grant import (
 )
 from hatch_skill_overlay.pins.hazards import (
     Finding,
+    Review,
+    granted_needs,
     invisible_in,
+    lapsed,
     not_accepted,
     secrets_in,
+    storable,
     unbounded_in,
 )
-from hatch_skill_overlay.pins.needs import Need, NeedsFound, find_needs, read_intent
-from hatch_skill_overlay.pins.needs.intent import stem
-from hatch_skill_overlay.pins.review import Review, granted_needs, lapsed, storable
+from hatch_skill_overlay.pins.lint import Drift, find_drift
+from hatch_skill_overlay.pins.needs.find import find_needs
+from hatch_skill_overlay.pins.needs.intent import read_intent, stem
+from hatch_skill_overlay.pins.needs.model import Need, NeedsFound
 from hatch_skill_overlay.pins.scopes import SHELL, meets
 from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER, as_wrapper_file, wrapper_files
 from hatch_skill_overlay.pins.wrapper import Runner, Wrapper, require_wrapper, wrapper_text

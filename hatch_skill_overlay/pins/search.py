@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.context.search.finder import source_tree
 from hatch_skill_overlay.diagnostics import SkillOverlayError, did_you_mean, error, short_path
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.names import WRAPPER_FILE
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.project.finder import source_tree
 
 WRAPPERS_FOLDER = "skills-overlays"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from hatch_skill_overlay.context.places import Places
+from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.pins.search import wrapper_files
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, short_path
-from hatch_skill_overlay.disk.versions import require_known_format
+from hatch_skill_overlay.disk.reader import require_known_format
 from hatch_skill_overlay.document.text import digest, read_text
 from hatch_skill_overlay.document.yaml_editor import OneLine, Value, parse_yaml, with_value
 from hatch_skill_overlay.pins.scopes import COMMAND

@@ -7,18 +7,17 @@ from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
-from hatch_skill_overlay.context.places import Places
-from hatch_skill_overlay.context.project import Project
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.document.frontmatter import text_at
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.installed.destination import destinations
-from hatch_skill_overlay.installed.index import InstalledIndex
-from hatch_skill_overlay.installed.install import commit_install, offer_for, plan_installs
-from hatch_skill_overlay.installed.install_plan import Install
+from hatch_skill_overlay.installed.names import InstalledIndex
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installing.destination import destinations
+from hatch_skill_overlay.installing.install import Install, commit_install, offer_for, plan_installs
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.setup.rewrite import SetupOffer
-from hatch_skill_overlay.targets.scaffold import shipped_templates
+from hatch_skill_overlay.project.project import Project
+from hatch_skill_overlay.setup.journal import SetupOffer
+from hatch_skill_overlay.setup.new_skill import shipped_templates
 
 DISTRIBUTION = "hatch-skill-overlay"
 

@@ -6,16 +6,21 @@ from collections import ChainMap
 from dataclasses import dataclass
 from pathlib import Path
 
-from hatch_skill_overlay.context.places import Places
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique, warning
 from hatch_skill_overlay.disk.reader import content_of, link_target, real_path
-from hatch_skill_overlay.records.journal import FileKind, JournalStep, SetupChange, read_journal
-from hatch_skill_overlay.records.store import LEDGER, WORKSPACE_STORE
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.store import LEDGER, WORKSPACE_STORE
 from hatch_skill_overlay.setup.agent_hooks import without_hooks
-from hatch_skill_overlay.setup.gitignore import without_lines
-from hatch_skill_overlay.setup.hatch_settings import without_build_hook
-from hatch_skill_overlay.setup.mkdocs_settings import without_plugin
-from hatch_skill_overlay.setup.rewrite import as_lf_text, rewritten
+from hatch_skill_overlay.setup.journal import (
+    FileKind,
+    JournalStep,
+    SetupChange,
+    as_lf_text,
+    read_journal,
+    rewritten,
+)
+from hatch_skill_overlay.setup.project_settings import without_build_hook, without_plugin
+from hatch_skill_overlay.setup.workspace import without_lines
 
 _REMOVERS = {
     FileKind.HOOK: without_hooks,

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from hatch_skill_overlay.cli.suggest import offer
-from hatch_skill_overlay.context.places import places_around
+from hatch_skill_overlay.installed.places import places_around
 from tests.support import needs_symlinks
 
 EXAMPLE = Path(__file__).parents[2] / "example-project/catalog"

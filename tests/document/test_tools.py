@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hatch_skill_overlay.document.tools import split_tools
+from hatch_skill_overlay.document.frontmatter import split_tools
 
 
 @pytest.mark.parametrize(

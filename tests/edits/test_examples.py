@@ -3,7 +3,8 @@
 import pytest
 
 import hatch_skill_overlay
-from hatch_skill_overlay.edits import Clash, Status, merge_edit, replay_edit
+from hatch_skill_overlay.edits.merge import merge_edit, replay_edit
+from hatch_skill_overlay.edits.outcome import Clash, Status
 
 SKILL = (
     "---/name: bake/description: Bake bread when the user asks for a loaf./---/"

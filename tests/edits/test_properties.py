@@ -5,7 +5,9 @@ import random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hatch_skill_overlay.edits import Status, changed_lines, line_origins, merge_edit, replay_edit
+from hatch_skill_overlay.edits.diff import changed_lines, line_origins
+from hatch_skill_overlay.edits.merge import merge_edit, replay_edit
+from hatch_skill_overlay.edits.outcome import Status
 
 PIECES = [
     *["", "", "---", "```", "```sh", "# Top", "## Part", "## Other part", "| a | b |", "key: 1"],

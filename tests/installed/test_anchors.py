@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from hatch_skill_overlay.context.places import places_around
 from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.places import places_around
 from tests.installed.installers import Copy, GitPull, Gstack, shape
 from tests.support import needs_symlinks, skill_text
 

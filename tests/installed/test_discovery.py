@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError
-from hatch_skill_overlay.records.ledger import Event, Ledger, LedgerEntry, parse_ledger
+from hatch_skill_overlay.installed.ledger import Event, Ledger, LedgerEntry, parse_ledger
 from tests.installed.installers import V1, ClaudePlugin, Copy, relink
 from tests.support import Folder, needs_symlinks, skill_text
 

@@ -12,7 +12,6 @@ import pytest
 from click.testing import CliRunner
 
 from hatch_skill_overlay.cli.main import cli as command
-from hatch_skill_overlay.disk import swap
 from tests.faults import Fault
 from tests.installed.installers import (
     GUIDE_2,
@@ -148,7 +147,7 @@ def test_a_run_stopped_at_any_write_loses_nothing_and_the_next_finishes(
 def test_where_names_cannot_be_swapped_a_skill_lost_between_two_renames_returns(
     story, cli, edit, home, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(swap, "exchange", lambda one, other: False)
+    monkeypatch.setattr("hatch_skill_overlay.disk.commit.exchange", lambda one, other: False)
     qa = LinkedFolder(home).install()
     stop_at_each_write("kill", qa, story(qa, cli, edit), cli, home, tmp_path, may_vanish=True)
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError
-from hatch_skill_overlay.records.ledger import Event, Ledger, LedgerEntry, parse_ledger
+from hatch_skill_overlay.installed.ledger import Event, Ledger, LedgerEntry, parse_ledger
 
 PATH = Path("ledger.md")
 awkward = st.text(st.sampled_from("|\\<\n\r\t\f nr-:%é\u2028"), max_size=8)

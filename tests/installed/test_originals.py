@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import pytest
 
-from hatch_skill_overlay.context.places import places_around
 from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.places import places_around
 from hatch_skill_overlay.installing.originals import originals_finder
 from tests.installed.installers import GUIDE_1, GUIDE_2, V1, V2, write_skill
 from tests.support import Folder, needs_symlinks

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hatch_skill_overlay.compose import Base, Layers, compose
 from hatch_skill_overlay.context.agents import host_named
 from hatch_skill_overlay.document.comments import PERSONAL_MARK
-from hatch_skill_overlay.document.tools import split_tools
+from hatch_skill_overlay.document.frontmatter import split_tools
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import parse_overlay
 

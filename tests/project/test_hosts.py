@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hatch_skill_overlay import render_skills
-from hatch_skill_overlay.document.fitting import Fit, fit_text
+from hatch_skill_overlay.document.hosts import Fit, fit_text
 from tests.support import skill_text
 
 CAREFUL = """\

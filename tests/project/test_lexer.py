@@ -2,7 +2,7 @@ import jinja2
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from hatch_skill_overlay.sources.template.lexer import quick_lexer
+from hatch_skill_overlay.project.sandbox import quick_lexer
 
 PIECES = ["{{", "}}", "{%", "%}", "{#", "#}", "{% raw %}", "{%- endraw %}", *"{}%#-+'x \n"]
 STOCK = jinja2.Environment(keep_trailing_newline=True).lexer

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hatch_skill_overlay import render_skills
-from hatch_skill_overlay.sources.template.literals import escape
+from hatch_skill_overlay.project.template_text import escape
 from tests.support import needs_symlinks, skill_text
 
 

@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hatch_skill_overlay.setup import agent_hooks, hatch_settings, mkdocs_settings
-from hatch_skill_overlay.setup.json_text import with_member, without_member
+from hatch_skill_overlay.setup import agent_hooks
+from hatch_skill_overlay.setup.agent_hooks import with_member, without_member
 from tests.installed.installers import shape
 from tests.support import Folder, needs_modes, needs_symlinks, skill_text
 
@@ -47,7 +47,7 @@ def origin(monkeypatch):
     record = {"url": URL, "vcs_info": {"vcs": "git", "commit_id": "abc"}}
     installed = SimpleNamespace(read_text=lambda _: json.dumps(record) if record else None)
     stand_in = SimpleNamespace(distribution=lambda _: installed, PackageNotFoundError=LookupError)
-    monkeypatch.setattr(hatch_settings, "metadata", stand_in)
+    monkeypatch.setattr("hatch_skill_overlay.setup.project_settings.metadata", stand_in)
     return record
 
 
@@ -289,7 +289,7 @@ def test_a_gitignore_that_git_cannot_read_is_named_and_left(repo, cli, encoding)
 
 def test_a_missing_extra_is_named(repo, cli, monkeypatch):
     assert "[mkdocs]" not in cli("init", code=1).stderr
-    monkeypatch.setattr(mkdocs_settings, "find_spec", lambda name: None)
+    monkeypatch.setattr("hatch_skill_overlay.setup.project_settings.find_spec", lambda name: None)
     assert "[mkdocs]" in cli("init", code=1).stderr
 
 

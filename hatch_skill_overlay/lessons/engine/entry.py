@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.disk.reader import read_bytes
-from hatch_skill_overlay.document.text import decode, split_lines
+from hatch_skill_overlay.document.text import searchable, split_lines
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Span
 
 
@@ -57,7 +57,7 @@ def _located(span: Span) -> Iterator[SourceLine]:
 
 def _numbers_in(path: Path) -> dict[str, int]:
     try:
-        lines = split_lines(decode(read_bytes(path), errors="replace"))
+        lines = split_lines(searchable(read_bytes(path)))
     except SkillOverlayError:
         return {}
     return {text: number for number, text in reversed(list(enumerate(lines, 1)))}

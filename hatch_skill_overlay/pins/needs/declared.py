@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start
-from hatch_skill_overlay.document.tools import split_tools
+from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start, split_tools
 from hatch_skill_overlay.pins.needs.code import shell_clues
 from hatch_skill_overlay.pins.needs.model import (
     FS_READ,

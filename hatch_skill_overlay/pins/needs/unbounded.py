@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from hatch_skill_overlay.pins.needs import programs
-from hatch_skill_overlay.pins.needs.commands import Call, call_of, saved_files
-from hatch_skill_overlay.pins.needs.shell import Command
+from hatch_skill_overlay.pins.needs.commands import Call, Command, call_of, saved_files
 
 _DOWNLOAD = "a download"
 _URL = re.compile(r"https?://")

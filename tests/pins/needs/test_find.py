@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hatch_skill_overlay.pins.needs import Evidence, Need, NeedsFound, find_needs
+from hatch_skill_overlay.pins.needs.find import find_needs
+from hatch_skill_overlay.pins.needs.model import Evidence, Need, NeedsFound
 
 URL = "https://example.com/i.sh"
 

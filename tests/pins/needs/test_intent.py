@@ -1,6 +1,6 @@
 import pytest
 
-from hatch_skill_overlay.pins.needs import read_intent
+from hatch_skill_overlay.pins.needs.intent import read_intent
 
 CHANGES = "fs.write git.write web.write"
 

@@ -1,1 +1,0 @@
-"""`check`: validate skills, overlays, pins and graphs."""

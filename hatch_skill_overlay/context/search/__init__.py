@@ -1,1 +1,0 @@
-"""Which skills and files a source has, and which are left out."""

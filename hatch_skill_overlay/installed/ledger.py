@@ -1,0 +1,220 @@
+"""`ledger.md`: a skill's history as a Markdown table, for people and for us.
+
+An entry is one line, so git can merge two branches' entries by keeping both. In a cell, a
+backslash escapes itself, `|`, `<` and line ends. Lines that are no rows are passed over.
+"""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
+from hatch_skill_overlay.disk.paths import stays_inside
+from hatch_skill_overlay.disk.reader import require_known_format
+from hatch_skill_overlay.document.comments import PREFIX
+from hatch_skill_overlay.document.text import to_lf
+
+VERSION = 2
+FIRST_SEEN, SEEN_AGAIN, REPLACES = "first seen", "same text", "replaces "
+"""The reasons of an `upstream` row in a workspace, where git's order of rows is not history's."""
+
+BY_HAND = "changed by hand"
+"""The reason of an edit that was typed into the file, until the user gives a better one."""
+UNINSTALLED = "uninstalled"
+"""What changed, in the last row of a skill that `uninstall` removed."""
+
+_COLUMNS = ("Event", "Id", "Upstream version", "File", "What changed", "Why", "Snapshot", "Date")
+_HEADER = re.compile(rf"^ *{PREFIX}:ledger v(\d{{1,9}}) skill=(\S+) place=(\S+) -->", re.MULTILINE)
+_CELL = re.compile(r"(?>((?:[^|\\]|\\.)*))\|")
+_ESCAPES = {"\\": "\\\\", "|": "\\|", "<": "\\<", "\n": "\\n", "\r": "\\r"}
+_UNESCAPES = {escaped: plain for plain, escaped in _ESCAPES.items()}
+
+
+class Event(StrEnum):
+    UPSTREAM = "upstream"
+    """We met another content of a file, and made its snapshot."""
+    EDIT = "edit"
+    REPLAY = "replay"
+    REVERT = "revert"
+    OVERLAY = "overlay"
+    """An overlay was copied or restored; with no id, it was deleted."""
+    POINTER = "pointer"
+    RESET = "reset"
+    """The skill is as it was installed: earlier overlays and pointers no longer count."""
+    SAVED = "saved"
+    GAP = "gap"
+    # Format 2 has these as well.
+    FOR_ALL = "for-all"
+    """Like `OVERLAY`, for the overlay for all skills."""
+    FILE = "file"
+    """Like `OVERLAY`, for one of an overlay's files."""
+    GRANT = "grant"
+    """The overlay that blocks what an `X.yaml`, named as its reason, does not grant."""
+
+
+def _now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+@dataclass(frozen=True)
+class LedgerEntry:
+    event: Event
+    id: str = ""
+    version: str = ""
+    file: str = ""
+    what: str = ""
+    why: str = ""
+    snapshot: str = ""
+    """Relative to the ledger."""
+    date: str = field(default_factory=_now)
+
+    @property
+    def replaces(self) -> list[str]:
+        """The ids of the snapshots that an `upstream` row says it follows."""
+        return self.why.split()[1:] if self.why.startswith(REPLACES) else []
+
+    def __str__(self) -> str:
+        return _row([re.sub(r"[\\|<\n\r]", lambda m: _ESCAPES[m[0]], v) for v in astuple(self)])
+
+
+@dataclass(frozen=True)
+class Ledger:
+    name: str
+    place: str
+    entries: tuple[LedgerEntry, ...] = ()
+
+    def heading(self) -> str:
+        return (
+            f"# Changes to {' '.join(self.name.split())}\n\n"
+            f"{PREFIX}:ledger v1 skill={_word(self.name)} place={_word(self.place)} -->\n\n"
+            "`skill-overlay` adds a row for each event, and reads them all to make the skill.\n\n"
+            f"{_row(_COLUMNS)}{_row(['---'] * len(_COLUMNS))}"
+        )
+
+    def of(self, event: Event, file: str | None = None) -> list[LedgerEntry]:
+        return [e for e in self.entries if e.event is event and file in (None, e.file)]
+
+    @property
+    def edits(self) -> list[LedgerEntry]:
+        """The edits that were not reverted, oldest first."""
+        reverted = {entry.id for entry in self.of(Event.REVERT)}
+        return list({e.id: e for e in self.of(Event.EDIT) if e.id not in reverted}.values())
+
+    @property
+    def overlay(self) -> LedgerEntry | None:
+        """The overlay that is in the skill."""
+        entries = self._since_reset(Event.OVERLAY)
+        return entries[-1] if entries and entries[-1].id else None
+
+    @property
+    def overlay_for_all(self) -> LedgerEntry | None:
+        entries = self._since_reset(Event.FOR_ALL)
+        return entries[-1] if entries and entries[-1].id else None
+
+    @property
+    def grant(self) -> LedgerEntry | None:
+        entries = self._since_reset(Event.GRANT)
+        return entries[-1] if entries and entries[-1].id else None
+
+    @property
+    def files(self) -> dict[str, LedgerEntry]:
+        """The files that the overlays have, by their names in the ledger."""
+        latest = {entry.file: entry for entry in self._since_reset(Event.FILE)}
+        return {name: entry for name, entry in latest.items() if entry.id}
+
+    @property
+    def points_to_directives(self) -> bool:
+        return any(entry.why for entry in self._since_reset(Event.POINTER))
+
+    @property
+    def pointers(self) -> list[str]:
+        return sorted({entry.file for entry in self._since_reset(Event.POINTER)})
+
+    @property
+    def has_changes(self) -> bool:
+        layers = (self.edits, self.overlay, self.overlay_for_all, self.pointers, self.grant)
+        return any(layers)
+
+    @property
+    def was_uninstalled(self) -> bool:
+        return bool(self.entries) and self.entries[-1].what == UNINSTALLED
+
+    def _since_reset(self, event: Event) -> list[LedgerEntry]:
+        entries: list[LedgerEntry] = []
+        for entry in self.entries:
+            if entry.event is Event.RESET:
+                entries.clear()
+            elif entry.event is event:
+                entries.append(entry)
+        return entries
+
+
+def migrated(text: str, entries: Iterable[LedgerEntry]) -> str:
+    """A ledger's text, ready for these entries.
+
+    It stays at format 1 for as long as it can, so that a teammate's earlier release reads it.
+    """
+    if any(entry.event in (Event.FOR_ALL, Event.FILE, Event.GRANT) for entry in entries):
+        return text.replace(f"{PREFIX}:ledger v1 ", f"{PREFIX}:ledger v2 ", 1)
+    return text
+
+
+def parse_heading(text: str, path: Path) -> Ledger:
+    header = _HEADER.search(to_lf(text))
+    if header is None:
+        raise SkillOverlayError(_damaged("its line that names the skill is gone", path, 1))
+    require_known_format(int(header[1]), VERSION, path)
+    return Ledger(unquote(header[2]), unquote(header[3]))
+
+
+def parse_ledger(text: str, path: Path) -> Ledger:
+    """The ledger in a text. Lines that are no rows, such as somebody's notes, are passed over."""
+    heading = parse_heading(text, path)
+    return Ledger(heading.name, heading.place, tuple(_entries(to_lf(text).split("\n"), path)))
+
+
+def _entries(lines: Sequence[str], path: Path) -> Iterator[LedgerEntry]:
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if not line.startswith("|"):
+            continue
+        cells = list(_cells(line))
+        if cells[:1] == [_COLUMNS[0]] or not line.strip("|-: "):
+            continue
+        if len(cells) != len(_COLUMNS) or cells[0] not in tuple(Event):
+            raise SkillOverlayError(_damaged("this row is no entry", path, number))
+        entry = LedgerEntry(Event(cells[0]), *cells[1:])
+        paths = [entry.file, entry.snapshot]
+        is_whole = entry.event is not Event.EDIT or (entry.id and entry.file)
+        if not (
+            is_whole
+            and re.fullmatch(r"\w*", entry.id)
+            and all(map(stays_inside, filter(None, paths)))
+        ):
+            raise SkillOverlayError(_damaged("this row has a bad id or path", path, number))
+        yield entry
+
+
+def _cells(row: str) -> Iterator[str]:
+    position = 1
+    while cell := _CELL.match(row, position):
+        yield re.sub(r"\\.", lambda m: _UNESCAPES.get(m[0], m[0]), cell[1].strip(" "))
+        position = cell.end()
+
+
+def _row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |\n"
+
+
+def _word(text: str) -> str:
+    return quote(text, safe="/:@", errors="surrogateescape")
+
+
+def _damaged(reason: str, path: Path, line: int) -> Diagnostic:
+    hint = "Mend the line, or restore the file from git or a backup. Nothing was changed."
+    return error("store.damaged", f"the ledger is damaged: {reason}", path, line, hint)

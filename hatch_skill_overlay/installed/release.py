@@ -1,0 +1,267 @@
+"""A skill in memory, as its source offers it, and what makes one fit to install."""
+
+from __future__ import annotations
+
+import codecs
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hatch_skill_overlay.compose import Base, Layers, compose
+from hatch_skill_overlay.context.agents import BY_HOST, host_named
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import folded, folders_above, is_safe
+from hatch_skill_overlay.disk.reader import parse_stored, read_bytes
+from hatch_skill_overlay.document.flaws import Flaw
+from hatch_skill_overlay.document.frontmatter import text_at, version_in
+from hatch_skill_overlay.document.hosts import MANUAL_KEY, POLICY_FILE, is_manual, with_policy
+from hatch_skill_overlay.document.names import SKILL_FILE, is_valid_name
+from hatch_skill_overlay.document.text import (
+    decode,
+    digest,
+    is_utf8_data,
+    searchable,
+)
+from hatch_skill_overlay.installed.installers import INSTALL_RECORD, is_upstreams
+from hatch_skill_overlay.overlay.pointer import without_our_marks
+from hatch_skill_overlay.project.outputs import as_left_out
+
+
+@dataclass(frozen=True)
+class File:
+    data: bytes
+    mode: int = 0o644
+
+    @property
+    def is_executable(self) -> bool:
+        return bool(self.mode & 0o100)
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+    files: Mapping[str, File]
+    """By their paths from the skill's folder, with forward slashes."""
+    version: str | None
+    source: str
+    """A label. It gets committed with the skill, so it is no local path."""
+    path: Path | None = None
+    """Where its `SKILL.md` came from, for diagnostics."""
+    diagnostics: tuple[Diagnostic, ...] = ()
+    plugin: str | None = None
+    is_checked: bool = False
+    """Whether `diagnostics` already speaks of its `SKILL.md`, by the lines of a template."""
+    variables: str = ""
+    """The digest of the installing user's variables, if it was rendered with any."""
+    project: str = ""
+    """The name of the project that made it, if it has one, as packages spell it."""
+    is_prepared: bool = False
+
+
+class Offer(NamedTuple):
+    releases: list[Release]
+    remarks: tuple[Diagnostic, ...]
+    """What there is to say of the source as a whole."""
+
+
+def prepare(
+    releases: Sequence[Release], host: str = "claude", sharing: Sequence[str] = ()
+) -> Iterator[Release]:
+    """Each release as it goes to disk, with a version; or else with errors.
+
+    It gets what the hosts that are `sharing` its folder need as well.
+    """
+    # A repository may keep the same skill in several places.
+    releases = [
+        release
+        for index, release in enumerate(releases)
+        if not any(
+            (each.name, each.files) == (release.name, release.files) for each in releases[:index]
+        )
+    ]
+    uses = Counter(release.name.casefold() for release in releases)
+    for release in releases:
+        try:
+            is_done = release.is_prepared or has_errors(release.diagnostics)
+            ready = release if is_done else _prepare(release, host, sharing)
+        except SkillOverlayError as problem:
+            ready = replace(release, diagnostics=(*release.diagnostics, *problem.diagnostics))
+        if uses[release.name.casefold()] > 1:
+            message = f"the source has more than one skill called '{release.name}'"
+            hint = "Install from the folder of the one that you want."
+            if release.plugin:
+                hint = f"To install this one, name it: {release.plugin}:{release.name}"
+            found = error("name.duplicate", message, release.path, hint=hint)
+            ready = replace(ready, diagnostics=(*ready.diagnostics, found))
+        yield ready
+
+
+def own_name(data: bytes, fallback: str) -> str:
+    """The name of a skill that is the whole source, whose folder may be called anything."""
+    name = text_at(searchable(data), "name")
+    return name if name and is_valid_name(name) else fallback
+
+
+def names_to_type(releases: Sequence[Release]) -> list[str]:
+    """Each one's name, after its plugin's where that is needed to tell it from another."""
+    uses = Counter(release.name for release in releases)
+    return [f"{e.plugin}:{e.name}" if e.plugin and uses[e.name] > 1 else e.name for e in releases]
+
+
+def description_of(release: Release) -> str:
+    main = release.files.get(SKILL_FILE)
+    return text_at(searchable(main.data), "description") or "" if main else ""
+
+
+def _prepare(release: Release, host: str, sharing: Sequence[str]) -> Release:
+    files = {name: file for name, file in release.files.items() if is_upstreams(name)}
+    if problems := list(check_name(release.name, release.path)):
+        raise SkillOverlayError(*problems)
+    odd = dict(odd_paths(sorted(files, key=lambda name: name != SKILL_FILE), release.path))
+    files = {name: file for name, file in files.items() if name not in odd}
+    release = replace(release, diagnostics=(*release.diagnostics, *map(as_left_out, odd.values())))
+    if SKILL_FILE not in files:
+        message, hint = f"'{release.name}' has no {SKILL_FILE}", "Every skill needs one."
+        raise SkillOverlayError(error("source.empty", message, release.path, hint=hint))
+    main = files.pop(SKILL_FILE)
+    original = decode(main.data, release.path)
+    text, warnings = _finished_text(original, release, host)
+    agents = [BY_HOST[each] for each in (host, *sharing) if each in BY_HOST]
+    drops_mark = main.data.startswith(codecs.BOM_UTF8) and any(
+        Flaw.BYTE_ORDER_MARK in each.drops for each in agents
+    )
+    if any(each.needs_policy for each in agents) and is_manual(
+        {MANUAL_KEY: text_at(text, MANUAL_KEY)}
+    ):
+        old = files.get(POLICY_FILE, File(b""))
+        policy, faults = with_policy(old.data, (release.path or Path()).parent / POLICY_FILE)
+        files[POLICY_FILE], warnings = replace(old, data=policy), [*warnings, *faults]
+    if text != original or drops_mark or not is_utf8_data(main.data):
+        main = replace(main, data=text.encode())
+    # It comes last, so that an agent sees a new skill only once it is whole.
+    files = {**dict(sorted(files.items())), SKILL_FILE: main}
+    version = release.version or version_in(text) or _digest_of_all(files)
+    found = (*release.diagnostics, *warnings)
+    return replace(release, files=files, version=version, diagnostics=found, is_prepared=True)
+
+
+def _finished_text(original: str, release: Release, host: str) -> tuple[str, list[Diagnostic]]:
+    """The text with its slot and with nobody's personal text, stamp or pointer; and warnings."""
+    composed = compose(Base(original), Layers())
+    found = [*composed.check(release.name, host_named(host)), *composed.merged.diagnostics]
+    found = [replace(each, path=release.path) for each in found]
+    if errors := [each for each in found if each.is_error]:
+        raise SkillOverlayError(*errors)
+    # Advice is for the author.
+    warnings = [each for each in found if not (release.is_checked or each.id.startswith("advice."))]
+    return without_our_marks(composed.merged.text), warnings
+
+
+def _digest_of_all(files: Mapping[str, File]) -> str:
+    listing = "".join(f"{digest(file.data)} {name}\n" for name, file in files.items())
+    return digest(listing.encode())[:12]
+
+
+def receipt_for(release: Release) -> Receipt:
+    digests = {name: digest(file.data) for name, file in sorted(release.files.items())}
+    return Receipt(release.source, release.version or "", digests, variables=release.variables)
+
+
+# PART: The record in an installed skill's folder, which says what we wrote there.
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Receipt:
+    source: str
+    version: str
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The SHA-256 of each file as upstream has it."""
+    unfinished: Mapping[str, list[str]] = field(default_factory=dict)
+    """What else the files may be, until the install that began to write them is done."""
+    variables: str = ""
+    """The digest of the overlays' variables that it was rendered with, if any."""
+
+    @property
+    def names(self) -> list[str]:
+        return sorted({*self.files, *self.unfinished})
+
+    def covers(self, name: str, data: bytes) -> bool:
+        """Whether we installed this content, with either line end: git may have converted them."""
+        known = {self.files.get(name), *self.unfinished.get(name, ())}
+        lf = data.replace(b"\r\n", b"\n")
+        return any(digest(each) in known for each in (data, lf, lf.replace(b"\n", b"\r\n")))
+
+    def on_the_way_to(self, goal: Receipt) -> Receipt:
+        added = {n: sorted({d, *self.unfinished.get(n, ())}) for n, d in goal.files.items()}
+        return replace(self, unfinished={**self.unfinished, **added})
+
+    def encode(self) -> bytes:
+        document = {"format": FORMAT, **vars(self)}
+        for key in (key for key in ("unfinished", "variables") if not document[key]):
+            del document[key]
+        return (json.dumps(document, indent=1) + "\n").encode()
+
+
+def digest_of_variables(variables: Mapping[str, object]) -> str:
+    return digest(ascii(sorted(variables.items())).encode())[:16] if variables else ""
+
+
+def read_receipt(folder: Path) -> Receipt | None:
+    """The folder's receipt, if it has one. Raises if it is damaged.
+
+    It may have come with a clone, so its paths are trusted no more than an archive's.
+    """
+    path = folder / INSTALL_RECORD
+    if not reader.lexists(path):
+        return None
+    receipt = parse_stored(read_bytes(path), path, FORMAT, _receipt, key="format")
+    if receipt and all(is_safe(name) and is_upstreams(name) for name in receipt.names):
+        return receipt
+    message = "this record is damaged, so we cannot tell which files are ours"
+    hint = "Restore it from git or a backup, or move the skill's folder away and install again."
+    raise SkillOverlayError(error("install.damaged", message, path, hint=hint))
+
+
+def _receipt(document: Any) -> Receipt:
+    return Receipt(
+        str(document["source"]),
+        str(document["version"]),
+        {name: str(value) for name, value in document["files"].items()},
+        {name: list(map(str, each)) for name, each in document.get("unfinished", {}).items()},
+        str(document.get("variables", "")),
+    )
+
+
+# PART: Which names a skill and its files may have. A team's systems differ, so all rules hold on
+# PART: all.
+
+
+def check_name(name: str, source: Path | None) -> Iterator[Diagnostic]:
+    if not is_safe(name) or "/" in name or name.startswith(".") or name.endswith((".", " ")):
+        hint = "Rename the skill's folder to lower-case letters, digits and hyphens."
+        yield error("install.unsafe", f"{name!r} cannot name a skill's folder", source, hint=hint)
+
+
+def odd_paths(names: Iterable[str], source: Path | None) -> Iterator[tuple[str, Diagnostic]]:
+    """Each path that some system cannot hold beside those before it, with the reason."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if not is_safe(name):
+            yield name, unsafe(name, "is no plain path inside the skill's folder", source)
+            continue
+        for path in (*(f"{folder}/" for folder in folders_above(name)), name):
+            other = seen.setdefault(folded(path.removesuffix("/")), path)
+            if other != path:
+                yield name, unsafe(name, f"and {other!r} are one path on some systems", source)
+                break
+
+
+def unsafe(name: str, reason: str, source: Path | None) -> Diagnostic:
+    hint = "Rename or remove it in the source, or ask the skill's author to."
+    return error("install.unsafe", f"{name!r} {reason}", source, hint=hint)

@@ -1,0 +1,455 @@
+"""The store: for each skill a ledger, and every text that the ledger names.
+
+    <skill>/ledger.md
+    <skill>/<upstream version>/<file>.orig    what the installer wrote
+    <skill>/_edits/<id>.before, <id>.after    a file on either side of an edit
+    <skill>/_copies/<digest>/<file>           overlays, and files that were changed by hand
+    <skill>/_written.txt                      contents that we know to be upstream plus edits
+
+Nothing in it is ever deleted or rewritten.
+
+A plugin's skill is `PLUGIN--NAME`. A second skill of one name gets `@` and a digest as a suffix,
+and one that was named by its path `@path-` and a digest. A second content of one version goes to
+`<upstream version>+<digest>/`. Each store has a `.gitattributes`, which keeps line ends and merges
+ledgers by union, so that a team or a repository of dotfiles can share it.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hatch_skill_overlay.context.home import WRITTEN_FILE, Home
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.commit import Change
+from hatch_skill_overlay.disk.lock import LOCK_FILE
+from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, link_between
+from hatch_skill_overlay.disk.reader import link_target, read_bytes
+from hatch_skill_overlay.document.stamp import STAMPS, written_key
+from hatch_skill_overlay.document.text import (
+    decode,
+    digest,
+    read_text,
+    searchable,
+    text_in,
+)
+from hatch_skill_overlay.installed.ledger import (
+    FIRST_SEEN,
+    REPLACES,
+    SEEN_AGAIN,
+    Event,
+    Ledger,
+    LedgerEntry,
+    migrated,
+    parse_heading,
+    parse_ledger,
+)
+from hatch_skill_overlay.installed.skill import NAMED_BY_PATH, InstalledSkill
+
+if TYPE_CHECKING:
+    from hatch_skill_overlay.edits.replay import Edit
+
+LEDGER = "ledger.md"
+WORKSPACE_STORE = ".skill-overlay"
+SAVED = "saved"
+
+_NOT_SKILLS = ("overlays", SAVED)
+_ATTRIBUTES = f"* -text\n{LEDGER} merge=union\n{WRITTEN_FILE} merge=union\n"
+_IGNORED = f"/{LOCK_FILE}\n*{TEMPORARY_SUFFIX}\n!*.orig\n"
+_OF_ONE_MACHINE = "/.*/\n"
+"""The hidden folders of the personal store hold local paths, and what this machine has seen."""
+
+
+def store_for(home: Home, workspace: Path | None, place: str) -> Path:
+    if workspace:
+        return workspace / WORKSPACE_STORE
+    return home.workbuddy_store if place.startswith(".workbuddy/") else home.store
+
+
+def git_files(store: Path, home: Home) -> dict[Path, bytes]:
+    """The files that let git share a store."""
+    ignored = _IGNORED + (_OF_ONE_MACHINE if store == home.store else "")
+    return {store / ".gitattributes": _ATTRIBUTES.encode(), store / ".gitignore": ignored.encode()}
+
+
+def is_utf8(text: str) -> bool:
+    """Whether the text can be stored as UTF-8.
+
+    Python keeps the other bytes of a name or an argument as surrogates, which no store holds.
+    """
+    return not re.search("[\ud800-\udfff]", text)
+
+
+@dataclass
+class Record:
+    """One skill's part of a store. What is added stays in memory until its `changes` are made."""
+
+    folder: Path
+    ledger: Ledger
+    is_shared: bool = False
+    """Whether it lies in a workspace, where a team may commit it."""
+    new_entries: list[LedgerEntry] = field(default_factory=list)
+    new_files: dict[str, bytes] = field(default_factory=dict)
+    new_written: list[str] = field(default_factory=list)
+    stored: dict[str, bytes | None] = field(default_factory=dict, compare=False, repr=False)
+    """Each file of the record as it was first read. Changes are planned from these."""
+
+    @property
+    def path(self) -> Path:
+        return self.folder / LEDGER
+
+    @property
+    def is_changed(self) -> bool:
+        return bool(self.new_entries or self.new_files or self.new_written)
+
+    @property
+    def is_merged(self) -> bool:
+        """Whether git has joined the rows of two branches since the skill was last applied."""
+        return self.is_shared and self.written.is_foreign_ledger(self._saved_rows())
+
+    @property
+    def written(self) -> Written:
+        saved = (self.read(WRITTEN_FILE) or b"").decode(errors="replace").splitlines()
+        edit_ids = [entry.id for entry in self.ledger.of(Event.EDIT)]
+        return Written(saved, self.new_written, edit_ids)
+
+    def settle_merge(self) -> None:
+        """Note that the skill now follows the merged rows."""
+        if self.is_merged:
+            self.written.keep_ledger(self._saved_rows())
+
+    def _saved_rows(self) -> str:
+        entries = self.ledger.entries
+        return _without_dates(entries[: len(entries) - len(self.new_entries)])
+
+    def copy(self) -> Record:
+        """A record to add to, which leaves this one as it is."""
+        added = (list(self.new_entries), dict(self.new_files), list(self.new_written))
+        return Record(self.folder, self.ledger, self.is_shared, *added, self.stored)
+
+    def as_saved(self) -> Record:
+        """The record once its changes are made."""
+        saved = {c.path.relative_to(self.folder).as_posix(): c.new for c in self.changes()}
+        return Record(self.folder, self.ledger, self.is_shared, stored=self.stored | saved)
+
+    def add(self, entry: LedgerEntry) -> LedgerEntry:
+        self.new_entries.append(entry)
+        self.ledger = replace(self.ledger, entries=(*self.ledger.entries, entry))
+        return entry
+
+    def read(self, name: str) -> bytes | None:
+        """The content of a file of the record, or `None`.
+
+        A link in a cloned store could lead anywhere, so it reads as missing.
+        """
+        path = self.folder / name
+        if name in self.new_files:
+            return self.new_files[name]
+        if name not in self.stored:
+            is_plain = reader.is_file(path) and not link_target(path)
+            is_inside = is_plain and not link_between(self.folder, path)
+            self.stored[name] = read_bytes(path) if is_inside else None
+        return self.stored[name]
+
+    def content_of(self, entry: LedgerEntry) -> bytes | None:
+        """The snapshot or copy that an entry names, if it is still whole."""
+        data = self.read(entry.snapshot)
+        return data if data is not None and content_id(data) == entry.id else None
+
+    def snapshot(self, file: str, upstream_id: str) -> bytes | None:
+        entries = (e for e in self.ledger.of(Event.UPSTREAM, file) if e.id == upstream_id)
+        found = (data for e in entries if (data := self.content_of(e)) is not None)
+        # Two branches may each have given the snapshot's name to another text.
+        edits = self.ledger.of(Event.EDIT, file) if self.is_shared else []
+        befores = (self.read(f"_edits/{edit.id}.before") for edit in edits)
+        spares = (data for data in befores if data and content_id(data) == upstream_id)
+        return next(chain(found, spares), None)
+
+    def latest_snapshots(self, file: str) -> dict[LedgerEntry, bytes]:
+        """The snapshots that no other replaces. Two merged branches may each have one."""
+        latest: dict[str, LedgerEntry] = {}
+        seen: set[str] = set()
+        for entry in self.ledger.of(Event.UPSTREAM, file):
+            is_repeat = (
+                entry.id in seen and not entry.replaces and (entry.why or entry.id in latest)
+            )
+            # A cherry-pick may bring a row without its snapshot.
+            name = entry.snapshot
+            if not is_repeat and (name in self.new_files or reader.is_file(self.folder / name)):
+                kept = {k: e for k, e in latest.items() if entry.why and k not in entry.replaces}
+                latest = kept | {entry.id: entry}
+                seen.add(entry.id)
+        contents = {entry: self.snapshot(file, entry.id) for entry in latest.values()}
+        return {entry: data for entry, data in contents.items() if data is not None}
+
+    def keep_upstream(self, file: str, data: bytes, version: str) -> LedgerEntry:
+        """Make the snapshot, unless it is the latest already."""
+        known = self.ledger.of(Event.UPSTREAM, file)
+        is_latest = known and (known[-1].id, known[-1].version) == (content_id(data), version)
+        latest = [entry.id for entry in self.latest_snapshots(file)] if self.is_shared else []
+        others = [each for each in latest if each != content_id(data)]
+        if is_latest and not others and self.content_of(known[-1]) is not None:
+            return known[-1]
+        folder = _folder_name(version)
+        names = (f"{folder}{end}/{file}.orig" for end in _suffixes(content_id(data)))
+        name = next(name for name in names if self.read(name) in (None, data))
+        self._put(name, data)
+        what, why = "snapshot taken", ""
+        if self.is_shared:
+            why = REPLACES + " ".join(others) if others else SEEN_AGAIN if latest else FIRST_SEEN
+        return self.add(
+            LedgerEntry(Event.UPSTREAM, content_id(data), version, file, what, why, name)
+        )
+
+    def keep_copy(self, entry: LedgerEntry, data: bytes) -> LedgerEntry:
+        # Not under its own name: a copy must be no skill and no overlay to any tool.
+        name = f"_copies/{content_id(data)}/{posixpath.basename(entry.file)}.copy"
+        self._put(name, data)
+        return self.add(replace(entry, id=content_id(data), snapshot=name))
+
+    def keep_edit(self, entry: LedgerEntry, before: str, after: str) -> LedgerEntry:
+        self._put(f"_edits/{entry.id}.before", before.encode())
+        self._put(f"_edits/{entry.id}.after", after.encode())
+        return self.add(entry)
+
+    def edits(self) -> list[Edit]:
+        """The edits that were not reverted, oldest first."""
+        from hatch_skill_overlay.edits.replay import Edit
+
+        return [
+            Edit(e.id, e.file, e.why, self.texts_of(e), text_in(self.read(e.snapshot) or b""))
+            for e in self.ledger.edits
+        ]
+
+    def edits_of(self, file: str) -> list[Edit]:
+        return [edit for edit in self.edits() if edit.file == file]
+
+    def texts_about(self, file: str) -> Iterator[str]:
+        """Every text that the record has for this file: snapshots, edits and overlays."""
+        for entry in self.ledger.entries:
+            if entry.event is Event.EDIT and entry.file == file:
+                yield from self.texts_of(entry) or ()
+            elif entry.event in (Event.OVERLAY, Event.FOR_ALL) or (
+                entry.event is Event.UPSTREAM and entry.file == file
+            ):
+                yield searchable(self.content_of(entry))
+
+    def edit_path(self, edit: Edit) -> Path:
+        return self.folder / "_edits" / f"{edit.id}.after"
+
+    def texts_of(self, entry: LedgerEntry) -> tuple[str, str] | None:
+        """The file before and after an edit."""
+        before, after = (self.read(f"_edits/{entry.id}.{side}") for side in ("before", "after"))
+        if before is None or after is None:
+            return None
+        return before.decode(errors="replace"), after.decode(errors="replace")
+
+    def changes(self) -> list[Change]:
+        """The changes that save the additions, the ledger last so that it names no missing text."""
+        if not self.is_changed:
+            return []
+        files = dict(self.new_files)
+        if written := self._with_ledger_noted().new_written:
+            files[WRITTEN_FILE] = self._appended(
+                WRITTEN_FILE, "", "".join(f"{line}\n" for line in written)
+            )
+        rows = "".join(map(str, self.new_entries))
+        files[LEDGER] = self._appended(LEDGER, self.ledger.heading(), rows)
+        for name in files:
+            require_real(self.folder.parent, self.folder / name, self.is_shared)
+        return [Change(self.folder / name, self.stored[name], data) for name, data in files.items()]
+
+    def _with_ledger_noted(self) -> Record:
+        """A copy that knows the ledger as it will be saved, unless a merge is yet to be settled."""
+        noted = self.copy()
+        if self.is_shared and not self.is_merged:
+            noted.written.keep_ledger(_without_dates(self.ledger.entries))
+        return noted
+
+    def _put(self, name: str, data: bytes) -> None:
+        if self.read(name) != data:
+            self.new_files[name] = data
+
+    def _appended(self, name: str, heading: str, text: str) -> bytes:
+        old = self.read(name) or heading.encode()
+        if name == LEDGER:
+            # Somebody's editor may have saved it as UTF-16.
+            old = migrated(decode(old, self.path), self.new_entries).encode()
+        gap = b"\n" if old and not old.endswith(b"\n") else b""
+        return old + gap + text.encode(errors="backslashreplace")
+
+
+def open_record(skill: InstalledSkill) -> Record:
+    """The skill's record in its store, or a new and empty one.
+
+    The first skill of a name gets that folder; another gets its place's digest as a suffix.
+    """
+    name = _folder_name(skill.name.replace(":", "--"))
+    folders = [skill.store / f"{name}@{_place_id(place)}" for place in skill.places]
+    if skill.places[0].startswith(f"{NAMED_BY_PATH}/"):
+        folders = [skill.store / f"{name}@{NAMED_BY_PATH}-{_place_id(skill.places[0])}"]
+    elif name.lower() not in _NOT_SKILLS:
+        folders.insert(0, skill.store / name)
+    taken = [folder for folder in folders if reader.is_surely_there(folder / LEDGER)]
+    for folder in taken:
+        if parse_heading(read_text(folder / LEDGER), folder / LEDGER).place in skill.places:
+            return read_record(folder, skill.workspace is not None)
+    free = next((folder for folder in folders if folder not in taken), None)
+    if free is None:
+        message, hint = "this ledger is another skill's", "Move its folder out of the store."
+        raise SkillOverlayError(error("store.damaged", message, taken[-1] / LEDGER, hint=hint))
+    ledger, nothing = Ledger(skill.name, skill.places[0]), dict.fromkeys([LEDGER])
+    return Record(free, ledger, skill.workspace is not None, stored=nothing)
+
+
+def read_record(folder: Path, is_shared: bool) -> Record:
+    require_real(folder.parent, folder / LEDGER, is_shared)
+    data = read_bytes(path := folder / LEDGER)
+    return Record(folder, parse_ledger(decode(data, path), path), is_shared, stored={LEDGER: data})
+
+
+def record_folders(store: Path) -> list[Path]:
+    return sorted(path.parent for path in reader.glob(store, f"*/{LEDGER}"))
+
+
+def places_named_by_path(store: Path) -> list[str]:
+    """The paths of the skills that only their records lead to."""
+    ledgers = reader.glob(store, f"*@{NAMED_BY_PATH}-*/{LEDGER}")
+    places = (parse_heading(read_text(path), path).place for path in ledgers)
+    return [place.removeprefix(f"{NAMED_BY_PATH}/") for place in places]
+
+
+def require_real(store: Path, path: Path, is_shared: bool) -> None:
+    """Raise if a link leads to this path in the store.
+
+    Your own store may itself be a link, as with dotfiles. One that came with a clone may not.
+    """
+    link = link_between(store.parent if is_shared else store, path)
+    if link := link or (path if link_target(path) else None):
+        message = "this part of the store is a link, and we do not go through one"
+        raise SkillOverlayError(error("store.link", message, link, hint="Replace it by a copy."))
+
+
+def _without_dates(entries: Iterable[LedgerEntry]) -> str:
+    """The rows as a run after a kill would write them too."""
+    return "".join(str(replace(entry, date="")) for entry in entries)
+
+
+def _place_id(place: str) -> str:
+    return digest(place.encode(errors="surrogateescape"))[:8]
+
+
+def _folder_name(text: str) -> str:
+    """A name that is safe on every system, and unlike the store's own, which start with `_`."""
+    name = re.sub(r"[^\w.+-]", "-", text)[:80].strip("._") or "unknown"
+    is_reserved = re.fullmatch(r"ledger\.md|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", name.lower())
+    return f"v-{name}" if is_reserved else name
+
+
+def _suffixes(upstream_id: str) -> Iterator[str]:
+    yield ""
+    yield f"+{upstream_id[:8]}"
+    yield from (f"+{upstream_id[:8]}-{number}" for number in count(1))
+
+
+# PART: A record's `_written.txt`: digests of what we wrote, each with the upstream behind it.
+
+_FORGOTTEN = "-"
+_LEDGERS = "/ledger"
+"""Stands in `_written.txt`, as a file name, for each state in which we left a shared ledger."""
+_PATCHES = "/patch"
+"""Likewise, for an upstream that stood in for the text behind a link, before 0.3.0."""
+_ANCHORS = "/anchor"
+"""Likewise, for the upstream in which an anchor first matched."""
+_ADDED = "/added"
+"""Likewise, for each content that we gave a file of yours in the skill."""
+
+
+def content_id(data: bytes) -> str:
+    return digest(data)[:16]
+
+
+@dataclass(frozen=True)
+class Written:
+    """The file's lines. Of two about one thing, the later holds."""
+
+    saved: Sequence[str]
+    added: list[str]
+    """The record's own list, which it saves with its other changes."""
+    edit_ids: Sequence[str]
+
+    def upstream_behind(self, file: str, text: str) -> str | None:
+        """The id of the upstream that we made this text from, if we did."""
+        if not (self.saved or self.added):
+            return None
+        key, edits = written_key(file, text), set(self.edit_ids)
+        for line in reversed([*self.saved, *self.added]):
+            fields = line.split()
+            if len(fields) > 1 and fields[0] == key and edits.issuperset(fields[2:]):
+                return None if fields[1] == _FORGOTTEN else fields[1]
+        return None
+
+    def keep(self, file: str, text: str, upstream: bytes) -> None:
+        """Note that we made this text from this upstream, since only `SKILL.md` has a stamp.
+
+        The line names the latest edit, and counts only once that is in the ledger. Otherwise a
+        capture that was cut short would leave a change by hand unrecorded and unprotected.
+        """
+        if self.upstream_behind(file, text) != content_id(upstream):
+            fields = [written_key(file, text), content_id(upstream), *self.edit_ids[-1:]]
+            self.added.append(" ".join(fields))
+
+    def forget(self, file: str, text: str) -> None:
+        """Stop counting this text as ours: upstream may ship the very same change."""
+        if self.upstream_behind(file, text):
+            self.added.append(f"{written_key(file, text)} {_FORGOTTEN}")
+
+    def keep_stamp(self, output: str, upstream: bytes) -> None:
+        self.keep(STAMPS, output, upstream)
+
+    def knows_stamp(self, output: str) -> bool:
+        """Whether we, or a teammate who shares this record, stamped a text with this digest."""
+        return self.upstream_behind(STAMPS, output) is not None
+
+    def is_patch(self, file: str, linked: bytes, patched: bytes) -> bool:
+        return self.upstream_behind(_PATCHES, f"{file} {content_id(linked + patched)}") is not None
+
+    def keep_anchor(self, key: str, upstream: bytes | None) -> None:
+        """Note the upstream in which an anchor first matched; `None` forgets it."""
+        if upstream is None:
+            self.forget(_ANCHORS, key)
+        else:
+            self.keep(_ANCHORS, key, upstream)
+
+    def anchored_in(self, key: str) -> str | None:
+        """The id of the upstream in which the anchor first matched."""
+        return self.upstream_behind(_ANCHORS, key)
+
+    def keep_added(self, name: str, data: bytes, is_there: bool = True) -> None:
+        """Note that we put this file into the skill, or that it is ours no more."""
+        if is_there:
+            self.keep(_ADDED, _added_key(name, data), b"")
+        else:
+            self.forget(_ADDED, _added_key(name, data))
+
+    def has_added(self, name: str, data: bytes) -> bool:
+        return self.upstream_behind(_ADDED, _added_key(name, data)) is not None
+
+    def keep_ledger(self, rows: str) -> None:
+        """Note a state in which we leave a workspace's ledger."""
+        for each in ("", rows):
+            self.keep(_LEDGERS, each, b"")
+
+    def is_foreign_ledger(self, rows: str) -> bool:
+        """Whether states of the ledger were noted, and this is none of them."""
+        return bool(self.upstream_behind(_LEDGERS, "")) and not self.upstream_behind(_LEDGERS, rows)
+
+
+def _added_key(name: str, data: bytes) -> str:
+    return f"{name}\n{data.decode('latin-1')}"

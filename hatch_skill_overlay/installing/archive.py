@@ -1,0 +1,195 @@
+"""Read a wheel, a zip or a tarball as if it were a folder. Nothing is unpacked to disk."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from hatch_skill_overlay.context.skill_files import ListedFiles
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, os_error
+from hatch_skill_overlay.disk.limits import ARCHIVE_ENTRIES, FILE_BYTES, MIB
+from hatch_skill_overlay.disk.paths import folders_above, is_version_control, stays_inside
+from hatch_skill_overlay.document.names import ZIP_MARK, is_overlay_name, is_skill_file
+from hatch_skill_overlay.installed.release import File, unsafe
+
+# The other methods unpack without a bound, whatever size their entry claims.
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_ENCRYPTED, _NAME_IS_UTF8 = 0x1, 0x800
+_TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, ValueError)
+_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+_LONGEST_CHAIN = 8
+
+
+class _ArchiveMember(NamedTuple):
+    name: str
+    file: File | None = None
+    """`None` for a link or a device."""
+    link: str | None = None
+
+
+class Archive(ListedFiles):
+    """An archive in memory, whose files seem to lie below its own path."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._files = _with_links_followed(_members(path), path)
+        super().__init__(path, self._files)
+
+    @property
+    def project(self) -> str:
+        """The name of the project that made this wheel or zip, if it says."""
+        with suppress(OSError, *_DAMAGE), zipfile.ZipFile(self.path) as archive:
+            if archive.comment.startswith(ZIP_MARK):
+                return archive.comment.removeprefix(ZIP_MARK).decode()
+        return self.header("Name") or ""
+
+    def read(self, path: Path) -> bytes:
+        file = self._files.get(path.relative_to(self.path).as_posix())
+        return file.data if file else b""
+
+    def file(self, path: Path) -> File:
+        if file := self._files[path.relative_to(self.path).as_posix()]:
+            return file
+        message = "this is a device, or a link to an overlay, to .git or to nothing in the archive"
+        hint = "Ask the skill's author to put a copy in its place."
+        raise SkillOverlayError(error("source.link", message, path, hint=hint))
+
+    def header(self, key: str) -> str | None:
+        """A field of a wheel's metadata."""
+        names = filter(_METADATA.fullmatch, self._files)
+        text = next((self.read(self.path / name) for name in names), b"").decode(errors="replace")
+        match = re.search(rf"^{key}: *([\w.+!-]+)", text, re.MULTILINE)
+        return match[1] if match else None
+
+
+def _members(path: Path) -> list[_ArchiveMember]:
+    is_tar = path.name.lower().endswith(_TAR_ENDINGS)
+    try:
+        members = list(_in_tar(path) if is_tar else _in_zip(path))
+    except OSError as problem:
+        raise SkillOverlayError(os_error(problem, "read", path)) from None
+    except (*_DAMAGE, NotImplementedError) as problem:
+        raise SkillOverlayError(_unreadable(str(problem) or "it is cut short", path)) from None
+    if outside := [member.name for member in members if _leads_out(member.name)]:
+        reason = "is no plain path inside the archive"
+        raise SkillOverlayError(*(unsafe(name, reason, path) for name in outside))
+    # Windows PowerShell writes backslashes.
+    members = [m._replace(name=posixpath.normpath(m.name.replace("\\", "/"))) for m in members]
+    uses = Counter(member.name for member in members)
+    uses.update({folder for name in list(uses) for folder in folders_above(name)})
+    if repeated := [name for name, number in uses.items() if number > 1]:
+        reason = "is in the archive more than once"
+        raise SkillOverlayError(*(unsafe(name, reason, path) for name in repeated))
+    return members
+
+
+def _leads_out(name: str) -> bool:
+    """Whether the name leaves the archive. Windows drops final spaces, so `.. ` is `..` there."""
+    return not stays_inside(re.sub(r" +(?=[/\\]|$)", "", name))
+
+
+def _in_zip(path: Path) -> Iterator[_ArchiveMember]:
+    with zipfile.ZipFile(path) as archive:
+        entries = archive.infolist()
+        _require_small(len(entries), sum(entry.file_size for entry in entries), path)
+        for entry in entries:
+            name, mode = _name_in_zip(entry), entry.external_attr >> 16
+            if name.endswith(("/", "\\")) or stat.S_ISDIR(mode):
+                continue
+            if entry.flag_bits & _ENCRYPTED or entry.compress_type not in _METHODS:
+                raise ValueError("it is encrypted, or packed by another method than deflate")
+            with archive.open(entry) as stream:
+                # Asking for a size bounds the memory that an entry which lies about its own takes.
+                data = stream.read(entry.file_size + 1)
+            if stat.S_IFMT(mode) in (0, stat.S_IFREG):
+                yield _ArchiveMember(name, File(data, mode & 0o777))
+            else:
+                yield _ArchiveMember(
+                    name, link=data.decode(errors="replace") if stat.S_ISLNK(mode) else None
+                )
+
+
+def _name_in_zip(entry: zipfile.ZipInfo) -> str:
+    """The entry's name as the archive spells it.
+
+    `filename` hides a NUL, and macOS does not flag its UTF-8.
+    """
+    if not entry.flag_bits & _NAME_IS_UTF8:
+        with suppress(UnicodeError):
+            return entry.orig_filename.encode("cp437").decode()
+    return entry.orig_filename
+
+
+def _in_tar(path: Path) -> Iterator[_ArchiveMember]:
+    size = 0
+    with tarfile.open(path) as archive:
+        for number, entry in enumerate(archive, 1):
+            _require_small(number, size := size + entry.size, path)
+            if entry.issym():
+                yield _ArchiveMember(entry.name, link=entry.linkname)
+            elif entry.islnk():
+                yield _ArchiveMember(
+                    entry.name, link=posixpath.relpath(entry.linkname, f"{entry.name}/..")
+                )
+            elif not entry.isdir():
+                stream = archive.extractfile(entry)
+                yield _ArchiveMember(
+                    entry.name, File(stream.read(), entry.mode & 0o777) if stream else None
+                )
+
+
+def _with_links_followed(members: Iterable[_ArchiveMember], path: Path) -> dict[str, File | None]:
+    """The files by name, with a copy for each link; `None` for one that cannot be had.
+
+    A link to a skill's folder is only a second name, and gives nothing.
+    """
+    by_name = {member.name: member for member in members}
+    files: dict[str, File | None] = {}
+    for name, member in by_name.items():
+        target = _end_of_chain(member, by_name)
+        is_private = is_overlay_name(posixpath.basename(target))
+        if member.link is None or is_private or is_version_control(target.split("/")):
+            files[name] = member.file
+        elif target in by_name:
+            files[name] = by_name[target].file
+        else:
+            inside = {n[len(target) :]: m for n, m in by_name.items() if n.startswith(f"{target}/")}
+            if not any(is_skill_file(posixpath.basename(each)) for each in inside):
+                files |= {name + n: m.file for n, m in inside.items()} or {name: None}
+        if member.link:
+            _require_small(len(files), sum(len(f.data) for f in files.values() if f), path)
+    return files
+
+
+def _end_of_chain(member: _ArchiveMember, by_name: Mapping[str, _ArchiveMember]) -> str:
+    name = member.name
+    for _ in range(_LONGEST_CHAIN):
+        if name not in by_name or (link := by_name[name].link) is None:
+            break
+        name = posixpath.normpath(posixpath.join(posixpath.dirname(name), link))
+    return name
+
+
+def _require_small(entries: int, size: int, path: Path) -> None:
+    if entries > ARCHIVE_ENTRIES or size > FILE_BYTES:
+        message = (
+            f"this archive has at least {entries:,} entries of {size:,} bytes in all; "
+            f"the limits are {ARCHIVE_ENTRIES:,} entries and {FILE_BYTES // MIB} MiB"
+        )
+        hint = "If you trust it, unpack it and install from the folder."
+        raise SkillOverlayError(error("install.too-large", message, path, hint=hint))
+
+
+def _unreadable(reason: str, path: Path) -> Diagnostic:
+    hint = "Name a project, a folder of skills, a skill, a wheel, a zip or a tarball."
+    return error("install.source", f"cannot read this as an archive: {reason}", path, hint=hint)

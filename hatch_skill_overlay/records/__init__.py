@@ -1,1 +1,0 @@
-"""What earlier runs and other installers have stored."""

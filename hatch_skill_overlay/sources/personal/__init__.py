@@ -1,1 +1,0 @@
-"""Know personal text wherever it lies, and keep it from other people."""

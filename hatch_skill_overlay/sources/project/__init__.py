@@ -1,1 +1,0 @@
-"""Work out a project's finished skills, in memory."""

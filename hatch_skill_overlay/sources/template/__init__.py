@@ -1,1 +1,0 @@
-"""Render one template."""

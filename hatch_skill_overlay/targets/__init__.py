@@ -1,1 +1,0 @@
-"""Where finished skills go. Each target makes a `Plan`, for `commit` to carry out."""
