@@ -33,7 +33,6 @@ from hatch_skill_overlay.document.names import (
 )
 from hatch_skill_overlay.document.text import read_searchable, read_text, split_lines
 from hatch_skill_overlay.document.validate import UPLOAD, check_leftovers
-from hatch_skill_overlay.installed.advice import SAID_ONCE
 from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.overlays import find_overlays
@@ -350,7 +349,7 @@ def _check_finished_files(rendering: Rendering, has_build: bool) -> Iterator[Dia
 
 # PART: Check installed skills: what the agent loads, and whether your layers are in it.
 
-_OF_THIS_MACHINE = (*SAID_ONCE, "installed.unsettled")
+_OF_THIS_MACHINE = ("overlay.section-changed", "overlay.widens", "installed.unsettled")
 """What depends on what this machine has seen before, and so cannot be a team's gate."""
 
 

@@ -142,8 +142,6 @@ def short_path(path: Path, relative_to: Path | None) -> str:
     return str(path)
 
 
-# PART: What the `ignore` setting may name. tests/test_docs.py holds this list to the code.
-
 _LISTED = """
 advice.compatibility advice.conflict-in-code advice.cut-description advice.file-name advice.long
   advice.misspelt-key advice.name-mismatch advice.unrendered

@@ -78,12 +78,12 @@ def apply(
     with output.progress("Applying"):
         result = (survey if dry_run else apply_skills)(places, names, Wish(choice))
     if (accept or (walk.can_ask() and not (dry_run or as_json))) and result.decisions:
-        result = _settled(result, places, names, accept)
+        result = _after_decisions(result, places, names, accept)
     report_applied(result, places, bool(names), as_json)
 
 
-def _settled(result: Survey, places: Places, names: Sequence[str], accept: bool) -> Survey:
-    """Go through the open decisions, and return how the skills then stand."""
+def _after_decisions(result: Survey, places: Places, names: Sequence[str], accept: bool) -> Survey:
+    """Ask about each open decision, and return how the skills stand afterwards."""
     written = {plan.skill.file for plan in result.plans if plan.was_written}
     latest = result
 
@@ -103,12 +103,12 @@ def _settled(result: Survey, places: Places, names: Sequence[str], accept: bool)
 
 
 def report_applied(result: Survey, places: Places, has_names: bool, as_json: bool) -> None:
+    """Print the result of an `apply`, and exit with 1 if it has errors."""
     if as_json:
         plans = result.plans if has_names else result.yours
         skills = [installed.checked_fields(plan, places) for plan in plans]
-        output.print_json(
-            {"skills": skills, **walk.fields_of(result.decisions)}, result.diagnostics
-        )
+        fields = {"skills": skills, **walk.fields_of(result.decisions)}
+        output.print_json(fields, result.diagnostics)
     else:
         _print(result)
     if has_errors(result.diagnostics):

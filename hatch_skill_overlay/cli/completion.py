@@ -40,7 +40,7 @@ class _CompletingType(StringParamType):
 def add_completions(command: click.Command) -> None:
     """Give the command's parameters their words for Tab.
 
-    Only for a run that completes: the parameters lose their own types.
+    Call this only in a run that completes, since the parameters lose their own types.
     """
     for parameter in command.params:
         key = f"{command.name} {parameter.name}"
@@ -50,38 +50,38 @@ def add_completions(command: click.Command) -> None:
             parameter.type = click.Path()
 
 
-def _installed(ctx: click.Context) -> list[str]:
+def _installed_names(ctx: click.Context) -> list[str]:
     skills = find_installed(current_places(ctx.params.get("workspace")))
     # Bash ends a word at a colon, so there a plugin's skill goes by its other spelling.
     colon = "--" if os.environ.get("_SKILL_OVERLAY_COMPLETE", "").startswith("bash") else ":"
     return [skill.name_to_type.replace(":", colon) for skill in skills]
 
 
-def _in_project(_: click.Context) -> list[str]:
+def _project_names(_: click.Context) -> list[str]:
     project = options.current_project()
     sources = () if project.is_just_home else project.skills
     return [source.folder.name for source in sources if source.in_own_folder]
 
 
-def _anywhere(ctx: click.Context) -> list[str]:
-    return [*_in_project(ctx), *_installed(ctx)]
+def _all_names(ctx: click.Context) -> list[str]:
+    return [*_project_names(ctx), *_installed_names(ctx)]
 
 
-def _edits(ctx: click.Context) -> list[str]:
+def _edit_ids(ctx: click.Context) -> list[str]:
     places = current_places(ctx.params.get("workspace"))
     _, record = find_record(ctx.params.get("name") or "", places)
     return [entry.id for entry in record.ledger.edits]
 
 
 _WORDS: dict[str, _Words] = {
-    **dict.fromkeys(("edit name", "diff name", "log name", "revert name"), _installed),
-    **dict.fromkeys(("apply names", "status names", "move old", "move new"), _installed),
-    **dict.fromkeys(("update names", "uninstall names"), _installed),
-    "build names": _in_project,
-    "show name": _anywhere,
-    "note skill": _anywhere,
-    "revert edit_id": _edits,
-    "--redo": _edits,
+    **dict.fromkeys(("edit name", "diff name", "log name", "revert name"), _installed_names),
+    **dict.fromkeys(("apply names", "status names", "move old", "move new"), _installed_names),
+    **dict.fromkeys(("update names", "uninstall names"), _installed_names),
+    "build names": _project_names,
+    "show name": _all_names,
+    "note skill": _all_names,
+    "revert edit_id": _edit_ids,
+    "--redo": _edit_ids,
     "--host": lambda _: [agent.host for agent in AGENTS],
     "--overlays": lambda _: ["workspace,personal", "workspace", "none"],
 }

@@ -40,11 +40,10 @@ def diff(name: str, upstream: bool, patch: bool, workspace: Path | None, as_json
         text, is_from_root = patch_of(plan, record, places)
     elif upstream:
         text = "".join(last_upgrade((plan and plan.record) or record))
+    elif plan:
+        text = "".join([*your_changes(plan), *failed_edits(plan), *unsettled_changes(plan)])
     else:
-        parts = (your_changes, failed_edits, unsettled_changes)
-        text = "".join(
-            (diff for part in parts for diff in part(plan)) if plan else edits_alone(record)
-        )
+        text = "".join(edits_alone(record))
     diagnostics = plan.diagnostics if plan else ()
     if as_json:
         output.print_json({"name": record.ledger.name, "diff": text}, diagnostics)
@@ -54,13 +53,13 @@ def diff(name: str, upstream: bool, patch: bool, workspace: Path | None, as_json
     for change in plan.offered if plan and not (patch or upstream) else ():
         command = f"skill-overlay edit {shlex.quote(name)} --capture --change {change.id}"
         output.say(f"If the change {change.id} is yours, run: {command}")
-    if patch and not text:
-        output.say(f"{name} has no edit that applies.")
-    elif patch and not is_from_root:
+    if patch and text and not is_from_root:
         output.say("Run 'git apply' in the skill's folder of upstream's repository.")
-    elif not text:
-        output.say(
-            f"No upgrade of {name} is on record, which starts with your first change to it."
-            if upstream
-            else f"{name} is as it was installed."
-        )
+    if not text:
+        output.say(_why_empty(name, upstream, patch))
+
+
+def _why_empty(name: str, upstream: bool, patch: bool) -> str:
+    if upstream:
+        return f"No upgrade of {name} is on record, which starts with your first change to it."
+    return f"{name} has no edit that applies." if patch else f"{name} is as it was installed."

@@ -135,6 +135,7 @@ def _require_one_way(
     redo: str | None,
     mine: bool,
 ) -> None:
+    """Raise a usage error unless the flags name exactly one way to make the change."""
     if not (why.strip() or redo or capture):
         raise click.UsageError("No reason, no edit: say why with --why TEXT.")
     if (old is None) != (new is None):
@@ -227,8 +228,6 @@ def _report(edited: Edited, as_json: bool) -> None:
         sys.exit(1)
 
 
-# PART: Open the user's editor, at a line if we know how to tell it that.
-
 _WITH_PLUS = re.compile(
     r"[gmn]?vim?|nano|pico|emacs(?:client)?|micro|kak|joe|gedit|sensible-editor"
 )
@@ -237,6 +236,7 @@ _WITH_GOTO = re.compile(r"code|codium|cursor|windsurf")
 
 
 def open_editor(path: Path, line: int | None = None) -> None:
+    """Open the user's editor, at the line if we know how to tell that editor so."""
     usual = (name for name in ("sensible-editor", "vim", "nano") if shutil.which(name))
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or next(usual, None)
     name = str(path)

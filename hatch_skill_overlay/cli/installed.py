@@ -23,7 +23,6 @@ from hatch_skill_overlay.installed.decisions import decision_about
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.names import matching, resolve
 from hatch_skill_overlay.installed.places import Places, places_seen_from
-from hatch_skill_overlay.installed.seen import Unsettled
 from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
 from hatch_skill_overlay.installing.originals import after_upgrade
@@ -48,6 +47,7 @@ _DELIVERY_WORDS = {
 
 
 def current_places(workspace: Path | None, *, to_write: bool = False) -> Places:
+    """Return the places around the current folder. `to_write` first finishes a killed run."""
     places = places_seen_from(Path.cwd(), options.flags_table(workspace=workspace))
     places = replace(places, originals=after_upgrade)
     if to_write:
@@ -56,32 +56,28 @@ def current_places(workspace: Path | None, *, to_write: bool = False) -> Places:
 
 
 def as_path(word: Path, places: Places) -> Path:
-    """The word as a path, or else the folder of the installed skill that it names."""
+    """Return the word as a path, or else the folder of the installed skill that it names."""
     if not os.path.lexists(word) and matching(word.as_posix(), skills := find_installed(places)):
         return resolve(word.as_posix(), skills).folder
     return absolute_path(word)
 
 
 def say_none_found(diagnostics: Sequence[Diagnostic]) -> None:
-    """Say that no skill is installed, unless there was an error.
-
-    After one, such as a misspelt name, a count of nothing would only mislead.
-    """
+    """Say that no skill is installed, unless an error, such as a misspelt name, explains it."""
     if not has_errors(diagnostics):
         output.say("No skill is installed in your home folder or in this workspace.")
 
 
 def explain_origins(skills: Iterable[InstalledSkill]) -> None:
-    """Say that `marketplace` is the default origin, if a skill has it by default.
-
-    Without an installer's records the origin is a guess, and may be the user's own skill's.
-    """
+    """Explain the origin `marketplace`, if a skill has it only because no record is known."""
     if any(each.origin is Origin.MARKETPLACE and each.version is None for each in skills):
         output.say("'marketplace' is the default origin, also of a skill that you copied or wrote.")
 
 
 def plan_fields(plan: SkillPlan) -> dict[str, object]:
+    """Return the JSON fields for one skill's plan."""
     skill, overlays = plan.skill, plan.overlays
+    unsettled = [{"id": each.id, "file": each.file, "date": each.date} for each in plan.unsettled]
     return {
         "name": skill.name,
         "qualified_name": skill.qualified_name,
@@ -91,21 +87,17 @@ def plan_fields(plan: SkillPlan) -> dict[str, object]:
         "path": skill.file,
         "state": plan.state,
         "edits": [_edit_fields(result) for result in plan.edits],
-        **({"unsettled": list(map(_unsettled_fields, plan.unsettled))} if plan.unsettled else {}),
+        **({"unsettled": unsettled} if unsettled else {}),
         **({"grant": plan.grant.why} if plan.grant else {}),
         "overlays": [
-            {
-                "layer": overlay.layer,
-                "path": overlay.path,
-                "attached": overlay in overlays.beside,
-            }
+            {"layer": overlay.layer, "path": overlay.path, "attached": overlay in overlays.beside}
             for overlay in overlays.every
         ],
     }
 
 
 def checked_fields(plan: SkillPlan, places: Places) -> dict[str, object]:
-    """The fields of a plan that was held against the agents."""
+    """Return the JSON fields for one skill's plan, including how each agent gets the layers."""
     agents = [
         {
             "host": reach.agent.host,
@@ -139,6 +131,7 @@ def print_agents(plan: SkillPlan, places: Places) -> None:
 
 
 def layers_of(plan: SkillPlan) -> str:
+    """Return the skill's layers as a phrase, such as `2 edits, personal overlay`."""
     overlays = plan.overlays
     failed = Counter(each.status for each in plan.edits if each.status is not Status.APPLIED)
     note = ", ".join(f"{number} {status}" for status, number in failed.items())
@@ -185,19 +178,12 @@ def _rows(plan: SkillPlan) -> Iterator[tuple[str, ...]]:
         yield entry.id, coloured(plan.outcome_of(result)), f"{entry.file}: {entry.why}"
     for overlay in plan.overlays.within:
         is_restored = plan.overlays.to_restore is not None and overlay is plan.overlays.inside
-        yield (
-            overlay.layer,
-            status("RESTORED" if is_restored else "APPLIED"),
-            output.shown(overlay.path),
-        )
+        word = status("RESTORED" if is_restored else "APPLIED")
+        yield overlay.layer, word, output.shown(overlay.path)
     for overlay in plan.overlays.beside:
         yield overlay.layer, status("ATTACHED"), output.shown(overlay.path)
     if plan.grant:
         yield "grant", status("APPLIED"), plan.grant.why
-
-
-def _unsettled_fields(change: Unsettled) -> dict[str, object]:
-    return {"id": change.id, "file": change.file, "date": change.date}
 
 
 def _edit_fields(result: EditResult) -> dict[str, object]:

@@ -20,19 +20,12 @@ def log(name: str, workspace: Path | None, as_json: bool) -> None:
     if as_json:
         fields = {"name": record.ledger.name, "ledger": record.path if entries else None}
         output.print_json({**fields, "entries": list(map(vars, entries))}, ())
-        return
-    rows = [
-        (
-            e.date[:10],
-            e.event,
-            e.id[:7],
-            e.version,
-            e.file,
-            f"{e.why}: {e.what}" if e.why else e.what,
-        )
-        for e in entries
-    ]
-    output.print_table(rows, header=("Date", "Event", "Id", "Version", "File", "What"))
-    output.say(
-        f"The ledger is {output.shown(record.path)}" if entries else f"{name} has no history yet."
-    )
+    elif entries:
+        rows = []
+        for each in entries:
+            what = f"{each.why}: {each.what}" if each.why else each.what
+            rows.append((each.date[:10], each.event, each.id[:7], each.version, each.file, what))
+        output.print_table(rows, header=("Date", "Event", "Id", "Version", "File", "What"))
+        output.say(f"The ledger is {output.shown(record.path)}")
+    else:
+        output.say(f"{name} has no history yet.")

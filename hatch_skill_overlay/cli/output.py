@@ -34,14 +34,12 @@ _FOLDER_GONE = error(
 
 
 def shown(path: Path) -> str:
+    """Return the path as messages show it: from the current folder, or from `~`."""
     return short_path(path, _current_folder())
 
 
 def _current_folder() -> Path | None:
-    """The current folder, or `None` once it is deleted.
-
-    An upgrade does that to a skill's folder that a shell stands in.
-    """
+    """Return the current folder, or `None` if an upgrade has deleted it."""
     try:
         return Path.cwd()
     except OSError:
@@ -49,21 +47,22 @@ def _current_folder() -> Path | None:
 
 
 def styled(text: str, colour: str | None = None, **options: Any) -> str:
-    """Colour for a terminal; `click.echo` takes it out again anywhere else."""
+    """Return the text in colour. `click.echo` removes the colour unless it prints to a terminal."""
     return text if os.environ.get("NO_COLOR") else click.style(text, fg=colour, **options)
 
 
 def plain(text: str) -> str:
-    """The text on one line and without control characters, since it is somebody else's."""
+    """Return somebody else's text on one line and without control characters."""
     return "".join(filter(str.isprintable, " ".join(text.split())))
 
 
 def visible(text: str) -> str:
-    """Somebody else's text, with an escape for each character that is unseen or is a control."""
+    """Return somebody else's text with an escape for each invisible or control character."""
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
 def say(message: str) -> None:
+    """Print a message on standard error."""
     click.echo(message, err=True)
 
 
@@ -115,6 +114,7 @@ def print_json(fields: Mapping[str, object], diagnostics: Iterable[Diagnostic]) 
 
 
 def tally(diagnostics: Sequence[Diagnostic]) -> str:
+    """Return the number of errors and warnings as a phrase."""
     diagnostics = without_notes(diagnostics)
     errors = sum(each.is_error for each in diagnostics)
     if not diagnostics:
@@ -123,7 +123,7 @@ def tally(diagnostics: Sequence[Diagnostic]) -> str:
 
 
 def outcomes(numbers: Mapping[str, int], noun: str) -> str:
-    """The numbers as a phrase, such as `2 skills installed, 1 refused`."""
+    """Return the numbers as a phrase, such as `2 skills installed, 1 refused`."""
     return ", ".join(
         f"{number if index else count(number, noun)} {outcome}"
         for index, (outcome, number) in enumerate(numbers.items())

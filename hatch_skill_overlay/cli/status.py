@@ -48,14 +48,8 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
             diagnostics += places.without_ignored(outdated)
     if as_json:
         skills = [installed.checked_fields(plan, places) for plan in result.plans]
-        output.print_json(
-            {
-                "skills": skills,
-                "wrapped": list(map(governed_fields, wrapped)),
-                **walk.fields_of(result.decisions),
-            },
-            diagnostics,
-        )
+        fields = {"skills": skills, "wrapped": list(map(governed_fields, wrapped))}
+        output.print_json({**fields, **walk.fields_of(result.decisions)}, diagnostics)
     else:
         rows = [
             (p.skill.name_to_type, p.skill.origin, p.version, p.state, installed.layers_of(p))

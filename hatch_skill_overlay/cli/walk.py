@@ -30,9 +30,10 @@ def walk(
     open_now: Callable[[], Iterable[Decision]],
     only_proposals: bool = False,
 ) -> bool:
-    """Go through the decisions, which are looked up anew after each answer.
+    """Ask about each decision in turn, and return whether any was answered.
 
-    With `only_proposals`, accept those unasked. Returns whether anything was answered.
+    `open_now` looks the decisions up anew after each answer. With `only_proposals`, every proposal
+    is accepted and nothing is asked.
     """
     met: set[tuple[str, str]] = set()
     has_answered = False
@@ -61,9 +62,8 @@ def ask(decision: Decision, left: int) -> str:
     answers = {each[0]: each for each in (*decision.commands, SKIP, QUIT)}
     click.echo(", ".join(f"[{key}]{each[1:]}" for key, each in answers.items()) + "? ", nl=False)
     # As in `git add -p`, y takes it and n leaves it.
-    answers |= {"n": SKIP, "": QUIT, "\x04": QUIT} | (
-        {"y": ACCEPT} if ACCEPT in decision.commands else {}
-    )
+    answers |= {"y": ACCEPT} if ACCEPT in decision.commands else {}
+    answers |= {"n": SKIP, "": QUIT, "\x04": QUIT}
     while (answer := answers.get(read_key().lower())) is None:
         pass
     click.echo(answer)
@@ -71,7 +71,7 @@ def ask(decision: Decision, left: int) -> str:
 
 
 def read_key() -> str:
-    """The next key. Click's own function would throw away one that was typed ahead."""
+    """Return the next key. Click's own function would throw away a key that was typed ahead."""
     if sys.platform == "win32":
         return click.getchar()
     import termios
@@ -89,10 +89,9 @@ def settle(decision: Decision, answer: str) -> None:
     """Run the answer's command. What it prints is shown only if it fails, or opens an editor."""
     context, said = click.get_current_context(), StringIO()
     root, workspace = context.find_root().command, context.params.get("workspace")
-    arguments = [
-        *decision.commands[answer],
-        *(["--workspace", str(workspace)] if workspace else ()),
-    ]
+    arguments = [*decision.commands[answer]] + (
+        ["--workspace", str(workspace)] if workspace else []
+    )
     try:
         with ExitStack() as stack:
             if answer != EDIT:
@@ -112,7 +111,9 @@ def print_texts(decision: Decision) -> None:
     for label, text in texts.items():
         marked = output.visible(text)
         if label in sources:
-            marked = _marked(marked, output.visible(texts[sources[label]]), _COLOURS[label])
+            marked = _with_changed_words_marked(
+                marked, output.visible(texts[sources[label]]), _COLOURS[label]
+            )
         lines = marked.split("\n") if text else ["(nothing)"]
         if len(lines) > _MOST_LINES:
             lines[_MOST_LINES:] = [f"... and {len(lines) - _MOST_LINES} more lines"]
@@ -121,7 +122,7 @@ def print_texts(decision: Decision) -> None:
 
 
 def fields_of(decisions: Sequence[Decision]) -> dict[str, object]:
-    """The decisions for `--json`, if there are any."""
+    """Return the JSON field for the decisions, or no field if there are none."""
 
     def fields(decision: Decision) -> dict[str, object]:
         commands = {k: shlex.join(["skill-overlay", *v]) for k, v in decision.commands.items()}
@@ -131,7 +132,7 @@ def fields_of(decisions: Sequence[Decision]) -> dict[str, object]:
     return {"decisions": list(map(fields, decisions))} if decisions else {}
 
 
-def _marked(text: str, other: str, colour: str) -> str:
+def _with_changed_words_marked(text: str, other: str, colour: str) -> str:
     words, others = (re.findall(r"\w+|.|\n", each) for each in (text, other))
     same = {index for index, _ in kept(words, others)}
     return "".join(

@@ -1,1 +1,1 @@
-"""What runs when an agent calls us."""
+"""The hooks that agents call: one when a session starts, and one when a skill is used."""

@@ -26,6 +26,7 @@ _UNFINISHED = StartResult(
 
 
 def answer_hook(host: str = CLAUDE) -> None:
+    """Run the start-up hook, print its answer, and cache the answer for the next start."""
     answer, reads = run_hook(host)
     sys.stdout.write(answer)
     if reads:
@@ -34,12 +35,12 @@ def answer_hook(host: str = CLAUDE) -> None:
 
 
 def run_hook(host: str = CLAUDE) -> tuple[str, Reads | None]:
-    """The text to print, and what it stands on; `None` if it must not be reused."""
+    """Return the hook's answer, and the files that it depends on if it may be cached."""
     results: list[tuple[StartResult, Reads | None]] = [(_UNFINISHED, None)]
 
     def run() -> None:
         try:
-            results.append(_start(host))
+            results.append(_run_and_remember(host))
         except Exception:
             # Whatever it was, `apply` meets it too and reports it in full.
             return
@@ -49,10 +50,11 @@ def run_hook(host: str = CLAUDE) -> tuple[str, Reads | None]:
     thread.start()
     thread.join(_RUN_SECONDS)
     result, reads = results[-1]
-    return _answer(result, host), reads
+    return _as_agents_json(result, host), reads
 
 
-def _start(host: str) -> tuple[StartResult, Reads | None]:
+def _run_and_remember(host: str) -> tuple[StartResult, Reads | None]:
+    """Apply the user's layers, and keep in the cache what the hook for a skill's use needs."""
     hook, here = BY_HOST[host].start_hook, os.getcwd()
     folder_key = hook and hook.folder_key
     if folder_key:
@@ -73,7 +75,7 @@ def _start(host: str) -> tuple[StartResult, Reads | None]:
     return result, reads if result.is_settled and not folder_key else None
 
 
-def _answer(result: StartResult, host: str) -> str:
+def _as_agents_json(result: StartResult, host: str) -> str:
     hook = BY_HOST[host].start_hook
     answer: dict[str, object] = {}
     if result.has_changed and host == CLAUDE:

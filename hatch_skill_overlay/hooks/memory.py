@@ -1,4 +1,4 @@
-"""What one call of a hook leaves for the next, in the cache.
+"""The input of both hooks: the agent's event, and what earlier calls have left in the cache.
 
 Every use of a skill comes through here, so this imports nothing slow.
 """
@@ -9,6 +9,7 @@ import json
 import os
 import threading
 import time
+from contextlib import suppress
 
 from hatch_skill_overlay.disk.cache import deciding_variables, recall, remember
 from hatch_skill_overlay.disk.reads import Reads, are_as_noted
@@ -19,28 +20,28 @@ if TYPE_CHECKING:
     from typing import TypedDict
 
     class Loaded(TypedDict):
-        """Of the `SKILL.md` that an agent has loaded."""
+        """Facts about the `SKILL.md` that an agent has loaded."""
 
         changes: str
-        """Those of the user's that it lacks."""
+        """The user's changes that this file lacks, as instructions."""
         attaches: list[str]
-        """The paths in its pointer."""
+        """The paths that this file's pointer names."""
 
     class Handover(TypedDict):
-        """All that there may be to tell the agent when it uses one skill."""
+        """Everything that the hook may have to tell the agent when it uses one skill."""
 
         file: str
         loaded: Loaded
         other_files: str
         overlays: list[tuple[str, str, str]]
-        """Of each of the other scope's: its path, its text, and notes for if it is attached."""
+        """For each overlay outside the file: its path, its full and its short instructions."""
         waits_for_trust: bool
 
 else:
     Loaded = Handover = dict
 
 BARE = "?"
-"""Starts the name of a plugin's skill without its plugin, which only the model may call."""
+"""The prefix for a plugin skill's name without its plugin, by which only the model calls it."""
 _HEALED = (__file__, "healed")
 _SESSIONS_KEPT = 16
 
@@ -48,13 +49,13 @@ _SESSIONS_KEPT = 16
 def keep_handovers(
     here: str, name: str | None, reads: Reads, handovers: Mapping[str, Handover]
 ) -> None:
-    """Keep the handovers by name, for as long as `reads` hold. With no `name` they are all."""
+    """Cache the handovers until a file in `reads` changes. With no `name`, they cover all."""
     if states := reads.for_cache():
         remember([(_key(here, name), [states, handovers])])
 
 
 def known_handovers(here: str, name: str) -> dict[str, Handover] | None:
-    """Handovers that have this skill's if it has one; `None` if none are known that still hold."""
+    """Return the cached handovers that cover this skill, or `None` if none is still valid."""
     for key in (_key(here, name), _key(here, None)):
         if (known := recall(key)) and are_as_noted(known[0]):
             return dict(known[1])
@@ -62,7 +63,7 @@ def known_handovers(here: str, name: str) -> dict[str, Handover] | None:
 
 
 def keep_unhealed(session: str, loaded: Mapping[str, Loaded]) -> None:
-    """Keep, by their paths, what the skills were that a session may have read before we healed."""
+    """Remember the text that this session may have loaded before we restored its skills."""
     sessions = recall(_HEALED) or {}
     _, earlier = sessions.pop(session, (0, {}))
     sessions[session] = time.time(), {**loaded, **earlier}
@@ -80,7 +81,7 @@ def has_unhealed() -> bool:
 
 
 def unhealed(session: str) -> tuple[float, dict[str, Loaded]]:
-    """When we last healed as this session started, and what the skills were before."""
+    """Return when we restored skills as this session started, and what they were before."""
     healed_at, skills = (recall(_HEALED) or {}).get(session, (0, {}))
     return healed_at, skills
 
@@ -89,33 +90,23 @@ def _key(here: str, name: str | None) -> object:
     return __file__, here, name, deciding_variables()
 
 
-# PART: Read what an agent says of the event that it calls us for, and never wait long for that.
-
 _WAIT_SECONDS = 2
 
 
 def read_event() -> dict[str, object]:
-    """The JSON object on standard input; an empty one if none comes."""
+    """Return the JSON object on standard input, or an empty one if none comes in time."""
     events: list[object] = []
 
     def read() -> None:
         data = b""
-        try:
+        with suppress(OSError):
             # Not `sys.stdin`: Python cannot exit while a thread holds that.
             while not events and (more := os.read(0, 1 << 20)):
                 data += more
-                events.extend(_parsed(data))
-        except OSError:
-            return
+                with suppress(ValueError):
+                    events.append(json.loads(data))
 
     thread = threading.Thread(target=read, daemon=True)
     thread.start()
     thread.join(_WAIT_SECONDS)
     return next((each for each in events if isinstance(each, dict)), {})
-
-
-def _parsed(data: bytes) -> list[object]:
-    try:
-        return [json.loads(data)]
-    except ValueError:
-        return []

@@ -22,6 +22,8 @@ from hatch_skill_overlay.overlay.pointer import attached_paths
 
 
 class Session:
+    """Plans skills for a hook, which may write only in the workspaces that the user trusts."""
+
     def __init__(self, here: Path) -> None:
         self.places = replace(places_seen_from(here), is_unasked=True, originals=after_upgrade)
         self.safe = trusted_part(self.places)
@@ -35,20 +37,20 @@ class Session:
         return plan_skill(skill, self.safe if self.trusts(skill) else self.places)
 
     def remember(self, plan: SkillPlan) -> SkillPlan:
-        """Keep what was seen, and leave the skill's text as it is.
+        """Save the skill's sighting and adopt changes by hand, but leave its text as it is.
 
-        In a workspace that is not trusted, nothing is written but to the personal store.
+        In a workspace that is not trusted, only the personal store is written.
         """
         if not self.trusts(plan.skill):
             return keep_seen(plan, self.places)
         # The agent has that text already, so only its stamp changes.
-        is_adoption = bool(plan.adopted or plan.adopted_into) and not plan.was_upgraded
+        is_adoption = plan.has_adopted and not plan.was_upgraded
         kept = apply_plan(plan, self.safe, store_only=not is_adoption)
-        self.notices += (d.format(Path.cwd()) for d in kept.diagnostics if d.id == "edit.adopted")
+        self.notices += (d.format(Path.cwd()) for d in kept.diagnostics if d in kept.adoption_notes)
         return kept
 
     def waits_for_trust(self, plan: SkillPlan) -> bool:
-        """Whether an untrusted workspace has changes for the skill that the agent does not get."""
+        """Return whether an untrusted workspace has changes that the skill's agent does not get."""
         skill = plan.skill
         if not self.trusts(skill):
             return plan.needs_writing or any(each.workspace for each in plan.overlays.beside)
@@ -61,7 +63,7 @@ class Session:
         return has_more and (skill.is_hooked or trusting.needs_writing)
 
     def handovers_for(self, names: Iterable[str]) -> dict[str, Handover]:
-        """What Claude Code lacks when it loads the skills that it calls so."""
+        """Return what Claude Code lacks when it loads the skills that it calls by these names."""
         installed = find_installed(self.places)
         called = self.called_by_claude(installed, Readers(installed, self.places))
         skills = {name: called[name] for name in names if name in called}
@@ -79,7 +81,7 @@ class Session:
     def called_by_claude(
         self, installed: Iterable[InstalledSkill], readers: Readers
     ) -> dict[str, InstalledSkill]:
-        """The skill that each name invokes. A folder's name wins over one from the frontmatter."""
+        """Return the skill that each name invokes. A folder's name wins over the frontmatter's."""
         exact: dict[str, InstalledSkill] = {}
         aliases: dict[str, InstalledSkill] = {}
         for skill in sorted(installed, key=lambda skill: bool(skill.workspace)):
@@ -98,6 +100,7 @@ class Session:
             yield from (path.stem for path in reader.glob(folder, "commands/*.md"))
 
     def handover(self, plan: SkillPlan) -> Handover | None:
+        """Return what to tell an agent that loads this skill, or `None` if there is nothing."""
         is_waiting = self.waits_for_trust(plan)
         if not (is_waiting or plan.is_yours):
             return None
@@ -120,7 +123,7 @@ class Session:
 
 
 def loaded_from(plan: SkillPlan) -> Loaded:
-    """What an agent has that loads the live file, before the plan is carried out."""
+    """Return what an agent gets if it loads the live file before the plan is carried out."""
     from hatch_skill_overlay.installed.handover import missing_from_main
 
     is_behind = plan.needs_writing or (plan.skill.checkout and plan.is_yours)

@@ -1,4 +1,4 @@
-"""What happens when an agent starts: apply what is safe to apply unasked, and sum up the rest."""
+"""When an agent starts, apply what is safe to apply unasked, and sum up the rest in one line."""
 
 from __future__ import annotations
 
@@ -16,13 +16,14 @@ from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import count, digest
 from hatch_skill_overlay.hooks.memory import Handover, Loaded
 from hatch_skill_overlay.hooks.session import Session, loaded_from
-from hatch_skill_overlay.installed.advice import SAID_ONCE
 from hatch_skill_overlay.installed.arrival import Arrivals
 from hatch_skill_overlay.installed.commit import apply_plan, recover, trust
 from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.messages import failed_edit
 from hatch_skill_overlay.installed.move import follow_prefixes
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installing.outdated import outdated_packages
 from hatch_skill_overlay.overlay.anchors import AnchorSearch, found_nowhere
 from hatch_skill_overlay.pins.workspace import examine_workspace
@@ -36,18 +37,21 @@ _NAMES_SHOWN = 3
 
 @dataclass(frozen=True)
 class StartResult:
+    """The outcome of the start-up hook."""
+
     has_changed: bool
     notice: str
-    """One line for the user; empty when all is well."""
+    """The one line for the user, which is empty when all is well."""
     is_settled: bool
-    """Whether the next run would end the same, if no file that this one read changes."""
+    """Whether the next run would end the same, if no file changes that this run has read."""
     handovers: Mapping[str, Handover] | None = None
-    """For each name that invokes a skill of yours in Claude Code, if they will be asked for."""
+    """The handover for each name that invokes a changed skill, if Claude Code has the use hook."""
     unhealed: Mapping[str, Loaded] = field(default_factory=dict)
-    """What the skills that needed healing were, by path."""
+    """The state of each restored skill before this run wrote it, by the skill's path."""
 
 
 def apply_at_start(here: Path) -> StartResult:
+    """Bring the user's layers back into every skill that the hook may write."""
     with Reads() as reads:
         session = Session(here)
     trust([], session.places)  # This binds trust of format 1 to its repositories.
@@ -115,8 +119,7 @@ def _untrusted_summary(number: int) -> Iterator[str]:
 
 
 def _drift_summary(governed: Sequence[Governed]) -> Iterator[str]:
-    stale = "runx.overlay.digest.stale"
-    drifted = [each for each in governed if any(d.id == stale for d in each.diagnostics)]
+    drifted = [each for each in governed if each.drift and each.diagnostics]
     unread = [each for each in governed if not each.borrowed and has_errors(each.diagnostics)]
     for what, found in (("drift from the pin in", drifted), ("could not check", unread)):
         if found:
@@ -130,7 +133,7 @@ def _outdated_summary(places: Places) -> Iterator[str]:
 
 
 def _listed(names: Sequence[str]) -> str:
-    """A few of the names, and the number of the rest.
+    """Return a few of the names, and the number of the rest.
 
     A name is the only text from a repository in the line, and then only if it is one word.
     """
@@ -141,8 +144,6 @@ def _listed(names: Sequence[str]) -> str:
     others = len(distinct) - len(shown)
     return ", ".join(shown) + (f" and {others} more" if others else "")
 
-
-# PART: Heal each installed skill as an agent starts, and remember those that need nothing.
 
 _TROUBLES = {
     "edit.stale": "stale edits in",
@@ -164,15 +165,16 @@ _TROUBLES = {
     "text.missing-file": "your text names a missing file in",
     "text.past-cut": "your text will not outlast compaction in",
 }
-_TRANSIENT_IDS = ("file.inaccessible", "installed.unverified")
-"""What may be gone next time with no file changed, such as a lock that another run holds."""
+"""The words for each diagnostic in the hook's one line. It leaves other warnings to `status`."""
+_COMMANDS = {"overlay.section-changed": "diff NAME --upstream", "overlay.widens": "diff NAME"}
+"""The command that shows a trouble which is reported only once, and so not by `status`."""
 
 
 class SkillOutcome(NamedTuple):
-    """What the hook needs to know of one skill."""
+    """The start-up hook's result for one skill, in a form that the cache can hold."""
 
     troubles: Sequence[Sequence[str]]
-    """Each with the command that tells more."""
+    """For each trouble, the command that tells more and a few words that name the trouble."""
     searches: Sequence[AnchorSearch]
     waits_for_trust: bool
     handover: Handover | None
@@ -184,7 +186,7 @@ class SkillOutcome(NamedTuple):
 def heal_skills(
     here: Path, session: Session, setup: Reads, arrivals: Arrivals
 ) -> list[SkillOutcome]:
-    """Each skill's outcome. One that was settled is only worked out again once it may differ."""
+    """Return each skill's outcome. A cached outcome serves until one of its files changes."""
     memo = Memo((__file__, str(here), deciding_variables()))
     is_same_setup = memo.get("setup")
     memo.put("setup", True, setup)
@@ -195,34 +197,23 @@ def heal_skills(
             outcomes.append(SkillOutcome(*fields))
             continue
         with Reads() as reads:
-            outcomes.append(outcome := _heal(skill, session, arrivals))
+            outcomes.append(outcome := _restore_skill(skill, session, arrivals))
         memo.put(name, outcome, reads if outcome.is_settled else None)
     if outcomes:
         memo.save()
     return outcomes
 
 
-def _heal(skill: InstalledSkill, session: Session, arrivals: Arrivals) -> SkillOutcome:
+def _restore_skill(skill: InstalledSkill, session: Session, arrivals: Arrivals) -> SkillOutcome:
     plan, is_trusted = session.plan(skill), session.trusts(skill)
     is_held = any(each.is_yours for each in plan.offered)
     waits = is_held or session.waits_for_trust(plan)
     unhealed = loaded_from(plan) if is_trusted and plan.needs_writing and skill.is_hooked else None
     had_work = plan.changes.has_work
     plan = apply_plan(plan, session.safe) if is_trusted else session.remember(plan)
-    is_passing = any(each.id in (*SAID_ONCE, *_TRANSIENT_IDS) for each in plan.diagnostics)
-    is_settled = not ((had_work and is_trusted) or unhealed or is_passing)
-    troubles = [
-        (SAID_ONCE.get(each.id, "status"), _TROUBLES.get(each.id, "could not update"))
-        for each in (arrivals.checked(plan).diagnostics if is_trusted and plan.is_yours else ())
-        if each.is_error or (each.id in _TROUBLES and each.severity != "note")
-    ]
-    if any(each.proposal for each in plan.edits) and is_trusted:
-        has_others = any(e.status == "CONFLICT" and not e.proposal for e in plan.edits)
-        troubles = [
-            each for each in troubles if has_others or each[1] != _TROUBLES["edit.conflict"]
-        ]
-        troubles.append(("apply", "a proposal waits for your word in"))
-    if plan.adopted or plan.adopted_into:
+    is_settled = not ((had_work and is_trusted) or unhealed or plan.news or plan.has_failed)
+    troubles = list(_troubles(arrivals.checked(plan))) if is_trusted and plan.is_yours else []
+    if plan.has_adopted:
         troubles.append(
             ("diff NAME', and undo with 'revert NAME ID", "kept your changes by hand in")
         )
@@ -232,3 +223,14 @@ def _heal(skill: InstalledSkill, session: Session, arrivals: Arrivals) -> SkillO
     is_asked_for = is_settled and any(way.host == CLAUDE for way in skill.ways)
     handover = session.handover(plan) if is_asked_for else None
     return SkillOutcome(troubles, searches, waits, handover, is_settled, plan.was_written, unhealed)
+
+
+def _troubles(plan: SkillPlan) -> Iterator[tuple[str, str]]:
+    """Yield for each trouble of the skill the command that tells more, and a few words."""
+    record = plan.record
+    proposals = [failed_edit(plan.skill, e, record) for e in plan.edits if e.proposal and record]
+    for each in plan.diagnostics:
+        if each in proposals:
+            yield "apply", "a proposal waits for your word in"
+        elif each.is_error or (each.id in _TROUBLES and each.severity != "note"):
+            yield _COMMANDS.get(each.id, "status"), _TROUBLES.get(each.id, "could not update")

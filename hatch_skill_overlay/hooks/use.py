@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
 _LONGEST_CONTEXT = 9_000
-"""From about 10,000 characters, Claude Code passes on only a preview."""
+"""Claude Code passes on only a preview of a hook's text from about 10,000 characters."""
 _FIRST_PROMPT_SECONDS = 3
 _LOCK_SECONDS = 1
 _UNTRUSTED = (
@@ -39,6 +39,7 @@ _UNFINISHED = (
 
 
 def answer_use() -> None:
+    """Read Claude Code's event, and print the instructions that the used skill lacks."""
     try:
         answer = _answer(read_event())
     except Exception:
@@ -86,7 +87,7 @@ def _answer(event: Mapping[str, object]) -> dict[str, object]:
 
 
 def _within_project(current: str) -> str:
-    """The folder, or the project's if the agent has left that, also for a repository inside it."""
+    """Return the agent's folder, or the project's root if the agent has left its repository."""
     project, folder = os.environ.get("CLAUDE_PROJECT_DIR") or current, current
     while folder.startswith(project + os.sep) and not os.path.exists(os.path.join(folder, ".git")):
         folder = os.path.dirname(folder)
@@ -94,9 +95,9 @@ def _within_project(current: str) -> str:
 
 
 def _unhealed(event: Mapping[str, object]) -> dict[str, memory.Loaded]:
-    """The skills of which a slash command gets the text from before the healing.
+    """Return the skills of which a slash command gets the text from before we restored them.
 
-    With no terminal that lasts. In one it holds only for a prompt from the command line.
+    Without a terminal that lasts all session. In one, it holds only for the first prompt.
     """
     healed_at, skills = memory.unhealed(str(event.get("session_id")))
     has_terminal = os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "cli"
@@ -111,6 +112,7 @@ def _skill_name(event: Mapping[str, object]) -> str:
 
 
 def _work_out(here: str, name: str) -> tuple[dict[str, memory.Handover], list[str]]:
+    """Plan the skill, and return its handovers and the notices of adopted changes."""
     from pathlib import Path
 
     from hatch_skill_overlay.disk.lock import waiting_at_most
@@ -124,7 +126,7 @@ def _work_out(here: str, name: str) -> tuple[dict[str, memory.Handover], list[st
 
 
 def _within_limit(context: str, event: Mapping[str, object]) -> str:
-    """The text, or an order to read it from a file."""
+    """Return the text, or if it is too long an instruction to read it from a file."""
     if len(context.encode("utf-16-le", "replace")) // 2 <= _LONGEST_CONTEXT:
         return context
     # Beside the transcript lies the one folder that Claude Code may read without asking.

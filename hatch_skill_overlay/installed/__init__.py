@@ -1,4 +1,5 @@
-"""Skills in an agent's folders: observe each, decide what it should be, and commit that."""
+"""Other people's skills, as they lie in the agents' folders.
 
-
-# PART: What earlier runs and other installers have stored.
+`discover` finds the skills. For each one, `observe` reads the disk, `decide` works out the plan,
+and `commit` carries the plan out. `store` and `ledger` keep the user's edits and their history.
+"""

@@ -1,4 +1,4 @@
-"""Make the user's changes by hand into layers, and keep those whose origin is unknown."""
+"""Turn the user's changes by hand into edits and overlay text, and keep the unsettled ones."""
 
 from __future__ import annotations
 
@@ -51,17 +51,17 @@ class Capture(NamedTuple):
     """What `edit --capture` asks for."""
 
     why: str = ""
-    """With a reason, each file gets one edit. Without, each place does."""
+    """The reason. With a reason each file gets one edit, and without, each changed place does."""
     file: str | None = None
     change: str | None = None
     """The id of an unsettled change, or of an edit by hand that is to get the reason."""
     only_proven: bool = False
-    """Whether a change stays unsettled that may just as well be an installer's."""
+    """Whether to leave a change unsettled if it may just as well be an installer's."""
 
 
 @dataclass
 class Adoption:
-    """Takes changes by hand into the record and the overlays that it is given."""
+    """Adds changes by hand to the record and the overlays that it is given."""
 
     observed: Observed
     record: Record
@@ -71,7 +71,7 @@ class Adoption:
     capture: Capture | None = None
     edits: list[LedgerEntry] = field(default_factory=list)
     overlay_files: dict[Path, Change] = field(default_factory=dict)
-    """What was typed into an overlay's part of the skill, and the files that were added."""
+    """The changes to overlay files that hold the typed text and the added files."""
     has_new_unsettled: bool = False
 
     def __post_init__(self) -> None:
@@ -82,9 +82,8 @@ class Adoption:
         for found in differences:
             before = None if found.before is None else found.before.encode()
             after = (found.whole or found.after).encode()
-            change = Unsettled(
-                found.file, before, after, found.upstream, _today(), found.lacks_trust, is_rewrite
-            )
+            change = Unsettled(found.file, before, after, found.upstream, time.strftime("%Y-%m-%d"))
+            change = change._replace(is_yours=found.lacks_trust, is_rewrite=is_rewrite)
             self.forget_contained(found.file, found.after, before)
             if not (found.is_yours and self._adopt(found)):
                 known = next((e for e in self.observed.seen.unsettled if e.id == change.id), None)
@@ -95,7 +94,7 @@ class Adoption:
             del self.unsettled[:-_KEPT_OF_OWN_SKILL]
 
     def forget_contained(self, file: str, text: str, before: bytes | None) -> None:
-        """Forget the unsettled changes to this text that `text` has carried further."""
+        """Forget the unsettled changes to this file whose lines are all in the newer `text`."""
         lines = lines_in(text)
         self.unsettled = [
             each
@@ -104,14 +103,14 @@ class Adoption:
         ]
 
     def forget_live(self, live: LiveFile) -> None:
-        """Forget the unsettled changes that this file has, and spare those that it has lost."""
+        """Forget the unsettled changes that are still in this file, and keep those that it lost."""
         lines = lines_in(live.text)
         self.unsettled = [
             each for each in self.unsettled if each.file != live.name or each.added_lines - lines
         ]
 
     def capture_earlier(self, capture: Capture) -> None:
-        """Make an earlier change the user's, or give the edits by hand a better reason."""
+        """Adopt a change that an earlier run left unsettled, or give edits by hand a reason."""
         own = [each for each in self.unsettled if capture.file in (None, each.file)]
         if capture.only_proven:
             return
@@ -136,11 +135,9 @@ class Adoption:
         old = self.record.content_of(snapshots[-1]) if snapshots else None
         if old is None or old == live.upstream or any(e.file == live.name for e in self.unsettled):
             return
-        edited, new = replay(edits, decode(old))[0], live.upstream_text
-        if (
-            edited != decode(old)
-            and merge_edit(decode(old), edited, new, live.name, propose=True) == new
-        ):
+        base, new = decode(old), live.upstream_text
+        edited = replay(edits, base)[0]
+        if edited != base and merge_edit(base, edited, new, live.name, propose=True) == new:
             for edit in edits:
                 what = "ended: upstream has this text now"
                 self.record.add(LedgerEntry(Event.REVERT, edit.id, self.version, live.name, what))
@@ -160,7 +157,7 @@ class Adoption:
             self.files[live.name] = live
 
     def _adopt(self, found: Difference) -> bool:
-        """Returns whether the change has found a place in a layer."""
+        """Put the change into a layer, and return whether it has found a place there."""
         if found.before is None or found.upstream is None:
             return self._keep_file(found)
         texts = {path: self._overlay_with(path, *each) for path, each in found.overlays.items()}
@@ -176,9 +173,8 @@ class Adoption:
 
     def _keep_edits(self, file: str, before: str, after: str, upstream: bytes) -> None:
         record, why = self.record, (self.capture and self.capture.why) or BY_HAND
-        upstream = (
-            without_personal_text(upstream, self.observed.skill) if file == SKILL_FILE else upstream
-        )
+        if file == SKILL_FILE:
+            upstream = without_personal_text(upstream, self.observed.skill)
         known = (e for e in record.ledger.of(Event.UPSTREAM, file) if e.id == content_id(upstream))
         snapshot = next(known, None) or record.keep_upstream(file, upstream, self.version)
         text = replay(record.edits_of(file), without_our_marks(decode(upstream)))[0]
@@ -189,14 +185,12 @@ class Adoption:
             if merged == text or edit_id in {each.id for each in record.ledger.edits}:
                 continue
             text = text if merged is None else merged
-            what = summary(old, new)
-            entry = LedgerEntry(
-                Event.EDIT, edit_id, snapshot.version, file, what, why, snapshot.snapshot
-            )
+            what, version = summary(old, new), snapshot.version
+            entry = LedgerEntry(Event.EDIT, edit_id, version, file, what, why, snapshot.snapshot)
             self.edits.append(record.keep_edit(entry, old, new))
 
     def _overlay_with(self, path: Path, before: str, after: str) -> str | None:
-        """The overlay's text with the change, or `None` if it has since changed at that place."""
+        """Return the overlay's text with the change, or `None` if that place has changed since."""
         now = next((each.text for each in self.overlays.within if each.path == path), None)
         return None if now is None else merge_edit(before, after, now, propose=True)
 
@@ -210,7 +204,7 @@ class Adoption:
             self.overlay_files[path] = Change(real, self.observed.stored[real], data)
 
     def _keep_file(self, found: Difference) -> bool:
-        """Make a file that was added, or a change to one of the user's, a file of an overlay."""
+        """Put an added file among an overlay's files, and return whether that was possible."""
         overlays, skill = self.overlays, self.observed.skill
         overlay, old = files_of(overlays.within).get(found.file) or (overlays.inside, None)
         if overlay is None or overlay.path not in (*overlays.writable, overlays.safe_place):
@@ -234,7 +228,7 @@ class Adoption:
 
 
 def unused_id(edit_id: str, record: Record) -> str:
-    """An edit that comes back to a skill needs another id, since a revert is for good."""
+    """Return the id, or another if it was once reverted, since a revert holds for good."""
     while edit_id in {each.id for each in record.ledger.of(Event.REVERT)}:
         edit_id = f"e{text_digest(edit_id)[:6]}"
     return edit_id
@@ -246,20 +240,16 @@ def _as_yours(change: Unsettled) -> Difference:
 
 
 def is_wiped(change: Unsettled, live: LiveFile | None) -> bool:
-    """Whether the file has lost this change, and would take it again."""
+    """Return whether the file has lost this change, and the change would still fit into it."""
     if live is None or change.before is None:
         return live is None
-    merged = merge_edit(
-        decode(change.before), decode(change.after), live.text, change.file, propose=True
-    )
+    before, after = decode(change.before), decode(change.after)
+    merged = merge_edit(before, after, live.text, change.file, propose=True)
     return merged not in (None, live.text) and not change.added_lines & lines_in(live.text)
 
 
 def without_personal_text(upstream: bytes, skill: InstalledSkill) -> bytes:
-    """Upstream without built-in personal text, if the skill is a workspace's.
-
-    A workspace's store gets committed.
-    """
+    """Return upstream without built-in personal text, if git shares the skill's store."""
     text = decode(upstream, skill.file)
     if skill.workspace and has_personal_mark(text):
         raise SkillOverlayError(marked_error(skill.file))
@@ -268,12 +258,8 @@ def without_personal_text(upstream: bytes, skill: InstalledSkill) -> bytes:
     return upstream
 
 
-def _today() -> str:
-    return time.strftime("%Y-%m-%d")
-
-
 def summary(before: str, after: str) -> str:
-    """The changed words, short enough for a row of the ledger."""
+    """Return the changed words, short enough for a row of the ledger."""
     old, new = split_lines(to_lf(before)), split_lines(to_lf(after))
     origins = line_origins(old, new)
     kept = set(origins)
@@ -293,15 +279,13 @@ def _excerpt(words: list[str], start: int) -> str:
     return f'"{"…" if start else ""}{text[:_EXCERPT]}{"…" if len(text) > _EXCERPT else ""}"'
 
 
-# PART: When `install` or `update` returns to a version, give it the edits that it had.
-
 _SET_ASIDE = "set aside: it was made for another version"
 
 
 def restore_edits(
     record: Record, incoming: Incoming, skill: InstalledSkill
 ) -> Iterator[Diagnostic]:
-    """Bring back each edit that applied to this version, and that ended only because another came.
+    """Bring back the edits that applied to the version to which `install` or `update` returns.
 
     The edits that took their place do not fit this version, so they are set aside. They return in
     the same way with the version that they were made for.
@@ -311,9 +295,8 @@ def restore_edits(
         if (file := incoming.release.files.get(name)) is None:
             continue
         own = {e.snapshot for e in ledger.of(Event.UPSTREAM, name) if e.id == content_id(file.data)}
-        rows = [
-            e for e in ledger.entries if e.file == name and e.event in (Event.EDIT, Event.REPLAY)
-        ]
+        events = (Event.EDIT, Event.REPLAY)
+        rows = [entry for entry in ledger.entries if entry.file == name and entry.event in events]
         had = {e.id for e in rows if e.snapshot in own and not _has_failed(e)}
         last = {entry.id: entry for entry in rows}
         ends = {entry.id: entry.what for entry in ledger.of(Event.REVERT, name)}
@@ -329,9 +312,8 @@ def restore_edits(
             edit = result.edit
             if result.status is not Status.APPLIED and edit.texts:
                 record.add(LedgerEntry(Event.REVERT, edit.id, file=name, what=_SET_ASIDE))
-                message = (
-                    f"edit {edit.id} ({edit.why}) does not fit this version, so it is set aside"
-                )
+                what = f"edit {edit.id} ({edit.why})"
+                message = f"{what} does not fit this version, so it is set aside"
                 hint = "It returns with the version that it was made for."
                 yield note("edit.set-aside", message, skill.path_of(name), hint)
 
@@ -341,7 +323,7 @@ def _has_failed(entry: LedgerEntry) -> bool:
 
 
 def _restore(entry: LedgerEntry, record: Record) -> bool:
-    """Record the edit again under a new id, unless a later edit has its very texts."""
+    """Record the edit again under a new id, unless a later edit has the same texts."""
     texts, edits = record.texts_of(entry), record.ledger.of(Event.EDIT, entry.file)
     if texts is None or any(record.texts_of(e) == texts for e in edits[edits.index(entry) + 1 :]):
         return False

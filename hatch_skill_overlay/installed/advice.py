@@ -1,17 +1,16 @@
-"""Add to a plan what only the world around the skill can tell. None of it changes the plan."""
+"""Check the user's overlays and edits against one installed skill. Nothing here changes a plan."""
 
 from __future__ import annotations
 
 import re
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.compose import Composed
 from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE, host_named
-from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path, unique, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import ask_git
 from hatch_skill_overlay.disk.paths import absolute_path
@@ -34,29 +33,30 @@ from hatch_skill_overlay.installed.stages import Incoming
 from hatch_skill_overlay.installed.store import Record
 from hatch_skill_overlay.overlay.anchors import Sections, check_unplaced
 from hatch_skill_overlay.overlay.layers import BOTH, Layer, Line
-from hatch_skill_overlay.overlay.parse import fold
+from hatch_skill_overlay.overlay.parse import Overlay, fold
 from hatch_skill_overlay.overlay.precedence import files_of
 
 
 def with_advice(plan: SkillPlan, observed: Observed, incoming: Incoming | None) -> SkillPlan:
-    """The plan, with what is wrong with the user's own text and with each edit that fails."""
-    record, places = plan.record, observed.places
-    if record is None or not (plan.edits or plan.overlays.every):
-        return plan
-    elsewhere = [each for each in plan.edits if _is_on_another_branch(each.edit, record)]
-    found = [
-        *(() if plan.is_blocked else check_own_text(plan, observed, incoming)),
-        *messages.left_in_checkout(plan),
-        *messages.of_edits(plan.skill, [e for e in plan.edits if e not in elsewhere], record),
-        *(messages.left_behind(plan.skill, each.edit, record) for each in elsewhere),
-    ]
-    return replace(plan, diagnostics=unique([*plan.diagnostics, *places.without_ignored(found)]))
+    """Return the plan with the warnings about a lost source, the user's text and failed edits."""
+    record = observed.record
+    lost = messages.lost_source(plan, observed)
+    found = [lost] if lost else []
+    if plan.edits or plan.overlays.every:
+        found += () if plan.is_blocked else _check_own_text(plan, observed, incoming)
+        found += messages.left_in_checkout(plan)
+    for result in plan.edits:
+        if _is_on_another_branch(result.edit, record):
+            found.append(messages.left_behind(plan.skill, result.edit, record))
+        elif result.status is not Status.APPLIED:
+            found.append(messages.failed_edit(plan.skill, result, record))
+    return replace(plan, lost_source=lost).reporting(found, observed.places)
 
 
 def _is_on_another_branch(edit: Edit, record: Record) -> bool:
-    """Whether only other commits have the edit's texts.
+    """Return whether only other commits have the edit's texts.
 
-    A cherry-pick brings the rows above the picked ones along, and `git revert` may leave a row.
+    A cherry-pick brings along the rows above the picked ones, and `git revert` may leave a row.
     """
     if edit.texts or not record.is_shared:
         return False
@@ -64,8 +64,6 @@ def _is_on_another_branch(edit: Edit, record: Record) -> bool:
     commits = ask_git(record.folder, "rev-list", "-1", "--all", "--reflog", "--", path)
     return bool(commits) and ask_git(record.folder, "cat-file", "-e", f":./{path}") is None
 
-
-# PART: Find what keeps the user's own text, in an overlay or an edit, from working as they mean it.
 
 _CHARACTERS_IN_A_TOKEN = 4
 _PATH = re.compile(
@@ -78,6 +76,8 @@ _MAY_BE_ABSENT = re.compile(
 
 
 class _OwnLine(NamedTuple):
+    """One line that the user wrote, in an overlay or an edit."""
+
     text: str
     path: Path
     line: int | None
@@ -85,10 +85,10 @@ class _OwnLine(NamedTuple):
     is_code: bool
 
 
-def check_own_text(
+def _check_own_text(
     plan: SkillPlan, observed: Observed, incoming: Incoming | None
 ) -> Iterator[Diagnostic]:
-    """The warnings, apart from an overlay's own."""
+    """Yield the warnings about the user's text that parsing an overlay has not given already."""
     own_lines: list[_OwnLine] = []
     for overlay in plan.overlays.every:
         for section in overlay.sections:
@@ -97,30 +97,21 @@ def check_own_text(
                 _OwnLine(line, overlay.path, number, "this overlay", kind is LineKind.CODE)
                 for (number, line), kind in zip(section.lines, kinds, strict=True)
             )
-    for result in plan.edits:
-        edit, path = result.edit, plan.skill.path_of(result.edit.file)
-        if edit.texts and result.status is Status.APPLIED:
-            for found in check_typed(edit.file, *edit.texts) if not plan.skill.checkout else ():
-                yield replace(found, path=path, message=f"edit {edit.id}: {found.message}")
-            added = _new_lines(*edit.texts) if edit.file.endswith(READ_AS_TEXT) else ()
-            own_lines += (
-                _OwnLine(
-                    line,
-                    path,
-                    None,
-                    f"edit {edit.id}",
-                    "](" in line and _is_code(line, edit.texts[1]),
-                )
-                for line in added
-            )
+    for edit in (each.edit for each in plan.edits if each.status is Status.APPLIED):
+        before, after = edit.texts or ("", "")
+        path, owner = plan.skill.path_of(edit.file), f"edit {edit.id}"
+        for found in () if plan.skill.checkout else check_typed(edit.file, before, after):
+            yield replace(found, path=path, message=f"{owner}: {found.message}")
+        for line in _new_lines(before, after) if edit.file.endswith(READ_AS_TEXT) else ():
+            own_lines.append(_OwnLine(line, path, None, owner, _is_link_in_code(line, after)))
     for own in own_lines:
         yield from _missing_files(own, plan, observed, incoming)
     if own_lines and not plan.skill.checkout:
-        yield from _past_the_cut(plan, observed.record)
+        yield from _past_compaction(plan, observed.record)
 
 
 def check_typed(name: str, before: str, after: str) -> Iterator[Diagnostic]:
-    """What an overlay would be warned of, in what an edit brings to a file."""
+    """Yield the warnings that an overlay would get, for the lines that an edit adds to a file."""
 
     def findings(lines: Sequence[str]) -> list[Diagnostic]:
         numbered = list(enumerate(lines)) if name == SKILL_FILE else []
@@ -137,7 +128,7 @@ def check_typed(name: str, before: str, after: str) -> Iterator[Diagnostic]:
 
 
 def checkout_obstacles(plan: SkillPlan, record: Record) -> Iterator[Diagnostic]:
-    """Why your changes cannot reach a skill that we may not write."""
+    """Yield the reasons why the user's changes cannot reach a skill that lies in a checkout."""
     skill, overlays = plan.skill, plan.overlays
     if not skill.is_hooked:
         if overlays.inside or overlays.attached or record.ledger.edits:
@@ -152,7 +143,9 @@ def checkout_obstacles(plan: SkillPlan, record: Record) -> Iterator[Diagnostic]:
             yield replace(found, message=f"{found.message}, as edit {entry.id} does")
 
 
-def _is_code(line: str, text: str) -> bool:
+def _is_link_in_code(line: str, text: str) -> bool:
+    if "](" not in line:
+        return False
     lines = split_lines(to_lf(text))
     return outline(lines[: lines.index(line) + 1]).kinds[-1] is LineKind.CODE
 
@@ -165,10 +158,10 @@ def _new_lines(before: str, after: str) -> list[str]:
 def _missing_files(
     own: _OwnLine, plan: SkillPlan, observed: Observed, incoming: Incoming | None
 ) -> Iterator[Diagnostic]:
-    """Warn of the files that a line names and that are gone.
+    """Warn of each file that the user's line names and that is gone.
 
-    A path may be meant from any repository that the agent works in. So it counts only if the skill
-    once had that file, or if it can hardly be another's.
+    A path may be meant from any repository in which the agent works. So it counts only if the skill
+    once had that file, or if the path can hardly be meant from anywhere else.
     """
     skill, places = plan.skill, observed.places
     brought = {*files_of(plan.overlays.every), *(incoming.release.files if incoming else ())}
@@ -195,8 +188,8 @@ def _missing_files(
             yield warning("text.missing-file", message, own.path, own.line, hint)
 
 
-def _past_the_cut(plan: SkillPlan, record: Record) -> Iterator[Diagnostic]:
-    """Warn once for each layer that has text where a compaction cuts the skill off."""
+def _past_compaction(plan: SkillPlan, record: Record) -> Iterator[Diagnostic]:
+    """Warn once for each layer that has text in the part which Claude Code drops on compaction."""
     agent, lines = BY_HOST[CLAUDE], plan.merged.lines if plan.merged else []
     start, tokens = body_start(lines), agent.keeps_tokens or 0
     room = tokens * _CHARACTERS_IN_A_TOKEN
@@ -207,119 +200,106 @@ def _past_the_cut(plan: SkillPlan, record: Record) -> Iterator[Diagnostic]:
         room -= len(line.text)
         if room < 0 and line.text.strip() and line.layer in (*BOTH, Layer.EDIT):
             late.setdefault(line.path, (index, line))
-    if not late:
-        return
+
     edits = {record.edit_path(result.edit): result.edit for result in plan.edits}
-    # Whoever types into a skill has chosen the place, and a hook must not nag about it.
-    late = {p: each for p, each in late.items() if p not in edits or edits[p].why != BY_HAND}
-    first = next((each.title for each in outline(lines, start).headings), None)
-    anchor = f"<!-- before: {first or 'AN EARLY HEADING'} -->"
+    headings = outline(lines, start).headings if late else []
+    anchor = f"<!-- before: {headings[0].title if headings else 'AN EARLY HEADING'} -->"
     cut = f"past the first {tokens:,} tokens, all that {agent.title} keeps after compaction"
     for path, (index, line) in late.items():
-        if path in edits:
-            message, hint = (
-                f"edit {edits[path].id} lies {cut}",
-                f"Repeat it in an overlay, below {anchor}",
-            )
-            # The live file also has our stamp.
-            yield warning("text.past-cut", message, plan.skill.file, index + 2, hint)
-        else:
+        if path not in edits:
             hint = f"To place it earlier, put this line above it: {anchor}"
             yield warning("text.past-cut", f"this text lands {cut}", path, line.number, hint)
-
-
-# PART: What there is to say of the overlays that do more to an installed skill than add text.
-
-SAID_ONCE = {"overlay.section-changed": "diff NAME --upstream", "overlay.widens": "diff NAME"}
-"""The ids of the `news`, each with the command that shows it afterwards."""
+        # Whoever types into a skill has chosen the place, and a hook must not nag about it.
+        elif edits[path].why != BY_HAND:
+            message = f"edit {edits[path].id} lies {cut}"
+            hint = f"Repeat it in an overlay, below {anchor}"
+            # The live file also has our stamp.
+            yield warning("text.past-cut", message, plan.skill.file, index + 2, hint)
 
 
 def key_faults(composed: Composed, skill: InstalledSkill) -> Iterator[Diagnostic]:
-    """What the skill's agents would drop or misread in the keys that overlays have changed."""
+    """Yield what the skill's agents would drop or misread in the keys that overlays change."""
     if skill.checkout:
-        for effect in composed.keys.values():
-            message = (
-                "this skill is loaded from a checkout, and a hook cannot change its frontmatter"
-            )
+        message = "this skill is loaded from a checkout, and a hook cannot change its frontmatter"
+        for key in composed.keys.values():
             yield warning(
-                "overlay.undelivered", message, effect.overlay.path, effect.line, "Install a copy."
+                "overlay.undelivered", message, key.overlay.path, key.line, "Install a copy."
             )
     elif composed.keys:
         hosts = list(map(host_named, skill.hosts)) or [ANY_HOST]
         found = [d for host in hosts for d in composed.check_frontmatter(skill.folder.name, host)]
-        # Of one fault, the strictest agent's verdict counts.
+        # Where the agents differ about one fault, the strictest counts.
         strictest = {(d.id, d.path, d.line): d for d in sorted(found, key=lambda d: d.is_error)}
         yield from (each for each in strictest.values() if each.path)
 
 
 def pinned_grant_errors(composed: Composed, skill: InstalledSkill) -> Iterator[Diagnostic]:
+    """Yield an error for each layer that allows more than the skill's `X.yaml` grants."""
     for effect, words in composed.widenings():
         if wrapper := installed_from(skill.folder):
-            message = (
-                f"{'this' if effect else 'an edit'} {words}, beyond the pinned grant of {wrapper}"
-            )
+            subject = "this" if effect else "an edit"
+            message = f"{subject} {words}, beyond the pinned grant of {wrapper}"
             path, line = (effect.overlay.path, effect.line) if effect else (skill.file, None)
             hint = "Take it out, or widen the grant in its X.yaml and install that again."
             yield error("overlay.widens-grant", message, path, line, hint)
 
 
-def news(
-    plan: SkillPlan, composed: Composed, notes: dict[str, str], root: Path
-) -> Iterator[Diagnostic]:
-    """What is said only once on each machine. `notes` has what was said, and gets the rest."""
+def news(plan: SkillPlan, composed: Composed, notes: dict[str, str]) -> Iterator[Diagnostic]:
+    """Yield the warnings that each machine gives only once, and add them to `notes`."""
     skill = plan.skill
     for effect, words in () if skill.checkout else composed.widenings():
         if (key := f"{words} {composed.frontmatter.values.get('hooks')}") not in notes:
             notes[key] = "said"
+            subject = f"this {effect.overlay.layer} overlay" if effect else "an edit"
             path, line = (effect.overlay.path, effect.line) if effect else (skill.file, None)
-            message = f"{f'this {effect.overlay.layer} overlay' if effect else 'an edit'} {words}"
-            yield warning(
-                "overlay.widens", message, path, line, "If you did not mean that, take it out."
-            )
-    has_cuts = any(anchor.cuts for overlay in plan.overlays.every for anchor in overlay.anchors)
+            hint = "If you did not mean that, take it out."
+            yield warning("overlay.widens", f"{subject} {words}", path, line, hint)
 
+    has_cuts = any(anchor.cuts for overlay in plan.overlays.every for anchor in overlay.anchors)
     is_new = plan.was_upgraded or not (skill.checkout or plan.files[0].live.is_ours)
     for effect in plan.effects if has_cuts else ():
-        anchor = next((a for a in effect.overlay.anchors if a.line == effect.line), None)
-        if anchor and effect.noun == "section":
-            key = f"{effect.overlay.layer} {effect.overlay.is_for_all} {fold(anchor.target)}"
-            old = (e.old for e in plan.effects if e[:2] == effect[:2])
-            before, notes[key] = notes.get(key), text_digest(" ".join("".join(old).split()))
-            if before not in (None, notes[key]) and is_new:
-                name = "NAME" if effect.overlay.is_for_all else shlex.quote(skill.name_to_type)
-                message = (
-                    f"upstream has changed the section '{effect.name}', which you {anchor.side}"
-                )
-                hint = f"See how: skill-overlay diff {name} --upstream"
-                yield warning(
-                    "overlay.section-changed", message, effect.overlay.path, effect.line, hint
-                )
+        overlay = effect.overlay
+        anchor = next((each for each in overlay.anchors if each.line == effect.line), None)
+        if not (anchor and effect.noun == "section"):
+            continue
+        key = f"{overlay.layer} {overlay.is_for_all} {fold(anchor.target)}"
+        cut_text = "".join(each.old for each in plan.effects if each[:2] == effect[:2])
+        before, notes[key] = notes.get(key), text_digest(" ".join(cut_text.split()))
+        if before not in (None, notes[key]) and is_new:
+            name = "NAME" if overlay.is_for_all else skill.shell_name
+            message = f"upstream has changed the section '{effect.name}', which you {anchor.side}"
+            hint = f"See how: skill-overlay diff {name} --upstream"
+            yield warning("overlay.section-changed", message, overlay.path, effect.line, hint)
+
+
+def override_notes(plan: SkillPlan, root: Path) -> Iterator[Diagnostic]:
+    """Yield a note for each part of an overlay that gives way to a nearer overlay."""
     for override in plan.overrides:
-        winner, loser = short_path(override.winner.overlay.path, root), override.loser
-        yield note(
-            "overlay.overridden", f"the {override.what} gives way to {winner}", loser.overlay.path
+        message = (
+            f"the {override.what} gives way to {short_path(override.winner.overlay.path, root)}"
         )
+        yield note("overlay.overridden", message, override.loser.overlay.path)
 
 
 def lost_anchors(plan: SkillPlan) -> Iterator[Diagnostic]:
-    """What is wrong with the anchors of the overlays outside the file."""
+    """Yield what is wrong with the anchors of the overlays that arrive by hook or pointer."""
     is_followed = plan.skill.is_hooked and plan.skill.hosts == (CLAUDE,)
+
+    def faults(overlay: Overlay, lines: Sequence[str]) -> Iterable[Diagnostic]:
+        sections = Sections(lines, others=plan.others)
+        return check_unplaced(overlay, sections, plan.earlier, is_followed)
+
     for overlay in (each for each in plan.overlays.beside if each.anchors):
-        # The heading may be one that an overlay in the file has cut out, or brought in.
-        finished, base = (
-            list(
-                check_unplaced(
-                    overlay, Sections(lines, others=plan.others), plan.earlier, is_followed
-                )
-            )
-            for lines in (plan.merged.lines if plan.merged else [], split_lines(plan.files[0].base))
-        )
-        yield from (each for each in finished if each.line in {other.line for other in base})
+        # An overlay in the file may have cut the heading out, or brought it in.
+        in_base = {each.line for each in faults(overlay, split_lines(plan.files[0].base))}
+        finished = faults(overlay, plan.merged.lines if plan.merged else [])
+        yield from (each for each in finished if each.line in in_base)
 
 
 def hidden_edit_warnings(plan: SkillPlan) -> Iterator[Diagnostic]:
+    """Warn of each edit whose lines an overlay removes or replaces."""
     for edit_id, cut in plan.hidden_edits.items():
         message = f"this {cut.describe()}, and so hides your edit {edit_id} of '{plan.skill.name}'"
-        name = shlex.quote(plan.skill.name_to_type)
+        name = plan.skill.shell_name
         hint = f"Put its words into the overlay, then run 'skill-overlay revert {name} {edit_id}'."
         yield warning("edit.hidden", message, cut.overlay.path, cut.line, hint)

@@ -1,15 +1,16 @@
-"""Hold the plans against the agents: how each layer gets to each, and what does not arrive."""
+"""Work out how each layer reaches each agent, and warn of the changes that do not arrive."""
 
 from __future__ import annotations
 
-import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import CLAUDE, PROJECT_FOLDERS
+from hatch_skill_overlay.context.skill_files import SkillSource
 from hatch_skill_overlay.context.trust import is_trusted, trusted_paths
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
@@ -17,7 +18,6 @@ from hatch_skill_overlay.diagnostics import (
     closest,
     note,
     short_path,
-    unique,
     warning,
 )
 from hatch_skill_overlay.disk import reader
@@ -51,7 +51,7 @@ class Delivery(StrEnum):
 
 
 def deliveries(plan: SkillPlan, reach: Reach, places: Places) -> dict[Layer, Delivery]:
-    """For each layer that the skill has, how it gets to this agent once the plan is carried out."""
+    """Return for each of the skill's layers how it reaches this agent after the plan is done."""
     skill = plan.skill
     is_hooked = reach.is_hooked
     own = (Delivery.HOOK if is_hooked else Delivery.NONE) if skill.checkout else Delivery.FILE
@@ -60,9 +60,8 @@ def deliveries(plan: SkillPlan, reach: Reach, places: Places) -> dict[Layer, Del
     if plan.overlays.within or (plan.grant and not skill.checkout):
         found[skill.scope] = own
     for attached in plan.overlays.beside:
-        is_attached = (
-            skill.workspace and absolute_path(pointer_path(attached, places)) == attached.path
-        )
+        is_in_reach = absolute_path(pointer_path(attached, places)) == attached.path
+        is_attached = skill.workspace and is_in_reach
         by_pointer = Delivery.POINTER if own is Delivery.FILE else own
         by_hook = is_hooked and not (is_attached and plan.record and plan.record.ledger.pointers)
         found[attached.layer] = Delivery.HOOK if by_hook else by_pointer
@@ -72,7 +71,7 @@ def deliveries(plan: SkillPlan, reach: Reach, places: Places) -> dict[Layer, Del
 
 
 class Arrivals:
-    """What becomes of the user's changes on their way to the user's agents."""
+    """Checks plans against the user's agents and against the other installed skills."""
 
     def __init__(self, installed: Sequence[InstalledSkill], places: Places) -> None:
         self.installed, self.places = installed, places
@@ -86,13 +85,13 @@ class Arrivals:
                 self._kits[skill.source.parent].append(skill.folder)
 
     def circumstances(self, skill: InstalledSkill) -> object:
-        """All that `checked` knows of other skills and of settings, without reading a file."""
+        """Return the facts about other skills and settings that `checked` uses, as a cache key."""
         twins = self._by_source[skill.source] if skill.source else []
         kit = self._kits[skill.source.parent] if skill.source else []
         return self.readers.circumstances(skill), twins, list(map(str, kit))
 
     def checked(self, plan: SkillPlan) -> SkillPlan:
-        """The plan, with what each agent makes of its skill, and with what does not arrive."""
+        """Return the plan with each agent's view of it, and warnings of what fails to arrive."""
         is_ours = plan.files and not (plan.is_blocked or plan.skill.checkout)
         planned = plan.files[0].wanted if is_ours else None
         plan = replace(plan, reaches=self.readers.of(plan.skill, planned))
@@ -104,11 +103,10 @@ class Arrivals:
             trust = list(self._lacking_trust(plan))
             plan = replace(plan, awaits_trust=bool(trust))
             found = [*trust, *self._not_loaded(plan), *self._twins(plan), *self._bypasses(plan)]
-        kept = self.places.without_ignored(found)
-        return replace(plan, diagnostics=unique([*plan.diagnostics, *kept]))
+        return plan.reporting(found, self.places)
 
     def orphans(self, but: Collection[str] = ()) -> Iterator[Diagnostic]:
-        """Warn of each overlay that no skill takes, unless its name is one of these."""
+        """Warn of each overlay that no skill takes, unless `but` has the overlay's name."""
         lookup = self.places.lookup_for(None)
         names = {name for skill in self.installed for name in skill.overlay_names}
         folders = {real_path(skill.folder) for skill in self.installed}
@@ -128,28 +126,30 @@ class Arrivals:
         return was_uninstalled or self._is_for_a_skill_out_of_sight(name, layer)
 
     def _unmatched(self, path: Path, layer: Layer) -> Iterator[Diagnostic]:
-        """Warn if the `skills` of an overlay for all skills match none."""
+        """Warn if the `skills` of an overlay for all skills match no skill."""
         try:
             overlay = self.places.lookup_for(None).read(path, layer)
-            project = self.places.project
-            if not any(overlay.is_for(skill.called) for skill in self.installed):
-                own = () if project.is_just_home else project.skills
-                if not any(overlay.is_for(each.answers_to(each.folder.name)) for each in own):
-                    hint = "Compare its 'skills' with the names that 'skill-overlay status' lists."
-                    yield warning(
-                        "overlay.orphan", "this overlay reaches no skill", path, hint=hint
-                    )
         except SkillOverlayError:  # The plans report it.
             return
+        if any(overlay.is_for(skill.called) for skill in self.installed):
+            return
+        if not any(overlay.is_for(s.answers_to(s.folder.name)) for s in self._project_skills):
+            hint = "Compare its 'skills' with the names that 'skill-overlay status' lists."
+            yield warning("overlay.orphan", "this overlay reaches no skill", path, hint=hint)
+
+    @property
+    def _project_skills(self) -> Sequence[SkillSource]:
+        """The skills that the user writes here. `build` reports it if they cannot be found."""
+        with suppress(SkillOverlayError):
+            return () if self.places.project.is_just_home else self.places.project.skills
+        return ()
 
     def likely_name(self, name: str) -> str | None:
-        """The overlay folder that a user may have meant by this one."""
+        """Return the name of the overlay folder that the user may have meant by this name."""
         names = {n: skill.overlay_names[0] for skill in self.installed for n in skill.overlay_names}
         names = {skill.bare_name: skill.overlay_names[0] for skill in self.installed} | names
-        alike = (
-            n for n in sorted(names) if name.endswith((f"-{n}", f":{n}")) or n.endswith(f"-{name}")
-        )
-        meant = closest(name.lower(), names, 0.75) or next(alike, None)
+        alike = [n for n in names if name.endswith((f"-{n}", f":{n}")) or n.endswith(f"-{name}")]
+        meant = closest(name.lower(), names, 0.75) or min(alike, default=None)
         return names[meant] if meant else None
 
     def _rename_hint(self, name: str) -> str:
@@ -158,13 +158,8 @@ class Arrivals:
         return "Name its folder as 'skill-overlay status' lists the skill, with '--' for a colon."
 
     def _is_for_a_skill_out_of_sight(self, name: str, layer: Layer) -> bool:
-        """Whether this project makes such a skill, or another workspace of yours has one."""
-        project = self.places.project
-        try:
-            sources = () if project.is_just_home else project.skills
-        except SkillOverlayError:
-            sources = ()
-        if any(name in each.overlay_names(each.folder.name) for each in sources):
+        """Return whether this project makes such a skill, or another workspace has one."""
+        if any(name in each.overlay_names(each.folder.name) for each in self._project_skills):
             return True
         others = trusted_paths(self.places.home) if layer is Layer.PERSONAL else []
         # A folder of repositories may hold the overlay for their skills.
@@ -192,6 +187,7 @@ class Arrivals:
         skill = plan.skill
         for reach in plan.reaches:
             title, ways = reach.agent.title, deliveries(plan, reach, self.places)
+            is_by_pointer = ways.get(Layer.WORKSPACE) is Delivery.POINTER
             if reach.obstacle:
                 yield reach.obstacle
             elif reach.rival and not _has_same_text(reach.rival, skill.file):
@@ -206,33 +202,26 @@ class Arrivals:
             elif plan.was_written and skill.origin is Origin.PLUGIN:
                 message = f"a running {title} has this change only once it reloads its plugins"
                 yield note("installed.reload", message, hint="Type /reload-plugins there.")
-            elif ways.get(Layer.WORKSPACE) is Delivery.POINTER and not has_use_hook(
-                self.places.home
-            ):
+            elif is_by_pointer and not has_use_hook(self.places.home):
                 message = f"{title} attaches a workspace's overlay only if it starts at the root"
                 hint = "With the hook that 'skill-overlay init' adds, it gets it in any subfolder."
                 yield note("overlay.pointer-only", message, hint=hint)
 
     def _twins(self, plan: SkillPlan) -> Iterator[Diagnostic]:
-        """Warn of a second live copy: an installer that renames a skill leaves ours behind."""
+        """Warn of a second live copy. An installer that renames a skill leaves our copy behind."""
         skill = plan.skill
         is_ours = plan.files and plan.files[0].live.is_ours
         for twin in self._by_source[skill.source] if skill.source and is_ours else ():
+            is_sibling = twin.folder.parent == skill.folder.parent and twin.file != skill.file
             is_newer = skill.own_name == skill.name == twin.own_name
-            if (
-                twin.folder.parent == skill.folder.parent
-                and twin.file != skill.file
-                and not is_newer
-            ):
-                old, new = (shlex.quote(each.name_to_type) for each in (skill, twin))
+            if is_sibling and not is_newer:
                 message = f"this skill is also installed as '{twin.name}', so the agent has both"
-                hint = (
-                    f"If it was renamed: skill-overlay move {old} {new}, then delete this folder."
-                )
+                command = f"skill-overlay move {skill.shell_name} {twin.shell_name}"
+                hint = f"If it was renamed: {command}, then delete this folder."
                 yield warning("installed.twice", message, skill.folder, hint=hint)
 
     def _bypasses(self, plan: SkillPlan) -> Iterator[Diagnostic]:
-        """Say which texts send the agent to the checkout's copy of a file that you changed."""
+        """Warn of texts that send the agent to the checkout's copy of a changed file."""
         skill = plan.skill
         if skill.checkout or not skill.source:
             return
@@ -256,7 +245,7 @@ class Arrivals:
                 yield note("edit.bypassed", message, plan.overlays.within[0].path)
 
     def _texts_from(self, checkout: Path) -> dict[Path, str]:
-        """The Markdown files of the skills that are installed from a checkout."""
+        """Return the Markdown files of all skills that are installed from this checkout."""
         if checkout not in self._texts:
             folders, globs = self._kits[checkout], ("*.md", "*/*.md")
             with Reads() as reads:
@@ -271,6 +260,6 @@ class Arrivals:
 
 
 def _has_same_text(one: Path, other: Path) -> bool:
-    """Whether two skills read alike below their stamps, which name their own folders."""
+    """Return whether two skills are equal but for their stamps, which name their own folders."""
     texts = (read_searchable(each) for each in (one, other))
     return len({split_stamp(text, APPLIED)[0] for text in texts}) == 1

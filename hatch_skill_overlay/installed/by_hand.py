@@ -1,4 +1,4 @@
-"""Take a text that was changed by hand apart: into changes to the base, and changes to overlays."""
+"""Split a text that was changed by hand into changes to the base and changes to overlays."""
 
 from __future__ import annotations
 
@@ -24,21 +24,21 @@ _CONFLICT = re.compile(
 
 
 class Typed(NamedTuple):
-    """What was typed into a `SKILL.md` that has overlays in it."""
+    """The sources of a `SKILL.md`, after what was typed into the file has gone back into them."""
 
     base: str
-    """The base with the changes that concern it."""
+    """The base, with the changes that were typed into its lines."""
     overlays: Mapping[Path, str]
-    """Each overlay in whose text something was typed, with that change."""
+    """The new text of each overlay into whose block something was typed."""
 
 
 def typed_into(
     written: Sequence[Line], live: str, base: str, overlays: Mapping[Path, str]
 ) -> Typed:
-    """Make the changes that lead from what we wrote to the live text, each in its own source.
+    """Carry each change between the text that we wrote and the live text back to its source.
 
-    Our comments may be gone from the live text. What was typed into a part of an overlay that is
-    not among `overlays` goes to the base, so that it is not lost.
+    Our comments may be gone from the live text. Text that was typed into the block of an overlay
+    which is not among `overlays` goes to the base, so that it is not lost.
     """
     sources: dict[Path | None, list[str]] = {None: split_lines(base)}
     sources |= {path: split_lines(text) for path, text in overlays.items()}
@@ -50,16 +50,18 @@ def typed_into(
             return None, line.number
         own = sources.get(line.path, ())[(line.number or 1) - 1 :] if line.path else ()
         # A key of the frontmatter is spelt differently in its overlay.
-        return (line.path, line.number or 1) if own and _same(own[0], line.text) else None
+        return (line.path, line.number or 1) if own and _is_same_line(own[0], line.text) else None
 
     lines = split_lines(live)
-    for hunk in diff([_bare(each.text) for each in written], list(map(_bare, lines))):
+    for hunk in diff(
+        [_without_line_end(each.text) for each in written], list(map(_without_line_end, lines))
+    ):
         gone = (each for each in written[hunk.start : hunk.stop] if not comments.is_ours(each.text))
         places = list(filter(None, map(place_of, gone)))
         new = [
             lines[index]
             for index in range(hunk.new_start, hunk.new_stop)
-            if not (comments.is_ours(lines[index]) or _is_idle_gap(lines, index, hunk))
+            if not (comments.is_ours(lines[index]) or _is_formatters_gap(lines, index, hunk))
         ]
         for path, number in places:
             results[path][number] = []
@@ -71,9 +73,9 @@ def typed_into(
 
 
 def each_place(before: str, after: str) -> Iterator[tuple[str, str]]:
-    """The text before and after each place of a change in turn. Empty lines part no places."""
+    """Yield the text before and after each changed place in turn. Empty lines split no place."""
     old, new = split_lines(before), split_lines(after)
-    hunks = diff(list(map(_bare, old)), list(map(_bare, new)))
+    hunks = diff(list(map(_without_line_end, old)), list(map(_without_line_end, new)))
     text = before
     for hunk, following in zip(hunks, [*hunks[1:], None], strict=False):
         if following and not "".join(old[hunk.stop : following.start]).strip():
@@ -87,7 +89,7 @@ def each_place(before: str, after: str) -> Iterator[tuple[str, str]]:
 
 
 def with_name_of(before: str, after: str) -> str:
-    """The text `before` with the `name` line of `after`, to which installers add a prefix."""
+    """Return `before` with the `name` line of `after`, since installers add a prefix to that."""
     old, new = split_lines(before), split_lines(after)
     names = [line for line in new[: body_start(new)] if line.startswith("name:")]
     own = [index for index in range(body_start(old)) if old[index].startswith("name:")]
@@ -97,9 +99,9 @@ def with_name_of(before: str, after: str) -> str:
 
 
 def sides_of(text: str, upstream: str) -> list[str]:
-    """The text as each branch of git's conflicts has it; only the text itself if it has none.
+    """Return the text as each side of git's conflicts has it, or just the text if it has none.
 
-    A conflict that upstream has too is an author's example.
+    A conflict that upstream has too is an author's example, and stays.
     """
 
     def side(number: int) -> str:
@@ -109,7 +111,7 @@ def sides_of(text: str, upstream: str) -> list[str]:
 
 
 def lines_in(text: str) -> set[str]:
-    """The lines that say something, without our comments."""
+    """Return the text's lines that are not empty and are not our comments."""
     lines = (line.strip() for line in split_lines(text) if not comments.is_ours(line))
     return {line for line in lines if line and line != comments.OVERLAY_HEADING}
 
@@ -117,7 +119,7 @@ def lines_in(text: str) -> set[str]:
 def _place_after(
     written: Sequence[Line], index: int, place_of: Callable[[Line], tuple[Path | None, int] | None]
 ) -> tuple[Path | None, int]:
-    """The line after which new text goes that was typed above the written line at `index`."""
+    """Return the source and line after which text goes that was typed above line `index`."""
     marks = (each.text for each in reversed(written[:index]) if comments.is_ours(each.text))
     is_in_block = ":begin " in next(marks, "")
     if is_in_block and comments.is_ours(written[index - 1].text):
@@ -128,21 +130,21 @@ def _place_after(
     return next(filter(None, map(place_of, above)), (None, 0))
 
 
-def _is_idle_gap(lines: Sequence[str], index: int, hunk: Hunk) -> bool:
-    """Whether a formatter put this empty line next to a comment of ours."""
+def _is_formatters_gap(lines: Sequence[str], index: int, hunk: Hunk) -> bool:
+    """Return whether a formatter put this empty line next to one of our comments."""
     return is_gap(lines, index) and not "".join(lines[hunk.new_start : hunk.new_stop]).strip()
 
 
 def _joined(parts: Iterable[Sequence[str]], like: str) -> str:
-    """The lines as one text, each but the last with a line end."""
+    """Join the lines, and give each but the last the line end that `like` uses."""
     lines, end = [line for part in parts for line in part], line_end(like)
     ended = (line if line.endswith(("\n", "\r")) else line + end for line in lines[:-1])
     return "".join([*ended, *lines[-1:]])
 
 
-def _bare(line: str) -> str:
+def _without_line_end(line: str) -> str:
     return line.rstrip("\r\n")
 
 
-def _same(one: str, other: str) -> bool:
-    return _bare(one) == _bare(other)
+def _is_same_line(one: str, other: str) -> bool:
+    return _without_line_end(one) == _without_line_end(other)

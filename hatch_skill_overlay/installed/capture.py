@@ -1,4 +1,4 @@
-"""`edit --capture` and `init`: make changes that were made by hand the user's."""
+"""Adopt changes that were made by hand, for `edit --capture` and `init`."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from hatch_skill_overlay.installed.store import open_record
 from hatch_skill_overlay.installed.survey import Survey, plan_skills
 
 FindOriginals = Callable[[InstalledSkill], Mapping[str, bytes] | None]
-"""Gives a skill's files as its installer's source has them, if they can be had."""
+"""Returns a skill's files as its installer's source has them, if they can be fetched."""
 
 
 def capture_edit(
@@ -39,7 +39,7 @@ def capture_edit(
 ) -> Edited:
     """Record one skill's changes by hand.
 
-    `base` is the changed file as it was installed, and `redo` an edit that the change replaces.
+    `base` is the changed file as it was installed, and `redo` is an edit that the change replaces.
     """
     file = capture.file or SKILL_FILE
     if redo:
@@ -50,34 +50,37 @@ def capture_edit(
     else:
         originals = find_originals(skill)
 
-    def planned() -> SkillPlan:
-        plan = _planned(skill, places, capture, originals)
-        if not _has_taken(plan) and not originals and (committed := _committed(skill, file)):
-            plan = _planned(skill, places, capture._replace(file=file), {file: committed})
-        if plan.record is None:
-            raise SkillOverlayError(*(replace(d, severity="error") for d in plan.diagnostics))
+    def plan_from(asked: Capture, files: Mapping[str, bytes] | None) -> SkillPlan:
+        named = [asked.file] if asked.file else []
+        return plan_skill(skill, places, wish=Wish(capture=asked), named=named, originals=files)
+
+    def checked_plan() -> SkillPlan:
+        plan = plan_from(capture, originals)
+        if not (plan.has_adopted or originals) and (committed := _committed(skill, file)):
+            plan = plan_from(capture._replace(file=file), {file: committed})
+        plan.require_record()
         # A hook may have been faster.
         is_kept = not capture.change and any(each.edit.why == BY_HAND for each in plan.edits)
-        if not (_has_taken(plan) or plan.needs_writing or is_kept):
-            raise SkillOverlayError(_nothing_taken(plan, capture, bool(originals)))
-        if beyond := [each for each in plan.diagnostics if each.id == "overlay.widens-grant"]:
-            raise SkillOverlayError(*beyond)
+        if not (plan.has_adopted or plan.needs_writing or is_kept):
+            raise SkillOverlayError(_nothing_to_capture_error(plan, capture, bool(originals)))
+        if plan.beyond_grant:
+            raise SkillOverlayError(*plan.beyond_grant)
         return plan
 
-    plan = commit_skill(planned(), places, planned)
+    plan = commit_skill(checked_plan(), places, checked_plan)
     if redo:
         reverted = revert_skill(skill, places, redo, HandEdits.JUDGE).plan
         plan = replace(reverted or plan, adopted=plan.adopted)
-    assert plan.record is not None
+    record = plan.require_record()
     # A run that was stopped may have got the change into the ledger, and no further.
-    entries = plan.adopted or (() if plan.adopted_into else tuple(plan.record.ledger.edits[-1:]))
+    entries = plan.adopted or (() if plan.adopted_into else tuple(record.ledger.edits[-1:]))
     what = "; ".join([*(each.what for each in entries), *(path.name for path in plan.adopted_into)])
-    snapshot = plan.record.folder / entries[0].snapshot if entries else None
+    snapshot = record.folder / entries[0].snapshot if entries else None
     return Edited(plan, what, next(iter(entries), None), snapshot, (redo,) if redo else ())
 
 
 def capture_all(places: Places, why: str, find_originals: FindOriginals) -> Survey:
-    """Adopt what the evidence, or a skill's original, shows to have been changed by hand."""
+    """Adopt in every skill what the evidence, or its original, shows to be changed by hand."""
 
     def capture(skill: InstalledSkill) -> SkillPlan:
         plan = partial(plan_adoption, skill, places, find_originals(skill), why)
@@ -92,30 +95,19 @@ def capture_all(places: Places, why: str, find_originals: FindOriginals) -> Surv
 def plan_adoption(
     skill: InstalledSkill, places: Places, originals: Mapping[str, bytes] | None, why: str = ""
 ) -> SkillPlan:
-    """The plan that takes all changes by hand that are proven, however large, and no others."""
+    """Return the plan that adopts every proven change by hand, however large, and no other."""
     wish = Wish(capture=Capture(why, only_proven=True))
     return plan_skill(skill, places, wish=wish, originals=originals)
 
 
-def _planned(
-    skill: InstalledSkill, places: Places, capture: Capture, originals: Mapping[str, bytes] | None
-) -> SkillPlan:
-    named = [capture.file] if capture.file else []
-    return plan_skill(skill, places, wish=Wish(capture=capture), named=named, originals=originals)
-
-
-def _has_taken(plan: SkillPlan) -> bool:
-    return bool(plan.adopted or plan.adopted_into)
-
-
 def _committed(skill: InstalledSkill, name: str) -> bytes | None:
-    """The file as the user's own repository has it, where a commit may be anybody's change."""
+    """Return the file as the last commit of the user's own repository has it."""
     path = real_path(skill.path_of(name))
     data = ask_git(path.parent, "cat-file", "blob", f"HEAD:./{path.name}")
     return None if skill.origin is Origin.OWN else data
 
 
-def _nothing_taken(plan: SkillPlan, capture: Capture, has_original: bool) -> Diagnostic:
+def _nothing_to_capture_error(plan: SkillPlan, capture: Capture, has_original: bool) -> Diagnostic:
     skill, path = plan.skill, plan.skill.path_of(capture.file or SKILL_FILE)
     if skill.checkout and plan.unsettled:
         return in_checkout(skill)

@@ -1,4 +1,4 @@
-"""What a checkout, such as gstack's, tells of the skills that are installed from it."""
+"""Skills that an installer linked or copied from a git checkout, as gstack does."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from hatch_skill_overlay.disk.reader import link_target, real_path
 from hatch_skill_overlay.document.frontmatter import body_start, text_at
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import searchable, split_lines, to_lf
-from hatch_skill_overlay.installed.installers import FOLDER, remembered_links, target_of
+from hatch_skill_overlay.installed.links import FOLDER, remembered_links, target_of
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.project.project import is_shared_from_home
@@ -34,9 +34,9 @@ _HOME = re.compile(r"~|\$HOME|\$\{HOME\}")
 
 
 def source_of(file: Path, home: Home) -> Path | None:
-    """The folder that a skill's installer linked it from.
+    """Return the folder in a checkout from which the installer linked the skill.
 
-    Where it copies instead, a prefix still tells: `gstack-qa` comes from `gstack/qa` beside it.
+    Where the installer copies, a prefix still tells: `gstack-qa` comes from `gstack/qa` beside it.
     """
     folder = file.parent
     if link_target(file) or link_target(folder):
@@ -52,7 +52,7 @@ def source_of(file: Path, home: Home) -> Path | None:
 
 
 def checkout_version(skill: InstalledSkill) -> str | None:
-    """What the file `VERSION` of the skill's checkout says."""
+    """Return the version in the file `VERSION` of the skill's checkout."""
     if skill.source is None and not reader.exists(skill.folder / ".git"):
         return None
     source = skill.source or skill.folder
@@ -68,7 +68,7 @@ def checkout_version(skill: InstalledSkill) -> str | None:
 def paths_into_checkout(
     text: str, skill: InstalledSkill, names: Collection[str]
 ) -> Iterator[tuple[str, str]]:
-    """Each path in the text to another copy of these files of the skill, and the path to ours."""
+    """Yield each path in the text to a checkout's copy of these files, with the path to ours."""
     home = Path(os.path.expanduser("~"))
     for name in (name for name in names if f"/{name}" in text):
         pattern = rf"{_PATH_START}/{re.escape(name)}(?![\w/-]|\.\w)"
@@ -82,9 +82,8 @@ def _is_other_copy(written: str, skill: InstalledSkill, home: Path) -> bool:
     if start.startswith("$") and not _HOME.fullmatch(start):
         # We cannot know where a variable leads, so the folder's name has to do.
         return skill.source is not None and rest.rpartition("/")[2] == skill.source.name
-    folder = (
-        home / rest if _HOME.fullmatch(start) else absolute_path(written, skill.workspace or home)
-    )
+    is_from_home = _HOME.fullmatch(start)
+    folder = home / rest if is_from_home else absolute_path(written, skill.workspace or home)
     if _leads_to(folder, skill.folder):
         return False
     frontmatter = searchable(reader.start_of(folder / SKILL_FILE, FRONTMATTER_BYTES))
@@ -93,7 +92,7 @@ def _is_other_copy(written: str, skill: InstalledSkill, home: Path) -> bool:
 
 
 def _leads_to(path: Path, folder: Path) -> bool:
-    """Whether the path passes through the folder, which may itself still be a link."""
+    """Return whether the path passes through the folder, which may itself still be a link."""
     for _ in range(_LONGEST_CHAIN):
         if (path := real_path(path.parent) / path.name) == folder:
             return True
@@ -104,7 +103,7 @@ def _leads_to(path: Path, folder: Path) -> bool:
 
 
 def _our_folder(written: str, skill: InstalledSkill, home: Path) -> str:
-    """The skill's folder, spelt so that it works where the written path did."""
+    """Return the skill's folder, spelt so that it works wherever the written path worked."""
     if skill.workspace and skill.folder.is_relative_to(top := real_path(skill.workspace)):
         return skill.folder.relative_to(top).as_posix()
     if not skill.folder.is_relative_to(top := real_path(home)):
@@ -114,6 +113,7 @@ def _our_folder(written: str, skill: InstalledSkill, home: Path) -> str:
 
 
 def in_checkout(skill: InstalledSkill) -> Diagnostic:
+    """Return the error for a change to a skill that lies in a checkout."""
     message = "this skill lies in a git checkout, and we do not write into one"
     hint = _OUT_OF_CHECKOUT
     if any(way.host == CLAUDE and not way.is_too_deep for way in skill.ways):
@@ -122,7 +122,7 @@ def in_checkout(skill: InstalledSkill) -> Diagnostic:
 
 
 def sparing_git(skill: InstalledSkill, places: Places) -> InstalledSkill:
-    """The skill, as a checkout if it is a git clone, or if git would pass personal text on."""
+    """Return the skill, marked as a checkout if it is a clone or git would share its files."""
     if skill.checkout or link_target(skill.folder):
         return skill
     is_clone = reader.exists(skill.folder / ".git")
@@ -134,7 +134,7 @@ def sparing_git(skill: InstalledSkill, places: Places) -> InstalledSkill:
 def beyond_the_hook(
     skill: InstalledSkill, name: str, before: str, after: str
 ) -> Iterator[Diagnostic]:
-    """An error if an edit changes something that the model does not read for itself."""
+    """Yield an error if a hook cannot hand the edit over, as it changes a script or frontmatter."""
     old, new = split_lines(to_lf(before)), split_lines(to_lf(after))
     if not name.lower().endswith(READ_AS_TEXT):
         what = "a file that is no prose"

@@ -28,9 +28,8 @@ from hatch_skill_overlay.document.names import OVERLAY_FILE, SKILL_FILE
 from hatch_skill_overlay.installed import messages
 from hatch_skill_overlay.installed.advice import with_advice
 from hatch_skill_overlay.installed.decide import AS_RECORDED, Wish, decide
-from hatch_skill_overlay.installed.discover import find_installed
-from hatch_skill_overlay.installed.folders import skills_folders
-from hatch_skill_overlay.installed.installers import FOLDER, remembered_links
+from hatch_skill_overlay.installed.discover import find_installed, skills_folders
+from hatch_skill_overlay.installed.links import FOLDER, remembered_links
 from hatch_skill_overlay.installed.observe import observe
 from hatch_skill_overlay.installed.overlays import Overlays, find_overlays
 from hatch_skill_overlay.installed.places import Places
@@ -51,9 +50,9 @@ def plan_skill(
     named: Collection[str] = (),
     originals: Mapping[str, bytes] | None = None,
 ) -> SkillPlan:
-    """Observe the skill and decide, from `record` or else its stored one. This changes nothing.
+    """Observe the skill and decide what it should be, from `record` or else its stored record.
 
-    It never raises: a skill that cannot be planned is blocked, and holds up no other.
+    This changes nothing and never raises, so a skill that cannot be planned holds up no other.
     """
     try:
         record = record or open_record(skill)
@@ -62,17 +61,13 @@ def plan_skill(
         if SKILL_FILE not in observed.files and not wish.incoming:
             reader.read_bytes(skill.file)  # This raises, and says why.
         return with_advice(decide(observed, wish), observed, wish.incoming)
-    except (SkillOverlayError, OSError) as problem:
-        found = (
-            (os_error(problem, "read"),) if isinstance(problem, OSError) else problem.diagnostics
-        )
-        if record and not (
-            record.ledger.has_changes or (overlays and overlays.every) or wish.incoming
-        ):
-            return SkillPlan(
-                skill, diagnostics=tuple(replace(d, severity="warning") for d in found)
-            )
+    except OSError as problem:
+        found: tuple[Diagnostic, ...] = (os_error(problem, "read"),)
+    except SkillOverlayError as problem:
+        found = problem.diagnostics
+    if not record or record.ledger.has_changes or (overlays and overlays.every) or wish.incoming:
         return SkillPlan(skill, is_blocked=True, diagnostics=found)
+    return SkillPlan(skill, diagnostics=tuple(replace(d, severity="warning") for d in found))
 
 
 def commit_skill(
@@ -83,8 +78,8 @@ def commit_skill(
 ) -> SkillPlan:
     """Carry out the plan, and return it marked as done.
 
-    If a file has changed since the plan was made, `replan` makes another while we hold the lock.
-    With `store_only`, what was seen is saved and the skill's own files stay as they are.
+    If a file has changed since the plan was made, `replan` makes a new plan while we hold the lock.
+    With `store_only`, only the store is written, and the skill's own files stay as they are.
     """
     if not plan.changes.has_work:
         return plan
@@ -97,17 +92,15 @@ def commit_skill(
             plan = replace(plan, diagnostics=(*plan.diagnostics, *said))
         commit(changes)
         for path, data in changes.outcome.items():
-            if path.is_relative_to(plan.skill.folder) and data not in (
-                None,
-                reader.content_of(path),
-            ):
+            is_live = data is not None and path.is_relative_to(plan.skill.folder)
+            if is_live and reader.content_of(path) != data:
                 raise SkillOverlayError(messages.changed_meanwhile(path))
     # The changes hold whole files, which nobody needs any more.
     return replace(plan, was_written=plan.needs_writing and not store_only, changes=Plan())
 
 
 def keep_seen(plan: SkillPlan, places: Places) -> SkillPlan:
-    """Save only what was seen of the skill, which lies in the personal store."""
+    """Save only the skill's sighting, in the personal store, and return the plan unchanged."""
     paths = (*git_files(places.home.store, places.home), seen_file(plan.skill, places.home))
     own = [each for stage in plan.changes.stages[:1] for each in stage if each.path in paths]
     with suppress(SkillOverlayError):
@@ -116,12 +109,9 @@ def keep_seen(plan: SkillPlan, places: Places) -> SkillPlan:
 
 
 def apply_plan(
-    plan: SkillPlan,
-    places: Places,
-    wish: Wish = AS_RECORDED,
-    store_only: bool = False,
+    plan: SkillPlan, places: Places, wish: Wish = AS_RECORDED, store_only: bool = False
 ) -> SkillPlan:
-    """Like `commit_skill` for a plan from the stored record, but any failure is in the result."""
+    """Carry out a plan that was made from the stored record, and put any failure in the result."""
     replan = partial(plan_skill, plan.skill, places, wish=wish)
     overlay = plan.skill.folder / OVERLAY_FILE
     every = (each for stage in plan.changes.stages for each in stage)
@@ -138,15 +128,16 @@ def apply_plan(
     except SkillOverlayError as problem:
         if not (plan.is_yours or plan.unsettled):
             return plan  # There was only what we saw to keep.
-        return replace(plan, is_blocked=True, diagnostics=(*plan.diagnostics, *problem.diagnostics))
+        found = (*plan.diagnostics, *problem.diagnostics)
+        return replace(plan, is_blocked=True, has_failed=True, diagnostics=found)
     return done
 
 
 @contextmanager
 def writing(places: Places) -> Iterator[None]:
-    """Keep this person's other runs from writing. Plan inside it whatever is to be committed.
+    """Hold the lock that keeps this user's other runs from writing.
 
-    There is one lock, in the personal store, so that none lies in a checkout.
+    There is one lock, in the personal store, so that no lock file lies in a checkout.
     """
     with locked(places.home.store):
         try:
@@ -156,7 +147,7 @@ def writing(places: Places) -> Iterator[None]:
 
 
 def trust(workspaces: Iterable[Path | None], places: Places) -> tuple[Diagnostic, ...]:
-    """Trust the workspaces that a command concerns, and return a note for each that is new."""
+    """Trust these workspaces, and return a note for each one that was not trusted before."""
     folders = list(filter(None, workspaces))
     if not ((folders or places.is_unasked) and plan_trust(folders, places.home).stages):
         return ()
@@ -166,9 +157,10 @@ def trust(workspaces: Iterable[Path | None], places: Places) -> tuple[Diagnostic
 
 
 def recover(places: Places, seen: Places | None = None) -> list[InstalledSkill]:
-    """Finish what a killed run left. Call it first: until then a skill may not even be found.
+    """Finish what a killed run left half done, and return the installed skills.
 
-    Returns the skills of `seen`, which may have more workspaces than we may write in.
+    Call this first, since until then a skill may not even be found. The skills are those of `seen`,
+    which may have more workspaces than we may write in.
     """
     _finish_swaps([folder.path for folder in skills_folders(places)], places)
     installed = find_installed(seen or places)
@@ -188,7 +180,7 @@ def recover(places: Places, seen: Places | None = None) -> list[InstalledSkill]:
 
 
 def _finish_swaps(parents: Sequence[Path], places: Places) -> bool:
-    """Returns whether there were any."""
+    """Finish each interrupted swap of a link and a folder, and return whether there were any."""
     if were_interrupted := bool(interrupted_swaps(parents)):
         with writing(places):
             for path in interrupted_swaps(parents):

@@ -18,6 +18,7 @@ _DELETED = "taken out of the skill: you deleted it"
 
 
 def track_for_all(overlay: Overlay | None, record: Record) -> None:
+    """Record a copy of the overlay for all skills if it is new, or that it is gone."""
     last, name = record.ledger.overlay_for_all, f"{FOR_ALL}/{OVERLAY_FILE}"
     data = overlay.text.encode() if overlay else None
     if data is not None and not (last and is_copy(record.content_of(last), data)):
@@ -27,8 +28,8 @@ def track_for_all(overlay: Overlay | None, record: Record) -> None:
 
 
 def track_files(overlays: Iterable[Overlay], is_for_all: bool, record: Record) -> None:
-    """Keep a copy of each of the overlays' files that is new, and note those that are gone."""
-    start, known = _start_of_names(is_for_all), record.ledger.files
+    """Record a copy of each new file that the overlays add, and each file that is gone."""
+    start, known = _name_prefix(is_for_all), record.ledger.files
     files = {start + file.name: file for overlay in overlays for file in overlay.files}
     for name, file in files.items():
         last = known.get(name)
@@ -43,8 +44,8 @@ def track_files(overlays: Iterable[Overlay], is_for_all: bool, record: Record) -
 
 
 def kept_files(record: Record, folder: Path, is_for_all: bool = False) -> tuple[OwnFile, ...]:
-    """The record's copies, as the files of an overlay in this folder."""
-    start = _start_of_names(is_for_all)
+    """Return the record's copies of an overlay's files, as if the overlay lay in this folder."""
+    start = _name_prefix(is_for_all)
     return tuple(
         OwnFile(inner, folder / OWN_FILES / inner, data, _mode_in(entry))
         for name, entry in record.ledger.files.items()
@@ -54,13 +55,14 @@ def kept_files(record: Record, folder: Path, is_for_all: bool = False) -> tuple[
 
 
 def kept_overlays(skill: InstalledSkill, record: Record) -> Iterator[Overlay]:
-    """The overlays that the record has as being in the skill, the weakest first."""
+    """Yield the overlays that the record lists as being in the skill, the weakest first."""
     for entry in filter(None, (record.ledger.overlay_for_all, record.ledger.overlay)):
         if overlay := kept_overlay(entry, skill, record):
             yield overlay
 
 
 def kept_overlay(entry: LedgerEntry, skill: InstalledSkill, record: Record) -> Overlay | None:
+    """Return the overlay of which this row names a copy, or `None` if the copy is lost."""
     if (data := record.content_of(entry)) is None:
         return None
     is_for_all = entry.event is Event.FOR_ALL
@@ -70,7 +72,7 @@ def kept_overlay(entry: LedgerEntry, skill: InstalledSkill, record: Record) -> O
 
 
 def kept_grant(skill: InstalledSkill, record: Record) -> Overlay | None:
-    """The overlay that bounds the skill where it is. Only the record has it."""
+    """Return the overlay that enforces the skill's `X.yaml`. It exists only in the record."""
     if (entry := record.ledger.grant) is None:
         return None
     path = record.folder / entry.snapshot
@@ -86,10 +88,11 @@ def names_ever_added(record: Record) -> set[str]:
 
 
 def is_copy(copy: bytes | None, data: bytes) -> bool:
+    """Return whether the two contents are equal but for their line ends."""
     return copy is not None and copy.splitlines() == data.splitlines()
 
 
-def _start_of_names(is_for_all: bool) -> str:
+def _name_prefix(is_for_all: bool) -> str:
     return f"{FOR_ALL}/{OWN_FILES}/" if is_for_all else f"{OWN_FILES}/"
 
 

@@ -1,50 +1,51 @@
-"""What waits for the user's word, each with its texts and the commands that settle it."""
+"""The questions that wait for the user, each with its texts and the commands that answer it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import Literal, NamedTuple
 
+from hatch_skill_overlay.diagnostics import without_notes
 from hatch_skill_overlay.document.names import FOR_ALL
-from hatch_skill_overlay.document.text import decode, split_lines, to_lf
-from hatch_skill_overlay.edits.diff import diff, lines_of
-from hatch_skill_overlay.edits.outcome import Status
+from hatch_skill_overlay.document.text import decode, split_lines, text_in, to_lf
+from hatch_skill_overlay.edits.diff import diff, line_origins, lines_of
+from hatch_skill_overlay.edits.likeliest import LIKELY, resemblance
+from hatch_skill_overlay.edits.merge import clashes_in, replay_edit
+from hatch_skill_overlay.edits.outcome import Clash, Status
 from hatch_skill_overlay.edits.replay import EditResult
+from hatch_skill_overlay.installed.evidence import LiveFile
 from hatch_skill_overlay.installed.seen import Unsettled
-from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.installed.skill_plan import FilePlan, SkillPlan
 from hatch_skill_overlay.overlay.parse import Anchor, Overlay
 
 ACCEPT, EDIT, DROP = "accept", "edit", "drop"
-LOST_ANCHORS = (
-    "overlay.anchor-vague",
-    "overlay.anchor-missing",
-    "overlay.anchor-unsure",
-    "overlay.anchor-ambiguous",
-)
 
 
 @dataclass(frozen=True)
 class Decision:
-    kind: str
-    """`proposal`, `conflict`, `change`, `rename` or `anchor`."""
+    """One question for the user, such as whether to accept a proposed merge."""
+
+    kind: Literal["proposal", "conflict", "change", "rename", "anchor", "tools"]
     skill: str
     id: str
     question: str
     path: Path | None = None
     line: int | None = None
     texts: Mapping[str, str] = field(default_factory=dict)
-    """Those of `base`, `yours`, `theirs`, `proposal` and `nearby` that it has."""
+    """The texts to show, under the keys `base`, `yours`, `theirs`, `proposal` and `nearby`."""
     commands: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """For each answer, the arguments of the command that gives it."""
+    """For each possible answer, the arguments of the command that gives that answer."""
 
 
 def decisions_in(plan: SkillPlan) -> Iterator[Decision]:
-    yield from (
-        decision_about(each, plan) for each in plan.edits if each.status is not Status.APPLIED
-    )
-    yield from (_of_change(each, plan) for each in plan.unsettled)
-    lost = {(each.path, each.line): each for each in plan.diagnostics if each.id in LOST_ANCHORS}
+    """Yield a decision for each failed edit, unsettled change and lost anchor in the plan."""
+    failed = (each for each in plan.edits if each.status is not Status.APPLIED)
+    yield from (decision_about(each, plan) for each in failed)
+    yield from (_decision_about_change(each, plan) for each in plan.unsettled)
+    faults = (each for each in without_notes(plan.anchor_faults) if each in plan.diagnostics)
+    lost = {(each.path, each.line): each for each in faults}
     for overlay in plan.overlays.every:
         for anchor in overlay.anchors:
             if found := lost.get((overlay.path, anchor.line)):
@@ -53,6 +54,7 @@ def decisions_in(plan: SkillPlan) -> Iterator[Decision]:
 
 
 def lost_anchor(overlay: Overlay, anchor: Anchor, plan: SkillPlan) -> Decision:
+    """Return the decision for an overlay's anchor that finds no section."""
     name, words = plan.skill.name_to_type, f"{anchor.side}: {anchor.target}"
     edit = ("edit", FOR_ALL if overlay.is_for_all else name, "--overlay", "--scope", overlay.layer)
     question = f"Your '{words}' finds no section, so it does nothing."
@@ -60,24 +62,25 @@ def lost_anchor(overlay: Overlay, anchor: Anchor, plan: SkillPlan) -> Decision:
 
 
 def decision_about(result: EditResult, plan: SkillPlan) -> Decision:
+    """Return the decision for an edit that did not go in."""
     edit, name, place = result.edit, plan.skill.name_to_type, result.place
     redo = ("edit", name, "--redo", edit.id)
     commands = {EDIT: redo, DROP: ("revert", name, edit.id)}
     texts = {
-        "base": _joined((each.was_under, each.base) for each in result.clashes),
-        "yours": _joined((each.was_under, each.yours) for each in result.clashes),
-        "theirs": _joined((each.now_under, each.theirs) for each in result.clashes),
+        "base": _join_excerpts((each.was_under, each.base) for each in result.clashes),
+        "yours": _join_excerpts((each.was_under, each.yours) for each in result.clashes),
+        "theirs": _join_excerpts((each.now_under, each.theirs) for each in result.clashes),
     }
     if result.proposal:
         now_under = next((each.now_under for each in result.clashes), "")
         old, new = _changed_lines(*result.proposal)
-        texts |= {"theirs": _joined([(now_under, old)]), "proposal": _joined([(now_under, new)])}
-        if (
-            edit.texts
-            and not now_under
-            and set(old.splitlines()) <= set(edit.texts[0].splitlines())
-        ):
-            texts["nearby"] = _nearest_change(edit.texts[0], *result.proposal)
+        texts |= {
+            "theirs": _join_excerpts([(now_under, old)]),
+            "proposal": _join_excerpts([(now_under, new)]),
+        }
+        base = edit.texts[0] if edit.texts else ""
+        if base and not now_under and set(old.splitlines()) <= set(base.splitlines()):
+            texts["nearby"] = _nearest_change(base, *result.proposal)
         commands = {ACCEPT: (*redo, "--mine"), **commands}
     why = "upstream changed its context" if result.proposal else "it no longer fits"
     return Decision(
@@ -92,7 +95,7 @@ def decision_about(result: EditResult, plan: SkillPlan) -> Decision:
     )
 
 
-def _of_change(change: Unsettled, plan: SkillPlan) -> Decision:
+def _decision_about_change(change: Unsettled, plan: SkillPlan) -> Decision:
     name = plan.skill.name_to_type
     old, new = _changed_lines(decode(change.before or b""), decode(change.after))
     return Decision(
@@ -110,7 +113,7 @@ def _of_change(change: Unsettled, plan: SkillPlan) -> Decision:
 
 
 def _changed_lines(before: str, after: str) -> tuple[str, str]:
-    """The lines that differ, on each side. An addition comes with the line that it follows."""
+    """Return the changed lines before and after. An addition comes with the line above it."""
     old, new = (split_lines(to_lf(text)) for text in (before, after))
     parts = []
     for start, stop, new_start, new_stop in diff(old, new):
@@ -122,7 +125,7 @@ def _changed_lines(before: str, after: str) -> tuple[str, str]:
 
 
 def _nearest_change(base: str, theirs: str, proposal: str) -> str:
-    """What upstream has changed nearest to the edit, whose own lines it has left as they were."""
+    """Return upstream's change that is nearest to the edit, as a short diff."""
     old, now, then = map(lines_of, (base, theirs, proposal))
     at = diff(now, then)[0].start
     hunks = sorted(diff(old, now), key=lambda hunk: max(hunk.new_start - at, at - hunk.new_stop))
@@ -134,6 +137,71 @@ def _nearest_change(base: str, theirs: str, proposal: str) -> str:
     )
 
 
-def _joined(parts: Iterable[tuple[str, str]]) -> str:
-    """The excerpts, each below what governs it if that has changed."""
+def _join_excerpts(parts: Iterable[tuple[str, str]]) -> str:
+    """Join the excerpts. Each comes below its heading or lead-in, if upstream changed that."""
     return "\n...\n".join(f"[{under}]\n{text}" if under else text for under, text in parts)
+
+
+_CLEARLY_ALIKE = 0.6
+
+
+class Texts(NamedTuple):
+    """One file's text before and after the overlays go in."""
+
+    edited: str
+    """Upstream's text with the edits that apply."""
+    finished: str
+    """The same text with our stamp and the overlays."""
+
+
+def with_likeliest_places(
+    results: Sequence[EditResult], live: Mapping[str, LiveFile], planned: Sequence[FilePlan]
+) -> tuple[EditResult, ...]:
+    """Return the results, with the file and line where each failed edit most likely belongs."""
+    if all(each.status is Status.APPLIED for each in results):
+        return tuple(results)
+    plain = {name: text_in(file.upstream) for name, file in live.items()}
+    texts = {name: Texts(text, text) for name, text in plain.items() if text}
+    texts |= {file.live.name: Texts(file.base, file.finished) for file in planned}
+    return tuple(with_places(each, texts) for each in results)
+
+
+def with_places(result: EditResult, planned: Mapping[str, Texts]) -> EditResult:
+    """Return one result with its clashes placed. `planned` has the skill's text files by name."""
+    edit = result.edit
+    if result.status is Status.APPLIED or edit.texts is None:
+        return result
+    own = planned.get(edit.file, Texts("", ""))
+    again = replay_edit(*edit.texts, own.edited, edit.file)
+    clashes = [_placed_in_file(clash, edit.file, own) for clash in again.clashes or result.clashes]
+    if (proposal := again.proposal or again.text) not in (None, own.edited) and own.edited:
+        texts = (own.edited, proposal or "")
+        return replace(result, status=Status.CONFLICT, clashes=tuple(clashes), proposal=texts)
+    lost = [clash for clash in clashes if _likeness(clash, clash.theirs) < LIKELY]
+    suffix = PurePosixPath(edit.file).suffix.lower()
+    others = {n: t for n, t in planned.items() if n != edit.file and n.lower().endswith(suffix)}
+    for clash in lost:
+        scores = {name: _likeness(clash, texts.edited) for name, texts in others.items()}
+        best = max(scores, key=scores.__getitem__, default=None)
+        if best and scores[best] >= _CLEARLY_ALIKE:
+            for there in clashes_in(*edit.texts, others[best].edited, best):
+                if there.theirs and (there.base, there.yours) == (clash.base, clash.yours):
+                    clashes[clashes.index(clash)] = _placed_in_file(there, best, others[best])
+                    break
+    is_here = any(clash.file == edit.file for clash in clashes)
+    return replace(
+        result, status=result.status if is_here else Status.STALE, clashes=tuple(clashes)
+    )
+
+
+def _likeness(clash: Clash, text: str) -> float:
+    return resemblance(clash.base.splitlines(), text.splitlines())
+
+
+def _placed_in_file(clash: Clash, name: str, texts: Texts) -> Clash:
+    """Return the clash with its file's name, and its line as counted in the finished file."""
+    if clash.line is None:
+        return clash
+    origins = line_origins(split_lines(texts.edited), split_lines(texts.finished))
+    line = origins.index(clash.line - 1) + 1 if clash.line - 1 in origins else clash.line
+    return replace(clash, file=name, line=line)

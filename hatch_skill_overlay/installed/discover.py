@@ -1,37 +1,164 @@
-"""Find the installed skills of every agent, each once however many links lead to it."""
+"""Find the skills folders of all agents and plugins, and each skill in them once."""
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
-from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE, Nesting
+from hatch_skill_overlay.context.agents import AGENTS, BY_HOST, CLAUDE, PROJECT_FOLDERS, Nesting
 from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.plugins import Plugin, live_plugins, plugin_in
 from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.paths import absolute_path, lies_in
 from hatch_skill_overlay.disk.reader import link_target, real_path, subfolders
 from hatch_skill_overlay.document.frontmatter import text_at
-from hatch_skill_overlay.document.names import is_skill_file
+from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE, is_skill_file
 from hatch_skill_overlay.document.text import searchable
 from hatch_skill_overlay.installed.checkouts import FRONTMATTER_BYTES, source_of
-from hatch_skill_overlay.installed.folders import (
-    SkillsFolder,
-    folders_below,
-    plugins_in_skills_folder,
-    skill_file_in,
-    skills_folders,
-)
 from hatch_skill_overlay.installed.installers import InstallerRecord, locked_skills, record_in
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.reach import has_use_hook
 from hatch_skill_overlay.installed.skill import NAMED_BY_PATH, InstalledSkill, Origin, Way
 from hatch_skill_overlay.installed.store import places_named_by_path, store_for
+
+_DEEPEST = 6
+"""How many folders deep we look for skills. That is as far as Codex looks."""
+
+
+@dataclass(frozen=True)
+class SkillsFolder:
+    """A folder whose subfolders may be skills."""
+
+    given: Path
+    """The folder's path as the agent spells it, with no link resolved."""
+    place: str
+    hosts: tuple[str, ...]
+    usual_name: str = ""
+    """The usual name of the agent's skills folder that this folder is or lies in."""
+    workspace: Path | None = None
+    origin: Origin | None = None
+    plugin: Plugin | None = None
+    is_checkout: bool = False
+    only: str | None = None
+    """The name of the one subfolder that counts, if the others do not."""
+    nesting: Nesting = Nesting.FLAT
+    """How deep an agent has to look in order to see the skills in this folder."""
+
+    @cached_property
+    def path(self) -> Path:
+        """The real path. An agent's whole folder may be a link, as with dotfiles."""
+        return real_path(self.given)
+
+
+def skills_folders(places: Places) -> Iterator[SkillsFolder]:
+    """Yield every skills folder, even one that does not exist yet. Personal folders come first."""
+    home = places.home
+    yield from _personal_folders(home)
+    connectors = home.workbuddy / "connectors" / "skills"
+    yield SkillsFolder(connectors, ".workbuddy/connectors", ("workbuddy",), origin=Origin.CONNECTOR)
+    for plugin in live_plugins(home, places.workspaces):
+        yield from (_plugin_folder(plugin, path) for path in plugin.skill_paths)
+    for path in (absolute_path(name, home.path) for name in places.personal.skill_folders):
+        yield SkillsFolder(path, place_from(home.path, path), ())
+    for workspace in places.workspaces:
+        for name in PROJECT_FOLDERS:
+            hosts = tuple(agent.host for agent in AGENTS if name in agent.project_folders)
+            yield SkillsFolder(workspace / name, name, hosts, name, workspace)
+    root = places.project.root
+    for path in places.project.skill_folders if root in places.workspaces else ():
+        yield SkillsFolder(path, place_from(root, path), (), workspace=root)
+
+
+def plugins_in_skills_folder(home: Home) -> Iterator[SkillsFolder]:
+    for folder in subfolders(home.claude / "skills"):
+        if skill_file_in(folder) is None and (plugin := plugin_in(folder)):
+            yield from (_plugin_folder(plugin, path) for path in plugin.skill_paths)
+
+
+def place_from(top: Path, path: Path) -> str:
+    """Return the path as a store names it: relative to `top`, and with forward slashes."""
+    return (path.relative_to(top) if path.is_relative_to(top) else path).as_posix().lstrip("/")
+
+
+def skill_file_in(folder: Path) -> Path | None:
+    names = (SKILL_FILE, SKILL_FILE.lower())
+    return next((folder / name for name in names if reader.is_file(folder / name)), None)
+
+
+def folders_below(top: SkillsFolder, home: Home) -> Iterator[SkillsFolder]:
+    """Yield the subfolders of a skills folder in which one of the user's agents finds skills."""
+    nestings = {host: BY_HOST[host].nesting for host in top.hosts}
+    if top.only or (top.origin and Nesting.ANYWHERE not in nestings.values()):
+        return
+    enters_skills = any(n is Nesting.ANYWHERE and home.has(host) for host, n in nestings.items())
+    level, seen = [top], {top.path}
+    for _ in range(_DEEPEST - 1):
+        level = [
+            each for above in level for each in _subfolders_to_search(above, enters_skills, seen)
+        ]
+        yield from level
+
+
+def _subfolders_to_search(
+    above: SkillsFolder, enters_skills: bool, seen: set[Path]
+) -> Iterator[SkillsFolder]:
+    for path in subfolders(above.given):
+        is_skill = skill_file_in(path) is not None
+        if path.name in ("node_modules", OWN_FILES) or (is_skill and not enters_skills):
+            continue
+        folder = replace(
+            above,
+            given=path,
+            place=f"{above.place}/{path.name}",
+            is_checkout=above.is_checkout or link_target(path) is not None,
+            nesting=max(above.nesting, Nesting.ANYWHERE if is_skill else Nesting.GROUPS),
+        )
+        if folder.path not in seen:
+            seen.add(folder.path)
+            yield folder
+
+
+def _personal_folders(home: Home) -> Iterator[SkillsFolder]:
+    readers: dict[tuple[str, Path], list[str]] = defaultdict(list)
+    for (host, name), path in home.folders.items():
+        readers[name, path].append(host)
+    taken: set[str] = set()
+    for (name, path), hosts in readers.items():
+        # A variable has moved this folder for one agent only, and each needs records of its own.
+        if name not in taken:
+            yield SkillsFolder(path, name, tuple(hosts), name)
+        elif any(map(home.has, hosts)):
+            yield SkillsFolder(path, f"{hosts[0]}/{name}", tuple(hosts), name)
+        taken.add(name)
+
+
+def _plugin_folder(plugin: Plugin, given: Path) -> SkillsFolder:
+    """Return one of a plugin's skills folders, marked if it is somebody's checkout.
+
+    The plugin cache may be moved as a whole, but a link that leaves it leads to a checkout.
+    """
+    is_one_skill = skill_file_in(given) is not None
+    path, cache, real_cache = real_path(given), plugin.cache, real_path(plugin.cache)
+    is_listed_in_cache = given.is_relative_to(cache) or given.is_relative_to(real_cache)
+    is_linked = is_listed_in_cache or link_target(plugin.folder) or link_target(given)
+    is_foreign = not path.is_relative_to(real_cache) and bool(is_linked or git_root(path))
+    return SkillsFolder(
+        given.parent if is_one_skill else given,
+        f".{plugin.host}/plugins/cache/{plugin.marketplace}/{plugin.name}",
+        (plugin.host,),
+        origin=Origin.PLUGIN,
+        plugin=plugin,
+        is_checkout=is_foreign or plugin.is_checkout,
+        only=given.name if is_one_skill else None,
+    )
+
 
 _LONGEST_CHAIN = 40
 
@@ -43,14 +170,16 @@ class Expected(NamedTuple):
     record: InstallerRecord
 
 
-class _Sighting(NamedTuple):
+class _Finding(NamedTuple):
+    """A skills folder in which a skill was found."""
+
     folder: SkillsFolder
     alias: str
-    """The name of the skill's folder there."""
+    """The name of the skill's folder in that skills folder."""
 
 
-class _Setting(NamedTuple):
-    """What is the same for all skills."""
+class _Surroundings(NamedTuple):
+    """The facts about this machine that are the same for all skills."""
 
     home: Home
     locks: Mapping[Path | None, Mapping[str, InstallerRecord]]
@@ -65,31 +194,30 @@ def find_installed(
     named: Iterable[str] = (),
     expected: Mapping[Path, Expected] = MappingProxyType({}),
 ) -> list[InstalledSkill]:
-    """All skills, or only those that lie right in a skills folder and have a name in `among`.
+    """Return all installed skills, or only the top-level skills whose names are in `among`.
 
-    A path in `named` adds the skill there, wherever that is. The `expected` skills, by the paths of
-    their `SKILL.md`, count as installed.
+    A path in `named` adds the skill at that path, wherever it is. The `expected` skills, which are
+    given by the paths of their `SKILL.md`, count as installed.
     """
     home = places.home
     new = {file.parents[1] for file in expected}
-    folders = [
-        f for f in skills_folders(places) if reader.is_dir(f.given) or (new and f.path in new)
-    ]
+    every = skills_folders(places)
+    folders = [each for each in every if reader.is_dir(each.given) or (new and each.path in new)]
     if among is None:
         folders += plugins_in_skills_folder(home)
         folders += [below for top in folders for below in folders_below(top, home)]
     # Where two of them are one folder, the first owns it: the home folder's before a workspace's.
     owners = {f.path: f for f in reversed(folders) if not (f.is_checkout or f.only or f.nesting)}
-    sightings = _sightings(folders, owners, among)
+    sightings = _findings(folders, owners, among)
     for file in expected.keys() - sightings.keys():
         around = (each for each in folders if each.path == file.parents[1] and not each.only)
-        if ways := [_Sighting(each, file.parent.name) for each in around]:
+        if ways := [_Finding(each, file.parent.name) for each in around]:
             sightings[file] = ways
-    if by_path := _sightings(folders_by_path(places, named), owners, among):
+    if by_path := _findings(folders_by_path(places, named), owners, among):
         known = set(map(real_path, sightings))
         sightings |= {file: each for file, each in by_path.items() if real_path(file) not in known}
     locks = {root: locked_skills(home, root) for root in (None, *places.workspaces)}
-    setting = _Setting(home, locks, cache(home.has), has_use_hook(home), expected)
+    setting = _Surroundings(home, locks, cache(home.has), has_use_hook(home), expected)
     skills: dict[tuple[Path, str], InstalledSkill] = {}
     for file, own in sightings.items():
         owner = owners.get(file.parent.parent) or own[0].folder
@@ -100,18 +228,17 @@ def find_installed(
     return sorted(named_skills, key=lambda skill: (skill.name, skill.qualified_name))
 
 
-def _sightings(
+def _findings(
     folders: Iterable[SkillsFolder], owners: Collection[Path], among: Collection[str] | None
-) -> dict[Path, list[_Sighting]]:
-    found: dict[Path, list[_Sighting]] = {}
+) -> dict[Path, list[_Finding]]:
+    """Return for each skill's `SKILL.md` the skills folders that lead to it."""
+    found: dict[Path, list[_Finding]] = {}
     for folder in folders:
         names = [folder.only] if folder.only else among
-        paths = (
-            subfolders(folder.path) if names is None else [folder.path / n for n in sorted(names)]
-        )
-        for path in paths:
+        named = [folder.path / name for name in sorted(names or ())]
+        for path in subfolders(folder.path) if names is None else named:
             if (among is None or path.name in among) and (file := skill_file_in(path)):
-                found.setdefault(_real_place(file, owners), []).append(_Sighting(folder, path.name))
+                found.setdefault(_real_place(file, owners), []).append(_Finding(folder, path.name))
     return found
 
 
@@ -132,7 +259,7 @@ def _real_place(file: Path, owners: Collection[Path]) -> Path:
 
 
 def _installed_skill(
-    file: Path, owner: SkillsFolder, sightings: Sequence[_Sighting], setting: _Setting
+    file: Path, owner: SkillsFolder, sightings: Sequence[_Finding], setting: _Surroundings
 ) -> InstalledSkill:
     expected = setting.expected.get(file)
     data = expected.main if expected else reader.start_of(file, FRONTMATTER_BYTES)
@@ -183,7 +310,7 @@ def _installed_skill(
     )
 
 
-def _ways(sighting: _Sighting, file_name: str, own_name: str | None) -> Iterator[Way]:
+def _ways(sighting: _Finding, file_name: str, own_name: str | None) -> Iterator[Way]:
     folder, alias = sighting
     plugin = folder.plugin
     name = f"{plugin.called}:{(folder.only and own_name) or alias}" if plugin else alias
@@ -201,7 +328,7 @@ def _ways(sighting: _Sighting, file_name: str, own_name: str | None) -> Iterator
 
 
 def _hosts(folders: Sequence[SkillsFolder], has_agent: Callable[[str], bool]) -> tuple[str, ...]:
-    """The user's agents among those that read the folders. To fill an agent's own is to have it."""
+    """Return the user's agents that read these folders. A filled folder of its own counts too."""
     hosts = [
         host
         for folder in folders
@@ -219,10 +346,10 @@ def _short_name(name: str, own_name: str | None, source: Path | None, owner: Ski
 
 
 def _with_overlay_names(skills: Sequence[InstalledSkill]) -> Iterator[InstalledSkill]:
-    """The skills, each with the names that its overlay's folder may have.
+    """Yield the skills, each with the names that its overlay's folder may have.
 
-    A plugin's skill, or a prefixed one, also goes by its bare name while no other has that. A
-    nested skill leaves its names to one that lies right in a skills folder.
+    A plugin's skill, or a prefixed one, also goes by its bare name while no other skill has that
+    name. A nested skill leaves its names to a skill that lies directly in a skills folder.
     """
     taken = {n for s in skills if not s.is_nested for n in (s.name, s.bare_name)}
     rivals = [s for s in skills if not (s.is_nested and s.name in taken)]
@@ -241,11 +368,8 @@ def _with_overlay_names(skills: Sequence[InstalledSkill]) -> Iterator[InstalledS
         yield replace(skill, overlay_names=tuple(names), is_ambiguous=users[skill.name] > 1)
 
 
-# PART: Skills that lie in no known folder, and that the user has named by their path.
-
-
 def path_in(word: str) -> Path | None:
-    """The folder that a word on the command line names, if it is a path and no plain name."""
+    """Return the folder that a word on the command line names, or `None` for a plain name."""
     if word != "." and Path(word).name == word:
         return None
     path = absolute_path(word)
@@ -253,10 +377,10 @@ def path_in(word: str) -> Path | None:
 
 
 def folders_by_path(places: Places, words: Iterable[str]) -> Iterator[SkillsFolder]:
-    """A folder for each skill that these words name, or that a store remembers by its path."""
+    """Yield a skills folder for each skill that the user names by path, or has named so before."""
     workspaces = {real_path(each): each for each in reversed(places.workspaces)}
     home = real_path(places.home.path)
-    for path in (*_remembered(places), *filter(None, map(path_in, words))):
+    for path in (*_paths_on_record(places), *filter(None, map(path_in, words))):
         parent = real_path(path.parent)
         if skill_file_in(path):
             top = next((each for each in workspaces if lies_in(parent, each)), None)
@@ -266,7 +390,7 @@ def folders_by_path(places: Places, words: Iterable[str]) -> Iterator[SkillsFold
             yield SkillsFolder(parent, place, (), workspace=workspace, only=path.name)
 
 
-def _remembered(places: Places) -> Iterator[Path]:
+def _paths_on_record(places: Places) -> Iterator[Path]:
     for workspace in (None, *places.workspaces):
         try:
             names = places_named_by_path(store_for(places.home, workspace, ""))

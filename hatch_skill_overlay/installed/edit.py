@@ -1,9 +1,8 @@
-"""Record a change to a file of an installed skill: snapshot, ledger, then the live file."""
+"""Make an edit to a file of an installed skill, or make a failed edit again."""
 
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,7 +23,7 @@ from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.edits.replay import Edit, EditResult
 from hatch_skill_overlay.edits.text_lines import language_of, parses
 from hatch_skill_overlay.installed.adoption import summary
-from hatch_skill_overlay.installed.advice import SAID_ONCE, check_typed
+from hatch_skill_overlay.installed.advice import check_typed
 from hatch_skill_overlay.installed.checkouts import beyond_the_hook, in_checkout, sparing_git
 from hatch_skill_overlay.installed.commit import commit_skill, plan_skill, writing
 from hatch_skill_overlay.installed.evidence import LARGE, LiveFile
@@ -39,27 +38,31 @@ from hatch_skill_overlay.overlay.precedence import files_of
 
 @dataclass(frozen=True)
 class EditRequest:
+    """The options of one `edit` command."""
+
     file: str = SKILL_FILE
     why: str = ""
     redo: str | None = None
-    """The edit that this one replaces; its reason serves if there is no other."""
+    """The id of the edit that the new edit replaces. Its reason serves if `why` is empty."""
     allow_large: bool = False
 
 
 @dataclass(frozen=True)
 class Edited:
+    """The result of one `edit` command."""
+
     plan: SkillPlan
     summary: str
     entry: LedgerEntry | None = None
-    """`None` for a skill of your own, which has no ledger."""
+    """The edit's row. It is `None` for a skill of the user's own, which has no ledger."""
     snapshot: Path | None = None
     replaced: tuple[str, ...] = ()
     warnings: tuple[Diagnostic, ...] = ()
-    """About the text that was typed, where no ledger brings it to the plan."""
+    """The diagnostics that are not in the plan, such as for changes that were adopted first."""
 
 
 def file_name(skill: InstalledSkill, path: str) -> str:
-    """A file's name as the ledger has it, from what the user typed."""
+    """Return the ledger's name for the file that the user typed, or raise if it is off limits."""
     typed = Path(os.path.normpath(os.path.join(skill.folder, path)))
     if typed.is_relative_to(skill.folder):
         typed = _as_on_disk(skill.folder, typed)
@@ -79,7 +82,7 @@ def file_name(skill: InstalledSkill, path: str) -> str:
 
 
 def _as_on_disk(folder: Path, path: Path) -> Path:
-    """The path, spelt as on disk.
+    """Return the path in the spelling that it has on disk.
 
     Where case does not count, two spellings would give one file two histories.
     """
@@ -90,13 +93,12 @@ def _as_on_disk(folder: Path, path: Path) -> Path:
 
 
 def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
-    """The file as it is now, to make a change from."""
+    """Return the skill's file as it is now, ready to be changed. Raise if it cannot be edited."""
     skill = skill if skill.origin is Origin.OWN else sparing_git(skill, places)
     if skill.checkout and not skill.is_hooked:
         raise SkillOverlayError(in_checkout(skill))
     plan = plan_skill(skill, places, named=[file])
-    if plan.record is None:
-        raise SkillOverlayError(*(replace(each, severity="error") for each in plan.diagnostics))
+    record = plan.require_record()
     if file in plan.added.names:
         message, hint = "an overlay of yours adds this file", "Change it there, and run 'apply'."
         source = files_of(plan.overlays.within)[file][1].path
@@ -105,12 +107,13 @@ def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
     if "\0" in (live := known.live).text:
         message, hint = "this is no text file", "Only text can be edited and merged."
         raise SkillOverlayError(error("edit.file", message, live.path, hint=hint))
-    return Draft(skill, plan.record, live, known.base, plan)
+    return Draft(skill, record, live, known.base, plan)
 
 
 def edit_skill(
     skill: InstalledSkill, places: Places, request: EditRequest, make: Callable[[Draft], Revision]
 ) -> Edited:
+    """Record the change that `make` makes to the file, and write it into the skill."""
     if not reader.exists(places.home.store):
         # A request that is refused leaves no trace, not even a store to hold the lock.
         try:
@@ -125,27 +128,22 @@ def edit_skill(
             plan = commit_skill(draft.plan, places)
             return Edited(plan, entry.what, entry, draft.record.folder / entry.snapshot)
         revision = _checked_revision(draft, request, make)
-        if draft.plan.adopted or draft.plan.adopted_into or draft.plan.offered:
+        if draft.plan.has_adopted or draft.plan.offered:
             # The edit is planned from the record alone, so the changes by hand go in first.
-            said = commit_skill(draft.plan, places).diagnostics
-            notes = tuple(each for each in said if each.id in ("edit.adopted", *SAID_ONCE))
+            done = commit_skill(draft.plan, places)
+            notes = tuple(d for d in done.diagnostics if d in (*done.adoption_notes, *done.news))
             draft = draft_of(skill, places, request.file)
-        if skill.origin is Origin.OWN:
-            edited = _edit_own(draft, revision, places)
-            return replace(edited, warnings=(*notes, *_warnings(draft, revision)))
-        edited = _record_edit(draft, revision, places, request)
-        return replace(edited, warnings=(*notes, *edited.warnings))
-
-
-def _warnings(draft: Draft, revision: Revision) -> Iterator[Diagnostic]:
-    for found in check_typed(draft.live.name, revision.before, revision.after):
-        yield replace(found, path=draft.live.path)
+        if skill.origin is not Origin.OWN:
+            return replace(_record_edit(draft, revision, places, request), warnings=notes)
+        typed = check_typed(draft.live.name, revision.before, revision.after)
+        notes += tuple(replace(each, path=draft.live.path) for each in typed)
+        return replace(_edit_own(draft, revision, places), warnings=notes)
 
 
 def _unfinished_edit(
     draft: Draft, request: EditRequest, make: Callable[[Draft], Revision]
 ) -> LedgerEntry | None:
-    """This very edit, if a run that was stopped got it into the ledger and not into the skill."""
+    """Return this same edit's row, if a killed run got it into the ledger but not the skill."""
     last = draft.plan.edits[-1] if draft.plan.edits else None
     if not (last and last.status is Status.APPLIED and draft.plan.needs_writing):
         return None
@@ -165,14 +163,14 @@ def _checked_revision(
     if request.redo:
         find_edit(draft.record, request.redo)
     revision = make(draft)
-    if draft.plan.is_blocked:
-        raise SkillOverlayError(*(each for each in draft.plan.diagnostics if each.is_error))
+    draft.plan.require_unblocked()
     if problems := list(_objections(draft, revision, request)):
         raise SkillOverlayError(*problems)
     return revision
 
 
 def _objections(draft: Draft, revision: Revision, request: EditRequest) -> Iterator[Diagnostic]:
+    """Yield the reasons to refuse the change."""
     path, size = draft.live.path, changed_lines(revision.before, revision.after)
     if to_lf(revision.before) == to_lf(revision.after):
         yield error("edit.empty", "this changes nothing", path, hint="Nothing was recorded.")
@@ -187,13 +185,13 @@ def _objections(draft: Draft, revision: Revision, request: EditRequest) -> Itera
         yield error("edit.large", f"this changes {size} lines, more than {LARGE}", path, hint=hint)
     if draft.skill.checkout:
         yield from beyond_the_hook(draft.skill, draft.live.name, revision.before, revision.after)
-    known = {found.id for found in _faults(revision.before, draft)}
-    for found in _faults(revision.after, draft):
+    known = {found.id for found in _errors_in(revision.before, draft)}
+    for found in _errors_in(revision.after, draft):
         if found.id not in known:
             yield replace(found, path=path, message=f"after this edit, {found.message}")
 
 
-def _faults(text: str, draft: Draft) -> Iterator[Diagnostic]:
+def _errors_in(text: str, draft: Draft) -> Iterator[Diagnostic]:
     lines = split_lines(text)
     found = list(check_leftovers(lines))
     if draft.live.name == SKILL_FILE:
@@ -202,6 +200,7 @@ def _faults(text: str, draft: Draft) -> Iterator[Diagnostic]:
 
 
 def _edit_own(draft: Draft, revision: Revision, places: Places) -> Edited:
+    """Write the change directly into a skill of the user's own, which has no upstream."""
     if draft.skill.checkout or real_path(draft.live.path) != draft.live.path:
         message, hint = "this file is reached by a link", "Edit it where it really lies."
         raise SkillOverlayError(error("edit.file", message, draft.live.path, hint=hint))
@@ -218,20 +217,18 @@ def _record_edit(draft: Draft, revision: Revision, places: Places, request: Edit
     snapshot = record.keep_upstream(live.name, live.upstream, version).snapshot
     why = request.why or (find_edit(record, request.redo).why if request.redo else "")
     what = summary(revision.before, revision.after)
-    entry = LedgerEntry(
-        Event.EDIT, f"e{os.urandom(3).hex()}", version, live.name, what, why, snapshot
-    )
+    edit_id = f"e{os.urandom(3).hex()}"
+    entry = LedgerEntry(Event.EDIT, edit_id, version, live.name, what, why, snapshot)
     replaced = _replaced_edits(draft.plan.edits, entry, revision, request)
     for old in replaced:
         record.add(
-            LedgerEntry(Event.REVERT, old.id, version, old.file, f"redone as {entry.id}", why)
+            LedgerEntry(Event.REVERT, old.id, version, old.file, f"redone as {edit_id}", why)
         )
     record.keep_edit(entry, revision.before, revision.after)
     plan = plan_skill(skill, places, record)
-    if plan.record is None:
-        raise SkillOverlayError(*plan.diagnostics)
-    if beyond := [each for each in plan.diagnostics if each.id == "overlay.widens-grant"]:
-        raise SkillOverlayError(*beyond)
+    plan.require_record()
+    if plan.beyond_grant:
+        raise SkillOverlayError(*plan.beyond_grant)
     plan = commit_skill(plan, places)
     return Edited(plan, what, entry, record.folder / snapshot, tuple(old.id for old in replaced))
 
@@ -239,22 +236,20 @@ def _record_edit(draft: Draft, revision: Revision, places: Places, request: Edit
 def _replaced_edits(
     edits: Sequence[EditResult], new: LedgerEntry, revision: Revision, request: EditRequest
 ) -> list[Edit]:
-    """The edits that `new` replaces: the named one, or failed ones that it makes again."""
+    """Return the edit that `--redo` names, or else the failed edits that `new` makes again."""
     if request.redo:
         return [old.edit for old in edits if old.edit.id == request.redo]
-    return [
-        old.edit
-        for old in edits
-        if old.status is not Status.APPLIED
-        and old.edit.file == new.file
-        and (
-            (old.edit.why == new.why and _is_at_its_place(old, revision)) or _rewords(old, revision)
-        )
+    failed = [
+        old for old in edits if old.status is not Status.APPLIED and old.edit.file == new.file
     ]
+    repeated = [
+        old for old in failed if old.edit.why == new.why and _is_at_its_place(old, revision)
+    ]
+    return [old.edit for old in failed if old in repeated or _rewords_its_clash(old, revision)]
 
 
 def _is_at_its_place(old: EditResult, revision: Revision) -> bool:
-    """Whether the revision changes, or adds next to, a line at the edit's likeliest place."""
+    """Return whether the revision changes a line at or next to the edit's likeliest place."""
     before = lines_of(revision.before)
     theirs = {line for clash in old.clashes for line in lines_of(clash.theirs) if line.strip()}
     return any(
@@ -263,14 +258,12 @@ def _is_at_its_place(old: EditResult, revision: Revision) -> bool:
     )
 
 
-def _rewords(old: EditResult, revision: Revision) -> bool:
+def _rewords_its_clash(old: EditResult, revision: Revision) -> bool:
+    """Return whether the revision changes all of upstream's words that clash with the edit."""
     before, after = to_lf(revision.before), to_lf(revision.after)
     theirs = [to_lf(clash.theirs).strip() for clash in old.clashes]
     is_reworded = theirs and all(text and text in before and text not in after for text in theirs)
     return old.status is Status.CONFLICT and bool(is_reworded)
-
-
-# PART: The ways to say what an edit is: old and new words, or an editor.
 
 
 @dataclass(frozen=True)
@@ -281,22 +274,25 @@ class Draft:
     record: Record
     live: LiveFile
     text: str
-    """Upstream with the earlier edits, and without overlays."""
+    """Upstream's text with the earlier edits, and without overlays."""
     plan: SkillPlan
 
 
 @dataclass(frozen=True)
 class Revision:
+    """A file's whole text before and after a change."""
+
     before: str
     after: str
 
 
 def replacing(old: str, new: str, draft: Draft) -> Revision:
+    """Return the change that replaces the one occurrence of `old`, for `--old` and `--new`."""
     text, end = draft.text, line_end(draft.text)
     old = old if old in text else with_line_end(old, end)
     first = text.find(old)
     if first < 0:
-        raise _not_found(to_lf(old), draft)
+        raise _not_found_error(to_lf(old), draft)
     if not old or text.find(old, first + 1) >= 0:
         line = len(split_lines(text[: first + 1]))
         message = "the old text occurs more than once"
@@ -306,9 +302,9 @@ def replacing(old: str, new: str, draft: Draft) -> Revision:
 
 
 def rewriting(opened: str, saved: str, draft: Draft) -> Revision:
-    """The revision that an editor made, merged into the file as it is now.
+    """Return the change that was made in an editor, merged into the file as it is now.
 
-    No lock is held while an editor is open, so the file may have moved on.
+    No lock is held while an editor is open, so the file may have changed meanwhile.
     """
     if line_end(saved) != line_end(opened):
         saved = with_line_end(saved, line_end(opened))
@@ -319,7 +315,7 @@ def rewriting(opened: str, saved: str, draft: Draft) -> Revision:
     return Revision(draft.text, after)
 
 
-def _not_found(old: str, draft: Draft) -> SkillOverlayError:
+def _not_found_error(old: str, draft: Draft) -> SkillOverlayError:
     for overlay in (each for each in draft.plan.overlays.within if old in each.text):
         message, hint = "the old text is in your overlay", "Change it there, and run 'apply'."
         return SkillOverlayError(error("edit.in-overlay", message, overlay.path, hint=hint))
@@ -331,25 +327,24 @@ def _not_found(old: str, draft: Draft) -> SkillOverlayError:
     return SkillOverlayError(error("edit.not-found", message, draft.live.path, line, hint))
 
 
-# PART: Settle a failed edit at its likeliest place: with your words as they are, or in an editor.
-
 _NOTE = "#| skill-overlay |"
 
 
 class Annotated(NamedTuple):
+    """A text to open in an editor, and the line to open it at."""
+
     text: str
     line: int | None = None
 
 
 def result_of(edit_id: str, plan: SkillPlan) -> EditResult:
-    if plan.record is None:
-        raise SkillOverlayError(*plan.diagnostics)
-    entry = find_edit(plan.record, edit_id)
+    """Return what becomes of the edit with this id, or raise if the skill has no such edit."""
+    entry = find_edit(plan.require_record(), edit_id)
     return next(each for each in plan.edits if each.edit.id == entry.id)
 
 
 def file_to_redo_in(edit_id: str, plan: SkillPlan, old: str | None) -> str:
-    """The file of the edit's likeliest place, unless `SKILL.md` has the text to be replaced."""
+    """Return the file of the edit's likeliest place, unless `SKILL.md` has the `old` text."""
     result = result_of(edit_id, plan)
     if old is not None and to_lf(old) in to_lf(plan.files[0].base):
         return SKILL_FILE
@@ -357,7 +352,7 @@ def file_to_redo_in(edit_id: str, plan: SkillPlan, old: str | None) -> str:
 
 
 def insisting(edit_id: str, draft: Draft) -> Revision:
-    """The revision that puts a failed edit's words at its likeliest place in this file."""
+    """Return the change that puts a failed edit's words at its likeliest place, for `--mine`."""
     result, name = result_of(edit_id, draft.plan), draft.live.name
     texts = result.edit.texts
     if result.status is Status.APPLIED:
@@ -372,14 +367,14 @@ def insisting(edit_id: str, draft: Draft) -> Revision:
         reason = "the file would no longer parse, or would have a key twice"
     else:
         return Revision(draft.text, after)
-    redo = f"skill-overlay edit {shlex.quote(draft.skill.name_to_type)} --redo {edit_id}"
+    redo = f"skill-overlay edit {draft.skill.shell_name} --redo {edit_id}"
     hint = f"Make the change in your editor: {redo}\n  Or add --old and --new to that."
     message = f"edit {edit_id} cannot be put back as it is: {reason}"
     raise SkillOverlayError(error("edit.no-place", message, draft.live.path, hint=hint))
 
 
 def annotated(result: EditResult, draft: Draft) -> Annotated:
-    """The file for an editor, with a note of your change below each of its likeliest places."""
+    """Return the file for an editor, with a reminder of the failed edit at each likeliest place."""
     if result.edit.texts is None or result.status is Status.APPLIED:
         return Annotated(draft.text)
     end, lines = line_end(draft.text), split_lines(draft.text)
@@ -398,4 +393,5 @@ def annotated(result: EditResult, draft: Draft) -> Annotated:
 
 
 def without_notes(text: str) -> str:
+    """Return the text without the reminders that `annotated` put into it."""
     return "".join(line for line in split_lines(text) if not line.lstrip().startswith(_NOTE))

@@ -55,18 +55,18 @@ from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.pointer import without_our_marks, without_pointer
 
 LARGE = 50
-"""The most lines that a change by hand may have to be taken for the user's unasked."""
+"""The most lines that a change by hand may have, if we are to adopt it without asking."""
 
 
 class HandEdits(Enum):
-    """What the user says of the changes by hand that no run has met yet."""
+    """How a command treats the changes by hand that no earlier run has seen."""
 
     JUDGE = auto()
-    """Nothing, so the evidence decides."""
+    """The evidence decides whose changes they are."""
     ADOPT = auto()
-    """What the evidence shows to be the user's is, however large and however old."""
+    """Changes that the evidence shows to be the user's are adopted, however large or old."""
     CAPTURE = auto()
-    """They are the user's."""
+    """The user says that the changes are theirs."""
     DISCARD = auto()
     TAKE_AS_UPSTREAM = auto()
 
@@ -76,41 +76,44 @@ class Difference(NamedTuple):
 
     file: str
     before: str | None
-    """The file without overlays. `None` if it was added."""
+    """The file before the change, without overlays. `None` if the file was added."""
     after: str
     upstream: bytes | None
     """The installer's text that `before` was made from. `None` for a file of the user's own."""
     is_yours: bool = True
     overlays: Mapping[Path, tuple[str, str]] = MappingProxyType({})
-    """Each overlay before and after what was typed into its part of the file."""
+    """Each overlay's text before and after the user typed into its block of the file."""
     whole: str = ""
-    """`after`, with what was typed into those parts too."""
+    """The text of `after`, together with what was typed into the overlays' blocks."""
     lacks_trust: bool = False
-    """Whether it is the user's, in a workspace where we may not write yet."""
+    """Whether the change is the user's, but lies in a workspace that is not trusted yet."""
 
 
 @dataclass(frozen=True)
 class LiveFile:
+    """A file that the agent reads, together with the upstream text behind it."""
+
     name: str
     path: Path
     data: bytes
     source: bytes | None
     """The installer's own file. `None` if a layer adds this one."""
     upstream: bytes
-    """That file without what was typed into it."""
+    """The installer's file without the text that the user typed into it."""
     made_from: bytes | None = None
-    """The upstream that this file was made from; `None` if it is just the installer's."""
+    """The upstream text from which we made this file, or `None` if the installer wrote it."""
     stamp: Stamp | None = None
-    """Ours, if it has that."""
+    """The file's stamp, if the stamp is ours."""
     is_hand_edited: bool = False
-    """Whether it was changed by hand and must stay as it is until the user decides."""
+    """Whether the file was changed by hand, and must stay as it is until the user decides."""
     is_formatted: bool = False
-    """Whether a formatter may have added empty lines to what we wrote."""
+    """Whether a formatter may have added empty lines to the text that we wrote."""
     is_merged: bool = False
-    """Whether git put it together from two branches."""
+    """Whether git has merged the file from two branches."""
 
     @property
     def is_ours(self) -> bool:
+        """Whether we wrote this file, and not the installer."""
         return self.made_from is not None
 
     @property
@@ -125,10 +128,10 @@ class LiveFile:
 
 
 def owner_of(skill: InstalledSkill) -> str:
-    """The owner to name in the skill's stamp.
+    """Return the owner to name in the skill's stamp.
 
-    It tells our stamp from a shipped one when the store is gone. `install` takes shipped ones
-    out, so in a workspace its skills can have the same owner, and so the same bytes, in each clone.
+    The owner tells our stamp from a shipped stamp when the store is gone. `install` removes shipped
+    stamps, so its skills in a workspace can have the same owner and bytes in each clone.
     """
     return _owner(skill.places[0] if skill.workspace and skill.has_receipt else skill.folder)
 
@@ -138,7 +141,7 @@ def is_owner(stamp: Stamp, skill: InstalledSkill) -> bool:
 
 
 def is_our_stamp(stamp: Stamp, skill: InstalledSkill, record: Record) -> bool:
-    """Whether we or a teammate wrote it. A fork of the skill may ship its author's."""
+    """Return whether we or a teammate wrote the stamp. A fork may ship its author's stamp."""
     return is_owner(stamp, skill) or record.written.knows_stamp(stamp.output)
 
 
@@ -148,7 +151,7 @@ def _owner(place: str | Path) -> str:
 
 @dataclass
 class Judge:
-    """Goes through a skill's files. `files` and `differences` hold what it has found."""
+    """Judges each file of a skill. The results are in `files`, `differences` and `discarded`."""
 
     observed: Observed
     choice: HandEdits = HandEdits.JUDGE
@@ -165,7 +168,7 @@ class Judge:
 
     @cached_property
     def has_moved(self) -> bool:
-        """Whether the installer's record has moved. A plugin's earlier folder is as we left it."""
+        """Whether the installer's record has changed, other than by a plugin's rollback."""
         is_back = str(self.skill.folder) in self.seen.earlier and not self.is_same_folder
         return bool(self.seen.folder) and self.observed.mark != self.seen.mark and not is_back
 
@@ -180,12 +183,12 @@ class Judge:
 
     @property
     def was_rewritten(self) -> bool:
-        """Whether an installer has written `SKILL.md` since we saw it, if with the same text."""
+        """Whether an installer has written `SKILL.md` since we saw it, even with the same text."""
         main = self.observed.files.get(SKILL_FILE)
         return self.was_reinstalled or bool(main and main.is_newer and not self.differences)
 
     def _stands_still(self, name: str, found: OnDisk) -> bool:
-        """Whether we know that no installer has written this file."""
+        """Return whether we know that no installer has written this file since we saw it."""
         if self.has_moved or found.is_generated:
             return False
         if self.observed.mark:
@@ -197,7 +200,7 @@ class Judge:
         return bool(has_same_stamp) and not (is_elsewhere or self.observed.is_tracked)
 
     def last(self, name: str) -> Sighting | None:
-        """The file as we last saw it, or as a run that was killed has written it."""
+        """Return the file as we last saw it, or as a run that was killed has written it."""
         seen, found = self.seen, self.observed.files[name]
         if (coming := seen.coming.get(name)) and coming.live == found.data:
             return coming
@@ -209,7 +212,18 @@ class Judge:
         is_lost = self.record.snapshot(name, content_id(last.upstream or b"")) is None
         return Sighting(last.upstream or b"", last.upstream, last.upstream) if is_lost else last
 
+    def sightings(self, files: Mapping[str, LiveFile]) -> dict[str, Sighting]:
+        """Return the sightings of the text files. A file that awaits a decision keeps its last."""
+        found = {}
+        for name, live in files.items():
+            now = Sighting(live.data, live.source, None if live.source is None else live.upstream)
+            is_open = live.is_hand_edited or name in self.discarded
+            if (own := self.last(name) if is_open else now) and text_in(live.data) is not None:
+                found[name] = own
+        return found
+
     def _judge(self, name: str, found: OnDisk) -> LiveFile:
+        """Return the file with its upstream, and note any difference that is not upstream's."""
         last = self.last(name)
         live = LiveFile(name, self.skill.path_of(name), found.data, found.data, found.data)
         is_linked = self.observed.layout.is_linked(self.observed.on_disk(name))
@@ -220,9 +234,8 @@ class Judge:
         ours = None if is_linked else self._as_ours(live, found, last)
         if ours is None:
             upstream = self._upstream_in(name, found, found.data, last)
-            return replace(
-                live, upstream=upstream, made_from=None if upstream == live.data else upstream
-            )
+            made_from = None if upstream == live.data else upstream
+            return replace(live, upstream=upstream, made_from=made_from)
         if found.behind is None or ours.made_from is None:
             return ours
         upstream = self._upstream_in(name, found, found.behind, last)
@@ -230,35 +243,33 @@ class Judge:
             upstream = ours.made_from
         if ours.upstream != ours.made_from:
             # An installer has patched our file, and the one behind the link may have moved on too.
-            patched = merge_edit(
-                decode(ours.made_from), ours.upstream_text, decode(upstream), propose=True
-            )
+            versions = decode(ours.made_from), ours.upstream_text, decode(upstream)
+            patched = merge_edit(*versions, propose=True)
             if patched is None:
                 return replace(ours, source=found.behind, upstream=upstream, is_hand_edited=True)
             upstream = patched.encode()
         return replace(ours, source=found.behind, upstream=upstream)
 
     def _is_added(self, name: str, found: OnDisk, last: Sighting | None) -> bool:
-        """Whether a layer put this file here. Once upstream ships one of its name, it is theirs."""
+        """Return whether a layer added this file, and upstream does not ship its name yet."""
         receipt = self.observed.receipt
         if (receipt and name in receipt.files) or found.behind is not None:
             return found.behind is not None and self.record.written.has_added(name, found.data)
         if self._was_rewritten(found, last) and not receipt:
             return False
-        if self._may_be_from_elsewhere(name, last) and self.record.written.has_added(
-            name, found.data
-        ):
+        is_on_record = self.record.written.has_added(name, found.data)
+        if is_on_record and self._may_be_from_elsewhere(name, last):
             return True
         if last is None or last.source is not None:
             return False
         if not is_copy(last.live, found.data) and text_in(found.data) is not None:
             if self.was_reinstalled:
                 return False
-            self._settle(Difference(name, decode(last.live), decode(found.data), None))
+            self._note_difference(Difference(name, decode(last.live), decode(found.data), None))
         return True
 
     def _may_be_from_elsewhere(self, name: str, last: Sighting | None) -> bool:
-        """Whether a teammate, or a run that left no sighting, may have written this file."""
+        """Return whether a teammate, or a run that saved no sighting, may have written the file."""
         if self.record.is_shared or last:
             return self.record.is_shared
         if name == SKILL_FILE or SKILL_FILE not in self.files:
@@ -267,13 +278,13 @@ class Judge:
         return self.files[SKILL_FILE].stamp is not None or not is_new
 
     def _was_rewritten(self, found: OnDisk, last: Sighting | None) -> bool:
-        """Whether an installer wrote the file, if with our very text. Git writes shared ones."""
+        """Return whether an installer has written this file, even with our own text."""
         if last is None or self.record.is_shared or not self.was_reinstalled:
             return False
         return found.is_newer or self.skill.is_replaced_whole
 
     def _as_ours(self, live: LiveFile, found: OnDisk, last: Sighting | None) -> LiveFile | None:
-        """The file with the upstream that we made it from; `None` if it is the installer's."""
+        """Return the file with the upstream that we made it from, or `None` if it is not ours."""
         name, record = live.name, self.record
         whole = decode(live.data, live.path)
         if merged := self._as_merged(live, whole):
@@ -291,9 +302,8 @@ class Judge:
         if last and we_wrote and is_copy(last.live, live.data):
             is_formatted = not record.written.upstream_behind(name, whole)
             return _made_from(last.upstream, replace(live, is_formatted=is_formatted))
-        written = self._may_be_from_elsewhere(name, last) and record.written.upstream_behind(
-            name, whole
-        )
+        is_unseen = self._may_be_from_elsewhere(name, last)
+        written = record.written.upstream_behind(name, whole) if is_unseen else None
         if written and (made_from := record.snapshot(name, written)) is not None:
             return _made_from(made_from, live)
         if self.has_moved or self._is_known_upstream(name, found, live.data, last):
@@ -306,7 +316,7 @@ class Judge:
     def _as_in_place_of_link(
         self, live: LiveFile, found: OnDisk, last: Sighting | None
     ) -> LiveFile | None:
-        """A file with no stamp where the installer has a link. We or an editor put it there."""
+        """Judge an unstamped file that we or an editor put where the installer had a link."""
         if last is None or last.upstream is None or found.behind in (None, live.data):
             return None
         ours, before, text = _made_from(last.upstream, live), decode(last.live), decode(live.data)
@@ -317,6 +327,7 @@ class Judge:
         return self._settled_in(ours, Difference(live.name, before, text, last.upstream))
 
     def _as_stamped(self, live: LiveFile, whole: str, text: str, last: Sighting | None) -> LiveFile:
+        """Judge a `SKILL.md` that still has our stamp."""
         assert live.stamp is not None
         if (base := self.record.snapshot(SKILL_FILE, live.stamp.base)) is None:
             return live  # The store has lost its history.
@@ -329,13 +340,12 @@ class Judge:
             return ours
         # A file with another base has come as a whole, as by a pull, and so may hold an upgrade.
         is_exchanged = self.has_moved and self.observed.files[SKILL_FILE].behind is None
-        is_exchanged |= (last is not None and last.upstream != base) or self._came_by_git(
-            SKILL_FILE
-        )
+        is_exchanged |= last is not None and last.upstream != base
+        is_exchanged |= self._came_by_git(SKILL_FILE)
         return self._with_typed(ours, text, live.stamp.output, is_exchanged)
 
     def _as_rewritten(self, live: LiveFile, text: str, last: Sighting) -> LiveFile | None:
-        """A `SKILL.md` that has lost our comments, if it was made from the one that we wrote."""
+        """Judge a `SKILL.md` that has lost our comments. Return `None` if it is not our text."""
         written, stamp = split_stamp(decode(last.live), APPLIED)
         theirs, lines = lines_in(decode(last.upstream or b"")), lines_in(text)
         added = lines_in(written) - theirs
@@ -347,19 +357,16 @@ class Judge:
         return self._with_typed(ours, text, stamp.output)
 
     def _as_changed(self, live: LiveFile, text: str, last: Sighting | None) -> LiveFile | None:
-        """Another file that we wrote, and that has changed although no installer was here."""
+        """Judge a file other than `SKILL.md` that we wrote, and that no installer has changed."""
         if self.was_reinstalled:
             return None
         name, record, is_stamped = live.name, self.record, self.files[SKILL_FILE].stamp is not None
         snapshots, edits = record.ledger.of(Event.UPSTREAM, name), record.edits_of(name)
+        is_unseen = self._may_be_from_elsewhere(name, last)
         # In a workspace, the last sighting may be that of another branch.
         if last and not (record.is_shared and edits):
             upstream, before = last.upstream, decode(last.live)
-        elif (
-            snapshots
-            and edits
-            and (last or (is_stamped and self._may_be_from_elsewhere(name, last)))
-        ):
+        elif snapshots and edits and (last or (is_stamped and is_unseen)):
             own = [each for each in snapshots if each.version == self.skill.version] or snapshots
             upstream = record.content_of(own[-1])
             before = replay(edits, decode(upstream or b""))[0]
@@ -376,20 +383,19 @@ class Judge:
         return self._settled_in(ours, Difference(name, before, text, upstream, is_yours))
 
     def _came_by_git(self, name: str) -> bool:
-        """Whether git brought this text, and no record tells an upgrade from a teammate."""
+        """Return whether git brought this text, and no record tells if it is an upgrade."""
         return self.observed.files[name].is_pulled and not self.observed.mark
 
     def _with_typed(
         self, ours: LiveFile, text: str, output: str, is_exchanged: bool = False
     ) -> LiveFile:
-        """Find what was typed into our `SKILL.md`, whose text had this digest when we wrote it."""
+        """Find what was typed into our `SKILL.md`. `output` is the digest of what we wrote."""
         if sides_of(text, ours.upstream_text)[1:]:
             return replace(ours, is_hand_edited=True)
         compositions = self._compositions(without_our_marks(ours.upstream_text))
         newest = next(compositions)
-        exact = (
-            c for c in chain([newest], compositions) if text_digest(c[0].merged.text) == output
-        )
+        candidates = chain([newest], compositions)
+        exact = (each for each in candidates if text_digest(each[0].merged.text) == output)
         composed, overlays = (match := next(exact, None)) or newest
         if any(reads_the_same(each.merged.text, text) for each in (newest[0], composed)):
             return ours
@@ -398,9 +404,8 @@ class Judge:
         writable = self.observed.overlays.writable if match and not is_exchanged else {}
         own = {path: each for path, each in sources.items() if path in writable}
         typed = typed_into(lines, text, composed.edited, own)
-        if is_exchanged and (
-            new := self._with_unknown_upstream(ours, newest[0].edited, typed.base)
-        ):
+        new = is_exchanged and self._with_unknown_upstream(ours, newest[0].edited, typed.base)
+        if new:
             return new
         changed = {path: (sources[path], new) for path, new in typed.overlays.items()}
         whole = typed_into(lines, text, composed.edited, {}).base if changed else ""
@@ -408,30 +413,28 @@ class Judge:
         return self._settled_in(ours, Difference(SKILL_FILE, *texts, bool(match), changed, whole))
 
     def _with_unknown_upstream(self, ours: LiveFile, edited: str, text: str) -> LiveFile | None:
-        """Our file, with what it has beyond the edits as upstream's until the user says otherwise.
+        """Return our file, and take its text beyond the edits as upstream's until told otherwise.
 
-        Returns `None` if it has nothing beyond them, and was not merged.
+        Return `None` if the file has no such text and git has not merged it.
         """
         old = without_our_marks(ours.upstream_text)
         if reads_the_same(old, new := _without_edits(ours, edited, text)):
             return ours if ours.is_merged else None
-        if not self.has_moved and self._settle(
-            Difference(ours.name, old, new, ours.upstream, False)
-        ):
+        difference = Difference(ours.name, old, new, ours.upstream, is_yours=False)
+        if not self.has_moved and self._note_difference(difference):
             return ours
         return replace(ours, source=new.encode(), upstream=new.encode())
 
     def _compositions(self, upstream: str) -> Iterator[tuple[Composed, Sequence[Overlay]]]:
-        """What we may have written, the newest first: the ledger may be ahead of the file."""
+        """Yield the texts that we may have written, newest first, since the ledger may be ahead."""
         observed, skill, entries = self.observed, self.skill, self.record.ledger.entries
         now = {observed.overlays.names[each.path]: each for each in observed.overlays.within}
         seen = [
             now.get(path, Overlay(skill.scope, Path(path), (), ())).with_text(decode(data))
             for path, data in self.seen.overlays.items()
         ]
-        changes = [
-            n for n, e in enumerate(entries) if e.event not in (Event.UPSTREAM, Event.REPLAY)
-        ]
+        no_layers = (Event.UPSTREAM, Event.REPLAY)
+        changes = [index for index, entry in enumerate(entries) if entry.event not in no_layers]
         base = Base(upstream, None, observed.files.keys() - {SKILL_FILE}, self._last_upstream)
         for size in (len(entries), *reversed(changes)):
             then = replace(self.record, ledger=replace(self.record.ledger, entries=entries[:size]))
@@ -447,9 +450,9 @@ class Judge:
         return kept or self.observed.files[name].data
 
     def _as_merged(self, live: LiveFile, whole: str) -> LiveFile | None:
-        """A file of ours that git has merged. It is made anew, from the ledger's last upstream.
+        """Judge a file of ours that git has merged, which is made anew from the ledger's upstream.
 
-        Text in it that the record does not explain is of unknown origin.
+        Text in the file that the record does not explain is of unknown origin.
         """
         name, record = live.name, self.record
         main = self.files.get(SKILL_FILE)
@@ -478,12 +481,10 @@ class Judge:
         # In a skill of your own, what git made of your changes stands.
         known = set() if self.skill.origin is Origin.OWN else lines_in("\n".join(texts))
         unknown = {frozenset(lines_in(without_pointer(side)) - known): side for side in sides}
-        unknown = {
-            lines: side for lines, side in unknown.items() if not any(lines < o for o in unknown)
-        }
-        if len(unknown) > 1:
+        fullest = [lines for lines in unknown if not any(lines < other for other in unknown)]
+        if len(fullest) > 1:
             return replace(merged, is_hand_edited=True)
-        [(lines, side)] = unknown.items()
+        lines, side = fullest[0], unknown[fullest[0]]
         if not lines:
             return merged
         if name == SKILL_FILE:
@@ -502,7 +503,7 @@ class Judge:
         return any(e.id == content_id(data) for e in self.record.ledger.of(Event.UPSTREAM, name))
 
     def _upstream_in(self, name: str, found: OnDisk, data: bytes, last: Sighting | None) -> bytes:
-        """Upstream's part of the installer's own file, into which somebody may have typed."""
+        """Return upstream's part of the installer's file, into which the user may have typed."""
         is_asked = self.choice in (HandEdits.ADOPT, HandEdits.CAPTURE)
         if last and last.source == data and last.upstream is not None:
             is_rewritten = self.skill.is_replaced_whole and found.is_newer
@@ -522,14 +523,14 @@ class Judge:
             before, upstream, is_proven = last.source, last.upstream, False
         else:
             if (is_yours := self._whose_new_file(name, found, last)) is not None:
-                self._settle(Difference(name, None, decode(data), None, is_yours))
+                self._note_difference(Difference(name, None, decode(data), None, is_yours))
             return data
         return self._without_typed(name, before or b"", data, upstream or b"", is_proven)
 
     def _without_typed(
         self, name: str, before: bytes, data: bytes, upstream: bytes, is_yours: bool
     ) -> bytes:
-        """Settle the change from `before` to `data`, and return what upstream then is."""
+        """Note the change from `before` to `data`, and return upstream's text without it."""
         old, new = searchable(before), decode(data)
         if name == SKILL_FILE and (renamed := with_name_of(old, new)) != old:
             old, upstream = renamed, with_name_of(decode(upstream), new).encode()
@@ -537,17 +538,17 @@ class Judge:
             return data if before == upstream or old.encode() == upstream else upstream
         old, new = map(without_our_marks, (old, new)) if name == SKILL_FILE else (old, new)
         is_ours = comments.PREFIX.encode() in data
-        is_taken = self._settle(Difference(name, old, new, upstream, is_yours), is_ours)
+        is_taken = self._note_difference(Difference(name, old, new, upstream, is_yours), is_ours)
         return upstream if is_taken else data
 
     def _as_installed(self, name: str) -> bytes | None:
-        """The snapshot of a file as our own `install` wrote it."""
+        """Return the snapshot of a file as our own `install` wrote it."""
         receipt, entries = self.observed.receipt, self.record.ledger.of(Event.UPSTREAM, name)
         snapshots = map(self.record.content_of, reversed(entries)) if receipt else ()
         return next((s for s in snapshots if s and receipt and receipt.covers(name, s)), None)
 
     def _whose_new_file(self, name: str, found: OnDisk, last: Sighting | None) -> bool | None:
-        """Whether the user is known to have added this file; `None` if it is the installer's.
+        """Return whether the user is known to have added this file, or `None` if the installer did.
 
         No upgrade removes a file that lies in a checkout.
         """
@@ -561,17 +562,17 @@ class Judge:
         return is_yours if is_yours or (is_new and not found.is_committed) else None
 
     def _settled_in(self, ours: LiveFile, found: Difference) -> LiveFile:
-        """Our file, once what was typed into it is taken, left to the user, or made upstream's."""
+        """Return our file, after the typed text was adopted, left open or given to upstream."""
         assert found.before is not None
         is_blank = reads_the_same(found.before, found.after) and is_markdown(found.file)
-        if (is_blank and not found.overlays) or self._settle(found):
+        if (is_blank and not found.overlays) or self._note_difference(found):
             return ours
         if self.skill.origin is not Origin.OWN and self.choice is not HandEdits.TAKE_AS_UPSTREAM:
             return replace(ours, is_hand_edited=True)
         return replace(ours, upstream=_without_edits(ours, found.before, found.after).encode())
 
-    def _settle(self, found: Difference, is_in_our_file: bool = True) -> bool:
-        """Note the difference. Returns whether it stays out of upstream's text."""
+    def _note_difference(self, found: Difference, is_in_our_file: bool = True) -> bool:
+        """Add the difference to the results, and return whether it stays out of upstream's text."""
         skill, is_own = self.skill, self.skill.origin is Origin.OWN
         if self.choice is HandEdits.TAKE_AS_UPSTREAM or (is_own and found.upstream is not None):
             if found.overlays:
@@ -600,13 +601,13 @@ class Judge:
 
 
 def _without_edits(ours: LiveFile, edited: str, text: str) -> str:
-    """Upstream with the change from `edited` to `text`. That change has left your edits in."""
-    patched = merge_edit(
-        edited, without_our_marks(ours.upstream_text), text, ours.name, propose=True
-    )
+    """Return upstream's text with the change from `edited` to `text`, and without the edits."""
+    upstream = without_our_marks(ours.upstream_text)
+    patched = merge_edit(edited, upstream, text, ours.name, propose=True)
     return text if patched is None else patched
 
 
 def _made_from(upstream: bytes | None, live: LiveFile) -> LiveFile:
+    """Return the file, marked as made by us from this upstream."""
     assert upstream is not None
     return replace(live, source=upstream, upstream=upstream, made_from=upstream)

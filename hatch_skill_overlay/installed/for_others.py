@@ -23,7 +23,6 @@ from hatch_skill_overlay.installed.store import (
     open_record,
     read_record,
     record_folders,
-    store_for,
 )
 from hatch_skill_overlay.project.personal import marked_error, without_personal_blocks
 
@@ -100,7 +99,7 @@ def _personal_records(path: Path, stamp: Stamp | None, places: Places) -> list[R
     records = [open_record(owner)] if owner else []
     # A workspace's skill may have the very same changes as a personal one, and they are the team's.
     if stamp and (owner or not any(is_our_stamp(stamp, s, open_record(s)) for s in here)):
-        stores = (places.home.store, store_for(places.home, None, ".workbuddy/skills"))
+        stores = (places.home.store, places.home.workbuddy_store)
         every = (read_record(each, False) for store in stores for each in record_folders(store))
         records += (record for record in every if record.written.knows_stamp(stamp.output))
     return records

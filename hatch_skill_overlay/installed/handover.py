@@ -1,4 +1,4 @@
-"""What to tell an agent that has just loaded a skill, so that it has all of the user's layers."""
+"""The instructions that the hook hands to an agent, for the layers that a loaded skill lacks."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _WHOSE = {Layer.WORKSPACE: "this workspace's", Layer.PERSONAL: "the user's own"}
 
 
 def missing_from_main(plan: SkillPlan) -> str:
-    """The user's changes that the live `SKILL.md` lacks, as instructions."""
+    """Return the user's changes that the live `SKILL.md` lacks, as instructions."""
     live, record = plan.files[0].live if plan.files else None, plan.record
     if live is None or record is None or live.is_hand_edited or plan.overlays.is_unreadable:
         return ""
@@ -36,16 +36,16 @@ def missing_from_main(plan: SkillPlan) -> str:
         f"The user has changed the skill '{plan.skill.name}', and the text that you were given "
         "lacks these changes. Follow them as part of it."
     )
-    return _with_start(start, _instructions(without_our_marks(live.text), wanted))
+    return _introduced_by(start, _instructions(without_our_marks(live.text), wanted))
 
 
 def missing_from_others(plan: SkillPlan) -> str:
-    """Likewise, for the skill's other files, and for those that the user adds."""
+    """Return the changes that the skill's other files lack, and the paths of added files."""
     to_come = {name for name, change in plan.added.changes if change.new is not None}
     files = files_of(plan.overlays.within)
     added = [file for name, (_, file) in files.items() if plan.skill.checkout or name in to_come]
     changed = (
-        _with_start(
+        _introduced_by(
             f"The user has changed {file.live.path}. If you read it, read it with these changes.",
             _instructions(file.live.text, file.finished),
         )
@@ -56,7 +56,10 @@ def missing_from_others(plan: SkillPlan) -> str:
 
 
 def attached_overlay(plan: SkillPlan, overlay: Overlay) -> tuple[str, str]:
-    """An overlay of the other scope: whole, and as notes for an agent that has its file already."""
+    """Return the instructions for an overlay outside the file, in a full and a short form.
+
+    The short form is for an agent that has attached the overlay's file by itself.
+    """
     if plan.merged is None or plan.record is None:
         return "", ""
     effects = [each for each in plan.effects if each.overlay.path == overlay.path]
@@ -74,41 +77,32 @@ def attached_overlay(plan: SkillPlan, overlay: Overlay) -> tuple[str, str]:
         blocks += [f"This part {place}:"] if place else []
         blocks.append(f"<overlay>\n{text}\n</overlay>")
         places += [f"Its part that starts at line {own[0].line} {place}."] if place else []
-    orders = [
-        *(_override_note(each, "in the skill's text") for each in won if _is_in_file(each, plan)),
-        *(
-            f'Its section "{each.name}" replaces the one of that name in the skill\'s text.'
-            for each in effects
-            if each.noun == "section" and all(each.line != a.line for a in overlay.anchors)
-        ),
-        *(
-            f'Ignore the skill\'s whole section "{each.name}".'
-            for each in effects
-            if (each.verb, each.noun) == ("removes", "section")
-        ),
-        *(
-            _file_note(file)
-            for owner, file in files_of(plan.overlays.every).values()
-            if owner is overlay
-        ),
-    ]
+    orders = [_override_note(e, "in the skill's text") for e in won if _is_in_file(e, plan)]
+    for each in (each for each in effects if each.noun == "section"):
+        if all(each.line != anchor.line for anchor in overlay.anchors):
+            section = f'Its section "{each.name}"'
+            orders.append(f"{section} replaces the one of that name in the skill's text.")
+        if each.verb == "removes":
+            orders.append(f'Ignore the skill\'s whole section "{each.name}".')
+    files = files_of(plan.overlays.every).values()
+    orders += (_file_note(file) for owner, file in files if owner is overlay)
     whose = f"{_WHOSE[overlay.scope]} instructions for the skill '{plan.skill.name}'"
     start = (
         f"These are {whose}, from {overlay.path}. Follow them as part of the skill. Where the "
         "workspace's and the user's instructions disagree, the workspace wins."
     )
     notes = [*(_override_note(each, "in that file") for each in lost), *orders, *places]
-    whole = _with_start(start, [*orders, *blocks])
-    return whole, _with_start(f"The attached file {overlay.path} has {whose}.", notes)
+    whole = _introduced_by(start, [*orders, *blocks])
+    return whole, _introduced_by(f"The attached file {overlay.path} has {whose}.", notes)
 
 
 def _place_of(anchor: Anchor | None, overlay: Overlay, plan: SkillPlan) -> str:
+    """Return the words that tell the agent where an anchored part of the overlay belongs."""
     if anchor is None or plan.record is None or plan.merged is None:
         return ""
     for lines in (plan.merged.lines, split_lines(plan.files[0].base)):
-        if heading := locate(
-            anchor, Sections(lines, others=plan.others), plan.earlier, overlay.path
-        )[0]:
+        sections = Sections(lines, others=plan.others)
+        if heading := locate(anchor, sections, plan.earlier, overlay.path)[0]:
             if anchor.cuts:
                 return f'replaces the skill\'s whole section "{heading.title}", so ignore that'
             return f'belongs {anchor.side} the section "{heading.title}"'
@@ -131,12 +125,12 @@ def _file_note(file: OwnFile) -> str:
     return f"The skill's file {file.name} is at {file.path}"
 
 
-def _with_start(start: str, parts: Sequence[str]) -> str:
+def _introduced_by(start: str, parts: Sequence[str]) -> str:
     return "\n\n".join([start, *parts]) if parts else ""
 
 
 def _instructions(loaded: str, wanted: str) -> list[str]:
-    """How to read one text as the other. Frontmatter is not the model's to read."""
+    """Return instructions to read the loaded text as the wanted text, apart from frontmatter."""
     old, new = _body(loaded), _body(wanted)
     old_at, new_at = ([i for i, line in enumerate(each) if line.strip()] for each in (old, new))
     origins = line_origins([old[i] for i in old_at], [new[i] for i in new_at])
@@ -154,15 +148,13 @@ def _instructions(loaded: str, wanted: str) -> list[str]:
         where += f', below the line "{old[old_from].strip()}"' if old_from >= 0 else ""
         if gone.strip():
             rest = f"and follow this instead:\n<new>\n{come}\n</new>" if come.strip() else ""
-            found.append(
-                f"{where}, ignore this:\n<old>\n{_shortened(gone)}\n</old>\n{rest}".strip()
-            )
+            order = f"{where}, ignore this:\n<old>\n{_shortened(gone)}\n</old>\n{rest}"
+            found.append(order.strip())
         elif come.strip():
             below = next((h.title for h in headings if h.start == old_to), None)
             where = f'Before the section "{below}"' if below else where
-            found.append(
-                f"{'At the end' if old_to == len(old) else where}, add:\n<new>\n{come}\n</new>"
-            )
+            where = "At the end" if old_to == len(old) else where
+            found.append(f"{where}, add:\n<new>\n{come}\n</new>")
     return found
 
 

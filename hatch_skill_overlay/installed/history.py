@@ -1,4 +1,4 @@
-"""Diffs of an installed skill: what you changed, and what the last upgrade did."""
+"""The diffs that `diff` prints: the user's changes, the last upgrade, and a patch for upstream."""
 
 from __future__ import annotations
 
@@ -14,8 +14,9 @@ from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import decode, to_lf, unified_diff
 from hatch_skill_overlay.installed.evidence import LiveFile
 from hatch_skill_overlay.installed.for_others import require_shareable_edits, without_built_in_text
-from hatch_skill_overlay.installed.installers import locked_skills, steps_to, target_of
+from hatch_skill_overlay.installed.installers import locked_skills
 from hatch_skill_overlay.installed.ledger import Event
+from hatch_skill_overlay.installed.links import steps_to, target_of
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.store import Record
@@ -23,7 +24,7 @@ from hatch_skill_overlay.overlay.pointer import without_our_marks
 
 
 def your_changes(plan: SkillPlan) -> Iterator[str]:
-    """A diff for each file, from upstream to the planned file or to the hand-edited live one."""
+    """Yield for each file the diff from upstream's text to the user's version."""
     for file in plan.files:
         live, yours = file.live, file.finished
         if live.is_hand_edited:
@@ -34,14 +35,14 @@ def your_changes(plan: SkillPlan) -> Iterator[str]:
 
 
 def failed_edits(plan: SkillPlan) -> Iterator[str]:
-    """A diff of each edit that does not apply, as it was made."""
+    """Yield the diff of each edit that does not apply, as it was made."""
     for edit in (each.edit for each in plan.edits if each.text is None):
         if edit.texts:
             yield _diff(*edit.texts, f"before/{edit.file}", f"failed-{edit.id}/{edit.file}")
 
 
 def unsettled_changes(plan: SkillPlan) -> Iterator[str]:
-    """A diff for each change whose origin is unknown, with its id and its date."""
+    """Yield the diff of each change of unknown origin, with its id and its date."""
     for change in plan.offered:
         before, after = decode(change.before or b""), decode(change.after)
         name = f"unsettled-{change.id}/{change.file}"
@@ -49,86 +50,76 @@ def unsettled_changes(plan: SkillPlan) -> Iterator[str]:
 
 
 def edits_alone(record: Record) -> Iterator[str]:
-    """A diff of each edit as it was made, for a skill that is no longer installed."""
+    """Yield the diff of each edit as it was made, for a skill that is no longer installed."""
     for entry in record.ledger.edits:
         if texts := record.texts_of(entry):
             yield _diff(*texts, f"upstream/{entry.file}", f"{entry.id}/{entry.file}")
 
 
 def last_upgrade(record: Record) -> Iterator[str]:
-    """A diff for each file that we keep snapshots of, from its last other content to the newest."""
-    snapshots = record.ledger.of(Event.UPSTREAM)
-    for name in dict.fromkeys(entry.file for entry in snapshots):
-        texts = (
-            (entry, to_lf(decode(data)))
-            for entry in reversed(snapshots)
-            if entry.file == name and (data := record.content_of(entry)) is not None
+    """Yield for each file that has snapshots the diff from its previous snapshot to its newest."""
+    for name in dict.fromkeys(entry.file for entry in record.ledger.of(Event.UPSTREAM)):
+        snapshots = (
+            (entry.version, to_lf(decode(data)))
+            for entry in reversed(record.ledger.of(Event.UPSTREAM, name))
+            if (data := record.content_of(entry)) is not None
         )
-        if newest := next(texts, None):
-            new, new_text = newest
-            for old, old_text in texts:
-                # A new version that left this file as it was did not change it.
-                if old_text != new_text or old.version != new.version:
-                    yield _diff(
-                        old_text, new_text, f"{old.version}/{name}", f"{new.version}/{name}"
-                    )
-                    break
+        new = next(snapshots, None)
+        # A new version that left this file as it was gives an empty diff.
+        old = next((each for each in snapshots if each != new), None)
+        if new and old:
+            yield _diff(old[1], new[1], f"{old[0]}/{name}", f"{new[0]}/{name}")
 
 
 def _diff(old: str, new: str, old_name: str, new_name: str) -> str:
     return unified_diff(to_lf(old), to_lf(new), old_name, new_name)
 
 
-# PART: Your edits as a patch for upstream's repository.
-
-
 class Patch(NamedTuple):
+    """The user's edits in a form that `git apply` takes in upstream's repository."""
+
     text: str
     is_from_root: bool
-    """Whether its paths start at the repository's root, rather than at the skill's folder."""
+    """Whether the patch's paths start at the repository's root, and not at the skill's folder."""
 
 
 def patch_of(plan: SkillPlan | None, record: Record, places: Places) -> Patch:
-    """The edits that apply, without overlays or our marks, in upstream's own line ends.
+    """Return the edits that apply as a patch, without overlays and in upstream's line ends.
 
-    For a skill that is no longer installed, and so has no plan, it is each edit as it was made.
+    A skill that is no longer installed has no plan, and its patch has each edit as it was made.
     """
+
+    def shareable_diff(file: str, texts: tuple[str, str], old_name: str, new_name: str) -> str:
+        # Upstream may be a private build, whose personal text must not show as context.
+        old, new = (without_built_in_text(file, t.encode(), record.path).decode() for t in texts)
+        return unified_diff(old, new, old_name, new_name)
+
+    parts = []
     if plan is None:
         require_shareable_edits(record)
-        edits = [
-            (e.file, e.id, texts) for e in record.ledger.edits if (texts := record.texts_of(e))
-        ]
-        diffs = (
-            _shared_diff(n, texts, f"upstream/{n}", f"{id_}/{n}", record) for n, id_, texts in edits
-        )
-        return Patch(to_lf("".join(diffs)), False)
+        for edit in record.edits():
+            names = f"upstream/{edit.file}", f"{edit.id}/{edit.file}"
+            parts += [shareable_diff(edit.file, edit.texts, *names)] if edit.texts else []
+        return Patch(to_lf("".join(parts)), False)
+
     edited = [f for f in plan.files if f.base != without_our_marks(f.live.upstream_text)]
     if edited:
         # Only `SKILL.md` shows whether any of the files was rendered with personal variables.
         without_built_in_text(SKILL_FILE, plan.files[0].live.upstream, plan.skill.file)
     paths = [_path_in_repository(file.live, plan, places) for file in edited]
-    is_from_root, parts = all(paths), []
     for file, path in zip(edited, paths, strict=True):
-        name = path if is_from_root else _inner_path(file.live, plan)
+        name = path if all(paths) else _inner_path(file.live, plan)
         mark = "\ufeff" if file.live.upstream.startswith(BOM_UTF8) else ""
-        old, new = mark + without_our_marks(file.live.upstream_text), mark + file.base
+        texts = mark + without_our_marks(file.live.upstream_text), mark + file.base
         # With this line git takes the paths from the root, and without it from where it runs.
-        header = f"diff --git a/{name} b/{name}\n" if is_from_root else ""
-        diff = _shared_diff(file.live.name, (old, new), f"a/{name}", f"b/{name}", record)
-        parts.append(diff and header + diff)
-    return Patch("".join(parts), is_from_root)
-
-
-def _shared_diff(
-    file: str, texts: tuple[str, str], old_name: str, new_name: str, record: Record
-) -> str:
-    """Upstream may be a private build, whose personal text must not show as context."""
-    old, new = (without_built_in_text(file, each.encode(), record.path).decode() for each in texts)
-    return unified_diff(old, new, old_name, new_name)
+        header = f"diff --git a/{name} b/{name}\n" if all(paths) else ""
+        if diff := shareable_diff(file.live.name, texts, f"a/{name}", f"b/{name}"):
+            parts.append(header + diff)
+    return Patch("".join(parts), all(paths))
 
 
 def _path_in_repository(live: LiveFile, plan: SkillPlan, places: Places) -> str | None:
-    """Where upstream's repository has the file, if an installer's link or record tells."""
+    """Return the file's path in upstream's repository, if a link or a lock tells it."""
     skill, name = plan.skill, _inner_path(live, plan)
     steps = [step for step in steps_to(name) if step in plan.links][-1:]
     paths = [

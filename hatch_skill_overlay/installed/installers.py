@@ -1,25 +1,20 @@
-"""The records that installers leave behind."""
+"""The records that installers leave behind, in a skill's folder or in a lock file."""
 
 from __future__ import annotations
 
-import json
-import os
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import folded
-from hatch_skill_overlay.disk.reader import bytes_in, parse_stored
 from hatch_skill_overlay.document.data import read_json, table_under, text_under
 from hatch_skill_overlay.document.names import WRAPPER_FILE, is_litter
 from hatch_skill_overlay.document.text import digest
 
 INSTALL_RECORD = ".skill-overlay-install.json"
-"""What `skill-overlay install` leaves in a skill's folder."""
+"""The file that `skill-overlay install` leaves in a skill's folder."""
 _RECORDS_IN_FOLDER = ("_skillhub_meta.json", INSTALL_RECORD)
 _LOCK_FILES = ("skills-lock.json", ".agents/.skill-lock.json")
 _LOCK_MARKS = ("computedHash", "skillFolderHash", "wellKnownDigest", "updatedAt")
@@ -28,24 +23,26 @@ _RECORD_NAMES = frozenset({*_RECORDS_IN_FOLDER, *_LOCK_FILES})
 
 @dataclass(frozen=True)
 class InstallerRecord:
+    """What an installer has noted about one skill."""
+
     version: str | None
     source: str | None = None
     spares_overlay: bool = False
-    """Our own `install` leaves an overlay in the folder alone."""
+    """Whether an upgrade keeps an overlay in the skill's folder, as our own `install` does."""
     path: str | None = None
-    """Where its `SKILL.md` lies in the source's repository."""
+    """The path of the skill's `SKILL.md` in the source's repository."""
     variables: str = ""
     mark: str = ""
-    """All in the record that moves when the installer writes the skill."""
+    """The parts of the record that change whenever the installer writes the skill."""
     digest: str = ""
-    """What `npx skills` noted of the source's folder: a SHA-256, or a git tree id."""
+    """The hash that `npx skills` noted of the source's folder: a SHA-256, or a git tree id."""
     location: str = ""
     """The path or the git URL that `npx skills` read."""
     ref: str = ""
 
 
 def locked_skills(home: Home, workspace: Path | None) -> dict[str, InstallerRecord]:
-    """The skills that `npx skills` installed in a workspace or the home folder, by folder."""
+    """Return the entries in the locks of `npx skills`, by the name of each skill's folder."""
     locks = [(workspace or home.path) / name for name in _LOCK_FILES]
     if not workspace and (state := home.moved.get("XDG_STATE_HOME")):
         locks.append(state / "skills" / ".skill-lock.json")
@@ -58,7 +55,7 @@ def locked_skills(home: Home, workspace: Path | None) -> dict[str, InstallerReco
             path=text_under(entry, "skillPath") or None,
             mark=" ".join(filter(None, (text_under(entry, key) for key in _LOCK_MARKS))),
             digest=text_under(entry, "computedHash", "skillFolderHash"),
-            location=_location_in(entry),
+            location=_source_location(entry),
             ref=text_under(entry, "ref"),
         )
         for lock in locks
@@ -68,7 +65,7 @@ def locked_skills(home: Home, workspace: Path | None) -> dict[str, InstallerReco
     }
 
 
-def _location_in(entry: object) -> str:
+def _source_location(entry: object) -> str:
     kind, source = text_under(entry, "sourceType"), text_under(entry, "sourceUrl", "source")
     if kind == "github" and ":" not in source:
         return f"https://github.com/{source}.git"
@@ -76,6 +73,7 @@ def _location_in(entry: object) -> str:
 
 
 def record_in(folder: Path) -> InstallerRecord | None:
+    """Return the installer's record that lies in this skill's folder, if there is one."""
     for name in _RECORDS_IN_FOLDER:
         if reader.exists(folder / name):
             return record_from(read_json(folder / name), name)
@@ -83,7 +81,7 @@ def record_in(folder: Path) -> InstallerRecord | None:
 
 
 def record_from(document: object, name: str = INSTALL_RECORD) -> InstallerRecord:
-    """What the record of this name says, which lies in a skill's folder."""
+    """Parse the JSON of an installer's record. `name` is the name of the record's file."""
     version, is_ours = text_under(document, "version"), name == INSTALL_RECORD
     files = ascii(sorted(table_under(document, "files").items())) if is_ours else ""
     return InstallerRecord(
@@ -96,59 +94,17 @@ def record_from(document: object, name: str = INSTALL_RECORD) -> InstallerRecord
 
 
 def record_paths(folder: Path) -> list[Path]:
-    """Where installers' records would lie in a workspace, the home folder or a skill's folder."""
+    """Return where installers' records would lie in a workspace, a home or a skill's folder."""
     return [folder / name for name in (*_LOCK_FILES, *_RECORDS_IN_FOLDER)]
 
 
 def installed_from(folder: Path) -> str | None:
-    """The name of the `X.yaml` that a skill came from. Such a copy is not what was pinned."""
+    """Return the name of the `X.yaml` from which the skill was installed, if there is one."""
     record = record_in(folder)
     name, _, file = (record.source or "" if record else "").rpartition("/")
     return name if file == WRAPPER_FILE else None
 
 
 def is_upstreams(name: str) -> bool:
-    """Whether a source may bring or remove this path: no overlay, litter or installer's record."""
+    """Return whether a source may supply this path: no overlay, litter or installer's record."""
     return folded(name) not in _RECORD_NAMES and not any(map(is_litter, folded(name).split("/")))
-
-
-# PART: The record of an installer's links that we have replaced, by which we follow and restore
-# PART: them.
-
-VERSION = 1
-FOLDER = "."
-"""The name of the skill's folder itself among the remembered links."""
-
-Links = Mapping[str, str]
-"""What each link said, by its path from the skill's folder."""
-
-
-def remembered_links(home: Home, folder: Path) -> dict[str, str]:
-    def parse(document: Any) -> dict[str, str]:
-        return {str(name): str(target) for name, target in document["links"].items()}
-
-    path = links_file(home, folder)
-    return parse_stored(bytes_in(path), path, VERSION, parse) or {}
-
-
-def links_data(folder: Path, links: Links) -> bytes | None:
-    document = {"version": VERSION, "folder": str(folder), "links": dict(sorted(links.items()))}
-    return json.dumps(document, indent=1).encode() if links else None
-
-
-def target_of(folder: Path, name: str, links: Links) -> Path:
-    return (folder / name).parent / links[name]
-
-
-def steps_to(name: str) -> list[str]:
-    """The skill's folder, each folder below it, and at last the file."""
-    parts = name.split("/")
-    return [FOLDER, *("/".join(parts[: size + 1]) for size in range(len(parts)))]
-
-
-def links_file(home: Home, folder: Path) -> Path:
-    """The file that remembers a folder's links.
-
-    It is in the personal store, since targets are local paths and must stay out of a workspace's.
-    """
-    return home.store / ".links" / f"{digest(os.fsencode(folder))[:16]}.json"

@@ -1,4 +1,4 @@
-"""Note a skill's overlays in its record, and bring back one that an installer has taken."""
+"""Keep a skill's overlays and anchors in its record, and restore overlays after an upgrade."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from hatch_skill_overlay.installed.copies import (
     track_files,
     track_for_all,
 )
-from hatch_skill_overlay.installed.installers import FOLDER
 from hatch_skill_overlay.installed.ledger import Event, LedgerEntry
+from hatch_skill_overlay.installed.links import FOLDER
 from hatch_skill_overlay.installed.observe import Observed
 from hatch_skill_overlay.installed.overlays import Overlays, is_built_into, other_scope
 from hatch_skill_overlay.installed.skill import InstalledSkill
@@ -31,7 +31,7 @@ from hatch_skill_overlay.overlay.pointer import Pointer
 
 
 def with_latest_overlay(found: Overlays, skill: InstalledSkill, record: Record) -> Overlays:
-    """The overlays as you last had them, where a plugin's earlier folder holds an older one."""
+    """Return the overlays as the user last had them, if a plugin's rollback set one back."""
     path, entries = found.own or skill.folder / OVERLAY_FILE, record.ledger.of(Event.OVERLAY)
     data = found.contents.get(path) if path in found.writable else None
     old = data and next((e for e in entries if e.id and is_copy(record.content_of(e), data)), None)
@@ -55,7 +55,7 @@ def with_latest_overlay(found: Overlays, skill: InstalledSkill, record: Record) 
 def track_overlay(
     found: Overlays, observed: Observed, record: Record, was_reinstalled: bool
 ) -> Overlays:
-    """Note in the record what became of the overlay, and bring it back if that is due."""
+    """Record what became of the skill's own overlay, and restore it if an upgrade deleted it."""
     skill, last = observed.skill, record.ledger.overlay
     if found.outdated:
         return found
@@ -74,13 +74,13 @@ def track_overlay(
         overlay = replace(overlay, files=tuple(files.values()), workspace=skill.workspace)
         found = replace(found.with_overlay(path, overlay, copy), to_restore=copy)
         # Whatever its records say, this installer has just shown what it does.
-        return _warned(found, _at_risk(found, replace(skill, loses_overlay=True)))
+        return _with_warnings(found, _at_risk(found, replace(skill, loses_overlay=True)))
     if overlay_now := found.inside:
         data, name = found.contents[overlay_now.path], found.names[overlay_now.path]
-        lost = list(_displaced(overlay_now, data, observed, record)) if was_inside else []
+        lost = list(_displaced_warnings(overlay_now, data, observed, record)) if was_inside else []
         if last is None or last.file != name or not is_copy(copy, data):
             record.keep_copy(LedgerEntry(Event.OVERLAY, file=name, what="copy kept"), data)
-        return _warned(found, [*lost, *_at_risk(found, skill)])
+        return _with_warnings(found, [*lost, *_at_risk(found, skill)])
     if last and not found.is_unreadable:
         what = "taken out of the skill: it is gone, or is no longer this skill's to hold"
         record.add(LedgerEntry(Event.OVERLAY, file=last.file, what=what, snapshot=last.snapshot))
@@ -88,11 +88,10 @@ def track_overlay(
 
 
 def track_layers(found: Overlays, skill: InstalledSkill, record: Record, upstream: bytes) -> None:
-    """Note the overlay for all skills, the overlays' files, the pointers and the anchors."""
+    """Record the overlay for all skills, the overlays' files, the pointers and the anchors."""
     if not found.is_unreadable:
-        track_for_all(
-            next((each for each in reversed(found.within) if each.is_for_all), None), record
-        )
+        for_all = next((each for each in reversed(found.within) if each.is_for_all), None)
+        track_for_all(for_all, record)
         track_files([each for each in found.within if each is not found.inside], True, record)
         track_files(filter(None, [found.inside]), False, record)
     for overlay in (each for each in found.beside if each.path not in found.unpointed):
@@ -109,7 +108,7 @@ def track_layers(found: Overlays, skill: InstalledSkill, record: Record, upstrea
 
 
 def private_files(observed: Observed) -> dict[str, bytes]:
-    """The files of a personal overlay that lies in the folder of a workspace's skill."""
+    """Return the files of a personal overlay that lies in the folder of a workspace's skill."""
     files: dict[str, bytes] = {}
     for overlay in observed.overlays.beside if observed.skill.workspace else ():
         if overlay.path == observed.overlays.own:
@@ -119,22 +118,19 @@ def private_files(observed: Observed) -> dict[str, bytes]:
 
 
 def private_copies(observed: Observed) -> Iterator[Change]:
-    """Remove from a workspace's store the copies of an overlay that git has come to ignore."""
+    """Yield the removal of a shared store's copies of an overlay that git has come to ignore."""
     record, found = observed.record, observed.overlays
-    private = [each for each in found.beside if each.workspace] if record.is_shared else []
-    texts = [
-        data for each in private for data in (each.text.encode(), *(f.data for f in each.files))
-    ]
-    is_in_folder = any(each.path == found.own for each in private)
-    names = {found.names[each.path] for each in private} | (
-        {OVERLAY_FILE} if is_in_folder else set()
-    )
-    kinds = (Event.OVERLAY, Event.FOR_ALL, Event.FILE)
-    entries = {
-        e.snapshot: e for e in record.ledger.entries if private and e.id and e.event in kinds
-    }
+    private = [each for each in found.beside if each.workspace]
+    if not (record.is_shared and private):
+        return
+    texts = [each.text.encode() for each in private] + [f.data for o in private for f in o.files]
+    names = {found.names[each.path] for each in private}
+    if any(each.path == found.own for each in private):
+        names.add(OVERLAY_FILE)
     in_use = {found.names[each.path] for each in found.within}
-    for name, entry in entries.items():
+    kinds = (Event.OVERLAY, Event.FOR_ALL, Event.FILE)
+    copies = {e.snapshot: e for e in record.ledger.entries if e.id and e.event in kinds}
+    for name, entry in copies.items():
         data = record.content_of(entry)
         is_private = entry.file in names or any(is_copy(data, each) for each in texts)
         if data is not None and is_private and entry.file not in in_use:
@@ -142,7 +138,7 @@ def private_copies(observed: Observed) -> Iterator[Change]:
 
 
 def layers_for(observed: Observed, overlays: Sequence[Overlay]) -> Layers:
-    """The layers of an installed skill, with these overlays in its file.
+    """Return the layers of an installed skill that has these overlays in its file.
 
     A grant goes on last, so that no overlay unblocks a tool.
     """
@@ -158,14 +154,14 @@ def layers_for(observed: Observed, overlays: Sequence[Overlay]) -> Layers:
     )
 
 
-def _warned(found: Overlays, warnings: Iterable[Diagnostic]) -> Overlays:
+def _with_warnings(found: Overlays, warnings: Iterable[Diagnostic]) -> Overlays:
     return replace(found, diagnostics=(*found.diagnostics, *warnings))
 
 
-def _displaced(
+def _displaced_warnings(
     overlay: Overlay, data: bytes, observed: Observed, record: Record
 ) -> Iterator[Diagnostic]:
-    """Warn of what an upgrade took, where an overlay came since that lacks some of it."""
+    """Warn if an upgrade deleted an overlay, and the overlay in use now lacks some of its text."""
     last = record.ledger.overlay
     was_taken = observed.skill.loses_overlay or overlay.path != observed.overlays.own
     copy = record.content_of(last) if last and was_taken else None
@@ -182,37 +178,27 @@ def _displaced(
 
 
 def _at_risk(found: Overlays, skill: InstalledSkill) -> Iterator[Diagnostic]:
-    overlay = found.inside
-    is_in_folder = overlay and overlay.path == found.own
-    if (
-        overlay
-        and found.safe_place
-        and is_in_folder
-        and skill.loses_overlay
-        and not skill.workspace
-    ):
+    """Warn if a personal overlay lies in a folder that each upgrade replaces."""
+    overlay, is_exposed = found.inside, skill.loses_overlay and not skill.workspace
+    if is_exposed and overlay and overlay.path == found.own and found.safe_place:
         message = "an upgrade deletes this overlay, and only what the last 'apply' saw comes back"
         what = f"it, with the folder {OWN_FILES}," if overlay.files else "it"
-        hint = (
-            f"Move {what} where no installer reaches: {short_path(found.safe_place, skill.folder)}"
-        )
+        safe_place = short_path(found.safe_place, skill.folder)
+        hint = f"Move {what} where no installer reaches: {safe_place}"
         yield warning("overlay.at-risk", message, overlay.path, hint=hint)
 
 
-# PART: Remember in which upstream each anchor of an installed skill's overlays first matched.
-
-
 def earlier_texts(overlays: Iterable[Overlay], record: Record) -> dict[Anchor, str]:
-    """For each anchor of the overlays in the file, the upstream in which it first matched."""
-    snapshots = {anchor: _first_upstream(key, record) for anchor, key in _keys(overlays)}
+    """Return for each anchor of these overlays the upstream text in which it first matched."""
+    snapshots = {anchor: _first_upstream(key, record) for anchor, key in _anchor_keys(overlays)}
     return {anchor: decode(data) for anchor, data in snapshots.items() if data is not None}
 
 
 def track_anchors(
     overlays: Sequence[Overlay], skill: InstalledSkill, record: Record, upstream: bytes
 ) -> None:
-    """Note the anchors that are new in the file's overlays, and forget those that you took out."""
-    before, now = _keys_last_applied(skill, record), _keys(overlays)
+    """Record the overlays' new anchors, and forget the anchors that the user has removed."""
+    before, now = _keys_last_applied(skill, record), _anchor_keys(overlays)
     for key in before.difference(key for _, key in now):
         record.written.keep_anchor(key, None)
     snapshots = record.ledger.of(Event.UPSTREAM, SKILL_FILE)
@@ -227,9 +213,9 @@ def track_anchors(
 def anchors_beside(
     overlays: Sequence[Overlay], known: Mapping[str, bytes], record: Record, upstream: bytes
 ) -> tuple[dict[str, bytes], dict[Anchor, str]]:
-    """Like the two above, for overlays outside the file: what to remember, and the earlier texts.
+    """Return where the anchors of overlays outside the file first matched, by key and by anchor.
 
-    Only this machine remembers them, since a team's store must not depend on anybody's own overlay.
+    Only this machine remembers them, since a team's store must not depend on a personal overlay.
     The overlays of other workspaces are out of sight, so nothing is forgotten.
     """
     kept, earlier = dict(known), {}
@@ -244,7 +230,9 @@ def anchors_beside(
 
 
 def _first_match(anchor: Anchor, first: bytes | None, upstream: bytes) -> bytes:
-    return first if first and first != upstream and _matches(anchor, first) else upstream
+    return (
+        first if first and first != upstream and _matches_one_heading(anchor, first) else upstream
+    )
 
 
 def _first_upstream(key: str, record: Record) -> bytes | None:
@@ -252,13 +240,13 @@ def _first_upstream(key: str, record: Record) -> bytes | None:
     return record.snapshot(SKILL_FILE, first) if first else None
 
 
-def _matches(anchor: Anchor, upstream: bytes) -> bool:
+def _matches_one_heading(anchor: Anchor, upstream: bytes) -> bool:
     headings = Sections(split_lines(decode(upstream))).headings
     return len(headings_for(anchor, headings)) == 1
 
 
-def _keys(overlays: Iterable[Overlay]) -> list[tuple[Anchor, str]]:
-    """Each anchor, with what it is remembered by."""
+def _anchor_keys(overlays: Iterable[Overlay]) -> list[tuple[Anchor, str]]:
+    """Return each anchor, with the key under which the record remembers it."""
     return [
         (anchor, fold(anchor.target) + (f" {FOR_ALL}" if overlay.is_for_all else ""))
         for overlay in overlays
@@ -270,4 +258,4 @@ def _keys_last_applied(skill: InstalledSkill, record: Record) -> set[str]:
     saved = [entry for entry in record.ledger.entries if entry not in record.new_entries]
     latest = {each.event: each for each in saved if each.event in (Event.OVERLAY, Event.FOR_ALL)}
     overlays = (kept_overlay(entry, skill, record) for entry in latest.values())
-    return {key for _, key in _keys(filter(None, overlays))}
+    return {key for _, key in _anchor_keys(filter(None, overlays))}

@@ -22,12 +22,12 @@ from hatch_skill_overlay.document.text import to_lf
 
 VERSION = 2
 FIRST_SEEN, SEEN_AGAIN, REPLACES = "first seen", "same text", "replaces "
-"""The reasons of an `upstream` row in a workspace, where git's order of rows is not history's."""
+"""The reasons of an `upstream` row in a shared ledger, whose rows git may have reordered."""
 
 BY_HAND = "changed by hand"
 """The reason of an edit that was typed into the file, until the user gives a better one."""
 UNINSTALLED = "uninstalled"
-"""What changed, in the last row of a skill that `uninstall` removed."""
+"""The column "What changed" in the last row of a skill that `uninstall` removed."""
 
 _COLUMNS = ("Event", "Id", "Upstream version", "File", "What changed", "Why", "Snapshot", "Date")
 _HEADER = re.compile(rf"^ *{PREFIX}:ledger v(\d{{1,9}}) skill=(\S+) place=(\S+) -->", re.MULTILINE)
@@ -37,16 +37,18 @@ _UNESCAPES = {escaped: plain for plain, escaped in _ESCAPES.items()}
 
 
 class Event(StrEnum):
+    """The kind of a ledger's row."""
+
     UPSTREAM = "upstream"
-    """We met another content of a file, and made its snapshot."""
+    """We met a new version of one of upstream's files, and took its snapshot."""
     EDIT = "edit"
     REPLAY = "replay"
     REVERT = "revert"
     OVERLAY = "overlay"
-    """An overlay was copied or restored; with no id, it was deleted."""
+    """We copied or restored the skill's overlay. A row with no id says that it was deleted."""
     POINTER = "pointer"
     RESET = "reset"
-    """The skill is as it was installed: earlier overlays and pointers no longer count."""
+    """The skill is back as it was installed, so earlier overlays and pointers no longer count."""
     SAVED = "saved"
     GAP = "gap"
     # Format 2 has these as well.
@@ -55,7 +57,7 @@ class Event(StrEnum):
     FILE = "file"
     """Like `OVERLAY`, for one of an overlay's files."""
     GRANT = "grant"
-    """The overlay that blocks what an `X.yaml`, named as its reason, does not grant."""
+    """An overlay blocks the tools that an `X.yaml` does not grant. The reason names that file."""
 
 
 def _now() -> str:
@@ -64,6 +66,8 @@ def _now() -> str:
 
 @dataclass(frozen=True)
 class LedgerEntry:
+    """One row of a ledger."""
+
     event: Event
     id: str = ""
     version: str = ""
@@ -71,12 +75,12 @@ class LedgerEntry:
     what: str = ""
     why: str = ""
     snapshot: str = ""
-    """Relative to the ledger."""
+    """The path of the row's snapshot or copy, relative to the ledger."""
     date: str = field(default_factory=_now)
 
     @property
     def replaces(self) -> list[str]:
-        """The ids of the snapshots that an `upstream` row says it follows."""
+        """The ids of the snapshots that this `upstream` row succeeds."""
         return self.why.split()[1:] if self.why.startswith(REPLACES) else []
 
     def __str__(self) -> str:
@@ -85,6 +89,8 @@ class LedgerEntry:
 
 @dataclass(frozen=True)
 class Ledger:
+    """The rows of one skill's ledger, and the layers that they leave in force."""
+
     name: str
     place: str
     entries: tuple[LedgerEntry, ...] = ()
@@ -92,12 +98,13 @@ class Ledger:
     def heading(self) -> str:
         return (
             f"# Changes to {' '.join(self.name.split())}\n\n"
-            f"{PREFIX}:ledger v1 skill={_word(self.name)} place={_word(self.place)} -->\n\n"
+            f"{PREFIX}:ledger v1 skill={_quoted(self.name)} place={_quoted(self.place)} -->\n\n"
             "`skill-overlay` adds a row for each event, and reads them all to make the skill.\n\n"
             f"{_row(_COLUMNS)}{_row(['---'] * len(_COLUMNS))}"
         )
 
     def of(self, event: Event, file: str | None = None) -> list[LedgerEntry]:
+        """Return the rows of this event, or only those about one file."""
         return [e for e in self.entries if e.event is event and file in (None, e.file)]
 
     @property
@@ -108,28 +115,26 @@ class Ledger:
 
     @property
     def overlay(self) -> LedgerEntry | None:
-        """The overlay that is in the skill."""
-        entries = self._since_reset(Event.OVERLAY)
-        return entries[-1] if entries and entries[-1].id else None
+        """The row of the skill's own overlay, if that is in the skill."""
+        return self._in_force(Event.OVERLAY)
 
     @property
     def overlay_for_all(self) -> LedgerEntry | None:
-        entries = self._since_reset(Event.FOR_ALL)
-        return entries[-1] if entries and entries[-1].id else None
+        return self._in_force(Event.FOR_ALL)
 
     @property
     def grant(self) -> LedgerEntry | None:
-        entries = self._since_reset(Event.GRANT)
-        return entries[-1] if entries and entries[-1].id else None
+        return self._in_force(Event.GRANT)
 
     @property
     def files(self) -> dict[str, LedgerEntry]:
-        """The files that the overlays have, by their names in the ledger."""
+        """The rows of the files that overlays add to the skill, by their names in the ledger."""
         latest = {entry.file: entry for entry in self._since_reset(Event.FILE)}
         return {name: entry for name, entry in latest.items() if entry.id}
 
     @property
     def points_to_directives(self) -> bool:
+        """Whether an overlay behind the skill's pointer does more than add text."""
         return any(entry.why for entry in self._since_reset(Event.POINTER))
 
     @property
@@ -138,12 +143,17 @@ class Ledger:
 
     @property
     def has_changes(self) -> bool:
+        """Whether the user has any layer in force on the skill."""
         layers = (self.edits, self.overlay, self.overlay_for_all, self.pointers, self.grant)
         return any(layers)
 
     @property
     def was_uninstalled(self) -> bool:
         return bool(self.entries) and self.entries[-1].what == UNINSTALLED
+
+    def _in_force(self, event: Event) -> LedgerEntry | None:
+        """Return the last row of this event, unless that row takes the layer out again."""
+        return next((entry for entry in self._since_reset(event)[-1:] if entry.id), None)
 
     def _since_reset(self, event: Event) -> list[LedgerEntry]:
         entries: list[LedgerEntry] = []
@@ -156,25 +166,23 @@ class Ledger:
 
 
 def migrated(text: str, entries: Iterable[LedgerEntry]) -> str:
-    """A ledger's text, ready for these entries.
-
-    It stays at format 1 for as long as it can, so that a teammate's earlier release reads it.
-    """
+    """Return a ledger's text with the lowest format version that can hold these new rows."""
     if any(entry.event in (Event.FOR_ALL, Event.FILE, Event.GRANT) for entry in entries):
         return text.replace(f"{PREFIX}:ledger v1 ", f"{PREFIX}:ledger v2 ", 1)
     return text
 
 
 def parse_heading(text: str, path: Path) -> Ledger:
+    """Return the ledger's skill name and place, without reading its rows."""
     header = _HEADER.search(to_lf(text))
     if header is None:
-        raise SkillOverlayError(_damaged("its line that names the skill is gone", path, 1))
+        raise SkillOverlayError(_damaged_error("its line that names the skill is gone", path, 1))
     require_known_format(int(header[1]), VERSION, path)
     return Ledger(unquote(header[2]), unquote(header[3]))
 
 
 def parse_ledger(text: str, path: Path) -> Ledger:
-    """The ledger in a text. Lines that are no rows, such as somebody's notes, are passed over."""
+    """Parse a ledger. Lines that are no rows, such as somebody's notes, are passed over."""
     heading = parse_heading(text, path)
     return Ledger(heading.name, heading.place, tuple(_entries(to_lf(text).split("\n"), path)))
 
@@ -187,16 +195,12 @@ def _entries(lines: Sequence[str], path: Path) -> Iterator[LedgerEntry]:
         if cells[:1] == [_COLUMNS[0]] or not line.strip("|-: "):
             continue
         if len(cells) != len(_COLUMNS) or cells[0] not in tuple(Event):
-            raise SkillOverlayError(_damaged("this row is no entry", path, number))
+            raise SkillOverlayError(_damaged_error("this row is no entry", path, number))
         entry = LedgerEntry(Event(cells[0]), *cells[1:])
-        paths = [entry.file, entry.snapshot]
+        has_safe_paths = all(stays_inside(path) for path in (entry.file, entry.snapshot) if path)
         is_whole = entry.event is not Event.EDIT or (entry.id and entry.file)
-        if not (
-            is_whole
-            and re.fullmatch(r"\w*", entry.id)
-            and all(map(stays_inside, filter(None, paths)))
-        ):
-            raise SkillOverlayError(_damaged("this row has a bad id or path", path, number))
+        if not (is_whole and has_safe_paths and re.fullmatch(r"\w*", entry.id)):
+            raise SkillOverlayError(_damaged_error("this row has a bad id or path", path, number))
         yield entry
 
 
@@ -211,10 +215,10 @@ def _row(cells: Sequence[str]) -> str:
     return f"| {' | '.join(cells)} |\n"
 
 
-def _word(text: str) -> str:
+def _quoted(text: str) -> str:
     return quote(text, safe="/:@", errors="surrogateescape")
 
 
-def _damaged(reason: str, path: Path, line: int) -> Diagnostic:
+def _damaged_error(reason: str, path: Path, line: int) -> Diagnostic:
     hint = "Mend the line, or restore the file from git or a backup. Nothing was changed."
     return error("store.damaged", f"the ledger is damaged: {reason}", path, line, hint)

@@ -1,21 +1,20 @@
-"""What we tell the user about an installed skill, with the command that settles it."""
+"""The diagnostics about an installed skill, each with the command that settles it."""
 
 from __future__ import annotations
 
-import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path, warning
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import count, decode, split_lines
-from hatch_skill_overlay.edits.outcome import Clash, Status
+from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.edits.replay import Edit, EditResult
 from hatch_skill_overlay.installed.by_hand import sides_of
 from hatch_skill_overlay.installed.evidence import LiveFile
-from hatch_skill_overlay.installed.installers import target_of
 from hatch_skill_overlay.installed.ledger import BY_HAND, LedgerEntry
+from hatch_skill_overlay.installed.links import target_of
 from hatch_skill_overlay.installed.observe import Observed
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
@@ -23,7 +22,8 @@ from hatch_skill_overlay.installed.store import Record
 
 
 def hand_edit(skill: InstalledSkill, live: LiveFile) -> Diagnostic:
-    name = shlex.quote(skill.name_to_type)
+    """Return the error for a file that was changed by somebody unknown, or has a git conflict."""
+    name = skill.shell_name
     if sides_of(text := decode(live.data), live.upstream_text)[1:]:
         lines = enumerate(split_lines(text), 1)
         line = next(number for number, each in lines if each.startswith("<" * 7))
@@ -40,8 +40,8 @@ def hand_edit(skill: InstalledSkill, live: LiveFile) -> Diagnostic:
 
 
 def adopted(plan: SkillPlan) -> Iterator[Diagnostic]:
-    """Say what became of the changes by hand, and how to undo that or give a better reason."""
-    name, folder = shlex.quote(plan.skill.name_to_type), plan.skill.folder
+    """Yield a note for the adopted changes by hand, which says how to undo them."""
+    name, folder = plan.skill.shell_name, plan.skill.folder
     if edits := [each for each in plan.adopted if each.why == BY_HAND]:
         message = f"your change by hand becomes edit {', '.join(each.id for each in edits)}"
         hint = (
@@ -55,11 +55,11 @@ def adopted(plan: SkillPlan) -> Iterator[Diagnostic]:
 
 
 def unsettled(plan: SkillPlan, has_record: bool) -> Iterator[Diagnostic]:
-    """Name the changes whose origin is unknown. Without a record, each upgrade is one of those."""
+    """Yield a diagnostic for the changes of unknown origin. With no record it is only a note."""
     is_waiting = any(file.live.is_hand_edited for file in plan.files)
     if is_waiting or not (plan.has_unsettled_news or (has_record and plan.unsettled)):
         return
-    name = shlex.quote(plan.skill.name_to_type)
+    name = plan.skill.shell_name
     message = f"{count(len(plan.unsettled), 'change')} to this skill may be yours or upstream's"
     hint = (
         f"'skill-overlay diff {name}' shows both versions. "
@@ -72,106 +72,96 @@ def unsettled(plan: SkillPlan, has_record: bool) -> Iterator[Diagnostic]:
 
 
 def changed_meanwhile(path: Path) -> Diagnostic:
+    """Return the error for a file that another program wrote while we did."""
     message = "the skill changed again while your changes were being put in"
     hint = "Wait for the installer to finish, then run 'skill-overlay apply'."
     return error("installed.unverified", message, path, hint=hint)
 
 
 def composed_anew(live: LiveFile, version: str, copy: Path, record: Record) -> Diagnostic:
+    """Return the note that a file which git had merged was made anew."""
     message = f"after git's merge, this file is made anew from upstream {version} and the ledger"
-    return note("installed.merged", message, live.path, f"Git's is kept as {_shown(copy, record)}")
+    return note(
+        "installed.merged",
+        message,
+        live.path,
+        f"Git's is kept as {_path_from_stores_parent(copy, record)}",
+    )
 
 
 def left_behind(skill: InstalledSkill, edit: Edit, record: Record) -> Diagnostic:
+    """Return the warning for an edit whose row a cherry-pick brought without its texts."""
     message = f"edit {edit.id} ({edit.why}) is left out: git has its row here, and not its commit"
-    command = f"skill-overlay revert {shlex.quote(skill.name_to_type)} {edit.id}"
+    command = f"skill-overlay revert {skill.shell_name} {edit.id}"
     hint = f"Merge or pick that commit. Or drop the edit, also for later merges: {command}"
     return warning("edit.left-behind", message, record.path, hint=hint)
 
 
 def set_back(live: LiveFile, entry: LedgerEntry, record: Record) -> Diagnostic:
+    """Return the warning that git has left a file on an older upstream than the ledger has."""
     message = f"the ledger has reached upstream {entry.version}, but git left this file on another"
-    snapshot = _shown(record.folder / entry.snapshot, record)
+    snapshot = _path_from_stores_parent(record.folder / entry.snapshot, record)
     hint = f"If that is not meant, upgrade again or copy {snapshot} over it. Then run 'apply'."
     return warning("installed.set-back", message, live.path, hint=hint)
 
 
 def left_in_checkout(plan: SkillPlan) -> Iterator[Diagnostic]:
+    """Warn if a checkout still has text that we once wrote into it."""
     if plan.skill.checkout and plan.files[0].live.stamp:
         message = "git sees the text that we once wrote here; your layers now arrive by hook"
         hint = "Restore the file as its author gave it, for example with 'git restore'."
         yield warning("installed.checkout-written", message, plan.skill.file, hint=hint)
 
 
-def lost_source(
-    main: LiveFile, observed: Observed, links: Mapping[str, str]
-) -> Iterator[Diagnostic]:
-    """Warn if the file that the installer's link led to is gone. Our real file hides that."""
-    skill, name = observed.skill, main.path.name
-    if name in links and observed.files[SKILL_FILE].behind is None:
-        message = (
-            f"upstream has removed or renamed '{skill.name}'; your version of it stays installed"
-        )
-        hint = "Delete the skill's folder to let it go. Your changes are kept in the store."
-        target = absolute_path(target_of(skill.folder, name, links))
-        yield warning("installed.missing", message, target, hint=hint)
+def lost_source(plan: SkillPlan, observed: Observed) -> Diagnostic | None:
+    """Warn if the file is gone to which the installer's link led. Our real file hides that."""
+    skill, name = plan.skill, plan.skill.file.name
+    if name not in plan.links or observed.files[SKILL_FILE].behind is not None:
+        return None
+    message = f"upstream has removed or renamed '{skill.name}'; your version of it stays installed"
+    hint = "Delete the skill's folder to let it go. Your changes are kept in the store."
+    target = absolute_path(target_of(skill.folder, name, plan.links))
+    return warning("installed.missing", message, target, hint=hint)
 
 
 def gap(skill: InstalledSkill) -> Diagnostic:
+    """Return the warning that the store has lost the skill's history."""
     message = "the store has lost this skill's history, so its ledger starts afresh"
     hint = "Earlier edits are still in the file, but the next upgrade drops them: make them again."
     return warning("store.gap", message, skill.file, hint=hint)
 
 
-def of_edits(
-    skill: InstalledSkill, results: Sequence[EditResult], record: Record
-) -> Iterator[Diagnostic]:
-    for result in results:
-        entry, name = result.edit, shlex.quote(skill.name_to_type)
-        if result.status is Status.APPLIED:
-            continue
-        what, place = f"edit {entry.id} ({entry.why})", result.place
-        redo = f"skill-overlay edit {name} --redo {entry.id}"
-        hint = f"Redo it: {redo}\n  Or drop it: skill-overlay revert {name} {entry.id}"
-        if entry.texts is None:
-            message = f"the store has lost the text of {what}"
-            yield error("store.damaged", message, record.edit_path(entry), hint=hint)
-        elif result.proposal:
-            message = f"upstream changed the context of {what}, so it waits for your word"
-            hint = f"Take the proposal: {redo} --mine\n  {hint.replace('Redo it', 'Or redo it')}"
-            yield error(
-                "edit.conflict",
-                message,
-                skill.path_of(entry.file),
-                place.line if place else None,
-                hint,
-            )
-        elif place is None:
-            message = f"the place of {what} is gone"
-            yield error("edit.stale", message, skill.path_of(entry.file), hint=hint)
-        else:
-            hint = f"Put your words here: {redo} --mine\n  {hint.replace('Redo it', 'Or redo it')}"
-            message, path = _cause(result, place, what), skill.path_of(place.file or entry.file)
-            if result.status is Status.STALE:
-                yield error("edit.stale", message, path, place.line, hint)
-            else:
-                yield error("edit.conflict", message, path, place.line, hint)
+def failed_edit(skill: InstalledSkill, result: EditResult, record: Record) -> Diagnostic:
+    """Return the error for an edit that did not go in, with the commands that settle it."""
+    edit, place, what = result.edit, result.place, f"edit {result.edit.id} ({result.edit.why})"
+    redo = f"skill-overlay edit {skill.shell_name} --redo {edit.id}"
+    ways_out = f"{redo}\n  Or drop it: skill-overlay revert {skill.shell_name} {edit.id}"
+    path, line, hint = (
+        skill.path_of(edit.file),
+        place.line if place else None,
+        f"Redo it: {ways_out}",
+    )
+    if edit.texts is None:
+        message = f"the store has lost the text of {what}"
+        return error("store.damaged", message, record.edit_path(edit), hint=hint)
+    if result.proposal:
+        message = f"upstream changed the context of {what}, so it waits for your word"
+        hint = f"Take the proposal: {redo} --mine\n  Or redo it: {ways_out}"
+        return error("edit.conflict", message, path, line, hint)
+    if place is None:
+        return error("edit.stale", f"the place of {what} is gone", path, hint=hint)
+
+    message = f"upstream changed the words of {what}"
+    if place.file not in (None, edit.file):
+        message = f"upstream seems to have moved the text of {what} here, from {edit.file}"
+    elif all(each.is_word_for_word for each in result.clashes):
+        message = f"upstream moved the text of {what}, or changed what it stands in"
+    path = skill.path_of(place.file or edit.file)
+    hint = f"Put your words here: {redo} --mine\n  Or redo it: {ways_out}"
+    if result.status is Status.STALE:
+        return error("edit.stale", message, path, line, hint)
+    return error("edit.conflict", message, path, line, hint)
 
 
-def _cause(result: EditResult, place: Clash, what: str) -> str:
-    if place.file not in (None, result.edit.file):
-        return f"upstream seems to have moved the text of {what} here, from {result.edit.file}"
-    if all(each.is_word_for_word for each in result.clashes):
-        return f"upstream moved the text of {what}, or changed what it stands in"
-    return f"upstream changed the words of {what}"
-
-
-def missing(record: Record) -> Diagnostic:
-    name = record.ledger.name
-    message = f"'{name}' is no longer installed; your changes are kept, and return with it"
-    hint = f"See them with 'skill-overlay diff {name}', or let them go with 'revert'."
-    return warning("installed.missing", message, record.path, hint=hint)
-
-
-def _shown(path: Path, record: Record) -> str:
+def _path_from_stores_parent(path: Path, record: Record) -> str:
     return short_path(path, record.folder.parent.parent)

@@ -1,4 +1,4 @@
-"""Take a skill's edits and overlays to another skill, as after a rename.
+"""Take a skill's edits and overlays to another skill, after a rename or a change of prefix.
 
 The new skill gets everything before the old one gives anything up, so a kill loses nothing.
 """
@@ -31,7 +31,7 @@ from hatch_skill_overlay.installed.copies import is_copy, kept_files
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.for_others import require_shareable_edits
 from hatch_skill_overlay.installed.ledger import Event, Ledger, LedgerEntry
-from hatch_skill_overlay.installed.names import matching, resolve
+from hatch_skill_overlay.installed.names import ambiguous_name, matching, resolve
 from hatch_skill_overlay.installed.overlays import (
     Overlays,
     existing_overlay,
@@ -55,17 +55,19 @@ from hatch_skill_overlay.overlay.parse import Overlay, OwnFile, parse_overlay
 
 @dataclass(frozen=True)
 class Move:
+    """The plan for moving the user's changes from one skill to another."""
+
     old: InstalledSkill
-    """It may be installed no longer."""
+    """The skill to move from, which may no longer be installed."""
     old_record: Record
-    """With the rows that give its changes up."""
+    """The old skill's record, with the rows that end its edits."""
     edits: tuple[LedgerEntry, ...]
-    """As the new skill's ledger has them."""
+    """The rows of the moved edits in the new skill's ledger."""
     overlays: tuple[OverlayMove, ...]
     plan: SkillPlan
-    """The new skill, with what it takes over."""
+    """The plan of the new skill, with the changes that it takes over."""
     record: Record
-    """The new skill's, with the edits."""
+    """The new skill's record, with the moved edits."""
     warnings: tuple[Diagnostic, ...]
 
     @property
@@ -76,15 +78,15 @@ class Move:
 def move_changes(
     old_name: str, new_name: str, places: Places, dry_run: bool, share_edits: bool
 ) -> Move:
-    """Move the edits and overlays, and apply them."""
+    """Move the edits and overlays to the new skill, and apply them there."""
     move = _plan_move(old_name, new_name, places, share_edits)
     if dry_run:
         return move
     with writing(places):
         move = _plan_move(old_name, new_name, places, share_edits)
-        commit(Plan.of(_arrivals(move.overlays)))
+        commit(Plan.of(_overlay_writes(move.overlays)))
         plan = commit_skill(plan_skill(move.plan.skill, places, move.record), places)
-        _give_up(move, places)
+        _clear_old_skill(move, places)
     return replace(move, plan=plan)
 
 
@@ -101,12 +103,12 @@ def _plan_move(old_name: str, new_name: str, places: Places, share_edits: bool) 
             hint = "To give them to the team, add --share-edits. Nothing was moved."
             raise SkillOverlayError(error("move.refused", message, new.file, hint=hint))
     before = plan_skill(new, places, named=[each.file for each in old_record.ledger.edits])
-    record = _writable_record(before)
+    record = before.require_unblocked().copy()
     edits = tuple(_take_edit(each, old_record, before, record) for each in old_record.ledger.edits)
     others = [skill for skill in installed if skill not in (old, new)]
     overlays = tuple(plan_overlay_moves(old, old_record, before, others, places))
     plan = plan_skill(new, places, record, overlays=with_moved(before, overlays, places))
-    _writable_record(plan)
+    plan.require_unblocked()
     warnings = tuple(_warnings(old, old_record, new))
     return Move(old, _emptied(old_record, new), edits, overlays, plan, record, warnings)
 
@@ -114,23 +116,19 @@ def _plan_move(old_name: str, new_name: str, places: Places, share_edits: bool) 
 def _find_old(
     name: str, new: InstalledSkill, installed: Sequence[InstalledSkill], places: Places
 ) -> tuple[InstalledSkill, Record]:
-    """The skill to move from, with its record. One that is gone comes before a mere namesake."""
+    """Return the skill to move from, with its record. A former skill wins over a namesake."""
     # After a rename such as `qa` to `gstack-qa`, the old name leads to the new skill too.
     others = [skill for skill in installed if skill != new]
     found, gone = matching(name, others), orphaned_records_named(name, places, installed)
     exact = [skill.qualified_name for skill in found if name in (skill.name, skill.qualified_name)]
     changed = [qualified_name_of(record) for record in gone if record.ledger.has_changes]
     if changed and len(choices := [*changed, *exact]) > 1:
-        message, hint = (
-            f"{len(choices)} skills go by '{name}'",
-            f"Name one of them: {', '.join(choices)}",
-        )
-        raise SkillOverlayError(error("skill.ambiguous", message, hint=hint))
+        raise ambiguous_name(name, choices)
     if gone and not exact:
         return former_skill(gone[0], installed), gone[0]
     if found:
         skill = resolve(name, others)
-        return skill, _writable_record(plan_skill(skill, places))
+        return skill, plan_skill(skill, places).require_unblocked()
     if matching(name, [new]):
         message = f"'{name}' and '{new.name}' are the same skill"
         raise SkillOverlayError(error("move.refused", message, hint="Give the old name first."))
@@ -142,17 +140,8 @@ def _find_old(
     return skill, record
 
 
-def _writable_record(plan: SkillPlan) -> Record:
-    """A copy of the plan's record. Raises if the skill waits for a decision."""
-    if plan.record is None:
-        raise SkillOverlayError(*(replace(each, severity="error") for each in plan.diagnostics))
-    if plan.is_blocked:
-        raise SkillOverlayError(*(each for each in plan.diagnostics if each.is_error))
-    return plan.record.copy()
-
-
 def _take_edit(entry: LedgerEntry, old: Record, new: SkillPlan, record: Record) -> LedgerEntry:
-    """Add the edit to the new skill's record, unless a run that was stopped has done so."""
+    """Add the edit to the new skill's record, unless a killed run has done so already."""
     texts = old.texts_of(entry)
     if texts is None:
         message = f"the store has lost the text of edit {entry.id} ({entry.why})"
@@ -171,7 +160,7 @@ def _take_edit(entry: LedgerEntry, old: Record, new: SkillPlan, record: Record) 
     return record.keep_edit(moved, before, after)
 
 
-def _arrivals(overlays: Sequence[OverlayMove]) -> list[Change]:
+def _overlay_writes(overlays: Sequence[OverlayMove]) -> list[Change]:
     files = [
         Change.to(each.target.with_name(OWN_FILES) / file.name, file.data, file.mode)
         for each in overlays
@@ -182,7 +171,7 @@ def _arrivals(overlays: Sequence[OverlayMove]) -> list[Change]:
 
 
 def _emptied(record: Record, new: InstalledSkill) -> Record:
-    """A copy of the old skill's record in which nothing of yours counts any more."""
+    """Return a copy of the old skill's record in which none of the user's layers is in force."""
     emptied, what = record.copy(), MOVED_TO + new.name
     for entry in record.ledger.edits:
         emptied.add(LedgerEntry(Event.REVERT, entry.id, file=entry.file, what=what))
@@ -191,8 +180,8 @@ def _emptied(record: Record, new: InstalledSkill) -> Record:
     return emptied
 
 
-def _give_up(move: Move, places: Places) -> None:
-    """Remove the old overlays with the folders that they leave empty, then the old edits."""
+def _clear_old_skill(move: Move, places: Places) -> None:
+    """Remove the old overlays with the folders that they leave empty, and then the old edits."""
     lookup, names = places.lookup_for(move.old.workspace), move.old.overlay_names
     paths = [path for layer in sorted(BOTH) for path in lookup.candidates(layer, names, None)]
     # A run that was stopped may have left such a folder.
@@ -218,28 +207,27 @@ def _warnings(old: InstalledSkill, record: Record, new: InstalledSkill) -> Itera
         yield note("move.elsewhere", message, hint=hint)
 
 
-# PART: Find the overlays of a skill's old name, and plan their way to the new one.
-
-
 @dataclass(frozen=True)
 class OverlayMove:
+    """The move of one overlay file, and of the files that it adds."""
+
     layer: Layer
     source: Path
     target: Path
     data: bytes
-    """What the target is to hold."""
+    """The content that the target is to have."""
     is_joined: bool
-    """Whether the target had text of its own."""
+    """Whether the target had text of its own, to which the source's text is joined."""
     stays: bool
-    """Whether the source is left: it is the store's copy, a checkout's, or another skill's too."""
+    """Whether the source stays, as it belongs to the store, a checkout or another skill too."""
     files: tuple[OwnFile, ...] = ()
-    """The source's own."""
+    """The files that the source overlay adds to the skill."""
 
 
 def overlays_of(
     old: InstalledSkill, record: Record, places: Places
 ) -> Iterator[tuple[Layer, Path]]:
-    """The skill's overlays in each scope; the store's copy of one that went with its folder."""
+    """Yield the skill's overlays, and the store's copy of one that was deleted with its folder."""
     for layer in sorted(BOTH):
         last = record.ledger.overlay if layer is old.scope else None
         paths = existing_overlays(old, places, layer)
@@ -251,7 +239,7 @@ def overlays_of(
 
 
 def with_moved(plan: SkillPlan, moves: Sequence[OverlayMove], places: Places) -> Overlays:
-    """The new skill's overlays as they are once these have arrived."""
+    """Return the new skill's overlays as they will be once these moves are made."""
     found, skill = replace(plan.overlays, to_restore=None), plan.skill
     for move in moves:
         old = next((each for each in found.every if each.path == move.target), None)
@@ -274,14 +262,11 @@ def plan_overlay_moves(
     others: Sequence[InstalledSkill],
     places: Places,
 ) -> Iterator[OverlayMove]:
-    """A move for each overlay that the new skill does not read already."""
+    """Yield a move for each of the old skill's overlays that the new skill does not read yet."""
     arrived: dict[Path, bytes] = {}
     for layer, source in overlays_of(old, record, places):
-        own = next(
-            (o for o in (new.overlays.inside, new.overlays.attached) if o and o.layer is layer),
-            None,
-        )
-        target = own.path if own else existing_overlay(new.skill, places, layer)
+        own = [o for o in (new.overlays.inside, new.overlays.attached) if o and o.layer is layer]
+        target = own[0].path if own else existing_overlay(new.skill, places, layer)
         if real_path(source) in map(real_path, existing_overlays(new.skill, places, layer)):
             continue
         is_kept = source.is_relative_to(record.folder)
@@ -291,20 +276,16 @@ def plan_overlay_moves(
         if layer is Layer.WORKSPACE and not is_kept:
             _require_same_owner([source, *(file.path for file in files)], source, target, lookup)
         restored = new.overlays.to_restore if layer is new.skill.scope else None
-        present, data = (
-            arrived.get(target) or restored or reader.content_of(target) or b"",
-            reader.content_of(source) or b"",
-        )
+        present = arrived.get(target) or restored or reader.content_of(target) or b""
+        data = reader.content_of(source) or b""
         for file in files:
-            if reader.content_of(other := target.with_name(OWN_FILES) / file.name) not in (
-                None,
-                file.data,
-            ):
+            other = target.with_name(OWN_FILES) / file.name
+            if reader.content_of(other) not in (None, file.data):
                 message = f"{short_path(other, Path.cwd())} is another file of this name"
                 hint = "Rename or delete one, and run this again. Nothing was moved."
                 raise SkillOverlayError(error("move.refused", message, file.path, hint=hint))
         if present.strip():
-            data = _joined(present, data, old.name, layer, source, target)
+            data = _join_overlays(present, data, old.name, layer, source, target)
         is_linked = link_target(source.parent) and real_path(source.parent) != old.folder
         is_shared = any(source in existing_overlays(each, places, layer) for each in others)
         stays = bool(is_kept or is_linked or is_shared)
@@ -322,7 +303,7 @@ def _require_same_owner(paths: Sequence[Path], source: Path, target: Path, looku
 
 
 def _new_place(source: Path, new: InstalledSkill, layer: Layer, places: Places) -> Path:
-    """The new name's folder beside the old one's, unless that is none or an upgrade takes it."""
+    """Return the overlay's path under the new name: beside the old path, if that is safe."""
     path = source.parent.with_name(new.overlay_names[0]) / OVERLAY_FILE
     known = places.lookup_for(new.workspace).candidates(layer, new.overlay_names, None)
     is_at_risk = new.loses_overlay and real_path(path.parent) == real_path(new.folder)
@@ -330,10 +311,10 @@ def _new_place(source: Path, new: InstalledSkill, layer: Layer, places: Places) 
     return path if is_fit else safest_place(new, places, layer)
 
 
-def _joined(
+def _join_overlays(
     present: bytes, data: bytes, name: str, layer: Layer, source: Path, target: Path
 ) -> bytes:
-    """Both overlays in one, with no line under another anchor than before."""
+    """Return both overlays in one text, in which every line keeps its anchor, or else raise."""
     own, moved = (to_lf(decode(each)).strip("\n") for each in (present, data))
     if f"\n{moved}\n" in f"\n{own}\n" or not moved:
         return present
@@ -363,22 +344,23 @@ def _joined(
     raise SkillOverlayError(error("move.refused", message, source, hint=hint))
 
 
-# PART: Follow a skill that its installer has linked anew with or without a prefix, as gstack does.
-
-
 def follow_prefixes(installed: Sequence[InstalledSkill], places: Places) -> Iterator[Diagnostic]:
-    """Move your changes to each skill's new name. Both names lead to one folder of the checkout.
+    """Move the user's changes along when an installer, like gstack, switches its prefix.
 
-    A move that is refused is left to the user, whom the survey tells of it.
+    Both names then lead to one folder of the checkout. A refused move is left to the user.
     """
     by_folder = {skill.folder: skill for skill in installed}
     for new in (each for each in installed if each.workspace in (None, *places.workspaces)):
-        if (name := _other_name(new)) is None:
+        if (name := _name_before_prefix_switch(new)) is None:
             continue
         old = by_folder.get(new.folder.with_name(name))
         if old and (old.source != new.source or reader.is_link(old.file)):
             continue
-        if wanted := str(old.folder) if old else _with_changes(name, new, installed, places):
+        if (
+            wanted := str(old.folder)
+            if old
+            else _former_name_with_edits(name, new, installed, places)
+        ):
             with suppress(SkillOverlayError):
                 move_changes(wanted, str(new.folder), places, dry_run=False, share_edits=False)
                 if old:
@@ -387,18 +369,18 @@ def follow_prefixes(installed: Sequence[InstalledSkill], places: Places) -> Iter
                 yield note("installed.renamed", message, new.folder)
 
 
-def _other_name(skill: InstalledSkill) -> str | None:
-    """What a linked skill is called with the prefix switched. Its text has the present name."""
+def _name_before_prefix_switch(skill: InstalledSkill) -> str | None:
+    """Return the name that a linked skill would have with its checkout's prefix switched."""
     if not (skill.source and skill.own_name == skill.name and reader.is_link(skill.file)):
         return None
     bare, prefixed = skill.source.name, f"{skill.source.parent.name}-{skill.source.name}"
     return {bare: prefixed, prefixed: bare}.get(skill.name)
 
 
-def _with_changes(
+def _former_name_with_edits(
     name: str, new: InstalledSkill, installed: Sequence[InstalledSkill], places: Places
 ) -> str | None:
-    """The qualified name of a skill that lay beside the new one, if it left edits behind."""
+    """Return the qualified name of a former skill beside the new one, if it left edits behind."""
     place = f"{new.places[0].rpartition('/')[0]}/{name}"
     is_stored = reader.is_dir(new.store / name)
     for record in orphaned_records_named(name, places, installed) if is_stored else ():
@@ -409,12 +391,9 @@ def _with_changes(
 
 
 def _remove_links(old: InstalledSkill, places: Places) -> None:
-    """Remove the old folder if it has only links again. The installer spared it for our file."""
+    """Remove the old folder if it holds only links again. The installer spared it for our file."""
     paths = [old.folder / name for name in reader.names_in(old.folder)]
     if all(map(reader.is_link, paths)) and not reader.is_link(old.folder):
+        links, emptied = [LinkChange(path, None) for path in paths], Change(old.file, None, None)
         with writing(places):
-            links, emptied = (
-                [LinkChange(path, None) for path in paths],
-                Change(old.file, None, None),
-            )
             commit(Plan.of(links, [emptied], folder=old.folder.parent))

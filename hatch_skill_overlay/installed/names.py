@@ -1,4 +1,4 @@
-"""Tell which installed skill a name means."""
+"""Tell which installed skill a name on the command line means."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ from hatch_skill_overlay.context.skill_files import SkillSource
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import unknown_skill
-from hatch_skill_overlay.installed.discover import find_installed, path_in
-from hatch_skill_overlay.installed.folders import skills_folders
+from hatch_skill_overlay.installed.discover import find_installed, path_in, skills_folders
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.project.project import Project
@@ -20,8 +19,8 @@ from hatch_skill_overlay.project.templates import Renderer
 
 
 def matching(name: str, skills: Sequence[InstalledSkill]) -> list[InstalledSkill]:
-    """The skills that go by a name, a qualified name or part of one, or the path of a folder."""
-    if found := _named(name, skills):
+    """Return the skills that have this name, this qualified name or part of one, or this path."""
+    if found := _matching_by_name(name, skills):
         return [skill for skill in found if not skill.is_nested] or found
     if (path := path_in(name)) is None:
         return [s for s in skills if name in (s.own_name, *(way.name for way in s.ways))]
@@ -30,7 +29,7 @@ def matching(name: str, skills: Sequence[InstalledSkill]) -> list[InstalledSkill
     return lying or [s for s in skills if path in (real_path(s.folder), s.source)]
 
 
-def _named(name: str, skills: Sequence[InstalledSkill]) -> list[InstalledSkill]:
+def _matching_by_name(name: str, skills: Sequence[InstalledSkill]) -> list[InstalledSkill]:
     *qualifiers, last = name.split("/")
     if qualifiers and (exact := [skill for skill in skills if skill.qualified_name == name]):
         return exact[:1] if len({skill.workspace for skill in exact}) == len(exact) else exact
@@ -45,27 +44,28 @@ def _named(name: str, skills: Sequence[InstalledSkill]) -> list[InstalledSkill]:
 
 
 def resolve(name: str, skills: Sequence[InstalledSkill]) -> InstalledSkill:
+    """Return the one skill that the name means, and raise if there is none or there are several."""
     found = matching(name, skills)
     if not found:
         raise SkillOverlayError(unknown_skill(name, {skill.name for skill in skills}))
     if len(found) > 1:
         names = [skill.qualified_name for skill in found]
         choices = names if len(set(names)) == len(names) else [str(s.folder) for s in found]
-        hint = f"Name one of them: {', '.join(choices)}"
-        raise SkillOverlayError(
-            error("skill.ambiguous", f"{len(found)} skills go by '{name}'", hint=hint)
-        )
+        raise ambiguous_name(name, choices)
     return found[0]
 
 
-# PART: What a skill's name means on the command line: the project's skill, or else an installed
-# PART: one.
+def ambiguous_name(name: str, choices: Sequence[str]) -> SkillOverlayError:
+    """Return the error for a name that could mean each of these skills."""
+    message = f"{len(choices)} skills go by '{name}'"
+    hint = f"Name one of them: {', '.join(choices)}"
+    return SkillOverlayError(error("skill.ambiguous", message, hint=hint))
 
 
 def project_skills_meant(
     name: str, project: Project, installed: Sequence[InstalledSkill]
 ) -> list[SkillSource]:
-    """The project's skills that the name means; none if it means an installed skill, or nothing."""
+    """Return the project's own skills of this name, or none if it means an installed skill."""
     namesakes = matching(name, installed)
     if "/" in name or (namesakes and project.is_just_home):
         return []
@@ -75,11 +75,8 @@ def project_skills_meant(
     return [] if own and real_path(own[0].folder) in folders else own
 
 
-# PART: The installed skills by their files, for commands that go through a lock or a source.
-
-
 class InstalledIndex:
-    """What was installed when a command began."""
+    """The skills and skills folders that were there when a command began."""
 
     def __init__(self, places: Places) -> None:
         self.places = places
@@ -91,4 +88,5 @@ class InstalledIndex:
         return {skill.file: skill for skill in find_installed(self.places)}
 
     def as_found(self, skill: InstalledSkill) -> InstalledSkill:
+        """Return the installed skill that lies at this skill's path, or else the skill itself."""
         return self._skills.get(skill.file, skill)

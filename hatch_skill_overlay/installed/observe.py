@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -35,16 +35,17 @@ from hatch_skill_overlay.installed.checkouts import (
     sparing_git,
 )
 from hatch_skill_overlay.installed.copies import names_ever_added
-from hatch_skill_overlay.installed.installers import (
+from hatch_skill_overlay.installed.installers import INSTALL_RECORD, is_upstreams
+from hatch_skill_overlay.installed.ledger import Event
+from hatch_skill_overlay.installed.links import (
     FOLDER,
-    INSTALL_RECORD,
-    is_upstreams,
+    FolderShape,
+    below,
     links_file,
     remembered_links,
     steps_to,
     target_of,
 )
-from hatch_skill_overlay.installed.ledger import Event
 from hatch_skill_overlay.installed.overlays import Overlays
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import Receipt, read_receipt
@@ -53,142 +54,45 @@ from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.store import Record, git_files, is_utf8
 from hatch_skill_overlay.overlay.precedence import files_of
 
-# PART: Installers link to checkouts, and we never write through a link.
-# PART:
-# PART: A linked file that we change becomes a real one. A linked folder above it is unfolded: it
-# PART: becomes
-# PART: a real folder of links. We remember each target, to follow it and to put the link back.
-# PART: Each path
-# PART: here starts at the skill's folder, which is itself called `FOLDER`.
-
-
-@dataclass(frozen=True)
-class FolderShape:
-    """The links and folders of a skill, as they were observed."""
-
-    remembered: Mapping[str, str] = field(default_factory=dict)
-    """What each link said that we have replaced."""
-    links: Mapping[str, str] = field(default_factory=dict)
-    """What each link says that is there now."""
-    entries: Mapping[str, Collection[str]] = field(default_factory=dict)
-    """The names in each folder."""
-    behind: Mapping[str, Collection[str]] = field(default_factory=dict)
-    """The names in the folder that a remembered link leads to."""
-
-    def is_linked(self, name: str) -> bool:
-        return any(step in self.links for step in steps_to(name))
-
-    def standing(self, our_files: Collection[str]) -> dict[str, str]:
-        """The remembered links that still count. An installer may have replaced some."""
-        kept = {name: self.remembered[name] for name in our_files if name in self.remembered}
-        for name in sorted(self.remembered, key=len, reverse=True):
-            if name in self.entries and not self.is_linked(name):
-                holds_ours = any(name in steps_to(other)[:-1] for other in kept)
-                if holds_ours or self._own_links(name, self.remembered[name]):
-                    kept[name] = self.remembered[name]
-        return kept
-
-    def unfolding(self, names: Iterable[str]) -> tuple[dict[str, str], dict[str, dict[str, str]]]:
-        """The links that must go before we write these files, and what each folder then holds."""
-        replaced: dict[str, str] = {}
-        unfolded: dict[str, dict[str, str]] = {}
-        for name in names:
-            for step in steps_to(name):
-                above, _, entry = step.rpartition("/")
-                inner = None if step == FOLDER else unfolded.get(above or FOLDER)
-                if target := self.links.get(step) if inner is None else inner.get(entry):
-                    replaced[step] = target
-                    if step != name:
-                        unfolded[step] = _links_into(target, self.entries[step])
-        return replaced, unfolded
-
-    def differences(
-        self, standing: Mapping[str, str], removed: Collection[str]
-    ) -> Iterator[tuple[str, str | None]]:
-        """The links that unfolded folders lack (with their target) or have too many (`None`)."""
-        for name in sorted(standing.keys() & self.behind.keys() & self.entries.keys()):
-            wanted = _links_into(standing[name], self.behind[name])
-            for entry, target in wanted.items():
-                if entry not in self.entries[name] or below(name, entry) in removed:
-                    yield below(name, entry), target
-            for entry in sorted(self._own_links(name, standing[name]) - wanted.keys()):
-                yield below(name, entry), None
-
-    def foldable(
-        self, standing: Mapping[str, str], written: Collection[str], gone: Collection[str]
-    ) -> list[str]:
-        """The unfolded folders that hold only their own links afterwards, the deepest first.
-
-        `gone` are the real files that are removed, or that become links again.
-        """
-        folded: list[str] = []
-
-        def is_clear(name: str) -> bool:
-            if name in gone or name in folded:
-                return True
-            inner = [below(name, entry) for entry in self.entries.get(name, ())]
-            return bool(inner) and name not in self.links and all(map(is_clear, inner))
-
-        for name in sorted(standing.keys() & self.behind.keys(), key=len, reverse=True):
-            others = set(self.entries.get(name, ())) - self._own_links(name, standing[name])
-            is_needed = any(name in steps_to(each) for each in written)
-            if not is_needed and all(is_clear(below(name, entry)) for entry in others):
-                folded.append(name)
-        return folded
-
-    def _own_links(self, name: str, target: str) -> set[str]:
-        own = _links_into(target, self.entries.get(name, ()))
-        return {
-            entry for entry, inner in own.items() if self.links.get(below(name, entry)) == inner
-        }
-
-
-def below(folder: str, entry: str) -> str:
-    return entry if folder == FOLDER else f"{folder}/{entry}"
-
-
-def _links_into(target: str, entries: Iterable[str]) -> dict[str, str]:
-    """The links of an unfolded folder. A relative link stays relative, as it may be committed."""
-    # With a link to `.git`, git would take our folder for the checkout.
-    return {n: os.path.join(os.pardir, target, n) for n in sorted(entries) if n != ".git"}
-
-
 _MOST_FILES, _LARGEST_TEXT = 200, 512 * 1024
 """A skill's folder may be a whole checkout. Beyond these limits, only named files are read."""
 
 
 class OnDisk(NamedTuple):
-    """One file of the skill."""
+    """One file of the skill as it is on disk, with the evidence of who wrote it."""
 
     data: bytes
     mode: int = 0o644
     is_newer: bool = False
-    """Whether it was written after we last noted what we saw."""
+    """Whether the file was written after we last saved a sighting of the skill."""
     behind: bytes | None = None
-    """The installer's file, if this one stands in the place of a link to that."""
+    """The content of the installer's file, if this file has replaced a link to that file."""
     original: bytes | None = None
     """The installer's file as its source has it, if that was looked up."""
     is_generated: bool = False
     """Whether the installer's file lies in a git checkout that does not track it."""
     is_committed: bool = False
-    """Whether it has changed, and the workspace's repository has it just so."""
+    """Whether the file has changed, and the workspace's repository has committed that change."""
     is_pulled: bool = False
-    """Whether that commit was made elsewhere, or by a merge, a rebase or a cherry-pick."""
+    """Whether that commit was made on another machine, or by a merge, rebase or cherry-pick."""
     is_private: bool = False
-    """Whether it has changed, and git ignores it in a workspace whose store it would share."""
+    """Whether the file has changed and git ignores it, while git shares the skill's record."""
 
 
 @dataclass(frozen=True)
 class Observed:
+    """One installed skill and its surroundings, as they were read from disk."""
+
     skill: InstalledSkill
     places: Places
     record: Record
     overlays: Overlays
     files: Mapping[str, OnDisk]
-    """Its text files, and all that are named. `SKILL.md` is called so however it is spelt."""
+    """The skill's text files, and all files that were asked for. The main one is `SKILL.md`."""
     names: frozenset[str] = frozenset()
-    """The names of all its files."""
+    """The names of all the skill's files."""
     named: frozenset[str] = frozenset()
+    """The names of the files that the command asked for."""
     layout: FolderShape = field(default_factory=FolderShape)
     seen: Seen = field(default_factory=Seen)
     stored: Mapping[Path, bytes | None] = field(default_factory=dict)
@@ -200,11 +104,11 @@ class Observed:
     lingering: Mapping[str, OnDisk] = field(default_factory=dict)
     """The files in the plugin's folder that we saw last, if it has moved to another since."""
     redirects: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """For a file, each path in `SKILL.md` that leads to a checkout's copy of it, with ours."""
+    """For each file, the paths in `SKILL.md` that lead to a checkout's copy, and ours for each."""
     is_tracked: bool = False
     """Whether the workspace's repository tracks the skill, and so has its history."""
     has_originals: bool = False
-    """Whether all of the installer's files were looked up, so that any other one was added."""
+    """Whether all of the installer's files were looked up, so that any other file was added."""
     can_remember: bool = True
     """Whether the personal store can be written. In a sandbox, only the workspace may be."""
 
@@ -214,17 +118,17 @@ class Observed:
 
     @property
     def is_kept_by_git(self) -> bool:
-        """Whether the workspace tracks it and nothing tells of an installer, as with its own."""
+        """Whether the workspace tracks the skill, and no installer of it is known."""
         return self.is_tracked and not (self.mark or self.record.ledger.has_changes)
 
     @property
     def own_files(self) -> set[str]:
-        """The names of the files that an overlay in the skill's folder has there."""
+        """The names of the files that the overlay in the skill's folder adds."""
         own = (each for each in self.overlays.within if each.path == self.overlays.own)
         return {file.name for each in own for file in each.files}
 
     def on_disk(self, name: str) -> str:
-        """A file's path from the skill's folder, spelt as on disk."""
+        """Return a file's path from the skill's folder, in the spelling that it has on disk."""
         return self.skill.file.name if name == SKILL_FILE else name
 
 
@@ -236,9 +140,10 @@ def observe(
     named: Collection[str] = (),
     originals: Mapping[str, bytes] | None = None,
 ) -> Observed:
-    """Read the skill, whose folder need not exist. `originals` are files as their source has them.
+    """Read the skill's files, links and last sighting. The skill's folder need not exist.
 
-    They are all of the installer's files, unless some are `named`.
+    `originals` are files as the source has them. They are all of the installer's files, unless some
+    files are `named`.
     """
     if not is_utf8("".join(skill.places)):
         message = "this skill's name is not valid UTF-8, so no change to it can be recorded"
@@ -248,7 +153,8 @@ def observe(
     paths += (*git_files(skill.store, home), *git_files(home.store, home))
     stored = {path: reader.content_of(path) for path in (*paths, folder / INSTALL_RECORD)}
     stored |= {path: reader.content_of(path) for path in overlays.writable.values()}
-    seen = _with_folders_that_exist(parse_seen(stored[paths[0]], paths[0]), skill)
+    seen = parse_seen(stored[paths[0]], paths[0])
+    seen = replace(seen, earlier={f: each for f, each in seen.earlier.items() if reader.is_dir(f)})
     wanted = {*named, *files_of(overlays.within), *_names_on_record(record, seen)}
     layout, names = _layout_of(skill, remembered_links(home, folder), wanted)
     seen_at = _changed_at(reader.status(paths[0])) if stored[paths[0]] else 0
@@ -256,7 +162,7 @@ def observe(
     is_upgraded = seen.folder and skill.mark and not seen.mark.startswith(skill.mark)
     if places.originals and not originals and is_upgraded and str(folder) not in seen.earlier:
         originals = places.originals(skill, places)
-    reading = _Reading(skill, places, layout, seen, seen_at, originals)
+    reading = _FileReader(skill, places, layout, seen, seen_at, originals)
     if lost := {n: t for n, t in seen.links.items() if n in names and not layout.is_linked(n)}:
         # Many editors put a file in the place of a link. An installer may too, in an upgrade.
         linked = replace(reading, layout=replace(layout, remembered={**lost, **layout.remembered}))
@@ -265,14 +171,17 @@ def observe(
     for name in sorted(set(names) - {skill.file.name, SKILL_FILE}):
         if found := reading.file(name) if name in wanted else reading.text_file(name):
             files[name] = found
-    changed = [n for n, f in files.items() if f.original or _differs(f, seen.files.get(n))]
+    changed = [
+        n for n, f in files.items() if f.original or _differs_from_sighting(f, seen.files.get(n))
+    ]
     if overlays.every or record.ledger.edits or (changed and (seen.files or originals)):
         skill = sparing_git(skill, places)
     elif reader.exists(folder / ".git"):
         skill = replace(skill, checkout=folder)
     tracked = bool(skill.workspace and (changed or seen.unsettled) and is_tracked(skill.file))
     if skill.workspace and changed and (seen.files or record.ledger.has_changes):
-        files |= _as_git_sees(skill, {name: files[name] for name in changed}, record)
+        modified = modified_below(folder)
+        files |= {n: _as_git_sees(files[n], skill.path_of(n), record, modified) for n in changed}
     edited = {*changed, *(each.file for each in record.ledger.edits), *named} - {SKILL_FILE}
     if any(overlay.anchors for overlay in overlays.within):
         edited |= set(filter(is_markdown, files)) - {SKILL_FILE}
@@ -299,7 +208,7 @@ def observe(
 
 
 def is_newer_than_seen(skill: InstalledSkill, home: Home) -> bool:
-    """Whether a file of the skill was written after we last noted what we saw. This reads none."""
+    """Return whether a file of the skill is newer than its last sighting, without reading any."""
     paths = (skill.folder / name for name in _layout_of(skill, {}, ())[1])
     try:
         seen_at = _changed_at(reader.status(seen_file(skill, home)))
@@ -309,7 +218,9 @@ def is_newer_than_seen(skill: InstalledSkill, home: Home) -> bool:
 
 
 @dataclass
-class _Reading:
+class _FileReader:
+    """Reads a skill's files, and looks up the original of each one that has changed."""
+
     skill: InstalledSkill
     places: Places
     layout: FolderShape
@@ -319,7 +230,7 @@ class _Reading:
 
     @cached_property
     def checkout(self) -> Path | None:
-        """The root of the installer's git checkout. The user's own repositories are none."""
+        """The root of the installer's git checkout. The user's own repositories do not count."""
         skill, home = self.skill, self.places.home
         source = self._behind(skill.file.name) or real_path(skill.file)
         if (root := git_root(source.parent)) is None:
@@ -329,13 +240,14 @@ class _Reading:
 
     @cached_property
     def mark(self) -> str:
+        """The state of the installer's record, including its checkout's commit."""
         if self.checkout and (commit := head_of(self.checkout)):
             return f"{self.skill.mark} {self.checkout} {commit}"
         is_linked = self.layout.remembered or self.layout.is_linked(self.skill.file.name)
         return self.skill.mark or (is_linked and checkout_version(self.skill)) or ""
 
     def text_file(self, name: str) -> OnDisk | None:
-        """The file, unless it is large, binary, or not this skill's to copy."""
+        """Return the file, or `None` if it is large, binary, unreadable or unsafe to copy."""
         with suppress(OSError, SkillOverlayError):
             if reader.status(self.skill.folder / name).st_size <= _LARGEST_TEXT:
                 return found if text_in((found := self.file(name)).data) is not None else None
@@ -363,7 +275,7 @@ class _Reading:
         return found
 
     def lingering(self) -> dict[str, OnDisk]:
-        """Something may have been typed into a plugin's folder after we last saw it."""
+        """Return the files in the plugin's previous folder, where the user may have typed."""
         seen, files = self.seen, {}
         for name in seen.files if seen.folder != str(self.skill.folder) else ():
             if (data := reader.content_of(Path(seen.folder, name))) is not None:
@@ -371,7 +283,7 @@ class _Reading:
         return files if SKILL_FILE in files else {}
 
     def _behind(self, name: str) -> Path | None:
-        """Where the file is in the checkout, by the nearest link on its way that we replaced."""
+        """Return the file's path in the checkout, by the nearest link above it that we replaced."""
         folder, remembered = self.skill.folder, self.layout.remembered
         for step in reversed(steps_to(name)):
             if step in remembered:
@@ -379,47 +291,36 @@ class _Reading:
         return None
 
     def _require_shareable(self, path: Path) -> None:
-        """A link that came with a clone must not get a private file copied into the workspace."""
-        skill = self.skill
-        if skill.workspace:
-            source = self._behind(skill.file.name) or real_path(skill.file)
-            if not any(
-                map(real_path(path).is_relative_to, (real_path(skill.workspace), source.parent))
-            ):
-                message = "this is a link to a file outside both the workspace and the skill"
-                hint = "Replace it by a copy."
-                raise SkillOverlayError(error("edit.file", message, path, hint=hint))
+        """Raise if a link that came with a clone would copy a private file into the workspace."""
+        if (workspace := self.skill.workspace) is None:
+            return
+        source = self._behind(self.skill.file.name) or real_path(self.skill.file)
+        if not any(map(real_path(path).is_relative_to, (real_path(workspace), source.parent))):
+            message = "this is a link to a file outside both the workspace and the skill"
+            raise SkillOverlayError(error("edit.file", message, path, hint="Replace it by a copy."))
 
 
-def _as_git_sees(
-    skill: InstalledSkill, files: Mapping[str, OnDisk], record: Record
-) -> Iterator[tuple[str, OnDisk]]:
-    """The changed files of a workspace's skill, with what the repository makes of each."""
-    modified = modified_below(skill.folder)
-    for name, found in files.items():
-        path = skill.path_of(name)
-        is_private = not is_tracked(path) and is_ignored(path) and not is_ignored(record.path)
-        is_committed = is_tracked(path) and path not in modified
-        is_pulled = is_committed and record.ledger.has_changes and not was_committed_here(path)
-        yield (
-            name,
-            found._replace(is_committed=is_committed, is_pulled=is_pulled, is_private=is_private),
-        )
+def _as_git_sees(found: OnDisk, path: Path, record: Record, modified: Collection[Path]) -> OnDisk:
+    """Return a changed file of a workspace's skill, with what git knows about that file."""
+    is_private = not is_tracked(path) and is_ignored(path) and not is_ignored(record.path)
+    is_committed = is_tracked(path) and path not in modified
+    is_pulled = is_committed and record.ledger.has_changes and not was_committed_here(path)
+    return found._replace(is_committed=is_committed, is_pulled=is_pulled, is_private=is_private)
 
 
 def _receipt_in(folder: Path) -> Receipt | None:
-    """A damaged receipt is no evidence. `install` reports it."""
+    """Return the folder's receipt. A damaged receipt is no evidence, and `install` reports it."""
     with suppress(SkillOverlayError):
         return read_receipt(folder)
     return None
 
 
 def _changed_at(status: os.stat_result) -> int:
-    """When the file came to be as it is. An installer may keep the time of its source."""
+    """Return when the file last changed. An installer may copy its source's modification time."""
     return max(status.st_mtime_ns, status.st_ctime_ns)
 
 
-def _differs(found: OnDisk, last: Sighting | None) -> bool:
+def _differs_from_sighting(found: OnDisk, last: Sighting | None) -> bool:
     return last is None or found.data != last.live or found.behind not in (None, last.source)
 
 
@@ -430,15 +331,10 @@ def _names_on_record(record: Record, seen: Seen) -> Iterator[str]:
     yield from (each.file for each in seen.unsettled)
 
 
-def _with_folders_that_exist(seen: Seen, skill: InstalledSkill) -> Seen:
-    earlier = {folder: files for folder, files in seen.earlier.items() if reader.is_dir(folder)}
-    return replace(seen, earlier=earlier)
-
-
 def _layout_of(
     skill: InstalledSkill, remembered: Mapping[str, str], wanted: Collection[str]
 ) -> tuple[FolderShape, list[str]]:
-    """The skill's folders and links, and its files, nearest first. Inner skills are left out."""
+    """Return the skill's folders and links, and its files' names. Inner skills are left out."""
     top, names = skill.folder, list[str]()
     links = {FOLDER: target} if (target := link_target(top)) else {}
     entries: dict[str, Collection[str]] = {}
@@ -456,14 +352,16 @@ def _layout_of(
             name = below(folder, entry)
             if kind.is_link and (target := link_target(top / name)):
                 links[name] = target
-            is_plain = not (is_foreign or is_litter(entry) or entry[0] == ".") and _is_plain(name)
+            is_plain = not (
+                is_foreign or is_litter(entry) or entry[0] == "."
+            ) and _is_skills_own_file(name)
             if kind.is_folder:
                 is_entered = is_plain and not (kind.is_link and loops(top / name))
                 folders += [name] if is_entered or name in needed else []
-            elif name in wanted or (
-                is_plain and name.endswith(suffix) and len(names) < _MOST_FILES
-            ):
-                names += [name] if reader.is_file(top / name) else []
+                continue
+            is_taken = is_plain and name.endswith(suffix) and len(names) < _MOST_FILES
+            if (is_taken or name in wanted) and reader.is_file(top / name):
+                names.append(name)
     behind = {
         name: reader.names_in(path)
         for name in remembered
@@ -479,8 +377,8 @@ def _entries_in(folder: Path) -> dict[str, reader.FolderEntry]:
         return {}
 
 
-def _is_plain(name: str) -> bool:
-    """Whether a store can hold the name, and it is no overlay, export or installer's record."""
+def _is_skills_own_file(name: str) -> bool:
+    """Return whether a store can hold the name, and it is no overlay, export or record."""
     is_ours = name == OWN_FILES or fnmatchcase(name, "AMENDMENT*.yaml")
     return is_safe(name) and name == name.strip() and is_upstreams(name) and not is_ours
 

@@ -40,38 +40,39 @@ class Overlays:
     """The overlays of one installed skill, and the problems met in finding them."""
 
     within: tuple[Overlay, ...] = ()
-    """Those that go into the file, the weakest first."""
+    """The overlays that are written into the skill's file, the weakest first."""
     beside: tuple[Overlay, ...] = ()
-    """Those that the file may not hold, and that the agent gets by hook or pointer."""
+    """The overlays that the file must not hold, and that reach the agent by hook or pointer."""
     names: Mapping[Path, str] = field(default_factory=dict)
-    """Each one's path as it reads on anybody's machine. The bare name is the skill's own folder."""
+    """Each overlay's path as it reads on any machine. A bare file name means the skill's folder."""
     contents: Mapping[Path, bytes] = field(default_factory=dict)
     writable: Mapping[Path, Path] = field(default_factory=dict)
-    """Where each overlay in the file really lies, unless that is an installer's checkout."""
+    """The real path of each overlay in `within`, unless that lies in an installer's checkout."""
     own: Path | None = None
-    """The path of the overlay in the skill's folder, or where one would be."""
+    """The path of the overlay in the skill's own folder, whether or not there is one."""
     safe_place: Path | None = None
-    """Where a new overlay for the file would go."""
+    """The path for a new overlay that is to be written into the skill's file."""
     unpointed: tuple[Path, ...] = ()
-    """Those outside the file that it may not point to."""
+    """The overlays in `beside` that the skill's file must not point to."""
     may_record: bool = True
-    """False for a hook in a workspace that the user does not trust."""
+    """Whether we may write to the store. A hook in an untrusted workspace may not."""
     to_restore: bytes | None = None
-    """The content of `inside`, if an installer took that with its files."""
+    """The content to restore the skill's own overlay with, if an upgrade has deleted it."""
     outdated: bytes | None = None
-    """What a plugin's earlier folder still holds of an overlay that you changed or deleted."""
+    """The old content of an overlay that a plugin's earlier folder has brought back."""
     diagnostics: tuple[Diagnostic, ...] = ()
     is_unreadable: bool = False
 
     @property
     def inside(self) -> Overlay | None:
-        """The overlay that the store copies: that in the skill's folder, or else the nearest."""
+        """The overlay that the store copies: the one in the skill's folder, or the nearest."""
         own = [each for each in reversed(self.within) if not each.is_for_all]
         at_risk = (each for each in own if each.path == self.own)
         return next(chain(at_risk, own), None)
 
     @property
     def attached(self) -> Overlay | None:
+        """The nearest overlay for just this skill that comes by hook or pointer."""
         return next((each for each in reversed(self.beside) if not each.is_for_all), None)
 
     @property
@@ -79,24 +80,28 @@ class Overlays:
         return [*self.within, *self.beside]
 
     def with_overlay(self, path: Path, overlay: Overlay | None, data: bytes = b"") -> Overlays:
-        """The overlays in the file, with this one in the place of that at `path`."""
+        """Return these overlays, with `overlay` in the place of the overlay at `path`."""
         others = [each for each in self.within if each.path != path]
         within = tuple(by_rank([*others, *filter(None, [overlay])]))
         return replace(self, within=within, contents={**self.contents, path: data})
 
 
 def other_scope(skill: InstalledSkill) -> Layer:
+    """Return the layer that the skill's file must not hold."""
     [layer] = BOTH - {skill.scope}
     return layer
 
 
 def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
+    """Find and parse the skill's personal and workspace overlays."""
     lookup, names, called = places.lookup_for(skill.workspace), skill.overlay_names, skill.called
     if skill.workspace:
         found, problems = lookup.find(places.layers, names, skill.folder, called)
         inside = [each for each in found if each.layer is Layer.WORKSPACE]
         attached = [each for each in found if each.layer is Layer.PERSONAL]
-        is_unreadable = has_errors(each for each in problems if not _is_at_home(each, skill))
+        is_unreadable = has_errors(
+            each for each in problems if not _lies_outside_repository(each, skill)
+        )
     else:
         # One project's setting must not change a file that serves every workspace.
         inside, problems = lookup.find(BOTH, names, None, called, frozenset({Layer.PERSONAL}))
@@ -110,13 +115,15 @@ def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
         found, more = lookup.find(places.layers, names, None, called, frozenset({Layer.WORKSPACE}))
         attached = [each for each in found if real_path(each.path) not in seen]
         problems += more
-    faults = [d for each in inside for d in each.diagnostics if d.is_error or _is_idle(each)]
-    faults_beside = (found for each in attached for found in _of_attached(each, skill))
+    faults = [
+        d for each in inside for d in each.diagnostics if d.is_error or _is_empty_overlay(each)
+    ]
+    faults_beside = (found for each in attached for found in _faults_of_attached(each, skill))
     safe, own = safest_place(skill, places, skill.scope), skill.folder / OVERLAY_FILE
     folder = real_path(skill.folder)
     blank = (Overlay(skill.scope, path, (), (), workspace=skill.workspace) for path in (safe, own))
     return Overlays(
-        tuple(each for each in inside if not _is_idle(each)),
+        tuple(each for each in inside if not _is_empty_overlay(each)),
         tuple(each for each in attached if each.has_instructions),
         {each.path: _name_in_ledger(each, skill, places) for each in (*blank, *inside)}
         | {each.path: pointer_path(each, places) for each in attached},
@@ -126,13 +133,15 @@ def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
         safe,
         tuple(each.path for each in attached if not _may_point_to(each, skill, places)),
         not (skill.workspace and places.is_unasked) or places.trusts(skill.workspace),
-        diagnostics=unique([*problems, *faults, *_of_variables(inside, skill), *faults_beside]),
+        diagnostics=unique(
+            [*problems, *faults, *_unused_variable_warnings(inside, skill), *faults_beside]
+        ),
         is_unreadable=is_unreadable or has_errors(faults),
     )
 
 
 def is_installers(path: Path, skill: InstalledSkill | None) -> bool:
-    """Whether an overlay really lies in a folder of the skill's installer, where we never write."""
+    """Return whether an overlay really lies in a folder of the installer, where we never write."""
     folder = real_path(path).parent
     is_linked = link_target(path) or link_target(path.parent)
     if is_linked and reader.is_file(folder / SKILL_FILE) and folder != (skill and skill.folder):
@@ -141,20 +150,20 @@ def is_installers(path: Path, skill: InstalledSkill | None) -> bool:
 
 
 def _may_point_to(overlay: Overlay, skill: InstalledSkill, places: Places) -> bool:
-    """A team's file gets no pointer that it can do without, and none from a hook."""
+    """Return whether the skill may get a pointer. A team's file gets one only if it must."""
     if skill.workspace and (places.is_unasked or (skill.is_hooked and skill.hosts == (CLAUDE,))):
         return False
     return overlay.workspace is None or places.trusts(overlay.workspace)
 
 
-def _is_at_home(found: Diagnostic, skill: InstalledSkill) -> bool:
-    """Whether the problem lies outside the repository of a workspace's skill."""
+def _lies_outside_repository(found: Diagnostic, skill: InstalledSkill) -> bool:
+    """Return whether the problem lies outside the repository of a workspace's skill."""
     top = skill.workspace and (git_root(skill.workspace) or skill.workspace)
     return bool(found.path and top and not found.path.is_relative_to(top))
 
 
 def with_only_effective(found: Overlays, searches: Sequence[AnchorSearch]) -> Overlays:
-    """The overlays, less those for all skills that only remove what this skill does not have."""
+    """Drop the overlays for all skills that only remove sections which this skill does not have."""
     met = {each.path for each in searches if each.is_found}
 
     def has_effect(overlay: Overlay) -> bool:
@@ -165,13 +174,12 @@ def with_only_effective(found: Overlays, searches: Sequence[AnchorSearch]) -> Ov
     return replace(found, within=within, beside=beside)
 
 
-def _is_idle(overlay: Overlay) -> bool:
-    """Whether it has nothing that could go into an installed skill."""
+def _is_empty_overlay(overlay: Overlay) -> bool:
     return not (overlay.has_instructions or overlay.header.keys)
 
 
-def _of_attached(overlay: Overlay, skill: InstalledSkill) -> Iterator[Diagnostic]:
-    """What is wrong with it, apart from what Claude Code does only to a skill's own file."""
+def _faults_of_attached(overlay: Overlay, skill: InstalledSkill) -> Iterator[Diagnostic]:
+    """Yield the faults of an overlay that comes by hook or pointer."""
     yield from (each for each in overlay.diagnostics if each.id not in _ONLY_IN_THE_FILE)
     header = overlay.header
     if header.keys or (header.variables and not overlay.is_for_all):
@@ -182,7 +190,9 @@ def _of_attached(overlay: Overlay, skill: InstalledSkill) -> Iterator[Diagnostic
         yield warning("overlay.undelivered", message, overlay.path, line, hint)
 
 
-def _of_variables(overlays: Sequence[Overlay], skill: InstalledSkill) -> Iterator[Diagnostic]:
+def _unused_variable_warnings(
+    overlays: Sequence[Overlay], skill: InstalledSkill
+) -> Iterator[Diagnostic]:
     """Warn if the skill was not rendered with the variables that its overlays have now."""
     own = [each for each in overlays if each.header.variables]
     is_meant = skill.variables or any(not each.is_for_all for each in own)
@@ -194,15 +204,15 @@ def _of_variables(overlays: Sequence[Overlay], skill: InstalledSkill) -> Iterato
 
 
 def is_built_into(text: str, overlay: Overlay) -> bool:
-    """Whether a build has put this workspace overlay in, as when authors install their own."""
-    built = blocks_of(to_lf(text), Layer.WORKSPACE) if overlay.layer is Layer.WORKSPACE else ""
-    return bool(built and overlay.sections) and all(
-        f"\n{s.text}\n" in built for s in overlay.sections
-    )
+    """Return whether a build has put this workspace overlay into the text already."""
+    if not (overlay.layer is Layer.WORKSPACE and overlay.sections):
+        return False
+    built = blocks_of(to_lf(text), Layer.WORKSPACE)
+    return bool(built) and all(f"\n{section.text}\n" in built for section in overlay.sections)
 
 
 def pointer_path(overlay: Overlay, places: Places) -> str:
-    """The overlay's path as it reads on anybody's machine."""
+    """Return the overlay's path in a spelling that holds on any machine."""
     home, folder = places.home, overlay.path.parent.parent
     if overlay.workspace:
         usual = Path(os.path.relpath(folder, overlay.workspace)).as_posix()
@@ -219,21 +229,21 @@ def pointer_path(overlay: Overlay, places: Places) -> str:
 
 
 def existing_overlay(skill: InstalledSkill, places: Places, layer: Layer) -> Path | None:
-    """The nearest overlay file in the home folder or in the workspace, if there is one."""
+    """Return the skill's nearest overlay file in the home folder or the workspace, if any."""
     return next(iter(existing_overlays(skill, places, layer)), None)
 
 
 def existing_overlays(skill: InstalledSkill, places: Places, layer: Layer) -> list[Path]:
+    """Return the skill's overlay files in the home folder or in the workspace, nearest first."""
     paths = places.lookup_for(skill.workspace).candidates(layer, skill.overlay_names, None)
     if layer is skill.scope:
         paths.append(skill.folder / OVERLAY_FILE)
-    return list(
-        {real_path(path): path for path in reversed(paths) if is_overlay_at(path)}.values()
-    )[::-1]
+    by_real_path = {real_path(path): path for path in reversed(paths) if is_overlay_at(path)}
+    return list(reversed(by_real_path.values()))
 
 
 def safest_place(skill: InstalledSkill, places: Places, layer: Layer) -> Path:
-    """Where a new overlay should go: the usual place, unless an upgrade would take it."""
+    """Return the path for a new overlay: the usual place, unless an upgrade would delete it."""
     if layer is Layer.PERSONAL:
         return places.home.safe_overlays / skill.overlay_names[0] / OVERLAY_FILE
     for path in places.lookup_for(skill.workspace).candidates(layer, skill.overlay_names[:1], None):
@@ -244,23 +254,27 @@ def safest_place(skill: InstalledSkill, places: Places, layer: Layer) -> Path:
 
 
 def _name_in_ledger(overlay: Overlay, skill: InstalledSkill, places: Places) -> str:
-    """The overlay's name in the ledger. The bare file name stands for the skill's own folder."""
+    """Return the overlay's name in the ledger. A bare file name means the skill's own folder."""
     is_own = real_path(overlay.path.parent) == real_path(skill.folder)
     return OVERLAY_FILE if is_own else pointer_path(overlay, places)
 
 
-# PART: The overlay file in which a user's next change to a skill belongs.
-
-
 def overlay_to_edit(skill: InstalledSkill | None, layer: Layer, places: Places) -> Path:
-    """The one that counts now, or a new one that no installer reaches. `None` is all skills."""
+    """Return the overlay file for the user's next change. A `skill` of `None` means all skills.
+
+    That is the overlay which counts now, or else a new file that no installer deletes.
+    """
     if skill:
         existing, name = existing_overlay(skill, places, layer), skill.overlay_names[0]
     else:
         candidates = places.lookup_for(None).candidates(layer, [FOR_ALL], None)
         existing, name = next(filter(is_overlay_at, candidates), None), FOR_ALL
+    if existing and is_installers(existing, skill):
+        message = "this overlay really lies in a folder that belongs to the skill's installer"
+        hint = "Move its text to a real file elsewhere, and remove this one."
+        raise SkillOverlayError(error("note.link", message, existing, hint=hint))
     if existing:
-        return _unless_upstreams(existing, skill)
+        return existing
     if layer is Layer.PERSONAL:
         return places.home.safe_overlays / name / OVERLAY_FILE
     if (workspace := (skill and skill.workspace) or places.workspace_for(CLAUDE)) is None:
@@ -270,11 +284,3 @@ def overlay_to_edit(skill: InstalledSkill | None, layer: Layer, places: Places) 
         return safest_place(skill, places, layer)
     usual = (workspace / folder / name for folder in PROJECT_FOLDERS)
     return next(folder for folder in usual if not link_target(folder)) / OVERLAY_FILE
-
-
-def _unless_upstreams(path: Path, skill: InstalledSkill | None) -> Path:
-    if is_installers(path, skill):
-        message = "this overlay really lies in a folder that belongs to the skill's installer"
-        hint = "Move its text to a real file elsewhere, and remove this one."
-        raise SkillOverlayError(error("note.link", message, path, hint=hint))
-    return path

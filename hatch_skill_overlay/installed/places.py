@@ -30,18 +30,20 @@ _PERSONAL_KEYS = ("skill-folders", "ignore")
 
 @dataclass(frozen=True)
 class Places:
+    """The project, the workspaces and the home folder that one command works in."""
+
     project: Project
     workspaces: tuple[Path, ...]
     """The folders whose agents' folders are searched for skills, nearest first."""
     diagnostics: tuple[Diagnostic, ...] = ()
     personal: Settings = field(default_factory=Settings)
-    """The person's own settings, which hold wherever they are."""
+    """The user's own settings, which hold in every workspace."""
     assumes_trust: bool = False
-    """Whether the command trusts these workspaces, as `apply` does, or shows what that would do."""
+    """Whether the command treats these workspaces as trusted, as `apply` does."""
     is_unasked: bool = False
-    """Whether a hook runs, and not a command that the user gave."""
+    """Whether an agent's hook is running, and not a command that the user typed."""
     originals: Callable[[InstalledSkill, Places], Mapping[str, bytes] | None] | None = None
-    """Gives the files of a skill that was just upgraded, if they differ from its source's."""
+    """A function that fetches a skill's original files, if somebody typed after its upgrade."""
 
     @property
     def home(self) -> Home:
@@ -53,14 +55,14 @@ class Places:
 
     @property
     def usual_workspace(self) -> Path | None:
-        """The project, or without one the repository. The home folder is never a workspace."""
+        """The project's root, or else the repository's. The home folder is never a workspace."""
         folders = self.project.lookup.workspaces
         return folders[0 if self.project.settings_files else -1] if folders else None
 
     def workspace_for(self, host: str) -> Path | None:
-        """Where a workspace's new skill or overlay goes.
+        """Return the workspace for a new skill or overlay of this agent.
 
-        That is the nearest folder that has the agent's skills folder, or else the usual one.
+        That is the nearest workspace that has the agent's skills folder, or else the usual one.
         """
         name = BY_HOST[host].new_in_project if host in BY_HOST else None
         folders = self.project.lookup.workspaces
@@ -68,7 +70,7 @@ class Places:
         return next(used, self.usual_workspace)
 
     def lookup_for(self, workspace: Path | None) -> Lookup:
-        """Where to look for the overlays of a skill of this workspace, or of the home folder.
+        """Return the search for overlays of a skill in this workspace, or in the home folder.
 
         A workspace's skill gets the same overlay from whichever subfolder a command runs in.
         """
@@ -79,6 +81,7 @@ class Places:
         return Lookup(workspace, workspace_folders(workspace, self.home), self.home)
 
     def without_ignored(self, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+        """Drop the diagnostics that the project's or the user's `ignore` setting names."""
         return self.personal.without_ignored(self.project.settings.without_ignored(diagnostics))
 
     @cached_property
@@ -90,30 +93,25 @@ class Places:
 
 
 def places_around(here: Path, *tables: Table) -> Places:
-    """The places that a command sees from `here`.
+    """Return the home folder and the workspaces that a command sees when it runs in `here`.
 
-    Installed skills need no project, so a fault in one is only worth a warning.
+    Installed skills need no project, so a fault in a settings file is only worth a warning.
     """
-    root = find_root(here) or here
+    root, faults, personal = find_root(here) or here, list[Diagnostic](), Settings()
     try:
-        return _places(here, load_project(root, *tables), ())
+        project = load_project(root, *tables)
     except SkillOverlayError as problem:
         if any(table.values for table in tables):
             raise
-        return _places(here, Project(root), _as_warnings(problem))
-
-
-def _places(here: Path, project: Project, diagnostics: tuple[Diagnostic, ...]) -> Places:
-    around = [
-        *workspace_folders(here, project.home),
-        *workspace_folders(project.root, project.home),
-    ]
-    workspaces = tuple(dict.fromkeys([*around, *project.lookup.workspaces]))
-    diagnostics += tuple(project.unheeded_skill_folders())
+        project, faults = Project(root), _as_warnings(problem)
+    faults += project.unheeded_skill_folders()
     try:
-        return Places(project, workspaces, diagnostics, _personal_settings(project.home))
+        personal = _personal_settings(project.home)
     except SkillOverlayError as problem:
-        return Places(project, workspaces, (*diagnostics, *_as_warnings(problem)))
+        faults += _as_warnings(problem)
+    around = [each for top in (here, project.root) for each in workspace_folders(top, project.home)]
+    workspaces = tuple(dict.fromkeys([*around, *project.lookup.workspaces]))
+    return Places(project, workspaces, tuple(faults), personal)
 
 
 def _personal_settings(home: Home) -> Settings:
@@ -128,15 +126,12 @@ def _personal_settings(home: Home) -> Settings:
     return settings
 
 
-def _as_warnings(problem: SkillOverlayError) -> tuple[Diagnostic, ...]:
-    return tuple(replace(each, severity="warning") for each in problem.diagnostics)
-
-
-# PART: The workspaces that a person's commands see, and the part of them that a hook may act on.
+def _as_warnings(problem: SkillOverlayError) -> list[Diagnostic]:
+    return [replace(each, severity="warning") for each in problem.diagnostics]
 
 
 def places_seen_from(here: Path, *tables: Table) -> Places:
-    """The places around `here`. With no repository, a workspace that you trust marks the top."""
+    """Like `places_around`, but outside a repository also see the nearest trusted folder above."""
     places = places_around(here, *tables)
     if git_root(here) or not places.workspaces:
         return places
@@ -145,7 +140,7 @@ def places_seen_from(here: Path, *tables: Table) -> Places:
 
 
 def trusted_part(places: Places, is_home_only: bool = False) -> Places:
-    """The places without untrusted workspaces, whose settings could redirect a personal skill."""
+    """Return the places without untrusted workspaces, whose settings a hook must not obey."""
     workspaces = () if is_home_only else tuple(filter(places.trusts, places.workspaces))
     project = places.project
     if not workspaces:

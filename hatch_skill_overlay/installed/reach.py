@@ -1,4 +1,4 @@
-"""Tell whether each agent loads an installed skill, and if not, why."""
+"""Tell whether each agent loads an installed skill, by the agent's rules and settings."""
 
 from __future__ import annotations
 
@@ -39,23 +39,25 @@ _RENAME_HINT = "Remove or rename one. To adapt a skill in one workspace, use an 
 
 @dataclass(frozen=True)
 class Reach:
-    """What one agent makes of a skill."""
+    """Whether one agent loads a skill, and from which file."""
 
     agent: Agent
     name: str
-    """What it calls the skill."""
+    """The name by which the agent calls the skill."""
     file: Path
     obstacle: Diagnostic | None = None
-    """Why it does not load that file."""
+    """The reason why the agent does not load that file, if it does not."""
     rival: Path | None = None
-    """A namesake that it may load instead, as it keeps either."""
+    """A skill of the same name that the agent may load instead, since it keeps either."""
     is_turned_off: bool = False
+    is_hidden: bool = False
+    """Whether the agent loads another skill of this name instead."""
     is_hooked: bool = False
-    """Whether it calls us as it loads the skill, here."""
+    """Whether the agent calls our hook when it loads the skill in this workspace."""
 
 
 class Readers:
-    """The user's agents, as they look at the installed skills."""
+    """How each of the user's agents sees the installed skills."""
 
     def __init__(
         self,
@@ -63,22 +65,18 @@ class Readers:
         places: Places,
         expected: Mapping[Path, bytes] = MappingProxyType({}),
     ) -> None:
-        """`expected` has each `SKILL.md` that an install is about to write."""
+        """Take the skills. `expected` has each `SKILL.md` that an install is about to write."""
         self._expected = expected
         self._workspaces = places.workspaces
         self._switches = Switches(places.home, places.workspaces)
         self._namesakes: dict[tuple[str, str], list[tuple[InstalledSkill, Way]]] = defaultdict(list)
         for skill in installed:
-            for way in skill.ways:
-                if (
-                    way.host in skill.hosts
-                    and not way.is_too_deep
-                    and skill.file.name == SKILL_FILE
-                ):
-                    self._namesakes[way.host, _called(skill, way)].append((skill, way))
+            for way in skill.ways if skill.file.name == SKILL_FILE else ():
+                if way.host in skill.hosts and not way.is_too_deep:
+                    self._namesakes[way.host, _agents_name_for(skill, way)].append((skill, way))
 
     def of(self, skill: InstalledSkill, planned: bytes | None = None) -> tuple[Reach, ...]:
-        """One for each of its agents. `planned` is its `SKILL.md`, if we write that."""
+        """Return a `Reach` for each of the skill's agents. `planned` is its next `SKILL.md`."""
         found = []
         for host in skill.hosts:
             ways = sorted((way for way in skill.ways if way.host == host), key=self._rank)
@@ -87,36 +85,33 @@ class Readers:
         return tuple(found)
 
     def loads(self, skill: InstalledSkill, way: Way) -> bool:
+        """Return whether the agent loads the skill by this route."""
         return self._reach(skill, way, None).obstacle is None
 
     def circumstances(self, skill: InstalledSkill) -> object:
-        """All that decides the skill's reach beside files of its own: settings and namesakes."""
-        return [
-            (
-                self._switches.turning_off(way, _called(skill, way)),
-                [
-                    pair
-                    for pair in self._namesakes[way.host, _called(skill, way)]
-                    if pair[0] is not skill
-                ],
-            )
-            for way in skill.ways
-            if way.host in skill.hosts
-        ], skill.is_hooked and self._switches.runs_hooks()
+        """Return the settings and namesakes that decide whether the agents load the skill."""
+        found: list[object] = [skill.is_hooked and self._switches.runs_hooks()]
+        for way in (each for each in skill.ways if each.host in skill.hosts):
+            name = _agents_name_for(skill, way)
+            found.append(self._switches.turning_off(way, name))
+            found += (pair for pair in self._namesakes[way.host, name] if pair[0] is not skill)
+        return found
 
     def namesakes_of(self, skill: InstalledSkill) -> list[InstalledSkill]:
-        """The skill and all that an agent calls the same; none if it has no namesake."""
-        pairs = (p for way in skill.ways for p in self._namesakes[way.host, _called(skill, way)])
+        """Return the skill and all others that an agent calls the same, or none if it is alone."""
+        pairs = (
+            p for way in skill.ways for p in self._namesakes[way.host, _agents_name_for(skill, way)]
+        )
         skills = list({other.file: other for other, _ in pairs}.values())
         return skills if skills[1:] else []
 
-    def hidden(self, skill: InstalledSkill) -> Iterator[Diagnostic]:
-        """A warning if a namesake hides the skill from one of its agents."""
-        obstacles = (each.obstacle for each in self.of(skill, self._expected.get(skill.file)))
-        yield from [each for each in obstacles if each and each.id == "installed.hidden"][:1]
+    def hidden(self, skill: InstalledSkill) -> list[Diagnostic]:
+        """Return a warning if a skill of the same name hides this skill from one of its agents."""
+        reaches = self.of(skill, self._expected.get(skill.file))
+        return [each.obstacle for each in reaches if each.obstacle and each.is_hidden][:1]
 
     def _reach(self, skill: InstalledSkill, way: Way, planned: bytes | None) -> Reach:
-        agent, name = BY_HOST[way.host], _called(skill, way)
+        agent, name = BY_HOST[way.host], _agents_name_for(skill, way)
         is_hooked = skill.is_hooked and way.host == CLAUDE and self._switches.runs_hooks()
         reach = Reach(agent, name, way.file, is_hooked=is_hooked)
         if way.other_project:
@@ -144,10 +139,10 @@ class Readers:
             return reach
         message = f"{other.qualified_name} has the same name, and hides this skill in {agent.title}"
         found = warning("installed.hidden", message, skill.file, hint=_RENAME_HINT)
-        return replace(reach, obstacle=found)
+        return replace(reach, obstacle=found, is_hidden=True)
 
     def _rank(self, way: Way) -> tuple[bool, int, int]:
-        """Lower wins."""
+        """Return the route's rank among skills of one name. The agent loads the lowest."""
         agent = BY_HOST[way.host]
         folders = agent.project_folders if way.workspace else agent.personal_folders
         return (
@@ -157,7 +152,7 @@ class Readers:
         )
 
 
-def _called(skill: InstalledSkill, way: Way) -> str:
+def _agents_name_for(skill: InstalledSkill, way: Way) -> str:
     if BY_HOST[way.host].goes_by_folder or not skill.own_name:
         return way.name
     plugin, colon, _ = way.name.rpartition(":")
@@ -165,7 +160,7 @@ def _called(skill: InstalledSkill, way: Way) -> str:
 
 
 def _flaws(skill: InstalledSkill, way: Way, planned: bytes | None) -> Iterator[Diagnostic]:
-    """What keeps the agent from loading the file, whatever its settings and other skills."""
+    """Yield the faults of the skill's file for which the agent drops it, whatever its settings."""
     agent = BY_HOST[way.host]
 
     def dropped(why: str, hint: str | None, path: Path, line: int | None = None) -> Diagnostic:
@@ -191,17 +186,15 @@ def _flaws(skill: InstalledSkill, way: Way, planned: bytes | None) -> Iterator[D
             yield dropped(found.message, found.hint, skill.file, found.line)
 
 
-# PART: What the agents' own settings say of skills, and of our hooks.
-
 USE_EVENTS = ("UserPromptExpansion", "PostToolUse")
 """Claude Code's events for a slash command, and for the model's own call of a skill."""
 
-_Verdict = Callable[[object, Way, str], bool | None]
-"""Whether settings turn off the skill of this name; `None` if they do not mention it."""
+_SwitchReader = Callable[[object, Way, str], bool | None]
+"""Tells whether settings turn off the named skill, or gives `None` if they do not name it."""
 
 
 def has_use_hook(home: Home) -> bool:
-    """Whether Claude Code calls us in both of the ways in which a skill is invoked."""
+    """Return whether Claude Code calls us both for a slash command and for the model's call."""
     settings = read_json(home.claude / "settings.json")
 
     def calls_us(event: str) -> bool:
@@ -212,12 +205,13 @@ def has_use_hook(home: Home) -> bool:
 
 
 def command_line(hook: object) -> str:
-    """What an entry in an agent's list of hooks runs, as one line."""
+    """Return the command that an entry in an agent's list of hooks runs, as one line."""
     command = value_at(hook, "command") or value_at(hook, "bash") or ""
     return " ".join(map(str, [command, *list_under(hook, "args")]))
 
 
 def runs_us(line: str, arguments: Sequence[str]) -> bool:
+    """Return whether a hook's command line runs this tool with these arguments."""
     return bool(re.search(rf"skill[-_]overlay\S* {' '.join(arguments)}\b", line))
 
 
@@ -228,40 +222,42 @@ def _is_use_hook(hook: object) -> bool:
 
 
 class Switches:
-    """The settings with which a user turns a skill off."""
+    """The agents' settings with which a user turns a skill, or all hooks, off."""
 
     def __init__(self, home: Home, workspaces: Sequence[Path]) -> None:
         self._home, self._workspaces = home, workspaces
         self._settings: dict[str, list[tuple[Path, object]]] = {}
 
     def turning_off(self, way: Way, name: str) -> Path | None:
-        """The settings file that keeps the agent from loading the skill, if any."""
+        """Return the settings file that keeps the agent from loading the skill, if there is one."""
         if way.host not in _SWITCHES:
             return None
-        for path, settings in self._of(way.host):
+        for path, settings in self._settings_of(way.host):
             if (is_off := _SWITCHES[way.host][2](settings, way, name)) is not None:
                 return path if is_off else None
         return None
 
     def runs_hooks(self) -> bool:
-        """Whether Claude Code does, in these workspaces."""
-        answers = (value_at(settings, "disableAllHooks") for _, settings in self._of(CLAUDE))
+        """Return whether Claude Code runs hooks in these workspaces."""
+        answers = (
+            value_at(settings, "disableAllHooks") for _, settings in self._settings_of(CLAUDE)
+        )
         return next((each for each in answers if each is not None), False) is not True
 
-    def _of(self, host: str) -> list[tuple[Path, object]]:
+    def _settings_of(self, host: str) -> list[tuple[Path, object]]:
         if host not in self._settings:
             self._settings[host] = list(self._read(host))
         return self._settings[host]
 
     def _read(self, host: str) -> Iterator[tuple[Path, object]]:
-        """The agent's settings, the strongest first."""
+        """Yield each of the agent's settings files with its content, the strongest first."""
         personal, shared, _ = _SWITCHES[host]
         paths = [workspace / name for workspace in self._workspaces for name in shared]
         for path in (*paths, self._home.path_for(host, personal)):
             yield path, read_foreign_toml(path) if path.suffix == ".toml" else read_settings(path)
 
 
-def _in_claude(settings: object, way: Way, name: str) -> bool | None:
+def _is_off_in_claude(settings: object, way: Way, name: str) -> bool | None:
     if way.plugin:
         is_on = value_at(settings, "enabledPlugins", way.plugin)
         return None if is_on is None else is_on is False
@@ -269,7 +265,7 @@ def _in_claude(settings: object, way: Way, name: str) -> bool | None:
     return None if choice is None else bool(choice == "off")
 
 
-def _in_codex(settings: object, way: Way, name: str) -> bool:
+def _is_off_in_codex(settings: object, way: Way, name: str) -> bool:
     if way.plugin and value_at(settings, "plugins", way.plugin, "enabled") is False:
         return True
     entries = [
@@ -281,29 +277,29 @@ def _in_codex(settings: object, way: Way, name: str) -> bool:
     return value_at(entries, -1, "enabled") is False
 
 
-def _in_opencode(settings: object, _: Way, name: str) -> bool | None:
+def _is_off_in_opencode(settings: object, _: Way, name: str) -> bool | None:
     rules = table_under(settings, "permission", "skill")
     answers = [answer for pattern, answer in rules.items() if fnmatchcase(name, pattern)]
     return answers[-1] == "deny" if answers else None
 
 
-def _listed_at(*route: str) -> _Verdict:
+def _is_off_if_listed_at(*route: str) -> _SwitchReader:
     return lambda settings, _, name: name in list_under(settings, *route) or None
 
 
-_SWITCHES: dict[str, tuple[str, tuple[str, ...], _Verdict]] = {
+_SWITCHES: dict[str, tuple[str, tuple[str, ...], _SwitchReader]] = {
     CLAUDE: (
         ".claude/settings.json",
         (".claude/settings.local.json", ".claude/settings.json"),
-        _in_claude,
+        _is_off_in_claude,
     ),
-    "codex": (".codex/config.toml", (), _in_codex),
-    "copilot": (".copilot/settings.json", (), _listed_at("disabledSkills")),
+    "codex": (".codex/config.toml", (), _is_off_in_codex),
+    "copilot": (".copilot/settings.json", (), _is_off_if_listed_at("disabledSkills")),
     "gemini": (
         ".gemini/settings.json",
         (".gemini/settings.json",),
-        _listed_at("skills", "disabled"),
+        _is_off_if_listed_at("skills", "disabled"),
     ),
-    "opencode": (".config/opencode/opencode.json", ("opencode.json",), _in_opencode),
+    "opencode": (".config/opencode/opencode.json", ("opencode.json",), _is_off_in_opencode),
 }
-"""For each agent its personal file, its files in a workspace, and how to read them."""
+"""For each agent: its personal settings file, its files in a workspace, and their reader."""

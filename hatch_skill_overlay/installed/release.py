@@ -1,4 +1,4 @@
-"""A skill in memory, as its source offers it, and what makes one fit to install."""
+"""One version of a skill in memory, ready to be installed, and the receipt of that install."""
 
 from __future__ import annotations
 
@@ -43,46 +43,47 @@ class File:
 
 @dataclass(frozen=True)
 class Release:
+    """One version of a skill as its source offers it."""
+
     name: str
     files: Mapping[str, File]
-    """By their paths from the skill's folder, with forward slashes."""
+    """The files, by their paths from the skill's folder, with forward slashes."""
     version: str | None
     source: str
-    """A label. It gets committed with the skill, so it is no local path."""
+    """A label for the source. It gets committed with the skill, so it is never a local path."""
     path: Path | None = None
-    """Where its `SKILL.md` came from, for diagnostics."""
+    """The place of the `SKILL.md` in the source, for diagnostics."""
     diagnostics: tuple[Diagnostic, ...] = ()
     plugin: str | None = None
     is_checked: bool = False
-    """Whether `diagnostics` already speaks of its `SKILL.md`, by the lines of a template."""
+    """Whether `diagnostics` already covers the `SKILL.md`, by the lines of its template."""
     variables: str = ""
-    """The digest of the installing user's variables, if it was rendered with any."""
+    """The digest of the installing user's variables, if the skill was rendered with any."""
     project: str = ""
-    """The name of the project that made it, if it has one, as packages spell it."""
+    """The name of the Python project that made the skill, if it has one."""
     is_prepared: bool = False
 
 
 class Offer(NamedTuple):
+    """The skills that a source has."""
+
     releases: list[Release]
     remarks: tuple[Diagnostic, ...]
-    """What there is to say of the source as a whole."""
+    """The diagnostics about the source as a whole."""
 
 
 def prepare(
     releases: Sequence[Release], host: str = "claude", sharing: Sequence[str] = ()
 ) -> Iterator[Release]:
-    """Each release as it goes to disk, with a version; or else with errors.
+    """Yield each release as it is to be written for this agent, or else with its errors.
 
-    It gets what the hosts that are `sharing` its folder need as well.
+    `sharing` names the other agents that read the same folder, whose needs are met too.
     """
     # A repository may keep the same skill in several places.
-    releases = [
-        release
-        for index, release in enumerate(releases)
-        if not any(
-            (each.name, each.files) == (release.name, release.files) for each in releases[:index]
-        )
-    ]
+    distinct: dict[object, Release] = {}
+    for each in releases:
+        distinct.setdefault((each.name, frozenset(each.files.items())), each)
+    releases = list(distinct.values())
     uses = Counter(release.name.casefold() for release in releases)
     for release in releases:
         try:
@@ -101,13 +102,13 @@ def prepare(
 
 
 def own_name(data: bytes, fallback: str) -> str:
-    """The name of a skill that is the whole source, whose folder may be called anything."""
+    """Return the `name` in a `SKILL.md` if it is valid, and otherwise `fallback`."""
     name = text_at(searchable(data), "name")
     return name if name and is_valid_name(name) else fallback
 
 
 def names_to_type(releases: Sequence[Release]) -> list[str]:
-    """Each one's name, after its plugin's where that is needed to tell it from another."""
+    """Return each release's name, as `PLUGIN:NAME` where another release has that name too."""
     uses = Counter(release.name for release in releases)
     return [f"{e.plugin}:{e.name}" if e.plugin and uses[e.name] > 1 else e.name for e in releases]
 
@@ -131,12 +132,10 @@ def _prepare(release: Release, host: str, sharing: Sequence[str]) -> Release:
     original = decode(main.data, release.path)
     text, warnings = _finished_text(original, release, host)
     agents = [BY_HOST[each] for each in (host, *sharing) if each in BY_HOST]
-    drops_mark = main.data.startswith(codecs.BOM_UTF8) and any(
-        Flaw.BYTE_ORDER_MARK in each.drops for each in agents
-    )
-    if any(each.needs_policy for each in agents) and is_manual(
-        {MANUAL_KEY: text_at(text, MANUAL_KEY)}
-    ):
+    has_mark = main.data.startswith(codecs.BOM_UTF8)
+    drops_mark = has_mark and any(Flaw.BYTE_ORDER_MARK in each.drops for each in agents)
+    needs_policy = any(each.needs_policy for each in agents)
+    if needs_policy and is_manual({MANUAL_KEY: text_at(text, MANUAL_KEY)}):
         old = files.get(POLICY_FILE, File(b""))
         policy, faults = with_policy(old.data, (release.path or Path()).parent / POLICY_FILE)
         files[POLICY_FILE], warnings = replace(old, data=policy), [*warnings, *faults]
@@ -150,7 +149,7 @@ def _prepare(release: Release, host: str, sharing: Sequence[str]) -> Release:
 
 
 def _finished_text(original: str, release: Release, host: str) -> tuple[str, list[Diagnostic]]:
-    """The text with its slot and with nobody's personal text, stamp or pointer; and warnings."""
+    """Return the text without anybody's personal text, stamp or pointer, and its warnings."""
     composed = compose(Base(original), Layers())
     found = [*composed.check(release.name, host_named(host)), *composed.merged.diagnostics]
     found = [replace(each, path=release.path) for each in found]
@@ -171,33 +170,34 @@ def receipt_for(release: Release) -> Receipt:
     return Receipt(release.source, release.version or "", digests, variables=release.variables)
 
 
-# PART: The record in an installed skill's folder, which says what we wrote there.
-
 FORMAT = 1
 
 
 @dataclass(frozen=True)
 class Receipt:
+    """The record in an installed skill's folder of the files that `install` wrote there."""
+
     source: str
     version: str
     files: Mapping[str, str] = field(default_factory=dict)
     """The SHA-256 of each file as upstream has it."""
     unfinished: Mapping[str, list[str]] = field(default_factory=dict)
-    """What else the files may be, until the install that began to write them is done."""
+    """The other digests that each file may have while an install is under way."""
     variables: str = ""
-    """The digest of the overlays' variables that it was rendered with, if any."""
+    """The digest of the overlay variables with which the skill was rendered, if any."""
 
     @property
     def names(self) -> list[str]:
         return sorted({*self.files, *self.unfinished})
 
     def covers(self, name: str, data: bytes) -> bool:
-        """Whether we installed this content, with either line end: git may have converted them."""
+        """Return whether we installed this content. Git may have converted its line ends since."""
         known = {self.files.get(name), *self.unfinished.get(name, ())}
         lf = data.replace(b"\r\n", b"\n")
         return any(digest(each) in known for each in (data, lf, lf.replace(b"\n", b"\r\n")))
 
     def on_the_way_to(self, goal: Receipt) -> Receipt:
+        """Return the receipt for the time in which this version is being replaced by `goal`."""
         added = {n: sorted({d, *self.unfinished.get(n, ())}) for n, d in goal.files.items()}
         return replace(self, unfinished={**self.unfinished, **added})
 
@@ -213,14 +213,14 @@ def digest_of_variables(variables: Mapping[str, object]) -> str:
 
 
 def read_receipt(folder: Path) -> Receipt | None:
-    """The folder's receipt, if it has one. Raises if it is damaged.
+    """Return the folder's receipt, if it has one, and raise if the receipt is damaged.
 
-    It may have come with a clone, so its paths are trusted no more than an archive's.
+    A receipt may have come with a clone, so its paths are trusted no more than an archive's.
     """
     path = folder / INSTALL_RECORD
     if not reader.lexists(path):
         return None
-    receipt = parse_stored(read_bytes(path), path, FORMAT, _receipt, key="format")
+    receipt = parse_stored(read_bytes(path), path, FORMAT, _parse_receipt, key="format")
     if receipt and all(is_safe(name) and is_upstreams(name) for name in receipt.names):
         return receipt
     message = "this record is damaged, so we cannot tell which files are ours"
@@ -228,7 +228,7 @@ def read_receipt(folder: Path) -> Receipt | None:
     raise SkillOverlayError(error("install.damaged", message, path, hint=hint))
 
 
-def _receipt(document: Any) -> Receipt:
+def _parse_receipt(document: Any) -> Receipt:
     return Receipt(
         str(document["source"]),
         str(document["version"]),
@@ -238,18 +238,15 @@ def _receipt(document: Any) -> Receipt:
     )
 
 
-# PART: Which names a skill and its files may have. A team's systems differ, so all rules hold on
-# PART: all.
-
-
 def check_name(name: str, source: Path | None) -> Iterator[Diagnostic]:
+    """Yield an error if some system cannot use this name for a skill's folder."""
     if not is_safe(name) or "/" in name or name.startswith(".") or name.endswith((".", " ")):
         hint = "Rename the skill's folder to lower-case letters, digits and hyphens."
         yield error("install.unsafe", f"{name!r} cannot name a skill's folder", source, hint=hint)
 
 
 def odd_paths(names: Iterable[str], source: Path | None) -> Iterator[tuple[str, Diagnostic]]:
-    """Each path that some system cannot hold beside those before it, with the reason."""
+    """Yield each path that some system cannot hold beside the paths before it, with an error."""
     seen: dict[str, str] = {}
     for name in names:
         if not is_safe(name):
@@ -263,5 +260,6 @@ def odd_paths(names: Iterable[str], source: Path | None) -> Iterator[tuple[str, 
 
 
 def unsafe(name: str, reason: str, source: Path | None) -> Diagnostic:
+    """Return the error for a path in a source that we refuse to write."""
     hint = "Rename or remove it in the source, or ask the skill's author to."
     return error("install.unsafe", f"{name!r} {reason}", source, hint=hint)

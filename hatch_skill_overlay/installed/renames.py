@@ -1,15 +1,15 @@
-"""Guess what a skill that is gone was renamed to, and name the command that follows it."""
+"""The skills that are no longer installed, and the skills that they were likely renamed to."""
 
 from __future__ import annotations
 
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, closest
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, closest, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import searchable
@@ -18,56 +18,49 @@ from hatch_skill_overlay.installed.ledger import Event
 from hatch_skill_overlay.installed.names import matching
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill, qualify
-from hatch_skill_overlay.installed.store import Record, read_record, record_folders, store_for
+from hatch_skill_overlay.installed.store import (
+    WORKSPACE_STORE,
+    Record,
+    read_record,
+    record_folders,
+)
 from hatch_skill_overlay.overlay.layers import Layer
 
 _COMPARED_BYTES = 500_000
 _LIKELY = 0.5
-"""The share of its own lines that a renamed skill keeps. A similar name makes up for half."""
+"""The share of its lines that a renamed skill must have kept. A similar name counts for half."""
 
 
-def with_move_named(
-    missing: Diagnostic,
+def gone_skill(
     record: Record,
     installed: Sequence[InstalledSkill],
     has_namesake: bool = False,
-) -> Diagnostic:
-    """The warning about a skill that is gone, with the `move` that takes your changes along."""
-    old, new = _names_for_move(record, installed, has_namesake)
-    if new is None:
-        hint = f"{missing.hint}\n  If it was renamed: skill-overlay move {shlex.quote(old)} NEW"
-    else:
-        command = shlex.join(["skill-overlay", "move", old, new.name_to_type])
-        hint = f"Was it renamed to '{new.name}'? Then run: {command}\n  {missing.hint}"
-    return replace(missing, hint=hint)
+    found: Diagnostic | None = None,
+) -> tuple[Diagnostic, Decision]:
+    """Return the warning and the decision for a changed skill that upstream no longer has.
 
+    Both name the `move` to its likely successor. `found` is the planner's warning, if it gave one.
+    """
+    name, home = record.ledger.name, (record.folder.parent, record.ledger.place)
+    others = [s for s in installed if all((s.store, place) != home for place in s.places)]
+    new = _likely_skill(record, [s for s in others if bool(s.workspace) == record.is_shared])
+    is_taken = has_namesake or matching(name, [skill for skill in others if skill != new])
+    old = qualified_name_of(record) if is_taken else name
+    if found is None:
+        message = f"'{name}' is no longer installed; your changes are kept, and return with it"
+        hint = f"See them with 'skill-overlay diff {name}', or let them go with 'revert'."
+        found = warning("installed.missing", message, record.path, hint=hint)
 
-def rename_decision(
-    record: Record, installed: Sequence[InstalledSkill], has_namesake: bool = False
-) -> Decision:
-    old, new = _names_for_move(record, installed, has_namesake)
-    question = f"'{record.ledger.name}' is gone, and your changes to it reach no skill."
+    question = f"'{name}' is gone, and your changes to it reach no skill."
     commands: dict[str, tuple[str, ...]] = {DROP: ("revert", old)}
+    move = f"skill-overlay move {shlex.quote(old)}"
+    hint = f"{found.hint}\n  If it was renamed: {move} NEW"
     if new:
         question += f" Was it renamed to '{new.name}'? Accept to move them there."
         commands = {ACCEPT: ("move", old, new.name_to_type), **commands}
-    return Decision("rename", old, old, question, record.path, commands=commands)
-
-
-def _names_for_move(
-    record: Record, installed: Sequence[InstalledSkill], has_namesake: bool
-) -> tuple[str, InstalledSkill | None]:
-    """What to call the skill that is gone, and the skill that it has most likely become."""
-    others = [
-        skill
-        for skill in installed
-        if skill.store != record.folder.parent or record.ledger.place not in skill.places
-    ]
-    new = _likely_skill(record, [s for s in others if bool(s.workspace) == record.is_shared])
-    is_taken = has_namesake or matching(
-        record.ledger.name, [skill for skill in others if skill != new]
-    )
-    return qualified_name_of(record) if is_taken else record.ledger.name, new
+        hint = f"Was it renamed to '{new.name}'? Then run: {move} {new.shell_name}\n  {found.hint}"
+    decision = Decision("rename", old, old, question, record.path, commands=commands)
+    return replace(found, hint=hint), decision
 
 
 def _likely_skill(record: Record, skills: Sequence[InstalledSkill]) -> InstalledSkill | None:
@@ -79,9 +72,9 @@ def _likely_skill(record: Record, skills: Sequence[InstalledSkill]) -> Installed
 
 
 def likely_successor(name: str, text: bytes, others: Sequence[tuple[str, bytes]]) -> int | None:
-    """The index of the name and text that this skill has most likely become, if any."""
-    old = _lines(text)
-    kept = [old & _lines(data) for _, data in others]
+    """Return the index of the skill in `others` that this skill has most likely become, if any."""
+    old = _telling_lines(text)
+    kept = [old & _telling_lines(data) for _, data in others]
     # The skills of one kit may share a long preamble, which tells none of them apart.
     holders = Counter(line for lines in kept for line in lines)
     own = {line for line in old if holders[line] < 3}
@@ -96,50 +89,48 @@ def likely_successor(name: str, text: bytes, others: Sequence[tuple[str, bytes]]
     return scores.index(best) if best >= _LIKELY else None
 
 
-def _lines(data: bytes) -> set[str]:
-    """The lines that have words, besides the one that names the skill."""
+def _telling_lines(data: bytes) -> set[str]:
+    """Return the lines that have words, except for the line that names the skill."""
     lines = map(str.strip, searchable(data).splitlines())
     return {line for line in lines if re.search(r"\w", line) and not line.startswith("name:")}
 
 
-# PART: The skills that are no longer installed, as their records show them.
-
 MOVED_TO = "moved to "
-"""How the rows start with which `move` closes a ledger."""
+"""The start of the rows with which `move` closes the old skill's ledger."""
 
 
 def stores_of(places: Places) -> dict[Path, bool]:
-    """Each store in sight, and whether it is a workspace's."""
-    own = {store_for(places.home, None, place): False for place in ("", ".workbuddy/")}
-    return {store_for(places.home, each, ""): True for each in places.workspaces} | own
+    """Return each store in sight, with whether it is a workspace's."""
+    personal = dict.fromkeys((places.home.store, places.home.workbuddy_store), False)
+    return {each / WORKSPACE_STORE: True for each in places.workspaces} | personal
 
 
 def orphaned_records(
     places: Places, installed: Sequence[InstalledSkill]
-) -> Iterator[Record | SkillOverlayError]:
+) -> tuple[list[Record], list[Diagnostic]]:
+    """Return the records whose skills are gone, and an error for each that cannot be read."""
     claimed = {(skill.store, place) for skill in installed for place in skill.places}
+    records: list[Record] = []
+    errors: list[Diagnostic] = []
     for store, is_shared in stores_of(places).items():
         for folder in record_folders(store):
             try:
-                record = read_record(folder, is_shared)
+                records.append(read_record(folder, is_shared))
             except SkillOverlayError as problem:
-                yield problem
-                continue
-            if (store, record.ledger.place) not in claimed:
-                yield record
+                errors += problem.diagnostics
+    return [r for r in records if (r.folder.parent, r.ledger.place) not in claimed], errors
 
 
 def orphaned_records_named(
     name: str, places: Places, installed: Sequence[InstalledSkill]
 ) -> list[Record]:
-    """The records of that name whose skills are gone, first those with changes of yours."""
+    """Return the records of this name whose skills are gone. Those with changes come first."""
 
     def names_of(record: Record) -> tuple[str, ...]:
         own = record.ledger.name
         return own, own.rpartition(":")[2], own.replace(":", "--"), qualified_name_of(record)
 
-    records = (found for found in orphaned_records(places, installed) if isinstance(found, Record))
-    named = [record for record in records if name in names_of(record)]
+    named = [each for each in orphaned_records(places, installed)[0] if name in names_of(each)]
     return sorted(named, key=lambda record: not record.ledger.has_changes)
 
 
@@ -149,7 +140,7 @@ def qualified_name_of(record: Record) -> str:
 
 
 def former_skill(record: Record, installed: Sequence[InstalledSkill]) -> InstalledSkill:
-    """A stand-in for the skill, with no files, by which its overlays can be looked up."""
+    """Return a stand-in for a skill that is gone, by which its overlays can be looked up."""
     ledger, store = record.ledger, record.folder.parent
     seen = [
         Path(e.file).parent.name for e in (*ledger.of(Event.OVERLAY), *ledger.of(Event.POINTER))

@@ -1,4 +1,4 @@
-"""Take one edit out of a skill, or everything. The ledger and its texts stay."""
+"""Take one edit, or all layers, out of a skill. The ledger and its texts stay."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from hatch_skill_overlay.installed.commit import apply_plan, commit_skill, plan_
 from hatch_skill_overlay.installed.decide import Wish
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.evidence import HandEdits
-from hatch_skill_overlay.installed.installers import FOLDER
 from hatch_skill_overlay.installed.ledger import Event, LedgerEntry
+from hatch_skill_overlay.installed.links import FOLDER
 from hatch_skill_overlay.installed.overlays import Overlays, find_overlays
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill
@@ -26,39 +26,41 @@ from hatch_skill_overlay.overlay.parse import Overlay
 
 @dataclass(frozen=True)
 class Reverted:
+    """The result of one `revert` command for one skill."""
+
     edits: tuple[LedgerEntry, ...]
     plan: SkillPlan | None = None
-    """`None` if the skill is no longer installed."""
+    """The skill's new plan, or `None` if the skill is no longer installed."""
     overlays: tuple[Path, ...] = ()
     """Overlay files that remain, and that the next `apply` would put in again."""
     moved: Path | None = None
-    """Where the overlay went, if it lay in a folder that is a link again."""
+    """The overlay's new path, if it lay in a folder that has become a link again."""
     dismissed: bool = False
     """Whether the id was that of an unsettled change, which now counts as upstream's."""
 
 
 def find_edit(record: Record, edit_id: str) -> LedgerEntry:
+    """Return the row of the edit with this id, or raise if the skill has no such edit."""
     edits = {entry.id: entry for entry in record.ledger.edits}
     if edit_id not in edits:
         name = record.ledger.name
         hint = f"{did_you_mean(edit_id, edits)}'skill-overlay log {name}' lists its edits."
-        raise SkillOverlayError(
-            error("edit.unknown", f"'{name}' has no edit '{edit_id}'", hint=hint)
-        )
+        message = f"'{name}' has no edit '{edit_id}'"
+        raise SkillOverlayError(error("edit.unknown", message, hint=hint))
     return edits[edit_id]
 
 
 def revert_skill(
     skill: InstalledSkill, places: Places, edit_id: str | None, hand_edits: HandEdits
 ) -> Reverted:
+    """Undo one edit, or with no id put the skill back as its installer left it."""
     plain = plan_skill(skill, places, overlays=Overlays())
     if edit_id in {each.id for each in plain.offered}:
         # One that holds the skill up is in its file, and stays there as upstream's.
         choice = HandEdits.TAKE_AS_UPSTREAM if plain.is_blocked else hand_edits
         wish = Wish(choice, dismissed=edit_id)
-        return Reverted(
-            (), apply_plan(plan_skill(skill, places, wish=wish), places, wish), dismissed=True
-        )
+        plan = apply_plan(plan_skill(skill, places, wish=wish), places, wish)
+        return Reverted((), plan, dismissed=True)
     if edit_id:
         _to_undo(plain.record or open_record(skill), edit_id)
     elif not (plain.is_yours or plain.links):
@@ -66,10 +68,8 @@ def revert_skill(
     with writing(places):
         # This first plan copies an overlay that changed, and restores one that an upgrade took.
         before = plan_skill(skill, places, wish=Wish(hand_edits))
-        if before.record is None or (
-            before.is_blocked and any(f.live.is_hand_edited for f in before.files)
-        ):
-            raise SkillOverlayError(*(each for each in before.diagnostics if each.is_error))
+        if before.record is None or any(file.live.is_hand_edited for file in before.files):
+            before.require_unblocked()
         commit_skill(before, places)
         record = open_record(skill)
         edits = _record_reverts(record, edit_id)
@@ -84,7 +84,7 @@ def revert_skill(
 
 
 def _present_part(overlay: Overlay) -> Path:
-    """The overlay's file, or the folder of its files if it has only those."""
+    """Return the overlay's file, or the folder of its added files if it has only those."""
     return overlay.path if reader.lexists(overlay.path) else overlay.path.with_name(OWN_FILES)
 
 
@@ -95,14 +95,13 @@ def revert_all(places: Places, hand_edits: HandEdits) -> list[Reverted]:
         try:
             done.append(revert_skill(skill, places, None, hand_edits))
         except SkillOverlayError as problem:
-            done.append(
-                Reverted((), SkillPlan(skill, is_blocked=True, diagnostics=problem.diagnostics))
-            )
+            blocked = SkillPlan(skill, is_blocked=True, diagnostics=problem.diagnostics)
+            done.append(Reverted((), blocked))
     return [each for each in done if each.plan and (each.plan.record or each.plan.is_blocked)]
 
 
 def revert_record(record: Record, edit_id: str | None, places: Places) -> Reverted:
-    """Revert in the record of a skill that is no longer installed."""
+    """Undo one edit, or all layers, in the record of a skill that is no longer installed."""
     with writing(places):
         record = read_record(record.folder, record.is_shared)
         edits = _record_reverts(record, edit_id)
@@ -111,9 +110,9 @@ def revert_record(record: Record, edit_id: str | None, places: Places) -> Revert
 
 
 def _to_undo(record: Record, edit_id: str | None) -> list[LedgerEntry]:
-    """The edits to undo: the named one, or all; none if the named one is undone already.
+    """Return the named edit, or all edits. Return none if the named edit is undone already.
 
-    An edit may be named again: the run that undid it may have stopped before the live file.
+    An edit may be named twice, since the run that undid it may have been killed halfway.
     """
     if edit_id in {entry.id for entry in record.ledger.of(Event.REVERT)}:
         return []
@@ -136,12 +135,8 @@ def _move_overlay_out(plan: SkillPlan, places: Places) -> Path | None:
     """Move the overlay out of a folder that is to be a link again, and return its new path."""
     skill = plan.skill
     path = skill.folder / OVERLAY_FILE
-    if (
-        FOLDER not in plan.links
-        or link_target(skill.folder)
-        or link_target(path)
-        or not reader.is_file(path)
-    ):
+    is_linked = link_target(skill.folder) or link_target(path)
+    if FOLDER not in plan.links or is_linked or not reader.is_file(path):
         return None
     data, record = read_bytes(path), open_record(skill)
     what = "copy kept: its folder is a link again"

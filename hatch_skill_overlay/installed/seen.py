@@ -24,14 +24,14 @@ VERSION = 1
 
 
 class Sighting(NamedTuple):
-    """One text file of a skill."""
+    """One text file of a skill, as a run saw it."""
 
     live: bytes
-    """What the agent read."""
+    """The content that the agent read."""
     source: bytes | None
     """The installer's own file, which may lie behind a link. `None` if a layer adds it."""
     upstream: bytes | None
-    """That file without what was typed into it."""
+    """The installer's file without the text that the user typed into it."""
 
 
 class Unsettled(NamedTuple):
@@ -39,15 +39,15 @@ class Unsettled(NamedTuple):
 
     file: str
     before: bytes | None
-    """`None` if the file was added."""
+    """The file before the change, or `None` if the file was added."""
     after: bytes
     upstream: bytes | None
     """The installer's text that `before` was made from."""
     date: str
     is_yours: bool = False
-    """Whether it is proven to be, and only waits for the user to trust the workspace."""
+    """Whether the change is proven to be the user's, and only waits for the workspace's trust."""
     is_rewrite: bool = False
-    """Whether it took the place of our whole file, as an installer that keeps no record does."""
+    """Whether the change replaced our whole file, as an installer without a record does."""
 
     @property
     def added_lines(self) -> set[str]:
@@ -60,16 +60,18 @@ class Unsettled(NamedTuple):
 
 @dataclass(frozen=True)
 class Seen:
+    """Everything that this machine remembers of one skill from the last run."""
+
     folder: str = ""
     mark: str = ""
     """The state of the installer's record. It is empty if the installer keeps none."""
     files: Mapping[str, Sighting] = field(default_factory=dict)
     links: Mapping[str, str] = field(default_factory=dict)
-    """What each of those files said that was a link."""
+    """The target of each of those files that was a link."""
     coming: Mapping[str, Sighting] = field(default_factory=dict)
-    """What a run is about to write, so that the next run knows it after a kill."""
+    """The files that a run is about to write, so that the next run knows them after a kill."""
     earlier: Mapping[str, Mapping[str, Sighting]] = field(default_factory=dict)
-    """What we left in a plugin's earlier folders, to which a rollback may return."""
+    """The files that we left in a plugin's earlier folders, to which a rollback may return."""
     overlays: Mapping[str, bytes] = field(default_factory=dict)
     """The overlays that the live `SKILL.md` was made with, by name and weakest first."""
     private: Mapping[str, bytes] = field(default_factory=dict)
@@ -80,7 +82,7 @@ class Seen:
     former: tuple[str, ...] = ()
     """The names of the text files that the skill once had."""
     notes: Mapping[str, str] = field(default_factory=dict)
-    """What the user was told already."""
+    """The keys of the warnings that the user was given already, and gets only once."""
 
     def encode(self) -> bytes:
         texts: dict[str, str] = {}
@@ -94,18 +96,18 @@ class Seen:
 
 
 def seen_file(skill: InstalledSkill, home: Home) -> Path:
-    """The file that holds what was seen. A plugin's skill keeps it from one folder to the next."""
+    """Return the file that holds the skill's sighting. All versions of a plugin share one."""
     is_plugins = skill.origin is Origin.PLUGIN
     place = os.fsencode(f"{skill.store}\n{skill.places[0] if is_plugins else skill.folder}")
     return home.store / SEEN_FOLDER / f"{digest(place)[:16]}.json"
 
 
 def parse_seen(data: bytes | None, path: Path) -> Seen:
-    """What the file holds. Nothing was seen if it is missing or damaged."""
-    return (data and parse_stored(data, path, VERSION, _seen_in)) or Seen()
+    """Parse a sighting's file. If that file is missing or damaged, nothing was seen."""
+    return (data and parse_stored(data, path, VERSION, _from_json)) or Seen()
 
 
-def _seen_in(document: Any) -> Seen:
+def _from_json(document: Any) -> Seen:
     texts = {
         name: text.encode(errors="surrogateescape") for name, text in document["texts"].items()
     }

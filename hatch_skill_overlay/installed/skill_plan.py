@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.compose import Base, Layers, compose
-from hatch_skill_overlay.diagnostics import Diagnostic
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan
 from hatch_skill_overlay.disk.reader import read_bytes
@@ -22,11 +22,12 @@ from hatch_skill_overlay.edits.diff import line_origins
 from hatch_skill_overlay.edits.replay import Edit, EditResult, line_owners
 from hatch_skill_overlay.installed.copies import kept_grant
 from hatch_skill_overlay.installed.evidence import LiveFile
-from hatch_skill_overlay.installed.installers import target_of
 from hatch_skill_overlay.installed.ledger import Event, LedgerEntry
+from hatch_skill_overlay.installed.links import target_of
 from hatch_skill_overlay.installed.overlays import (
     Overlays,
 )
+from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.reach import Reach
 from hatch_skill_overlay.installed.seen import Unsettled
 from hatch_skill_overlay.installed.skill import InstalledSkill
@@ -41,18 +42,20 @@ from hatch_skill_overlay.overlay.precedence import Effect, Override, outer_overr
 
 
 class State(StrEnum):
+    """The word that `status` shows for a skill."""
+
     UNTOUCHED = "untouched"
-    """It has no change of yours."""
+    """The user has not changed the skill."""
     CURRENT = "current"
     PENDING = "pending"
     """`apply` has something to write."""
     UPDATED = "updated"
-    """This run wrote it."""
+    """This run has written the skill."""
     BLOCKED = "blocked"
     UNREAD = "unread"
-    """Your changes are in place, and none of its agents loads it."""
+    """The user's changes are in place, but none of the skill's agents loads it."""
     CHANGED = "changed"
-    """It has no layer of yours, but a change whose origin is unknown."""
+    """The skill has no layer of the user's, but it has a change of unknown origin."""
 
 
 class AddedFiles(NamedTuple):
@@ -64,11 +67,13 @@ class AddedFiles(NamedTuple):
 
 @dataclass(frozen=True)
 class FilePlan:
+    """One file of a skill: what it holds now, and what it should hold."""
+
     live: LiveFile
     edited: bytes
-    """Upstream with the edits that apply, as UTF-8."""
+    """Upstream's text with the edits that apply, as UTF-8."""
     wanted: bytes | None
-    """`None` if the file is to be as it was installed."""
+    """The content to write, or `None` if the file is to be as it was installed."""
 
     @property
     def base(self) -> str:
@@ -76,7 +81,7 @@ class FilePlan:
 
     @property
     def finished(self) -> str:
-        """The text with all of its layers."""
+        """The file's text with all of its layers."""
         return decode(self.wanted or self.edited)
 
     @property
@@ -91,12 +96,14 @@ class FilePlan:
 
 @dataclass(frozen=True)
 class SkillPlan:
+    """What one installed skill should be, and every change to a file that makes it so."""
+
     skill: InstalledSkill
     record: Record | None = None
-    """With what this plan adds to it. `None` if the skill could not be planned."""
+    """The skill's record with this plan's additions, or `None` if planning failed."""
     version: str = ""
     files: tuple[FilePlan, ...] = ()
-    """`SKILL.md` first."""
+    """The planned files, with `SKILL.md` first."""
     edits: tuple[EditResult, ...] = ()
     overlays: Overlays = field(default_factory=Overlays)
     merged: Merged | None = None
@@ -110,37 +117,76 @@ class SkillPlan:
     earlier: Earlier = field(default_factory=dict)
     """For each anchor of any overlay, the upstream in which it first matched."""
     adopted: tuple[LedgerEntry, ...] = ()
-    """The edits that this plan makes of changes by hand."""
+    """The rows of the edits that this plan makes from changes by hand."""
     adopted_into: tuple[Path, ...] = ()
-    """The overlays, and files of overlays, that take a change by hand."""
+    """The overlays, and files of overlays, into which this plan puts a change by hand."""
     offered: tuple[Unsettled, ...] = ()
     """The changes of unknown origin, which `diff` shows and `edit --capture` takes."""
     unsettled: tuple[Unsettled, ...] = ()
-    """Those worth a word. A rewrite, or one in a skill that git tracks, is so once it is wiped."""
+    """The offered changes that are worth a warning. The others become so once they are wiped."""
     has_unsettled_news: bool = False
-    """Whether one of those is new, or an upgrade has just come over them."""
+    """Whether one of the unsettled changes is new, or an upgrade has just wiped one."""
     replaced: Mapping[str, LiveFile] = field(default_factory=dict)
-    """For an install, the files that were there."""
+    """For an install, the files that were in the skill's folder before."""
     is_install: bool = False
     was_upgraded: bool = False
     was_rolled_back: bool = False
     is_blocked: bool = False
-    """The live files must stay as they are; `diagnostics` says why."""
+    """Whether the live files must stay as they are. `diagnostics` says why."""
     saved: tuple[Path, ...] = ()
-    """The copies of hand edits that this plan undoes."""
+    """The paths of the copies of files whose changes by hand this plan undoes."""
     was_written: bool = False
     diagnostics: tuple[Diagnostic, ...] = ()
     added: AddedFiles = field(default_factory=AddedFiles)
     searches: tuple[AnchorSearch, ...] = ()
-    """For the anchors of the overlays for all skills."""
+    """Whether each anchor of the overlays for all skills has matched in this skill."""
     lost_cuts: tuple[tuple[Overlay, Anchor], ...] = ()
-    """Each `remove:` and `replace:`, of either scope, that has no section to take out."""
+    """Each `remove:` and `replace:` that finds no section, with its overlay."""
     others: Others = field(default_factory=dict)
-    """The files that anchors may lead into, without overlays."""
+    """The texts of the skill's other files, in which anchors may find their sections too."""
     reaches: tuple[Reach, ...] = ()
-    """What each agent makes of the skill, once that was looked into."""
+    """Whether each agent loads the skill. `Arrivals.checked` fills this in."""
     awaits_trust: bool = False
-    """Whether the hook holds its overlay back, as you have not applied in that workspace yet."""
+    """Whether the hook holds an overlay back, because its workspace is not trusted yet."""
+    news: tuple[Diagnostic, ...] = ()
+    """The warnings that are given only once on each machine, such as of newly allowed tools."""
+    adoption_notes: tuple[Diagnostic, ...] = ()
+    """The notes that tell which changes by hand this plan adopts."""
+    anchor_faults: tuple[Diagnostic, ...] = ()
+    beyond_grant: tuple[Diagnostic, ...] = ()
+    """The errors for layers that allow more tools than the skill's pinned grant does."""
+    lost_source: Diagnostic | None = None
+    """The warning that the file is gone to which the installer's link led."""
+    has_failed: bool = False
+    """Whether carrying the plan out has failed, so that it is worth trying again."""
+
+    def require_record(self) -> Record:
+        """Return the plan's record, or raise the reasons why the skill could not be planned."""
+        if self.record is None:
+            raise SkillOverlayError(*(replace(d, severity="error") for d in self.diagnostics))
+        return self.record
+
+    def require_unblocked(self) -> Record:
+        """Return the plan's record, or raise the errors that keep the skill as it is."""
+        record = self.require_record()
+        if self.is_blocked:
+            raise SkillOverlayError(*(each for each in self.diagnostics if each.is_error))
+        return record
+
+    def reporting(
+        self, found: Iterable[Diagnostic], places: Places, obstacles: Collection[Diagnostic] = ()
+    ) -> SkillPlan:
+        """Return the plan with these diagnostics too, less those that `ignore` silences.
+
+        No setting silences the `obstacles`, since they tell why a skill stays as it is.
+        """
+        shown = (each for each in found if each in obstacles or places.without_ignored([each]))
+        return replace(self, diagnostics=unique([*self.diagnostics, *shown]))
+
+    @property
+    def has_adopted(self) -> bool:
+        """Whether the plan turns a change by hand into an edit, or into text of an overlay."""
+        return bool(self.adopted or self.adopted_into)
 
     @property
     def state(self) -> State:
@@ -151,7 +197,7 @@ class SkillPlan:
             return State.UNTOUCHED
         if self.was_written:
             return State.UPDATED
-        has_new_layers = (self.adopted or self.adopted_into) and self.changes.stages
+        has_new_layers = self.has_adopted and self.changes.stages
         if self.needs_writing or self.awaits_trust or has_new_layers:
             return State.PENDING
         if not has_layers:
@@ -159,34 +205,35 @@ class SkillPlan:
         return State.UNREAD if self.is_unread else State.CURRENT
 
     def delivered_as(self, word: str) -> str:
-        """The word for a layer that applies, unless it promises what the agent does not get."""
+        """Return `word` for a layer that applies, or a truer word if the agent does not read it."""
         if self.is_blocked or self.is_unread:
             return "WAITING" if self.is_blocked else "UNREAD"
         return "BY HOOK" if self.skill.checkout else word
 
     def outcome_of(self, result: EditResult) -> str:
-        """The word for what becomes of an edit."""
+        """Return the word that `apply` prints for an edit."""
         if result.edit.id in self.hidden_edits:
             return "HIDDEN"
         return result.status if result.text is None else self.delivered_as(result.status)
 
     @property
     def is_unread(self) -> bool:
+        """Whether none of the skill's agents loads it."""
         return bool(self.reaches) and all(reach.obstacle for reach in self.reaches)
 
     @property
     def grant(self) -> LedgerEntry | None:
-        """The row of the grant that bounds the skill where it is."""
+        """The ledger's row for the `X.yaml` whose grant limits the skill, if one does."""
         return self.record.ledger.grant if self.record else None
 
     @property
     def is_yours(self) -> bool:
-        """Whether you changed this skill, or a change of yours is just leaving it."""
+        """Whether the user has changed this skill, or this plan takes their last change out."""
         return self.state not in (State.UNTOUCHED, State.CHANGED)
 
     @cached_property
     def whole(self) -> Merged | None:
-        """The skill as the agent is to follow it, with the other scope's overlays too."""
+        """The skill as the agent is to follow it, with the overlays outside the file too."""
         if not (self.overlays.beside and self.files and self.record):
             return self.merged
         overlays = [
@@ -211,59 +258,46 @@ class SkillPlan:
 
     @cached_property
     def hidden_edits(self) -> dict[str, Effect]:
-        """The edits whose lines an overlay takes out again, by id, each with what does that."""
-        own = [result for result in self.edits if result.edit.file == SKILL_FILE]
+        """The ids of the edits whose lines an overlay removes, each with the overlay's effect."""
         cuts = [each for each in self.effects if each.verb != "adds to"] if self.edits else []
         if not (cuts and self.whole):
             return {}
-        kept = {line.number for line in self.whole.blame() if line.layer is Layer.BASE}
-        main = self.files[0]
-        owners = line_owners(without_our_marks(main.live.upstream_text), own)
-        elsewhere = {
-            owner.id: cut
-            for file in self.files[1:]
-            if file.base != (finished := file.finished)
-            for owner, line in zip(
-                line_owners(
-                    file.live.upstream_text,
-                    [e for e in self.edits if e.edit.file == file.live.name],
-                ),
-                split_lines(file.base),
-                strict=False,
-            )
-            if isinstance(owner, Edit) and line.strip() not in finished
-            for cut in cuts
-            if line.strip() in cut.old
-        }
-        return elsewhere | {
-            owner.id: cut
-            for number, (owner, line) in enumerate(
-                zip(owners, split_lines(main.base), strict=False), 1
-            )
-            if isinstance(owner, Edit) and line.strip() and number not in kept
-            for cut in cuts
-            if line.strip() in cut.old or (cut.noun == "section" and cut.name in line)
-        }
+        hidden = {}
+        for file in self.files:
+            lines = split_lines(file.base)
+            finished = self.whole.lines if file is self.files[0] else split_lines(file.finished)
+            kept = set(line_origins(lines, finished))
+            for index, (owner, line) in enumerate(zip(self._owners(file), lines, strict=False)):
+                if isinstance(owner, Edit) and line.strip() and index not in kept:
+                    for cut in cuts:
+                        if line.strip() in cut.old or (cut.noun == "section" and cut.name in line):
+                            hidden[owner.id] = cut
+        return hidden
 
     def blame(self) -> Iterator[Line]:
+        """Yield each line of the finished `SKILL.md`, with the layer and file that it came from."""
         if self.merged is None or self.record is None:
             return
-        own = [result for result in self.edits if result.edit.file == SKILL_FILE]
         upstream, path = self.files[0].live.upstream_text, self._upstream_file(self.record)
-        owners = line_owners(without_our_marks(upstream), own)
+        owners = self._owners(self.files[0])
         indexes = line_origins(split_lines(upstream), split_lines(without_our_marks(upstream)))
         for line in self.merged.blame():
-            if line.layer is Layer.BASE and line.number:
-                owner = owners[line.number - 1]
-                if isinstance(owner, Edit):
-                    line = Line(line.text, Layer.EDIT, self.record.edit_path(owner))
-                else:
-                    index = indexes[owner - 1]
-                    line = Line(line.text, Layer.BASE, path, None if index is None else index + 1)
-            yield line
+            if not (line.layer is Layer.BASE and line.number):
+                yield line
+            elif isinstance(owner := owners[line.number - 1], Edit):
+                yield Line(line.text, Layer.EDIT, self.record.edit_path(owner))
+            else:
+                index = indexes[owner - 1]
+                yield Line(line.text, Layer.BASE, path, None if index is None else index + 1)
+
+    def _owners(self, file: FilePlan) -> Sequence[Edit | int]:
+        """Return for each line of the edited file its edit, or else its line number upstream."""
+        live, results = file.live, [e for e in self.edits if e.edit.file == file.live.name]
+        text = live.upstream_text
+        return line_owners(without_our_marks(text) if live.name == SKILL_FILE else text, results)
 
     def _upstream_file(self, record: Record) -> Path | None:
-        """The file that holds upstream's `SKILL.md` now; the live one may have our lines too."""
+        """Return a file that holds exactly upstream's `SKILL.md`, if there is one."""
         main = self.files[0].live
         if main.data == main.upstream:
             return main.path

@@ -22,7 +22,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.context.home import WRITTEN_FILE, Home
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
@@ -39,6 +38,7 @@ from hatch_skill_overlay.document.text import (
     searchable,
     text_in,
 )
+from hatch_skill_overlay.edits.replay import Edit
 from hatch_skill_overlay.installed.ledger import (
     FIRST_SEEN,
     REPLACES,
@@ -52,9 +52,6 @@ from hatch_skill_overlay.installed.ledger import (
 )
 from hatch_skill_overlay.installed.skill import NAMED_BY_PATH, InstalledSkill
 
-if TYPE_CHECKING:
-    from hatch_skill_overlay.edits.replay import Edit
-
 LEDGER = "ledger.md"
 WORKSPACE_STORE = ".skill-overlay"
 SAVED = "saved"
@@ -67,38 +64,39 @@ _OF_ONE_MACHINE = "/.*/\n"
 
 
 def store_for(home: Home, workspace: Path | None, place: str) -> Path:
+    """Return the store that keeps the records of the skills in this workspace or place."""
     if workspace:
         return workspace / WORKSPACE_STORE
     return home.workbuddy_store if place.startswith(".workbuddy/") else home.store
 
 
 def git_files(store: Path, home: Home) -> dict[Path, bytes]:
-    """The files that let git share a store."""
+    """Return the `.gitattributes` and `.gitignore` that let git share a store."""
     ignored = _IGNORED + (_OF_ONE_MACHINE if store == home.store else "")
     return {store / ".gitattributes": _ATTRIBUTES.encode(), store / ".gitignore": ignored.encode()}
 
 
 def is_utf8(text: str) -> bool:
-    """Whether the text can be stored as UTF-8.
+    """Return whether the text can be stored as UTF-8.
 
-    Python keeps the other bytes of a name or an argument as surrogates, which no store holds.
+    Python keeps the invalid bytes of a name or an argument as surrogates, which cannot.
     """
     return not re.search("[\ud800-\udfff]", text)
 
 
 @dataclass
 class Record:
-    """One skill's part of a store. What is added stays in memory until its `changes` are made."""
+    """One skill's folder in a store. Additions stay in memory until `changes` are committed."""
 
     folder: Path
     ledger: Ledger
     is_shared: bool = False
-    """Whether it lies in a workspace, where a team may commit it."""
+    """Whether the record lies in a workspace, where a team may commit it."""
     new_entries: list[LedgerEntry] = field(default_factory=list)
     new_files: dict[str, bytes] = field(default_factory=dict)
     new_written: list[str] = field(default_factory=list)
     stored: dict[str, bytes | None] = field(default_factory=dict, compare=False, repr=False)
-    """Each file of the record as it was first read. Changes are planned from these."""
+    """The content of each file as it was first read. Changes are planned against these."""
 
     @property
     def path(self) -> Path:
@@ -115,12 +113,12 @@ class Record:
 
     @property
     def written(self) -> Written:
-        saved = (self.read(WRITTEN_FILE) or b"").decode(errors="replace").splitlines()
+        saved = searchable(self.read(WRITTEN_FILE)).splitlines()
         edit_ids = [entry.id for entry in self.ledger.of(Event.EDIT)]
         return Written(saved, self.new_written, edit_ids)
 
     def settle_merge(self) -> None:
-        """Note that the skill now follows the merged rows."""
+        """Note that the live skill now follows the rows that git has merged."""
         if self.is_merged:
             self.written.keep_ledger(self._saved_rows())
 
@@ -129,12 +127,12 @@ class Record:
         return _without_dates(entries[: len(entries) - len(self.new_entries)])
 
     def copy(self) -> Record:
-        """A record to add to, which leaves this one as it is."""
+        """Return a copy to which rows can be added without changing this record."""
         added = (list(self.new_entries), dict(self.new_files), list(self.new_written))
         return Record(self.folder, self.ledger, self.is_shared, *added, self.stored)
 
     def as_saved(self) -> Record:
-        """The record once its changes are made."""
+        """Return the record as it will be once its changes are committed."""
         saved = {c.path.relative_to(self.folder).as_posix(): c.new for c in self.changes()}
         return Record(self.folder, self.ledger, self.is_shared, stored=self.stored | saved)
 
@@ -144,9 +142,9 @@ class Record:
         return entry
 
     def read(self, name: str) -> bytes | None:
-        """The content of a file of the record, or `None`.
+        """Return the content of a file of the record, or `None`.
 
-        A link in a cloned store could lead anywhere, so it reads as missing.
+        A link in a cloned store could lead anywhere, so a link reads as missing.
         """
         path = self.folder / name
         if name in self.new_files:
@@ -158,11 +156,12 @@ class Record:
         return self.stored[name]
 
     def content_of(self, entry: LedgerEntry) -> bytes | None:
-        """The snapshot or copy that an entry names, if it is still whole."""
+        """Return the snapshot or copy that a row names, if it still has the row's digest."""
         data = self.read(entry.snapshot)
         return data if data is not None and content_id(data) == entry.id else None
 
     def snapshot(self, file: str, upstream_id: str) -> bytes | None:
+        """Return the snapshot of upstream's file that has this id, if the record has it."""
         entries = (e for e in self.ledger.of(Event.UPSTREAM, file) if e.id == upstream_id)
         found = (data for e in entries if (data := self.content_of(e)) is not None)
         # Two branches may each have given the snapshot's name to another text.
@@ -172,13 +171,12 @@ class Record:
         return next(chain(found, spares), None)
 
     def latest_snapshots(self, file: str) -> dict[LedgerEntry, bytes]:
-        """The snapshots that no other replaces. Two merged branches may each have one."""
+        """Return the snapshots that nothing succeeds. Two merged branches may each have one."""
         latest: dict[str, LedgerEntry] = {}
         seen: set[str] = set()
         for entry in self.ledger.of(Event.UPSTREAM, file):
-            is_repeat = (
-                entry.id in seen and not entry.replaces and (entry.why or entry.id in latest)
-            )
+            was_seen = entry.id in seen and (entry.why or entry.id in latest)
+            is_repeat = was_seen and not entry.replaces
             # A cherry-pick may bring a row without its snapshot.
             name = entry.snapshot
             if not is_repeat and (name in self.new_files or reader.is_file(self.folder / name)):
@@ -189,7 +187,7 @@ class Record:
         return {entry: data for entry, data in contents.items() if data is not None}
 
     def keep_upstream(self, file: str, data: bytes, version: str) -> LedgerEntry:
-        """Make the snapshot, unless it is the latest already."""
+        """Add a snapshot of upstream's file unless it is the latest already, and return its row."""
         known = self.ledger.of(Event.UPSTREAM, file)
         is_latest = known and (known[-1].id, known[-1].version) == (content_id(data), version)
         latest = [entry.id for entry in self.latest_snapshots(file)] if self.is_shared else []
@@ -203,25 +201,24 @@ class Record:
         what, why = "snapshot taken", ""
         if self.is_shared:
             why = REPLACES + " ".join(others) if others else SEEN_AGAIN if latest else FIRST_SEEN
-        return self.add(
-            LedgerEntry(Event.UPSTREAM, content_id(data), version, file, what, why, name)
-        )
+        entry = LedgerEntry(Event.UPSTREAM, content_id(data), version, file, what, why, name)
+        return self.add(entry)
 
     def keep_copy(self, entry: LedgerEntry, data: bytes) -> LedgerEntry:
+        """Add a copy of a file, and return the row that names the copy."""
         # Not under its own name: a copy must be no skill and no overlay to any tool.
         name = f"_copies/{content_id(data)}/{posixpath.basename(entry.file)}.copy"
         self._put(name, data)
         return self.add(replace(entry, id=content_id(data), snapshot=name))
 
     def keep_edit(self, entry: LedgerEntry, before: str, after: str) -> LedgerEntry:
+        """Add an edit's row, with the file's text before and after the edit."""
         self._put(f"_edits/{entry.id}.before", before.encode())
         self._put(f"_edits/{entry.id}.after", after.encode())
         return self.add(entry)
 
     def edits(self) -> list[Edit]:
-        """The edits that were not reverted, oldest first."""
-        from hatch_skill_overlay.edits.replay import Edit
-
+        """Return the edits that were not reverted, oldest first."""
         return [
             Edit(e.id, e.file, e.why, self.texts_of(e), text_in(self.read(e.snapshot) or b""))
             for e in self.ledger.edits
@@ -231,7 +228,7 @@ class Record:
         return [edit for edit in self.edits() if edit.file == file]
 
     def texts_about(self, file: str) -> Iterator[str]:
-        """Every text that the record has for this file: snapshots, edits and overlays."""
+        """Yield every text that the record has for this file: snapshots, edits and overlays."""
         for entry in self.ledger.entries:
             if entry.event is Event.EDIT and entry.file == file:
                 yield from self.texts_of(entry) or ()
@@ -244,21 +241,19 @@ class Record:
         return self.folder / "_edits" / f"{edit.id}.after"
 
     def texts_of(self, entry: LedgerEntry) -> tuple[str, str] | None:
-        """The file before and after an edit."""
+        """Return the file's text before and after an edit, or `None` if the store lost either."""
         before, after = (self.read(f"_edits/{entry.id}.{side}") for side in ("before", "after"))
         if before is None or after is None:
             return None
         return before.decode(errors="replace"), after.decode(errors="replace")
 
     def changes(self) -> list[Change]:
-        """The changes that save the additions, the ledger last so that it names no missing text."""
+        """Return the changes that save the additions. The ledger is last, as it names the rest."""
         if not self.is_changed:
             return []
         files = dict(self.new_files)
         if written := self._with_ledger_noted().new_written:
-            files[WRITTEN_FILE] = self._appended(
-                WRITTEN_FILE, "", "".join(f"{line}\n" for line in written)
-            )
+            files[WRITTEN_FILE] = self._appended(WRITTEN_FILE, "", "\n".join(written) + "\n")
         rows = "".join(map(str, self.new_entries))
         files[LEDGER] = self._appended(LEDGER, self.ledger.heading(), rows)
         for name in files:
@@ -266,7 +261,7 @@ class Record:
         return [Change(self.folder / name, self.stored[name], data) for name, data in files.items()]
 
     def _with_ledger_noted(self) -> Record:
-        """A copy that knows the ledger as it will be saved, unless a merge is yet to be settled."""
+        """Return a copy that lists the new ledger as ours, unless a merge is still unsettled."""
         noted = self.copy()
         if self.is_shared and not self.is_merged:
             noted.written.keep_ledger(_without_dates(self.ledger.entries))
@@ -286,9 +281,9 @@ class Record:
 
 
 def open_record(skill: InstalledSkill) -> Record:
-    """The skill's record in its store, or a new and empty one.
+    """Return the skill's record in its store, or a new and empty record.
 
-    The first skill of a name gets that folder; another gets its place's digest as a suffix.
+    The first skill of a name gets the folder of that name. A second gets a suffix.
     """
     name = _folder_name(skill.name.replace(":", "--"))
     folders = [skill.store / f"{name}@{_place_id(place)}" for place in skill.places]
@@ -319,7 +314,7 @@ def record_folders(store: Path) -> list[Path]:
 
 
 def places_named_by_path(store: Path) -> list[str]:
-    """The paths of the skills that only their records lead to."""
+    """Return the paths of the skills that the user once named by path, and then changed."""
     ledgers = reader.glob(store, f"*@{NAMED_BY_PATH}-*/{LEDGER}")
     places = (parse_heading(read_text(path), path).place for path in ledgers)
     return [place.removeprefix(f"{NAMED_BY_PATH}/") for place in places]
@@ -328,7 +323,7 @@ def places_named_by_path(store: Path) -> list[str]:
 def require_real(store: Path, path: Path, is_shared: bool) -> None:
     """Raise if a link leads to this path in the store.
 
-    Your own store may itself be a link, as with dotfiles. One that came with a clone may not.
+    The personal store may itself be a link, as with dotfiles. A store from a clone may not.
     """
     link = link_between(store.parent if is_shared else store, path)
     if link := link or (path if link_target(path) else None):
@@ -337,7 +332,7 @@ def require_real(store: Path, path: Path, is_shared: bool) -> None:
 
 
 def _without_dates(entries: Iterable[LedgerEntry]) -> str:
-    """The rows as a run after a kill would write them too."""
+    """Return the rows as text without their dates, so that a second run gives the same text."""
     return "".join(str(replace(entry, date="")) for entry in entries)
 
 
@@ -346,7 +341,7 @@ def _place_id(place: str) -> str:
 
 
 def _folder_name(text: str) -> str:
-    """A name that is safe on every system, and unlike the store's own, which start with `_`."""
+    """Return a folder name that every system allows, and that the store does not use itself."""
     name = re.sub(r"[^\w.+-]", "-", text)[:80].strip("._") or "unknown"
     is_reserved = re.fullmatch(r"ledger\.md|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", name.lower())
     return f"v-{name}" if is_reserved else name
@@ -358,17 +353,15 @@ def _suffixes(upstream_id: str) -> Iterator[str]:
     yield from (f"+{upstream_id[:8]}-{number}" for number in count(1))
 
 
-# PART: A record's `_written.txt`: digests of what we wrote, each with the upstream behind it.
-
 _FORGOTTEN = "-"
 _LEDGERS = "/ledger"
-"""Stands in `_written.txt`, as a file name, for each state in which we left a shared ledger."""
+"""Stands in `_written.txt`, as a file's name, for each state that we left a ledger in."""
 _PATCHES = "/patch"
-"""Likewise, for an upstream that stood in for the text behind a link, before 0.3.0."""
+"""Likewise, for an installer's patch to our file. Only releases before 0.3.0 wrote these."""
 _ANCHORS = "/anchor"
 """Likewise, for the upstream in which an anchor first matched."""
 _ADDED = "/added"
-"""Likewise, for each content that we gave a file of yours in the skill."""
+"""Likewise, for each content that we gave a file which an overlay adds."""
 
 
 def content_id(data: bytes) -> str:
@@ -377,15 +370,18 @@ def content_id(data: bytes) -> str:
 
 @dataclass(frozen=True)
 class Written:
-    """The file's lines. Of two about one thing, the later holds."""
+    """The lines of `_written.txt`: a digest of each text that we wrote, and of its upstream.
+
+    Where two lines are about the same text, the later line holds.
+    """
 
     saved: Sequence[str]
     added: list[str]
-    """The record's own list, which it saves with its other changes."""
+    """The record's own list of new lines, which the record saves with its other changes."""
     edit_ids: Sequence[str]
 
     def upstream_behind(self, file: str, text: str) -> str | None:
-        """The id of the upstream that we made this text from, if we did."""
+        """Return the id of the upstream from which we made this text, or `None` if we did not."""
         if not (self.saved or self.added):
             return None
         key, edits = written_key(file, text), set(self.edit_ids)
@@ -410,14 +406,12 @@ class Written:
         if self.upstream_behind(file, text):
             self.added.append(f"{written_key(file, text)} {_FORGOTTEN}")
 
-    def keep_stamp(self, output: str, upstream: bytes) -> None:
-        self.keep(STAMPS, output, upstream)
-
     def knows_stamp(self, output: str) -> bool:
-        """Whether we, or a teammate who shares this record, stamped a text with this digest."""
+        """Return whether we, or a teammate, wrote a stamp with this digest."""
         return self.upstream_behind(STAMPS, output) is not None
 
     def is_patch(self, file: str, linked: bytes, patched: bytes) -> bool:
+        """Return whether `patched` is known as an installer's patch of the `linked` file."""
         return self.upstream_behind(_PATCHES, f"{file} {content_id(linked + patched)}") is not None
 
     def keep_anchor(self, key: str, upstream: bytes | None) -> None:
@@ -428,11 +422,11 @@ class Written:
             self.keep(_ANCHORS, key, upstream)
 
     def anchored_in(self, key: str) -> str | None:
-        """The id of the upstream in which the anchor first matched."""
+        """Return the id of the upstream in which the anchor first matched."""
         return self.upstream_behind(_ANCHORS, key)
 
     def keep_added(self, name: str, data: bytes, is_there: bool = True) -> None:
-        """Note that we put this file into the skill, or that it is ours no more."""
+        """Note that we added this file to the skill, or else that we removed it again."""
         if is_there:
             self.keep(_ADDED, _added_key(name, data), b"")
         else:
@@ -447,7 +441,7 @@ class Written:
             self.keep(_LEDGERS, each, b"")
 
     def is_foreign_ledger(self, rows: str) -> bool:
-        """Whether states of the ledger were noted, and this is none of them."""
+        """Return whether these rows differ from every state in which we have left the ledger."""
         return bool(self.upstream_behind(_LEDGERS, "")) and not self.upstream_behind(_LEDGERS, rows)
 
 

@@ -1,15 +1,14 @@
-"""Plan every installed skill, or the named ones, and notice those that are gone."""
+"""Plan or apply all installed skills, or the named ones, and notice the skills that are gone."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, some_of, unique
 from hatch_skill_overlay.document.names import FOR_ALL
-from hatch_skill_overlay.installed import messages
 from hatch_skill_overlay.installed.arrival import Arrivals
 from hatch_skill_overlay.installed.commit import apply_plan, plan_skill, trust
 from hatch_skill_overlay.installed.decide import AS_RECORDED, Wish
@@ -22,10 +21,9 @@ from hatch_skill_overlay.installed.places import Places, trusted_part
 from hatch_skill_overlay.installed.renames import (
     MOVED_TO,
     former_skill,
+    gone_skill,
     orphaned_records,
     orphaned_records_named,
-    rename_decision,
-    with_move_named,
 )
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
@@ -36,64 +34,48 @@ from hatch_skill_overlay.overlay.layers import Layer
 
 @dataclass(frozen=True)
 class Survey:
+    """The plans of several installed skills, and the problems that belong to none of them."""
+
     plans: tuple[SkillPlan, ...]
     arrivals: Arrivals
     general: tuple[Diagnostic, ...] = ()
-    """Problems that are no one plan's."""
+    renames: Mapping[Diagnostic, Decision] = field(default_factory=dict)
+    """For the warning about each skill that is gone, the decision that settles it."""
 
     @cached_property
     def decisions(self) -> list[Decision]:
-        installed = self.arrivals.installed
-        gone = [each.path for each in self.general if each.id == "installed.missing"]
-        records = [each.record for each in self.plans if each.record and _has_lost_source(each)]
-        former = orphaned_records(self.arrivals.places, installed) if gone else ()
-        records += (each for each in former if isinstance(each, Record) and each.path in gone)
-        names = Counter(each.ledger.name for each in records)
-        return [
-            *(decision for plan in self.plans for decision in decisions_in(plan)),
-            *(rename_decision(each, installed, names[each.ledger.name] > 1) for each in records),
-        ]
+        """Everything that waits for the user's answer."""
+        renames = (each for found, each in self.renames.items() if found in self.general)
+        return [*(each for plan in self.plans for each in decisions_in(plan)), *renames]
 
     def checked(self) -> Survey:
-        """The survey, with each plan held against the agents."""
+        """Return the survey with what each agent makes of each skill."""
         return replace(self, plans=tuple(map(self.arrivals.checked, self.plans)))
 
     @property
     def yours(self) -> list[SkillPlan]:
+        """The plans of the skills that the user has changed."""
         return [plan for plan in self.plans if plan.is_yours]
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
-        """All of them. Where the survey has a plan's problem too, it has the better hint."""
-        known = {(each.id, each.path) for each in self.general if each.id == "installed.missing"}
+        """All diagnostics. A fault in an overlay for all skills comes once, and names them."""
         alike: dict[object, list[tuple[Diagnostic, str]]] = defaultdict(list)
         for plan in self.plans:
-            for each in (d for d in plan.diagnostics if (d.id, d.path) not in known):
-                is_for_all = each.path and each.path.parent.name == FOR_ALL
-                alike[(each.id, each.path, each.line) if is_for_all else each].append(
-                    (each, plan.skill.name)
-                )
-        return unique([*self.general, *map(_said_once, alike.values())])
+            # `general` has the warning about a lost source, with a better hint.
+            for each in (each for each in plan.diagnostics if each != plan.lost_source):
+                key = (each.id, each.path, each.line) if _is_for_all(each) else each
+                alike[key].append((each, plan.skill.name))
+        found = list(self.general)
+        for group in alike.values():
+            first, names = group[0][0], some_of({name for _, name in group}, 3)
+            message = f"{first.message}, in {names}" if _is_for_all(first) else first.message
+            found.append(replace(first, message=message))
+        return unique(found)
 
 
-def _has_lost_source(plan: SkillPlan) -> bool:
-    return any(each.id == "installed.missing" for each in plan.diagnostics)
-
-
-def _said_once(alike: Sequence[tuple[Diagnostic, str]]) -> Diagnostic:
-    """The first of the diagnostics. One about an overlay for all skills names the skills."""
-    first = alike[0][0]
-    if not (first.path and first.path.parent.name == FOR_ALL):
-        return first
-    return replace(first, message=f"{first.message}, in {some_of({name for _, name in alike}, 3)}")
-
-
-def survey(
-    places: Places,
-    names: Sequence[str] = (),
-    wish: Wish = AS_RECORDED,
-) -> Survey:
-    """What `apply` would do."""
+def survey(places: Places, names: Sequence[str] = (), wish: Wish = AS_RECORDED) -> Survey:
+    """Return what `apply` would do to the named skills, or to all."""
     places = replace(places, assumes_trust=True)
     return plan_skills(places, names, lambda skill: plan_skill(skill, places, wish=wish)).checked()
 
@@ -101,76 +83,45 @@ def survey(
 def plan_skills(
     places: Places, names: Sequence[str], planner: Callable[[InstalledSkill], SkillPlan]
 ) -> Survey:
-    """The survey, yet to be `checked`."""
+    """Call `planner` for the named skills, or for all, and report the skills that are gone."""
     installed = find_installed(places, named=names)
     arrivals = Arrivals(installed, places)
-    chosen, general = ([], []) if names else (installed, list(_left_without_skill(arrivals)))
+    chosen = [] if names else installed
+    general: list[Diagnostic] = []
+    renames: list[tuple[Diagnostic, Decision]] = []
     for name in names:
         try:
-            if not matching(name, installed) and (
-                gone := orphaned_records_named(name, places, installed)
-            ):
-                general.append(_missing(gone[0], installed, len(gone) > 1))
+            if gone := _gone_records(name, places, installed):
+                renames.append(gone_skill(gone[0], installed, has_namesake=len(gone) > 1))
             elif (skill := resolve(name, installed)) not in chosen:
                 chosen.append(skill)
         except SkillOverlayError as problem:
             general += problem.diagnostics
+    if not names:
+        records, general = orphaned_records(places, installed)
+        uses = Counter(each.ledger.name for each in records)
+        records = [each for each in records if _holds_changes(each, places, installed)]
+        renames += (gone_skill(each, installed, uses[each.ledger.name] > 1) for each in records)
+        reported = [n for each in records for n in former_skill(each, installed).overlay_names]
+        general += arrivals.orphans(but=reported)
+
     plans = tuple(map(planner, chosen))
-    general += (
-        with_move_named(found, plan.record, installed)
-        for plan in plans
-        for found in plan.diagnostics
-        if found.id == "installed.missing" and plan.record
-    )
-    general += () if names else found_nowhere(each for plan in plans for each in plan.searches)
-    return Survey(plans, arrivals, (*places.diagnostics, *places.without_ignored(general)))
+    for plan in plans:
+        if plan.lost_source and plan.record:
+            renames.append(gone_skill(plan.record, installed, found=plan.lost_source))
+    if not names:
+        general += found_nowhere(each for plan in plans for each in plan.searches)
+    shown = places.without_ignored([*dict(renames), *general])
+    return Survey(plans, arrivals, (*places.diagnostics, *shown), dict(renames))
 
 
 def find_record(name: str, places: Places) -> tuple[InstalledSkill | None, Record]:
-    """A skill with its record, or the record alone of one that is no longer installed."""
+    """Return the named skill with its record, or only the record if the skill is gone."""
     installed = find_installed(places, named=[name])
-    if not matching(name, installed) and (gone := orphaned_records_named(name, places, installed)):
+    if gone := _gone_records(name, places, installed):
         return None, gone[0]
     skill = resolve(name, installed)
     return skill, open_record(skill)
-
-
-def _left_without_skill(arrivals: Arrivals) -> Iterator[Diagnostic]:
-    """Warn of the records and the overlays that no installed skill takes."""
-    places, installed = arrivals.places, arrivals.installed
-    reported: list[str] = []
-    records = list(orphaned_records(places, installed))
-    names = Counter(each.ledger.name for each in records if isinstance(each, Record))
-    for found in records:
-        if isinstance(found, SkillOverlayError):
-            yield from found.diagnostics
-        elif not found.ledger.was_uninstalled and (
-            found.ledger.edits
-            or found.ledger.overlay
-            or found.ledger.grant
-            or _has_idle_overlay(found, places, installed)
-        ):
-            yield _missing(found, installed, names[found.ledger.name] > 1)
-            reported += former_skill(found, installed).overlay_names
-    yield from arrivals.orphans(but=reported)
-
-
-def _missing(record: Record, installed: Sequence[InstalledSkill], has_namesake: bool) -> Diagnostic:
-    return with_move_named(messages.missing(record), record, installed, has_namesake)
-
-
-def _has_idle_overlay(record: Record, places: Places, installed: Sequence[InstalledSkill]) -> bool:
-    """Whether the overlay that a former skill pointed to is still there, and no skill reads it."""
-    # `move` reaches neither other workspaces nor a teammate's home folder.
-    was_moved = any(entry.what.startswith(MOVED_TO) for entry in record.ledger.entries[-1:])
-    if not (record.ledger.pointers or was_moved):
-        return False
-    skill = former_skill(record, installed)
-    path = existing_overlay(skill, places, other_scope(skill))
-    return path is not None and all(path.parent.name not in s.overlay_names for s in installed)
-
-
-# PART: `apply`: bring every installed skill, or the named ones, into line with its plan.
 
 
 def apply_skills(
@@ -179,7 +130,7 @@ def apply_skills(
     wish: Wish = AS_RECORDED,
     trusts: bool = True,
 ) -> Survey:
-    """Apply your layers to these skills, or to all, and return what became of each.
+    """Apply the user's layers to the named skills, or to all, and return what became of each.
 
     With `trusts`, the user vouches for the workspaces that have anything for those skills.
     """
@@ -200,8 +151,32 @@ def apply_skills(
 
 
 def renew_pointers(places: Places) -> Iterator[Diagnostic]:
-    """Word the pointers of the home folder's skills anew, once the hook has come or gone."""
+    """Reword the pointers in the home folder's skills, after the hook was added or removed."""
     places = trusted_part(places, is_home_only=True)
     for plan in (plan_skill(skill, places) for skill in find_installed(places)):
         if plan.record and plan.record.ledger.pointers and not plan.skill.checkout:
             yield from (each for each in apply_plan(plan, places).diagnostics if each.is_error)
+
+
+def _gone_records(name: str, places: Places, installed: Sequence[InstalledSkill]) -> list[Record]:
+    return [] if matching(name, installed) else orphaned_records_named(name, places, installed)
+
+
+def _holds_changes(record: Record, places: Places, installed: Sequence[InstalledSkill]) -> bool:
+    """Return whether the user has changes for this former skill that now reach no skill."""
+    ledger = record.ledger
+    if ledger.was_uninstalled:
+        return False
+    if ledger.edits or ledger.overlay or ledger.grant:
+        return True
+    # `move` reaches neither other workspaces nor a teammate's home folder.
+    was_moved = any(entry.what.startswith(MOVED_TO) for entry in ledger.entries[-1:])
+    if not (ledger.pointers or was_moved):
+        return False
+    skill = former_skill(record, installed)
+    path = existing_overlay(skill, places, other_scope(skill))
+    return path is not None and all(path.parent.name not in s.overlay_names for s in installed)
+
+
+def _is_for_all(found: Diagnostic) -> bool:
+    return found.path is not None and found.path.parent.name == FOR_ALL

@@ -11,7 +11,7 @@ from hatch_skill_overlay.context.agents import AGENTS, BY_HOST, Agent
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, has_errors, warning
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.installed.folders import SkillsFolder
+from hatch_skill_overlay.installed.discover import SkillsFolder
 from hatch_skill_overlay.installed.names import InstalledIndex
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import Offer, Release, prepare

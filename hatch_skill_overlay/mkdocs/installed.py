@@ -17,7 +17,7 @@ from hatch_skill_overlay.document.markdown import relative_links
 from hatch_skill_overlay.document.names import SKILL_FILE, is_overlay_name, is_skill_file
 from hatch_skill_overlay.document.text import text_in
 from hatch_skill_overlay.document.validate import is_markdown
-from hatch_skill_overlay.installed.installers import target_of
+from hatch_skill_overlay.installed.links import target_of
 from hatch_skill_overlay.installed.overlays import safest_place
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
