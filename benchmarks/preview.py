@@ -3,7 +3,7 @@
     python benchmarks/preview.py [SKILLS_FOLDER]
 
 Stock MkDocs gets the same files as plain pages. Those are the folder's valid skills, or else 40
-generated ones. The 400 are always generated.
+generated ones. The 400 are always generated. The server's CPU time is read from Linux's /proc.
 """
 
 import os
@@ -43,6 +43,20 @@ class Side:
     file: str = "skills/{}/SKILL.md"
 
 
+@dataclass(frozen=True)
+class Server:
+    url: str
+    pid: int
+
+    def cpu_seconds(self) -> float:
+        """Return the CPU time that the server has used, or 0 on a system without /proc."""
+        file = Path(f"/proc/{self.pid}/stat")
+        if not file.exists():
+            return 0
+        user, system = file.read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def generate(count: int) -> dict[str, str]:
     """Most real skills are a few kilobytes long, and some are ten times that."""
     sizes = (50_000 if number % 8 == 0 else 5_000 for number in range(count))
@@ -64,7 +78,7 @@ def get(url: str) -> str:
 
 
 @contextmanager
-def serving(root: Path, theme: str, side: Side) -> Iterator[str]:
+def serving(root: Path, theme: str, side: Side) -> Iterator[Server]:
     write(root / "mkdocs.yml", f"site_name: Skills\ntheme: {theme}\nplugins: [{side.plugins}]\n")
     write(root / "docs/index.md", "# Home\n")
     for name, text in side.skills.items():
@@ -82,26 +96,35 @@ def serving(root: Path, theme: str, side: Side) -> Iterator[str]:
                 sys.exit(log.read_text())
             time.sleep(0.1)
         get(f"http://{address}/search/search_index.json")
-        yield f"http://{address}"
+        yield Server(f"http://{address}", server.pid)
     finally:
         server.terminate()
         server.wait()
 
 
-def save_to_page(url: str, name: str, file: Path, text: str, by_rename: bool) -> float:
-    """Does what the open page does: wait for the server's word, then load the page again."""
+def save_to_page(
+    server: Server, name: str, file: Path, text: str, by_rename: bool
+) -> tuple[float, float]:
+    """Return the seconds from a save to the fresh page, by the clock and in the server's CPU time.
+
+    It does what the open page does: wait for the server's word, then load the page again.
+    """
+    url = server.url
     address, marker = f"{url}/skills/{name}/", f"saved-at-{time.time_ns()}"
     page = get(address)
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), server.cpu_seconds()
     target = file.with_name(".saving") if by_rename else file
     write(target, text.replace("\n---", f"\n---\n\n{marker}\n", 1))
     if by_rename:
         target.replace(file)
     while marker not in page:
-        epoch = re.findall(r"livereload\((\d+), \d+\);", page)[-1]
-        get(f"{url}/livereload/{epoch}/0")
+        if changes := re.search(r'data-so-changes="(.*?)"', page):
+            get(url + changes[1])
+        else:
+            epoch = re.findall(r"livereload\((\d+), \d+\);", page)[-1]
+            get(f"{url}/livereload/{epoch}/0")
         page = get(address)
-    seconds = time.perf_counter() - start
+    seconds = time.perf_counter() - start, server.cpu_seconds() - cpu_start
     # A browser fetches this once it has the page.
     if marker not in get(f"{url}/search/search_index.json"):
         sys.exit(f"The search index of {url} is out of date.")
@@ -115,23 +138,26 @@ def compare(title: str, sides: tuple[Side, Side], target: float, theme: str, *wa
     with ExitStack() as stack:
         top = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         roots = [top / "first", top / "second"]
-        urls = [
+        servers = [
             stack.enter_context(serving(root, theme, side))
             for root, side in zip(roots, sides, strict=True)
         ]
         for way in ways:
-            times: tuple[list[float], ...] = ([], [])
+            times: tuple[list[tuple[float, float]], ...] = ([], [])
             for save in range(SAVES):
                 name = by_size[save * (len(by_size) - 1) // (SAVES - 1)]
-                for side, root, url, own in zip(sides, roots, urls, times, strict=True):
+                for side, root, server, own in zip(sides, roots, servers, times, strict=True):
                     # MkDocs polls twice a second, and a save may fall anywhere in that cycle.
                     time.sleep(chance.uniform(0.1, 0.6))
                     file = root / side.file.format(name)
-                    own.append(save_to_page(url, name, file, skills[name], way == BY_RENAME))
-            first, second = map(statistics.median, times)
+                    own.append(save_to_page(server, name, file, skills[name], way == BY_RENAME))
+            first, second = (statistics.median(clock for clock, _ in own) for own in times)
+            # The system counts CPU time in steps of 10 ms, which a mean evens out.
+            first_cpu, second_cpu = (statistics.mean(cpu for _, cpu in own) for own in times)
             print(
                 f"{title}, {theme}, saved {way}: {first:.3f} s against {second:.3f} s,"
-                f" ratio {first / second:.2f} (target {target}: {judged(first / second, target)})",
+                f" ratio {first / second:.2f} (target {target}: {judged(first / second, target)});"
+                f" mean CPU time {first_cpu:.3f} s against {second_cpu:.3f} s",
                 flush=True,
             )
 

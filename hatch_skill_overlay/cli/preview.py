@@ -1,6 +1,13 @@
+"""The `preview` command, which serves the skills through a temporary MkDocs site."""
+
 from __future__ import annotations
 
+import errno
+import json
+import logging
+import os
 import signal
+import tempfile
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,6 +18,12 @@ from hatch_skill_overlay.cli import options, output
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 
 _LIBRARIES = ("mkdocs", "markdown_it", "pygments")
+_THEME = {
+    "name": "mkdocs",
+    "color_mode": "auto",
+    "user_color_mode_toggle": True,
+    "highlightjs": False,
+}
 
 
 @click.command()
@@ -37,10 +50,48 @@ def preview(port: int, installed: bool) -> None:
     # A kill, too, is to clear the temporary site away: it holds personal text.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        from hatch_skill_overlay.mkdocs.standalone import serve_preview
-
         project = options.current_project()
         is_project = not project.is_just_home and bool(project.skills or project.settings.source)
         output.say("Reading the project's skills." if is_project else "Reading installed skills.")
-        serve_preview(Path.cwd(), port, installed or not is_project, output.say)
+        _serve(port, installed or not is_project)
     output.say("Stopped.")
+
+
+def _serve(port: int, installed: bool) -> None:
+    """Serve the skills that are seen from the current folder on loopback, until Ctrl+C."""
+    from mkdocs.commands.serve import serve
+
+    from hatch_skill_overlay.mkdocs.plugin import STARTED_IN, log
+
+    address = f"127.0.0.1:{port}"
+
+    class Messages(logging.Handler):
+        """Prints the skills' problems and MkDocs' errors, and nothing of the temporary site."""
+
+        def emit(self, record: logging.LogRecord) -> None:
+            text = self.format(record)
+            if record.name == log.logger.name or record.levelno >= logging.ERROR:
+                output.say(text.removeprefix(f"{log.prefix}: "))
+            elif "Serving on" in text:
+                output.say(f"Serving on http://{address}/ (stop with Ctrl+C)")
+
+    logging.getLogger("mkdocs").setLevel(logging.INFO)
+    logging.getLogger("mkdocs").addHandler(Messages())
+    settings = {
+        "site_name": "skill-overlay",
+        "theme": _THEME,
+        "plugins": ["search", {"skill-overlay": {"installed": installed}}],
+        "extra": {STARTED_IN: os.fsencode(Path.cwd()).hex()},
+    }
+    try:
+        with tempfile.TemporaryDirectory(prefix="skill-overlay-") as scratch:
+            Path(scratch, "docs").mkdir()
+            config_file = Path(scratch, "mkdocs.yml")
+            config_file.write_text(json.dumps(settings), encoding="ascii")
+            serve(str(config_file), dev_addr=address)
+    except OSError as problem:
+        if problem.filename or problem.errno not in (errno.EADDRINUSE, errno.EACCES):
+            raise
+        message = f"cannot serve on port {port}: {problem.strerror}"
+        hint = f"Choose another, such as: --port {port + 1 if 1024 <= port < 65535 else 8000}"
+        raise SkillOverlayError(error("preview.port", message, hint=hint)) from None

@@ -1,220 +1,232 @@
-"""A skill's body as HTML, with the text of each layer in a labelled box."""
+"""The HTML of a skill's text in its four tabs, with each layer's text in a labelled box."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
-from itertools import groupby, islice
+from itertools import groupby, islice, pairwise
 from pathlib import Path
 
+from hatch_skill_overlay.compose import Base, Layers, compose
 from hatch_skill_overlay.document import comments
-from hatch_skill_overlay.document.frontmatter import body_start
+from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start, parse_frontmatter
 from hatch_skill_overlay.document.markdown import LineKind, outline
-from hatch_skill_overlay.document.names import FOR_ALL
-from hatch_skill_overlay.document.text import split_lines
-from hatch_skill_overlay.mkdocs.commonmark import ID_GAP, Mark, render_markdown, slug
-from hatch_skill_overlay.mkdocs.urls import Links
-from hatch_skill_overlay.mkdocs.view import EditedStretch, SkillView, edit_note
-from hatch_skill_overlay.overlay.layers import BOTH, Layer, Line
+from hatch_skill_overlay.document.names import FOR_ALL, SKILL_FILE
+from hatch_skill_overlay.document.text import split_lines, to_lf, unified_diff
+from hatch_skill_overlay.mkdocs.commonmark import EDITED_CLASS, Document, EditMark
+from hatch_skill_overlay.mkdocs.view import EditHunk, SkillView
+from hatch_skill_overlay.overlay.layers import BOTH, Layer, LayeredText, Line
 from hatch_skill_overlay.overlay.precedence import Effect, Override
 
-
-@dataclass(frozen=True)
-class PageSection:
-    """A heading and the plain text below it, for the table of contents and the search."""
-
-    level: int
-    title: str
-    id: str
-    text: str
+_TABS = {"merged": "Merged", "base": "Base only", "diff": "Diff", "raw": "Raw"}
+_DIFF_CLASSES = {"+": "so-added", "-": "so-removed", "@": "so-hunk"}
 
 
-@dataclass
-class Document:
-    """Renders the pieces of one page in turn, and keeps their ids apart."""
+def tabs(view: SkillView, merged: LayeredText, document: Document) -> str:
+    """Return the switch between the tabs, and their panels."""
+    document.whole_text = merged.text
+    hunks = view.hunks.get(SKILL_FILE, ())
+    key_layers = {each.name: each.overlay.layer for each in view.effects if each.noun == "key"}
+    table = _frontmatter_table(view.frontmatter, merged.lines, key_layers, hunks)
+    merged_html = f'{table}<div class="so-body">{_merged_body(view, merged, document)}</div>'
+    if view.layers or hunks or view.attached:
+        base = compose(Base(view.base), Layers()).merged
+        body = _without_our_comments("".join(base.lines[body_start(base.lines) :]))
+        base_table = _frontmatter_table(parse_frontmatter(base.lines), base.lines, {}, ())
+        diff = unified_diff(to_lf(base.text), to_lf(merged.text), "base", "merged")
+        panels = {
+            "merged": merged_html,
+            "base": f'{base_table}<div class="so-body">{document.render_aside(body)}</div>',
+            "diff": diff_block(split_lines(diff)[2:]),
+        }
+    else:
+        no_diff = '<p class="so-muted">No layer of yours changes this file.</p>'
+        panels = {"merged base": merged_html, "diff": no_diff}
+    # A browser turns a literal CR into LF, and the copy must equal the file.
+    raw = escape(merged.text).replace("\r", "&#13;")
+    panels["raw"] = (
+        '<p class="so-copy"><span role="status"></span> <button type="button">Copy</button></p>'
+        f'<pre class="so-code so-raw"><code class="nohighlight">{raw}</code></pre>'
+    )
+    switch = "".join(
+        f'<label><input type="radio" name="so-view" value="{tab}"'
+        f"{' checked' if tab == 'merged' else ''}><span>{label}</span></label>"
+        for tab, label in _TABS.items()
+    )
+    html = "".join(f'<div class="so-panel" data-view="{tab}">{panels[tab]}</div>' for tab in panels)
+    return f'<div class="so-tabs" role="radiogroup" aria-label="View">{switch}</div>{html}'
 
-    links: Links
-    whole: str = ""
-    sections: list[PageSection] = field(default_factory=list)
-    ids: set[str] = field(default_factory=set)
 
-    def add(self, text: str, marks: tuple[Mark, ...] = ()) -> str:
-        references = self.whole if "]:" in self.whole and text != self.whole else ""
-        fragment = render_markdown(text, self.links, references, marks)
-        html = []
-        for piece, (level, title, plain) in zip(
-            fragment.html.split(ID_GAP), fragment.sections, strict=True
-        ):
-            anchor = self.new_id(slug(title)) if level else ""
-            self.sections.append(PageSection(level, title, anchor, plain))
-            html.append(f' id="{anchor}"{piece}' if level else piece)
-        return "".join(html)
+def badge(kind: str, label: str = "") -> str:
+    """Return a badge in the colour of `kind`, which is a layer or a severity."""
+    return f'<span class="so-badge so-{kind}">{label or kind.capitalize()}</span>'
 
-    def add_edited(
-        self, text: str, numbers: Sequence[int | None], changes: Sequence[EditedStretch]
-    ) -> str:
-        """Render the text with its edits marked.
 
-        `numbers` has each line's number in the edited file.
-        """
-        if not changes:
-            return self.add(text)
-        indexes = {number: index for index, number in enumerate(numbers)}
-        marks = (
-            Mark(
-                frozenset(indexes[number] for number in change.added if number in indexes),
-                indexes.get(change.last, -1),
-                self.note(change) if change.last in indexes else "",
-            )
-            for change in changes
+def diff_block(lines: Iterable[str]) -> str:
+    html = "".join(
+        f'<span class="{_DIFF_CLASSES.get(line[0], "")}">{escape(line)}</span>' for line in lines
+    )
+    return f'<pre class="so-code so-diff"><code class="nohighlight">{html}</code></pre>'
+
+
+def render_edited(
+    text: str, numbers: Sequence[int | None], hunks: Iterable[EditHunk], document: Document
+) -> str:
+    """Render Markdown with its edits marked. `numbers` has each line's number in the file."""
+    indexes = {number: index for index, number in enumerate(numbers)}
+    marks = []
+    for hunk in hunks:
+        lines = frozenset(indexes[number] for number in hunk.added if number in indexes)
+        label = edit_labels([hunk], document) if hunk.last in indexes else ""
+        marks.append(EditMark(lines, indexes.get(hunk.last, -1), label))
+    return document.render(text, marks)
+
+
+def edit_labels(hunks: Iterable[EditHunk], document: Document) -> str:
+    """Return a label for each hunk, with the edit's reason and the text that it took away."""
+    html = ""
+    for hunk in hunks:
+        name, removed = f"Edit {hunk.edit.id}", escape(hunk.removed.strip("\n"))
+        verb = "replaced" if hunk.added else "deleted"
+        old = removed and f' <span class="so-muted">· {verb}:</span><del>{removed}</del>'
+        html += (
+            f'<div class="so-note so-edit" id="{document.unique_id("so-edit")}" role="note"'
+            f' aria-label="{name}" tabindex="-1">{badge(Layer.EDIT, name)} '
+            f"{escape(hunk.edit.why)}{old}</div>\n"
         )
-        return self.add(text, tuple(marks))
-
-    def note(self, change: EditedStretch) -> str:
-        return edit_note(change, self.new_id(layer_id(Layer.EDIT)))
-
-    def notes_outside(self, numbers: Iterable[int | None], changes: Sequence[EditedStretch]) -> str:
-        """The labels that these lines have no place for, such as those of the frontmatter."""
-        shown = set(numbers)
-        return "".join(self.note(change) for change in changes if change.last not in shown)
-
-    def aside(self, text: str) -> str:
-        """Render text that stays out of the table of contents and the search."""
-        if self.links.is_for_search:
-            return ""
-        return render_markdown(text, self.links).html.replace(ID_GAP, "")
-
-    def new_id(self, wanted: str) -> str:
-        anchor, number = wanted, 0
-        while anchor in self.ids:
-            number += 1
-            anchor = f"{wanted}-{number}"
-        self.ids.add(anchor)
-        return anchor
+    return html
 
 
-def layer_id(layer: str) -> str:
-    return f"so-{layer}"
+def _frontmatter_table(
+    frontmatter: Frontmatter,
+    lines: Sequence[str],
+    key_layers: Mapping[str, Layer],
+    hunks: Sequence[EditHunk],
+) -> str:
+    """Return the table of keys, with each changed key in the colour of its layer."""
+    rows = ""
+    starts = [*frontmatter.key_lines.items(), ("", body_start(lines))]
+    for (key, start), (_, stop) in pairwise(starts):
+        # Text is shown as YAML reads it; lists, tables and numbers as they were written.
+        written = "".join(lines[start - 1 : stop - 1]).partition(":")[2].replace("\r", "")
+        value = frontmatter.text(key) or textwrap.dedent(written).strip("\n")
+        is_edited = any(hunk.added.intersection(range(start, stop)) for hunk in hunks)
+        layer = key_layers.get(key, Layer.EDIT if is_edited else None)
+        rows += f'<tr class="{EDITED_CLASS} so-{layer}">' if layer else "<tr>"
+        rows += f'<th scope="row">{escape(key)}</th><td>{escape(value)}</td></tr>'
+    return rows and f'<table class="so-frontmatter" aria-label="Frontmatter">{rows}</table>'
 
 
-def merged_body(view: SkillView, document: Document) -> str:
-    assert view.merged is not None
-    lines = list(islice(view.merged.blame(), body_start(view.merged.lines), None))
-    pending = list(view.overrides)
-    html = [document.notes_outside(_base_numbers(lines), view.changes)]
-    html += _effect_boxes(view, document)
-    for layer, run in _runs(lines):
+def _merged_body(view: SkillView, merged: LayeredText, document: Document) -> str:
+    lines = list(islice(merged.blame(), body_start(merged.lines), None))
+    hunks, shown = view.hunks.get(SKILL_FILE, ()), set(_base_line_numbers(lines))
+    # Edits that have no line in the body, such as those of the frontmatter, come first.
+    html = [edit_labels((hunk for hunk in hunks if hunk.last not in shown), document)]
+    for overlay in {effect.overlay.path: effect.overlay for effect in view.effects}.values():
+        effects = [effect for effect in view.effects if effect.overlay.path == overlay.path]
+        items = "".join(_effect_item(effect, view, document) for effect in effects)
+        place, note = view.paths.show(overlay.path), _for_all_badge(overlay.path)
+        html.append(_layer_box(overlay.layer, place, note, items, document))
+
+    overrides = list(view.overrides)
+    for layer, path, run in _runs_by_source(lines):
         text = "".join(line.text for line in run)
-        if layer is Layer.BASE:
-            html.append(document.add_edited(readable(text), _base_numbers(run), view.changes))
-        elif layer is Layer.TOOL:
-            html.append(layer_box("pointer", "", document.aside(readable(text)), document))
-        else:
+        if path:
             places = {(line.path, line.number) for line in run}
-            due = [o for o in pending if (o.winner.overlay.path, o.winner.section.line) in places]
-            pending = [each for each in pending if each not in due]
-            html += (_overridden(each, view, document) for each in due)
-            assert run[0].path is not None
-            place = view.paths.show(run[0].path, run[0].number)
-            html.append(
-                layer_box(layer, place, document.add(text), document, _scope_note(run[0].path))
-            )
-    html += (_overridden(each, view, document) for each in pending)
-    for attached in view.attached:
+            for override in list(overrides):
+                if (override.winner.overlay.path, override.winner.section.line) in places:
+                    overrides.remove(override)
+                    html.append(_overridden_box(override, view, document))
+            place, note = view.paths.show(path, run[0].number), _for_all_badge(path)
+            html.append(_layer_box(layer, place, note, document.render(text), document))
+        elif layer is Layer.TOOL:
+            pointer = document.render_aside(_without_our_comments(text))
+            html.append(_layer_box("pointer", "", "", pointer, document))
+        else:
+            numbers = _base_line_numbers(run)
+            html.append(render_edited(_without_our_comments(text), numbers, hunks, document))
+    html += (_overridden_box(override, view, document) for override in overrides)
+
+    for overlay in view.attached:
         note = (
-            f"<span>The {attached.layer} overlay is not in the skill's file. "
-            "The agent gets it by hook or pointer, and does this merge.</span>"
+            f"{_for_all_badge(overlay.path)}<span>The {overlay.layer} overlay is not in the "
+            "skill's file. The agent gets it by hook or pointer, and does this merge.</span>"
         )
-        place, content = view.paths.show(attached.path), document.add(attached.text)
-        note = _scope_note(attached.path) + note
-        html.append(layer_box("attached", place, content, document, note))
+        place = view.paths.show(overlay.path)
+        html.append(_layer_box("attached", place, note, document.render(overlay.text), document))
     return "".join(html)
 
 
-def _effect_boxes(view: SkillView, document: Document) -> Iterator[str]:
-    """For each overlay that does more than add text, a list of that, with what the base had."""
+def _runs_by_source(lines: Iterable[Line]) -> Iterator[tuple[Layer, Path | None, list[Line]]]:
+    """Yield each run of lines from one source, with its layer, and its path if it is an overlay.
 
-    def item(effect: Effect) -> str:
-        words = escape(effect._replace(verb=effect.verb.capitalize()).describe())
-        if effect.noun == "file" and effect.name in view.file_uris:
-            url = document.links.to_uri(view.file_uris[effect.name])
-            return f'<div><a href="{url}">{words}</a></div>'
-        if effect.noun == "key" and effect.old and effect.verb != "adds to":
-            return f'<div>{words}<del class="so-old">{escape(effect.old.rstrip())}</del></div>'
-        if effect.noun != "section":
-            return f"<div>{words}</div>"
-        old = f"<del>{document.aside(readable(effect.old))}</del>"
-        return f"<details><summary>{words}</summary>{old}</details>"
-
-    by_path = {effect.overlay.path: effect.overlay.layer for effect in view.effects}
-    for path, layer in by_path.items():
-        items = "".join(item(effect) for effect in view.effects if effect.overlay.path == path)
-        yield layer_box(layer, view.paths.show(path), items, document, _scope_note(path))
-
-
-def _scope_note(overlay: Path) -> str:
-    is_for_all = overlay.parent.name == FOR_ALL
-    return '<span class="so-badge so-base">For several skills</span>' if is_for_all else ""
-
-
-def _base_numbers(lines: Iterable[Line]) -> list[int | None]:
-    return [line.number if line.layer is Layer.BASE else None for line in lines]
-
-
-def readable(text: str) -> str:
-    """The text without our comments, which only the raw view shows."""
-    if comments.PREFIX not in text:
-        return text
-    lines = split_lines(text)
-    kinds = outline(lines).kinds
-    return "".join(
-        "\n" if kind is LineKind.COMMENT and comments.is_ours(line) else line
-        for line, kind in zip(lines, kinds, strict=True)
-    )
-
-
-def layer_box(kind: str, place: str, content: str, document: Document, note: str = "") -> str:
-    label = kind.capitalize()
-    return (
-        f'<section class="so-layer so-{kind}" id="{document.new_id(layer_id(kind))}"'
-        f' aria-label="{label} text" tabindex="-1">'
-        f'<div class="so-label"><span class="so-badge so-{kind}">{label}</span> '
-        f"<code>{escape(place)}</code> {note}</div>{content}</section>\n"
-    )
-
-
-def _overridden(override: Override, view: SkillView, document: Document) -> str:
-    loser, stronger = override.loser, override.winner.overlay
-    winner = view.paths.show(stronger.path, override.winner.section.line)
-    whose = "the workspace's" if stronger.layer is Layer.WORKSPACE else "your nearer"
-    fate = "which the agent is told to drop for" if view.attached else "replaced by"
-    note = f"{loser.overlay.layer.capitalize()} text, {fate} {whose} <code>{escape(winner)}</code>"
-    return layer_box(
-        "overridden",
-        view.paths.show(loser.overlay.path, loser.section.line),
-        f"<del>{document.aside(loser.section.text)}</del>",
-        document,
-        f"<span>{note}</span>",
-    )
-
-
-def _runs(lines: Iterable[Line]) -> Iterator[tuple[Layer, Sequence[Line]]]:
-    """Consecutive lines of one overlay, or of the base.
-
-    Ours go with the base, but for blanks and the pointer.
+    The lines that this tool adds go with the base, except blank lines and the pointer.
     """
-    previous, overlay = Layer.BASE, None
+    layer, path = Layer.BASE, None
     begin, end = comments.begin("pointer"), comments.end("pointer")
 
     def source_of(line: Line) -> tuple[Layer, Path | None]:
-        nonlocal previous, overlay
+        nonlocal layer, path
         if line.layer is not Layer.TOOL:
-            previous, overlay = line.layer, line.path
+            layer, path = line.layer, line.path
         elif line.text.startswith(begin):
-            previous = Layer.TOOL
-        elif line.text.startswith(end) or (line.text.strip() and previous is not Layer.TOOL):
-            previous = Layer.BASE
-        return previous, overlay if previous in BOTH else None
+            layer = Layer.TOOL
+        elif line.text.startswith(end) or (line.text.strip() and layer is not Layer.TOOL):
+            layer = Layer.BASE
+        return layer, path if layer in BOTH else None
 
-    return ((layer, list(run)) for (layer, _), run in groupby(lines, source_of))
+    return ((*source, list(run)) for source, run in groupby(lines, source_of))
+
+
+def _base_line_numbers(lines: Iterable[Line]) -> list[int | None]:
+    return [line.number if line.layer is Layer.BASE else None for line in lines]
+
+
+def _without_our_comments(text: str) -> str:
+    """Return the text with blank lines for this tool's comments, which only the raw tab shows."""
+    if comments.PREFIX not in text:
+        return text
+    lines = split_lines(text)
+    return "".join(
+        "\n" if kind is LineKind.COMMENT and comments.is_ours(line) else line
+        for line, kind in zip(lines, outline(lines).kinds, strict=True)
+    )
+
+
+def _layer_box(kind: str, place: str, note: str, content: str, document: Document) -> str:
+    return (
+        f'<section class="so-layer so-{kind}" id="{document.unique_id(f"so-{kind}")}"'
+        f' aria-label="{kind.capitalize()} text" tabindex="-1"><div class="so-label">'
+        f"{badge(kind)} <code>{escape(place)}</code> {note}</div>{content}</section>\n"
+    )
+
+
+def _for_all_badge(overlay: Path) -> str:
+    return badge(Layer.BASE, "For several skills") if overlay.parent.name == FOR_ALL else ""
+
+
+def _effect_item(effect: Effect, view: SkillView, document: Document) -> str:
+    """Describe one thing that an overlay does besides adding text, with what the base had."""
+    words = escape(effect._replace(verb=effect.verb.capitalize()).describe())
+    if effect.noun == "section":
+        old = document.render_aside(_without_our_comments(effect.old))
+        return f"<details><summary>{words}</summary><del>{old}</del></details>"
+    if effect.noun == "file" and effect.name in view.files:
+        words = f'<a href="{document.links.url_of_uri(view.file_uris[effect.name])}">{words}</a>'
+    elif effect.noun == "key" and effect.old and effect.verb != "adds to":
+        words += f'<del class="so-old">{escape(effect.old.rstrip())}</del>'
+    return f"<div>{words}</div>"
+
+
+def _overridden_box(override: Override, view: SkillView, document: Document) -> str:
+    loser, winner = override.loser, override.winner
+    fate = "which the agent is told to drop for" if view.attached else "replaced by"
+    whose = "the workspace's" if winner.overlay.layer is Layer.WORKSPACE else "your nearer"
+    note = (
+        f"<span>{loser.overlay.layer.capitalize()} text, {fate} {whose} "
+        f"<code>{escape(view.paths.show(winner.overlay.path, winner.section.line))}</code></span>"
+    )
+    place = view.paths.show(loser.overlay.path, loser.section.line)
+    old = f"<del>{document.render_aside(loser.section.text)}</del>"
+    return _layer_box("overridden", place, note, old, document)

@@ -1,4 +1,4 @@
-"""A skill's Markdown as HTML in which nothing of the skill can run or load.
+"""Render a skill's Markdown as HTML in which nothing of the skill can run or load.
 
 Python-Markdown, which MkDocs uses, reads most real skills with another block structure than
 CommonMark does, and lets raw tags through.
@@ -8,77 +8,138 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from html import escape
-from typing import Any
+from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
 from markdown_it.utils import EnvType, OptionsDict
+from mkdocs.structure.toc import AnchorLink, TableOfContents
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
-from hatch_skill_overlay.mkdocs.urls import IMAGES, WORD, Links, is_web
+from hatch_skill_overlay.mkdocs.urls import FILES_ID, IMAGES, PATH_LIKE_WORD, Links, is_web_link
 
-ID_GAP = "\0"
-"""Stands where a heading's id goes. The parser takes this character out of every input."""
+TITLE_ID = "so-top"
+EDITED_CLASS = "so-edited"
 
 _FORMATTER: HtmlFormatter[str] = HtmlFormatter(nowrap=True, classprefix="so-")
 _LARGEST_HIGHLIGHTED = 200_000
-_MISSING, _NOT_SHOWN = "This is no file of the skill", "The preview has no page for this"
-_TAKEN_IDS = re.compile(r"__|mkdocs[-_](search|keyboard)|(toc|navbar)-collapse$|theme-menu$|so-")
+_CODE_BLOCKS = ("fence", "code_block")
+_LEAF_BLOCKS = ("paragraph_open", "heading_open", "table_open", "hr", *_CODE_BLOCKS)
+_RESERVED_IDS = re.compile(r"__|mkdocs[-_](search|keyboard)|(toc|navbar)-collapse$|theme-menu$|so-")
 """Scripts look these up. Material even reads its settings from the element `__config`."""
 
 
-@dataclass(frozen=True)
-class Fragment:
-    html: str
-    sections: tuple[tuple[int, str, str], ...]
-    """The level, title and plain text of each heading; level 0 is the text above the first."""
+@dataclass
+class Section:
+    """A heading and the plain text below it, for the table of contents and the search."""
+
+    level: int
+    title: str
+    id: str
+    text: str = ""
 
 
-@lru_cache(maxsize=512)
-def render_markdown(
-    text: str, links: Links, references: str = "", marks: tuple[Mark, ...] = ()
-) -> Fragment:
-    """The text as HTML, with its sections.
+class EditMark(NamedTuple):
+    """The lines that one edit wrote, as indexes into the rendered text, and the edit's label."""
 
-    `references` is the whole document, if link definitions may lie outside `text`.
-    """
-    parser = _parser()
-    env: dict[str, Any] = {"links": links, "closers": []}
-    if references:
-        parser.parse(references, env)
-    tokens = parser.parse(text, env)
-    sections = tuple(_sections(tokens))
-    if links.is_for_search:
-        return Fragment(ID_GAP * (len(sections) - 1), sections)
-    html = parser.renderer.render(with_marks(tokens, marks), parser.options, env)
-    return Fragment(html, sections)
+    lines: frozenset[int]
+    last: int
+    """The label goes below this line, as near as a block can stand."""
+    label: str
+
+
+class Document:
+    """Renders the pieces of one page in turn, and collects their sections."""
+
+    def __init__(self, title: str, links: Links, is_for_search: bool) -> None:
+        self.links = links
+        self.is_for_search = is_for_search
+        """Whether only the sections are wanted, which spares the work on the HTML."""
+        self.sections = [Section(0, title, "")]
+        self.whole_text = ""
+        """The file that the pieces come from, whose link definitions count in every piece."""
+        self._ids: set[str] = set()
+
+    def render(self, text: str, marks: Sequence[EditMark] = ()) -> str:
+        """Return the Markdown as HTML, and add its headings and words to the sections."""
+        tokens = _parse(text, self.whole_text if "]:" in self.whole_text else "")
+        first_new = len(self.sections)
+        words: list[str] = []
+        for index, token in enumerate(tokens):
+            if token.type == "heading_open":
+                self.add_words(*words)
+                title, words = _plain_text(tokens[index + 1]), []
+                anchor = self.unique_id(_heading_id(title))
+                self.sections.append(Section(int(token.tag[1]), title, anchor))
+            elif token.content and tokens[index - 1].type != "heading_open":
+                words.append(_plain_text(token))
+        self.add_words(*words)
+        heading_ids = [section.id for section in self.sections[first_new:]]
+        return self._html(_with_marks(tokens, marks) if marks else tokens, heading_ids)
+
+    def render_aside(self, text: str) -> str:
+        """Return the Markdown as HTML, which stays out of the table of contents and the search."""
+        return "" if self.is_for_search else self._html(_parse(text, ""), ())
+
+    def add_words(self, *texts: str) -> None:
+        """Let the search find these texts in the last section."""
+        section = self.sections[-1]
+        section.text = " ".join(" ".join([section.text, *texts]).split())
+
+    def unique_id(self, wanted: str) -> str:
+        anchor, number = wanted, 0
+        while anchor in self._ids:
+            number += 1
+            anchor = f"{wanted}-{number}"
+        self._ids.add(anchor)
+        return anchor
+
+    def table_of_contents(self) -> TableOfContents:
+        """Return the headings below one root, as Material shows only what is below the first."""
+        top, *headings = self.sections
+        root = AnchorLink(escape(top.title), TITLE_ID, 1)
+        levels = [section.level for section in headings]
+        has_title = levels.count(1) == 1
+        if has_title and levels[0] == 1:
+            del headings[0]  # The root stands for the title.
+        parents = [(0, root)]
+        for section in headings:
+            level = max(section.level, 2) if has_title else section.level
+            while len(parents) > 1 and (parents[-1][0] >= level or section.id == FILES_ID):
+                parents.pop()
+            link = AnchorLink(escape(section.title), section.id, len(parents) + 1)
+            parents[-1][1].children.append(link)
+            parents.append((level, link))
+        return TableOfContents([root])
+
+    def _html(self, tokens: Sequence[Token], heading_ids: Iterable[str]) -> str:
+        if self.is_for_search:
+            return ""
+        env = {"links": self.links, "heading_ids": iter(heading_ids), "link_ends": []}
+        return str(_parser().renderer.render(tokens, _parser().options, env))
 
 
 @lru_cache(maxsize=4096)
 def code_block(code: str, language: str, edited: frozenset[int] = frozenset()) -> str:
-    """The code as a highlighted block. `edited` has the indexes of the lines to colour."""
+    """Return the code as a highlighted block. `edited` has the indexes of the lines to colour."""
     lexer = _lexer(language.lower()) if len(code) < _LARGEST_HIGHLIGHTED else None
     html = highlight(code, lexer, _FORMATTER) if lexer else escape(code)
     if edited:
         # Pygments closes its tags at each line's end.
-        lines = enumerate(re.findall(r".*\n|.+", html))
-        html = "".join(f'<span class="{EDITED}">{s}</span>' if i in edited else s for i, s in lines)
+        html = "".join(
+            f'<span class="{EDITED_CLASS}">{line}</span>' if index in edited else line
+            for index, line in enumerate(re.findall(r".*\n|.+", html))
+        )
     return f'<pre class="so-code"><code class="nohighlight" tabindex="0">{html}</code></pre>\n'
-
-
-def slug(title: str) -> str:
-    """The id that GitHub gives a heading, which is what links in skills are written for."""
-    anchor = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") or "section"
-    return f"section-{anchor}" if _TAKEN_IDS.match(anchor) else anchor
 
 
 @cache
@@ -96,21 +157,70 @@ def _parser() -> MarkdownIt:
     return parser.enable(["table", "strikethrough"])
 
 
-def _sections(tokens: Sequence[Token]) -> Iterator[tuple[int, str, str]]:
-    level, title, texts = 0, "", list[str]()
-    for index, token in enumerate(tokens):
-        if token.type == "heading_open":
-            yield level, title, " ".join(texts)
-            level, title, texts = int(token.tag[1]), _plain(tokens[index + 1]), []
-        elif token.content and tokens[index - 1].type != "heading_open":
-            texts.append(_plain(token))
-    yield level, title, " ".join(texts)
+@lru_cache(maxsize=64)
+def _parse(text: str, link_definitions: str) -> Sequence[Token]:
+    """Return the text's tokens. They are cached, so nobody may change them."""
+    env: EnvType = {}
+    if link_definitions != text:
+        _parser().parse(link_definitions, env)
+    return _parser().parse(text, env)
 
 
-def _plain(token: Token) -> str:
+def _plain_text(token: Token) -> str:
     if not token.children:
         return token.content
     return "".join(" " if "break" in child.type else child.content for child in token.children)
+
+
+def _heading_id(title: str) -> str:
+    """Return the id that GitHub gives a heading, since links in skills are written for GitHub."""
+    anchor = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") or "section"
+    return f"section-{anchor}" if _RESERVED_IDS.match(anchor) else anchor
+
+
+def _with_marks(tokens: Sequence[Token], marks: Sequence[EditMark]) -> list[Token]:
+    """Return the tokens with the edited blocks coloured, and each label next to its block.
+
+    An edit may lie inside a list, a table or a fence, so the text is parsed whole and marked after.
+    """
+    edited = {line for mark in marks for line in mark.lines}
+    marked = list(tokens)
+    for index, token in enumerate(tokens):
+        if not token.map or edited.isdisjoint(range(*token.map)):
+            continue
+        if token.type in _CODE_BLOCKS:
+            first = token.map[0] + (token.type == "fence")
+            marked[index] = token.copy(meta={"edited": frozenset(line - first for line in edited)})
+        elif token.hidden:
+            # The item of a tight list has no paragraph, and a real one would bring margins.
+            marked[index] = token.copy(attrs={"class": EDITED_CLASS}, hidden=False, tag="span")
+            marked[index + 2] = tokens[index + 2].copy(hidden=False, tag="span")
+        elif token.type in (*_LEAF_BLOCKS, "tr_open"):
+            marked[index] = token.copy(attrs={**token.attrs, "class": EDITED_CLASS})
+    labels = defaultdict[int, str](str)
+    for mark in marks:
+        labels[_label_index(mark, tokens)] += mark.label
+    for index in sorted(labels, reverse=True):
+        marked.insert(index, Token("html_block", "", 0, content=labels[index]))
+    return marked
+
+
+def _label_index(mark: EditMark, tokens: Sequence[Token]) -> int:
+    """Return the index of the token that is to follow the mark's label."""
+    place, is_inside_block = 0, False
+    for index, token in enumerate(tokens):
+        if not token.map:
+            continue
+        start, stop = token.map
+        if start > mark.last:
+            # Text that was deleted between two blocks belonged to neither.
+            return place if mark.lines or is_inside_block else index
+        if token.level == 0:
+            is_inside_block = stop > mark.last + 1
+        if token.type in _LEAF_BLOCKS:
+            later = range(index + 1, len(tokens)) if token.nesting else ()
+            place = 1 + next((end for end in later if tokens[end].level == token.level), index)
+    return place if mark.lines or is_inside_block else len(tokens)
 
 
 class _Renderer(RendererHTML):
@@ -119,18 +229,17 @@ class _Renderer(RendererHTML):
     def fence(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
         token = tokens[idx]
         language = next(iter(token.info.split()), "")
-        return code_block(token.content, language, token.meta.get(EDITED, frozenset()))
+        return code_block(token.content, language, token.meta.get("edited", frozenset()))
 
     code_block = fence
 
-    def heading_open(self, tokens: Sequence[Token], idx: int, *_: object) -> str:
-        return f"<{tokens[idx].tag}{self.renderAttrs(tokens[idx])}{ID_GAP}>"
+    def heading_open(self, tokens: Sequence[Token], idx: int, _: object, env: EnvType) -> str:
+        anchor = next(env["heading_ids"], None)
+        attributes = self.renderAttrs(tokens[idx]) + (f' id="{anchor}"' if anchor else "")
+        return f"<{tokens[idx].tag}{attributes}>"
 
     def softbreak(self, tokens: Sequence[Token], idx: int, *_: object) -> str:
-        """Render a line break, as `<br>` beside a tag.
-
-        Skills use tags such as `<example>` as structure, so those keep their own lines.
-        """
+        """Keep a line break beside a tag, since skills use tags like `<example>` as structure."""
         around = "\n".join(token.content for token in tokens[max(idx - 1, 0) : idx + 2])
         return "<br>\n" if ">\n\n" in around or "\n\n<" in around else "\n"
 
@@ -142,105 +251,30 @@ class _Renderer(RendererHTML):
 
     def link_open(self, tokens: Sequence[Token], idx: int, _: object, env: EnvType) -> str:
         href = str(tokens[idx].attrs["href"])
-        if url := env["links"].resolve(href):
-            env["closers"].append("</a>")
+        if url := env["links"].url_of_link(href):
+            env["link_ends"].append("</a>")
             return f'<a href="{escape(url)}">'
-        env["closers"].append(f' <span class="so-muted">({escape(href)})</span></span>')
-        title = _MISSING if env["links"].is_missing(href) else _NOT_SHOWN
-        return f'<span class="so-dead-link" title="{title}">'
+        env["link_ends"].append(f' <span class="so-muted">({escape(href)})</span></span>')
+        return '<span class="so-dead-link" title="The preview has no page for this">'
+
+    def link_close(self, _tokens: object, _idx: int, _options: object, env: EnvType) -> str:
+        return str(env["link_ends"].pop())
 
     def code_inline(self, tokens: Sequence[Token], idx: int, _: object, env: EnvType) -> str:
         """Render code in backticks, in which each name of a file with a page is a link."""
-        pieces = re.split(f"({WORD.pattern})", tokens[idx].content)
-        html = list(map(escape, pieces))
-        for index in range(1, 0 if env["closers"] else len(pieces), 2):
-            if url := env["links"].named(pieces[index]):
-                html[index] = f'<a href="{escape(url)}">{html[index]}</a>'
-        return f"<code>{''.join(html)}</code>"
-
-    def link_close(self, _tokens: object, _idx: int, _options: object, env: EnvType) -> str:
-        return str(env["closers"].pop())
+        html = ""
+        for index, piece in enumerate(re.split(f"({PATH_LIKE_WORD.pattern})", tokens[idx].content)):
+            may_be_link = index % 2 and not env["link_ends"]
+            url = may_be_link and env["links"].url_of_word(piece)
+            html += f'<a href="{escape(url)}">{escape(piece)}</a>' if url else escape(piece)
+        return f"<code>{html}</code>"
 
     def image(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
-        source, label = str(tokens[idx].attrs["src"]), escape(_plain(tokens[idx]))
-        url = env["links"].resolve(source)
-        if url and not is_web(url) and url.lower().endswith(IMAGES):
+        source, label = str(tokens[idx].attrs["src"]), escape(_plain_text(tokens[idx]))
+        url = env["links"].url_of_link(source)
+        if url and not is_web_link(url) and url.lower().endswith(IMAGES):
             return f'<img src="{escape(url)}" alt="{label}">'
         text = f"Image: {label or escape(source)}"
-        if url and not env["closers"]:
+        if url and not env["link_ends"]:
             return f'<a class="so-image" href="{escape(url)}">{text}</a>'
         return f'<span class="so-image">{text}</span>'
-
-
-# PART: Colour the blocks that an edit wrote, and put its label next to them.
-# PART:
-# PART: An edit may lie inside a list, a table or a fence, so the text is parsed whole and marked
-# PART: after.
-
-EDITED = "so-edited"
-
-_CODE = ("fence", "code_block")
-_LEAVES = ("paragraph_open", "heading_open", "table_open", "hr", *_CODE)
-
-
-@dataclass(frozen=True)
-class Mark:
-    """The lines that one edit wrote, and its label.
-
-    Lines are indexes into the text that is rendered.
-    """
-
-    lines: frozenset[int]
-    last: int
-    """The label goes below this line, as near as a block can stand."""
-    label: str
-
-
-def with_marks(tokens: Sequence[Token], marks: Sequence[Mark]) -> Sequence[Token]:
-    if not marks:
-        return tokens
-    edited = {line for mark in marks for line in mark.lines}
-    for index, token in enumerate(tokens):
-        if token.map and not edited.isdisjoint(range(*token.map)):
-            _colour(tokens, index, edited)
-    labels = defaultdict(list)
-    for mark in marks:
-        labels[_place_of(mark, tokens)].append(Token("html_block", "", 0, content=mark.label))
-    marked = [each for index, token in enumerate(tokens) for each in (*labels[index], token)]
-    return [*marked, *labels[len(tokens)]]
-
-
-def _colour(tokens: Sequence[Token], index: int, edited: set[int]) -> None:
-    token = tokens[index]
-    assert token.map is not None
-    if token.type in _CODE:
-        first = token.map[0] + (token.type == "fence")
-        token.meta[EDITED] = frozenset(line - first for line in edited)
-    elif token.type in (*_LEAVES, "tr_open"):
-        token.attrSet("class", EDITED)
-        if token.hidden:
-            # The item of a tight list has no paragraph, and a real one would bring margins.
-            for each in (token, tokens[index + 2]):
-                each.hidden, each.tag = False, "span"
-
-
-def _place_of(mark: Mark, tokens: Sequence[Token]) -> int:
-    """The index of the token that follows the label."""
-    if not mark.lines:
-        # What was deleted between two blocks belonged to neither.
-        tops = ((i, t.map) for i, t in enumerate(tokens) if t.map and t.level == 0)
-        index, (start, _) = next(
-            (top for top in tops if top[1][1] > mark.last + 1), (len(tokens), (mark.last + 1, 0))
-        )
-        if start > mark.last:
-            return index
-    return max((stop for line, stop in _leaves(tokens) if line <= mark.last), default=0)
-
-
-def _leaves(tokens: Sequence[Token]) -> Iterator[tuple[int, int]]:
-    """The first line of each block that holds no other, and the index after its last token."""
-    for index, token in enumerate(tokens):
-        if token.type in _LEAVES and token.map:
-            later = range(index + 1, len(tokens)) if token.nesting else ()
-            end = next((i for i in later if tokens[i].level == token.level), index)
-            yield token.map[0], end + 1

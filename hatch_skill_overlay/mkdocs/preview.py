@@ -1,8 +1,8 @@
-"""Work out the skills for one build of the site, as `build` would."""
+"""Work out the skills that a site shows, from the same settings and plans as the commands."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -22,12 +22,11 @@ from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.places import Places, places_seen_from
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
-from hatch_skill_overlay.installed.survey import Survey, plan_skills
-from hatch_skill_overlay.mkdocs.installed import installed_view
-from hatch_skill_overlay.mkdocs.reload import Memory
-from hatch_skill_overlay.mkdocs.view import GrantView, Paths, SkillView, view_of, views_for_hosts
+from hatch_skill_overlay.installed.survey import plan_skills
+from hatch_skill_overlay.mkdocs.view import Paths, SkillView, installed_view, project_view
+from hatch_skill_overlay.mkdocs.watching import Cache
 from hatch_skill_overlay.overlay.layers import LAYERS_VARIABLE, Layer, layers_from_environment
-from hatch_skill_overlay.pins.lint import Governed, PinState
+from hatch_skill_overlay.pins.lint import Governed, examine_files
 from hatch_skill_overlay.pins.search import wrapper_files
 from hatch_skill_overlay.project.build import left_out_test, shipping_remarks
 from hatch_skill_overlay.project.finder import skill_at
@@ -47,241 +46,199 @@ from hatch_skill_overlay.project.rendering import (
 )
 from hatch_skill_overlay.project.reuse import key_for
 
-OWN_OPTIONS = ("path", "installed")
-
 
 @dataclass(frozen=True)
 class Preview:
+    """The skills of a site, and all that there is to report about them."""
+
     paths: Paths
-    folder: str = "skills"
     views: tuple[SkillView, ...] = ()
+    wrappers: tuple[Governed, ...] = ()
     problems: tuple[Diagnostic, ...] = ()
-    """Those that belong to no one skill."""
-    index_only: tuple[Diagnostic, ...] = ()
-    grants: tuple[GrantView, ...] = ()
-    log_only: tuple[Diagnostic, ...] = ()
+    """The errors that stopped the planning. Every skill's page shows them."""
+    index_problems: tuple[Diagnostic, ...] = ()
+    logged_problems: tuple[Diagnostic, ...] = ()
     notices: tuple[str, ...] = ()
     is_left_out: Callable[[Path], bool] | None = None
-    """For a built site, in case skills lie among its own pages."""
+    """For a built site, whether a skill's file among the site's own pages must stay out."""
     screen: Screen | None = None
-    """For a built site: what its own pages have to go through."""
+    """For a built site, the check of its own pages for personal text."""
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
-        own = (each for view in self.views for each in view.diagnostics)
-        return unique([*self.problems, *self.index_only, *own, *self.log_only])
+        of_skills = (found for view in self.views for found in view.diagnostics)
+        return unique([*self.problems, *self.index_problems, *of_skills, *self.logged_problems])
 
 
 def plan_preview(
-    here: Path,
-    config_file: Path,
-    options: Mapping[str, object],
-    is_local: bool,
-    last: Preview | None,
-    memory: Memory,
+    here: Path, options: Table, is_local: bool, last: Preview | None, cache: Cache
 ) -> Preview:
-    """Work out all that the site shows of the skills that are seen from `here`.
+    """Return the preview of the skills that are seen from the folder `here`.
 
-    It never raises: after a fault in the settings, the last pages stay, with the fault on them.
+    An error, such as one in the settings, is not raised: the `last` preview stays and shows it.
     """
     root = find_root(here) or here
-    table = Table({str(key): value for key, value in options.items()}, config_file, "skill-overlay")
     preview = Preview(Paths(root, is_local))
     try:
-        preview = replace(preview, folder=_folder(table))
-        _require_known_options(table)
-        settings = {key: value for key, value in options.items() if key not in OWN_OPTIONS}
-        wants_installed, table = _wants_installed(table), replace(table, values=settings)
-        project, places = load_project(root, table), places_seen_from(here, table)
+        site_folder, wants_installed, settings = _split_options(options)
+        preview = Preview(Paths(root, is_local, site_folder))
+        project, places = load_project(root, settings), places_seen_from(here, settings)
         if not is_local:
             layers = choose_layers(project, Audience.PUBLIC)
             preview = replace(preview, screen=screen_for(project, layers, ()))
-        has_skills = False
+        is_project, wrappers = False, wrapper_files(places)
         if not (wants_installed and project.is_just_home):
-            project = searched(project, memory)
-            has_skills = bool(project.skills or project.settings.source)
-        if has_skills or not (wants_installed or wrapper_files(places)):
-            preview = _with_skills(preview, project, memory)
+            project = _with_skills_found(project, cache)
+            is_project = bool(project.skills or project.settings.source)
+        if is_project or not (wants_installed or wrappers):
+            if not project.skills:
+                last = None  # The pages of deleted skills must not stay.
+            preview = _with_project_skills(preview, project, cache)
         # Installed skills are other people's work and hold personal text: no built site has them.
         if wants_installed and is_local:
-            preview = _with_installed(preview, places, memory)
-        return _with_grants(preview, places)
+            preview = _with_installed_skills(preview, places, cache)
+        return _with_wrappers(preview, wrappers, places) if wrappers else preview
     except SkillOverlayError as problem:
-        problems = problem.diagnostics
+        return replace(last or preview, problems=problem.diagnostics)
     except OSError as problem:
-        problems = (os_error(problem, "read"),)
-    if last and problems[0].id != "source.empty":
-        preview = last
-    return replace(preview, problems=problems)
+        return replace(last or preview, problems=(os_error(problem, "read"),))
 
 
-def _with_skills(preview: Preview, project: Project, memory: Memory) -> Preview:
-    is_local = preview.paths.is_local
-    render: Callable[..., Rendering] = partial(remembered_rendering, project, memory)
-    if not is_local:
-        render = partial(render_project, project, Audience.PUBLIC, target="site")
-    hosts = dict.fromkeys([project.settings.host, *project.settings.hosts])
-    first, *_ = renderings = [render(host=host) for host in hosts]
-    remarks = (
-        d
-        for each in renderings
-        for d in (*each.diagnostics, *(() if is_local else shipping_remarks(each)))
-    )
-    notices = [] if is_local else [line for each in renderings for line in each.notices()]
-    if not is_local and Layer.PERSONAL in (layers_from_environment() or ()):
-        notices.append(f"A built site never has personal text, whatever {LAYERS_VARIABLE} says.")
-    return replace(
-        preview,
-        views=tuple(views_for_hosts(renderings, preview.paths, memory)),
-        log_only=tuple(remarks),
-        notices=tuple(dict.fromkeys(notices)),
-        is_left_out=None if is_local else left_out_test(first),
-        screen=first.screen,
-    )
+def _split_options(options: Table) -> tuple[str, bool, Table]:
+    """Return the plugin's options `path` and `installed`, and the rest, which are settings."""
+    settings, known, problems = dict(options.values), ("path", "installed", *KEYS), []
+    path, installed = settings.pop("path", "skills"), settings.pop("installed", False)
 
+    def reject(diagnostic_id: str, key: str, words: str, hint: str) -> None:
+        line = options.line_of(key)
+        problems.append(error(diagnostic_id, f"'{key}' {words}", options.path, line, hint))
 
-def _with_installed(preview: Preview, places: Places, memory: Memory) -> Preview:
-    found, views = remembered_survey(places, memory), []
-    for plan in found.plans:
-        general = tuple(each for each in found.general if each.path == plan.skill.file)
-        inputs = plan, places, preview.paths, general
-        key = "installed view", plan.skill.file
-        views.append(memory.recall(key, inputs, partial(installed_view, *inputs)))
-    sources = {view.source for view in views}
-    return replace(
-        preview,
-        views=(*preview.views, *views),
-        index_only=tuple(each for each in found.general if each.path not in sources),
-    )
-
-
-def _with_grants(preview: Preview, places: Places) -> Preview:
-    """The preview with each `X.yaml`, and on your own computer the skills that they wrap.
-
-    Their findings stay off the log: `check` holds the pins, and a site needs no registry.
-    """
-    if not (files := wrapper_files(places)):
-        return preview
-    from hatch_skill_overlay.pins.lint import examine_files
-
-    results = examine_files(files, places)
-    grants = tuple(grant_of(each, preview.paths) for each in results)
-    views = list(preview.views)
-    # A borrowed skill is somebody else's work, so it gets a page only on your own computer.
-    if preview.paths.is_local:
-        shown = {real_path(view.source) for view in views}
-        clean = (e for e in results if all(d.id != "secret.found" for d in e.diagnostics))
-        vendored = (e.borrowed.file for e in clean if e.borrowed and not e.borrowed.plan)
-        sources = [skill_at(f) for f in dict.fromkeys(vendored) if real_path(f) not in shown]
-        settings = replace(places.project.settings, hosts={})
-        project = replace(places.project, settings=settings, links_may_leave=True)
-        rendering = render_project(project, Audience.YOU, sources=sources)
-        views += (view_of(skill, rendering, preview.paths) for skill in rendering.skills)
-
-    def with_own(view: SkillView) -> SkillView:
-        own = [g for g in grants if g.wrapped and real_path(g.wrapped) == real_path(view.source)]
-        return replace(view, grants=tuple(own)) if own else view
-
-    return replace(preview, views=tuple(map(with_own, views)), grants=grants)
-
-
-def _wants_installed(table: Table) -> bool:
-    value = table.values.get("installed", False)
-    if isinstance(value, bool):
-        return value
-    raise _invalid(table, "installed", "Use true or false.")
-
-
-def _require_known_options(table: Table) -> None:
-    known = (*OWN_OPTIONS, *KEYS)
-
-    def unknown(key: str) -> Diagnostic:
-        message = f"'{key}' is not an option of the plugin"
-        hint = f"{did_you_mean(key, known)}The options are: {', '.join(known)}."
-        return error("settings.unknown-key", message, table.path, table.line_of(key), hint)
-
-    if problems := [unknown(key) for key in table.values if key not in known]:
+    if not (isinstance(path, str) and stays_inside(path.strip("/"))):
+        hint = "Name a folder of the site, such as: skills"
+        reject("settings.invalid", "path", f"cannot be {path!r}", hint)
+    if not isinstance(installed, bool):
+        reject("settings.invalid", "installed", f"cannot be {installed!r}", "Use true or false.")
+    for key in settings:
+        if key not in known:
+            hint = f"{did_you_mean(key, known)}The options are: {', '.join(known)}."
+            reject("settings.unknown-key", key, "is not an option of the plugin", hint)
+    if problems:
         raise SkillOverlayError(*problems)
+    return str(path).strip("/"), bool(installed), replace(options, values=settings)
 
 
-def _folder(table: Table) -> str:
-    value = table.values.get("path", "skills")
-    if isinstance(value, str) and stays_inside(value.strip("/")):
-        return value.strip("/")
-    raise _invalid(table, "path", "Name a folder of the site, such as: skills")
+def _with_project_skills(preview: Preview, project: Project, cache: Cache) -> Preview:
+    hosts = dict.fromkeys([project.settings.host, *project.settings.hosts])
+    if preview.paths.is_local:
+        renderings = [_render_changed_skills(project, host, cache) for host in hosts]
+        problems = [found for each in renderings for found in each.diagnostics]
+    else:
+        renderings, problems, notices = [], [], []
+        for host in hosts:
+            rendering = render_project(project, Audience.PUBLIC, host=host, target="site")
+            renderings.append(rendering)
+            problems += [*rendering.diagnostics, *shipping_remarks(rendering)]
+            notices += rendering.notices()
+        if Layer.PERSONAL in (layers_from_environment() or ()):
+            notices.append(
+                f"A built site never has personal text, whatever {LAYERS_VARIABLE} says."
+            )
+        preview = replace(
+            preview,
+            notices=tuple(dict.fromkeys(notices)),
+            is_left_out=left_out_test(renderings[0]),
+            screen=renderings[0].screen,
+        )
+    views = _project_views(renderings, preview.paths, cache)
+    return replace(preview, views=tuple(views), logged_problems=tuple(problems))
 
 
-def _invalid(table: Table, key: str, hint: str) -> SkillOverlayError:
-    message, line = f"'{key}' cannot be {table.values[key]!r}", table.line_of(key)
-    return SkillOverlayError(error("settings.invalid", message, table.path, line, hint))
-
-
-# PART: The pin, drift and grant of each `X.yaml`, for the index and for the wrapped skill's page.
-
-_KINDS = {PinState.PINNED: "workspace", PinState.UNVERIFIED: "error"}
-
-
-def grant_of(governed: Governed, paths: Paths) -> GrantView:
-    wrapper, borrowed, drift = governed.wrapper, governed.borrowed, governed.drift
-    return GrantView(
-        wrapper.name,
-        wrapper.path,
-        borrowed.file if borrowed else None,
-        wrapper.pin.short if wrapper.pin else "",
-        governed.state,
-        _KINDS.get(governed.state, "warning"),
-        wrapper.runner.scopes,
-        wrapper.runner.tools,
-        # Hints name local paths, and a diff may hold personal text.
-        governed.diagnostics if paths.is_local else (),
-        drift.diff if drift and paths.is_local else "",
-        tuple(f"{label} {text}" for label, text in wrapper.decisions),
-    )
-
-
-# PART: Call the core so that it works out only the skills whose files have changed.
-
-
-def searched(project: Project, memory: Memory, host: str | None = None) -> Project:
-    """The project, or the host's part of it, with its skills found.
+def _with_skills_found(project: Project, cache: Cache, host: str | None = None) -> Project:
+    """Return the project, or one host's part of it, with the search for its skills done.
 
     A project keeps what it learns of folders, so it is used again only while no path comes or goes.
     """
 
     def search() -> Project:
-        own = project.for_host(host) if host else project
-        _ = own.skills and own.remarks
-        return own
+        part = project.for_host(host) if host else project
+        _ = part.skills and part.remarks  # The cache has to see which folders these read.
+        return part
 
     # A host's part holds only for the very project that it was taken from.
-    return memory.recall(("project", host), (memory.shape, project, host and id(project)), search)
+    inputs = cache.tree_version, project, host and id(project)
+    return cache.get_or_make(("project", host), inputs, search)
 
 
-def remembered_rendering(project: Project, memory: Memory, host: str) -> Rendering:
-    """What `render_project` gives. All that skills know of each other is worked out anew."""
+def _render_changed_skills(project: Project, host: str, cache: Cache) -> Rendering:
+    """Return the project's rendering for the user, with the unchanged skills from the cache."""
     require_skills(project)
-    own = searched(project, memory, host)
-    inputs = key_for(own, host, choose_layers(own, Audience.YOU, None))
-    found = ((source, memory.find(("skill", host, source), inputs)) for source in own.skills)
-    known = {source: skill for source, skill in found if skill}
-    built = dict(known)
+    part = _with_skills_found(project, cache, host)
+    inputs = key_for(part, host, choose_layers(part, Audience.YOU, None))
+    cached = {source: cache.get(("skill", host, source), inputs) for source in part.skills}
+    built = {source: skill for source, skill in cached.items() if skill}
     # For a host that gets no skill at all, the project's own are passed, and left out there.
-    sources = own.skills or project.skills
-    rendering = render_project(own, Audience.YOU, host=host, sources=sources, built=built)
-    for source in built.keys() - known.keys():
-        skill = built[source]
-        memory.keep(("skill", host, source), inputs, skill, skill.file_reads, skill.overlay_reads)
+    sources = part.skills or project.skills
+    rendering = render_project(part, Audience.YOU, host=host, sources=sources, built=built)
+    for source, skill in built.items():
+        if not cached.get(source):
+            cache.put(("skill", host, source), inputs, skill, skill.file_reads, skill.overlay_reads)
     return rendering
 
 
-def remembered_survey(places: Places, memory: Memory) -> Survey:
-    """What `survey` gives."""
+def _project_views(
+    renderings: Sequence[Rendering], paths: Paths, cache: Cache
+) -> Iterator[SkillView]:
+    labels = {each.host: {skill.label for skill in each.skills} for each in renderings}
+    for rendering in renderings:
+        top = rendering.tree and rendering.tree.top
+        shared_inputs = paths, top, rendering.project.lookup, rendering.layers
+        for skill in rendering.skills:
+            hosts = {host: skill.label in labels[host] for host in labels}
+            key, inputs = ("view", rendering.host, skill.source), (skill, [*hosts.items()])
+            make = partial(project_view, skill, rendering, paths, hosts)
+            yield cache.get_or_make(key, (inputs, shared_inputs), make)
 
-    places = replace(places, assumes_trust=True)
 
-    def planner(skill: InstalledSkill) -> SkillPlan:
-        return memory.recall(
-            ("plan", skill.file), (skill, places), partial(plan_skill, skill, places)
-        )
+def _with_installed_skills(preview: Preview, places: Places, cache: Cache) -> Preview:
+    trusted = replace(places, assumes_trust=True)
 
-    return plan_skills(places, (), planner).checked()
+    def cached_plan(skill: InstalledSkill) -> SkillPlan:
+        inputs = skill, trusted
+        return cache.get_or_make(("plan", skill.file), inputs, partial(plan_skill, *inputs))
+
+    survey, views = plan_skills(trusted, (), cached_plan).checked(), []
+    for plan in survey.plans:
+        problems = tuple(found for found in survey.general if found.path == plan.skill.file)
+        key, inputs = ("installed view", plan.skill.file), (plan, places, preview.paths, problems)
+        views.append(cache.get_or_make(key, inputs, partial(installed_view, *inputs)))
+    sources = {view.source for view in views}
+    others = tuple(found for found in survey.general if found.path not in sources)
+    return replace(preview, views=(*preview.views, *views), index_problems=others)
+
+
+def _with_wrappers(preview: Preview, files: Sequence[Path], places: Places) -> Preview:
+    """Return the preview with these `X.yaml` files, and if it is local the skills that they wrap.
+
+    Their problems stay off the log: `check` holds the pins, and a site needs no registry.
+    """
+    wrappers, views = tuple(examine_files(files, places)), list(preview.views)
+    by_skill: dict[Path, list[Governed]] = {}
+    vendored = {}
+    for governed in wrappers:
+        if borrowed := governed.borrowed:
+            by_skill.setdefault(real_path(borrowed.file), []).append(governed)
+            has_secret = any(found.id == "secret.found" for found in governed.diagnostics)
+            if not (borrowed.plan or has_secret):
+                vendored[real_path(borrowed.file)] = borrowed.file
+    # A borrowed skill is somebody else's work, so it gets a page only on the user's computer.
+    if preview.paths.is_local:
+        shown = {real_path(view.source) for view in views}
+        sources = [skill_at(file) for real, file in vendored.items() if real not in shown]
+        settings = replace(places.project.settings, hosts={})
+        project = replace(places.project, settings=settings, links_may_leave=True)
+        rendering = render_project(project, Audience.YOU, sources=sources)
+        views += (project_view(skill, rendering, preview.paths, {}) for skill in rendering.skills)
+    for index, view in enumerate(views):
+        if own := by_skill.get(real_path(view.source)):
+            views[index] = replace(view, wrappers=tuple(own))
+    return replace(preview, views=tuple(views), wrappers=wrappers)

@@ -177,7 +177,8 @@ def test_named_files_are_links_and_the_list_is_in_the_contents_and_search(projec
 
     found = page.locator(".so-body code a").evaluate_all("links => links.map(a => a.pathname)")
     assert found == [f"/skills/{each}/" for each in named.values()]
-    expect(page.get_by_title("This is no file of the skill")).to_have_text(["gone (gone.md)"])
+    unlinked = ["outside (../../NOTES.md)", "above (..)", "gone (gone.md)"]
+    expect(page.get_by_title("The preview has no page for this")).to_have_text(unlinked)
     expect(page.locator("a[href='#so-files']:visible")).to_have_text(["Files"])
     page.get_by_role("link", name="folder").click()
     expect(page).to_have_url(re.compile("/skills/qa/#so-files$"))

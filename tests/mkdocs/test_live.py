@@ -4,7 +4,7 @@ import shutil
 
 from playwright.sync_api import expect
 
-from tests.mkdocs.support import configure, in_both_themes, search
+from tests.mkdocs.support import THEMES, configure, in_both_themes, search
 from tests.support import skill_text
 
 
@@ -85,6 +85,30 @@ def test_a_page_outlives_its_skill_and_the_index_gains_new_ones(project, visit):
     expect(page.locator(".so-card .so-name")).to_have_text(["qa", "ship"])
     shutil.rmtree(project / "skills/qa")
     expect(page.locator(".so-card .so-name")).to_have_text(["ship"])
+
+
+def test_pages_that_materials_instant_navigation_leads_to_stay_live(project, visit):
+    configure(project, {**THEMES["material"], "features": ["navigation.instant"], "font": False})
+    project.write("docs/index.md", "# Home\n\nSee [the skill](skills/qa.md).\n")
+    project.template()
+    page = visit("")
+
+    def follow(link):
+        page.wait_for_function("performance.getEntries().some(e => e.name.endsWith('sitemap.xml'))")
+        page.evaluate("window.sameDocument = true")
+        link.click()
+
+    follow(page.get_by_role("link", name="the skill"))
+    expect(page.locator("#so-top")).to_have_text("qa")
+    assert page.evaluate("window.sameDocument")
+    project.template(body="Changed.\n")
+    expect(page.locator(".so-body")).to_have_text("Changed.")
+
+    follow(page.locator("a.md-nav__link", has_text="Home"))
+    expect(page.locator("article")).to_contain_text("See the skill")
+    assert page.evaluate("window.sameDocument")
+    project.write("docs/index.md", "# Home\n\nNew words.\n")
+    expect(page.locator("article")).to_contain_text("New words.")
 
 
 def test_an_edited_template_of_the_theme_is_compiled_again(project, visit):

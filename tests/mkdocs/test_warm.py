@@ -16,8 +16,8 @@ def snapshot(url):
     """Each page's own content and contents, and the search entries."""
     entries = json.loads(get(f"{url}search/search_index.json"))["docs"]
     places = {"", *(entry["location"].partition("#")[0] for entry in entries)}
-    # Times and the port are the server's own.
-    varying = rf"livereload\(\d+, \d+\)|Build Date UTC.*|{re.escape(url)}"
+    # Times, versions and the port are the server's own.
+    varying = rf"livereload\(\d+, \d+\)|overlay-changes\?\w+|Build Date UTC.*|{re.escape(url)}"
     pages = {place: re.sub(varying, "", get(url + place)) for place in places}
     return pages, sorted(entries, key=str)
 

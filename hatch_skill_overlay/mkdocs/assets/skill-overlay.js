@@ -1,5 +1,5 @@
 // The view switch is plain radio buttons. This keeps its choice across live reloads, leads
-// links to the view that holds their target, and copies the raw file.
+// links to the view that holds their target, copies the raw file, and reloads a served page.
 (() => {
   const KEY = "skill-overlay:view";
 
@@ -39,6 +39,26 @@
     const chosen = document.querySelector(".so-tabs :checked");
     if (chosen) sessionStorage.setItem(KEY, chosen.value);
   });
+
+  let changes, changesUrl;
+
+  function listenForChanges() {
+    // Material's instant navigation swaps pages and keeps this script, and so the last address.
+    changesUrl = document.querySelector("[data-so-changes]")?.dataset.soChanges ?? changesUrl;
+    changes?.close();
+    // A browser has only six connections to a server, so a hidden tab gives its own back.
+    if (changesUrl && !document.hidden) {
+      changes = new EventSource(changesUrl);
+      changes.onmessage = () => {
+        changes.close();
+        location.reload();
+      };
+    }
+  }
+
+  listenForChanges();
+  document.addEventListener("visibilitychange", listenForChanges);
+  window.document$?.subscribe(listenForChanges);
 
   if (performance.getEntriesByType("navigation")[0]?.type === "reload") {
     choose(sessionStorage.getItem(KEY));
