@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import errno
-import json
-import logging
 import os
 import signal
-import tempfile
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -59,6 +56,10 @@ def preview(port: int, installed: bool) -> None:
 
 def _serve(port: int, installed: bool) -> None:
     """Serve the skills that are seen from the current folder on loopback, until Ctrl+C."""
+    import json
+    import logging
+    import tempfile
+
     from mkdocs.commands.serve import serve
 
     from hatch_skill_overlay.mkdocs.plugin import STARTED_IN, log

@@ -113,7 +113,7 @@ def _with_distinct_folders(views: Iterable[SkillView]) -> Iterator[SkillView]:
 
 
 def _index_page(preview: Preview, views: Sequence[SkillView], document: Document) -> str:
-    links, problems = document.links, (*preview.problems, *preview.index_problems)
+    links, problems = document.links, (*preview.problems, *preview.index_only)
     own = [view for view in views if not view.plan]
     installed = [view for view in views if view.plan]
     html = _title("Skills") + _problems(problems, preview.paths)

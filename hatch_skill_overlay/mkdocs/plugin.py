@@ -260,9 +260,9 @@ def _without_downloads(config: MkDocsConfig) -> MkDocsConfig:
 
 
 def _remove_private_files(files: Files, config: MkDocsConfig, preview: Preview) -> list[Diagnostic]:
-    """Take overlays out of the site's own files, and out of a built site's all that is private.
+    """Take the overlays out of the site's own files, and return the problems to report.
 
-    That is personal text, installed skills, and the files of skills that are not published.
+    A built site also loses personal text, installed skills, and the unpublished files of skills.
     """
     for file in list(files):
         path = Path(file.abs_src_path or file.src_uri)

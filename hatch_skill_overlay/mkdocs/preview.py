@@ -56,8 +56,8 @@ class Preview:
     wrappers: tuple[Governed, ...] = ()
     problems: tuple[Diagnostic, ...] = ()
     """The errors that stopped the planning. Every skill's page shows them."""
-    index_problems: tuple[Diagnostic, ...] = ()
-    logged_problems: tuple[Diagnostic, ...] = ()
+    index_only: tuple[Diagnostic, ...] = ()
+    log_only: tuple[Diagnostic, ...] = ()
     notices: tuple[str, ...] = ()
     is_left_out: Callable[[Path], bool] | None = None
     """For a built site, whether a skill's file among the site's own pages must stay out."""
@@ -67,7 +67,7 @@ class Preview:
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         of_skills = (found for view in self.views for found in view.diagnostics)
-        return unique([*self.problems, *self.index_problems, *of_skills, *self.logged_problems])
+        return unique([*self.problems, *self.index_only, *of_skills, *self.log_only])
 
 
 def plan_preview(
@@ -80,8 +80,8 @@ def plan_preview(
     root = find_root(here) or here
     preview = Preview(Paths(root, is_local))
     try:
-        site_folder, wants_installed, settings = _split_options(options)
-        preview = Preview(Paths(root, is_local, site_folder))
+        preview = Preview(Paths(root, is_local, _site_folder(options)))
+        settings, wants_installed = _settings_among(options), options.values.get("installed")
         project, places = load_project(root, settings), places_seen_from(here, settings)
         if not is_local:
             layers = choose_layers(project, Audience.PUBLIC)
@@ -104,27 +104,31 @@ def plan_preview(
         return replace(last or preview, problems=(os_error(problem, "read"),))
 
 
-def _split_options(options: Table) -> tuple[str, bool, Table]:
-    """Return the plugin's options `path` and `installed`, and the rest, which are settings."""
-    settings, known, problems = dict(options.values), ("path", "installed", *KEYS), []
-    path, installed = settings.pop("path", "skills"), settings.pop("installed", False)
+def _site_folder(options: Table) -> str:
+    path = options.values["path"]
+    if isinstance(path, str) and stays_inside(path.strip("/")):
+        return path.strip("/")
+    raise _invalid_option(options, "path", "Name a folder of the site, such as: skills")
 
-    def reject(diagnostic_id: str, key: str, words: str, hint: str) -> None:
-        line = options.line_of(key)
-        problems.append(error(diagnostic_id, f"'{key}' {words}", options.path, line, hint))
 
-    if not (isinstance(path, str) and stays_inside(path.strip("/"))):
-        hint = "Name a folder of the site, such as: skills"
-        reject("settings.invalid", "path", f"cannot be {path!r}", hint)
-    if not isinstance(installed, bool):
-        reject("settings.invalid", "installed", f"cannot be {installed!r}", "Use true or false.")
-    for key in settings:
+def _settings_among(options: Table) -> Table:
+    """Return the plugin's options that are settings of the project. Raise for a wrong option."""
+    if not isinstance(options.values.get("installed", False), bool):
+        raise _invalid_option(options, "installed", "Use true or false.")
+    known, problems = ("path", "installed", *KEYS), []
+    for key in options.values:
         if key not in known:
+            message, line = f"'{key}' is not an option of the plugin", options.line_of(key)
             hint = f"{did_you_mean(key, known)}The options are: {', '.join(known)}."
-            reject("settings.unknown-key", key, "is not an option of the plugin", hint)
+            problems.append(error("settings.unknown-key", message, options.path, line, hint))
     if problems:
         raise SkillOverlayError(*problems)
-    return str(path).strip("/"), bool(installed), replace(options, values=settings)
+    return replace(options, values={k: v for k, v in options.values.items() if k in KEYS})
+
+
+def _invalid_option(options: Table, key: str, hint: str) -> SkillOverlayError:
+    message, line = f"'{key}' cannot be {options.values[key]!r}", options.line_of(key)
+    return SkillOverlayError(error("settings.invalid", message, options.path, line, hint))
 
 
 def _with_project_skills(preview: Preview, project: Project, cache: Cache) -> Preview:
@@ -150,7 +154,7 @@ def _with_project_skills(preview: Preview, project: Project, cache: Cache) -> Pr
             screen=renderings[0].screen,
         )
     views = _project_views(renderings, preview.paths, cache)
-    return replace(preview, views=tuple(views), logged_problems=tuple(problems))
+    return replace(preview, views=tuple(views), log_only=tuple(problems))
 
 
 def _with_skills_found(project: Project, cache: Cache, host: str | None = None) -> Project:
@@ -213,7 +217,7 @@ def _with_installed_skills(preview: Preview, places: Places, cache: Cache) -> Pr
         views.append(cache.get_or_make(key, inputs, partial(installed_view, *inputs)))
     sources = {view.source for view in views}
     others = tuple(found for found in survey.general if found.path not in sources)
-    return replace(preview, views=(*preview.views, *views), index_problems=others)
+    return replace(preview, views=(*preview.views, *views), index_only=others)
 
 
 def _with_wrappers(preview: Preview, files: Sequence[Path], places: Places) -> Preview:

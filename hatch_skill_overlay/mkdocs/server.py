@@ -54,7 +54,7 @@ class PageServer:
         """The pages of the latest build, by their path in the built site."""
         self._lock = lock
         self._version = ""
-        self._search_entries: dict[str, tuple[object, list[dict[str, str]]]] = {}
+        self._known_entries: dict[str, tuple[object, list[dict[str, str]]]] = {}
 
     def show(self, site: Site, config: MkDocsConfig) -> None:
         """Serve this site from now on, and reload the open pages."""
@@ -124,12 +124,12 @@ class PageServer:
             if not (site_page := site.pages[page.file.src_uri]).is_searched:
                 continue
             inputs = site_page.view, page.url, page.title, is_plain
-            known = self._search_entries.get(page.file.src_uri)
+            known = self._known_entries.get(page.file.src_uri)
             if known is None or known[0] != inputs:
                 with self._lock:
                     _, document = site.render(page.file, is_for_search=True)
                 known = inputs, _search_entries(page, document.sections, is_plain)
-                self._search_entries[page.file.src_uri] = known
+                self._known_entries[page.file.src_uri] = known
                 time.sleep(0.001)  # A thread that waits for the lock gets it now.
             entries += known[1]
         # A prebuilt index would lack these pages. Without one, the browser makes its own.

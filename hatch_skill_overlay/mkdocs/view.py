@@ -101,6 +101,7 @@ class SkillView:
     hunks: Mapping[str, Sequence[EditHunk]] = field(default_factory=dict)
     """The changes that the user's edits make, by file."""
     wrappers: tuple[Governed, ...] = ()
+    """Each `X.yaml` that wraps the skill, with its pin and grant."""
     host: str = ""
     hosts: Mapping[str, bool] = field(default_factory=dict)
     """Whether each of the project's hosts gets this skill. The default host comes first."""
@@ -126,7 +127,7 @@ class SkillView:
 
     @cached_property
     def is_listed(self) -> bool:
-        """Whether the index, the menu and the search have this view: that of the first host."""
+        """Whether this is the skill's first host, which the index, menu and search show."""
         return next((host for host in self.hosts if self.hosts[host]), self.host) == self.host
 
     @cached_property

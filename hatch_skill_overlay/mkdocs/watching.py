@@ -104,7 +104,7 @@ class Cache:
 
 
 class Poller:
-    """A thread that polls the paths that the cache has read, and calls `refresh` with the changed.
+    """A thread that polls the paths that the cache has read, and passes changed ones to `refresh`.
 
     Where `refresh` returns false, MkDocs has to build the site. MkDocs' own watcher cannot follow
     a path that is missing or replaced, so it watches one stamp file, which the thread then writes.
