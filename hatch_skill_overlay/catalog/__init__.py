@@ -1,1 +1,1 @@
-"""Propose the entries of a catalog that suit a workspace, and carry out the picks."""
+"""`suggest`: list the catalog entries that suit a workspace, and install those that are picked."""

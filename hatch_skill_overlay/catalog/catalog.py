@@ -1,15 +1,23 @@
-"""A PromptScript `registry-manifest.yaml`: its entries, and the rules that suggest them."""
+"""Find a catalog, and read its entries and the rules that suggest them.
+
+A catalog is a PromptScript `registry-manifest.yaml`, or else any source that `install` takes.
+Without a manifest, the words of each skill or plugin tell which workspaces it suits.
+"""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
+from itertools import pairwise
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
+from hatch_skill_overlay.catalog import prs
+from hatch_skill_overlay.catalog.detect import Condition
+from hatch_skill_overlay.context.plugins import MARKETPLACE, PLUGIN_FOLDER
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -20,52 +28,81 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk.paths import lies_in, stays_inside
 from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.document.data import list_under, read_json, text_under, value_at
 from hatch_skill_overlay.document.names import (
     OVERLAY_FILE,
     SKILL_FILE,
     SKILL_TEMPLATE,
     is_skill_file,
 )
-from hatch_skill_overlay.document.text import line_end, read_text
+from hatch_skill_overlay.document.text import read_text
 from hatch_skill_overlay.document.yaml_editor import Value, parse_yaml
-from hatch_skill_overlay.installing.source import OpenSource
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.release import description_of, names_to_type
+from hatch_skill_overlay.installing.address import parse_address
+from hatch_skill_overlay.installing.destination import Destination, destinations
+from hatch_skill_overlay.installing.repositories import Repositories
+from hatch_skill_overlay.installing.source import OpenSource, open_source, require_folder
+from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.pins.search import is_yaml
+
+MANIFEST_NAMES = ("registry-manifest.yaml", "registry-manifest.yml")
+CATALOG_VARIABLE = "SKILL_OVERLAY_CATALOG"
+_USUAL_FOLDERS = (".", "catalog", "registry", ".promptscript/registry")
 
 # An id is written into a `.prs` line and into a comment, and must not be able to end either.
 _ID = re.compile(r"[\w@][\w@./^~+-]*")
-_LISTS = ("files", "dependencies", "languages", "frameworks")
 _ENTRY_KEYS = ("id", "path", "description", "extends", "detectionHints", "targets", "dependencies")
-_HOSTS_OF_TARGETS = {"github": "copilot", "claude-code": "claude", "gemini-cli": "gemini"}
+_CONDITION_KEYS = ("always", "files", "dependencies", "languages", "frameworks")
+_HOST_BY_TARGET = {"github": "copilot", "claude-code": "claude", "gemini-cli": "gemini"}
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_T = TypeVar("_T")
+
+_WORD = re.compile(r"[@\w][\w@/.#+-]*[\w#+]")
+_SPELT_AS_NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]+|(?<=`)\w+(?=`)")
+_SAYS_NOT_TO_USE = re.compile(r"\b(not (for|use|trigger)|don.t use|never use)", re.IGNORECASE)
+_ALSO_PLAIN_ENGLISH = frozenset(
+    """
+    anyhow arrow async axe base black bootstrap browser buffer build cache canvas chalk chi child
+    click color colors commander compression config connect cookie core coverage create crypto data
+    debug diff docs echo email errors events express fiber file fire flow format futures gin glob
+    go graph history http image ink install js json lint list log logging marked meta mock model
+    moment motion net next node once open packaging path plan process progress prompt prompts q
+    random read regex remix request requests resolve retry review rich rocket run schedule schema
+    search send serve server session sharp source spring standard stream sync table task test
+    testing three time tools tracing ts types url util utils validator version watch web wheel
+    write
+    """.split()  # noqa: SIM905
+)
+"""Packages and languages that count only where a description spells them as names."""
+_FILES_BY_TOOL = {
+    "docker": ("Dockerfile", "compose.y*ml", "docker-compose.y*ml"),
+    "terraform": ("*.tf",),
+    "helm": ("Chart.yaml",),
+    "kubernetes": ("kustomization.y*ml", "Chart.yaml"),
+    "github-actions": (".github/workflows/*.y*ml",),
+    "jupyter": ("*.ipynb",),
+}
 
 
 class SuggestionKind(StrEnum):
-    """How an entry is suggested, in the order of the list."""
+    """The ways in which a rule can suggest an entry, in the order in which they are listed."""
 
     INHERIT = "inherit"
     USE = "use"
     SKILL = "skill"
 
 
+_KIND_BY_KEY = dict(zip(("inherit", "use", "skills"), SuggestionKind, strict=True))
+
+
 class EntryForm(Enum):
-    """What an entry's path leads to."""
+    """The kind of thing that an entry's path leads to."""
 
     SKILL = auto()
     OVERLAY = auto()
     PRS = auto()
-    OFFERED = auto()
+    WITHOUT_MANIFEST = auto()
     """A skill or a plugin of a source that has no manifest."""
-
-
-@dataclass(frozen=True)
-class Condition:
-    """What a workspace must have for a suggestion. Any one match is enough."""
-
-    always: bool = False
-    files: tuple[str, ...] = ()
-    dependencies: tuple[str, ...] = ()
-    languages: tuple[str, ...] = ()
-    frameworks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -73,32 +110,35 @@ class CatalogEntry:
     id: str
     form: EntryForm
     path: Path
-    """A skill's folder, or else the file. It need not exist."""
-    line: int
+    """A skill's folder, or else the entry's file. The path need not exist."""
+    line: int = 1
     description: str | None = None
     extends: str | None = None
-    hints: Condition = Condition()
-    targets: tuple[str, ...] = ()
-    """The hosts that it is for, if not all."""
+    hints: Condition = field(default_factory=Condition)
+    """The condition under which the entry is suggested even without a rule."""
+    hosts: tuple[str, ...] = ()
+    """The agents that the entry is for. An empty tuple means all."""
     dependencies: tuple[str, ...] = ()
     address: str = ""
-    """Of a plugin that a marketplace lists, and another repository has."""
+    """The source of a marketplace's plugin that lies in another repository."""
 
 
 @dataclass(frozen=True)
 class Rule:
+    """The entries to suggest, by kind and id, when a workspace meets the condition."""
+
     condition: Condition
-    suggests: tuple[tuple[SuggestionKind, str], ...]
+    suggests: Sequence[tuple[SuggestionKind, str]]
 
 
 @dataclass(frozen=True)
 class Catalog:
     manifest: Path
-    """Or the source that has none."""
+    """The manifest file, or the path of a source that has no manifest."""
     entries: Mapping[str, CatalogEntry]
-    """With those that only a rule or an `extends` names."""
-    rules: tuple[Rule, ...]
-    diagnostics: tuple[Diagnostic, ...]
+    """The entries by id, including those that only a rule or another entry names."""
+    rules: Sequence[Rule]
+    diagnostics: Sequence[Diagnostic]
     source: OpenSource
 
     @property
@@ -106,133 +146,161 @@ class Catalog:
         return self.manifest.parent if os.path.isfile(self.manifest) else self.manifest
 
 
-def read_catalog(manifest: Path, source: OpenSource) -> Catalog:
-    """The catalog that a manifest describes. Raises with every fault of the manifest."""
-    document = _document(manifest)
-    found = list(_misspelt(document, ("catalog", "suggestionRules")))
-    entries: dict[str, CatalogEntry] = {}
-
-    def each_of(values: Sequence[Value], read: Callable[[Value], _T]) -> Iterator[_T]:
-        for value in values:
-            try:
-                yield read(value)
-            except SkillOverlayError as problem:
-                found.extend(problem.diagnostics)
-
-    listed = document["catalog"].items()
-    for entry in each_of(listed, lambda value: _entry(value, found)):
-        if (first := entries.setdefault(entry.id, entry)) is not entry:
-            message, hint = f"line {first.line} has the id '{entry.id}' too", "Rename one of them."
-            found.append(error("catalog.invalid", message, manifest, entry.line, hint))
-    rules = document["suggestionRules"].items()
-    read_rules = tuple(each_of(rules, lambda value: _rule(value, entries, found)))
-    if errors := [each for each in found if each.is_error]:
-        raise SkillOverlayError(*errors)
-    for value in listed:
-        for each in (*_items(value["extends"]), *_items(value["dependencies"])):
-            _add_implied_entry(each, entries)
-    return Catalog(manifest, entries, read_rules, tuple(found), source)
+def open_catalog(named: str | None, places: Places, repositories: Repositories) -> Catalog | None:
+    """Return the named catalog, or else the catalog in a usual place, or else `None`."""
+    usual = [workspace / name for workspace in places.workspaces for name in _USUAL_FOLDERS]
+    address = named or os.environ.get(CATALOG_VARIABLE) or _first_manifest(usual)
+    if not address:
+        return None
+    try:
+        source = open_source(parse_address(str(address)), places, repositories)
+        require_folder(source)
+        is_manifest = is_yaml(source.path) and os.path.isfile(source.path)
+        manifest = source.path if is_manifest else _first_manifest([source.path])
+        return _read_manifest(manifest, source) if manifest else _read_source(source, places)
+    except SkillOverlayError as problem:
+        cause = problem.diagnostics[0]
+        if cause.id not in ("install.source", "source.empty"):
+            raise
+        message = f"this is neither a catalog nor a source of skills: {cause.message}"
+        hint = f"Correct {'--catalog' if named else CATALOG_VARIABLE}."
+        not_found = error("catalog.not-found", message, cause.path, hint=hint)
+        raise SkillOverlayError(not_found) from None
 
 
-def require_inside(path: Path, manifest: Path, line: int) -> None:
+def workspace_destination(places: Places) -> Destination:
+    """Return the workspace's skills folder, into which picks are installed."""
+    if places.usual_workspace is None:
+        message = "suggestions need a workspace, and the home folder is not a workspace"
+        raise SkillOverlayError(error("install.scope", message, hint="Run this in a project."))
+    return destinations(places, Layer.WORKSPACE, [places.project.settings.host])[0]
+
+
+def require_inside_catalog(path: Path, manifest: Path, line: int) -> None:
+    """Raise if a link leads the path out of the manifest's folder."""
     if not lies_in(real_path(path), real_path(manifest.parent)):
         name = path.relative_to(manifest.parent).as_posix()
         message, hint = f"'{name}' is a link out of the catalog", "Replace the link by a copy."
         raise SkillOverlayError(error("catalog.outside", message, manifest, line, hint))
 
 
-def _document(manifest: Path) -> Value:
+def _first_manifest(folders: Sequence[Path]) -> Path | None:
+    paths = (folder / name for folder in folders for name in MANIFEST_NAMES)
+    return next(filter(os.path.isfile, paths), None)
+
+
+def _read_manifest(manifest: Path, source: OpenSource) -> Catalog:
+    """Return the manifest's catalog, or raise with an error for each bad entry and rule."""
     document = parse_yaml(read_text(manifest), manifest)
     if not (document.is_table and {"catalog", "suggestionRules"} & set(document.table())):
-        raise _invalid(document, "this is no catalog", "It needs a 'catalog' list of entries.")
-    if (version := document["version"]).text().partition(".")[0] not in ("", "1"):
-        raise _invalid(version, f"version '{version.text()}' is unknown", "We read version '1'.")
-    return document
+        raise _manifest_error(
+            document, "this file is not a catalog", "Add a 'catalog' list of entries."
+        )
+    version = document["version"]
+    if version.text().partition(".")[0] not in ("", "1"):
+        raise _manifest_error(
+            version, f"version '{version.text()}' is unknown", "We read version '1'."
+        )
+    entries: dict[str, CatalogEntry] = {}
+    rules: list[Rule] = []
+    errors: list[Diagnostic] = []
+    for value in document["catalog"].items():
+        try:
+            _add_entry(value, entries)
+        except SkillOverlayError as problem:
+            errors += problem.diagnostics
+    for value in document["suggestionRules"].items():
+        try:
+            rules.append(_read_rule(value, entries))
+        except SkillOverlayError as problem:
+            errors += problem.diagnostics
+    if errors:
+        raise SkillOverlayError(*errors)
+    for value in document["catalog"].items():
+        for reference in (*_list_items(value["extends"]), *_list_items(value["dependencies"])):
+            _add_implied_entry(reference, entries)
+    return Catalog(manifest, entries, rules, list(_unknown_key_warnings(document)), source)
 
 
-def _entry(value: Value, found: list[Diagnostic]) -> CatalogEntry:
-    found += _misspelt(value, _ENTRY_KEYS)
-    name = _id(value["id"])
-    form, path = _locate(value["path"]) if value["path"].text() else _locate_by_id(value["id"])
-    extends = _id(value["extends"]) if value["extends"].text() else None
-    hints = _condition(value["detectionHints"], found)
-    targets = (each.text().lower() for each in _items(value["targets"]))
-    return CatalogEntry(
-        name,
-        form,
-        path,
-        value.line,
-        value["description"].text() or None,
-        extends,
-        hints,
-        targets=tuple(_HOSTS_OF_TARGETS.get(each, each) for each in targets),
-        dependencies=tuple(map(_id, _items(value["dependencies"]))),
+def _add_entry(value: Value, entries: dict[str, CatalogEntry]) -> None:
+    entry_id = _read_id(value["id"])
+    if entry_id in entries:
+        message = f"line {entries[entry_id].line} has the id '{entry_id}' too"
+        raise _manifest_error(value, message, "Rename one of the two entries.")
+    path = value["path"]
+    targets = (item.text().lower() for item in _list_items(value["targets"]))
+    entries[entry_id] = CatalogEntry(
+        entry_id,
+        *(_locate(path.text(), path) if path.text() else _locate_by_id(value["id"])),
+        line=value.line,
+        description=value["description"].text() or None,
+        extends=_read_id(value["extends"]) if value["extends"].text() else None,
+        hints=_read_condition(value["detectionHints"]),
+        hosts=tuple(_HOST_BY_TARGET.get(target, target) for target in targets),
+        dependencies=tuple(map(_read_id, _list_items(value["dependencies"]))),
     )
 
 
-def _rule(value: Value, entries: dict[str, CatalogEntry], found: list[Diagnostic]) -> Rule:
+def _add_implied_entry(reference: Value, entries: dict[str, CatalogEntry]) -> str:
+    """Return the id that is referred to, and add an entry for it if the manifest lists none."""
+    entry_id = _read_id(reference)
+    if entry_id not in entries:
+        entries[entry_id] = CatalogEntry(entry_id, *_locate_by_id(reference), reference.line)
+    return entry_id
+
+
+def _read_rule(value: Value, entries: dict[str, CatalogEntry]) -> Rule:
     for key in ("condition", "suggest"):
         if key not in value.table():
-            raise _invalid(value, f"this rule has no '{key}'", "Add it, or remove the rule.")
-    action = value["suggest"]
-    keys = {
-        "inherit": SuggestionKind.INHERIT,
-        "use": SuggestionKind.USE,
-        "skills": SuggestionKind.SKILL,
-    }
-    found += _unknown(action, list(keys))
-    suggests = tuple(
+            raise _manifest_error(
+                value, f"this rule has no '{key}'", "Add the key, or remove the rule."
+            )
+    suggests = [
         (kind, _add_implied_entry(item, entries))
-        for key, kind in keys.items()
-        for item in _items(action[key])
-    )
-    return Rule(_condition(value["condition"], found), suggests)
+        for key, kind in _KIND_BY_KEY.items()
+        for item in _list_items(value["suggest"][key])
+    ]
+    return Rule(_read_condition(value["condition"]), suggests)
 
 
-def _condition(value: Value, found: list[Diagnostic]) -> Condition:
-    found += _unknown(value, ("always", *_LISTS))
+def _read_condition(value: Value) -> Condition:
     always = _BOOLEANS.get(value["always"].text().lower() or "false")
     if always is None:
-        raise _invalid(value["always"], "'always' has the wrong form", "Write true or false.")
-    for item in _items(value["files"]):
+        raise _manifest_error(
+            value["always"], "'always' has the wrong form", "Write true or false."
+        )
+    for item in _list_items(value["files"]):
         if ".." in re.split(r"[/\\{},]", item.text()) or not item.text().isprintable():
-            raise _invalid(item, "this pattern leaves the workspace", "Write it without '..'.")
-    return Condition(always, *(tuple(item.text() for item in _items(value[k])) for k in _LISTS))
+            raise _manifest_error(
+                item, "this pattern leaves the workspace", "Write it without '..'."
+            )
+    return Condition(always, *(value[key].texts() for key in _CONDITION_KEYS[1:]))
 
 
-def _items(value: Value) -> list[Value]:
-    """The items of a list that are not empty. One name needs no brackets."""
+def _read_id(value: Value) -> str:
+    if not _ID.fullmatch(value.text()):
+        message = f"{value.text()!r} is not an id" if value.text() else "this entry has no 'id'"
+        raise _manifest_error(value, message, "An id reads like '@team/review', with the quotes.")
+    return prs.without_version(value.text())
+
+
+def _list_items(value: Value) -> list[Value]:
+    """Return a list's items that are not empty. A single name counts as a list of one."""
     if not value.texts():
         return []
-    is_one = value.node is not None and isinstance(value.node.value, str)
-    return [item for item in ([value] if is_one else value.items()) if item.text()]
-
-
-def _id(value: Value) -> str:
-    if not _ID.fullmatch(value.text()):
-        message = f"{value.text()!r} is no id" if value.text() else "this entry has no 'id'"
-        raise _invalid(value, message, "An id reads like '@team/review', with the quotes.")
-    return without_version(value.text())
-
-
-def _add_implied_entry(value: Value, entries: dict[str, CatalogEntry]) -> str:
-    """The id in `value`, which is added to `entries` if it is not there.
-
-    Real manifests name files of the registry that their `catalog` does not list.
-    """
-    if (name := _id(value)) not in entries:
-        entries[name] = CatalogEntry(name, *_locate_by_id(value), value.line)
-    return name
+    is_single = value.node is not None and isinstance(value.node.value, str)
+    return [value] if is_single else [item for item in value.items() if item.text()]
 
 
 def _locate_by_id(value: Value) -> tuple[EntryForm, Path]:
-    name = _id(value)
-    places = [_locate(value, each) for each in (f"{name}.prs", name, f"@skills/{name}")]
-    return next((place for place in places if os.path.exists(place[1])), places[0])
+    name = _read_id(value)
+    guesses = [_locate(each, value) for each in (f"{name}.prs", name, f"@skills/{name}")]
+    return next(((form, path) for form, path in guesses if os.path.exists(path)), guesses[0])
 
 
-def _locate(value: Value, name: str | None = None) -> tuple[EntryForm, Path]:
-    name = (name or value.text()).replace("\\", "/")
+def _locate(name: str, value: Value) -> tuple[EntryForm, Path]:
+    """Return the form and full path of a relative name. An error points to `value`."""
+    name = name.replace("\\", "/")
     if name not in (".", "./") and not stays_inside(name):
         message = f"{value.text()!r} leads out of the catalog"
         hint = "Give the path from the manifest's folder, without '..'."
@@ -241,10 +309,10 @@ def _locate(value: Value, name: str | None = None) -> tuple[EntryForm, Path]:
     path = root / name
     if not os.path.exists(path) and os.path.isfile(root / f"{name}.prs"):
         path = root / f"{name}.prs"
-    has_skill = any(os.path.isfile(path / each) for each in (SKILL_FILE, SKILL_TEMPLATE))
+    has_skill = any(os.path.isfile(path / file) for file in (SKILL_FILE, SKILL_TEMPLATE))
     if os.path.isfile(path / OVERLAY_FILE) and not has_skill:
         path /= OVERLAY_FILE
-    require_inside(path, value.path, value.line)
+    require_inside_catalog(path, value.path, value.line)
     if path.suffix == ".prs":
         return EntryForm.PRS, path
     if path.name.lower() == OVERLAY_FILE.lower():
@@ -252,109 +320,105 @@ def _locate(value: Value, name: str | None = None) -> tuple[EntryForm, Path]:
     return EntryForm.SKILL, path.parent if is_skill_file(path.name) else path
 
 
-def _misspelt(table: Value, known: Sequence[str]) -> Iterator[Diagnostic]:
-    """A warning for each key that is nearly a known one.
+def _unknown_key_warnings(document: Value) -> Iterator[Diagnostic]:
+    # At the top and in an entry, PromptScript has more keys than we read.
+    yield from _check_keys(document, ("catalog", "suggestionRules"), only_typos=True)
+    for entry in document["catalog"].items():
+        yield from _check_keys(entry, _ENTRY_KEYS, only_typos=True)
+        yield from _check_keys(entry["detectionHints"], _CONDITION_KEYS)
+    for rule in document["suggestionRules"].items():
+        yield from _check_keys(rule["suggest"], _KIND_BY_KEY)
+        yield from _check_keys(rule["condition"], _CONDITION_KEYS)
 
-    PromptScript has more keys here than we read, so other unknown keys pass.
-    """
-    near = {key for key in table.table() if closest(key, known, cutoff=0.8)}
-    return _unknown(table, [*known, *(table.table().keys() - near)])
 
-
-def _unknown(table: Value, known: Sequence[str]) -> Iterator[Diagnostic]:
+def _check_keys(
+    table: Value, known: Collection[str], only_typos: bool = False
+) -> Iterator[Diagnostic]:
     for key, value in table.table().items():
-        if key not in known:
+        if key not in known and (not only_typos or closest(key, known, cutoff=0.8)):
+            message = f"the key {key!r} is unknown, and is ignored"
             hint = did_you_mean(key, known).strip() or f"The keys are: {', '.join(known)}"
-            message = f"nothing reads {key!r}"
             yield warning("catalog.unknown-key", message, value.path, value.line, hint)
 
 
-def _invalid(value: Value, message: str, hint: str) -> SkillOverlayError:
+def _manifest_error(value: Value, message: str, hint: str) -> SkillOverlayError:
     return SkillOverlayError(error("catalog.invalid", message, value.path, value.line, hint))
 
 
-# PART: As much of PromptScript's `.prs` language as tells what a file imports and extends.
-
-_NOT_CODE = re.compile(
-    r'"""(?s:.*?)(?:"""|\Z)'
-    r'|"(?:\\[^\r\n]|[^"\\\r\n])*"?'
-    r"|(?<!\w)'(?:\\[^\r\n]|[^'\\\r\n])*'?"
-    r"|#[^\r\n]*"
-)
-_IMPORT = re.compile(
-    r"(?<![\w/])@(?P<word>use|inherit)\s+(?P<path>[^\s(){}]+)"
-    r"(?:\s*\((?:[^()]|\([^()]*\))*\))?(?:\s+as\s+(?P<alias>[\w-]+))?"
-)
-_EXTEND = re.compile(r"(?<![\w/])@extend\s+([\w-]+)\.skills\.[\w-]")
-_SKILLS = re.compile(r"(?<![\w/])@skills\s*\{")
-_META = re.compile(r"(?<![\w/])@meta\s*\{")
-
-
-@dataclass(frozen=True)
-class PrsImport:
-    word: str
-    """`use` or `inherit`."""
-    path: str
-    """Without version and `.prs`."""
-    alias: str | None
-    end: int
-
-
-def without_version(path: str) -> str:
-    return re.sub(r"(?<=[^/])@[^/]*$", "", path)
-
-
-def imports(text: str) -> list[PrsImport]:
-    return [
-        PrsImport(m["word"], without_version(m["path"]).removesuffix(".prs"), m["alias"], m.end())
-        for m in _IMPORT.finditer(_code(text))
-    ]
-
-
-def extended_paths(text: str) -> list[str]:
-    """What the file uses under an alias, and changes a skill of."""
-    aliases = {each.alias: each.path for each in imports(text) if each.word == "use"}
-    used = (aliases[alias] for alias in _EXTEND.findall(_code(text)) if alias in aliases)
-    return list(dict.fromkeys(used))
+def _read_source(source: OpenSource, places: Places) -> Catalog:
+    """Return a catalog of the source's skills, and of its marketplace's plugins elsewhere."""
+    if source.path.name == PLUGIN_FOLDER:
+        source = source.below(source.path.parent)
+    elif source.path.match(MARKETPLACE):
+        source = source.below(source.path.parent.parent)
+    marketplace = source.path / MARKETPLACE
+    listed = list_under(read_json(marketplace), "plugins")
+    plugins = {text_under(plugin, "name"): plugin for plugin in listed}
+    try:
+        releases = source.offer(workspace_destination(places), (), places).releases
+    except SkillOverlayError as problem:
+        if not plugins or problem.diagnostics[0].id != "source.empty":
+            raise
+        releases = []
+    form, entries, warnings = EntryForm.WITHOUT_MANIFEST, {}, []
+    for name, release in zip(names_to_type(releases), releases, strict=True):
+        # A plugin's description may be about any of its skills, so only its keywords count.
+        keywords = _plugin_keywords(plugins.get(release.plugin or ""))
+        text = description_of(release)
+        hints = _condition_from_words(f"{release.name} {keywords}", text)
+        entries[name] = CatalogEntry(name, form, source.path, description=text, hints=hints)
+    for name, plugin in plugins.items():
+        if not (isinstance(value_at(plugin, "source"), dict) and name.isprintable()):
+            continue
+        if address := _plugin_address(plugin["source"]):
+            text = text_under(plugin, "description")
+            hints = _condition_from_words(_plugin_keywords(plugin), text)
+            entries[name] = CatalogEntry(
+                name, form, marketplace, description=text, hints=hints, address=address
+            )
+        else:
+            message = f"the plugin '{name}' is not in a git repository, so it is not suggested"
+            hint = "Install the plugin with your agent's own command."
+            warnings.append(warning("catalog.no-file", message, marketplace, hint=hint))
+    return Catalog(source.path, entries, (), warnings, source)
 
 
-def has_skills(text: str) -> bool:
-    code = _code(text)
-    return bool(_SKILLS.search(code) or _EXTEND.search(code))
+def _plugin_keywords(plugin: object) -> str:
+    keywords = (*list_under(plugin, "keywords"), *list_under(plugin, "tags"))
+    return " ".join([text_under(plugin, "name"), *map(str, keywords)])
 
 
-def new_project(name: str) -> str:
-    name = re.sub(r"[^\w.-]+", "-", name)
-    return f'@meta {{\n  id: "{name}"\n  syntax: "1.0.0"\n}}\n'
+def _plugin_address(source: Mapping[str, Any]) -> str:
+    """Return the git address in a plugin's `source`, which is never a path on this machine."""
+    url, folder = text_under(source, "repo", "url"), text_under(source, "path")
+    if not url:
+        return ""
+    if not re.match(r"\w+://|[\w.-]+@", url):
+        url = f"https://github.com/{url}"
+    if folder:
+        url = f"{url.removesuffix('.git')}.git/{folder}"
+    return f"{url}#{text_under(source, 'sha', 'ref')}"
 
 
-def with_import(text: str, word: str, path: str) -> str:
-    """Add one line where PromptScript expects it: `@meta`, then `@inherit`, then each `@use`."""
-    code, end = _code(text), line_end(text)
-    before = [each.end for each in imports(text)] if word == "use" else []
-    anchors = before or _meta_end(code)
-    if not anchors:
-        return f"@{word} {path}{end}{text}"
-    at = _line_stop(text, anchors[-1])
-    return f"{text[:at]}{end if before else end * 2}@{word} {path}{text[at:] or end}"
+def _condition_from_words(keywords: str, description: str) -> Condition:
+    """Return a condition that takes each word for a language, a package or a tool."""
+    sentences = re.split(r"(?<=[.!?]) ", description)
+    sentences = [sentence for sentence in sentences if not _SAYS_NOT_TO_USE.search(sentence)]
+    description = " ".join(sentences)
+    words = _possible_names(keywords, description)
+    pairs = map("-".join, pairwise(re.findall(r"\w+", f"{keywords} {description}".lower())))
+    files = tuple(file for word in (*words, *pairs) for file in _FILES_BY_TOOL.get(word, ()))
+    # After the first sentence, a language is mostly that of the skill's own scripts.
+    languages = _possible_names(keywords, "".join(sentences[:1]))
+    return Condition(files=files, languages=languages, frameworks=words)
 
 
-def _code(text: str) -> str:
-    """The text at its full length, with comments and quoted text blanked out."""
-    return _NOT_CODE.sub(lambda match: " " * len(match[0]), text)
-
-
-def _meta_end(code: str) -> list[int]:
-    depth = 0
-    start = meta.start() if (meta := _META.search(code)) else len(code)
-    for brace in re.finditer(r"[{}]", code[start:]):
-        depth += 1 if brace[0] == "{" else -1
-        if not depth:
-            return [start + brace.end()]
-    return []
-
-
-def _line_stop(text: str, at: int) -> int:
-    """The end of the line, so that a comment stays with its code; unless more code follows."""
-    rest = re.split(r"[\r\n]", text[at:], maxsplit=1)[0]
-    return at + len(rest) if rest.lstrip()[:1] in ("", "#") else at
+def _possible_names(keywords: str, description: str) -> tuple[str, ...]:
+    """Return the words, in lower case, that may name a language, a package or a tool."""
+    words = []
+    for keyword in keywords.lower().split():
+        words += [keyword, *keyword.split("-")]
+    for word in _WORD.findall(description.lower()):
+        words += [word, *word.split("/")]
+    ordinary = _ALSO_PLAIN_ENGLISH - {word.lower() for word in _SPELT_AS_NAME.findall(description)}
+    return tuple(dict.fromkeys(word for word in words if len(word) > 1 and word not in ordinary))

@@ -1,182 +1,162 @@
-"""The list that a user picks from: never both a base and an overlay that includes it."""
+"""Make the list that a user picks from. A base is left off if an overlay on the list brings it."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
-from hatch_skill_overlay.catalog.catalog import (
-    Catalog,
-    CatalogEntry,
-    EntryForm,
-    SuggestionKind,
-    extended_paths,
-    has_skills,
-)
+from hatch_skill_overlay.catalog import prs
+from hatch_skill_overlay.catalog.catalog import Catalog, CatalogEntry, EntryForm, SuggestionKind
 from hatch_skill_overlay.catalog.detect import WorkspaceTraits
-from hatch_skill_overlay.diagnostics import (
-    Diagnostic,
-    SkillOverlayError,
-    note,
-    some_of,
-    unique,
-    warning,
-)
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, note, some_of, warning
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.text import read_text
 
 
 @dataclass(frozen=True)
 class Choice:
+    """A suggested entry, with the reasons why it suits the workspace."""
+
     entry: CatalogEntry
     kind: SuggestionKind
     reasons: tuple[str, ...]
-    extends: str | None = None
+    extends: str | None
+    dependencies: tuple[CatalogEntry, ...]
+    """The entries that come along, at any depth. Each stands after those that it depends on."""
     is_checked: bool = True
     is_installed: bool = False
-    needs: tuple[Choice, ...] = ()
-    """Its dependencies at any depth, each after its own."""
 
     @property
     def label(self) -> str:
         base = f" (extends {self.extends})" if self.extends else ""
         return f"{self.entry.id}{base} ({self.kind})"
 
-    @property
-    def value(self) -> str:
-        return f"{self.kind}:{self.entry.id}"
 
-
-def choose(
-    catalog: Catalog, findings: WorkspaceTraits, host: str
-) -> tuple[list[Choice], tuple[Diagnostic, ...]]:
+def list_choices(
+    catalog: Catalog, traits: WorkspaceTraits, host: str
+) -> tuple[list[Choice], list[Diagnostic]]:
+    """Return the entries that suit the workspace and the agent, and any remarks on the list."""
     kinds: dict[str, SuggestionKind] = {}
     reasons: dict[str, list[str]] = {}
-    for_others: set[str] = set()
-    for kind, name, why in _matches(catalog, findings):
-        if not _is_for(catalog.entries[name], host):
-            for_others.add(name)
+    for_other_hosts = set()
+    for kind, entry_id, why in _matching_entries(catalog, traits):
+        if not _suits_host(catalog.entries[entry_id], host):
+            for_other_hosts.add(entry_id)
             continue
-        if name not in kinds or kind is SuggestionKind.INHERIT:
-            kinds[name] = kind
-        reasons.setdefault(name, []).extend(why)
+        if entry_id not in kinds or kind is SuggestionKind.INHERIT:
+            kinds[entry_id] = kind
+        reasons.setdefault(entry_id, []).extend(why)
 
-    @cache
-    def bases(name: str) -> tuple[str, ...]:
-        return _bases(catalog.entries[name], catalog, kinds)
-
-    ancestors = cache(lambda name: _ancestors(name, bases))
-    included = {each for name in kinds for each in ancestors(name)}
-    in_cycles = {name for name in included if name in ancestors(name)}
-    choices = [
-        Choice(
-            catalog.entries[name],
-            kind,
-            tuple(dict.fromkeys(reasons[name])),
-            next(iter(bases(name)), None),
-            needs=tuple(_needs(catalog.entries[name], catalog, host, {name})),
-        )
-        for name, kind in kinds.items()
-        if name not in included - in_cycles
-    ]
-    cycles = (
-        _cycle(sorted(each for each in ancestors(name) if name in ancestors(each)), catalog)
-        for name in sorted(in_cycles)
-    )
+    bases = cache(lambda entry_id: _direct_bases(catalog.entries[entry_id], catalog, kinds))
+    all_bases = cache(lambda entry_id: _all_bases(entry_id, bases))
+    brought_along = {base for entry_id in kinds for base in all_bases(entry_id)}
+    in_cycles = {entry_id for entry_id in brought_along if entry_id in all_bases(entry_id)}
+    choices = []
+    for entry_id, kind in kinds.items():
+        if entry_id not in brought_along or entry_id in in_cycles:
+            entry, base = catalog.entries[entry_id], next(iter(bases(entry_id)), None)
+            needed = tuple(_all_dependencies(entry, catalog, host, {entry_id}))
+            choices.append(
+                Choice(entry, kind, tuple(dict.fromkeys(reasons[entry_id])), base, needed)
+            )
     choices.sort(key=lambda choice: list(SuggestionKind).index(choice.kind))
-    message = f"these suit the workspace, but their 'targets' lack {host}: {some_of(for_others)}"
-    hint = "The 'host' setting names your agent."
-    left_out = [note("suggest.other-host", message, catalog.manifest, hint)] if for_others else []
-    return choices, unique([*cycles, *left_out])
+
+    remarks = []
+    for entry_id in sorted(in_cycles):
+        members = sorted(base for base in all_bases(entry_id) if entry_id in all_bases(base))
+        message = f"{', '.join(members)} extend each other, so all of them stay on the list"
+        line = min(catalog.entries[member].line for member in members)
+        hint = "Make one of them the base, which extends nothing."
+        remarks.append(warning("catalog.cycle", message, catalog.manifest, line, hint))
+    if for_other_hosts:
+        names = some_of(for_other_hosts)
+        message = f"these entries suit the workspace, but their 'targets' lack {host}: {names}"
+        hint = "The 'host' setting names your agent."
+        remarks.append(note("suggest.other-host", message, catalog.manifest, hint))
+    return choices, remarks
 
 
-def _is_for(entry: CatalogEntry, host: str) -> bool:
-    return not entry.targets or host in entry.targets
-
-
-def _needs(entry: CatalogEntry, catalog: Catalog, host: str, seen: set[str]) -> Iterator[Choice]:
-    """What has to come along. Between `.prs` files, PromptScript sees to that itself."""
-    base = catalog.entries[entry.extends] if entry.extends else None
-    if base and base.id not in seen:
-        seen.add(base.id)
-        yield from _needs(base, catalog, host, seen)
-    for other in (catalog.entries[name] for name in entry.dependencies):
-        if other.id not in seen and _is_for(other, host):
-            seen.add(other.id)
-            yield from _needs(other, catalog, host, seen)
-            if not (other.form is entry.form is EntryForm.PRS):
-                yield Choice(other, _kind_of(other, {}), ())
-
-
-def _matches(
-    catalog: Catalog, findings: WorkspaceTraits
+def _matching_entries(
+    catalog: Catalog, traits: WorkspaceTraits
 ) -> Iterator[tuple[SuggestionKind, str, list[str]]]:
+    """Yield the kind, the id and the reasons of each match, first by rules and then by hints."""
     inherited = None
     for rule in catalog.rules:
-        why = list(findings.reasons_for(rule.condition))
-        for kind, name in rule.suggests if why else ():
-            if kind is SuggestionKind.INHERIT:
-                inherited = inherited or name
-            if kind is not SuggestionKind.INHERIT or name == inherited:
-                yield kind, name, why
-    named = {name: kind for rule in catalog.rules for kind, name in rule.suggests}
+        if reasons := traits.reasons_for(rule.condition):
+            for kind, entry_id in rule.suggests:
+                if kind is SuggestionKind.INHERIT:
+                    inherited = inherited or entry_id
+                if kind is not SuggestionKind.INHERIT or entry_id == inherited:
+                    yield kind, entry_id, reasons
+    kinds_in_rules = {entry_id: kind for rule in catalog.rules for kind, entry_id in rule.suggests}
     for entry in catalog.entries.values():
-        if why := list(findings.reasons_for(entry.hints)):
-            yield _kind_of(entry, named), entry.id, why
+        if reasons := traits.reasons_for(entry.hints):
+            is_skill = _counts_as_skill(entry, kinds_in_rules.get(entry.id))
+            yield SuggestionKind.SKILL if is_skill else SuggestionKind.USE, entry.id, reasons
 
 
-def _kind_of(entry: CatalogEntry, named: Mapping[str, SuggestionKind]) -> SuggestionKind:
-    """How to take an entry that a detection hint suggests: as a skill, or by `use`.
+def _counts_as_skill(entry: CatalogEntry, kind_in_rule: SuggestionKind | None) -> bool:
+    """Return whether to label the entry a skill. Unlike a rule, a hint does not say so itself."""
+    if entry.form is not EntryForm.PRS:
+        return True
+    if kind_in_rule:
+        return kind_in_rule is SuggestionKind.SKILL
+    return (
+        bool(entry.extends) or entry.id.startswith("@skills/") or prs.has_skills(_prs_text(entry))
+    )
 
-    A hint does not say how to take its entry, and only a rule can choose what to inherit.
-    """
-    if entry.form is not EntryForm.PRS or named.get(entry.id) is SuggestionKind.SKILL:
-        return SuggestionKind.SKILL
-    is_skill = entry.extends or entry.id.startswith("@skills/") or has_skills(_source(entry))
-    return SuggestionKind.SKILL if is_skill and entry.id not in named else SuggestionKind.USE
+
+def _suits_host(entry: CatalogEntry, host: str) -> bool:
+    return not entry.hosts or host in entry.hosts
 
 
-def _bases(entry: CatalogEntry, catalog: Catalog, suggested: Collection[str]) -> tuple[str, ...]:
+def _all_dependencies(
+    entry: CatalogEntry, catalog: Catalog, host: str, seen: set[str]
+) -> Iterator[CatalogEntry]:
+    """Yield the dependencies of the entry and of its bases, the deepest first."""
+    if entry.extends and entry.extends not in seen:
+        seen.add(entry.extends)
+        yield from _all_dependencies(catalog.entries[entry.extends], catalog, host, seen)
+    for needed in (catalog.entries[entry_id] for entry_id in entry.dependencies):
+        if needed.id not in seen and _suits_host(needed, host):
+            seen.add(needed.id)
+            yield from _all_dependencies(needed, catalog, host, seen)
+            # Between two `.prs` files, PromptScript resolves the dependency itself.
+            if not (needed.form is entry.form is EntryForm.PRS):
+                yield needed
+
+
+def _direct_bases(entry: CatalogEntry, catalog: Catalog, suggested: Collection[str]) -> list[str]:
+    """Return the id in `extends`, or else the suggested entries that the `.prs` text extends."""
     if entry.extends:
-        return () if entry.extends == entry.id else (entry.extends,)
-    paths = extended_paths(_source(entry))
-    names = (name for path in paths for name in _entries_at(path, entry, catalog))
-    return tuple(name for name in names if name in suggested and name != entry.id)
+        return [] if entry.extends == entry.id else [entry.extends]
+    bases: list[str] = []
+    for path in prs.extended_paths(_prs_text(entry)):
+        folder = entry.path.parent if path.startswith(".") else catalog.root
+        files = {real_path(folder / path), real_path(folder / f"{path}.prs")}
+        at_path = (each.id for each in catalog.entries.values() if real_path(each.path) in files)
+        bases += [path] if path in catalog.entries else at_path
+    return [base for base in bases if base in suggested and base != entry.id]
 
 
-def _entries_at(path: str, importer: CatalogEntry, catalog: Catalog) -> list[str]:
-    if path in catalog.entries:
-        return [path]
-    if "\0" in path:
-        return []
-    folder = importer.path.parent if path.startswith(".") else catalog.root
-    files = {real_path(folder / path), real_path(folder / f"{path}.prs")}
-    return [name for name, entry in catalog.entries.items() if real_path(entry.path) in files]
-
-
-def _source(entry: CatalogEntry) -> str:
-    """An entry's `.prs` text. One that is missing or unreadable says nothing."""
-    is_there = entry.form is EntryForm.PRS and os.path.isfile(entry.path)
-    try:
-        return read_text(entry.path) if is_there else ""
-    except SkillOverlayError:
-        return ""
-
-
-def _ancestors(name: str, bases: Callable[[str], tuple[str, ...]]) -> set[str]:
+def _all_bases(entry_id: str, direct_bases: Callable[[str], Sequence[str]]) -> set[str]:
+    """Return the entry's bases at any depth. In a cycle, they include the entry itself."""
     found: set[str] = set()
-    pending = list(bases(name))
+    pending = list(direct_bases(entry_id))
     while pending:
-        if (base := pending.pop()) not in found:
+        base = pending.pop()
+        if base not in found:
             found.add(base)
-            pending += bases(base)
+            pending += direct_bases(base)
     return found
 
 
-def _cycle(members: list[str], catalog: Catalog) -> Diagnostic:
-    message = f"{', '.join(members)} extend each other, so none of them is dropped"
-    line = min(catalog.entries[name].line for name in members)
-    hint = "Make one of them the base, which extends nothing."
-    return warning("catalog.cycle", message, catalog.manifest, line, hint)
+def _prs_text(entry: CatalogEntry) -> str:
+    """Return the entry's `.prs` text, which is empty if the file is missing or unreadable."""
+    if entry.form is EntryForm.PRS and os.path.isfile(entry.path):
+        with suppress(SkillOverlayError):
+            return read_text(entry.path)
+    return ""

@@ -1,23 +1,28 @@
-"""Tell which suggestions a workspace has already, and what each would bring."""
+"""Tell which suggestions a workspace has already, and add those that the user picks.
+
+A skill is installed. An overlay is "joined": its text is added to the end of the workspace's
+overlay. A `.prs` file is "recorded": the workspace's PromptScript project imports it.
+"""
 
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from hatch_skill_overlay.catalog import prs
 from hatch_skill_overlay.catalog.catalog import (
     Catalog,
     CatalogEntry,
     EntryForm,
     SuggestionKind,
-    imports,
-    require_inside,
+    require_inside_catalog,
+    workspace_destination,
 )
-from hatch_skill_overlay.catalog.choices import Choice, choose
-from hatch_skill_overlay.catalog.detect import detect
-from hatch_skill_overlay.catalog.opening import destination_of_picks
+from hatch_skill_overlay.catalog.choices import Choice, list_choices
+from hatch_skill_overlay.catalog.detect import detect_traits
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -25,241 +30,393 @@ from hatch_skill_overlay.diagnostics import (
     has_errors,
     warning,
 )
-from hatch_skill_overlay.disk.reader import link_target
+from hatch_skill_overlay.disk.commit import Change, Plan, commit
+from hatch_skill_overlay.disk.paths import link_between
+from hatch_skill_overlay.disk.reader import content_of, link_target
 from hatch_skill_overlay.document.comments import PREFIX
 from hatch_skill_overlay.document.markdown import missing_ending, outline
 from hatch_skill_overlay.document.names import OWN_FILES
-from hatch_skill_overlay.document.text import line_end, read_text, split_lines, to_lf, with_line_end
+from hatch_skill_overlay.document.text import (
+    encoded_like,
+    line_end,
+    read_text,
+    split_lines,
+    to_lf,
+    with_line_end,
+)
+from hatch_skill_overlay.installed.commit import apply_plan, plan_skill, recover, writing
 from hatch_skill_overlay.installed.names import InstalledIndex
 from hatch_skill_overlay.installed.overlays import existing_overlay, safest_place
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.release import Release
 from hatch_skill_overlay.installed.skill import InstalledSkill
+from hatch_skill_overlay.installing.add import from_source
 from hatch_skill_overlay.installing.address import parse_address
+from hatch_skill_overlay.installing.carry import carry_in
 from hatch_skill_overlay.installing.destination import Destination
-from hatch_skill_overlay.installing.install import Action, Install, plan_installs
+from hatch_skill_overlay.installing.install import Action, Install, link_refusal, plan_installs
 from hatch_skill_overlay.installing.lockfile import Lock, lock_of, source_text
 from hatch_skill_overlay.installing.repositories import Repositories
-from hatch_skill_overlay.installing.source import SourceReading, Wanted
+from hatch_skill_overlay.installing.source import SourceReading, Wanted, open_source
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.overlay.parse import Overlay, is_directive, parse_overlay
+from hatch_skill_overlay.overlay.parse import is_directive, parse_overlay
 
-PROJECT_FILE = ".promptscript/project.prs"
+_PROJECT_FILE = ".promptscript/project.prs"
 
 
 @dataclass(frozen=True)
 class Suggestions:
+    """A catalog's choices for one workspace, with all that is needed to install them."""
+
     catalog: Catalog
     places: Places
     destination: Destination
     workspace: Path
     index: InstalledIndex
     repositories: Repositories
-    choices: tuple[Choice, ...] = ()
-    diagnostics: tuple[Diagnostic, ...] = ()
+    choices: Sequence[Choice] = ()
+    diagnostics: Sequence[Diagnostic] = ()
 
     @cached_property
     def lock(self) -> Lock:
-        """The workspace's lock, before any pick is taken."""
+        """The workspace's lock, as it is before any pick is installed."""
         return lock_of(self.places.home, self.workspace)
 
 
-def suggestions_for(places: Places, catalog: Catalog, repositories: Repositories) -> Suggestions:
-    """The catalog's suggestions for the workspace, marked if installed. Writes nothing."""
-    destination = destination_of_picks(places)
+@dataclass(frozen=True)
+class PickResult:
+    """The outcome for one entry. The action is that of an install, `joined` or `recorded`."""
+
+    id: str
+    action: str
+    path: Path | None = None
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+
+@dataclass(frozen=True)
+class _PickedSkill:
+    """A skill that is yet to be installed, and the text of each overlay to join to it, by id."""
+
+    id: str
+    wanted: Wanted
+    overlays: Mapping[str, str] = field(default_factory=dict)
+
+
+def find_suggestions(places: Places, catalog: Catalog, repositories: Repositories) -> Suggestions:
+    """Return the catalog's choices for the workspace, and mark those that are installed."""
+    destination = workspace_destination(places)
     assert destination.workspace is not None
     index = InstalledIndex(places)
     found = Suggestions(catalog, places, destination, destination.workspace, index, repositories)
-    findings = detect(found.workspace, catalog.root)
-    choices, cycles = choose(catalog, findings, destination.host)
-    problems = [*catalog.diagnostics, *findings.diagnostics, *cycles]
-    marked: list[Choice] = []
+    traits = detect_traits(found.workspace, catalog.root)
+    choices, remarks = list_choices(catalog, traits, destination.host)
+    diagnostics = [*catalog.diagnostics, *traits.diagnostics, *remarks]
+    marked, names = [], set()
     for choice in choices:
         try:
-            is_installed = all(_is_installed(each, found) for each in (choice, *choice.needs))
-            clash = inherit_conflict(choice, found)
+            entries = (choice.entry, *choice.dependencies)
+            is_installed = all(_is_installed(entry, found) for entry in entries)
+            conflict = _inherit_conflict(choice, found)
         except SkillOverlayError:
-            # It is reported if the user picks it.
-            is_installed, clash = False, None
-        problems += [clash] if clash else []
-        # Two plugins' skills of one name cannot both be installed.
+            is_installed, conflict = False, None  # The problem is reported if this is picked.
+        if conflict:
+            diagnostics.append(conflict)
+        # Two plugins' skills of one name cannot both be installed, so only the first is checked.
         name = choice.entry.id.rpartition(":")[2]
-        is_second = any(each.entry.id.rpartition(":")[2] == name for each in marked)
-        marked.append(
-            replace(choice, is_installed=is_installed, is_checked=not (clash or is_second))
-        )
-    return replace(found, choices=tuple(marked), diagnostics=tuple(problems))
+        is_checked = not conflict and name not in names
+        names.add(name)
+        marked.append(replace(choice, is_installed=is_installed, is_checked=is_checked))
+    return replace(found, choices=marked, diagnostics=diagnostics)
 
 
-def _is_installed(choice: Choice, found: Suggestions) -> bool:
-    if choice.entry.form is EntryForm.OFFERED:
-        return _is_locked(choice.entry, found)
-    if choice.entry.form is EntryForm.PRS:
-        return is_recorded(choice, text_or_empty(found.workspace / PROJECT_FILE))
+def install_picks(picks: Sequence[Choice], found: Suggestions) -> list[PickResult]:
+    """Add the picks to the workspace. A pick that fails is refused, and holds up no other."""
+    recover(found.places)
+    ids_by_name: dict[str, str] = {}
+    steps = [step for pick in picks for step in _start_pick(pick, found, ids_by_name)]
+    wanted = {step.id: step.wanted for step in steps if isinstance(step, _PickedSkill)}
+    try:
+        # All in one call, since each call reads and writes the whole lock.
+        done = carry_in(list(wanted.values()), found.places, index=found.index)
+        installs = dict(zip(wanted, done, strict=True))
+    except SkillOverlayError as problem:
+        steps = [
+            _refused(step.id, problem) if isinstance(step, _PickedSkill) else step for step in steps
+        ]
+    results: dict[str, PickResult] = {}
+    for step in steps:
+        if isinstance(step, PickResult):
+            results.setdefault(step.id, step)
+        else:
+            for result in _finish_pick(step, installs[step.id], found.places):
+                results.setdefault(result.id, result)
+    return list(results.values())
+
+
+def _is_installed(entry: CatalogEntry, found: Suggestions) -> bool:
+    if entry.form is EntryForm.WITHOUT_MANIFEST:
+        return _is_in_lock(entry, found)
+    if entry.form is EntryForm.PRS:
+        return prs.has_import(_text_or_empty(found.workspace / _PROJECT_FILE), entry.id)
     if not os.path.isdir(found.destination.path):
         return False
-    base, overlays = base_and_overlays(choice.entry, found.catalog)
-    release = wanted_of(base, found).release
-    if not os.path.isdir(found.destination.path / release.name):
+    skill = _read_skill(entry, found)
+    if not os.path.isdir(found.destination.path / skill.wanted.release.name):
         return False
-    planned = planned_install(release, found)
-    if planned.action is not Action.UNCHANGED:
+    [install] = plan_installs([skill.wanted.release], found.destination, found.index)
+    if install.action is not Action.UNCHANGED:
         return False
-    text = text_or_empty(overlay_path(planned.skill, found.places))
-    return all(is_joined(text, entry.id, body) for entry, body in overlays)
+    text = _text_or_empty(_overlay_path(install.skill, found.places))
+    return all(_is_joined(text, entry_id, body) for entry_id, body in skill.overlays.items())
 
 
-def _is_locked(entry: CatalogEntry, found: Suggestions) -> bool:
-    lock = found.lock
+def _is_in_lock(entry: CatalogEntry, found: Suggestions) -> bool:
+    """Return whether the workspace has the skill, or any skill of the plugin, from this source."""
     address = parse_address(entry.address) if entry.address else found.catalog.source.address
+    origin = (source_text(address, found.lock, found.places), address.path)
     return any(
-        (each.source, each.path) == (source_text(address, lock, found.places), address.path)
-        and (entry.address or entry.id == (each.skill or each.name))
-        and os.path.isdir(found.destination.path / each.name)
-        for each in lock.entries
+        (locked.source, locked.path) == origin
+        and (entry.address or entry.id == (locked.skill or locked.name))
+        and os.path.isdir(found.destination.path / locked.name)
+        for locked in found.lock.entries
     )
 
 
-def base_and_overlays(
-    entry: CatalogEntry, catalog: Catalog
-) -> tuple[CatalogEntry, list[tuple[CatalogEntry, str]]]:
-    """The skill to install, and the overlays on it with their text, the lowest first."""
-    overlays: list[CatalogEntry] = []
-    while entry.form is EntryForm.OVERLAY and entry.extends and entry not in overlays:
-        overlays.insert(0, entry)
-        entry = catalog.entries[entry.extends]
-    if entry.form is not EntryForm.SKILL:
-        top = overlays[-1] if overlays else entry
-        message = f"the overlay {top.id} leads to no skill that can be installed"
+def _start_pick(
+    pick: Choice, found: Suggestions, ids_by_name: dict[str, str]
+) -> Iterator[PickResult | _PickedSkill]:
+    """Yield a result or a skill to install for each dependency and the pick, until one fails."""
+    try:
+        for entry in (*pick.dependencies, pick.entry):
+            if entry.form is EntryForm.WITHOUT_MANIFEST:
+                yield from _skills_from_source(entry, found, ids_by_name)
+            elif entry.form is not EntryForm.PRS:
+                skill = _read_skill(entry, found)
+                _reserve_name(skill, found.catalog, ids_by_name)
+                _require_installable(skill, found)
+                yield skill
+            elif entry is not pick.entry or pick.kind is not SuggestionKind.INHERIT:
+                yield _record_import(entry, "use", found)
+            elif conflict := _inherit_conflict(pick, found):
+                yield PickResult(entry.id, Action.REFUSED, conflict.path, (conflict,))
+            else:
+                yield _record_import(entry, "inherit", found)
+    except SkillOverlayError as problem:
+        yield _refused(pick.entry.id, problem)
+
+
+def _finish_pick(skill: _PickedSkill, install: Install, places: Places) -> Iterator[PickResult]:
+    """Yield the install's result, and then join each overlay to the installed skill."""
+    yield PickResult(skill.id, install.action, install.skill.folder, install.diagnostics)
+    try:
+        for entry_id, body in skill.overlays.items():
+            if install.action is Action.REFUSED:
+                raise SkillOverlayError(*install.diagnostics)
+            yield _join_overlay(entry_id, body, install.skill, places)
+    except SkillOverlayError as problem:
+        yield _refused(list(skill.overlays)[-1], problem)
+
+
+def _refused(entry_id: str, problem: SkillOverlayError) -> PickResult:
+    return PickResult(entry_id, Action.REFUSED, None, problem.diagnostics)
+
+
+def _skills_from_source(
+    entry: CatalogEntry, found: Suggestions, ids_by_name: dict[str, str]
+) -> Iterator[PickResult | _PickedSkill]:
+    """Yield the skills that `install` would take. Only now is a plugin's repository fetched."""
+    source, names = found.catalog.source, [entry.id]
+    if entry.address:
+        address = parse_address(entry.address)
+        source, names = open_source(address, found.places, found.repositories), []
+    all_wanted, remarks = from_source(source, names, [found.destination], found.places)
+    for wanted in all_wanted:
+        skill_id = f"{entry.id}:{wanted.release.name}" if entry.address else entry.id
+        skill = _PickedSkill(skill_id, wanted.remarked(*remarks))
+        try:
+            _reserve_name(skill, found.catalog, ids_by_name)
+            yield skill
+        except SkillOverlayError as problem:
+            yield _refused(skill_id, problem)
+
+
+def _read_skill(entry: CatalogEntry, found: Suggestions) -> _PickedSkill:
+    """Read a manifest's skill, or the skill that an overlay leads to with each overlay between."""
+    catalog, base = found.catalog, entry
+    chain: list[CatalogEntry] = []
+    while base.form is EntryForm.OVERLAY and base.extends and base not in chain:
+        chain.insert(0, base)
+        base = catalog.entries[base.extends]
+    if base.form is not EntryForm.SKILL:
+        message = f"the overlay {entry.id} leads to no skill that can be installed"
         hint = "Let its 'extends' name an entry that is a skill's folder or template."
-        raise SkillOverlayError(error("catalog.no-base", message, catalog.manifest, top.line, hint))
-    return entry, [(each, _overlay_body(each, catalog)) for each in overlays]
+        raise SkillOverlayError(
+            error("catalog.no-base", message, catalog.manifest, entry.line, hint)
+        )
+    overlays = {overlay.id: _read_overlay_body(overlay, catalog) for overlay in chain}
+    if os.path.isdir(base.path):
+        _require_no_link_out(base, catalog)
+        source = catalog.source.below(base.path)
+        reading = SourceReading(source, found.destination, found.lock, found.places)
+        for release in source.offer(found.destination, (), found.places).releases:
+            if release.path and release.path.parent == base.path:
+                [wanted] = reading.wanted([release])
+                return _PickedSkill(base.id, wanted.labelled(base.id), overlays)
+    raise _missing_error(base, catalog)
 
 
-def _overlay_body(entry: CatalogEntry, catalog: Catalog) -> str:
+def _read_overlay_body(entry: CatalogEntry, catalog: Catalog) -> str:
+    """Return the overlay's text without frontmatter, which would be read as text once joined."""
     if not os.path.isfile(entry.path):
-        raise _missing(entry, catalog)
+        raise _missing_error(entry, catalog)
     text = read_text(entry.path)
     overlay = parse_overlay(text, Layer.WORKSPACE, entry.path)
     if has_errors(overlay.diagnostics):
         raise SkillOverlayError(*overlay.diagnostics)
     if overlay.header.keys or overlay.header.variables or entry.path.with_name(OWN_FILES).is_dir():
-        message = "a catalog's overlay is joined to yours, so it can bring no frontmatter or files"
-        hint = "Copy it into the workspace by hand."
+        message = "a catalog's overlay is added to yours, so it cannot bring frontmatter or files"
+        hint = "Copy the overlay into the workspace by hand."
         raise SkillOverlayError(error("catalog.invalid", message, entry.path, 1, hint))
-    return body_of(text, overlay)
+    starts = [each.line for each in overlay.sections] + [each.line for each in overlay.anchors]
+    if not starts:
+        return ""
+    body = "".join(split_lines(to_lf(text))[min(starts) - 1 :]).rstrip("\n") + "\n"
+    return body + missing_ending(body)
 
 
-def wanted_of(entry: CatalogEntry, found: Suggestions) -> Wanted:
-    if not os.path.isdir(entry.path):
-        raise _missing(entry, found.catalog)
-    _require_contents_inside(entry, found.catalog)
-    source, places = found.catalog.source.below(entry.path), found.places
-    reading = SourceReading(source, found.destination, found.lock, places)
-    for release in source.offer(found.destination, (), places).releases:
-        if release.path and release.path.parent == entry.path:
-            return reading.wanted([release])[0].labelled(entry.id)
-    raise _missing(entry, found.catalog)
-
-
-def _require_contents_inside(entry: CatalogEntry, catalog: Catalog) -> None:
-    """Raise if a link in the entry's folder leads out of the catalog.
-
-    `install` lets links lead anywhere in the source's repository, which a catalog may not.
-    """
-    seen = set()
-    for parent, folders, files in os.walk(entry.path, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:
-            folders.clear()
-        seen.add(real)
-        for path in (Path(parent, name) for name in (*folders, *files)):
-            if link_target(path):
-                require_inside(path, catalog.manifest, entry.line)
-
-
-def planned_install(release: Release, found: Suggestions) -> Install:
-    [install] = plan_installs([release], found.destination, found.index)
-    return install
-
-
-def overlay_path(skill: InstalledSkill, places: Places) -> Path:
-    # A skill that is yet to be installed has no names but its own.
-    skill = replace(skill, overlay_names=skill.overlay_names or (skill.name,))
-    return existing_overlay(skill, places, skill.scope) or safest_place(skill, places, skill.scope)
-
-
-def is_recorded(choice: Choice, text: str) -> bool:
-    return any(each.path == choice.entry.id.removesuffix(".prs") for each in imports(text))
-
-
-def inherit_conflict(choice: Choice, found: Suggestions) -> Diagnostic | None:
-    """A warning if the project already inherits from another entry.
-
-    A `.prs` file inherits from one other, and we do not replace the user's choice.
-    """
-    if choice.kind is not SuggestionKind.INHERIT or choice.entry.form is not EntryForm.PRS:
-        return None
-    text = text_or_empty(path := found.workspace / PROJECT_FILE)
-    parent = next((each for each in imports(text) if each.word == SuggestionKind.INHERIT), None)
-    if parent is None or is_recorded(choice, text):
-        return None
-    message = f"the project inherits {parent.path}, so it cannot inherit {choice.entry.id} too"
-    hint = "To switch, remove this line and run this again."
-    return warning("suggest.inherit", message, path, text.count("\n", 0, parent.end) + 1, hint)
-
-
-def text_or_empty(path: Path) -> str:
-    return read_text(path) if os.path.exists(path) else ""
-
-
-def _missing(entry: CatalogEntry, catalog: Catalog) -> SkillOverlayError:
+def _missing_error(entry: CatalogEntry, catalog: Catalog) -> SkillOverlayError:
     name = entry.path.relative_to(catalog.root).as_posix()
     message = f"{entry.id} has no skill or overlay at '{name}'"
     hint = "Let its 'path' name a skill's folder, a SKILL.local.md or a .prs file."
     return SkillOverlayError(error("catalog.missing", message, catalog.manifest, entry.line, hint))
 
 
-# PART: Add a catalog's overlay to the end of the workspace's, once.
+def _require_no_link_out(entry: CatalogEntry, catalog: Catalog) -> None:
+    """Raise if a link in the entry's folder leaves the catalog, which `install` would allow."""
+    seen = set()
+    for parent, folders, files in os.walk(entry.path, followlinks=True):
+        if os.path.realpath(parent) in seen:
+            folders.clear()
+        seen.add(os.path.realpath(parent))
+        for path in (Path(parent, name) for name in (*folders, *files)):
+            if link_target(path):
+                require_inside_catalog(path, catalog.manifest, entry.line)
 
 
-def body_of(text: str, overlay: Overlay) -> str:
-    """The overlay's text without frontmatter, which inside a file would be read as text."""
-    numbers = [*(s.line for s in overlay.sections), *(each.line for each in overlay.anchors)]
-    if not numbers:
-        return ""
-    start = min(numbers)
-    body = "".join(split_lines(to_lf(text))[start - 1 :]).rstrip("\n") + "\n"
-    return body + missing_ending(body)
+def _reserve_name(skill: _PickedSkill, catalog: Catalog, ids_by_name: dict[str, str]) -> None:
+    """Note the skill's name in `ids_by_name`, and raise if another pick has that name."""
+    name = skill.wanted.release.name
+    if ids_by_name.setdefault(name, skill.id) != skill.id:
+        message = f"the skill of {ids_by_name[name]} is called '{name}' too"
+        line = catalog.entries[skill.id].line if skill.id in catalog.entries else None
+        hint = "Pick one of the two, or make one extend the other."
+        raise SkillOverlayError(error("name.duplicate", message, catalog.manifest, line, hint))
 
 
-def is_joined(existing: str, entry_id: str, body: str) -> bool:
-    """Whether the overlay has the entry's text, or its mark, which outlasts a rewording."""
-    text = f"\n{to_lf(existing)}\n"
-    return _mark(entry_id) in text or f"\n{body}" in text
+def _require_installable(skill: _PickedSkill, found: Suggestions) -> None:
+    """Raise if the install would fail, replace a skill from elsewhere, or write through a link."""
+    [install] = plan_installs([skill.wanted.release], found.destination, found.index)
+    old = install.receipt
+    if install.action is Action.UPGRADED and old and old.source not in found.catalog.entries:
+        message = f"this skill was installed from '{old.source}', not from the catalog"
+        hint = "To take the catalog's skill in its place, move this folder away first."
+        raise SkillOverlayError(error("install.taken", message, install.skill.folder, hint=hint))
+    if install.action is Action.REFUSED:
+        raise SkillOverlayError(*install.diagnostics)
+    if skill.overlays:
+        _require_no_link(_overlay_path(install.skill, found.places))
 
 
-def addition(existing: str, entry_id: str, body: str) -> str:
-    """What to append, in the line ends of the text that is there."""
-    text = to_lf(existing)
-    ready = text + missing_ending(text)
-    if ready and not ready.endswith("\n\n"):
-        ready += "\n"
-    has_sections = outline(split_lines(ready)).headings or "<!--" in ready
-    if has_sections and not _starts_a_section(body):
-        # It would become part of the last section there, and go wherever that one is anchored.
-        body = f"## From {entry_id}\n\n{body}"
-    # Above the text, the mark would be a section of its own, and override a personal one.
-    added = f"{ready[len(text) :]}{body}\n{_mark(entry_id)}\n"
-    return with_line_end(added, line_end(existing))
+def _overlay_path(skill: InstalledSkill, places: Places) -> Path:
+    # A skill that is yet to be installed has no names but its own.
+    skill = replace(skill, overlay_names=skill.overlay_names or (skill.name,))
+    return existing_overlay(skill, places, skill.scope) or safest_place(skill, places, skill.scope)
 
 
-def _mark(entry_id: str) -> str:
+def _join_overlay(entry_id: str, body: str, skill: InstalledSkill, places: Places) -> PickResult:
+    with writing(places):
+        path = _overlay_path(skill, places)
+        text = _text_or_empty(path)
+        if _is_joined(text, entry_id, body):
+            return PickResult(entry_id, Action.UNCHANGED, path)
+        addition = _text_to_append(to_lf(text), entry_id, body)
+        _write_text(path, text + with_line_end(addition, line_end(text)))
+    applied = apply_plan(plan_skill(skill, places), places)
+    return PickResult(entry_id, "joined", path, applied.diagnostics)
+
+
+def _is_joined(overlay: str, entry_id: str, body: str) -> bool:
+    """Return whether the overlay has the entry's text, or its mark, which outlasts a rewording."""
+    text = f"\n{to_lf(overlay)}\n"
+    return _joined_mark(entry_id) in text or f"\n{body}" in text
+
+
+def _joined_mark(entry_id: str) -> str:
+    """Return the comment that keeps the entry's text from being added a second time."""
     return f"{PREFIX} joined {entry_id} -->"
 
 
+def _text_to_append(overlay: str, entry_id: str, body: str) -> str:
+    """Return an ending for anything that the overlay leaves open, the body, and the mark."""
+    closed = overlay + missing_ending(overlay)
+    if closed and not closed.endswith("\n\n"):
+        closed += "\n"
+    has_sections = outline(split_lines(closed)).headings or "<!--" in closed
+    if has_sections and not _starts_a_section(body):
+        # The body would become part of the last section, and go wherever that one is anchored.
+        body = f"## From {entry_id}\n\n{body}"
+    # Above the body, the mark would be a section of its own, and override a personal section.
+    return f"{closed.removeprefix(overlay)}{body}\n{_joined_mark(entry_id)}\n"
+
+
 def _starts_a_section(body: str) -> bool:
-    headings = outline(split_lines(body)).headings
-    is_heading = bool(headings) and headings[0].start == 0 and headings[0].level <= 2
-    first = split_lines(body)[0]
-    # A removal starts no section, so the text below it would still join the one above.
-    return is_heading or (is_directive(first) and "remove" not in first.partition(":")[0].lower())
+    lines = split_lines(body)
+    if any(heading.start == 0 and heading.level <= 2 for heading in outline(lines).headings):
+        return True
+    # A removal starts no section, so the text below it would still join the section above.
+    return is_directive(lines[0]) and "remove" not in lines[0].partition(":")[0].lower()
+
+
+def _inherit_conflict(choice: Choice, found: Suggestions) -> Diagnostic | None:
+    """Return a warning if the project inherits another entry. A `.prs` file has one parent."""
+    if choice.kind is not SuggestionKind.INHERIT or choice.entry.form is not EntryForm.PRS:
+        return None
+    path = found.workspace / _PROJECT_FILE
+    text = _text_or_empty(path)
+    parent = next((each for each in prs.find_imports(text) if each.keyword == "inherit"), None)
+    if parent is None or prs.has_import(text, choice.entry.id):
+        return None
+    message = f"the project inherits {parent.path}, so it cannot inherit {choice.entry.id} too"
+    hint = "To switch, remove this line and run this again."
+    return warning("suggest.inherit", message, path, text.count("\n", 0, parent.end) + 1, hint)
+
+
+def _record_import(entry: CatalogEntry, keyword: str, found: Suggestions) -> PickResult:
+    """Add a `@use` or `@inherit` line for the entry to the workspace's PromptScript project."""
+    path = found.workspace / _PROJECT_FILE
+    text = _text_or_empty(path)
+    if prs.has_import(text, entry.id):
+        return PickResult(entry.id, Action.UNCHANGED, path)
+    _require_no_link(link_between(found.workspace, path) or path)
+    if not text.strip():
+        text = prs.new_project_text(found.workspace.name)
+    _write_text(path, prs.with_import(text, keyword, entry.id))
+    if os.path.isfile(entry.path):
+        return PickResult(entry.id, "recorded", path)
+    message = f"{entry.id} is recorded, but the catalog has no file for it"
+    hint = "Check that PromptScript's registry has this entry."
+    no_file = warning("catalog.no-file", message, found.catalog.manifest, entry.line, hint)
+    return PickResult(entry.id, "recorded", path, (no_file,))
+
+
+def _text_or_empty(path: Path) -> str:
+    return read_text(path) if os.path.exists(path) else ""
+
+
+def _write_text(path: Path, text: str) -> None:
+    """Replace the file's text, and keep its encoding."""
+    commit(Plan.of([Change.to(path, encoded_like(content_of(path) or b"", text))]))
+
+
+def _require_no_link(path: Path) -> None:
+    if link_target(path):
+        raise SkillOverlayError(link_refusal(path))

@@ -1,3 +1,5 @@
+"""The `suggest` command, and the checklist that it draws in a terminal."""
+
 from __future__ import annotations
 
 import os
@@ -7,20 +9,37 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import click
 
+from hatch_skill_overlay.catalog.catalog import CATALOG_VARIABLE, MANIFEST_NAMES, open_catalog
 from hatch_skill_overlay.catalog.choices import Choice
-from hatch_skill_overlay.catalog.opening import MANIFEST_NAMES, VARIABLE, open_catalog
-from hatch_skill_overlay.catalog.picks import Suggestions, suggestions_for
-from hatch_skill_overlay.catalog.taking import PickResult, take
+from hatch_skill_overlay.catalog.picks import (
+    PickResult,
+    Suggestions,
+    find_suggestions,
+    install_picks,
+)
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installing.repositories import Repositories
 
-_COLOURS = {"unchanged": None, "refused": "red"}
+_ACTION_COLOURS = {"unchanged": None, "refused": "red"}
+_CHECKLIST_HELP = "arrows move, space ticks, a all, enter confirms, esc cancels"
+_KEY_PRESS = re.compile(r"\x1b(?:\[[\d;]*|O)[A-Za-z~]|[\x00\xe0].|.", re.DOTALL)
+# Terminals send the codes that start with Esc, and Windows those that start with 0xe0 or 0x00.
+_KEYS = {
+    **dict.fromkeys(("\x1b[A", "\x1bOA", "\xe0H", "\x00H", "k"), "up"),
+    **dict.fromkeys(("\x1b[B", "\x1bOB", "\xe0P", "\x00P", "j"), "down"),
+    **dict.fromkeys(("\x1b[5~", "\xe0I", "\x00I"), "page up"),
+    **dict.fromkeys(("\x1b[6~", "\xe0Q", "\x00Q"), "page down"),
+    **dict.fromkeys(("\x1b[H", "\x1bOH", "\x1b[1~", "\xe0G", "\x00G"), "home"),
+    **dict.fromkeys(("\x1b[F", "\x1bOF", "\x1b[4~", "\xe0O", "\x00O"), "end"),
+    **dict.fromkeys(("\r", "\n"), "confirm"),
+    **dict.fromkeys(("\x1b", "q", "\x04"), "cancel"),
+}
 
 
 @click.command()
@@ -36,231 +55,201 @@ _COLOURS = {"unchanged": None, "refused": "red"}
 def suggest(catalog: str | None, yes: bool, as_json: bool) -> None:
     """Pick the skills of a catalog that suit this workspace."""
     places = installed.current_places(None)
-    if (found := _find_suggestions(places, catalog)) is None:
-        hint = f"Name a {MANIFEST_NAMES[0]} or a source of skills with --catalog or {VARIABLE}."
-        raise SkillOverlayError(
-            error("catalog.not-found", "this workspace has no catalog", hint=hint)
-        )
+    suggestions = _load_suggestions(places, catalog)
+    if suggestions is None:
+        message = "this workspace has no catalog"
+        hint = f"Name a {MANIFEST_NAMES[0]} or other source with --catalog or {CATALOG_VARIABLE}."
+        raise SkillOverlayError(error("catalog.not-found", message, hint=hint))
     if as_json:
-        steps = _take([each for each in found.choices if each.is_checked], found) if yes else []
-        diagnostics = unique([*places.diagnostics, *_problems(found, steps)])
-        results = [{"id": step.id, "action": step.action, "path": step.path} for step in steps]
-        choices = [_fields(choice, steps) for choice in found.choices]
-        output.print_json({"choices": choices, "results": results}, diagnostics)
+        picks = [choice for choice in suggestions.choices if yes and choice.is_checked]
+        results, problems = _install(picks, suggestions)
+        diagnostics = unique([*places.diagnostics, *problems])
+        report = {
+            "choices": [_choice_as_json(choice, results) for choice in suggestions.choices],
+            "results": [
+                {"id": each.id, "action": each.action, "path": each.path} for each in results
+            ],
+        }
+        output.print_json(report, diagnostics)
     else:
-        diagnostics = unique([*places.diagnostics, *_offer(found, yes)])
+        diagnostics = unique([*places.diagnostics, *_pick_and_install(suggestions, yes)])
         output.print_diagnostics(diagnostics)
     if has_errors(diagnostics):
         sys.exit(1)
 
 
-def offer(places: Places, catalog: str | None, *, yes: bool) -> list[Diagnostic]:
-    """List or ask, carry out the picks, and print what became of them.
-
-    The diagnostics are the caller's to print. Without a catalog, nothing happens.
-    """
-    try:
-        found = _find_suggestions(places, catalog)
-    except SkillOverlayError as problem:
-        return list(problem.diagnostics)
-    return _offer(found, yes) if found else []
+def offer_suggestions(places: Places, catalog: str | None, *, yes: bool) -> Sequence[Diagnostic]:
+    """Do what `suggest` does if there is a catalog, and return the diagnostics unprinted."""
+    suggestions = _load_suggestions(places, catalog)
+    return _pick_and_install(suggestions, yes) if suggestions else ()
 
 
-def _offer(found: Suggestions, yes: bool) -> list[Diagnostic]:
-    steps = _take(_pick(found, yes), found)
-    problems = _problems(found, steps)
-    if steps:
+def _load_suggestions(places: Places, named: str | None) -> Suggestions | None:
+    repositories = Repositories(output.show_progress)
+    catalog = open_catalog(named, places, repositories)
+    if catalog is None:
+        return None
+    with output.progress("Looking at the workspace"):
+        return find_suggestions(places, catalog, repositories)
+
+
+def _pick_and_install(suggestions: Suggestions, yes: bool) -> Sequence[Diagnostic]:
+    results, problems = _install(_pick(suggestions, yes), suggestions)
+    if results:
         click.echo()
-        output.print_table([_row(step) for step in steps], ("Entry", "Result", "Path"))
-        if all(step.action == "unchanged" for step in steps):
+        output.print_table(list(map(_result_row, results)), ("Entry", "Result", "Path"))
+        actions = Counter(result.action for result in results)
+        if set(actions) == {"unchanged"}:
             output.say("Every pick is in place already.")
         else:
-            actions = Counter(step.action for step in steps)
             output.say(f"{output.outcomes(actions, 'pick')}: {output.tally(problems)}.")
     return problems
 
 
-def _find_suggestions(places: Places, named: str | None) -> Suggestions | None:
-    repositories = Repositories(output.show_progress)
-    if (catalog := open_catalog(named, places, repositories)) is None:
-        return None
-    with output.progress("Looking at the workspace"):
-        return suggestions_for(places, catalog, repositories)
-
-
-def _take(picks: Sequence[Choice], found: Suggestions) -> list[PickResult]:
-    if not picks:
-        return []
+def _install(
+    picks: Sequence[Choice], suggestions: Suggestions
+) -> tuple[list[PickResult], Sequence[Diagnostic]]:
+    """Install the picks. Return their results, and the diagnostics of the whole run."""
     with output.progress("Installing"):
-        return take(picks, found)
+        results = install_picks(picks, suggestions) if picks else []
+    problems = (problem for result in results for problem in result.diagnostics)
+    return results, unique([*suggestions.diagnostics, *problems])
 
 
-def _pick(found: Suggestions, yes: bool) -> list[Choice]:
-    choices = found.choices
+def _pick(suggestions: Suggestions, yes: bool) -> list[Choice]:
+    """Show the choices, as a checklist if there is a terminal, and return those to install."""
+    choices = suggestions.choices
     if not choices:
-        output.say(f"Nothing in {_name_of(found)} suits this workspace.")
+        address = suggestions.catalog.source.address
+        name = output.shown(suggestions.catalog.manifest) if address.is_local else address.location
+        output.say(f"Nothing in {name} suits this workspace.")
         return []
-    is_open = not all(choice.is_installed for choice in choices)
-    if is_open and not yes and is_available():
-        ticked = ask("Suggestions", list(map(_item, choices))) or []
-        if picks := [choices[index] for index in ticked]:
-            _list(picks)
-        else:
+    has_new = not all(choice.is_installed for choice in choices)
+    can_draw = sys.stdin.isatty() and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    if has_new and not yes and can_draw:
+        picks = _ask_with_checklist(choices)
+        _print_choices(picks)
+        if not picks:
             output.say("Nothing was written.")
         return picks
-    _list(choices)
+    _print_choices(choices)
     if yes:
         return [choice for choice in choices if choice.is_checked]
     advice = "Nothing was written. Take these with --yes, or pick among them in a terminal."
-    output.say(advice if is_open else "Every suggestion is in place already.")
+    output.say(advice if has_new else "Every suggestion is in place already.")
     return []
 
 
-def _name_of(found: Suggestions) -> str:
-    address = found.catalog.source.address
-    return output.shown(found.catalog.manifest) if address.is_local else address.location
+def _print_choices(choices: Sequence[Choice]) -> None:
+    for choice in choices:
+        click.echo(output.styled(_label(choice), bold=True))
+        for line in _detail_lines(choice):
+            click.echo(line)
 
 
-def _list(choices: Sequence[Choice]) -> None:
-    for item in map(_item, choices):
-        click.echo(output.styled(item.label, bold=True))
-        for line in item.details:
-            click.echo(f"  {line}")
+def _label(choice: Choice) -> str:
+    return output.plain(choice.label + (" - installed" if choice.is_installed else ""))
 
 
-def _item(choice: Choice) -> Item:
-    label = choice.label + (" - installed" if choice.is_installed else "")
-    along = ", ".join(each.entry.id for each in choice.needs) or choice.entry.address.rstrip("#")
-    lines = (
-        choice.entry.description,
-        f"Why: {', '.join(choice.reasons)}",
-        along and f"Brings: {along}",
-    )
-    return Item(
-        output.plain(label), tuple(map(output.plain, filter(None, lines))), choice.is_checked
-    )
+def _detail_lines(choice: Choice) -> list[str]:
+    lines = [choice.entry.description, f"Why: {', '.join(choice.reasons)}"]
+    along = ", ".join(entry.id for entry in choice.dependencies) or choice.entry.address.rstrip("#")
+    if along:
+        lines.append(f"Brings: {along}")
+    return [f"  {output.plain(line)}" for line in lines if line]
 
 
-def _row(step: PickResult) -> tuple[str, ...]:
-    action = output.styled(step.action, _COLOURS.get(step.action, "green"))
-    return step.id, action, output.shown(step.path) if step.path else ""
+def _result_row(result: PickResult) -> tuple[str, ...]:
+    action = output.styled(result.action, _ACTION_COLOURS.get(result.action, "green"))
+    return result.id, action, output.shown(result.path) if result.path else ""
 
 
-def _fields(choice: Choice, steps: Sequence[PickResult]) -> dict[str, object]:
-    is_taken = any(step.id == choice.entry.id and step.action != "refused" for step in steps)
+def _choice_as_json(choice: Choice, results: Sequence[PickResult]) -> dict[str, object]:
+    is_taken = any(each.id == choice.entry.id and each.action != "refused" for each in results)
+    dependencies = [entry.id for entry in choice.dependencies]
     return {
         "name": choice.label,
-        "value": choice.value,
+        "value": f"{choice.kind}:{choice.entry.id}",
         "checked": choice.is_checked,
         "description": choice.entry.description,
         "extends": choice.extends,
         "reasons": choice.reasons,
-        **({"dependencies": [each.entry.id for each in choice.needs]} if choice.needs else {}),
+        **({"dependencies": dependencies} if dependencies else {}),
         "installed": choice.is_installed or is_taken,
     }
 
 
-def _problems(found: Suggestions, steps: Sequence[PickResult]) -> list[Diagnostic]:
-    own = (each for step in steps for each in step.diagnostics)
-    return list(unique([*found.diagnostics, *own]))
+@dataclass
+class _Checklist:
+    """A list to tick, which scrolls if the terminal is too small for all its rows."""
 
-
-# PART: A list to tick in the terminal, drawn on standard error.
-
-_HELP = "arrows move, space ticks, a all, enter confirms, esc cancels"
-_KEY = re.compile(r"\x1b(?:\[[\d;]*|O)[A-Za-z~]|[\x00\xe0].|.", re.DOTALL)
-# A terminal's two spellings, then Windows' two.
-_NAMES = {
-    key: name
-    for name, keys in {
-        "up": ("\x1b[A", "\x1bOA", "\xe0H", "\x00H", "k"),
-        "down": ("\x1b[B", "\x1bOB", "\xe0P", "\x00P", "j"),
-        "page up": ("\x1b[5~", "\xe0I", "\x00I"),
-        "page down": ("\x1b[6~", "\xe0Q", "\x00Q"),
-        "home": ("\x1b[H", "\x1bOH", "\xe0G", "\x00G", "\x1b[1~"),
-        "end": ("\x1b[F", "\x1bOF", "\xe0O", "\x00O", "\x1b[4~"),
-        "tick": (" ",),
-        "all": ("a",),
-        "confirm": ("\r", "\n"),
-        "cancel": ("\x1b", "q", "\x04"),
-    }.items()
-    for key in keys
-}
-
-
-@dataclass(frozen=True)
-class Item:
-    label: str
-    details: tuple[str, ...]
-    """Lines that are shown below the list while the cursor is on the item."""
-    is_ticked: bool
-
-
-@dataclass(frozen=True)
-class _State:
-    ticked: frozenset[int]
+    choices: Sequence[Choice]
+    ticked: set[int]
+    most_details: int
+    """The lines to reserve below the list for the details of the choice under the cursor."""
     cursor: int = 0
-    top: int = 0
+    first_row: int = 0
+    visible_rows: int = 1
+
+    def press(self, key: str) -> None:
+        total, page = len(self.choices), self.visible_rows
+        if key == " ":
+            self.ticked ^= {self.cursor}
+        elif key == "a":
+            self.ticked = set(range(total)) if len(self.ticked) < total else set()
+        moves = {
+            "up": -1,
+            "down": 1,
+            "page up": -page,
+            "page down": page,
+            "home": -total,
+            "end": total,
+        }
+        self.cursor = min(max(self.cursor + moves.get(key, 0), 0), total - 1)
+
+    def render(self) -> list[str]:
+        """Scroll so that the cursor is in view, and return the lines to draw."""
+        columns, lines = os.get_terminal_size(sys.stderr.fileno())
+        width, height, total = columns or 80, lines or 24, len(self.choices)
+        detail_rows = self.most_details if height >= self.most_details + 6 else 0
+        rows = self.visible_rows = max(1, min(total, height - detail_rows - 3))
+        self.first_row = min(max(self.first_row, self.cursor - rows + 1), self.cursor, total - rows)
+        position = f", at {self.cursor + 1}" if rows < total else ""
+        heading = f"Suggestions: {len(self.ticked)} of {total} ticked{position}"
+        screen = [output.styled(_cut_to_width(heading, width), bold=True)]
+        for index in range(self.first_row, self.first_row + rows):
+            box = f"{'>' if index == self.cursor else ' '} [{'x' if index in self.ticked else ' '}]"
+            line = _cut_to_width(f"{box} {_label(self.choices[index])}", width)
+            screen.append(output.styled(line, "cyan") if index == self.cursor else line)
+        details = _detail_lines(self.choices[self.cursor]) + [""] * detail_rows
+        screen += [_cut_to_width(line, width) for line in details[:detail_rows]]
+        return [*screen, output.styled(_cut_to_width(_CHECKLIST_HELP, width), dim=True)]
 
 
-def is_available() -> bool:
-    return sys.stdin.isatty() and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-
-
-def ask(title: str, items: Sequence[Item]) -> list[int] | None:
-    """The indexes of the ticked items, or `None` if the user cancels."""
-    state = _State(frozenset(index for index, item in enumerate(items) if item.is_ticked))
-    details = max(len(item.details) for item in items)
-    drawn = 0
-    with _keyboard() as read:
+def _ask_with_checklist(choices: Sequence[Choice]) -> list[Choice]:
+    """Return the choices that the user ticks, or none if the user cancels."""
+    ticked = {index for index, choice in enumerate(choices) if choice.is_checked}
+    most_details = max(len(_detail_lines(choice)) for choice in choices)
+    checklist, drawn = _Checklist(choices, ticked, most_details), 0
+    with _keyboard() as read_keys:
         try:
             while True:
-                width, height = _size()
-                shown = details if height >= details + 6 else 0
-                rows = max(1, min(len(items), height - shown - 3))
-                top = min(max(state.top, state.cursor - rows + 1), state.cursor, len(items) - rows)
-                state = replace(state, top=top)
-                drawn = _draw(list(_lines(title, items, state, rows, shown, width)), drawn)
-                for key in map(_NAMES.get, _KEY.findall(read())):
-                    if key in ("confirm", "cancel"):
-                        return sorted(state.ticked) if key == "confirm" else None
-                    state = _after_key(key, state, len(items), rows)
+                drawn = _redraw(checklist.render(), drawn)
+                for code in _KEY_PRESS.findall(read_keys()):
+                    key = _KEYS.get(code, code)
+                    if key == "confirm":
+                        return [choices[index] for index in sorted(checklist.ticked)]
+                    if key == "cancel":
+                        return []
+                    checklist.press(key)
         except EOFError:
-            return None
+            return []
         finally:
-            _draw([], drawn)
+            _redraw([], drawn)
 
 
-def _after_key(key: str | None, state: _State, size: int, rows: int) -> _State:
-    if key == "tick":
-        return replace(state, ticked=state.ticked ^ {state.cursor})
-    if key == "all":
-        return replace(state, ticked=frozenset(range(size) if len(state.ticked) < size else ()))
-    moves = {"up": -1, "down": 1, "page up": -rows, "page down": rows, "home": -size, "end": size}
-    return replace(state, cursor=min(max(state.cursor + moves.get(key or "", 0), 0), size - 1))
-
-
-def _lines(
-    title: str, items: Sequence[Item], state: _State, rows: int, details: int, width: int
-) -> Iterator[str]:
-    place = f", at {state.cursor + 1}" if rows < len(items) else ""
-    heading = f"{title}: {len(state.ticked)} of {len(items)} ticked{place}"
-    yield output.styled(_fit(heading, width), bold=True)
-    for index in range(state.top, state.top + rows):
-        is_current = index == state.cursor
-        box = f"{'>' if is_current else ' '} [{'x' if index in state.ticked else ' '}]"
-        line = _fit(f"{box} {items[index].label}", width)
-        yield output.styled(line, "cyan") if is_current else line
-    for line in [*items[state.cursor].details, *[""] * details][:details]:
-        yield _fit(f"  {line}", width)
-    yield output.styled(_fit(_HELP, width), dim=True)
-
-
-def _fit(text: str, width: int) -> str:
-    """The text, cut to the terminal's width.
-
-    A line that wrapped would throw off the count of lines to draw over.
-    """
+def _cut_to_width(text: str, width: int) -> str:
+    """Shorten the text, since a line that wraps would upset the count of lines to draw over."""
     used = 0
     for index, character in enumerate(text):
         used += 2 if unicodedata.east_asian_width(character) in "WF" else 1
@@ -269,12 +258,8 @@ def _fit(text: str, width: int) -> str:
     return text
 
 
-def _size() -> tuple[int, int]:
-    columns, lines = os.get_terminal_size(sys.stderr.fileno())
-    return columns or 80, lines or 24
-
-
-def _draw(lines: Sequence[str], drawn: int) -> int:
+def _redraw(lines: Sequence[str], drawn: int) -> int:
+    """Replace the last `drawn` lines on standard error, and return the new number of lines."""
     up = f"\x1b[{drawn - 1}A" if drawn > 1 else ""
     click.echo(f"\r{up}\x1b[J" + "\n".join(lines), nl=False, err=True)
     return len(lines)
@@ -282,6 +267,7 @@ def _draw(lines: Sequence[str], drawn: int) -> int:
 
 @contextmanager
 def _keyboard() -> Iterator[Callable[[], str]]:
+    """Give a function that waits for keys, and returns them without an echo."""
     if sys.platform == "win32":
         yield click.getchar
         return
@@ -292,7 +278,7 @@ def _keyboard() -> Iterator[Callable[[], str]]:
 
     terminal = sys.stdin.fileno()
 
-    def read() -> str:
+    def read_keys() -> str:
         data = os.read(terminal, 4096)
         # Over a slow line, an arrow key arrives in parts, and the first looks like Esc.
         while data.endswith((b"\x1b", b"\x1b[")) and select.select([terminal], [], [], 0.05)[0]:
@@ -302,6 +288,6 @@ def _keyboard() -> Iterator[Callable[[], str]]:
     before = termios.tcgetattr(terminal)
     try:
         tty.setcbreak(terminal)
-        yield read
+        yield read_keys
     finally:
         termios.tcsetattr(terminal, termios.TCSADRAIN, before)

@@ -1,1 +1,1 @@
-"""What `init` offers, such as the hook that reapplies changes, and how to undo it."""
+"""`init` and `new`: set up a user's agents and workspace, undo that, and start a skill."""

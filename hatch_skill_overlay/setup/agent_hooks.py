@@ -1,4 +1,7 @@
-"""Our hooks in the settings of the user's agents."""
+"""Add our hooks to the JSON settings of the user's agents, and take them out again.
+
+The settings are edited as text, so that their comments and layout stay as they are.
+"""
 
 from __future__ import annotations
 
@@ -21,80 +24,107 @@ from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import content_of, real_path
 from hatch_skill_overlay.document.data import list_under, value_at, without_comments
 from hatch_skill_overlay.installed.reach import USE_EVENTS, command_line, runs_us
-from hatch_skill_overlay.setup.journal import (
+from hatch_skill_overlay.setup.offers import (
     FileKind,
     SetupOffer,
     as_lf_text,
     propose_rewrite,
-    unreadable,
+    unreadable_error,
 )
 
 _PROGRAM = "skill-overlay"
 _AS_MODULE = ("-P", "-m", "hatch_skill_overlay")
 """Without -P, a package of our name in the repository would run in our place."""
+_SEPARATORS = re.compile(r"[\s,:]*")
+
+_Route = Sequence[str | int]
+"""The keys and indexes that lead from the top of a JSON document to a value."""
+_Hook = Mapping[str, object]
 
 
 class _WantedHook(NamedTuple):
+    """A hook that an agent should run, with our arguments, on one event."""
+
     event: str
     arguments: Sequence[str]
-    hook: Mapping[str, object]
-    entry: Mapping[str, object]
-    """The hook as an item of its event's list."""
+    hook: _Hook
+    group: Mapping[str, str] | None
+    """The other keys of the group that holds the hook. `None` if the agent has no groups."""
+
+    @property
+    def list_item(self) -> Mapping[str, object]:
+        return self.hook if self.group is None else {**self.group, "hooks": [self.hook]}
+
+
+class _JsonMember(NamedTuple):
+    """The place of an object's member, or of an array's item, in JSON text."""
+
+    key: str | int
+    start: int
+    value_start: int
+    end: int
 
 
 def hook_offers(home: Home) -> Iterator[SetupOffer]:
-    """An offer for Claude Code, and one for each other agent that the user has."""
+    """Yield an offer for Claude Code, and for each other agent that the user has."""
     for agent in AGENTS:
         if agent.start_hook and (agent.host == CLAUDE or home.has(agent.host)):
-            yield _offer(agent, agent.start_hook, home)
+            yield _offer_hooks(agent, agent.start_hook, home)
 
 
 def without_hooks(text: str, before: str, after: str, path: Path) -> str:
-    """Take out the hooks that `after` added, and whatever held nothing else."""
-    old, new = (
-        [(r[1], hook) for r, hook in _hooks(each, path).items()] for each in (before, after)
-    )
+    """Remove the hooks that `after` added to `before`, and containers that held nothing else."""
+    _require_valid_settings(text, path)
+    old = [(route[1], hook) for route, hook in _find_hooks(before).items()]
+    new = [(route[1], hook) for route, hook in _find_hooks(after).items()]
     added = [each for each in new if each not in old]
-    while routes := [r for r, hook in _hooks(text, path).items() if (r[1], hook) in added]:
-        text = _without_hook_at(text, routes[0])
-    for route in (*{("hooks", event): None for event, _ in added}, ("hooks",)):
-        is_empty = value_at(_parse(text, path), *route) in ([], {})
-        if is_empty and value_at(_parse(before, path), *route) is None:
-            text = without_member(text, route)
+    for route, hook in reversed(_find_hooks(text).items()):
+        if (route[1], hook) in added:
+            text = _without_hook(text, route)
+    for route in [("hooks", event) for event, _ in added] + [("hooks",)]:
+        if (
+            value_at(_parse_json(text), *route) in ([], {})
+            and value_at(_parse_json(before), *route) is None
+        ):
+            text = _without_member(text, route)
     return text
 
 
-def _offer(agent: Agent, start: StartHook, home: Home) -> SetupOffer:
-    """A link, as with dotfiles, stays one: the change is made where it leads."""
-    path, wanted = real_path(home.path_for(agent.host, start.file)), list(_wanted(agent, start))
+def _offer_hooks(agent: Agent, start: StartHook, home: Home) -> SetupOffer:
+    # Settings that are a link into the user's dotfiles stay a link.
+    path = real_path(home.path_for(agent.host, start.file))
+    wanted = list(_wanted_hooks(agent, start))
     title = f"Bring your changes back whenever {agent.title} starts"
     title += ", and hand them over as it uses a skill" if agent.host == CLAUDE else ""
 
     def with_hooks(text: str) -> str:
         text = text if text.strip() else "{}\n"
-        if not (start.is_grouped or "version" in _parse(text, path)):
-            text = with_member(text, (), 1, "version")
+        _require_valid_settings(text, path, [each.event for each in wanted])
+        if not start.is_grouped and "version" not in _parse_json(text):
+            text = _with_member(text, (), 1, "version")
         for each in wanted:
-            text = _with_hook(text, each, path)
+            text = _with_hook(text, each)
         return text
 
     try:
         changes = propose_rewrite(FileKind.HOOK, path, with_hooks)
     except SkillOverlayError as problem:
-        message = "without the hook, an upgrade needs 'skill-overlay apply'"
-        entries = json.dumps({each.event: [each.entry] for each in wanted})
-        hint = f"To add it yourself, put this in 'hooks': {entries}"
+        message = "without the hook, you have to run 'skill-overlay apply' after each upgrade"
+        entries = json.dumps({each.event: [each.list_item] for each in wanted})
+        hint = f"To add the hook yourself, put this in 'hooks': {entries}"
         missing = warning("init.by-hand", message, path, hint=hint)
         return SetupOffer(title, diagnostics=(*problem.diagnostics, missing))
-    found = list(_obstacles(as_lf_text(changes[0].new if changes else content_of(path)), path))
+    remarks = list(
+        _idle_warnings(as_lf_text(changes[0].new if changes else content_of(path)), path)
+    )
     if changes and start.next_step:
         message = f"{agent.title} runs a new hook only once you allow it"
-        found.append(note("init.hook-new", message, path, start.next_step))
-    return SetupOffer(title, changes, tuple(found))
+        remarks.append(note("init.hook-new", message, path, start.next_step))
+    return SetupOffer(title, changes, remarks)
 
 
-def _program() -> list[str]:
-    """Our program with its full path: the agent's `PATH` need not hold our environment."""
+def _own_command() -> list[str]:
+    """Return our program by its full path, since an agent's `PATH` may lack our environment."""
     started = absolute_path(sys.argv[0])
     folders = [started.parent] if started.stem == _PROGRAM else []
     for folder in (*folders, Path(sysconfig.get_path("scripts"))):
@@ -103,22 +133,20 @@ def _program() -> list[str]:
     return [Path(sys.executable).as_posix(), *_AS_MODULE]
 
 
-def _wanted(agent: Agent, start: StartHook) -> Iterator[_WantedHook]:
-    program, *words = _program()
-    hook: dict[str, object]
+def _wanted_hooks(agent: Agent, start: StartHook) -> Iterator[_WantedHook]:
+    program, *words = _own_command()
+    hook: _Hook
     if agent.host == CLAUDE:
-        uses = ((event, USE_HOOK_ARGUMENTS) for event in USE_EVENTS)
-        for event, arguments in ((start.event, HOOK_ARGUMENTS), *uses):
+        for event in (start.event, *USE_EVENTS):
+            arguments = HOOK_ARGUMENTS if event == start.event else USE_HOOK_ARGUMENTS
             hook = {"type": "command", "command": program, "args": [*words, *arguments]}
-            matcher = {"matcher": "Skill"} if event == "PostToolUse" else {}
-            yield _WantedHook(event, arguments, hook, {**matcher, "hooks": [hook]})
+            group = {"matcher": "Skill"} if event == "PostToolUse" else {}
+            yield _WantedHook(event, arguments, hook, group)
         return
     words += (*HOOK_ARGUMENTS, "--host", agent.host)
-    commands = {key: _shell_line(key, program, words) for key in start.command_keys}
+    commands = {shell: _shell_line(shell, program, words) for shell in start.command_keys}
     hook = {"type": "command", **commands, **start.options}
-    yield _WantedHook(
-        start.event, HOOK_ARGUMENTS, hook, {"hooks": [hook]} if start.is_grouped else hook
-    )
+    yield _WantedHook(start.event, HOOK_ARGUMENTS, hook, {} if start.is_grouped else None)
 
 
 def _shell_line(shell: str, program: str, words: Sequence[str]) -> str:
@@ -127,51 +155,51 @@ def _shell_line(shell: str, program: str, words: Sequence[str]) -> str:
     return shlex.join([program, *words])
 
 
-def _with_hook(text: str, wanted: _WantedHook, path: Path) -> str:
-    if not isinstance(_parse(text, path).get("hooks", {}).get(wanted.event, []), list):
-        line = text.partition(f'"{wanted.event}"')[0].count("\n") + 1
-        raise unreadable(f"'{wanted.event}' must be a list", path, line)
+def _with_hook(text: str, wanted: _WantedHook) -> str:
+    """Add the hook, unless a working hook of ours is there. An outdated hook is replaced."""
     ours = {
         route: hook
-        for route, hook in _hooks(text, path).items()
+        for route, hook in _find_hooks(text).items()
         if route[1] == wanted.event and runs_us(command_line(hook), wanted.arguments)
     }
     if any(hook == wanted.hook or not _is_outdated(hook, wanted) for hook in ours.values()):
         return text
-    for route in reversed(ours):
-        text = _without_hook_at(text, route)
-    entry = wanted.entry
-    if options := {k: v for old in ours.values() for k, v in old.items() if k not in wanted.hook}:
-        # Such as a time limit that the user has set.
-        hook = {**wanted.hook, **options}
-        entry = {**entry, "hooks": [hook]} if "hooks" in entry else hook
-    settings = _parse(text, path)
-    if "hooks" not in settings:
-        return with_member(text, (), {wanted.event: [entry]}, "hooks")
-    if wanted.event not in settings["hooks"]:
-        return with_member(text, ["hooks"], [entry], wanted.event)
-    return with_member(text, ["hooks", wanted.event], entry)
+    for route, old in reversed(ours.items()):
+        text = _without_hook(text, route)
+        # The user may have set more keys, such as a time limit.
+        wanted = wanted._replace(hook={**old, **wanted.hook})
+    events = _parse_json(text).get("hooks")
+    if events is None:
+        return _with_member(text, (), {wanted.event: [wanted.list_item]}, "hooks")
+    if wanted.event not in events:
+        return _with_member(text, ["hooks"], [wanted.list_item], wanted.event)
+    return _with_member(text, ["hooks", wanted.event], wanted.list_item)
 
 
-def _is_outdated(hook: Mapping[str, object], wanted: _WantedHook) -> bool:
-    """Whether it has lost its program, or is just as an earlier release wrote it."""
-    words = _words(hook)
-    is_as_written = words[1:] in ([*wanted.arguments], [*_AS_MODULE, *wanted.arguments])
-    return _is_temporary(hook) or ("args" in wanted.hook and "args" not in hook and is_as_written)
+def _without_hook(text: str, route: _Route) -> str:
+    is_alone_in_group = len(route) > 3 and len(value_at(_parse_json(text), *route[:-1])) == 1
+    return _without_member(text, route[:-2] if is_alone_in_group else route)
 
 
-def _obstacles(text: str, path: Path) -> Iterator[Diagnostic]:
-    if _parse(text, path).get("disableAllHooks") is True:
-        message, hint = "'disableAllHooks' keeps the hook from running", "Remove that setting."
-        yield warning("init.hook-idle", message, path, hint=hint)
-    hooks = _hooks(text, path).values()
-    if all(_is_temporary(hook) for hook in hooks if runs_us(command_line(hook), HOOK_ARGUMENTS)):
-        message = "the hook's program lies in a cache, as with uvx, and goes when that is cleaned"
-        hint = "Install this tool with 'uv tool install' or 'pipx install', and run 'init' again."
-        yield warning("init.hook-idle", message, path, hint=hint)
+def _is_outdated(hook: _Hook, wanted: _WantedHook) -> bool:
+    """Return whether the hook's program may vanish, or the hook has an earlier release's form."""
+    is_old_form = "args" in wanted.hook and "args" not in hook
+    is_unedited = _command_words(hook)[1:] in (
+        [*wanted.arguments],
+        [*_AS_MODULE, *wanted.arguments],
+    )
+    return _has_temporary_program(hook) or (is_old_form and is_unedited)
 
 
-def _words(hook: Mapping[str, object]) -> list[str]:
+def _has_temporary_program(hook: _Hook) -> bool:
+    """Return whether the hook's program is gone, or lies in a cache that may be cleaned."""
+    program = Path(_command_words(hook)[0])
+    # The environment itself is often tagged as a cache too, so look only above it.
+    is_cached = any(os.path.exists(folder / "CACHEDIR.TAG") for folder in program.parents[2:])
+    return program.is_absolute() and (is_cached or not os.path.exists(program))
+
+
+def _command_words(hook: _Hook) -> list[str]:
     if "args" in hook:
         return list(map(str, [hook.get("command"), *list_under(hook, "args")]))
     try:
@@ -180,116 +208,119 @@ def _words(hook: Mapping[str, object]) -> list[str]:
         return [""]
 
 
-def _is_temporary(hook: Mapping[str, object]) -> bool:
-    """Whether the hook's program is in an environment that was moved or deleted, or soon may be."""
-    program = Path(_words(hook)[0])
-    # The environment itself is often tagged as a cache too, so look only above it.
-    is_cached = any(os.path.exists(each / "CACHEDIR.TAG") for each in program.parents[2:])
-    return program.is_absolute() and (is_cached or not os.path.exists(program))
+def _idle_warnings(text: str, path: Path) -> Iterator[Diagnostic]:
+    """Yield a warning for each reason why our hook will not run, or not for long."""
+    if _parse_json(text).get("disableAllHooks") is True:
+        message, hint = "'disableAllHooks' keeps the hook from running", "Remove that setting."
+        yield warning("init.hook-idle", message, path, hint=hint)
+    ours = [
+        hook for hook in _find_hooks(text).values() if runs_us(command_line(hook), HOOK_ARGUMENTS)
+    ]
+    if all(map(_has_temporary_program, ours)):
+        message = "the hook's program lies in a cache, as with uvx, and goes when that is cleaned"
+        hint = "Install this tool with 'uv tool install' or 'pipx install', and run 'init' again."
+        yield warning("init.hook-idle", message, path, hint=hint)
 
 
-def _without_hook_at(text: str, route: Route) -> str:
-    is_alone_in_group = (
-        len(route) > 3 and len(value_at(json.loads(without_comments(text)), *route[:-1])) == 1
-    )
-    return without_member(text, route[:-2] if is_alone_in_group else route)
-
-
-def _hooks(text: str, path: Path) -> dict[Route, dict[str, object]]:
-    """Each hook of each event, whether it stands in a group or right in the event's list."""
-    events = _parse(text, path).get("hooks", {})
-    found: dict[Route, object] = {}
+def _find_hooks(text: str) -> dict[_Route, _Hook]:
+    """Return every hook by its route, whether it stands in a group or right in an event's list."""
+    events = _parse_json(text).get("hooks", {})
+    found: dict[_Route, object] = {}
     for event in events:
-        for number, entry in enumerate(list_under(events, event)):
-            route, group = ("hooks", event, number), list_under(entry, "hooks")
+        for number, item in enumerate(list_under(events, event)):
+            route, group = ("hooks", event, number), list_under(item, "hooks")
             found.update({(*route, "hooks", index): hook for index, hook in enumerate(group)})
             if not group:
-                found[route] = entry
+                found[route] = item
     return {route: hook for route, hook in found.items() if isinstance(hook, dict)}
 
 
-def _parse(text: str, path: Path) -> dict[str, Any]:
+def _parse_json(text: str) -> Any:
+    return json.loads(without_comments(text)) if text.strip() else {}
+
+
+def _require_valid_settings(text: str, path: Path, events: Sequence[str] = ()) -> None:
+    """Raise unless the text is a JSON object whose `hooks`, and these events, can be added to."""
     try:
-        settings = json.loads(without_comments(text)) if text.strip() else {}
+        settings = _parse_json(text)
     except json.JSONDecodeError as problem:
-        raise unreadable(f"this is not valid JSON: {problem.msg}", path, problem.lineno) from None
+        raise unreadable_error(
+            f"this is not valid JSON: {problem.msg}", path, problem.lineno
+        ) from None
     except (ValueError, RecursionError):
-        raise unreadable("this JSON is too deep, or has too long a number", path, None) from None
+        raise unreadable_error(
+            "this JSON is too deep, or has too long a number", path, None
+        ) from None
+
+    def wrong_form(key: str, form: str) -> SkillOverlayError:
+        line = text.partition(f'"{key}"')[0].count("\n") + 1
+        return unreadable_error(f"'{key}' must be {form}", path, line)
+
     if not isinstance(settings, dict):
-        raise unreadable("the settings must be a JSON object", path, 1)
-    if not isinstance(settings.get("hooks", {}), dict):
-        line = text.partition('"hooks"')[0].count("\n") + 1
-        raise unreadable("'hooks' must be an object", path, line)
-    return settings
+        raise unreadable_error("the settings must be a JSON object", path, 1)
+    hooks = settings.get("hooks", {})
+    if not isinstance(hooks, dict):
+        raise wrong_form("hooks", "an object")
+    for event in events:
+        if not isinstance(hooks.get(event, []), list):
+            raise wrong_form(event, "a list")
 
 
-# PART: Add to and take from valid JSON as text, so that all the rest keeps its bytes.
-
-Route = Sequence[str | int]
-"""The keys and indexes that lead from the top to a value."""
-
-_GAP = re.compile(r"[\s,:]*")
-_INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
-
-
-class _JsonMember(NamedTuple):
-    key: str | int
-    start: int
-    value_start: int
-    end: int
-
-
-def with_member(text: str, route: Route, value: object, key: str | None = None) -> str:
-    """Put a value last in the array, or with a key in the object, that the route leads to."""
-    bare = without_comments(text)
-    start = _start_of(bare, route)
-    members, close = _members(bare, start)
-    found = _INDENT.search(re.sub(r"(?m)^[ \t]+$", "", bare))
-    is_one_line = "\n" not in text.strip() and bool(_members(bare, _start_of(bare, ()))[0])
-    step = None if is_one_line else found[0] if found else "  "
-    member = json.dumps(value, indent=step, ensure_ascii=False)
-    member = member if key is None else f"{json.dumps(key)}: {member}"
-    outer = "" if step is None else "\n" + step * len(route)
-    inner = outer + (step or "")
+def _with_member(text: str, route: _Route, value: object, key: str | None = None) -> str:
+    """Append a value to the array, or with a key to the object, that the route leads to."""
+    code = without_comments(text)
+    opening, members, closing = _find_container(code, route)
+    is_one_line = "\n" not in text.strip() and bool(_parse_json(text))
+    first_indent = re.search(r"(?m)^[ \t]+(?=\S)", code)
+    indent = first_indent[0] if first_indent else "  "
+    outer = "" if is_one_line else "\n" + indent * len(route)
+    inner = "" if is_one_line else outer + indent
+    member = json.dumps(value, indent=None if is_one_line else indent, ensure_ascii=False)
+    if key is not None:
+        member = f"{json.dumps(key)}: {member}"
     member = inner + member.replace("\n", inner)
     if members:
         return f"{text[: members[-1].end]},{member}{text[members[-1].end :]}"
-    remarks = text[start + 1 : close].rstrip()
-    return f"{text[: start + 1]}{remarks}{member}{outer}{text[close:]}"
+    comments = text[opening + 1 : closing].rstrip()
+    return f"{text[: opening + 1]}{comments}{member}{outer}{text[closing:]}"
 
 
-def without_member(text: str, route: Route) -> str:
-    bare = without_comments(text)
-    start = _start_of(bare, route[:-1])
-    members, close = _members(bare, start)
+def _without_member(text: str, route: _Route) -> str:
+    """Remove the value that the route leads to, with its key and comma. Comments beside it stay."""
+    code = without_comments(text)
+    opening, members, closing = _find_container(code, route[:-1])
     index = max(number for number, member in enumerate(members) if member.key == route[-1])
+    member = members[index]
     if index:
-        return text[: members[index - 1].end] + text[members[index].end :]
-    if len(members) > 1:
-        return text[: members[0].start] + text[members[1].start :]
-    return text[: start + 1] + text[close:]
+        start, end = members[index - 1].end, member.end
+    elif len(members) > 1:
+        start, end = member.start, members[1].start
+    else:
+        start, end = opening + 1, closing
+    beside = (*range(start, member.start), *range(member.end, end))
+    comments = "".join(text[position] for position in beside if code[position] != ",")
+    return text[:start] + (comments if comments.strip() else "") + text[end:]
 
 
-def _start_of(text: str, route: Route) -> int:
-    start = _skip(text, 0)
-    for key in route:
+def _find_container(code: str, route: _Route) -> tuple[int, list[_JsonMember], int]:
+    """Return the opening bracket, the members and the closing bracket of an object or array."""
+    if route:
         # Of two equal keys the last counts.
-        start = {member.key: member for member in _members(text, start)[0]}[key].value_start
-    return start
-
-
-def _members(text: str, start: int) -> tuple[list[_JsonMember], int]:
-    """The members of the object or array at `start`, and the place of its closing bracket."""
-    decoder, at = json.JSONDecoder(), _skip(text, start + 1)
+        siblings = {member.key: member for member in _find_container(code, route[:-1])[1]}
+        opening = siblings[route[-1]].value_start
+    else:
+        opening = _next_token(code, 0)
+    decode = json.JSONDecoder().raw_decode
     members: list[_JsonMember] = []
-    while text[at] not in "]}":
-        key, key_end = decoder.raw_decode(text, at) if text[start] == "{" else (len(members), at)
-        value_start = _skip(text, key_end)
-        members.append(_JsonMember(key, at, value_start, decoder.raw_decode(text, value_start)[1]))
-        at = _skip(text, members[-1].end)
-    return members, at
+    position = _next_token(code, opening + 1)
+    while code[position] not in "]}":
+        key, key_end = decode(code, position) if code[opening] == "{" else (len(members), position)
+        value_start = _next_token(code, key_end)
+        members.append(_JsonMember(key, position, value_start, decode(code, value_start)[1]))
+        position = _next_token(code, members[-1].end)
+    return opening, members, position
 
 
-def _skip(text: str, at: int) -> int:
-    gap = _GAP.match(text, at)
-    return gap.end() if gap else at
+def _next_token(code: str, position: int) -> int:
+    separators = _SEPARATORS.match(code, position)
+    return separators.end() if separators else position

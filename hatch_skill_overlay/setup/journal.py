@@ -1,13 +1,16 @@
-"""The record of what `init` did, which is saved before anything that it describes."""
+"""Record each change before `init` makes it, and undo just those changes later.
+
+The journal holds each file's content before and after. Undo restores a file that is still as `init`
+left it. From a settings file that was edited since, undo takes out only what `init` added.
+"""
 
 from __future__ import annotations
 
 import json
-import stat
-from collections.abc import Callable, Sequence
+from collections import ChainMap
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
-from enum import StrEnum
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,122 +20,134 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import (
     Change,
     Plan,
-    Stage,
     before_each_write,
     commit,
     remove_empty_folders,
     remove_strays,
 )
 from hatch_skill_overlay.disk.lock import locked
-from hatch_skill_overlay.disk.reader import link_target, parse_stored, read_bytes
-from hatch_skill_overlay.document.text import (
-    decode,
-    encoded_like,
-    line_end,
-    searchable,
-    to_lf,
-    unified_diff,
-    with_line_end,
-)
+from hatch_skill_overlay.disk.reader import content_of, link_target, parse_stored, real_path
+from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.installed.store import LEDGER, WORKSPACE_STORE
+from hatch_skill_overlay.setup.agent_hooks import without_hooks
+from hatch_skill_overlay.setup.offers import FileKind, SetupChange, as_lf_text, rewrite_content
+from hatch_skill_overlay.setup.workspace import without_build_hook, without_ignores, without_plugin
 
-VERSION = 1
+_JOURNAL_FILE = ".init/journal.json"
+_VERSION = 1
+_REMOVERS = {
+    FileKind.HOOK: without_hooks,
+    FileKind.GITIGNORE: without_ignores,
+    FileKind.HATCH: without_build_hook,
+    FileKind.MKDOCS: without_plugin,
+}
+"""Each takes a file's text now, its text before and after `init`, and its path."""
 
-
-class FileKind(StrEnum):
-    """The kind of a changed file, which tells how to undo the change after later edits."""
-
-    HOOK = "hook"
-    GITIGNORE = "gitignore"
-    HATCH = "hatch"
-    MKDOCS = "mkdocs"
-    FILE = "file"
-
-
-@dataclass(frozen=True, kw_only=True)
-class SetupChange(Change):
-    kind: FileKind = FileKind.FILE
+_Contents = dict[Path, bytes | None]
 
 
 @dataclass(frozen=True)
 class JournalStep:
-    """Changes that make sense only together, such as the files of one skill."""
+    """Changes that are undone together or not at all, such as the files of one skill."""
 
     changes: tuple[SetupChange, ...]
     new_folders: tuple[Path, ...]
     workspace: Path | None
 
 
-def journal_file(home: Home) -> Path:
-    return home.store / ".init" / "journal.json"
+@dataclass(frozen=True)
+class UndoPlan:
+    """The changes that undo `init` here, and the other workspaces, which stay set up."""
+
+    changes: Sequence[SetupChange]
+    steps: Sequence[JournalStep]
+    """The steps that the changes undo. Any other step stays in the journal for another try."""
+    other_workspaces: Sequence[Path]
+    diagnostics: Sequence[Diagnostic]
+
+    @property
+    def new_folders(self) -> set[Path]:
+        return {folder for step in self.steps for folder in step.new_folders}
 
 
 def read_journal(home: Home) -> list[JournalStep]:
-    path = journal_file(home)
+    path = home.store / _JOURNAL_FILE
     if not reader.lexists(path):
         return []
-    steps = parse_stored(read_bytes(path), path, VERSION, lambda d: [*map(_step, d["steps"])])
+    steps = parse_stored(reader.read_bytes(path), path, _VERSION, _parse_steps)
     if steps is None:
         message, hint = "this record of 'init' is damaged", "Delete it to start a new one."
         raise SkillOverlayError(error("store.damaged", message, path, hint=hint))
     return steps
 
 
-def plan_setup(changes: Sequence[SetupChange], home: Home, workspace: Path | None) -> Plan:
-    """The plan that journals the changes, each as a step of its own, and then makes them."""
-    steps = [JournalStep((each,), _missing_parents(each.path), workspace) for each in changes]
-    stages = (
-        _unchanged(changes),
-        *_save_stages([*read_journal(home), *steps], home),
-        tuple(changes),
-    )
-    return Plan(stages, if_changed=_changed_since_shown)
-
-
-def make_changes(changes: Sequence[SetupChange], home: Home, workspace: Path | None) -> None:
-    with locked(home.store):
-        commit(plan_setup(changes, home, workspace))
-
-
-def recording(
-    folders: Sequence[Path], home: Home, workspace: Path | None
+def record_writes(
+    paths: Sequence[Path], home: Home, workspace: Path | None
 ) -> AbstractContextManager[None]:
-    """Note all that is committed at or below these paths, as one step for each skill."""
+    """Journal every write at or below these paths, as one step for each file or skill there."""
     steps: dict[str, JournalStep] = {}
 
-    def note_stage(changes: Sequence[Change]) -> None:
-        noted = list(steps.values())
+    def record(changes: Sequence[Change]) -> None:
+        saved = list(steps.values())
         for change in changes:
-            for top in [each for each in folders if change.path.is_relative_to(each)][:1]:
-                name = (*change.path.relative_to(top).parts, top.name)[0]
+            if top := next(filter(change.path.is_relative_to, paths), None):
+                name = top.name if change.path == top else change.path.relative_to(top).parts[0]
                 steps[name] = _with_change(steps.get(name, JournalStep((), (), workspace)), change)
-        if noted != list(steps.values()):
+        if saved != list(steps.values()):
             with locked(home.store):
-                earlier = [step for step in read_journal(home) if step not in noted]
-                commit(Plan(_save_stages([*earlier, *steps.values()], home)))
+                earlier = [step for step in read_journal(home) if step not in saved]
+                _save_journal([*earlier, *steps.values()], home)
 
-    return before_each_write(note_stage)
+    return before_each_write(record)
 
 
-def take_back(changes: Sequence[Change], steps: Sequence[JournalStep], home: Home) -> None:
-    """Make the changes that undo these steps, and then forget the steps."""
-    with locked(home.store):
+def commit_changes(changes: Sequence[SetupChange], home: Home, workspace: Path | None) -> None:
+    """Journal the changes, each as a step of its own, and then make them."""
+    with locked(home.store), record_writes([change.path for change in changes], home, workspace):
         commit(Plan((tuple(changes),), if_changed=_changed_since_shown))
-        folders = {each for step in steps for each in step.new_folders}
-        for folder in folders | {change.path.parent for step in steps for change in step.changes}:
+
+
+def plan_undo(places: Places) -> UndoPlan:
+    """Plan to undo what `init` did in the home folder and in the current workspace."""
+    journal = read_journal(places.home)
+    here = {None, *map(real_path, places.workspaces)}
+    contents: _Contents = {}
+    undone: list[JournalStep] = []
+    problems: list[Diagnostic] = []
+    for step in reversed([step for step in journal if step.workspace in here]):
+        try:
+            contents |= _contents_without_step(step, contents)
+            undone.append(step)
+        except SkillOverlayError as problem:
+            problems += problem.diagnostics
+    changes = [
+        SetupChange(path, content_of(path), data)
+        for path, data in contents.items()
+        if data != content_of(path) and not _is_needed_by_a_ledger(path, contents)
+    ]
+    elsewhere = {step.workspace for step in journal} - here
+    others = sorted(workspace for workspace in elsewhere if workspace and workspace.is_dir())
+    return UndoPlan(changes, undone, others, problems)
+
+
+def commit_undo(undo: UndoPlan, home: Home) -> None:
+    """Make the plan's changes, and then drop its steps from the journal."""
+    with locked(home.store):
+        commit(Plan((tuple(undo.changes),), if_changed=_changed_since_shown))
+        parents = {change.path.parent for step in undo.steps for change in step.changes}
+        for folder in parents | undo.new_folders:
             remove_strays(folder)
-        remove_empty_folders(folders)
-        commit(Plan(_save_stages([step for step in read_journal(home) if step not in steps], home)))
+        remove_empty_folders(undo.new_folders)
+        _save_journal([step for step in read_journal(home) if step not in undo.steps], home)
 
 
 def _with_change(step: JournalStep, change: Change) -> JournalStep:
-    """The step with one more change. A file may have several, since a kill may come between."""
-    changes = (*step.changes, SetupChange(change.path, change.old, change.new))
-    folders = sorted({*step.new_folders, *_missing_parents(change.path)})
-    return replace(step, changes=changes, new_folders=tuple(folders))
-
-
-def _unchanged(changes: Sequence[Change]) -> Stage:
-    return tuple(Change(each.path, each.old, each.old) for each in changes)
+    """Add a change to the step. A file may have several, since a kill may come between them."""
+    if not isinstance(change, SetupChange):
+        change = SetupChange(change.path, change.old, change.new)
+    missing = (folder for folder in change.path.parents if not reader.lexists(folder))
+    new_folders = tuple(sorted({*step.new_folders, *missing}))
+    return JournalStep((*step.changes, change), new_folders, step.workspace)
 
 
 def _changed_since_shown(path: Path) -> Diagnostic:
@@ -140,109 +155,80 @@ def _changed_since_shown(path: Path) -> Diagnostic:
     return error("init.changed", message, path, hint="Run this again.")
 
 
-def _step(stored: Any) -> JournalStep:
-    changes = (
-        SetupChange(Path(name), _bytes(before), _bytes(after), kind=FileKind(kind))
-        for kind, name, before, after in stored["changes"]
-    )
-    workspace = stored["workspace"] and Path(stored["workspace"])
-    return JournalStep(tuple(changes), tuple(map(Path, stored["new_folders"])), workspace)
+def _parse_steps(document: Any) -> list[JournalStep]:
+    steps = []
+    for stored in document["steps"]:
+        changes = tuple(
+            SetupChange(Path(path), _to_bytes(old), _to_bytes(new), kind=FileKind(kind))
+            for kind, path, old, new in stored["changes"]
+        )
+        workspace = stored["workspace"] and Path(stored["workspace"])
+        steps.append(JournalStep(changes, tuple(map(Path, stored["new_folders"])), workspace))
+    return steps
 
 
-def _save_stages(steps: Sequence[JournalStep], home: Home) -> tuple[Stage, ...]:
-    """The stages that make these the journal's steps."""
-    path = journal_file(home)
+def _save_journal(steps: Sequence[JournalStep], home: Home) -> None:
+    path = home.store / _JOURNAL_FILE
     if not steps:
-        return ((Change.to(path, None),),)
-    listed = [
+        commit(Plan.of([Change.to(path, None)]))
+        return
+    stored = [
         {
-            "changes": [[c.kind, c.path, _text(c.old), _text(c.new)] for c in step.changes],
+            "changes": [[c.kind, c.path, _to_text(c.old), _to_text(c.new)] for c in step.changes],
             "new_folders": step.new_folders,
             "workspace": step.workspace,
         }
         for step in steps
     ]
-    document = json.dumps({"version": VERSION, "steps": listed}, indent=1, default=str)
-    # It holds copies of the agent's settings, and those may hold keys.
-    ignore = path.with_name(".gitignore")
-    first = () if reader.exists(ignore) else (Change(ignore, None, b"*\n"),)
-    return first, (Change.to(path, document.encode(), 0o600),)
+    document = json.dumps({"version": _VERSION, "steps": stored}, indent=1, default=str)
+    # The journal holds copies of the agents' settings, and those may hold keys.
+    gitignore = path.with_name(".gitignore")
+    hide = [] if reader.exists(gitignore) else [Change(gitignore, None, b"*\n")]
+    commit(Plan.of(hide, [Change.to(path, document.encode(), 0o600)]))
 
 
-def _missing_parents(path: Path) -> tuple[Path, ...]:
-    return tuple(folder for folder in path.parents if not reader.lexists(folder))
-
-
-def _text(data: bytes | None) -> str | None:
+def _to_text(data: bytes | None) -> str | None:
     return None if data is None else data.decode(errors="surrogateescape")
 
 
-def _bytes(text: str | None) -> bytes | None:
+def _to_bytes(text: str | None) -> bytes | None:
     return None if text is None else text.encode(errors="surrogateescape")
 
 
-# PART: A change to one file, which can be shown, made and taken back.
+def _is_needed_by_a_ledger(path: Path, planned: _Contents) -> bool:
+    """Return whether this is a store's own file, such as `.gitattributes`, and a ledger stays."""
+    if path.parent.name != WORKSPACE_STORE:
+        return False
+    return any(planned.get(ledger, b"") is not None for ledger in path.parent.glob(f"*/{LEDGER}"))
 
 
-@dataclass(frozen=True)
-class SetupOffer:
-    """Changes that are taken or left together."""
-
-    title: str
-    changes: tuple[SetupChange, ...] = ()
-    diagnostics: tuple[Diagnostic, ...] = ()
-    whole: tuple[tuple[str, Path, str], ...] = ()
-    """What comes or goes as a whole, which a diff would only bury: action, path and purpose."""
-
-
-def diff_of(change: Change, name: str) -> str:
-    old, new = as_lf_text(change.old), as_lf_text(change.new)
-    if "\0" in old + new:
-        return f"Binary file {name}\n"
-    names = ("/dev/null" if data is None else name for data in (change.old, change.new))
-    return unified_diff(old, new, *names)
+def _contents_without_step(step: JournalStep, planned: _Contents) -> _Contents:
+    """Return the step's files as they are once it is undone, after the `planned` contents."""
+    contents: _Contents = {}
+    known = ChainMap(contents, planned)
+    for change in reversed(step.changes):
+        # A dotfiles manager may have moved an agent's settings since, and left a link.
+        path = real_path(change.path) if change.kind is FileKind.HOOK else change.path
+        now = known[path] if path in known else content_of(path)
+        if now in (None, change.old):
+            continue
+        if link_target(path):
+            raise _kept_error(path)
+        can_restore = now == change.new and (path == change.path or change.old is not None)
+        contents[path] = change.old if can_restore else _without_change(change, now, path)
+    return contents
 
 
-def as_lf_text(data: bytes | None) -> str:
-    return to_lf(searchable(data))
+def _without_change(change: SetupChange, now: bytes | None, path: Path) -> bytes | None:
+    """Return an edited file without what `init` added. Raise if that cannot be told apart."""
+    if remove := _REMOVERS.get(change.kind):
+        before, after = as_lf_text(change.old), as_lf_text(change.new)
+        data = rewrite_content(now, path, lambda text: remove(text, before, after, path))
+        if data != now or b"skill-overlay" not in (now or b""):
+            return data
+    raise _kept_error(path)
 
 
-def rewritten(data: bytes | None, path: Path, rewrite: Callable[[str], str]) -> bytes | None:
-    """The content after `rewrite`, which sees plain LF text.
-
-    The file keeps its encoding, its byte order mark and its line ends.
-    """
-    text = decode(data or b"", path)
-    if (new := rewrite(to_lf(text))) == to_lf(text):
-        return data
-    return encoded_like(data or b"", with_line_end(new, line_end(text)))
-
-
-def propose_rewrite(
-    kind: FileKind, path: Path, rewrite: Callable[[str], str]
-) -> tuple[SetupChange, ...]:
-    before = read_bytes(path) if reader.lexists(path) else None
-    if (after := rewritten(before, path, rewrite)) == before:
-        return ()
-    if link_target(path):
-        raise by_hand("this is a link, and we do not write through one", path, "Edit its target.")
-    # A rename would replace it all the same.
-    if before is not None and not path.stat().st_mode & stat.S_IWUSR:
-        raise by_hand("this file is read-only", path, "Make it writable, then run this again.")
-    return (SetupChange(path, before, after, kind=kind),)
-
-
-def appended(text: str, block: str) -> str:
-    """The block at the end of the text, after an empty line."""
-    if not text or text.endswith("\n\n"):
-        return text + block
-    return text + ("\n" if text.endswith("\n") else "\n\n") + block
-
-
-def by_hand(reason: str, path: Path, hint: str) -> SkillOverlayError:
-    return SkillOverlayError(warning("init.by-hand", reason, path, hint=hint))
-
-
-def unreadable(reason: str, path: Path, line: int | None) -> SkillOverlayError:
-    hint = "The file was left as it is. Mend it, then run this again."
-    return SkillOverlayError(error("init.unreadable", reason, path, line, hint))
+def _kept_error(path: Path) -> SkillOverlayError:
+    message = "what 'init' added here has been changed since, so it is kept"
+    return SkillOverlayError(warning("init.kept", message, path, hint="Remove it by hand."))

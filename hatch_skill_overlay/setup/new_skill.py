@@ -18,13 +18,11 @@ from hatch_skill_overlay.project.finder import skill_at
 from hatch_skill_overlay.project.project import Project
 from hatch_skill_overlay.project.template_text import escape
 
-_PACKAGE = Path(__file__).parent.parent
-
 
 def shipped_templates() -> Path:
-    """Our `templates/`: inside the package in a wheel, and beside it in a checkout."""
-    inside = _PACKAGE / "templates"
-    return inside if reader.is_dir(inside) else _PACKAGE.parent / "templates"
+    """Return our `templates/`, which is inside the package in a wheel, and else beside it."""
+    package = Path(__file__).parent.parent
+    return (package if reader.is_dir(package / "templates") else package.parent) / "templates"
 
 
 def create_skill(
@@ -38,23 +36,25 @@ def create_skill(
         text = escape(decode(files[SKILL_FILE], original))
     else:
         text, notes = read_text(shipped_templates() / "starter" / "skill.md.jinja"), ()
-    path = _folder_for(places.project, name, original) / SKILL_TEMPLATE
+    path = _folder_for_template(places.project, name, original) / SKILL_TEMPLATE
     commit(Plan.of([Change(path, None, text.encode())]))
     return path, notes
 
 
 def name_in(path: Path) -> str | None:
+    """Return the `name` in the skill file's frontmatter."""
     return parse_frontmatter(split_lines(read_text(path))).text("name")
 
 
 def files_left_behind(project: Project, original: Path, template: Path) -> bool:
-    """Whether the original's folder has files that the new skill may need."""
+    """Return whether the original's folder has files that the new skill may need."""
     if real_path(original.parent) == real_path(template.parent) or original.stem.lower() != "skill":
         return False
     return bool(skill_contents(skill_at(original), project.selection, in_project=True).files)
 
 
-def _folder_for(project: Project, name: str, original: Path | None) -> Path:
+def _folder_for_template(project: Project, name: str, original: Path | None) -> Path:
+    """Return the folder for the new template. Raise if another skill has the name."""
     existing = [source for source in project.skills if source.folder.name == name]
     for source in existing:
         # Beside the plain skill that it is made from, the template takes over.

@@ -1,12 +1,12 @@
-"""The skills that let an agent drive this tool."""
+"""Install our own skills, which let an agent drive this tool, for Claude Code."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import metadata
 from pathlib import Path
 
+from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.document.frontmatter import text_at
 from hatch_skill_overlay.document.names import SKILL_FILE
@@ -16,47 +16,47 @@ from hatch_skill_overlay.installing.destination import destinations
 from hatch_skill_overlay.installing.install import Install, commit_install, offer_for, plan_installs
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.project.project import Project
-from hatch_skill_overlay.setup.journal import SetupOffer
 from hatch_skill_overlay.setup.new_skill import shipped_templates
+from hatch_skill_overlay.setup.offers import DISTRIBUTION, SetupOffer
 
-DISTRIBUTION = "hatch-skill-overlay"
+
+def offer_own_skills(home: Home) -> SetupOffer:
+    installs, summary = _plan_installs(_without_workspace(home)), []
+    for install in installs:
+        if install.needs_writing:
+            text = install.release.files[SKILL_FILE].data.decode()
+            purpose = (text_at(text, "description") or "").partition(". ")[0]
+            summary.append(("upgrade" if install.receipt else "add", install.skill.folder, purpose))
+    title = "Install the skills that let your agent drive this tool"
+    return SetupOffer(title, diagnostics=_diagnostics_for_init(installs), summary=summary)
 
 
-def install_own_skills(places: Places, *, dry_run: bool) -> list[Install]:
-    """Install our own skills in the user's Claude Code folder.
+def install_own_skills(home: Home) -> list[Diagnostic]:
+    places = _without_workspace(home)
+    return _diagnostics_for_init([commit_install(each, places) for each in _plan_installs(places)])
 
-    A wheel holds them finished. In a checkout they are rendered from `templates/`.
-    """
+
+def _without_workspace(home: Home) -> Places:
+    """Return places with no workspace, so that setting up trusts no repository's overlay."""
+    return Places(Project(home.path, home=home), ())
+
+
+def _plan_installs(places: Places) -> list[Install]:
+    from importlib import metadata
+
+    # A wheel holds the skills finished. In a checkout they are rendered from the templates.
     finished = Path(__file__).parent.parent / "skills"
-    # With no workspace in sight, so that setting up vouches for no repository's overlay.
-    places = Places(Project(places.home.path, home=places.home), ())
-    [destination] = destinations(places, Layer.PERSONAL, ["claude"])
     source = finished if finished.is_dir() else shipped_templates()
+    [destination] = destinations(places, Layer.PERSONAL, ["claude"])
     releases = [
         replace(release, source=DISTRIBUTION, version=metadata.version(DISTRIBUTION))
         for release in offer_for(destination, source, (), places).releases
     ]
-    installs = plan_installs(releases, destination, InstalledIndex(places))
-    return installs if dry_run else [commit_install(each, places) for each in installs]
+    return plan_installs(releases, destination, InstalledIndex(places))
 
 
-def offer_skills(title: str, places: Places) -> SetupOffer:
-    installs = install_own_skills(places, dry_run=True)
-    whole = (
-        ("upgrade" if each.receipt else "add", each.skill.folder, _purpose(each))
-        for each in installs
-        if each.needs_writing
-    )
-    return SetupOffer(title, diagnostics=problems_of(installs), whole=tuple(whole))
-
-
-def problems_of(installs: Sequence[Install]) -> tuple[Diagnostic, ...]:
-    """The installs' diagnostics, with a hint for `init`, which lacks the flags of `install`."""
+def _diagnostics_for_init(installs: Sequence[Install]) -> list[Diagnostic]:
+    """Return the installs' diagnostics, without hints at flags that only `install` has."""
     hint = "To get ours, rename this skill and run this again."
     found = (each for install in installs for each in install.diagnostics)
-    return tuple(replace(each, hint=hint) if each.id == "install.taken" else each for each in found)
-
-
-def _purpose(install: Install) -> str:
-    description = text_at(install.release.files[SKILL_FILE].data.decode(), "description") or ""
-    return description.partition(". ")[0]
+    return [replace(each, hint=hint) if each.id == "install.taken" else each for each in found]

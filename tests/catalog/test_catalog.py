@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hatch_skill_overlay.cli.suggest import offer
+from hatch_skill_overlay.cli.suggest import offer_suggestions
 from hatch_skill_overlay.installed.places import places_around
 from tests.support import needs_symlinks
 
@@ -54,7 +54,7 @@ def test_no_link_may_leave_the_catalog(catalog, suggest, project, home, link):
 
 def test_the_catalog_is_found_in_the_workspace_or_by_variable(cli, project, catalog, monkeypatch):
     assert "catalog.not-found" in cli("suggest", code=1).stderr
-    assert offer(places_around(project.path), None, yes=True) == []
+    assert offer_suggestions(places_around(project.path), None, yes=True) == ()
     shutil.copytree(EXAMPLE, project / "catalog")
     assert "@core/review (skill)" in cli("suggest").stdout
     catalog.suggests(catalog.skill("qa"))

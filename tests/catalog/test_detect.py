@@ -104,7 +104,7 @@ def test_a_broken_manifest_gets_a_warning(project, catalog, suggest, file, text)
 
 
 def test_a_huge_tree_is_searched_from_the_top(project, matches, suggest, monkeypatch):
-    monkeypatch.setattr("hatch_skill_overlay.catalog.detect.MOST_NAMES", 20)
+    monkeypatch.setattr("hatch_skill_overlay.catalog.detect._MAX_NAMES", 20)
     for number in range(30):
         project.write(f"data/{'d/' * number}{number}.csv", "")
     project.write("web/top.js", "")

@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hatch_skill_overlay.catalog import catalog
+from hatch_skill_overlay.catalog import prs
 
 DECOY = "@use @no/x as a @extend a.skills.x { }"
 noise = st.sampled_from(
@@ -41,15 +41,15 @@ def text_of(used, meta, end):
 @given(files)
 def test_only_code_names_a_base(file):
     extended = [use[0] for use in file[0] if use[3] == "skills.qa"]
-    assert catalog.extended_paths(text_of(*file)) == extended
+    assert prs.extended_paths(text_of(*file)) == extended
 
 
 @given(files, st.sampled_from(["use", "inherit"]))
 def test_a_new_import_is_read_back_and_loses_nothing(file, word):
     text = text_of(*file)
-    changed = catalog.with_import(text, word, "@new/entry")
+    changed = prs.with_import(text, word, "@new/entry")
     old = [use[0] for use in file[0]]
     order = [*old, "@new/entry"] if word == "use" else ["@new/entry", *old]
-    assert [each.path for each in catalog.imports(changed)] == order
+    assert [each.path for each in prs.find_imports(changed)] == order
     kept = [line for line in changed.splitlines() if line not in ("", f"@{word} @new/entry")]
     assert kept == list(filter(None, text.splitlines()))

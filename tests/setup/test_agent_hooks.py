@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from hatch_skill_overlay.document.data import read_settings
 from tests.installed.installers import V1, V2, shape
 
 SKILL = ".agents/skills/qa/SKILL.md"
@@ -92,3 +93,15 @@ def test_settings_with_comments_keep_them(home, cli):
     cli("init", "--yes")
     assert all(each in home.read(".gemini/settings.json") for each in ("// None.", "--host gemini"))
     assert "Nothing was changed" in cli("init", "--yes").stderr
+
+
+@pytest.mark.parametrize("others", ["", '"Stop": []'])
+def test_undo_keeps_comments_beside_the_hook_in_settings_that_were_edited(others, home, cli):
+    file = ".gemini/settings.json"
+    home.write(file, f'{{\n  "hooks": {{ // Before.\n    {others}\n  }}\n}}\n')
+    cli("init", "--yes")
+    home.write(file, home.read(file).replace('"SessionStart"', '// Since, too.\n"SessionStart"'))
+    cli("init", "--undo", "--yes")
+    wanted = f'{{ "hooks": {{ // Before. {others} // Since, too. }} }}'
+    assert home.read(file).split() == wanted.split()
+    assert read_settings(home / file) == json.loads(f'{{"hooks": {{{others}}}}}')

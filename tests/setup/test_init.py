@@ -6,14 +6,13 @@ import subprocess
 import sys
 import sysconfig
 import tomllib
-from types import SimpleNamespace
+from importlib import metadata
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hatch_skill_overlay.setup import agent_hooks
-from hatch_skill_overlay.setup.agent_hooks import with_member, without_member
 from tests.installed.installers import shape
 from tests.support import Folder, needs_modes, needs_symlinks, skill_text
 
@@ -45,9 +44,14 @@ OTHERS = {"hooks": [{"type": "command", "command": "echo hi"}]}
 def origin(monkeypatch):
     """What the installer wrote to direct_url.json."""
     record = {"url": URL, "vcs_info": {"vcs": "git", "commit_id": "abc"}}
-    installed = SimpleNamespace(read_text=lambda _: json.dumps(record) if record else None)
-    stand_in = SimpleNamespace(distribution=lambda _: installed, PackageNotFoundError=LookupError)
-    monkeypatch.setattr("hatch_skill_overlay.setup.project_settings.metadata", stand_in)
+    read_text = metadata.PathDistribution.read_text
+
+    def stand_in(distribution, name):
+        if name != "direct_url.json":
+            return read_text(distribution, name)
+        return json.dumps(record) if record else None
+
+    monkeypatch.setattr(metadata.PathDistribution, "read_text", stand_in)
     return record
 
 
@@ -202,6 +206,16 @@ def test_undo_keeps_what_the_user_changed_since(home, repo, cli):
     assert os.listdir(home / ".claude/skills") == ["change-skill"]
 
 
+@pytest.mark.parametrize(
+    ("ending", "is_kept"), [("", False), ("  # Mine.\n", True), ("\na = 1\n", True)]
+)
+def test_undo_keeps_the_build_hook_only_if_its_table_was_changed(repo, cli, ending, is_kept):
+    cli("init", "--yes")
+    repo.write("pyproject.toml", text := repo.read("pyproject.toml").rstrip() + ending)
+    assert ("init.kept" in cli("init", "--undo", "--yes").stderr) is is_kept
+    assert repo.read("pyproject.toml") == (text if is_kept else PYPROJECT)
+
+
 def test_undo_leaves_another_workspace_alone(repo, home, cli, monkeypatch):
     cli("init", "--yes")
     before = repo.contents()
@@ -289,7 +303,7 @@ def test_a_gitignore_that_git_cannot_read_is_named_and_left(repo, cli, encoding)
 
 def test_a_missing_extra_is_named(repo, cli, monkeypatch):
     assert "[mkdocs]" not in cli("init", code=1).stderr
-    monkeypatch.setattr("hatch_skill_overlay.setup.project_settings.find_spec", lambda name: None)
+    monkeypatch.setattr("hatch_skill_overlay.setup.workspace.find_spec", lambda name: None)
     assert "[mkdocs]" in cli("init", code=1).stderr
 
 
@@ -364,7 +378,7 @@ def test_a_program_in_a_cache_is_pointed_out_and_gives_way_to_a_lasting_one(home
     for folder, is_cached in (("cache", True), ("cache", True), ("tools", False)):
         program = home.write(f"{folder}/env/bin/skill-overlay", "").as_posix()
         command = shlex.join([program, "apply", "--hook"])
-        monkeypatch.setattr(agent_hooks, "_program", lambda program=program: [program])
+        monkeypatch.setattr(agent_hooks, "_own_command", lambda program=program: [program])
         assert ("init.hook-idle" in cli("init", "--yes").stderr) is is_cached
         assert commands(home) == [command]
 
@@ -387,9 +401,9 @@ values = st.recursive(
 @given(st.lists(values, max_size=3), values, values, st.sampled_from([None, 2, 4, "\t"]))
 def test_a_member_put_into_json_text_comes_out_again(items, other, value, indent):
     text = json.dumps({"other": other, "list": items}, indent=indent)
-    longer = with_member(text, ["list"], value)
+    longer = agent_hooks._with_member(text, ["list"], value)
     assert json.loads(longer) == {"other": other, "list": [*items, value]}
-    assert without_member(longer, ["list", len(items)]) == text
+    assert agent_hooks._without_member(longer, ["list", len(items)]) == text
 
 
 @pytest.mark.skipif(os.name == "nt", reason="it runs the hook in a POSIX shell")
