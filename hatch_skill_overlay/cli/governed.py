@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def governed_fields(governed: Governed) -> dict[str, object]:
+    """Return the JSON fields of a checked `X.yaml`."""
     wrapper, borrowed, drift = governed.wrapper, governed.borrowed, governed.drift
     return {
         "skill": wrapper.name,
@@ -31,6 +32,7 @@ def governed_fields(governed: Governed) -> dict[str, object]:
 
 
 def decision_fields(wrapper: Wrapper | None) -> dict[str, object]:
+    """Return the JSON fields for the denied commands, added scopes and waived findings."""
     return {
         "denied_commands": wrapper.denied if wrapper else (),
         "granted": wrapper.granted if wrapper else {},

@@ -1,1 +1,1 @@
-"""Pin a borrowed skill and bound what it may do, in the overlay format of runx."""
+"""Pin a borrowed skill's content, and limit what the skill may do, in a file called `X.yaml`."""

@@ -1,125 +1,121 @@
-"""The narrowest grant that meets a skill's needs, within what the user asked for."""
+"""Work out a grant's scopes and tools, check them, and say how much Claude Code can enforce."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, error, some_of, warning
 from hatch_skill_overlay.document.names import WRAPPER_FILE
-from hatch_skill_overlay.pins.needs.declared import needs_of_tool
-from hatch_skill_overlay.pins.needs.intent import read_intent
-from hatch_skill_overlay.pins.needs.model import Need
+from hatch_skill_overlay.pins.needs.model import Evidence, Need
 from hatch_skill_overlay.pins.scopes import (
     CLAUDE_TOOLS,
-    HARMLESS,
+    FS_READ,
+    FS_WRITE,
+    GIT_READ,
+    GIT_WRITE,
     SHELL,
-    allows,
+    WEB_FETCH,
+    WEB_READ,
+    grants_tool,
     meets,
-    tool_name,
-    tools_for,
+    our_tool_name,
+    scopes_of_tool,
+    tools_for_scopes,
 )
 from hatch_skill_overlay.pins.wrapper import Runner, Wrapper
 
-LEAST = "fs.read"
-"""A skill that shows no need may still be given this, by name: the agent must read the skill."""
+# Scopes are open strings, so any other scope may change things or read secrets.
+_HARMLESS_SCOPES = frozenset({FS_READ, GIT_READ, WEB_READ, "repo:read", "repo.read"})
+_TOOL_BY_SCOPE = {
+    **dict.fromkeys((SHELL, GIT_READ, GIT_WRITE), SHELL),
+    FS_READ: FS_READ,
+    FS_WRITE: FS_WRITE,
+    WEB_READ: WEB_FETCH,
+}
 
 
 @dataclass(frozen=True)
-class GrantLimits:
-    scopes: tuple[str, ...] = ()
-    tools: tuple[str, ...] = ()
-    intent: str = ""
-    objective: str = ""
+class Limits:
+    """The tools that an installed skill blocks, with sentences on what is and is not enforced."""
 
-    @property
-    def replace_the_grant(self) -> bool:
-        """Words alone only take from a grant that there is."""
-        return bool(self.scopes or self.tools)
-
-    @property
-    def texts(self) -> dict[str, str]:
-        """The words that were given, by their flag."""
-        texts = {"--intent": self.intent, "--objective": self.objective}
-        return {flag: text for flag, text in texts.items() if text.strip()}
+    disallowed_tools: tuple[str, ...]
+    enforced: tuple[str, ...]
+    not_enforced: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Grant:
-    scopes: tuple[str, ...]
-    tools: tuple[str, ...]
-    refused: tuple[str, ...] = ()
-    """What the flags or the intent asked for, and the skill does not need."""
-
-
-def narrowest(needs: Sequence[Need], limits: GrantLimits, gone: Collection[str] = ()) -> Grant:
-    pairs = {(need.scope, need.tool) for need in needs}
-    if not pairs and LEAST in limits.scopes:
-        pairs = {(LEAST, LEAST)}
-    needed = {scope for scope, _ in pairs}
-    refused = [
-        asked for asked in limits.scopes if not any(meets([asked], scope) for scope in needed)
+def needs_added_by_user(reasons: Mapping[str, str]) -> list[Need]:
+    """Return a need for each scope of `--grant`, given the user's reason for each."""
+    return [
+        Need(scope, _TOOL_BY_SCOPE.get(scope), Evidence(WRAPPER_FILE, 0, "you granted it", why))
+        for scope, why in reasons.items()
     ]
-    refused += sorted(
-        {s for text in limits.texts.values() for s in read_intent(text).asked} - needed
-    )
-    scopes = {scope for scope in needed if not limits.scopes or meets(limits.scopes, scope)}
-    scopes -= set(gone)
-    # The shell can do anything, so it comes only with its own scope.
+
+
+def narrowest_grant(
+    needs: Sequence[Need],
+    only_scopes: Collection[str] = (),
+    only_tools: Collection[str] = (),
+    withheld: Collection[str] = (),
+) -> Runner:
+    """Return the least grant that meets the needs, within the limits of `--scope` and `--tool`."""
+    pairs = {(need.scope, need.tool) for need in needs}
+    # A skill that shows no need may still be given `fs.read` by name: the agent must read it.
+    if not pairs and FS_READ in only_scopes:
+        pairs = {(FS_READ, FS_READ)}
+    scopes = {scope for scope, _ in pairs if not only_scopes or meets(only_scopes, scope)}
+    scopes -= set(withheld)
     tools = {tool for scope, tool in pairs if tool and scope in scopes}
+    # The shell can do anything, so it comes only with its own scope.
     tools -= {SHELL} - scopes
-    if limits.tools or limits.scopes:
-        refused += [asked for asked in limits.tools if not any(allows([asked], t) for t in tools)]
-        tools = {tool for tool in tools if allows(limits.tools, tool)}
-    if tools and limits.tools and not limits.scopes:
+    if only_tools or only_scopes:
+        tools = {tool for tool in tools if grants_tool(only_tools, tool)}
+    if tools and only_tools and not only_scopes:
         # A scope that none of these tools could use is not part of the narrowest grant.
         scopes &= {scope for scope, tool in pairs if tool is None or tool in tools}
-    return Grant(tuple(sorted(scopes)), tuple(sorted(tools)), tuple(dict.fromkeys(refused)))
+    return Runner(scopes=tuple(sorted(scopes)), tools=tuple(sorted(tools)))
 
 
-def kept(runner: Runner, needs: Sequence[Need], limits: GrantLimits, gone: set[str]) -> Grant:
-    """The runner's grant, less the scopes that are ruled out.
-
-    A new pin or intent is no reason to give what was withheld, or to take what was added by hand.
-    """
-    tools = (t for t in runner.tools if not _serves_only(t, gone))
-    scopes: list[str] = []
+def without_scopes(runner: Runner, withheld: set[str], needs: Sequence[Need]) -> Runner:
+    """Return the grant without the withheld scopes, and without the tools that only those use."""
+    scopes = []
     for scope in runner.scopes:
-        # Of `repo:write` without `fs.write`, `git.write` is left.
-        rest = [
-            need.scope for need in needs if meets([scope], need.scope) and need.scope not in gone
-        ]
-        scopes += rest if any(meets([scope], each) for each in gone) else [scope]
-    return Grant(tuple(dict.fromkeys(scopes)), tuple(tools), narrowest(needs, limits).refused)
+        if any(meets([scope], each) for each in withheld):
+            # Of `repo:write` without `fs.write`, `git.write` is left.
+            scopes += [
+                n.scope for n in needs if meets([scope], n.scope) and n.scope not in withheld
+            ]
+        else:
+            scopes.append(scope)
+    tools = []
+    for tool in runner.tools:
+        used = {scope for scope, _ in scopes_of_tool(tool)}
+        if not used or used - withheld:
+            tools.append(tool)
+    return replace(runner, scopes=tuple(dict.fromkeys(scopes)), tools=tuple(tools))
 
 
-def gained(old: Runner, new: Grant) -> list[str]:
-    """What the new grant allows, and the old one did not."""
+def with_needs_met(runner: Runner, needs: Sequence[Need]) -> Runner:
+    """Return the grant widened to the needs. Scopes that had no list of tools still have none."""
+    scopes = (*runner.scopes, *(n.scope for n in needs if not meets(runner.scopes, n.scope)))
+    missing = {n.tool for n in needs if n.tool and not grants_tool(runner.tools, n.tool)}
+    missing -= {SHELL} - set(scopes)
+    tools = (*runner.tools, *sorted(missing)) if runner.tools or not runner.scopes else ()
+    return replace(runner, scopes=scopes, tools=tools)
+
+
+def newly_allowed(old: Runner, new: Runner) -> list[str]:
+    """Return the scopes and tools that the new grant allows and the old grant did not."""
     scopes = [s for s in new.scopes if "*" not in old.scopes and not meets(old.scopes, s)]
     if not old.tools or "*" in old.tools:
         return scopes
-    tools = [f"the tool {t}" for t in new.tools if t not in scopes and not allows(old.tools, t)]
-    return scopes + (tools if new.tools else ["tools without a list"])
+    tools = [t for t in new.tools if t not in scopes and not grants_tool(old.tools, t)]
+    return scopes + ([f"the tool {t}" for t in tools] if new.tools else ["tools without a list"])
 
 
-def _serves_only(tool: str, scopes: set[str]) -> bool:
-    served = {scope for scope, _ in needs_of_tool(tool)}
-    return bool(served) and served <= scopes
-
-
-def widened(grant: Grant, needs: Sequence[Need]) -> Grant:
-    """The grant with these needs met. Scopes that had no list of tools still have none."""
-    scopes = (*grant.scopes, *(n.scope for n in needs if not meets(grant.scopes, n.scope)))
-    wanted = {n.tool for n in needs if n.tool and not allows(grant.tools, n.tool)}
-    wanted -= {SHELL} - set(scopes)
-    tools = (*grant.tools, *sorted(wanted)) if grant.tools or not grant.scopes else ()
-    refused = tuple(each for each in grant.refused if each not in scopes)
-    return replace(grant, scopes=tuple(dict.fromkeys(scopes)), tools=tools, refused=refused)
-
-
-def ungranted(needs: Sequence[Need], *runners: Runner) -> dict[str, Need]:
-    """Each scope that none of them grants, then each such tool, with its strongest evidence."""
+def ungranted_needs(needs: Sequence[Need], *runners: Runner) -> dict[str, Need]:
+    """Return each scope, then each tool, that no runner grants, with its strongest evidence."""
     scopes = [scope for runner in runners for scope in runner.scopes]
     tools = [tool for runner in runners for tool in runner.tools]
     found: dict[str, Need] = {}
@@ -128,16 +124,16 @@ def ungranted(needs: Sequence[Need], *runners: Runner) -> dict[str, Need]:
             found.setdefault(need.scope, need)
     for need in needs if tools else ():
         tool = need.tool
-        if tool and not (need.scope in found or tool in found or allows(tools, tool)):
+        if tool and not (need.scope in found or tool in found or grants_tool(tools, tool)):
             found.setdefault(f"the tool {tool}", need)
     return found
 
 
 def check_runner(runner: Runner, path: Path | None, hint: str = "") -> Iterator[Diagnostic]:
+    """Yield an error if the grant names no scopes, or a warning if it lists no tools."""
     if not runner.scopes or "*" in runner.scopes:
-        message = "there are no scopes, and an empty grant never means that all is allowed"
-        message = "'*' names no scope, and no grant allows all" if runner.scopes else message
-        hint = hint or f"List under 'scopes:' the least that the skill needs, such as {LEAST}."
+        message = "the grant names no scopes, and neither '*' nor an empty list allows anything"
+        hint = hint or f"List under 'scopes:' the least that the skill needs, such as {FS_READ}."
         yield error("runx.overlay.scope.empty", message, path, runner.line, hint)
     elif not runner.tools or "*" in runner.tools:
         message = f"no list of tools bounds the scopes {', '.join(runner.scopes)}"
@@ -146,53 +142,44 @@ def check_runner(runner: Runner, path: Path | None, hint: str = "") -> Iterator[
 
 
 def is_risky(runner: Runner) -> bool:
-    """Whether it can change things or read secrets with any tool at all."""
-    return "*" in runner.tools or not (runner.tools or HARMLESS.issuperset(runner.scopes))
-
-
-# PART: As much of a grant as Claude Code can enforce, and in plain words what it cannot.
-
-
-@dataclass(frozen=True)
-class Limits:
-    disallowed_tools: tuple[str, ...]
-    enforced: tuple[str, ...]
-    not_enforced: tuple[str, ...]
+    """Return whether the grant can change things or read secrets with any tool at all."""
+    return "*" in runner.tools or not (runner.tools or _HARMLESS_SCOPES.issuperset(runner.scopes))
 
 
 def approved_outside(wrapper: Wrapper, approved: Sequence[str]) -> list[str]:
-    """The pre-approved tools that are not granted. One such as `AskUserQuestion` needs no grant."""
-    return [tool for tool in approved if needs_of_tool(tool) and not allows(_tools(wrapper), tool)]
+    """Return the pre-approved tools that need a grant, unlike `AskUserQuestion`, and have none."""
+    granted = _granted_tools(wrapper)
+    return [tool for tool in approved if scopes_of_tool(tool) and not grants_tool(granted, tool)]
 
 
 def to_block(wrapper: Wrapper, approved: Sequence[str]) -> list[str]:
-    """The entries for `disallowed-tools`, for a skill that pre-approves these tools."""
-    granted = _tools(wrapper)
+    """Return the entries for `disallowed-tools`, for a skill that pre-approves these tools."""
+    granted = _granted_tools(wrapper)
     if SHELL in granted:
         # To block `Read` would only send the agent to `cat`.
         blocked = [f"{shell}({each} *)" for each in wrapper.denied for shell in CLAUDE_TOOLS[SHELL]]
     else:
         names = (name for tool, own in CLAUDE_TOOLS.items() if tool not in granted for name in own)
-        blocked = [name for name in names if not (name == "Read" and "fs.write" in granted)]
-    # To block a whole server would block those of its tools that are granted.
-    return blocked + [
-        tool
-        for tool in approved_outside(wrapper, approved)
-        if tool.startswith("mcp__") and not any(allows([tool], each) for each in granted)
-    ]
+        blocked = [name for name in names if not (name == "Read" and FS_WRITE in granted)]
+    for tool in approved_outside(wrapper, approved):
+        # To block a whole MCP server would block those of its tools that are granted.
+        if tool.startswith("mcp__") and not any(grants_tool([tool], each) for each in granted):
+            blocked.append(tool)
+    return blocked
 
 
 def limits_of(
     wrapper: Wrapper, disallowed: Sequence[str], programs: Sequence[str], hosts: Sequence[str]
 ) -> Limits:
+    """Describe what is and is not enforced when the skill is installed for these hosts."""
     tools = ", ".join(disallowed)
     blocks = f"Claude Code blocks these tools for the turn in which the skill runs: {tools}."
     enforced = (blocks,) if tools and "claude" in hosts else ()
-    return Limits(tuple(disallowed), enforced, tuple(_gaps(wrapper, programs, hosts)))
+    return Limits(tuple(disallowed), enforced, tuple(_not_enforced(wrapper, programs, hosts)))
 
 
-def _gaps(wrapper: Wrapper, programs: Sequence[str], hosts: Sequence[str]) -> Iterator[str]:
-    granted, others = _tools(wrapper), ", ".join(host for host in hosts if host != "claude")
+def _not_enforced(wrapper: Wrapper, programs: Sequence[str], hosts: Sequence[str]) -> Iterator[str]:
+    granted, others = _granted_tools(wrapper), ", ".join(host for host in hosts if host != "claude")
     yield f"Only Claude Code honours 'disallowed-tools'{others and f', not {others}'}."
     yield "It blocks tools and commands, not scopes, and nothing in later turns."
     if SHELL in granted:
@@ -204,13 +191,13 @@ def _gaps(wrapper: Wrapper, programs: Sequence[str], hosts: Sequence[str]) -> It
                 "A denied command still runs from a script, through 'sh -c', or with its words "
                 "in another order, as in 'git -C . push'."
             )
-    elif "fs.write" in granted and "fs.read" not in granted:
+    elif FS_WRITE in granted and FS_READ not in granted:
         yield "Read stays free, since Claude Code changes only a file that it has read."
     yield from (f"You accepted {finding}: {why}" for finding, why in wrapper.accepted.items())
     yield "Hooks, subagents and tools that are not named, such as other MCP tools, stay free."
-    yield f"We write and check {WRAPPER_FILE}, and do not promise that runx enforces it."
+    yield f"Today's runx does not read {WRAPPER_FILE}, and we do not promise that runx ever will."
 
 
-def _tools(wrapper: Wrapper) -> set[str]:
-    """The tools that are granted; with no list, those that the scopes call for, never all."""
-    return set(map(tool_name, wrapper.runner.tools or tools_for(wrapper.runner.scopes)))
+def _granted_tools(wrapper: Wrapper) -> set[str]:
+    """Return the listed tools, or with no list the tools that the scopes call for, never all."""
+    return set(map(our_tool_name, wrapper.runner.tools or tools_for_scopes(wrapper.runner.scopes)))

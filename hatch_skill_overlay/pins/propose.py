@@ -4,64 +4,43 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, some_of, warning
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    did_you_mean,
+    error,
+    some_of,
+    warning,
+)
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.commit import Change, Plan
 from hatch_skill_overlay.disk.paths import link_between
-from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import WRAPPER_FILE
-from hatch_skill_overlay.document.secrets import hide_logins
+from hatch_skill_overlay.document.secrets import hide_logins, redact
 from hatch_skill_overlay.document.text import read_text
 from hatch_skill_overlay.installed.places import Places
+from hatch_skill_overlay.pins import grant, hazards
 from hatch_skill_overlay.pins.borrowed import (
     Borrowed,
     Ref,
-    at_path,
-    by_ref,
-    missing,
+    find_by_path,
+    find_by_ref,
+    no_such_skill,
     parse_ref,
     wrapped_by,
 )
-from hatch_skill_overlay.pins.denials import denials, is_denied, left_free
-from hatch_skill_overlay.pins.grant import (
-    LEAST,
-    Grant,
-    GrantLimits,
-    check_runner,
-    gained,
-    is_risky,
-    kept,
-    narrowest,
-    ungranted,
-    widened,
-)
-from hatch_skill_overlay.pins.hazards import (
-    Finding,
-    Review,
-    granted_needs,
-    invisible_in,
-    lapsed,
-    not_accepted,
-    secrets_in,
-    storable,
-    unbounded_in,
-)
+from hatch_skill_overlay.pins.denials import find_denials, is_denied, left_free, read_intent, stem
 from hatch_skill_overlay.pins.lint import Drift, find_drift
 from hatch_skill_overlay.pins.needs.find import find_needs
-from hatch_skill_overlay.pins.needs.intent import read_intent, stem
 from hatch_skill_overlay.pins.needs.model import Need, NeedsFound
-from hatch_skill_overlay.pins.scopes import SHELL, meets
+from hatch_skill_overlay.pins.scopes import FS_READ, SCOPES, SHELL, grants_tool, meets
 from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER, as_wrapper_file, wrapper_files
-from hatch_skill_overlay.pins.wrapper import Runner, Wrapper, require_wrapper, wrapper_text
-
-_REJECTING = ("secret.found", "wrap.unbounded")
-_LEAST = (LEAST,)
+from hatch_skill_overlay.pins.wrapper import Wrapper, require_wrapper, wrapper_text
 
 
 class Readiness(StrEnum):
@@ -72,180 +51,220 @@ class Readiness(StrEnum):
 
 @dataclass(frozen=True)
 class WrapRequest:
-    path: Path | None = None
-    """A skill, or the `X.yaml` that wraps one."""
-    ref: str | None = None
-    registry: Path | None = None
-    limits: GrantLimits = field(default_factory=GrantLimits)
-    runner_type: str | None = None
-    repin: bool = False
-    review: Review = field(default_factory=Review)
-    reset: bool = False
-    """Whether to start from the needs again, without what was withheld or denied before."""
+    """The arguments of `skill-overlay wrap`."""
+
+    path: Path | None
+    """A skill, or the `X.yaml` that wraps a skill."""
+    ref: str | None
+    registry: Path | None
+    scopes: Sequence[str]
+    tools: Sequence[str]
+    intents: Mapping[str, str]
+    """The words of `--intent` and `--objective`, by flag."""
+    granted: Mapping[str, str]
+    """The scopes of `--grant`, each with the reason."""
+    accepted: Mapping[str, str]
+    """The findings of `--accept`, each with the reason."""
+    runner_type: str | None
+    repin: bool
+    reset: bool
 
 
 @dataclass(frozen=True)
 class Proposal:
+    """The `X.yaml` that `wrap` would write, with the evidence and any reasons against it."""
+
+    decision: Readiness
+    blockers: Sequence[Diagnostic]
+    warnings: Sequence[Diagnostic] = ()
     borrowed: Borrowed | None = None
     wrapper: Wrapper | None = None
-    text: str | None = None
-    """What to write; `None` if it is not ready, or is there already."""
-    needs: tuple[Need, ...] = ()
+    new_text: str | None = None
+    """The text to write, or `None` if the proposal is not ready or the file has that text."""
+    rationale: Sequence[Need] = ()
+    """The strongest evidence for each scope and each tool that is granted."""
     drift: Drift | None = None
-    diagnostics: tuple[Diagnostic, ...] = ()
-    blockers: tuple[Diagnostic, ...] = ()
-    """Those of the diagnostics that keep it from being ready."""
-    before: Wrapper | None = None
-    """The one that it replaces, if that has another grant."""
     programs: Sequence[str] = ()
-    findings: Sequence[Finding] = ()
-    free: Sequence[str] = ()
-    """The commands of the skill that change something, and that the shell may still run."""
-
-    @property
-    def decision(self) -> Readiness:
-        if any(found.id in _REJECTING for found in self.blockers):
-            return Readiness.REJECT
-        return Readiness.NEEDS_INPUT if self.blockers else Readiness.READY
-
-    def rationale(self) -> Iterator[Need]:
-        """The strongest evidence for each scope and each tool that is granted."""
-        runner = self.wrapper.runner if self.wrapper else Runner()
-        cited: set[tuple[str, str | None]] = set()
-        denied = self.wrapper.denied if self.wrapper else ()
-        for need in sorted(self.needs, key=lambda each: is_denied(each.command, denied)):
-            key = (need.scope, need.tool if need.tool in runner.tools else None)
-            is_new = key not in cited and (key[1] or need.scope not in dict(cited))
-            if meets(runner.scopes, need.scope) and is_new:
-                cited.add(key)
-                yield replace(need, tool=key[1])
+    findings: Sequence[hazards.Finding] = ()
+    allowed_writes: Collection[str] = ()
+    """The skill's commands that change something, and that the shell may still run."""
 
 
 def propose(request: WrapRequest, places: Places) -> Proposal:
     try:
-        borrowed, wrapper, is_new = _resolve(request, places)
-        return _propose(request, borrowed, wrapper, is_new)
+        return _propose(request, *_find_skill_and_wrapper(request, places))
     except SkillOverlayError as problem:
-        return Proposal(diagnostics=problem.diagnostics, blockers=problem.diagnostics)
+        return Proposal(Readiness.NEEDS_INPUT, problem.diagnostics)
 
 
-def plan_proposal(proposal: Proposal) -> Plan:
-    """The plan that writes the `X.yaml`, if the proposal has a new one."""
-    if proposal.wrapper is None or proposal.text is None:
-        return Plan()
-    return Plan.of([Change.to(proposal.wrapper.path, proposal.text.encode())])
-
-
-def _propose(request: WrapRequest, borrowed: Borrowed, old: Wrapper, is_new: bool) -> Proposal:
+def _propose(request: WrapRequest, borrowed: Borrowed, old: Wrapper) -> Proposal:
     found, drift = find_needs(borrowed.texts), find_drift(old, borrowed)
-    request = replace(request, limits=_as_stored(request.limits, borrowed))
-    findings = [*secrets_in(borrowed), *unbounded_in(borrowed, found)]
-    wrapper = request.review.recorded(old, findings, borrowed)
-    needs = (*found.needs, *granted_needs(wrapper))
-    wrapper, grant = _with_grant(replace(wrapper, pin=borrowed.pin), found, request)
+    findings = [*hazards.secret_findings(borrowed), *hazards.unbounded_in(borrowed, found)]
+    mistakes = list(_unknown_names(request, list(dict(findings)), borrowed))
+    request = _without_secrets(request, borrowed)
+    granted = {s: why for s, why in old.granted.items() if meets(old.runner.scopes, s)}
+    granted |= {s: why for s, why in request.granted.items() if s in SCOPES}
+    accepted = {
+        f: why for f, why in {**old.accepted, **request.accepted}.items() if f in dict(findings)
+    }
+    found = replace(found, needs=(*found.needs, *grant.needs_added_by_user(granted)))
+    wrapper = replace(old, pin=borrowed.pin, granted=granted, accepted=accepted)
+    wrapper = _with_new_grant(wrapper, found, request)
     runner = wrapper.runner
-    free = left_free(found, wrapper.denied) if meets(runner.scopes, SHELL) else []
+    writes = left_free(found, wrapper.denied) if meets(runner.scopes, SHELL) else []
 
-    bounds = list(check_runner(replace(runner, line=None), borrowed.file, _hint(needs, runner)))
+    rejections = hazards.not_accepted(findings, wrapper)
     stale = [drift.diagnostic(old)] if drift and not request.repin else []
-    refusals = [*request.review.faults(findings, borrowed), *not_accepted(findings, wrapper)]
-    blockers = (*refusals, *stale, *(each for each in bounds if each.is_error or is_risky(runner)))
-    notes = [
-        *borrowed.notes,
-        *lapsed(old, wrapper),
-        *invisible_in(borrowed),
-        *_refused_warning(grant),
-    ]
-    notes += _intent_warnings(request.limits, found, free, wrapper)
+    blockers = [*mistakes, *rejections, *stale]
+    warnings = [*borrowed.notes, *hazards.invisible_characters(borrowed)]
+    in_scope = [need for need in found.needs if meets(runner.scopes, need.scope)]
+    hint = f"Name its scopes and tools: {_flags_to_grant(in_scope or found.needs)}"
+    for fault in grant.check_runner(replace(runner, line=None), borrowed.file, hint):
+        (blockers if fault.is_error or grant.is_risky(runner) else warnings).append(fault)
+    warnings += _request_warnings(request, old, wrapper, found.needs)
+    warnings += _intent_warnings(request, wrapper, found, writes)
     if runner.scopes and not stale:
-        notes += _widened_warning(old, wrapper, request)
-        notes += _ungranted_warnings(needs, free, wrapper, borrowed)
+        warnings += _widened_warning(request, old, wrapper)
+        warnings += _ungranted_warnings(found.needs, writes, wrapper, borrowed)
 
-    old_text = None if is_new else read_text(old.path)
-    is_changed = replace(wrapper, pin=old.pin) != old
-    needs_writing = is_new or is_changed or old.pin is None or request.repin
-    text = wrapper_text(wrapper, old_text) if needs_writing and not blockers else None
-    is_regranted = old.runner.scopes and (runner, wrapper.denied) != (old.runner, old.denied)
+    new_text = None
+    if not blockers and (request.repin or not old.pin or replace(wrapper, pin=old.pin) != old):
+        old_text = read_text(old.path) if reader.exists(old.path) else ""
+        text = wrapper_text(wrapper, old_text)
+        new_text = None if text == old_text else text
+    decision = Readiness.NEEDS_INPUT if blockers else Readiness.READY
     return Proposal(
+        Readiness.REJECT if rejections else decision,
+        blockers,
+        warnings,
         borrowed,
         wrapper,
-        None if text == old_text else text,
-        needs,
+        new_text,
+        list(_rationale(in_scope, wrapper)),
         drift,
-        (*refusals, *stale, *bounds, *notes),
-        blockers,
-        old if is_regranted else None,
         found.programs,
         findings,
-        sorted({need.command for need in free}),
+        {need.command for need in writes},
     )
 
 
-def _as_stored(limits: GrantLimits, borrowed: Borrowed) -> GrantLimits:
-    """The words as `X.yaml` keeps them, so that a later pin reads the same."""
-    texts = (text.strip().replace("\n", "; ") for text in (limits.intent, limits.objective))
-    intent, objective = (storable(text, borrowed) for text in texts)
-    return replace(limits, intent=intent, objective=objective)
+def _without_secrets(request: WrapRequest, borrowed: Borrowed) -> WrapRequest:
+    """Return the request with its texts as `X.yaml` keeps them, so a later pin reads the same."""
+
+    def cleaned(texts: Mapping[str, str]) -> dict[str, str]:
+        return {key: hazards.without_secrets(text, borrowed) for key, text in texts.items()}
+
+    intents = {flag: text.strip().replace("\n", "; ") for flag, text in request.intents.items()}
+    granted, accepted = cleaned(request.granted), cleaned(request.accepted)
+    return replace(request, intents=cleaned(intents), granted=granted, accepted=accepted)
 
 
-def _with_grant(wrapper: Wrapper, found: NeedsFound, request: WrapRequest) -> tuple[Wrapper, Grant]:
-    old, limits, own = wrapper.runner, request.limits, granted_needs(wrapper)
-    needs, texts = [*found.needs, *own], list(limits.texts.values())
+def _unknown_names(
+    request: WrapRequest, finding_ids: Sequence[str], borrowed: Borrowed
+) -> Iterator[Diagnostic]:
+    """Yield an error for each `--grant` of no scope, and each `--accept` of no finding."""
+    for scope in request.granted:
+        if scope not in SCOPES:
+            hint = f"{did_you_mean(scope, SCOPES)}--grant takes: {', '.join(SCOPES)}."
+            yield error("wrap.input", f"there is no scope {redact(scope)!r}", hint=hint)
+    for typed in request.accepted:
+        if typed not in finding_ids:
+            # Anything but an id may be the secret itself.
+            what = typed if hazards.FINDING_ID.fullmatch(typed) else "with the id that you gave"
+            hint = f"It has: {', '.join(finding_ids)}." if finding_ids else "It has none."
+            yield error("wrap.input", f"the skill has no finding {what}", borrowed.file, hint=hint)
+
+
+def _with_new_grant(wrapper: Wrapper, found: NeedsFound, request: WrapRequest) -> Wrapper:
+    """Return the wrapper with the scopes, tools and denied commands that the request leads to."""
+    old, texts = wrapper.runner, list(request.intents.values())
     earlier, denied = ((), []) if request.reset else (wrapper.prohibitions, list(wrapper.denied))
-    gone, forbidden = denials(texts, found, own).scopes, denials([*earlier, *texts], found, own)
-    # A scope that the user asked for by name outranks earlier words.
-    lasting = {s for s in forbidden.scopes if not meets([*limits.scopes, *wrapper.granted], s)}
-    is_unbounded = limits.intent and "*" in old.scopes
-    if old.scopes and not (limits.replace_the_grant or request.reset or is_unbounded):
-        # Earlier words have had their say on the scopes, but may add up with the new ones.
-        lasting -= denials(earlier, found, own).scopes
-        grant = kept(old, needs, limits, gone | lasting)
+    forbidden = find_denials([*earlier, *texts], found)
+    # A scope that the user asked for by name outranks earlier words, but not the new words.
+    withheld = {s for s in forbidden.scopes if not meets([*request.scopes, *wrapper.granted], s)}
+    withheld_now = find_denials(texts, found).scopes
+    has_star_to_narrow = "--intent" in request.intents and "*" in old.scopes
+    if not old.scopes or request.scopes or request.tools or request.reset or has_star_to_narrow:
+        withheld |= withheld_now
+        new = grant.narrowest_grant(found.needs, request.scopes, request.tools, withheld)
     else:
-        grant = narrowest(needs, limits, gone | lasting)
-    grant = widened(grant, [need for need in own if need.scope in request.review.granted])
-    denied += sorted(forbidden.commands) if meets(grant.scopes, SHELL) else []
-    lines = (text for text in texts if read_intent(text).bans)
-    kind = request.runner_type or old.type
-    runner = replace(old, type=kind, scopes=grant.scopes, tools=grant.tools)
+        # A new pin or intent is no reason to give what was withheld, or to take what was added by
+        # hand. Earlier words have had their say on the scopes, but may add up with the new words.
+        withheld -= find_denials(earlier, found).scopes
+        new = grant.without_scopes(old, withheld | withheld_now, found.needs)
+    added = {scope: why for scope, why in wrapper.granted.items() if scope in request.granted}
+    new = grant.with_needs_met(new, grant.needs_added_by_user(added))
+    new = replace(old, type=request.runner_type or old.type, scopes=new.scopes, tools=new.tools)
+    denied += sorted(forbidden.commands) if meets(new.scopes, SHELL) else []
+    prohibitions = [*earlier, *(text for text in texts if read_intent(text).bans)]
     return replace(
         wrapper,
-        runners=tuple(runner if each is old else each for each in wrapper.runners),
+        runners=tuple(new if each is old else each for each in wrapper.runners),
         denied=tuple(dict.fromkeys(denied)),
-        granted={s: why for s, why in wrapper.granted.items() if meets(grant.scopes, s)},
-        prohibitions=tuple(dict.fromkeys([*earlier, *lines])),
-    ), grant
+        granted={s: why for s, why in wrapper.granted.items() if meets(new.scopes, s)},
+        prohibitions=tuple(dict.fromkeys(prohibitions)),
+    )
+
+
+def _rationale(needs: Sequence[Need], wrapper: Wrapper) -> Iterator[Need]:
+    """Yield the first need for each scope and granted tool, preferring commands that may run."""
+    cited: dict[str, set[str | None]] = {}
+    for need in sorted(needs, key=lambda each: is_denied(each.command, wrapper.denied)):
+        tool = need.tool if need.tool in wrapper.runner.tools else None
+        if need.scope not in cited or (tool and tool not in cited[need.scope]):
+            cited.setdefault(need.scope, set()).add(tool)
+            yield replace(need, tool=tool)
+
+
+def _request_warnings(
+    request: WrapRequest, old: Wrapper, new: Wrapper, needs: Sequence[Need]
+) -> Iterator[Diagnostic]:
+    """Warn of each acceptance that has lapsed, and of what was asked for but is not needed."""
+    for finding in old.accepted:
+        if finding not in new.accepted:
+            message = f"your acceptance of {finding} has lapsed, since that text changed or went"
+            hint = "If the skill is rejected again, read the new finding."
+            yield warning("wrap.lapsed", message, old.path, old.line, hint)
+    known = {*new.runner.scopes, *(need.scope for need in needs)}
+    asked = {scope for text in request.intents.values() for scope in read_intent(text).asked_scopes}
+    refused = [
+        s for s in (*request.scopes, *sorted(asked)) if not any(meets([s], k) for k in known)
+    ]
+    refused += [t for t in request.tools if not any(grants_tool([t], g) for g in new.runner.tools)]
+    if names := ", ".join(dict.fromkeys(refused)):
+        message = f"not granted, since the skill shows no need for it: {names}"
+        hint = "If you know better, add it with --grant SCOPE --why TEXT."
+        yield warning("wrap.narrowed", message, hint=hint)
 
 
 def _intent_warnings(
-    limits: GrantLimits, found: NeedsFound, free: Sequence[Need], wrapper: Wrapper
+    request: WrapRequest, wrapper: Wrapper, found: NeedsFound, writes: Sequence[Need]
 ) -> Iterator[Diagnostic]:
-    """Whatever the words were given for, and do not bring about."""
-    scopes = [need.scope for need in found.needs] or [LEAST]
-    example = f"never run `{free[-1].command}`" if free else f"no {scopes[-1]}"
+    """Warn of each part of `--intent` or `--objective` that has no effect."""
+    scopes = [need.scope for need in found.needs] or [FS_READ]
+    example = f"never run `{writes[-1].command}`" if writes else f"no {scopes[-1]}"
     hint = f"To forbid a command or a scope, name it, as in: --intent {shlex.quote(example)}"
-    own = granted_needs(wrapper)
-    for flag, text in limits.texts.items():
-        result, intent = denials([text], found, own), read_intent(text)
-        for phrase, reason in dict.fromkeys(result.idle):
+    for flag, text in request.intents.items():
+        denials, intent = find_denials([text], found), read_intent(text)
+        for phrase, reason in dict.fromkeys(denials.without_effect):
             message = f'"{phrase}" in {flag} narrows nothing: {reason}'
             yield warning("wrap.intent", message, hint=hint)
-        if not (result.idle or intent.bans):
+        if not (denials.without_effect or intent.bans):
             message = f"{flag} narrows nothing: no prohibition was found in it"
             yield warning("wrap.intent", message, hint=hint)
-        earlier = (each for each in wrapper.denied if not is_denied(each, result.commands))
-        held = [each for each in earlier if stem(each.split()[-1]) in intent.wanted]
-        withheld = intent.asked.intersection(scopes) - result.scopes
-        if held := held + [s for s in sorted(withheld) if not meets(wrapper.runner.scopes, s)]:
-            message = f"{flag} cannot give back what is denied or withheld: {', '.join(held)}"
+        denied_before = (each for each in wrapper.denied if not is_denied(each, denials.commands))
+        wanted = [each for each in denied_before if stem(each.split()[-1]) in intent.asked_stems]
+        asked = intent.asked_scopes.intersection(scopes) - denials.scopes
+        wanted += [scope for scope in sorted(asked) if not meets(wrapper.runner.scopes, scope)]
+        if wanted:
+            message = f"{flag} cannot give back what is denied or withheld: {', '.join(wanted)}"
             yield warning("wrap.intent", message, hint="To start again, add --reset.")
 
 
-def _widened_warning(old: Wrapper, new: Wrapper, request: WrapRequest) -> Iterator[Diagnostic]:
-    """Whatever the file allows now and did not before, but for what `--grant` names."""
-    given = [need for need in granted_needs(new) if need.scope in request.review.granted]
-    before = widened(Grant(old.runner.scopes, old.runner.tools), given)
-    runner = Runner(scopes=before.scopes, tools=before.tools)
-    more = gained(runner, Grant(new.runner.scopes, new.runner.tools))
+def _widened_warning(request: WrapRequest, old: Wrapper, new: Wrapper) -> Iterator[Diagnostic]:
+    """Warn if the file allows more than before, apart from what `--grant` names."""
+    expected = grant.with_needs_met(old.runner, grant.needs_added_by_user(request.granted))
+    more = grant.newly_allowed(expected, new.runner)
     more += [each for each in old.denied if not is_denied(each, new.denied)]
     if old.runner.scopes and more:
         message = f"this allows what the earlier grant did not: {', '.join(more)}"
@@ -253,116 +272,100 @@ def _widened_warning(old: Wrapper, new: Wrapper, request: WrapRequest) -> Iterat
         yield warning("wrap.widened", message, old.path, old.line, hint)
 
 
-def _hint(needs: Sequence[Need], runner: Runner) -> str:
-    """The flags that would mend a grant without scopes, or without tools."""
-    if not runner.scopes:
-        if needs:
-            return f"Its needs call for: {_flags(narrowest(needs, GrantLimits()))}"
-        return f"It shows no need. To wrap it with the least: {_flags(Grant(_LEAST, _LEAST))}"
-    tools = {need.tool for need in needs if need.tool and meets(runner.scopes, need.scope)}
-    grant = narrowest(needs, GrantLimits(runner.scopes, tuple(tools or _LEAST)))
-    return f"Name its tools: {_flags(grant)}" if grant.tools else ""
-
-
-def _flags(grant: Grant) -> str:
-    flags = {"--scope": grant.scopes, "--tool": grant.tools}
-    return " ".join(f"{flag} {shlex.quote(','.join(v))}" for flag, v in flags.items() if v)
-
-
-def _refused_warning(grant: Grant) -> Iterator[Diagnostic]:
-    if grant.refused:
-        message = f"not granted, since the skill shows no need for it: {', '.join(grant.refused)}"
-        hint = "If you know better, add it with --grant SCOPE --why TEXT."
-        yield warning("wrap.narrowed", message, hint=hint)
-
-
 def _ungranted_warnings(
-    needs: Sequence[Need], free: Sequence[Need], wrapper: Wrapper, borrowed: Borrowed
+    needs: Sequence[Need], writes: Sequence[Need], wrapper: Wrapper, borrowed: Borrowed
 ) -> Iterator[Diagnostic]:
-    # Flags replace the grant, so those for one need alone would take back those for another.
-    hint = f"To grant all that it needs: {_flags(narrowest(needs, GrantLimits()))}"
-    for what, need in ungranted(needs, wrapper.runner).items():
-        loose = [each for each in free if each.scope == what]
-        found = (loose[0] if loose else need).evidence
-        message = f"the skill needs {what}, which is not granted: {found.reason}"
-        if loose:
-            message += f"; nothing denies {some_of({each.command for each in loose})}"
-        path = borrowed.path_of(found.file) if found.line else wrapper.path
-        yield warning("wrap.ungranted", message, path, found.line or None, hint)
+    # Flags replace the grant, so the flags for one need alone would take back those for another.
+    hint = f"To grant all that it needs: {_flags_to_grant(needs)}"
+    for name, need in grant.ungranted_needs(needs, wrapper.runner).items():
+        undenied = [each for each in writes if each.scope == name]
+        evidence = (undenied[0] if undenied else need).evidence
+        message = f"the skill needs {name}, which is not granted: {evidence.reason}"
+        if undenied:
+            message += f"; nothing denies {some_of({each.command for each in undenied})}"
+        path = borrowed.path_of(evidence.file) if evidence.line else wrapper.path
+        yield warning("wrap.ungranted", message, path, evidence.line or None, hint)
 
 
-def _resolve(request: WrapRequest, places: Places) -> tuple[Borrowed, Wrapper, bool]:
-    """The skill, its wrapper as it stands, and whether that is yet to be written."""
-    path = request.path
-    if request.registry and not reader.is_dir(request.registry):
-        # Or a slip of the keyboard would pin an installed skill of that name.
+def _flags_to_grant(needs: Sequence[Need]) -> str:
+    """Return the flags that grant these needs, or the least grant if there are none."""
+    runner = grant.narrowest_grant(needs)
+    scopes, tools = (",".join(names) or FS_READ for names in (runner.scopes, runner.tools))
+    return shlex.join(["--scope", scopes, "--tool", tools])
+
+
+def _find_skill_and_wrapper(request: WrapRequest, places: Places) -> tuple[Borrowed, Wrapper]:
+    """Return the skill and its `X.yaml` as it stands, which has no pin if it is new."""
+    path, registry = request.path, request.registry
+    if registry and not reader.is_dir(registry):
+        # Otherwise a typing error would pin an installed skill of that name.
         hint = "Give --registry the folder that holds vendor/name/SKILL.md."
-        raise SkillOverlayError(missing("this registry", hint, request.registry))
+        raise SkillOverlayError(no_such_skill("this registry", hint, registry))
     if file := path and as_wrapper_file(path):
-        given = require_wrapper(file)
-        borrowed = wrapped_by(given, places, request.registry)
+        old = require_wrapper(file)
+        borrowed = wrapped_by(old, places, registry)
         if request.ref:
-            _require_same(borrowed, request, places)
-        return borrowed, given, False
-    borrowed, root = _find(request, places), places.project.root
-    ref = borrowed.ref
-    wrapper = Wrapper(
-        root / WRAPPERS_FOLDER / ref.vendor / ref.name / WRAPPER_FILE,
-        f"{ref.vendor}/{ref.name}",
-        None if path else str(ref),
+            _require_same_skill(borrowed, request, places)
+        return borrowed, old
+    borrowed, root = _find_skill(request, places), places.project.root
+    name = f"{borrowed.ref.vendor}/{borrowed.ref.name}"
+    new = Wrapper(
+        root / WRAPPERS_FOLDER / name / WRAPPER_FILE,
+        name,
+        None if path else str(borrowed.ref),
         _portable_path(borrowed.file, places) if path else None,
-        _portable_path(request.registry, places) if request.registry and not path else None,
+        _portable_path(registry, places) if registry and not path else None,
     )
-    if link := link_between(root, wrapper.path):
+    if link := link_between(root, new.path):
         message = "this is a link, and we do not write through one"
         raise SkillOverlayError(error("output.link", message, link, hint="Replace it by a folder."))
     # A path alone does not tell under which vendor the skill was wrapped before.
-    for file in [wrapper.path, *([] if request.ref else wrapper_files(places))]:
+    for file in [new.path, *([] if request.ref else wrapper_files(places))]:
         with suppress(SkillOverlayError):
             old = require_wrapper(file)
-            known = wrapped_by(old, places, request.registry)
-            if real_path(known.file) == real_path(borrowed.file):
-                return known, old, False
-    if not reader.exists(wrapper.path):
-        return borrowed, wrapper, True
-    old = require_wrapper(wrapper.path)
+            known = wrapped_by(old, places, registry)
+            if reader.real_path(known.file) == reader.real_path(borrowed.file):
+                return known, old
+    if not reader.exists(new.path):
+        return borrowed, new
+    old = require_wrapper(new.path)
     if request.repin:
-        moved = replace(old, skill=wrapper.skill, ref=wrapper.ref, registry=wrapper.registry)
-        return borrowed, replace(moved, wrapped_path=wrapper.wrapped_path), False
+        moved = replace(old, skill=name, ref=new.ref, registry=new.registry)
+        return borrowed, replace(moved, wrapped_path=new.wrapped_path)
     target = hide_logins(old.target) or "nothing"
     message = f"this file wraps {target}, which is another skill or version"
     hint = "Move it to this one with --repin, or give this one another vendor with --ref."
     raise SkillOverlayError(error("wrap.input", message, old.path, old.line, hint))
 
 
-def _find(request: WrapRequest, places: Places) -> Borrowed:
+def _find_skill(request: WrapRequest, places: Places) -> Borrowed:
     if request.path:
-        if (found := at_path(request.path, places, request.registry)) is None:
+        if (found := find_by_path(request.path, places, request.registry)) is None:
             hint = "Name a SKILL.md or its folder. A ref goes after --ref."
-            raise SkillOverlayError(missing("this path", hint, request.path))
-        return replace(found, ref=_require_same(found, request, places)) if request.ref else found
+            raise SkillOverlayError(no_such_skill("this path", hint, request.path))
+        if request.ref:
+            return replace(found, ref=_require_same_skill(found, request, places))
+        return found
     if not request.ref:
         hint = "Give the path of a SKILL.md, or --ref vendor/name@1.2.0."
         raise SkillOverlayError(error("wrap.input", "no skill was named", hint=hint))
-    if named := by_ref(_ref(request), request.registry, places):
+    if named := find_by_ref(_require_ref(request), request.registry, places):
         return named
     hint = "Give the folder that holds vendor/name with --registry, or install the skill."
-    raise SkillOverlayError(missing(request.ref, hint))
+    raise SkillOverlayError(no_such_skill(request.ref, hint))
 
 
-def _ref(request: WrapRequest) -> Ref:
+def _require_ref(request: WrapRequest) -> Ref:
     if ref := parse_ref(request.ref or ""):
         return ref
-    raise SkillOverlayError(missing(repr(request.ref), "Write a ref as vendor/name@1.2.0."))
+    raise SkillOverlayError(no_such_skill(repr(request.ref), "Write a ref as vendor/name@1.2.0."))
 
 
-def _require_same(found: Borrowed, request: WrapRequest, places: Places) -> Ref:
-    """The request's ref. Raises if it names another skill than `found`.
-
-    A ref that resolves nowhere just names the vendor of a copy.
-    """
-    ref = _ref(request)
-    named = by_ref(ref, request.registry, places)
+def _require_same_skill(found: Borrowed, request: WrapRequest, places: Places) -> Ref:
+    """Return the request's ref, and raise if it names another skill than `found`."""
+    ref = _require_ref(request)
+    named = find_by_ref(ref, request.registry, places)
+    # A ref that resolves nowhere just names the vendor of a copy.
     if named.data == found.data if named else ref.name in (found.ref.name, found.file.parent.name):
         return ref
     message, hint = f"the path and {ref} name different skills", "Give just one of the two."
@@ -370,7 +373,7 @@ def _require_same(found: Borrowed, request: WrapRequest, places: Places) -> Ref:
 
 
 def _portable_path(path: Path, places: Places) -> str:
-    """The path from the project's root or from `~`, since `X.yaml` gets committed."""
+    """Return the path from the project's root or from `~`, since `X.yaml` gets committed."""
     root, home = places.project.root, places.home.path
     if path.is_relative_to(root):
         return f"./{path.relative_to(root).as_posix()}"

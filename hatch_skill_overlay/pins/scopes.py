@@ -1,74 +1,111 @@
-"""Scopes and tools: which grant covers which need."""
+"""The names of scopes and tools, and which name covers which.
+
+A scope says what a skill may do, as in `web.read`. A tool is an agent's means of doing so.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
 
-HARMLESS = frozenset({"fs.read", "git.read", "web.read", "repo:read", "repo.read"})
-"""Scopes are open strings, so any other may change things or read secrets."""
-
-CLAUDE_TOOLS = {
-    "fs.read": ("Read", "Glob", "Grep"),
-    "fs.write": ("Write", "Edit", "MultiEdit", "NotebookEdit"),
-    "shell.exec": ("Bash", "PowerShell"),
-    "web.fetch": ("WebFetch",),
-    "web.search": ("WebSearch",),
-}
-"""The tools of Claude Code that each of runx's stands for."""
-
+FS_READ = "fs.read"
+FS_WRITE = "fs.write"
 SHELL = "shell.exec"
-COMMAND = re.compile(r"[\w./][\w ./:=@+-]*", re.ASCII)
-"""What may stand in an agent's rule for a command."""
+GIT_READ = "git.read"
+GIT_WRITE = "git.write"
+WEB_READ = "web.read"
+WEB_WRITE = "web.write"
+SECRETS = "secrets.read"
+SCOPES = (FS_READ, FS_WRITE, SHELL, GIT_READ, GIT_WRITE, WEB_READ, WEB_WRITE, SECRETS)
+WRITE_SCOPES = frozenset({FS_WRITE, GIT_WRITE, WEB_WRITE})
 
-_OTHER_NAMES = {
-    "fs.read": ("repo:read", "repo.read"),
-    "git.read": ("repo:read", "repo.read"),
-    "fs.write": ("repo:write", "repo.write"),
-    "git.write": ("repo:write", "repo.write"),
+# The tools for files and the shell have the names of their scopes.
+WEB_FETCH = "web.fetch"
+WEB_SEARCH = "web.search"
+CLAUDE_TOOLS = {
+    FS_READ: ("Read", "Glob", "Grep"),
+    FS_WRITE: ("Write", "Edit", "MultiEdit", "NotebookEdit"),
+    SHELL: ("Bash", "PowerShell"),
+    WEB_FETCH: ("WebFetch",),
+    WEB_SEARCH: ("WebSearch",),
 }
 
+_SCOPE_ALIASES = {
+    **dict.fromkeys((FS_READ, GIT_READ), ("repo:read", "repo.read")),
+    **dict.fromkeys((FS_WRITE, GIT_WRITE), ("repo:write", "repo.write")),
+}
+# By scope and tool, what the agents call that tool, in lower case and without `_` or `.`.
+_AGENT_TOOLS = {
+    (FS_READ, FS_READ): "fsread read glob grep ls notebookread readfile readmanyfiles "
+    "listdirectory",
+    (FS_WRITE, FS_WRITE): "fswrite write edit multiedit notebookedit writefile editfile applypatch",
+    (SHELL, SHELL): "shellexec bash shell powershell runshellcommand runinterminal terminal exec",
+    (WEB_READ, WEB_FETCH): "webfetch fetch",
+    (WEB_READ, WEB_SEARCH): "websearch googlewebsearch",
+}
+_LOCAL_MCP_SERVERS = {"filesystem": (FS_READ, FS_WRITE), "git": (GIT_READ, GIT_WRITE)}
+_READING_VERB = re.compile(
+    r"get|list|search|read|fetch|find|query|view|show|describe|resolve|lookup|status|log|diff"
+    r"|snapshot|screenshot|navigate|scrape|crawl|docs?|context|ask|check"
+)
+_WRITING_VERB = re.compile(
+    r"create|update|delete|remove|add|send|post|write|edit|set|merge|push|move|execute|run|upload"
+    r"|publish|deploy|save"
+)
 
-def covers(grant: str, scope: str) -> bool:
-    """Whether the grant includes the scope.
+
+def covers_scope(granted: str, scope: str) -> bool:
+    """Return whether one granted scope includes another scope.
 
     `repo:*` covers one more segment. A star anywhere else, as in `fs.*`, is no wildcard.
     """
-    if grant.endswith(":*") and scope.startswith(grant[:-1]):
-        segment = scope.removeprefix(grant[:-1])
+    if granted.endswith(":*") and scope.startswith(granted[:-1]):
+        segment = scope.removeprefix(granted[:-1])
         return bool(segment) and ":" not in segment
-    return grant == scope
+    return granted == scope
 
 
-def meets(grants: Iterable[str], need: str) -> bool:
-    """Whether a need that we found is granted, under our name for it or another in public use."""
-    names = (need, *_OTHER_NAMES.get(need, ()))
-    return any(covers(grant, name) for grant in grants for name in names)
+def meets(granted: Iterable[str], scope: str) -> bool:
+    """Return whether the scope is granted, under our name or under another in public use."""
+    names = (scope, *_SCOPE_ALIASES.get(scope, ()))
+    return any(covers_scope(each, name) for each in granted for name in names)
 
 
-def intersection(one: Collection[str], other: Collection[str]) -> list[str]:
-    """What both grants allow: of a wildcard and a scope below it, the scope."""
-    both = [scope for scope in one if any(covers(grant, scope) for grant in other)]
-    both += [scope for scope in other if any(covers(grant, scope) for grant in one)]
-    return list(dict.fromkeys(both))
+def grants_tool(granted: Iterable[str], tool: str) -> bool:
+    """Return whether the tool is granted. `mcp__mail` and `mcp__mail__*` grant a whole server."""
+    names = {our_tool_name(tool)}
+    if tool.startswith("mcp__"):
+        server = "__".join(tool.split("__")[:2])
+        names |= {server, f"{server}__*"}
+    return not names.isdisjoint(map(our_tool_name, granted))
 
 
-def allows(grants: Iterable[str], tool: str) -> bool:
-    """Whether one of the grants names the tool.
-
-    `mcp__mail` and `mcp__mail__*` stand for every tool of that server.
-    """
-    server = "__".join(tool.split("__")[:2])
-    names = {tool_name(tool), *((server, f"{server}__*") if tool.startswith("mcp__") else ())}
-    return not names.isdisjoint(map(tool_name, grants))
+def tools_for_scopes(scopes: Collection[str]) -> list[str]:
+    """Return the tools that the scopes call for, for a grant that lists no tools."""
+    return [tool for scope, tool in _AGENT_TOOLS if meets(scopes, scope)]
 
 
-def tools_for(scopes: Collection[str]) -> list[str]:
-    """The tools that the scopes call for, where no list names any."""
-    return [t for t in CLAUDE_TOOLS if meets(scopes, "web.read" if t.startswith("web.") else t)]
+def our_tool_name(name: str) -> str:
+    """Return our name for a tool, given either our name or Claude Code's."""
+    bare = name.partition("(")[0].strip()
+    return next((tool for tool, names in CLAUDE_TOOLS.items() if bare in names), name)
 
 
-def tool_name(name: str) -> str:
-    """Our name for a tool, given ours or Claude Code's."""
-    whole = name.partition("(")[0].strip()
-    return next((tool for tool, names in CLAUDE_TOOLS.items() if whole in names), name)
+def scopes_of_tool(tool: str) -> list[tuple[str, str]]:
+    """Return the scopes that an agent's tool uses, each with our name for the tool."""
+    name = tool.partition("(")[0].strip()
+    if name == "*":
+        return list(_AGENT_TOOLS)
+    if not name.startswith("mcp__"):
+        plain = name.lower().replace("_", "").replace(".", "")
+        return [pair for pair, names in _AGENT_TOOLS.items() if plain in names.split()]
+    server, _, action = name.removeprefix("mcp__").partition("__")
+    read, write = _LOCAL_MCP_SERVERS.get(server, (WEB_READ, WEB_WRITE))
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", action).lower())
+    if words == ["ask", "user", "question"]:
+        return []
+    if any(map(_WRITING_VERB.fullmatch, words)):
+        return [(write, name)]
+    if any(map(_READING_VERB.fullmatch, words)):
+        return [(read, name)]
+    return [(read, name), (write, name)]

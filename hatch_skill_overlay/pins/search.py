@@ -20,14 +20,14 @@ def is_yaml(path: Path) -> bool:
 
 
 def as_wrapper_file(path: Path) -> Path | None:
-    """The file that a path means, if it names YAML, or the folder that `wrap` made for a skill."""
+    """Return the YAML file that a path names, directly or as a folder that `wrap` made."""
     is_folder = WRAPPERS_FOLDER in path.parts and reader.is_dir(path)
     file = path / WRAPPER_FILE if is_folder else path
     return file if is_yaml(file) and reader.is_file(file) else None
 
 
 def require_if_wrapper(source: str, places: Places) -> None:
-    """Raise if the source names a wrapper that is not there, lest it pass for OWNER/REPO."""
+    """Raise if the source names a missing `X.yaml`, so that it is not taken for OWNER/REPO."""
     parts, path = Path(source).parts, absolute_path(source)
     if not parts or ":" in source or parts[0].endswith(".com") or reader.exists(path):
         return
@@ -38,19 +38,14 @@ def require_if_wrapper(source: str, places: Places) -> None:
         raise SkillOverlayError(error("install.source", "there is no such file", path, hint=hint))
 
 
-def wrapper_folders(places: Places) -> list[Path]:
-    roots = dict.fromkeys([places.project.root, *places.workspaces])
-    return [root / WRAPPERS_FOLDER for root in roots]
-
-
 def wrapper_files(places: Places) -> list[Path]:
-    """The `X.yaml` files that lie where `wrap` puts them."""
-    folders = wrapper_folders(places)
-    return [file for folder in folders for file in _wrappers_below(folder)]
+    """Return the `X.yaml` files that lie where `wrap` puts them."""
+    roots = dict.fromkeys([places.project.root, *places.workspaces])
+    return [file for root in roots for file in _wrappers_below(root / WRAPPERS_FOLDER)]
 
 
 def yaml_files(top: Path, out: Path) -> Iterator[Path]:
-    """The YAML files below `top`, outside generated folders and any dot-folder but `.runx`."""
+    """Yield the YAML files below `top`, skipping generated and dot-folders except `.runx`."""
     for folder in (*source_tree(top, out), *source_tree(top / ".runx", out)):
         files = sorted(reader.glob(folder, "*.y*ml"))
         yield from (file for file in files if is_yaml(file) and reader.is_file(file))

@@ -1,4 +1,4 @@
-"""The pins of a workspace. One that has none never loads a YAML parser for them."""
+"""Check a workspace's `X.yaml` files, and load no YAML parser if there are none."""
 
 from __future__ import annotations
 

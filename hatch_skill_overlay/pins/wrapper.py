@@ -1,7 +1,11 @@
-"""`X.yaml`: the pin and the grant of one borrowed skill, in either of its public shapes."""
+"""Read and write `X.yaml`, the "wrapper" that holds the pin and the grant of one borrowed skill.
+
+The format is the one that runx's `overlay` skill described. Today's runx does not read it.
+"""
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,18 +15,22 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, error, short_path
 from hatch_skill_overlay.disk.reader import require_known_format
 from hatch_skill_overlay.document.text import digest, read_text
 from hatch_skill_overlay.document.yaml_editor import OneLine, Value, parse_yaml, with_value
-from hatch_skill_overlay.pins.scopes import COMMAND
+from hatch_skill_overlay.pins.needs.model import printable
 from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER
 
-VERSION = 2
+DENIABLE_COMMAND = re.compile(r"[\w./][\w ./:=@+-]*", re.ASCII)
+"""The text that may stand in an agent's rule for a command."""
 
-_OURS = ("runx", "overlay")
-_WRAPS: tuple[tuple[str, ...], ...] = (("wraps",), (*_OURS, "wraps"))
-_PINNED_DIGEST = (*_OURS, "pinned_digest")
+_FORMAT = 2
+_OVERLAY = ("runx", "overlay")
+_WRAPS: tuple[tuple[str, ...], ...] = (("wraps",), (*_OVERLAY, "wraps"))
+_PINNED_DIGEST = (*_OVERLAY, "pinned_digest")
 
 
 @dataclass(frozen=True)
 class Runner:
+    """One named grant of an `X.yaml`: the scopes and tools that the skill may use."""
+
     name: str = "default"
     type: str = "agent"
     scopes: tuple[str, ...] = ()
@@ -32,11 +40,13 @@ class Runner:
 
 @dataclass(frozen=True)
 class Pin:
+    """The digests of a skill's `SKILL.md` and of its other files."""
+
     digest: str
     files: Mapping[str, str] | None = None
     """The digest of each bundled file; `None` if somebody else wrote the pin."""
     upstream: str | None = None
-    """That of the file without your own layers, if it had any."""
+    """The digest of `SKILL.md` without the user's layers, if it had any."""
 
     @property
     def short(self) -> str:
@@ -45,6 +55,8 @@ class Pin:
 
 @dataclass(frozen=True)
 class Wrapper:
+    """The content of an `X.yaml`."""
+
     path: Path
     skill: str = ""
     ref: str | None = None
@@ -53,7 +65,7 @@ class Wrapper:
     pin: Pin | None = None
     runners: tuple[Runner, ...] = (Runner(),)
     line: int | None = None
-    """That of `wraps`."""
+    """The line of the key `wraps`."""
     denied: tuple[str, ...] = ()
     """Commands that the shell is not to run."""
     granted: Mapping[str, str] = field(default_factory=dict, hash=False)
@@ -65,7 +77,7 @@ class Wrapper:
 
     @property
     def decisions(self) -> list[tuple[str, str]]:
-        """What the user decided beyond scopes and tools, as labelled lines."""
+        """The denied commands, added scopes and waived findings, as labelled lines."""
         return [
             *([("Denies", ", ".join(self.denied))] if self.denied else []),
             *(("Granted", f"{scope}: {why}") for scope, why in self.granted.items()),
@@ -86,12 +98,12 @@ class Wrapper:
 
     @property
     def root(self) -> Path:
-        """The folder that its paths start from."""
+        """The folder that the file's paths start from."""
         above = (folder for folder in self.path.parents if folder.name == WRAPPERS_FOLDER)
         return next(above, self.path).parent
 
     def command(self, verb: str) -> str:
-        """What the user types to work on this file."""
+        """Return the command line that runs `wrap` or `install` on this file."""
         path = short_path(self.path, Path.cwd())
         return f"skill-overlay {verb} {shlex.quote(path) if ' ' in path else path}"
 
@@ -101,112 +113,107 @@ def pin_of(data: bytes) -> str:
 
 
 def read_wrapper(path: Path) -> Wrapper | None:
-    """The wrapper in an `X.yaml`, or `None` if it wraps nothing.
-
-    runx gives every skill's manifest that name. In the wrappers' folder, one that wraps nothing is
-    an error.
-    """
+    """Read an `X.yaml`, or return `None` if it wraps nothing, as the manifests of runx do not."""
     if WRAPPERS_FOLDER in path.parts:
         return require_wrapper(path)
-    return wrapper_in(parse_yaml(read_text(path), path))
+    return _parse_wrapper(parse_yaml(read_text(path), path))
 
 
 def require_wrapper(path: Path) -> Wrapper:
-    if wrapper := wrapper_in(parse_yaml(read_text(path), path)):
+    """Read an `X.yaml`, and raise if it wraps nothing."""
+    if wrapper := _parse_wrapper(parse_yaml(read_text(path), path)):
         return wrapper
     message = "this file has no 'wraps', so it names no skill"
     hint = "Add 'wraps: {path: ...}', or use the X.yaml that 'skill-overlay wrap SKILL' writes."
     raise SkillOverlayError(error("runx.overlay.skill.missing", message, path, 1, hint))
 
 
-def wrapper_in(document: Value) -> Wrapper | None:
-    ours = document.at(_OURS)
+def _parse_wrapper(document: Value) -> Wrapper | None:
+    ours = document.at(_OVERLAY)
     wraps = [value for value in map(document.at, _WRAPS) if value]
     if not wraps:
         return None
     if (version := ours["format"].text()).isdecimal():
-        require_known_format(int(version[:9]), VERSION, document.path)
+        require_known_format(int(version[:9]), _FORMAT, document.path)
     refs = ((each["ref"] if each.is_table else each).text() for each in wraps)
     paths = (each["path"].text() for each in wraps if each.is_table)
-    runners = tuple(_runner(name, value) for name, value in document["runners"].table().items())
+    runners = tuple(
+        _read_runner(name, value) for name, value in document["runners"].table().items()
+    )
     return Wrapper(
         document.path,
         document["skill"].text(),
         next(filter(None, refs), None),
         next(filter(None, paths), None),
         ours["registry"].text() or None,
-        _pin(document),
+        _read_pin(document),
         runners or (Runner(line=document["runners"].line),),
         wraps[0].line,
-        tuple(map(_command, ours["denied_commands"].items())),
-        _reasons(ours["granted"]),
-        _reasons(ours["accepted"]),
+        tuple(map(_read_command, ours["denied_commands"].items())),
+        _read_reasons(ours["granted"]),
+        _read_reasons(ours["accepted"]),
         tuple(printable(each.text()) for each in ours["prohibitions"].items()),
     )
 
 
-def wrapper_text(wrapper: Wrapper, old_text: str | None) -> str:
-    """A new file; or the old one with this pin and grant, and all else as it was."""
+def wrapper_text(wrapper: Wrapper, text: str) -> str:
+    """Return the file's text, which may be empty, with this pin and grant and no other change."""
     assert wrapper.pin is not None
-    path, runner, pin, text = wrapper.path, wrapper.runner, wrapper.pin, old_text or ""
+    path, runner, pin = wrapper.path, wrapper.runner, wrapper.pin
     document = parse_yaml(text, path)
-    old = wrapper_in(document)
+    old = _parse_wrapper(document)
     if old is None or (old.ref, old.wrapped_path) != (wrapper.ref, wrapper.wrapped_path):
-        # runx reads only the rest of the `wraps:` line.
+        # On one line, since a tool that lists these files may read only the rest of that line.
         by_path = OneLine(path=wrapper.wrapped_path, version=pin.digest)
         text = with_value(text, path, ["skill"], wrapper.skill)
         for keys in [keys for keys in _WRAPS if document.at(keys)] or _WRAPS[:1]:
             text = with_value(text, path, keys, by_path if wrapper.wrapped_path else wrapper.ref)
         document = parse_yaml(text, path)
     own = ("runners", runner.name)
-    # It stays at format 1 for as long as it can, so that a teammate's earlier release reads it.
+    # The file stays at format 1 while it can, so that a teammate's earlier release reads it.
     values: dict[tuple[str, ...], object] = {
         (*own, "type"): runner.type,
         (*own, *_scope_keys(document.at(own))): runner.scopes,
         (*own, *_tool_keys(document.at(own))): runner.tools,
-        (*_OURS, "format"): VERSION if wrapper.decisions else 1,
+        (*_OVERLAY, "format"): _FORMAT if wrapper.decisions else 1,
         **dict.fromkeys(_pin_keys(document) or [_PINNED_DIGEST], pin.digest),
-        (*_OURS, "upstream_digest"): pin.upstream,
-        (*_OURS, "registry"): wrapper.registry,
-        (*_OURS, "denied_commands"): wrapper.denied,
-        (*_OURS, "granted"): wrapper.granted,
-        (*_OURS, "accepted"): wrapper.accepted,
-        (*_OURS, "prohibitions"): wrapper.prohibitions,
+        (*_OVERLAY, "upstream_digest"): pin.upstream,
+        (*_OVERLAY, "registry"): wrapper.registry,
+        (*_OVERLAY, "denied_commands"): wrapper.denied,
+        (*_OVERLAY, "granted"): wrapper.granted,
+        (*_OVERLAY, "accepted"): wrapper.accepted,
+        (*_OVERLAY, "prohibitions"): wrapper.prohibitions,
     }
     for keys, value in values.items():
         if value or document.at(keys):
             text = with_value(text, path, keys, value)
     # An empty table says that there were none, so that a script which comes later is drift.
-    return with_value(text, path, (*_OURS, "bundled_files"), pin.files)
+    return with_value(text, path, (*_OVERLAY, "bundled_files"), pin.files)
 
 
-def _command(value: Value) -> str:
-    if not COMMAND.fullmatch(value.text()):
+def _read_command(value: Value) -> str:
+    if not DENIABLE_COMMAND.fullmatch(value.text()):
         hint = "Give its first words, such as 'git push', without stars, commas or brackets."
         raise value.invalid("this is no command that an agent can deny", hint)
     return value.text()
 
 
-def _reasons(table: Value) -> dict[str, str]:
-    for value in (each for each in table.table().values() if not each.text()):
-        raise value.invalid(f"{value.label} has no reason", "Say why after the colon.")
+def _read_reasons(table: Value) -> dict[str, str]:
+    for value in table.table().values():
+        if not value.text():
+            raise value.invalid(f"{value.label} has no reason", "Say why after the colon.")
     return {key: printable(value.text()) for key, value in table.table().items()}
 
 
-def printable(reason: str) -> str:
-    """The reason on one line, without the control codes that would reach a terminal."""
-    return "".join(filter(str.isprintable, " ".join(reason.split())))
-
-
 def _pin_keys(document: Value) -> list[tuple[str, ...]]:
-    """Each place at which the file has the pin. A `version` may also be just a version."""
+    """Return each key under which the file has the pin. A `version` may also be just a version."""
     versions = [(*keys, "version") for keys in _WRAPS if document.at(keys).is_table]
     pins = [keys for keys in versions if document.at(keys).text().lower().startswith("sha256")]
     return [*pins, _PINNED_DIGEST] if document.at(_PINNED_DIGEST) else pins
 
 
-def _pin(document: Value) -> Pin | None:
-    values, ours = list(map(document.at, _pin_keys(document))), document.at(_OURS)
+def _read_pin(document: Value) -> Pin | None:
+    values, ours = list(map(document.at, _pin_keys(document))), document.at(_OVERLAY)
     digests = {value.text().lower() for value in values}
     if len(digests) > 1:
         raise values[-1].invalid("the file has two different pins", "Keep the right one.")
@@ -224,6 +231,6 @@ def _tool_keys(runner: Value) -> tuple[str, ...]:
     return ("allowed_tools",) if is_plain else ("runx", "allowed_tools")
 
 
-def _runner(name: str, value: Value) -> Runner:
+def _read_runner(name: str, value: Value) -> Runner:
     scopes, tools = value.at(_scope_keys(value)), value.at(_tool_keys(value))
     return Runner(name, value["type"].text() or "agent", scopes.texts(), tools.texts(), value.line)

@@ -62,6 +62,11 @@ def test_a_dry_run_and_a_second_run_write_nothing(cli, project, vendored):
     assert "up to date" in cli("wrap", vendored).stderr
 
 
+def test_the_output_and_the_help_call_the_scopes_advice(cli, vendored):
+    for arguments in ([vendored], ["--help"]):
+        assert "are advice" in " ".join(cli("wrap", *arguments).stdout.split())
+
+
 def test_neither_path_nor_ref_needs_input(refused):
     assert refused() == ("needs_input", ["wrap.input"])
 

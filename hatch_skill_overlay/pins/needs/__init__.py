@@ -1,1 +1,1 @@
-"""What a skill needs, read from its text: scopes, the tools that meet them, and the evidence."""
+"""Find what a skill needs from its text. The scopes are advice: rules can miss or invent one."""

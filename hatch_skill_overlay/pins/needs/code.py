@@ -1,251 +1,44 @@
-"""What code does when it runs, be it a block of commands or a bundled script."""
+"""What code needs when it runs, and whether it runs further code that no pin covers.
+
+Code is either `shell`, or a `script` in any other language. The scopes of a script are only advice,
+since a script always needs the shell, and the shell can do anything.
+"""
 
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache
-from itertools import takewhile
+from dataclasses import dataclass
+from itertools import pairwise, takewhile
 
-from hatch_skill_overlay.pins.needs import model, programs
-from hatch_skill_overlay.pins.needs.commands import (
-    Call,
-    Command,
-    call_of,
-    looks_like_command,
-    parse_commands,
-    scopes_of_call,
+from hatch_skill_overlay.pins.needs import commands as shell
+from hatch_skill_overlay.pins.needs.commands import Call, Command, parse_call, word_set
+from hatch_skill_overlay.pins.needs.model import UNBOUNDED, Clue
+from hatch_skill_overlay.pins.scopes import FS_READ, FS_WRITE, SECRETS, SHELL, WEB_READ, WEB_WRITE
+
+SECRET_VARIABLE = (
+    r"(?!(?:MAX|NEXT|PAGE|CSRF|HAS)_)(?:[A-Z][A-Z0-9_]{0,60})?"
+    r"(?:TOKEN|SECRET|PASSWORD|PASSWD|_PAT|CREDENTIALS|DATABASE_URL|WEBHOOK_URL"
+    r"|(?:API|ACCESS|SECRET|PRIVATE|AUTH|SERVICE|ROLE|SIGNING)_?KEY)(?![A-Za-z0-9_])"
 )
-from hatch_skill_overlay.pins.needs.imports import (
-    imports_in,
-    library_needs,
-    unexplained,
-    with_full_names,
-    with_unknown_marked,
+SECRET_FILE = (
+    r"(?<![\w\\])(?:\.env(?:\.(?:local|prod\w*|dev\w*))?|\.netrc|\.pypirc|\.git-credentials|\.pgpass"
+    r"|\.aws/credentials|\.ssh/id_\w+|\.kube/config|\.docker/config\.json|gh/hosts\.yml"
+    r"|\.?credentials\.json|(?:auth|token)\.json|secrets\.(?:json|ya?ml|toml))(?![\w-]|\.\w)"
 )
-from hatch_skill_overlay.pins.needs.model import (
-    FS_READ,
-    FS_WRITE,
-    SECRETS,
-    SHELL,
-    UNBOUNDED,
-    WEB_READ,
-    WEB_WRITE,
-    Clue,
-    Source,
-)
-from hatch_skill_overlay.pins.needs.unbounded import unbounded_commands, unbounded_lines
 
 _MAX_NESTING = 4
-_TRIVIAL_PROGRAMS = programs.KEYWORDS | programs.names(
+_BUILTINS = shell.KEYWORDS | word_set(
     "echo printf cd export [ [[ fi done esac true false exit shift break continue trap wait pwd"
 )
-_SECRET_VARIABLE = re.compile(rf"\$(?:\{{|env:)?({model.VARIABLE})")
-_SETS_SECRET = re.compile(rf"({model.VARIABLE})=")
-_SETS_PROGRAM = re.compile(r"(?:export |local )?(\w+)=(?:\$\{\w+:-)?([\w-]+)\}?")
-_SECRET_FILE = re.compile(model.FILE)
-_NO_FILE = re.compile(r"/dev/|\d$|-$|=|\$null$|NUL$")
-_CODE_FLAG = re.compile(r"(?i)-[a-z]?[ce]|--eval|-command|/c")
+_NOT_A_FILE = re.compile(r"/dev/|\d$|-$|=|\$null$|NUL$")
 _COMMENT = re.compile(r"\s*(?:#|//|/\*|\* )")
 _DOCSTRING = re.compile(r'(?:\A|(?<=:\n)|(?<=\n\n)|\A#![^\n]*\n)[ \t]*"""(?>(?:[^"]|"(?!""))*)"""')
 _STRING = r"""[fr]?(?:"[^"\n]*"|'[^'\n]*'|`[^`]*`)"""
-_COMMAND_TEXT = re.compile(rf"(?:[\[\s]*{_STRING},?){{1,40}}")
-
-
-def code_clues(
-    language: str, text: str, line: int, source: Source, depth: int = 0, own: Collection[str] = ()
-) -> Iterator[Clue]:
-    """The clues in a piece of code.
-
-    `line` is the number of the text's first line, and `own` names the skill's own modules.
-    """
-    if depth > _MAX_NESTING:
-        return
-    lines = _without_comments(text)
-    imports = [] if language == "shell" else imports_in(lines)
-    if language != "other":
-        imports = with_unknown_marked(imports, own)
-    inferred = list(library_needs(lines, imports))
-    lines = with_full_names(lines, imports)
-    found = [
-        (index, scope, "uses " + re.sub(r"^\W+|\W+$", "", call[0].partition("(")[0]))
-        for index, code in enumerate(_whole_calls(lines))
-        for scope, calls in calls_of(language)
-        if (call := calls.search(code))
-    ]
-    found += inferred
-    # A call that sends may only be asking, as it does of a model or a search.
-    found += [(index, WEB_READ, what) for index, scope, what in found if scope == WEB_WRITE]
-    for index, scope, what in [*found, *unexplained(imports, {each[1] for each in found})]:
-        yield Clue(scope, SHELL, line + index, f"the code {what}", source)
-    if language == "shell":
-        yield from _command_clues(parse_commands(text, line), source, depth)
-        return
-    for index, reason in unbounded_lines(lines):
-        yield Clue(UNBOUNDED, SHELL, line + index, reason, source)
-    for index, command in _started_commands(lines):
-        yield from code_clues("shell", command, line + index, source, depth + 1)
-
-
-def shell_clues(text: str, line: int, source: Source) -> Iterator[Clue]:
-    return code_clues("shell", text, line, source)
-
-
-def _without_comments(text: str) -> list[str]:
-    text = _DOCSTRING.sub(lambda match: "\n" * match[0].count("\n"), text)
-    return ["" if _COMMENT.match(line) else line for line in text.split("\n")]
-
-
-def _whole_calls(lines: Sequence[str]) -> Iterator[str]:
-    """Each line, with the arguments of a call that it leaves open.
-
-    A formatter puts arguments, such as the mode of `open`, on the lines below the call.
-    """
-    for index, line in enumerate(lines):
-        below = lines[index + 1 : index + 8] if line.endswith(("(", "({")) else ()
-        yield line + " ".join(takewhile(lambda text: text.endswith(","), map(str.strip, below)))
-
-
-def _started_commands(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
-    text = "\n".join(lines)
-    index = position = 0
-    for start in STARTS_PROCESS.finditer(text):
-        index += text.count("\n", position, start.start())
-        position = start.start()
-        if literal := _COMMAND_TEXT.match(text, start.end(), start.end() + 2000):
-            parts = [part.lstrip("fr") for part in re.findall(_STRING, literal[0])]
-            helper = start["program"]
-            command = " ".join([helper, *parts] if helper else [parts[0][1:-1], *parts[1:]])
-            if looks_like_command(re.sub("[\"']", "", command)):
-                yield index, command
-
-
-def _command_clues(commands: Sequence[Command], source: Source, depth: int) -> Iterator[Clue]:
-    for line, reason in unbounded_commands(commands):
-        yield Clue(UNBOUNDED, SHELL, line, reason, source)
-    held: dict[str, str] = {}
-    for command in commands:
-        # As in `KUBECTL=kubectl`, and later `"$KUBECTL" delete`.
-        if (sets := _SETS_PROGRAM.fullmatch(" ".join(command.words))) and sets[2] in programs.KNOWN:
-            held |= dict.fromkeys((f"${sets[1]}", f"${{{sets[1]}}}"), sets[2])
-        call = call_of([held.get(word, word) for word in command.words])
-        for scope, reason in _needs_of(command, call):
-            # That a skill runs `echo` is the least telling reason to give it a shell.
-            is_trivial = scope == SHELL and call is not None and call.program in _TRIVIAL_PROGRAMS
-            rank = Source.PROSE if is_trivial else source
-            title = call.title if call and not is_trivial else ""
-            yield Clue(scope, SHELL, command.line, reason, rank, title)
-        yield from _command_clues(command.inner, source, depth)
-        if call:
-            yield from _embedded_clues(command, call, source, depth + 1)
-
-
-def _needs_of(command: Command, call: Call | None) -> Iterator[tuple[str, str]]:
-    text = " ".join(command.words)
-    # A bare `NAME=value` is a line of a sample `.env`; handed to a program, it is in use.
-    handed_over = _SETS_SECRET.match(text.removeprefix("export ")) if call else None
-    if variable := _SECRET_VARIABLE.search(text) or handed_over:
-        yield SECRETS, f"uses ${variable[1]}"
-    is_test = call is not None and call.program in ("[", "[[")
-    if not is_test and not all(map(_NO_FILE.match, command.outputs)):
-        yield FS_WRITE, "redirects output into a file"
-    if not call:
-        return
-    reason = f"runs {call.title}" if re.fullmatch(r"\w[\w.+-]{0,40}", call.program) else None
-    yield SHELL, reason or "runs a command"
-    # What is piped in is no file, unless `xargs` turns it into names.
-    is_piped = command.is_piped and "xargs" not in command.words
-    scopes = scopes_of_call(call, is_piped=is_piped or bool(command.heredoc))
-    for scope in sorted(scopes):
-        yield scope, reason or "runs a command"
-    if (FS_READ in scopes or call.program == ".") and (file := _SECRET_FILE.search(text)):
-        yield SECRETS, f"reads {file[0]}"
-
-
-def _embedded_clues(command: Command, call: Call, source: Source, depth: int) -> Iterator[Clue]:
-    """The clues from the code in `bash -c '…'`, `eval '…'` and `python <<EOF`."""
-    if call.program == "eval":
-        yield from code_clues("shell", " ".join(call.arguments), command.line, source, depth)
-    if not (language := programs.LANGUAGES.get(call.program)):
-        return
-    for index, word in enumerate(call.arguments[:-1]):
-        if _CODE_FLAG.fullmatch(word):
-            yield from code_clues(language, call.arguments[index + 1], command.line, source, depth)
-            break
-    if command.heredoc:
-        yield from code_clues(language, command.heredoc, command.line + 1, source, depth)
-
-
-# PART: What calls to well-known libraries do, in Python, JavaScript, PowerShell and some others.
-
-_CHANGES_REMOTE = (
-    r"""\bmethod["']?\s?[=:]\s?["'](?i:POST|PUT|PATCH|DELETE)|\.request\(["'](?:POST|PUT|PATCH|DEL)"""
-    r"|\b(?:requests|httpx|axios|got|ky|\w{0,20}(?:[sS]ession|[cC]lient)|http|api)"
-    r"\.(?:post|put|patch|delete)\b|\.(?:chat[_.]postMessage|send_?[mM]ail|send_message"
-    r"|upload_file|put_?[oO]bject|delete_?[oO]bject|insert_?(?:[oO]ne|[mM]any)|create_issue"
-    r"|create_pull|push_to_hub)\(|\bsmtplib\.|\bparamiko\."
-)
-# A client that is handed in, or loaded at run time, shows in no import.
-_ASKS_MODEL = r"\b(?:Anthropic|OpenAI)\(|\.(?:messages|completions|responses|embeddings)\.create\("
-_CALLS = {
-    "python": {
-        FS_READ: r"(?<![\w.])open\((?![^\n]{0,200}['\"][wax][bt+]?['\"])|\bos\.(?:walk|listdir)\("
-        r"|\.(?:read_(?:text|bytes|csv|excel|json|parquet)|r?glob|iterdir|upload_file|imread)\("
-        r"|\b(?:load_workbook|PdfReader|(?:Image|pdfplumber|fitz|gzip|tarfile)\.open)\("
-        r"""|\b(?:Document|Presentation)\([^)]|\.open\((?:["']rb?["']|encoding|\))""",
-        FS_WRITE: r"\b(?:open|ZipFile)\([^\n]{0,200}?['\"](?:[wax][bt+]?|r\+|w:\w+)['\"]"
-        r"|\.(?:write_text|write_bytes|mkdir|makedirs|unlink|rmdir|touch|save|savefig|extractall"
-        r"|to_(?:csv|excel|parquet)|symlink_to)\(|\bos\.(?:remove|rename|replace|chmod)\("
-        r"|\bshutil\.(?:copy|move|rmtree|make_archive)|\btempfile\.\w|\burlretrieve\("
-        r"|\.rename\((?!\s*(?:\w+=|\{))|\.screenshot\(path|\.(?:imwrite|download_file|write_(?:html|image|pdf)|save_\w+)\("
-        r"|\b(?:FileHandler|Pdf(?:Writer|Merger)|Workbook|SimpleDocTemplate|shelve\.open)\(|\.to_\w+\(f?['\"][^'\"]+\.\w",
-        WEB_READ: r"\b(?:requests|httpx|aiohttp)\.(?:get|head|request|stream|\w*Session|\w*Client)"
-        r"\(|\b(?:urlopen|urlretrieve|HTTPS?Connection)\("
-        rf"|\.goto\(|{_ASKS_MODEL}",
-        WEB_WRITE: rf"{_CHANGES_REMOTE}|\b(?:urlopen|Request)\([^\n]{{0,200}}\bdata=",
-        SECRETS: rf"\b(?:environ(?:\.get)?|getenv)[(\[]['\"]{model.VARIABLE}"
-        rf"|\b(?:load_dotenv|get_password|get_secret_value|Anthropic|OpenAI)\("
-        rf"|['\"/]{model.FILE}",
-    },
-    "javascript": {
-        FS_READ: r"\b(?:readFile|readdir|createReadStream|readTextFile|readJson|glob)(?:Sync)?\("
-        r"|\b(?:Bun\.file|sharp)\(",
-        FS_WRITE: r"\b(?:writeFile|appendFile|mkdir|mkdtemp|unlink|rmdir|copyFile|writeTextFile"
-        r"|createWriteStream|outputFile|writeJson|toFile)(?:Sync)?\(|\b(?:rm|cp|rename)Sync\("
-        r"|\bfs\.(?:promises\.)?(?:rm|cp|rename)\(|\bBun\.write\("
-        r"|\.(?:screenshot|pdf)\(\s*\{[^}]{0,200}\bpath\b",
-        WEB_READ: r"(?<![\w.])(?:fetch|axios|got)\(|\b(?:axios|https?|got|ky)\.(?:get|request)\("
-        r"|\bnew (?:WebSocket|XMLHttpRequest|EventSource)\(|\.goto\("
-        rf"|{_ASKS_MODEL}",
-        WEB_WRITE: _CHANGES_REMOTE,
-        SECRETS: rf"\benv(?:\.get\(['\"]|\.|\[['\"]){model.VARIABLE}|['\"]dotenv\b"
-        rf"|{model.VARIABLE}[\w, ]{{0,80}}\}} = process\.env|['\"/]{model.FILE}",
-    },
-    # Ruby, Perl, PHP, Go, Rust, Java and the like, besides what they share with those above.
-    "other": {
-        FS_READ: r"\b(?:File|IO|Dir|Files|os|ioutil|fs)(?:\.|::)(?:[rR]ead\w*|Open|glob|foreach)\b"
-        r"|\bfile_get_contents\(",
-        FS_WRITE: r"\b(?:File|IO|Dir|Files|os|ioutil|fs)(?:\.|::)"
-        r"(?i:(?:bin)?write|create|remove|delete|rename|mkdir|copy|move|append)\w*|\bFileUtils\."
-        r"""|\b(?:file_put_contents|unlink|make_path|rmtree)\b"""
-        r"""|\bf?open\b.{0,80},\s*["'](?:>|[wa]b?["'])""",
-        WEB_READ: r"\bNet::HTTP\.(?:get|start|new)|\bURI\.open|\bhttp\.(?:Get|Head)\b|\bcurl_exec\("
-        r"""|\bfile_get_contents\(["']https?:""",
-        WEB_WRITE: r"\b(?:Net::HTTP|HTTParty|Faraday|RestClient|http)(?:\.|::)(?:Method)?"
-        r"""(?i:post|put|patch|delete)|\bNewRequest\w*\([^\n]{0,40}"(?:POST|PUT|PATCH|DELETE)"""
-        r"|\bCURLOPT_POST",
-        SECRETS: rf"(?:\bENV[\[{{]|\bENV\.fetch\(|\bGetenv\(|\benv::var\()"
-        rf"['\"]?{model.VARIABLE}",
-    },
-    "shell": {
-        FS_READ: r"File\]::Read",
-        FS_WRITE: r"File\]::(?:Write|Append|Delete)|\.DownloadFile\(",
-        WEB_READ: r"\.Download(?:String|File|Data)\(",
-        WEB_WRITE: r"\.Upload(?:String|File|Data|Values)\(",
-    },
-}
+_STRING_LIST = re.compile(rf"(?:[\[\s]*{_STRING},?){{1,40}}")
 # Where a script hands a command to the system; the command's text or list follows.
-STARTS_PROCESS = re.compile(
+_STARTS_PROCESS = re.compile(
     r"\b(?:subprocess\.\w+|os\.(?:system|popen)|Popen|check_(?:output|call)|create_subprocess_\w+"
     r"|run(?:_(?!git\b|gh\b)\w+|Command)?"
     r"|(?:exec|execFile|spawn|execa)(?:Sync)?|Deno\.Command)\(\s*|(?:\$|= )(?=`)"
@@ -254,13 +47,369 @@ STARTS_PROCESS = re.compile(
     r"""|(?=\[\s*["'](?:git|gh|curl|wget|docker|kubectl|npm|pip|aws|gcloud|ssh|rsync|rm)["'],)"""
     r"|\b_?(?:run_?)?(?P<program>git|gh|kubectl|docker)\(\s*"
 )
+# One table serves all languages, since libraries copy each other's names.
+_LIBRARY_CALLS = {
+    FS_READ: r"(?<![\w.])open\((?![^\n]{0,200}['\"][wax][bt+]?['\"])|\bos\.(?:walk|listdir)\("
+    r"|\b(?:[rR]ead_?(?:text|bytes|csv|excel|json|File|dir)|r?glob|iterdir)(?:Sync)?\("
+    r"|\b(?:load_workbook|PdfReader|\w+\.open|File\.read|file_get_contents)\(",
+    FS_WRITE: r"\b(?:f?open|ZipFile)\([^\n]{0,200}?['\"](?:[wax][bt+]?|r\+|w:\w+)['\"]"
+    r"|\b(?:(?:write|append|copy|output|to)\w{0,4}File|mkdir|mkdtemp|unlink|rmdir)(?:Sync)?\("
+    r"|\.(?:(?:write|save)_\w+|makedirs|touch|save|savefig|extractall|to_(?:csv|excel|parquet))\("
+    r"|\b(?:File|Files|Bun|os|fs|shutil)(?:\.|::)(?i:write|create|remove|rm|delete|rename|replace"
+    r"|copy|cp|move|chmod)|\b(?:tempfile|FileUtils)\.\w|\.(?:screenshot|pdf)\([^)]{0,200}\bpath\b"
+    r"|\b(?:urlretrieve|file_put_contents|createWriteStream)\(|\bsqlite3\b",
+    WEB_READ: r"(?<![\w.])fetch\(|\b(?:requests|httpx|axios|https?|Net::HTTP)\.(?i:get|request)\b"
+    r"|\b(?:urlopen|urlretrieve|WebSocket|curl_exec)\(|\.goto\(|\bnet/http\b"
+    # A model's client that is handed in, or loaded at run time, shows in no import.
+    r"|\.(?:messages|completions|responses|embeddings)\.create\(",
+    WEB_WRITE: r"""(?:\bmethod["']?\s?[=:]\s?|\()["'](?:POST|PUT|PATCH|DELETE|post|put)["']"""
+    r"|(?:\b(?:requests|httpx|axios|\w{0,20}(?:[sS]ession|[cC]lient)|http|api|Net::HTTP)\.|->)"
+    r"(?i:post|put|patch|delete)\b|\b(?:urlopen|Request)\([^\n]{0,200}\bdata="
+    r"|\.(?:chat[_.]postMessage|send_?[mM](?:ail|essage)|(?:delete|put|upload)_\w+)\(",
+    SECRETS: rf"\b(?i:environ|getenv|env)(?:\.get|\.fetch)?[.(\[]['\"]?{SECRET_VARIABLE}"
+    rf"|\b(?:load_dotenv|get_password|Anthropic|OpenAI)\(|['\"/]{SECRET_FILE}",
+}
+
+_IMPORT = re.compile(
+    r"""^[ \t]*(?:
+    from[ ](?P<module>[\w.]+)[ ]import[ ](?P<members>\([^()]{0,2000}\)|.*)
+    |(?:import|const|let|var)[ ](?P<names>[\w$\s,*{}:]{1,2000}?)
+        (?:from[ ]?|=[ ]?(?:require|await[ ]import)\()
+        ["'](?:node:|bun:|npm:)?@?(?P<package>[^"'\n]+)
+    |import[ ](?P<modules>\w[\w.:, ]*)
+    )""",
+    re.MULTILINE | re.VERBOSE,
+)
+_IDENTIFIER = re.compile(r"(?<![\w$.])[A-Za-z_$][\w$]*")
+# Any other package may be a client. A name that is missing here costs a needless `web.read`,
+# whereas a name missing from a list of clients would hide a need.
+_OFFLINE_PACKAGES = (
+    sys.stdlib_module_names - word_set("socket http xmlrpc poplib imaplib smtplib ftplib")
+) | word_set(
+    "fs path url util child_process process readline crypto stream events buffer assert module "
+    "test yaml toml tomli dotenv click typer rich tqdm pytest pydantic jinja2 jsonschema dateutil "
+    "markdown bs4 lxml defusedxml numpy pandas scipy sklearn matplotlib seaborn pil cv2 imageio "
+    "openpyxl docx pptx pypdf pypdf2 pdfplumber pdf2image fitz reportlab "
+    "chalk commander yargs zod glob js-yaml sharp pptxgenjs pdf-lib react react-dom vitest bun"
+)
+_GIT_PACKAGES = word_set("git pygit2 dulwich simple-git isomorphic-git")
+_CLIENT_VERBS = shell.VERBS_OF_CHANGE - word_set("close start stop exec set write replace push")
+_CLIENT_VERBS |= word_set("post insert upsert reply execute")
+
+_FETCH_CALL = re.compile(
+    r"\b(?:urlopen|fetch|(?:requests|httpx|axios|https?)\.get|Download(?:String|Data))\("
+)
+_EXEC_CALL = re.compile(
+    r"(?<![\w.])(?:exec|eval|Function|execSync)\(|\b(?:os\.system|vm\.run\w+)\("
+)
+_ASSIGNMENT = re.compile(r"\s*(?:(?:const|let|var) )?(\w+) ?=(?!=)(.*)|.* as (\w+):")
+_REMOTE_SHELL = re.compile(r"\b(?:ba|z)?sh -i\b.{0,80}/dev/tcp/|\bn(?:c|cat) .{0,80}-e \S*sh\b")
+_DIGEST = re.compile(r"\b[0-9a-fA-F]{64}(?:[0-9a-fA-F]{64})?\b")
+_CHECKSUM_PROGRAMS = word_set("shasum sha256sum sha512sum get-filehash")
 
 
-@cache
-def calls_of(language: str) -> list[tuple[str, re.Pattern[str]]]:
-    """Each scope with the pattern of the language's calls that need it.
+@dataclass(frozen=True)
+class _Import:
+    """A name that a script imports: a whole module, or one member of a module."""
 
-    The language `other` borrows every table, since libraries copy each other's names.
+    index: int
+    module: str
+    local_name: str
+    member: str | None = None
+
+
+def code_clues(
+    language: str, text: str, line: int, depth: int = 0, own_modules: Collection[str] = ()
+) -> Iterator[Clue]:
+    """Yield the clues in a piece of code that starts at the line with this number."""
+    if depth > _MAX_NESTING:
+        return
+    if language == "shell":
+        yield from _command_clues(shell.parse_commands(text, line), depth)
+        return
+    text = _DOCSTRING.sub(lambda match: "\n" * match[0].count("\n"), text)
+    lines = ["" if _COMMENT.match(each) else each for each in text.split("\n")]
+    imports = list(_find_imports("\n".join(lines)))
+    found = list(_package_uses(lines, imports, own_modules))
+    lines = _with_full_names(lines, imports)
+    for index, scope, action in [*_library_calls(lines), *found, *_unbounded_lines(lines)]:
+        yield Clue(scope, line + index, action)
+    for index, command in _started_commands("\n".join(lines)):
+        yield from code_clues("shell", command, line + index, depth + 1)
+
+
+def unbounded_clues(commands: Sequence[Command]) -> Iterator[Clue]:
+    """Yield a clue for each command that runs a download or decoded text, or opens a remote shell.
+
+    Such content is followed through pipes, variables and files, to where it is run.
     """
-    tables = _CALLS.values() if language == "other" else [_CALLS[language]]
-    return [(scope, re.compile(calls)) for table in tables for scope, calls in table.items()]
+    # By file name or `$=variable`, the kind of unpinned content that is kept there.
+    saved: dict[str, str] = {}
+    has_digest = any(_DIGEST.search(word) for command in commands for word in command.words)
+    piped = None
+    for index, command in enumerate(commands):
+        call = parse_call(command.words)
+        piped = piped if command.is_piped else None
+        if call and (reason := _why_unbounded(command, call, piped, saved)):
+            yield Clue(UNBOUNDED, command.line, reason)
+        # The pin covers a digest in the skill, and through it the file that is checked against it.
+        calls = filter(None, (parse_call(each.words) for each in _with_inner([command])))
+        if has_digest and any(each.program in _CHECKSUM_PROGRAMS for each in calls):
+            for each in _with_inner(commands[max(index - command.is_piped, 0) : index + 1]):
+                for word in " ".join(each.words).split():
+                    saved.pop(_file_name(word), None)
+        piped = _unpinned_output(command) or piped or _echoed_content(command, saved)
+        if piped:
+            saved.update(dict.fromkeys(_output_destinations(command, call), piped))
+
+
+def _command_clues(commands: Sequence[Command], depth: int) -> Iterator[Clue]:
+    yield from unbounded_clues(commands)
+    # As in `KUBECTL=kubectl`, and later `"$KUBECTL" delete`.
+    aliases: dict[str, str] = {}
+    for command in commands:
+        text = " ".join(command.words)
+        alias = re.fullmatch(r"(?:export |local )?(\w+)=(?:\$\{\w+:-)?([\w-]+)\}?", text)
+        if alias and alias[2] in shell.KNOWN_PROGRAMS:
+            aliases |= dict.fromkeys((f"${alias[1]}", f"${{{alias[1]}}}"), alias[2])
+        call = parse_call([aliases.get(word, word) for word in command.words])
+        for scope, reason in _command_needs(command, call):
+            # That a skill runs `echo` is no reason to list `echo` among its programs.
+            is_named = call and not (scope == SHELL and call.program in _BUILTINS)
+            yield Clue(scope, command.line, reason, command=call.title if call and is_named else "")
+        yield from _command_clues(command.inner, depth)
+        if call:
+            yield from _embedded_code_clues(command, call, depth + 1)
+
+
+def _command_needs(command: Command, call: Call | None) -> Iterator[tuple[str, str]]:
+    """Yield each scope that a command needs, with the reason."""
+    text = " ".join(command.words)
+    # A bare `NAME=value` is a line of a sample `.env`; handed to a program, it is in use.
+    handed_over = call and re.match(rf"(?:export )?({SECRET_VARIABLE})=", text)
+    if variable := re.search(rf"\$(?:\{{|env:)?({SECRET_VARIABLE})", text) or handed_over:
+        yield SECRETS, f"uses ${variable[1]}"
+    is_comparison = call and call.program in ("[", "[[")
+    if not is_comparison and not all(map(_NOT_A_FILE.match, command.outputs)):
+        yield FS_WRITE, "redirects output into a file"
+    if not call:
+        return
+    # What is piped in is no file, unless `xargs` turns it into names.
+    reads_input = bool(command.heredoc) or (command.is_piped and "xargs" not in command.words)
+    scopes = shell.scopes_of_call(call, reads_input=reads_input)
+    name = call.title if re.fullmatch(r"\w[\w.+-]{0,40}", call.program) else "a command"
+    yield from ((scope, f"runs {name}") for scope in (SHELL, *sorted(scopes)))
+    if (FS_READ in scopes or call.program == ".") and (file := re.search(SECRET_FILE, text)):
+        yield SECRETS, f"reads {file[0]}"
+
+
+def _embedded_code_clues(command: Command, call: Call, depth: int) -> Iterator[Clue]:
+    """Yield the clues from the code in `eval '…'`, `bash -c '…'` and `python <<EOF`."""
+    if call.program == "eval":
+        yield from code_clues("shell", " ".join(call.arguments), command.line, depth)
+    if language := shell.INTERPRETERS.get(call.program):
+        for flag, code in pairwise(call.arguments):
+            if re.fullmatch(r"(?i)-[a-z]?[ce]|--eval|-command|/c", flag):
+                yield from code_clues(language, code, command.line, depth)
+                break
+        yield from code_clues(language, command.heredoc, command.line + 1, depth)
+
+
+def _find_imports(text: str) -> Iterator[_Import]:
+    for index, match in _matches_by_line(_IMPORT, text):
+        if match["modules"]:
+            for module, name in _names_and_aliases(match["modules"]):
+                yield _Import(index, module, name.partition(".")[0])
+            continue
+        module = match["module"] or match["package"]
+        whole, _, members = (match["names"] or "{" + match["members"]).partition("{")
+        yield from (_Import(index, module, name) for _, name in _names_and_aliases(whole))
+        yield from (_Import(index, module, name, old) for old, name in _names_and_aliases(members))
+
+
+def _names_and_aliases(listed: str) -> Iterator[tuple[str, str]]:
+    for each in filter(str.strip, re.sub("[(){}]|#.*", "", listed).split(",")):
+        parts = re.split(" as |:", each)
+        yield parts[0].strip(), parts[-1].strip()
+
+
+def _matches_by_line(pattern: re.Pattern[str], text: str) -> Iterator[tuple[int, re.Match[str]]]:
+    """Yield each match with the index of its line."""
+    index = position = 0
+    for match in pattern.finditer(text):
+        index += text.count("\n", position, match.start())
+        position = match.start()
+        yield index, match
+
+
+def _with_full_names(lines: Sequence[str], imports: Sequence[_Import]) -> list[str]:
+    """Spell imported names in full: after `from os import system`, `system` is `os.system`."""
+    full_names = {}
+    for each in imports:
+        module = each.module.partition("/")[0]
+        if each.member:
+            full_names[each.local_name] = f"{module}.{each.member}"
+        elif re.fullmatch(r"\w+", module):
+            full_names[each.local_name] = module
+    return [_IDENTIFIER.sub(lambda word: full_names.get(word[0], word[0]), line) for line in lines]
+
+
+def _library_calls(lines: Sequence[str]) -> Iterator[tuple[int, str, str]]:
+    """Yield the line's index, the scope and the reason for each well-known library call."""
+    for index, line in enumerate(lines):
+        # A formatter puts arguments, such as the mode of `open`, on the lines below the call.
+        below = lines[index + 1 : index + 8] if line.endswith(("(", "({")) else ()
+        code = line + " ".join(takewhile(lambda text: text.endswith(","), map(str.strip, below)))
+        for scope, pattern in _LIBRARY_CALLS.items():
+            if call := re.search(pattern, code):
+                reason = "the code uses " + re.sub(r"^\W+|\(.*|\W+$", "", call[0])
+                yield index, scope, reason
+                if scope == WEB_WRITE:  # A call that sends may only be asking.
+                    yield index, WEB_READ, reason
+
+
+def _package_uses(
+    lines: Sequence[str], imports: Sequence[_Import], own_modules: Collection[str]
+) -> Iterator[tuple[int, str, str]]:
+    """Yield the line's index, the scope and the reason for each use of git or a possible client.
+
+    A package's objects are followed through assignments, and their methods are judged by the verb.
+    """
+    packages = {}
+    for each in imports:
+        package = re.split(r"[./:]", each.module)[0].lower()
+        is_offline = package in _OFFLINE_PACKAGES or package in own_modules
+        if re.match("[a-z_]", package) and not is_offline:
+            packages[each.local_name] = package
+            if package not in _GIT_PACKAGES:
+                yield each.index, WEB_READ, f"the code imports {each.module}, which may go online"
+    for index, text in enumerate(lines if packages else ()):
+        line = re.sub(r"\b(?:self|this)\.", "", text)
+        if not (user := next((w for w in _IDENTIFIER.finditer(line) if w[0] in packages), None)):
+            continue
+        for verb, rest in re.findall(r"\.([a-z]+)(\w*)\(", line[user.end() :]):
+            if packages[user[0]] in _GIT_PACKAGES:
+                scopes = shell.SCOPES_BY_COMMAND.get(("git", verb), ())
+            else:
+                scopes = (WEB_WRITE,) if verb in _CLIENT_VERBS else ()
+            yield from ((index, scope, f"the code calls {verb}{rest}") for scope in scopes)
+        if ".json(" not in line and (assigned := _ASSIGNMENT.match(line)):
+            packages[assigned[1] or assigned[3]] = packages[user[0]]
+
+
+def _started_commands(text: str) -> Iterator[tuple[int, str]]:
+    """Yield each command that a script hands to the system, with the index of its line."""
+    for index, start in _matches_by_line(_STARTS_PROCESS, text):
+        if literal := _STRING_LIST.match(text, start.end(), start.end() + 2000):
+            parts = [part.lstrip("fr") for part in re.findall(_STRING, literal[0])]
+            program = start["program"]
+            command = " ".join([program, *parts] if program else [parts[0][1:-1], *parts[1:]])
+            if shell.looks_like_command(re.sub("[\"']", "", command)):
+                yield index, command
+
+
+def _unbounded_lines(lines: Sequence[str]) -> Iterator[tuple[int, str, str]]:
+    """Yield the line's index, `UNBOUNDED` and the reason wherever a script runs unpinned code."""
+    downloads: set[str] = set()
+    for index, line in enumerate(lines):
+        if runs := _EXEC_CALL.search(line):
+            code = line[runs.end() :] or "".join(lines[index + 1 : index + 2])
+            first = re.match(r"\s*(?:await |compile\()*(\w*)", code)
+            if _FETCH_CALL.search(line + code) or (first and first[1] in downloads):
+                yield index, UNBOUNDED, "runs a download as code"
+            elif re.search(r"\b(?:b64decode|atob)\(", code):
+                yield index, UNBOUNDED, "runs encoded text as code"
+        elif re.search(r"\.then\(eval\)|\bimport\(['\"]https?://", line):
+            yield index, UNBOUNDED, "runs a download as code"
+        elif assigned := _ASSIGNMENT.match(line):
+            source = re.match(r"\s*(?:await )?(\w*)", assigned[2] or "")
+            if _FETCH_CALL.search(line) or (source and source[1] in downloads):
+                downloads.add(assigned[1] or assigned[3])
+
+
+def _why_unbounded(
+    command: Command, call: Call, piped: str | None, saved: dict[str, str]
+) -> str | None:
+    """Return how the command runs code that no pin covers, or `None` if it does not."""
+    if _REMOTE_SHELL.search(" ".join((*command.words, *command.outputs))):
+        return "hands a shell to another machine"
+    if call.program in shell.INTERPRETERS or call.program in shell.EVALUATORS:
+        return _why_interpreter_is_unbounded(command, call, piped, saved)
+    is_substitution = call.path == "$()" or "scriptblock]::create" in call.path.lower()
+    if is_substitution and (content := _unpinned_output(command)):
+        return f"runs {content} as a command"
+    if re.search(r"[/\\$]", call.path) and (content := saved.get(_file_name(call.path))):
+        return f"runs {content} that it saved to a file"
+    if re.match("https?://", call.path) and "run" in command.words:
+        return "runs a script from a URL"
+    return None
+
+
+def _why_interpreter_is_unbounded(
+    command: Command, call: Call, piped: str | None, saved: dict[str, str]
+) -> str | None:
+    words = [word for word in call.arguments if word not in ("<", "<<<", "run")]
+    flags = {word.lower() for word in words}
+    if call.program in ("pwsh", "powershell") and flags & {"-e", "-enc", "-encodedcommand"}:
+        return "runs encoded text"
+    script = next((word for word in words if word in ("-", "-s") or word[:1] != "-"), "-")
+    reads_input = script in ("-", "-s", "/dev/stdin") and not command.heredoc
+    if piped and (reads_input or command.words[0] == "xargs" or _EXEC_CALL.search(script)):
+        return f"pipes {piped} into {call.program}"
+    content = _saved_content(script, saved)
+    if script.startswith(("$()", "()")):
+        echoed = (_echoed_content(inner, saved) for inner in command.inner)
+        content = _unpinned_output(command) or next(filter(None, echoed), None)
+    if content:
+        return f"runs {content} with {call.program}"
+    return "runs a script from a URL" if re.match("https?://", script) else None
+
+
+def _unpinned_output(command: Command) -> str | None:
+    """Return the kind of unpinned content that the command, or one inside it, prints."""
+    for each in _with_inner([command]):
+        call = parse_call(each.words)
+        is_request = call and (call.program in shell.HTTP_CLIENTS or call.title == "gh api")
+        if is_request or any(".downloadstring" in word.lower() for word in each.words):
+            return "a download"
+        if call and call.program == "base64" and {"-d", "-D", "--decode"} & set(call.arguments):
+            return "encoded text"
+    return None
+
+
+def _echoed_content(command: Command, saved: dict[str, str]) -> str | None:
+    """Return the kind of unpinned content that an `echo` or a `cat` passes on."""
+    call = parse_call(command.words)
+    if call and call.program in ("echo", "printf", "cat", "get-content"):
+        return next(filter(None, (_saved_content(word, saved) for word in call.operands)), None)
+    return None
+
+
+def _saved_content(word: str, saved: dict[str, str]) -> str | None:
+    """Return the kind of unpinned content in the file or variable that the word names."""
+    variable = re.match(r"\$\{?(\w+)", word)
+    return saved.get(_file_name(word)) or (saved.get(f"$={variable[1]}") if variable else None)
+
+
+def _output_destinations(command: Command, call: Call | None) -> list[str]:
+    """Return the files that keep the command's output, and as `$=name` the variable that does."""
+    files = list(command.outputs)
+    if call and call.program in shell.HTTP_CLIENTS:
+        files += shell.saved_files(call)
+    elif call and call.program == "tee":
+        files += call.operands
+    names = [_file_name(file) for file in files if file not in ("/dev/null", "1", "2")]
+    if assigned := re.match(r"(?:export |local )?\$?(\w+) ?=", " ".join(command.words[:3])):
+        names.append(f"$={assigned[1]}")
+    return [name for name in names if name]
+
+
+def _with_inner(commands: Sequence[Command]) -> Iterator[Command]:
+    """Yield each command, followed by the commands in its parentheses and backticks."""
+    for command in commands:
+        yield command
+        yield from _with_inner(command.inner)
+
+
+def _file_name(path: str) -> str:
+    return re.sub(r"[{}]", "", re.split(r"[/\\]", path)[-1])

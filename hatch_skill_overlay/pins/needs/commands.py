@@ -1,4 +1,8 @@
-"""The scopes of one command, from its program, its subcommands and its flags."""
+"""Shell commands: cut text into commands, and tell the scopes of each from tables of programs.
+
+Skills hold sketches as often as scripts, with `<placeholders>` and stray quotes. So the parser
+never fails: what it cannot read becomes a word. It is near enough for PowerShell too.
+"""
 
 from __future__ import annotations
 
@@ -6,237 +10,160 @@ import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, product
 
-from hatch_skill_overlay.pins.needs import programs
-from hatch_skill_overlay.pins.needs.model import (
+from hatch_skill_overlay.pins.scopes import (
     FS_READ,
     FS_WRITE,
+    GIT_READ,
     GIT_WRITE,
     SECRETS,
     WEB_READ,
     WEB_WRITE,
 )
 
-_ASSIGNMENT = re.compile(r"\$?[A-Za-z_][\w:]*\+?=")
-_SCRIPT = re.compile(r"\.(?:sh|bash|py|[cm]?js|ts|ps1|rb)$")
-_PATH_TO_PROGRAM = re.compile(r"(?:\./|(?:\S*/)?\.?bin/)[\w/-]+$")
-_SQL_CHANGE = re.compile(
-    r"(?i)\b(?:insert|update|delete|drop|alter|create|truncate|grant|del|flush|set\b)|\.sql\b"
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_SHELLS = word_set("sh bash zsh dash ksh ash fish pwsh powershell cmd $shell")
+_OTHER_INTERPRETERS = word_set(
+    "python py node nodejs deno bun tsx ts-node ruby perl php lua rscript osascript"
 )
-_SENDS_DATA = re.compile(
-    r"-[sSLfkiv]*[dFT]|--(?:data|form|json|upload-file|post-|body-)|-Body$|-InFile$"
+INTERPRETERS = dict.fromkeys(_SHELLS, "shell") | dict.fromkeys(_OTHER_INTERPRETERS, "script")
+EVALUATORS = word_set("eval source . iex invoke-expression invoke-command")
+HTTP_CLIENTS = word_set(
+    "curl wget http https xh fetch aria2c iwr irm invoke-webrequest invoke-restmethod "
+    "start-bitstransfer"
 )
-_CHANGING_METHOD = re.compile(r"(?i)(?:-[a-z]*X|--request=|--method=)?(?:POST|PUT|PATCH|DELETE)")
-_SAVES = re.compile(r"-[sSLfkJ#]*[oO][sSLfJ]*$|--output|--remote-name|-Out[Ff]ile$|-Destination$")
-_PRINTS = re.compile(r"(?:^| )-(?:[a-zA-Z]*O ?(?:-|/dev/null)|-spider|-output-document=-)")
-_REWRITES = programs.names(
-    "--fix --write --in-place --inplace --output --outfile --out --out-dir --output-dir --outdir"
+KEYWORDS = word_set("for case local declare readonly return function set unset test read alias")
+_DATABASES = word_set("psql mysql mariadb mongosh mongo redis-cli sqlcmd clickhouse-client pg_dump")
+_PACKAGE_RUNNERS = word_set("npx bunx uvx pnpx")
+# Words, and pairs of words, that stand before the real command.
+_PREFIXES = word_set(
+    "sudo doas env time timeout gtimeout nohup nice exec command builtin xargs watch stdbuf "
+    "busybox if then else elif while until do ! { } $ ps>"
 )
-_SKIPS_NEXT = programs.FLAGS_WITH_VALUE | {"-u"}
-_RUNS_NEXT = {
-    *((tool, "run") for tool in ("uv", "poetry", "pdm", "pipenv", "pipx")),
-    *((tool, "exec") for tool in ("bundle", "pnpm", "npm")),
-    ("python", "-m"),
+_PREFIX_PAIR = re.compile(r"(?:uv|poetry|pdm|pipenv|pipx) run|(?:bundle|p?npm) exec|python -m")
+# Flags whose value would be taken for a subcommand.
+_FLAGS_WITH_VALUE = word_set(
+    "-C -c -R -T -n --repo --git-dir --work-tree --namespace --context --profile --region --prefix "
+    "--filter --with --from --python --project --kubeconfig"
+)
+# Clients of other systems. They only read, unless a subcommand is a verb of change.
+SERVICES = word_set(
+    "gh glab aws az azd gcloud gsutil bq kubectl oc helm argocd flux vercel netlify wrangler fly "
+    "flyctl heroku firebase supabase railway doctl stripe vault jira acli linear sentry-cli gws "
+    "rclone hf huggingface-cli eas fastlane databricks sf"
+)
+VERBS_OF_CHANGE = word_set(
+    "create delete update edit set put add remove rm apply patch replace scale restart undo deploy "
+    "publish push upload sync cp mv merge close reopen comment review ready fork rerun cancel "
+    "install upgrade uninstall rollback start stop terminate invoke send exec drain up write "
+    "enable disable assign transfer promote submit annotate attach modify reset destroy"
+)
+# Programs that are also everyday words. Outside a shell block, they need a flag or a path.
+EVERYDAY_WORDS = word_set(
+    "open make just task file find head tail less tree sort source export date which sleep kill "
+    "touch patch convert mail diff stat swift java go bundle mix black next pass security echo "
+    "fetch http https claude codex gemini linear stripe vault fly trash zip cat eval . cmd ping"
+)
+
+# Entries are separated by commas, and `a|b` is either word. The longest entry that fits counts.
+_NODE = "npm|pnpm|yarn|bun"
+_TABLE = {
+    (): f"""echo|printf|date|pwd|cd|which|sleep|export|uname|whoami|ps|kill|pkill|lsof|open|tmux,
+        xdg-open|pbcopy|make|just|task|java|swift|xcrun|adb|systemctl|chdir|write-host,
+        {_NODE}|pip|pipx|uv|poetry|pdm|hatch|conda|cargo|go|gem|bundle|composer|dotnet|brew,
+        docker|podman|terraform|tofu|pulumi|openssl|rails|rake|mix|flutter|gh|glab|git|mise""",
+    (FS_READ,): f"""cat|head|tail|less|ls|find|fd|grep|egrep|rg|ag|tree|wc|stat|du|diff|file|awk,
+        sed|jq|yq|sort|source|sqlite3|pdftotext|ffprobe|shasum|sha256sum|ast-grep|cloc|semgrep,
+        get-content|get-childitem|select-string|test-path|import-csv,
+        pytest|jest|vitest|mocha|rspec|phpunit|tox|nox|mypy|pyright|eslint|ruff|flake8|pylint,
+        shellcheck|golangci-lint|bandit|tsc|prettier|biome|playwright|phpstan|rubocop|swiftlint,
+        {_NODE} test|run, cargo test|check|clippy|run, go test|vet|run, dotnet test|run,
+        terraform|tofu validate, helm lint|template, mvn|mvnw|gradle|gradlew""",
+    (FS_WRITE,): f"""mkdir|touch|rm|rmdir|tee|ln|chmod|chown|mktemp|truncate|dd|shred|trash,
+        set-content|add-content|out-file|new-item|remove-item|export-csv|ssh-keygen|crontab,
+        {_NODE}|cargo|uv|poetry init|new|remove|uninstall|version, uv venv, go mod init,
+        dotnet|hatch|rails new, rails generate, venv|virtualenv""",
+    (FS_READ, FS_WRITE): f"""cp|mv|rsync|tar|zip|unzip|gzip|gunzip|7z|patch|pandoc|ffmpeg|magick,
+        convert|soffice|libreoffice|qpdf|pdftk|pdftoppm|pdflatex|black|isort|rustfmt|gcc|clang,
+        javac|cmake|xcodebuild|xcodegen|copy-item|move-item|expand-archive|compress-archive,
+        ruff|biome format, cargo|go|terraform|tofu fmt|fix|generate, {_NODE} run build|format,
+        {_NODE}|cargo|go|dotnet|swift|uv|hatch|poetry|vite|next|mkdocs|gradle|gradlew build,
+        mvn|mvnw clean|package|install|verify|compile""",
+    (WEB_READ,): f"""ping|dig|nslookup|whois|nmap|traceroute|lighthouse|agent-browser|pip-audit,
+        {_NODE}|composer|cargo view|info|audit|outdated|search, git ls-remote|fetch,
+        terraform|tofu plan|show|output, pulumi preview, docker|podman pull|build|search|run,
+        docker compose up|build|pull, docker-compose, claude|codex|gemini|trivy|snyk""",
+    (WEB_READ, FS_WRITE): f"""{_NODE} install|i|ci|add|update|upgrade|create|dlx,
+        pip|pipx|uv|poetry|pdm|conda|mamba|gem|bundle|composer|cargo|brew|apt|apt-get|dnf|yum|apk
+        |winget|choco|scoop|snap|rustup|mise|pod|playwright install|add|update|upgrade|require
+        |sync|lock|download|generate|create-project,
+        uv pip|tool|python install, go get|install, go mod tidy|download, dotnet add|restore,
+        terraform|tofu init, git clone|submodule, gh repo clone, gh run|release download,
+        yt-dlp|install-module|cookiecutter|copier|degit""",
+    (WEB_WRITE,): f"""ssh|scp|sftp|ftp|nc|ncat|sendmail|mail|mutt|send-mailmessage|ansible-playbook,
+        {_NODE}|cargo|uv|poetry|hatch|pdm|vsce|changeset publish|unpublish|deprecate|yank,
+        {_NODE} run deploy|release|publish, make|just|mvn|mvnw deploy|release|publish,
+        twine upload, gem|docker|podman push, dotnet nuget push, mkdocs gh-deploy,
+        terraform|tofu apply|destroy|import, pulumi up|destroy, cdk|sam|serverless deploy|destroy,
+        prisma migrate, prisma db push, alembic upgrade|downgrade, rails db:migrate, dbt run|build,
+        git push, docker buildx push""",
+    (GIT_READ,): """git status|diff|log|show|blame|grep|rev-parse|rev-list|ls-files|ls-tree
+        |describe|shortlog|reflog|merge-base|symbolic-ref|for-each-ref|cat-file|show-ref|diff-tree
+        |check-ignore|name-rev|branch|tag|remote|config, git stash|worktree list|show""",
+    (GIT_WRITE,): """git add|commit|init|update-ref|notes|gc|filter-branch|filter-repo,
+        git remote add|remove|rename|set-url""",
+    (GIT_WRITE, FS_WRITE): """git checkout|switch|merge|rebase|reset|restore|revert|cherry-pick
+        |stash|apply|am|rm|mv|clean|worktree|bisect""",
+    (GIT_WRITE, FS_WRITE, WEB_READ): "git pull, gh pr checkout",
+    (SECRETS,): """gh auth token, op read|item|run|inject, bw get, pass show, sops|doppler,
+        security find-generic-password|find-internet-password, secret-tool lookup, git credential,
+        get-credential|get-secret""",
+    (SECRETS, WEB_READ): """vault read, vault kv get, aws secretsmanager get-secret-value,
+        gcloud auth print-access-token|print-identity-token, gcloud secrets versions access,
+        az keyvault secret show, az account get-access-token, kubectl get secret|secrets,
+        docker|npm login""",
+}
+SCOPES_BY_COMMAND = {
+    words: scopes
+    for scopes, entries in _TABLE.items()
+    for entry in re.sub(r"\s+\|", "|", entries).split(",")
+    for words in product(*(word.split("|") for word in entry.split()))
+}
+KNOWN_PROGRAMS = frozenset(words[0] for words in SCOPES_BY_COMMAND).union(
+    INTERPRETERS, HTTP_CLIENTS, SERVICES, _DATABASES, _PACKAGE_RUNNERS, EVALUATORS
+)
+_SCOPES_BY_VERB = {
+    **dict.fromkeys(
+        word_set("init new create generate scaffold build export convert"), (FS_WRITE,)
+    ),
+    **dict.fromkeys(word_set("install add download"), (FS_WRITE, WEB_READ)),
+    **dict.fromkeys(word_set("fetch scrape crawl login"), (WEB_READ,)),
+    **dict.fromkeys(word_set("deploy publish upload push send post migrate"), (WEB_WRITE,)),
 }
 
-
-@dataclass(frozen=True)
-class Call:
-    """A command without what only stands before it, such as `sudo` or `NAME=value`."""
-
-    path: str
-    program: str
-    arguments: tuple[str, ...]
-
-    @property
-    def operands(self) -> list[str]:
-        return [
-            word
-            for before, word in pairwise(("", *self.arguments))
-            if not word.startswith("-") and before not in programs.FLAGS_WITH_VALUE
-        ]
-
-    @property
-    def title(self) -> str:
-        """The program with its subcommands, as in `gh pr create`."""
-        is_service = self.program in programs.SERVICES
-        words = self.operands[:2] if is_service else _table_key(self)[1:]
-        return " ".join([self.program, *(w for w in words if re.fullmatch("[a-z:-]{1,24}", w))])
-
-    @property
-    def known_title(self) -> str:
-        """Like `title`, for a command in a sentence, where any word may follow it."""
-        words = self.title.split()
-        if self.program not in programs.SERVICES:
-            return self.title
-        verbs = [n for n, word in enumerate(words) if word in programs.VERBS_OF_CHANGE]
-        return " ".join(words[: verbs[0] + 1] if verbs else words[:1])
-
-
-def call_of(words: Sequence[str]) -> Call | None:
-    index = 0
-    while index < len(words):
-        word, following = words[index], (*words[index + 1 : index + 2], "")[0]
-        program = _program(word)
-        if word == "command" and following in ("-v", "-V"):
-            return Call(word, "which", ())
-        if word in _SKIPS_NEXT or following == "=" or (program, following) in _RUNS_NEXT:
-            index += 2
-        elif (
-            program in programs.WRAPPERS
-            or _ASSIGNMENT.match(word)
-            or re.match(r"-|\d+[smh]?$", word)
-            or (program in programs.RUNNERS and _program(following) in programs.KNOWN)
-        ):
-            index += 1
-        else:
-            return Call(word, program, tuple(words[index + 1 :]))
-    return None
-
-
-def _program(word: str) -> str:
-    name = re.split(r"[/\\]", word)[-1].lower().removesuffix(".exe").removesuffix("@latest")
-    return re.sub(r"^(python|pip)[\d.]+$", r"\1", name)
-
-
-def looks_like_command(text: str) -> bool:
-    """Whether text that nothing marks as shell, such as inline code, is a command."""
-    words = text.split()[:40]
-    call = call_of(words)
-    if not call:
-        return False
-    if _SCRIPT.search(call.path):
-        return call.path.startswith("./") or any(w.startswith("-") for w in call.arguments)
-    if len(call.path) < 200 and _PATH_TO_PROGRAM.match(call.path):
-        return "bin/" in call.path or bool(call.arguments)
-    if call.program not in programs.KNOWN or not call.arguments or call.arguments[0][0] in "=:({":
-        return False
-    if call.path[0].isupper() and "-" not in call.path and call.program != "iex":
-        return False
-    if call.program in programs.ALSO_WORDS and len(_table_key(call)) < 2:
-        is_target = call.program in ("make", "just") and len(words) == 2
-        return is_target or any(re.match(r"""--?\w|["'$~.]|\w+[/.:][\w/]""", w) for w in words[1:3])
-    return True
-
-
-def scopes_of_call(call: Call, *, is_piped: bool) -> set[str]:
-    if call.arguments in (("--version",), ("--help",), ("version",)):
-        return set()
-    scopes = _usual_scopes(call, is_piped=is_piped)
-    if is_piped and scopes == {FS_READ}:
-        scopes.clear()
-    if _rewrites_files(call):
-        scopes.add(FS_WRITE)
-    if WEB_WRITE in scopes and any(word.startswith("--dry-run") for word in call.arguments):
-        scopes = scopes - {WEB_WRITE} | {WEB_READ}
-    return scopes
-
-
-def _usual_scopes(call: Call, *, is_piped: bool) -> set[str]:
-    entry = _table_key(call)
-    if call.program in programs.HTTP_CLIENTS:
-        return _request_scopes(call)
-    if call.program in programs.SERVICES and len(entry) < 2:
-        return _service_scopes(call)
-    if call.program in programs.DATABASES:
-        changes = is_piped or _SQL_CHANGE.search(" ".join(call.arguments))
-        return {WEB_WRITE if changes else WEB_READ}
-    if call.program == "git" and _changes_refs(call):
-        return {GIT_WRITE}
-    if call.program == "rsync" and any(re.match(r"[\w@.$-]+:", w) for w in call.operands):
-        return {FS_READ, FS_WRITE, WEB_WRITE}
-    if entry:
-        return set(programs.SCOPES_OF[entry])
-    return _guessed_scopes(call) | ({WEB_READ} if call.program in programs.RUNNERS else set())
-
-
-def _guessed_scopes(call: Call) -> set[str]:
-    """The scopes of a program that no table knows, from a verb, a URL or an output flag."""
-    if not re.fullmatch(r"[\w$.@-]+", call.program) or call.program in programs.KEYWORDS:
-        return set()
-    scopes = {FS_WRITE} if "-o" in call.arguments else set()
-    if any(re.match(r"https?://", word) for word in call.operands):
-        scopes.add(WEB_READ)
-    # A function that wraps `curl` is handed its flags.
-    if any(a == "-X" and _CHANGING_METHOD.fullmatch(b) for a, b in pairwise(call.arguments)):
-        scopes.add(WEB_WRITE)
-    for word in call.operands[:2]:
-        scopes.update(programs.SCOPES_OF_VERB.get(re.split("[-:_.]", _program(word))[0], ()))
-    return scopes
-
-
-def _table_key(call: Call) -> tuple[str, ...]:
-    words = (call.program, *call.operands[:3])
-    return next((words[:n] for n in (4, 3, 2, 1) if words[:n] in programs.SCOPES_OF), ())
-
-
-def _rewrites_files(call: Call) -> bool:
-    flags = {word.partition("=")[0] for word in call.arguments if word.startswith("-")}
-    if call.program in ("sed", "perl", "yq"):
-        return any(re.match(r"-[Epn]*i|--in-?place", flag) for flag in flags)
-    if call.program == "find":
-        return not {"-delete", "rm", "mv", "cp", "-i"}.isdisjoint(call.arguments)
-    if call.program in ("gofmt", "goimports", "prettier") and "-w" in flags:
-        return True
-    return call.program not in programs.SERVICES and not flags.isdisjoint(_REWRITES)
-
-
-def _changes_refs(call: Call) -> bool:
-    """Whether `git branch`, `git tag` or `git config` sets something, and does not just list."""
-    action, *rest = call.operands or [""]
-    if action == "config":
-        return len(rest) > 1 and not any(word.startswith("--get") for word in call.arguments)
-    lists = re.compile(r"-[lr]$|--(?:list|contains|merged|no-merged|points-at|sort|format|show)")
-    return action in ("branch", "tag") and bool(rest) and not any(map(lists.match, call.arguments))
-
-
-def _request_scopes(call: Call) -> set[str]:
-    arguments = call.arguments
-    sends = any(map(_SENDS_DATA.match, arguments)) and {"-G", "--get"}.isdisjoint(arguments)
-    # Nothing tells a POST that asks from one that changes, so it counts as both.
-    scopes = {WEB_READ}
-    if sends or any(map(_CHANGING_METHOD.fullmatch, arguments)):
-        scopes.add(WEB_WRITE)
-    if saved_files(call):
-        scopes.add(FS_WRITE)
-    if "--netrc" in arguments:
-        scopes.add(SECRETS)
-    return scopes
-
-
-def saved_files(call: Call) -> list[str]:
-    """The files into which an HTTP client saves its download."""
-    targets = [after for flag, after in pairwise((*call.arguments, "")) if _SAVES.match(flag)]
-    named = [target for target in targets if target and not re.match("-.|.*://", target)]
-    if not named and (targets or call.program in ("wget", "aria2c")):
-        if _PRINTS.search(" ".join(call.arguments)):
-            return []
-        return [word.partition("?")[0].rpartition("/")[2] for word in call.operands]
-    return [target for target in named if target not in ("-", "/dev/null", "NUL", "$null")]
-
-
-def _service_scopes(call: Call) -> set[str]:
-    operands, arguments = call.operands, call.arguments
-    if operands[:1] == ["api"]:
-        has_fields = not {"-f", "-F", "--field", "--raw-field", "--input"}.isdisjoint(arguments)
-        if "graphql" in operands:
-            has_fields = any("mutation" in word for word in arguments)
-        changes = any(map(_CHANGING_METHOD.fullmatch, arguments))
-        changes |= has_fields and "GET" not in arguments
-    else:
-        depth = 5 if call.program in ("az", "gcloud", "gws") else 2
-        verbs = {word.partition("-")[0] for word in operands[:depth]}
-        changes = not verbs.isdisjoint(programs.VERBS_OF_CHANGE) or "--prod" in arguments
-        changes |= operands[:2] == ["workflow", "run"]
-    return {WEB_WRITE if changes else WEB_READ}
-
-
-# PART: Cut shell text into commands.
-# PART:
-# PART: Skills hold sketches as often as scripts, with `<placeholders>` and stray quotes, so this
-# PART: never
-# PART: fails: what it cannot read becomes a word. It is near enough for PowerShell too.
+_SENDING_FLAG = re.compile(
+    r"-[sSLfkiv]*[dFT]|--(?:data|form|json|upload-file|post-|body-)|-Body$|-InFile$"
+)
+_SAVING_FLAG = re.compile(
+    r"-[sSLfkJ#]*[oO][sSLfJ]*$|--output|--remote-name|-Out[Ff]ile$|-Destination$"
+)
+_PRINTING_FLAG = re.compile(r"(?:^| )-(?:[a-zA-Z]*O ?(?:-|/dev/null)|-spider|-output-document=-)")
+_LISTING_FLAG = re.compile(r"-[lr]$|--(?:list|contains|(?:no-)?merged|points-at|sort|format|show)")
+_WRITING_FLAG = re.compile(r"--(?:fix|write|in-?place|out(?:put|file|-?dir|put-dir)?)(?:=|$)")
+_WRITING_ARGUMENT_BY_PROGRAM = {
+    **dict.fromkeys(("sed", "perl", "yq"), r"-[Epn]*i.*"),
+    **dict.fromkeys(("gofmt", "goimports", "prettier"), "-w"),
+    "find": "-delete|rm|mv|cp|-i",
+}
+_CHANGING_METHOD = re.compile(r"(?i)(?:-[a-z]*X|--request=|--method=)?(?:POST|PUT|PATCH|DELETE)")
+_CHANGING_QUERY = re.compile(
+    r"(?i)\b(?:insert|update|delete|drop|alter|create|truncate|grant|del|flush|set\b)|\.sql\b"
+)
 
 _MAX_DEPTH = 30
 _TOKEN = re.compile(
@@ -252,41 +179,215 @@ _TOKEN = re.compile(
     |(?P<word><<<|\\.|\$\{[^{}\n(]{0,200}\}|[^\s|&;()<>`'"\\$]+|[^\n])""",
     re.VERBOSE,
 )
-_QUOTED = re.compile(r'\\.|\$\((?!\()|[^"\\$`]+|.', re.DOTALL)
+_QUOTED_PIECE = re.compile(r'\\.|\$\((?!\()|[^"\\$`]+|.', re.DOTALL)
+
+
+@dataclass
+class Command:
+    """One command of a pipeline or list, as the shell would cut it."""
+
+    is_piped: bool = False
+    """Whether the command reads the output of the command before it."""
+    line: int = 0
+    words: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    """The files that the command's output is redirected into."""
+    inner: list[Command] = field(default_factory=list)
+    """The commands in parentheses and backticks, which leave `()` or `$()` in `words`."""
+    heredoc: str = ""
 
 
 @dataclass(frozen=True)
-class Command:
-    line: int
-    words: tuple[str, ...]
-    outputs: tuple[str, ...]
-    """The files that it redirects into."""
-    inner: tuple[Command, ...]
-    """The commands in its parentheses and backticks, which leave `()` or `$()` in `words`."""
-    is_piped: bool
-    """Whether it reads what the command before it prints."""
-    heredoc: str
+class Call:
+    """A program with its arguments, without prefixes such as `sudo` or `NAME=value`."""
+
+    path: str
+    program: str
+    arguments: tuple[str, ...]
+
+    @property
+    def operands(self) -> list[str]:
+        """The arguments that are neither a flag nor a flag's value."""
+        return [
+            word
+            for before, word in pairwise(("", *self.arguments))
+            if not word.startswith("-") and before not in _FLAGS_WITH_VALUE
+        ]
+
+    @property
+    def table_key(self) -> tuple[str, ...]:
+        """The longest key of `SCOPES_BY_COMMAND` that the call starts with, or an empty tuple."""
+        words = (self.program, *self.operands[:3])
+        return next((words[:n] for n in (4, 3, 2, 1) if words[:n] in SCOPES_BY_COMMAND), ())
+
+    @property
+    def title(self) -> str:
+        """The program with its subcommands, as in `gh pr create`."""
+        words = self.operands[:2] if self.program in SERVICES else self.table_key[1:]
+        return " ".join([self.program, *(w for w in words if re.fullmatch("[a-z:-]{1,24}", w))])
 
 
 def parse_commands(text: str, first_line: int) -> list[Command]:
-    return _Parser(text, first_line).commands("", 0)
+    return _Parser(text, first_line).read_commands("", 0)
+
+
+def parse_call(words: Sequence[str]) -> Call | None:
+    """Return the call in a command's words, or `None` if the words run no program."""
+    index = 0
+    while index < len(words):
+        word = words[index]
+        following = words[index + 1] if index + 1 < len(words) else ""
+        program = _program_name(word)
+        if word == "command" and following in ("-v", "-V"):
+            return Call(word, "which", ())
+        takes_value = word in _FLAGS_WITH_VALUE or word == "-u" or following == "="
+        if takes_value or _PREFIX_PAIR.fullmatch(f"{program} {following}"):
+            index += 2
+        elif (
+            program in _PREFIXES
+            or re.match(r"\$?[A-Za-z_][\w:]*\+?=|-|\d+[smh]?$", word)  # Assignment, flag, time.
+            or (program in _PACKAGE_RUNNERS and _program_name(following) in KNOWN_PROGRAMS)
+        ):
+            index += 1
+        else:
+            return Call(word, program, tuple(words[index + 1 :]))
+    return None
+
+
+def looks_like_command(text: str) -> bool:
+    """Return whether text that nothing marks as shell, such as inline code, is a command."""
+    words = text.split()[:40]
+    call = parse_call(words)
+    if not call:
+        return False
+    if re.search(r"\.(?:sh|bash|py|[cm]?js|ts|ps1|rb)$", call.path):
+        return call.path.startswith("./") or any(w.startswith("-") for w in call.arguments)
+    if len(call.path) < 200 and re.match(r"(?:\./|(?:\S*/)?\.?bin/)[\w/-]+$", call.path):
+        return "bin/" in call.path or bool(call.arguments)
+    if call.program not in KNOWN_PROGRAMS or not call.arguments or call.arguments[0][0] in "=:({":
+        return False
+    if call.path[0].isupper() and "-" not in call.path and call.program != "iex":
+        return False
+    if call.program in EVERYDAY_WORDS and len(call.table_key) < 2:
+        is_target = call.program in ("make", "just") and len(words) == 2
+        return is_target or any(re.match(r"""--?\w|["'$~.]|\w+[/.:][\w/]""", w) for w in words[1:3])
+    return True
+
+
+def scopes_of_call(call: Call, *, reads_input: bool = False) -> set[str]:
+    """Return the scopes that a call needs besides the shell."""
+    if call.arguments in (("--version",), ("--help",), ("version",)):
+        return set()
+    scopes = _scopes_of_program(call, reads_input)
+    if reads_input and scopes == {FS_READ}:
+        scopes.clear()
+    if _has_writing_argument(call):
+        scopes.add(FS_WRITE)
+    if WEB_WRITE in scopes and any(word.startswith("--dry-run") for word in call.arguments):
+        scopes = scopes - {WEB_WRITE} | {WEB_READ}
+    return scopes
+
+
+def saved_files(call: Call) -> list[str]:
+    """Return the files into which an HTTP client saves its download."""
+    targets = [after for flag, after in pairwise((*call.arguments, "")) if _SAVING_FLAG.match(flag)]
+    named = [target for target in targets if target and not re.match("-.|.*://", target)]
+    if not named and (targets or call.program in ("wget", "aria2c")):
+        if _PRINTING_FLAG.search(" ".join(call.arguments)):
+            return []
+        return [word.partition("?")[0].rpartition("/")[2] for word in call.operands]
+    return [target for target in named if target not in ("-", "/dev/null", "NUL", "$null")]
+
+
+def _program_name(word: str) -> str:
+    name = re.split(r"[/\\]", word)[-1].lower().removesuffix(".exe").removesuffix("@latest")
+    return re.sub(r"^(python|pip)[\d.]+$", r"\1", name)
+
+
+def _scopes_of_program(call: Call, reads_input: bool) -> set[str]:
+    if call.program in HTTP_CLIENTS:
+        return _scopes_of_request(call)
+    if call.program in SERVICES and len(call.table_key) < 2:
+        return {WEB_WRITE if _changes_service(call) else WEB_READ}
+    if call.program in _DATABASES:
+        changes = reads_input or _CHANGING_QUERY.search(" ".join(call.arguments))
+        return {WEB_WRITE if changes else WEB_READ}
+    if call.program == "git" and _sets_ref_or_config(call):
+        return {GIT_WRITE}
+    if call.program == "rsync" and any(re.match(r"[\w@.$-]+:", w) for w in call.operands):
+        return {FS_READ, FS_WRITE, WEB_WRITE}
+    return set(SCOPES_BY_COMMAND[call.table_key]) if call.table_key else _guess_scopes(call)
+
+
+def _guess_scopes(call: Call) -> set[str]:
+    """Return the scopes of a program that no table knows, from a verb, a URL or a flag."""
+    if not re.fullmatch(r"[\w$.@-]+", call.program) or call.program in KEYWORDS:
+        return set()
+    scopes = {FS_WRITE} if "-o" in call.arguments else set()
+    if call.program in _PACKAGE_RUNNERS or any(re.match(r"https?://", w) for w in call.operands):
+        scopes.add(WEB_READ)
+    # A function that wraps `curl` is handed curl's flags.
+    if "-X" in call.arguments and any(map(_CHANGING_METHOD.fullmatch, call.arguments)):
+        scopes.add(WEB_WRITE)
+    for word in call.operands[:2]:
+        scopes.update(_SCOPES_BY_VERB.get(re.split("[-:_.]", _program_name(word))[0], ()))
+    return scopes
+
+
+def _has_writing_argument(call: Call) -> bool:
+    own = _WRITING_ARGUMENT_BY_PROGRAM.get(call.program)
+    if own and any(re.fullmatch(own, word) for word in call.arguments):
+        return True
+    return call.program not in SERVICES and any(map(_WRITING_FLAG.match, call.arguments))
+
+
+def _sets_ref_or_config(call: Call) -> bool:
+    """Return whether `git branch`, `git tag` or `git config` sets something, rather than lists."""
+    action, *rest = call.operands or [""]
+    if action == "config":
+        return len(rest) > 1 and not any(word.startswith("--get") for word in call.arguments)
+    only_lists = not rest or any(map(_LISTING_FLAG.match, call.arguments))
+    return action in ("branch", "tag") and not only_lists
+
+
+def _scopes_of_request(call: Call) -> set[str]:
+    arguments = call.arguments
+    sends = any(map(_SENDING_FLAG.match, arguments)) and {"-G", "--get"}.isdisjoint(arguments)
+    # Nothing tells a POST that asks from a POST that changes, so it counts as both.
+    scopes = {WEB_READ}
+    if sends or any(map(_CHANGING_METHOD.fullmatch, arguments)):
+        scopes.add(WEB_WRITE)
+    if saved_files(call):
+        scopes.add(FS_WRITE)
+    return scopes
+
+
+def _changes_service(call: Call) -> bool:
+    operands, arguments = call.operands, call.arguments
+    if operands[:1] == ["api"]:
+        has_fields = not {"-f", "-F", "--field", "--raw-field", "--input"}.isdisjoint(arguments)
+        if "graphql" in operands:
+            has_fields = any("mutation" in word for word in arguments)
+        sends = has_fields and "GET" not in arguments
+        return sends or any(map(_CHANGING_METHOD.fullmatch, arguments))
+    depth = 5 if call.program in ("az", "gcloud", "gws") else 2
+    has_verb = any(word.partition("-")[0] in VERBS_OF_CHANGE for word in operands[:depth])
+    return has_verb or "--prod" in arguments or operands[:2] == ["workflow", "run"]
 
 
 @dataclass
 class _Draft:
-    is_piped: bool = False
-    start: int | None = None
-    words: list[str] = field(default_factory=list)
-    outputs: list[str] = field(default_factory=list)
-    inner: list[Command] = field(default_factory=list)
-    heredoc: str = ""
+    """A command that is being read, with the pieces of its unfinished word."""
+
+    command: Command
     word: list[str] = field(default_factory=list)
-    redirects: bool = False
+    is_output: bool = False
 
     def end_word(self) -> None:
         if self.word:
-            (self.outputs if self.redirects else self.words).append("".join(self.word))
-            self.word, self.redirects = [], False
+            target = self.command.outputs if self.is_output else self.command.words
+            target.append("".join(self.word))
+            self.word, self.is_output = [], False
 
 
 class _Parser:
@@ -295,86 +396,81 @@ class _Parser:
         self.first_line = first_line
         self.position = 0
         self.line_ends = [match.start() for match in re.finditer("\n", text)] + [len(text)]
-        self.resume = 0
-        """Where the next line starts, if here-documents stand in between."""
+        self.after_heredocs = 0
 
-    def commands(self, closer: str, depth: int) -> list[Command]:
-        drafts = [_Draft()]
+    def read_commands(self, closer: str, depth: int) -> list[Command]:
+        """Read up to the closing bracket or backtick, or else to the end of the text."""
+        drafts = [_Draft(Command())]
         while token := _TOKEN.match(self.text, self.position):
             self.position = token.end()
-            draft = drafts[-1]
             if token[0] == closer:
                 break
-            if token[0].startswith("#") and not draft.word:
+            if token[0].startswith("#") and not drafts[-1].word:
                 self.position = self._line_end(token.start())
             elif token.lastgroup in ("end", "pipe"):
+                drafts[-1].end_word()
                 if "\n" in token[0]:
-                    self.position = max(self.position, self.resume)
-                if token[0] == ")":  # What stands before a lone one is a pattern of `case`.
-                    while drafts.pop().is_piped:
+                    self.position = max(self.position, self.after_heredocs)
+                if token[0] == ")":  # What stands before a lone bracket is a pattern of `case`.
+                    while drafts.pop().command.is_piped:
                         pass
-                drafts.append(_Draft(is_piped=token.lastgroup == "pipe"))
+                drafts.append(_Draft(Command(is_piped=token.lastgroup == "pipe")))
             else:
-                self._take(token, draft, depth)
-        return [self._finish(draft, draft.start) for draft in drafts if draft.start is not None]
+                self._add_token(token, drafts[-1], depth)
+        drafts[-1].end_word()
+        return [draft.command for draft in drafts if draft.command.line]
 
-    def _take(self, token: re.Match[str], draft: _Draft, depth: int) -> None:
+    def _add_token(self, token: re.Match[str], draft: _Draft, depth: int) -> None:
         kind = token.lastgroup
         if kind in ("space", "redirect", "heredoc"):
             draft.end_word()
         if kind == "space":
             return
-        if draft.start is None:
-            draft.start = token.start()
+        if not draft.command.line:
+            draft.command.line = self.first_line + bisect_left(self.line_ends, token.start())
         if kind == "redirect":
-            draft.redirects = True
+            draft.is_output = True
         elif kind == "heredoc":
-            draft.heredoc = self._heredoc(token["marker"])
+            draft.command.heredoc = self._read_heredoc(token["marker"])
         elif kind == "open":
-            self._substitute(token[0], draft, depth)
+            self._read_substitution(token[0], draft, depth)
         elif kind == "double":
-            self._quoted(draft, depth)
+            self._read_double_quoted(draft, depth)
         else:
             draft.word.append(token[0][1:-1] if kind == "single" else token[0])
 
-    def _substitute(self, opener: str, draft: _Draft, depth: int) -> None:
+    def _read_substitution(self, opener: str, draft: _Draft, depth: int) -> None:
         if depth < _MAX_DEPTH:
             is_array = opener == "(" and bool(draft.word) and draft.word[-1].endswith("=")
-            inner = self.commands("`" if opener == "`" else ")", depth + 1)
-            draft.inner += [] if is_array else inner
+            inner = self.read_commands("`" if opener == "`" else ")", depth + 1)
+            draft.command.inner += [] if is_array else inner
         if "".join(draft.word[-2:]).lower() in ("iex", "invoke-expression"):
             draft.end_word()
         draft.word.append("()" if opener == "(" else "$()")
 
-    def _quoted(self, draft: _Draft, depth: int) -> None:
+    def _read_double_quoted(self, draft: _Draft, depth: int) -> None:
         draft.word.append("")
         if self.text.find('"', self.position) < 0:
             return
-        while piece := _QUOTED.match(self.text, self.position):
+        while piece := _QUOTED_PIECE.match(self.text, self.position):
             self.position = piece.end()
             if piece[0] == '"':
                 return
             if piece[0] in ("$(", "`"):
-                self._substitute(piece[0], draft, depth)
+                self._read_substitution(piece[0], draft, depth)
             else:
                 draft.word.append(piece[0][1] if piece[0] in ('\\"', "\\$") else piece[0])
 
-    def _heredoc(self, marker: str) -> str:
-        start = stop = max(self._line_end(self.position) + 1, self.resume)
+    def _read_heredoc(self, marker: str) -> str:
+        start = stop = max(self._line_end(self.position) + 1, self.after_heredocs)
         while stop < len(self.text):
             end = self._line_end(stop)
             if self.text[stop:end].strip() == marker:
-                self.resume = end
+                self.after_heredocs = end
                 return self.text[start:stop]
             stop = end + 1
-        self.resume = len(self.text)
+        self.after_heredocs = len(self.text)
         return self.text[start:]
 
     def _line_end(self, position: int) -> int:
         return self.line_ends[bisect_left(self.line_ends, position)]
-
-    def _finish(self, draft: _Draft, start: int) -> Command:
-        draft.end_word()
-        line = self.first_line + bisect_left(self.line_ends, start)
-        words, outputs, inner = tuple(draft.words), tuple(draft.outputs), tuple(draft.inner)
-        return Command(line, words, outputs, inner, draft.is_piped, draft.heredoc)

@@ -1,34 +1,48 @@
-"""What a Markdown document asks for, in its commands and in its words."""
+"""What a Markdown document tells the agent to do, in its commands and in its sentences.
+
+Whatever the document forbids, or shows as a bad example, is no need.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from hatch_skill_overlay.document.frontmatter import body_start
-from hatch_skill_overlay.pins.needs.code import code_clues, shell_clues
-from hatch_skill_overlay.pins.needs.commands import Command, looks_like_command, parse_commands
-from hatch_skill_overlay.pins.needs.model import SHELL, UNBOUNDED, Clue, Source
-from hatch_skill_overlay.pins.needs.programs import SCOPES_OF, names
-from hatch_skill_overlay.pins.needs.prose import (
-    introduces_bad_example,
-    is_bad_label,
-    is_listed_as_banned,
-    sentence_needs,
-    without_prohibitions,
+from hatch_skill_overlay.pins.needs import commands as shell
+from hatch_skill_overlay.pins.needs.code import (
+    SECRET_FILE,
+    SECRET_VARIABLE,
+    code_clues,
+    unbounded_clues,
 )
-from hatch_skill_overlay.pins.needs.unbounded import unbounded_commands
+from hatch_skill_overlay.pins.needs.commands import Command, word_set
+from hatch_skill_overlay.pins.needs.model import UNBOUNDED, Clue
+from hatch_skill_overlay.pins.scopes import (
+    FS_READ,
+    FS_WRITE,
+    GIT_READ,
+    GIT_WRITE,
+    SECRETS,
+    SHELL,
+    WEB_FETCH,
+    WEB_READ,
+    WEB_SEARCH,
+    WEB_WRITE,
+    scopes_of_tool,
+)
 
-_SHELL_FENCES = names("bash sh shell zsh fish ! powershell pwsh ps1 ps cmd bat batch shellscript")
-_PLAIN_FENCES = {"", *names("text txt plain plaintext console terminal shell-session")}
-_SCRIPT_FENCES = {
-    **dict.fromkeys(names("python py python3"), "python"),
-    **dict.fromkeys(names("javascript js typescript ts node"), "javascript"),
-}
-_RUNS_AT_LOAD = re.compile(r"(?<!\S)!`([^`]+)`")
-_STEP = re.compile(r"\s*\d+[.)] |[^\u2192]*\u2192 ")
-_CODE_SPAN = re.compile(r"`([^`]+)`")
+_SHELL_FENCES = word_set(
+    "bash sh shell zsh fish ! powershell pwsh ps1 ps cmd bat batch shellscript"
+)
+_PLAIN_FENCES = {"", *word_set("text txt plain plaintext console terminal shell-session")}
+_SCRIPT_FENCES = word_set("python py python3 javascript js typescript ts node")
+_MARKDOWN_FENCES = word_set("markdown md mdx")
+_FENCE = re.compile(r"[ \t>]*+(?:(?:[-*+]|\d+[.)]) +)?(`{3,}+|~{3,}+)[ \t]*+([^`\s]*+)[^`]*$")
+_HEADING = re.compile(r" {0,3}#{1,6} |\s*<[a-z_-]+>\s*$|\*\*[^*]+\*\*:?\s*$")
+_ITEM = re.compile(r"[ \t>]*+(?:[-*+] |\d+[.)] |\|)")
 _SENTENCE = re.compile(r"(?>(?:`[^`]{0,600}`|e\.g\.|i\.e\.|[^.!?]|[.!?](?!\**\s)){1,600})[.!?]?")
 _ORDER_TO_RUN = re.compile(
     r"(?i)\b(?:run|execute)(?: (?:this|it|the following|the \w+ below)\b|:)|\b(?:run|execute) "
@@ -39,120 +53,180 @@ _BARE_COMMAND = re.compile(
     r"(?: [a-z]+)?))|\b[Rr]un (pytest|jest|vitest|mypy|ruff|eslint|tsc|curl|make)\b"
 )
 _BARE_DOWNLOAD = re.compile(r"\b(?:curl|wget|irm|iwr) [^`|]{1,300}\|[^`,]{1,80}")
+_CODE_SPAN = re.compile(r"`([^`]+)`")
+_TOOL_NAME = re.compile(
+    r"\bmcp__\w[\w-]*(?:(?<=__)\*)?|\bWeb(?:Fetch|Search)\b"
+    r"|\b(?:Read|Write|Edit|MultiEdit|Bash|Grep|Glob)(?=`? tool)"
+    r"|(?<=[Uu]se )(?:Read|Write|Edit|Bash|Grep|Glob)\b"
+)
+# What stands in quotes is somebody else's sentence.
+_QUOTED_WORDS = re.compile(r'(?<!\w)["\u201c]\w+ [^"\u201d]{1,200}["\u201d]')
+_THIRD_PERSON = re.compile(
+    r"(?i)\b(?:(creat|generat|writ|sav|updat|analy[sz]|execut)(?:es|ing)"
+    r"|(edit|read|run|post|send|deploy|review|fetch|push|publish|search|fix|download|upload"
+    r"|scan|open)e?s)\b"
+)
 
+# A verb is an order where it opens a clause; elsewhere "a commit" or "the post" is a noun.
+_ORDER = (
+    r"(?:^[^\w`]{0,12}(?:\d+[.)] )?|[,:;(|\u2014\u2013\u2192] ?|- |\d[.)] |\b(?:and|then|or|must"
+    r"|(?<!how )to"
+    r"|should|always|please|first|now|also|you|will|can|just|next|finally|[a-z]{3,12}ly) )"
+)
+_GAP = r"(?: [^ ,;:|]{1,80}){0,4}? "
+_PATH = (
+    r"[`\"'\[]?(?:[^ `]{0,120}\.(?:md|txt|json[lc]?|ya?ml|toml|csv|html?|py|[jt]sx?|sh|xml|pdf|docx"
+    r"|xlsx|pptx|png|svg|log|ini|go|rs|swift|env|gitignore)\b|[^ `]{1,120}/`|~/\S)"
+)
+_FILE = (
+    rf"(?:{_PATH}|(?:files?|folders?|director(?:y|ies)|readme|changelog|dockerfile|makefile"
+    r"|codebase|source code|pdfs?|spreadsheets?)\b)"
+)
+_CODE = (
+    r"(?:code|tests?|test cases?|scripts?|implementation|components?|functions?|modules?|config"
+    r"|configuration|migrations?|bugs?|fix(?:es)?|imports|docs|documentation)\b"
+)
+# Nobody can do these without reading the file first.
+_CHANGES_IN_PLACE = (
+    rf"(?:edit|modify|update|fix|refactor|rewrite|patch|insert|replace){_GAP}(?:{_FILE}|{_CODE})"
+    r"|implement (?:the|a|it|each)\b|(?:apply|make) (?:the |each |all )?(?:fix|edit|patch|change)"
+)
+_SERVICE = (
+    r"(?:slack|discord|teams|telegram|twitter|linkedin|jira|linear|notion|confluence|github|gitlab"
+    r"|s3|npm|pypi|production|staging|(?:issue )?tracker|channel|webhook|registry|database|pr"
+    r"|bucket|vercel|netlify|heroku|cloudflare|aws|azure|gcp|drive|calendar|endpoint)\b"
+)
+# By scope, tool and description, the orders that have that need.
+_ORDERS = {
+    (FS_READ, FS_READ, "read files"): (
+        r"(?:read|re-read|open|load|scan|inspect|examine|explore|search|grep|review|analy[sz]e|check"
+        rf"|consult|parse|look (?:at|in|for|through)|list|find|see|refer to|follow){_GAP}{_FILE}"
+        rf"|(?:read|scan|inspect|examine|explore|search|review|analy[sz]e|audit){_GAP}"
+        rf"(?:code|repo|repository|project|sources?|diff|logs)\b|{_CHANGES_IN_PLACE}"
+    ),
+    (FS_WRITE, FS_WRITE, "change files"): (
+        r"(?:write|create|save|append|overwrite|delete|remove|rename"
+        rf"|generate|add|copy|move|output|produce|scaffold|patch){_GAP}{_FILE}"
+        r"|(?:write|save|append|store|export|output|add|record|put|log)(?: [^ ]{1,80}){0,10}? "
+        rf"(?:to|in|into|as|at|under):?{_GAP}(?:{_FILE}|disk\b|`[^ `]*/)"
+        rf"|(?:write|implement){_GAP}{_CODE}|add (?:an? )?(?:\w+ )?tests?\b|{_CHANGES_IN_PLACE}"
+    ),
+    (SHELL, SHELL, "run commands"): (
+        rf"(?:run|re-?run|execute|launch|start){_GAP}(?:commands?|scripts?|tests?|suite|linters?"
+        r"|lint|build|type-?check\w*|server|formatter|benchmarks?|migrations?|cli)\b"
+        r"|(?:run|execute):? \[?`(?!/)[^`]+`|install (?:the |all )?(?:dependencies|packages)"
+        r"|(?:use|call|invoke) `?(?:scripts|bin)/\w|use the [\w`-]{1,30} (?:cli|command)\b"
+    ),
+    (GIT_READ, SHELL, "read the git history"): (
+        rf"(?:check|review|read|inspect|look at|analy[sz]e|examine|get){_GAP}(?:commit history"
+        r"|git (?:history|log|diff|status|blame)|(?:recent|latest) commits"
+        r"|(?:staged|uncommitted) changes)"
+    ),
+    (GIT_WRITE, SHELL, "change the git history"): (
+        r"commit(?: (?:your|the|it|them|all|each|every|this|these|changes|and|after|with"
+        r"|frequently|often|to (?:git|the \w* ?(?:branch|repo\w*)))\b|\.?$)|(?:rebase|cherry-pick) "
+        rf"|(?:create|make|delete|switch to|check out){_GAP}"
+        r"(?:branch(?:es)?|commit|worktree|git tag)\b(?! m)"
+    ),
+    (WEB_READ, WEB_SEARCH, "search the web"): (
+        r"search (?:the |on the )?(?:web|internet|online)|(?:do|use|run|perform) (?:a )?web search"
+        rf"|(?:look|search|research){_GAP}(?:online|on the web)\b"
+        r"|(?:search for|research|find|gather|look up)(?: [^ ]{1,80}){0,6}? (?:news|websites?)\b"
+    ),
+    (WEB_READ, WEB_FETCH, "fetch from the web"): (
+        rf"(?:fetch|download|visit|scrape|crawl|browse|retrieve|navigate to){_GAP}(?:[`<\[]?https?:"
+        r"|(?:urls?|(?:web ?)?pages?|(?:web)?sites?|feeds?|articles?|links?|docs|documentation"
+        r"|sources?)\b)|(?:read|open|load|check)(?: the| each| this)? (?:urls?\b|https?://)"
+    ),
+    (WEB_READ, None, "ask another system"): (
+        rf"(?:call|query|poll) (?:the|their|its){_GAP}(?:api|endpoint|database)\b"
+    ),
+    (WEB_WRITE, SHELL, "push, publish or deploy"): (
+        rf"push(?:{_GAP}(?:branch|remote|origin|commits?|tags?|changes|github)\b|(?: it)?\.?$)"
+        r"|(?:create|open|file) (?:an?|one) (?:new )?issue\b"
+        rf"|(?:open|create|submit|merge|close|approve|comment on|file){_GAP}(?:prs?|tickets?"
+        r"|(?:pull|merge) requests?|(?:github|gitlab|jira|linear) (?:issue|release)s?)\b"
+        r"(?! (?:desc|title|templ|body|summ))"
+        rf"|(?:deploy|publish){_GAP}(?:{_SERVICE}|package|release|site|app)\b"
+    ),
+    (WEB_WRITE, None, "change another system"): (
+        rf"(?:post|send|upload|publish|submit){_GAP}(?:to|on|in){_GAP}{_SERVICE}"
+        r"|send (?:an? |the )?(?:e-?mail|sms|slack message|tweet)\b|e-?mail (?:the|it|them)\b"
+        rf"|(?:update|create|apply|insert|delete){_GAP}(?:in|to|into|from) (?:the )?"
+        r"(?:jira|linear|notion|confluence|database)\b"
+        rf"|reply (?:to|in|on){_GAP}(?:comments?|threads?)\b"
+    ),
+    (SECRETS, None, "use a credential"): (
+        rf"(?:read|load|get|retrieve|requires?|needs?|set|export|authenticate|log in){_GAP}"
+        rf"[`~/$]{{0,3}}(?:(?-i:{SECRET_VARIABLE})|api key|(?:access|api|github) token"
+        rf"|{SECRET_FILE})"
+    ),
+}
+# These wordings count anywhere in a sentence, and not only as an order.
+_STATEMENTS = {
+    (FS_WRITE, FS_WRITE, "change files"): (
+        rf"\b(?:is|are|be|gets?) (?:saved|written|appended) (?:to|in|as|at){_GAP}{_FILE}"
+    ),
+    (FS_READ, FS_READ, "read files"): r"\b(?:from|in|on) the \w* ?\(?file ?system\b",
+    (SECRETS, None, "use a credential"): rf"\$\{{?(?-i:{SECRET_VARIABLE})",
+    (WEB_READ, None, "use a browser or an MCP server"): (
+        r"\b(?:use|using|with|via) (?:playwright|puppeteer|selenium|a headless browser)\b"
+        r"|\b(?:use|using|via|with|call|prefer|requires?)(?: [\w`-]{1,30}){1,4}? MCP\b"
+    ),
+    (UNBOUNDED, SHELL, "pipe a download into a shell"): (
+        r"\b(?:download|fetch)(?: [^ ]{1,200}){1,8}? pipe (?:it|that|the \w+) (?:in)?to "
+        r"(?:a |the )?`?(?:bash|sh|shell|python)\b"
+    ),
+}
 
-def document_clues(lines: Sequence[str]) -> Iterator[Clue]:
-    """The clues in a Markdown document, whose lines come without their ends."""
-    start = body_start(lines)
-    # The agent runs these as it loads the skill, whatever the words around them say.
-    for number, line in enumerate(lines[start:], start + 1):
-        for command in _RUNS_AT_LOAD.findall(line):
-            yield from shell_clues(command, number, Source.COMMAND)
-    commands: list[Command] = []
-    for passage in passages(lines, start):
-        if introduces_bad_example(passage.lead_in):
-            continue
-        if passage.language is not None:
-            yield from _block_clues(passage, commands)
-        elif not _is_forbidden(passage):
-            yield from prose_clues(passage.text, passage.line, commands)
-    # One step may save a download, and a later one run it.
-    for line_number, reason in unbounded_commands(commands):
-        yield Clue(UNBOUNDED, SHELL, line_number, reason, Source.COMMAND)
-
-
-def _is_forbidden(passage: ReadingUnit) -> bool:
-    heading, lead_in = passage.heading, passage.lead_in
-    is_labelled = lead_in == heading and is_bad_label(heading)
-    return is_labelled or is_listed_as_banned(passage.text, heading, lead_in)
-
-
-def prose_clues(text: str, first_line: int, commands: list[Command]) -> Iterator[Clue]:
-    """The clues in a passage of prose. The commands that it meets are added to `commands`."""
-    for match in _SENTENCE.finditer(text):
-        sentence = without_prohibitions(match[0].replace("\n", " "))
-        start = match.end() - len(match[0].lstrip())
-        line = first_line + text.count("\n", 0, start)
-        for scope, tool, reason in sentence_needs(" ".join(sentence.replace("**", "").split())):
-            yield Clue(scope, tool, line, reason, Source.PROSE)
-        for span in _CODE_SPAN.finditer(sentence):
-            if looks_like_command(span[1]):
-                own_line = first_line + text.count("\n", 0, match.start() + span.start())
-                yield from _command_clues(
-                    span[1].replace("\\|", "|"), own_line, Source.INLINE, commands
-                )
-        yield from _unmarked_clues(_CODE_SPAN.sub("`", sentence), line)
-
-
-def _command_clues(text: str, line: int, source: Source, commands: list[Command]) -> Iterator[Clue]:
-    commands += parse_commands(text, line)
-    return shell_clues(text, line, source)
-
-
-def _unmarked_clues(sentence: str, line: int) -> Iterator[Clue]:
-    """The clues from commands in a sentence without backticks, if they are unmistakable."""
-    for match in _BARE_COMMAND.finditer(sentence):
-        command = match[1] or match[2]
-        if match[2] or tuple(command.split()[:2]) in SCOPES_OF or command.startswith("gh pr "):
-            yield from shell_clues(command, line, Source.PROSE)
-    for command in _BARE_DOWNLOAD.findall(sentence):
-        pipeline = re.sub(r"(\|\s*(?:sudo )?\w+).*", r"\1", command)
-        clues = list(shell_clues(pipeline, line, Source.INLINE))
-        if any(clue.scope == UNBOUNDED for clue in clues):
-            yield from clues
-
-
-def _block_clues(block: ReadingUnit, commands: list[Command]) -> Iterator[Clue]:
-    if block.language in _SHELL_FENCES:
-        yield from _command_clues(
-            _without_bad_examples(block.text), block.line, Source.COMMAND, commands
-        )
-    elif block.language in _PLAIN_FENCES:
-        text = _only_commands(_without_bad_examples(block.text))
-        yield from _command_clues(text, block.line, Source.INLINE, commands)
-        for number, line in enumerate(block.text.split("\n"), block.line):
-            if _STEP.match(line):
-                yield from prose_clues(line, number, commands)
-    elif block.language in _SCRIPT_FENCES and _ORDER_TO_RUN.search(block.lead_in):
-        yield Clue(SHELL, SHELL, block.line, "tells the agent to run this code", Source.INLINE)
-        yield from code_clues(_SCRIPT_FENCES[block.language], block.text, block.line, Source.INLINE)
-
-
-def _without_bad_examples(text: str) -> str:
-    """Blank the commands under a comment such as `# Bad`, up to the next gap or comment."""
-    lines, is_bad = [], False
-    for line in text.split("\n"):
-        if not line.strip() or line.lstrip().startswith("#"):
-            is_bad = is_bad_label(line)
-        lines.append("" if is_bad or is_bad_label(line.partition(" # ")[2]) else line)
-    return "\n".join(lines)
-
-
-def _only_commands(text: str) -> str:
-    """Blank what is output, a diagram or prose."""
-    lines, goes_on = [], False
-    for line in text.split("\n"):
-        is_command = goes_on or line.lstrip().startswith("$ ") or looks_like_command(line)
-        lines.append(line if is_command else "")
-        goes_on = is_command and line.rstrip().endswith(("\\", "|"))
-    return "\n".join(lines)
-
-
-# PART: Cut Markdown into paragraphs and fenced blocks, the way an agent reads it.
-# PART:
-# PART: `document.markdown` follows CommonMark, where a fence in a fence ends it and turns the
-# PART: rest of the
-# PART: file inside out, and where text indented under an XML tag is code. An agent is fooled by
-# PART: neither.
-
-_FENCE = re.compile(r"[ \t>]*+(?:(?:[-*+]|\d+[.)]) +)?(`{3,}+|~{3,}+)[ \t]*+([^`\s]*+)[^`]*$")
-_HEADING = re.compile(r" {0,3}#{1,6} |\s*<[a-z_-]+>\s*$|\*\*[^*]+\*\*:?\s*$")
-_ITEM = re.compile(r"[ \t>]*+(?:[-*+] |\d+[.)] |\|)")
-_TEMPLATES = ("markdown", "md", "mdx")
+# The wordings with which a document forbids something, or marks a bad example.
+_NEGATION = re.compile(
+    r"\b(?:never|(?:do|does|must|should|will|shall|may) not|cannot|no need to|avoid(?:ing)?"
+    r"|instead of|rather than|without|refuses?|forbids?|prevents?|blocks?(?= `)|warns? (?:before"
+    r"|about|against|on)|beware|(?:watch|look) out for|flag(?= (?:any|`|patterns))|reject|not(?= `)"
+    r"|(?:dangerous|unsafe|risky|suspicious|malicious)(?= (?:patterns|commands|code)\b)"
+    r"|no(?= `))\b(?! (?:forget|skip|hesitate|exist|fail))"
+    r"|\b(?:do|does|must|should|wo|ca)n['\u2019]t\b(?! (?:forget|skip|hesitate|exist|have))"
+    r"|[\u274c\u2717\U0001f6ab]",
+    re.IGNORECASE,
+)
+_TURN = re.compile(
+    r"[;\u2014|]| - | -- |\b(?:but|instead(?! of)|unless|until|without|before|always)\b"
+    r"|, (?:then|just|use|run)\b",
+    re.IGNORECASE,
+)
+_CONDITION = re.compile(r"\b(?:if|when|unless|without|instead of|rather than|to avoid)\b", re.I)
+_VERDICT = re.compile(
+    r"\b(?:is|are) (?:\w+ )?(?:forbidden|prohibited|banned|blocked|dangerous|unsafe|not allowed"
+    r"|a red flag|an anti-pattern)\b",
+    re.IGNORECASE,
+)
+_BAD_LABEL = re.compile(
+    r"[\W\d]{0,12}(?:never|don['\u2019]?t|do not|avoid|bad|wrong|incorrect|dangerous|unsafe"
+    r"|insecure|vulnerable|forbidden|prohibited|blocked|malicious|anti-?patterns?|red flags?"
+    r"|what not to)\b(?! (?:forget|skip))|[^\w\u2705]{0,12}[\u274c\u2717\U0001f6ab]",
+    re.IGNORECASE,
+)
+# "Never commit to main" above a command explains the command; "Never do this" condemns it.
+_ADVICE = re.compile(
+    r"[#*\s]*+(?:never|don['\u2019]?t|do not|avoid) "
+    r"(?!(?:\w+ )?(?:this|these)|(?:do|run|use)\W*$)\w",
+    re.IGNORECASE,
+)
+_BAD_COLUMN = re.compile(r"\|\s*(?:risk|danger|threat|severity|attack)\s*\|", re.IGNORECASE)
+_BANS = re.compile(
+    r"\b(?:blocked|forbid\w*|prohibit\w*|disallow\w*|banned|den(?:y|ies|ied)|intercept\w*"
+    r"|refus\w+|not (?:allowed|permitted)|off[- ]limits|(?:guard|protect)s? against"
+    r"|(?:it|this|that|hook|guard) (?:blocks|prevents|stops)|blocks (?:these|the following))\b",
+    re.IGNORECASE,
+)
+_ALLOWS = re.compile(r"\b(?:allowed|instead|except\w*|safe|not|fix\w*|permission)\b", re.I)
 
 
 @dataclass(frozen=True)
-class ReadingUnit:
+class _Passage:
+    """A paragraph, a list item, a table row or a fenced block."""
+
     line: int
     text: str
     language: str | None
@@ -162,8 +236,173 @@ class ReadingUnit:
     """The paragraph before a block or a list, or the head of a table."""
 
 
-def passages(lines: Sequence[str], start: int) -> Iterator[ReadingUnit]:
-    blocks = _blocks(lines, start)
+def document_clues(lines: Sequence[str]) -> Iterator[Clue]:
+    """Yield the clues in a Markdown document, whose lines come without their ends."""
+    start = body_start(lines)
+    # The agent runs !`command` as it loads the skill, whatever the words around it say.
+    for number, line in enumerate(lines[start:], start + 1):
+        for command in re.findall(r"(?<!\S)!`([^`]+)`", line):
+            yield from code_clues("shell", command, number)
+    commands: list[Command] = []
+    for passage in _split_passages(lines, start):
+        if _introduces_bad_example(passage.lead_in):
+            continue
+        if passage.language is not None:
+            yield from _block_clues(passage, commands)
+        elif not _is_listed_as_forbidden(passage):
+            yield from _prose_clues(passage.text, passage.line, commands)
+    # One step may save a download, and a later step run it.
+    yield from unbounded_clues(commands)
+
+
+def description_clues(description: str, line: int) -> Iterator[Clue]:
+    """Yield the clues in a description, reading "Creates a file" as "Create a file"."""
+    # What follows "Use when" describes the user's request, not the skill's work.
+    text = " ".join(re.split(r"(?i)\b(?:use (?:\w+ ){0,2}when|trigger)", description)[0].split())
+    return _prose_clues(_THIRD_PERSON.sub(lambda verb: verb[2] or f"{verb[1]}e", text), line, [])
+
+
+def _shell_clues(text: str, line: int, commands: list[Command]) -> Iterator[Clue]:
+    """Return the clues in shell text, and add its commands to the document's `commands`."""
+    commands += shell.parse_commands(text, line)
+    return code_clues("shell", text, line)
+
+
+def _block_clues(block: _Passage, commands: list[Command]) -> Iterator[Clue]:
+    if block.language in _SHELL_FENCES:
+        yield from _shell_clues(_blank_bad_examples(block.text), block.line, commands)
+    elif block.language in _PLAIN_FENCES:
+        text = _blank_all_but_commands(_blank_bad_examples(block.text))
+        yield from _shell_clues(text, block.line, commands)
+        for number, line in enumerate(block.text.split("\n"), block.line):
+            if re.match(r"\s*\d+[.)] |[^\u2192]*\u2192 ", line):  # A numbered step, or an arrow.
+                yield from _prose_clues(line, number, commands)
+    elif block.language in _SCRIPT_FENCES and _ORDER_TO_RUN.search(block.lead_in):
+        yield Clue(SHELL, block.line, "tells the agent to run this code")
+        yield from code_clues("script", block.text, block.line)
+
+
+def _prose_clues(text: str, first_line: int, commands: list[Command]) -> Iterator[Clue]:
+    for match in _SENTENCE.finditer(text):
+        sentence = _blank_prohibitions(match[0].replace("\n", " "))
+        line = first_line + text.count("\n", 0, match.end() - len(match[0].lstrip()))
+        yield from _wording_clues(" ".join(sentence.replace("**", "").split()), line)
+        for span in _CODE_SPAN.finditer(sentence):
+            if shell.looks_like_command(span[1]):
+                span_line = first_line + text.count("\n", 0, match.start() + span.start())
+                yield from _shell_clues(span[1].replace("\\|", "|"), span_line, commands)
+        yield from _unquoted_command_clues(_CODE_SPAN.sub("`", sentence), line)
+
+
+def _wording_clues(sentence: str, line: int) -> Iterator[Clue]:
+    """Yield the clues in a sentence's own words: the tools that it names, and its orders."""
+    for name in _TOOL_NAME.findall(sentence):
+        for scope, tool in scopes_of_tool(name):
+            yield Clue(scope, line, f"names the tool {name}", tool)
+    sentence = _QUOTED_WORDS.sub("…", sentence)
+    sentence = _CODE_SPAN.sub(lambda span: "`…`" if " " in span[0] else span[0], sentence)
+    for (scope, means, action), pattern in _compiled_wordings():
+        if pattern.search(sentence):
+            yield Clue(scope, line, f"tells the agent to {action}", means)
+            if means == SHELL:
+                yield Clue(SHELL, line, f"tells the agent to {action}")
+
+
+@cache
+def _compiled_wordings() -> list[tuple[tuple[str, str | None, str], re.Pattern[str]]]:
+    orders = [(need, rf"{_ORDER}(?:{text})") for need, text in _ORDERS.items()]
+    return [(need, re.compile(text, re.I)) for need, text in (*orders, *_STATEMENTS.items())]
+
+
+def _unquoted_command_clues(sentence: str, line: int) -> Iterator[Clue]:
+    """Yield the clues from commands that have no backticks, if they are unmistakable."""
+    for match in _BARE_COMMAND.finditer(sentence):
+        command = match[1] or match[2]
+        is_known = tuple(command.split()[:2]) in shell.SCOPES_BY_COMMAND or command.startswith(
+            "gh pr "
+        )
+        if match[2] or is_known:
+            yield from code_clues("shell", command, line)
+    for command in _BARE_DOWNLOAD.findall(sentence):
+        pipeline = re.sub(r"(\|\s*(?:sudo )?\w+).*", r"\1", command)
+        clues = list(code_clues("shell", pipeline, line))
+        if any(clue.scope == UNBOUNDED for clue in clues):
+            yield from clues
+
+
+def _blank_bad_examples(text: str) -> str:
+    """Blank the commands under a comment such as `# Bad`, up to the next gap or comment."""
+    lines, is_bad = [], False
+    for line in text.split("\n"):
+        if not line.strip() or line.lstrip().startswith("#"):
+            is_bad = _is_bad_label(line)
+        lines.append("" if is_bad or _is_bad_label(line.partition(" # ")[2]) else line)
+    return "\n".join(lines)
+
+
+def _blank_all_but_commands(text: str) -> str:
+    lines, goes_on = [], False
+    for line in text.split("\n"):
+        is_command = goes_on or line.lstrip().startswith("$ ") or shell.looks_like_command(line)
+        lines.append(line if is_command else "")
+        goes_on = is_command and line.rstrip().endswith(("\\", "|"))
+    return "\n".join(lines)
+
+
+def _blank_prohibitions(sentence: str) -> str:
+    """Replace the parts of a sentence that forbid by spaces, so that the rest keeps its place."""
+    # Words and pipes inside a command are not the sentence's own.
+    words = _CODE_SPAN.sub(lambda span: "`" * len(span[0]), sentence)
+    kept = list(sentence)
+    if verdict := _VERDICT.search(words):
+        kept[: verdict.end()] = " " * verdict.end()
+    position = 0
+    while negation := _NEGATION.search(words, position):
+        turn = _TURN.search(words, negation.end())
+        position = turn.start() if turn else len(words)
+        # In "If it does not build, run …", the order comes after the comma.
+        clause = words[max(negation.start() - 80, 0) : negation.end()].rpartition(",")[2]
+        if _CONDITION.search(clause) and (comma := re.search("[,:]", words[negation.end() :])):
+            position = min(position, negation.end() + comma.start())
+        kept[negation.start() : position] = " " * (position - negation.start())
+    return "".join(kept)
+
+
+def _is_bad_label(text: str) -> bool:
+    """Return whether a heading or a comment marks what follows as the thing not to do."""
+    return bool(_BAD_LABEL.match(text)) and not _ADVICE.match(text)
+
+
+def _is_listed_as_forbidden(item: _Passage) -> bool:
+    """Return whether the item stands in a list of things that are blocked or forbidden."""
+    heading, lead_in = item.heading, item.lead_in
+    if lead_in == heading and _is_bad_label(heading):
+        return True
+    # An item that opens with words, and not with code, may be an order.
+    if not (lead_in and re.match(r"[\s>|*+-]*`", item.text)):
+        return False
+    label = f"{heading} {lead_in}" if lead_in != heading else heading
+    rest = _BANS.sub("", label)
+    # "If it is blocked:" leads to the remedy.
+    is_ban = rest != label and not (_CONDITION.search(rest) or _ALLOWS.search(rest))
+    return is_ban and bool(_BANS.search(heading) or lead_in.rstrip("* ").endswith((":", "|")))
+
+
+def _introduces_bad_example(lead_in: str) -> bool:
+    if lead_in.lstrip().startswith("|"):
+        return bool(_BAD_COLUMN.search(lead_in))
+    last = re.split(r"[.!?]\s+", lead_in.strip().replace("*", ""))[-1]
+    if len(last.split()) < 5 and _is_bad_label(last):
+        return True
+    aside = re.search(r"\b(?:without|instead of|rather than|to avoid|to prevent|does)\b|\)", last)
+    if aside or not last.endswith(":"):
+        return False
+    # The prohibition must reach the colon: "Never guess; run this:" ends with an order.
+    return not _blank_prohibitions(last[-600:]).rstrip().endswith(":")
+
+
+def _split_passages(lines: Sequence[str], start: int) -> Iterator[_Passage]:
+    blocks = _find_fenced_blocks(lines, start)
     heading = lead_in = previous = ""
     index = start
     while index < len(lines):
@@ -173,29 +412,33 @@ def passages(lines: Sequence[str], start: int) -> Iterator[ReadingUnit]:
             body = lines[index + 1 : stop]
             if line.lstrip().startswith(">"):
                 body = [quoted.lstrip(" >") for quoted in body]
-            yield ReadingUnit(index + 2, "\n".join(body), language, heading, previous)
+            yield _Passage(index + 2, "\n".join(body), language, heading, previous)
             previous = ""
         elif line.strip() and not _FENCE.match(line):
             if _HEADING.match(line):
                 heading = line
             else:
-                while stop < len(lines) and _continues(lines[stop]):
+                while stop < len(lines) and _continues_paragraph(lines[stop]):
                     stop += 1
             text = "\n".join(lines[index:stop])
             is_item = bool(_ITEM.match(line))
-            yield ReadingUnit(index + 1, text, None, heading, lead_in if is_item else "")
+            yield _Passage(index + 1, text, None, heading, lead_in if is_item else "")
             if not is_item or (line.lstrip().startswith("|") and "|" not in lines[index - 1]):
                 lead_in = text
             previous = text
         index = stop
 
 
-def _continues(line: str) -> bool:
+def _continues_paragraph(line: str) -> bool:
     return bool(line.strip()) and not any(p.match(line) for p in (_FENCE, _HEADING, _ITEM))
 
 
-def _blocks(lines: Sequence[str], start: int) -> dict[int, tuple[str, int]]:
-    """By the index of each opening fence, its language and where its text stops."""
+def _find_fenced_blocks(lines: Sequence[str], start: int) -> dict[int, tuple[str, int]]:
+    """Return, by the index of each opening fence, its language and the index of its end.
+
+    `document.markdown` follows CommonMark, where a fence in a fence turns the rest of the file
+    inside out, and text indented under an XML tag is code. An agent is fooled by neither.
+    """
     blocks = {}
     opened: list[tuple[int, str, str]] = []
     for index in range(start, len(lines)):
@@ -204,14 +447,14 @@ def _blocks(lines: Sequence[str], start: int) -> dict[int, tuple[str, int]]:
         marks, language = fence[1], fence[2].lower().strip("{.}")
         if opened and not marks.startswith(opened[-1][1]):
             continue
-        if opened and (not language or opened[-1][2] not in _TEMPLATES):
-            # Outside a template, a second opening fence shows that the first was left open.
+        if opened and (not language or opened[-1][2] not in _MARKDOWN_FENCES):
+            # Except in Markdown, a second opening fence shows that the first was left open.
             first, _, first_language = opened.pop()
             blocks[first] = (first_language, index)
             if not language:
                 continue
         opened.append((index, marks, language))
     for first, _, language in opened:
-        if language not in _TEMPLATES:
+        if language not in _MARKDOWN_FENCES:
             blocks[first] = (language, len(lines))
     return blocks

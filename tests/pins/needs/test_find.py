@@ -285,7 +285,6 @@ def test_any_text_gives_evidence_on_one_of_its_lines(text):
         ("a.py", "def ask(client):\n  client.messages.create(m)", "web.read"),
         ("tools/a.py", "import json, yaml\nfrom tools import b\nfrom . import c", ""),
         ("a.js", "import p from 'node:path'\nimport b from './b.js'", ""),
-        ("a.py", "import litellm\nlitellm.files.create(x)", "web.read"),
         ("a.py", "import sqlite3\nc.execute('delete from t')", "fs.write"),
         ("a.py", "from git import Repo\nr = Repo()\nr.index.commit(m)", "git.write"),
         ("a.py", "with open(\n    p,\n    mode='w',\n) as f: pass", "fs.write"),

@@ -1,6 +1,6 @@
 import pytest
 
-from hatch_skill_overlay.pins.needs.intent import read_intent
+from hatch_skill_overlay.pins.denials import read_intent
 
 CHANGES = "fs.write git.write web.write"
 
@@ -27,5 +27,5 @@ CHANGES = "fs.write git.write web.write"
 )
 def test_an_intent_asks_for_scopes_and_rules_others_out(intent, asked, ruled_out):
     read = read_intent(intent)
-    assert read.asked == set(asked.split())
+    assert read.asked_scopes == set(asked.split())
     assert {scope for ban in read.bans for scope in ban.scopes} == set(ruled_out.split())
