@@ -1,1 +1,1 @@
-"""Where a command stands: its settings, project, agents, home folder and workspaces."""
+"""What surrounds a command: settings, agents, the home folder, workspaces and their overlays."""

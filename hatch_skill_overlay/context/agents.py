@@ -1,4 +1,4 @@
-"""The agents, as rows of data: where each looks for skills, and which of them it loads."""
+"""The table of agents: where each looks for skills, and which skills it loads."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ class Nesting(IntEnum):
 
     FLAT = 0
     GROUPS = 1
-    """Also in `GROUP/NAME/`, but not below a skill."""
+    """The agent also looks in `GROUP/NAME/`, but not inside a skill."""
     ANYWHERE = 2
 
 
@@ -28,52 +28,54 @@ class Namesakes(Enum):
     PROJECT_WINS = auto()
     BOTH_LOAD = auto()
     EITHER_WINS = auto()
-    """Also where it is not known."""
+    """Either skill may win, or the agent's rule is not known."""
 
 
 class StartHook(NamedTuple):
-    """How an agent runs a program as it starts."""
+    """How to make an agent run a program when it starts."""
 
     file: str
-    """Its user's hooks, from the home folder."""
+    """The file of the user's hooks, relative to the home folder."""
     event: str = "SessionStart"
     notice_key: str = "systemMessage"
-    """Where our line goes in the answer. Only this usual key is shown to the user."""
+    """The key for our message in the hook's answer. Only `systemMessage` is shown to the user."""
     is_grouped: bool = True
-    """Whether an event's list holds groups of hooks. If not, the file states its version."""
+    """Whether an event lists groups of hooks. If it lists single hooks, the file has a version."""
     command_keys: tuple[str, ...] = ("command",)
     options: Mapping[str, object] = MappingProxyType({})
     folder_key: str | None = None
-    """Where the event lists the project's folders, if hooks do not run there."""
+    """The event's key for the project's folders, if the agent runs hooks in another folder."""
     next_step: str | None = None
     """What the user has to do before a new hook runs."""
 
 
 class Agent(NamedTuple):
+    """One agent. Its lists of skills folders are in its own order of precedence."""
+
     host: str
     title: str
     own_folder: str
-    """Its settings, from the home folder. A user who has this folder has the agent."""
+    """The agent's settings folder, below the home folder. A user who has it has the agent."""
     project_folders: tuple[str, ...]
     personal_folders: tuple[str, ...]
-    """Both in its order of precedence. One that starts with `$` is there if that variable is."""
+    """A folder that starts with `$NAME` is read only if that environment variable is set."""
     moves: Mapping[str, str] = MappingProxyType({})
-    """Each variable, with the folder that it stands for, from the home folder."""
+    """The environment variables that move a folder, each with that folder's usual path."""
     reads_only_moved: bool = False
-    """Whether, once a variable has moved it, it reads no other personal folder."""
+    """Whether the agent reads no other personal folder once a variable has moved one."""
     nesting: Nesting = Nesting.FLAT
     namesakes: Namesakes = Namesakes.EITHER_WINS
     goes_by_folder: bool = False
-    """Whether a skill's folder names it, rather than its `name`."""
+    """Whether the agent names a skill after its folder, and not after its `name` key."""
     drops: Flaw = BREACHES
     keeps_tokens: int | None = None
-    """How much of a skill is left after it compacts a conversation."""
+    """How many tokens of a skill remain after the agent compacts a conversation."""
     needs_policy: bool = False
     """Whether a manual-only skill has to say so in `agents/openai.yaml`."""
     start_hook: StartHook | None = None
     project_install: str | None = None
     personal_install: str | None = None
-    """Where we put a new skill, if not in the first folder."""
+    """The folder for a new skill, if that is not the first of the agent's folders."""
 
     @property
     def new_in_project(self) -> str | None:
@@ -84,14 +86,18 @@ class Agent(NamedTuple):
         return self.personal_install or self.personal_folders[0]
 
 
-def _in(*folders: str) -> tuple[str, ...]:
+def _skills_in(*folders: str) -> tuple[str, ...]:
     return tuple(f"{folder}/skills" for folder in folders)
 
 
-def _plain(host: str, title: str, project: str, personal: str, own_folder: str = "") -> Agent:
-    """An agent of which only one folder in each scope is known."""
+def _simple_agent(
+    host: str, title: str, project: str, personal: str, own_folder: str = ""
+) -> Agent:
+    """Return an agent of which only one project folder and one personal folder are known."""
     moves = {"XDG_CONFIG_HOME": ".config"} if personal.startswith(".config/") else {}
-    return Agent(host, title, own_folder or personal, _in(project), _in(personal), moves)
+    return Agent(
+        host, title, own_folder or personal, _skills_in(project), _skills_in(personal), moves
+    )
 
 
 AGENTS = (
@@ -99,8 +105,8 @@ AGENTS = (
         CLAUDE,
         "Claude Code",
         ".claude",
-        _in(".claude"),
-        _in(".claude"),
+        _skills_in(".claude"),
+        _skills_in(".claude"),
         {"CLAUDE_CONFIG_DIR": ".claude", "CLAUDE_CODE_PLUGIN_CACHE_DIR": ".claude/plugins"},
         namesakes=Namesakes.PERSONAL_WINS,
         goes_by_folder=True,
@@ -112,8 +118,8 @@ AGENTS = (
         "codex",
         "Codex",
         ".codex",
-        _in(".agents", ".codex"),
-        _in(".agents", ".codex"),
+        _skills_in(".agents", ".codex"),
+        _skills_in(".agents", ".codex"),
         {"CODEX_HOME": ".codex"},
         nesting=Nesting.ANYWHERE,
         namesakes=Namesakes.BOTH_LOAD,
@@ -132,8 +138,8 @@ AGENTS = (
         "cursor",
         "Cursor",
         ".cursor",
-        _in(".agents", ".cursor", ".claude", ".codex"),
-        _in(".cursor", ".agents", ".claude", ".codex"),
+        _skills_in(".agents", ".cursor", ".claude", ".codex"),
+        _skills_in(".cursor", ".agents", ".claude", ".codex"),
         nesting=Nesting.GROUPS,
         start_hook=StartHook(
             ".cursor/hooks.json",
@@ -147,8 +153,8 @@ AGENTS = (
         "gemini",
         "Gemini CLI",
         ".gemini",
-        _in(".agents", ".gemini"),
-        _in(".agents", ".gemini"),
+        _skills_in(".agents", ".gemini"),
+        _skills_in(".agents", ".gemini"),
         {"GEMINI_CLI_HOME": "."},
         namesakes=Namesakes.PROJECT_WINS,
         drops=BREACHES & ~(Flaw.LONG_NAME | Flaw.ODD_NAME | Flaw.LONG_DESCRIPTION)
@@ -160,8 +166,8 @@ AGENTS = (
         "copilot",
         "Copilot",
         ".copilot",
-        _in(".github", ".agents", ".claude"),
-        _in(".copilot", ".agents"),
+        _skills_in(".github", ".agents", ".claude"),
+        _skills_in(".copilot", ".agents"),
         {"COPILOT_HOME": ".copilot"},
         reads_only_moved=True,
         nesting=Nesting.GROUPS,
@@ -183,9 +189,11 @@ AGENTS = (
         "opencode",
         "OpenCode",
         ".config/opencode",
-        (*_in(".agents", ".opencode", ".claude"), ".opencode/skill"),
+        (*_skills_in(".agents", ".opencode", ".claude"), ".opencode/skill"),
         (
-            *_in(".config/opencode", ".opencode", ".agents", ".claude", "$OPENCODE_CONFIG_DIR"),
+            *_skills_in(
+                ".config/opencode", ".opencode", ".agents", ".claude", "$OPENCODE_CONFIG_DIR"
+            ),
             *(".config/opencode/skill", ".opencode/skill", "$OPENCODE_CONFIG_DIR/skill"),
         ),
         {"XDG_CONFIG_HOME": ".config", "OPENCODE_CONFIG_DIR": "$OPENCODE_CONFIG_DIR"},
@@ -202,24 +210,24 @@ AGENTS = (
         "WorkBuddy",
         ".workbuddy",
         (),
-        _in(".workbuddy"),
+        _skills_in(".workbuddy"),
         {"SKILL_OVERLAY_WORKBUDDY": ".workbuddy"},
     ),
-    _plain("codebuddy", "CodeBuddy", ".codebuddy", ".codebuddy"),
-    _plain("cline", "Cline", ".agents", ".agents", ".cline"),
-    _plain("zed", "Zed", ".agents", ".agents", ".config/zed"),
-    _plain("pi", "Pi", ".agents", ".agents", ".pi"),
-    _plain("amp", "Amp", ".agents", ".config/agents", ".config/amp"),
-    _plain("antigravity", "Antigravity", ".agents", ".gemini/antigravity"),
-    _plain("droid", "Droid", ".agents", ".factory"),
-    _plain("kilo", "Kilo", ".agents", ".kilo"),
-    _plain("windsurf", "Windsurf", ".windsurf", ".codeium/windsurf"),
-    _plain("goose", "Goose", ".goose", ".config/goose"),
-    _plain("kiro", "Kiro", ".kiro", ".kiro"),
-    _plain("roo", "Roo", ".roo", ".roo"),
-    _plain("qwen", "Qwen Code", ".qwen", ".qwen"),
-    _plain("junie", "Junie", ".junie", ".junie"),
-    _plain("trae", "Trae", ".trae", ".trae"),
+    _simple_agent("codebuddy", "CodeBuddy", ".codebuddy", ".codebuddy"),
+    _simple_agent("cline", "Cline", ".agents", ".agents", ".cline"),
+    _simple_agent("zed", "Zed", ".agents", ".agents", ".config/zed"),
+    _simple_agent("pi", "Pi", ".agents", ".agents", ".pi"),
+    _simple_agent("amp", "Amp", ".agents", ".config/agents", ".config/amp"),
+    _simple_agent("antigravity", "Antigravity", ".agents", ".gemini/antigravity"),
+    _simple_agent("droid", "Droid", ".agents", ".factory"),
+    _simple_agent("kilo", "Kilo", ".agents", ".kilo"),
+    _simple_agent("windsurf", "Windsurf", ".windsurf", ".codeium/windsurf"),
+    _simple_agent("goose", "Goose", ".goose", ".config/goose"),
+    _simple_agent("kiro", "Kiro", ".kiro", ".kiro"),
+    _simple_agent("roo", "Roo", ".roo", ".roo"),
+    _simple_agent("qwen", "Qwen Code", ".qwen", ".qwen"),
+    _simple_agent("junie", "Junie", ".junie", ".junie"),
+    _simple_agent("trae", "Trae", ".trae", ".trae"),
 )
 
 BY_HOST = {agent.host: agent for agent in AGENTS}

@@ -1,4 +1,4 @@
-"""Which files a source may read: its own, and none of its version control's."""
+"""Limit the files that a source may read to its own, without those of its version control."""
 
 from __future__ import annotations
 
@@ -21,24 +21,24 @@ _COPY_HINT = "Put a copy inside the project, in the place of the link or the pat
 
 @dataclass(frozen=True)
 class Bounds:
-    """A source's root and the repository around it."""
+    """The folders that a source may read: its root and the repository around it."""
 
     root: Path
     home: Home
     is_foreign: bool = False
-    """Whether it may be a stranger's, whose settings and links then widen nothing."""
+    """Whether the source may be a stranger's. Its settings and links then widen nothing."""
     allowed: tuple[Path, ...] = ()
-    """Other folders, which the user has named."""
+    """Other folders that the user has allowed."""
 
     @cached_property
     def folders(self) -> tuple[Path, ...]:
-        """The root and its parents in the repository. A download is not of the one it lies in."""
+        """The root and its parents in the repository. An untracked download has only its root."""
         folders = workspace_folders(self.root, self.home)
-        is_stray = self.is_foreign and folders[1:] and ask_git(self.root, "ls-files") == b""
-        return folders[:1] if is_stray else folders
+        is_untracked = self.is_foreign and folders[1:] and ask_git(self.root, "ls-files") == b""
+        return folders[:1] if is_untracked else folders
 
     def contains(self, path: Path) -> bool:
-        """Whether the path, links followed, is the source's to read."""
+        """Return whether the source may read the file that this path leads to."""
         real = real_path(path)
         return lies_in(real, self._real_root) or any(
             lies_in(real, real_path(folder)) for folder in (*self.allowed, *self.folders)
@@ -49,7 +49,7 @@ class Bounds:
             raise SkillOverlayError(error("source.link", _OUTSIDE, path, hint=_COPY_HINT))
 
     def refusal_of(self, source: Path) -> str | None:
-        """Why this cannot be a source folder, if so. Your own project may name one elsewhere."""
+        """Return why a folder cannot be a source. Only the user's own source may lie outside."""
         if self.contains(source):
             return None
         real = real_path(source)
@@ -66,7 +66,7 @@ class Bounds:
 
 @dataclass(frozen=True)
 class BoundedFiles(SourceFiles):
-    """Reads a source for the search. A file beyond its bounds counts as empty."""
+    """A reader of a source's files, for which a file outside the bounds is empty."""
 
     bounds: Bounds
     refused: list[Path] = field(default_factory=list, compare=False)

@@ -1,4 +1,4 @@
-"""A person's home folder, and the folders that their variables move out of it."""
+"""The user's home folder, and the folders that environment variables move out of it."""
 
 from __future__ import annotations
 
@@ -27,12 +27,12 @@ VARIABLES = frozenset(
 class Home:
     path: Path
     moved: Mapping[str, Path] = field(default_factory=dict, hash=False)
-    """Those of `VARIABLES` that are set."""
+    """The value of each of the `VARIABLES` that is set."""
 
     @classmethod
     def current(cls) -> Home:
-        values = ((name, os.environ.get(name)) for name in sorted(VARIABLES))
-        return cls(Path(home_folder()), {name: absolute_path(v) for name, v in values if v})
+        names = filter(os.environ.get, sorted(VARIABLES))
+        return cls(Path(home_folder()), {name: absolute_path(os.environ[name]) for name in names})
 
     @cached_property
     def store(self) -> Path:
@@ -60,29 +60,31 @@ class Home:
         return self.path_for(host, BY_HOST[host].own_folder)
 
     def has(self, host: str) -> bool:
-        """Whether this person uses the agent."""
+        """Return whether the user has this agent."""
         return reader.is_dir(self.own_folder(host))
 
     def path_for(self, host: str, name: str) -> Path:
-        """Where the agent has what usually lies at this path from the home folder."""
+        """Return where the agent keeps a file, given its usual path in the home folder."""
         return self._moved_path(BY_HOST[host], name) or self.path / name
 
     @cached_property
     def folders(self) -> dict[tuple[str, str], Path]:
-        """Each agent's personal skills folders, by its host and their usual name."""
+        """The personal skills folders of all agents, by the host and the folder's usual path."""
         found = {}
         for agent in AGENTS:
             is_narrowed = agent.reads_only_moved and not self.moved.keys().isdisjoint(agent.moves)
             for name in agent.personal_folders:
-                if (path := self._moved_path(agent, name)) or not (is_narrowed or name[0] == "$"):
-                    found[agent.host, name] = path or self.path / name
+                if moved := self._moved_path(agent, name):
+                    found[agent.host, name] = moved
+                elif not is_narrowed and not name.startswith("$"):
+                    found[agent.host, name] = self.path / name
         return found
 
     @cached_property
     def skills_folders(self) -> dict[Path, str]:
-        """Each of `folders` once, with its usual name.
+        """Each of the `folders` once, with its usual path.
 
-        Claude Code's usual folder is left out while it is moved: it may be another profile's.
+        If Claude Code's folder is moved, the usual one is left out: it may be another profile's.
         """
         names: dict[Path, str] = {}
         for (host, name), path in self.folders.items():

@@ -1,4 +1,8 @@
-"""Where overlays are looked for."""
+"""Find and read a skill's overlays, and decide which are personal and which are the team's.
+
+An overlay in a workspace is personal if git does not share it. A personal overlay that came into a
+workspace with a copy of its skill is left out, so that it is never published.
+"""
 
 from __future__ import annotations
 
@@ -12,13 +16,11 @@ from typing import NamedTuple
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.context.skill_files import is_held_back
-from hatch_skill_overlay.context.trust import is_trusted
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
     error,
     note,
-    os_error,
     some_of,
     warning,
 )
@@ -47,7 +49,7 @@ _AGENT_FOLDERS = tuple(dict.fromkeys(name.partition("/")[0] for name in PROJECT_
 
 
 def workspace_folders(root: Path, home: Home) -> tuple[Path, ...]:
-    """The root, and its parents up to the git root. The home folder is never among them."""
+    """Return the root and its parents up to the git root, but never the home folder."""
     top = git_root(root) or root
     folders: list[Path] = []
     for folder in (root, *root.parents):
@@ -65,7 +67,7 @@ class _Candidate(NamedTuple):
     path: Path
     workspace: Path | None
     level: int = 0
-    """How many workspaces are nearer."""
+    """The number of workspaces that are nearer than this one."""
 
 
 @dataclass(frozen=True)
@@ -76,22 +78,22 @@ class Lookup:
     workspaces: tuple[Path, ...]
     home: Home
     within: Callable[[Path], bool] | None = field(default=None, repr=False)
-    """For a root that may be a stranger's: whether an overlay below it is its own to read."""
+    """The test of whether a file below the root may be read, if the root may be a stranger's."""
     looks_above: bool = True
     """Whether the search goes on above the workspaces, in the folders that the user trusts."""
     is_release: bool = False
     """Whether the root is an unpacked sdist, which holds only the team's overlays."""
 
     def candidates(self, scope: Layer, names: Sequence[str], beside: Path | None) -> list[Path]:
-        """Every path in the home folder or in the workspaces at which an overlay would count.
+        """Return every path at which an overlay would count, the nearest first.
 
-        The nearest comes first. `names` are the skill's overlay folder names, and `beside` is its
-        own folder.
+        `scope` chooses the home folder or the workspaces. `names` are the folder names that the
+        skill's overlay may have, and `beside` is the skill's own folder.
         """
         return [each.path for each in self._candidates(scope, names, beside, lambda _: True, ())]
 
     def place_for_new(self, layer: Layer, name: str) -> Path | None:
-        """Where a new overlay goes: out of every installer's reach, or into the workspace."""
+        """Return the path for a new overlay. A personal one goes where no installer deletes it."""
         if layer is Layer.PERSONAL:
             return self.home.safe_overlays / name / OVERLAY_FILE
         paths = self.candidates(layer, [name], None)
@@ -105,37 +107,39 @@ class Lookup:
         called: Collection[str] = (),
         scopes: LayerChoice = BOTH,
     ) -> tuple[list[Overlay], list[Diagnostic]]:
-        """A skill's overlays that are of these `layers` and lie in these `scopes`, weakest first.
+        """Return a skill's overlays of these `layers`, the weakest first, and any problems.
 
-        With the names that the skill is `called`, those for all skills count too.
+        `scopes` says where to look: in the home folder, in the workspaces or in both. If the names
+        that the skill is `called` are given, the `_all` overlays that match them are included.
         """
         overlays: dict[Path, list[Overlay]] = {}
         diagnostics: list[Diagnostic] = []
-        # Of the many agents' folders, few are there.
-        is_there = cache(reader.is_dir)
-        has_personal = Layer.PERSONAL in layers
-        above = self.folders_above() if has_personal and Layer.WORKSPACE in scopes else []
-        untrusted = [folder for folder in above if not is_trusted(folder, self.home)]
-        above = [folder for folder in above if folder not in untrusted]
-        diagnostics += _untrusted_notes(untrusted, [*names, FOR_ALL])
-        searches = [([FOR_ALL], None)] if called else []
-        scopes = scopes if has_personal else scopes & layers
-        for scope, (own, folder) in product(sorted(scopes), [*searches, (names, beside)]):
-            candidates = self._candidates(scope, own, folder, is_there, above)
+        above: list[Path] = []
+        if Layer.PERSONAL not in layers:
+            scopes &= layers
+        elif Layer.WORKSPACE in scopes:
+            above, diagnostics = self._trusted_folders_above(names)
+        # Few of the agents' folders exist, so each is tested once before its paths are built.
+        is_folder = cache(reader.is_dir)
+        searches = [([FOR_ALL], None), (names, beside)] if called else [(names, beside)]
+        for scope, (folder_names, skill_folder) in product(sorted(scopes), searches):
+            candidates = self._candidates(scope, folder_names, skill_folder, is_folder, above)
             present = [each for each in candidates if reader.lexists(each.path.parent)]
             for number, place in reversed(list(enumerate(present))):
                 if not is_overlay_at(place.path):
-                    diagnostics += _near_misses(place.path.parent)
+                    diagnostics += _warn_of_misnamed_overlays(place.path.parent)
                     continue
                 try:
                     found = self._overlays_at(place, layers, is_above=place.workspace in above)
                 except SkillOverlayError as problem:
                     diagnostics += problem.diagnostics
                     continue
-                if any(self._is_copied(each, own, folder) for each in found):
-                    diagnostics.append(_copied_warning(place.path))
+                if any(self._is_personal_copy(each, folder_names, skill_folder) for each in found):
+                    message = "left out: this is a personal overlay that was copied with its skill"
+                    hint = "Delete it. If it is the team's, put its text into the skill itself."
+                    diagnostics.append(warning("publish.personal", message, place.path, hint=hint))
                     continue
-                nearness = (-place.level, own != [FOR_ALL], -number)
+                nearness = (-place.level, folder_names != [FOR_ALL], -number)
                 # One file that is reached in several ways counts once, at the nearest.
                 overlays[real_path(place.path)] = [
                     replace(each, nearness=nearness) for each in found if each.is_for(called)
@@ -143,8 +147,8 @@ class Lookup:
         return by_rank(chain.from_iterable(overlays.values())), diagnostics
 
     def read(self, path: Path, layer: Layer, workspace: Path | None = None) -> Overlay:
-        """The overlay with its files. Either may be missing."""
-        # Also an overlay that git ignores may have come with a download.
+        """Read an overlay's text and its files. It may lack one of the two."""
+        # The bound holds for an overlay that git ignores too, since a download may contain one.
         bound = workspace or (self.root if layer is Layer.WORKSPACE else None)
 
         def may_read(each: Path) -> bool:
@@ -154,40 +158,58 @@ class Lookup:
             message = "this workspace overlay is a link to a file outside the workspace"
             hint = "Copy the text into the workspace, or make it a personal overlay."
             raise SkillOverlayError(error("overlay.outside", message, path, hint=hint))
-        if not reader.is_dir(folder := path.with_name(OWN_FILES)):
+        folder = path.with_name(OWN_FILES)
+        if not reader.is_dir(folder):
             return replace(parse_overlay(read_text(path), layer, path), workspace=workspace)
 
         overlay = parse_overlay(read_text(path) if reader.lexists(path) else "", layer, path)
-        files, found = read_own_files(folder, may_read, layer is Layer.WORKSPACE)
+        files, found = _read_own_files(folder, may_read, layer is Layer.WORKSPACE)
         diagnostics = (*overlay.diagnostics, *found)
         return replace(overlay, files=files, diagnostics=diagnostics, workspace=workspace)
 
     def all_overlays(self, scope: Layer) -> list[Path]:
-        """Each overlay in the home folder or in the workspaces, whatever skill it is for."""
+        """Return the overlays of all skills, in the home folder or in the workspaces."""
         if scope is Layer.PERSONAL:
             return overlays_in(self._personal_folders)
         return overlays_in(each / name for each in self.workspaces for name in PROJECT_FOLDERS)
 
     def folders_above(self) -> list[Path]:
-        """The folders above the repository, short of the home folder, that hold an agent's."""
-        if not self.looks_above:
-            return []
-        own = {*self.workspaces, *self._repository_folders}
+        """Return the folders between repository and home folder that hold an agent's folder."""
         return [
             folder
-            for folder in self._parents_below_home
-            if folder not in own and any(reader.is_dir(folder / name) for name in _AGENT_FOLDERS)
+            for folder in (self._parents_above_repository if self.looks_above else ())
+            if any(reader.is_dir(folder / name) for name in _AGENT_FOLDERS)
         ]
 
     def is_private(self, path: Path) -> bool:
-        """Whether a workspace's overlay, or one of its files, is not shared by the repository."""
+        """Return whether a workspace's overlay, or a file of one, is not shared through git."""
         if self.is_release:
             return False
-        return is_ignored(path, self.root) or (not is_tracked(path) and self._is_seen_at_home(path))
+        return is_ignored(path, self.root) or (
+            not is_tracked(path) and self._is_reached_from_home(path)
+        )
 
     def is_personal(self, path: Path) -> bool:
-        """Whether the file lies where personal overlays are looked for."""
+        """Return whether the file lies in a folder for personal overlays."""
         return real_path(path.parent).parent in self._real_personal_folders
+
+    def _trusted_folders_above(self, names: Sequence[str]) -> tuple[list[Path], list[Diagnostic]]:
+        """Return the trusted `folders_above`, and a note for each other that has an overlay."""
+        folders = self.folders_above()
+        if not folders:
+            return [], []
+        from hatch_skill_overlay.context.trust import is_trusted
+
+        trusted, notes = [], []
+        for folder in folders:
+            paths = _paths_in([folder / name for name in PROJECT_FOLDERS], [*names, FOR_ALL])
+            if is_trusted(folder, self.home):
+                trusted.append(folder)
+            elif any(map(is_overlay_at, paths)):
+                message = "the overlays of this folder count only once you trust it"
+                hint = "If you do, run 'skill-overlay apply' in that folder once."
+                notes.append(note("overlay.untrusted", message, folder, hint))
+        return trusted, notes
 
     def _candidates(
         self,
@@ -211,9 +233,9 @@ class Lookup:
         return list(found.values())
 
     def _overlays_at(self, place: _Candidate, layers: LayerChoice, is_above: bool) -> list[Overlay]:
-        """The overlay, if it is of these layers.
+        """Read the overlay at this place, and return its parts that belong to these layers.
 
-        Files of a team's overlay that the repository does not share make a personal one beside it.
+        The files of a team's overlay that git does not share become a separate, personal overlay.
         """
         path, workspace = place.path, place.workspace
         has_text = reader.lexists(path)
@@ -222,15 +244,16 @@ class Lookup:
             return []
         overlay = self.read(path, Layer.PERSONAL if is_personal else Layer.WORKSPACE, workspace)
         parts = [overlay]
-        if not is_personal and (mine := [f for f in overlay.files if self.is_private(f.path)]):
-            shared = tuple(file for file in overlay.files if file not in mine)
+        private = [] if is_personal else [f for f in overlay.files if self.is_private(f.path)]
+        if private:
+            shared = tuple(file for file in overlay.files if file not in private)
             header = NO_HEADER._replace(skills=overlay.header.skills)
-            own = Overlay(Layer.PERSONAL, path, (), (), (), header, tuple(mine), "", workspace)
+            own = Overlay(Layer.PERSONAL, path, (), (), (), header, tuple(private), "", workspace)
             parts = [replace(overlay, files=shared), own] if has_text or shared else [own]
         return [each for each in parts if each.layer in layers]
 
-    def _is_seen_at_home(self, path: Path) -> bool:
-        """Whether a personal folder, or a link in one, leads to this overlay or file of one."""
+    def _is_reached_from_home(self, path: Path) -> bool:
+        """Return whether a personal folder, or a link in one, leads to the file's overlay."""
         overlay = _overlay_of(path).with_name(OVERLAY_FILE)
         for folder in filter(reader.is_dir, self._personal_folders):
             links = (name for name, entry in reader.entries_in(folder).items() if entry.is_link)
@@ -239,31 +262,35 @@ class Lookup:
                 return True
         return False
 
-    def _is_copied(self, overlay: Overlay, names: Sequence[str], beside: Path | None) -> bool:
-        """Whether this team's overlay is a personal one, in a copy of its skill's folder."""
+    def _is_personal_copy(
+        self, overlay: Overlay, names: Sequence[str], beside: Path | None
+    ) -> bool:
+        """Return whether a workspace overlay is a personal one that was copied with its skill."""
         if overlay.layer is not Layer.WORKSPACE:
             return False
-        personal = _paths_in(self._personal_folders, names)
-        is_copy = overlay.path.parent == beside and is_copy_of_any(overlay.path, personal)
-        return is_copy or is_marked_as_personal(overlay)
+        if overlay.path.parent == beside and (content := _content_in_built_skill(overlay.path)):
+            for path in _paths_in(self._personal_folders, names):
+                is_other_file = real_path(path) != real_path(overlay.path)
+                if is_other_file and _content_in_built_skill(path) == content:
+                    return True
+        return _is_built_in_as_personal(overlay)
 
     def _lies_in_workspace(self, path: Path, workspace: Path) -> bool:
         if self.within and path.is_relative_to(self.root) and not self.within(path):
             return False
         real = real_path(path)
         bounds = [real_path(folder) for folder in (self.root, workspace, *self.workspaces)]
-        return any(lies_in(real, each) for each in bounds) and not self.is_personal(
-            _overlay_of(real)
-        )
+        is_inside = any(lies_in(real, each) for each in bounds)
+        return is_inside and not self.is_personal(_overlay_of(real))
 
     @cached_property
-    def _repository_folders(self) -> tuple[Path, ...]:
-        return workspace_folders(self.root, self.home)
-
-    @cached_property
-    def _parents_below_home(self) -> list[Path]:
+    def _parents_above_repository(self) -> list[Path]:
         home = real_path(self.home.path)
-        return list(takewhile(lambda f: not home.is_relative_to(real_path(f)), self.root.parents))
+        inside = {*self.workspaces, *workspace_folders(self.root, self.home)}
+        parents = takewhile(
+            lambda each: not home.is_relative_to(real_path(each)), self.root.parents
+        )
+        return [folder for folder in parents if folder not in inside]
 
     @cached_property
     def _personal_folders(self) -> tuple[Path, ...]:
@@ -276,8 +303,22 @@ class Lookup:
         return frozenset(map(real_path, self._personal_folders)) - own
 
 
+def is_overlay_at(path: Path) -> bool:
+    """Return whether the overlay's text or its folder of files exists."""
+    return reader.lexists(path) or reader.is_dir(path.with_name(OWN_FILES))
+
+
+def overlays_in(folders: Iterable[Path]) -> list[Path]:
+    """Return the overlays in these skills folders, each once however many links lead to it."""
+    found: dict[Path, Path] = {}
+    for folder in filter(reader.is_dir, folders):
+        for path in filter(is_overlay_at, _paths_in([folder], reader.names_in(folder))):
+            found.setdefault(real_path(path), path)
+    return list(found.values())
+
+
 def _overlay_of(path: Path) -> Path:
-    """The overlay that a file belongs to, or else the file itself."""
+    """Return the `SKILL.local` folder that holds the file, or else the file itself."""
     return next((each for each in path.parents if each.name == OWN_FILES), path)
 
 
@@ -285,22 +326,8 @@ def _paths_in(folders: Sequence[Path], names: Sequence[str]) -> Iterator[Path]:
     return (folder.joinpath(name, OVERLAY_FILE) for name in names for folder in folders)
 
 
-def _untrusted_notes(folders: Iterable[Path], names: Sequence[str]) -> Iterator[Diagnostic]:
-    for folder in folders:
-        if any(map(is_overlay_at, _paths_in([folder / name for name in PROJECT_FOLDERS], names))):
-            message = "the overlays of this folder count only once you trust it"
-            hint = "If you do, run 'skill-overlay apply' in that folder once."
-            yield note("overlay.untrusted", message, folder, hint)
-
-
-def _copied_warning(path: Path) -> Diagnostic:
-    message = "left out: this is a personal overlay that was copied with its skill"
-    hint = "Delete it. If it is the team's, put its text into the skill itself."
-    return warning("publish.personal", message, path, hint=hint)
-
-
-def _near_misses(folder: Path) -> Iterator[Diagnostic]:
-    """Warn where somebody may believe that this folder gives an overlay."""
+def _warn_of_misnamed_overlays(folder: Path) -> Iterator[Diagnostic]:
+    """Warn if the folder cannot be listed, or holds a name that is nearly an overlay's."""
     try:
         names = list(reader.entries_in(folder))
     except OSError as problem:
@@ -309,32 +336,14 @@ def _near_misses(folder: Path) -> Iterator[Diagnostic]:
         yield warning("overlay.unused", message, folder, hint=hint)
         return
     for name in filter(MISNAMED_OVERLAY.fullmatch, names):
-        kind, right = (
-            ("folder", OWN_FILES) if reader.is_dir(folder / name) else ("file", OVERLAY_FILE)
-        )
+        is_folder = reader.is_dir(folder / name)
+        kind, right = ("folder", OWN_FILES) if is_folder else ("file", OVERLAY_FILE)
         message = f"this {kind} is not read as an overlay"
         yield warning("overlay.unused", message, folder / name, hint=f"Name it {right}.")
 
 
-def is_overlay_at(path: Path) -> bool:
-    """Whether an overlay is at this path, if only by the folder of its files."""
-    return reader.lexists(path) or reader.is_dir(path.with_name(OWN_FILES))
-
-
-def overlays_in(folders: Iterable[Path]) -> list[Path]:
-    """The overlays in these skills folders, each file once however many links lead to it."""
-    found: dict[Path, Path] = {}
-    for folder in filter(reader.is_dir, folders):
-        for path in filter(is_overlay_at, _paths_in([folder], reader.names_in(folder))):
-            found.setdefault(real_path(path), path)
-    return list(found.values())
-
-
-# PART: Recognise a personal overlay that came into a workspace with a copy of its skill's folder.
-
-
-def is_marked_as_personal(overlay: Overlay) -> bool:
-    """Whether the skill beside the overlay has its text built in, and as personal text only."""
+def _is_built_in_as_personal(overlay: Overlay) -> bool:
+    """Return whether the skill beside the overlay holds its text, and only as personal text."""
     files = filter(reader.is_file, map(overlay.path.with_name, (SKILL_FILE, SKILL_TEMPLATE)))
     skill = b"".join(map(reader.bytes_in, files))
     if comments.begin(Layer.PERSONAL).encode() not in skill:
@@ -345,39 +354,26 @@ def is_marked_as_personal(overlay: Overlay) -> bool:
     return any(each in personal and each not in teams for each in texts)
 
 
-def is_copy_of_any(path: Path, personal: Iterable[Path]) -> bool:
-    """Whether the overlay equals one of these, and each of the two lies in a finished skill."""
-
-    def content(overlay: Path) -> list[bytes]:
-        is_in_skill = reader.is_file(overlay.with_name(SKILL_FILE))
-        if not is_in_skill or reader.exists(overlay.with_name(SKILL_TEMPLATE)):
-            return []
-        # Its text tells it, and its files only where it has none.
-        text, files = (
-            reader.bytes_in(overlay).strip(),
-            reader.everything_below(overlay.with_name(OWN_FILES)),
-        )
-        return [text] if text else [reader.bytes_in(each) for each in files if reader.is_file(each)]
-
-    own, others = (
-        content(path),
-        (p for p in personal if reader.real_path(p) != reader.real_path(path)),
-    )
-    return bool(own) and own in map(content, others)
+def _content_in_built_skill(overlay: Path) -> list[bytes]:
+    """Return the overlay's text, or else its files. Return none unless it lies in a built skill."""
+    is_in_skill = reader.is_file(overlay.with_name(SKILL_FILE))
+    if not is_in_skill or reader.exists(overlay.with_name(SKILL_TEMPLATE)):
+        return []
+    if text := reader.bytes_in(overlay).strip():
+        return [text]
+    files = reader.everything_below(overlay.with_name(OWN_FILES))
+    return [reader.bytes_in(each) for each in files if reader.is_file(each)]
 
 
-# PART: Read the files that an overlay adds to its skill.
-
-
-def read_own_files(
+def _read_own_files(
     top: Path, may_read: Callable[[Path], bool], is_shared: bool
 ) -> tuple[tuple[OwnFile, ...], tuple[Diagnostic, ...]]:
-    """The files below the folder, and a warning for each that is left out.
+    """Return the files that an overlay adds to its skill, and warnings for those left out.
 
-    Raises for one that cannot be read, which must not pass for one that the user has deleted.
+    Raise if a file cannot be read, so that it is not mistaken for a file that the user deleted.
     """
     files, found, private = [], [], []
-    try:
+    with reader.reporting_os_errors("read"):
         for path in _files_below(top, may_read):
             name = path.relative_to(top).as_posix()
             if is_shared and is_held_back(path, top):
@@ -387,11 +383,8 @@ def read_own_files(
                 files.append(OwnFile(name, path, data, mode))
             else:
                 message = "left out: this is no plain file, or has a name that some systems refuse"
-                found.append(
-                    warning("overlay.file-clash", message, path, hint="Rename or remove it.")
-                )
-    except OSError as problem:
-        raise SkillOverlayError(os_error(problem, "read")) from None
+                hint = "Rename or remove it."
+                found.append(warning("overlay.file-clash", message, path, hint=hint))
     if private:
         message = f"left out as private: {some_of(private)}"
         hint = "A workspace's overlay is shared. Keep such files in a personal one."
@@ -405,9 +398,7 @@ def _files_below(folder: Path, may_read: Callable[[Path], bool]) -> Iterator[Pat
         if is_litter(name):
             continue
         if not may_read(path):
-            message = (
-                "this file of a workspace overlay is reached by a link that leaves the workspace"
-            )
+            message = "a link takes this file of a workspace overlay out of the workspace"
             raise SkillOverlayError(error("overlay.outside", message, path, hint="Copy it in."))
         if entry.is_folder and not (entry.is_link and loops(path)):
             yield from _files_below(path, may_read)

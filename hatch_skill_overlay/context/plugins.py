@@ -1,4 +1,4 @@
-"""What the manifests of plugins and marketplaces say about a source."""
+"""Read the manifests of plugins and marketplaces, and list the plugins that agents installed."""
 
 from __future__ import annotations
 
@@ -29,31 +29,33 @@ PLUGIN_FOLDER = ".claude-plugin"
 PLUGIN_MANIFEST = f"{PLUGIN_FOLDER}/plugin.json"
 MARKETPLACE = f"{PLUGIN_FOLDER}/marketplace.json"
 
-MANIFEST_FOLDERS = (".*-plugin", ".agents/plugins", ".github/plugin")
-"""Where the agents keep the manifests of a plugin or a marketplace, as glob patterns."""
-PLUGIN_FILES = (*MANIFEST_FOLDERS, ".mcp.json", ".lsp.json")
-"""What agents read at the root of a plugin or a marketplace, where dot-files are held back."""
+_MANIFEST_FOLDERS = (".*-plugin", ".agents/plugins", ".github/plugin")
+"""Glob patterns for the folders that hold the manifests of a plugin or a marketplace."""
+PLUGIN_FILES = (*_MANIFEST_FOLDERS, ".mcp.json", ".lsp.json")
+"""The hidden files and folders that agents read at the root of a plugin or a marketplace."""
 
 _PLUGIN_PARTS = (".*-plugin/plugin.json", "commands/*.md", "agents/*.md", "hooks/hooks.json")
 _PATH_KEYS = ("skills", "commands", "agents", "hooks", "mcpServers", "lspServers", "outputStyles")
 
+_HOSTS = (CLAUDE, "workbuddy", "codex")
+
 
 def is_plugin(folder: Path) -> bool:
-    """Whether the folder has any part of a plugin, which needs no manifest."""
+    """Return whether the folder has any part of a plugin. A plugin needs no manifest."""
     return any(any(reader.glob(folder, pattern)) for pattern in _PLUGIN_PARTS)
 
 
 def is_plugin_or_marketplace(folder: Path) -> bool:
-    return is_plugin(folder) or any(any(reader.glob(folder, each)) for each in MANIFEST_FOLDERS)
+    return is_plugin(folder) or any(any(reader.glob(folder, each)) for each in _MANIFEST_FOLDERS)
 
 
 def with_plugins(skills: Sequence[SkillSource], selection: Selection) -> list[SkillSource]:
-    """The skills, each with its plugin, and with whether another plugin has one of its name."""
+    """Return the skills with their `plugin` and `has_namesake` filled in."""
     root, read = selection.root, selection.files.read
     listed = {
         path: entry.get("name")
-        for entry, folder in marketplace_entries(_parse(read(root / MARKETPLACE)), root)
-        for path in (folder, *(absolute_path(each, folder) for each in _paths(entry, ["skills"])))
+        for entry, folder in marketplace_entries(parse_json(read(root / MARKETPLACE)), root)
+        for path in (folder, *(absolute_path(each, folder) for each in _declared_skills(entry)))
     }
 
     def is_below_root(folder: Path, depth: int) -> bool:
@@ -62,7 +64,7 @@ def with_plugins(skills: Sequence[SkillSource], selection: Selection) -> list[Sk
 
     @cache
     def plugin_at(folder: Path) -> str | None:
-        name = _parse(read(folder / PLUGIN_MANIFEST)).get("name") or listed.get(folder)
+        name = value_at(parse_json(read(folder / PLUGIN_MANIFEST)), "name") or listed.get(folder)
         if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name):
             return name
         return plugin_at(folder.parent) if is_below_root(folder, 1) else None
@@ -83,109 +85,97 @@ def with_plugins(skills: Sequence[SkillSource], selection: Selection) -> list[Sk
 
 
 def manifests_around(skills: Sequence[SkillSource], root: Path) -> list[Path]:
-    """Every path at which a manifest would say something of these skills."""
+    """Return every path at which a manifest could affect these skills."""
     folders = {each for skill in skills for each in skill.file.parents} - {*root.parents}
     return [root / MARKETPLACE, *(folder / PLUGIN_MANIFEST for folder in sorted(folders))]
 
 
 def paths_in_manifest(manifest: Path, data: bytes) -> Iterator[tuple[str, Path]]:
-    """Each local path that a plugin's or a marketplace's manifest gives, and where it leads."""
-    document, root = _parse(data), manifest.parents[1]
-    yield from ((each, absolute_path(each, root)) for each in _paths(document, _PATH_KEYS))
+    """Yield each local path in a manifest, as it is written and as an absolute path."""
+    document, root = parse_json(data), manifest.parents[1]
+    yield from ((each, absolute_path(each, root)) for each in _local_paths(document, _PATH_KEYS))
     for entry, folder in marketplace_entries(document, root):
         yield entry["source"], folder
-        yield from ((each, absolute_path(each, folder)) for each in _paths(entry, _PATH_KEYS))
+        yield from ((each, absolute_path(each, folder)) for each in _local_paths(entry, _PATH_KEYS))
 
 
-def declared_skills(manifest: object) -> list[str]:
-    """The paths in the `skills` of a plugin's manifest, or of its entry in a marketplace."""
-    return list(_paths(table_under(manifest), ["skills"]))
-
-
-def _parse(data: bytes) -> Mapping[str, Any]:
-    return table_under(parse_json(data))
-
-
-def marketplace_entries(
-    document: Mapping[str, Any], root: Path
-) -> Iterator[tuple[Mapping[str, Any], Path]]:
-    """Each plugin that lies in the marketplace itself, with its folder."""
-    [base] = list(_paths(table_under(document, "metadata"), ["pluginRoot"]))[:1] or ["."]
+def marketplace_entries(document: object, root: Path) -> Iterator[tuple[Mapping[str, Any], Path]]:
+    """Yield the entry and the folder of each plugin that lies inside the marketplace."""
+    base = next(_local_paths(value_at(document, "metadata"), ["pluginRoot"]), ".")
     for entry in map(table_under, list_under(document, "plugins")):
         source = entry.get("source")
         if isinstance(source, str) and _is_local(source):
             yield entry, absolute_path(source if source[0] == "." else f"{base}/{source}", root)
 
 
-def _paths(table: Mapping[str, Any], keys: Sequence[str]) -> Iterator[str]:
-    for value in map(table.get, keys):
+class Plugin(NamedTuple):
+    """A plugin that an agent has installed."""
+
+    host: str
+    name: str
+    marketplace: str
+    version: str | None
+    folder: Path
+    """The folder that the agent loads the plugin from."""
+    cache: Path
+    called: str
+    """The name that the agent uses for the plugin. The plugin's own manifest may set it."""
+    skill_paths: tuple[Path, ...]
+    """The plugin's skills, and its folders of skills."""
+    is_checkout: bool = False
+    """Whether the agent loads the plugin from somebody's working folder, and not from a copy."""
+    other_project: str = ""
+    commit: str = ""
+    """The commit that was installed, if the agent's list names it."""
+    updated: str = ""
+    clone: str = ""
+    """The folder in which the agent keeps the plugin's marketplace."""
+
+
+def plugin_folders(home: Home) -> dict[Path, str]:
+    """Return each agent's `plugins` folder, with the agent's host name."""
+    return {home.path_for(host, f".{host}/plugins"): host for host in _HOSTS}
+
+
+def live_plugins(home: Home, workspaces: Sequence[Path]) -> Iterator[Plugin]:
+    """Yield the version of each plugin that its agent loads. Older ones may still be on disk."""
+    for root, host in plugin_folders(home).items():
+        listed = table_under(read_json(root / "installed_plugins.json"), "plugins")
+        markets = read_json(root / "known_marketplaces.json") if listed else None
+        for key, entries in listed.items():
+            if entry := _live_entry(entries, workspaces):
+                market = value_at(markets, key.partition("@")[2])
+                plugin = _listed_plugin(host, key, entry, market, root / "cache")
+                yield plugin._replace(other_project=_other_project(entry, workspaces))
+        yield from _unlisted_plugins(host, root / "cache", listed)
+
+
+def plugin_in(folder: Path) -> Plugin | None:
+    """Return the plugin in this subfolder of Claude Code's skills folder, if it is one."""
+    if not reader.is_file(folder / PLUGIN_MANIFEST):
+        return None
+    manifest = read_json(folder / PLUGIN_MANIFEST)
+    name = text_under(manifest, "name")
+    if not name or Path(name).name != name:
+        return None
+    paths = _skill_paths(folder, ["skills", *_declared_skills(manifest)])
+    is_checkout = reader.exists(folder / ".git")
+    return Plugin(CLAUDE, name, "skills-dir", None, folder, folder.parent, name, paths, is_checkout)
+
+
+def _declared_skills(manifest: object) -> list[str]:
+    """Return the `skills` paths of a plugin's manifest, or of its entry in a marketplace."""
+    return list(_local_paths(manifest, ["skills"]))
+
+
+def _local_paths(table: object, keys: Sequence[str]) -> Iterator[str]:
+    for value in map(table_under(table).get, keys):
         values = value if isinstance(value, list) else [value]
         yield from (each for each in values if isinstance(each, str) and _is_local(each))
 
 
 def _is_local(path: str) -> bool:
     return bool(re.fullmatch(r"[\w.][^:$\0]*", path))
-
-
-# PART: The plugins that agents have installed, and where each has its skills.
-
-_HOSTS = (CLAUDE, "workbuddy", "codex")
-
-
-class Plugin(NamedTuple):
-    host: str
-    name: str
-    marketplace: str
-    version: str | None
-    folder: Path
-    """Where the agent loads it from."""
-    cache: Path
-    called: str
-    """Its name to the agent, which its own manifest may give."""
-    skill_paths: tuple[Path, ...]
-    """Each is a skill, or a folder of skills."""
-    is_checkout: bool = False
-    """Whether it is known to be loaded from somebody's folder, such as its marketplace's."""
-    other_project: str = ""
-    commit: str = ""
-    """The commit of its source that was installed, if its agent's list says."""
-    updated: str = ""
-    clone: str = ""
-    """The folder in which its agent keeps the marketplace."""
-
-
-def plugin_folders(home: Home) -> dict[Path, str]:
-    """Each agent's `plugins` folder, with its host."""
-    return {home.path_for(host, f".{host}/plugins"): host for host in _HOSTS}
-
-
-def live_plugins(home: Home, workspaces: Sequence[Path]) -> Iterator[Plugin]:
-    """Of each plugin the version that its agent loads. Older ones linger beside it."""
-    for root, host in plugin_folders(home).items():
-        listed = table_under(read_json(root / "installed_plugins.json"), "plugins")
-        markets = read_json(root / "known_marketplaces.json") if listed else None
-        for key, entries in listed.items():
-            if entry := _live_entry(
-                entries if isinstance(entries, list) else [entries], workspaces
-            ):
-                market = value_at(markets, key.partition("@")[2])
-                plugin = _listed_plugin(host, key, entry, market, root / "cache")
-                project = text_under(entry, "projectPath")
-                is_here = not project or real_path(Path(project)) in map(real_path, workspaces)
-                yield plugin if is_here else plugin._replace(other_project=project)
-        yield from _unlisted_plugins(host, root / "cache", listed)
-
-
-def plugin_in(folder: Path) -> Plugin | None:
-    """The plugin that somebody put right into Claude Code's skills folder, if this is one."""
-    manifest = (
-        read_json(folder / PLUGIN_MANIFEST) if reader.is_file(folder / PLUGIN_MANIFEST) else None
-    )
-    if not (name := text_under(manifest, "name")) or Path(name).name != name:
-        return None
-    paths = _skill_paths(folder, ["skills", *declared_skills(manifest)])
-    is_checkout = reader.exists(folder / ".git")
-    return Plugin(CLAUDE, name, "skills-dir", None, folder, folder.parent, name, paths, is_checkout)
 
 
 def _listed_plugin(host: str, key: str, entry: object, market: object, cache: Path) -> Plugin:
@@ -195,7 +185,7 @@ def _listed_plugin(host: str, key: str, entry: object, market: object, cache: Pa
     is_folder = value_at(market, "source", "source") in ("directory", "file")
     if (location := text_under(market, "installLocation")) and (is_folder or not declared):
         root = Path(location)
-        for each, place in marketplace_entries(table_under(read_json(root / MARKETPLACE)), root):
+        for each, place in marketplace_entries(read_json(root / MARKETPLACE), root):
             if each.get("name") == name:
                 declared = {**each, "relativeSource": each["source"]}
                 own_folder = place if is_folder else None
@@ -203,9 +193,9 @@ def _listed_plugin(host: str, key: str, entry: object, market: object, cache: Pa
         own_folder = absolute_path(text_under(declared, "relativeSource"), Path(location))
     folder = own_folder or folder
     manifest = read_json(folder / PLUGIN_MANIFEST)
-    names = [*declared_skills(manifest), *declared_skills(declared)]
+    names = [*_declared_skills(manifest), *_declared_skills(declared)]
     # Several plugins may share a marketplace's root, and then each has only what its entry lists.
-    is_shared = text_under(declared, "relativeSource") in (".", "./") and declared_skills(declared)
+    is_shared = text_under(declared, "relativeSource") in (".", "./") and _declared_skills(declared)
     paths = _skill_paths(folder, names if is_shared else ["skills", *names])
     version = text_under(entry, "version")
     return Plugin(
@@ -225,40 +215,46 @@ def _listed_plugin(host: str, key: str, entry: object, market: object, cache: Pa
 
 
 def _unlisted_plugins(host: str, cache: Path, listed: Mapping[str, Any]) -> Iterator[Plugin]:
-    # With a list, a plugin that it lacks was uninstalled, unless it is one of the agent's own.
+    # If the agent keeps a list, only its built-in plugins count without being listed.
     markets = [each for each in subfolders(cache) if not listed or each.name.endswith("-builtin")]
     for plugin in (each for market in markets for each in subfolders(market)):
         name, marketplace, versions = plugin.name, plugin.parent.name, subfolders(plugin)
         if versions and f"{name}@{marketplace}" not in listed:
             folder = max(versions, key=_recency)
             own = read_json(folder / f".{host}-plugin" / "plugin.json")
-            names = declared_skills(own or read_json(folder / PLUGIN_MANIFEST))
+            names = _declared_skills(own or read_json(folder / PLUGIN_MANIFEST))
             # In Codex the manifest's paths replace the usual folder.
             paths = _skill_paths(folder, names if host == "codex" and names else ["skills", *names])
             yield Plugin(host, name, marketplace, folder.name, folder, cache, name, paths)
 
 
 def _skill_paths(plugin: Path, names: Sequence[str]) -> tuple[Path, ...]:
-    """Those of the paths that the plugin has; with none, the plugin itself if it is a skill."""
+    """Return the named folders that exist, or else the plugin's own folder if that is a skill."""
     paths = dict.fromkeys(absolute_path(name, plugin) for name in names)
     found = tuple(path for path in paths if path.is_relative_to(plugin) and reader.is_dir(path))
     return found or ((plugin,) if reader.is_file(plugin / SKILL_FILE) else ())
 
 
-def _live_entry(entries: Sequence[object], workspaces: Sequence[Path]) -> object:
-    here = set(map(real_path, workspaces))
+def _live_entry(entries: object, workspaces: Sequence[Path]) -> object:
+    """Return a plugin's entry for this project, or else for the user, or else for any project."""
 
-    def rank(entry: object) -> int:
-        project = text_under(entry, "projectPath")
-        return 1 if not project else 0 if real_path(Path(project)) in here else 2
+    def rank(entry: object) -> tuple[bool, bool]:
+        return bool(_other_project(entry, workspaces)), not text_under(entry, "projectPath")
 
-    return min((e for e in entries if text_under(e, "installPath")), key=rank, default=None)
+    listed = entries if isinstance(entries, list) else [entries]
+    return min((each for each in listed if text_under(each, "installPath")), key=rank, default=None)
+
+
+def _other_project(entry: object, workspaces: Sequence[Path]) -> str:
+    """Return the project that a plugin was installed for, unless that is one of the workspaces."""
+    project = text_under(entry, "projectPath")
+    return "" if not project or real_path(Path(project)) in map(real_path, workspaces) else project
 
 
 def _recency(version: Path) -> tuple[bool, tuple[int, ...], int]:
-    """A sort key for a plugin's version folders, the newest highest.
+    """Return a sort key for a plugin's version folders, which is highest for the newest.
 
-    An orphaned one is lowest. Numbered versions sort by number, and others by when they were made.
+    An orphaned folder is lowest. Numbered versions sort by number, and others by time.
     """
     parts = version.name.removeprefix("v").split(".")
     numbers = tuple(map(int, parts)) if len(parts) > 1 and all(map(str.isdecimal, parts)) else ()

@@ -1,4 +1,4 @@
-"""The one loader of settings, for the Hatch hook, the MkDocs plugin and the CLI."""
+"""Read and check the settings, for the Hatch hook, the MkDocs plugin and the command line."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hatch_skill_overlay.diagnostics import (
+    DIAGNOSTIC_IDS,
     Diagnostic,
     SkillOverlayError,
     did_you_mean,
@@ -35,11 +36,15 @@ HATCH_HOOK_KEYS = frozenset(
         "require-runtime-features",
     }
 )
-_FAILURES = (
+_NEVER_IGNORED = (
     *("edit.", "file.", "format.", "hatch.", "install.", "installed.", "output.", "publish."),
     *("settings.", "source.", "store.", "template.", "name.duplicate", "overlay.outside"),
     *("host.keys", "overlay.key", "overlay.widens-grant"),
 )
+"""The starts of the ids of the errors that `ignore` cannot silence."""
+
+_Readers = Mapping[str, Callable[[object], Any]]
+"""For each key, a function that parses its value, or raises `ValueError` with a hint."""
 
 
 @dataclass(frozen=True)
@@ -59,23 +64,23 @@ class Settings:
     skill_folders: tuple[str, ...] = ()
     ignore: frozenset[str] = frozenset()
     assigned: tuple[str, ...] = ()
-    """The variables that the command line has set, which no overlay overrides."""
+    """The names of the variables that the command line set. No overlay overrides them."""
 
     def without_ignored(self, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
-        """The diagnostics, each once, without those that `ignore` names.
+        """Return each diagnostic once, without those that `ignore` names.
 
-        It silences no failure to read, render or write: something would be missing.
+        An error in reading, rendering or writing is kept, since the output would be incomplete.
         """
         return unique(
             each
             for each in diagnostics
-            if each.id not in self.ignore or (each.is_error and each.id.startswith(_FAILURES))
+            if each.id not in self.ignore or (each.is_error and each.id.startswith(_NEVER_IGNORED))
         )
 
 
 @dataclass(frozen=True)
 class Table:
-    """Settings as somebody wrote them. `label` names the table, as in `tool.skill-overlay`."""
+    """A table of settings as it was written. `label` is its name, such as `tool.skill-overlay`."""
 
     values: Mapping[str, object]
     path: Path | None = None
@@ -84,7 +89,7 @@ class Table:
     """Variables from the command line, each a dotted name and the text of its value."""
 
     def line_of(self, key: str) -> int | None:
-        """The line that sets the key. TOML parsers keep no positions, so this is a search."""
+        """Search the file for the line that sets the key, since TOML parsers keep no positions."""
         if self.path is None or not reader.is_file(self.path):
             return None
         lines = split_lines(read_text(self.path))
@@ -94,13 +99,12 @@ class Table:
 
 
 def read_toml(path: Path, text: str | None = None) -> dict[str, Any]:
-    """The file's values, or those of `text` in its place."""
+    """Parse the TOML file, or `text` in its place. Raise with the line of any fault."""
     text = to_lf(read_text(path) if text is None else text)
     try:
         return parse_toml(text)
     except ExcessError as problem:
-        line = problem.line or (Table({}, path).line_of(problem.key) if problem.key else None)
-        raise SkillOverlayError(problem.diagnostic(path, line)) from None
+        raise _limit_error(problem, Table({}, path)) from None
     except ValueError as problem:
         reason, _, place = str(problem).partition(" (at ")
         number = re.search(r"line (\d+)", place)
@@ -114,7 +118,7 @@ def read_toml(path: Path, text: str | None = None) -> dict[str, Any]:
 
 
 def table_at(document: Mapping[str, Any], label: str, path: Path) -> Table | None:
-    """The table with this dotted name, if the document has it."""
+    """Return the table with this dotted name, or `None` if the document lacks it."""
     value: object = document
     for key in filter(None, label.split(".")):
         if not isinstance(value, Mapping) or key not in value:
@@ -128,86 +132,106 @@ def table_at(document: Mapping[str, Any], label: str, path: Path) -> Table | Non
 
 
 def merge_tables(tables: Iterable[Table]) -> Settings:
-    """The settings that the tables give.
+    """Check the tables and return their settings. Raise with every fault that was found.
 
-    Later tables override earlier ones; `variables` do so one by one.
+    A later table overrides an earlier one. It overrides `variables` and `hosts` entry by entry.
     """
     values: dict[str, Any] = {}
+    variables: dict[str, object] = {}
+    hosts: dict[str, Fit] = {}
+    assigned: list[str] = []
     problems: list[Diagnostic] = []
     for table in tables:
         try:
             require_modest(table.values)
         except ExcessError as problem:
-            line = table.line_of(problem.key) if problem.key else None
-            raise SkillOverlayError(problem.diagnostic(table.path, line)) from None
-        # A table's hosts outrank its own variables, and not those of a later table.
-        for key, raw in sorted(table.values.items(), key=lambda pair: pair[0] == "hosts"):
-            if key not in _READERS:
-                problems.append(_unknown_key(table, key))
-                continue
-            try:
-                value = _READERS[key](raw)
-            except ValueError as problem:
-                problems.append(_invalid(table, key, problem))
-                continue
-            if key == "variables":
-                values["hosts"] = _outranked(values.get("hosts", {}), value)
-            if key in ("variables", "hosts"):
-                value = {**values.get(key, {}), **value}
-            values[key.replace("-", "_")] = value
+            raise _limit_error(problem, table) from None
+        own = _read_values(table, _READERS, "settings.unknown-key", problems)
+        own_variables = own.pop("variables", {})
+        # A table's hosts outrank its own variables, but not those of a later table.
+        hosts = {host: _without_variables(fit, own_variables) for host, fit in hosts.items()}
+        for host, written in own.pop("hosts", {}).items():
+            hosts[host] = _read_fit(Table(written, table.path, f"hosts.{host}"), problems)
+        variables |= own_variables
+        values |= own
         for name, text in table.assignments:
-            values["variables"] = _assigned(values.get("variables", {}), name, text)
-            values["hosts"] = {
-                host: replace(fit, variables=_assigned(fit.variables, name, text))
-                if name.partition(".")[0] in fit.variables
-                else fit
-                for host, fit in values.get("hosts", {}).items()
-            }
-            values["assigned"] = (*values.get("assigned", ()), name.partition(".")[0])
+            variable = name.partition(".")[0]
+            assigned.append(variable)
+            variables = _with_assignment(variables, name, text)
+            for host, fit in hosts.items():
+                if variable in fit.variables:
+                    hosts[host] = replace(
+                        fit, variables=_with_assignment(fit.variables, name, text)
+                    )
     if problems:
-        raise SkillOverlayError(*dict.fromkeys(problems))
-    return Settings(**values)
-
-
-def _outranked(hosts: Mapping[str, Fit], names: Collection[str]) -> dict[str, Fit]:
-    return {
-        host: replace(fit, variables={k: v for k, v in fit.variables.items() if k not in names})
-        for host, fit in hosts.items()
-    }
-
-
-def _invalid(table: Table, key: str, problem: ValueError) -> Diagnostic:
-    message, line = f"{_full_key(table, key)} cannot be {table.values[key]!r}", table.line_of(key)
-    if isinstance(problem, HostKeyError):
-        label = f"{key}.{problem.host}"
-        line = replace(table, label=label).line_of(problem.key or problem.host) or line
-        message = f"{_full_key(table, f'{label}.{problem.key}'.rstrip('.'))} is not valid"
-    return error("settings.invalid", message, table.path, line, str(problem))
+        raise SkillOverlayError(*unique(problems))
+    return Settings(**values, variables=variables, hosts=hosts, assigned=tuple(assigned))
 
 
 def parse_host(value: object) -> str:
-    """The host's name, checked. It becomes a folder's name, so it is one plain word."""
+    """Check a host's name and return it. It must be one word, since it becomes a folder's name."""
     if not isinstance(value, str) or not re.fullmatch(r"\w[\w.-]*", value):
         raise ValueError("Name one agent in one word, such as 'claude' or 'codex'.")
     return value
 
 
 def parse_assignment(text: str) -> tuple[str, str]:
+    """Split `KEY=VALUE` from the command line. Raise `ValueError` with a hint if it is invalid."""
     name, sign, value = text.partition("=")
     if not (sign and all(name.split("."))):
         raise ValueError("Write KEY=VALUE, as in base_branch=main.")
     if name.count(".") >= limits.SETTINGS_DEPTH:
         raise ValueError(f"A name has at most {limits.SETTINGS_DEPTH} parts.")
-    _variables({name.partition(".")[0]: value})
+    _parse_variables({name.partition(".")[0]: value})
     return name, value
 
 
-def _assigned(table: object, name: str, text: str) -> dict[str, object]:
-    """The table with a value set: text, unless it replaces a number, a list or true or false."""
+def _read_values(
+    table: Table, readers: _Readers, unknown_id: str, problems: list[Diagnostic]
+) -> dict[str, Any]:
+    """Return the table's valid values by field name, and add an error for each other key."""
+    values = {}
+    for key, written in table.values.items():
+        name = f"{table.label}.{key}" if table.label else key
+        if key not in readers:
+            message = f"'{name}' is not a setting"
+            hint = f"{did_you_mean(str(key), readers)}The settings are: {', '.join(readers)}."
+            problems.append(error(unknown_id, message, table.path, table.line_of(key), hint))
+            continue
+        try:
+            values[key.replace("-", "_")] = readers[key](written)
+        except ValueError as problem:
+            message, line = f"'{name}' cannot be {written!r}", table.line_of(key)
+            problems.append(error("settings.invalid", message, table.path, line, str(problem)))
+    return values
+
+
+def _read_fit(table: Table, problems: list[Diagnostic]) -> Fit:
+    """Return one host's settings, and add an error for each fault in them."""
+    if "drop-keys" in table.values and "keep-keys" in table.values:
+        message, line = f"'{table.label}' both drops and keeps keys", table.line_of("keep-keys")
+        hint = "Give either 'drop-keys' or 'keep-keys'."
+        problems.append(error("settings.invalid", message, table.path, line, hint))
+    return Fit(**_read_values(table, _HOST_READERS, "settings.invalid", problems))
+
+
+def _without_variables(fit: Fit, names: Collection[str]) -> Fit:
+    kept = {name: value for name, value in fit.variables.items() if name not in names}
+    return replace(fit, variables=kept)
+
+
+def _limit_error(problem: ExcessError, table: Table) -> SkillOverlayError:
+    line = problem.line or (table.line_of(problem.key) if problem.key else None)
+    hint = "Simplify the value, or write it as text, in quotes."
+    return SkillOverlayError(error("settings.invalid", str(problem), table.path, line, hint))
+
+
+def _with_assignment(table: object, name: str, text: str) -> dict[str, object]:
+    """Return the table with a value set. The value is text, unless it replaces another type."""
     values = dict(table) if isinstance(table, Mapping) else {}
     key, _, rest = name.partition(".")
     if rest and name not in values:
-        return {**values, key: _assigned(values.get(key), rest, text)}
+        return {**values, key: _with_assignment(values.get(key), rest, text)}
     if isinstance(values.get(name, ""), str):
         return {**values, name: text}
     try:
@@ -218,29 +242,19 @@ def _assigned(table: object, name: str, text: str) -> dict[str, object]:
         raise SkillOverlayError(error("settings.invalid", message, hint=hint)) from None
 
 
-def _unknown_key(table: Table, key: str) -> Diagnostic:
-    hint = f"{did_you_mean(key, KEYS)}The settings are: {', '.join(KEYS)}."
-    message = f"{_full_key(table, key)} is not a setting"
-    return error("settings.unknown-key", message, table.path, table.line_of(key), hint)
-
-
-def _full_key(table: Table, key: str) -> str:
-    return f"'{table.label}.{key}'" if table.label else f"'{key}'"
-
-
-def _folder(value: object) -> str:
+def _parse_folder(value: object) -> str:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise ValueError('Give the path of one folder, in quotes: "skills".')
     return value.replace("\\", "/")
 
 
-def _folders(value: object) -> tuple[str, ...]:
+def _parse_folders(value: object) -> tuple[str, ...]:
     if not value:
         raise ValueError('Give a folder, or a list of them: ["skills", "plugins"]')
-    return tuple(map(_folder, value if isinstance(value, list) else [value]))
+    return tuple(map(_parse_folder, value if isinstance(value, list) else [value]))
 
 
-def _patterns(value: object) -> tuple[str, ...]:
+def _parse_patterns(value: object) -> tuple[str, ...]:
     patterns: tuple[Any, ...] = tuple(value if isinstance(value, list) else [value])
     hint = 'Give a list of patterns as in .gitignore, with forward slashes: ["drafts/", "*.log"]'
     if not all(isinstance(each, str) and not re.search(r"\\\w", each) for each in patterns):
@@ -252,20 +266,20 @@ def _patterns(value: object) -> tuple[str, ...]:
     return tuple(re.sub(r"^(!?)\./", r"\1/", each) for each in patterns)
 
 
-def _layout(value: object) -> object:
+def _parse_layout(value: object) -> object:
     if value not in ("flat", "source"):
         raise ValueError('Use "flat" for one folder per skill, or "source" to keep the tree.')
     return value
 
 
-def _wheel_folder(value: object) -> str:
-    folder = _folder(value)
+def _parse_wheel_folder(value: object) -> str:
+    folder = _parse_folder(value)
     if folder != "." and not stays_inside(folder):
         raise ValueError('Give a path inside the wheel, such as "my_package/skills".')
     return folder.strip("/")
 
 
-def _variables(value: object) -> dict[str, object]:
+def _parse_variables(value: object) -> dict[str, object]:
     if not isinstance(value, Mapping):
         raise ValueError('Give a table: variables = { test_command = "pytest" }')
     for name in RESERVED_VARIABLES:
@@ -274,29 +288,29 @@ def _variables(value: object) -> dict[str, object]:
     return {str(name): item for name, item in value.items()}
 
 
-def _hosts(value: object) -> dict[str, Fit]:
-    if not isinstance(value, Mapping):
+def _parse_hosts(value: object) -> dict[str, Mapping[str, object]]:
+    if not isinstance(value, Mapping) or not all(isinstance(v, Mapping) for v in value.values()):
         raise ValueError("Give a table for each host, such as [tool.skill-overlay.hosts.codex].")
-    shared = {"variables": _variables, "exclude": _patterns}
-    return {parse_host(host): read_fit(host, table, shared) for host, table in value.items()}
+    return {
+        parse_host(host): {str(key): item for key, item in table.items()}
+        for host, table in value.items()
+    }
 
 
-def _imports(value: object) -> tuple[str, ...]:
+def _parse_imports(value: object) -> tuple[str, ...]:
     names: list[Any] = value if isinstance(value, list) else [value]
     if not all(isinstance(name, str) and stays_inside(name) for name in names):
         raise ValueError('Give a list of partials, as you would include them: ["macros.md"]')
     return tuple(names)
 
 
-def _layers(value: object) -> LayerChoice:
+def _parse_overlays(value: object) -> LayerChoice:
     if isinstance(value, list):
         value = ",".join(map(str, value)) or "none"
     return parse_layers(str(value))
 
 
-def _ids(value: object) -> frozenset[str]:
-    from hatch_skill_overlay.diagnostics import DIAGNOSTIC_IDS
-
+def _parse_ids(value: object) -> frozenset[str]:
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         raise ValueError('Give a list of diagnostic ids: ignore = ["advice.long"]')
     for item in value:
@@ -306,65 +320,40 @@ def _ids(value: object) -> frozenset[str]:
     return frozenset(value)
 
 
-_READERS: Mapping[str, Callable[[object], Any]] = {
-    "source": _folders,
-    "exclude": _patterns,
-    "copy": _patterns,
-    "layout": _layout,
-    "out": _folder,
-    "wheel-dir": _wheel_folder,
-    "variables": _variables,
-    "imports": _imports,
-    "host": parse_host,
-    "hosts": _hosts,
-    "overlays": _layers,
-    "workspace": _folder,
-    "skill-folders": _folders,
-    "ignore": _ids,
-}
-KEYS = tuple(_READERS)
-
-
-# PART: Read the `hosts` setting: for each host, what it gets otherwise than the source has it.
-
-Readers = Mapping[str, Callable[[object], Any]]
-
-
-class HostKeyError(ValueError):
-    """A fault in one host's table. Its text is the hint."""
-
-    def __init__(self, host: str, key: str, hint: str) -> None:
-        super().__init__(hint)
-        self.host, self.key = host, key
-
-
-def read_fit(host: str, table: object, shared: Readers) -> Fit:
-    """`shared` reads the keys that are the project's settings too."""
-    readers = {**shared, "drop-keys": _keys, "keep-keys": _keys, "replace": _pairs}
-    if not isinstance(table, Mapping):
-        raise HostKeyError(host, "", f"Give a table with some of: {', '.join(readers)}.")
-    values = {}
-    for key, raw in table.items():
-        if key not in readers:
-            hint = f"{did_you_mean(str(key), readers)}A host has: {', '.join(readers)}."
-            raise HostKeyError(host, key, hint)
-        try:
-            values[key.replace("-", "_")] = readers[key](raw)
-        except ValueError as problem:
-            raise HostKeyError(host, key, str(problem)) from None
-    if "drop-keys" in table and "keep-keys" in table:
-        raise HostKeyError(host, "keep-keys", "Give either 'drop-keys' or 'keep-keys'.")
-    return Fit(**values)
-
-
-def _keys(value: object) -> tuple[str, ...]:
+def _parse_keys(value: object) -> tuple[str, ...]:
     if not (isinstance(value, list) and all(isinstance(each, str) for each in value)):
         raise ValueError('Give a list of frontmatter keys: ["hooks", "allowed-tools"]')
     return tuple(value)
 
 
-def _pairs(value: object) -> dict[str, str]:
+def _parse_replacements(value: object) -> dict[str, str]:
     pairs = dict(value) if isinstance(value, Mapping) else {"": ""}
     if not all(old and isinstance(old, str) and isinstance(new, str) for old, new in pairs.items()):
         raise ValueError('Give a table of texts, both in quotes: { "CLAUDE.md" = "AGENTS.md" }')
     return pairs
+
+
+_READERS: _Readers = {
+    "source": _parse_folders,
+    "exclude": _parse_patterns,
+    "copy": _parse_patterns,
+    "layout": _parse_layout,
+    "out": _parse_folder,
+    "wheel-dir": _parse_wheel_folder,
+    "variables": _parse_variables,
+    "imports": _parse_imports,
+    "host": parse_host,
+    "hosts": _parse_hosts,
+    "overlays": _parse_overlays,
+    "workspace": _parse_folder,
+    "skill-folders": _parse_folders,
+    "ignore": _parse_ids,
+}
+_HOST_READERS: _Readers = {
+    "variables": _parse_variables,
+    "exclude": _parse_patterns,
+    "drop-keys": _parse_keys,
+    "keep-keys": _parse_keys,
+    "replace": _parse_replacements,
+}
+KEYS = tuple(_READERS)

@@ -1,4 +1,4 @@
-"""A skill as it lies in its source, and the names that mark one."""
+"""A skill in its source folder, and the rules for which files of a source belong to skills."""
 
 from __future__ import annotations
 
@@ -14,15 +14,31 @@ from hatch_skill_overlay.disk.paths import folders_above, name_from_root, verdic
 from hatch_skill_overlay.disk.reader import FolderEntry, bytes_in, real_path
 from hatch_skill_overlay.document.names import MANIFEST, TEMPLATE_SUFFIX, is_litter, is_template
 
+EVERY_TEMPLATE = (f"*{TEMPLATE_SUFFIX}",)
+"""The `copy` patterns that make every template a plain file."""
+
+Entries = Mapping[str, FolderEntry]
+
+_PRIVATE_FOLDERS = frozenset(
+    {
+        *(folder.partition("/")[0] for folder in PROJECT_FOLDERS if folder != ".github/skills"),
+        *(".idea", ".vscode", "node_modules"),
+    }
+)
+"""The folders that are left out at any depth, since they hold personal settings or are huge."""
+_SECRET_FILE = re.compile(
+    r"\.env(?:rc|\.(?!.*(?:example|sample|template|tmpl|dist)).+)?|(?:CLAUDE|AGENTS)\.local\.md"
+)
+
 
 class SkillSource(NamedTuple):
     """A skill's template, or its plain `SKILL.md`."""
 
     file: Path
     in_own_folder: bool = True
-    """False directly in the source folder, where the frontmatter names the skill."""
+    """False if the file lies directly in the source folder. Its frontmatter then names it."""
     apart: tuple[Path, ...] = ()
-    """The folders of the other skills below a skill at a root, which are not its files."""
+    """The folders of other skills that lie below this skill's folder, and are no part of it."""
     plugin: str | None = None
     has_namesake: bool = False
     """Whether another plugin has a skill of this name."""
@@ -36,45 +52,33 @@ class SkillSource(NamedTuple):
         return is_template(self.file)
 
     def label(self, name: str) -> str:
-        """What the skill is called in messages: `PLUGIN:NAME` if the name alone is ambiguous."""
+        """Return the skill's name for messages, which is `PLUGIN:NAME` if `name` is ambiguous."""
         return f"{self.plugin}:{name}" if self.has_namesake else name
 
     def answers_to(self, name: str) -> set[str]:
-        """The names by which a user may ask for the skill."""
+        """Return the names by which a user may ask for the skill."""
         return {name, f"{self.plugin}:{name}"} if self.plugin else {name}
 
     def overlay_names(self, name: str) -> list[str]:
-        """The names of the folders that may hold its overlay, the usual one first."""
+        """Return the names of the folders that may hold the skill's overlay, the usual first."""
         qualified = [f"{self.plugin}--{name}"] if self.plugin else []
         return qualified if self.has_namesake else [name, *qualified]
 
 
-# PART: Which files of a source count: litter, and the `exclude` and `copy` settings.
-
-EVERY_TEMPLATE = (f"*{TEMPLATE_SUFFIX}",)
-"""The `copy` patterns for a source that has no templates of ours."""
-
-
-Entries = Mapping[str, FolderEntry]
-
-
 class SourceFiles:
-    """Reads a source on disk. An archive has a reader of its own."""
+    """A reader of a source's files on disk. Subclasses read archives and other sources."""
 
     def entries(self, folder: Path) -> Entries:
-        """What the folder holds, by name and in order. Raises `OSError`."""
+        """Return the folder's entries, sorted by name. Raise `OSError` if it cannot be listed."""
         return reader.entries_in(folder)
 
     def read(self, path: Path) -> bytes:
-        """The file's bytes, or none if it cannot be read."""
+        """Return the file's content, which is empty if the file cannot be read."""
         return bytes_in(path) if reader.is_file(path) else b""
 
 
-DISK = SourceFiles()
-
-
 class ListedFiles(SourceFiles):
-    """A source that has only these paths below its root."""
+    """A reader of a source that sees only the given paths below its root."""
 
     def __init__(self, root: Path, names: Iterable[str]) -> None:
         self._folders: dict[Path, dict[str, FolderEntry]] = {}
@@ -89,43 +93,38 @@ class ListedFiles(SourceFiles):
 
 
 class Selection(NamedTuple):
-    """The rules for which files of a source count.
-
-    The patterns are those of a `.gitignore` in `root`.
-    """
+    """The rules for which files of a source count. Patterns are as in a `.gitignore` in `root`."""
 
     root: Path
     out: Path | None = None
     exclude: tuple[str, ...] = ()
     copy: tuple[str, ...] = ()
-    files: SourceFiles = DISK
+    files: SourceFiles = SourceFiles()
 
     def excludes(self, path: Path, is_folder: bool = False) -> bool:
         return bool(self.exclude) and bool(verdict(self.exclude, path, self.root, is_folder))
 
     def asks_for(self, path: Path, is_folder: bool) -> bool:
-        """Whether a `!` pattern names this very path, and not just a folder around it."""
-        return bool(self.exclude) and (
-            verdict(self.exclude, path, self.root, is_folder) is False
-            and (
-                verdict(self.exclude, path.parent, self.root, True) is not False
-                or any(pattern.rstrip("/").endswith(path.name) for pattern in self.exclude)
-            )
-        )
+        """Return whether a `!` pattern names this path itself, and not only a folder around it."""
+        if not self.exclude or verdict(self.exclude, path, self.root, is_folder) is not False:
+            return False
+        is_parent_included = verdict(self.exclude, path.parent, self.root, True) is False
+        is_named = any(pattern.rstrip("/").endswith(path.name) for pattern in self.exclude)
+        return is_named or not is_parent_included
 
     def renders(self, path: Path) -> bool:
-        """Whether the file is a template of ours."""
+        """Return whether the file is a template that we render, and do not copy."""
         is_named_so = is_template(path) and path.name != TEMPLATE_SUFFIX
         if not is_named_so or self.copy == EVERY_TEMPLATE:
             return False
         return not (self.copy and verdict(self.copy, path, self.root))
 
     def output_of(self, path: Path) -> Path:
-        """Where the file would lie once it is built in place."""
+        """Return the path that the file has after a build in place."""
         return path.with_name(path.name[: -len(TEMPLATE_SUFFIX)]) if self.renders(path) else path
 
     def through_links(self, path: Path) -> Path:
-        """Where the file really lies, as seen from the root."""
+        """Return the path with its links resolved, except for links that lead to the root."""
         real, root = real_path(path), real_path(self.root)
         return self.root / real.relative_to(root) if real.is_relative_to(root) else real
 
@@ -135,39 +134,21 @@ class Selection(NamedTuple):
 
 
 def setting_line(key: str, values: Iterable[str]) -> str:
-    """A line to paste into the settings."""
+    """Return a line of TOML that sets the key to this list, for the user to paste."""
     return f"{key} = {json.dumps(list(dict.fromkeys(values)), ensure_ascii=False)}"
 
 
-_PRIVATE = frozenset(
-    {
-        *(folder.partition("/")[0] for folder in PROJECT_FOLDERS if folder != ".github/skills"),
-        *(".idea", ".vscode", "node_modules"),
-    }
-)
-
-
-"""Left out at any depth, since they tend to hold personal settings or sheer bulk."""
-_SECRET = re.compile(
-    r"\.env(?:rc|\.(?!.*(?:example|sample|template|tmpl|dist)).+)?|(?:CLAUDE|AGENTS)\.local\.md"
-)
-
-
 def is_secret(name: str) -> bool:
-    """Whether a file of this name tends to hold keys or one person's own instructions."""
-    return bool(_SECRET.fullmatch(name))
+    """Return whether a file of this name tends to hold keys or one person's own instructions."""
+    return bool(_SECRET_FILE.fullmatch(name))
 
 
 def is_private_name(name: str) -> bool:
     """Return whether a file or folder of this name is left out of a skill unless asked for."""
-    return name in _PRIVATE or is_secret(name)
+    return name in _PRIVATE_FOLDERS or is_secret(name)
 
 
 def is_held_back(path: Path, root: Path) -> bool:
-    """Whether the path, from the root down, passes through litter or what is held back."""
-    return any(
-        is_litter(part) or is_private_name(part) for part in name_from_root(path, root).split("/")
-    )
-
-
-# PART: Which skills and files a source has, and which are left out.
+    """Return whether any part of the path below the root is litter or has a private name."""
+    parts = name_from_root(path, root).split("/")
+    return any(is_litter(part) or is_private_name(part) for part in parts)

@@ -1,4 +1,4 @@
-"""The workspaces that this user trusts. Only there may a hook use overlays and settings unasked.
+"""The workspaces that the user trusts. Hooks use overlays and settings only from these.
 
 Trust belongs to a repository and not to its path. We put a random mark into its `.git` folder,
 which no clone copies, and list that mark in the user's own store.
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from hatch_skill_overlay.context.home import Home
-from hatch_skill_overlay.diagnostics import Diagnostic, note
+from hatch_skill_overlay.diagnostics import note
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan
 from hatch_skill_overlay.disk.git import git_root
@@ -22,40 +22,38 @@ from hatch_skill_overlay.disk.reader import bytes_in, parse_stored, real_path
 from hatch_skill_overlay.document.names import LOCK_NAME
 from hatch_skill_overlay.document.text import digest
 
-VERSION = 2
-MARK_FILE = "skill-overlay-id"
+_VERSION = 2
+_MARK_FILE = "skill-overlay-id"
 _BY_PATH = "path:"
-"""Starts the identity of a workspace from format 1, which knew only paths."""
-
-
-def trust_file(home: Home) -> Path:
-    """It is in the user's own store, since anything in a workspace may have come with a clone."""
-    return home.store / ".trust" / "workspaces.json"
+"""The prefix of an identity from format 1, which knew a workspace only by its path."""
 
 
 def is_trusted(workspace: Path, home: Home) -> bool:
-    listed, folder = _listed(home), real_path(workspace)
+    listed, folder = _read_trusted(home), real_path(workspace)
     return bool(listed) and (_identity(folder) in listed or f"{_BY_PATH}{folder}" in listed)
 
 
 def trusted_paths(home: Home) -> list[Path]:
-    """Where each trusted workspace was when it was trusted. Raises for a list in a newer format."""
-    return list(map(Path, _listed(home).values()))
+    """Return the path that each workspace had when it was trusted. Raise for a newer format."""
+    return list(map(Path, _read_trusted(home).values()))
 
 
 def earlier_lock(workspace: Path, home: Home) -> Path:
-    """The workspace's lock as it was while format 1 trusted it, when no source had to be named."""
+    """Return the file that holds the workspace's lock from the time when format 1 trusted it.
+
+    In that format, the sources in a trusted workspace's lock needed no approval of their own.
+    """
     folder = real_path(workspace)
-    is_unbound = f"{_BY_PATH}{folder}" in _listed(home)
+    is_unbound = f"{_BY_PATH}{folder}" in _read_trusted(home)
     return folder / LOCK_NAME if is_unbound else _lock_copy(_identity(folder), home)
 
 
 def plan_trust(workspaces: Iterable[Path], home: Home) -> Plan:
-    """The plan that trusts these workspaces, with a note for each that is new.
+    """Return the plan that trusts these workspaces, with a note for each new one.
 
-    It also binds each entry of format 1 to the repository that is at its path now.
+    The plan also ties each entry of format 1 to the repository that is now at its path.
     """
-    listed = _listed(home)
+    listed = _read_trusted(home)
     new = [each for each in dict.fromkeys(map(real_path, workspaces)) if not is_trusted(each, home)]
     unbound = [Path(listed.pop(key)) for key in list(listed) if key.startswith(_BY_PATH)]
     if not (new or unbound):
@@ -63,35 +61,38 @@ def plan_trust(workspaces: Iterable[Path], home: Home) -> Plan:
     marks: dict[Path, bytes] = {}
     locks: dict[Path, bytes] = {}
     for folder in filter(reader.is_dir, (*unbound, *new)):
-        if (file := _mark_file(folder)) and not bytes_in(file) and os.access(file.parent, os.W_OK):
+        file = _mark_file(folder)
+        if file and not bytes_in(file) and os.access(file.parent, os.W_OK):
             marks.setdefault(file, os.urandom(16).hex().encode())
-        listed[identity := _identity(folder, marks.get(file) if file else None)] = str(folder)
+        identity = _identity(folder, marks.get(file) if file else None)
+        listed[identity] = str(folder)
         if folder in unbound and (data := bytes_in(folder / LOCK_NAME)):
             locks[_lock_copy(identity, home)] = data
-    text = json.dumps({"version": VERSION, "workspaces": listed}, indent=1, sort_keys=True)
+    text = json.dumps({"version": _VERSION, "workspaces": listed}, indent=1, sort_keys=True)
     stages = (
         tuple(Change.to(path, mark) for path, mark in (marks | locks).items()),
-        (Change.to(trust_file(home), f"{text}\n".encode()),),
+        (Change.to(_trust_file(home), f"{text}\n".encode()),),
     )
-    return Plan(stages, tuple(map(_trusted_note, new)))
+    message = "you now trust this workspace, so the hooks give its overlays to your agents"
+    return Plan(stages, tuple(note("workspace.trusted", message, folder) for folder in new))
 
 
 def identity_of(workspace: Path) -> str:
-    """What tells a trusted workspace from another that is later put at its path."""
+    """Return an id that tells this workspace from another that is later put at its path."""
     return _identity(real_path(workspace))
 
 
+def _trust_file(home: Home) -> Path:
+    """Return the list's path in the user's store. A file in a workspace could come with a clone."""
+    return home.store / ".trust" / "workspaces.json"
+
+
 def _lock_copy(identity: str, home: Home) -> Path:
-    return trust_file(home).with_name(f"{digest(os.fsencode(identity))[:16]}.lock")
-
-
-def _trusted_note(workspace: Path) -> Diagnostic:
-    message = "you now trust this workspace, so the hooks give its overlays to your agents"
-    return note("workspace.trusted", message, workspace)
+    return _trust_file(home).with_name(f"{digest(os.fsencode(identity))[:16]}.lock")
 
 
 def _identity(folder: Path, new_mark: bytes | None = None) -> str:
-    """The repository's mark and the folder's place in it. A plain folder goes by path and inode."""
+    """Return the repository's mark and the folder's place in it, or else its inode and path."""
     file, root = _mark_file(folder), git_root(folder)
     if file and root and (mark := new_mark or bytes_in(file)):
         return f"{mark.decode(errors='replace')}/{folder.relative_to(root).as_posix()}"
@@ -100,29 +101,30 @@ def _identity(folder: Path, new_mark: bytes | None = None) -> str:
 
 
 def _mark_file(folder: Path) -> Path | None:
-    """Where the folder's repository has its mark. A worktree shares that of its main checkout."""
+    """Return the path of the repository's mark. A worktree shares that of its main checkout."""
     if (root := git_root(folder)) is None or reader.is_link(own := root / ".git"):
         return None
     if reader.is_file(own):
         entry = absolute_path(_text_of(own).removeprefix("gitdir:").strip(), root)
-        # Any download can name a trusted repository, so that has to name the worktree in turn.
+        # Any download can name a trusted repository, so the repository must name the worktree too.
         is_listed = real_path(absolute_path(_text_of(entry / "gitdir"), entry)) == own
         if not (is_listed and entry.parent.name == "worktrees"):
             return None
         own = entry.parents[1]
-    return None if reader.is_link(own / MARK_FILE) else own / MARK_FILE
+    return None if reader.is_link(own / _MARK_FILE) else own / _MARK_FILE
 
 
 def _text_of(path: Path) -> str:
     return os.fsdecode(bytes_in(path)).strip()
 
 
-def _listed(home: Home) -> dict[str, str]:
-    """The path of each trusted workspace, by its identity. A damaged list trusts nothing."""
+def _read_trusted(home: Home) -> dict[str, str]:
+    """Return the path of each trusted workspace by its identity. A damaged list trusts nothing."""
 
     def parse(document: Any) -> dict[str, str]:
         if document["version"] == 1:
             return {f"{_BY_PATH}{path}": str(path) for path in document["workspaces"]}
         return {key: str(path) for key, path in document["workspaces"].items()}
 
-    return parse_stored(bytes_in(path := trust_file(home)), path, VERSION, parse) or {}
+    path = _trust_file(home)
+    return parse_stored(bytes_in(path), path, _VERSION, parse) or {}

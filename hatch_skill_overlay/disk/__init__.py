@@ -1,1 +1,1 @@
-"""Reading files and noting what was read, safe paths, and the one writer."""
+"""Read files and note each read, write them safely, cache results, and ask git."""

@@ -1,10 +1,10 @@
-"""Remember results for as long as the files that they came from stay as they were.
+"""Cache results for as long as the files that they came from are unchanged.
 
-The cache lies in the user's own cache folder, so none can arrive with a clone. It holds JSON and
-never code. Whatever is missing, damaged or in doubt is simply worked out again.
+The cache lies in the user's own cache folder, so it cannot arrive with a clone. It holds JSON and
+never code. An entry that is missing, damaged or in doubt is worked out again.
 
-Every start of an agent comes through here, so this imports only what Python has loaded anyway,
-and `json`.
+Every start of an agent runs this module, so it imports only `json` and the modules that Python has
+loaded anyway.
 """
 
 from __future__ import annotations
@@ -26,25 +26,33 @@ if TYPE_CHECKING:
     from hatch_skill_overlay.disk.reads import State
 
 UNUSED_SECONDS = 30 * 24 * 3600
+"""A cached file is removed once it has not been used for this long."""
 
 _LIBRARIES = ("jinja2", "yaml")
 _MOST_FILES, _MOST_BYTES = 2000, 128 * 2**20
 
 _recalled_code: set[str] = set()
-"""What this run remembers may stand on what it recalled, and so on modules that it never loaded."""
+"""The code files behind the entries that this run recalled. New entries may depend on them."""
+
+HOOK_ARGUMENTS = ["apply", "--hook"]
+USE_HOOK_ARGUMENTS = ["show", "--hook"]
+
+_ENDS_OF_VARIABLES = ("HOME", "USERPROFILE", "_CONFIG_DIR", "_CACHE_DIR", "_PROJECT_DIR")
+_STARTS_OF_VARIABLES = ("SKILL_OVERLAY_", "GIT_CONFIG", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEF")
 
 
 def cache_folder() -> str:
-    if os.path.isabs(chosen := os.environ.get("XDG_CACHE_HOME", "")):
+    chosen = os.environ.get("XDG_CACHE_HOME", "")
+    if os.path.isabs(chosen):
         return os.path.join(chosen, "skill-overlay")
     usual = {"darwin": "Library/Caches", "win32": "AppData/Local"}.get(sys.platform, ".cache")
     return os.path.join(home_folder(), usual, "skill-overlay")
 
 
 def home_folder() -> str:
-    """The user's home folder.
+    """Return the user's home folder.
 
-    With none, as in some containers, it is a path that holds nothing and says why a write fails.
+    Some containers have none. The result is then a missing path whose name explains a failed write.
     """
     path = os.path.expanduser("~")
     is_unknown = path == "~" or (path == os.sep and os.environ.get("HOME") == "")
@@ -52,9 +60,9 @@ def home_folder() -> str:
 
 
 def recall(key: object) -> Any:
-    """What `remember` was given for this key by this very code, or `None`."""
+    """Return the value cached under this key, or `None` if there is none from this very code."""
     try:
-        with open(_path(key), "rb") as file:
+        with open(_entry_path(key), "rb") as file:
             checksum, _, content = file.read().partition(b"\n")
         if int(checksum) != zlib.crc32(content):
             return None
@@ -68,21 +76,21 @@ def recall(key: object) -> Any:
 
 
 def remember(entries: Iterable[tuple[object, object]]) -> None:
-    """Keep each value under its key."""
+    """Cache each value under its key."""
     if not os.path.isdir(home_folder()):
         return
     code = json.dumps({path: state_of(path) for path in _code_files() | _recalled_code})
     has_grown = False
     for key, value in entries:
-        has_grown |= not os.path.exists(_path(key))
+        has_grown |= not os.path.exists(_entry_path(key))
         content = f"[{json.dumps(ascii(key))}, {code}, {json.dumps(value)}]".encode()
-        write_disposable(_path(key), b"%d\n%b" % (zlib.crc32(content), content))
+        write_disposable(_entry_path(key), b"%d\n%b" % (zlib.crc32(content), content))
     if has_grown:
         _prune()
 
 
 def write_disposable(path: str, data: bytes) -> None:
-    """Write a file that can be made again: nobody waits for the disk, or hears of failure."""
+    """Write a file that can be made again. Do not wait for the disk, and ignore a failure."""
     temporary = f"{path}.{os.getpid()}"
     try:
         os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
@@ -94,57 +102,11 @@ def write_disposable(path: str, data: bytes) -> None:
             os.unlink(temporary)
 
 
-def _prune() -> None:
-    """Remove each file that was not used for long, and the oldest runs beyond the limits."""
-    too_old, size = time.time() - UNUSED_SECONDS, 0
-    try:
-        runs = sorted(_files_in(os.path.join(cache_folder(), "runs")), reverse=True)
-        unwanted = [path for used, _, path in _files_in(cache_folder()) if used < too_old]
-        for number, (used, own_size, path) in enumerate(runs):
-            if used < too_old or number >= _MOST_FILES or (size := size + own_size) > _MOST_BYTES:
-                unwanted.append(path)
-        for path in unwanted:
-            os.unlink(path)
-    except OSError:  # Another run is at it, and the next will finish.
-        return
-
-
-def _files_in(folder: str) -> list[tuple[float, int, str]]:
-    """When each file was last used, its size and its path."""
-    with os.scandir(folder) as entries:
-        found = [(each.stat(), each.path) for each in entries if each.is_file()]
-    return [(max(status.st_atime, status.st_mtime), status.st_size, path) for status, path in found]
-
-
-def _path(key: object) -> str:
-    return os.path.join(cache_folder(), "runs", f"{zlib.crc32(ascii(key).encode()):08x}")
-
-
-def _code_files() -> set[str]:
-    """Our modules, and the libraries that shape results: an upgrade of any outdates the cache."""
-    from importlib.util import find_spec
-
-    package = os.path.dirname(os.path.dirname(__file__))
-    files = (getattr(module, "__file__", None) or "" for module in list(sys.modules.values()))
-    libraries = (spec.origin for spec in map(find_spec, _LIBRARIES) if spec and spec.origin)
-    # The process that renders templates loads some of these.
-    folder = os.path.join(package, "project")
-    workers = (os.path.join(folder, name) for name in os.listdir(folder) if name.endswith(".py"))
-    return {
-        sys.executable,
-        *libraries,
-        *workers,
-        *(file for file in files if file.startswith(package)),
-    }
-
-
-# PART: Remember a result for each of many skills, so that a run works out only those that changed.
-
-
 class Memo:
-    """JSON values by name, each of which holds while the files that it came from are unchanged.
+    """A cache of named JSON values, each valid while the files that it came from are unchanged.
 
-    Most paths count for many values, so each is stored, and looked at, only once.
+    It lets a run redo only the skills that changed. Many values depend on the same paths, so the
+    state of each path is stored and checked once, and a value refers to it by its place in a list.
     """
 
     def __init__(self, key: object) -> None:
@@ -162,7 +124,7 @@ class Memo:
         self._places: dict[tuple[str, int], int] | None = None
 
     def get(self, name: str) -> Any:
-        """The value, or `None` if there is none that still holds."""
+        """Return the cached value, or `None` if it is missing or out of date."""
         entry = self._stored.get(name)
         if entry is None or not self._outdated.isdisjoint(entry[0]):
             return None
@@ -170,13 +132,13 @@ class Memo:
         return entry[1]
 
     def put(self, name: str, value: object, reads: Reads | None) -> None:
-        """Keep the value, unless `reads` may miss a change."""
+        """Cache the value, unless `reads` could miss a change to its files."""
         self._used.pop(name, None)
         if reads and (states := reads.for_cache()) is not None:
             self._used[name] = list(self._places_of(states)), value
 
     def result(self, name: str, work: Callable[[], object]) -> Any:
-        """The value that still holds, or else what `work` gives."""
+        """Return the cached value, or else call `work` and cache its result."""
         if (value := self.get(name)) is None:
             with Reads() as reads:
                 value = work()
@@ -184,16 +146,20 @@ class Memo:
         return value
 
     def save(self) -> None:
-        """Remember what this run has used or put, and nothing else."""
+        """Store the values that this run used or added, and drop all others."""
         if self._places is None and len(self._used) == len(self._stored):
             return
         needed = sorted(set(chain.from_iterable(places for places, _ in self._used.values())))
-        new_place = {old: new for new, old in enumerate(needed)}.__getitem__
-        entries = {n: (list(map(new_place, own)), value) for n, (own, value) in self._used.items()}
+        renumbered = {old: new for new, old in enumerate(needed)}
+        entries = {
+            name: ([renumbered[place] for place in places], value)
+            for name, (places, value) in self._used.items()
+        }
         remember([(self._key, ([self._states[place] for place in needed], entries))])
 
     def _places_of(self, states: dict[str, State]) -> Iterator[int]:
-        # A run sees one state of each path, of which it may note the kind alone.
+        """Yield the place of each state in the shared list, and append the states that are new."""
+        # A run sees one state of each path, in its long or its short form.
         if self._places is None:
             self._places = {
                 (path, len(state)): place
@@ -207,23 +173,14 @@ class Memo:
             yield place
 
 
-# PART: Answer a run that would only repeat the last one, before anything slow is imported.
-
-HOOK_ARGUMENTS = ["apply", "--hook"]
-USE_HOOK_ARGUMENTS = ["show", "--hook"]
-
-_ENDS_OF_FOLDER_VARIABLES = ("HOME", "USERPROFILE", "_CONFIG_DIR", "_CACHE_DIR", "_PROJECT_DIR")
-_STARTS_OF_VARIABLES = ("SKILL_OVERLAY_", "GIT_CONFIG", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEF")
-
-
 def offer_repeat(reads: Reads, out: str, err: str) -> None:
-    """Keep what this run printed. It wrote nothing, nor would it while `reads` are unchanged."""
+    """Cache the output of a run that wrote no file, for `repeat_last_run` to print next time."""
     if _is_repeatable() and (states := reads.for_cache()):
         remember([(_run_key(), [states, out, err])])
 
 
 def repeat_last_run() -> bool:
-    """Print what the same run printed last time, if nothing that it read has changed."""
+    """Print the same command's cached output if that is still valid. Return whether it was."""
     try:
         last = recall(_run_key()) if _is_repeatable() else None
     except OSError:  # The current folder is gone.
@@ -237,20 +194,65 @@ def repeat_last_run() -> bool:
 
 
 def deciding_variables() -> list[tuple[str, str]]:
-    """The environment, as far as it may decide a run."""
+    """Return the environment variables that can change the result of a run."""
     return sorted(
         (name, value)
         for name, value in os.environ.items()
-        if name.startswith(_STARTS_OF_VARIABLES) or name.endswith(_ENDS_OF_FOLDER_VARIABLES)
+        if name.startswith(_STARTS_OF_VARIABLES) or name.endswith(_ENDS_OF_VARIABLES)
     )
 
 
+def _prune() -> None:
+    """Remove the files that were not used for long, and the oldest entries beyond the limits."""
+    too_old, size = time.time() - UNUSED_SECONDS, 0
+    try:
+        runs = sorted(_files_in(os.path.join(cache_folder(), "runs")), reverse=True)
+        unwanted = [path for used, _, path in _files_in(cache_folder()) if used < too_old]
+        for number, (used, own_size, path) in enumerate(runs):
+            size += own_size
+            if used < too_old or number >= _MOST_FILES or size > _MOST_BYTES:
+                unwanted.append(path)
+        for path in unwanted:
+            os.unlink(path)
+    except OSError:  # Another run is pruning too. The next run will finish the job.
+        return
+
+
+def _files_in(folder: str) -> list[tuple[float, int, str]]:
+    """Return the time of last use, the size and the path of each file in the folder."""
+    with os.scandir(folder) as entries:
+        found = [(each.stat(), each.path) for each in entries if each.is_file()]
+    return [(max(status.st_atime, status.st_mtime), status.st_size, path) for status, path in found]
+
+
+def _entry_path(key: object) -> str:
+    return os.path.join(cache_folder(), "runs", f"{zlib.crc32(ascii(key).encode()):08x}")
+
+
+def _code_files() -> set[str]:
+    """Return the files of Python, this package and the libraries that shape cached results."""
+    from importlib.util import find_spec
+
+    package = os.path.dirname(os.path.dirname(__file__))
+    files = (getattr(module, "__file__", None) or "" for module in list(sys.modules.values()))
+    libraries = (spec.origin for spec in map(find_spec, _LIBRARIES) if spec and spec.origin)
+    # The process that renders templates loads modules from this folder that this one may not.
+    folder = os.path.join(package, "project")
+    workers = (os.path.join(folder, name) for name in os.listdir(folder) if name.endswith(".py"))
+    return {
+        sys.executable,
+        *libraries,
+        *workers,
+        *(file for file in files if file.startswith(package)),
+    }
+
+
 def _is_repeatable() -> bool:
-    """Whether this is the hook, or a build that prints to no terminal and so has no colour."""
+    """Return whether this run is the hook, or a build whose output has no colour."""
     is_plain_build = sys.argv[1:2] == ["build"] and not (sys.stderr and sys.stderr.isatty())
     return is_plain_build or sys.argv[1:3] == HOOK_ARGUMENTS
 
 
 def _run_key() -> object:
-    """All but files that decides a run: its words, its folder and its environment."""
+    """Return the inputs of this run other than files: its arguments, folder and environment."""
     return __file__, sys.argv[1:], os.getcwd(), deciding_variables()

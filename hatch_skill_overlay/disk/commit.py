@@ -1,4 +1,8 @@
-"""The one writer. A reader sees the old file or the new one, never a part."""
+"""Plan changes to files, and carry them out. Other programs never see a half-written file.
+
+A `Plan` is a plain value, and `commit` is the only function that applies one. A run that is killed
+leaves each file either old or new, and the next run removes its temporary files.
+"""
 
 from __future__ import annotations
 
@@ -23,34 +27,41 @@ from hatch_skill_overlay.diagnostics import (
     os_error,
 )
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, folded
-from hatch_skill_overlay.disk.reader import content_of, link_target, names_in
+from hatch_skill_overlay.disk.reader import content_of, link_target, names_in, reporting_os_errors
 
-# PART: A plan: the changes to files that a command wants, as a value. `commit` carries it out.
+_LONGEST_WRITE_SECONDS = 60
+_listener: ContextVar[_Listener | None] = ContextVar("listener", default=None)
+_serial = count()
+
+_STAGED, _RETIRED = ".skill-overlay-new", ".skill-overlay-old"
+_NO_LINKS_HINT = (
+    "Replace this link by a copy of the folder, or allow links (on Windows: Developer Mode)."
+)
+_AT_FDCWD = -100
+_SWAP = 2
+"""The flag `RENAME_EXCHANGE` on Linux, and `RENAME_SWAP` on macOS."""
 
 
 @dataclass(frozen=True)
 class Change:
-    """One file before and after. `None` stands for no file."""
+    """The content of one file before and after a change. `None` means that there is no file."""
 
     path: Path
     old: bytes | None
     new: bytes | None
     mode: int | None = None
-    """`None` keeps that of the file which is replaced."""
+    """The new permissions. `None` keeps those of the old file."""
     is_hand_edited: bool = False
-    """The old content is not ours, so it may go only by force, and after a copy."""
+    """Whether somebody else wrote the old content. Replacing it needs force and a saved copy."""
 
     @classmethod
     def to(cls, path: Path, new: bytes | None, mode: int | None = None) -> Change:
-        """The change from what is there now."""
+        """Return the change from the file's present content to `new`."""
         return cls(path, content_of(path), new, mode)
 
     @property
     def needs_writing(self) -> bool:
-        """Whether the content or the mode is to be set.
-
-        If not, `commit` only makes sure that the file is still as it was.
-        """
+        """Whether the content or the mode changes. If not, `commit` only checks the file."""
         return self.old != self.new or (self.mode is not None and self.new is not None)
 
     @property
@@ -60,37 +71,38 @@ class Change:
 
 @dataclass(frozen=True)
 class LinkChange:
-    """A link that comes or goes, or that gives way to a folder of links."""
+    """A link that is made, removed, or replaced by a folder of links."""
 
     path: Path
     new: str | Mapping[str, str] | None
     """The link's target, or the target of each link in the folder; `None` removes the link."""
     copy: bytes | None = None
-    """Is written instead where links may not be made, as for most users of Windows."""
+    """The content to write instead where links are not allowed, as for most users of Windows."""
 
 
 Stage = tuple[Change | LinkChange, ...]
+"""Changes whose new files are all on disk before any of them replaces an old file."""
 
 
-def _changed_meanwhile(path: Path) -> Diagnostic:
+def _changed_file_error(path: Path) -> Diagnostic:
     message = "this file changed while the command ran, so it is left as it is"
     return error("file.changed", message, path, hint="Run this again.")
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Changes to files, in stages.
+    """The changes that a command wants to make to files, in stages.
 
-    Stages are ordered so that, after a kill at any write, a new plan leads to the same end.
+    The stages are ordered so that, after a kill at any write, a new plan leads to the same result.
     """
 
     stages: tuple[Stage, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
-    """With an error among them, the plan is not committed."""
+    """The problems found while planning. `commit` refuses a plan that has an error."""
     folder: Path | None = None
-    """Below it, a folder that a removal leaves empty goes too."""
-    if_changed: Callable[[Path], Diagnostic] = _changed_meanwhile
-    """What to say of a file that is no longer as it was planned from."""
+    """Below this folder, `commit` also removes the folders that a removal leaves empty."""
+    if_changed: Callable[[Path], Diagnostic] = _changed_file_error
+    """The function that builds the error for a file that has changed since it was planned."""
 
     @classmethod
     def of(cls, *stages: Iterable[Change | LinkChange], folder: Path | None = None) -> Plan:
@@ -111,19 +123,15 @@ class Plan:
 
     @property
     def outcome(self) -> dict[Path, bytes | None]:
-        """What each file that it writes or removes holds in the end."""
+        """The final content of each file that the plan writes or removes."""
         return {each.path: each.new for each in self.changes if each.needs_writing}
 
 
-Listener = Callable[[Sequence[Change]], object]
-
-_LONGEST_WRITE_SECONDS = 60
-_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
-_serial = count()
+_Listener = Callable[[Sequence[Change]], object]
 
 
 def commit(plan: Plan) -> None:
-    """Carry out the stages in order. No file of a stage is replaced until all are on disk."""
+    """Carry out the plan's stages in order. Raise if a file has changed since it was planned."""
     if plan.failed:
         raise SkillOverlayError(*plan.diagnostics)
     for stage in plan.stages:
@@ -135,8 +143,8 @@ def commit(plan: Plan) -> None:
             remove_strays(folder)
         writes = [each for each in changes if each.new is not None and each.needs_writing]
         removals = [each.path for each in changes if each.new is None]
-        # What is not in the way stays until the new files are safe, in case the disk is full.
-        early = _in_the_way(removals, [each.path for each in writes])
+        # The disk may be full, so other old files stay until the new files are written.
+        early = _removals_in_the_way(removals, [each.path for each in writes])
         _remove(early, plan.folder)
         _write_together(writes)
         _remove([path for path in removals if path not in early], plan.folder)
@@ -145,8 +153,8 @@ def commit(plan: Plan) -> None:
 
 
 @contextmanager
-def before_each_write(listener: Listener | None) -> Iterator[None]:
-    """Tell `listener` the changes of each stage before they are made."""
+def before_each_write(listener: _Listener | None) -> Iterator[None]:
+    """Call `listener` with the changes of each stage, just before they are made."""
     token = _listener.set(listener)
     try:
         yield
@@ -169,12 +177,45 @@ def remove_empty_folders(folders: Iterable[Path]) -> None:
 
 
 def is_current(stage: Stage) -> bool:
-    """Whether each file of the stage is still as the plan found it."""
+    """Return whether each file of the stage still has the content that the plan found."""
     return all(content_of(each.path) == each.old for each in stage if isinstance(each, Change))
 
 
+def exchange(one: Path, other: Path) -> bool:
+    """Swap two paths in one step. Return false, and change nothing, if the system cannot."""
+    if sys.platform == "win32":
+        return False
+    import ctypes
+
+    system, first, second = ctypes.CDLL(None), os.fsencode(one), os.fsencode(other)
+    if hasattr(system, "renameat2"):
+        return not system.renameat2(_AT_FDCWD, first, _AT_FDCWD, second, _SWAP)
+    return hasattr(system, "renamex_np") and not system.renamex_np(first, second, _SWAP)
+
+
+def interrupted_swaps(parents: Iterable[Path]) -> set[Path]:
+    """Return the paths in these folders where a swap of a link and a folder was interrupted."""
+    return {
+        parent / name[1:].removesuffix(suffix)
+        for parent in parents
+        for name in names_in(parent)
+        for suffix in (_STAGED, _RETIRED)
+        if name.startswith(".") and name[2:].endswith(suffix)
+    }
+
+
+def finish_swap(path: Path) -> None:
+    """Clean up after a swap of a link and a folder. If `path` is missing, restore the old one."""
+    staged, retired = _hidden_beside(path, _STAGED), _hidden_beside(path, _RETIRED)
+    with reporting_os_errors("replace", path):
+        if not os.path.lexists(path) and os.path.lexists(retired):
+            os.rename(retired, path)
+        _remove_links(staged)
+        _remove_links(retired)
+
+
 def _not_yet_made(changes: Sequence[Change], plan: Plan) -> list[Change]:
-    """Leave out what a rival run has done, and raise for any other file that has moved on."""
+    """Return the changes that no other run has made yet. Raise if a file has other content."""
     now = {each.path: content_of(each.path) for each in changes}
     end = plan.outcome
     for change in changes:
@@ -189,11 +230,11 @@ def _tell_listener(changes: Sequence[Change]) -> None:
             listener(changes)
 
 
-def _in_the_way(removals: Sequence[Path], writes: Sequence[Path]) -> list[Path]:
-    """The removals that must come before the writes.
+def _removals_in_the_way(removals: Sequence[Path], writes: Sequence[Path]) -> list[Path]:
+    """Return the removals that must come before the writes.
 
-    They are old files where a folder must come, in a folder where a file must come, or in other
-    case.
+    These are files where a folder must go, files in a folder where a file must go, and files whose
+    names differ from a new file's only in case.
     """
     if not removals:
         return []
@@ -207,6 +248,7 @@ def _in_the_way(removals: Sequence[Path], writes: Sequence[Path]) -> list[Path]:
 
 
 def _write_together(changes: Sequence[Change]) -> None:
+    """Write every new file under a temporary name, and then rename them all."""
     staged: list[tuple[Path, Path]] = []
     path = None
     try:
@@ -216,7 +258,7 @@ def _write_together(changes: Sequence[Change]) -> None:
             if path.is_dir() and not path.is_symlink():
                 raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
             staged.append((_temporary_beside(path), path))
-            _write_new(staged[-1][0], change)
+            _write_temporary(staged[-1][0], change)
         for temporary, path in staged:
             _replace(temporary, path)
         staged.clear()
@@ -228,7 +270,7 @@ def _write_together(changes: Sequence[Change]) -> None:
                 temporary.unlink()
 
 
-def _write_new(temporary: Path, change: Change) -> None:
+def _write_temporary(temporary: Path, change: Change) -> None:
     mode = change.mode
     if mode is None and change.path.exists():
         mode = change.path.stat().st_mode & 0o777
@@ -242,14 +284,12 @@ def _write_new(temporary: Path, change: Change) -> None:
 
 
 def _remove(paths: Iterable[Path], up_to: Path | None) -> None:
-    """Remove each file that is still there, and the folders below `up_to` that are then empty."""
+    """Remove each file that still exists, and the folders below `up_to` that are then empty."""
     for path in paths:
-        try:
+        with reporting_os_errors("remove", path):
             if path.is_file() or path.is_symlink():
                 _make_replaceable(path)
                 path.unlink(missing_ok=True)
-        except OSError as problem:
-            raise SkillOverlayError(os_error(problem, "remove", path)) from None
         remove_empty_folders(folder for folder in path.parents if up_to in folder.parents)
 
 
@@ -258,9 +298,10 @@ def _change_link(change: LinkChange) -> None:
     if change.new is None:
         _remove([path], None)
     elif not isinstance(change.new, str):
-        swap_in_folder(path, change.new)
+        _replace_link_by_folder(path, change.new)
     elif path.is_dir() and not path.is_symlink():
-        swap_in_link(path, change.new)
+        with _swapping(path) as staged:
+            staged.symlink_to(change.new, target_is_directory=True)
     else:
         temporary = _temporary_beside(path)
         try:
@@ -279,11 +320,11 @@ def _temporary_beside(path: Path) -> Path:
 
 
 def _is_in_use(temporary: Path) -> bool:
-    """Whether another run, which its name tells, may be about to rename this file."""
+    """Return whether the process that a temporary file is named after may still rename it."""
     owner = re.match(r"\.(\d{1,9})-", temporary.name)
     if owner is None or int(owner[1]) == os.getpid():
         return False
-    if os.name == "nt":  # There, asking a process whether it lives would end it.
+    if os.name == "nt":  # On Windows, `os.kill` would end the process.
         return time.time() - temporary.lstat().st_mtime < _LONGEST_WRITE_SECONDS
     try:
         os.kill(int(owner[1]), 0)
@@ -303,79 +344,28 @@ def _make_replaceable(path: Path) -> None:
         path.chmod(0o666)
 
 
-# PART: Put a folder in the place of a link, or a link in the place of a folder. Only `commit` does.
-
-_STAGED, _RETIRED = ".skill-overlay-new", ".skill-overlay-old"
-_WITHOUT_LINKS = (
-    "Replace this link by a copy of the folder, or allow links (on Windows: Developer Mode)."
-)
-_AT_FDCWD = -100
-_SWAP = 2
-"""`RENAME_EXCHANGE` on Linux, and `RENAME_SWAP` on macOS."""
-
-
-def swap_in_folder(path: Path, links: Mapping[str, str]) -> None:
-    """Replace the link at `path` by a folder that holds these links."""
-    with _replacing(path) as staged:
+def _replace_link_by_folder(path: Path, links: Mapping[str, str]) -> None:
+    with _swapping(path) as staged:
         staged.mkdir()
         for name, target in links.items():
             try:
                 (staged / name).symlink_to(target, (path / name).is_dir())
             except OSError as problem:
                 found = os_error(problem, "make links in place of", path)
-                raise SkillOverlayError(replace(found, hint=_WITHOUT_LINKS)) from None
-
-
-def swap_in_link(path: Path, target: str) -> None:
-    """Replace the folder at `path`, which holds only links, by one link."""
-    with _replacing(path) as staged:
-        staged.symlink_to(target, target_is_directory=True)
-
-
-def exchange(one: Path, other: Path) -> bool:
-    """Swap two names in one step. `False`, with nothing changed, where the system cannot."""
-    if sys.platform == "win32":
-        return False
-    import ctypes
-
-    system, first, second = ctypes.CDLL(None), os.fsencode(one), os.fsencode(other)
-    if hasattr(system, "renameat2"):
-        return not system.renameat2(_AT_FDCWD, first, _AT_FDCWD, second, _SWAP)
-    return hasattr(system, "renamex_np") and not system.renamex_np(first, second, _SWAP)
-
-
-def interrupted_swaps(parents: Iterable[Path]) -> set[Path]:
-    """The paths in these folders whose swap was cut short."""
-    return {
-        parent / name[1:].removesuffix(suffix)
-        for parent in parents
-        for name in names_in(parent)
-        for suffix in (_STAGED, _RETIRED)
-        if name.startswith(".") and name[2:].endswith(suffix)
-    }
-
-
-def finish_swap(path: Path) -> None:
-    """Keep whichever of the two is in place. With neither there, the old one comes back."""
-    staged, retired = _beside(path, _STAGED), _beside(path, _RETIRED)
-    with _reporting(path):
-        if not os.path.lexists(path) and os.path.lexists(retired):
-            os.rename(retired, path)
-        _discard(staged)
-        _discard(retired)
+                raise SkillOverlayError(replace(found, hint=_NO_LINKS_HINT)) from None
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """Give a path at which to make what then takes the place of `path`."""
-    staged = _beside(path, _STAGED)
+def _swapping(path: Path) -> Iterator[Path]:
+    """Yield a path at which to make a link or a folder, and then swap it with `path`."""
+    staged = _hidden_beside(path, _STAGED)
     finish_swap(path)
     try:
-        with _reporting(path):
+        with reporting_os_errors("replace", path):
             yield staged
             # A plain rename cannot put a folder in a link's place, nor a link in a folder's.
             if not exchange(staged, path):
-                os.rename(path, _beside(path, _RETIRED))
+                os.rename(path, _hidden_beside(path, _RETIRED))
                 os.rename(staged, path)
     except SkillOverlayError:
         with suppress(SkillOverlayError):
@@ -384,8 +374,8 @@ def _replacing(path: Path) -> Iterator[Path]:
     finish_swap(path)
 
 
-def _discard(path: Path) -> None:
-    """Remove a link, or a folder of links. Any real file in it makes this fail."""
+def _remove_links(path: Path) -> None:
+    """Remove a link, or a folder of links. Raise if the folder holds a real file."""
     if link_target(path):
         path.unlink()
     elif path.is_dir():
@@ -395,13 +385,5 @@ def _discard(path: Path) -> None:
         path.rmdir()
 
 
-def _beside(path: Path, suffix: str) -> Path:
+def _hidden_beside(path: Path, suffix: str) -> Path:
     return path.with_name(f".{path.name}{suffix}")
-
-
-@contextmanager
-def _reporting(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as problem:
-        raise SkillOverlayError(os_error(problem, "replace", path)) from None

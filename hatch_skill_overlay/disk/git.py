@@ -1,7 +1,7 @@
-"""Ask git, where there is one. Nothing here changes a repository.
+"""Ask git about files and their history. Nothing here changes a repository.
 
-Whether git ignores or tracks a file decides who gets a text, so those questions never guess: if git
-is installed and cannot answer, they raise.
+Whether git ignores or tracks a file decides who gets its text. Those functions therefore never
+guess: they raise if git is installed and cannot answer.
 """
 
 from __future__ import annotations
@@ -30,30 +30,30 @@ def git_root(folder: Path) -> Path | None:
 
 
 def ask_git(folder: Path, *arguments: str) -> bytes | None:
-    """The output of a question about history, or `None` if it fails or git is missing."""
+    """Return the output of a git command, or `None` if it fails. The run is then not cached."""
     note_unknown_input()
-    done = _run(folder, arguments)
+    done = _run_git(folder, arguments)
     return None if done is None or done.returncode else done.stdout
 
 
 def is_ignored(path: Path, project: Path | None = None) -> bool:
-    """Whether git keeps the file, or the file that it leads to, out of every commit.
+    """Return whether git ignores the file, or the file that it links to.
 
-    A `project` that its repository ignores whole is not that repository's. There, and where no git
-    can be asked, the project's own `.gitignore` files decide.
+    If there is no repository, or the repository ignores the whole `project`, then the project's own
+    `.gitignore` files decide.
     """
-    return any(_is_ignored(each, project) for each in _real_places(path))
+    return any(_is_ignored(each, project) for each in {_as_git_sees(path), reader.real_path(path)})
 
 
 def is_tracked(path: Path) -> bool:
-    path = reader.real_path(path.parent) / path.name
+    path = _as_git_sees(path)
     root = _repository_of(path)
-    return root is not None and _name(path, root) in _tracked_names(root)
+    return root is not None and _name_in_git(path, root) in _tracked_names(root)
 
 
 def shared_paths(paths: Iterable[Path]) -> list[Path]:
-    """The paths that git tracks or would add. No file has to be there yet."""
-    real = {reader.real_path(path.parent) / path.name: path for path in paths}
+    """Return the paths that git tracks or would add. The files need not exist yet."""
+    real = {_as_git_sees(path): path for path in paths}
     by_root: dict[Path, list[Path]] = {}
     for path in real:
         if root := _repository_of(path):
@@ -63,7 +63,7 @@ def shared_paths(paths: Iterable[Path]) -> list[Path]:
 
 
 def ignored_below(root: Path) -> frozenset[Path] | None:
-    """The files and whole folders that a repository ignores; `None` if there is no git to ask."""
+    """Return the files and folders that a repository ignores, or `None` without git."""
     note_unknown_input()
     listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
     if not _is_repository(root) or (output := _answer(root, listing)) is None:
@@ -75,34 +75,35 @@ def tracks_files_in(folder: Path) -> bool:
     real = reader.real_path(folder)
     if (root := _repository_of(real / "any")) is None:
         return False
-    start = b"" if real == root else _name(real, root) + b"/"
+    start = b"" if real == root else _name_in_git(real, root) + b"/"
     return any(name.startswith(start) for name in _tracked_names(root))
 
 
 def modified_below(folder: Path) -> set[Path]:
-    """The tracked files below the folder that differ from git's index."""
+    """Return the tracked files below the folder that differ from git's index."""
     output = ask_git(folder, "ls-files", "-z", "--modified") if git_root(folder) else None
     return {folder / os.fsdecode(name) for name in (output or b"").split(b"\0") if name}
 
 
 def was_committed_here(path: Path) -> bool:
-    """Whether a plain `git commit` in this clone made the file's last change."""
+    """Return whether the file's last commit was made in this clone, by a plain `git commit`."""
     commit = (ask_git(path.parent, "rev-list", "-1", "HEAD", "--", f"./{path.name}") or b"").strip()
     log = ask_git(path.parent, "reflog", "--format=%H %gs") if commit else None
     return any(b"%b commit%b: " % (commit, how) in (log or b"") for how in (b"", b" (amend)"))
 
 
 def head_of(root: Path) -> str:
-    """The commit that a checkout is at. It is empty while git is at work there, or cannot tell."""
+    """Return the id of the checked-out commit. It is empty if git is busy or cannot tell."""
     folder = _git_folder(root)
     if reader.exists(folder / "index.lock"):
         return ""
-    states = _states([folder / "HEAD", folder / "logs" / "HEAD"], root)
-    return _history(root, ("rev-parse", "--verify", "-q", "HEAD"), states).decode().strip()
+    states = _noted_states([folder / "HEAD", folder / "logs" / "HEAD"], root)
+    commit = _answer_about_history(root, ("rev-parse", "--verify", "-q", "HEAD"), states)
+    return commit.decode().strip()
 
 
 def object_id(kind: bytes, data: bytes, algorithm: str = "sha1") -> bytes:
-    """The id that git gives a blob or a tree with this content."""
+    """Return the id that git gives a blob or a tree with this content."""
     import hashlib
 
     content = b"%b %d\0%b" % (kind, len(data), data)
@@ -110,31 +111,17 @@ def object_id(kind: bytes, data: bytes, algorithm: str = "sha1") -> bytes:
 
 
 def committed_content(path: Path, present: bytes, root: Path) -> bytes | None:
-    """The file as the checkout's commit has it, if it does. `present` is what it holds now."""
+    """Return the file's content in the checked-out commit. `present` is its content on disk."""
     commit = head_of(root)
-    if not commit or (blob := _blobs(root, commit).get(_name(path, root))) is None:
+    if not commit or (blob := _blob_ids(root, commit).get(_name_in_git(path, root))) is None:
         return None
     if object_id(b"blob", present, "sha1" if len(blob) == 40 else "sha256").hex() == blob:
         return present
-    return _history(root, ("cat-file", "blob", blob), "")
-
-
-@lru_cache(maxsize=8)
-def _blobs(root: Path, commit: str) -> dict[bytes, str]:
-    rows = (
-        row.partition(b"\t") for row in _history(root, ("ls-tree", "-rz", commit), "").split(b"\0")
-    )
-    return {name: about.split()[2].decode() for about, _, name in rows if about.startswith(b"100")}
-
-
-def _history(root: Path, arguments: tuple[str, ...], states: str) -> bytes:
-    with suppress(SkillOverlayError):
-        return _remembered_answer(root, arguments, b"", states) or b""
-    return b""
+    return _answer_about_history(root, ("cat-file", "blob", blob))
 
 
 def is_ignored_by_files(path: Path, top: Path) -> bool:
-    """Whether the nearest ignore file up to `top` that speaks of the path ignores it."""
+    """Return whether the ignore files up to `top` ignore the path, without running git."""
     folders = [folder for folder in path.parents if folder.is_relative_to(top)]
     files = [*((each / ".gitignore", each) for each in folders), (top / ".git/info/exclude", top)]
     for file, folder in files:
@@ -153,28 +140,47 @@ def is_pattern(line: str) -> bool:
     return True
 
 
-def _real_places(path: Path) -> set[Path]:
-    """The path as git knows it, and the file that it leads to. Git follows no link."""
-    return {reader.real_path(path.parent) / path.name, reader.real_path(path)}
+@lru_cache(maxsize=8)
+def _blob_ids(root: Path, commit: str) -> dict[bytes, str]:
+    """Return the id of each plain file in the commit, by the file's name."""
+    listing = _answer_about_history(root, ("ls-tree", "-rz", commit))
+    rows = (row.partition(b"\t") for row in listing.split(b"\0"))
+    return {name: about.split()[2].decode() for about, _, name in rows if about.startswith(b"100")}
+
+
+def _answer_about_history(root: Path, arguments: tuple[str, ...], states: str = "") -> bytes:
+    with suppress(SkillOverlayError):
+        return _cached_answer(root, arguments, b"", states) or b""
+    return b""
+
+
+def _as_git_sees(path: Path) -> Path:
+    """Return the path with links to its folders resolved. Git does not follow a link to a file."""
+    return reader.real_path(path.parent) / path.name
 
 
 def _is_ignored(path: Path, project: Path | None) -> bool:
-    top = project and reader.real_path(project)
-    top = top if top and path.is_relative_to(top) else None
+    top = reader.real_path(project) if project else None
+    if top and not path.is_relative_to(top):
+        top = None
     if root := _repository_of(path):
         if is_tracked(path) or not _ignored_among([path], root):
             return False
-        if not (top and root in top.parents and _ignored_among([top], root)):
+        is_project_ignored = top and root in top.parents and _ignored_among([top], root)
+        if not is_project_ignored:
             return True
     return top is not None and is_ignored_by_files(path, top)
 
 
 def _ignored_among(paths: list[Path], root: Path) -> list[Path]:
     folders = {folder for path in paths for folder in path.parents if folder.is_relative_to(root)}
-    names = {b"./" + _name(path, root): path for path in paths}
-    rules = [*_rule_files(root, _environment()), *(each / ".gitignore" for each in sorted(folders))]
-    output = _remembered_answer(
-        root, ("check-ignore", "-z", "--stdin"), b"\0".join(names), _states(rules, root)
+    names = {b"./" + _name_in_git(path, root): path for path in paths}
+    rules = [
+        *_rule_files(root, _environment_key()),
+        *(each / ".gitignore" for each in sorted(folders)),
+    ]
+    output = _cached_answer(
+        root, ("check-ignore", "-z", "--stdin"), b"\0".join(names), _noted_states(rules, root)
     )
     if output is None:
         return [path for path in paths if is_ignored_by_files(path, root)]
@@ -182,7 +188,7 @@ def _ignored_among(paths: list[Path], root: Path) -> list[Path]:
 
 
 def _tracked_names(root: Path) -> frozenset[bytes]:
-    return _names_in_index(root, _states([], root))
+    return _names_in_index(root, _noted_states([], root))
 
 
 @lru_cache(maxsize=8)
@@ -191,27 +197,27 @@ def _names_in_index(root: Path, states: str) -> frozenset[bytes]:
 
 
 @lru_cache(maxsize=4096)
-def _remembered_answer(
+def _cached_answer(
     root: Path, arguments: tuple[str, ...], stdin: bytes, states: str
 ) -> bytes | None:
-    """Like `_answer`, which holds for as long as the files behind it have these `states`."""
+    """Return `_answer` from a cache. `states` is in the key, so a changed file outdates it."""
     return _answer(root, arguments, stdin)
 
 
-def _states(rules: list[Path], root: Path) -> str:
-    """Note the files that an answer depends on, so that a cache can keep it, and describe them."""
+def _noted_states(rules: list[Path], root: Path) -> str:
+    """Note that an answer depends on git's index and the `rules`, and return their states."""
     for path in rules:
         note_read(path)
     index = _git_folder(root) / "index"
     # Git writes its index so often that no watcher should wake for that.
     with unwatched():
         note_read(index)
-    return ascii([_environment(), *(state_of(str(path)) for path in (index, *rules))])
+    return ascii([_environment_key(), *(state_of(str(path)) for path in (index, *rules))])
 
 
 @lru_cache(maxsize=8)
 def _rule_files(root: Path, environment: str) -> list[Path]:
-    """The files beside each `.gitignore` that may ignore a path, or may name a file that does."""
+    """Return git's configuration files, and its ignore files other than `.gitignore`."""
     config = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git")
     exclude = _answer(root, ("rev-parse", "--git-path", "info/exclude")) or b".git/info/exclude"
     names = [exclude.strip(), b"~/.gitconfig"]
@@ -223,7 +229,7 @@ def _rule_files(root: Path, environment: str) -> list[Path]:
 
 
 def _git_folder(root: Path) -> Path:
-    """`.git`, or the folder that it names in a worktree or a submodule."""
+    """Return `.git`, or the folder that it points to in a worktree or a submodule."""
     if reader.is_dir(root / ".git"):
         return root / ".git"
     return root / os.fsdecode(reader.bytes_in(root / ".git")).removeprefix("gitdir:").strip()
@@ -237,35 +243,41 @@ def _is_repository(folder: Path) -> bool:
     return reader.is_file(folder / ".git") or reader.exists(folder / ".git" / "HEAD")
 
 
-def _name(path: Path, root: Path) -> bytes:
+def _name_in_git(path: Path, root: Path) -> bytes:
     return os.fsencode(path.relative_to(root).as_posix())
 
 
-def _environment() -> str:
+def _environment_key() -> str:
     return ascii([os.environ.get(name) for name in ("HOME", "PATH", "XDG_CONFIG_HOME")])
 
 
 def _answer(root: Path, arguments: tuple[str, ...], stdin: bytes = b"") -> bytes | None:
-    """Git's answer about the files of a repository, or `None` if git is not installed.
+    """Return git's output about a repository's files, or `None` if git is not installed.
 
-    The repository is named, so git also answers in one that another user owns, such as a checkout
-    that is mounted into a container. These questions run none of the repository's programs.
+    The command names the repository, so git also answers in one that another user owns, such as a
+    checkout that is mounted into a container. None of the repository's own programs runs.
     """
-    done = _run(root, (f"--git-dir={root / '.git'}", f"--work-tree={root}", *arguments), stdin)
-    if done is None or done.returncode == 0 or (done.returncode == 1 and not done.stderr):
-        return done.stdout if done else None
+    done = _run_git(root, (f"--git-dir={root / '.git'}", f"--work-tree={root}", *arguments), stdin)
+    if done is None:
+        return None
+    if done.returncode == 0 or (done.returncode == 1 and not done.stderr):
+        return done.stdout
     reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
     message = f"git cannot tell which files of this repository are private: {reason}"
     hint = "Mend the repository so that 'git status' works there, then run this again."
     raise SkillOverlayError(error("git.failed", message, root / ".git", hint=hint))
 
 
-def _run(
+def _run_git(
     folder: Path, arguments: tuple[str, ...], stdin: bytes = b""
 ) -> CompletedProcess[bytes] | None:
     import subprocess
 
-    kept = {n: v for n, v in os.environ.items() if n[:4] != "GIT_" or n.startswith(_KEPT_VARIABLES)}
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_") or name.startswith(_KEPT_VARIABLES)
+    }
     # A repository's own configuration must not make us run its programs, or fetch.
     command = ["git", "-c", "core.fsmonitor=false", *arguments]
     environment = {**kept, "GIT_ALLOW_PROTOCOL": ""}

@@ -1,14 +1,14 @@
-"""How much we take on. Each limit lies far above real use; docs/limits.md has the comparison."""
+"""The limits on input. Each lies far above real use, as docs/limits.md shows."""
 
 MIB = 2**20
 
 TEXT_BYTES = 8 * MIB
-"""A file that is read as text, and what a template gives."""
+"""The size of a file that is read as text, and of a template's output."""
 FILE_BYTES = 256 * MIB
-"""Any other file, and the contents of an archive."""
+"""The size of any other file, and of an unpacked archive."""
 ARCHIVE_ENTRIES = 10_000
 GIT_SECONDS = 300
-"""For one call of git."""
+"""The time for one call of git."""
 
 INCLUDE_DEPTH = 32
 TEMPLATE_SECONDS = 5
@@ -16,9 +16,9 @@ TEMPLATE_MEMORY = 512 * MIB
 
 SETTINGS_DEPTH = 64
 DIGITS = 1000
-"""Of a number in TOML or YAML. Python refuses to read or print one of some thousands."""
+"""The length of a number in TOML or YAML. Python refuses numbers of some thousand digits."""
 
 YAML_CHARACTERS = 2 * MIB
 YAML_DEPTH = 64
 YAML_REPEATED_CHARACTERS = 2 * MIB
-"""How much text aliases may stand for."""
+"""The total length of the text that a document's aliases stand for."""

@@ -1,4 +1,4 @@
-"""Keep a person's runs from writing at the same time."""
+"""Keep two runs of one user from writing at the same time."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
+from hatch_skill_overlay.disk.reader import reporting_os_errors
 
 LOCK_FILE = ".lock"
 
@@ -19,10 +19,10 @@ _held: ContextVar[Path | None] = ContextVar("held", default=None)
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Hold the folder's lock, unless this run does already. The system frees it after a kill.
+    """Hold the folder's lock, unless this run already does. The system frees it after a kill.
 
-    A run that may not write there, as in a sandbox, goes without. `commit` still refuses a file
-    that another run has changed.
+    A run that may not write to the folder, as in a sandbox, takes no lock. `commit` still refuses a
+    file that another run has changed.
     """
     if _held.get() == folder or not may_write(folder):
         yield
@@ -30,12 +30,10 @@ def locked(folder: Path) -> Iterator[None]:
     from filelock import FileLock
 
     lock = FileLock(folder / LOCK_FILE)
-    try:
+    with reporting_os_errors("write to", folder):
         folder.mkdir(parents=True, exist_ok=True)
-        end = _give_up_at.get()
-        lock.acquire(timeout=-1 if end is None else max(0, end - time.monotonic()))
-    except OSError as problem:
-        raise SkillOverlayError(os_error(problem, "write to", folder)) from None
+        deadline = _give_up_at.get()
+        lock.acquire(timeout=-1 if deadline is None else max(0, deadline - time.monotonic()))
     token = _held.set(folder)
     try:
         yield
@@ -46,7 +44,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def waiting_at_most(seconds: float) -> Iterator[None]:
-    """Once this time has passed, a lock that another run holds is an error."""
+    """Make `locked` raise, and not wait for another run, once this many seconds have passed."""
     token = _give_up_at.set(time.monotonic() + seconds)
     try:
         yield

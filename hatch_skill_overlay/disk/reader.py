@@ -1,6 +1,6 @@
-"""The one way to look at files. Each look is noted, for the caches and the watchers.
+"""Read files and folders. Every read is noted, for the caches and the watchers.
 
-A question about a path that cannot be reached is answered with no.
+A test such as `is_file` returns false for a path that cannot be reached.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -18,7 +19,8 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
 from hatch_skill_overlay.disk import limits
 from hatch_skill_overlay.disk.reads import note_read
 
-AnyPath = str | os.PathLike[str]
+_AnyPath = str | os.PathLike[str]
+_T = TypeVar("_T")
 
 
 class FolderEntry(NamedTuple):
@@ -26,26 +28,32 @@ class FolderEntry(NamedTuple):
     is_link: bool = False
 
 
-def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
-    """The file's content. A pipe is read too, but one that nobody writes to is not waited for."""
-    note_read(path)
+@contextmanager
+def reporting_os_errors(action: str, path: Path | None = None) -> Iterator[None]:
+    """Turn an `OSError` in the block into our error. `action` is a verb, such as `read`."""
     try:
-        with open(path, "rb", opener=_open_at_once) as file:
-            found = os.fstat(file.fileno())
-            if stat.S_ISREG(found.st_mode):
-                require_small(found.st_size, limit, path)
-                return file.read()
-            if stat.S_ISFIFO(found.st_mode) and sys.platform != "win32":
-                os.set_blocking(file.fileno(), True)
-            data = file.read(limit + 1) or b""
+        yield
     except OSError as problem:
-        raise SkillOverlayError(os_error(problem, "read", path)) from None
+        raise SkillOverlayError(os_error(problem, action, path)) from None
+
+
+def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
+    """Return the file's content. Read a pipe too, but do not wait for one that has no writer."""
+    note_read(path)
+    with reporting_os_errors("read", path), open(path, "rb", opener=_open_without_waiting) as file:
+        found = os.fstat(file.fileno())
+        if stat.S_ISREG(found.st_mode):
+            require_small(found.st_size, limit, path)
+            return file.read()
+        if stat.S_ISFIFO(found.st_mode) and sys.platform != "win32":
+            os.set_blocking(file.fileno(), True)
+        data = file.read(limit + 1) or b""
     require_small(len(data), limit, path)
     return data
 
 
 def bytes_in(path: Path) -> bytes:
-    """The file's content, or none if it is missing, unreadable or past the limit."""
+    """Return the file's content, which is empty if the file is missing, unreadable or too large."""
     try:
         return read_bytes(path)
     except SkillOverlayError:
@@ -53,7 +61,7 @@ def bytes_in(path: Path) -> bytes:
 
 
 def start_of(path: Path, size: int) -> bytes:
-    """The file's first bytes, or none if it cannot be read."""
+    """Return the file's first bytes, which are empty if the file cannot be read."""
     note_read(path)
     try:
         with path.open("rb") as file:
@@ -63,7 +71,7 @@ def start_of(path: Path, size: int) -> bytes:
 
 
 def content_of(path: Path) -> bytes | None:
-    """The file's content, or `None` if no file is there."""
+    """Return the file's content, or `None` if there is no file. Raise if it cannot be read."""
     return read_bytes(path) if is_file(path) else None
 
 
@@ -75,13 +83,13 @@ def require_small(size: int, limit: int, path: Path | None) -> None:
 
 
 def status(path: Path) -> os.stat_result:
-    """Like `os.stat`, and raises as that does."""
+    """Return `os.stat` of the path. Raise `OSError` if that fails."""
     note_read(path)
     return os.stat(path)
 
 
 def modified_at(path: Path) -> int:
-    """When the file was last written, in nanoseconds; 0 if that is not known."""
+    """Return when the file was last written, in nanoseconds, or 0 if that is unknown."""
     try:
         return status(path).st_mtime_ns
     except OSError:
@@ -89,29 +97,29 @@ def modified_at(path: Path) -> int:
 
 
 def permissions_of(path: Path) -> int:
-    """Raises `OSError`."""
+    """Return the file's permission bits. Raise `OSError` if they cannot be read."""
     return status(path).st_mode & 0o777
 
 
-def is_file(path: AnyPath) -> bool:
-    return _kind(path) == stat.S_IFREG
+def is_file(path: _AnyPath) -> bool:
+    return _file_type(path) == stat.S_IFREG
 
 
-def is_dir(path: AnyPath) -> bool:
-    return _kind(path) == stat.S_IFDIR
+def is_dir(path: _AnyPath) -> bool:
+    return _file_type(path) == stat.S_IFDIR
 
 
-def exists(path: AnyPath) -> bool:
-    return _kind(path) is not None
+def exists(path: _AnyPath) -> bool:
+    return _file_type(path) is not None
 
 
-def lexists(path: AnyPath) -> bool:
-    """Whether anything is there, if only a link that leads nowhere."""
+def lexists(path: _AnyPath) -> bool:
+    """Return whether anything is at the path, even a broken link."""
     return exists(path) or os.path.islink(path)
 
 
 def is_surely_there(path: Path) -> bool:
-    """Like `lexists`, for a file that must not pass for missing if we may not look."""
+    """Return `lexists` of the path, but raise if permission to look is denied."""
     try:
         status(path)
     except PermissionError as problem:
@@ -121,13 +129,13 @@ def is_surely_there(path: Path) -> bool:
     return True
 
 
-def is_link(path: AnyPath) -> bool:
+def is_link(path: _AnyPath) -> bool:
     note_read(path, with_content=False)
     return os.path.islink(path)
 
 
 def link_target(path: Path) -> str | None:
-    """What a link, or a junction on Windows, says; `None` for anything else."""
+    """Return the target of a link or of a Windows junction, or `None` for any other path."""
     note_read(path, with_content=False)
     try:
         target = os.readlink(path)
@@ -138,7 +146,7 @@ def link_target(path: Path) -> str | None:
 
 
 def real_path(path: Path) -> Path:
-    """Like `Path.resolve`, but neither a loop of links nor a name that no file can have raises."""
+    """Resolve the path's links. Unlike `Path.resolve`, never raise for a loop or a bad name."""
     note_read(path, with_content=False)
     try:
         return Path(os.path.realpath(path))
@@ -147,8 +155,7 @@ def real_path(path: Path) -> Path:
 
 
 def entries_in(folder: Path) -> dict[str, FolderEntry]:
-    """What the folder holds, by name and in order. Raises `OSError`."""
-
+    """Return the folder's entries, sorted by name. Raise `OSError` if it cannot be listed."""
     note_read(folder)
     with os.scandir(folder) as scan:
         found = sorted(scan, key=lambda entry: entry.name)
@@ -161,7 +168,7 @@ def entries_in(folder: Path) -> dict[str, FolderEntry]:
 
 
 def names_in(folder: Path) -> list[str]:
-    """The names in a folder, in order; none if it cannot be listed."""
+    """Return the sorted names in a folder, or none if it cannot be listed."""
     note_read(folder)
     try:
         return sorted(os.listdir(folder))
@@ -170,13 +177,13 @@ def names_in(folder: Path) -> list[str]:
 
 
 def subfolders(folder: Path) -> list[Path]:
-    """The folders in a folder, and the links to such, but no hidden one."""
-    names = (name for name in names_in(folder) if not name.startswith("."))
-    return [path for name in names if is_dir(path := folder / name)]
+    """Return the folders and links to folders in a folder, without the hidden ones."""
+    paths = (folder / name for name in names_in(folder) if not name.startswith("."))
+    return list(filter(is_dir, paths))
 
 
 def glob(folder: Path, pattern: str) -> list[Path]:
-    """The paths below the folder that match a pattern such as `*/SKILL.md`, in order."""
+    """Return the sorted paths below the folder that match a pattern such as `*/SKILL.md`."""
     paths = [folder]
     for part in pattern.split("/"):
         if "*" in part:
@@ -187,32 +194,16 @@ def glob(folder: Path, pattern: str) -> list[Path]:
 
 
 def everything_below(folder: Path) -> Iterator[Path]:
-    """Each file, link and folder at any depth. No link is followed."""
+    """Yield each file, link and folder at any depth, without following links."""
     for name in names_in(folder):
-        yield (path := folder / name)
+        path = folder / name
+        yield path
         if is_dir(path) and not is_link(path):
             yield from everything_below(path)
 
 
-def _kind(path: AnyPath) -> int | None:
-
-    note_read(path, with_content=False)
-    try:
-        return stat.S_IFMT(os.stat(path).st_mode)
-    except (OSError, ValueError):
-        return None
-
-
-def _open_at_once(path: str, flags: int) -> int:
-    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
-
-
-# PART: Read what an earlier run stored. No release guesses at the format of a later one.
-
-_T = TypeVar("_T")
-
-
 def require_known_format(version: int, newest: int, path: Path) -> None:
+    """Raise if a later release wrote the file, since its format must not be guessed at."""
     if version > newest:
         message, hint = "a newer skill-overlay wrote this file", "Upgrade hatch-skill-overlay."
         raise SkillOverlayError(error("format.newer", message, path, hint=hint))
@@ -221,10 +212,22 @@ def require_known_format(version: int, newest: int, path: Path) -> None:
 def parse_stored(
     data: bytes, path: Path, newest: int, parse: Callable[[Any], _T], key: str = "version"
 ) -> _T | None:
-    """What `parse` makes of a JSON file of ours, or `None` if the file is damaged."""
+    """Pass a JSON file that we stored to `parse`. Return the result, or `None` if it is damaged."""
     try:
         document = json.loads(data)
         require_known_format(document[key], newest, path)
         return parse(document)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
+
+
+def _file_type(path: _AnyPath) -> int | None:
+    note_read(path, with_content=False)
+    try:
+        return stat.S_IFMT(os.stat(path).st_mode)
+    except (OSError, ValueError):
+        return None
+
+
+def _open_without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))

@@ -1,6 +1,6 @@
-"""Note which files a run reads, so that a cache or a watcher can tell when it is out of date.
+"""Note which files a run reads, so that a cache or a watcher can tell when they have changed.
 
-Every start of an agent comes through here, so this imports only what Python has loaded anyway.
+Every start of an agent runs this module, so it imports only what Python has loaded anyway.
 """
 
 from __future__ import annotations
@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
     State = list[int | str]
-    """Nothing for a missing path. Else its kind, where it leads if it is a link, and, if its
-    content counts, two time stamps, its size and its inode."""
+    """A path's mode and link target, then its two time stamps, size and inode.
+
+    A missing path has an empty state. If the content was not read, only the first two are kept.
+    """
 
 _FINE_TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
@@ -27,17 +29,17 @@ _current: ContextVar[Reads | None] = ContextVar("reads", default=None)
 
 
 class Reads:
-    """The paths that were looked at inside its `with` block, each as it was before that look.
+    """The paths that were read inside a `with` block, each with its state before the read.
 
-    Blocks nest, and an outer one gets what an inner one noted.
+    Blocks can be nested. An outer block also gets the paths of the blocks inside it.
     """
 
     def __init__(self, *, is_watched: bool = True) -> None:
         self.states: dict[str, State] = {}
         self.unwatched: dict[str, State] = {}
-        """What only a cache heeds: the output, and places that decide no more than a note."""
+        """The paths that outdate a cache but wake no watcher, such as the output."""
         self.is_complete = True
-        """False once something that is no file had a say, such as git."""
+        """False once the run has used an input that is no file, such as git's history."""
         self._is_watched = is_watched
         self._outer = _current.get()
         self._began: int = self._outer._began if self._outer else time.time_ns()
@@ -55,7 +57,7 @@ class Reads:
             outer.is_complete &= self.is_complete
 
     def note(self, path: str, with_content: bool) -> bool:
-        """Note a path and the folders above it. Returns whether it exists."""
+        """Note a path and the folders above it, and return whether the path exists."""
         state = self.states.get(path)
         if state is None:
             # Below a missing folder there is nothing to look at.
@@ -70,7 +72,7 @@ class Reads:
         return not are_as_noted(self.states)
 
     def for_cache(self) -> dict[str, State] | None:
-        """All states, unless they may miss a change.
+        """Return the states to cache, or `None` if a change could go unnoticed.
 
         Two writes within one tick of the file system's clock leave the same time stamp.
         """
@@ -82,11 +84,11 @@ class Reads:
         return {path: state for path, state in states.items() if not _is_implied(path, states)}
 
     def adopt(self, states: Mapping[str, State]) -> bool:
-        """Note what a remembered result stands on. Returns whether all of that is unchanged."""
+        """Note the states behind a cached result, and return whether all are unchanged."""
         return all(self.adopt_one(path, old) for path, old in states.items())
 
     def adopt_one(self, path: str, old: State) -> bool:
-        """Note the path as it was, if it still is so."""
+        """Note the path's old state if it is unchanged, and return whether it is."""
         if self._state(path, len(old) > _KIND_ONLY) != old:
             return False
         if len(old) >= len(self.states.get(path, ())):
@@ -94,7 +96,7 @@ class Reads:
         return True
 
     def _state(self, path: str, with_content: bool) -> State:
-        """The path's state, which is looked up once in a run."""
+        """Return the path's state, which is looked up only once in a run."""
         if path not in self._seen:
             self._seen[path] = state_of(path)
         return self._seen[path] if with_content else self._seen[path][:_KIND_ONLY]
@@ -105,22 +107,23 @@ class Reads:
 
 
 def unwatched() -> Reads | nullcontext[None]:
-    """A block whose reads only a cache heeds."""
+    """Return a block whose reads outdate a cache but wake no watcher."""
     return Reads(is_watched=False) if _current.get() else nullcontext()
 
 
 def own_reads() -> Reads | nullcontext[None]:
-    """A block whose reads can be told from the rest, if the run notes any."""
+    """Return a block that collects its own reads, if the run notes reads at all."""
     return Reads() if _current.get() else nullcontext()
 
 
 def note_read(path: str | os.PathLike[str], with_content: bool = True) -> None:
-    """Tell the open `Reads`, if any. The content of a folder is its list of names."""
+    """Note a read in the current `Reads`, if any. A folder's content is its list of names."""
     if reads := _current.get():
         reads.note(os.fspath(path), with_content)
 
 
 def note_unknown_input() -> None:
+    """Note that the run used an input that is no file, so that its result is not cached."""
     if reads := _current.get():
         reads.is_complete = False
 
@@ -148,5 +151,5 @@ def _merge(states: Mapping[str, State], into: dict[str, State]) -> None:
 
 
 def _is_implied(path: str, states: Mapping[str, State]) -> bool:
-    """Whether the list of its folder already tells that a path is missing."""
+    """Return whether the path is missing and the state of its folder already shows that."""
     return not states[path] and len(states.get(os.path.dirname(path), ())) > _KIND_ONLY

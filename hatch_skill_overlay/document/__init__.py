@@ -1,1 +1,1 @@
-"""A skill as text: its bytes, names, Markdown, frontmatter and checks."""
+"""A skill as text: its encoding, names, Markdown and frontmatter, and the checks on them."""

@@ -1,9 +1,9 @@
-"""Add to one value of a frontmatter, in the form that it has, and keep its other bytes."""
+"""Append to one key of a frontmatter in its own style. An entry is the lines of one key."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from textwrap import indent
 
@@ -15,7 +15,7 @@ from hatch_skill_overlay.document.yaml_loader import ERRORS, load, load_as_typed
 
 
 def value_of(entry: str) -> object:
-    """The value in the lines of one key. Where they are no YAML, agents take the rest as text."""
+    """Return an entry's value. For invalid YAML, return the text after the colon, as agents do."""
     with suppress(*ERRORS):
         if isinstance(table := load(entry), dict) and len(table) == 1:
             return next(iter(table.values()))
@@ -23,7 +23,7 @@ def value_of(entry: str) -> object:
 
 
 def with_more(entry: str, key: str, more: object) -> str | None:
-    """The key's lines with what they lack of `more`; `None` if they hold no text and no list."""
+    """Append the parts of `more` that the entry lacks. Return `None` if it is no text or list."""
     old, is_tools = value_of(entry), key in (ALLOWED, BLOCKED)
     items = split_tools(more) if is_tools else more if isinstance(more, list) else [more]
     if isinstance(old, list):
@@ -32,8 +32,8 @@ def with_more(entry: str, key: str, more: object) -> str | None:
         return entry
     if not isinstance(old, str):
         return None
+    is_listing = is_tools or isinstance(more, list)
     for text in (str(item).strip() for item in items):
-        is_listing = is_tools or isinstance(more, list)
         has_commas = is_listing and "," in re.sub(r"\(.*?\)", "", old)
         known = split_tools(old) if is_tools else re.split(r"\s*,\s*", old.strip())
         if not (text in known if is_tools or has_commas else _has_words(old, text)):
@@ -48,7 +48,7 @@ def _has_words(text: str, words: str) -> bool:
 
 
 def _with_item(entry: str, key: str, item: object) -> str:
-    old, node = value_of(entry), _node_of(entry)
+    old, node = value_of(entry), _value_node(entry)
     assert isinstance(old, list)
     table = load_as_typed(entry)
     typed = next(iter(table.values())) if isinstance(table, dict) else old
@@ -65,17 +65,20 @@ def _with_item(entry: str, key: str, item: object) -> str:
 
 def _with_text(entry: str, key: str, text: str) -> str:
     wanted = (str(value_of(entry)).rstrip() + text).strip()
-    node = _node_of(entry)
-    for longer in _in_its_style(entry, node, text):
-        is_as_valid = (_node_of(longer) is None) is (node is None)
-        if is_as_valid and _words(value_of(longer)) == _words(wanted):
+    node = _value_node(entry)
+    for longer in _ways_to_append(entry, node, text):
+        is_as_valid = (_value_node(longer) is None) is (node is None)
+        value = value_of(longer)
+        if is_as_valid and isinstance(value, str) and value.split() == wanted.split():
             return longer
     return f"{key}: {quote(wanted)}\n"
 
 
-def _in_its_style(entry: str, node: yaml.Node | None, text: str) -> Iterator[str]:
+def _ways_to_append(entry: str, node: yaml.Node | None, text: str) -> Iterator[str]:
+    """Yield entries with the text appended in the value's own style. The caller checks each."""
     if not isinstance(node, yaml.ScalarNode):
-        yield from [f"{entry.rstrip()}{text}\n"] if "\n" not in text else []
+        if "\n" not in text:
+            yield f"{entry.rstrip()}{text}\n"
         return
     end = node.end_mark.index
     if node.style in ("|", ">"):
@@ -90,13 +93,9 @@ def _in_its_style(entry: str, node: yaml.Node | None, text: str) -> Iterator[str
         yield entry[:end] + text + entry[end:]
 
 
-def _node_of(entry: str) -> yaml.Node | None:
+def _value_node(entry: str) -> yaml.Node | None:
     with suppress(*ERRORS):
         if isinstance(table := parse_nodes(entry), yaml.MappingNode) and len(table.value) == 1:
             node: yaml.Node = table.value[0][1]
             return node
     return None
-
-
-def _words(value: object) -> Sequence[str] | None:
-    return value.split() if isinstance(value, str) else None

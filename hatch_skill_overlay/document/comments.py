@@ -8,7 +8,7 @@ PLACEHOLDER = re.compile(r"<<USER_OVERLAY>>|\{\{ *USER_OVERLAY *\}\}")
 PREFIX = "<!-- skill-overlay"
 SLOT = f"{PREFIX}:slot -->"
 PERSONAL_MARK = f"{PREFIX}:personal -->"
-"""Stands in a skill that has personal changes which no comments enclose."""
+"""The mark of a skill that has personal changes outside any `begin` and `end` comments."""
 OVERLAY_HEADING = "## User overlay (SKILL.local.md)"
 
 

@@ -1,4 +1,4 @@
-"""The flaws of a skill that some agents load and others drop."""
+"""The flaws that make some agents drop a skill that other agents load."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 
 class Flaw(Flag):
-    """Something about a skill that makes one agent drop it, while another loads it."""
+    """A property of a skill that makes at least one agent drop the skill."""
 
     NO_FRONTMATTER = auto()
     NO_NAME = auto()
     NO_DESCRIPTION = auto()
     LONG_NAME = auto()
     ODD_NAME = auto()
-    """It has capitals, spaces or punctuation."""
+    """The name has capitals, spaces or punctuation."""
     NAME_NOT_TEXT = auto()
     NAME_TWICE = auto()
     """Another skill has the same `name`, in a folder of another name."""
@@ -24,7 +24,7 @@ class Flaw(Flag):
     """A value starts with a sign that YAML reserves, as in `[from] [to]`."""
     TAB_INDENT = auto()
     REPEATED_KEY = auto()
-    # The specification allows the rest, or agents in general do.
+    # The specification allows the flaws below, or most agents do.
     NAME_BEYOND_ASCII = auto()
     HINT_NOT_TEXT = auto()
     METADATA_NOT_TABLE = auto()
@@ -32,17 +32,15 @@ class Flaw(Flag):
     LINKED_FILE = auto()
 
 
-_HARMLESS = (
+_ALLOWED_FLAWS = (
     Flaw.NAME_BEYOND_ASCII
     | Flaw.HINT_NOT_TEXT
     | Flaw.METADATA_NOT_TABLE
     | Flaw.BYTE_ORDER_MARK
     | Flaw.LINKED_FILE
 )
-
-
-BREACHES = ~_HARMLESS
-"""Of the specification. An agent of which nothing more is known is taken to drop these."""
+BREACHES = ~_ALLOWED_FLAWS
+"""The flaws that break the specification. An unknown agent is assumed to drop such skills."""
 
 
 class Host(NamedTuple):
@@ -52,9 +50,9 @@ class Host(NamedTuple):
     dropped: Flaw = BREACHES
 
     def drops(self, flaw: Flaw) -> bool:
-        """Whether it leaves out a skill that has the flaw."""
+        """Return whether the agent leaves out a skill that has the flaw."""
         return bool(flaw & self.dropped)
 
 
 ANY_HOST = Host()
-"""Holds a skill to the specification."""
+"""The host that checks a skill against the specification alone."""

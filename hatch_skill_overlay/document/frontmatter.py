@@ -1,7 +1,12 @@
-"""Read a skill's YAML frontmatter. It is never written back from what was parsed."""
+"""Read a skill's YAML frontmatter and its lists of tools.
+
+A frontmatter is never written back from its parsed values. A block, in this module, is the lines
+between the two `---`.
+"""
 
 from __future__ import annotations
 
+import json
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,25 +29,26 @@ _KEY_AND_WORD = re.compile(r"[\w-]+: +(?!(?:null|Null|NULL)\s*$)(\w[\w.-]*) *\r?
 _PREAMBLE = re.compile(r"(?>(?:\s|<!--.*?-->)+)(?=---[ \t]*[\r\n]+[\w-]+:)", re.DOTALL)
 _GLUED_COMMENT = re.compile(r"[ \t]+#\S")
 
+ALLOWED, BLOCKED = "allowed-tools", "disallowed-tools"
+
+_TOOL_PIECE = re.compile(r"[()]|[\s,]+|[^()\s,]+")
+
 
 @dataclass(frozen=True)
 class Frontmatter:
-    """A skill's parsed frontmatter.
-
-    Diagnostics here have a line and no path, since text does not know its file.
-    """
+    """A skill's parsed frontmatter. Its diagnostics have a line, and the caller adds the path."""
 
     values: Mapping[str, object] = field(default_factory=dict)
     key_lines: Mapping[str, int] = field(default_factory=dict)
     diagnostics: tuple[Diagnostic, ...] = ()
     readable: bool = False
-    """Whether `values` is what a YAML parser reads, rather than a rescue of simple lines."""
+    """Whether the frontmatter is valid YAML. If not, `values` holds only what could be rescued."""
     cut_short: frozenset[str] = frozenset()
-    """The keys whose value ends at a `#` that was hardly meant as a comment, as in `issue #12`."""
+    """The keys whose value ends at a `#` that was probably not meant as a comment: `issue #12`."""
     flaws: Mapping[Diagnostic, Flaw] = field(default_factory=dict)
-    """Those of the diagnostics that some agents overlook, with the kind of each."""
+    """The flaw behind each diagnostic that some agents tolerate."""
     is_mended: bool = False
-    """Whether it is invalid YAML, and `values` is what the agents that forgive that read."""
+    """Whether the YAML is invalid, and `values` holds what tolerant agents read from it."""
 
     def text(self, key: str) -> str | None:
         value = self.values.get(key)
@@ -50,7 +56,7 @@ class Frontmatter:
 
 
 def body_start(lines: Sequence[str]) -> int:
-    """The index of the first line below the frontmatter; 0 if there is none."""
+    """Return the index of the first line below the frontmatter, or 0 if there is none."""
     if lines and lines[0].rstrip() == "---":
         for index in range(1, len(lines)):
             if lines[index].rstrip() == "---":
@@ -59,7 +65,7 @@ def body_start(lines: Sequence[str]) -> int:
 
 
 def has_keys(lines: Sequence[str]) -> bool:
-    """Whether lines between two `---` are frontmatter, rather than text between two rules."""
+    """Return whether the lines between two `---` are frontmatter, and not text between rules."""
     content = [line for line in lines if line.strip() and not line.startswith(("#", " ", "- "))]
     return bool(content) and all(_KEY_LINE.fullmatch(line) for line in content)
 
@@ -67,33 +73,30 @@ def has_keys(lines: Sequence[str]) -> bool:
 def parse_frontmatter(lines: Sequence[str]) -> Frontmatter:
     stop = body_start(lines)
     if not stop:
-        found = _explain_absence(lines)
-        is_only_body = found.id == "frontmatter.missing" and any(map(str.strip, lines))
-        flaws = {found: Flaw.NO_FRONTMATTER} if is_only_body else {}
-        return Frontmatter(diagnostics=(found,), flaws=flaws)
+        return _missing_frontmatter(lines)
     from hatch_skill_overlay.document.yaml_loader import ERRORS, TooLargeError
 
     block = lines[1 : stop - 1]
     try:
-        return _load(block)
+        return _parse_block(block)
     except TooLargeError as problem:
         return _read_simple_lines(block, problem.diagnostic(None, first_line=2))
     except ERRORS as problem:
         found = _explain_yaml_error(problem, block)
-        return _load_mended(block, found) or _read_simple_lines(block, found)
+        return _parse_repaired(block, found) or _read_simple_lines(block, found)
 
 
 def written_at(text: str, *keys: str) -> list[str]:
-    """The value below these keys, or the items of its list, as written: `1.10` stays so.
+    """Return the value or the list items under these nested keys as written, so `1.10` stays so.
 
-    Only the lines of these keys are read, so that a fault in another one does no harm.
+    Only the lines of these keys are parsed, so a fault under another key does no harm.
     """
     lines = split_lines(block[0]) if (block := _BLOCK.match(text)) else []
     return _written_at(lines[1:-1], keys)
 
 
 def text_at(text: str, *keys: str) -> str | None:
-    """The one value below these keys, as written."""
+    """Return the single value under these nested keys as written, or `None`."""
     values = written_at(text, *keys)
     return values[0] if len(values) == 1 else None
 
@@ -103,7 +106,7 @@ def version_in(text: str) -> str | None:
 
 
 def entries_of(block: Sequence[str], key: str) -> Iterator[range]:
-    """Each place where the lines of a frontmatter set the key, without the comments below it."""
+    """Yield the range of lines of each entry that sets the key, without the comments below it."""
     setter = re.compile(rf"""["']?{re.escape(key)}["']?[ \t]*:""")
     for start in (index for index, line in enumerate(block) if setter.match(line)):
         rest = list(takewhile(lambda line: line[0] in " \t\r\n-#]}", block[start + 1 :]))
@@ -113,16 +116,32 @@ def entries_of(block: Sequence[str], key: str) -> Iterator[range]:
 
 
 def quote(value: object) -> str:
-    """A value as one line of YAML that reads back as the same value."""
-    import json
-
+    """Return one line of YAML that reads back as this value."""
     # JSON is YAML, except for characters that YAML forbids or takes for a line break.
     text = json.dumps(value, ensure_ascii=False, default=str)
     return re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", text)
 
 
+def split_tools(value: object) -> list[str]:
+    """Return each tool of a list or a string once. Commas and spaces outside parentheses split."""
+    items = value if isinstance(value, list | tuple) else [value]
+    tools = (tool for item in items for tool in _split_outside_parentheses(_tool_as_written(item)))
+    return list(dict.fromkeys(filter(None, (tool.strip("[]'\"") for tool in tools))))
+
+
+def widenings(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    """Yield each key by which the new frontmatter lets a skill do more, with a description."""
+    for key, verb, fewer, more in ((ALLOWED, "allows", old, new), (BLOCKED, "unblocks", new, old)):
+        known = split_tools(fewer.get(key))
+        if tools := [tool for tool in split_tools(more.get(key)) if tool not in known]:
+            yield key, f"{verb} {', '.join(tools)}"
+    if new.get("hooks") and new["hooks"] != old.get("hooks"):
+        yield "hooks", "sets hooks, which run commands"
+
+
 def _written_at(block: Sequence[str], keys: Sequence[str]) -> list[str]:
-    entry = _lines_of_key(block, keys[0])
+    place = next(entries_of(block, keys[0]), range(0))
+    entry = block[place.start : place.stop]
     # Most commands ask this of every skill, and most answers are a word that needs no parser.
     if len(entry) == 1 and not keys[1:] and (word := _KEY_AND_WORD.fullmatch(entry[0])):
         return [word[1]]
@@ -132,18 +151,13 @@ def _written_at(block: Sequence[str], keys: Sequence[str]) -> list[str]:
 
     from hatch_skill_overlay.document.yaml_loader import scalars_at
 
-    found = scalars_at("".join(entry), keys) or scalars_at("".join(_mended(entry)[0]), keys)
+    found = scalars_at("".join(entry), keys) or scalars_at("".join(_repair(entry)[0]), keys)
     if found or not keys[1:]:
         return found
     return _written_at(split_lines(dedent("".join(entry[1:]))), keys[1:])
 
 
-def _lines_of_key(block: Sequence[str], key: str) -> list[str]:
-    """The line that sets a key at the top level, with those that go on with its value."""
-    return next((list(block[each.start : each.stop]) for each in entries_of(block, key)), [])
-
-
-def _load(block: Sequence[str]) -> Frontmatter:
+def _parse_block(block: Sequence[str]) -> Frontmatter:
     import yaml
 
     from hatch_skill_overlay.document.yaml_loader import Loader
@@ -157,7 +171,7 @@ def _load(block: Sequence[str]) -> Frontmatter:
         message = "the frontmatter is not a list of keys and values"
         hint = "Write one 'key: value' on each line, with a space after the colon."
         return Frontmatter(diagnostics=(error("frontmatter.invalid", message, None, 2, hint),))
-    key_lines, repeats = _key_lines(node, block)
+    key_lines, repeats = _find_key_lines(node, block)
     cut_short = frozenset(
         str(key.value)
         for key, value in node.value
@@ -168,8 +182,8 @@ def _load(block: Sequence[str]) -> Frontmatter:
     return Frontmatter(values, key_lines, tuple(repeats), True, cut_short, flaws)
 
 
-def _mended(block: Sequence[str]) -> tuple[list[str], Flaw]:
-    """The lines as forgiving agents read them, with bare values quoted and spaces for tabs."""
+def _repair(block: Sequence[str]) -> tuple[list[str], Flaw]:
+    """Quote bare values and expand tabs, as tolerant agents do. Return the lines and the flaws."""
     mended, kinds = [], Flaw(0)
     for line in block:
         match = None if line[0].isspace() else _KEY_LINE.fullmatch(line)
@@ -182,13 +196,13 @@ def _mended(block: Sequence[str]) -> tuple[list[str], Flaw]:
     return mended, kinds
 
 
-def _load_mended(block: Sequence[str], found: Diagnostic) -> Frontmatter | None:
-    """Read invalid YAML as forgiving agents do, if they can."""
+def _parse_repaired(block: Sequence[str], found: Diagnostic) -> Frontmatter | None:
+    """Parse invalid YAML as tolerant agents do, or return `None` if they cannot."""
     from hatch_skill_overlay.document.yaml_loader import ERRORS
 
-    mended, kinds = _mended(block)
+    mended, kinds = _repair(block)
     try:
-        read = _load(mended)
+        read = _parse_block(mended)
     except ERRORS:
         return None
     if not (kinds and read.readable):
@@ -197,9 +211,10 @@ def _load_mended(block: Sequence[str], found: Diagnostic) -> Frontmatter | None:
     return replace(read, diagnostics=diagnostics, flaws=flaws, readable=False, is_mended=True)
 
 
-def _key_lines(
+def _find_key_lines(
     node: yaml.MappingNode, block: Sequence[str]
 ) -> tuple[dict[str, int], list[Diagnostic]]:
+    """Return the line of each key, and an error for each key that is set twice."""
     index_at = _line_finder(block)
     lines: dict[str, int] = {}
     repeats = []
@@ -223,16 +238,22 @@ def _read_simple_lines(block: Sequence[str], diagnostic: Diagnostic) -> Frontmat
     return Frontmatter(values, key_lines, (diagnostic,))
 
 
-def _explain_absence(lines: Sequence[str]) -> Diagnostic:
+def _missing_frontmatter(lines: Sequence[str]) -> Frontmatter:
+    """Return an empty frontmatter, with an error that says why the lines have none."""
+    flaws = {}
     if lines and lines[0].rstrip() == "---":
         hint = "Add a line with '---' after its last key."
-        return error("frontmatter.unclosed", "the frontmatter never ends", None, 1, hint)
-    if _PREAMBLE.match("".join(lines)):
+        found = error("frontmatter.unclosed", "the frontmatter never ends", None, 1, hint)
+    elif _PREAMBLE.match("".join(lines)):
         message = "a comment or blank line stands above the frontmatter, so agents misread it"
         hint = "Make '---' the first line, and move the rest below the frontmatter."
-        return error("frontmatter.not-first", message, None, 1, hint)
-    hint = "Start the file with four lines: '---', 'name: ...', 'description: ...' and '---'."
-    return error("frontmatter.missing", "the skill has no frontmatter", None, 1, hint)
+        found = error("frontmatter.not-first", message, None, 1, hint)
+    else:
+        hint = "Start the file with four lines: '---', 'name: ...', 'description: ...' and '---'."
+        found = error("frontmatter.missing", "the skill has no frontmatter", None, 1, hint)
+        if any(map(str.strip, lines)):
+            flaws[found] = Flaw.NO_FRONTMATTER
+    return Frontmatter(diagnostics=(found,), flaws=flaws)
 
 
 def _explain_yaml_error(problem: Exception, block: Sequence[str]) -> Diagnostic:
@@ -254,10 +275,7 @@ def _explain_yaml_error(problem: Exception, block: Sequence[str]) -> Diagnostic:
 
 
 def _line_finder(block: Sequence[str]) -> Callable[[int], int]:
-    """A function from a position to its line's index.
-
-    YAML's own count takes U+2028 for a line end.
-    """
+    """Return a function from a position to its line's index. YAML would count U+2028 too."""
     ends = list(accumulate(map(len, block[:-1])))
     return lambda position: bisect_right(ends, position)
 
@@ -272,21 +290,7 @@ def _is_yaml(line: str) -> bool:
     return True
 
 
-# PART: Read `allowed-tools` and `disallowed-tools`, however the author wrote them.
-
-ALLOWED, BLOCKED = "allowed-tools", "disallowed-tools"
-
-_PIECE = re.compile(r"[()]|[\s,]+|[^()\s,]+")
-
-
-def split_tools(value: object) -> list[str]:
-    """The tools of a list, or of a string with commas or spaces outside parentheses, each once."""
-    items = value if isinstance(value, list | tuple) else [value]
-    tools = (tool for item in items for tool in _split(_as_written(item)))
-    return list(dict.fromkeys(filter(None, (tool.strip("[]'\"") for tool in tools))))
-
-
-def _as_written(item: object) -> str:
+def _tool_as_written(item: object) -> str:
     # YAML reads the unquoted item `Bash(git commit: *)` as a mapping.
     if isinstance(item, dict):
         return " ".join(
@@ -297,9 +301,9 @@ def _as_written(item: object) -> str:
     return item if isinstance(item, str) else ""
 
 
-def _split(text: str) -> Iterator[str]:
+def _split_outside_parentheses(text: str) -> Iterator[str]:
     start = depth = 0
-    for piece in _PIECE.finditer(text):
+    for piece in _TOOL_PIECE.finditer(text):
         if piece[0] == "(":
             depth += 1
         elif piece[0] == ")":
@@ -310,13 +314,3 @@ def _split(text: str) -> Iterator[str]:
             yield text[start : piece.start()]
             start = piece.end()
     yield text[start:].strip()
-
-
-def widenings(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[tuple[str, str]]:
-    """Each key by which the new frontmatter lets a skill do more, and in what way."""
-    for key, verb, fewer, more in ((ALLOWED, "allows", old, new), (BLOCKED, "unblocks", new, old)):
-        known = split_tools(fewer.get(key))
-        if tools := [tool for tool in split_tools(more.get(key)) if tool not in known]:
-            yield key, f"{verb} {', '.join(tools)}"
-    if new.get("hooks") and new["hooks"] != old.get("hooks"):
-        yield "hooks", "sets hooks, which run commands"

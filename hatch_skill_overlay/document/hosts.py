@@ -1,4 +1,4 @@
-"""Fit an author's text to one host: replace words, and drop frontmatter keys."""
+"""Fit a skill to one host: replace words, drop frontmatter keys, and write Codex's policy file."""
 
 from __future__ import annotations
 
@@ -15,17 +15,23 @@ from hatch_skill_overlay.document.frontmatter import body_start, entries_of, par
 from hatch_skill_overlay.document.text import decode, encoded_like, line_end, split_lines
 
 _KEY = re.compile(r"""["']?([^\s#"'-][^"':\n]*?)["']?[ \t]*:""")
-_OURS = (
+_NEVER_REPLACED = (
     rf"{comments.PREFIX}:begin(?s:.*?){comments.PREFIX}:end[^\n]*",
     rf"{comments.PREFIX}[^\n]*",
     r"(?:<<|\{\{) *USER_OVERLAY *(?:>>|\}\})",
 )
-"""Overlays that were built in, our comments, and the placeholder."""
+"""Patterns for overlays that were built in, for our comments and for the placeholder."""
+
+MANUAL_KEY = "disable-model-invocation"
+POLICY_FILE = "agents/openai.yaml"
+"""Codex ignores the `MANUAL_KEY`, and reads a policy from this file instead."""
+
+_POLICY_KEYS = ("policy", "allow_implicit_invocation")
 
 
 @dataclass(frozen=True)
 class Fit:
-    """What one host gets otherwise than the source has it."""
+    """The settings of one host: how its copy of a skill differs from the source."""
 
     variables: Mapping[str, object] = field(default_factory=dict)
     drop_keys: tuple[str, ...] = ()
@@ -43,19 +49,19 @@ class Fit:
 
 class HostChange(NamedTuple):
     file: str
-    """From the skill's folder."""
+    """The changed file's path, relative to the skill's folder."""
     words: str
 
 
 class Fitted(NamedTuple):
     text: str
     numbers: Sequence[int]
-    """For each line, its number in the text as it was."""
+    """The number that each line had in the original text."""
     changes: Sequence[str]
 
 
 def fit_text(text: str, fit: Fit, is_skill: bool, spared: Collection[str] = ()) -> Fitted | None:
-    """The text for the host, or `None` if that is the same. Nothing in `spared` is replaced."""
+    """Fit the text to a host, or return `None` if nothing changes. Texts in `spared` are kept."""
     has_keys = is_skill and fit.has_keys
     if not (has_keys or any(old in text for old in fit.replace) or "\n" in "".join(fit.replace)):
         return None
@@ -63,13 +69,13 @@ def fit_text(text: str, fit: Fit, is_skill: bool, spared: Collection[str] = ()) 
     dropped = dict(_dropped_entries(lines, fit)) if has_keys else {}
     gone = {index for indexes in dropped.values() for index in indexes}
     numbers = [index + 1 for index in range(len(lines)) if index not in gone]
-    result = _replaced("".join(lines[n - 1] for n in numbers), numbers, fit.replace, spared)
+    result = _replace_texts("".join(lines[n - 1] for n in numbers), numbers, fit.replace, spared)
     changes = [*(f"drops the key '{key}'" for key in dropped), *result.changes]
     return result._replace(changes=changes) if changes else None
 
 
 def drops_cleanly(text: str, fit: Fit) -> bool:
-    """Whether to take out the keys' lines removes those keys, and changes no other value."""
+    """Return whether deleting the lines of the dropped keys removes those keys and nothing else."""
     if not fit.has_keys:
         return True
     without = fit_text(text, Fit(drop_keys=fit.drop_keys, keep_keys=fit.keep_keys), is_skill=True)
@@ -80,6 +86,33 @@ def drops_cleanly(text: str, fit: Fit) -> bool:
     return after == {key: value for key, value in before.items() if not fit.drops(key)}
 
 
+def is_manual(values: Mapping[str, object]) -> bool:
+    return str(values.get(MANUAL_KEY)).lower() == "true"
+
+
+def with_policy(old: bytes | None, path: Path) -> tuple[bytes, list[Diagnostic]]:
+    """Return the policy file, changed only so that Codex does not invoke the skill by itself."""
+    from hatch_skill_overlay.document.yaml_editor import with_value
+    from hatch_skill_overlay.document.yaml_loader import ERRORS, load
+
+    old = old or b""
+    try:
+        text = decode(old, path)
+        values = load(text)
+        if values is None:
+            start = f"{text.rstrip()}\n" if text.strip() else ""
+            return f"{start}{_POLICY_KEYS[0]}:\n  {_POLICY_KEYS[1]}: false\n".encode(), []
+        new = encoded_like(old, with_value(text, path, _POLICY_KEYS, False))
+    except (SkillOverlayError, *ERRORS):
+        message = "the policy cannot be added to this file, so Codex may invoke the skill by itself"
+        hint = f"Mend its YAML, or set {'.'.join(_POLICY_KEYS)} to false in it."
+        return old, [warning("host.policy", message, path, hint=hint)]
+    if value_at(values, *_POLICY_KEYS) is True:
+        message = f"this lets Codex invoke the skill, but '{MANUAL_KEY}' forbids it, and wins"
+        return new, [warning("host.policy", message, path, hint="Take one of the two out.")]
+    return new, []
+
+
 def _dropped_entries(lines: Sequence[str], fit: Fit) -> Iterator[tuple[str, list[int]]]:
     block = lines[1 : max(body_start(lines) - 1, 1)]
     keys = dict.fromkeys(match[1] for line in block if (match := _KEY.match(line)))
@@ -87,16 +120,16 @@ def _dropped_entries(lines: Sequence[str], fit: Fit) -> Iterator[tuple[str, list
         yield key, [index + 1 for entry in entries_of(block, key) for index in entry]
 
 
-def _replaced(
+def _replace_texts(
     text: str, numbers: Sequence[int], pairs: Mapping[str, str], spared: Collection[str]
 ) -> Fitted:
-    """One pass from left to right. Where two texts start at one place, the longer counts."""
+    """Replace texts in one pass from left to right. If two start at one place, the longer wins."""
     if not pairs:
         return Fitted(text, numbers, [])
     end = line_end(text)
     pairs = {old.replace("\n", end): new.replace("\n", end) for old, new in pairs.items()}
-    kept = [each for each in spared if any(old in each for old in pairs)]
-    kept_ones = "|".join([*_OURS, *map(re.escape, sorted(kept, key=len, reverse=True))])
+    at_risk = [each for each in spared if any(old in each for old in pairs)]
+    skipped = "|".join([*_NEVER_REPLACED, *map(re.escape, sorted(at_risk, key=len, reverse=True))])
     olds = "|".join(map(re.escape, sorted(pairs, key=len, reverse=True)))
     origins, places = list(numbers), dict[str, list[int]]()
     position = index = 0
@@ -113,45 +146,9 @@ def _replaced(
         index += new.count("\n")
         return new
 
-    result = re.sub(f"{kept_ones}|({olds})", substitute, text)
-    changes = [f"replaces {old!r} by {pairs[old]!r} {_at(own)}" for old, own in places.items()]
+    result = re.sub(f"{skipped}|({olds})", substitute, text)
+    changes = []
+    for old, lines in places.items():
+        where = "in line" if len(lines) == 1 else f"{len(lines)} times, from line"
+        changes.append(f"replaces {old!r} by {pairs[old]!r} {where} {lines[0]}")
     return Fitted(result, origins, changes)
-
-
-def _at(lines: Sequence[int]) -> str:
-    return f"in line {lines[0]}" if len(lines) == 1 else f"{len(lines)} times, from line {lines[0]}"
-
-
-# PART: Codex ignores `disable-model-invocation`, and has a policy in a file of its own for it.
-
-MANUAL_KEY = "disable-model-invocation"
-POLICY_FILE = "agents/openai.yaml"
-
-_KEYS = ("policy", "allow_implicit_invocation")
-
-
-def is_manual(values: Mapping[str, object]) -> bool:
-    return str(values.get(MANUAL_KEY)).lower() == "true"
-
-
-def with_policy(old: bytes | None, path: Path) -> tuple[bytes, list[Diagnostic]]:
-    """The file that keeps Codex from invoking a skill by itself. All else in `old` stays."""
-    from hatch_skill_overlay.document.yaml_editor import with_value
-    from hatch_skill_overlay.document.yaml_loader import ERRORS, load
-
-    old = old or b""
-    try:
-        if (values := load(text := decode(old, path))) is None:
-            start = f"{text.rstrip()}\n" if text.strip() else ""
-            return f"{start}{_KEYS[0]}:\n  {_KEYS[1]}: false\n".encode(), []
-        new = encoded_like(old, with_value(text, path, _KEYS, False))
-    except (SkillOverlayError, *ERRORS):
-        message = (
-            "the policy cannot be joined to this file, so Codex may invoke the skill by itself"
-        )
-        hint = f"Mend its YAML, or set {'.'.join(_KEYS)} to false in it."
-        return old, [warning("host.policy", message, path, hint=hint)]
-    if value_at(values, *_KEYS) is True:
-        message = f"this lets Codex invoke the skill, but '{MANUAL_KEY}' forbids it, and wins"
-        return new, [warning("host.policy", message, path, hint="Take one of the two out.")]
-    return new, []

@@ -1,8 +1,8 @@
-"""Which lines of Markdown are code, and which are headings.
+"""Find the headings, the code and the relative links in Markdown.
 
-This follows CommonMark's block rules, as far as those two questions need. A full parser would
-cost more to import than a whole build takes. It departs from CommonMark in one way: a tag such
-as `<example>` hides no heading or fence, because an agent reads such a tag as plain text.
+This follows CommonMark's block rules as far as is needed, since importing a full parser would take
+longer than a whole build. It departs from CommonMark in one way: a tag such as `<example>` hides no
+heading or fence, because an agent reads such a tag as plain text.
 """
 
 from __future__ import annotations
@@ -30,9 +30,19 @@ _QUOTE_MARKER = re.compile(r" {0,3}> ?")
 _BACKTICKS = re.compile(r"(?<!\\)(\\*+)(`+)")
 _BLOCK_STARTS = frozenset("#`~=-*_+><0123456789")
 _QUOTE = 0
-"""A container is a block quote, or else a list item given by the indent of its content."""
+"""The number for a block quote in a list of containers. A list item has its content's indent."""
 _DEEPEST = 32
-"""Markers nested deeper are text. Each line is read once for each container that it is in."""
+"""Lists and quotes nested deeper than this are text, since each level rereads the line."""
+
+_LINK = r"""
+      (?<!\\)\]\(\s*(?:<([^<>\n]+)>|((?:[^\s()]|\([^\s()]*\))+))(?=\s*\)|\s+["'(])
+    | ^[ ]{0,3}\[[^\]^][^\]]*\]:[ \t]*(?:<([^<>\n]+)>|(\S+))(?=\s*$|\s+["'(])
+    | <(?:a|img)\b[^<>]*?\s(?:href|src)=["']([^"'\n]+)["']
+    """
+_LINK_SIGNS = (r"\](?:\(|: *)(?!https?:|#)\S", r"href=.(?!https?:|#)", r"src=.(?!https?:)")
+"""A text that matches none of these has no relative link. Three searches are quicker than one."""
+_NO_FILE = r"^(?:[A-Za-z][\w+.-]*:|[#/~?@]|www\.)|[${}<>*|\[\]]|%[sd]|\.\.\.|…"
+"""The pattern of a URL, an absolute path, or a path that somebody is to fill in."""
 
 
 class LineKind(Enum):
@@ -59,10 +69,10 @@ class Outline(NamedTuple):
     kinds: Sequence[LineKind]
     headings: Sequence[Heading]
     unclosed: tuple[int, str] | None
-    """A fence or comment that would swallow appended text: its line, and what would close it."""
+    """The line of a fence or comment that is still open at the end, and the text that closes it."""
 
     def section_end(self, heading: Heading) -> int:
-        """Where the heading's section stops, with all its subsections."""
+        """Return the index of the line after the heading's section and its subsections."""
         for other in self.headings:
             if other.start > heading.start and other.level <= heading.level:
                 return other.start
@@ -77,9 +87,9 @@ def outline(lines: Sequence[str], body_start: int = 0) -> Outline:
 
 
 def heading_level(line: str, below: str) -> int:
-    """The level of the heading that a line outside code and containers is, or 0.
+    """Return the level of the heading on this line, or 0. `below` is the next line.
 
-    For those who cannot wait for a whole `outline`. `below` is the next line.
+    This is quicker than `outline`, but holds only for a line outside code, lists and quotes.
     """
     if hashes := _HEADING_LINE.match(line):
         return len(hashes[1])
@@ -92,7 +102,7 @@ def heading_level(line: str, below: str) -> int:
 def find_in_prose(
     pattern: re.Pattern[str], lines: Sequence[str], kinds: Sequence[LineKind]
 ) -> Iterator[tuple[int, re.Match[str]]]:
-    """Each match that lies outside code blocks, code spans and comments, with its line's index."""
+    """Yield each match outside code blocks, code spans and comments, with its line's index."""
     paragraph = range(0)
     offsets: list[int] = []
     edges: list[int] = []
@@ -110,32 +120,9 @@ def find_in_prose(
                 yield index, match
 
 
-def _paragraph_around(index: int, kinds: Sequence[LineKind]) -> range:
-    start, stop = index, index + 1
-    while kinds[start] is LineKind.MORE_TEXT:
-        start -= 1
-    while stop < len(kinds) and kinds[stop] is LineKind.MORE_TEXT:
-        stop += 1
-    return range(start, stop)
-
-
-def _code_span_edges(text: str) -> list[int]:
-    """Where code spans start and stop, by turns."""
-    runs = list(_BACKTICKS.finditer(text))
-    ends_by_width: dict[int, list[int]] = defaultdict(list)
-    for run in runs:
-        ends_by_width[len(run[2])].append(run.end())
-    edges: list[int] = []
-    for opener in runs:
-        if edges and opener.start(2) < edges[-1]:
-            continue
-        ends = ends_by_width[len(opener[2]) - len(opener[1]) % 2]
-        if (closer := bisect_right(ends, opener.end())) < len(ends):
-            edges += (opener.start(2), ends[closer])
-    return edges
-
-
 class _Scanner:
+    """A reader of Markdown lines, in order. It tracks the open lists, quotes and fences."""
+
     def __init__(self, lines: Sequence[str]) -> None:
         self.lines = lines
         self.headings: list[Heading] = []
@@ -190,11 +177,9 @@ class _Scanner:
             if not text:
                 return self._start(LineKind.BLANK, depth)
             if indent >= 4:
-                return (
-                    self._start(LineKind.CODE, depth)
-                    if self.paragraph is None
-                    else LineKind.MORE_TEXT
-                )
+                if self.paragraph is None:
+                    return self._start(LineKind.CODE, depth)
+                break
             if text[0] not in _BLOCK_STARTS:
                 break
             if kind := self._read_leaf(index, text, depth):
@@ -260,43 +245,29 @@ class _Scanner:
 
 
 def missing_ending(text: str) -> str:
-    """What Markdown lacks at its end, so that no line, fence or comment takes in what follows."""
+    """Return the text that ends the last line and closes an open fence or comment."""
     end = "\n" if text and not text.endswith("\n") else ""
     unclosed = outline(split_lines(text + end)).unclosed
     return f"{end}{unclosed[1]}\n" if unclosed else end
 
 
-# PART: Find the links in Markdown that are meant to lead to a file beside it.
-
-_LINK = r"""
-      (?<!\\)\]\(\s*(?:<([^<>\n]+)>|((?:[^\s()]|\([^\s()]*\))+))(?=\s*\)|\s+["'(])
-    | ^[ ]{0,3}\[[^\]^][^\]]*\]:[ \t]*(?:<([^<>\n]+)>|(\S+))(?=\s*$|\s+["'(])
-    | <(?:a|img)\b[^<>]*?\s(?:href|src)=["']([^"'\n]+)["']
-    """
-_SIGNS = (r"\](?:\(|: *)(?!https?:|#)\S", r"href=.(?!https?:|#)", r"src=.(?!https?:)")
-"""A text with none of these has no such link. Each is quick to look for, but not all at once."""
-_NO_FILE = r"^(?:[A-Za-z][\w+.-]*:|[#/~?@]|www\.)|[${}<>*|\[\]]|%[sd]|\.\.\.|…"
-"""An address, a path from a root, or a pattern that somebody is to fill in."""
-
-
 class Link(NamedTuple):
     href: str
-    """As it is written."""
+    """The link's address as it is written."""
     target: str
-    """The path that it leads to, from the folder that the file's own name starts in."""
+    """The path that the link leads to, relative to the same folder as the file's name."""
     line: int
     from_top: str | None = None
-    """Where it leads if it is read from that folder, as the specification has agents do."""
+    """The target if the link is read from the skill's folder, as the specification asks."""
 
 
 def relative_links(text: str, file: str) -> Iterator[Link]:
-    """The links outside code in the Markdown file of this name."""
-    if not any(re.search(sign, text) for sign in _SIGNS):
+    """Yield the links to other files that lie outside code. `file` is the text's own path."""
+    if not any(re.search(sign, text) for sign in _LINK_SIGNS):
         return
     lines = split_lines(text)
-    for index, match in find_in_prose(
-        re.compile(_LINK, re.VERBOSE), lines, outline(lines, body_start(lines)).kinds
-    ):
+    kinds = outline(lines, body_start(lines)).kinds
+    for index, match in find_in_prose(re.compile(_LINK, re.VERBOSE), lines, kinds):
         href = next(filter(None, match.groups()))
         if not re.search(_NO_FILE, href):
             path = unquote(re.split(r"[#?]", re.sub(r"\\([^\w.])", r"\1", href))[0])
@@ -304,3 +275,28 @@ def relative_links(text: str, file: str) -> Iterator[Link]:
             if "\0" not in target:
                 from_top = None if path.startswith("..") else posixpath.normpath(path)
                 yield Link(href, target, index + 1, from_top)
+
+
+def _paragraph_around(index: int, kinds: Sequence[LineKind]) -> range:
+    start, stop = index, index + 1
+    while kinds[start] is LineKind.MORE_TEXT:
+        start -= 1
+    while stop < len(kinds) and kinds[stop] is LineKind.MORE_TEXT:
+        stop += 1
+    return range(start, stop)
+
+
+def _code_span_edges(text: str) -> list[int]:
+    """Return the start and the end of each code span, in one sorted list."""
+    runs = list(_BACKTICKS.finditer(text))
+    ends_by_width: dict[int, list[int]] = defaultdict(list)
+    for run in runs:
+        ends_by_width[len(run[2])].append(run.end())
+    edges: list[int] = []
+    for opener in runs:
+        if edges and opener.start(2) < edges[-1]:
+            continue
+        ends = ends_by_width[len(opener[2]) - len(opener[1]) % 2]
+        if (closer := bisect_right(ends, opener.end())) < len(ends):
+            edges += (opener.start(2), ends[closer])
+    return edges

@@ -1,4 +1,4 @@
-"""The rules for names: of a skill, of the files that mark one, and of litter."""
+"""The names of our files, and the rules for a skill's name and for litter."""
 
 from __future__ import annotations
 
@@ -16,13 +16,14 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
 
 ZIP_MARK = b"skill-overlay:"
-"""How the comment of our zips starts. The name of their project follows."""
+"""The start of the comment in the zips that we write. The project's name follows it."""
 SKILL_FILE = "SKILL.md"
 TEMPLATE_SUFFIX = ".tmpl"
 SKILL_TEMPLATE = SKILL_FILE + TEMPLATE_SUFFIX
 WRAPPER_FILE = "X.yaml"
+LOCK_NAME = "skill-overlay.lock"
 MANIFEST = ".skill-overlay.json"
-"""Lists what we wrote to an output folder, and so marks that folder as no source."""
+"""The file that lists what we wrote to an output folder. A folder that has it is no source."""
 OVERLAY_FILE = "SKILL.local.md"
 OWN_FILES = "SKILL.local"
 """The folder beside an overlay whose files are added to the skill."""
@@ -56,7 +57,7 @@ def is_valid_name(name: str) -> bool:
 
 
 def name_from(text: str) -> str:
-    """The valid skill name that is nearest to the text."""
+    """Return the valid skill name that is nearest to the text."""
     return "-".join(re.findall(r"[^\W_]+", text.lower()))[:MAX_NAME].strip("-") or "my-skill"
 
 
@@ -69,17 +70,17 @@ def is_skill_file(name: str) -> bool:
 
 
 def is_overlay_name(file_name: str) -> bool:
-    """Whether a file is an overlay or an editor's copy of one, which must never ship as it is."""
+    """Return whether a file is an overlay or an editor's copy of one. Such files never ship."""
     return "skill.local." in file_name.lower() or bool(MISNAMED_OVERLAY.fullmatch(file_name))
 
 
 def is_in_overlay(path: Path) -> bool:
-    """Whether this is an overlay, or one of an overlay's files."""
+    """Return whether the path is an overlay, or one of an overlay's files."""
     return is_overlay_name(path.name) or OWN_FILES in path.parts
 
 
 def is_litter(name: str) -> bool:
-    """Whether a file or folder is what systems and editors leave about, or an overlay."""
+    """Return whether a name is that of an overlay, or of what systems and editors leave behind."""
     lower = name.lower()
     return (
         lower in _LITTER
@@ -91,9 +92,5 @@ def is_litter(name: str) -> bool:
 
 def unknown_skill(name: str, known: Collection[str]) -> Diagnostic:
     listed = f"The skills are: {some_of(known)}" if known else "There are none."
-    return error(
-        "skill.unknown", f"there is no skill '{name}'", hint=did_you_mean(name, known) + listed
-    )
-
-
-LOCK_NAME = "skill-overlay.lock"
+    hint = did_you_mean(name, known) + listed
+    return error("skill.unknown", f"there is no skill '{name}'", hint=hint)

@@ -15,7 +15,7 @@ from hatch_skill_overlay.document.text import split_lines
 
 REDACTED = "[redacted]"
 
-# The group is the part that must look random.
+# In each pattern, the group is the part that must look random.
 _FORMATS = {
     "AWS access key": r"(?:AKIA|ASIA)([A-Z0-9]{16})\b",
     "GitHub token": r"(?:gh[pousr]|github_pat)_(\w{30,})",
@@ -45,7 +45,7 @@ _KEY_BLOCK = re.compile(
 )
 _KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/]{60,}")
 _URL_PASSWORD = re.compile(r"(?:://|(?<!\S)(?:-u|--user) ['\"]?)[^\s/:@]{0,80}:([^\s/@'\"]{8,200})")
-# Wider than the above, since nobody is accused: a name or a password may hold a bare `@`.
+# This only hides text and reports nothing, so it may match more, such as a password with an `@`.
 _URL_LOGIN = re.compile(r"(://[^\s/:]*:)(?!\d+[/?#])(?:(?!://)[^\s@])+(?:@[^\s/]*)?(?=@)")
 _BEARER = re.compile(r"\b(?:Bearer|Basic|Token) ([\w.~+/-]{20,}+=*)", re.ASCII)
 _ASSIGNMENT = re.compile(
@@ -72,7 +72,7 @@ _PLACEHOLDER = re.compile(
     r"|abc123|qwerty|deadbeef|hunter2|a1b2c3|letmein|tr0ub4dor",
     re.IGNORECASE,
 )
-# How the keys start that vendors print in their manuals and build into their emulators.
+# The starts of sample keys that vendors print in their manuals or build into their emulators.
 _DOCUMENTED = (
     "4eC39HqLyjWD",
     "BQokikJOvBiI",
@@ -102,46 +102,50 @@ _SIGNS_FOR_LETTERS = str.maketrans("@4$5301!", "aasseoii")
 
 @dataclass(frozen=True)
 class Secret:
-    """Where a credential stands. It does not hold the value, so that nothing can print it."""
+    """The place of a credential. It does not hold the value, so that nothing can print that."""
 
     line: int
     kind: str
     more_lines: int = 0
-    """How many lines it takes after the first."""
+    """The number of lines that the credential takes after its first."""
 
 
 def find_secrets(text: str) -> list[Secret]:
-    spans = _spans(text)
+    spans = _secret_spans(text)
     ends = list(accumulate(map(len, split_lines(text)))) if spans else []
-    places = ((bisect_right(ends, a), bisect_right(ends, z - 1), kind) for a, z, kind in spans)
-    return [Secret(first + 1, kind, last - first) for first, last, kind in places]
+    secrets = []
+    for start, stop, kind in spans:
+        first, last = bisect_right(ends, start), bisect_right(ends, stop - 1)
+        secrets.append(Secret(first + 1, kind, last - first))
+    return secrets
 
 
 def redact(text: str) -> str:
-    """The text without its secrets. Every line keeps its number."""
+    """Return the text without its secrets. Every line keeps its number."""
     parts: list[str] = []
     position = 0
-    for start, stop, _ in _spans(text):
+    for start, stop, _ in _secret_spans(text):
         parts += (text[position:start], REDACTED, re.sub(r"[^\r\n]+", "", text[start:stop]))
         position = stop
     return "".join([*parts, text[position:]])
 
 
 def without_secrets_of(source: str, text: str) -> str:
-    """The text without the secrets of `source`, which out of their place may not look like any."""
-    for start, stop, _ in _spans(source):
+    """Redact the secrets of `source` in `text`, where they may no longer look like secrets."""
+    for start, stop, _ in _secret_spans(source):
         text = text.replace(source[start:stop], REDACTED)
     return text
 
 
 def hide_logins(text: str) -> str:
-    """The text without any URL's password, since a real one may look like a placeholder."""
+    """Redact the password of every URL, since a real one may look like a placeholder."""
     return _URL_LOGIN.sub(rf"\1{REDACTED}", text)
 
 
-def _spans(text: str) -> list[tuple[int, int, str]]:
+def _secret_spans(text: str) -> list[tuple[int, int, str]]:
+    """Return the start, the end and the kind of each secret. Overlapping secrets are joined."""
     spans: list[tuple[int, int, str]] = []
-    for start, stop, kind in sorted(_candidates(text), key=lambda span: span[0]):
+    for start, stop, kind in sorted(_matches_of_every_kind(text), key=lambda span: span[0]):
         if spans and start < spans[-1][1]:
             spans[-1] = (spans[-1][0], max(stop, spans[-1][1]), spans[-1][2])
         else:
@@ -149,7 +153,7 @@ def _spans(text: str) -> list[tuple[int, int, str]]:
     return spans
 
 
-def _candidates(text: str) -> Iterator[tuple[int, int, str]]:
+def _matches_of_every_kind(text: str) -> Iterator[tuple[int, int, str]]:
     for match in _KEY_BLOCK.finditer(text):
         runs = list(_KEY_MATERIAL.finditer(text, *match.span(1)))
         if any(_entropy(run[0]) > 3 for run in runs):
@@ -168,10 +172,10 @@ def _candidates(text: str) -> Iterator[tuple[int, int, str]]:
     for match in _BEARER.finditer(text):
         if _is_credential(match[1], is_password=False):
             yield *match.span(1), "authorization header"
-    yield from _assignments(text)
+    yield from _assigned_secrets(text)
 
 
-def _assignments(text: str) -> Iterator[tuple[int, int, str]]:
+def _assigned_secrets(text: str) -> Iterator[tuple[int, int, str]]:
     position = 0
     while match := _ASSIGNMENT.search(text, position):
         start, value = match.start("value"), match["value"]
@@ -187,10 +191,10 @@ def _assignments(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def _is_credential(value: str, *, is_password: bool) -> bool:
-    """Whether a value that only its place marks as a credential looks like a real one."""
+    """Return whether a value in the place of a password or key looks like a real one."""
     if len(value) < (8 if is_password else 16) or _NOT_A_LITERAL.search(value):
         return False
-    # A sample says what it is, however it is spelt: `MyP4ss!`, `s3cr3t-1`.
+    # A sample tends to spell "password" or "secret" in some way: `MyP4ss!`, `s3cr3t-1`.
     spelt = unquote(value).translate(_SIGNS_FOR_LETTERS).lower()
     if "secret" in spelt or ("pass" if is_password else "passw") in spelt:
         return False
@@ -204,10 +208,7 @@ def _is_credential(value: str, *, is_password: bool) -> bool:
 
 
 def _is_random_letters(value: str) -> bool:
-    """Whether a value of letters alone looks random.
-
-    With no digit or sign to go by, what tells it from a name is that nobody can say it.
-    """
+    """Return whether a value of only letters looks random, which means that nobody can say it."""
     odd = len(_ODD_PAIR.findall(value))
     if _NAMES_A_PASSWORD.search(value) or _PLACEHOLDER.search(value):
         return False
@@ -232,7 +233,7 @@ def _is_random(value: str) -> bool:
 
 
 def _is_varied(value: str) -> bool:
-    """Whether the value is neither a run along the alphabet nor a few characters over and over."""
+    """Return whether the value is neither a run along the alphabet nor a few repeated signs."""
     steps = [ord(after) - ord(before) for before, after in pairwise(value.lower())]
     if sum(step in (0, 1) for step in steps) > len(value) * 0.45:
         return False
@@ -240,6 +241,6 @@ def _is_varied(value: str) -> bool:
 
 
 def _entropy(value: str) -> float:
-    """Bits per character."""
+    """Return the value's entropy, in bits per character."""
     shares = (number / len(value) for number in Counter(value).values())
     return -sum(share * math.log2(share) for share in shares)

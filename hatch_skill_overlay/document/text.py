@@ -1,4 +1,4 @@
-"""Read files as text, whatever editor or shell saved them, and cut, digest and compare text."""
+"""Decode and encode text, split it into lines, and digest and compare it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from hatch_skill_overlay.disk.reader import bytes_in, read_bytes, require_small
 def read_text(path: Path) -> str:
     text = decode(read_bytes(path, limits.TEXT_BYTES), path)
     if "\0" in text:
-        line = len(split_lines(text[: text.index("\0") + 1]))
+        line = line_at(text, text.index("\0"))
         message = "this holds a zero byte, as UTF-16 without its mark does"
         raise SkillOverlayError(error("file.encoding", message, path, line, "Save it as UTF-8."))
     return text
@@ -47,7 +47,7 @@ def read_searchable(path: Path) -> str:
 
 
 def text_in(data: bytes) -> str | None:
-    """The file's text, or `None` if it is no text."""
+    """Decode the bytes, or return `None` if they are no text."""
     try:
         text = decode(data)
     except SkillOverlayError:
@@ -67,14 +67,19 @@ def encoded_like(old: bytes, text: str) -> bytes:
 
 
 def split_lines(text: str) -> list[str]:
-    """Lines with their ends. Unlike `str.splitlines`, a form feed or U+2028 ends no line."""
+    """Return the lines with their ends. Unlike in `splitlines`, U+2028 and the like end no line."""
     if any(each in text for each in "\v\f\x1c\x1d\x1e\x85\u2028\u2029"):
         return io.StringIO(text, newline="").readlines()
     return text.splitlines(keepends=True)
 
 
+def line_at(text: str, position: int) -> int:
+    """Return the number of the line that holds the character at this position."""
+    return len(split_lines(text[: position + 1]))
+
+
 def line_end(text: str) -> str:
-    """The line end that most of the text uses."""
+    """Return the line end that most of the text uses."""
     if "\r" not in text:
         return "\n"
     crlf = text.count("\r\n")
@@ -95,7 +100,7 @@ def digest(data: bytes) -> str:
 
 
 def text_digest(text: str) -> str:
-    """A short digest that git's line-end conversion does not change."""
+    """Return a short digest of the text, which is the same for any line ends."""
     return digest(to_lf(text).encode(errors="surrogateescape"))[:16]
 
 
@@ -109,5 +114,5 @@ def unified_diff(old: str, new: str, old_name: str, new_name: str) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    """The number with its noun: `1 skill`, `2 skills`."""
+    """Return the number with its noun: `1 skill`, `2 skills`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,6 +1,6 @@
-"""What makes an agent drop or misread a skill (errors), and advice on the rest (warnings).
+"""Check a skill's text. An error is what makes an agent drop or misread it; the rest is advice.
 
-Diagnostics here have a line and no path: the caller knows which file each line came from.
+The diagnostics have a line and no path, since only the caller knows each line's file.
 """
 
 from __future__ import annotations
@@ -16,12 +16,11 @@ from hatch_skill_overlay.document.flaws import ANY_HOST, BREACHES, Flaw, Host
 from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start
 from hatch_skill_overlay.document.markdown import LineKind, find_in_prose, outline
 from hatch_skill_overlay.document.names import MAX_NAME, NAME_RULE, is_valid_name, name_from
-from hatch_skill_overlay.document.text import count, split_lines
+from hatch_skill_overlay.document.text import count, line_at, split_lines
 
 MAX_DESCRIPTION = 1024
-MAX_COMPATIBILITY = 500
-ADVISED_LINES = 500
-_CLAUDE_READS = 1536
+_MAX_COMPATIBILITY = 500
+_ADVISED_LINES = 500
 
 _CONFLICT = re.compile(r"(<{7}|>{7})(?: |\r|\n|$)")
 _VARIABLE = re.compile(r"(?<![$={])\{\{ *(?!USER_OVERLAY)[A-Za-z_][\w.]* *\}\}")
@@ -38,10 +37,42 @@ _MEANINGFUL_KEYS = (
     "disable-model-invocation",
 )
 _TYPED_KEYS = (
-    ("argument-hint", str, Flaw.HINT_NOT_TEXT, "Put it in double quotes."),
-    ("metadata", dict, Flaw.METADATA_NOT_TABLE, "Put indented 'key: value' lines below it."),
+    ("argument-hint", str, "text", Flaw.HINT_NOT_TEXT, "Put it in double quotes."),
+    ("metadata", dict, "a table", Flaw.METADATA_NOT_TABLE, "Indent 'key: value' lines below it."),
 )
-_TYPE_NAMES = {str: "text", dict: "a table"}
+
+UPLOAD = "upload"
+"""The host for zips that go to claude.ai or the Skills API. It gets only the `UPLOAD_KEYS`."""
+UPLOAD_KEYS = ("name", "description", "license", "allowed-tools", "compatibility", "metadata")
+_RESERVED_WORDS = ("claude", "anthropic")
+_MOST_UPLOAD_BYTES = 30_000_000
+_MOST_UPLOAD_FILES = 200
+
+_INVISIBLE = (
+    "\u115f\u1160\u180e\u200b\u202a-\u202e\u2060-\u2064\u2066-\u206f\u3164\ufeff\uffa0"
+    "\U000e0000-\U000e007f"
+)
+_MODIFIERS = "\u200c-\u200f\ufe00-\ufe0f\U000e0100-\U000e01ef"
+"""Invisible characters of which emoji and many scripts need one or two after a character."""
+_ASCII = bytes(range(128))
+_INVISIBLE_RUN = f"[{_INVISIBLE}{_MODIFIERS}]+"
+_HARMLESS_RUN = (
+    f"(?<=[^\x00-\x7f])[{_MODIFIERS}]{{1,2}}"
+    "|(?<=[0-9#*])\ufe0f"  # A keycap.
+    "|[\u200e\u200f]"  # A mark of direction, which reorders no word.
+    "|(?<=\U0001f3f4)[\U000e0030-\U000e007a]{4,6}\U000e007f"  # A region's flag.
+)
+
+_SAMPLE_FOLDER = re.compile(
+    r"(?:^|/)(?:assets|examples?|expected\w*|fixtures|samples?|templates?|tests?)/"
+)
+_CONFLICT_MARKERS = (
+    re.compile(r"^<{7}(?!<)", re.MULTILINE),
+    re.compile(r"^>{7}(?!>)", re.MULTILINE),
+)
+
+_ARGUMENT = re.compile(r"(?<!\\)\$\d")
+_COMMAND = re.compile(r"(?<!\S)!`|```!")
 
 
 def check_frontmatter(
@@ -58,7 +89,7 @@ def check_frontmatter(
 
 
 def judged_for_host(found: Diagnostic, flaw: Flaw, host: Host) -> Iterator[Diagnostic]:
-    """The error if this host drops such a skill; else a warning, if the specification objects."""
+    """Yield the error if the host drops such a skill, or a warning if only the standard objects."""
     if host.drops(flaw):
         yield found
     elif flaw & BREACHES:
@@ -66,25 +97,22 @@ def judged_for_host(found: Diagnostic, flaw: Flaw, host: Host) -> Iterator[Diagn
 
 
 def check_body(lines: Sequence[str]) -> Iterator[Diagnostic]:
-    if len(lines) > ADVISED_LINES:
-        yield warning(
-            "advice.long",
-            f"the skill has {len(lines):,} lines, and under {ADVISED_LINES} are advised",
-            hint="Move details into files that the skill links to; agents read those on demand.",
-        )
+    if len(lines) > _ADVISED_LINES:
+        message = f"the skill has {len(lines):,} lines, and under {_ADVISED_LINES} are advised"
+        hint = "Move details into files that the skill links to; agents read those on demand."
+        yield warning("advice.long", message, hint=hint)
     yield from check_leftovers(lines)
 
 
 def check_leftovers(lines: Sequence[str]) -> Iterator[Diagnostic]:
-    """Find what a merge or a generator left behind."""
+    """Report conflict markers, placeholders and variables that were left in the text."""
     text = "".join(lines)
     suspects = ("<<<<<<<", ">>>>>>>", "<<USER_OVERLAY>>")
-    if not any(suspect in text for suspect in suspects) and not (
-        "{{" in text and (PLACEHOLDER.search(text) or _VARIABLE.search(text))
-    ):
+    has_braces = "{{" in text and (PLACEHOLDER.search(text) or _VARIABLE.search(text))
+    if not has_braces and not any(suspect in text for suspect in suspects):
         return
     kinds = outline(lines, body_start(lines)).kinds
-    yield from check_conflicts(lines, kinds)
+    yield from _check_conflicts(lines, kinds)
     for index, line in enumerate(lines):
         if kinds[index] is LineKind.FRONTMATTER and (match := PLACEHOLDER.search(line)):
             message = f"{match[0]} stands in the frontmatter"
@@ -101,7 +129,73 @@ def check_leftovers(lines: Sequence[str]) -> Iterator[Diagnostic]:
         break
 
 
-def check_conflicts(lines: Sequence[str], kinds: Sequence[LineKind]) -> Iterator[Diagnostic]:
+def check_upload(frontmatter: Frontmatter, sizes: Mapping[str, int]) -> Iterator[Diagnostic]:
+    """Warn of each rule by which an upload would be rejected. `sizes` has each file by its path."""
+    for rule, key, hint in (*_upload_faults_in_keys(frontmatter), *_upload_faults_in_files(sizes)):
+        message = f"an upload would be rejected: {rule}"
+        yield warning("upload.rejected", message, None, frontmatter.key_lines.get(key), hint)
+
+
+def check_invisible(text: str) -> Iterator[Diagnostic]:
+    """Warn once of characters that an agent reads and a person does not see."""
+    # The pattern is slow on a long text, of which little is beyond ASCII.
+    beyond = text.encode(errors="replace").translate(None, _ASCII).decode()
+    if not (beyond and re.search(_INVISIBLE_RUN, beyond)):
+        return
+    harmless = re.compile(_HARMLESS_RUN)
+    runs = [
+        run
+        for run in re.finditer(_INVISIBLE_RUN, text)
+        if not harmless.fullmatch(text, *run.span())
+    ]
+    if runs:
+        hidden = "".join(run[0] for run in runs)
+        message = (
+            f"this file has {count(len(hidden), 'invisible character')}, which an agent reads and "
+            f"a person does not see; the first is U+{ord(hidden[0]):04X}"
+        )
+        hint = "Look at the line in an editor that shows them, and delete them."
+        yield warning("text.invisible", message, None, line_at(text, runs[0].start()), hint)
+
+
+def is_markdown(name: str) -> bool:
+    return name.lower().endswith((".md", ".markdown", ".mdx"))
+
+
+def is_sample(name: str) -> bool:
+    """Return whether a file's path in its skill marks it as sample data, not as instructions."""
+    return bool(_SAMPLE_FOLDER.search(name))
+
+
+def check_side_file(name: str, text: str) -> Iterator[Diagnostic]:
+    """Report conflict markers and invisible characters in a file other than `SKILL.md`."""
+    yield from check_invisible(text)
+    if "<<<<<<<" in text and all(marker.search(text) for marker in _CONFLICT_MARKERS):
+        lines = split_lines(text)
+        kinds = outline(lines).kinds if is_markdown(name) else [LineKind.TEXT] * len(lines)
+        for found in _check_conflicts(lines, kinds):
+            yield replace(found, severity="warning") if is_sample(name) else found
+
+
+def check_arguments(lines: Iterable[tuple[int, str]]) -> Iterator[Diagnostic]:
+    """Warn of each numbered line in which Claude Code would fill in an argument, such as `$1`."""
+    for number, line in lines:
+        if match := _ARGUMENT.search(line):
+            message = f"Claude Code replaces {match[0]} with an argument of the skill"
+            hint = f"If that is not meant, write \\{match[0]}."
+            yield warning("overlay.argument", message, None, number, hint)
+
+
+def check_commands(lines: Iterable[tuple[int, str]]) -> Iterator[Diagnostic]:
+    """Warn of each numbered line that Claude Code may run as a command."""
+    for number, line in lines:
+        if _COMMAND.search(line):
+            message = "a '!' at a backtick makes Claude Code run a command as the skill loads"
+            hint = "If that is not meant, put a space between the two."
+            yield warning("text.command", message, None, number, hint)
+
+
+def _check_conflicts(lines: Sequence[str], kinds: Sequence[LineKind]) -> Iterator[Diagnostic]:
     conflicts: list[list[int]] = []
     for index, line in enumerate(lines):
         if marker := _CONFLICT.match(line):
@@ -158,8 +252,6 @@ def _check_description(frontmatter: Frontmatter, host: Host) -> Iterator[Diagnos
         yield from judged_for_host(found, Flaw.NO_DESCRIPTION, host)
     elif len(text) > MAX_DESCRIPTION:
         message = f"the description has {len(text):,} characters; the limit is {MAX_DESCRIPTION:,}"
-        if host.name == "claude" and len(text) > _CLAUDE_READS:
-            message += f", and Claude Code reads about the first {_CLAUDE_READS:,}"
         hint = "Shorten it, and move the details into the body."
         found = error("description.too-long", message, None, line, hint)
         yield from judged_for_host(found, Flaw.LONG_DESCRIPTION, host)
@@ -169,19 +261,19 @@ def _check_description(frontmatter: Frontmatter, host: Host) -> Iterator[Diagnos
 
 
 def _check_types(frontmatter: Frontmatter, host: Host) -> Iterator[Diagnostic]:
-    for key, wanted, flaw, hint in _TYPED_KEYS:
+    for key, wanted, type_name, flaw, hint in _TYPED_KEYS:
         value = frontmatter.values.get(key)
         if value is not None and not isinstance(value, wanted) and host.drops(flaw):
-            message = f"{host.name} drops a skill whose '{key}' is not {_TYPE_NAMES[wanted]}"
+            message = f"{host.name} drops a skill whose '{key}' is not {type_name}"
             yield error("frontmatter.invalid", message, None, frontmatter.key_lines.get(key), hint)
 
 
 def _check_other_keys(frontmatter: Frontmatter) -> Iterator[Diagnostic]:
-    if len(frontmatter.text("compatibility") or "") > MAX_COMPATIBILITY:
-        message = f"'compatibility' is longer than {MAX_COMPATIBILITY} characters"
+    if len(frontmatter.text("compatibility") or "") > _MAX_COMPATIBILITY:
+        message = f"'compatibility' is longer than {_MAX_COMPATIBILITY} characters"
         line = frontmatter.key_lines.get("compatibility")
         yield warning("advice.compatibility", message, None, line, "Shorten it.")
-    # Agents keep adding keys, so only a near miss of one that matters is worth a word.
+    # Agents keep adding keys, so an unknown key is reported only if it looks like a misspelling.
     unused = [key for key in _MEANINGFUL_KEYS if key not in frontmatter.values]
     for key, line in frontmatter.key_lines.items():
         if key not in _MEANINGFUL_KEYS and (meant := closest(key.lower(), unused, cutoff=0.88)):
@@ -189,35 +281,12 @@ def _check_other_keys(frontmatter: Frontmatter) -> Iterator[Diagnostic]:
             yield warning("advice.misspelt-key", message, None, line, f"Did you mean '{meant}'?")
 
 
-# PART: The rules by which claude.ai and the Skills API reject a zip.
-
-UPLOAD = "upload"
-"""The host that gets only these keys."""
-UPLOAD_KEYS = ("name", "description", "license", "allowed-tools", "compatibility", "metadata")
-_RESERVED_WORDS = ("claude", "anthropic")
-_MOST_BYTES = 30_000_000
-_MOST_FILES = 200
-
-
-def check_upload(frontmatter: Frontmatter, sizes: Mapping[str, int]) -> Iterator[Diagnostic]:
-    """Warn of each rule that an upload would break.
-
-    `sizes` has each of the skill's files, by its path.
-    """
-    for rule, key, hint in (*_broken_by_keys(frontmatter), *_broken_by_files(sizes)):
-        message = f"an upload would be rejected: {rule}"
-        yield warning("upload.rejected", message, None, frontmatter.key_lines.get(key), hint)
-
-
-def _broken_by_keys(frontmatter: Frontmatter) -> Iterator[tuple[str, str, str]]:
+def _upload_faults_in_keys(frontmatter: Frontmatter) -> Iterator[tuple[str, str, str]]:
+    """Yield each rule that the frontmatter breaks, with the key at fault and a hint."""
     name, description = frontmatter.text("name") or "", frontmatter.text("description") or ""
     if others := [key for key in frontmatter.values if key not in UPLOAD_KEYS]:
-        rule = f"the frontmatter may not have {some_of(others)}"
-        yield (
-            rule,
-            others[0],
-            f"The host '{UPLOAD}' keeps only those that it takes: {', '.join(UPLOAD_KEYS)}.",
-        )
+        hint = f"The host '{UPLOAD}' keeps only those that it takes: {', '.join(UPLOAD_KEYS)}."
+        yield f"the frontmatter may not have {some_of(others)}", others[0], hint
     if not name.isascii():
         yield "the name must be ASCII", "name", "Use only a to z, digits and hyphens."
     for word in (each for each in _RESERVED_WORDS if each in name.lower()):
@@ -227,108 +296,15 @@ def _broken_by_keys(frontmatter: Frontmatter) -> Iterator[tuple[str, str, str]]:
         yield rule, "description", "Say it in words."
 
 
-def _broken_by_files(sizes: Mapping[str, int]) -> Iterator[tuple[str, str, str]]:
+def _upload_faults_in_files(sizes: Mapping[str, int]) -> Iterator[tuple[str, str, str]]:
     fewer = "Leave files out with the 'exclude' setting."
-    if (size := sum(sizes.values())) >= _MOST_BYTES:
+    if (size := sum(sizes.values())) >= _MOST_UPLOAD_BYTES:
         yield f"it unpacks to {size:,} bytes, and must stay under 30 MB", "", fewer
-    if len(sizes) > _MOST_FILES:
-        yield f"it has {len(sizes):,} files, and claude.ai takes {_MOST_FILES}", "", fewer
+    if len(sizes) > _MOST_UPLOAD_FILES:
+        yield f"it has {len(sizes):,} files, and claude.ai takes {_MOST_UPLOAD_FILES}", "", fewer
     inner = [n for n in sizes if "/" in n and posixpath.basename(n).lower() == "skill.md"]
     if inner:
         rule = f"claude.ai takes exactly one SKILL.md, and there is also {some_of(inner, 3)}"
         yield rule, "", f"Rename the others. Or: {fewer}"
     if zips := [name for name in sizes if name.lower().endswith(".zip")]:
         yield f"claude.ai takes no zip inside the zip: {some_of(zips, 3)}", "", fewer
-
-
-# PART: Find characters that an agent reads and a reviewer does not see.
-
-_ALWAYS = (
-    "\u115f\u1160\u180e\u200b\u202a-\u202e\u2060-\u2064\u2066-\u206f\u3164\ufeff\uffa0"
-    "\U000e0000-\U000e007f"
-)
-_MODIFIERS = "\u200c-\u200f\ufe00-\ufe0f\U000e0100-\U000e01ef"
-"""Emoji and many scripts need one or two of these after a character."""
-_ASCII = bytes(range(128))
-_RUN = f"[{_ALWAYS}{_MODIFIERS}]+"
-_HARMLESS = (
-    f"(?<=[^\x00-\x7f])[{_MODIFIERS}]{{1,2}}"
-    "|(?<=[0-9#*])\ufe0f"  # A keycap.
-    "|[\u200e\u200f]"  # A mark of direction, which reorders no word.
-    "|(?<=\U0001f3f4)[\U000e0030-\U000e007a]{4,6}\U000e007f"  # A region's flag.
-)
-
-
-def check_invisible(text: str) -> Iterator[Diagnostic]:
-    """One warning for the text, at the first such character."""
-    # The pattern is slow on a long text, of which little is beyond ASCII.
-    beyond = text.encode(errors="replace").translate(None, _ASCII).decode()
-    if not (beyond and re.search(_RUN, beyond)):
-        return
-    harmless = re.compile(_HARMLESS)
-    runs = [run for run in re.finditer(_RUN, text) if not harmless.fullmatch(text, *run.span())]
-    if runs:
-        hidden = "".join(run[0] for run in runs)
-        message = (
-            f"this file has {count(len(hidden), 'invisible character')}, which an agent reads and "
-            f"a person does not see; the first is U+{ord(hidden[0]):04X}"
-        )
-        hint = "Look at the line in an editor that shows them, and delete them."
-        yield warning("text.invisible", message, None, _line_at(text, runs[0].start()), hint)
-
-
-def _line_at(text: str, position: int) -> int:
-    return len(split_lines(text[: position + 1]))
-
-
-# PART: Check a file that lies beside a `SKILL.md`.
-
-_SAMPLES = re.compile(
-    r"(?:^|/)(?:assets|examples?|expected\w*|fixtures|samples?|templates?|tests?)/"
-)
-_MARKERS = (re.compile(r"^<{7}(?!<)", re.MULTILINE), re.compile(r"^>{7}(?!>)", re.MULTILINE))
-
-
-def is_markdown(name: str) -> bool:
-    return name.lower().endswith((".md", ".markdown", ".mdx"))
-
-
-def is_sample(name: str) -> bool:
-    """Whether the file, by its path in the skill, is material to work with and not to follow."""
-    return bool(_SAMPLES.search(name))
-
-
-def check_side_file(name: str, text: str) -> Iterator[Diagnostic]:
-    """Report what a merge left behind, and what a reader cannot see."""
-    yield from check_invisible(text)
-    if "<<<<<<<" in text and all(marker.search(text) for marker in _MARKERS):
-        lines = split_lines(text)
-        kinds = outline(lines).kinds if is_markdown(name) else [LineKind.TEXT] * len(lines)
-        for found in check_conflicts(lines, kinds):
-            yield replace(found, severity="warning") if is_sample(name) else found
-
-
-# PART: Find what Claude Code acts on in a user's text, before the model reads it.
-
-_ARGUMENT = re.compile(r"(?<!\\)\$\d")
-_COMMAND = re.compile(r"(?<!\S)!`|```!")
-
-
-def check_arguments(lines: Iterable[tuple[int, str]]) -> Iterator[Diagnostic]:
-    """Warn of each numbered line in which Claude Code puts an argument."""
-    for number, line in lines:
-        if match := _ARGUMENT.search(line):
-            message = f"Claude Code replaces {match[0]} with an argument of the skill"
-            hint = f"If that is not meant, write \\{match[0]}."
-            yield warning("overlay.argument", message, None, number, hint)
-
-
-def check_commands(lines: Iterable[tuple[int, str]]) -> Iterator[Diagnostic]:
-    """Warn of each numbered line that Claude Code may run."""
-    for number, line in lines:
-        if _COMMAND.search(line):
-            message = (
-                "Claude Code takes a '!' at a backtick for a command to run as the skill loads"
-            )
-            hint = "If that is not meant, put a space between the two."
-            yield warning("text.command", message, None, number, hint)

@@ -1,4 +1,4 @@
-"""The one YAML loader. Importing this is slow, so it is done where YAML is first needed."""
+"""Load YAML within our limits. Importing PyYAML is slow, so import this only where it is needed."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class TooLargeError(yaml.MarkedYAMLError):
 
 
 class Loader(yaml.SafeLoader):
-    """Refuses a document that is too long or too deep, or whose aliases multiply without bound."""
+    """A loader that refuses a document that is too long, too deep or blown up by its aliases."""
 
     def __init__(self, text: str) -> None:
         if len(text) > limits.YAML_CHARACTERS:
@@ -31,7 +31,7 @@ class Loader(yaml.SafeLoader):
         super().__init__(text)
         self._depth = self._deepest = self._repeated = 0
         self._extents: dict[int, tuple[int, int]] = {}
-        """The length and the depth of each finished node, with its aliases spelt out."""
+        """The length and the depth of each finished node, with its aliases expanded."""
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> Any:
         event = self.peek_event()  # type: ignore[no-untyped-call]
@@ -74,14 +74,14 @@ for _tag in ("timestamp", "value"):
     Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", Loader.construct_text)
 
 
-class _TypedLoader(Loader):
+class _SpellingLoader(Loader):
     def construct_spelt(self, node: yaml.ScalarNode) -> object:
         value = Loader.yaml_constructors[node.tag](self, node)
         return value if str(value).lower() == node.value.lower() else node.value
 
 
 for _tag in ("bool", "int", "float"):
-    _TypedLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _TypedLoader.construct_spelt)
+    _SpellingLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _SpellingLoader.construct_spelt)
 
 
 def parse_nodes(text: str) -> yaml.Node | None:
@@ -93,12 +93,12 @@ def load(text: str) -> object:
 
 
 def load_as_typed(text: str) -> object:
-    """Like `load`, but what would print otherwise, such as `1.10`, `010` or `no`, stays text."""
-    return _TypedLoader(text).get_single_data()
+    """Load YAML, but keep a value as text if parsing would change its spelling: `1.10`, `no`."""
+    return _SpellingLoader(text).get_single_data()
 
 
 def scalars_at(text: str, keys: Sequence[str]) -> list[str]:
-    """The scalar below these keys, or those of its list, as written; none for invalid YAML."""
+    """Return the scalar or list items under these nested keys as written. Invalid YAML has none."""
     try:
         node = parse_nodes(text)
     except ERRORS:
@@ -108,8 +108,5 @@ def scalars_at(text: str, keys: Sequence[str]) -> list[str]:
         node = next((value for name, value in pairs if name.value == key), None)
     items = node.value if isinstance(node, yaml.SequenceNode) else [node]
     scalars = (each for each in items if isinstance(each, yaml.ScalarNode))
-    return [
-        each.value.strip()
-        for each in scalars
-        if each.value.strip() and not each.tag.endswith(":null")
-    ]
+    texts = (each.value.strip() for each in scalars if not each.tag.endswith(":null"))
+    return list(filter(None, texts))
