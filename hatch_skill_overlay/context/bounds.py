@@ -45,6 +45,7 @@ class Bounds:
         )
 
     def require(self, path: Path) -> None:
+        """Raise if the source may not read the file that this path leads to."""
         if not self.contains(path):
             raise SkillOverlayError(error("source.link", _OUTSIDE, path, hint=_COPY_HINT))
 

@@ -202,7 +202,7 @@ class Lookup:
 
         trusted, notes = [], []
         for folder in folders:
-            paths = _paths_in([folder / name for name in PROJECT_FOLDERS], [*names, FOR_ALL])
+            paths = _overlay_paths([folder / name for name in PROJECT_FOLDERS], [*names, FOR_ALL])
             if is_trusted(folder, self.home):
                 trusted.append(folder)
             elif any(map(is_overlay_at, paths)):
@@ -220,12 +220,12 @@ class Lookup:
         above: Sequence[Path],
     ) -> list[_Candidate]:
         if scope is Layer.PERSONAL:
-            paths = _paths_in(list(filter(keep, self._personal_folders)), names)
+            paths = _overlay_paths(list(filter(keep, self._personal_folders)), names)
             return [_Candidate(path, None) for path in paths]
         found: dict[Path, _Candidate] = {}
         for level, workspace in enumerate([*(self.workspaces or [None]), *above]):
             folders = [workspace / name for name in PROJECT_FOLDERS] if workspace else []
-            own = list(_paths_in(list(filter(keep, folders)), names))
+            own = list(_overlay_paths(list(filter(keep, folders)), names))
             if beside and level == 0 and not self.is_personal(beside / OVERLAY_FILE):
                 own.append(beside / OVERLAY_FILE)
             for path in own:
@@ -257,7 +257,7 @@ class Lookup:
         overlay = _overlay_of(path).with_name(OVERLAY_FILE)
         for folder in filter(reader.is_dir, self._personal_folders):
             links = (name for name, entry in reader.entries_in(folder).items() if entry.is_link)
-            seen = _paths_in([folder], [overlay.parent.name, *links])
+            seen = _overlay_paths([folder], [overlay.parent.name, *links])
             if real_path(overlay) in map(real_path, seen):
                 return True
         return False
@@ -269,7 +269,7 @@ class Lookup:
         if overlay.layer is not Layer.WORKSPACE:
             return False
         if overlay.path.parent == beside and (content := _content_in_built_skill(overlay.path)):
-            for path in _paths_in(self._personal_folders, names):
+            for path in _overlay_paths(self._personal_folders, names):
                 is_other_file = real_path(path) != real_path(overlay.path)
                 if is_other_file and _content_in_built_skill(path) == content:
                     return True
@@ -312,7 +312,7 @@ def overlays_in(folders: Iterable[Path]) -> list[Path]:
     """Return the overlays in these skills folders, each once however many links lead to it."""
     found: dict[Path, Path] = {}
     for folder in filter(reader.is_dir, folders):
-        for path in filter(is_overlay_at, _paths_in([folder], reader.names_in(folder))):
+        for path in filter(is_overlay_at, _overlay_paths([folder], reader.names_in(folder))):
             found.setdefault(real_path(path), path)
     return list(found.values())
 
@@ -322,7 +322,7 @@ def _overlay_of(path: Path) -> Path:
     return next((each for each in path.parents if each.name == OWN_FILES), path)
 
 
-def _paths_in(folders: Sequence[Path], names: Sequence[str]) -> Iterator[Path]:
+def _overlay_paths(folders: Sequence[Path], names: Sequence[str]) -> Iterator[Path]:
     return (folder.joinpath(name, OVERLAY_FILE) for name in names for folder in folders)
 
 

@@ -179,6 +179,7 @@ def _is_local(path: str) -> bool:
 
 
 def _listed_plugin(host: str, key: str, entry: object, market: object, cache: Path) -> Plugin:
+    """Return the plugin that an `entry` of the agent's `installed_plugins.json` describes."""
     name, _, marketplace = key.partition("@")
     folder = absolute_path(text_under(entry, "installPath"), cache)
     declared, own_folder = table_under(entry, "entryDeclarations"), None
@@ -215,6 +216,7 @@ def _listed_plugin(host: str, key: str, entry: object, market: object, cache: Pa
 
 
 def _unlisted_plugins(host: str, cache: Path, listed: Mapping[str, Any]) -> Iterator[Plugin]:
+    """Yield the newest version of each plugin in the cache that the agent's list lacks."""
     # If the agent keeps a list, only its built-in plugins count without being listed.
     markets = [each for each in subfolders(cache) if not listed or each.name.endswith("-builtin")]
     for plugin in (each for market in markets for each in subfolders(market)):

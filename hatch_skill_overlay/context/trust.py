@@ -45,7 +45,7 @@ def earlier_lock(workspace: Path, home: Home) -> Path:
     """
     folder = real_path(workspace)
     is_unbound = f"{_BY_PATH}{folder}" in _read_trusted(home)
-    return folder / LOCK_NAME if is_unbound else _lock_copy(_identity(folder), home)
+    return folder / LOCK_NAME if is_unbound else _saved_lock_path(_identity(folder), home)
 
 
 def plan_trust(workspaces: Iterable[Path], home: Home) -> Plan:
@@ -67,7 +67,7 @@ def plan_trust(workspaces: Iterable[Path], home: Home) -> Plan:
         identity = _identity(folder, marks.get(file) if file else None)
         listed[identity] = str(folder)
         if folder in unbound and (data := bytes_in(folder / LOCK_NAME)):
-            locks[_lock_copy(identity, home)] = data
+            locks[_saved_lock_path(identity, home)] = data
     text = json.dumps({"version": _VERSION, "workspaces": listed}, indent=1, sort_keys=True)
     stages = (
         tuple(Change.to(path, mark) for path, mark in (marks | locks).items()),
@@ -87,7 +87,7 @@ def _trust_file(home: Home) -> Path:
     return home.store / ".trust" / "workspaces.json"
 
 
-def _lock_copy(identity: str, home: Home) -> Path:
+def _saved_lock_path(identity: str, home: Home) -> Path:
     return _trust_file(home).with_name(f"{digest(os.fsencode(identity))[:16]}.lock")
 
 
@@ -105,16 +105,16 @@ def _mark_file(folder: Path) -> Path | None:
     if (root := git_root(folder)) is None or reader.is_link(own := root / ".git"):
         return None
     if reader.is_file(own):
-        entry = absolute_path(_text_of(own).removeprefix("gitdir:").strip(), root)
+        entry = absolute_path(_read_path_file(own).removeprefix("gitdir:").strip(), root)
         # Any download can name a trusted repository, so the repository must name the worktree too.
-        is_listed = real_path(absolute_path(_text_of(entry / "gitdir"), entry)) == own
+        is_listed = real_path(absolute_path(_read_path_file(entry / "gitdir"), entry)) == own
         if not (is_listed and entry.parent.name == "worktrees"):
             return None
         own = entry.parents[1]
     return None if reader.is_link(own / _MARK_FILE) else own / _MARK_FILE
 
 
-def _text_of(path: Path) -> str:
+def _read_path_file(path: Path) -> str:
     return os.fsdecode(bytes_in(path)).strip()
 
 

@@ -30,10 +30,10 @@ from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, folded
 from hatch_skill_overlay.disk.reader import content_of, link_target, names_in, reporting_os_errors
 
 _LONGEST_WRITE_SECONDS = 60
-_listener: ContextVar[_Listener | None] = ContextVar("listener", default=None)
 _serial = count()
 
 _STAGED, _RETIRED = ".skill-overlay-new", ".skill-overlay-old"
+"""The suffixes of the new and the old entry while a link and a folder are swapped."""
 _NO_LINKS_HINT = (
     "Replace this link by a copy of the folder, or allow links (on Windows: Developer Mode)."
 )
@@ -128,6 +128,7 @@ class Plan:
 
 
 _Listener = Callable[[Sequence[Change]], object]
+_listener: ContextVar[_Listener | None] = ContextVar("listener", default=None)
 
 
 def commit(plan: Plan) -> None:
@@ -225,6 +226,7 @@ def _not_yet_made(changes: Sequence[Change], plan: Plan) -> list[Change]:
 
 
 def _tell_listener(changes: Sequence[Change]) -> None:
+    """Pass the changes to the listener of `before_each_write`, but not the listener's own."""
     if changes and (listener := _listener.get()):
         with before_each_write(None):
             listener(changes)
@@ -260,7 +262,7 @@ def _write_together(changes: Sequence[Change]) -> None:
             staged.append((_temporary_beside(path), path))
             _write_temporary(staged[-1][0], change)
         for temporary, path in staged:
-            _replace(temporary, path)
+            _rename_over(temporary, path)
         staged.clear()
     except OSError as problem:
         raise SkillOverlayError(os_error(problem, "write", path)) from None
@@ -306,7 +308,7 @@ def _change_link(change: LinkChange) -> None:
         temporary = _temporary_beside(path)
         try:
             temporary.symlink_to(change.new, (path.parent / change.new).is_dir())
-            _replace(temporary, path)
+            _rename_over(temporary, path)
         except OSError as problem:
             with suppress(OSError):
                 temporary.unlink()
@@ -333,7 +335,7 @@ def _is_in_use(temporary: Path) -> bool:
     return True
 
 
-def _replace(temporary: Path, path: Path) -> None:
+def _rename_over(temporary: Path, path: Path) -> None:
     _make_replaceable(path)
     os.replace(temporary, path)
 

@@ -47,7 +47,7 @@ def is_ignored(path: Path, project: Path | None = None) -> bool:
 
 def is_tracked(path: Path) -> bool:
     path = _as_git_sees(path)
-    root = _repository_of(path)
+    root = _repository_around(path)
     return root is not None and _name_in_git(path, root) in _tracked_names(root)
 
 
@@ -56,7 +56,7 @@ def shared_paths(paths: Iterable[Path]) -> list[Path]:
     real = {_as_git_sees(path): path for path in paths}
     by_root: dict[Path, list[Path]] = {}
     for path in real:
-        if root := _repository_of(path):
+        if root := _repository_around(path):
             by_root.setdefault(root, []).append(path)
     ignored = {path for root, own in by_root.items() for path in _ignored_among(own, root)}
     return [real[path] for own in by_root.values() for path in own if path not in ignored]
@@ -73,7 +73,7 @@ def ignored_below(root: Path) -> frozenset[Path] | None:
 
 def tracks_files_in(folder: Path) -> bool:
     real = reader.real_path(folder)
-    if (root := _repository_of(real / "any")) is None:
+    if (root := _repository_around(real / "any")) is None:
         return False
     start = b"" if real == root else _name_in_git(real, root) + b"/"
     return any(name.startswith(start) for name in _tracked_names(root))
@@ -98,7 +98,7 @@ def head_of(root: Path) -> str:
     if reader.exists(folder / "index.lock"):
         return ""
     states = _noted_states([folder / "HEAD", folder / "logs" / "HEAD"], root)
-    commit = _answer_about_history(root, ("rev-parse", "--verify", "-q", "HEAD"), states)
+    commit = _answer_or_empty(root, ("rev-parse", "--verify", "-q", "HEAD"), states)
     return commit.decode().strip()
 
 
@@ -117,7 +117,7 @@ def committed_content(path: Path, present: bytes, root: Path) -> bytes | None:
         return None
     if object_id(b"blob", present, "sha1" if len(blob) == 40 else "sha256").hex() == blob:
         return present
-    return _answer_about_history(root, ("cat-file", "blob", blob))
+    return _answer_or_empty(root, ("cat-file", "blob", blob))
 
 
 def is_ignored_by_files(path: Path, top: Path) -> bool:
@@ -143,12 +143,12 @@ def is_pattern(line: str) -> bool:
 @lru_cache(maxsize=8)
 def _blob_ids(root: Path, commit: str) -> dict[bytes, str]:
     """Return the id of each plain file in the commit, by the file's name."""
-    listing = _answer_about_history(root, ("ls-tree", "-rz", commit))
+    listing = _answer_or_empty(root, ("ls-tree", "-rz", commit))
     rows = (row.partition(b"\t") for row in listing.split(b"\0"))
     return {name: about.split()[2].decode() for about, _, name in rows if about.startswith(b"100")}
 
 
-def _answer_about_history(root: Path, arguments: tuple[str, ...], states: str = "") -> bytes:
+def _answer_or_empty(root: Path, arguments: tuple[str, ...], states: str = "") -> bytes:
     with suppress(SkillOverlayError):
         return _cached_answer(root, arguments, b"", states) or b""
     return b""
@@ -163,7 +163,7 @@ def _is_ignored(path: Path, project: Path | None) -> bool:
     top = reader.real_path(project) if project else None
     if top and not path.is_relative_to(top):
         top = None
-    if root := _repository_of(path):
+    if root := _repository_around(path):
         if is_tracked(path) or not _ignored_among([path], root):
             return False
         is_project_ignored = top and root in top.parents and _ignored_among([top], root)
@@ -235,7 +235,7 @@ def _git_folder(root: Path) -> Path:
     return root / os.fsdecode(reader.bytes_in(root / ".git")).removeprefix("gitdir:").strip()
 
 
-def _repository_of(path: Path) -> Path | None:
+def _repository_around(path: Path) -> Path | None:
     return next(filter(_is_repository, path.parents), None)
 
 

@@ -15,15 +15,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    State = list[int | str]
-    """A path's mode and link target, then its two time stamps, size and inode.
+State = list[int | str]
+"""A path's mode and link target, then its two time stamps, size and inode.
 
-    A missing path has an empty state. If the content was not read, only the first two are kept.
-    """
+A missing path has an empty state. If the content was not read, only the first two items are kept.
+"""
 
 _FINE_TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
-_KIND_ONLY = 2
+_SHORT_STATE = 2
+"""The length of a state whose path's content was not read."""
 
 _current: ContextVar[Reads | None] = ContextVar("reads", default=None)
 
@@ -52,8 +53,8 @@ class Reads:
     def __exit__(self, *_: object) -> None:
         _current.reset(self._token)
         if outer := self._outer:
-            _merge(self.states, outer.states if self._is_watched else outer.unwatched)
-            _merge(self.unwatched, outer.unwatched)
+            _merge_states(self.states, outer.states if self._is_watched else outer.unwatched)
+            _merge_states(self.unwatched, outer.unwatched)
             outer.is_complete &= self.is_complete
 
     def note(self, path: str, with_content: bool) -> bool:
@@ -63,7 +64,7 @@ class Reads:
             # Below a missing folder there is nothing to look at.
             if (folder := os.path.dirname(path)) not in (path, "") and not self.note(folder, False):
                 return False
-        elif not with_content or len(state) != _KIND_ONLY:
+        elif not with_content or len(state) != _SHORT_STATE:
             return bool(state)
         self.states[path] = state = self._state(path, with_content)
         return bool(state)
@@ -77,9 +78,9 @@ class Reads:
         Two writes within one tick of the file system's clock leave the same time stamp.
         """
         states = dict(self.unwatched)
-        _merge(self.states, states)
+        _merge_states(self.states, states)
         stamps = (int(each) for state in states.values() for each in state[2:4])
-        if not (self.is_complete and all(map(self._is_long_ago, stamps))):
+        if not (self.is_complete and all(map(self._is_older_than_a_tick, stamps))):
             return None
         return {path: state for path, state in states.items() if not _is_implied(path, states)}
 
@@ -89,7 +90,7 @@ class Reads:
 
     def adopt_one(self, path: str, old: State) -> bool:
         """Note the path's old state if it is unchanged, and return whether it is."""
-        if self._state(path, len(old) > _KIND_ONLY) != old:
+        if self._state(path, len(old) > _SHORT_STATE) != old:
             return False
         if len(old) >= len(self.states.get(path, ())):
             self.states[path] = old
@@ -99,9 +100,9 @@ class Reads:
         """Return the path's state, which is looked up only once in a run."""
         if path not in self._seen:
             self._seen[path] = state_of(path)
-        return self._seen[path] if with_content else self._seen[path][:_KIND_ONLY]
+        return self._seen[path] if with_content else self._seen[path][:_SHORT_STATE]
 
-    def _is_long_ago(self, stamp: int) -> bool:
+    def _is_older_than_a_tick(self, stamp: int) -> bool:
         tick = _FINE_TICK_NS if stamp % 1_000_000_000 else _COARSE_TICK_NS
         return stamp < self._began - tick
 
@@ -144,7 +145,7 @@ def state_of(path: str) -> State:
     return [status.st_mode, target, *times, status.st_size, status.st_ino]
 
 
-def _merge(states: Mapping[str, State], into: dict[str, State]) -> None:
+def _merge_states(states: Mapping[str, State], into: dict[str, State]) -> None:
     for path, state in states.items():
         if path not in into or len(state) > len(into[path]):
             into[path] = state
@@ -152,4 +153,4 @@ def _merge(states: Mapping[str, State], into: dict[str, State]) -> None:
 
 def _is_implied(path: str, states: Mapping[str, State]) -> bool:
     """Return whether the path is missing and the state of its folder already shows that."""
-    return not states[path] and len(states.get(os.path.dirname(path), ())) > _KIND_ONLY
+    return not states[path] and len(states.get(os.path.dirname(path), ())) > _SHORT_STATE

@@ -28,7 +28,7 @@ def with_more(entry: str, key: str, more: object) -> str | None:
     items = split_tools(more) if is_tools else more if isinstance(more, list) else [more]
     if isinstance(old, list):
         for item in items:
-            entry = _with_item(entry, key, item)
+            entry = _append_item(entry, key, item)
         return entry
     if not isinstance(old, str):
         return None
@@ -37,7 +37,7 @@ def with_more(entry: str, key: str, more: object) -> str | None:
         has_commas = is_listing and "," in re.sub(r"\(.*?\)", "", old)
         known = split_tools(old) if is_tools else re.split(r"\s*,\s*", old.strip())
         if not (text in known if is_tools or has_commas else _has_words(old, text)):
-            entry = _with_text(entry, key, f"{', ' if has_commas else ' '}{text}")
+            entry = _append_text(entry, key, f"{', ' if has_commas else ' '}{text}")
             old = str(value_of(entry))
     return entry
 
@@ -47,7 +47,7 @@ def _has_words(text: str, words: str) -> bool:
     return bool(re.search(rf"(?<![\w-]){pattern}(?![\w-])", text))
 
 
-def _with_item(entry: str, key: str, item: object) -> str:
+def _append_item(entry: str, key: str, item: object) -> str:
     old, node = value_of(entry), _value_node(entry)
     assert isinstance(old, list)
     table = load_as_typed(entry)
@@ -63,7 +63,7 @@ def _with_item(entry: str, key: str, item: object) -> str:
     return f"{key}: {flow([*typed, item])}\n"
 
 
-def _with_text(entry: str, key: str, text: str) -> str:
+def _append_text(entry: str, key: str, text: str) -> str:
     wanted = (str(value_of(entry)).rstrip() + text).strip()
     node = _value_node(entry)
     for longer in _ways_to_append(entry, node, text):

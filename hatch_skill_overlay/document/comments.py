@@ -25,4 +25,5 @@ def has_personal_mark(text: str) -> bool:
 
 
 def is_ours(line: str) -> bool:
+    """Return whether the line is one of the comments that we write."""
     return line.lstrip().startswith(f"{PREFIX}:") and line.rstrip().endswith("-->")

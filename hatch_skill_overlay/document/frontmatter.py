@@ -92,7 +92,7 @@ def written_at(text: str, *keys: str) -> list[str]:
     Only the lines of these keys are parsed, so a fault under another key does no harm.
     """
     lines = split_lines(block[0]) if (block := _BLOCK.match(text)) else []
-    return _written_at(lines[1:-1], keys)
+    return _written_in_block(lines[1:-1], keys)
 
 
 def text_at(text: str, *keys: str) -> str | None:
@@ -139,7 +139,7 @@ def widenings(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[
         yield "hooks", "sets hooks, which run commands"
 
 
-def _written_at(block: Sequence[str], keys: Sequence[str]) -> list[str]:
+def _written_in_block(block: Sequence[str], keys: Sequence[str]) -> list[str]:
     place = next(entries_of(block, keys[0]), range(0))
     entry = block[place.start : place.stop]
     # Most commands ask this of every skill, and most answers are a word that needs no parser.
@@ -154,7 +154,7 @@ def _written_at(block: Sequence[str], keys: Sequence[str]) -> list[str]:
     found = scalars_at("".join(entry), keys) or scalars_at("".join(_repair(entry)[0]), keys)
     if found or not keys[1:]:
         return found
-    return _written_at(split_lines(dedent("".join(entry[1:]))), keys[1:])
+    return _written_in_block(split_lines(dedent("".join(entry[1:]))), keys[1:])
 
 
 def _parse_block(block: Sequence[str]) -> Frontmatter:

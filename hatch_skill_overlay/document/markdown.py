@@ -140,11 +140,12 @@ class _Scanner:
             line, depth = self._continue_containers(line)
         if self.unclosed:
             if depth == len(self.containers):
-                return self._continue_literal(line, self.unclosed[1])
+                return self._continue_fence_or_comment(line, self.unclosed[1])
             self.unclosed = None
         return self._read_block(index, line, depth)
 
     def _continue_containers(self, line: str) -> tuple[str, int]:
+        """Strip the markers of open lists and quotes. Return the rest, and how many go on."""
         was_empty, self.item_is_empty = self.item_is_empty, False
         for depth, indent in enumerate(self.containers):
             if indent == _QUOTE:
@@ -160,7 +161,7 @@ class _Scanner:
                 line = line[indent:]
         return line, len(self.containers)
 
-    def _continue_literal(self, line: str, closer: str) -> LineKind:
+    def _continue_fence_or_comment(self, line: str, closer: str) -> LineKind:
         if closer == "-->":
             if closer in line:
                 self.unclosed = None
@@ -175,10 +176,10 @@ class _Scanner:
             text = line.lstrip(" ")
             indent = len(line) - len(text)
             if not text:
-                return self._start(LineKind.BLANK, depth)
+                return self._start_block(LineKind.BLANK, depth)
             if indent >= 4:
                 if self.paragraph is None:
-                    return self._start(LineKind.CODE, depth)
+                    return self._start_block(LineKind.CODE, depth)
                 break
             if text[0] not in _BLOCK_STARTS:
                 break
@@ -195,12 +196,13 @@ class _Scanner:
         return LineKind.TEXT
 
     def _read_leaf(self, index: int, text: str, depth: int) -> LineKind | None:
+        """Return the kind of a fence, comment, heading or rule that starts here, or `None`."""
         if fence := _FENCE.match(text):
             self.unclosed = (index, fence[0])
-            return self._start(LineKind.CODE, depth)
+            return self._start_block(LineKind.CODE, depth)
         if text.startswith("<!--"):
             self.unclosed = None if "-->" in text else (index, "-->")
-            return self._start(LineKind.COMMENT, depth)
+            return self._start_block(LineKind.COMMENT, depth)
         if hashes := _HEADING.match(text):
             title = text[hashes.end() :]
             if (bare := title.rstrip("#")).endswith(" "):
@@ -214,10 +216,10 @@ class _Scanner:
             title = " ".join(line.strip() for line in self.lines[self.paragraph : index])
             heading = Heading(self.paragraph, index + 1, 1 if text[0] == "=" else 2, title)
         else:
-            return self._start(LineKind.TEXT, depth) if _RULE.fullmatch(text) else None
+            return self._start_block(LineKind.TEXT, depth) if _RULE.fullmatch(text) else None
         if depth == 0:
             self.headings.append(heading)
-        return self._start(LineKind.TEXT, depth)
+        return self._start_block(LineKind.TEXT, depth)
 
     def _open_container(self, text: str, indent: int, depth: int) -> str | None:
         """Enter the quote or list item that starts here, and return the rest of the line."""
@@ -238,7 +240,7 @@ class _Scanner:
         self.paragraph = None
         return rest
 
-    def _start(self, kind: LineKind, depth: int) -> LineKind:
+    def _start_block(self, kind: LineKind, depth: int) -> LineKind:
         del self.containers[depth:]
         self.paragraph = None
         return kind

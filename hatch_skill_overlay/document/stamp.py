@@ -67,10 +67,10 @@ def split_stamp(text: str, owner: str) -> tuple[str, Stamp | None]:
 
     Empty lines that a formatter added around our comments go too, if nothing else has changed.
     """
-    rest, stamp = _split_stamp(text, owner)
+    rest, stamp = _remove_stamp(text, owner)
     if stamp and text_digest(rest) != (output := stamp.output):
-        plain = before_formatting(text, lambda t: text_digest(_split_stamp(t, owner)[0]) == output)
-        return _split_stamp(plain, owner) if plain else (rest, stamp)
+        plain = before_formatting(text, lambda t: text_digest(_remove_stamp(t, owner)[0]) == output)
+        return _remove_stamp(plain, owner) if plain else (rest, stamp)
     return rest, stamp
 
 
@@ -82,7 +82,7 @@ def is_gap(lines: Sequence[str], index: int) -> bool:
 
 def reads_the_same(one: str, other: str) -> bool:
     """Return whether two texts differ only in their line ends and empty lines."""
-    return one == other or _filled_lines(one) == _filled_lines(other)
+    return one == other or _non_empty_lines(one) == _non_empty_lines(other)
 
 
 def before_formatting(text: str, is_as_written: Callable[[str], bool]) -> str | None:
@@ -115,7 +115,7 @@ def written_key(file: str, text: str) -> str:
     return text_digest(f"{file}\n{text}")
 
 
-def _split_stamp(text: str, owner: str) -> tuple[str, Stamp | None]:
+def _remove_stamp(text: str, owner: str) -> tuple[str, Stamp | None]:
     if f"owner={owner}" not in text:
         return text, None
     for match in _STAMP.finditer(text):
@@ -136,7 +136,7 @@ def _split_stamp(text: str, owner: str) -> tuple[str, Stamp | None]:
     return text, None
 
 
-def _filled_lines(text: str) -> list[str]:
+def _non_empty_lines(text: str) -> list[str]:
     return [line for line in split_lines(to_lf(text)) if line.strip()]
 
 

@@ -124,7 +124,7 @@ def with_value(text: str, path: Path, keys: Sequence[str], value: object) -> str
     # Anchors and aliases let one change reach other values, so the result is read back.
     with suppress(*ERRORS):
         before = load(text)
-        wanted = _updated(before, keys, load(flow(value)))
+        wanted = _with_nested_value(before, keys, load(flow(value)))
         if wanted == before:
             return text
         changed = _set_in_text(text, document.node, keys, value)
@@ -158,15 +158,18 @@ def with_lines_below(text: str, index: int, lines: str) -> str:
     return f"{text[:stop]}\n{lines}{text[stop + 1 :]}"
 
 
-def _updated(table: object, keys: Sequence[str], value: object) -> dict[str, object]:
+def _with_nested_value(table: object, keys: Sequence[str], value: object) -> dict[str, object]:
     old = table if isinstance(table, dict) else {}
-    return {**old, keys[0]: _updated(old.get(keys[0]), keys[1:], value) if keys[1:] else value}
+    return {
+        **old,
+        keys[0]: _with_nested_value(old.get(keys[0]), keys[1:], value) if keys[1:] else value,
+    }
 
 
 def _set_in_text(text: str, node: yaml.Node | None, keys: Sequence[str], value: object) -> str:
     import yaml
 
-    end, entry = line_end(text), _updated({}, keys, value)
+    end, entry = line_end(text), _with_nested_value({}, keys, value)
     if not isinstance(node, yaml.MappingNode):
         gap = end if text and not text.endswith(("\n", "\r")) else ""
         return text + gap + "".join(line + end for line in _block_lines(entry, 0))
