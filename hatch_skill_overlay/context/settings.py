@@ -146,7 +146,7 @@ def merge_tables(tables: Iterable[Table]) -> Settings:
             require_modest(table.values)
         except ExcessError as problem:
             raise _limit_error(problem, table) from None
-        own = _read_values(table, _READERS, "settings.unknown-key", problems)
+        own = _read_values(table, _READERS, problems)
         own_variables = own.pop("variables", {})
         # A table's hosts outrank its own variables, but not those of a later table.
         hosts = {host: _without_variables(fit, own_variables) for host, fit in hosts.items()}
@@ -186,17 +186,15 @@ def parse_assignment(text: str) -> tuple[str, str]:
     return name, value
 
 
-def _read_values(
-    table: Table, readers: _Readers, unknown_id: str, problems: list[Diagnostic]
-) -> dict[str, Any]:
+def _read_values(table: Table, readers: _Readers, problems: list[Diagnostic]) -> dict[str, Any]:
     """Return the table's valid values by field name, and add an error for each other key."""
     values = {}
     for key, written in table.values.items():
         name = f"{table.label}.{key}" if table.label else key
         if key not in readers:
-            message = f"'{name}' is not a setting"
+            message, line = f"'{name}' is not a setting", table.line_of(key)
             hint = f"{did_you_mean(str(key), readers)}The settings are: {', '.join(readers)}."
-            problems.append(error(unknown_id, message, table.path, table.line_of(key), hint))
+            problems.append(error("settings.unknown-key", message, table.path, line, hint))
             continue
         try:
             values[key.replace("-", "_")] = readers[key](written)
@@ -212,7 +210,11 @@ def _read_fit(table: Table, problems: list[Diagnostic]) -> Fit:
         message, line = f"'{table.label}' both drops and keeps keys", table.line_of("keep-keys")
         hint = "Give either 'drop-keys' or 'keep-keys'."
         problems.append(error("settings.invalid", message, table.path, line, hint))
-    return Fit(**_read_values(table, _HOST_READERS, "settings.invalid", problems))
+    faults: list[Diagnostic] = []
+    values = _read_values(table, _HOST_READERS, faults)
+    # An unknown key here makes the value of the known setting `hosts` invalid.
+    problems += (replace(fault, id="settings.invalid") for fault in faults)
+    return Fit(**values)
 
 
 def _without_variables(fit: Fit, names: Collection[str]) -> Fit:
