@@ -1,8 +1,10 @@
+"""The `install` command, and the parts of its report that `update` shares."""
+
 from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from textwrap import shorten
@@ -13,22 +15,21 @@ from click.core import ParameterSource
 
 from hatch_skill_overlay.cli import installed, options, output, walk
 from hatch_skill_overlay.cli.governed import print_limits
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
+from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.decisions import decisions_in
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import Offer, description_of, names_to_type
 from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
-from hatch_skill_overlay.installing.add import Gathered, from_source
+from hatch_skill_overlay.installing.add import from_source, locked_versions, select_locked
 from hatch_skill_overlay.installing.address import parse_address
-from hatch_skill_overlay.installing.carry import carry_in
+from hatch_skill_overlay.installing.carry import HoldRule, carry_in
 from hatch_skill_overlay.installing.destination import destinations
-from hatch_skill_overlay.installing.install import Action, Install
-from hatch_skill_overlay.installing.lockfile import LockEntry, required_locks
+from hatch_skill_overlay.installing.install import Action, Install, without_ignored_warnings
+from hatch_skill_overlay.installing.lockfile import LockEntry
 from hatch_skill_overlay.installing.repositories import Repositories
-from hatch_skill_overlay.installing.restore import each_locked, exactly
-from hatch_skill_overlay.installing.source import OpenSource, Wanted, open_source
+from hatch_skill_overlay.installing.source import Wanted, open_source
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.pins.search import require_if_wrapper
 
@@ -36,9 +37,8 @@ if TYPE_CHECKING:
     from hatch_skill_overlay.pins.grant import Limits
 
 _COLOURS = {
-    Action.INSTALLED: "green",
-    Action.UPGRADED: "green",
-    Action.HELD: "yellow",
+    **dict.fromkeys((Action.INSTALLED, Action.UPGRADED), "green"),
+    **dict.fromkeys((Action.OUTDATED, Action.HELD, Action.DROPPED), "yellow"),
     Action.REFUSED: "red",
 }
 
@@ -90,172 +90,72 @@ def install(
     if source is None and (new_name or only_list):
         raise click.UsageError("--as and --list need a SOURCE.")
     places = installed.current_places(None, to_write=not (dry_run or only_list))
-    repositories, wrapper = Repositories(output.show_progress), None
+    repositories = Repositories(output.show_progress)
+    wrapped, hold, remarks = None, None, list[Diagnostic]()
     if source is None:
-        wanted, remarks = _from_locks(places, repositories, scope, hosts)
+        layer = Layer(scope) if _was_typed("scope") else None
+        locked = select_locked(places, layer, hosts=hosts if _was_typed("hosts") else ())
+        wanted = list(locked_versions(locked, places, repositories))
     else:
         require_if_wrapper(source, places)
-        opened = open_source(address := parse_address(source), places, repositories)
-        names = (*filter(None, [address.skill]), *names)
-        folders, wrapper = destinations(places, Layer(scope), hosts), opened.wrapper
+        opened = open_source(parse_address(source), places, repositories)
+        names = (*filter(None, [opened.address.skill]), *names)
+        folders = destinations(places, Layer(scope), hosts)
         if only_list:
-            _list(opened.offer(folders[0], names, places), opened, as_json)
+            _print_offer(opened.offer(folders[0], names, places), opened.commit, as_json)
             return
-        if wrapper and not new_name and _bound_in_place(wrapper, names, places, dry_run, as_json):
-            return
+        hold = None if force or opened.wrapper else HoldRule(accept)
+        if opened.wrapper:
+            from hatch_skill_overlay.installing.bounded import require_installable
+
+            wrapped = require_installable(opened.wrapper, names, places)
+            if wrapped.borrowed.plan and not new_name:
+                plan = wrapped.limit_in_place(wrapped.borrowed.plan.skill, places, dry_run)
+                _print_limited(plan, wrapped.limits(plan.skill.hosts), dry_run, as_json)
+                return
         with output.progress("Reading"):
             wanted, remarks = from_source(
                 opened, names, folders, places, force=force, new_name=new_name
             )
     with output.progress("Installing"):
-        may_hold = source is not None and wrapper is None
-        results = carry_in(
-            wanted, places, force=force, dry_run=dry_run, may_hold=may_hold, accepts=accept
-        )
+        results = carry_in(wanted, places, force=force, dry_run=dry_run, hold=hold)
     if accept and not dry_run:
-        results = [with_proposals_accepted(each, places) for each in results]
-    found = [*places.diagnostics, *(d for each in results for d in each.diagnostics)]
-    diagnostics = unique([*found, *places.without_ignored(remarks)])
-    limits = _limits(wrapper, results, hosts, places) if wrapper else None
+        results = [accept_proposals(each, places) for each in results]
+    found = [*places.diagnostics, *(d for each in results for d in each.diagnostics), *remarks]
+    diagnostics = without_ignored_warnings(found, places)
+    skills = [each.skill for each in results if each.plan]
+    reached = {host for skill in skills for host in (*skill.hosts, *(w.host for w in skill.ways))}
+    limits = wrapped.limits([h for h in hosts if h in reached]) if wrapped and skills else None
     if as_json:
-        skills = [
-            install_fields(r) | lock_fields(w.entry) for r, w in zip(results, wanted, strict=True)
-        ]
-        open_now = [d for each in results if each.layers for d in decisions_in(each.layers)]
-        more = walk.fields_of(open_now) | (vars(limits) if limits else {})
-        output.print_json({"skills": skills, **more}, diagnostics)
+        fields = {"skills": list(map(_fields, results, wanted)), **open_decision_fields(results)}
+        output.print_json(fields | (vars(limits) if limits else {}), diagnostics)
     else:
-        print_installs(results, diagnostics, dry_run)
-        _name_new_locks(wanted)
+        _print_results(results, wanted, diagnostics, dry_run)
         if limits:
             print_limits(limits)
     if has_errors(diagnostics):
         sys.exit(1)
 
 
-def with_proposals_accepted(done: Install, places: Places) -> Install:
-    """Accept the proposals of a skill that is installed now, and return how it then stands."""
-    if (
-        done.layers
-        and done.action is not Action.HELD
-        and any(each.proposal for each in done.layers.edits)
-    ):
-        waiting = list(decisions_in(done.layers))
-        walk.walk(
-            waiting, lambda: decisions_in(plan_skill(done.skill, places)), only_proposals=True
-        )
-        return as_it_stands(done, places)
-    return done
+def accept_proposals(done: Install, places: Places) -> Install:
+    """Accept the proposals of a skill that was just installed, and return the new result."""
+    if done.action is Action.HELD or not (done.plan and any(e.proposal for e in done.plan.edits)):
+        return done
+    waiting = list(decisions_in(done.plan))
+    walk.walk(waiting, lambda: decisions_in(plan_skill(done.skill, places)), only_proposals=True)
+    return with_current_plan(done, places)
 
 
-def as_it_stands(done: Install, places: Places) -> Install:
-    """The install with the skill's plan after the user's answers."""
-    plan = replace(plan_skill(done.skill, places), was_written=True, was_upgraded=True)
-    return replace(done, layers=replace(plan, saved=done.saved))
-
-
-def _from_locks(
-    places: Places, repositories: Repositories, scope: str, hosts: Sequence[str]
-) -> Gathered:
-    """What the locks say. Only a --scope or --host that was typed narrows it."""
-    given = click.get_current_context().get_parameter_source
-    has_scope, has_hosts = (
-        given(name) is not ParameterSource.DEFAULT for name in ("scope", "hosts")
-    )
-    locked = [
-        each
-        for lock in required_locks(places, Layer(scope) if has_scope else None)
-        for each in each_locked(lock, lock.entries, places)
-        if not has_hosts or set(hosts) & set(each.entry.hosts)
-    ]
-    if has_hosts and not locked:
-        message, hint = f"no lock has a skill for {', '.join(hosts)}", "Name a SOURCE to add one."
-        raise SkillOverlayError(error("lock.unknown", message, hint=hint))
-    answers = exactly(locked, places, repositories)
-    return Gathered(
-        [a.wanted for a in answers if a.wanted], [d for a in answers for d in a.problems]
-    )
-
-
-def _bound_in_place(
-    wrapper: Path, names: Sequence[str], places: Places, dry_run: bool, as_json: bool
-) -> bool:
-    """Bound the wrapped skill where it is, if it is an installed one. Returns whether it is."""
-    from hatch_skill_overlay.installing.bounded import bound_in_place, require_sound
-    from hatch_skill_overlay.pins.borrowed import wrapped_by
-    from hatch_skill_overlay.pins.wrapper import require_wrapper
-
-    try:
-        before = wrapped_by(require_wrapper(wrapper), places).plan
-    except SkillOverlayError:
-        # The usual way gives every reason at once.
-        return False
-    if before is None:
-        return False
-    sound = require_sound(wrapper, names, places)
-    plan = bound_in_place(sound, before.skill, places, dry_run=dry_run)
-    limits = sound.limits(plan.skill.hosts)
-    if as_json:
-        fields = {**installed.plan_fields(plan), "action": "bounded"}
-        output.print_json({"skills": [fields], **vars(limits)}, plan.diagnostics)
-    else:
-        installed.print_plan(plan)
-        output.print_diagnostics(plan.diagnostics)
-        print_limits(limits)
-        if plan.grant and not dry_run:
-            output.say(f"To take it out: skill-overlay revert {plan.skill.name_to_type} grant")
-    return True
-
-
-def _limits(
-    wrapper: Path, results: Sequence[Install], hosts: Sequence[str], places: Places
-) -> Limits | None:
-    from hatch_skill_overlay.installing.bounded import require_sound
-
-    skills = [each.skill for each in results if each.action is not Action.REFUSED]
-    reached = {host for skill in skills for host in (*skill.hosts, *(w.host for w in skill.ways))}
-    served = [host for host in hosts if host in reached]
-    return require_sound(wrapper, (), places).limits(served) if skills else None
-
-
-def _list(offer: Offer, source: OpenSource, as_json: bool) -> None:
-    skills = [
-        {
-            "name": release.name,
-            "plugin": release.plugin,
-            "description": description_of(release),
-            "version": release.version,
-        }
-        for release in offer.releases
-    ]
-    if as_json:
-        output.print_json({"skills": skills, "commit": source.commit or None}, offer.remarks)
-        return
-    rows = [
-        (output.plain(name), shorten(output.plain(description_of(release)), 72))
-        for name, release in zip(names_to_type(offer.releases), offer.releases, strict=True)
-    ]
-    output.print_table(rows, ("Skill", "Description"))
-    output.print_diagnostics(offer.remarks)
-    output.say(f"{count(len(rows), 'skill')}{source.commit and f' at {source.commit[:7]}'}.")
-
-
-def _name_new_locks(wanted: Sequence[Wanted]) -> None:
-    locks = {each.lock.file for each in wanted if each.lock.workspace and not each.lock.entries}
-    for file in filter(Path.is_file, sorted(locks)):
-        output.say(
-            f"Commit {output.shown(file)}: 'skill-overlay install' restores a clone from it."
-        )
-
-
-def lock_fields(entry: LockEntry) -> dict[str, object]:
-    return {"ref": entry.ref or None, "commit": entry.commit or None, "digest": entry.digest}
+def with_current_plan(done: Install, places: Places) -> Install:
+    """Return the result with the skill's plan as it is after the user's answers."""
+    plan = plan_skill(done.skill, places)
+    return replace(done, plan=replace(plan, was_written=True, was_upgraded=True, saved=done.saved))
 
 
 def install_fields(result: Install) -> dict[str, object]:
+    plan = result.plan or SkillPlan(result.skill, is_blocked=True)
     return {
-        **installed.plan_fields(_layers(result)),
-        **({"state": State.BLOCKED} if result.action is Action.HELD else {}),
+        **installed.plan_fields(plan),
         "name": result.release.name,
         "version": result.release.version,
         "action": result.action,
@@ -265,44 +165,112 @@ def install_fields(result: Install) -> dict[str, object]:
     }
 
 
-def print_installs(
-    results: Sequence[Install], diagnostics: Sequence[Diagnostic], dry_run: bool
+def lock_fields(entry: LockEntry) -> dict[str, object]:
+    return {"ref": entry.ref or None, "commit": entry.commit or None, "digest": entry.digest}
+
+
+def open_decision_fields(results: Sequence[Install]) -> dict[str, object]:
+    return walk.fields_of([d for each in results if each.plan for d in decisions_in(each.plan)])
+
+
+def print_overview(
+    results: Sequence[Install], words: Iterable[str], versions: Iterable[str]
+) -> None:
+    """Print the table that has a row for each skill, with the word for its result."""
+    rows = []
+    for result, word, version in zip(results, words, versions, strict=True):
+        name = (
+            result.release.name if result.release.name.isprintable() else repr(result.release.name)
+        )
+        word = output.styled(word, _COLOURS.get(result.action))
+        rows.append((name, word, version, output.shown(result.skill.folder)))
+    output.print_table(rows, ("Skill", "Result", "Version", "Folder"))
+
+
+def print_layers(result: Install, is_forecast: bool) -> None:
+    """Print how the user's edits and overlays fare, and which files `--force` has saved."""
+    if result.plan and (result.plan.edits or installed.layers_of(result.plan)):
+        click.echo()
+        plan = replace(result.plan, version=result.release.version or "")
+        is_not_taken = is_forecast or result.action is Action.HELD
+        installed.print_plan(plan, "if it is taken" if is_not_taken else None)
+    for copy in result.saved:
+        output.say(f"Saved the file that was in the way as {output.shown(copy)}")
+
+
+def print_summary(words: Iterable[str], diagnostics: Sequence[Diagnostic]) -> None:
+    """Print how many skills have each word as their result."""
+    numbers = Counter(words) or {"locked": 0}
+    output.say(f"{output.outcomes(numbers, 'skill')}: {output.tally(diagnostics)}.")
+
+
+def _was_typed(option: str) -> bool:
+    return click.get_current_context().get_parameter_source(option) is not ParameterSource.DEFAULT
+
+
+def _fields(result: Install, wanted: Wanted) -> dict[str, object]:
+    state = {"state": State.BLOCKED} if result.action is Action.HELD else {}
+    return {**install_fields(result), **state, **lock_fields(wanted.entry)}
+
+
+def _print_results(
+    results: Sequence[Install],
+    wanted: Sequence[Wanted],
+    diagnostics: Sequence[Diagnostic],
+    dry_run: bool,
 ) -> None:
     would = "would be " if dry_run else ""
-    header = ("Skill", "Result", "Version", "Folder")
-    output.print_table([_row(result, would) for result in results], header)
+    print_overview(results, [would + each.action for each in results], map(_versions, results))
     for result in results:
-        if (layers := _layers(result)).edits or installed.layers_of(layers):
-            click.echo()
-            installed.print_plan(layers, "if it is taken" if result.action is Action.HELD else None)
-        for copy in result.saved:
-            output.say(f"Saved the file that was in the way as {output.shown(copy)}")
+        print_layers(result, is_forecast=False)
     output.print_diagnostics(diagnostics)
-    actions = Counter(result.action for result in results)
-    numbers = {f"{would}{each}": actions[each] for each in Action if actions[each]}
-    output.say(
-        f"{output.outcomes(numbers or {'installed': 0}, 'skill')}: {output.tally(diagnostics)}."
-    )
+    actions = sorted((each.action for each in results), key=list(Action).index)
+    print_summary([would + action for action in actions], diagnostics)
+    new = {each.lock.file for each in wanted if each.lock.workspace and not each.lock.entries}
+    for file in map(output.shown, filter(Path.is_file, sorted(new))):
+        output.say(f"Commit {file}: 'skill-overlay install' restores a clone from it.")
 
 
-def _row(result: Install, would: str) -> tuple[str, ...]:
+def _versions(result: Install) -> str:
     version, previous = result.release.version or "", _previous_version(result)
-    if result.action is Action.UPGRADED and previous != version:
-        version = f"{previous} -> {version}"
-    action = output.styled(f"{would}{result.action}", _COLOURS.get(result.action))
-    name = result.release.name
-    return (
-        name if name.isprintable() else repr(name),
-        action,
-        version,
-        output.shown(result.skill.folder),
-    )
+    is_change = result.action is Action.UPGRADED and previous != version
+    return f"{previous} -> {version}" if is_change else version
 
 
 def _previous_version(result: Install) -> str | None:
     return result.receipt.version if result.receipt and result.receipt.files else None
 
 
-def _layers(result: Install) -> SkillPlan:
-    plan = result.layers or SkillPlan(result.skill, is_blocked=result.action is Action.REFUSED)
-    return replace(plan, version=result.release.version or "")
+def _print_limited(plan: SkillPlan, limits: Limits, dry_run: bool, as_json: bool) -> None:
+    """Report a skill that an `X.yaml` now limits where it is installed."""
+    if as_json:
+        fields = {**installed.plan_fields(plan), "action": "bounded"}
+        output.print_json({"skills": [fields], **vars(limits)}, plan.diagnostics)
+        return
+    installed.print_plan(plan)
+    output.print_diagnostics(plan.diagnostics)
+    print_limits(limits)
+    if plan.grant and not dry_run:
+        output.say(f"To take it out: skill-overlay revert {plan.skill.name_to_type} grant")
+
+
+def _print_offer(offer: Offer, commit: str, as_json: bool) -> None:
+    if as_json:
+        skills = [
+            {
+                "name": release.name,
+                "plugin": release.plugin,
+                "description": description_of(release),
+                "version": release.version,
+            }
+            for release in offer.releases
+        ]
+        output.print_json({"skills": skills, "commit": commit or None}, offer.remarks)
+        return
+    rows = [
+        (output.plain(name), shorten(output.plain(description_of(release)), 72))
+        for name, release in zip(names_to_type(offer.releases), offer.releases, strict=True)
+    ]
+    output.print_table(rows, ("Skill", "Description"))
+    output.print_diagnostics(offer.remarks)
+    output.say(f"{count(len(rows), 'skill')}{commit and f' at {commit[:7]}'}.")

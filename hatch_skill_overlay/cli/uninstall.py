@@ -1,3 +1,5 @@
+"""The `uninstall` command."""
+
 from __future__ import annotations
 
 import sys
@@ -7,7 +9,7 @@ import click
 
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.diagnostics import has_errors, some_of, unique
-from hatch_skill_overlay.installing.uninstall import Uninstalled, uninstall_skills
+from hatch_skill_overlay.installing.carry import Uninstalled, uninstall_skills
 from hatch_skill_overlay.overlay.layers import Layer
 
 

@@ -1,37 +1,47 @@
+"""The `update` command."""
+
 from __future__ import annotations
 
 import sys
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import click
 
 from hatch_skill_overlay.cli import installed, options, output, walk
 from hatch_skill_overlay.cli.install import (
-    as_it_stands,
+    accept_proposals,
     install_fields,
     lock_fields,
-    with_proposals_accepted,
+    open_decision_fields,
+    print_layers,
+    print_overview,
+    print_summary,
+    with_current_plan,
 )
-from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, unique
-from hatch_skill_overlay.installed.decisions import ACCEPT, Decision, decisions_in
+from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, warning
+from hatch_skill_overlay.installed.decisions import ACCEPT, Decision
+from hatch_skill_overlay.installed.names import InstalledIndex
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installing import update as updating
-from hatch_skill_overlay.installing.forecast import Forecast
-from hatch_skill_overlay.installing.install import Install
-from hatch_skill_overlay.installing.lockfile import required_locks
+from hatch_skill_overlay.installing.add import (
+    compare_with_lock,
+    newest_versions,
+    previous_versions,
+    select_locked,
+)
+from hatch_skill_overlay.installing.carry import HoldRule, carry_in
+from hatch_skill_overlay.installing.install import (
+    Action,
+    Install,
+    without_ignored_warnings,
+)
 from hatch_skill_overlay.installing.repositories import Repositories
-from hatch_skill_overlay.installing.update import SkillUpdate, UpdateAction, compared, update_skills
+from hatch_skill_overlay.installing.source import Wanted
 from hatch_skill_overlay.overlay.layers import Layer
-
-_COLOURS = {
-    **dict.fromkeys((UpdateAction.INSTALLED, UpdateAction.UPGRADED), "green"),
-    **dict.fromkeys((UpdateAction.OUTDATED, UpdateAction.HELD, UpdateAction.DROPPED), "yellow"),
-    UpdateAction.REFUSED: "red",
-}
+from hatch_skill_overlay.pins.lint import Governed, PinState
+from hatch_skill_overlay.pins.workspace import examine_workspace
 
 
 @click.command()
@@ -70,135 +80,130 @@ def update(
     if rollback and (check or to is not None):
         raise click.UsageError("--rollback goes with neither --check nor --to.")
     places = installed.current_places(None, to_write=not (check or dry_run))
-    locked = updating.chosen(required_locks(places, Layer(scope) if scope else None), names, places)
+    locked = select_locked(places, Layer(scope) if scope else None, names)
     repositories = Repositories(output.show_progress)
     if rollback:
-        answers = updating.before(locked, bool(names), places, repositories)
+        wanted = previous_versions(locked, places, repositories, are_named=bool(names))
     else:
-        answers = updating.newest(locked, places, repositories, to, only_moved=check)
-    answers.sort(key=lambda answer: answer.locked.entry.name)
+        wanted = list(newest_versions(locked, places, repositories, to, only_moved=check))
+    wanted.sort(key=lambda each: each.entry.name)
     if check:
-        updates = list(map(compared, answers))
+        index = InstalledIndex(places)
+        results = [compare_with_lock(each, index) for each in wanted]
     else:
-        asking = _Asking(walk.can_ask() and not (dry_run or as_json), accept)
-        with nullcontext() if asking.is_on else output.progress("Updating"):
-            updates = update_skills(
-                answers,
-                places,
-                force=force,
-                dry_run=dry_run,
-                is_rollback=rollback,
-                accepts=accept,
-                agrees=asking.agrees,
+        questions = _Questions(is_on=walk.can_ask() and not (dry_run or as_json))
+        with nullcontext() if questions.is_on else output.progress("Updating"):
+            hold = HoldRule(accept, questions.ask, _pins_to_heed(places, rollback))
+            results = carry_in(
+                wanted, places, force=force, dry_run=dry_run, is_rollback=rollback, hold=hold
             )
-        updates = updates if dry_run else [asking.settled(each, places) for each in updates]
-    found = (each for result in updates for each in result.diagnostics)
-    diagnostics = unique(
-        [*places.diagnostics, *(d for d in found if d.is_error or places.without_ignored([d]))]
-    )
+        if not dry_run:
+            results = [questions.settle(each, places, accept) for each in results]
+    found = [d for each in results for d in (*each.diagnostics, *_widening_warnings(each))]
+    diagnostics = without_ignored_warnings([*places.diagnostics, *found], places)
     if as_json:
-        plans = [each.install.layers for each in updates if each.install and each.install.layers]
-        decisions = walk.fields_of([each for plan in plans for each in decisions_in(plan)])
-        output.print_json({"skills": list(map(_fields, updates)), **decisions}, diagnostics)
+        skills = list(map(_fields, results, wanted))
+        output.print_json({"skills": skills, **open_decision_fields(results)}, diagnostics)
     else:
-        _print(updates, diagnostics, dry_run and not check, rollback)
-    if has_errors(diagnostics) or any(each.action is UpdateAction.OUTDATED for each in updates):
+        _print_results(results, wanted, diagnostics, dry_run and not check)
+    if has_errors(diagnostics) or any(each.action is Action.OUTDATED for each in results):
         sys.exit(1)
 
 
 @dataclass
-class _Asking:
+class _Questions:
     """Asks about each version that would be held back. The answers count once it is installed."""
 
     is_on: bool
-    accepts: bool
     answers: dict[Path, list[tuple[Decision, str]]] = field(default_factory=dict)
 
-    def agrees(self, install: Install, outlook: Forecast) -> bool:
+    def ask(self, install: Install, waiting: list[Decision]) -> bool:
+        """Ask about new tools and each decision, and return whether the user answered them all."""
+        if not self.is_on:
+            return False
         name, given = install.skill.name_to_type, []
-        waiting = outlook.open_decisions(self.accepts)
-        if outlook.tools:
-            question = f"The new version {'; '.join(outlook.tools)}."
-            waiting.insert(0, Decision("tools", name, name, question, commands={ACCEPT: ()}))
-        for number, decision in enumerate(waiting if self.is_on else (), 1):
+        if tools := install.forecast.new_tools:
+            question = f"The new version {'; '.join(tools)}."
+            waiting = [Decision("tools", name, name, question, commands={ACCEPT: ()}), *waiting]
+        for number, decision in enumerate(waiting, 1):
             answer = walk.ask(decision, len(waiting) - number)
             if answer in (walk.SKIP, walk.QUIT):
                 self.is_on = answer == walk.SKIP
                 return False
-            given.append((decision, answer))
-        self.answers[install.skill.file] = [(d, a) for d, a in given if d.commands[a]]
-        return self.is_on
+            if decision.commands[answer]:
+                given.append((decision, answer))
+        self.answers[install.skill.file] = given
+        return True
 
-    def settled(self, result: SkillUpdate, places: Places) -> SkillUpdate:
-        before = install = result.install
-        if not (before and install and result.action is UpdateAction.UPGRADED):
+    def settle(self, result: Install, places: Places, accepts: bool) -> Install:
+        """Carry out the answers for an upgraded skill, and return the new result."""
+        if result.action is not Action.UPGRADED:
             return result
-        for decision, answer in self.answers.get(install.skill.file, ()):
+        for decision, answer in self.answers.get(result.skill.file, ()):
             walk.settle(decision, answer)
-            install = as_it_stands(install, places)
-        install = with_proposals_accepted(install, places) if self.accepts else install
-        news = (each for each in result.diagnostics if each not in before.diagnostics)
-        return replace(result, install=install, diagnostics=(*install.diagnostics, *news))
+            result = with_current_plan(result, places)
+        return accept_proposals(result, places) if accepts else result
 
 
-def _print(
-    updates: Sequence[SkillUpdate], diagnostics: Sequence[Diagnostic], dry_run: bool, rollback: bool
+def _pins_to_heed(places: Places, is_rollback: bool) -> list[Governed]:
+    pins = [each for each in examine_workspace(places) if each.wrapper.pin]
+    # Going back is the way to return to a pin that an install has left.
+    return [each for each in pins if not (is_rollback and each.state is PinState.STALE)]
+
+
+def _widening_warnings(result: Install) -> Iterator[Diagnostic]:
+    name, forecast = result.release.name, result.forecast
+    more = [*forecast.new_tools, *(f"needs {each}" for each in forecast.new_needs)]
+    if more and result.plan:
+        message = f"the new version of '{name}' {'; '.join(more)}"
+        hint = f"Read upstream's changes. 'update {name} --rollback' goes back."
+        yield warning("update.widens", message, result.skill.file, hint=hint)
+
+
+def _print_results(
+    results: Sequence[Install],
+    wanted: Sequence[Wanted],
+    diagnostics: Sequence[Diagnostic],
+    dry_run: bool,
 ) -> None:
-    def word(each: SkillUpdate) -> str:
-        is_back = rollback and each.action is UpdateAction.UPGRADED
-        is_deed = dry_run and each.action is not UpdateAction.DROPPED
-        return ("would be " if is_deed else "") + ("rolled back" if is_back else each.action)
-
-    rows = [
-        (
-            each.old.name,
-            output.styled(word(each), _COLOURS.get(each.action)),
-            " -> ".join(dict.fromkeys([each.old.revision, each.new.revision])),
-            output.shown(each.answer.locked.destination.path / each.old.name),
-        )
-        for each in updates
-    ]
-    output.print_table(rows, ("Skill", "Result", "Version", "Folder"))
-    for each in updates:
-        _print_layers(each, dry_run)
+    words = [_word_for(each, dry_run) for each in results]
+    print_overview(results, words, map(_revisions, wanted))
+    for result in (each for each in results if each.action is not Action.UNCHANGED):
+        print_layers(result, is_forecast=dry_run)
+        rows = [
+            (each.anchor, each.status, f"{output.shown(each.path)}:{each.line}")
+            for each in result.forecast.anchors
+        ]
+        output.print_table(rows, indent="  ")
     output.print_diagnostics(diagnostics)
-    for change in (c for each in updates if dry_run for c in each.forecast.changes):
-        text = change.diff or f"{change.file} was {change.change}\n"
-        output.print_diff(output.visible(text))
-    numbers = Counter(map(word, updates)) or {"locked": 0}
-    output.say(f"{output.outcomes(numbers, 'skill')}: {output.tally(diagnostics)}.")
+    for change in (c for each in results if dry_run for c in each.forecast.changes):
+        output.print_diff(output.visible(change.diff or f"{change.file} was {change.change}\n"))
+    print_summary(words, diagnostics)
 
 
-def _print_layers(result: SkillUpdate, dry_run: bool) -> None:
-    install = result.install
-    if not (install and install.layers and result.action is not UpdateAction.UNCHANGED):
-        return
-    if install.layers.edits or installed.layers_of(install.layers):
-        click.echo()
-        is_forecast = dry_run or result.action is UpdateAction.HELD
-        installed.print_plan(install.layers, "if it is taken" if is_forecast else None)
-    rows = [
-        (each.anchor, each.status, f"{output.shown(each.path)}:{each.line}")
-        for each in result.forecast.anchors
-    ]
-    output.print_table(rows, indent="  ")
-    for copy in install.saved:
-        output.say(f"Saved the file that was in the way as {output.shown(copy)}")
+def _word_for(result: Install, dry_run: bool) -> str:
+    is_back = result.is_rollback and result.action is Action.UPGRADED
+    word = "rolled back" if is_back else result.action
+    return f"would be {word}" if dry_run and result.action is not Action.DROPPED else word
 
 
-def _fields(result: SkillUpdate) -> dict[str, object]:
-    lock, _, destination = result.answer.locked
+def _revisions(wanted: Wanted) -> str:
+    old, new = (wanted.old_entry or wanted.entry).revision, wanted.entry.revision
+    return new if old == new else f"{old} -> {new}"
+
+
+def _fields(result: Install, wanted: Wanted) -> dict[str, object]:
     return {
-        **(install_fields(result.install) if result.install else {}),
-        **lock_fields(result.new),
-        "name": result.old.name,
+        **(install_fields(result) if result.release.files else {}),
+        **lock_fields(wanted.entry),
+        "name": wanted.entry.name,
         "action": result.action,
-        "scope": lock.scope,
-        "hosts": destination.hosts,
-        "source": result.new.source,
-        "previous_commit": result.old.commit or None,
+        "scope": wanted.lock.scope,
+        "hosts": wanted.destination.hosts,
+        "source": wanted.entry.source,
+        "previous_commit": (wanted.old_entry or wanted.entry).commit or None,
         "changes": [each._asdict() for each in result.forecast.changes],
         "anchors": [each._asdict() for each in result.forecast.anchors],
-        "new_tools": result.forecast.tools,
-        "new_needs": result.forecast.needs,
+        "new_tools": result.forecast.new_tools,
+        "new_needs": result.forecast.new_needs,
     }

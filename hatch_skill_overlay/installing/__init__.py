@@ -1,1 +1,5 @@
-"""Install from any source, lock what was installed, and update, roll back or remove it."""
+"""Install skills from any source, lock them, and update, roll back or remove them.
+
+Every command first chooses the versions that it wants (`add`), and hands them to `carry.carry_in`,
+which plans each skill (`install`), holds back or writes it, and then writes the locks.
+"""

@@ -1,30 +1,63 @@
-"""`install SOURCE`: take a source's skills as it has them now."""
+"""Choose the version of each skill that a command wants. Nothing here writes.
+
+install SOURCE       from_source          what the source has now
+install              locked_versions      exactly what the lock says
+update [--to REF]    newest_versions      the newest commit of the locked ref, or of REF
+update --rollback    previous_versions    what was installed before
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path, PurePath
-from typing import NamedTuple
 
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, some_of, warning
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    did_you_mean,
+    error,
+    has_errors,
+    some_of,
+    warning,
+)
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.names import WRAPPER_FILE, is_valid_name
+from hatch_skill_overlay.document.names import LOCK_NAME, SKILL_FILE, WRAPPER_FILE, is_valid_name
+from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.installers import record_in
+from hatch_skill_overlay.installed.names import InstalledIndex
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.release import Release
-from hatch_skill_overlay.installing.address import ARCHIVE_ENDING, SourceKind, package_key
-from hatch_skill_overlay.installing.destination import Destination
-from hatch_skill_overlay.installing.lockfile import LockEntry, address_of, lock_of
-from hatch_skill_overlay.installing.restore import dropped_warnings
-from hatch_skill_overlay.installing.source import OpenSource, SourceReading, Wanted
+from hatch_skill_overlay.installed.release import Release, read_receipt
+from hatch_skill_overlay.installed.renames import likely_successor
+from hatch_skill_overlay.installing.address import (
+    ARCHIVE_ENDING,
+    SourceKind,
+    normalize_package_name,
+    require_safe,
+)
+from hatch_skill_overlay.installing.carry import PreviousVersions, installed_release
+from hatch_skill_overlay.installing.destination import Destination, destinations
+from hatch_skill_overlay.installing.install import Action, Install
+from hatch_skill_overlay.installing.lockfile import (
+    Lock,
+    LockEntry,
+    allowed_address,
+    lock_file,
+    lock_of,
+)
+from hatch_skill_overlay.installing.repositories import Repositories
+from hatch_skill_overlay.installing.source import OpenSource, SourceReading, Wanted, open_source
+from hatch_skill_overlay.overlay.layers import Layer
 
-
-class Gathered(NamedTuple):
-    wanted: list[Wanted]
-    remarks: list[Diagnostic]
-    """What there is to say of sources, and of skills that could not be had."""
+_VERSION_IN_NAME = re.compile(
+    r"(?:^v|[-_.]v?)\d[\w.+-]*$|-(main|master|[0-9a-f]{7,40})$| ?\(\d+\)$"
+)
+_COMMON_PROJECT_NAMES = frozenset({"skills", "agent-skills", "claude-skills", "my-skills"})
+"""Too many projects have these names for the name to tell one project from another."""
 
 
 def from_source(
@@ -35,135 +68,340 @@ def from_source(
     *,
     force: bool = False,
     new_name: str | None = None,
-) -> Gathered:
-    """The named skills, or all, for each destination. Nothing is written."""
-    found = Gathered([], [])
+) -> tuple[list[Wanted], list[Diagnostic]]:
+    """Return the named skills, or all, for each destination, and the remarks on the source."""
+    every: list[Wanted] = []
+    remarks: list[Diagnostic] = []
     for destination in destinations:
-        reading = SourceReading(
-            source, destination, lock_of(places.home, destination.workspace), places
-        )
-        releases, remarks = source.offer(destination, names, places)
+        lock = lock_of(places.home, destination.workspace)
+        reading = SourceReading(source, destination, lock, places)
+        offer = source.offer(destination, names, places)
         if new_name is None:
-            wanted = reading.wanted(releases, names)
+            wanted = reading.wanted(offer.releases, names)
         else:
-            _require_one(releases, new_name)
-            wanted = [reading.wanted_as(releases, (*names, releases[0].name)[0], new_name)]
-        found.wanted.extend(with_rival_judged(each, force) for each in wanted)
-        found.remarks.extend([*remarks, *([] if names else _dropped(wanted, reading))])
+            _require_one_skill(offer.releases, new_name)
+            skill = names[0] if names else offer.releases[0].name
+            wanted = [reading.wanted_as(offer.releases, skill, new_name)]
+        every += (each.remarked(*_check_same_source(each, force)) for each in wanted)
+        remarks += offer.remarks
+        if not names:
+            remarks += _dropped_warnings(_entries_not_offered(wanted, reading), reading)
+    return every, remarks
+
+
+def select_locked(
+    places: Places, scope: Layer | None, names: Sequence[str] = (), hosts: Sequence[str] = ()
+) -> list[Wanted]:
+    """Return the locks' skills with these names and hosts, or all. Their files are not read yet."""
+    workspaces = [] if scope is Layer.PERSONAL else list[Path | None](places.workspaces)
+    workspaces += [] if scope is Layer.WORKSPACE else [None]
+    locks = [
+        lock_of(places.home, w) for w in workspaces if reader.lexists(lock_file(places.home, w))
+    ]
+    if not locks:
+        where = f"of scope {scope}" if scope else "here or in your store"
+        hint = "'skill-overlay install SOURCE' writes it. After another installer, run 'apply'."
+        raise SkillOverlayError(
+            error("lock.missing", f"there is no {LOCK_NAME} {where}", hint=hint)
+        )
+    known = {entry.name for lock in locks for entry in lock.entries}
+    hint = "Install it once more from its source. After another installer, run 'apply'."
+    unknown = [
+        error("lock.unknown", f"no lock has '{name}'", hint=did_you_mean(name, known) + hint)
+        for name in names
+        if name not in known
+    ]
+    if unknown:
+        raise SkillOverlayError(*unknown)
+    found = [each for lock in locks for each in skills_of_lock(lock, names, places)]
+    if hosts and not (found := [each for each in found if set(hosts) & set(each.entry.hosts)]):
+        message, hint = f"no lock has a skill for {', '.join(hosts)}", "Name a SOURCE to add one."
+        raise SkillOverlayError(error("lock.unknown", message, hint=hint))
     return found
 
 
-def _require_one(releases: Sequence[Release], name: str) -> None:
-    if not is_valid_name(name):
+def skills_of_lock(lock: Lock, names: Sequence[str], places: Places) -> Iterator[Wanted]:
+    """Yield the named skills, or all, once for each folder. Their files are not read yet."""
+    for entry in (each for each in lock.entries if not names or each.name in names):
+        unread = Release(entry.name, {}, None, entry.source, is_prepared=True)
+        for destination in destinations(places, lock.scope, entry.hosts, lock.workspace):
+            yield Wanted(unread, destination, lock, replace(entry, hosts=destination.hosts))
+
+
+def locked_versions(
+    skills: Sequence[Wanted], places: Places, repositories: Repositories
+) -> Iterator[Wanted]:
+    """Yield each skill exactly as its entry has it, or else with an error."""
+    for asked, found in _read_sources(skills, places, repositories):
+        entry, release = asked.entry, found.release
+        if not release.files:
+            found = asked.remarked(*(replace(d, severity="error") for d in release.diagnostics))
+        elif found.entry.digest != entry.digest and not has_errors(release.diagnostics):
+            name, version = entry.name, found.entry.version
+            message = f"{entry.source} has other files for '{name}' than the lock's digest says"
+            hint = f"See how they differ with 'skill-overlay update {name} --dry-run'."
+            if entry.version != version:
+                hint = f"The lock has version {entry.version}, and you have {version}. {hint}"
+            found = found.remarked(error("lock.digest", message, asked.lock.file, entry.line, hint))
+        yield replace(found, entry=entry)
+
+
+def newest_versions(
+    skills: Sequence[Wanted],
+    places: Places,
+    repositories: Repositories,
+    to: str | None = None,
+    only_moved: bool = False,
+) -> Iterator[Wanted]:
+    """Yield each skill at the newest commit of its ref, or of the ref `to`.
+
+    With `only_moved`, a repository with no new commit is not read.
+    """
+    sources = {each.entry.source for each in skills}
+    if to is not None and (len(sources) > 1 or not all(each.entry.commit for each in skills)):
+        message = f"--to needs skills of one git repository, not of {', '.join(sorted(sources))}"
+        hint = "Name the skills to move. A package or a folder has only the version that is there."
+        raise SkillOverlayError(error("git.ref", message, hint=hint))
+    to_read = []
+    for each in skills:
+        try:
+            entry = _at_newest_commit(each, places, repositories, to)
+        except SkillOverlayError as problem:
+            yield each.remarked(*problem.diagnostics)
+            continue
+        if only_moved and entry.commit and entry.commit == each.entry.commit:
+            yield each
+        else:
+            to_read.append(replace(each, entry=entry))
+    yield from (found for _, found in _read_sources(to_read, places, repositories))
+
+
+def previous_versions(
+    skills: Sequence[Wanted], places: Places, repositories: Repositories, are_named: bool
+) -> list[Wanted]:
+    """Return named skills as they were before they last changed; or else undo the latest run."""
+    stores = {each.lock.file: PreviousVersions(each.lock.workspace, places) for each in skills}
+    earlier = {
+        file: store.before_last_change() if are_named else store.before_last_run()
+        for file, store in stores.items()
+    }
+    index, found = InstalledIndex(places), []
+    for each in skills:
+        if (old := earlier[each.lock.file].find(each.entry.name, each.destination.host)) is None:
+            continue
+        goal = replace(each, entry=replace(old, hosts=each.entry.hosts, line=None))
+        if release := stores[each.lock.file].load_files(old):
+            found.append(replace(goal, release=next(each.destination.prepare([release]))))
+        elif old.digest == each.entry.digest and (release := _read_installed(goal, index)):
+            found.append(replace(goal, release=release))
+        else:
+            found += locked_versions([goal], places, repositories)
+    if not found:
+        hint = "A version is kept from the first upgrade on. 'update --to REF' takes any commit."
+        raise SkillOverlayError(error("update.no-previous", "nothing to roll back", hint=hint))
+    return found
+
+
+def compare_with_lock(wanted: Wanted, index: InstalledIndex) -> Install:
+    """Return how the wanted version stands against the lock, without planning the skill."""
+    old, new = wanted.old_entry or wanted.entry, wanted.entry
+    problems = () if wanted.release.files else wanted.release.diagnostics
+    if problems:
+        action = Action.REFUSED if has_errors(problems) else Action.DROPPED
+    else:
+        is_same = (old.digest, old.version) == (new.digest, new.version)
+        action = Action.UNCHANGED if is_same else Action.OUTDATED
+    unread = Release(new.name, {}, None, new.source, diagnostics=problems)
+    return Install(unread, wanted.destination.skill_called(new.name, index), action)
+
+
+def _read_sources(
+    skills: Sequence[Wanted], places: Places, repositories: Repositories
+) -> Iterator[tuple[Wanted, Wanted]]:
+    """Yield each skill, paired with what its source has. A source that fails holds up no other."""
+    groups: dict[object, list[Wanted]] = {}
+    for each in skills:
+        entry = each.entry
+        key = (each.destination, entry.source, entry.path, entry.ref, entry.commit)
+        groups.setdefault(key, []).append(each)
+    for group in groups.values():
+        try:
+            found = list(_read_one_source(group, places, repositories))
+        except SkillOverlayError as problem:
+            found = [each.remarked(*problem.diagnostics) for each in group]
+        yield from zip(group, found, strict=True)
+
+
+def _read_one_source(
+    skills: Sequence[Wanted], places: Places, repositories: Repositories
+) -> Iterator[Wanted]:
+    first = skills[0]
+    address = allowed_address(first.entry, first.lock, places)
+    source = open_source(address, places, repositories, first.entry.commit)
+    reading = SourceReading(source, first.destination, first.lock, places)
+    releases = reading.find({each.entry.name_in_source for each in skills})
+    gone = [each.entry for each in skills if each.entry.name_in_source not in releases]
+    warnings = dict(zip(gone, _dropped_warnings(gone, reading), strict=True))
+    for each in skills:
+        entry, skill = each.entry, each.entry.name_in_source
+        if skill in releases:
+            yield reading.wanted_as(releases[skill], skill, entry.name).labelled(entry.label)
+        else:
+            yield each.remarked(warnings[entry])
+
+
+def _at_newest_commit(
+    skill: Wanted, places: Places, repositories: Repositories, to: str | None
+) -> LockEntry:
+    entry = skill.entry
+    if not entry.commit:
+        return entry
+    ref = entry.ref if to is None else "" if to == "HEAD" else to
+    address = require_safe(replace(allowed_address(entry, skill.lock, places), ref=ref))
+    commit = repositories.newest_commit(address, entry.commit if to is None else "")
+    return replace(entry, ref=ref, commit=commit)
+
+
+def _read_installed(wanted: Wanted, index: InstalledIndex) -> Release | None:
+    """Return the installed files, for an entry of which only the commit or version goes back."""
+    skill = index.as_found(wanted.destination.skill_called(wanted.entry.name, index))
+    if (receipt := read_receipt(skill.folder)) is None:
+        return None
+    plan = plan_skill(skill, index.places, named=receipt.files)
+    upstream = {file.live.name: file.live.upstream for file in plan.files}
+    if release := installed_release(skill.folder, receipt, upstream, wanted.entry):
+        return replace(release, version=wanted.entry.version or release.version, is_prepared=True)
+    return None
+
+
+def _require_one_skill(releases: Sequence[Release], new_name: str) -> None:
+    if not is_valid_name(new_name):
+        message = f"{new_name!r} is not a valid name for a skill"
         hint = "Use lower-case letters, digits and single hyphens."
-        raise SkillOverlayError(error("name.invalid", f"{name!r} is no skill's name", hint=hint))
+        raise SkillOverlayError(error("name.invalid", message, hint=hint))
     if len(names := {release.name for release in releases}) > 1:
         message = f"--as names one skill, and this would install {some_of(names)}"
-        hint = "Name the one that you want after the source."
+        hint = "Name the skill that you want after the source."
         raise SkillOverlayError(error("install.source", message, hint=hint))
 
 
-def _dropped(wanted: Sequence[Wanted], reading: SourceReading) -> list[Diagnostic]:
-    lock, host = reading.lock, reading.destination.host
-    offered = {each.entry.skill or each.entry.name for each in wanted}
+def _entries_not_offered(wanted: Sequence[Wanted], reading: SourceReading) -> list[LockEntry]:
+    """Return the entries of the skills that came from this source, and that it no longer has."""
+    lock, offered = reading.lock, {each.entry.name_in_source for each in wanted}
     absent = [
         entry
         for entry in lock.entries
-        if (entry.skill or entry.name) not in offered
-        and lock.find(entry.name, host) is entry
-        and is_from(entry, wanted[0])
+        if entry.name_in_source not in offered
+        and lock.find(entry.name, reading.destination.host) is entry
+        and _lies_in_source_of(entry, wanted[0])
     ]
     # A skill in a hidden folder is offered only to those who name it.
-    there = reading.find({entry.skill or entry.name for entry in absent}) if absent else {}
-    return dropped_warnings([e for e in absent if (e.skill or e.name) not in there], reading)
+    hidden = reading.find({entry.name_in_source for entry in absent}) if absent else {}
+    return [entry for entry in absent if entry.name_in_source not in hidden]
 
 
-# PART: Tell an upgrade from a skill of the same name that comes from another source.
+def _lies_in_source_of(entry: LockEntry, wanted: Wanted) -> bool:
+    before, now = wanted.lock.address_of(entry), wanted.lock.address_of(wanted.entry)
+    if before.kind is now.kind is SourceKind.GIT:
+        is_below = PurePath(before.path).is_relative_to(now.path)
+        return before.repository == now.repository and is_below
+    if before.name.endswith(".whl") and now.name.endswith(".whl"):
+        return entry.project == wanted.entry.project
+    return (before.kind, before.location) == (now.kind, now.location)
 
-_VERSION_IN_NAME = re.compile(
-    r"(?:^v|[-_.]v?)\d[\w.+-]*$|-(main|master|[0-9a-f]{7,40})$| ?\(\d+\)$"
-)
-_COMMON_NAMES = frozenset({"skills", "agent-skills", "claude-skills", "my-skills"})
-"""Too many projects have these for the name to tell one from another."""
+
+def _dropped_warnings(entries: Sequence[LockEntry], reading: SourceReading) -> Iterator[Diagnostic]:
+    """Yield a warning for each skill that the source no longer has, and say where it may be."""
+    if not entries:
+        return
+    source, destination = reading.source, reading.destination
+    texts: dict[str, bytes] = {}
+    with suppress(SkillOverlayError):
+        whole = source.below(source.root) if source.commit else source
+        releases = whole.offer(destination, (), reading.places).releases
+        texts = {e.name: e.files[SKILL_FILE].data for e in releases if SKILL_FILE in e.files}
+    for entry in entries:
+        folder, name = destination.path / entry.name, shlex.quote(entry.name)
+        where = f"{entry.source}/{entry.path}" if entry.commit and entry.path else entry.source
+        message = f"{where} no longer has '{entry.name_in_source}', which stays installed"
+        flags = "".join(f" --host {host}" for host in destination.hosts)
+        hint = f"Remove it with 'skill-overlay uninstall {name}{flags}'."
+        old = reader.bytes_in(folder / SKILL_FILE)
+        if entry.commit and entry.path and entry.name_in_source in texts:
+            address = shlex.quote(f"{entry.source}#{entry.ref}".rstrip("#"))
+            hint = (
+                f"Another folder has a skill of that name: skill-overlay install {address} {name}"
+            )
+        elif (index := likely_successor(entry.name, old, list(texts.items()))) is not None:
+            new = list(texts)[index]
+            hint = (
+                f"Was it renamed to '{new}'? With that installed, "
+                f"'skill-overlay move {name} {shlex.quote(new)}' takes your changes along."
+                f"\n  {hint}"
+            )
+        yield warning("install.dropped", message, folder, hint=hint)
 
 
-def with_rival_judged(wanted: Wanted, force: bool) -> Wanted:
-    """Refuse the skill if it would replace another source's; with `force`, say that it does."""
-    record, old = record_in(wanted.folder), wanted.old
+def _check_same_source(wanted: Wanted, force: bool) -> Iterator[Diagnostic]:
+    """Yield an error if the skill would replace another source's skill; with `force`, a warning."""
+    record, old = record_in(wanted.folder), wanted.old_entry
     if not (record and record.spares_overlay and record.source):
-        return wanted
-    # A pin says itself what it wraps, and dropping one has its own refusal.
+        return
+    # An `X.yaml` says itself what it wraps, and dropping its limits has a refusal of its own.
     if any(each.endswith(f"/{WRAPPER_FILE}") for each in (record.source, wanted.release.source)):
-        return wanted
-    if _is_same_source(old, wanted) if old else _may_be_same_source(record.source, wanted):
-        return wanted
+        return
+    if _is_same_source(old, wanted) if old else _may_be_same_source(record.source, wanted.release):
+        return
     first = "/".join(filter(None, [old.source, old.commit and old.path])) if old else record.source
     message = f"'{wanted.entry.name}' was installed from {first}, and this is another source"
     if force:
-        hint = "Your overlays and edits now go into this one."
-        return wanted.remarked(warning("install.other-source", message, wanted.folder, hint=hint))
-    hint = "'install --force' replaces it, and 'install --as NAME' puts this one beside it."
-    return wanted.remarked(error("install.other-source", message, wanted.folder, hint=hint))
-
-
-def is_from(entry: LockEntry, wanted: Wanted) -> bool:
-    """Whether the source that has the wanted skill would have the entry's too, if it were there."""
-    before, now = address_of(entry, wanted.lock), address_of(wanted.entry, wanted.lock)
-    if before.kind is not now.kind:
-        return False
-    if now.kind is SourceKind.GIT:
-        is_below = PurePath(before.path).is_relative_to(now.path)
-        return before.repository == now.repository and is_below
-    is_wheel = before.name.endswith(".whl") and now.name.endswith(".whl")
-    return before.location == now.location or (is_wheel and entry.project == wanted.entry.project)
+        hint = "Your overlays and edits now go into the new skill."
+        yield warning("install.other-source", message, wanted.folder, hint=hint)
+    else:
+        hint = (
+            "'install --force' replaces it, and 'install --as NAME' puts the new skill beside it."
+        )
+        yield error("install.other-source", message, wanted.folder, hint=hint)
 
 
 def _is_same_source(old: LockEntry, wanted: Wanted) -> bool:
     new = wanted.entry
     if old.digest == new.digest:
         return True
-    (plugin, _, skill), (new_plugin, _, new_skill) = (
-        (each.skill or each.name).rpartition(":") for each in (old, new)
-    )
+    plugin, _, skill = old.name_in_source.rpartition(":")
+    new_plugin, _, new_skill = new.name_in_source.rpartition(":")
     if skill != new_skill or (plugin and new_plugin and plugin != new_plugin):
         return False
-    before, now = address_of(old, wanted.lock), address_of(new, wanted.lock)
+    before, now = wanted.lock.address_of(old), wanted.lock.address_of(new)
     if before.kind is now.kind is SourceKind.GIT:
-        is_one = before.repository == now.repository
-        return is_one and _nest(PurePath(before.path), PurePath(now.path))
+        is_nested = _are_nested(PurePath(before.path), PurePath(now.path))
+        return before.repository == now.repository and is_nested
     is_built = any(
-        e.kind is SourceKind.PACKAGE or ARCHIVE_ENDING.search(e.name) for e in (before, now)
+        each.kind is SourceKind.PACKAGE or ARCHIVE_ENDING.search(each.name)
+        for each in (before, now)
     )
-    if old.project and new.project and (is_built or old.project not in _COMMON_NAMES):
+    if old.project and new.project and (is_built or old.project not in _COMMON_PROJECT_NAMES):
         return old.project == new.project
-    if before.is_local and now.is_local:
-        if _nest(real_path(Path(before.location)), real_path(Path(now.location))):
-            return True
-        if before.name == now.name:
-            return not reader.exists(before.location)  # It was moved.
-    elif before.name == now.name and not (old.project or new.project):
-        return False
-    one, other = (
-        {_without_version(a.name), e.project} - {""} for a, e in ((before, old), (now, new))
-    )
-    return _without_version(before.name) == _without_version(now.name) or bool(
-        (one & other) - _COMMON_NAMES
-    )
+    are_local = before.is_local and now.is_local
+    if are_local and _are_nested(real_path(Path(before.location)), real_path(Path(now.location))):
+        return True
+    if before.name == now.name:
+        return are_local and not reader.exists(before.location)  # It was moved.
+    return _without_version(before.name) == _without_version(now.name)
 
 
-def _may_be_same_source(label: str, wanted: Wanted) -> bool:
-    """For a skill that is in no lock, whose record has only the name of a folder or a file."""
-    release = wanted.release
+def _may_be_same_source(label: str, release: Release) -> bool:
+    """Judge a skill that is in no lock, whose receipt has only the name of a folder or a file."""
     folders = release.path.parts if release.path else ()
-    names = {release.name, release.project, release.source, *folders}
-    is_just_the_skill = _without_version(release.source) == package_key(release.name)
-    return is_just_the_skill or _without_version(label) in map(_without_version, names - {""})
+    names = {release.name, release.project, release.source, *folders} - {""}
+    is_just_the_skill = _without_version(release.source) == normalize_package_name(release.name)
+    return is_just_the_skill or _without_version(label) in map(_without_version, names)
 
 
-def _nest(one: PurePath, other: PurePath) -> bool:
+def _are_nested(one: PurePath, other: PurePath) -> bool:
     return one.is_relative_to(other) or other.is_relative_to(one)
 
 
 def _without_version(name: str) -> str:
-    """`kit` for `kit-1.2.zip`, `kit-main` and `kit (1).zip`: downloads of one thing."""
-    return package_key(_VERSION_IN_NAME.sub("", ARCHIVE_ENDING.sub("", name)))
+    """Return `kit` for `kit-1.2.zip`, `kit-main` and `kit (1).zip`, downloads of one source."""
+    return normalize_package_name(_VERSION_IN_NAME.sub("", ARCHIVE_ENDING.sub("", name)))

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.context.skill_files import ListedFiles
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, os_error
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
 from hatch_skill_overlay.disk.limits import ARCHIVE_ENTRIES, FILE_BYTES, MIB
 from hatch_skill_overlay.disk.paths import folders_above, is_version_control, stays_inside
 from hatch_skill_overlay.document.names import ZIP_MARK, is_overlay_name, is_skill_file
@@ -42,44 +42,48 @@ class Archive(ListedFiles):
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._files = _with_links_followed(_members(path), path)
+        self._files = _follow_links(_read_members(path), path)
         super().__init__(path, self._files)
 
     @property
     def project(self) -> str:
-        """The name of the project that made this wheel or zip, if it says."""
+        """The name of the project that made this wheel or zip, if the archive says."""
         with suppress(OSError, *_DAMAGE), zipfile.ZipFile(self.path) as archive:
             if archive.comment.startswith(ZIP_MARK):
                 return archive.comment.removeprefix(ZIP_MARK).decode()
-        return self.header("Name") or ""
+        return self.wheel_field("Name") or ""
 
     def read(self, path: Path) -> bytes:
         file = self._files.get(path.relative_to(self.path).as_posix())
         return file.data if file else b""
 
     def file(self, path: Path) -> File:
+        """Return a file with its mode, or raise for a member that has no content."""
         if file := self._files[path.relative_to(self.path).as_posix()]:
             return file
         message = "this is a device, or a link to an overlay, to .git or to nothing in the archive"
         hint = "Ask the skill's author to put a copy in its place."
         raise SkillOverlayError(error("source.link", message, path, hint=hint))
 
-    def header(self, key: str) -> str | None:
-        """A field of a wheel's metadata."""
+    def wheel_field(self, key: str) -> str | None:
+        """Return a field of a wheel's metadata."""
         names = filter(_METADATA.fullmatch, self._files)
         text = next((self.read(self.path / name) for name in names), b"").decode(errors="replace")
         match = re.search(rf"^{key}: *([\w.+!-]+)", text, re.MULTILINE)
         return match[1] if match else None
 
 
-def _members(path: Path) -> list[_ArchiveMember]:
+def _read_members(path: Path) -> list[_ArchiveMember]:
+    """Read every member, or raise if the archive is damaged, too large or has an unsafe name."""
     is_tar = path.name.lower().endswith(_TAR_ENDINGS)
     try:
-        members = list(_in_tar(path) if is_tar else _in_zip(path))
+        members = list(_read_tar(path) if is_tar else _read_zip(path))
     except OSError as problem:
         raise SkillOverlayError(os_error(problem, "read", path)) from None
     except (*_DAMAGE, NotImplementedError) as problem:
-        raise SkillOverlayError(_unreadable(str(problem) or "it is cut short", path)) from None
+        message = f"cannot read this as an archive: {str(problem) or 'it is cut short'}"
+        hint = "Name a project, a folder of skills, a skill, a wheel, a zip or a tarball."
+        raise SkillOverlayError(error("install.source", message, path, hint=hint)) from None
     if outside := [member.name for member in members if _leads_out(member.name)]:
         reason = "is no plain path inside the archive"
         raise SkillOverlayError(*(unsafe(name, reason, path) for name in outside))
@@ -94,11 +98,11 @@ def _members(path: Path) -> list[_ArchiveMember]:
 
 
 def _leads_out(name: str) -> bool:
-    """Whether the name leaves the archive. Windows drops final spaces, so `.. ` is `..` there."""
+    """Return whether the name leaves the archive. On Windows, `.. ` is the same as `..`."""
     return not stays_inside(re.sub(r" +(?=[/\\]|$)", "", name))
 
 
-def _in_zip(path: Path) -> Iterator[_ArchiveMember]:
+def _read_zip(path: Path) -> Iterator[_ArchiveMember]:
     with zipfile.ZipFile(path) as archive:
         entries = archive.infolist()
         _require_small(len(entries), sum(entry.file_size for entry in entries), path)
@@ -114,49 +118,44 @@ def _in_zip(path: Path) -> Iterator[_ArchiveMember]:
             if stat.S_IFMT(mode) in (0, stat.S_IFREG):
                 yield _ArchiveMember(name, File(data, mode & 0o777))
             else:
-                yield _ArchiveMember(
-                    name, link=data.decode(errors="replace") if stat.S_ISLNK(mode) else None
-                )
+                link = data.decode(errors="replace") if stat.S_ISLNK(mode) else None
+                yield _ArchiveMember(name, link=link)
 
 
 def _name_in_zip(entry: zipfile.ZipInfo) -> str:
-    """The entry's name as the archive spells it.
-
-    `filename` hides a NUL, and macOS does not flag its UTF-8.
-    """
+    """Return the entry's true name. `filename` hides a NUL, and macOS does not flag its UTF-8."""
     if not entry.flag_bits & _NAME_IS_UTF8:
         with suppress(UnicodeError):
             return entry.orig_filename.encode("cp437").decode()
     return entry.orig_filename
 
 
-def _in_tar(path: Path) -> Iterator[_ArchiveMember]:
+def _read_tar(path: Path) -> Iterator[_ArchiveMember]:
     size = 0
     with tarfile.open(path) as archive:
         for number, entry in enumerate(archive, 1):
-            _require_small(number, size := size + entry.size, path)
+            size += entry.size
+            _require_small(number, size, path)
             if entry.issym():
                 yield _ArchiveMember(entry.name, link=entry.linkname)
             elif entry.islnk():
-                yield _ArchiveMember(
-                    entry.name, link=posixpath.relpath(entry.linkname, f"{entry.name}/..")
-                )
+                link = posixpath.relpath(entry.linkname, f"{entry.name}/..")
+                yield _ArchiveMember(entry.name, link=link)
             elif not entry.isdir():
                 stream = archive.extractfile(entry)
-                yield _ArchiveMember(
-                    entry.name, File(stream.read(), entry.mode & 0o777) if stream else None
-                )
+                file = File(stream.read(), entry.mode & 0o777) if stream else None
+                yield _ArchiveMember(entry.name, file)
 
 
-def _with_links_followed(members: Iterable[_ArchiveMember], path: Path) -> dict[str, File | None]:
-    """The files by name, with a copy for each link; `None` for one that cannot be had.
+def _follow_links(members: Iterable[_ArchiveMember], path: Path) -> dict[str, File | None]:
+    """Return the files by name, with a copy for each link, or `None` if it cannot be followed.
 
     A link to a skill's folder is only a second name, and gives nothing.
     """
     by_name = {member.name: member for member in members}
     files: dict[str, File | None] = {}
     for name, member in by_name.items():
-        target = _end_of_chain(member, by_name)
+        target = _final_target(name, by_name)
         is_private = is_overlay_name(posixpath.basename(target))
         if member.link is None or is_private or is_version_control(target.split("/")):
             files[name] = member.file
@@ -171,8 +170,7 @@ def _with_links_followed(members: Iterable[_ArchiveMember], path: Path) -> dict[
     return files
 
 
-def _end_of_chain(member: _ArchiveMember, by_name: Mapping[str, _ArchiveMember]) -> str:
-    name = member.name
+def _final_target(name: str, by_name: Mapping[str, _ArchiveMember]) -> str:
     for _ in range(_LONGEST_CHAIN):
         if name not in by_name or (link := by_name[name].link) is None:
             break
@@ -188,8 +186,3 @@ def _require_small(entries: int, size: int, path: Path) -> None:
         )
         hint = "If you trust it, unpack it and install from the folder."
         raise SkillOverlayError(error("install.too-large", message, path, hint=hint))
-
-
-def _unreadable(reason: str, path: Path) -> Diagnostic:
-    hint = "Name a project, a folder of skills, a skill, a wheel, a zip or a tarball."
-    return error("install.source", f"cannot read this as an archive: {reason}", path, hint=hint)

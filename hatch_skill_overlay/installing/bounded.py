@@ -1,10 +1,15 @@
-"""A wrapped skill as a release to install, with as much of its grant as an agent can enforce."""
+"""Install a skill that an `X.yaml` wraps, with as much of its grant as an agent can enforce.
+
+A vendored skill is copied, with the limits in its frontmatter. A skill that is installed already
+stays where it is, and gets the limits as a layer that its ledger keeps.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import BY_HOST
@@ -27,7 +32,7 @@ from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import Release, prepare, read_receipt, receipt_for
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
-from hatch_skill_overlay.installed.store import Record, open_record
+from hatch_skill_overlay.installed.store import open_record
 from hatch_skill_overlay.installing.read import read_file
 from hatch_skill_overlay.pins.borrowed import Borrowed
 from hatch_skill_overlay.pins.denials import left_free
@@ -41,176 +46,145 @@ from hatch_skill_overlay.pins.wrapper import Wrapper, require_wrapper
 
 
 @dataclass(frozen=True)
-class Sound:
-    """A wrapper whose pin and grant hold, with its skill."""
+class WrappedSkill:
+    """An `X.yaml`, and the skill that it wraps."""
 
     wrapper: Wrapper
     borrowed: Borrowed
-    found: NeedsFound
+
+    @cached_property
+    def needs(self) -> NeedsFound:
+        return find_needs(self.borrowed.texts)
 
     def limits(self, hosts: Sequence[str]) -> Limits:
-        approved, own = tools_in(self.borrowed)
-        disallowed = list(dict.fromkeys(own + to_block(self.wrapper, approved)))
-        limits = limits_of(self.wrapper, disallowed, self.found.programs, hosts)
-        scopes = self.wrapper.runner.scopes
-        changes = left_free(self.found, self.wrapper.denied) if meets(scopes, SHELL) else []
-        if loose := {need.command for need in changes if not meets(scopes, need.scope)}:
-            gap = f"These need a scope that is not granted, yet are not denied: {some_of(loose)}."
-            limits = replace(limits, not_enforced=(*limits.not_enforced, gap))
-        # A layer only adds to the frontmatter.
-        outside = approved_outside(self.wrapper, approved) if self.borrowed.plan else []
+        """Return what these hosts enforce of the grant, and what they do not."""
+        wrapper, scopes = self.wrapper, self.wrapper.runner.scopes
+        approved, _, disallowed = self._tools()
+        limits, gaps = limits_of(wrapper, disallowed, self.needs.programs, hosts), []
+        writes = left_free(self.needs, wrapper.denied) if meets(scopes, SHELL) else []
+        if loose := {need.command for need in writes if not meets(scopes, need.scope)}:
+            names = some_of(loose)
+            gaps.append(f"These need a scope that is not granted, yet are not denied: {names}.")
+        # A layer only adds to the frontmatter, so it cannot take an approval away.
+        outside = approved_outside(wrapper, approved) if self.borrowed.plan else []
         if free := [tool for tool in outside if tool.partition("(")[0] not in disallowed]:
-            gap = f"The skill still pre-approves {', '.join(free)}."
-            return replace(limits, not_enforced=(*limits.not_enforced, gap))
-        return limits
+            gaps.append(f"The skill still pre-approves {', '.join(free)}.")
+        return replace(limits, not_enforced=(*limits.not_enforced, *gaps))
+
+    def release(self) -> Release:
+        """Return a copy of the skill with the limits in its frontmatter."""
+        wrapper, borrowed = self.wrapper, self.borrowed
+        if borrowed.plan:
+            message = "this wraps a skill that is installed already, so there is nothing to copy"
+            hint = f"Limit the skill where it is, with just '{wrapper.command('install')}'."
+            raise SkillOverlayError(
+                error("wrap.installed", message, wrapper.path, wrapper.line, hint)
+            )
+        bounds = Bounds(borrowed.file.parent, borrowed.places.home, is_foreign=True)
+        # Only the files that the pin covers, and as they were read when the pin was checked.
+        files = {
+            name: replace(read_file(borrowed.path_of(name), bounds), data=data)
+            for name, data in {**borrowed.bundled, SKILL_FILE: self._limited_text()}.items()
+        }
+        ref, source = borrowed.ref, f"{wrapper.name}/{WRAPPER_FILE}"
+        return Release(ref.name, files, ref.version, source, borrowed.file, borrowed.notes)
+
+    def layer(self) -> bytes | None:
+        """Return the overlay that blocks the tools outside the grant, if any can be blocked.
+
+        The overlay only adds, so it fits whatever frontmatter an upgrade brings.
+        """
+        blocked = to_block(self.wrapper, self._tools()[0])
+        return f"---\nadd:\n  {BLOCKED}: {flow(blocked)}\n---\n".encode() if blocked else None
+
+    def limit_in_place(self, skill: InstalledSkill, places: Places, dry_run: bool) -> SkillPlan:
+        """Give the installed skill the layer, and return its plan."""
+        if skill.checkout:
+            message = "this skill is loaded from a checkout, and we never write into one"
+            hint = "Copy it to a folder such as vendor/, wrap it there, and install that."
+            raise SkillOverlayError(error("wrap.installed", message, skill.file, hint=hint))
+        with nullcontext() if dry_run else writing(places):
+            record, name, layer = open_record(skill), self.wrapper.name, self.layer()
+            entry, last = LedgerEntry(Event.GRANT, file=WRAPPER_FILE), record.ledger.grant
+            if layer and not (last and (last.why, record.content_of(last)) == (name, layer)):
+                record.keep_copy(replace(entry, what="bounded by its grant", why=name), layer)
+            elif last and not layer:
+                record.add(replace(entry, what="taken out of the skill: nothing is left to block"))
+            plan = plan_skill(skill, places, record)
+            if plan.is_blocked or plan.record is None:
+                raise SkillOverlayError(*plan.diagnostics)
+            return plan if dry_run else commit_skill(plan, places)
+
+    def _tools(self) -> tuple[list[str], list[str], list[str]]:
+        """Return the tools that the skill pre-approves, that it blocks itself, and all to block."""
+        frontmatter = parse_frontmatter(split_lines(self.borrowed.texts[SKILL_FILE]))
+        if errors := [each for each in frontmatter.diagnostics if each.is_error]:
+            raise SkillOverlayError(*(replace(each, path=self.borrowed.file) for each in errors))
+        approved = split_tools(frontmatter.values.get(ALLOWED))
+        own = split_tools(frontmatter.values.get(BLOCKED))
+        return approved, own, list(dict.fromkeys(own + to_block(self.wrapper, approved)))
+
+    def _limited_text(self) -> bytes:
+        approved, own, disallowed = self._tools()
+        lines, path = split_lines(self.borrowed.texts[SKILL_FILE]), self.borrowed.file
+        end = body_start(lines) - 1
+        # The opening `---` is YAML too, and keeps the line numbers right.
+        block = "".join(lines[:end])
+        if outside := approved_outside(self.wrapper, approved):
+            block = with_value(block, path, [ALLOWED], [t for t in approved if t not in outside])
+        if len(disallowed) > len(own):
+            block = with_value(block, path, [BLOCKED], tuple(disallowed))
+        return (block + "".join(lines[end:])).encode()
 
 
-def require_sound(path: Path, names: Sequence[str], places: Places) -> Sound:
-    """The skill that an `X.yaml` wraps. Raises unless its pin and grant are sound.
+def require_installable(path: Path, names: Collection[str], places: Places) -> WrappedSkill:
+    """Return the skill that an `X.yaml` wraps, or raise unless its pin and its grant hold.
 
     The `ignore` setting has no say here: it quiets reports, and this is a refusal.
     """
     governed = examine(require_wrapper(path), places)
     wrapper, borrowed = governed.wrapper, governed.borrowed
-    is_tolerable = not is_risky(wrapper.runner)
     reasons = [
         replace(each, severity="error")
         for each in governed.diagnostics
-        if not (each.id == "runx.overlay.tools.unbounded" and is_tolerable)
+        if each.id != "runx.overlay.tools.unbounded" or is_risky(wrapper.runner)
     ]
     if borrowed is None:
         raise SkillOverlayError(*reasons)
-    found, own = find_needs(borrowed.texts), borrowed.ref.name
-    reasons += not_accepted(unbounded_in(borrowed, found), wrapper)
-    reasons += (unknown_skill(name, {own}) for name in names if name != own)
+    wrapped = WrappedSkill(wrapper, borrowed)
+    reasons += not_accepted(unbounded_in(borrowed, wrapped.needs), wrapper)
+    reasons += (unknown_skill(n, {borrowed.ref.name}) for n in names if n != borrowed.ref.name)
     if reasons:
         raise SkillOverlayError(*reasons)
-    return Sound(wrapper, borrowed, found)
-
-
-def bounded_release(path: Path, names: Sequence[str], places: Places) -> Release:
-    sound = require_sound(path, names, places)
-    if sound.borrowed.plan:
-        message = "this wraps a skill that is installed already, so there is nothing to copy"
-        hint = f"Bound it where it is, with just '{sound.wrapper.command('install')}'."
-        raise SkillOverlayError(error("wrap.installed", message, path, sound.wrapper.line, hint))
-    return with_grant(sound.wrapper, sound.borrowed)
-
-
-def with_grant(wrapper: Wrapper, borrowed: Borrowed) -> Release:
-    text = _with_limits(wrapper, borrowed)
-    bounds = Bounds(borrowed.file.parent, borrowed.places.home, is_foreign=True)
-    # Only what the pin covers, and as it was read when the pin was checked.
-    files = {
-        name: replace(read_file(borrowed.path_of(name), bounds), data=data)
-        for name, data in {**borrowed.bundled, SKILL_FILE: text.encode()}.items()
-    }
-    source = f"{wrapper.name}/{WRAPPER_FILE}"
-    return Release(
-        borrowed.ref.name, files, borrowed.ref.version, source, borrowed.file, borrowed.notes
-    )
-
-
-def tools_in(borrowed: Borrowed) -> tuple[list[str], list[str]]:
-    """The tools that the skill pre-approves, and those that it blocks itself."""
-    frontmatter = parse_frontmatter(split_lines(borrowed.texts[SKILL_FILE]))
-    if errors := [each for each in frontmatter.diagnostics if each.is_error]:
-        raise SkillOverlayError(*(replace(each, path=borrowed.file) for each in errors))
-    values = frontmatter.values
-    return split_tools(values.get(ALLOWED)), split_tools(values.get(BLOCKED))
-
-
-def _with_limits(wrapper: Wrapper, borrowed: Borrowed) -> str:
-    approved, own = tools_in(borrowed)
-    lines = split_lines(borrowed.texts[SKILL_FILE])
-    stop, disallowed = body_start(lines), tuple(dict.fromkeys(own + to_block(wrapper, approved)))
-    # The opening `---` is YAML too, and keeps the line numbers right.
-    block = "".join(lines[: stop - 1])
-    if outside := approved_outside(wrapper, approved):
-        kept = [tool for tool in approved if tool not in outside]
-        block = with_value(block, borrowed.file, [ALLOWED], kept)
-    if len(disallowed) > len(own):
-        block = with_value(block, borrowed.file, [BLOCKED], disallowed)
-    return block + "".join(lines[stop - 1 :])
-
-
-# PART: Bound an installed skill where it is: its grant becomes a layer, which the ledger keeps.
-
-
-def bound_in_place(
-    sound: Sound, skill: InstalledSkill, places: Places, *, dry_run: bool
-) -> SkillPlan:
-    if skill.checkout:
-        message = "this skill is loaded from a checkout, and we never write into one"
-        hint = "Copy it to a folder such as vendor/, wrap it there, and install that."
-        raise SkillOverlayError(error("wrap.installed", message, skill.file, hint=hint))
-    if dry_run:
-        return _plan(sound, skill, places)
-    with writing(places):
-        return commit_skill(_plan(sound, skill, places), places)
-
-
-def grant_layer(wrapper: Wrapper, borrowed: Borrowed) -> bytes | None:
-    """The overlay that blocks what is not granted, if anything can be blocked.
-
-    It only adds, so it fits whatever frontmatter an upgrade brings.
-    """
-    blocked = to_block(wrapper, tools_in(borrowed)[0])
-    return f"---\nadd:\n  {BLOCKED}: {flow(blocked)}\n---\n".encode() if blocked else None
-
-
-def layer_in(record: Record) -> bytes | None:
-    return record.content_of(entry) if (entry := record.ledger.grant) else None
-
-
-def _plan(sound: Sound, skill: InstalledSkill, places: Places) -> SkillPlan:
-    record, layer = open_record(skill), grant_layer(sound.wrapper, sound.borrowed)
-    entry, last = LedgerEntry(Event.GRANT, file=WRAPPER_FILE), record.ledger.grant
-    if layer and not (last and (last.why, layer_in(record)) == (sound.wrapper.name, layer)):
-        record.keep_copy(replace(entry, what="bounded by its grant", why=sound.wrapper.name), layer)
-    elif last and not layer:
-        record.add(replace(entry, what="taken out of the skill: nothing is left to block"))
-    plan = plan_skill(skill, places, record)
-    if plan.is_blocked or plan.record is None:
-        raise SkillOverlayError(*plan.diagnostics)
-    return plan
-
-
-# PART: Hold the skills that were installed from an `X.yaml` against what it says now.
+    return wrapped
 
 
 def outdated_copies(governed: Governed, skills: Sequence[InstalledSkill]) -> Iterator[Diagnostic]:
-    """A warning for each installed copy that a new install would change.
+    """Yield a warning for each skill that installing the `X.yaml` again would change.
 
-    A pin that is not sound gets none, since it has its own diagnostic.
+    A pin that does not hold gets no such warning, since it has a diagnostic of its own.
     """
-    wrapper, borrowed = governed.wrapper, governed.borrowed
-    plan = borrowed.plan if borrowed else None
-    if borrowed and plan and plan.record and plan.grant and governed.state is PinState.PINNED:
-        with suppress(SkillOverlayError):
-            is_own = plan.grant.why == wrapper.name
-            if is_own and layer_in(plan.record) != grant_layer(wrapper, borrowed):
-                message = f"this skill is bounded by an earlier grant of {wrapper.name}"
-                hint = f"Renew it with '{wrapper.command('install')}'."
-                yield warning("wrap.outdated", message, plan.skill.file, hint=hint)
-    copies = [skill for skill in skills if installed_from(skill.folder) == wrapper.name]
-    if not (copies and borrowed and governed.state is PinState.PINNED):
+    if not (governed.borrowed and governed.state is PinState.PINNED):
         return
-    wanted = []
+    wrapped, plan = WrappedSkill(governed.wrapper, governed.borrowed), governed.borrowed.plan
+    name, command = governed.wrapper.name, governed.wrapper.command("install")
+    if plan and plan.record and plan.grant and plan.grant.why == name:
+        with suppress(SkillOverlayError):
+            if plan.record.content_of(plan.grant) != wrapped.layer():
+                message = f"this skill is bounded by an earlier grant of {name}"
+                hint = f"Renew it with '{command}'."
+                yield warning("wrap.outdated", message, plan.skill.file, hint=hint)
+    copies = [skill for skill in skills if installed_from(skill.folder) == name]
+    current = []
     with suppress(SkillOverlayError):
-        # A folder that Codex reads may have its policy too.
-        bounded = with_grant(wrapper, borrowed)
-        wanted = [
-            receipt_for(next(prepare([bounded], sharing=s))).files for s in ((), list(BY_HOST))
-        ]
+        # A folder that Codex reads may have its policy file too.
+        for hosts in ((), list(BY_HOST)) if copies else ():
+            current.append(receipt_for(next(prepare([wrapped.release()], sharing=hosts))).files)
     for skill in copies:
         with suppress(SkillOverlayError):
-            if (receipt := read_receipt(skill.folder)) and receipt.files not in wanted:
-                message = f"this copy was installed under another pin or grant of {wrapper.name}"
-                hint = f"Renew it with '{wrapper.command('install')}{_flags(skill)}'."
+            if (receipt := read_receipt(skill.folder)) and receipt.files not in current:
+                message = f"this copy was installed under another pin or grant of {name}"
+                scope = " --scope workspace" if skill.workspace else ""
+                host = "" if "claude" in skill.hosts else f" --host {skill.hosts[0]}"
+                hint = f"Renew it with '{command}{scope}{host}'."
                 yield warning("wrap.outdated", message, skill.file, hint=hint)
-
-
-def _flags(skill: InstalledSkill) -> str:
-    scope = " --scope workspace" if skill.workspace else ""
-    return scope + ("" if "claude" in skill.hosts else f" --host {skill.hosts[0]}")

@@ -1,4 +1,4 @@
-"""Install what is wanted: keep the version before, write the skills, and then their locks."""
+"""Carry out `install`, `update` or `uninstall` for many skills, and keep their locks true."""
 
 from __future__ import annotations
 
@@ -6,27 +6,176 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from hatch_skill_overlay.diagnostics import warning
+from hatch_skill_overlay.context.agents import AGENTS
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.reader import parse_stored
 from hatch_skill_overlay.document.text import digest
 from hatch_skill_overlay.installed.commit import trust, writing
-from hatch_skill_overlay.installed.names import InstalledIndex
+from hatch_skill_overlay.installed.decisions import Decision
+from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.installers import INSTALL_RECORD
+from hatch_skill_overlay.installed.names import InstalledIndex, matching
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import File, Receipt, Release
-from hatch_skill_overlay.installing.destination import Destination
-from hatch_skill_overlay.installing.forecast import forecast_of, reasons_to_hold
-from hatch_skill_overlay.installing.install import Action, Install, commit_install, plan_installs
-from hatch_skill_overlay.installing.lockfile import Lock, LockEntry, lock_of, read_lock
-from hatch_skill_overlay.installing.restore import remember_sources
-from hatch_skill_overlay.installing.source import Wanted, digest_of
+from hatch_skill_overlay.installing.destination import Destination, destinations
+from hatch_skill_overlay.installing.install import (
+    Action,
+    Install,
+    commit_install,
+    forecast_upgrade,
+    plan_installs,
+    plan_removal,
+)
+from hatch_skill_overlay.installing.lockfile import (
+    Lock,
+    LockEntry,
+    allow_sources,
+    lock_of,
+    read_lock,
+)
+from hatch_skill_overlay.installing.source import Wanted, lock_digest
+from hatch_skill_overlay.overlay.layers import Layer
+
+if TYPE_CHECKING:
+    from hatch_skill_overlay.pins.lint import Governed
+
+_ZIP_FORMAT = 1
+_REASONS_TO_HOLD = {
+    "proposal": "your edit {} needs your decision",
+    "conflict": "your edit {} does not fit it",
+    "anchor": "your '{}' has lost its section",
+}
+
+
+@dataclass(frozen=True)
+class HoldRule:
+    """The one rule that holds an upgrade back, for `update` and for a second `install`."""
+
+    accepts: bool = False
+    """Whether `--accept` has answered every proposal."""
+    agrees: Callable[[Install, list[Decision]], bool] = lambda *_: False
+    """Tells whether the user takes a version in spite of its open decisions and new tools."""
+    pins: Sequence[Governed] = ()
+    """The `X.yaml` files whose skills stay as they are, whatever the user agrees to."""
+
+    def apply(self, install: Install) -> Install:
+        """Return the planned install with its forecast, and held if there is a reason."""
+        if (forecast := forecast_upgrade(install)) is None:
+            return install
+        install = replace(install, forecast=forecast)
+        reasons = list(self._pin_errors(install)) or list(self._decision_errors(install))
+        return replace(install.remarked(*reasons), action=Action.HELD) if reasons else install
+
+    def _pin_errors(self, install: Install) -> Iterator[Diagnostic]:
+        message = f"'{install.release.name}' was not updated, because this file pins its version"
+        for pin in self.pins:
+            if pin.borrowed and pin.borrowed.file == install.skill.file:
+                command = pin.wrapper.command("wrap")
+                hint = f"To move on, install the skill from its source, then run '{command}'."
+                yield error("update.pinned", message, pin.wrapper.path, pin.wrapper.line, hint)
+
+    def _decision_errors(self, install: Install) -> Iterator[Diagnostic]:
+        decisions, tools = install.forecast.decisions, install.forecast.new_tools
+        waiting = [each for each in decisions if not (self.accepts and each.kind == "proposal")]
+        reasons = [_REASONS_TO_HOLD[each.kind].format(each.id) for each in waiting]
+        reasons += (f"it newly {each}" for each in tools)
+        if not reasons or install.force or install.is_rollback or self.agrees(install, waiting):
+            return
+        message = f"the new version of '{install.release.name}' is held back: {'; '.join(reasons)}"
+        hint = "To take it all the same, and settle any edit afterwards, add --force."
+        if not tools and all(each.kind == "proposal" for each in waiting):
+            hint = f"To take it with the proposal, add --accept.\n  {hint}"
+        yield error("update.held", message, install.skill.file, hint=hint)
+
+
+@dataclass(frozen=True)
+class Uninstalled:
+    """The result of removing one skill from one destination."""
+
+    name: str
+    folder: Path
+    kept: tuple[Path, ...] = ()
+    """The files in the folder that are not ours."""
+    saved: tuple[Path, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+    """An error among them means that the removal was refused."""
+
+
+class PreviousVersions:
+    """The versions that one lock's skills had before, which `update --rollback` returns to.
+
+    They lie in a folder of the personal store, `.previous/<lock>/`:
+
+        before.lock     each skill's entry before its files last changed
+        last.lock       the entries that the latest run replaced
+        <digest>.zip    upstream's files for each entry of before.lock
+    """
+
+    def __init__(self, workspace: Path | None, places: Places) -> None:
+        key = digest(str(workspace).encode(errors="surrogateescape"))[:12]
+        self._workspace = workspace
+        self._folder = places.home.store / ".previous" / (key if workspace else "personal")
+
+    def before_last_change(self) -> Lock:
+        return read_lock(self._folder / "before.lock", self._workspace)
+
+    def before_last_run(self) -> Lock:
+        return read_lock(self._folder / "last.lock", self._workspace)
+
+    def save_files(self, entry: LockEntry, release: Release) -> Change:
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            about = [release.version, release.source, release.variables]
+            archive.comment = json.dumps({"version": _ZIP_FORMAT, "release": about}).encode()
+            for name, file in release.files.items():
+                member = zipfile.ZipInfo(name)
+                member.external_attr = file.mode << 16
+                archive.writestr(member, file.data, zipfile.ZIP_DEFLATED)
+        return Change.to(self._zip_of(entry), buffer.getvalue())
+
+    def load_files(self, entry: LockEntry) -> Release | None:
+        """Return the release that was saved for this entry, unless it is gone or damaged."""
+        path = self._zip_of(entry)
+        with suppress(OSError, zipfile.BadZipFile, zlib.error), zipfile.ZipFile(path) as archive:
+            if about := parse_stored(archive.comment, path, _ZIP_FORMAT, lambda d: d["release"]):
+                members = archive.infolist()
+                files = {m.filename: File(archive.read(m), m.external_attr >> 16) for m in members}
+                return Release(entry.name, files, about[0], about[1], variables=about[2])
+        return None
+
+    def record(self, done: Sequence[Wanted]) -> tuple[list[Change], list[Change]]:
+        """Return the changes that record the replaced entries, and those that remove old zips."""
+        versions, last = self.before_last_change(), self.before_last_run()
+        changed, at_new_revision = [], []
+        for each in done:
+            new, old = each.entry, each.old_entry
+            if old is None:
+                # What was there before an `uninstall` is no earlier version of this skill.
+                versions = versions.without(new.name, new.hosts)
+                last = last.without(new.name, new.hosts)
+            elif old.digest != new.digest:
+                changed.append(replace(old, hosts=new.hosts))
+            elif old.revision != new.revision:
+                at_new_revision.append(replace(old, hosts=new.hosts))
+        versions = versions.with_entries(changed)
+        # A new commit that changes some skills does not count as a move of the others.
+        if moved := changed or at_new_revision:
+            last = replace(last, entries=()).with_entries(moved)
+        needed = set(map(self._zip_of, versions.entries))
+        unused = [path for path in reader.glob(self._folder, "*.zip") if path not in needed]
+        return [versions.as_change(), last.as_change()], [Change.to(path, None) for path in unused]
+
+    def _zip_of(self, entry: LockEntry) -> Path:
+        return self._folder / f"{entry.digest.removeprefix('sha256:')[:24]}.zip"
 
 
 def carry_in(
@@ -35,207 +184,187 @@ def carry_in(
     *,
     force: bool = False,
     dry_run: bool = False,
+    is_rollback: bool = False,
+    hold: HoldRule | None = None,
     index: InstalledIndex | None = None,
-    may_hold: bool = False,
-    accepts: bool = False,
 ) -> list[Install]:
-    """What became of each, in their order. What a lock asks for is never held back."""
-    installs = plan_wanted(wanted, index or InstalledIndex(places), force)
-    for number, install in enumerate(installs if may_hold and not force else ()):
-        outlook = install.receipt and forecast_of(install)
-        if reasons := list(reasons_to_hold(install, outlook, accepts)) if outlook else []:
-            installs[number] = replace(install.remarked(*reasons), action=Action.HELD)
-    return installs if dry_run else commit_wanted(wanted, installs, places)
+    """Plan each wanted skill, write those that are not held or refused, and then their locks.
 
-
-def plan_wanted(
-    wanted: Sequence[Wanted], index: InstalledIndex, force: bool, is_rollback: bool = False
-) -> list[Install]:
-    wanted = [each if _is_lockable(each) else _with_unlocked_warning(each) for each in wanted]
-    if not is_rollback:
-        _require_readable_notes(wanted, index.places)
-    if any(_concerned_workspaces(wanted, index.places)):
-        index = InstalledIndex(replace(index.places, assumes_trust=True))
-    by_destination: dict[Destination, list[int]] = {}
-    for number, each in enumerate(wanted):
-        by_destination.setdefault(each.destination, []).append(number)
-    installs: dict[int, Install] = {}
-    for destination, numbers in by_destination.items():
-        releases = [wanted[number].release for number in numbers]
-        planned = plan_installs(releases, destination, index, force, is_rollback)
-        installs |= zip(numbers, planned, strict=True)
-    return [installs[number] for number in range(len(wanted))]
-
-
-def commit_wanted(
-    wanted: Sequence[Wanted], planned: list[Install], places: Places, is_rollback: bool = False
-) -> list[Install]:
-    """Write the planned skills, and then the locks of those that were not refused.
-
-    A rollback keeps no version before, so that to run it again changes nothing.
+    Returns what became of each, in the same order. A rollback saves no version, so that running
+    it again changes nothing.
     """
-    going = [each for each, install in zip(wanted, planned, strict=True) if install.layers]
-    said = trust(_concerned_workspaces(going, places), places)
-    installs = []
-    for each in wanted:
-        first = (lambda _: ()) if is_rollback else partial(_version_before, each, places)
+    if any(_workspaces_to_trust(wanted, places)):
+        index = InstalledIndex(replace(places, assumes_trust=True))
+    installs = _plan_all(wanted, index or InstalledIndex(places), force, is_rollback)
+    if hold:
+        installs = list(map(hold.apply, installs))
+    going = _not_stopped(wanted, installs)
+    # Raise now for a file that would stop us later, and leave the skills ahead of their lock.
+    _plan_locks(going, places, is_rollback)
+    if dry_run:
+        return installs
+    trust_notes = trust(_workspaces_to_trust(going, places), places)
+    for number, each in enumerate(wanted):
         # Each plan gives way to its outcome, so that the files of all skills are not held twice.
-        installs.append(commit_install(planned.pop(0), places, first))
-    pairs = zip(wanted, installs, strict=True)
-    done = [each for each, install in pairs if install.action not in (Action.REFUSED, Action.HELD)]
-    if not is_rollback:
-        _remember_sources(done, places)
-    _write_locks(filter(_is_lockable, done), places, is_rollback)
-    return [each.remarked(*said) for each in installs[:1]] + installs[1:]
-
-
-def _concerned_workspaces(wanted: Sequence[Wanted], places: Places) -> Iterator[Path | None]:
-    """The workspaces that skills go into, and those whose own skills are installed."""
-    for each in wanted:
-        yield each.destination.workspace
-        if each.release.is_checked and (path := each.release.path):
-            yield from filter(path.is_relative_to, places.workspaces)
-
-
-def _remember_sources(done: Sequence[Wanted], places: Places) -> None:
-    """Each of these sources was named by the user just now, or was allowed before."""
-    entries = [(each.entry, each.lock) for each in done if _is_lockable(each)]
-    if remember_sources(entries, places):
+        backup = partial(_save_installed_version, each, places)
+        installs[number] = commit_install(installs[number], places, backup)
+    if done := _not_stopped(wanted, installs):
         with writing(places):
-            commit(Plan.of(remember_sources(entries, places)))
+            if (plan := _plan_locks(done, places, is_rollback)).has_work:
+                commit(plan)
+    return [each.remarked(*trust_notes) for each in installs[:1]] + installs[1:]
 
 
-def _require_readable_notes(wanted: Sequence[Wanted], places: Places) -> None:
-    """Raise now for what would stop `_write_locks`, and leave skills ahead of their lock."""
-    for workspace in {each.lock.workspace for each in wanted if each.old != each.entry}:
-        Previous(workspace, places).after(())
+def uninstall_skills(
+    names: Sequence[str],
+    places: Places,
+    scope: Layer | None,
+    hosts: Sequence[str],
+    *,
+    force: bool,
+    dry_run: bool,
+) -> list[Uninstalled]:
+    """Remove each skill for these hosts, or for all. A name that is unclear stops everything."""
+    locks = [lock_of(places.home, workspace) for workspace in (*places.workspaces, None)]
+    candidates = []
+    for lock in (each for each in locks if scope in (None, each.scope)):
+        able = [agent.host for agent in AGENTS if agent.project_folders or not lock.workspace]
+        for destination in destinations(places, lock.scope, able, lock.workspace):
+            if not hosts or set(hosts) & set(destination.hosts):
+                candidates.append((destination, lock))
+    chosen = [
+        (n, e) for n in dict.fromkeys(names) for e in _destinations_with(n, candidates, places)
+    ]
+    index, results = InstalledIndex(places), []
+    for name, destination in chosen:
+        try:
+            with nullcontext() if dry_run else writing(places):
+                result, plan = _plan_uninstall(name, destination, hosts, index, force)
+                if not dry_run:
+                    commit(plan)
+        except SkillOverlayError as problem:
+            result = Uninstalled(name, destination.path / name, diagnostics=problem.diagnostics)
+        results.append(result)
+    return results
 
 
-def _write_locks(done: Iterable[Wanted], places: Places, is_rollback: bool) -> None:
-    by_lock: dict[object, list[Wanted]] = {}
-    for each in done:
-        by_lock.setdefault(each.lock.file, []).append(each)
-    moved = []
-    for own in by_lock.values():
-        if _differs(own[0].lock, own):
-            with writing(places):
-                # Another run may have added to it meanwhile.
-                lock = lock_of(places.home, own[0].lock.workspace)
-                notes, tidying = (
-                    ([], []) if is_rollback else Previous(lock.workspace, places).after(own)
-                )
-                change = lock.with_entries(each.entry for each in own).change()
-                commit(Plan.of(notes, [change], tidying))
-            moved += [lock.workspace] if any(each.needs_writing for each in notes) else []
-    if moved:
-        # A rollback with no names undoes one run, and not what an earlier one did to another lock.
-        others = (
-            Previous(w, places).last_run for w in (*places.workspaces, None) if w not in moved
-        )
-        with writing(places):
-            commit(Plan.of(replace(each, entries=()).change() for each in others))
-
-
-def _version_before(wanted: Wanted, places: Places, install: Install) -> Iterator[Change]:
-    """The change that keeps the installed version's files, for a rollback."""
-    old, receipt = wanted.old, install.receipt
-    if not (old and receipt) or old.digest == wanted.entry.digest:
-        return
-    release = release_of(install.skill.folder, receipt, install.old_files)
-    # After a pull, the lock may be ahead of what is installed.
-    if release and (release.variables or digest_of(release.files) == old.digest):
-        yield Previous(wanted.lock.workspace, places).keep_files(old, release)
-
-
-def _differs(lock: Lock, wanted: Sequence[Wanted]) -> bool:
-    return lock.is_half_merged or lock.with_entries(each.entry for each in wanted) != lock
-
-
-def _is_lockable(wanted: Wanted) -> bool:
-    entry = wanted.entry
-    return bool(entry.source) and f"{entry.source}{entry.path}{entry.name}".isprintable()
-
-
-def _with_unlocked_warning(wanted: Wanted) -> Wanted:
-    message = "a lock cannot hold this source's path, so 'update' will not know the skill"
-    hint = "Move the source to a plainly named folder on the workspace's drive."
-    return wanted.remarked(warning("lock.left-out", message, wanted.release.path, hint=hint))
-
-
-# PART: Keep the version before an upgrade in the personal store, for `update --rollback`.
-# PART:
-# PART: .previous/<lock>/before.lock     each skill's entry before its files last changed
-# PART: .previous/<lock>/last.lock       the entries that the latest run replaced
-# PART: .previous/<lock>/<digest>.zip    upstream's files for each entry of before.lock
-
-VERSION = 1
-
-
-def release_of(folder: Path, receipt: Receipt, upstream: Mapping[str, bytes]) -> Release | None:
-    """An installed skill as it came. `None` unless `upstream` has all that the receipt names."""
+def installed_release(
+    folder: Path, receipt: Receipt, upstream: Mapping[str, bytes], entry: LockEntry
+) -> Release | None:
+    """Return an installed skill as a release, if `upstream` is the whole locked version."""
     finished = replace(receipt, unfinished={})
     files = {
         name: File(data, reader.permissions_of(folder / name))
         for name, data in upstream.items()
         if finished.covers(name, data)
     }
-    if not files or files.keys() != receipt.files.keys():
+    # After a pull, the lock may be ahead of what is installed.
+    is_locked_version = receipt.variables or lock_digest(files) == entry.digest
+    if not (files and files.keys() == receipt.files.keys() and is_locked_version):
         return None
     return Release(folder.name, files, receipt.version, receipt.source, variables=receipt.variables)
 
 
-class Previous:
-    """What one lock's skills were before."""
+def _plan_all(
+    wanted: Sequence[Wanted], index: InstalledIndex, force: bool, is_rollback: bool
+) -> list[Install]:
+    planned = {}
+    for destination in dict.fromkeys(each.destination for each in wanted):
+        releases = [each.release for each in wanted if each.destination == destination]
+        planned[destination] = iter(plan_installs(releases, destination, index, force, is_rollback))
+    return [next(planned[each.destination]) for each in wanted]
 
-    def __init__(self, workspace: Path | None, places: Places) -> None:
-        place = digest(str(workspace).encode(errors="surrogateescape"))[:12]
-        self._workspace = workspace
-        self._folder = places.home.store / ".previous" / (place if workspace else "personal")
 
-    @property
-    def versions(self) -> Lock:
-        return read_lock(self._folder / "before.lock", self._workspace)
+def _not_stopped(wanted: Sequence[Wanted], installs: Sequence[Install]) -> list[Wanted]:
+    pairs = zip(wanted, installs, strict=True)
+    return [each for each, install in pairs if install.plan and install.action is not Action.HELD]
 
-    @property
-    def last_run(self) -> Lock:
-        return read_lock(self._folder / "last.lock", self._workspace)
 
-    def keep_files(self, entry: LockEntry, release: Release) -> Change:
-        buffer = io.BytesIO()
-        with zipfile.ZipFile(buffer, "w") as archive:
-            about = [release.version, release.source, release.variables]
-            archive.comment = json.dumps({"version": VERSION, "release": about}).encode()
-            for name, file in release.files.items():
-                member = zipfile.ZipInfo(name)
-                member.external_attr = file.mode << 16
-                archive.writestr(member, file.data, zipfile.ZIP_DEFLATED)
-        return Change.to(self.zip_of(entry), buffer.getvalue())
+def _workspaces_to_trust(wanted: Sequence[Wanted], places: Places) -> Iterator[Path | None]:
+    """Yield the workspaces that skills go into, and those whose own templates are installed."""
+    for each in wanted:
+        yield each.destination.workspace
+        if each.release.is_checked and (path := each.release.path):
+            yield from filter(path.is_relative_to, places.workspaces)
 
-    def files_of(self, entry: LockEntry) -> Release | None:
-        """The release that was kept for this entry, unless it is gone or damaged."""
-        path = self.zip_of(entry)
-        with suppress(OSError, zipfile.BadZipFile, zlib.error), zipfile.ZipFile(path) as archive:
-            if about := parse_stored(archive.comment, path, VERSION, lambda d: d["release"]):
-                members = archive.infolist()
-                files = {m.filename: File(archive.read(m), m.external_attr >> 16) for m in members}
-                return Release(entry.name, files, about[0], about[1], variables=about[2])
-        return None
 
-    def after(self, done: Sequence[Wanted]) -> tuple[list[Change], list[Change]]:
-        """The changes that note the entries that these replace, and those that then tidy up."""
-        versions, last = self.versions, self.last_run
-        pairs = [(w.entry, replace(old, hosts=w.entry.hosts)) for w in done if (old := w.old)]
-        # What was there before an `uninstall` is no earlier version of what comes now.
-        for entry in (each.entry for each in done if each.old is None):
-            versions, last = (each.without(entry.name, entry.hosts) for each in (versions, last))
-        versions = versions.with_entries(old for new, old in pairs if old.digest != new.digest)
-        # A new commit that changes some skills does not move the others.
-        moved = [old for new, old in pairs if old.digest != new.digest]
-        if moved := moved or [old for new, old in pairs if old.revision != new.revision]:
-            last = replace(last, entries=()).with_entries(moved)
-        needed = set(map(self.zip_of, versions.entries))
-        unused = [path for path in reader.glob(self._folder, "*.zip") if path not in needed]
-        return [versions.change(), last.change()], [Change.to(path, None) for path in unused]
+def _save_installed_version(wanted: Wanted, places: Places, install: Install) -> Iterator[Change]:
+    old, receipt = wanted.old_entry, install.receipt
+    if install.is_rollback or not (old and receipt) or old.digest == wanted.entry.digest:
+        return
+    if release := installed_release(install.skill.folder, receipt, install.old_files, old):
+        yield PreviousVersions(wanted.lock.workspace, places).save_files(old, release)
 
-    def zip_of(self, entry: LockEntry) -> Path:
-        return self._folder / f"{entry.digest.removeprefix('sha256:')[:24]}.zip"
+
+def _plan_locks(done: Iterable[Wanted], places: Places, is_rollback: bool) -> Plan:
+    """Return the plan that enters these skills in their locks, and records what they replace."""
+    done = [each for each in done if each.is_lockable]
+    records, locks, removals, moved = [], [], [], set()
+    for workspace, known in {each.lock.workspace: each.lock for each in done}.items():
+        own = [each for each in done if each.lock.workspace == workspace]
+        entries = [each.entry for each in own]
+        if known.with_entries(entries) == known and not known.is_half_merged:
+            continue
+        # The lock is read again, since another run may have added to it.
+        locks.append(lock_of(places.home, workspace).with_entries(entries).as_change())
+        if not is_rollback:
+            recorded, removed = PreviousVersions(workspace, places).record(own)
+            records += recorded
+            removals += removed
+            if any(each.needs_writing for each in recorded):
+                moved.add(workspace)
+    # A rollback with no names undoes one run, and not what an earlier run did to another lock.
+    for workspace in {*places.workspaces, None} - moved if moved else ():
+        last = PreviousVersions(workspace, places).before_last_run()
+        records.append(replace(last, entries=()).as_change())
+    # Each of these sources was named by the user just now, or was allowed before.
+    allowed = [] if is_rollback else allow_sources([(e.lock, e.entry) for e in done], places)
+    return Plan.of(allowed, records, locks, removals)
+
+
+def _destinations_with(
+    name: str, candidates: Sequence[tuple[Destination, Lock]], places: Places
+) -> list[Destination]:
+    """Return the destinations, all of one lock, in which `install` put the named skill."""
+    found = [
+        each
+        for each, lock in candidates
+        if lock.without(name, each.hosts) != lock
+        or (Path(name).name == name != ".." and reader.is_file(each.path / name / INSTALL_RECORD))
+    ]
+    if len({each.workspace is None for each in found}) > 1:
+        message = f"'{name}' is installed both for you and in the workspace"
+        hint = "Choose with --scope personal or --scope workspace."
+        raise SkillOverlayError(error("skill.ambiguous", message, hint=hint))
+    if found:
+        return [each for each in found if each.workspace == found[0].workspace]
+    installed = find_installed(places)
+    if others := matching(name, installed):
+        message = f"'install' did not put '{name}' there, and we remove only what we wrote"
+        hint = "Check --scope and --host, or remove the skill the way that it was installed."
+        raise SkillOverlayError(error("install.taken", message, others[0].folder, hint=hint))
+    hint = f"{did_you_mean(name, [each.name for each in installed])}'status' lists the skills."
+    raise SkillOverlayError(error("skill.unknown", f"no skill is installed as '{name}'", hint=hint))
+
+
+def _plan_uninstall(
+    name: str, destination: Destination, hosts: Sequence[str], index: InstalledIndex, force: bool
+) -> tuple[Uninstalled, Plan]:
+    places, folder = index.places, destination.path / name
+    lock = lock_of(places.home, destination.workspace)
+    entry = lock.find(name, destination.host)
+    sharing = [host for host in entry.hosts if host in destination.hosts] if entry else []
+    if hosts and (others := [host for host in sharing if host not in hosts]):
+        message = f"this folder is also the copy of {', '.join(others)}"
+        hint = "To remove it, name each of these hosts too."
+        raise SkillOverlayError(error("install.taken", message, folder, hint=hint))
+    plan, saved = Plan(), tuple[Path, ...]()
+    # A link to another agent's copy is the user's own.
+    if reader.lexists(folder / INSTALL_RECORD) and not reader.is_link(folder):
+        skill = index.as_found(destination.skill_called(name, index))
+        plan, saved = plan_removal(skill, places, force)
+    paths = reader.everything_below(folder)
+    kept = tuple(path for path in paths if not reader.is_dir(path) and path not in plan.outcome)
+    if (rest := lock.without(name, destination.hosts)) != lock:
+        plan = replace(plan, stages=(*plan.stages, (rest.as_change(),)))
+    return Uninstalled(name, folder, kept, saved, plan.diagnostics), plan

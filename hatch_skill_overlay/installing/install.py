@@ -1,15 +1,21 @@
-"""Install skills: plan each with the release as its upstream, and commit that as `apply` does."""
+"""Plan the install or removal of one skill's files, and foresee what an upgrade would change.
+
+A skill is planned as `apply` plans it, but with the release as its upstream. Only files that the
+folder's receipt proves to be ours are replaced, and nothing is written through a link.
+"""
 
 from __future__ import annotations
 
 import os
 import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+from hatch_skill_overlay.compose import Base
 from hatch_skill_overlay.context.trust import trusted_paths
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
@@ -18,27 +24,26 @@ from hatch_skill_overlay.diagnostics import (
     has_errors,
     os_error,
     unique,
+    warning,
 )
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.commit import Change, Plan, commit, is_current
-from hatch_skill_overlay.disk.paths import (
-    TEMPORARY_SUFFIX,
-    folded,
-    folders_above,
-    link_between,
-)
+from hatch_skill_overlay.disk.commit import Change, Plan, is_current
+from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, folded, folders_above, link_between
 from hatch_skill_overlay.disk.reader import link_target, real_path
+from hatch_skill_overlay.document.frontmatter import parse_frontmatter, widenings
 from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE, is_skill_file
+from hatch_skill_overlay.document.text import split_lines, text_in, to_lf, unified_diff
+from hatch_skill_overlay.edits.outcome import Status
+from hatch_skill_overlay.edits.replay import replay
 from hatch_skill_overlay.installed.advice import with_advice
 from hatch_skill_overlay.installed.commit import commit_skill, writing
 from hatch_skill_overlay.installed.copies import names_ever_added
 from hatch_skill_overlay.installed.decide import Wish, decide, keep_copy_of
+from hatch_skill_overlay.installed.decisions import Decision, decision_about, lost_anchor
 from hatch_skill_overlay.installed.discover import Expected, find_installed
 from hatch_skill_overlay.installed.evidence import Judge, LiveFile
-from hatch_skill_overlay.installed.for_others import without_personal_layers
 from hatch_skill_overlay.installed.installers import (
     INSTALL_RECORD,
-    InstallerRecord,
     installed_from,
     record_from,
     record_paths,
@@ -62,124 +67,73 @@ from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.stages import Incoming
 from hatch_skill_overlay.installed.store import open_record
-from hatch_skill_overlay.installing.address import Distribution
-from hatch_skill_overlay.installing.destination import Destination, skill_at, with_sharer_judged
-from hatch_skill_overlay.installing.read import Installer, read_source
+from hatch_skill_overlay.installing.destination import Destination, with_sharing_warnings
+from hatch_skill_overlay.installing.outdated import Package
+from hatch_skill_overlay.installing.read import SourceReader, as_upstream_wrote_it
+from hatch_skill_overlay.overlay.anchors import lost_cuts
 from hatch_skill_overlay.overlay.layers import Layer
 
-
-def offer_for(
-    destination: Destination,
-    source: str | Path | Distribution,
-    names: Collection[str],
-    places: Places,
-    plain: bool = False,
-) -> Offer:
-    """What a source has for this destination. With `plain`, without the user's variables."""
-    scope = Layer.WORKSPACE if destination.workspace else Layer.PERSONAL
-    user = Installer(places.lookup_for(destination.workspace), None if plain else scope)
-    offer = read_source(source, names, destination.host, user)
-    for host in destination.hosts[1:]:
-        offer = with_sharer_judged(
-            offer, destination, host, partial(read_source, source, names, host, user)
-        )
-    if destination.workspace:
-        return offer._replace(releases=[_for_others(each, places) for each in offer.releases])
-    return offer
-
-
-def _for_others(release: Release, places: Places) -> Release:
-    """Return the release without personal layers, or with an error if they cannot be taken off."""
-    if release.path is None or SKILL_FILE not in release.files:
-        return release
-    contents = {name: file.data for name, file in release.files.items()}
-    try:
-        contents, found = without_personal_layers(release.path, contents, places)
-    except SkillOverlayError as problem:
-        return replace(release, files={}, diagnostics=problem.diagnostics)
-    files = {name: replace(release.files[name], data=data) for name, data in contents.items()}
-    return replace(release, files=files, diagnostics=(*release.diagnostics, *found))
-
-
-def plan_installs(
-    releases: Sequence[Release],
-    destination: Destination,
-    index: InstalledIndex,
-    force: bool = False,
-    is_rollback: bool = False,
-) -> list[Install]:
-    """Check each skill, and plan its files with your layers. Any problem is in the result."""
-    ready = list(destination.prepare(releases))
-    targets = [_skill_for(release, destination, index) for release in ready]
-    expected = {
-        skill.file: Expected(release.files[SKILL_FILE].data, _record_for(release))
-        for release, skill in zip(ready, targets, strict=True)
-        if not has_errors(release.diagnostics)
-    }
-    places = index.places
-    skills = find_installed(places, expected=expected)
-    by_file = {skill.file: skill for skill in skills}
-    readers = Readers(skills, places, {file: each.main for file, each in expected.items()})
-    installs = []
-    for release, skill in zip(ready, targets, strict=True):
-        install = plan_install(release, by_file.get(skill.file, skill), places, force, is_rollback)
-        # Warn both of a new skill that another hides, and of one that a new skill hides.
-        hidden = (d for each in readers.namesakes_of(install.skill) for d in readers.hidden(each))
-        installs.append(install.remarked(*places.without_ignored(hidden)))
-    return installs
-
-
-def commit_install(
-    install: Install, places: Places, first: Callable[[Install], Iterable[Change]] = lambda _: ()
-) -> Install:
-    """Carry out a planned install. `first` gives what has to be saved before its files go."""
-    is_there = install.layers or reader.exists(install.skill.folder / INSTALL_RECORD)
-    if install.action is Action.HELD or not is_there:
-        return install
-    try:
-        with writing(places):
-            # Read without the lock, another run's half-done work may look like a reason to refuse.
-            stages = install.layers.changes.stages if install.layers else ()
-            if not (stages and all(map(is_current, stages[:1])) and install.has_same_receipt()):
-                install = install.planned_again(places)
-            if install.layers is None:
-                return install
-            commit(Plan.of(first(install) if install.needs_writing else ()))
-            done = commit_skill(install.layers, places)
-            return replace(install, layers=replace(done, replaced={}))
-    except SkillOverlayError as problem:
-        return install.refused(*problem.diagnostics)
-
-
-def _skill_for(release: Release, destination: Destination, index: InstalledIndex) -> InstalledSkill:
-    name = release.name if not any(check_name(release.name, None)) else "unnamed"
-    return skill_at(destination, name, index)
-
-
-def _record_for(release: Release) -> InstallerRecord:
-    return record_from(vars(receipt_for(release)))
-
-
-# PART: What installing one skill would do to its folder, and what forbids it.
+_ANCHOR_STATUS = {
+    "overlay.anchor-followed": "FOLLOWED",
+    "overlay.anchor-unsure": "UNSURE",
+    "overlay.anchor-vague": "UNSURE",
+    "overlay.anchor-ambiguous": "UNSURE",
+    "overlay.anchor-missing": "LOST",
+    "overlay.section-changed": "CHANGED",
+}
 
 
 class Action(StrEnum):
+    """What a command did with a skill, or would do."""
+
     INSTALLED = "installed"
     UPGRADED = "upgraded"
     UNCHANGED = "unchanged"
+    OUTDATED = "outdated"
     HELD = "held"
+    DROPPED = "dropped"
     REFUSED = "refused"
+
+
+class FileChange(NamedTuple):
+    file: str
+    change: str
+    """`added`, `removed` or `changed`."""
+    diff: str
+
+
+class AnchorStatus(NamedTuple):
+    anchor: str
+    status: str
+    path: Path
+    line: int
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What an upgrade changes upstream, and how the user's edits and anchors fare in it."""
+
+    changes: tuple[FileChange, ...] = ()
+    anchors: tuple[AnchorStatus, ...] = ()
+    new_tools: tuple[str, ...] = ()
+    """A phrase for each way in which the new frontmatter lets the skill do more."""
+    new_needs: tuple[str, ...] = ()
+    decisions: tuple[Decision, ...] = ()
+    """One for each edit, `remove:` or `replace:` that works now and would not afterwards."""
 
 
 @dataclass(frozen=True)
 class Install:
+    """The install of one skill, either planned or done."""
+
     release: Release
     skill: InstalledSkill
-    action: Action
+    action: Action = Action.INSTALLED
     receipt: Receipt | None = None
-    """What was installed before."""
-    layers: SkillPlan | None = None
-    """The plan of the skill as it is after the install. `None` if that is refused."""
+    """The record of the version that was installed before."""
+    plan: SkillPlan | None = None
+    """The skill as it is after the install, with the user's layers. `None` if it is refused."""
+    forecast: Forecast = Forecast()
     remarks: tuple[Diagnostic, ...] = ()
     force: bool = False
     is_rollback: bool = False
@@ -189,95 +143,143 @@ class Install:
         return self.action in (Action.INSTALLED, Action.UPGRADED)
 
     @property
-    def dropped(self) -> list[str]:
+    def dropped_files(self) -> list[str]:
+        """The installed version's files that the release lacks."""
         old = self.receipt.names if self.receipt else []
         return [name for name in old if name not in self.release.files]
 
     @property
+    def old_files(self) -> dict[str, bytes]:
+        """The installed version's files, without the user's changes."""
+        if not (self.plan and self.receipt):
+            return {}
+        replaced = self.plan.replaced.items()
+        return {name: live.upstream for name, live in replaced if name in self.receipt.files}
+
+    @property
     def saved(self) -> tuple[Path, ...]:
-        """The copies of the files that go only by force."""
-        return self.layers.saved if self.layers else ()
+        """The copies of the files that `--force` replaces."""
+        return self.plan.saved if self.plan else ()
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
-        own = self.layers.diagnostics if self.layers and self.action is not Action.HELD else ()
-        return unique([*self.release.diagnostics, *own, *self.remarks])
-
-    @property
-    def old_files(self) -> dict[str, bytes]:
-        """The installed version's files, without the user's changes."""
-        lives, names = (
-            self.layers.replaced if self.layers else {},
-            self.receipt and self.receipt.files,
-        )
-        return {name: live.upstream for name, live in lives.items() if name in (names or ())}
+        planned = self.plan.diagnostics if self.plan and self.action is not Action.HELD else ()
+        return unique([*self.release.diagnostics, *planned, *self.remarks])
 
     def remarked(self, *found: Diagnostic) -> Install:
         return replace(self, remarks=(*self.remarks, *found))
 
     def refused(self, *reasons: Diagnostic) -> Install:
-        return replace(self.remarked(*reasons), action=Action.REFUSED, layers=None)
-
-    def has_same_receipt(self) -> bool:
-        return read_receipt(self.skill.folder) == self.receipt
-
-    def planned_again(self, places: Places) -> Install:
-        again = plan_install(self.release, self.skill, places, self.force, self.is_rollback)
-        return again.remarked(*(each for each in self.remarks if not each.is_error))
+        return replace(self.remarked(*reasons), action=Action.REFUSED, plan=None)
 
 
-def plan_install(
-    release: Release, skill: InstalledSkill, places: Places, force: bool, is_rollback: bool = False
+def offer_for(
+    destination: Destination,
+    source: Path | Package,
+    names: Collection[str],
+    places: Places,
+    plain: bool = False,
+) -> Offer:
+    """Read a local source for this destination. With `plain`, leave out the user's variables."""
+    scope = Layer.WORKSPACE if destination.workspace else Layer.PERSONAL
+    lookup = places.lookup_for(destination.workspace)
+    read = SourceReader(
+        names, destination.host, lookup, frozenset() if plain else frozenset([scope])
+    )
+    offer = read.offer(source)
+    for host in destination.hosts[1:]:
+        ideal = offer.releases
+        if any(release.is_checked for release in ideal):  # Only templates differ by host.
+            ideal = []
+            with suppress(SkillOverlayError):
+                ideal = replace(read, host=host).offer(source).releases
+        offer = with_sharing_warnings(offer, destination, host, ideal)
+    if destination.workspace:
+        return Offer([as_upstream_wrote_it(each, places) for each in offer.releases], offer.remarks)
+    return offer
+
+
+def plan_installs(
+    releases: Sequence[Release],
+    destination: Destination,
+    index: InstalledIndex,
+    force: bool = False,
+    is_rollback: bool = False,
+) -> list[Install]:
+    """Check each release, and plan its files with the user's layers. This writes nothing."""
+    places, installs, expected = index.places, [], {}
+    for release in destination.prepare(releases):
+        name = "unnamed" if any(check_name(release.name, None)) else release.name
+        skill = destination.skill_called(name, index)
+        installs.append(Install(release, skill, force=force, is_rollback=is_rollback))
+        if release.files and not has_errors(release.diagnostics):
+            record = record_from(vars(receipt_for(release)))
+            expected[skill.file] = Expected(release.files[SKILL_FILE].data, record)
+    skills = find_installed(places, expected=expected)
+    by_file = {skill.file: skill for skill in skills}
+    readers = Readers(skills, places, {file: each.main for file, each in expected.items()})
+    for number, install in enumerate(installs):
+        skill = by_file.get(install.skill.file, install.skill)
+        # Warn both of a new skill that another hides, and of a skill that the new one hides.
+        hidden = [d for each in readers.namesakes_of(skill) for d in readers.hidden(each)]
+        found = without_ignored_warnings([*install.release.diagnostics, *hidden], places)
+        release = replace(install.release, diagnostics=found)
+        installs[number] = _plan_or_refuse(replace(install, release=release, skill=skill), places)
+    return installs
+
+
+def commit_install(
+    install: Install, places: Places, backup: Callable[[Install], Iterable[Change]] = lambda _: ()
 ) -> Install:
-    """Plan a prepared release, for the skill that it will be. A refusal is in the result."""
-    found = (*release.diagnostics, *_dropped_limits(release, skill.folder, force))
-    shown = {*(each for each in found if each.is_error), *places.without_ignored(found)}
-    release = replace(release, diagnostics=unique(filter(shown.__contains__, found)))
-    install = Install(release, skill, Action.INSTALLED, force=force, is_rollback=is_rollback)
+    """Write a planned install. `backup` gives the changes to make before the old files go."""
+    # Read without the lock, another run's half-done work may have looked like a reason to refuse.
+    is_worth_retrying = (
+        install.action is Action.REFUSED
+        and not has_errors(install.release.diagnostics)
+        and reader.exists(install.skill.folder / INSTALL_RECORD)
+    )
+    if install.action is Action.HELD or not (install.plan or is_worth_retrying):
+        return install
     try:
-        return install.refused() if has_errors(release.diagnostics) else _plan(install, places)
+        with writing(places):
+            if not _is_plan_current(install):
+                install = _plan_or_refuse(install, places)
+            if (plan := install.plan) is None:
+                return install
+            if install.needs_writing:
+                stages = (tuple(backup(install)), *plan.changes.stages)
+                plan = replace(plan, changes=replace(plan.changes, stages=stages))
+            return replace(install, plan=replace(commit_skill(plan, places), replaced={}))
     except SkillOverlayError as problem:
         return install.refused(*problem.diagnostics)
-    except OSError as problem:
-        return install.refused(os_error(problem, "use"))
 
 
 def plan_removal(
     skill: InstalledSkill, places: Places, force: bool
 ) -> tuple[Plan, tuple[Path, ...]]:
-    """The plan that removes what we wrote, and the copies of what goes only by force.
+    """Return the plan that removes the files we wrote, and the copies that `force` saves.
 
-    The receipt goes last, so that after a kill the rest is still known for ours.
+    The receipt goes last, so that after a kill the remaining files are still known to be ours.
     """
-    receipt = _require_ours(skill.folder)
-    nothing = Install(Release(skill.name, {}, None, ""), skill, Action.INSTALLED, receipt)
-    if obstacles := list(dict.fromkeys(_obstacles(nothing))):
-        raise SkillOverlayError(*obstacles)
-    observed = observe(
-        skill, places, open_record(skill), find_overlays(skill, places), nothing.dropped
-    )
+    # A removal meets the same obstacles as the install of a release with no files.
+    empty = Install(Release(skill.name, {}, None, ""), skill, receipt=_require_ours(skill.folder))
+    _require_free_paths(empty)
+    overlays = find_overlays(skill, places)
+    observed = observe(skill, places, open_record(skill), overlays, empty.dropped_files)
     # A file that the user has added just stays.
-    ours = {*nothing.dropped, *names_ever_added(observed.record)}
+    ours = {*empty.dropped_files, *names_ever_added(observed.record)}
     observed = replace(observed, files={n: f for n, f in observed.files.items() if n in ours})
     lives = Judge(observed).files
-    plan = (
-        decide(observed, Wish())
-        if SKILL_FILE in observed.files
-        else SkillPlan(skill, observed.record)
-    )
-    assert plan.record is not None
-    # The user's changes by hand are in the record by now, and return with the skill.
-    to_save = list(_files_not_ours(nothing, lives))
-    if to_save and not force:
-        raise SkillOverlayError(*(_in_the_way_error(live.name, nothing) for live in to_save))
-    record = plan.record.copy()
+    # Deciding puts the user's changes by hand into the record, so they return with the skill.
+    plan = decide(observed, Wish()) if SKILL_FILE in observed.files else SkillPlan(skill)
+    record = (plan.record or observed.record).copy()
+    to_save = _files_to_save(replace(empty, force=force), lives)
     saved = tuple(keep_copy_of(live, "'uninstall --force' removed it", record) for live in to_save)
     if not record.ledger.was_uninstalled:
         record.add(LedgerEntry(Event.SAVED, what=UNINSTALLED))
     added = {name for name, live in lives.items() if live.source is None} | set(plan.added.names)
-    others = sorted({*added, *nothing.dropped} - {SKILL_FILE})
     gone = (
-        [skill.folder / name for name in others],
+        [skill.folder / name for name in sorted({*added, *empty.dropped_files} - {SKILL_FILE})],
         [skill.folder / SKILL_FILE],
         [] if plan.offered else [observed.seen_file],
         [skill.folder / INSTALL_RECORD],
@@ -289,117 +291,103 @@ def plan_removal(
     return replace(removal, diagnostics=notes), saved
 
 
+def forecast_upgrade(install: Install) -> Forecast | None:
+    """Return what a planned install would change, or `None` unless it replaces another version."""
+    plan, receipt, release = install.plan, install.receipt, install.release
+    if not (plan and receipt) or receipt.files == receipt_for(release).files:
+        return None
+    from hatch_skill_overlay.pins.needs.find import find_needs
+
+    old, new = install.old_files, {name: file.data for name, file in release.files.items()}
+    old_texts, new_texts = _texts_among(old), _texts_among(new)
+    changes = []
+    for name in sorted(old.keys() | new.keys()):
+        if old_texts.get(name, old.get(name)) != new_texts.get(name, new.get(name)):
+            change = "added" if name not in old else "removed" if name not in new else "changed"
+            before, after = old_texts.get(name, ""), new_texts.get(name, "")
+            diff = unified_diff(
+                before, after, f"a/{release.name}/{name}", f"b/{release.name}/{name}"
+            )
+            changes.append(FileChange(name, change, diff))
+    old_keys = parse_frontmatter(split_lines(old_texts.get(SKILL_FILE, ""))).values
+    new_keys = parse_frontmatter(split_lines(new_texts.get(SKILL_FILE, ""))).values
+    known = {need.scope for need in find_needs(old_texts).needs}
+    needs = {need.scope: need.evidence for need in reversed(find_needs(new_texts).needs)}
+    return Forecast(
+        tuple(changes),
+        tuple(_anchor_statuses(plan)),
+        tuple(phrase for _, phrase in widenings(old_keys, new_keys)),
+        tuple(f"{n} ({e.file}:{e.line})" for n, e in sorted(needs.items()) if n not in known),
+        tuple(_new_decisions(plan, old, old_texts)),
+    )
+
+
+def without_ignored_warnings(found: Sequence[Diagnostic], places: Places) -> tuple[Diagnostic, ...]:
+    """Apply the `ignore` setting, which never hides the reason why a skill was not installed."""
+    shown = set(places.without_ignored(found))
+    return unique(each for each in found if each.is_error or each in shown)
+
+
+def link_refusal(path: Path) -> Diagnostic:
+    """Return the error for a link that stands where we would write."""
+    hint = "Uninstall the skill that the link belongs to, or replace the link by a copy."
+    return error("install.link", "this is a link, and we never write through one", path, hint=hint)
+
+
+def _plan_or_refuse(install: Install, places: Places) -> Install:
+    """Plan the install anew. A refusal is in the result."""
+    install = replace(install, remarks=())
+    if has_errors(install.release.diagnostics):
+        return install.refused()
+    if not install.release.files:
+        return replace(install, action=Action.DROPPED)
+    try:
+        install = install.remarked(*_check_limits_stay(install))
+        install = replace(install, receipt=_require_ours(install.skill.folder))
+        return _plan(install, places)
+    except SkillOverlayError as problem:
+        return install.refused(*problem.diagnostics)
+    except OSError as problem:
+        return install.refused(os_error(problem, "use"))
+
+
 def _plan(install: Install, places: Places) -> Install:
-    release, skill = install.release, install.skill
-    receipt = _require_ours(skill.folder)
+    release, skill, receipt = install.release, install.skill, install.receipt
     if release.path and real_path(release.path) == skill.file:
-        # Your edits in it would become upstream, which no `revert` could take out again.
+        # The user's edits would become upstream, and no `revert` could take them out again.
         message, hint = "this is the installed skill itself", "Name the source that it came from."
-        return install.refused(error("install.source", message, release.path, hint=hint))
-    install = replace(install, receipt=receipt)
-    if obstacles := list(dict.fromkeys(_obstacles(install))):
-        return install.refused(*obstacles)
+        raise SkillOverlayError(error("install.source", message, release.path, hint=hint))
+    _require_free_paths(install)
     if skill.workspace:
         trusted_paths(places.home)  # A list that we cannot add to must stop us before a write.
     record, overlays = open_record(skill), find_overlays(skill, places)
     if record.ledger.was_uninstalled:
         record.add(LedgerEntry(Event.SAVED, version=release.version or "", what="installed again"))
-    # What is there is judged by the record that is there.
+    # The installed files are judged by the installed receipt, and not by the coming one.
     present = replace(skill, mark=record_from(vars(receipt)).mark if receipt else "")
-    observed = observe(present, places, record, overlays, [*release.files, *install.dropped])
-    in_the_way = list(_files_not_ours(install, Judge(observed).files))
-    if in_the_way and not install.force:
-        return install.refused(*(_in_the_way_error(live.name, install) for live in in_the_way))
-    saved = [keep_copy_of(live, "'install --force' replaced it", record) for live in in_the_way]
-    is_in_place = not in_the_way and _is_in_place(install, observed)
-    incoming = Incoming(release, skill.mark, tuple(install.dropped), install.is_rollback)
-    wish = Wish(incoming=None if is_in_place else incoming)
-    layers = with_advice(decide(observed, wish), observed, wish.incoming)
-    if layers.is_blocked and not is_in_place:
-        # The new files would be left without your layers.
-        return install.refused(*(each for each in layers.diagnostics if each.is_error))
-    action = Action.UPGRADED if receipt and receipt.files else Action.INSTALLED
-    action = Action.UNCHANGED if is_in_place else action
-    return replace(install, action=action, layers=replace(layers, saved=tuple(saved)))
+    observed = observe(present, places, record, overlays, [*release.files, *install.dropped_files])
+    to_save = _files_to_save(install, Judge(observed).files)
+    saved = tuple(keep_copy_of(live, "'install --force' replaced it", record) for live in to_save)
+    if not to_save and _is_installed_already(install, observed):
+        action, incoming = Action.UNCHANGED, None
+    else:
+        action = Action.UPGRADED if receipt and receipt.files else Action.INSTALLED
+        incoming = Incoming(release, skill.mark, tuple(install.dropped_files), install.is_rollback)
+    plan = with_advice(decide(observed, Wish(incoming=incoming)), observed, incoming)
+    if plan.is_blocked and incoming:
+        # The new files would be left without the user's layers.
+        raise SkillOverlayError(*(each for each in plan.diagnostics if each.is_error))
+    return replace(install, action=action, plan=replace(plan, saved=saved))
 
 
-def _dropped_limits(release: Release, folder: Path, force: bool) -> Iterator[Diagnostic]:
-    """An error if a plain copy would replace a bounded one; with `force`, a warning."""
-    if release.source.endswith(f"/{WRAPPER_FILE}") or not (wrapped := installed_from(folder)):
-        return
-    message = f"this skill was installed from the X.yaml of {wrapped}, and a plain copy has none "
-    message += "of its limits"
-    hint = "Install that X.yaml to keep them; or --force drops them."
-    found = error("wrap.limits-dropped", message, folder, hint=hint)
-    forced = replace(found, severity="warning", hint="Install that X.yaml to get them back.")
-    yield forced if force else found
+def _is_plan_current(install: Install) -> bool:
+    """Return whether no other run has touched the skill since it was planned."""
+    stages = install.plan.changes.stages if install.plan else ()
+    is_store_current = bool(stages) and is_current(stages[0])
+    return is_store_current and read_receipt(install.skill.folder) == install.receipt
 
 
-def _require_ours(folder: Path) -> Receipt | None:
-    """The folder's receipt, if any.
-
-    Raises for a link, or a skill that we did not install. A folder with no skill in it is free,
-    such as one that holds only an overlay.
-    """
-    if link_target(folder):
-        raise SkillOverlayError(link_refusal(folder))
-    receipt = read_receipt(folder)
-    has_skill = reader.is_dir(folder) and any(map(is_skill_file, reader.names_in(folder)))
-    has_other_record = any(
-        reader.exists(p) for p in record_paths(folder) if p.name != INSTALL_RECORD
-    )
-    if has_skill and (receipt is None or has_other_record):
-        message = "this skill is your own or another installer's, and we replace only what we wrote"
-        hint = "Move it away first, or choose another --scope, --host or name (--as NAME)."
-        raise SkillOverlayError(error("install.taken", message, folder, hint=hint))
-    return receipt
-
-
-def _obstacles(install: Install) -> Iterator[Diagnostic]:
-    """An error for each link or foreign path in the way, which not even force removes."""
-    folder, dropped = install.skill.folder, set(install.dropped)
-    for name in (*install.release.files, *sorted(dropped), INSTALL_RECORD):
-        path = folder / name
-        if link := link_between(folder, path) or (path if link_target(path) else None):
-            yield link_refusal(link)
-        elif name not in dropped and (other := _wrong_kind(folder, name, dropped)):
-            message = f"this is not ours, and stands where the skill's {name} would go"
-            yield error("install.taken", message, other, hint="Move it away.")
-
-
-def _wrong_kind(folder: Path, name: str, dropped: Collection[str]) -> Path | None:
-    for above in ("", *folders_above(name)):
-        if reader.exists(folder / above) and not reader.is_dir(folder / above):
-            return None if above in dropped else folder / above
-    path = folder / name
-    if reader.is_dir(path):
-        inside = (
-            p
-            for p in reader.everything_below(path)
-            if not (reader.is_dir(p) or p.suffix == TEMPORARY_SUFFIX)
-        )
-        is_ours = all(each.relative_to(folder).as_posix() in dropped for each in inside)
-        return None if is_ours and any(name in folders_above(each) for each in dropped) else path
-    return path if reader.exists(path) and not reader.is_file(path) else None
-
-
-def _files_not_ours(install: Install, lives: Mapping[str, LiveFile]) -> Iterator[LiveFile]:
-    """The files that would go, and are neither upstream's nor upstream's with the user's layers."""
-    receipt, files = install.receipt, install.release.files
-    respelt = {folded(name): name for name in install.dropped}
-    for name in (*files, *install.dropped):
-        # A file that an overlay added has its own copy, and gives way to upstream's.
-        if (live := lives.get(name)) is None or live.source is None:
-            continue
-        spellings = (name, respelt.get(folded(name), name))
-        contents = (live.data,) if live.is_hand_edited else (live.data, live.upstream)
-        if receipt and any(receipt.covers(n, each) for n in spellings for each in contents):
-            continue
-        if (receipt and name in receipt.names) or live.data != files[name].data:
-            yield live
-
-
-def _is_in_place(install: Install, observed: Observed) -> bool:
+def _is_installed_already(install: Install, observed: Observed) -> bool:
     def has_mode(name: str, file: File) -> bool:
         return os.name == "nt" or bool(observed.files[name].mode & 0o100) == file.is_executable
 
@@ -411,16 +399,120 @@ def _is_in_place(install: Install, observed: Observed) -> bool:
     )
 
 
-def _in_the_way_error(name: str, install: Install) -> Diagnostic:
-    path, force = install.skill.folder / name, "--force saves a copy, then goes on."
-    if not (install.receipt and name in install.receipt.names):
-        message = "we did not write this file, and the skill now has one of its name"
+def _check_limits_stay(install: Install) -> Iterator[Diagnostic]:
+    """Raise if a plain copy would replace one that an `X.yaml` limits; with `force`, warn."""
+    folder = install.skill.folder
+    if install.release.source.endswith(f"/{WRAPPER_FILE}") or not (name := installed_from(folder)):
+        return
+    message = f"this skill was installed from the X.yaml of {name}; a plain copy has no limits"
+    if not install.force:
+        hint = "Install that X.yaml to keep the limits; or --force drops them."
+        raise SkillOverlayError(error("wrap.limits-dropped", message, folder, hint=hint))
+    yield warning("wrap.limits-dropped", message, folder, hint="Install that X.yaml to renew them.")
+
+
+def _require_ours(folder: Path) -> Receipt | None:
+    """Return the folder's receipt, if any. Raise for a link, or a skill that we did not install.
+
+    A folder with no skill in it is free, such as one that holds only an overlay.
+    """
+    if link_target(folder):
+        raise SkillOverlayError(link_refusal(folder))
+    receipt = read_receipt(folder)
+    has_skill = reader.is_dir(folder) and any(map(is_skill_file, reader.names_in(folder)))
+    other_records = (path for path in record_paths(folder) if path.name != INSTALL_RECORD)
+    if has_skill and (receipt is None or any(map(reader.exists, other_records))):
+        message = "this skill is your own or another installer's, and we replace only what we wrote"
+        hint = "Move it away first, or choose another --scope, --host or name (--as NAME)."
+        raise SkillOverlayError(error("install.taken", message, folder, hint=hint))
+    return receipt
+
+
+def _require_free_paths(install: Install) -> None:
+    """Raise for each link or foreign path in the way. Not even `--force` removes those."""
+    folder, dropped, found = install.skill.folder, set(install.dropped_files), []
+    for name in (*install.release.files, *sorted(dropped), INSTALL_RECORD):
+        path = folder / name
+        if link := link_between(folder, path) or (path if link_target(path) else None):
+            found.append(link_refusal(link))
+        elif name not in dropped and (other := _path_of_wrong_kind(folder, name, dropped)):
+            message = f"this is not ours, and stands where the skill's {name} would go"
+            found.append(error("install.taken", message, other, hint="Move it away."))
+    if found:
+        raise SkillOverlayError(*unique(found))
+
+
+def _path_of_wrong_kind(folder: Path, name: str, dropped: Collection[str]) -> Path | None:
+    """Return a file where `name` needs a folder, or the reverse, unless the install drops it."""
+    for above in ("", *folders_above(name)):
+        if reader.exists(folder / above) and not reader.is_dir(folder / above):
+            return None if above in dropped else folder / above
+    path = folder / name
+    if reader.is_dir(path):
+        files = (each for each in reader.everything_below(path) if not reader.is_dir(each))
+        names = (f.relative_to(folder).as_posix() for f in files if f.suffix != TEMPORARY_SUFFIX)
+        is_ours = all(each in dropped for each in names)
+        return None if is_ours and any(name in folders_above(each) for each in dropped) else path
+    return path if reader.exists(path) and not reader.is_file(path) else None
+
+
+def _files_to_save(install: Install, lives: Mapping[str, LiveFile]) -> list[LiveFile]:
+    """Return the files that would go and are not as we wrote them. Without `force`, raise."""
+    receipt, files = install.receipt or Receipt("", ""), install.release.files
+    old_spellings = {folded(name): name for name in install.dropped_files}
+    found = []
+    for name in (*files, *install.dropped_files):
+        # A file that an overlay added has its own copy, and gives way to upstream's.
+        if (live := lives.get(name)) is None or live.source is None:
+            continue
+        spellings = (name, old_spellings.get(folded(name), name))
+        contents = (live.data,) if live.is_hand_edited else (live.data, live.upstream)
+        is_ours = any(receipt.covers(each, data) for each in spellings for data in contents)
+        if not is_ours and (name in receipt.names or live.data != files[name].data):
+            found.append(live)
+    if found and not install.force:
+        raise SkillOverlayError(*(_in_the_way_error(f.name, install.skill, receipt) for f in found))
+    return found
+
+
+def _in_the_way_error(name: str, skill: InstalledSkill, receipt: Receipt) -> Diagnostic:
+    path, force = skill.folder / name, "--force saves a copy, then goes on."
+    if name not in receipt.names:
+        message = "we did not write this file, and the skill now has a file of that name"
         return error("install.taken", message, path, hint=f"Move it away; or {force}")
-    command = f"skill-overlay edit {shlex.quote(install.skill.name_to_type)} --capture"
+    command = f"skill-overlay edit {shlex.quote(skill.name_to_type)} --capture"
     message = "this file was changed by hand, so the skill is left as it is"
     return error("install.edited", message, path, hint=f"Record it with '{command}'; or {force}")
 
 
-def link_refusal(path: Path) -> Diagnostic:
-    hint = "Uninstall the skill that it belongs to, or replace the link by a copy."
-    return error("install.link", "this is a link, and we never write through one", path, hint=hint)
+def _texts_among(files: Mapping[str, bytes]) -> dict[str, str]:
+    texts = {name: text_in(data) for name, data in files.items()}
+    return {name: to_lf(text) for name, text in texts.items() if text is not None}
+
+
+def _anchor_statuses(plan: SkillPlan) -> Iterator[AnchorStatus]:
+    known = {
+        (d.path, d.line): _ANCHOR_STATUS[d.id] for d in plan.diagnostics if d.id in _ANCHOR_STATUS
+    }
+    absent = {(Path(each.path), each.line) for each in plan.searches if not each.is_found}
+    for overlay in plan.overlays.every:
+        for anchor in overlay.anchors:
+            place = (overlay.path, anchor.line)
+            status = known.get(place, "ABSENT" if place in absent else "FOUND")
+            yield AnchorStatus(f"{anchor.side}: {anchor.target}", status, *place)
+
+
+def _new_decisions(
+    plan: SkillPlan, old: Mapping[str, bytes], old_texts: Mapping[str, str]
+) -> Iterator[Decision]:
+    """Yield a decision for each edit or cut that works in the old files and fails in the plan."""
+    failing = [each for each in plan.edits if each.status is not Status.APPLIED]
+    failed_before: set[str] = set()
+    for name in {each.edit.file for each in failing}:
+        _, results = replay([e for e in plan.layers.edits if e.file == name], old_texts.get(name))
+        failed_before.update(each.edit.id for each in results if each.status is not Status.APPLIED)
+    yield from (decision_about(e, plan) for e in failing if e.edit.id not in failed_before)
+    base = Base(old_texts.get(SKILL_FILE, ""), None, set(old) - {SKILL_FILE}, old.__getitem__)
+    cutting = [overlay for overlay, _ in plan.lost_cuts]
+    lost_before = list(lost_cuts(cutting, base.text, plan.earlier, base.others(cutting)))
+    yield from (lost_anchor(*each, plan) for each in plan.lost_cuts if each not in lost_before)

@@ -1,27 +1,35 @@
-"""`skill-overlay.lock`: where each installed skill came from, so that it can be had again."""
+"""Read and write `skill-overlay.lock`, which says where each installed skill came from.
+
+A workspace's lock may have come with a clone, and the skills that it installs get committed. So
+nothing in a lock is trusted, and it reads a local source outside the workspace only once the user
+has named that source there. `.sources/named.json` in the personal store remembers those sources.
+"""
 
 from __future__ import annotations
 
 import json
 import os
 import re
+import shlex
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from hatch_skill_overlay.context.agents import BY_HOST
+from hatch_skill_overlay.context.bounds import Bounds
 from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.context.settings import Table, read_toml
+from hatch_skill_overlay.context.trust import earlier_lock, identity_of
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change
 from hatch_skill_overlay.disk.paths import absolute_path, is_safe
-from hatch_skill_overlay.disk.reader import require_known_format
-from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT
-from hatch_skill_overlay.document.names import LOCK_NAME
+from hatch_skill_overlay.disk.reader import parse_stored, real_path, require_known_format
+from hatch_skill_overlay.document.names import LOCK_NAME, is_skill_file
 from hatch_skill_overlay.document.text import encoded_like, read_text, to_lf
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.store import require_real
@@ -29,50 +37,57 @@ from hatch_skill_overlay.installing.address import (
     PACKAGE_PREFIX,
     Address,
     SourceKind,
-    checked,
-    package_address,
-    project_environment,
-    remote_address,
+    parse_package,
+    parse_remote,
+    require_safe,
 )
 from hatch_skill_overlay.overlay.layers import Layer
 
-VERSION = 1
-
+_LOCK_FORMAT = 1
 _HEADING = "# Written by skill-overlay. 'skill-overlay install' restores these skills.\n"
 _TABLE = "[[skills]]"
 _MEND = "Mend it, or restore the file from git or a backup. Nothing was changed."
+_NAMED_SOURCES = ".sources/named.json"
+_NAMED_SOURCES_FORMAT = 1
 
 
 @dataclass(frozen=True, kw_only=True)
 class LockEntry:
-    """One skill, for the hosts that have the same files of it."""
+    """One locked skill, for all the hosts that have the same files of that skill."""
 
     name: str
     source: str
     """A git URL, `py:PACKAGE` or a path."""
     path: str = ""
-    """A folder in the repository, or in the personal lock a package's environment."""
+    """A folder in the repository; or, in the personal lock, a package's environment."""
     skill: str = ""
-    """What the source calls it, if not `name`."""
+    """The skill's name in the source, if that differs from `name`."""
     project: str = ""
-    """The name of the project that made it, which its wheel and its zips have too."""
+    """The name of the project that made the skill. The project's wheel and zips have it too."""
     label: str = ""
-    """Its id in the catalog that it was picked from."""
+    """The skill's id in the catalog that it was picked from."""
     ref: str = ""
     commit: str = ""
     version: str = ""
-    """A package's."""
+    """The package's version."""
     digest: str
     hosts: tuple[str, ...]
     line: int | None = field(default=None, compare=False)
 
     @property
+    def name_in_source(self) -> str:
+        return self.skill or self.name
+
+    @property
     def revision(self) -> str:
+        """The commit, version or digest, as people are shown it."""
         return self.commit[:7] or self.version or self.digest.removeprefix("sha256:")[:7]
 
 
 @dataclass(frozen=True)
 class Lock:
+    """The lock of a workspace, or the personal lock."""
+
     file: Path
     workspace: Path | None
     entries: tuple[LockEntry, ...] = ()
@@ -84,13 +99,13 @@ class Lock:
         return Layer.WORKSPACE if self.workspace else Layer.PERSONAL
 
     def find(self, name: str, host: str) -> LockEntry | None:
-        """The entry of the skill that lies where this host's would."""
+        """Return the entry of the skill with this name in the host's skills folder."""
         folder = self._folder_of(host)
         named = (entry for entry in self.entries if entry.name == name)
         return next((each for each in named if folder in map(self._folder_of, each.hosts)), None)
 
     def with_entries(self, entries: Iterable[LockEntry]) -> Lock:
-        """The lock with these. Hosts that share a folder with theirs have their files too."""
+        """Return the lock with these entries. Each also counts for hosts that share its folders."""
         by_name: dict[str, list[LockEntry]] = {}
         for entry in self.entries:
             by_name.setdefault(entry.name, []).append(entry)
@@ -104,23 +119,42 @@ class Lock:
                     kept.append(replace(old, hosts=others))
             ordered = tuple(sorted(dict.fromkeys(hosts), key=self._folder_of))
             by_name[entry.name] = [*kept, replace(entry, hosts=ordered)]
-        return replace(self, entries=_in_order(e for group in by_name.values() for e in group))
+        return replace(self, entries=_sorted(e for group in by_name.values() for e in group))
 
     def without(self, name: str, hosts: Collection[str]) -> Lock:
+        """Return the lock without these hosts' copies of the named skill."""
         entries = (
             replace(e, hosts=tuple(h for h in e.hosts if e.name != name or h not in hosts))
             for e in self.entries
         )
         return replace(self, entries=tuple(entry for entry in entries if entry.hosts))
 
-    def change(self) -> Change:
-        """What makes the file say this. A lock with no skill has no file."""
-        text = f"{_HEADING}version = {VERSION}\n" + "".join(map(_table, self.entries))
+    def as_change(self) -> Change:
+        """Return the change that writes the lock's file, or removes it if no skill is left."""
         old = reader.content_of(self.file)
-        new = encoded_like(
-            old or b"", text.replace("\n", "\r\n") if b"\r" in (old or b"") else text
-        )
-        return Change(self.file, old, new if self.entries else None)
+        text = f"{_HEADING}version = {_LOCK_FORMAT}\n" + "".join(map(_format_entry, self.entries))
+        if old and b"\r" in old:
+            text = text.replace("\n", "\r\n")
+        return Change(self.file, old, encoded_like(old or b"", text) if self.entries else None)
+
+    def address_of(self, entry: LockEntry) -> Address:
+        """Return the entry's address. Before reading from it, ask `allowed_address`."""
+        try:
+            os.fsencode(entry.source + entry.name)
+            if entry.source.startswith(PACKAGE_PREFIX):
+                # A workspace's lock may not choose the environment that is read.
+                environment = "" if self.workspace else entry.path
+                return replace(parse_package(entry.source), environment=environment)
+            kind = SourceKind.GIT if entry.commit else SourceKind.PATH
+            local_path = _find_local_path(entry.source, self.workspace or self.file.parent)
+            address = parse_remote(entry.source) or Address(kind, str(local_path))
+            return require_safe(replace(address, path=entry.path, ref=entry.ref))
+        except UnicodeError:
+            message = "this locale cannot spell the entry"
+            raise _invalid(message, self.file, entry.line, "Use a UTF-8 locale.") from None
+        except SkillOverlayError as problem:
+            [found] = problem.diagnostics
+            raise _invalid(found.message, self.file, entry.line, found.hint) from None
 
     def _folder_of(self, host: str) -> str:
         agent = BY_HOST[host]
@@ -132,123 +166,42 @@ def lock_file(home: Home, workspace: Path | None) -> Path:
 
 
 def lock_of(home: Home, workspace: Path | None) -> Lock:
-    """The lock of a workspace, or the person's own, which may be a link to their dotfiles."""
+    """Return a workspace's lock, or the personal lock, which may be a link into dotfiles."""
     file = lock_file(home, workspace)
     if workspace:
         require_real(workspace, file, is_shared=False)
-    return read_lock(reader.real_path(file) if reader.is_link(file) else file, workspace)
+    return read_lock(real_path(file) if reader.is_link(file) else file, workspace)
 
 
 def read_lock(file: Path, workspace: Path | None) -> Lock:
-    """The lock, with the entries of both sides where git could not merge two additions."""
+    """Read a lock. Where git could not merge two additions, take the entries of both sides."""
     if not reader.lexists(file):
         return Lock(file, workspace)
-    sides = dict.fromkeys(_sides(to_lf(read_text(file))))
+    sides = dict.fromkeys(_split_conflict_sides(to_lf(read_text(file))))
+    every = (entry for text in sides for entry in _parse_entries(text, file))
     # Two commits with the same files of a skill are no clash.
-    every = (entry for text in sides for entry in _entries(text, file))
-    entries = _in_order({replace(entry, commit=""): entry for entry in every}.values())
+    entries = _sorted({replace(entry, commit=""): entry for entry in every}.values())
     seen: set[tuple[str, str]] = set()
     for entry in entries:
-        if seen & (places := {(entry.name, host) for host in entry.hosts}):
-            message = f"the lock has two versions of '{entry.name}'"
+        copies = {(entry.name, host) for host in entry.hosts}
+        if seen & copies:
             hint = "Keep one of its entries, and take out any conflict markers."
-            raise SkillOverlayError(error("lock.invalid", message, file, entry.line, hint))
-        seen |= places
-    return Lock(file, workspace, entries, len(sides) > 1)
-
-
-def _in_order(entries: Iterable[LockEntry]) -> tuple[LockEntry, ...]:
-    return tuple(sorted(entries, key=lambda entry: (entry.name, entry.hosts)))
-
-
-def _table(entry: LockEntry) -> str:
-    values = {key: value for key, value in vars(entry).items() if value and key != "line"}
-    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items())
-    return f"\n{_TABLE}\n{''.join(lines)}"
-
-
-def _sides(text: str) -> Iterator[str]:
-    """Our text and theirs. The other side's lines are empty, so that each keeps its number."""
-    for wanted in "<=":
-        side, lines = "", []
-        for line in text.split("\n"):
-            if is_marker := bool(re.match(r"([<|=>])\1{6}( |$)", line)):
-                side = line[0].strip(">")
-            lines.append(line if side in ("", wanted) and not is_marker else "")
-        yield "\n".join(lines)
-
-
-def _entries(text: str, file: Path) -> Iterator[LockEntry]:
-    try:
-        document = read_toml(file, text)
-    except SkillOverlayError as problem:
-        [first] = problem.diagnostics
-        hint = NO_BREAK_SPACE_HINT if first.hint == NO_BREAK_SPACE_HINT else _MEND
-        raise _invalid(first.message, file, first.line, hint) from None
-    version, tables = document.get("version"), document.get("skills", [])
-    if isinstance(version, int):
-        require_known_format(version, VERSION, file)
-    elif version is not None:
-        hint = f"Write it without quotes: version = {VERSION}"
-        raise _invalid(
-            "'version' is no whole number", file, Table({}, file).line_of("version"), hint
-        )
-    if document and not (isinstance(version, int) and isinstance(tables, list)):
-        raise _invalid(f"a lock has a 'version', and a {_TABLE} for each skill", file, 1)
-    lines = (n for n, line in enumerate(text.split("\n"), 1) if line.strip() == _TABLE)
-    for table in tables:
-        line = next(lines, None)
-        if fault := _fault(table if isinstance(table, dict) else {}):
-            raise _invalid(f"this entry {fault}", file, line)
-        yield LockEntry(**{**table, "hosts": tuple(table["hosts"])}, line=line)
-
-
-def _fault(table: dict[str, Any]) -> str | None:
-    """What is wrong with an entry. It may have come with a clone, so nothing in it is trusted."""
-    texts = {each.name for each in fields(LockEntry)} - {"hosts", "line"}
-    if key := next((k for k in ("name", "source", "digest", "hosts") if not table.get(k)), None):
-        return f"has no '{key}'"
-    for key, value in table.items():
-        if key != "hosts" and not (key in texts and isinstance(value, str) and value.isprintable()):
-            fault = "with an invisible character" if isinstance(value, str) else "that is no text"
-            return f"has a '{key}' {fault}" if key in texts else f"has an unknown {key!r}"
-    hosts = table["hosts"]
-    if not (isinstance(hosts, list) and all(str(host) in BY_HOST for host in hosts)):
-        return f"needs a list of 'hosts' from: {', '.join(BY_HOST)}"
-    if "/" in table["name"] or not is_safe(table["name"]):
-        return "has a 'name' that no folder can have"
-    if not re.fullmatch(r"sha256:[0-9a-f]{64}", table["digest"]):
-        return "has a 'digest' that is no SHA-256"
-    if not re.fullmatch(r"([0-9a-f]{40})?", table.get("commit", "")):
-        return "has a 'commit' that is not given in full"
-    return None
-
-
-def _invalid(message: str, file: Path, line: int | None, hint: str = _MEND) -> SkillOverlayError:
-    return SkillOverlayError(error("lock.invalid", message, file, line, hint))
-
-
-# PART: The locks in sight, and how an address is written in one and read back.
-
-
-def locks_in_sight(places: Places, scope: Layer | None = None) -> list[Lock]:
-    """Those of the workspaces, nearest first, and then the person's own."""
-    workspaces = [each for each in (*places.workspaces, None) if scope in (None, _scope_of(each))]
-    present = (each for each in workspaces if reader.lexists(lock_file(places.home, each)))
-    return [lock_of(places.home, workspace) for workspace in present]
+            raise _invalid(f"the lock has two versions of '{entry.name}'", file, entry.line, hint)
+        seen |= copies
+    return Lock(file, workspace, entries, is_half_merged=len(sides) > 1)
 
 
 def source_text(address: Address, lock: Lock, places: Places) -> str:
+    """Return the address as the `source` of a lock entry."""
     if address.kind is SourceKind.PACKAGE:
         return PACKAGE_PREFIX + address.location
-    return path_text(Path(address.location), lock, places) if address.is_local else address.location
+    if address.is_local:
+        return portable_path(Path(address.location), lock, places)
+    return address.location
 
 
-def path_text(path: Path, lock: Lock, places: Places) -> str:
-    """A path that holds on another machine: from the workspace, or from `~`.
-
-    It is empty if the workspace is on another drive.
-    """
+def portable_path(path: Path, lock: Lock, places: Places) -> str:
+    """Return the path from the lock's workspace or from `~`; nothing if it is on another drive."""
     if lock.workspace is None:
         home = places.home.path
         return f"~/{path.relative_to(home).as_posix()}" if home in path.parents else path.as_posix()
@@ -258,54 +211,164 @@ def path_text(path: Path, lock: Lock, places: Places) -> str:
     return ""
 
 
-def address_of(entry: LockEntry, lock: Lock) -> Address:
-    try:
-        if not _can_be_named(entry.source + entry.name):
-            hint = "Use a UTF-8 locale."
-            raise SkillOverlayError(error("lock.invalid", "this locale cannot spell it", hint=hint))
-        if entry.source.startswith(PACKAGE_PREFIX):
-            return package_address(entry.source)
-        kind = SourceKind.GIT if entry.commit else SourceKind.PATH
-        local = Address(kind, str(_local_path(entry.source, lock.workspace or lock.file.parent)))
-        address = remote_address(entry.source) or local
-        return checked(replace(address, path=entry.path, ref=entry.ref))
-    except SkillOverlayError as problem:
-        [found] = problem.diagnostics
-        refusal = error("lock.invalid", found.message, lock.file, entry.line, found.hint)
-        raise SkillOverlayError(refusal) from None
+def allowed_address(entry: LockEntry, lock: Lock, places: Places) -> Address:
+    """Return the entry's address, or raise if the user has to name that source first."""
+    address = lock.address_of(entry)
+    needed = _permission_needed(address, lock.workspace, places)
+    if not (lock.workspace and needed) or needed in _read_permissions(places):
+        return address
+    # Earlier releases kept no list of named sources, so the lock that the user had then counts.
+    earlier = read_lock(earlier_lock(lock.workspace, places.home), lock.workspace)
+    if any(each.source == entry.source for each in earlier.entries):
+        return address
+    message = f"'{entry.name}' would be copied from {needed[-1]}, which is outside the workspace"
+    hint = f"If you want that, name the source once: {_install_command(address, entry)}"
+    raise SkillOverlayError(error("lock.outside", message, lock.file, entry.line, hint))
 
 
-def environment_of(entry: LockEntry, lock: Lock) -> str:
-    """Return the environment that a package came from. A workspace's lock may not name one."""
-    return "" if lock.workspace else entry.path
+def allow_sources(entries: Iterable[tuple[Lock, LockEntry]], places: Places) -> list[Change]:
+    """Return the change, if any, that lets each lock read its entry's source from now on."""
+    sources = {(lock.address_of(e), lock.workspace) for lock, e in entries if lock.workspace}
+    needed = {_permission_needed(*source, places) for source in sources} - {()}
+    if not needed or needed <= (stored := _read_permissions(places)):
+        return []
+    document = {"version": _NAMED_SOURCES_FORMAT, "sources": sorted(needed | stored)}
+    text = json.dumps(document, indent=1)
+    return [Change.to(places.home.store / _NAMED_SOURCES, f"{text}\n".encode())]
 
 
-def environments(places: Places, earlier: str = "") -> list[Path]:
-    """Where to look for a package: in this project's environment, then in the one it came from."""
-    current = project_environment([Path.cwd(), *places.workspaces])
-    return [*filter(None, [current, absolute_path(earlier) if earlier else None])]
+def _permission_needed(address: Address, workspace: Path | None, places: Places) -> tuple[str, ...]:
+    """Return the workspace and each outside path that the source reads, if it reads any."""
+    is_file_url = address.location.startswith("file://")
+    if not (workspace and (address.is_local or is_file_url)):
+        return ()
+    bounds = Bounds(workspace, places.home, is_foreign=True)
+    if address.kind is SourceKind.GIT:
+        location = address.location
+        if is_file_url:
+            location = "/" + unquote(location[len("file://") :]).partition("/")[2].replace("\0", "")
+        # Git follows files that lead to another repository, so only the clone itself is inside.
+        path = real_path(Path(location))
+        outside = [] if path in map(real_path, bounds.folders) else [path]
+    else:
+        paths = _with_wrapped_skill(Path(address.location, address.path), places)
+        paths += [path.parent for path in paths if is_skill_file(path.name)]
+        outside = [real_path(path) for path in paths if not bounds.contains(path)]
+    return tuple(map(str, [identity_of(workspace), *outside])) if outside else ()
 
 
-def _local_path(text: str, start: Path) -> Path:
-    """A lock from macOS may spell an accent otherwise than git names the folder elsewhere."""
+def _with_wrapped_skill(path: Path, places: Places) -> list[Path]:
+    """Return the path and, if it names an `X.yaml`, the file of the skill that is wrapped."""
+    from hatch_skill_overlay.pins.search import as_wrapper_file
+
+    if wrapper := as_wrapper_file(path):
+        from hatch_skill_overlay.pins.borrowed import wrapped_by
+        from hatch_skill_overlay.pins.wrapper import require_wrapper
+
+        # A skill that cannot be found is reported when the source is read.
+        with suppress(SkillOverlayError):
+            return [path, wrapped_by(require_wrapper(wrapper), places).file]
+    return [path]
+
+
+def _read_permissions(places: Places) -> set[tuple[str, ...]]:
+    """Return the stored permissions. A damaged file allows nothing."""
+    path = places.home.store / _NAMED_SOURCES
+    rows = parse_stored(
+        reader.bytes_in(path), path, _NAMED_SOURCES_FORMAT, lambda d: {*map(tuple, d["sources"])}
+    )
+    return rows or set()
+
+
+def _install_command(address: Address, entry: LockEntry) -> str:
+    """Return the command that installs the entry's skill from its source."""
+    source = address.location
+    if address.kind is SourceKind.PATH:
+        source = str(Path(source, address.path))
+    elif address.ref or address.is_local:
+        source += f"#{address.ref or 'HEAD'}"
+    words = ["skill-overlay", "install", source, entry.name_in_source, "--scope", "workspace"]
+    if entry.name_in_source.rpartition(":")[2] != entry.name:
+        words += ["--as", entry.name]
+    if entry.hosts != ("claude",):
+        words += [f"--host={host}" for host in entry.hosts]
+    return shlex.join(words)
+
+
+def _find_local_path(text: str, start: Path) -> Path:
+    """Return the path however its accents are stored: macOS spells them otherwise than git."""
     spellings = (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text))
     paths = [absolute_path(each, start) for each in dict.fromkeys(spellings)]
-    return next(filter(reader.lexists, paths), paths[0]) if paths[1:] else paths[0]
+    return next(filter(reader.lexists, paths), paths[0])
 
 
-def _can_be_named(text: str) -> bool:
-    with suppress(UnicodeError):
-        return bool(os.fsencode(text))
-    return False
+def _sorted(entries: Iterable[LockEntry]) -> tuple[LockEntry, ...]:
+    return tuple(sorted(entries, key=lambda entry: (entry.name, entry.hosts)))
 
 
-def _scope_of(workspace: Path | None) -> Layer:
-    return Layer.WORKSPACE if workspace else Layer.PERSONAL
+def _format_entry(entry: LockEntry) -> str:
+    values = {key: value for key, value in vars(entry).items() if value and key != "line"}
+    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items())
+    return f"\n{_TABLE}\n{''.join(lines)}"
 
 
-def required_locks(places: Places, scope: Layer | None) -> list[Lock]:
-    if locks := locks_in_sight(places, scope):
-        return locks
-    message = f"there is no {LOCK_NAME} {f'of scope {scope}' if scope else 'here or in your store'}"
-    hint = "'skill-overlay install SOURCE' writes it. After another installer, run 'apply'."
-    raise SkillOverlayError(error("lock.missing", message, hint=hint))
+def _split_conflict_sides(text: str) -> Iterator[str]:
+    """Yield our side of a git conflict, then theirs. Every line keeps its number."""
+    for wanted in "<=":
+        side, lines = "", []
+        for line in text.split("\n"):
+            if is_marker := bool(re.match(r"([<|=>])\1{6}( |$)", line)):
+                side = line[0].strip(">")
+            lines.append(line if side in ("", wanted) and not is_marker else "")
+        yield "\n".join(lines)
+
+
+def _parse_entries(text: str, file: Path) -> Iterator[LockEntry]:
+    try:
+        document = read_toml(file, text)
+    except SkillOverlayError as problem:
+        [first] = problem.diagnostics
+        raise _invalid(first.message, file, first.line, f"{first.hint}\n  {_MEND}") from None
+    version, tables = document.get("version"), document.get("skills", [])
+    if isinstance(version, int):
+        require_known_format(version, _LOCK_FORMAT, file)
+    elif version is not None:
+        hint = f"Write it without quotes: version = {_LOCK_FORMAT}"
+        line = Table({}, file).line_of("version")
+        raise _invalid("'version' is not a whole number", file, line, hint)
+    if document and not (isinstance(version, int) and isinstance(tables, list)):
+        raise _invalid(f"a lock has a 'version', and a {_TABLE} for each skill", file, 1)
+    lines = (n for n, line in enumerate(text.split("\n"), 1) if line.strip() == _TABLE)
+    for table in tables:
+        line = next(lines, None)
+        if fault := _find_fault(table if isinstance(table, dict) else {}):
+            raise _invalid(f"this entry {fault}", file, line)
+        yield LockEntry(**{**table, "hosts": tuple(table["hosts"])}, line=line)
+
+
+def _find_fault(table: dict[str, Any]) -> str | None:
+    """Return what is wrong with an entry, as the end of a sentence."""
+    for key in ("name", "source", "digest", "hosts"):
+        if not table.get(key):
+            return f"has no '{key}'"
+    texts = {each.name for each in fields(LockEntry)} - {"hosts", "line"}
+    for key, value in table.items():
+        if key != "hosts" and not (key in texts and isinstance(value, str) and value.isprintable()):
+            fault = "with an invisible character" if isinstance(value, str) else "that is not text"
+            return f"has a '{key}' {fault}" if key in texts else f"has an unknown {key!r}"
+    hosts = table["hosts"]
+    if not (isinstance(hosts, list) and all(str(host) in BY_HOST for host in hosts)):
+        return f"needs a list of 'hosts' from: {', '.join(BY_HOST)}"
+    if "/" in table["name"] or not is_safe(table["name"]):
+        return "has a 'name' that no folder can have"
+    if not re.fullmatch(r"sha256:[0-9a-f]{64}", table["digest"]):
+        return "has a 'digest' that is not a SHA-256"
+    if not re.fullmatch(r"([0-9a-f]{40})?", table.get("commit", "")):
+        return "has a 'commit' that is not given in full"
+    return None
+
+
+def _invalid(
+    message: str, file: Path, line: int | None, hint: str | None = _MEND
+) -> SkillOverlayError:
+    return SkillOverlayError(error("lock.invalid", message, file, line, hint))

@@ -1,4 +1,4 @@
-"""Open an address, of whatever kind, and read its skills for a destination."""
+"""Open a source of any kind, and pair each of its skills with the entry that the lock gets."""
 
 from __future__ import annotations
 
@@ -24,21 +24,12 @@ from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import decode, digest, split_lines, text_in
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import File, Offer, Release
-from hatch_skill_overlay.installing.address import (
-    Address,
-    Distribution,
-    SourceKind,
-    find_distribution,
-)
+from hatch_skill_overlay.installing.address import Address, SourceKind
 from hatch_skill_overlay.installing.destination import Destination
 from hatch_skill_overlay.installing.install import offer_for
-from hatch_skill_overlay.installing.lockfile import (
-    Lock,
-    LockEntry,
-    environments,
-    path_text,
-    source_text,
-)
+from hatch_skill_overlay.installing.lockfile import Lock, LockEntry, portable_path, source_text
+from hatch_skill_overlay.installing.outdated import Package, find_package
+from hatch_skill_overlay.installing.read import with_diagnostics
 from hatch_skill_overlay.installing.repositories import Repositories
 from hatch_skill_overlay.pins.search import as_wrapper_file
 from hatch_skill_overlay.project.personal import Screen
@@ -47,14 +38,49 @@ _LFS_POINTER = b"version https://git-lfs."
 
 
 @dataclass(frozen=True)
+class Wanted:
+    """A version of a skill that a command wants in one destination."""
+
+    release: Release
+    """The files, ready for the disk. There are none if the source was not or could not be read."""
+    destination: Destination
+    lock: Lock
+    """The lock as it was when the command began."""
+    entry: LockEntry
+    """The entry that the lock gets once the skill is installed."""
+
+    @property
+    def old_entry(self) -> LockEntry | None:
+        return self.lock.find(self.entry.name, self.destination.host)
+
+    @property
+    def folder(self) -> Path:
+        return self.destination.path / self.entry.name
+
+    @property
+    def is_lockable(self) -> bool:
+        entry = self.entry
+        return bool(entry.source) and f"{entry.source}{entry.path}{entry.name}".isprintable()
+
+    def labelled(self, label: str) -> Wanted:
+        """Return a copy that goes by its id in a catalog, unless `label` is empty."""
+        release = replace(self.release, source=label or self.release.source)
+        return replace(self, release=release, entry=replace(self.entry, label=label))
+
+    def remarked(self, *found: Diagnostic) -> Wanted:
+        """Return a copy with more diagnostics. An error among them refuses the skill."""
+        return replace(self, release=with_diagnostics(self.release, found))
+
+
+@dataclass(frozen=True)
 class OpenSource:
-    """An address, with its files at hand."""
+    """A source whose files are on this machine."""
 
     address: Address
     root: Path
     """A folder, an archive, an `X.yaml`, or a repository's files in the cache."""
     commit: str = ""
-    package: Distribution | None = None
+    package: Package | None = None
 
     @property
     def path(self) -> Path:
@@ -62,10 +88,11 @@ class OpenSource:
 
     @property
     def wrapper(self) -> Path | None:
+        """The `X.yaml`, if that is the source."""
         return as_wrapper_file(self.path) if self.address.kind is SourceKind.PATH else None
 
     def below(self, folder: Path) -> OpenSource:
-        """The source that is just this folder of it."""
+        """Return the source that is just one folder of this source."""
         if not self.commit:
             return OpenSource(Address(SourceKind.PATH, str(folder)), folder)
         inner = "/".join(folder.relative_to(self.root).parts)
@@ -74,21 +101,22 @@ class OpenSource:
     def offer(
         self, destination: Destination, names: Collection[str], places: Places, plain: bool = False
     ) -> Offer:
-        """The named skills, or all. With `plain`, templates get none of the user's variables."""
+        """Read the named skills, or all. With `plain`, templates get no variables of the user's."""
         if wrapper := self.wrapper:
-            from hatch_skill_overlay.installing.bounded import bounded_release
+            from hatch_skill_overlay.installing.bounded import require_installable
 
-            return Offer([bounded_release(wrapper, list(names), places)], ())
+            return Offer([require_installable(wrapper, names, places).release()], ())
         require_folder(self)
-        offer = offer_for(destination, self.package or self.path, names, places, plain)
-        if destination.workspace and self.address.kind is SourceKind.PATH:
-            return offer._replace(releases=_screened(offer.releases, places))
-        if not self.commit:
-            return offer
-        releases = [replace(_with_lfs_noted(e), source=self.address.name) for e in offer.releases]
-        return Offer(releases, (*offer.remarks, *self._submodules(releases)))
+        releases, remarks = offer_for(destination, self.package or self.path, names, places, plain)
+        if self.commit:
+            releases = [replace(_with_lfs_warning(e), source=self.address.name) for e in releases]
+            remarks += tuple(self._submodule_remarks(releases))
+        elif destination.workspace and not self.package:
+            releases = _with_personal_text_errors(releases, places)
+        return Offer(releases, remarks)
 
-    def _submodules(self, releases: Sequence[Release]) -> Iterator[Diagnostic]:
+    def _submodule_remarks(self, releases: Sequence[Release]) -> Iterator[Diagnostic]:
+        """Name the submodules: in a warning if one lies among the skills, or else in a note."""
         text = reader.bytes_in(self.root / ".gitmodules").decode(errors="replace")
         paths = re.findall(r"^\s*path\s*=\s*(.*\S)", text, re.MULTILINE)
         if inside := [each for each in paths if (self.root / each).is_relative_to(self.path)]:
@@ -96,27 +124,89 @@ class OpenSource:
             hint = "If you need one, clone the repository with them and install from the folder."
             groups = {each.path.parents[1] for each in releases if each.path} - {self.root}
             is_among_skills = any(groups.intersection((self.root / e).parents) for e in inside)
-            yield (
-                warning("git.left-out", message, hint=hint)
-                if is_among_skills
-                else note("git.left-out", message, hint=hint)
-            )
+            yield (warning if is_among_skills else note)("git.left-out", message, hint=hint)
+
+
+@dataclass(frozen=True)
+class SourceReading:
+    """Reads one source for one destination and its lock."""
+
+    source: OpenSource
+    destination: Destination
+    lock: Lock
+    places: Places
+
+    def wanted(self, releases: Sequence[Release], names: Collection[str] = ()) -> list[Wanted]:
+        """Want these releases under their own names. The user's `names` may name a plugin too."""
+        typed = {name.rpartition(":")[2]: name for name in names}
+        prepared = self.destination.prepare(releases)
+        return [self._with_entry(each, typed.get(each.name, each.name)) for each in prepared]
+
+    def wanted_as(self, releases: Sequence[Release], skill: str, name: str) -> Wanted:
+        """Want the skill that the source calls `skill`, to be installed as `name`."""
+        renamed = [_renamed(each, name) for each in releases]
+        return self._with_entry(next(self.destination.prepare(renamed)), skill)
+
+    def find(self, skills: Collection[str]) -> dict[str, list[Release]]:
+        """Return the releases of each of these skills that the source still has."""
+        try:
+            releases = self.source.offer(self.destination, skills, self.places).releases
+        except SkillOverlayError as problem:
+            if any(d.id not in ("skill.unknown", "source.empty") for d in problem.diagnostics):
+                raise
+            # Halving finds the few that are gone without a search of the source for each skill.
+            ordered, middle = list(skills), len(skills) // 2
+            return self.find(ordered[:middle]) | self.find(ordered[middle:]) if middle else {}
+        found: dict[str, list[Release]] = {}
+        for release in releases:
+            for name in (release.name, f"{release.plugin}:{release.name}"):
+                found.setdefault(name, []).append(release)
+        return found
+
+    def _with_entry(self, release: Release, skill: str) -> Wanted:
+        address, package = self.source.address, self.source.package
+        path = address.path
+        if package and not self.lock.workspace:
+            path = portable_path(package.environment, self.lock, self.places)
+        entry = LockEntry(
+            name=release.name,
+            source=source_text(address, self.lock, self.places),
+            path=path,
+            skill="" if skill == release.name else skill,
+            project=release.project,
+            ref=address.ref,
+            commit=self.source.commit,
+            version=package.version if package else "",
+            digest=lock_digest(self._without_variables(release, skill).files),
+            hosts=self.destination.hosts,
+        )
+        wanted = Wanted(release, self.destination, self.lock, entry)
+        if wanted.is_lockable:
+            return wanted
+        message = "a lock cannot hold this source's path, so 'update' will not know the skill"
+        hint = "Move the source to a plainly named folder on the workspace's drive."
+        return wanted.remarked(warning("lock.left-out", message, release.path, hint=hint))
+
+    def _without_variables(self, release: Release, skill: str) -> Release:
+        """Return the release as everybody gets it, so that a lock holds with anybody's overlays."""
+        if release.variables:
+            # Some templates render only with the user's variables.
+            with suppress(SkillOverlayError):
+                plain = self.source.offer(self.destination, [skill], self.places, plain=True)
+                return next(self.destination.prepare([_renamed(plain.releases[0], release.name)]))
+        return release
 
 
 def open_source(
-    address: Address,
-    places: Places,
-    repositories: Repositories,
-    commit: str = "",
-    environment: str = "",
+    address: Address, places: Places, repositories: Repositories, commit: str = ""
 ) -> OpenSource:
-    """The source at this commit, or else at the newest of its ref."""
+    """Open the source. A repository is opened at `commit`, or else at the newest of its ref."""
     if address.kind is SourceKind.PATH:
         return OpenSource(address, Path(address.location))
     if address.kind is SourceKind.PACKAGE:
-        package = find_distribution(address.location, environments(places, environment))
-        return OpenSource(address, package.metadata, package=package)
-    commit, root = repositories.files_of(address, commit or repositories.newest(address))
+        package = find_package(address, places)
+        return OpenSource(address, package.dist_info, package=package)
+    commit, root = repositories.check_out(address, commit or repositories.newest_commit(address))
     return OpenSource(address, root, commit)
 
 
@@ -131,7 +221,16 @@ def require_folder(source: OpenSource) -> None:
         raise SkillOverlayError(error("source.empty", message, hint=hint))
 
 
-def _screened(releases: Sequence[Release], places: Places) -> list[Release]:
+def lock_digest(files: Mapping[str, File]) -> str:
+    """Return a digest of the names and contents that git's line-end conversion does not change."""
+    listing = ""
+    for name, file in sorted(files.items()):
+        data = file.data if b"\0" in file.data else file.data.replace(b"\r\n", b"\n")
+        listing += f"{digest(data)} {name}\n"
+    return f"sha256:{digest(listing.encode(errors='surrogateescape'))}"
+
+
+def _with_personal_text_errors(releases: Sequence[Release], places: Places) -> list[Release]:
     """Return the releases, each with an error for a file that personal text was pasted into."""
     files = {
         each.path if name == SKILL_FILE else each.path.parent / name: (each.path, file.data)
@@ -147,132 +246,20 @@ def _screened(releases: Sequence[Release], places: Places) -> list[Release]:
     for found in screen.judge(files, needed=files.keys()).diagnostics:
         if found.is_error and found.path:
             errors.setdefault(files[found.path][0], []).append(found)
-    return [replace(e, diagnostics=(*e.diagnostics, *errors.get(e.path, ()))) for e in releases]
+    return [with_diagnostics(each, errors.get(each.path, ())) for each in releases]
 
 
-def _with_lfs_noted(release: Release) -> Release:
+def _with_lfs_warning(release: Release) -> Release:
     pointers = [name for name, file in release.files.items() if file.data.startswith(_LFS_POINTER)]
     if not pointers:
         return release
-    message = f"Git LFS is not run, so these hold only its pointer: {some_of(pointers)}"
+    message = f"Git LFS is not run, so these files hold only its pointer: {some_of(pointers)}"
     hint = "If you need them, clone the repository and install from the folder."
-    found = warning("git.left-out", message, release.path, hint=hint)
-    return replace(release, diagnostics=(*release.diagnostics, found))
-
-
-# PART: A skill that is to be installed, with the entry that the lock then gets.
-
-_NOT_THERE = ("skill.unknown", "source.empty")
-
-
-@dataclass(frozen=True)
-class Wanted:
-    release: Release
-    """Prepared, and so perhaps with errors."""
-    destination: Destination
-    lock: Lock
-    entry: LockEntry
-
-    @property
-    def old(self) -> LockEntry | None:
-        return self.lock.find(self.entry.name, self.destination.host)
-
-    @property
-    def folder(self) -> Path:
-        return self.destination.path / self.entry.name
-
-    def labelled(self, label: str) -> Wanted:
-        """The same under its id in a catalog, if it has one."""
-        release = replace(self.release, source=label or self.release.source)
-        return replace(self, release=release, entry=replace(self.entry, label=label))
-
-    def remarked(self, *found: Diagnostic) -> Wanted:
-        """The same with more to say. An error among that refuses the skill."""
-        diagnostics = (*self.release.diagnostics, *found)
-        return replace(self, release=replace(self.release, diagnostics=diagnostics))
-
-
-@dataclass(frozen=True)
-class SourceReading:
-    """A source, as it is read for one destination."""
-
-    source: OpenSource
-    destination: Destination
-    lock: Lock
-    places: Places
-
-    def wanted(self, releases: Sequence[Release], names: Collection[str] = ()) -> list[Wanted]:
-        """These releases under their own names. `names` are those that the user typed."""
-        ready = list(self.destination.prepare(releases))
-        typed = {name.rpartition(":")[2]: name for name in names}
-        return [self._wanted(e, typed.get(e.name, e.name)) for e in ready]
-
-    def wanted_as(self, releases: Sequence[Release], skill: str, name: str) -> Wanted:
-        """The skill that the source calls `skill`, to be installed as `name`."""
-        renamed = [_renamed(each, name) for each in releases]
-        return self._wanted(next(self.destination.prepare(renamed)), skill)
-
-    def find(self, skills: Collection[str]) -> dict[str, list[Release]]:
-        """The releases of each of these skills that the source still has."""
-        try:
-            releases = self.source.offer(self.destination, skills, self.places).releases
-        except SkillOverlayError as problem:
-            if any(each.id not in _NOT_THERE for each in problem.diagnostics):
-                raise
-            # Halving finds the few that are gone without a search of the source for each skill.
-            ordered, middle = list(skills), len(skills) // 2
-            return self.find(ordered[:middle]) | self.find(ordered[middle:]) if middle else {}
-        found = {skill: [each for each in releases if _answers_to(each, skill)] for skill in skills}
-        return {skill: own for skill, own in found.items() if own}
-
-    def _wanted(self, release: Release, skill: str) -> Wanted:
-        source, package = self.source, self.source.package
-        is_personal_package = package and not self.lock.workspace
-        entry = LockEntry(
-            name=release.name,
-            source=source_text(source.address, self.lock, self.places),
-            path=(
-                path_text(package.environment, self.lock, self.places)
-                if package and is_personal_package
-                else source.address.path
-            ),
-            skill="" if skill == release.name else skill,
-            project=release.project,
-            ref=source.address.ref,
-            commit=source.commit,
-            version=package.version if package else "",
-            digest=digest_of(self._without_variables(release, skill).files),
-            hosts=self.destination.hosts,
-        )
-        return Wanted(release, self.destination, self.lock, entry)
-
-    def _without_variables(self, release: Release, skill: str) -> Release:
-        """The release as it is for everybody. A lock holds whatever your overlays say."""
-        if release.variables:
-            # Some templates render only with the user's variables.
-            with suppress(SkillOverlayError):
-                plain = self.source.offer(self.destination, [skill], self.places, True).releases
-                return next(self.destination.prepare([_renamed(plain[0], release.name)]))
-        return release
-
-
-def digest_of(files: Mapping[str, File]) -> str:
-    """A digest of names and contents, which git's line-end conversion does not change."""
-
-    def lines() -> Iterator[str]:
-        for name, file in sorted(files.items()):
-            data = file.data if b"\0" in file.data else file.data.replace(b"\r\n", b"\n")
-            yield f"{digest(data)} {name}\n"
-
-    return f"sha256:{digest(''.join(lines()).encode(errors='surrogateescape'))}"
-
-
-def _answers_to(release: Release, skill: str) -> bool:
-    return skill in (release.name, f"{release.plugin}:{release.name}")
+    return with_diagnostics(release, [warning("git.left-out", message, release.path, hint=hint)])
 
 
 def _renamed(release: Release, name: str) -> Release:
-    """The release under this name, also in its frontmatter, by which some agents go."""
+    """Return the release under a new name, also in its frontmatter, which some agents go by."""
     if name == release.name or SKILL_FILE not in release.files:
         return release
     from hatch_skill_overlay.document.yaml_editor import with_value
