@@ -179,11 +179,9 @@ def print_overview(
     """Print the table that has a row for each skill, with the word for its result."""
     rows = []
     for result, word, version in zip(results, words, versions, strict=True):
-        name = (
-            result.release.name if result.release.name.isprintable() else repr(result.release.name)
-        )
+        name, folder = result.release.name, output.shown(result.skill.folder)
         word = output.styled(word, _COLOURS.get(result.action))
-        rows.append((name, word, version, output.shown(result.skill.folder)))
+        rows.append((name if name.isprintable() else repr(name), word, version, folder))
     output.print_table(rows, ("Skill", "Result", "Version", "Folder"))
 
 

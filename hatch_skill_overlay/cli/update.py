@@ -32,11 +32,7 @@ from hatch_skill_overlay.installing.add import (
     select_locked,
 )
 from hatch_skill_overlay.installing.carry import HoldRule, carry_in
-from hatch_skill_overlay.installing.install import (
-    Action,
-    Install,
-    without_ignored_warnings,
-)
+from hatch_skill_overlay.installing.install import Action, Install, without_ignored_warnings
 from hatch_skill_overlay.installing.repositories import Repositories
 from hatch_skill_overlay.installing.source import Wanted
 from hatch_skill_overlay.overlay.layers import Layer

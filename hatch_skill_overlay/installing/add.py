@@ -93,17 +93,16 @@ def select_locked(
     places: Places, scope: Layer | None, names: Sequence[str] = (), hosts: Sequence[str] = ()
 ) -> list[Wanted]:
     """Return the locks' skills with these names and hosts, or all. Their files are not read yet."""
-    workspaces = [] if scope is Layer.PERSONAL else list[Path | None](places.workspaces)
-    workspaces += [] if scope is Layer.WORKSPACE else [None]
-    locks = [
-        lock_of(places.home, w) for w in workspaces if reader.lexists(lock_file(places.home, w))
-    ]
+    locks = []
+    for workspace in (*places.workspaces, None):
+        is_in_scope = scope in (None, Layer.WORKSPACE if workspace else Layer.PERSONAL)
+        if is_in_scope and reader.lexists(lock_file(places.home, workspace)):
+            locks.append(lock_of(places.home, workspace))
     if not locks:
         where = f"of scope {scope}" if scope else "here or in your store"
+        message = f"there is no {LOCK_NAME} {where}"
         hint = "'skill-overlay install SOURCE' writes it. After another installer, run 'apply'."
-        raise SkillOverlayError(
-            error("lock.missing", f"there is no {LOCK_NAME} {where}", hint=hint)
-        )
+        raise SkillOverlayError(error("lock.missing", message, hint=hint))
     known = {entry.name for lock in locks for entry in lock.entries}
     hint = "Install it once more from its source. After another installer, run 'apply'."
     unknown = [
@@ -301,6 +300,7 @@ def _entries_not_offered(wanted: Sequence[Wanted], reading: SourceReading) -> li
 
 
 def _lies_in_source_of(entry: LockEntry, wanted: Wanted) -> bool:
+    """Return whether the entry's skill came from the source that the wanted skill comes from."""
     before, now = wanted.lock.address_of(entry), wanted.lock.address_of(wanted.entry)
     if before.kind is now.kind is SourceKind.GIT:
         is_below = PurePath(before.path).is_relative_to(now.path)
@@ -329,16 +329,11 @@ def _dropped_warnings(entries: Sequence[LockEntry], reading: SourceReading) -> I
         old = reader.bytes_in(folder / SKILL_FILE)
         if entry.commit and entry.path and entry.name_in_source in texts:
             address = shlex.quote(f"{entry.source}#{entry.ref}".rstrip("#"))
-            hint = (
-                f"Another folder has a skill of that name: skill-overlay install {address} {name}"
-            )
+            hint = f"Another folder has a skill so named: skill-overlay install {address} {name}"
         elif (index := likely_successor(entry.name, old, list(texts.items()))) is not None:
             new = list(texts)[index]
-            hint = (
-                f"Was it renamed to '{new}'? With that installed, "
-                f"'skill-overlay move {name} {shlex.quote(new)}' takes your changes along."
-                f"\n  {hint}"
-            )
+            move = f"'skill-overlay move {name} {shlex.quote(new)}' takes your changes along"
+            hint = f"Was it renamed to '{new}'? With that installed, {move}.\n  {hint}"
         yield warning("install.dropped", message, folder, hint=hint)
 
 
@@ -358,13 +353,12 @@ def _check_same_source(wanted: Wanted, force: bool) -> Iterator[Diagnostic]:
         hint = "Your overlays and edits now go into the new skill."
         yield warning("install.other-source", message, wanted.folder, hint=hint)
     else:
-        hint = (
-            "'install --force' replaces it, and 'install --as NAME' puts the new skill beside it."
-        )
+        hint = "Replace it with 'install --force', or keep both with 'install --as NAME'."
         yield error("install.other-source", message, wanted.folder, hint=hint)
 
 
 def _is_same_source(old: LockEntry, wanted: Wanted) -> bool:
+    """Return whether the wanted skill is a version of the locked one, and not just a namesake."""
     new = wanted.entry
     if old.digest == new.digest:
         return True

@@ -77,9 +77,8 @@ class WrappedSkill:
         if borrowed.plan:
             message = "this wraps a skill that is installed already, so there is nothing to copy"
             hint = f"Limit the skill where it is, with just '{wrapper.command('install')}'."
-            raise SkillOverlayError(
-                error("wrap.installed", message, wrapper.path, wrapper.line, hint)
-            )
+            refusal = error("wrap.installed", message, wrapper.path, wrapper.line, hint)
+            raise SkillOverlayError(refusal)
         bounds = Bounds(borrowed.file.parent, borrowed.places.home, is_foreign=True)
         # Only the files that the pin covers, and as they were read when the pin was checked.
         files = {

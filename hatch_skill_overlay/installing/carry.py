@@ -232,9 +232,9 @@ def uninstall_skills(
         for destination in destinations(places, lock.scope, able, lock.workspace):
             if not hosts or set(hosts) & set(destination.hosts):
                 candidates.append((destination, lock))
-    chosen = [
-        (n, e) for n in dict.fromkeys(names) for e in _destinations_with(n, candidates, places)
-    ]
+    chosen = []
+    for name in dict.fromkeys(names):
+        chosen += [(name, each) for each in _destinations_with(name, candidates, places)]
     index, results = InstalledIndex(places), []
     for name, destination in chosen:
         try:
@@ -276,6 +276,7 @@ def _plan_all(
 
 
 def _not_stopped(wanted: Sequence[Wanted], installs: Sequence[Install]) -> list[Wanted]:
+    """Return the wanted skills that were not refused, dropped or held."""
     pairs = zip(wanted, installs, strict=True)
     return [each for each, install in pairs if install.plan and install.action is not Action.HELD]
 
@@ -329,7 +330,7 @@ def _destinations_with(
     found = [
         each
         for each, lock in candidates
-        if lock.without(name, each.hosts) != lock
+        if lock.find(name, each.host)
         or (Path(name).name == name != ".." and reader.is_file(each.path / name / INSTALL_RECORD))
     ]
     if len({each.workspace is None for each in found}) > 1:

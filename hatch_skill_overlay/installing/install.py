@@ -69,7 +69,7 @@ from hatch_skill_overlay.installed.stages import Incoming
 from hatch_skill_overlay.installed.store import open_record
 from hatch_skill_overlay.installing.destination import Destination, with_sharing_warnings
 from hatch_skill_overlay.installing.outdated import Package
-from hatch_skill_overlay.installing.read import SourceReader, as_upstream_wrote_it
+from hatch_skill_overlay.installing.read import LocalReader, as_upstream_wrote_it
 from hatch_skill_overlay.overlay.anchors import lost_cuts
 from hatch_skill_overlay.overlay.layers import Layer
 
@@ -182,17 +182,15 @@ def offer_for(
 ) -> Offer:
     """Read a local source for this destination. With `plain`, leave out the user's variables."""
     scope = Layer.WORKSPACE if destination.workspace else Layer.PERSONAL
-    lookup = places.lookup_for(destination.workspace)
-    read = SourceReader(
-        names, destination.host, lookup, frozenset() if plain else frozenset([scope])
-    )
-    offer = read.offer(source)
+    scopes = frozenset(() if plain else [scope])
+    local = LocalReader(names, destination.host, places.lookup_for(destination.workspace), scopes)
+    offer = local.offer(source)
     for host in destination.hosts[1:]:
         ideal = offer.releases
         if any(release.is_checked for release in ideal):  # Only templates differ by host.
             ideal = []
             with suppress(SkillOverlayError):
-                ideal = replace(read, host=host).offer(source).releases
+                ideal = replace(local, host=host).offer(source).releases
         offer = with_sharing_warnings(offer, destination, host, ideal)
     if destination.workspace:
         return Offer([as_upstream_wrote_it(each, places) for each in offer.releases], offer.remarks)
@@ -404,11 +402,13 @@ def _check_limits_stay(install: Install) -> Iterator[Diagnostic]:
     folder = install.skill.folder
     if install.release.source.endswith(f"/{WRAPPER_FILE}") or not (name := installed_from(folder)):
         return
-    message = f"this skill was installed from the X.yaml of {name}; a plain copy has no limits"
+    message = f"this skill was installed from the X.yaml of {name}, and a plain copy has none of "
+    message += "its limits"
     if not install.force:
-        hint = "Install that X.yaml to keep the limits; or --force drops them."
+        hint = "Install that X.yaml to keep them; or --force drops them."
         raise SkillOverlayError(error("wrap.limits-dropped", message, folder, hint=hint))
-    yield warning("wrap.limits-dropped", message, folder, hint="Install that X.yaml to renew them.")
+    hint = "Install that X.yaml to get them back."
+    yield warning("wrap.limits-dropped", message, folder, hint=hint)
 
 
 def _require_ours(folder: Path) -> Receipt | None:

@@ -17,13 +17,7 @@ from hatch_skill_overlay.context.skill_files import (
     Selection,
     SkillSource,
 )
-from hatch_skill_overlay.diagnostics import (
-    Diagnostic,
-    SkillOverlayError,
-    error,
-    note,
-    os_error,
-)
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, note, os_error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
@@ -78,6 +72,10 @@ from hatch_skill_overlay.project.ways_out import has_foreign_output
 
 _DOWNLOAD_FOLDER = re.compile(r"-(?:main|master|v?\d[\w.]*|[0-9a-f]{7,40})$|^package$")
 """How git hosts and npm name the top folder of an archive."""
+_WHAT_TO_NAME = (
+    "Name a project's folder, or a folder or an archive of finished skills.\n"
+    "  A Python package ships its skills in PACKAGE/.agents/skills/."
+)
 _BY_NAME = "To install a finished skill, give its name, or its folder as the source."
 _HINTS_FOR_INSTALLERS = {
     "source.left-out": _BY_NAME,
@@ -87,7 +85,7 @@ _HINTS_FOR_INSTALLERS = {
 
 
 @dataclass(frozen=True)
-class SourceReader:
+class LocalReader:
     """Reads the named skills of a source, or all, for one host and one user."""
 
     names: Collection[str]
@@ -103,20 +101,16 @@ class SourceReader:
         if isinstance(source, Package):
             offer = self._in_package(source).offer(self.names)
         elif not reader.exists(path):
-            hint = "Name a project, a folder of skills, a skill or an archive on this computer."
-            raise SkillOverlayError(
-                error("install.source", "there is no such path", path, hint=hint)
-            )
+            message = "there is no such path"
+            raise SkillOverlayError(error("install.source", message, path, hint=_WHAT_TO_NAME))
         elif reader.is_dir(path) or is_skill_file(path.name):
             offer = self._read_folder(path if reader.is_dir(path) else path.parent)
         else:
             offer = _in_archive(Archive(path)).offer(self.names)
         if not offer.releases:
             message = f"this source has no {SKILL_FILE} for {self.host}"
-            hint = (
-                "Only a folder's templates are rendered. A package has skills in .agents/skills/."
-            )
-            raise SkillOverlayError(error("source.empty", message, path, hint=hint), *offer.remarks)
+            empty = error("source.empty", message, path, hint=_WHAT_TO_NAME)
+            raise SkillOverlayError(empty, *offer.remarks)
         return Offer(list(map(_without_personal_text, offer.releases)), offer.remarks)
 
     def _in_package(self, package: Package) -> _FinishedSkills:
@@ -158,9 +152,8 @@ class SourceReader:
 
     def _load_project(self, root: Path) -> Project:
         """Load a stranger's project, with no workspace but its own or the installing user's."""
-        project = load_project(root, is_foreign=True).without_outer_workspace(
-            self.lookup.workspaces
-        )
+        project = load_project(root, is_foreign=True)
+        project = project.without_outer_workspace(self.lookup.workspaces)
         if project.settings.workspace is None and project.bounds.folders == (root,):
             return replace(project, settings=replace(project.settings, workspace=str(root)))
         return project
@@ -217,9 +210,8 @@ class _FinishedSkills:
             if (source := neighbours.get(name)) is None:
                 return set()
             files = skill_contents(source, self.selection).files
-            return with_folders(
-                [SKILL_FILE, *(f.relative_to(source.folder).as_posix() for f in files)]
-            )
+            names = (path.relative_to(source.folder).as_posix() for path in files)
+            return with_folders([SKILL_FILE, *names])
 
         releases = [self._read_skill(source, paths_of) for source in sources]
         root, folders = self.selection.root, [source.folder for source in others]
@@ -260,12 +252,12 @@ class _FinishedSkills:
         return list(dict.fromkeys(chosen))
 
     def _name_of(self, source: SkillSource) -> str:
-        is_root, name = source.folder == self.selection.root, source.folder.name
-        if is_root or name == "skills":
-            return own_name(
-                self.selection.files.read(source.file), self.root_name if is_root else name
-            )
-        return name
+        """Return the folder's name; or the frontmatter's, where the folder's says nothing."""
+        if source.folder == self.selection.root:
+            return own_name(self.selection.files.read(source.file), self.root_name)
+        if source.folder.name == "skills":
+            return own_name(self.selection.files.read(source.file), "skills")
+        return source.folder.name
 
     def _read_skill(self, source: SkillSource, paths_of: Callable[[str], set[str]]) -> Release:
         """Read one skill. `paths_of` gives the paths of a neighbour, which links may lead to."""
@@ -288,9 +280,8 @@ class _FinishedSkills:
 
         for inner, file in files.items():
             found += at_source_lines(_check_file(inner, file, source.folder, works), paths[inner])
-        release = Release(
-            name, files, self.version, self.label, source.file, _for_installers(found)
-        )
+        diagnostics = _for_installers(found)
+        release = Release(name, files, self.version, self.label, source.file, diagnostics)
         return replace(release, plugin=source.plugin, project=self.project)
 
 

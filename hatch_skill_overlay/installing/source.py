@@ -123,8 +123,10 @@ class OpenSource:
             message = f"submodules are not fetched, so these are left out: {some_of(inside)}"
             hint = "If you need one, clone the repository with them and install from the folder."
             groups = {each.path.parents[1] for each in releases if each.path} - {self.root}
-            is_among_skills = any(groups.intersection((self.root / e).parents) for e in inside)
-            yield (warning if is_among_skills else note)("git.left-out", message, hint=hint)
+            if any(groups.intersection((self.root / each).parents) for each in inside):
+                yield warning("git.left-out", message, hint=hint)
+            else:
+                yield note("git.left-out", message, hint=hint)
 
 
 @dataclass(frozen=True)

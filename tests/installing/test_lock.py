@@ -335,3 +335,10 @@ def test_a_rollback_does_not_read_the_source_that_a_cloned_lock_had(cli, ids, so
     )
     cli("install", "vendor", "--scope=workspace")
     assert ids("update", "--rollback") == ["lock.outside"]
+
+
+def test_a_restore_lists_a_skill_whose_source_is_gone(cli, actions, source, repository):
+    cli("install", source.path)
+    cli("install", repository.url, "ship")
+    shutil.rmtree(source.path)
+    assert actions("install", code=1) == {"qa": "refused", "ship": "unchanged"}
