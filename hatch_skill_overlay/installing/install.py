@@ -24,7 +24,6 @@ from hatch_skill_overlay.diagnostics import (
     has_errors,
     os_error,
     unique,
-    warning,
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan, is_current
@@ -404,11 +403,11 @@ def _check_limits_stay(install: Install) -> Iterator[Diagnostic]:
         return
     message = f"this skill was installed from the X.yaml of {name}, and a plain copy has none of "
     message += "its limits"
+    hint = "Install that X.yaml to keep them; or --force drops them."
+    found = error("wrap.limits-dropped", message, folder, hint=hint)
     if not install.force:
-        hint = "Install that X.yaml to keep them; or --force drops them."
-        raise SkillOverlayError(error("wrap.limits-dropped", message, folder, hint=hint))
-    hint = "Install that X.yaml to get them back."
-    yield warning("wrap.limits-dropped", message, folder, hint=hint)
+        raise SkillOverlayError(found)
+    yield replace(found, severity="warning", hint="Install that X.yaml to get them back.")
 
 
 def _require_ours(folder: Path) -> Receipt | None:
