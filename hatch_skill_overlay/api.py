@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.context.settings import Table
@@ -17,8 +16,8 @@ from hatch_skill_overlay.diagnostics import (
     without_notes,
 )
 from hatch_skill_overlay.disk.paths import absolute_path
-from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, parse_layers
-from hatch_skill_overlay.project.project import Audience, Project, load_project
+from hatch_skill_overlay.overlay.layers import Layer, parse_layers
+from hatch_skill_overlay.project.project import Audience, load_project
 from hatch_skill_overlay.project.rendering import render_project
 
 
@@ -61,42 +60,30 @@ def render_skills(
     Problems in the project are returned as diagnostics; only an `overlays` that names no layers
     raises, with `ValueError`.
     """
-    layers = None if overlays is None else parse_layers(overlays)
     flags = {"host": host, "workspace": workspace and str(absolute_path(workspace))}
-    return _render(
-        root, {**flags, "variables": variables}, home, lambda _: layers, broken_too=False
-    )
+    return render_to_result(root, {**flags, "variables": variables}, overlays, home)
 
 
-def render_for_tests(
-    root: Path,
-    host: str | None,
-    overlays: str | None,
-    home: Path | None,
-    variables: Mapping[str, object] | None,
-) -> RenderResult:
-    """For the pytest plugin: no personal text unless asked for, and a failed skill has no text."""
-    chosen = None if overlays is None else parse_layers(overlays)
-
-    def layers(project: Project) -> LayerChoice:
-        return project.settings.overlays - {Layer.PERSONAL} if chosen is None else chosen
-
-    return _render(root, {"host": host, "variables": variables}, home, layers, broken_too=True)
-
-
-def _render(
+def render_to_result(
     root: str | os.PathLike[str],
     settings: Mapping[str, object],
+    overlays: str | None,
     home: str | os.PathLike[str] | None,
-    layers: Callable[[Project], LayerChoice | None],
-    broken_too: bool,
+    is_for_tests: bool = False,
 ) -> RenderResult:
+    """Render with these settings overridden, but for those that are `None`.
+
+    Tests get no personal text unless they ask, and get a skill that failed with an empty text.
+    """
+    layers = None if overlays is None else parse_layers(overlays)
     overrides = {key: value for key, value in settings.items() if value is not None}
     try:
         project = load_project(absolute_path(root), Table(overrides))
         if home is not None:
             project = replace(project, home=Home(absolute_path(home)))
-        plan = render_project(project, Audience.YOU, layers=layers(project))
+        if is_for_tests and layers is None:
+            layers = project.settings.overlays - {Layer.PERSONAL}
+        rendering = render_project(project, Audience.YOU, layers=layers)
         skills = {
             skill.label: RenderedSkill(
                 skill.label,
@@ -104,11 +91,11 @@ def _render(
                 {file.path: file.read() for file in skill.files},
                 without_notes(skill.diagnostics),
             )
-            for skill in plan.skills
-            if skill.merged or broken_too
+            for skill in rendering.skills
+            if skill.merged or is_for_tests
         }
     except SkillOverlayError as problem:
         return RenderResult({}, problem.diagnostics)
     except OSError as problem:
         return RenderResult({}, (os_error(problem, "read"),))
-    return RenderResult(skills, without_notes(plan.diagnostics))
+    return RenderResult(skills, without_notes(rendering.diagnostics))

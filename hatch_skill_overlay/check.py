@@ -1,10 +1,10 @@
-"""Check a workspace whole: its own skills, each `X.yaml`, and each runx graph."""
+"""Check whatever the user points at: skills, overlays, installed skills, `X.yaml` and graphs."""
 
 from __future__ import annotations
 
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,24 +38,27 @@ from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.overlays import find_overlays
 from hatch_skill_overlay.installed.places import Places, places_around
-from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
 from hatch_skill_overlay.overlay.parse import parse_overlay
 from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER, is_yaml, wrapper_files, yaml_files
-from hatch_skill_overlay.project.build import upload_warnings
 from hatch_skill_overlay.project.finder import find_skills, skill_at
 from hatch_skill_overlay.project.project import Audience, Project, find_root, load_project
 from hatch_skill_overlay.project.rendering import Rendering, render_project, require_skills
-from hatch_skill_overlay.project.skills import BuiltSkill
+from hatch_skill_overlay.project.skills import BuiltSkill, unloadable_warnings
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.pins.graph import GraphStep
     from hatch_skill_overlay.pins.lint import Governed
 
+_DEPEND_ON_THIS_MACHINE = (*SAID_ONCE, "installed.unsettled")
+"""Findings that depend on what this machine has seen before, and so cannot be a team's gate."""
+
 
 @dataclass(frozen=True)
 class Report:
+    """What was checked, and the problems that were found."""
+
     skills: tuple[BuiltSkill, ...] = ()
     governed: tuple[Governed, ...] = ()
     steps: tuple[GraphStep, ...] = ()
@@ -70,53 +73,51 @@ def check_all(
     registry: Path | None = None,
 ) -> Report:
     """Check all that lies at these paths, or with none the project that `here` lies in."""
-    reports: dict[Path, Report] = {}
-    loaded: dict[Path, SkillsReport] = {}
+    skill_reports: list[Report] = []
+    yaml_reports: dict[Path, Report] = {}
     unapplied: list[Diagnostic] = []
+    by_root: dict[Path, list[Path]] = defaultdict(list)
     for path in paths or [find_root(here) or here]:
-        places = places_around(_settings_folder(path, here))
-        if files := loaded_files(path, places):
-            loaded[path] = check_loaded(files, load_project(places.project.root, overrides))
+        folder = path if reader.is_dir(path) else path.parent
+        root, fallback = find_root(folder), here if path.is_relative_to(here) else folder
+        workspaces = (e.parent for e in (folder, *folder.parents) if e.name == WRAPPERS_FOLDER)
+        places = places_around(root or next(workspaces, fallback))
+        is_yaml_file = is_yaml(path) and reader.is_file(path)
+        if files := _files_that_agents_load(path, places):
+            project = load_project(places.project.root, overrides)
+            skill_reports.append(_check_installed(files, project))
+        elif not is_yaml_file:
+            by_root[root or fallback].append(path)
         if layers is None or layers:
-            unapplied += layer_problems(path, places)
-        if reader.is_dir(path) or _is_yaml_file(path):
-            files = list(yaml_files(path, places.project.out)) if reader.is_dir(path) else [path]
+            unapplied += _unapplied_layer_problems(path, places)
+        if is_yaml_file or reader.is_dir(path):
+            files = [path] if is_yaml_file else list(yaml_files(path, places.project.out))
             files += [] if paths else wrapper_files(places)
-            reports[path] = _check_yaml(list(dict.fromkeys(files)), places, registry)
-    governed = {each.wrapper.path: each for report in reports.values() for each in report.governed}
-    steps = dict.fromkeys(step for report in reports.values() for step in report.steps)
-    found = [each for report in reports.values() for each in report.diagnostics]
+            yaml_reports[path] = _check_yaml(list(dict.fromkeys(files)), places, registry)
 
-    checked = list(loaded.values())
-    others = [path for path in paths if not (_is_yaml_file(path) or path in loaded)]
-    if others or not (paths or loaded):
-        borrowed = [*_borrowed_folders(list(governed.values())), *([registry] if registry else [])]
-        governing = [path for path, report in reports.items() if report != Report()]
-        checked.append(check_paths(others, here, overrides, layers, borrowed, governing))
-    own = [each for report in checked for each in report.diagnostics]
-    said = {(each.id, each.path, each.line) for each in own}
-    own += (each for each in unapplied if (each.id, each.path, each.line) not in said)
-    skills = tuple(skill for report in checked for skill in report.skills)
-    return Report(skills, tuple(governed.values()), tuple(steps), unique([*own, *found]))
+    governed = {e.wrapper.path: e for report in yaml_reports.values() for e in report.governed}
+    steps = dict.fromkeys(step for report in yaml_reports.values() for step in report.steps)
+    borrowed = [*_borrowed_folders(governed.values()), *([registry] if registry else [])]
+    with_yaml = [path for path, report in yaml_reports.items() if report != Report()]
+    for root, own_paths in by_root.items():
+        try:
+            project = load_project(root, overrides)
+            report = _check_sources(project, own_paths, layers, not paths, borrowed, with_yaml)
+        except SkillOverlayError as problem:
+            report = Report(diagnostics=problem.diagnostics)
+        skill_reports.append(report)
 
-
-def _is_yaml_file(path: Path) -> bool:
-    return is_yaml(path) and reader.is_file(path)
-
-
-def _settings_folder(path: Path, here: Path) -> Path:
-    """The folder whose settings and installed skills count for a path."""
-    folder = path if reader.is_dir(path) else path.parent
-    above = (each.parent for each in (folder, *folder.parents) if each.name == WRAPPERS_FOLDER)
-    return find_root(folder) or next(above, here if path.is_relative_to(here) else folder)
-
-
-def _may_be_graph(file: Path) -> bool:
-    return "steps" in read_searchable(file)
+    found = [each for report in skill_reports for each in report.diagnostics]
+    reported = {(each.id, each.path, each.line) for each in found}
+    found += (each for each in unapplied if (each.id, each.path, each.line) not in reported)
+    found += (each for report in yaml_reports.values() for each in report.diagnostics)
+    skills = tuple(skill for report in skill_reports for skill in report.skills)
+    return Report(skills, tuple(governed.values()), tuple(steps), unique(found))
 
 
 def _check_yaml(files: Sequence[Path], places: Places, registry: Path | None) -> Report:
-    graphs = list(filter(_may_be_graph, files))
+    """Check each `X.yaml` and each runx graph among these files."""
+    graphs = [file for file in files if "steps" in read_searchable(file)]
     wrappers = [file for file in files if file.name == WRAPPER_FILE]
     if not (graphs or wrappers):
         return Report()
@@ -139,11 +140,11 @@ def _check_yaml(files: Sequence[Path], places: Places, registry: Path | None) ->
     governed = [each for each in known if each.wrapper.path in wanted]
     found += (each for one in governed for each in one.diagnostics)
     found += (each for step in steps for each in step.diagnostics)
-    kept = project.settings.without_ignored(found)
-    return Report((), tuple(governed), tuple(steps), kept)
+    return Report((), tuple(governed), tuple(steps), project.settings.without_ignored(found))
 
 
-def _borrowed_folders(governed: Sequence[Governed]) -> Iterator[Path]:
+def _borrowed_folders(governed: Iterable[Governed]) -> Iterator[Path]:
+    """Yield the folders that hold other people's skills for an `X.yaml` to wrap."""
     for each in governed:
         if each.borrowed and not each.borrowed.plan:
             yield each.borrowed.file.parent
@@ -151,121 +152,86 @@ def _borrowed_folders(governed: Sequence[Governed]) -> Iterator[Path]:
             yield absolute_path(each.wrapper.registry, each.wrapper.root)
 
 
-# PART: Check whatever the user points at: a project, a folder of skills, a skill or an overlay.
-
-
-@dataclass(frozen=True)
-class SkillsReport:
-    skills: tuple[BuiltSkill, ...]
-    diagnostics: tuple[Diagnostic, ...]
-
-
-def check_paths(
+def _check_sources(
+    project: Project,
     paths: Sequence[Path],
-    here: Path,
-    overrides: Table,
-    layers: LayerChoice | None = None,
-    borrowed: Sequence[Path] = (),
-    may_be_empty: Sequence[Path] = (),
-) -> SkillsReport:
-    """Check the skills and overlays at these paths, or with none the project around `here`.
+    layers: LayerChoice | None,
+    is_default_path: bool,
+    borrowed: Sequence[Path],
+    may_be_empty: Sequence[Path],
+) -> Report:
+    """Check the skills and overlays at these paths of one project.
 
     Skills in a `borrowed` folder are not the user's to mend, so they count only if they are named
     or get built. A path in `may_be_empty` holds something else to check, and needs no skill.
     """
-    by_root: dict[Path, list[Path]] = defaultdict(list)
-    for path in paths or [find_root(here) or here]:
-        folder = path if reader.is_dir(path) else path.parent
-        by_root[find_root(folder) or (here if path.is_relative_to(here) else folder)].append(path)
-    skills: list[BuiltSkill] = []
-    diagnostics: list[Diagnostic] = []
-    for root, own_paths in by_root.items():
+    sources: dict[Path, SkillSource] = {}
+    found: list[Diagnostic] = []
+    for path in paths:
+        overlays = _overlays_at(path, project)
+        found += (each for overlay in overlays for each in _check_overlay(overlay, project))
+        unnamed = [folder for folder in borrowed if not path.is_relative_to(folder)]
         try:
-            project = load_project(root, overrides)
-            report = _check_in(project, own_paths, layers, not paths, borrowed, may_be_empty)
+            for source in _skills_at(path, project, bool(overlays) or path in may_be_empty):
+                is_built = project.root not in project.sources and source in project.skills
+                if is_built or not any(map(source.file.is_relative_to, unnamed)):
+                    sources[real_path(source.file)] = source
         except SkillOverlayError as problem:
-            report = SkillsReport((), problem.diagnostics)
-        skills += report.skills
-        diagnostics += report.diagnostics
-    return SkillsReport(tuple(skills), unique(diagnostics))
+            found += problem.diagnostics
+    # No build publishes an installed skill, so it may be a link to anywhere.
+    built = {source for source in project.skills if not project.lookup.is_personal(source.file)}
+    project = replace(project, links_may_leave=built.isdisjoint(sources.values()))
+    rendering = render_project(project, Audience.YOU, layers=layers, sources=[*sources.values()])
+    found += rendering.upload_warnings() if rendering.host == UPLOAD else ()
+    found += project.remarks if project.root in paths and project.skills else ()
+    has_build = is_default_path or bool(project.settings_files)
+    return _report(rendering, built if has_build else (), found)
 
 
-def check_loaded(files: Sequence[Path], project: Project) -> SkillsReport:
+def _check_installed(files: Sequence[Path], project: Project) -> Report:
     """Check installed skills as an agent reads them: no template is rendered, no layer added."""
     settings = replace(project.settings, copy=EVERY_TEMPLATE)
     project = replace(project, settings=settings, links_may_leave=True)
     sources = list({real_path(file): skill_at(file, project.selection) for file in files}.values())
     rendering = render_project(project, Audience.YOU, layers=frozenset(), sources=sources)
-    findings = project.settings.without_ignored(_check_finished_files(rendering, has_build=False))
-    return SkillsReport(rendering.skills, (*_with_unloadable_as_errors(rendering, ()), *findings))
+    return _report(rendering, (), [])
 
 
-def _check_in(
-    project: Project,
-    paths: Sequence[Path],
-    layers: LayerChoice | None,
-    is_build_input: bool,
-    borrowed: Sequence[Path],
-    may_be_empty: Sequence[Path],
-) -> SkillsReport:
-    sources: list[SkillSource] = []
-    findings: list[Diagnostic] = []
-    for path in paths:
-        overlays = list(_overlays_at(path, project))
-        findings += (each for overlay in overlays for each in _check_overlay(overlay, project))
-        try:
-            found = _sources_at(path, project, bool(overlays) or path in may_be_empty)
-            sources += (each for each in found if not _is_borrowed(each, path, project, borrowed))
-        except SkillOverlayError as problem:
-            findings += problem.diagnostics
-    sources = list({real_path(source.file): source for source in sources}.values())
-    # No build publishes an installed skill, so it may be a link to anywhere.
-    built = {source for source in project.skills if not project.lookup.is_personal(source.file)}
-    project = replace(project, links_may_leave=built.isdisjoint(sources))
-    rendering = render_project(project, Audience.YOU, layers=layers, sources=sources)
-    has_build = is_build_input or bool(project.settings_files)
-    findings += _check_finished_files(rendering, has_build)
-    findings += upload_warnings(rendering) if rendering.host == UPLOAD else ()
-    kept = project.settings.without_ignored(findings)
-    remarks = project.remarks if project.root in paths and project.skills else ()
-    return SkillsReport(
-        rendering.skills,
-        (*_with_unloadable_as_errors(rendering, built if has_build else ()), *kept, *remarks),
-    )
+def _report(rendering: Rendering, built: Collection[SkillSource], more: list[Diagnostic]) -> Report:
+    """Return the rendering's report. What a build would mend is an error in a skill not `built`."""
+    unloadable: set[Diagnostic] = set()
+    leftovers: list[Diagnostic] = []
+    for source in (skill.source for skill in rendering.skills):
+        if source not in built:
+            unloadable.update(unloadable_warnings(source.file, rendering.host))
+        if source.is_template:
+            leftovers += _check_finished_file(source.folder / SKILL_FILE)
+        elif source not in built:
+            leftovers += _check_finished_file(source.file)
+    found = [replace(d, severity="error") if d in unloadable else d for d in rendering.diagnostics]
+    found += rendering.project.settings.without_ignored([*leftovers, *more])
+    return Report(rendering.skills, diagnostics=tuple(found))
 
 
-def _with_unloadable_as_errors(
-    rendering: Rendering, built: Collection[SkillSource]
-) -> Iterator[Diagnostic]:
-    """The diagnostics, with what a build would mend as an error in a skill that no build takes."""
-    unbuilt = {skill.source.file for skill in rendering.skills if skill.source not in built}
-    for found in rendering.diagnostics:
-        is_dropped = found.id == "file.unloadable" and found.path in unbuilt
-        yield replace(found, severity="error") if is_dropped else found
+def _check_finished_file(path: Path) -> list[Diagnostic]:
+    """Check a `SKILL.md` that an agent reads as it is, so that no build fills its placeholder."""
+    try:
+        lines = split_lines(read_text(path)) if reader.is_file(path) else []
+    except SkillOverlayError as problem:
+        return list(problem.diagnostics)
+    return [replace(each, path=path) for each in check_leftovers(lines) if each.is_error]
 
 
-def _is_borrowed(
-    source: SkillSource, named: Path, project: Project, borrowed: Sequence[Path]
-) -> bool:
-    is_built = project.root not in project.sources and source in project.skills
-    below = (folder for folder in borrowed if not named.is_relative_to(folder))
-    return not is_built and any(map(source.file.is_relative_to, below))
-
-
-def _sources_at(path: Path, project: Project, may_be_empty: bool) -> Sequence[SkillSource]:
+def _skills_at(path: Path, project: Project, may_be_empty: bool) -> Sequence[SkillSource]:
     if not reader.lexists(path):
+        message = "there is no such path"
         hint = "Name a project, a folder of skills, a skill or an overlay."
-        raise SkillOverlayError(
-            error("file.inaccessible", "there is no such path", path, hint=hint)
-        )
+        raise SkillOverlayError(error("file.inaccessible", message, path, hint=hint))
     if not reader.is_dir(path):
-        return _sources_of_file(path, project)
-    if path == project.root:
-        if project.skills:
-            return [_with_own_folder_if_lone(source, project) for source in project.skills]
-        folders = [path / name for name in PROJECT_FOLDERS]
-    else:
-        folders = [path]
+        return _skills_using(path, project)
+    if path == project.root and project.skills:
+        return [_with_own_folder_if_lone(source, project) for source in project.skills]
+    folders = [path / name for name in PROJECT_FOLDERS] if path == project.root else [path]
     known = {source.file: source for source in (*project.found.nested, *project.skills)}
     found = [
         known.get(source.file, source)
@@ -277,45 +243,37 @@ def _sources_at(path: Path, project: Project, may_be_empty: bool) -> Sequence[Sk
     return require_skills(replace(project, settings=replace(project.settings, source=(str(path),))))
 
 
+def _skills_using(file: Path, project: Project) -> Sequence[SkillSource]:
+    """Return the skills to check for a skill's file, an overlay, a partial or the settings."""
+    if own := [source for source in project.skills if source.file == file]:
+        return [_with_own_folder_if_lone(source, project) for source in own]
+    if is_skill_file(file.name):
+        return [skill_at(file)]
+    if is_overlay_name(file.name):
+        users = [s for s in project.skills if file.parent.name in s.overlay_names(s.folder.name)]
+        beside = file.with_name(SKILL_FILE)
+        return users or ([skill_at(beside)] if reader.is_file(beside) else [])
+    is_in_source = any(map(file.is_relative_to, project.search_folders))
+    is_partial = is_in_source and project.root not in project.sources
+    if project.skills and (is_partial or file in project.settings_files):
+        return project.skills
+    return [SkillSource(file, in_own_folder=False)]
+
+
 def _with_own_folder_if_lone(source: SkillSource, project: Project) -> SkillSource:
-    """The source, marked as in its own folder if it is a lone skill with no project around it."""
+    """Let the folder name a plain skill that has no project around it."""
     is_lone = source.folder == project.root and not (project.settings_files or source.apart)
     return source._replace(in_own_folder=True) if is_lone and not source.is_template else source
 
 
-def _sources_of_file(path: Path, project: Project) -> Sequence[SkillSource]:
-    if own := [source for source in project.skills if source.file == path]:
-        return [_with_own_folder_if_lone(source, project) for source in own]
-    if is_skill_file(path.name):
-        return [skill_at(path)]
-    if is_overlay_name(path.name):
-        users = [source for source in project.skills if path.parent.name in _overlay_names(source)]
-        beside = path.with_name(SKILL_FILE)
-        return users or ([skill_at(beside)] if reader.is_file(beside) else [])
-    is_input = (
-        any(map(path.is_relative_to, project.search_folders))
-        and project.root not in project.sources
-    )
-    if project.skills and (is_input or path in project.settings_files):
-        return project.skills
-    return [SkillSource(path, in_own_folder=False)]
-
-
-def _overlay_names(source: SkillSource) -> list[str]:
-    return source.overlay_names(source.folder.name)
-
-
-def _overlays_at(path: Path, project: Project) -> Iterator[Path]:
-    """Overlays that are checked even if no skill here takes them."""
+def _overlays_at(path: Path, project: Project) -> list[Path]:
+    """Return the overlays at this path, which are checked even if no skill takes them."""
+    pattern = f"*/{OVERLAY_FILE}"
     if path == project.root:
-        for name in PROJECT_FOLDERS:
-            yield from sorted(reader.glob(path / name, f"*/{OVERLAY_FILE}"))
-    elif reader.is_dir(path):
-        yield from sorted(
-            [*reader.glob(path, OVERLAY_FILE), *reader.glob(path, f"*/{OVERLAY_FILE}")]
-        )
-    elif is_overlay_name(path.name) and reader.lexists(path):
-        yield path
+        return [each for name in PROJECT_FOLDERS for each in reader.glob(path / name, pattern)]
+    if reader.is_dir(path):
+        return sorted([*reader.glob(path, OVERLAY_FILE), *reader.glob(path, pattern)])
+    return [path] if is_overlay_name(path.name) and reader.lexists(path) else []
 
 
 def _check_overlay(path: Path, project: Project) -> Iterator[Diagnostic]:
@@ -324,9 +282,7 @@ def _check_overlay(path: Path, project: Project) -> Iterator[Diagnostic]:
     except SkillOverlayError as problem:
         yield from problem.diagnostics
     name = path.parent.name
-    names = {
-        each for source in project.skills for each in (source.folder.name, *_overlay_names(source))
-    }
+    names = {n for s in project.skills for n in (s.folder.name, *s.overlay_names(s.folder.name))}
     is_unclaimed = name not in (*names, FOR_ALL) and not reader.exists(path.with_name(SKILL_FILE))
     if is_unclaimed and (meant := closest(name, names, cutoff=0.85)):
         message = f"this project has no skill '{name}' to take this overlay"
@@ -334,28 +290,8 @@ def _check_overlay(path: Path, project: Project) -> Iterator[Diagnostic]:
         yield warning("overlay.unused", message, path, hint=hint)
 
 
-def _check_finished_files(rendering: Rendering, has_build: bool) -> Iterator[Diagnostic]:
-    """Check the files that an agent reads as they are: no build fills their placeholder."""
-    built = set(rendering.project.skills) if has_build else set()
-    for skill in rendering.skills:
-        path = skill.folder / SKILL_FILE if skill.source.is_template else skill.source.file
-        if (skill.source in built and not skill.source.is_template) or not reader.is_file(path):
-            continue
-        try:
-            found = check_leftovers(split_lines(read_text(path)))
-            yield from (replace(each, path=path) for each in found if each.is_error)
-        except SkillOverlayError as problem:
-            yield from problem.diagnostics
-
-
-# PART: Check installed skills: what the agent loads, and whether your layers are in it.
-
-_OF_THIS_MACHINE = (*SAID_ONCE, "installed.unsettled")
-"""What depends on what this machine has seen before, and so cannot be a team's gate."""
-
-
-def loaded_files(path: Path, places: Places) -> list[Path]:
-    """The `SKILL.md` files that agents load from this part of the home folder, if it is one."""
+def _files_that_agents_load(path: Path, places: Places) -> list[Path]:
+    """Return each `SKILL.md` that agents load from this path, if it is in their home folders."""
     tops = [top for top in places.home.skills_folders if path.is_relative_to(top)]
     is_project = places.project.settings_files and not places.project.is_just_home
     if not tops or (is_project and places.project.root.is_relative_to(tops[0])):
@@ -364,43 +300,37 @@ def loaded_files(path: Path, places: Places) -> list[Path]:
     return sorted({w.file for w in ways if w.file.is_relative_to(path) and not w.is_too_deep})
 
 
-def layer_problems(path: Path, places: Places) -> Iterator[Diagnostic]:
-    """What keeps the edits and the overlays at this path out of their installed skills."""
-    folders = (w / name for w in places.workspaces for name in PROJECT_FOLDERS)
-    near = (f for f in (*folders, *places.home.skills_folders) if _overlap(f, path))
-    if not any(map(reader.is_dir, near)):
+def _unapplied_layer_problems(path: Path, places: Places) -> Iterator[Diagnostic]:
+    """Yield what keeps the edits and overlays at this path out of their installed skills."""
+    folders = [each / name for each in places.workspaces for name in PROJECT_FOLDERS]
+    folders += places.home.skills_folders
+    if not any(_overlap(folder, path) and reader.is_dir(folder) for folder in folders):
         return
     places, project = replace(places, assumes_trust=True), places.project
     built = {each.folder for each in project.skills} if project.settings_files else set()
     for skill in (each for each in find_installed(places) if each.folder not in built):
         overlays = find_overlays(skill, places)
-        is_here = any(_overlap(each.parent, path) for each in _files_of(skill))
+        files = (skill.file, *(way.file for way in skill.ways))
+        is_here = any(_overlap(file.parent, path) for file in files)
         if not (is_here or any(each.path.is_relative_to(path) for each in overlays.every)):
             continue
         plan = plan_skill(skill, places, overlays=overlays)
-        found = [*plan.diagnostics, *_stale(plan)] if plan.is_yours else []
+        found = [*plan.diagnostics, *_stale_warnings(plan)] if plan.is_yours else []
         yield from places.without_ignored(
             each
             for each in found
-            if each.severity != "note" and each.id not in _OF_THIS_MACHINE
+            if each.severity != "note" and each.id not in _DEPEND_ON_THIS_MACHINE
             if is_here or (each.path and each.path.is_relative_to(path))
         )
-
-
-def _files_of(skill: InstalledSkill) -> Sequence[Path]:
-    return [skill.file, *(way.file for way in skill.ways)]
 
 
 def _overlap(one: Path, other: Path) -> bool:
     return one.is_relative_to(other) or other.is_relative_to(one)
 
 
-def _stale(plan: SkillPlan) -> Iterator[Diagnostic]:
+def _stale_warnings(plan: SkillPlan) -> Iterator[Diagnostic]:
     if plan.state is State.PENDING:
         message = "this skill does not match its overlays and its ledger"
         hint = f"Run 'skill-overlay apply {shlex.quote(plan.skill.name_to_type)}'"
         hint += ", and commit the result." if plan.skill.workspace else "."
         yield warning("installed.stale", message, plan.skill.file, hint=hint)
-
-
-# PART: `check`: validate skills, overlays, pins and graphs.

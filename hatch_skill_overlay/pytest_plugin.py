@@ -1,4 +1,4 @@
-"""The `rendered_skill` fixture. Every pytest run loads this, so the rest waits until it is used."""
+"""The `rendered_skill` fixture. Every pytest run loads this module, so its imports are lazy."""
 
 from __future__ import annotations
 
@@ -32,11 +32,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         options |= marker.kwargs
         if marker.args:
             pytest.fail(f"{_MARKER} takes only keywords, as in hosts=['codex']", pytrace=False)
-    results = metafunc.config.stash.setdefault(_RESULTS, {})
     try:
-        cases = _cases(
-            metafunc.definition.path.parent, metafunc.config.rootpath, results, **options
-        )
+        cases = _cases(metafunc, **options)
     except (TypeError, ValueError) as problem:
         reason = str(problem).removeprefix("_cases() ")
         raise pytest.Collector.CollectError(f"@pytest.mark.{_MARKER}: {reason}") from None
@@ -52,7 +49,7 @@ def rendered_skill(request: pytest.FixtureRequest) -> RenderedSkill:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
-    """Another fixture that stumbles over a broken skill must not hide what is wrong with it."""
+    """Swallow another fixture's failure over a broken skill, so that the skill's errors show."""
     try:
         yield
     except Exception:
@@ -75,7 +72,7 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> None:
 
 
 def _errors_of(item: pytest.Item) -> str:
-    """The diagnostics of the test's skill, if one of them is an error."""
+    """Return the diagnostics of the test's skill as text, if one of them is an error."""
     skill = item.callspec.params.get(_FIXTURE) if hasattr(item, "callspec") else None
     found = getattr(skill, "diagnostics", ())
     has_error = any(each.is_error for each in found)
@@ -83,9 +80,7 @@ def _errors_of(item: pytest.Item) -> str:
 
 
 def _cases(
-    test_folder: Path,
-    pytest_root: Path,
-    results: dict[str, RenderResult],
+    metafunc: pytest.Metafunc,
     /,
     *,
     hosts: Sequence[str] | str = (),
@@ -95,27 +90,29 @@ def _cases(
     root: str | Path | None = None,
     home: str | Path | None = None,
 ) -> dict[str, RenderedSkill]:
-    """The skills by their test ids. What is wrong with the project as a whole is a case too."""
-    from hatch_skill_overlay.api import RenderedSkill, render_for_tests
+    """Return the skills by their test ids. Errors of the project as a whole are a case too."""
+    from hatch_skill_overlay.api import RenderedSkill, render_to_result
     from hatch_skill_overlay.project.project import find_root
 
-    project = test_folder / root if root else find_root(test_folder) or pytest_root
+    test_folder, config = metafunc.definition.path.parent, metafunc.config
+    results: dict[str, RenderResult] = config.stash.setdefault(_RESULTS, {})
+    project = test_folder / root if root else find_root(test_folder) or config.rootpath
     home_folder = test_folder / home if home else None
     hosts, skills = ([each] if isinstance(each, str) else each for each in (hosts, skills))
     if not (overlays is None or isinstance(overlays, str)):
         overlays = ",".join(overlays) or "none"
     cases: dict[str, RenderedSkill] = {}
     for host in hosts or [""]:
-        arguments = (project, host or None, overlays, home_folder, variables)
-        if (result := results.get(repr(arguments))) is None:
-            result = results[repr(arguments)] = render_for_tests(*arguments)
+        arguments = (project, {"host": host or None, "variables": variables}, overlays, home_folder)
+        if repr(arguments) not in results:
+            results[repr(arguments)] = render_to_result(*arguments, is_for_tests=True)
+        result = results[repr(arguments)]
         if result.skills and (unknown := set(skills) - set(result.skills)):
             raise ValueError(f"there is no skill {', '.join(sorted(unknown))}")
         found = {name: each for name, each in result.skills.items() if name in skills or not skills}
         own = {each for skill in result.skills.values() for each in skill.diagnostics}
         if rest := tuple(each for each in result.diagnostics if each.is_error and each not in own):
             found["(project)"] = RenderedSkill("", "", {}, rest)
-        cases |= {
-            f"{name}-{host}" if len(hosts) > 1 else name: each for name, each in found.items()
-        }
+        suffix = f"-{host}" if len(hosts) > 1 else ""
+        cases |= {name + suffix: skill for name, skill in found.items()}
     return cases

@@ -19,12 +19,11 @@ class MarkdownSnapshotExtension(SingleFileSnapshotExtension):
     _write_mode = WriteMode.TEXT
 
     def serialize(self, data: object, **options: Any) -> str:
-        return to_lf(
-            data if isinstance(data, str) else AmberDataSerializer.serialize(data, **options)
-        )
+        text = data if isinstance(data, str) else AmberDataSerializer.serialize(data, **options)
+        return to_lf(text)
 
 
 def as_markdown(snapshot: SnapshotAssertion) -> SnapshotAssertion:
-    """The assertion with our extension, unless the user has chosen another."""
+    """Return the assertion with our extension, unless the user has chosen another."""
     is_default = snapshot.extension_class is AmberSnapshotExtension
     return snapshot.use_extension(MarkdownSnapshotExtension) if is_default else snapshot

@@ -1,3 +1,5 @@
+"""`build`: render a project's skills, and write them or compare them with the disk."""
+
 from __future__ import annotations
 
 import sys
@@ -8,14 +10,15 @@ import click
 
 from hatch_skill_overlay.cli import options, output
 from hatch_skill_overlay.cli.options import watch_with
-from hatch_skill_overlay.diagnostics import has_errors
+from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
 from hatch_skill_overlay.disk.cache import offer_repeat
-from hatch_skill_overlay.disk.commit import commit
+from hatch_skill_overlay.disk.commit import Change, commit
 from hatch_skill_overlay.disk.reads import Reads, note_read, unwatched
-from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.document.text import count, unified_diff
 from hatch_skill_overlay.overlay.layers import LayerChoice
 from hatch_skill_overlay.project.build import Build, BuildRequest, plan_build
-from hatch_skill_overlay.project.out_folder import Update, diff_of_output
+from hatch_skill_overlay.project.out_folder import OutputUpdate
+from hatch_skill_overlay.project.rendering import notices_of
 
 
 @click.command()
@@ -68,57 +71,54 @@ def build(
         return
     with Reads() as reads, output.progress("Building"):
         planned = plan_build(load(), request)
-    if not (_compare if check else _write)(planned, as_json):
+    succeeded = _compare(planned, as_json) if check else _write(planned, as_json)
+    if not succeeded:
         sys.exit(1)
     update = planned.update
     if update and not (as_json or check or any(update.plan.changes)):
         found = (*planned.diagnostics, *update.plan.diagnostics)
-        lines = [*(each.format(Path.cwd()) for each in found), *planned.notices()]
-        offer_repeat(
-            reads, "", "".join(f"{line}\n" for line in (*lines, _summary_line(planned, update)))
-        )
-
-
-def _summary_line(planned: Build, update: Update) -> str:
-    skills, changed = count(len(planned.names), "skill"), count(len(update.to_do), "file")
-    return f"Built {skills} in {output.shown(update.folder)}: {changed} changed."
+        lines = [each.format(Path.cwd()) for each in found]
+        lines += (*notices_of(planned.summaries), _summary_line(planned, update))
+        offer_repeat(reads, "", "\n".join(lines) + "\n")
 
 
 def _compare(planned: Build, as_json: bool) -> bool:
+    """Print how the output differs from the build. Return whether it is up to date."""
     update = planned.update
-    diagnostics = [*planned.diagnostics, *(update.findings() if update else ())]
+    diagnostics = [*planned.diagnostics, *(update.out_of_date_errors() if update else ())]
     if as_json:
-        output.print_json(_fields(planned), diagnostics)
-        return not has_errors(diagnostics)
-    for change in update.changes if update else ():
-        output.print_diff(diff_of_output(change, Path.cwd()))
-    output.print_diagnostics(diagnostics)
-    if not has_errors(diagnostics):
-        output.say(f"The output of {count(len(planned.names), 'skill')} is up to date.")
+        _print_json(planned, diagnostics)
+    else:
+        for change in update.changes if update else ():
+            output.print_diff(_diff_of(change))
+        output.print_diagnostics(diagnostics)
+        if not has_errors(diagnostics):
+            output.say(f"The output of {count(len(planned.names), 'skill')} is up to date.")
     return not has_errors(diagnostics)
 
 
 def _write(planned: Build, as_json: bool) -> bool:
+    """Write the build, unless it has errors. Return whether it was written."""
     update = planned.update
     diagnostics = [*planned.diagnostics, *(update.plan.diagnostics if update else ())]
     if not as_json:
         output.print_diagnostics(diagnostics)
     if update is None or update.plan.failed:
         if as_json:
-            output.print_json(_fields(planned), diagnostics)
+            _print_json(planned, diagnostics)
         output.say(f"Nothing was written: {output.tally(diagnostics)}.")
-        # A watcher is to try again once a file that stood in the way has changed.
+        # `--watch` is to try again once a file that stood in the way has changed.
         for path in filter(None, (each.path for each in diagnostics if each.is_error)):
             note_read(path)
         return False
     with unwatched():
         commit(update.plan)
-    for path, copy in update.copies.items():
-        output.say(f"Saved the edited {output.shown(path)} as {output.shown(copy.path)}")
-    for notice in planned.notices():
+    for path, backup in update.backups.items():
+        output.say(f"Saved the edited {output.shown(path)} as {output.shown(backup.path)}")
+    for notice in notices_of(planned.summaries):
         output.say(notice)
     if as_json:
-        output.print_json(_fields(planned), diagnostics)
+        _print_json(planned, diagnostics)
         return True
     for change in update.to_do:
         click.echo(f"{'removed' if change.new is None else 'wrote'} {output.shown(change.path)}")
@@ -126,9 +126,24 @@ def _write(planned: Build, as_json: bool) -> bool:
     return True
 
 
-def _fields(planned: Build) -> dict[str, object]:
+def _summary_line(planned: Build, update: OutputUpdate) -> str:
+    skills, changed = count(len(planned.names), "skill"), count(len(update.to_do), "file")
+    return f"Built {skills} in {output.shown(update.folder)}: {changed} changed."
+
+
+def _diff_of(change: Change) -> str:
+    name = output.shown(change.path)
+    if change.old == change.new:
+        return f"The mode of {name} differs\n"
+    try:
+        old, new = (change.old or b"").decode(), (change.new or b"").decode()
+    except UnicodeDecodeError:
+        return f"Binary file {name} differs\n"
+    old_name = "/dev/null" if change.old is None else f"a/{name}"
+    return unified_diff(old, new, old_name, "/dev/null" if change.new is None else f"b/{name}")
+
+
+def _print_json(planned: Build, diagnostics: list[Diagnostic]) -> None:
     changes = planned.update.changes if planned.update else ()
-    return {
-        "skills": planned.names,
-        "changes": [{"path": change.path, "state": change.state} for change in changes],
-    }
+    listed = [{"path": change.path, "state": change.state} for change in changes]
+    output.print_json({"skills": planned.names, "changes": listed}, diagnostics)

@@ -1,3 +1,5 @@
+"""`check`: validate skills, overlays, pins and graphs."""
+
 from __future__ import annotations
 
 import os
@@ -60,10 +62,7 @@ def check(
 
 
 def _as_path(word: Path, workspace: Path | None) -> Path:
-    """The path that a word stands for.
-
-    A name means what it does to `show`: the project's skill, or else an installed one.
-    """
+    """Return the path for an argument. A name means the project's skill, or an installed one."""
     if os.path.lexists(word):
         return absolute_path(word)
     from hatch_skill_overlay.cli import installed

@@ -1,3 +1,5 @@
+"""`new`: start a skill's template."""
+
 from __future__ import annotations
 
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The options that several commands share, and the project that they describe."""
+"""The options that several commands share, the project that they describe, and `--watch`."""
 
 from __future__ import annotations
 
@@ -20,10 +20,14 @@ from hatch_skill_overlay.overlay.layers import parse_layers
 from hatch_skill_overlay.project.project import Project, find_root, load_project
 
 _T = TypeVar("_T")
+_POLL_SECONDS = 0.1
 Assignments = tuple[tuple[str, str], ...]
+"""The keys and values of `--var`."""
 
 
 def _parsed_by(parse: Callable[[str], _T]) -> Callable[[str], _T]:
+    """Return a type for click that turns the parser's `ValueError` into a usage error."""
+
     def convert(value: str) -> _T:
         try:
             return parse(value)
@@ -73,6 +77,9 @@ var_option = click.option(
     metavar="KEY=VALUE",
     help="Set a variable of the templates. Repeat it for several.",
 )
+accept_option = click.option(
+    "--accept", is_flag=True, help="Take each proposal: an edit whose context upstream has changed."
+)
 registry_option = click.option(
     "--registry",
     type=click.Path(file_okay=False, path_type=Path),
@@ -82,7 +89,7 @@ registry_option = click.option(
 
 
 def flags_table(variables: Assignments = (), **flags: Path | str | None) -> Table:
-    """Flags as settings. A path on the command line is relative to the current folder."""
+    """Return the flags as settings. A path among them is relative to the current folder."""
     return Table(
         {
             key: str(absolute_path(value)) if isinstance(value, Path) else value
@@ -101,18 +108,8 @@ def current_project(variables: Assignments = (), **flags: Path | str | None) -> 
     return load_project(current_root(), flags_table(variables, **flags))
 
 
-accept_option = click.option(
-    "--accept", is_flag=True, help="Take each proposal: an edit whose context upstream has changed."
-)
-
-
-# PART: The loop behind `--watch`.
-
-_POLL_SECONDS = 0.1
-
-
 def watch_with(run: Callable[[], object]) -> None:
-    """Call `run` now, and again whenever something that it read changes."""
+    """Call `run` now, and again whenever a file that it read changes."""
     try:
         reads = _run_once(run)
         output.say("Watching for changes. Stop with Ctrl+C.")

@@ -1,8 +1,10 @@
+"""`show`: print a project's skill or an installed one, and with `--blame` each line's origin."""
+
 from __future__ import annotations
 
 import sys
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -22,6 +24,7 @@ from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.precedence import Effect, Override
 from hatch_skill_overlay.project.project import Audience, Project, load_project
 from hatch_skill_overlay.project.rendering import Rendering, render_project
+from hatch_skill_overlay.project.skills import BuiltSkill
 
 _COLOURS = {Layer.EDIT: "blue", Layer.PERSONAL: "magenta", Layer.WORKSPACE: "cyan"}
 _LONGEST_LABEL = 48
@@ -91,7 +94,7 @@ def show(
 
 
 def _foreign_project(variables: options.Assignments, workspace: Path | None) -> Project:
-    """The current project, kept to its bounds: this is how people look at a download."""
+    """Load the current project as a stranger's, since people use `show` to look at a download."""
     root, flags = options.current_root(), options.flags_table(variables, workspace=workspace)
     allowed = (absolute_path(workspace),) if workspace else ()
     project = load_project(root, flags, is_foreign=True, allowed=allowed)
@@ -99,63 +102,61 @@ def _foreign_project(variables: options.Assignments, workspace: Path | None) -> 
 
 
 def _show_built(rendering: Rendering, blame: bool, as_json: bool) -> None:
-    if not rendering.skills:
-        message, hint = (
-            f"{rendering.host} does not get this skill",
-            "Its table has it in 'exclude'.",
-        )
-        raise SkillOverlayError(error("skill.unknown", message, hint=hint))
-    skill = rendering.skills[0]
-    if len(labels := {each.label for each in rendering.skills}) > 1:
-        message = f"{len(labels)} skills go by '{skill.name}'"
-        hint = f"Name one of them: {some_of(labels)}"
-        raise SkillOverlayError(error("skill.ambiguous", message, hint=hint))
+    skill = _only_skill(rendering)
     text = skill.merged.text if skill.merged else None
     overrides = skill.merged.overrides if skill.merged else ()
     effects = skill.merged.effects if skill.merged else ()
     if as_json:
-        fields = {"name": skill.label, "text": text, "overridden": list(map(_as_json, overrides))}
-        blamed_lines = [line._asdict() for line in skill.blame()] if blame else []
-        lines: dict[str, object] = (
-            {"lines": blamed_lines, **_effect_fields(effects)} if blame else {}
-        )
+        fields: dict[str, object] = {"name": skill.label, "text": text}
+        fields["overridden"] = list(map(_override_fields, overrides))
+        if blame:
+            fields["lines"] = [line._asdict() for line in skill.blame()]
+            fields |= _effect_fields(effects)
         if blame and skill.host_changes:
-            lines["host_changes"] = [
+            fields["host_changes"] = [
                 {"file": f, "change": words} for f, words in skill.host_changes
             ]
-        output.print_json({**fields, **lines}, rendering.diagnostics)
+        output.print_json(fields, rendering.diagnostics)
+    elif blame:
+        _print_lines(list(skill.blame()))
+        if skill.host_changes:
+            click.echo(f"\nWhat the host {rendering.host} changes:")
+            output.print_table(skill.host_changes, indent="  ")
+        _print_effects_and_overrides(effects, overrides)
     else:
-        if blame:
-            blamed = list(skill.blame())
-            _print_lines(blamed, _places(blamed))
-            if skill.host_changes:
-                click.echo(f"\nWhat the host {rendering.host} changes:")
-                output.print_table(skill.host_changes, indent="  ")
-            _print_effects(effects)
-            _print_overrides(overrides)
-        else:
-            output.print_exactly(text or "")
-            for notice in rendering.notices():
-                output.say(notice)
+        output.print_exactly(text or "")
+        for notice in rendering.notices():
+            output.say(notice)
+    if not as_json:
         output.print_diagnostics(rendering.diagnostics)
     if rendering.failed:
         sys.exit(1)
 
 
+def _only_skill(rendering: Rendering) -> BuiltSkill:
+    labels = {each.label for each in rendering.skills}
+    if not labels:
+        message = f"{rendering.host} does not get this skill"
+        hint = "Its table has it in 'exclude'."
+        raise SkillOverlayError(error("skill.unknown", message, hint=hint))
+    if len(labels) > 1:
+        message = f"{len(labels)} skills go by '{rendering.skills[0].name}'"
+        hint = f"Name one of them: {some_of(labels)}"
+        raise SkillOverlayError(error("skill.ambiguous", message, hint=hint))
+    return rendering.skills[0]
+
+
 def _show_installed(plan: SkillPlan, blame: bool, as_json: bool) -> None:
-    overrides = plan.overrides
     if as_json:
-        output.print_json(_installed_fields(plan, overrides, blame), plan.diagnostics)
+        output.print_json(_installed_fields(plan, blame), plan.diagnostics)
     else:
         if blame:
             _print_installed_blame(plan)
-            _print_effects(plan.effects)
-            _print_overrides(overrides)
         else:
             output.print_exactly(plan.merged.text if plan.merged else "")
             for overlay in plan.overlays.beside:
-                output.say(f"{_attachment(overlay)}.")
-            for override in overrides:
+                output.say(f"{_describe_attached(overlay)}.")
+            for override in plan.overrides:
                 output.say(f"The {override.describe(Path.cwd())}.")
         output.print_diagnostics(plan.diagnostics)
         live = output.shown(plan.skill.file)
@@ -167,34 +168,32 @@ def _show_installed(plan: SkillPlan, blame: bool, as_json: bool) -> None:
         sys.exit(1)
 
 
-def _installed_fields(
-    plan: SkillPlan, overrides: Sequence[Override], blame: bool
-) -> dict[str, object]:
-    overlay = plan.overlays.beside[-1] if plan.overlays.beside else None
+def _installed_fields(plan: SkillPlan, blame: bool) -> dict[str, object]:
+    attached = [{"layer": o.layer, "path": o.path, "text": o.text} for o in plan.overlays.beside]
     fields: dict[str, object] = {
         "name": plan.skill.name,
         "text": plan.merged and plan.merged.text,
-        "overridden": list(map(_as_json, overrides)),
-        "attached": overlay
-        and {"layer": overlay.layer, "path": overlay.path, "text": overlay.text},
+        "overridden": list(map(_override_fields, plan.overrides)),
+        "attached": attached[-1] if attached else None,
         "installed": installed.plan_fields(plan),
     }
     if blame:
         fields["lines"] = [
             {**line._asdict(), "edit": edit and {"id": edit.id, "why": edit.why}}
-            for line, edit in _with_edits(plan)
+            for line, edit in _lines_with_edits(plan)
         ]
         fields |= _effect_fields(plan.effects)
     return fields
 
 
-def _with_edits(plan: SkillPlan) -> Iterator[tuple[Line, Edit | None]]:
+def _lines_with_edits(plan: SkillPlan) -> list[tuple[Line, Edit | None]]:
+    """Return each line of the skill, with the edit that wrote it, if any."""
     record = plan.record
     edits = {record.edit_path(each.edit): each.edit for each in plan.edits} if record else {}
-    return ((line, edits.get(line.path) if line.path else None) for line in plan.blame())
+    return [(line, edits.get(line.path) if line.path else None) for line in plan.blame()]
 
 
-def _attachment(overlay: Overlay) -> str:
+def _describe_attached(overlay: Overlay) -> str:
     return (
         f"The {overlay.layer} overlay, {output.shown(overlay.path)}, is attached: "
         "the agent gets it by hook or pointer, and merges it itself"
@@ -208,7 +207,7 @@ def _print_installed_blame(plan: SkillPlan) -> None:
         # The number is not one of the live file, which has our lines too.
         return f"upstream:{line.number}" if line.layer is Layer.BASE and line.number else place
 
-    blamed = list(_with_edits(plan))
+    blamed = _lines_with_edits(plan)
     lines = [line for line, _ in blamed]
     _print_lines(lines, [label(*b, place) for b, place in zip(blamed, _places(lines), strict=True)])
     if plan.edits:
@@ -217,13 +216,14 @@ def _print_installed_blame(plan: SkillPlan) -> None:
         rows = [(r.edit.id, r.status, r.edit.file, r.edit.why) for r in plan.edits]
         output.print_table(rows, indent="  ")
     for overlay in plan.overlays.beside:
-        click.echo(f"\n{_attachment(overlay)}:")
+        click.echo(f"\n{_describe_attached(overlay)}:")
         texts = enumerate(split_lines(overlay.text), 1)
         lines = [Line(text, overlay.layer, overlay.path, number) for number, text in texts]
         _print_lines(lines, [f"{place} (attached)" for place in _places(lines)])
+    _print_effects_and_overrides(plan.effects, plan.overrides)
 
 
-def _as_json(override: Override) -> dict[str, object]:
+def _override_fields(override: Override) -> dict[str, object]:
     loser, winner = override.loser, override.winner
     return {
         "heading": loser.section.title,
@@ -243,33 +243,27 @@ def _effect_fields(effects: Sequence[Effect]) -> dict[str, object]:
     return {"effects": listed} if listed else {}
 
 
-def _print_effects(effects: Sequence[Effect]) -> None:
-    """List what has no line of its own, or more to it than its lines."""
-    lines = [
-        Line(each.describe(), each.overlay.layer, each.overlay.path, each.line) for each in effects
-    ]
-    if lines:
+def _print_effects_and_overrides(effects: Sequence[Effect], overrides: Sequence[Override]) -> None:
+    if effects:
         click.echo("\nWhat overlays do besides adding text:")
-        _print_lines(lines, _places(lines))
-
-
-def _places(lines: Sequence[Line]) -> list[str]:
-    paths = {path: output.shown(path) for path in {line.path for line in lines} if path}
-    return [
-        f"{paths[line.path]}:{line.number or ''}".rstrip(":") if line.path else "" for line in lines
-    ]
-
-
-def _print_lines(lines: Sequence[Line], places: Sequence[str]) -> None:
-    width = max(map(len, places), default=0)
-    for line, place in zip(lines, places, strict=True):
-        colour = _COLOURS.get(line.layer)
-        label = output.styled(f"{line.layer:<9} {place:<{width}} |", colour, dim=colour is None)
-        click.echo(f"{label} {line.text}".rstrip())
-
-
-def _print_overrides(overrides: Sequence[Override]) -> None:
+        _print_lines([Line(e.describe(), e.overlay.layer, e.overlay.path, e.line) for e in effects])
     for override in overrides:
         click.echo(f"\nThe {override.describe(Path.cwd())}:")
         for text in override.loser.section.text.split("\n"):
             click.echo(output.styled(f"  - {text}".rstrip(), dim=True))
+
+
+def _places(lines: Sequence[Line]) -> list[str]:
+    """Return `path:line` for each line, or as much of that as is known."""
+    paths = {path: output.shown(path) for path in {line.path for line in lines} if path}
+    return [f"{paths[e.path]}:{e.number or ''}".rstrip(":") if e.path else "" for e in lines]
+
+
+def _print_lines(lines: Sequence[Line], labels: Sequence[str] = ()) -> None:
+    """Print each line behind its layer and its label, which by default is its place."""
+    labels = labels or _places(lines)
+    width = max(map(len, labels), default=0)
+    for line, label in zip(lines, labels, strict=True):
+        colour = _COLOURS.get(line.layer)
+        margin = output.styled(f"{line.layer:<9} {label:<{width}} |", colour, dim=colour is None)
+        click.echo(f"{margin} {line.text}".rstrip())

@@ -10,7 +10,7 @@ from hatch_skill_overlay.disk.cache import HOOK_ARGUMENTS, USE_HOOK_ARGUMENTS, r
 
 
 def main() -> None:
-    # click deals with both, but only once it runs.
+    # click handles Ctrl+C and a closed pipe too, but only once it runs.
     try:
         _run()
         if sys.stdout:

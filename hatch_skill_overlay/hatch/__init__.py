@@ -1,1 +1,1 @@
-"""The Hatch adapter: a build hook, and the `skill` target."""
+"""The Hatch plugin: a thin adapter over `project`. Start reading at `hooks`."""

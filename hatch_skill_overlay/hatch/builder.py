@@ -1,10 +1,12 @@
-"""The `skill` target of `hatch build`."""
+"""The `skill` target of `hatch build`: one zip for each skill, as agents take it for an upload."""
+
+from __future__ import annotations
 
 import io
 import stat
 import time
 import zipfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +18,14 @@ from hatchling.plugin.manager import PluginManager
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.document.names import ZIP_MARK
-from hatch_skill_overlay.hatch.config import (
-    aborting_on_error,
-    project_of,
-    report_audience,
-    report_rendering,
-    report_warnings,
-)
-from hatch_skill_overlay.hatch.private import is_personal_archive, zip_comment
-from hatch_skill_overlay.project.build import upload_warnings
-from hatch_skill_overlay.project.project import Audience, plan_ignoring
+from hatch_skill_overlay.hatch.config import HatchBuild
+from hatch_skill_overlay.hatch.private import is_personal_archive, make_git_ignore, zip_comment
+from hatch_skill_overlay.project.project import Audience
 from hatch_skill_overlay.project.rendering import Placement, Rendering, render_project
 from hatch_skill_overlay.project.skills import BuiltSkill
+
+_START_OF_1980 = 315532800  # A zip cannot tell an earlier time.
+_UNIX = 3  # Tools restore modes only from entries that name this system.
 
 
 class SkillBuilder(BuilderInterface[BuilderConfig, PluginManager]):
@@ -37,15 +35,15 @@ class SkillBuilder(BuilderInterface[BuilderConfig, PluginManager]):
         return {"standard": self.build_standard}
 
     def build_standard(self, directory: str, **build_data: Any) -> str:
-        with aborting_on_error(self.config):
+        hatch = HatchBuild(self.config)
+        with hatch.aborting_on_error():
             rendering = render_project(
-                project_of(self.config), Audience.OTHERS, form=Placement.SEPARATE, target="skill"
+                hatch.project, Audience.OTHERS, form=Placement.SEPARATE, target="skill"
             )
-            report_rendering(self.config, rendering)
-            report_warnings(self.config, rendering.project, upload_warnings(rendering))
-            *others, last = write_zips(self.config, rendering, Path(directory).absolute())
-            report_audience(self.config, rendering, rendering.holds_personal_text)
-
+            hatch.report_rendering(rendering)
+            hatch.report(rendering.upload_warnings())
+            *others, last = self._write_zips(rendering, Path(directory).absolute())
+            hatch.report_audience(rendering, rendering.holds_personal_text)
         # Hatch takes one path, and prints that one itself.
         for path in others:
             shown = path.relative_to(self.root) if path.is_relative_to(self.root) else path
@@ -53,61 +51,42 @@ class SkillBuilder(BuilderInterface[BuilderConfig, PluginManager]):
         return str(last)
 
     def clean(self, directory: str, versions: list[str]) -> None:
-        with aborting_on_error(self.config):
-            remove_zips(self.config, Path(directory))
+        with HatchBuild(self.config).aborting_on_error():
+            commit(Plan.of([Change.to(path, None) for path in self._own_zips(Path(directory))]))
 
+    @property
+    def _zip_comment(self) -> bytes:
+        # With the project's name, because `hatch build --all` puts many projects in one folder.
+        return ZIP_MARK + self.metadata.core.name.encode()
 
-# PART: One zip per skill, in the form that agents take as an upload.
+    def _own_zips(self, folder: Path) -> list[Path]:
+        return [path for path in folder.glob("*.zip") if zip_comment(path) == self._zip_comment]
 
-_START_OF_1980 = 315532800  # A zip cannot tell an earlier time.
-_UNIX = 3  # Tools restore modes only from entries that name this system.
+    def _write_zips(self, rendering: Rendering, folder: Path) -> list[Path]:
+        """Write `<name>.zip` for every skill, and remove our zips of skills that are gone."""
+        skills = {folder / f"{s.label.replace(':', '--')}.zip": s for s in rendering.skills}
+        earlier = self._own_zips(folder)
+        if foreign := [path for path in skills if path.exists() and path not in earlier]:
+            message = "this project's build did not write this file, and will not replace it"
+            hint = "Move it away, or build into another folder."
+            errors = (error("hatch.foreign-zip", message, path, hint=hint) for path in foreign)
+            raise SkillOverlayError(*errors)
+        changes = [Change.to(path, self._zip(skill)) for path, skill in skills.items()]
+        changes += (Change.to(path, None) for path in earlier if path not in skills)
+        if rendering.holds_personal_text:
+            make_git_ignore(skills)
+        commit(Plan.of(changes))
+        return list(skills)
 
-
-def write_zips(config: BuilderConfig, rendering: Rendering, folder: Path) -> list[Path]:
-    """Write `<name>.zip` for every skill, and remove ours for skills that are gone."""
-    mark = _mark(config)
-    names = {skill.source: skill.label.replace(":", "--") for skill in rendering.skills}
-    zips = {
-        folder / f"{names[skill.source]}.zip": _zipped(config, skill) for skill in rendering.skills
-    }
-    if foreign := [path for path in zips if path.exists() and zip_comment(path) != mark]:
-        message = "this project's build did not write this file, and will not replace it"
-        hint = "Move it away, or build into another folder."
-        raise SkillOverlayError(
-            *(error("hatch.foreign-zip", message, path, hint=hint) for path in foreign)
-        )
-    if rendering.holds_personal_text:
-        commit(plan_ignoring(zips))
-    changes = [Change.to(path, data) for path, data in zips.items()]
-    commit(Plan.of([*changes, *_removals(config, folder, keep=zips)]))
-    return list(zips)
-
-
-def remove_zips(config: BuilderConfig, folder: Path) -> None:
-    commit(Plan.of(_removals(config, folder)))
-
-
-def _removals(config: BuilderConfig, folder: Path, keep: Collection[Path] = ()) -> list[Change]:
-    ours = (path for path in folder.glob("*.zip") if zip_comment(path) == _mark(config))
-    return [Change.to(path, None) for path in ours if path not in keep]
-
-
-def _mark(config: BuilderConfig) -> bytes:
-    # With the project's name, because `hatch build --all` puts many projects in one folder.
-    return ZIP_MARK + config.builder.metadata.core.name.encode()
-
-
-def _zipped(config: BuilderConfig, skill: BuiltSkill) -> bytes:
-    seconds = get_reproducible_timestamp() if config.reproducible else time.time()
-    moment = time.gmtime(max(seconds, _START_OF_1980))[:6]
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        archive.comment = _mark(config)
-        for file in skill.files:
-            if is_personal_archive(file.source):
-                continue
-            entry = zipfile.ZipInfo(f"{skill.name}/{file.path}", moment)
-            entry.create_system = _UNIX
-            entry.external_attr = (stat.S_IFREG | normalize_file_permissions(file.mode)) << 16
-            archive.writestr(entry, file.read(), zipfile.ZIP_DEFLATED)
-    return buffer.getvalue()
+    def _zip(self, skill: BuiltSkill) -> bytes:
+        seconds = get_reproducible_timestamp() if self.config.reproducible else time.time()
+        moment = time.gmtime(max(seconds, _START_OF_1980))[:6]
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            archive.comment = self._zip_comment
+            for file in (each for each in skill.files if not is_personal_archive(each.source)):
+                entry = zipfile.ZipInfo(f"{skill.name}/{file.path}", moment)
+                entry.create_system = _UNIX
+                entry.external_attr = (stat.S_IFREG | normalize_file_permissions(file.mode)) << 16
+                archive.writestr(entry, file.read(), zipfile.ZIP_DEFLATED)
+        return buffer.getvalue()

@@ -1,13 +1,15 @@
-"""Read the project, and the way it was asked to build, from Hatch."""
+"""Read our settings from Hatch, and print through Hatch, which obeys `--quiet`."""
 
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from hatchling.builders.config import BuilderConfig, env_var_enabled
-from hatchling.builders.constants import BuildEnvVars
+from hatchling.builders.config import BuilderConfig
 
 from hatch_skill_overlay.context.settings import HATCH_HOOK_KEYS, HOOK_TABLE, PYPROJECT, Table
 from hatch_skill_overlay.diagnostics import (
@@ -29,131 +31,99 @@ _WITHOUT_HOOK = {
     "wheel": "the hook is off for the wheel, which then holds no finished skills",
 }
 
-
-def project_of(config: BuilderConfig, is_for_archive: bool = True) -> Project:
-    """The project, with the settings of Hatch's tables.
-
-    Every target starts from the wheel's settings, so that all hold the same skills.
-    """
-    targets = (None, "wheel", config.plugin_name) if is_for_archive else (None, "wheel")
-    tables = [_hook_table(config, target) for target in targets]
-    version = config.builder.metadata.version
-    return load_project(Path(config.root), *filter(None, tables), version=version)
+# Hatch makes a new hook for each target, so only the process knows what was printed.
+_printed: set[tuple[str, str]] = set()
 
 
-def missing_hook_warnings(config: BuilderConfig) -> list[Diagnostic]:
-    """A warning for the sdist or the wheel, if the hook is off for it.
+@dataclass(frozen=True)
+class HatchBuild:
+    """Hatch's build of one target."""
 
-    The hook cannot speak up in a target that does not run it, so the other one does.
-    """
-    if _hook_table(config):
-        return []
-    hint = f"Name the table [{HOOK_TABLE}] to run it for every target."
-    return [
-        warning("hatch.hook-missing", message, _config_file(config), hint=hint)
-        for target, message in _WITHOUT_HOOK.items()
-        if not _hook_table(config, target)
-    ]
+    config: BuilderConfig
 
+    @cached_property
+    def project(self) -> Project:
+        # Every target starts from the wheel's settings, so that all hold the same skills.
+        return self.load_project("wheel", self.config.plugin_name)
 
-def runs_as_command() -> bool:
-    """Whether `hatch build` or `hatchling build` runs, and no front end such as pip."""
-    return "hatchling.cli.build" in sys.modules
+    def load_project(self, *targets: str) -> Project:
+        """Load the project with the hook's general table, and then the tables of these targets."""
+        tables = filter(None, map(self._hook_table, (None, *targets)))
+        version = self.config.builder.metadata.version
+        return load_project(Path(self.config.root), *tables, version=version)
 
+    def missing_hook_warnings(self) -> Iterator[Diagnostic]:
+        """Warn if the hook is off for the sdist or the wheel, where it cannot say so itself."""
+        hint = f"Name the table [{HOOK_TABLE}] to run it for every target."
+        for target, message in _WITHOUT_HOOK.items():
+            if not (self._hook_table(None) or self._hook_table(target)):
+                yield warning("hatch.hook-missing", message, self._config_file(), hint=hint)
 
-def runs_hooks_only() -> bool:
-    # Hatch does not tell a hook. It starts `python -m hatchling build` with this flag.
-    return "--hooks-only" in sys.argv or env_var_enabled(BuildEnvVars.HOOKS_ONLY)
+    @contextmanager
+    def aborting_on_error(self) -> Iterator[None]:
+        """End the build on an error in the block, with its diagnostics and without a traceback."""
+        try:
+            yield
+        except (SkillOverlayError, OSError) as error:
+            found = [os_error(error, "use")] if isinstance(error, OSError) else error.diagnostics
+            root = Path(self.config.root)
+            self.config.builder.app.abort("\n".join(each.format(root) for each in found))
 
+    def report_rendering(self, rendering: Rendering) -> None:
+        """Raise if the rendering failed. Otherwise print its warnings and notices."""
+        if rendering.failed:
+            raise SkillOverlayError(*rendering.diagnostics)
+        found = rendering.diagnostics
+        if self.config.plugin_name == "sdist":
+            # The wheel that follows warns about each file that the sdist carries.
+            overlays = (each.path for skill in rendering.skills for each in skill.overlays)
+            carried = {*rendering.inputs, *overlays}
+            found = tuple(d for d in found if d.severity == "note" or d.path not in carried)
+        self.report([*found, *shipping_remarks(rendering)])
+        self.say(*rendering.notices())
 
-def _hook_table(config: BuilderConfig, target: str | None = None) -> Table | None:
-    parent: Mapping[str, Any] = config.build_config
-    label = HOOK_TABLE
-    if target:
-        parent = parent.get("targets", {}).get(target, {})
-        label = f"tool.hatch.build.targets.{target}.hooks.{HOOK_NAME}"
-    values = parent.get("hooks", {}).get(HOOK_NAME)
-    if not isinstance(values, dict):
-        return None
-    ours = {key: value for key, value in values.items() if key not in HATCH_HOOK_KEYS}
-    return Table(ours, _config_file(config), label)
+    def report_audience(self, rendering: Rendering, is_private: bool) -> None:
+        """Say who the finished archive is for, and name each workspace overlay that is in it."""
+        overlays = (each for skill in rendering.skills for each in skill.overlays)
+        paths = dict.fromkeys(each.path for each in overlays if each.layer is Layer.WORKSPACE)
+        names = ", ".join(short_path(path, rendering.project.root) for path in paths)
+        team = f"the workspace's {names}" if names else "no workspace overlay"
+        target = self.config.plugin_name
+        archive = "each zip" if target == "skill" else f"the {target}"
+        if is_private:
+            self.say(
+                f"Private, so keep it to yourself: {archive} has your personal text, and {team}."
+            )
+        else:
+            self.say(f"For others: {archive} has {team}, and no personal text.")
 
+    def report(self, diagnostics: Iterable[Diagnostic]) -> None:
+        for each in self.project.settings.without_ignored(diagnostics):
+            self.say(each.format(self.project.root), is_warning=each.severity != "note")
 
-def _config_file(config: BuilderConfig) -> Path:
-    hatch_toml = Path(config.root, "hatch.toml")
-    if hatch_toml.is_file() and HOOK_NAME.encode() in hatch_toml.read_bytes():
-        return hatch_toml
-    return Path(config.root, PYPROJECT)
+    def say(self, *lines: str, is_warning: bool = False) -> None:
+        """Print each line that this process has not yet printed for the project."""
+        app = self.config.builder.app
+        display = app.display_warning if is_warning else app.display_info
+        for line in lines:
+            if (self.config.root, line) not in _printed:
+                _printed.add((self.config.root, line))
+                display(line)
 
+    def _hook_table(self, target: str | None) -> Table | None:
+        parent: Mapping[str, Any] = self.config.build_config
+        label = HOOK_TABLE
+        if target:
+            parent = parent.get("targets", {}).get(target, {})
+            label = f"tool.hatch.build.targets.{target}.hooks.{HOOK_NAME}"
+        values = parent.get("hooks", {}).get(HOOK_NAME)
+        if not isinstance(values, dict):
+            return None
+        ours = {key: value for key, value in values.items() if key not in HATCH_HOOK_KEYS}
+        return Table(ours, self._config_file(), label)
 
-# PART: Say what happened through Hatch, which honours `--quiet` and shows no traceback for `abort`.
-
-# Hatch makes a new hook for each target, so only the process knows what was said.
-_said: set[tuple[str, str]] = set()
-
-
-@contextmanager
-def aborting_on_error(config: BuilderConfig) -> Iterator[None]:
-    try:
-        yield
-    except SkillOverlayError as failure:
-        _abort(config, failure.diagnostics)
-    except OSError as failure:
-        _abort(config, [os_error(failure, "use")])
-
-
-def report_rendering(config: BuilderConfig, rendering: Rendering) -> None:
-    """Raise for a rendering that failed. Otherwise tell what the archive is about to hold."""
-    if rendering.failed:
-        raise SkillOverlayError(*rendering.diagnostics)
-    # Advice is about finished skills. The sdist has none, and the wheel that follows gives it.
-    is_sdist = config.plugin_name == "sdist"
-    found = (each for each in rendering.diagnostics if not is_sdist or _is_about_omission(each))
-    report_warnings(config, rendering.project, found)
-    report_warnings(config, rendering.project, shipping_remarks(rendering))
-    report_lines(config, rendering.notices())
-
-
-def report_audience(config: BuilderConfig, rendering: Rendering, is_private: bool) -> None:
-    """Say who the finished archive is for, and name each workspace overlay that is in it."""
-    root = rendering.project.root
-    names = [short_path(path, root) for path in rendering.overlay_paths(Layer.WORKSPACE)]
-    team = f"the workspace's {', '.join(names)}" if names else "no workspace overlay"
-    archive = "each zip" if config.plugin_name == "skill" else f"the {config.plugin_name}"
-    if is_private:
-        line = f"Private, so keep it to yourself: {archive} has your personal text, and {team}."
-    else:
-        line = f"For others: {archive} has {team}, and no personal text."
-    report_lines(config, [line])
-
-
-def report_lines(config: BuilderConfig, lines: list[str]) -> None:
-    _say_once(config, config.builder.app.display_info, lines)
-
-
-def report_warnings(
-    config: BuilderConfig, project: Project, warnings: Iterable[Diagnostic]
-) -> None:
-    app = config.builder.app
-    for found in project.settings.without_ignored(warnings):
-        display = app.display_info if found.severity == "note" else app.display_warning
-        _say_once(config, display, [found.format(project.root)])
-
-
-def _is_about_omission(found: Diagnostic) -> bool:
-    """Whether the diagnostic may tell of something left out.
-
-    The wheel's build cannot name what the sdist did not carry.
-    """
-    return found.severity == "note" or found.id.startswith(("source.", "file.", "publish."))
-
-
-def _say_once(config: BuilderConfig, display: Callable[[str], None], lines: list[str]) -> None:
-    for line in lines:
-        if (config.root, line) not in _said:
-            _said.add((config.root, line))
-            display(line)
-
-
-def _abort(config: BuilderConfig, diagnostics: Iterable[Diagnostic]) -> None:
-    config.builder.app.abort("\n".join(item.format(Path(config.root)) for item in diagnostics))
+    def _config_file(self) -> Path:
+        hatch_toml = Path(self.config.root, "hatch.toml")
+        if hatch_toml.is_file() and HOOK_NAME.encode() in hatch_toml.read_bytes():
+            return hatch_toml
+        return Path(self.config.root, PYPROJECT)

@@ -1,9 +1,55 @@
-"""The entry point through which Hatch finds the plugin."""
+"""The entry point through which Hatch finds the plugin, and the `skill-overlay` build hook.
 
+The hook renders the skills before Hatch writes an archive, and lets `archives` change the list of
+files in that archive. Afterwards it fills `build/skills/` for whoever runs Hatch.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.config import BuilderConfig, env_var_enabled
+from hatchling.builders.constants import BuildEnvVars
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+from hatchling.builders.wheel import WheelBuilderConfig
 from hatchling.plugin import hookimpl
 
-from hatch_skill_overlay.hatch.build_hook import SkillOverlayHook
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    os_error,
+    short_path,
+    some_of,
+    warning,
+)
+from hatch_skill_overlay.disk.commit import commit
+from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.hatch.archives import skills_in_wheel, sources_in_sdist
 from hatch_skill_overlay.hatch.builder import SkillBuilder
+from hatch_skill_overlay.hatch.config import HOOK_NAME, HatchBuild
+from hatch_skill_overlay.hatch.private import (
+    is_personal_archive,
+    make_git_ignore,
+    require_untracked,
+)
+from hatch_skill_overlay.overlay.layers import LayerChoice
+from hatch_skill_overlay.project.build import BuildRequest, plan_build
+from hatch_skill_overlay.project.contents import Target
+from hatch_skill_overlay.project.out_folder import plan_out_folder
+from hatch_skill_overlay.project.project import Audience
+from hatch_skill_overlay.project.rendering import Rendering, render_project
+
+_EXACT_EDITABLE = warning(
+    "hatch.editable-exact",
+    "this editable install has no skills: with `dev-mode-exact`, copies would hide the package",
+    hint="Turn that option off, or get the skills from `hatch build --hooks-only`.",
+)
 
 
 @hookimpl
@@ -14,3 +60,97 @@ def hatch_register_build_hook() -> type[SkillOverlayHook]:
 @hookimpl
 def hatch_register_builder() -> type[SkillBuilder]:
     return SkillBuilder
+
+
+class SkillOverlayHook(BuildHookInterface[BuilderConfig]):
+    PLUGIN_NAME = HOOK_NAME
+    _rendering: Rendering | None = None
+
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        self._until_finalized = ExitStack()
+        with self._hatch.aborting_on_error():
+            # Hatch does not tell a hook of this flag, but passes it to `python -m hatchling build`.
+            if "--hooks-only" in sys.argv or env_var_enabled(BuildEnvVars.HOOKS_ONLY):
+                self._build_out_folder()
+            elif isinstance(self.build_config, WheelBuilderConfig):
+                self._prepare_wheel(self.build_config, is_editable=version == "editable")
+            elif self.target_name == "sdist":
+                # An sdist is the same whatever the environment asks for.
+                layers = self._hatch.project.settings.overlays
+                rendering = self._render(Audience.PUBLIC, "sdist", layers)
+                self._until_finalized.enter_context(sources_in_sdist(self._hatch, rendering))
+
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        self._until_finalized.close()
+        # A file of the package may have made the wheel private, so ask the wheel itself.
+        is_private = self.target_name == "wheel" and is_personal_archive(Path(artifact_path))
+        if is_private:
+            with self._hatch.aborting_on_error():
+                make_git_ignore([Path(artifact_path)])
+        if self._rendering:
+            self._hatch.report_audience(self._rendering, is_private)
+        # pip and uv ask for an archive alone, and often of somebody else's project.
+        is_hatch_command = "hatchling.cli.build" in sys.modules
+        if is_hatch_command and self.target_name != "sdist" and not self._hatch.project.from_sdist:
+            self._build_out_folder_or_warn()
+
+    def clean(self, versions: list[str]) -> None:
+        with self._hatch.aborting_on_error():
+            plan = plan_out_folder(self._hatch.project, renderings=[]).plan
+            commit(plan)
+            self._hatch.report(plan.diagnostics)
+
+    @cached_property
+    def _hatch(self) -> HatchBuild:
+        return HatchBuild(self.build_config)
+
+    def _prepare_wheel(self, config: WheelBuilderConfig, is_editable: bool) -> None:
+        if is_editable and config.dev_mode_exact and not config.dev_mode_dirs:
+            self._hatch.report([_EXACT_EDITABLE])
+            return
+        rendering = self._render(Audience.OTHERS, "wheel")
+        if rendering.holds_personal_text:
+            require_untracked(Path(self.directory).glob("*.whl"))
+        # Otherwise Hatch refuses a project that has skills and no Python code.
+        config.bypass_selection = True
+        self._until_finalized.enter_context(skills_in_wheel(self._hatch, rendering, is_editable))
+
+    def _render(
+        self, audience: Audience, target: Target, layers: LayerChoice | None = None
+    ) -> Rendering:
+        rendering = render_project(self._hatch.project, audience, target=target, layers=layers)
+        self._hatch.report_rendering(rendering)
+        self._hatch.report(self._hatch.missing_hook_warnings())
+        self._rendering = rendering
+        return rendering
+
+    def _build_out_folder(self) -> None:
+        """Build as `skill-overlay build` does, and say what the folder got."""
+        project = self._hatch.load_project("wheel")
+        build = plan_build(project, BuildRequest())
+        if build.update is None:
+            raise SkillOverlayError(*build.diagnostics)
+        commit(build.update.plan)
+        self._hatch.report([*build.diagnostics, *build.update.plan.diagnostics])
+        overlays = {path for each in build.summaries for path in each.personal_overlays}
+        personal = "and no personal text"
+        if overlays:
+            personal = f"with your personal text from {some_of(overlays, 3)}"
+        skills, folder = count(len(build.names), "skill"), short_path(project.out, project.root)
+        self._hatch.say(*(line for each in build.summaries for line in each.notices))
+        self._hatch.say(f"For you: {folder}/ has {skills}, {personal}.")
+
+    def _build_out_folder_or_warn(self) -> None:
+        """Fill the output folder beside the archives. A problem there never fails the archives."""
+        problems: Sequence[Diagnostic] = ()
+        try:
+            self._build_out_folder()
+        except SkillOverlayError as failure:
+            problems = [each for each in failure.diagnostics if each.is_error]
+        except OSError as failure:
+            problems = [os_error(failure, "use")]
+        for each in problems:
+            message = f"your own copy of the skills was not written: {each.message}"
+            hint = "The archives are not affected. For more, run 'skill-overlay build'."
+            shown = replace(each, severity="warning", message=message, hint=hint)
+            self.app.display_warning(shown.format(Path(self.root)))

@@ -25,16 +25,14 @@ class OwnSkillsHook(BuildHookInterface):  # type: ignore[type-arg]
             from hatch_skill_overlay.project.rendering import render_project
         finally:
             sys.path.remove(self.root)
-        rendering = render_project(
-            load_project(Path(self.root)), Audience.OTHERS, layers=frozenset()
-        )
+        project = load_project(Path(self.root))
+        rendering = render_project(project, Audience.OTHERS, layers=frozenset())
         if rendering.failed:
             self.app.abort("\n".join(map(str, rendering.diagnostics)))
-        for skill in rendering.skills:
-            for file in skill.files:
-                path = Path(self._folder.name, skill.name, file.path)
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(file.read())
+        for name, (_, file) in rendering.outputs().items():
+            path = Path(self._folder.name, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(file.read())
         build_data["force_include"][self._folder.name] = "hatch_skill_overlay/skills"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:

@@ -1,10 +1,12 @@
-"""Recognise the files that may hold personal text, whatever setting selected them."""
+"""Keep personal text out of archives, whatever setting selected it, and private ones out of git."""
+
+from __future__ import annotations
 
 import os
 import stat
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from hatchling.builders.config import BuilderConfig
@@ -13,11 +15,14 @@ from hatchling.builders.plugin.interface import IncludedFile
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.settings import PYPROJECT
 from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
-from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.disk.commit import Change, Plan, commit
+from hatch_skill_overlay.disk.git import is_ignored, is_tracked
+from hatch_skill_overlay.disk.reader import content_of, real_path
 from hatch_skill_overlay.document.names import MANIFEST, ZIP_MARK, is_in_overlay
 from hatch_skill_overlay.document.text import digest
-from hatch_skill_overlay.hatch.config import aborting_on_error, report_warnings
+from hatch_skill_overlay.hatch.config import HatchBuild
 from hatch_skill_overlay.project.build import left_out_test
+from hatch_skill_overlay.project.out_folder import ignore_rule, shared_file_error
 from hatch_skill_overlay.project.project import is_package_skills
 from hatch_skill_overlay.project.rendering import Rendering
 
@@ -27,12 +32,93 @@ _PRIVATE_FOLDERS = (".claude", ".skill-overlay", *PROJECT_FOLDERS)
 
 
 def without_private(root: Path, files: list[IncludedFile]) -> list[IncludedFile]:
-    return [file for file in files if not is_private(root, Path(file.path))]
+    """Return the files without raw overlays, agents' folders and the output of earlier builds."""
+    return [file for file in files if not _is_private(Path(file.path), root)]
 
 
-def is_private(root: Path, path: Path) -> bool:
-    """Whether this is a raw overlay, a file of an agent, or the output of an earlier build."""
-    folders = _folders_above(root, path)
+def without_left_out(
+    config: BuilderConfig, rendering: Rendering, files: list[IncludedFile]
+) -> list[IncludedFile]:
+    """Return the files without those that the skills leave out, unless another hook added them."""
+    is_left_out = left_out_test(rendering)
+
+    def is_from_hook(file: IncludedFile) -> bool:
+        return not file.relative_path or config.path_is_build_artifact(file.relative_path)
+
+    return [file for file in files if not is_left_out(Path(file.path)) or is_from_hook(file)]
+
+
+def screened_files(
+    hatch: HatchBuild, rendering: Rendering, files: list[IncludedFile], staging: Path
+) -> tuple[list[IncludedFile], bool]:
+    """Return the files that may ship, and whether they hold personal text even so.
+
+    A file that has personal blocks is replaced by a copy without them in `staging`.
+    """
+    assert rendering.screen
+    root, readme = rendering.project.root, hatch.config.builder.metadata.core.readme_path
+    # Hatch copies these into the metadata.
+    verbatim = [root / PYPROJECT, *([root / readme] if readme else [])]
+    with hatch.aborting_on_error():
+        result = rendering.screen.judge((Path(file.path) for file in files), verbatim=verbatim)
+        if has_errors(result.diagnostics):
+            raise SkillOverlayError(*result.diagnostics)
+    hatch.report(result.diagnostics)
+    kept = []
+    for file in files:
+        path = Path(file.path)
+        if path in result.left_out:
+            continue
+        if path in result.cut:
+            copy = stage(staging / digest(os.fsencode(path)), result.cut[path], path.stat().st_mode)
+            file = IncludedFile(str(copy), file.relative_path, file.distribution_path)
+        kept.append(file)
+    return kept, result.holds_personal_text
+
+
+def stage(path: Path, content: bytes, mode: int) -> Path:
+    """Write a temporary file and return its path. Hatch reads all that it archives from disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    path.chmod(mode | stat.S_IWUSR)
+    return path
+
+
+def is_personal_archive(path: Path) -> bool:
+    """Return whether the file is a skill's zip of ours, or a wheel that is marked as private.
+
+    This goes by content, since `hatch build LOCATION` may have left an archive anywhere.
+    """
+    if path.suffix == ".zip":
+        return zip_comment(path).startswith(ZIP_MARK)
+    return path.suffix == ".whl" and _has_private_classifier(path)
+
+
+def zip_comment(path: Path) -> bytes:
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return archive.comment
+    return b""
+
+
+def require_untracked(archives: Iterable[Path]) -> None:
+    """Raise if git tracks any of these archives, which are to hold personal text."""
+    if tracked := list(filter(is_tracked, archives)):
+        raise SkillOverlayError(*map(shared_file_error, tracked))
+
+
+def make_git_ignore(archives: Iterable[Path]) -> None:
+    """Add private archives of one folder to its `.gitignore`. Raise if git tracks one."""
+    if paths := [path for path in archives if not is_ignored(path, path.parent)]:
+        require_untracked(paths)
+        file = paths[0].with_name(".gitignore")
+        old = content_of(file) or b"# These archives hold personal text.\n/.gitignore"
+        rules = b"".join(ignore_rule(path.name) for path in paths)
+        commit(Plan.of([Change.to(file, old.removesuffix(b"\n") + b"\n" + rules)]))
+
+
+def _is_private(path: Path, root: Path) -> bool:
+    # The project's own place says nothing: it may well lie in `.claude/worktrees/`.
+    folders = [folder for folder in path.parents if not root.is_relative_to(folder)]
     return (
         is_in_overlay(path)
         or is_in_overlay(real_path(path))
@@ -42,113 +128,13 @@ def is_private(root: Path, path: Path) -> bool:
     )
 
 
-def without_left_out(
-    config: BuilderConfig, rendering: Rendering, files: list[IncludedFile]
-) -> list[IncludedFile]:
-    """The files without those that are left out of the skills.
-
-    Those must not ship raw, unless another build hook asks for them.
-    """
-    is_left_out = left_out_test(rendering)
-
-    def is_asked_for(file: IncludedFile) -> bool:
-        return not file.relative_path or config.path_is_build_artifact(file.relative_path)
-
-    return [file for file in files if not is_left_out(Path(file.path)) or is_asked_for(file)]
-
-
-def screened_files(
-    config: BuilderConfig, rendering: Rendering, files: list[IncludedFile], staging: Path
-) -> tuple[list[IncludedFile], bool]:
-    """The files that may ship, and whether they hold personal text even so.
-
-    One that has to be cut gives way to a copy in `staging`.
-    """
-    assert rendering.screen
-    root, readme = rendering.project.root, config.builder.metadata.core.readme_path
-    # Hatch copies these into the metadata.
-    verbatim = [root / PYPROJECT, *([root / readme] if readme else [])]
-    found = rendering.screen.judge((Path(file.path) for file in files), verbatim=verbatim)
-    with aborting_on_error(config):
-        if has_errors(found.diagnostics):
-            raise SkillOverlayError(*found.diagnostics)
-    report_warnings(config, rendering.project, found.diagnostics)
-
-    def shippable(file: IncludedFile) -> IncludedFile:
-        if (content := found.cut.get(path := Path(file.path))) is None:
-            return file
-        copy = staging / digest(os.fsencode(path))
-        copy.write_bytes(content)
-        copy.chmod(path.stat().st_mode | stat.S_IWUSR)
-        return IncludedFile(str(copy), file.relative_path, file.distribution_path)
-
-    kept = [shippable(file) for file in files if Path(file.path) not in found.left_out]
-    return kept, found.holds_personal_text
-
-
-def is_personal_archive(path: Path) -> bool:
-    """Whether this is a skill's zip of ours, or a wheel that is marked as private.
-
-    It goes by content, since `hatch build LOCATION` may have left an archive anywhere.
-    """
-    if path.suffix == ".zip":
-        return zip_comment(path).startswith(ZIP_MARK)
-    return path.suffix == ".whl" and _has_private_classifier(path)
-
-
-def zip_comment(path: Path) -> bytes:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.comment
-    except (OSError, zipfile.BadZipFile):
-        return b""
-
-
 def _is_agent_folder(folder: Path) -> bool:
     return any(map(folder.match, _PRIVATE_FOLDERS)) and not is_package_skills(folder)
 
 
 def _has_private_classifier(wheel: Path) -> bool:
-    try:
-        with zipfile.ZipFile(wheel) as archive:
-            names = [name for name in archive.namelist() if name.endswith(".dist-info/METADATA")]
-            lines = [line for name in names for line in archive.read(name).splitlines()]
-    except (OSError, zipfile.BadZipFile):
-        return False
-    return f"Classifier: {PRIVATE_CLASSIFIER}".encode() in lines
-
-
-def _folders_above(root: Path, path: Path) -> list[Path]:
-    # The project's own place says nothing: it may well lie in `.claude/worktrees/`.
-    return [folder for folder in path.parents if not root.is_relative_to(folder)]
-
-
-# PART: Have the last word on the files that Hatch puts in an archive.
-# PART:
-# PART: Hatch lets a hook add files, but not withhold any: `artifacts` and `force-include` beat
-# PART: every
-# PART: exclusion, and `sources` rewrites the paths that a hook adds. So the list itself is
-# PART: revised, on
-# PART: its way from the builder to the archive.
-
-Revision = Callable[[list[IncludedFile]], list[IncludedFile]]
-
-
-@contextmanager
-def revised(config: BuilderConfig, method: str, revision: Revision) -> Iterator[None]:
-    """Pass what one of the builder's `recurse_*` methods finds through `revision`."""
-    original = getattr(config.builder, method)
-    setattr(config.builder, method, lambda *arguments: revision(list(original(*arguments))))
-    try:
-        yield
-    finally:
-        setattr(config.builder, method, original)
-
-
-def with_files(selected: list[IncludedFile], added: dict[Path, Path]) -> list[IncludedFile]:
-    """Add files, given as place in the archive and file to read. They replace what is there."""
-    kept = [file for file in selected if Path(file.distribution_path) not in added]
-    return kept + [
-        IncludedFile(str(added[place]), "", str(place))
-        for place in sorted(added, key=Path.as_posix)
-    ]
+    line = f"Classifier: {PRIVATE_CLASSIFIER}".encode()
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(wheel) as archive:
+        names = [name for name in archive.namelist() if name.endswith(".dist-info/METADATA")]
+        return any(line in archive.read(name).splitlines() for name in names)
+    return False

@@ -1,13 +1,5 @@
-"""Work out a project's finished skills, in memory."""
+"""An author's skills: find them, render them, and plan the files that a build writes.
 
-
-# PART: Where a base comes from: a template, a folder, an archive or an installed skill.
-
-
-# PART: Where finished skills go. Each target makes a `Plan`, for `commit` to carry out.
-
-
-# PART: Render one template.
-
-
-# PART: Know personal text wherever it lies, and keep it from other people.
+`rendering.render_project` makes the finished skills in memory. `build.plan_build` compares those
+with the disk.
+"""

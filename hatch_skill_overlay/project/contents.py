@@ -1,13 +1,13 @@
-"""List the files that belong to a skill, and those that are left out of it."""
+"""Decide which files belong to a skill, and which of them Hatch and git allow to be published."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Literal
 
-from hatch_skill_overlay.context.plugins import PLUGIN_FILES
-from hatch_skill_overlay.context.settings import PYPROJECT, SETTINGS_FILE
+from hatch_skill_overlay.context.settings import PYPROJECT, SETTINGS_FILE, read_toml, table_at
 from hatch_skill_overlay.context.skill_files import (
     Entries,
     Selection,
@@ -16,52 +16,54 @@ from hatch_skill_overlay.context.skill_files import (
     is_secret,
     setting_line,
 )
-from hatch_skill_overlay.diagnostics import Diagnostic, note, some_of
+from hatch_skill_overlay.diagnostics import Diagnostic, note, short_path, some_of, warning
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.paths import loops, name_from_root, pattern_for
+from hatch_skill_overlay.disk.git import git_root, ignored_below, is_ignored_by_files, is_pattern
+from hatch_skill_overlay.disk.paths import loops, name_from_root, pattern_for, verdict
 from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.names import TEMPLATE_SUFFIX, is_litter, is_skill_file
+from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.overlay.slot import without_layer
 from hatch_skill_overlay.project.finder import OUTPUT_FOLDERS
+
+Target = Literal["wheel", "sdist", "skill", "site"]
 
 _BUILD_FILES = frozenset(
     {PYPROJECT, SETTINGS_FILE, "hatch.toml", "mkdocs.yml", "uv.lock", "PKG-INFO"}
     | {".gitignore", ".gitattributes"}
 )
 _PROJECT_FOLDERS = OUTPUT_FOLDERS | {"build", "test", "tests"}
+_PERSONAL_BLOCK = comments.begin(Layer.PERSONAL)
 
 
 @dataclass
 class Contents:
+    """The files that were found below a folder."""
+
     files: list[Path] = field(default_factory=list)
     held_back: list[Path] = field(default_factory=list)
-    """Left out unless a `!` pattern in `exclude` asks for them."""
+    """Private files and folders, left out unless a `!` pattern in `exclude` asks for them."""
     folders: list[Path] = field(default_factory=list)
     """Every folder that was listed."""
-    second_names: list[Path] = field(default_factory=list)
-    """Links to folders that are apart."""
+    links_to_skills: list[Path] = field(default_factory=list)
+    """Links to the folders of other skills."""
     failures: dict[Path, OSError] = field(default_factory=dict)
 
-    def without_plugin_files(self) -> Contents:
-        """The contents with no plugin file listed as held back, for an output that takes those."""
-        held_back = [path for path in self.held_back if not any(map(path.match, PLUGIN_FILES))]
-        return replace(self, held_back=held_back)
-
     def notes(self, folder: Path, selection: Selection) -> Iterator[Diagnostic]:
+        """Yield a note that names the held-back files, with the setting that takes one."""
         if self.held_back:
             names = some_of([name_from_root(path, folder) for path in self.held_back])
-            line = setting_line(
-                "exclude",
-                [*selection.exclude, f"!{pattern_for(self.held_back[0], selection.root)}"],
-            )
+            pattern = f"!{pattern_for(self.held_back[0], selection.root)}"
+            line = setting_line("exclude", [*selection.exclude, pattern])
             message = f"left out as private, or as the project's own: {names}"
-            yield note(
-                "file.left-out", message, folder, f"To take one, name it after a '!': {line}"
-            )
+            hint = f"To take one, name it after a '!': {line}"
+            yield note("file.left-out", message, folder, hint)
 
 
 def skill_contents(skill: SkillSource, selection: Selection, in_project: bool = False) -> Contents:
-    """The skill's other files. `in_project`, one at the root leaves the project's own behind."""
-    contents = list_contents(skill.folder, selection, skill.apart, in_project)
+    """List the files of a skill, other than its `SKILL.md` or that file's template."""
+    contents = list_contents(skill.folder, selection, frozenset(skill.apart), in_project)
     contents.files = [
         path
         for path in contents.files
@@ -72,46 +74,61 @@ def skill_contents(skill: SkillSource, selection: Selection, in_project: bool = 
 
 
 def list_contents(
-    top: Path, selection: Selection, apart: Collection[Path] = (), in_project: bool = False
+    top: Path, selection: Selection, other_skills: Collection[Path], in_project: bool
 ) -> Contents:
-    """The files below a folder, without litter, what is excluded, and the folders `apart`."""
-    contents, skipped = Contents(), frozenset(apart)
+    """List the files below `top`, without litter, excluded files and the folders `other_skills`.
 
-    def visit(folder: Path, is_linked: bool = False) -> None:
-        entries = _listed(folder, selection, contents)
+    With `in_project`, the project's own settings, tests and archives are left out too.
+    """
+    contents = Contents()
+
+    def visit(folder: Path, is_behind_link: bool) -> None:
+        entries = _list_folder(folder, selection, contents)
         if folder != top and selection.is_generated(folder, entries):
             return
-        is_projects = in_project and folder == selection.root
-        for name, entry in entries.items():
+        is_root = in_project and folder == selection.root
+        for name, (is_folder, is_link) in entries.items():
             path = folder / name
-            if is_litter(name) or path in skipped or selection.excludes(path, entry.is_folder):
+            if is_litter(name) or path in other_skills or selection.excludes(path, is_folder):
                 continue
-            is_unwanted = _is_unwanted(name, is_projects) or (
-                (is_linked or entry.is_link)
-                and _leads_to_unwanted(path, entry.is_folder, selection)
-            )
-            if is_unwanted and not selection.asks_for(path, entry.is_folder):
-                is_obvious = is_projects and _needs_no_note(path, selection)
-                contents.held_back += [] if is_obvious else [path]
-            elif not entry.is_folder:
-                contents.files += [] if _has_template(path, entries, selection) else [path]
-            elif entry.is_link and loops(path):
+            is_private = is_private_name(name) or (is_root and _is_projects_own(name))
+            if is_link or is_behind_link:
+                is_private |= _leads_to_private(path, is_folder, selection)
+            if is_private and not selection.asks_for(path, is_folder):
+                contents.held_back += [] if is_root and _needs_no_note(path, selection) else [path]
+            elif not is_folder:
+                is_output = in_project and _is_built_archive(path, selection)
+                is_output |= _has_template(path, entries, selection)
+                contents.files += [] if is_output else [path]
+            elif is_link and loops(path):
                 continue
-            elif entry.is_link and _leads_to_any(path, skipped):
-                contents.second_names.append(path)
+            elif is_link and any(
+                real_path(s).is_relative_to(real_path(path)) for s in other_skills
+            ):
+                contents.links_to_skills.append(path)
             else:
-                visit(path, is_linked or entry.is_link)
+                visit(path, is_behind_link or is_link)
 
-    visit(top)
-    if in_project:
-        own = selection.root / "dist"
-        contents.files = [
-            path for path in contents.files if path.parent != own or not _is_built(path)
-        ]
+    visit(top, is_behind_link=False)
     return contents
 
 
-def _listed(folder: Path, selection: Selection, contents: Contents) -> Entries:
+def without_personal_blocks(text: str, name: str) -> str:
+    """Return the text of the file `name` without the blocks that our comments mark as personal."""
+    starts = (f"\n{_PERSONAL_BLOCK}", f"\r{_PERSONAL_BLOCK}")
+    has_block = text.startswith(_PERSONAL_BLOCK) or any(start in text for start in starts)
+    # In Python the comments can only be part of a string.
+    return without_layer(text, Layer.PERSONAL) if has_block and not name.endswith(".py") else text
+
+
+def cut_warning(path: Path) -> Diagnostic:
+    """Return the warning that personal blocks were cut out of the file's copy."""
+    message = "the personal text that was built into this file is left out"
+    hint = "Delete it here, with the 'begin personal' and 'end personal' comments around it."
+    return warning("publish.personal", message, path, hint=hint)
+
+
+def _list_folder(folder: Path, selection: Selection, contents: Contents) -> Entries:
     contents.folders.append(folder)
     try:
         return selection.files.entries(folder)
@@ -120,39 +137,137 @@ def _listed(folder: Path, selection: Selection, contents: Contents) -> Entries:
         return {}
 
 
-def _is_unwanted(name: str, is_projects: bool) -> bool:
-    is_own = name.startswith(".") or name in _BUILD_FILES or name in _PROJECT_FOLDERS
-    return is_private_name(name) or (is_projects and is_own)
+def _leads_to_private(link: Path, is_folder: bool, selection: Selection) -> bool:
+    real = selection.through_links(link)
+    return is_secret(real.name) or selection.excludes(real, is_folder)
+
+
+def _is_projects_own(name: str) -> bool:
+    return name.startswith(".") or name in _BUILD_FILES or name in _PROJECT_FOLDERS
 
 
 def _needs_no_note(path: Path, selection: Selection) -> bool:
-    """Whether a held-back path needs no note.
-
-    That holds for what builds this very project, what that writes, and the folder of its overlays.
-    """
+    """Return whether a path in the root is the project's build settings, output or overlays."""
     if path.name in ("build", "dist") and reader.is_dir(path):
-        return all(each == selection.out or _is_built(each) for each in reader.glob(path, "*"))
+        inside = reader.glob(path, "*")
+        return all(each == selection.out or _is_built_archive(each, selection) for each in inside)
     is_site = path.name == "site" and reader.exists(path.with_name("mkdocs.yml"))
     is_output = bool(selection.out and selection.out.is_relative_to(path))
     return is_site or is_output or path.name in _BUILD_FILES or path.name in (".venv", ".claude")
 
 
-def _is_built(path: Path) -> bool:
-    return path.parent.name == "dist" and path.name.endswith((".whl", ".tar.gz", ".zip", "ignore"))
-
-
-def _leads_to_unwanted(link: Path, is_folder: bool, selection: Selection) -> bool:
-    real = selection.through_links(link)
-    return is_secret(real.name) or selection.excludes(real, is_folder)
+def _is_built_archive(path: Path, selection: Selection) -> bool:
+    is_named_so = path.name.endswith((".whl", ".tar.gz", ".zip", "ignore"))
+    return is_named_so and path.parent == selection.root / "dist"
 
 
 def _has_template(path: Path, entries: Entries, selection: Selection) -> bool:
-    name = path.name + TEMPLATE_SUFFIX
-    if name not in entries:
+    if path.name + TEMPLATE_SUFFIX not in entries:
         return False
-    return selection.renders(path.with_name(name)) and not selection.excludes(path.with_name(name))
+    template = path.with_name(path.name + TEMPLATE_SUFFIX)
+    return selection.renders(template) and not selection.excludes(template)
 
 
-def _leads_to_any(link: Path, folders: Collection[Path]) -> bool:
-    target = real_path(link)
-    return any(real_path(each).is_relative_to(target) for each in folders)
+@dataclass(frozen=True)
+class Publication:
+    """The rules by which Hatch's `exclude` and git keep files out of an archive or a site."""
+
+    selection: Selection
+    exclude: tuple[str, ...]
+    artifacts: tuple[str, ...]
+    """Patterns of files that are published in spite of all other rules."""
+    obeys_git: bool
+    withheld_skills: frozenset[Path] = frozenset()
+    _ignored_by_repository: dict[Path, frozenset[Path] | None] = field(
+        default_factory=dict, compare=False
+    )
+
+    @classmethod
+    def for_target(cls, selection: Selection, target: Target, from_sdist: bool) -> Publication:
+        """Read the rules from Hatch's settings.
+
+        Hatch lets a target's list replace the general one. Zips and sites also obey the wheel's.
+        """
+        general = _hatch_build_table(selection.root)
+        targets = _subtable(general, "targets")
+        wheel, own = _subtable(targets, "wheel"), {**general, **_subtable(targets, target)}
+        tables = [own] if target in ("wheel", "sdist") else [general, wheel, own]
+        # The wheel is built from the sdist, which therefore needs the wheel's artifacts.
+        artifacts = _patterns("artifacts", *tables, wheel)
+        for name in _patterns("force-include", *tables, wheel):
+            artifacts += (f"/{name.removeprefix('./')}",)
+        # Git's rules were applied when the sdist was made, and it has lost which files git tracks.
+        obeys_git = not (from_sdist or own.get("ignore-vcs"))
+        return cls(selection, _patterns("exclude", *tables), artifacts, obeys_git)
+
+    def withholds(self, path: Path) -> bool:
+        """Return whether the file stays out. Hatch may exclude a template and keep its output."""
+        names = (path, self.selection.output_of(path))
+        if any(self._matches(self.artifacts, each) for each in names):
+            return False
+        if all(self._matches(self.exclude, each) for each in names) or self._is_ignored(path):
+            return True
+        if not self.withheld_skills.isdisjoint(path.parents):
+            return True
+        real = self.selection.through_links(path) if self.exclude else path
+        return real != path and self.withholds(real)
+
+    def withheld_notes(self, paths: Sequence[Path], folder: Path) -> Iterator[Diagnostic]:
+        """Yield a note that names withheld files or skills by their paths from `folder`."""
+        if paths:
+            names = some_of([name_from_root(path, folder) for path in paths])
+            message = f"not published, as Hatch excludes or git ignores these: {names}"
+            line = setting_line("artifacts", [pattern_for(paths[0], self.selection.root)])
+            hint = f"To publish one all the same, name it under [tool.hatch.build]: {line}"
+            yield note("publish.left-out", message, folder, hint)
+
+    def needed_notes(self, paths: Iterable[Path]) -> Iterator[Diagnostic]:
+        """Yield a note that names those of a build's inputs that the rules would leave out."""
+        needed = {
+            short_path(path, self.selection.root)
+            for path in set(paths)
+            if self._matches(self.exclude, path) or self._is_ignored(path)
+            if not self._matches(self.artifacts, path)
+        }
+        if needed:
+            names = some_of(needed)
+            message = f"Hatch excludes or git ignores these, but the build needs them: {names}"
+            yield note("publish.needed", message, hint="Their text is published with the skills.")
+
+    def _matches(self, patterns: tuple[str, ...], path: Path) -> bool:
+        return bool(patterns and verdict(patterns, path, self.selection.root))
+
+    def _is_ignored(self, path: Path) -> bool:
+        if not self.obeys_git:
+            return False
+        return any(map(self._git_ignores, {path, self.selection.through_links(path)}))
+
+    def _git_ignores(self, path: Path) -> bool:
+        root, path = real_path(self.selection.root), real_path(path.parent) / path.name
+        repository = git_root(path.parent)
+        if repository and repository not in self._ignored_by_repository:
+            ignored = ignored_below(repository)
+            # A project that its repository ignores whole does not belong to that repository.
+            is_outsider = ignored and not ignored.isdisjoint([root, *root.parents])
+            self._ignored_by_repository[repository] = None if is_outsider else ignored
+        ignored = self._ignored_by_repository[repository] if repository else None
+        if ignored is None:
+            return is_ignored_by_files(path, root)
+        return path in ignored or not ignored.isdisjoint(path.parents)
+
+
+def _hatch_build_table(root: Path) -> Mapping[str, Any]:
+    for path, label in ((root / "hatch.toml", "build"), (root / PYPROJECT, "tool.hatch.build")):
+        if reader.is_file(path) and (table := table_at(read_toml(path), label, path)):
+            return table.values
+    return {}
+
+
+def _subtable(table: Mapping[str, Any], key: str) -> Mapping[str, Any]:
+    """Return the table at this key. Any other value there is for Hatch to report."""
+    return table[key] if isinstance(table.get(key), dict) else {}
+
+
+def _patterns(key: str, *tables: Mapping[str, Any]) -> tuple[str, ...]:
+    lists = (table[key] for table in tables if isinstance(table.get(key), list | dict))
+    return tuple(filter(is_pattern, (str(each) for values in lists for each in values)))

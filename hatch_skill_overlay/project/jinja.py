@@ -1,222 +1,157 @@
-"""Jinja, set up for skills. Importing this is slow, so as a rule only `worker` does."""
+"""The worker process: Jinja's sandbox, set up for skills, under limits of time and memory.
+
+Jinja does not record which template line wrote which output line. So each piece of a template is
+compiled with a mark in front that names its file and line. A template never sees the marks, since
+`_Sandbox.concat` takes them out of any text that it captures. Importing this module is slow.
+"""
 
 from __future__ import annotations
 
 import copy
+import faulthandler
+import functools
+import gc
+import pickle
 import re
-from collections.abc import Iterator, MutableMapping
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, MutableMapping
+from contextlib import contextmanager, suppress
+from datetime import date
+from datetime import time as time_of_day
+from itertools import takewhile
 from pathlib import Path
-from types import CodeType
-from typing import Any, ClassVar, NamedTuple
+from types import CodeType, FrameType
+from typing import Any, ClassVar
 
 import jinja2
-from jinja2.ext import Extension
-from jinja2.lexer import Token, TokenStream
+from jinja2 import nodes
+from jinja2.environment import TemplateModule
+from jinja2.runtime import Context
+from jinja2.sandbox import SandboxedEnvironment
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
 from hatch_skill_overlay.disk import limits
-from hatch_skill_overlay.document.frontmatter import parse_frontmatter
-from hatch_skill_overlay.document.text import split_lines
-from hatch_skill_overlay.project.sandbox import (
-    LimitError,
-    Sandbox,
-    UnprintableError,
-    as_yaml,
-    template_frames,
-)
+from hatch_skill_overlay.document.frontmatter import parse_frontmatter, quote
+from hatch_skill_overlay.document.text import split_lines, to_lf
 from hatch_skill_overlay.project.template_text import (
     COSTLY_HINT,
-    Job,
-    Load,
-    Result,
+    JobResult,
+    LoadPartial,
+    OriginSpan,
+    RenderJob,
     TemplateText,
-    has_syntax,
-    mark_lines,
-    mask_literals,
-    without_marks,
+    mask_literal_braces,
 )
 
-# PART: The `frontmatter` variable: a template's own, from the moment that it has been printed.
-
-NAME = "frontmatter"
-_WHOLE = re.compile(r"---[ \t]*\n(?:.*\n)*?---[ \t]*\n")
-_LONGEST = 100_000
-
-
-@dataclass
-class OwnFrontmatter:
-    """Its YAML is parsed only if some template of the run has the variable's name in it."""
-
-    values: dict[str, object] = field(default_factory=dict)
-    _text: str = ""
-    _is_named: bool = False
-
-    def notice(self, source: str) -> None:
-        self._is_named |= NAME in source
-        self._fill()
-
-    def watch(self, pieces: Iterator[str]) -> Iterator[str]:
-        """Pass the output on. Jinja works out each piece only when it is asked for it."""
-        head = ""
-        for piece in pieces:
-            yield piece
-            head = (head + without_marks(piece)).lstrip()
-            if whole := _WHOLE.match(head):
-                self._text = whole[0]
-                self._fill()
-            if whole or len(head) > _LONGEST or not "---".startswith(head[:3]):
-                break
-        yield from pieces
-
-    def _fill(self) -> None:
-        if self._is_named and self._text:
-            self.values.update(parse_frontmatter(split_lines(self._text)).values)
-            self._text = ""
-
-
-_RAW_HINT = "To keep the braces as text, wrap them in {% raw %}."
 _MAIN = "<main>"
-
+_RAW_HINT = "To keep the braces as text, wrap them in {% raw %}."
+_MARK = re.compile(r"\0(\d{1,9}),([01]),([^\0]*)\0")
+"""A template's line, the step of an `OriginSpan`, and the template's path."""
+_FRONTMATTER = re.compile(r"---[ \t]*\n(?:.*\n)*?---[ \t]*\n")
+_BLANKS_ABOVE_FRONTMATTER = re.compile(r"\s*\n(?=---[ \t]*\n)")
+_FILTERS_THAT_CALL_STR = (
+    *("capitalize", "center", "e", "escape", "forceescape", "format", "lower", "replace"),
+    *("safe", "string", "striptags", "title", "trim", "upper", "urlize"),
+)
+_LONGEST_FRONTMATTER = 100_000
 _LONGEST_MESSAGE = 1000
 _MOST_DIAGNOSTICS = 1000
+_TICK_SECONDS = 0.25
 
-_compiled: dict[tuple[TemplateText, str, bool], CodeType] = {}
-"""The latest templates, so that each is compiled once."""
+_compiled: dict[tuple[TemplateText, str], CodeType] = {}
+"""The latest templates, so that a partial is compiled once for all skills."""
 
 
-@dataclass
-class Run:
-    """One rendering of one template, and what it met on the way."""
+class _LimitError(Exception):
+    """A template went past a limit. The arguments are a message and a hint."""
 
-    job: Job
-    load: Load
-    files: set[Path] = field(default_factory=set)
-    diagnostics: list[Diagnostic] = field(default_factory=list)
-    frontmatter: OwnFrontmatter = field(default_factory=OwnFrontmatter)
 
-    def render(self) -> Result:
-        if sum(len(source.text) for source, _, _ in _compiled) > limits.MIB:
-            _compiled.clear()
-        missing = None
+class _UnprintableError(Exception):
+    """A template printed a value that is not text. The arguments are a message and a hint."""
+
+
+def serve() -> None:
+    """Answer the jobs that arrive on standard input, until it ends."""
+    _limit_memory()
+    # The imports made no garbage, and compiling makes little.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
+    # The parent's first message only asks whether this process has started.
+    job = _ask_parent(pickle.load(sys.stdin.buffer))
+    while True:
+        with _time_limit(job.seconds):
+            result = TemplateRun(job, _ask_parent).render()
+        job = _ask_parent(result)
+
+
+def _ask_parent(message: object) -> Any:
+    sys.stdout.buffer.write(pickle.dumps(message))
+    sys.stdout.buffer.flush()
+    return pickle.load(sys.stdin.buffer)
+
+
+def _limit_memory() -> None:
+    """Let this process grow by no more than the limit. Only Linux enforces that."""
+    if sys.platform == "linux":
+        import resource
+
+        # A lower limit may be in force already.
+        with suppress(OSError, ValueError), open("/proc/self/statm", "rb") as sizes:
+            most = int(sizes.read().split()[0]) * resource.getpagesize() + limits.TEMPLATE_MEMORY
+            resource.setrlimit(resource.RLIMIT_AS, (most, most))
+
+
+@contextmanager
+def _time_limit(seconds: float) -> Iterator[None]:
+    """Raise in the block once its time is up, and end the process if the block still runs on."""
+    # Time on the processor, so that a busy machine does not fail a build.
+    deadline = time.process_time() + seconds
+
+    def check_time(*_: object) -> None:
+        if time.process_time() > deadline:
+            raise _LimitError(f"the template ran for over {seconds:g} seconds", COSTLY_HINT)
+
+    if sys.platform == "win32":
+        # Windows has no such timers, so this goes by the clock, with room to spare.
+        faulthandler.dump_traceback_later(seconds * 3, exit=True)
+        yield
+        faulthandler.cancel_dump_traceback_later()
+    else:
+        signal.signal(signal.SIGALRM, check_time)
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_REAL, _TICK_SECONDS, _TICK_SECONDS)
+        signal.setitimer(signal.ITIMER_PROF, seconds + 1)
+        yield
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+class TemplateRun(jinja2.BaseLoader):
+    """One rendering of one template. It is also Jinja's loader for that template's partials."""
+
+    def __init__(self, job: RenderJob, load_partial: LoadPartial) -> None:
+        self._job = job
+        self._load_partial = load_partial
+        self._main_path = str(job.template.path)
+        self._templates: dict[str, jinja2.Template] = {}
+        self._diagnostics: list[Diagnostic] = []
+        self._frontmatter: dict[str, object] = {}
+        self._unparsed_frontmatter = ""
+        self._uses_frontmatter = False
+
+    def render(self) -> JobResult:
         try:
-            if not has_syntax(self.job.source.text):
-                return Result(self.job.source.text, is_plain=True)
             environment = self._environment()
-            for name in self.job.imports:
-                exported = vars(environment.get_template(name).module).items()
-                own = {k: v for k, v in exported if k[0] != "_" and k not in self.job.variables}
-                environment.globals.update(own)
             pieces = environment.get_template(_MAIN).generate()
-            text = environment.concat(self.frontmatter.watch(pieces))
-            # An escape, or a folder's name in another encoding, can give what no file can hold.
-            text.encode()
-            return Result(text, tuple(self.diagnostics))
+            return self._result_of(environment.concat(self._watch_for_frontmatter(pieces)))
         except SkillOverlayError as problem:
-            self.diagnostics += problem.diagnostics
+            return JobResult(None, (*self._diagnostics, *problem.diagnostics))
         except Exception as problem:  # A template can raise whatever Python can.
-            self.diagnostics.append(_shortened(self._explain(problem)))
-            if isinstance(problem, jinja2.TemplateNotFound):
-                missing = str(problem.name)[:_LONGEST_MESSAGE]
-        return Result(None, tuple(self.diagnostics), missing)
-
-    def compile(self) -> None:
-        self._environment().get_template(_MAIN)
-
-    def report_undefined(self, name: str | None, message: str, is_variable: bool) -> None:
-        if is_variable and name:
-            message = f"'{name}' is not defined"
-            hint = self._undefined_name_hint(name) + _RAW_HINT
-        else:
-            hint = "Correct the name, or give a fallback with the 'default' filter."
-        path, line = self._current_place()
-        found = _shortened(error("template.undefined", message, path, line, hint))
-        if len(self.diagnostics) < _MOST_DIAGNOSTICS and found not in self.diagnostics:
-            self.diagnostics.append(found)
-
-    def _undefined_name_hint(self, name: str) -> str:
-        for key in self.job.variables:
-            if key.startswith(f"{name}-"):
-                return f'Jinja reads a hyphen as a minus, so write variables["{key}"]. '
-        return did_you_mean(name, self.job.variables) or "Add it to the 'variables' setting. "
-
-    def _environment(self) -> Sandbox:
-        environment = Sandbox(
-            loader=_Loader(self),
-            undefined=type("Undefined", (_Undefined,), {"_run": self}),
-            extensions=[_Unmask],
-            auto_reload=False,
-            # Each template runs once, so folding constants would only cost time.
-            optimized=False,
-        )
-        environment.filters["yaml"] = as_yaml
-        # Builds are reproducible.
-        del environment.filters["random"], environment.globals["lipsum"]
-        environment.globals[NAME] = self.frontmatter.values
-        # As globals, imported macros see them too; as a copy, no skill changes another's.
-        environment.globals.update(copy.deepcopy(self.job.variables))
-        return environment
-
-    def _current_place(self) -> tuple[Path, int | None]:
-        for frame in template_frames():
-            template = frame.f_globals["__jinja_template__"]
-            return Path(template.filename), template.get_corresponding_lineno(frame.f_lineno)
-        return self.job.source.path, None
-
-    def _explain(self, problem: Exception) -> Diagnostic:
-        path, line = self._place_of(problem)
-        if isinstance(problem, jinja2.TemplateSyntaxError):
-            if tag := unclosed_tag(problem):
-                message, hint = f"this {tag.opener} is never closed", f"Add its {tag.closer}. "
-                return error("template.syntax", message, path, tag.line, hint + _RAW_HINT)
-            message = (problem.message or "invalid syntax").rstrip(".")
-            return error("template.syntax", message, path, line, f"Mend the tag. {_RAW_HINT}")
-        if isinstance(problem, jinja2.TemplateNotFound):
-            return error("template.include", "a partial is missing", path, line)
-        # With no memory left even for a traceback, Python loses its error and gives a SystemError.
-        if isinstance(problem, MemoryError | OverflowError | SystemError):
-            message = "the template works out a value that is too large for its memory"
-            return error("template.limit", message, path, line, COSTLY_HINT)
-        if isinstance(problem, LimitError):
-            return error("template.limit", problem.args[0], path, line, problem.args[1])
-        if isinstance(problem, UnprintableError):
-            return error("template.object", problem.args[0], path, line, problem.args[1])
-        if isinstance(problem, UnicodeEncodeError):
-            message = f"the template gives {problem.object[problem.start]!r}, which is no character"
-            hint = "Correct the escape; if it comes from the folder's name, use a UTF-8 locale."
-            return error("template.failed", message, path, line, hint)
-        if isinstance(problem, RecursionError):
-            message = "macros call each other without end, or tags are nested too deep"
-            return error("template.failed", message, path, line, "Break the cycle.")
-        message = f"the template failed: {problem}"
-        return error("template.failed", message, path, line, f"Mend the expression. {_RAW_HINT}")
-
-    def _place_of(self, problem: Exception) -> tuple[Path, int | None]:
-        """The template and line at which an exception arose.
-
-        Jinja rewrites the traceback so that it names templates and their lines.
-        """
-        if isinstance(problem, jinja2.TemplateSyntaxError) and problem.filename:
-            return Path(problem.filename), problem.lineno
-        place: tuple[Path, int | None] = (self.job.source.path, None)
-        entry = problem.__traceback__
-        while entry:
-            if (path := Path(entry.tb_frame.f_code.co_filename)) in self.files:
-                place = (path, entry.tb_lineno)
-            entry = entry.tb_next
-        return place
-
-
-def _shortened(found: Diagnostic) -> Diagnostic:
-    """The diagnostic with a message of bearable length: it may quote any value of the template."""
-    return replace(found, message=found.message[:_LONGEST_MESSAGE])
-
-
-class _Loader(jinja2.BaseLoader):
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self.mask = ""
+            return self._failure(problem)
 
     def load(
         self,
@@ -224,52 +159,367 @@ class _Loader(jinja2.BaseLoader):
         name: str,
         globals: MutableMapping[str, Any] | None = None,  # noqa: A002
     ) -> jinja2.Template:
-        run = self.run
-        source = run.job.source if name == _MAIN else run.load(str(name)[:_LONGEST_MESSAGE])
+        name = str(name)[:_LONGEST_MESSAGE]
+        source = self._job.template if name == _MAIN else self._load_partial(name)
         if not isinstance(source, TemplateText):
             raise SkillOverlayError(*source) if source else jinja2.TemplateNotFound(name)
-        run.files.add(source.path)
-        run.frontmatter.notice(source.text)
-        key = (source, name, run.job.traced)
-        if (code := _compiled.get(key)) is None:
-            masked, self.mask = mask_literals(source.text)
-            try:
-                code = environment.compile(masked, name, str(source.path))
-            except jinja2.TemplateSyntaxError as problem:
-                # Jinja names no file for a comment or a raw block that never ends.
-                problem.filename = str(source.path)
-                raise
-            _compiled[key] = code
-        return environment.template_class.from_code(environment, code, globals or {})
+        self._uses_frontmatter |= "frontmatter" in source.text
+        self._parse_frontmatter_if_used()
+        if (source, name) not in _compiled:
+            if sum(len(each.text) for each, _ in _compiled) > limits.MIB:
+                _compiled.clear()
+            _compiled[source, name] = _compile(source, name)
+        template = jinja2.Template.from_code(environment, _compiled[source, name], globals or {})
+        self._templates[str(source.path)] = template
+        return template
+
+    def running_templates(self) -> Iterator[tuple[jinja2.Template, FrameType]]:
+        """Yield each template on Python's call stack, innermost first."""
+        for frame, _ in traceback.walk_stack(None):
+            if template := self._templates.get(frame.f_code.co_filename):
+                yield template, frame
+
+    def report_undefined(self, message: str, variable: str | None) -> None:
+        """Record an undefined `variable`, or else an undefined attribute, at the current line."""
+        hint = "Correct the name, or give a fallback with the 'default' filter."
+        if variable:
+            hint = self._hint_for_undefined(variable) + _RAW_HINT
+        path, line = self._main_path, None
+        for template, frame in self.running_templates():
+            path, line = frame.f_code.co_filename, template.get_corresponding_lineno(frame.f_lineno)
+            break
+        found = error("template.undefined", message[:_LONGEST_MESSAGE], Path(path), line, hint)
+        if len(self._diagnostics) < _MOST_DIAGNOSTICS and found not in self._diagnostics:
+            self._diagnostics.append(found)
+
+    def _hint_for_undefined(self, name: str) -> str:
+        for key in self._job.variables:
+            if key.startswith(f"{name}-"):
+                return f'Jinja reads a hyphen as a minus, so write variables["{key}"]. '
+        return did_you_mean(name, self._job.variables) or "Add it to the 'variables' setting. "
+
+    def _environment(self) -> _Sandbox:
+        undefined = type("Undefined", (_ReportingUndefined,), {"_run": self})
+        environment = _Sandbox(loader=self, undefined=undefined)
+        environment.globals["frontmatter"] = self._frontmatter
+        # As globals, imported macros see the variables too. As a copy, no skill changes another's.
+        environment.globals.update(copy.deepcopy(self._job.variables))
+        for partial in self._job.imports:
+            for name, value in vars(environment.get_template(partial).module).items():
+                if not name.startswith("_") and name not in self._job.variables:
+                    environment.globals[name] = value
+        return environment
+
+    def _watch_for_frontmatter(self, pieces: Iterator[str]) -> Iterator[str]:
+        """Pass the output on, and fill the `frontmatter` variable once that has been printed."""
+        head = ""
+        for piece in pieces:
+            yield piece
+            head = (head + _MARK.sub("", piece)).lstrip()
+            if match := _FRONTMATTER.match(head):
+                self._unparsed_frontmatter = match[0]
+                self._parse_frontmatter_if_used()
+            if match or len(head) > _LONGEST_FRONTMATTER or not "---".startswith(head[:3]):
+                break
+        yield from pieces
+
+    def _parse_frontmatter_if_used(self) -> None:
+        # Few templates use the variable, and YAML is slow to import.
+        if self._uses_frontmatter and self._unparsed_frontmatter:
+            lines, self._unparsed_frontmatter = split_lines(self._unparsed_frontmatter), ""
+            self._frontmatter.update(parse_frontmatter(lines).values)
+
+    def _result_of(self, output: _CapturedText) -> JobResult:
+        text, first_line = to_lf(str(output)), 1
+        # An escape, or a folder's name in another encoding, can give text that no file can hold.
+        text.encode()
+        # Tags such as `import` and `set` leave their line ends above the frontmatter.
+        starts_with_tag = self._job.template.text.lstrip().startswith("{")
+        if starts_with_tag and (blanks := _BLANKS_ABOVE_FRONTMATTER.match(text)):
+            text, first_line = text[blanks.end() :], 1 - blanks[0].count("\n")
+        origins = list(self._origins(output._with_marks, first_line))
+        return JobResult(text, tuple(self._diagnostics), origins)
+
+    def _origins(self, marked: str, output_line: int) -> Iterator[OriginSpan]:
+        """Yield the origins of the output. A line comes from where its first character does."""
+        parts = ["1", "0", self._main_path, *_MARK.split(marked)]
+        is_at_line_start = True
+        for index in range(0, len(parts), 4):
+            line, step, path, text = parts[index : index + 4]
+            # A template can print text that looks like a mark, and name any file in it.
+            path = path if path in self._templates else self._main_path
+            text = to_lf(text)
+            if text and is_at_line_start:
+                yield output_line, path, int(line), int(step)
+            elif "\n" in text:
+                yield output_line + 1, path, int(line) + int(step), int(step)
+            if text:
+                output_line += text.count("\n")
+                is_at_line_start = text.endswith("\n")
+
+    def _failure(self, problem: Exception) -> JobResult:
+        path, line = self._main_path, None
+        # Jinja rewrites the traceback so that it names templates and their lines.
+        for frame, number in traceback.walk_tb(problem.__traceback__):
+            if frame.f_code.co_filename in self._templates:
+                path, line = frame.f_code.co_filename, number
+        # With no memory left even for a traceback, Python loses its error and gives a SystemError.
+        if isinstance(problem, MemoryError | OverflowError | SystemError):
+            message = "the template works out a value that is too large for its memory"
+            problem = _LimitError(message, COSTLY_HINT)
+        kind, message, hint = _describe(problem)
+        found = error(kind, message[:_LONGEST_MESSAGE], Path(path), line, hint)
+        return JobResult(
+            None,
+            (*self._diagnostics, found),
+            missing_partial=(
+                str(problem.name) if isinstance(problem, jinja2.TemplateNotFound) else None
+            ),
+            hit_limit=isinstance(problem, _LimitError),
+        )
 
 
-class _Unmask(Extension):
-    """An extension that restores the braces hidden from the lexer, and marks origins when asked."""
+def _describe(problem: Exception) -> tuple[str, str, str]:
+    """Return the diagnostic id, message and hint for an exception that a template raised."""
+    if isinstance(problem, jinja2.TemplateNotFound):
+        return "template.include", "a partial is missing", ""
+    if isinstance(problem, _LimitError):
+        return "template.limit", problem.args[0], problem.args[1]
+    if isinstance(problem, _UnprintableError):
+        return "template.object", problem.args[0], problem.args[1]
+    message, hint = f"the template failed: {problem}", f"Mend the expression. {_RAW_HINT}"
+    if isinstance(problem, UnicodeEncodeError):
+        message = f"the template gives {problem.object[problem.start]!r}, which is no character"
+        hint = "Correct the escape; if it comes from the folder's name, use a UTF-8 locale."
+    elif isinstance(problem, RecursionError):
+        message = "macros call each other without end, or tags are nested too deep"
+        hint = "Break the cycle."
+    return "template.failed", message, hint
 
-    def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
-        loader = self.environment.loader
-        assert isinstance(loader, _Loader)
-        path = Path(stream.filename or "")
-        for token in stream:
-            if token.type == "variable_begin" and loader.run.job.traced:
-                yield Token(token.lineno, "data", mark_lines("", path, token.lineno))
-            if token.type in ("data", "string"):
-                value = token.value.replace(loader.mask, "{")
-                if token.type == "data" and loader.run.job.traced:
-                    value = mark_lines(value, path, token.lineno)
-                token = Token(token.lineno, token.type, value)
-            yield token
+
+def _compile(source: TemplateText, name: str) -> CodeType:
+    """Compile a template with marks of origin, and with its literal braces kept as text."""
+    environment = _Sandbox(undefined=jinja2.StrictUndefined)
+    masked, mask = mask_literal_braces(source.text)
+    try:
+        tree = environment.parse(masked, name, str(source.path))
+        for node in list(tree.find_all((nodes.Output, nodes.Const, nodes.Concat))):
+            if isinstance(node, nodes.Output):
+                node.nodes = list(_with_marks(node.nodes, source.path, mask))
+            elif isinstance(node, nodes.Const) and isinstance(node.value, str):
+                node.value = node.value.replace(mask, "{")
+            elif isinstance(node, nodes.Concat):
+                # `~` would print any Python object, and our `string` filter does not.
+                node.nodes = [nodes.Filter(n, "string", [], [], None, None) for n in node.nodes]
+        return environment.compile(tree, name, str(source.path))
+    except jinja2.TemplateSyntaxError as problem:
+        message, line = (problem.message or "invalid syntax").rstrip("."), problem.lineno
+        hint = f"Mend the tag. {_RAW_HINT}"
+        if unclosed := _unclosed_tag(masked, message, line):
+            line, opener, closer = unclosed
+            message, hint = f"this {opener} is never closed", f"Add its {closer}. {_RAW_HINT}"
+        found = error("template.syntax", message[:_LONGEST_MESSAGE], source.path, line, hint)
+        raise SkillOverlayError(found) from None
 
 
-class _Undefined(jinja2.StrictUndefined):
+def _with_marks(pieces: list[nodes.Expr], path: Path, mask: str) -> Iterator[nodes.Expr]:
+    for piece in pieces:
+        if isinstance(piece, nodes.TemplateData):
+            piece.data = f"\0{piece.lineno},1,{path}\0{piece.data.replace(mask, '{')}"
+        else:
+            yield nodes.TemplateData(f"\0{piece.lineno},0,{path}\0", lineno=piece.lineno)
+        yield piece
+
+
+def _unclosed_tag(source: str, message: str, error_line: int) -> tuple[int, str, str] | None:
+    """Return the line, the start and the missing end of the tag that caused a syntax error.
+
+    Jinja notices an open tag only later, often at the very end of the template.
+    """
+    blocks: list[tuple[int, list[str]]] = []
+    words: list[str] = []
+    open_line, opener = 0, ""
+    with suppress(jinja2.TemplateSyntaxError):
+        for line, kind, text in jinja2.Environment().lex(source):
+            if kind in ("block_begin", "variable_begin"):
+                open_line, opener, words = line, text.strip()[:2], []
+                if kind == "block_begin":
+                    blocks.append((line, words))
+            elif kind in ("block_end", "variable_end"):
+                opener = ""
+            elif opener and kind != "whitespace":
+                words.append(text)
+    if innermost := re.search(r"innermost block that needs to be closed is '(\w+)'", message):
+        return _unclosed_block(innermost[1], blocks, message, error_line)
+    if not opener or open_line > error_line:
+        return None
+    closer = "}}" if opener == "{{" else "%}"
+    own_line, *later_lines = source.split("\n")[open_line - 1 :]
+    rest = "\n".join([own_line.rpartition(opener)[2], *later_lines])
+    return None if closer in re.split(r"\{[{%]", rest)[0] else (open_line, opener, closer)
+
+
+def _unclosed_block(
+    name: str, blocks: list[tuple[int, list[str]]], message: str, error_line: int
+) -> tuple[int, str, str] | None:
+    """Find the open `{% name %}` among `blocks`, which has the line and words of each tag."""
+    tags = [(line, words[0], words) for line, words in blocks if words]
+    unknown = re.search(r"unknown tag '(\w+)'", message)
+    # A tag that ends no block of the template is itself the fault.
+    if unknown and unknown[1] not in {f"end{tag}" for _, tag, _ in tags}:
+        return None
+    open_lines: list[int] = []
+    for line, tag, words in tags:
+        if unknown and (line, tag) == (error_line, unknown[1]):
+            break
+        is_assignment = tag == "set" and "=" in takewhile("|".__ne__, words)
+        if tag == name and not is_assignment:
+            open_lines.append(line)
+        elif tag == f"end{name}":
+            del open_lines[-1:]
+    return (open_lines[-1], f"{{% {name} %}}", f"{{% end{name} %}}") if open_lines else None
+
+
+class _CapturedText(str):
+    """The output of a template, macro or block. Printed unchanged, it gets its marks back."""
+
+    _with_marks: str
+
+
+class _Sandbox(SandboxedEnvironment):
+    """Jinja's sandbox, changed so that a template prints no Python object and obeys the limits."""
+
+    # `%` needs a guard. Jinja would work the others out while compiling, where errors have no line.
+    intercepted_binops = frozenset(("%", "+", "*", "**"))
+
+    def __init__(self, **options: Any) -> None:
+        # Each template runs once, so optimizing would only cost time.
+        super().__init__(finalize=_finalize, keep_trailing_newline=True, optimized=False, **options)
+        # Builds are reproducible.
+        del self.filters["random"], self.globals["lipsum"]
+        self.filters.update({name: _guarded(self.filters[name]) for name in _FILTERS_THAT_CALL_STR})
+        urlencode = self.filters["urlencode"]
+        self.filters["urlencode"] = lambda value: urlencode(_as_data(value))
+        self.filters.update(yaml=_as_yaml, pprint=_as_yaml, join=_join)
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """Look up an attribute. A table's key wins over a method of that name."""
+        if isinstance(obj, dict) and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+    def concat(self, pieces: Iterable[str]) -> _CapturedText:
+        plain, marked, size = [], [], 0
+        for piece in pieces:
+            marked.append(piece._with_marks if isinstance(piece, _CapturedText) else piece)
+            plain.append(_MARK.sub("", piece))
+            size += len(plain[-1])
+            if size > limits.TEXT_BYTES:
+                message = f"the template makes over {limits.TEXT_BYTES:,} characters"
+                if isinstance(pieces, Generator):
+                    # Raised inside the template, the error gets its line.
+                    pieces.throw(_LimitError(message, COSTLY_HINT))
+                raise _LimitError(message, COSTLY_HINT)
+        text = _CapturedText("".join(plain))
+        text._with_marks = "".join(marked)
+        return text
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if getattr(function, "__name__", None) == "format":
+            # A field such as `{0[key]}` needs the value itself.
+            text = str(getattr(getattr(function, "__wrapped__", function), "__self__", ""))
+            has_fields = bool(re.search(r"\{\w*[.\[]", text))
+            args = tuple(
+                each if has_fields and not callable(each) else _printable(each) for each in args
+            )
+        return super().call(context, function, *args, **kwargs)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if isinstance(left, str) and "%(" not in left:
+            right = tuple(map(_printable, right)) if isinstance(right, tuple) else _printable(right)
+        return super().call_binop(context, operator, left, right)
+
+    def join_path(self, template: str, parent: str) -> str:
+        """Check the depth of includes. Jinja calls this for `include`, `import` and `extends`."""
+        assert isinstance(self.loader, TemplateRun)
+        running = self.loader.running_templates()
+        depth = sum(frame.f_code.co_name == t.root_render_func.__name__ for t, frame in running)
+        if depth > limits.INCLUDE_DEPTH:
+            message = f"templates include each other more than {limits.INCLUDE_DEPTH} deep"
+            raise _LimitError(message, "Break the cycle.")
+        return template
+
+
+def _finalize(value: object) -> object:
+    return value._with_marks if isinstance(value, _CapturedText) else _printable(value)
+
+
+def _printable(value: object) -> object:
+    """Return the value in a form that `str` may print. A list or a table becomes JSON."""
+    if isinstance(value, jinja2.Undefined):
+        return value
+    data = _as_data(value)
+    if isinstance(data, dict | list):
+        return quote(data)
+    return "" if data is None else data
+
+
+def _as_yaml(value: object) -> str:
+    return quote(_as_data(value))
+
+
+def _as_data(value: object) -> object:
+    """Return the value as plain data, such as a settings file holds. Raise for any other object."""
+    if isinstance(value, jinja2.Undefined | TemplateModule):
+        return _MARK.sub("", str(value))
+    if value is None or isinstance(value, str | int | float | date | time_of_day):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): _as_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_as_data, value))
+    if isinstance(value, Iterable):
+        hint = "Turn it into text with a filter, such as: | join(', ')"
+        raise _UnprintableError("this expression gives a sequence, not text", hint)
+    name = getattr(value, "__name__", None) or getattr(value, "name", None)
+    if callable(value) and isinstance(name, str):
+        hint = f"Call it, as in {name}(), or correct the name."
+        raise _UnprintableError(f"'{name}' is a macro or a method, not text", hint)
+    raise _UnprintableError("this expression gives no text", "Print one of its attributes.")
+
+
+@functools.cache
+def _guarded(text_filter: Callable[..., object]) -> Callable[..., object]:
+    """Return one of Jinja's filters, changed to take only printable values."""
+    # Some filters get Jinja's context before the value.
+    start = 1 if hasattr(text_filter, "jinja_pass_arg") else 0
+
+    @functools.wraps(text_filter)
+    def guarded(*args: object, **kwargs: object) -> object:
+        rest = (each if each is None else _printable(each) for each in args[start + 1 :])
+        return text_filter(*args[:start], _printable(args[start]), *rest, **kwargs)
+
+    return guarded
+
+
+@jinja2.pass_context
+def _join(context: Context, value: Any, d: str = "", attribute: str | int | None = None) -> str:
+    if attribute is not None:
+        value = context.environment.call_filter("map", value, (), {"attribute": attribute}, context)
+    return str(d).join(str(_printable(each)) for each in value)
+
+
+class _ReportingUndefined(jinja2.StrictUndefined):
     """An undefined value that reports an error and lets the run go on, so that all are reported."""
 
-    _run: ClassVar[Run]
+    _run: ClassVar[TemplateRun]
     """Jinja takes a class rather than a factory, so each run sets this in a subclass."""
 
     def _report(self, *_: object, **__: object) -> Any:
         is_variable = self._undefined_obj is jinja2.utils.missing and not self._undefined_hint
-        self._run.report_undefined(self._undefined_name, self._undefined_message, is_variable)
+        variable = self._undefined_name if is_variable else None
+        message = f"'{variable}' is not defined" if variable else self._undefined_message
+        self._run.report_undefined(message, variable)
         return self
 
     def _report_as_number(self) -> Any:
@@ -279,8 +529,6 @@ class _Undefined(jinja2.StrictUndefined):
     def __str__(self) -> str:  # type: ignore[override]
         self._report()
         return f"{{{{ {self._undefined_name} }}}}"
-
-    __repr__ = __str__
 
     def __bool__(self) -> bool:  # type: ignore[override]
         self._report()
@@ -295,72 +543,9 @@ class _Undefined(jinja2.StrictUndefined):
             raise AttributeError(name)
         return self._report()
 
+    __repr__ = __str__
     __call__ = __getitem__ = __contains__ = __pos__ = __neg__ = _report
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _report
     __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _report
     __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = _report
     __len__ = __int__ = __hash__ = _report_as_number
-
-
-# PART: Find the tag that a template leaves open. Jinja notices it only later, often at the very
-# PART: end.
-
-_CLOSERS = {"{{": "}}", "{%": "%}"}
-_INNERMOST = re.compile(r"innermost block that needs to be closed is '(\w+)'")
-_WRONG_END = re.compile(r"unknown tag '(end\w*)'")
-_UNKNOWN_TAG = re.compile(r"unknown tag '(?!end)")
-
-
-class OpenTag(NamedTuple):
-    line: int
-    opener: str
-    closer: str
-
-
-def unclosed_tag(problem: jinja2.TemplateSyntaxError) -> OpenTag | None:
-    """The tag whose missing end is the cause of the problem, if there is one."""
-    source, message = problem.source or "", problem.message or ""
-    tags, last = _tags(source)
-    if (block := _INNERMOST.search(message)) and not _UNKNOWN_TAG.search(message):
-        name, opened = block[1], list[int]()
-        wrong_end = _WRONG_END.search(message)
-        for line, words in tags:
-            if wrong_end and line == problem.lineno and words[:1] == [wrong_end[1]]:
-                break
-            if words[:1] == [name] and not (name == "set" and _is_assignment(words)):
-                opened.append(line)
-            elif words[:1] == [f"end{name}"]:
-                del opened[-1:]
-        # An end tag that matches no block at all is itself at fault.
-        is_stray = wrong_end and [wrong_end[1][3:]] not in (words[:1] for _, words in tags)
-        if opened and not is_stray:
-            return OpenTag(opened[-1], f"{{% {name} %}}", f"{{% end{name} %}}")
-        return None
-    if last and last.line <= problem.lineno:
-        own_line, *later = source.split("\n")[last.line - 1 :]
-        rest = "\n".join([own_line.rpartition(last.opener)[2], *later])
-        if last.closer not in re.split(r"\{[{%]", rest)[0]:
-            return last
-    return None
-
-
-def _tags(source: str) -> tuple[list[tuple[int, list[str]]], OpenTag | None]:
-    """The line and the words of each `{% %}`, and the tag in which the reading ended, if any."""
-    tags: list[tuple[int, list[str]]] = []
-    last, words = None, list[str]()
-    with suppress(jinja2.TemplateSyntaxError):
-        for line, kind, text in jinja2.Environment().lex(source):
-            if kind in ("block_begin", "variable_begin"):
-                opener = text.strip()[:2]
-                last, words = OpenTag(line, opener, _CLOSERS[opener]), []
-                tags += [(line, words)] if kind == "block_begin" else []
-            elif kind in ("block_end", "variable_end"):
-                last = None
-            elif last and kind != "whitespace":
-                words.append(text)
-    return tags, last
-
-
-def _is_assignment(words: list[str]) -> bool:
-    """Whether a `set` has its value in the tag, and so needs no end."""
-    return next((word for word in words if word in ("=", "|")), None) == "="

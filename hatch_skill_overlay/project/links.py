@@ -1,37 +1,53 @@
-"""Warn of each relative link that leads nowhere in the output."""
+"""Lay the skills out in the output, and warn of each relative link that leads nowhere there.
+
+In the flat layout the skills lie side by side. `layout = "source"` keeps the source's tree, and
+takes along the files that links lead to.
+"""
 
 from __future__ import annotations
 
+import os
 import posixpath
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from hatch_skill_overlay.context.plugins import (
+    MARKETPLACE,
+    PLUGIN_FILES,
+    PLUGIN_MANIFEST,
+    is_plugin,
+    is_plugin_or_marketplace,
+    paths_in_manifest,
+)
 from hatch_skill_overlay.context.skill_files import SkillSource, is_held_back
-from hatch_skill_overlay.diagnostics import Diagnostic, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, note, short_path, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path, name_from_root
+from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.markdown import Link
 from hatch_skill_overlay.document.names import SKILL_FILE, TEMPLATE_SUFFIX, is_litter
+from hatch_skill_overlay.document.text import split_lines
 from hatch_skill_overlay.document.validate import is_markdown, is_sample
-from hatch_skill_overlay.project.contents import skill_contents
-from hatch_skill_overlay.project.outputs import OutputFile, at_source_lines
+from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.project.contents import (
+    Contents,
+    Publication,
+    list_contents,
+    skill_contents,
+)
+from hatch_skill_overlay.project.outputs import OutputCollector, OutputFile, at_source_lines
 from hatch_skill_overlay.project.project import Project
 from hatch_skill_overlay.project.skills import BuiltSkill
+from hatch_skill_overlay.project.templates import Renderer
 
-if TYPE_CHECKING:
-    from hatch_skill_overlay.project.publishing import Publication
-
-Works = Callable[[BuiltSkill, str], bool]
-"""Whether a path from a skill's folder leads somewhere in the output."""
-
-_ID = "link.broken"
+LinkTest = Callable[[BuiltSkill, str], bool]
+"""Tells whether a path from a skill's folder exists in the output."""
 
 
 def with_folders(names: Iterable[str]) -> set[str]:
-    """Every path that a link can lead to, given those of the files."""
+    """Return these file paths and all their folders: every path that a link can lead to."""
     paths = {"."}
     for name in names:
         while name and name not in paths:
@@ -40,61 +56,94 @@ def with_folders(names: Iterable[str]) -> set[str]:
     return paths
 
 
+def source_of(path: Path) -> Path | None:
+    """Return the template that gives this path, or else the path itself if it exists."""
+    return next(filter(reader.exists, (Path(f"{path}{TEMPLATE_SUFFIX}"), path)), None)
+
+
 def works_side_by_side(target: str, own: str, paths_of: Callable[[str], Collection[str]]) -> bool:
-    """Whether a link of the skill `own` leads somewhere, with all skills in one folder."""
+    """Return whether a link of the skill `own` works with all skills in one folder."""
     name, _, inner = posixpath.normpath(f"{own}/{target}").partition("/")
     return name == "." or (name != ".." and (inner or ".") in paths_of(name))
 
 
-def in_flat_layout(
+def works_in_place(skill: BuiltSkill, target: str) -> bool:
+    return source_of(absolute_path(target, skill.folder)) is not None
+
+
+def flat_layout_link_test(
     skills: Sequence[BuiltSkill], neighbours: Sequence[SkillSource], project: Project
-) -> Works:
-    """The test of whether a link works with all skills in one folder.
-
-    `neighbours` are built beside `skills`, though maybe not in this run.
-    """
-    by_name = {skill.name: skill for skill in skills}
-    by_source = {skill.source: skill for skill in skills}
+) -> LinkTest:
+    """Return the test for links in the flat layout, where `neighbours` lie beside `skills`."""
+    built = {skill.source: skill for skill in skills}
+    sources = {source.folder.name: source for source in reversed(neighbours)}
+    sources |= {skill.name: skill.source for skill in skills}
 
     @cache
-    def own_paths(source: SkillSource) -> set[str]:
-        return with_folders(file.path for file in by_source[source].files)
-
-    @cache
-    def paths_of(name: str) -> set[str]:
-        if name in by_name:
-            return own_paths(by_name[name].source)
-        for source in (each for each in neighbours if each.folder.name == name):
-            files = skill_contents(source, project.selection, in_project=True).files
-            outputs = (project.selection.output_of(f).relative_to(source.folder) for f in files)
-            return with_folders([SKILL_FILE, *(path.as_posix() for path in outputs)])
-        return set()
+    def paths_of(source: SkillSource | None) -> set[str]:
+        if source is None:
+            return set()
+        if source in built:
+            return with_folders(file.path for file in built[source].files)
+        files = skill_contents(source, project.selection, in_project=True).files
+        outputs = (project.selection.output_of(path).relative_to(source.folder) for path in files)
+        return with_folders([SKILL_FILE, *(path.as_posix() for path in outputs)])
 
     def works(skill: BuiltSkill, target: str) -> bool:
-        def paths(name: str) -> set[str]:
-            return own_paths(skill.source) if name == skill.name else paths_of(name)
+        def paths_by_name(name: str) -> set[str]:
+            return paths_of(skill.source if name == skill.name else sources.get(name))
 
-        if works_side_by_side(target, skill.name, paths):
+        if works_side_by_side(target, skill.name, paths_by_name):
             return True
         # No build moves a skill that is not the project's, such as an installed one.
         is_beside = target.startswith("../") and not target.startswith("../..")
-        is_foreign = is_beside and skill.source not in neighbours
-        return is_foreign and reader.exists(skill.folder / target)
+        return is_beside and skill.source not in neighbours and reader.exists(skill.folder / target)
 
     return works
 
 
-def in_place(skill: BuiltSkill, target: str) -> bool:
-    return source_of(absolute_path(target, skill.folder)) is not None
+def check_links(
+    skill: BuiltSkill, works: LinkTest, source_layout_takes: Callable[[Path], bool]
+) -> Iterator[Diagnostic]:
+    """Warn of each broken link of the skill, at the template or overlay line that wrote it."""
+    for file in skill.files:
+        warnings: list[Diagnostic] = []
+        for link in file.links:
+            if works(skill, link.target):
+                continue
+            source = source_of(absolute_path(link.target, skill.folder))
+            if source is None and link.from_top and works(skill, link.from_top):
+                continue
+            leaves_skill = link.target.startswith("..") or bool(skill.source.apart)
+            layout_mends = bool(leaves_skill and source and source_layout_takes(source))
+            warnings += broken_link(link, file.path, source is not None, layout_mends)
+        if warnings and skill.merged and file.path == SKILL_FILE:
+            lines = list(skill.merged.blame())
+            for found in warnings:
+                line = skill.with_origin(lines[(found.line or 1) - 1])
+                yield replace(found, path=line.path, line=line.number)
+        else:
+            yield from at_source_lines(warnings, file.rendered or file.source)
 
 
-def source_of(path: Path) -> Path | None:
-    """The template that gives this path, or else the file or folder itself if it is there."""
-    return next(filter(reader.exists, (Path(f"{path}{TEMPLATE_SUFFIX}"), path)), None)
+def broken_link(
+    link: Link, file: str, is_in_source: bool, layout_mends: bool = False
+) -> Iterator[Diagnostic]:
+    """Yield the warning for a link that leads nowhere, unless the link is only an example."""
+    if not is_in_source and (is_sample(file) or link.href.replace("-", "_").isidentifier()):
+        return
+    message = f"the link '{link.href}' leads nowhere in the output"
+    hint = "Correct it. If it is an example, put it in backticks."
+    if layout_mends:
+        message += '; layout = "source" would mend it'
+        hint = "That setting keeps the source's tree, with the files that skills share."
+    elif is_in_source:
+        hint = "What it leads to is left out. Make that a file of the skill, or link to its URL."
+    yield warning("link.broken", message, None, link.line, hint)
 
 
-def may_be_shared(path: Path, project: Project) -> bool:
-    """Whether a link may bring this file or folder into the output."""
+def may_be_linked_in(path: Path, project: Project) -> bool:
+    """Return whether a link may bring this file or folder into the output."""
     selection, is_folder = project.selection, reader.is_dir(path)
     is_wanted = not is_held_back(path, project.root) or selection.asks_for(path, is_folder)
     # An agent's folder also holds notes for the team.
@@ -106,59 +155,188 @@ def may_be_shared(path: Path, project: Project) -> bool:
     return is_wanted and is_inside and not is_built and not selection.excludes(path, is_folder)
 
 
-def with_link_warnings(
-    skill: BuiltSkill,
-    works: Works,
-    project: Project,
-    layout_helps: bool,
-    publication: Publication | None,
-) -> BuiltSkill:
-    """The skill, with a warning for each of its broken links.
+@dataclass(frozen=True)
+class Tree:
+    """The output of `layout = "source"`, apart from the skills themselves."""
 
-    `layout_helps` if the output would keep the source's tree under `layout = "source"`.
-    """
-    found: list[Diagnostic] = []
-    for file in skill.files:
-        for link in (each for each in file.links if not works(skill, each.target)):
-            source = source_of(absolute_path(link.target, skill.folder))
-            if source is None and link.from_top and works(skill, link.from_top):
-                continue
-            is_elsewhere = link.target.startswith("..") or bool(skill.source.apart)
-            mends = (
-                layout_helps and is_elsewhere and bool(source and may_be_shared(source, project))
-            )
-            mends = mends and not (source and publication and publication.withholds(source))
-            warnings = broken_link(link, file.path, source is not None, mends)
-            found += _at_origin(warnings, file, skill)
-    return (
-        replace(skill, diagnostics=project.settings.without_ignored([*skill.diagnostics, *found]))
-        if found
-        else skill
-    )
+    top: Path
+    """The folder of the source that becomes the top of the output."""
+    shared: tuple[OutputFile, ...]
+    """The files that belong to no skill, by their paths from `top`."""
+    paths: set[str]
+    """Every file and folder of the output."""
+    inputs: tuple[Path, ...]
+    """The sources and the partials of the shared files."""
+    listed: tuple[Path, ...]
+    """The folders whose files were taken."""
+    diagnostics: tuple[Diagnostic, ...]
+
+    def has(self, skill: BuiltSkill, target: str) -> bool:
+        return name_from_root(absolute_path(target, skill.folder), self.top) in self.paths
 
 
-def broken_link(
-    link: Link, file: str, is_in_source: bool, layout_mends: bool = False
+class TreeBuilder:
+    """Collects the source folders, the plugins that they lie in, and all that links lead to."""
+
+    def __init__(
+        self, skills: Sequence[BuiltSkill], renderer: Renderer, publication: Publication | None
+    ) -> None:
+        self._skills, self._publication = skills, publication
+        self._project = project = renderer.project
+        self._outputs = OutputCollector(renderer)
+        # These two are keyed by where each file would lie in the source's tree.
+        self._finished = {s.folder / file.path: file for s in skills for file in s.files}
+        self._shared: dict[Path, OutputFile] = {}
+        files = [file for skill in skills for file in skill.files]
+        self._by_real_source = {real_path(file.source): file for file in files}
+        self._seen = {file.source for file in files}
+        self._skill_folders = {skill.folder for skill in project.skills}
+        self._skill_folders.update(project.elsewhere, project.found.fixtures)
+        self._targets_to_follow: list[Path] = []
+        self._followed: set[Path] = set()
+        self._linked_ancestors: list[Path] = []
+        self._listed: set[Path] = set()
+        self._withheld: list[Path] = []
+
+    def build(self) -> Tree:
+        sources, root = self._project.sources, self._project.root
+        above = (each for source in sources for each in source.parents if each.is_relative_to(root))
+        starts = [*sources, *filter(is_plugin_or_marketplace, above)]
+        for folder in sources:
+            self._add_folder(folder)
+        for folder in starts:
+            self._add_plugin_files(folder)
+        for skill in self._skills:
+            if skill.source.apart:
+                self._add_links_to_skills(skill_contents(skill.source, self._project.selection))
+            self._targets_to_follow += _authors_link_targets(skill)
+        while self._targets_to_follow:
+            self._follow(self._targets_to_follow.pop())
+        return self._tree(usual_top=Path(os.path.commonpath(starts)))
+
+    def _add_folder(self, folder: Path) -> None:
+        """Add a folder whole, but for the skills in it."""
+        if folder in self._listed or folder in self._skill_folders:
+            return
+        selection = self._project.selection
+        contents = list_contents(folder, selection, self._skill_folders, in_project=True)
+        self._listed.update(contents.folders)
+        self._outputs.report_left_out(contents, folder)
+        for path in contents.files:
+            self._add_file(path)
+        self._add_links_to_skills(contents)
+
+    def _add_plugin_files(self, folder: Path) -> None:
+        if is_plugin(folder):
+            self._add_folder(folder)
+        for path in (each for pattern in PLUGIN_FILES for each in reader.glob(folder, pattern)):
+            if not self._project.selection.excludes(path, reader.is_dir(path)):
+                self._add(path)
+
+    def _follow(self, target: Path) -> None:
+        source = source_of(target)
+        if source is None or target in self._followed:
+            return
+        self._followed.add(target)
+        if not self._project.selection.renders(source):
+            source = target
+        if target in self._finished or not may_be_linked_in(source, self._project):
+            return
+        if any(target in folder.parents for folder in self._project.sources):
+            # A link to the repository itself is no reason to publish all of it.
+            self._linked_ancestors.append(target)
+        else:
+            self._add(source)
+
+    def _add(self, path: Path) -> None:
+        (self._add_folder if reader.is_dir(path) else self._add_file)(path)
+
+    def _add_file(self, path: Path) -> None:
+        if path in self._seen:
+            return
+        self._seen.add(path)
+        place = self._project.selection.output_of(path)
+        if self._publication and self._publication.withholds(path):
+            self._withheld.append(path)
+        elif finished := self._by_real_source.get(real_path(path)):
+            # A symbolic link to a skill's file gives the finished file.
+            self._shared[place] = replace(finished, source=path, content=finished.read(), links=())
+        elif file := self._outputs.add(path, path.parent, path.parent, path.parent.name):
+            links = (*file.links, *_manifest_links(file))
+            self._shared[place] = replace(file, links=links)
+            self._targets_to_follow += (absolute_path(link.target, path.parent) for link in links)
+
+    def _add_links_to_skills(self, contents: Contents) -> None:
+        """Give each symbolic link to a skill's folder the finished files of that skill."""
+        for link in contents.links_to_skills:
+            target = real_path(link)
+            for place, file in self._finished.items():
+                real = real_path(place.parent) / place.name
+                if real.is_relative_to(target):
+                    copy = link / real.relative_to(target)
+                    source = copy.with_name(file.source.name)
+                    self._shared[copy] = replace(file, source=source, content=file.read(), links=())
+
+    def _tree(self, usual_top: Path) -> Tree:
+        root = self._project.root
+        partials = {path for skill in self._skills for path in skill.partials}
+        for file in self._shared.values():
+            partials.update(file.rendered.partials if file.rendered else ())
+        shared = {
+            place: file
+            for place, file in sorted(self._shared.items())
+            if place not in self._finished
+            if file.source not in partials or place in self._followed
+        }
+        folders = [usual_top, *self._linked_ancestors, *(place.parent for place in shared)]
+        top = Path(os.path.commonpath(folders))
+        paths = with_folders(name_from_root(place, top) for place in (*self._finished, *shared))
+        # A partial that gives no file was also rendered on its own, and may fail in that way alone.
+        mere_partials = partials - {file.source for file in shared.values()}
+        real_faults = {d for f in shared.values() if f.rendered for d in f.rendered.diagnostics}
+        found = self._outputs.diagnostics
+        found = [each for each in found if each.path not in mere_partials or each in real_faults]
+        found += _check_shared_links(shared, top, paths)
+        if top != usual_top:
+            reached = (*shared, *self._linked_ancestors)
+            outside = next(each for each in reached if not each.is_relative_to(usual_top))
+            name, below = short_path(outside, root), name_from_root(usual_top, top)
+            message = f"the skills lie below {below}/ in the output, so that a link reaches {name}"
+            found.append(note("layout.raised", message))
+        if self._publication:
+            found += self._publication.withheld_notes(self._withheld, root)
+        files = (replace(file, path=name_from_root(place, top)) for place, file in shared.items())
+        inputs = (*(file.source for file in shared.values()), *sorted(partials))
+        return Tree(top, tuple(files), paths, inputs, tuple(self._listed), tuple(found))
+
+
+def _check_shared_links(
+    shared: dict[Path, OutputFile], top: Path, paths: set[str]
 ) -> Iterator[Diagnostic]:
-    """The warning, unless the link only shows how to write one."""
-    if not is_in_source and (is_sample(file) or link.href.replace("-", "_").isidentifier()):
-        return
-    message = f"the link '{link.href}' leads nowhere in the output"
-    hint = "Correct it. If it is an example, put it in backticks."
-    if layout_mends:
-        message += '; layout = "source" would mend it'
-        hint = "That setting keeps the source's tree, with the files that skills share."
-    elif is_in_source:
-        hint = "What it leads to is left out. Make that a file of the skill, or link to its URL."
-    yield warning(_ID, message, None, link.line, hint)
+    """Warn of each link in a shared file that works in the source and not in the output."""
+    for place, file in shared.items():
+        for link in file.links:
+            target = absolute_path(link.target, place.parent)
+            if name_from_root(target, top) not in paths and source_of(target):
+                warnings = broken_link(link, file.path, is_in_source=True)
+                yield from at_source_lines(warnings, file.rendered or file.source)
 
 
-def _at_origin(
-    warnings: Iterable[Diagnostic], file: OutputFile, skill: BuiltSkill
-) -> Iterator[Diagnostic]:
-    if file.path != SKILL_FILE:
-        yield from at_source_lines(warnings, file.rendered or file.source)
-        return
-    for found in warnings:
-        line = list(skill.blame())[(found.line or 1) - 1]
-        yield replace(found, path=line.path, line=line.number)
+def _authors_link_targets(skill: BuiltSkill) -> Iterator[Path]:
+    """Yield where the skill's links lead. A link in an overlay brings no file into the output."""
+    for file in (each for each in skill.files if each.links):
+        lines = list(skill.merged.blame()) if skill.merged and file.path == SKILL_FILE else None
+        for link in file.links:
+            if lines is None or lines[link.line - 1].layer is Layer.BASE:
+                yield absolute_path(link.target, skill.folder)
+
+
+def _manifest_links(file: OutputFile) -> Iterator[Link]:
+    """Yield the paths that a plugin's or a marketplace's manifest names, as links."""
+    place = file.source.with_name(file.path)
+    if place.match(PLUGIN_MANIFEST) or place.match(MARKETPLACE):
+        data = file.read()
+        lines = split_lines(data.decode(errors="replace"))
+        for href, target in paths_in_manifest(place, data):
+            line = next((n for n, text in enumerate(lines, 1) if f'"{href}"' in text), 1)
+            yield Link(href, name_from_root(target, place.parent), line)

@@ -1,13 +1,18 @@
-"""Keep an output folder equal to the rendered skills, touching only what we wrote there."""
+"""Compare rendered skills with the files on disk, and plan the writes that make them equal.
+
+A build replaces or removes only files that it wrote. In an output folder, a manifest records those.
+Beside the templates, the stamp in each `SKILL.md` does, since a fresh clone has no manifest.
+"""
 
 from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,133 +21,186 @@ from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
     error,
-    short_path,
+    unique,
     warning,
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan
 from hatch_skill_overlay.disk.git import git_root, is_tracked, shared_paths, tracks_files_in
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, link_between, stays_inside
-from hatch_skill_overlay.disk.reader import bytes_in, parse_stored, read_bytes, real_path
+from hatch_skill_overlay.disk.reader import (
+    bytes_in,
+    parse_stored,
+    read_bytes,
+    real_path,
+    require_known_format,
+)
 from hatch_skill_overlay.document import comments
-from hatch_skill_overlay.document.names import MANIFEST, SKILL_FILE
+from hatch_skill_overlay.document.names import MANIFEST, SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.document.stamp import (
     APPLIED,
+    BUILT,
+    Stamp,
+    add_stamp,
     before_formatting,
     reads_the_same,
     split_stamp,
 )
-from hatch_skill_overlay.document.text import digest, searchable, text_digest, unified_diff
+from hatch_skill_overlay.document.stamp import VERSION as STAMP_VERSION
+from hatch_skill_overlay.document.text import digest, searchable, text_digest, to_lf
 from hatch_skill_overlay.project.finder import find_skills
 from hatch_skill_overlay.project.outputs import OutputFile
-from hatch_skill_overlay.project.project import Project, ignore_rule
+from hatch_skill_overlay.project.project import Project
 from hatch_skill_overlay.project.rendering import Rendering
+from hatch_skill_overlay.project.skills import BuiltSkill
 
+_MANIFEST_VERSION = 1
 _IGNORE_HEADER = b"# Written by skill-overlay: built skills may hold personal text.\n"
+
+_IsOurs = Callable[[bytes], bool]
+"""Tells whether a file's content is what a build last wrote there."""
+
+
+@dataclass(frozen=True)
+class OutputUpdate:
+    """The differences between an output and the rendered skills, and the plan to write them."""
+
+    project_root: Path
+    folder: Path
+    """All changes lie below this folder."""
+    force: bool
+    """Whether files that were edited by hand are replaced too."""
+    changes: Sequence[Change]
+    before: Sequence[Change]
+    after: Sequence[Change] = ()
+    """With `before`, the bookkeeping around the changes: the ignore file and the manifest."""
+    problems: Sequence[Diagnostic] = ()
+    shared_personal_files: Sequence[Path] = ()
+    """The files that may get personal text although git tracks them or would add them."""
+    is_in_place: bool = False
+
+    @property
+    def to_do(self) -> list[Change]:
+        return [change for change in self.changes if self.force or not change.is_hand_edited]
+
+    @property
+    def backups(self) -> dict[Path, Change]:
+        """For each edited file that is replaced, the change that saves a copy first."""
+        backups = {}
+        for change in self.to_do:
+            if change.is_hand_edited:
+                path, content = change.path, change.old or b""
+                name = f".skill-overlay/saved/{path.parent.name}-{digest(content)[:12]}/{path.name}"
+                backups[path] = Change.to(self.project_root / name, content)
+        return backups
+
+    @cached_property
+    def plan(self) -> Plan:
+        refused = [each for each in self.changes if each.is_hand_edited and not self.force]
+        if backups := list(self.backups.values()):
+            # A copy may hold personal text.
+            backups.insert(0, Change.to(backups[0].path.parents[1] / ".gitignore", b"*\n"))
+        files, stamped = list(self.before), list[Change]()
+        for change in self.to_do:
+            # A stamp is the record of its skill's other files, so it is written after them.
+            is_stamped = self.is_in_place and change.path.name == SKILL_FILE
+            (stamped if is_stamped else files).append(change)
+        stages = tuple(map(tuple, (backups, files, stamped, self.after)))
+        return Plan(stages, (*self.problems, *map(_hand_edit_diagnostic, refused)), self.folder)
+
+    def out_of_date_errors(self) -> list[Diagnostic]:
+        """Return what `--check` reports: an error for each change."""
+        return [*self.problems, *map(_out_of_date_error, self.changes)]
+
+
+class _ManifestEntry(NamedTuple):
+    skill: str
+    sha256: str
+    unfinished: Sequence[str] = ()
+    """Other digests that the file may have, until the build that began to write it is done."""
+
+    def matches(self, content: bytes) -> bool:
+        return digest(content) in (self.sha256, *self.unfinished)
 
 
 def plan_out_folder(
-    project: Project,
-    renderings: Sequence[Rendering],
-    *,
-    left_alone: Callable[[str], bool] | None = None,
-    force: bool = False,
-) -> Update:
-    """The update that brings the output folder into line with `renderings`, one for each host.
+    project: Project, renderings: Sequence[Rendering], is_whole: bool = True, force: bool = False
+) -> OutputUpdate:
+    """Plan the output folder for `renderings`, one for each host. With none, plan to empty it.
 
-    The files of skills that are `left_alone` are no orphans.
+    If the renderings are of the whole project, the files of all other skills are removed.
     """
     out = project.out
-    _require_apart(project)
-    written = read_manifest(out)
+    _require_apart_from_sources(project)
+    old_entries = _read_manifest(out)
+    rebuilt = {skill.label for each in renderings for skill in each.skills}
+    unchanged = {summary.label for each in renderings for summary in each.unchanged.values()}
     entries = {
-        name: entry for name, entry in written.items() if left_alone and left_alone(entry.skill)
+        name: entry
+        for name, entry in old_entries.items()
+        if entry.skill in unchanged or not (is_whole or entry.skill in rebuilt)
     }
     changes: list[Change] = []
     problems: list[Diagnostic] = []
     for name, skill, file in _wanted_files(renderings):
         if link := link_between(out, out / name):
-            problems.append(_link_error(link))
-            continue
-        content = file.read()
-        entries[name] = ManifestEntry(skill, digest(content))
-        changes += _changes_to(out / name, content, file.mode, written.get(name))
-    for name, entry in written.items():
+            message = "this is a link, and a build does not write through one"
+            hint = "Remove the link, or name another folder."
+            problems.append(error("output.link", message, link, hint=hint))
+        else:
+            content = file.read()
+            entries[name] = _ManifestEntry(skill, digest(content))
+            changes += _change_in_out_folder(out / name, content, file.mode, old_entries.get(name))
+    for name, entry in old_entries.items():
         if name not in entries and not link_between(out, out / name):
-            for change in compare(out / name, None, None, entry.matches):
-                changes.append(change)
-                if change.is_hand_edited and not force:
+            for removal in _change_to(out / name, None, None, entry.matches):
+                changes.append(removal)
+                if removal.is_hand_edited and not force:
                     entries[name] = entry
-    first, last = unfinished_removals(out, written.keys() - entries.keys()), list[Change]()
-    if owns_gitignore(out):
-        rules = _ignore_rules(out, entries, written) if entries else None
-        (first if entries else last).extend(
-            compare(out / ".gitignore", rules, None, lambda _: True)
-        )
-    announced = list(_announcement(out, changes, written, entries))
-    first += announced
-    old = announced[0].new if announced else reader.content_of(out / MANIFEST)
-    if (manifest := manifest_data(entries) if entries else None) != old:
-        last.append(Change(out / MANIFEST, old, manifest))
-    kept = project.settings.without_ignored(problems)
-    paths = tuple(out / name for name in entries)
-    return Update(project.root, out, tuple(changes), tuple(first), tuple(last), kept, force, paths)
+    before, after = _bookkeeping(out, changes, old_entries, entries)
+    is_personal = any(each.holds_personal_text for r in renderings for each in r.summaries)
+    shared = _files_that_git_shares(out, [out / name for name in entries]) if is_personal else []
+    return OutputUpdate(project.root, out, force, changes, before, after, unique(problems), shared)
 
 
-def shared_outputs(update: Update) -> list[Path]:
-    """The files of an output folder that git tracks, or would add in spite of our `.gitignore`."""
-    if git_root(real_path(update.folder)) is None:
-        return []
-    if not owns_gitignore(update.folder):
-        return shared_paths(update.outputs)
-    return list(filter(is_tracked, update.outputs)) if tracks_files_in(update.folder) else []
+def plan_in_place(rendering: Rendering, is_whole: bool, force: bool) -> OutputUpdate:
+    """Plan to write each skill beside its template. For a whole project, also remove orphans."""
+    project = rendering.project
+    changes: list[Change] = []
+    unfinished: list[Change] = []
+    personal: list[Path] = []
+    wanted = {skill.folder / file.path for skill in rendering.skills for file in skill.files}
+    for skill in rendering.skills:
+        written = _written_in_place(project, skill.folder)
+        changes += _changes_in_place(skill, project, written)
+        gone = [name for name in written if skill.folder / name not in wanted]
+        unfinished += _unfinished_removals(skill.folder, gone)
+        if skill.merged and skill.merged.is_personal:
+            personal += (skill.folder / file.path for file in skill.files if file.is_generated)
+    for source in project.skills:
+        if is_whole and not source.is_template:
+            changes += _removals_in_place(source.folder, _written_in_place(project, source.folder))
+    folder = project.source if len(project.sources) == 1 else project.root
+    update = OutputUpdate(project.root, folder, force, changes, unfinished, is_in_place=True)
+    return replace(update, shared_personal_files=shared_paths(personal))
 
 
-def is_as_recorded(out: Path, skills: Collection[str], digests: Mapping[str, str]) -> bool:
-    """Whether the manifest has just these files for these skills."""
-    entries = read_manifest(out).items()
+def manifest_lists_exactly(out: Path, skills: Collection[str], digests: Mapping[str, str]) -> bool:
+    """Return whether the manifest has just these files and digests for these skills."""
+    entries = _read_manifest(out).items()
     return digests == {n: e.sha256 for n, e in entries if e.skill in skills and not e.unfinished}
 
 
-def plan_clean(project: Project) -> Update:
-    """The update that removes what we wrote to the output folder, unless somebody edited it."""
-    return plan_out_folder(project, [])
+def shared_file_error(path: Path) -> Diagnostic:
+    """Return the error for an output that was asked to hold personal text, and that git shares."""
+    message = "git tracks this file or would add it, so it cannot hold personal text"
+    hint = "Untrack it and let git ignore it, or build with the layer 'workspace' alone."
+    return error("publish.personal", message, path, hint=hint)
 
 
-def _announcement(
-    out: Path,
-    changes: Sequence[Change],
-    written: Mapping[str, ManifestEntry],
-    goal: Mapping[str, ManifestEntry],
-) -> Iterator[Change]:
-    """The manifest that names both the old and the new contents, to be written before them.
-
-    After a kill, the next build then knows each file for ours, even if its source has changed.
-    """
-    names = [each.path.relative_to(out).as_posix() for each in changes if each.new is not None]
-    coming = {n: written.get(n, goal[n]._replace(sha256="")).on_the_way_to(goal[n]) for n in names}
-    if coming:
-        yield Change.to(out / MANIFEST, manifest_data({**written, **coming}))
-
-
-def _changes_to(
-    path: Path, content: bytes, mode: int, last: ManifestEntry | None
-) -> Iterator[Change]:
-    """The change, if any, that gives an output file this content.
-
-    Built into an agent's folder, a skill gets your layers from `apply`, which is no hand edit. They
-    stay until the build has something new, and to `apply` that is an upgrade like any other.
-    """
-    for change in compare(path, content, mode, last.matches if last else lambda _: False):
-        if not (last and change.is_hand_edited and _is_applied(change.old)):
-            yield change
-        elif last.sha256 != digest(content):
-            yield replace(change, is_hand_edited=False)
-
-
-def _is_applied(content: bytes | None) -> bool:
-    text, stamp = split_stamp(searchable(content), APPLIED)
-    return stamp is not None and stamp.output == text_digest(text)
+def ignore_rule(name: str) -> bytes:
+    """Return the line of a `.gitignore` that ignores just this path."""
+    return b"/" + os.fsencode(re.sub(r"[\\*?\[ ]", r"\\\g<0>", name)) + b"\n"
 
 
 def _wanted_files(renderings: Sequence[Rendering]) -> Iterator[tuple[str, str, OutputFile]]:
@@ -154,13 +212,11 @@ def _wanted_files(renderings: Sequence[Rendering]) -> Iterator[tuple[str, str, O
                 yield prefix + name, skill, file
 
 
-def _require_apart(project: Project) -> None:
-    out = real_path(project.out)
+def _require_apart_from_sources(project: Project) -> None:
+    holds_source = any(real_path(s).is_relative_to(real_path(project.out)) for s in project.sources)
     if reader.exists(project.out) and not reader.is_dir(project.out):
         message, hint = "the output folder is a file", "Name another folder."
-    elif any(real_path(each).is_relative_to(out) for each in project.sources) or _hides_sources(
-        project
-    ):
+    elif holds_source or _would_hide_sources(project):
         message = "the output folder holds the skills' sources"
         hint = "Name another folder, or write beside the templates with 'build --in-place'."
     else:
@@ -168,20 +224,17 @@ def _require_apart(project: Project) -> None:
     raise SkillOverlayError(error("output.folder", message, project.out, hint=hint))
 
 
-def _hides_sources(project: Project) -> bool:
-    """Whether a first build into the output folder would hide skills from the search.
-
-    The search skips a folder once it was built into, whatever else lies there.
-    """
+def _would_hide_sources(project: Project) -> bool:
+    """Return whether a first build would hide skills, since the search skips an output folder."""
     out = real_path(project.out)
-    if reader.exists(out / MANIFEST) or not any(reader.glob(out, "*")):
+    if reader.exists(out / MANIFEST) or not reader.names_in(out):
         return False
-    unbuilt = project.selection._replace(out=None)
-    if any(skill.is_template for skill in find_skills([out], unbuilt).skills):
+    selection = project.selection._replace(out=None)
+    if any(skill.is_template for skill in find_skills([out], selection).skills):
         return True
     # Below the root, plain skills may as well be our output that has lost its manifest.
     may_be_output = project.root in project.sources
-    for skill in find_skills(project.sources, unbuilt).skills:
+    for skill in find_skills(project.sources, selection).skills:
         folder = real_path(skill.folder)
         if skill.folder != project.root and out.is_relative_to(folder):
             return True
@@ -190,145 +243,197 @@ def _hides_sources(project: Project) -> bool:
     return False
 
 
-def _link_error(link: Path) -> Diagnostic:
-    message = "this is a link, and a build does not write through one"
-    return error("output.link", message, link, hint="Remove the link, or name another folder.")
+def _change_in_out_folder(
+    path: Path, content: bytes, mode: int, entry: _ManifestEntry | None
+) -> Iterator[Change]:
+    """Yield the change, if any, that gives a file of the output folder this content.
+
+    Built into an agent's folder, a skill gets your layers from `apply`, which is no hand edit. They
+    stay until the build has something new, and to `apply` that is an upgrade like any other.
+    """
+    for change in _change_to(path, content, mode, entry.matches if entry else lambda _: False):
+        if not (entry and change.is_hand_edited and _was_written_by_apply(change.old)):
+            yield change
+        elif entry.sha256 != digest(content):
+            yield replace(change, is_hand_edited=False)
 
 
-def owns_gitignore(out: Path) -> bool:
+def _was_written_by_apply(content: bytes | None) -> bool:
+    text, stamp = split_stamp(searchable(content), APPLIED)
+    return stamp is not None and stamp.output == text_digest(text)
+
+
+def _bookkeeping(
+    out: Path,
+    changes: Sequence[Change],
+    old_entries: Mapping[str, _ManifestEntry],
+    entries: Mapping[str, _ManifestEntry],
+) -> tuple[list[Change], list[Change]]:
+    """Return the changes to `.gitignore` and the manifest that go before and after `changes`."""
+    before, after = _unfinished_removals(out, old_entries.keys() - entries.keys()), list[Change]()
+    if _owns_gitignore(out):
+        rules = _ignore_rules(out, entries, old_entries) if entries else None
+        (before if entries else after).extend(
+            _change_to(out / ".gitignore", rules, None, lambda _: True)
+        )
+    manifest = reader.content_of(out / MANIFEST)
+    # The manifest first names both the old and the new contents. After a kill, the next build then
+    # knows each file for ours, even if its source has changed.
+    coming = {}
+    for name in (each.path.relative_to(out).as_posix() for each in changes if each.new is not None):
+        old = old_entries.get(name, entries[name]._replace(sha256=""))
+        coming[name] = old._replace(unfinished=sorted({*old.unfinished, entries[name].sha256}))
+    if coming:
+        manifest = _manifest_data({**old_entries, **coming})
+        before.append(Change.to(out / MANIFEST, manifest))
+    final_manifest = _manifest_data(entries) if entries else None
+    if final_manifest != manifest:
+        after.append(Change(out / MANIFEST, manifest, final_manifest))
+    return before, after
+
+
+def _read_manifest(out: Path) -> dict[str, _ManifestEntry]:
+    """Return the entries by path. A damaged manifest reads as empty: then no file is ours."""
+
+    def entries(document: Any) -> dict[str, _ManifestEntry]:
+        files = document["files"].items()
+        return {name: _ManifestEntry(**entry) for name, entry in files if stays_inside(name)}
+
+    return parse_stored(bytes_in(out / MANIFEST), out / MANIFEST, _MANIFEST_VERSION, entries) or {}
+
+
+def _manifest_data(entries: Mapping[str, _ManifestEntry]) -> bytes:
+    files = {
+        name: {key: value for key, value in entry._asdict().items() if value != ()}
+        for name, entry in sorted(entries.items())
+    }
+    return json.dumps({"version": _MANIFEST_VERSION, "files": files}, indent=1).encode() + b"\n"
+
+
+def _owns_gitignore(out: Path) -> bool:
     path = out / ".gitignore"
     return not reader.exists(path) or read_bytes(path).startswith(_IGNORE_HEADER)
 
 
-def _ignore_rules(out: Path, names: Collection[str], earlier: Collection[str]) -> bytes:
-    """Ignore the whole folder if it is ours alone, else only our files."""
-    own = {".gitignore", MANIFEST, *names}
+def _ignore_rules(out: Path, names: Collection[str], old_names: Collection[str]) -> bytes:
+    """Return a `.gitignore` for the whole folder if it is ours alone, else for just our files."""
+    ours = {".gitignore", MANIFEST, *names}
     # People add overlays and skills to an agent's folder later, and git must see those.
-    is_shared = any(map(out.match, PROJECT_FOLDERS))
-    if not is_shared and all(name in own or name in earlier for name in _files_below(out)):
-        return _IGNORE_HEADER + b"*\n"
-    return _IGNORE_HEADER + b"".join(map(ignore_rule, sorted(own)))
+    if not any(map(out.match, PROJECT_FOLDERS)):
+        files = (path for path in reader.everything_below(out) if not reader.is_dir(path))
+        others = {path.relative_to(out).as_posix() for path in files} - ours - set(old_names)
+        if all(name.endswith(TEMPORARY_SUFFIX) for name in others):
+            return _IGNORE_HEADER + b"*\n"
+    return _IGNORE_HEADER + b"".join(map(ignore_rule, sorted(ours)))
 
 
-def _files_below(folder: Path, prefix: str = "") -> Iterator[str]:
-    """The files at any depth, by their paths from the folder, but for temporary ones."""
-    with suppress(OSError):
-        for name, entry in reader.entries_in(folder).items():
-            if not (entry.is_folder or name.endswith(TEMPORARY_SUFFIX)):
-                yield prefix + name
-            elif entry.is_folder and not entry.is_link:
-                yield from _files_below(folder / name, f"{prefix}{name}/")
+def _files_that_git_shares(out: Path, files: Sequence[Path]) -> list[Path]:
+    """Return the output files that git tracks, or would add in spite of our `.gitignore`."""
+    if git_root(real_path(out)) is None:
+        return []
+    if not _owns_gitignore(out):
+        return shared_paths(files)
+    return list(filter(is_tracked, files)) if tracks_files_in(out) else []
 
 
-# PART: Compare the files that a build wants with those on disk, and plan the difference.
-
-IsOurs = Callable[[bytes], bool]
-"""Whether a file's content is what we last wrote there."""
-
-
-@dataclass(frozen=True)
-class Update:
-    """How an output differs from what a build wants, and the plan that follows from that."""
-
-    root: Path
-    """The project, where copies of edited files are kept."""
-    folder: Path
-    """All changes lie below it."""
-    changes: tuple[Change, ...] = ()
-    first: tuple[Change, ...] = ()
-    last: tuple[Change, ...] = ()
-    """Bookkeeping, which is no output: the ignore file comes before it, and the manifest after."""
-    problems: tuple[Diagnostic, ...] = ()
-    force: bool = False
-    outputs: tuple[Path, ...] = ()
-    """Every file that an output folder is to hold, changed or not."""
-    is_stamped: bool = False
-    """Whether each `SKILL.md` is the record of its skill's other files, and so follows them."""
-
-    @property
-    def to_do(self) -> list[Change]:
-        return [change for change in self.changes if self.force or not change.is_hand_edited]
-
-    @property
-    def copies(self) -> dict[Path, Change]:
-        """By the path of each edited file that is replaced, what saves it first."""
-        folder = self.root / ".skill-overlay" / "saved"
-
-        def saving(path: Path, content: bytes) -> Change:
-            return Change.to(
-                folder / f"{path.parent.name}-{digest(content)[:12]}" / path.name, content
-            )
-
-        return {c.path: saving(c.path, c.old or b"") for c in self.to_do if c.is_hand_edited}
-
-    @cached_property
-    def plan(self) -> Plan:
-        edits = (
-            ()
-            if self.force
-            else (_hand_edit_diagnostic(c) for c in self.changes if c.is_hand_edited)
-        )
-        if copies := list(self.copies.values()):
-            # A copy may hold personal text.
-            copies.insert(0, Change.to(copies[0].path.parents[1] / ".gitignore", b"*\n"))
-        stamps = [c for c in self.to_do if self.is_stamped and c.path.name == SKILL_FILE]
-        others = [c for c in self.to_do if not (self.is_stamped and c.path.name == SKILL_FILE)]
-        stages = (copies, [*self.first, *others], stamps, self.last)
-        return Plan(tuple(map(tuple, stages)), (*self.problems, *edits), self.folder)
-
-    def findings(self) -> list[Diagnostic]:
-        """What `--check` reports: each change is an error."""
-        return [*self.problems, *map(_out_of_date, self.changes)]
+def _written_in_place(project: Project, folder: Path) -> dict[str, str]:
+    """Return the names and digests of the files that a build wrote to a skill's own folder."""
+    path = folder / SKILL_FILE
+    # Beside a template any build's stamp is ours, even if the folder or the project was renamed.
+    owner = BUILT if reader.exists(folder / SKILL_TEMPLATE) else _stamp_owner(project, folder)
+    _, stamp = split_stamp(searchable(reader.content_of(path)), owner)
+    if stamp is None:
+        return {}
+    require_known_format(stamp.version, STAMP_VERSION, path)
+    files = {
+        name: digest
+        for name, digest in stamp.files.items()
+        if stays_inside(name) and not link_between(folder, folder / name)
+    }
+    return {**files, SKILL_FILE: stamp.output}
 
 
-def diff_of_output(change: Change, relative_to: Path) -> str:
-    name = short_path(change.path, relative_to)
-    if change.old == change.new:
-        return f"The mode of {name} differs\n"
-    try:
-        old, new = (change.old or b"").decode(), (change.new or b"").decode()
-    except UnicodeDecodeError:
-        return f"Binary file {name} differs\n"
-    old_name = "/dev/null" if change.old is None else f"a/{name}"
-    return unified_diff(old, new, old_name, "/dev/null" if change.new is None else f"b/{name}")
+def _changes_in_place(
+    skill: BuiltSkill, project: Project, written: Mapping[str, str]
+) -> Iterator[Change]:
+    assert skill.merged
+    folder = skill.folder
+    # A skill inside this one writes its own files.
+    inner = {s.folder for s in project.skills if s.is_template and folder in s.folder.parents}
+    files = {
+        file.path: file
+        for file in skill.files
+        if file.layer or (file.is_generated and inner.isdisjoint(file.source.parents))
+    }
+    digests = {name: text_digest(searchable(file.read())) for name, file in files.items()}
+    base, output = text_digest(skill.base.text or ""), digests.pop(SKILL_FILE)
+    for name, file in files.items():
+        content, replaceable = file.read(), {written.get(name)}
+        if name == SKILL_FILE:
+            stamp = Stamp(_stamp_owner(project, folder), base, output, digests)
+            content = add_stamp(skill.merged.text, stamp).encode()
+            # Nothing is lost with a file that the template gives again, as after `new --from`.
+            replaceable |= {base, output}
+        changes = _change_to(folder / name, content, file.mode, _has_digest(replaceable))
+        yield from (each for each in changes if not _changes_only_line_ends(each))
+    yield from _removals_in_place(folder, {n: d for n, d in written.items() if n not in files})
 
 
-def compare(path: Path, new: bytes | None, mode: int | None, is_ours: IsOurs) -> Iterator[Change]:
-    """The change, if any, that makes the file at `path` hold `new`, or removes it for `None`."""
-    if not reader.is_file(path):
+def _removals_in_place(folder: Path, digests: Mapping[str, str]) -> Iterator[Change]:
+    for name, written_digest in digests.items():
+        yield from _change_to(folder / name, None, None, _has_digest({written_digest}))
+
+
+def _stamp_owner(project: Project, folder: Path) -> str:
+    """Return an id that is the same in every clone, and differs for a copy in another project."""
+    place = Path(os.path.relpath(folder, project.root)).as_posix()
+    return BUILT + text_digest(f"{project.name}:{place}")[:8]
+
+
+def _has_digest(digests: Collection[str | None]) -> _IsOurs:
+    return lambda content: text_digest(split_stamp(searchable(content), BUILT)[0]) in digests
+
+
+def _changes_only_line_ends(change: Change) -> bool:
+    # Git may check a file out with other line ends than its template has.
+    old, new = searchable(change.old), searchable(change.new)
+    return change.state == "stale" and old != new and to_lf(old) == to_lf(new)
+
+
+def _change_to(
+    path: Path, new: bytes | None, mode: int | None, is_ours: _IsOurs
+) -> Iterator[Change]:
+    """Yield the change, if any, that makes the file hold `new`, or removes it for `None`."""
+    old = reader.content_of(path)
+    if old is None:
         if new is not None:
             yield Change(path, None, new, mode)
-        return
-    old = read_bytes(path)
-    if old != new and not (path.suffix == ".md" and _is_only_formatted(old, new, is_ours)):
-        yield Change(path, old, new, mode, is_hand_edited=not _was_ours(old, is_ours))
+    elif old != new and not (path.suffix == ".md" and _is_only_formatted(old, new, is_ours)):
+        yield Change(path, old, new, mode, is_hand_edited=not _is_ours_if_unformatted(old, is_ours))
     # Git keeps only the executable bit, so the others may differ from clone to clone.
     elif mode is not None and (reader.status(path).st_mode ^ mode) & 0o100 and os.name != "nt":
         yield Change(path, old, new, mode)
 
 
-def _is_only_formatted(old: bytes, new: bytes | None, is_ours: IsOurs) -> bool:
-    """Whether we wrote the file as it should be, and a formatter has added empty lines."""
+def _is_only_formatted(old: bytes, new: bytes | None, is_ours: _IsOurs) -> bool:
+    """Return whether a build wrote `new`, and a formatter has since added empty lines."""
     if new is None or old.count(b"\n") <= new.count(b"\n"):
         return False
+    # The extra empty lines may also be our own, from an earlier source.
+    is_earlier_output = is_ours(old) and comments.PREFIX.encode() not in new
     texts = (each.decode(errors="replace") for each in (old, new))
-    return reads_the_same(*texts) and is_ours(new) and not _is_stale(old, new, is_ours)
+    return not is_earlier_output and is_ours(new) and reads_the_same(*texts)
 
 
-def _is_stale(old: bytes, new: bytes, is_ours: IsOurs) -> bool:
-    """Whether the extra empty lines are our own, from an earlier source."""
-    return is_ours(old) and comments.PREFIX.encode() not in new
-
-
-def _was_ours(content: bytes, is_ours: IsOurs) -> bool:
+def _is_ours_if_unformatted(content: bytes, is_ours: _IsOurs) -> bool:
     if is_ours(content) or comments.PREFIX.encode() not in content:
         return is_ours(content)
     text = content.decode(errors="surrogateescape")
     return bool(before_formatting(text, lambda t: is_ours(t.encode(errors="surrogateescape"))))
 
 
-def unfinished_removals(folder: Path, names: Iterable[str]) -> list[Change]:
-    """A run that was killed may have removed one of these files, and not yet its folder."""
+def _unfinished_removals(folder: Path, names: Iterable[str]) -> list[Change]:
+    """Return the removal of each file that is gone. A killed run may have left its folder."""
     paths = (folder / name for name in names if not link_between(folder, folder / name))
     return [Change(path, None, None) for path in paths if not reader.lexists(path)]
 
@@ -338,18 +443,14 @@ def _hand_edit_diagnostic(change: Change) -> Diagnostic:
         message = "no skill makes this file any more, but it was edited by hand, so it stays"
         hint = "Delete it, or build with --force, which saves a copy first."
         return warning("output.edited", message, change.path, hint=hint)
+    pairs = zip_longest((change.old or b"").splitlines(), change.new.splitlines())
+    line = next((number for number, (old, new) in enumerate(pairs, 1) if old != new), None)
     message = "this file was edited by hand, or not written by a build"
     hint = "Move your change into the template or an overlay. --force saves a copy, then writes."
-    return error("output.edited", message, change.path, _first_difference(change), hint)
+    return error("output.edited", message, change.path, line, hint)
 
 
-def _first_difference(change: Change) -> int:
-    old, new = (change.old or b"").splitlines(), (change.new or b"").splitlines()
-    pairs = enumerate(zip(old, new, strict=False), 1)
-    return next((n for n, (one, other) in pairs if one != other), min(len(old), len(new)) + 1)
-
-
-def _out_of_date(change: Change) -> Diagnostic:
+def _out_of_date_error(change: Change) -> Diagnostic:
     hint = "Run the same build without --check."
     if change.state == "missing":
         return error("output.missing", "this output is missing", change.path, hint=hint)
@@ -358,39 +459,3 @@ def _out_of_date(change: Change) -> Diagnostic:
     if change.is_hand_edited:
         return _hand_edit_diagnostic(change)
     return error("output.stale", "this output is out of date", change.path, hint=hint)
-
-
-# PART: The list of what a build wrote to its output folder.
-
-VERSION = 1
-
-
-class ManifestEntry(NamedTuple):
-    skill: str
-    sha256: str
-    unfinished: Sequence[str] = ()
-    """What else the file may be, until the build that began to write it is done."""
-
-    def matches(self, content: bytes) -> bool:
-        return digest(content) in (self.sha256, *self.unfinished)
-
-    def on_the_way_to(self, goal: ManifestEntry) -> ManifestEntry:
-        return self._replace(unfinished=sorted({*self.unfinished, goal.sha256}))
-
-
-def read_manifest(out: Path) -> dict[str, ManifestEntry]:
-    """The entries by path. A damaged manifest reads as empty: then no changed file is ours."""
-
-    def entries(document: Any) -> dict[str, ManifestEntry]:
-        files = document["files"].items()
-        return {name: ManifestEntry(**entry) for name, entry in files if stays_inside(name)}
-
-    return parse_stored(bytes_in(out / MANIFEST), out / MANIFEST, VERSION, entries) or {}
-
-
-def manifest_data(entries: Mapping[str, ManifestEntry]) -> bytes:
-    files = {
-        name: {key: value for key, value in entry._asdict().items() if value != ()}
-        for name, entry in sorted(entries.items())
-    }
-    return json.dumps({"version": VERSION, "files": files}, indent=1).encode() + b"\n"

@@ -1,4 +1,4 @@
-"""Work out one file of the output: copy it or render it, and check it."""
+"""Make one file of the output: copy it or render it, fit it to the host, and check it."""
 
 from __future__ import annotations
 
@@ -9,22 +9,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hatch_skill_overlay.compose import Base, Layers, compose
+from hatch_skill_overlay.context.plugins import PLUGIN_FILES
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, os_error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.limits import FILE_BYTES, TEXT_BYTES
 from hatch_skill_overlay.disk.reader import read_bytes, real_path, require_small
 from hatch_skill_overlay.document.hosts import POLICY_FILE, HostChange
 from hatch_skill_overlay.document.markdown import Link, relative_links
-from hatch_skill_overlay.document.names import (
-    SKILL_FILE,
-    is_in_overlay,
-    is_skill_file,
-    is_template,
-)
+from hatch_skill_overlay.document.names import SKILL_FILE, is_in_overlay, is_skill_file, is_template
 from hatch_skill_overlay.document.text import encoded_like, split_lines, text_in
 from hatch_skill_overlay.document.validate import check_leftovers, check_side_file, is_markdown
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.project.personal import cut_warning, without_personal_blocks
+from hatch_skill_overlay.project.contents import Contents, cut_warning, without_personal_blocks
 from hatch_skill_overlay.project.project import Project
 from hatch_skill_overlay.project.templates import Rendered, Renderer
 
@@ -40,13 +36,13 @@ class OutputFile:
     links: tuple[Link, ...] = ()
     rendered: Rendered | None = field(default=None, compare=False)
     layer: Layer | None = None
-    """That of the overlay which adds it, if it is not the skill's own."""
+    """The layer of the overlay that adds the file, or `None` for a file of the skill."""
 
     @property
-    def is_rendered(self) -> bool:
-        return bool(self.rendered) or (
-            self.path in (SKILL_FILE, POLICY_FILE) and is_template(self.source)
-        )
+    def is_generated(self) -> bool:
+        """Whether a template or an overlay gives the file, so that a build in place writes it."""
+        is_from_main = self.path in (SKILL_FILE, POLICY_FILE) and is_template(self.source)
+        return bool(self.rendered or self.layer) or is_from_main
 
     @property
     def size(self) -> int:
@@ -57,80 +53,102 @@ class OutputFile:
 
 
 @dataclass
-class Outputs:
-    """Files for the output, and what was met while they were made."""
+class OutputCollector:
+    """Makes output files, and collects them with the diagnostics that came up."""
 
-    files: list[OutputFile] = field(default_factory=list)
-    findings: list[Diagnostic] = field(default_factory=list)
+    renderer: Renderer
+    files: dict[str, OutputFile] = field(default_factory=dict)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
     host_changes: list[HostChange] = field(default_factory=list)
-    empty: list[Rendered] = field(default_factory=list)
-    """The templates that gave nothing, and so no file."""
+    partials: list[Path] = field(default_factory=list)
+    """The templates that were used but gave no file of their own."""
 
-    def add(self, path: Path, top: Path, renderer: Renderer, folder: Path, name: str) -> None:
-        """Add a file below `top`. A template is rendered for the skill `name` in `folder`."""
-        selection = renderer.project.selection
-        inner = selection.output_of(path).relative_to(top).as_posix()
+    def report_left_out(self, contents: Contents, folder: Path) -> None:
+        """Record the files of a listed folder that cannot be read or are held back."""
+        project = self.renderer.project
+        for path, problem in contents.failures.items():
+            self.diagnostics.append(as_left_out(os_error(problem, "read", path)))
+        if project.settings.layout == "source":
+            # That layout takes a plugin's own files later.
+            held_back = [p for p in contents.held_back if not any(map(p.match, PLUGIN_FILES))]
+            contents = replace(contents, held_back=held_back)
+        self.diagnostics += contents.notes(folder, project.selection)
+
+    def add(self, path: Path, top: Path, skill_folder: Path, skill_name: str) -> OutputFile | None:
+        """Add the file by its path from `top`, and return it unless it is left out."""
+        selection = self.renderer.project.selection
+        name = selection.output_of(path).relative_to(top).as_posix()
         try:
-            _require_text_name(inner, path)
-            status = require_publishable(path, renderer.project)
+            _require_utf8_name(name, path)
+            status = require_publishable(path, self.renderer.project)
             require_small(status.st_size, FILE_BYTES, path)
-            file = OutputFile(inner, path, mode_of(status))
+            file = OutputFile(name, path, status.st_mode & 0o777)
             if selection.renders(path):
-                file = self._render(file, renderer, folder, name)
-            if file.rendered and file.rendered.data is not None and not file.rendered.data.strip():
-                self.empty.append(file.rendered)
-                self.host_changes.append(
-                    HostChange(inner, "leaves it out, as it renders to nothing")
-                )
-                return
-            # Reading it also shows that it can be read.
+                rendered = self.renderer.render(path, skill_folder, skill_name)
+                self.partials += rendered.partials
+                if rendered.data is not None and not rendered.data.strip():
+                    # Another host may get text from this template.
+                    self.partials.append(path)
+                    change = HostChange(name, "leaves it out, as it renders to nothing")
+                    self.host_changes.append(change)
+                    return None
+                file = self._with_rendered_text(file, rendered)
+            # Reading the file also shows that it can be read.
             text = text_in(file.read()) if status.st_size <= TEXT_BYTES else None
         except SkillOverlayError as problem:
-            self.findings += map(as_left_out, problem.diagnostics)
-            return
-        if text and (shared := without_personal_blocks(text, inner)) != text:
-            file, text = replace(file, content=shared.encode()), shared
-            self.findings.append(cut_warning(path))
-        if text and (fitted := renderer.fit(text, is_skill_file(path.name))):
-            content, text = encoded_like(file.read(), fitted.text), fitted.text
-            file = replace(
-                file, content=content, rendered=file.rendered and file.rendered.fitted(fitted)
-            )
-            self.host_changes += (HostChange(inner, words) for words in fitted.changes)
-        if text:
-            self.findings += at_source_lines(check_side_file(inner, text), file.rendered or path)
-            if is_markdown(inner):
-                file = replace(file, links=tuple(relative_links(text, inner)))
-        self.files.append(file)
+            self.diagnostics += map(as_left_out, problem.diagnostics)
+            return None
+        self.files[name] = self._fitted_and_checked(file, text) if text else file
+        return self.files[name]
 
-    def _render(self, file: OutputFile, renderer: Renderer, folder: Path, name: str) -> OutputFile:
-        rendered = renderer.render(file.source, folder, name)
-        self.findings += rendered.diagnostics
+    def _with_rendered_text(self, file: OutputFile, rendered: Rendered) -> OutputFile:
+        self.diagnostics += rendered.diagnostics
         content, text = rendered.data or b"", rendered.text
         if text and is_skill_file(file.source.name):
-            # A skill among the files of another has its slot, and gets its overlays on its own.
+            # A skill among another's files gets an empty slot here, and its overlays on its own.
             content = compose(Base(text), Layers()).merged.data
         elif text and file.path.endswith(".md") and not rendered.diagnostics:
-            found = (each for each in check_leftovers(split_lines(text)) if each.is_error)
-            self.findings += at_source_lines(found, rendered)
+            errors = (each for each in check_leftovers(split_lines(text)) if each.is_error)
+            self.diagnostics += at_source_lines(errors, rendered)
         return replace(file, mode=file.mode | stat.S_IWUSR, content=content, rendered=rendered)
 
+    def _fitted_and_checked(self, file: OutputFile, original_text: str) -> OutputFile:
+        text = without_personal_blocks(original_text, file.path)
+        if text != original_text:
+            file = replace(file, content=text.encode())
+            self.diagnostics.append(cut_warning(file.source))
+        if fitted := self.renderer.fit(text, is_skill_file(file.source.name)):
+            text = fitted.text
+            rendered = file.rendered and file.rendered.with_fitted_text(fitted)
+            file = replace(file, content=encoded_like(file.read(), text), rendered=rendered)
+            self.host_changes += (HostChange(file.path, words) for words in fitted.changes)
+        problems = check_side_file(file.path, text)
+        self.diagnostics += at_source_lines(problems, file.rendered or file.source)
+        links = relative_links(text, file.path) if is_markdown(file.path) else ()
+        return replace(file, links=tuple(links))
 
-def _require_text_name(name: str, path: Path) -> None:
-    try:
-        os.fsencode(name).decode()
-    except UnicodeDecodeError:
-        message = "this name is not valid UTF-8, which archives and sites need"
-        raise SkillOverlayError(error("file.encoding", message, path, hint="Rename it.")) from None
+
+def as_left_out(problem: Diagnostic) -> Diagnostic:
+    """Return the problem as a warning that a file is left out. One odd file fails no skill."""
+    return replace(problem, severity="warning", message=f"left out: {problem.message}")
 
 
-def as_left_out(found: Diagnostic) -> Diagnostic:
-    """The problem as a warning that a file is left out. One odd file never costs a whole skill."""
-    return replace(found, severity="warning", message=f"left out: {found.message}")
+def at_source_lines(
+    diagnostics: Iterable[Diagnostic], file: Rendered | Path
+) -> Iterator[Diagnostic]:
+    """Point diagnostics that have no path at the file, or at the template line behind them."""
+    for found in diagnostics:
+        if found.path is not None:
+            yield found
+        elif isinstance(file, Path):
+            yield replace(found, path=file)
+        else:
+            path, line = file.origin(found.line) if found.line else (file.path, None)
+            yield replace(found, path=path, line=line)
 
 
 def require_publishable(path: Path, project: Project) -> os.stat_result:
-    """The status of a plain file that is the project's to publish."""
+    """Return the file's status. Raise unless it is a regular file that the project may publish."""
     if is_in_overlay(real_path(path)):
         message = "this is a link to an overlay, which never ships as a file"
         raise SkillOverlayError(error("source.link", message, path, hint="Remove the link."))
@@ -148,19 +166,9 @@ def require_publishable(path: Path, project: Project) -> os.stat_result:
     return status
 
 
-def mode_of(status: os.stat_result) -> int:
-    return status.st_mode & 0o777
-
-
-def at_source_lines(
-    diagnostics: Iterable[Diagnostic], file: Rendered | Path
-) -> Iterator[Diagnostic]:
-    """Point diagnostics about a text at its file, or at the template line that wrote it."""
-    for found in diagnostics:
-        if found.path is not None:
-            yield found
-        elif isinstance(file, Path):
-            yield replace(found, path=file)
-        else:
-            path, line = file.origin(found.line) if found.line else (file.path, None)
-            yield replace(found, path=path, line=line)
+def _require_utf8_name(name: str, path: Path) -> None:
+    try:
+        os.fsencode(name).decode()
+    except UnicodeDecodeError:
+        message = "this name is not valid UTF-8, which archives and sites need"
+        raise SkillOverlayError(error("file.encoding", message, path, hint="Rename it.")) from None

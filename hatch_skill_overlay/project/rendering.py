@@ -1,8 +1,8 @@
-"""Render a project: every finished skill, in memory. Checks, previews and writes start here."""
+"""Render a project: every finished skill, in memory. Builds, checks and previews start here."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -28,18 +28,26 @@ from hatch_skill_overlay.disk.paths import name_from_root, pattern_for
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.flaws import Flaw
 from hatch_skill_overlay.document.names import unknown_skill
-from hatch_skill_overlay.document.validate import judged_for_host
+from hatch_skill_overlay.document.validate import check_upload, judged_for_host
 from hatch_skill_overlay.overlay.anchors import AnchorSearch, found_nowhere
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
-from hatch_skill_overlay.project import links as links
-from hatch_skill_overlay.project.finder import source_line
-from hatch_skill_overlay.project.outputs import OutputFile
-from hatch_skill_overlay.project.personal import Screen, Screened
+from hatch_skill_overlay.project.contents import Publication, Target
+from hatch_skill_overlay.project.finder import source_setting_for
+from hatch_skill_overlay.project.links import (
+    LinkTest,
+    Tree,
+    TreeBuilder,
+    check_links,
+    flat_layout_link_test,
+    may_be_linked_in,
+    works_in_place,
+)
+from hatch_skill_overlay.project.outputs import OutputFile, at_source_lines
 from hatch_skill_overlay.project.project import Audience, Project, choose_layers
 from hatch_skill_overlay.project.skills import (
     BuiltSkill,
     InstallersOverlays,
-    Render,
+    RenderBase,
     build_skill,
     name_of,
     render_base,
@@ -47,8 +55,7 @@ from hatch_skill_overlay.project.skills import (
 from hatch_skill_overlay.project.templates import Renderer
 
 if TYPE_CHECKING:
-    from hatch_skill_overlay.project.publishing import Publication, Target
-    from hatch_skill_overlay.project.tree import Tree
+    from hatch_skill_overlay.project.personal import Screen
 
 
 class Placement(Enum):
@@ -57,34 +64,43 @@ class Placement(Enum):
     BY_LAYOUT = auto()
     """In a folder or a wheel, as the `layout` setting says."""
     IN_PLACE = auto()
+    """Each beside its template. Plain skills are left as they are."""
     SEPARATE = auto()
     """Each on its own, as a zip or installed."""
 
 
-class Summary(NamedTuple):
-    """All that a build reports of a skill."""
+class SkillSummary(NamedTuple):
+    """All that a build reports about a skill. Unlike the skill, a summary can be cached."""
 
-    name: str
-    """`PLUGIN:NAME`, if the name alone is ambiguous."""
-    own_name: str
-    """The name in its frontmatter."""
+    label: str
+    frontmatter_name: str
     holds_personal_text: bool
+    personal_overlays: Sequence[str]
     notices: Sequence[str]
-    """What a build must say: what an overlay allows, and what was overridden."""
+    """A line for each thing that an overlay newly allows, and for each overridden section."""
     diagnostics: tuple[Diagnostic, ...]
-    searches: Sequence[AnchorSearch] = ()
-    personal: Sequence[str] = ()
-    """The personal overlays that have a part in it."""
+    anchor_searches: Sequence[AnchorSearch]
 
-
-def notices_of(summaries: Sequence[Summary]) -> list[str]:
-    """A line for each personal overlay that went in, and then the skills' own notices."""
-    skills: dict[str, set[str]] = {}
-    for summary in summaries:
-        for path in summary.personal:
-            skills.setdefault(path, set()).add(summary.name)
-    lines = [f"{some_of(own, 3)}: holds personal text from {path}" for path, own in skills.items()]
-    return list(dict.fromkeys([*lines, *(line for each in summaries for line in each.notices)]))
+    @classmethod
+    def of(cls, skill: BuiltSkill, root: Path) -> SkillSummary:
+        notices = [
+            f"{skill.label}: {short_path(effect.overlay.path, root)}:{effect.line} {words}"
+            for effect, words in skill.widenings
+        ]
+        used = set()
+        if merged := skill.merged:
+            notices += (f"{skill.label}: {each.describe(root)}" for each in merged.overrides)
+            used = {span.path for span in merged.spans} | {e.overlay.path for e in merged.effects}
+        personal = (each.path for each in skill.overlays if each.layer is Layer.PERSONAL)
+        return cls(
+            skill.label,
+            skill.frontmatter.text("name") or skill.name,
+            bool(merged and merged.is_personal),
+            [short_path(path, root) for path in personal if path in used],
+            notices,
+            skill.diagnostics,
+            skill.anchor_searches,
+        )
 
 
 @dataclass(frozen=True)
@@ -95,19 +111,29 @@ class Rendering:
     host: str
     layers: LayerChoice
     skills: tuple[BuiltSkill, ...]
-    remarks: tuple[Diagnostic, ...] = ()
-    """What belongs to no one skill."""
-    tree: Tree | None = None
+    remarks: tuple[Diagnostic, ...]
+    """The diagnostics that belong to no one skill."""
+    tree: Tree | None
     """`None` unless the output keeps the source's tree."""
-    publication: Publication | None = None
+    publication: Publication | None
+    unchanged: Mapping[SkillSource, SkillSummary]
+    """The skills that were skipped, since the output folder already has them."""
     screen: Screen | None = None
-    """For an output that may be passed on: what its other files have to go through too."""
+    """For an output that others may get: the search for personal text in its other files."""
     has_personal_files: bool = False
+    has_screen_findings: bool = False
+
+    @cached_property
+    def summaries(self) -> list[SkillSummary]:
+        """A summary of each skill, whether it was built or unchanged."""
+        found = {skill.source: SkillSummary.of(skill, self.project.root) for skill in self.skills}
+        order = self.project.skills if self.unchanged else found
+        return [found.get(source) or self.unchanged[source] for source in order]
 
     @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
-        own = (each for skill in self.skills for each in skill.diagnostics)
-        return unique([*own, *self.remarks])
+        of_skills = (each for summary in self.summaries for each in summary.diagnostics)
+        return unique([*of_skills, *self.remarks])
 
     @property
     def failed(self) -> bool:
@@ -115,60 +141,35 @@ class Rendering:
 
     @property
     def holds_personal_text(self) -> bool:
-        return self.has_personal_files or bool(self.personal_skills)
-
-    def overlay_paths(self, layer: Layer) -> list[Path]:
-        """The overlays of this layer that went into any skill."""
-        overlays = (each for skill in self.skills for each in skill.overlays)
-        return list(dict.fromkeys(each.path for each in overlays if each.layer is layer))
-
-    @property
-    def personal_skills(self) -> list[BuiltSkill]:
-        """The skills that a personal overlay went into."""
-        return [skill for skill in self.skills if self.summary_of(skill).holds_personal_text]
+        return self.has_personal_files or any(each.holds_personal_text for each in self.summaries)
 
     @property
     def inputs(self) -> list[Path]:
         """Every file that the output is made of, except the overlays."""
-        own = [path for skill in self.skills for path in skill.inputs]
-        return [*own, *(self.tree.inputs if self.tree else ())]
+        of_skills = [path for skill in self.skills for path in skill.inputs]
+        return [*of_skills, *(self.tree.inputs if self.tree else ())]
 
     def place_of(self, skill: BuiltSkill) -> str:
-        """The skill's folder, from the output's own."""
+        """Return the path of the skill's folder in the output."""
         return name_from_root(skill.folder, self.tree.top) if self.tree else skill.name
 
     def outputs(self) -> dict[str, tuple[str, OutputFile]]:
-        """Each file by its path in the output, with its skill's label, or none if it is shared."""
+        """Return each file by its path in the output, with the label of its skill, if any."""
         files = {file.path: ("", file) for file in self.tree.shared} if self.tree else {}
-        # Of two skills that have the same file, the inner one has the last word.
-        for skill in sorted(
-            self.skills, key=lambda skill: len(skill.folder.parts) if self.tree else 0
-        ):
+        # If a skill and a skill inside it have the same file, the inner one wins.
+        for skill in sorted(self.skills, key=lambda s: len(s.folder.parts) if self.tree else 0):
             place = self.place_of(skill)
             files |= {normpath(f"{place}/{file.path}"): (skill.label, file) for file in skill.files}
         return files
 
     def notices(self) -> list[str]:
-        return notices_of(list(map(self.summary_of, self.skills)))
+        return notices_of(self.summaries)
 
-    def summary_of(self, skill: BuiltSkill) -> Summary:
-        root, merged = self.project.root, skill.merged
-        is_personal = bool(merged and merged.is_personal)
-        used = {span.path for span in merged.spans} if merged else set()
-        used.update(effect.overlay.path for effect in (merged.effects if merged else ()))
-        own = (each for each in skill.overlays if each.layer is Layer.PERSONAL)
-        personal = [short_path(each.path, root) for each in own if each.path in used]
-        notices = [
-            f"{skill.label}: {short_path(effect.overlay.path, root)}:{effect.line} {words}"
-            for effect, words in skill.widenings
-        ]
-        notices += (
-            [f"{skill.label}: {o.describe(root)}" for o in merged.overrides] if merged else []
-        )
-        own_name = skill.frontmatter.text("name") or skill.name
-        return Summary(
-            skill.label, own_name, is_personal, notices, skill.diagnostics, skill.searches, personal
-        )
+    def upload_warnings(self) -> Iterator[Diagnostic]:
+        """Warn of each rule of claude.ai and the Skills API that a skill breaks."""
+        for skill in self.skills:
+            sizes = {file.path: file.size for file in skill.files}
+            yield from at_source_lines(check_upload(skill.frontmatter, sizes), skill.base)
 
 
 def render_project(
@@ -181,202 +182,143 @@ def render_project(
     sources: Sequence[SkillSource] | None = None,
     form: Placement = Placement.BY_LAYOUT,
     target: Target | None = None,
-    render: Render = render_base,
+    is_screened: bool = False,
     installer: InstallersOverlays | None = None,
+    render: RenderBase = render_base,
     built: dict[SkillSource, BuiltSkill] | None = None,
+    unchanged: Mapping[SkillSource, SkillSummary] | None = None,
 ) -> Rendering:
     """Render `sources`, by default all the project's skills, or only those of them in `names`.
 
-    With a `target`, the output is to be published, and what Hatch or git leave out stays out.
-    `built` has the skills that need no building again, and gets the others.
+    With a `target`, the output is to be published, so what Hatch or git leave out stays out. Such
+    an output, or one that `is_screened`, is searched for personal text.
+
+    The last three arguments are for caches. `render` gives a skill's base. `built` holds skills
+    that need no building again, and receives the others. Skills in `unchanged` are skipped.
     """
-    if sources is None:
-        sources = require_skills(project)
+    sources = require_skills(project) if sources is None else sources
+    host, unchanged = host or project.settings.host, unchanged or {}
     is_whole = bool(sources) and not names and tuple(sources) == project.skills
-    host = host or project.settings.host
-    if names and project.settings.hosts:
-        sources, names = skills_named(names, sources, Renderer(project, host)), ()
-    project = project.for_host(host, is_for_others_too=target == "sdist")
-    if project.not_for_host:
-        sources = (
-            project.skills
-            if is_whole
-            else [s for s in sources if s.file not in project.not_for_host]
-        )
-    remarks = [
-        *project.unheeded,
-        *project.host_warnings(host),
-        *(project.remarks if is_whole else ()),
-    ]
+    if names:
+        sources = _skills_named(names, sources, Renderer(project, host))
+    project = project.for_host(host, keep_excluded=target == "sdist")
+    excluded = project.excluded_by_host or ()
+    sources = project.skills if is_whole else [s for s in sources if s.file not in excluded]
+    remarks = [*project.settings_remarks, *project.host_warnings(host)]
+    remarks += project.remarks if is_whole else ()
     publication, neighbours = None, project.skills
     if target and sources:
-        publication, sources = _published(project, target, sources, remarks)
-        neighbours = tuple(sources)
-    layers = choose_layers(project, audience, layers)
-    renderer = Renderer(project, host)
-    chosen = skills_named(names, sources, renderer) if names else list(sources)
-    wanted = set(chosen)
-    by_layout = form is Placement.BY_LAYOUT
-    is_own = wanted <= {*neighbours, *project.found.nested}
-    keeps_tree = by_layout and is_own and project.settings.layout == "source"
-    if keeps_tree:
-        # Where the tree starts, and what it holds, depends on all skills.
-        chosen += (source for source in neighbours if source not in wanted)
+        publication, neighbours = _published_skills(project, target, sources, remarks)
+        sources = neighbours
+    if form is Placement.IN_PLACE:
+        sources = [source for source in sources if source.is_template]
+        is_whole &= len(sources) == len(project.skills)
+
+    renderer, layers = Renderer(project, host), choose_layers(project, audience, layers)
+    are_own = {*neighbours, *project.found.nested}.issuperset(sources)
+    keeps_tree = are_own and form is Placement.BY_LAYOUT and project.settings.layout == "source"
+    # Where the tree starts, and what it holds, depends on all skills.
+    needed = dict.fromkeys([*sources, *(neighbours if keeps_tree else ())])
     built = {} if built is None else built
-    new = [source for source in chosen if source not in built]
-    templates = (each.file for each in new if each.is_template and project.contains(each.file))
-    renderer.expect(list(templates))
-    built |= {
-        source: build_skill(source, renderer, layers, publication, render, installer)
-        for source in new
-    }
-    skills = [built[source] for source in chosen]
+    for source in needed:
+        if source not in built and source not in unchanged:
+            built[source] = build_skill(source, renderer, layers, publication, render, installer)
+    skills = tuple(built[source] for source in sources if source not in unchanged)
+
     if is_whole:
-        searches = (each for skill in skills for each in skill.searches)
-        remarks += project.settings.without_ignored(found_nowhere(searches))
+        searched: list[BuiltSkill | SkillSummary] = [*skills, *unchanged.values()]
+        remarks += found_nowhere(each for skill in searched for each in skill.anchor_searches)
     tree = None
     if keeps_tree:
-        from hatch_skill_overlay.project.tree import plan_tree
-
-        tree = plan_tree(skills, renderer, publication)
-    skills = [skill for skill in skills if skill.source in wanted]
-    works = (
-        links.in_place
-        if form is Placement.IN_PLACE
-        else links.in_flat_layout(skills, neighbours, project)
-    )
-    skills = [
-        links.with_link_warnings(
-            skill, tree.has if tree else works, project, by_layout and not tree, publication
-        )
-        for skill in skills
-    ]
-    skills = list(_with_duplicates(skills, renderer, form))
-    if tree:
+        tree = TreeBuilder([built[source] for source in needed], renderer, publication).build()
         remarks += (each for each in tree.diagnostics if is_whole or each.is_error)
-    if is_own and has_errors([*remarks, *(each for s in skills for each in s.diagnostics)]):
-        from hatch_skill_overlay.project.ways_out import ways_out
-
-        found = ways_out(skills, tree.shared if tree else (), project)
-        remarks += project.settings.without_ignored(found)
     rendering = Rendering(
-        project, renderer.host, layers, tuple(skills), tuple(remarks), tree, publication
+        project, host, layers, skills, tuple(remarks), tree, publication, unchanged
     )
-    return screened(rendering) if target or form is Placement.IN_PLACE else rendering
+    rendering = _checked(rendering, form, neighbours)
+    if are_own and rendering.failed:
+        from hatch_skill_overlay.project.ways_out import suggest_settings
+
+        advice = suggest_settings(rendering.skills, tree.shared if tree else (), project)
+        rendering = replace(rendering, remarks=(*rendering.remarks, *advice))
+    return _screened(rendering) if target or is_screened else rendering
 
 
-def screened(rendering: Rendering) -> Rendering:
-    """The rendering without personal text from among the project's files, or with an error."""
-
-    screen = screen_for(rendering.project, rendering.layers, rendering.skills)
-    skills, tree, found = without_personal_files(screen, rendering.skills, rendering.tree)
-    return replace(
-        rendering,
-        skills=skills,
-        tree=tree,
-        remarks=(*rendering.remarks, *found.diagnostics),
-        screen=screen,
-        has_personal_files=found.holds_personal_text,
-    )
+def notices_of(summaries: Sequence[SkillSummary]) -> list[str]:
+    """Return a line for each personal overlay that went in, and then the skills' own notices."""
+    users: dict[str, set[str]] = {}
+    for summary in summaries:
+        for path in summary.personal_overlays:
+            users.setdefault(path, set()).add(summary.label)
+    lines = [f"{some_of(each, 3)}: holds personal text from {path}" for path, each in users.items()]
+    return list(dict.fromkeys([*lines, *(line for each in summaries for line in each.notices)]))
 
 
 def require_skills(project: Project) -> tuple[SkillSource, ...]:
+    """Return the project's skills, or raise if it has none."""
     if project.skills:
         return project.skills
     folder = project.source if project.settings.source else project.root
     message = "there is no SKILL.md.tmpl or SKILL.md below this folder"
-    if not reader.exists(folder):
-        message = "the source folder does not exist"
     hint = (
         "Start a skill with 'skill-overlay new NAME', or name its folder in the 'source' setting."
     )
-    if others := project.elsewhere:
-        hint = (
-            f"To take the skills that lie elsewhere, set: {source_line(others, (), project.root)}"
-        )
+    if not reader.exists(folder):
+        message = "the source folder does not exist"
+    if project.elsewhere:
+        line = source_setting_for(project.elsewhere, (), project.root)
+        hint = f"To take the skills that lie elsewhere, set: {line}"
     elif project.found.excluded:
         message, hint = "no skill below this folder is left", "Narrow the 'exclude' setting."
     raise SkillOverlayError(error("source.empty", message, folder, hint=hint))
 
 
-def _published(
-    project: Project, target: Target, sources: Sequence[SkillSource], remarks: list[Diagnostic]
-) -> tuple[Publication, list[SkillSource]]:
-    """The rules of a target, and the skills that they let through. Notes go to `remarks`."""
-    from hatch_skill_overlay.project.publishing import publication_of
-
-    publication = publication_of(project.selection, target, project.from_sdist)
-    if target == "site":
-        is_installed = installed_test(project)
-        installed = [source.folder for source in sources if is_installed(source.file)]
-        remarks += project.settings.without_ignored(installed_notes(installed, project.root))
-        if not (sources := [source for source in sources if source.folder not in installed]):
-            return publication, []
-    kept = [source for source in sources if not publication.withholds(source.file)]
-    if not kept and target == "sdist":
-        # The wheel is built from the sdist, so the sdist needs what the wheel is to hold.
-        return _published(project, "wheel", sources, remarks)
-    withheld = [source.folder for source in sources if source not in kept]
-    notes = list(publication.notes(withheld, project.root, "these skills"))
-    if not kept:
-        raise SkillOverlayError(*(replace(each, severity="error") for each in notes))
-    remarks += project.settings.without_ignored(notes)
-    around = {folder for source in kept for folder in source.file.parents}
-    return replace(publication, skills=frozenset(withheld) - around), kept
-
-
-def _with_duplicates(
-    skills: Sequence[BuiltSkill], renderer: Renderer, form: Placement
-) -> Iterator[BuiltSkill]:
-    project = renderer.project
-    by_plugin = form is Placement.IN_PLACE or project.settings.layout == "source"
-    by_folder: dict[object, BuiltSkill] = {}
-    by_name: dict[object, BuiltSkill] = {}
-    for skill in skills:
-        plugin = skill.source.plugin if by_plugin else None
-        own_name = skill.frontmatter.text("name") or skill.name
-        same_folder = by_folder.setdefault((plugin, skill.name.casefold()), skill)
-        same_name = by_name.setdefault((plugin, own_name), skill)
-        found: Iterable[Diagnostic] = ()
-        if same_folder is not skill:
-            found = [_duplicate(skill, same_folder, skill.name, project)]
-        elif same_name is not skill:
-            duplicate = _duplicate(skill, same_name, own_name, project)
-            found = judged_for_host(duplicate, Flaw.NAME_TWICE, host_named(renderer.host))
-        kept = project.settings.without_ignored(found)
-        yield replace(skill, diagnostics=(*skill.diagnostics, *kept)) if kept else skill
-
-
-def _duplicate(skill: BuiltSkill, other: BuiltSkill, name: str, project: Project) -> Diagnostic:
-    path, line = skill.base.origin(skill.frontmatter.key_lines.get("name", 1))
-    message = f"{short_path(other.source.file, project.root)} is called '{name}' too"
-    if skill.source.plugin != other.source.plugin:
-        hint = 'They belong to different plugins. To keep those apart, set: layout = "source"'
-    else:
-        leave_out = setting_line(
-            "exclude", [*project.settings.exclude, pattern_for(skill.folder, project.root)]
-        )
-        hint = f"Rename one of them, folder and frontmatter, or leave it out: {leave_out}"
-    return error("name.duplicate", message, path, line, hint)
-
-
-# PART: Tell which of a project's skills a name means.
-
-
 def skills_called(
     name: str, sources: Sequence[SkillSource], renderer: Renderer
 ) -> list[SkillSource]:
-    """The skills that go by the name. With none, one among another's files counts."""
+    """Return the skills with this name. If none has it, look among the skills inside others."""
     for group in (sources, renderer.project.found.nested):
         if named := [each for each in group if name in each.answers_to(name_of(each, renderer))]:
             return named
     return []
 
 
-def skills_named(
+def installed_test(project: Project) -> Callable[[Path], bool]:
+    """Return a test for files that lie where agents and installers keep skills."""
+    home, root = project.home, project.root
+    folders = [*home.skills_folders, *plugin_folders(home), home.workbuddy, home.store]
+    # A team may keep its own skills in an agent's folder, and then says so in the settings.
+    if not project.settings.source:
+        folders += (root.parent / name for name in PROJECT_FOLDERS)
+    # A skills folder that is a link to a project does not make that project's skills installed.
+    places = {*folders, *(real_path(each.parent) / each.name for each in folders)}
+    # Nor are the skills of a project installed that is developed below one of these folders.
+    places -= set(real_path(root).parents)
+    return lambda path: any(not places.isdisjoint(p.parents) for p in (path, real_path(path)))
+
+
+def installed_notes(paths: Collection[Path], root: Path) -> Iterator[Diagnostic]:
+    """Yield a note that these installed skills or files are left out of a built site."""
+    if paths:
+        names = some_of({short_path(path, root) for path in paths})
+        hint = "To see them, run 'mkdocs serve'. To publish your own, move them into a project."
+        yield note("publish.left-out", f"not published, as they are installed: {names}", hint=hint)
+
+
+def screen_for(project: Project, layers: LayerChoice, skills: Sequence[BuiltSkill]) -> Screen:
+    """Return the search for personal text in an output of these skills."""
+    from hatch_skill_overlay.project.personal import Screen
+
+    teams = {o.path for skill in skills for o in skill.overlays if o.layer is Layer.WORKSPACE}
+    teams |= {f.source for skill in skills for f in skill.files if f.layer is Layer.WORKSPACE}
+    skill_files = {skill.source.file for skill in skills}
+    return Screen(project, Layer.PERSONAL not in layers, skill_files, teams)
+
+
+def _skills_named(
     names: Collection[str], sources: Sequence[SkillSource], renderer: Renderer
 ) -> list[SkillSource]:
-    """The skills that go by any of these names, in their own order. Raises for an unknown name."""
+    """Return the skills that have any of these names, in order. Raise for an unknown name."""
     by_name = {name: skills_called(name, sources, renderer) for name in names}
     if unknown := [name for name, named in by_name.items() if not named]:
         known = {source.label(name_of(source, renderer)) for source in sources}
@@ -385,55 +327,109 @@ def skills_named(
     return [source for source in (*sources, *renderer.project.found.nested) if source in named]
 
 
-# PART: Tell installed skills from a project's own, where its search or its pages reach both.
+def _published_skills(
+    project: Project, target: Target, sources: Sequence[SkillSource], remarks: list[Diagnostic]
+) -> tuple[Publication, tuple[SkillSource, ...]]:
+    """Return the target's rules and the skills that they allow. Add notes to `remarks`."""
+    publication = Publication.for_target(project.selection, target, project.from_sdist)
+    if target == "site":
+        is_installed = installed_test(project)
+        installed = [source.folder for source in sources if is_installed(source.file)]
+        remarks += installed_notes(installed, project.root)
+        sources = [source for source in sources if source.folder not in installed]
+    kept = tuple(source for source in sources if not publication.withholds(source.file))
+    if not kept and target == "sdist":
+        # The wheel is built from the sdist, so the sdist needs what the wheel is to hold.
+        return _published_skills(project, "wheel", sources, remarks)
+    withheld = [source.folder for source in sources if source not in kept]
+    notes = list(publication.withheld_notes(withheld, project.root))
+    if withheld and not kept:
+        raise SkillOverlayError(*(replace(each, severity="error") for each in notes))
+    remarks += notes
+    around_kept = {folder for source in kept for folder in source.file.parents}
+    return replace(publication, withheld_skills=frozenset(withheld) - around_kept), kept
 
 
-def installed_test(project: Project) -> Callable[[Path], bool]:
-    """A test for the files that lie where agents and installers keep skills."""
-    home, root = project.home, project.root
-    folders = [*home.skills_folders, *plugin_folders(home), home.workbuddy, home.store]
-    # A team may keep its own skills in an agent's folder, and then says so in the settings.
-    if not project.settings.source:
-        folders += (root.parent / name for name in PROJECT_FOLDERS)
-    # A skills folder that is a link to a project makes nothing of that project an installed skill.
-    places = {*folders, *(real_path(each.parent) / each.name for each in folders)}
-    # Nor does a project count that is developed below one of them.
-    places = {each for each in places if each not in real_path(root).parents}
-    return lambda path: any(not places.isdisjoint(p.parents) for p in (path, real_path(path)))
+def _checked(rendering: Rendering, form: Placement, neighbours: Sequence[SkillSource]) -> Rendering:
+    """Add the checks that need all skills, and apply the `ignore` setting to all diagnostics."""
+    project, tree, publication = rendering.project, rendering.tree, rendering.publication
+    works: LinkTest = works_in_place
+    if form is not Placement.IN_PLACE:
+        works = tree.has if tree else flat_layout_link_test(rendering.skills, neighbours, project)
+
+    def source_layout_takes(path: Path) -> bool:
+        if form is not Placement.BY_LAYOUT or tree or not may_be_linked_in(path, project):
+            return False
+        return not (publication and publication.withholds(path))
+
+    duplicates, without_ignored = (
+        _duplicate_names(rendering, form),
+        project.settings.without_ignored,
+    )
+    skills = []
+    for skill in rendering.skills:
+        links = check_links(skill, works, source_layout_takes)
+        found = [*skill.diagnostics, *links, *duplicates.get(skill.source, ())]
+        skills.append(replace(skill, diagnostics=without_ignored(found)))
+    return replace(rendering, skills=tuple(skills), remarks=without_ignored(rendering.remarks))
 
 
-def installed_notes(paths: Collection[Path], root: Path) -> Iterator[Diagnostic]:
-    if paths:
-        names = some_of({short_path(path, root) for path in paths})
-        hint = "To see them, run 'mkdocs serve'. To publish your own, move them into a project."
-        yield note("publish.left-out", f"not published, as they are installed: {names}", hint=hint)
+def _duplicate_names(
+    rendering: Rendering, form: Placement
+) -> dict[SkillSource, Iterable[Diagnostic]]:
+    """Return the diagnostics of each skill whose folder or name an earlier skill has too."""
+    project, host = rendering.project, host_named(rendering.host)
+    keeps_plugins_apart = form is Placement.IN_PLACE or project.settings.layout == "source"
+    by_folder: dict[object, BuiltSkill] = {}
+    by_name: dict[object, BuiltSkill] = {}
+    found: dict[SkillSource, Iterable[Diagnostic]] = {}
+    for skill in rendering.skills:
+        plugin = skill.source.plugin if keeps_plugins_apart else None
+        name = skill.frontmatter.text("name") or skill.name
+        same_folder = by_folder.setdefault((plugin, skill.name.casefold()), skill)
+        same_name = by_name.setdefault((plugin, name), skill)
+        if same_folder is not skill:
+            found[skill.source] = [_duplicate_error(skill, same_folder, skill.name, project)]
+        elif same_name is not skill:
+            duplicate = _duplicate_error(skill, same_name, name, project)
+            found[skill.source] = judged_for_host(duplicate, Flaw.NAME_TWICE, host)
+    return found
 
 
-# PART: Keep personal text that lies among a project's files out of its finished skills.
+def _duplicate_error(
+    skill: BuiltSkill, other: BuiltSkill, name: str, project: Project
+) -> Diagnostic:
+    path, line = skill.base.origin(skill.frontmatter.key_lines.get("name", 1))
+    message = f"{short_path(other.source.file, project.root)} is called '{name}' too"
+    patterns = [*project.settings.exclude, pattern_for(skill.folder, project.root)]
+    setting = setting_line("exclude", patterns)
+    hint = f"Rename one of them, folder and frontmatter, or leave it out: {setting}"
+    if skill.source.plugin != other.source.plugin:
+        hint = 'They belong to different plugins. To keep those apart, set: layout = "source"'
+    return error("name.duplicate", message, path, line, hint)
 
 
-def screen_for(project: Project, layers: LayerChoice, skills: Sequence[BuiltSkill]) -> Screen:
-    """The screen for an output of these skills. Without the personal layer, it is for others."""
-    overlays = {o.path for skill in skills for o in skill.overlays if o.layer is Layer.WORKSPACE}
-    overlays |= {f.source for skill in skills for f in skill.files if f.layer is Layer.WORKSPACE}
-    files = {skill.source.file for skill in skills}
-    return Screen(project, Layer.PERSONAL not in layers, files, overlays)
-
-
-def without_personal_files(
-    screen: Screen, skills: Sequence[BuiltSkill], tree: Tree | None
-) -> tuple[tuple[BuiltSkill, ...], Tree | None, Screened]:
-    """The skills and the tree without the files that are left out, and what the screen found."""
-    inputs = [*(path for skill in skills for path in skill.inputs), *(tree.inputs if tree else ())]
+def _screened(rendering: Rendering) -> Rendering:
+    """Return the rendering without files of personal text, or with an error for such a file."""
+    skills, tree = rendering.skills, rendering.tree
+    screen = screen_for(rendering.project, rendering.layers, skills)
     files = [*(file for skill in skills for file in skill.files), *(tree.shared if tree else ())]
-    copies = {file.source for file in files if not file.rendered} - {*screen.skill_files}
-    needed = {*inputs} - copies | {path for skill in skills for path in skill.partials}
-    result = screen.judge(inputs, needed, sorted(screen.team_overlays))
+    copies = {file.source for file in files if not file.rendered} - set(screen.skill_files)
+    needed = set(rendering.inputs) - copies | {path for skill in skills for path in skill.partials}
+    result = screen.judge(rendering.inputs, needed, sorted(screen.team_overlays))
 
-    def kept(files: Sequence[OutputFile]) -> tuple[OutputFile, ...]:
+    def remaining(files: Sequence[OutputFile]) -> tuple[OutputFile, ...]:
         return tuple(file for file in files if file.source not in result.left_out)
 
     if tree:
-        paths = tuple(path for path in tree.inputs if path not in result.left_out)
-        tree = replace(tree, shared=kept(tree.shared), inputs=paths)
-    return tuple(replace(skill, files=kept(skill.files)) for skill in skills), tree, result
+        inputs = tuple(path for path in tree.inputs if path not in result.left_out)
+        tree = replace(tree, shared=remaining(tree.shared), inputs=inputs)
+    return replace(
+        rendering,
+        skills=tuple(replace(skill, files=remaining(skill.files)) for skill in skills),
+        tree=tree,
+        remarks=(*rendering.remarks, *result.diagnostics),
+        screen=screen,
+        has_personal_files=result.holds_personal_text,
+        has_screen_findings=bool(result.diagnostics),
+    )

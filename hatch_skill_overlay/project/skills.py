@@ -1,4 +1,4 @@
-"""Work out one finished skill: render it, put its overlays in, and check it."""
+"""Build one skill in memory: render it, put its overlays in, add its other files, and check it."""
 
 from __future__ import annotations
 
@@ -7,12 +7,11 @@ import stat
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.compose import Base, Composed, Layers, compose
 from hatch_skill_overlay.context.agents import BY_HOST, host_named
 from hatch_skill_overlay.context.skill_files import SkillSource
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, os_error, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import bytes_in, read_bytes
@@ -42,22 +41,24 @@ from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, Line
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.precedence import Effect, by_rank, variables_of
-from hatch_skill_overlay.project.contents import skill_contents
+from hatch_skill_overlay.project.contents import Contents, Publication, skill_contents
 from hatch_skill_overlay.project.outputs import (
+    OutputCollector,
     OutputFile,
-    Outputs,
-    as_left_out,
     at_source_lines,
-    mode_of,
     require_publishable,
 )
+from hatch_skill_overlay.project.project import Project
 from hatch_skill_overlay.project.templates import Rendered, Renderer
 
-if TYPE_CHECKING:
-    from hatch_skill_overlay.project.project import Project
-    from hatch_skill_overlay.project.publishing import Publication
-
 FoundOverlays = tuple[list[Overlay], list[Diagnostic]]
+RenderBase = Callable[[SkillSource, str, Renderer], Rendered]
+InstallersOverlays = Callable[[Sequence[str], Collection[str]], Sequence[Overlay]]
+"""Finds the installing user's overlays, given a skill's overlay folder names and its own names."""
+
+_YAML_FILTER_HINT = (
+    "Let the 'yaml' filter quote the whole value: key: {{ (\"Text \" ~ variable) | yaml }}"
+)
 
 
 @dataclass(frozen=True)
@@ -65,25 +66,26 @@ class BuiltSkill:
     name: str
     source: SkillSource
     base: Rendered
+    """The skill's `SKILL.md` without its overlays."""
+    overlays: tuple[Overlay, ...]
     frontmatter: Frontmatter = field(default_factory=Frontmatter)
-    overlays: tuple[Overlay, ...] = ()
     merged: Merged | None = None
-    """`None` if the base could not be read or rendered."""
+    """The finished `SKILL.md`, or `None` if the base could not be read or rendered."""
     files: tuple[OutputFile, ...] = ()
     partials: tuple[Path, ...] = ()
     folders: tuple[Path, ...] = ()
-    """Those that were listed for its files."""
+    """The folders that were listed to find the skill's files."""
     diagnostics: tuple[Diagnostic, ...] = ()
-    searches: tuple[AnchorSearch, ...] = ()
+    anchor_searches: tuple[AnchorSearch, ...] = ()
     widenings: tuple[tuple[Effect, str], ...] = ()
+    """Each overlay change that lets the skill do more, with its description."""
     host_changes: tuple[HostChange, ...] = ()
     given_variables: Mapping[str, object] = field(default_factory=dict)
-    """Those of whoever installs it."""
+    """The variables from the installing user's overlays."""
     found_overlays: FoundOverlays | None = field(default=None, compare=False)
     overlay_reads: Reads | None = field(default=None, compare=False)
     file_reads: Reads | None = field(default=None, compare=False)
-    base_reads: Reads | None = field(default=None, compare=False)
-    """What its overlays, all else, and its base alone stand on, if the run notes its reads."""
+    """For caches: the paths that were read to find the overlays, and all other paths."""
 
     @property
     def folder(self) -> Path:
@@ -104,20 +106,18 @@ class BuiltSkill:
         return tuple(dict.fromkeys([*sources, *self.partials]))
 
     def blame(self) -> Iterator[Line]:
-        """Each line of the result, with the template, partial or overlay that it came from."""
-        for line in self.merged.blame() if self.merged else ():
-            if line.layer is Layer.BASE and line.number:
-                line = Line(line.text, line.layer, *self.base.origin(line.number))
-            yield line
+        """Yield each line of `SKILL.md`, with the template, partial or overlay that wrote it."""
+        return map(self.with_origin, self.merged.blame() if self.merged else ())
 
-
-Render = Callable[[SkillSource, str, Renderer], Rendered]
-InstallersOverlays = Callable[[Sequence[str], Collection[str]], Sequence[Overlay]]
-"""Finds the overlays of whoever installs a skill, from its overlay names and what it is called."""
+    def with_origin(self, line: Line) -> Line:
+        """Return a line of `merged`, pointed at its template or partial if it is from the base."""
+        if line.layer is Layer.BASE and line.number:
+            return Line(line.text, line.layer, *self.base.origin(line.number))
+        return line
 
 
 def render_base(source: SkillSource, name: str, renderer: Renderer) -> Rendered:
-    """The skill's `SKILL.md` without its overlays."""
+    """Return the skill's `SKILL.md` without its overlays."""
     try:
         require_publishable(source.file, renderer.project)
         if source.is_template:
@@ -128,278 +128,71 @@ def render_base(source: SkillSource, name: str, renderer: Renderer) -> Rendered:
 
 
 def name_of(source: SkillSource, renderer: Renderer) -> str:
-    """The name of the skill's folder. With none of its own, that in its frontmatter counts."""
+    """Return the name of the skill's folder, or its frontmatter's name if it has no folder."""
     if source.in_own_folder:
         return source.folder.name
-    name = name_from(renderer.project.name or renderer.project.root.name)
-    own = text_at(render_base(source, name, renderer).text or "", "name")
-    return own if own and is_valid_name(own) else name
+    fallback = name_from(renderer.project.name or renderer.project.root.name)
+    name = text_at(render_base(source, fallback, renderer).text or "", "name")
+    return name if name and is_valid_name(name) else fallback
 
 
-def overlays_of(
+def find_skill_overlays(
     source: SkillSource, name: str, project: Project, layers: LayerChoice
 ) -> FoundOverlays:
-    names, called = source.overlay_names(name), source.answers_to(name)
-    return project.lookup.find(layers, names, source.folder, called)
+    folder_names = source.overlay_names(name)
+    return project.lookup.find(layers, folder_names, source.folder, source.answers_to(name))
 
 
 def build_skill(
     source: SkillSource,
     renderer: Renderer,
     layers: LayerChoice,
-    publication: Publication | None = None,
-    render: Render = render_base,
-    installer: InstallersOverlays | None = None,
+    publication: Publication | None,
+    render: RenderBase,
+    installer: InstallersOverlays | None,
 ) -> BuiltSkill:
-    """Find the skill's overlays, render it, compose the two, and add its other files."""
-    project = renderer.project
-    with (all_but_overlays := own_reads()):
+    """Return the finished skill. Its problems are in its diagnostics, and nothing is raised."""
+    project, reads_except_overlays = renderer.project, own_reads()
+    with reads_except_overlays:
         name = name_of(source, renderer)
     with own_reads() as overlay_reads:
-        overlays, found = found_overlays = overlays_of(source, name, project, layers)
-    with all_but_overlays as file_reads:
-        names, called = source.overlay_names(name), source.answers_to(name)
-        given = _only_variables(installer(names, called)) if installer else []
-        overlays, unused = _with_usable_variables([*given, *overlays], source, renderer)
+        overlays, overlay_problems = found = find_skill_overlays(source, name, project, layers)
+    with reads_except_overlays as file_reads:
+        contents = skill_contents(source, project.selection, in_project=True)
+        given = installer(source.overlay_names(name), source.answers_to(name)) if installer else ()
+        given = _only_variables(given)
+        overlays, unused = _drop_unused_variables([*given, *overlays], source, contents, project)
         if variables := variables_of(overlays):
+            # `render` may answer from a cache, which knows nothing of these variables.
             renderer, render = replace(renderer, variables=variables), render_base
-        with own_reads() as base_reads:
-            base = render(source, name, renderer)
-        outputs = Outputs(
-            findings=[*base.diagnostics, *check_source_file(source.file, renderer.host)]
+        base = render(source, name, renderer)
+        problems = (
+            *base.diagnostics,
+            *_check_file_name(source.file),
+            *unloadable_warnings(source.file, renderer.host),
+            *overlay_problems,
+            *unused,
+            *_check_ambiguous_overlays(source, name, project, layers),
         )
-        skill = BuiltSkill(
-            name,
-            source,
-            fitted_base(base, renderer, outputs),
-            overlays=tuple(fitted_overlays(overlays, renderer, outputs)),
-            given_variables=variables_of(given) if variables else {},
-        )
-        outputs.findings += (*found, *unused, *_check_bare_overlays(skill, renderer, layers))
-        own = Outputs()
-        folders = _add_other_files(skill, renderer, publication, own)
-        is_manual = renderer.project.fit.drops(MANUAL_KEY) and is_manual_by_dropped_key(
-            base, overlays
-        )
-        skill = _composed(skill, renderer, own, is_manual, outputs)
-    rendered = [base, *outputs.empty, *(file.rendered for file in outputs.files if file.rendered)]
+        skill = BuiltSkill(name, source, base, tuple(overlays), diagnostics=problems)
+        outputs = _other_files(skill, contents, renderer, publication)
+        skill = _finish(skill, outputs)
     return replace(
         skill,
-        files=tuple(outputs.files),
-        # Another host may need the templates that gave nothing.
-        partials=tuple(
-            dict.fromkeys(
-                [
-                    *(p for each in rendered for p in each.partials),
-                    *(each.path for each in outputs.empty),
-                ]
-            )
-        ),
-        host_changes=tuple(outputs.host_changes),
-        folders=tuple(folders),
-        diagnostics=project.settings.without_ignored(outputs.findings),
-        found_overlays=found_overlays,
+        files=(*skill.files, *outputs.files.values()),
+        partials=tuple(dict.fromkeys([*base.partials, *outputs.partials])),
+        folders=tuple(contents.folders),
+        diagnostics=(*skill.diagnostics, *outputs.diagnostics),
+        host_changes=(*skill.host_changes, *outputs.host_changes),
+        given_variables=variables_of(given) if variables else {},
+        found_overlays=found,
         overlay_reads=overlay_reads,
         file_reads=file_reads,
-        base_reads=base_reads,
     )
 
 
-def _composed(
-    skill: BuiltSkill, renderer: Renderer, own: Outputs, is_manual: bool, outputs: Outputs
-) -> BuiltSkill:
-    """Compose the skill, whose other files are in `own`. `outputs` gets all files and findings."""
-    base, files = skill.base, {file.path: file for file in own.files}
-    outputs.empty += own.empty
-    if (text := base.text) is None:
-        outputs.findings += (each for overlay in skill.overlays for each in overlay.diagnostics)
-        outputs.findings += own.findings
-        outputs.files += own.files
-        return skill
-    needs_policy = renderer.host in BY_HOST and BY_HOST[renderer.host].needs_policy
-    composed = compose(
-        Base(text, base.frontmatter, files.keys(), lambda name: files[name].read(), is_manual),
-        Layers(overlays=skill.overlays, needs_policy=needs_policy),
-    )
-    outputs.findings += at_source_lines(composed.merged.diagnostics, base)
-    if not base.diagnostics:
-        own_name = None if skill.source.in_own_folder else composed.frontmatter.text("name")
-        outputs.findings += check_result(composed, base, own_name or skill.name, renderer)
-    outputs.files.append(
-        _main_file(skill, composed.merged, renderer.host, bool(outputs.host_changes))
-    )
-    faults = (replace(d, path=skill.folder / d.path) for d in composed.file_faults if d.path)
-    outputs.findings += (*own.findings, *faults)
-    outputs.host_changes += own.host_changes
-    for name, file in composed.files.items():
-        if file.added:
-            overlay, added = file.added
-            files[name] = OutputFile(name, added.path, added.mode, file.data, layer=overlay.layer)
-        elif name in composed.merged.files:
-            links = tuple(relative_links(composed.merged.files[name], name))
-            files[name] = replace(files[name], content=file.data, links=links)
-        else:
-            files[name] = replace(
-                files.get(name, OutputFile(name, base.path, 0o644)), content=file.data
-            )
-            outputs.host_changes.append(HostChange(name, "makes the skill manual-only"))
-    outputs.files += files.values()
-    return replace(
-        skill,
-        frontmatter=composed.frontmatter,
-        merged=composed.merged,
-        searches=tuple(search_anchors(skill.overlays, text, {}, composed.others)),
-        widenings=tuple((effect, words) for effect, words in composed.widenings() if effect),
-    )
-
-
-def _only_variables(overlays: Sequence[Overlay]) -> list[Overlay]:
-    """The rest of an installing user's overlays goes on later, as their layers."""
-    return [
-        Overlay(each.layer, each.path, (), (), header=each.header._replace(keys=()))
-        for each in overlays
-        if each.header.variables
-    ]
-
-
-def _with_usable_variables(
-    overlays: list[Overlay], source: SkillSource, renderer: Renderer
-) -> tuple[list[Overlay], list[Diagnostic]]:
-    """The overlays, without their variables if the skill has no template; and what to say of it."""
-    own = [overlay for overlay in overlays if overlay.header.variables]
-    if not own or source.is_template:
-        return overlays, []
-    selection = renderer.project.selection
-    if any(map(selection.renders, skill_contents(source, selection, in_project=True).files)):
-        return overlays, []
-    message, hint = "the skill has no template, so these variables change nothing", "Remove them."
-    return [overlay.without_variables() for overlay in overlays], [
-        warning("overlay.undelivered", message, each.path, each.header.variables_line, hint)
-        for each in own
-        if not each.is_for_all
-    ]
-
-
-def _main_file(skill: BuiltSkill, merged: Merged, host: str, is_fitted: bool) -> OutputFile:
-    source = skill.source.file
-    content = merged.data
-    is_copy = not (skill.source.is_template or is_fitted) and content == skill.base.data
-    if is_copy and not host_named(host).drops(Flaw.BYTE_ORDER_MARK):
-        original = read_bytes(source)
-        if is_utf8_data(original):
-            content = original
-    links = tuple(relative_links(merged.text, SKILL_FILE))
-    return OutputFile(
-        SKILL_FILE, source, mode_of(reader.status(source)) | stat.S_IWUSR, content, links
-    )
-
-
-def _add_other_files(
-    skill: BuiltSkill, renderer: Renderer, publication: Publication | None, outputs: Outputs
-) -> list[Path]:
-    """Add the skill's other files to `outputs`. Returns the folders that were listed."""
-    project = renderer.project
-    contents = skill_contents(skill.source, project.selection, in_project=True)
-    for folder, problem in contents.failures.items():
-        outputs.findings.append(as_left_out(os_error(problem, "read", folder)))
-    named = contents.without_plugin_files() if project.settings.layout == "source" else contents
-    outputs.findings += named.notes(skill.folder, project.selection)
-    withheld = list(filter(publication.withholds, contents.files)) if publication else []
-    if publication:
-        outputs.findings += publication.notes(withheld, skill.folder, "these files")
-    inner = {path.parent for path in contents.files if path.name == SKILL_TEMPLATE} - {skill.folder}
-    unwanted = {*withheld, *_added_in_place(skill.source)}
-    for path in (each for each in contents.files if each not in unwanted):
-        own = next((each for each in path.parents if each in inner), None) if inner else None
-        outputs.add(
-            path, skill.folder, renderer, own or skill.folder, own.name if own else skill.name
-        )
-    return contents.folders
-
-
-def _added_in_place(source: SkillSource) -> Iterator[Path]:
-    """The files beside a template that an in-place build put there. They are not its own."""
-    if source.is_template and reader.is_file(output := source.folder / SKILL_FILE):
-        stamp = split_stamp(read_searchable(output), BUILT)[1]
-        for name, digest in stamp.files.items() if stamp else ():
-            data = reader.bytes_in(source.folder / name) if stays_inside(name) else b""
-            if text_digest(searchable(data)) == digest:
-                yield source.folder / name
-
-
-def _check_bare_overlays(
-    skill: BuiltSkill, renderer: Renderer, layers: LayerChoice
-) -> Iterator[Diagnostic]:
-    if skill.source.has_namesake:
-        for overlay in renderer.project.lookup.find(layers, [skill.name])[0]:
-            message = f"several plugins have a skill '{skill.name}', so none takes this overlay"
-            hint = f"For {skill.label}, name the overlay's folder {skill.overlay_names[0]}."
-            yield warning("overlay.unused", message, overlay.path, hint=hint)
-
-
-# PART: Fit one skill of a project to its host: its base, and its overlays' keys.
-
-
-def fitted_base(base: Rendered, renderer: Renderer, outputs: Outputs) -> Rendered:
-    if not drops_cleanly(base.text or "", renderer.project.fit):
-        message = f"the keys that {renderer.host} does not get cannot be taken out of this YAML"
-        hint = "Start a line with each key, indent all other lines, and spell out any alias."
-        outputs.findings.append(error("host.keys", message, base.path, 1, hint))
-        return base
-    if fitted := renderer.fit(base.text or "", is_skill=True):
-        outputs.host_changes += (HostChange(SKILL_FILE, words) for words in fitted.changes)
-        return base.fitted(fitted)
-    return base
-
-
-def fitted_overlays(
-    overlays: Sequence[Overlay], renderer: Renderer, outputs: Outputs
-) -> list[Overlay]:
-    """The overlays, less their changes to keys that the host does not get."""
-    fit, kept = renderer.project.fit, []
-    for overlay in overlays:
-        keys = tuple(each for each in overlay.header.keys if not fit.drops(each.key))
-        outputs.host_changes += (
-            HostChange(SKILL_FILE, f"drops the key '{each.key}' of the {overlay.layer} overlay")
-            for each in overlay.header.keys
-            if each not in keys
-        )
-        is_same = keys == overlay.header.keys
-        kept.append(
-            overlay if is_same else replace(overlay, header=overlay.header._replace(keys=keys))
-        )
-    return kept
-
-
-def is_manual_by_dropped_key(base: Rendered, overlays: Sequence[Overlay]) -> bool:
-    """Whether the skill is manual-only. `base` and `overlays` still have all their keys."""
-    values: dict[str, object] = {MANUAL_KEY: text_at(base.text or "", MANUAL_KEY)}
-    keys = (each for overlay in by_rank(overlays) for each in overlay.header.keys)
-    return is_manual(values | {each.key: each.value for each in keys})
-
-
-# PART: Check a finished `SKILL.md`, and point each finding at the line that wrote it.
-
-_FILTER_HINT = (
-    "Let the 'yaml' filter quote the whole value: key: {{ (\"Text \" ~ variable) | yaml }}"
-)
-
-
-def check_result(
-    composed: Composed, base: Rendered, folder_name: str, renderer: Renderer
-) -> Iterator[Diagnostic]:
-    for found in at_source_lines(composed.check(folder_name, host_named(renderer.host)), base):
-        yield _suggest_filter(found) if is_template(base.path) else found
-    if is_template(base.path) and "\\n" in repr(renderer.project.settings.variables):
-        yield from _check_split_values(base, composed.frontmatter)
-
-
-def check_source_file(path: Path, host: str) -> Iterator[Diagnostic]:
-    """Warn of what a build or an install mends, and what an agent would not load as it lies."""
-    right = SKILL_TEMPLATE if is_template(path) else SKILL_FILE
-    if path.name != right and path.name.lower() == right.lower():
-        message = f"agents look for {SKILL_FILE}, in that spelling; a build writes it so"
-        yield warning("advice.file-name", message, path, hint=f"Rename the file to {right}.")
+def unloadable_warnings(path: Path, host: str) -> Iterator[Diagnostic]:
+    """Warn if the host would not load this plain `SKILL.md` as it is. A build mends that."""
     if is_template(path):
         return
     if host_named(host).drops(Flaw.BYTE_ORDER_MARK) and bytes_in(path).startswith(codecs.BOM_UTF8):
@@ -410,29 +203,205 @@ def check_source_file(path: Path, host: str) -> Iterator[Diagnostic]:
         yield warning("file.unloadable", message, path, hint="Link the skill's folder instead.")
 
 
+def _only_variables(overlays: Sequence[Overlay]) -> list[Overlay]:
+    """Return just the variables of an installing user's overlays. `apply` adds the rest later."""
+    return [
+        Overlay(each.layer, each.path, (), (), header=each.header._replace(keys=()))
+        for each in overlays
+        if each.header.variables
+    ]
+
+
+def _drop_unused_variables(
+    overlays: list[Overlay], source: SkillSource, contents: Contents, project: Project
+) -> FoundOverlays:
+    """Take the variables out of the overlays, with warnings, if the skill has no template."""
+    with_variables = [overlay for overlay in overlays if overlay.header.variables]
+    if not with_variables or any(map(project.selection.renders, [source.file, *contents.files])):
+        return overlays, []
+    message, hint = "the skill has no template, so these variables change nothing", "Remove them."
+    warnings = [
+        warning("overlay.undelivered", message, each.path, each.header.variables_line, hint)
+        for each in with_variables
+        if not each.is_for_all
+    ]
+    return [overlay.without_variables() for overlay in overlays], warnings
+
+
+def _other_files(
+    skill: BuiltSkill, contents: Contents, renderer: Renderer, publication: Publication | None
+) -> OutputCollector:
+    outputs = OutputCollector(renderer)
+    outputs.report_left_out(contents, skill.folder)
+    skipped = set(_written_by_earlier_build(skill.source))
+    if publication:
+        withheld = list(filter(publication.withholds, contents.files))
+        outputs.diagnostics += publication.withheld_notes(withheld, skill.folder)
+        skipped.update(withheld)
+    inner_skills = {p.parent for p in contents.files if p.name == SKILL_TEMPLATE} - {skill.folder}
+    for path in contents.files:
+        if path not in skipped:
+            folder = next((each for each in path.parents if each in inner_skills), skill.folder)
+            name = folder.name if folder in inner_skills else skill.name
+            outputs.add(path, skill.folder, folder, name)
+    return outputs
+
+
+def _written_by_earlier_build(source: SkillSource) -> Iterator[Path]:
+    """Yield the files that a build in place put beside the template. They are not sources."""
+    output = source.folder / SKILL_FILE
+    if source.is_template and reader.is_file(output):
+        stamp = split_stamp(read_searchable(output), BUILT)[1]
+        for name, digest in stamp.files.items() if stamp else ():
+            data = bytes_in(source.folder / name) if stays_inside(name) else b""
+            if text_digest(searchable(data)) == digest:
+                yield source.folder / name
+
+
+def _finish(unfitted: BuiltSkill, outputs: OutputCollector) -> BuiltSkill:
+    """Fit, compose and check `SKILL.md`. The overlays' changes to other files go to `outputs`."""
+    renderer, files = outputs.renderer, outputs.files
+    skill = _fit_to_host(unfitted, renderer)
+    base, text, problems = skill.base, skill.base.text, list(skill.diagnostics)
+    if text is None:
+        problems += (each for overlay in skill.overlays for each in overlay.diagnostics)
+        return replace(skill, diagnostics=tuple(problems))
+    was_manual = renderer.project.fit.drops(MANUAL_KEY) and _is_manual_only(unfitted)
+    needs_policy = renderer.host in BY_HOST and BY_HOST[renderer.host].needs_policy
+    composed = compose(
+        Base(text, base.frontmatter, list(files), lambda name: files[name].read(), was_manual),
+        Layers(overlays=skill.overlays, needs_policy=needs_policy),
+    )
+    problems += at_source_lines(composed.merged.diagnostics, base)
+    if not base.diagnostics:
+        problems += _check_finished_text(skill, composed, renderer)
+    _add_composed_files(skill, composed, outputs)
+    return replace(
+        skill,
+        frontmatter=composed.frontmatter,
+        merged=composed.merged,
+        files=(_main_file(skill, composed.merged, renderer.host),),
+        diagnostics=tuple(problems),
+        anchor_searches=tuple(search_anchors(skill.overlays, text, {}, composed.others)),
+        widenings=tuple((effect, words) for effect, words in composed.widenings() if effect),
+    )
+
+
+def _fit_to_host(skill: BuiltSkill, renderer: Renderer) -> BuiltSkill:
+    """Return the skill with the host's base text, and without overlay keys that the host drops."""
+    fit, text = renderer.project.fit, skill.base.text or ""
+    changes: list[str] = []
+    if not drops_cleanly(text, fit):
+        message = f"the keys that {renderer.host} does not get cannot be taken out of this YAML"
+        hint = "Start a line with each key, indent all other lines, and spell out any alias."
+        problem = error("host.keys", message, skill.base.path, 1, hint)
+        skill = replace(skill, diagnostics=(*skill.diagnostics, problem))
+    elif fitted := renderer.fit(text, is_skill=True):
+        skill = replace(skill, base=skill.base.with_fitted_text(fitted))
+        changes += fitted.changes
+    overlays = []
+    for overlay in skill.overlays:
+        if dropped := [each.key for each in overlay.header.keys if fit.drops(each.key)]:
+            changes += (f"drops the key '{key}' of the {overlay.layer} overlay" for key in dropped)
+            keys = tuple(each for each in overlay.header.keys if each.key not in dropped)
+            overlay = replace(overlay, header=overlay.header._replace(keys=keys))
+        overlays.append(overlay)
+    host_changes = tuple(HostChange(SKILL_FILE, words) for words in changes)
+    return replace(skill, overlays=tuple(overlays), host_changes=host_changes)
+
+
+def _is_manual_only(skill: BuiltSkill) -> bool:
+    """Return whether the base or an overlay forbids the agent to start the skill by itself."""
+    values: dict[str, object] = {MANUAL_KEY: text_at(skill.base.text or "", MANUAL_KEY)}
+    for overlay in by_rank(skill.overlays):
+        values |= {each.key: each.value for each in overlay.header.keys}
+    return is_manual(values)
+
+
+def _add_composed_files(skill: BuiltSkill, composed: Composed, outputs: OutputCollector) -> None:
+    files = outputs.files
+    for name, file in composed.files.items():
+        if file.added:
+            overlay, added = file.added
+            files[name] = OutputFile(name, added.path, added.mode, file.data, layer=overlay.layer)
+        elif name in composed.merged.files:
+            links = tuple(relative_links(composed.merged.files[name], name))
+            files[name] = replace(files[name], content=file.data, links=links)
+        else:
+            policy = files.get(name, OutputFile(name, skill.base.path, 0o644))
+            files[name] = replace(policy, content=file.data)
+            outputs.host_changes.append(HostChange(name, "makes the skill manual-only"))
+    faults = composed.file_faults
+    outputs.diagnostics += (replace(d, path=skill.folder / d.path) for d in faults if d.path)
+
+
+def _main_file(skill: BuiltSkill, merged: Merged, host: str) -> OutputFile:
+    """Return the finished `SKILL.md`. A plain one that nothing changed keeps its exact bytes."""
+    source, content = skill.source.file, merged.data
+    is_copy = not (skill.source.is_template or skill.host_changes) and content == skill.base.data
+    if is_copy and not host_named(host).drops(Flaw.BYTE_ORDER_MARK):
+        original = read_bytes(source)
+        content = original if is_utf8_data(original) else content
+    mode = reader.permissions_of(source) | stat.S_IWUSR
+    links = tuple(relative_links(merged.text, SKILL_FILE))
+    return OutputFile(SKILL_FILE, source, mode, content, links)
+
+
+def _check_file_name(path: Path) -> Iterator[Diagnostic]:
+    right = SKILL_TEMPLATE if is_template(path) else SKILL_FILE
+    if path.name != right and path.name.lower() == right.lower():
+        message = f"agents look for {SKILL_FILE}, in that spelling; a build writes it so"
+        yield warning("advice.file-name", message, path, hint=f"Rename the file to {right}.")
+
+
+def _check_ambiguous_overlays(
+    source: SkillSource, name: str, project: Project, layers: LayerChoice
+) -> Iterator[Diagnostic]:
+    """Warn of each overlay that names the skill without its plugin, if several plugins have it."""
+    if source.has_namesake:
+        message = f"several plugins have a skill '{name}', so none takes this overlay"
+        folder = source.overlay_names(name)[0]
+        hint = f"For {source.label(name)}, name the overlay's folder {folder}."
+        for overlay in project.lookup.find(layers, [name])[0]:
+            yield warning("overlay.unused", message, overlay.path, hint=hint)
+
+
+def _check_finished_text(
+    skill: BuiltSkill, composed: Composed, renderer: Renderer
+) -> Iterator[Diagnostic]:
+    own_name = None if skill.source.in_own_folder else composed.frontmatter.text("name")
+    problems = composed.check(own_name or skill.name, host_named(renderer.host))
+    if not skill.source.is_template:
+        yield from at_source_lines(problems, skill.base)
+        return
+    yield from map(_with_yaml_filter_hint, at_source_lines(problems, skill.base))
+    if "\\n" in repr(renderer.project.settings.variables):
+        yield from _check_split_values(skill.base, composed.frontmatter)
+
+
 def _check_split_values(base: Rendered, frontmatter: Frontmatter) -> Iterator[Diagnostic]:
-    """Find a key, or the frontmatter's end, that comes from the middle of another key's value."""
-    lines = {line: f"the key '{key}'" for key, line in frontmatter.key_lines.items()}
-    lines[body_start(split_lines(base.text or ""))] = "the end of the frontmatter"
-    for line, what in lines.items():
-        path, number = origin = base.origin(max(line, 1))
-        is_split = line > 2 and origin == base.origin(line - 1)
-        # A tag at the start of its line is meant to give whole lines.
-        if is_split and number and not _line_of(path, number).lstrip().startswith("{"):
-            message = f"a variable's value has a line break, and what follows it became {what}"
-            yield warning("frontmatter.split-value", message, path, number, _FILTER_HINT)
+    """Warn if a line break in a variable starts a new key, or ends the frontmatter."""
+    parts = {line: f"the key '{key}'" for key, line in frontmatter.key_lines.items()}
+    parts[body_start(split_lines(base.text or ""))] = "the end of the frontmatter"
+    for line, part in parts.items():
+        if line > 2 and base.origin(line) == base.origin(line - 1):
+            path, number = base.origin(line)
+            # A tag at the start of its line is meant to give whole lines.
+            if not _read_line(path, number).lstrip().startswith("{"):
+                message = f"a variable's value has a line break, and what follows it became {part}"
+                yield warning("frontmatter.split-value", message, path, number, _YAML_FILTER_HINT)
 
 
-def _suggest_filter(found: Diagnostic) -> Diagnostic:
-    is_about_yaml = found.id in ("frontmatter.invalid", "description.invalid")
-    if not (is_about_yaml and found.path and found.line):
-        return found
-    line = _line_of(found.path, found.line)
-    # With an invisible character in the template's own text, the variable is not to blame.
-    if "{{" not in line or not line.rstrip("\r\n").isprintable():
-        return found
-    return replace(found, hint=_FILTER_HINT)
+def _with_yaml_filter_hint(problem: Diagnostic) -> Diagnostic:
+    """Return the problem with a hint of the `yaml` filter, if a variable broke the frontmatter."""
+    is_about_yaml = problem.id in ("frontmatter.invalid", "description.invalid")
+    if is_about_yaml and problem.path and problem.line:
+        line = _read_line(problem.path, problem.line)
+        # With an invisible character in the template's own text, the variable is not to blame.
+        if "{{" in line and line.rstrip("\r\n").isprintable():
+            return replace(problem, hint=_YAML_FILTER_HINT)
+    return problem
 
 
-def _line_of(path: Path, number: int) -> str:
+def _read_line(path: Path, number: int) -> str:
     return "".join(split_lines(read_text(path))[number - 1 : number])

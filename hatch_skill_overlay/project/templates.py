@@ -1,21 +1,30 @@
-"""Render one template to text, in the template's own line ends."""
+"""Render one template to text, in a worker process that a runaway template cannot escape.
+
+One process serves all the templates of a run, and asks this one for each partial. It is started
+anew, since Windows cannot fork and a fork is not safe among the threads of `mkdocs serve`.
+"""
 
 from __future__ import annotations
 
+import atexit
 import json
 import os
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import sys
+import threading
+import time
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
-from itertools import zip_longest
 from pathlib import Path, PureWindowsPath
+from types import NoneType
 from typing import TYPE_CHECKING, NamedTuple
 
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
     did_you_mean,
+    error,
     short_path,
     unique,
 )
@@ -27,223 +36,285 @@ from hatch_skill_overlay.document.frontmatter import Frontmatter
 from hatch_skill_overlay.document.hosts import Fitted, fit_text
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE, is_overlay_name
 from hatch_skill_overlay.document.text import line_end, read_text, split_lines, to_lf, with_line_end
-from hatch_skill_overlay.project.personal import without_personal_blocks
+from hatch_skill_overlay.project.contents import without_personal_blocks
 from hatch_skill_overlay.project.project import Project
-from hatch_skill_overlay.project.template_text import LineOrigin, may_have_syntax, read_origins
+from hatch_skill_overlay.project.template_text import (
+    COSTLY_HINT,
+    JINJA_OPENER,
+    JobResult,
+    LoadPartial,
+    OriginSpan,
+    RenderJob,
+    TemplateText,
+)
 
 if TYPE_CHECKING:
-    from hatch_skill_overlay.project.template_text import Result
+    from subprocess import Popen
 
-_WORTH_TWO_WORKERS = 16
-_BLANKS_ABOVE_FRONTMATTER = re.compile(r"\A\s*\n(?=---[ \t]*\n)")
+_WORKER_PROGRAM = f"""
+import gc, sys
+gc.disable()
+sys.path[:] = sys.argv[1:]
+from {__package__}.jinja import serve
+serve()
+"""
+
+
+class LineOrigin(NamedTuple):
+    path: Path
+    line: int
 
 
 @dataclass(frozen=True)
 class Rendered:
+    """The output of a template, or the text of a plain file, with the origin of each line."""
+
     path: Path
     data: bytes | None
     """UTF-8, or `None` if the template failed. An undefined name gives text and an error."""
     partials: tuple[Path, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
-    trace: Callable[[], Sequence[LineOrigin]] | None = field(default=None, compare=False)
+    origins: Sequence[OriginSpan] = ()
+    """Empty if each line comes from the same line of `path`."""
+    unfitted_lines: Sequence[int] = ()
+    """If the text was fitted to a host: the number that each line had before."""
     frontmatter: Frontmatter | None = None
-    """That of the text, if an earlier run has read it."""
+    """The text's frontmatter, if it has been parsed already."""
 
     @property
     def text(self) -> str | None:
         return None if self.data is None else self.data.decode()
 
     def origin(self, line: int) -> LineOrigin:
-        """Where a line of `text` was written."""
-        if self.trace is None:
+        """Return the file and line that wrote this line of `text`."""
+        if line <= len(self.unfitted_lines):
+            line = self.unfitted_lines[line - 1]
+        if not self.origins:
             return LineOrigin(self.path, line)
-        origins = self.trace()
-        return origins[line - 1] if line <= len(origins) else LineOrigin(self.path, None)
+        index = bisect_right(self.origins, line, key=lambda span: span[0]) - 1
+        first_line, path, source_line, step = self.origins[index]
+        return LineOrigin(Path(path), source_line + step * (line - first_line))
 
-    def fitted(self, fitted: Fitted) -> Rendered:
-        """The same with the host's text, whose lines keep their origins."""
-        trace = cache(lambda: list(map(self.origin, fitted.numbers)))
-        return replace(self, data=fitted.text.encode(), trace=trace, frontmatter=None)
+    def with_fitted_text(self, fitted: Fitted) -> Rendered:
+        data = fitted.text.encode()
+        return replace(self, data=data, unfitted_lines=fitted.numbers, frontmatter=None)
 
 
 @dataclass(frozen=True)
 class Renderer:
-    """Renders the templates of one project for one host, from the files as they first are read."""
+    """Renders the templates of one project for one host."""
 
     project: Project
     host: str
-    partials: dict[Path, str] = field(default_factory=dict)
-    expected: dict[Path, tuple[int, int, Path | None]] = field(default_factory=dict)
-    """For a template: which of how many workers renders it, and what that one gets next."""
     variables: Mapping[str, object] = field(default_factory=dict)
-    """Those of one skill's overlays."""
-
-    def expect(self, templates: Sequence[Path]) -> None:
-        """Let workers compile these ahead, in this order. Jinja takes twice as long as the rest."""
-        workers = 2 if len(templates) >= _WORTH_TWO_WORKERS and (os.cpu_count() or 1) > 1 else 1
-        for number, (path, following) in enumerate(zip_longest(templates, templates[workers:])):
-            self.expected[path] = number % workers, workers, following
+    """The variables of one skill's overlays."""
+    partial_texts: dict[Path, str] = field(default_factory=dict)
+    """Each partial is read once, so that all skills of a build get the same text."""
 
     def fit(self, text: str, is_skill: bool) -> Fitted | None:
-        """The text for the host, if that differs. An overlay's variables are the user's text."""
-        return fit_text(text, self.project.fit, is_skill, list(_texts_in(self.variables)))
+        """Return the text for the host, or `None` if the host changes nothing."""
+        users_text = list(_printed_forms(self.variables))
+        return fit_text(text, self.project.fit, is_skill, users_text)
 
     def render(self, path: Path, skill_folder: Path, name: str) -> Rendered:
+        """Render a template of the skill `name`, and keep the template's line ends."""
         try:
             source = read_text(path)
         except SkillOverlayError as problem:
             return Rendered(path, None, diagnostics=problem.diagnostics)
-        if not may_have_syntax(source):
+        if not JINJA_OPENER.search(source):
             return Rendered(path, source.encode())
-        # `trace` keeps this for each skill, and one emoji makes a `str` four times as large.
-        run = partial(self._run, path, source.encode(), Includes(self.project, skill_folder), name)
-        result, partials = run(traced=False)
-        if result.is_plain:
-            return Rendered(path, source.encode())
+        finder = _PartialFinder(self, skill_folder)
+        template, imports = TemplateText(path, to_lf(source)), self.project.settings.imports
+        job = RenderJob(template, self._variables(name), limits.TEMPLATE_SECONDS, imports)
+        result = _WORKER.render(job, finder.load)
+        diagnostics = list(result.diagnostics)
+        if result.missing_partial is not None:
+            message, hint = finder.explain_missing(result.missing_partial)
+            diagnostics[-1] = replace(diagnostics[-1], message=message, hint=hint)
+        partials = tuple(dict.fromkeys(each for each in finder.loaded if each != path))
+        rendered = Rendered(path, None, partials, unique(diagnostics), result.origins)
         if result.text is None:
-            return Rendered(path, None, partials, unique(result.diagnostics))
-        text = to_lf(result.text)
-        if source.lstrip().startswith("{"):
-            # Tags such as `import` and `set` leave their line ends above the frontmatter.
-            text = _BLANKS_ABOVE_FRONTMATTER.sub("", text)
-
-        data = text.encode()
-
-        @cache
-        def trace() -> list[LineOrigin]:
-            marked = run(traced=True)[0].text
-            return read_origins(marked or "", data.decode(), path)
-
-        with_ends = _restore_line_ends(text, source, path, trace)
-        final = data if with_ends is text else with_ends.encode()
-        return Rendered(path, final, partials, unique(result.diagnostics), trace)
-
-    def _run(
-        self, path: Path, data: bytes, includes: Includes, name: str, traced: bool
-    ) -> tuple[Result, tuple[Path, ...]]:
-        """The result of one rendering, and the partials that it took."""
-        from hatch_skill_overlay.project.template_text import Job, TemplateText
-        from hatch_skill_overlay.project.worker import render_bounded
-
-        taken: list[Path] = []
-
-        def load(wanted: str) -> TemplateText | tuple[Diagnostic, ...]:
-            if (file := includes.find(wanted)) is None:
-                return ()
-            taken.append(file)
-            # Another skill may have had it read already.
-            note_read(file)
-            if file not in self.partials:
-                try:
-                    self.partials[file] = without_personal_blocks(to_lf(read_text(file)), file.name)
-                except SkillOverlayError as problem:
-                    return problem.diagnostics
-            return TemplateText(file, self.partials[file])
-
-        source = TemplateText(path, to_lf(data.decode()))
-        worker, workers, following = self.expected.pop(path, (0, 1, None))
-        seconds, imports = limits.TEMPLATE_SECONDS, self.project.settings.imports
-        job = Job(source, self._variables(name), seconds, traced, following, imports)
-        result = render_bounded(job, load, worker, workers)
-        if result.missing is not None:
-            *others, last = result.diagnostics
-            message, hint = includes.explain_missing(result.missing)
-            last = replace(last, message=message, hint=hint)
-            result = result._replace(diagnostics=(*others, last))
-        return result, tuple(dict.fromkeys(file for file in taken if file != path))
+            return rendered
+        return replace(rendered, data=_with_line_ends_of(source, result.text, rendered).encode())
 
     def _variables(self, name: str) -> dict[str, object]:
-        project = self.project
-        facts = {"name": project.name or project.root.name, "version": project.version}
-        own = {k: v for k, v in self.variables.items() if k not in project.settings.assigned}
-        variables = {**project.settings.variables, **own}
+        project, settings = self.project, self.project.settings
+        metadata = {"name": project.name or project.root.name, "version": project.version}
+        overriding = {k: v for k, v in self.variables.items() if k not in settings.assigned}
+        variables = {**settings.variables, **overriding}
         return {
             **variables,
             "variables": variables,
             "name": name,
             "host": self.host,
-            "project": {key: value for key, value in facts.items() if value is not None},
+            "project": {key: value for key, value in metadata.items() if value is not None},
         }
 
 
-def _texts_in(value: object) -> Iterator[str]:
-    """Each line of each text in a value, also as a filter such as `yaml` or `tojson` prints it."""
+def _printed_forms(value: object) -> Iterator[str]:
+    """Yield each line of text in a value, both plain and as `yaml` or `tojson` would print it."""
     if isinstance(value, str):
         for line in filter(None, map(str.strip, value.splitlines())):
             yield from (line, json.dumps(line)[1:-1], json.dumps(line, ensure_ascii=False)[1:-1])
     elif isinstance(value, Mapping | list):
         for each in value.values() if isinstance(value, Mapping) else value:
-            yield from _texts_in(each)
+            yield from _printed_forms(each)
 
 
-def _restore_line_ends(
-    text: str, source: str, path: Path, trace: Callable[[], list[LineOrigin]]
-) -> str:
-    end = line_end(source)
+def _with_line_ends_of(source: str, text: str, rendered: Rendered) -> str:
+    """Return `text` with each line ending as the line of `source` that wrote it does."""
     if "\r" not in source:
         return text
-    if with_line_end(source, end) == source:
-        return text.replace("\n", end)
-    own_ends = {
-        LineOrigin(path, number): line[len(line.rstrip("\r\n")) :]
+    usual_end = line_end(source)
+    if with_line_end(source, usual_end) == source:
+        return text.replace("\n", usual_end)
+    ends = {
+        LineOrigin(rendered.path, number): line[len(line.rstrip("\r\n")) :]
         for number, line in enumerate(split_lines(source), 1)
     }
     return "".join(
-        line.replace("\n", own_ends.get(origin) or end)
-        for line, origin in zip(split_lines(text), trace(), strict=True)
+        line.replace("\n", ends.get(rendered.origin(number)) or usual_end)
+        for number, line in enumerate(split_lines(text), 1)
     )
 
 
-# PART: Where `include`, `import` and `extends` may read from.
+class _PartialFinder:
+    """Finds the files that one template may `include`, `import` or `extend`."""
 
+    def __init__(self, renderer: Renderer, skill_folder: Path) -> None:
+        self.loaded: list[Path] = []
+        self._project = renderer.project
+        self._texts = renderer.partial_texts
+        self._folders = tuple(dict.fromkeys([skill_folder, *self._project.search_folders]))
 
-class Includes(NamedTuple):
-    project: Project
-    skill_folder: Path
-
-    @property
-    def folders(self) -> tuple[Path, ...]:
-        return tuple(dict.fromkeys([self.skill_folder, *self.project.search_folders]))
-
-    def find(self, name: str) -> Path | None:
-        path = self._first(name)
-        return None if path is None or self._objection(path) else path
+    def load(self, name: str) -> TemplateText | tuple[Diagnostic, ...]:
+        path = self._find(name)
+        if path is None or self._refusal(path):
+            return ()
+        self.loaded.append(path)
+        # This skill depends on the file even if another skill has had it read already.
+        note_read(path)
+        if path not in self._texts:
+            try:
+                self._texts[path] = without_personal_blocks(to_lf(read_text(path)), path.name)
+            except SkillOverlayError as problem:
+                return problem.diagnostics
+        return TemplateText(path, self._texts[path])
 
     def explain_missing(self, name: str) -> tuple[str, str]:
-        """The message and the hint for a name that `find` did not give."""
-        if (path := self._first(name)) and (objection := self._objection(path)):
-            return f"'{name}' cannot be included: {objection}", "Move the text into a partial."
-        places = ", ".join(f"{short_path(folder, self.project.root)}/" for folder in self.folders)
-        if not _is_plain(name):
+        """Return the message and the hint for a name that `load` did not find."""
+        if (path := self._find(name)) and (reason := self._refusal(path)):
+            return f"'{name}' cannot be included: {reason}", "Move the text into a partial."
+        places = ", ".join(f"{short_path(each, self._project.root)}/" for each in self._folders)
+        if not _is_includable_name(name):
             hint = f"Name a file below one of these, without '..' or hidden folders: {places}"
             return f"'{name}' cannot be included from there", hint
-        parent = PureWindowsPath(name).parent.as_posix()
         neighbours = {
             path.relative_to(folder).as_posix()
-            for folder in self.folders
-            for path in reader.glob(folder / parent, "*")
+            for folder in self._folders
+            for path in reader.glob(folder / PureWindowsPath(name).parent.as_posix(), "*")
         }
         hint = f"{did_you_mean(name, neighbours)}It is looked for in: {places}"
         return f"there is no file '{name}' to include", hint
 
-    def _candidates(self, name: str) -> list[Path]:
-        parts = PureWindowsPath(name).parts
-        return [folder.joinpath(*parts) for folder in self.folders] if _is_plain(name) else []
+    def _find(self, name: str) -> Path | None:
+        paths = (folder.joinpath(*PureWindowsPath(name).parts) for folder in self._folders)
+        return next(filter(reader.is_file, paths), None) if _is_includable_name(name) else None
 
-    def _first(self, name: str) -> Path | None:
-        return next((path for path in self._candidates(name) if reader.is_file(path)), None)
-
-    def _objection(self, path: Path) -> str | None:
+    def _refusal(self, path: Path) -> str | None:
         if is_overlay_name(path.name) or is_overlay_name(real_path(path).name):
             return "an overlay is never run as a template"
         if path.name == SKILL_FILE and reader.exists(path.with_name(SKILL_TEMPLATE)):
             return "it is the output of the template beside it"
-        if not self.project.contains(path):
+        if not self._project.contains(path):
             return "it is a link to a file outside the project, or in its .git"
         return None
 
 
-def _is_plain(name: str) -> bool:
-    return stays_inside(name) and not any(
-        part.startswith(".") for part in PureWindowsPath(name).parts
-    )
+def _is_includable_name(name: str) -> bool:
+    is_hidden = any(part.startswith(".") for part in PureWindowsPath(name).parts)
+    return stays_inside(name) and not is_hidden
+
+
+class _RenderWorker:
+    """The process that runs `jinja.serve`. It starts on first use, and again after a runaway."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: Popen[bytes] | None = None
+        atexit.register(self._stop)
+
+    def render(self, job: RenderJob, load_partial: LoadPartial) -> JobResult:
+        if not _is_plain_data(job.variables):
+            # Only a caller of the API can give Python objects, and those cannot leave its process.
+            from hatch_skill_overlay.project.jinja import TemplateRun
+
+            return TemplateRun(job, load_partial).render()
+        result = None
+        with self._lock:
+            try:
+                if self._process is None or self._process.poll() is not None:
+                    self._start(job.template.path)
+                result = self._run(job, load_partial)
+            finally:
+                # A runaway may have left the process short of memory, or halfway through a message.
+                if result is None or result.hit_limit:
+                    self._stop()
+        message = f"the template was stopped: it ran for over {job.seconds:g} s, or out of memory"
+        stopped = error("template.limit", message, job.template.path, hint=COSTLY_HINT)
+        return result or JobResult(None, (stopped,))
+
+    def _run(self, job: RenderJob, load_partial: LoadPartial) -> JobResult | None:
+        """Send the job, and then each partial that is asked for. Return `None` for a runaway."""
+        # The search for partials counts as the template's time too.
+        deadline = time.thread_time() + job.seconds
+        answer = self._exchange(job)
+        while isinstance(answer, str) and time.thread_time() < deadline:
+            answer = self._exchange(load_partial(answer))
+        return answer if isinstance(answer, JobResult) else None
+
+    def _exchange(self, message: object) -> object:
+        """Send a message and return the answer, or `None` if the process has ended."""
+        import pickle
+
+        assert self._process and self._process.stdin and self._process.stdout  # noqa: PT018
+        try:
+            self._process.stdin.write(pickle.dumps(message))
+            self._process.stdin.flush()
+            return pickle.load(self._process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            return None
+
+    def _start(self, template: Path) -> None:
+        from subprocess import DEVNULL, PIPE, Popen
+
+        self._stop()
+        paths = [*map(os.path.abspath, filter(None, sys.path)), str(Path(__file__).parents[2])]
+        # With -P, no module of the current folder is imported.
+        command = [sys.executable or "", "-P", "-c", _WORKER_PROGRAM, *paths]
+        with suppress(OSError):
+            self._process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, cwd=sys.prefix)
+        if self._process is None or self._exchange("ready?") is None:
+            message = "cannot start the process that renders templates"
+            hint = f"Check that {sys.executable} runs, and can import jinja2."
+            raise SkillOverlayError(error("template.failed", message, template, hint=hint))
+
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            # Leaving the block closes the pipes, and waits.
+            with suppress(OSError), process:
+                process.kill()
+
+
+_WORKER = _RenderWorker()
+
+
+def _is_plain_data(value: object) -> bool:
+    """Return whether the value is one that a settings file could give."""
+    if type(value) is dict:
+        return all(map(_is_plain_data, value.items()))
+    if type(value) is list or type(value) is tuple:
+        return all(map(_is_plain_data, value))
+    return type(value).__module__ == "datetime" or type(value) in (str, int, float, bool, NoneType)

@@ -1,4 +1,4 @@
-"""Name the setting that gets a failed build going."""
+"""Suggest the setting that gets a failed build going."""
 
 from __future__ import annotations
 
@@ -16,54 +16,43 @@ from hatch_skill_overlay.project.skills import BuiltSkill
 
 
 def has_foreign_output(source: SkillSource) -> bool:
-    """Whether another tool seems to have made a `SKILL.md` from this template."""
+    """Return whether another tool seems to have made a `SKILL.md` from this template."""
     finished = read_searchable(source.folder / SKILL_FILE)
     if not (source.is_template and finished) or PREFIX in finished:
         return False
     return not PLACEHOLDER.search(read_searchable(source.file))
 
 
-def ways_out(
+def suggest_settings(
     skills: Sequence[BuiltSkill], shared: Sequence[OutputFile], project: Project
 ) -> Iterator[Diagnostic]:
-    """Notes for failures that may be no fault: another tool's template, or a skill's skeleton."""
+    """Yield a note on `copy` if templates may be another tool's, and on `exclude` for skills."""
     settings, root = project.settings, project.root
-    foreign = [s for s in skills if s.base.diagnostics and has_foreign_output(s.source)]
-    assets = [
-        file.source
-        for file in (*shared, *(file for skill in skills for file in skill.files))
-        if file.rendered and file.rendered.diagnostics
-    ]
+    unrendered = [skill.source for skill in skills if skill.base.diagnostics]
+    foreign = [source.file for source in unrendered if has_foreign_output(source)]
+    files = (*shared, *(file for skill in skills for file in skill.files))
+    failed = [*foreign, *(f.source for f in files if f.rendered and f.rendered.diagnostics)]
+    # A template inside another skill may be a skeleton that the outer skill fills in.
     folders = {skill.folder for skill in skills}
-    inner = (s for s in skills if s.source.is_template and not folders.isdisjoint(s.folder.parents))
-    failed = [*(s.source.file for s in foreign), *assets]
-    failed += (skill.source.file for skill in inner if skill.base.diagnostics)
+    failed += (s.file for s in unrendered if s.is_template and folders & set(s.folder.parents))
     if failed:
-        templates = sum(source.is_template for source in project.skills)
-        are_all_foreign = len(foreign) * 2 >= templates
-        patterns = (
-            EVERY_TEMPLATE if are_all_foreign else [pattern_for(path, root) for path in failed]
-        )
+        patterns = [pattern_for(path, root) for path in failed]
+        if len(foreign) * 2 >= sum(source.is_template for source in project.skills):
+            patterns = list(EVERY_TEMPLATE)
         line = setting_line("copy", [*settings.copy, *patterns])
         message = "the templates that failed may be another tool's"
         yield note("template.foreign", message, hint=f"To take them as they are, set: {line}")
-    broken = [
-        pattern_for(skill.folder, root)
-        for skill in skills
-        if not skill.source.is_template and skill.folder != root and _is_at_fault(skill)
-    ]
+    broken = [pattern_for(s.folder, root) for s in skills if s.folder != root and _is_broken(s)]
     if 0 < len(broken) < len(project.skills):
         line = setting_line("exclude", [*settings.exclude, *broken])
         message = "the other skills can be built without those that have errors"
         yield note("source.excludable", message, hint=f"To leave these out, set: {line}")
 
 
-def _is_at_fault(skill: BuiltSkill) -> bool:
-    """Whether the skill has an error that is best settled by excluding it.
-
-    Its overlay is not the skill's fault, and a template or a namesake has a better way out.
-    """
-    own = {file.source for file in skill.files if not file.rendered} | {skill.source.file}
-    is_solved = skill.source.has_namesake
-    found = (each for each in skill.diagnostics if each.path in own)
-    return has_errors(each for each in found if not (is_solved and each.id == "name.duplicate"))
+def _is_broken(skill: BuiltSkill) -> bool:
+    """Return whether a plain skill has an error in its own files, rather than in an overlay."""
+    # The errors of a template, or of a skill that two plugins have, come with better advice.
+    if skill.source.is_template or skill.source.has_namesake:
+        return False
+    own_files = {file.source for file in skill.files if not file.rendered} | {skill.source.file}
+    return has_errors(each for each in skill.diagnostics if each.path in own_files)

@@ -220,8 +220,10 @@ def test_changed_code_counts_even_if_the_last_run_did_not_load_it(project, tmp_p
     warm_up(build)
     project.overlay("first")
     warm_up(build)
-    with (package / "sources/template/engine.py").open("a") as engine:
-        engine.write(f"Run.render = lambda self: Result({skill_text(body='upgraded')!r})\n")
+    with (package / "project/jinja.py").open("a") as engine:
+        engine.write(
+            f"TemplateRun.render = lambda _: JobResult({skill_text(body='upgraded')!r}, ())\n"
+        )
     project.overlay("ours")
     build()
     assert "upgraded" in project.read(OUT)
@@ -300,7 +302,7 @@ def test_a_workspaces_first_overlay_rebuilds_only_its_skill(run, project, monkey
     assert (run("build")[:2], len(composed)) == ((0, f"wrote {OUT}\n"), 1)
 
 
-def test_two_workers_give_each_template_its_own_result(run, project):
+def test_a_template_that_fails_costs_no_other_its_result(run, project):
     names = [f"skill-{number}" for number in range(20)]
     for name in names:
         project.template(name, "{{ name }}\n")
