@@ -22,7 +22,7 @@ class Cost(NamedTuple):
 
 
 def run(command: list[str], folder: Path, home: Path, stdin: str = "", **variables: str) -> Cost:
-    """Needs `wait4`, and so Linux or macOS. A run that fails ends the benchmark."""
+    """Run a command and return its cost, or end the benchmark if it fails. Not for Windows."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith(_UNSET)}
     environment |= {"HOME": str(home), **variables}
     with tempfile.TemporaryFile() as output:

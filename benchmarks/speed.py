@@ -1,4 +1,4 @@
-"""The hooks and four kinds of build, each in turns with what it is held against.
+"""Time the hooks and four kinds of build, each in turns with its baseline.
 
 python benchmarks/speed.py [WORDS]     # only the rows that have these words
 """

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -184,8 +184,7 @@ def _check_sources(
     rendering = render_project(project, Audience.YOU, layers=layers, sources=[*sources.values()])
     found += rendering.upload_warnings() if rendering.host == UPLOAD else ()
     found += project.remarks if project.root in paths and project.skills else ()
-    has_build = is_default_path or bool(project.settings_files)
-    return _report(rendering, built if has_build else (), found)
+    return _report(rendering, found, has_build=is_default_path or bool(project.settings_files))
 
 
 def _check_installed(files: Sequence[Path], project: Project) -> Report:
@@ -194,22 +193,24 @@ def _check_installed(files: Sequence[Path], project: Project) -> Report:
     project = replace(project, settings=settings, links_may_leave=True)
     sources = list({real_path(file): skill_at(file, project.selection) for file in files}.values())
     rendering = render_project(project, Audience.YOU, layers=frozenset(), sources=sources)
-    return _report(rendering, (), [])
+    return _report(rendering, [], has_build=False)
 
 
-def _report(rendering: Rendering, built: Collection[SkillSource], more: list[Diagnostic]) -> Report:
-    """Return the rendering's report. What a build would mend is an error in a skill not `built`."""
+def _report(rendering: Rendering, more: list[Diagnostic], has_build: bool) -> Report:
+    """Return the rendering's report. What a build would mend is an error where no build runs."""
+    project = rendering.project
+    built = set(project.skills) if has_build else set()
     unloadable: set[Diagnostic] = set()
     leftovers: list[Diagnostic] = []
     for source in (skill.source for skill in rendering.skills):
-        if source not in built:
+        if source not in built or project.lookup.is_personal(source.file):
             unloadable.update(unloadable_warnings(source.file, rendering.host))
         if source.is_template:
             leftovers += _check_finished_file(source.folder / SKILL_FILE)
         elif source not in built:
             leftovers += _check_finished_file(source.file)
     found = [replace(d, severity="error") if d in unloadable else d for d in rendering.diagnostics]
-    found += rendering.project.settings.without_ignored([*leftovers, *more])
+    found += project.settings.without_ignored([*leftovers, *more])
     return Report(rendering.skills, diagnostics=tuple(found))
 
 

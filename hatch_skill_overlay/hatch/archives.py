@@ -45,10 +45,14 @@ def skills_in_wheel(hatch: HatchBuild, rendering: Rendering, is_editable: bool) 
     classifiers = config.builder.metadata.core.classifiers
     original_classifiers = classifiers.copy()
 
+    def mark_as_private() -> None:
+        if PRIVATE_CLASSIFIER not in classifiers:
+            classifiers.append(PRIVATE_CLASSIFIER)
+
     def screen(files: list[IncludedFile]) -> list[IncludedFile]:
         kept, is_personal = screened_files(hatch, rendering, files, staging)
-        if is_personal and PRIVATE_CLASSIFIER not in classifiers:
-            classifiers.append(PRIVATE_CLASSIFIER)
+        if is_personal:
+            mark_as_private()
         return kept
 
     def revise(selected: list[IncludedFile]) -> list[IncludedFile]:
@@ -72,17 +76,15 @@ def skills_in_wheel(hatch: HatchBuild, rendering: Rendering, is_editable: bool) 
         kept = (file for file in copies if file.distribution_path not in inits)
         return sorted(kept, key=lambda file: file.distribution_path)
 
-    with (
-        TemporaryDirectory(prefix="skill-overlay-") as folder,
-        _revised(config, "recurse_forced_files", revise_editable)
-        if is_editable
-        else _revised(config, "recurse_included_files", revise),
-        # `shared-data` and its kin reach the archive by a route of their own.
-        _revised(config, "recurse_explicit_files", lambda f: screen(without_private(root, f))),
-    ):
+    revision = _revised(config, "recurse_included_files", revise)
+    if is_editable:
+        revision = _revised(config, "recurse_forced_files", revise_editable)
+    # `shared-data` and its kin reach the archive by a route of their own.
+    shared = _revised(config, "recurse_explicit_files", lambda f: screen(without_private(root, f)))
+    with TemporaryDirectory(prefix="skill-overlay-") as folder, revision, shared:
         staging = Path(folder)
-        if rendering.holds_personal_text and PRIVATE_CLASSIFIER not in classifiers:
-            classifiers.append(PRIVATE_CLASSIFIER)
+        if rendering.holds_personal_text:
+            mark_as_private()
         try:
             yield
         finally:

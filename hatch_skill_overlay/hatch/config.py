@@ -64,8 +64,8 @@ class HatchBuild:
         """End the build on an error in the block, with its diagnostics and without a traceback."""
         try:
             yield
-        except (SkillOverlayError, OSError) as error:
-            found = [os_error(error, "use")] if isinstance(error, OSError) else error.diagnostics
+        except (SkillOverlayError, OSError) as fault:
+            found = [os_error(fault, "use")] if isinstance(fault, OSError) else fault.diagnostics
             root = Path(self.config.root)
             self.config.builder.app.abort("\n".join(each.format(root) for each in found))
 

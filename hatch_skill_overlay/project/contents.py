@@ -1,4 +1,8 @@
-"""Decide which files belong to a skill, and which of them Hatch and git allow to be published."""
+"""Decide what goes into an output.
+
+That is the files that belong to a skill, without their personal blocks, as far as Hatch and git
+allow them to be published.
+"""
 
 from __future__ import annotations
 

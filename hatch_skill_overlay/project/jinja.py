@@ -19,6 +19,7 @@ import time
 import traceback
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import date
 from datetime import time as time_of_day
 from itertools import takewhile
@@ -267,26 +268,21 @@ class TemplateRun(jinja2.BaseLoader):
         if isinstance(problem, MemoryError | OverflowError | SystemError):
             message = "the template works out a value that is too large for its memory"
             problem = _LimitError(message, COSTLY_HINT)
-        kind, message, hint = _describe(problem)
-        found = error(kind, message[:_LONGEST_MESSAGE], Path(path), line, hint)
-        return JobResult(
-            None,
-            (*self._diagnostics, found),
-            missing_partial=(
-                str(problem.name) if isinstance(problem, jinja2.TemplateNotFound) else None
-            ),
-            hit_limit=isinstance(problem, _LimitError),
-        )
+        found = _explain(problem)
+        found = replace(found, message=found.message[:_LONGEST_MESSAGE], path=Path(path), line=line)
+        missing = str(problem.name) if isinstance(problem, jinja2.TemplateNotFound) else None
+        hit_limit = isinstance(problem, _LimitError)
+        return JobResult(None, (*self._diagnostics, found), (), missing, hit_limit)
 
 
-def _describe(problem: Exception) -> tuple[str, str, str]:
-    """Return the diagnostic id, message and hint for an exception that a template raised."""
+def _explain(problem: Exception) -> Diagnostic:
+    """Return the error for an exception that a template raised, still without its place."""
     if isinstance(problem, jinja2.TemplateNotFound):
-        return "template.include", "a partial is missing", ""
+        return error("template.include", "a partial is missing")
     if isinstance(problem, _LimitError):
-        return "template.limit", problem.args[0], problem.args[1]
+        return error("template.limit", problem.args[0], hint=problem.args[1])
     if isinstance(problem, _UnprintableError):
-        return "template.object", problem.args[0], problem.args[1]
+        return error("template.object", problem.args[0], hint=problem.args[1])
     message, hint = f"the template failed: {problem}", f"Mend the expression. {_RAW_HINT}"
     if isinstance(problem, UnicodeEncodeError):
         message = f"the template gives {problem.object[problem.start]!r}, which is no character"
@@ -294,7 +290,7 @@ def _describe(problem: Exception) -> tuple[str, str, str]:
     elif isinstance(problem, RecursionError):
         message = "macros call each other without end, or tags are nested too deep"
         hint = "Break the cycle."
-    return "template.failed", message, hint
+    return error("template.failed", message, hint=hint)
 
 
 def _compile(source: TemplateText, name: str) -> CodeType:
@@ -323,6 +319,7 @@ def _compile(source: TemplateText, name: str) -> CodeType:
 
 
 def _with_marks(pieces: list[nodes.Expr], path: Path, mask: str) -> Iterator[nodes.Expr]:
+    """Yield the texts and expressions that a template prints, each with a mark in front."""
     for piece in pieces:
         if isinstance(piece, nodes.TemplateData):
             piece.data = f"\0{piece.lineno},1,{path}\0{piece.data.replace(mask, '{')}"

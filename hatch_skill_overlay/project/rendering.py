@@ -362,10 +362,8 @@ def _checked(rendering: Rendering, form: Placement, neighbours: Sequence[SkillSo
             return False
         return not (publication and publication.withholds(path))
 
-    duplicates, without_ignored = (
-        _duplicate_names(rendering, form),
-        project.settings.without_ignored,
-    )
+    duplicates = _duplicate_names(rendering, form)
+    without_ignored = project.settings.without_ignored
     skills = []
     for skill in rendering.skills:
         links = check_links(skill, works, source_layout_takes)

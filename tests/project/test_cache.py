@@ -378,3 +378,21 @@ def test_after_an_upgrade_the_hook_plans_only_that_skill(run, project, home, mon
     qa.upgrade()
     assert "reloadSkills" in run("apply", "--hook")[1]
     assert planned == {"qa"}
+
+
+def test_a_warm_build_follows_the_layers_in_the_environment(run, project, home, monkeypatch):
+    lay_out(project)
+    home.overlay("mine")
+    warm_up(run, "build")
+    assert "mine" in project.read(OUT)
+    monkeypatch.setenv("SKILL_OVERLAY_LAYERS", "workspace")
+    run("build")
+    assert "mine" not in project.read(OUT)
+
+
+def test_the_line_of_a_warning_needs_no_second_rendering(run, project, monkeypatch):
+    project.template(body="{{ 'one\\ntwo' }}\n[a](gone.md)\n")
+    warm_up(run, "build")
+    monkeypatch.delattr(templates.Renderer, "render")
+    project.overlay("ours")
+    assert "SKILL.md.tmpl:7: warning" in run("build")[2]

@@ -1,3 +1,4 @@
+import jinja2
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -276,3 +277,39 @@ def test_var_overrides_a_variable_and_keeps_its_kind(cli, project):
     assert "KEY=VALUE" in cli("build", "--var=new", code=2).stderr
     assert "every template has" in cli("build", "--var=host=x", code=2).stderr
     assert "'fast' is no text" in cli("build", "--var=fast=maybe", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "{% macro m() %} a {{ 1 }} {% endmacro %}{{ m() | trim }}{{ m() | length }}{{ m()[1] }}",
+        "{% set text %}{{ 'a' }}\nb{% endset %}{{ text == 'a\\nb' }} {{ text | reverse }}",
+        "{% filter upper | trim %} a {{ 'b' }}\n{% endfilter %}",
+        "{% macro m() %}{{ caller() | length }}{% endmacro %}{% call m() %}ab{% endcall %}",
+        "{% block a %} x {% endblock %}{{ self.a() | length }}",
+        "{% for x in [[1]] recursive %}{{ loop(x) | length if x is iterable else x }}{% endfor %}",
+        "{{ [{'a': 1}, {'a': 2}] | join(',', attribute='a') }}",
+    ],
+)
+def test_a_template_never_sees_the_marks_that_trace_its_lines(project, source):
+    project.template(body=source)
+    assert body() == jinja2.Template(source).render()
+
+
+def test_a_broken_link_is_traced_through_loops_macros_and_values(project):
+    project.write("templates/macros", "{% macro m() %}\ntext\n[a](a.md)\n{% endmacro %}")
+    lines = [
+        "{% from 'macros' import m %}{% for _ in range(3) %}",
+        "{{ 'one\\ntwo' }}",
+        "{% endfor %}{{ m() }}",
+        "{{ 'one\\n[b](b.md)' }}",
+        "[c](c.md)",
+    ]
+    project.template(body="\n".join(lines))
+    places = [("macros", 3), ("SKILL.md.tmpl", 9), ("SKILL.md.tmpl", 10)]
+    assert problems() == [("link.broken", *place) for place in places]
+
+
+def test_a_forged_mark_names_no_other_file(project):
+    project.template(body="{{ '\\x001,1,/elsewhere\\x00[a](a.md)' }}")
+    assert [name for _, name, _ in problems()] == ["SKILL.md.tmpl"]
