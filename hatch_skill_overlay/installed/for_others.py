@@ -24,7 +24,8 @@ from hatch_skill_overlay.installed.store import (
     read_record,
     record_folders,
 )
-from hatch_skill_overlay.project.personal import marked_error, without_personal_blocks
+from hatch_skill_overlay.project.contents import without_personal_blocks
+from hatch_skill_overlay.project.personal import marked_error
 
 
 def without_personal_layers(

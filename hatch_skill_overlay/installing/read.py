@@ -47,7 +47,11 @@ from hatch_skill_overlay.installing.archive import Archive
 from hatch_skill_overlay.installing.outdated import Package
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import Overlay
-from hatch_skill_overlay.project.contents import skill_contents
+from hatch_skill_overlay.project.contents import (
+    cut_warning,
+    skill_contents,
+    without_personal_blocks,
+)
 from hatch_skill_overlay.project.finder import (
     Found,
     blind_spots,
@@ -58,7 +62,6 @@ from hatch_skill_overlay.project.finder import (
 )
 from hatch_skill_overlay.project.links import broken_link, with_folders, works_side_by_side
 from hatch_skill_overlay.project.outputs import as_left_out, at_source_lines
-from hatch_skill_overlay.project.personal import cut_warning, without_personal_blocks
 from hatch_skill_overlay.project.project import (
     Audience,
     Project,

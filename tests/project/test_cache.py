@@ -220,8 +220,10 @@ def test_changed_code_counts_even_if_the_last_run_did_not_load_it(project, tmp_p
     warm_up(build)
     project.overlay("first")
     warm_up(build)
-    with (package / "sources/template/engine.py").open("a") as engine:
-        engine.write(f"Run.render = lambda self: Result({skill_text(body='upgraded')!r})\n")
+    with (package / "project/jinja.py").open("a") as engine:
+        engine.write(
+            f"TemplateRun.render = lambda _: JobResult({skill_text(body='upgraded')!r}, ())\n"
+        )
     project.overlay("ours")
     build()
     assert "upgraded" in project.read(OUT)
@@ -300,7 +302,7 @@ def test_a_workspaces_first_overlay_rebuilds_only_its_skill(run, project, monkey
     assert (run("build")[:2], len(composed)) == ((0, f"wrote {OUT}\n"), 1)
 
 
-def test_two_workers_give_each_template_its_own_result(run, project):
+def test_a_template_that_fails_costs_no_other_its_result(run, project):
     names = [f"skill-{number}" for number in range(20)]
     for name in names:
         project.template(name, "{{ name }}\n")
@@ -376,3 +378,21 @@ def test_after_an_upgrade_the_hook_plans_only_that_skill(run, project, home, mon
     qa.upgrade()
     assert "reloadSkills" in run("apply", "--hook")[1]
     assert planned == {"qa"}
+
+
+def test_a_warm_build_follows_the_layers_in_the_environment(run, project, home, monkeypatch):
+    lay_out(project)
+    home.overlay("mine")
+    warm_up(run, "build")
+    assert "mine" in project.read(OUT)
+    monkeypatch.setenv("SKILL_OVERLAY_LAYERS", "workspace")
+    run("build")
+    assert "mine" not in project.read(OUT)
+
+
+def test_the_line_of_a_warning_needs_no_second_rendering(run, project, monkeypatch):
+    project.template(body="{{ 'one\\ntwo' }}\n[a](gone.md)\n")
+    warm_up(run, "build")
+    monkeypatch.delattr(templates.Renderer, "render")
+    project.overlay("ours")
+    assert "SKILL.md.tmpl:7: warning" in run("build")[2]
