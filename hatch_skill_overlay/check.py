@@ -50,7 +50,7 @@ if TYPE_CHECKING:
     from hatch_skill_overlay.pins.graph import GraphStep
     from hatch_skill_overlay.pins.lint import Governed
 
-_DEPEND_ON_THIS_MACHINE = (*SAID_ONCE, "installed.unsettled")
+_DEPEND_ON_THIS_MACHINE = ("overlay.section-changed", "overlay.widens", "installed.unsettled")
 """Findings that depend on what this machine has seen before, and so cannot be a team's gate."""
 
 
