@@ -1,249 +1,276 @@
-"""Where a line of the base is in upstream, if that is certain.
+"""Line up the base with the two other texts: the hunks of an edit, and each line's new place.
 
-A landmark is a line that stands once in each text, beside the same neighbour. It is found wherever
-it moved. Every other line is sought only in the gap between the landmarks around it, so the work
-is local, and a line is never taken for its twin in another part of the file.
-
-Such a line must be in the corresponding section. Its gap is compared from both ends, and a match
-counts only if the two agree. A reworded line must share about half of its words with the new one,
-and each must be clearly the other's best match.
+A line that occurs once in the base and once in upstream is found wherever it moved. If it also kept
+a neighbour, it is a landmark. Every other line is sought only in the gap between the landmarks
+around it, and only in the corresponding section. So the work is local, and a line is never taken
+for an equal line in another part of the file.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import field as attribute
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
-from hatch_skill_overlay.edits.diff import kept, kept_backwards, likeness, words_of
-from hatch_skill_overlay.edits.text_lines import TextLines, field, gist, shape
+from hatch_skill_overlay.edits.diff import ALIKE, Hunk, diff, kept, kept_backwards, likeness
+from hatch_skill_overlay.edits.text_lines import TextLines, field_name, line_words, shape
 
-ALIKE = 0.5
-LEAD = 0.1
-"""How much better than the second best a likeness must be, to settle which line is meant."""
-MOST_RIVALS = 300
+MOST_CANDIDATES = 300
+"""The most lines among which a reworded line is sought."""
+_CLEAR_LEAD = 0.1
+"""How far the best likeness must be ahead of the second best."""
+_SAME_PARAGRAPH = 0.7
+_LOOKAHEAD = 8
+_LONGEST_SHIFT = 50
 
 
-@dataclass(frozen=True)
-class Gap:
-    """The lines between two landmarks of the base, and those that upstream has beside the two."""
+class _Gap(NamedTuple):
+    """The lines between the base's landmarks `top` and `bottom`."""
 
     top: int
     bottom: int
-    new: Sequence[int]
-    same: dict[int, int]
-    """Where each unchanged line went."""
-    rivals: dict[int, tuple[Sequence[int], Sequence[int]]]
+    upstream_lines: Sequence[int]
+    unchanged: dict[int, int]
+    """The index in upstream of each unchanged line."""
+    changed: dict[int, tuple[Sequence[int], Sequence[int]]]
     """For each other line, the run of changed lines that it is in, and the run that replaced it."""
 
 
-@dataclass(frozen=True)
 class Alignment:
-    old: TextLines
-    new: TextLines
-    _gaps: dict[int, Gap] = attribute(default_factory=dict)
-    _places: dict[int, int | None] = attribute(default_factory=dict)
-    _words: dict[str, frozenset[str]] = attribute(default_factory=dict)
+    """Finds the lines of the base in upstream, each when it is first asked for."""
+
+    def __init__(self, base: TextLines, upstream: TextLines) -> None:
+        self.base, self.upstream = base, upstream
+        self.words = cache(line_words)
+        self._gaps: dict[int, _Gap] = {}
+        self._places: dict[int, int | None] = {-1: -1, len(base): len(upstream)}
 
     def place(self, index: int) -> int | None:
-        """The upstream line that this line, which is not blank, is now. It may be reworded."""
-        if index < 0 or index >= len(self.old):
-            return -1 if index < 0 else len(self.new)
+        """Return the index in upstream of a line that is not blank. It may have been reworded."""
         if index not in self._places:
             self._places[index] = self._find(index)
         return self._places[index]
 
-    def unchanged(self, index: int) -> int | None:
-        """As `place`, for a line that still says the same."""
+    def is_unchanged(self, index: int) -> bool:
         place = self.place(index)
-        same = place is not None and gist(self.new.line(place)) == gist(self.old.line(index))
-        return place if same else None
+        return place is not None and self.upstream.gists([place]) == self.base.gists([index])
 
-    def words(self, text: str) -> frozenset[str]:
-        if text not in self._words:
-            self._words[text] = frozenset(words_of(gist(text)))
-        return self._words[text]
+    def first_place(self, indexes: Iterable[int]) -> int | None:
+        """Return the place of the first of these lines that has one."""
+        return next((place for place in map(self.place, indexes) if place is not None), None)
 
-    def gap(self, index: int) -> Gap:
-        """The gap around the line, which does not count as a landmark itself."""
-        if index in self._gaps:
-            return self._gaps[index]
-        top = _next_landmark(self.old, self.new, index, -1)
-        bottom = _next_landmark(self.old, self.new, index, 1)
-        gap = self._gaps[index] = self._gap_between(top, bottom)
-        if _landmark(self.old, self.new, index) is None:
-            self._gaps.update(dict.fromkeys(range(top + 1, bottom), gap))
-        return gap
-
-    def _find(self, index: int) -> int | None:
-        place = twin = _unique_match(self.old, self.new, index)
-        if twin is None or not self._has_same_neighbours(index, twin):
-            gap = self.gap(index)
-            place = gap.same.get(index)
-            if place is None and twin is None:
-                place = self._reworded_place(index, gap)
-            if place is not None and not self.same_section(index, place):
-                return None
-        return None if place is None or self._is_in_a_copy(index, place) else place
-
-    def _is_in_a_copy(self, index: int, place: int) -> bool:
-        """Whether the line turned up under another heading, while a similar one stayed put."""
-        old, new = self.old, self.new
-        section, title = old.section(index), old.title(index)
-        if index == section.start or not title or title == new.title(place):
-            return False
-        if title not in new.counts:
-            return False
-        start, stop = max(index - 3, section.start + 1), min(index + 4, section.stop)
-        near = [old.lines[i] for i in old.filled(start, stop)]
-        if any(new.counts[line] > old.counts[line] and self.words(line) for line in near):
-            return True
-        return new.counts[title] == 1 and self.has_new_likeness(
-            index, new.section(new.index(title))
-        )
-
-    def has_new_likeness(self, index: int, section: range) -> bool:
-        """Whether that part of upstream has a new line that may be this one, reworded."""
-        return any(
-            self.new.counts[self.new.lines[place]] > self.old.counts[self.new.lines[place]]
-            and self.likeness(index, place) >= ALIKE
-            for place in self.new.filled(max(section.start, 0), section.stop)[:MOST_RIVALS]
-        )
-
-    def _has_same_neighbours(self, index: int, twin: int) -> bool:
-        """Whether a line that stands once in each text is the same line, and no look-alike."""
-        for step in (-1, 1):
-            landmark = _next_landmark(self.old, self.new, index, step, reach=12)
-            there = _next_landmark(self.new, self.old, twin, step, reach=12)
-            if _unique_match(self.old, self.new, landmark) == there:
-                return True
-        title, new_title = self.old.title(index), self.new.title(twin)
-        if title == new_title:
-            return self.old.counts[title] <= 1 or not title
-        renamed = title not in self.new.counts and new_title not in self.old.counts
-        return renamed and len(self.words(self.old.lines[index])) > 3
-
-    def _landmark_place(self, landmark: int) -> int:
-        if 0 <= landmark < len(self.old):
-            return self.new.index(self.old.lines[landmark])
-        return -1 if landmark < 0 else len(self.new)
-
-    def _gap_between(self, top: int, bottom: int) -> Gap:
-        new_top, new_bottom = self._landmark_place(top), self._landmark_place(bottom)
-        stop = _next_landmark(self.new, self.old, new_top, 1)
-        start = _next_landmark(self.new, self.old, new_bottom, -1)
-        # If the landmarks were parted by a move, the lines may have gone with either.
-        after, before = self.new.filled(new_top + 1, stop), self.new.filled(start + 1, new_bottom)
-        new = after if after == before else after + before
-        old = self.old.filled(top + 1, bottom)
-        gists = self.old.gists(old), self.new.gists(new)
-        pairs = sorted(set(kept(*gists)).intersection(kept_backwards(*gists)))
-        rivals = {}
-        for (i, j), (next_i, next_j) in pairwise([(-1, -1), *pairs, (len(old), len(new))]):
-            run: Sequence[int] = old[i + 1 : next_i]
-            new_run: Sequence[int] = new[j + 1 : next_j]
-            rivals.update(dict.fromkeys(run, (run, new_run)))
-        return Gap(top, bottom, new, {old[i]: new[j] for i, j in pairs}, rivals)
-
-    def _reworded_place(self, index: int, gap: Gap) -> int | None:
-        run, new_run = gap.rivals[index]
-        if max(len(run), len(new_run)) > MOST_RIVALS:
+    def paragraph_place(self, paragraph: range) -> range | None:
+        """Return upstream's paragraph that has clearly the same words, however it is wrapped."""
+        nearby = [*self._gap(paragraph[0]).upstream_lines, *self._gap(paragraph[-1]).upstream_lines]
+        if len(nearby) > 2 * MOST_CANDIDATES:
             return None
-        place = clear_best({j: self.likeness(index, j) for j in new_run})
-        if place is None or clear_best({i: self.likeness(i, place) for i in run}) != index:
-            return self._renamed_heading(index, gap)
-        line, new_line = self.old.lines[index], self.new.lines[place]
-        # Either may be a line that only moved: then the other is no rewording of it.
-        if line != new_line and 0 < self.new.counts[new_line] <= self.old.counts[new_line]:
+        words = self.words(" ".join(self.base[paragraph]))
+        scores = {}
+        for start in (index for index in nearby if not self.upstream.continues(index)):
+            lines = self.upstream[self.upstream.paragraph(start)]
+            scores[start] = likeness(words, self.words(" ".join(lines)))
+        best = _clear_best(scores, _SAME_PARAGRAPH)
+        if best is None or not self._is_same_section(paragraph.start, best):
             return None
-        if line != new_line and self.old.counts[line] == 1 and line in self.new.counts:
-            return None
-        return place
-
-    def _renamed_heading(self, index: int, gap: Gap) -> int | None:
-        """The new heading over the same text, however little it is like the old one."""
-        old, new = self.old, self.new
-        if not old.level(index) or old.lines[index] in new.counts:
-            return None
-        first = old.below(index)
-        body = self._unchanged_place(first, gap)
-        if body is None or old.level(first):
-            return None
-        if new.counts[old.lines[first]] < old.counts[old.lines[first]]:
-            return None  # Of two sections that start alike, either may be the one that is left.
-        place = new.above(body)
-        return place if new.level(place) and new.lines[place] not in old.counts else None
-
-    def _unchanged_place(self, index: int, gap: Gap) -> int | None:
-        twin = _unique_match(self.old, self.new, index)
-        return gap.same.get(index) if twin is None else twin
+        return self.upstream.paragraph(best)
 
     def likeness(self, index: int, place: int) -> float:
-        """How much a line of the base is like one of upstream, from 0 to 1."""
-        line, new_line = self.old.lines[index], self.new.lines[place]
+        """Return how much a line of the base is like a line of upstream, from 0 to 1."""
+        line, new_line = self.base.lines[index], self.upstream.lines[place]
         if shape(line) != shape(new_line):
             return 0
-        score = likeness(self.words(line), self.words(new_line))
-        if self.old.in_frontmatter(index) and field(line):
-            return 1 if field(line) == field(new_line) else 0
-        return score
+        if self.base.in_frontmatter(index) and field_name(line):
+            return field_name(line) == field_name(new_line)
+        return likeness(self.words(line), self.words(new_line))
 
-    def same_section(self, index: int, place: int) -> bool:
-        """Whether something else ties the two lines' sections together."""
-        gap = self.gap(index)
-        section, new_section = self.old.section(index), self.new.section(place)
-        if section.start == index:
-            return self._same_body(section, new_section, gap)
-        if self.place(section.start) == new_section.start:
-            return True
-        return any(
-            0 <= landmark in section and self._landmark_place(landmark) in new_section
-            for landmark in (gap.top, gap.bottom)
-            if landmark != section.start
+    def _find(self, index: int) -> int | None:
+        place = self.base.unique_match(index, self.upstream)
+        if place is None:
+            place = self._gap(index).unchanged.get(index)
+            if place is None:
+                place = self._reworded_place(index)
+            if place is None or not self._is_same_section(index, place):
+                return None
+        return None if self._is_in_a_copy(index, place) else place
+
+    def _is_in_a_copy(self, index: int, place: int) -> bool:
+        """Tell whether the line is under another heading because upstream copied its section."""
+        base, upstream = self.base, self.upstream
+        section, title = base.section(index), base.title(index)
+        if index == section.start or not title or title == upstream.title(place):
+            return False
+        nearby = base[range(max(index - 3, section.start + 1), min(index + 4, section.stop))]
+        return title in upstream.counts and any(
+            upstream.counts[line] > base.counts[line] and self.words(line) for line in nearby
         )
 
-    def _same_body(self, section: range, new_section: range, gap: Gap) -> bool:
-        """Whether two headings have the same text under them.
+    def _gap(self, index: int) -> _Gap:
+        """Return the gap around a line, which does not count as a landmark itself."""
+        if index not in self._gaps:
+            top, bottom = (_next_landmark(self.base, self.upstream, index, way) for way in (-1, 1))
+            self._gaps[index] = self._gap_between(top, bottom)
+            if not _is_landmark(self.base, self.upstream, index):
+                self._gaps.update(dict.fromkeys(range(top + 1, bottom), self._gaps[index]))
+        return self._gaps[index]
 
-        Headings that repeat, or are only alike, prove little by themselves.
-        """
+    def _gap_between(self, top: int, bottom: int) -> _Gap:
+        base, upstream = self.base, self.upstream
+        new_top, new_bottom = self._landmark_place(top), self._landmark_place(bottom)
+        # If a move parted the landmarks, the lines may have gone with either.
+        after = upstream.filled(new_top + 1, _next_landmark(upstream, base, new_top, 1))
+        before = upstream.filled(_next_landmark(upstream, base, new_bottom, -1) + 1, new_bottom)
+        old, new = base.filled(top + 1, bottom), after if after == before else after + before
+        # Among repeated lines, a match counts only if the diffs from both ends agree on it.
+        gists = base.gists(old), upstream.gists(new)
+        pairs = sorted(set(kept(*gists)).intersection(kept_backwards(*gists)))
+        gap = _Gap(top, bottom, new, {old[i]: new[j] for i, j in pairs}, {})
+        for (i, j), (next_i, next_j) in pairwise([(-1, -1), *pairs, (len(old), len(new))]):
+            run, new_run = old[i + 1 : next_i], new[j + 1 : next_j]
+            gap.changed.update(dict.fromkeys(run, (run, new_run)))
+        return gap
+
+    def _landmark_place(self, landmark: int) -> int:
+        if 0 <= landmark < len(self.base):
+            return self.upstream.index(self.base.lines[landmark])
+        return -1 if landmark < 0 else len(self.upstream)
+
+    def _reworded_place(self, index: int) -> int | None:
+        """Return the changed line that is clearly the best match, as seen from both sides."""
+        run, new_run = self._gap(index).changed[index]
+        if max(len(run), len(new_run)) > MOST_CANDIDATES:
+            return None
+        place = _clear_best({j: self.likeness(index, j) for j in new_run})
+        if place is None or _clear_best({i: self.likeness(i, place) for i in run}) != index:
+            return self._renamed_heading(index)
+        new_line = self.upstream.lines[place]
+        only_moved = self.upstream.counts[new_line] <= self.base.counts[new_line]
+        return None if only_moved and new_line != self.base.lines[index] else place
+
+    def _renamed_heading(self, index: int) -> int | None:
+        """Return the new heading above the same text, however little it is like the old one."""
+        base, upstream = self.base, self.upstream
+        body = self._unchanged_place(base.below(index), self._gap(index))
+        if body is None or not base.level(index):
+            return None
+        place = upstream.above(body)
+        return place if upstream.level(place) and upstream.lines[place] not in base.counts else None
+
+    def _unchanged_place(self, index: int, gap: _Gap) -> int | None:
+        place = self.base.unique_match(index, self.upstream)
+        return gap.unchanged.get(index) if place is None else place
+
+    def _is_same_section(self, index: int, place: int) -> bool:
+        """Tell whether anything but these two lines shows that their sections correspond."""
+        gap = self._gap(index)
+        section, new_section = self.base.section(index), self.upstream.section(place)
+        if section.start != index:
+            inside = [each for each in (gap.top, gap.bottom) if section.start < each < section.stop]
+            return self.place(section.start) == new_section.start or any(
+                self._landmark_place(landmark) in new_section for landmark in inside
+            )
+        # Headings that repeat, or are only alike, prove little. The text below them must agree.
         if gap.bottom in section:
             return self._landmark_place(gap.bottom) in new_section
-        title, new_title = self.old.line(section.start), self.new.line(new_section.start)
-        if title == new_title and self.old.counts[title] == self.new.counts[title] == 1:
-            return True
-        body = self.old.filled(section.start + 1, section.stop)
-        carried = sum((self._unchanged_place(index, gap) or -2) in new_section for index in body)
-        return 2 * carried >= len(body)
+        body = self.base.filled(index + 1, section.stop)
+        places = [self._unchanged_place(each, gap) for each in body]
+        return 2 * sum(each is not None and each in new_section for each in places) >= len(body)
 
 
-def clear_best(scores: dict[int, float]) -> int | None:
-    """The one candidate that is alike enough, and well ahead of the rest."""
-    ranked = sorted(scores, key=scores.__getitem__, reverse=True)
-    if not ranked or scores[ranked[0]] < ALIKE:
-        return None
-    return None if ranked[1:] and scores[ranked[0]] - scores[ranked[1]] < LEAD else ranked[0]
+def _clear_best(scores: dict[int, float], least: float = ALIKE) -> int | None:
+    """Return the candidate that is alike enough and well ahead of the rest, if there is one."""
+    best, second = sorted([0, 0, *scores.values()], reverse=True)[:2]
+    is_clear = best >= least and best - second >= _CLEAR_LEAD
+    return max(scores, key=scores.__getitem__) if is_clear else None
 
 
-def _unique_match(page: TextLines, other: TextLines, index: int) -> int | None:
-    return other.index(page.line(index)) if page.has_once(index, other) else None
+def _is_landmark(text: TextLines, other: TextLines, index: int) -> bool:
+    place = text.unique_match(index, other)
+    return place is not None and (
+        text.line(text.above(index)) == other.line(other.above(place))
+        or text.line(text.below(index)) == other.line(other.below(place))
+        or shape(text.lines[index]) == "#"
+    )
 
 
-def _landmark(page: TextLines, other: TextLines, index: int) -> int | None:
-    twin = _unique_match(page, other, index)
-    if twin is None:
-        return None
-    for step in (TextLines.above, TextLines.below):
-        if page.line(step(page, index)) == other.line(step(other, twin)):
-            return twin
-    return twin if shape(page.lines[index]) == "#" else None
+def _next_landmark(text: TextLines, other: TextLines, index: int, way: int) -> int:
+    """Return the nearest landmark above (`way` is -1) or below (1), or that end of the file."""
+    end = len(text) if way > 0 else -1
+    return next((i for i in range(index + way, end, way) if _is_landmark(text, other, i)), end)
 
 
-def _next_landmark(page: TextLines, other: TextLines, index: int, step: int, reach: int = 0) -> int:
-    """The nearest landmark above (-1) or below (1), else that end of the file."""
-    end = len(page) if step > 0 else -1
-    for candidate in range(index + step, end, step)[: reach or None]:
-        if _landmark(page, other, candidate) is not None:
-            return candidate
-    return end
+def hunks_of(base: TextLines, yours: TextLines) -> list[Hunk]:
+    """Cut an edit into the smallest changes that each mean something alone."""
+    passages: list[Hunk] = []
+    for hunk in diff(base.lines, yours.lines):
+        # Changes with only blank lines between them are one rewritten passage.
+        if passages and base.below(passages[-1].stop - 1) >= hunk.start:
+            passages[-1] = passages[-1]._replace(stop=hunk.stop, new_stop=hunk.new_stop)
+        else:
+            passages.append(hunk)
+    hunks = [hunk for passage in passages for hunk in _split_passage(base, yours, passage)]
+    for position, hunk in enumerate(hunks):
+        floor = hunks[position - 1].stop if position else 0
+        ceiling = hunks[position + 1].start if position + 1 < len(hunks) else len(base)
+        hunks[position] = _shift_to_whole_blocks(base, yours, hunk, floor, ceiling)
+    return hunks
+
+
+def _split_passage(base: TextLines, yours: TextLines, passage: Hunk) -> Iterator[Hunk]:
+    """Yield a hunk for each reworded line, and one for each change between those lines."""
+    start, new_start = passage.start, passage.new_start
+    for i, j in [*_reworded_pairs(base, yours, passage), (passage.stop, passage.new_stop)]:
+        if between := diff(base.lines[start:i], yours.lines[new_start:j]):
+            first, last = between[0], between[-1]
+            new_range = new_start + first.new_start, new_start + last.new_stop
+            yield Hunk(start + first.start, start + last.stop, *new_range)
+        if i < passage.stop and base.lines[i] != yours.lines[j]:
+            yield Hunk(i, i + 1, j, j + 1)
+        start, new_start = i + 1, j + 1
+
+
+def _reworded_pairs(base: TextLines, yours: TextLines, hunk: Hunk) -> Iterator[tuple[int, int]]:
+    """Yield the old and the new index of each line that the edit only reworded or renumbered."""
+    old, new = base.filled(hunk.start, hunk.stop), yours.filled(hunk.new_start, hunk.new_stop)
+    start = new_start = 0
+    for i, j in [*kept(base.gists(old), yours.gists(new)), (len(old), len(new))]:
+        for index in old[start:i]:
+            words = line_words(base.lines[index])
+            ahead = range(new_start, min(j, new_start + _LOOKAHEAD))
+            scores = {k: likeness(words, line_words(yours.lines[new[k]])) for k in ahead}
+            best = max(scores, key=scores.__getitem__, default=None)
+            if best is not None and scores[best] >= ALIKE:
+                yield index, new[best]
+                new_start = best + 1
+        if i < len(old):
+            yield old[i], new[j]
+        start, new_start = i + 1, j + 1
+
+
+def _shift_to_whole_blocks(
+    base: TextLines, yours: TextLines, hunk: Hunk, floor: int, ceiling: int
+) -> Hunk:
+    """Shift a hunk between `floor` and `ceiling`, so that it adds or removes whole blocks.
+
+    A diff can read added or removed lines in several ways if they end as their neighbour does.
+    """
+    if hunk.start == hunk.stop:
+        text, start, stop = yours, hunk.new_start, hunk.new_stop
+    elif hunk.new_start == hunk.new_stop:
+        text, start, stop = base, hunk.start, hunk.stop
+    else:
+        return hunk
+    most_up = min(hunk.start - floor, _LONGEST_SHIFT)
+    most_down = min(ceiling - hunk.stop, _LONGEST_SHIFT)
+    up = down = 0
+    while up < most_up and text.lines[start - up - 1] == text.lines[stop - up - 1]:
+        up += 1
+    while down < most_down and text.lines[start + down] == text.lines[stop + down]:
+        down += 1
+
+    def wholeness(shift: int) -> tuple[bool, bool, int]:
+        first = text.below(start + shift - 1)
+        return shape(text.line(first)) == "#", text.is_blank(first - 1), shift
+
+    shift = max(range(-up, down + 1), key=wholeness)
+    return Hunk(*(index + shift for index in hunk))

@@ -1,8 +1,8 @@
-"""Whether upstream has left an edit's context alone, so that the edit may go in unasked.
+"""Decide whether a merge may go in unasked: only if upstream has left the edit's context alone.
 
-A text is read as units: each sentence, item, row, field or code block, with the headings,
-tags, lead-ins, parent items and table header that govern it. A merge is certain if it adds and
-removes in upstream the very units that the edit added and removed. No word is interpreted.
+A text is read as units: each sentence, item, row, field or code block, with the headings, tags,
+lead-ins, parent items and table header that govern it. A merge is certain if it adds and removes in
+upstream the very units that the edit added and removed. No word is interpreted.
 """
 
 from __future__ import annotations
@@ -13,8 +13,9 @@ from collections.abc import Callable, Iterator, Sequence
 from textwrap import dedent
 from typing import NamedTuple
 
-from hatch_skill_overlay.edits.diff import UNSPACED
-from hatch_skill_overlay.edits.text_lines import ITEM, TextLines, indent, shape
+from hatch_skill_overlay.edits.align import Alignment
+from hatch_skill_overlay.edits.diff import UNSPACED, Hunk
+from hatch_skill_overlay.edits.text_lines import ITEM, Language, TextLines, indent, shape
 
 _UNSPACED = f"{UNSPACED}\u3000-\u303f\uff00-\uffef"
 """The scripts that are written without spaces, with their punctuation."""
@@ -27,18 +28,33 @@ _NUMBERED_TITLE = re.compile(
     r"(?:[^\W\d]+ ?){0,2}?(\d+(?:\.\d+)*)[a-z]?(?:[.):\uff1a]| [-\u2013\u2014]) ?(?=\D)"
 )
 _NUMBER = re.compile(r"\d+(?:\.\d+)*")
-_LEADS_IN = re.compile(r"[:?>\uff1a\uff1f][*_]*$|^\*\*[^*]+\*\*$")
+_LABEL = re.compile(r"[:?>\uff1a\uff1f][*_]*$|^\*\*[^*]+\*\*$")
 _TAG = re.compile(r"\s*<(/?)[^\W\d][^<>]*(?<!/)>\s*")
 _RULE = re.compile(r"[-=*_|: ]+")
 
-
-class Unit(NamedTuple):
-    governors: tuple[str, ...]
-    text: str
+_Heading = tuple[int, str]
+"""A heading's level and title."""
 
 
-_Title = tuple[int, str]
-"""Its level and its title."""
+class Excerpt(NamedTuple):
+    """The whole sections of a text in which something changes."""
+
+    text: TextLines
+    span: range
+
+
+class Change(NamedTuple):
+    """The same sections before and after an edit, or before and after its merge."""
+
+    before: Excerpt
+    after: Excerpt
+
+    @classmethod
+    def around(cls, before: TextLines, after: TextLines, start: int, stop: int) -> Change:
+        """Return the change to the sections that hold the lines from `start` to `stop`."""
+        start, stop = max(before.section(start - 1).start, 0), before.section(stop).stop
+        new_stop = stop + len(after) - len(before)
+        return cls(Excerpt(before, range(start, stop)), Excerpt(after, range(start, new_stop)))
 
 
 class Doubt(NamedTuple):
@@ -48,35 +64,90 @@ class Doubt(NamedTuple):
     now_under: str = ""
 
 
-class Reading:
-    """The whole sections of a text around the lines from `start` to `stop`."""
+def breaks_syntax(edit: Change, merge: Change) -> bool:
+    """Tell whether more code fails to parse in the result than in your text or in upstream."""
+    errors = merge.after.text.syntax_errors(merge.after.span)
+    return errors > 0 and all(
+        errors > t.syntax_errors(span) for t, span in (edit.after, merge.before)
+    )
 
-    def __init__(self, page: TextLines, start: int, stop: int, above: list[_Title]) -> None:
-        self.page, self.stop = page, stop
-        self.units: list[Unit] = []
-        self.steps: dict[Unit, str] = {}
+
+def doubt_about(
+    edit: Change, merge: Change, alignment: Alignment, hunks: Sequence[Hunk]
+) -> Doubt | None:
+    """Return what speaks against putting the merge in unasked, if anything does."""
+    # In code and data, the context is the whole file.
+    if alignment.base.language is not Language.PROSE:
+        return Doubt()
+    if any(_has_swapped_neighbours(alignment, edit.after.text, hunk) for hunk in hunks):
+        return Doubt()
+    if _is_untouched(edit, merge):
+        return None
+    was_under, now_under = _headings_above(edit.before), _headings_above(merge.before)
+    if not all(headings and headings[0][0] == 1 for headings in (was_under, now_under)):
+        # A document's title that comes or goes governs nothing anew.
+        was_under, now_under = ([h for h in each if h[0] > 1] for each in (was_under, now_under))
+    base, yours = (_Reading(excerpt, was_under) for excerpt in edit)
+    upstream, result = (_Reading(excerpt, now_under) for excerpt in merge)
+
+    old, mine, theirs, both = (Counter(each.units) for each in (base, yours, upstream, result))
+    differing = {
+        unit
+        for unit in {*old, *mine, *theirs, *both}
+        if both[unit] - theirs[unit] != mine[unit] - old[unit]
+        # Upstream may have made a part of the edit itself.
+        and not (mine[unit] != old[unit] and both[unit] == theirs[unit] == mine[unit])
+    }
+    if differing:
+        was = next((u.governors for u in yours.units + base.units if u in differing), ())
+        now = next((u.governors for u in result.units + upstream.units if u in differing), ())
+        return Doubt(
+            " > ".join(each for each in was if each not in now),
+            " > ".join(each for each in now if each not in was),
+        )
+
+    added, removed = mine - old, old - mine
+    if not removed and not all(_keeps_its_order(unit, yours, result) for unit in added):
+        return Doubt()
+    # Added text may name a step by its number, or in words such as "the second step".
+    is_renumbered = any(result.steps.get(step, n) != n for step, n in yours.steps.items())
+    if any(_misnamed_steps(base, yours, result)) or (is_renumbered and added.keys() - yours.steps):
+        return Doubt()
+    # So may upstream's new text. A step that you have reworded is still the one that it means.
+    misnamed = set(_misnamed_steps(base, upstream, result))
+    return Doubt() if any(unit.text in misnamed for unit in result.units) else None
+
+
+class _Unit(NamedTuple):
+    governors: tuple[str, ...]
+    text: str
+
+
+class _Reading:
+    """The units of an excerpt, which stands under the given headings."""
+
+    def __init__(self, excerpt: Excerpt, headings: list[_Heading]) -> None:
+        self.text, self._stop = excerpt.text, excerpt.span.stop
+        self.units: list[_Unit] = []
+        self.steps: dict[_Unit, str] = {}
         """The number of each numbered item."""
-        self._headings = above
+        self._headings = headings
+        self._tags: list[str] = []
         self._parents: list[tuple[int, tuple[str, ...]]] = []
-        """The indent of each open item, with what it adds to the governors of the lines in it."""
+        """The indent of each open item, with its lead-in and its own text."""
         self._lead_in: tuple[str, ...] = ()
         self._is_label = False
-        self._tags: list[str] = []
-        index = start
-        while index < stop:
-            index = index + 1 if page.is_blank(index) else self._read_block(index)
+        """Whether the lead-in governs a paragraph too, and not only a list, a table or code."""
+        index = excerpt.span.start
+        while index < self._stop:
+            index = index + 1 if self.text.is_blank(index) else self._read_block(index)
 
     def _read_block(self, index: int) -> int:
         """Read the block that starts at this line, and return the index of the line after it."""
-        page, line = self.page, self.page.lines[index]
-        if page.in_frontmatter(index):
-            stop = self._end(index, lambda i: page.line(i)[:1] in " \t-" and page.line(i) != "---")
-            text = " ".join(" ".join(page.lines[index:stop]).split())
-            key, _, value = text.partition(": ")
-            bare = value.lstrip("|>-\"' ")
-            parts = _SENTENCE_END.split(bare.rstrip("\"'")) if key == "description" else [bare]
-            style = value.removesuffix(bare)
-            self.units += (Unit((f"{key}: {style}",), part) for part in parts)
+        text, line = self.text, self.text.lines[index]
+        if text.in_frontmatter(index):
+            stop = self._end(index, lambda i: text.line(i)[:1] in " \t-" and text.line(i) != "---")
+            self._read_field(text.lines[index:stop])
             return stop
         if _RULE.fullmatch(line):
             return index + 1
@@ -85,170 +156,136 @@ class Reading:
             self._tags = self._tags[:-1] if tag[1] else [*self._tags, line.strip()]
             self._parents, self._lead_in = [], ()
             return index + 1
-        if level := page.level(index):
+        if level := text.level(index):
             self._headings = [each for each in self._headings if each[0] < level]
             self._parents, self._lead_in = [], ()
             self._add(_title(line))
             self._headings.append((level, _title(line)))
             return index + 1
-        kind = shape(line)
         while self._parents and self._parents[-1][0] >= indent(line):
             self._lead_in = self._parents.pop()[1][:-1]
-        if kind == "`":
-            stop = self._end(index, page.in_code)
-            self._add(dedent("\n".join(each.rstrip() for each in page.lines[index:stop])))
-        elif kind == "|":
-            stop = self._end(index, lambda i: shape(page.line(i)) == "|")
-            header, *rows = (_row(e) for e in page.lines[index:stop] if not _RULE.fullmatch(e))
+        if shape(line) == "`":
+            stop = self._end(index, text.in_code)
+            self._add(dedent("\n".join(each.rstrip() for each in text.lines[index:stop])))
+        elif shape(line) == "|":
+            stop = self._end(index, lambda i: shape(text.line(i)) == "|")
+            header, *rows = (_row(e) for e in text.lines[index:stop] if not _RULE.fullmatch(e))
             self._add(header)
             for row in rows:
                 self._add(row, header)
         else:
-            stop = self._end(index, lambda i: page.continues(i) and not _is_marker(page.line(i)))
-            self._read_prose(page.lines[index:stop])
+            stop = self._end(index, lambda i: text.continues(i) and not _is_marker(text.line(i)))
+            self._read_prose(text.lines[index:stop])
         return stop
 
+    def _read_field(self, lines: list[str]) -> None:
+        """Read a field as one unit that its key and quoting govern. Only a description is prose."""
+        key, _, value = " ".join(" ".join(lines).split()).partition(": ")
+        bare = value.lstrip("|>-\"' ")
+        parts = _SENTENCE_END.split(bare.rstrip("\"'")) if key == "description" else [bare]
+        self.units += (_Unit((f"{key}: {value.removesuffix(bare)}",), part) for part in parts)
+
     def _read_prose(self, lines: list[str]) -> None:
-        text = " ".join(each.strip().lstrip("> ") for each in lines)
+        prose = " ".join(each.strip().lstrip("> ") for each in lines)
         if item := ITEM.match(lines[0]):
-            text = _plain(text[item.end() - len(item[1]) :])
+            prose = _plain(prose[item.end() - len(item[1]) :])
+            self._add(prose)
             if item[2]:
-                self.steps[self._add(text)] = item[2]
-            else:
-                self._add(text)
-            self._parents.append((indent(lines[0]), (*self._lead_in, text)))
+                self.steps[self.units[-1]] = item[2]
+            self._parents.append((indent(lines[0]), (*self._lead_in, prose)))
             self._lead_in = ()
             return
-        # A paragraph governs a list, a table or code below it. With a colon it governs any block.
         if not self._is_label:
             self._lead_in = ()
-        sentences = list(filter(None, _SENTENCE_END.split(_plain(text))))
+        sentences = list(filter(None, _SENTENCE_END.split(_plain(prose))))
         for sentence in sentences:
             self._add(sentence)
-        self._lead_in, self._is_label = tuple(sentences[-1:]), bool(_LEADS_IN.search(text))
+        self._lead_in, self._is_label = tuple(sentences[-1:]), bool(_LABEL.search(prose))
 
-    def _add(self, text: str, *nearest: str) -> Unit:
-        items = (each for _, own in self._parents for each in own)
+    def _add(self, text: str, *table_header: str) -> None:
         titles = (title for _, title in self._headings)
-        governors = (*titles, *self._tags, *items, *self._lead_in, *nearest)
-        self.units.append(Unit(governors, text))
-        return self.units[-1]
+        items = (each for _, governors in self._parents for each in governors)
+        self.units.append(
+            _Unit((*titles, *self._tags, *items, *self._lead_in, *table_header), text)
+        )
 
     def _end(self, index: int, goes_on: Callable[[int], bool]) -> int:
-        return next((i for i in range(index + 1, self.stop) if not goes_on(i)), self.stop)
+        return next((i for i in range(index + 1, self._stop) if not goes_on(i)), self._stop)
 
 
-def doubt_about(pages: Sequence[TextLines], spans: Sequence[tuple[int, int]]) -> Doubt | None:
-    """What speaks against putting a merge in unasked, if anything does.
-
-    The texts are the base, yours, upstream and the result. Each span covers the changed sections.
-    """
-    if _is_untouched(pages, spans):
-        return None
-    was, now = (_headings_above(pages[at], spans[at][0]) for at in (0, 2))
-    above = [was, was, now, now]
-    if not all(own and own[0][0] == 1 for own in above):
-        # A document's title that comes or goes governs nothing anew.
-        above = [[each for each in own if each[0] > 1] for own in above]
-    base, local, upstream, result = (
-        Reading(page, *span, own) for page, span, own in zip(pages, spans, above, strict=True)
-    )
-    old, mine, theirs, both = (Counter(p.units) for p in (base, local, upstream, result))
-    added = list(mine - old)
-    differing = [
-        each
-        for each in {*old, *mine, *theirs, *both}
-        if both[each] - theirs[each] != mine[each] - old[each]
-        # Upstream may have made a part of the edit itself.
-        and not (mine[each] != old[each] and both[each] == theirs[each] == mine[each])
-    ]
-    if differing:
-        one, other = (
-            next((each.governors for p in own for each in p.units if each in differing), ())
-            for own in ((local, base), (result, upstream))
-        )
-        sides = ((one, other), (other, one))
-        return Doubt(*(" > ".join(each for each in a if each not in b) for a, b in sides))
-    is_sound = (
-        all(_keeps_its_order(each, local, result) for each in added if not old - mine)
-        and not any(_steps_that_differ(base, local, result))
-        and not (_has_other_steps(local, result) and any(e not in local.steps for e in added))
-        # A step that you have reworded is still the one that upstream means.
-        and {each.text for each in result.units}.isdisjoint(
-            _steps_that_differ(base, upstream, result)
-        )
-    )
-    return None if is_sound else Doubt()
-
-
-def _is_untouched(pages: Sequence[TextLines], spans: Sequence[tuple[int, int]]) -> bool:
-    """Whether upstream has these sections and all headings as they were, and no number is new.
+def _is_untouched(edit: Change, merge: Change) -> bool:
+    """Tell whether upstream kept these sections and the headings above, and no number is new.
 
     Most edits are so, and need no closer reading.
     """
-    old, mine, theirs, both = (page.lines[a:b] for page, (a, b) in zip(pages, spans, strict=True))
-    old_numbers, my_numbers = (_NUMBER.findall(" ".join(each)) for each in (old, mine))
+    old, mine, theirs, both = (text[span] for text, span in (*edit, *merge))
+    old_numbers, my_numbers = (_NUMBER.findall(" ".join(lines)) for lines in (old, mine))
     if (old, mine) != (theirs, both) or old_numbers != my_numbers:
         return False
     was, now = (
-        [page.lines[index] for index in page.hashed_above(start)]
-        for page, (start, _) in zip(pages[::2], spans[::2], strict=True)
+        text[text.hash_lines_above(span.start)] for text, span in (edit.before, merge.before)
     )
     return was == now
 
 
-def _keeps_its_order(added: Unit, local: Reading, result: Reading) -> bool:
-    """Whether an addition stays between its neighbours, and a step on its side of every step."""
-    at, place = local.units.index(added), result.units.index(added)
-    others = [
-        *local.units[max(at - 1, 0) : at + 2],
-        *(local.steps if added in local.steps else ()),
-    ]
+def _has_swapped_neighbours(alignment: Alignment, yours: TextLines, hunk: Hunk) -> bool:
+    """Tell whether the hunk adds text between two lines whose order upstream has reversed."""
+    if hunk.start != hunk.stop:
+        return False
+    base = alignment.base
+    below = base.below(hunk.stop - 1)
+    top, bottom = alignment.place(base.above(hunk.start)), alignment.place(below)
+    # The next section is no neighbour of the text that ends a section.
+    ends_section = base.level(below) and not yours.level(yours.below(hunk.new_start - 1))
+    return top is not None and bottom is not None and bottom < top and not ends_section
+
+
+def _keeps_its_order(added: _Unit, yours: _Reading, result: _Reading) -> bool:
+    """Tell whether an addition stays between its neighbours, and a step on its side of each step.
+
+    Unlike `_has_swapped_neighbours`, this sees through new wrapping, but only within the excerpt.
+    """
+    index, place = yours.units.index(added), result.units.index(added)
+    neighbours = yours.units[max(index - 1, 0) : index + 2]
     return all(
-        (local.units.index(each) < at) == (result.units.index(each) < place)
-        for each in others
-        if result.units.count(each) == local.units.count(each) == 1
+        (yours.units.index(unit) < index) == (result.units.index(unit) < place)
+        for unit in (*neighbours, *(yours.steps if added in yours.steps else ()))
+        if result.units.count(unit) == yours.units.count(unit) == 1
     )
 
 
-def _has_other_steps(local: Reading, result: Reading) -> bool:
-    """Whether a step of these sections has a new number. Text near it may name it in words."""
-    return any(result.steps.get(step, number) != number for step, number in local.steps.items())
-
-
-def _steps_that_differ(base: Reading, side: Reading, result: Reading) -> Iterator[str]:
-    """The steps whose number this side has written, and which lack that number in the result."""
-    old, new = (
-        Counter(number for each in own.units for number in _NUMBER.findall(each.text))
-        for own in (base, side)
-    )
+def _misnamed_steps(base: _Reading, side: _Reading, result: _Reading) -> Iterator[str]:
+    """Yield the steps whose number one side has written, and which lack it in the result."""
+    old, new = (Counter(_NUMBER.findall(" ".join(u.text for u in r.units))) for r in (base, side))
     for number in new - old:
         if number in side.steps.values():
             meant, now = (
-                {s.text for s, n in p.steps.items() if n == number} for p in (side, result)
+                {s.text for s, n in r.steps.items() if n == number} for r in (side, result)
             )
         else:
-            meant, now = (set(_steps_in_file(number, own.page)) for own in (side, result))
+            meant, now = (set(_steps_in_file(number, r.text)) for r in (side, result))
         yield from meant - now
 
 
-def _steps_in_file(number: str, page: TextLines) -> Iterator[str]:
-    """The first line of each item or section with this number."""
-    for line in (line for line in page.lines if number in line):
-        if (item := ITEM.match(line)) and item[2] == number:
+def _steps_in_file(number: str, text: TextLines) -> Iterator[str]:
+    """Yield the first line of each item or section with this number."""
+    for line in (line for line in text.lines if number in line):
+        item, title = ITEM.match(line), _NUMBERED_TITLE.match(line.lstrip("# "))
+        if item and item[2] == number:
             yield _plain(line[item.end() :])
-        elif shape(line) == "#" and (own := _NUMBERED_TITLE.match(line.lstrip("# "))):
-            yield from [_title(line)] if own[1] == number else ()
+        elif shape(line) == "#" and title and title[1] == number:
+            yield _title(line)
 
 
-def _headings_above(page: TextLines, start: int) -> list[_Title]:
-    """Each heading that the section at `start` is part of, the outermost first."""
-    found: list[_Title] = []
-    level = page.level(start)
-    for index in reversed(page.hashed_above(start)):
-        line = page.lines[index]
-        if not line.startswith("#" * level) and (own := page.level(index)):
-            found.insert(0, (level := own, _title(line)))
+def _headings_above(excerpt: Excerpt) -> list[_Heading]:
+    """Return the headings that the excerpt's first section is under, the outermost first."""
+    text, start = excerpt.text, excerpt.span.start
+    found: list[_Heading] = []
+    level = text.level(start)
+    for index in reversed(text.hash_lines_above(start)):
+        if not text.lines[index].startswith("#" * level) and text.level(index):
+            level = text.level(index)
+            found.insert(0, (level, _title(text.lines[index])))
     return found
 
 
@@ -257,7 +294,7 @@ def _is_marker(line: str) -> bool:
 
 
 def _plain(text: str) -> str:
-    """The text without its wrapping and its emphasis."""
+    """Return the text without its wrapping and its emphasis."""
     return _FORMATTING.sub(lambda found: found[2] or "", " ".join(text.split()))
 
 

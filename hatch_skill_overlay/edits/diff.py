@@ -1,4 +1,7 @@
-"""A diff of lines or words whose time grows with the size of the text, not with its square."""
+"""Compare lines or words, and merge the words of one line or paragraph three ways.
+
+Unlike in `difflib`, the time grows with the size of the text and not with its square.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +15,21 @@ from typing import NamedTuple
 
 from hatch_skill_overlay.document.text import to_lf
 
+ALIKE = 0.5
+"""The least `likeness` at which one line is taken for a rewording of another."""
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+"""The scripts that are written without spaces. Each of their characters counts as a word."""
+
+# A version or a file name is one word, or `1.0.0` made `1.1.0` and `1.0.1` would give `1.1.1`.
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+(?:[-.'\u2019][^\W{UNSPACED}]+)*")
+_TOKEN = re.compile(rf"{_WORD.pattern}|\S")
+_DIVIDER = re.compile(r"[\w|.,;!?]")
+"""What must stand between two changes. `60 seconds` and `30 minutes` are not `60 minutes`."""
+_CLAUSE_END = re.compile(r"[.,;!?](?:\s|$)")
+_MOST_CHANGES = 200
+_MUCH_THE_SAME = 0.6
 _LARGEST_TABLE = 2_000
-"""The most items a side that are compared each with each."""
-_LONG = 400
+"""The most items on each side that are all compared with each other."""
 _DEEPEST = 8
 """How often a stretch is cut at its unique items. Without a limit, some texts take square time."""
 
@@ -29,7 +44,7 @@ class Hunk(NamedTuple):
 
 
 def lines_of(text: str) -> list[str]:
-    """The lines without their ends."""
+    """Return the lines without their ends."""
     lines = to_lf(text).split("\n")
     if not lines[-1]:
         lines.pop()
@@ -37,22 +52,20 @@ def lines_of(text: str) -> list[str]:
 
 
 def changed_lines(base: str, local: str) -> int:
-    """How many lines an edit adds, removes or replaces. A replaced line counts once."""
+    """Count the lines that an edit adds, removes or replaces. A replaced line counts once."""
     hunks = diff(lines_of(base), lines_of(local))
     return sum(max(hunk.stop - hunk.start, hunk.new_stop - hunk.new_start) for hunk in hunks)
 
 
 def line_origins(old_lines: Sequence[str], new_lines: Sequence[str]) -> list[int | None]:
-    """For each new line, the index of the old line that it is. Line ends do not count."""
+    """Return the old index of each new line, or `None` if it changed. Line ends do not count."""
     old, new = ([line.rstrip("\r\n") for line in lines] for lines in (old_lines, new_lines))
-    origins: list[int | None] = [None] * len(new)
-    for old_index, new_index in kept(old, new):
-        origins[new_index] = old_index
-    return origins
+    origins = {new_index: old_index for old_index, new_index in kept(old, new)}
+    return [origins.get(index) for index in range(len(new))]
 
 
 def kept(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int]]:
-    """The two indexes of each item that no hunk touches."""
+    """Yield the old and the new index of each unchanged item."""
     start = new_start = 0
     for hunk in diff(old, new):
         yield from zip(range(start, hunk.start), count(new_start))
@@ -61,7 +74,7 @@ def kept(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int]]:
 
 
 def kept_backwards(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
-    """As `kept`, but read from the end. Where repeated items leave a choice, the two differ."""
+    """Compare from the end. This differs from `kept` where repeated items leave a choice."""
     pairs = kept(old[::-1], new[::-1])
     return [(len(old) - 1 - i, len(new) - 1 - j) for i, j in pairs][::-1]
 
@@ -71,7 +84,7 @@ def diff(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
 
 
 def _shared_start(old: Iterable[str], new: Iterable[str], limit: int) -> int:
-    """How many leading items are equal. `limit` is the length of the shorter side, or less."""
+    """Count the equal items at the start. `limit` is the length of the shorter side, or less."""
     return next(compress(range(limit), map(ne, old, new)), limit)
 
 
@@ -97,9 +110,7 @@ def _hunks(
 
 
 def _split_points(old: Sequence[str], new: Sequence[str], depth: int) -> list[tuple[int, int]]:
-    """Pairs of equal items, in order, at which the work can be split."""
-    if len(old) > _LONG and (pair := _middle_of_long_run(old, new)):
-        return [pair]
+    """Return pairs of equal items, in order, at which the work can be split."""
     if set(old).isdisjoint(new):
         return []
     if depth < _DEEPEST and (pairs := _longest_rising_chain(_unique_pairs(old, new))):
@@ -114,23 +125,8 @@ def _split_points(old: Sequence[str], new: Sequence[str], depth: int) -> list[tu
     return pairs
 
 
-def _middle_of_long_run(old: Sequence[str], new: Sequence[str]) -> tuple[int, int] | None:
-    """A cut that spares counting every line, when a few hunks lie far apart."""
-    middle = len(old) // 2
-    index = max(range(middle, middle + 10), key=lambda i: len(old[i]))
-    if new.count(old[index]) != 1:
-        return None
-    new_index = new.index(old[index])
-    if abs(index - new_index) > _LONG // 4:
-        return None
-    ahead = min(len(old) - index, len(new) - new_index)
-    run = _shared_start(old[index:], new[new_index:], ahead)
-    run += _shared_start(reversed(old[:index]), reversed(new[:new_index]), min(index, new_index))
-    return (index, new_index) if run > len(old) // 4 else None
-
-
 def _unique_pairs(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
-    """The two indexes of each item that is not blank and stands once on each side."""
+    """Return the two indexes of each item that is not blank and occurs once on each side."""
     old_counts, new_counts = Counter(old), Counter(new)
     places = dict(zip(new, count()))
     return [
@@ -141,7 +137,7 @@ def _unique_pairs(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int
 
 
 def _longest_rising_chain(pairs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The most pairs that can be kept with their second indexes in order (patience sorting)."""
+    """Return the most pairs whose second indexes are in order, by patience sorting."""
     tops: list[int] = []
     top_positions: list[int] = []
     previous: list[int] = []
@@ -159,7 +155,7 @@ def _longest_rising_chain(pairs: Sequence[tuple[int, int]]) -> list[tuple[int, i
 
 
 def _longest_common_subsequence(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
-    """A longest common subsequence. Each row of the usual table is the bits of one integer."""
+    """Return the pairs of indexes. Each row of the usual table is the bits of one integer."""
     masks: dict[str, int] = {}
     for index, item in enumerate(new):
         masks[item] = masks.get(item, 0) | 1 << index
@@ -181,60 +177,45 @@ def _longest_common_subsequence(old: Sequence[str], new: Sequence[str]) -> list[
     return pairs[::-1]
 
 
-# PART: A three-way merge of the words of one line or paragraph.
-
-# A version or a file name is one word, or `1.0.0` made `1.1.0` and `1.0.1` would give `1.1.1`.
-# Scripts that are written without spaces have one character to a word.
-UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+(?:[-.'\u2019][^\W{UNSPACED}]+)*")
-_TOKEN = re.compile(rf"{_WORD.pattern}|\S")
-_DIVIDER = re.compile(r"[\w|.,;!?]")
-"""What must stand between two changes. `60 seconds` and `30 minutes` are not `60 minutes`."""
-_BREAK = re.compile(r"[.,;!?](?:\s|$)")
-_MOST_CHANGES = 200
-_MUCH_THE_SAME = 0.6
-
-
 class _Change(NamedTuple):
+    """The characters from `start` to `stop` became `text`."""
+
     start: int
     stop: int
     text: str
-    spacing: bool
-    """Whether it changes white space alone."""
+    is_only_spacing: bool
 
 
-def words_of(text: str) -> list[str]:
-    return _WORD.findall(text.lower())
+def words_of(text: str) -> frozenset[str]:
+    return frozenset(_WORD.findall(text.lower()))
 
 
 def likeness(one: frozenset[str], other: frozenset[str]) -> float:
-    """From 0 for no shared word to 1 for the same words."""
+    """Return a score from 0 for no shared word to 1 for the same words."""
     shared = len(one & other)
     score = 2 * shared / (len(one) + len(other) or 1)
     # A line that was extended or cut short is still that line.
     contained = shared >= 4 and shared >= 0.8 * min(len(one), len(other))
-    return max(score, 0.5) if contained else score
+    return max(score, ALIKE) if contained else score
 
 
 def merge_words(base: str, yours: str, theirs: str) -> str | None:
-    """Both sides' changes, or None if they touch, or if repeated words leave their place open."""
+    """Make both sides' changes, unless they touch or repeated words leave their place unclear."""
     if theirs in (base, yours):
         return yours
     if (merged := _unambiguous_merge(base, yours, theirs)) is not None:
         return merged
     # Upstream has the change already if it can be taken out, and putting it back gives the same.
     undone = _unambiguous_merge(yours, base, theirs)
-    return (
-        theirs if undone is not None and _unambiguous_merge(base, yours, undone) == theirs else None
-    )
+    has_it = undone is not None and _unambiguous_merge(base, yours, undone) == theirs
+    return theirs if has_it else None
 
 
 def insist_on_words(base: str, yours: str, theirs: str) -> str:
-    """Your changes, with those of theirs that touch none. After a rewrite, your text alone."""
+    """Make your changes, and those of theirs that touch none. After a rewrite, return yours."""
     if (merged := merge_words(base, yours, theirs)) is not None:
         return merged
-    words = frozenset(words_of(base))
-    if any(likeness(words, frozenset(words_of(text))) < _MUCH_THE_SAME for text in (yours, theirs)):
+    if any(likeness(words_of(base), words_of(text)) < _MUCH_THE_SAME for text in (yours, theirs)):
         return yours
     mine, others = (list(_changes(base, text, backwards=False)) for text in (yours, theirs))
     apart = (each for each in others if not any(_overlap(base, own, each) for own in mine))
@@ -254,7 +235,7 @@ def _unambiguous_merge(base: str, yours: str, theirs: str) -> str | None:
 
 def _merge(base: str, yours: str, theirs: str, backwards: bool) -> str | None:
     mine, others = (list(_changes(base, text, backwards)) for text in (yours, theirs))
-    if likeness(frozenset(words_of(base)), frozenset(words_of(yours))) < 0.5 and mine:
+    if likeness(words_of(base), words_of(yours)) < ALIKE and mine:
         # What a rewrite shares with the old text, it shares by chance.
         start, stop = mine[0].start, mine[-1].stop
         mine = [_Change(start, stop, yours[start : len(yours) - len(base) + stop], False)]
@@ -273,19 +254,20 @@ def _merge(base: str, yours: str, theirs: str, backwards: bool) -> str | None:
 
 def _collide(base: str, mine: _Change, other: _Change) -> bool:
     start, stop = min(mine.stop, other.stop), max(mine.start, other.start)
-    if not other.spacing:
+    if not other.is_only_spacing:
         if start == stop and _is_swap_then_continuation(base, *sorted([mine, other])):
             return False
         return not _DIVIDER.search(base, start, max(start, stop))
     if other.start == 0 and "\n" in mine.text:
         return True  # The new lines would have the old indent.
-    return start >= stop and (mine.spacing or other.start == other.stop or not other.text)
+    return start >= stop and (mine.is_only_spacing or other.start == other.stop or not other.text)
 
 
 def _is_swap_then_continuation(base: str, first: _Change, second: _Change) -> bool:
-    """Whether one side swapped a word, and the other went on after it: `3000.` to `3000, then`."""
+    """Tell whether one side swapped a word and the other went on, as from `30.` to `30, then`."""
     swaps_a_word = _WORD.fullmatch(base, first.start, first.stop) and _WORD.fullmatch(first.text)
-    return bool(swaps_a_word and _BREAK.match(base, second.start) and _BREAK.match(second.text))
+    goes_on = _CLAUSE_END.match(base, second.start) and _CLAUSE_END.match(second.text)
+    return bool(swaps_a_word and goes_on)
 
 
 def _shifted(offset: int, changes: Sequence[_Change]) -> int:
@@ -307,7 +289,7 @@ def _changes(old: str, new: str, backwards: bool) -> Iterator[_Change]:
 
 
 def _trimmed(start: int, was: str, now: str) -> _Change:
-    """The change without the white space that both versions start or end with."""
+    """Return the change without the white space that both versions start or end with."""
     if not was.strip() and not now.strip():
         return _Change(start, start + len(was), now, True)
     lead = was[: len(was) - len(was.lstrip())]

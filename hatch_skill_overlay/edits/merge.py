@@ -1,18 +1,24 @@
-"""Replay one edit onto a new upstream text: find its place, then ask whether it may go in."""
+"""Replay one edit onto a new upstream: place its hunks, then ask whether they may go in unasked.
+
+The three texts are the `base` that was edited, `yours` (`local` in the public API), and `upstream`.
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise, repeat
+from typing import NamedTuple
 
 from hatch_skill_overlay.document.text import line_end, split_lines
-from hatch_skill_overlay.edits.align import ALIKE, Alignment
-from hatch_skill_overlay.edits.carry import place_hunks
-from hatch_skill_overlay.edits.context import Doubt, doubt_about
-from hatch_skill_overlay.edits.diff import Hunk, diff, kept, likeness, lines_of, words_of
-from hatch_skill_overlay.edits.likeliest import likeliest_place, refusal
+from hatch_skill_overlay.edits.align import Alignment, hunks_of
+from hatch_skill_overlay.edits.carry import carry_hunk, carry_paragraph
+from hatch_skill_overlay.edits.context import Change, breaks_syntax, doubt_about
+from hatch_skill_overlay.edits.diff import Hunk, kept, lines_of
+from hatch_skill_overlay.edits.likeliest import describe_hunks, likeliest_place
 from hatch_skill_overlay.edits.outcome import Clash, Outcome, Status
 from hatch_skill_overlay.edits.text_lines import (
     Language,
@@ -20,12 +26,19 @@ from hatch_skill_overlay.edits.text_lines import (
     TextLines,
     gist,
     language_of,
-    shape,
     spliced,
     splices_between,
+    step_number,
 )
 
 _BYTE_ORDER_MARK = "\ufeff"
+
+
+class _Placement(NamedTuple):
+    """What must change in upstream, in order, or else the hunks that have no place."""
+
+    splices: list[Splice]
+    failed: list[Hunk]
 
 
 def merge_edit(
@@ -36,11 +49,11 @@ def merge_edit(
     *,
     propose: bool = False,
 ) -> str | None:
-    """`upstream` with the edit that turned `base` into `local`, or None if that is not certain.
+    """Return `upstream` with the edit that turned `base` into `local`, or None if in doubt.
 
-    With `propose`, it is also returned where upstream has changed the edit's context, and somebody
-    should read it first. The file's `path` tells its language, and is not read. Without one the
-    text is taken for Markdown, unless it starts as a script or as JSON does.
+    With `propose`, the result is also returned where upstream has changed the edit's context, and
+    somebody should read it first. The file's `path` tells its language, and is not read. Without
+    a path the text is taken for Markdown, unless it starts as a script or as JSON does.
     """
     outcome = replay_edit(base, local, upstream, path)
     return outcome.proposal if propose and outcome.text is None else outcome.text
@@ -49,163 +62,109 @@ def merge_edit(
 def replay_edit(
     base: str, local: str, upstream: str, path: str | os.PathLike[str] | None = None
 ) -> Outcome:
-    """As `merge_edit`, and with the proposal or the reasons for a refusal."""
+    """Merge as `merge_edit` does, and also return the proposal or the reasons for a refusal."""
     if upstream in (base, local):
         return Outcome(Status.APPLIED, local)
-    old, yours, theirs = _pages(base, local, upstream, path)
-    hunks = hunks_of(old, yours)
-    if theirs.lines == yours.lines or not hunks:
-        return Outcome(Status.APPLIED, upstream)
+    alignment, yours, hunks = _compare(base, local, upstream, path)
+    old, theirs = alignment.base, alignment.upstream
     if theirs.lines == old.lines:
         splices = splices_between(old.lines, yours.lines)
-        return Outcome(Status.APPLIED, _result_text(upstream, theirs, splices))
-    alignment = Alignment(old, theirs)
-    splices, failed = (_merge_json if _is_plain_json(old, yours, theirs) else _merge)(
-        alignment, yours, hunks
-    )
+        return Outcome(Status.APPLIED, _spliced_text(upstream, theirs, splices))
+    if theirs.lines == yours.lines:
+        return Outcome(Status.APPLIED, upstream)
+    splices, failed = _ignoring_commas(_place_once, alignment, yours, hunks)
     if failed:
-        return refusal(alignment, yours, failed)
+        clashes = describe_hunks(alignment, yours, failed)
+        return Outcome(_failed_status(clashes), clashes=clashes)
     if not splices:
         return Outcome(Status.APPLIED, upstream)
-    text, result = _result_text(upstream, theirs, splices), theirs.spliced(splices)
-    before, after = _around(old, yours, hunks[0].start, hunks[-1].stop)
-    now, merged = _around(theirs, result, splices[0].start, splices[-1].stop)
-    if (flaws := result.unparsable(*merged)) and flaws > max(
-        yours.unparsable(*after), theirs.unparsable(*now)
-    ):
-        return refusal(alignment, yours, hunks)
-    doubt: Doubt | None = Doubt()  # In code and data, the context is the whole file.
-    if theirs.language is Language.PROSE and not _has_swapped_neighbours(alignment, yours, hunks):
-        doubt = doubt_about((old, yours, theirs, result), (before, after, now, merged))
-    if doubt is None:
+
+    result = theirs.spliced(splices)
+    edit = Change.around(old, yours, hunks[0].start, hunks[-1].stop)
+    merge = Change.around(theirs, result, splices[0].start, splices[-1].stop)
+    if breaks_syntax(edit, merge):
+        clashes = describe_hunks(alignment, yours, hunks)
+        return Outcome(_failed_status(clashes), clashes=clashes)
+    text = _spliced_text(upstream, theirs, splices)
+    if (doubt := doubt_about(edit, merge, alignment, hunks)) is None:
         return Outcome(Status.APPLIED, text)
-    first, *others = refusal(alignment, yours, hunks).clashes
-    return Outcome(Status.CONFLICT, None, (replace(first, **doubt._asdict()), *others), text)
-
-
-def _has_swapped_neighbours(alignment: Alignment, local: TextLines, hunks: list[Hunk]) -> bool:
-    """Whether the edit adds text between two lines that upstream has put in the other order."""
-    base = alignment.old
-    for hunk in (each for each in hunks if each.start == each.stop):
-        below = base.below(hunk.stop - 1)
-        top, bottom = alignment.place(base.above(hunk.start)), alignment.place(below)
-        # The next section is no neighbour of what ends a section.
-        is_apart = base.level(below) and not local.level(local.below(hunk.new_start - 1))
-        if top is not None and bottom is not None and bottom < top and not is_apart:
-            return True
-    return False
-
-
-def _around(page: TextLines, changed: TextLines, start: int, stop: int) -> list[tuple[int, int]]:
-    """The whole sections in which the lines from `start` to `stop` were changed, in both texts."""
-    start, stop = max(page.section(start - 1).start, 0), page.section(stop).stop
-    return [(start, stop), (start, stop + len(changed) - len(page))]
+    first, *others = describe_hunks(alignment, yours, hunks)
+    first = replace(first, was_under=doubt.was_under, now_under=doubt.now_under)
+    return Outcome(Status.CONFLICT, clashes=(first, *others), proposal=text)
 
 
 def clashes_in(base: str, local: str, text: str, path: str) -> tuple[Clash, ...]:
-    """Each hunk of an edit with its likeliest place in a text, such as another file's."""
-    old, yours, theirs = _pages(base, local, text, path)
-    return refusal(Alignment(old, theirs), yours, hunks_of(old, yours)).clashes
+    """Return each hunk of an edit with its likeliest place in a text, such as another file's."""
+    return describe_hunks(*_compare(base, local, text, path))
 
 
 def insist_on_edit(base: str, local: str, upstream: str, path: str) -> str | None:
-    """`upstream` with the user's words at the likeliest place of each hunk that a merge refuses.
+    """Merge, and put your words at the likeliest place of each hunk that has no certain one.
 
-    `None` if a hunk has no such place.
+    Return `None` if a hunk has no likely place either.
     """
     if (text := merge_edit(base, local, upstream, path, propose=True)) is not None:
         return text
-    old, yours, theirs = pages = _pages(base, local, upstream, path)
-    if is_json := _is_plain_json(*pages):
-        old, yours, theirs = map(without_commas, pages)
-    alignment, hunks = Alignment(old, theirs), hunks_of(old, yours)
-    given: dict[Hunk, Splice] = {}
-    failed = _merge(alignment, yours, hunks)[1]
-    for hunk in {*failed, *place_hunks(alignment, yours, hunks).failed}:
-        if not (place := likeliest_place(alignment, yours, hunk)) or not place.splice:
-            return None
-        given[hunk] = place.splice
-    if (splices := place_hunks(alignment, yours, hunks, given=given).splices()) is None:
-        return None
-    if is_json:
-        splices = splices_between(pages[2].lines, with_commas(spliced(theirs.lines, splices)))
-    return _result_text(upstream, pages[2], splices)
+    alignment, yours, hunks = _compare(base, local, upstream, path)
+    splices, failed = _ignoring_commas(_place_by_guess, alignment, yours, hunks)
+    return None if failed else _spliced_text(upstream, alignment.upstream, splices)
 
 
-def _pages(
+def _compare(
     base: str, local: str, upstream: str, path: str | os.PathLike[str] | None
-) -> list[TextLines]:
+) -> tuple[Alignment, TextLines, list[Hunk]]:
     texts = [text.removeprefix(_BYTE_ORDER_MARK) for text in (base, local, upstream)]
     language = language_of(path, texts[-1])
-    return [TextLines(lines_of(text), language) for text in texts]
+    old, yours, theirs = (TextLines(lines_of(text), language) for text in texts)
+    return Alignment(old, theirs), yours, hunks_of(old, yours)
 
 
-def _is_plain_json(*pages: TextLines) -> bool:
-    return all(page.language is Language.JSON and has_plain_commas(page) for page in pages)
+def _failed_status(clashes: Sequence[Clash]) -> Status:
+    return Status.CONFLICT if any(clash.theirs for clash in clashes) else Status.STALE
 
 
-def _merge(
-    alignment: Alignment, local: TextLines, hunks: list[Hunk]
-) -> tuple[list[Splice], list[Hunk]]:
-    """What must change in upstream, in order, and the hunks that have no certain place."""
-    splices, failed = _placed(alignment, local, hunks)
-    if splices:
-        # If the edit could be made again in the result, its place was not certain.
-        again = Alignment(alignment.old, alignment.new.spliced(splices))
-        if _placed(again, local, hunks)[0]:
-            return [], hunks
-    return splices, failed
-
-
-def _merge_json(
-    alignment: Alignment, local: TextLines, hunks: list[Hunk]
-) -> tuple[list[Splice], list[Hunk]]:
-    """As `_merge`, with the commas taken off first and put back afterwards."""
-    base, yours, theirs = map(without_commas, (alignment.old, local, alignment.new))
-    splices, failed = _merge(Alignment(base, theirs), yours, hunks_of(base, yours))
-    if failed:
-        return [], hunks
-    return splices_between(alignment.new.lines, with_commas(spliced(theirs.lines, splices))), []
-
-
-def _placed(
-    alignment: Alignment, local: TextLines, hunks: list[Hunk]
-) -> tuple[list[Splice], list[Hunk]]:
-    placement = place_hunks(alignment, local, hunks)
-    splices = placement.splices()
-    return ([], placement.failed or hunks) if splices is None else (splices, [])
-
-
-def _result_text(upstream: str, page: TextLines, splices: Sequence[Splice]) -> str:
-    """The result, with upstream's line ends, byte order mark and way of ending."""
+def _spliced_text(upstream: str, theirs: TextLines, splices: Sequence[Splice]) -> str:
+    """Return the result with upstream's line ends and byte order mark, and with its last end."""
     text = upstream.removeprefix(_BYTE_ORDER_MARK)
     mark = upstream[: len(upstream) - len(text)]
-    is_open = bool(text) and not text.endswith(("\n", "\r"))
+    lacks_last_end = bool(text) and not text.endswith(("\n", "\r"))
     if "\r" not in text:
-        lines = spliced(page.lines, splices)
-        return mark + "\n".join(lines if is_open else [*lines, ""])
-    usual = line_end(text)
-    raw = split_lines(text + usual if is_open else text)
-    ended = []
+        lines = spliced(theirs.lines, splices)
+        return mark + "\n".join(lines if lacks_last_end else [*lines, ""])
+    usual_end = line_end(text)
+    lines = split_lines(text + usual_end if lacks_last_end else text)
+    with_ends = []
     for start, stop, new in splices:
-        ends = [raw[index][len(page.lines[index]) :] for index in range(start, stop)]
-        ends += [usual] * (len(new) - len(ends))
-        ended.append(
-            Splice(start, stop, [line + end for line, end in zip(new, ends, strict=False)])
-        )
-    text = "".join(spliced(raw, ended))
-    return mark + (text.removesuffix("\n").removesuffix("\r") if is_open else text)
+        old_ends = (lines[index].removeprefix(theirs.lines[index]) for index in range(start, stop))
+        ends = chain(old_ends, repeat(usual_end))
+        with_ends.append(Splice(start, stop, [line + next(ends) for line in new]))
+    text = "".join(spliced(lines, with_ends))
+    return mark + (text.removesuffix("\n").removesuffix("\r") if lacks_last_end else text)
 
 
-# PART: Merge JSON without the commas that end its lines: both sides add one when they append.
+def _ignoring_commas(
+    place: Callable[[Alignment, TextLines, list[Hunk]], _Placement],
+    alignment: Alignment,
+    yours: TextLines,
+    hunks: list[Hunk],
+) -> _Placement:
+    """Call `place`. JSON goes in without its final commas, as both sides add one to append."""
+    if yours.language is not Language.JSON:
+        return place(alignment, yours, hunks)
+    texts = alignment.base, yours, alignment.upstream
+    bare = [TextLines([line.removesuffix(",") for line in t.lines], t.language) for t in texts]
+    if [_with_commas(text.lines) for text in bare] != [text.lines for text in texts]:
+        return place(alignment, yours, hunks)
+    base, yours, theirs = bare
+    splices, failed = place(Alignment(base, theirs), yours, hunks_of(base, yours))
+    if failed:
+        return _Placement([], hunks)
+    result = _with_commas(spliced(theirs.lines, splices))
+    return _Placement(splices_between(alignment.upstream.lines, result), [])
 
 
-def without_commas(page: TextLines) -> TextLines:
-    return TextLines([line.removesuffix(",") for line in page.lines], page.language)
-
-
-def with_commas(lines: Sequence[str]) -> list[str]:
-    """The lines, with a comma after each value that another follows."""
+def _with_commas(lines: Sequence[str]) -> list[str]:
+    """Return lines of JSON with a comma after each value that another follows."""
     result = list(lines)
     for index, following in pairwise(i for i, line in enumerate(lines) if line.strip()):
         if not (lines[index].endswith(("{", "[", ":")) or lines[following].lstrip()[0] in "}]"):
@@ -213,104 +172,142 @@ def with_commas(lines: Sequence[str]) -> list[str]:
     return result
 
 
-def has_plain_commas(page: TextLines) -> bool:
-    return with_commas(without_commas(page).lines) == page.lines
+def _place_once(alignment: Alignment, yours: TextLines, hunks: list[Hunk]) -> _Placement:
+    """Place the hunks. If they could be placed again in the result, their place was not certain."""
+    placement = _place(alignment, yours, hunks, {})
+    if placement.splices:
+        again = Alignment(alignment.base, alignment.upstream.spliced(placement.splices))
+        if _place(again, yours, hunks, {}).splices:
+            return _Placement([], hunks)
+    return placement
 
 
-# PART: Cut an edit into the smallest changes that each mean something alone.
-
-_LOOKAHEAD = 8
-_LONGEST_SLIDE = 50
-
-
-def hunks_of(base: TextLines, local: TextLines) -> list[Hunk]:
-    hunks = [part for hunk in _joined_hunks(base, local) for part in _split(base, local, hunk)]
-    for position, hunk in enumerate(hunks):
-        floor = hunks[position - 1].stop if position else 0
-        ceiling = hunks[position + 1].start if position + 1 < len(hunks) else len(base)
-        hunks[position] = _shifted_to_whole_blocks(base, local, hunk, floor, ceiling)
-    return hunks
+def _place_by_guess(alignment: Alignment, yours: TextLines, hunks: list[Hunk]) -> _Placement:
+    guesses = {}
+    for hunk in _place_once(alignment, yours, hunks).failed:
+        if not (place := likeliest_place(alignment, yours, hunk)) or not place.splice:
+            return _Placement([], [hunk])
+        guesses[hunk] = place.splice
+    return _place(alignment, yours, hunks, guesses)
 
 
-def _joined_hunks(base: TextLines, local: TextLines) -> list[Hunk]:
-    """The diff's hunks, joined where only blank lines part them: that is one rewritten passage."""
-    hunks: list[Hunk] = []
-    for hunk in diff(base.lines, local.lines):
-        if hunks and base.below(hunks[-1].stop - 1) >= hunk.start:
-            hunks[-1] = hunks[-1]._replace(stop=hunk.stop, new_stop=hunk.new_stop)
-        else:
-            hunks.append(hunk)
-    return hunks
+def _place(
+    alignment: Alignment, yours: TextLines, hunks: list[Hunk], guesses: Mapping[Hunk, Splice]
+) -> _Placement:
+    """Find the splice for each hunk that has none in `guesses`."""
+    base, upstream = alignment.base, alignment.upstream
+    lists = list(_lists_that_both_changed(alignment, yours, hunks))
+    steps = {index for your_steps, _ in lists for index in your_steps}
+    found = {
+        hunk: guesses.get(hunk) or carry_hunk(alignment, yours, hunk)
+        for hunk in hunks
+        if not (hunk.new_start in steps and _only_renumbers(base, yours, hunk))
+    }
+    _retry_by_paragraph(alignment, yours, found)
+    placed = {hunk: splice for hunk, splice in found.items() if splice}
+    made = {
+        hunk for hunk, (start, stop, new) in placed.items() if upstream.lines[start:stop] == new
+    }
+    failed = (found.keys() - placed) | (_lost_moves(alignment, yours, placed) - made)
+    # Where upstream has moved the lines as you did, they must not be removed from their new place.
+    moved = {placed[hunk][:2] for hunk in made if placed[hunk].lines}
+    for hunk, (start, stop, new) in list(placed.items()):
+        if not new and (upstream.below(start - 1), upstream.above(stop) + 1) in moved:
+            del placed[hunk]
+    in_order = sorted(placed, key=lambda hunk: (placed[hunk][:2], hunk))
+    for one, other in pairwise(in_order):
+        if placed[one].stop > placed[other].start:
+            failed |= {one, other}
+    if failed:
+        return _Placement([], sorted(failed))
+    splices = [placed[hunk] for hunk in in_order if hunk not in made]
+    if lists:
+        splices = _with_renumbering(upstream, splices, [their_steps for _, their_steps in lists])
+    return _Placement(splices, [])
 
 
-def _split(base: TextLines, local: TextLines, hunk: Hunk) -> Iterator[Hunk]:
-    """Give each reworded line a hunk of its own."""
-    start, new_start = hunk.start, hunk.new_start
-    for i, j in [*_reworded_pairs(base, local, hunk), (hunk.stop, hunk.new_stop)]:
-        stop, new_stop = i, j
-        while start < stop and new_start < new_stop and base.lines[start] == local.lines[new_start]:
-            start, new_start = start + 1, new_start + 1
-        while (
-            start < stop
-            and new_start < new_stop
-            and base.lines[stop - 1] == local.lines[new_stop - 1]
-        ):
-            stop, new_stop = stop - 1, new_stop - 1
-        if start < stop or new_start < new_stop:
-            yield Hunk(start, stop, new_start, new_stop)
-        if i < hunk.stop and base.lines[i] != local.lines[j]:
-            yield Hunk(i, i + 1, j, j + 1)
-        start, new_start = i + 1, j + 1
+def _lost_moves(alignment: Alignment, yours: TextLines, placed: Mapping[Hunk, Splice]) -> set[Hunk]:
+    """Return the hunks that put down a line which you only moved, and upstream moved or removed."""
+    base, upstream = alignment.base, alignment.upstream
+    lost = set()
+    for index in (index for hunk in placed for index in range(hunk.start, hunk.stop)):
+        line, nearby = base.lines[index], (base.above(index), index, base.below(index))
+        matches = [base.unique_match(each, upstream) for each in nearby]
+        places = [place for place in matches if place is not None]
+        was_moved = matches[1] is not None and places != sorted(places)
+        if alignment.words(line) and (was_moved or line not in upstream.counts):
+            lost.add(gist(line))
+    return {
+        hunk
+        for hunk in placed
+        if not base.filled(hunk.start, hunk.stop)
+        and lost.intersection(yours.gists(range(hunk.new_start, hunk.new_stop)))
+    }
 
 
-def _reworded_pairs(base: TextLines, local: TextLines, hunk: Hunk) -> Iterator[tuple[int, int]]:
-    old, new = base.filled(hunk.start, hunk.stop), local.filled(hunk.new_start, hunk.new_stop)
-    start = new_start = 0
-    for i, j in [*kept(base.gists(old), local.gists(new)), (len(old), len(new))]:
-        for index in old[start:i]:
-            ahead = range(new_start, min(j, new_start + _LOOKAHEAD))
-            scores = {k: _likeness(base.lines[index], local.lines[new[k]]) for k in ahead}
-            best = max(scores, key=scores.__getitem__, default=None)
-            if best is not None and scores[best] >= ALIKE:
-                yield index, new[best]
-                new_start = best + 1
-        if i < len(old):
-            yield old[i], new[j]
-        start, new_start = i + 1, j + 1
+def _retry_by_paragraph(
+    alignment: Alignment, yours: TextLines, found: dict[Hunk, Splice | None]
+) -> None:
+    """Try each hunk that has no splice in `found` again, with the rest of its paragraph."""
+    base, hunks = alignment.base, list(found)
+    paragraph = range(0)
+    for hunk in [hunk for hunk in hunks if found[hunk] is None]:
+        index = hunk.start if hunk.start < hunk.stop else hunk.start - 1
+        if index in paragraph or base.is_blank(index):
+            continue
+        paragraph = base.paragraph(index)
+        first = bisect_left(hunks, paragraph.start, key=lambda each: each.start)
+        last = bisect_left(hunks, paragraph.stop + 1, key=lambda each: each.stop)
+        if hunk not in (inside := hunks[first:last]):
+            continue
+        start = inside[0].new_start - (inside[0].start - paragraph.start)
+        stop = inside[-1].new_stop + (paragraph.stop - inside[-1].stop)
+        if splice := carry_paragraph(alignment, paragraph, yours.lines[start:stop]):
+            for other in inside:
+                found.pop(other, None)
+            found[hunk] = splice
 
 
-def _likeness(line: str, other: str) -> float:
-    if shape(line) != shape(other):
-        return 0
-    return likeness(frozenset(words_of(gist(line))), frozenset(words_of(gist(other))))
+def _lists_that_both_changed(
+    alignment: Alignment, yours: TextLines, hunks: list[Hunk]
+) -> Iterator[tuple[list[int], list[int]]]:
+    """Yield your steps and upstream's, for each numbered list that must be numbered anew."""
+    base, upstream = alignment.base, alignment.upstream
+    seen: set[int] = set()
+    for hunk in hunks:
+        for index in range(hunk.new_start, hunk.new_stop):
+            if index in seen or step_number(yours.lines[index]) is None:
+                continue
+            mine = yours.steps(index)
+            seen.update(mine)
+            old = base.steps(hunk.start) or base.steps(base.above(hunk.start))
+            if len(mine) == len(old) or set(base.gists(old)).isdisjoint(yours.gists(mine)):
+                continue
+            place = alignment.first_place(old)
+            theirs = [] if place is None else upstream.steps(place)
+            first_numbers = {
+                (step_number(line) or 0) - offset
+                for lines in (base[old], yours[mine], upstream[theirs])
+                for offset, line in enumerate(lines)
+            }
+            if theirs and len(first_numbers) == 1 and upstream.gists(theirs) != base.gists(old):
+                yield mine, theirs
 
 
-def _shifted_to_whole_blocks(
-    base: TextLines, local: TextLines, hunk: Hunk, floor: int, ceiling: int
-) -> Hunk:
-    """The hunk, shifted so that it adds or removes whole blocks.
+def _only_renumbers(base: TextLines, yours: TextLines, hunk: Hunk) -> bool:
+    old, new = range(hunk.start, hunk.stop), range(hunk.new_start, hunk.new_stop)
+    return base.gists(old) == yours.gists(new)
 
-    A run that ends as its neighbour does can be read in several ways.
-    """
-    if hunk.start == hunk.stop:
-        page, start, stop = local, hunk.new_start, hunk.new_stop
-    elif hunk.new_start == hunk.new_stop:
-        page, start, stop = base, hunk.start, hunk.stop
-    else:
-        return hunk
-    up = down = 0
-    while up < min(hunk.start - floor, _LONGEST_SLIDE):
-        if page.lines[start - up - 1] != page.lines[stop - up - 1]:
-            break
-        up += 1
-    while down < min(ceiling - hunk.stop, _LONGEST_SLIDE):
-        if page.lines[start + down] != page.lines[stop + down]:
-            break
-        down += 1
 
-    def wholeness(shift: int) -> tuple[bool, bool, int]:
-        first = page.below(start + shift - 1)
-        return shape(page.line(first)) == "#", page.is_blank(first - 1), shift
-
-    shift = max(range(-up, down + 1), key=wholeness)
-    return Hunk(*(index + shift for index in hunk))
+def _with_renumbering(
+    upstream: TextLines, splices: list[Splice], lists: list[list[int]]
+) -> list[Splice]:
+    """Return splices that also make these lists of upstream's steps count up."""
+    merged = upstream.spliced(splices)
+    places = dict(kept(upstream.lines, merged.lines))
+    lines = list(merged.lines)
+    for theirs in lists:
+        steps = merged.steps(next((places[index] for index in theirs if index in places), -1))
+        for number, index in enumerate(steps, step_number(upstream.lines[theirs[0]]) or 0):
+            lines[index] = re.sub(r"\d+", str(number), lines[index], count=1)
+    return splices_between(upstream.lines, lines)

@@ -1,4 +1,4 @@
-"""What became of an edit that was replayed."""
+"""The outcome of replaying one edit."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from hatch_skill_overlay.edits.text_lines import gist
 
 class Status(StrEnum):
     APPLIED = "APPLIED"
-    """The edit is in the text, be it only because upstream made the same change."""
+    """The edit is in the text, perhaps because upstream made the same change."""
     STALE = "STALE"
-    """Its place is gone."""
+    """The edit's place is gone."""
     CONFLICT = "CONFLICT"
     """Upstream changed the same words, or their context."""
 
@@ -24,7 +24,7 @@ class Clash:
     base: str
     yours: str
     theirs: str
-    """What stands at its likeliest place; empty if it has none."""
+    """Upstream's text at the part's likeliest place; empty if it has no such place."""
     line: int | None
     """Where `theirs` starts, counted from 1."""
     heading: str = ""
@@ -37,7 +37,7 @@ class Clash:
 
     @property
     def is_word_for_word(self) -> bool:
-        """Whether `theirs` has only lines of `base`, be it with other numbers or bullets."""
+        """Whether `theirs` has only lines of `base`, apart from their numbers and bullets."""
         base, theirs = (set(map(gist, text.split("\n"))) for text in (self.base, self.theirs))
         return theirs - {""} <= base
 
@@ -46,6 +46,7 @@ class Clash:
 class Outcome:
     status: Status
     text: str | None = None
+    """The merged text, if the edit was applied."""
     clashes: tuple[Clash, ...] = ()
     proposal: str | None = None
     """For a conflict, the text with the edit in its place, if it has one."""

@@ -36,12 +36,15 @@ class EditResult:
 
     @property
     def place(self) -> Clash | None:
-        """The first of its clashes that has a likeliest place."""
+        """The first clash that has a likeliest place."""
         return next((clash for clash in self.clashes if clash.line), None)
 
 
 def replay(edits: Sequence[Edit], upstream: str | None) -> tuple[str, list[EditResult]]:
-    """The file with the edits that apply, and how each fared. `None` stands for no file."""
+    """Return the file with the edits that apply, and each edit's result.
+
+    `upstream` is `None` if the skill no longer has the file.
+    """
     text, results = upstream or "", []
     for edit in edits:
         if edit.texts is None or upstream is None:
@@ -57,7 +60,7 @@ def replay(edits: Sequence[Edit], upstream: str | None) -> tuple[str, list[EditR
 
 
 def line_owners(upstream: str, results: Sequence[EditResult]) -> list[int | Edit]:
-    """For each line of the result, its number in upstream, or the edit that wrote it."""
+    """Return each merged line's number in upstream, or else the edit that wrote the line."""
     lines = split_lines(to_lf(upstream))
     owners: list[int | Edit] = list(range(1, len(lines) + 1))
     for result in results:

@@ -1,7 +1,7 @@
-"""One version of a file as lines, and the Markdown questions that a merge asks about a few.
+"""One version of a file as lines, with its language and the structure around each line.
 
-`document.markdown` answers such questions exactly, but parses every line to do it, which takes
-several times as long as a whole merge. These answers parse only fences and the lines nearby.
+`document.markdown` finds that structure exactly, but parses every line to do it, which takes
+several times as long as a whole merge. This module parses only fences and the lines nearby.
 """
 
 from __future__ import annotations
@@ -20,9 +20,19 @@ from textwrap import dedent
 from typing import NamedTuple
 
 from hatch_skill_overlay.document.markdown import heading_level
-from hatch_skill_overlay.edits.diff import diff
+from hatch_skill_overlay.edits.diff import diff, words_of
 
-# PART: Which language a file or a code block is in, as far as a merge needs to know.
+ITEM = re.compile(r"(\s*)(?:[-+*]|(\d{1,9})[.)])(?=\s)")
+"""The start of a list item. The groups are its indent and its number."""
+_HEADING = re.compile(r"#{1,6}(?= )")
+_FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})(.*)")
+_FIELD = re.compile(r"""\s*["']?(?![A-Z][a-z])[\w.-]+["']?(?=:(?:\s|$)|\s?=)""")
+_TERM = re.compile(r"\s*(?:[-+*] )?(\[[^]]+\]:|\*\*[^*]+(?::\*\*|\*\*:)|`[^`]+`:|\|[^|]*\w[^|]*\|)")
+_TEMPLATE_SUFFIX = re.compile(r"\.(?:tmpl|template|j2|example|sample)$")
+_JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
+_FEW_SEARCHES = 12
+_STRETCH = 256
+"""Fences are read for this many lines at a time."""
 
 
 class Language(Enum):
@@ -44,20 +54,18 @@ _BY_NAME = {
     "json": Language.JSON,
     "toml": Language.TOML,
 }
-_TEMPLATE_SUFFIX = re.compile(r"\.(?:tmpl|template|j2|example|sample)$")
-_JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 
 
-def language_named(name: str) -> Language:
-    """The language of this suffix, or of this word on a code fence."""
+def _language_named(name: str) -> Language:
+    """Return the language for a file's suffix, or for the word on a code fence."""
     return _BY_NAME.get(name.lower(), Language.OTHER_CODE)
 
 
 def language_of(path: str | os.PathLike[str] | None, text: str) -> Language:
-    """The language that the file's suffix tells, or else its first line."""
+    """Return the language that the file's suffix tells, or else its first line."""
     name = _TEMPLATE_SUFFIX.sub("", os.path.basename(path or ""))
     if "." in name:
-        return language_named(name.rpartition(".")[2])
+        return _language_named(name.rpartition(".")[2])
     if text.startswith("#!"):
         return Language.PYTHON if "python" in text.partition("\n")[0] else Language.OTHER_CODE
     if _JSON_START.match(text):
@@ -67,13 +75,15 @@ def language_of(path: str | os.PathLike[str] | None, text: str) -> Language:
 
 
 def parses(language: Language, text: str) -> bool:
-    """Whether the text is valid and sets no key twice. A language without a parser always is."""
+    """Tell whether the text is valid and sets no key twice. Without a parser, any text is valid."""
     try:
         if language is Language.PYTHON:
             with warnings.catch_warnings(action="ignore"):
                 compile(text, "<merge>", "exec", dont_inherit=True)
         elif language is Language.JSON:
-            json.loads(text, object_pairs_hook=lambda pairs: _once(key for key, _ in pairs))
+            json.loads(
+                text, object_pairs_hook=lambda pairs: _require_unique(key for key, _ in pairs)
+            )
         elif language is Language.TOML:
             import tomllib
 
@@ -96,25 +106,15 @@ def _parse_yaml(text: str) -> None:
         raise ValueError from problem
     for node in nodes:
         if isinstance(node, yaml.MappingNode):
-            _once(str(key.value) for key, _ in node.value)
+            _require_unique(str(key.value) for key, _ in node.value)
             nodes += (value for _, value in node.value)
         elif isinstance(node, yaml.SequenceNode):
             nodes += node.value
 
 
-def _once(keys: Iterable[str]) -> None:
+def _require_unique(keys: Iterable[str]) -> None:
     if len(listed := list(keys)) > len(set(listed)):
         raise ValueError
-
-
-ITEM = re.compile(r"(\s*)(?:[-+*]|(\d{1,9})[.)])(?=\s)")
-_HEADING = re.compile(r"#{1,6}(?= )")
-_FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})(.*)")
-_FIELD = re.compile(r"""\s*["']?(?![A-Z][a-z])[\w.-]+["']?(?=:(?:\s|$)|\s?=)""")
-_TERM = re.compile(r"\s*(?:[-+*] )?(\[[^]]+\]:|\*\*[^*]+(?::\*\*|\*\*:)|`[^`]+`:|\|[^|]*\w[^|]*\|)")
-_FEW_SEARCHES = 12
-_STRETCH = 256
-"""Fences are read for this many lines at a time."""
 
 
 def indent(line: str) -> int:
@@ -122,13 +122,22 @@ def indent(line: str) -> int:
 
 
 def gist(line: str) -> str:
-    """The line without what says nothing: trailing space, and which bullet or number it has."""
+    """Return the line without trailing space, and with `-` for any bullet or number."""
     item = ITEM.match(line)
     return (f"{item[1]}-{line[item.end() :]}" if item else line).rstrip()
 
 
+def line_words(line: str) -> frozenset[str]:
+    return words_of(gist(line))
+
+
+def step_number(line: str) -> int | None:
+    item = ITEM.match(line)
+    return int(item[2]) if item and item[2] else None
+
+
 def shape(line: str) -> str:
-    """`-` for a list item, `|` for a table row, `#` for a heading, `` ` `` for a fence."""
+    """Return `-` for a list item, `|` for a table row, `#` for a heading, `` ` `` for a fence."""
     if ITEM.match(line):
         return "-"
     if _HEADING.match(line):
@@ -138,16 +147,16 @@ def shape(line: str) -> str:
     return "|" if line.lstrip().startswith("|") else ""
 
 
-def field(line: str) -> str | None:
-    """The indent and name of a `name: value` or `name = value` line. `Note: ...` is prose."""
+def field_name(line: str) -> str | None:
+    """Return the indent and name of `name: value` or `name = value`. `Note: ...` is prose."""
     found = _FIELD.match(line)
     return found[0] if found else None
 
 
-def label(line: str) -> str | None:
-    """What a line defines: a field, a link's label, a row's first cell or a marked term."""
+def defined_term(line: str) -> str | None:
+    """Return what a line defines: a field, a link's label, a row's first cell or a marked term."""
     term = _TERM.match(line)
-    return field(line) or (term and term[1].lower().replace(":", ""))
+    return field_name(line) or (term and term[1].lower().replace(":", ""))
 
 
 class Splice(NamedTuple):
@@ -186,6 +195,9 @@ class TextLines:
     def __len__(self) -> int:
         return len(self.lines)
 
+    def __getitem__(self, indexes: Iterable[int]) -> list[str]:
+        return [self.lines[index] for index in indexes]
+
     def line(self, index: int) -> str:
         return self.lines[index] if 0 <= index < len(self.lines) else ""
 
@@ -194,7 +206,7 @@ class TextLines:
         return Counter(self.lines)
 
     def index(self, line: str) -> int:
-        """The index of a line that the text has once. A table pays only after a few searches."""
+        """Return the index of a line that occurs once. A table pays only after a few searches."""
         if line not in self._indexes:
             if len(self._indexes) < _FEW_SEARCHES:
                 self._indexes[line] = self.lines.index(line)
@@ -203,49 +215,50 @@ class TextLines:
         return self._indexes[line]
 
     def spliced(self, splices: Sequence[Splice]) -> TextLines:
-        page = TextLines(spliced(self.lines, splices), self.language)
+        text = TextLines(spliced(self.lines, splices), self.language)
         # Correcting the counts is much quicker than counting again.
-        page.counts = Counter()
-        dict.update(page.counts, self.counts)
+        text.counts = Counter()
+        dict.update(text.counts, self.counts)
         for start, stop, lines in splices:
-            page.counts.update(lines)
-            page.counts.subtract(self.lines[start:stop])
+            text.counts.update(lines)
+            text.counts.subtract(self.lines[start:stop])
             for line in self.lines[start:stop]:
-                if not page.counts[line]:
-                    del page.counts[line]
-        return page
+                if not text.counts[line]:
+                    del text.counts[line]
+        return text
 
-    def has_once(self, index: int, other: TextLines) -> bool:
-        """Whether the line has a word, and stands once here and once in the other text."""
+    def unique_match(self, index: int, other: TextLines) -> int | None:
+        """Return a line's index in `other`, if it has a word and occurs once in each text."""
         line = self.line(index)
-        return self.counts[line] == other.counts[line] == 1 and any(map(str.isalnum, line))
+        is_unique = self.counts[line] == other.counts[line] == 1
+        return other.index(line) if is_unique and any(map(str.isalnum, line)) else None
 
     def is_blank(self, index: int) -> bool:
         return not self.line(index).strip()
 
     def above(self, index: int) -> int:
-        """The nearest line above that is not blank."""
+        """Return the index of the nearest line above that is not blank."""
         index -= 1
         while index >= 0 and not self.lines[index].strip():
             index -= 1
         return index
 
     def below(self, index: int) -> int:
-        """The nearest line below that is not blank."""
+        """Return the index of the nearest line below that is not blank."""
         index += 1
         while index < len(self.lines) and not self.lines[index].strip():
             index += 1
         return index
 
     def filled(self, start: int, stop: int) -> list[int]:
-        """The lines in that range that are not blank."""
+        """Return the indexes of the lines in that range that are not blank."""
         return [index for index in range(start, stop) if self.lines[index].strip()]
 
     def gists(self, indexes: Sequence[int]) -> list[str]:
         return [gist(self.lines[index]) for index in indexes]
 
     def in_code(self, index: int) -> bool:
-        """Whether the file is code, or a code block is open just above the line."""
+        """Tell whether the file is code, or a code block is open just above the line."""
         if self.language is not Language.PROSE:
             return True
         start = max(index - index % _STRETCH, 0)
@@ -254,7 +267,7 @@ class TextLines:
         return bisect_left(self._stretches[start], index) % 2 == 1
 
     def _fences_around(self, start: int) -> list[int]:
-        """The fence lines that tell what is code in the stretch that begins at `start`.
+        """Return the fence lines that tell what is code in the stretch that begins at `start`.
 
         Among plain fences, a block is open after one that names a language, whatever came first, so
         reading can begin there. Longer fences and tildes nest, and need the whole file read.
@@ -272,7 +285,7 @@ class TextLines:
         return self._fences(0, len(self.lines))
 
     def _fences(self, start: int, stop: int) -> list[int]:
-        """The lines that open and close code blocks, in turn."""
+        """Return the indexes of the lines that open and close code blocks, in turn."""
         fences: list[int] = []
         opener = ""
         for index, line in enumerate(self.lines[start:stop], start):
@@ -283,16 +296,17 @@ class TextLines:
                 fences.append(index)
         return fences
 
-    def unparsable(self, start: int, stop: int) -> int:
-        """How many of the file, its frontmatter and the code blocks in that range do not parse."""
+    def syntax_errors(self, span: range) -> int:
+        """Count the code blocks and frontmatter in `span` that do not parse. A script is one."""
         if self.language is not Language.PROSE:
             return not parses(self.language, "\n".join(self.lines))
-        fences = self._fences(start, stop)
+        fences = self._fences(span.start, span.stop)
         blocks = [
-            (language_named(self.lines[top].strip("`~ \t")), self.lines[top + 1 : bottom])
+            (_language_named(self.lines[top].strip("`~ \t")), self.lines[top + 1 : bottom])
             for top, bottom in zip(fences[::2], fences[1::2], strict=False)
         ]
-        blocks += [(Language.YAML, self.lines[1 : self._frontmatter_end])] if start == 0 else []
+        if span.start == 0:
+            blocks.append((Language.YAML, self.lines[1 : self._frontmatter_end]))
         return sum(
             not parses(language, dedent("\n".join(lines))) for language, lines in blocks if lines
         )
@@ -306,12 +320,12 @@ class TextLines:
         return self.lines.index("---", 1) if has_one and self.counts["---"] > 1 else 0
 
     def level(self, index: int) -> int:
-        """The level of the heading on that line, or 0."""
+        """Return the level of the heading on that line, or 0."""
         level = heading_level(self.line(index), self.line(index + 1))
         return 0 if not level or self.in_code(index) or self.in_frontmatter(index) else level
 
     def section(self, index: int) -> range:
-        """The lines from the heading at or above this one to the next; before any, from -1."""
+        """Return the lines from the heading at or above `index`, or from -1, up to the next one."""
         index = min(index, len(self.lines) - 1)
         if index not in self._sections:
             start = self._first_heading(range(index, -1, -1), -1)
@@ -327,7 +341,7 @@ class TextLines:
         return "#" in self.lines[index] or self.line(index + 1).startswith(("--", "=="))
 
     def siblings(self, index: int, depth: int, reach: int) -> list[int]:
-        """The lines at that indent which share a parent with a line put before `index`."""
+        """Return the lines at that indent which share a parent with a line put before `index`."""
         found = []
         for indexes in (range(index - 1, -1, -1), range(index, len(self.lines))):
             for at in filter(lambda i: self.lines[i].strip(), indexes[:reach]):
@@ -338,19 +352,41 @@ class TextLines:
                     found.append(at)
         return found
 
-    def hashed_above(self, index: int) -> list[int]:
-        """The lines above this one that start with `#`: headings, and comments in code."""
-        return self._hashed[: bisect_left(self._hashed, index)]
+    def steps(self, index: int) -> list[int]:
+        """Return the items of the numbered list that the line is in, or is indented under."""
+        depth = indent(self.line(index))
+        while depth and step_number(self.line(index)) is None:
+            index = self.above(index)
+            depth = min(depth, indent(self.line(index)))
+        if step_number(self.line(index)) is None:
+            return []
+        depth, found = indent(self.lines[index]), [index]
+        for move in (self.above, self.below):
+            at = move(index)
+            while indent(self.line(at)) > depth or (
+                indent(self.line(at)) == depth and step_number(self.line(at)) is not None
+            ):
+                found.append(at)
+                at = move(at)
+        return sorted(each for each in found if indent(self.lines[each]) == depth)
+
+    def hash_lines_above(self, index: int) -> list[int]:
+        """Return the lines above `index` that start with `#`: headings, and comments in code."""
+        return self._hash_lines[: bisect_left(self._hash_lines, index)]
 
     @cached_property
-    def _hashed(self) -> list[int]:
+    def _hash_lines(self) -> list[int]:
         return [index for index, line in enumerate(self.lines) if line and line[0] == "#"]
 
     def title(self, index: int) -> str:
         return self.line(self.section(index).start)
 
+    def adjoins(self, index: int) -> bool:
+        """Tell whether neither a blank line nor a heading parts the line from the one above."""
+        return not any(self.is_blank(i) or self.level(i) for i in (index - 1, index))
+
     def continues(self, index: int) -> bool:
-        """Whether the line goes on with the paragraph or list item of the line above it."""
+        """Tell whether the line goes on with the paragraph or list item of the line above it."""
         return not (
             self.is_blank(index)
             or self.is_blank(index - 1)
