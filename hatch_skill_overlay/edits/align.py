@@ -1,9 +1,9 @@
 """Line up the base with the two other texts: the hunks of an edit, and each line's new place.
 
-A line that occurs once in the base and once in upstream is found wherever it moved. If it also kept
-a neighbour, it is a landmark. Every other line is sought only in the gap between the landmarks
-around it, and only in the corresponding section. So the work is local, and a line is never taken
-for an equal line in another part of the file.
+A landmark is a line that occurs once in the base and once in upstream, beside the same neighbour.
+It is found wherever it moved. Other lines are sought only near the landmarks around them, and in
+the corresponding section. So the work is local, and a line is never taken for an equal line in
+another part of the file.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ MOST_CANDIDATES = 300
 _CLEAR_LEAD = 0.1
 """How far the best likeness must be ahead of the second best."""
 _SAME_PARAGRAPH = 0.7
+_NEAR = 12
 _LOOKAHEAD = 8
 _LONGEST_SHIFT = 50
 
@@ -85,14 +86,27 @@ class Alignment:
         return likeness(self.words(line), self.words(new_line))
 
     def _find(self, index: int) -> int | None:
-        place = self.base.unique_match(index, self.upstream)
-        if place is None:
+        place = match = self.base.unique_match(index, self.upstream)
+        if match is None or not self._has_same_surroundings(index, match):
             place = self._gap(index).unchanged.get(index)
-            if place is None:
+            if place is None and match is None:
                 place = self._reworded_place(index)
-            if place is None or not self._is_same_section(index, place):
+            if place is not None and not self._is_same_section(index, place):
                 return None
-        return None if self._is_in_a_copy(index, place) else place
+        return None if place is None or self._is_in_a_copy(index, place) else place
+
+    def _has_same_surroundings(self, index: int, match: int) -> bool:
+        """Tell whether two equal lines share a landmark or a heading, and so are the same line."""
+        base, upstream = self.base, self.upstream
+        for way in (-1, 1):
+            landmark = _next_landmark(base, upstream, index, way, _NEAR)
+            there = _next_landmark(upstream, base, match, way, _NEAR)
+            if base.unique_match(landmark, upstream) == there:
+                return True
+        title, new_title = base.title(index), upstream.title(match)
+        if title == new_title:
+            return not title or base.counts[title] == 1
+        return title not in upstream.counts and new_title not in base.counts
 
     def _is_in_a_copy(self, index: int, place: int) -> bool:
         """Tell whether the line is under another heading because upstream copied its section."""
@@ -193,10 +207,11 @@ def _is_landmark(text: TextLines, other: TextLines, index: int) -> bool:
     )
 
 
-def _next_landmark(text: TextLines, other: TextLines, index: int, way: int) -> int:
+def _next_landmark(text: TextLines, other: TextLines, index: int, way: int, reach: int = 0) -> int:
     """Return the nearest landmark above (`way` is -1) or below (1), or that end of the file."""
     end = len(text) if way > 0 else -1
-    return next((i for i in range(index + way, end, way) if _is_landmark(text, other, i)), end)
+    candidates = range(index + way, end, way)[: reach or None]
+    return next((each for each in candidates if _is_landmark(text, other, each)), end)
 
 
 def hunks_of(base: TextLines, yours: TextLines) -> list[Hunk]:
@@ -235,9 +250,12 @@ def _reworded_pairs(base: TextLines, yours: TextLines, hunk: Hunk) -> Iterator[t
     start = new_start = 0
     for i, j in [*kept(base.gists(old), yours.gists(new)), (len(old), len(new))]:
         for index in old[start:i]:
-            words = line_words(base.lines[index])
-            ahead = range(new_start, min(j, new_start + _LOOKAHEAD))
-            scores = {k: likeness(words, line_words(yours.lines[new[k]])) for k in ahead}
+            line = base.lines[index]
+            scores = {
+                k: likeness(line_words(line), line_words(yours.lines[new[k]]))
+                for k in range(new_start, min(j, new_start + _LOOKAHEAD))
+                if shape(yours.lines[new[k]]) == shape(line)
+            }
             best = max(scores, key=scores.__getitem__, default=None)
             if best is not None and scores[best] >= ALIKE:
                 yield index, new[best]

@@ -36,25 +36,27 @@ _Heading = tuple[int, str]
 """A heading's level and title."""
 
 
-class Excerpt(NamedTuple):
+class SectionRange(NamedTuple):
     """The whole sections of a text in which something changes."""
 
     text: TextLines
     span: range
 
 
-class Change(NamedTuple):
+class SectionChange(NamedTuple):
     """The same sections before and after an edit, or before and after its merge."""
 
-    before: Excerpt
-    after: Excerpt
+    before: SectionRange
+    after: SectionRange
 
     @classmethod
-    def around(cls, before: TextLines, after: TextLines, start: int, stop: int) -> Change:
+    def around(cls, before: TextLines, after: TextLines, start: int, stop: int) -> SectionChange:
         """Return the change to the sections that hold the lines from `start` to `stop`."""
         start, stop = max(before.section(start - 1).start, 0), before.section(stop).stop
         new_stop = stop + len(after) - len(before)
-        return cls(Excerpt(before, range(start, stop)), Excerpt(after, range(start, new_stop)))
+        return cls(
+            SectionRange(before, range(start, stop)), SectionRange(after, range(start, new_stop))
+        )
 
 
 class Doubt(NamedTuple):
@@ -64,7 +66,7 @@ class Doubt(NamedTuple):
     now_under: str = ""
 
 
-def breaks_syntax(edit: Change, merge: Change) -> bool:
+def breaks_syntax(edit: SectionChange, merge: SectionChange) -> bool:
     """Tell whether more code fails to parse in the result than in your text or in upstream."""
     errors = merge.after.text.syntax_errors(merge.after.span)
     return errors > 0 and all(
@@ -73,7 +75,7 @@ def breaks_syntax(edit: Change, merge: Change) -> bool:
 
 
 def doubt_about(
-    edit: Change, merge: Change, alignment: Alignment, hunks: Sequence[Hunk]
+    edit: SectionChange, merge: SectionChange, alignment: Alignment, hunks: Sequence[Hunk]
 ) -> Doubt | None:
     """Return what speaks against putting the merge in unasked, if anything does."""
     # In code and data, the context is the whole file.
@@ -87,8 +89,8 @@ def doubt_about(
     if not all(headings and headings[0][0] == 1 for headings in (was_under, now_under)):
         # A document's title that comes or goes governs nothing anew.
         was_under, now_under = ([h for h in each if h[0] > 1] for each in (was_under, now_under))
-    base, yours = (_Reading(excerpt, was_under) for excerpt in edit)
-    upstream, result = (_Reading(excerpt, now_under) for excerpt in merge)
+    base, yours = (_UnitReader(sections, was_under) for sections in edit)
+    upstream, result = (_UnitReader(sections, now_under) for sections in merge)
 
     old, mine, theirs, both = (Counter(each.units) for each in (base, yours, upstream, result))
     differing = {
@@ -123,11 +125,11 @@ class _Unit(NamedTuple):
     text: str
 
 
-class _Reading:
-    """The units of an excerpt, which stands under the given headings."""
+class _UnitReader:
+    """The units of some sections, which stand under the given headings."""
 
-    def __init__(self, excerpt: Excerpt, headings: list[_Heading]) -> None:
-        self.text, self._stop = excerpt.text, excerpt.span.stop
+    def __init__(self, sections: SectionRange, headings: list[_Heading]) -> None:
+        self.text, self._stop = sections.text, sections.span.stop
         self.units: list[_Unit] = []
         self.steps: dict[_Unit, str] = {}
         """The number of each numbered item."""
@@ -138,7 +140,7 @@ class _Reading:
         self._lead_in: tuple[str, ...] = ()
         self._is_label = False
         """Whether the lead-in governs a paragraph too, and not only a list, a table or code."""
-        index = excerpt.span.start
+        index = sections.span.start
         while index < self._stop:
             index = index + 1 if self.text.is_blank(index) else self._read_block(index)
 
@@ -213,7 +215,7 @@ class _Reading:
         return next((i for i in range(index + 1, self._stop) if not goes_on(i)), self._stop)
 
 
-def _is_untouched(edit: Change, merge: Change) -> bool:
+def _is_untouched(edit: SectionChange, merge: SectionChange) -> bool:
     """Tell whether upstream kept these sections and the headings above, and no number is new.
 
     Most edits are so, and need no closer reading.
@@ -240,10 +242,10 @@ def _has_swapped_neighbours(alignment: Alignment, yours: TextLines, hunk: Hunk) 
     return top is not None and bottom is not None and bottom < top and not ends_section
 
 
-def _keeps_its_order(added: _Unit, yours: _Reading, result: _Reading) -> bool:
+def _keeps_its_order(added: _Unit, yours: _UnitReader, result: _UnitReader) -> bool:
     """Tell whether an addition stays between its neighbours, and a step on its side of each step.
 
-    Unlike `_has_swapped_neighbours`, this sees through new wrapping, but only within the excerpt.
+    Unlike `_has_swapped_neighbours`, this sees through new wrapping, but only within the sections.
     """
     index, place = yours.units.index(added), result.units.index(added)
     neighbours = yours.units[max(index - 1, 0) : index + 2]
@@ -254,7 +256,7 @@ def _keeps_its_order(added: _Unit, yours: _Reading, result: _Reading) -> bool:
     )
 
 
-def _misnamed_steps(base: _Reading, side: _Reading, result: _Reading) -> Iterator[str]:
+def _misnamed_steps(base: _UnitReader, side: _UnitReader, result: _UnitReader) -> Iterator[str]:
     """Yield the steps whose number one side has written, and which lack it in the result."""
     old, new = (Counter(_NUMBER.findall(" ".join(u.text for u in r.units))) for r in (base, side))
     for number in new - old:
@@ -277,9 +279,9 @@ def _steps_in_file(number: str, text: TextLines) -> Iterator[str]:
             yield _title(line)
 
 
-def _headings_above(excerpt: Excerpt) -> list[_Heading]:
-    """Return the headings that the excerpt's first section is under, the outermost first."""
-    text, start = excerpt.text, excerpt.span.start
+def _headings_above(sections: SectionRange) -> list[_Heading]:
+    """Return the headings that the first of the sections is under, the outermost first."""
+    text, start = sections.text, sections.span.start
     found: list[_Heading] = []
     level = text.level(start)
     for index in reversed(text.hash_lines_above(start)):

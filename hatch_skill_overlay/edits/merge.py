@@ -16,7 +16,7 @@ from typing import NamedTuple
 from hatch_skill_overlay.document.text import line_end, split_lines
 from hatch_skill_overlay.edits.align import Alignment, hunks_of
 from hatch_skill_overlay.edits.carry import carry_hunk, carry_paragraph
-from hatch_skill_overlay.edits.context import Change, breaks_syntax, doubt_about
+from hatch_skill_overlay.edits.context import SectionChange, breaks_syntax, doubt_about
 from hatch_skill_overlay.edits.diff import Hunk, kept, lines_of
 from hatch_skill_overlay.edits.likeliest import describe_hunks, likeliest_place
 from hatch_skill_overlay.edits.outcome import Clash, Outcome, Status
@@ -80,8 +80,8 @@ def replay_edit(
         return Outcome(Status.APPLIED, upstream)
 
     result = theirs.spliced(splices)
-    edit = Change.around(old, yours, hunks[0].start, hunks[-1].stop)
-    merge = Change.around(theirs, result, splices[0].start, splices[-1].stop)
+    edit = SectionChange.around(old, yours, hunks[0].start, hunks[-1].stop)
+    merge = SectionChange.around(theirs, result, splices[0].start, splices[-1].stop)
     if breaks_syntax(edit, merge):
         clashes = describe_hunks(alignment, yours, hunks)
         return Outcome(_failed_status(clashes), clashes=clashes)

@@ -328,17 +328,10 @@ class TextLines:
         """Return the lines from the heading at or above `index`, or from -1, up to the next one."""
         index = min(index, len(self.lines) - 1)
         if index not in self._sections:
-            start = self._first_heading(range(index, -1, -1), -1)
-            stop = self._first_heading(range(index + 1, len(self.lines)), len(self.lines))
-            section = range(start, stop)
-            self._sections.update(dict.fromkeys(section, section))
+            start = next(filter(self.level, range(index, -1, -1)), -1)
+            stop = next(filter(self.level, range(index + 1, len(self))), len(self))
+            self._sections.update(dict.fromkeys(range(start, stop), range(start, stop)))
         return self._sections[index]
-
-    def _first_heading(self, indexes: range, default: int) -> int:
-        return next((i for i in indexes if self._may_be_heading(i) and self.level(i)), default)
-
-    def _may_be_heading(self, index: int) -> bool:
-        return "#" in self.lines[index] or self.line(index + 1).startswith(("--", "=="))
 
     def siblings(self, index: int, depth: int, reach: int) -> list[int]:
         """Return the lines at that indent which share a parent with a line put before `index`."""
