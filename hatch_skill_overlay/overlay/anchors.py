@@ -1,4 +1,4 @@
-"""Follow the section that an anchor once matched, through renumbering, renaming and moves."""
+"""Find the section that an anchor names, and follow it through renumbering, renaming and moves."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,83 +17,23 @@ from hatch_skill_overlay.document.text import split_lines
 from hatch_skill_overlay.document.validate import is_markdown
 from hatch_skill_overlay.overlay.parse import Anchor, Overlay, fold
 
-# PART: Find the heading that an anchor names.
-
-USUAL_PLACE = "so this text goes to the usual place"
-
-_ORNAMENT = re.compile(r"^\W+")
-_NUMBER = re.compile(r"^(?:(?:\w+ )?\d+(?:[.-]\w+)*[a-z]?|\w+ [a-z](?=:))(?:\W+|$)")
-_ASIDE = re.compile(r" *\([^()]*\)$")
-
-
-def named_headings(target: str, headings: Sequence[Heading]) -> list[Heading]:
-    """The headings of which the target gives every word, but for a number or a closing aside."""
-    target = _comparable(target.strip("'\""))
-    for has_aside in (False, True) if without_number(target) else (False,):
-        titles = [(h, _ASIDE.sub("", h.title) if has_aside else h.title) for h in headings]
-        for form in (_comparable, without_number) if target else ():
-            if matches := [heading for heading, title in titles if form(title) == target]:
-                return matches
-    return []
-
-
-def headings_for(anchor: Anchor, headings: Sequence[Heading]) -> list[Heading]:
-    """The headings that the anchor may mean."""
-    named = named_headings(anchor.target, headings) if anchor.cuts else []
-    return named or matching_headings(anchor.target, headings)
-
-
-def matching_headings(target: str, headings: Sequence[Heading]) -> list[Heading]:
-    """The headings that have these words, or start with them; else the same without numbers."""
-    target = _comparable(target.strip("'\""))
-    # `Phase 1` is the start of `Phase 1: Root cause`, but not of `Phase 10` or `Phase 1.5`.
-    start = re.compile(re.escape(target) + r"(?!\w|[.-]\w)")
-    for form in (_comparable, without_number) if target else ():
-        titles = [(heading, form(heading.title)) for heading in headings]
-        exact = [heading for heading, title in titles if title == target]
-        if matches := exact or [heading for heading, title in titles if start.match(title)]:
-            return matches
-    return []
-
-
-def find_heading(
-    anchor: Anchor, headings: Sequence[Heading], path: Path, outcome: str = USUAL_PLACE
-) -> Heading | Diagnostic:
-    """The one heading that is meant, or a warning for the overlay at `path`."""
-    matches = headings_for(anchor, headings)
-    if len(matches) == 1:
-        return matches[0]
-    if matches:
-        message = f"'{anchor.target}' matches {len(matches)} headings, {outcome}"
-        hint = "Name just one of them: " + ", ".join(f"'{each.title}'" for each in matches[:5])
-        return warning("overlay.anchor-ambiguous", message, path, anchor.line, hint)
-    message = f"the skill has no heading '{anchor.target}', {outcome}"
-    guess = did_you_mean(anchor.target, [heading.title for heading in headings])
-    hint = f"{guess}Name a heading of the skill, or remove the line."
-    return warning("overlay.anchor-missing", message, path, anchor.line, hint)
-
-
-def without_number(title: str) -> str:
-    """A heading as it is compared, less a start such as `Step 6:` or `2.1`."""
-    return _NUMBER.sub("", _comparable(title))
-
-
-def _comparable(title: str) -> str:
-    return _ORNAMENT.sub("", fold(title))
-
-
 Earlier = Mapping[Anchor, str]
-"""For an anchor that is older than the base, the text in which it first matched."""
-
+"""For each anchor that is older than the base, the text in which it first matched."""
 Others = Mapping[str, str]
 """The files into which upstream may have moved a section, each with its text."""
 
-_ALIKE, _LEAD = 0.55, 0.1
-_FOLLOWED = "overlay.anchor-followed"
+_ORNAMENT = re.compile(r"^\W+")
+_NUMBER = re.compile(r"^(?:(?:\w+ )?\d+(?:[.-]\w+)*[a-z]?|\w+ [a-z](?=:))(?:\W+|$)")
+_CLOSING_REMARK = re.compile(r" *\([^()]*\)$")
+_ALIKE, _CLEAR_LEAD = 0.55, 0.1
+_USUAL_PLACE = "so this text goes to the usual place"
 _UNPLACED = "so the agent cannot tell where this text belongs"
+_NAME_A_HEADING = "Name a heading of the skill, or remove the line."
 
 
 class AnchorSearch(NamedTuple):
+    """Whether one skill has the heading for an anchor of an overlay for all skills."""
+
     path: str
     line: int
     target: str
@@ -100,14 +41,24 @@ class AnchorSearch(NamedTuple):
 
 
 class Located(NamedTuple):
+    """The heading that an anchor means, if there is one, and what to tell the user."""
+
     heading: Heading | None
-    said: Diagnostic | None = None
+    diagnostic: Diagnostic | None = None
     file: str = ""
     """The file that has the heading, unless that is `SKILL.md`."""
+    is_absent: bool = False
+    """Whether the skill has no such section at all, as opposed to an uncertain one."""
+    namesakes: Sequence[Heading] = ()
+    """The several headings with the same words, which a `remove:` for all skills takes."""
+
+    @property
+    def headings(self) -> Sequence[Heading]:
+        return [self.heading] if self.heading else self.namesakes
 
 
 class Sections:
-    """A text, for comparing its sections with those of another."""
+    """A text with its headings, and the other files into which its sections may have moved."""
 
     def __init__(
         self, lines: Sequence[str], structure: Outline | None = None, others: Others | None = None
@@ -122,167 +73,122 @@ class Sections:
 
     @cached_property
     def names(self) -> list[str]:
-        return [without_number(heading.title) for heading in self.headings]
+        return [_without_number(heading.title) for heading in self.headings]
 
-    def text_under(self, heading: Heading) -> list[str]:
-        """The section's text, however it is wrapped."""
+    def words_under(self, heading: Heading) -> list[str]:
         return "".join(self.lines[heading.stop : self.outline.section_end(heading)]).split()
 
-    def words_under(self, heading: Heading) -> set[str]:
-        return _words(" ".join(self.text_under(heading)))
+
+def headings_for(anchor: Anchor, headings: Sequence[Heading]) -> list[Heading]:
+    """Return the headings that the anchor may mean."""
+    named = _named_in_full(anchor.target, headings) if anchor.cuts else []
+    return named or _named_by_start(anchor.target, headings)
 
 
 def files_named_in(text: str, names: Iterable[str]) -> list[str]:
-    """The Markdown files to which the text sends the agent."""
+    """Return the Markdown files among `names` whose paths the text mentions."""
     named = (name for name in sorted(names) if is_markdown(name) and name in text)
     return [name for name in named if re.search(rf"(?<![\w.-]){re.escape(name)}(?!\.?\w)", text)]
 
 
 def locate(
-    anchor: Anchor, now: Sections, earlier: Earlier, path: Path, outcome: str = USUAL_PLACE
+    anchor: Anchor, now: Sections, earlier: Earlier, path: Path, outcome: str = _USUAL_PLACE
 ) -> Located:
-    """The anchor's heading if it has one, and what there is to say about that.
+    """Find the heading for an anchor of the overlay at `path`. `outcome` ends a warning.
 
     An anchor that cuts gets a heading only by all of its words, or by its unchanged text.
     """
     then = Sections(split_lines(earlier.get(anchor, "")))
     was = matches[0] if len(matches := headings_for(anchor, then.headings)) == 1 else None
     if was and _is_vague(anchor, was):
-        return _vague(anchor, was, then, path)
-    named = find_heading(anchor, now.headings, path, outcome)
-    plain = Located(named) if isinstance(named, Heading) else Located(None, named)
-    successor = was and _successor(was, then, now)
-    search = named_headings if was or anchor.cuts else matching_headings
+        return _vague_error(anchor, was, then, path)
+    successor = _successor(was, then, now) if was else None
+    search = _named_in_full if was or anchor.cuts else _named_by_start
     is_here = successor or search(anchor.target, now.headings)
-    if not is_here and (moved := _moved(anchor, was, then, now, path)):
+    if not is_here and (moved := _in_other_file(anchor, was, then, now, path)):
         return moved
-    if was is None:
-        text = next(
-            (t for t in (now, *now.others.values()) if headings_for(anchor, t.headings)), now
-        )
-        is_one = len(matches := headings_for(anchor, text.headings)) == 1
-        is_vague = is_one and _is_vague(anchor, matches[0])
-        return _vague(anchor, matches[0], text, path) if is_vague else plain
 
-    meant, heading = f"'{anchor.target}' meant '{was.title}'", successor or plain.heading
+    by_words = _by_words(anchor, now, path, outcome)
+    if was is None:
+        for text in (now, *now.others.values()):
+            if matches := headings_for(anchor, text.headings):
+                is_vague = len(matches) == 1 and _is_vague(anchor, matches[0])
+                return _vague_error(anchor, matches[0], text, path) if is_vague else by_words
+        return by_words
+    if (heading := successor or by_words.heading) is None:
+        return by_words
     # A bare number is no evidence that this is still the section to cut.
-    is_same = (
-        heading and heading.title == was.title and (without_number(was.title) or not anchor.cuts)
-    )
-    if not heading or (
-        heading == named and (successor or is_same) and not _is_vague(anchor, heading)
-    ):
-        return plain
-    if successor and (not anchor.cuts or then.text_under(was) == now.text_under(successor) != []):
-        message = f"{meant}, and follows it to '{successor.title}'"
-        hint = f"Name it as it is now: {_line_for(anchor, heading, now)}"
-        return Located(heading, replace(note(_FOLLOWED, message, path, hint), line=anchor.line))
-    if not successor and (name := without_number(heading.title)) and name in then.names:
-        message = f"{meant}, which is gone, {outcome}"
-        hint = "Name a heading of the skill, or remove the line."
-        return Located(None, warning("overlay.anchor-missing", message, path, anchor.line, hint))
-    message = f"{meant}; '{heading.title}' may be another section" + f", {outcome}" * anchor.cuts
-    # Only an anchor that is written anew starts anew.
+    is_same = heading.title == was.title and (_without_number(was.title) or not anchor.cuts)
+    if heading == by_words.heading and (successor or is_same) and not _is_vague(anchor, heading):
+        return by_words
+
+    meant = f"'{anchor.target}' meant '{was.title}'"
+    if successor and (not anchor.cuts or then.words_under(was) == now.words_under(heading) != []):
+        hint = f"Name it as it is now: {_anchor_line(anchor, heading, now)}"
+        message = f"{meant}, and follows it to '{heading.title}'"
+        return Located(heading, _followed_note(message, path, anchor, hint))
+    if not successor and (name := _without_number(heading.title)) and name in then.names:
+        return _missing(f"{meant}, which is gone, {outcome}", path, anchor)
+    message = f"{meant}; '{heading.title}' may be another section"
+    message += f", {outcome}" if anchor.cuts else ""
+    # Only an anchor that is written differently forgets what it first matched.
     target = f'"{heading.title}"' if fold(heading.title) == fold(anchor.target) else heading.title
     hint = f"If that is the right place, say so: <!-- {anchor.side}: {target} -->"
-    said = warning("overlay.anchor-unsure", message, path, anchor.line, hint)
-    return Located(None if anchor.cuts else heading, said)
-
-
-def _is_vague(anchor: Anchor, heading: Heading) -> bool:
-    return anchor.cuts and not named_headings(anchor.target, [heading])
-
-
-def _vague(anchor: Anchor, heading: Heading, text: Sections, path: Path) -> Located:
-    message = (
-        f"'{anchor.side}:' must give the words of the heading '{heading.title}', "
-        f"since an upgrade can make '{anchor.target}' match another section"
-    )
-    hint = f"If you mean that section, write: {_line_for(anchor, heading, text)}"
-    return Located(None, error("overlay.anchor-vague", message, path, anchor.line, hint))
-
-
-def _moved(
-    anchor: Anchor, was: Heading | None, then: Sections, now: Sections, path: Path
-) -> Located | None:
-    """The one section in the skill's other files that has the heading's words."""
-    words = without_number(was.title) if was and not anchor.cuts else anchor.target
-    found = [(n, h) for n, text in now.others.items() for h in named_headings(words, text.headings)]
-    if len(found) != 1:
-        return None
-    [(name, heading)] = found
-    # A file that was there already may have had a section of that name all along.
-    is_old = was and files_named_in("".join(then.lines), [name])
-    if was and is_old and then.text_under(was) != now.others[name].text_under(heading):
-        return None
-    message = f"'{anchor.target}' follows the section '{heading.title}' into {name}"
-    return Located(heading, replace(note(_FOLLOWED, message, path), line=anchor.line), name)
+    unsure = warning("overlay.anchor-unsure", message, path, anchor.line, hint)
+    return Located(None if anchor.cuts else heading, unsure)
 
 
 def locate_for(
-    overlay: Overlay, anchor: Anchor, now: Sections, earlier: Earlier, outcome: str = USUAL_PLACE
+    overlay: Overlay, anchor: Anchor, now: Sections, earlier: Earlier, outcome: str = _USUAL_PLACE
 ) -> Located:
-    """Like `locate`. An overlay for all skills does not expect each of them to have the heading."""
-    outcome = "so nothing is removed" if anchor.side == "remove" else outcome
-    found = locate(anchor, now, earlier, overlay.path, outcome)
-    problem = found.said.id if found.said and overlay.is_for_all else None
-    # In some skill, its words are the start of an unrelated heading.
-    is_other = problem == "overlay.anchor-vague" and without_number(anchor.target)
-    is_missing = is_other or problem == "overlay.anchor-missing"
-    has_several = found.heading is None and namesakes_to_remove(overlay, anchor, now)
-    return Located(None) if is_missing or has_several else found
+    """Call `locate`, but do not expect every skill to have the heading of an overlay for all.
 
-
-def namesakes_to_remove(overlay: Overlay, anchor: Anchor, now: Sections) -> list[Heading]:
-    """The headings that have just these words, if there are several.
-
-    An overlay for all skills cannot name one for each skill, so its `remove:` takes them all.
+    Such an overlay cannot choose among namesakes for each skill, so its `remove:` takes them all.
     """
-    is_wide = overlay.is_for_all and anchor.side == "remove"
-    matches = named_headings(anchor.target, now.headings) if is_wide else []
-    return matches if matches[1:] else []
+    is_removal = anchor.side == "remove"
+    outcome = "so nothing is removed" if is_removal else outcome
+    found = locate(anchor, now, earlier, overlay.path, outcome)
+    if found.heading or not overlay.is_for_all:
+        return found
+    if is_removal and len(namesakes := _named_in_full(anchor.target, now.headings)) > 1:
+        return Located(None, namesakes=namesakes)
+    return Located(None) if found.is_absent else found
 
 
 def search_anchors(
     overlays: Iterable[Overlay], text: str, earlier: Earlier, others: Others | None = None
 ) -> list[AnchorSearch]:
-    """Whether the skill has a heading for each anchor of the overlays for all skills."""
-    anchors = [(o, anchor) for o in overlays if o.is_for_all for anchor in o.anchors]
-    now = Sections(split_lines(text if anchors else ""), others=others)
-    return [
-        AnchorSearch(
-            str(overlay.path),
-            anchor.line,
-            anchor.target,
-            any(locate_for(overlay, anchor, now, earlier))
-            or bool(namesakes_to_remove(overlay, anchor, now)),
-        )
-        for overlay, anchor in anchors
-    ]
+    """Search one skill for each anchor of the overlays for all skills."""
+    anchors = [(each, anchor) for each in overlays if each.is_for_all for anchor in each.anchors]
+    now, searches = Sections(split_lines(text if anchors else ""), others=others), []
+    for overlay, anchor in anchors:
+        found = locate_for(overlay, anchor, now, earlier)
+        is_found = bool(found.headings or found.diagnostic)
+        searches.append(AnchorSearch(str(overlay.path), anchor.line, anchor.target, is_found))
+    return searches
+
+
+def found_nowhere(searches: Iterable[AnchorSearch]) -> Iterator[Diagnostic]:
+    """Warn of each anchor that none of the searches found."""
+    outcomes = dict.fromkeys(map(AnchorSearch._make, searches))  # A cache gives lists.
+    for path, line, target, _ in outcomes:
+        if (path, line, target, True) not in outcomes:
+            message = f"no skill has a heading '{target}'"
+            hint = "Name a heading, or remove the line."
+            yield warning("overlay.anchor-missing", message, Path(path), line, hint)
 
 
 def lost_cuts(
     overlays: Iterable[Overlay], text: str, earlier: Earlier, others: Others
 ) -> Iterator[tuple[Overlay, Anchor]]:
-    """Each `remove:` and `replace:` that has no section. One for all skills must have had one."""
+    """Yield each `remove:` and `replace:` without a section. One for all skills once had one."""
     cuts = [(overlay, anchor) for overlay in overlays for anchor in overlay.anchors if anchor.cuts]
     now = Sections(split_lines(text if cuts else ""), others=others)
     for overlay, anchor in cuts:
-        found = locate_for(overlay, anchor, now, earlier)
-        if not (found.heading or namesakes_to_remove(overlay, anchor, now)):
+        if not (found := locate_for(overlay, anchor, now, earlier)).headings:
             then = Sections(split_lines(earlier.get(anchor, "")))
-            if found.said or named_headings(anchor.target, then.headings):
+            if found.diagnostic or _named_in_full(anchor.target, then.headings):
                 yield overlay, anchor
-
-
-def found_nowhere(searches: Iterable[AnchorSearch]) -> Iterator[Diagnostic]:
-    """Warn of each anchor that none of these searches found."""
-    outcomes: dict[tuple[str, int, str], bool] = {}
-    for path, line, target, is_found in searches:
-        outcomes[path, line, target] = is_found or outcomes.get((path, line, target), False)
-    for path, line, target in (each for each, is_found in outcomes.items() if not is_found):
-        message, hint = f"no skill has a heading '{target}'", "Name a heading, or remove the line."
-        yield warning("overlay.anchor-missing", message, Path(path), line, hint)
 
 
 def check_unplaced(
@@ -290,53 +196,135 @@ def check_unplaced(
 ) -> Iterator[Diagnostic]:
     """Warn of the lost anchors of an overlay that is not in the skill's file.
 
-    An agent that reads it as it is written follows no anchor, unlike one whose hook tells it.
+    An agent that reads the overlay itself cannot follow a renamed section. With `is_followed`, a
+    hook tells it the new name.
     """
     for anchor in overlay.anchors:
-        heading, found, file = locate_for(overlay, anchor, now, earlier, _UNPLACED)
-        if heading and found and found.severity == "note" and not (is_followed or file):
-            message = (
-                f"the section that '{anchor.target}' meant is now '{heading.title}', {_UNPLACED}"
-            )
-            found = warning(
-                "overlay.anchor-missing", message, overlay.path, anchor.line, found.hint
-            )
-        if found:
-            yield found
+        found = locate_for(overlay, anchor, now, earlier, _UNPLACED)
+        if not (said := found.diagnostic):
+            continue
+        if found.heading and said.severity == "note" and not (is_followed or found.file):
+            title = found.heading.title
+            message = f"the section that '{anchor.target}' meant is now '{title}', {_UNPLACED}"
+            said = warning("overlay.anchor-missing", message, overlay.path, anchor.line, said.hint)
+        yield said
 
 
-def _line_for(anchor: Anchor, heading: Heading, text: Sections) -> str:
-    """The anchor that names this heading, without the number if the words are enough."""
-    words = heading.title[-len(without_number(heading.title)) :]
-    is_whole = words.count("(") == words.count(")")
-    is_enough = is_whole and named_headings(words, text.headings) == [heading]
-    is_enough = is_enough and headings_for(anchor._replace(target=words), text.headings) == [
-        heading
-    ]
-    return f"<!-- {anchor.side}: {words if is_enough else heading.title} -->"
+def _by_words(anchor: Anchor, text: Sections, path: Path, outcome: str) -> Located:
+    """Find the one heading that the anchor's words match, whatever they matched before."""
+    matches = headings_for(anchor, text.headings)
+    if len(matches) == 1:
+        return Located(matches[0])
+    if matches:
+        message = f"'{anchor.target}' matches {len(matches)} headings, {outcome}"
+        hint = "Name just one of them: " + ", ".join(f"'{each.title}'" for each in matches[:5])
+        return Located(None, warning("overlay.anchor-ambiguous", message, path, anchor.line, hint))
+    guess = did_you_mean(anchor.target, [heading.title for heading in text.headings])
+    return _missing(f"the skill has no heading '{anchor.target}', {outcome}", path, anchor, guess)
+
+
+def _in_other_file(
+    anchor: Anchor, was: Heading | None, then: Sections, now: Sections, path: Path
+) -> Located | None:
+    """Find the one section in the skill's other files that has the heading's words."""
+    words = _without_number(was.title) if was and not anchor.cuts else anchor.target
+    found = [(n, h) for n, text in now.others.items() for h in _named_in_full(words, text.headings)]
+    if len(found) != 1:
+        return None
+    [(name, heading)] = found
+    # A file that was there already may have had a section of that name all along.
+    is_old = files_named_in("".join(then.lines), [name])
+    if was and is_old and then.words_under(was) != now.others[name].words_under(heading):
+        return None
+    message = f"'{anchor.target}' follows the section '{heading.title}' into {name}"
+    return Located(heading, _followed_note(message, path, anchor), name)
 
 
 def _successor(was: Heading, then: Sections, now: Sections) -> Heading | None:
-    """The section that has the same words for a title, or else clearly the same text."""
-    name, text = without_number(was.title), then.words_under(was)
-    pairs = list(zip(now.headings, now.names, strict=True))
-    namesakes = [heading for heading, each in pairs if each == name]
+    """Return the section that has the same words for a title, or else clearly the same text."""
+    name, text = _without_number(was.title), " ".join(then.words_under(was))
+    names = dict(zip(now.headings, now.names, strict=True))
+    namesakes = [heading for heading in names if names[heading] == name]
     if name and len(namesakes) == then.names.count(name) == 1:
         return namesakes[0]
-    # A section that was there before under its own name is not this one.
     scores = {}
-    for heading in namesakes or (each for each, own in pairs if own not in then.names):
-        alike = _likeness(text, now.words_under(heading))
-        titles = _likeness(_words(name), _words(without_number(heading.title)))
-        scores[heading] = alike if namesakes else max(alike, (alike + titles) / 2 + _LEAD)
-    ranked = sorted(scores, key=scores.__getitem__, reverse=True)
-    best, second = [*(scores[each] for each in ranked), 0, 0][:2]
-    return ranked[0] if best >= _ALIKE and best - second >= _LEAD else None
+    # A section that was there before under its own name is not this one.
+    for heading in namesakes or (each for each in names if names[each] not in then.names):
+        by_text = _likeness(text, " ".join(now.words_under(heading)))
+        with_title = (by_text + _likeness(name, names[heading])) / 2 + _CLEAR_LEAD
+        scores[heading] = by_text if namesakes else max(by_text, with_title)
+    best, second = sorted([0, 0, *scores.values()], reverse=True)[:2]
+    is_clear = best >= _ALIKE and best - second >= _CLEAR_LEAD
+    return max(scores, key=scores.__getitem__) if is_clear else None
 
 
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.casefold()))
+def _likeness(text: str, other: str) -> float:
+    words, other_words = (set(re.findall(r"\w+", each.casefold())) for each in (text, other))
+    return 2 * len(words & other_words) / (len(words) + len(other_words) or 1)
 
 
-def _likeness(one: set[str], other: set[str]) -> float:
-    return 2 * len(one & other) / (len(one) + len(other) or 1)
+def _missing(message: str, path: Path, anchor: Anchor, guess: str = "") -> Located:
+    found = warning("overlay.anchor-missing", message, path, anchor.line, guess + _NAME_A_HEADING)
+    return Located(None, found, is_absent=True)
+
+
+def _followed_note(message: str, path: Path, anchor: Anchor, hint: str | None = None) -> Diagnostic:
+    return replace(note("overlay.anchor-followed", message, path, hint), line=anchor.line)
+
+
+def _is_vague(anchor: Anchor, heading: Heading) -> bool:
+    return anchor.cuts and not _named_in_full(anchor.target, [heading])
+
+
+def _vague_error(anchor: Anchor, heading: Heading, text: Sections, path: Path) -> Located:
+    message = (
+        f"'{anchor.side}:' must give the words of the heading '{heading.title}', "
+        f"since an upgrade can make '{anchor.target}' match another section"
+    )
+    hint = f"If you mean that section, write: {_anchor_line(anchor, heading, text)}"
+    found = error("overlay.anchor-vague", message, path, anchor.line, hint)
+    # Words, unlike a bare number, may just be the start of an unrelated heading.
+    return Located(None, found, is_absent=bool(_without_number(anchor.target)))
+
+
+def _anchor_line(anchor: Anchor, heading: Heading, text: Sections) -> str:
+    """Return the comment that names the heading, without its number if the words are enough."""
+    words = heading.title[-len(_without_number(heading.title)) :]
+    is_enough = (
+        words.count("(") == words.count(")")
+        and _named_in_full(words, text.headings) == [heading]
+        and headings_for(anchor._replace(target=words), text.headings) == [heading]
+    )
+    return f"<!-- {anchor.side}: {words if is_enough else heading.title} -->"
+
+
+def _named_in_full(target: str, headings: Sequence[Heading]) -> list[Heading]:
+    """Return the headings whose words the target gives, but for a number or a closing remark."""
+    target = _comparable(target.strip("'\""))
+    titles = [{heading: heading.title for heading in headings}]
+    if _without_number(target):
+        titles.append({heading: _CLOSING_REMARK.sub("", heading.title) for heading in headings})
+    for title_of, form in product(titles, (_comparable, _without_number)):
+        if target and (matches := [each for each in headings if form(title_of[each]) == target]):
+            return matches
+    return []
+
+
+def _named_by_start(target: str, headings: Sequence[Heading]) -> list[Heading]:
+    """Return the headings that are the target or start with it, with or without their numbers."""
+    target = _comparable(target.strip("'\""))
+    # `Phase 1` is the start of `Phase 1: Root cause`, but not of `Phase 10` or `Phase 1.5`.
+    start = re.compile(re.escape(target) + r"(?!\w|[.-]\w)")
+    for form, is_match in product((_comparable, _without_number), (start.fullmatch, start.match)):
+        if target and (matches := [each for each in headings if is_match(form(each.title))]):
+            return matches
+    return []
+
+
+def _without_number(title: str) -> str:
+    """Return a title as it is compared, without a start such as `Step 6:` or `2.1`."""
+    return _NUMBER.sub("", _comparable(title))
+
+
+def _comparable(title: str) -> str:
+    return _ORNAMENT.sub("", fold(title))

@@ -21,12 +21,13 @@ from hatch_skill_overlay.document.names import FOR_ALL, RESERVED_VARIABLES
 if TYPE_CHECKING:
     from hatch_skill_overlay.document.yaml_editor import Value
 
-KEYS = ("set", "add", "variables", "skills")
-
-_OPENING = rf"""["']?(?:{"|".join(KEYS)})["']?\s*:\s*(?:[#\[{{].*|\S*)\s*"""
+_KEYS = ("set", "add", "variables", "skills")
+_KEY_LINE = rf"""["']?(?:{"|".join(_KEYS)})["']?\s*:\s*(?:[#\[{{].*|\S*)\s*"""
 
 
 class KeyChange(NamedTuple):
+    """One key below `set` or `add`."""
+
     is_addition: bool
     key: str
     value: object
@@ -37,6 +38,8 @@ class KeyChange(NamedTuple):
 
 
 class Header(NamedTuple):
+    """What an overlay's frontmatter says."""
+
     keys: tuple[KeyChange, ...] = ()
     variables: Mapping[str, object] = MappingProxyType({})
     variables_line: int | None = None
@@ -48,12 +51,12 @@ NO_HEADER = Header()
 
 
 def opens_key(line: str) -> bool:
-    """Whether the line starts one of our keys, in any of YAML's spellings, and is no prose."""
-    return bool(re.fullmatch(_OPENING, line))
+    """Tell whether the line starts one of an overlay's keys, in any spelling, and is no prose."""
+    return bool(re.fullmatch(_KEY_LINE, line))
 
 
 def at_margin(block: Sequence[str]) -> list[str]:
-    """The lines without the indent of the first key, as far as they have it."""
+    """Return the lines without the indent of the first key, as far as they have it."""
     lines, margin = [], None
     for line in block:
         if line.strip() and not line.lstrip().startswith("#"):
@@ -65,37 +68,37 @@ def at_margin(block: Sequence[str]) -> list[str]:
 
 
 def read_header(block: Sequence[str], first: int, path: Path) -> tuple[Header, list[Diagnostic]]:
-    """The header in the lines between the two `---`, of which the first has this number."""
-    entries = [entry for key in KEYS for entry in entries_of(block, key)]
-    known = {index for entry in entries for index in entry}
+    """Read the lines between the two `---`. `first` is the number of the first of them."""
+    known = {index for key in _KEYS for entry in entries_of(block, key) for index in entry}
     found = [
-        _left_out(line.partition(":")[0].strip(" \t\n"), path, first + index)
+        _unknown_key_warning(line.partition(":")[0].strip(" \t\n"), path, first + index)
         for index, line in enumerate(block)
         if index not in known and line[0] not in " \t\n-#"
     ]
-    if not entries:
+    if not known:
         return NO_HEADER, found
     # Only our keys are parsed, so that a fault in another one costs nothing.
     lines = (line if index in known else "\n" for index, line in enumerate(block))
     try:
-        return _parse("\n" * (first - 1) + "".join(lines), path, found), found
+        return _parse_header("\n" * (first - 1) + "".join(lines), path, found), found
     except SkillOverlayError as problem:
         return NO_HEADER, [*found, *problem.diagnostics]
 
 
-def _left_out(key: str, path: Path, line: int) -> Diagnostic:
+def _unknown_key_warning(key: str, path: Path, line: int) -> Diagnostic:
     message = f"'{key}' is no key of an overlay, so it is left out"
-    hint = did_you_mean(key, KEYS) or "To change the skill's frontmatter, put it below 'set:'."
+    hint = did_you_mean(key, _KEYS) or "To change the skill's frontmatter, put it below 'set:'."
     hint = NO_BREAK_SPACE_HINT if "\xa0" in key else hint
     return warning("overlay.frontmatter", message, path, line, hint.strip())
 
 
-def _parse(text: str, path: Path, found: list[Diagnostic]) -> Header:
+def _parse_header(text: str, path: Path, found: list[Diagnostic]) -> Header:
+    """Return the header and add its warnings to `found`, or raise its errors."""
     from hatch_skill_overlay.document.yaml_editor import parse_yaml
     from hatch_skill_overlay.document.yaml_loader import ERRORS, load, load_as_typed
 
     document = parse_yaml(text, path)
-    tables = {key: document[key].table() for key in KEYS[:3]}
+    tables = {key: document[key].table() for key in ("set", "add", "variables")}
     try:
         loaded: Any = load(text)
         typed: Any = load_as_typed(text)
@@ -108,21 +111,17 @@ def _parse(text: str, path: Path, found: list[Diagnostic]) -> Header:
         raise document.invalid("an overlay takes no keys by '<<'", "Write each of them out.")
     keys = tuple(
         _key_change(action == "add", key, value, typed[action].get(key), tables[action][key], text)
-        for action in KEYS[:2]
+        for action in ("set", "add")
         for key, value in values[action]
     )
-    if faults := list(_faults(keys, tables["variables"], path)):
+    if faults := list(_header_errors(keys, tables["variables"], path)):
         raise SkillOverlayError(*faults)
     for change in (each for each in keys if each.is_addition and isinstance(each.value, str)):
-        if (rest := re.search(r"\s(#\S+)", change.entry)) and rest[1].strip("\"'") not in str(
-            change.value
-        ):
+        rest = re.search(r"\s(#\S+)", change.entry)
+        if rest and rest[1].strip("\"'") not in str(change.value):
             message = f"YAML takes ' #' for a comment, so the text ends before {rest[1]!r}"
-            found.append(
-                warning(
-                    "overlay.frontmatter", message, path, change.line, "Put it in double quotes."
-                )
-            )
+            hint = "Put it in double quotes."
+            found.append(warning("overlay.frontmatter", message, path, change.line, hint))
     for name, value in values["variables"]:
         if not isinstance(value, bool) and typed["variables"].get(name) != value:
             message = f"YAML reads the variable '{name}' as {value}, which is not how it is typed"
@@ -139,6 +138,7 @@ def _parse(text: str, path: Path, found: list[Diagnostic]) -> Header:
 def _key_change(
     is_addition: bool, key: str, value: object, typed: object, at: Value, text: str
 ) -> KeyChange:
+    """Return the change, with the user's own lines for its entry wherever they can be copied."""
     from textwrap import dedent
 
     from hatch_skill_overlay.document.appending import value_of
@@ -157,7 +157,7 @@ def _key_change(
     return KeyChange(is_addition, key, typed if is_addition else value, at.line, entry)
 
 
-def _faults(
+def _header_errors(
     keys: Sequence[KeyChange], variables: Mapping[str, Value], path: Path
 ) -> Iterator[Diagnostic]:
     for change in keys:

@@ -1,4 +1,4 @@
-"""Text whose every line knows its layer."""
+"""The layers of a skill, the user's choice among them, and text whose lines know their layer."""
 
 from __future__ import annotations
 
@@ -29,11 +29,13 @@ BOTH: LayerChoice = frozenset({Layer.PERSONAL, Layer.WORKSPACE})
 
 
 class Line(NamedTuple):
+    """A line of a finished text, with its origin."""
+
     text: str
     layer: Layer
     path: Path | None = None
     number: int | None = None
-    """Its line in the overlay at `path`, or in the base."""
+    """The line's number in the overlay at `path`, or in the base."""
 
 
 class Span(NamedTuple):
@@ -44,6 +46,7 @@ class Span(NamedTuple):
     layer: Layer
     path: Path | None = None
     first: int | None = None
+    """The number of the first line in its source."""
 
     @classmethod
     def of(
@@ -86,7 +89,7 @@ class LayeredText:
 
 
 def split_spans(spans: Sequence[Span], index: int) -> tuple[list[Span], list[Span]]:
-    """The lines above the one at `index`, and the rest."""
+    """Return the spans above the line at `index`, and the rest."""
     above, below = [], []
     for span in spans:
         lines = span.lines
@@ -101,7 +104,7 @@ def split_spans(spans: Sequence[Span], index: int) -> tuple[list[Span], list[Spa
 
 
 def parse_layers(text: str) -> LayerChoice:
-    """Read a choice such as `workspace,personal` or `none`. Raises `ValueError` with a hint."""
+    """Read a choice such as `workspace,personal` or `none`, or raise `ValueError` with a hint."""
     words = set(text.lower().replace(",", " ").split())
     if words == {"none"}:
         return frozenset()

@@ -1,4 +1,4 @@
-"""Cut an overlay into sections, which are what layers override and anchors move."""
+"""Read an overlay: its header, its anchors, and the sections that layers override."""
 
 from __future__ import annotations
 
@@ -37,12 +37,14 @@ class Anchor(NamedTuple):
     """A `before:`, `after:`, `replace:` or `remove:` line."""
 
     side: str
+    """The word before the colon."""
     target: str
+    """The words that name a heading."""
     line: int
 
     @property
     def cuts(self) -> bool:
-        """Whether the section that it names goes."""
+        """Whether the anchor takes the named section out of the skill."""
         return self.side in _SIDES[2:]
 
 
@@ -59,7 +61,7 @@ class Section(NamedTuple):
     """A heading with its own text; its subsections are sections of their own."""
 
     key: tuple[str, ...]
-    """The titles of its parents and its own, folded. Empty before the first heading."""
+    """The parents' titles and the section's own, as compared. Empty before the first heading."""
     title: str
     lines: tuple[NumberedLine, ...]
     heading_size: int
@@ -78,26 +80,37 @@ class Section(NamedTuple):
     def has_own_text(self) -> bool:
         return any(text.strip() for _, text in self.lines[self.heading_size :])
 
+    @property
+    def cuts(self) -> bool:
+        return self.anchor is not None and self.anchor.cuts
+
+    @property
+    def is_removal(self) -> bool:
+        return self.anchor is not None and self.anchor.side == "remove"
+
 
 @dataclass(frozen=True)
 class Overlay:
+    """A parsed `SKILL.local.md`, with the files beside it."""
+
     layer: Layer
+    """Whose the overlay is. One that its repository does not share is personal."""
     path: Path
     sections: tuple[Section, ...]
     diagnostics: tuple[Diagnostic, ...]
     removals: tuple[Section, ...] = ()
-    """Each holds just its `remove:` line."""
+    """A section for each `remove:`, which holds just that line."""
     header: Header = field(default=NO_HEADER, hash=False)
     files: tuple[OwnFile, ...] = ()
     text: str = ""
     workspace: Path | None = None
-    """The workspace that it lies in. One that its repository does not share is personal."""
+    """The workspace that the overlay lies in, if any."""
     nearness: tuple[int, ...] = ()
-    """Its rank among the overlays of its scope."""
+    """The overlay's rank among the overlays of its scope."""
 
     @property
     def scope(self) -> Layer:
-        """Where it lies, which decides its rank. `layer` says whose it is."""
+        """Where the overlay lies, which decides its rank."""
         return Layer.WORKSPACE if self.workspace else self.layer
 
     @property
@@ -106,7 +119,7 @@ class Overlay:
 
     @property
     def rank(self) -> tuple[int, ...]:
-        """The higher wins."""
+        """A key to sort by: of two overlays, the one with the higher rank wins."""
         return self.scope is Layer.WORKSPACE, *(self.nearness or (0, not self.is_for_all, 1))
 
     @property
@@ -116,11 +129,11 @@ class Overlay:
 
     @property
     def has_instructions(self) -> bool:
-        """Whether it has anything that a hook or a pointer can pass on."""
+        """Whether the overlay has anything that a hook or a pointer can pass on."""
         return bool(self.sections or self.removals or self.files)
 
     def is_for(self, names: Collection[str]) -> bool:
-        """Whether a skill with these names gets it. A pattern with `!` leaves skills out."""
+        """Tell whether a skill with these names gets the overlay. A `!` pattern excludes skills."""
         if not self.is_for_all or (patterns := self.header.skills) is None:
             return True
 
@@ -132,7 +145,7 @@ class Overlay:
         return is_wanted and not any(matches(each[1:]) for each in patterns if each not in wanted)
 
     def with_text(self, text: str) -> Overlay:
-        """The overlay with another text, at the same place and with the same files."""
+        """Return the overlay with another text, at the same place and with the same files."""
         parsed = parse_overlay(text, self.layer, self.path)
         return replace(parsed, files=self.files, workspace=self.workspace, nearness=self.nearness)
 
@@ -142,7 +155,7 @@ class Overlay:
 
 
 def fold(title: str) -> str:
-    """A heading as it is compared: without case, emphasis or extra spaces."""
+    """Return a heading as it is compared: without case, emphasis or extra spaces."""
     if not title.isascii():
         import unicodedata
 
@@ -170,7 +183,6 @@ def parse_overlay(text: str, layer: Layer, path: Path) -> Overlay:
         lines.append(f"{closer}\n")
         structure = outline(lines, start)
     diagnostics += _check_lines(lines, structure, path)
-    diagnostics += _check_leftovers(["\n"] * start + lines[start:], path)
     for index, line in enumerate(lines):
         # Leaving this line out would leave the comment above it open.
         if _continues_comment(lines, structure, index) and comments.is_ours(line):
@@ -187,7 +199,7 @@ def parse_overlay(text: str, layer: Layer, path: Path) -> Overlay:
 
 
 def _anchors(lines: Sequence[str], structure: Outline) -> dict[int, Anchor]:
-    """The directives, by the indexes of their lines."""
+    """Return the anchors by the indexes of their lines."""
     return {
         index: Anchor(match[1].lower(), match[2].strip(), index + 1)
         for index, kind in enumerate(structure.kinds)
@@ -205,12 +217,11 @@ def _check_anchors(
     path: Path,
 ) -> Iterator[Diagnostic]:
     used = {section.anchor for section in sections}
-    for anchor in (
-        each for each in anchors.values() if each.side == "replace" and each not in used
-    ):
-        message = "no text follows this 'replace:', so it changes nothing"
-        hint = f"Put the new text below it, or write: <!-- remove: {anchor.target} -->"
-        yield warning("overlay.directive", message, path, anchor.line, hint)
+    for anchor in anchors.values():
+        if anchor.side == "replace" and anchor not in used:
+            message = "no text follows this 'replace:', so it changes nothing"
+            hint = f"Put the new text below it, or write: <!-- remove: {anchor.target} -->"
+            yield warning("overlay.directive", message, path, anchor.line, hint)
     for index, kind in enumerate(structure.kinds):
         if kind is LineKind.COMMENT and index not in anchors:
             word = match[1].lower() if (match := _LIKE_AN_ANCHOR.match(lines[index])) else ""
@@ -227,7 +238,7 @@ def _continues_comment(lines: Sequence[str], structure: Outline, index: int) -> 
 
 
 def _read_frontmatter(lines: Sequence[str], path: Path) -> tuple[Header, list[Diagnostic], int]:
-    """The header, what is wrong with it, and the index of the first line below it."""
+    """Return the header, what is wrong with it, and the index of the first line below it."""
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
     size = body_start(lines[first:])
     block = lines[first + 1 : first + size - 1] if size else lines[first + 1 : first + 2]
@@ -251,10 +262,8 @@ def _check_lines(lines: Sequence[str], structure: Outline, path: Path) -> Iterat
             kept.append((number, line))
     for found in (*check_arguments(kept), *check_commands(kept), *check_invisible("".join(lines))):
         yield replace(found, path=path)
-
-
-def _check_leftovers(lines: Sequence[str], path: Path) -> Iterator[Diagnostic]:
-    for found in check_leftovers(lines):
+    start = structure.kinds.count(LineKind.FRONTMATTER)
+    for found in check_leftovers(["\n"] * start + [*lines[start:]]):
         if found.id.startswith("placeholder."):
             message = "a placeholder in an overlay is not filled; the agent reads it as it is"
             hint = "Remove it, or put it in backticks."
@@ -267,7 +276,9 @@ def _sections(
     lines: Sequence[str], structure: Outline, anchors: Mapping[int, Anchor]
 ) -> Iterator[Section]:
     headings = {heading.start: heading for heading in structure.headings}
-    title = _lone_title(structure.headings)
+    # A title above all else is no parent, so that sections match with and without one.
+    titles = [heading for heading in structure.headings if heading.level == 1]
+    title = titles[0] if len(titles) == 1 and titles[0] is structure.headings[0] else None
     parents: list[tuple[Heading, Anchor | None]] = []
     for anchor, indexes in _chunks(lines, structure, anchors):
         heading = headings.get(indexes[0])
@@ -288,15 +299,10 @@ def _sections(
         )
 
 
-def _lone_title(headings: Sequence[Heading]) -> Heading | None:
-    titles = [heading for heading in headings if heading.level == 1]
-    return titles[0] if len(titles) == 1 and titles[0] is headings[0] else None
-
-
 def _chunks(
     lines: Sequence[str], structure: Outline, anchors: Mapping[int, Anchor]
 ) -> Iterator[tuple[Anchor | None, list[int]]]:
-    """The indexes of the lines between headings and anchors, with the anchor right above them."""
+    """Yield the lines between headings and anchors, as indexes, with the anchor right above."""
     starts = {heading.start for heading in structure.headings}
     anchor: Anchor | None = None
     indexes: list[int] = []

@@ -1,4 +1,4 @@
-"""The paragraph that refers the agent to the other scope's overlay.
+"""The pointer: a paragraph in a skill that refers the agent to the other scope's overlay.
 
 A file in the home folder serves every workspace, and a file in a workspace gets committed, so
 neither can hold the other's text.
@@ -13,7 +13,6 @@ from typing import NamedTuple
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.overlay.place import Merged
 
 _BEGIN, _END = comments.begin("pointer"), comments.end("pointer")
 _POINTER = re.compile(rf"^(?:\r?\n)?{_BEGIN}[\r\n]+.*[\r\n]+{_END}(?:\r?\n|\Z)", re.MULTILINE)
@@ -52,24 +51,21 @@ class Pointer(NamedTuple):
     is_hooked: bool = False
     """Whether Claude Code is to attach nothing, as our hook decides what it gets."""
     has_directives: bool = False
-    """Whether one of them does more than add text to this one skill."""
+    """Whether one of the overlays does more than add text to this one skill."""
 
-
-def with_pointer(merged: Merged, pointer: Pointer | None) -> Merged:
-    if not (pointer and pointer.paths):
-        return merged
-    layer, paths, is_hooked, has_directives = pointer
-    files = " or ".join(f"`{path}`" if is_hooked else f"@{path}" for path in paths)
-    order = _READ_UNLESS_HOOKED if is_hooked else _READ
-    where = _WHERE[layer].format(files=files)
-    if layer is Layer.PERSONAL and not all(path.startswith(("~", "$")) for path in paths):
-        where += _ALSO_ABOVE
-    paragraph = f"Also follow {where} {order} {_RULES}"
-    return merged.with_own_lines(["", _BEGIN, paragraph + _MORE_RULES * has_directives, _END])
+    def lines(self) -> list[str]:
+        """Return the paragraph, between the comments by which it is found again."""
+        files = " or ".join(f"`{path}`" if self.is_hooked else f"@{path}" for path in self.paths)
+        where = _WHERE[self.layer].format(files=files)
+        if self.layer is Layer.PERSONAL and not all(p.startswith(("~", "$")) for p in self.paths):
+            where += _ALSO_ABOVE
+        order = _READ_UNLESS_HOOKED if self.is_hooked else _READ
+        rules = _RULES + _MORE_RULES if self.has_directives else _RULES
+        return ["", _BEGIN, f"Also follow {where} {order} {rules}", _END]
 
 
 def attached_paths(text: str) -> list[str]:
-    """The paths that a text's pointer has Claude Code attach, if they lead to a file."""
+    """Return the paths that a text's pointer has Claude Code attach, if they lead to a file."""
     pointer = _POINTER.search(text) if _BEGIN in text else None
     return re.findall(r"(?<=\s)@(\S+)", pointer[0]) if pointer else []
 
@@ -79,5 +75,5 @@ def without_pointer(text: str) -> str:
 
 
 def without_our_marks(upstream: str) -> str:
-    """Upstream without the stamp and the pointer of somebody else's `apply`."""
+    """Return upstream without the stamp and the pointer of somebody else's `apply`."""
     return without_pointer(split_stamp(upstream, APPLIED)[0])

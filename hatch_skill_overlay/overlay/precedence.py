@@ -1,13 +1,18 @@
-"""Rank overlays: the nearer one wins, section by section, key by key and file by file."""
+"""Merge overlays by rank: the nearer one wins, section by section, key by key and file by file."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from hatch_skill_overlay.diagnostics import short_path
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, short_path
+from hatch_skill_overlay.document.frontmatter import body_start, entries_of
+from hatch_skill_overlay.document.text import line_end, split_lines, to_lf
+from hatch_skill_overlay.overlay.header import KeyChange
+from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Line, Span, split_spans
 from hatch_skill_overlay.overlay.parse import Overlay, OwnFile, Section
 
 
@@ -19,7 +24,7 @@ class Part(NamedTuple):
 
     @classmethod
     def named(cls, overlay: Overlay, name: str, line: int | None, text: str) -> Part:
-        """The part that stands for a key, a variable or a file."""
+        """Return a part that stands for a key, a variable or a file."""
         return cls(overlay, Section((), name, ((line or 1, text),), 0, None))
 
     def place(self, relative_to: Path | None) -> str:
@@ -27,6 +32,8 @@ class Part(NamedTuple):
 
 
 class Override(NamedTuple):
+    """A part of one overlay that gives way to a part of a stronger overlay."""
+
     loser: Part
     winner: Part
     noun: str = "section"
@@ -37,7 +44,7 @@ class Override(NamedTuple):
         section = self.loser.section
         if self.noun != "section":
             return f"{self.noun} '{section.title}'"
-        if section.anchor and section.anchor.side == "remove":
+        if section.is_removal:
             return f"removal of '{section.title}'"
         return f"section '{section.title}'" if section.title else "opening text"
 
@@ -64,8 +71,17 @@ class Effect(NamedTuple):
         return f"{self.verb} the {self.noun} '{self.name}'"
 
 
+@dataclass
+class OverlayLog:
+    """What the overlays did and what went wrong, collected while they go into a base."""
+
+    effects: list[Effect] = field(default_factory=list)
+    overrides: list[Override] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+
+
 def by_rank(overlays: Iterable[Overlay]) -> list[Overlay]:
-    """The weakest first."""
+    """Return the overlays with the weakest first."""
     return sorted(overlays, key=lambda overlay: overlay.rank)
 
 
@@ -77,8 +93,8 @@ def files_of(overlays: Iterable[Overlay]) -> dict[str, tuple[Overlay, OwnFile]]:
     return {file.name: (overlay, file) for overlay in by_rank(overlays) for file in overlay.files}
 
 
-def outer_effects(overlays: Iterable[Overlay]) -> Iterator[Effect]:
-    """The variables and files that count, each with the strongest overlay that has it."""
+def variable_and_file_effects(overlays: Iterable[Overlay]) -> Iterator[Effect]:
+    """Yield the variables and files that count, each with the strongest overlay that has it."""
     ranked = by_rank(overlays)
     for name, overlay in {n: each for each in ranked for n in each.header.variables}.items():
         yield Effect(overlay, overlay.header.variables_line, "sets", "variable", name)
@@ -87,7 +103,7 @@ def outer_effects(overlays: Iterable[Overlay]) -> Iterator[Effect]:
 
 
 def outer_overrides(overlays: Iterable[Overlay]) -> Iterator[Override]:
-    """The variables and files that give way to another of the same name."""
+    """Yield the variables and files that give way to another of the same name."""
     last: dict[tuple[str, str], tuple[Part, object]] = {}
     for overlay in by_rank(overlays):
         line = overlay.header.variables_line
@@ -101,7 +117,7 @@ def outer_overrides(overlays: Iterable[Overlay]) -> Iterator[Override]:
 
 
 def merge_overlays(overlays: Iterable[Overlay]) -> tuple[list[Part], list[Override]]:
-    """The sections that the agent reads, the weakest first, and those that it does not."""
+    """Return the sections that the agent reads, the weakest first, and those that give way."""
     kept: list[Part] = []
     overrides: list[Override] = []
     for overlay in by_rank(overlays):
@@ -137,3 +153,75 @@ def _not_overridden(parts: list[Part], overridden: set[tuple[str, ...]]) -> list
             kept.append(part._replace(section=heading))
         parents = parents & lineage if key in overridden else lineage
     return kept[::-1]
+
+
+def apply_keys(text: LayeredText, overlays: Iterable[Overlay], log: OverlayLog) -> tuple[Span, ...]:
+    """Set the overlays' frontmatter keys. All other lines stay as they are."""
+    above, below = split_spans(text.spans, body_start(text.lines))
+    end = line_end(text.text)
+    rule = Line(f"---{end}", Layer.TOOL)
+    first, *block, last = list(LayeredText(tuple(above)).blame()) or [rule, rule]
+    made: list[tuple[Part, Effect]] = []
+    for overlay in by_rank(overlays):
+        for change in overlay.header.keys:
+            try:
+                old, new = _change_key(block, change, overlay, end)
+            except SkillOverlayError as problem:
+                log.diagnostics += problem.diagnostics
+                continue
+            part = Part.named(overlay, change.key, change.line, change.entry)
+            losers = [p for p, e in made if e.name == change.key and not change.is_addition]
+            log.overrides += (Override(loser, part, "key") for loser in losers)
+            made = [each for each in made if each[0] not in losers]
+            if new != old or losers:
+                verb = "adds to" if change.is_addition else "sets" if new else "removes"
+                made.append((part, Effect(overlay, change.line, verb, "key", change.key, old)))
+    log.effects[:0] = (effect for _, effect in made)
+    lines = [first, *block, last] if above or block else []
+    return (*(Span.of([line.text], line.layer, line.path, line.number) for line in lines), *below)
+
+
+def _change_key(
+    block: list[Line], change: KeyChange, overlay: Overlay, end: str
+) -> tuple[str, str]:
+    """Make the change in the frontmatter's lines, and return the key's old and new entry."""
+    # YAML is slow to import, and few overlays change a key.
+    from hatch_skill_overlay.document.appending import value_of, with_more
+
+    texts = [to_lf(line.text) for line in block]
+    # Of a key that is set twice, the last entry counts.
+    *repeats, entry = list(entries_of(texts, change.key)) or [range(len(texts), len(texts))]
+    old = "".join(texts[entry.start : entry.stop])
+    new: str | None = "" if change.value is None else change.entry
+    if change.is_addition and old and value_of(old) is not None:
+        new = with_more(old, change.key, change.value)
+    if new is None:
+        message = f"the skill's '{change.key}' is no text and no list, so it cannot be added to"
+        hint = "Give its whole value below 'set'."
+        raise SkillOverlayError(error("overlay.key", message, overlay.path, change.line, hint))
+    if entry and (table := _table_in(texts)) is not None:
+        is_misread = change.is_addition and value_of(old) != table.get(change.key)
+        if is_misread or _table_in([*texts[: entry.start], new, *texts[entry.stop :]]) is None:
+            message = f"the skill's '{change.key}' is written so that it cannot be changed alone"
+            hint = "It has a YAML anchor, or lines that are not indented. Use 'skill-overlay edit'."
+            raise SkillOverlayError(error("overlay.key", message, overlay.path, change.line, hint))
+    if new != old or not change.is_addition:
+        unchanged = {texts[index]: block[index] for index in entry}
+        block[entry.start : entry.stop] = [
+            unchanged.get(text) or Line(text[:-1] + end, overlay.layer, overlay.path, change.line)
+            for text in split_lines(new)
+        ]
+        for repeat in reversed(repeats):
+            del block[repeat.start : repeat.stop]
+    return old, new
+
+
+def _table_in(lines: Iterable[str]) -> dict[object, object] | None:
+    """Return the mapping that the lines of YAML make, or `None` if they make none."""
+    from hatch_skill_overlay.document.yaml_loader import ERRORS, load
+
+    try:
+        table = load("".join(lines)) or {}
+    except ERRORS:
+        return None
+    return table if isinstance(table, dict) else None

@@ -1,4 +1,8 @@
-"""Make a base ready for overlays: find its slot, and drop built-in text that must not stay."""
+"""Make a base ready for overlays: find its slot, and drop built-in text that must not stay.
+
+The slot is the place that the author marked with `<<USER_OVERLAY>>`. Built-in text is what an
+earlier build took from an overlay. It stands in blocks, between comments that name its layer.
+"""
 
 from __future__ import annotations
 
@@ -16,10 +20,13 @@ from hatch_skill_overlay.document.markdown import LineKind, Outline, find_in_pro
 from hatch_skill_overlay.document.text import line_end, split_lines
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import Section, parse_overlay
+from hatch_skill_overlay.overlay.precedence import Effect, OverlayLog, Part
 
 
 @dataclass(frozen=True)
 class SlottedText:
+    """The lines of a base, in which the slot and the built-in blocks can be found."""
+
     lines: Sequence[str]
     numbers: Sequence[int]
     """The line of the original text that each of `lines` came from."""
@@ -34,7 +41,7 @@ class SlottedText:
 
     @cached_property
     def kinds(self) -> Sequence[LineKind]:
-        """The kinds of the lines up to our last placeholder or comment: all most builds need."""
+        """The kinds of the lines up to the last placeholder or comment of ours, to save time."""
         text = self.text
         last = max(text.rfind("USER_OVERLAY"), text.rfind(comments.PREFIX))
         stop = len(split_lines(text[: last + 1]))
@@ -52,11 +59,11 @@ class SlottedText:
         return found
 
     def comments(self, comment: str) -> Sequence[int]:
-        """The indexes of the lines that are this comment."""
+        """Return the indexes of the lines that are this comment."""
         return self._comments.get(comment, ())
 
     def blocks(self, layer: Layer) -> Iterator[range]:
-        """The text of a layer that an earlier build put in, with its two comments."""
+        """Yield the lines of each built-in block of the layer, with its two comments."""
         ends, stop = self.comments(comments.end(layer)), 0
         for start in self.comments(comments.begin(layer)):
             if start >= stop and (position := bisect_right(ends, start)) < len(ends):
@@ -64,7 +71,7 @@ class SlottedText:
                 yield range(start, stop)
 
     def overlay_section(self) -> range | None:
-        """The section that an earlier build made for overlays, if there is one."""
+        """Return the section that an earlier build made for overlays, if there is one."""
         stops = {
             block.start: block.stop
             for layer in (Layer.PERSONAL, Layer.WORKSPACE)
@@ -79,6 +86,12 @@ class SlottedText:
                     return range(heading.start, stop)
         return None
 
+    def check_slots(self) -> Iterator[Diagnostic]:
+        message = "the skill has more than one place for overlays"
+        hint = "Keep one <<USER_OVERLAY>>. To mention it as text, put it in backticks."
+        for index in self.comments(comments.SLOT)[1:]:
+            yield error("placeholder.duplicate", message, None, self.numbers[index], hint)
+
     def skip_blanks(self, index: int) -> int:
         while index < len(self.lines) and not self.lines[index].strip():
             index += 1
@@ -91,121 +104,113 @@ class SlottedText:
         )
 
 
-def prepare_base(
-    lines: Sequence[str], own_texts: Collection[str]
-) -> tuple[SlottedText, list[Diagnostic]]:
-    """The base with its placeholders turned into slots, and an error for each extra slot.
+def prepare_base(text: str, incoming: Collection[str]) -> SlottedText:
+    """Turn the placeholders into slots, and drop built-in personal text.
 
-    Built-in personal text is dropped. So are `own_texts`, the overlay sections about to go in,
-    which must not show twice.
+    `incoming` holds the overlay sections about to go in. They are dropped too, not to show twice.
     """
-    base = SlottedText(lines, range(1, len(lines) + 1))
-    base = _fill_placeholders(_without_built_in_text(base, own_texts))
-    slots = base.comments(comments.SLOT)
-    message = "the skill has more than one place for overlays"
-    hint = "Keep one <<USER_OVERLAY>>. To mention it as text, put it in backticks."
-    return base, [
-        error("placeholder.duplicate", message, None, base.numbers[index], hint)
-        for index in slots[1:]
-    ]
+    return _fill_placeholders(_without_built_in(_numbered(text), incoming))
 
 
-def built_in_sections(base: SlottedText) -> Iterator[tuple[Section, list[int]]]:
-    """Each section of an author's workspace overlay that was built in, with its lines' indexes."""
-    for block in base.blocks(Layer.WORKSPACE):
-        yield from (
-            (each, [block.start + n for n, _ in each.lines]) for each in _sections(base, block)
-        )
+def without_overridden_sections(
+    base: SlottedText, parts: Sequence[Part], log: OverlayLog
+) -> SlottedText:
+    """Drop each built-in section for which one of the parts has the same heading.
 
-
-def without_built_in(base: SlottedText, indexes: Collection[int]) -> SlottedText:
-    """The base without these built-in lines, nor any of our comments that then enclose nothing."""
-    base = base.without(indexes)
-    # Nor do the comments enclose an empty line at their end.
+    The heading stays for as long as one of its subsections does.
+    """
+    if comments.begin(Layer.WORKSPACE) not in base.text:
+        return base
+    winners = {
+        part.section.key: part
+        for part in parts
+        if part.section.key and part.section.has_own_text and not part.section.cuts
+    }
+    built_in = [(b, each) for b in base.blocks(Layer.WORKSPACE) for each in _sections(base, b)]
+    staying = [each.key for _, each in built_in if each.key not in winners and each.has_own_text]
+    gone: set[int] = set()
+    for block, section in built_in:
+        key, lines = section.key, [block.start + number for number, _ in section.lines]
+        leads_to_winner = key and any(other[: len(key)] == key for other in winners)
+        if key in winners or (leads_to_winner and not section.has_own_text):
+            is_parent = any(other[: len(key)] == key != other for other in staying)
+            gone.update(lines[section.heading_size + 1 :] if is_parent else lines)
+        if key in winners:
+            overlay, line = winners[key].overlay, winners[key].section.line
+            old = "".join(text for _, text in section.lines[section.heading_size :])
+            log.effects.append(Effect(overlay, line, "replaces", "section", section.title, old))
+    if not gone:
+        return base
+    # No block is left empty, or with a blank line at its end.
+    base = base.without(gone)
     ends = (block.stop - 2 for block in base.blocks(Layer.WORKSPACE))
-    return _without_built_in_text(base.without({i for i in ends if not base.lines[i].strip()}), ())
+    return _without_built_in(base.without({i for i in ends if not base.lines[i].strip()}), ())
 
 
 def blocks_of(text: str, layer: Layer) -> str:
-    """All that a layer's comments enclose in a text with LF line ends."""
+    """Return all that a layer's comments enclose in a text with LF line ends."""
     pattern = rf"^{comments.begin(layer)}(\n.*?)^{comments.end(layer)}"
     return "".join(re.findall(pattern, text, re.MULTILINE | re.DOTALL))
 
 
 def without_layer(text: str, layer: Layer) -> str:
-    """A built skill without that layer's text. Personal text goes in any case."""
+    """Return a built skill without that layer's text. Personal text goes in any case."""
+    return _without_built_in(_numbered(text), (), layer).text
+
+
+def _numbered(text: str) -> SlottedText:
     lines = split_lines(text)
-    return "".join(
-        _without_built_in_text(SlottedText(lines, range(1, len(lines) + 1)), (), layer).lines
-    )
+    return SlottedText(lines, range(1, len(lines) + 1))
 
 
 def _fill_placeholders(base: SlottedText) -> SlottedText:
     """Turn each placeholder into the slot, on a line of its own."""
-    found: dict[int, list[int]] = {}
-    for index, match in find_in_prose(
-        comments.PLACEHOLDER, base.lines[: len(base.kinds)], base.kinds
-    ):
-        found.setdefault(index, []).extend(match.span())
+    found: dict[int, list[re.Match[str]]] = {}
+    searched = base.lines[: len(base.kinds)]
+    for index, match in find_in_prose(comments.PLACEHOLDER, searched, base.kinds):
+        found.setdefault(index, []).append(match)
     if not found:
         return base
-    lines: list[str] = []
-    numbers: list[int] = []
-    done, end = 0, line_end(base.text)
-    for index, edges in found.items():
-        pieces = _around_slots(base.lines[index], edges, end)
-        lines += [*base.lines[done:index], *pieces]
-        numbers += [*base.numbers[done:index], *[base.numbers[index]] * len(pieces)]
-        done = index + 1
-    return SlottedText([*lines, *base.lines[done:]], [*numbers, *base.numbers[done:]])
+    lines, numbers, end = list(base.lines), list(base.numbers), line_end(base.text)
+    for index, placeholders in reversed(found.items()):
+        line, pieces, done = lines[index], [], 0
+        for match in placeholders:
+            before = line[done : match.start()].strip() if done else line[: match.start()].rstrip()
+            pieces += [before + end, comments.SLOT + end] if before else [comments.SLOT + end]
+            done = match.end()
+        if line[done:].strip():
+            pieces.append(line[done:].lstrip())
+        else:
+            pieces[-1] = comments.SLOT + line[done:].lstrip(" \t")
+        lines[index : index + 1] = pieces
+        numbers[index : index + 1] = [numbers[index]] * len(pieces)
+    return SlottedText(lines, numbers)
 
 
-def _around_slots(line: str, edges: Sequence[int], end: str) -> list[str]:
-    """The line, cut into lines with a slot for each placeholder.
-
-    `edges` are where the placeholders start and stop, by turns.
-    """
-    pieces = []
-    for start, stop in zip([0, *edges[1:-1:2]], edges[::2], strict=True):
-        before = line[start:stop].strip() if start else line[:stop].rstrip()
-        pieces += [before + end, comments.SLOT + end] if before else [comments.SLOT + end]
-    after = line[edges[-1] :]
-    if after.strip():
-        return [*pieces, after.lstrip()]
-    return [*pieces[:-1], comments.SLOT + after.lstrip(" \t")]
-
-
-def _without_built_in_text(
-    base: SlottedText, own_texts: Collection[str], layer: Layer = Layer.PERSONAL
+def _without_built_in(
+    base: SlottedText, incoming: Collection[str], layer: Layer = Layer.PERSONAL
 ) -> SlottedText:
-    """Drop somebody else's personal text, and workspace text that is about to come in again."""
+    """Drop personal text, the text of `layer`, and workspace text that is in `incoming`."""
     if f"{comments.PREFIX}:begin" not in base.text:
         return base
-    dropped: set[int] = set()
+    gone: set[int] = set()
     for block in (*base.blocks(Layer.PERSONAL), *base.blocks(layer)):
-        dropped.update(block)
+        gone.update(block)
     for block in base.blocks(Layer.WORKSPACE):
-        dropped.update(_repeated_lines(base, block, own_texts))
-    section = base.overlay_section()
-    if section and all(index in dropped or not base.lines[index].strip() for index in section[1:]):
-        dropped.update(section)
+        sections = _sections(base, block)
+        if all(section.text in incoming for section in sections):
+            gone.update(block)
+        for section in sections:
+            if section.text in incoming and section.has_own_text:
+                gone.update(block.start + number for number, _ in section.lines)
+    around = base.overlay_section()
+    if around and all(index in gone or not base.lines[index].strip() for index in around[1:]):
+        gone.update(around)
     # Each insertion came with a blank line above it.
-    dropped |= {index - 1 for index in dropped if index and not base.lines[index - 1].strip()}
-    return base.without(dropped) if dropped else base
+    gone |= {index - 1 for index in gone if index and not base.lines[index - 1].strip()}
+    return base.without(gone) if gone else base
 
 
 def _sections(base: SlottedText, block: range) -> Sequence[Section]:
     text = "".join(base.lines[block.start + 1 : block.stop - 1])
     return parse_overlay(text, Layer.WORKSPACE, Path()).sections
-
-
-def _repeated_lines(base: SlottedText, block: range, own_texts: Collection[str]) -> Sequence[int]:
-    sections = _sections(base, block)
-    if all(section.text in own_texts for section in sections):
-        return block
-    return [
-        block.start + number
-        for section in sections
-        if section.text in own_texts and section.has_own_text
-        for number, _ in section.lines
-    ]
