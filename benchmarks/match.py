@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from hatch_skill_overlay.lessons.engine.model import VARIABLE, find_model
+from hatch_skill_overlay.lessons.embedding import MODEL_VARIABLE, find_model
 
 ROUNDS = 9
 NOTES = (
@@ -45,7 +45,7 @@ def main():
     parser.add_argument("--bm25", action="store_true", help="match without the model")
     options = parser.parse_args()
     library = options.skills.resolve()
-    model = find_model()
+    tokenizer, weights = find_model()
 
     with tempfile.TemporaryDirectory() as scratch:
         folders = ("HOME", "USERPROFILE", "XDG_CACHE_HOME", "SKILL_OVERLAY_HOME")
@@ -53,7 +53,7 @@ def main():
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
         # As in a match, so that the baseline does not pay for it.
         environment["ORT_DISABLE_TELEMETRY"] = "1"
-        environment[VARIABLE] = "none" if options.bm25 else str(model.tokenizer.parent)
+        environment[MODEL_VARIABLE] = "none" if options.bm25 else str(tokenizer.parent)
 
         def run(*arguments):
             start = time.perf_counter()
@@ -66,7 +66,7 @@ def main():
 
         for note in NOTES:
             match = ("-m", "hatch_skill_overlay", "match", note, "--library", library, "--json")
-            baseline = ("-c", BASELINE, model.tokenizer, model.weights, NOTES[0])
+            baseline = ("-c", BASELINE, tokenizer, weights, NOTES[0])
             first, output = run(*match)
             result = json.loads(output)
             if result["method"] != "embedding" and not options.bm25:

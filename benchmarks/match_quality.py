@@ -1,141 +1,57 @@
-"""How often `match` finds the right skill and verdict, cross-validated.
+"""How often `match` finds the right skill and the right verdict.
 
-    python benchmarks/match_quality.py FOLDER... [--bm25] [--cache FOLDER] [--copies N]
+    python benchmarks/match_quality.py SKILLS_FOLDER [NOTES.jsonl...] [--bm25] [--copies N]
 
-FOLDER holds `library/NAME/SKILL.md` and `notes.jsonl`, whose lines have `text`, `verdict`, `target`
-and optionally `additions` and `contradicts`. Every number of the calibration is fitted anew inside
-each fold, over the notes of all folders. `--copies` also copies N sentences out of each library,
-and changes each in every way that applies.
+Each line of a notes file has `text`, `verdict` and `target`, which is the name of a skill's folder.
+`--copies` also copies N sentences out of the skills, and changes each in every way that applies.
 """
 
 import argparse
-import itertools
 import json
+import os
 import random
 import re
-import statistics
 import sys
-from collections import Counter, namedtuple
-from dataclasses import replace
+from collections import Counter
 from pathlib import Path
 
-from hatch_skill_overlay.lessons.engine import SkillText, open_matcher, split_sentences
-from hatch_skill_overlay.lessons.engine.calibration import Calibration, similarity_of, with_lead
-from hatch_skill_overlay.lessons.engine.records import verdict_at
+from hatch_skill_overlay.lessons.embedding import MODEL_VARIABLE
+from hatch_skill_overlay.lessons.library import Library, LibrarySkill
+from hatch_skill_overlay.lessons.matching import Matcher
+from hatch_skill_overlay.lessons.sentences import read_note
+from hatch_skill_overlay.overlay.layers import Layer, Span
 
-FOLDS, REPEATS = 5, 10
-FALSE_DUPLICATE_COST = 2
-"""While fitting, calling a lesson a duplicate is this many times worse than any other mistake."""
-GRID = ((0.1, 0.2, 0.3, 0.5), (0.3, 0.45, 0.6), range(30, 160, 2))
-"""The weights of unknown words and of the scene, and the threshold of novelty in hundredths."""
 VERDICTS = ("duplicate", "amendment", "new")
 COMMANDS = ("git", "npm", "uv", "pip", "docker", "gh", "go", "cargo", "bun", "pytest", "kubectl")
 
-Case = namedtuple("Case", "verdict findings")
-
 
 def read_library(folder):
-    paths = sorted(path for path in folder.rglob("*.md") if path.name.lower() == "skill.md")
-    return [SkillText.of(p.parent.name, p.read_text("utf-8-sig", "replace"), p) for p in paths]
+    skills = []
+    for path in sorted(path for path in folder.rglob("*.md") if path.name.lower() == "skill.md"):
+        span = Span.of([path.read_text("utf-8-sig", "replace")], Layer.BASE, path, 1)
+        skills.append(LibrarySkill(path.parent.name, (span,)))
+    return Library(tuple(skills))
 
 
-def cheapest(options, cost):
-    """Among equals, a middle one."""
-    costs = [cost(option) for option in options]
-    least = min(costs)
-    best = [option for option, each in zip(options, costs, strict=True) if each == least]
-    return best[(len(best) - 1) // 2]
+def report_notes(matcher, notes):
+    def show(label, outcomes):
+        share = sum(outcomes) / len(outcomes)
+        print(f"  {label}: {sum(outcomes)} of {len(outcomes)} ({share:.1%})")
 
-
-def is_far(case, relevant):
-    return with_lead(case.findings, relevant) < relevant
-
-
-def fitter(cases):
-    """A function from the indexes of some cases to the calibration that costs least on them."""
-
-    def cost(case, calibration):
-        verdict = verdict_at(similarity_of(case.findings, calibration))
-        is_false_duplicate = verdict == "duplicate" != case.verdict
-        return FALSE_DUPLICATE_COST if is_false_duplicate else verdict != case.verdict
-
-    # At relevance 0 no note is new, so the two thresholds can be fitted apart.
-    grid = [Calibration(0, novel / 100, *rest) for *rest, novel in itertools.product(*GRID)]
-    costs = {each: [cost(case, each) for case in cases] for each in grid}
-
-    def fit(indexes):
-        def misplaced(relevant):
-            chosen = (cases[index] for index in indexes)
-            return sum(is_far(case, relevant) != (case.verdict == "new") for case in chosen)
-
-        relevant = cheapest([step / 100 for step in range(5, 70)], misplaced)
-        near = [index for index in indexes if not is_far(cases[index], relevant)]
-        best = cheapest(grid, lambda each: sum(map(costs[each].__getitem__, near)))
-        return replace(best, relevant=relevant)
-
-    return fit
-
-
-def cross_validate(cases, fit, seed):
-    """Each note's verdict, from a calibration that has not seen it."""
-    order = list(range(len(cases)))
-    random.Random(seed).shuffle(order)
-    order.sort(key=lambda index: cases[index].verdict)
-    verdicts = {}
-    for fold in range(FOLDS):
-        held_out = order[fold::FOLDS]
-        calibration = fit(set(order) - set(held_out))
-        for index in held_out:
-            verdicts[index] = verdict_at(similarity_of(cases[index].findings, calibration))
-    return [verdicts[index] for index in range(len(cases))]
-
-
-def rates(cases, verdicts):
-    pairs = [(case.verdict, verdict) for case, verdict in zip(cases, verdicts, strict=True)]
-    right = statistics.mean(wanted == got for wanted, got in pairs)
-    false = statistics.mean(got == "duplicate" for wanted, got in pairs if wanted != "duplicate")
-    return right, false
-
-
-def report_fit(cases):
-    fit = fitter(cases)
-    runs = [rates(cases, cross_validate(cases, fit, seed)) for seed in range(REPEATS)]
-    labels = ("right verdict", "false duplicates")
-    print(f"Cross-validated on {len(cases)} notes")
-    for label, values in zip(labels, zip(*runs, strict=True), strict=True):
-        print(f"  {label}: {statistics.mean(values):.1%} ({min(values):.1%} to {max(values):.1%})")
-    print(f"  fitted on all: {fit(range(len(cases)))}")
-
-
-def report_shipped(matcher, notes):
-    """Print how the shipped calibration does, and return the cases for a new fit."""
     pairs = [(note, matcher.match(note["text"])) for note in notes]
-    cases = [Case(note["verdict"].lower(), matcher.examine(note["text"])[0]) for note in notes]
-    offered = [(n["target"], [c.entry.name for c in m.candidates]) for n, m in pairs if n["target"]]
-    for label, size in (("first", 1), ("among the three", 3)):
-        found = sum(target in names[:size] for target, names in offered)
-        print(f"  right skill {label}: {found} of {len(offered)} ({found / len(offered):.1%})")
-    flags = [n.get("contradicts") for n, m in pairs if any(s.contradicts for s in m.sentences)]
-    print(f"  flagged as contradictions: {len(flags)}, labelled so: {flags.count(True)}")
-    verdicts = [match.verdict for _, match in pairs]
-    print(
-        "  as shipped: right verdict {:.1%}, false duplicates {:.1%}".format(
-            *rates(cases, verdicts)
-        )
+    offered = [(n["target"], [c.skill.name for c in m.candidates]) for n, m in pairs if n["target"]]
+    verdicts = [(note["verdict"].lower(), match.verdict) for note, match in pairs]
+    show("right skill first", [target == names[0] for target, names in offered])
+    show("right skill among the three", [target in names for target, names in offered])
+    show("right verdict", [wanted == got for wanted, got in verdicts])
+    show(
+        "false duplicates",
+        [got == "duplicate" for wanted, got in verdicts if wanted != "duplicate"],
     )
-    counts = Counter(zip((case.verdict for case in cases), verdicts, strict=True))
+    show("flagged as contradictions", [any(s.contradicts for s in m.sentences) for _, m in pairs])
+    counts = Counter(verdicts)
     for wanted in VERDICTS:
         print(f"  {wanted:>11} called", ", ".join(f"{v} {counts[wanted, v]}" for v in VERDICTS))
-    seen = Counter(
-        (sentence.text in note["additions"], not sentence.is_covered)
-        for note, match in pairs
-        if note.get("additions")
-        for sentence in match.sentences
-    )
-    for is_addition, label in ((True, "additions"), (False, "the other sentences of amendments")):
-        if total := seen[is_addition, True] + seen[is_addition, False]:
-            print(f"  {label} taken as additions: {seen[is_addition, True]} of {total}")
-    return cases
 
 
 def changes(sentence, chance):
@@ -163,10 +79,10 @@ def changes(sentence, chance):
             yield kind, changed
 
 
-def report_copies(matcher, entries, count):
+def report_copies(matcher, count):
     chance = random.Random(0)
-    texts = [entry.text.split("\n---\n", 1)[-1] for entry in entries]
-    by_skill = [[s for s in split_sentences(text) if len(s.split()) > 2] for text in texts]
+    texts = [skill.text.split("\n---\n", 1)[-1] for skill in matcher.library.skills]
+    by_skill = [[s.text for s in read_note(text) if len(s.text.split()) > 2] for text in texts]
     # A change may give what the library says elsewhere, as "Step 2" for "Step 1".
     everything = " ".join(" ".join(texts).split())
     totals, duplicates = Counter(), Counter()
@@ -196,26 +112,22 @@ def as_note(parts):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("folders", type=Path, nargs="+", metavar="FOLDER")
+    parser.add_argument("skills", type=Path)
+    parser.add_argument("notes", type=Path, nargs="*")
     parser.add_argument("--bm25", action="store_true", help="leave the model out")
-    parser.add_argument("--cache", type=Path, help="keep the embeddings here between runs")
     parser.add_argument("--copies", type=int, default=0, metavar="N")
     options = parser.parse_args()
-
-    cases = []
-    for folder in options.folders:
-        entries = read_library(folder)
-        matcher = open_matcher(entries, options.cache, lexical=options.bm25)
-        if matcher.diagnostics:
-            sys.exit(str(matcher.diagnostics[0]))
-        print(f"{folder}: {len(entries)} skills, by {matcher.method}")
-        if (path := folder / "notes.jsonl").exists():
-            lines = path.read_text(encoding="utf-8").splitlines()
-            cases += report_shipped(matcher, [json.loads(line) for line in lines])
-        if options.copies:
-            report_copies(matcher, entries, options.copies)
-    if cases:
-        report_fit(cases)
+    if options.bm25:
+        os.environ[MODEL_VARIABLE] = "none"
+    matcher = Matcher(read_library(options.skills))
+    if matcher.diagnostics and not options.bm25:
+        sys.exit(str(matcher.diagnostics[0]))
+    print(f"{len(matcher.library.skills)} skills, by {matcher.method}")
+    for path in options.notes:
+        print(path)
+        lines = path.read_text(encoding="utf-8").splitlines()
+        report_notes(matcher, [json.loads(line) for line in lines])
+    report_copies(matcher, options.copies)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,10 @@
+"""The `note` command: record a lesson, and ask at a terminal where it goes."""
+
 from __future__ import annotations
 
+import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,35 +15,26 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.disk.commit import Change
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.text import decode, to_lf, unified_diff
-from hatch_skill_overlay.lessons.advice import Advice
-from hatch_skill_overlay.lessons.engine import Verdict
-from hatch_skill_overlay.lessons.library import Member
-from hatch_skill_overlay.lessons.recording import (
-    Lesson,
-    NoteRequest,
-    Recorded,
-    consider,
-    planned_change,
-    record_lesson,
-)
-from hatch_skill_overlay.lessons.set_aside import set_aside
+from hatch_skill_overlay.lessons import recording
+from hatch_skill_overlay.lessons.library import LibrarySkill
+from hatch_skill_overlay.lessons.recording import Lesson, NoteRequest
 from hatch_skill_overlay.overlay.layers import Layer
+
+_DUPLICATE = "Nothing was written: it is a duplicate."
 
 
 @dataclass(frozen=True)
 class _Outcome:
-    action: str | None = None
-    """`None` if no skill, overlay or export was written."""
-    path: Path | None = None
+    """What `note` did. Without an action, no skill, overlay or export was written."""
+
     summary: str = ""
     diagnostics: tuple[Diagnostic, ...] = ()
+    action: str | None = None
+    path: Path | None = None
     set_aside: Path | None = None
 
 
-_DUPLICATE = _Outcome(summary="Nothing was written: it is a duplicate.")
-
-
-@click.command(cls=verdict.TakesNote)
+@click.command(cls=verdict.NoteCommand)
 @click.argument("text", required=False)
 @verdict.file_option
 @click.option("--skill", metavar="NAME", help="The skill to add to; with '--as new', its name.")
@@ -91,19 +86,17 @@ def note(
         installed.current_places(workspace),
         Layer(scope),
         library=library and absolute_path(library),
-        skill=skill,
         choice=choice,
         export_folder=Path.cwd() if exports else None,
         name=name,
-        description=description and verdict.read_argument(description),
+        description=description and decode(os.fsencode(description)),
         is_verbatim=verbatim,
     )
     with output.progress("Reading your skills"):
-        lesson = consider(text, request)
-    advice = lesson.advice
+        lesson = recording.compare_note(text, request, skill)
     if not as_json:
-        verdict.print_verdict(advice, with_additions=False, is_named=bool(lesson.named))
-        output.print_diagnostics([*advice.diagnostics, *lesson.diagnostics])
+        verdict.print_verdict(lesson.match, lesson.matcher, lesson.target)
+        output.print_diagnostics(lesson.diagnostics)
     try:
         outcome = _ask_and_record(lesson, yes or exports, as_json, workspace)
     except SkillOverlayError as problem:
@@ -114,29 +107,69 @@ def note(
 def _ask_and_record(
     lesson: Lesson, follows_verdict: bool, as_json: bool, workspace: Path | None
 ) -> _Outcome:
-    situation, asks = lesson.situation(), not (follows_verdict or as_json) and can_ask()
-    choice, shown = lesson.request.choice or situation, None
+    recommended, previewed = lesson.recommendation(), None
+    choice = lesson.request.choice or recommended
+    can_ask = not (follows_verdict or as_json) and sys.stdin.isatty() and sys.stderr.isatty()
     if choice == "amendment" and not as_json:
-        _print_preview(shown := planned_change(lesson, choice), lesson.advice)
+        previewed = lesson.plan_amendment()
+        _print_change(previewed, lesson)
     if not (lesson.request.choice or follows_verdict):
-        if not asks:
+        if not can_ask:
             hint = "Follow the verdict with --yes, or choose with '--as amendment' or '--as new'."
             message = "nothing was written, since this needs your decision"
             raise SkillOverlayError(error("note.undecided", message, hint=hint))
-        choice, lesson = ask_where(lesson, situation)
+        choice, lesson = _ask_where(lesson, recommended)
     if choice == "cancel":
-        return _Outcome(summary="Nothing was written.")
+        return _Outcome("Nothing was written.")
     if choice == "duplicate":
-        return _set_aside(lesson, workspace) if lesson.addition else _DUPLICATE
-    if choice == "new" and asks:
-        lesson = ask_name_and_description(lesson)
-    done = record_lesson(lesson, choice)
-    if not done.change.needs_writing:
-        return _DUPLICATE
-    if not as_json and done.change != shown:
-        _print_preview(done.change, lesson.advice)
-    summary = _summary(done, lesson.target)
-    return _Outcome(done.action, done.change.path, summary, done.diagnostics)
+        return _set_aside(lesson, workspace) if lesson.addition else _Outcome(_DUPLICATE)
+    if choice == "new" and can_ask:
+        lesson = _ask_name_and_description(lesson)
+    action = "export" if lesson.request.export_folder else choice
+    change, diagnostics = recording.record_lesson(lesson, action)
+    if not change.needs_writing:
+        return _Outcome(_DUPLICATE)
+    if not as_json and change != previewed:
+        _print_change(change, lesson)
+    summary = _summary(action, change.path, lesson.target, has_errors(diagnostics))
+    return _Outcome(summary, diagnostics, action, change.path)
+
+
+def _ask_where(lesson: Lesson, recommended: str) -> tuple[str, Lesson]:
+    """Return the user's choice, and the lesson for the chosen skill. Entry 1 is recommended."""
+    entries: list[tuple[str, str, LibrarySkill | None]] = [
+        (f"add to {each.skill.name}", "amendment", each.skill) for each in lesson.match.candidates
+    ]
+    entries.insert(0 if recommended == "new" else len(entries), ("write a new skill", "new", None))
+    if recommended == "duplicate":
+        entries.insert(0, ("leave it out, as a duplicate", "duplicate", None))
+    entries.append(("cancel", "cancel", None))
+    output.say("")
+    for number, (label, _, _) in enumerate(entries, 1):
+        output.say(f"  {number}  {label}")
+    picked: int = click.prompt("Your choice", 1, type=click.IntRange(1, len(entries)), err=True)
+    _, choice, skill = entries[picked - 1]
+    return choice, lesson.for_skill(skill) if skill and picked > 1 else lesson
+
+
+def _ask_name_and_description(lesson: Lesson) -> Lesson:
+    """Ask for whichever of the two the flags did not give, until the answer is valid."""
+
+    def ask(question: str, default: str, with_answer: Callable[[str], Lesson]) -> Lesson:
+        while True:
+            try:
+                return with_answer(click.prompt(question, default, err=True))
+            except SkillOverlayError as problem:
+                output.print_diagnostics(problem.diagnostics)
+
+    name, description = lesson.request.name, lesson.request.description
+    if name is None:
+        name = ask("Name", lesson.name, lambda answer: lesson.named(answer, None)).name
+    lesson = lesson.named(name, description)
+    if description is None:
+        question = "Description (what it is for, and when to use it)"
+        return ask(question, lesson.description, lambda answer: lesson.named(name, answer))
+    return lesson
 
 
 def _set_aside(lesson: Lesson, workspace: Path | None) -> _Outcome:
@@ -145,17 +178,17 @@ def _set_aside(lesson: Lesson, workspace: Path | None) -> _Outcome:
     flags += ["--export"] * bool(request.export_folder) + ["--verbatim"] * request.is_verbatim
     flags += ["--library", str(request.library)] * bool(request.library)
     flags += ["--workspace", str(workspace)] * bool(workspace)
-    said = set_aside(lesson.typed, lesson.advice.nearest[0].name, flags, request.places)
-    return _Outcome(summary="No skill was changed.", diagnostics=(said,), set_aside=said.path)
+    notice = recording.set_aside(lesson, flags)
+    return _Outcome("No skill was changed.", (notice,), set_aside=notice.path)
 
 
 def _report(outcome: _Outcome, lesson: Lesson, as_json: bool) -> None:
-    advice = lesson.advice
-    problems = [replace(each, message=advice.hide(each.message)) for each in outcome.diagnostics]
+    hide = verdict.secret_hider(lesson.match.note)
+    problems = [replace(each, message=hide(each.message)) for each in outcome.diagnostics]
     if as_json:
-        written = {"action": outcome.action, "path": outcome.path, "set_aside": outcome.set_aside}
-        found = unique([*advice.diagnostics, *lesson.diagnostics, *problems])
-        output.print_json({**verdict.fields(advice), **written}, found)
+        fields = verdict.json_fields(lesson.match, lesson.matcher)
+        fields |= {"action": outcome.action, "path": outcome.path, "set_aside": outcome.set_aside}
+        output.print_json(fields, unique([*lesson.diagnostics, *problems]))
     else:
         output.print_diagnostics(problems)
         if outcome.summary:
@@ -164,74 +197,23 @@ def _report(outcome: _Outcome, lesson: Lesson, as_json: bool) -> None:
         sys.exit(1)
 
 
-def _print_preview(change: Change, advice: Advice) -> None:
+def _print_change(change: Change, lesson: Lesson) -> None:
     if change.needs_writing:
-        name = output.shown(change.path)
-        old, new = (advice.hide(to_lf(decode(data or b""))) for data in (change.old, change.new))
+        name, hide = output.shown(change.path), verdict.secret_hider(lesson.match.note)
+        old, new = (hide(to_lf(decode(data or b""))) for data in (change.old, change.new))
         click.echo("\nYou add:")
         output.print_diff(unified_diff(old, new, name, name))
 
 
-def _summary(done: Recorded, target: Member | None) -> str:
-    action, change, problems = done
-    path = output.shown(change.path)
+def _summary(action: str, written: Path, target: LibrarySkill | None, has_error: bool) -> str:
+    path = output.shown(written)
     if action == "new" or target is None:
-        return f"Created the skill {change.path.parent.name}: {path}"
+        return f"Created the skill {written.parent.name}: {path}"
     if action == "export":
         return f"Wrote {path}. Send it to the author of {target.name}; the skill is unchanged."
-    if has_errors(problems):
+    if has_error:
         return f"Added to {path}. Mend the error, then run 'skill-overlay apply'."
     if not target.installed:
         return f"Added to {path}. Run 'skill-overlay build' to put it into {target.name}."
     rebuild = " 'skill-overlay build' puts it into the project's too." if target.source else ""
     return f"Added to {path}. It is in effect in {target.name}.{rebuild}"
-
-
-# PART: What `note` asks at a terminal: where the lesson goes, and what a new skill is called.
-
-
-def can_ask() -> bool:
-    return sys.stdin.isatty() and sys.stderr.isatty()
-
-
-def ask_where(lesson: Lesson, situation: Verdict) -> tuple[str, Lesson]:
-    """The choice, and the lesson for the chosen skill. The first entry follows the verdict."""
-    entries: list[tuple[str, str, Member | None]] = [
-        (f"add to {each.name}", "amendment", each) for each in lesson.advice.nearest
-    ]
-    entries.insert(0 if situation == "new" else len(entries), ("write a new skill", "new", None))
-    if situation == "duplicate":
-        entries.insert(0, ("leave it out, as a duplicate", "duplicate", None))
-    entries.append(("cancel", "cancel", None))
-    output.say("")
-    for number, (label, _, _) in enumerate(entries, 1):
-        output.say(f"  {number}  {label}")
-    picked: int = click.prompt("Your choice", 1, type=click.IntRange(1, len(entries)), err=True)
-    _, choice, member = entries[picked - 1]
-    return choice, lesson.for_skill(member) if member and picked > 1 else lesson
-
-
-def ask_name_and_description(lesson: Lesson) -> Lesson:
-    """Ask for whichever the flags did not give, until it is valid."""
-    given, suggested = lesson.request, lesson.new_skill
-
-    def checked(name: str | None, description: str | None) -> Lesson:
-        try:
-            return lesson.called(name, description)
-        except SkillOverlayError as problem:
-            found = problem.diagnostics[0]
-            raise click.BadParameter(f"{found.message}. {found.hint}") from None
-
-    if given.name is None:
-        lesson = click.prompt(
-            "Name", suggested.name, err=True, value_proc=lambda name: checked(name, None)
-        )
-    if given.description is None:
-        name = lesson.request.name
-        return click.prompt(
-            "Description (what it is for, and when to use it)",
-            suggested.description,
-            err=True,
-            value_proc=lambda description: checked(name, description),
-        )
-    return lesson.called(lesson.request.name, given.description)

@@ -1,10 +1,11 @@
-"""What `match` and `note` share: taking a note in, and presenting the verdict on it."""
+"""What `match` and `note` share: reading a note, and presenting the verdict on it."""
 
 from __future__ import annotations
 
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -12,10 +13,12 @@ import click
 
 from hatch_skill_overlay.cli import output
 from hatch_skill_overlay.document.frontmatter import text_at
-from hatch_skill_overlay.document.text import decode, read_text
-from hatch_skill_overlay.lessons.advice import Advice
-from hatch_skill_overlay.lessons.engine import Candidate, Sentence, SourceLine
-from hatch_skill_overlay.lessons.pattern import kind_of
+from hatch_skill_overlay.document.secrets import REDACTED, redact
+from hatch_skill_overlay.document.text import decode, read_text, to_lf
+from hatch_skill_overlay.lessons.library import LibrarySkill, SourceLine
+from hatch_skill_overlay.lessons.matching import Candidate, Evidence, Match, Matcher
+from hatch_skill_overlay.lessons.recording import category_of, suggest_name
+from hatch_skill_overlay.lessons.sentences import kind_of, parts_by_kind
 
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 
@@ -30,11 +33,8 @@ library_option = click.option(
 _COLOURS = {"duplicate": "yellow", "amendment": "cyan", "new": "green"}
 
 
-class TakesNote(click.Command):
-    """A command whose argument is a note, which may start with a dash.
-
-    A list item does, and so does a sentence about a flag.
-    """
+class NoteCommand(click.Command):
+    """A command whose argument is a note, which may start with a dash, as a list item does."""
 
     allow_extra_args = True
 
@@ -64,121 +64,129 @@ class TakesNote(click.Command):
 
 
 def read_note(text: str | None, file: str | None) -> str:
+    """Return the note from standard input, the file or the argument."""
     if "-" in (text, file):
-        return decode(sys.stdin.buffer.read())
-    return read_text(Path(file)) if file else read_argument(text or "")
+        return tidy(decode(sys.stdin.buffer.read()))
+    return tidy(read_text(Path(file)) if file else decode(os.fsencode(text or "")))
 
 
-def read_argument(text: str) -> str:
-    return decode(os.fsencode(text))
+def tidy(note: str) -> str:
+    """Return the note with LF line ends and no empty lines around it. Indents stay."""
+    note = re.sub(r"\A\s*\n", "", to_lf(note)).rstrip()
+    return note if "\n" in note else note.lstrip()
 
 
-def fields(advice: Advice) -> dict[str, object]:
-    match, target, pattern = advice.match, advice.target, advice.pattern
+def secret_hider(note: str) -> Callable[[str], str]:
+    """Return a function that redacts the secrets in any part of this note or of a skill."""
+    # Cut into sentences, a key of several lines may no longer look like a key.
+    hidden = set(note.split()) - set(redact(note).split())
+    words = sorted((word for word in hidden if len(word) >= 8), key=len, reverse=True)
+
+    def hide(text: str) -> str:
+        text = redact(text)
+        for word in words:
+            text = text.replace(word, REDACTED)
+        return text
+
+    return hide
+
+
+def json_fields(match: Match, matcher: Matcher) -> dict[str, object]:
+    """Return what `--json` prints about a match."""
+    hide, target = secret_hider(match.note), match.target
+    parts = parts_by_kind([each.text for each in match.sentences])
+
+    def line_fields(line: SourceLine | None) -> dict[str, object]:
+        if line is None:
+            return {"text": None, "path": None, "line": None}
+        return {"text": hide(line.text).strip(), "path": line.path, "line": line.number}
+
+    def evidence_fields(evidence: Evidence) -> dict[str, object]:
+        return {
+            "sentence": hide(evidence.text),
+            "covered": evidence.is_covered,
+            "contradicts": evidence.contradicts,
+            "score": round(evidence.score, 3),
+            **line_fields(evidence.line),
+        }
+
     return {
         "verdict": match.verdict,
         "similarity": match.similarity,
         "target_skill": target and target.name,
-        "target_version": target and target.entry.version,
+        "target_version": target and target.version,
         "extracted_pattern": {
-            "text": advice.hide(pattern.text),
-            "triggers": list(map(advice.hide, pattern.triggers)),
-            "errors_prevented": list(map(advice.hide, pattern.errors_prevented)),
-            "actions": list(map(advice.hide, pattern.actions)),
+            "text": hide(match.note),
+            "triggers": list(map(hide, parts["trigger"])),
+            "errors_prevented": list(map(hide, parts["error_prevented"])),
+            "actions": list(map(hide, parts["action"])),
         },
         "additions": [
-            {
-                "text": advice.hide(each.text),
-                "kind": kind_of(each.text),
-                "contradicts": bool(target and each.contradicts),
-            }
-            for each in advice.additions
+            {"text": hide(each.text), "kind": kind_of(each.text), "contradicts": each.contradicts}
+            for each in match.additions
         ],
-        "suggested_name": advice.suggested_name,
-        "category": advice.category,
+        "suggested_name": suggest_name(match.note, matcher.library.names),
+        "category": category_of(match.note),
         "candidates": [
             {
-                "name": each.entry.name,
-                "version": each.entry.version,
+                "name": each.skill.name,
+                "version": each.skill.version,
                 "similarity": each.similarity,
-                "description": advice.hide(text_at(each.entry.text, "description") or ""),
-                "evidence": [_evidence(advice, sentence) for sentence in each.evidence],
-                "passages": [_passage(advice, passage) for passage in each.passages],
+                "description": hide(text_at(each.skill.text, "description") or ""),
+                "evidence": list(map(evidence_fields, each.evidence)),
+                "passages": list(map(line_fields, each.passages)),
             }
             for each in match.candidates
         ],
-        "method": advice.method,
+        "method": matcher.method,
     }
 
 
-def print_verdict(advice: Advice, *, with_additions: bool = True, is_named: bool = False) -> None:
-    match, target = advice.match, advice.closest if is_named else advice.target
+def print_verdict(match: Match, matcher: Matcher, target: LibrarySkill | None) -> None:
+    """Print the verdict and, if there is a target, its lines beside the note's sentences."""
     word = output.styled(match.verdict.capitalize(), _COLOURS[match.verdict], bold=True)
-    similarity = f"similarity {match.similarity:.2f}"
     if target is None:
         click.echo(f"{word}: no skill says this.")
         rows = [
             ("Closest", _listed(match.candidates) or "there are none to compare with"),
-            ("Suggested name", advice.suggested_name),
-            ("Category", advice.category),
+            ("Suggested name", suggest_name(match.note, matcher.library.names)),
+            ("Category", category_of(match.note)),
         ]
         output.print_table(rows, indent="  ")
         return
-    version = f"version {target.entry.version}" if target.entry.version else "no version"
+    name, hide = output.styled(target.name, bold=True), secret_hider(match.note)
+    version = f"version {target.version}" if target.version else "no version"
     joint = "of" if match.verdict == "duplicate" else "to"
-    click.echo(f"{word} {joint} {output.styled(target.name, bold=True)} ({version}, {similarity})")
+    click.echo(f"{word} {joint} {name} ({version}, similarity {match.similarity:.2f})")
     if others := _listed(match.candidates[1:]):
         click.echo(f"  Also close: {others}")
-    said = [each for each in match.sentences if each.is_covered or match.verdict == "duplicate"]
-    _print_pairs("It already says", said, advice)
-    clashes = [each for each in advice.additions if each.contradicts]
-    _print_pairs(output.styled("This contradicts it", "red", bold=True), clashes, advice)
-    if not (said or clashes) and (lines := [each.line for each in match.sentences if each.line]):
+    covered = [each for each in match.sentences if each.is_covered]
+    opposed = [each for each in match.sentences if each.contradicts]
+    warning = output.styled("This contradicts it", "red", bold=True)
+    for title, sentences in (("It already says", covered), (warning, opposed)):
+        if sentences:
+            click.echo(f"\n{title}:")
+        for each in sentences:
+            _print_labelled("you", hide(each.text))
+            _print_line(each.line, hide)
+    lines = dict.fromkeys(each.line for each in match.sentences if each.line)
+    if lines and not (covered or opposed):
         click.echo("\nThe nearest that it says:")
-        for line in dict.fromkeys(lines):
-            click.echo(_quoted(line, advice))
-    if with_additions and advice.additions:
-        click.echo("\nYou add:")
-        added = "\n".join(advice.hide(each.text) for each in advice.additions)
-        output.print_diff("".join(f"+ {line}\n" for line in added.split("\n")))
+        for line in lines:
+            _print_line(line, hide)
 
 
 def _listed(candidates: Sequence[Candidate]) -> str:
-    return ", ".join(f"{each.entry.name} ({each.similarity:.2f})" for each in candidates)
+    return ", ".join(f"{each.skill.name} ({each.similarity:.2f})" for each in candidates)
 
 
-def _print_pairs(title: str, sentences: Sequence[Sentence], advice: Advice) -> None:
-    if sentences:
-        click.echo(f"\n{title}:")
-    for each in sentences:
-        click.echo(f"  you    {_indented(advice.hide(each.text))}")
-        if each.line:
-            click.echo(_quoted(each.line, advice))
+def _print_line(line: SourceLine | None, hide: Callable[[str], str]) -> None:
+    if line:
+        _print_labelled("skill", hide(line.text).strip())
+    if line and line.path:
+        place = f"{output.shown(line.path)}:{line.number or ''}".rstrip(":")
+        _print_labelled("", output.styled(place, dim=True))
 
 
-def _quoted(line: SourceLine, advice: Advice) -> str:
-    place = f"{output.shown(line.path)}:{line.number or ''}".rstrip(":") if line.path else ""
-    text = _indented(advice.hide(line.text).strip())
-    return f"  skill  {text}\n         {output.styled(place, dim=True)}".rstrip()
-
-
-def _indented(text: str) -> str:
-    return text.replace("\n", "\n" + " " * 9)
-
-
-def _evidence(advice: Advice, sentence: Sentence) -> dict[str, object]:
-    return {
-        "sentence": advice.hide(sentence.text),
-        "covered": sentence.is_covered,
-        "contradicts": sentence.contradicts,
-        "score": round(sentence.score, 3),
-        **_passage(advice, sentence.line),
-    }
-
-
-def _passage(advice: Advice, line: SourceLine | None) -> dict[str, object]:
-    return {
-        "text": line and advice.hide(line.text).strip(),
-        "path": line and line.path,
-        "line": line and line.number,
-    }
+def _print_labelled(label: str, text: str) -> None:
+    click.echo(f"  {label:7}" + text.replace("\n", "\n" + " " * 9))

@@ -1,4 +1,4 @@
-"""Put placeholders for what tells of a person or a machine, before a note is shared."""
+"""Replace the names of people and machines with placeholders, before a note is shared."""
 
 from __future__ import annotations
 
@@ -9,9 +9,8 @@ import re
 from contextlib import suppress
 from itertools import filterfalse
 from pathlib import Path
-from typing import NamedTuple
 
-HOME, USER, HOST, EMAIL, ADDRESS = PLACEHOLDERS = "~", "<user>", "<host>", "<email>", "<ip>"
+_PLACEHOLDERS = "~", "<user>", "<host>", "<email>", "<ip>"
 
 _NAME = r"[^\W_](?:[\w.-]*\w)?"
 _HOME = re.compile(
@@ -21,11 +20,10 @@ _HOME = re.compile(
 _LOGIN = re.compile(rf"(?<![\w.+@-])(?!git@)(\w[\w.+-]*)@({_NAME})")
 _MAIL_DOMAIN = re.compile(r"(?!\dx\.).+\.[^\W\d_]{2,}")
 _SSH = r"\b(?:ssh|sftp|mosh)(?: +-\S+(?: +[^\s-]\S*)??){0,8} +"
-_REACH = 200
 _BEFORE_A_LOGIN = re.compile(rf"(?:{_SSH}|//)$")
 _AFTER_A_LOGIN = re.compile(r":[~/\w]| ~|(?: \S+)?(?: ?[$%#](?!\S)|\])")
 """A path, or the rest of a shell's prompt."""
-_HOST_IN_PLACE = re.compile(rf"(\b(\w+)://(?:[^\s/@]*@)?|{_SSH}(?=\w*[\d.-]))({_NAME})(?![\w@])")
+_HOST_IN_ADDRESS = re.compile(rf"(\b(\w+)://(?:[^\s/@]*@)?|{_SSH}(?=\w*[\d.-]))({_NAME})(?![\w@])")
 _DOTTED_HOST = re.compile(
     r"(?<![\w.-])(?:[a-z\d-]+\.)+"
     r"(?:local|internal|corp|lan|intranet|com|net|io|dev|cloud|app|ai|co|eu|uk|de|fr|nl|ch|jp|ca|us)"
@@ -38,70 +36,69 @@ _PUBLIC_HOST = re.compile(
     r"|localhost|host\.docker\.internal|threading\.local|[\d.]+",
     re.IGNORECASE,
 )
-_ADDRESS = re.compile(
+_IP = re.compile(
     r"(?<![\w.])(?<!==)(?<!version )(?!\d\.(?:\d+\.)?0\.)\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)"
     r"|(?<!\w)(?<![\d:]:)[\da-fA-F]{4}:[\da-fA-F:]*[\da-fA-F](?!\w)"
 )
-"""Not what reads more like a version, as `4.8.0.76` does."""
-_ANYBODY = frozenset(
+"""An IP address, unless it reads more like a version, as `4.8.0.76` does."""
+_COMMON_NAMES = frozenset(
     {"root", "user", "home", "admin", "dev", "deploy", "test", "app", "node", "runner", "ubuntu"}
     | {"postgres", "localhost"}
 )
 """Names of accounts and machines that are everyday words in a note, and give nobody away."""
 
 
-class Anonymised(NamedTuple):
-    text: str
-    placeholders: tuple[str, ...]
-    """Those that were put in."""
+def anonymise(text: str, home: Path) -> tuple[str, tuple[str, ...]]:
+    """Return the text with placeholders, and the placeholders that were put in.
 
-
-def anonymise(text: str, home: Path) -> Anonymised:
-    """A name that one place gives away goes everywhere, unless it may be an everyday word."""
+    A name that is recognised in one place is replaced everywhere, unless it is an everyday word.
+    """
     users = {home.name, *_HOME.findall(text)}
     hosts = {platform.node(), platform.node().partition(".")[0]}
     with suppress(KeyError, OSError):
         users.add(getpass.getuser())
 
-    def host(name: str) -> str:
+    def replace_host(name: str) -> str:
         if not name.isalpha():
             hosts.add(name)
-        return HOST
+        return "<host>"
 
-    def login(found: re.Match[str]) -> str:
+    def replace_login(found: re.Match[str]) -> str:
         is_mail, (start, stop) = _MAIL_DOMAIN.fullmatch(found[2]), found.span()
         is_prompt = _AFTER_A_LOGIN.match(found.string, stop) and not is_mail
-        if is_prompt or _BEFORE_A_LOGIN.search(found.string, max(start - _REACH, 0), start):
+        if is_prompt or _BEFORE_A_LOGIN.search(found.string, max(start - 200, 0), start):
             users.add(found[1])
-            return f"{USER}@{host(found[2])}"
-        return EMAIL if is_mail else found[0]
+            return f"<user>@{replace_host(found[2])}"
+        return "<email>" if is_mail else found[0]
 
-    def in_place(found: re.Match[str]) -> str:
+    def replace_address_host(found: re.Match[str]) -> str:
         start, scheme, name = found.groups()
-        return found[0] if name == scheme or _PUBLIC_HOST.fullmatch(name) else start + host(name)
+        is_public = name == scheme or _PUBLIC_HOST.fullmatch(name)
+        return found[0] if is_public else start + replace_host(name)
 
     result = text
     if home.name:
-        result = re.sub(rf"(?<![\w.~]){re.escape(str(home))}(?![\w-])", HOME, result)
-    result = _LOGIN.sub(login, _HOME.sub(HOME, result))
-    result = _ADDRESS.sub(lambda found: ADDRESS if _is_routed(found[0]) else found[0], result)
-    result = _HOST_IN_PLACE.sub(in_place, result)
+        result = re.sub(rf"(?<![\w.~]){re.escape(str(home))}(?![\w-])", "~", result)
+    result = _LOGIN.sub(replace_login, _HOME.sub("~", result))
+    result = _IP.sub(_replace_ip, result)
+    result = _HOST_IN_ADDRESS.sub(replace_address_host, result)
     hosts.update(filterfalse(_PUBLIC_HOST.fullmatch, _DOTTED_HOST.findall(result)))
-    result = _without_names(_without_names(result, hosts, HOST), users, USER)
-    return Anonymised(result, tuple(p for p in PLACEHOLDERS if result.count(p) > text.count(p)))
+    result = _without_names(_without_names(result, hosts, "<host>"), users, "<user>")
+    return result, tuple(each for each in _PLACEHOLDERS if result.count(each) > text.count(each))
 
 
-def _is_routed(text: str) -> bool:
-    """Whether it is an IP address, and not one that every machine has."""
+def _replace_ip(found: re.Match[str]) -> str:
+    """Return the placeholder for an IP address, unless every machine has that address."""
     try:
-        address = ipaddress.ip_address(text)
+        address = ipaddress.ip_address(found[0])
     except ValueError:
-        return False
-    return not (address.is_loopback or address.is_unspecified or address.is_reserved)
+        return found[0]
+    is_common = address.is_loopback or address.is_unspecified or address.is_reserved
+    return found[0] if is_common else "<ip>"
 
 
 def _without_names(text: str, names: set[str], placeholder: str) -> str:
-    for name in sorted(names - _ANYBODY, key=lambda name: (-len(name), name)):
+    for name in sorted(names - _COMMON_NAMES, key=lambda name: (-len(name), name)):
         if len(name) > 2:
             text = re.sub(rf"(?i)(?<![\w<]){re.escape(name)}(?!\w)", placeholder, text)
     return text

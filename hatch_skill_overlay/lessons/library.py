@@ -7,135 +7,182 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from hatch_skill_overlay.compose import Base, Layers, compose
 from hatch_skill_overlay.context.skill_files import SkillSource
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.document import comments
-from hatch_skill_overlay.document.frontmatter import body_start, version_in, written_at
-from hatch_skill_overlay.document.text import digest, searchable
+from hatch_skill_overlay.document.frontmatter import body_start, text_at, version_in, written_at
+from hatch_skill_overlay.document.names import SKILL_FILE, unknown_skill
+from hatch_skill_overlay.document.text import read_searchable, searchable, split_lines
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.overlays import find_overlays
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.store import open_record
-from hatch_skill_overlay.lessons.engine import SkillText
 from hatch_skill_overlay.overlay.layers import BOTH, Layer, LayeredText, Span, split_spans
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.precedence import variables_of
 from hatch_skill_overlay.project.finder import find_skills
-from hatch_skill_overlay.project.project import Project
-
-_META_TAGS = frozenset({"meta-skill", "pipeline"})
+from hatch_skill_overlay.project.project import Audience, Project, choose_layers
 
 
-@dataclass(frozen=True)
-class Member:
-    """One skill, with every place that holds it."""
+class SourceLine(NamedTuple):
+    """A line of a skill, with the place at which a reader finds it."""
 
-    entry: SkillText
+    text: str
+    path: Path | None
+    number: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class LibrarySkill:
+    """A skill with its overlays merged in, and every place that holds a copy of it."""
+
+    name: str
+    spans: tuple[Span, ...] = field(repr=False)
+    """The text. A span with a path and no line number differs from its file, as a template does."""
+    version: str | None = None
     installed: tuple[InstalledSkill, ...] = ()
     source: SkillSource | None = None
     is_meta: bool = False
-    """It works on other skills, so it would match any note about them."""
+    """Whether the skill works on other skills, and so would match any note about them."""
 
     @property
-    def name(self) -> str:
-        return self.entry.name
+    def text(self) -> str:
+        return LayeredText(self.spans).text
+
+    @property
+    def body(self) -> str:
+        lines = LayeredText(self.spans).lines
+        return "".join(lines[body_start(lines) :])
+
+    @cached_property
+    def summary(self) -> str:
+        """What the skill is for: its name and description, or else its opening."""
+        description = text_at(self.text, "description") or self.body[:600]
+        summary = f"{self.name.replace('-', ' ')}: {description}"
+        return " ".join(summary.split())[:600].encode(errors="replace").decode()
+
+    @cached_property
+    def lines(self) -> list[SourceLine]:
+        lines = []
+        for span in self.spans:
+            on_disk = (
+                split_lines(read_searchable(span.path)) if span.path and not span.first else []
+            )
+            numbers = {text: number for number, text in reversed(list(enumerate(on_disk, 1)))}
+            for offset, text in enumerate(span.lines):
+                number = span.first + offset if span.first else numbers.get(text)
+                lines.append(SourceLine(text, span.path, number))
+        return lines
+
+    def shared_version(self, places: Places) -> str | None:
+        """Return the version as other people know it, without personal edits and variables."""
+        from hatch_skill_overlay.installed.for_others import without_personal_layers
+
+        if self.source and not self.installed:
+            return _from_source(self.source, places.project, [], Audience.PUBLIC).version
+        skill = self.installed[0]
+        if skill.version or not self.version:
+            return skill.version
+        files, _ = without_personal_layers(skill.file, {SKILL_FILE: read_bytes(skill.file)}, places)
+        return version_in(searchable(files[SKILL_FILE]))
 
 
 @dataclass(frozen=True)
 class Library:
-    members: tuple[Member, ...]
+    """The skills that were found, and warnings about those that could not be read in full."""
+
+    skills: tuple[LibrarySkill, ...]
     diagnostics: tuple[Diagnostic, ...] = ()
 
-    def find(self, name: str) -> Member:
-        """The skill that goes by a name in any of the ways that other commands take."""
-        from hatch_skill_overlay.document.names import unknown_skill
+    @property
+    def names(self) -> list[str]:
+        return [skill.name for skill in self.skills]
+
+    def find(self, name: str) -> LibrarySkill:
+        """Return the skill that goes by this name, in any form that other commands accept."""
         from hatch_skill_overlay.installed.names import matching, resolve
 
-        if named := [member for member in self.members if member.name == name]:
-            return named[0]
-        installed = [skill for member in self.members for skill in member.installed]
-        if not matching(name, installed):
-            raise SkillOverlayError(unknown_skill(name, [each.name for each in self.members]))
-        skill = resolve(name, installed)
-        member = next(member for member in self.members if skill in member.installed)
-        return replace(member, installed=tuple(dict.fromkeys([skill, *member.installed])))
+        if name in self.names:
+            return self.skills[self.names.index(name)]
+        copies = {copy: skill for skill in self.skills for copy in skill.installed}
+        if not matching(name, list(copies)):
+            raise SkillOverlayError(unknown_skill(name, self.names))
+        copy = resolve(name, list(copies))
+        return replace(
+            copies[copy], installed=tuple(dict.fromkeys([copy, *copies[copy].installed]))
+        )
 
     def without_overlays(self) -> Library:
-        """The skills as their authors know them."""
-
-        def without_overlay_spans(entry: SkillText) -> SkillText:
-            return replace(entry, spans=tuple(n for n in entry.spans if n.layer not in BOTH))
-
-        return replace(
-            self,
-            members=tuple(replace(m, entry=without_overlay_spans(m.entry)) for m in self.members),
-        )
+        """Return the skills as their authors know them."""
+        skills = []
+        for skill in self.skills:
+            spans = tuple(span for span in skill.spans if span.layer not in BOTH)
+            skills.append(replace(skill, spans=spans))
+        return replace(self, skills=tuple(skills))
 
 
 def load_library(places: Places, folder: Path | None = None) -> Library:
-    """The installed skills and the project's, or only those below `folder`."""
+    """Read the installed skills and the project's, or only the skills below `folder`."""
     project, installed = places.project, find_installed(places)
-    sources = (
-        find_skills([folder], project.selection, [folder]).skills
-        if folder
-        else _project_skills(project)
-    )
-    real = {source: real_path(source.folder) for source in sources}
     if folder:
-        installed = [skill for skill in installed if real_path(skill.folder) in real.values()]
-    taken = {skill.folder for skill in installed}
-    problems, members = [*places.diagnostics], []
+        sources = find_skills([folder], project.selection, [folder]).skills
+        wanted = {real_path(source.folder) for source in sources}
+        installed = [skill for skill in installed if real_path(skill.folder) in wanted]
+    else:
+        sources = [] if project.is_just_home else list(project.skills)
     # A personal skill hides a workspace's of the same name, so it comes first.
-    ordered = sorted(installed, key=lambda skill: skill.workspace is not None)
-    others = [source for source in sources if real[source] not in taken]
-    skills: list[InstalledSkill | SkillSource] = [*ordered, *others]
-    for each in skills:
+    found: list[InstalledSkill | SkillSource] = []
+    found += sorted(installed, key=lambda skill: skill.workspace is not None)
+    taken = {skill.folder for skill in installed}
+    found += (source for source in sources if real_path(source.folder) not in taken)
+    problems, skills = [*places.diagnostics], []
+    for each in found:
         try:
             if isinstance(each, InstalledSkill):
-                members.append(_from_installed(each, places, problems))
+                skills.append(_from_installed(each, places, problems))
             else:
-                members.append(_from_source(each, project, problems))
+                skills.append(_from_source(each, project, problems, Audience.YOU))
         except SkillOverlayError as problem:
             problems += problem.diagnostics
     warnings = (replace(each, severity="warning") for each in problems)
-    return Library(_merge_duplicates(members), unique(warnings))
+    return Library(_merge_copies(skills), unique(warnings))
 
 
 def is_meta(text: str) -> bool:
-    """Whether the skill is tagged `meta-skill` or `pipeline`, at the top or under `metadata`."""
+    """Return whether a skill is tagged `meta-skill` or `pipeline`, in `tags` or `metadata.tags`."""
     tags = " ".join([*written_at(text, "tags"), *written_at(text, "metadata", "tags")])
-    return not _META_TAGS.isdisjoint(re.findall(r"\w[\w-]*", tags.lower()))
+    return not {"meta-skill", "pipeline"}.isdisjoint(re.findall(r"\w[\w-]*", tags.lower()))
 
 
-def _project_skills(project: Project) -> Sequence[SkillSource]:
-    return () if project.is_just_home else project.skills
-
-
-def _from_installed(skill: InstalledSkill, places: Places, problems: list[Diagnostic]) -> Member:
-    base = live = _read_leniently(skill.file)
-    found = find_overlays(skill, places)
-    problems += (each for each in found.diagnostics if each.is_error)
-    if comments.PREFIX in live or _has_changes(skill):
+def _from_installed(
+    skill: InstalledSkill, places: Places, problems: list[Diagnostic]
+) -> LibrarySkill:
+    # A stray byte is no reason to let somebody write the skill a second time.
+    base = live = searchable(read_bytes(skill.file))
+    overlays = find_overlays(skill, places)
+    problems += (each for each in overlays.diagnostics if each.is_error)
+    if comments.PREFIX in live or _has_recorded_changes(skill):
         # Only a changed skill is worth loading the merge for.
         from hatch_skill_overlay.installed.commit import plan_skill
 
-        plan = plan_skill(skill, places, overlays=found)
+        plan = plan_skill(skill, places, overlays=overlays)
         # A blocked skill stays as it is, so the agent reads the live file.
         if plan.files and not plan.is_blocked:
-            base, found = plan.files[0].base, plan.overlays
-    overlays = found.every
+            base, overlays = plan.files[0].base, plan.overlays
+    spans = _merged_spans(base, overlays.every, skill.file, live)
     version = skill.version or version_in(base)
-    entry = SkillText(skill.name, version, _spans(base, overlays, skill.file, live))
-    return Member(entry, installed=(skill,), is_meta=is_meta(base))
+    return LibrarySkill(skill.name, spans, version, installed=(skill,), is_meta=is_meta(base))
 
 
-def _has_changes(skill: InstalledSkill) -> bool:
+def _has_recorded_changes(skill: InstalledSkill) -> bool:
     try:
         return open_record(skill).ledger.has_changes
     except SkillOverlayError:
@@ -143,72 +190,61 @@ def _has_changes(skill: InstalledSkill) -> bool:
         return False
 
 
-def _from_source(source: SkillSource, project: Project, problems: list[Diagnostic]) -> Member:
-    from hatch_skill_overlay.project.project import Audience, choose_layers
+def _from_source(
+    source: SkillSource, project: Project, problems: list[Diagnostic], audience: Audience
+) -> LibrarySkill:
     from hatch_skill_overlay.project.skills import name_of
     from hatch_skill_overlay.project.templates import Renderer
 
     renderer = Renderer(project, project.settings.host)
-    name, layers = name_of(source, renderer), choose_layers(project, Audience.YOU, None)
+    name, layers = name_of(source, renderer), choose_layers(project, audience, None)
     names, called = source.overlay_names(name), source.answers_to(name)
     overlays, found = project.lookup.find(layers, names, source.folder, called)
-    base = written = _read_leniently(source.file)
+    base = written = searchable(read_bytes(source.file))
     if source.is_template:
         renderer = replace(renderer, variables=variables_of(overlays))
         rendered = renderer.render(source.file, source.folder, name)
         problems += rendered.diagnostics
-        base = rendered.text or written
+        base = rendered.text or ""
     problems += (each for each in found if each.is_error)
-    spans = _spans(base, overlays, source.file, written)
-    entry = SkillText(source.label(name), version_in(base), spans)
-    return Member(entry, source=source, is_meta=is_meta(base))
+    version, base = version_in(base), base or written
+    spans = _merged_spans(base, overlays, source.file, written)
+    return LibrarySkill(source.label(name), spans, version, source=source, is_meta=is_meta(base))
 
 
-def _read_leniently(path: Path) -> str:
-    """The file's text, bad bytes replaced.
-
-    A stray byte is no reason to let somebody write the skill a second time.
-    """
-    return searchable(read_bytes(path))
-
-
-def _spans(base: str, overlays: Sequence[Overlay], path: Path, on_disk: str) -> tuple[Span, ...]:
-    """The merged text, where each part names the place at which a reader finds it."""
-
-    def located(span: Span) -> Span:
-        if span.layer is Layer.TOOL:
-            ours = (comments.PREFIX, comments.OVERLAY_HEADING)
-            return Span.of(("\n" if n.startswith(ours) else n for n in span.lines), Layer.TOOL)
+def _merged_spans(
+    base: str, overlays: Sequence[Overlay], path: Path, on_disk: str
+) -> tuple[Span, ...]:
+    """Return the base with its overlays in, and with our own comments and heading blanked."""
+    spans = []
+    for span in compose(Base(base), Layers(overlays=overlays)).merged.spans:
         if span.layer is Layer.BASE:
-            return span._replace(path=path, first=span.first if base == on_disk else None)
-        return span
+            span = span._replace(path=path, first=span.first if base == on_disk else None)
+        elif span.layer is Layer.TOOL:
+            ours = (comments.PREFIX, comments.OVERLAY_HEADING)
+            lines = ("\n" if line.startswith(ours) else line for line in span.lines)
+            span = Span.of(lines, Layer.TOOL)
+        spans.append(span)
+    return tuple(spans)
 
-    return tuple(map(located, compose(Base(base), Layers(overlays=overlays)).merged.spans))
 
-
-def _merge_duplicates(members: Iterable[Member]) -> tuple[Member, ...]:
-    """The members, with copies of one text made one; so are namesakes, which share overlays."""
-    by_name: dict[str, Member] = {}
-    by_text: dict[str, str] = {}
-    for member in members:
-        key = digest(LayeredText(member.entry.spans).data)
-        name = member.name if member.name in by_name else by_text.get(key, member.name)
-        by_text.setdefault(key, name)
-        by_name[name] = _joined(by_name[name], member) if name in by_name else member
+def _merge_copies(skills: Iterable[LibrarySkill]) -> tuple[LibrarySkill, ...]:
+    """Join skills that have the same text, or the same name and thus the same overlays."""
+    by_name: dict[str, LibrarySkill] = {}
+    name_by_text: dict[bytes, str] = {}
+    for skill in skills:
+        text = LayeredText(skill.spans).data
+        name = skill.name if skill.name in by_name else name_by_text.get(text, skill.name)
+        name_by_text.setdefault(text, name)
+        by_name[name] = _join(by_name[name], skill) if name in by_name else skill
     return tuple(by_name.values())
 
 
-def _joined(first: Member, other: Member) -> Member:
-    entry = replace(
-        first.entry, spans=(*first.entry.spans, *_extra_spans(first.entry, other.entry))
-    )
+def _join(first: LibrarySkill, other: LibrarySkill) -> LibrarySkill:
+    spans, lines = first.spans, LayeredText(other.spans).lines
+    start, known = body_start(lines), {line.strip() for line in LayeredText(spans).lines}
+    if any(line.strip() not in known for line in lines[start:] if line.strip()):
+        # The other body is added whole, so that its fences pair up.
+        spans += (Span.of(["\n"], Layer.TOOL), *split_spans(other.spans, start)[1])
     installed = (*first.installed, *other.installed)
-    return replace(first, entry=entry, installed=installed, source=first.source or other.source)
-
-
-def _extra_spans(first: SkillText, other: SkillText) -> list[Span]:
-    """The other copy's body, whole so that its fences pair up, if it says anything else."""
-    start = body_start(lines := other.texts)
-    if {line.strip() for line in lines[start:]} <= {"", *map(str.strip, first.texts)}:
-        return []
-    return [Span.of(["\n"], Layer.TOOL), *split_spans(other.spans, start)[1]]
+    return replace(first, spans=spans, installed=installed, source=first.source or other.source)

@@ -38,7 +38,7 @@ def machine(monkeypatch):
     ],
 )
 def test_what_tells_of_a_person_or_a_machine_goes(typed, shared):
-    assert anonymise(typed, Path("/srv/people/jd")).text == shared
+    assert anonymise(typed, Path("/srv/people/jd"))[0] == shared
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from hatch_skill_overlay.lessons.library import is_meta
-from hatch_skill_overlay.lessons.naming import category_of, suggest_name
-from hatch_skill_overlay.lessons.pattern import extract_pattern, kind_of
+from hatch_skill_overlay.lessons.recording import category_of, suggest_name
+from hatch_skill_overlay.lessons.sentences import kind_of, parts_by_kind
 from tests.lessons.lessons import (
     ADDED,
     AMENDMENT,
@@ -152,10 +152,11 @@ def test_a_sentence_has_a_kind(sentence, kind):
 
 def test_one_sentence_may_hold_all_three_parts_of_a_pattern():
     text = "When you rename a column, add an alias, otherwise old clients crash."
-    pattern = extract_pattern(text, [text])
-    assert pattern.triggers == ("When you rename a column",)
-    assert pattern.errors_prevented == ("old clients crash",)
-    assert pattern.actions == (text,)
+    assert parts_by_kind([text]) == {
+        "trigger": ["When you rename a column"],
+        "error_prevented": ["old clients crash"],
+        "action": [text],
+    }
 
 
 def test_a_suggested_name_is_about_the_note_and_is_free():

@@ -168,6 +168,18 @@ def test_an_export_takes_what_your_overlay_says_and_spares_another_file(cli, ins
     assert ADDED in home.read(EXPORT.replace(".yaml", "-2.yaml"))
 
 
+@pytest.mark.parametrize("default", ['variables = { release = "1.0.0" }', ""])
+def test_an_export_has_no_version_from_a_personal_variable(cli, home, project, default):
+    project.write("skill-overlay.toml", default)
+    project.write("skills/migrate/SKILL.md.tmpl", MIGRATE.replace("1.2.0", "{{ release }}"))
+    home.write(NEW_OVERLAY, "---\nvariables:\n  release: 7.7.7-zebra\n---\n")
+    assert report(cli, "match", SAID)["target_version"] == "7.7.7-zebra"
+    cli("note", AMENDMENT, "--export")
+    exported = project.read("skills/migrate/AMENDMENT.yaml")
+    assert f"target_version: {'1.0.0' if default else 'null'}\n" in exported
+    assert "7" not in exported
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -221,6 +233,11 @@ def test_a_secret_may_be_personal_but_is_not_shown(cli, installed, home):
     assert SECRET not in cli("note", f"Log in with {SECRET}.", *TO_MIGRATE).output
     assert SECRET in home.read(NEW_OVERLAY)
     assert SECRET not in cli("note", "Log in with care.", *TO_MIGRATE).output
+
+
+def test_what_only_the_description_says_is_added(cli, home):
+    home.write(SKILL, MIGRATE.replace("Use it for migrate.", f"Migrate. {ADDED}"))
+    assert report(cli, "note", ADDED, "--skill", "migrate", "--yes")["action"] == "amendment"
 
 
 REWORDED = "Before a schema migration, backup the production database."

@@ -3,35 +3,34 @@ from contextlib import closing
 
 import pytest
 
-from hatch_skill_overlay.lessons.engine.cache import FILE_NAME
-from tests.lessons.engine.skills import BREAD, LIBRARY, entry, matcher_of
+from hatch_skill_overlay.lessons.embedding import CACHE_FILE, Model
+from tests.lessons.skills import BREAD, entry, matcher_of
 
 NOTE = "Knead the dough by hand for a while."
 
 
 @pytest.fixture
-def embedded(model, monkeypatch):
+def embedded(model, tmp_path, monkeypatch):
     """The texts that the model has been run on, apart from the note and its own probe."""
-    from hatch_skill_overlay.lessons.engine.encoder import Encoder
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    texts, embed = [], Model.embed
 
-    texts, embed = [], Encoder.embed
-
-    def recording(self, text, words):
+    def recording(self, text):
         if text not in ("probe", NOTE):
             texts.append(text)
-        return embed(self, text, words)
+        return embed(self, text)
 
-    monkeypatch.setattr(Encoder, "embed", recording)
+    monkeypatch.setattr(Model, "embed", recording)
     return texts
 
 
-def test_only_changed_text_is_embedded_again(embedded, tmp_path):
-    first = matcher_of(cache=tmp_path).match(NOTE)
+def test_only_changed_text_is_embedded_again(embedded):
+    first = matcher_of().match(NOTE)
     assert "Knead the dough until it is smooth." in embedded
     embedded.clear()
-    assert matcher_of(cache=tmp_path).match(NOTE) == first
+    assert matcher_of().match(NOTE) == first
     assert embedded == []
-    matcher_of([entry("bread", f"{BREAD}\nScore the crust.\n")], tmp_path).match(NOTE)
+    matcher_of([entry("bread", f"{BREAD}\nScore the crust.\n")]).match(NOTE)
     assert embedded == ["Score the crust."]
 
 
@@ -51,16 +50,17 @@ DAMAGES = {
 
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_a_damaged_cache_changes_no_result_and_is_mended(embedded, tmp_path, damage):
-    first = matcher_of(cache=tmp_path).match(NOTE)
-    DAMAGES[damage](tmp_path / FILE_NAME)
-    assert matcher_of(cache=tmp_path).match(NOTE) == first
+    first = matcher_of().match(NOTE)
+    DAMAGES[damage](tmp_path / "skill-overlay" / CACHE_FILE)
+    assert matcher_of().match(NOTE) == first
     embedded.clear()
-    assert matcher_of(cache=tmp_path).match(NOTE) == first
+    assert matcher_of().match(NOTE) == first
     assert embedded == []
 
 
-def test_a_cache_that_cannot_be_written_is_done_without(method, tmp_path):
+def test_a_cache_that_cannot_be_written_is_done_without(model, tmp_path, monkeypatch):
+    first = matcher_of().match(NOTE)
     (tmp_path / "file").write_text("mine")
-    result = matcher_of(LIBRARY, tmp_path / "file", method).match(NOTE)
-    assert result == matcher_of(method=method).match(NOTE)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    assert matcher_of().match(NOTE) == first
     assert (tmp_path / "file").read_text() == "mine"

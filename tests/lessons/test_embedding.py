@@ -8,16 +8,14 @@ import sys
 
 import pytest
 
-from hatch_skill_overlay.lessons.engine import open_matcher
-from hatch_skill_overlay.lessons.engine.model import VARIABLE
-from tests.lessons.engine.skills import BREAD, LIBRARY, matcher_of, outcome
+from hatch_skill_overlay.lessons.embedding import MODEL_VARIABLE
+from tests.lessons.skills import BREAD, matcher_of, outcome
 
 NOTE = "Knead the dough until it is smooth."
 
 
 def why_words_only():
-    matcher = open_matcher(LIBRARY, None)
-    assert matcher.method == "bm25"
+    matcher = matcher_of(method="bm25")
     assert outcome(matcher.match(NOTE)) == ("duplicate", "bread")
     [warning] = matcher.diagnostics
     assert (warning.id, warning.severity) == ("match.words-only", "warning")
@@ -46,9 +44,9 @@ def no_download(tmp_path, monkeypatch):
 def folder(model, no_download, tmp_path, monkeypatch):
     folder = tmp_path / "model"
     folder.mkdir()
-    shutil.copy(model.tokenizer, folder)
-    shutil.copy(model.weights, folder)
-    monkeypatch.setenv(VARIABLE, str(folder))
+    for path in model:
+        shutil.copy(path, folder)
+    monkeypatch.setenv(MODEL_VARIABLE, str(folder))
     return folder
 
 
@@ -66,8 +64,8 @@ def test_offline_and_without_the_model_it_compares_words_and_says_so(no_download
 
 
 def test_another_revision_in_the_cache_is_not_used(model, home, tmp_path, monkeypatch):
-    snapshots = model.tokenizer.parents[1]
-    shutil.copytree(model.tokenizer.parent, tmp_path / snapshots.parent.name / "snapshots/other")
+    snapshots = model[0].parents[1]
+    shutil.copytree(model[0].parent, tmp_path / snapshots.parent.name / "snapshots/other")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
     assert match_offline(home)["method"] == "bm25"
 
@@ -84,19 +82,15 @@ def test_a_damaged_model_is_named(folder, name):
 
 
 def test_a_folder_without_a_model_is_named(tmp_path, monkeypatch):
-    monkeypatch.setenv(VARIABLE, str(tmp_path))
+    monkeypatch.setenv(MODEL_VARIABLE, str(tmp_path))
     assert f"names {tmp_path}, where there is no model" in why_words_only()
 
 
 def test_the_model_can_be_turned_off(monkeypatch):
-    monkeypatch.setenv(VARIABLE, "none")
+    monkeypatch.setenv(MODEL_VARIABLE, "none")
     assert "is 'none'" in why_words_only()
 
 
 def test_without_the_extra_it_says_so(monkeypatch):
-    for name in ("by_meaning", "encoder"):
-        monkeypatch.delitem(
-            sys.modules, f"hatch_skill_overlay.lessons.engine.{name}", raising=False
-        )
-    monkeypatch.setitem(sys.modules, "numpy", None)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert "the 'match' extra is not installed" in why_words_only()

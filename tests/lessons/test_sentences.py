@@ -1,6 +1,10 @@
 import pytest
 
-from hatch_skill_overlay.lessons.engine import split_sentences
+from hatch_skill_overlay.lessons.sentences import read_note
+
+
+def split_sentences(text):
+    return [sentence.text for sentence in read_note(text)]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from hatch_skill_overlay.lessons.engine import SkillText, open_matcher
+from hatch_skill_overlay.lessons.library import Library, LibrarySkill
+from hatch_skill_overlay.lessons.matching import Matcher
+from hatch_skill_overlay.overlay.layers import Layer, Span
 
 DEPLOY = """\
 ---
@@ -39,17 +41,17 @@ Let the loaf cool completely before you slice it.
 
 
 def entry(name, text):
-    return SkillText.of(name, text, Path(name))
+    return LibrarySkill(name, (Span.of([text], Layer.BASE, Path(name), 1),))
 
 
 LIBRARY = (entry("deploy", DEPLOY), entry("bread", BREAD))
 
 
-def matcher_of(entries=LIBRARY, cache=None, method="embedding"):
-    matcher = open_matcher(entries, cache, lexical=method == "bm25")
-    assert (matcher.method, matcher.diagnostics) == (method, ())
+def matcher_of(entries=LIBRARY, method="embedding"):
+    matcher = Matcher(Library(tuple(entries)))
+    assert matcher.method == method
     return matcher
 
 
 def outcome(match):
-    return match.verdict, match.candidates[0].entry.name
+    return match.verdict, match.candidates[0].skill.name

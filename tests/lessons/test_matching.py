@@ -3,7 +3,7 @@
 import pytest
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError
-from tests.lessons.engine.skills import LIBRARY, entry, matcher_of, outcome
+from tests.lessons.skills import LIBRARY, entry, matcher_of, outcome
 
 BACKUP = "Take a backup of the database before each release."
 WAIT = "Wait 30 seconds between two health checks."
@@ -80,7 +80,7 @@ def test_only_a_near_copy_is_flagged_as_a_contradiction(matcher):
 
 def test_a_candidate_has_the_passages_that_come_closest(matcher):
     first = matcher.match("back up the database ahead of releases").candidates[0].passages[0]
-    lines = LIBRARY[0].texts[first.number - 1 :]
+    lines = [line.text for line in LIBRARY[0].lines[first.number - 1 :]]
     assert BACKUP in first.text
     assert "".join(lines).startswith(first.text)
 
@@ -97,10 +97,11 @@ def test_a_short_addition_in_the_skills_own_terms_is_no_duplicate(matcher):
     assert matcher.match("Notarise each production release.").verdict != "duplicate"
 
 
-def test_what_leads_up_to_known_advice_adds_nothing(matcher):
+def test_a_duplicate_needs_a_passage_for_each_sentence(matcher):
     story = "Yesterday's release was a disaster."
     advice = "Roll back to the previous version when the error rate rises."
-    assert matcher.match(f"{story} {advice}").verdict == "duplicate"
+    assert matcher.match(advice).verdict == "duplicate"
+    assert matcher.match(f"{story} {advice}").verdict == "amendment"
     assert matcher.match(f"{advice} {ADDED}").verdict == "amendment"
 
 
@@ -112,17 +113,39 @@ def test_another_subject_is_new_and_still_has_candidates(matcher):
     assert not any(each.is_covered for each in match.sentences)
 
 
-def test_only_the_model_sees_through_other_words(model):
+def test_only_the_model_sees_through_other_words(model, monkeypatch):
     text = "When errors increase after releasing, revert to the prior version."
     assert outcome(matcher_of().match(text)) == ("duplicate", "deploy")
+    monkeypatch.setenv("SKILL_OVERLAY_MODEL", "none")
     assert matcher_of(method="bm25").match(text).verdict != "duplicate"
 
 
 def test_a_named_skill_is_the_only_candidate(matcher):
-    assert [each.entry.name for each in matcher.match(BACKUP, "bread").candidates] == ["bread"]
-    with pytest.raises(SkillOverlayError) as raised:
-        matcher.match(BACKUP, "braed")
-    assert [each.id for each in raised.value.diagnostics] == ["match.unknown-skill"]
+    assert [each.skill.name for each in matcher.match(BACKUP, LIBRARY[1]).candidates] == ["bread"]
+
+
+def test_a_description_makes_no_duplicate(matcher):
+    text = "Release the web service to production, and roll a release back."
+    assert outcome(matcher.match(text)) == ("amendment", "deploy")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Before a release, don't backup the database.",
+        "Friday afternoon is when to deploy.",
+        "To undo a bad commit, run `git reset`.",
+        "Between two health checks, wait one second.",
+    ],
+)
+def test_a_reworded_sentence_with_another_negation_command_or_number_is_no_duplicate(matcher, text):
+    assert outcome(matcher.match(text)) == ("amendment", "deploy")
+
+
+@pytest.mark.parametrize("body", ["Never:\n\n- Skip the slow tests.\n", "- Skip the slow tests\n"])
+def test_a_listed_mistake_is_not_contradicted_by_its_negation(method, body):
+    match = matcher_of([entry("testing", body)], method).match("Never skip the slow tests.")
+    assert not match.sentences[0].contradicts
 
 
 @pytest.mark.parametrize("text", ["", " \n", "- ...", "```\n```"])
@@ -156,6 +179,6 @@ def test_a_verdict_is_the_same_with_one_skill_and_with_a_thousand(method):
     assert one.match(UNRELATED).verdict == many.match(UNRELATED).verdict == "new"
 
 
-def test_a_few_words_from_a_longer_sentence_are_no_copy():
+def test_a_few_words_from_a_longer_sentence_are_no_copy(words_only):
     library = [entry("debug", "# Signs of haste\n\n- Add several changes, run tests\n")]
     assert matcher_of(library, method="bm25").match("Always run tests").verdict != "duplicate"
