@@ -16,14 +16,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
-from hatch_skill_overlay.disk.paths import folded
+from hatch_skill_overlay.disk.paths import path_key
 from hatch_skill_overlay.document.flaws import Host
 from hatch_skill_overlay.document.frontmatter import (
     Frontmatter,
+    added_permissions,
     body_start,
+    frontmatter_text,
     parse_frontmatter,
-    text_at,
-    widenings,
 )
 from hatch_skill_overlay.document.hosts import MANUAL_KEY, POLICY_FILE, is_manual, with_policy
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
@@ -141,7 +141,9 @@ class Composed:
             return
         old, new = split_lines(self.base.text), self._lines
         if old[: body_start(old)] != new[: body_start(new)]:
-            for key, words in widenings(parse_frontmatter(old).values, self.frontmatter.values):
+            for key, words in added_permissions(
+                parse_frontmatter(old).values, self.frontmatter.values
+            ):
                 yield self.keys.get(key), words
 
     def check(self, folder_name: str, host: Host) -> Iterator[Diagnostic]:
@@ -231,17 +233,17 @@ def _added_files(
 
 def _is_taken(path: str, names: Iterable[str]) -> bool:
     """Tell whether the path would clash with one of the skill's files or folders, on any system."""
-    path = folded(path)
-    return path in (folded(SKILL_FILE), folded(SKILL_TEMPLATE)) or any(
+    path = path_key(path)
+    return path in (path_key(SKILL_FILE), path_key(SKILL_TEMPLATE)) or any(
         f"{path}/".startswith(f"{name}/") or name.startswith(f"{path}/")
-        for name in map(folded, names)
+        for name in map(path_key, names)
     )
 
 
 def _add_policy_file(composed: Composed) -> Composed:
     """Add Codex's policy file, if the finished frontmatter makes the skill manual-only."""
     base, text = composed.base, composed.merged.text
-    if not (base.is_manual or is_manual({MANUAL_KEY: text_at(text, MANUAL_KEY)})):
+    if not (base.is_manual or is_manual({MANUAL_KEY: frontmatter_text(text, MANUAL_KEY)})):
         return composed
     files = dict(composed.files)
     old = files.get(POLICY_FILE)

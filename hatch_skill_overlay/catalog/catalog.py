@@ -36,7 +36,7 @@ from hatch_skill_overlay.document.names import (
     is_skill_file,
 )
 from hatch_skill_overlay.document.text import read_text
-from hatch_skill_overlay.document.yaml_editor import Value, parse_yaml
+from hatch_skill_overlay.document.yaml_editor import YamlValue, parse_yaml
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import description_of, names_to_type
 from hatch_skill_overlay.installing.address import parse_address
@@ -222,7 +222,7 @@ def _read_manifest(manifest: Path, source: OpenSource) -> Catalog:
     return Catalog(manifest, entries, rules, list(_unknown_key_warnings(document)), source)
 
 
-def _add_entry(value: Value, entries: dict[str, CatalogEntry]) -> None:
+def _add_entry(value: YamlValue, entries: dict[str, CatalogEntry]) -> None:
     entry_id = _read_id(value["id"])
     if entry_id in entries:
         message = f"line {entries[entry_id].line} has the id '{entry_id}' too"
@@ -241,7 +241,7 @@ def _add_entry(value: Value, entries: dict[str, CatalogEntry]) -> None:
     )
 
 
-def _add_implied_entry(reference: Value, entries: dict[str, CatalogEntry]) -> str:
+def _add_implied_entry(reference: YamlValue, entries: dict[str, CatalogEntry]) -> str:
     """Return the id that is referred to, and add an entry for it if the manifest lists none."""
     entry_id = _read_id(reference)
     if entry_id not in entries:
@@ -249,7 +249,7 @@ def _add_implied_entry(reference: Value, entries: dict[str, CatalogEntry]) -> st
     return entry_id
 
 
-def _read_rule(value: Value, entries: dict[str, CatalogEntry]) -> Rule:
+def _read_rule(value: YamlValue, entries: dict[str, CatalogEntry]) -> Rule:
     for key in ("condition", "suggest"):
         if key not in value.table():
             raise _manifest_error(
@@ -263,7 +263,7 @@ def _read_rule(value: Value, entries: dict[str, CatalogEntry]) -> Rule:
     return Rule(_read_condition(value["condition"]), suggests)
 
 
-def _read_condition(value: Value) -> Condition:
+def _read_condition(value: YamlValue) -> Condition:
     always = _BOOLEANS.get(value["always"].text().lower() or "false")
     if always is None:
         raise _manifest_error(
@@ -277,14 +277,14 @@ def _read_condition(value: Value) -> Condition:
     return Condition(always, *(value[key].texts() for key in _CONDITION_KEYS[1:]))
 
 
-def _read_id(value: Value) -> str:
+def _read_id(value: YamlValue) -> str:
     if not _ID.fullmatch(value.text()):
         message = f"{value.text()!r} is not an id" if value.text() else "this entry has no 'id'"
         raise _manifest_error(value, message, "An id reads like '@team/review', with the quotes.")
     return prs.without_version(value.text())
 
 
-def _list_items(value: Value) -> list[Value]:
+def _list_items(value: YamlValue) -> list[YamlValue]:
     """Return a list's items that are not empty. A single name counts as a list of one."""
     if not value.texts():
         return []
@@ -292,13 +292,13 @@ def _list_items(value: Value) -> list[Value]:
     return [value] if is_single else [item for item in value.items() if item.text()]
 
 
-def _locate_by_id(value: Value) -> tuple[EntryForm, Path]:
+def _locate_by_id(value: YamlValue) -> tuple[EntryForm, Path]:
     name = _read_id(value)
     guesses = [_locate(each, value) for each in (f"{name}.prs", name, f"@skills/{name}")]
     return next(((form, path) for form, path in guesses if os.path.exists(path)), guesses[0])
 
 
-def _locate(name: str, value: Value) -> tuple[EntryForm, Path]:
+def _locate(name: str, value: YamlValue) -> tuple[EntryForm, Path]:
     """Return the form and full path of a relative name. An error points to `value`."""
     name = name.replace("\\", "/")
     if name not in (".", "./") and not stays_inside(name):
@@ -320,7 +320,7 @@ def _locate(name: str, value: Value) -> tuple[EntryForm, Path]:
     return EntryForm.SKILL, path.parent if is_skill_file(path.name) else path
 
 
-def _unknown_key_warnings(document: Value) -> Iterator[Diagnostic]:
+def _unknown_key_warnings(document: YamlValue) -> Iterator[Diagnostic]:
     # At the top and in an entry, PromptScript has more keys than we read.
     yield from _check_keys(document, ("catalog", "suggestionRules"), only_typos=True)
     for entry in document["catalog"].items():
@@ -332,7 +332,7 @@ def _unknown_key_warnings(document: Value) -> Iterator[Diagnostic]:
 
 
 def _check_keys(
-    table: Value, known: Collection[str], only_typos: bool = False
+    table: YamlValue, known: Collection[str], only_typos: bool = False
 ) -> Iterator[Diagnostic]:
     for key, value in table.table().items():
         if key not in known and (not only_typos or closest(key, known, cutoff=0.8)):
@@ -341,7 +341,7 @@ def _check_keys(
             yield warning("catalog.unknown-key", message, value.path, value.line, hint)
 
 
-def _manifest_error(value: Value, message: str, hint: str) -> SkillOverlayError:
+def _manifest_error(value: YamlValue, message: str, hint: str) -> SkillOverlayError:
     return SkillOverlayError(error("catalog.invalid", message, value.path, value.line, hint))
 
 

@@ -32,7 +32,7 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.paths import link_between
-from hatch_skill_overlay.disk.reader import content_of, link_target
+from hatch_skill_overlay.disk.reader import bytes_or_none, link_target
 from hatch_skill_overlay.document.comments import PREFIX
 from hatch_skill_overlay.document.markdown import missing_ending, outline
 from hatch_skill_overlay.document.names import OWN_FILES
@@ -414,7 +414,7 @@ def _text_or_empty(path: Path) -> str:
 
 def _write_text(path: Path, text: str) -> None:
     """Replace the file's text, and keep its encoding."""
-    commit(Plan.of([Change.to(path, encoded_like(content_of(path) or b"", text))]))
+    commit(Plan.of([Change.to(path, encoded_like(bytes_or_none(path) or b"", text))]))
 
 
 def _require_no_link(path: Path) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import output
-from hatch_skill_overlay.document.frontmatter import text_at
+from hatch_skill_overlay.document.frontmatter import frontmatter_text
 from hatch_skill_overlay.document.secrets import REDACTED, redact
 from hatch_skill_overlay.document.text import decode, read_text, to_lf
 from hatch_skill_overlay.lessons.library import LibrarySkill, SourceLine
@@ -132,7 +132,7 @@ def json_fields(match: Match, matcher: Matcher) -> dict[str, object]:
                 "name": each.skill.name,
                 "version": each.skill.version,
                 "similarity": each.similarity,
-                "description": hide(text_at(each.skill.text, "description") or ""),
+                "description": hide(frontmatter_text(each.skill.text, "description") or ""),
                 "evidence": list(map(evidence_fields, each.evidence)),
                 "passages": list(map(line_fields, each.passages)),
             }

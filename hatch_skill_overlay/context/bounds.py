@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from hatch_skill_overlay.context.home import Home
-from hatch_skill_overlay.context.overlays import workspace_folders
+from hatch_skill_overlay.context.home import Home, workspace_folders
 from hatch_skill_overlay.context.skill_files import SourceFiles
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
 from hatch_skill_overlay.disk import reader

@@ -11,7 +11,9 @@ from pathlib import Path
 from hatch_skill_overlay.context.agents import AGENTS, BY_HOST, CLAUDE, Agent
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import home_folder
+from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.disk.reader import real_path
 
 SEEN_FOLDER = ".seen"
 """The folder in the personal store that holds each installed skill's files as last seen."""
@@ -97,3 +99,16 @@ class Home:
             if variable in self.moved and Path(name).is_relative_to(folder):
                 return self.moved[variable] / Path(name).relative_to(folder)
         return None
+
+
+def workspace_folders(root: Path, home: Home) -> tuple[Path, ...]:
+    """Return the root and its parents up to the git root, but never the home folder."""
+    top = git_root(root) or root
+    folders: list[Path] = []
+    for folder in (root, *root.parents):
+        if real_path(folder) == real_path(home.path):
+            break
+        folders.append(folder)
+        if folder == top:
+            break
+    return tuple(folders)

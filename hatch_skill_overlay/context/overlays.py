@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
-from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.home import Home, workspace_folders
 from hatch_skill_overlay.context.skill_files import is_held_back
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
@@ -25,8 +25,8 @@ from hatch_skill_overlay.diagnostics import (
     warning,
 )
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.git import git_root, is_ignored, is_tracked
-from hatch_skill_overlay.disk.paths import is_safe, lies_in, loops
+from hatch_skill_overlay.disk.git import is_ignored, is_tracked
+from hatch_skill_overlay.disk.paths import is_looping_link, is_safe, lies_in
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.names import (
@@ -48,19 +48,6 @@ from hatch_skill_overlay.overlay.slot import blocks_of
 _AGENT_FOLDERS = tuple(dict.fromkeys(name.partition("/")[0] for name in PROJECT_FOLDERS))
 
 
-def workspace_folders(root: Path, home: Home) -> tuple[Path, ...]:
-    """Return the root and its parents up to the git root, but never the home folder."""
-    top = git_root(root) or root
-    folders: list[Path] = []
-    for folder in (root, *root.parents):
-        if real_path(folder) == real_path(home.path):
-            break
-        folders.append(folder)
-        if folder == top:
-            break
-    return tuple(folders)
-
-
 class _Candidate(NamedTuple):
     """A path at which an overlay would count."""
 
@@ -71,7 +58,7 @@ class _Candidate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Lookup:
+class OverlayFinder:
     """The folders in which one run looks for overlays."""
 
     root: Path
@@ -400,7 +387,7 @@ def _files_below(folder: Path, may_read: Callable[[Path], bool]) -> Iterator[Pat
         if not may_read(path):
             message = "a link takes this file of a workspace overlay out of the workspace"
             raise SkillOverlayError(error("overlay.outside", message, path, hint="Copy it in."))
-        if entry.is_folder and not (entry.is_link and loops(path)):
+        if entry.is_folder and not (entry.is_link and is_looping_link(path)):
             yield from _files_below(path, may_read)
         else:
             yield path

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from hatch_skill_overlay.context.agents import CLAUDE
 from hatch_skill_overlay.context.home import Home
-from hatch_skill_overlay.context.skill_files import Selection, SkillSource
+from hatch_skill_overlay.context.skill_files import FileSelection, SkillSource
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import real_path, subfolders
@@ -49,7 +49,7 @@ def is_plugin_or_marketplace(folder: Path) -> bool:
     return is_plugin(folder) or any(any(reader.glob(folder, each)) for each in _MANIFEST_FOLDERS)
 
 
-def with_plugins(skills: Sequence[SkillSource], selection: Selection) -> list[SkillSource]:
+def with_plugins(skills: Sequence[SkillSource], selection: FileSelection) -> list[SkillSource]:
     """Return the skills with their `plugin` and `has_namesake` filled in."""
     root, read = selection.root, selection.files.read
     listed = {

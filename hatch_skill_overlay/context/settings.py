@@ -20,7 +20,7 @@ from hatch_skill_overlay.disk import limits, reader
 from hatch_skill_overlay.disk.paths import compile_patterns, stays_inside
 from hatch_skill_overlay.document.data import ExcessError, parse_toml, require_modest
 from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT
-from hatch_skill_overlay.document.hosts import Fit
+from hatch_skill_overlay.document.hosts import HostSettings
 from hatch_skill_overlay.document.names import RESERVED_VARIABLES
 from hatch_skill_overlay.document.text import read_text, split_lines, to_lf
 from hatch_skill_overlay.overlay.layers import BOTH, LayerChoice, parse_layers
@@ -58,7 +58,7 @@ class Settings:
     variables: Mapping[str, object] = field(default_factory=dict)
     imports: tuple[str, ...] = ()
     host: str = "claude"
-    hosts: Mapping[str, Fit] = field(default_factory=dict)
+    hosts: Mapping[str, HostSettings] = field(default_factory=dict)
     overlays: LayerChoice = BOTH
     workspace: str | None = None
     skill_folders: tuple[str, ...] = ()
@@ -138,7 +138,7 @@ def merge_tables(tables: Iterable[Table]) -> Settings:
     """
     values: dict[str, Any] = {}
     variables: dict[str, object] = {}
-    hosts: dict[str, Fit] = {}
+    hosts: dict[str, HostSettings] = {}
     assigned: list[str] = []
     problems: list[Diagnostic] = []
     for table in tables:
@@ -204,7 +204,7 @@ def _read_values(table: Table, readers: _Readers, problems: list[Diagnostic]) ->
     return values
 
 
-def _read_fit(table: Table, problems: list[Diagnostic]) -> Fit:
+def _read_fit(table: Table, problems: list[Diagnostic]) -> HostSettings:
     """Return one host's settings, and add an error for each fault in them."""
     if "drop-keys" in table.values and "keep-keys" in table.values:
         message, line = f"'{table.label}' both drops and keeps keys", table.line_of("keep-keys")
@@ -214,10 +214,10 @@ def _read_fit(table: Table, problems: list[Diagnostic]) -> Fit:
     values = _read_values(table, _HOST_READERS, faults)
     # An unknown key here makes the value of the known setting `hosts` invalid.
     problems += (replace(fault, id="settings.invalid") for fault in faults)
-    return Fit(**values)
+    return HostSettings(**values)
 
 
-def _without_variables(fit: Fit, names: Collection[str]) -> Fit:
+def _without_variables(fit: HostSettings, names: Collection[str]) -> HostSettings:
     kept = {name: value for name, value in fit.variables.items() if name not in names}
     return replace(fit, variables=kept)
 

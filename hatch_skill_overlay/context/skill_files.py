@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.paths import folders_above, name_from_root, verdict
+from hatch_skill_overlay.disk.paths import folders_above, match_patterns, name_from_root
 from hatch_skill_overlay.disk.reader import FolderEntry, bytes_in, real_path
 from hatch_skill_overlay.document.names import MANIFEST, TEMPLATE_SUFFIX, is_litter, is_template
 
@@ -92,7 +92,7 @@ class ListedFiles(SourceFiles):
         return dict(sorted(self._folders.get(folder, {}).items()))
 
 
-class Selection(NamedTuple):
+class FileSelection(NamedTuple):
     """The rules for which files of a source count. Patterns are as in a `.gitignore` in `root`."""
 
     root: Path
@@ -102,13 +102,16 @@ class Selection(NamedTuple):
     files: SourceFiles = SourceFiles()
 
     def excludes(self, path: Path, is_folder: bool = False) -> bool:
-        return bool(self.exclude) and bool(verdict(self.exclude, path, self.root, is_folder))
+        return bool(self.exclude) and bool(match_patterns(self.exclude, path, self.root, is_folder))
 
     def asks_for(self, path: Path, is_folder: bool) -> bool:
         """Return whether a `!` pattern names this path itself, and not only a folder around it."""
-        if not self.exclude or verdict(self.exclude, path, self.root, is_folder) is not False:
+        if (
+            not self.exclude
+            or match_patterns(self.exclude, path, self.root, is_folder) is not False
+        ):
             return False
-        is_parent_included = verdict(self.exclude, path.parent, self.root, True) is False
+        is_parent_included = match_patterns(self.exclude, path.parent, self.root, True) is False
         is_named = any(pattern.rstrip("/").endswith(path.name) for pattern in self.exclude)
         return is_named or not is_parent_included
 
@@ -117,7 +120,7 @@ class Selection(NamedTuple):
         is_named_so = is_template(path) and path.name != TEMPLATE_SUFFIX
         if not is_named_so or self.copy == EVERY_TEMPLATE:
             return False
-        return not (self.copy and verdict(self.copy, path, self.root))
+        return not (self.copy and match_patterns(self.copy, path, self.root))
 
     def output_of(self, path: Path) -> Path:
         """Return the path that the file has after a build in place."""

@@ -59,7 +59,7 @@ def home_folder() -> str:
     return os.path.abspath(f"{os.sep}HOME-is-not-set" if is_unknown else path)
 
 
-def recall(key: object) -> Any:
+def load_cached(key: object) -> Any:
     """Return the value cached under this key, or `None` if there is none from this very code."""
     try:
         with open(_entry_path(key), "rb") as file:
@@ -75,7 +75,7 @@ def recall(key: object) -> Any:
     return value
 
 
-def remember(entries: Iterable[tuple[object, object]]) -> None:
+def store_cached(entries: Iterable[tuple[object, object]]) -> None:
     """Cache each value under its key."""
     if not os.path.isdir(home_folder()):
         return
@@ -113,7 +113,7 @@ class Memo:
         self._key = key
         self._states: list[tuple[str, State]]
         self._stored: dict[str, tuple[list[int], Any]]
-        self._states, self._stored = recall(key) or ([], {})
+        self._states, self._stored = load_cached(key) or ([], {})
         with Reads() as reads:
             self._outdated = {
                 place
@@ -155,7 +155,7 @@ class Memo:
             name: ([renumbered[place] for place in places], value)
             for name, (places, value) in self._used.items()
         }
-        remember([(self._key, ([self._states[place] for place in needed], entries))])
+        store_cached([(self._key, ([self._states[place] for place in needed], entries))])
 
     def _places_of(self, states: dict[str, State]) -> Iterator[int]:
         """Yield the place of each state in the shared list, and append the states that are new."""
@@ -176,13 +176,13 @@ class Memo:
 def offer_repeat(reads: Reads, out: str, err: str) -> None:
     """Cache the output of a run that wrote no file, for `repeat_last_run` to print next time."""
     if _is_repeatable() and (states := reads.for_cache()):
-        remember([(_run_key(), [states, out, err])])
+        store_cached([(_run_key(), [states, out, err])])
 
 
 def repeat_last_run() -> bool:
     """Print the same command's cached output if that is still valid. Return whether it was."""
     try:
-        last = recall(_run_key()) if _is_repeatable() else None
+        last = load_cached(_run_key()) if _is_repeatable() else None
     except OSError:  # The current folder is gone.
         return False
     if last is None or not are_as_noted(last[0]):

@@ -26,8 +26,13 @@ from hatch_skill_overlay.diagnostics import (
     has_errors,
     os_error,
 )
-from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, folded
-from hatch_skill_overlay.disk.reader import content_of, link_target, names_in, reporting_os_errors
+from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, path_key
+from hatch_skill_overlay.disk.reader import (
+    bytes_or_none,
+    link_target,
+    names_in,
+    reporting_os_errors,
+)
 
 _LONGEST_WRITE_SECONDS = 60
 _serial = count()
@@ -57,7 +62,7 @@ class Change:
     @classmethod
     def to(cls, path: Path, new: bytes | None, mode: int | None = None) -> Change:
         """Return the change from the file's present content to `new`."""
-        return cls(path, content_of(path), new, mode)
+        return cls(path, bytes_or_none(path), new, mode)
 
     @property
     def needs_writing(self) -> bool:
@@ -177,9 +182,9 @@ def remove_empty_folders(folders: Iterable[Path]) -> None:
             folder.rmdir()
 
 
-def is_current(stage: Stage) -> bool:
+def is_stage_unchanged(stage: Stage) -> bool:
     """Return whether each file of the stage still has the content that the plan found."""
-    return all(content_of(each.path) == each.old for each in stage if isinstance(each, Change))
+    return all(bytes_or_none(each.path) == each.old for each in stage if isinstance(each, Change))
 
 
 def exchange(one: Path, other: Path) -> bool:
@@ -217,7 +222,7 @@ def finish_swap(path: Path) -> None:
 
 def _not_yet_made(changes: Sequence[Change], plan: Plan) -> list[Change]:
     """Return the changes that no other run has made yet. Raise if a file has other content."""
-    now = {each.path: content_of(each.path) for each in changes}
+    now = {each.path: bytes_or_none(each.path) for each in changes}
     end = plan.outcome
     for change in changes:
         if now[change.path] not in (change.old, change.new, end.get(change.path, change.new)):
@@ -242,7 +247,7 @@ def _removals_in_the_way(removals: Sequence[Path], writes: Sequence[Path]) -> li
         return []
 
     def keys(paths: Iterable[Path]) -> set[str]:
-        return {folded(path.as_posix()) for path in paths}
+        return {path_key(path.as_posix()) for path in paths}
 
     files = keys(writes)
     taken = files | keys({folder for path in writes for folder in path.parents})

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.paths import compile_patterns, verdict
+from hatch_skill_overlay.disk.paths import compile_patterns, match_patterns
 from hatch_skill_overlay.disk.reads import note_read, note_unknown_input, state_of, unwatched
 
 if TYPE_CHECKING:
@@ -127,7 +127,7 @@ def is_ignored_by_files(path: Path, top: Path) -> bool:
     for file, folder in files:
         lines = reader.bytes_in(file).decode("utf-8-sig", errors="replace").splitlines()
         patterns = tuple(filter(is_pattern, lines))
-        if patterns and (answer := verdict(patterns, path, folder)) is not None:
+        if patterns and (answer := match_patterns(patterns, path, folder)) is not None:
             return answer
     return False
 

@@ -52,7 +52,7 @@ def link_between(folder: Path, path: Path) -> Path | None:
     return None
 
 
-def loops(link: Path) -> bool:
+def is_looping_link(link: Path) -> bool:
     """Return whether a link leads to a folder that contains the link."""
     target = real_path(link)
     return any(real_path(parent).is_relative_to(target) for parent in link.parents)
@@ -65,7 +65,7 @@ def is_safe(name: str) -> bool:
     )
 
 
-def folded(name: str) -> str:
+def path_key(name: str) -> str:
     """Return a key that is equal for two paths if some file system treats them as the same."""
     import unicodedata
 
@@ -85,7 +85,7 @@ def compile_patterns(patterns: tuple[str, ...]) -> GitIgnoreSpec:
     return GitIgnoreSpec.from_lines(patterns)
 
 
-def verdict(
+def match_patterns(
     patterns: tuple[str, ...], path: Path, root: Path, is_folder: bool = False
 ) -> bool | None:
     """Return true if the patterns match the path, false if a `!` pattern does, and else `None`."""

@@ -70,7 +70,7 @@ def start_of(path: Path, size: int) -> bytes:
         return b""
 
 
-def content_of(path: Path) -> bytes | None:
+def bytes_or_none(path: Path) -> bytes | None:
     """Return the file's content, or `None` if there is no file. Raise if it cannot be read."""
     return read_bytes(path) if is_file(path) else None
 

@@ -9,22 +9,19 @@ from textwrap import indent
 
 import yaml
 
-from hatch_skill_overlay.document.frontmatter import ALLOWED, BLOCKED, quote, split_tools
-from hatch_skill_overlay.document.yaml_editor import flow, with_item
-from hatch_skill_overlay.document.yaml_loader import ERRORS, load, load_as_typed, parse_nodes
-
-
-def value_of(entry: str) -> object:
-    """Return an entry's value. For invalid YAML, return the text after the colon, as agents do."""
-    with suppress(*ERRORS):
-        if isinstance(table := load(entry), dict) and len(table) == 1:
-            return next(iter(table.values()))
-    return entry.partition(":")[2].strip()
+from hatch_skill_overlay.document.frontmatter import ALLOWED, DISALLOWED_TOOLS, quote, split_tools
+from hatch_skill_overlay.document.yaml_editor import inline_yaml, with_item
+from hatch_skill_overlay.document.yaml_loader import (
+    ERRORS,
+    load_as_typed,
+    parse_nodes,
+    value_of,
+)
 
 
 def with_more(entry: str, key: str, more: object) -> str | None:
     """Append the parts of `more` that the entry lacks. Return `None` if it is no text or list."""
-    old, is_tools = value_of(entry), key in (ALLOWED, BLOCKED)
+    old, is_tools = value_of(entry), key in (ALLOWED, DISALLOWED_TOOLS)
     items = split_tools(more) if is_tools else more if isinstance(more, list) else [more]
     if isinstance(old, list):
         for item in items:
@@ -52,15 +49,15 @@ def _append_item(entry: str, key: str, item: object) -> str:
     assert isinstance(old, list)
     table = load_as_typed(entry)
     typed = next(iter(table.values())) if isinstance(table, dict) else old
-    if item in (split_tools(old) if key in (ALLOWED, BLOCKED) else typed):
+    if item in (split_tools(old) if key in (ALLOWED, DISALLOWED_TOOLS) else typed):
         return entry
     if isinstance(node, yaml.SequenceNode):
         last = node.value[-1] if node.value else None
         is_quoted = isinstance(last, yaml.ScalarNode) and last.style in ("'", '"')
-        for written in (quote(item) if is_quoted else str(item), flow(item)):
+        for written in (quote(item) if is_quoted else str(item), inline_yaml(item)):
             if value_of(longer := with_item(entry, node, written)) == [*old, item]:
                 return longer
-    return f"{key}: {flow([*typed, item])}\n"
+    return f"{key}: {inline_yaml([*typed, item])}\n"
 
 
 def _append_text(entry: str, key: str, text: str) -> str:

@@ -32,9 +32,13 @@ def read_json(path: Path) -> object:
     return parse_json(bytes_in(path))
 
 
-def read_settings(path: Path) -> object:
-    """Read a JSON file that may have comments, as the settings of some agents do."""
-    return parse_json(without_comments(read_searchable(path)).encode())
+def read_agent_settings(path: Path) -> object:
+    """Read TOML, or JSON that may have comments. Return `None` for a missing or invalid file."""
+    text = read_searchable(path)
+    try:
+        return parse_toml(text) if path.suffix == ".toml" else json.loads(without_comments(text))
+    except (ValueError, RecursionError):
+        return None
 
 
 def without_comments(text: str) -> str:
@@ -44,14 +48,6 @@ def without_comments(text: str) -> str:
         return match[0] if match[0][0] == '"' else re.sub(r"[^\r\n]", " ", match[0])
 
     return re.sub(r'"(?:[^"\\\n]|\\.)*"|//[^\n]*|/\*[\s\S]*?\*/', blank, text)
-
-
-def read_foreign_toml(path: Path) -> object:
-    text = read_searchable(path)
-    try:
-        return parse_toml(text) if text else None
-    except ValueError:
-        return None
 
 
 def value_at(document: Any, *route: str | int) -> Any:

@@ -29,7 +29,7 @@ _KEY_AND_WORD = re.compile(r"[\w-]+: +(?!(?:null|Null|NULL)\s*$)(\w[\w.-]*) *\r?
 _PREAMBLE = re.compile(r"(?>(?:\s|<!--.*?-->)+)(?=---[ \t]*[\r\n]+[\w-]+:)", re.DOTALL)
 _GLUED_COMMENT = re.compile(r"[ \t]+#\S")
 
-ALLOWED, BLOCKED = "allowed-tools", "disallowed-tools"
+ALLOWED, DISALLOWED_TOOLS = "allowed-tools", "disallowed-tools"
 
 _TOOL_PIECE = re.compile(r"[()]|[\s,]+|[^()\s,]+")
 
@@ -95,14 +95,14 @@ def written_at(text: str, *keys: str) -> list[str]:
     return _written_in_block(lines[1:-1], keys)
 
 
-def text_at(text: str, *keys: str) -> str | None:
+def frontmatter_text(text: str, *keys: str) -> str | None:
     """Return the single value under these nested keys as written, or `None`."""
     values = written_at(text, *keys)
     return values[0] if len(values) == 1 else None
 
 
 def version_in(text: str) -> str | None:
-    return text_at(text, "version") or text_at(text, "metadata", "version")
+    return frontmatter_text(text, "version") or frontmatter_text(text, "metadata", "version")
 
 
 def entries_of(block: Sequence[str], key: str) -> Iterator[range]:
@@ -129,9 +129,14 @@ def split_tools(value: object) -> list[str]:
     return list(dict.fromkeys(filter(None, (tool.strip("[]'\"") for tool in tools))))
 
 
-def widenings(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+def added_permissions(
+    old: Mapping[str, object], new: Mapping[str, object]
+) -> Iterator[tuple[str, str]]:
     """Yield each key by which the new frontmatter lets a skill do more, with a description."""
-    for key, verb, fewer, more in ((ALLOWED, "allows", old, new), (BLOCKED, "unblocks", new, old)):
+    for key, verb, fewer, more in (
+        (ALLOWED, "allows", old, new),
+        (DISALLOWED_TOOLS, "unblocks", new, old),
+    ):
         known = split_tools(fewer.get(key))
         if tools := [tool for tool in split_tools(more.get(key)) if tool not in known]:
             yield key, f"{verb} {', '.join(tools)}"

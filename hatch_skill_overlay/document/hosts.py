@@ -30,7 +30,7 @@ _POLICY_KEYS = ("policy", "allow_implicit_invocation")
 
 
 @dataclass(frozen=True)
-class Fit:
+class HostSettings:
     """The settings of one host: how its copy of a skill differs from the source."""
 
     variables: Mapping[str, object] = field(default_factory=dict)
@@ -60,7 +60,9 @@ class Fitted(NamedTuple):
     changes: Sequence[str]
 
 
-def fit_text(text: str, fit: Fit, is_skill: bool, spared: Collection[str] = ()) -> Fitted | None:
+def fit_text(
+    text: str, fit: HostSettings, is_skill: bool, spared: Collection[str] = ()
+) -> Fitted | None:
     """Fit the text to a host, or return `None` if nothing changes. Texts in `spared` are kept."""
     has_keys = is_skill and fit.has_keys
     if not (has_keys or any(old in text for old in fit.replace) or "\n" in "".join(fit.replace)):
@@ -74,11 +76,13 @@ def fit_text(text: str, fit: Fit, is_skill: bool, spared: Collection[str] = ()) 
     return result._replace(changes=changes) if changes else None
 
 
-def drops_cleanly(text: str, fit: Fit) -> bool:
+def drops_cleanly(text: str, fit: HostSettings) -> bool:
     """Return whether deleting the lines of the dropped keys removes those keys and nothing else."""
     if not fit.has_keys:
         return True
-    without = fit_text(text, Fit(drop_keys=fit.drop_keys, keep_keys=fit.keep_keys), is_skill=True)
+    without = fit_text(
+        text, HostSettings(drop_keys=fit.drop_keys, keep_keys=fit.keep_keys), is_skill=True
+    )
     before, after = (
         {k: str(v).strip() for k, v in parse_frontmatter(split_lines(each)).values.items()}
         for each in (text, without.text if without else text)
@@ -113,7 +117,7 @@ def with_policy(old: bytes | None, path: Path) -> tuple[bytes, list[Diagnostic]]
     return new, []
 
 
-def _dropped_entries(lines: Sequence[str], fit: Fit) -> Iterator[tuple[str, list[int]]]:
+def _dropped_entries(lines: Sequence[str], fit: HostSettings) -> Iterator[tuple[str, list[int]]]:
     block = lines[1 : max(body_start(lines) - 1, 1)]
     keys = dict.fromkeys(match[1] for line in block if (match := _KEY.match(line)))
     for key in filter(fit.drops, keys):

@@ -13,8 +13,8 @@ from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.text import line_end, split_lines, text_digest, to_lf
 
-VERSION = 1
-APPLIED = "apply-"
+STAMP_VERSION = 1
+APPLY_OWNER_PREFIX = "apply-"
 """The prefix of the owner in the stamp of an installed skill."""
 BUILT = "build-"
 """The prefix of the owner in the stamp of a skill that was built in place."""
@@ -42,7 +42,7 @@ class Stamp:
     """The digest of the file without this stamp."""
     files: Mapping[str, str] = field(default_factory=dict)
     """The digests of the other files that were written, since those cannot hold a stamp."""
-    version: int = VERSION
+    version: int = STAMP_VERSION
 
     def __str__(self) -> str:
         files = "".join(

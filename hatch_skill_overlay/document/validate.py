@@ -177,18 +177,13 @@ def check_side_file(name: str, text: str) -> Iterator[Diagnostic]:
             yield replace(found, severity="warning") if is_sample(name) else found
 
 
-def check_arguments(lines: Iterable[tuple[int, str]]) -> Iterator[Diagnostic]:
-    """Warn of each numbered line in which Claude Code would fill in an argument, such as `$1`."""
+def check_live_syntax(lines: Iterable[tuple[int, str]]) -> Iterator[Diagnostic]:
+    """Warn of each numbered line in which Claude Code would fill in `$1` or run a command."""
     for number, line in lines:
         if match := _ARGUMENT.search(line):
             message = f"Claude Code replaces {match[0]} with an argument of the skill"
             hint = f"If that is not meant, write \\{match[0]}."
             yield warning("overlay.argument", message, None, number, hint)
-
-
-def check_commands(lines: Iterable[tuple[int, str]]) -> Iterator[Diagnostic]:
-    """Warn of each numbered line that Claude Code may run as a command."""
-    for number, line in lines:
         if _COMMAND.search(line):
             message = "a '!' at a backtick makes Claude Code run a command as the skill loads"
             hint = "If that is not meant, put a space between the two."

@@ -27,7 +27,7 @@ class OneLine(dict[str, str | None]):
 
 
 @dataclass(frozen=True)
-class Value:
+class YamlValue:
     """A value in a YAML file, or a missing one. Scalars are read as the text that they are."""
 
     path: Path
@@ -38,23 +38,23 @@ class Value:
     def __bool__(self) -> bool:
         return self.node is not None and self.node.tag != "tag:yaml.org,2002:null"
 
-    def __getitem__(self, key: str) -> Value:
-        absent = Value(self.path, None, self.line, f"'{key}'")
+    def __getitem__(self, key: str) -> YamlValue:
+        absent = YamlValue(self.path, None, self.line, f"'{key}'")
         return self.table().get(key, absent)
 
     @property
     def is_table(self) -> bool:
         return self._kind == "mapping"
 
-    def at(self, keys: Sequence[str]) -> Value:
+    def at(self, keys: Sequence[str]) -> YamlValue:
         return self[keys[0]].at(keys[1:]) if keys else self
 
-    def table(self) -> dict[str, Value]:
+    def table(self) -> dict[str, YamlValue]:
         self._require("mapping", "a table of keys and values")
-        merged: dict[str, Value] = {}
-        own: dict[str, Value] = {}
+        merged: dict[str, YamlValue] = {}
+        own: dict[str, YamlValue] = {}
         for key, node in self.node.value if self and self.node else ():
-            value = Value(self.path, node, key.start_mark.line + 1, f"'{key.value}'")
+            value = YamlValue(self.path, node, key.start_mark.line + 1, f"'{key.value}'")
             if key.value == "<<" and value.is_table and node.end_mark.index <= key.start_mark.index:
                 merged |= value.table()
             elif str(key.value) in own:
@@ -63,11 +63,11 @@ class Value:
                 own[str(key.value)] = value
         return merged | own
 
-    def items(self) -> list[Value]:
+    def items(self) -> list[YamlValue]:
         self._require("sequence", "a list, such as [a, b]")
         nodes = self.node.value if self and self.node else ()
         label = f"an item of {self.label}"
-        return [Value(self.path, node, node.start_mark.line + 1, label) for node in nodes]
+        return [YamlValue(self.path, node, node.start_mark.line + 1, label) for node in nodes]
 
     def text(self) -> str:
         self._require("scalar", "one line of text")
@@ -90,11 +90,11 @@ class Value:
             raise self.invalid(f"{self.label} has the wrong form", f"Write it as {form}.")
 
 
-def parse_yaml(text: str, path: Path) -> Value:
+def parse_yaml(text: str, path: Path) -> YamlValue:
     from hatch_skill_overlay.document.yaml_loader import ERRORS, TooLargeError, parse_nodes
 
     try:
-        return Value(path, parse_nodes(text))
+        return YamlValue(path, parse_nodes(text))
     except TooLargeError as problem:
         raise SkillOverlayError(problem.diagnostic(path)) from None
     except ERRORS as problem:
@@ -104,15 +104,21 @@ def parse_yaml(text: str, path: Path) -> Value:
         hint = "Indent with spaces, and quote a value that holds ': ' or starts with '@'."
         if spaced := re.search(r"(?:^ *|:)\xa0", text, re.MULTILINE):
             line, hint = line_at(text, spaced.start()), NO_BREAK_SPACE_HINT
-        raise Value(path, None, line).invalid(f"this is not valid YAML: {reason}", hint) from None
+        raise YamlValue(path, None, line).invalid(
+            f"this is not valid YAML: {reason}", hint
+        ) from None
 
 
-def flow(value: object) -> str:
+def inline_yaml(value: object) -> str:
     """Return the value as one line of YAML."""
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{flow(key)}: {flow(item)}" for key, item in value.items()) + "}"
+        return (
+            "{"
+            + ", ".join(f"{inline_yaml(key)}: {inline_yaml(item)}" for key, item in value.items())
+            + "}"
+        )
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(flow, value))}]"
+        return f"[{', '.join(map(inline_yaml, value))}]"
     return value if isinstance(value, str) and _PLAIN.fullmatch(value) else quote(value)
 
 
@@ -124,7 +130,7 @@ def with_value(text: str, path: Path, keys: Sequence[str], value: object) -> str
     # Anchors and aliases let one change reach other values, so the result is read back.
     with suppress(*ERRORS):
         before = load(text)
-        wanted = _with_nested_value(before, keys, load(flow(value)))
+        wanted = _with_nested_value(before, keys, load(inline_yaml(value)))
         if wanted == before:
             return text
         changed = _set_in_text(text, document.node, keys, value)
@@ -176,7 +182,7 @@ def _set_in_text(text: str, node: yaml.Node | None, keys: Sequence[str], value: 
     pair = next(((name, child) for name, child in node.value if name.value == keys[0]), None)
     if pair is None and node.flow_style:
         at = text.index("{", node.start_mark.index) + 1
-        return f"{text[:at]}{flow(entry)[1:-1]}{', ' if node.value else ''}{text[at:]}"
+        return f"{text[:at]}{inline_yaml(entry)[1:-1]}{', ' if node.value else ''}{text[at:]}"
     if pair is None:
         at = _end_of_line(text, _value_end(text, *node.value[-1]))
         block = _block_lines(entry, node.value[0][0].start_mark.column)
@@ -184,7 +190,11 @@ def _set_in_text(text: str, node: yaml.Node | None, keys: Sequence[str], value: 
     name, child = pair
     if keys[1:] and isinstance(child, yaml.MappingNode):
         return _set_in_text(text, child, keys[1:], value)
-    lines = [flow(entry)[1:-1]] if node.flow_style else _block_lines(entry, name.start_mark.column)
+    lines = (
+        [inline_yaml(entry)[1:-1]]
+        if node.flow_style
+        else _block_lines(entry, name.start_mark.column)
+    )
     return (
         text[: name.start_mark.index] + end.join(lines).lstrip() + text[_value_end(text, *pair) :]
     )
@@ -193,11 +203,11 @@ def _set_in_text(text: str, node: yaml.Node | None, keys: Sequence[str], value: 
 def _block_lines(table: Mapping[str, object], column: int) -> list[str]:
     lines = []
     for key, value in table.items():
-        start = f"{' ' * column}{flow(key)}:"
+        start = f"{' ' * column}{inline_yaml(key)}:"
         if isinstance(value, Mapping) and value and not isinstance(value, OneLine):
             lines += [start, *_block_lines(value, column + 2)]
         else:
-            lines.append(f"{start} {flow(value)}")
+            lines.append(f"{start} {inline_yaml(value)}")
     return lines
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -95,6 +96,14 @@ def load(text: str) -> object:
 def load_as_typed(text: str) -> object:
     """Load YAML, but keep a value as text if parsing would change its spelling: `1.10`, `no`."""
     return _SpellingLoader(text).get_single_data()
+
+
+def value_of(entry: str) -> object:
+    """Return an entry's value. For invalid YAML, return the text after the colon, as agents do."""
+    with suppress(*ERRORS):
+        if isinstance(table := load(entry), dict) and len(table) == 1:
+            return next(iter(table.values()))
+    return entry.partition(":")[2].strip()
 
 
 def scalars_at(text: str, keys: Sequence[str]) -> list[str]:

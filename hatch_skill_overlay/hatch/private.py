@@ -17,7 +17,7 @@ from hatch_skill_overlay.context.settings import PYPROJECT
 from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.git import is_ignored, is_tracked
-from hatch_skill_overlay.disk.reader import content_of, real_path
+from hatch_skill_overlay.disk.reader import bytes_or_none, real_path
 from hatch_skill_overlay.document.names import MANIFEST, ZIP_MARK, is_in_overlay
 from hatch_skill_overlay.document.text import digest
 from hatch_skill_overlay.hatch.config import HatchBuild
@@ -111,7 +111,7 @@ def make_git_ignore(archives: Iterable[Path]) -> None:
     if paths := [path for path in archives if not is_ignored(path, path.parent)]:
         require_untracked(paths)
         file = paths[0].with_name(".gitignore")
-        old = content_of(file) or b"# These archives hold personal text.\n/.gitignore"
+        old = bytes_or_none(file) or b"# These archives hold personal text.\n/.gitignore"
         rules = b"".join(ignore_rule(path.name) for path in paths)
         commit(Plan.of([Change.to(file, old.removesuffix(b"\n") + b"\n" + rules)]))
 

@@ -11,7 +11,7 @@ import threading
 import time
 from contextlib import suppress
 
-from hatch_skill_overlay.disk.cache import deciding_variables, recall, remember
+from hatch_skill_overlay.disk.cache import deciding_variables, load_cached, store_cached
 from hatch_skill_overlay.disk.reads import Reads, are_as_noted
 
 TYPE_CHECKING = False
@@ -51,38 +51,38 @@ def keep_handovers(
 ) -> None:
     """Cache the handovers until a file in `reads` changes. With no `name`, they cover all."""
     if states := reads.for_cache():
-        remember([(_key(here, name), [states, handovers])])
+        store_cached([(_key(here, name), [states, handovers])])
 
 
 def known_handovers(here: str, name: str) -> dict[str, Handover] | None:
     """Return the cached handovers that cover this skill, or `None` if none is still valid."""
     for key in (_key(here, name), _key(here, None)):
-        if (known := recall(key)) and are_as_noted(known[0]):
+        if (known := load_cached(key)) and are_as_noted(known[0]):
             return dict(known[1])
     return None
 
 
 def keep_unhealed(session: str, loaded: Mapping[str, Loaded]) -> None:
     """Remember the text that this session may have loaded before we restored its skills."""
-    sessions = recall(_HEALED) or {}
+    sessions = load_cached(_HEALED) or {}
     _, earlier = sessions.pop(session, (0, {}))
     sessions[session] = time.time(), {**loaded, **earlier}
-    remember([(_HEALED, dict(list(sessions.items())[-_SESSIONS_KEPT:]))])
+    store_cached([(_HEALED, dict(list(sessions.items())[-_SESSIONS_KEPT:]))])
 
 
 def forget_unhealed(session: str) -> None:
-    sessions = recall(_HEALED) or {}
+    sessions = load_cached(_HEALED) or {}
     if sessions.pop(session, None):
-        remember([(_HEALED, sessions)])
+        store_cached([(_HEALED, sessions)])
 
 
 def has_unhealed() -> bool:
-    return bool(recall(_HEALED))
+    return bool(load_cached(_HEALED))
 
 
 def unhealed(session: str) -> tuple[float, dict[str, Loaded]]:
     """Return when we restored skills as this session started, and what they were before."""
-    healed_at, skills = (recall(_HEALED) or {}).get(session, (0, {}))
+    healed_at, skills = (load_cached(_HEALED) or {}).get(session, (0, {}))
     return healed_at, skills
 
 

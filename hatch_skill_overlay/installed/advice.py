@@ -19,7 +19,7 @@ from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.markdown import LineKind, outline, relative_links
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import split_lines, text_digest, to_lf
-from hatch_skill_overlay.document.validate import check_arguments, check_commands, check_invisible
+from hatch_skill_overlay.document.validate import check_invisible, check_live_syntax
 from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.edits.replay import Edit
 from hatch_skill_overlay.installed import messages
@@ -116,8 +116,7 @@ def check_typed(name: str, before: str, after: str) -> Iterator[Diagnostic]:
     def findings(lines: Sequence[str]) -> list[Diagnostic]:
         numbered = list(enumerate(lines)) if name == SKILL_FILE else []
         found = (
-            *check_arguments(numbered),
-            *check_commands(numbered),
+            *check_live_syntax(numbered),
             *check_invisible("".join(lines)),
         )
         return [replace(each, line=None) for each in found]

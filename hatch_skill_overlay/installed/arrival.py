@@ -26,7 +26,7 @@ from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.disk.reads import Reads
 from hatch_skill_overlay.document.names import FOR_ALL, SKILL_FILE
-from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
+from hatch_skill_overlay.document.stamp import APPLY_OWNER_PREFIX, split_stamp
 from hatch_skill_overlay.document.text import count, read_searchable
 from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.installed.checkouts import paths_into_checkout
@@ -262,4 +262,4 @@ class Arrivals:
 def _has_same_text(one: Path, other: Path) -> bool:
     """Return whether two skills are equal but for their stamps, which name their own folders."""
     texts = (read_searchable(each) for each in (one, other))
-    return len({split_stamp(text, APPLIED)[0] for text in texts}) == 1
+    return len({split_stamp(text, APPLY_OWNER_PREFIX)[0] for text in texts}) == 1

@@ -14,7 +14,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import link_target, real_path
-from hatch_skill_overlay.document.frontmatter import body_start, text_at
+from hatch_skill_overlay.document.frontmatter import body_start, frontmatter_text
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import searchable, split_lines, to_lf
 from hatch_skill_overlay.installed.links import FOLDER, remembered_links, target_of
@@ -87,7 +87,7 @@ def _is_other_copy(written: str, skill: InstalledSkill, home: Path) -> bool:
     if _leads_to(folder, skill.folder):
         return False
     frontmatter = searchable(reader.start_of(folder / SKILL_FILE, FRONTMATTER_BYTES))
-    is_namesake = text_at(frontmatter, "name") == (skill.own_name or skill.name)
+    is_namesake = frontmatter_text(frontmatter, "name") == (skill.own_name or skill.name)
     return real_path(folder) == skill.source or (is_namesake and folder.parent.name != "skills")
 
 

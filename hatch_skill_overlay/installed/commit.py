@@ -18,12 +18,12 @@ from hatch_skill_overlay.disk.commit import (
     commit,
     finish_swap,
     interrupted_swaps,
-    is_current,
+    is_stage_unchanged,
     remove_strays,
 )
 from hatch_skill_overlay.disk.lock import locked
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
-from hatch_skill_overlay.disk.reader import link_target
+from hatch_skill_overlay.disk.reader import link_target, reporting_os_errors
 from hatch_skill_overlay.document.names import OVERLAY_FILE, SKILL_FILE
 from hatch_skill_overlay.installed import messages
 from hatch_skill_overlay.installed.advice import with_advice
@@ -84,7 +84,7 @@ def commit_skill(
     if not plan.changes.has_work:
         return plan
     with writing(places):
-        if replan and not is_current(plan.changes.stages[0]):
+        if replan and not is_stage_unchanged(plan.changes.stages[0]):
             plan = replan()
         changes = replace(plan.changes, stages=plan.changes.stages[: 1 if store_only else None])
         if not places.is_unasked and (plan.edits or plan.overlays.within or plan.grant):
@@ -93,7 +93,7 @@ def commit_skill(
         commit(changes)
         for path, data in changes.outcome.items():
             is_live = data is not None and path.is_relative_to(plan.skill.folder)
-            if is_live and reader.content_of(path) != data:
+            if is_live and reader.bytes_or_none(path) != data:
                 raise SkillOverlayError(messages.changed_meanwhile(path))
     # The changes hold whole files, which nobody needs any more.
     return replace(plan, was_written=plan.needs_writing and not store_only, changes=Plan())
@@ -139,11 +139,8 @@ def writing(places: Places) -> Iterator[None]:
 
     There is one lock, in the personal store, so that no lock file lies in a checkout.
     """
-    with locked(places.home.store):
-        try:
-            yield
-        except OSError as problem:
-            raise SkillOverlayError(os_error(problem, "write")) from None
+    with locked(places.home.store), reporting_os_errors("write"):
+        yield
 
 
 def trust(workspaces: Iterable[Path | None], places: Places) -> tuple[Diagnostic, ...]:

@@ -15,11 +15,11 @@ from hatch_skill_overlay.compose import Base, Composed, Layers, compose
 from hatch_skill_overlay.context.agents import BY_HOST
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.disk.commit import Change
-from hatch_skill_overlay.document.frontmatter import text_at, version_in
+from hatch_skill_overlay.document.frontmatter import frontmatter_text, version_in
 from hatch_skill_overlay.document.hosts import MANUAL_KEY, is_manual
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.stamp import (
-    APPLIED,
+    APPLY_OWNER_PREFIX,
     STAMPS,
     Stamp,
     add_stamp,
@@ -300,7 +300,9 @@ class _Decision:
         # A skill that its author made manual-only is taken as it is.
         needs_policy = any(BY_HOST[host].needs_policy for host in self.skill.hosts)
         needs_policy &= bool(layers.overlays or layers.edits) and not self.skill.checkout
-        needs_policy = needs_policy and not is_manual({MANUAL_KEY: text_at(base.text, MANUAL_KEY)})
+        needs_policy = needs_policy and not is_manual(
+            {MANUAL_KEY: frontmatter_text(base.text, MANUAL_KEY)}
+        )
         return compose(base._replace(names=names), replace(layers, needs_policy=needs_policy))
 
     def _file_plans(self, composed: Composed, overlays: Overlays) -> tuple[FilePlan, ...]:
@@ -462,7 +464,11 @@ def _record_outcome(plan: SkillPlan, record: Record) -> None:
         is_base = is_main and (plan.is_install or ledger.has_changes)
         if has_edits or is_followed or is_base or file.wanted or file.live.is_ours:
             snapshots[name] = record.keep_upstream(name, upstream, plan.version).snapshot
-        stamp = split_stamp(decode(file.wanted), APPLIED)[1] if is_main and file.wanted else None
+        stamp = (
+            split_stamp(decode(file.wanted), APPLY_OWNER_PREFIX)[1]
+            if is_main and file.wanted
+            else None
+        )
         if stamp:
             record.written.keep(STAMPS, stamp.output, upstream)
         elif file.wanted is not None:

@@ -18,7 +18,7 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.paths import absolute_path, lies_in
 from hatch_skill_overlay.disk.reader import link_target, real_path, subfolders
-from hatch_skill_overlay.document.frontmatter import text_at
+from hatch_skill_overlay.document.frontmatter import frontmatter_text
 from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE, is_skill_file
 from hatch_skill_overlay.document.text import searchable
 from hatch_skill_overlay.installed.checkouts import FRONTMATTER_BYTES, source_of
@@ -264,7 +264,7 @@ def _installed_skill(
     expected = setting.expected.get(file)
     data = expected.main if expected else reader.start_of(file, FRONTMATTER_BYTES)
     start = searchable(data[:FRONTMATTER_BYTES])
-    own_name, plugin, name = text_at(start, "name"), owner.plugin, file.parent.name
+    own_name, plugin, name = frontmatter_text(start, "name"), owner.plugin, file.parent.name
     if plugin and owner.given / name == plugin.folder:
         # The plugin is the skill, and its folder is named for its version.
         name, sightings = plugin.name, [s for s in sightings if s.folder.plugin == plugin]
@@ -275,7 +275,9 @@ def _installed_skill(
         mark = f"{plugin.folder} {plugin.version} {plugin.commit} {plugin.updated}"
     is_linked = bool(link_target(file) or link_target(file.parent))
     has_installer = record or is_linked or reader.exists(file.parent / ".git")
-    is_own = not has_installer and (text_at(start, "agent_created") or "").lower() == "true"
+    is_own = (
+        not has_installer and (frontmatter_text(start, "agent_created") or "").lower() == "true"
+    )
     in_scope = [s for s in sightings if s.folder.workspace == owner.workspace and not plugin]
     places = [f"{folder.place}/{alias}" for folder, alias in [(owner, name), *in_scope]]
     # From a local source `npx skills` keeps no record, but lays the skill out as always.
@@ -306,7 +308,9 @@ def _installed_skill(
         variables=record.variables if record else "",
         is_nested=owner.nesting is not Nesting.FLAT,
         # The event of a model's call comes when a forked skill has already run.
-        is_hooked=setting.has_use_hook and is_claudes and text_at(start, "context") != "fork",
+        is_hooked=setting.has_use_hook
+        and is_claudes
+        and frontmatter_text(start, "context") != "fork",
     )
 
 

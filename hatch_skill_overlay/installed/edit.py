@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, closest, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
-from hatch_skill_overlay.disk.paths import folded, is_safe
+from hatch_skill_overlay.disk.paths import is_safe, path_key
 from hatch_skill_overlay.disk.reader import names_in, real_path
 from hatch_skill_overlay.document.frontmatter import parse_frontmatter
 from hatch_skill_overlay.document.names import SKILL_FILE, is_overlay_name
@@ -87,7 +87,7 @@ def _as_on_disk(folder: Path, path: Path) -> Path:
     Where case does not count, two spellings would give one file two histories.
     """
     for part in path.relative_to(folder).parts:
-        alike = [name for name in names_in(folder) if folded(name) == folded(part)]
+        alike = [name for name in names_in(folder) if path_key(name) == path_key(part)]
         folder /= alike[0] if len(alike) == 1 else part
     return folder
 

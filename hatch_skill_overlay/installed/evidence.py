@@ -24,7 +24,7 @@ from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document import stamp as stamp_format
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.stamp import (
-    APPLIED,
+    APPLY_OWNER_PREFIX,
     Stamp,
     add_stamp,
     reads_the_same,
@@ -120,7 +120,7 @@ class LiveFile:
     def text(self) -> str:
         """The file's text, without our stamp."""
         whole = decode(self.data, self.path)
-        return split_stamp(whole, APPLIED)[0] if self.name == SKILL_FILE else whole
+        return split_stamp(whole, APPLY_OWNER_PREFIX)[0] if self.name == SKILL_FILE else whole
 
     @property
     def upstream_text(self) -> str:
@@ -146,7 +146,7 @@ def is_our_stamp(stamp: Stamp, skill: InstalledSkill, record: Record) -> bool:
 
 
 def _owner(place: str | Path) -> str:
-    return APPLIED + digest(os.fsencode(place))[:8]
+    return APPLY_OWNER_PREFIX + digest(os.fsencode(place))[:8]
 
 
 @dataclass
@@ -289,9 +289,11 @@ class Judge:
         whole = decode(live.data, live.path)
         if merged := self._as_merged(live, whole):
             return merged
-        text, stamp = split_stamp(whole, APPLIED) if name == SKILL_FILE else (whole, None)
+        text, stamp = (
+            split_stamp(whole, APPLY_OWNER_PREFIX) if name == SKILL_FILE else (whole, None)
+        )
         if stamp:
-            require_known_format(stamp.version, stamp_format.VERSION, live.path)
+            require_known_format(stamp.version, stamp_format.STAMP_VERSION, live.path)
         if stamp and is_our_stamp(stamp, self.skill, record):
             return self._as_stamped(replace(live, stamp=stamp), whole, text, last)
         if name != SKILL_FILE and self._was_rewritten(found, last):
@@ -346,7 +348,7 @@ class Judge:
 
     def _as_rewritten(self, live: LiveFile, text: str, last: Sighting) -> LiveFile | None:
         """Judge a `SKILL.md` that has lost our comments. Return `None` if it is not our text."""
-        written, stamp = split_stamp(decode(last.live), APPLIED)
+        written, stamp = split_stamp(decode(last.live), APPLY_OWNER_PREFIX)
         theirs, lines = lines_in(decode(last.upstream or b"")), lines_in(text)
         added = lines_in(written) - theirs
         from_overlays = added & lines_in(decode(b"\n".join(self.seen.overlays.values())))
@@ -467,7 +469,7 @@ class Judge:
         if not (latest := list(record.latest_snapshots(name).values())) or live.data in latest:
             return None
         sides = sides_of(whole, decode(latest[-1]))
-        stamps = (split_stamp(side, APPLIED)[1] for side in sides if name == SKILL_FILE)
+        stamps = (split_stamp(side, APPLY_OWNER_PREFIX)[1] for side in sides if name == SKILL_FILE)
         own = [each for each in stamps if each and is_our_stamp(each, self.skill, record)]
         is_edited = name != SKILL_FILE and record.ledger.of(Event.EDIT, name)
         is_ours = own or is_edited or record.snapshot(name, content_id(live.data)) is not None
@@ -488,7 +490,9 @@ class Judge:
         if not lines:
             return merged
         if name == SKILL_FILE:
-            return self._with_typed(merged, split_stamp(side, APPLIED)[0], "", is_exchanged=True)
+            return self._with_typed(
+                merged, split_stamp(side, APPLY_OWNER_PREFIX)[0], "", is_exchanged=True
+            )
         edited = replay(record.edits_of(name), merged.upstream_text)[0]
         return self._with_unknown_upstream(merged, edited, side)
 

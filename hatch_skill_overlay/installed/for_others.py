@@ -10,7 +10,7 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.comments import has_personal_mark
 from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE, is_skill_file
-from hatch_skill_overlay.document.stamp import APPLIED, Stamp, split_stamp
+from hatch_skill_overlay.document.stamp import APPLY_OWNER_PREFIX, Stamp, split_stamp
 from hatch_skill_overlay.document.text import searchable, text_in
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.evidence import is_our_stamp, is_owner
@@ -40,7 +40,7 @@ def without_personal_layers(
     # A skill's other Markdown file may be named as if it were a skill of its own.
     inner = SKILL_FILE if main == path else path.relative_to(main.parent).as_posix()
     text = searchable(files[SKILL_FILE] if main == path else reader.bytes_in(main))
-    stamp = split_stamp(text, APPLIED)[1]
+    stamp = split_stamp(text, APPLY_OWNER_PREFIX)[1]
     records = _personal_records(main, stamp, places)
     receipt = read_receipt(main.parent) if records else None
     shared = {}

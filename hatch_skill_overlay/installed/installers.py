@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.paths import folded
+from hatch_skill_overlay.disk.paths import path_key
 from hatch_skill_overlay.document.data import read_json, table_under, text_under
 from hatch_skill_overlay.document.names import WRAPPER_FILE, is_litter
 from hatch_skill_overlay.document.text import digest
@@ -107,4 +107,6 @@ def installed_from(folder: Path) -> str | None:
 
 def is_upstreams(name: str) -> bool:
     """Return whether a source may supply this path: no overlay, litter or installer's record."""
-    return folded(name) not in _RECORD_NAMES and not any(map(is_litter, folded(name).split("/")))
+    return path_key(name) not in _RECORD_NAMES and not any(
+        map(is_litter, path_key(name).split("/"))
+    )

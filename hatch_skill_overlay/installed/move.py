@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hatch_skill_overlay.context.overlays import Lookup
+from hatch_skill_overlay.context.overlays import OverlayFinder
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -276,11 +276,11 @@ def plan_overlay_moves(
         if layer is Layer.WORKSPACE and not is_kept:
             _require_same_owner([source, *(file.path for file in files)], source, target, lookup)
         restored = new.overlays.to_restore if layer is new.skill.scope else None
-        present = arrived.get(target) or restored or reader.content_of(target) or b""
-        data = reader.content_of(source) or b""
+        present = arrived.get(target) or restored or reader.bytes_or_none(target) or b""
+        data = reader.bytes_or_none(source) or b""
         for file in files:
             other = target.with_name(OWN_FILES) / file.name
-            if reader.content_of(other) not in (None, file.data):
+            if reader.bytes_or_none(other) not in (None, file.data):
                 message = f"{short_path(other, Path.cwd())} is another file of this name"
                 hint = "Rename or delete one, and run this again. Nothing was moved."
                 raise SkillOverlayError(error("move.refused", message, file.path, hint=hint))
@@ -293,7 +293,9 @@ def plan_overlay_moves(
         yield OverlayMove(layer, source, target, data, bool(present.strip()), stays, files)
 
 
-def _require_same_owner(paths: Sequence[Path], source: Path, target: Path, lookup: Lookup) -> None:
+def _require_same_owner(
+    paths: Sequence[Path], source: Path, target: Path, lookup: OverlayFinder
+) -> None:
     """Raise if git would share at the new place what it ignores at the old one."""
     for path in filter(lookup.is_private, filter(reader.lexists, paths)):
         if not lookup.is_private(new := target.parent / path.relative_to(source.parent)):

@@ -24,7 +24,7 @@ from hatch_skill_overlay.disk.git import (
     was_committed_here,
 )
 from hatch_skill_overlay.disk.lock import may_write
-from hatch_skill_overlay.disk.paths import is_safe, loops
+from hatch_skill_overlay.disk.paths import is_looping_link, is_safe
 from hatch_skill_overlay.disk.reader import link_target, real_path
 from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE, is_litter
 from hatch_skill_overlay.document.text import searchable, text_in
@@ -151,8 +151,8 @@ def observe(
     home, folder = places.home, skill.folder
     paths = [seen_file(skill, home), links_file(home, folder)]
     paths += (*git_files(skill.store, home), *git_files(home.store, home))
-    stored = {path: reader.content_of(path) for path in (*paths, folder / INSTALL_RECORD)}
-    stored |= {path: reader.content_of(path) for path in overlays.writable.values()}
+    stored = {path: reader.bytes_or_none(path) for path in (*paths, folder / INSTALL_RECORD)}
+    stored |= {path: reader.bytes_or_none(path) for path in overlays.writable.values()}
     seen = parse_seen(stored[paths[0]], paths[0])
     seen = replace(seen, earlier={f: each for f, each in seen.earlier.items() if reader.is_dir(f)})
     wanted = {*named, *files_of(overlays.within), *_names_on_record(record, seen)}
@@ -261,7 +261,7 @@ class _FileReader:
             self._require_shareable(path)
         data, status = reader.read_bytes(path), reader.status(path)
         source = None if is_linked else self._behind(inner)
-        behind = reader.content_of(source) if source else None
+        behind = reader.bytes_or_none(source) if source else None
         found = OnDisk(data, status.st_mode & 0o777, _changed_at(status) > self.seen_at, behind)
         if self.originals and name in self.originals:
             return found._replace(original=self.originals[name])
@@ -278,7 +278,7 @@ class _FileReader:
         """Return the files in the plugin's previous folder, where the user may have typed."""
         seen, files = self.seen, {}
         for name in seen.files if seen.folder != str(self.skill.folder) else ():
-            if (data := reader.content_of(Path(seen.folder, name))) is not None:
+            if (data := reader.bytes_or_none(Path(seen.folder, name))) is not None:
                 files[name] = OnDisk(data)
         return files if SKILL_FILE in files else {}
 
@@ -356,7 +356,7 @@ def _layout_of(
                 is_foreign or is_litter(entry) or entry[0] == "."
             ) and _is_skills_own_file(name)
             if kind.is_folder:
-                is_entered = is_plain and not (kind.is_link and loops(top / name))
+                is_entered = is_plain and not (kind.is_link and is_looping_link(top / name))
                 folders += [name] if is_entered or name in needed else []
                 continue
             is_taken = is_plain and name.endswith(suffix) and len(names) < _MOST_FILES

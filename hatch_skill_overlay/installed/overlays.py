@@ -127,7 +127,7 @@ def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
         tuple(each for each in attached if each.has_instructions),
         {each.path: _name_in_ledger(each, skill, places) for each in (*blank, *inside)}
         | {each.path: pointer_path(each, places) for each in attached},
-        {each.path: reader.content_of(each.path) or b"" for each in inside},
+        {each.path: reader.bytes_or_none(each.path) or b"" for each in inside},
         {each.path: real_path(each.path) for each in inside if not is_installers(each.path, skill)},
         next((e.path for e in (*inside, *attached) if real_path(e.path.parent) == folder), own),
         safe,

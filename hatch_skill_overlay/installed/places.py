@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import BY_HOST
-from hatch_skill_overlay.context.home import Home
-from hatch_skill_overlay.context.overlays import Lookup, workspace_folders
+from hatch_skill_overlay.context.home import Home, workspace_folders
+from hatch_skill_overlay.context.overlays import OverlayFinder
 from hatch_skill_overlay.context.settings import (
     SETTINGS_FILE,
     Settings,
@@ -69,7 +69,7 @@ class Places:
         used = (each for each in folders if name and reader.is_dir(each / name))
         return next(used, self.usual_workspace)
 
-    def lookup_for(self, workspace: Path | None) -> Lookup:
+    def lookup_for(self, workspace: Path | None) -> OverlayFinder:
         """Return the search for overlays of a skill in this workspace, or in the home folder.
 
         A workspace's skill gets the same overlay from whichever subfolder a command runs in.
@@ -78,15 +78,15 @@ class Places:
             return self.project.lookup
         if workspace is None:
             return self._lookup_for_home
-        return Lookup(workspace, workspace_folders(workspace, self.home), self.home)
+        return OverlayFinder(workspace, workspace_folders(workspace, self.home), self.home)
 
     def without_ignored(self, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
         """Drop the diagnostics that the project's or the user's `ignore` setting names."""
         return self.personal.without_ignored(self.project.settings.without_ignored(diagnostics))
 
     @cached_property
-    def _lookup_for_home(self) -> Lookup:
-        return Lookup(self.project.root, self.workspaces, self.home)
+    def _lookup_for_home(self) -> OverlayFinder:
+        return OverlayFinder(self.project.root, self.workspaces, self.home)
 
     def trusts(self, workspace: Path) -> bool:
         return self.assumes_trust or is_trusted(workspace, self.home)

@@ -20,9 +20,8 @@ from hatch_skill_overlay.disk.cache import USE_HOOK_ARGUMENTS
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.data import (
     list_under,
-    read_foreign_toml,
+    read_agent_settings,
     read_json,
-    read_settings,
     table_under,
     value_at,
 )
@@ -254,7 +253,7 @@ class Switches:
         personal, shared, _ = _SWITCHES[host]
         paths = [workspace / name for workspace in self._workspaces for name in shared]
         for path in (*paths, self._home.path_for(host, personal)):
-            yield path, read_foreign_toml(path) if path.suffix == ".toml" else read_settings(path)
+            yield path, read_agent_settings(path)
 
 
 def _is_off_in_claude(settings: object, way: Way, name: str) -> bool | None:

@@ -14,10 +14,10 @@ from hatch_skill_overlay.compose import Base, Layers, compose
 from hatch_skill_overlay.context.agents import BY_HOST, host_named
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.paths import folded, folders_above, is_safe
+from hatch_skill_overlay.disk.paths import folders_above, is_safe, path_key
 from hatch_skill_overlay.disk.reader import parse_stored, read_bytes
 from hatch_skill_overlay.document.flaws import Flaw
-from hatch_skill_overlay.document.frontmatter import text_at, version_in
+from hatch_skill_overlay.document.frontmatter import frontmatter_text, version_in
 from hatch_skill_overlay.document.hosts import MANUAL_KEY, POLICY_FILE, is_manual, with_policy
 from hatch_skill_overlay.document.names import SKILL_FILE, is_valid_name
 from hatch_skill_overlay.document.text import (
@@ -103,7 +103,7 @@ def prepare(
 
 def own_name(data: bytes, fallback: str) -> str:
     """Return the `name` in a `SKILL.md` if it is valid, and otherwise `fallback`."""
-    name = text_at(searchable(data), "name")
+    name = frontmatter_text(searchable(data), "name")
     return name if name and is_valid_name(name) else fallback
 
 
@@ -115,7 +115,7 @@ def names_to_type(releases: Sequence[Release]) -> list[str]:
 
 def description_of(release: Release) -> str:
     main = release.files.get(SKILL_FILE)
-    return text_at(searchable(main.data), "description") or "" if main else ""
+    return frontmatter_text(searchable(main.data), "description") or "" if main else ""
 
 
 def _prepare(release: Release, host: str, sharing: Sequence[str]) -> Release:
@@ -135,7 +135,7 @@ def _prepare(release: Release, host: str, sharing: Sequence[str]) -> Release:
     has_mark = main.data.startswith(codecs.BOM_UTF8)
     drops_mark = has_mark and any(Flaw.BYTE_ORDER_MARK in each.drops for each in agents)
     needs_policy = any(each.needs_policy for each in agents)
-    if needs_policy and is_manual({MANUAL_KEY: text_at(text, MANUAL_KEY)}):
+    if needs_policy and is_manual({MANUAL_KEY: frontmatter_text(text, MANUAL_KEY)}):
         old = files.get(POLICY_FILE, File(b""))
         policy, faults = with_policy(old.data, (release.path or Path()).parent / POLICY_FILE)
         files[POLICY_FILE], warnings = replace(old, data=policy), [*warnings, *faults]
@@ -253,7 +253,7 @@ def odd_paths(names: Iterable[str], source: Path | None) -> Iterator[tuple[str, 
             yield name, unsafe(name, "is no plain path inside the skill's folder", source)
             continue
         for path in (*(f"{folder}/" for folder in folders_above(name)), name):
-            other = seen.setdefault(folded(path.removesuffix("/")), path)
+            other = seen.setdefault(path_key(path.removesuffix("/")), path)
             if other != path:
                 yield name, unsafe(name, f"and {other!r} are one path on some systems", source)
                 break

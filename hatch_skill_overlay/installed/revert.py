@@ -142,7 +142,9 @@ def _move_overlay_out(plan: SkillPlan, places: Places) -> Path | None:
     what = "copy kept: its folder is a link again"
     copy = record.keep_copy(LedgerEntry(Event.SAVED, file=OVERLAY_FILE, what=what), data)
     safe = places.home.safe_overlays / skill.overlay_names[0] / OVERLAY_FILE
-    is_free = not skill.workspace and (not reader.lexists(safe) or reader.content_of(safe) == data)
+    is_free = not skill.workspace and (
+        not reader.lexists(safe) or reader.bytes_or_none(safe) == data
+    )
     moved = [Change.to(safe, data)] if is_free else []
     files = places.lookup_for(skill.workspace).read(path, skill.scope).files if is_free else ()
     moved += (Change.to(safe.with_name(OWN_FILES) / f.name, f.data, f.mode) for f in files)

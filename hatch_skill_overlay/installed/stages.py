@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.disk.commit import Change, LinkChange, Plan, Stage
-from hatch_skill_overlay.disk.paths import folded
+from hatch_skill_overlay.disk.paths import path_key
 from hatch_skill_overlay.document.names import OVERLAY_FILE, OWN_FILES
 from hatch_skill_overlay.document.text import searchable, text_in
 from hatch_skill_overlay.installed import messages
@@ -153,7 +153,7 @@ class Staging:
         # Where git would share the files, the layers arrive by hook.
         planned = {} if self.skill.checkout else {file.live.name: file for file in self.plan.files}
         # Where case does not count, removing the old spelling of a name removes the file.
-        respelt = set(map(folded, incoming.dropped))
+        respelt = set(map(path_key, incoming.dropped))
         for name in incoming.dropped:
             if name not in self.plan.added.names:
                 old = self.observed.files.get(name)
@@ -163,7 +163,7 @@ class Staging:
             data = (own and own.wanted) or file.data
             has_mode = old and (os.name == "nt" or bool(old.mode & 0o100) == file.is_executable)
             is_there = old and (old.data == data or (own and own.wanted and not own.needs_writing))
-            if folded(name) in respelt or not (has_mode and is_there):
+            if path_key(name) in respelt or not (has_mode and is_there):
                 mode = 0o755 if file.is_executable else 0o644
                 changes[name] = Change(folder / name, old and old.data, data, mode)
         return changes

@@ -17,14 +17,14 @@ from hatch_skill_overlay.context.bounds import Bounds
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, some_of, warning
 from hatch_skill_overlay.document.frontmatter import (
     ALLOWED,
-    BLOCKED,
+    DISALLOWED_TOOLS,
     body_start,
     parse_frontmatter,
     split_tools,
 )
 from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE, unknown_skill
 from hatch_skill_overlay.document.text import split_lines
-from hatch_skill_overlay.document.yaml_editor import flow, with_value
+from hatch_skill_overlay.document.yaml_editor import inline_yaml, with_value
 from hatch_skill_overlay.installed.commit import commit_skill, plan_skill, writing
 from hatch_skill_overlay.installed.installers import installed_from
 from hatch_skill_overlay.installed.ledger import Event, LedgerEntry
@@ -94,7 +94,11 @@ class WrappedSkill:
         The overlay only adds, so it fits whatever frontmatter an upgrade brings.
         """
         blocked = to_block(self.wrapper, self._tools()[0])
-        return f"---\nadd:\n  {BLOCKED}: {flow(blocked)}\n---\n".encode() if blocked else None
+        return (
+            f"---\nadd:\n  {DISALLOWED_TOOLS}: {inline_yaml(blocked)}\n---\n".encode()
+            if blocked
+            else None
+        )
 
     def limit_in_place(self, skill: InstalledSkill, places: Places, dry_run: bool) -> SkillPlan:
         """Give the installed skill the layer, and return its plan."""
@@ -120,7 +124,7 @@ class WrappedSkill:
         if errors := [each for each in frontmatter.diagnostics if each.is_error]:
             raise SkillOverlayError(*(replace(each, path=self.borrowed.file) for each in errors))
         approved = split_tools(frontmatter.values.get(ALLOWED))
-        own = split_tools(frontmatter.values.get(BLOCKED))
+        own = split_tools(frontmatter.values.get(DISALLOWED_TOOLS))
         return approved, own, list(dict.fromkeys(own + to_block(self.wrapper, approved)))
 
     def _limited_text(self) -> bytes:
@@ -132,7 +136,7 @@ class WrappedSkill:
         if outside := approved_outside(self.wrapper, approved):
             block = with_value(block, path, [ALLOWED], [t for t in approved if t not in outside])
         if len(disallowed) > len(own):
-            block = with_value(block, path, [BLOCKED], tuple(disallowed))
+            block = with_value(block, path, [DISALLOWED_TOOLS], tuple(disallowed))
         return (block + "".join(lines[end:])).encode()
 
 

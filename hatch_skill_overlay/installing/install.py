@@ -26,10 +26,10 @@ from hatch_skill_overlay.diagnostics import (
     unique,
 )
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.commit import Change, Plan, is_current
-from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, folded, folders_above, link_between
+from hatch_skill_overlay.disk.commit import Change, Plan, is_stage_unchanged
+from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, folders_above, link_between, path_key
 from hatch_skill_overlay.disk.reader import link_target, real_path
-from hatch_skill_overlay.document.frontmatter import parse_frontmatter, widenings
+from hatch_skill_overlay.document.frontmatter import added_permissions, parse_frontmatter
 from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE, is_skill_file
 from hatch_skill_overlay.document.text import split_lines, text_in, to_lf, unified_diff
 from hatch_skill_overlay.edits.outcome import Status
@@ -313,7 +313,7 @@ def forecast_upgrade(install: Install) -> Forecast | None:
     return Forecast(
         tuple(changes),
         tuple(_anchor_statuses(plan)),
-        tuple(phrase for _, phrase in widenings(old_keys, new_keys)),
+        tuple(phrase for _, phrase in added_permissions(old_keys, new_keys)),
         tuple(f"{n} ({e.file}:{e.line})" for n, e in sorted(needs.items()) if n not in known),
         tuple(_new_decisions(plan, old, old_texts)),
     )
@@ -380,7 +380,7 @@ def _plan(install: Install, places: Places) -> Install:
 def _is_plan_current(install: Install) -> bool:
     """Return whether no other run has touched the skill since it was planned."""
     stages = install.plan.changes.stages if install.plan else ()
-    is_store_current = bool(stages) and is_current(stages[0])
+    is_store_current = bool(stages) and is_stage_unchanged(stages[0])
     return is_store_current and read_receipt(install.skill.folder) == install.receipt
 
 
@@ -458,13 +458,13 @@ def _path_of_wrong_kind(folder: Path, name: str, dropped: Collection[str]) -> Pa
 def _files_to_save(install: Install, lives: Mapping[str, LiveFile]) -> list[LiveFile]:
     """Return the files that would go and are not as we wrote them. Without `force`, raise."""
     receipt, files = install.receipt or Receipt("", ""), install.release.files
-    old_spellings = {folded(name): name for name in install.dropped_files}
+    old_spellings = {path_key(name): name for name in install.dropped_files}
     found = []
     for name in (*files, *install.dropped_files):
         # A file that an overlay added has its own copy, and gives way to upstream's.
         if (live := lives.get(name)) is None or live.source is None:
             continue
-        spellings = (name, old_spellings.get(folded(name), name))
+        spellings = (name, old_spellings.get(path_key(name), name))
         contents = (live.data,) if live.is_hand_edited else (live.data, live.upstream)
         is_ours = any(receipt.covers(each, data) for each in spellings for data in contents)
         if not is_ours and (name in receipt.names or live.data != files[name].data):

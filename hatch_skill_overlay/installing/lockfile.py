@@ -131,7 +131,7 @@ class Lock:
 
     def as_change(self) -> Change:
         """Return the change that writes the lock's file, or removes it if no skill is left."""
-        old = reader.content_of(self.file)
+        old = reader.bytes_or_none(self.file)
         text = f"{_HEADING}version = {_LOCK_FORMAT}\n" + "".join(map(_format_entry, self.entries))
         if old and b"\r" in old:
             text = text.replace("\n", "\r\n")

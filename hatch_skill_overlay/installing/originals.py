@@ -258,7 +258,7 @@ def _skills_in_folder(root: Path) -> list[_Version]:
 
 def _read_folder(folder: Path) -> _Version:
     paths = {name: folder / name for name in _names_below(folder)}
-    return {n: None if reader.is_link(p) else reader.content_of(p) for n, p in paths.items()}
+    return {n: None if reader.is_link(p) else reader.bytes_or_none(p) for n, p in paths.items()}
 
 
 def _npx_digest(version: _Version) -> str:

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.bounds import BoundedFiles, Bounds
-from hatch_skill_overlay.context.overlays import Lookup
+from hatch_skill_overlay.context.overlays import OverlayFinder
 from hatch_skill_overlay.context.skill_files import (
     EVERY_TEMPLATE,
+    FileSelection,
     ListedFiles,
-    Selection,
     SkillSource,
 )
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, note, os_error
@@ -93,7 +93,7 @@ class LocalReader:
 
     names: Collection[str]
     host: str
-    lookup: Lookup
+    lookup: OverlayFinder
     """Finds the installing user's overlays."""
     scopes: frozenset[Layer]
     """The scopes whose overlays give variables to the templates."""
@@ -119,14 +119,14 @@ class LocalReader:
     def _in_package(self, package: Package) -> _FinishedSkills:
         root, names = package.list_files()
         read = partial(read_file, bounds=Bounds(root, self.lookup.home, is_foreign=True))
-        selection = Selection(root, copy=EVERY_TEMPLATE, files=ListedFiles(root, names))
+        selection = FileSelection(root, copy=EVERY_TEMPLATE, files=ListedFiles(root, names))
         name = package.name
         return _FinishedSkills(selection, read, name, name, package.version, name)
 
     def _read_folder(self, folder: Path) -> Offer:
         """Render the folder's templates if they are for this tool; or else take finished files."""
         files = BoundedFiles(Bounds(folder, self.lookup.home, is_foreign=True))
-        found = find_skills([folder], Selection(folder, files=files)).skills
+        found = find_skills([folder], FileSelection(folder, files=files)).skills
         templates = [source for source in found if source.is_template]
         has_own_templates = sum(map(has_foreign_output, templates)) * 2 < len(templates)
         root = find_root(folder)
@@ -143,7 +143,7 @@ class LocalReader:
             releases, remarks = self._render(project, sources)
         else:
             read = partial(read_file, bounds=files.bounds)
-            selection = Selection(folder, copy=EVERY_TEMPLATE, files=files)
+            selection = FileSelection(folder, copy=EVERY_TEMPLATE, files=files)
             finished = _FinishedSkills(selection, read, folder.name, folder.name)
             releases, remarks = finished.offer(self.names)
             remarks += tuple(files.warnings())
@@ -194,7 +194,7 @@ class LocalReader:
 class _FinishedSkills:
     """A source that does not use this tool. Nothing is rendered, and no overlay comes along."""
 
-    selection: Selection
+    selection: FileSelection
     read: Callable[[Path], File]
     label: str
     root_name: str
@@ -329,7 +329,7 @@ def _in_archive(archive: Archive) -> _FinishedSkills:
         if looks_like_root(archive.entries(folder)) or not has_skill or is_download:
             root = folder
     return _FinishedSkills(
-        Selection(root, copy=EVERY_TEMPLATE, files=archive),
+        FileSelection(root, copy=EVERY_TEMPLATE, files=archive),
         archive.file,
         archive.wheel_field("Name") or archive.path.name,
         name_from(root.stem),

@@ -7,13 +7,13 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from hatch_skill_overlay.context.overlays import Lookup
+from hatch_skill_overlay.context.overlays import OverlayFinder
 from hatch_skill_overlay.context.trust import trusted_paths
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, note, short_path
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.reader import link_target, real_path
-from hatch_skill_overlay.document.frontmatter import body_start, text_at
+from hatch_skill_overlay.document.frontmatter import body_start, frontmatter_text
 from hatch_skill_overlay.document.markdown import missing_ending, outline
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.document.secrets import find_secrets
@@ -28,7 +28,7 @@ from hatch_skill_overlay.document.text import (
     with_line_end,
 )
 from hatch_skill_overlay.document.validate import check_leftovers
-from hatch_skill_overlay.document.yaml_editor import flow
+from hatch_skill_overlay.document.yaml_editor import inline_yaml
 from hatch_skill_overlay.installed.commit import apply_plan, plan_skill, recover, trust, writing
 from hatch_skill_overlay.installed.overlays import existing_overlay, safest_place
 from hatch_skill_overlay.installed.places import Places
@@ -47,7 +47,7 @@ _EXPORT_SECTIONS = {
 def plan_amendment(skill: LibrarySkill, lesson: str, layer: Layer, places: Places) -> Change:
     """Return the change that appends the lesson to the skill's overlay of this layer."""
     path = _find_overlay(skill, layer, places) or _new_overlay_path(skill, layer, places)
-    old = reader.content_of(path)
+    old = reader.bytes_or_none(path)
     text = decode(old or b"", path)
     if not lesson or has_sentence(text, lesson):
         return Change(path, old, old)
@@ -101,7 +101,7 @@ def plan_export(skill: LibrarySkill, lesson: str, here: Path, places: Places) ->
     folder, header = _export_folder(skill) or here, _export_header(skill, places)
     paths = (folder / f"AMENDMENT{f'-{n}' if n > 1 else ''}.yaml" for n in count(1))
     path = next(path for path in paths if not reader.lexists(path) or _can_grow(path, header))
-    old = reader.content_of(path)
+    old = reader.bytes_or_none(path)
     text = decode(old or b"") or header
     if not lesson or has_sentence(text, lesson):
         return Change(path, old, old)
@@ -197,7 +197,7 @@ def _new_overlay_path(skill: LibrarySkill, layer: Layer, places: Places) -> Path
         places = replace(places, workspaces=(workspace_root(places),))
     if skill.installed:
         return safest_place(skill.installed[0], places, layer)
-    lookup = Lookup(places.project.root, places.workspaces, places.home)
+    lookup = OverlayFinder(places.project.root, places.workspaces, places.home)
     path = lookup.place_for_new(layer, _overlay_names(skill)[0])
     assert path is not None
     return path
@@ -268,9 +268,9 @@ def _export_header(skill: LibrarySkill, places: Places) -> str:
     return (
         "---\n"
         "type: amendment\n"
-        f"target_skill: {flow(skill.name)}\n"
-        f"target_version: {flow(version)}\n"
-        f"proposed_version: {flow(proposed)}\n"
+        f"target_skill: {inline_yaml(skill.name)}\n"
+        f"target_version: {inline_yaml(version)}\n"
+        f"proposed_version: {inline_yaml(proposed)}\n"
         "---\n\n"
         "# Additions\n"
     )
@@ -282,7 +282,7 @@ def _can_grow(path: Path, header: str) -> bool:
         return False
     text = text_in(reader.read_bytes(path)) or ""
     keys = ("type", "target_skill", "target_version")
-    is_same = all(text_at(text, key) == text_at(header, key) for key in keys)
+    is_same = all(frontmatter_text(text, key) == frontmatter_text(header, key) for key in keys)
     return is_same and not outline(split_lines(text)).unclosed
 
 

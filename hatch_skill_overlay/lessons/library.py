@@ -17,7 +17,12 @@ from hatch_skill_overlay.context.skill_files import SkillSource
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, unique
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.document import comments
-from hatch_skill_overlay.document.frontmatter import body_start, text_at, version_in, written_at
+from hatch_skill_overlay.document.frontmatter import (
+    body_start,
+    frontmatter_text,
+    version_in,
+    written_at,
+)
 from hatch_skill_overlay.document.names import SKILL_FILE, unknown_skill
 from hatch_skill_overlay.document.text import read_searchable, searchable, split_lines
 from hatch_skill_overlay.installed.discover import find_installed
@@ -65,7 +70,7 @@ class LibrarySkill:
     @cached_property
     def summary(self) -> str:
         """What the skill is for: its name and description, or else its opening."""
-        description = text_at(self.text, "description") or self.body[:600]
+        description = frontmatter_text(self.text, "description") or self.body[:600]
         summary = f"{self.name.replace('-', ' ')}: {description}"
         return " ".join(summary.split())[:600].encode(errors="replace").decode()
 

@@ -23,13 +23,13 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
-from hatch_skill_overlay.document.frontmatter import quote, text_at
+from hatch_skill_overlay.document.frontmatter import frontmatter_text, quote
 from hatch_skill_overlay.document.markdown import missing_ending
 from hatch_skill_overlay.document.names import MAX_NAME, SKILL_FILE, name_from, require_valid_name
 from hatch_skill_overlay.document.secrets import REDACTED, redact
 from hatch_skill_overlay.document.text import digest, split_lines
 from hatch_skill_overlay.document.validate import MAX_DESCRIPTION, check_leftovers
-from hatch_skill_overlay.document.yaml_editor import flow
+from hatch_skill_overlay.document.yaml_editor import inline_yaml
 from hatch_skill_overlay.installed.commit import writing
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.places import Places
@@ -276,7 +276,7 @@ def _numbered(name: str) -> Iterator[str]:
 def _create_skill(lesson: Lesson) -> Change:
     """Write the skill under the first free name, unless another run has just written it."""
     body, description, places = lesson.match.note, lesson.description, lesson.request.places
-    if text_at(body, "name") or text_at(body, "description"):
+    if frontmatter_text(body, "name") or frontmatter_text(body, "description"):
         message = "the note starts with a skill's frontmatter, and a skill cannot have two"
         hint = "Give only the body, with --name and --description. 'install' takes a whole skill."
         raise SkillOverlayError(error("note.description", message, hint=hint))
@@ -304,7 +304,7 @@ def _skill_text(name: str, description: str, text: str) -> str:
     title = "" if body.startswith("# ") else f"# {name.replace('-', ' ').capitalize()}\n\n"
     return (
         "---\n"
-        f"name: {flow(name)}\n"
+        f"name: {inline_yaml(name)}\n"
         f"description: {quote(description)}\n"
         "agent_created: true\n"
         "metadata:\n"

@@ -19,7 +19,7 @@ from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT, entrie
 from hatch_skill_overlay.document.names import FOR_ALL, RESERVED_VARIABLES
 
 if TYPE_CHECKING:
-    from hatch_skill_overlay.document.yaml_editor import Value
+    from hatch_skill_overlay.document.yaml_editor import YamlValue
 
 _KEYS = ("set", "add", "variables", "skills")
 _KEY_LINE = rf"""["']?(?:{"|".join(_KEYS)})["']?\s*:\s*(?:[#\[{{].*|\S*)\s*"""
@@ -136,13 +136,13 @@ def _parse_header(text: str, path: Path, found: list[Diagnostic]) -> Header:
 
 
 def _key_change(
-    is_addition: bool, key: str, value: object, typed: object, at: Value, text: str
+    is_addition: bool, key: str, value: object, typed: object, at: YamlValue, text: str
 ) -> KeyChange:
     """Return the change, with the user's own lines for its entry wherever they can be copied."""
     from textwrap import dedent
 
-    from hatch_skill_overlay.document.appending import value_of
-    from hatch_skill_overlay.document.yaml_editor import flow
+    from hatch_skill_overlay.document.yaml_editor import inline_yaml
+    from hatch_skill_overlay.document.yaml_loader import value_of
 
     lines = text.splitlines(keepends=True)[at.line - 1 :]
     margin = len(lines[0]) - len(lines[0].lstrip(" "))
@@ -151,14 +151,14 @@ def _key_change(
     # `1.10` and dates stay as they were typed: as text, where they cannot be copied.
     written = next(("".join(block[e.start : e.stop]) for e in entries_of(block, key)), "")
     if not written and at.node:  # It stands in braces.
-        written = f"{flow(key)}: {text[at.node.start_mark.index : at.node.end_mark.index]}\n"
+        written = f"{inline_yaml(key)}: {text[at.node.start_mark.index : at.node.end_mark.index]}\n"
     is_faithful = written and value_of(written) == value and "&" not in written.partition("\n")[0]
-    entry = written if is_faithful else f"{flow(key)}: {flow(typed)}\n"
+    entry = written if is_faithful else f"{inline_yaml(key)}: {inline_yaml(typed)}\n"
     return KeyChange(is_addition, key, typed if is_addition else value, at.line, entry)
 
 
 def _header_errors(
-    keys: Sequence[KeyChange], variables: Mapping[str, Value], path: Path
+    keys: Sequence[KeyChange], variables: Mapping[str, YamlValue], path: Path
 ) -> Iterator[Diagnostic]:
     for change in keys:
         if change.key == "name":

@@ -17,10 +17,9 @@ from hatch_skill_overlay.document.markdown import Heading, LineKind, Outline, ou
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import split_lines, to_lf
 from hatch_skill_overlay.document.validate import (
-    check_arguments,
-    check_commands,
     check_invisible,
     check_leftovers,
+    check_live_syntax,
 )
 from hatch_skill_overlay.overlay.header import NO_HEADER, Header, at_margin, opens_key, read_header
 from hatch_skill_overlay.overlay.layers import Layer
@@ -260,7 +259,7 @@ def _check_lines(lines: Sequence[str], structure: Outline, path: Path) -> Iterat
             yield warning("overlay.own-comment", message, path, number, "Remove the line.")
         elif kind is not LineKind.FRONTMATTER:
             kept.append((number, line))
-    for found in (*check_arguments(kept), *check_commands(kept), *check_invisible("".join(lines))):
+    for found in (*check_live_syntax(kept), *check_invisible("".join(lines))):
         yield replace(found, path=path)
     start = structure.kinds.count(LineKind.FRONTMATTER)
     for found in check_leftovers(["\n"] * start + [*lines[start:]]):

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hatch_skill_overlay.document import comments
-from hatch_skill_overlay.document.stamp import APPLIED, split_stamp
+from hatch_skill_overlay.document.stamp import APPLY_OWNER_PREFIX, split_stamp
 from hatch_skill_overlay.overlay.layers import Layer
 
 _BEGIN, _END = comments.begin("pointer"), comments.end("pointer")
@@ -76,4 +76,4 @@ def without_pointer(text: str) -> str:
 
 def without_our_marks(upstream: str) -> str:
     """Return upstream without the stamp and the pointer of somebody else's `apply`."""
-    return without_pointer(split_stamp(upstream, APPLIED)[0])
+    return without_pointer(split_stamp(upstream, APPLY_OWNER_PREFIX)[0])

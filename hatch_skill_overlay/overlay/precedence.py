@@ -186,7 +186,8 @@ def _change_key(
 ) -> tuple[str, str]:
     """Make the change in the frontmatter's lines, and return the key's old and new entry."""
     # YAML is slow to import, and few overlays change a key.
-    from hatch_skill_overlay.document.appending import value_of, with_more
+    from hatch_skill_overlay.document.appending import with_more
+    from hatch_skill_overlay.document.yaml_loader import value_of
 
     texts = [to_lf(line.text) for line in block]
     # Of a key that is set twice, the last entry counts.

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from hatch_skill_overlay.context.skill_files import EVERY_TEMPLATE, Selection
+from hatch_skill_overlay.context.skill_files import EVERY_TEMPLATE, FileSelection
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.frontmatter import text_at, version_in
+from hatch_skill_overlay.document.frontmatter import frontmatter_text, version_in
 from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE, is_skill_file, name_from
 from hatch_skill_overlay.document.secrets import hide_logins, redact
 from hatch_skill_overlay.document.text import decode, searchable
@@ -138,7 +138,7 @@ def find_by_path(path: Path, places: Places, registry: Path | None = None) -> Bo
     if len(parts) in (2, 3):
         return Borrowed(Ref(*parts), file, places)
     fallback = file.parent.name if file.name.lower() == SKILL_FILE.lower() else file.stem
-    name = text_at(searchable(reader.read_bytes(file)), "name")
+    name = frontmatter_text(searchable(reader.read_bytes(file)), "name")
     return Borrowed(Ref(_UNKNOWN_VENDOR, name_from(name or fallback)), file, places)
 
 
@@ -188,7 +188,7 @@ def _bundled_names(file: Path) -> list[str]:
     if file.name.lower() != SKILL_FILE.lower():
         return []
     # The file beside a template is the file that runs.
-    files = skill_contents(skill_at(file), Selection(folder, copy=EVERY_TEMPLATE)).files
+    files = skill_contents(skill_at(file), FileSelection(folder, copy=EVERY_TEMPLATE)).files
     paths = {path for path in files if path.parent != folder or not is_skill_file(path.name)}
     # No file can hold its own digest.
     paths -= {*record_paths(folder), folder / WRAPPER_FILE}

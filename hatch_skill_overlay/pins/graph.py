@@ -15,7 +15,7 @@ from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import WRAPPER_FILE
 from hatch_skill_overlay.document.text import read_text
-from hatch_skill_overlay.document.yaml_editor import Value, parse_yaml
+from hatch_skill_overlay.document.yaml_editor import YamlValue, parse_yaml
 from hatch_skill_overlay.pins.borrowed import find_skill_file, no_such_skill, parse_ref
 from hatch_skill_overlay.pins.lint import Governed
 from hatch_skill_overlay.pins.scopes import (
@@ -102,14 +102,14 @@ def bounded(step: GraphStep, overlays: Sequence[Governed], project: Project) -> 
     return step
 
 
-def _is_step(item: Value) -> bool:
+def _is_step(item: YamlValue) -> bool:
     """Return whether a list item is a graph's step. CI pipelines have `steps` too."""
     if not item.is_table:
         return False
     return bool(item["skill"] or (item["id"] and (item["tool"] or item["scopes"])))
 
 
-def _read_step(item: Value) -> GraphStep:
+def _read_step(item: YamlValue) -> GraphStep:
     scopes, tools = item["scopes"], item["allowed_tools"]
     # `run.yaml` names a method after a `#`.
     skill, _, method = item["skill"].text().partition("#")

@@ -14,7 +14,7 @@ from pathlib import Path
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, short_path
 from hatch_skill_overlay.disk.reader import require_known_format
 from hatch_skill_overlay.document.text import digest, read_text
-from hatch_skill_overlay.document.yaml_editor import OneLine, Value, parse_yaml, with_value
+from hatch_skill_overlay.document.yaml_editor import OneLine, YamlValue, parse_yaml, with_value
 from hatch_skill_overlay.pins.needs.model import printable
 from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER
 
@@ -128,7 +128,7 @@ def require_wrapper(path: Path) -> Wrapper:
     raise SkillOverlayError(error("runx.overlay.skill.missing", message, path, 1, hint))
 
 
-def _parse_wrapper(document: Value) -> Wrapper | None:
+def _parse_wrapper(document: YamlValue) -> Wrapper | None:
     ours = document.at(_OVERLAY)
     wraps = [value for value in map(document.at, _WRAPS) if value]
     if not wraps:
@@ -191,28 +191,28 @@ def wrapper_text(wrapper: Wrapper, text: str) -> str:
     return with_value(text, path, (*_OVERLAY, "bundled_files"), pin.files)
 
 
-def _read_command(value: Value) -> str:
+def _read_command(value: YamlValue) -> str:
     if not DENIABLE_COMMAND.fullmatch(value.text()):
         hint = "Give its first words, such as 'git push', without stars, commas or brackets."
         raise value.invalid("this is no command that an agent can deny", hint)
     return value.text()
 
 
-def _read_reasons(table: Value) -> dict[str, str]:
+def _read_reasons(table: YamlValue) -> dict[str, str]:
     for value in table.table().values():
         if not value.text():
             raise value.invalid(f"{value.label} has no reason", "Say why after the colon.")
     return {key: printable(value.text()) for key, value in table.table().items()}
 
 
-def _pin_keys(document: Value) -> list[tuple[str, ...]]:
+def _pin_keys(document: YamlValue) -> list[tuple[str, ...]]:
     """Return each key under which the file has the pin. A `version` may also be just a version."""
     versions = [(*keys, "version") for keys in _WRAPS if document.at(keys).is_table]
     pins = [keys for keys in versions if document.at(keys).text().lower().startswith("sha256")]
     return [*pins, _PINNED_DIGEST] if document.at(_PINNED_DIGEST) else pins
 
 
-def _read_pin(document: Value) -> Pin | None:
+def _read_pin(document: YamlValue) -> Pin | None:
     values, ours = list(map(document.at, _pin_keys(document))), document.at(_OVERLAY)
     digests = {value.text().lower() for value in values}
     if len(digests) > 1:
@@ -222,15 +222,15 @@ def _read_pin(document: Value) -> Pin | None:
     return Pin(digests.pop(), files, ours["upstream_digest"].text() or None) if digests else None
 
 
-def _scope_keys(runner: Value) -> tuple[str, ...]:
+def _scope_keys(runner: YamlValue) -> tuple[str, ...]:
     return ("runx", "scopes") if runner["runx"]["scopes"] and not runner["scopes"] else ("scopes",)
 
 
-def _tool_keys(runner: Value) -> tuple[str, ...]:
+def _tool_keys(runner: YamlValue) -> tuple[str, ...]:
     is_plain = runner["allowed_tools"] and not runner["runx"]["allowed_tools"]
     return ("allowed_tools",) if is_plain else ("runx", "allowed_tools")
 
 
-def _read_runner(name: str, value: Value) -> Runner:
+def _read_runner(name: str, value: YamlValue) -> Runner:
     scopes, tools = value.at(_scope_keys(value)), value.at(_tool_keys(value))
     return Runner(name, value["type"].text() or "agent", scopes.texts(), tools.texts(), value.line)

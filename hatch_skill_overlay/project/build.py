@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from hatch_skill_overlay.context.skill_files import Selection, is_secret
+from hatch_skill_overlay.context.skill_files import FileSelection, is_secret
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     has_errors,
@@ -157,7 +157,7 @@ def shipping_remarks(rendering: Rendering) -> tuple[Diagnostic, ...]:
 def left_out_test(rendering: Rendering) -> Callable[[Path], bool]:
     """Return a test for files that the skills leave out, which Hatch and MkDocs must not ship."""
     project, publication, taken = rendering.project, rendering.publication, set(rendering.inputs)
-    excluded = find_skills(project.found.excluded, Selection(project.root)).skills
+    excluded = find_skills(project.found.excluded, FileSelection(project.root)).skills
     skills = {skill.folder for skill in (*project.skills, *excluded)} - {project.root}
     unbuilt = skills - {skill.folder for skill in rendering.skills}
     listed = {*(path for skill in rendering.skills for path in skill.folders), *project.sources}

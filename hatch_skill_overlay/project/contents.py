@@ -14,7 +14,7 @@ from typing import Any, Literal
 from hatch_skill_overlay.context.settings import PYPROJECT, SETTINGS_FILE, read_toml, table_at
 from hatch_skill_overlay.context.skill_files import (
     Entries,
-    Selection,
+    FileSelection,
     SkillSource,
     is_private_name,
     is_secret,
@@ -23,7 +23,12 @@ from hatch_skill_overlay.context.skill_files import (
 from hatch_skill_overlay.diagnostics import Diagnostic, note, short_path, some_of, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import git_root, ignored_below, is_ignored_by_files, is_pattern
-from hatch_skill_overlay.disk.paths import loops, name_from_root, pattern_for, verdict
+from hatch_skill_overlay.disk.paths import (
+    is_looping_link,
+    match_patterns,
+    name_from_root,
+    pattern_for,
+)
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.names import TEMPLATE_SUFFIX, is_litter, is_skill_file
@@ -54,7 +59,7 @@ class Contents:
     """Links to the folders of other skills."""
     failures: dict[Path, OSError] = field(default_factory=dict)
 
-    def notes(self, folder: Path, selection: Selection) -> Iterator[Diagnostic]:
+    def notes(self, folder: Path, selection: FileSelection) -> Iterator[Diagnostic]:
         """Yield a note that names the held-back files, with the setting that takes one."""
         if self.held_back:
             names = some_of([name_from_root(path, folder) for path in self.held_back])
@@ -65,7 +70,9 @@ class Contents:
             yield note("file.left-out", message, folder, hint)
 
 
-def skill_contents(skill: SkillSource, selection: Selection, in_project: bool = False) -> Contents:
+def skill_contents(
+    skill: SkillSource, selection: FileSelection, in_project: bool = False
+) -> Contents:
     """List the files of a skill, other than its `SKILL.md` or that file's template."""
     contents = list_contents(skill.folder, selection, frozenset(skill.apart), in_project)
     contents.files = [
@@ -78,7 +85,7 @@ def skill_contents(skill: SkillSource, selection: Selection, in_project: bool = 
 
 
 def list_contents(
-    top: Path, selection: Selection, other_skills: Collection[Path], in_project: bool
+    top: Path, selection: FileSelection, other_skills: Collection[Path], in_project: bool
 ) -> Contents:
     """List the files below `top`, without litter, excluded files and the folders `other_skills`.
 
@@ -104,7 +111,7 @@ def list_contents(
                 is_output = in_project and _is_built_archive(path, selection)
                 is_output |= _has_template(path, entries, selection)
                 contents.files += [] if is_output else [path]
-            elif is_link and loops(path):
+            elif is_link and is_looping_link(path):
                 continue
             elif is_link and any(
                 real_path(s).is_relative_to(real_path(path)) for s in other_skills
@@ -132,7 +139,7 @@ def cut_warning(path: Path) -> Diagnostic:
     return warning("publish.personal", message, path, hint=hint)
 
 
-def _list_folder(folder: Path, selection: Selection, contents: Contents) -> Entries:
+def _list_folder(folder: Path, selection: FileSelection, contents: Contents) -> Entries:
     contents.folders.append(folder)
     try:
         return selection.files.entries(folder)
@@ -141,7 +148,7 @@ def _list_folder(folder: Path, selection: Selection, contents: Contents) -> Entr
         return {}
 
 
-def _leads_to_private(link: Path, is_folder: bool, selection: Selection) -> bool:
+def _leads_to_private(link: Path, is_folder: bool, selection: FileSelection) -> bool:
     real = selection.through_links(link)
     return is_secret(real.name) or selection.excludes(real, is_folder)
 
@@ -150,7 +157,7 @@ def _is_projects_own(name: str) -> bool:
     return name.startswith(".") or name in _BUILD_FILES or name in _PROJECT_FOLDERS
 
 
-def _needs_no_note(path: Path, selection: Selection) -> bool:
+def _needs_no_note(path: Path, selection: FileSelection) -> bool:
     """Return whether a path in the root is the project's build settings, output or overlays."""
     if path.name in ("build", "dist") and reader.is_dir(path):
         inside = reader.glob(path, "*")
@@ -160,12 +167,12 @@ def _needs_no_note(path: Path, selection: Selection) -> bool:
     return is_site or is_output or path.name in _BUILD_FILES or path.name in (".venv", ".claude")
 
 
-def _is_built_archive(path: Path, selection: Selection) -> bool:
+def _is_built_archive(path: Path, selection: FileSelection) -> bool:
     is_named_so = path.name.endswith((".whl", ".tar.gz", ".zip", "ignore"))
     return is_named_so and path.parent == selection.root / "dist"
 
 
-def _has_template(path: Path, entries: Entries, selection: Selection) -> bool:
+def _has_template(path: Path, entries: Entries, selection: FileSelection) -> bool:
     if path.name + TEMPLATE_SUFFIX not in entries:
         return False
     template = path.with_name(path.name + TEMPLATE_SUFFIX)
@@ -176,7 +183,7 @@ def _has_template(path: Path, entries: Entries, selection: Selection) -> bool:
 class Publication:
     """The rules by which Hatch's `exclude` and git keep files out of an archive or a site."""
 
-    selection: Selection
+    selection: FileSelection
     exclude: tuple[str, ...]
     artifacts: tuple[str, ...]
     """Patterns of files that are published in spite of all other rules."""
@@ -187,7 +194,7 @@ class Publication:
     )
 
     @classmethod
-    def for_target(cls, selection: Selection, target: Target, from_sdist: bool) -> Publication:
+    def for_target(cls, selection: FileSelection, target: Target, from_sdist: bool) -> Publication:
         """Read the rules from Hatch's settings.
 
         Hatch lets a target's list replace the general one. Zips and sites also obey the wheel's.
@@ -239,7 +246,7 @@ class Publication:
             yield note("publish.needed", message, hint="Their text is published with the skills.")
 
     def _matches(self, patterns: tuple[str, ...], path: Path) -> bool:
-        return bool(patterns and verdict(patterns, path, self.selection.root))
+        return bool(patterns and match_patterns(patterns, path, self.selection.root))
 
     def _is_ignored(self, path: Path) -> bool:
         if not self.obeys_git:

@@ -12,10 +12,15 @@ from pathlib import Path
 
 from hatch_skill_overlay.context.plugins import PLUGIN_FOLDER, with_plugins
 from hatch_skill_overlay.context.settings import PYPROJECT, SETTINGS_FILE
-from hatch_skill_overlay.context.skill_files import Entries, Selection, SkillSource, setting_line
+from hatch_skill_overlay.context.skill_files import (
+    Entries,
+    FileSelection,
+    SkillSource,
+    setting_line,
+)
 from hatch_skill_overlay.diagnostics import Diagnostic, note, some_of, warning
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.paths import loops, name_from_root
+from hatch_skill_overlay.disk.paths import is_looping_link, name_from_root
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import is_litter, is_skill_file, is_template
 from hatch_skill_overlay.document.text import count
@@ -70,7 +75,9 @@ class _OuterSkill:
         return not self.is_collection or inner.parts[0] in _RESOURCES or is_mentioned
 
 
-def find_skills(tops: Sequence[Path], selection: Selection, roots: Collection[Path] = ()) -> Found:
+def find_skills(
+    tops: Sequence[Path], selection: FileSelection, roots: Collection[Path] = ()
+) -> Found:
     """Search these folders to any depth. A skill directly in one of `roots` has no own folder."""
     found = Found()
     for top in tops:
@@ -82,9 +89,9 @@ def find_skills(tops: Sequence[Path], selection: Selection, roots: Collection[Pa
     return found
 
 
-def skill_at(file: Path, selection: Selection | None = None) -> SkillSource:
+def skill_at(file: Path, selection: FileSelection | None = None) -> SkillSource:
     """Return the skill whose `SKILL.md` or template this is, wherever it lies."""
-    found = find_skills([file.parent], selection or Selection(file.parent)).skills
+    found = find_skills([file.parent], selection or FileSelection(file.parent)).skills
     apart = next((skill.apart for skill in found if skill.folder == file.parent), ())
     return SkillSource(file, apart=apart)
 
@@ -96,14 +103,14 @@ def looks_like_root(entries: Entries) -> bool:
 
 def source_tree(source: Path, out: Path) -> Iterator[Path]:
     """Yield every folder that a search of `source` visits, and the folders and links in those."""
-    for folder, entries in _walk(source, Selection(source, out), Found()):
+    for folder, entries in _walk(source, FileSelection(source, out), Found()):
         yield folder
         for name, entry in entries.items():
             if _is_searched(name) and (entry.is_link or entry.is_folder) and folder / name != out:
                 yield folder / name
 
 
-def look_elsewhere(found: Found, selection: Selection) -> list[Path]:
+def look_elsewhere(found: Found, selection: FileSelection) -> list[Path]:
     """Return the folders of the skills that a search did not reach, hidden ones too.
 
     Copies of and links to the skills that it took do not count.
@@ -197,7 +204,7 @@ def blind_spots(found: Found) -> Iterator[Diagnostic]:
             yield warning("source.unreadable", message, path, hint=hint)
 
 
-def _search(top: Path, is_root: bool, selection: Selection, found: Found) -> None:
+def _search(top: Path, is_root: bool, selection: FileSelection, found: Found) -> None:
     skills: dict[Path, _OuterSkill] = {}
     for folder, entries in _walk(top, selection, found):
         files = [folder / n for n, e in entries.items() if is_skill_file(n) and not e.is_folder]
@@ -223,7 +230,9 @@ def _search(top: Path, is_root: bool, selection: Selection, found: Found) -> Non
     found.skills += (s.source._replace(apart=tuple(s.separate_skills)) for s in skills.values())
 
 
-def _skill_at_top(file: Path, is_root: bool, entries: Entries, selection: Selection) -> _OuterSkill:
+def _skill_at_top(
+    file: Path, is_root: bool, entries: Entries, selection: FileSelection
+) -> _OuterSkill:
     """Return the skill in the folder where a search starts, which may also be a collection."""
     source = SkillSource(file, in_own_folder=not is_root)
     if is_root or looks_like_root(entries) or file.parent.name == "skills":
@@ -231,7 +240,7 @@ def _skill_at_top(file: Path, is_root: bool, entries: Entries, selection: Select
     return _OuterSkill(source, file.parent.parent.name != "skills", selection.files.read(file))
 
 
-def _best_skill_file(files: Sequence[Path], selection: Selection) -> Path | None:
+def _best_skill_file(files: Sequence[Path], selection: FileSelection) -> Path | None:
     """Choose among a folder's skill files: our template first, and then the right spelling."""
     ours = (file for file in files if selection.renders(file) or not is_template(file))
     usable = (file for file in ours if not selection.excludes(file))
@@ -259,7 +268,7 @@ def _without_repeats(skills: Sequence[SkillSource]) -> list[SkillSource]:
     return [skill for skill in dict.fromkeys(skills) if skill in kept]
 
 
-def _walk(top: Path, selection: Selection, found: Found) -> Iterator[tuple[Path, Entries]]:
+def _walk(top: Path, selection: FileSelection, found: Found) -> Iterator[tuple[Path, Entries]]:
     """Yield each folder to search, with its entries. Record in `found` the paths that are not."""
     link_targets: set[Path] = set()
     pending = [top]
@@ -303,7 +312,7 @@ def _record_if_broken(link: Path, found: Found) -> None:
 def _leads_somewhere_new(link: Path, top: Path, link_targets: set[Path]) -> bool:
     """Return whether a link leads to a folder that the search does not reach anyway."""
     target, top = real_path(link), real_path(top)
-    if target in link_targets or loops(link):
+    if target in link_targets or is_looping_link(link):
         return False
     link_targets.add(target)
     return not (

@@ -38,7 +38,7 @@ from hatch_skill_overlay.disk.reader import (
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.names import MANIFEST, SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.document.stamp import (
-    APPLIED,
+    APPLY_OWNER_PREFIX,
     BUILT,
     Stamp,
     add_stamp,
@@ -46,7 +46,7 @@ from hatch_skill_overlay.document.stamp import (
     reads_the_same,
     split_stamp,
 )
-from hatch_skill_overlay.document.stamp import VERSION as STAMP_VERSION
+from hatch_skill_overlay.document.stamp import STAMP_VERSION as STAMP_VERSION
 from hatch_skill_overlay.document.text import digest, searchable, text_digest, to_lf
 from hatch_skill_overlay.project.finder import find_skills
 from hatch_skill_overlay.project.outputs import OutputFile
@@ -259,7 +259,7 @@ def _change_in_out_folder(
 
 
 def _was_written_by_apply(content: bytes | None) -> bool:
-    text, stamp = split_stamp(searchable(content), APPLIED)
+    text, stamp = split_stamp(searchable(content), APPLY_OWNER_PREFIX)
     return stamp is not None and stamp.output == text_digest(text)
 
 
@@ -276,7 +276,7 @@ def _bookkeeping(
         (before if entries else after).extend(
             _change_to(out / ".gitignore", rules, None, lambda _: True)
         )
-    manifest = reader.content_of(out / MANIFEST)
+    manifest = reader.bytes_or_none(out / MANIFEST)
     # The manifest first names both the old and the new contents. After a kill, the next build then
     # knows each file for ours, even if its source has changed.
     coming = {}
@@ -341,7 +341,7 @@ def _written_in_place(project: Project, folder: Path) -> dict[str, str]:
     path = folder / SKILL_FILE
     # Beside a template any build's stamp is ours, even if the folder or the project was renamed.
     owner = BUILT if reader.exists(folder / SKILL_TEMPLATE) else _stamp_owner(project, folder)
-    _, stamp = split_stamp(searchable(reader.content_of(path)), owner)
+    _, stamp = split_stamp(searchable(reader.bytes_or_none(path)), owner)
     if stamp is None:
         return {}
     require_known_format(stamp.version, STAMP_VERSION, path)
@@ -404,7 +404,7 @@ def _change_to(
     path: Path, new: bytes | None, mode: int | None, is_ours: _IsOurs
 ) -> Iterator[Change]:
     """Yield the change, if any, that makes the file hold `new`, or removes it for `None`."""
-    old = reader.content_of(path)
+    old = reader.bytes_or_none(path)
     if old is None:
         if new is not None:
             yield Change(path, None, new, mode)

@@ -13,7 +13,12 @@ from hatch_skill_overlay.context.plugins import PLUGIN_FILES
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, os_error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.limits import FILE_BYTES, TEXT_BYTES
-from hatch_skill_overlay.disk.reader import read_bytes, real_path, require_small
+from hatch_skill_overlay.disk.reader import (
+    read_bytes,
+    real_path,
+    reporting_os_errors,
+    require_small,
+)
 from hatch_skill_overlay.document.hosts import POLICY_FILE, HostChange
 from hatch_skill_overlay.document.markdown import Link, relative_links
 from hatch_skill_overlay.document.names import SKILL_FILE, is_in_overlay, is_skill_file, is_template
@@ -156,10 +161,8 @@ def require_publishable(path: Path, project: Project) -> os.stat_result:
         message = "this is reached by a link that leaves the project, or leads into its .git"
         hint = "Copy it into the project, so that a build publishes only the project's files."
         raise SkillOverlayError(error("source.link", message, path, hint=hint))
-    try:
+    with reporting_os_errors("read", path):
         status = reader.status(path)
-    except OSError as problem:
-        raise SkillOverlayError(os_error(problem, "read", path)) from None
     if not stat.S_ISREG(status.st_mode):
         message = "this is neither a file nor a folder"
         raise SkillOverlayError(error("file.inaccessible", message, path, hint="Remove it."))

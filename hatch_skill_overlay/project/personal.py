@@ -16,14 +16,14 @@ from typing import NamedTuple
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.home import SEEN_FOLDER, WRITTEN_FILE, Home
-from hatch_skill_overlay.context.overlays import Lookup, overlays_in
+from hatch_skill_overlay.context.overlays import OverlayFinder, overlays_in
 from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import ask_git
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.markdown import LineKind, outline
 from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE
-from hatch_skill_overlay.document.stamp import APPLIED, STAMPS, split_stamp, written_key
+from hatch_skill_overlay.document.stamp import APPLY_OWNER_PREFIX, STAMPS, split_stamp, written_key
 from hatch_skill_overlay.document.text import read_searchable, searchable, split_lines
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import parse_overlay
@@ -184,7 +184,7 @@ class Screen:
     def _stores_that_wrote(self, path: Path, stores: Collection[Path]) -> list[Path]:
         """Return those folders of the store that recorded the stamp of this file or its skill."""
         files = (path, *(each / SKILL_FILE for each in self._folders_above(path))) if stores else ()
-        stamps = (split_stamp(self.read(each), APPLIED)[1] for each in files)
+        stamps = (split_stamp(self.read(each), APPLY_OWNER_PREFIX)[1] for each in files)
         keys = [written_key(STAMPS, stamp.output) for stamp in stamps if stamp]
         return [s for s in stores if any(key in read_searchable(s / WRITTEN_FILE) for key in keys)]
 
@@ -210,13 +210,15 @@ class Screen:
     @cached_property
     def _words_of_skills(self) -> bytes:
         texts = (without_personal_blocks(self.read(p), p.name) for p in self.skill_files)
-        return b"|".join(_words_of(text) for text in texts if not split_stamp(text, APPLIED)[1])
+        return b"|".join(
+            _words_of(text) for text in texts if not split_stamp(text, APPLY_OWNER_PREFIX)[1]
+        )
 
     def _folders_above(self, path: Path) -> list[Path]:
         return [folder for folder in path.parents if not self.project.root.is_relative_to(folder)]
 
 
-def personal_excerpts(lookup: Lookup) -> list[Excerpt]:
+def personal_excerpts(lookup: OverlayFinder) -> list[Excerpt]:
     """Return the excerpts of every personal overlay, and of every edit in the personal store."""
     home = lookup.home
     above = (folder / name for folder in lookup.folders_above() for name in PROJECT_FOLDERS)

@@ -14,8 +14,8 @@ from typing import Any
 
 from hatch_skill_overlay.context.agents import BY_HOST
 from hatch_skill_overlay.context.bounds import BoundedFiles, Bounds
-from hatch_skill_overlay.context.home import Home
-from hatch_skill_overlay.context.overlays import Lookup, workspace_folders
+from hatch_skill_overlay.context.home import Home, workspace_folders
+from hatch_skill_overlay.context.overlays import OverlayFinder
 from hatch_skill_overlay.context.plugins import is_plugin_or_marketplace
 from hatch_skill_overlay.context.settings import (
     HATCH_HOOK_KEYS,
@@ -28,7 +28,7 @@ from hatch_skill_overlay.context.settings import (
     read_toml,
     table_at,
 )
-from hatch_skill_overlay.context.skill_files import Selection, SkillSource
+from hatch_skill_overlay.context.skill_files import FileSelection, SkillSource
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -47,9 +47,9 @@ from hatch_skill_overlay.disk.git import (
     tracks_files_in,
 )
 from hatch_skill_overlay.disk.paths import absolute_path, lies_in, name_from_root
-from hatch_skill_overlay.disk.reader import content_of, real_path
+from hatch_skill_overlay.disk.reader import bytes_or_none, real_path
 from hatch_skill_overlay.disk.reads import unwatched
-from hatch_skill_overlay.document.hosts import Fit
+from hatch_skill_overlay.document.hosts import HostSettings
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.document.text import searchable
 from hatch_skill_overlay.document.validate import UPLOAD, UPLOAD_KEYS
@@ -100,7 +100,7 @@ class Project:
     """The folders outside a foreign project that the user has named."""
     settings_remarks: tuple[Diagnostic, ...] = ()
     """Diagnostics about settings that were not followed, or that exclude skills for the host."""
-    fit: Fit = field(default_factory=Fit)
+    fit: HostSettings = field(default_factory=HostSettings)
     """The host's table. `for_host` sets this field and the next."""
     excluded_by_host: frozenset[Path] | None = None
 
@@ -125,8 +125,8 @@ class Project:
         return Bounds(self.root, self.home, self.is_foreign, self.allowed_folders)
 
     @cached_property
-    def selection(self) -> Selection:
-        return Selection(
+    def selection(self) -> FileSelection:
+        return FileSelection(
             self.root, self.out, self.settings.exclude, self.settings.copy, self._files
         )
 
@@ -171,15 +171,19 @@ class Project:
         return tuple(dict.fromkeys([*self.sources, self.root / "templates"]))
 
     @cached_property
-    def lookup(self) -> Lookup:
+    def lookup(self) -> OverlayFinder:
         """The search for the project's overlays."""
         if self.from_sdist:
             folders = reader.subfolders(self.root / CARRIED_WORKSPACES)
             workspaces = (self.root, *sorted(folders, key=lambda each: each.name.zfill(4)))
-            return Lookup(self.root, workspaces, self.home, looks_above=False, is_release=True)
+            return OverlayFinder(
+                self.root, workspaces, self.home, looks_above=False, is_release=True
+            )
         within = self.bounds.contains if self.is_foreign else None
         if self.settings.workspace is None:
-            return Lookup(self.root, workspace_folders(self.root, self.home), self.home, within)
+            return OverlayFinder(
+                self.root, workspace_folders(self.root, self.home), self.home, within
+            )
         folder = absolute_path(self.settings.workspace, self.root)
         if not reader.is_dir(folder):
             message, hint = "this workspace is not a folder", "Correct the 'workspace' setting."
@@ -187,7 +191,7 @@ class Project:
             message = "the home folder is never a workspace"
             hint = "Its overlays are the personal ones. Name another folder."
         else:
-            return Lookup(self.root, (folder,), self.home, within, looks_above=False)
+            return OverlayFinder(self.root, (folder,), self.home, within, looks_above=False)
         raise SkillOverlayError(error("settings.invalid", message, folder, hint=hint))
 
     @property
@@ -222,10 +226,10 @@ class Project:
 
     def for_host(self, host: str, keep_excluded: bool = False) -> Project:
         """Return the project with the host's variables, and without the skills that it excludes."""
-        fit = self.settings.hosts.get(host, Fit())
+        fit = self.settings.hosts.get(host, HostSettings())
         if host == UPLOAD and fit.keep_keys is None:
             fit = replace(fit, keep_keys=UPLOAD_KEYS)
-        if fit == Fit() or self.excluded_by_host is not None:
+        if fit == HostSettings() or self.excluded_by_host is not None:
             return self
         settings = replace(self.settings, variables={**self.settings.variables, **fit.variables})
         fitted = replace(self, settings=settings, fit=fit, excluded_by_host=frozenset())
@@ -337,7 +341,7 @@ def load_project(
         if is_foreign and not bounds.contains(path):
             hint = "Name a file inside the project."
             remarks.append(_outside_warning(files, "path", "the version's file", hint))
-        elif match := _VERSION_LINE.search(searchable(content_of(path))):
+        elif match := _VERSION_LINE.search(searchable(bytes_or_none(path))):
             version = match[1]
     return Project(
         root,

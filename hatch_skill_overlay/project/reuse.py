@@ -15,7 +15,7 @@ from typing import Any
 from hatch_skill_overlay.context.skill_files import SkillSource
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.cache import Memo, deciding_variables, recall, remember
+from hatch_skill_overlay.disk.cache import Memo, deciding_variables, load_cached, store_cached
 from hatch_skill_overlay.disk.paths import link_between
 from hatch_skill_overlay.disk.reader import read_bytes
 from hatch_skill_overlay.disk.reads import Reads
@@ -77,7 +77,7 @@ class SkillCache:
 
     def render_base(self, source: SkillSource, name: str, renderer: Renderer) -> Rendered:
         """Return the skill's base. From the cache, that needs neither Jinja nor YAML."""
-        entry = recall((self._key, source))
+        entry = load_cached((self._key, source))
         with Reads() as reads:
             if entry and reads.adopt(entry[0]):
                 _, text, partials, origins, values, key_lines, cut_short = entry
@@ -111,7 +111,7 @@ class SkillCache:
             self._memo.put(f"overlays of {label}", overlays, skill.overlay_reads)
         self._memo.save()
         if self._new_bases:
-            remember(self._new_bases)
+            store_cached(self._new_bases)
 
     def _digest_of_overlays(self, source: SkillSource, name: str) -> str:
         return _digest_of(find_skill_overlays(source, name, self._project, self._layers))

@@ -17,7 +17,7 @@ from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import bytes_in, read_bytes
 from hatch_skill_overlay.disk.reads import Reads, own_reads
 from hatch_skill_overlay.document.flaws import Flaw
-from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start, text_at
+from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start, frontmatter_text
 from hatch_skill_overlay.document.hosts import MANUAL_KEY, HostChange, drops_cleanly, is_manual
 from hatch_skill_overlay.document.markdown import relative_links
 from hatch_skill_overlay.document.names import (
@@ -132,7 +132,7 @@ def name_of(source: SkillSource, renderer: Renderer) -> str:
     if source.in_own_folder:
         return source.folder.name
     fallback = name_from(renderer.project.name or renderer.project.root.name)
-    name = text_at(render_base(source, fallback, renderer).text or "", "name")
+    name = frontmatter_text(render_base(source, fallback, renderer).text or "", "name")
     return name if name and is_valid_name(name) else fallback
 
 
@@ -312,7 +312,7 @@ def _fit_to_host(skill: BuiltSkill, renderer: Renderer) -> BuiltSkill:
 
 def _is_manual_only(skill: BuiltSkill) -> bool:
     """Return whether the base or an overlay forbids the agent to start the skill by itself."""
-    values: dict[str, object] = {MANUAL_KEY: text_at(skill.base.text or "", MANUAL_KEY)}
+    values: dict[str, object] = {MANUAL_KEY: frontmatter_text(skill.base.text or "", MANUAL_KEY)}
     for overlay in by_rank(skill.overlays):
         values |= {each.key: each.value for each in overlay.header.keys}
     return is_manual(values)

@@ -21,7 +21,7 @@ from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, note, warning
 from hatch_skill_overlay.disk.cache import HOOK_ARGUMENTS, USE_HOOK_ARGUMENTS
 from hatch_skill_overlay.disk.paths import absolute_path
-from hatch_skill_overlay.disk.reader import content_of, real_path
+from hatch_skill_overlay.disk.reader import bytes_or_none, real_path
 from hatch_skill_overlay.document.data import list_under, value_at, without_comments
 from hatch_skill_overlay.installed.reach import USE_EVENTS, command_line, runs_us
 from hatch_skill_overlay.setup.offers import (
@@ -115,7 +115,7 @@ def _offer_hooks(agent: Agent, start: StartHook, home: Home) -> SetupOffer:
         missing = warning("init.by-hand", message, path, hint=hint)
         return SetupOffer(title, diagnostics=(*problem.diagnostics, missing))
     remarks = list(
-        _idle_warnings(as_lf_text(changes[0].new if changes else content_of(path)), path)
+        _idle_warnings(as_lf_text(changes[0].new if changes else bytes_or_none(path)), path)
     )
     if changes and start.next_step:
         message = f"{agent.title} runs a new hook only once you allow it"

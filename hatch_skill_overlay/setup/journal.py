@@ -26,7 +26,7 @@ from hatch_skill_overlay.disk.commit import (
     remove_strays,
 )
 from hatch_skill_overlay.disk.lock import locked
-from hatch_skill_overlay.disk.reader import content_of, link_target, parse_stored, real_path
+from hatch_skill_overlay.disk.reader import bytes_or_none, link_target, parse_stored, real_path
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.store import LEDGER, WORKSPACE_STORE
 from hatch_skill_overlay.setup.agent_hooks import without_hooks
@@ -121,9 +121,9 @@ def plan_undo(places: Places) -> UndoPlan:
         except SkillOverlayError as problem:
             problems += problem.diagnostics
     changes = [
-        SetupChange(path, content_of(path), data)
+        SetupChange(path, bytes_or_none(path), data)
         for path, data in contents.items()
-        if data != content_of(path) and not _is_needed_by_a_ledger(path, contents)
+        if data != bytes_or_none(path) and not _is_needed_by_a_ledger(path, contents)
     ]
     elsewhere = {step.workspace for step in journal} - here
     others = sorted(workspace for workspace in elsewhere if workspace and workspace.is_dir())
@@ -209,7 +209,7 @@ def _contents_without_step(step: JournalStep, planned: _Contents) -> _Contents:
     for change in reversed(step.changes):
         # A dotfiles manager may have moved an agent's settings since, and left a link.
         path = real_path(change.path) if change.kind is FileKind.HOOK else change.path
-        now = known[path] if path in known else content_of(path)
+        now = known[path] if path in known else bytes_or_none(path)
         if now in (None, change.old):
             continue
         if link_target(path):

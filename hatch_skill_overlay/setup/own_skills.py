@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.context.home import Home
 from hatch_skill_overlay.diagnostics import Diagnostic
-from hatch_skill_overlay.document.frontmatter import text_at
+from hatch_skill_overlay.document.frontmatter import frontmatter_text
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.installed.names import InstalledIndex
 from hatch_skill_overlay.installed.places import Places
@@ -25,7 +25,7 @@ def offer_own_skills(home: Home) -> SetupOffer:
     for install in installs:
         if install.needs_writing:
             text = install.release.files[SKILL_FILE].data.decode()
-            purpose = (text_at(text, "description") or "").partition(". ")[0]
+            purpose = (frontmatter_text(text, "description") or "").partition(". ")[0]
             summary.append(("upgrade" if install.receipt else "add", install.skill.folder, purpose))
     title = "Install the skills that let your agent drive this tool"
     return SetupOffer(title, diagnostics=_diagnostics_for_init(installs), summary=summary)

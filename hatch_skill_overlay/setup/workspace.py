@@ -19,7 +19,7 @@ from hatch_skill_overlay.context.settings import PYPROJECT, read_toml
 from hatch_skill_overlay.diagnostics import SkillOverlayError, warning
 from hatch_skill_overlay.disk.git import git_root, is_ignored, tracks_files_in
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
-from hatch_skill_overlay.disk.reader import content_of
+from hatch_skill_overlay.disk.reader import bytes_or_none
 from hatch_skill_overlay.document.data import list_under, parse_toml, table_under, value_at
 from hatch_skill_overlay.document.names import name_from
 from hatch_skill_overlay.document.yaml_editor import parse_yaml, with_item, with_lines_below
@@ -161,7 +161,7 @@ def _is_about_skills(project: Project) -> bool:
 def _offer_ignores(project: Project, builds: bool) -> SetupOffer:
     """Offer to keep our temporary files out of git, and the output if the project `builds`."""
     root, path = project.root, project.root / ".gitignore"
-    if b"\0" in (content_of(path) or b""):
+    if b"\0" in (bytes_or_none(path) or b""):
         reason = "git does not read UTF-16, so no rule in this file counts, and we add none"
         raise by_hand_error(reason, path, "Save it as UTF-8, then run this again.")
     outputs = [project.out, root / "dist", root / "site"] if builds else []

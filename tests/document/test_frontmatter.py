@@ -2,7 +2,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hatch_skill_overlay.document.frontmatter import parse_frontmatter, quote, text_at
+from hatch_skill_overlay.document.frontmatter import frontmatter_text, parse_frontmatter, quote
 from hatch_skill_overlay.document.stamp import Stamp, add_stamp, split_stamp
 from hatch_skill_overlay.document.text import split_lines
 
@@ -42,4 +42,4 @@ def test_one_value_reads_as_it_does_in_the_whole_frontmatter(value, end):
     lines = [line + end for line in ("---", "a:", "  key: inner", f"key: {value}", "z: z", "---")]
     whole = parse_frontmatter(lines)
     if (whole.readable or whole.is_mended) and isinstance(whole.values["key"], str | None):
-        assert text_at("".join(lines), "key") == (whole.text("key") or None)
+        assert frontmatter_text("".join(lines), "key") == (whole.text("key") or None)

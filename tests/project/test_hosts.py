@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hatch_skill_overlay import render_skills
-from hatch_skill_overlay.document.hosts import Fit, fit_text
+from hatch_skill_overlay.document.hosts import HostSettings, fit_text
 from tests.support import skill_text
 
 CAREFUL = """\
@@ -87,7 +87,7 @@ def test_blame_keeps_the_sources_lines_and_tells_what_the_host_changed(careful, 
 
 @given(st.text("ab\n"), st.dictionaries(st.text("ab\n", min_size=1), st.text("b\n"), max_size=3))
 def test_each_fitted_line_has_an_origin_and_they_keep_their_order(text, pairs):
-    if fitted := fit_text(f"{text}.", Fit(replace=pairs), is_skill=False):
+    if fitted := fit_text(f"{text}.", HostSettings(replace=pairs), is_skill=False):
         assert len(fitted.numbers) == len(fitted.text.splitlines())
         assert list(fitted.numbers) == sorted(fitted.numbers)
 

@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-from hatch_skill_overlay.document.data import read_settings
 from tests.installed.installers import V1, V2, shape
 
 SKILL = ".agents/skills/qa/SKILL.md"
