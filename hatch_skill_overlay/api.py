@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.agents import Home
 from hatch_skill_overlay.context.settings import Table
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,

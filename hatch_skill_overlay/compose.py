@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
 from hatch_skill_overlay.disk.paths import path_key
-from hatch_skill_overlay.document.flaws import Host
 from hatch_skill_overlay.document.frontmatter import (
     Frontmatter,
+    Host,
     added_permissions,
     body_start,
     frontmatter_text,

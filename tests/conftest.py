@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
-from hatch_skill_overlay.context.home import VARIABLES
+from hatch_skill_overlay.context.agents import VARIABLES
 from tests.support import Folder
 
 settings.register_profile(

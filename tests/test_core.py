@@ -11,9 +11,9 @@ import pytest
 import hatch_skill_overlay
 from hatch_skill_overlay.compose import Base, Layers, compose
 from hatch_skill_overlay.diagnostics import SkillOverlayError
+from hatch_skill_overlay.disk.cache import Reads
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
-from hatch_skill_overlay.disk.reads import Reads
-from hatch_skill_overlay.document.flaws import ANY_HOST
+from hatch_skill_overlay.document.frontmatter import ANY_HOST
 from hatch_skill_overlay.edits.replay import Edit
 from hatch_skill_overlay.hooks.session_start import apply_at_start
 from hatch_skill_overlay.installed.commit import plan_skill

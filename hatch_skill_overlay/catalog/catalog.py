@@ -28,14 +28,13 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk.paths import lies_in, stays_inside
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.data import list_under, read_json, text_under, value_at
 from hatch_skill_overlay.document.names import (
     OVERLAY_FILE,
     SKILL_FILE,
     SKILL_TEMPLATE,
     is_skill_file,
 )
-from hatch_skill_overlay.document.text import read_text
+from hatch_skill_overlay.document.text import list_under, read_json, read_text, text_under, value_at
 from hatch_skill_overlay.document.yaml_editor import YamlValue, parse_yaml
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import description_of, names_to_type

@@ -13,8 +13,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.data import parse_toml, text_under
-from hatch_skill_overlay.document.text import read_text, to_lf
+from hatch_skill_overlay.document.text import parse_toml, read_text, text_under, to_lf
 
 _MAX_MANIFESTS = 1_000
 _MAX_NAMES = 50_000

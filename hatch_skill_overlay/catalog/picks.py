@@ -49,14 +49,14 @@ from hatch_skill_overlay.installed.names import InstalledIndex
 from hatch_skill_overlay.installed.overlays import existing_overlay, safest_place
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill
-from hatch_skill_overlay.installing.add import from_source
 from hatch_skill_overlay.installing.address import parse_address
-from hatch_skill_overlay.installing.carry import carry_in
 from hatch_skill_overlay.installing.destination import Destination
 from hatch_skill_overlay.installing.install import Action, Install, link_refusal, plan_installs
 from hatch_skill_overlay.installing.lockfile import Lock, lock_of, source_text
 from hatch_skill_overlay.installing.repositories import Repositories
+from hatch_skill_overlay.installing.run import carry_in
 from hatch_skill_overlay.installing.source import SourceReading, Wanted, open_source
+from hatch_skill_overlay.installing.versions import from_source
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import is_directive, parse_overlay
 

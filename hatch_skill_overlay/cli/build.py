@@ -11,9 +11,8 @@ import click
 from hatch_skill_overlay.cli import options, output
 from hatch_skill_overlay.cli.options import watch_with
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
-from hatch_skill_overlay.disk.cache import offer_repeat
+from hatch_skill_overlay.disk.cache import Reads, note_read, offer_repeat, unwatched
 from hatch_skill_overlay.disk.commit import Change, commit
-from hatch_skill_overlay.disk.reads import Reads, note_read, unwatched
 from hatch_skill_overlay.document.text import count, unified_diff
 from hatch_skill_overlay.overlay.layers import LayerChoice
 from hatch_skill_overlay.project.build import Build, BuildRequest, plan_build

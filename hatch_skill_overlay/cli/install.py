@@ -22,14 +22,14 @@ from hatch_skill_overlay.installed.decisions import decisions_in
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import Offer, description_of, names_to_type
 from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
-from hatch_skill_overlay.installing.add import from_source, locked_versions, select_locked
 from hatch_skill_overlay.installing.address import parse_address
-from hatch_skill_overlay.installing.carry import HoldRule, carry_in
 from hatch_skill_overlay.installing.destination import destinations
 from hatch_skill_overlay.installing.install import Action, Install, without_ignored_warnings
 from hatch_skill_overlay.installing.lockfile import LockEntry
 from hatch_skill_overlay.installing.repositories import Repositories
+from hatch_skill_overlay.installing.run import HoldRule, carry_in
 from hatch_skill_overlay.installing.source import Wanted, open_source
+from hatch_skill_overlay.installing.versions import from_source, locked_versions, select_locked
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.pins.search import require_if_wrapper
 

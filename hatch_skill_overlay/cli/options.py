@@ -14,8 +14,8 @@ from hatch_skill_overlay.cli import output
 from hatch_skill_overlay.context.agents import BY_HOST
 from hatch_skill_overlay.context.settings import Table, parse_assignment, parse_host
 from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
+from hatch_skill_overlay.disk.cache import Reads, are_as_noted, state_of
 from hatch_skill_overlay.disk.paths import absolute_path
-from hatch_skill_overlay.disk.reads import Reads, are_as_noted, state_of
 from hatch_skill_overlay.overlay.layers import parse_layers
 from hatch_skill_overlay.project.project import Project, find_root, load_project
 

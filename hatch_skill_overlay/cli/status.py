@@ -11,7 +11,7 @@ from hatch_skill_overlay.diagnostics import has_errors
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.installed.skill_plan import State
 from hatch_skill_overlay.installed.survey import survey
-from hatch_skill_overlay.installing.outdated import outdated_packages
+from hatch_skill_overlay.installing.packages import outdated_packages
 from hatch_skill_overlay.pins.workspace import examine_workspace
 
 

@@ -9,7 +9,7 @@ import click
 
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.diagnostics import has_errors, some_of, unique
-from hatch_skill_overlay.installing.carry import Uninstalled, uninstall_skills
+from hatch_skill_overlay.installing.run import Uninstalled, uninstall_skills
 from hatch_skill_overlay.overlay.layers import Layer
 
 

@@ -25,16 +25,16 @@ from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, warning
 from hatch_skill_overlay.installed.decisions import ACCEPT, Decision
 from hatch_skill_overlay.installed.names import InstalledIndex
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installing.add import (
+from hatch_skill_overlay.installing.install import Action, Install, without_ignored_warnings
+from hatch_skill_overlay.installing.repositories import Repositories
+from hatch_skill_overlay.installing.run import HoldRule, carry_in
+from hatch_skill_overlay.installing.source import Wanted
+from hatch_skill_overlay.installing.versions import (
     compare_with_lock,
     newest_versions,
     previous_versions,
     select_locked,
 )
-from hatch_skill_overlay.installing.carry import HoldRule, carry_in
-from hatch_skill_overlay.installing.install import Action, Install, without_ignored_warnings
-from hatch_skill_overlay.installing.repositories import Repositories
-from hatch_skill_overlay.installing.source import Wanted
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.pins.lint import Governed, PinState
 from hatch_skill_overlay.pins.workspace import examine_workspace

@@ -13,8 +13,7 @@ from itertools import chain, product, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
-from hatch_skill_overlay.context.home import Home, workspace_folders
+from hatch_skill_overlay.context.agents import PROJECT_FOLDERS, Home, workspace_folders
 from hatch_skill_overlay.context.skill_files import is_held_back
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
@@ -39,9 +38,8 @@ from hatch_skill_overlay.document.names import (
     is_litter,
 )
 from hatch_skill_overlay.document.text import read_text, searchable, to_lf
-from hatch_skill_overlay.overlay.header import NO_HEADER
 from hatch_skill_overlay.overlay.layers import BOTH, Layer, LayerChoice
-from hatch_skill_overlay.overlay.parse import Overlay, OwnFile, parse_overlay
+from hatch_skill_overlay.overlay.parse import NO_HEADER, Overlay, OwnFile, parse_overlay
 from hatch_skill_overlay.overlay.precedence import by_rank
 from hatch_skill_overlay.overlay.slot import blocks_of
 

@@ -9,13 +9,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hatch_skill_overlay.context.agents import CLAUDE
-from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.agents import CLAUDE, Home
 from hatch_skill_overlay.context.skill_files import FileSelection, SkillSource
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import real_path, subfolders
-from hatch_skill_overlay.document.data import (
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.text import (
     list_under,
     parse_json,
     read_json,
@@ -23,7 +23,6 @@ from hatch_skill_overlay.document.data import (
     text_under,
     value_at,
 )
-from hatch_skill_overlay.document.names import SKILL_FILE
 
 PLUGIN_FOLDER = ".claude-plugin"
 PLUGIN_MANIFEST = f"{PLUGIN_FOLDER}/plugin.json"

@@ -18,11 +18,17 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk import limits, reader
 from hatch_skill_overlay.disk.paths import compile_patterns, stays_inside
-from hatch_skill_overlay.document.data import ExcessError, parse_toml, require_modest
 from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT
 from hatch_skill_overlay.document.hosts import HostSettings
 from hatch_skill_overlay.document.names import RESERVED_VARIABLES
-from hatch_skill_overlay.document.text import read_text, split_lines, to_lf
+from hatch_skill_overlay.document.text import (
+    ExcessError,
+    parse_toml,
+    read_text,
+    require_modest,
+    split_lines,
+    to_lf,
+)
 from hatch_skill_overlay.overlay.layers import BOTH, LayerChoice, parse_layers
 
 PYPROJECT = "pyproject.toml"

@@ -1,16 +1,26 @@
-"""A skill in its source folder, and the rules for which files of a source belong to skills."""
+"""A skill in its source folder, and the rules for which files a source may read and ship."""
 
 from __future__ import annotations
 
 import json
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
+from hatch_skill_overlay.context.agents import PROJECT_FOLDERS, Home, workspace_folders
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.paths import folders_above, match_patterns, name_from_root
+from hatch_skill_overlay.disk.git import ask_git
+from hatch_skill_overlay.disk.paths import (
+    folders_above,
+    is_version_control,
+    lies_in,
+    match_patterns,
+    name_from_root,
+)
 from hatch_skill_overlay.disk.reader import FolderEntry, bytes_in, real_path
 from hatch_skill_overlay.document.names import MANIFEST, TEMPLATE_SUFFIX, is_litter, is_template
 
@@ -29,6 +39,9 @@ _PRIVATE_FOLDERS = frozenset(
 _SECRET_FILE = re.compile(
     r"\.env(?:rc|\.(?!.*(?:example|sample|template|tmpl|dist)).+)?|(?:CLAUDE|AGENTS)\.local\.md"
 )
+
+_OUTSIDE = "this leads out of the project, or into its version control's files"
+_COPY_HINT = "Put a copy inside the project, in the place of the link or the path."
 
 
 class SkillSource(NamedTuple):
@@ -155,3 +168,69 @@ def is_held_back(path: Path, root: Path) -> bool:
     """Return whether any part of the path below the root is litter or has a private name."""
     parts = name_from_root(path, root).split("/")
     return any(is_litter(part) or is_private_name(part) for part in parts)
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """The folders that a source may read: its root and the repository around it."""
+
+    root: Path
+    home: Home
+    is_foreign: bool = False
+    """Whether the source may be a stranger's. Its settings and links then widen nothing."""
+    allowed: tuple[Path, ...] = ()
+    """Other folders that the user has allowed."""
+
+    @cached_property
+    def folders(self) -> tuple[Path, ...]:
+        """The root and its parents in the repository. An untracked download has only its root."""
+        folders = workspace_folders(self.root, self.home)
+        is_untracked = self.is_foreign and folders[1:] and ask_git(self.root, "ls-files") == b""
+        return folders[:1] if is_untracked else folders
+
+    def contains(self, path: Path) -> bool:
+        """Return whether the source may read the file that this path leads to."""
+        real = real_path(path)
+        return lies_in(real, self._real_root) or any(
+            lies_in(real, real_path(folder)) for folder in (*self.allowed, *self.folders)
+        )
+
+    def require(self, path: Path) -> None:
+        """Raise if the source may not read the file that this path leads to."""
+        if not self.contains(path):
+            raise SkillOverlayError(error("source.link", _OUTSIDE, path, hint=_COPY_HINT))
+
+    def refusal_of(self, source: Path) -> str | None:
+        """Return why a folder cannot be a source. Only the user's own source may lie outside."""
+        if self.contains(source):
+            return None
+        real = real_path(source)
+        if is_version_control(real.parts):
+            return "holds the files of version control"
+        if real_path(self.home.path).is_relative_to(real):
+            return "holds your whole home folder"
+        return "lies outside the project" if self.is_foreign else None
+
+    @cached_property
+    def _real_root(self) -> Path:
+        return real_path(self.root)
+
+
+@dataclass(frozen=True)
+class BoundedFiles(SourceFiles):
+    """A reader of a source's files, for which a file outside the bounds is empty."""
+
+    bounds: Bounds
+    refused: list[Path] = field(default_factory=list, compare=False)
+
+    def read(self, path: Path) -> bytes:
+        if reader.is_file(path) and not self.bounds.contains(path):
+            self.refused.append(path)
+            return b""
+        return super().read(path)
+
+    def warnings(self) -> list[Diagnostic]:
+        return [
+            warning("source.link", f"not read: {_OUTSIDE}", path, hint=_COPY_HINT)
+            for path in dict.fromkeys(self.refused)
+        ]

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.agents import Home
 from hatch_skill_overlay.diagnostics import note
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.cache import note_read, note_unknown_input, state_of, unwatched
 from hatch_skill_overlay.disk.paths import compile_patterns, match_patterns
-from hatch_skill_overlay.disk.reads import note_read, note_unknown_input, state_of, unwatched
 
 if TYPE_CHECKING:
     from subprocess import CompletedProcess

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
 from hatch_skill_overlay.disk import limits
-from hatch_skill_overlay.disk.reads import note_read
+from hatch_skill_overlay.disk.cache import note_read
 
 _AnyPath = str | os.PathLike[str]
 _T = TypeVar("_T")

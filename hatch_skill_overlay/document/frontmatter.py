@@ -1,4 +1,4 @@
-"""Read a skill's YAML frontmatter and its lists of tools.
+"""Read a skill's YAML frontmatter, and name the flaws that make some agents drop a skill.
 
 A frontmatter is never written back from its parsed values. A block, in this module, is the lines
 between the two `---`.
@@ -11,11 +11,11 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Flag, auto
 from itertools import accumulate, takewhile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from hatch_skill_overlay.diagnostics import Diagnostic, error
-from hatch_skill_overlay.document.flaws import Flaw
 from hatch_skill_overlay.document.text import split_lines
 
 if TYPE_CHECKING:
@@ -32,6 +32,58 @@ _GLUED_COMMENT = re.compile(r"[ \t]+#\S")
 ALLOWED, DISALLOWED_TOOLS = "allowed-tools", "disallowed-tools"
 
 _TOOL_PIECE = re.compile(r"[()]|[\s,]+|[^()\s,]+")
+
+
+class Flaw(Flag):
+    """A property of a skill that makes at least one agent drop the skill."""
+
+    NO_FRONTMATTER = auto()
+    NO_NAME = auto()
+    NO_DESCRIPTION = auto()
+    LONG_NAME = auto()
+    ODD_NAME = auto()
+    """The name has capitals, spaces or punctuation."""
+    NAME_NOT_TEXT = auto()
+    NAME_TWICE = auto()
+    """Another skill has the same `name`, in a folder of another name."""
+    LONG_DESCRIPTION = auto()
+    UNQUOTED_COLON = auto()
+    UNQUOTED_SIGN = auto()
+    """A value starts with a sign that YAML reserves, as in `[from] [to]`."""
+    TAB_INDENT = auto()
+    REPEATED_KEY = auto()
+    # The specification allows the flaws below, or most agents do.
+    NAME_BEYOND_ASCII = auto()
+    HINT_NOT_TEXT = auto()
+    METADATA_NOT_TABLE = auto()
+    BYTE_ORDER_MARK = auto()
+    LINKED_FILE = auto()
+
+
+_ALLOWED_FLAWS = (
+    Flaw.NAME_BEYOND_ASCII
+    | Flaw.HINT_NOT_TEXT
+    | Flaw.METADATA_NOT_TABLE
+    | Flaw.BYTE_ORDER_MARK
+    | Flaw.LINKED_FILE
+)
+BREACHES = ~_ALLOWED_FLAWS
+"""The flaws that break the specification. An unknown agent is assumed to drop such skills."""
+
+
+class Host(NamedTuple):
+    """The agent that a skill is checked for."""
+
+    name: str = ""
+    dropped: Flaw = BREACHES
+
+    def drops(self, flaw: Flaw) -> bool:
+        """Return whether the agent leaves out a skill that has the flaw."""
+        return bool(flaw & self.dropped)
+
+
+ANY_HOST = Host()
+"""The host that checks a skill against the specification alone."""
 
 
 @dataclass(frozen=True)

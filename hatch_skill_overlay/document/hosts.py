@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
 from hatch_skill_overlay.document import comments
-from hatch_skill_overlay.document.data import value_at
 from hatch_skill_overlay.document.frontmatter import body_start, entries_of, parse_frontmatter
-from hatch_skill_overlay.document.text import decode, encoded_like, line_end, split_lines
+from hatch_skill_overlay.document.text import decode, encoded_like, line_end, split_lines, value_at
 
 _KEY = re.compile(r"""["']?([^\s#"'-][^"':\n]*?)["']?[ \t]*:""")
 _NEVER_REPLACED = (

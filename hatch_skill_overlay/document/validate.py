@@ -12,8 +12,14 @@ from dataclasses import replace
 
 from hatch_skill_overlay.diagnostics import Diagnostic, closest, error, some_of, warning
 from hatch_skill_overlay.document.comments import PLACEHOLDER
-from hatch_skill_overlay.document.flaws import ANY_HOST, BREACHES, Flaw, Host
-from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start
+from hatch_skill_overlay.document.frontmatter import (
+    ANY_HOST,
+    BREACHES,
+    Flaw,
+    Frontmatter,
+    Host,
+    body_start,
+)
 from hatch_skill_overlay.document.markdown import LineKind, find_in_prose, outline
 from hatch_skill_overlay.document.names import MAX_NAME, NAME_RULE, is_valid_name, name_from
 from hatch_skill_overlay.document.text import count, line_at, split_lines

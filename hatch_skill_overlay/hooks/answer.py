@@ -10,10 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE
-from hatch_skill_overlay.disk.cache import offer_repeat
-from hatch_skill_overlay.disk.lock import waiting_at_most
-from hatch_skill_overlay.disk.reads import Reads
-from hatch_skill_overlay.document.data import list_under
+from hatch_skill_overlay.disk.cache import Reads, offer_repeat
+from hatch_skill_overlay.disk.commit import waiting_at_most
+from hatch_skill_overlay.document.text import list_under
 from hatch_skill_overlay.hooks import memory
 from hatch_skill_overlay.hooks.memory import read_event
 from hatch_skill_overlay.hooks.session_start import StartResult, apply_at_start

@@ -11,8 +11,13 @@ import threading
 import time
 from contextlib import suppress
 
-from hatch_skill_overlay.disk.cache import deciding_variables, load_cached, store_cached
-from hatch_skill_overlay.disk.reads import Reads, are_as_noted
+from hatch_skill_overlay.disk.cache import (
+    Reads,
+    are_as_noted,
+    deciding_variables,
+    load_cached,
+    store_cached,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from hatch_skill_overlay.context.agents import CLAUDE
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
-from hatch_skill_overlay.disk.cache import Memo, deciding_variables
-from hatch_skill_overlay.disk.reads import Reads
+from hatch_skill_overlay.disk.cache import Memo, Reads, deciding_variables
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import count, digest
 from hatch_skill_overlay.hooks.memory import Handover, Loaded
@@ -24,7 +23,7 @@ from hatch_skill_overlay.installed.move import follow_prefixes
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
-from hatch_skill_overlay.installing.outdated import outdated_packages
+from hatch_skill_overlay.installing.packages import outdated_packages
 from hatch_skill_overlay.overlay.anchors import AnchorSearch, found_nowhere
 from hatch_skill_overlay.pins.workspace import examine_workspace
 

@@ -11,8 +11,7 @@ import sys
 import time
 import zlib
 
-from hatch_skill_overlay.disk.cache import cache_folder, write_disposable
-from hatch_skill_overlay.disk.reads import Reads
+from hatch_skill_overlay.disk.cache import Reads, cache_folder, write_disposable
 from hatch_skill_overlay.hooks import memory
 from hatch_skill_overlay.hooks.memory import read_event
 
@@ -115,7 +114,7 @@ def _work_out(here: str, name: str) -> tuple[dict[str, memory.Handover], list[st
     """Plan the skill, and return its handovers and the notices of adopted changes."""
     from pathlib import Path
 
-    from hatch_skill_overlay.disk.lock import waiting_at_most
+    from hatch_skill_overlay.disk.commit import waiting_at_most
     from hatch_skill_overlay.hooks.session import Session
 
     with waiting_at_most(_LOCK_SECONDS), Reads() as reads:

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, note
 from hatch_skill_overlay.disk.commit import Change
-from hatch_skill_overlay.document.comments import begin, has_personal_mark
+from hatch_skill_overlay.document.comments import begin, has_personal_mark, reads_the_same
 from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE
-from hatch_skill_overlay.document.stamp import reads_the_same
 from hatch_skill_overlay.document.text import (
     decode,
     encoded_like,

@@ -14,8 +14,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path,
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import ask_git
 from hatch_skill_overlay.disk.paths import absolute_path
-from hatch_skill_overlay.document.flaws import ANY_HOST
-from hatch_skill_overlay.document.frontmatter import body_start
+from hatch_skill_overlay.document.frontmatter import ANY_HOST, body_start
 from hatch_skill_overlay.document.markdown import LineKind, outline, relative_links
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import split_lines, text_digest, to_lf

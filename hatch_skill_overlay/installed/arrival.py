@@ -21,12 +21,12 @@ from hatch_skill_overlay.diagnostics import (
     warning,
 )
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.cache import Reads
 from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.disk.reads import Reads
+from hatch_skill_overlay.document.comments import APPLY_OWNER_PREFIX, split_stamp
 from hatch_skill_overlay.document.names import FOR_ALL, SKILL_FILE
-from hatch_skill_overlay.document.stamp import APPLY_OWNER_PREFIX, split_stamp
 from hatch_skill_overlay.document.text import count, read_searchable
 from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.installed.checkouts import paths_into_checkout

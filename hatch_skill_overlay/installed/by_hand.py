@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.document import comments
+from hatch_skill_overlay.document.comments import is_gap, reads_the_same
 from hatch_skill_overlay.document.frontmatter import body_start
-from hatch_skill_overlay.document.stamp import is_gap, reads_the_same
 from hatch_skill_overlay.document.text import line_end, split_lines, to_lf
 from hatch_skill_overlay.edits.diff import Hunk, diff
 from hatch_skill_overlay.overlay.layers import Layer, Line

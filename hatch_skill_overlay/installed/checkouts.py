@@ -8,8 +8,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import CLAUDE
-from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.agents import CLAUDE, Home
 from hatch_skill_overlay.diagnostics import Diagnostic, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path

@@ -19,9 +19,9 @@ from hatch_skill_overlay.disk.commit import (
     finish_swap,
     interrupted_swaps,
     is_stage_unchanged,
+    locked,
     remove_strays,
 )
-from hatch_skill_overlay.disk.lock import locked
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
 from hatch_skill_overlay.disk.reader import link_target, reporting_os_errors
 from hatch_skill_overlay.document.names import OVERLAY_FILE, SKILL_FILE

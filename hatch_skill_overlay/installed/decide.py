@@ -15,10 +15,7 @@ from hatch_skill_overlay.compose import Base, Composed, Layers, compose
 from hatch_skill_overlay.context.agents import BY_HOST
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.disk.commit import Change
-from hatch_skill_overlay.document.frontmatter import frontmatter_text, version_in
-from hatch_skill_overlay.document.hosts import MANUAL_KEY, is_manual
-from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.stamp import (
+from hatch_skill_overlay.document.comments import (
     APPLY_OWNER_PREFIX,
     STAMPS,
     Stamp,
@@ -26,6 +23,9 @@ from hatch_skill_overlay.document.stamp import (
     reads_the_same,
     split_stamp,
 )
+from hatch_skill_overlay.document.frontmatter import frontmatter_text, version_in
+from hatch_skill_overlay.document.hosts import MANUAL_KEY, is_manual
+from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import (
     decode,
     searchable,

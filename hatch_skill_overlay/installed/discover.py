@@ -10,8 +10,14 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
-from hatch_skill_overlay.context.agents import AGENTS, BY_HOST, CLAUDE, PROJECT_FOLDERS, Nesting
-from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.agents import (
+    AGENTS,
+    BY_HOST,
+    CLAUDE,
+    PROJECT_FOLDERS,
+    Home,
+    Nesting,
+)
 from hatch_skill_overlay.context.plugins import Plugin, live_plugins, plugin_in
 from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.disk import reader

@@ -21,15 +21,15 @@ from typing import NamedTuple
 from hatch_skill_overlay.compose import Base, Composed, compose
 from hatch_skill_overlay.disk.reader import require_known_format
 from hatch_skill_overlay.document import comments
-from hatch_skill_overlay.document import stamp as stamp_format
-from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.stamp import (
+from hatch_skill_overlay.document import comments as stamp_format
+from hatch_skill_overlay.document.comments import (
     APPLY_OWNER_PREFIX,
     Stamp,
     add_stamp,
     reads_the_same,
     split_stamp,
 )
+from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import (
     decode,
     digest,

@@ -8,9 +8,13 @@ from pathlib import Path
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, note
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.comments import has_personal_mark
+from hatch_skill_overlay.document.comments import (
+    APPLY_OWNER_PREFIX,
+    Stamp,
+    has_personal_mark,
+    split_stamp,
+)
 from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE, is_skill_file
-from hatch_skill_overlay.document.stamp import APPLY_OWNER_PREFIX, Stamp, split_stamp
 from hatch_skill_overlay.document.text import searchable, text_in
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.evidence import is_our_stamp, is_owner

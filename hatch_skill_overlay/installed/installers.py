@@ -6,12 +6,11 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.agents import Home
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import path_key
-from hatch_skill_overlay.document.data import read_json, table_under, text_under
 from hatch_skill_overlay.document.names import WRAPPER_FILE, is_litter
-from hatch_skill_overlay.document.text import digest
+from hatch_skill_overlay.document.text import digest, read_json, table_under, text_under
 
 INSTALL_RECORD = ".skill-overlay-install.json"
 """The file that `skill-overlay install` leaves in a skill's folder."""

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.agents import Home
 from hatch_skill_overlay.disk.reader import bytes_in, parse_stored
 from hatch_skill_overlay.document.text import digest
 

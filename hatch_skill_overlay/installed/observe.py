@@ -11,9 +11,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.agents import Home
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.commit import may_write
 from hatch_skill_overlay.disk.git import (
     committed_content,
     git_root,
@@ -23,7 +24,6 @@ from hatch_skill_overlay.disk.git import (
     modified_below,
     was_committed_here,
 )
-from hatch_skill_overlay.disk.lock import may_write
 from hatch_skill_overlay.disk.paths import is_looping_link, is_safe
 from hatch_skill_overlay.disk.reader import link_target, real_path
 from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE, is_litter

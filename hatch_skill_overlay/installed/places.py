@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import BY_HOST
-from hatch_skill_overlay.context.home import Home, workspace_folders
+from hatch_skill_overlay.context.agents import BY_HOST, Home, workspace_folders
 from hatch_skill_overlay.context.overlays import OverlayFinder
 from hatch_skill_overlay.context.settings import (
     SETTINGS_FILE,

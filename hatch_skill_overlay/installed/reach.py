@@ -12,23 +12,22 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from types import MappingProxyType
 
-from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE, Agent, Namesakes, host_named
-from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE, Agent, Home, Namesakes, host_named
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import USE_HOOK_ARGUMENTS
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.data import (
+from hatch_skill_overlay.document.frontmatter import Flaw, parse_frontmatter
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.text import (
     list_under,
     read_agent_settings,
     read_json,
+    searchable,
+    split_lines,
     table_under,
     value_at,
 )
-from hatch_skill_overlay.document.flaws import Flaw
-from hatch_skill_overlay.document.frontmatter import parse_frontmatter
-from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import searchable, split_lines
 from hatch_skill_overlay.document.validate import check_frontmatter
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill, Way

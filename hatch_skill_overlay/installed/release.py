@@ -16,8 +16,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import folders_above, is_safe, path_key
 from hatch_skill_overlay.disk.reader import parse_stored, read_bytes
-from hatch_skill_overlay.document.flaws import Flaw
-from hatch_skill_overlay.document.frontmatter import frontmatter_text, version_in
+from hatch_skill_overlay.document.frontmatter import Flaw, frontmatter_text, version_in
 from hatch_skill_overlay.document.hosts import MANUAL_KEY, POLICY_FILE, is_manual, with_policy
 from hatch_skill_overlay.document.names import SKILL_FILE, is_valid_name
 from hatch_skill_overlay.document.text import (

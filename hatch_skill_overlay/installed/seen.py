@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hatch_skill_overlay.context.home import SEEN_FOLDER, Home
+from hatch_skill_overlay.context.agents import SEEN_FOLDER, Home
 from hatch_skill_overlay.disk.reader import parse_stored
 from hatch_skill_overlay.document.text import decode, digest
 from hatch_skill_overlay.installed.by_hand import lines_in

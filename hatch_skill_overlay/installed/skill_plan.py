@@ -14,8 +14,8 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, uniqu
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan
 from hatch_skill_overlay.disk.reader import read_bytes
+from hatch_skill_overlay.document.comments import reads_the_same
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.stamp import reads_the_same
 from hatch_skill_overlay.document.text import decode, split_lines, to_lf
 from hatch_skill_overlay.document.validate import is_markdown
 from hatch_skill_overlay.edits.diff import line_origins
@@ -33,9 +33,8 @@ from hatch_skill_overlay.installed.seen import Unsettled
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.store import Record
 from hatch_skill_overlay.overlay.anchors import AnchorSearch, Earlier, Others
-from hatch_skill_overlay.overlay.header import NO_HEADER
 from hatch_skill_overlay.overlay.layers import Layer, Line
-from hatch_skill_overlay.overlay.parse import Anchor, Overlay
+from hatch_skill_overlay.overlay.parse import NO_HEADER, Anchor, Overlay
 from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.pointer import without_our_marks
 from hatch_skill_overlay.overlay.precedence import Effect, Override, outer_overrides

@@ -23,14 +23,13 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from pathlib import Path
 
-from hatch_skill_overlay.context.home import WRITTEN_FILE, Home
+from hatch_skill_overlay.context.agents import WRITTEN_FILE, Home
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.commit import Change
-from hatch_skill_overlay.disk.lock import LOCK_FILE
+from hatch_skill_overlay.disk.commit import LOCK_FILE, Change
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, link_between
 from hatch_skill_overlay.disk.reader import link_target, read_bytes
-from hatch_skill_overlay.document.stamp import STAMPS, written_key
+from hatch_skill_overlay.document.comments import STAMPS, written_key
 from hatch_skill_overlay.document.text import (
     decode,
     digest,

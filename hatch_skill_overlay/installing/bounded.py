@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import BY_HOST
-from hatch_skill_overlay.context.bounds import Bounds
+from hatch_skill_overlay.context.skill_files import Bounds
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, some_of, warning
 from hatch_skill_overlay.document.frontmatter import (
     ALLOWED,

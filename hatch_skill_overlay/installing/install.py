@@ -67,7 +67,7 @@ from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.stages import Incoming
 from hatch_skill_overlay.installed.store import open_record
 from hatch_skill_overlay.installing.destination import Destination, with_sharing_warnings
-from hatch_skill_overlay.installing.outdated import Package
+from hatch_skill_overlay.installing.packages import Package
 from hatch_skill_overlay.installing.read import LocalReader, as_upstream_wrote_it
 from hatch_skill_overlay.overlay.anchors import lost_cuts
 from hatch_skill_overlay.overlay.layers import Layer

@@ -19,10 +19,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from hatch_skill_overlay.context.agents import BY_HOST
-from hatch_skill_overlay.context.bounds import Bounds
-from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.agents import BY_HOST, Home
 from hatch_skill_overlay.context.settings import Table, read_toml
+from hatch_skill_overlay.context.skill_files import Bounds
 from hatch_skill_overlay.context.trust import earlier_lock, identity_of
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader

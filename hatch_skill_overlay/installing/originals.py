@@ -22,9 +22,8 @@ from hatch_skill_overlay.context.plugins import (
 from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import ask_git, object_id
-from hatch_skill_overlay.document.data import parse_json, table_under, text_under
 from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE
-from hatch_skill_overlay.document.text import digest
+from hatch_skill_overlay.document.text import digest, parse_json, table_under, text_under
 from hatch_skill_overlay.installed.capture import FindOriginals
 from hatch_skill_overlay.installed.copies import names_ever_added
 from hatch_skill_overlay.installed.installers import is_upstreams, locked_skills, record_paths
@@ -135,7 +134,7 @@ class _Finder:
         receipt = read_receipt(skill.folder) or Receipt("", "")
         if _matches_receipt(upstream, receipt):
             return {name: upstream[name] for name in receipt.files}
-        from hatch_skill_overlay.installing.add import locked_versions, skills_of_lock
+        from hatch_skill_overlay.installing.versions import locked_versions, skills_of_lock
 
         lock = lock_of(self.places.home, skill.workspace)
         for locked in skills_of_lock(lock, [skill.folder.name], self.places):

@@ -9,10 +9,11 @@ from functools import cache, partial
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
-from hatch_skill_overlay.context.bounds import BoundedFiles, Bounds
 from hatch_skill_overlay.context.overlays import OverlayFinder
 from hatch_skill_overlay.context.skill_files import (
     EVERY_TEMPLATE,
+    BoundedFiles,
+    Bounds,
     FileSelection,
     ListedFiles,
     SkillSource,
@@ -44,7 +45,7 @@ from hatch_skill_overlay.installed.release import (
 )
 from hatch_skill_overlay.installing.address import normalize_package_name
 from hatch_skill_overlay.installing.archive import Archive
-from hatch_skill_overlay.installing.outdated import Package
+from hatch_skill_overlay.installing.packages import Package
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.project.contents import (

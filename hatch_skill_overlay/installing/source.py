@@ -28,7 +28,7 @@ from hatch_skill_overlay.installing.address import Address, SourceKind
 from hatch_skill_overlay.installing.destination import Destination
 from hatch_skill_overlay.installing.install import offer_for
 from hatch_skill_overlay.installing.lockfile import Lock, LockEntry, portable_path, source_text
-from hatch_skill_overlay.installing.outdated import Package, find_package
+from hatch_skill_overlay.installing.packages import Package, find_package
 from hatch_skill_overlay.installing.read import with_diagnostics
 from hatch_skill_overlay.installing.repositories import Repositories
 from hatch_skill_overlay.pins.search import as_wrapper_file

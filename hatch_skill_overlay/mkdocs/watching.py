@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from mkdocs.livereload import LiveReloadServer
 
+from hatch_skill_overlay.disk.cache import Reads, are_as_noted, state_of
 from hatch_skill_overlay.disk.reader import entries_in
-from hatch_skill_overlay.disk.reads import Reads, are_as_noted, state_of
 
 if TYPE_CHECKING:
-    from hatch_skill_overlay.disk.reads import State
+    from hatch_skill_overlay.disk.cache import State
 
 _T = TypeVar("_T")
 _POLL_SECONDS, _QUIET_SECONDS, _MOST_QUIET_WAITS = 0.05, 0.025, 40

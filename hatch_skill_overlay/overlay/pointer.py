@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hatch_skill_overlay.document import comments
-from hatch_skill_overlay.document.stamp import APPLY_OWNER_PREFIX, split_stamp
+from hatch_skill_overlay.document.comments import APPLY_OWNER_PREFIX, split_stamp
 from hatch_skill_overlay.overlay.layers import Layer
 
 _BEGIN, _END = comments.begin("pointer"), comments.end("pointer")

@@ -11,9 +11,8 @@ from typing import NamedTuple
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, short_path
 from hatch_skill_overlay.document.frontmatter import body_start, entries_of
 from hatch_skill_overlay.document.text import line_end, split_lines, to_lf
-from hatch_skill_overlay.overlay.header import KeyChange
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Line, Span, split_spans
-from hatch_skill_overlay.overlay.parse import Overlay, OwnFile, Section
+from hatch_skill_overlay.overlay.parse import KeyChange, Overlay, OwnFile, Section
 
 
 class Part(NamedTuple):

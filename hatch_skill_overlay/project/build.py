@@ -16,7 +16,7 @@ from hatch_skill_overlay.diagnostics import (
     warning,
 )
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.reads import Reads, unwatched
+from hatch_skill_overlay.disk.cache import Reads, unwatched
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
 from hatch_skill_overlay.project.finder import find_skills
 from hatch_skill_overlay.project.out_folder import (

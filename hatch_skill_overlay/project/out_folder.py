@@ -36,8 +36,7 @@ from hatch_skill_overlay.disk.reader import (
     require_known_format,
 )
 from hatch_skill_overlay.document import comments
-from hatch_skill_overlay.document.names import MANIFEST, SKILL_FILE, SKILL_TEMPLATE
-from hatch_skill_overlay.document.stamp import (
+from hatch_skill_overlay.document.comments import (
     APPLY_OWNER_PREFIX,
     BUILT,
     Stamp,
@@ -46,7 +45,8 @@ from hatch_skill_overlay.document.stamp import (
     reads_the_same,
     split_stamp,
 )
-from hatch_skill_overlay.document.stamp import STAMP_VERSION as STAMP_VERSION
+from hatch_skill_overlay.document.comments import STAMP_VERSION as STAMP_VERSION
+from hatch_skill_overlay.document.names import MANIFEST, SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.document.text import digest, searchable, text_digest, to_lf
 from hatch_skill_overlay.project.finder import find_skills
 from hatch_skill_overlay.project.outputs import OutputFile

@@ -14,16 +14,20 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
-from hatch_skill_overlay.context.home import SEEN_FOLDER, WRITTEN_FILE, Home
+from hatch_skill_overlay.context.agents import PROJECT_FOLDERS, SEEN_FOLDER, WRITTEN_FILE, Home
 from hatch_skill_overlay.context.overlays import OverlayFinder, overlays_in
 from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import ask_git
 from hatch_skill_overlay.document import comments
+from hatch_skill_overlay.document.comments import (
+    APPLY_OWNER_PREFIX,
+    STAMPS,
+    split_stamp,
+    written_key,
+)
 from hatch_skill_overlay.document.markdown import LineKind, outline
 from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE
-from hatch_skill_overlay.document.stamp import APPLY_OWNER_PREFIX, STAMPS, split_stamp, written_key
 from hatch_skill_overlay.document.text import read_searchable, searchable, split_lines
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import parse_overlay

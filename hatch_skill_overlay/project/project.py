@@ -12,9 +12,7 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
-from hatch_skill_overlay.context.agents import BY_HOST
-from hatch_skill_overlay.context.bounds import BoundedFiles, Bounds
-from hatch_skill_overlay.context.home import Home, workspace_folders
+from hatch_skill_overlay.context.agents import BY_HOST, Home, workspace_folders
 from hatch_skill_overlay.context.overlays import OverlayFinder
 from hatch_skill_overlay.context.plugins import is_plugin_or_marketplace
 from hatch_skill_overlay.context.settings import (
@@ -28,7 +26,7 @@ from hatch_skill_overlay.context.settings import (
     read_toml,
     table_at,
 )
-from hatch_skill_overlay.context.skill_files import FileSelection, SkillSource
+from hatch_skill_overlay.context.skill_files import BoundedFiles, Bounds, FileSelection, SkillSource
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -41,6 +39,7 @@ from hatch_skill_overlay.diagnostics import (
     warning,
 )
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.cache import unwatched
 from hatch_skill_overlay.disk.git import (
     git_root,
     shared_paths,
@@ -48,7 +47,6 @@ from hatch_skill_overlay.disk.git import (
 )
 from hatch_skill_overlay.disk.paths import absolute_path, lies_in, name_from_root
 from hatch_skill_overlay.disk.reader import bytes_or_none, real_path
-from hatch_skill_overlay.disk.reads import unwatched
 from hatch_skill_overlay.document.hosts import HostSettings
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.document.text import searchable

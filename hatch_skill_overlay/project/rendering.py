@@ -26,7 +26,7 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import name_from_root, pattern_for
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.flaws import Flaw
+from hatch_skill_overlay.document.frontmatter import Flaw
 from hatch_skill_overlay.document.names import unknown_skill
 from hatch_skill_overlay.document.validate import check_upload, judged_for_host
 from hatch_skill_overlay.overlay.anchors import AnchorSearch, found_nowhere

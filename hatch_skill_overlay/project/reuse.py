@@ -15,10 +15,15 @@ from typing import Any
 from hatch_skill_overlay.context.skill_files import SkillSource
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.cache import Memo, deciding_variables, load_cached, store_cached
+from hatch_skill_overlay.disk.cache import (
+    Memo,
+    Reads,
+    deciding_variables,
+    load_cached,
+    store_cached,
+)
 from hatch_skill_overlay.disk.paths import link_between
 from hatch_skill_overlay.disk.reader import read_bytes
-from hatch_skill_overlay.disk.reads import Reads
 from hatch_skill_overlay.document.frontmatter import Frontmatter, parse_frontmatter
 from hatch_skill_overlay.document.text import digest, split_lines
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice

@@ -13,11 +13,11 @@ from hatch_skill_overlay.context.agents import BY_HOST, host_named
 from hatch_skill_overlay.context.skill_files import SkillSource
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.cache import Reads, own_reads
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import bytes_in, read_bytes
-from hatch_skill_overlay.disk.reads import Reads, own_reads
-from hatch_skill_overlay.document.flaws import Flaw
-from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start, frontmatter_text
+from hatch_skill_overlay.document.comments import BUILT, split_stamp
+from hatch_skill_overlay.document.frontmatter import Flaw, Frontmatter, body_start, frontmatter_text
 from hatch_skill_overlay.document.hosts import MANUAL_KEY, HostChange, drops_cleanly, is_manual
 from hatch_skill_overlay.document.markdown import relative_links
 from hatch_skill_overlay.document.names import (
@@ -27,7 +27,6 @@ from hatch_skill_overlay.document.names import (
     is_valid_name,
     name_from,
 )
-from hatch_skill_overlay.document.stamp import BUILT, split_stamp
 from hatch_skill_overlay.document.text import (
     is_utf8_data,
     read_searchable,

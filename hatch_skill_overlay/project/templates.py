@@ -29,9 +29,9 @@ from hatch_skill_overlay.diagnostics import (
     unique,
 )
 from hatch_skill_overlay.disk import limits, reader
+from hatch_skill_overlay.disk.cache import note_read
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.disk.reads import note_read
 from hatch_skill_overlay.document.frontmatter import Frontmatter
 from hatch_skill_overlay.document.hosts import Fitted, fit_text
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE, is_overlay_name

@@ -16,13 +16,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hatch_skill_overlay.context.agents import AGENTS, CLAUDE, Agent, StartHook
-from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.agents import AGENTS, CLAUDE, Agent, Home, StartHook
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, note, warning
 from hatch_skill_overlay.disk.cache import HOOK_ARGUMENTS, USE_HOOK_ARGUMENTS
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import bytes_or_none, real_path
-from hatch_skill_overlay.document.data import list_under, value_at, without_comments
+from hatch_skill_overlay.document.text import list_under, value_at, without_comments
 from hatch_skill_overlay.installed.reach import USE_EVENTS, command_line, runs_us
 from hatch_skill_overlay.setup.offers import (
     FileKind,

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hatch_skill_overlay.context.home import Home
+from hatch_skill_overlay.context.agents import Home
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import (
@@ -22,10 +22,10 @@ from hatch_skill_overlay.disk.commit import (
     Plan,
     before_each_write,
     commit,
+    locked,
     remove_empty_folders,
     remove_strays,
 )
-from hatch_skill_overlay.disk.lock import locked
 from hatch_skill_overlay.disk.reader import bytes_or_none, link_target, parse_stored, real_path
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.store import LEDGER, WORKSPACE_STORE

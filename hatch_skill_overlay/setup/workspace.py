@@ -20,8 +20,8 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, warning
 from hatch_skill_overlay.disk.git import git_root, is_ignored, tracks_files_in
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
 from hatch_skill_overlay.disk.reader import bytes_or_none
-from hatch_skill_overlay.document.data import list_under, parse_toml, table_under, value_at
 from hatch_skill_overlay.document.names import name_from
+from hatch_skill_overlay.document.text import list_under, parse_toml, table_under, value_at
 from hatch_skill_overlay.document.yaml_editor import parse_yaml, with_item, with_lines_below
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.store import LEDGER, WORKSPACE_STORE

@@ -2,8 +2,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hatch_skill_overlay.document.comments import Stamp, add_stamp, split_stamp
 from hatch_skill_overlay.document.frontmatter import frontmatter_text, parse_frontmatter, quote
-from hatch_skill_overlay.document.stamp import Stamp, add_stamp, split_stamp
 from hatch_skill_overlay.document.text import split_lines
 
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from hatch_skill_overlay.disk.lock import locked
+from hatch_skill_overlay.disk.commit import locked
 from hatch_skill_overlay.hooks import answer as hook_module
 from hatch_skill_overlay.hooks.answer import run_hook
 from tests.support import Folder, skill_text

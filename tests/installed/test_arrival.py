@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from hatch_skill_overlay.context.home import VARIABLES
+from hatch_skill_overlay.context.agents import VARIABLES
 from hatch_skill_overlay.disk.cache import deciding_variables
 from tests.installed.installers import GUIDE_1, V1, V2, Copy, relink, write_skill
 from tests.support import Folder, needs_symlinks, skill_text

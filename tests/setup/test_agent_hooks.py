@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from hatch_skill_overlay.document.text import read_agent_settings
 from tests.installed.installers import V1, V2, shape
 
 SKILL = ".agents/skills/qa/SKILL.md"
@@ -103,4 +104,4 @@ def test_undo_keeps_comments_beside_the_hook_in_settings_that_were_edited(others
     cli("init", "--undo", "--yes")
     wanted = f'{{ "hooks": {{ // Before. {others} // Since, too. }} }}'
     assert home.read(file).split() == wanted.split()
-    assert read_settings(home / file) == json.loads(f'{{"hooks": {{{others}}}}}')
+    assert read_agent_settings(home / file) == json.loads(f'{{"hooks": {{{others}}}}}')

@@ -19,8 +19,8 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path, stays_inside
-from hatch_skill_overlay.document.data import read_json, text_under, value_at
 from hatch_skill_overlay.document.names import is_skill_file
+from hatch_skill_overlay.document.text import read_json, text_under, value_at
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installing.address import PACKAGE_PREFIX, Address, normalize_package_name
 from hatch_skill_overlay.installing.lockfile import Lock, lock_file, lock_of

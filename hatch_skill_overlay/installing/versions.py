@@ -39,7 +39,6 @@ from hatch_skill_overlay.installing.address import (
     normalize_package_name,
     require_safe,
 )
-from hatch_skill_overlay.installing.carry import PreviousVersions, installed_release
 from hatch_skill_overlay.installing.destination import Destination, destinations
 from hatch_skill_overlay.installing.install import Action, Install
 from hatch_skill_overlay.installing.lockfile import (
@@ -50,6 +49,7 @@ from hatch_skill_overlay.installing.lockfile import (
     lock_of,
 )
 from hatch_skill_overlay.installing.repositories import Repositories
+from hatch_skill_overlay.installing.run import PreviousVersions, installed_release
 from hatch_skill_overlay.installing.source import OpenSource, SourceReading, Wanted, open_source
 from hatch_skill_overlay.overlay.layers import Layer
 
