@@ -48,7 +48,7 @@ from hatch_skill_overlay.project.skills import BuiltSkill, unloadable_warnings
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.pins.graph import GraphStep
-    from hatch_skill_overlay.pins.lint import Governed
+    from hatch_skill_overlay.pins.lint import CheckedWrapper
 
 _DEPEND_ON_THIS_MACHINE = ("overlay.section-changed", "overlay.widens", "installed.unsettled")
 """Findings that depend on what this machine has seen before, and so cannot be a team's gate."""
@@ -59,7 +59,7 @@ class Report:
     """What was checked, and the problems that were found."""
 
     skills: tuple[BuiltSkill, ...] = ()
-    governed: tuple[Governed, ...] = ()
+    governed: tuple[CheckedWrapper, ...] = ()
     steps: tuple[GraphStep, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
 
@@ -121,7 +121,7 @@ def _check_yaml(files: Sequence[Path], places: Places, registry: Path | None) ->
     if not (graphs or wrappers):
         return Report()
     from hatch_skill_overlay.pins.graph import bounded, read_steps
-    from hatch_skill_overlay.pins.lint import examine_files
+    from hatch_skill_overlay.pins.lint import check_wrapper_files
 
     project = places.project
     steps: list[GraphStep] = []
@@ -133,7 +133,7 @@ def _check_yaml(files: Sequence[Path], places: Places, registry: Path | None) ->
             found += problem.diagnostics
     targets = filter(None, (step.target(project.root) for step in steps))
     in_reach = [*filter(is_yaml, targets), *(wrapper_files(places) if steps else ())]
-    known = examine_files(dict.fromkeys([*wrappers, *in_reach]), places, registry)
+    known = check_wrapper_files(dict.fromkeys([*wrappers, *in_reach]), places, registry)
     steps = [bounded(step, known, project) for step in steps]
     wanted = {*wrappers, *(step.overlay for step in steps)}
     governed = [each for each in known if each.wrapper.path in wanted]
@@ -142,7 +142,7 @@ def _check_yaml(files: Sequence[Path], places: Places, registry: Path | None) ->
     return Report((), tuple(governed), tuple(steps), project.settings.without_ignored(found))
 
 
-def _borrowed_folders(governed: Iterable[Governed]) -> Iterator[Path]:
+def _borrowed_folders(governed: Iterable[CheckedWrapper]) -> Iterator[Path]:
     """Yield the folders that hold other people's skills for an `X.yaml` to wrap."""
     for each in governed:
         if each.borrowed and not each.borrowed.plan:

@@ -25,13 +25,13 @@ from hatch_skill_overlay.document.frontmatter import (
     frontmatter_text,
     parse_frontmatter,
 )
-from hatch_skill_overlay.document.hosts import MANUAL_KEY, POLICY_FILE, is_manual, with_policy
+from hatch_skill_overlay.document.hosts import MANUAL_KEY, POLICY_FILE, is_manual, with_codex_policy
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
-from hatch_skill_overlay.document.text import decode, split_lines, text_in
+from hatch_skill_overlay.document.text import decode, split_lines, text_or_none
 from hatch_skill_overlay.document.validate import check_body, check_frontmatter, check_invisible
 from hatch_skill_overlay.overlay.anchors import Earlier, Others, files_named_in
 from hatch_skill_overlay.overlay.layers import Layer, Line
-from hatch_skill_overlay.overlay.parse import Overlay, OwnFile
+from hatch_skill_overlay.overlay.parse import Overlay, OverlayFile
 from hatch_skill_overlay.overlay.place import Merged, apply_overlays
 from hatch_skill_overlay.overlay.precedence import Effect, files_of
 
@@ -49,7 +49,7 @@ def compose(base: Base, layers: Layers) -> Composed:
     redirected = _redirect_paths(edited, layers, others)
     merged = apply_overlays(redirected, layers.overlays, layers.earlier, others)
     if layers.pointer and layers.pointer.paths:
-        merged = merged.with_own_lines(layers.pointer.lines())
+        merged = merged.with_tool_lines(layers.pointer.lines())
 
     files, faults = _added_files(base, layers.overlays)
     changed = {name: ComposedFile(text.encode()) for name, text in (texts | merged.files).items()}
@@ -79,7 +79,9 @@ class Base(NamedTuple):
         """Return the other files in which the overlays' anchors may find their sections."""
         if not any(overlay.anchors for overlay in overlays):
             return {}
-        texts = {name: text_in(self.read(name)) for name in files_named_in(self.text, self.names)}
+        texts = {
+            name: text_or_none(self.read(name)) for name in files_named_in(self.text, self.names)
+        }
         return {name: text for name, text in texts.items() if text}
 
 
@@ -103,7 +105,7 @@ class ComposedFile(NamedTuple):
     """A file besides `SKILL.md` that a layer or the host changes or adds."""
 
     data: bytes
-    added: tuple[Overlay, OwnFile] | None = None
+    added: tuple[Overlay, OverlayFile] | None = None
     """The overlay that adds the file, and its original."""
 
 
@@ -118,7 +120,7 @@ class Composed:
     merged: Merged
     """The finished `SKILL.md`, with what its overlays did and their diagnostics."""
     files: Mapping[str, ComposedFile] = field(default_factory=dict)
-    file_faults: tuple[Diagnostic, ...] = ()
+    file_diagnostics: tuple[Diagnostic, ...] = ()
     """The problems with `files`. A relative path starts at the skill's folder."""
     others: Others = field(default_factory=dict)
     """The files that anchors may lead into, with their edits and without overlays."""
@@ -249,7 +251,7 @@ def _add_policy_file(composed: Composed) -> Composed:
     old = files.get(POLICY_FILE)
     if old is None and POLICY_FILE in base.names:
         old = ComposedFile(base.read(POLICY_FILE))
-    data, faults = with_policy(old.data if old else None, Path(POLICY_FILE))
+    data, faults = with_codex_policy(old.data if old else None, Path(POLICY_FILE))
     if old is None or data != old.data:
         files[POLICY_FILE] = ComposedFile(data, old.added if old else None)
-    return replace(composed, files=files, file_faults=(*composed.file_faults, *faults))
+    return replace(composed, files=files, file_diagnostics=(*composed.file_diagnostics, *faults))

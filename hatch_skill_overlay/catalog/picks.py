@@ -34,8 +34,8 @@ from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.paths import link_between
 from hatch_skill_overlay.disk.reader import bytes_or_none, link_target
 from hatch_skill_overlay.document.comments import PREFIX
-from hatch_skill_overlay.document.markdown import missing_ending, outline
-from hatch_skill_overlay.document.names import OWN_FILES
+from hatch_skill_overlay.document.markdown import closing_text, outline
+from hatch_skill_overlay.document.names import FILES_FOLDER
 from hatch_skill_overlay.document.text import (
     encoded_like,
     line_end,
@@ -51,14 +51,14 @@ from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installing.address import parse_address
 from hatch_skill_overlay.installing.destination import Destination
-from hatch_skill_overlay.installing.install import Action, Install, link_refusal, plan_installs
-from hatch_skill_overlay.installing.lockfile import Lock, lock_of, source_text
+from hatch_skill_overlay.installing.install import Action, Install, link_error, plan_installs
+from hatch_skill_overlay.installing.lockfile import Lock, lock_source_text, open_lock
 from hatch_skill_overlay.installing.repositories import Repositories
-from hatch_skill_overlay.installing.run import carry_in
-from hatch_skill_overlay.installing.source import SourceReading, Wanted, open_source
-from hatch_skill_overlay.installing.versions import from_source
+from hatch_skill_overlay.installing.run import install_wanted
+from hatch_skill_overlay.installing.source import SourceForDestination, Wanted, open_source
+from hatch_skill_overlay.installing.versions import wanted_from_source
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.overlay.parse import is_directive, parse_overlay
+from hatch_skill_overlay.overlay.parse import is_anchor_line, parse_overlay
 
 _PROJECT_FILE = ".promptscript/project.prs"
 
@@ -79,7 +79,7 @@ class Suggestions:
     @cached_property
     def lock(self) -> Lock:
         """The workspace's lock, as it is before any pick is installed."""
-        return lock_of(self.places.home, self.workspace)
+        return open_lock(self.places.home, self.workspace)
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ def install_picks(picks: Sequence[Choice], found: Suggestions) -> list[PickResul
     wanted = {step.id: step.wanted for step in steps if isinstance(step, _PickedSkill)}
     try:
         # All in one call, since each call reads and writes the whole lock.
-        done = carry_in(list(wanted.values()), found.places, index=found.index)
+        done = install_wanted(list(wanted.values()), found.places, index=found.index)
         installs = dict(zip(wanted, done, strict=True))
     except SkillOverlayError as problem:
         steps = [
@@ -172,7 +172,7 @@ def _is_installed(entry: CatalogEntry, found: Suggestions) -> bool:
 def _is_in_lock(entry: CatalogEntry, found: Suggestions) -> bool:
     """Return whether the workspace has the skill, or any skill of the plugin, from this source."""
     address = parse_address(entry.address) if entry.address else found.catalog.source.address
-    origin = (source_text(address, found.lock, found.places), address.path)
+    origin = (lock_source_text(address, found.lock, found.places), address.path)
     return any(
         (locked.source, locked.path) == origin
         and (entry.address or entry.id == (locked.skill or locked.name))
@@ -228,10 +228,10 @@ def _skills_from_source(
     if entry.address:
         address = parse_address(entry.address)
         source, names = open_source(address, found.places, found.repositories), []
-    all_wanted, remarks = from_source(source, names, [found.destination], found.places)
+    all_wanted, remarks = wanted_from_source(source, names, [found.destination], found.places)
     for wanted in all_wanted:
         skill_id = f"{entry.id}:{wanted.release.name}" if entry.address else entry.id
-        skill = _PickedSkill(skill_id, wanted.remarked(*remarks))
+        skill = _PickedSkill(skill_id, wanted.with_remarks(*remarks))
         try:
             _reserve_name(skill, found.catalog, ids_by_name)
             yield skill
@@ -256,7 +256,7 @@ def _read_skill(entry: CatalogEntry, found: Suggestions) -> _PickedSkill:
     if os.path.isdir(base.path):
         _require_no_link_out(base, catalog)
         source = catalog.source.below(base.path)
-        reading = SourceReading(source, found.destination, found.lock, found.places)
+        reading = SourceForDestination(source, found.destination, found.lock, found.places)
         for release in source.offer(found.destination, (), found.places).releases:
             if release.path and release.path.parent == base.path:
                 [wanted] = reading.wanted([release])
@@ -272,7 +272,11 @@ def _read_overlay_body(entry: CatalogEntry, catalog: Catalog) -> str:
     overlay = parse_overlay(text, Layer.WORKSPACE, entry.path)
     if has_errors(overlay.diagnostics):
         raise SkillOverlayError(*overlay.diagnostics)
-    if overlay.header.keys or overlay.header.variables or entry.path.with_name(OWN_FILES).is_dir():
+    if (
+        overlay.header.keys
+        or overlay.header.variables
+        or entry.path.with_name(FILES_FOLDER).is_dir()
+    ):
         message = "a catalog's overlay is added to yours, so it cannot bring frontmatter or files"
         hint = "Copy the overlay into the workspace by hand."
         raise SkillOverlayError(error("catalog.invalid", message, entry.path, 1, hint))
@@ -280,7 +284,7 @@ def _read_overlay_body(entry: CatalogEntry, catalog: Catalog) -> str:
     if not starts:
         return ""
     body = "".join(split_lines(to_lf(text))[min(starts) - 1 :]).rstrip("\n") + "\n"
-    return body + missing_ending(body)
+    return body + closing_text(body)
 
 
 def _missing_error(entry: CatalogEntry, catalog: Catalog) -> SkillOverlayError:
@@ -357,7 +361,7 @@ def _joined_mark(entry_id: str) -> str:
 
 def _text_to_append(overlay: str, entry_id: str, body: str) -> str:
     """Return an ending for anything that the overlay leaves open, the body, and the mark."""
-    closed = overlay + missing_ending(overlay)
+    closed = overlay + closing_text(overlay)
     if closed and not closed.endswith("\n\n"):
         closed += "\n"
     has_sections = outline(split_lines(closed)).headings or "<!--" in closed
@@ -373,7 +377,7 @@ def _starts_a_section(body: str) -> bool:
     if any(heading.start == 0 and heading.level <= 2 for heading in outline(lines).headings):
         return True
     # A removal starts no section, so the text below it would still join the section above.
-    return is_directive(lines[0]) and "remove" not in lines[0].partition(":")[0].lower()
+    return is_anchor_line(lines[0]) and "remove" not in lines[0].partition(":")[0].lower()
 
 
 def _inherit_conflict(choice: Choice, found: Suggestions) -> Diagnostic | None:
@@ -419,4 +423,4 @@ def _write_text(path: Path, text: str) -> None:
 
 def _require_no_link(path: Path) -> None:
     if link_target(path):
-        raise SkillOverlayError(link_refusal(path))
+        raise SkillOverlayError(link_error(path))

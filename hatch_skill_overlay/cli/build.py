@@ -11,7 +11,7 @@ import click
 from hatch_skill_overlay.cli import options, output
 from hatch_skill_overlay.cli.options import watch_with
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
-from hatch_skill_overlay.disk.cache import Reads, note_read, offer_repeat, unwatched
+from hatch_skill_overlay.disk.cache import Reads, cache_run_output, note_read, unwatched
 from hatch_skill_overlay.disk.commit import Change, commit
 from hatch_skill_overlay.document.text import count, unified_diff
 from hatch_skill_overlay.overlay.layers import LayerChoice
@@ -78,7 +78,7 @@ def build(
         found = (*planned.diagnostics, *update.plan.diagnostics)
         lines = [each.format(Path.cwd()) for each in found]
         lines += (*notices_of(planned.summaries), _summary_line(planned, update))
-        offer_repeat(reads, "", "\n".join(lines) + "\n")
+        cache_run_output(reads, "", "\n".join(lines) + "\n")
 
 
 def _compare(planned: Build, as_json: bool) -> bool:

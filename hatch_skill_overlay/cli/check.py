@@ -12,7 +12,7 @@ import click
 
 from hatch_skill_overlay.check import Report, check_all
 from hatch_skill_overlay.cli import options, output
-from hatch_skill_overlay.cli.governed import governed_fields
+from hatch_skill_overlay.cli.governed import checked_wrapper_fields
 from hatch_skill_overlay.diagnostics import has_errors, without_notes
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.text import count
@@ -77,7 +77,7 @@ def _as_path(word: Path, workspace: Path | None) -> Path:
 def _fields(report: Report) -> dict[str, object]:
     return {
         "skills": [{"name": skill.label, "path": skill.source.file} for skill in report.skills],
-        "wrapped": list(map(governed_fields, report.governed)),
+        "wrapped": list(map(checked_wrapper_fields, report.governed)),
         "steps": [
             {
                 "graph": step.graph,

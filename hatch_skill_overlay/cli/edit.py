@@ -34,7 +34,7 @@ from hatch_skill_overlay.installed.edit import (
     replacing,
     result_of,
     rewriting,
-    without_notes,
+    without_reminders,
 )
 from hatch_skill_overlay.installed.names import resolve
 from hatch_skill_overlay.installed.overlays import overlay_to_edit
@@ -164,7 +164,7 @@ def _edit_overlay(name: str, layer: Layer, workspace: Path | None, as_json: bool
     new_folders = [folder for folder in path.parents if not folder.exists()]
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        open_editor(path)
+        _open_editor(path)
     finally:
         remove_empty_folders(new_folders)
     names = [str(skill.folder)] if skill else []
@@ -188,8 +188,8 @@ def _in_editor(skill: InstalledSkill, places: Places, request: EditRequest) -> E
         text, line = annotated(result_of(request.redo, draft.plan), draft)
     path.write_bytes(text.encode())
     try:
-        open_editor(path, line)
-        saved = without_notes(read_text(path))
+        _open_editor(path, line)
+        saved = without_reminders(read_text(path))
         edited = edit_skill(skill, places, request, partial(rewriting, draft.text, saved))
     except (SkillOverlayError, click.ClickException):
         if path.read_bytes() == text.encode():
@@ -235,7 +235,7 @@ _WITH_COLON = re.compile(r"subl|hx|helix|zed")
 _WITH_GOTO = re.compile(r"code|codium|cursor|windsurf")
 
 
-def open_editor(path: Path, line: int | None = None) -> None:
+def _open_editor(path: Path, line: int | None = None) -> None:
     """Open the user's editor, at the line if we know how to tell that editor so."""
     usual = (name for name in ("sensible-editor", "vim", "nano") if shutil.which(name))
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or next(usual, None)

@@ -11,11 +11,11 @@ from hatch_skill_overlay.cli import output
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.pins.grant import Limits
-    from hatch_skill_overlay.pins.lint import Governed
+    from hatch_skill_overlay.pins.lint import CheckedWrapper
     from hatch_skill_overlay.pins.wrapper import Wrapper
 
 
-def governed_fields(governed: Governed) -> dict[str, object]:
+def checked_wrapper_fields(governed: CheckedWrapper) -> dict[str, object]:
     """Return the JSON fields of a checked `X.yaml`."""
     wrapper, borrowed, drift = governed.wrapper, governed.borrowed, governed.drift
     return {
@@ -47,7 +47,7 @@ def print_limits(limits: Limits) -> None:
             click.echo(f"  {line}")
 
 
-def print_governed(results: Sequence[Governed]) -> None:
+def print_checked_wrappers(results: Sequence[CheckedWrapper]) -> None:
     rows = [
         (
             each.wrapper.name,

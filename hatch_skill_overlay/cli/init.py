@@ -21,7 +21,7 @@ from hatch_skill_overlay.diagnostics import (
     without_notes,
 )
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.names import LOCK_NAME
+from hatch_skill_overlay.document.names import INSTALL_LOCK
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.installed.capture import plan_adoption
 from hatch_skill_overlay.installed.commit import commit_skill, keep_seen, trust
@@ -161,7 +161,7 @@ def _suggest(
     places: Places, catalog: str | None, workspace: Path | None, dialogue: _Dialogue
 ) -> None:
     """Offer the catalog's suggestions, and journal what the picks write into the workspace."""
-    names = (*PROJECT_FOLDERS, WORKSPACE_STORE, LOCK_NAME, ".promptscript")
+    names = (*PROJECT_FOLDERS, WORKSPACE_STORE, INSTALL_LOCK, ".promptscript")
     paths = [folder / name for folder in places.workspaces for name in names]
     try:
         with journal.record_writes(paths, places.home, workspace):

@@ -27,11 +27,15 @@ from hatch_skill_overlay.installing.destination import destinations
 from hatch_skill_overlay.installing.install import Action, Install, without_ignored_warnings
 from hatch_skill_overlay.installing.lockfile import LockEntry
 from hatch_skill_overlay.installing.repositories import Repositories
-from hatch_skill_overlay.installing.run import HoldRule, carry_in
+from hatch_skill_overlay.installing.run import HoldRule, install_wanted
 from hatch_skill_overlay.installing.source import Wanted, open_source
-from hatch_skill_overlay.installing.versions import from_source, locked_versions, select_locked
+from hatch_skill_overlay.installing.versions import (
+    locked_versions,
+    select_locked,
+    wanted_from_source,
+)
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.pins.search import require_if_wrapper
+from hatch_skill_overlay.pins.search import refuse_missing_wrapper
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.pins.grant import Limits
@@ -97,7 +101,7 @@ def install(
         locked = select_locked(places, layer, hosts=hosts if _was_typed("hosts") else ())
         wanted = list(locked_versions(locked, places, repositories))
     else:
-        require_if_wrapper(source, places)
+        refuse_missing_wrapper(source, places)
         opened = open_source(parse_address(source), places, repositories)
         names = (*filter(None, [opened.address.skill]), *names)
         folders = destinations(places, Layer(scope), hosts)
@@ -114,11 +118,11 @@ def install(
                 _print_limited(plan, wrapped.limits(plan.skill.hosts), dry_run, as_json)
                 return
         with output.progress("Reading"):
-            wanted, remarks = from_source(
+            wanted, remarks = wanted_from_source(
                 opened, names, folders, places, force=force, new_name=new_name
             )
     with output.progress("Installing"):
-        results = carry_in(wanted, places, force=force, dry_run=dry_run, hold=hold)
+        results = install_wanted(wanted, places, force=force, dry_run=dry_run, hold=hold)
     if accept and not dry_run:
         results = [accept_proposals(each, places) for each in results]
     found = [*places.diagnostics, *(d for each in results for d in each.diagnostics), *remarks]

@@ -8,7 +8,7 @@ import click
 
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.disk.paths import absolute_path
-from hatch_skill_overlay.setup.new_skill import create_skill, files_left_behind, name_in
+from hatch_skill_overlay.setup.new_skill import create_skill, leaves_files_behind, name_in
 
 
 @click.command()
@@ -32,7 +32,7 @@ def new(name: str, original: Path | None) -> None:
         output.say(f"Its frontmatter still says 'name: {old_name}'. Change that to '{name}'.")
     for each in notes:
         output.say(f"{each.message.capitalize()}.")
-    if original and files_left_behind(project, original, template):
+    if original and leaves_files_behind(project, original, template):
         folder = output.shown(original.parent)
         output.say(
             f"{folder} has other files. Copy those that the skill needs beside the template."

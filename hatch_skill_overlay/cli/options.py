@@ -14,7 +14,7 @@ from hatch_skill_overlay.cli import output
 from hatch_skill_overlay.context.agents import BY_HOST
 from hatch_skill_overlay.context.settings import Table, parse_assignment, parse_host
 from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
-from hatch_skill_overlay.disk.cache import Reads, are_as_noted, state_of
+from hatch_skill_overlay.disk.cache import Reads, are_unchanged, state_of
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.overlay.layers import parse_layers
 from hatch_skill_overlay.project.project import Project, find_root, load_project
@@ -127,7 +127,7 @@ def _wait_for_quiet(reads: Reads) -> None:
     while True:
         states = {path: state_of(path)[: len(old) or None] for path, old in reads.states.items()}
         time.sleep(_POLL_SECONDS)
-        if are_as_noted(states):
+        if are_unchanged(states):
             return
 
 

@@ -12,7 +12,7 @@ import click
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, has_errors, some_of
 from hatch_skill_overlay.disk.paths import absolute_path
-from hatch_skill_overlay.document.names import unknown_skill
+from hatch_skill_overlay.document.names import unknown_skill_error
 from hatch_skill_overlay.document.text import split_lines
 from hatch_skill_overlay.edits.replay import Edit
 from hatch_skill_overlay.installed.commit import plan_skill
@@ -86,7 +86,7 @@ def show(
             return
         if not namesakes:
             known = {s.folder.name for s in project.skills} | {s.name for s in skills}
-            raise SkillOverlayError(unknown_skill(name, known))
+            raise SkillOverlayError(unknown_skill_error(name, known))
     skill = resolve(name, skills)
     if host or variables or layers is not None:
         raise click.UsageError("--host, --overlays and --var are for a project's skills.")

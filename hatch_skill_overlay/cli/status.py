@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output, walk
-from hatch_skill_overlay.cli.governed import governed_fields, print_governed
+from hatch_skill_overlay.cli.governed import checked_wrapper_fields, print_checked_wrappers
 from hatch_skill_overlay.diagnostics import has_errors
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.installed.skill_plan import State
 from hatch_skill_overlay.installed.survey import survey
 from hatch_skill_overlay.installing.packages import outdated_packages
-from hatch_skill_overlay.pins.workspace import examine_workspace
+from hatch_skill_overlay.pins.workspace import check_workspace_wrappers
 
 
 @click.command()
@@ -37,7 +37,9 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
         places = installed.current_places(workspace)
         result = survey(places, names)
         shown = [plan.skill for plan in result.plans]
-        wrapped = [each for each in examine_workspace(places) if not names or each.covers(shown)]
+        wrapped = [
+            each for each in check_workspace_wrappers(places) if not names or each.covers(shown)
+        ]
         diagnostics = [*result.diagnostics, *(d for each in wrapped for d in each.diagnostics)]
         own = {skill.name for skill in shown}
         diagnostics += (d for name, d in outdated_packages(places) if not names or name in own)
@@ -48,7 +50,7 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
             diagnostics += places.without_ignored(outdated)
     if as_json:
         skills = [installed.checked_fields(plan, places) for plan in result.plans]
-        fields = {"skills": skills, "wrapped": list(map(governed_fields, wrapped))}
+        fields = {"skills": skills, "wrapped": list(map(checked_wrapper_fields, wrapped))}
         output.print_json({**fields, **walk.fields_of(result.decisions)}, diagnostics)
     else:
         rows = [
@@ -60,7 +62,7 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
             installed.print_agents(plan, places)
         if rows and wrapped:
             click.echo()
-        print_governed(wrapped)
+        print_checked_wrappers(wrapped)
         output.print_diagnostics(diagnostics)
         installed.explain_origins(shown)
         if shown:

@@ -27,7 +27,7 @@ from hatch_skill_overlay.installed.names import InstalledIndex
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installing.install import Action, Install, without_ignored_warnings
 from hatch_skill_overlay.installing.repositories import Repositories
-from hatch_skill_overlay.installing.run import HoldRule, carry_in
+from hatch_skill_overlay.installing.run import HoldRule, install_wanted
 from hatch_skill_overlay.installing.source import Wanted
 from hatch_skill_overlay.installing.versions import (
     compare_with_lock,
@@ -36,8 +36,8 @@ from hatch_skill_overlay.installing.versions import (
     select_locked,
 )
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.pins.lint import Governed, PinState
-from hatch_skill_overlay.pins.workspace import examine_workspace
+from hatch_skill_overlay.pins.lint import CheckedWrapper, PinState
+from hatch_skill_overlay.pins.workspace import check_workspace_wrappers
 
 
 @click.command()
@@ -90,7 +90,7 @@ def update(
         questions = _Questions(is_on=walk.can_ask() and not (dry_run or as_json))
         with nullcontext() if questions.is_on else output.progress("Updating"):
             hold = HoldRule(accept, questions.ask, _pins_to_heed(places, rollback))
-            results = carry_in(
+            results = install_wanted(
                 wanted, places, force=force, dry_run=dry_run, is_rollback=rollback, hold=hold
             )
         if not dry_run:
@@ -141,8 +141,8 @@ class _Questions:
         return accept_proposals(result, places) if accepts else result
 
 
-def _pins_to_heed(places: Places, is_rollback: bool) -> list[Governed]:
-    pins = [each for each in examine_workspace(places) if each.wrapper.pin]
+def _pins_to_heed(places: Places, is_rollback: bool) -> list[CheckedWrapper]:
+    pins = [each for each in check_workspace_wrappers(places) if each.wrapper.pin]
     # Going back is the way to return to a pin that an install has left.
     return [each for each in pins if not (is_rollback and each.state is PinState.STALE)]
 

@@ -16,7 +16,7 @@ from hatch_skill_overlay.disk.cache import home_folder
 from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.frontmatter import BREACHES, Flaw, Host
+from hatch_skill_overlay.document.frontmatter import SPECIFICATION_FLAWS, Flaw, Host
 
 CLAUDE = "claude"
 
@@ -74,9 +74,9 @@ class Agent(NamedTuple):
     """Whether the agent reads no other personal folder once a variable has moved one."""
     nesting: Nesting = Nesting.FLAT
     namesakes: Namesakes = Namesakes.EITHER_WINS
-    goes_by_folder: bool = False
+    names_skills_by_folder: bool = False
     """Whether the agent names a skill after its folder, and not after its `name` key."""
-    drops: Flaw = BREACHES
+    drops: Flaw = SPECIFICATION_FLAWS
     keeps_tokens: int | None = None
     """How many tokens of a skill remain after the agent compacts a conversation."""
     needs_policy: bool = False
@@ -87,11 +87,11 @@ class Agent(NamedTuple):
     """The folder for a new skill, if that is not the first of the agent's folders."""
 
     @property
-    def new_in_project(self) -> str | None:
+    def project_install_folder(self) -> str | None:
         return self.project_install or next(iter(self.project_folders), None)
 
     @property
-    def new_in_home(self) -> str:
+    def personal_install_folder(self) -> str:
         return self.personal_install or self.personal_folders[0]
 
 
@@ -118,7 +118,7 @@ AGENTS = (
         _skills_in(".claude"),
         {"CLAUDE_CONFIG_DIR": ".claude", "CLAUDE_CODE_PLUGIN_CACHE_DIR": ".claude/plugins"},
         namesakes=Namesakes.PERSONAL_WINS,
-        goes_by_folder=True,
+        names_skills_by_folder=True,
         drops=Flaw(0),
         keeps_tokens=5000,
         start_hook=StartHook(".claude/settings.json"),
@@ -166,7 +166,7 @@ AGENTS = (
         _skills_in(".agents", ".gemini"),
         {"GEMINI_CLI_HOME": "."},
         namesakes=Namesakes.PROJECT_WINS,
-        drops=BREACHES & ~(Flaw.LONG_NAME | Flaw.ODD_NAME | Flaw.LONG_DESCRIPTION)
+        drops=SPECIFICATION_FLAWS & ~(Flaw.LONG_NAME | Flaw.ODD_NAME | Flaw.LONG_DESCRIPTION)
         | Flaw.BYTE_ORDER_MARK,
         start_hook=StartHook(".gemini/settings.json", options={"timeout": 30_000}),
         personal_install=".gemini/skills",
@@ -181,7 +181,7 @@ AGENTS = (
         reads_only_moved=True,
         nesting=Nesting.GROUPS,
         namesakes=Namesakes.PROJECT_WINS,
-        drops=BREACHES & ~(Flaw.NO_NAME | Flaw.NO_DESCRIPTION | Flaw.ODD_NAME)
+        drops=SPECIFICATION_FLAWS & ~(Flaw.NO_NAME | Flaw.NO_DESCRIPTION | Flaw.ODD_NAME)
         | Flaw.NAME_BEYOND_ASCII
         | Flaw.HINT_NOT_TEXT,
         start_hook=StartHook(
@@ -244,7 +244,7 @@ PROJECT_FOLDERS = tuple(dict.fromkeys(name for agent in AGENTS for name in agent
 
 
 def host_named(name: str) -> Host:
-    return Host(name, BY_HOST[name].drops if name in BY_HOST else BREACHES)
+    return Host(name, BY_HOST[name].drops if name in BY_HOST else SPECIFICATION_FLAWS)
 
 
 SEEN_FOLDER = ".seen"
@@ -278,7 +278,7 @@ class Home:
         return self.workbuddy / "skills-overlays"
 
     @property
-    def safe_overlays(self) -> Path:
+    def stored_overlays(self) -> Path:
         """The folder for personal overlays that no installer deletes."""
         return self.store / "overlays"
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS, Home, workspace_folders
-from hatch_skill_overlay.context.skill_files import is_held_back
+from hatch_skill_overlay.context.skill_files import is_litter_or_private
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -25,23 +25,23 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import is_ignored, is_tracked
-from hatch_skill_overlay.disk.paths import is_looping_link, is_safe, lies_in
+from hatch_skill_overlay.disk.paths import is_looping_link, is_portable, lies_in
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.names import (
+    FILES_FOLDER,
     FOR_ALL,
     MISNAMED_OVERLAY,
     OVERLAY_FILE,
-    OWN_FILES,
     SKILL_FILE,
     SKILL_TEMPLATE,
     is_litter,
 )
 from hatch_skill_overlay.document.text import read_text, searchable, to_lf
 from hatch_skill_overlay.overlay.layers import BOTH, Layer, LayerChoice
-from hatch_skill_overlay.overlay.parse import NO_HEADER, Overlay, OwnFile, parse_overlay
-from hatch_skill_overlay.overlay.precedence import by_rank
-from hatch_skill_overlay.overlay.slot import blocks_of
+from hatch_skill_overlay.overlay.parse import NO_HEADER, Overlay, OverlayFile, parse_overlay
+from hatch_skill_overlay.overlay.precedence import weakest_first
+from hatch_skill_overlay.overlay.slot import built_in_text
 
 _AGENT_FOLDERS = tuple(dict.fromkeys(name.partition("/")[0] for name in PROJECT_FOLDERS))
 
@@ -77,10 +77,10 @@ class OverlayFinder:
         """
         return [each.path for each in self._candidates(scope, names, beside, lambda _: True, ())]
 
-    def place_for_new(self, layer: Layer, name: str) -> Path | None:
+    def path_for_new_overlay(self, layer: Layer, name: str) -> Path | None:
         """Return the path for a new overlay. A personal one goes where no installer deletes it."""
         if layer is Layer.PERSONAL:
-            return self.home.safe_overlays / name / OVERLAY_FILE
+            return self.home.stored_overlays / name / OVERLAY_FILE
         paths = self.candidates(layer, [name], None)
         return next((path for path in paths if not reader.link_target(path.parent)), None)
 
@@ -129,7 +129,7 @@ class OverlayFinder:
                 overlays[real_path(place.path)] = [
                     replace(each, nearness=nearness) for each in found if each.is_for(called)
                 ]
-        return by_rank(chain.from_iterable(overlays.values())), diagnostics
+        return weakest_first(chain.from_iterable(overlays.values())), diagnostics
 
     def read(self, path: Path, layer: Layer, workspace: Path | None = None) -> Overlay:
         """Read an overlay's text and its files. It may lack one of the two."""
@@ -143,7 +143,7 @@ class OverlayFinder:
             message = "this workspace overlay is a link to a file outside the workspace"
             hint = "Copy the text into the workspace, or make it a personal overlay."
             raise SkillOverlayError(error("overlay.outside", message, path, hint=hint))
-        folder = path.with_name(OWN_FILES)
+        folder = path.with_name(FILES_FOLDER)
         if not reader.is_dir(folder):
             return replace(parse_overlay(read_text(path), layer, path), workspace=workspace)
 
@@ -279,7 +279,7 @@ class OverlayFinder:
 
     @cached_property
     def _personal_folders(self) -> tuple[Path, ...]:
-        return (*self.home.skills_folders, self.home.safe_overlays)
+        return (*self.home.skills_folders, self.home.stored_overlays)
 
     @cached_property
     def _real_personal_folders(self) -> frozenset[Path]:
@@ -290,7 +290,7 @@ class OverlayFinder:
 
 def is_overlay_at(path: Path) -> bool:
     """Return whether the overlay's text or its folder of files exists."""
-    return reader.lexists(path) or reader.is_dir(path.with_name(OWN_FILES))
+    return reader.lexists(path) or reader.is_dir(path.with_name(FILES_FOLDER))
 
 
 def overlays_in(folders: Iterable[Path]) -> list[Path]:
@@ -304,7 +304,7 @@ def overlays_in(folders: Iterable[Path]) -> list[Path]:
 
 def _overlay_of(path: Path) -> Path:
     """Return the `SKILL.local` folder that holds the file, or else the file itself."""
-    return next((each for each in path.parents if each.name == OWN_FILES), path)
+    return next((each for each in path.parents if each.name == FILES_FOLDER), path)
 
 
 def _overlay_paths(folders: Sequence[Path], names: Sequence[str]) -> Iterator[Path]:
@@ -322,7 +322,7 @@ def _warn_of_misnamed_overlays(folder: Path) -> Iterator[Diagnostic]:
         return
     for name in filter(MISNAMED_OVERLAY.fullmatch, names):
         is_folder = reader.is_dir(folder / name)
-        kind, right = ("folder", OWN_FILES) if is_folder else ("file", OVERLAY_FILE)
+        kind, right = ("folder", FILES_FOLDER) if is_folder else ("file", OVERLAY_FILE)
         message = f"this {kind} is not read as an overlay"
         yield warning("overlay.unused", message, folder / name, hint=f"Name it {right}.")
 
@@ -330,11 +330,11 @@ def _warn_of_misnamed_overlays(folder: Path) -> Iterator[Diagnostic]:
 def _is_built_in_as_personal(overlay: Overlay) -> bool:
     """Return whether the skill beside the overlay holds its text, and only as personal text."""
     files = filter(reader.is_file, map(overlay.path.with_name, (SKILL_FILE, SKILL_TEMPLATE)))
-    skill = b"".join(map(reader.bytes_in, files))
+    skill = b"".join(map(reader.bytes_or_empty, files))
     if comments.begin(Layer.PERSONAL).encode() not in skill:
         return False
     text = to_lf(searchable(skill))
-    personal, teams = (blocks_of(text, layer) for layer in (Layer.PERSONAL, Layer.WORKSPACE))
+    personal, teams = (built_in_text(text, layer) for layer in (Layer.PERSONAL, Layer.WORKSPACE))
     texts = (f"\n{each.text}\n" for each in overlay.sections if each.has_own_text)
     return any(each in personal and each not in teams for each in texts)
 
@@ -344,15 +344,15 @@ def _content_in_built_skill(overlay: Path) -> list[bytes]:
     is_in_skill = reader.is_file(overlay.with_name(SKILL_FILE))
     if not is_in_skill or reader.exists(overlay.with_name(SKILL_TEMPLATE)):
         return []
-    if text := reader.bytes_in(overlay).strip():
+    if text := reader.bytes_or_empty(overlay).strip():
         return [text]
-    files = reader.everything_below(overlay.with_name(OWN_FILES))
-    return [reader.bytes_in(each) for each in files if reader.is_file(each)]
+    files = reader.everything_below(overlay.with_name(FILES_FOLDER))
+    return [reader.bytes_or_empty(each) for each in files if reader.is_file(each)]
 
 
 def _read_own_files(
     top: Path, may_read: Callable[[Path], bool], is_shared: bool
-) -> tuple[tuple[OwnFile, ...], tuple[Diagnostic, ...]]:
+) -> tuple[tuple[OverlayFile, ...], tuple[Diagnostic, ...]]:
     """Return the files that an overlay adds to its skill, and warnings for those left out.
 
     Raise if a file cannot be read, so that it is not mistaken for a file that the user deleted.
@@ -361,11 +361,11 @@ def _read_own_files(
     with reader.reporting_os_errors("read"):
         for path in _files_below(top, may_read):
             name = path.relative_to(top).as_posix()
-            if is_shared and is_held_back(path, top):
+            if is_shared and is_litter_or_private(path, top):
                 private.append(name)
-            elif is_safe(name) and name == name.strip() and reader.is_file(path):
+            elif is_portable(name) and name == name.strip() and reader.is_file(path):
                 data, mode = reader.read_bytes(path), reader.permissions_of(path)
-                files.append(OwnFile(name, path, data, mode))
+                files.append(OverlayFile(name, path, data, mode))
             else:
                 message = "left out: this is no plain file, or has a name that some systems refuse"
                 hint = "Rename or remove it."

@@ -48,7 +48,7 @@ def is_plugin_or_marketplace(folder: Path) -> bool:
     return is_plugin(folder) or any(any(reader.glob(folder, each)) for each in _MANIFEST_FOLDERS)
 
 
-def with_plugins(skills: Sequence[SkillSource], selection: FileSelection) -> list[SkillSource]:
+def with_plugin_names(skills: Sequence[SkillSource], selection: FileSelection) -> list[SkillSource]:
     """Return the skills with their `plugin` and `has_namesake` filled in."""
     root, read = selection.root, selection.files.read
     listed = {
@@ -83,7 +83,7 @@ def with_plugins(skills: Sequence[SkillSource], selection: FileSelection) -> lis
     ]
 
 
-def manifests_around(skills: Sequence[SkillSource], root: Path) -> list[Path]:
+def manifest_paths_for(skills: Sequence[SkillSource], root: Path) -> list[Path]:
     """Return every path at which a manifest could affect these skills."""
     folders = {each for skill in skills for each in skill.file.parents} - {*root.parents}
     return [root / MARKETPLACE, *(folder / PLUGIN_MANIFEST for folder in sorted(folders))]
@@ -136,7 +136,7 @@ def plugin_folders(home: Home) -> dict[Path, str]:
     return {home.path_for(host, f".{host}/plugins"): host for host in _HOSTS}
 
 
-def live_plugins(home: Home, workspaces: Sequence[Path]) -> Iterator[Plugin]:
+def loaded_plugins(home: Home, workspaces: Sequence[Path]) -> Iterator[Plugin]:
     """Yield the version of each plugin that its agent loads. Older ones may still be on disk."""
     for root, host in plugin_folders(home).items():
         listed = table_under(read_json(root / "installed_plugins.json"), "plugins")

@@ -22,10 +22,10 @@ from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT
 from hatch_skill_overlay.document.hosts import HostSettings
 from hatch_skill_overlay.document.names import RESERVED_VARIABLES
 from hatch_skill_overlay.document.text import (
-    ExcessError,
+    ValueLimitError,
     parse_toml,
     read_text,
-    require_modest,
+    require_within_limits,
     split_lines,
     to_lf,
 )
@@ -109,7 +109,7 @@ def read_toml(path: Path, text: str | None = None) -> dict[str, Any]:
     text = to_lf(read_text(path) if text is None else text)
     try:
         return parse_toml(text)
-    except ExcessError as problem:
+    except ValueLimitError as problem:
         raise _limit_error(problem, Table({}, path)) from None
     except ValueError as problem:
         reason, _, place = str(problem).partition(" (at ")
@@ -149,8 +149,8 @@ def merge_tables(tables: Iterable[Table]) -> Settings:
     problems: list[Diagnostic] = []
     for table in tables:
         try:
-            require_modest(table.values)
-        except ExcessError as problem:
+            require_within_limits(table.values)
+        except ValueLimitError as problem:
             raise _limit_error(problem, table) from None
         own = _read_values(table, _READERS, problems)
         own_variables = own.pop("variables", {})
@@ -228,7 +228,7 @@ def _without_variables(fit: HostSettings, names: Collection[str]) -> HostSetting
     return replace(fit, variables=kept)
 
 
-def _limit_error(problem: ExcessError, table: Table) -> SkillOverlayError:
+def _limit_error(problem: ValueLimitError, table: Table) -> SkillOverlayError:
     line = problem.line or (table.line_of(problem.key) if problem.key else None)
     hint = "Simplify the value, or write it as text, in quotes."
     return SkillOverlayError(error("settings.invalid", str(problem), table.path, line, hint))

@@ -21,8 +21,13 @@ from hatch_skill_overlay.disk.paths import (
     match_patterns,
     name_from_root,
 )
-from hatch_skill_overlay.disk.reader import FolderEntry, bytes_in, real_path
-from hatch_skill_overlay.document.names import MANIFEST, TEMPLATE_SUFFIX, is_litter, is_template
+from hatch_skill_overlay.disk.reader import FolderEntry, bytes_or_empty, real_path
+from hatch_skill_overlay.document.names import (
+    OUTPUT_MANIFEST,
+    TEMPLATE_SUFFIX,
+    is_litter,
+    is_template,
+)
 
 EVERY_TEMPLATE = (f"*{TEMPLATE_SUFFIX}",)
 """The `copy` patterns that make every template a plain file."""
@@ -68,7 +73,7 @@ class SkillSource(NamedTuple):
         """Return the skill's name for messages, which is `PLUGIN:NAME` if `name` is ambiguous."""
         return f"{self.plugin}:{name}" if self.has_namesake else name
 
-    def answers_to(self, name: str) -> set[str]:
+    def accepted_names(self, name: str) -> set[str]:
         """Return the names by which a user may ask for the skill."""
         return {name, f"{self.plugin}:{name}"} if self.plugin else {name}
 
@@ -87,7 +92,7 @@ class SourceFiles:
 
     def read(self, path: Path) -> bytes:
         """Return the file's content, which is empty if the file cannot be read."""
-        return bytes_in(path) if reader.is_file(path) else b""
+        return bytes_or_empty(path) if reader.is_file(path) else b""
 
 
 class ListedFiles(SourceFiles):
@@ -117,7 +122,7 @@ class FileSelection(NamedTuple):
     def excludes(self, path: Path, is_folder: bool = False) -> bool:
         return bool(self.exclude) and bool(match_patterns(self.exclude, path, self.root, is_folder))
 
-    def asks_for(self, path: Path, is_folder: bool) -> bool:
+    def includes_explicitly(self, path: Path, is_folder: bool) -> bool:
         """Return whether a `!` pattern names this path itself, and not only a folder around it."""
         if (
             not self.exclude
@@ -135,17 +140,17 @@ class FileSelection(NamedTuple):
             return False
         return not (self.copy and match_patterns(self.copy, path, self.root))
 
-    def output_of(self, path: Path) -> Path:
+    def output_path(self, path: Path) -> Path:
         """Return the path that the file has after a build in place."""
         return path.with_name(path.name[: -len(TEMPLATE_SUFFIX)]) if self.renders(path) else path
 
-    def through_links(self, path: Path) -> Path:
+    def resolved_path(self, path: Path) -> Path:
         """Return the path with its links resolved, except for links that lead to the root."""
         real, root = real_path(path), real_path(self.root)
         return self.root / real.relative_to(root) if real.is_relative_to(root) else real
 
     def is_generated(self, folder: Path, entries: Entries) -> bool:
-        marks = (MANIFEST, "pyvenv.cfg", "conda-meta")
+        marks = (OUTPUT_MANIFEST, "pyvenv.cfg", "conda-meta")
         return folder == self.out or any(name in entries for name in marks)
 
 
@@ -154,17 +159,17 @@ def setting_line(key: str, values: Iterable[str]) -> str:
     return f"{key} = {json.dumps(list(dict.fromkeys(values)), ensure_ascii=False)}"
 
 
-def is_secret(name: str) -> bool:
+def is_secret_name(name: str) -> bool:
     """Return whether a file of this name tends to hold keys or one person's own instructions."""
     return bool(_SECRET_FILE.fullmatch(name))
 
 
 def is_private_name(name: str) -> bool:
     """Return whether a file or folder of this name is left out of a skill unless asked for."""
-    return name in _PRIVATE_FOLDERS or is_secret(name)
+    return name in _PRIVATE_FOLDERS or is_secret_name(name)
 
 
-def is_held_back(path: Path, root: Path) -> bool:
+def is_litter_or_private(path: Path, root: Path) -> bool:
     """Return whether any part of the path below the root is litter or has a private name."""
     parts = name_from_root(path, root).split("/")
     return any(is_litter(part) or is_private_name(part) for part in parts)
@@ -200,7 +205,7 @@ class Bounds:
         if not self.contains(path):
             raise SkillOverlayError(error("source.link", _OUTSIDE, path, hint=_COPY_HINT))
 
-    def refusal_of(self, source: Path) -> str | None:
+    def why_no_source(self, source: Path) -> str | None:
         """Return why a folder cannot be a source. Only the user's own source may lie outside."""
         if self.contains(source):
             return None

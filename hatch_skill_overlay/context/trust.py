@@ -18,8 +18,8 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan
 from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.paths import absolute_path
-from hatch_skill_overlay.disk.reader import bytes_in, parse_stored, real_path
-from hatch_skill_overlay.document.names import LOCK_NAME
+from hatch_skill_overlay.disk.reader import bytes_or_empty, parse_stored, real_path
+from hatch_skill_overlay.document.names import INSTALL_LOCK
 from hatch_skill_overlay.document.text import digest
 
 _VERSION = 2
@@ -38,14 +38,14 @@ def trusted_paths(home: Home) -> list[Path]:
     return list(map(Path, _read_trusted(home).values()))
 
 
-def earlier_lock(workspace: Path, home: Home) -> Path:
+def lock_from_format_1(workspace: Path, home: Home) -> Path:
     """Return the file that holds the workspace's lock from the time when format 1 trusted it.
 
     In that format, the sources in a trusted workspace's lock needed no approval of their own.
     """
     folder = real_path(workspace)
     is_unbound = f"{_BY_PATH}{folder}" in _read_trusted(home)
-    return folder / LOCK_NAME if is_unbound else _saved_lock_path(_identity(folder), home)
+    return folder / INSTALL_LOCK if is_unbound else _saved_lock_path(_identity(folder), home)
 
 
 def plan_trust(workspaces: Iterable[Path], home: Home) -> Plan:
@@ -62,11 +62,11 @@ def plan_trust(workspaces: Iterable[Path], home: Home) -> Plan:
     locks: dict[Path, bytes] = {}
     for folder in filter(reader.is_dir, (*unbound, *new)):
         file = _mark_file(folder)
-        if file and not bytes_in(file) and os.access(file.parent, os.W_OK):
+        if file and not bytes_or_empty(file) and os.access(file.parent, os.W_OK):
             marks.setdefault(file, os.urandom(16).hex().encode())
         identity = _identity(folder, marks.get(file) if file else None)
         listed[identity] = str(folder)
-        if folder in unbound and (data := bytes_in(folder / LOCK_NAME)):
+        if folder in unbound and (data := bytes_or_empty(folder / INSTALL_LOCK)):
             locks[_saved_lock_path(identity, home)] = data
     text = json.dumps({"version": _VERSION, "workspaces": listed}, indent=1, sort_keys=True)
     stages = (
@@ -77,7 +77,7 @@ def plan_trust(workspaces: Iterable[Path], home: Home) -> Plan:
     return Plan(stages, tuple(note("workspace.trusted", message, folder) for folder in new))
 
 
-def identity_of(workspace: Path) -> str:
+def workspace_identity(workspace: Path) -> str:
     """Return an id that tells this workspace from another that is later put at its path."""
     return _identity(real_path(workspace))
 
@@ -94,7 +94,7 @@ def _saved_lock_path(identity: str, home: Home) -> Path:
 def _identity(folder: Path, new_mark: bytes | None = None) -> str:
     """Return the repository's mark and the folder's place in it, or else its inode and path."""
     file, root = _mark_file(folder), git_root(folder)
-    if file and root and (mark := new_mark or bytes_in(file)):
+    if file and root and (mark := new_mark or bytes_or_empty(file)):
         return f"{mark.decode(errors='replace')}/{folder.relative_to(root).as_posix()}"
     kind = "repository" if root else "folder"
     return f"{kind}:{os.stat(folder).st_ino if reader.is_dir(folder) else 0}:{folder}"
@@ -115,7 +115,7 @@ def _mark_file(folder: Path) -> Path | None:
 
 
 def _read_path_file(path: Path) -> str:
-    return os.fsdecode(bytes_in(path)).strip()
+    return os.fsdecode(bytes_or_empty(path)).strip()
 
 
 def _read_trusted(home: Home) -> dict[str, str]:
@@ -127,4 +127,4 @@ def _read_trusted(home: Home) -> dict[str, str]:
         return {key: str(path) for key, path in document["workspaces"].items()}
 
     path = _trust_file(home)
-    return parse_stored(bytes_in(path), path, _VERSION, parse) or {}
+    return parse_stored(bytes_or_empty(path), path, _VERSION, parse) or {}

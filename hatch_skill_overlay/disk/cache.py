@@ -82,7 +82,7 @@ def load_cached(key: object) -> Any:
         full_key, code, value = json.loads(content)
     except (OSError, ValueError):
         return None
-    if full_key != ascii(key) or not are_as_noted(code):
+    if full_key != ascii(key) or not are_unchanged(code):
         return None
     _recalled_code.update(code)
     return value
@@ -97,12 +97,12 @@ def store_cached(entries: Iterable[tuple[object, object]]) -> None:
     for key, value in entries:
         has_grown |= not os.path.exists(_entry_path(key))
         content = f"[{json.dumps(ascii(key))}, {code}, {json.dumps(value)}]".encode()
-        write_disposable(_entry_path(key), b"%d\n%b" % (zlib.crc32(content), content))
+        write_cache_file(_entry_path(key), b"%d\n%b" % (zlib.crc32(content), content))
     if has_grown:
         _prune()
 
 
-def write_disposable(path: str, data: bytes) -> None:
+def write_cache_file(path: str, data: bytes) -> None:
     """Write a file that can be made again. Do not wait for the disk, and ignore a failure."""
     temporary = f"{path}.{os.getpid()}"
     try:
@@ -115,7 +115,7 @@ def write_disposable(path: str, data: bytes) -> None:
             os.unlink(temporary)
 
 
-class Memo:
+class ResultCache:
     """A cache of named JSON values, each valid while the files that it came from are unchanged.
 
     It lets a run redo only the skills that changed. Many values depend on the same paths, so the
@@ -131,7 +131,7 @@ class Memo:
             self._outdated = {
                 place
                 for place, (path, old) in enumerate(self._states)
-                if not reads.adopt_one(path, old)
+                if not reads.adopt_state(path, old)
             }
         self._used: dict[str, tuple[list[int], Any]] = {}
         self._places: dict[tuple[str, int], int] | None = None
@@ -147,7 +147,7 @@ class Memo:
     def put(self, name: str, value: object, reads: Reads | None) -> None:
         """Cache the value, unless `reads` could miss a change to its files."""
         self._used.pop(name, None)
-        if reads and (states := reads.for_cache()) is not None:
+        if reads and (states := reads.cacheable_states()) is not None:
             self._used[name] = list(self._places_of(states)), value
 
     def result(self, name: str, work: Callable[[], object]) -> Any:
@@ -186,9 +186,9 @@ class Memo:
             yield place
 
 
-def offer_repeat(reads: Reads, out: str, err: str) -> None:
+def cache_run_output(reads: Reads, out: str, err: str) -> None:
     """Cache the output of a run that wrote no file, for `repeat_last_run` to print next time."""
-    if _is_repeatable() and (states := reads.for_cache()):
+    if _is_repeatable() and (states := reads.cacheable_states()):
         store_cached([(_run_key(), [states, out, err])])
 
 
@@ -198,7 +198,7 @@ def repeat_last_run() -> bool:
         last = load_cached(_run_key()) if _is_repeatable() else None
     except OSError:  # The current folder is gone.
         return False
-    if last is None or not are_as_noted(last[0]):
+    if last is None or not are_unchanged(last[0]):
         return False
     for stream, text in zip((sys.stdout, sys.stderr), last[1:], strict=True):
         if stream:
@@ -206,7 +206,7 @@ def repeat_last_run() -> bool:
     return True
 
 
-def deciding_variables() -> list[tuple[str, str]]:
+def relevant_environment() -> list[tuple[str, str]]:
     """Return the environment variables that can change the result of a run."""
     return sorted(
         (name, value)
@@ -256,9 +256,9 @@ class Reads:
         return bool(state)
 
     def have_changed(self) -> bool:
-        return not are_as_noted(self.states)
+        return not are_unchanged(self.states)
 
-    def for_cache(self) -> dict[str, State] | None:
+    def cacheable_states(self) -> dict[str, State] | None:
         """Return the states to cache, or `None` if a change could go unnoticed.
 
         Two writes within one tick of the file system's clock leave the same time stamp.
@@ -272,9 +272,9 @@ class Reads:
 
     def adopt(self, states: Mapping[str, State]) -> bool:
         """Note the states behind a cached result, and return whether all are unchanged."""
-        return all(self.adopt_one(path, old) for path, old in states.items())
+        return all(self.adopt_state(path, old) for path, old in states.items())
 
-    def adopt_one(self, path: str, old: State) -> bool:
+    def adopt_state(self, path: str, old: State) -> bool:
         """Note the path's old state if it is unchanged, and return whether it is."""
         if self._state(path, len(old) > _SHORT_STATE) != old:
             return False
@@ -298,7 +298,7 @@ def unwatched() -> Reads | nullcontext[None]:
     return Reads(is_watched=False) if _current.get() else nullcontext()
 
 
-def own_reads() -> Reads | nullcontext[None]:
+def separate_reads() -> Reads | nullcontext[None]:
     """Return a block that collects its own reads, if the run notes reads at all."""
     return Reads() if _current.get() else nullcontext()
 
@@ -315,7 +315,7 @@ def note_unknown_input() -> None:
         reads.is_complete = False
 
 
-def are_as_noted(states: Mapping[str, State]) -> bool:
+def are_unchanged(states: Mapping[str, State]) -> bool:
     return all(state_of(path)[: len(old) or 1] == old for path, old in states.items())
 
 
@@ -384,7 +384,7 @@ def _is_repeatable() -> bool:
 
 def _run_key() -> object:
     """Return the inputs of this run other than files: its arguments, folder and environment."""
-    return __file__, sys.argv[1:], os.getcwd(), deciding_variables()
+    return __file__, sys.argv[1:], os.getcwd(), relevant_environment()
 
 
 def _merge_states(states: Mapping[str, State], into: dict[str, State]) -> None:

@@ -152,7 +152,7 @@ def commit(plan: Plan) -> None:
         links = [each for each in stage if isinstance(each, LinkChange)]
         paths = [each.path for each in changes if each.needs_writing or each.new is None]
         for folder in {path.parent for path in (*paths, *(each.path for each in links))}:
-            remove_strays(folder)
+            remove_temporary_files(folder)
         writes = [each for each in changes if each.new is not None and each.needs_writing]
         removals = [each.path for each in changes if each.new is None]
         # The disk may be full, so other old files stay until the new files are written.
@@ -174,7 +174,7 @@ def before_each_write(listener: _Listener | None) -> Iterator[None]:
         _listener.reset(token)
 
 
-def remove_strays(folder: Path) -> None:
+def remove_temporary_files(folder: Path) -> None:
     """Remove the temporary files that a killed run left in the folder."""
     with suppress(OSError):
         for name in os.listdir(folder):

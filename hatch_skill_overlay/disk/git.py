@@ -51,7 +51,7 @@ def is_tracked(path: Path) -> bool:
     return root is not None and _name_in_git(path, root) in _tracked_names(root)
 
 
-def shared_paths(paths: Iterable[Path]) -> list[Path]:
+def paths_git_would_share(paths: Iterable[Path]) -> list[Path]:
     """Return the paths that git tracks or would add. The files need not exist yet."""
     real = {_as_git_sees(path): path for path in paths}
     by_root: dict[Path, list[Path]] = {}
@@ -92,7 +92,7 @@ def was_committed_here(path: Path) -> bool:
     return any(b"%b commit%b: " % (commit, how) in (log or b"") for how in (b"", b" (amend)"))
 
 
-def head_of(root: Path) -> str:
+def head_commit(root: Path) -> str:
     """Return the id of the checked-out commit. It is empty if git is busy or cannot tell."""
     folder = _git_folder(root)
     if reader.exists(folder / "index.lock"):
@@ -112,7 +112,7 @@ def object_id(kind: bytes, data: bytes, algorithm: str = "sha1") -> bytes:
 
 def committed_content(path: Path, present: bytes, root: Path) -> bytes | None:
     """Return the file's content in the checked-out commit. `present` is its content on disk."""
-    commit = head_of(root)
+    commit = head_commit(root)
     if not commit or (blob := _blob_ids(root, commit).get(_name_in_git(path, root))) is None:
         return None
     if object_id(b"blob", present, "sha1" if len(blob) == 40 else "sha256").hex() == blob:
@@ -125,14 +125,14 @@ def is_ignored_by_files(path: Path, top: Path) -> bool:
     folders = [folder for folder in path.parents if folder.is_relative_to(top)]
     files = [*((each / ".gitignore", each) for each in folders), (top / ".git/info/exclude", top)]
     for file, folder in files:
-        lines = reader.bytes_in(file).decode("utf-8-sig", errors="replace").splitlines()
-        patterns = tuple(filter(is_pattern, lines))
+        lines = reader.bytes_or_empty(file).decode("utf-8-sig", errors="replace").splitlines()
+        patterns = tuple(filter(is_valid_pattern, lines))
         if patterns and (answer := match_patterns(patterns, path, folder)) is not None:
             return answer
     return False
 
 
-def is_pattern(line: str) -> bool:
+def is_valid_pattern(line: str) -> bool:
     try:
         compile_patterns((line,))
     except ValueError:
@@ -232,7 +232,7 @@ def _git_folder(root: Path) -> Path:
     """Return `.git`, or the folder that it points to in a worktree or a submodule."""
     if reader.is_dir(root / ".git"):
         return root / ".git"
-    return root / os.fsdecode(reader.bytes_in(root / ".git")).removeprefix("gitdir:").strip()
+    return root / os.fsdecode(reader.bytes_or_empty(root / ".git")).removeprefix("gitdir:").strip()
 
 
 def _repository_around(path: Path) -> Path | None:

@@ -58,7 +58,7 @@ def is_looping_link(link: Path) -> bool:
     return any(real_path(parent).is_relative_to(target) for parent in link.parents)
 
 
-def is_safe(name: str) -> bool:
+def is_portable(name: str) -> bool:
     """Return whether every system takes the path for a file below its folder."""
     return not _UNSAFE.search(name) and all(
         part.rstrip(". ") and len(part.encode()) <= _LONGEST_PART for part in name.split("/")

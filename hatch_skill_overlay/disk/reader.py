@@ -52,7 +52,7 @@ def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
     return data
 
 
-def bytes_in(path: Path) -> bytes:
+def bytes_or_empty(path: Path) -> bytes:
     """Return the file's content, which is empty if the file is missing, unreadable or too large."""
     try:
         return read_bytes(path)
@@ -60,7 +60,7 @@ def bytes_in(path: Path) -> bytes:
         return b""
 
 
-def start_of(path: Path, size: int) -> bytes:
+def first_bytes(path: Path, size: int) -> bytes:
     """Return the file's first bytes, which are empty if the file cannot be read."""
     note_read(path)
     try:
@@ -118,7 +118,7 @@ def lexists(path: _AnyPath) -> bool:
     return exists(path) or os.path.islink(path)
 
 
-def is_surely_there(path: Path) -> bool:
+def exists_or_raise(path: Path) -> bool:
     """Return `lexists` of the path, but raise if permission to look is denied."""
     try:
         status(path)

@@ -9,19 +9,24 @@ from textwrap import indent
 
 import yaml
 
-from hatch_skill_overlay.document.frontmatter import ALLOWED, DISALLOWED_TOOLS, quote, split_tools
+from hatch_skill_overlay.document.frontmatter import (
+    ALLOWED_TOOLS,
+    DISALLOWED_TOOLS,
+    quote,
+    split_tools,
+)
 from hatch_skill_overlay.document.yaml_editor import inline_yaml, with_item
 from hatch_skill_overlay.document.yaml_loader import (
-    ERRORS,
-    load_as_typed,
+    YAML_ERRORS,
+    entry_value,
+    load_keeping_spelling,
     parse_nodes,
-    value_of,
 )
 
 
-def with_more(entry: str, key: str, more: object) -> str | None:
+def append_to_entry(entry: str, key: str, more: object) -> str | None:
     """Append the parts of `more` that the entry lacks. Return `None` if it is no text or list."""
-    old, is_tools = value_of(entry), key in (ALLOWED, DISALLOWED_TOOLS)
+    old, is_tools = entry_value(entry), key in (ALLOWED_TOOLS, DISALLOWED_TOOLS)
     items = split_tools(more) if is_tools else more if isinstance(more, list) else [more]
     if isinstance(old, list):
         for item in items:
@@ -35,7 +40,7 @@ def with_more(entry: str, key: str, more: object) -> str | None:
         known = split_tools(old) if is_tools else re.split(r"\s*,\s*", old.strip())
         if not (text in known if is_tools or has_commas else _has_words(old, text)):
             entry = _append_text(entry, key, f"{', ' if has_commas else ' '}{text}")
-            old = str(value_of(entry))
+            old = str(entry_value(entry))
     return entry
 
 
@@ -45,27 +50,27 @@ def _has_words(text: str, words: str) -> bool:
 
 
 def _append_item(entry: str, key: str, item: object) -> str:
-    old, node = value_of(entry), _value_node(entry)
+    old, node = entry_value(entry), _value_node(entry)
     assert isinstance(old, list)
-    table = load_as_typed(entry)
+    table = load_keeping_spelling(entry)
     typed = next(iter(table.values())) if isinstance(table, dict) else old
-    if item in (split_tools(old) if key in (ALLOWED, DISALLOWED_TOOLS) else typed):
+    if item in (split_tools(old) if key in (ALLOWED_TOOLS, DISALLOWED_TOOLS) else typed):
         return entry
     if isinstance(node, yaml.SequenceNode):
         last = node.value[-1] if node.value else None
         is_quoted = isinstance(last, yaml.ScalarNode) and last.style in ("'", '"')
         for written in (quote(item) if is_quoted else str(item), inline_yaml(item)):
-            if value_of(longer := with_item(entry, node, written)) == [*old, item]:
+            if entry_value(longer := with_item(entry, node, written)) == [*old, item]:
                 return longer
     return f"{key}: {inline_yaml([*typed, item])}\n"
 
 
 def _append_text(entry: str, key: str, text: str) -> str:
-    wanted = (str(value_of(entry)).rstrip() + text).strip()
+    wanted = (str(entry_value(entry)).rstrip() + text).strip()
     node = _value_node(entry)
     for longer in _ways_to_append(entry, node, text):
         is_as_valid = (_value_node(longer) is None) is (node is None)
-        value = value_of(longer)
+        value = entry_value(longer)
         if is_as_valid and isinstance(value, str) and value.split() == wanted.split():
             return longer
     return f"{key}: {quote(wanted)}\n"
@@ -91,7 +96,7 @@ def _ways_to_append(entry: str, node: yaml.Node | None, text: str) -> Iterator[s
 
 
 def _value_node(entry: str) -> yaml.Node | None:
-    with suppress(*ERRORS):
+    with suppress(*YAML_ERRORS):
         if isinstance(table := parse_nodes(entry), yaml.MappingNode) and len(table.value) == 1:
             node: yaml.Node = table.value[0][1]
             return node

@@ -25,7 +25,7 @@ OVERLAY_HEADING = "## User overlay (SKILL.local.md)"
 STAMP_VERSION = 1
 APPLY_OWNER_PREFIX = "apply-"
 """The prefix of the owner in the stamp of an installed skill."""
-BUILT = "build-"
+BUILD_OWNER_PREFIX = "build-"
 """The prefix of the owner in the stamp of a skill that was built in place."""
 
 _STAMP = re.compile(
@@ -38,7 +38,7 @@ _COMMENT_KIND = re.compile(
 )
 _MOST_KINDS = 11
 
-STAMPS = "/stamp"
+STAMP_ENTRY = "/stamp"
 """The name under which `_written.txt` lists stamps. No file can have this name."""
 
 
@@ -100,7 +100,7 @@ def split_stamp(text: str, owner: str) -> tuple[str, Stamp | None]:
     return rest, stamp
 
 
-def is_gap(lines: Sequence[str], index: int) -> bool:
+def is_blank_beside_our_comment(lines: Sequence[str], index: int) -> bool:
     """Return whether the line at this index is empty and next to one of our comments."""
     around = lines[max(index - 1, 0) : index + 2]
     return not lines[index].strip() and any(map(is_ours, around))

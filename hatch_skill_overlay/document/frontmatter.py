@@ -29,7 +29,7 @@ _KEY_AND_WORD = re.compile(r"[\w-]+: +(?!(?:null|Null|NULL)\s*$)(\w[\w.-]*) *\r?
 _PREAMBLE = re.compile(r"(?>(?:\s|<!--.*?-->)+)(?=---[ \t]*[\r\n]+[\w-]+:)", re.DOTALL)
 _GLUED_COMMENT = re.compile(r"[ \t]+#\S")
 
-ALLOWED, DISALLOWED_TOOLS = "allowed-tools", "disallowed-tools"
+ALLOWED_TOOLS, DISALLOWED_TOOLS = "allowed-tools", "disallowed-tools"
 
 _TOOL_PIECE = re.compile(r"[()]|[\s,]+|[^()\s,]+")
 
@@ -67,7 +67,7 @@ _ALLOWED_FLAWS = (
     | Flaw.BYTE_ORDER_MARK
     | Flaw.LINKED_FILE
 )
-BREACHES = ~_ALLOWED_FLAWS
+SPECIFICATION_FLAWS = ~_ALLOWED_FLAWS
 """The flaws that break the specification. An unknown agent is assumed to drop such skills."""
 
 
@@ -75,7 +75,7 @@ class Host(NamedTuple):
     """The agent that a skill is checked for."""
 
     name: str = ""
-    dropped: Flaw = BREACHES
+    dropped: Flaw = SPECIFICATION_FLAWS
 
     def drops(self, flaw: Flaw) -> bool:
         """Return whether the agent leaves out a skill that has the flaw."""
@@ -99,7 +99,7 @@ class Frontmatter:
     """The keys whose value ends at a `#` that was probably not meant as a comment: `issue #12`."""
     flaws: Mapping[Diagnostic, Flaw] = field(default_factory=dict)
     """The flaw behind each diagnostic that some agents tolerate."""
-    is_mended: bool = False
+    is_repaired: bool = False
     """Whether the YAML is invalid, and `values` holds what tolerant agents read from it."""
 
     def text(self, key: str) -> str | None:
@@ -126,19 +126,19 @@ def parse_frontmatter(lines: Sequence[str]) -> Frontmatter:
     stop = body_start(lines)
     if not stop:
         return _missing_frontmatter(lines)
-    from hatch_skill_overlay.document.yaml_loader import ERRORS, TooLargeError
+    from hatch_skill_overlay.document.yaml_loader import YAML_ERRORS, TooLargeError
 
     block = lines[1 : stop - 1]
     try:
         return _parse_block(block)
     except TooLargeError as problem:
         return _read_simple_lines(block, problem.diagnostic(None, first_line=2))
-    except ERRORS as problem:
+    except YAML_ERRORS as problem:
         found = _explain_yaml_error(problem, block)
         return _parse_repaired(block, found) or _read_simple_lines(block, found)
 
 
-def written_at(text: str, *keys: str) -> list[str]:
+def frontmatter_texts(text: str, *keys: str) -> list[str]:
     """Return the value or the list items under these nested keys as written, so `1.10` stays so.
 
     Only the lines of these keys are parsed, so a fault under another key does no harm.
@@ -149,7 +149,7 @@ def written_at(text: str, *keys: str) -> list[str]:
 
 def frontmatter_text(text: str, *keys: str) -> str | None:
     """Return the single value under these nested keys as written, or `None`."""
-    values = written_at(text, *keys)
+    values = frontmatter_texts(text, *keys)
     return values[0] if len(values) == 1 else None
 
 
@@ -157,7 +157,7 @@ def version_in(text: str) -> str | None:
     return frontmatter_text(text, "version") or frontmatter_text(text, "metadata", "version")
 
 
-def entries_of(block: Sequence[str], key: str) -> Iterator[range]:
+def key_line_ranges(block: Sequence[str], key: str) -> Iterator[range]:
     """Yield the range of lines of each entry that sets the key, without the comments below it."""
     setter = re.compile(rf"""["']?{re.escape(key)}["']?[ \t]*:""")
     for start in (index for index, line in enumerate(block) if setter.match(line)):
@@ -186,7 +186,7 @@ def added_permissions(
 ) -> Iterator[tuple[str, str]]:
     """Yield each key by which the new frontmatter lets a skill do more, with a description."""
     for key, verb, fewer, more in (
-        (ALLOWED, "allows", old, new),
+        (ALLOWED_TOOLS, "allows", old, new),
         (DISALLOWED_TOOLS, "unblocks", new, old),
     ):
         known = split_tools(fewer.get(key))
@@ -197,7 +197,7 @@ def added_permissions(
 
 
 def _written_in_block(block: Sequence[str], keys: Sequence[str]) -> list[str]:
-    place = next(entries_of(block, keys[0]), range(0))
+    place = next(key_line_ranges(block, keys[0]), range(0))
     entry = block[place.start : place.stop]
     # Most commands ask this of every skill, and most answers are a word that needs no parser.
     if len(entry) == 1 and not keys[1:] and (word := _KEY_AND_WORD.fullmatch(entry[0])):
@@ -255,17 +255,17 @@ def _repair(block: Sequence[str]) -> tuple[list[str], Flaw]:
 
 def _parse_repaired(block: Sequence[str], found: Diagnostic) -> Frontmatter | None:
     """Parse invalid YAML as tolerant agents do, or return `None` if they cannot."""
-    from hatch_skill_overlay.document.yaml_loader import ERRORS
+    from hatch_skill_overlay.document.yaml_loader import YAML_ERRORS
 
     mended, kinds = _repair(block)
     try:
         read = _parse_block(mended)
-    except ERRORS:
+    except YAML_ERRORS:
         return None
     if not (kinds and read.readable):
         return None
     diagnostics, flaws = (found, *read.diagnostics), {found: kinds, **read.flaws}
-    return replace(read, diagnostics=diagnostics, flaws=flaws, readable=False, is_mended=True)
+    return replace(read, diagnostics=diagnostics, flaws=flaws, readable=False, is_repaired=True)
 
 
 def _find_key_lines(
@@ -338,11 +338,11 @@ def _line_finder(block: Sequence[str]) -> Callable[[int], int]:
 
 
 def _is_yaml(line: str) -> bool:
-    from hatch_skill_overlay.document.yaml_loader import ERRORS, parse_nodes
+    from hatch_skill_overlay.document.yaml_loader import YAML_ERRORS, parse_nodes
 
     try:
         parse_nodes(line)
-    except ERRORS:
+    except YAML_ERRORS:
         return False
     return True
 

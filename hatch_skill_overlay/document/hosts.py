@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
 from hatch_skill_overlay.document import comments
-from hatch_skill_overlay.document.frontmatter import body_start, entries_of, parse_frontmatter
+from hatch_skill_overlay.document.frontmatter import body_start, key_line_ranges, parse_frontmatter
 from hatch_skill_overlay.document.text import decode, encoded_like, line_end, split_lines, value_at
 
 _KEY = re.compile(r"""["']?([^\s#"'-][^"':\n]*?)["']?[ \t]*:""")
@@ -75,7 +75,7 @@ def fit_text(
     return result._replace(changes=changes) if changes else None
 
 
-def drops_cleanly(text: str, fit: HostSettings) -> bool:
+def can_drop_keys_safely(text: str, fit: HostSettings) -> bool:
     """Return whether deleting the lines of the dropped keys removes those keys and nothing else."""
     if not fit.has_keys:
         return True
@@ -93,10 +93,10 @@ def is_manual(values: Mapping[str, object]) -> bool:
     return str(values.get(MANUAL_KEY)).lower() == "true"
 
 
-def with_policy(old: bytes | None, path: Path) -> tuple[bytes, list[Diagnostic]]:
+def with_codex_policy(old: bytes | None, path: Path) -> tuple[bytes, list[Diagnostic]]:
     """Return the policy file, changed only so that Codex does not invoke the skill by itself."""
     from hatch_skill_overlay.document.yaml_editor import with_value
-    from hatch_skill_overlay.document.yaml_loader import ERRORS, load
+    from hatch_skill_overlay.document.yaml_loader import YAML_ERRORS, load
 
     old = old or b""
     try:
@@ -106,7 +106,7 @@ def with_policy(old: bytes | None, path: Path) -> tuple[bytes, list[Diagnostic]]
             start = f"{text.rstrip()}\n" if text.strip() else ""
             return f"{start}{_POLICY_KEYS[0]}:\n  {_POLICY_KEYS[1]}: false\n".encode(), []
         new = encoded_like(old, with_value(text, path, _POLICY_KEYS, False))
-    except (SkillOverlayError, *ERRORS):
+    except (SkillOverlayError, *YAML_ERRORS):
         message = "the policy cannot be added to this file, so Codex may invoke the skill by itself"
         hint = f"Mend its YAML, or set {'.'.join(_POLICY_KEYS)} to false in it."
         return old, [warning("host.policy", message, path, hint=hint)]
@@ -120,7 +120,7 @@ def _dropped_entries(lines: Sequence[str], fit: HostSettings) -> Iterator[tuple[
     block = lines[1 : max(body_start(lines) - 1, 1)]
     keys = dict.fromkeys(match[1] for line in block if (match := _KEY.match(line)))
     for key in filter(fit.drops, keys):
-        yield key, [index + 1 for entry in entries_of(block, key) for index in entry]
+        yield key, [index + 1 for entry in key_line_ranges(block, key) for index in entry]
 
 
 def _replace_texts(

@@ -246,7 +246,7 @@ class _Scanner:
         return kind
 
 
-def missing_ending(text: str) -> str:
+def closing_text(text: str) -> str:
     """Return the text that ends the last line and closes an open fence or comment."""
     end = "\n" if text and not text.endswith("\n") else ""
     unclosed = outline(split_lines(text + end)).unclosed
@@ -259,7 +259,7 @@ class Link(NamedTuple):
     target: str
     """The path that the link leads to, relative to the same folder as the file's name."""
     line: int
-    from_top: str | None = None
+    target_from_skill_folder: str | None = None
     """The target if the link is read from the skill's folder, as the specification asks."""
 
 
@@ -275,8 +275,10 @@ def relative_links(text: str, file: str) -> Iterator[Link]:
             path = unquote(re.split(r"[#?]", re.sub(r"\\([^\w.])", r"\1", href))[0])
             target = posixpath.normpath(posixpath.join(posixpath.dirname(file), path))
             if "\0" not in target:
-                from_top = None if path.startswith("..") else posixpath.normpath(path)
-                yield Link(href, target, index + 1, from_top)
+                target_from_skill_folder = (
+                    None if path.startswith("..") else posixpath.normpath(path)
+                )
+                yield Link(href, target, index + 1, target_from_skill_folder)
 
 
 def _paragraph_around(index: int, kinds: Sequence[LineKind]) -> range:

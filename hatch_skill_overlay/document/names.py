@@ -21,11 +21,11 @@ SKILL_FILE = "SKILL.md"
 TEMPLATE_SUFFIX = ".tmpl"
 SKILL_TEMPLATE = SKILL_FILE + TEMPLATE_SUFFIX
 WRAPPER_FILE = "X.yaml"
-LOCK_NAME = "skill-overlay.lock"
-MANIFEST = ".skill-overlay.json"
+INSTALL_LOCK = "skill-overlay.lock"
+OUTPUT_MANIFEST = ".skill-overlay.json"
 """The file that lists what we wrote to an output folder. A folder that has it is no source."""
 OVERLAY_FILE = "SKILL.local.md"
-OWN_FILES = "SKILL.local"
+FILES_FOLDER = "SKILL.local"
 """The folder beside an overlay whose files are added to the skill."""
 FOR_ALL = "_all"
 """The name of the folder whose overlay is for every skill."""
@@ -48,7 +48,7 @@ _LITTER_ENDINGS = (".pyc", ".pyo", ".swp", ".swo", "~", "zone.identifier", TEMPO
 
 def require_valid_name(name: str) -> None:
     if not is_valid_name(name):
-        hint = f"{NAME_RULE}: {name_from(name)}"
+        hint = f"{NAME_RULE}: {valid_name_from(name)}"
         raise SkillOverlayError(error("name.invalid", f"{name!r} is not a valid name", hint=hint))
 
 
@@ -56,7 +56,7 @@ def is_valid_name(name: str) -> bool:
     return len(name) <= MAX_NAME and name == name.lower() and bool(_NAME.fullmatch(name))
 
 
-def name_from(text: str) -> str:
+def valid_name_from(text: str) -> str:
     """Return the valid skill name that is nearest to the text."""
     return "-".join(re.findall(r"[^\W_]+", text.lower()))[:MAX_NAME].strip("-") or "my-skill"
 
@@ -76,7 +76,7 @@ def is_overlay_name(file_name: str) -> bool:
 
 def is_in_overlay(path: Path) -> bool:
     """Return whether the path is an overlay, or one of an overlay's files."""
-    return is_overlay_name(path.name) or OWN_FILES in path.parts
+    return is_overlay_name(path.name) or FILES_FOLDER in path.parts
 
 
 def is_litter(name: str) -> bool:
@@ -90,7 +90,7 @@ def is_litter(name: str) -> bool:
     )
 
 
-def unknown_skill(name: str, known: Collection[str]) -> Diagnostic:
+def unknown_skill_error(name: str, known: Collection[str]) -> Diagnostic:
     listed = f"The skills are: {some_of(known)}" if known else "There are none."
     hint = did_you_mean(name, known) + listed
     return error("skill.unknown", f"there is no skill '{name}'", hint=hint)

@@ -130,14 +130,14 @@ def redact(text: str) -> str:
     return "".join([*parts, text[position:]])
 
 
-def without_secrets_of(source: str, text: str) -> str:
+def redact_secrets_from(source: str, text: str) -> str:
     """Redact the secrets of `source` in `text`, where they may no longer look like secrets."""
     for start, stop, _ in _secret_spans(source):
         text = text.replace(source[start:stop], REDACTED)
     return text
 
 
-def hide_logins(text: str) -> str:
+def redact_logins(text: str) -> str:
     """Redact the password of every URL, since a real one may look like a placeholder."""
     return _URL_LOGIN.sub(rf"\1{REDACTED}", text)
 

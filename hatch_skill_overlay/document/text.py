@@ -18,7 +18,7 @@ import webencodings
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import limits
-from hatch_skill_overlay.disk.reader import bytes_in, read_bytes, require_small
+from hatch_skill_overlay.disk.reader import bytes_or_empty, read_bytes, require_small
 
 _TOO_DEEP = f"this is nested more than {limits.SETTINGS_DEPTH} deep"
 _TOO_LONG = f"this has a number of over {limits.DIGITS:,} digits"
@@ -55,10 +55,10 @@ def searchable(data: bytes | None) -> str:
 
 def read_searchable(path: Path) -> str:
     """Return the file as `searchable` text, which is empty if the file cannot be read."""
-    return searchable(bytes_in(path))
+    return searchable(bytes_or_empty(path))
 
 
-def text_in(data: bytes) -> str | None:
+def text_or_none(data: bytes) -> str | None:
     """Decode the bytes, or return `None` if they are no text."""
     try:
         text = decode(data)
@@ -138,7 +138,7 @@ def parse_json(data: bytes) -> object:
 
 
 def read_json(path: Path) -> object:
-    return parse_json(bytes_in(path))
+    return parse_json(bytes_or_empty(path))
 
 
 def read_agent_settings(path: Path) -> object:
@@ -188,7 +188,7 @@ def text_under(document: object, *keys: str) -> str:
     return ""
 
 
-class ExcessError(ValueError):
+class ValueLimitError(ValueError):
     """A value is nested too deep, or has a number that is too long for Python to print."""
 
     def __init__(self, reason: str, key: str | None = None, line: int | None = None) -> None:
@@ -202,34 +202,34 @@ def parse_toml(text: str) -> dict[str, Any]:
 
     # The parser's time and memory grow with the square of a key's parts.
     if text.count(".") > 1000 and (line := _first_line_matching(_DEEP_KEY, text)):
-        raise ExcessError(_TOO_DEEP, line=line)
+        raise ValueLimitError(_TOO_DEEP, line=line)
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError:
         raise
     except RecursionError:
-        raise ExcessError(
+        raise ValueLimitError(
             _TOO_DEEP, line=_first_line_matching(r"(?:[\[{][^\[\]{}]*){32}", text)
         ) from None
     except ValueError:
-        raise ExcessError(_TOO_LONG, line=_first_line_matching(r"[\d_]{640}", text)) from None
-    require_modest(document)
+        raise ValueLimitError(_TOO_LONG, line=_first_line_matching(r"[\d_]{640}", text)) from None
+    require_within_limits(document)
     return document
 
 
-def require_modest(value: object, key: str | None = None, depth: int = 0) -> None:
+def require_within_limits(value: object, key: str | None = None, depth: int = 0) -> None:
     """Raise if the value is nested too deep, or holds a number that is too long."""
     if depth > limits.SETTINGS_DEPTH:
-        raise ExcessError(_TOO_DEEP, key)
+        raise ValueLimitError(_TOO_DEEP, key)
     if isinstance(value, int) and abs(value) >= 10**limits.DIGITS:
-        raise ExcessError(_TOO_LONG, key)
+        raise ValueLimitError(_TOO_LONG, key)
     if isinstance(value, Mapping):
         for name, item in value.items():
-            require_modest(name, key, depth + 1)
-            require_modest(item, str(name), depth + 1)
+            require_within_limits(name, key, depth + 1)
+            require_within_limits(item, str(name), depth + 1)
     elif isinstance(value, list):
         for item in value:
-            require_modest(item, key, depth + 1)
+            require_within_limits(item, key, depth + 1)
 
 
 def _first_line_matching(pattern: str, text: str) -> int | None:

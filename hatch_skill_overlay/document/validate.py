@@ -14,14 +14,14 @@ from hatch_skill_overlay.diagnostics import Diagnostic, closest, error, some_of,
 from hatch_skill_overlay.document.comments import PLACEHOLDER
 from hatch_skill_overlay.document.frontmatter import (
     ANY_HOST,
-    BREACHES,
+    SPECIFICATION_FLAWS,
     Flaw,
     Frontmatter,
     Host,
     body_start,
 )
 from hatch_skill_overlay.document.markdown import LineKind, find_in_prose, outline
-from hatch_skill_overlay.document.names import MAX_NAME, NAME_RULE, is_valid_name, name_from
+from hatch_skill_overlay.document.names import MAX_NAME, NAME_RULE, is_valid_name, valid_name_from
 from hatch_skill_overlay.document.text import count, line_at, split_lines
 
 MAX_DESCRIPTION = 1024
@@ -86,19 +86,19 @@ def check_frontmatter(
 ) -> Iterator[Diagnostic]:
     for found in frontmatter.diagnostics:
         flaw = frontmatter.flaws.get(found)
-        yield from judged_for_host(found, flaw, host) if flaw else [found]
-    if frontmatter.readable or frontmatter.is_mended:
+        yield from rate_for_host(found, flaw, host) if flaw else [found]
+    if frontmatter.readable or frontmatter.is_repaired:
         yield from _check_name(frontmatter, folder_name, host)
         yield from _check_description(frontmatter, host)
         yield from _check_types(frontmatter, host)
         yield from _check_other_keys(frontmatter)
 
 
-def judged_for_host(found: Diagnostic, flaw: Flaw, host: Host) -> Iterator[Diagnostic]:
+def rate_for_host(found: Diagnostic, flaw: Flaw, host: Host) -> Iterator[Diagnostic]:
     """Yield the error if the host drops such a skill, or a warning if only the standard objects."""
     if host.drops(flaw):
         yield found
-    elif flaw & BREACHES:
+    elif flaw & SPECIFICATION_FLAWS:
         yield replace(found, severity="warning")
 
 
@@ -220,19 +220,19 @@ def _check_conflicts(lines: Sequence[str], kinds: Sequence[LineKind]) -> Iterato
 def _check_name(frontmatter: Frontmatter, folder_name: str, host: Host) -> Iterator[Diagnostic]:
     name, line = frontmatter.values.get("name"), frontmatter.key_lines.get("name", 1)
     if name is None or name == "":
-        hint = f"Add the line: name: {name_from(folder_name)}"
+        hint = f"Add the line: name: {valid_name_from(folder_name)}"
         found = error("name.missing", "the frontmatter has no name", None, line, hint)
-        yield from judged_for_host(found, Flaw.NO_NAME, host)
+        yield from rate_for_host(found, Flaw.NO_NAME, host)
     elif not isinstance(name, str):
-        hint = f'Quote it: name: "{name_from(folder_name)}"'
+        hint = f'Quote it: name: "{valid_name_from(folder_name)}"'
         found = error("name.invalid", "YAML does not read the name as text", None, line, hint)
-        yield from judged_for_host(found, Flaw.NAME_NOT_TEXT, host)
+        yield from rate_for_host(found, Flaw.NAME_NOT_TEXT, host)
     elif not is_valid_name(name):
-        hint = f"{NAME_RULE}: name: {name_from(name)}"
+        hint = f"{NAME_RULE}: name: {valid_name_from(name)}"
         found = error("name.invalid", f"{name!r} is not a valid name", None, line, hint)
         flaw = Flaw.LONG_NAME if len(name) > MAX_NAME else Flaw.ODD_NAME
         is_plain = name.isascii() and "/" not in name
-        yield from judged_for_host(found, flaw if is_plain else flaw | Flaw.NAME_BEYOND_ASCII, host)
+        yield from rate_for_host(found, flaw if is_plain else flaw | Flaw.NAME_BEYOND_ASCII, host)
     elif not name.isascii() and host.drops(Flaw.NAME_BEYOND_ASCII):
         message = f"{host.name} drops a skill whose name is not ASCII"
         yield error("name.invalid", message, None, line, "Use only a to z, digits and hyphens.")
@@ -250,12 +250,12 @@ def _check_description(frontmatter: Frontmatter, host: Host) -> Iterator[Diagnos
     elif not text:
         hint = "Add 'description:' with what the skill does and when to use it."
         found = error("description.missing", "the skill has no description", None, line, hint)
-        yield from judged_for_host(found, Flaw.NO_DESCRIPTION, host)
+        yield from rate_for_host(found, Flaw.NO_DESCRIPTION, host)
     elif len(text) > MAX_DESCRIPTION:
         message = f"the description has {len(text):,} characters; the limit is {MAX_DESCRIPTION:,}"
         hint = "Shorten it, and move the details into the body."
         found = error("description.too-long", message, None, line, hint)
-        yield from judged_for_host(found, Flaw.LONG_DESCRIPTION, host)
+        yield from rate_for_host(found, Flaw.LONG_DESCRIPTION, host)
     elif "description" in frontmatter.cut_short:
         message = f"YAML takes ' #' for a comment, so the description ends at {text[-20:]!r}"
         yield warning("advice.cut-description", message, None, line, "Put it in double quotes.")

@@ -91,13 +91,13 @@ class YamlValue:
 
 
 def parse_yaml(text: str, path: Path) -> YamlValue:
-    from hatch_skill_overlay.document.yaml_loader import ERRORS, TooLargeError, parse_nodes
+    from hatch_skill_overlay.document.yaml_loader import YAML_ERRORS, TooLargeError, parse_nodes
 
     try:
         return YamlValue(path, parse_nodes(text))
     except TooLargeError as problem:
         raise SkillOverlayError(problem.diagnostic(path)) from None
-    except ERRORS as problem:
+    except YAML_ERRORS as problem:
         mark = getattr(problem, "problem_mark", None)
         reason = getattr(problem, "problem", None) or str(problem).partition("\n")[0]
         line = mark.line + 1 if mark else 1
@@ -124,11 +124,11 @@ def inline_yaml(value: object) -> str:
 
 def with_value(text: str, path: Path, keys: Sequence[str], value: object) -> str:
     """Set one value, and leave every other byte of the file as it is."""
-    from hatch_skill_overlay.document.yaml_loader import ERRORS, load
+    from hatch_skill_overlay.document.yaml_loader import YAML_ERRORS, load
 
     document = parse_yaml(text, path)
     # Anchors and aliases let one change reach other values, so the result is read back.
-    with suppress(*ERRORS):
+    with suppress(*YAML_ERRORS):
         before = load(text)
         wanted = _with_nested_value(before, keys, load(inline_yaml(value)))
         if wanted == before:

@@ -12,7 +12,7 @@ import yaml
 from hatch_skill_overlay.diagnostics import Diagnostic, error
 from hatch_skill_overlay.disk import limits
 
-ERRORS = (yaml.YAMLError, ValueError, LookupError, OverflowError)
+YAML_ERRORS = (yaml.YAMLError, ValueError, LookupError, OverflowError)
 """PyYAML lets the last three through, for an escape such as `\\UFFFFFFFF` or a tag `!!int x`."""
 
 
@@ -93,14 +93,14 @@ def load(text: str) -> object:
     return Loader(text).get_single_data()
 
 
-def load_as_typed(text: str) -> object:
+def load_keeping_spelling(text: str) -> object:
     """Load YAML, but keep a value as text if parsing would change its spelling: `1.10`, `no`."""
     return _SpellingLoader(text).get_single_data()
 
 
-def value_of(entry: str) -> object:
+def entry_value(entry: str) -> object:
     """Return an entry's value. For invalid YAML, return the text after the colon, as agents do."""
-    with suppress(*ERRORS):
+    with suppress(*YAML_ERRORS):
         if isinstance(table := load(entry), dict) and len(table) == 1:
             return next(iter(table.values()))
     return entry.partition(":")[2].strip()
@@ -110,7 +110,7 @@ def scalars_at(text: str, keys: Sequence[str]) -> list[str]:
     """Return the scalar or list items under these nested keys as written. Invalid YAML has none."""
     try:
         node = parse_nodes(text)
-    except ERRORS:
+    except YAML_ERRORS:
         return []
     for key in keys:
         pairs = node.value if isinstance(node, yaml.MappingNode) else ()

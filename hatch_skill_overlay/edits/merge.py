@@ -98,7 +98,7 @@ def clashes_in(base: str, local: str, text: str, path: str) -> tuple[Clash, ...]
     return describe_hunks(*_compare(base, local, text, path))
 
 
-def insist_on_edit(base: str, local: str, upstream: str, path: str) -> str | None:
+def merge_at_likeliest_place(base: str, local: str, upstream: str, path: str) -> str | None:
     """Merge, and put your words at the likeliest place of each hunk that has no certain one.
 
     Return `None` if a hunk has no likely place either.

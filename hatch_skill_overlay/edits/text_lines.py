@@ -98,11 +98,11 @@ def parses(language: Language, text: str) -> bool:
 def _parse_yaml(text: str) -> None:
     import yaml
 
-    from hatch_skill_overlay.document.yaml_loader import ERRORS, Loader
+    from hatch_skill_overlay.document.yaml_loader import YAML_ERRORS, Loader
 
     try:
         nodes = list(yaml.compose_all(text, Loader))
-    except ERRORS as problem:
+    except YAML_ERRORS as problem:
         raise ValueError from problem
     for node in nodes:
         if isinstance(node, yaml.MappingNode):

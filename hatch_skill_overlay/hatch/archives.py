@@ -16,9 +16,9 @@ from tempfile import TemporaryDirectory
 from hatchling.builders.config import BuilderConfig
 from hatchling.builders.plugin.interface import IncludedFile
 
-from hatch_skill_overlay.context.plugins import manifests_around
+from hatch_skill_overlay.context.plugins import manifest_paths_for
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.document.names import OWN_FILES
+from hatch_skill_overlay.document.names import FILES_FOLDER
 from hatch_skill_overlay.hatch.config import HatchBuild
 from hatch_skill_overlay.hatch.private import (
     PRIVATE_CLASSIFIER,
@@ -231,7 +231,7 @@ def _sdist_inputs(rendering: Rendering) -> dict[Path, Path]:
     paths = [*project.settings_files, *rendering.inputs]
     # Only a manifest may tell which plugin a skill belongs to, and so which overlay it takes.
     if sources := [skill.source for skill in rendering.skills if _needs_plugin_name(skill)]:
-        paths += filter(Path.is_file, manifests_around(sources, project.root))
+        paths += filter(Path.is_file, manifest_paths_for(sources, project.root))
     return {path.relative_to(project.root): path for path in paths if not is_personal_archive(path)}
 
 
@@ -255,5 +255,7 @@ def _sdist_overlays(rendering: Rendering) -> dict[Path, Path]:
                 place = top / overlay.path.relative_to(overlay.workspace)
             if overlay.path.exists():
                 carried[place] = overlay.path
-            carried |= {place.with_name(OWN_FILES) / each.name: each.path for each in overlay.files}
+            carried |= {
+                place.with_name(FILES_FOLDER) / each.name: each.path for each in overlay.files
+            }
     return carried

@@ -20,7 +20,7 @@ from hatch_skill_overlay.diagnostics import (
     warning,
 )
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.project.build import shipping_remarks
+from hatch_skill_overlay.project.build import needed_partial_notes
 from hatch_skill_overlay.project.project import Project, load_project
 from hatch_skill_overlay.project.rendering import Rendering
 
@@ -79,7 +79,7 @@ class HatchBuild:
             overlays = (each.path for skill in rendering.skills for each in skill.overlays)
             carried = {*rendering.inputs, *overlays}
             found = tuple(d for d in found if d.severity == "note" or d.path not in carried)
-        self.report([*found, *shipping_remarks(rendering)])
+        self.report([*found, *needed_partial_notes(rendering)])
         self.say(*rendering.notices())
 
     def report_audience(self, rendering: Rendering, is_private: bool) -> None:

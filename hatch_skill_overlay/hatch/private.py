@@ -18,10 +18,10 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.git import is_ignored, is_tracked
 from hatch_skill_overlay.disk.reader import bytes_or_none, real_path
-from hatch_skill_overlay.document.names import MANIFEST, ZIP_MARK, is_in_overlay
+from hatch_skill_overlay.document.names import OUTPUT_MANIFEST, ZIP_MARK, is_in_overlay
 from hatch_skill_overlay.document.text import digest
 from hatch_skill_overlay.hatch.config import HatchBuild
-from hatch_skill_overlay.project.build import left_out_test
+from hatch_skill_overlay.project.build import unpublished_file_test
 from hatch_skill_overlay.project.out_folder import ignore_rule, shared_file_error
 from hatch_skill_overlay.project.project import is_package_skills
 from hatch_skill_overlay.project.rendering import Rendering
@@ -40,7 +40,7 @@ def without_left_out(
     config: BuilderConfig, rendering: Rendering, files: list[IncludedFile]
 ) -> list[IncludedFile]:
     """Return the files without those that the skills leave out, unless another hook added them."""
-    is_left_out = left_out_test(rendering)
+    is_left_out = unpublished_file_test(rendering)
 
     def is_from_hook(file: IncludedFile) -> bool:
         return not file.relative_path or config.path_is_build_artifact(file.relative_path)
@@ -123,7 +123,7 @@ def _is_private(path: Path, root: Path) -> bool:
         is_in_overlay(path)
         or is_in_overlay(real_path(path))
         or any(map(_is_agent_folder, folders))
-        or any((folder / MANIFEST).is_file() for folder in folders)
+        or any((folder / OUTPUT_MANIFEST).is_file() for folder in folders)
         or is_personal_archive(path)
     )
 

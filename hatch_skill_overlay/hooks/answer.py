@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE
-from hatch_skill_overlay.disk.cache import Reads, offer_repeat
+from hatch_skill_overlay.disk.cache import Reads, cache_run_output
 from hatch_skill_overlay.disk.commit import waiting_at_most
 from hatch_skill_overlay.document.text import list_under
 from hatch_skill_overlay.hooks import memory
@@ -30,7 +30,7 @@ def answer_hook(host: str = CLAUDE) -> None:
     sys.stdout.write(answer)
     if reads:
         with suppress(OSError):
-            offer_repeat(reads, answer, "")
+            cache_run_output(reads, answer, "")
 
 
 def run_hook(host: str = CLAUDE) -> tuple[str, Reads | None]:

@@ -13,9 +13,9 @@ from contextlib import suppress
 
 from hatch_skill_overlay.disk.cache import (
     Reads,
-    are_as_noted,
-    deciding_variables,
+    are_unchanged,
     load_cached,
+    relevant_environment,
     store_cached,
 )
 
@@ -55,14 +55,14 @@ def keep_handovers(
     here: str, name: str | None, reads: Reads, handovers: Mapping[str, Handover]
 ) -> None:
     """Cache the handovers until a file in `reads` changes. With no `name`, they cover all."""
-    if states := reads.for_cache():
+    if states := reads.cacheable_states():
         store_cached([(_key(here, name), [states, handovers])])
 
 
 def known_handovers(here: str, name: str) -> dict[str, Handover] | None:
     """Return the cached handovers that cover this skill, or `None` if none is still valid."""
     for key in (_key(here, name), _key(here, None)):
-        if (known := load_cached(key)) and are_as_noted(known[0]):
+        if (known := load_cached(key)) and are_unchanged(known[0]):
             return dict(known[1])
     return None
 
@@ -92,7 +92,7 @@ def unhealed(session: str) -> tuple[float, dict[str, Loaded]]:
 
 
 def _key(here: str, name: str | None) -> object:
-    return __file__, here, name, deciding_variables()
+    return __file__, here, name, relevant_environment()
 
 
 _WAIT_SECONDS = 2

@@ -14,7 +14,7 @@ from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.observe import is_newer_than_seen
 from hatch_skill_overlay.installed.overlays import find_overlays
 from hatch_skill_overlay.installed.places import places_seen_from, trusted_part
-from hatch_skill_overlay.installed.reach import Readers
+from hatch_skill_overlay.installed.reach import AgentViews
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installing.originals import after_upgrade
@@ -65,7 +65,7 @@ class Session:
     def handovers_for(self, names: Iterable[str]) -> dict[str, Handover]:
         """Return what Claude Code lacks when it loads the skills that it calls by these names."""
         installed = find_installed(self.places)
-        called = self.called_by_claude(installed, Readers(installed, self.places))
+        called = self.called_by_claude(installed, AgentViews(installed, self.places))
         skills = {name: called[name] for name in names if name in called}
         handovers: dict[str, Handover] = {}
         for name, skill in skills.items():
@@ -79,7 +79,7 @@ class Session:
         return handovers
 
     def called_by_claude(
-        self, installed: Iterable[InstalledSkill], readers: Readers
+        self, installed: Iterable[InstalledSkill], readers: AgentViews
     ) -> dict[str, InstalledSkill]:
         """Return the skill that each name invokes. A folder's name wins over the frontmatter's."""
         exact: dict[str, InstalledSkill] = {}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from hatch_skill_overlay.context.agents import CLAUDE
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
-from hatch_skill_overlay.disk.cache import Memo, Reads, deciding_variables
+from hatch_skill_overlay.disk.cache import Reads, ResultCache, relevant_environment
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import count, digest
 from hatch_skill_overlay.hooks.memory import Handover, Loaded
@@ -24,11 +24,11 @@ from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installing.packages import outdated_packages
-from hatch_skill_overlay.overlay.anchors import AnchorSearch, found_nowhere
-from hatch_skill_overlay.pins.workspace import examine_workspace
+from hatch_skill_overlay.overlay.anchors import AnchorSearch, unmatched_anchor_warnings
+from hatch_skill_overlay.pins.workspace import check_workspace_wrappers
 
 if TYPE_CHECKING:
-    from hatch_skill_overlay.pins.lint import Governed
+    from hatch_skill_overlay.pins.lint import CheckedWrapper
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/-]{0,47}")
 _NAMES_SHOWN = 3
@@ -58,13 +58,13 @@ def apply_at_start(here: Path) -> StartResult:
     if followed := list(follow_prefixes(installed, session.safe)):
         installed = find_installed(session.places)
     arrivals = Arrivals(installed, session.safe)
-    outcomes = dict(zip(installed, heal_skills(here, session, reads, arrivals), strict=True))
+    outcomes = dict(zip(installed, _restore_skills(here, session, reads, arrivals), strict=True))
     searches = (each for outcome in outcomes.values() for each in outcome.searches)
     orphans = session.safe.without_ignored(arrivals.orphans())
-    governed = examine_workspace(session.places)
+    governed = check_workspace_wrappers(session.places)
     parts = [
         *_error_summary(outcomes),
-        *_lost_summary(session.safe.without_ignored(found_nowhere(searches))),
+        *_lost_summary(session.safe.without_ignored(unmatched_anchor_warnings(searches))),
         *_orphan_summary(orphans, arrivals),
         *_untrusted_summary(sum(each.waits_for_trust for each in outcomes.values())),
         *_drift_summary(governed),
@@ -117,7 +117,7 @@ def _untrusted_summary(number: int) -> Iterator[str]:
         )
 
 
-def _drift_summary(governed: Sequence[Governed]) -> Iterator[str]:
+def _drift_summary(governed: Sequence[CheckedWrapper]) -> Iterator[str]:
     drifted = [each for each in governed if each.drift and each.diagnostics]
     unread = [each for each in governed if not each.borrowed and has_errors(each.diagnostics)]
     for what, found in (("drift from the pin in", drifted), ("could not check", unread)):
@@ -182,11 +182,11 @@ class SkillOutcome(NamedTuple):
     unhealed: Loaded | None = None
 
 
-def heal_skills(
+def _restore_skills(
     here: Path, session: Session, setup: Reads, arrivals: Arrivals
 ) -> list[SkillOutcome]:
     """Return each skill's outcome. A cached outcome serves until one of its files changes."""
-    memo = Memo((__file__, str(here), deciding_variables()))
+    memo = ResultCache((__file__, str(here), relevant_environment()))
     is_same_setup = memo.get("setup")
     memo.put("setup", True, setup)
     outcomes = []

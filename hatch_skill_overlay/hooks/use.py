@@ -11,7 +11,7 @@ import sys
 import time
 import zlib
 
-from hatch_skill_overlay.disk.cache import Reads, cache_folder, write_disposable
+from hatch_skill_overlay.disk.cache import Reads, cache_folder, write_cache_file
 from hatch_skill_overlay.hooks import memory
 from hatch_skill_overlay.hooks.memory import read_event
 
@@ -134,7 +134,7 @@ def _within_limit(context: str, event: Mapping[str, object]) -> str:
     folder = os.path.join(transcript, "tool-results") if is_usable else cache_folder()
     data = context.encode(errors="replace")
     path = os.path.join(folder, f"skill-overlay-{zlib.crc32(data):08x}.md")
-    write_disposable(path, data)
+    write_cache_file(path, data)
     if not os.path.isfile(path):
         return context
     return (

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, note
 from hatch_skill_overlay.disk.commit import Change
 from hatch_skill_overlay.document.comments import begin, has_personal_mark, reads_the_same
-from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE
+from hatch_skill_overlay.document.names import FILES_FOLDER, SKILL_FILE
 from hatch_skill_overlay.document.text import (
     decode,
     encoded_like,
@@ -36,11 +36,11 @@ from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.stages import Incoming
 from hatch_skill_overlay.installed.store import Record, content_id
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.overlay.parse import Overlay, OwnFile
-from hatch_skill_overlay.overlay.pointer import without_our_marks
+from hatch_skill_overlay.overlay.parse import Overlay, OverlayFile
+from hatch_skill_overlay.overlay.pointer import without_stamp_and_pointer
 from hatch_skill_overlay.overlay.precedence import files_of
 from hatch_skill_overlay.overlay.slot import without_layer
-from hatch_skill_overlay.project.personal import marked_error
+from hatch_skill_overlay.project.personal import personal_mark_error
 
 _KEPT_OF_OWN_SKILL = 20
 _EXCERPT = 160
@@ -176,7 +176,7 @@ class Adoption:
             upstream = without_personal_text(upstream, self.observed.skill)
         known = (e for e in record.ledger.of(Event.UPSTREAM, file) if e.id == content_id(upstream))
         snapshot = next(known, None) or record.keep_upstream(file, upstream, self.version)
-        text = replay(record.edits_of(file), without_our_marks(decode(upstream)))[0]
+        text = replay(record.edits_of(file), without_stamp_and_pointer(decode(upstream)))[0]
         for old, new in each_place(before, after) if why == BY_HAND else [(before, after)]:
             # The id follows from the change, so a second run or a teammate records the same edit.
             edit_id = unused_id(f"e{text_digest(f'{file} {old} {new}')[:6]}", record)
@@ -215,8 +215,8 @@ class Adoption:
         data = live.data if live and is_live else found.after.encode()
         if old and decode(old.data) not in (found.before, found.after):
             return False
-        path = old.path if old else overlay.path.with_name(OWN_FILES) / found.file
-        file = OwnFile(found.file, path, data, on_disk.mode if on_disk else 0o644)
+        path = old.path if old else overlay.path.with_name(FILES_FOLDER) / found.file
+        file = OverlayFile(found.file, path, data, on_disk.mode if on_disk else 0o644)
         files = (*(each for each in overlay.files if each.name != file.name), file)
         content = overlays.contents.get(overlay.path, b"")
         self.overlays = overlays.with_overlay(overlay.path, replace(overlay, files=files), content)
@@ -251,7 +251,7 @@ def without_personal_text(upstream: bytes, skill: InstalledSkill) -> bytes:
     """Return upstream without built-in personal text, if git shares the skill's store."""
     text = decode(upstream, skill.file)
     if skill.workspace and has_personal_mark(text):
-        raise SkillOverlayError(marked_error(skill.file))
+        raise SkillOverlayError(personal_mark_error(skill.file))
     if skill.workspace and begin(Layer.PERSONAL) in text:
         return without_layer(text, Layer.PERSONAL).encode()
     return upstream
@@ -307,7 +307,9 @@ def restore_edits(
         ]
         if not (any(restored) or incoming.is_rollback):
             continue
-        for result in replay(record.edits_of(name), without_our_marks(decode(file.data)))[1]:
+        for result in replay(record.edits_of(name), without_stamp_and_pointer(decode(file.data)))[
+            1
+        ]:
             edit = result.edit
             if result.status is not Status.APPLIED and edit.texts:
                 record.add(LedgerEntry(Event.REVERT, edit.id, file=name, what=_SET_ASIDE))

@@ -22,7 +22,11 @@ from hatch_skill_overlay.document.validate import check_invisible, check_live_sy
 from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.edits.replay import Edit
 from hatch_skill_overlay.installed import messages
-from hatch_skill_overlay.installed.checkouts import READ_AS_TEXT, beyond_the_hook, in_checkout
+from hatch_skill_overlay.installed.checkouts import (
+    READ_AS_TEXT,
+    checkout_error,
+    undeliverable_by_hook,
+)
 from hatch_skill_overlay.installed.installers import installed_from
 from hatch_skill_overlay.installed.ledger import BY_HAND
 from hatch_skill_overlay.installed.observe import Observed
@@ -30,7 +34,7 @@ from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.stages import Incoming
 from hatch_skill_overlay.installed.store import Record
-from hatch_skill_overlay.overlay.anchors import Sections, check_unplaced
+from hatch_skill_overlay.overlay.anchors import Sections, check_anchors_outside_file
 from hatch_skill_overlay.overlay.layers import BOTH, Layer, Line
 from hatch_skill_overlay.overlay.parse import Overlay, fold
 from hatch_skill_overlay.overlay.precedence import files_of
@@ -130,14 +134,16 @@ def checkout_obstacles(plan: SkillPlan, record: Record) -> Iterator[Diagnostic]:
     skill, overlays = plan.skill, plan.overlays
     if not skill.is_hooked:
         if overlays.inside or overlays.attached or record.ledger.edits:
-            yield in_checkout(skill)
+            yield checkout_error(skill)
         elif overlays.every:
             # It is one of many skills, and must not fail the run for all of them.
-            found = in_checkout(skill)
+            found = checkout_error(skill)
             yield warning("overlay.undelivered", found.message, found.path, hint=found.hint)
         return
     for entry in record.ledger.edits:
-        for found in beyond_the_hook(skill, entry.file, *(record.texts_of(entry) or ("", ""))):
+        for found in undeliverable_by_hook(
+            skill, entry.file, *(record.texts_of(entry) or ("", ""))
+        ):
             yield replace(found, message=f"{found.message}, as edit {entry.id} does")
 
 
@@ -285,7 +291,7 @@ def lost_anchors(plan: SkillPlan) -> Iterator[Diagnostic]:
 
     def faults(overlay: Overlay, lines: Sequence[str]) -> Iterable[Diagnostic]:
         sections = Sections(lines, others=plan.others)
-        return check_unplaced(overlay, sections, plan.earlier, is_followed)
+        return check_anchors_outside_file(overlay, sections, plan.earlier, is_followed)
 
     for overlay in (each for each in plan.overlays.beside if each.anchors):
         # An overlay in the file may have cut the heading out, or brought it in.

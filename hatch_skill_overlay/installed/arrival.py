@@ -32,7 +32,7 @@ from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.installed.checkouts import paths_into_checkout
 from hatch_skill_overlay.installed.overlays import pointer_path
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.reach import Reach, Readers, has_use_hook
+from hatch_skill_overlay.installed.reach import AgentViews, Reach, has_use_hook
 from hatch_skill_overlay.installed.renames import orphaned_records_named
 from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
@@ -75,7 +75,7 @@ class Arrivals:
 
     def __init__(self, installed: Sequence[InstalledSkill], places: Places) -> None:
         self.installed, self.places = installed, places
-        self.readers = Readers(installed, places)
+        self.readers = AgentViews(installed, places)
         self._by_source: dict[Path | None, list[InstalledSkill]] = defaultdict(list)
         self._kits: dict[Path, list[Path]] = defaultdict(list)
         self._texts: dict[Path, tuple[dict[Path, str], Reads]] = {}
@@ -133,7 +133,7 @@ class Arrivals:
             return
         if any(overlay.is_for(skill.called) for skill in self.installed):
             return
-        if not any(overlay.is_for(s.answers_to(s.folder.name)) for s in self._project_skills):
+        if not any(overlay.is_for(s.accepted_names(s.folder.name)) for s in self._project_skills):
             hint = "Compare its 'skills' with the names that 'skill-overlay status' lists."
             yield warning("overlay.orphan", "this overlay reaches no skill", path, hint=hint)
 

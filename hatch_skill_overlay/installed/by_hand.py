@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.document import comments
-from hatch_skill_overlay.document.comments import is_gap, reads_the_same
+from hatch_skill_overlay.document.comments import is_blank_beside_our_comment, reads_the_same
 from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.text import line_end, split_lines, to_lf
 from hatch_skill_overlay.edits.diff import Hunk, diff
@@ -132,7 +132,10 @@ def _place_after(
 
 def _is_formatters_gap(lines: Sequence[str], index: int, hunk: Hunk) -> bool:
     """Return whether a formatter put this empty line next to one of our comments."""
-    return is_gap(lines, index) and not "".join(lines[hunk.new_start : hunk.new_stop]).strip()
+    return (
+        is_blank_beside_our_comment(lines, index)
+        and not "".join(lines[hunk.new_start : hunk.new_stop]).strip()
+    )
 
 
 def _joined(parts: Iterable[Sequence[str]], like: str) -> str:

@@ -12,7 +12,7 @@ from hatch_skill_overlay.disk.git import ask_git
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.installed.adoption import Capture
-from hatch_skill_overlay.installed.checkouts import in_checkout
+from hatch_skill_overlay.installed.checkouts import checkout_error
 from hatch_skill_overlay.installed.commit import commit_skill, plan_skill
 from hatch_skill_overlay.installed.decide import Wish
 from hatch_skill_overlay.installed.edit import Edited
@@ -110,7 +110,7 @@ def _committed(skill: InstalledSkill, name: str) -> bytes | None:
 def _nothing_to_capture_error(plan: SkillPlan, capture: Capture, has_original: bool) -> Diagnostic:
     skill, path = plan.skill, plan.skill.path_of(capture.file or SKILL_FILE)
     if skill.checkout and plan.unsettled:
-        return in_checkout(skill)
+        return checkout_error(skill)
     if capture.change:
         hint = f"'skill-overlay diff {skill.name_to_type}' shows the id of each unsettled change."
         return error("edit.unknown", f"'{skill.name}' has no change '{capture.change}'", hint=hint)

@@ -56,7 +56,7 @@ def checkout_version(skill: InstalledSkill) -> str | None:
         return None
     source = skill.source or skill.folder
     for folder in (source, *source.parents[:2]):
-        text = searchable(reader.start_of(folder / "VERSION", 100)).strip()
+        text = searchable(reader.first_bytes(folder / "VERSION", 100)).strip()
         if re.fullmatch(r"v?\d[\w.+-]*", text):
             return text
         if reader.exists(folder / ".git"):
@@ -85,7 +85,7 @@ def _is_other_copy(written: str, skill: InstalledSkill, home: Path) -> bool:
     folder = home / rest if is_from_home else absolute_path(written, skill.workspace or home)
     if _leads_to(folder, skill.folder):
         return False
-    frontmatter = searchable(reader.start_of(folder / SKILL_FILE, FRONTMATTER_BYTES))
+    frontmatter = searchable(reader.first_bytes(folder / SKILL_FILE, FRONTMATTER_BYTES))
     is_namesake = frontmatter_text(frontmatter, "name") == (skill.own_name or skill.name)
     return real_path(folder) == skill.source or (is_namesake and folder.parent.name != "skills")
 
@@ -111,7 +111,7 @@ def _our_folder(written: str, skill: InstalledSkill, home: Path) -> str:
     return f"{'$HOME' if written[0] == '$' else '~'}/{skill.folder.relative_to(top).as_posix()}"
 
 
-def in_checkout(skill: InstalledSkill) -> Diagnostic:
+def checkout_error(skill: InstalledSkill) -> Diagnostic:
     """Return the error for a change to a skill that lies in a checkout."""
     message = "this skill lies in a git checkout, and we do not write into one"
     hint = _OUT_OF_CHECKOUT
@@ -120,7 +120,7 @@ def in_checkout(skill: InstalledSkill) -> Diagnostic:
     return error("installed.checkout", message, skill.file, hint=hint)
 
 
-def sparing_git(skill: InstalledSkill, places: Places) -> InstalledSkill:
+def marked_if_checkout(skill: InstalledSkill, places: Places) -> InstalledSkill:
     """Return the skill, marked as a checkout if it is a clone or git would share its files."""
     if skill.checkout or link_target(skill.folder):
         return skill
@@ -130,7 +130,7 @@ def sparing_git(skill: InstalledSkill, places: Places) -> InstalledSkill:
     return skill
 
 
-def beyond_the_hook(
+def undeliverable_by_hook(
     skill: InstalledSkill, name: str, before: str, after: str
 ) -> Iterator[Diagnostic]:
     """Yield an error if a hook cannot hand the edit over, as it changes a script or frontmatter."""

@@ -20,7 +20,7 @@ from hatch_skill_overlay.disk.commit import (
     interrupted_swaps,
     is_stage_unchanged,
     locked,
-    remove_strays,
+    remove_temporary_files,
 )
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
 from hatch_skill_overlay.disk.reader import link_target, reporting_os_errors
@@ -172,7 +172,7 @@ def recover(places: Places, seen: Places | None = None) -> list[InstalledSkill]:
     for store, is_shared in stores_of(places).items():
         for folder, _, files in () if is_shared and link_target(store) else os.walk(store):
             if any(name.endswith(TEMPORARY_SUFFIX) for name in files):
-                remove_strays(Path(folder))
+                remove_temporary_files(Path(folder))
     return installed
 
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.document.names import FOR_ALL, OVERLAY_FILE, OWN_FILES
+from hatch_skill_overlay.document.names import FILES_FOLDER, FOR_ALL, OVERLAY_FILE
 from hatch_skill_overlay.document.text import decode
 from hatch_skill_overlay.installed.ledger import Event, LedgerEntry
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.store import Record
-from hatch_skill_overlay.overlay.parse import Overlay, OwnFile, parse_overlay
+from hatch_skill_overlay.overlay.parse import Overlay, OverlayFile, parse_overlay
 
 _DELETED = "taken out of the skill: you deleted it"
 
@@ -43,11 +43,11 @@ def track_files(overlays: Iterable[Overlay], is_for_all: bool, record: Record) -
         record.add(LedgerEntry(Event.FILE, file=name, what=_DELETED))
 
 
-def kept_files(record: Record, folder: Path, is_for_all: bool = False) -> tuple[OwnFile, ...]:
+def kept_files(record: Record, folder: Path, is_for_all: bool = False) -> tuple[OverlayFile, ...]:
     """Return the record's copies of an overlay's files, as if the overlay lay in this folder."""
     start = _name_prefix(is_for_all)
     return tuple(
-        OwnFile(inner, folder / OWN_FILES / inner, data, _mode_in(entry))
+        OverlayFile(inner, folder / FILES_FOLDER / inner, data, _mode_in(entry))
         for name, entry in record.ledger.files.items()
         if (inner := name.removeprefix(start)) != name
         and (data := record.content_of(entry)) is not None
@@ -84,7 +84,7 @@ def kept_grant(skill: InstalledSkill, record: Record) -> Overlay | None:
 
 
 def names_ever_added(record: Record) -> set[str]:
-    return {entry.file.partition(f"{OWN_FILES}/")[2] for entry in record.ledger.of(Event.FILE)}
+    return {entry.file.partition(f"{FILES_FOLDER}/")[2] for entry in record.ledger.of(Event.FILE)}
 
 
 def is_copy(copy: bytes | None, data: bytes) -> bool:
@@ -93,7 +93,7 @@ def is_copy(copy: bytes | None, data: bytes) -> bool:
 
 
 def _name_prefix(is_for_all: bool) -> str:
-    return f"{FOR_ALL}/{OWN_FILES}/" if is_for_all else f"{OWN_FILES}/"
+    return f"{FOR_ALL}/{FILES_FOLDER}/" if is_for_all else f"{FILES_FOLDER}/"
 
 
 def _mode_in(entry: LedgerEntry) -> int:

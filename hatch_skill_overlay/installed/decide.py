@@ -17,7 +17,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.disk.commit import Change
 from hatch_skill_overlay.document.comments import (
     APPLY_OWNER_PREFIX,
-    STAMPS,
+    STAMP_ENTRY,
     Stamp,
     add_stamp,
     reads_the_same,
@@ -26,13 +26,7 @@ from hatch_skill_overlay.document.comments import (
 from hatch_skill_overlay.document.frontmatter import frontmatter_text, version_in
 from hatch_skill_overlay.document.hosts import MANUAL_KEY, is_manual
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import (
-    decode,
-    searchable,
-    text_digest,
-    text_in,
-    to_lf,
-)
+from hatch_skill_overlay.document.text import decode, searchable, text_digest, text_or_none, to_lf
 from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.edits.replay import replay
 from hatch_skill_overlay.installed import messages
@@ -55,14 +49,8 @@ from hatch_skill_overlay.installed.advice import (
 from hatch_skill_overlay.installed.by_hand import lines_in
 from hatch_skill_overlay.installed.copies import is_copy
 from hatch_skill_overlay.installed.decisions import with_likeliest_places
-from hatch_skill_overlay.installed.evidence import (
-    HandEdits,
-    Judge,
-    LiveFile,
-    is_owner,
-    owner_of,
-)
-from hatch_skill_overlay.installed.installers import is_upstreams
+from hatch_skill_overlay.installed.evidence import HandEdits, Judge, LiveFile, is_owner, owner_of
+from hatch_skill_overlay.installed.installers import may_come_from_source
 from hatch_skill_overlay.installed.keeping import (
     anchors_beside,
     earlier_texts,
@@ -90,7 +78,7 @@ from hatch_skill_overlay.overlay.anchors import (
 from hatch_skill_overlay.overlay.layers import Layer, Span
 from hatch_skill_overlay.overlay.parse import Anchor, Overlay
 from hatch_skill_overlay.overlay.place import Merged
-from hatch_skill_overlay.overlay.pointer import without_our_marks, without_pointer
+from hatch_skill_overlay.overlay.pointer import without_pointer, without_stamp_and_pointer
 from hatch_skill_overlay.overlay.precedence import files_of
 from hatch_skill_overlay.overlay.slot import without_layer
 
@@ -288,7 +276,7 @@ class _Decision:
 
     def _base(self) -> Base:
         files, observed, incoming = self.files, self.observed, self.wish.incoming
-        text = without_our_marks(files[SKILL_FILE].upstream_text)
+        text = without_stamp_and_pointer(files[SKILL_FILE].upstream_text)
         added = {n for n in files if files[n].source is None and not observed.files[n].behind}
         dropped = incoming.dropped if incoming else ()
         names = {*observed.names, *files} - {*added, *dropped, SKILL_FILE}
@@ -296,7 +284,10 @@ class _Decision:
 
     def _compose(self, base: Base, layers: Layers) -> Composed:
         # An installer's record must not come from an overlay either.
-        names = {*base.names, *(n for n in files_of(layers.overlays) if not is_upstreams(n))}
+        names = {
+            *base.names,
+            *(n for n in files_of(layers.overlays) if not may_come_from_source(n)),
+        }
         # A skill that its author made manual-only is taken as it is.
         needs_policy = any(BY_HOST[host].needs_policy for host in self.skill.hosts)
         needs_policy &= bool(layers.overlays or layers.edits) and not self.skill.checkout
@@ -319,7 +310,7 @@ class _Decision:
             if name != SKILL_FILE and live.source is not None and (name in concerned or is_ours):
                 wanted = composed.files[name].data if name in composed.files else None
                 edited = composed.others.get(name, "").encode() or wanted or b""
-                edited = edited or (text_in(live.upstream) or "").encode()
+                edited = edited or (text_or_none(live.upstream) or "").encode()
                 plans.append(FilePlan(live, edited, wanted))
         return tuple(plans)
 
@@ -365,7 +356,7 @@ class _Decision:
             obstacles += checkout_obstacles(plan, self.record)
         else:
             findings += (
-                replace(d, path=skill.folder / d.path) for d in composed.file_faults if d.path
+                replace(d, path=skill.folder / d.path) for d in composed.file_diagnostics if d.path
             )
         is_blocked = bool(obstacles) or plan.overlays.is_unreadable
         if not is_blocked:
@@ -470,7 +461,7 @@ def _record_outcome(plan: SkillPlan, record: Record) -> None:
             else None
         )
         if stamp:
-            record.written.keep(STAMPS, stamp.output, upstream)
+            record.written.keep(STAMP_ENTRY, stamp.output, upstream)
         elif file.wanted is not None:
             record.written.keep(name, decode(file.wanted), upstream)
 

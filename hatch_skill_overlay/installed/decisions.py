@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from hatch_skill_overlay.diagnostics import without_notes
 from hatch_skill_overlay.document.names import FOR_ALL
-from hatch_skill_overlay.document.text import decode, split_lines, text_in, to_lf
+from hatch_skill_overlay.document.text import decode, split_lines, text_or_none, to_lf
 from hatch_skill_overlay.edits.diff import diff, line_origins, lines_of
 from hatch_skill_overlay.edits.likeliest import LIKELY, resemblance
 from hatch_skill_overlay.edits.merge import clashes_in, replay_edit
@@ -145,7 +145,7 @@ def _join_excerpts(parts: Iterable[tuple[str, str]]) -> str:
 _CLEARLY_ALIKE = 0.6
 
 
-class Texts(NamedTuple):
+class _PlannedTexts(NamedTuple):
     """One file's text before and after the overlays go in."""
 
     edited: str
@@ -160,18 +160,18 @@ def with_likeliest_places(
     """Return the results, with the file and line where each failed edit most likely belongs."""
     if all(each.status is Status.APPLIED for each in results):
         return tuple(results)
-    plain = {name: text_in(file.upstream) for name, file in live.items()}
-    texts = {name: Texts(text, text) for name, text in plain.items() if text}
-    texts |= {file.live.name: Texts(file.base, file.finished) for file in planned}
-    return tuple(with_places(each, texts) for each in results)
+    plain = {name: text_or_none(file.upstream) for name, file in live.items()}
+    texts = {name: _PlannedTexts(text, text) for name, text in plain.items() if text}
+    texts |= {file.live.name: _PlannedTexts(file.base, file.finished) for file in planned}
+    return tuple(_with_likeliest_place(each, texts) for each in results)
 
 
-def with_places(result: EditResult, planned: Mapping[str, Texts]) -> EditResult:
+def _with_likeliest_place(result: EditResult, planned: Mapping[str, _PlannedTexts]) -> EditResult:
     """Return one result with its clashes placed. `planned` has the skill's text files by name."""
     edit = result.edit
     if result.status is Status.APPLIED or edit.texts is None:
         return result
-    own = planned.get(edit.file, Texts("", ""))
+    own = planned.get(edit.file, _PlannedTexts("", ""))
     again = replay_edit(*edit.texts, own.edited, edit.file)
     clashes = [_placed_in_file(clash, edit.file, own) for clash in again.clashes or result.clashes]
     if (proposal := again.proposal or again.text) not in (None, own.edited) and own.edited:
@@ -198,7 +198,7 @@ def _likeness(clash: Clash, text: str) -> float:
     return resemblance(clash.base.splitlines(), text.splitlines())
 
 
-def _placed_in_file(clash: Clash, name: str, texts: Texts) -> Clash:
+def _placed_in_file(clash: Clash, name: str, texts: _PlannedTexts) -> Clash:
     """Return the clash with its file's name, and its line as counted in the finished file."""
     if clash.line is None:
         return clash

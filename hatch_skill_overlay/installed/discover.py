@@ -18,20 +18,20 @@ from hatch_skill_overlay.context.agents import (
     Home,
     Nesting,
 )
-from hatch_skill_overlay.context.plugins import Plugin, live_plugins, plugin_in
+from hatch_skill_overlay.context.plugins import Plugin, loaded_plugins, plugin_in
 from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.paths import absolute_path, lies_in
 from hatch_skill_overlay.disk.reader import link_target, real_path, subfolders
 from hatch_skill_overlay.document.frontmatter import frontmatter_text
-from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE, is_skill_file
+from hatch_skill_overlay.document.names import FILES_FOLDER, SKILL_FILE, is_skill_file
 from hatch_skill_overlay.document.text import searchable
 from hatch_skill_overlay.installed.checkouts import FRONTMATTER_BYTES, source_of
 from hatch_skill_overlay.installed.installers import InstallerRecord, locked_skills, record_in
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.reach import has_use_hook
-from hatch_skill_overlay.installed.skill import NAMED_BY_PATH, InstalledSkill, Origin, Way
+from hatch_skill_overlay.installed.skill import NAMED_BY_PATH, InstalledSkill, Origin, Route
 from hatch_skill_overlay.installed.store import places_named_by_path, store_for
 
 _DEEPEST = 6
@@ -69,7 +69,7 @@ def skills_folders(places: Places) -> Iterator[SkillsFolder]:
     yield from _personal_folders(home)
     connectors = home.workbuddy / "connectors" / "skills"
     yield SkillsFolder(connectors, ".workbuddy/connectors", ("workbuddy",), origin=Origin.CONNECTOR)
-    for plugin in live_plugins(home, places.workspaces):
+    for plugin in loaded_plugins(home, places.workspaces):
         yield from (_plugin_folder(plugin, path) for path in plugin.skill_paths)
     for path in (absolute_path(name, home.path) for name in places.personal.skill_folders):
         yield SkillsFolder(path, place_from(home.path, path), ())
@@ -82,7 +82,7 @@ def skills_folders(places: Places) -> Iterator[SkillsFolder]:
         yield SkillsFolder(path, place_from(root, path), (), workspace=root)
 
 
-def plugins_in_skills_folder(home: Home) -> Iterator[SkillsFolder]:
+def _plugins_in_skills_folder(home: Home) -> Iterator[SkillsFolder]:
     for folder in subfolders(home.claude / "skills"):
         if skill_file_in(folder) is None and (plugin := plugin_in(folder)):
             yield from (_plugin_folder(plugin, path) for path in plugin.skill_paths)
@@ -117,7 +117,7 @@ def _subfolders_to_search(
 ) -> Iterator[SkillsFolder]:
     for path in subfolders(above.given):
         is_skill = skill_file_in(path) is not None
-        if path.name in ("node_modules", OWN_FILES) or (is_skill and not enters_skills):
+        if path.name in ("node_modules", FILES_FOLDER) or (is_skill and not enters_skills):
             continue
         folder = replace(
             above,
@@ -210,7 +210,7 @@ def find_installed(
     every = skills_folders(places)
     folders = [each for each in every if reader.is_dir(each.given) or (new and each.path in new)]
     if among is None:
-        folders += plugins_in_skills_folder(home)
+        folders += _plugins_in_skills_folder(home)
         folders += [below for top in folders for below in folders_below(top, home)]
     # Where two of them are one folder, the first owns it: the home folder's before a workspace's.
     owners = {f.path: f for f in reversed(folders) if not (f.is_checkout or f.only or f.nesting)}
@@ -268,7 +268,7 @@ def _installed_skill(
     file: Path, owner: SkillsFolder, sightings: Sequence[_Finding], setting: _Surroundings
 ) -> InstalledSkill:
     expected = setting.expected.get(file)
-    data = expected.main if expected else reader.start_of(file, FRONTMATTER_BYTES)
+    data = expected.main if expected else reader.first_bytes(file, FRONTMATTER_BYTES)
     start = searchable(data[:FRONTMATTER_BYTES])
     own_name, plugin, name = frontmatter_text(start, "name"), owner.plugin, file.parent.name
     if plugin and owner.given / name == plugin.folder:
@@ -320,12 +320,12 @@ def _installed_skill(
     )
 
 
-def _ways(sighting: _Finding, file_name: str, own_name: str | None) -> Iterator[Way]:
+def _ways(sighting: _Finding, file_name: str, own_name: str | None) -> Iterator[Route]:
     folder, alias = sighting
     plugin = folder.plugin
     name = f"{plugin.called}:{(folder.only and own_name) or alias}" if plugin else alias
     for host in folder.hosts:
-        yield Way(
+        yield Route(
             host,
             folder.given / alias / file_name,
             name,

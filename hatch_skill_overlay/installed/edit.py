@@ -11,20 +11,24 @@ from typing import NamedTuple
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, closest, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
-from hatch_skill_overlay.disk.paths import is_safe, path_key
+from hatch_skill_overlay.disk.paths import is_portable, path_key
 from hatch_skill_overlay.disk.reader import names_in, real_path
 from hatch_skill_overlay.document.frontmatter import parse_frontmatter
 from hatch_skill_overlay.document.names import SKILL_FILE, is_overlay_name
 from hatch_skill_overlay.document.text import line_end, split_lines, to_lf, with_line_end
 from hatch_skill_overlay.document.validate import check_frontmatter, check_leftovers
 from hatch_skill_overlay.edits.diff import changed_lines, diff, lines_of
-from hatch_skill_overlay.edits.merge import clashes_in, insist_on_edit, merge_edit
+from hatch_skill_overlay.edits.merge import clashes_in, merge_at_likeliest_place, merge_edit
 from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.edits.replay import Edit, EditResult
 from hatch_skill_overlay.edits.text_lines import language_of, parses
 from hatch_skill_overlay.installed.adoption import summary
 from hatch_skill_overlay.installed.advice import check_typed
-from hatch_skill_overlay.installed.checkouts import beyond_the_hook, in_checkout, sparing_git
+from hatch_skill_overlay.installed.checkouts import (
+    checkout_error,
+    marked_if_checkout,
+    undeliverable_by_hook,
+)
 from hatch_skill_overlay.installed.commit import commit_skill, plan_skill, writing
 from hatch_skill_overlay.installed.evidence import LARGE, LiveFile
 from hatch_skill_overlay.installed.ledger import Event, LedgerEntry
@@ -74,7 +78,7 @@ def file_name(skill: InstalledSkill, path: str) -> str:
         message, hint = "this lies outside the skill", "Give a path from the skill's folder."
     elif not reader.is_file(typed):
         message, hint = "the skill has no such file", "Give a path from the skill's folder."
-    elif is_safe(name := typed.relative_to(skill.folder).as_posix()) and name == name.strip():
+    elif is_portable(name := typed.relative_to(skill.folder).as_posix()) and name == name.strip():
         return name
     else:
         message, hint = "the store cannot hold this name on every system", "Rename the file."
@@ -94,9 +98,9 @@ def _as_on_disk(folder: Path, path: Path) -> Path:
 
 def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
     """Return the skill's file as it is now, ready to be changed. Raise if it cannot be edited."""
-    skill = skill if skill.origin is Origin.OWN else sparing_git(skill, places)
+    skill = skill if skill.origin is Origin.OWN else marked_if_checkout(skill, places)
     if skill.checkout and not skill.is_hooked:
-        raise SkillOverlayError(in_checkout(skill))
+        raise SkillOverlayError(checkout_error(skill))
     plan = plan_skill(skill, places, named=[file])
     record = plan.require_record()
     if file in plan.added.names:
@@ -184,7 +188,9 @@ def _objections(draft: Draft, revision: Revision, request: EditRequest) -> Itera
         )
         yield error("edit.large", f"this changes {size} lines, more than {LARGE}", path, hint=hint)
     if draft.skill.checkout:
-        yield from beyond_the_hook(draft.skill, draft.live.name, revision.before, revision.after)
+        yield from undeliverable_by_hook(
+            draft.skill, draft.live.name, revision.before, revision.after
+        )
     known = {found.id for found in _errors_in(revision.before, draft)}
     for found in _errors_in(revision.after, draft):
         if found.id not in known:
@@ -358,7 +364,7 @@ def insisting(edit_id: str, draft: Draft) -> Revision:
     if result.status is Status.APPLIED:
         message, hint = f"edit {edit_id} is applied already", "Nothing was recorded."
         raise SkillOverlayError(error("edit.empty", message, draft.live.path, hint=hint))
-    after = insist_on_edit(*texts, draft.text, name) if texts else None
+    after = merge_at_likeliest_place(*texts, draft.text, name) if texts else None
     if texts is None or after is None:
         reason = "it has no likely place in this file"
     elif name != result.edit.file and len(result.clashes) < len(clashes_in(*texts, "", name)):
@@ -392,6 +398,6 @@ def annotated(result: EditResult, draft: Draft) -> Annotated:
     return Annotated("".join(lines), min((each.line or 1 for each in clashes), default=None))
 
 
-def without_notes(text: str) -> str:
+def without_reminders(text: str) -> str:
     """Return the text without the reminders that `annotated` put into it."""
     return "".join(line for line in split_lines(text) if not line.lstrip().startswith(_NOTE))

@@ -35,7 +35,7 @@ from hatch_skill_overlay.document.text import (
     digest,
     searchable,
     text_digest,
-    text_in,
+    text_or_none,
     to_lf,
 )
 from hatch_skill_overlay.document.validate import is_markdown
@@ -43,7 +43,7 @@ from hatch_skill_overlay.edits.diff import changed_lines
 from hatch_skill_overlay.edits.merge import merge_edit
 from hatch_skill_overlay.edits.replay import replay
 from hatch_skill_overlay.installed.by_hand import lines_in, sides_of, typed_into, with_name_of
-from hatch_skill_overlay.installed.checkouts import beyond_the_hook
+from hatch_skill_overlay.installed.checkouts import undeliverable_by_hook
 from hatch_skill_overlay.installed.copies import is_copy, kept_overlays
 from hatch_skill_overlay.installed.keeping import layers_for
 from hatch_skill_overlay.installed.ledger import Event
@@ -52,7 +52,7 @@ from hatch_skill_overlay.installed.seen import Sighting
 from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.store import Record, content_id
 from hatch_skill_overlay.overlay.parse import Overlay
-from hatch_skill_overlay.overlay.pointer import without_our_marks, without_pointer
+from hatch_skill_overlay.overlay.pointer import without_pointer, without_stamp_and_pointer
 
 LARGE = 50
 """The most lines that a change by hand may have, if we are to adopt it without asking."""
@@ -218,7 +218,7 @@ class Judge:
         for name, live in files.items():
             now = Sighting(live.data, live.source, None if live.source is None else live.upstream)
             is_open = live.is_hand_edited or name in self.discarded
-            if (own := self.last(name) if is_open else now) and text_in(live.data) is not None:
+            if (own := self.last(name) if is_open else now) and text_or_none(live.data) is not None:
                 found[name] = own
         return found
 
@@ -229,7 +229,7 @@ class Judge:
         is_linked = self.observed.layout.is_linked(self.observed.on_disk(name))
         if name != SKILL_FILE and not is_linked and self._is_added(name, found, last):
             return replace(live, source=None, upstream=b"", made_from=b"")
-        if name != SKILL_FILE and text_in(found.data) is None:
+        if name != SKILL_FILE and text_or_none(found.data) is None:
             return live
         ours = None if is_linked else self._as_ours(live, found, last)
         if ours is None:
@@ -262,7 +262,7 @@ class Judge:
             return True
         if last is None or last.source is not None:
             return False
-        if not is_copy(last.live, found.data) and text_in(found.data) is not None:
+        if not is_copy(last.live, found.data) and text_or_none(found.data) is not None:
             if self.was_reinstalled:
                 return False
             self._note_difference(Difference(name, decode(last.live), decode(found.data), None))
@@ -394,7 +394,7 @@ class Judge:
         """Find what was typed into our `SKILL.md`. `output` is the digest of what we wrote."""
         if sides_of(text, ours.upstream_text)[1:]:
             return replace(ours, is_hand_edited=True)
-        compositions = self._compositions(without_our_marks(ours.upstream_text))
+        compositions = self._compositions(without_stamp_and_pointer(ours.upstream_text))
         newest = next(compositions)
         candidates = chain([newest], compositions)
         exact = (each for each in candidates if text_digest(each[0].merged.text) == output)
@@ -419,7 +419,7 @@ class Judge:
 
         Return `None` if the file has no such text and git has not merged it.
         """
-        old = without_our_marks(ours.upstream_text)
+        old = without_stamp_and_pointer(ours.upstream_text)
         if reads_the_same(old, new := _without_edits(ours, edited, text)):
             return ours if ours.is_merged else None
         difference = Difference(ours.name, old, new, ours.upstream, is_yours=False)
@@ -540,7 +540,7 @@ class Judge:
             old, upstream = renamed, with_name_of(decode(upstream), new).encode()
         if reads_the_same(old, new) and (is_markdown(name) or to_lf(old) == to_lf(new)):
             return data if before == upstream or old.encode() == upstream else upstream
-        old, new = map(without_our_marks, (old, new)) if name == SKILL_FILE else (old, new)
+        old, new = map(without_stamp_and_pointer, (old, new)) if name == SKILL_FILE else (old, new)
         is_ours = comments.PREFIX.encode() in data
         is_taken = self._note_difference(Difference(name, old, new, upstream, is_yours), is_ours)
         return upstream if is_taken else data
@@ -594,7 +594,7 @@ class Judge:
             return True
         can_arrive = not skill.checkout or (
             skill.is_hooked
-            and not any(beyond_the_hook(skill, found.file, found.before or "", found.after))
+            and not any(undeliverable_by_hook(skill, found.file, found.before or "", found.after))
         )
         is_proven = found.is_yours and is_small and not self.observed.files[found.file].is_private
         is_yours = can_arrive and (is_proven or self.choice is HandEdits.CAPTURE)
@@ -606,7 +606,7 @@ class Judge:
 
 def _without_edits(ours: LiveFile, edited: str, text: str) -> str:
     """Return upstream's text with the change from `edited` to `text`, and without the edits."""
-    upstream = without_our_marks(ours.upstream_text)
+    upstream = without_stamp_and_pointer(ours.upstream_text)
     patched = merge_edit(edited, upstream, text, ours.name, propose=True)
     return text if patched is None else patched
 

@@ -14,8 +14,8 @@ from hatch_skill_overlay.document.comments import (
     has_personal_mark,
     split_stamp,
 )
-from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE, is_skill_file
-from hatch_skill_overlay.document.text import searchable, text_in
+from hatch_skill_overlay.document.names import FILES_FOLDER, SKILL_FILE, is_skill_file
+from hatch_skill_overlay.document.text import searchable, text_or_none
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.evidence import is_our_stamp, is_owner
 from hatch_skill_overlay.installed.ledger import Event
@@ -29,7 +29,7 @@ from hatch_skill_overlay.installed.store import (
     record_folders,
 )
 from hatch_skill_overlay.project.contents import without_personal_blocks
-from hatch_skill_overlay.project.personal import marked_error
+from hatch_skill_overlay.project.personal import personal_mark_error
 
 
 def without_personal_layers(
@@ -43,7 +43,7 @@ def without_personal_layers(
     main = _main_file(path)
     # A skill's other Markdown file may be named as if it were a skill of its own.
     inner = SKILL_FILE if main == path else path.relative_to(main.parent).as_posix()
-    text = searchable(files[SKILL_FILE] if main == path else reader.bytes_in(main))
+    text = searchable(files[SKILL_FILE] if main == path else reader.bytes_or_empty(main))
     stamp = split_stamp(text, APPLY_OWNER_PREFIX)[1]
     records = _personal_records(main, stamp, places)
     receipt = read_receipt(main.parent) if records else None
@@ -68,9 +68,9 @@ def without_built_in_text(name: str, data: bytes, path: Path) -> bytes:
 
     It fails for the values of personal variables, which no comments enclose.
     """
-    text = text_in(data) or ""
+    text = text_or_none(data) or ""
     if name == SKILL_FILE and has_personal_mark(text):
-        raise SkillOverlayError(marked_error(path))
+        raise SkillOverlayError(personal_mark_error(path))
     shared = without_personal_blocks(text, name)
     return data if shared == text else shared.encode()
 
@@ -114,7 +114,7 @@ def _was_added(name: str, data: bytes, record: Record, receipt: Receipt | None) 
     """Return whether an overlay added this file, even if it was changed by hand afterwards."""
     if receipt and name in receipt.files:
         return False
-    kept = (e for key, e in record.ledger.files.items() if key.endswith(f"{OWN_FILES}/{name}"))
+    kept = (e for key, e in record.ledger.files.items() if key.endswith(f"{FILES_FOLDER}/{name}"))
     contents = (data, *(record.content_of(entry) or b"" for entry in kept))
     return any(record.written.has_added(name, each) for each in contents)
 

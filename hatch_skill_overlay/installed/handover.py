@@ -16,8 +16,8 @@ from hatch_skill_overlay.installed.overlays import is_built_into
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.overlay.anchors import Sections, locate
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.overlay.parse import Anchor, Overlay, OwnFile
-from hatch_skill_overlay.overlay.pointer import without_our_marks
+from hatch_skill_overlay.overlay.parse import Anchor, Overlay, OverlayFile
+from hatch_skill_overlay.overlay.pointer import without_stamp_and_pointer
 from hatch_skill_overlay.overlay.precedence import Override, files_of, merge_overlays
 
 _LONGEST_QUOTE = 8
@@ -30,13 +30,13 @@ def missing_from_main(plan: SkillPlan) -> str:
     if live is None or record is None or live.is_hand_edited or plan.overlays.is_unreadable:
         return ""
     # What upstream has changed behind a link is none of the user's changes.
-    base = without_our_marks(decode(live.made_from or live.upstream))
+    base = without_stamp_and_pointer(decode(live.made_from or live.upstream))
     wanted = compose(Base.of(base, plan.others), replace(plan.layers, pointer=None)).merged.text
     start = (
         f"The user has changed the skill '{plan.skill.name}', and the text that you were given "
         "lacks these changes. Follow them as part of it."
     )
-    return _introduced_by(start, _instructions(without_our_marks(live.text), wanted))
+    return _introduced_by(start, _instructions(without_stamp_and_pointer(live.text), wanted))
 
 
 def missing_from_others(plan: SkillPlan) -> str:
@@ -121,7 +121,7 @@ def _override_note(override: Override, where: str) -> str:
     return f"{winner} overrides {whose} {what} {where}: do not follow that one."
 
 
-def _file_note(file: OwnFile) -> str:
+def _file_note(file: OverlayFile) -> str:
     return f"The skill's file {file.name} is at {file.path}"
 
 

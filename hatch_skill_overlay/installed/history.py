@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from hatch_skill_overlay.disk.git import git_root
-from hatch_skill_overlay.disk.paths import is_safe
+from hatch_skill_overlay.disk.paths import is_portable
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import decode, to_lf, unified_diff
@@ -20,7 +20,7 @@ from hatch_skill_overlay.installed.links import steps_to, target_of
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.store import Record
-from hatch_skill_overlay.overlay.pointer import without_our_marks
+from hatch_skill_overlay.overlay.pointer import without_stamp_and_pointer
 
 
 def your_changes(plan: SkillPlan) -> Iterator[str]:
@@ -102,7 +102,7 @@ def patch_of(plan: SkillPlan | None, record: Record, places: Places) -> Patch:
             parts += [shareable_diff(edit.file, edit.texts, *names)] if edit.texts else []
         return Patch(to_lf("".join(parts)), False)
 
-    edited = [f for f in plan.files if f.base != without_our_marks(f.live.upstream_text)]
+    edited = [f for f in plan.files if f.base != without_stamp_and_pointer(f.live.upstream_text)]
     if edited:
         # Only `SKILL.md` shows whether any of the files was rendered with personal variables.
         without_built_in_text(SKILL_FILE, plan.files[0].live.upstream, plan.skill.file)
@@ -110,7 +110,7 @@ def patch_of(plan: SkillPlan | None, record: Record, places: Places) -> Patch:
     for file, path in zip(edited, paths, strict=True):
         name = path if all(paths) else _inner_path(file.live, plan)
         mark = "\ufeff" if file.live.upstream.startswith(BOM_UTF8) else ""
-        texts = mark + without_our_marks(file.live.upstream_text), mark + file.base
+        texts = mark + without_stamp_and_pointer(file.live.upstream_text), mark + file.base
         # With this line git takes the paths from the root, and without it from where it runs.
         header = f"diff --git a/{name} b/{name}\n" if all(paths) else ""
         if diff := shareable_diff(file.live.name, texts, f"a/{name}", f"b/{name}"):
@@ -129,7 +129,7 @@ def _path_in_repository(live: LiveFile, plan: SkillPlan, places: Places) -> str 
         if (target != live.path or skill.checkout) and (root := git_root(target.parent)):
             return target.relative_to(root).as_posix()
     locked = locked_skills(places.home, skill.workspace).get(skill.folder.name)
-    if locked and locked.path and is_safe(locked.path):
+    if locked and locked.path and is_portable(locked.path):
         return PurePosixPath(locked.path).parent.joinpath(name).as_posix()
     return None
 

@@ -104,7 +104,7 @@ def installed_from(folder: Path) -> str | None:
     return name if file == WRAPPER_FILE else None
 
 
-def is_upstreams(name: str) -> bool:
+def may_come_from_source(name: str) -> bool:
     """Return whether a source may supply this path: no overlay, litter or installer's record."""
     return path_key(name) not in _RECORD_NAMES and not any(
         map(is_litter, path_key(name).split("/"))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from hatch_skill_overlay.compose import Layers
 from hatch_skill_overlay.diagnostics import Diagnostic, note, short_path, warning
 from hatch_skill_overlay.disk.commit import Change
-from hatch_skill_overlay.document.names import FOR_ALL, OVERLAY_FILE, OWN_FILES, SKILL_FILE
+from hatch_skill_overlay.document.names import FILES_FOLDER, FOR_ALL, OVERLAY_FILE, SKILL_FILE
 from hatch_skill_overlay.document.text import decode, split_lines
 from hatch_skill_overlay.installed.by_hand import lines_in
 from hatch_skill_overlay.installed.copies import (
@@ -112,7 +112,7 @@ def private_files(observed: Observed) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     for overlay in observed.overlays.beside if observed.skill.workspace else ():
         if overlay.path == observed.overlays.own:
-            files |= {f"{OWN_FILES}/{file.name}": file.data for file in overlay.files}
+            files |= {f"{FILES_FOLDER}/{file.name}": file.data for file in overlay.files}
             files |= {OVERLAY_FILE: overlay.text.encode()} if overlay.text else {}
     return files
 
@@ -169,9 +169,9 @@ def _displaced_warnings(
         message = "an upgrade took this overlay, and the one in use now lacks some of its text"
         hint = "Copy what you still want from this file into the new one."
         yield warning("overlay.displaced", message, record.folder / last.snapshot, hint=hint)
-    present = {f"{OWN_FILES}/{file.name}" for file in overlay.files}
+    present = {f"{FILES_FOLDER}/{file.name}" for file in overlay.files}
     for name, entry in record.ledger.files.items():
-        if name.startswith(f"{OWN_FILES}/") and name not in present:
+        if name.startswith(f"{FILES_FOLDER}/") and name not in present:
             message = f"your {name} is gone since the upgrade, and this is its copy"
             hint = "If you still want it, copy it back."
             yield warning("overlay.displaced", message, record.folder / entry.snapshot, hint=hint)
@@ -182,7 +182,7 @@ def _at_risk(found: Overlays, skill: InstalledSkill) -> Iterator[Diagnostic]:
     overlay, is_exposed = found.inside, skill.loses_overlay and not skill.workspace
     if is_exposed and overlay and overlay.path == found.own and found.safe_place:
         message = "an upgrade deletes this overlay, and only what the last 'apply' saw comes back"
-        what = f"it, with the folder {OWN_FILES}," if overlay.files else "it"
+        what = f"it, with the folder {FILES_FOLDER}," if overlay.files else "it"
         safe_place = short_path(found.safe_place, skill.folder)
         hint = f"Move {what} where no installer reaches: {safe_place}"
         yield warning("overlay.at-risk", message, overlay.path, hint=hint)

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from hatch_skill_overlay.context.agents import Home
-from hatch_skill_overlay.disk.reader import bytes_in, parse_stored
+from hatch_skill_overlay.disk.reader import bytes_or_empty, parse_stored
 from hatch_skill_overlay.document.text import digest
 
 VERSION = 1
@@ -33,7 +33,7 @@ def remembered_links(home: Home, folder: Path) -> dict[str, str]:
         return {str(name): str(target) for name, target in document["links"].items()}
 
     path = links_file(home, folder)
-    return parse_stored(bytes_in(path), path, VERSION, parse) or {}
+    return parse_stored(bytes_or_empty(path), path, VERSION, parse) or {}
 
 
 def links_data(folder: Path, links: Links) -> bytes | None:

@@ -22,10 +22,10 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, LinkChange, Plan, commit
 from hatch_skill_overlay.disk.reader import link_target, real_path
-from hatch_skill_overlay.document.names import OVERLAY_FILE, OWN_FILES, unknown_skill
+from hatch_skill_overlay.document.names import FILES_FOLDER, OVERLAY_FILE, unknown_skill_error
 from hatch_skill_overlay.document.text import decode, encoded_like, line_end, to_lf, with_line_end
 from hatch_skill_overlay.installed.adoption import unused_id, without_personal_text
-from hatch_skill_overlay.installed.checkouts import in_checkout
+from hatch_skill_overlay.installed.checkouts import checkout_error
 from hatch_skill_overlay.installed.commit import commit_skill, plan_skill, writing
 from hatch_skill_overlay.installed.copies import is_copy, kept_files
 from hatch_skill_overlay.installed.discover import find_installed
@@ -50,7 +50,7 @@ from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.store import Record
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
-from hatch_skill_overlay.overlay.parse import Overlay, OwnFile, parse_overlay
+from hatch_skill_overlay.overlay.parse import Overlay, OverlayFile, parse_overlay
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def _plan_move(old_name: str, new_name: str, places: Places, share_edits: bool) 
     installed = find_installed(places, named=[old_name, new_name])
     new = resolve(new_name, installed)
     if new.checkout and not new.is_hooked:
-        raise SkillOverlayError(in_checkout(new))
+        raise SkillOverlayError(checkout_error(new))
     old, old_record = _find_old(old_name, new, installed, places)
     if old_record.ledger.edits and new.workspace and not old_record.is_shared:
         require_shareable_edits(old_record)
@@ -106,8 +106,8 @@ def _plan_move(old_name: str, new_name: str, places: Places, share_edits: bool) 
     record = before.require_unblocked().copy()
     edits = tuple(_take_edit(each, old_record, before, record) for each in old_record.ledger.edits)
     others = [skill for skill in installed if skill not in (old, new)]
-    overlays = tuple(plan_overlay_moves(old, old_record, before, others, places))
-    plan = plan_skill(new, places, record, overlays=with_moved(before, overlays, places))
+    overlays = tuple(_plan_overlay_moves(old, old_record, before, others, places))
+    plan = plan_skill(new, places, record, overlays=_overlays_after_move(before, overlays, places))
     plan.require_unblocked()
     warnings = tuple(_warnings(old, old_record, new))
     return Move(old, _emptied(old_record, new), edits, overlays, plan, record, warnings)
@@ -135,8 +135,8 @@ def _find_old(
     # An overlay that no `apply` has seen has no ledger.
     record = Record(places.home.store / "_none", Ledger(name, name))
     skill = former_skill(record, installed)
-    if not any(overlays_of(skill, record, places)):
-        raise SkillOverlayError(unknown_skill(name, {skill.name for skill in installed}))
+    if not any(_overlays_to_move(skill, record, places)):
+        raise SkillOverlayError(unknown_skill_error(name, {skill.name for skill in installed}))
     return skill, record
 
 
@@ -162,7 +162,7 @@ def _take_edit(entry: LedgerEntry, old: Record, new: SkillPlan, record: Record) 
 
 def _overlay_writes(overlays: Sequence[OverlayMove]) -> list[Change]:
     files = [
-        Change.to(each.target.with_name(OWN_FILES) / file.name, file.data, file.mode)
+        Change.to(each.target.with_name(FILES_FOLDER) / file.name, file.data, file.mode)
         for each in overlays
         for file in each.files
     ]
@@ -220,11 +220,11 @@ class OverlayMove:
     """Whether the target had text of its own, to which the source's text is joined."""
     stays: bool
     """Whether the source stays, as it belongs to the store, a checkout or another skill too."""
-    files: tuple[OwnFile, ...] = ()
+    files: tuple[OverlayFile, ...] = ()
     """The files that the source overlay adds to the skill."""
 
 
-def overlays_of(
+def _overlays_to_move(
     old: InstalledSkill, record: Record, places: Places
 ) -> Iterator[tuple[Layer, Path]]:
     """Yield the skill's overlays, and the store's copy of one that was deleted with its folder."""
@@ -234,11 +234,15 @@ def overlays_of(
         yield from ((layer, path) for path in paths)
         is_lost = last and last.file == OVERLAY_FILE and not reader.is_file(old.file)
         copy = record.content_of(last) if last and is_lost else None
-        if last and copy is not None and not any(is_copy(copy, reader.bytes_in(p)) for p in paths):
+        if (
+            last
+            and copy is not None
+            and not any(is_copy(copy, reader.bytes_or_empty(p)) for p in paths)
+        ):
             yield layer, record.folder / last.snapshot
 
 
-def with_moved(plan: SkillPlan, moves: Sequence[OverlayMove], places: Places) -> Overlays:
+def _overlays_after_move(plan: SkillPlan, moves: Sequence[OverlayMove], places: Places) -> Overlays:
     """Return the new skill's overlays as they will be once these moves are made."""
     found, skill = replace(plan.overlays, to_restore=None), plan.skill
     for move in moves:
@@ -255,7 +259,7 @@ def with_moved(plan: SkillPlan, moves: Sequence[OverlayMove], places: Places) ->
     return found
 
 
-def plan_overlay_moves(
+def _plan_overlay_moves(
     old: InstalledSkill,
     record: Record,
     new: SkillPlan,
@@ -264,7 +268,7 @@ def plan_overlay_moves(
 ) -> Iterator[OverlayMove]:
     """Yield a move for each of the old skill's overlays that the new skill does not read yet."""
     arrived: dict[Path, bytes] = {}
-    for layer, source in overlays_of(old, record, places):
+    for layer, source in _overlays_to_move(old, record, places):
         own = [o for o in (new.overlays.inside, new.overlays.attached) if o and o.layer is layer]
         target = own[0].path if own else existing_overlay(new.skill, places, layer)
         if real_path(source) in map(real_path, existing_overlays(new.skill, places, layer)):
@@ -279,7 +283,7 @@ def plan_overlay_moves(
         present = arrived.get(target) or restored or reader.bytes_or_none(target) or b""
         data = reader.bytes_or_none(source) or b""
         for file in files:
-            other = target.with_name(OWN_FILES) / file.name
+            other = target.with_name(FILES_FOLDER) / file.name
             if reader.bytes_or_none(other) not in (None, file.data):
                 message = f"{short_path(other, Path.cwd())} is another file of this name"
                 hint = "Rename or delete one, and run this again. Nothing was moved."

@@ -9,7 +9,7 @@ from pathlib import Path
 from hatch_skill_overlay.context.skill_files import SkillSource
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.names import unknown_skill
+from hatch_skill_overlay.document.names import unknown_skill_error
 from hatch_skill_overlay.installed.discover import find_installed, path_in, skills_folders
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill
@@ -47,7 +47,7 @@ def resolve(name: str, skills: Sequence[InstalledSkill]) -> InstalledSkill:
     """Return the one skill that the name means, and raise if there is none or there are several."""
     found = matching(name, skills)
     if not found:
-        raise SkillOverlayError(unknown_skill(name, {skill.name for skill in skills}))
+        raise SkillOverlayError(unknown_skill_error(name, {skill.name for skill in skills}))
     if len(found) > 1:
         names = [skill.qualified_name for skill in found]
         choices = names if len(set(names)) == len(names) else [str(s.folder) for s in found]

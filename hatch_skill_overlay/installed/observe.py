@@ -18,24 +18,24 @@ from hatch_skill_overlay.disk.commit import may_write
 from hatch_skill_overlay.disk.git import (
     committed_content,
     git_root,
-    head_of,
+    head_commit,
     is_ignored,
     is_tracked,
     modified_below,
     was_committed_here,
 )
-from hatch_skill_overlay.disk.paths import is_looping_link, is_safe
+from hatch_skill_overlay.disk.paths import is_looping_link, is_portable
 from hatch_skill_overlay.disk.reader import link_target, real_path
-from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE, is_litter
-from hatch_skill_overlay.document.text import searchable, text_in
+from hatch_skill_overlay.document.names import FILES_FOLDER, SKILL_FILE, is_litter
+from hatch_skill_overlay.document.text import searchable, text_or_none
 from hatch_skill_overlay.document.validate import is_markdown
 from hatch_skill_overlay.installed.checkouts import (
     checkout_version,
+    marked_if_checkout,
     paths_into_checkout,
-    sparing_git,
 )
 from hatch_skill_overlay.installed.copies import names_ever_added
-from hatch_skill_overlay.installed.installers import INSTALL_RECORD, is_upstreams
+from hatch_skill_overlay.installed.installers import INSTALL_RECORD, may_come_from_source
 from hatch_skill_overlay.installed.ledger import Event
 from hatch_skill_overlay.installed.links import (
     FOLDER,
@@ -175,7 +175,7 @@ def observe(
         n for n, f in files.items() if f.original or _differs_from_sighting(f, seen.files.get(n))
     ]
     if overlays.every or record.ledger.edits or (changed and (seen.files or originals)):
-        skill = sparing_git(skill, places)
+        skill = marked_if_checkout(skill, places)
     elif reader.exists(folder / ".git"):
         skill = replace(skill, checkout=folder)
     tracked = bool(skill.workspace and (changed or seen.unsettled) and is_tracked(skill.file))
@@ -241,7 +241,7 @@ class _FileReader:
     @cached_property
     def mark(self) -> str:
         """The state of the installer's record, including its checkout's commit."""
-        if self.checkout and (commit := head_of(self.checkout)):
+        if self.checkout and (commit := head_commit(self.checkout)):
             return f"{self.skill.mark} {self.checkout} {commit}"
         is_linked = self.layout.remembered or self.layout.is_linked(self.skill.file.name)
         return self.skill.mark or (is_linked and checkout_version(self.skill)) or ""
@@ -250,7 +250,7 @@ class _FileReader:
         """Return the file, or `None` if it is large, binary, unreadable or unsafe to copy."""
         with suppress(OSError, SkillOverlayError):
             if reader.status(self.skill.folder / name).st_size <= _LARGEST_TEXT:
-                return found if text_in((found := self.file(name)).data) is not None else None
+                return found if text_or_none((found := self.file(name)).data) is not None else None
         return None
 
     def file(self, name: str) -> OnDisk:
@@ -327,7 +327,7 @@ def _differs_from_sighting(found: OnDisk, last: Sighting | None) -> bool:
 def _names_on_record(record: Record, seen: Seen) -> Iterator[str]:
     yield from (entry.file for entry in record.ledger.of(Event.UPSTREAM))
     yield from (entry.file for entry in record.ledger.of(Event.EDIT))
-    yield from filter(is_safe, names_ever_added(record))
+    yield from filter(is_portable, names_ever_added(record))
     yield from (each.file for each in seen.unsettled)
 
 
@@ -379,8 +379,8 @@ def _entries_in(folder: Path) -> dict[str, reader.FolderEntry]:
 
 def _is_skills_own_file(name: str) -> bool:
     """Return whether a store can hold the name, and it is no overlay, export or record."""
-    is_ours = name == OWN_FILES or fnmatchcase(name, "AMENDMENT*.yaml")
-    return is_safe(name) and name == name.strip() and is_upstreams(name) and not is_ours
+    is_ours = name == FILES_FOLDER or fnmatchcase(name, "AMENDMENT*.yaml")
+    return is_portable(name) and name == name.strip() and may_come_from_source(name) and not is_ours
 
 
 def _redirects(

@@ -29,8 +29,8 @@ from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.overlay.anchors import AnchorSearch
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
 from hatch_skill_overlay.overlay.parse import Overlay
-from hatch_skill_overlay.overlay.precedence import by_rank, variables_of
-from hatch_skill_overlay.overlay.slot import blocks_of
+from hatch_skill_overlay.overlay.precedence import merged_variables, weakest_first
+from hatch_skill_overlay.overlay.slot import built_in_text
 
 _ONLY_IN_THE_FILE = ("overlay.argument", "text.command", "overlay.own-comment", "overlay.unclosed")
 
@@ -82,7 +82,7 @@ class Overlays:
     def with_overlay(self, path: Path, overlay: Overlay | None, data: bytes = b"") -> Overlays:
         """Return these overlays, with `overlay` in the place of the overlay at `path`."""
         others = [each for each in self.within if each.path != path]
-        within = tuple(by_rank([*others, *filter(None, [overlay])]))
+        within = tuple(weakest_first([*others, *filter(None, [overlay])]))
         return replace(self, within=within, contents={**self.contents, path: data})
 
 
@@ -128,7 +128,11 @@ def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
         {each.path: _name_in_ledger(each, skill, places) for each in (*blank, *inside)}
         | {each.path: pointer_path(each, places) for each in attached},
         {each.path: reader.bytes_or_none(each.path) or b"" for each in inside},
-        {each.path: real_path(each.path) for each in inside if not is_installers(each.path, skill)},
+        {
+            each.path: real_path(each.path)
+            for each in inside
+            if not lies_with_installer(each.path, skill)
+        },
         next((e.path for e in (*inside, *attached) if real_path(e.path.parent) == folder), own),
         safe,
         tuple(each.path for each in attached if not _may_point_to(each, skill, places)),
@@ -140,7 +144,7 @@ def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
     )
 
 
-def is_installers(path: Path, skill: InstalledSkill | None) -> bool:
+def lies_with_installer(path: Path, skill: InstalledSkill | None) -> bool:
     """Return whether an overlay really lies in a folder of the installer, where we never write."""
     folder = real_path(path).parent
     is_linked = link_target(path) or link_target(path.parent)
@@ -196,7 +200,7 @@ def _unused_variable_warnings(
     """Warn if the skill was not rendered with the variables that its overlays have now."""
     own = [each for each in overlays if each.header.variables]
     is_meant = skill.variables or any(not each.is_for_all for each in own)
-    if is_meant and digest_of_variables(variables_of(own)) != skill.variables:
+    if is_meant and digest_of_variables(merged_variables(own)) != skill.variables:
         path, line = (own[-1].path, own[-1].header.variables_line) if own else (skill.file, None)
         message = "variables count only as a template is rendered, and this skill is finished"
         hint = "If it comes from a project with templates, run 'skill-overlay install' again."
@@ -207,7 +211,7 @@ def is_built_into(text: str, overlay: Overlay) -> bool:
     """Return whether a build has put this workspace overlay into the text already."""
     if not (overlay.layer is Layer.WORKSPACE and overlay.sections):
         return False
-    built = blocks_of(to_lf(text), Layer.WORKSPACE)
+    built = built_in_text(to_lf(text), Layer.WORKSPACE)
     return bool(built) and all(f"\n{section.text}\n" in built for section in overlay.sections)
 
 
@@ -245,7 +249,7 @@ def existing_overlays(skill: InstalledSkill, places: Places, layer: Layer) -> li
 def safest_place(skill: InstalledSkill, places: Places, layer: Layer) -> Path:
     """Return the path for a new overlay: the usual place, unless an upgrade would delete it."""
     if layer is Layer.PERSONAL:
-        return places.home.safe_overlays / skill.overlay_names[0] / OVERLAY_FILE
+        return places.home.stored_overlays / skill.overlay_names[0] / OVERLAY_FILE
     for path in places.lookup_for(skill.workspace).candidates(layer, skill.overlay_names[:1], None):
         is_inside = real_path(path.parent) == real_path(skill.folder)
         if not (is_inside and skill.loses_overlay) and not link_target(path.parent):
@@ -269,14 +273,14 @@ def overlay_to_edit(skill: InstalledSkill | None, layer: Layer, places: Places) 
     else:
         candidates = places.lookup_for(None).candidates(layer, [FOR_ALL], None)
         existing, name = next(filter(is_overlay_at, candidates), None), FOR_ALL
-    if existing and is_installers(existing, skill):
+    if existing and lies_with_installer(existing, skill):
         message = "this overlay really lies in a folder that belongs to the skill's installer"
         hint = "Move its text to a real file elsewhere, and remove this one."
         raise SkillOverlayError(error("note.link", message, existing, hint=hint))
     if existing:
         return existing
     if layer is Layer.PERSONAL:
-        return places.home.safe_overlays / name / OVERLAY_FILE
+        return places.home.stored_overlays / name / OVERLAY_FILE
     if (workspace := (skill and skill.workspace) or places.workspace_for(CLAUDE)) is None:
         message = "the home folder is never a workspace"
         raise SkillOverlayError(error("note.scope", message, hint="Use --scope personal."))

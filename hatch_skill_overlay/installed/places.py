@@ -63,7 +63,7 @@ class Places:
 
         That is the nearest workspace that has the agent's skills folder, or else the usual one.
         """
-        name = BY_HOST[host].new_in_project if host in BY_HOST else None
+        name = BY_HOST[host].project_install_folder if host in BY_HOST else None
         folders = self.project.lookup.workspaces
         used = (each for each in folders if name and reader.is_dir(each / name))
         return next(used, self.usual_workspace)
@@ -103,7 +103,7 @@ def places_around(here: Path, *tables: Table) -> Places:
         if any(table.values for table in tables):
             raise
         project, faults = Project(root), _as_warnings(problem)
-    faults += project.unheeded_skill_folders()
+    faults += project.outside_skill_folder_warnings()
     try:
         personal = _personal_settings(project.home)
     except SkillOverlayError as problem:

@@ -30,7 +30,7 @@ from hatch_skill_overlay.document.text import (
 )
 from hatch_skill_overlay.document.validate import check_frontmatter
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.skill import InstalledSkill, Way
+from hatch_skill_overlay.installed.skill import InstalledSkill, Route
 
 _RENAME_HINT = "Remove or rename one. To adapt a skill in one workspace, use an overlay alone."
 
@@ -54,7 +54,7 @@ class Reach:
     """Whether the agent calls our hook when it loads the skill in this workspace."""
 
 
-class Readers:
+class AgentViews:
     """How each of the user's agents sees the installed skills."""
 
     def __init__(
@@ -67,7 +67,9 @@ class Readers:
         self._expected = expected
         self._workspaces = places.workspaces
         self._switches = Switches(places.home, places.workspaces)
-        self._namesakes: dict[tuple[str, str], list[tuple[InstalledSkill, Way]]] = defaultdict(list)
+        self._namesakes: dict[tuple[str, str], list[tuple[InstalledSkill, Route]]] = defaultdict(
+            list
+        )
         for skill in installed:
             for way in skill.ways if skill.file.name == SKILL_FILE else ():
                 if way.host in skill.hosts and not way.is_too_deep:
@@ -82,7 +84,7 @@ class Readers:
             found += [each for each in reaches if not each.obstacle][:1] or reaches[:1]
         return tuple(found)
 
-    def loads(self, skill: InstalledSkill, way: Way) -> bool:
+    def loads(self, skill: InstalledSkill, way: Route) -> bool:
         """Return whether the agent loads the skill by this route."""
         return self._reach(skill, way, None).obstacle is None
 
@@ -108,7 +110,7 @@ class Readers:
         reaches = self.of(skill, self._expected.get(skill.file))
         return [each.obstacle for each in reaches if each.obstacle and each.is_hidden][:1]
 
-    def _reach(self, skill: InstalledSkill, way: Way, planned: bytes | None) -> Reach:
+    def _reach(self, skill: InstalledSkill, way: Route, planned: bytes | None) -> Reach:
         agent, name = BY_HOST[way.host], _agents_name_for(skill, way)
         is_hooked = skill.is_hooked and way.host == CLAUDE and self._switches.runs_hooks()
         reach = Reach(agent, name, way.file, is_hooked=is_hooked)
@@ -139,7 +141,7 @@ class Readers:
         found = warning("installed.hidden", message, skill.file, hint=_RENAME_HINT)
         return replace(reach, obstacle=found, is_hidden=True)
 
-    def _rank(self, way: Way) -> tuple[bool, int, int]:
+    def _rank(self, way: Route) -> tuple[bool, int, int]:
         """Return the route's rank among skills of one name. The agent loads the lowest."""
         agent = BY_HOST[way.host]
         folders = agent.project_folders if way.workspace else agent.personal_folders
@@ -150,14 +152,14 @@ class Readers:
         )
 
 
-def _agents_name_for(skill: InstalledSkill, way: Way) -> str:
-    if BY_HOST[way.host].goes_by_folder or not skill.own_name:
+def _agents_name_for(skill: InstalledSkill, way: Route) -> str:
+    if BY_HOST[way.host].names_skills_by_folder or not skill.own_name:
         return way.name
     plugin, colon, _ = way.name.rpartition(":")
     return f"{plugin}{colon}{skill.own_name}"
 
 
-def _flaws(skill: InstalledSkill, way: Way, planned: bytes | None) -> Iterator[Diagnostic]:
+def _flaws(skill: InstalledSkill, way: Route, planned: bytes | None) -> Iterator[Diagnostic]:
     """Yield the faults of the skill's file for which the agent drops it, whatever its settings."""
     agent = BY_HOST[way.host]
 
@@ -172,7 +174,7 @@ def _flaws(skill: InstalledSkill, way: Way, planned: bytes | None) -> Iterator[D
         yield dropped(f"it looks for {SKILL_FILE}, in that spelling", "Rename it.", skill.file)
     if not agent.drops:
         return
-    data = reader.bytes_in(skill.file) if planned is None else planned
+    data = reader.bytes_or_empty(skill.file) if planned is None else planned
     if agent.drops & Flaw.BYTE_ORDER_MARK and data.startswith(codecs.BOM_UTF8):
         yield dropped("it starts with a byte order mark", "Save it without.", skill.file, 1)
     is_replaced = planned is not None and reader.real_path(way.file.parent) == skill.folder
@@ -187,7 +189,7 @@ def _flaws(skill: InstalledSkill, way: Way, planned: bytes | None) -> Iterator[D
 USE_EVENTS = ("UserPromptExpansion", "PostToolUse")
 """Claude Code's events for a slash command, and for the model's own call of a skill."""
 
-_SwitchReader = Callable[[object, Way, str], bool | None]
+_SwitchReader = Callable[[object, Route, str], bool | None]
 """Tells whether settings turn off the named skill, or gives `None` if they do not name it."""
 
 
@@ -226,7 +228,7 @@ class Switches:
         self._home, self._workspaces = home, workspaces
         self._settings: dict[str, list[tuple[Path, object]]] = {}
 
-    def turning_off(self, way: Way, name: str) -> Path | None:
+    def turning_off(self, way: Route, name: str) -> Path | None:
         """Return the settings file that keeps the agent from loading the skill, if there is one."""
         if way.host not in _SWITCHES:
             return None
@@ -255,7 +257,7 @@ class Switches:
             yield path, read_agent_settings(path)
 
 
-def _is_off_in_claude(settings: object, way: Way, name: str) -> bool | None:
+def _is_off_in_claude(settings: object, way: Route, name: str) -> bool | None:
     if way.plugin:
         is_on = value_at(settings, "enabledPlugins", way.plugin)
         return None if is_on is None else is_on is False
@@ -263,7 +265,7 @@ def _is_off_in_claude(settings: object, way: Way, name: str) -> bool | None:
     return None if choice is None else bool(choice == "off")
 
 
-def _is_off_in_codex(settings: object, way: Way, name: str) -> bool:
+def _is_off_in_codex(settings: object, way: Route, name: str) -> bool:
     if way.plugin and value_at(settings, "plugins", way.plugin, "enabled") is False:
         return True
     entries = [
@@ -275,7 +277,7 @@ def _is_off_in_codex(settings: object, way: Way, name: str) -> bool:
     return value_at(entries, -1, "enabled") is False
 
 
-def _is_off_in_opencode(settings: object, _: Way, name: str) -> bool | None:
+def _is_off_in_opencode(settings: object, _: Route, name: str) -> bool | None:
     rules = table_under(settings, "permission", "skill")
     answers = [answer for pattern, answer in rules.items() if fnmatchcase(name, pattern)]
     return answers[-1] == "deny" if answers else None

@@ -14,19 +14,14 @@ from hatch_skill_overlay.compose import Base, Layers, compose
 from hatch_skill_overlay.context.agents import BY_HOST, host_named
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.paths import folders_above, is_safe, path_key
+from hatch_skill_overlay.disk.paths import folders_above, is_portable, path_key
 from hatch_skill_overlay.disk.reader import parse_stored, read_bytes
 from hatch_skill_overlay.document.frontmatter import Flaw, frontmatter_text, version_in
-from hatch_skill_overlay.document.hosts import MANUAL_KEY, POLICY_FILE, is_manual, with_policy
+from hatch_skill_overlay.document.hosts import MANUAL_KEY, POLICY_FILE, is_manual, with_codex_policy
 from hatch_skill_overlay.document.names import SKILL_FILE, is_valid_name
-from hatch_skill_overlay.document.text import (
-    decode,
-    digest,
-    is_utf8_data,
-    searchable,
-)
-from hatch_skill_overlay.installed.installers import INSTALL_RECORD, is_upstreams
-from hatch_skill_overlay.overlay.pointer import without_our_marks
+from hatch_skill_overlay.document.text import decode, digest, is_utf8_data, searchable
+from hatch_skill_overlay.installed.installers import INSTALL_RECORD, may_come_from_source
+from hatch_skill_overlay.overlay.pointer import without_stamp_and_pointer
 from hatch_skill_overlay.project.outputs import as_left_out
 
 
@@ -118,10 +113,10 @@ def description_of(release: Release) -> str:
 
 
 def _prepare(release: Release, host: str, sharing: Sequence[str]) -> Release:
-    files = {name: file for name, file in release.files.items() if is_upstreams(name)}
+    files = {name: file for name, file in release.files.items() if may_come_from_source(name)}
     if problems := list(check_name(release.name, release.path)):
         raise SkillOverlayError(*problems)
-    odd = dict(odd_paths(sorted(files, key=lambda name: name != SKILL_FILE), release.path))
+    odd = dict(unportable_paths(sorted(files, key=lambda name: name != SKILL_FILE), release.path))
     files = {name: file for name, file in files.items() if name not in odd}
     release = replace(release, diagnostics=(*release.diagnostics, *map(as_left_out, odd.values())))
     if SKILL_FILE not in files:
@@ -136,7 +131,7 @@ def _prepare(release: Release, host: str, sharing: Sequence[str]) -> Release:
     needs_policy = any(each.needs_policy for each in agents)
     if needs_policy and is_manual({MANUAL_KEY: frontmatter_text(text, MANUAL_KEY)}):
         old = files.get(POLICY_FILE, File(b""))
-        policy, faults = with_policy(old.data, (release.path or Path()).parent / POLICY_FILE)
+        policy, faults = with_codex_policy(old.data, (release.path or Path()).parent / POLICY_FILE)
         files[POLICY_FILE], warnings = replace(old, data=policy), [*warnings, *faults]
     if text != original or drops_mark or not is_utf8_data(main.data):
         main = replace(main, data=text.encode())
@@ -156,7 +151,7 @@ def _finished_text(original: str, release: Release, host: str) -> tuple[str, lis
         raise SkillOverlayError(*errors)
     # Advice is for the author.
     warnings = [each for each in found if not (release.is_checked or each.id.startswith("advice."))]
-    return without_our_marks(composed.merged.text), warnings
+    return without_stamp_and_pointer(composed.merged.text), warnings
 
 
 def _digest_of_all(files: Mapping[str, File]) -> str:
@@ -220,7 +215,7 @@ def read_receipt(folder: Path) -> Receipt | None:
     if not reader.lexists(path):
         return None
     receipt = parse_stored(read_bytes(path), path, FORMAT, _parse_receipt, key="format")
-    if receipt and all(is_safe(name) and is_upstreams(name) for name in receipt.names):
+    if receipt and all(is_portable(name) and may_come_from_source(name) for name in receipt.names):
         return receipt
     message = "this record is damaged, so we cannot tell which files are ours"
     hint = "Restore it from git or a backup, or move the skill's folder away and install again."
@@ -239,16 +234,16 @@ def _parse_receipt(document: Any) -> Receipt:
 
 def check_name(name: str, source: Path | None) -> Iterator[Diagnostic]:
     """Yield an error if some system cannot use this name for a skill's folder."""
-    if not is_safe(name) or "/" in name or name.startswith(".") or name.endswith((".", " ")):
+    if not is_portable(name) or "/" in name or name.startswith(".") or name.endswith((".", " ")):
         hint = "Rename the skill's folder to lower-case letters, digits and hyphens."
         yield error("install.unsafe", f"{name!r} cannot name a skill's folder", source, hint=hint)
 
 
-def odd_paths(names: Iterable[str], source: Path | None) -> Iterator[tuple[str, Diagnostic]]:
+def unportable_paths(names: Iterable[str], source: Path | None) -> Iterator[tuple[str, Diagnostic]]:
     """Yield each path that some system cannot hold beside the paths before it, with an error."""
     seen: dict[str, str] = {}
     for name in names:
-        if not is_safe(name):
+        if not is_portable(name):
             yield name, unsafe(name, "is no plain path inside the skill's folder", source)
             continue
         for path in (*(f"{folder}/" for folder in folders_above(name)), name):

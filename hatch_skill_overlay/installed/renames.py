@@ -18,12 +18,7 @@ from hatch_skill_overlay.installed.ledger import Event
 from hatch_skill_overlay.installed.names import matching
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill, qualify
-from hatch_skill_overlay.installed.store import (
-    WORKSPACE_STORE,
-    Record,
-    read_record,
-    record_folders,
-)
+from hatch_skill_overlay.installed.store import WORKSPACE_STORE, Record, read_record, record_folders
 from hatch_skill_overlay.overlay.layers import Layer
 
 _COMPARED_BYTES = 500_000
@@ -66,7 +61,7 @@ def gone_skill(
 def _likely_skill(record: Record, skills: Sequence[InstalledSkill]) -> InstalledSkill | None:
     snapshots = record.ledger.of(Event.UPSTREAM, SKILL_FILE)
     text = record.content_of(snapshots[-1]) or b"" if snapshots else b""
-    others = [(each.bare_name, reader.start_of(each.file, _COMPARED_BYTES)) for each in skills]
+    others = [(each.bare_name, reader.first_bytes(each.file, _COMPARED_BYTES)) for each in skills]
     index = likely_successor(record.ledger.name.rpartition(":")[2], text, others)
     return None if index is None else skills[index]
 

@@ -9,7 +9,7 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, did_you_mean, err
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.reader import link_target, read_bytes
-from hatch_skill_overlay.document.names import OVERLAY_FILE, OWN_FILES
+from hatch_skill_overlay.document.names import FILES_FOLDER, OVERLAY_FILE
 from hatch_skill_overlay.installed.commit import apply_plan, commit_skill, plan_skill, writing
 from hatch_skill_overlay.installed.decide import Wish
 from hatch_skill_overlay.installed.discover import find_installed
@@ -85,7 +85,7 @@ def revert_skill(
 
 def _present_part(overlay: Overlay) -> Path:
     """Return the overlay's file, or the folder of its added files if it has only those."""
-    return overlay.path if reader.lexists(overlay.path) else overlay.path.with_name(OWN_FILES)
+    return overlay.path if reader.lexists(overlay.path) else overlay.path.with_name(FILES_FOLDER)
 
 
 def revert_all(places: Places, hand_edits: HandEdits) -> list[Reverted]:
@@ -141,13 +141,13 @@ def _move_overlay_out(plan: SkillPlan, places: Places) -> Path | None:
     data, record = read_bytes(path), open_record(skill)
     what = "copy kept: its folder is a link again"
     copy = record.keep_copy(LedgerEntry(Event.SAVED, file=OVERLAY_FILE, what=what), data)
-    safe = places.home.safe_overlays / skill.overlay_names[0] / OVERLAY_FILE
+    safe = places.home.stored_overlays / skill.overlay_names[0] / OVERLAY_FILE
     is_free = not skill.workspace and (
         not reader.lexists(safe) or reader.bytes_or_none(safe) == data
     )
     moved = [Change.to(safe, data)] if is_free else []
     files = places.lookup_for(skill.workspace).read(path, skill.scope).files if is_free else ()
-    moved += (Change.to(safe.with_name(OWN_FILES) / f.name, f.data, f.mode) for f in files)
+    moved += (Change.to(safe.with_name(FILES_FOLDER) / f.name, f.data, f.mode) for f in files)
     gone = [*(Change(file.path, file.data, None) for file in files), Change(path, data, None)]
     commit(Plan.of(record.changes(), moved, gone, folder=skill.folder))
     return safe if is_free else record.folder / copy.snapshot

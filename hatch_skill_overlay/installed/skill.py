@@ -25,7 +25,7 @@ NAMED_BY_PATH = "path"
 """The first part of the place of a skill that lies outside all known skills folders."""
 
 
-class Way(NamedTuple):
+class Route(NamedTuple):
     """The path by which one agent finds a skill, and the name that the agent gives the skill."""
 
     host: str
@@ -74,7 +74,7 @@ class InstalledSkill:
     """Whether the skill's name alone could also mean another skill."""
     checkout: Path | None = None
     """The git checkout in which the skill really lies, if any. We never write there."""
-    ways: tuple[Way, ...] = ()
+    ways: tuple[Route, ...] = ()
     """How each known agent finds the skill, including agents that the user does not have."""
     short_name: str | None = None
     """The name without its plugin, or without a prefix such as `gstack-` or `connector-`."""

@@ -24,9 +24,7 @@ from hatch_skill_overlay.installed.copies import kept_grant
 from hatch_skill_overlay.installed.evidence import LiveFile
 from hatch_skill_overlay.installed.ledger import Event, LedgerEntry
 from hatch_skill_overlay.installed.links import target_of
-from hatch_skill_overlay.installed.overlays import (
-    Overlays,
-)
+from hatch_skill_overlay.installed.overlays import Overlays
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.reach import Reach
 from hatch_skill_overlay.installed.seen import Unsettled
@@ -36,8 +34,8 @@ from hatch_skill_overlay.overlay.anchors import AnchorSearch, Earlier, Others
 from hatch_skill_overlay.overlay.layers import Layer, Line
 from hatch_skill_overlay.overlay.parse import NO_HEADER, Anchor, Overlay
 from hatch_skill_overlay.overlay.place import Merged
-from hatch_skill_overlay.overlay.pointer import without_our_marks
-from hatch_skill_overlay.overlay.precedence import Effect, Override, outer_overrides
+from hatch_skill_overlay.overlay.pointer import without_stamp_and_pointer
+from hatch_skill_overlay.overlay.precedence import Effect, Override, variable_and_file_overrides
 
 
 class State(StrEnum):
@@ -247,7 +245,9 @@ class SkillPlan:
     def overrides(self) -> tuple[Override, ...]:
         # Variables count as `install` renders a template, and so are not composed here.
         variables = (
-            each for each in outer_overrides(self.overlays.within) if each.noun == "variable"
+            each
+            for each in variable_and_file_overrides(self.overlays.within)
+            if each.noun == "variable"
         )
         return (*self.whole.overrides, *variables) if self.whole else ()
 
@@ -279,7 +279,9 @@ class SkillPlan:
             return
         upstream, path = self.files[0].live.upstream_text, self._upstream_file(self.record)
         owners = self._owners(self.files[0])
-        indexes = line_origins(split_lines(upstream), split_lines(without_our_marks(upstream)))
+        indexes = line_origins(
+            split_lines(upstream), split_lines(without_stamp_and_pointer(upstream))
+        )
         for line in self.merged.blame():
             if not (line.layer is Layer.BASE and line.number):
                 yield line
@@ -293,7 +295,9 @@ class SkillPlan:
         """Return for each line of the edited file its edit, or else its line number upstream."""
         live, results = file.live, [e for e in self.edits if e.edit.file == file.live.name]
         text = live.upstream_text
-        return line_owners(without_our_marks(text) if live.name == SKILL_FILE else text, results)
+        return line_owners(
+            without_stamp_and_pointer(text) if live.name == SKILL_FILE else text, results
+        )
 
     def _upstream_file(self, record: Record) -> Path | None:
         """Return a file that holds exactly upstream's `SKILL.md`, if there is one."""

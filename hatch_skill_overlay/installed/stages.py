@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from hatch_skill_overlay.disk.commit import Change, LinkChange, Plan, Stage
 from hatch_skill_overlay.disk.paths import path_key
-from hatch_skill_overlay.document.names import OVERLAY_FILE, OWN_FILES
-from hatch_skill_overlay.document.text import searchable, text_in
+from hatch_skill_overlay.document.names import FILES_FOLDER, OVERLAY_FILE
+from hatch_skill_overlay.document.text import searchable, text_or_none
 from hatch_skill_overlay.installed import messages
 from hatch_skill_overlay.installed.copies import is_copy
 from hatch_skill_overlay.installed.evidence import Judge, LiveFile
@@ -175,7 +175,9 @@ class Staging:
             return {}
         if overlays.inside and overlays.to_restore is not None:
             for file in (f for f in overlays.inside.files if f.name not in self.observed.own_files):
-                changes[f"{OWN_FILES}/{file.name}"] = Change(file.path, None, file.data, file.mode)
+                changes[f"{FILES_FOLDER}/{file.name}"] = Change(
+                    file.path, None, file.data, file.mode
+                )
         if overlays.to_restore is not None or overlays.outdated:
             # Until the overlay itself is back, a new plan restores its files again.
             path = folder / OVERLAY_FILE
@@ -187,7 +189,7 @@ class Staging:
     @property
     def _has_lost_private_overlay(self) -> bool:
         """Whether an installer has removed a personal overlay from a workspace skill's folder."""
-        is_gone = {OVERLAY_FILE, OWN_FILES}.isdisjoint(self.layout.entries.get(FOLDER, ()))
+        is_gone = {OVERLAY_FILE, FILES_FOLDER}.isdisjoint(self.layout.entries.get(FOLDER, ()))
         is_unlinked = FOLDER not in self.layout.links
         return bool(self.seen.private) and is_gone and is_unlinked and self.judge.was_rewritten
 
@@ -235,7 +237,7 @@ class Staging:
         for name in dict.fromkeys([*self.files, *self.plan.added.names]):
             live, on_disk = self.files.get(name), self.observed.on_disk(name)
             data = written.get(self.skill.path_of(name), live.data if live else None)
-            if data is None or text_in(data) is None:
+            if data is None or text_or_none(data) is None:
                 continue
             if live is None or name in self.plan.added.names:
                 yield name, Sighting(data, None, None)

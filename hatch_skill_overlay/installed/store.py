@@ -29,14 +29,8 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import LOCK_FILE, Change
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, link_between
 from hatch_skill_overlay.disk.reader import link_target, read_bytes
-from hatch_skill_overlay.document.comments import STAMPS, written_key
-from hatch_skill_overlay.document.text import (
-    decode,
-    digest,
-    read_text,
-    searchable,
-    text_in,
-)
+from hatch_skill_overlay.document.comments import STAMP_ENTRY, written_key
+from hatch_skill_overlay.document.text import decode, digest, read_text, searchable, text_or_none
 from hatch_skill_overlay.edits.replay import Edit
 from hatch_skill_overlay.installed.ledger import (
     FIRST_SEEN,
@@ -219,7 +213,7 @@ class Record:
     def edits(self) -> list[Edit]:
         """Return the edits that were not reverted, oldest first."""
         return [
-            Edit(e.id, e.file, e.why, self.texts_of(e), text_in(self.read(e.snapshot) or b""))
+            Edit(e.id, e.file, e.why, self.texts_of(e), text_or_none(self.read(e.snapshot) or b""))
             for e in self.ledger.edits
         ]
 
@@ -290,7 +284,7 @@ def open_record(skill: InstalledSkill) -> Record:
         folders = [skill.store / f"{name}@{NAMED_BY_PATH}-{_place_id(skill.places[0])}"]
     elif name.lower() not in _NOT_SKILLS:
         folders.insert(0, skill.store / name)
-    taken = [folder for folder in folders if reader.is_surely_there(folder / LEDGER)]
+    taken = [folder for folder in folders if reader.exists_or_raise(folder / LEDGER)]
     for folder in taken:
         if parse_heading(read_text(folder / LEDGER), folder / LEDGER).place in skill.places:
             return read_record(folder, skill.workspace is not None)
@@ -407,7 +401,7 @@ class Written:
 
     def knows_stamp(self, output: str) -> bool:
         """Return whether we, or a teammate, wrote a stamp with this digest."""
-        return self.upstream_behind(STAMPS, output) is not None
+        return self.upstream_behind(STAMP_ENTRY, output) is not None
 
     def is_patch(self, file: str, linked: bytes, patched: bytes) -> bool:
         """Return whether `patched` is known as an installer's patch of the `linked` file."""

@@ -28,7 +28,7 @@ from hatch_skill_overlay.installed.renames import (
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.store import Record, open_record
-from hatch_skill_overlay.overlay.anchors import found_nowhere
+from hatch_skill_overlay.overlay.anchors import unmatched_anchor_warnings
 from hatch_skill_overlay.overlay.layers import Layer
 
 
@@ -110,7 +110,7 @@ def plan_skills(
         if plan.lost_source and plan.record:
             renames.append(gone_skill(plan.record, installed, found=plan.lost_source))
     if not names:
-        general += found_nowhere(each for plan in plans for each in plan.searches)
+        general += unmatched_anchor_warnings(each for plan in plans for each in plan.searches)
     shown = places.without_ignored([*dict(renames), *general])
     return Survey(plans, arrivals, (*places.diagnostics, *shown), dict(renames))
 

@@ -16,13 +16,13 @@ from hatch_skill_overlay.context.agents import BY_HOST
 from hatch_skill_overlay.context.skill_files import Bounds
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, some_of, warning
 from hatch_skill_overlay.document.frontmatter import (
-    ALLOWED,
+    ALLOWED_TOOLS,
     DISALLOWED_TOOLS,
     body_start,
     parse_frontmatter,
     split_tools,
 )
-from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE, unknown_skill
+from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE, unknown_skill_error
 from hatch_skill_overlay.document.text import split_lines
 from hatch_skill_overlay.document.yaml_editor import inline_yaml, with_value
 from hatch_skill_overlay.installed.commit import commit_skill, plan_skill, writing
@@ -34,11 +34,17 @@ from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.store import open_record
 from hatch_skill_overlay.installing.read import read_file
-from hatch_skill_overlay.pins.borrowed import Borrowed
-from hatch_skill_overlay.pins.denials import left_free
-from hatch_skill_overlay.pins.grant import Limits, approved_outside, is_risky, limits_of, to_block
-from hatch_skill_overlay.pins.hazards import not_accepted, unbounded_in
-from hatch_skill_overlay.pins.lint import Governed, PinState, examine
+from hatch_skill_overlay.pins.borrowed import BorrowedSkill
+from hatch_skill_overlay.pins.denials import allowed_write_needs
+from hatch_skill_overlay.pins.grant import (
+    Limits,
+    approved_but_not_granted,
+    can_harm_with_any_tool,
+    describe_enforcement,
+    tools_to_block,
+)
+from hatch_skill_overlay.pins.hazards import unbounded_findings, unwaived_errors
+from hatch_skill_overlay.pins.lint import CheckedWrapper, PinState, examine
 from hatch_skill_overlay.pins.needs.find import find_needs
 from hatch_skill_overlay.pins.needs.model import NeedsFound
 from hatch_skill_overlay.pins.scopes import SHELL, meets
@@ -50,7 +56,7 @@ class WrappedSkill:
     """An `X.yaml`, and the skill that it wraps."""
 
     wrapper: Wrapper
-    borrowed: Borrowed
+    borrowed: BorrowedSkill
 
     @cached_property
     def needs(self) -> NeedsFound:
@@ -60,13 +66,13 @@ class WrappedSkill:
         """Return what these hosts enforce of the grant, and what they do not."""
         wrapper, scopes = self.wrapper, self.wrapper.runner.scopes
         approved, _, disallowed = self._tools()
-        limits, gaps = limits_of(wrapper, disallowed, self.needs.programs, hosts), []
-        writes = left_free(self.needs, wrapper.denied) if meets(scopes, SHELL) else []
+        limits, gaps = describe_enforcement(wrapper, disallowed, self.needs.programs, hosts), []
+        writes = allowed_write_needs(self.needs, wrapper.denied) if meets(scopes, SHELL) else []
         if loose := {need.command for need in writes if not meets(scopes, need.scope)}:
             names = some_of(loose)
             gaps.append(f"These need a scope that is not granted, yet are not denied: {names}.")
         # A layer only adds to the frontmatter, so it cannot take an approval away.
-        outside = approved_outside(wrapper, approved) if self.borrowed.plan else []
+        outside = approved_but_not_granted(wrapper, approved) if self.borrowed.plan else []
         if free := [tool for tool in outside if tool.partition("(")[0] not in disallowed]:
             gaps.append(f"The skill still pre-approves {', '.join(free)}.")
         return replace(limits, not_enforced=(*limits.not_enforced, *gaps))
@@ -93,7 +99,7 @@ class WrappedSkill:
 
         The overlay only adds, so it fits whatever frontmatter an upgrade brings.
         """
-        blocked = to_block(self.wrapper, self._tools()[0])
+        blocked = tools_to_block(self.wrapper, self._tools()[0])
         return (
             f"---\nadd:\n  {DISALLOWED_TOOLS}: {inline_yaml(blocked)}\n---\n".encode()
             if blocked
@@ -123,9 +129,9 @@ class WrappedSkill:
         frontmatter = parse_frontmatter(split_lines(self.borrowed.texts[SKILL_FILE]))
         if errors := [each for each in frontmatter.diagnostics if each.is_error]:
             raise SkillOverlayError(*(replace(each, path=self.borrowed.file) for each in errors))
-        approved = split_tools(frontmatter.values.get(ALLOWED))
+        approved = split_tools(frontmatter.values.get(ALLOWED_TOOLS))
         own = split_tools(frontmatter.values.get(DISALLOWED_TOOLS))
-        return approved, own, list(dict.fromkeys(own + to_block(self.wrapper, approved)))
+        return approved, own, list(dict.fromkeys(own + tools_to_block(self.wrapper, approved)))
 
     def _limited_text(self) -> bytes:
         approved, own, disallowed = self._tools()
@@ -133,8 +139,10 @@ class WrappedSkill:
         end = body_start(lines) - 1
         # The opening `---` is YAML too, and keeps the line numbers right.
         block = "".join(lines[:end])
-        if outside := approved_outside(self.wrapper, approved):
-            block = with_value(block, path, [ALLOWED], [t for t in approved if t not in outside])
+        if outside := approved_but_not_granted(self.wrapper, approved):
+            block = with_value(
+                block, path, [ALLOWED_TOOLS], [t for t in approved if t not in outside]
+            )
         if len(disallowed) > len(own):
             block = with_value(block, path, [DISALLOWED_TOOLS], tuple(disallowed))
         return (block + "".join(lines[end:])).encode()
@@ -150,19 +158,23 @@ def require_installable(path: Path, names: Collection[str], places: Places) -> W
     reasons = [
         replace(each, severity="error")
         for each in governed.diagnostics
-        if each.id != "runx.overlay.tools.unbounded" or is_risky(wrapper.runner)
+        if each.id != "runx.overlay.tools.unbounded" or can_harm_with_any_tool(wrapper.runner)
     ]
     if borrowed is None:
         raise SkillOverlayError(*reasons)
     wrapped = WrappedSkill(wrapper, borrowed)
-    reasons += not_accepted(unbounded_in(borrowed, wrapped.needs), wrapper)
-    reasons += (unknown_skill(n, {borrowed.ref.name}) for n in names if n != borrowed.ref.name)
+    reasons += unwaived_errors(unbounded_findings(borrowed, wrapped.needs), wrapper)
+    reasons += (
+        unknown_skill_error(n, {borrowed.ref.name}) for n in names if n != borrowed.ref.name
+    )
     if reasons:
         raise SkillOverlayError(*reasons)
     return wrapped
 
 
-def outdated_copies(governed: Governed, skills: Sequence[InstalledSkill]) -> Iterator[Diagnostic]:
+def outdated_copies(
+    governed: CheckedWrapper, skills: Sequence[InstalledSkill]
+) -> Iterator[Diagnostic]:
     """Yield a warning for each skill that installing the `X.yaml` again would change.
 
     A pin that does not hold gets no such warning, since it has a diagnostic of its own.

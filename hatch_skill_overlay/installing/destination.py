@@ -38,7 +38,7 @@ class Destination:
         """Yield the releases as they go to disk, fit for every agent that reads this folder."""
 
         def folder_of(agent: Agent) -> str | None:
-            return agent.new_in_project if self.workspace else agent.new_in_home
+            return agent.project_install_folder if self.workspace else agent.personal_install_folder
 
         sharing = [a.host for a in AGENTS if folder_of(a) == folder_of(BY_HOST[self.host])]
         return prepare(releases, self.host, [*self.hosts, *sharing])
@@ -51,7 +51,7 @@ class Destination:
         if other and not other.origin and (other.workspace, real.name) == (self.workspace, name):
             folder = real
         owner = index.owners.get(folder.parent) or SkillsFolder(
-            folder.parent, f"{self.host}/{BY_HOST[self.host].new_in_home}", (self.host,)
+            folder.parent, f"{self.host}/{BY_HOST[self.host].personal_install_folder}", (self.host,)
         )
         store = store_for(index.places.home, owner.workspace, owner.place)
         file, place = folder / SKILL_FILE, f"{owner.place}/{name}"
@@ -69,9 +69,9 @@ def destinations(
         agent = BY_HOST[host]
         if scope is Layer.WORKSPACE:
             root = _require_workspace(agent, workspace or places.workspace_for(host))
-            path = real_path(root / str(agent.new_in_project))
+            path = real_path(root / str(agent.project_install_folder))
         else:
-            root, path = None, real_path(places.home.path_for(host, agent.new_in_home))
+            root, path = None, real_path(places.home.path_for(host, agent.personal_install_folder))
         known = found.get(path, Destination(path, (), root))
         found[path] = replace(known, hosts=(*known.hosts, host))
     return list(found.values())

@@ -31,7 +31,7 @@ from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, folders_above, link
 from hatch_skill_overlay.disk.reader import link_target, real_path
 from hatch_skill_overlay.document.frontmatter import added_permissions, parse_frontmatter
 from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE, is_skill_file
-from hatch_skill_overlay.document.text import split_lines, text_in, to_lf, unified_diff
+from hatch_skill_overlay.document.text import split_lines, text_or_none, to_lf, unified_diff
 from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.edits.replay import replay
 from hatch_skill_overlay.installed.advice import with_advice
@@ -52,7 +52,7 @@ from hatch_skill_overlay.installed.names import InstalledIndex
 from hatch_skill_overlay.installed.observe import Observed, observe
 from hatch_skill_overlay.installed.overlays import find_overlays
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.reach import Readers
+from hatch_skill_overlay.installed.reach import AgentViews
 from hatch_skill_overlay.installed.release import (
     File,
     Offer,
@@ -165,14 +165,14 @@ class Install:
         planned = self.plan.diagnostics if self.plan and self.action is not Action.HELD else ()
         return unique([*self.release.diagnostics, *planned, *self.remarks])
 
-    def remarked(self, *found: Diagnostic) -> Install:
+    def with_remarks(self, *found: Diagnostic) -> Install:
         return replace(self, remarks=(*self.remarks, *found))
 
     def refused(self, *reasons: Diagnostic) -> Install:
-        return replace(self.remarked(*reasons), action=Action.REFUSED, plan=None)
+        return replace(self.with_remarks(*reasons), action=Action.REFUSED, plan=None)
 
 
-def offer_for(
+def read_for_destination(
     destination: Destination,
     source: Path | Package,
     names: Collection[str],
@@ -214,7 +214,7 @@ def plan_installs(
             expected[skill.file] = Expected(release.files[SKILL_FILE].data, record)
     skills = find_installed(places, expected=expected)
     by_file = {skill.file: skill for skill in skills}
-    readers = Readers(skills, places, {file: each.main for file, each in expected.items()})
+    readers = AgentViews(skills, places, {file: each.main for file, each in expected.items()})
     for number, install in enumerate(installs):
         skill = by_file.get(install.skill.file, install.skill)
         # Warn both of a new skill that another hides, and of a skill that the new one hides.
@@ -325,7 +325,7 @@ def without_ignored_warnings(found: Sequence[Diagnostic], places: Places) -> tup
     return unique(each for each in found if each.is_error or each in shown)
 
 
-def link_refusal(path: Path) -> Diagnostic:
+def link_error(path: Path) -> Diagnostic:
     """Return the error for a link that stands where we would write."""
     hint = "Uninstall the skill that the link belongs to, or replace the link by a copy."
     return error("install.link", "this is a link, and we never write through one", path, hint=hint)
@@ -339,7 +339,7 @@ def _plan_or_refuse(install: Install, places: Places) -> Install:
     if not install.release.files:
         return replace(install, action=Action.DROPPED)
     try:
-        install = install.remarked(*_check_limits_stay(install))
+        install = install.with_remarks(*_check_limits_stay(install))
         install = replace(install, receipt=_require_ours(install.skill.folder))
         return _plan(install, places)
     except SkillOverlayError as problem:
@@ -416,7 +416,7 @@ def _require_ours(folder: Path) -> Receipt | None:
     A folder with no skill in it is free, such as one that holds only an overlay.
     """
     if link_target(folder):
-        raise SkillOverlayError(link_refusal(folder))
+        raise SkillOverlayError(link_error(folder))
     receipt = read_receipt(folder)
     has_skill = reader.is_dir(folder) and any(map(is_skill_file, reader.names_in(folder)))
     other_records = (path for path in record_paths(folder) if path.name != INSTALL_RECORD)
@@ -433,7 +433,7 @@ def _require_free_paths(install: Install) -> None:
     for name in (*install.release.files, *sorted(dropped), INSTALL_RECORD):
         path = folder / name
         if link := link_between(folder, path) or (path if link_target(path) else None):
-            found.append(link_refusal(link))
+            found.append(link_error(link))
         elif name not in dropped and (other := _path_of_wrong_kind(folder, name, dropped)):
             message = f"this is not ours, and stands where the skill's {name} would go"
             found.append(error("install.taken", message, other, hint="Move it away."))
@@ -485,7 +485,7 @@ def _in_the_way_error(name: str, skill: InstalledSkill, receipt: Receipt) -> Dia
 
 
 def _texts_among(files: Mapping[str, bytes]) -> dict[str, str]:
-    texts = {name: text_in(data) for name, data in files.items()}
+    texts = {name: text_or_none(data) for name, data in files.items()}
     return {name: to_lf(text) for name, text in texts.items() if text is not None}
 
 

@@ -22,13 +22,13 @@ from urllib.parse import unquote
 from hatch_skill_overlay.context.agents import BY_HOST, Home
 from hatch_skill_overlay.context.settings import Table, read_toml
 from hatch_skill_overlay.context.skill_files import Bounds
-from hatch_skill_overlay.context.trust import earlier_lock, identity_of
+from hatch_skill_overlay.context.trust import lock_from_format_1, workspace_identity
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change
-from hatch_skill_overlay.disk.paths import absolute_path, is_safe
+from hatch_skill_overlay.disk.paths import absolute_path, is_portable
 from hatch_skill_overlay.disk.reader import parse_stored, real_path, require_known_format
-from hatch_skill_overlay.document.names import LOCK_NAME, is_skill_file
+from hatch_skill_overlay.document.names import INSTALL_LOCK, is_skill_file
 from hatch_skill_overlay.document.text import encoded_like, read_text, to_lf
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.store import require_real
@@ -157,14 +157,16 @@ class Lock:
 
     def _folder_of(self, host: str) -> str:
         agent = BY_HOST[host]
-        return str(agent.new_in_project if self.workspace else agent.new_in_home)
+        return str(
+            agent.project_install_folder if self.workspace else agent.personal_install_folder
+        )
 
 
 def lock_file(home: Home, workspace: Path | None) -> Path:
-    return (workspace or home.store) / LOCK_NAME
+    return (workspace or home.store) / INSTALL_LOCK
 
 
-def lock_of(home: Home, workspace: Path | None) -> Lock:
+def open_lock(home: Home, workspace: Path | None) -> Lock:
     """Return a workspace's lock, or the personal lock, which may be a link into dotfiles."""
     file = lock_file(home, workspace)
     if workspace:
@@ -190,7 +192,7 @@ def read_lock(file: Path, workspace: Path | None) -> Lock:
     return Lock(file, workspace, entries, is_half_merged=len(sides) > 1)
 
 
-def source_text(address: Address, lock: Lock, places: Places) -> str:
+def lock_source_text(address: Address, lock: Lock, places: Places) -> str:
     """Return the address as the `source` of a lock entry."""
     if address.kind is SourceKind.PACKAGE:
         return PACKAGE_PREFIX + address.location
@@ -217,7 +219,7 @@ def allowed_address(entry: LockEntry, lock: Lock, places: Places) -> Address:
     if not (lock.workspace and needed) or needed in _read_permissions(places):
         return address
     # Earlier releases kept no list of named sources, so the lock that the user had then counts.
-    earlier = read_lock(earlier_lock(lock.workspace, places.home), lock.workspace)
+    earlier = read_lock(lock_from_format_1(lock.workspace, places.home), lock.workspace)
     if any(each.source == entry.source for each in earlier.entries):
         return address
     message = f"'{entry.name}' would be copied from {needed[-1]}, which is outside the workspace"
@@ -253,7 +255,7 @@ def _permission_needed(address: Address, workspace: Path | None, places: Places)
         paths = _with_wrapped_skill(Path(address.location, address.path), places)
         paths += [path.parent for path in paths if is_skill_file(path.name)]
         outside = [real_path(path) for path in paths if not bounds.contains(path)]
-    return tuple(map(str, [identity_of(workspace), *outside])) if outside else ()
+    return tuple(map(str, [workspace_identity(workspace), *outside])) if outside else ()
 
 
 def _with_wrapped_skill(path: Path, places: Places) -> list[Path]:
@@ -261,12 +263,12 @@ def _with_wrapped_skill(path: Path, places: Places) -> list[Path]:
     from hatch_skill_overlay.pins.search import as_wrapper_file
 
     if wrapper := as_wrapper_file(path):
-        from hatch_skill_overlay.pins.borrowed import wrapped_by
+        from hatch_skill_overlay.pins.borrowed import find_wrapped_skill
         from hatch_skill_overlay.pins.wrapper import require_wrapper
 
         # A skill that cannot be found is reported when the source is read.
         with suppress(SkillOverlayError):
-            return [path, wrapped_by(require_wrapper(wrapper), places).file]
+            return [path, find_wrapped_skill(require_wrapper(wrapper), places).file]
     return [path]
 
 
@@ -274,7 +276,10 @@ def _read_permissions(places: Places) -> set[tuple[str, ...]]:
     """Return the stored permissions. A damaged file allows nothing."""
     path = places.home.store / _NAMED_SOURCES
     rows = parse_stored(
-        reader.bytes_in(path), path, _NAMED_SOURCES_FORMAT, lambda d: {*map(tuple, d["sources"])}
+        reader.bytes_or_empty(path),
+        path,
+        _NAMED_SOURCES_FORMAT,
+        lambda d: {*map(tuple, d["sources"])},
     )
     return rows or set()
 
@@ -358,7 +363,7 @@ def _find_fault(table: dict[str, Any]) -> str | None:
     hosts = table["hosts"]
     if not (isinstance(hosts, list) and all(str(host) in BY_HOST for host in hosts)):
         return f"needs a list of 'hosts' from: {', '.join(BY_HOST)}"
-    if "/" in table["name"] or not is_safe(table["name"]):
+    if "/" in table["name"] or not is_portable(table["name"]):
         return "has a 'name' that no folder can have"
     if not re.fullmatch(r"sha256:[0-9a-f]{64}", table["digest"]):
         return "has a 'digest' that is not a SHA-256"

@@ -16,17 +16,21 @@ from pathlib import Path
 from hatch_skill_overlay.context.plugins import (
     MARKETPLACE,
     PLUGIN_MANIFEST,
-    live_plugins,
+    loaded_plugins,
     marketplace_entries,
 )
 from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import ask_git, object_id
-from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE
+from hatch_skill_overlay.document.names import FILES_FOLDER, SKILL_FILE
 from hatch_skill_overlay.document.text import digest, parse_json, table_under, text_under
 from hatch_skill_overlay.installed.capture import FindOriginals
 from hatch_skill_overlay.installed.copies import names_ever_added
-from hatch_skill_overlay.installed.installers import is_upstreams, locked_skills, record_paths
+from hatch_skill_overlay.installed.installers import (
+    locked_skills,
+    may_come_from_source,
+    record_paths,
+)
 from hatch_skill_overlay.installed.ledger import Event
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import Receipt, read_receipt
@@ -38,7 +42,7 @@ from hatch_skill_overlay.installing.lockfile import (
     LockEntry,
     allowed_address,
     lock_file,
-    lock_of,
+    open_lock,
 )
 from hatch_skill_overlay.installing.repositories import Repositories
 
@@ -85,7 +89,7 @@ class _Finder:
 
     def __init__(self, places: Places) -> None:
         self.places, self.repositories = places, Repositories()
-        self.plugins = cache(lambda: list(live_plugins(places.home, places.workspaces)))
+        self.plugins = cache(lambda: list(loaded_plugins(places.home, places.workspaces)))
         self.npx_lock = cache(partial(locked_skills, places.home))
         self.skills_in_folder = cache(_skills_in_folder)
         self.list_tree, self.read_object = cache(_list_tree), cache(_read_object)
@@ -136,7 +140,7 @@ class _Finder:
             return {name: upstream[name] for name in receipt.files}
         from hatch_skill_overlay.installing.versions import locked_versions, skills_of_lock
 
-        lock = lock_of(self.places.home, skill.workspace)
+        lock = open_lock(self.places.home, skill.workspace)
         for locked in skills_of_lock(lock, [skill.folder.name], self.places):
             is_here = locked.destination.path == reader.real_path(skill.folder.parent)
             if is_here and self._trusted_address(locked.entry, lock):
@@ -204,7 +208,11 @@ class _Finder:
 def _read_skill_files(skill: InstalledSkill, names: list[str]) -> _Files:
     """Read those of the named files that may be upstream's."""
     paths = {SKILL_FILE if name == skill.file.name else name: skill.folder / name for name in names}
-    own = (name for name in paths if is_upstreams(name) and name.partition("/")[0] != OWN_FILES)
+    own = (
+        name
+        for name in paths
+        if may_come_from_source(name) and name.partition("/")[0] != FILES_FOLDER
+    )
     return {name: reader.read_bytes(paths[name]) for name in own if reader.is_file(paths[name])}
 
 
@@ -222,7 +230,9 @@ def _as_copied(skill: InstalledSkill, version: _Version, present: _Files) -> _Fi
     links = tuple(f"{name}/" for name, data in version.items() if data is None)
     files = {SKILL_FILE if n == skill.file.name else n: data for n, data in version.items()}
     behind = {name: data for name, data in present.items() if f"{name}/".startswith(links)}
-    return behind | {n: data for n, data in files.items() if data is not None and is_upstreams(n)}
+    return behind | {
+        n: data for n, data in files.items() if data is not None and may_come_from_source(n)
+    }
 
 
 def _matches_receipt(files: _Files, receipt: Receipt) -> bool:

@@ -23,7 +23,7 @@ from hatch_skill_overlay.document.names import is_skill_file
 from hatch_skill_overlay.document.text import read_json, text_under, value_at
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installing.address import PACKAGE_PREFIX, Address, normalize_package_name
-from hatch_skill_overlay.installing.lockfile import Lock, lock_file, lock_of
+from hatch_skill_overlay.installing.lockfile import Lock, lock_file, open_lock
 
 _SITE_FOLDERS = ("lib/*/site-packages", "Lib/site-packages")
 _SKILLS_IN_A_PROJECT = ("*/.agents/skills", "src/*/.agents/skills")
@@ -39,7 +39,7 @@ class Package(NamedTuple):
 
     def list_files(self) -> tuple[Path, list[str]]:
         """Return a folder, and the paths in that folder of the files that may belong to skills."""
-        text = reader.bytes_in(self.dist_info / "RECORD").decode(errors="replace")
+        text = reader.bytes_or_empty(self.dist_info / "RECORD").decode(errors="replace")
         names = [row[0] for row in csv.reader(text.splitlines()) if row and stays_inside(row[0])]
         has_skills = any(is_skill_file(name.rpartition("/")[2]) for name in names)
         origin = read_json(self.dist_info / "direct_url.json")
@@ -81,10 +81,10 @@ def outdated_packages(places: Places) -> Iterator[Outdated]:
     """Yield a warning for each locked skill whose package has another version now."""
     for workspace in (*places.workspaces, None):
         # Most locks have no package, and are not worth parsing at every start of an agent.
-        data = reader.bytes_in(lock_file(places.home, workspace)).replace(b"\0", b"")
+        data = reader.bytes_or_empty(lock_file(places.home, workspace)).replace(b"\0", b"")
         if PACKAGE_PREFIX.encode() in data:
             try:
-                found = list(_outdated_in(lock_of(places.home, workspace), places))
+                found = list(_outdated_in(open_lock(places.home, workspace), places))
             except SkillOverlayError as problem:
                 found = [Outdated("", replace(d, severity="warning")) for d in problem.diagnostics]
             yield from (each for each in found if places.without_ignored([each.diagnostic]))

@@ -29,10 +29,10 @@ from hatch_skill_overlay.document.names import (
     is_in_overlay,
     is_litter,
     is_skill_file,
-    name_from,
-    unknown_skill,
+    unknown_skill_error,
+    valid_name_from,
 )
-from hatch_skill_overlay.document.text import text_in
+from hatch_skill_overlay.document.text import text_or_none
 from hatch_skill_overlay.document.validate import check_side_file, is_markdown
 from hatch_skill_overlay.installed.for_others import without_personal_layers
 from hatch_skill_overlay.installed.places import Places
@@ -49,19 +49,19 @@ from hatch_skill_overlay.installing.packages import Package
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.project.contents import (
-    cut_warning,
+    personal_blocks_cut_warning,
     skill_contents,
     without_personal_blocks,
 )
 from hatch_skill_overlay.project.finder import (
     Found,
-    blind_spots,
     find_skills,
-    look_elsewhere,
+    find_skills_elsewhere,
+    left_out_skill_notes,
     looks_like_root,
-    not_taken,
+    unreadable_place_warnings,
 )
-from hatch_skill_overlay.project.links import broken_link, with_folders, works_side_by_side
+from hatch_skill_overlay.project.links import broken_link_warnings, with_folders, works_side_by_side
 from hatch_skill_overlay.project.outputs import as_left_out, at_source_lines
 from hatch_skill_overlay.project.project import (
     Audience,
@@ -164,7 +164,9 @@ class LocalReader:
 
     def _render(self, project: Project, sources: Sequence[SkillSource]) -> Offer:
         layers = choose_layers(project, Audience.PUBLIC)
-        unknown = set(self.names) - {name for s in sources for name in s.answers_to(s.folder.name)}
+        unknown = set(self.names) - {
+            name for s in sources for name in s.accepted_names(s.folder.name)
+        }
         others = [each for each in project.elsewhere if each.name in unknown]
         sources = [*sources, *find_skills(others, project.selection).skills]
         render = partial(
@@ -219,7 +221,14 @@ class _FinishedSkills:
 
         releases = [self._read_skill(source, paths_of) for source in sources]
         root, folders = self.selection.root, [source.folder for source in others]
-        remarks = () if names else (*blind_spots(found), *not_taken(found, folders, [root], root))
+        remarks = (
+            ()
+            if names
+            else (
+                *unreadable_place_warnings(found),
+                *left_out_skill_notes(found, folders, [root], root),
+            )
+        )
         return Offer(releases, _for_installers(remarks))
 
     def _search(self) -> tuple[Found, list[SkillSource]]:
@@ -231,7 +240,7 @@ class _FinishedSkills:
         found = find_skills([root], selection)
         if not found.skills:
             found.skills = find_skills([root / name for name in PROJECT_FOLDERS], selection).skills
-        others = find_skills(look_elsewhere(found, selection), selection).skills
+        others = find_skills(find_skills_elsewhere(found, selection), selection).skills
         is_wheel = self.version is not None
         taken = [s for s in others if not found.skills or (is_wheel and ".agents" in s.file.parts)]
         found.skills += taken
@@ -245,14 +254,14 @@ class _FinishedSkills:
         unknown = []
         for name in names:
             for group in (found.skills, found.nested, others):
-                if matches := [s for s in group if name in s.answers_to(self._name_of(s))]:
+                if matches := [s for s in group if name in s.accepted_names(self._name_of(s))]:
                     chosen += matches
                     break
             else:
                 unknown.append(name)
         if unknown and found.skills:
             known = {source.label(self._name_of(source)) for source in found.skills}
-            raise SkillOverlayError(*(unknown_skill(name, known) for name in unknown))
+            raise SkillOverlayError(*(unknown_skill_error(name, known) for name in unknown))
         return list(dict.fromkeys(chosen))
 
     def _name_of(self, source: SkillSource) -> str:
@@ -333,7 +342,7 @@ def _in_archive(archive: Archive) -> _FinishedSkills:
         FileSelection(root, copy=EVERY_TEMPLATE, files=archive),
         archive.file,
         archive.wheel_field("Name") or archive.path.name,
-        name_from(root.stem),
+        valid_name_from(root.stem),
         archive.wheel_field("Version"),
         normalize_package_name(archive.project),
     )
@@ -359,11 +368,14 @@ def _check_file(
     name: str, file: File, folder: Path, works: Callable[[str], bool]
 ) -> list[Diagnostic]:
     """Return the faults of a finished file, and its links for which `works` is false."""
-    text = text_in(file.data) or ""
+    text = text_or_none(file.data) or ""
     found = [] if name == SKILL_FILE else list(check_side_file(name, text))
     for link in relative_links(text, name) if is_markdown(name) else ():
-        if not (works(link.target) or (link.from_top and works(link.from_top))):
-            found += broken_link(link, name, reader.exists(folder / link.target))
+        if not (
+            works(link.target)
+            or (link.target_from_skill_folder and works(link.target_from_skill_folder))
+        ):
+            found += broken_link_warnings(link, name, reader.exists(folder / link.target))
     return found
 
 
@@ -371,10 +383,14 @@ def _without_personal_text(release: Release) -> Release:
     """Cut built-in personal text out of the files beside `SKILL.md`. `prepare` does that file."""
     files, found = dict(release.files), []
     for name, file in release.files.items():
-        text = "" if name == SKILL_FILE else text_in(file.data) or ""
+        text = "" if name == SKILL_FILE else text_or_none(file.data) or ""
         if (shared := without_personal_blocks(text, name)) != text:
             files[name] = replace(file, data=shared.encode())
-            found.append(cut_warning(release.path.parent / name if release.path else Path(name)))
+            found.append(
+                personal_blocks_cut_warning(
+                    release.path.parent / name if release.path else Path(name)
+                )
+            )
     return with_diagnostics(replace(release, files=files), found)
 
 

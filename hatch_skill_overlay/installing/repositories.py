@@ -25,8 +25,8 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, did_you_mean, err
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import UNUSED_SECONDS, cache_folder
 from hatch_skill_overlay.disk.limits import GIT_SECONDS
-from hatch_skill_overlay.disk.paths import is_safe
-from hatch_skill_overlay.document.secrets import REDACTED, hide_logins
+from hatch_skill_overlay.disk.paths import is_portable
+from hatch_skill_overlay.document.secrets import REDACTED, redact_logins
 from hatch_skill_overlay.document.text import digest
 from hatch_skill_overlay.installing.address import PROTOCOLS, Address
 
@@ -95,7 +95,7 @@ class Repositories:
     def check_out(self, address: Address, commit: str) -> tuple[str, Path]:
         """Return the full commit id, and a folder with its files. The cache needs no network."""
         commits = Path(cache_folder(), "git", digest(address.location.encode())[:12])
-        name = address.name if is_safe(address.name) else "repository"
+        name = address.name if is_portable(address.name) else "repository"
         known = [each for each in reader.names_in(commits) if each.startswith(commit)]
         if len(known) == 1 and reader.is_dir(commits / known[0] / name):
             full = known[0]
@@ -295,4 +295,4 @@ def _hide_login(data: bytes, address: Address) -> str:
     text, secret = data.decode(errors="replace"), address.login.split(":", 1)[-1]
     if secret:
         text = text.replace(secret, REDACTED).replace(unquote(secret), REDACTED)
-    return hide_logins(text)
+    return redact_logins(text)

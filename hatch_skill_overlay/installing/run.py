@@ -39,14 +39,14 @@ from hatch_skill_overlay.installing.lockfile import (
     Lock,
     LockEntry,
     allow_sources,
-    lock_of,
+    open_lock,
     read_lock,
 )
 from hatch_skill_overlay.installing.source import Wanted, lock_digest
 from hatch_skill_overlay.overlay.layers import Layer
 
 if TYPE_CHECKING:
-    from hatch_skill_overlay.pins.lint import Governed
+    from hatch_skill_overlay.pins.lint import CheckedWrapper
 
 _ZIP_FORMAT = 1
 _REASONS_TO_HOLD = {
@@ -64,7 +64,7 @@ class HoldRule:
     """Whether `--accept` has answered every proposal."""
     agrees: Callable[[Install, list[Decision]], bool] = lambda *_: False
     """Tells whether the user takes a version in spite of its open decisions and new tools."""
-    pins: Sequence[Governed] = ()
+    pins: Sequence[CheckedWrapper] = ()
     """The `X.yaml` files whose skills stay as they are, whatever the user agrees to."""
 
     def apply(self, install: Install) -> Install:
@@ -73,7 +73,7 @@ class HoldRule:
             return install
         install = replace(install, forecast=forecast)
         reasons = list(self._pin_errors(install)) or list(self._decision_errors(install))
-        return replace(install.remarked(*reasons), action=Action.HELD) if reasons else install
+        return replace(install.with_remarks(*reasons), action=Action.HELD) if reasons else install
 
     def _pin_errors(self, install: Install) -> Iterator[Diagnostic]:
         message = f"'{install.release.name}' was not updated, because this file pins its version"
@@ -178,7 +178,7 @@ class PreviousVersions:
         return self._folder / f"{entry.digest.removeprefix('sha256:')[:24]}.zip"
 
 
-def carry_in(
+def install_wanted(
     wanted: Sequence[Wanted],
     places: Places,
     *,
@@ -212,7 +212,7 @@ def carry_in(
         with writing(places):
             if (plan := _plan_locks(done, places, is_rollback)).has_work:
                 commit(plan)
-    return [each.remarked(*trust_notes) for each in installs[:1]] + installs[1:]
+    return [each.with_remarks(*trust_notes) for each in installs[:1]] + installs[1:]
 
 
 def uninstall_skills(
@@ -225,7 +225,7 @@ def uninstall_skills(
     dry_run: bool,
 ) -> list[Uninstalled]:
     """Remove each skill for these hosts, or for all. A name that is unclear stops everything."""
-    locks = [lock_of(places.home, workspace) for workspace in (*places.workspaces, None)]
+    locks = [open_lock(places.home, workspace) for workspace in (*places.workspaces, None)]
     candidates = []
     for lock in (each for each in locks if scope in (None, each.scope)):
         able = [agent.host for agent in AGENTS if agent.project_folders or not lock.workspace]
@@ -307,7 +307,7 @@ def _plan_locks(done: Iterable[Wanted], places: Places, is_rollback: bool) -> Pl
         if known.with_entries(entries) == known and not known.is_half_merged:
             continue
         # The lock is read again, since another run may have added to it.
-        locks.append(lock_of(places.home, workspace).with_entries(entries).as_change())
+        locks.append(open_lock(places.home, workspace).with_entries(entries).as_change())
         if not is_rollback:
             recorded, removed = PreviousVersions(workspace, places).record(own)
             records += recorded
@@ -352,7 +352,7 @@ def _plan_uninstall(
     name: str, destination: Destination, hosts: Sequence[str], index: InstalledIndex, force: bool
 ) -> tuple[Uninstalled, Plan]:
     places, folder = index.places, destination.path / name
-    lock = lock_of(places.home, destination.workspace)
+    lock = open_lock(places.home, destination.workspace)
     entry = lock.find(name, destination.host)
     sharing = [host for host in entry.hosts if host in destination.hosts] if entry else []
     if hosts and (others := [host for host in sharing if host not in hosts]):

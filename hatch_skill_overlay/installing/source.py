@@ -21,13 +21,13 @@ from hatch_skill_overlay.disk.paths import lies_in
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import decode, digest, split_lines, text_in
+from hatch_skill_overlay.document.text import decode, digest, split_lines, text_or_none
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import File, Offer, Release
 from hatch_skill_overlay.installing.address import Address, SourceKind
 from hatch_skill_overlay.installing.destination import Destination
-from hatch_skill_overlay.installing.install import offer_for
-from hatch_skill_overlay.installing.lockfile import Lock, LockEntry, portable_path, source_text
+from hatch_skill_overlay.installing.install import read_for_destination
+from hatch_skill_overlay.installing.lockfile import Lock, LockEntry, lock_source_text, portable_path
 from hatch_skill_overlay.installing.packages import Package, find_package
 from hatch_skill_overlay.installing.read import with_diagnostics
 from hatch_skill_overlay.installing.repositories import Repositories
@@ -67,7 +67,7 @@ class Wanted:
         release = replace(self.release, source=label or self.release.source)
         return replace(self, release=release, entry=replace(self.entry, label=label))
 
-    def remarked(self, *found: Diagnostic) -> Wanted:
+    def with_remarks(self, *found: Diagnostic) -> Wanted:
         """Return a copy with more diagnostics. An error among them refuses the skill."""
         return replace(self, release=with_diagnostics(self.release, found))
 
@@ -107,7 +107,9 @@ class OpenSource:
 
             return Offer([require_installable(wrapper, names, places).release()], ())
         require_folder(self)
-        releases, remarks = offer_for(destination, self.package or self.path, names, places, plain)
+        releases, remarks = read_for_destination(
+            destination, self.package or self.path, names, places, plain
+        )
         if self.commit:
             releases = [replace(_with_lfs_warning(e), source=self.address.name) for e in releases]
             remarks += tuple(self._submodule_remarks(releases))
@@ -117,7 +119,7 @@ class OpenSource:
 
     def _submodule_remarks(self, releases: Sequence[Release]) -> Iterator[Diagnostic]:
         """Name the submodules: in a warning if one lies among the skills, or else in a note."""
-        text = reader.bytes_in(self.root / ".gitmodules").decode(errors="replace")
+        text = reader.bytes_or_empty(self.root / ".gitmodules").decode(errors="replace")
         paths = re.findall(r"^\s*path\s*=\s*(.*\S)", text, re.MULTILINE)
         if inside := [each for each in paths if (self.root / each).is_relative_to(self.path)]:
             message = f"submodules are not fetched, so these are left out: {some_of(inside)}"
@@ -130,7 +132,7 @@ class OpenSource:
 
 
 @dataclass(frozen=True)
-class SourceReading:
+class SourceForDestination:
     """Reads one source for one destination and its lock."""
 
     source: OpenSource
@@ -172,7 +174,7 @@ class SourceReading:
             path = portable_path(package.environment, self.lock, self.places)
         entry = LockEntry(
             name=release.name,
-            source=source_text(address, self.lock, self.places),
+            source=lock_source_text(address, self.lock, self.places),
             path=path,
             skill="" if skill == release.name else skill,
             project=release.project,
@@ -187,7 +189,7 @@ class SourceReading:
             return wanted
         message = "a lock cannot hold this source's path, so 'update' will not know the skill"
         hint = "Move the source to a plainly named folder on the workspace's drive."
-        return wanted.remarked(warning("lock.left-out", message, release.path, hint=hint))
+        return wanted.with_remarks(warning("lock.left-out", message, release.path, hint=hint))
 
     def _without_variables(self, release: Release, skill: str) -> Release:
         """Return the release as everybody gets it, so that a lock holds with anybody's overlays."""
@@ -242,7 +244,7 @@ def _with_personal_text_errors(releases: Sequence[Release], places: Places) -> l
     }
     mains = {main for main, _ in files.values()}
     screen = Screen(
-        places.project, True, mains, read=lambda p: text_in(files.get(p, (p, b""))[1]) or ""
+        places.project, True, mains, read=lambda p: text_or_none(files.get(p, (p, b""))[1]) or ""
     )
     errors: dict[Path | None, list[Diagnostic]] = {}
     for found in screen.judge(files, needed=files.keys()).diagnostics:

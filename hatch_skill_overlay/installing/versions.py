@@ -26,7 +26,7 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.names import LOCK_NAME, SKILL_FILE, WRAPPER_FILE, is_valid_name
+from hatch_skill_overlay.document.names import INSTALL_LOCK, SKILL_FILE, WRAPPER_FILE, is_valid_name
 from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.installers import record_in
 from hatch_skill_overlay.installed.names import InstalledIndex
@@ -46,11 +46,16 @@ from hatch_skill_overlay.installing.lockfile import (
     LockEntry,
     allowed_address,
     lock_file,
-    lock_of,
+    open_lock,
 )
 from hatch_skill_overlay.installing.repositories import Repositories
 from hatch_skill_overlay.installing.run import PreviousVersions, installed_release
-from hatch_skill_overlay.installing.source import OpenSource, SourceReading, Wanted, open_source
+from hatch_skill_overlay.installing.source import (
+    OpenSource,
+    SourceForDestination,
+    Wanted,
+    open_source,
+)
 from hatch_skill_overlay.overlay.layers import Layer
 
 _VERSION_IN_NAME = re.compile(
@@ -60,7 +65,7 @@ _COMMON_PROJECT_NAMES = frozenset({"skills", "agent-skills", "claude-skills", "m
 """Too many projects have these names for the name to tell one project from another."""
 
 
-def from_source(
+def wanted_from_source(
     source: OpenSource,
     names: Sequence[str],
     destinations: Sequence[Destination],
@@ -73,8 +78,8 @@ def from_source(
     every: list[Wanted] = []
     remarks: list[Diagnostic] = []
     for destination in destinations:
-        lock = lock_of(places.home, destination.workspace)
-        reading = SourceReading(source, destination, lock, places)
+        lock = open_lock(places.home, destination.workspace)
+        reading = SourceForDestination(source, destination, lock, places)
         offer = source.offer(destination, names, places)
         if new_name is None:
             wanted = reading.wanted(offer.releases, names)
@@ -82,7 +87,7 @@ def from_source(
             _require_one_skill(offer.releases, new_name)
             skill = names[0] if names else offer.releases[0].name
             wanted = [reading.wanted_as(offer.releases, skill, new_name)]
-        every += (each.remarked(*_check_same_source(each, force)) for each in wanted)
+        every += (each.with_remarks(*_check_same_source(each, force)) for each in wanted)
         remarks += offer.remarks
         if not names:
             remarks += _dropped_warnings(_entries_not_offered(wanted, reading), reading)
@@ -97,10 +102,10 @@ def select_locked(
     for workspace in (*places.workspaces, None):
         is_in_scope = scope in (None, Layer.WORKSPACE if workspace else Layer.PERSONAL)
         if is_in_scope and reader.lexists(lock_file(places.home, workspace)):
-            locks.append(lock_of(places.home, workspace))
+            locks.append(open_lock(places.home, workspace))
     if not locks:
         where = f"of scope {scope}" if scope else "here or in your store"
-        message = f"there is no {LOCK_NAME} {where}"
+        message = f"there is no {INSTALL_LOCK} {where}"
         hint = "'skill-overlay install SOURCE' writes it. After another installer, run 'apply'."
         raise SkillOverlayError(error("lock.missing", message, hint=hint))
     known = {entry.name for lock in locks for entry in lock.entries}
@@ -134,14 +139,16 @@ def locked_versions(
     for asked, found in _read_sources(skills, places, repositories):
         entry, release = asked.entry, found.release
         if not release.files:
-            found = asked.remarked(*(replace(d, severity="error") for d in release.diagnostics))
+            found = asked.with_remarks(*(replace(d, severity="error") for d in release.diagnostics))
         elif found.entry.digest != entry.digest and not has_errors(release.diagnostics):
             name, version = entry.name, found.entry.version
             message = f"{entry.source} has other files for '{name}' than the lock's digest says"
             hint = f"See how they differ with 'skill-overlay update {name} --dry-run'."
             if entry.version != version:
                 hint = f"The lock has version {entry.version}, and you have {version}. {hint}"
-            found = found.remarked(error("lock.digest", message, asked.lock.file, entry.line, hint))
+            found = found.with_remarks(
+                error("lock.digest", message, asked.lock.file, entry.line, hint)
+            )
         yield replace(found, entry=entry)
 
 
@@ -166,7 +173,7 @@ def newest_versions(
         try:
             entry = _at_newest_commit(each, places, repositories, to)
         except SkillOverlayError as problem:
-            yield each.remarked(*problem.diagnostics)
+            yield each.with_remarks(*problem.diagnostics)
             continue
         if only_moved and entry.commit and entry.commit == each.entry.commit:
             yield each
@@ -227,7 +234,7 @@ def _read_sources(
         try:
             found = list(_read_one_source(group, places, repositories))
         except SkillOverlayError as problem:
-            found = [each.remarked(*problem.diagnostics) for each in group]
+            found = [each.with_remarks(*problem.diagnostics) for each in group]
         yield from zip(group, found, strict=True)
 
 
@@ -237,7 +244,7 @@ def _read_one_source(
     first = skills[0]
     address = allowed_address(first.entry, first.lock, places)
     source = open_source(address, places, repositories, first.entry.commit)
-    reading = SourceReading(source, first.destination, first.lock, places)
+    reading = SourceForDestination(source, first.destination, first.lock, places)
     releases = reading.find({each.entry.name_in_source for each in skills})
     gone = [each.entry for each in skills if each.entry.name_in_source not in releases]
     warnings = dict(zip(gone, _dropped_warnings(gone, reading), strict=True))
@@ -246,7 +253,7 @@ def _read_one_source(
         if skill in releases:
             yield reading.wanted_as(releases[skill], skill, entry.name).labelled(entry.label)
         else:
-            yield each.remarked(warnings[entry])
+            yield each.with_remarks(warnings[entry])
 
 
 def _at_newest_commit(
@@ -284,7 +291,9 @@ def _require_one_skill(releases: Sequence[Release], new_name: str) -> None:
         raise SkillOverlayError(error("install.source", message, hint=hint))
 
 
-def _entries_not_offered(wanted: Sequence[Wanted], reading: SourceReading) -> list[LockEntry]:
+def _entries_not_offered(
+    wanted: Sequence[Wanted], reading: SourceForDestination
+) -> list[LockEntry]:
     """Return the entries of the skills that came from this source, and that it no longer has."""
     lock, offered = reading.lock, {each.entry.name_in_source for each in wanted}
     absent = [
@@ -310,7 +319,9 @@ def _lies_in_source_of(entry: LockEntry, wanted: Wanted) -> bool:
     return (before.kind, before.location) == (now.kind, now.location)
 
 
-def _dropped_warnings(entries: Sequence[LockEntry], reading: SourceReading) -> Iterator[Diagnostic]:
+def _dropped_warnings(
+    entries: Sequence[LockEntry], reading: SourceForDestination
+) -> Iterator[Diagnostic]:
     """Yield a warning for each skill that the source no longer has, and say where it may be."""
     if not entries:
         return
@@ -326,7 +337,7 @@ def _dropped_warnings(entries: Sequence[LockEntry], reading: SourceReading) -> I
         message = f"{where} no longer has '{entry.name_in_source}', which stays installed"
         flags = "".join(f" --host {host}" for host in destination.hosts)
         hint = f"Remove it with 'skill-overlay uninstall {name}{flags}'."
-        old = reader.bytes_in(folder / SKILL_FILE)
+        old = reader.bytes_or_empty(folder / SKILL_FILE)
         if entry.commit and entry.path and entry.name_in_source in texts:
             address = shlex.quote(f"{entry.source}#{entry.ref}".rstrip("#"))
             hint = f"Another folder has a skill so named: skill-overlay install {address} {name}"

@@ -14,7 +14,7 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.reader import link_target, real_path
 from hatch_skill_overlay.document.frontmatter import body_start, frontmatter_text
-from hatch_skill_overlay.document.markdown import missing_ending, outline
+from hatch_skill_overlay.document.markdown import closing_text, outline
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.document.secrets import find_secrets
 from hatch_skill_overlay.document.text import (
@@ -23,7 +23,7 @@ from hatch_skill_overlay.document.text import (
     line_end,
     read_searchable,
     split_lines,
-    text_in,
+    text_or_none,
     to_lf,
     with_line_end,
 )
@@ -198,7 +198,7 @@ def _new_overlay_path(skill: LibrarySkill, layer: Layer, places: Places) -> Path
     if skill.installed:
         return safest_place(skill.installed[0], places, layer)
     lookup = OverlayFinder(places.project.root, places.workspaces, places.home)
-    path = lookup.place_for_new(layer, _overlay_names(skill)[0])
+    path = lookup.path_for_new_overlay(layer, _overlay_names(skill)[0])
     assert path is not None
     return path
 
@@ -240,7 +240,7 @@ def _text_to_append(
     text: str, entry: str, layer: Layer, path: Path, taken: set[tuple[str, ...]]
 ) -> str:
     """Return the entry, below a heading whose key is not `taken` by the other layer's overlay."""
-    start, title = missing_ending(text), f"{layer.capitalize()} lessons"
+    start, title = closing_text(text), f"{layer.capitalize()} lessons"
     tail = start + _gap_between((text + start)[:-1].rpartition("\n")[2], entry) + entry
     last = parse_overlay(text + tail, layer, path).sections[-1]
     if last.title.startswith(title) and last.key not in taken:
@@ -280,7 +280,7 @@ def _can_grow(path: Path, header: str) -> bool:
     """Return whether the file is an intact amendment of the skill and version in the header."""
     if link_target(path) or not reader.is_file(path):
         return False
-    text = text_in(reader.read_bytes(path)) or ""
+    text = text_or_none(reader.read_bytes(path)) or ""
     keys = ("type", "target_skill", "target_version")
     is_same = all(frontmatter_text(text, key) == frontmatter_text(header, key) for key in keys)
     return is_same and not outline(split_lines(text)).unclosed

@@ -20,10 +20,10 @@ from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.frontmatter import (
     body_start,
     frontmatter_text,
+    frontmatter_texts,
     version_in,
-    written_at,
 )
-from hatch_skill_overlay.document.names import SKILL_FILE, unknown_skill
+from hatch_skill_overlay.document.names import SKILL_FILE, unknown_skill_error
 from hatch_skill_overlay.document.text import read_searchable, searchable, split_lines
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.overlays import find_overlays
@@ -32,7 +32,7 @@ from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.store import open_record
 from hatch_skill_overlay.overlay.layers import BOTH, Layer, LayeredText, Span, split_spans
 from hatch_skill_overlay.overlay.parse import Overlay
-from hatch_skill_overlay.overlay.precedence import variables_of
+from hatch_skill_overlay.overlay.precedence import merged_variables
 from hatch_skill_overlay.project.finder import find_skills
 from hatch_skill_overlay.project.project import Audience, Project, choose_layers
 
@@ -119,7 +119,7 @@ class Library:
             return self.skills[self.names.index(name)]
         copies = {copy: skill for skill in self.skills for copy in skill.installed}
         if not matching(name, list(copies)):
-            raise SkillOverlayError(unknown_skill(name, self.names))
+            raise SkillOverlayError(unknown_skill_error(name, self.names))
         copy = resolve(name, list(copies))
         return replace(
             copies[copy], installed=tuple(dict.fromkeys([copy, *copies[copy].installed]))
@@ -163,7 +163,9 @@ def load_library(places: Places, folder: Path | None = None) -> Library:
 
 def is_meta(text: str) -> bool:
     """Return whether a skill is tagged `meta-skill` or `pipeline`, in `tags` or `metadata.tags`."""
-    tags = " ".join([*written_at(text, "tags"), *written_at(text, "metadata", "tags")])
+    tags = " ".join(
+        [*frontmatter_texts(text, "tags"), *frontmatter_texts(text, "metadata", "tags")]
+    )
     return not {"meta-skill", "pipeline"}.isdisjoint(re.findall(r"\w[\w-]*", tags.lower()))
 
 
@@ -198,16 +200,16 @@ def _has_recorded_changes(skill: InstalledSkill) -> bool:
 def _from_source(
     source: SkillSource, project: Project, problems: list[Diagnostic], audience: Audience
 ) -> LibrarySkill:
-    from hatch_skill_overlay.project.skills import name_of
+    from hatch_skill_overlay.project.skills import skill_name_of
     from hatch_skill_overlay.project.templates import Renderer
 
     renderer = Renderer(project, project.settings.host)
-    name, layers = name_of(source, renderer), choose_layers(project, audience, None)
-    names, called = source.overlay_names(name), source.answers_to(name)
+    name, layers = skill_name_of(source, renderer), choose_layers(project, audience, None)
+    names, called = source.overlay_names(name), source.accepted_names(name)
     overlays, found = project.lookup.find(layers, names, source.folder, called)
     base = written = searchable(read_bytes(source.file))
     if source.is_template:
-        renderer = replace(renderer, variables=variables_of(overlays))
+        renderer = replace(renderer, variables=merged_variables(overlays))
         rendered = renderer.render(source.file, source.folder, name)
         problems += rendered.diagnostics
         base = rendered.text or ""

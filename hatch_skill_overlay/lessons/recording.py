@@ -24,8 +24,13 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
 from hatch_skill_overlay.document.frontmatter import frontmatter_text, quote
-from hatch_skill_overlay.document.markdown import missing_ending
-from hatch_skill_overlay.document.names import MAX_NAME, SKILL_FILE, name_from, require_valid_name
+from hatch_skill_overlay.document.markdown import closing_text
+from hatch_skill_overlay.document.names import (
+    MAX_NAME,
+    SKILL_FILE,
+    require_valid_name,
+    valid_name_from,
+)
 from hatch_skill_overlay.document.secrets import REDACTED, redact
 from hatch_skill_overlay.document.text import digest, split_lines
 from hatch_skill_overlay.document.validate import MAX_DESCRIPTION, check_leftovers
@@ -140,8 +145,10 @@ class Lesson:
         request, places = self.request, self.request.places
         agent = BY_HOST.get(places.project.settings.host, BY_HOST[CLAUDE])
         if request.library or request.layer is Layer.PERSONAL:
-            return request.library or places.home.path_for(agent.host, agent.new_in_home)
-        return amend.workspace_root(places) / (agent.new_in_project or PROJECT_FOLDERS[0])
+            return request.library or places.home.path_for(
+                agent.host, agent.personal_install_folder
+            )
+        return amend.workspace_root(places) / (agent.project_install_folder or PROJECT_FOLDERS[0])
 
     def recommendation(self) -> Verdict:
         """Return what `--yes` takes the note for. Raise if a wanted amendment has no target."""
@@ -239,11 +246,11 @@ def suggest_name(text: str, taken: Collection[str]) -> str:
     """Return a free skill name: the note's first proper name, then its first keywords."""
     text = _prose(re.sub(r"<\w+>", " ", redact(text).replace(REDACTED, " ")))
     words = [word for word in text.split() if any(key[0].isalpha() for key in keywords(word))]
-    words = [name_from(re.sub(r"['\u2019]", "", word)) for word in words[:5]]
+    words = [valid_name_from(re.sub(r"['\u2019]", "", word)) for word in words[:5]]
     proper = [name.lower() for name in re.findall(r"(?<=[a-z] )[A-Z][a-z]+\b", text)[:1]]
     if set(proper).isdisjoint(words):
         words = proper + words
-    name = name_from(" ".join(dict.fromkeys(words)) or "lesson")
+    name = valid_name_from(" ".join(dict.fromkeys(words)) or "lesson")
     return next(each for each in _numbered(name) if each not in taken)
 
 
@@ -288,7 +295,7 @@ def _create_skill(lesson: Lesson) -> Change:
         for name in _numbered(lesson.name):
             path = lesson.folder / name / SKILL_FILE
             content = _skill_text(name, description, body).encode()
-            if name not in known and reader.bytes_in(path) == content:
+            if name not in known and reader.bytes_or_empty(path) == content:
                 return Change(path, content, content)
             if name not in taken and not _is_taken(path.parent):
                 break
@@ -310,7 +317,7 @@ def _skill_text(name: str, description: str, text: str) -> str:
         "metadata:\n"
         "  version: 1.0.0\n"
         f"  category: {category_of(text)}\n"
-        f"---\n\n{title}{body}{missing_ending(body)}"
+        f"---\n\n{title}{body}{closing_text(body)}"
     )
 
 

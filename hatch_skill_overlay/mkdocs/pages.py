@@ -16,7 +16,7 @@ from mkdocs.structure.files import File
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import count, split_lines, text_in
+from hatch_skill_overlay.document.text import count, split_lines, text_or_none
 from hatch_skill_overlay.edits.replay import EditResult
 from hatch_skill_overlay.installed.skill_plan import State
 from hatch_skill_overlay.mkdocs.body import badge, diff_block, edit_labels, render_edited, tabs
@@ -25,7 +25,7 @@ from hatch_skill_overlay.mkdocs.preview import Preview
 from hatch_skill_overlay.mkdocs.urls import FILES_ID, Links
 from hatch_skill_overlay.mkdocs.view import Paths, SkillView
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.pins.lint import Governed, PinState
+from hatch_skill_overlay.pins.lint import CheckedWrapper, PinState
 
 HOME_URI = "index.md"
 
@@ -159,7 +159,7 @@ def _skill_page(view: SkillView, problems: Sequence[Diagnostic], document: Docum
 
 
 def _file_page(view: SkillView, path: str, document: Document) -> str:
-    text, hunks = text_in(view.files[path]) or "", view.hunks.get(path, ())
+    text, hunks = text_or_none(view.files[path]) or "", view.hunks.get(path, ())
     edited = frozenset(number - 1 for hunk in hunks for number in hunk.added)
     if path.lower().endswith(".md"):
         lines = split_lines(text)
@@ -307,7 +307,9 @@ def _conflict_sides(result: EditResult) -> str:
     return html and f'<dl class="so-clash">{html}</dl>'
 
 
-def _wrappers_table(wrappers: Sequence[Governed], urls: Mapping[Path, str], paths: Paths) -> str:
+def _wrappers_table(
+    wrappers: Sequence[CheckedWrapper], urls: Mapping[Path, str], paths: Paths
+) -> str:
     """Return the pin and grant of each `X.yaml`. `urls` has the wrapped skills' pages."""
     if not wrappers:
         return ""
@@ -328,7 +330,7 @@ def _wrappers_table(wrappers: Sequence[Governed], urls: Mapping[Path, str], path
     return _table("Pins and grants", "so-wrappers", columns, rows) + below
 
 
-def _pin_badge(governed: Governed, label: str) -> str:
+def _pin_badge(governed: CheckedWrapper, label: str) -> str:
     return badge(_PIN_COLOURS.get(governed.state, "warning"), label)
 
 

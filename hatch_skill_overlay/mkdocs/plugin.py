@@ -31,7 +31,7 @@ from hatch_skill_overlay.mkdocs.pages import HOME_URI, Site
 from hatch_skill_overlay.mkdocs.preview import Preview, plan_preview
 from hatch_skill_overlay.mkdocs.server import STAND_IN, DeferredPage, PageServer
 from hatch_skill_overlay.mkdocs.watching import Cache, Poller
-from hatch_skill_overlay.project.rendering import installed_notes, installed_test
+from hatch_skill_overlay.project.rendering import installed_file_test, installed_left_out_notes
 
 STARTED_IN = "skill-overlay-started-in"
 """The key of `extra` by which `skill-overlay preview` names its folder, in hexadecimal, since
@@ -276,13 +276,13 @@ def _remove_private_files(files: Files, config: MkDocsConfig, preview: Preview) 
         for file in files
         if file.src_dir == config.docs_dir and file.inclusion is not InclusionLevel.EXCLUDED
     }
-    installed = set(filter(installed_test(project), docs))
+    installed = set(filter(installed_file_test(project), docs))
     screened = preview.screen.judge(path for path in docs if path not in installed)
     for path, content in screened.cut.items():
         docs[path].content_bytes = content
     for path in installed | screened.left_out:
         files.remove(docs[path])
-    diagnostics = [*installed_notes(installed, project.root), *screened.diagnostics]
+    diagnostics = [*installed_left_out_notes(installed, project.root), *screened.diagnostics]
     return list(project.settings.without_ignored(diagnostics))
 
 

@@ -26,9 +26,9 @@ from hatch_skill_overlay.installed.survey import plan_skills
 from hatch_skill_overlay.mkdocs.view import Paths, SkillView, installed_view, project_view
 from hatch_skill_overlay.mkdocs.watching import Cache
 from hatch_skill_overlay.overlay.layers import LAYERS_VARIABLE, Layer, layers_from_environment
-from hatch_skill_overlay.pins.lint import Governed, examine_files
+from hatch_skill_overlay.pins.lint import CheckedWrapper, check_wrapper_files
 from hatch_skill_overlay.pins.search import wrapper_files
-from hatch_skill_overlay.project.build import left_out_test, shipping_remarks
+from hatch_skill_overlay.project.build import needed_partial_notes, unpublished_file_test
 from hatch_skill_overlay.project.finder import skill_at
 from hatch_skill_overlay.project.personal import Screen
 from hatch_skill_overlay.project.project import (
@@ -44,7 +44,7 @@ from hatch_skill_overlay.project.rendering import (
     require_skills,
     screen_for,
 )
-from hatch_skill_overlay.project.reuse import key_for
+from hatch_skill_overlay.project.reuse import skill_cache_key
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Preview:
 
     paths: Paths
     views: tuple[SkillView, ...] = ()
-    wrappers: tuple[Governed, ...] = ()
+    wrappers: tuple[CheckedWrapper, ...] = ()
     problems: tuple[Diagnostic, ...] = ()
     """The errors that stopped the planning. Every skill's page shows them."""
     index_only: tuple[Diagnostic, ...] = ()
@@ -141,7 +141,7 @@ def _with_project_skills(preview: Preview, project: Project, cache: Cache) -> Pr
         for host in hosts:
             rendering = render_project(project, Audience.PUBLIC, host=host, target="site")
             renderings.append(rendering)
-            problems += [*rendering.diagnostics, *shipping_remarks(rendering)]
+            problems += [*rendering.diagnostics, *needed_partial_notes(rendering)]
             notices += rendering.notices()
         if Layer.PERSONAL in (layers_from_environment() or ()):
             notices.append(
@@ -150,7 +150,7 @@ def _with_project_skills(preview: Preview, project: Project, cache: Cache) -> Pr
         preview = replace(
             preview,
             notices=tuple(dict.fromkeys(notices)),
-            is_left_out=left_out_test(renderings[0]),
+            is_left_out=unpublished_file_test(renderings[0]),
             screen=renderings[0].screen,
         )
     views = _project_views(renderings, preview.paths, cache)
@@ -177,7 +177,7 @@ def _render_changed_skills(project: Project, host: str, cache: Cache) -> Renderi
     """Return the project's rendering for the user, with the unchanged skills from the cache."""
     require_skills(project)
     part = _with_skills_found(project, cache, host)
-    inputs = key_for(part, host, choose_layers(part, Audience.YOU, None))
+    inputs = skill_cache_key(part, host, choose_layers(part, Audience.YOU, None))
     cached = {source: cache.get(("skill", host, source), inputs) for source in part.skills}
     built = {source: skill for source, skill in cached.items() if skill}
     # For a host that gets no skill at all, the project's own are passed, and left out there.
@@ -225,8 +225,8 @@ def _with_wrappers(preview: Preview, files: Sequence[Path], places: Places) -> P
 
     Their problems stay off the log: `check` holds the pins, and a site needs no registry.
     """
-    wrappers, views = tuple(examine_files(files, places)), list(preview.views)
-    by_skill: dict[Path, list[Governed]] = {}
+    wrappers, views = tuple(check_wrapper_files(files, places)), list(preview.views)
+    by_skill: dict[Path, list[CheckedWrapper]] = {}
     vendored = {}
     for governed in wrappers:
         if borrowed := governed.borrowed:

@@ -14,7 +14,7 @@ from urllib.parse import unquote
 from mkdocs.structure.files import File
 
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import text_in
+from hatch_skill_overlay.document.text import text_or_none
 
 FILES_ID = "so-files"
 FILES_ANCHOR = f"#{FILES_ID}"
@@ -37,7 +37,7 @@ def file_uri(folder: str, path: str, content: bytes) -> str:
 
     No file keeps a name that a browser would run, such as `.html`.
     """
-    if text_in(content) is None:
+    if text_or_none(content) is None:
         suffix = "" if path.lower().endswith(_DOWNLOADS) else ".bin"
     else:
         suffix = "_.md" if posixpath.basename(path) in _INDEX_NAMES else ".md"

@@ -14,7 +14,7 @@ from posixpath import normpath
 from hatch_skill_overlay.diagnostics import Diagnostic, short_path, without_notes
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import stays_inside
-from hatch_skill_overlay.disk.reader import bytes_in, real_path
+from hatch_skill_overlay.disk.reader import bytes_or_empty, real_path
 from hatch_skill_overlay.document.frontmatter import Frontmatter, parse_frontmatter
 from hatch_skill_overlay.document.hosts import HostChange
 from hatch_skill_overlay.document.markdown import relative_links
@@ -35,9 +35,9 @@ from hatch_skill_overlay.mkdocs.urls import (
 )
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText
 from hatch_skill_overlay.overlay.parse import Overlay
-from hatch_skill_overlay.overlay.pointer import without_our_marks
+from hatch_skill_overlay.overlay.pointer import without_stamp_and_pointer
 from hatch_skill_overlay.overlay.precedence import Effect, Override, files_of
-from hatch_skill_overlay.pins.lint import Governed
+from hatch_skill_overlay.pins.lint import CheckedWrapper
 from hatch_skill_overlay.project.links import with_folders
 from hatch_skill_overlay.project.rendering import Rendering
 from hatch_skill_overlay.project.skills import BuiltSkill
@@ -100,7 +100,7 @@ class SkillView:
     """For an installed skill, the plan that `apply` would carry out."""
     hunks: Mapping[str, Sequence[EditHunk]] = field(default_factory=dict)
     """The changes that the user's edits make, by file."""
-    wrappers: tuple[Governed, ...] = ()
+    wrappers: tuple[CheckedWrapper, ...] = ()
     """Each `X.yaml` that wraps the skill, with its pin and grant."""
     host: str = ""
     hosts: Mapping[str, bool] = field(default_factory=dict)
@@ -169,7 +169,9 @@ def project_view(
     merged, lookup = skill.merged, rendering.project.lookup
     used_layers = {overlay.layer for overlay in skill.overlays if not overlay.is_for_all}
     free_layers = sorted(rendering.layers - used_layers) if paths.is_local else []
-    places = {layer: lookup.place_for_new(layer, skill.overlay_names[0]) for layer in free_layers}
+    places = {
+        layer: lookup.path_for_new_overlay(layer, skill.overlay_names[0]) for layer in free_layers
+    }
     return SkillView(
         skill.label,
         paths,
@@ -199,7 +201,7 @@ def installed_view(
     view = SkillView(name, paths, skill.file, name, diagnostics, plan=plan)
     if plan.merged is None:
         return view
-    base = without_our_marks(plan.files[0].live.upstream_text)
+    base = without_stamp_and_pointer(plan.files[0].live.upstream_text)
     upstream = {SKILL_FILE: base}
     files = dict(islice(_named_files(plan, plan.merged.text), _MOST_NAMED_FILES))
     for file in plan.files[1:]:
@@ -248,7 +250,7 @@ def _named_files(plan: SkillPlan, text: str) -> Iterator[tuple[str, bytes]]:
         with suppress(OSError):
             is_allowed = any(map(real_path(path).is_relative_to, allowed))
             if is_allowed and reader.status(path).st_size <= _LARGEST_NAMED_FILE:
-                yield name, bytes_in(path)
+                yield name, bytes_or_empty(path)
 
 
 def _edit_hunks(file: str, upstream: str, results: Iterable[EditResult]) -> list[EditHunk]:

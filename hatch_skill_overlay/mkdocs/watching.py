@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from mkdocs.livereload import LiveReloadServer
 
-from hatch_skill_overlay.disk.cache import Reads, are_as_noted, state_of
+from hatch_skill_overlay.disk.cache import Reads, are_unchanged, state_of
 from hatch_skill_overlay.disk.reader import entries_in
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ class Cache:
 
     def put(self, key: Hashable, inputs: object, value: object, *reads: Reads | None) -> None:
         """Store the value, unless one of its `reads` may miss a change."""
-        if all(each and each.for_cache() is not None for each in reads):
+        if all(each and each.cacheable_states() is not None for each in reads):
             self._used[key] = _Entry(value, inputs, tuple(each.states for each in reads if each))
 
     def get_or_make(self, key: Hashable, inputs: object, make: Callable[[], _T]) -> _T:
@@ -151,7 +151,7 @@ class Poller:
         """Wait until the paths have stopped changing, but not for ever."""
         for _ in range(_MOST_QUIET_WAITS):
             states = {path: state_of(path) for path in paths}
-            if self._stopped.wait(_QUIET_SECONDS) or are_as_noted(states):
+            if self._stopped.wait(_QUIET_SECONDS) or are_unchanged(states):
                 return
 
 

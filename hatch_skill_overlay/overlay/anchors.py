@@ -168,7 +168,7 @@ def search_anchors(
     return searches
 
 
-def found_nowhere(searches: Iterable[AnchorSearch]) -> Iterator[Diagnostic]:
+def unmatched_anchor_warnings(searches: Iterable[AnchorSearch]) -> Iterator[Diagnostic]:
     """Warn of each anchor that none of the searches found."""
     outcomes = dict.fromkeys(map(AnchorSearch._make, searches))  # A cache gives lists.
     for path, line, target, _ in outcomes:
@@ -191,7 +191,7 @@ def lost_cuts(
                 yield overlay, anchor
 
 
-def check_unplaced(
+def check_anchors_outside_file(
     overlay: Overlay, now: Sections, earlier: Earlier, is_followed: bool
 ) -> Iterator[Diagnostic]:
     """Warn of the lost anchors of an overlay that is not in the skill's file.

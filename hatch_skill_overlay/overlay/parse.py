@@ -23,8 +23,8 @@ from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.frontmatter import (
     NO_BREAK_SPACE_HINT,
     body_start,
-    entries_of,
     has_keys,
+    key_line_ranges,
 )
 from hatch_skill_overlay.document.markdown import Heading, LineKind, Outline, outline
 from hatch_skill_overlay.document.names import FOR_ALL, RESERVED_VARIABLES
@@ -87,7 +87,7 @@ def at_margin(block: Sequence[str]) -> list[str]:
 
 def read_header(block: Sequence[str], first: int, path: Path) -> tuple[Header, list[Diagnostic]]:
     """Read the lines between the two `---`. `first` is the number of the first of them."""
-    known = {index for key in _KEYS for entry in entries_of(block, key) for index in entry}
+    known = {index for key in _KEYS for entry in key_line_ranges(block, key) for index in entry}
     found = [
         _unknown_key_warning(line.partition(":")[0].strip(" \t\n"), path, first + index)
         for index, line in enumerate(block)
@@ -113,14 +113,14 @@ def _unknown_key_warning(key: str, path: Path, line: int) -> Diagnostic:
 def _parse_header(text: str, path: Path, found: list[Diagnostic]) -> Header:
     """Return the header and add its warnings to `found`, or raise its errors."""
     from hatch_skill_overlay.document.yaml_editor import parse_yaml
-    from hatch_skill_overlay.document.yaml_loader import ERRORS, load, load_as_typed
+    from hatch_skill_overlay.document.yaml_loader import YAML_ERRORS, load, load_keeping_spelling
 
     document = parse_yaml(text, path)
     tables = {key: document[key].table() for key in ("set", "add", "variables")}
     try:
         loaded: Any = load(text)
-        typed: Any = load_as_typed(text)
-    except ERRORS as problem:
+        typed: Any = load_keeping_spelling(text)
+    except YAML_ERRORS as problem:
         raise document.invalid(f"this cannot be read: {problem}", "Quote the value.") from None
     values = {key: list((loaded.get(key) or {}).items()) for key in tables}
     if any(not isinstance(name, str) for pairs in values.values() for name, _ in pairs):
@@ -160,17 +160,19 @@ def _key_change(
     from textwrap import dedent
 
     from hatch_skill_overlay.document.yaml_editor import inline_yaml
-    from hatch_skill_overlay.document.yaml_loader import value_of
+    from hatch_skill_overlay.document.yaml_loader import entry_value
 
     lines = text.splitlines(keepends=True)[at.line - 1 :]
     margin = len(lines[0]) - len(lines[0].lstrip(" "))
     below = (n for n, line in enumerate(lines) if line.strip() and line[:margin].strip())
     block = dedent("".join(lines[: next(below, len(lines))])).splitlines(keepends=True)
     # `1.10` and dates stay as they were typed: as text, where they cannot be copied.
-    written = next(("".join(block[e.start : e.stop]) for e in entries_of(block, key)), "")
+    written = next(("".join(block[e.start : e.stop]) for e in key_line_ranges(block, key)), "")
     if not written and at.node:  # It stands in braces.
         written = f"{inline_yaml(key)}: {text[at.node.start_mark.index : at.node.end_mark.index]}\n"
-    is_faithful = written and value_of(written) == value and "&" not in written.partition("\n")[0]
+    is_faithful = (
+        written and entry_value(written) == value and "&" not in written.partition("\n")[0]
+    )
     entry = written if is_faithful else f"{inline_yaml(key)}: {inline_yaml(typed)}\n"
     return KeyChange(is_addition, key, typed if is_addition else value, at.line, entry)
 
@@ -213,7 +215,7 @@ class Anchor(NamedTuple):
         return self.side in _SIDES[2:]
 
 
-class OwnFile(NamedTuple):
+class OverlayFile(NamedTuple):
     """A file that an overlay adds to the skill."""
 
     name: str
@@ -266,7 +268,7 @@ class Overlay:
     removals: tuple[Section, ...] = ()
     """A section for each `remove:`, which holds just that line."""
     header: Header = field(default=NO_HEADER, hash=False)
-    files: tuple[OwnFile, ...] = ()
+    files: tuple[OverlayFile, ...] = ()
     text: str = ""
     workspace: Path | None = None
     """The workspace that the overlay lies in, if any."""
@@ -329,7 +331,7 @@ def fold(title: str) -> str:
     return " ".join(re.sub(r"[*`]|\b_+|(?<!_)_++\b", "", title).casefold().split())
 
 
-def is_directive(line: str) -> bool:
+def is_anchor_line(line: str) -> bool:
     return bool(_ANCHOR.fullmatch(line))
 
 

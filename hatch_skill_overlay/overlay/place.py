@@ -24,12 +24,12 @@ from hatch_skill_overlay.overlay.precedence import (
     Part,
     apply_keys,
     merge_overlays,
-    outer_overrides,
     variable_and_file_effects,
+    variable_and_file_overrides,
 )
 from hatch_skill_overlay.overlay.slot import (
     SlottedText,
-    blocks_of,
+    built_in_text,
     prepare_base,
     without_overridden_sections,
 )
@@ -57,7 +57,7 @@ class Merged(LayeredText):
         has_mark = any(mark in span.data for span in self.spans)
         return self.holds(Layer.PERSONAL) or (has_mark and comments.has_personal_mark(self.text))
 
-    def with_own_lines(self, lines: Sequence[str]) -> Merged:
+    def with_tool_lines(self, lines: Sequence[str]) -> Merged:
         """Return the text with lines of this tool at the top of its body.
 
         With no frontmatter they go at the end, where they are not taken for the description.
@@ -90,14 +90,14 @@ def apply_overlays(
     if any(overlay.header.keys for overlay in overlays):
         spans = apply_keys(LayeredText(spans), overlays, log)
     effects = (*log.effects, *variable_and_file_effects(overlays))
-    overrides = (*log.overrides, *outer_overrides(overlays))
+    overrides = (*log.overrides, *variable_and_file_overrides(overlays))
     merged = Merged(spans, overrides, unique(log.diagnostics), effects, files)
 
     # Personal sections can be cut out of a built `SKILL.md` again, but no other change can.
     needs_mark = any(effect.overlay.layer is Layer.PERSONAL for effect in effects)
     needs_mark |= any(comments.begin(Layer.PERSONAL) in each for each in files.values())
     if needs_mark and not comments.has_personal_mark(text):
-        return merged.with_own_lines([comments.PERSONAL_MARK])
+        return merged.with_tool_lines([comments.PERSONAL_MARK])
     return merged
 
 
@@ -152,7 +152,7 @@ def _is_replaced_already(part: Part, texts: Iterable[str]) -> bool:
     if not (part.section.cuts and part.overlay.layer is Layer.WORKSPACE):
         return False
     wanted = [f"\n{s.text}\n" for s in part.overlay.sections if s.anchor == part.section.anchor]
-    built_in = (blocks_of(to_lf(text), Layer.WORKSPACE) for text in texts)
+    built_in = (built_in_text(to_lf(text), Layer.WORKSPACE) for text in texts)
     return any(all(section in blocks for section in wanted) for blocks in built_in)
 
 

@@ -74,6 +74,6 @@ def without_pointer(text: str) -> str:
     return _POINTER.sub("", text) if _BEGIN in text else text
 
 
-def without_our_marks(upstream: str) -> str:
+def without_stamp_and_pointer(upstream: str) -> str:
     """Return upstream without the stamp and the pointer of somebody else's `apply`."""
     return without_pointer(split_stamp(upstream, APPLY_OWNER_PREFIX)[0])

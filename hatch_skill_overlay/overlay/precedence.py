@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, short_path
-from hatch_skill_overlay.document.frontmatter import body_start, entries_of
+from hatch_skill_overlay.document.frontmatter import body_start, key_line_ranges
 from hatch_skill_overlay.document.text import line_end, split_lines, to_lf
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Line, Span, split_spans
-from hatch_skill_overlay.overlay.parse import KeyChange, Overlay, OwnFile, Section
+from hatch_skill_overlay.overlay.parse import KeyChange, Overlay, OverlayFile, Section
 
 
 class Part(NamedTuple):
@@ -79,32 +79,36 @@ class OverlayLog:
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
 
-def by_rank(overlays: Iterable[Overlay]) -> list[Overlay]:
+def weakest_first(overlays: Iterable[Overlay]) -> list[Overlay]:
     """Return the overlays with the weakest first."""
     return sorted(overlays, key=lambda overlay: overlay.rank)
 
 
-def variables_of(overlays: Iterable[Overlay]) -> dict[str, object]:
-    return {k: v for overlay in by_rank(overlays) for k, v in overlay.header.variables.items()}
+def merged_variables(overlays: Iterable[Overlay]) -> dict[str, object]:
+    return {
+        k: v for overlay in weakest_first(overlays) for k, v in overlay.header.variables.items()
+    }
 
 
-def files_of(overlays: Iterable[Overlay]) -> dict[str, tuple[Overlay, OwnFile]]:
-    return {file.name: (overlay, file) for overlay in by_rank(overlays) for file in overlay.files}
+def files_of(overlays: Iterable[Overlay]) -> dict[str, tuple[Overlay, OverlayFile]]:
+    return {
+        file.name: (overlay, file) for overlay in weakest_first(overlays) for file in overlay.files
+    }
 
 
 def variable_and_file_effects(overlays: Iterable[Overlay]) -> Iterator[Effect]:
     """Yield the variables and files that count, each with the strongest overlay that has it."""
-    ranked = by_rank(overlays)
+    ranked = weakest_first(overlays)
     for name, overlay in {n: each for each in ranked for n in each.header.variables}.items():
         yield Effect(overlay, overlay.header.variables_line, "sets", "variable", name)
     for name, (overlay, _) in files_of(ranked).items():
         yield Effect(overlay, None, "adds", "file", name)
 
 
-def outer_overrides(overlays: Iterable[Overlay]) -> Iterator[Override]:
+def variable_and_file_overrides(overlays: Iterable[Overlay]) -> Iterator[Override]:
     """Yield the variables and files that give way to another of the same name."""
     last: dict[tuple[str, str], tuple[Part, object]] = {}
-    for overlay in by_rank(overlays):
+    for overlay in weakest_first(overlays):
         line = overlay.header.variables_line
         own = [("variable", name, line, v) for name, v in overlay.header.variables.items()]
         own += (("file", file.name, None, file.data) for file in overlay.files)
@@ -119,7 +123,7 @@ def merge_overlays(overlays: Iterable[Overlay]) -> tuple[list[Part], list[Overri
     """Return the sections that the agent reads, the weakest first, and those that give way."""
     kept: list[Part] = []
     overrides: list[Override] = []
-    for overlay in by_rank(overlays):
+    for overlay in weakest_first(overlays):
         own = [Part(overlay, section) for section in overlay.sections]
         winners = {part.section.key: part for part in reversed(own)}
         weaker, kept = kept, []
@@ -161,7 +165,7 @@ def apply_keys(text: LayeredText, overlays: Iterable[Overlay], log: OverlayLog) 
     rule = Line(f"---{end}", Layer.TOOL)
     first, *block, last = list(LayeredText(tuple(above)).blame()) or [rule, rule]
     made: list[tuple[Part, Effect]] = []
-    for overlay in by_rank(overlays):
+    for overlay in weakest_first(overlays):
         for change in overlay.header.keys:
             try:
                 old, new = _change_key(block, change, overlay, end)
@@ -185,22 +189,22 @@ def _change_key(
 ) -> tuple[str, str]:
     """Make the change in the frontmatter's lines, and return the key's old and new entry."""
     # YAML is slow to import, and few overlays change a key.
-    from hatch_skill_overlay.document.appending import with_more
-    from hatch_skill_overlay.document.yaml_loader import value_of
+    from hatch_skill_overlay.document.appending import append_to_entry
+    from hatch_skill_overlay.document.yaml_loader import entry_value
 
     texts = [to_lf(line.text) for line in block]
     # Of a key that is set twice, the last entry counts.
-    *repeats, entry = list(entries_of(texts, change.key)) or [range(len(texts), len(texts))]
+    *repeats, entry = list(key_line_ranges(texts, change.key)) or [range(len(texts), len(texts))]
     old = "".join(texts[entry.start : entry.stop])
     new: str | None = "" if change.value is None else change.entry
-    if change.is_addition and old and value_of(old) is not None:
-        new = with_more(old, change.key, change.value)
+    if change.is_addition and old and entry_value(old) is not None:
+        new = append_to_entry(old, change.key, change.value)
     if new is None:
         message = f"the skill's '{change.key}' is no text and no list, so it cannot be added to"
         hint = "Give its whole value below 'set'."
         raise SkillOverlayError(error("overlay.key", message, overlay.path, change.line, hint))
     if entry and (table := _table_in(texts)) is not None:
-        is_misread = change.is_addition and value_of(old) != table.get(change.key)
+        is_misread = change.is_addition and entry_value(old) != table.get(change.key)
         if is_misread or _table_in([*texts[: entry.start], new, *texts[entry.stop :]]) is None:
             message = f"the skill's '{change.key}' is written so that it cannot be changed alone"
             hint = "It has a YAML anchor, or lines that are not indented. Use 'skill-overlay edit'."
@@ -218,10 +222,10 @@ def _change_key(
 
 def _table_in(lines: Iterable[str]) -> dict[object, object] | None:
     """Return the mapping that the lines of YAML make, or `None` if they make none."""
-    from hatch_skill_overlay.document.yaml_loader import ERRORS, load
+    from hatch_skill_overlay.document.yaml_loader import YAML_ERRORS, load
 
     try:
         table = load("".join(lines)) or {}
-    except ERRORS:
+    except YAML_ERRORS:
         return None
     return table if isinstance(table, dict) else None

@@ -147,7 +147,7 @@ def without_overridden_sections(
     return _without_built_in(base.without({i for i in ends if not base.lines[i].strip()}), ())
 
 
-def blocks_of(text: str, layer: Layer) -> str:
+def built_in_text(text: str, layer: Layer) -> str:
     """Return all that a layer's comments enclose in a text with LF line ends."""
     pattern = rf"^{comments.begin(layer)}(\n.*?)^{comments.end(layer)}"
     return "".join(re.findall(pattern, text, re.MULTILINE | re.DOTALL))

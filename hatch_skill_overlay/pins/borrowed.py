@@ -15,8 +15,13 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.frontmatter import frontmatter_text, version_in
-from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE, is_skill_file, name_from
-from hatch_skill_overlay.document.secrets import hide_logins, redact
+from hatch_skill_overlay.document.names import (
+    SKILL_FILE,
+    WRAPPER_FILE,
+    is_skill_file,
+    valid_name_from,
+)
+from hatch_skill_overlay.document.secrets import redact, redact_logins
 from hatch_skill_overlay.document.text import decode, searchable
 from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.discover import find_installed
@@ -33,7 +38,7 @@ from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.store import open_record
 from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER
-from hatch_skill_overlay.pins.wrapper import Pin, Wrapper, pin_of
+from hatch_skill_overlay.pins.wrapper import Pin, Wrapper, pin_digest
 from hatch_skill_overlay.project.contents import skill_contents
 from hatch_skill_overlay.project.finder import skill_at
 
@@ -54,7 +59,7 @@ class Ref:
 
 
 @dataclass(frozen=True)
-class Borrowed:
+class BorrowedSkill:
     """Somebody else's skill, read without personal layers, since its `X.yaml` gets committed."""
 
     ref: Ref
@@ -99,9 +104,9 @@ class Borrowed:
     @property
     def pin(self) -> Pin:
         live = self.plan.files[0].live if self.plan and self.plan.files else None
-        files = {name: pin_of(data) for name, data in self.bundled.items()}
-        upstream = pin_of(live.made_from) if live and live.made_from is not None else None
-        own = pin_of(self.data)
+        files = {name: pin_digest(data) for name, data in self.bundled.items()}
+        upstream = pin_digest(live.made_from) if live and live.made_from is not None else None
+        own = pin_digest(self.data)
         return Pin(own, files, None if upstream == own else upstream)
 
     def path_of(self, name: str) -> Path:
@@ -116,7 +121,7 @@ def parse_ref(text: str) -> Ref | None:
 def no_such_skill(
     what: str, hint: str, path: Path | None = None, line: int | None = None
 ) -> Diagnostic:
-    message = f"{hide_logins(redact(what))} resolves to no skill"
+    message = f"{redact_logins(redact(what))} resolves to no skill"
     return error("runx.overlay.skill.missing", message, path, line, hint)
 
 
@@ -125,7 +130,7 @@ def find_skill_file(path: Path) -> Path | None:
     return next((f for f in files if f.suffix.lower() == ".md" and reader.is_file(f)), None)
 
 
-def find_by_path(path: Path, places: Places, registry: Path | None = None) -> Borrowed | None:
+def find_by_path(path: Path, places: Places, registry: Path | None = None) -> BorrowedSkill | None:
     if (file := find_skill_file(path)) is None:
         return None
     # A checkout's file is not the installed link to that file, so only folders are resolved.
@@ -136,13 +141,13 @@ def find_by_path(path: Path, places: Places, registry: Path | None = None) -> Bo
     is_listed = registry and file.is_relative_to(registry)
     parts = file.parent.relative_to(registry).parts if registry and is_listed else ()
     if len(parts) in (2, 3):
-        return Borrowed(Ref(*parts), file, places)
+        return BorrowedSkill(Ref(*parts), file, places)
     fallback = file.parent.name if file.name.lower() == SKILL_FILE.lower() else file.stem
     name = frontmatter_text(searchable(reader.read_bytes(file)), "name")
-    return Borrowed(Ref(_UNKNOWN_VENDOR, name_from(name or fallback)), file, places)
+    return BorrowedSkill(Ref(_UNKNOWN_VENDOR, valid_name_from(name or fallback)), file, places)
 
 
-def find_by_ref(ref: Ref, registry: Path | None, places: Places) -> Borrowed | None:
+def find_by_ref(ref: Ref, registry: Path | None, places: Places) -> BorrowedSkill | None:
     """Find a skill in the registry, or else an installed skill whose records fit the ref."""
     if registry and (found := _find_in_registry(ref, registry / ref.vendor / ref.name, places)):
         return found
@@ -165,7 +170,9 @@ def find_by_ref(ref: Ref, registry: Path | None, places: Places) -> Borrowed | N
     return replace(matches[0], ref=ref) if matches else None
 
 
-def wrapped_by(wrapper: Wrapper, places: Places, registry: Path | None = None) -> Borrowed:
+def find_wrapped_skill(
+    wrapper: Wrapper, places: Places, registry: Path | None = None
+) -> BorrowedSkill:
     """Return the skill that an `X.yaml` wraps, and raise if there is none."""
     if wrapper.registry and not registry:
         registry = absolute_path(wrapper.registry, wrapper.root)
@@ -196,13 +203,13 @@ def _bundled_names(file: Path) -> list[str]:
     return sorted(name for name in names if not name.startswith(f"{WRAPPERS_FOLDER}/"))
 
 
-def _from_installed(skill: InstalledSkill, places: Places, file: Path) -> Borrowed:
+def _from_installed(skill: InstalledSkill, places: Places, file: Path) -> BorrowedSkill:
     vendor = next(_known_vendors(skill, places), _UNKNOWN_VENDOR)
-    ref = Ref(vendor, name_from(skill.bare_name))
+    ref = Ref(vendor, valid_name_from(skill.bare_name))
     if (plan := plan_skill(skill, places)).record is None:
         # Only the ledger tells a grant from upstream's text, so raise if it cannot be read.
         open_record(skill)
-    return Borrowed(ref, file, places, plan)
+    return BorrowedSkill(ref, file, places, plan)
 
 
 def _text_without_grant(skill: InstalledSkill, places: Places) -> bytes | None:
@@ -219,26 +226,26 @@ def _text_without_grant(skill: InstalledSkill, places: Places) -> bytes | None:
 
 def _known_vendors(skill: InstalledSkill, places: Places) -> Iterator[str]:
     if ":" in skill.name:
-        yield name_from(skill.name.partition(":")[0])
-        yield name_from(skill.qualified_name.split("/")[1])
+        yield valid_name_from(skill.name.partition(":")[0])
+        yield valid_name_from(skill.qualified_name.split("/")[1])
     locked = locked_skills(places.home, skill.workspace)
     record = record_in(skill.folder) or locked.get(skill.name)
     if record and (source := parse_ref(record.source or "")):
         yield source.vendor
 
 
-def _find_in_registry(ref: Ref, folder: Path, places: Places) -> Borrowed | None:
+def _find_in_registry(ref: Ref, folder: Path, places: Places) -> BorrowedSkill | None:
     if ref.version and reader.is_file(folder / ref.version / SKILL_FILE):
-        return Borrowed(ref, folder / ref.version / SKILL_FILE, places)
+        return BorrowedSkill(ref, folder / ref.version / SKILL_FILE, places)
     if reader.is_file(folder / SKILL_FILE):
-        found = Borrowed(ref, folder / SKILL_FILE, places)
+        found = BorrowedSkill(ref, folder / SKILL_FILE, places)
         fits = not ref.version or version_in(searchable(found.data)) in (None, ref.version)
         return found if fits else None
     versions = [file.parent.name for file in reader.glob(folder, f"*/{SKILL_FILE}")]
     if ref.version or not versions:
         return None
     newest = max(versions, key=_version_order)
-    return Borrowed(Ref(ref.vendor, ref.name, newest), folder / newest / SKILL_FILE, places)
+    return BorrowedSkill(Ref(ref.vendor, ref.name, newest), folder / newest / SKILL_FILE, places)
 
 
 def _version_order(version: str) -> tuple[list[int], bool, str]:

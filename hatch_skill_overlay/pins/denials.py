@@ -185,7 +185,7 @@ def is_denied(command: str, denied: Iterable[str]) -> bool:
     return any(f"{command} ".startswith(f"{each} ") for each in denied)
 
 
-def left_free(found: NeedsFound, denied: Collection[str]) -> list[Need]:
+def allowed_write_needs(found: NeedsFound, denied: Collection[str]) -> list[Need]:
     """Return the write needs of the skill's commands that remain allowed."""
     writes = (n for n in found.needs if n.scope in WRITE_SCOPES and n.command in found.commands)
     return [need for need in writes if not is_denied(need.command, denied)]

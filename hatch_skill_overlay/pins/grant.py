@@ -141,18 +141,18 @@ def check_runner(runner: Runner, path: Path | None, hint: str = "") -> Iterator[
         yield warning("runx.overlay.tools.unbounded", message, path, runner.line, hint)
 
 
-def is_risky(runner: Runner) -> bool:
+def can_harm_with_any_tool(runner: Runner) -> bool:
     """Return whether the grant can change things or read secrets with any tool at all."""
     return "*" in runner.tools or not (runner.tools or _HARMLESS_SCOPES.issuperset(runner.scopes))
 
 
-def approved_outside(wrapper: Wrapper, approved: Sequence[str]) -> list[str]:
+def approved_but_not_granted(wrapper: Wrapper, approved: Sequence[str]) -> list[str]:
     """Return the pre-approved tools that need a grant, unlike `AskUserQuestion`, and have none."""
     granted = _granted_tools(wrapper)
     return [tool for tool in approved if scopes_of_tool(tool) and not grants_tool(granted, tool)]
 
 
-def to_block(wrapper: Wrapper, approved: Sequence[str]) -> list[str]:
+def tools_to_block(wrapper: Wrapper, approved: Sequence[str]) -> list[str]:
     """Return the entries for `disallowed-tools`, for a skill that pre-approves these tools."""
     granted = _granted_tools(wrapper)
     if SHELL in granted:
@@ -161,14 +161,14 @@ def to_block(wrapper: Wrapper, approved: Sequence[str]) -> list[str]:
     else:
         names = (name for tool, own in CLAUDE_TOOLS.items() if tool not in granted for name in own)
         blocked = [name for name in names if not (name == "Read" and FS_WRITE in granted)]
-    for tool in approved_outside(wrapper, approved):
+    for tool in approved_but_not_granted(wrapper, approved):
         # To block a whole MCP server would block those of its tools that are granted.
         if tool.startswith("mcp__") and not any(grants_tool([tool], each) for each in granted):
             blocked.append(tool)
     return blocked
 
 
-def limits_of(
+def describe_enforcement(
     wrapper: Wrapper, disallowed: Sequence[str], programs: Sequence[str], hosts: Sequence[str]
 ) -> Limits:
     """Describe what is and is not enforced when the skill is installed for these hosts."""

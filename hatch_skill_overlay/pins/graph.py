@@ -17,7 +17,7 @@ from hatch_skill_overlay.document.names import WRAPPER_FILE
 from hatch_skill_overlay.document.text import read_text
 from hatch_skill_overlay.document.yaml_editor import YamlValue, parse_yaml
 from hatch_skill_overlay.pins.borrowed import find_skill_file, no_such_skill, parse_ref
-from hatch_skill_overlay.pins.lint import Governed
+from hatch_skill_overlay.pins.lint import CheckedWrapper
 from hatch_skill_overlay.pins.scopes import (
     SCOPES,
     covers_scope,
@@ -78,7 +78,7 @@ def read_steps(path: Path) -> list[GraphStep]:
     return [_read_step(item) for item in items]
 
 
-def bounded(step: GraphStep, overlays: Sequence[Governed], project: Project) -> GraphStep:
+def bounded(step: GraphStep, overlays: Sequence[CheckedWrapper], project: Project) -> GraphStep:
     """Return the step limited by the grant of its `X.yaml`, or with the reason why it has none."""
     if step.skill is None:
         return step
@@ -124,7 +124,7 @@ def _read_step(item: YamlValue) -> GraphStep:
     )
 
 
-def _wraps_skill(governed: Governed, name: str, file: Path | None) -> bool:
+def _wraps_skill(governed: CheckedWrapper, name: str, file: Path | None) -> bool:
     borrowed, wrapper = governed.borrowed, governed.wrapper
     if file:
         beside = file.name == WRAPPER_FILE and find_skill_file(file.parent)
@@ -146,7 +146,7 @@ def _with_raw_skill_warning(step: GraphStep, hint: str) -> GraphStep:
     return replace(step, diagnostics=(found,))
 
 
-def _limit_by_grant(step: GraphStep, governed: Governed) -> GraphStep:
+def _limit_by_grant(step: GraphStep, governed: CheckedWrapper) -> GraphStep:
     wrapper = governed.wrapper
     runner = next((each for each in wrapper.runners if each.name == step.runner), wrapper.runner)
     scopes = runner.scopes if step.scopes is None else _shared_scopes(step.scopes, runner.scopes)

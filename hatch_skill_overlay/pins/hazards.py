@@ -9,13 +9,13 @@ from dataclasses import replace
 from hatch_skill_overlay.diagnostics import Diagnostic, error
 from hatch_skill_overlay.document.secrets import (
     find_secrets,
-    hide_logins,
     redact,
-    without_secrets_of,
+    redact_logins,
+    redact_secrets_from,
 )
 from hatch_skill_overlay.document.text import digest, to_lf
 from hatch_skill_overlay.document.validate import check_invisible
-from hatch_skill_overlay.pins.borrowed import Borrowed
+from hatch_skill_overlay.pins.borrowed import BorrowedSkill
 from hatch_skill_overlay.pins.needs.model import NeedsFound, printable
 from hatch_skill_overlay.pins.wrapper import Wrapper
 
@@ -26,7 +26,7 @@ FINDING_ID = re.compile(r"(?:secret|unbounded)-[0-9a-f]{16}")
 _PARAGRAPH_BREAK = re.compile(r"\s*(?:$|```|~~~)")
 
 
-def secret_findings(borrowed: Borrowed) -> Iterator[Finding]:
+def secret_findings(borrowed: BorrowedSkill) -> Iterator[Finding]:
     for name, text in borrowed.texts.items():
         for secret in find_secrets(text):
             lines = to_lf(text).split("\n")[secret.line - 1 : secret.line + secret.more_lines]
@@ -36,7 +36,7 @@ def secret_findings(borrowed: Borrowed) -> Iterator[Finding]:
             yield _finding("secret", [name, *lines], found)
 
 
-def unbounded_in(borrowed: Borrowed, needs: NeedsFound) -> Iterator[Finding]:
+def unbounded_findings(borrowed: BorrowedSkill, needs: NeedsFound) -> Iterator[Finding]:
     """Yield a finding for each step of the skill that runs code which no pin covers."""
     for each in needs.unbounded:
         text = to_lf(borrowed.texts[each.file])
@@ -49,21 +49,21 @@ def unbounded_in(borrowed: Borrowed, needs: NeedsFound) -> Iterator[Finding]:
         yield _finding("unbounded", reviewed, found)
 
 
-def not_accepted(findings: Iterable[Finding], wrapper: Wrapper) -> list[Diagnostic]:
+def unwaived_errors(findings: Iterable[Finding], wrapper: Wrapper) -> list[Diagnostic]:
     """Return the errors of the findings that the user has not waived with `--accept`."""
     return [found for finding_id, found in findings if finding_id not in wrapper.accepted]
 
 
-def invisible_characters(borrowed: Borrowed) -> Iterator[Diagnostic]:
+def invisible_characters(borrowed: BorrowedSkill) -> Iterator[Diagnostic]:
     for name, text in borrowed.texts.items():
         yield from (replace(each, path=borrowed.path_of(name)) for each in check_invisible(text))
 
 
-def without_secrets(typed: str, borrowed: Borrowed) -> str:
+def without_secrets(typed: str, borrowed: BorrowedSkill) -> str:
     """Return the user's words without any secret, such as one copied from the skill."""
     for text in borrowed.texts.values():
-        typed = without_secrets_of(text, typed)
-    return printable(hide_logins(redact(typed)))
+        typed = redact_secrets_from(text, typed)
+    return printable(redact_logins(redact(typed)))
 
 
 def _finding(kind: str, reviewed: Sequence[str], found: Diagnostic) -> Finding:

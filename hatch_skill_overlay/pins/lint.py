@@ -12,20 +12,20 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warni
 from hatch_skill_overlay.disk.git import ask_git
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.secrets import hide_logins, redact
+from hatch_skill_overlay.document.secrets import redact, redact_logins
 from hatch_skill_overlay.document.text import searchable, to_lf, unified_diff
 from hatch_skill_overlay.installed.installers import installed_from
 from hatch_skill_overlay.installed.ledger import BY_HAND, Event
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill
-from hatch_skill_overlay.pins.borrowed import Borrowed, wrapped_by
+from hatch_skill_overlay.pins.borrowed import BorrowedSkill, find_wrapped_skill
 from hatch_skill_overlay.pins.denials import find_denials, is_denied
 from hatch_skill_overlay.pins.grant import check_runner, ungranted_needs
-from hatch_skill_overlay.pins.hazards import invisible_characters, not_accepted, secret_findings
+from hatch_skill_overlay.pins.hazards import invisible_characters, secret_findings, unwaived_errors
 from hatch_skill_overlay.pins.needs.find import find_needs
 from hatch_skill_overlay.pins.needs.model import Need
 from hatch_skill_overlay.pins.scopes import SHELL, meets
-from hatch_skill_overlay.pins.wrapper import Pin, Wrapper, pin_of, read_wrapper
+from hatch_skill_overlay.pins.wrapper import Pin, Wrapper, pin_digest, read_wrapper
 
 _COMMITS_SEARCHED = 20
 
@@ -69,11 +69,11 @@ class Drift:
 
 
 @dataclass(frozen=True)
-class Governed:
+class CheckedWrapper:
     """The result of checking one `X.yaml`. It has no `borrowed` if the skill could not be read."""
 
     wrapper: Wrapper
-    borrowed: Borrowed | None = None
+    borrowed: BorrowedSkill | None = None
     drift: Drift | None = None
     diagnostics: tuple[Diagnostic, ...] = ()
 
@@ -91,9 +91,9 @@ class Governed:
         return any(s.file == file or installed_from(s.folder) == self.wrapper.name for s in skills)
 
 
-def examine_files(
+def check_wrapper_files(
     files: Iterable[Path], places: Places, registry: Path | None = None
-) -> list[Governed]:
+) -> list[CheckedWrapper]:
     """Check each of the files that wraps a skill, and drop the diagnostics that are ignored."""
     results = []
     for file in files:
@@ -101,11 +101,11 @@ def examine_files(
             if wrapper := read_wrapper(file):
                 results.append(examine(wrapper, places, registry))
         except SkillOverlayError as problem:
-            results.append(Governed(Wrapper(file), diagnostics=problem.diagnostics))
+            results.append(CheckedWrapper(Wrapper(file), diagnostics=problem.diagnostics))
     return [replace(each, diagnostics=places.without_ignored(each.diagnostics)) for each in results]
 
 
-def examine(wrapper: Wrapper, places: Places, registry: Path | None = None) -> Governed:
+def examine(wrapper: Wrapper, places: Places, registry: Path | None = None) -> CheckedWrapper:
     """Check the grant of an `X.yaml`, its pin, and its skill for secrets and invisible text."""
     found = [each for runner in wrapper.runners for each in check_runner(runner, wrapper.path)]
     place = (wrapper.path, wrapper.line)
@@ -115,19 +115,19 @@ def examine(wrapper: Wrapper, places: Places, registry: Path | None = None) -> G
     if "://" in wrapper.target:
         message = "the skill lies at a URL, and we fetch nothing, so its pin is not checked"
         found.append(warning("wrap.unverified", message, *place, "Wrap a vendored copy."))
-        return Governed(wrapper, diagnostics=tuple(found))
+        return CheckedWrapper(wrapper, diagnostics=tuple(found))
     try:
-        borrowed = wrapped_by(wrapper, places, registry)
+        borrowed = find_wrapped_skill(wrapper, places, registry)
         drift = find_drift(wrapper, borrowed)
         found += [drift.diagnostic(wrapper)] if drift else []
-        found += not_accepted(secret_findings(borrowed), wrapper)
+        found += unwaived_errors(secret_findings(borrowed), wrapper)
         found += invisible_characters(borrowed)
     except SkillOverlayError as problem:
-        return Governed(wrapper, diagnostics=(*problem.diagnostics, *found))
-    return Governed(wrapper, borrowed, drift, tuple(found))
+        return CheckedWrapper(wrapper, diagnostics=(*problem.diagnostics, *found))
+    return CheckedWrapper(wrapper, borrowed, drift, tuple(found))
 
 
-def find_drift(wrapper: Wrapper, borrowed: Borrowed) -> Drift | None:
+def find_drift(wrapper: Wrapper, borrowed: BorrowedSkill) -> Drift | None:
     """Return how the skill differs from its pin, or `None` if it matches or has no pin."""
     pinned, now = wrapper.pin, borrowed.pin
     if pinned is None:
@@ -171,7 +171,7 @@ class _FileChange(NamedTuple):
     diff: str = ""
 
 
-def _files_edited_by_hand(borrowed: Borrowed) -> list[str]:
+def _files_edited_by_hand(borrowed: BorrowedSkill) -> list[str]:
     """Return the files with a change that nobody has given a reason for, and no pin took in."""
     if (plan := borrowed.plan) is None:
         return []
@@ -181,7 +181,7 @@ def _files_edited_by_hand(borrowed: Borrowed) -> list[str]:
 
 
 def _explain_change(
-    name: str, digest: str | None, pinned: Pin, borrowed: Borrowed, is_by_hand: bool
+    name: str, digest: str | None, pinned: Pin, borrowed: BorrowedSkill, is_by_hand: bool
 ) -> _FileChange:
     """Return who changed a file and how. `digest` is the file's pinned digest, if it has one."""
     files = borrowed.plan.files if borrowed.plan else ()
@@ -192,9 +192,9 @@ def _explain_change(
     lf = new.replace(b"\r\n", b"\n")
     if is_by_hand:
         cause, new = "an edit by hand", live.data if live else new
-    elif lf and digest in (pin_of(lf), pin_of(lf.replace(b"\n", b"\r\n"))):
+    elif lf and digest in (pin_digest(lf), pin_digest(lf.replace(b"\n", b"\r\n"))):
         cause = "a conversion of line ends"
-    elif live and pin_of(live.made_from or live.upstream) == (upstream_digest or digest):
+    elif live and pin_digest(live.made_from or live.upstream) == (upstream_digest or digest):
         cause = "your own layers"
     else:
         cause = "upstream"
@@ -212,19 +212,19 @@ def _explain_change(
     if "\0" in before + after:
         return _FileChange(cause, searchable(old))
     diff = unified_diff(before, after, f"{label}/{name}", f"now/{name}")
-    return _FileChange(cause, searchable(old), hide_logins(diff))
+    return _FileChange(cause, searchable(old), redact_logins(diff))
 
 
-def _find_old_content(name: str, digest: str, borrowed: Borrowed) -> bytes | None:
+def _find_old_content(name: str, digest: str, borrowed: BorrowedSkill) -> bytes | None:
     """Search the store and git for the file's content with this digest: `wrap` copies nothing."""
     if borrowed.plan and (record := borrowed.plan.record):
         for entry in record.ledger.of(Event.UPSTREAM, name):
-            if (data := record.content_of(entry)) and pin_of(data) == digest:
+            if (data := record.content_of(entry)) and pin_digest(data) == digest:
                 return data
     path = real_path(borrowed.path_of(name))
     log = ask_git(path.parent, "rev-list", f"-{_COMMITS_SEARCHED}", "HEAD", "--", path.name)
     for commit in (log or b"").decode().split():
         data = ask_git(path.parent, "cat-file", "blob", f"{commit}:./{path.name}") or b""
-        if pin_of(data) == digest:
+        if pin_digest(data) == digest:
             return data
     return None

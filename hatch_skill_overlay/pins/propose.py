@@ -21,20 +21,26 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import link_between
 from hatch_skill_overlay.document.names import WRAPPER_FILE
-from hatch_skill_overlay.document.secrets import hide_logins, redact
+from hatch_skill_overlay.document.secrets import redact, redact_logins
 from hatch_skill_overlay.document.text import read_text
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.pins import grant, hazards
 from hatch_skill_overlay.pins.borrowed import (
-    Borrowed,
+    BorrowedSkill,
     Ref,
     find_by_path,
     find_by_ref,
+    find_wrapped_skill,
     no_such_skill,
     parse_ref,
-    wrapped_by,
 )
-from hatch_skill_overlay.pins.denials import find_denials, is_denied, left_free, read_intent, stem
+from hatch_skill_overlay.pins.denials import (
+    allowed_write_needs,
+    find_denials,
+    is_denied,
+    read_intent,
+    stem,
+)
 from hatch_skill_overlay.pins.lint import Drift, find_drift
 from hatch_skill_overlay.pins.needs.find import find_needs
 from hatch_skill_overlay.pins.needs.model import Need, NeedsFound
@@ -77,7 +83,7 @@ class Proposal:
     decision: Readiness
     blockers: Sequence[Diagnostic]
     warnings: Sequence[Diagnostic] = ()
-    borrowed: Borrowed | None = None
+    borrowed: BorrowedSkill | None = None
     wrapper: Wrapper | None = None
     new_text: str | None = None
     """The text to write, or `None` if the proposal is not ready or the file has that text."""
@@ -97,9 +103,9 @@ def propose(request: WrapRequest, places: Places) -> Proposal:
         return Proposal(Readiness.NEEDS_INPUT, problem.diagnostics)
 
 
-def _propose(request: WrapRequest, borrowed: Borrowed, old: Wrapper) -> Proposal:
+def _propose(request: WrapRequest, borrowed: BorrowedSkill, old: Wrapper) -> Proposal:
     found, drift = find_needs(borrowed.texts), find_drift(old, borrowed)
-    findings = [*hazards.secret_findings(borrowed), *hazards.unbounded_in(borrowed, found)]
+    findings = [*hazards.secret_findings(borrowed), *hazards.unbounded_findings(borrowed, found)]
     mistakes = list(_unknown_names(request, list(dict(findings)), borrowed))
     request = _without_secrets(request, borrowed)
     granted = {s: why for s, why in old.granted.items() if meets(old.runner.scopes, s)}
@@ -111,16 +117,18 @@ def _propose(request: WrapRequest, borrowed: Borrowed, old: Wrapper) -> Proposal
     wrapper = replace(old, pin=borrowed.pin, granted=granted, accepted=accepted)
     wrapper = _with_new_grant(wrapper, found, request)
     runner = wrapper.runner
-    writes = left_free(found, wrapper.denied) if meets(runner.scopes, SHELL) else []
+    writes = allowed_write_needs(found, wrapper.denied) if meets(runner.scopes, SHELL) else []
 
-    rejections = hazards.not_accepted(findings, wrapper)
+    rejections = hazards.unwaived_errors(findings, wrapper)
     stale = [drift.diagnostic(old)] if drift and not request.repin else []
     blockers = [*mistakes, *rejections, *stale]
     warnings = [*borrowed.notes, *hazards.invisible_characters(borrowed)]
     in_scope = [need for need in found.needs if meets(runner.scopes, need.scope)]
     hint = f"Name its scopes and tools: {_flags_to_grant(in_scope or found.needs)}"
     for fault in grant.check_runner(replace(runner, line=None), borrowed.file, hint):
-        (blockers if fault.is_error or grant.is_risky(runner) else warnings).append(fault)
+        (blockers if fault.is_error or grant.can_harm_with_any_tool(runner) else warnings).append(
+            fault
+        )
     warnings += _request_warnings(request, old, wrapper, found.needs)
     warnings += _intent_warnings(request, wrapper, found, writes)
     if runner.scopes and not stale:
@@ -148,7 +156,7 @@ def _propose(request: WrapRequest, borrowed: Borrowed, old: Wrapper) -> Proposal
     )
 
 
-def _without_secrets(request: WrapRequest, borrowed: Borrowed) -> WrapRequest:
+def _without_secrets(request: WrapRequest, borrowed: BorrowedSkill) -> WrapRequest:
     """Return the request with its texts as `X.yaml` keeps them, so a later pin reads the same."""
 
     def cleaned(texts: Mapping[str, str]) -> dict[str, str]:
@@ -160,7 +168,7 @@ def _without_secrets(request: WrapRequest, borrowed: Borrowed) -> WrapRequest:
 
 
 def _unknown_names(
-    request: WrapRequest, finding_ids: Sequence[str], borrowed: Borrowed
+    request: WrapRequest, finding_ids: Sequence[str], borrowed: BorrowedSkill
 ) -> Iterator[Diagnostic]:
     """Yield an error for each `--grant` of no scope, and each `--accept` of no finding."""
     for scope in request.granted:
@@ -273,7 +281,7 @@ def _widened_warning(request: WrapRequest, old: Wrapper, new: Wrapper) -> Iterat
 
 
 def _ungranted_warnings(
-    needs: Sequence[Need], writes: Sequence[Need], wrapper: Wrapper, borrowed: Borrowed
+    needs: Sequence[Need], writes: Sequence[Need], wrapper: Wrapper, borrowed: BorrowedSkill
 ) -> Iterator[Diagnostic]:
     # Flags replace the grant, so the flags for one need alone would take back those for another.
     hint = f"To grant all that it needs: {_flags_to_grant(needs)}"
@@ -294,7 +302,7 @@ def _flags_to_grant(needs: Sequence[Need]) -> str:
     return shlex.join(["--scope", scopes, "--tool", tools])
 
 
-def _find_skill_and_wrapper(request: WrapRequest, places: Places) -> tuple[Borrowed, Wrapper]:
+def _find_skill_and_wrapper(request: WrapRequest, places: Places) -> tuple[BorrowedSkill, Wrapper]:
     """Return the skill and its `X.yaml` as it stands, which has no pin if it is new."""
     path, registry = request.path, request.registry
     if registry and not reader.is_dir(registry):
@@ -303,7 +311,7 @@ def _find_skill_and_wrapper(request: WrapRequest, places: Places) -> tuple[Borro
         raise SkillOverlayError(no_such_skill("this registry", hint, registry))
     if file := path and as_wrapper_file(path):
         old = require_wrapper(file)
-        borrowed = wrapped_by(old, places, registry)
+        borrowed = find_wrapped_skill(old, places, registry)
         if request.ref:
             _require_same_skill(borrowed, request, places)
         return borrowed, old
@@ -323,7 +331,7 @@ def _find_skill_and_wrapper(request: WrapRequest, places: Places) -> tuple[Borro
     for file in [new.path, *([] if request.ref else wrapper_files(places))]:
         with suppress(SkillOverlayError):
             old = require_wrapper(file)
-            known = wrapped_by(old, places, registry)
+            known = find_wrapped_skill(old, places, registry)
             if reader.real_path(known.file) == reader.real_path(borrowed.file):
                 return known, old
     if not reader.exists(new.path):
@@ -332,13 +340,13 @@ def _find_skill_and_wrapper(request: WrapRequest, places: Places) -> tuple[Borro
     if request.repin:
         moved = replace(old, skill=name, ref=new.ref, registry=new.registry)
         return borrowed, replace(moved, wrapped_path=new.wrapped_path)
-    target = hide_logins(old.target) or "nothing"
+    target = redact_logins(old.target) or "nothing"
     message = f"this file wraps {target}, which is another skill or version"
     hint = "Move it to this one with --repin, or give this one another vendor with --ref."
     raise SkillOverlayError(error("wrap.input", message, old.path, old.line, hint))
 
 
-def _find_skill(request: WrapRequest, places: Places) -> Borrowed:
+def _find_skill(request: WrapRequest, places: Places) -> BorrowedSkill:
     if request.path:
         if (found := find_by_path(request.path, places, request.registry)) is None:
             hint = "Name a SKILL.md or its folder. A ref goes after --ref."
@@ -361,7 +369,7 @@ def _require_ref(request: WrapRequest) -> Ref:
     raise SkillOverlayError(no_such_skill(repr(request.ref), "Write a ref as vendor/name@1.2.0."))
 
 
-def _require_same_skill(found: Borrowed, request: WrapRequest, places: Places) -> Ref:
+def _require_same_skill(found: BorrowedSkill, request: WrapRequest, places: Places) -> Ref:
     """Return the request's ref, and raise if it names another skill than `found`."""
     ref = _require_ref(request)
     named = find_by_ref(ref, request.registry, places)

@@ -10,7 +10,7 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.names import WRAPPER_FILE
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.project.finder import source_tree
+from hatch_skill_overlay.project.finder import searched_paths
 
 WRAPPERS_FOLDER = "skills-overlays"
 
@@ -26,7 +26,7 @@ def as_wrapper_file(path: Path) -> Path | None:
     return file if is_yaml(file) and reader.is_file(file) else None
 
 
-def require_if_wrapper(source: str, places: Places) -> None:
+def refuse_missing_wrapper(source: str, places: Places) -> None:
     """Raise if the source names a missing `X.yaml`, so that it is not taken for OWNER/REPO."""
     parts, path = Path(source).parts, absolute_path(source)
     if not parts or ":" in source or parts[0].endswith(".com") or reader.exists(path):
@@ -46,7 +46,7 @@ def wrapper_files(places: Places) -> list[Path]:
 
 def yaml_files(top: Path, out: Path) -> Iterator[Path]:
     """Yield the YAML files below `top`, skipping generated and dot-folders except `.runx`."""
-    for folder in (*source_tree(top, out), *source_tree(top / ".runx", out)):
+    for folder in (*searched_paths(top, out), *searched_paths(top / ".runx", out)):
         files = sorted(reader.glob(folder, "*.y*ml"))
         yield from (file for file in files if is_yaml(file) and reader.is_file(file))
     # A vendor may be called `site` or `dist`.

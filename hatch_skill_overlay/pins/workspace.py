@@ -8,12 +8,12 @@ from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.pins.search import wrapper_files
 
 if TYPE_CHECKING:
-    from hatch_skill_overlay.pins.lint import Governed
+    from hatch_skill_overlay.pins.lint import CheckedWrapper
 
 
-def examine_workspace(places: Places) -> list[Governed]:
+def check_workspace_wrappers(places: Places) -> list[CheckedWrapper]:
     if not (files := wrapper_files(places)):
         return []
-    from hatch_skill_overlay.pins.lint import examine_files
+    from hatch_skill_overlay.pins.lint import check_wrapper_files
 
-    return examine_files(files, places)
+    return check_wrapper_files(files, places)

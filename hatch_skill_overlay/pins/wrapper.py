@@ -108,7 +108,7 @@ class Wrapper:
         return f"skill-overlay {verb} {shlex.quote(path) if ' ' in path else path}"
 
 
-def pin_of(data: bytes) -> str:
+def pin_digest(data: bytes) -> str:
     return f"sha256:{digest(data)}"
 
 

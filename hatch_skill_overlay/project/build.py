@@ -7,14 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from hatch_skill_overlay.context.skill_files import FileSelection, is_secret
-from hatch_skill_overlay.diagnostics import (
-    Diagnostic,
-    has_errors,
-    note,
-    some_of,
-    warning,
-)
+from hatch_skill_overlay.context.skill_files import FileSelection, is_secret_name
+from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, note, some_of, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import Reads, unwatched
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
@@ -147,14 +141,14 @@ def _unfitted_warnings(rendering: Rendering) -> Iterator[Diagnostic]:
             yield warning("host.in-place", message, skill.folder, hint=hint)
 
 
-def shipping_remarks(rendering: Rendering) -> tuple[Diagnostic, ...]:
+def needed_partial_notes(rendering: Rendering) -> tuple[Diagnostic, ...]:
     """Name the partials whose text is published although Hatch or git would leave them out."""
     partials = (path for skill in rendering.skills for path in skill.partials)
     notes = rendering.publication.needed_notes(partials) if rendering.publication else ()
     return rendering.project.settings.without_ignored(notes)
 
 
-def left_out_test(rendering: Rendering) -> Callable[[Path], bool]:
+def unpublished_file_test(rendering: Rendering) -> Callable[[Path], bool]:
     """Return a test for files that the skills leave out, which Hatch and MkDocs must not ship."""
     project, publication, taken = rendering.project, rendering.publication, set(rendering.inputs)
     excluded = find_skills(project.found.excluded, FileSelection(project.root)).skills
@@ -167,7 +161,7 @@ def left_out_test(rendering: Rendering) -> Callable[[Path], bool]:
         is_in_skill = not skills.isdisjoint(path.parents)
         if path in taken or not (is_in_skill or path.parent in listed):
             return False
-        if is_secret(path.name) or (publication and publication.withholds(path)):
+        if is_secret_name(path.name) or (publication and publication.withholds(path)):
             return True
         # A folder with Python code holds more than a skill.
         is_code = path.suffix == ".py" and reader.exists(path.with_name("__init__.py"))

@@ -17,12 +17,17 @@ from hatch_skill_overlay.context.skill_files import (
     FileSelection,
     SkillSource,
     is_private_name,
-    is_secret,
+    is_secret_name,
     setting_line,
 )
 from hatch_skill_overlay.diagnostics import Diagnostic, note, short_path, some_of, warning
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.git import git_root, ignored_below, is_ignored_by_files, is_pattern
+from hatch_skill_overlay.disk.git import (
+    git_root,
+    ignored_below,
+    is_ignored_by_files,
+    is_valid_pattern,
+)
 from hatch_skill_overlay.disk.paths import (
     is_looping_link,
     match_patterns,
@@ -79,7 +84,7 @@ def skill_contents(
         path
         for path in contents.files
         if not (path.parent == skill.folder and is_skill_file(path.name))
-        or selection.output_of(path).suffix.lower() == TEMPLATE_SUFFIX
+        or selection.output_path(path).suffix.lower() == TEMPLATE_SUFFIX
     ]
     return contents
 
@@ -105,7 +110,7 @@ def list_contents(
             is_private = is_private_name(name) or (is_root and _is_projects_own(name))
             if is_link or is_behind_link:
                 is_private |= _leads_to_private(path, is_folder, selection)
-            if is_private and not selection.asks_for(path, is_folder):
+            if is_private and not selection.includes_explicitly(path, is_folder):
                 contents.held_back += [] if is_root and _needs_no_note(path, selection) else [path]
             elif not is_folder:
                 is_output = in_project and _is_built_archive(path, selection)
@@ -132,7 +137,7 @@ def without_personal_blocks(text: str, name: str) -> str:
     return without_layer(text, Layer.PERSONAL) if has_block and not name.endswith(".py") else text
 
 
-def cut_warning(path: Path) -> Diagnostic:
+def personal_blocks_cut_warning(path: Path) -> Diagnostic:
     """Return the warning that personal blocks were cut out of the file's copy."""
     message = "the personal text that was built into this file is left out"
     hint = "Delete it here, with the 'begin personal' and 'end personal' comments around it."
@@ -149,8 +154,8 @@ def _list_folder(folder: Path, selection: FileSelection, contents: Contents) -> 
 
 
 def _leads_to_private(link: Path, is_folder: bool, selection: FileSelection) -> bool:
-    real = selection.through_links(link)
-    return is_secret(real.name) or selection.excludes(real, is_folder)
+    real = selection.resolved_path(link)
+    return is_secret_name(real.name) or selection.excludes(real, is_folder)
 
 
 def _is_projects_own(name: str) -> bool:
@@ -213,14 +218,14 @@ class Publication:
 
     def withholds(self, path: Path) -> bool:
         """Return whether the file stays out. Hatch may exclude a template and keep its output."""
-        names = (path, self.selection.output_of(path))
+        names = (path, self.selection.output_path(path))
         if any(self._matches(self.artifacts, each) for each in names):
             return False
         if all(self._matches(self.exclude, each) for each in names) or self._is_ignored(path):
             return True
         if not self.withheld_skills.isdisjoint(path.parents):
             return True
-        real = self.selection.through_links(path) if self.exclude else path
+        real = self.selection.resolved_path(path) if self.exclude else path
         return real != path and self.withholds(real)
 
     def withheld_notes(self, paths: Sequence[Path], folder: Path) -> Iterator[Diagnostic]:
@@ -251,7 +256,7 @@ class Publication:
     def _is_ignored(self, path: Path) -> bool:
         if not self.obeys_git:
             return False
-        return any(map(self._git_ignores, {path, self.selection.through_links(path)}))
+        return any(map(self._git_ignores, {path, self.selection.resolved_path(path)}))
 
     def _git_ignores(self, path: Path) -> bool:
         root, path = real_path(self.selection.root), real_path(path.parent) / path.name
@@ -281,4 +286,4 @@ def _subtable(table: Mapping[str, Any], key: str) -> Mapping[str, Any]:
 
 def _patterns(key: str, *tables: Mapping[str, Any]) -> tuple[str, ...]:
     lists = (table[key] for table in tables if isinstance(table.get(key), list | dict))
-    return tuple(filter(is_pattern, (str(each) for values in lists for each in values)))
+    return tuple(filter(is_valid_pattern, (str(each) for values in lists for each in values)))

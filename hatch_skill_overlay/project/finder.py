@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hatch_skill_overlay.context.plugins import PLUGIN_FOLDER, with_plugins
+from hatch_skill_overlay.context.plugins import PLUGIN_FOLDER, with_plugin_names
 from hatch_skill_overlay.context.settings import PYPROJECT, SETTINGS_FILE
 from hatch_skill_overlay.context.skill_files import (
     Entries,
@@ -82,7 +82,7 @@ def find_skills(
     found = Found()
     for top in tops:
         _search(top, top in roots, selection, found)
-    found.skills = with_plugins(_without_repeats(found.skills), selection)
+    found.skills = with_plugin_names(_without_repeats(found.skills), selection)
     files, folders = {s.file for s in found.skills}, {s.folder for s in found.skills}
     found.nested = [skill for skill in found.nested if skill.file not in files]
     found.fixtures = [folder for folder in found.fixtures if folder not in folders]
@@ -101,7 +101,7 @@ def looks_like_root(entries: Entries) -> bool:
     return not _TOP_MARKS.isdisjoint(entries)
 
 
-def source_tree(source: Path, out: Path) -> Iterator[Path]:
+def searched_paths(source: Path, out: Path) -> Iterator[Path]:
     """Yield every folder that a search of `source` visits, and the folders and links in those."""
     for folder, entries in _walk(source, FileSelection(source, out), Found()):
         yield folder
@@ -110,7 +110,7 @@ def source_tree(source: Path, out: Path) -> Iterator[Path]:
                 yield folder / name
 
 
-def look_elsewhere(found: Found, selection: FileSelection) -> list[Path]:
+def find_skills_elsewhere(found: Found, selection: FileSelection) -> list[Path]:
     """Return the folders of the skills that a search did not reach, hidden ones too.
 
     Copies of and links to the skills that it took do not count.
@@ -157,7 +157,7 @@ def source_setting_for(skills: Sequence[Path], sources: Sequence[Path], root: Pa
     return _source_setting([*sources, *(_search_start_for(each, root) for each in skills)], root)
 
 
-def not_taken(
+def left_out_skill_notes(
     found: Found, elsewhere: Sequence[Path], sources: Sequence[Path], root: Path
 ) -> Iterator[Diagnostic]:
     """Yield a note for each kind of skill that is left out, with the setting that takes it."""
@@ -194,7 +194,7 @@ def skipped_link_notes(found: Found, root: Path) -> Iterator[Diagnostic]:
         yield note("source.left-out", message, hint='To keep them, set: layout = "source"')
 
 
-def blind_spots(found: Found) -> Iterator[Diagnostic]:
+def unreadable_place_warnings(found: Found) -> Iterator[Diagnostic]:
     """Warn of each unreadable place that may hide a skill. A skill reports those inside itself."""
     folders = {skill.folder for skill in found.skills}
     for path, problem in sorted(found.failures.items()):

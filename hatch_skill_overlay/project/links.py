@@ -21,7 +21,7 @@ from hatch_skill_overlay.context.plugins import (
     is_plugin_or_marketplace,
     paths_in_manifest,
 )
-from hatch_skill_overlay.context.skill_files import SkillSource, is_held_back
+from hatch_skill_overlay.context.skill_files import SkillSource, is_litter_or_private
 from hatch_skill_overlay.diagnostics import Diagnostic, note, short_path, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path, name_from_root
@@ -86,7 +86,7 @@ def flat_layout_link_test(
         if source in built:
             return with_folders(file.path for file in built[source].files)
         files = skill_contents(source, project.selection, in_project=True).files
-        outputs = (project.selection.output_of(path).relative_to(source.folder) for path in files)
+        outputs = (project.selection.output_path(path).relative_to(source.folder) for path in files)
         return with_folders([SKILL_FILE, *(path.as_posix() for path in outputs)])
 
     def works(skill: BuiltSkill, target: str) -> bool:
@@ -112,11 +112,15 @@ def check_links(
             if works(skill, link.target):
                 continue
             source = source_of(absolute_path(link.target, skill.folder))
-            if source is None and link.from_top and works(skill, link.from_top):
+            if (
+                source is None
+                and link.target_from_skill_folder
+                and works(skill, link.target_from_skill_folder)
+            ):
                 continue
             leaves_skill = link.target.startswith("..") or bool(skill.source.apart)
             layout_mends = bool(leaves_skill and source and source_layout_takes(source))
-            warnings += broken_link(link, file.path, source is not None, layout_mends)
+            warnings += broken_link_warnings(link, file.path, source is not None, layout_mends)
         if warnings and skill.merged and file.path == SKILL_FILE:
             lines = list(skill.merged.blame())
             for found in warnings:
@@ -126,7 +130,7 @@ def check_links(
             yield from at_source_lines(warnings, file.rendered or file.source)
 
 
-def broken_link(
+def broken_link_warnings(
     link: Link, file: str, is_in_source: bool, layout_mends: bool = False
 ) -> Iterator[Diagnostic]:
     """Yield the warning for a link that leads nowhere, unless the link is only an example."""
@@ -145,7 +149,9 @@ def broken_link(
 def may_be_linked_in(path: Path, project: Project) -> bool:
     """Return whether a link may bring this file or folder into the output."""
     selection, is_folder = project.selection, reader.is_dir(path)
-    is_wanted = not is_held_back(path, project.root) or selection.asks_for(path, is_folder)
+    is_wanted = not is_litter_or_private(path, project.root) or selection.includes_explicitly(
+        path, is_folder
+    )
     # An agent's folder also holds notes for the team.
     if not (is_wanted or is_folder) and is_markdown(path.name) and ".local." not in path.name:
         parts = name_from_root(path, project.root).split("/")
@@ -255,7 +261,7 @@ class TreeBuilder:
         if path in self._seen:
             return
         self._seen.add(path)
-        place = self._project.selection.output_of(path)
+        place = self._project.selection.output_path(path)
         if self._publication and self._publication.withholds(path):
             self._withheld.append(path)
         elif finished := self._by_real_source.get(real_path(path)):
@@ -318,7 +324,7 @@ def _check_shared_links(
         for link in file.links:
             target = absolute_path(link.target, place.parent)
             if name_from_root(target, top) not in paths and source_of(target):
-                warnings = broken_link(link, file.path, is_in_source=True)
+                warnings = broken_link_warnings(link, file.path, is_in_source=True)
                 yield from at_source_lines(warnings, file.rendered or file.source)
 
 

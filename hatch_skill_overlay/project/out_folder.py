@@ -17,19 +17,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
-from hatch_skill_overlay.diagnostics import (
-    Diagnostic,
-    SkillOverlayError,
-    error,
-    unique,
-    warning,
-)
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, unique, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan
-from hatch_skill_overlay.disk.git import git_root, is_tracked, shared_paths, tracks_files_in
+from hatch_skill_overlay.disk.git import (
+    git_root,
+    is_tracked,
+    paths_git_would_share,
+    tracks_files_in,
+)
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, link_between, stays_inside
 from hatch_skill_overlay.disk.reader import (
-    bytes_in,
+    bytes_or_empty,
     parse_stored,
     read_bytes,
     real_path,
@@ -38,7 +37,7 @@ from hatch_skill_overlay.disk.reader import (
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.comments import (
     APPLY_OWNER_PREFIX,
-    BUILT,
+    BUILD_OWNER_PREFIX,
     Stamp,
     add_stamp,
     before_formatting,
@@ -46,7 +45,7 @@ from hatch_skill_overlay.document.comments import (
     split_stamp,
 )
 from hatch_skill_overlay.document.comments import STAMP_VERSION as STAMP_VERSION
-from hatch_skill_overlay.document.names import MANIFEST, SKILL_FILE, SKILL_TEMPLATE
+from hatch_skill_overlay.document.names import OUTPUT_MANIFEST, SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.document.text import digest, searchable, text_digest, to_lf
 from hatch_skill_overlay.project.finder import find_skills
 from hatch_skill_overlay.project.outputs import OutputFile
@@ -182,7 +181,7 @@ def plan_in_place(rendering: Rendering, is_whole: bool, force: bool) -> OutputUp
             changes += _removals_in_place(source.folder, _written_in_place(project, source.folder))
     folder = project.source if len(project.sources) == 1 else project.root
     update = OutputUpdate(project.root, folder, force, changes, unfinished, is_in_place=True)
-    return replace(update, shared_personal_files=shared_paths(personal))
+    return replace(update, shared_personal_files=paths_git_would_share(personal))
 
 
 def manifest_lists_exactly(out: Path, skills: Collection[str], digests: Mapping[str, str]) -> bool:
@@ -208,7 +207,7 @@ def _wanted_files(renderings: Sequence[Rendering]) -> Iterator[tuple[str, str, O
         prefix = f"{rendering.host}/" if len(renderings) > 1 else ""
         for name, (skill, file) in rendering.outputs().items():
             # At the top of the output, these two names are our own.
-            if prefix + name not in (".gitignore", MANIFEST):
+            if prefix + name not in (".gitignore", OUTPUT_MANIFEST):
                 yield prefix + name, skill, file
 
 
@@ -227,7 +226,7 @@ def _require_apart_from_sources(project: Project) -> None:
 def _would_hide_sources(project: Project) -> bool:
     """Return whether a first build would hide skills, since the search skips an output folder."""
     out = real_path(project.out)
-    if reader.exists(out / MANIFEST) or not reader.names_in(out):
+    if reader.exists(out / OUTPUT_MANIFEST) or not reader.names_in(out):
         return False
     selection = project.selection._replace(out=None)
     if any(skill.is_template for skill in find_skills([out], selection).skills):
@@ -276,7 +275,7 @@ def _bookkeeping(
         (before if entries else after).extend(
             _change_to(out / ".gitignore", rules, None, lambda _: True)
         )
-    manifest = reader.bytes_or_none(out / MANIFEST)
+    manifest = reader.bytes_or_none(out / OUTPUT_MANIFEST)
     # The manifest first names both the old and the new contents. After a kill, the next build then
     # knows each file for ours, even if its source has changed.
     coming = {}
@@ -285,10 +284,10 @@ def _bookkeeping(
         coming[name] = old._replace(unfinished=sorted({*old.unfinished, entries[name].sha256}))
     if coming:
         manifest = _manifest_data({**old_entries, **coming})
-        before.append(Change.to(out / MANIFEST, manifest))
+        before.append(Change.to(out / OUTPUT_MANIFEST, manifest))
     final_manifest = _manifest_data(entries) if entries else None
     if final_manifest != manifest:
-        after.append(Change(out / MANIFEST, manifest, final_manifest))
+        after.append(Change(out / OUTPUT_MANIFEST, manifest, final_manifest))
     return before, after
 
 
@@ -299,7 +298,12 @@ def _read_manifest(out: Path) -> dict[str, _ManifestEntry]:
         files = document["files"].items()
         return {name: _ManifestEntry(**entry) for name, entry in files if stays_inside(name)}
 
-    return parse_stored(bytes_in(out / MANIFEST), out / MANIFEST, _MANIFEST_VERSION, entries) or {}
+    return (
+        parse_stored(
+            bytes_or_empty(out / OUTPUT_MANIFEST), out / OUTPUT_MANIFEST, _MANIFEST_VERSION, entries
+        )
+        or {}
+    )
 
 
 def _manifest_data(entries: Mapping[str, _ManifestEntry]) -> bytes:
@@ -317,7 +321,7 @@ def _owns_gitignore(out: Path) -> bool:
 
 def _ignore_rules(out: Path, names: Collection[str], old_names: Collection[str]) -> bytes:
     """Return a `.gitignore` for the whole folder if it is ours alone, else for just our files."""
-    ours = {".gitignore", MANIFEST, *names}
+    ours = {".gitignore", OUTPUT_MANIFEST, *names}
     # People add overlays and skills to an agent's folder later, and git must see those.
     if not any(map(out.match, PROJECT_FOLDERS)):
         files = (path for path in reader.everything_below(out) if not reader.is_dir(path))
@@ -332,7 +336,7 @@ def _files_that_git_shares(out: Path, files: Sequence[Path]) -> list[Path]:
     if git_root(real_path(out)) is None:
         return []
     if not _owns_gitignore(out):
-        return shared_paths(files)
+        return paths_git_would_share(files)
     return list(filter(is_tracked, files)) if tracks_files_in(out) else []
 
 
@@ -340,7 +344,11 @@ def _written_in_place(project: Project, folder: Path) -> dict[str, str]:
     """Return the names and digests of the files that a build wrote to a skill's own folder."""
     path = folder / SKILL_FILE
     # Beside a template any build's stamp is ours, even if the folder or the project was renamed.
-    owner = BUILT if reader.exists(folder / SKILL_TEMPLATE) else _stamp_owner(project, folder)
+    owner = (
+        BUILD_OWNER_PREFIX
+        if reader.exists(folder / SKILL_TEMPLATE)
+        else _stamp_owner(project, folder)
+    )
     _, stamp = split_stamp(searchable(reader.bytes_or_none(path)), owner)
     if stamp is None:
         return {}
@@ -387,11 +395,13 @@ def _removals_in_place(folder: Path, digests: Mapping[str, str]) -> Iterator[Cha
 def _stamp_owner(project: Project, folder: Path) -> str:
     """Return an id that is the same in every clone, and differs for a copy in another project."""
     place = Path(os.path.relpath(folder, project.root)).as_posix()
-    return BUILT + text_digest(f"{project.name}:{place}")[:8]
+    return BUILD_OWNER_PREFIX + text_digest(f"{project.name}:{place}")[:8]
 
 
 def _has_digest(digests: Collection[str | None]) -> _IsOurs:
-    return lambda content: text_digest(split_stamp(searchable(content), BUILT)[0]) in digests
+    return lambda content: (
+        text_digest(split_stamp(searchable(content), BUILD_OWNER_PREFIX)[0]) in digests
+    )
 
 
 def _changes_only_line_ends(change: Change) -> bool:

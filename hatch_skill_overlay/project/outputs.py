@@ -22,10 +22,14 @@ from hatch_skill_overlay.disk.reader import (
 from hatch_skill_overlay.document.hosts import POLICY_FILE, HostChange
 from hatch_skill_overlay.document.markdown import Link, relative_links
 from hatch_skill_overlay.document.names import SKILL_FILE, is_in_overlay, is_skill_file, is_template
-from hatch_skill_overlay.document.text import encoded_like, split_lines, text_in
+from hatch_skill_overlay.document.text import encoded_like, split_lines, text_or_none
 from hatch_skill_overlay.document.validate import check_leftovers, check_side_file, is_markdown
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.project.contents import Contents, cut_warning, without_personal_blocks
+from hatch_skill_overlay.project.contents import (
+    Contents,
+    personal_blocks_cut_warning,
+    without_personal_blocks,
+)
 from hatch_skill_overlay.project.project import Project
 from hatch_skill_overlay.project.templates import Rendered, Renderer
 
@@ -82,7 +86,7 @@ class OutputCollector:
     def add(self, path: Path, top: Path, skill_folder: Path, skill_name: str) -> OutputFile | None:
         """Add the file by its path from `top`, and return it unless it is left out."""
         selection = self.renderer.project.selection
-        name = selection.output_of(path).relative_to(top).as_posix()
+        name = selection.output_path(path).relative_to(top).as_posix()
         try:
             _require_utf8_name(name, path)
             status = require_publishable(path, self.renderer.project)
@@ -99,7 +103,7 @@ class OutputCollector:
                     return None
                 file = self._with_rendered_text(file, rendered)
             # Reading the file also shows that it can be read.
-            text = text_in(file.read()) if status.st_size <= TEXT_BYTES else None
+            text = text_or_none(file.read()) if status.st_size <= TEXT_BYTES else None
         except SkillOverlayError as problem:
             self.diagnostics += map(as_left_out, problem.diagnostics)
             return None
@@ -121,7 +125,7 @@ class OutputCollector:
         text = without_personal_blocks(original_text, file.path)
         if text != original_text:
             file = replace(file, content=text.encode())
-            self.diagnostics.append(cut_warning(file.source))
+            self.diagnostics.append(personal_blocks_cut_warning(file.source))
         if fitted := self.renderer.fit(text, is_skill_file(file.source.name)):
             text = fitted.text
             rendered = file.rendered and file.rendered.with_fitted_text(fitted)

@@ -22,16 +22,18 @@ from hatch_skill_overlay.disk.git import ask_git
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.comments import (
     APPLY_OWNER_PREFIX,
-    STAMPS,
+    STAMP_ENTRY,
     split_stamp,
     written_key,
 )
 from hatch_skill_overlay.document.markdown import LineKind, outline
-from hatch_skill_overlay.document.names import OWN_FILES, SKILL_FILE
+from hatch_skill_overlay.document.names import FILES_FOLDER, SKILL_FILE
 from hatch_skill_overlay.document.text import read_searchable, searchable, split_lines
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import parse_overlay
-from hatch_skill_overlay.project.contents import cut_warning as cut_warning
+from hatch_skill_overlay.project.contents import (
+    personal_blocks_cut_warning as personal_blocks_cut_warning,
+)
 from hatch_skill_overlay.project.contents import without_personal_blocks as without_personal_blocks
 from hatch_skill_overlay.project.project import Project
 
@@ -65,7 +67,7 @@ class Excerpt:
 
 
 @dataclass
-class Screened:
+class ScreenResult:
     """The result of a search for personal text."""
 
     cut: dict[Path, bytes] = field(default_factory=dict)
@@ -106,12 +108,12 @@ class Screen:
 
     def judge(
         self, paths: Iterable[Path], needed: Collection[Path] = (), verbatim: Collection[Path] = ()
-    ) -> Screened:
+    ) -> ScreenResult:
         """Cut marked text out, leave out copies of personal files, and report what remains.
 
         Files that are `needed` cannot be left out, and `verbatim` ones cannot even be changed.
         """
-        result, found, matches = Screened(), [], []
+        result, found, matches = ScreenResult(), [], []
         skill_folders = {path.parent for path in self.skill_files}
         is_personal_folder, required = cache(_is_personal_folder), {*needed, *verbatim}
         for path in dict.fromkeys([*paths, *verbatim]):
@@ -121,7 +123,7 @@ class Screen:
             has_mark = comments.has_personal_mark(text) and not path.name.endswith(".py")
             if has_mark and (path in required or path in self.skill_files):
                 result.holds_personal_text = True
-                found += [marked_error(path)] if self.is_for_others else []
+                found += [personal_mark_error(path)] if self.is_for_others else []
             elif (folder or has_mark or _is_personal_page(text, path.name)) and path not in needed:
                 result.left_out.add(path)
                 found.append(_left_out_warning(folder or path, "it was made with personal text"))
@@ -132,7 +134,7 @@ class Screen:
                 found.append(self._leak(path, None, "between our comments", "Delete it here."))
             elif shared != text:
                 result.cut[path] = shared.encode()
-                found.append(cut_warning(path))
+                found.append(personal_blocks_cut_warning(path))
             if shared and self._excerpts and (match := self._find_excerpts(path, shared)):
                 matches.append(match)
         public = {each for match in matches for each in self._public_excerpts(match)}
@@ -141,7 +143,7 @@ class Screen:
         return result
 
     def _decide(
-        self, match: _Match, public: set[Excerpt], is_required: bool, result: Screened
+        self, match: _Match, public: set[Excerpt], is_required: bool, result: ScreenResult
     ) -> Diagnostic:
         """Record in `result` what becomes of the file, and return the diagnostic that says so."""
         private = [each for each in match.excerpts if each not in public]
@@ -189,7 +191,7 @@ class Screen:
         """Return those folders of the store that recorded the stamp of this file or its skill."""
         files = (path, *(each / SKILL_FILE for each in self._folders_above(path))) if stores else ()
         stamps = (split_stamp(self.read(each), APPLY_OWNER_PREFIX)[1] for each in files)
-        keys = [written_key(STAMPS, stamp.output) for stamp in stamps if stamp]
+        keys = [written_key(STAMP_ENTRY, stamp.output) for stamp in stamps if stamp]
         return [s for s in stores if any(key in read_searchable(s / WRITTEN_FILE) for key in keys)]
 
     def _public_excerpts(self, match: _Match) -> list[Excerpt]:
@@ -227,19 +229,19 @@ def personal_excerpts(lookup: OverlayFinder) -> list[Excerpt]:
     home = lookup.home
     above = (folder / name for folder in lookup.folders_above() for name in PROJECT_FOLDERS)
     overlays = [
-        *overlays_in([*home.skills_folders, home.safe_overlays, *above]),
+        *overlays_in([*home.skills_folders, home.stored_overlays, *above]),
         *filter(lookup.is_private, lookup.all_overlays(Layer.WORKSPACE)),
     ]
     found = [each for path in overlays for each in _overlay_excerpts(path)]
     for overlay in overlays:
         # A file that an overlay adds counts only whole, since much in a script is everybody's.
-        for path in reader.everything_below(overlay.with_name(OWN_FILES)):
+        for path in reader.everything_below(overlay.with_name(FILES_FOLDER)):
             text = _read_unless_binary(path)
             found.append(Excerpt(_words_of(text), path, is_distinctive=_is_distinctive(text)))
     return [each for each in dict.fromkeys([*found, *_edit_excerpts(home)]) if each.words.strip()]
 
 
-def marked_error(path: Path | None) -> Diagnostic:
+def personal_mark_error(path: Path | None) -> Diagnostic:
     """Return the error for a file that is marked as changed by a personal layer."""
     message = "this has personal changes that cannot be cut out, and other people would get it"
     hint = "Start from the skill's own source, or from a build with '--overlays workspace'."

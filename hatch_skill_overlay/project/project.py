@@ -40,11 +40,7 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import unwatched
-from hatch_skill_overlay.disk.git import (
-    git_root,
-    shared_paths,
-    tracks_files_in,
-)
+from hatch_skill_overlay.disk.git import git_root, paths_git_would_share, tracks_files_in
 from hatch_skill_overlay.disk.paths import absolute_path, lies_in, name_from_root
 from hatch_skill_overlay.disk.reader import bytes_or_none, real_path
 from hatch_skill_overlay.document.hosts import HostSettings
@@ -54,11 +50,11 @@ from hatch_skill_overlay.document.validate import UPLOAD, UPLOAD_KEYS
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, layers_from_environment
 from hatch_skill_overlay.project.finder import (
     Found,
-    blind_spots,
     find_skills,
-    look_elsewhere,
-    not_taken,
+    find_skills_elsewhere,
+    left_out_skill_notes,
     skipped_link_notes,
+    unreadable_place_warnings,
 )
 
 CARRIED_WORKSPACES = ".skill-overlay/workspaces"
@@ -153,15 +149,15 @@ class Project:
             return []
         found = self.found
         with unwatched():
-            folders, packaged = look_elsewhere(found, self.selection), self._package_skills()
+            folders, packaged = find_skills_elsewhere(found, self.selection), self._package_skills()
         return [each for each in folders if each.parent not in packaged]
 
     @cached_property
     def remarks(self) -> tuple[Diagnostic, ...]:
         """Diagnostics about the skills that the search did not take."""
-        left_out = not_taken(self.found, self.elsewhere, self.sources, self.root)
+        left_out = left_out_skill_notes(self.found, self.elsewhere, self.sources, self.root)
         links = skipped_link_notes(self.found, self.root) if self.settings.layout == "flat" else ()
-        return (*blind_spots(self.found), *left_out, *self._files.warnings(), *links)
+        return (*unreadable_place_warnings(self.found), *left_out, *self._files.warnings(), *links)
 
     @cached_property
     def search_folders(self) -> tuple[Path, ...]:
@@ -198,7 +194,7 @@ class Project:
         paths = (absolute_path(name, self.root) for name in self.settings.skill_folders)
         return [path for path in paths if lies_in(real_path(path), real_path(self.root))]
 
-    def unheeded_skill_folders(self) -> Iterator[Diagnostic]:
+    def outside_skill_folder_warnings(self) -> Iterator[Diagnostic]:
         """Warn if the `skill-folders` setting names a folder outside the project."""
         if len(self.skill_folders) < len(self.settings.skill_folders):
             hint = f"Name it in {short_path(self.home.store / SETTINGS_FILE, self.root)} instead."
@@ -267,7 +263,7 @@ class Project:
         tried = []
         for folders in self._possible_sources():
             for folder in folders:
-                if reason := self.bounds.refusal_of(folder):
+                if reason := self.bounds.why_no_source(folder):
                     raise self._source_error(folder, reason)
             roots = folders if len(folders) == 1 else (self.root,)
             found = find_skills(folders, self.selection, roots)
@@ -323,7 +319,7 @@ def load_project(
     """Read the root's settings, which `tables` override. `version` stands in for a dynamic one."""
     root = absolute_path(root)
     bounds, pyproject_path = Bounds(root, Home.current(), is_foreign, allowed), root / PYPROJECT
-    present = filter(reader.is_surely_there, (pyproject_path, root / SETTINGS_FILE))
+    present = filter(reader.exists_or_raise, (pyproject_path, root / SETTINGS_FILE))
     files = tuple(filter(reader.is_file, present))
     for file in files if is_foreign else ():
         bounds.require(file)
@@ -383,7 +379,7 @@ def is_shared_from_home(path: Path, home: Home) -> bool:
     """
     path = real_path(path.parent) / path.name
     root = git_root(path.parent)
-    if root is None or not shared_paths([path]):
+    if root is None or not paths_git_would_share([path]):
         return False
     if git_root(real_path(home.store)) == root and tracks_files_in(home.store):
         return False

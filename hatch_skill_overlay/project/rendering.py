@@ -27,9 +27,9 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import name_from_root, pattern_for
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.frontmatter import Flaw
-from hatch_skill_overlay.document.names import unknown_skill
-from hatch_skill_overlay.document.validate import check_upload, judged_for_host
-from hatch_skill_overlay.overlay.anchors import AnchorSearch, found_nowhere
+from hatch_skill_overlay.document.names import unknown_skill_error
+from hatch_skill_overlay.document.validate import check_upload, rate_for_host
+from hatch_skill_overlay.overlay.anchors import AnchorSearch, unmatched_anchor_warnings
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
 from hatch_skill_overlay.project.contents import Publication, Target
 from hatch_skill_overlay.project.finder import source_setting_for
@@ -49,8 +49,8 @@ from hatch_skill_overlay.project.skills import (
     InstallersOverlays,
     RenderBase,
     build_skill,
-    name_of,
     render_base,
+    skill_name_of,
 )
 from hatch_skill_overlay.project.templates import Renderer
 
@@ -227,7 +227,9 @@ def render_project(
 
     if is_whole:
         searched: list[BuiltSkill | SkillSummary] = [*skills, *unchanged.values()]
-        remarks += found_nowhere(each for skill in searched for each in skill.anchor_searches)
+        remarks += unmatched_anchor_warnings(
+            each for skill in searched for each in skill.anchor_searches
+        )
     tree = None
     if keeps_tree:
         tree = TreeBuilder([built[source] for source in needed], renderer, publication).build()
@@ -278,12 +280,14 @@ def skills_called(
 ) -> list[SkillSource]:
     """Return the skills with this name. If none has it, look among the skills inside others."""
     for group in (sources, renderer.project.found.nested):
-        if named := [each for each in group if name in each.answers_to(name_of(each, renderer))]:
+        if named := [
+            each for each in group if name in each.accepted_names(skill_name_of(each, renderer))
+        ]:
             return named
     return []
 
 
-def installed_test(project: Project) -> Callable[[Path], bool]:
+def installed_file_test(project: Project) -> Callable[[Path], bool]:
     """Return a test for files that lie where agents and installers keep skills."""
     home, root = project.home, project.root
     folders = [*home.skills_folders, *plugin_folders(home), home.workbuddy, home.store]
@@ -297,7 +301,7 @@ def installed_test(project: Project) -> Callable[[Path], bool]:
     return lambda path: any(not places.isdisjoint(p.parents) for p in (path, real_path(path)))
 
 
-def installed_notes(paths: Collection[Path], root: Path) -> Iterator[Diagnostic]:
+def installed_left_out_notes(paths: Collection[Path], root: Path) -> Iterator[Diagnostic]:
     """Yield a note that these installed skills or files are left out of a built site."""
     if paths:
         names = some_of({short_path(path, root) for path in paths})
@@ -321,8 +325,8 @@ def _skills_named(
     """Return the skills that have any of these names, in order. Raise for an unknown name."""
     by_name = {name: skills_called(name, sources, renderer) for name in names}
     if unknown := [name for name, named in by_name.items() if not named]:
-        known = {source.label(name_of(source, renderer)) for source in sources}
-        raise SkillOverlayError(*(unknown_skill(name, known) for name in unknown))
+        known = {source.label(skill_name_of(source, renderer)) for source in sources}
+        raise SkillOverlayError(*(unknown_skill_error(name, known) for name in unknown))
     named = {source for each in by_name.values() for source in each}
     return [source for source in (*sources, *renderer.project.found.nested) if source in named]
 
@@ -333,9 +337,9 @@ def _published_skills(
     """Return the target's rules and the skills that they allow. Add notes to `remarks`."""
     publication = Publication.for_target(project.selection, target, project.from_sdist)
     if target == "site":
-        is_installed = installed_test(project)
+        is_installed = installed_file_test(project)
         installed = [source.folder for source in sources if is_installed(source.file)]
-        remarks += installed_notes(installed, project.root)
+        remarks += installed_left_out_notes(installed, project.root)
         sources = [source for source in sources if source.folder not in installed]
     kept = tuple(source for source in sources if not publication.withholds(source.file))
     if not kept and target == "sdist":
@@ -390,7 +394,7 @@ def _duplicate_names(
             found[skill.source] = [_duplicate_error(skill, same_folder, skill.name, project)]
         elif same_name is not skill:
             duplicate = _duplicate_error(skill, same_name, name, project)
-            found[skill.source] = judged_for_host(duplicate, Flaw.NAME_TWICE, host)
+            found[skill.source] = rate_for_host(duplicate, Flaw.NAME_TWICE, host)
     return found
 
 

@@ -16,10 +16,10 @@ from hatch_skill_overlay.context.skill_files import SkillSource
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import (
-    Memo,
     Reads,
-    deciding_variables,
+    ResultCache,
     load_cached,
+    relevant_environment,
     store_cached,
 )
 from hatch_skill_overlay.disk.paths import link_between
@@ -34,7 +34,7 @@ from hatch_skill_overlay.project.skills import BuiltSkill, find_skill_overlays, 
 from hatch_skill_overlay.project.templates import Rendered, Renderer
 
 
-def key_for(project: Project, host: str, layers: LayerChoice) -> object:
+def skill_cache_key(project: Project, host: str, layers: LayerChoice) -> object:
     """Return the cache key: all that a skill's result depends on, but for its own files."""
     # The order of a set differs from run to run.
     settings = replace(project.settings, overlays=frozenset(), ignore=frozenset())
@@ -45,7 +45,7 @@ def key_for(project: Project, host: str, layers: LayerChoice) -> object:
         from hatch_skill_overlay.project.personal import personal_excerpts
 
         personal_text = _digest_of(personal_excerpts(project.lookup))
-    return __file__, folders, facts, host, sorted(layers), deciding_variables(), personal_text
+    return __file__, folders, facts, host, sorted(layers), relevant_environment(), personal_text
 
 
 class SkillCache:
@@ -56,8 +56,8 @@ class SkillCache:
 
     def __init__(self, project: Project, host: str, layers: LayerChoice) -> None:
         self._project, self._layers = project.for_host(host), layers
-        self._key = key_for(self._project, host, layers)
-        self._memo = Memo(self._key)
+        self._key = skill_cache_key(self._project, host, layers)
+        self._memo = ResultCache(self._key)
         self._new_bases: list[tuple[object, object]] = []
 
     def unchanged_skills(self) -> dict[SkillSource, SkillSummary]:
@@ -92,7 +92,7 @@ class SkillCache:
                 partials = tuple(map(Path, partials))
                 return Rendered(source.file, text.encode(), partials, (), origins, (), parsed)
             base = render_base(source, name, renderer)
-        text, states = base.text or "", reads.for_cache()
+        text, states = base.text or "", reads.cacheable_states()
         parsed = parse_frontmatter(split_lines(text))
         if base.diagnostics or parsed.diagnostics or not states:
             return base

@@ -13,19 +13,24 @@ from hatch_skill_overlay.context.agents import BY_HOST, host_named
 from hatch_skill_overlay.context.skill_files import SkillSource
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.cache import Reads, own_reads
+from hatch_skill_overlay.disk.cache import Reads, separate_reads
 from hatch_skill_overlay.disk.paths import stays_inside
-from hatch_skill_overlay.disk.reader import bytes_in, read_bytes
-from hatch_skill_overlay.document.comments import BUILT, split_stamp
+from hatch_skill_overlay.disk.reader import bytes_or_empty, read_bytes
+from hatch_skill_overlay.document.comments import BUILD_OWNER_PREFIX, split_stamp
 from hatch_skill_overlay.document.frontmatter import Flaw, Frontmatter, body_start, frontmatter_text
-from hatch_skill_overlay.document.hosts import MANUAL_KEY, HostChange, drops_cleanly, is_manual
+from hatch_skill_overlay.document.hosts import (
+    MANUAL_KEY,
+    HostChange,
+    can_drop_keys_safely,
+    is_manual,
+)
 from hatch_skill_overlay.document.markdown import relative_links
 from hatch_skill_overlay.document.names import (
     SKILL_FILE,
     SKILL_TEMPLATE,
     is_template,
     is_valid_name,
-    name_from,
+    valid_name_from,
 )
 from hatch_skill_overlay.document.text import (
     is_utf8_data,
@@ -39,7 +44,7 @@ from hatch_skill_overlay.overlay.anchors import AnchorSearch, search_anchors
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, Line
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.place import Merged
-from hatch_skill_overlay.overlay.precedence import Effect, by_rank, variables_of
+from hatch_skill_overlay.overlay.precedence import Effect, merged_variables, weakest_first
 from hatch_skill_overlay.project.contents import Contents, Publication, skill_contents
 from hatch_skill_overlay.project.outputs import (
     OutputCollector,
@@ -126,11 +131,11 @@ def render_base(source: SkillSource, name: str, renderer: Renderer) -> Rendered:
         return Rendered(source.file, None, diagnostics=problem.diagnostics)
 
 
-def name_of(source: SkillSource, renderer: Renderer) -> str:
+def skill_name_of(source: SkillSource, renderer: Renderer) -> str:
     """Return the name of the skill's folder, or its frontmatter's name if it has no folder."""
     if source.in_own_folder:
         return source.folder.name
-    fallback = name_from(renderer.project.name or renderer.project.root.name)
+    fallback = valid_name_from(renderer.project.name or renderer.project.root.name)
     name = frontmatter_text(render_base(source, fallback, renderer).text or "", "name")
     return name if name and is_valid_name(name) else fallback
 
@@ -139,7 +144,7 @@ def find_skill_overlays(
     source: SkillSource, name: str, project: Project, layers: LayerChoice
 ) -> FoundOverlays:
     folder_names = source.overlay_names(name)
-    return project.lookup.find(layers, folder_names, source.folder, source.answers_to(name))
+    return project.lookup.find(layers, folder_names, source.folder, source.accepted_names(name))
 
 
 def build_skill(
@@ -151,17 +156,19 @@ def build_skill(
     installer: InstallersOverlays | None,
 ) -> BuiltSkill:
     """Return the finished skill. Its problems are in its diagnostics, and nothing is raised."""
-    project, reads_except_overlays = renderer.project, own_reads()
+    project, reads_except_overlays = renderer.project, separate_reads()
     with reads_except_overlays:
-        name = name_of(source, renderer)
-    with own_reads() as overlay_reads:
+        name = skill_name_of(source, renderer)
+    with separate_reads() as overlay_reads:
         overlays, overlay_problems = found = find_skill_overlays(source, name, project, layers)
     with reads_except_overlays as file_reads:
         contents = skill_contents(source, project.selection, in_project=True)
-        given = installer(source.overlay_names(name), source.answers_to(name)) if installer else ()
+        given = (
+            installer(source.overlay_names(name), source.accepted_names(name)) if installer else ()
+        )
         given = _only_variables(given)
         overlays, unused = _drop_unused_variables([*given, *overlays], source, contents, project)
-        if variables := variables_of(overlays):
+        if variables := merged_variables(overlays):
             # `render` may answer from a cache, which knows nothing of these variables.
             renderer, render = replace(renderer, variables=variables), render_base
         base = render(source, name, renderer)
@@ -183,7 +190,7 @@ def build_skill(
         folders=tuple(contents.folders),
         diagnostics=(*skill.diagnostics, *outputs.diagnostics),
         host_changes=(*skill.host_changes, *outputs.host_changes),
-        given_variables=variables_of(given) if variables else {},
+        given_variables=merged_variables(given) if variables else {},
         found_overlays=found,
         overlay_reads=overlay_reads,
         file_reads=file_reads,
@@ -194,7 +201,9 @@ def unloadable_warnings(path: Path, host: str) -> Iterator[Diagnostic]:
     """Warn if the host would not load this plain `SKILL.md` as it is. A build mends that."""
     if is_template(path):
         return
-    if host_named(host).drops(Flaw.BYTE_ORDER_MARK) and bytes_in(path).startswith(codecs.BOM_UTF8):
+    if host_named(host).drops(Flaw.BYTE_ORDER_MARK) and bytes_or_empty(path).startswith(
+        codecs.BOM_UTF8
+    ):
         message = f"{host} drops a skill that starts with a byte order mark; a build writes none"
         yield warning("file.unloadable", message, path, 1, "Save it as UTF-8 without the mark.")
     if host_named(host).drops(Flaw.LINKED_FILE) and reader.is_link(path):
@@ -250,9 +259,9 @@ def _written_by_earlier_build(source: SkillSource) -> Iterator[Path]:
     """Yield the files that a build in place put beside the template. They are not sources."""
     output = source.folder / SKILL_FILE
     if source.is_template and reader.is_file(output):
-        stamp = split_stamp(read_searchable(output), BUILT)[1]
+        stamp = split_stamp(read_searchable(output), BUILD_OWNER_PREFIX)[1]
         for name, digest in stamp.files.items() if stamp else ():
-            data = bytes_in(source.folder / name) if stays_inside(name) else b""
+            data = bytes_or_empty(source.folder / name) if stays_inside(name) else b""
             if text_digest(searchable(data)) == digest:
                 yield source.folder / name
 
@@ -290,7 +299,7 @@ def _fit_to_host(skill: BuiltSkill, renderer: Renderer) -> BuiltSkill:
     """Return the skill with the host's base text, and without overlay keys that the host drops."""
     fit, text = renderer.project.fit, skill.base.text or ""
     changes: list[str] = []
-    if not drops_cleanly(text, fit):
+    if not can_drop_keys_safely(text, fit):
         message = f"the keys that {renderer.host} does not get cannot be taken out of this YAML"
         hint = "Start a line with each key, indent all other lines, and spell out any alias."
         problem = error("host.keys", message, skill.base.path, 1, hint)
@@ -312,7 +321,7 @@ def _fit_to_host(skill: BuiltSkill, renderer: Renderer) -> BuiltSkill:
 def _is_manual_only(skill: BuiltSkill) -> bool:
     """Return whether the base or an overlay forbids the agent to start the skill by itself."""
     values: dict[str, object] = {MANUAL_KEY: frontmatter_text(skill.base.text or "", MANUAL_KEY)}
-    for overlay in by_rank(skill.overlays):
+    for overlay in weakest_first(skill.overlays):
         values |= {each.key: each.value for each in overlay.header.keys}
     return is_manual(values)
 
@@ -330,7 +339,7 @@ def _add_composed_files(skill: BuiltSkill, composed: Composed, outputs: OutputCo
             policy = files.get(name, OutputFile(name, skill.base.path, 0o644))
             files[name] = replace(policy, content=file.data)
             outputs.host_changes.append(HostChange(name, "makes the skill manual-only"))
-    faults = composed.file_faults
+    faults = composed.file_diagnostics
     outputs.diagnostics += (replace(d, path=skill.folder / d.path) for d in faults if d.path)
 
 

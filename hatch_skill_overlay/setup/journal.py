@@ -24,7 +24,7 @@ from hatch_skill_overlay.disk.commit import (
     commit,
     locked,
     remove_empty_folders,
-    remove_strays,
+    remove_temporary_files,
 )
 from hatch_skill_overlay.disk.reader import bytes_or_none, link_target, parse_stored, real_path
 from hatch_skill_overlay.installed.places import Places
@@ -136,7 +136,7 @@ def commit_undo(undo: UndoPlan, home: Home) -> None:
         commit(Plan((tuple(undo.changes),), if_changed=_changed_since_shown))
         parents = {change.path.parent for step in undo.steps for change in step.changes}
         for folder in parents | undo.new_folders:
-            remove_strays(folder)
+            remove_temporary_files(folder)
         remove_empty_folders(undo.new_folders)
         _save_journal([step for step in read_journal(home) if step not in undo.steps], home)
 

@@ -46,7 +46,7 @@ def name_in(path: Path) -> str | None:
     return parse_frontmatter(split_lines(read_text(path))).text("name")
 
 
-def files_left_behind(project: Project, original: Path, template: Path) -> bool:
+def leaves_files_behind(project: Project, original: Path, template: Path) -> bool:
     """Return whether the original's folder has files that the new skill may need."""
     if real_path(original.parent) == real_path(template.parent) or original.stem.lower() != "skill":
         return False

@@ -13,7 +13,12 @@ from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.installed.names import InstalledIndex
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installing.destination import destinations
-from hatch_skill_overlay.installing.install import Install, commit_install, offer_for, plan_installs
+from hatch_skill_overlay.installing.install import (
+    Install,
+    commit_install,
+    plan_installs,
+    read_for_destination,
+)
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.project.project import Project
 from hatch_skill_overlay.setup.new_skill import shipped_templates
@@ -50,7 +55,7 @@ def _plan_installs(places: Places) -> list[Install]:
     [destination] = destinations(places, Layer.PERSONAL, ["claude"])
     releases = [
         replace(release, source=DISTRIBUTION, version=metadata.version(DISTRIBUTION))
-        for release in offer_for(destination, source, (), places).releases
+        for release in read_for_destination(destination, source, (), places).releases
     ]
     return plan_installs(releases, destination, InstalledIndex(places))
 

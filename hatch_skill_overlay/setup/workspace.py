@@ -20,7 +20,7 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, warning
 from hatch_skill_overlay.disk.git import git_root, is_ignored, tracks_files_in
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
 from hatch_skill_overlay.disk.reader import bytes_or_none
-from hatch_skill_overlay.document.names import name_from
+from hatch_skill_overlay.document.names import valid_name_from
 from hatch_skill_overlay.document.text import list_under, parse_toml, table_under, value_at
 from hatch_skill_overlay.document.yaml_editor import parse_yaml, with_item, with_lines_below
 from hatch_skill_overlay.installed.places import Places
@@ -244,7 +244,7 @@ def _with_build_hook(text: str, path: Path, requirement: str | None) -> str:
         document["build-system"]["requires"].append(requirement)
         text = _as_toml(document)
     if "project" not in settings:
-        project = {"name": name_from(path.parent.name), "version": "0.1.0"}
+        project = {"name": valid_name_from(path.parent.name), "version": "0.1.0"}
         text = _with_block(text, _as_toml({"project": project}))
     text = _with_block(text, f"[{_HOOK_TABLE}]\n")
     with suppress(ValueError):

@@ -41,5 +41,5 @@ def test_a_line_separator_in_a_value_does_not_shift_later_lines():
 def test_one_value_reads_as_it_does_in_the_whole_frontmatter(value, end):
     lines = [line + end for line in ("---", "a:", "  key: inner", f"key: {value}", "z: z", "---")]
     whole = parse_frontmatter(lines)
-    if (whole.readable or whole.is_mended) and isinstance(whole.values["key"], str | None):
+    if (whole.readable or whole.is_repaired) and isinstance(whole.values["key"], str | None):
         assert frontmatter_text("".join(lines), "key") == (whole.text("key") or None)

@@ -5,7 +5,7 @@ import string
 
 import pytest
 
-from hatch_skill_overlay.document.secrets import Secret, find_secrets, hide_logins, redact
+from hatch_skill_overlay.document.secrets import Secret, find_secrets, redact, redact_logins
 
 UPPER = string.ascii_uppercase + string.digits
 HEX = "0123456789abcdef"
@@ -115,13 +115,13 @@ def test_most_passwords_of_random_letters_are_found(alphabet, most_missed):
 def test_any_password_in_a_url_can_be_hidden(login):
     name = login.partition(":")[0]
 
-    assert hide_logins(f"psql pg://{login}@db/app") == f"psql pg://{name}:[redacted]@db/app"
+    assert redact_logins(f"psql pg://{login}@db/app") == f"psql pg://{name}:[redacted]@db/app"
 
 
 def test_a_url_without_a_password_is_quoted_whole():
     text = "http://localhost:3000/@scope ssh://git@host/repo http://a:b,https://me@host"
 
-    assert hide_logins(text) == text
+    assert redact_logins(text) == text
 
 
 def test_a_key_without_its_end_does_not_swallow_the_text_after_it():

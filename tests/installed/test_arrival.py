@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from hatch_skill_overlay.context.agents import VARIABLES
-from hatch_skill_overlay.disk.cache import deciding_variables
+from hatch_skill_overlay.disk.cache import relevant_environment
 from tests.installed.installers import GUIDE_1, V1, V2, Copy, relink, write_skill
 from tests.support import Folder, needs_symlinks, skill_text
 
@@ -49,7 +49,7 @@ def copy(path, source):
 def test_every_variable_that_moves_a_folder_outdates_the_cache(monkeypatch):
     for name in VARIABLES:
         monkeypatch.setenv(name, "x")
-    assert dict(deciding_variables()).keys() >= VARIABLES
+    assert dict(relevant_environment()).keys() >= VARIABLES
 
 
 def test_an_overlay_that_reaches_no_skill(qa, home, project, warned, cli):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from hatch_skill_overlay.document.frontmatter import body_start, parse_frontmatter, split_tools
-from hatch_skill_overlay.document.secrets import hide_logins, redact
+from hatch_skill_overlay.document.secrets import redact, redact_logins
 from hatch_skill_overlay.document.text import to_lf
 from hatch_skill_overlay.pins.needs import commands as shell
 from hatch_skill_overlay.pins.needs.code import code_clues
@@ -69,11 +69,11 @@ def find_needs(files: Mapping[str, str]) -> NeedsFound:
         if _is_skill_file(path):
             clues = [*_frontmatter_clues(lines), *clues, *_reference_clues(lines, texts)]
         # Logins are hidden only in what is quoted: a password may be a variable, and so a need.
-        quotable = hide_logins(text).split("\n")
+        quotable = redact_logins(text).split("\n")
         for clue in clues:
             line = min(clue.line, len(lines))
             excerpt = _excerpt(quotable[line - 1])
-            evidence = Evidence(path, line, hide_logins(clue.reason), excerpt)
+            evidence = Evidence(path, line, redact_logins(clue.reason), excerpt)
             found.append(Need(clue.scope, clue.tool, evidence, clue.command))
     needs = sorted(dict.fromkeys(found), key=_strongest_first)
     return NeedsFound(
