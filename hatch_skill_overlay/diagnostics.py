@@ -1,4 +1,4 @@
-"""Every problem, whoever finds it, is one `Diagnostic`."""
+"""Problems as values. Every check returns `Diagnostic`s, and only the adapters print them."""
 
 from __future__ import annotations
 
@@ -10,6 +10,11 @@ from typing import Literal
 
 Severity = Literal["error", "warning", "note"]
 """A note says what was left out on purpose. It is no problem, so it fails nothing."""
+_CONTENT_ERRORS = (
+    *("description.", "frontmatter.", "name.invalid", "name.missing", "placeholder.", "runx."),
+    *("overlay.anchor-vague", "secret.found", "skill.conflict", "wrap.unbounded", "yaml.invalid"),
+)
+"""The starts of the ids of the errors that are about a skill's content, and not about a run."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +32,18 @@ class Diagnostic:
     def is_error(self) -> bool:
         return self.severity == "error"
 
+    @property
+    def is_advice(self) -> bool:
+        """Whether this is only advice on style for a skill's author."""
+        return self.id.startswith("advice.")
+
+    @property
+    def can_be_ignored(self) -> bool:
+        """Whether the `ignore` setting may silence this. It never hides that a run has failed."""
+        return not self.is_error or self.id.startswith(_CONTENT_ERRORS)
+
     def place(self, relative_to: Path | None = None) -> str:
-        """`path:line`, or as much of it as is known."""
+        """Return `path:line`, or as much of that as is known."""
         if self.path is None:
             return ""
         path = short_path(self.path, relative_to)
@@ -84,7 +99,7 @@ def note(
 
 
 def os_error(problem: OSError, action: str, path: Path | None = None) -> Diagnostic:
-    """What the system refused, where `action` is a verb such as `read`."""
+    """Return the error for what the system refused, where `action` is a verb such as `read`."""
     if path is None and problem.filename:
         path = Path(problem.filename)
     return error(
@@ -109,12 +124,13 @@ def unique(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
 
 
 def some_of(names: Collection[str], most: int = 12) -> str:
-    """The names in order, as in `a, b and 3 more`."""
+    """Return the sorted names as a phrase, such as `a, b and 3 more`."""
     rest = len(names) - most
     return ", ".join(sorted(names)[:most]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def closest(word: str, known: Collection[str], cutoff: float = 0.6) -> str | None:
+    """Return the known word that is most like `word`, if any is close."""
     if not known:
         return None
     from difflib import get_close_matches
@@ -124,13 +140,13 @@ def closest(word: str, known: Collection[str], cutoff: float = 0.6) -> str | Non
 
 
 def did_you_mean(word: str, known: Collection[str]) -> str:
-    """The opening sentence of a hint, with its trailing space; empty if nothing is close."""
+    """Return the first sentence of a hint with its trailing space, or "" if nothing is close."""
     match = closest(word, known) or closest(word.lower(), known)
     return f"Did you mean '{match}'? " if match else ""
 
 
 def short_path(path: Path, relative_to: Path | None) -> str:
-    """A path as people write it: from the given folder, or from `~`."""
+    """Return a path as people write it: from the given folder, or from `~`."""
     if relative_to is None:
         return str(path)
     home = Path(os.path.expanduser("~"))
@@ -142,65 +158,60 @@ def short_path(path: Path, relative_to: Path | None) -> str:
     return str(path)
 
 
-_LISTED = """
+_ALL_IDS = """
 advice.compatibility advice.conflict-in-code advice.cut-description advice.file-name advice.long
   advice.misspelt-key advice.name-mismatch advice.unrendered
-catalog.cycle catalog.invalid catalog.missing catalog.no-base catalog.no-file catalog.not-found
-  catalog.outside catalog.unknown-key
+catalog.flawed catalog.invalid catalog.missing
 description.invalid description.missing description.too-long
-edit.adopted edit.ambiguous edit.bypassed edit.conflict edit.empty edit.file edit.hidden
-  edit.in-overlay edit.large edit.left-behind edit.no-base edit.no-place edit.not-found
-  edit.set-aside edit.stale edit.unknown
+edit.adopted edit.bypassed edit.conflict edit.hidden edit.left-behind edit.not-found edit.refused
+  edit.set-aside edit.stale
 file.changed file.encoding file.inaccessible file.left-out file.too-large file.unloadable
 format.newer
 frontmatter.duplicate-key frontmatter.invalid frontmatter.missing frontmatter.not-first
   frontmatter.split-value frontmatter.unclosed
-git.failed git.left-out git.login git.missing git.network git.ref git.timeout
+git.failed git.left-out
 graph.no-scopes graph.raw-skill graph.unknown-runner
-hatch.editable-exact hatch.foreign-zip hatch.hook-missing hatch.source-outside
+hatch.editable-exact hatch.hook-missing
 host.excluded host.in-place host.keys host.policy host.shared host.unknown
-init.by-hand init.changed init.hook-idle init.hook-new init.ignored init.kept init.unreadable
-install.damaged install.dropped install.edited install.link install.other-source install.outdated
-  install.scope install.source install.taken install.too-large install.unsafe
-installed.checkout installed.checkout-written installed.conflict installed.edited installed.hidden
-  installed.merged installed.missing installed.not-loaded installed.reload installed.renamed
-  installed.set-back installed.stale installed.twice installed.unsettled installed.unverified
+init.by-hand init.hook-idle init.ignored
+install.dropped install.edited install.other-source install.outdated install.scope install.source
+  install.taken install.unsafe
+installed.checkout installed.checkout-written installed.edited installed.hidden installed.merged
+  installed.missing installed.not-loaded installed.reload installed.renamed installed.set-back
+  installed.stale installed.twice installed.unsettled installed.unverified
 layout.raised
 link.broken
-lock.digest lock.invalid lock.left-out lock.missing lock.outside lock.unknown
-match.bad-line match.empty-note match.unknown-skill match.words-only
-move.elsewhere move.refused move.unbounded
+lock.digest lock.invalid lock.left-out lock.outside
+match.input match.words-only
+move.left-behind move.refused
 name.duplicate name.invalid name.missing
-note.anonymised note.description note.link note.no-target note.scope note.secret note.set-aside
-  note.undecided
-output.edited output.folder output.link output.missing output.orphaned output.stale output.tracked
+note.anonymised note.refused note.set-aside note.undecided
+output.edited output.folder output.stale output.tracked
 overlay.anchor-ambiguous overlay.anchor-followed overlay.anchor-missing overlay.anchor-unsure
-  overlay.argument overlay.at-risk overlay.displaced overlay.frontmatter overlay.git-ignored
-  overlay.outdated overlay.outside overlay.own-comment overlay.placeholder
-  overlay.directive overlay.file-clash overlay.key overlay.overridden overlay.section-changed
-  overlay.anchor-vague overlay.undelivered overlay.widens overlay.widens-grant
-  overlay.orphan overlay.pointer-only overlay.unclosed overlay.untrusted overlay.unused
+  overlay.anchor-vague overlay.argument overlay.at-risk overlay.directive overlay.displaced
+  overlay.file-clash overlay.frontmatter overlay.git-ignored overlay.key overlay.orphan
+  overlay.outdated overlay.overridden overlay.own-comment overlay.placeholder overlay.pointer-only
+  overlay.section-changed overlay.unclosed overlay.undelivered overlay.untrusted overlay.unused
+  overlay.widens
 placeholder.duplicate placeholder.frontmatter placeholder.leftover
-preview.collision preview.extra preview.port
+preview.failed
 publish.left-out publish.needed publish.personal
 runx.overlay.digest.stale runx.overlay.scope.empty runx.overlay.skill.missing
   runx.overlay.tools.unbounded
 secret.found
-settings.invalid settings.unknown-key
-package.missing
-update.held update.no-previous update.pinned update.widens
-skill.ambiguous skill.conflict skill.exists skill.unknown
+settings.invalid
+skill.conflict skill.exists skill.unknown
 source.empty source.excludable source.left-out source.link source.nested source.unreadable
-store.damaged store.gap store.link
-suggest.inherit suggest.other-host suggest.partial suggest.unreadable
-template.failed template.foreign template.include template.limit template.object template.syntax
-  template.undefined
+store.damaged store.gap
+suggest.inherit suggest.partial
+template.failed template.foreign template.limit template.syntax template.undefined
 text.command text.invisible text.missing-file text.past-cut
+update.held update.no-previous update.widens
 upload.rejected
-wrap.input wrap.installed wrap.intent wrap.lapsed wrap.limits-dropped wrap.narrowed wrap.outdated
-  wrap.unbounded wrap.ungranted wrap.unpinned wrap.unverified wrap.widened
 workspace.trusted
-yaml.invalid yaml.too-large
+wrap.input wrap.intent wrap.lapsed wrap.limits-dropped wrap.narrowed wrap.outdated wrap.unbounded
+  wrap.ungranted wrap.unpinned wrap.unverified wrap.widened
+yaml.invalid
 """
-
-DIAGNOSTIC_IDS = frozenset(_LISTED.split())
+DIAGNOSTIC_IDS = frozenset(_ALL_IDS.split())
+"""The ids that the `ignore` setting accepts. A test holds this list to the code and the manual."""

@@ -238,5 +238,5 @@ def test_undo_takes_back_a_killed_init(project, home, cli, tmp_path):
     skills = Folder(home / ".claude")
     start = state(skills)
     for writes in killed_at_each_write(["init", "--yes"], project, home, tmp_path):
-        assert "init.kept" not in cli("init", "--undo", "--yes").stderr, writes
+        assert "init.by-hand" not in cli("init", "--undo", "--yes").stderr, writes
         assert (state(skills), [*home.path.rglob("*-tmp")]) == (start, []), writes

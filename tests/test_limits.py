@@ -204,8 +204,8 @@ def test_yaml_past_a_limit_is_refused_wherever_it_stands(project, errors, kind):
     project.write("catalog/registry-manifest.yaml", HUGE_YAML[kind])
     found = errors() + errors("suggest", "--catalog", "catalog")
     assert [each[:2] for each in found] == [
-        ("yaml.too-large", "SKILL.md"),
-        ("yaml.too-large", "registry-manifest.yaml"),
+        ("file.too-large", "SKILL.md"),
+        ("file.too-large", "registry-manifest.yaml"),
     ]
 
 

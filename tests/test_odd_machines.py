@@ -92,7 +92,7 @@ class TestNames:
     @pytest.mark.parametrize("name", ["a:b.md", "..\\b.md", " b.md", "\udce9.md"])
     def test_a_file_name_that_the_ledger_cannot_hold_is_refused(self, cli, qa, name):
         qa.write("Use npm.\n", name)
-        assert ids(cli(*EDIT, "--file", name, "--json", code=1)) == ["edit.file"]
+        assert ids(cli(*EDIT, "--file", name, "--json", code=1)) == ["edit.refused"]
         cli(*EDIT)
 
     def test_a_file_has_one_history_in_whatever_case_it_is_typed(self, cli, qa):

@@ -163,7 +163,7 @@ def open_catalog(named: str | None, places: Places, repositories: Repositories) 
             raise
         message = f"this is neither a catalog nor a source of skills: {cause.message}"
         hint = f"Correct {'--catalog' if named else CATALOG_VARIABLE}."
-        not_found = error("catalog.not-found", message, cause.path, hint=hint)
+        not_found = error("catalog.invalid", message, cause.path, hint=hint)
         raise SkillOverlayError(not_found) from None
 
 
@@ -180,7 +180,7 @@ def require_inside_catalog(path: Path, manifest: Path, line: int) -> None:
     if not lies_in(real_path(path), real_path(manifest.parent)):
         name = path.relative_to(manifest.parent).as_posix()
         message, hint = f"'{name}' is a link out of the catalog", "Replace the link by a copy."
-        raise SkillOverlayError(error("catalog.outside", message, manifest, line, hint))
+        raise SkillOverlayError(error("catalog.invalid", message, manifest, line, hint))
 
 
 def _first_manifest(folders: Sequence[Path]) -> Path | None:
@@ -303,7 +303,7 @@ def _locate(name: str, value: YamlValue) -> tuple[EntryForm, Path]:
     if name not in (".", "./") and not stays_inside(name):
         message = f"{value.text()!r} leads out of the catalog"
         hint = "Give the path from the manifest's folder, without '..'."
-        raise SkillOverlayError(error("catalog.outside", message, value.path, value.line, hint))
+        raise SkillOverlayError(error("catalog.invalid", message, value.path, value.line, hint))
     root = value.path.parent
     path = root / name
     if not os.path.exists(path) and os.path.isfile(root / f"{name}.prs"):
@@ -337,7 +337,7 @@ def _check_keys(
         if key not in known and (not only_typos or closest(key, known, cutoff=0.8)):
             message = f"the key {key!r} is unknown, and is ignored"
             hint = did_you_mean(key, known).strip() or f"The keys are: {', '.join(known)}"
-            yield warning("catalog.unknown-key", message, value.path, value.line, hint)
+            yield warning("catalog.flawed", message, value.path, value.line, hint)
 
 
 def _manifest_error(value: YamlValue, message: str, hint: str) -> SkillOverlayError:
@@ -378,7 +378,7 @@ def _read_source(source: OpenSource, places: Places) -> Catalog:
         else:
             message = f"the plugin '{name}' is not in a git repository, so it is not suggested"
             hint = "Install the plugin with your agent's own command."
-            warnings.append(warning("catalog.no-file", message, marketplace, hint=hint))
+            warnings.append(warning("catalog.flawed", message, marketplace, hint=hint))
     return Catalog(source.path, entries, (), warnings, source)
 
 

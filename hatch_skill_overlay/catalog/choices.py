@@ -70,12 +70,12 @@ def list_choices(
         message = f"{', '.join(members)} extend each other, so all of them stay on the list"
         line = min(catalog.entries[member].line for member in members)
         hint = "Make one of them the base, which extends nothing."
-        remarks.append(warning("catalog.cycle", message, catalog.manifest, line, hint))
+        remarks.append(warning("catalog.flawed", message, catalog.manifest, line, hint))
     if for_other_hosts:
         names = some_of(for_other_hosts)
         message = f"these entries suit the workspace, but their 'targets' lack {host}: {names}"
         hint = "The 'host' setting names your agent."
-        remarks.append(note("suggest.other-host", message, catalog.manifest, hint))
+        remarks.append(note("suggest.partial", message, catalog.manifest, hint))
     return choices, remarks
 
 

@@ -244,7 +244,7 @@ def _package_key(name: str) -> str:
 
 def _unreadable_warning(path: Path, reason: object, line: int | None) -> Diagnostic:
     message = f"this file's dependencies are left out: {reason}"
-    return warning("suggest.unreadable", message, path, line, "Mend the file, and run this again.")
+    return warning("suggest.partial", message, path, line, "Mend the file, and run this again.")
 
 
 def _manifest_format(path: str) -> str:

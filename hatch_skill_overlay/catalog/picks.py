@@ -250,7 +250,7 @@ def _read_skill(entry: CatalogEntry, found: Suggestions) -> _PickedSkill:
         message = f"the overlay {entry.id} leads to no skill that can be installed"
         hint = "Let its 'extends' name an entry that is a skill's folder or template."
         raise SkillOverlayError(
-            error("catalog.no-base", message, catalog.manifest, entry.line, hint)
+            error("catalog.missing", message, catalog.manifest, entry.line, hint)
         )
     overlays = {overlay.id: _read_overlay_body(overlay, catalog) for overlay in chain}
     if os.path.isdir(base.path):
@@ -408,7 +408,7 @@ def _record_import(entry: CatalogEntry, keyword: str, found: Suggestions) -> Pic
         return PickResult(entry.id, "recorded", path)
     message = f"{entry.id} is recorded, but the catalog has no file for it"
     hint = "Check that PromptScript's registry has this entry."
-    no_file = warning("catalog.no-file", message, found.catalog.manifest, entry.line, hint)
+    no_file = warning("catalog.flawed", message, found.catalog.manifest, entry.line, hint)
     return PickResult(entry.id, "recorded", path, (no_file,))
 
 

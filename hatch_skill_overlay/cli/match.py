@@ -89,4 +89,4 @@ def _note_in(line: str) -> str:
     except (ValueError, LookupError, TypeError, RecursionError):
         message = "this line is not a JSON object with a 'text'"
         hint = 'Write each note on one line, as {"text": "What you learned."}'
-        raise SkillOverlayError(error("match.bad-line", message, hint=hint)) from None
+        raise SkillOverlayError(error("match.input", message, hint=hint)) from None

@@ -43,7 +43,7 @@ def preview(port: int, installed: bool) -> None:
     if not all(map(find_spec, _LIBRARIES)):
         message = "the preview needs the 'mkdocs' extra, which is not installed here"
         hint = "Add what is missing with: pip install 'mkdocs<2' markdown-it-py pygments"
-        raise SkillOverlayError(error("preview.extra", message, hint=hint))
+        raise SkillOverlayError(error("preview.failed", message, hint=hint))
     # A kill, too, is to clear the temporary site away: it holds personal text.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
@@ -95,4 +95,4 @@ def _serve(port: int, installed: bool) -> None:
             raise
         message = f"cannot serve on port {port}: {problem.strerror}"
         hint = f"Choose another, such as: --port {port + 1 if 1024 <= port < 65535 else 8000}"
-        raise SkillOverlayError(error("preview.port", message, hint=hint)) from None
+        raise SkillOverlayError(error("preview.failed", message, hint=hint)) from None

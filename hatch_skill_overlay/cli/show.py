@@ -142,7 +142,7 @@ def _only_skill(rendering: Rendering) -> BuiltSkill:
     if len(labels) > 1:
         message = f"{len(labels)} skills go by '{rendering.skills[0].name}'"
         hint = f"Name one of them: {some_of(labels)}"
-        raise SkillOverlayError(error("skill.ambiguous", message, hint=hint))
+        raise SkillOverlayError(error("skill.unknown", message, hint=hint))
     return rendering.skills[0]
 
 

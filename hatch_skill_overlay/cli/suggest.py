@@ -59,7 +59,7 @@ def suggest(catalog: str | None, yes: bool, as_json: bool) -> None:
     if suggestions is None:
         message = "this workspace has no catalog"
         hint = f"Name a {MANIFEST_NAMES[0]} or other source with --catalog or {CATALOG_VARIABLE}."
-        raise SkillOverlayError(error("catalog.not-found", message, hint=hint))
+        raise SkillOverlayError(error("catalog.invalid", message, hint=hint))
     if as_json:
         picks = [choice for choice in suggestions.choices if yes and choice.is_checked]
         results, problems = _install(picks, suggestions)

@@ -142,7 +142,7 @@ class OverlayFinder:
         if not may_read(path):
             message = "this workspace overlay is a link to a file outside the workspace"
             hint = "Copy the text into the workspace, or make it a personal overlay."
-            raise SkillOverlayError(error("overlay.outside", message, path, hint=hint))
+            raise SkillOverlayError(error("source.link", message, path, hint=hint))
         folder = path.with_name(FILES_FOLDER)
         if not reader.is_dir(folder):
             return replace(parse_overlay(read_text(path), layer, path), workspace=workspace)
@@ -384,7 +384,7 @@ def _files_below(folder: Path, may_read: Callable[[Path], bool]) -> Iterator[Pat
             continue
         if not may_read(path):
             message = "a link takes this file of a workspace overlay out of the workspace"
-            raise SkillOverlayError(error("overlay.outside", message, path, hint="Copy it in."))
+            raise SkillOverlayError(error("source.link", message, path, hint="Copy it in."))
         if entry.is_folder and not (entry.is_link and is_looping_link(path)):
             yield from _files_below(path, may_read)
         else:

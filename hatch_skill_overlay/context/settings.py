@@ -42,12 +42,6 @@ HATCH_HOOK_KEYS = frozenset(
         "require-runtime-features",
     }
 )
-_NEVER_IGNORED = (
-    *("edit.", "file.", "format.", "hatch.", "install.", "installed.", "output.", "publish."),
-    *("settings.", "source.", "store.", "template.", "name.duplicate", "overlay.outside"),
-    *("host.keys", "overlay.key", "overlay.widens-grant"),
-)
-"""The starts of the ids of the errors that `ignore` cannot silence."""
 
 _Readers = Mapping[str, Callable[[object], Any]]
 """For each key, a function that parses its value, or raises `ValueError` with a hint."""
@@ -78,9 +72,7 @@ class Settings:
         An error in reading, rendering or writing is kept, since the output would be incomplete.
         """
         return unique(
-            each
-            for each in diagnostics
-            if each.id not in self.ignore or (each.is_error and each.id.startswith(_NEVER_IGNORED))
+            each for each in diagnostics if not (each.id in self.ignore and each.can_be_ignored)
         )
 
 
@@ -200,7 +192,7 @@ def _read_values(table: Table, readers: _Readers, problems: list[Diagnostic]) ->
         if key not in readers:
             message, line = f"'{name}' is not a setting", table.line_of(key)
             hint = f"{did_you_mean(str(key), readers)}The settings are: {', '.join(readers)}."
-            problems.append(error("settings.unknown-key", message, table.path, line, hint))
+            problems.append(error("settings.invalid", message, table.path, line, hint))
             continue
         try:
             values[key.replace("-", "_")] = readers[key](written)
@@ -216,11 +208,7 @@ def _read_fit(table: Table, problems: list[Diagnostic]) -> HostSettings:
         message, line = f"'{table.label}' both drops and keeps keys", table.line_of("keep-keys")
         hint = "Give either 'drop-keys' or 'keep-keys'."
         problems.append(error("settings.invalid", message, table.path, line, hint))
-    faults: list[Diagnostic] = []
-    values = _read_values(table, _HOST_READERS, faults)
-    # An unknown key here makes the value of the known setting `hosts` invalid.
-    problems += (replace(fault, id="settings.invalid") for fault in faults)
-    return HostSettings(**values)
+    return HostSettings(**_read_values(table, _HOST_READERS, problems))
 
 
 def _without_variables(fit: HostSettings, names: Collection[str]) -> HostSettings:

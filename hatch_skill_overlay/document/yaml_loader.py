@@ -20,7 +20,7 @@ class TooLargeError(yaml.MarkedYAMLError):
     def diagnostic(self, path: Path | None, first_line: int = 1) -> Diagnostic:
         line = first_line + (self.problem_mark.line if self.problem_mark else 0)
         hint = "Simplify it, or move its data to another file."
-        return error("yaml.too-large", f"the YAML is refused: {self.problem}", path, line, hint)
+        return error("file.too-large", f"the YAML is refused: {self.problem}", path, line, hint)
 
 
 class Loader(yaml.SafeLoader):

@@ -227,7 +227,7 @@ def _sdist_inputs(rendering: Rendering) -> dict[Path, Path]:
     for source in (each for each in project.sources if not each.is_relative_to(project.root)):
         message = "the source folder lies outside the project, where an sdist cannot carry it"
         hint = "Link to it from inside the project and name the link, or build with `-t wheel`."
-        raise SkillOverlayError(error("hatch.source-outside", message, source, hint=hint))
+        raise SkillOverlayError(error("settings.invalid", message, source, hint=hint))
     paths = [*project.settings_files, *rendering.inputs]
     # Only a manifest may tell which plugin a skill belongs to, and so which overlay it takes.
     if sources := [skill.source for skill in rendering.skills if _needs_plugin_name(skill)]:

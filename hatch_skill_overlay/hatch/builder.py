@@ -69,7 +69,7 @@ class SkillBuilder(BuilderInterface[BuilderConfig, PluginManager]):
         if foreign := [path for path in skills if path.exists() and path not in earlier]:
             message = "this project's build did not write this file, and will not replace it"
             hint = "Move it away, or build into another folder."
-            errors = (error("hatch.foreign-zip", message, path, hint=hint) for path in foreign)
+            errors = (error("output.folder", message, path, hint=hint) for path in foreign)
             raise SkillOverlayError(*errors)
         changes = [Change.to(path, self._zip(skill)) for path, skill in skills.items()]
         changes += (Change.to(path, None) for path in earlier if path not in skills)

@@ -147,11 +147,10 @@ def _listed(names: Sequence[str]) -> str:
 _TROUBLES = {
     "edit.stale": "stale edits in",
     "edit.conflict": "conflicting edits in",
-    "installed.edited": "changes of unknown origin hold up",
+    "installed.edited": "git conflicts or changes of unknown origin hold up",
     "overlay.anchor-missing": "lost anchors in",
     "overlay.anchor-ambiguous": "lost anchors in",
     "overlay.anchor-unsure": "lost anchors in",
-    "installed.conflict": "git conflicts in",
     "installed.not-loaded": "an agent does not load",
     "installed.hidden": "a namesake hides",
     "installed.twice": "two live copies of",

@@ -245,7 +245,7 @@ def pinned_grant_errors(composed: Composed, skill: InstalledSkill) -> Iterator[D
             message = f"{subject} {words}, beyond the pinned grant of {wrapper}"
             path, line = (effect.overlay.path, effect.line) if effect else (skill.file, None)
             hint = "Take it out, or widen the grant in its X.yaml and install that again."
-            yield error("overlay.widens-grant", message, path, line, hint)
+            yield error("overlay.widens", message, path, line, hint)
 
 
 def news(plan: SkillPlan, composed: Composed, notes: dict[str, str]) -> Iterator[Diagnostic]:

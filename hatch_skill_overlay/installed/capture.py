@@ -113,12 +113,16 @@ def _nothing_to_capture_error(plan: SkillPlan, capture: Capture, has_original: b
         return checkout_error(skill)
     if capture.change:
         hint = f"'skill-overlay diff {skill.name_to_type}' shows the id of each unsettled change."
-        return error("edit.unknown", f"'{skill.name}' has no change '{capture.change}'", hint=hint)
+        return error(
+            "edit.not-found", f"'{skill.name}' has no change '{capture.change}'", hint=hint
+        )
     if skill.origin is Origin.OWN:
         message, hint = "this skill is your own, so there is nothing to record", "Change it freely."
-        return error("edit.empty", message, path, hint=hint)
+        return error("edit.refused", message, path, hint=hint)
     if has_original or plan.files[0].live.is_ours:
-        return error("edit.empty", "this has no change by hand", path, hint="Nothing was recorded.")
+        return error(
+            "edit.refused", "this has no change by hand", path, hint="Nothing was recorded."
+        )
     message = "no change by hand was seen, and no source has this file as it was installed"
     hint = "If you changed it, give the file as it was installed with --base FILE."
-    return error("edit.no-base", message, path, hint=hint)
+    return error("edit.refused", message, path, hint=hint)

@@ -82,7 +82,7 @@ def file_name(skill: InstalledSkill, path: str) -> str:
         return name
     else:
         message, hint = "the store cannot hold this name on every system", "Rename the file."
-    raise SkillOverlayError(error("edit.file", message, typed, hint=hint))
+    raise SkillOverlayError(error("edit.refused", message, typed, hint=hint))
 
 
 def _as_on_disk(folder: Path, path: Path) -> Path:
@@ -106,11 +106,11 @@ def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
     if file in plan.added.names:
         message, hint = "an overlay of yours adds this file", "Change it there, and run 'apply'."
         source = files_of(plan.overlays.within)[file][1].path
-        raise SkillOverlayError(error("edit.in-overlay", message, source, hint=hint))
+        raise SkillOverlayError(error("edit.refused", message, source, hint=hint))
     [known] = (each for each in plan.files if each.live.name == file)
     if "\0" in (live := known.live).text:
         message, hint = "this is no text file", "Only text can be edited and merged."
-        raise SkillOverlayError(error("edit.file", message, live.path, hint=hint))
+        raise SkillOverlayError(error("edit.refused", message, live.path, hint=hint))
     return Draft(skill, record, live, known.base, plan)
 
 
@@ -177,7 +177,7 @@ def _objections(draft: Draft, revision: Revision, request: EditRequest) -> Itera
     """Yield the reasons to refuse the change."""
     path, size = draft.live.path, changed_lines(revision.before, revision.after)
     if to_lf(revision.before) == to_lf(revision.after):
-        yield error("edit.empty", "this changes nothing", path, hint="Nothing was recorded.")
+        yield error("edit.refused", "this changes nothing", path, hint="Nothing was recorded.")
     if not is_utf8(revision.after + request.why):
         hint = "Set your terminal to UTF-8, or make the change in an editor."
         yield error("file.encoding", "what you typed is not valid UTF-8", hint=hint)
@@ -186,7 +186,9 @@ def _objections(draft: Draft, revision: Revision, request: EditRequest) -> Itera
             "A change this large rarely survives upgrades. Fork the skill with 'skill-overlay new "
             "NAME --from FILE', put added text in an overlay, or go on with --allow-large."
         )
-        yield error("edit.large", f"this changes {size} lines, more than {LARGE}", path, hint=hint)
+        yield error(
+            "edit.refused", f"this changes {size} lines, more than {LARGE}", path, hint=hint
+        )
     if draft.skill.checkout:
         yield from undeliverable_by_hook(
             draft.skill, draft.live.name, revision.before, revision.after
@@ -209,7 +211,7 @@ def _edit_own(draft: Draft, revision: Revision, places: Places) -> Edited:
     """Write the change directly into a skill of the user's own, which has no upstream."""
     if draft.skill.checkout or real_path(draft.live.path) != draft.live.path:
         message, hint = "this file is reached by a link", "Edit it where it really lies."
-        raise SkillOverlayError(error("edit.file", message, draft.live.path, hint=hint))
+        raise SkillOverlayError(error("edit.refused", message, draft.live.path, hint=hint))
     # With both texts seen, the change can be brought back if an installer replaces the skill.
     commit_skill(draft.plan, places)
     commit(Plan.of([Change.to(draft.live.path, revision.after.encode())]))
@@ -303,7 +305,7 @@ def replacing(old: str, new: str, draft: Draft) -> Revision:
         line = len(split_lines(text[: first + 1]))
         message = "the old text occurs more than once"
         hint = "Give more of it, so that it names one place."
-        raise SkillOverlayError(error("edit.ambiguous", message, draft.live.path, line, hint))
+        raise SkillOverlayError(error("edit.not-found", message, draft.live.path, line, hint))
     return Revision(text, text.replace(old, with_line_end(new, end), 1))
 
 
@@ -324,7 +326,7 @@ def rewriting(opened: str, saved: str, draft: Draft) -> Revision:
 def _not_found_error(old: str, draft: Draft) -> SkillOverlayError:
     for overlay in (each for each in draft.plan.overlays.within if old in each.text):
         message, hint = "the old text is in your overlay", "Change it there, and run 'apply'."
-        return SkillOverlayError(error("edit.in-overlay", message, overlay.path, hint=hint))
+        return SkillOverlayError(error("edit.refused", message, overlay.path, hint=hint))
     lines = [line.strip() for line in split_lines(draft.text)]
     near = closest(old.strip().partition("\n")[0], lines, cutoff=0.5)
     hint = f"The nearest line is: {near}" if near else "Copy it from 'skill-overlay show'."
@@ -363,7 +365,7 @@ def insisting(edit_id: str, draft: Draft) -> Revision:
     texts = result.edit.texts
     if result.status is Status.APPLIED:
         message, hint = f"edit {edit_id} is applied already", "Nothing was recorded."
-        raise SkillOverlayError(error("edit.empty", message, draft.live.path, hint=hint))
+        raise SkillOverlayError(error("edit.refused", message, draft.live.path, hint=hint))
     after = merge_at_likeliest_place(*texts, draft.text, name) if texts else None
     if texts is None or after is None:
         reason = "it has no likely place in this file"
@@ -376,7 +378,7 @@ def insisting(edit_id: str, draft: Draft) -> Revision:
     redo = f"skill-overlay edit {draft.skill.shell_name} --redo {edit_id}"
     hint = f"Make the change in your editor: {redo}\n  Or add --old and --new to that."
     message = f"edit {edit_id} cannot be put back as it is: {reason}"
-    raise SkillOverlayError(error("edit.no-place", message, draft.live.path, hint=hint))
+    raise SkillOverlayError(error("edit.refused", message, draft.live.path, hint=hint))
 
 
 def annotated(result: EditResult, draft: Draft) -> Annotated:

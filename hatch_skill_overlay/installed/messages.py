@@ -29,7 +29,7 @@ def hand_edit(skill: InstalledSkill, live: LiveFile) -> Diagnostic:
         line = next(number for number, each in lines if each.startswith("<" * 7))
         message = "git left a conflict here, so the skill is left as it is"
         hint = f"Resolve it, then run: skill-overlay apply {name}"
-        return error("installed.conflict", message, live.path, line, hint)
+        return error("installed.edited", message, live.path, line, hint)
     hint = (
         f"If the change is yours: skill-overlay edit {name} --capture\n  "
         f"If an installer made it: skill-overlay apply {name} --upgraded\n  "

@@ -200,11 +200,11 @@ def _warnings(old: InstalledSkill, record: Record, new: InstalledSkill) -> Itera
     if grant := record.ledger.grant:
         message = f"the grant of {grant.why} is not moved, so '{new.name}' is not bounded"
         hint = f"Run 'skill-overlay wrap {new.name_to_type}', and install its X.yaml."
-        yield warning("move.unbounded", message, new.file, hint=hint)
+        yield warning("move.left-behind", message, new.file, hint=hint)
     if record.ledger.pointers and not old.workspace:
         message = f"an overlay for '{old.name}' in any other workspace is not moved"
         hint = "Run the same command in each workspace that has one."
-        yield note("move.elsewhere", message, hint=hint)
+        yield note("move.left-behind", message, hint=hint)
 
 
 @dataclass(frozen=True)

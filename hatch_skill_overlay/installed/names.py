@@ -59,7 +59,7 @@ def ambiguous_name(name: str, choices: Sequence[str]) -> SkillOverlayError:
     """Return the error for a name that could mean each of these skills."""
     message = f"{len(choices)} skills go by '{name}'"
     hint = f"Name one of them: {', '.join(choices)}"
-    return SkillOverlayError(error("skill.ambiguous", message, hint=hint))
+    return SkillOverlayError(error("skill.unknown", message, hint=hint))
 
 
 def project_skills_meant(

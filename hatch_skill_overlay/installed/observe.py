@@ -297,7 +297,9 @@ class _FileReader:
         source = self._behind(self.skill.file.name) or real_path(self.skill.file)
         if not any(map(real_path(path).is_relative_to, (real_path(workspace), source.parent))):
             message = "this is a link to a file outside both the workspace and the skill"
-            raise SkillOverlayError(error("edit.file", message, path, hint="Replace it by a copy."))
+            raise SkillOverlayError(
+                error("edit.refused", message, path, hint="Replace it by a copy.")
+            )
 
 
 def _as_git_sees(found: OnDisk, path: Path, record: Record, modified: Collection[Path]) -> OnDisk:

@@ -276,14 +276,14 @@ def overlay_to_edit(skill: InstalledSkill | None, layer: Layer, places: Places) 
     if existing and lies_with_installer(existing, skill):
         message = "this overlay really lies in a folder that belongs to the skill's installer"
         hint = "Move its text to a real file elsewhere, and remove this one."
-        raise SkillOverlayError(error("note.link", message, existing, hint=hint))
+        raise SkillOverlayError(error("note.refused", message, existing, hint=hint))
     if existing:
         return existing
     if layer is Layer.PERSONAL:
         return places.home.stored_overlays / name / OVERLAY_FILE
     if (workspace := (skill and skill.workspace) or places.workspace_for(CLAUDE)) is None:
         message = "the home folder is never a workspace"
-        raise SkillOverlayError(error("note.scope", message, hint="Use --scope personal."))
+        raise SkillOverlayError(error("note.refused", message, hint="Use --scope personal."))
     if skill and skill.workspace:
         return safest_place(skill, places, layer)
     usual = (workspace / folder / name for folder in PROJECT_FOLDERS)

@@ -150,7 +150,7 @@ def _finished_text(original: str, release: Release, host: str) -> tuple[str, lis
     if errors := [each for each in found if each.is_error]:
         raise SkillOverlayError(*errors)
     # Advice is for the author.
-    warnings = [each for each in found if not (release.is_checked or each.id.startswith("advice."))]
+    warnings = [each for each in found if not (release.is_checked or each.is_advice)]
     return without_stamp_and_pointer(composed.merged.text), warnings
 
 
@@ -219,7 +219,7 @@ def read_receipt(folder: Path) -> Receipt | None:
         return receipt
     message = "this record is damaged, so we cannot tell which files are ours"
     hint = "Restore it from git or a backup, or move the skill's folder away and install again."
-    raise SkillOverlayError(error("install.damaged", message, path, hint=hint))
+    raise SkillOverlayError(error("store.damaged", message, path, hint=hint))
 
 
 def _parse_receipt(document: Any) -> Receipt:

@@ -46,7 +46,7 @@ def find_edit(record: Record, edit_id: str) -> LedgerEntry:
         name = record.ledger.name
         hint = f"{did_you_mean(edit_id, edits)}'skill-overlay log {name}' lists its edits."
         message = f"'{name}' has no edit '{edit_id}'"
-        raise SkillOverlayError(error("edit.unknown", message, hint=hint))
+        raise SkillOverlayError(error("edit.not-found", message, hint=hint))
     return edits[edit_id]
 
 

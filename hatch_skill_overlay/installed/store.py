@@ -321,7 +321,7 @@ def require_real(store: Path, path: Path, is_shared: bool) -> None:
     link = link_between(store.parent if is_shared else store, path)
     if link := link or (path if link_target(path) else None):
         message = "this part of the store is a link, and we do not go through one"
-        raise SkillOverlayError(error("store.link", message, link, hint="Replace it by a copy."))
+        raise SkillOverlayError(error("store.damaged", message, link, hint="Replace it by a copy."))
 
 
 def _without_dates(entries: Iterable[LedgerEntry]) -> str:

@@ -185,4 +185,4 @@ def _require_small(entries: int, size: int, path: Path) -> None:
             f"the limits are {ARCHIVE_ENTRIES:,} entries and {FILE_BYTES // MIB} MiB"
         )
         hint = "If you trust it, unpack it and install from the folder."
-        raise SkillOverlayError(error("install.too-large", message, path, hint=hint))
+        raise SkillOverlayError(error("file.too-large", message, path, hint=hint))

@@ -83,7 +83,7 @@ class WrappedSkill:
         if borrowed.plan:
             message = "this wraps a skill that is installed already, so there is nothing to copy"
             hint = f"Limit the skill where it is, with just '{wrapper.command('install')}'."
-            refusal = error("wrap.installed", message, wrapper.path, wrapper.line, hint)
+            refusal = error("wrap.input", message, wrapper.path, wrapper.line, hint)
             raise SkillOverlayError(refusal)
         bounds = Bounds(borrowed.file.parent, borrowed.places.home, is_foreign=True)
         # Only the files that the pin covers, and as they were read when the pin was checked.
@@ -111,7 +111,7 @@ class WrappedSkill:
         if skill.checkout:
             message = "this skill is loaded from a checkout, and we never write into one"
             hint = "Copy it to a folder such as vendor/, wrap it there, and install that."
-            raise SkillOverlayError(error("wrap.installed", message, skill.file, hint=hint))
+            raise SkillOverlayError(error("wrap.input", message, skill.file, hint=hint))
         with nullcontext() if dry_run else writing(places):
             record, name, layer = open_record(skill), self.wrapper.name, self.layer()
             entry, last = LedgerEntry(Event.GRANT, file=WRAPPER_FILE), record.ledger.grant

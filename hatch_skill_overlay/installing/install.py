@@ -284,7 +284,7 @@ def plan_removal(
     stages = ([Change.to(path, None) for path in paths] for paths in gone)
     adopted = (each for each in plan.changes.changes if each.path in plan.adopted_into)
     removal = Plan.of([*adopted, *record.changes()], *stages, folder=skill.folder.parent)
-    notes = tuple(each for each in plan.diagnostics if each.id == "edit.adopted")
+    notes = tuple(each for each in plan.diagnostics if each in plan.adoption_notes)
     return replace(removal, diagnostics=notes), saved
 
 
@@ -328,7 +328,7 @@ def without_ignored_warnings(found: Sequence[Diagnostic], places: Places) -> tup
 def link_error(path: Path) -> Diagnostic:
     """Return the error for a link that stands where we would write."""
     hint = "Uninstall the skill that the link belongs to, or replace the link by a copy."
-    return error("install.link", "this is a link, and we never write through one", path, hint=hint)
+    return error("install.taken", "this is a link, and we never write through one", path, hint=hint)
 
 
 def _plan_or_refuse(install: Install, places: Places) -> Install:

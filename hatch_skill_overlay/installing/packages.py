@@ -68,13 +68,13 @@ def find_package(address: Address, places: Places) -> Package:
     if not environments:
         message = f"cannot look for {name}: no Python environment is active, and there is no .venv"
         hint = "Activate the project's environment, or run this in the project."
-        raise SkillOverlayError(error("package.missing", message, hint=hint))
+        raise SkillOverlayError(error("install.source", message, hint=hint))
     known = [each for environment in environments for each in _list_packages(environment)]
     if found := next((each for each in known if each.name == name), None):
         return found
     hint = f"{did_you_mean(name, [each.name for each in known])}Install it there first."
     message = f"this environment has no package '{name}'"
-    raise SkillOverlayError(error("package.missing", message, environments[0], hint=hint))
+    raise SkillOverlayError(error("install.source", message, environments[0], hint=hint))
 
 
 def outdated_packages(places: Places) -> Iterator[Outdated]:

@@ -90,7 +90,7 @@ class Repositories:
         names = [name.split("/", 2)[-1] for name in refs if not name.endswith("}")]
         hint = f"{did_you_mean(ref, names)}Name a branch, a tag or a commit, as in #main."
         what = f"branch or tag '{ref}'" if address.ref else "default branch"
-        raise SkillOverlayError(error("git.ref", f"{address.location} has no {what}", hint=hint))
+        raise SkillOverlayError(error("git.failed", f"{address.location} has no {what}", hint=hint))
 
     def check_out(self, address: Address, commit: str) -> tuple[str, Path]:
         """Return the full commit id, and a folder with its files. The cache needs no network."""
@@ -143,7 +143,7 @@ class Repositories:
         if found.has_failed:
             message = f"{address.location} has no branch, tag or commit '{commit}'"
             hint = "Check it. If upstream rewrote its history, 'update' moves on to what is there."
-            raise SkillOverlayError(error("git.ref", message, hint=hint))
+            raise SkillOverlayError(error("git.failed", message, hint=hint))
         full = found.stdout.strip()
         _write_files(address, full, clone / ".git", clone / "whole" / name)
         if not reader.is_dir(commits / full / name):
@@ -230,14 +230,14 @@ def _run_git(
             )
         except FileNotFoundError:
             hint = "Install git, or download the source and name its folder."
-            raise SkillOverlayError(error("git.missing", "git is not found", hint=hint)) from None
+            raise SkillOverlayError(error("git.failed", "git is not found", hint=hint)) from None
         said, has_ended, deadline = "", False, time.monotonic() + limit
         try:
             while not has_ended:
                 if time.monotonic() > deadline:
                     message = f"{address.location} did not answer within {limit:g} seconds"
                     hint = f"Try again, or allow more seconds with {_TIME_LIMIT_VARIABLE}."
-                    raise SkillOverlayError(error("git.timeout", message, hint=hint))
+                    raise SkillOverlayError(error("git.failed", message, hint=hint))
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(0.2)
                 has_ended = process.returncode is not None
@@ -261,10 +261,10 @@ def _require_success(done: _GitOutput, address: Address) -> None:
     if _LOGIN_REFUSED.search(done.stderr):
         message = f"{url} refused the login, or is not there: {reason}"
         hint = f"Check the name. If it is private, log in so that 'git ls-remote {url}' works."
-        raise SkillOverlayError(error("git.login", message, hint=hint))
+        raise SkillOverlayError(error("git.failed", message, hint=hint))
     if _UNREACHABLE.search(done.stderr):
         hint = "Check the network and the host's name, then run this again."
-        raise SkillOverlayError(error("git.network", f"cannot reach {url}: {reason}", hint=hint))
+        raise SkillOverlayError(error("git.failed", f"cannot reach {url}: {reason}", hint=hint))
     hint = "Check the name and that you may read the repository, then run this again."
     raise SkillOverlayError(error("git.failed", f"cannot fetch {url}: {reason}", hint=hint))
 

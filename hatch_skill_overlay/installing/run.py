@@ -81,7 +81,7 @@ class HoldRule:
             if pin.borrowed and pin.borrowed.file == install.skill.file:
                 command = pin.wrapper.command("wrap")
                 hint = f"To move on, install the skill from its source, then run '{command}'."
-                yield error("update.pinned", message, pin.wrapper.path, pin.wrapper.line, hint)
+                yield error("update.held", message, pin.wrapper.path, pin.wrapper.line, hint)
 
     def _decision_errors(self, install: Install) -> Iterator[Diagnostic]:
         decisions, tools = install.forecast.decisions, install.forecast.new_tools
@@ -336,7 +336,7 @@ def _destinations_with(
     if len({each.workspace is None for each in found}) > 1:
         message = f"'{name}' is installed both for you and in the workspace"
         hint = "Choose with --scope personal or --scope workspace."
-        raise SkillOverlayError(error("skill.ambiguous", message, hint=hint))
+        raise SkillOverlayError(error("skill.unknown", message, hint=hint))
     if found:
         return [each for each in found if each.workspace == found[0].workspace]
     installed = find_installed(places)

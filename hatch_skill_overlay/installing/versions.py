@@ -107,11 +107,11 @@ def select_locked(
         where = f"of scope {scope}" if scope else "here or in your store"
         message = f"there is no {INSTALL_LOCK} {where}"
         hint = "'skill-overlay install SOURCE' writes it. After another installer, run 'apply'."
-        raise SkillOverlayError(error("lock.missing", message, hint=hint))
+        raise SkillOverlayError(error("lock.invalid", message, hint=hint))
     known = {entry.name for lock in locks for entry in lock.entries}
     hint = "Install it once more from its source. After another installer, run 'apply'."
     unknown = [
-        error("lock.unknown", f"no lock has '{name}'", hint=did_you_mean(name, known) + hint)
+        error("skill.unknown", f"no lock has '{name}'", hint=did_you_mean(name, known) + hint)
         for name in names
         if name not in known
     ]
@@ -120,7 +120,7 @@ def select_locked(
     found = [each for lock in locks for each in skills_of_lock(lock, names, places)]
     if hosts and not (found := [each for each in found if set(hosts) & set(each.entry.hosts)]):
         message, hint = f"no lock has a skill for {', '.join(hosts)}", "Name a SOURCE to add one."
-        raise SkillOverlayError(error("lock.unknown", message, hint=hint))
+        raise SkillOverlayError(error("skill.unknown", message, hint=hint))
     return found
 
 
@@ -167,7 +167,7 @@ def newest_versions(
     if to is not None and (len(sources) > 1 or not all(each.entry.commit for each in skills)):
         message = f"--to needs skills of one git repository, not of {', '.join(sorted(sources))}"
         hint = "Name the skills to move. A package or a folder has only the version that is there."
-        raise SkillOverlayError(error("git.ref", message, hint=hint))
+        raise SkillOverlayError(error("git.failed", message, hint=hint))
     to_read = []
     for each in skills:
         try:

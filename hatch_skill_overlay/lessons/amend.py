@@ -116,7 +116,7 @@ def refuse_secrets(text: str, destination: str) -> None:
     if found := find_secrets(text):
         message = f"line {found[0].line} of the note looks like a secret ({found[0].kind})"
         hint = f"Others read {destination}. Say where the value is kept, such as a variable's name."
-        raise SkillOverlayError(error("note.secret", message, hint=hint))
+        raise SkillOverlayError(error("note.refused", message, hint=hint))
 
 
 def workspace_root(places: Places) -> Path:
@@ -124,7 +124,7 @@ def workspace_root(places: Places) -> Path:
     if (folder := places.workspace_for(places.project.settings.host)) is None:
         message = "the home folder is never a workspace"
         hint = "Run this in the workspace, or name it with --workspace."
-        raise SkillOverlayError(error("note.scope", message, hint=hint))
+        raise SkillOverlayError(error("note.refused", message, hint=hint))
     return folder
 
 
@@ -167,7 +167,7 @@ def _require_amendable(skill: LibrarySkill, layer: Layer, places: Places) -> Non
     if layer not in places.layers and not (is_at_home and layer is Layer.PERSONAL):
         message = f"the 'overlays' setting leaves {layer} overlays out, so no agent would read this"
         hint = "Choose the other --scope, or change the setting."
-        raise SkillOverlayError(error("note.scope", message, hint=hint))
+        raise SkillOverlayError(error("note.refused", message, hint=hint))
     found = (each for copy in skill.installed for each in plan_skill(copy, places).diagnostics)
     # For a skill that has no change of yours yet, the plan only warns of a newer format.
     if newer := [replace(each, severity="error") for each in found if each.id == "format.newer"]:
@@ -221,7 +221,7 @@ def _real_overlay_path(path: Path, skill: LibrarySkill, layer: Layer, places: Pl
     if layer is Layer.WORKSPACE and not is_inside:
         message = "a link leads from this workspace overlay out of the workspace"
         hint = "Make it a real file in the workspace, or use --scope personal."
-        raise SkillOverlayError(error("note.link", message, path, hint=hint))
+        raise SkillOverlayError(error("note.refused", message, path, hint=hint))
     is_linked = link_target(path) or link_target(path.parent)
     is_beside_skill = any(reader.is_file(real.parent / n) for n in (SKILL_FILE, SKILL_TEMPLATE))
     own_folders = [copy.folder for copy in copies if not copy.checkout]
@@ -232,7 +232,7 @@ def _real_overlay_path(path: Path, skill: LibrarySkill, layer: Layer, places: Pl
         safe = short_path(_new_overlay_path(skill, layer, places), places.project.root)
         message = f"this overlay really lies in {folder}, which belongs to the skill's installer"
         hint = f"Move its text to a real file, {safe}, and remove this one."
-        raise SkillOverlayError(error("note.link", message, path, hint=hint))
+        raise SkillOverlayError(error("note.refused", message, path, hint=hint))
     return real
 
 

@@ -124,7 +124,7 @@ class Matcher:
         sentences = read_note(note)
         if not any(sentence.words for sentence in sentences):
             hint = "Say what you learned, in a sentence or a few."
-            raise SkillOverlayError(error("match.empty-note", "the note is empty", hint=hint))
+            raise SkillOverlayError(error("match.input", "the note is empty", hint=hint))
         ranked = []
         for skill, bm25 in ({only: 0.0} if only else self._shortlist(sentences)).items():
             relevance, candidate = self._indexed(skill).compare(sentences, self.method)

@@ -159,7 +159,7 @@ class Lesson:
             names = ", ".join(each.skill.name for each in self.match.candidates)
             hint = "Name the skill with --skill NAME." + (names and f" The closest: {names}.")
             message = "no skill is close enough to be amended"
-            raise SkillOverlayError(error("note.no-target", message, hint=hint))
+            raise SkillOverlayError(error("note.refused", message, hint=hint))
         return "new"
 
     def for_skill(self, skill: LibrarySkill) -> Lesson:
@@ -180,7 +180,7 @@ class Lesson:
         if description is not None and not 0 < len(description.strip()) <= MAX_DESCRIPTION:
             message = f"the description has {len(description.strip()):,} characters"
             hint = f"Say in 1 to {MAX_DESCRIPTION:,} what the skill is for, and when to use it."
-            raise SkillOverlayError(error("note.description", message, hint=hint))
+            raise SkillOverlayError(error("note.refused", message, hint=hint))
         return replace(self, request=replace(self.request, name=name, description=description))
 
     def plan_amendment(self) -> Change:
@@ -286,7 +286,7 @@ def _create_skill(lesson: Lesson) -> Change:
     if frontmatter_text(body, "name") or frontmatter_text(body, "description"):
         message = "the note starts with a skill's frontmatter, and a skill cannot have two"
         hint = "Give only the body, with --name and --description. 'install' takes a whole skill."
-        raise SkillOverlayError(error("note.description", message, hint=hint))
+        raise SkillOverlayError(error("note.refused", message, hint=hint))
     if lesson.request.library:
         amend.refuse_secrets(f"{body}\n{description}", "a library")
     known = set(lesson.matcher.library.names)

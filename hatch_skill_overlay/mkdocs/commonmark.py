@@ -39,7 +39,7 @@ _RESERVED_IDS = re.compile(r"__|mkdocs[-_](search|keyboard)|(toc|navbar)-collaps
 
 
 @dataclass
-class Section:
+class PageSection:
     """A heading and the plain text below it, for the table of contents and the search."""
 
     level: int
@@ -64,7 +64,7 @@ class Document:
         self.links = links
         self.is_for_search = is_for_search
         """Whether only the sections are wanted, which spares the work on the HTML."""
-        self.sections = [Section(0, title, "")]
+        self.sections = [PageSection(0, title, "")]
         self.whole_text = ""
         """The file that the pieces come from, whose link definitions count in every piece."""
         self._ids: set[str] = set()
@@ -79,7 +79,7 @@ class Document:
                 self.add_words(*words)
                 title, words = _plain_text(tokens[index + 1]), []
                 anchor = self.unique_id(_heading_id(title))
-                self.sections.append(Section(int(token.tag[1]), title, anchor))
+                self.sections.append(PageSection(int(token.tag[1]), title, anchor))
             elif token.content and tokens[index - 1].type != "heading_open":
                 words.append(_plain_text(token))
         self.add_words(*words)

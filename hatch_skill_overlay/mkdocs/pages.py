@@ -20,7 +20,7 @@ from hatch_skill_overlay.document.text import count, split_lines, text_or_none
 from hatch_skill_overlay.edits.replay import EditResult
 from hatch_skill_overlay.installed.skill_plan import State
 from hatch_skill_overlay.mkdocs.body import badge, diff_block, edit_labels, render_edited, tabs
-from hatch_skill_overlay.mkdocs.commonmark import TITLE_ID, Document, Section, code_block
+from hatch_skill_overlay.mkdocs.commonmark import TITLE_ID, Document, PageSection, code_block
 from hatch_skill_overlay.mkdocs.preview import Preview
 from hatch_skill_overlay.mkdocs.urls import FILES_ID, Links
 from hatch_skill_overlay.mkdocs.view import Paths, SkillView
@@ -349,7 +349,7 @@ def _file_list(view: SkillView, document: Document) -> str:
     source = f"Made from <code>{escape(view.paths.show(view.source))}</code>"
     if not view.files:
         return f'<div class="so-files"><p>{source}.</p></div>'
-    document.sections.append(Section(2, "Files", FILES_ID))
+    document.sections.append(PageSection(2, "Files", FILES_ID))
     # MkDocs' search takes a whole path for one word.
     names = (name for path in map(PurePosixPath, view.files) for name in (path.name, path.stem))
     document.add_words(*dict.fromkeys([*view.files, *names]))

@@ -220,7 +220,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
                 message = f"this page has the address of a skill's page, {file.url}"
                 hint = "Move it, or give the plugin another 'path'."
                 path = Path(taken[file.dest_uri].abs_src_path or uri)
-                yield error("preview.collision", message, path, hint=hint)
+                yield error("preview.failed", message, path, hint=hint)
 
     def _report(self, preview: Preview) -> None:
         """Log the new diagnostics, at the levels that make a build pass or fail as it should."""
@@ -241,7 +241,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
 
 def _log_level(found: Diagnostic) -> int:
     # Advice says how a valid skill could be better, which is no reason to hold back a site.
-    if found.severity == "note" or found.id.startswith("advice."):
+    if found.severity == "note" or found.is_advice:
         return logging.INFO
     return logging.ERROR if found.is_error else logging.WARNING
 

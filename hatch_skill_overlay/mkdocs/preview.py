@@ -120,7 +120,7 @@ def _settings_among(options: Table) -> Table:
         if key not in known:
             message, line = f"'{key}' is not an option of the plugin", options.line_of(key)
             hint = f"{did_you_mean(key, known)}The options are: {', '.join(known)}."
-            problems.append(error("settings.unknown-key", message, options.path, line, hint))
+            problems.append(error("settings.invalid", message, options.path, line, hint))
     if problems:
         raise SkillOverlayError(*problems)
     return replace(options, values={k: v for k, v in options.values.items() if k in KEYS})

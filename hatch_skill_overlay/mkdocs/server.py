@@ -23,7 +23,7 @@ from mkdocs.livereload import LiveReloadServer
 from mkdocs.structure.pages import Page
 from mkdocs.utils.templates import TemplateContext
 
-from hatch_skill_overlay.mkdocs.commonmark import Section
+from hatch_skill_overlay.mkdocs.commonmark import PageSection
 from hatch_skill_overlay.mkdocs.pages import Site
 
 STAND_IN = Template('<meta http-equiv="refresh" content="1">')
@@ -138,7 +138,7 @@ class PageServer:
 
 
 def _search_entries(
-    page: Page, sections: Sequence[Section], is_plain: bool
+    page: Page, sections: Sequence[PageSection], is_plain: bool
 ) -> list[dict[str, str]]:
     """Return the page's entries for `search_index.json`.
 

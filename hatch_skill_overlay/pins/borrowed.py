@@ -166,7 +166,7 @@ def find_by_ref(ref: Ref, registry: Path | None, places: Places) -> BorrowedSkil
             matches.append(found)
     if len({each.data for each in matches}) > 1:
         hint = f"Give the path of one: {', '.join(str(each.file) for each in matches)}"
-        raise SkillOverlayError(error("skill.ambiguous", f"several skills match {ref}", hint=hint))
+        raise SkillOverlayError(error("skill.unknown", f"several skills match {ref}", hint=hint))
     return replace(matches[0], ref=ref) if matches else None
 
 

@@ -326,7 +326,9 @@ def _find_skill_and_wrapper(request: WrapRequest, places: Places) -> tuple[Borro
     )
     if link := link_between(root, new.path):
         message = "this is a link, and we do not write through one"
-        raise SkillOverlayError(error("output.link", message, link, hint="Replace it by a folder."))
+        raise SkillOverlayError(
+            error("output.folder", message, link, hint="Replace it by a folder.")
+        )
     # A path alone does not tell under which vendor the skill was wrapped before.
     for file in [new.path, *([] if request.ref else wrapper_files(places))]:
         with suppress(SkillOverlayError):

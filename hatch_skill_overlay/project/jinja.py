@@ -278,11 +278,11 @@ class TemplateRun(jinja2.BaseLoader):
 def _explain(problem: Exception) -> Diagnostic:
     """Return the error for an exception that a template raised, still without its place."""
     if isinstance(problem, jinja2.TemplateNotFound):
-        return error("template.include", "a partial is missing")
+        return error("template.failed", "a partial is missing")
     if isinstance(problem, _LimitError):
         return error("template.limit", problem.args[0], hint=problem.args[1])
     if isinstance(problem, _UnprintableError):
-        return error("template.object", problem.args[0], hint=problem.args[1])
+        return error("template.failed", problem.args[0], hint=problem.args[1])
     message, hint = f"the template failed: {problem}", f"Mend the expression. {_RAW_HINT}"
     if isinstance(problem, UnicodeEncodeError):
         message = f"the template gives {problem.object[problem.start]!r}, which is no character"

@@ -145,7 +145,7 @@ def plan_out_folder(
         if link := link_between(out, out / name):
             message = "this is a link, and a build does not write through one"
             hint = "Remove the link, or name another folder."
-            problems.append(error("output.link", message, link, hint=hint))
+            problems.append(error("output.folder", message, link, hint=hint))
         else:
             content = file.read()
             entries[name] = _ManifestEntry(skill, digest(content))
@@ -463,9 +463,9 @@ def _hand_edit_diagnostic(change: Change) -> Diagnostic:
 def _out_of_date_error(change: Change) -> Diagnostic:
     hint = "Run the same build without --check."
     if change.state == "missing":
-        return error("output.missing", "this output is missing", change.path, hint=hint)
+        return error("output.stale", "this output is missing", change.path, hint=hint)
     if change.state == "orphaned":
-        return error("output.orphaned", "no skill makes this any more", change.path, hint=hint)
+        return error("output.stale", "no skill makes this any more", change.path, hint=hint)
     if change.is_hand_edited:
         return _hand_edit_diagnostic(change)
     return error("output.stale", "this output is out of date", change.path, hint=hint)

@@ -397,7 +397,7 @@ def _own_tables(root: Path, pyproject: Mapping[str, Any]) -> Iterator[Table]:
     tools = table_at(pyproject, "tool", root / PYPROJECT)
     if tools and not own and (key := closest("skill-overlay", tools.values, cutoff=0.8)):
         message, hint = f"nothing reads [tool.{key}]", f"Did you mean [{_OWN_TABLE}]?"
-        found = error("settings.unknown-key", message, root / PYPROJECT, tools.line_of(key), hint)
+        found = error("settings.invalid", message, root / PYPROJECT, tools.line_of(key), hint)
         raise SkillOverlayError(found)
     path = root / SETTINGS_FILE
     if reader.is_file(path):

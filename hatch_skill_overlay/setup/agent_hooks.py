@@ -118,7 +118,7 @@ def _offer_hooks(agent: Agent, start: StartHook, home: Home) -> SetupOffer:
     )
     if changes and start.next_step:
         message = f"{agent.title} runs a new hook only once you allow it"
-        remarks.append(note("init.hook-new", message, path, start.next_step))
+        remarks.append(note("init.hook-idle", message, path, start.next_step))
     return SetupOffer(title, changes, remarks)
 
 

@@ -152,7 +152,7 @@ def _with_change(step: JournalStep, change: Change) -> JournalStep:
 
 def _changed_since_shown(path: Path) -> Diagnostic:
     message = "this file changed after the diff was shown, so it is left as it is"
-    return error("init.changed", message, path, hint="Run this again.")
+    return error("file.changed", message, path, hint="Run this again.")
 
 
 def _parse_steps(document: Any) -> list[JournalStep]:
@@ -231,4 +231,4 @@ def _without_change(change: SetupChange, now: bytes | None, path: Path) -> bytes
 
 def _kept_error(path: Path) -> SkillOverlayError:
     message = "what 'init' added here has been changed since, so it is kept"
-    return SkillOverlayError(warning("init.kept", message, path, hint="Remove it by hand."))
+    return SkillOverlayError(warning("init.by-hand", message, path, hint="Remove it by hand."))

@@ -96,4 +96,4 @@ def by_hand_error(reason: str, path: Path, hint: str) -> SkillOverlayError:
 
 def unreadable_error(reason: str, path: Path, line: int | None) -> SkillOverlayError:
     hint = "The file was left as it is. Mend it, then run this again."
-    return SkillOverlayError(error("init.unreadable", reason, path, line, hint))
+    return SkillOverlayError(error("settings.invalid", reason, path, line, hint))

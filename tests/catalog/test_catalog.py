@@ -25,10 +25,10 @@ EXAMPLE = Path(__file__).parents[2] / "example-project/catalog"
         ("suggestionRules:\n  - condition: {always: true}\n", "catalog.invalid", 2),
         ("catalog:\n  - id: a\n    detectionHints: {always: often}\n", "catalog.invalid", 3),
         ("catalog:\n  - id: a\n    detectionHints: {files: [../x]}\n", "catalog.invalid", 3),
-        ("catalog:\n  - id: a\n    path: ../a\n", "catalog.outside", 3),
-        ("catalog:\n  - id: a\n    path: /a\n", "catalog.outside", 3),
-        ("catalog:\n  - id: a\n    path: 'C:\\a'\n", "catalog.outside", 3),
-        ("catalog:\n  - id: a\n    extends: a/../../b\n", "catalog.outside", 3),
+        ("catalog:\n  - id: a\n    path: ../a\n", "catalog.invalid", 3),
+        ("catalog:\n  - id: a\n    path: /a\n", "catalog.invalid", 3),
+        ("catalog:\n  - id: a\n    path: 'C:\\a'\n", "catalog.invalid", 3),
+        ("catalog:\n  - id: a\n    extends: a/../../b\n", "catalog.invalid", 3),
     ],
 )
 def test_a_bad_manifest_gets_file_and_line(catalog, suggest, text, problem, line):
@@ -48,12 +48,12 @@ def test_no_link_may_leave_the_catalog(catalog, suggest, project, home, link):
     catalog.suggests(catalog.skill("qa"), catalog.prs("other"), only=["qa"])
     (catalog / link).unlink(missing_ok=True)
     (catalog / link).symlink_to(home.write("private.md", "Private.\n"))
-    assert suggest("--yes", code=1)["ids"] == ["catalog.outside"]
+    assert suggest("--yes", code=1)["ids"] == ["catalog.invalid"]
     assert project.contents() == {}
 
 
 def test_the_catalog_is_found_in_the_workspace_or_by_variable(cli, project, catalog, monkeypatch):
-    assert "catalog.not-found" in cli("suggest", code=1).stderr
+    assert "catalog.invalid" in cli("suggest", code=1).stderr
     assert offer_suggestions(places_around(project.path), None, yes=True) == ()
     shutil.copytree(EXAMPLE, project / "catalog")
     assert "@core/review (skill)" in cli("suggest").stdout

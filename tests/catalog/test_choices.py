@@ -47,7 +47,7 @@ def test_overlays_collapse(catalog, suggest, bases, suggested, labels, warnings)
     catalog.suggests(*entries, only=list(suggested))
     report = suggest()
     assert report["labels"] == [f"{label} (skill)" for label in labels]
-    assert report["ids"] == ["catalog.cycle"] * warnings
+    assert report["ids"] == ["catalog.flawed"] * warnings
 
 
 @pytest.mark.parametrize(

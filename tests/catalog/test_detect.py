@@ -100,7 +100,7 @@ def test_a_broken_manifest_gets_a_warning(project, catalog, suggest, file, text)
     catalog.lists(catalog.skill("qa", detectionHints={"frameworks": ["cobra"]}))
     report = suggest()
     assert report["labels"] == ["qa (skill)"]
-    assert [(d["id"], d["line"]) for d in report["diagnostics"]] == [("suggest.unreadable", 2)]
+    assert [(d["id"], d["line"]) for d in report["diagnostics"]] == [("suggest.partial", 2)]
 
 
 def test_a_huge_tree_is_searched_from_the_top(project, matches, suggest, monkeypatch):

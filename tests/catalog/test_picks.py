@@ -109,7 +109,7 @@ def test_nothing_is_written_through_a_link(suggest, project, request, name, entr
     (project / name).parent.mkdir(parents=True)
     (project / name).symlink_to(project.write("shared", "# Shared\n"))
     before = project.contents()
-    assert suggest("--yes", code=1)["ids"] == ["install.link"]
+    assert suggest("--yes", code=1)["ids"] == ["install.taken"]
     assert project.contents() == before
 
 
@@ -142,7 +142,7 @@ def test_a_pick_that_fails_holds_up_no_other(catalog, suggest, project):
         catalog.skill("@other/qa"),
     )
     ids = suggest("--yes", code=1)["ids"]
-    assert set(ids) == {"catalog.cycle", "catalog.missing", "catalog.no-base", "name.duplicate"}
+    assert set(ids) == {"catalog.flawed", "catalog.missing", "catalog.missing", "name.duplicate"}
     assert project.read(SKILL) == skill_text()
 
 

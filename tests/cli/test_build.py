@@ -221,7 +221,7 @@ def test_nothing_is_written_through_a_link(cli, project, home):
     project.template()
     (project / "o").mkdir()
     (project / "o/qa").symlink_to(home.path)
-    assert "[output.link]" in cli("build", "--out", "o", "--force", code=1).stderr
+    assert "[output.folder]" in cli("build", "--out", "o", "--force", code=1).stderr
     assert home.contents() == {}
 
 
@@ -263,7 +263,7 @@ class TestInPlace:
         cli("build", "--in-place")
         for template in templates:
             template.unlink()
-            assert "[output.orphaned]" in cli("build", "--in-place", "--check", code=1).stderr
+            assert "[output.stale]" in cli("build", "--in-place", "--check", code=1).stderr
             cli("build", "--in-place")
             assert not template.with_suffix("").exists()
 
@@ -303,7 +303,7 @@ def test_watch_follows_new_overlays_errors_and_new_skills(project, home, tmp_pat
             home.overlay("mine")
             wait_for(lambda: "mine" in project.read(OUT))
             project.template(body="{% include 'part.md' %}")
-            wait_for(lambda: "[template.include]" in log.read_text())
+            wait_for(lambda: "[template.failed]" in log.read_text())
             project.write("templates/part.md", "mended")
             wait_for(lambda: "mended" in project.read(OUT))
             project.template("ship")

@@ -132,4 +132,4 @@ def test_init_adds_the_new_hook_and_doubles_none(cli, home):
 
 def test_update_says_how_an_old_install_joins_the_lock(report):
     [found] = report("update", code=1)["diagnostics"]
-    assert (found["id"], "install SOURCE" in found["hint"]) == ("lock.missing", True)
+    assert (found["id"], "install SOURCE" in found["hint"]) == ("lock.invalid", True)

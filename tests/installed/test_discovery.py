@@ -115,7 +115,7 @@ def test_a_cloned_store_that_is_a_link_is_not_written_through(cli, project, tmp_
     project.overlay("ours")
     outside = Folder(tmp_path / "outside")
     relink(project / ".skill-overlay", outside.path)
-    assert "[store.link]" in cli("apply", code=1).stderr
+    assert "[store.damaged]" in cli("apply", code=1).stderr
     assert outside.contents() == {}
 
 

@@ -37,15 +37,15 @@ def test_two_contents_under_one_version_keep_a_snapshot_each(qa, cli, edit, home
     ("flags", "problem"),
     [
         (["--old", "prot 3000", "--new", "x"], "edit.not-found"),
-        (["--old", "the", "--new", "x"], "edit.ambiguous"),
-        (["--old", "3000", "--new", "3000"], "edit.empty"),
-        (["--old", "3000", "--new", "line\n" * 60], "edit.large"),
+        (["--old", "the", "--new", "x"], "edit.not-found"),
+        (["--old", "3000", "--new", "3000"], "edit.refused"),
+        (["--old", "3000", "--new", "line\n" * 60], "edit.refused"),
         (["--old", "for qa.", "--new", "for: qa"], "frontmatter.invalid"),
         (["--old", "# QA\n", "--new", "<<<<<<< x\n"], "skill.conflict"),
-        (["--old", "a", "--new", "b", "--file", "../qa2/x"], "edit.file"),
-        (["--old", "a", "--new", "b", "--file", "nope.md"], "edit.file"),
-        (["--old", "3000", "--new", "1", "--redo", "e1"], "edit.unknown"),
-        (["--capture"], "edit.no-base"),
+        (["--old", "a", "--new", "b", "--file", "../qa2/x"], "edit.refused"),
+        (["--old", "a", "--new", "b", "--file", "nope.md"], "edit.refused"),
+        (["--old", "3000", "--new", "1", "--redo", "e1"], "edit.not-found"),
+        (["--capture"], "edit.refused"),
     ],
 )
 def test_a_refused_edit_changes_nothing(qa, cli, home, flags, problem):

@@ -121,7 +121,7 @@ def test_an_overlay_that_another_skill_reads_too_is_copied(qa, cli, edit, home):
     write_skill(home / ".codex/skills/qa", skill_text(), GUIDE_1)
     new = renamed(qa)
     assert "move personal/claude/qa verify" in cli("apply").stderr
-    assert "[skill.ambiguous]" in cli("move", "qa", "verify", code=1).stderr
+    assert "[skill.unknown]" in cli("move", "qa", "verify", code=1).stderr
     assert "Copied the personal overlay" in cli("move", "personal/claude/qa", "verify").stdout
     assert (overlay.exists(), "mine" in new.read("SKILL.md")) == (True, True)
 
@@ -141,7 +141,7 @@ def test_another_workspace_is_told_of_its_own_overlay(qa, cli, project, tmp_path
     project.overlay("ours")
     cli("apply")
     renamed(qa)
-    assert "[move.elsewhere]" in cli("move", "qa", "verify").stderr
+    assert "[move.left-behind]" in cli("move", "qa", "verify").stderr
     (other := Folder(tmp_path / "other")).overlay("theirs")
     monkeypatch.chdir(other.path)
     assert "move qa verify" in cli("apply").stderr

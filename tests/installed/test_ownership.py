@@ -134,7 +134,7 @@ def test_a_revert_that_cannot_reach_the_skill_says_so(qa, cli, edit, home):
 def test_gits_own_files_cannot_be_edited(qa, cli):
     qa.write("a", ".git/config")
     flags = ["--why", "w", "--file", ".git/config", "--old", "a", "--new", "b"]
-    assert "[edit.file]" in cli("edit", "qa", *flags, code=1).stderr
+    assert "[edit.refused]" in cli("edit", "qa", *flags, code=1).stderr
 
 
 @needs_symlinks
@@ -203,7 +203,7 @@ class TestAWorkspacesStore:
         qa = Copy(project).install()
         edit("links", "anchors", "--file", GUIDE)
         relink(qa.folder / GUIDE, home.write("diary.md", "my secret"))
-        assert "[edit.file]" in cli("apply", code=1).stderr
+        assert "[edit.refused]" in cli("apply", code=1).stderr
         assert b"my secret" not in Folder(project / ".skill-overlay").contents().values()
 
     @needs_symlinks

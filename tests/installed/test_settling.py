@@ -73,7 +73,7 @@ def test_with_no_likely_place_nothing_is_guessed(qa, cli, edit, home):
     qa.upgrade(V1.replace(PORT, ""))
     cli("apply", code=1)
     before = home.contents()
-    assert "[edit.no-place]" in cli("edit", "qa", "--redo", edit_id, "--mine", code=1).stderr
+    assert "[edit.refused]" in cli("edit", "qa", "--redo", edit_id, "--mine", code=1).stderr
     assert home.contents() == before
 
 
@@ -82,7 +82,7 @@ def test_your_words_are_not_put_where_they_break_the_file(qa, cli, edit):
     edit_id = edit("(a, a, 1)", "(a, a, end=1)", "--file", "run.py")
     qa.upgrade()
     qa.write("def run(a):\n    print(a, a, 1, a)\n", "run.py")
-    assert "[edit.no-place]" in cli("edit", "qa", "--redo", edit_id, "--mine", code=1).stderr
+    assert "[edit.refused]" in cli("edit", "qa", "--redo", edit_id, "--mine", code=1).stderr
 
 
 @pytest.mark.parametrize("flags", [["--why=x"], ["--redo=e1", "--capture"]])

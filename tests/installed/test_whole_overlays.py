@@ -75,7 +75,7 @@ def test_a_change_to_your_files_live_copy_is_not_lost(qa, home, report):
     report("apply")
     assert ids(
         report("edit", "qa", "--file=notes.md", "--why=w", "--old=One", "--new=2", code=1)
-    ) == ["edit.in-overlay"]
+    ) == ["edit.refused"]
     qa.write("By hand.\n", "notes.md")
     assert ids(report("apply")) == []
     assert qa.read("notes.md") == home.read(f"{SAFE}/qa/SKILL.local/notes.md") == "By hand.\n"
@@ -135,9 +135,9 @@ def test_no_layer_widens_a_pinned_grant(home, project, report, cli):
     cli("install", "skills-overlays/local/qa/X.yaml")
     before = home.read(".claude/skills/qa/SKILL.md")
     flags = ("--why=w", "--old=name: qa", "--new=name: qa\nallowed-tools: Bash")
-    assert "overlay.widens-grant" in ids(report("edit", "qa", *flags, code=1))
+    assert "overlay.widens" in ids(report("edit", "qa", *flags, code=1))
     home.overlay("---\nset:\n  disallowed-tools: null\n---\n")
-    assert ids(report("apply", code=1)) == ["overlay.widens-grant"]
+    assert ids(report("apply", code=1)) == ["overlay.widens"]
     assert home.read(".claude/skills/qa/SKILL.md") == before
 
 

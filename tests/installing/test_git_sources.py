@@ -148,7 +148,7 @@ def test_a_password_is_used_and_neither_stored_nor_printed(cli, server, home):
     server.login = b"me:hunter2"
     said = cli("install", server.url.replace("//", "//me:hunter2@"), "--json").output
     said += cli("install", server.url.replace("//", "//me:hunter3@"), code=1).output
-    assert "[git.login]" in said
+    assert "[git.failed]" in said
     assert "hunter" not in said
     stored = (path.read_bytes() for path in home.path.rglob("*") if path.is_file())
     assert not any(b"hunter" in data for data in stored)
@@ -194,7 +194,7 @@ def test_a_killed_fetch_leaves_nothing_that_the_next_run_trusts(cli, server, hom
 
 def test_what_is_not_there_is_named(cli, repository):
     assert "Did you mean 'main'?" in cli("install", f"{repository.url}#mian", code=1).output
-    assert "[git.ref]" in cli("install", f"{repository.url}#{'a' * 40}", code=1).output
+    assert "[git.failed]" in cli("install", f"{repository.url}#{'a' * 40}", code=1).output
     assert "Check the name" in cli("install", f"{repository.url}-gone", code=1).output
 
 

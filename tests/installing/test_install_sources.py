@@ -185,7 +185,7 @@ def test_an_unsafe_entry_is_refused_and_nothing_is_written(refusal, zipped, tmp_
 def test_an_archive_above_a_limit_is_refused(refusal, zipped, monkeypatch, limit):
     monkeypatch.setattr(archive, limit, 1)
     path = zipped({"qa/SKILL.md": skill_text(), "qa/a": "A"})
-    assert refusal(path=path) == ["install.too-large"]
+    assert refusal(path=path) == ["file.too-large"]
 
 
 def test_what_is_no_source_gets_a_diagnostic(refusal, zipped, source):

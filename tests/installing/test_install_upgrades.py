@@ -157,7 +157,7 @@ def test_nothing_is_written_through_a_link(install, refusal, source, live, tmp_p
     (live / name).symlink_to(checkout / "moved")
     source.write("qa/refs/a.md", "Two.\n")
     before = checkout.contents()
-    assert refusal("--force") == ["install.link"]
+    assert refusal("--force") == ["install.taken"]
     assert checkout.contents() == before
 
 
@@ -182,9 +182,9 @@ def test_a_new_executable_bit_is_an_upgrade(install, source, live):
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        ({"files": {"../other/SKILL.md": "0"}}, "install.damaged"),
-        ({"files": {"SKILL.local.md": "0"}}, "install.damaged"),
-        ({"files": []}, "install.damaged"),
+        ({"files": {"../other/SKILL.md": "0"}}, "store.damaged"),
+        ({"files": {"SKILL.local.md": "0"}}, "store.damaged"),
+        ({"files": []}, "store.damaged"),
         ({"format": 2}, "format.newer"),
     ],
 )

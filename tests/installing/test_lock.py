@@ -155,7 +155,7 @@ def test_only_your_own_lock_may_be_a_link(install, refusal, home, project):
     kept = home.write("dotfiles/lock", "")
     for link in (project / LOCK, Folder(home / ".skill-overlay") / LOCK):
         link.symlink_to(kept)
-    assert refusal("--scope=workspace") == ["store.link"]
+    assert refusal("--scope=workspace") == ["store.damaged"]
     install()
     assert 'name = "qa"' in kept.read_text()
 
@@ -163,7 +163,7 @@ def test_only_your_own_lock_may_be_a_link(install, refusal, home, project):
 def test_a_skill_from_before_the_lock_enters_it_when_it_is_next_installed(install, ids, home):
     install()
     (home / OWN_LOCK).unlink()
-    assert ids("update") == ["lock.missing"]
+    assert ids("update") == ["lock.invalid"]
     assert install()["action"] == "unchanged"
     assert 'name = "qa"' in home.read(OWN_LOCK)
 

@@ -63,7 +63,7 @@ def test_an_upgraded_package_is_noticed_and_update_brings_your_layers(
 
 def test_the_active_environment_comes_first(cli, release, project, home, monkeypatch):
     monkeypatch.setenv("VIRTUAL_ENV", str(home / "empty"))
-    assert "[package.missing]" in cli("install", "py:my-lib", code=1).output
+    assert "[install.source]" in cli("install", "py:my-lib", code=1).output
     monkeypatch.setenv("VIRTUAL_ENV", str(project / ".venv"))
     monkeypatch.chdir(home.path)
     assert "Did you mean 'my-lib'?" in cli("install", "py:mylib", code=1).output

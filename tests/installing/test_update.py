@@ -106,7 +106,7 @@ def test_not_even_force_goes_past_a_pin(cli, ids, repository, project):
     cli("install", f"{repository.url}@qa", "--scope=workspace")
     cli("wrap", "qa", "--scope=fs.read", "--tool=fs.read")
     repository.release(body=QA + "\nMore.\n")
-    assert ids("update", "--force") == ["update.pinned"]
+    assert ids("update", "--force") == ["update.held"]
     assert "More." not in project.read(".claude/skills/qa/SKILL.md")
 
 
@@ -144,7 +144,7 @@ def test_uninstall_refuses_what_we_did_not_write(report, ids, install, home, liv
     live.write("guide.md", LARGE)
     assert ids("uninstall", "own") == ["install.taken"]
     assert ids("uninstall", "nope") == ["skill.unknown"]
-    assert ids("uninstall", "qa") == ["skill.ambiguous"]
+    assert ids("uninstall", "qa") == ["skill.unknown"]
     assert ids("uninstall", "qa", "--scope=personal") == ["install.edited"]
     [skill] = report("uninstall", "qa", "--scope=personal", "--force")["skills"]
     assert (home / skill["saved"][0]).read_text() == LARGE
@@ -203,4 +203,4 @@ def test_a_teammates_restore_leaves_their_clone_clean(
 def test_a_host_that_shares_its_folder_is_not_uninstalled_alone(cli, ids, source):
     cli("install", source.path, "--scope=workspace", "--host=codex", "--host=cursor")
     assert ids("uninstall", "qa", "--host=cursor") == ["install.taken"]
-    assert ids("install", "--host=claude") == ["lock.unknown"]
+    assert ids("install", "--host=claude") == ["skill.unknown"]

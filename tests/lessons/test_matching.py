@@ -152,7 +152,7 @@ def test_a_listed_mistake_is_not_contradicted_by_its_negation(method, body):
 def test_a_note_without_words_is_an_error(matcher, text):
     with pytest.raises(SkillOverlayError) as raised:
         matcher.match(text)
-    assert [each.id for each in raised.value.diagnostics] == ["match.empty-note"]
+    assert [each.id for each in raised.value.diagnostics] == ["match.input"]
 
 
 @pytest.mark.parametrize(

@@ -91,9 +91,9 @@ def test_a_workspace_lesson_overrides_nothing_and_lies_at_the_root(
 def test_a_scope_that_no_agent_would_read_is_refused(cli, installed, home, project, monkeypatch):
     project.write("skill-overlay.toml", 'overlays = "none"')
     arguments = ("note", AMENDMENT, "--yes", "--scope", "workspace")
-    assert ids(report(cli, *arguments, code=1)) == ["note.scope"]
+    assert ids(report(cli, *arguments, code=1)) == ["note.refused"]
     monkeypatch.chdir(home.path)
-    assert ids(report(cli, *arguments, code=1)) == ["note.scope"]
+    assert ids(report(cli, *arguments, code=1)) == ["note.refused"]
 
 
 def test_for_a_projects_skill_it_says_what_rebuilds_it(cli, project):
@@ -141,7 +141,7 @@ def test_nothing_is_written_into_an_installers_checkout(cli, home, tmp_path, has
     cli("note", AMENDMENT, "--export")
     result = report(cli, "note", AMENDMENT, "--yes", code=int(has_overlay))
     assert checkout.contents() == before
-    assert ("note.link" in ids(result)) is has_overlay
+    assert ("note.refused" in ids(result)) is has_overlay
     assert (ADDED in home.read(SKILL)) is not has_overlay
 
 
@@ -214,7 +214,7 @@ def test_a_new_skill_can_be_named_and_shared(cli, project):
 
 
 def test_an_amendment_needs_a_skill_that_exists(cli, installed):
-    assert ids(report(cli, "note", NEW, "--as", "amendment", code=1)) == ["note.no-target"]
+    assert ids(report(cli, "note", NEW, "--as", "amendment", code=1)) == ["note.refused"]
     assert "Did you mean 'migrate'?" in cli("note", NEW, "--skill", "migrat", code=1).stderr
 
 
@@ -224,7 +224,7 @@ def test_an_amendment_needs_a_skill_that_exists(cli, installed):
 def test_a_secret_reaches_no_shared_file(cli, installed, home, project, flags):
     before = home.contents()
     result = cli("note", f"{AMENDMENT} Log in with {SECRET}.", "--yes", *flags, code=1)
-    assert "note.secret" in result.stderr
+    assert "note.refused" in result.stderr
     assert SECRET not in result.output
     assert (home.contents(), project.contents()) == (before, {})
 
@@ -294,7 +294,7 @@ def test_a_new_skill_takes_a_name_a_description_and_a_body_as_it_is(cli, install
 
 def test_a_body_with_frontmatter_of_its_own_is_refused(cli, installed):
     result = report(cli, "note", "-", "--name", "other", input=MIGRATE, code=1)
-    assert ids(result) == ["note.description"]
+    assert ids(result) == ["note.refused"]
 
 
 def test_without_those_they_are_the_notes_own_words(cli, installed, home):
@@ -308,9 +308,9 @@ def test_without_those_they_are_the_notes_own_words(cli, installed, home):
     ("flags", "expected"),
     [
         (("--name", "Not Valid"), "name.invalid"),
-        (("--description", " "), "note.description"),
-        (("--description", "x" * 1025), "note.description"),
-        (("--description", SECRET, "--scope", "workspace"), "note.secret"),
+        (("--description", " "), "note.refused"),
+        (("--description", "x" * 1025), "note.refused"),
+        (("--description", SECRET, "--scope", "workspace"), "note.refused"),
     ],
 )
 def test_a_bad_name_or_description_writes_nothing(cli, installed, home, project, flags, expected):

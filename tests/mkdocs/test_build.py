@@ -174,7 +174,7 @@ def test_a_sites_own_page_about_skills_keeps_its_address(project):
     assert "About our skills" in project.read("site/skills/index.html")
     assert (project / "site/agent-skills/qa/index.html").exists()
     project.write("docs/agent-skills/qa.md", "# Mine\n")
-    assert "[preview.collision]" in build(project, code=1)
+    assert "[preview.failed]" in build(project, code=1)
 
 
 @pytest.mark.parametrize("directory_urls", [True, False])

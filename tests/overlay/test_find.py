@@ -70,7 +70,7 @@ def test_only_a_personal_overlay_may_link_anywhere(project, home):
         (folder / ".claude/skills/qa").mkdir(parents=True)
         (folder / ".claude/skills/qa/SKILL.local.md").symlink_to(secret)
     text, ids = rendered()
-    assert ids == ["overlay.outside"]
+    assert ids == ["source.link"]
     assert "begin personal -->\nprivate" in text
 
 

@@ -82,7 +82,7 @@ def test_the_grant_can_come_out_alone_and_go_in_again(cli, bounded):
 def test_move_says_that_the_grant_stays_behind(report, bounded):
     bounded.write(".claude/skills/news/SKILL.md", DIGEST.replace("digest", "news"))
     bounded.overlay("Use bullets.\n", "digest")
-    assert "move.unbounded" in ids(report("move", "digest", "news"))
+    assert "move.left-behind" in ids(report("move", "digest", "news"))
 
 
 def test_no_overlay_unblocks_a_tool(cli, report, bounded, project):

@@ -271,7 +271,7 @@ def test_a_workspaces_skill_tells_its_layers_from_upstream(cli, report, project)
 @needs_symlinks
 def test_nothing_is_written_through_a_link(refused, project, home, vendored):
     (project / "skills-overlays").symlink_to(home.path)
-    assert refused(vendored)[1] == ["output.link"]
+    assert refused(vendored)[1] == ["output.folder"]
     assert home.contents() == {}
 
 

@@ -194,7 +194,7 @@ def test_an_included_skill_that_gets_a_template_is_noticed(run, project):
     project.write("templates/ship/SKILL.md", "plain")
     assert warm_up(run, "build")[0] == 0
     project.write("templates/ship/SKILL.md.tmpl", "template")
-    assert "template.include" in run("build")[2]
+    assert "template.failed" in run("build")[2]
 
 
 @pytest.mark.parametrize("stream", ["stdout", "stderr"])

@@ -150,7 +150,7 @@ def test_a_misspelt_table_of_settings_is_an_error(project, name):
     project.template()
     project.write("pyproject.toml", f'[tool.ruff]\n[tool.{name}]\noverlays = "none"\n')
     [found] = render_skills().diagnostics
-    assert (found.id, found.line) == ("settings.unknown-key", 2)
+    assert (found.id, found.line) == ("settings.invalid", 2)
 
 
 def test_the_api_returns_what_the_system_refuses(project, monkeypatch):

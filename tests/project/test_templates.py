@@ -105,10 +105,10 @@ def test_a_fallback_is_no_undefined_name(project):
         ("{{ 1 / 0 }}", "template.failed"),
         ("{% include 'part.md' %}", "template.limit"),
         ("{{ name.__class__ }}", "template.undefined"),
-        ("{% include 'nope.md' %}", "template.include"),
-        ("{% include '../secret.md' %}", "template.include"),
-        ("{% include 'SKILL.local.md' %}", "template.include"),
-        ("{% include 'SKILL.md' %}", "template.include"),
+        ("{% include 'nope.md' %}", "template.failed"),
+        ("{% include '../secret.md' %}", "template.failed"),
+        ("{% include 'SKILL.local.md' %}", "template.failed"),
+        ("{% include 'SKILL.md' %}", "template.failed"),
     ],
 )
 def test_a_fault_in_a_partial_names_the_partials_line(project, source, problem):
@@ -148,7 +148,7 @@ def test_a_link_brings_in_no_file_from_outside(project, home):
     project.template(body="{% include 'part.md' %}")
     for name in ("skills/part.md", "skills/qa/key"):
         (project / name).symlink_to(home.write("key", "secret"))
-    assert [found[0] for found in problems()] == ["template.include", "source.link"]
+    assert [found[0] for found in problems()] == ["template.failed", "source.link"]
 
 
 def test_a_fault_in_the_output_names_the_line_that_wrote_it(project):
@@ -246,7 +246,7 @@ def test_no_python_object_is_printed(project, expression):
     project.write("skill-overlay.toml", TABLE)
     project.template(body=f"{{% macro m() %}}{{% endmacro %}}\n{{{{ {expression} }}}}")
     assert [(each.id, each.line) for each in render_skills().diagnostics] == [
-        ("template.object", 7)
+        ("template.failed", 7)
     ]
 
 

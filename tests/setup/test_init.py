@@ -197,7 +197,7 @@ def test_undo_keeps_what_the_user_changed_since(home, repo, cli):
         repo.write(name, repo.read(name) + text)
     skill = ".claude/skills/change-skill/SKILL.md"
     home.write(skill, home.read(skill) + "Mine.\n")
-    assert "init.kept" in cli("init", "--undo", "--yes").stderr
+    assert "init.by-hand" in cli("init", "--undo", "--yes").stderr
     wanted = {"hooks": {"SessionStart": [OTHERS]}, "model": "opus"}
     assert home.read(SETTINGS) == json.dumps(wanted, indent=4)
     assert repo.read("pyproject.toml") == PYPROJECT + additions["pyproject.toml"]
@@ -212,7 +212,7 @@ def test_undo_keeps_what_the_user_changed_since(home, repo, cli):
 def test_undo_keeps_the_build_hook_only_if_its_table_was_changed(repo, cli, ending, is_kept):
     cli("init", "--yes")
     repo.write("pyproject.toml", text := repo.read("pyproject.toml").rstrip() + ending)
-    assert ("init.kept" in cli("init", "--undo", "--yes").stderr) is is_kept
+    assert ("init.by-hand" in cli("init", "--undo", "--yes").stderr) is is_kept
     assert repo.read("pyproject.toml") == (text if is_kept else PYPROJECT)
 
 
@@ -357,7 +357,7 @@ def test_settings_that_are_nested_without_end_are_refused(home, repo, cli):
     deep = "[" * 100_000
     home.write(SETTINGS, deep)
     repo.write("mkdocs.yml", f"nav: {deep}")
-    assert cli("init", "--yes", code=1).stderr.count("[init.unreadable]") == 2
+    assert cli("init", "--yes", code=1).stderr.count("[settings.invalid]") == 2
     assert (home.read(SETTINGS), repo.read("mkdocs.yml")) == (deep, f"nav: {deep}")
 
 
