@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, error, some_of, warning
 from hatch_skill_overlay.document.names import WRAPPER_FILE
-from hatch_skill_overlay.pins.needs.model import Evidence, Need
+from hatch_skill_overlay.pins.needs.model import CitedLine, Need
 from hatch_skill_overlay.pins.scopes import (
     CLAUDE_TOOLS,
     FS_READ,
@@ -48,7 +48,7 @@ class Limits:
 def needs_added_by_user(reasons: Mapping[str, str]) -> list[Need]:
     """Return a need for each scope of `--grant`, given the user's reason for each."""
     return [
-        Need(scope, _TOOL_BY_SCOPE.get(scope), Evidence(WRAPPER_FILE, 0, "you granted it", why))
+        Need(scope, _TOOL_BY_SCOPE.get(scope), CitedLine(WRAPPER_FILE, 0, "you granted it", why))
         for scope, why in reasons.items()
     ]
 

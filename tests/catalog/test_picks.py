@@ -142,7 +142,7 @@ def test_a_pick_that_fails_holds_up_no_other(catalog, suggest, project):
         catalog.skill("@other/qa"),
     )
     ids = suggest("--yes", code=1)["ids"]
-    assert set(ids) == {"catalog.flawed", "catalog.missing", "catalog.missing", "name.duplicate"}
+    assert set(ids) == {"catalog.flawed", "catalog.missing", "name.duplicate"}
     assert project.read(SKILL) == skill_text()
 
 

@@ -154,9 +154,18 @@ def test_a_password_is_used_and_neither_stored_nor_printed(cli, server, home):
     assert not any(b"hunter" in data for data in stored)
 
 
-@pytest.mark.parametrize("fault", ["network", "login", "ref", "failed", "timeout"])
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("network", "cannot reach"),
+        ("login", "refused the login"),
+        ("ref", "has no branch"),
+        ("failed", "cannot fetch"),
+        ("timeout", "did not answer"),
+    ],
+)
 def test_a_failed_fetch_is_explained_and_changes_nothing(
-    ids, cli, server, repository, home, monkeypatch, fault
+    report, cli, server, repository, home, monkeypatch, fault, words
 ):
     cli("install", f"{server.url}#main")
     repository.release(body="New.\n")
@@ -172,7 +181,8 @@ def test_a_failed_fetch_is_explained_and_changes_nothing(
     else:
         monkeypatch.setenv("SKILL_OVERLAY_GIT_TIMEOUT", "3" if fault == "timeout" else "60")
         server.fault = released.wait if fault == "timeout" else released.is_set
-    assert ids("update") == [f"git.{fault}"]
+    [found] = report("update", code=1)["diagnostics"]
+    assert (found["id"], words in found["message"]) == ("git.failed", True)
     released.set()
     assert outside_the_cache(home) == before
 

@@ -16,8 +16,8 @@ from hatch_skill_overlay.pins.needs.commands import word_set
 from hatch_skill_overlay.pins.needs.document import description_clues, document_clues
 from hatch_skill_overlay.pins.needs.model import (
     UNBOUNDED,
+    CitedLine,
     Clue,
-    Evidence,
     Need,
     NeedsFound,
     printable,
@@ -73,7 +73,7 @@ def find_needs(files: Mapping[str, str]) -> NeedsFound:
         for clue in clues:
             line = min(clue.line, len(lines))
             excerpt = _excerpt(quotable[line - 1])
-            evidence = Evidence(path, line, redact_logins(clue.reason), excerpt)
+            evidence = CitedLine(path, line, redact_logins(clue.reason), excerpt)
             found.append(Need(clue.scope, clue.tool, evidence, clue.command))
     needs = sorted(dict.fromkeys(found), key=_strongest_first)
     return NeedsFound(

@@ -22,7 +22,7 @@ class Clue:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class CitedLine:
     """The line of a skill that shows a need."""
 
     file: str
@@ -39,7 +39,7 @@ class Need:
     scope: str
     tool: str | None
     """The agent's tool that meets the need, if the skill shows which."""
-    evidence: Evidence
+    evidence: CitedLine
     command: str = field(default="", compare=False)
     """The command that has the need, if there is one, as in `gh pr create`."""
 
@@ -50,7 +50,7 @@ class NeedsFound:
 
     needs: tuple[Need, ...] = ()
     """The needs in the order of `SCOPES`, and within a scope the strongest evidence first."""
-    unbounded: tuple[Evidence, ...] = ()
+    unbounded: tuple[CitedLine, ...] = ()
     """The lines that run code which no pin covers."""
     commands: tuple[str, ...] = ()
     """Each program that the skill runs, with its subcommands, as in `gh pr create`."""

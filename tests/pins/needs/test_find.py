@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hatch_skill_overlay.pins.needs.find import find_needs
-from hatch_skill_overlay.pins.needs.model import Evidence, Need, NeedsFound
+from hatch_skill_overlay.pins.needs.model import CitedLine, Need, NeedsFound
 
 URL = "https://example.com/i.sh"
 
@@ -168,7 +168,7 @@ def test_references_count_after_the_skill_itself_and_a_readme_does_not():
 
     assert scopes(found) == {"fs.read", "shell.exec", "web.write"}
     assert [need for need in found.needs if need.scope == "web.write"] == [
-        Need("web.write", "shell.exec", Evidence(file, line, "runs git push", excerpt))
+        Need("web.write", "shell.exec", CitedLine(file, line, "runs git push", excerpt))
         for file, line, excerpt in [("SKILL.md", 6, "Use `git push`."), ("a.md", 2, "git push")]
     ]
 
