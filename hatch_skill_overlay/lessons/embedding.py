@@ -10,7 +10,7 @@ import os
 import sqlite3
 import sys
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -74,18 +74,18 @@ class Model:
         import numpy as np
 
         ids = np.array([self._tokenizer.encode(text).ids], dtype=np.int64)
-        known = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-        inputs = {each.name: known[each.name] for each in self._session.get_inputs()}
+        inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         vector = self._session.run(None, inputs)[0][0].sum(axis=0)
         return bytes((vector / np.linalg.norm(vector)).astype(np.float16).tobytes())
 
-    def cosines(self, note: str, texts: tuple[str, ...]) -> list[float]:
-        """Return how close the note is to each of the texts. Only the texts are cached on disk."""
+    def cosines(self, note: str, texts: tuple[str, ...], join: Sequence[int] = ()) -> list[float]:
+        """Return how close the note is to each text, or to the sum of the texts at `join`."""
         import numpy as np
 
         packed = np.frombuffer(self._note_vector(note) + self._skill_vectors(texts), np.float16)
         vectors = packed.reshape(1 + len(texts), -1).astype(np.float32)
-        return list((vectors[1:] @ vectors[0]).tolist())
+        others = vectors[1:][list(join)].sum(axis=0, keepdims=True) if join else vectors[1:]
+        return list((others @ vectors[0] / np.linalg.norm(others, axis=1)).tolist())
 
     def _cached_vectors(self, texts: tuple[str, ...]) -> bytes:
         keys = [hashlib.sha256((self._identity + text).encode()).digest()[:16] for text in texts]

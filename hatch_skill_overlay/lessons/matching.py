@@ -1,7 +1,7 @@
 """Tell whether a library of skills already says what a note says.
 
 Full-text search and the model pick a few skills. The note is new unless one of them is about its
-subject, and a duplicate only if a passage of that skill's body says each of its sentences.
+subject, and a duplicate only if that skill's body says each sentence, apart from an opening story.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ from hatch_skill_overlay.lessons.sentences import (
     NOT,
     Passage,
     code_lines,
+    is_story,
     keywords,
     read_note,
     read_passages,
@@ -37,10 +38,15 @@ _USUAL_PASSAGES = 100
 """The length of a usual skill. A longer one has more words and passages that match by chance."""
 _FEWEST_KEYWORDS = 3
 """Fewer keywords than this stand together somewhere in any skill."""
-_RELEVANT = {"bm25": 0.19, "embedding": 0.26}
+_RELEVANT = {"bm25": 0.19, "embedding": 0.375}
 """From this relevance on, a note is about a skill's subject."""
 _COVERED = {"bm25": 0.75, "embedding": 0.59}
 """From this score on, a passage says a sentence."""
+_LONG_NOTE_WORDS = 20
+_COVERED_IN_LONG_NOTE = 0.4
+"""The sentences of a long note leave their subject to each other, and so score lower."""
+_MOST_NOVELTY = 12
+"""How many letters past the third a covered sentence may have in words that the body lacks."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +105,8 @@ class Match:
     @property
     def additions(self) -> list[Evidence]:
         """The sentences that the target seems to lack."""
-        return [each for each in self.sentences if not each.is_covered]
+        uncovered = [each for each in self.sentences if not each.is_covered]
+        return [] if self.verdict == "duplicate" else uncovered
 
 
 class Matcher:
@@ -157,13 +164,18 @@ class _Index:
         self._texts, self._model = tuple(texts), model
         self._database = database = sqlite3.connect(":memory:", check_same_thread=False)
         weakref.finalize(self, database.close)  # Any thread may collect the garbage.
-        database.execute("CREATE VIRTUAL TABLE texts USING fts5(text, tokenize=porter, content='')")
-        database.executemany("INSERT INTO texts (rowid, text) VALUES (?, ?)", enumerate(texts))
+        try:
+            database.execute("CREATE VIRTUAL TABLE fts USING fts5(t, tokenize=porter, content='')")
+        except sqlite3.OperationalError as problem:
+            message = f"matching needs SQLite's FTS5, which this Python lacks ({problem})"
+            hint = "Install this tool with another Python, such as python.org's or uv's."
+            raise SkillOverlayError(error("match.no-fts5", message, hint=hint)) from None
+        database.executemany("INSERT INTO fts (rowid, t) VALUES (?, ?)", enumerate(texts))
 
     def search(self, phrases: Iterable[str]) -> Counter[int]:
         """Return the BM25 score of each text that has one of the phrases."""
         quoted = ('"' + re.sub(r"\W+", " ", phrase) + '"' for phrase in phrases)
-        query = "SELECT rowid, -bm25(texts) FROM texts WHERE texts MATCH ?"
+        query = "SELECT rowid, -bm25(fts) FROM fts WHERE fts MATCH ?"
         return Counter(dict(self._database.execute(query, (" OR ".join(quoted) or '""',))))
 
     def scores(self, note: str) -> Counter[int]:
@@ -178,6 +190,10 @@ class _Index:
             scores = {row: 0.77 * cosine + 0.23 * scores.get(row, 0) for row, cosine in cosines}
         return +Counter(scores)
 
+    def joint_cosine(self, note: str, rows: Sequence[int]) -> float:
+        """Return how close these texts together are to the note in meaning, or 0 if unknown."""
+        return self._model.cosines(note, self._texts, rows)[0] if self._model and rows else 0
+
 
 class _IndexedSkill:
     """A skill whose body is cut into passages, so that a note can be compared with each."""
@@ -190,23 +206,34 @@ class _IndexedSkill:
 
     def compare(self, sentences: Sequence[Passage], method: str) -> tuple[float, Candidate]:
         """Return the skill's relevance to the note, and the skill as a candidate for the note."""
-        relevance = self._relevance(" ".join(sentence.text for sentence in sentences))
-        evidence, closest = [], Counter[int]()
+        note = " ".join(sentence.text for sentence in sentences)
+        relevance, evidence, closest = self._relevance(note), [], Counter[int]()
         for sentence in sentences:
             scores = self._body.scores(sentence.text)
             closest |= Counter(dict(scores.most_common(3)))
-            evidence.append(self._evidence(sentence, scores, _COVERED[method]))
+            evidence.append(self._evidence(sentence, scores))
             # Whoever copies a skill's sentences has that skill in mind.
             if evidence[-1].is_near_copy and len(keywords(sentence.text)) > 1:
                 relevance += 0.5 / len(sentences)
+        opening, advice = evidence[0], slice(None)
+        is_far = opening.score < _COVERED[method] and not opening.is_near_copy
+        if is_far and is_story(opening.text) and len(sentences) > 1:
+            advice = slice(1, None)
+        is_long = len(sentences[advice]) > 1 and len(note.split()) > _LONG_NOTE_WORDS
+        # Beside a near copy, a sentence in other words is likely to be an addition.
+        is_retold = is_long and not any(each.is_near_copy for each in evidence)
+        least = _COVERED_IN_LONG_NOTE if is_retold else _COVERED[method]
+        evidence = [
+            each if each.score >= least else replace(each, is_covered=False) for each in evidence
+        ]
         # Each verdict's range keeps clear of its limits, so that a rounded figure still shows it.
-        score = min(each.score for each in evidence)
+        score = min(each.score for each in evidence[advice])
         if all(each.is_copy for each in evidence):
             similarity = 1.0
         elif relevance < _RELEVANT[method]:
             similarity = 0.69 * relevance / _RELEVANT[method]
             evidence = [replace(each, is_covered=False, contradicts=False) for each in evidence]
-        elif all(each.is_covered for each in evidence):
+        elif all(each.is_covered for each in evidence[advice]):
             similarity = 0.96 + 0.03 * score
         else:
             similarity = 0.7 + 0.24 * score
@@ -220,23 +247,29 @@ class _IndexedSkill:
         body = sum(count / (count + 1 + 1.6 * length) for count in counts) / (len(words) or 1)
         passage = max(self._body.scores(note).values(), default=0)
         chance = 0.03 * math.log2(max(length, 1))
-        return max((self._summary.scores(note)[0] + passage + body) / 3 - chance, 0)
+        meaning = 0.4 * self._body.joint_cosine(note, range(len(self._passages)))
+        return max((self._summary.scores(note)[0] + passage + body) / 3 + meaning - chance, 0)
 
-    def _evidence(self, sentence: Passage, scores: Counter[int], covered_from: float) -> Evidence:
-        """Judge a sentence by the closest passages."""
-        closest = [(self._passages[row], score) for row, score in scores.most_common(8)]
+    def _evidence(self, sentence: Passage, scores: Counter[int]) -> Evidence:
+        """Judge a sentence by the closest passages, however low its score is."""
+        rows = [row for row, _ in scores.most_common(8)]
         is_copied_code = sentence.is_code and _framed(sentence.text) in _framed(self._skill.body)
-        for passage, _ in closest:
+        for passage in (self._passages[row] for row in rows):
             if is_copied_code or (sentence.words == passage.words and not sentence.is_code):
                 line = self._skill.lines[passage.line]
                 return Evidence(sentence.text, line, 1.0, True, is_copy=True, is_near_copy=True)
-        for passage, score in closest:
-            # A heading names a subject, and says nothing about it.
-            if not passage.is_heading:
-                line = self._skill.lines[passage.line]
-                found = Evidence(sentence.text, line, score, is_covered=score >= covered_from)
-                return _check_differences(found, sentence, passage)
-        return Evidence(sentence.text)
+        # A heading names a subject, and says nothing about it.
+        rows = [row for row in rows if not self._passages[row].is_heading]
+        if not rows:
+            return Evidence(sentence.text)
+        passage, closest = self._passages[rows[0]], scores[rows[0]]
+        # The closest passage may leave a part of the sentence to the second closest.
+        score = (closest + (self._body.joint_cosine(sentence.text, rows[:2]) or closest)) / 2
+        # Short words that the body lacks tend to be mere wording, and long words to be new terms.
+        unknown = [word for word in keywords(sentence.text) if not self._body.search([word])]
+        is_familiar = sum(len(word[3:]) for word in unknown) <= _MOST_NOVELTY
+        found = Evidence(sentence.text, self._skill.lines[passage.line], score, is_familiar)
+        return _check_differences(found, sentence, passage, self._skill.name)
 
     def _with_neighbours(self, rows: Iterable[int]) -> tuple[SourceLine, ...]:
         """Return each passage joined with the two passages around it, as far as one file goes."""
@@ -256,7 +289,7 @@ def _framed(code: str) -> str:
     return "\n".join(["", *code_lines(code), ""])
 
 
-def _check_differences(found: Evidence, sentence: Passage, passage: Passage) -> Evidence:
+def _check_differences(found: Evidence, sentence: Passage, passage: Passage, name: str) -> Evidence:
     """Compare word by word: to the model, a negation or another flag hardly changes a sentence."""
     added, removed, has_swap = list[str](), list[str](), False
     opcodes = SequenceMatcher(None, passage.words, sentence.words).get_opcodes()
@@ -268,12 +301,14 @@ def _check_differences(found: Evidence, sentence: Passage, passage: Passage) -> 
     is_near_copy = 3 * len(added) <= len(sentence.words)
     added = [word for word in added if word not in FUNCTION_WORDS]
     removed = [word for word in removed if word not in FUNCTION_WORDS]
+    adds_detail = not set(added) <= set(keywords(name))  # Naming the skill adds nothing.
     drops_detail = any(word == NOT or word in passage.literals for word in removed)
     differs = (
         sentence.is_code
-        or (is_near_copy and (has_swap or bool(added) or drops_detail))
+        or not keywords(sentence.text)
+        or (is_near_copy and (has_swap or adds_detail or drops_detail))
         or (NOT in sentence.words) != (NOT in passage.words)
-        or not sentence.literals <= passage.literals
+        or not all(map(passage.has_literal, sentence.literals))
     )
     changed = [*added, *removed]
     swaps_value = bool(added and removed) and all(re.match(r"-|\d", word) for word in changed)

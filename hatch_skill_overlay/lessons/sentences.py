@@ -77,6 +77,13 @@ class Passage:
                 found.add(f"{word} {following.removesuffix('s')}")
         return found
 
+    def has_literal(self, literal: str) -> bool:
+        """Return whether the passage has the literal, other than as the start of a longer one."""
+        if literal == "one":  # As in "one another", unless the passage has a number to differ from.
+            return not any(map(_NUMBER.fullmatch, self.literals - {"one", "1"}))
+        whole = rf"(?<![\w.-]){re.escape(literal)}s?(?![\w-]|\.\w| -)"
+        return literal in self.literals or (self.is_code and bool(re.search(whole, self.text)))
+
 
 def keywords(text: str) -> list[str]:
     """Return the distinct words that tell what the text is about, in lower case."""
@@ -153,12 +160,21 @@ _CONDITION = r"(?:when(?:ever)?|if|before|after|while|during|every time)\b"
 _OCCASION = re.compile(rf"(?i)\b{_CONDITION} (?:`[^`]*`|(?! because )[^,;`])+")
 _REASON = re.compile(r"(?i)\b(?:because|otherwise|or else|to avoid|to prevent),? ([^;]+)")
 _ONLY_OCCASION = re.compile(rf"(?:also )?use (?:this|it) |this applies|{_CONDITION}[^,]*$")
-_ADVICE = re.compile(rf"\b(?:always|never|don't|must|should)\b|^{_CONDITION}|[,;:] so ")
-# People tell what went wrong in the past tense, and what to do about it in the present.
-_MISHAP = re.compile(
-    r"\b(?:was|were|got|went|did|didn't|fails|breaks|broke|crashes)\b"
-    r"|^(?:the|a|our|my|we|i|it) .*\w\wed\b|\b(?:failed|crashed)(?: with\b|\W*$)"
+_ADVICE = re.compile(
+    rf"\b(?:always|never|don't|must|should|needs?)\b|^{_CONDITION}|[,;:] so |(?:^|[,;:] | and )"
+    r"(?:add|call|check|create|give|keep|list|make|pass|put|read|run|set|stop|use|write) "
 )
+# People tell what went wrong in the past tense, and what to do about it in the present.
+_PAST = re.compile(
+    r"\b(?:was|were|did|didn't|went|got|took|gave|came|ran|kept|lost|threw|broke|froze"
+    r"|(?<!is )(?<!are )(?<!be )\w{2,}[^e\W]ed)\b"
+)
+_FAILURE = re.compile(r"\b(?:fail\w*|\w*errors?|crash\w*|breaks?|broken|bugs?|hangs?|leaks?)\b")
+
+
+def is_story(sentence: str) -> bool:
+    """Return whether a sentence tells what happened, and gives no advice."""
+    return kind_of(sentence) == "error_prevented" and bool(_PAST.search(sentence.lower()))
 
 
 def kind_of(sentence: str) -> SentenceKind:
@@ -166,7 +182,8 @@ def kind_of(sentence: str) -> SentenceKind:
     text = _CODE_SPAN.sub("code", sentence).lower()
     if _ONLY_OCCASION.match(text):
         return "trigger"
-    return "error_prevented" if _MISHAP.search(text) and not _ADVICE.search(text) else "action"
+    is_mishap = _PAST.search(text) or _FAILURE.search(text)
+    return "error_prevented" if is_mishap and not _ADVICE.search(text) else "action"
 
 
 def parts_by_kind(sentences: Sequence[str]) -> dict[SentenceKind, list[str]]:

@@ -1,5 +1,8 @@
 """Unless a test asks for the model alone, it runs both with and without it."""
 
+import sqlite3
+from functools import partial
+
 import pytest
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError
@@ -97,12 +100,47 @@ def test_a_short_addition_in_the_skills_own_terms_is_no_duplicate(matcher):
     assert matcher.match("Notarise each production release.").verdict != "duplicate"
 
 
-def test_a_duplicate_needs_a_passage_for_each_sentence(matcher):
+def test_a_duplicate_needs_a_passage_for_each_sentence_but_an_opening_story(matcher):
     story = "Yesterday's release was a disaster."
     advice = "Roll back to the previous version when the error rate rises."
     assert matcher.match(advice).verdict == "duplicate"
-    assert matcher.match(f"{story} {advice}").verdict == "amendment"
+    match = matcher.match(f"{story} {advice}")
+    assert (match.verdict, match.additions) == ("duplicate", [])
+    assert matcher.match(story).verdict != "duplicate"
     assert matcher.match(f"{advice} {ADDED}").verdict == "amendment"
+    assert matcher.match(f"{ADDED} {advice}").verdict == "amendment"
+
+
+def test_a_story_that_changes_a_passage_is_no_duplicate(matcher):
+    story = "Between health checks we waited 45 seconds."
+    assert outcome(matcher.match(f"{story} {BACKUP}")) == ("amendment", "deploy")
+
+
+def test_a_long_note_may_retell_a_skill_loosely_but_not_bring_new_terms(model):
+    story = "We lost a whole day of orders when the last release went wrong."
+    retold = (
+        f"{story} Save a copy of the database first. If errors go up, go back to the old version"
+    )
+    assert outcome(matcher_of().match(retold)) == ("duplicate", "deploy")
+    assert matcher_of().match(f"{retold} through Spinnaker's orchestrator.").verdict == "amendment"
+
+
+def test_one_is_a_number_only_where_the_passage_has_another(method):
+    library = [entry("packages", "Package names are lowercase, in a single word.\n")]
+    match = matcher_of(library, method).match("One lowercase word for package names")
+    assert match.verdict == "duplicate"
+
+
+def test_sqlite_without_fts5_is_a_clear_error(cli, words_only, installed, monkeypatch):
+    class WithoutFts5(sqlite3.Connection):
+        def execute(self, statement, *values):
+            return super().execute(statement.replace("fts5", "absent"), *values)
+
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=WithoutFts5))
+    for command in ("match", "note"):
+        printed = cli(command, BACKUP, code=1).output
+        assert "needs SQLite's FTS5" in printed
+        assert "[match.no-fts5]" in printed
 
 
 def test_another_subject_is_new_and_still_has_candidates(matcher):
