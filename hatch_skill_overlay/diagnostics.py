@@ -182,7 +182,7 @@ installed.checkout installed.checkout-written installed.edited installed.hidden 
 layout.raised
 link.broken
 lock.digest lock.invalid lock.left-out lock.outside
-match.input match.words-only
+match.input match.no-fts5 match.words-only
 move.left-behind move.refused
 name.duplicate name.invalid name.missing
 note.anonymised note.refused note.set-aside note.undecided
