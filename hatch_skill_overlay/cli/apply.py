@@ -1,33 +1,50 @@
+"""`apply` puts the user's changes into the installed skills, and `status` tells how they stand."""
+
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from hatch_skill_overlay.cli import installed, options, output, walk
-from hatch_skill_overlay.cli.options import watch_with
+from hatch_skill_overlay.cli.options import flag
+from hatch_skill_overlay.cli.watch import run_on_every_change
 from hatch_skill_overlay.context.agents import AGENTS, CLAUDE
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, without_notes
 from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.installed.arrival import Delivery, deliveries
 from hatch_skill_overlay.installed.decide import Wish
 from hatch_skill_overlay.installed.decisions import Decision
 from hatch_skill_overlay.installed.evidence import HandEdits
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.skill_plan import State
+from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
 from hatch_skill_overlay.installed.survey import Survey, apply_skills, survey
+from hatch_skill_overlay.overlay.layers import Layer
+
+if TYPE_CHECKING:
+    from hatch_skill_overlay.pins.lint import CheckedWrapper
+
+_NO_SKILL = "No skill is installed in your home folder or in this workspace."
+_DELIVERY_WORDS = {
+    Delivery.FILE: "in the file",
+    Delivery.HOOK: "by hook, when the skill is used",
+    Delivery.POINTER: "by a pointer in the file",
+    Delivery.NONE: "does not reach it",
+    Delivery.WAITING: "at most as it was last applied",
+}
 
 
-@click.command()
-@click.argument("names", nargs=-1, metavar="[NAME]...")
+@options.json_command
+@options.names_argument
 @options.dry_run_option
-@click.option("--watch", is_flag=True, help="Apply again whenever a skill or an overlay changes.")
-@click.option("--force", is_flag=True, help="Undo new changes by hand, after saving a copy.")
-@click.option("--upgraded", is_flag=True, help="Take new and unsettled changes for upstream's.")
+@flag("--watch", help="Apply again whenever a skill or an overlay changes.")
+@flag("--force", help="Undo new changes by hand, after saving a copy.")
+@flag("--upgraded", help="Take new and unsettled changes for upstream's.")
 @options.accept_option
-@click.option("--hook", is_flag=True, help="Run as an agent's start-up hook: quiet, never failing.")
+@flag("--hook", help="Run as an agent's start-up hook: quiet, never failing.")
 @click.option(
     "--host",
     type=click.Choice([agent.host for agent in AGENTS if agent.start_hook]),
@@ -35,8 +52,6 @@ from hatch_skill_overlay.installed.survey import Survey, apply_skills, survey
     help="For --hook: the agent that calls, if not Claude Code.",
 )
 @options.workspace_option
-@options.json_option
-@output.reports_problems
 def apply(
     names: tuple[str, ...],
     dry_run: bool,
@@ -63,36 +78,44 @@ def apply(
         return
     if host:
         raise click.UsageError("--host goes only with --hook. To name an agent's skill: HOST/NAME.")
-    if force and upgraded:
-        raise click.UsageError("--force and --upgraded contradict each other.")
-    if watch and (dry_run or as_json or force or upgraded):
-        raise click.UsageError("--watch goes with none of --dry-run, --json, --force, --upgraded.")
-    if accept and (watch or dry_run):
-        raise click.UsageError("--accept goes with neither --watch nor --dry-run.")
+    options.forbid("--force", "--upgraded")
+    options.forbid("--watch", "--dry-run", "--json", "--force", "--upgraded", "--accept")
+    options.forbid("--accept", "--dry-run")
     if watch:
         _watch(names, workspace)
         return
-    choice = HandEdits.DISCARD if force else HandEdits.JUDGE
-    choice = HandEdits.TAKE_AS_UPSTREAM if upgraded else choice
+    hand_edits = HandEdits.DISCARD if force else HandEdits.JUDGE
+    wish = Wish(HandEdits.TAKE_AS_UPSTREAM if upgraded else hand_edits)
     places = installed.current_places(workspace, to_write=not dry_run)
     with output.progress("Applying"):
-        result = (survey if dry_run else apply_skills)(places, names, Wish(choice))
+        result = (survey if dry_run else apply_skills)(places, names, wish)
     if (accept or (walk.can_ask() and not (dry_run or as_json))) and result.decisions:
-        result = _after_decisions(result, places, names, accept)
+        result = _settle_decisions(result, places, names, accept)
     report_applied(result, places, bool(names), as_json)
 
 
-def _after_decisions(result: Survey, places: Places, names: Sequence[str], accept: bool) -> Survey:
+def report_applied(result: Survey, places: Places, has_names: bool, as_json: bool) -> None:
+    """Print the result of an `apply`, and exit with 1 if the result has errors."""
+    if as_json:
+        skills = [_skill_fields(p, places) for p in (result.plans if has_names else result.yours)]
+        fields = {"skills": skills, **walk.decision_fields(result.decisions)}
+        output.print_json(fields, result.diagnostics)
+    else:
+        _print_applied(result)
+    output.exit_on_errors(result.diagnostics)
+
+
+def _settle_decisions(result: Survey, places: Places, names: Sequence[str], accept: bool) -> Survey:
     """Ask about each open decision, and return how the skills stand afterwards."""
     written = {plan.skill.file for plan in result.plans if plan.was_written}
     latest = result
 
-    def decisions_now() -> list[Decision]:
+    def apply_again() -> list[Decision]:
         nonlocal latest
         latest = apply_skills(places, names)
         return latest.decisions
 
-    if not walk.walk(result.decisions, decisions_now, only_proposals=accept):
+    if not walk.settle_all(result.decisions, apply_again, only_proposals=accept):
         return result
     edits = {plan.skill.file: plan.edits for plan in result.plans}
     plans = (
@@ -102,26 +125,14 @@ def _after_decisions(result: Survey, places: Places, names: Sequence[str], accep
     return replace(latest, plans=tuple(plans))
 
 
-def report_applied(result: Survey, places: Places, has_names: bool, as_json: bool) -> None:
-    """Print the result of an `apply`, and exit with 1 if it has errors."""
-    if as_json:
-        plans = result.plans if has_names else result.yours
-        skills = [installed.checked_fields(plan, places) for plan in plans]
-        fields = {"skills": skills, **walk.fields_of(result.decisions)}
-        output.print_json(fields, result.diagnostics)
-    else:
-        _print(result)
-    if has_errors(result.diagnostics):
-        sys.exit(1)
-
-
-def _print(result: Survey) -> None:
+def _print_applied(result: Survey) -> None:
     for plan in result.yours:
         installed.print_plan(plan)
     output.print_diagnostics(result.diagnostics)
     states = [plan.state for plan in result.yours]
     if not result.plans:
-        installed.say_none_found(result.diagnostics)
+        if not has_errors(result.diagnostics):
+            output.say(_NO_SKILL)
     elif not states:
         known = "known " if any(plan.unsettled for plan in result.plans) else ""
         output.say(f"No {known}change of yours in {count(len(result.plans), 'installed skill')}.")
@@ -141,12 +152,125 @@ def _watch(names: tuple[str, ...], workspace: Path | None) -> None:
 
     def run() -> None:
         nonlocal reported
-        places = installed.current_places(workspace, to_write=True)
-        result = apply_skills(places, names)
+        result = apply_skills(installed.current_places(workspace, to_write=True), names)
         # Our own write wakes the watch too, and must not repeat the report.
         is_news = not set(result.diagnostics) <= set(reported)
         if is_news or any(plan.state is State.UPDATED for plan in result.plans):
-            _print(result)
+            _print_applied(result)
         reported = result.diagnostics
 
-    watch_with(run)
+    run_on_every_change(run)
+
+
+@options.json_command
+@options.names_argument
+@options.workspace_option
+def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> None:
+    """List the installed skills, and the state of your changes.
+
+    \b
+    untouched  It has no change of yours.
+    current    Everything of yours that applies is in it.
+    pending    'apply' has something to write.
+    blocked    It waits for your decision.
+    changed    It has a change that may be yours or upstream's.
+    unread     It has your changes, and no agent loads it.
+
+    With a NAME, also say which file each agent loads, and how each layer gets there.
+    """
+    from hatch_skill_overlay.installing.packages import outdated_packages
+    from hatch_skill_overlay.pins.workspace import check_workspace_wrappers
+
+    with output.progress("Looking"):
+        places = installed.current_places(workspace)
+        result = survey(places, names)
+        skills = [plan.skill for plan in result.plans]
+        wrapped = [w for w in check_workspace_wrappers(places) if not names or w.covers(skills)]
+        diagnostics = [*result.diagnostics, *(d for each in wrapped for d in each.diagnostics)]
+        listed = {skill.name for skill in skills}
+        diagnostics += (d for name, d in outdated_packages(places) if not names or name in listed)
+        for each in wrapped:
+            from hatch_skill_overlay.installing.bounded import outdated_copies
+
+            diagnostics += places.without_ignored(outdated_copies(each, skills))
+    if as_json:
+        from hatch_skill_overlay.cli.check import checked_wrapper_fields
+
+        fields = {
+            "skills": [_skill_fields(plan, places) for plan in result.plans],
+            "wrapped": list(map(checked_wrapper_fields, wrapped)),
+        }
+        output.print_json(fields | walk.decision_fields(result.decisions), diagnostics)
+    else:
+        rows = [
+            (p.skill.name_to_type, p.skill.origin, p.version, p.state, installed.layers_phrase(p))
+            for p in result.plans
+        ]
+        output.print_table(rows, header=("Skill", "Origin", "Version", "State", "Yours"))
+        for plan in result.plans if names else ():
+            _print_agents(plan, places)
+        if rows and wrapped:
+            click.echo()
+        _print_wrapped(wrapped)
+        output.print_diagnostics(diagnostics)
+        installed.explain_origins(skills)
+        if skills:
+            total = count(len(skills), "installed skill")
+            output.say(f"{total}, {len(result.yours)} with changes of yours.")
+        elif not has_errors(diagnostics):
+            output.say(_NO_SKILL)
+        if any(plan.unsettled for plan in result.plans):
+            output.say("An unsettled change may be yours or upstream's: 'diff NAME' shows it.")
+        if any(plan.state is State.PENDING for plan in result.plans):
+            output.say("Run 'skill-overlay apply' to bring in what is pending.")
+    output.exit_on_errors(diagnostics)
+
+
+def _skill_fields(plan: SkillPlan, places: Places) -> dict[str, object]:
+    """Return the JSON fields for one skill's plan, including how each agent gets the layers."""
+    agents = [
+        {
+            "host": reach.agent.host,
+            "name": reach.name,
+            "path": reach.file,
+            "loads": reach.obstacle is None,
+            "rival": reach.rival,
+            "layers": deliveries(plan, reach, places),
+        }
+        for reach in plan.reaches
+    ]
+    return {**installed.plan_fields(plan), "agents": agents}
+
+
+def _print_agents(plan: SkillPlan, places: Places) -> None:
+    """Print which file each agent loads, and how each layer gets to the agent."""
+    if not plan.reaches:
+        click.echo(f"\nNo agent is known to read {output.shown(plan.skill.file)}.")
+    for reach in plan.reaches:
+        verb = "does not load" if reach.obstacle else "loads"
+        rival = f", or else {output.shown(reach.rival)}" if reach.rival else ""
+        title, file = output.styled(reach.agent.title, bold=True), output.shown(reach.file)
+        click.echo(f"\n{title} {verb} {plan.skill.name_to_type} from {file}{rival}")
+        rows = []
+        for layer, delivery in deliveries(plan, reach, places).items():
+            is_pending = plan.state is State.PENDING and delivery is not Delivery.NONE
+            how = _DELIVERY_WORDS[delivery] + (", after 'apply'" if is_pending else "")
+            rows.append(("edits" if layer is Layer.EDIT else f"{layer} overlay", how))
+        output.print_table(rows, indent="  ")
+
+
+def _print_wrapped(wrapped: Sequence[CheckedWrapper]) -> None:
+    """Print the table of the skills that an `X.yaml` wraps."""
+    rows = [
+        (
+            each.wrapper.name,
+            each.wrapper.pin.short if each.wrapper.pin else "none",
+            each.state,
+            ", ".join(each.wrapper.runner.scopes) or "none",
+            ", ".join(each.wrapper.runner.tools) or "no list",
+        )
+        for each in wrapped
+    ]
+    output.print_table(rows, header=("Wrapped skill", "Pin", "State", "Scopes", "Tools"))
+    decisions = [(each.wrapper.name, *line) for each in wrapped for line in each.wrapper.decisions]
+    output.print_table(decisions, indent="  ")

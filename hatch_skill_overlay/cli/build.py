@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import options, output
-from hatch_skill_overlay.cli.options import watch_with
+from hatch_skill_overlay.cli.options import flag
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
 from hatch_skill_overlay.disk.cache import Reads, cache_run_output, note_read, unwatched
 from hatch_skill_overlay.disk.commit import Change, commit
@@ -20,31 +20,19 @@ from hatch_skill_overlay.project.out_folder import OutputUpdate
 from hatch_skill_overlay.project.rendering import notices_of
 
 
-@click.command()
-@click.argument("names", nargs=-1, metavar="[NAME]...")
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Write to this folder instead of the 'out' setting's.",
-)
-@click.option("--in-place", is_flag=True, help="Write beside each template, to commit the output.")
-@click.option(
-    "--host",
-    "hosts",
-    type=options.HOST,
-    multiple=True,
-    metavar="HOST",
-    help="The agent to render for. Several give <out>/<host>/<name>/.",
+@options.json_command
+@options.names_argument
+@options.folder_option("--out", help="Write to this folder instead of the 'out' setting's.")
+@flag("--in-place", help="Write beside each template, to commit the output.")
+@options.hosts_option(
+    type=options.HOST, help="The agent to render for. Several give <out>/<host>/<name>/."
 )
 @options.overlays_option
 @options.workspace_option
 @options.var_option
-@click.option("--check", is_flag=True, help="Write nothing; print the diff, and fail on any.")
-@click.option("--watch", is_flag=True, help="Build again whenever an input changes.")
-@click.option("--force", is_flag=True, help="Replace output edited by hand, after saving a copy.")
-@options.json_option
-@output.reports_problems
+@flag("--check", help="Write nothing; print the diff, and fail on any.")
+@flag("--watch", help="Build again whenever an input changes.")
+@flag("--force", help="Replace output edited by hand, after saving a copy.")
 def build(
     names: tuple[str, ...],
     out: Path | None,
@@ -61,28 +49,30 @@ def build(
     """Render the project's skills with their overlays."""
     if in_place and (out or len(set(hosts)) > 1):
         raise click.UsageError("--in-place goes with neither --out nor a second --host.")
-    if watch and (check or as_json):
-        raise click.UsageError("--watch goes with neither --check nor --json.")
+    options.forbid("--watch", "--check", "--json")
     load = partial(options.current_project, variables, out=out, workspace=workspace)
     request = BuildRequest(names, hosts, layers, in_place, force, not (check or watch))
     if watch:
-        watch_with(lambda: _write(plan_build(load(), request), as_json=False))
+        from hatch_skill_overlay.cli.watch import run_on_every_change
+
+        run_on_every_change(lambda: _write(plan_build(load(), request), as_json=False))
         return
     with Reads() as reads, output.progress("Building"):
         planned = plan_build(load(), request)
-    succeeded = _compare(planned, as_json) if check else _write(planned, as_json)
-    if not succeeded:
-        sys.exit(1)
+    if check:
+        _compare(planned, as_json)
+        return
+    _write(planned, as_json)
     update = planned.update
-    if update and not (as_json or check or any(update.plan.changes)):
+    if update and not (as_json or any(update.plan.changes)):
         found = (*planned.diagnostics, *update.plan.diagnostics)
         lines = [each.format(Path.cwd()) for each in found]
         lines += (*notices_of(planned.summaries), _summary_line(planned, update))
         cache_run_output(reads, "", "\n".join(lines) + "\n")
 
 
-def _compare(planned: Build, as_json: bool) -> bool:
-    """Print how the output differs from the build. Return whether it is up to date."""
+def _compare(planned: Build, as_json: bool) -> None:
+    """Print how the output on disk differs from the build, and exit with 1 if it does."""
     update = planned.update
     diagnostics = [*planned.diagnostics, *(update.out_of_date_errors() if update else ())]
     if as_json:
@@ -93,11 +83,11 @@ def _compare(planned: Build, as_json: bool) -> bool:
         output.print_diagnostics(diagnostics)
         if not has_errors(diagnostics):
             output.say(f"The output of {count(len(planned.names), 'skill')} is up to date.")
-    return not has_errors(diagnostics)
+    output.exit_on_errors(diagnostics)
 
 
-def _write(planned: Build, as_json: bool) -> bool:
-    """Write the build, unless it has errors. Return whether it was written."""
+def _write(planned: Build, as_json: bool) -> None:
+    """Write the build and report on it. If the build has errors, write nothing and exit with 1."""
     update = planned.update
     diagnostics = [*planned.diagnostics, *(update.plan.diagnostics if update else ())]
     if not as_json:
@@ -109,20 +99,18 @@ def _write(planned: Build, as_json: bool) -> bool:
         # `--watch` is to try again once a file that stood in the way has changed.
         for path in filter(None, (each.path for each in diagnostics if each.is_error)):
             note_read(path)
-        return False
+        sys.exit(1)
     with unwatched():
         commit(update.plan)
     for path, backup in update.backups.items():
         output.say(f"Saved the edited {output.shown(path)} as {output.shown(backup.path)}")
-    for notice in notices_of(planned.summaries):
-        output.say(notice)
+    output.say(*notices_of(planned.summaries))
     if as_json:
         _print_json(planned, diagnostics)
-        return True
+        return
     for change in update.to_do:
         click.echo(f"{'removed' if change.new is None else 'wrote'} {output.shown(change.path)}")
     output.say(_summary_line(planned, update))
-    return True
 
 
 def _summary_line(planned: Build, update: OutputUpdate) -> str:

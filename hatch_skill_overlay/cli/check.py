@@ -12,7 +12,7 @@ import click
 
 from hatch_skill_overlay.check import Report, check_all
 from hatch_skill_overlay.cli import options, output
-from hatch_skill_overlay.cli.governed import checked_wrapper_fields
+from hatch_skill_overlay.cli.options import flag
 from hatch_skill_overlay.diagnostics import has_errors, without_notes
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.text import count
@@ -22,18 +22,18 @@ from hatch_skill_overlay.overlay.layers import LayerChoice
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.pins.graph import GraphStep
+    from hatch_skill_overlay.pins.lint import CheckedWrapper
+    from hatch_skill_overlay.pins.wrapper import Wrapper
 
 
-@click.command()
+@options.json_command
 @click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(path_type=Path))
-@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@flag("--strict", help="Fail on warnings too.")
 @options.host_option
 @options.overlays_option
 @options.workspace_option
 @options.var_option
 @options.registry_option
-@options.json_option
-@output.reports_problems
 def check(
     paths: tuple[Path, ...],
     strict: bool,
@@ -56,9 +56,42 @@ def check(
     if as_json:
         output.print_json(_fields(report), report.diagnostics)
     else:
-        _print(report)
+        header = ("Graph", "Step", "Overlay", "Effective scopes", "Effective tools")
+        output.print_table(list(map(_step_row, report.steps)), header)
+        for each in report.governed:
+            if each.drift and each.drift.diff and each.diagnostics:
+                output.print_diff(each.drift.diff)
+        output.print_diagnostics(report.diagnostics, err=False)
+        numbers = {"skill": report.skills, "wrapped skill": report.governed, "step": report.steps}
+        checked = ", ".join(count(len(items), noun) for noun, items in numbers.items() if items)
+        output.say(f"Checked {checked or '0 skills'}: {output.tally(report.diagnostics)}.")
     if has_errors(report.diagnostics) or (strict and without_notes(report.diagnostics)):
         sys.exit(1)
+
+
+def checked_wrapper_fields(checked: CheckedWrapper) -> dict[str, object]:
+    """Return the JSON fields of a checked `X.yaml`."""
+    wrapper, borrowed, drift = checked.wrapper, checked.borrowed, checked.drift
+    return {
+        "skill": wrapper.name,
+        "overlay_path": wrapper.path,
+        "path": borrowed and borrowed.file,
+        "pin": wrapper.pin and wrapper.pin.digest,
+        "state": checked.state,
+        "drift": drift and {"files": drift.files, "causes": drift.causes, "diff": drift.diff},
+        "scopes": wrapper.runner.scopes,
+        "allowed_tools": wrapper.runner.tools,
+        **review_fields(wrapper),
+    }
+
+
+def review_fields(wrapper: Wrapper | None) -> dict[str, object]:
+    """Return the JSON fields for an `X.yaml`'s denied commands, added scopes and waivers."""
+    return {
+        "denied_commands": wrapper.denied if wrapper else (),
+        "granted": wrapper.granted if wrapper else {},
+        "accepted": wrapper.accepted if wrapper else {},
+    }
 
 
 def _as_path(word: Path, workspace: Path | None) -> Path:
@@ -91,18 +124,6 @@ def _fields(report: Report) -> dict[str, object]:
             for step in report.steps
         ],
     }
-
-
-def _print(report: Report) -> None:
-    header = ("Graph", "Step", "Overlay", "Effective scopes", "Effective tools")
-    output.print_table(list(map(_step_row, report.steps)), header)
-    for each in report.governed:
-        if each.drift and each.drift.diff and each.diagnostics:
-            output.print_diff(each.drift.diff)
-    output.print_diagnostics(report.diagnostics, err=False)
-    numbers = {"skill": report.skills, "wrapped skill": report.governed, "step": report.steps}
-    checked = ", ".join(count(len(items), noun) for noun, items in numbers.items() if items)
-    output.say(f"Checked {checked or '0 skills'}: {output.tally(report.diagnostics)}.")
 
 
 def _step_row(step: GraphStep) -> tuple[str, ...]:

@@ -1,10 +1,11 @@
-"""What Tab offers beyond click's own commands, flags and paths: skills, edits and agents."""
+"""Tab completion for the names of skills, edits and agents. click completes the rest."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import click
 from click.shell_completion import CompletionItem
@@ -23,15 +24,15 @@ _Words = Callable[[click.Context], Iterable[str]]
 _PLAIN_WORD = re.compile(r"\w[\w.,:/@+-]*")
 
 
+@dataclass
 class _CompletingType(StringParamType):
-    def __init__(self, words: _Words) -> None:
-        self._words = words
+    words: _Words
 
     def shell_complete(
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> list[CompletionItem]:
         try:
-            words = sorted(filter(_PLAIN_WORD.fullmatch, set(self._words(ctx))))
+            words = sorted(filter(_PLAIN_WORD.fullmatch, set(self.words(ctx))))
         except (SkillOverlayError, OSError):
             return []  # The command will say what is wrong. Here it would garble the prompt.
         return [CompletionItem(word) for word in words if word.startswith(incomplete)]
@@ -40,7 +41,7 @@ class _CompletingType(StringParamType):
 def add_completions(command: click.Command) -> None:
     """Give the command's parameters their words for Tab.
 
-    Call this only in a run that completes, since the parameters lose their own types.
+    Call this only when the shell asks for completions, since the parameters lose their own types.
     """
     for parameter in command.params:
         key = f"{command.name} {parameter.name}"
@@ -78,10 +79,8 @@ _WORDS: dict[str, _Words] = {
     **dict.fromkeys(("apply names", "status names", "move old", "move new"), _installed_names),
     **dict.fromkeys(("update names", "uninstall names"), _installed_names),
     "build names": _project_names,
-    "show name": _all_names,
-    "note skill": _all_names,
-    "revert edit_id": _edit_ids,
-    "--redo": _edit_ids,
+    **dict.fromkeys(("show name", "note skill"), _all_names),
+    **dict.fromkeys(("revert edit_id", "--redo"), _edit_ids),
     "--host": lambda _: [agent.host for agent in AGENTS],
     "--overlays": lambda _: ["workspace,personal", "workspace", "none"],
 }

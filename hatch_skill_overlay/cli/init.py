@@ -11,6 +11,7 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.cli.options import flag
 from hatch_skill_overlay.cli.suggest import offer_suggestions
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.diagnostics import (
@@ -43,14 +44,9 @@ from hatch_skill_overlay.setup.workspace import has_own_skills, project_to_set_u
 
 
 @click.command()
-@click.option(
-    "--catalog",
-    type=click.Path(),
-    metavar="SOURCE",
-    help="Suggest skills from this catalog, as 'suggest' does.",
-)
+@options.catalog_option(help="Suggest skills from this catalog, as 'suggest' does.")
 @options.yes_option(help="Make every change without asking.")
-@click.option("--undo", is_flag=True, help="Take out what 'init' added.")
+@flag("--undo", help="Take out what 'init' added.")
 @output.reports_problems
 def init(catalog: str | None, yes: bool, undo: bool) -> None:
     """Set yourself up, so that upgrades heal by themselves.
@@ -82,7 +78,7 @@ def init(catalog: str | None, yes: bool, undo: bool) -> None:
 
 @dataclass
 class _Dialogue:
-    """The questions of one run, and what came of them."""
+    """The questions of one run, and their results."""
 
     yes: bool
     has_written: bool = False
@@ -125,7 +121,14 @@ def _set_up(places: Places, catalog: str | None, dialogue: _Dialogue) -> None:
     steps = journal.read_journal(home)  # A damaged journal stops us before anything is written.
     _print_skills(places)
     if catalog or workspace:
-        _suggest(places, catalog, workspace, dialogue)
+        # The journal gets the files that the picks write, so that `--undo` can take them out.
+        names = (*PROJECT_FOLDERS, WORKSPACE_STORE, INSTALL_LOCK, ".promptscript")
+        paths = [folder / name for folder in places.workspaces for name in names]
+        try:
+            with journal.record_writes(paths, home, workspace):
+                dialogue.report(offer_suggestions(places, catalog, yes=dialogue.yes))
+        except SkillOverlayError as problem:
+            dialogue.report(problem.diagnostics)
         dialogue.has_written = journal.read_journal(home) != steps
     for offer in workspace_offers(places):
         dialogue.offer(offer, partial(journal.commit_changes, offer.changes, home, workspace))
@@ -157,30 +160,18 @@ def _print_skills(places: Places) -> None:
     installed.explain_origins(skills)
 
 
-def _suggest(
-    places: Places, catalog: str | None, workspace: Path | None, dialogue: _Dialogue
-) -> None:
-    """Offer the catalog's suggestions, and journal what the picks write into the workspace."""
-    names = (*PROJECT_FOLDERS, WORKSPACE_STORE, INSTALL_LOCK, ".promptscript")
-    paths = [folder / name for folder in places.workspaces for name in names]
-    try:
-        with journal.record_writes(paths, places.home, workspace):
-            dialogue.report(offer_suggestions(places, catalog, yes=dialogue.yes))
-    except SkillOverlayError as problem:
-        dialogue.report(problem.diagnostics)
-
-
 def _adopt_changes_by_hand(places: Places, dialogue: _Dialogue) -> None:
-    """Offer to keep the changes that were made by hand, and remember each skill as it is."""
+    """Offer to keep the changes that were made by hand, and record each skill's present state."""
     find = originals_finder(places)
     plans = [plan_adoption(skill, places, find(skill)) for skill in find_installed(places)]
-    changed = [plan for plan in plans if plan.adopted or plan.adopted_into]
+    changed = [plan for plan in plans if plan.has_adopted]
 
     def keep() -> None:
-        for plan in changed:
-            done = commit_skill(plan_adoption(plan.skill, places, find(plan.skill)), places)
-            shown = ("edit.adopted", "workspace.trusted")
-            dialogue.report(each for each in done.diagnostics if each.id in shown)
+        for skill in (each.skill for each in changed):
+            plan = plan_adoption(skill, places, find(skill))
+            # The commit adds a note if it trusts a workspace. Other problems are for `apply`.
+            others = set(plan.diagnostics) - set(plan.adoption_notes)
+            dialogue.report(d for d in commit_skill(plan, places).diagnostics if d not in others)
 
     rows = []
     for plan in changed:

@@ -1,41 +1,39 @@
-"""The `install` command, and the parts of its report that `update` shares."""
+"""The commands that change which skills are installed: `install`, `update` and `uninstall`."""
 
 from __future__ import annotations
 
 import sys
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from textwrap import shorten
 from typing import TYPE_CHECKING
 
 import click
-from click.core import ParameterSource
 
 from hatch_skill_overlay.cli import installed, options, output, walk
-from hatch_skill_overlay.cli.governed import print_limits
-from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
+from hatch_skill_overlay.cli.options import flag
+from hatch_skill_overlay.context.agents import BY_HOST
+from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, some_of, unique, warning
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.installed.commit import plan_skill
-from hatch_skill_overlay.installed.decisions import decisions_in
+from hatch_skill_overlay.installed.decisions import ACCEPT, Decision, decisions_in
+from hatch_skill_overlay.installed.names import InstalledIndex
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import Offer, description_of, names_to_type
 from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
+from hatch_skill_overlay.installing import versions
 from hatch_skill_overlay.installing.address import parse_address
 from hatch_skill_overlay.installing.destination import destinations
 from hatch_skill_overlay.installing.install import Action, Install, without_ignored_warnings
 from hatch_skill_overlay.installing.lockfile import LockEntry
 from hatch_skill_overlay.installing.repositories import Repositories
-from hatch_skill_overlay.installing.run import HoldRule, install_wanted
+from hatch_skill_overlay.installing.run import HoldRule, install_wanted, uninstall_skills
 from hatch_skill_overlay.installing.source import Wanted, open_source
-from hatch_skill_overlay.installing.versions import (
-    locked_versions,
-    select_locked,
-    wanted_from_source,
-)
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.pins.search import refuse_missing_wrapper
+from hatch_skill_overlay.pins.workspace import check_workspace_wrappers
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.pins.grant import Limits
@@ -47,27 +45,24 @@ _COLOURS = {
 }
 
 
-@click.command()
+@options.json_command
 @click.argument("source", required=False)
-@click.argument("names", nargs=-1, metavar="[NAME]...")
+@options.names_argument
 @options.scope_option(help="Install in your home folder, or for this workspace.")
 @options.hosts_option(
     default=["claude"],
     show_default=True,
-    help=f"The agent to install for: {', '.join(options.HOSTS)}. Repeat it for several.",
+    help=f"The agent to install for: {', '.join(BY_HOST)}. Repeat it for several.",
 )
 @click.option("--as", "new_name", metavar="NAME", help="Install one skill under this name.")
-@click.option("--list", "only_list", is_flag=True, help="Show what the source has.")
+@flag("--list", "only_list", help="Show what the source has.")
 @options.dry_run_option
-@click.option(
+@flag(
     "--force",
-    is_flag=True,
     help="Replace another source's skill, a bounded skill by a plain one, or files that were "
     "changed by hand, after saving a copy.",
 )
 @options.accept_option
-@options.json_option
-@output.reports_problems
 def install(
     source: str | None,
     names: tuple[str, ...],
@@ -97,16 +92,17 @@ def install(
     repositories = Repositories(output.show_progress)
     wrapped, hold, remarks = None, None, list[Diagnostic]()
     if source is None:
-        layer = Layer(scope) if _was_typed("scope") else None
-        locked = select_locked(places, layer, hosts=hosts if _was_typed("hosts") else ())
-        wanted = list(locked_versions(locked, places, repositories))
+        layer = Layer(scope) if options.is_given("--scope") else None
+        typed_hosts = hosts if options.is_given("--host") else ()
+        locked = versions.select_locked(places, layer, hosts=typed_hosts)
+        wanted = list(versions.locked_versions(locked, places, repositories))
     else:
         refuse_missing_wrapper(source, places)
         opened = open_source(parse_address(source), places, repositories)
         names = (*filter(None, [opened.address.skill]), *names)
         folders = destinations(places, Layer(scope), hosts)
         if only_list:
-            _print_offer(opened.offer(folders[0], names, places), opened.commit, as_json)
+            _report_offer(opened.offer(folders[0], names, places), opened.commit, as_json)
             return
         hold = None if force or opened.wrapper else HoldRule(accept)
         if opened.wrapper:
@@ -115,148 +111,78 @@ def install(
             wrapped = require_installable(opened.wrapper, names, places)
             if wrapped.borrowed.plan and not new_name:
                 plan = wrapped.limit_in_place(wrapped.borrowed.plan.skill, places, dry_run)
-                _print_limited(plan, wrapped.limits(plan.skill.hosts), dry_run, as_json)
+                _report_limited(plan, wrapped.limits(plan.skill.hosts), dry_run, as_json)
                 return
         with output.progress("Reading"):
-            wanted, remarks = wanted_from_source(
+            wanted, remarks = versions.wanted_from_source(
                 opened, names, folders, places, force=force, new_name=new_name
             )
     with output.progress("Installing"):
         results = install_wanted(wanted, places, force=force, dry_run=dry_run, hold=hold)
     if accept and not dry_run:
-        results = [accept_proposals(each, places) for each in results]
-    found = [*places.diagnostics, *(d for each in results for d in each.diagnostics), *remarks]
-    diagnostics = without_ignored_warnings(found, places)
+        results = [_accept_proposals(each, places) for each in results]
+    diagnostics = _to_report([*(d for each in results for d in each.diagnostics), *remarks], places)
     skills = [each.skill for each in results if each.plan]
     reached = {host for skill in skills for host in (*skill.hosts, *(w.host for w in skill.ways))}
     limits = wrapped.limits([h for h in hosts if h in reached]) if wrapped and skills else None
     if as_json:
-        fields = {"skills": list(map(_fields, results, wanted)), **open_decision_fields(results)}
+        fields = {"skills": list(map(_install_fields, results, wanted)), **_decisions(results)}
         output.print_json(fields | (vars(limits) if limits else {}), diagnostics)
     else:
-        _print_results(results, wanted, diagnostics, dry_run)
+        _print_installed(results, wanted, diagnostics, dry_run)
         if limits:
-            print_limits(limits)
-    if has_errors(diagnostics):
-        sys.exit(1)
+            _print_limits(limits)
+    output.exit_on_errors(diagnostics)
 
 
-def accept_proposals(done: Install, places: Places) -> Install:
-    """Accept the proposals of a skill that was just installed, and return the new result."""
-    if done.action is Action.HELD or not (done.plan and any(e.proposal for e in done.plan.edits)):
-        return done
-    waiting = list(decisions_in(done.plan))
-    walk.walk(waiting, lambda: decisions_in(plan_skill(done.skill, places)), only_proposals=True)
-    return with_current_plan(done, places)
-
-
-def with_current_plan(done: Install, places: Places) -> Install:
-    """Return the result with the skill's plan as it is after the user's answers."""
-    plan = plan_skill(done.skill, places)
-    return replace(done, plan=replace(plan, was_written=True, was_upgraded=True, saved=done.saved))
-
-
-def install_fields(result: Install) -> dict[str, object]:
-    plan = result.plan or SkillPlan(result.skill, is_blocked=True)
-    return {
-        **installed.plan_fields(plan),
-        "name": result.release.name,
-        "version": result.release.version,
-        "action": result.action,
-        "previous_version": _previous_version(result),
-        "source": result.release.source,
-        "saved": result.saved,
-    }
-
-
-def lock_fields(entry: LockEntry) -> dict[str, object]:
-    return {"ref": entry.ref or None, "commit": entry.commit or None, "digest": entry.digest}
-
-
-def open_decision_fields(results: Sequence[Install]) -> dict[str, object]:
-    return walk.fields_of([d for each in results if each.plan for d in decisions_in(each.plan)])
-
-
-def print_overview(
-    results: Sequence[Install], words: Iterable[str], versions: Iterable[str]
-) -> None:
-    """Print the table that has a row for each skill, with the word for its result."""
-    rows = []
-    for result, word, version in zip(results, words, versions, strict=True):
-        name, folder = result.release.name, output.shown(result.skill.folder)
-        word = output.styled(word, _COLOURS.get(result.action))
-        rows.append((name if name.isprintable() else repr(name), word, version, folder))
-    output.print_table(rows, ("Skill", "Result", "Version", "Folder"))
-
-
-def print_layers(result: Install, is_forecast: bool) -> None:
-    """Print how the user's edits and overlays fare, and which files `--force` has saved."""
-    if result.plan and (result.plan.edits or installed.layers_of(result.plan)):
-        click.echo()
-        plan = replace(result.plan, version=result.release.version or "")
-        is_not_taken = is_forecast or result.action is Action.HELD
-        installed.print_plan(plan, "if it is taken" if is_not_taken else None)
-    for copy in result.saved:
-        output.say(f"Saved the file that was in the way as {output.shown(copy)}")
-
-
-def print_summary(words: Iterable[str], diagnostics: Sequence[Diagnostic]) -> None:
-    """Print how many skills have each word as their result."""
-    numbers = Counter(words) or {"locked": 0}
-    output.say(f"{output.outcomes(numbers, 'skill')}: {output.tally(diagnostics)}.")
-
-
-def _was_typed(option: str) -> bool:
-    return click.get_current_context().get_parameter_source(option) is not ParameterSource.DEFAULT
-
-
-def _fields(result: Install, wanted: Wanted) -> dict[str, object]:
+def _install_fields(result: Install, wanted: Wanted) -> dict[str, object]:
     state = {"state": State.BLOCKED} if result.action is Action.HELD else {}
-    return {**install_fields(result), **state, **lock_fields(wanted.entry)}
+    return {**_result_fields(result), **state, **_lock_fields(wanted.entry)}
 
 
-def _print_results(
-    results: Sequence[Install],
-    wanted: Sequence[Wanted],
-    diagnostics: Sequence[Diagnostic],
-    dry_run: bool,
+def _print_installed(
+    results: list[Install], wanted: list[Wanted], diagnostics: Sequence[Diagnostic], dry_run: bool
 ) -> None:
     would = "would be " if dry_run else ""
-    print_overview(results, [would + each.action for each in results], map(_versions, results))
+    _print_overview(results, [would + each.action for each in results], map(_version_cell, results))
     for result in results:
-        print_layers(result, is_forecast=False)
+        _print_layers(result, is_forecast=False)
     output.print_diagnostics(diagnostics)
     actions = sorted((each.action for each in results), key=list(Action).index)
-    print_summary([would + action for action in actions], diagnostics)
-    new = {each.lock.file for each in wanted if each.lock.workspace and not each.lock.entries}
-    for file in map(output.shown, filter(Path.is_file, sorted(new))):
+    output.say_outcomes([would + each for each in actions], "skill", diagnostics)
+    new_locks = {each.lock.file for each in wanted if each.lock.workspace and not each.lock.entries}
+    for file in map(output.shown, filter(Path.is_file, sorted(new_locks))):
         output.say(f"Commit {file}: 'skill-overlay install' restores a clone from it.")
 
 
-def _versions(result: Install) -> str:
+def _version_cell(result: Install) -> str:
     version, previous = result.release.version or "", _previous_version(result)
     is_change = result.action is Action.UPGRADED and previous != version
     return f"{previous} -> {version}" if is_change else version
 
 
-def _previous_version(result: Install) -> str | None:
-    return result.receipt.version if result.receipt and result.receipt.files else None
-
-
-def _print_limited(plan: SkillPlan, limits: Limits, dry_run: bool, as_json: bool) -> None:
-    """Report a skill that an `X.yaml` now limits where it is installed."""
+def _report_limited(plan: SkillPlan, limits: Limits, dry_run: bool, as_json: bool) -> None:
+    """Report an installed skill that an `X.yaml` now limits, with no new copy."""
     if as_json:
         fields = {**installed.plan_fields(plan), "action": "bounded"}
         output.print_json({"skills": [fields], **vars(limits)}, plan.diagnostics)
         return
     installed.print_plan(plan)
     output.print_diagnostics(plan.diagnostics)
-    print_limits(limits)
+    _print_limits(limits)
     if plan.grant and not dry_run:
         output.say(f"To take it out: skill-overlay revert {plan.skill.name_to_type} grant")
 
 
-def _print_offer(offer: Offer, commit: str, as_json: bool) -> None:
+def _print_limits(limits: Limits) -> None:
+    for title, lines in (("Enforced", limits.enforced), ("Not enforced", limits.not_enforced)):
+        click.echo(output.styled(title, bold=True))
+        for line in lines or ["Nothing."]:
+            click.echo(f"  {line}")
+
+
+def _report_offer(offer: Offer, commit: str, as_json: bool) -> None:
+    """List the skills that a source has, for `--list`."""
     if as_json:
         skills = [
             {
@@ -276,3 +202,269 @@ def _print_offer(offer: Offer, commit: str, as_json: bool) -> None:
     output.print_table(rows, ("Skill", "Description"))
     output.print_diagnostics(offer.remarks)
     output.say(f"{count(len(rows), 'skill')}{commit and f' at {commit[:7]}'}.")
+
+
+@options.json_command
+@options.names_argument
+@options.scope_option(default=None, show_default=False, help="Only the skills of this lock.")
+@flag("--check", help="Only list what is outdated; exit 1 if anything is.")
+@options.dry_run_option
+@click.option("--to", metavar="REF", help="Move to this branch, tag or commit, and follow it.")
+@flag("--rollback", help="Return to the version before. Needs no network.")
+@flag(
+    "--force",
+    help="Take a version that would be held back, or replace files that were changed by hand, "
+    "after saving a copy.",
+)
+@options.accept_option
+def update(
+    names: tuple[str, ...],
+    scope: str | None,
+    check: bool,
+    dry_run: bool,
+    to: str | None,
+    rollback: bool,
+    force: bool,
+    accept: bool,
+    as_json: bool,
+) -> None:
+    """Upgrade the locked skills, and put your changes back in.
+
+    A skill is held back if an edit of yours needs a decision, if a section that you remove or
+    replace is lost, or if it gains hooks or tools. In a terminal you are asked. --dry-run shows
+    upstream's changes, and how each edit and anchor would fare.
+    """
+    options.forbid("--rollback", "--check", "--to")
+    places = installed.current_places(None, to_write=not (check or dry_run))
+    locked = versions.select_locked(places, Layer(scope) if scope else None, names)
+    repositories = Repositories(output.show_progress)
+    if rollback:
+        wanted = versions.previous_versions(locked, places, repositories, are_named=bool(names))
+    else:
+        wanted = list(versions.newest_versions(locked, places, repositories, to, only_moved=check))
+    wanted.sort(key=lambda each: each.entry.name)
+    if check:
+        index = InstalledIndex(places)
+        results = [versions.compare_with_lock(each, index) for each in wanted]
+    else:
+        from hatch_skill_overlay.pins.lint import PinState
+
+        questions = _Questions(may_ask=walk.can_ask() and not (dry_run or as_json))
+        with nullcontext() if questions.may_ask else output.progress("Updating"):
+            pins = [each for each in check_workspace_wrappers(places) if each.wrapper.pin]
+            if rollback:  # Going back is the way to return to a pin that an install has left.
+                pins = [each for each in pins if each.state is not PinState.STALE]
+            hold = HoldRule(accept, questions.ask, pins)
+            results = install_wanted(
+                wanted, places, force=force, dry_run=dry_run, is_rollback=rollback, hold=hold
+            )
+        if not dry_run:
+            results = [questions.settle(each, places, accept) for each in results]
+    found = [d for each in results for d in (*each.diagnostics, *_widening_warnings(each))]
+    diagnostics = _to_report(found, places)
+    if as_json:
+        skills = list(map(_update_fields, results, wanted))
+        output.print_json({"skills": skills, **_decisions(results)}, diagnostics)
+    else:
+        _print_updated(results, wanted, diagnostics, dry_run and not check)
+    if has_errors(diagnostics) or any(each.action is Action.OUTDATED for each in results):
+        sys.exit(1)
+
+
+@dataclass
+class _Questions:
+    """The questions about versions that would be held back. Answers wait for the install."""
+
+    may_ask: bool
+    answers: dict[Path, list[tuple[Decision, str]]] = field(default_factory=dict)
+
+    def ask(self, install: Install, waiting: list[Decision]) -> bool:
+        """Ask about new tools and each decision, and return whether the user answered them all."""
+        if not self.may_ask:
+            return False
+        name, given = install.skill.name_to_type, []
+        if tools := install.forecast.new_tools:
+            question = f"The new version {'; '.join(tools)}."
+            waiting = [Decision("tools", name, name, question, commands={ACCEPT: ()}), *waiting]
+        for number, decision in enumerate(waiting, 1):
+            answer = walk.ask(decision, len(waiting) - number)
+            if answer in (walk.SKIP, walk.QUIT):
+                self.may_ask = answer == walk.SKIP
+                return False
+            if decision.commands[answer]:
+                given.append((decision, answer))
+        self.answers[install.skill.file] = given
+        return True
+
+    def settle(self, result: Install, places: Places, accept: bool) -> Install:
+        """Carry out the answers for an upgraded skill, and return the new result."""
+        if result.action is not Action.UPGRADED:
+            return result
+        for decision, answer in self.answers.get(result.skill.file, ()):
+            walk.settle(decision, answer)
+            result = _with_current_plan(result, places)
+        return _accept_proposals(result, places) if accept else result
+
+
+def _widening_warnings(result: Install) -> Iterator[Diagnostic]:
+    """Yield a warning if the new version allows more tools, or needs more, than the old version."""
+    name, forecast = result.release.name, result.forecast
+    more = [*forecast.new_tools, *(f"needs {each}" for each in forecast.new_needs)]
+    if more and result.plan:
+        message = f"the new version of '{name}' {'; '.join(more)}"
+        hint = f"Read upstream's changes. 'update {name} --rollback' goes back."
+        yield warning("update.widens", message, result.skill.file, hint=hint)
+
+
+def _update_fields(result: Install, wanted: Wanted) -> dict[str, object]:
+    return {
+        **(_result_fields(result) if result.release.files else {}),
+        **_lock_fields(wanted.entry),
+        "name": wanted.entry.name,
+        "action": result.action,
+        "scope": wanted.lock.scope,
+        "hosts": wanted.destination.hosts,
+        "source": wanted.entry.source,
+        "previous_commit": (wanted.old_entry or wanted.entry).commit or None,
+        "changes": [each._asdict() for each in result.forecast.changes],
+        "anchors": [each._asdict() for each in result.forecast.anchors],
+        "new_tools": result.forecast.new_tools,
+        "new_needs": result.forecast.new_needs,
+    }
+
+
+def _print_updated(
+    results: list[Install], wanted: list[Wanted], diagnostics: Sequence[Diagnostic], dry_run: bool
+) -> None:
+    words = [_update_word(each, dry_run) for each in results]
+    _print_overview(results, words, map(_revision_cell, wanted))
+    for result in (each for each in results if each.action is not Action.UNCHANGED):
+        _print_layers(result, is_forecast=dry_run)
+        rows = [
+            (each.anchor, each.status, f"{output.shown(each.path)}:{each.line}")
+            for each in result.forecast.anchors
+        ]
+        output.print_table(rows, indent="  ")
+    output.print_diagnostics(diagnostics)
+    for change in (c for each in results if dry_run for c in each.forecast.changes):
+        output.print_diff(output.visible(change.diff or f"{change.file} was {change.change}\n"))
+    output.say_outcomes(words, "skill", diagnostics)
+
+
+def _update_word(result: Install, dry_run: bool) -> str:
+    is_back = result.is_rollback and result.action is Action.UPGRADED
+    word = "rolled back" if is_back else result.action
+    return f"would be {word}" if dry_run and result.action is not Action.DROPPED else word
+
+
+def _revision_cell(wanted: Wanted) -> str:
+    old, new = (wanted.old_entry or wanted.entry).revision, wanted.entry.revision
+    return new if old == new else f"{old} -> {new}"
+
+
+@options.json_command
+@click.argument("names", nargs=-1, required=True, metavar="NAME...")
+@options.scope_option(default=None, show_default=False, help="Needed if both have the skill.")
+@options.hosts_option(help="Remove only this agent's copy. Repeat it for several.")
+@options.dry_run_option
+@flag("--force", help="Remove files changed by hand, after saving a copy.")
+def uninstall(
+    names: tuple[str, ...],
+    scope: str | None,
+    hosts: tuple[str, ...],
+    dry_run: bool,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Remove skills that 'install' put there.
+
+    Your overlays, edits and history stay, and return when the skill does.
+    """
+    places = installed.current_places(None, to_write=not dry_run)
+    layer = Layer(scope) if scope else None
+    results = uninstall_skills(names, places, layer, hosts, force=force, dry_run=dry_run)
+    diagnostics = unique([*places.diagnostics, *(d for each in results for d in each.diagnostics)])
+    actions = ["refused" if has_errors(each.diagnostics) else "uninstalled" for each in results]
+    if as_json:
+        skills = [
+            {"name": r.name, "action": action, "folder": r.folder, "kept": r.kept, "saved": r.saved}
+            for r, action in zip(results, actions, strict=True)
+        ]
+        output.print_json({"skills": skills}, diagnostics)
+    else:
+        words = [f"would be {action}" if dry_run else action for action in actions]
+        rows = [(r.name, w, output.shown(r.folder)) for r, w in zip(results, words, strict=True)]
+        output.print_table(rows, ("Skill", "Result", "Folder"))
+        for each in results:
+            if kept := [path.relative_to(each.folder).as_posix() for path in each.kept]:
+                output.say(f"Your own files stay in {output.shown(each.folder)}: {some_of(kept)}")
+            installed.say_saved(() if dry_run else each.saved)
+        output.print_diagnostics(diagnostics)
+        output.say_outcomes(words, "skill", diagnostics)
+    output.exit_on_errors(diagnostics)
+
+
+def _to_report(found: Iterable[Diagnostic], places: Places) -> tuple[Diagnostic, ...]:
+    """Return the settings' diagnostics and the found ones, less the warnings to ignore."""
+    return without_ignored_warnings([*places.diagnostics, *found], places)
+
+
+def _accept_proposals(done: Install, places: Places) -> Install:
+    """Accept the proposals of a skill that was just installed, and return the new result."""
+    if done.action is Action.HELD or not (done.plan and any(e.proposal for e in done.plan.edits)):
+        return done
+    waiting, skill = list(decisions_in(done.plan)), done.skill
+    walk.settle_all(waiting, lambda: decisions_in(plan_skill(skill, places)), only_proposals=True)
+    return _with_current_plan(done, places)
+
+
+def _with_current_plan(done: Install, places: Places) -> Install:
+    """Return the result with the skill planned anew, after the user's answers."""
+    plan = plan_skill(done.skill, places)
+    return replace(done, plan=replace(plan, was_written=True, was_upgraded=True, saved=done.saved))
+
+
+def _result_fields(result: Install) -> dict[str, object]:
+    return {
+        **installed.plan_fields(result.plan or SkillPlan(result.skill, is_blocked=True)),
+        "name": result.release.name,
+        "version": result.release.version,
+        "action": result.action,
+        "previous_version": _previous_version(result),
+        "source": result.release.source,
+        "saved": result.saved,
+    }
+
+
+def _lock_fields(entry: LockEntry) -> dict[str, object]:
+    return {"ref": entry.ref or None, "commit": entry.commit or None, "digest": entry.digest}
+
+
+def _decisions(results: Sequence[Install]) -> dict[str, object]:
+    """Return the JSON field for the decisions that are still open."""
+    return walk.decision_fields([d for r in results if r.plan for d in decisions_in(r.plan)])
+
+
+def _previous_version(result: Install) -> str | None:
+    return result.receipt.version if result.receipt and result.receipt.files else None
+
+
+def _print_overview(results: list[Install], words: list[str], cells: Iterable[str]) -> None:
+    """Print a row for each skill, with the word for its result and the cell for its version."""
+    rows = []
+    for result, word, version in zip(results, words, cells, strict=True):
+        name, folder = result.release.name, output.shown(result.skill.folder)
+        word = output.styled(word, _COLOURS.get(result.action))
+        rows.append((name if name.isprintable() else repr(name), word, version, folder))
+    output.print_table(rows, ("Skill", "Result", "Version", "Folder"))
+
+
+def _print_layers(result: Install, is_forecast: bool) -> None:
+    """Print how the user's edits and overlays fare, and which files `--force` has saved."""
+    if result.plan and installed.layers_phrase(result.plan):
+        click.echo()
+        plan = replace(result.plan, version=result.release.version or "")
+        is_not_taken = is_forecast or result.action is Action.HELD
+        installed.print_plan(plan, "if it is taken" if is_not_taken else None)
+    for copy in result.saved:
+        output.say(f"Saved the file that was in the way as {output.shown(copy)}")

@@ -23,7 +23,13 @@ COMMANDS = {
     ),
     "Adopt": ("init", "install", "update", "uninstall", "suggest", "wrap"),
 }
-# What people bring along from other tools, or from another command of ours.
+# Every other command is in the module of its own name.
+_MODULES = {
+    "status": "apply",
+    **dict.fromkeys(("diff", "log", "revert", "move"), "changes"),
+    **dict.fromkeys(("update", "uninstall"), "install"),
+}
+# The answers to habits from other tools, or from another command of ours.
 _INSTEAD = {
     "list": "'status' lists the installed skills.",
     "add": "'install' takes skills from a source.",
@@ -47,7 +53,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = getattr(import_module(f"{__package__}.{cmd_name}"), cmd_name)
+        module = import_module(f"{__package__}.{_MODULES.get(cmd_name, cmd_name)}")
+        command: click.Command = getattr(module, cmd_name)
         return command
 
     def resolve_command(

@@ -30,8 +30,7 @@ def new(name: str, original: Path | None) -> None:
     click.echo(f"wrote {output.shown(template)}")
     if original and (old_name := name_in(original)) not in (name, None):
         output.say(f"Its frontmatter still says 'name: {old_name}'. Change that to '{name}'.")
-    for each in notes:
-        output.say(f"{each.message.capitalize()}.")
+    output.say(*(f"{each.message.capitalize()}." for each in notes))
     if original and leaves_files_behind(project, original, template):
         folder = output.shown(original.parent)
         output.say(

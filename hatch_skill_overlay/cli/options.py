@@ -1,34 +1,29 @@
-"""The options that several commands share, the project that they describe, and `--watch`."""
+"""The options that several commands share, the rules between flags, and the current project."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import click
+from click.core import ParameterSource
 
 from hatch_skill_overlay.cli import output
 from hatch_skill_overlay.context.agents import BY_HOST
 from hatch_skill_overlay.context.settings import Table, parse_assignment, parse_host
-from hatch_skill_overlay.diagnostics import SkillOverlayError, os_error
-from hatch_skill_overlay.disk.cache import Reads, are_unchanged, state_of
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.overlay.layers import parse_layers
 from hatch_skill_overlay.project.project import Project, find_root, load_project
 
-_T = TypeVar("_T")
-_POLL_SECONDS = 0.1
 Assignments = tuple[tuple[str, str], ...]
 """The keys and values of `--var`."""
 
 
-def _parsed_by(parse: Callable[[str], _T]) -> Callable[[str], _T]:
+def _parsed_by(parse: Callable[[str], object]) -> Callable[[str], object]:
     """Return a type for click that turns the parser's `ValueError` into a usage error."""
 
-    def convert(value: str) -> _T:
+    def convert(value: str) -> object:
         try:
             return parse(value)
         except ValueError as problem:
@@ -37,13 +32,14 @@ def _parsed_by(parse: Callable[[str], _T]) -> Callable[[str], _T]:
     return convert
 
 
-HOST = _parsed_by(parse_host)
-HOSTS = list(BY_HOST)
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-yes_option = partial(click.option, "--yes", "-y", is_flag=True)
-dry_run_option = click.option(
-    "--dry-run", is_flag=True, help="Say what would happen, and write nothing."
+flag = partial(click.option, is_flag=True)
+repeated = partial(click.option, multiple=True)
+names_argument = click.argument("names", nargs=-1, metavar="[NAME]...")
+json_option = flag("--json", "as_json", help="Print the result as JSON.")
+yes_option = partial(flag, "--yes", "-y")
+dry_run_option = flag("--dry-run", help="Say what would happen, and write nothing.")
+accept_option = flag(
+    "--accept", help="Take each proposal: an edit whose context upstream has changed."
 )
 scope_option = partial(
     click.option,
@@ -52,9 +48,9 @@ scope_option = partial(
     default="personal",
     show_default=True,
 )
-hosts_option = partial(
-    click.option, "--host", "hosts", type=click.Choice(HOSTS), metavar="HOST", multiple=True
-)
+catalog_option = partial(click.option, "--catalog", type=click.Path(), metavar="SOURCE")
+HOST = _parsed_by(parse_host)
+hosts_option = partial(repeated, "--host", "hosts", type=click.Choice(BY_HOST), metavar="HOST")
 host_option = click.option("--host", type=HOST, metavar="HOST", help="The agent to render for.")
 overlays_option = click.option(
     "--overlays",
@@ -63,41 +59,59 @@ overlays_option = click.option(
     metavar="LAYERS",
     help="The layers to put in: 'workspace,personal', 'workspace' or 'none'.",
 )
+var_option = repeated(
+    "--var",
+    "variables",
+    type=_parsed_by(parse_assignment),
+    metavar="KEY=VALUE",
+    help="Set a variable of the templates. Repeat it for several.",
+)
 workspace_option = click.option(
     "--workspace",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     metavar="DIR",
     help="Look for workspace overlays in this folder.",
 )
-var_option = click.option(
-    "--var",
-    "variables",
-    type=_parsed_by(parse_assignment),
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="Set a variable of the templates. Repeat it for several.",
+folder_option = partial(
+    click.option, type=click.Path(file_okay=False, path_type=Path), metavar="DIR"
 )
-accept_option = click.option(
-    "--accept", is_flag=True, help="Take each proposal: an edit whose context upstream has changed."
+registry_option = folder_option(
+    "--registry", help="A folder with <vendor>/<name>/[<version>/]SKILL.md, to resolve refs in."
 )
-registry_option = click.option(
-    "--registry",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="A folder with <vendor>/<name>/[<version>/]SKILL.md, to resolve refs in.",
-)
+
+
+def json_command(function: Callable[..., None]) -> click.Command:
+    """Make the function a command that takes `--json`, and reports problems as diagnostics."""
+    return json_option(click.command(output.reports_problems(function)))
+
+
+def is_given(option: str) -> bool:
+    """Return whether the user typed an option, such as `--force`."""
+    context = click.get_current_context()
+    name = next(each.name for each in context.command.params if option in each.opts)
+    return context.get_parameter_source(name or "") is ParameterSource.COMMANDLINE
+
+
+def forbid(option: str, *others: str) -> None:
+    """Raise a usage error if the user typed `option` together with one of the others."""
+    if is_given(option) and (given := list(filter(is_given, others))):
+        raise click.UsageError(f"{option} does not go with {' or '.join(given)}.")
+
+
+def require(option: str, *partners: str) -> None:
+    """Raise a usage error if the user typed `option` without any of its partners."""
+    if is_given(option) and not any(map(is_given, partners)):
+        raise click.UsageError(f"{option} goes with {' or '.join(partners)}, and not alone.")
 
 
 def flags_table(variables: Assignments = (), **flags: Path | str | None) -> Table:
     """Return the flags as settings. A path among them is relative to the current folder."""
-    return Table(
-        {
-            key: str(absolute_path(value)) if isinstance(value, Path) else value
-            for key, value in flags.items()
-            if value is not None
-        },
-        assignments=variables,
-    )
+    values = {
+        key: str(absolute_path(value)) if isinstance(value, Path) else value
+        for key, value in flags.items()
+        if value is not None
+    }
+    return Table(values, assignments=variables)
 
 
 def current_root() -> Path:
@@ -106,37 +120,3 @@ def current_root() -> Path:
 
 def current_project(variables: Assignments = (), **flags: Path | str | None) -> Project:
     return load_project(current_root(), flags_table(variables, **flags))
-
-
-def watch_with(run: Callable[[], object]) -> None:
-    """Call `run` now, and again whenever a file that it read changes."""
-    try:
-        reads = _run_once(run)
-        output.say("Watching for changes. Stop with Ctrl+C.")
-        while True:
-            time.sleep(_POLL_SECONDS)
-            if reads.have_changed():
-                _wait_for_quiet(reads)
-                reads = _run_once(run)
-    except KeyboardInterrupt:
-        output.say("Stopped watching.")
-
-
-def _wait_for_quiet(reads: Reads) -> None:
-    """Wait until an installer or an editor has stopped writing."""
-    while True:
-        states = {path: state_of(path)[: len(old) or None] for path, old in reads.states.items()}
-        time.sleep(_POLL_SECONDS)
-        if are_unchanged(states):
-            return
-
-
-def _run_once(run: Callable[[], object]) -> Reads:
-    with Reads() as reads:
-        try:
-            run()
-        except SkillOverlayError as problem:
-            output.print_diagnostics(problem.diagnostics)
-        except OSError as problem:
-            output.print_diagnostics([os_error(problem, "use")])
-    return reads

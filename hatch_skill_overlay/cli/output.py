@@ -1,11 +1,13 @@
-"""One look for every command: results on standard output, messages on standard error."""
+"""How every command prints and ends: results on standard output, messages on standard error."""
 
 from __future__ import annotations
 
 import functools
+import json
 import os
 import sys
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,9 +19,9 @@ from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
     error,
+    has_errors,
     os_error,
     short_path,
-    without_notes,
 )
 from hatch_skill_overlay.document.text import count
 
@@ -61,9 +63,10 @@ def visible(text: str) -> str:
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
-def say(message: str) -> None:
-    """Print a message on standard error."""
-    click.echo(message, err=True)
+def say(*messages: str) -> None:
+    """Print each message on standard error."""
+    for message in messages:
+        click.echo(message, err=True)
 
 
 def print_exactly(text: str) -> None:
@@ -101,37 +104,41 @@ def print_table(
 
 
 def print_json(fields: Mapping[str, object], diagnostics: Iterable[Diagnostic]) -> None:
-    import json
-
     lists: dict[str, list[object]] = {"diagnostics": []}
     for each in diagnostics:
         key = "notes" if each.severity == "note" else "diagnostics"
         lists.setdefault(key, []).append({**vars(each), "path": each.path and str(each.path)})
-    document = {**fields, **lists}
-    text = json.dumps(document, indent=2, ensure_ascii=False, default=str)
+    text = json.dumps({**fields, **lists}, indent=2, ensure_ascii=False, default=str)
     # A path that is not UTF-8 comes out as `\udcXX`, which is valid JSON.
     click.echo(text.encode(errors="backslashreplace"))
 
 
 def tally(diagnostics: Sequence[Diagnostic]) -> str:
     """Return the number of errors and warnings as a phrase."""
-    diagnostics = without_notes(diagnostics)
-    errors = sum(each.is_error for each in diagnostics)
-    if not diagnostics:
+    numbers = Counter(each.severity for each in diagnostics)
+    if not (numbers["error"] or numbers["warning"]):
         return "no problems"
-    return f"{count(errors, 'error')}, {count(len(diagnostics) - errors, 'warning')}"
+    return f"{count(numbers['error'], 'error')}, {count(numbers['warning'], 'warning')}"
 
 
-def outcomes(numbers: Mapping[str, int], noun: str) -> str:
-    """Return the numbers as a phrase, such as `2 skills installed, 1 refused`."""
-    return ", ".join(
-        f"{number if index else count(number, noun)} {outcome}"
-        for index, (outcome, number) in enumerate(numbers.items())
-    )
+def say_outcomes(words: Iterable[str], noun: str, diagnostics: Sequence[Diagnostic]) -> None:
+    """Count the words in a closing line, such as `2 skills installed, 1 held: no problems.`"""
+    # Only an empty lock gives a command nothing to count.
+    numbers = Counter(words) or {"locked": 0}
+    parts = [
+        f"{number if index else count(number, noun)} {word}"
+        for index, (word, number) in enumerate(numbers.items())
+    ]
+    say(f"{', '.join(parts)}: {tally(diagnostics)}.")
+
+
+def exit_on_errors(diagnostics: Iterable[Diagnostic]) -> None:
+    if has_errors(diagnostics):
+        sys.exit(1)
 
 
 def reports_problems(command: Callable[_P, None]) -> Callable[_P, None]:
-    """Turn whatever stops a command into diagnostics and exit code 1, never a traceback."""
+    """Turn the error that stops a command into diagnostics and exit code 1, never a traceback."""
 
     @functools.wraps(command)
     def run(*args: _P.args, **kwargs: _P.kwargs) -> None:
@@ -160,7 +167,7 @@ def show_progress(text: str) -> None:
 
 @contextmanager
 def progress(label: str) -> Iterator[None]:
-    """On a terminal, show that work is going on once it has taken a second."""
+    """On a terminal, show the label and the seconds passed, once the work has taken a second."""
     if not sys.stderr.isatty():
         yield
         return

@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 
 from hatch_skill_overlay.cli import options, output
+from hatch_skill_overlay.cli.options import flag
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 
 _LIBRARIES = ("mkdocs", "markdown_it", "pygments")
@@ -32,7 +33,7 @@ _THEME = {
     metavar="PORT",
     help="The port to serve on, at 127.0.0.1.",
 )
-@click.option("--installed", is_flag=True, help="Show the installed skills beside the project's.")
+@flag("--installed", help="Show the installed skills beside the project's.")
 @output.reports_problems
 def preview(port: int, installed: bool) -> None:
     """Show the skills with their layers in a browser, live.

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
+from textwrap import shorten
 
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.cli.options import flag
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, has_errors, some_of
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.names import unknown_skill_error
@@ -21,8 +22,9 @@ from hatch_skill_overlay.installed.names import matching, project_skills_meant, 
 from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, Line
 from hatch_skill_overlay.overlay.parse import Overlay
+from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.precedence import Effect, Override
-from hatch_skill_overlay.project.project import Audience, Project, load_project
+from hatch_skill_overlay.project.project import Audience, load_project
 from hatch_skill_overlay.project.rendering import Rendering, render_project
 from hatch_skill_overlay.project.skills import BuiltSkill
 
@@ -31,6 +33,7 @@ _LONGEST_LABEL = 48
 
 
 def _answer_hook(context: click.Context, _: click.Parameter, is_given: bool) -> None:
+    """Run `--hook` before click can ask for a NAME."""
     if is_given and not context.resilient_parsing:
         from hatch_skill_overlay.hooks.use import answer_use
 
@@ -38,15 +41,12 @@ def _answer_hook(context: click.Context, _: click.Parameter, is_given: bool) -> 
         context.exit()
 
 
-@click.command()
+@options.json_command
 @click.argument("name")
-@click.option("--blame", is_flag=True, help="Label each line with its layer and file.")
-@click.option(
-    "--installed", "only_installed", is_flag=True, help="Show the installed skill of this name."
-)
-@click.option(
+@flag("--blame", help="Label each line with its layer and file.")
+@flag("--installed", "only_installed", help="Show the installed skill of this name.")
+@flag(
     "--hook",
-    is_flag=True,
     is_eager=True,
     expose_value=False,
     callback=_answer_hook,
@@ -56,8 +56,6 @@ def _answer_hook(context: click.Context, _: click.Parameter, is_given: bool) -> 
 @options.overlays_option
 @options.workspace_option
 @options.var_option
-@options.json_option
-@output.reports_problems
 def show(
     name: str,
     blame: bool,
@@ -76,7 +74,11 @@ def show(
     skills = find_installed(places, named=[name])
     namesakes = matching(name, skills)
     if not (only_installed or "/" in name):
-        project = _foreign_project(variables, workspace)
+        # The project is loaded as a stranger's, since people use `show` to look at a download.
+        root, flags = options.current_root(), options.flags_table(variables, workspace=workspace)
+        allowed = (absolute_path(workspace),) if workspace else ()
+        project = load_project(root, flags, is_foreign=True, allowed=allowed)
+        project = project.without_outer_workspace(root.parents)
         if project_skills_meant(name, project, skills):
             if namesakes:
                 names = ", ".join(skill.qualified_name for skill in namesakes)
@@ -93,47 +95,34 @@ def show(
     _show_installed(plan_skill(skill, places), blame, as_json)
 
 
-def _foreign_project(variables: options.Assignments, workspace: Path | None) -> Project:
-    """Load the current project as a stranger's, since people use `show` to look at a download."""
-    root, flags = options.current_root(), options.flags_table(variables, workspace=workspace)
-    allowed = (absolute_path(workspace),) if workspace else ()
-    project = load_project(root, flags, is_foreign=True, allowed=allowed)
-    return project.without_outer_workspace(root.parents)
-
-
 def _show_built(rendering: Rendering, blame: bool, as_json: bool) -> None:
     skill = _only_skill(rendering)
-    text = skill.merged.text if skill.merged else None
     overrides = skill.merged.overrides if skill.merged else ()
     effects = skill.merged.effects if skill.merged else ()
     if as_json:
-        fields: dict[str, object] = {"name": skill.label, "text": text}
-        fields["overridden"] = list(map(_override_fields, overrides))
+        fields = _text_fields(skill.label, skill.merged, overrides)
         if blame:
-            fields["lines"] = [line._asdict() for line in skill.blame()]
-            fields |= _effect_fields(effects)
+            fields |= _blame_fields([line._asdict() for line in skill.blame()], effects)
         if blame and skill.host_changes:
-            fields["host_changes"] = [
-                {"file": f, "change": words} for f, words in skill.host_changes
-            ]
+            fields["host_changes"] = [{"file": f, "change": c} for f, c in skill.host_changes]
         output.print_json(fields, rendering.diagnostics)
-    elif blame:
-        _print_lines(list(skill.blame()))
-        if skill.host_changes:
-            click.echo(f"\nWhat the host {rendering.host} changes:")
-            output.print_table(skill.host_changes, indent="  ")
-        _print_effects_and_overrides(effects, overrides)
     else:
-        output.print_exactly(text or "")
-        for notice in rendering.notices():
-            output.say(notice)
-    if not as_json:
+        if blame:
+            _print_lines(list(skill.blame()))
+            if skill.host_changes:
+                click.echo(f"\nWhat the host {rendering.host} changes:")
+                output.print_table(skill.host_changes, indent="  ")
+            _print_effects_and_overrides(effects, overrides)
+        else:
+            output.print_exactly(skill.merged.text if skill.merged else "")
+            output.say(*rendering.notices())
         output.print_diagnostics(rendering.diagnostics)
     if rendering.failed:
         sys.exit(1)
 
 
 def _only_skill(rendering: Rendering) -> BuiltSkill:
+    """Return the rendered skill, or raise if the name gave no skill or several."""
     labels = {each.label for each in rendering.skills}
     if not labels:
         message = f"{rendering.host} does not get this skill"
@@ -148,7 +137,17 @@ def _only_skill(rendering: Rendering) -> BuiltSkill:
 
 def _show_installed(plan: SkillPlan, blame: bool, as_json: bool) -> None:
     if as_json:
-        output.print_json(_installed_fields(plan, blame), plan.diagnostics)
+        fields = _text_fields(plan.skill.name, plan.merged, plan.overrides)
+        beside = [{"layer": o.layer, "path": o.path, "text": o.text} for o in plan.overlays.beside]
+        fields["attached"] = beside[-1] if beside else None
+        fields["installed"] = installed.plan_fields(plan)
+        if blame:
+            lines = [
+                {**line._asdict(), "edit": edit and {"id": edit.id, "why": edit.why}}
+                for line, edit in _lines_with_edits(plan)
+            ]
+            fields |= _blame_fields(lines, plan.effects)
+        output.print_json(fields, plan.diagnostics)
     else:
         if blame:
             _print_installed_blame(plan)
@@ -168,24 +167,6 @@ def _show_installed(plan: SkillPlan, blame: bool, as_json: bool) -> None:
         sys.exit(1)
 
 
-def _installed_fields(plan: SkillPlan, blame: bool) -> dict[str, object]:
-    attached = [{"layer": o.layer, "path": o.path, "text": o.text} for o in plan.overlays.beside]
-    fields: dict[str, object] = {
-        "name": plan.skill.name,
-        "text": plan.merged and plan.merged.text,
-        "overridden": list(map(_override_fields, plan.overrides)),
-        "attached": attached[-1] if attached else None,
-        "installed": installed.plan_fields(plan),
-    }
-    if blame:
-        fields["lines"] = [
-            {**line._asdict(), "edit": edit and {"id": edit.id, "why": edit.why}}
-            for line, edit in _lines_with_edits(plan)
-        ]
-        fields |= _effect_fields(plan.effects)
-    return fields
-
-
 def _lines_with_edits(plan: SkillPlan) -> list[tuple[Line, Edit | None]]:
     """Return each line of the skill, with the edit that wrote it, if any."""
     record = plan.record
@@ -201,15 +182,16 @@ def _describe_attached(overlay: Overlay) -> str:
 
 
 def _print_installed_blame(plan: SkillPlan) -> None:
-    def label(line: Line, edit: Edit | None, place: str) -> str:
-        if edit:
-            return textwrap.shorten(f"{edit.id} {edit.why}", _LONGEST_LABEL, placeholder="...")
-        # The number is not one of the live file, which has our lines too.
-        return f"upstream:{line.number}" if line.layer is Layer.BASE and line.number else place
-
     blamed = _lines_with_edits(plan)
     lines = [line for line, _ in blamed]
-    _print_lines(lines, [label(*b, place) for b, place in zip(blamed, _places(lines), strict=True)])
+    labels = _locations(lines)
+    for index, (line, edit) in enumerate(blamed):
+        if edit:
+            labels[index] = shorten(f"{edit.id} {edit.why}", _LONGEST_LABEL, placeholder="...")
+        elif line.layer is Layer.BASE and line.number:
+            # The number does not hold for the live file, which has our lines too.
+            labels[index] = f"upstream:{line.number}"
+    _print_lines(lines, labels)
     if plan.edits:
         # A deletion, a failed edit and an edit of another file have no line above.
         click.echo("\nEdits:")
@@ -219,28 +201,34 @@ def _print_installed_blame(plan: SkillPlan) -> None:
         click.echo(f"\n{_describe_attached(overlay)}:")
         texts = enumerate(split_lines(overlay.text), 1)
         lines = [Line(text, overlay.layer, overlay.path, number) for number, text in texts]
-        _print_lines(lines, [f"{place} (attached)" for place in _places(lines)])
+        _print_lines(lines, [f"{place} (attached)" for place in _locations(lines)])
     _print_effects_and_overrides(plan.effects, plan.overrides)
 
 
-def _override_fields(override: Override) -> dict[str, object]:
-    loser, winner = override.loser, override.winner
-    return {
-        "heading": loser.section.title,
-        "text": loser.section.text,
-        "path": loser.overlay.path,
-        "line": loser.section.line,
-        "by": {"path": winner.overlay.path, "line": winner.section.line},
-    }
+def _text_fields(
+    name: str, merged: Merged | None, overrides: Sequence[Override]
+) -> dict[str, object]:
+    """Return the JSON fields for a skill's text, and for the sections that other overlays beat."""
+    overridden = [
+        {
+            "heading": each.loser.section.title,
+            "text": each.loser.section.text,
+            "path": each.loser.overlay.path,
+            "line": each.loser.section.line,
+            "by": {"path": each.winner.overlay.path, "line": each.winner.section.line},
+        }
+        for each in overrides
+    ]
+    return {"name": name, "text": merged and merged.text, "overridden": overridden}
 
 
-def _effect_fields(effects: Sequence[Effect]) -> dict[str, object]:
+def _blame_fields(lines: Sequence[object], effects: Sequence[Effect]) -> dict[str, object]:
     listed = [
         {"layer": e.overlay.layer, "path": e.overlay.path, "line": e.line, "verb": e.verb}
         | {"kind": e.noun, "name": e.name}
         for e in effects
     ]
-    return {"effects": listed} if listed else {}
+    return {"lines": lines, "effects": listed} if listed else {"lines": lines}
 
 
 def _print_effects_and_overrides(effects: Sequence[Effect], overrides: Sequence[Override]) -> None:
@@ -253,15 +241,15 @@ def _print_effects_and_overrides(effects: Sequence[Effect], overrides: Sequence[
             click.echo(output.styled(f"  - {text}".rstrip(), dim=True))
 
 
-def _places(lines: Sequence[Line]) -> list[str]:
+def _locations(lines: Sequence[Line]) -> list[str]:
     """Return `path:line` for each line, or as much of that as is known."""
     paths = {path: output.shown(path) for path in {line.path for line in lines} if path}
     return [f"{paths[e.path]}:{e.number or ''}".rstrip(":") if e.path else "" for e in lines]
 
 
 def _print_lines(lines: Sequence[Line], labels: Sequence[str] = ()) -> None:
-    """Print each line behind its layer and its label, which by default is its place."""
-    labels = labels or _places(lines)
+    """Print each line behind its layer and its label, which by default is `path:line`."""
+    labels = labels or _locations(lines)
     width = max(map(len, labels), default=0)
     for line, label in zip(lines, labels, strict=True):
         colour = _COLOURS.get(line.layer)

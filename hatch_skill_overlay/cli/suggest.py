@@ -6,9 +6,7 @@ import os
 import re
 import sys
 import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import click
@@ -21,8 +19,8 @@ from hatch_skill_overlay.catalog.picks import (
     find_suggestions,
     install_picks,
 )
-from hatch_skill_overlay.cli import installed, options, output
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
+from hatch_skill_overlay.cli import installed, options, output, walk
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, unique
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installing.repositories import Repositories
 
@@ -42,16 +40,9 @@ _KEYS = {
 }
 
 
-@click.command()
-@click.option(
-    "--catalog",
-    type=click.Path(),
-    metavar="SOURCE",
-    help=f"A {MANIFEST_NAMES[0]}, a marketplace, or any source of 'install'.",
-)
+@options.json_command
+@options.catalog_option(help=f"A {MANIFEST_NAMES[0]}, a marketplace, or any source of 'install'.")
 @options.yes_option(help="Take the ticked suggestions without asking.")
-@options.json_option
-@output.reports_problems
 def suggest(catalog: str | None, yes: bool, as_json: bool) -> None:
     """Pick the skills of a catalog that suit this workspace."""
     places = installed.current_places(None)
@@ -60,28 +51,21 @@ def suggest(catalog: str | None, yes: bool, as_json: bool) -> None:
         message = "this workspace has no catalog"
         hint = f"Name a {MANIFEST_NAMES[0]} or other source with --catalog or {CATALOG_VARIABLE}."
         raise SkillOverlayError(error("catalog.invalid", message, hint=hint))
+    results, problems = _pick_and_install(suggestions, yes, as_json)
+    diagnostics = unique([*places.diagnostics, *problems])
     if as_json:
-        picks = [choice for choice in suggestions.choices if yes and choice.is_checked]
-        results, problems = _install(picks, suggestions)
-        diagnostics = unique([*places.diagnostics, *problems])
-        report = {
-            "choices": [_choice_as_json(choice, results) for choice in suggestions.choices],
-            "results": [
-                {"id": each.id, "action": each.action, "path": each.path} for each in results
-            ],
-        }
-        output.print_json(report, diagnostics)
+        choices = [_choice_fields(choice, results) for choice in suggestions.choices]
+        listed = [{"id": each.id, "action": each.action, "path": each.path} for each in results]
+        output.print_json({"choices": choices, "results": listed}, diagnostics)
     else:
-        diagnostics = unique([*places.diagnostics, *_pick_and_install(suggestions, yes)])
         output.print_diagnostics(diagnostics)
-    if has_errors(diagnostics):
-        sys.exit(1)
+    output.exit_on_errors(diagnostics)
 
 
 def offer_suggestions(places: Places, catalog: str | None, *, yes: bool) -> Sequence[Diagnostic]:
-    """Do what `suggest` does if there is a catalog, and return the diagnostics unprinted."""
+    """Run `suggest` if there is a catalog, and return the diagnostics unprinted."""
     suggestions = _load_suggestions(places, catalog)
-    return _pick_and_install(suggestions, yes) if suggestions else ()
+    return _pick_and_install(suggestions, yes, is_quiet=False)[1] if suggestions else ()
 
 
 def _load_suggestions(places: Places, named: str | None) -> Suggestions | None:
@@ -93,31 +77,27 @@ def _load_suggestions(places: Places, named: str | None) -> Suggestions | None:
         return find_suggestions(places, catalog, repositories)
 
 
-def _pick_and_install(suggestions: Suggestions, yes: bool) -> Sequence[Diagnostic]:
-    results, problems = _install(_pick(suggestions, yes), suggestions)
-    if results:
-        click.echo()
-        output.print_table(list(map(_result_row, results)), ("Entry", "Result", "Path"))
-        actions = Counter(result.action for result in results)
-        if set(actions) == {"unchanged"}:
-            output.say("Every pick is in place already.")
-        else:
-            output.say(f"{output.outcomes(actions, 'pick')}: {output.tally(problems)}.")
-    return problems
-
-
-def _install(
-    picks: Sequence[Choice], suggestions: Suggestions
+def _pick_and_install(
+    suggestions: Suggestions, yes: bool, is_quiet: bool
 ) -> tuple[list[PickResult], Sequence[Diagnostic]]:
-    """Install the picks. Return their results, and the diagnostics of the whole run."""
+    """Install the user's picks. Return their results, and the diagnostics of the whole run."""
+    ticked = [choice for choice in suggestions.choices if yes and choice.is_checked]
+    picks = ticked if is_quiet else _pick(suggestions, yes)
     with output.progress("Installing"):
         results = install_picks(picks, suggestions) if picks else []
-    problems = (problem for result in results for problem in result.diagnostics)
-    return results, unique([*suggestions.diagnostics, *problems])
+    problems = unique([*suggestions.diagnostics, *(d for r in results for d in r.diagnostics)])
+    if results and not is_quiet:
+        click.echo()
+        output.print_table(list(map(_result_row, results)), ("Entry", "Result", "Path"))
+        if all(result.action == "unchanged" for result in results):
+            output.say("Every pick is in place already.")
+        else:
+            output.say_outcomes([result.action for result in results], "pick", problems)
+    return results, problems
 
 
 def _pick(suggestions: Suggestions, yes: bool) -> list[Choice]:
-    """Show the choices, as a checklist if there is a terminal, and return those to install."""
+    """Show the choices, as a checklist if there is a terminal, and return the picks."""
     choices = suggestions.choices
     if not choices:
         address = suggestions.catalog.source.address
@@ -164,7 +144,7 @@ def _result_row(result: PickResult) -> tuple[str, ...]:
     return result.id, action, output.shown(result.path) if result.path else ""
 
 
-def _choice_as_json(choice: Choice, results: Sequence[PickResult]) -> dict[str, object]:
+def _choice_fields(choice: Choice, results: Sequence[PickResult]) -> dict[str, object]:
     is_taken = any(each.id == choice.entry.id and each.action != "refused" for each in results)
     dependencies = [entry.id for entry in choice.dependencies]
     return {
@@ -186,7 +166,7 @@ class _Checklist:
     choices: Sequence[Choice]
     ticked: set[int]
     most_details: int
-    """The lines to reserve below the list for the details of the choice under the cursor."""
+    """The number of lines to reserve for the details of the choice under the cursor."""
     cursor: int = 0
     first_row: int = 0
     visible_rows: int = 1
@@ -197,15 +177,9 @@ class _Checklist:
             self.ticked ^= {self.cursor}
         elif key == "a":
             self.ticked = set(range(total)) if len(self.ticked) < total else set()
-        moves = {
-            "up": -1,
-            "down": 1,
-            "page up": -page,
-            "page down": page,
-            "home": -total,
-            "end": total,
-        }
-        self.cursor = min(max(self.cursor + moves.get(key, 0), 0), total - 1)
+        back = {"up": 1, "page up": page, "home": total}.get(key, 0)
+        forward = {"down": 1, "page down": page, "end": total}.get(key, 0)
+        self.cursor = min(max(self.cursor - back + forward, 0), total - 1)
 
     def render(self) -> list[str]:
         """Scroll so that the cursor is in view, and return the lines to draw."""
@@ -231,7 +205,7 @@ def _ask_with_checklist(choices: Sequence[Choice]) -> list[Choice]:
     ticked = {index for index, choice in enumerate(choices) if choice.is_checked}
     most_details = max(len(_detail_lines(choice)) for choice in choices)
     checklist, drawn = _Checklist(choices, ticked, most_details), 0
-    with _keyboard() as read_keys:
+    with walk.keyboard() as read_keys:
         try:
             while True:
                 drawn = _redraw(checklist.render(), drawn)
@@ -263,31 +237,3 @@ def _redraw(lines: Sequence[str], drawn: int) -> int:
     up = f"\x1b[{drawn - 1}A" if drawn > 1 else ""
     click.echo(f"\r{up}\x1b[J" + "\n".join(lines), nl=False, err=True)
     return len(lines)
-
-
-@contextmanager
-def _keyboard() -> Iterator[Callable[[], str]]:
-    """Give a function that waits for keys, and returns them without an echo."""
-    if sys.platform == "win32":
-        yield click.getchar
-        return
-    # Here `click.getchar` would drop and echo whatever is typed between two of its calls.
-    import select
-    import termios
-    import tty
-
-    terminal = sys.stdin.fileno()
-
-    def read_keys() -> str:
-        data = os.read(terminal, 4096)
-        # Over a slow line, an arrow key arrives in parts, and the first looks like Esc.
-        while data.endswith((b"\x1b", b"\x1b[")) and select.select([terminal], [], [], 0.05)[0]:
-            data += os.read(terminal, 4096) or b"\x04"
-        return data.decode("ascii", "ignore") if data else "\x04"
-
-    before = termios.tcgetattr(terminal)
-    try:
-        tty.setcbreak(terminal)
-        yield read_keys
-    finally:
-        termios.tcsetattr(terminal, termios.TCSADRAIN, before)

@@ -6,8 +6,8 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from io import StringIO
 
 import click
@@ -18,22 +18,24 @@ from hatch_skill_overlay.installed.decisions import ACCEPT, EDIT, Decision
 
 SKIP, QUIT = "skip", "quit"
 _COLOURS = {"base": "red", "yours": "green", "theirs": "yellow", "proposal": "green"}
+_COUNTERPARTS = {"base": "yours", "yours": "base", "theirs": "base", "proposal": "theirs"}
 _MOST_LINES = 40
+_KEY_STARTS = (b"\x1b", b"\x1b[", b"\x1bO")
 
 
 def can_ask() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
-def walk(
+def settle_all(
     waiting: Sequence[Decision],
-    open_now: Callable[[], Iterable[Decision]],
+    find_open: Callable[[], Iterable[Decision]],
     only_proposals: bool = False,
 ) -> bool:
     """Ask about each decision in turn, and return whether any was answered.
 
-    `open_now` looks the decisions up anew after each answer. With `only_proposals`, every proposal
-    is accepted and nothing is asked.
+    `find_open` looks the decisions up anew after each answer. With `only_proposals`, every
+    proposal is accepted and nothing is asked.
     """
     met: set[tuple[str, str]] = set()
     has_answered = False
@@ -47,7 +49,7 @@ def walk(
             break
         if answer != SKIP:
             settle(decision, answer)
-            has_answered, waiting = True, list(open_now())
+            has_answered, waiting = True, list(find_open())
     return has_answered
 
 
@@ -58,12 +60,12 @@ def ask(decision: Decision, left: int) -> str:
     more = f" ({left} more)" if left else ""
     click.echo(f"\n{output.styled(decision.skill, bold=True)}  {place}{more}")
     click.echo(output.visible(decision.question))
-    print_texts(decision)
+    print_versions(decision)
     answers = {each[0]: each for each in (*decision.commands, SKIP, QUIT)}
     click.echo(", ".join(f"[{key}]{each[1:]}" for key, each in answers.items()) + "? ", nl=False)
-    # As in `git add -p`, y takes it and n leaves it.
+    # As in `git add -p`, y accepts and n skips.
     answers |= {"y": ACCEPT} if ACCEPT in decision.commands else {}
-    answers |= {"n": SKIP, "": QUIT, "\x04": QUIT}
+    answers |= {"n": SKIP, "\x04": QUIT}
     while (answer := answers.get(read_key().lower())) is None:
         pass
     click.echo(answer)
@@ -71,49 +73,66 @@ def ask(decision: Decision, left: int) -> str:
 
 
 def read_key() -> str:
-    """Return the next key. Click's own function would throw away a key that was typed ahead."""
+    with keyboard(one_by_one=True) as read_keys:
+        return read_keys()
+
+
+@contextmanager
+def keyboard(one_by_one: bool = False) -> Iterator[Callable[[], str]]:
+    """Give a function that waits for keys, and returns them without an echo.
+
+    With `one_by_one`, the keys that were typed ahead are kept, and each call returns one key.
+    """
     if sys.platform == "win32":
-        return click.getchar()
+        yield click.getchar
+        return
+    # Here `click.getchar` would drop and echo the keys that are typed between two of its calls.
+    import select
     import termios
     import tty
 
-    before = termios.tcgetattr(terminal := sys.stdin.fileno())
+    terminal, size = sys.stdin.fileno(), 1 if one_by_one else 4096
+
+    def read_keys() -> str:
+        data = os.read(terminal, size)
+        # An arrow key may arrive in parts, and the first part looks like Esc.
+        while data.endswith(_KEY_STARTS) and select.select([terminal], [], [], 0.05)[0]:
+            data += os.read(terminal, size) or b"\x04"
+        return data.decode("ascii", "replace") or "\x04"
+
+    before = termios.tcgetattr(terminal)
     try:
-        tty.setcbreak(terminal, termios.TCSANOW)
-        return os.read(terminal, 1).decode(errors="replace")
+        tty.setcbreak(terminal, termios.TCSANOW if one_by_one else termios.TCSAFLUSH)
+        yield read_keys
     finally:
         termios.tcsetattr(terminal, termios.TCSANOW, before)
 
 
 def settle(decision: Decision, answer: str) -> None:
-    """Run the answer's command. What it prints is shown only if it fails, or opens an editor."""
-    context, said = click.get_current_context(), StringIO()
-    root, workspace = context.find_root().command, context.params.get("workspace")
-    arguments = [*decision.commands[answer]] + (
-        ["--workspace", str(workspace)] if workspace else []
-    )
+    """Run the answer's command. Its output is shown only if it fails, or opens an editor."""
+    context, printed = click.get_current_context(), StringIO()
+    arguments = list(decision.commands[answer])
+    if workspace := context.params.get("workspace"):
+        arguments += ["--workspace", str(workspace)]
     try:
         with ExitStack() as stack:
             if answer != EDIT:
-                stack.enter_context(redirect_stdout(said))
-                stack.enter_context(redirect_stderr(said))
-            root.main(arguments, standalone_mode=False)
+                stack.enter_context(redirect_stdout(printed))
+                stack.enter_context(redirect_stderr(printed))
+            context.find_root().command.main(arguments, standalone_mode=False)
     except click.ClickException as problem:
         problem.show()
     except SystemExit:
-        click.echo(said.getvalue(), err=True, nl=False)
+        click.echo(printed.getvalue(), err=True, nl=False)
 
 
-def print_texts(decision: Decision) -> None:
-    """Print each version, with the words marked that differ from the one that it was made from."""
-    texts = decision.texts
-    sources = {"base": "yours", "yours": "base", "theirs": "base", "proposal": "theirs"}
-    for label, text in texts.items():
+def print_versions(decision: Decision) -> None:
+    """Print each version of the text, and mark the words that differ from its counterpart."""
+    for label, text in decision.texts.items():
         marked = output.visible(text)
-        if label in sources:
-            marked = _with_changed_words_marked(
-                marked, output.visible(texts[sources[label]]), _COLOURS[label]
-            )
+        if label in _COUNTERPARTS:
+            counterpart = output.visible(decision.texts[_COUNTERPARTS[label]])
+            marked = _with_changed_words_marked(marked, counterpart, _COLOURS[label])
         lines = marked.split("\n") if text else ["(nothing)"]
         if len(lines) > _MOST_LINES:
             lines[_MOST_LINES:] = [f"... and {len(lines) - _MOST_LINES} more lines"]
@@ -121,15 +140,14 @@ def print_texts(decision: Decision) -> None:
             click.echo(f"    {'' if number else label:<8} | {line.rstrip()}")
 
 
-def fields_of(decisions: Sequence[Decision]) -> dict[str, object]:
+def decision_fields(decisions: Sequence[Decision]) -> dict[str, object]:
     """Return the JSON field for the decisions, or no field if there are none."""
-
-    def fields(decision: Decision) -> dict[str, object]:
+    listed = []
+    for decision in decisions:
         commands = {k: shlex.join(["skill-overlay", *v]) for k, v in decision.commands.items()}
         own = {key: value for key, value in vars(decision).items() if key != "texts"}
-        return {**own, **decision.texts, "commands": commands}
-
-    return {"decisions": list(map(fields, decisions))} if decisions else {}
+        listed.append({**own, **decision.texts, "commands": commands})
+    return {"decisions": listed} if listed else {}
 
 
 def _with_changed_words_marked(text: str, other: str, colour: str) -> str:

@@ -1,4 +1,4 @@
-"""`skill-overlay wrap`: pin a borrowed skill, and limit what it may do."""
+"""`wrap`: pin a borrowed skill, and limit its scopes and tools."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ import sys
 from collections.abc import Iterator, Sequence
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import click
 
 from hatch_skill_overlay.cli import installed, options, output
-from hatch_skill_overlay.cli.governed import decision_fields
+from hatch_skill_overlay.cli.check import review_fields
+from hatch_skill_overlay.cli.options import flag, repeated
 from hatch_skill_overlay.diagnostics import some_of
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.paths import absolute_path
@@ -22,36 +24,28 @@ from hatch_skill_overlay.pins.wrapper import Runner
 _COLOURS = {Readiness.READY: "green", Readiness.NEEDS_INPUT: "yellow", Readiness.REJECT: "red"}
 
 
-@click.command()
+@options.json_command
 @click.argument("path", required=False, type=click.Path(path_type=Path))
 @click.option("--ref", metavar="VENDOR/NAME[@VERSION]", help="A registry's or installed skill.")
 @options.registry_option
-@click.option(
-    "--scope", "scopes", multiple=True, metavar="SCOPE", help="Grant at most these scopes."
-)
-@click.option("--tool", "tools", multiple=True, metavar="TOOL", help="Grant at most these tools.")
+@repeated("--scope", "scopes", metavar="SCOPE", help="Grant at most these scopes.")
+@repeated("--tool", "tools", metavar="TOOL", help="Grant at most these tools.")
 @click.option("--intent", default="", help="What you want it to do, or not to do.")
 @click.option("--objective", default="", help="What success looks like. It narrows too.")
+@repeated("--grant", "grants", metavar="SCOPE", help="Add a need that we missed.")
+@repeated("--accept", "accepts", metavar="FINDING", help="Waive a finding that you read.")
+@repeated("--why", "reasons", metavar="TEXT", help="The reason for --grant or --accept.")
 @click.option(
-    "--grant", "grants", multiple=True, metavar="SCOPE", help="Add a need that we missed."
+    "--runner",
+    "runner_type",
+    type=click.Choice(["agent", "agent-task"]),
+    help="The runner type to record.",
 )
-@click.option(
-    "--accept", "accepts", multiple=True, metavar="FINDING", help="Waive a finding that you read."
-)
-@click.option(
-    "--why", "reasons", multiple=True, metavar="TEXT", help="The reason for --grant or --accept."
-)
-@click.option(
-    "--runner", type=click.Choice(["agent", "agent-task"]), help="The runner type to record."
-)
-@click.option("--repin", is_flag=True, help="Move the pin to the present content.")
-@click.option("--reset", is_flag=True, help="Drop what was withheld or denied before.")
+@flag("--repin", help="Move the pin to the present content.")
+@flag("--reset", help="Drop what was withheld or denied before.")
 @options.dry_run_option
-@options.json_option
-@output.reports_problems
 def wrap(
     path: Path | None,
-    ref: str | None,
     registry: Path | None,
     scopes: tuple[str, ...],
     tools: tuple[str, ...],
@@ -60,32 +54,34 @@ def wrap(
     grants: tuple[str, ...],
     accepts: tuple[str, ...],
     reasons: tuple[str, ...],
-    runner: str | None,
-    repin: bool,
-    reset: bool,
     dry_run: bool,
     as_json: bool,
+    **request_fields: Any,
 ) -> None:
     """Pin a borrowed skill, and bound what it may do.
 
     PATH is its SKILL.md, its folder, or the X.yaml that already wraps it. For an installed skill,
     its name will do. The scopes that wrap finds are advice: it can miss a need, or invent one.
     """
-    _check_reasons(grants, accepts, reasons)
+    options.require("--why", "--grant", "--accept")
+    if (grants or accepts) and not (reasons and all(map(output.plain, reasons))):
+        raise click.UsageError("--grant and --accept need a reason: say why with --why TEXT.")
+    if len(reasons) > 1 and ((grants and accepts) or len(reasons) != len(grants or accepts)):
+        raise click.UsageError(
+            "Give one --why for all, or one for each. With both --grant and --accept, give one; "
+            "or accept first, and grant in a second run."
+        )
     places = installed.current_places(None)
     intents = {"--intent": intent, "--objective": objective}
     request = WrapRequest(
-        path and installed.as_path(path, places),
-        ref,
-        registry and absolute_path(registry),
-        split_tools(scopes),
-        split_tools(tools),
-        {flag: text for flag, text in intents.items() if output.plain(text)},
-        _with_reasons(grants, reasons),
-        _with_reasons(accepts, reasons),
-        runner,
-        repin,
-        reset,
+        path=path and installed.as_path(path, places),
+        registry=registry and absolute_path(registry),
+        scopes=split_tools(scopes),
+        tools=split_tools(tools),
+        intents={option: text for option, text in intents.items() if output.plain(text)},
+        granted=_with_reasons(grants, reasons),
+        accepted=_with_reasons(accepts, reasons),
+        **request_fields,
     )
     with output.progress("Reading the skill"):
         proposal = propose(request, places)
@@ -100,24 +96,12 @@ def wrap(
         sys.exit(1)
 
 
-def _check_reasons(grants: Sequence[str], accepts: Sequence[str], reasons: Sequence[str]) -> None:
-    if reasons and not (grants or accepts):
-        raise click.UsageError("--why goes with --grant or --accept.")
-    if (grants or accepts) and not (reasons and all(map(output.plain, reasons))):
-        raise click.UsageError("--grant and --accept need a reason: say why with --why TEXT.")
-    if len(reasons) > 1 and ((grants and accepts) or len(reasons) != len(grants or accepts)):
-        raise click.UsageError(
-            "Give one --why for all, or one for each. With both --grant and --accept, give one; "
-            "or accept first, and grant in a second run."
-        )
-
-
 def _with_reasons(values: Sequence[str], reasons: Sequence[str]) -> dict[str, str]:
     return {name: why for each, why in zip(values, cycle(reasons)) for name in split_tools(each)}
 
 
 def _rationale_rows(proposal: Proposal) -> Iterator[tuple[str, str, str, str]]:
-    """Yield what is granted, and the place, reason and excerpt of the evidence for it."""
+    """Yield each granted scope, with the place, reason and excerpt of its evidence."""
     for need in proposal.rationale:
         name = need.scope if need.tool in (None, need.scope) else f"{need.scope} by {need.tool}"
         evidence = need.evidence
@@ -147,7 +131,7 @@ def _json_fields(proposal: Proposal, objective: str) -> dict[str, object]:
             {"id": finding_id, "path": found.path, "line": found.line, "message": found.message}
             for finding_id, found in proposal.findings
         ],
-        **decision_fields(wrapper),
+        **review_fields(wrapper),
         "diff": proposal.drift and proposal.drift.diff,
         "blockers": [found.message for found in proposal.blockers],
         "needs_input": [found.hint for found in proposal.blockers] if is_open else [],
