@@ -1,4 +1,4 @@
-"""The input of both hooks: the agent's event, and what earlier calls have left in the cache.
+"""What both hooks share: the agent's event, and the results that earlier calls have cached.
 
 Every use of a skill comes through here, so this imports nothing slow.
 """
@@ -47,55 +47,49 @@ else:
 
 BARE = "?"
 """The prefix for a plugin skill's name without its plugin, by which only the model calls it."""
-_HEALED = (__file__, "healed")
+_RESTORED_KEY = (__file__, "restored")
 _SESSIONS_KEPT = 16
+_WAIT_SECONDS = 2
 
 
-def keep_handovers(
+def cache_handovers(
     here: str, name: str | None, reads: Reads, handovers: Mapping[str, Handover]
 ) -> None:
     """Cache the handovers until a file in `reads` changes. With no `name`, they cover all."""
     if states := reads.cacheable_states():
-        store_cached([(_key(here, name), [states, handovers])])
+        store_cached([((__file__, here, name, relevant_environment()), [states, handovers])])
 
 
-def known_handovers(here: str, name: str) -> dict[str, Handover] | None:
+def cached_handovers(here: str, name: str) -> dict[str, Handover] | None:
     """Return the cached handovers that cover this skill, or `None` if none is still valid."""
-    for key in (_key(here, name), _key(here, None)):
-        if (known := load_cached(key)) and are_unchanged(known[0]):
-            return dict(known[1])
+    for covered in (name, None):
+        cached = load_cached((__file__, here, covered, relevant_environment()))
+        if cached and are_unchanged(cached[0]):
+            return dict(cached[1])
     return None
 
 
-def keep_unhealed(session: str, loaded: Mapping[str, Loaded]) -> None:
-    """Remember the text that this session may have loaded before we restored its skills."""
-    sessions = load_cached(_HEALED) or {}
+def restored_by_session() -> dict[str, tuple[float, dict[str, Loaded]]]:
+    """Return for each recent session when we restored its skills, and what they were before."""
+    return load_cached(_RESTORED_KEY) or {}
+
+
+def remember_restored(before: Mapping[str, Loaded]) -> None:
+    """Remember the skills as the starting session may have loaded them, before we restored them."""
+    sessions = restored_by_session()
+    event = read_event() if before or sessions else {}
+    session = str(event.get("session_id"))
     _, earlier = sessions.pop(session, (0, {}))
-    sessions[session] = time.time(), {**loaded, **earlier}
-    store_cached([(_HEALED, dict(list(sessions.items())[-_SESSIONS_KEPT:]))])
+    if before:
+        sessions[session] = time.time(), {**before, **earlier}
+    # A resumed session is a new process, which has loaded the restored text.
+    if before or (earlier and event.get("source") == "resume"):
+        store_cached([(_RESTORED_KEY, dict(list(sessions.items())[-_SESSIONS_KEPT:]))])
 
 
-def forget_unhealed(session: str) -> None:
-    sessions = load_cached(_HEALED) or {}
-    if sessions.pop(session, None):
-        store_cached([(_HEALED, sessions)])
-
-
-def has_unhealed() -> bool:
-    return bool(load_cached(_HEALED))
-
-
-def unhealed(session: str) -> tuple[float, dict[str, Loaded]]:
-    """Return when we restored skills as this session started, and what they were before."""
-    healed_at, skills = (load_cached(_HEALED) or {}).get(session, (0, {}))
-    return healed_at, skills
-
-
-def _key(here: str, name: str | None) -> object:
-    return __file__, here, name, relevant_environment()
-
-
-_WAIT_SECONDS = 2
+def as_output(answer: Mapping[str, object]) -> str:
+    """Return a hook's answer as one line of JSON, or no text if the answer is empty."""
+    return json.dumps(answer, separators=(",", ":")) + "\n" if answer else ""
 
 
 def read_event() -> dict[str, object]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +11,11 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.hooks.memory import BARE, Handover, Loaded
 from hatch_skill_overlay.installed.commit import apply_plan, keep_seen, plan_skill
 from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.handover import (
+    attached_overlay,
+    missing_from_main,
+    missing_from_others,
+)
 from hatch_skill_overlay.installed.observe import is_newer_than_seen
 from hatch_skill_overlay.installed.overlays import find_overlays
 from hatch_skill_overlay.installed.places import places_seen_from, trusted_part
@@ -26,15 +31,15 @@ class Session:
 
     def __init__(self, here: Path) -> None:
         self.places = replace(places_seen_from(here), is_unasked=True, originals=after_upgrade)
-        self.safe = trusted_part(self.places)
+        self.trusted = trusted_part(self.places)
         self.notices: list[str] = []
         """What the user is to be told of the changes by hand that were adopted."""
 
     def trusts(self, skill: InstalledSkill) -> bool:
-        return not skill.workspace or skill.workspace in self.safe.workspaces
+        return not skill.workspace or skill.workspace in self.trusted.workspaces
 
     def plan(self, skill: InstalledSkill) -> SkillPlan:
-        return plan_skill(skill, self.safe if self.trusts(skill) else self.places)
+        return plan_skill(skill, self.trusted if self.trusts(skill) else self.places)
 
     def remember(self, plan: SkillPlan) -> SkillPlan:
         """Save the skill's sighting and adopt changes by hand, but leave its text as it is.
@@ -45,7 +50,7 @@ class Session:
             return keep_seen(plan, self.places)
         # The agent has that text already, so only its stamp changes.
         is_adoption = plan.has_adopted and not plan.was_upgraded
-        kept = apply_plan(plan, self.safe, store_only=not is_adoption)
+        kept = apply_plan(plan, self.trusted, store_only=not is_adoption)
         self.notices += (d.format(Path.cwd()) for d in kept.diagnostics if d in kept.adoption_notes)
         return kept
 
@@ -54,7 +59,7 @@ class Session:
         skill = plan.skill
         if not self.trusts(skill):
             return plan.needs_writing or any(each.workspace for each in plan.overlays.beside)
-        if skill.workspace or self.safe.workspaces == self.places.workspaces:
+        if skill.workspace or self.trusted.workspaces == self.places.workspaces:
             return False
         if find_overlays(skill, self.places).beside in ((), plan.overlays.beside):
             return False
@@ -67,11 +72,12 @@ class Session:
         installed = find_installed(self.places)
         called = self.called_by_claude(installed, AgentViews(installed, self.places))
         skills = {name: called[name] for name in names if name in called}
-        handovers: dict[str, Handover] = {}
+        handovers = {}
         for name, skill in skills.items():
-            handover = self.handover(plan := self.plan(skill))
+            plan = self.plan(skill)
+            if handover := self.handover(plan):
+                handovers[name] = handover
             self.remember(plan)
-            handovers |= {name: handover} if handover else {}
         # The skill that is about to run may be the one that upgrades the others.
         for skill in (each for each in installed if each not in skills.values()):
             if is_newer_than_seen(skill, self.places.home):
@@ -79,33 +85,29 @@ class Session:
         return handovers
 
     def called_by_claude(
-        self, installed: Iterable[InstalledSkill], readers: AgentViews
+        self, installed: Iterable[InstalledSkill], views: AgentViews
     ) -> dict[str, InstalledSkill]:
         """Return the skill that each name invokes. A folder's name wins over the frontmatter's."""
         exact: dict[str, InstalledSkill] = {}
         aliases: dict[str, InstalledSkill] = {}
         for skill in sorted(installed, key=lambda skill: bool(skill.workspace)):
-            for way in (w for w in skill.ways if w.host == CLAUDE and readers.loads(skill, w)):
+            for way in (w for w in skill.ways if w.host == CLAUDE and views.loads(skill, w)):
                 plugin, colon, bare = way.name.rpartition(":")
                 own = skill.own_name or bare
                 exact.setdefault(way.name, skill)
                 aliases.setdefault(f"{plugin}{colon}{own}", skill)
                 if plugin:
                     aliases.setdefault(BARE + own, skill)
-        taken = {BARE + name for name in (*aliases, *exact, *self._commands())}
+        folders = (self.places.home.claude, *(each / ".claude" for each in self.places.workspaces))
+        commands = (path.stem for each in folders for path in reader.glob(each, "commands/*.md"))
+        taken = {BARE + name for name in (*aliases, *exact, *commands)}
         return {name: skill for name, skill in aliases.items() if name not in taken} | exact
-
-    def _commands(self) -> Iterator[str]:
-        for folder in (self.places.home.claude, *(w / ".claude" for w in self.places.workspaces)):
-            yield from (path.stem for path in reader.glob(folder, "commands/*.md"))
 
     def handover(self, plan: SkillPlan) -> Handover | None:
         """Return what to tell an agent that loads this skill, or `None` if there is nothing."""
         is_waiting = self.waits_for_trust(plan)
         if not (is_waiting or plan.is_yours):
             return None
-        from hatch_skill_overlay.installed import handover
-
         if is_withheld := not self.trusts(plan.skill):
             # A download may also bring an overlay that git ignores.
             own = tuple(each for each in plan.overlays.beside if each.workspace is None)
@@ -114,18 +116,14 @@ class Session:
         return Handover(
             file=str(plan.skill.file),
             loaded=Loaded(changes="", attaches=loaded["attaches"]) if is_withheld else loaded,
-            other_files="" if is_withheld else handover.missing_from_others(plan),
-            overlays=[
-                (str(o.path), *handover.attached_overlay(plan, o)) for o in plan.overlays.beside
-            ],
+            other_files="" if is_withheld else missing_from_others(plan),
+            overlays=[(str(o.path), *attached_overlay(plan, o)) for o in plan.overlays.beside],
             waits_for_trust=is_waiting,
         )
 
 
 def loaded_from(plan: SkillPlan) -> Loaded:
     """Return what an agent gets if it loads the live file before the plan is carried out."""
-    from hatch_skill_overlay.installed.handover import missing_from_main
-
     is_behind = plan.needs_writing or (plan.skill.checkout and plan.is_yours)
     return Loaded(
         changes=missing_from_main(plan) if is_behind else "",

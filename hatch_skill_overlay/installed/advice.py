@@ -6,23 +6,22 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from hatch_skill_overlay.compose import Composed
 from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE, host_named
 from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import ask_git
-from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.frontmatter import ANY_HOST, body_start
-from hatch_skill_overlay.document.markdown import LineKind, outline, relative_links
+from hatch_skill_overlay.document.markdown import outline
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import split_lines, text_digest, to_lf
+from hatch_skill_overlay.document.text import line_at, split_lines, text_digest, to_lf
 from hatch_skill_overlay.document.validate import check_invisible, check_live_syntax
 from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.edits.replay import Edit
 from hatch_skill_overlay.installed import messages
 from hatch_skill_overlay.installed.checkouts import (
+    PATH_END,
     READ_AS_TEXT,
     checkout_error,
     undeliverable_by_hook,
@@ -39,6 +38,8 @@ from hatch_skill_overlay.overlay.layers import BOTH, Layer, Line
 from hatch_skill_overlay.overlay.parse import Overlay, fold
 from hatch_skill_overlay.overlay.precedence import files_of
 
+_CHARACTERS_IN_A_TOKEN = 4
+
 
 def with_advice(plan: SkillPlan, observed: Observed, incoming: Incoming | None) -> SkillPlan:
     """Return the plan with the warnings about a lost source, the user's text and failed edits."""
@@ -46,7 +47,7 @@ def with_advice(plan: SkillPlan, observed: Observed, incoming: Incoming | None) 
     lost = messages.lost_source(plan, observed)
     found = [lost] if lost else []
     if plan.edits or plan.overlays.every:
-        found += () if plan.is_blocked else _check_own_text(plan, observed, incoming)
+        found += () if plan.is_blocked else _own_text_warnings(plan, observed, incoming)
         found += messages.left_in_checkout(plan)
     for result in plan.edits:
         if _is_on_another_branch(result.edit, record):
@@ -56,72 +57,12 @@ def with_advice(plan: SkillPlan, observed: Observed, incoming: Incoming | None) 
     return replace(plan, lost_source=lost).reporting(found, observed.places)
 
 
-def _is_on_another_branch(edit: Edit, record: Record) -> bool:
-    """Return whether only other commits have the edit's texts.
-
-    A cherry-pick brings along the rows above the picked ones, and `git revert` may leave a row.
-    """
-    if edit.texts or not record.is_shared:
-        return False
-    path = record.edit_path(edit).relative_to(record.folder).as_posix()
-    commits = ask_git(record.folder, "rev-list", "-1", "--all", "--reflog", "--", path)
-    return bool(commits) and ask_git(record.folder, "cat-file", "-e", f":./{path}") is None
-
-
-_CHARACTERS_IN_A_TOKEN = 4
-_PATH = re.compile(
-    r"(?<![\w/:.$}-])(\$\{CLAUDE_SKILL_DIR\}/|~/|\$HOME/|\./)?"
-    r"((?:[\w.-]+/)+[\w.-]*\w|[\w-][\w.-]*\.[a-z]\w*)(?![\w/*<{])"
-)
-_MAY_BE_ABSENT = re.compile(
-    r"\b(?:writ|sav|creat|stor|output|if (?:there|it|any)\b)", re.IGNORECASE
-)
-
-
-class _OwnLine(NamedTuple):
-    """One line that the user wrote, in an overlay or an edit."""
-
-    text: str
-    path: Path
-    line: int | None
-    owner: str
-    is_code: bool
-
-
-def _check_own_text(
-    plan: SkillPlan, observed: Observed, incoming: Incoming | None
-) -> Iterator[Diagnostic]:
-    """Yield the warnings about the user's text that parsing an overlay has not given already."""
-    own_lines: list[_OwnLine] = []
-    for overlay in plan.overlays.every:
-        for section in overlay.sections:
-            kinds = outline([line for _, line in section.lines]).kinds
-            own_lines += (
-                _OwnLine(line, overlay.path, number, "this overlay", kind is LineKind.CODE)
-                for (number, line), kind in zip(section.lines, kinds, strict=True)
-            )
-    for edit in (each.edit for each in plan.edits if each.status is Status.APPLIED):
-        before, after = edit.texts or ("", "")
-        path, owner = plan.skill.path_of(edit.file), f"edit {edit.id}"
-        for found in () if plan.skill.checkout else check_typed(edit.file, before, after):
-            yield replace(found, path=path, message=f"{owner}: {found.message}")
-        for line in _new_lines(before, after) if edit.file.endswith(READ_AS_TEXT) else ():
-            own_lines.append(_OwnLine(line, path, None, owner, _is_link_in_code(line, after)))
-    for own in own_lines:
-        yield from _missing_files(own, plan, observed, incoming)
-    if own_lines and not plan.skill.checkout:
-        yield from _past_compaction(plan, observed.record)
-
-
 def check_typed(name: str, before: str, after: str) -> Iterator[Diagnostic]:
     """Yield the warnings that an overlay would get, for the lines that an edit adds to a file."""
 
     def findings(lines: Sequence[str]) -> list[Diagnostic]:
         numbered = list(enumerate(lines)) if name == SKILL_FILE else []
-        found = (
-            *check_live_syntax(numbered),
-            *check_invisible("".join(lines)),
-        )
+        found = (*check_live_syntax(numbered), *check_invisible("".join(lines)))
         return [replace(each, line=None) for each in found]
 
     # What the replaced lines had already is the author's.
@@ -137,88 +78,12 @@ def checkout_obstacles(plan: SkillPlan, record: Record) -> Iterator[Diagnostic]:
             yield checkout_error(skill)
         elif overlays.every:
             # It is one of many skills, and must not fail the run for all of them.
-            found = checkout_error(skill)
-            yield warning("overlay.undelivered", found.message, found.path, hint=found.hint)
+            yield replace(checkout_error(skill), id="overlay.undelivered", severity="warning")
         return
     for entry in record.ledger.edits:
-        for found in undeliverable_by_hook(
-            skill, entry.file, *(record.texts_of(entry) or ("", ""))
-        ):
+        before, after = record.texts_of(entry) or ("", "")
+        for found in undeliverable_by_hook(skill, entry.file, before, after):
             yield replace(found, message=f"{found.message}, as edit {entry.id} does")
-
-
-def _is_link_in_code(line: str, text: str) -> bool:
-    if "](" not in line:
-        return False
-    lines = split_lines(to_lf(text))
-    return outline(lines[: lines.index(line) + 1]).kinds[-1] is LineKind.CODE
-
-
-def _new_lines(before: str, after: str) -> list[str]:
-    old = set(split_lines(to_lf(before)))
-    return [line for line in split_lines(to_lf(after)) if line not in old]
-
-
-def _missing_files(
-    own: _OwnLine, plan: SkillPlan, observed: Observed, incoming: Incoming | None
-) -> Iterator[Diagnostic]:
-    """Warn of each file that the user's line names and that is gone.
-
-    A path may be meant from any repository in which the agent works. So it counts only if the skill
-    once had that file, or if the path can hardly be meant from anywhere else.
-    """
-    skill, places = plan.skill, observed.places
-    brought = {*files_of(plan.overlays.every), *(incoming.release.files if incoming else ())}
-    leaving = {*dict(plan.added.changes), *(incoming.dropped if incoming else ())}
-    links = [] if own.is_code else [link.target for link in relative_links(own.text, SKILL_FILE)]
-    mentions = [(start, name) for start, name in _PATH.findall(own.text) if name not in links]
-    for start, name in (*(("]", link) for link in links), *mentions):
-        is_from_home = start in ("~/", "$HOME/")
-        path = places.home.path / name if is_from_home else absolute_path(name, skill.folder)
-        if is_from_home and "/skills/" not in name:
-            continue
-        if name in brought or (reader.exists(path) and name not in leaving):
-            continue
-        is_skills = is_from_home or start[:1] in ("]", "$") or name.startswith("references/")
-        folders = () if is_from_home else (own.path.parent, *places.workspaces)
-        is_gone = (
-            name in observed.seen.former
-            or name in observed.seen.files
-            or (is_skills and not _MAY_BE_ABSENT.search(own.text))
-        ) and not any(reader.exists(absolute_path(name, each)) for each in folders)
-        if is_gone:
-            message = f"{own.owner} names {start.strip(']')}{name}, which is not there"
-            hint = "Name the file as the skill has it now, or bring it back."
-            yield warning("text.missing-file", message, own.path, own.line, hint)
-
-
-def _past_compaction(plan: SkillPlan, record: Record) -> Iterator[Diagnostic]:
-    """Warn once for each layer that has text in the part which Claude Code drops on compaction."""
-    agent, lines = BY_HOST[CLAUDE], plan.merged.lines if plan.merged else []
-    start, tokens = body_start(lines), agent.keeps_tokens or 0
-    room = tokens * _CHARACTERS_IN_A_TOKEN
-    if CLAUDE not in plan.skill.hosts or sum(map(len, lines[start:])) <= room:
-        return
-    late: dict[Path | None, tuple[int, Line]] = {}
-    for index, line in list(enumerate(plan.blame()))[start:]:
-        room -= len(line.text)
-        if room < 0 and line.text.strip() and line.layer in (*BOTH, Layer.EDIT):
-            late.setdefault(line.path, (index, line))
-
-    edits = {record.edit_path(result.edit): result.edit for result in plan.edits}
-    headings = outline(lines, start).headings if late else []
-    anchor = f"<!-- before: {headings[0].title if headings else 'AN EARLY HEADING'} -->"
-    cut = f"past the first {tokens:,} tokens, all that {agent.title} keeps after compaction"
-    for path, (index, line) in late.items():
-        if path not in edits:
-            hint = f"To place it earlier, put this line above it: {anchor}"
-            yield warning("text.past-cut", f"this text lands {cut}", path, line.number, hint)
-        # Whoever types into a skill has chosen the place, and a hook must not nag about it.
-        elif edits[path].why != BY_HAND:
-            message = f"edit {edits[path].id} lies {cut}"
-            hint = f"Repeat it in an overlay, below {anchor}"
-            # The live file also has our stamp.
-            yield warning("text.past-cut", message, plan.skill.file, index + 2, hint)
 
 
 def key_faults(composed: Composed, skill: InstalledSkill) -> Iterator[Diagnostic]:
@@ -226,9 +91,8 @@ def key_faults(composed: Composed, skill: InstalledSkill) -> Iterator[Diagnostic
     if skill.checkout:
         message = "this skill is loaded from a checkout, and a hook cannot change its frontmatter"
         for key in composed.keys.values():
-            yield warning(
-                "overlay.undelivered", message, key.overlay.path, key.line, "Install a copy."
-            )
+            path = key.overlay.path
+            yield warning("overlay.undelivered", message, path, key.line, "Install a copy.")
     elif composed.keys:
         hosts = list(map(host_named, skill.hosts)) or [ANY_HOST]
         found = [d for host in hosts for d in composed.check_frontmatter(skill.folder.name, host)]
@@ -279,9 +143,8 @@ def news(plan: SkillPlan, composed: Composed, notes: dict[str, str]) -> Iterator
 def override_notes(plan: SkillPlan, root: Path) -> Iterator[Diagnostic]:
     """Yield a note for each part of an overlay that gives way to a nearer overlay."""
     for override in plan.overrides:
-        message = (
-            f"the {override.what} gives way to {short_path(override.winner.overlay.path, root)}"
-        )
+        winner = short_path(override.winner.overlay.path, root)
+        message = f"the {override.what} gives way to {winner}"
         yield note("overlay.overridden", message, override.loser.overlay.path)
 
 
@@ -307,3 +170,94 @@ def hidden_edit_warnings(plan: SkillPlan) -> Iterator[Diagnostic]:
         name = plan.skill.shell_name
         hint = f"Put its words into the overlay, then run 'skill-overlay revert {name} {edit_id}'."
         yield warning("edit.hidden", message, cut.overlay.path, cut.line, hint)
+
+
+def _is_on_another_branch(edit: Edit, record: Record) -> bool:
+    """Return whether only other commits have the edit's texts.
+
+    A cherry-pick brings along the rows above the picked ones, and `git revert` may leave a row.
+    """
+    if edit.texts or not record.is_shared:
+        return False
+    path = record.edit_path(edit).relative_to(record.folder).as_posix()
+    commits = ask_git(record.folder, "rev-list", "-1", "--all", "--reflog", "--", path)
+    return bool(commits) and ask_git(record.folder, "cat-file", "-e", f":./{path}") is None
+
+
+def _own_text_warnings(
+    plan: SkillPlan, observed: Observed, incoming: Incoming | None
+) -> Iterator[Diagnostic]:
+    """Yield the warnings about the user's text that parsing an overlay has not given already."""
+    skill = plan.skill
+
+    def missing_files(owner: str, text: str, path: Path) -> Iterator[Diagnostic]:
+        for name, line in _skill_files_named_in(text, observed):
+            if _is_gone(name, plan, incoming, [path.parent, *observed.places.workspaces]):
+                message = f"{owner} names {name}, which is not there"
+                hint = "Name the file as the skill has it now, or bring it back."
+                yield warning("text.missing-file", message, path, line, hint)
+
+    for overlay in plan.overlays.every:
+        yield from missing_files("this overlay", overlay.text, overlay.path)
+    for edit in (each.edit for each in plan.edits if each.status is Status.APPLIED):
+        before, after = edit.texts or ("", "")
+        path, owner = skill.path_of(edit.file), f"edit {edit.id}"
+        for found in () if skill.checkout else check_typed(edit.file, before, after):
+            yield replace(found, path=path, message=f"{owner}: {found.message}")
+        if edit.file.endswith(READ_AS_TEXT):
+            for found in missing_files(owner, "".join(_new_lines(before, after)), path):
+                yield replace(found, line=None)
+    if not skill.checkout:
+        yield from _compaction_warnings(plan, observed.record)
+
+
+def _skill_files_named_in(text: str, observed: Observed) -> Iterator[tuple[str, int]]:
+    """Yield each file that the skill has or once had and that the text names, with the line."""
+    start = rf"(?<![\w./-])(?:\.?/)?|\b{re.escape(observed.skill.bare_name)}/"
+    for name in sorted({*observed.seen.former, *observed.seen.files}):
+        if name in text and (match := re.search(f"(?:{start}){re.escape(name)}{PATH_END}", text)):
+            yield name, line_at(text, match.start())
+
+
+def _is_gone(name: str, plan: SkillPlan, incoming: Incoming | None, others: list[Path]) -> bool:
+    """Return whether the skill will lack this file, and the other folders have none so named."""
+    if name in files_of(plan.overlays.every) or (incoming and name in incoming.release.files):
+        return False
+    is_leaving = name in dict(plan.added.changes) or (incoming and name in incoming.dropped)
+    if reader.exists(plan.skill.folder / name) and not is_leaving:
+        return False
+    return not any(reader.exists(each / name) for each in others if each != plan.skill.folder)
+
+
+def _new_lines(before: str, after: str) -> list[str]:
+    old = set(split_lines(to_lf(before)))
+    return [line for line in split_lines(to_lf(after)) if line not in old]
+
+
+def _compaction_warnings(plan: SkillPlan, record: Record) -> Iterator[Diagnostic]:
+    """Warn once for each layer that has text in the part which Claude Code drops on compaction."""
+    agent, lines = BY_HOST[CLAUDE], plan.merged.lines if plan.merged else []
+    start, tokens = body_start(lines), agent.keeps_tokens or 0
+    room = tokens * _CHARACTERS_IN_A_TOKEN
+    if CLAUDE not in plan.skill.hosts or sum(map(len, lines[start:])) <= room:
+        return
+    late: dict[Path | None, tuple[int, Line]] = {}
+    for index, line in list(enumerate(plan.blame()))[start:]:
+        room -= len(line.text)
+        if room < 0 and line.text.strip() and line.layer in (*BOTH, Layer.EDIT):
+            late.setdefault(line.path, (index, line))
+
+    edits = {record.edit_path(result.edit): result.edit for result in plan.edits}
+    headings = outline(lines, start).headings if late else []
+    anchor = f"<!-- before: {headings[0].title if headings else 'AN EARLY HEADING'} -->"
+    cut = f"past the first {tokens:,} tokens, all that {agent.title} keeps after compaction"
+    for path, (index, line) in late.items():
+        if path not in edits:
+            hint = f"To place it earlier, put this line above it: {anchor}"
+            yield warning("text.past-cut", f"this text lands {cut}", path, line.number, hint)
+        # Whoever types into a skill has chosen the place, and a hook must not nag about it.
+        elif edits[path].why != BY_HAND:
+            message = f"edit {edits[path].id} lies {cut}"
+            hint = f"Repeat it in an overlay, below {anchor}"
+            # The live file also has our stamp.
+            yield warning("text.past-cut", message, plan.skill.file, index + 2, hint)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import CLAUDE, PROJECT_FOLDERS
@@ -27,7 +28,7 @@ from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.comments import APPLY_OWNER_PREFIX, split_stamp
 from hatch_skill_overlay.document.names import FOR_ALL, SKILL_FILE
-from hatch_skill_overlay.document.text import count, read_searchable
+from hatch_skill_overlay.document.text import count, line_at, read_searchable
 from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.installed.checkouts import paths_into_checkout
 from hatch_skill_overlay.installed.overlays import pointer_path
@@ -37,6 +38,8 @@ from hatch_skill_overlay.installed.renames import orphaned_records_named
 from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
+
+_NAME_HINT = "Name its folder as 'skill-overlay status' lists the skill, with '--' for a colon."
 
 
 class Delivery(StrEnum):
@@ -75,57 +78,52 @@ class Arrivals:
 
     def __init__(self, installed: Sequence[InstalledSkill], places: Places) -> None:
         self.installed, self.places = installed, places
-        self.readers = AgentViews(installed, places)
-        self._by_source: dict[Path | None, list[InstalledSkill]] = defaultdict(list)
-        self._kits: dict[Path, list[Path]] = defaultdict(list)
-        self._texts: dict[Path, tuple[dict[Path, str], Reads]] = {}
+        self.views = AgentViews(installed, places)
+        self._by_checkout: dict[Path, list[InstalledSkill]] = defaultdict(list)
+        self._markdown_in = cache(self._read_markdown)
         for skill in installed:
-            self._by_source[skill.source].append(skill)
             if skill.source:
-                self._kits[skill.source.parent].append(skill.folder)
+                self._by_checkout[skill.source.parent].append(skill)
 
-    def circumstances(self, skill: InstalledSkill) -> object:
-        """Return the facts about other skills and settings that `checked` uses, as a cache key."""
-        twins = self._by_source[skill.source] if skill.source else []
-        kit = self._kits[skill.source.parent] if skill.source else []
-        return self.readers.circumstances(skill), twins, list(map(str, kit))
+    def cache_key(self, skill: InstalledSkill) -> object:
+        """Return the facts about other skills and settings on which `checked` depends."""
+        siblings = self._by_checkout[skill.source.parent] if skill.source else []
+        return self.views.cache_key(skill), self._twins_of(skill), [str(s.file) for s in siblings]
 
     def checked(self, plan: SkillPlan) -> SkillPlan:
         """Return the plan with each agent's view of it, and warnings of what fails to arrive."""
         is_ours = plan.files and not (plan.is_blocked or plan.skill.checkout)
         planned = plan.files[0].wanted if is_ours else None
-        plan = replace(plan, reaches=self.readers.of(plan.skill, planned))
+        plan = replace(plan, reaches=self.views.of(plan.skill, planned))
         if not plan.is_yours:
             # Somebody else's skill is worth a word only if it is of no use at all.
             flawed = (each.obstacle for each in plan.reaches if not each.is_turned_off)
             found = list(filter(None, flawed)) if plan.is_unread else []
         else:
-            trust = list(self._lacking_trust(plan))
-            plan = replace(plan, awaits_trust=bool(trust))
-            found = [*trust, *self._not_loaded(plan), *self._twins(plan), *self._bypasses(plan)]
+            found = list(self._trust_warnings(plan))
+            plan = replace(plan, awaits_trust=bool(found))
+            found += self._loading_warnings(plan)
+            found += self._twin_warnings(plan)
+            found += self._bypass_warnings(plan)
         return plan.reporting(found, self.places)
 
     def orphans(self, but: Collection[str] = ()) -> Iterator[Diagnostic]:
         """Warn of each overlay that no skill takes, unless `but` has the overlay's name."""
-        lookup = self.places.lookup_for(None)
-        names = {name for skill in self.installed for name in skill.overlay_names}
+        names = {*but, *(name for skill in self.installed for name in skill.overlay_names)}
         folders = {real_path(skill.folder) for skill in self.installed}
         for layer in sorted(BOTH):
-            for path in lookup.all_overlays(layer):
+            for path in self.places.lookup_for(None).all_overlays(layer):
                 name = path.parent.name
-                is_taken = name in names or name in but or real_path(path.parent) in folders
+                is_taken = name in names or real_path(path.parent) in folders
                 if name == FOR_ALL:
-                    yield from self._unmatched(path, layer)
-                elif not (is_taken or self._waits_for_its_skill(name, layer)):
+                    yield from self._warn_if_for_no_skill(path, layer)
+                elif not (is_taken or self._is_for_a_skill_out_of_sight(name, layer)):
                     message = f"this overlay reaches no skill: none is installed as '{name}'"
-                    yield warning("overlay.orphan", message, path, hint=self._rename_hint(name))
+                    meant = self.likely_name(name)
+                    hint = f"Did you mean '{meant}'? {_NAME_HINT}" if meant else _NAME_HINT
+                    yield warning("overlay.orphan", message, path, hint=hint)
 
-    def _waits_for_its_skill(self, name: str, layer: Layer) -> bool:
-        records = orphaned_records_named(name, self.places, self.installed)
-        was_uninstalled = any(record.ledger.was_uninstalled for record in records)
-        return was_uninstalled or self._is_for_a_skill_out_of_sight(name, layer)
-
-    def _unmatched(self, path: Path, layer: Layer) -> Iterator[Diagnostic]:
+    def _warn_if_for_no_skill(self, path: Path, layer: Layer) -> Iterator[Diagnostic]:
         """Warn if the `skills` of an overlay for all skills match no skill."""
         try:
             overlay = self.places.lookup_for(None).read(path, layer)
@@ -152,13 +150,11 @@ class Arrivals:
         meant = closest(name.lower(), names, 0.75) or min(alike, default=None)
         return names[meant] if meant else None
 
-    def _rename_hint(self, name: str) -> str:
-        if meant := self.likely_name(name):
-            return f"Did you mean '{meant}'? Then rename the overlay's folder."
-        return "Name its folder as 'skill-overlay status' lists the skill, with '--' for a colon."
-
     def _is_for_a_skill_out_of_sight(self, name: str, layer: Layer) -> bool:
-        """Return whether this project makes such a skill, or another workspace has one."""
+        """Return whether such a skill was uninstalled, is made here or is in another workspace."""
+        records = orphaned_records_named(name, self.places, self.installed)
+        if any(record.ledger.was_uninstalled for record in records):
+            return True
         if any(name in each.overlay_names(each.folder.name) for each in self._project_skills):
             return True
         others = trusted_paths(self.places.home) if layer is Layer.PERSONAL else []
@@ -171,7 +167,7 @@ class Arrivals:
             for folder in PROJECT_FOLDERS
         )
 
-    def _lacking_trust(self, plan: SkillPlan) -> Iterator[Diagnostic]:
+    def _trust_warnings(self, plan: SkillPlan) -> Iterator[Diagnostic]:
         skill = plan.skill
         pointers = plan.record.ledger.pointers if plan.record else []
         for overlay in plan.overlays.beside:
@@ -183,7 +179,7 @@ class Arrivals:
             hint = "If you do, run 'skill-overlay apply' here once."
             yield warning("overlay.untrusted", message, overlay.path, hint=hint)
 
-    def _not_loaded(self, plan: SkillPlan) -> Iterator[Diagnostic]:
+    def _loading_warnings(self, plan: SkillPlan) -> Iterator[Diagnostic]:
         skill = plan.skill
         for reach in plan.reaches:
             title, ways = reach.agent.title, deliveries(plan, reach, self.places)
@@ -207,20 +203,24 @@ class Arrivals:
                 hint = "With the hook that 'skill-overlay init' adds, it gets it in any subfolder."
                 yield note("overlay.pointer-only", message, hint=hint)
 
-    def _twins(self, plan: SkillPlan) -> Iterator[Diagnostic]:
+    def _twins_of(self, skill: InstalledSkill) -> list[InstalledSkill]:
+        """Return the other skills in the same skills folder that come from the same source."""
+        siblings = self._by_checkout[skill.source.parent] if skill.source else []
+        twins = (each for each in siblings if each.source == skill.source)
+        return [t for t in twins if t.folder.parent == skill.folder.parent and t.file != skill.file]
+
+    def _twin_warnings(self, plan: SkillPlan) -> Iterator[Diagnostic]:
         """Warn of a second live copy. An installer that renames a skill leaves our copy behind."""
         skill = plan.skill
-        is_ours = plan.files and plan.files[0].live.is_ours
-        for twin in self._by_source[skill.source] if skill.source and is_ours else ():
-            is_sibling = twin.folder.parent == skill.folder.parent and twin.file != skill.file
+        for twin in self._twins_of(skill) if plan.files and plan.files[0].live.is_ours else ():
             is_newer = skill.own_name == skill.name == twin.own_name
-            if is_sibling and not is_newer:
+            if not is_newer:
                 message = f"this skill is also installed as '{twin.name}', so the agent has both"
                 command = f"skill-overlay move {skill.shell_name} {twin.shell_name}"
                 hint = f"If it was renamed: {command}, then delete this folder."
                 yield warning("installed.twice", message, skill.folder, hint=hint)
 
-    def _bypasses(self, plan: SkillPlan) -> Iterator[Diagnostic]:
+    def _bypass_warnings(self, plan: SkillPlan) -> Iterator[Diagnostic]:
         """Warn of texts that send the agent to the checkout's copy of a changed file."""
         skill = plan.skill
         if skill.checkout or not skill.source:
@@ -228,35 +228,34 @@ class Arrivals:
         is_meant = plan.overlays.inside or any(each.edit.file == SKILL_FILE for each in plan.edits)
         others = [f.live.name for f in plan.files[1:] if f.wanted not in (None, f.live.source)]
         names = [SKILL_FILE, *others] if is_meant or plan.overlays.within else others
-        places: dict[tuple[str, str], list[tuple[Path, str]]] = defaultdict(list)
-        for path, text in self._texts_from(skill.source.parent).items() if names else ():
+        if not names:
+            return
+        texts, reads = self._markdown_in(skill.source.parent)
+        # The files count as read for each skill that asks, and not just for the first.
+        with Reads() as again:
+            again.adopt(reads.states)
+        mentions: dict[tuple[str, str], list[Path]] = defaultdict(list)
+        for path, text in texts.items():
             if path != skill.file and f"/{skill.source.name}/" in text:
                 for pair in paths_into_checkout(text, skill, names):
-                    places[pair].append((path, text))
-        for (old, new), [(path, text), *more] in places.items():
+                    mentions[pair].append(path)
+        for (old, new), [path, *more] in mentions.items():
             also = f" (and so in {count(len(more), 'more file')})" if more else ""
             message = f"this sends the agent to {old}{also}, and that lacks your changes"
             hint = f"Make it name {new}, with 'skill-overlay edit'."
             if is_meant or not old.endswith(f"/{SKILL_FILE}"):
-                line = text[: text.index(old)].count("\n") + 1
+                line = line_at(texts[path], texts[path].index(old))
                 yield warning("edit.bypassed", message, path, line, hint)
             else:
                 message = "some skills read others from the checkout, and so without this overlay"
                 yield note("edit.bypassed", message, plan.overlays.within[0].path)
 
-    def _texts_from(self, checkout: Path) -> dict[Path, str]:
-        """Return the Markdown files of all skills that are installed from this checkout."""
-        if checkout not in self._texts:
-            folders, globs = self._kits[checkout], ("*.md", "*/*.md")
-            with Reads() as reads:
-                paths = (p for each in folders for glob in globs for p in reader.glob(each, glob))
-                texts = {p: read_searchable(p) for p in paths}
-            self._texts[checkout] = texts, reads
-        texts, reads = self._texts[checkout]
-        # They count for each skill that asks, and not just for the first.
-        with Reads() as again:
-            again.adopt(reads.states)
-        return texts
+    def _read_markdown(self, checkout: Path) -> tuple[dict[Path, str], Reads]:
+        """Read the Markdown files of all skills that are installed from this checkout."""
+        folders, globs = [each.folder for each in self._by_checkout[checkout]], ("*.md", "*/*.md")
+        with Reads() as reads:
+            paths = (p for each in folders for glob in globs for p in reader.glob(each, glob))
+            return {path: read_searchable(path) for path in paths}, reads
 
 
 def _has_same_text(one: Path, other: Path) -> bool:

@@ -56,7 +56,7 @@ def capture_edit(
 
     def checked_plan() -> SkillPlan:
         plan = plan_from(capture, originals)
-        if not (plan.has_adopted or originals) and (committed := _committed(skill, file)):
+        if not (plan.has_adopted or originals) and (committed := _committed_content(skill, file)):
             plan = plan_from(capture._replace(file=file), {file: committed})
         plan.require_record()
         # A hook may have been faster.
@@ -100,7 +100,7 @@ def plan_adoption(
     return plan_skill(skill, places, wish=wish, originals=originals)
 
 
-def _committed(skill: InstalledSkill, name: str) -> bytes | None:
+def _committed_content(skill: InstalledSkill, name: str) -> bytes | None:
     """Return the file as the last commit of the user's own repository has it."""
     path = real_path(skill.path_of(name))
     data = ask_git(path.parent, "cat-file", "blob", f"HEAD:./{path.name}")
@@ -113,16 +113,13 @@ def _nothing_to_capture_error(plan: SkillPlan, capture: Capture, has_original: b
         return checkout_error(skill)
     if capture.change:
         hint = f"'skill-overlay diff {skill.name_to_type}' shows the id of each unsettled change."
-        return error(
-            "edit.not-found", f"'{skill.name}' has no change '{capture.change}'", hint=hint
-        )
+        message = f"'{skill.name}' has no change '{capture.change}'"
+        return error("edit.not-found", message, hint=hint)
     if skill.origin is Origin.OWN:
         message, hint = "this skill is your own, so there is nothing to record", "Change it freely."
-        return error("edit.refused", message, path, hint=hint)
-    if has_original or plan.files[0].live.is_ours:
-        return error(
-            "edit.refused", "this has no change by hand", path, hint="Nothing was recorded."
-        )
-    message = "no change by hand was seen, and no source has this file as it was installed"
-    hint = "If you changed it, give the file as it was installed with --base FILE."
+    elif has_original or plan.files[0].live.is_ours:
+        message, hint = "this has no change by hand", "Nothing was recorded."
+    else:
+        message = "no change by hand was seen, and no source has this file as it was installed"
+        hint = "If you changed it, give the file as it was installed with --base FILE."
     return error("edit.refused", message, path, hint=hint)

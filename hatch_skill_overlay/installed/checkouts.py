@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import CLAUDE, Home
+from hatch_skill_overlay.context.agents import Home
 from hatch_skill_overlay.diagnostics import Diagnostic, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
@@ -18,7 +18,7 @@ from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import searchable, split_lines, to_lf
 from hatch_skill_overlay.installed.links import FOLDER, remembered_links, target_of
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.skill import InstalledSkill
+from hatch_skill_overlay.installed.skill import InstalledSkill, is_read_by_claude
 from hatch_skill_overlay.project.project import is_shared_from_home
 
 FRONTMATTER_BYTES = 16_384
@@ -27,7 +27,8 @@ _OUT_OF_CHECKOUT = (
     "To change its files, install it as a copy, or link its folder right into a skills folder. "
     "In a repository of your dotfiles, let git ignore it, or commit ~/.skill-overlay there too."
 )
-_LONGEST_CHAIN = 40
+PATH_END = r"(?![\w/-]|\.\w)"
+"""A pattern that holds where a path in prose has ended."""
 _PATH_START = r"(?<![\w/.~$}-])((?:~|\$\w+|\$\{\w+\}|\.[\w-]+|)/[\w./@+-]*?)"
 _HOME = re.compile(r"~|\$HOME|\$\{HOME\}")
 
@@ -70,52 +71,17 @@ def paths_into_checkout(
     """Yield each path in the text to a checkout's copy of these files, with the path to ours."""
     home = Path(os.path.expanduser("~"))
     for name in (name for name in names if f"/{name}" in text):
-        pattern = rf"{_PATH_START}/{re.escape(name)}(?![\w/-]|\.\w)"
+        pattern = rf"{_PATH_START}/{re.escape(name)}{PATH_END}"
         for folder in dict.fromkeys(re.findall(pattern, text)):
             if _is_other_copy(folder, skill, home):
                 yield f"{folder}/{name}", f"{_our_folder(folder, skill, home)}/{name}"
-
-
-def _is_other_copy(written: str, skill: InstalledSkill, home: Path) -> bool:
-    start, _, rest = written.partition("/")
-    if start.startswith("$") and not _HOME.fullmatch(start):
-        # We cannot know where a variable leads, so the folder's name has to do.
-        return skill.source is not None and rest.rpartition("/")[2] == skill.source.name
-    is_from_home = _HOME.fullmatch(start)
-    folder = home / rest if is_from_home else absolute_path(written, skill.workspace or home)
-    if _leads_to(folder, skill.folder):
-        return False
-    frontmatter = searchable(reader.first_bytes(folder / SKILL_FILE, FRONTMATTER_BYTES))
-    is_namesake = frontmatter_text(frontmatter, "name") == (skill.own_name or skill.name)
-    return real_path(folder) == skill.source or (is_namesake and folder.parent.name != "skills")
-
-
-def _leads_to(path: Path, folder: Path) -> bool:
-    """Return whether the path passes through the folder, which may itself still be a link."""
-    for _ in range(_LONGEST_CHAIN):
-        if (path := real_path(path.parent) / path.name) == folder:
-            return True
-        if (target := link_target(path)) is None:
-            break
-        path = absolute_path(target, path.parent)
-    return False
-
-
-def _our_folder(written: str, skill: InstalledSkill, home: Path) -> str:
-    """Return the skill's folder, spelt so that it works wherever the written path worked."""
-    if skill.workspace and skill.folder.is_relative_to(top := real_path(skill.workspace)):
-        return skill.folder.relative_to(top).as_posix()
-    if not skill.folder.is_relative_to(top := real_path(home)):
-        return skill.folder.as_posix()
-    # A shell expands no `~` in quotes.
-    return f"{'$HOME' if written[0] == '$' else '~'}/{skill.folder.relative_to(top).as_posix()}"
 
 
 def checkout_error(skill: InstalledSkill) -> Diagnostic:
     """Return the error for a change to a skill that lies in a checkout."""
     message = "this skill lies in a git checkout, and we do not write into one"
     hint = _OUT_OF_CHECKOUT
-    if any(way.host == CLAUDE and not way.is_too_deep for way in skill.ways):
+    if is_read_by_claude(skill.ways):
         hint = f"Run 'skill-overlay init': its hook hands your changes to Claude Code.\n  {hint}"
     return error("installed.checkout", message, skill.file, hint=hint)
 
@@ -143,3 +109,29 @@ def undeliverable_by_hook(
         return
     message = f"this skill is loaded from a checkout, and a hook cannot change {what}"
     yield error("installed.checkout", message, skill.path_of(name), hint=_OUT_OF_CHECKOUT)
+
+
+def _is_other_copy(written: str, skill: InstalledSkill, home: Path) -> bool:
+    """Return whether a folder, as a text writes it, holds the checkout's copy of the skill."""
+    start, _, rest = written.partition("/")
+    if start.startswith("$") and not _HOME.fullmatch(start):
+        # We cannot know where a variable leads, so the folder's name has to do.
+        return skill.source is not None and rest.rpartition("/")[2] == skill.source.name
+    is_from_home = _HOME.fullmatch(start)
+    folder = home / rest if is_from_home else absolute_path(written, skill.workspace or home)
+    is_agents_path = any(way.file.parent == folder for way in skill.ways)
+    if is_agents_path or real_path(folder.parent) / folder.name == skill.folder:
+        return False
+    frontmatter = searchable(reader.first_bytes(folder / SKILL_FILE, FRONTMATTER_BYTES))
+    is_namesake = frontmatter_text(frontmatter, "name") == (skill.own_name or skill.name)
+    return real_path(folder) == skill.source or (is_namesake and folder.parent.name != "skills")
+
+
+def _our_folder(written: str, skill: InstalledSkill, home: Path) -> str:
+    """Return the skill's folder, spelt so that it works wherever the written path worked."""
+    if skill.workspace and skill.folder.is_relative_to(top := real_path(skill.workspace)):
+        return skill.folder.relative_to(top).as_posix()
+    if not skill.folder.is_relative_to(top := real_path(home)):
+        return skill.folder.as_posix()
+    # A shell expands no `~` in quotes.
+    return f"{'$HOME' if written[0] == '$' else '~'}/{skill.folder.relative_to(top).as_posix()}"

@@ -21,6 +21,7 @@ from hatch_skill_overlay.installed.skill_plan import FilePlan, SkillPlan
 from hatch_skill_overlay.overlay.parse import Anchor, Overlay
 
 ACCEPT, EDIT, DROP = "accept", "edit", "drop"
+_CLEARLY_ALIKE = 0.6
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,27 @@ def decision_about(result: EditResult, plan: SkillPlan) -> Decision:
     )
 
 
+def with_likeliest_places(
+    results: Sequence[EditResult], live: Mapping[str, LiveFile], planned: Sequence[FilePlan]
+) -> tuple[EditResult, ...]:
+    """Return the results, with the file and line where each failed edit most likely belongs."""
+    if all(each.status is Status.APPLIED for each in results):
+        return tuple(results)
+    plain = {name: text_or_none(file.upstream) for name, file in live.items()}
+    texts = {name: _PlannedTexts(text, text) for name, text in plain.items() if text}
+    texts |= {file.live.name: _PlannedTexts(file.base, file.finished) for file in planned}
+    return tuple(_with_likeliest_place(each, texts) for each in results)
+
+
+class _PlannedTexts(NamedTuple):
+    """One file's text before and after the overlays go in."""
+
+    edited: str
+    """Upstream's text with the edits that apply."""
+    finished: str
+    """The same text with our stamp and the overlays."""
+
+
 def _decision_about_change(change: Unsettled, plan: SkillPlan) -> Decision:
     name = plan.skill.name_to_type
     old, new = _changed_lines(decode(change.before or b""), decode(change.after))
@@ -140,30 +162,6 @@ def _nearest_change(base: str, theirs: str, proposal: str) -> str:
 def _join_excerpts(parts: Iterable[tuple[str, str]]) -> str:
     """Join the excerpts. Each comes below its heading or lead-in, if upstream changed that."""
     return "\n...\n".join(f"[{under}]\n{text}" if under else text for under, text in parts)
-
-
-_CLEARLY_ALIKE = 0.6
-
-
-class _PlannedTexts(NamedTuple):
-    """One file's text before and after the overlays go in."""
-
-    edited: str
-    """Upstream's text with the edits that apply."""
-    finished: str
-    """The same text with our stamp and the overlays."""
-
-
-def with_likeliest_places(
-    results: Sequence[EditResult], live: Mapping[str, LiveFile], planned: Sequence[FilePlan]
-) -> tuple[EditResult, ...]:
-    """Return the results, with the file and line where each failed edit most likely belongs."""
-    if all(each.status is Status.APPLIED for each in results):
-        return tuple(results)
-    plain = {name: text_or_none(file.upstream) for name, file in live.items()}
-    texts = {name: _PlannedTexts(text, text) for name, text in plain.items() if text}
-    texts |= {file.live.name: _PlannedTexts(file.base, file.finished) for file in planned}
-    return tuple(_with_likeliest_place(each, texts) for each in results)
 
 
 def _with_likeliest_place(result: EditResult, planned: Mapping[str, _PlannedTexts]) -> EditResult:

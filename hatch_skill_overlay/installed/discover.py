@@ -10,14 +10,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
-from hatch_skill_overlay.context.agents import (
-    AGENTS,
-    BY_HOST,
-    CLAUDE,
-    PROJECT_FOLDERS,
-    Home,
-    Nesting,
-)
+from hatch_skill_overlay.context.agents import AGENTS, BY_HOST, PROJECT_FOLDERS, Home, Nesting
 from hatch_skill_overlay.context.plugins import Plugin, loaded_plugins, plugin_in
 from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.disk import reader
@@ -31,11 +24,18 @@ from hatch_skill_overlay.installed.checkouts import FRONTMATTER_BYTES, source_of
 from hatch_skill_overlay.installed.installers import InstallerRecord, locked_skills, record_in
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.reach import has_use_hook
-from hatch_skill_overlay.installed.skill import NAMED_BY_PATH, InstalledSkill, Origin, Route
+from hatch_skill_overlay.installed.skill import (
+    NAMED_BY_PATH,
+    InstalledSkill,
+    Origin,
+    Route,
+    is_read_by_claude,
+)
 from hatch_skill_overlay.installed.store import places_named_by_path, store_for
 
 _DEEPEST = 6
 """How many folders deep we look for skills. That is as far as Codex looks."""
+_MOST_LINKS_FOLLOWED = 40
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,53 @@ class SkillsFolder:
         return real_path(self.given)
 
 
+class Expected(NamedTuple):
+    """A skill as `install` is about to write it."""
+
+    main: bytes
+    record: InstallerRecord
+
+
+def find_installed(
+    places: Places,
+    among: Collection[str] | None = None,
+    named: Iterable[str] = (),
+    expected: Mapping[Path, Expected] = MappingProxyType({}),
+) -> list[InstalledSkill]:
+    """Return all installed skills, or only the top-level skills whose names are in `among`.
+
+    A path in `named` adds the skill at that path, wherever it is. The `expected` skills, which are
+    given by the paths of their `SKILL.md`, count as installed.
+    """
+    home = places.home
+    new = {file.parents[1] for file in expected}
+    every = skills_folders(places)
+    folders = [each for each in every if reader.is_dir(each.given) or (new and each.path in new)]
+    if among is None:
+        folders += _plugins_in_skills_folder(home)
+        folders += [below for top in folders for below in _folders_below(top, home)]
+    # Where two of them are one folder, the first owns it: the home folder's before a workspace's.
+    owners = {f.path: f for f in reversed(folders) if not (f.is_checkout or f.only or f.nesting)}
+    findings = _find_in(folders, owners, among)
+    for file in expected.keys() - findings.keys():
+        around = (each for each in folders if each.path == file.parents[1] and not each.only)
+        if ways := [_Finding(each, file.parent.name) for each in around]:
+            findings[file] = ways
+    if by_path := _find_in(_folders_by_path(places, named), owners, among):
+        known = set(map(real_path, findings))
+        findings |= {file: each for file, each in by_path.items() if real_path(file) not in known}
+    locks = {root: locked_skills(home, root) for root in (None, *places.workspaces)}
+    machine = _Machine(home, locks, cache(home.has), has_use_hook(home), expected)
+    skills: dict[tuple[Path, str], InstalledSkill] = {}
+    for file, own in findings.items():
+        owner = owners.get(file.parent.parent) or own[0].folder
+        skill = _installed_skill(file, owner, own, machine)
+        # A plugin may list two folders of one name, and its agent takes the first.
+        skills.setdefault((skill.store, skill.places[0]), skill)
+    named_skills = _with_overlay_names(list(skills.values()))
+    return sorted(named_skills, key=lambda skill: (skill.name, skill.qualified_name))
+
+
 def skills_folders(places: Places) -> Iterator[SkillsFolder]:
     """Yield every skills folder, even one that does not exist yet. Personal folders come first."""
     home = places.home
@@ -72,33 +119,59 @@ def skills_folders(places: Places) -> Iterator[SkillsFolder]:
     for plugin in loaded_plugins(home, places.workspaces):
         yield from (_plugin_folder(plugin, path) for path in plugin.skill_paths)
     for path in (absolute_path(name, home.path) for name in places.personal.skill_folders):
-        yield SkillsFolder(path, place_from(home.path, path), ())
+        yield SkillsFolder(path, _place_from(home.path, path), ())
     for workspace in places.workspaces:
         for name in PROJECT_FOLDERS:
             hosts = tuple(agent.host for agent in AGENTS if name in agent.project_folders)
             yield SkillsFolder(workspace / name, name, hosts, name, workspace)
     root = places.project.root
     for path in places.project.skill_folders if root in places.workspaces else ():
-        yield SkillsFolder(path, place_from(root, path), (), workspace=root)
+        yield SkillsFolder(path, _place_from(root, path), (), workspace=root)
+
+
+def path_in(word: str) -> Path | None:
+    """Return the folder that a word on the command line names, or `None` for a plain name."""
+    if word != "." and Path(word).name == word:
+        return None
+    path = absolute_path(word)
+    return path.parent if is_skill_file(path.name) else path
+
+
+class _Finding(NamedTuple):
+    """A skills folder in which a skill was found."""
+
+    folder: SkillsFolder
+    alias: str
+    """The name of the skill's folder in that skills folder."""
+
+
+class _Machine(NamedTuple):
+    """The facts about this machine that are the same for all skills."""
+
+    home: Home
+    locks: Mapping[Path | None, Mapping[str, InstallerRecord]]
+    has_agent: Callable[[str], bool]
+    has_use_hook: bool
+    expected: Mapping[Path, Expected]
 
 
 def _plugins_in_skills_folder(home: Home) -> Iterator[SkillsFolder]:
     for folder in subfolders(home.claude / "skills"):
-        if skill_file_in(folder) is None and (plugin := plugin_in(folder)):
+        if _skill_file_in(folder) is None and (plugin := plugin_in(folder)):
             yield from (_plugin_folder(plugin, path) for path in plugin.skill_paths)
 
 
-def place_from(top: Path, path: Path) -> str:
+def _place_from(top: Path, path: Path) -> str:
     """Return the path as a store names it: relative to `top`, and with forward slashes."""
     return (path.relative_to(top) if path.is_relative_to(top) else path).as_posix().lstrip("/")
 
 
-def skill_file_in(folder: Path) -> Path | None:
+def _skill_file_in(folder: Path) -> Path | None:
     names = (SKILL_FILE, SKILL_FILE.lower())
     return next((folder / name for name in names if reader.is_file(folder / name)), None)
 
 
-def folders_below(top: SkillsFolder, home: Home) -> Iterator[SkillsFolder]:
+def _folders_below(top: SkillsFolder, home: Home) -> Iterator[SkillsFolder]:
     """Yield the subfolders of a skills folder in which one of the user's agents finds skills."""
     nestings = {host: BY_HOST[host].nesting for host in top.hosts}
     if top.only or (top.origin and Nesting.ANYWHERE not in nestings.values()):
@@ -106,29 +179,23 @@ def folders_below(top: SkillsFolder, home: Home) -> Iterator[SkillsFolder]:
     enters_skills = any(n is Nesting.ANYWHERE and home.has(host) for host, n in nestings.items())
     level, seen = [top], {top.path}
     for _ in range(_DEEPEST - 1):
-        level = [
-            each for above in level for each in _subfolders_to_search(above, enters_skills, seen)
-        ]
+        above, level = level, []
+        for parent in above:
+            for path in subfolders(parent.given):
+                is_skill = _skill_file_in(path) is not None
+                if path.name in ("node_modules", FILES_FOLDER) or (is_skill and not enters_skills):
+                    continue
+                folder = replace(
+                    parent,
+                    given=path,
+                    place=f"{parent.place}/{path.name}",
+                    is_checkout=parent.is_checkout or link_target(path) is not None,
+                    nesting=max(parent.nesting, Nesting.ANYWHERE if is_skill else Nesting.GROUPS),
+                )
+                if folder.path not in seen:
+                    seen.add(folder.path)
+                    level.append(folder)
         yield from level
-
-
-def _subfolders_to_search(
-    above: SkillsFolder, enters_skills: bool, seen: set[Path]
-) -> Iterator[SkillsFolder]:
-    for path in subfolders(above.given):
-        is_skill = skill_file_in(path) is not None
-        if path.name in ("node_modules", FILES_FOLDER) or (is_skill and not enters_skills):
-            continue
-        folder = replace(
-            above,
-            given=path,
-            place=f"{above.place}/{path.name}",
-            is_checkout=above.is_checkout or link_target(path) is not None,
-            nesting=max(above.nesting, Nesting.ANYWHERE if is_skill else Nesting.GROUPS),
-        )
-        if folder.path not in seen:
-            seen.add(folder.path)
-            yield folder
 
 
 def _personal_folders(home: Home) -> Iterator[SkillsFolder]:
@@ -150,7 +217,7 @@ def _plugin_folder(plugin: Plugin, given: Path) -> SkillsFolder:
 
     The plugin cache may be moved as a whole, but a link that leaves it leads to a checkout.
     """
-    is_one_skill = skill_file_in(given) is not None
+    is_one_skill = _skill_file_in(given) is not None
     path, cache, real_cache = real_path(given), plugin.cache, real_path(plugin.cache)
     is_listed_in_cache = given.is_relative_to(cache) or given.is_relative_to(real_cache)
     is_linked = is_listed_in_cache or link_target(plugin.folder) or link_target(given)
@@ -166,75 +233,7 @@ def _plugin_folder(plugin: Plugin, given: Path) -> SkillsFolder:
     )
 
 
-_LONGEST_CHAIN = 40
-
-
-class Expected(NamedTuple):
-    """A skill as `install` is about to write it."""
-
-    main: bytes
-    record: InstallerRecord
-
-
-class _Finding(NamedTuple):
-    """A skills folder in which a skill was found."""
-
-    folder: SkillsFolder
-    alias: str
-    """The name of the skill's folder in that skills folder."""
-
-
-class _Surroundings(NamedTuple):
-    """The facts about this machine that are the same for all skills."""
-
-    home: Home
-    locks: Mapping[Path | None, Mapping[str, InstallerRecord]]
-    has_agent: Callable[[str], bool]
-    has_use_hook: bool
-    expected: Mapping[Path, Expected]
-
-
-def find_installed(
-    places: Places,
-    among: Collection[str] | None = None,
-    named: Iterable[str] = (),
-    expected: Mapping[Path, Expected] = MappingProxyType({}),
-) -> list[InstalledSkill]:
-    """Return all installed skills, or only the top-level skills whose names are in `among`.
-
-    A path in `named` adds the skill at that path, wherever it is. The `expected` skills, which are
-    given by the paths of their `SKILL.md`, count as installed.
-    """
-    home = places.home
-    new = {file.parents[1] for file in expected}
-    every = skills_folders(places)
-    folders = [each for each in every if reader.is_dir(each.given) or (new and each.path in new)]
-    if among is None:
-        folders += _plugins_in_skills_folder(home)
-        folders += [below for top in folders for below in folders_below(top, home)]
-    # Where two of them are one folder, the first owns it: the home folder's before a workspace's.
-    owners = {f.path: f for f in reversed(folders) if not (f.is_checkout or f.only or f.nesting)}
-    sightings = _findings(folders, owners, among)
-    for file in expected.keys() - sightings.keys():
-        around = (each for each in folders if each.path == file.parents[1] and not each.only)
-        if ways := [_Finding(each, file.parent.name) for each in around]:
-            sightings[file] = ways
-    if by_path := _findings(folders_by_path(places, named), owners, among):
-        known = set(map(real_path, sightings))
-        sightings |= {file: each for file, each in by_path.items() if real_path(file) not in known}
-    locks = {root: locked_skills(home, root) for root in (None, *places.workspaces)}
-    setting = _Surroundings(home, locks, cache(home.has), has_use_hook(home), expected)
-    skills: dict[tuple[Path, str], InstalledSkill] = {}
-    for file, own in sightings.items():
-        owner = owners.get(file.parent.parent) or own[0].folder
-        skill = _installed_skill(file, owner, own, setting)
-        # A plugin may list two folders of one name, and its agent takes the first.
-        skills.setdefault((skill.store, skill.places[0]), skill)
-    named_skills = _with_overlay_names(list(skills.values()))
-    return sorted(named_skills, key=lambda skill: (skill.name, skill.qualified_name))
-
-
-def _findings(
+def _find_in(
     folders: Iterable[SkillsFolder], owners: Collection[Path], among: Collection[str] | None
 ) -> dict[Path, list[_Finding]]:
     """Return for each skill's `SKILL.md` the skills folders that lead to it."""
@@ -243,14 +242,16 @@ def _findings(
         names = [folder.only] if folder.only else among
         named = [folder.path / name for name in sorted(names or ())]
         for path in subfolders(folder.path) if names is None else named:
-            if (among is None or path.name in among) and (file := skill_file_in(path)):
-                found.setdefault(_real_place(file, owners), []).append(_Finding(folder, path.name))
+            if (among is None or path.name in among) and (file := _skill_file_in(path)):
+                found.setdefault(_file_behind_links(file, owners), []).append(
+                    _Finding(folder, path.name)
+                )
     return found
 
 
-def _real_place(file: Path, owners: Collection[Path]) -> Path:
+def _file_behind_links(file: Path, owners: Collection[Path]) -> Path:
     """Follow links for as long as they lead to a skill in another agent's folder."""
-    for _ in range(_LONGEST_CHAIN):
+    for _ in range(_MOST_LINKS_FOLLOWED):
         if target := link_target(file.parent):
             other = file.parent.parent / target / file.name
         elif target := link_target(file):
@@ -265,40 +266,38 @@ def _real_place(file: Path, owners: Collection[Path]) -> Path:
 
 
 def _installed_skill(
-    file: Path, owner: SkillsFolder, sightings: Sequence[_Finding], setting: _Surroundings
+    file: Path, owner: SkillsFolder, findings: Sequence[_Finding], machine: _Machine
 ) -> InstalledSkill:
-    expected = setting.expected.get(file)
+    expected = machine.expected.get(file)
     data = expected.main if expected else reader.first_bytes(file, FRONTMATTER_BYTES)
     start = searchable(data[:FRONTMATTER_BYTES])
     own_name, plugin, name = frontmatter_text(start, "name"), owner.plugin, file.parent.name
     if plugin and owner.given / name == plugin.folder:
         # The plugin is the skill, and its folder is named for its version.
-        name, sightings = plugin.name, [s for s in sightings if s.folder.plugin == plugin]
+        name, findings = plugin.name, [s for s in findings if s.folder.plugin == plugin]
     record = expected.record if expected else record_in(file.parent)
-    record = record or setting.locks[owner.workspace].get(name)
+    record = record or machine.locks[owner.workspace].get(name)
     mark = record.mark if record else ""
     if plugin and not owner.is_checkout and plugin.marketplace != "skills-dir":
         mark = f"{plugin.folder} {plugin.version} {plugin.commit} {plugin.updated}"
     is_linked = bool(link_target(file) or link_target(file.parent))
     has_installer = record or is_linked or reader.exists(file.parent / ".git")
-    is_own = (
-        not has_installer and (frontmatter_text(start, "agent_created") or "").lower() == "true"
-    )
-    in_scope = [s for s in sightings if s.folder.workspace == owner.workspace and not plugin]
+    is_own = not has_installer and str(frontmatter_text(start, "agent_created")).lower() == "true"
+    in_scope = [s for s in findings if s.folder.workspace == owner.workspace and not plugin]
     places = [f"{folder.place}/{alias}" for folder, alias in [(owner, name), *in_scope]]
     # From a local source `npx skills` keeps no record, but lays the skill out as always.
     is_linked_to = owner.place == ".agents/skills" and len(set(places)) > 1 and not is_own
     is_replaced_whole = bool(record or owner.origin or is_linked_to)
-    ways = [way for each in sightings for way in _ways(each, file.name, own_name)]
-    source = None if plugin else source_of(file, setting.home)
-    is_claudes = any(way.host == CLAUDE and not way.is_too_deep for way in ways)
+    ways = [way for each in findings for way in _routes_to(each, file.name, own_name)]
+    source = None if plugin else source_of(file, machine.home)
+    may_be_hooked = machine.has_use_hook and is_read_by_claude(ways)
     return InstalledSkill(
         name=f"{plugin.name}:{name}" if plugin else name,
         file=file,
         places=tuple(dict.fromkeys(places)),
-        hosts=_hosts([each.folder for each in sightings], setting.has_agent),
+        hosts=_agents_reading([each.folder for each in findings], machine.has_agent),
         workspace=owner.workspace,
-        store=store_for(setting.home, owner.workspace, owner.place),
+        store=store_for(machine.home, owner.workspace, owner.place),
         origin=owner.origin or (Origin.OWN if is_own else Origin.MARKETPLACE),
         version=(plugin and plugin.version) or (record.version if record else None),
         own_name=own_name,
@@ -314,14 +313,12 @@ def _installed_skill(
         variables=record.variables if record else "",
         is_nested=owner.nesting is not Nesting.FLAT,
         # The event of a model's call comes when a forked skill has already run.
-        is_hooked=setting.has_use_hook
-        and is_claudes
-        and frontmatter_text(start, "context") != "fork",
+        is_hooked=may_be_hooked and frontmatter_text(start, "context") != "fork",
     )
 
 
-def _ways(sighting: _Finding, file_name: str, own_name: str | None) -> Iterator[Route]:
-    folder, alias = sighting
+def _routes_to(finding: _Finding, file_name: str, own_name: str | None) -> Iterator[Route]:
+    folder, alias = finding
     plugin = folder.plugin
     name = f"{plugin.called}:{(folder.only and own_name) or alias}" if plugin else alias
     for host in folder.hosts:
@@ -337,7 +334,9 @@ def _ways(sighting: _Finding, file_name: str, own_name: str | None) -> Iterator[
         )
 
 
-def _hosts(folders: Sequence[SkillsFolder], has_agent: Callable[[str], bool]) -> tuple[str, ...]:
+def _agents_reading(
+    folders: Sequence[SkillsFolder], has_agent: Callable[[str], bool]
+) -> tuple[str, ...]:
     """Return the user's agents that read these folders. A filled folder of its own counts too."""
     hosts = [
         host
@@ -378,21 +377,13 @@ def _with_overlay_names(skills: Sequence[InstalledSkill]) -> Iterator[InstalledS
         yield replace(skill, overlay_names=tuple(names), is_ambiguous=users[skill.name] > 1)
 
 
-def path_in(word: str) -> Path | None:
-    """Return the folder that a word on the command line names, or `None` for a plain name."""
-    if word != "." and Path(word).name == word:
-        return None
-    path = absolute_path(word)
-    return path.parent if is_skill_file(path.name) else path
-
-
-def folders_by_path(places: Places, words: Iterable[str]) -> Iterator[SkillsFolder]:
+def _folders_by_path(places: Places, words: Iterable[str]) -> Iterator[SkillsFolder]:
     """Yield a skills folder for each skill that the user names by path, or has named so before."""
     workspaces = {real_path(each): each for each in reversed(places.workspaces)}
     home = real_path(places.home.path)
     for path in (*_paths_on_record(places), *filter(None, map(path_in, words))):
         parent = real_path(path.parent)
-        if skill_file_in(path):
+        if _skill_file_in(path):
             top = next((each for each in workspaces if lies_in(parent, each)), None)
             inner = parent.relative_to(top or home) if top or lies_in(parent, home) else parent
             place = f"{NAMED_BY_PATH}/{inner.as_posix()}"

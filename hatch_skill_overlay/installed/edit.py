@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, closest, error
 from hatch_skill_overlay.disk import reader
@@ -20,7 +20,7 @@ from hatch_skill_overlay.document.validate import check_frontmatter, check_lefto
 from hatch_skill_overlay.edits.diff import changed_lines, diff, lines_of
 from hatch_skill_overlay.edits.merge import clashes_in, merge_at_likeliest_place, merge_edit
 from hatch_skill_overlay.edits.outcome import Status
-from hatch_skill_overlay.edits.replay import Edit, EditResult
+from hatch_skill_overlay.edits.replay import EditResult
 from hatch_skill_overlay.edits.text_lines import language_of, parses
 from hatch_skill_overlay.installed.adoption import summary
 from hatch_skill_overlay.installed.advice import check_typed
@@ -39,6 +39,11 @@ from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.store import Record, is_utf8
 from hatch_skill_overlay.overlay.precedence import files_of
 
+_CHANGE_OVERLAY_HINT = "Change it there, and run 'apply'."
+_REMINDER_START = "#| skill-overlay |"
+_Rewrite = Callable[["Draft"], str]
+"""A function that returns a file's new text."""
+
 
 @dataclass(frozen=True)
 class EditRequest:
@@ -49,6 +54,18 @@ class EditRequest:
     redo: str | None = None
     """The id of the edit that the new edit replaces. Its reason serves if `why` is empty."""
     allow_large: bool = False
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A file that is about to be edited."""
+
+    skill: InstalledSkill
+    record: Record
+    live: LiveFile
+    text: str
+    """Upstream's text with the earlier edits, and without overlays."""
+    plan: SkillPlan
 
 
 @dataclass(frozen=True)
@@ -63,6 +80,36 @@ class Edited:
     replaced: tuple[str, ...] = ()
     warnings: tuple[Diagnostic, ...] = ()
     """The diagnostics that are not in the plan, such as for changes that were adopted first."""
+
+
+def edit_skill(
+    skill: InstalledSkill, places: Places, request: EditRequest, make: _Rewrite
+) -> Edited:
+    """Record the change that `make` makes to the file, and write it into the skill."""
+    if not reader.exists(places.home.store):
+        # A request that is refused leaves no trace, not even a store to hold the lock.
+        try:
+            _checked_text(draft_of(skill, places, request.file), request, make)
+        except SkillOverlayError:
+            # With a store there now, we may have seen another run's work half done.
+            if not reader.exists(places.home.store):
+                raise
+    with writing(places):
+        draft, notes = draft_of(skill, places, request.file), tuple[Diagnostic, ...]()
+        if entry := _unfinished_edit(draft, request, make):
+            plan = commit_skill(draft.plan, places)
+            return Edited(plan, entry.what, entry, draft.record.folder / entry.snapshot)
+        after = _checked_text(draft, request, make)
+        if draft.plan.has_adopted or draft.plan.offered:
+            # The edit is planned from the record alone, so the changes by hand go in first.
+            done = commit_skill(draft.plan, places)
+            notes = tuple(d for d in done.diagnostics if d in (*done.adoption_notes, *done.news))
+            draft = replace(draft_of(skill, places, request.file), text=draft.text)
+        if skill.origin is not Origin.OWN:
+            return replace(_record_edit(draft, after, places, request), warnings=notes)
+        typed = check_typed(draft.live.name, draft.text, after)
+        notes += tuple(replace(each, path=draft.live.path) for each in typed)
+        return replace(_edit_own(draft, after, places), warnings=notes)
 
 
 def file_name(skill: InstalledSkill, path: str) -> str:
@@ -82,18 +129,7 @@ def file_name(skill: InstalledSkill, path: str) -> str:
         return name
     else:
         message, hint = "the store cannot hold this name on every system", "Rename the file."
-    raise SkillOverlayError(error("edit.refused", message, typed, hint=hint))
-
-
-def _as_on_disk(folder: Path, path: Path) -> Path:
-    """Return the path in the spelling that it has on disk.
-
-    Where case does not count, two spellings would give one file two histories.
-    """
-    for part in path.relative_to(folder).parts:
-        alike = [name for name in names_in(folder) if path_key(name) == path_key(part)]
-        folder /= alike[0] if len(alike) == 1 else part
-    return folder
+    raise _refusal(message, typed, hint)
 
 
 def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
@@ -104,198 +140,16 @@ def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
     plan = plan_skill(skill, places, named=[file])
     record = plan.require_record()
     if file in plan.added.names:
-        message, hint = "an overlay of yours adds this file", "Change it there, and run 'apply'."
         source = files_of(plan.overlays.within)[file][1].path
-        raise SkillOverlayError(error("edit.refused", message, source, hint=hint))
+        raise _refusal("an overlay of yours adds this file", source, _CHANGE_OVERLAY_HINT)
     [known] = (each for each in plan.files if each.live.name == file)
     if "\0" in (live := known.live).text:
-        message, hint = "this is no text file", "Only text can be edited and merged."
-        raise SkillOverlayError(error("edit.refused", message, live.path, hint=hint))
+        raise _refusal("this is no text file", live.path, "Only text can be edited and merged.")
     return Draft(skill, record, live, known.base, plan)
 
 
-def edit_skill(
-    skill: InstalledSkill, places: Places, request: EditRequest, make: Callable[[Draft], Revision]
-) -> Edited:
-    """Record the change that `make` makes to the file, and write it into the skill."""
-    if not reader.exists(places.home.store):
-        # A request that is refused leaves no trace, not even a store to hold the lock.
-        try:
-            _checked_revision(draft_of(skill, places, request.file), request, make)
-        except SkillOverlayError:
-            # With a store there now, we may have seen another run's work half done.
-            if not reader.exists(places.home.store):
-                raise
-    with writing(places):
-        draft, notes = draft_of(skill, places, request.file), tuple[Diagnostic, ...]()
-        if entry := _unfinished_edit(draft, request, make):
-            plan = commit_skill(draft.plan, places)
-            return Edited(plan, entry.what, entry, draft.record.folder / entry.snapshot)
-        revision = _checked_revision(draft, request, make)
-        if draft.plan.has_adopted or draft.plan.offered:
-            # The edit is planned from the record alone, so the changes by hand go in first.
-            done = commit_skill(draft.plan, places)
-            notes = tuple(d for d in done.diagnostics if d in (*done.adoption_notes, *done.news))
-            draft = draft_of(skill, places, request.file)
-        if skill.origin is not Origin.OWN:
-            return replace(_record_edit(draft, revision, places, request), warnings=notes)
-        typed = check_typed(draft.live.name, revision.before, revision.after)
-        notes += tuple(replace(each, path=draft.live.path) for each in typed)
-        return replace(_edit_own(draft, revision, places), warnings=notes)
-
-
-def _unfinished_edit(
-    draft: Draft, request: EditRequest, make: Callable[[Draft], Revision]
-) -> LedgerEntry | None:
-    """Return this same edit's row, if a killed run got it into the ledger but not the skill."""
-    last = draft.plan.edits[-1] if draft.plan.edits else None
-    if not (last and last.status is Status.APPLIED and draft.plan.needs_writing):
-        return None
-    texts = last.edit.texts
-    if not texts or (last.edit.file, last.edit.why) != (request.file, request.why):
-        return None
-    try:
-        revision = make(replace(draft, text=texts[0]))
-    except SkillOverlayError:
-        return None
-    return find_edit(draft.record, last.edit.id) if revision.after == texts[1] else None
-
-
-def _checked_revision(
-    draft: Draft, request: EditRequest, make: Callable[[Draft], Revision]
-) -> Revision:
-    if request.redo:
-        find_edit(draft.record, request.redo)
-    revision = make(draft)
-    draft.plan.require_unblocked()
-    if problems := list(_objections(draft, revision, request)):
-        raise SkillOverlayError(*problems)
-    return revision
-
-
-def _objections(draft: Draft, revision: Revision, request: EditRequest) -> Iterator[Diagnostic]:
-    """Yield the reasons to refuse the change."""
-    path, size = draft.live.path, changed_lines(revision.before, revision.after)
-    if to_lf(revision.before) == to_lf(revision.after):
-        yield error("edit.refused", "this changes nothing", path, hint="Nothing was recorded.")
-    if not is_utf8(revision.after + request.why):
-        hint = "Set your terminal to UTF-8, or make the change in an editor."
-        yield error("file.encoding", "what you typed is not valid UTF-8", hint=hint)
-    if size > LARGE and not request.allow_large and draft.skill.origin is not Origin.OWN:
-        hint = (
-            "A change this large rarely survives upgrades. Fork the skill with 'skill-overlay new "
-            "NAME --from FILE', put added text in an overlay, or go on with --allow-large."
-        )
-        yield error(
-            "edit.refused", f"this changes {size} lines, more than {LARGE}", path, hint=hint
-        )
-    if draft.skill.checkout:
-        yield from undeliverable_by_hook(
-            draft.skill, draft.live.name, revision.before, revision.after
-        )
-    known = {found.id for found in _errors_in(revision.before, draft)}
-    for found in _errors_in(revision.after, draft):
-        if found.id not in known:
-            yield replace(found, path=path, message=f"after this edit, {found.message}")
-
-
-def _errors_in(text: str, draft: Draft) -> Iterator[Diagnostic]:
-    lines = split_lines(text)
-    found = list(check_leftovers(lines))
-    if draft.live.name == SKILL_FILE:
-        found += check_frontmatter(parse_frontmatter(lines), draft.skill.folder.name)
-    return (each for each in found if each.is_error)
-
-
-def _edit_own(draft: Draft, revision: Revision, places: Places) -> Edited:
-    """Write the change directly into a skill of the user's own, which has no upstream."""
-    if draft.skill.checkout or real_path(draft.live.path) != draft.live.path:
-        message, hint = "this file is reached by a link", "Edit it where it really lies."
-        raise SkillOverlayError(error("edit.refused", message, draft.live.path, hint=hint))
-    # With both texts seen, the change can be brought back if an installer replaces the skill.
-    commit_skill(draft.plan, places)
-    commit(Plan.of([Change.to(draft.live.path, revision.after.encode())]))
-    plan = commit_skill(plan_skill(draft.skill, places), places)
-    return Edited(plan, summary(revision.before, revision.after))
-
-
-def _record_edit(draft: Draft, revision: Revision, places: Places, request: EditRequest) -> Edited:
-    skill, live, version = draft.skill, draft.live, draft.plan.version
-    record = draft.record.copy()
-    snapshot = record.keep_upstream(live.name, live.upstream, version).snapshot
-    why = request.why or (find_edit(record, request.redo).why if request.redo else "")
-    what = summary(revision.before, revision.after)
-    edit_id = f"e{os.urandom(3).hex()}"
-    entry = LedgerEntry(Event.EDIT, edit_id, version, live.name, what, why, snapshot)
-    replaced = _replaced_edits(draft.plan.edits, entry, revision, request)
-    for old in replaced:
-        record.add(
-            LedgerEntry(Event.REVERT, old.id, version, old.file, f"redone as {edit_id}", why)
-        )
-    record.keep_edit(entry, revision.before, revision.after)
-    plan = plan_skill(skill, places, record)
-    plan.require_record()
-    if plan.beyond_grant:
-        raise SkillOverlayError(*plan.beyond_grant)
-    plan = commit_skill(plan, places)
-    return Edited(plan, what, entry, record.folder / snapshot, tuple(old.id for old in replaced))
-
-
-def _replaced_edits(
-    edits: Sequence[EditResult], new: LedgerEntry, revision: Revision, request: EditRequest
-) -> list[Edit]:
-    """Return the edit that `--redo` names, or else the failed edits that `new` makes again."""
-    if request.redo:
-        return [old.edit for old in edits if old.edit.id == request.redo]
-    failed = [
-        old for old in edits if old.status is not Status.APPLIED and old.edit.file == new.file
-    ]
-    repeated = [
-        old for old in failed if old.edit.why == new.why and _is_at_its_place(old, revision)
-    ]
-    return [old.edit for old in failed if old in repeated or _rewords_its_clash(old, revision)]
-
-
-def _is_at_its_place(old: EditResult, revision: Revision) -> bool:
-    """Return whether the revision changes a line at or next to the edit's likeliest place."""
-    before = lines_of(revision.before)
-    theirs = {line for clash in old.clashes for line in lines_of(clash.theirs) if line.strip()}
-    return any(
-        theirs.intersection(before[start:stop] or before[max(start - 2, 0) : stop + 2])
-        for start, stop, *_ in diff(before, lines_of(revision.after))
-    )
-
-
-def _rewords_its_clash(old: EditResult, revision: Revision) -> bool:
-    """Return whether the revision changes all of upstream's words that clash with the edit."""
-    before, after = to_lf(revision.before), to_lf(revision.after)
-    theirs = [to_lf(clash.theirs).strip() for clash in old.clashes]
-    is_reworded = theirs and all(text and text in before and text not in after for text in theirs)
-    return old.status is Status.CONFLICT and bool(is_reworded)
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A file that is about to be edited."""
-
-    skill: InstalledSkill
-    record: Record
-    live: LiveFile
-    text: str
-    """Upstream's text with the earlier edits, and without overlays."""
-    plan: SkillPlan
-
-
-@dataclass(frozen=True)
-class Revision:
-    """A file's whole text before and after a change."""
-
-    before: str
-    after: str
-
-
-def replacing(old: str, new: str, draft: Draft) -> Revision:
-    """Return the change that replaces the one occurrence of `old`, for `--old` and `--new`."""
+def replacing(old: str, new: str, draft: Draft) -> str:
+    """Return the text with the one occurrence of `old` replaced, for `--old` and `--new`."""
     text, end = draft.text, line_end(draft.text)
     old = old if old in text else with_line_end(old, end)
     first = text.find(old)
@@ -306,11 +160,11 @@ def replacing(old: str, new: str, draft: Draft) -> Revision:
         message = "the old text occurs more than once"
         hint = "Give more of it, so that it names one place."
         raise SkillOverlayError(error("edit.not-found", message, draft.live.path, line, hint))
-    return Revision(text, text.replace(old, with_line_end(new, end), 1))
+    return text.replace(old, with_line_end(new, end), 1)
 
 
-def rewriting(opened: str, saved: str, draft: Draft) -> Revision:
-    """Return the change that was made in an editor, merged into the file as it is now.
+def rewriting(opened: str, saved: str, draft: Draft) -> str:
+    """Return the file as it is now, with the change that was made in an editor merged into it.
 
     No lock is held while an editor is open, so the file may have changed meanwhile.
     """
@@ -320,29 +174,7 @@ def rewriting(opened: str, saved: str, draft: Draft) -> Revision:
     if after is None:
         message, hint = "the file changed while you were editing it", "Make the edit again."
         raise SkillOverlayError(error("edit.conflict", message, draft.live.path, hint=hint))
-    return Revision(draft.text, after)
-
-
-def _not_found_error(old: str, draft: Draft) -> SkillOverlayError:
-    for overlay in (each for each in draft.plan.overlays.within if old in each.text):
-        message, hint = "the old text is in your overlay", "Change it there, and run 'apply'."
-        return SkillOverlayError(error("edit.refused", message, overlay.path, hint=hint))
-    lines = [line.strip() for line in split_lines(draft.text)]
-    near = closest(old.strip().partition("\n")[0], lines, cutoff=0.5)
-    hint = f"The nearest line is: {near}" if near else "Copy it from 'skill-overlay show'."
-    line = lines.index(near) + 1 if near else None
-    message = "the old text is not in this file"
-    return SkillOverlayError(error("edit.not-found", message, draft.live.path, line, hint))
-
-
-_NOTE = "#| skill-overlay |"
-
-
-class Annotated(NamedTuple):
-    """A text to open in an editor, and the line to open it at."""
-
-    text: str
-    line: int | None = None
+    return after
 
 
 def result_of(edit_id: str, plan: SkillPlan) -> EditResult:
@@ -359,13 +191,14 @@ def file_to_redo_in(edit_id: str, plan: SkillPlan, old: str | None) -> str:
     return (result.place and result.place.file) or result.edit.file
 
 
-def insisting(edit_id: str, draft: Draft) -> Revision:
-    """Return the change that puts a failed edit's words at its likeliest place, for `--mine`."""
+def insisting(edit_id: str, draft: Draft) -> str:
+    """Return the text with a failed edit's words at their likeliest place, for `--mine`."""
     result, name = result_of(edit_id, draft.plan), draft.live.name
     texts = result.edit.texts
     if result.status is Status.APPLIED:
-        message, hint = f"edit {edit_id} is applied already", "Nothing was recorded."
-        raise SkillOverlayError(error("edit.refused", message, draft.live.path, hint=hint))
+        raise _refusal(
+            f"edit {edit_id} is applied already", draft.live.path, "Nothing was recorded."
+        )
     after = merge_at_likeliest_place(*texts, draft.text, name) if texts else None
     if texts is None or after is None:
         reason = "it has no likely place in this file"
@@ -374,17 +207,16 @@ def insisting(edit_id: str, draft: Draft) -> Revision:
     elif parses(language := language_of(name, after), draft.text) and not parses(language, after):
         reason = "the file would no longer parse, or would have a key twice"
     else:
-        return Revision(draft.text, after)
+        return after
     redo = f"skill-overlay edit {draft.skill.shell_name} --redo {edit_id}"
     hint = f"Make the change in your editor: {redo}\n  Or add --old and --new to that."
-    message = f"edit {edit_id} cannot be put back as it is: {reason}"
-    raise SkillOverlayError(error("edit.refused", message, draft.live.path, hint=hint))
+    raise _refusal(f"edit {edit_id} cannot be put back as it is: {reason}", draft.live.path, hint)
 
 
-def annotated(result: EditResult, draft: Draft) -> Annotated:
-    """Return the file for an editor, with a reminder of the failed edit at each likeliest place."""
+def annotated(result: EditResult, draft: Draft) -> tuple[str, int | None]:
+    """Return the text with a reminder at each place of the failed edit, and the first such line."""
     if result.edit.texts is None or result.status is Status.APPLIED:
-        return Annotated(draft.text)
+        return draft.text, None
     end, lines = line_end(draft.text), split_lines(draft.text)
     clashes = clashes_in(*result.edit.texts, draft.text, draft.live.name)
     for clash in sorted(clashes, key=lambda each: -(each.line or 0)):
@@ -396,10 +228,150 @@ def annotated(result: EditResult, draft: Draft) -> Annotated:
         below = clash.line - 1 + len(clash.theirs.splitlines()) if clash.line else 0
         # A last line without an end must stay so.
         below = min(below, len(lines) - (not draft.text.endswith(("\n", "\r"))))
-        lines[below:below] = [f"{_NOTE} {line}{end}" for line in note]
-    return Annotated("".join(lines), min((each.line or 1 for each in clashes), default=None))
+        lines[below:below] = [f"{_REMINDER_START} {line}{end}" for line in note]
+    return "".join(lines), min((each.line or 1 for each in clashes), default=None)
 
 
 def without_reminders(text: str) -> str:
     """Return the text without the reminders that `annotated` put into it."""
-    return "".join(line for line in split_lines(text) if not line.lstrip().startswith(_NOTE))
+    return "".join(
+        line for line in split_lines(text) if not line.lstrip().startswith(_REMINDER_START)
+    )
+
+
+def _as_on_disk(folder: Path, path: Path) -> Path:
+    """Return the path in the spelling that it has on disk.
+
+    Where case does not count, two spellings would give one file two histories.
+    """
+    for part in path.relative_to(folder).parts:
+        alike = [name for name in names_in(folder) if path_key(name) == path_key(part)]
+        folder /= alike[0] if len(alike) == 1 else part
+    return folder
+
+
+def _refusal(message: str, path: Path, hint: str) -> SkillOverlayError:
+    return SkillOverlayError(error("edit.refused", message, path, hint=hint))
+
+
+def _unfinished_edit(draft: Draft, request: EditRequest, make: _Rewrite) -> LedgerEntry | None:
+    """Return this same edit's row, if a killed run got it into the ledger but not the skill."""
+    last = draft.plan.edits[-1] if draft.plan.edits else None
+    if not (last and last.status is Status.APPLIED and draft.plan.needs_writing):
+        return None
+    texts = last.edit.texts
+    with suppress(SkillOverlayError):
+        is_same_request = (last.edit.file, last.edit.why) == (request.file, request.why)
+        if texts and is_same_request and make(replace(draft, text=texts[0])) == texts[1]:
+            return find_edit(draft.record, last.edit.id)
+    return None
+
+
+def _checked_text(draft: Draft, request: EditRequest, make: _Rewrite) -> str:
+    """Return the file's new text, or raise every reason to refuse the change."""
+    if request.redo:
+        find_edit(draft.record, request.redo)
+    after = make(draft)
+    draft.plan.require_unblocked()
+
+    path, size, problems = draft.live.path, changed_lines(draft.text, after), []
+    if to_lf(draft.text) == to_lf(after):
+        hint = "Nothing was recorded."
+        problems.append(error("edit.refused", "this changes nothing", path, hint=hint))
+    if not is_utf8(after + request.why):
+        hint = "Set your terminal to UTF-8, or make the change in an editor."
+        problems.append(error("file.encoding", "what you typed is not valid UTF-8", hint=hint))
+    if size > LARGE and not request.allow_large and draft.skill.origin is not Origin.OWN:
+        message = f"this changes {size} lines, more than {LARGE}"
+        hint = (
+            "A change this large rarely survives upgrades. Fork the skill with 'skill-overlay new "
+            "NAME --from FILE', put added text in an overlay, or go on with --allow-large."
+        )
+        problems.append(error("edit.refused", message, path, hint=hint))
+    if draft.skill.checkout:
+        problems += undeliverable_by_hook(draft.skill, draft.live.name, draft.text, after)
+    known = {found.id for found in _errors_in(draft.text, draft)}
+    for found in _errors_in(after, draft):
+        if found.id not in known:
+            problems.append(replace(found, path=path, message=f"after this edit, {found.message}"))
+    if problems:
+        raise SkillOverlayError(*problems)
+    return after
+
+
+def _errors_in(text: str, draft: Draft) -> Iterator[Diagnostic]:
+    lines = split_lines(text)
+    found = list(check_leftovers(lines))
+    if draft.live.name == SKILL_FILE:
+        found += check_frontmatter(parse_frontmatter(lines), draft.skill.folder.name)
+    return (each for each in found if each.is_error)
+
+
+def _edit_own(draft: Draft, after: str, places: Places) -> Edited:
+    """Write the change directly into a skill of the user's own, which has no upstream."""
+    if draft.skill.checkout or real_path(draft.live.path) != draft.live.path:
+        message, hint = "this file is reached by a link", "Edit it where it really lies."
+        raise _refusal(message, draft.live.path, hint)
+    # With both texts seen, the change can be brought back if an installer replaces the skill.
+    commit_skill(draft.plan, places)
+    commit(Plan.of([Change.to(draft.live.path, after.encode())]))
+    plan = commit_skill(plan_skill(draft.skill, places), places)
+    return Edited(plan, summary(draft.text, after))
+
+
+def _record_edit(draft: Draft, after: str, places: Places, request: EditRequest) -> Edited:
+    skill, live, version = draft.skill, draft.live, draft.plan.version
+    record = draft.record.copy()
+    snapshot = record.keep_upstream(live.name, live.upstream, version).snapshot
+    why = request.why or (find_edit(record, request.redo).why if request.redo else "")
+    what = summary(draft.text, after)
+    edit_id = f"e{os.urandom(3).hex()}"
+    entry = LedgerEntry(Event.EDIT, edit_id, version, live.name, what, why, snapshot)
+    if request.redo:
+        replaced = [old.edit for old in draft.plan.edits if old.edit.id == request.redo]
+    else:
+        replaced = [old.edit for old in draft.plan.edits if _is_made_again(old, why, draft, after)]
+    for old in replaced:
+        redone = f"redone as {edit_id}"
+        record.add(LedgerEntry(Event.REVERT, old.id, version, old.file, redone, why))
+    record.keep_edit(entry, draft.text, after)
+    plan = plan_skill(skill, places, record)
+    plan.require_record()
+    if plan.beyond_grant:
+        raise SkillOverlayError(*plan.beyond_grant)
+    plan = commit_skill(plan, places)
+    return Edited(plan, what, entry, record.folder / snapshot, tuple(old.id for old in replaced))
+
+
+def _is_made_again(old: EditResult, why: str, draft: Draft, after: str) -> bool:
+    """Return whether a new edit takes the place of this failed one.
+
+    It does if it changes all of upstream's words that clash with the failed edit, or if it has the
+    same reason and changes a line at or next to the failed edit's likeliest place.
+    """
+    if old.status is Status.APPLIED or old.edit.file != draft.live.name:
+        return False
+    theirs = [to_lf(clash.theirs) for clash in old.clashes]
+    before, after = to_lf(draft.text), to_lf(after)
+    is_reworded = all(text.strip() in before and text.strip() not in after for text in theirs)
+    if old.status is Status.CONFLICT and theirs and is_reworded:
+        return True
+    lines, clashing = (
+        lines_of(before),
+        {line for line in lines_of("\n".join(theirs)) if line.strip()},
+    )
+    return old.edit.why == why and any(
+        clashing.intersection(lines[start:stop] or lines[max(start - 2, 0) : stop + 2])
+        for start, stop, *_ in diff(lines, lines_of(after))
+    )
+
+
+def _not_found_error(old: str, draft: Draft) -> SkillOverlayError:
+    for overlay in (each for each in draft.plan.overlays.within if old in each.text):
+        return _refusal("the old text is in your overlay", overlay.path, _CHANGE_OVERLAY_HINT)
+    lines = [line.strip() for line in split_lines(draft.text)]
+    near = closest(old.strip().partition("\n")[0], lines, cutoff=0.5)
+    hint = f"The nearest line is: {near}" if near else "Copy it from 'skill-overlay show'."
+    line = lines.index(near) + 1 if near else None
+    message = "the old text is not in this file"
+    return SkillOverlayError(error("edit.not-found", message, draft.live.path, line, hint))

@@ -53,9 +53,9 @@ def without_personal_layers(
         is_added = any(_was_added(name, data, record, receipt) for record in records)
         if is_added and key != SKILL_FILE:
             continue
-        upstream = _upstream(name, data, stamp, records, receipt) if records else data
+        upstream = _upstream_content(name, data, stamp, records, receipt) if records else data
         if is_added or upstream is None:
-            raise SkillOverlayError(_unknown_upstream(name, path))
+            raise SkillOverlayError(_unknown_upstream_error(name, path))
         shared[key] = without_built_in_text(key, upstream, path)
     if shared == files:
         return shared, ()
@@ -119,7 +119,7 @@ def _was_added(name: str, data: bytes, record: Record, receipt: Receipt | None) 
     return any(record.written.has_added(name, each) for each in contents)
 
 
-def _upstream(
+def _upstream_content(
     name: str, data: bytes, stamp: Stamp | None, records: Sequence[Record], receipt: Receipt | None
 ) -> bytes | None:
     """Return the file as its installer wrote it, or `None` if no snapshot has that."""
@@ -145,7 +145,7 @@ def _upstream(
     return next(iter(snapshots(*(ids or known[-1:]))), None)
 
 
-def _unknown_upstream(name: str, path: Path) -> Diagnostic:
+def _unknown_upstream_error(name: str, path: Path) -> Diagnostic:
     message = f"{name} has personal changes, and your store does not have upstream's text of it"
     hint = "Other people would get those changes. Start from the skill as its author gave it."
     return error("publish.personal", message, path, hint=hint)

@@ -36,7 +36,7 @@ def missing_from_main(plan: SkillPlan) -> str:
         f"The user has changed the skill '{plan.skill.name}', and the text that you were given "
         "lacks these changes. Follow them as part of it."
     )
-    return _introduced_by(start, _instructions(without_stamp_and_pointer(live.text), wanted))
+    return _introduced_by(start, _as_instructions(without_stamp_and_pointer(live.text), wanted))
 
 
 def missing_from_others(plan: SkillPlan) -> str:
@@ -47,7 +47,7 @@ def missing_from_others(plan: SkillPlan) -> str:
     changed = (
         _introduced_by(
             f"The user has changed {file.live.path}. If you read it, read it with these changes.",
-            _instructions(file.live.text, file.finished),
+            _as_instructions(file.live.text, file.finished),
         )
         for file in plan.files[1:]
         if file.needs_writing and not file.live.is_hand_edited
@@ -72,12 +72,14 @@ def attached_overlay(plan: SkillPlan, overlay: Overlay) -> tuple[str, str]:
 
     blocks, places = [], []
     for anchor, run in groupby(sections, lambda section: section.anchor):
-        own, place = list(run), _place_of(anchor, overlay, plan)
+        own, place = list(run), _words_for_place(anchor, overlay, plan)
         text = "\n\n".join(section.text for section in own)
         blocks += [f"This part {place}:"] if place else []
         blocks.append(f"<overlay>\n{text}\n</overlay>")
         places += [f"Its part that starts at line {own[0].line} {place}."] if place else []
-    orders = [_override_note(e, "in the skill's text") for e in won if _is_in_file(e, plan)]
+    orders = [
+        _override_note(e, "in the skill's text") for e in won if _overrides_text_in_file(e, plan)
+    ]
     for each in (each for each in effects if each.noun == "section"):
         if all(each.line != anchor.line for anchor in overlay.anchors):
             section = f'Its section "{each.name}"'
@@ -96,7 +98,7 @@ def attached_overlay(plan: SkillPlan, overlay: Overlay) -> tuple[str, str]:
     return whole, _introduced_by(f"The attached file {overlay.path} has {whose}.", notes)
 
 
-def _place_of(anchor: Anchor | None, overlay: Overlay, plan: SkillPlan) -> str:
+def _words_for_place(anchor: Anchor | None, overlay: Overlay, plan: SkillPlan) -> str:
     """Return the words that tell the agent where an anchored part of the overlay belongs."""
     if anchor is None or plan.record is None or plan.merged is None:
         return ""
@@ -109,7 +111,7 @@ def _place_of(anchor: Anchor | None, overlay: Overlay, plan: SkillPlan) -> str:
     return ""
 
 
-def _is_in_file(override: Override, plan: SkillPlan) -> bool:
+def _overrides_text_in_file(override: Override, plan: SkillPlan) -> bool:
     paths = {each.path for each in plan.overlays.within}
     return override.loser.overlay.path in paths and override.noun == "section"
 
@@ -129,9 +131,9 @@ def _introduced_by(start: str, parts: Sequence[str]) -> str:
     return "\n\n".join([start, *parts]) if parts else ""
 
 
-def _instructions(loaded: str, wanted: str) -> list[str]:
+def _as_instructions(loaded: str, wanted: str) -> list[str]:
     """Return instructions to read the loaded text as the wanted text, apart from frontmatter."""
-    old, new = _body(loaded), _body(wanted)
+    old, new = _body_lines(loaded), _body_lines(wanted)
     old_at, new_at = ([i for i, line in enumerate(each) if line.strip()] for each in (old, new))
     origins = line_origins([old[i] for i in old_at], [new[i] for i in new_at])
     # Lines that both have, with a mark before the first and after the last.
@@ -158,7 +160,7 @@ def _instructions(loaded: str, wanted: str) -> list[str]:
     return found
 
 
-def _body(text: str) -> list[str]:
+def _body_lines(text: str) -> list[str]:
     lines = split_lines(to_lf(text).removesuffix("\n") + "\n")
     return [
         line

@@ -71,10 +71,6 @@ def last_upgrade(record: Record) -> Iterator[str]:
             yield _diff(old[1], new[1], f"{old[0]}/{name}", f"{new[0]}/{name}")
 
 
-def _diff(old: str, new: str, old_name: str, new_name: str) -> str:
-    return unified_diff(to_lf(old), to_lf(new), old_name, new_name)
-
-
 class Patch(NamedTuple):
     """The user's edits in a form that `git apply` takes in upstream's repository."""
 
@@ -108,7 +104,7 @@ def patch_of(plan: SkillPlan | None, record: Record, places: Places) -> Patch:
         without_built_in_text(SKILL_FILE, plan.files[0].live.upstream, plan.skill.file)
     paths = [_path_in_repository(file.live, plan, places) for file in edited]
     for file, path in zip(edited, paths, strict=True):
-        name = path if all(paths) else _inner_path(file.live, plan)
+        name = path if all(paths) else _path_in_skill(file.live, plan)
         mark = "\ufeff" if file.live.upstream.startswith(BOM_UTF8) else ""
         texts = mark + without_stamp_and_pointer(file.live.upstream_text), mark + file.base
         # With this line git takes the paths from the root, and without it from where it runs.
@@ -118,9 +114,13 @@ def patch_of(plan: SkillPlan | None, record: Record, places: Places) -> Patch:
     return Patch("".join(parts), all(paths))
 
 
+def _diff(old: str, new: str, old_name: str, new_name: str) -> str:
+    return unified_diff(to_lf(old), to_lf(new), old_name, new_name)
+
+
 def _path_in_repository(live: LiveFile, plan: SkillPlan, places: Places) -> str | None:
     """Return the file's path in upstream's repository, if a link or a lock tells it."""
-    skill, name = plan.skill, _inner_path(live, plan)
+    skill, name = plan.skill, _path_in_skill(live, plan)
     steps = [step for step in steps_to(name) if step in plan.links][-1:]
     paths = [
         target_of(skill.folder, s, plan.links) / PurePosixPath(name).relative_to(s) for s in steps
@@ -134,5 +134,5 @@ def _path_in_repository(live: LiveFile, plan: SkillPlan, places: Places) -> str 
     return None
 
 
-def _inner_path(live: LiveFile, plan: SkillPlan) -> str:
+def _path_in_skill(live: LiveFile, plan: SkillPlan) -> str:
     return live.path.relative_to(plan.skill.folder).as_posix()

@@ -64,13 +64,6 @@ def locked_skills(home: Home, workspace: Path | None) -> dict[str, InstallerReco
     }
 
 
-def _source_location(entry: object) -> str:
-    kind, source = text_under(entry, "sourceType"), text_under(entry, "sourceUrl", "source")
-    if kind == "github" and ":" not in source:
-        return f"https://github.com/{source}.git"
-    return source if kind in ("github", "gitlab", "git", "local") else ""
-
-
 def record_in(folder: Path) -> InstallerRecord | None:
     """Return the installer's record that lies in this skill's folder, if there is one."""
     for name in _RECORDS_IN_FOLDER:
@@ -109,3 +102,10 @@ def may_come_from_source(name: str) -> bool:
     return path_key(name) not in _RECORD_NAMES and not any(
         map(is_litter, path_key(name).split("/"))
     )
+
+
+def _source_location(entry: object) -> str:
+    kind, source = text_under(entry, "sourceType"), text_under(entry, "sourceUrl", "source")
+    if kind == "github" and ":" not in source:
+        return f"https://github.com/{source}.git"
+    return source if kind in ("github", "gitlab", "git", "local") else ""

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from pathlib import Path
 
 from hatch_skill_overlay.context.overlays import OverlayFinder
@@ -34,7 +35,6 @@ from hatch_skill_overlay.installed.ledger import Event, Ledger, LedgerEntry
 from hatch_skill_overlay.installed.names import ambiguous_name, matching, resolve
 from hatch_skill_overlay.installed.overlays import (
     Overlays,
-    existing_overlay,
     existing_overlays,
     pointer_path,
     safest_place,
@@ -51,6 +51,23 @@ from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.store import Record
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
 from hatch_skill_overlay.overlay.parse import Overlay, OverlayFile, parse_overlay
+
+
+@dataclass(frozen=True)
+class OverlayMove:
+    """The move of one overlay file, and of the files that it adds."""
+
+    layer: Layer
+    source: Path
+    target: Path
+    data: bytes
+    """The content that the target is to have."""
+    is_joined: bool
+    """Whether the target had text of its own, to which the source's text is joined."""
+    stays: bool
+    """Whether the source stays, as it belongs to the store, a checkout or another skill too."""
+    files: tuple[OverlayFile, ...] = ()
+    """The files that the source overlay adds to the skill."""
 
 
 @dataclass(frozen=True)
@@ -90,12 +107,36 @@ def move_changes(
     return replace(move, plan=plan)
 
 
+def follow_prefixes(installed: Sequence[InstalledSkill], places: Places) -> list[Diagnostic]:
+    """Move the user's changes along when an installer, like gstack, switches its prefix.
+
+    Both names then lead to one folder of the checkout. A refused move is left to the user. Return
+    a note for each move.
+    """
+    by_folder, notes = {skill.folder: skill for skill in installed}, []
+    for new in (each for each in installed if each.workspace in (None, *places.workspaces)):
+        if (name := _name_before_prefix_switch(new)) is None:
+            continue
+        old = by_folder.get(new.folder.with_name(name))
+        if old and (old.source != new.source or reader.is_link(old.file)):
+            continue
+        old_name = str(old.folder) if old else _former_name_with_edits(name, new, installed, places)
+        if old_name:
+            with suppress(SkillOverlayError):
+                move_changes(old_name, str(new.folder), places, dry_run=False, share_edits=False)
+                if old:
+                    _remove_links(old, places)
+                message = f"'{name}' is now installed as '{new.name}', and your changes went along"
+                notes.append(note("installed.renamed", message, new.folder))
+    return notes
+
+
 def _plan_move(old_name: str, new_name: str, places: Places, share_edits: bool) -> Move:
     installed = find_installed(places, named=[old_name, new_name])
     new = resolve(new_name, installed)
     if new.checkout and not new.is_hooked:
         raise SkillOverlayError(checkout_error(new))
-    old, old_record = _find_old(old_name, new, installed, places)
+    old, old_record = _find_old_skill(old_name, new, installed, places)
     if old_record.ledger.edits and new.workspace and not old_record.is_shared:
         require_shareable_edits(old_record)
         if not share_edits:
@@ -104,16 +145,16 @@ def _plan_move(old_name: str, new_name: str, places: Places, share_edits: bool) 
             raise SkillOverlayError(error("move.refused", message, new.file, hint=hint))
     before = plan_skill(new, places, named=[each.file for each in old_record.ledger.edits])
     record = before.require_unblocked().copy()
-    edits = tuple(_take_edit(each, old_record, before, record) for each in old_record.ledger.edits)
+    edits = tuple(_copy_edit(each, old_record, before, record) for each in old_record.ledger.edits)
     others = [skill for skill in installed if skill not in (old, new)]
     overlays = tuple(_plan_overlay_moves(old, old_record, before, others, places))
     plan = plan_skill(new, places, record, overlays=_overlays_after_move(before, overlays, places))
     plan.require_unblocked()
-    warnings = tuple(_warnings(old, old_record, new))
-    return Move(old, _emptied(old_record, new), edits, overlays, plan, record, warnings)
+    warnings = tuple(_left_behind_warnings(old, old_record, new))
+    return Move(old, _without_layers(old_record, new), edits, overlays, plan, record, warnings)
 
 
-def _find_old(
+def _find_old_skill(
     name: str, new: InstalledSkill, installed: Sequence[InstalledSkill], places: Places
 ) -> tuple[InstalledSkill, Record]:
     """Return the skill to move from, with its record. A former skill wins over a namesake."""
@@ -140,7 +181,7 @@ def _find_old(
     return skill, record
 
 
-def _take_edit(entry: LedgerEntry, old: Record, new: SkillPlan, record: Record) -> LedgerEntry:
+def _copy_edit(entry: LedgerEntry, old: Record, new: SkillPlan, record: Record) -> LedgerEntry:
     """Add the edit to the new skill's record, unless a killed run has done so already."""
     texts = old.texts_of(entry)
     if texts is None:
@@ -170,7 +211,7 @@ def _overlay_writes(overlays: Sequence[OverlayMove]) -> list[Change]:
     return [*files, *(Change.to(path, data) for path, data in texts.items())]
 
 
-def _emptied(record: Record, new: InstalledSkill) -> Record:
+def _without_layers(record: Record, new: InstalledSkill) -> Record:
     """Return a copy of the old skill's record in which none of the user's layers is in force."""
     emptied, what = record.copy(), MOVED_TO + new.name
     for entry in record.ledger.edits:
@@ -196,7 +237,9 @@ def _clear_old_skill(move: Move, places: Places) -> None:
         commit(Plan.of(move.old_record.changes()))
 
 
-def _warnings(old: InstalledSkill, record: Record, new: InstalledSkill) -> Iterator[Diagnostic]:
+def _left_behind_warnings(
+    old: InstalledSkill, record: Record, new: InstalledSkill
+) -> Iterator[Diagnostic]:
     if grant := record.ledger.grant:
         message = f"the grant of {grant.why} is not moved, so '{new.name}' is not bounded"
         hint = f"Run 'skill-overlay wrap {new.name_to_type}', and install its X.yaml."
@@ -207,39 +250,18 @@ def _warnings(old: InstalledSkill, record: Record, new: InstalledSkill) -> Itera
         yield note("move.left-behind", message, hint=hint)
 
 
-@dataclass(frozen=True)
-class OverlayMove:
-    """The move of one overlay file, and of the files that it adds."""
-
-    layer: Layer
-    source: Path
-    target: Path
-    data: bytes
-    """The content that the target is to have."""
-    is_joined: bool
-    """Whether the target had text of its own, to which the source's text is joined."""
-    stays: bool
-    """Whether the source stays, as it belongs to the store, a checkout or another skill too."""
-    files: tuple[OverlayFile, ...] = ()
-    """The files that the source overlay adds to the skill."""
-
-
 def _overlays_to_move(
     old: InstalledSkill, record: Record, places: Places
 ) -> Iterator[tuple[Layer, Path]]:
     """Yield the skill's overlays, and the store's copy of one that was deleted with its folder."""
     for layer in sorted(BOTH):
-        last = record.ledger.overlay if layer is old.scope else None
         paths = existing_overlays(old, places, layer)
         yield from ((layer, path) for path in paths)
-        is_lost = last and last.file == OVERLAY_FILE and not reader.is_file(old.file)
-        copy = record.content_of(last) if last and is_lost else None
-        if (
-            last
-            and copy is not None
-            and not any(is_copy(copy, reader.bytes_or_empty(p)) for p in paths)
-        ):
-            yield layer, record.folder / last.snapshot
+        last = record.ledger.overlay if layer is old.scope else None
+        if last and last.file == OVERLAY_FILE and not reader.is_file(old.file):
+            copy = record.content_of(last)
+            if copy is not None and not any(is_copy(copy, reader.bytes_or_empty(p)) for p in paths):
+                yield layer, record.folder / last.snapshot
 
 
 def _overlays_after_move(plan: SkillPlan, moves: Sequence[OverlayMove], places: Places) -> Overlays:
@@ -269,16 +291,18 @@ def _plan_overlay_moves(
     """Yield a move for each of the old skill's overlays that the new skill does not read yet."""
     arrived: dict[Path, bytes] = {}
     for layer, source in _overlays_to_move(old, record, places):
-        own = [o for o in (new.overlays.inside, new.overlays.attached) if o and o.layer is layer]
-        target = own[0].path if own else existing_overlay(new.skill, places, layer)
-        if real_path(source) in map(real_path, existing_overlays(new.skill, places, layer)):
+        existing = existing_overlays(new.skill, places, layer)
+        if real_path(source) in map(real_path, existing):
             continue
+        own = [
+            o.path for o in (new.overlays.inside, new.overlays.attached) if o and o.layer is layer
+        ]
+        target = [*own, *existing, _new_place(source, new.skill, layer, places)][0]
         is_kept = source.is_relative_to(record.folder)
         lookup = places.lookup_for(old.workspace)
         files = kept_files(record, old.folder) if is_kept else lookup.read(source, layer).files
-        target = target or _new_place(source, new.skill, layer, places)
         if layer is Layer.WORKSPACE and not is_kept:
-            _require_same_owner([source, *(file.path for file in files)], source, target, lookup)
+            _require_still_private([source, *(file.path for file in files)], source, target, lookup)
         restored = new.overlays.to_restore if layer is new.skill.scope else None
         present = arrived.get(target) or restored or reader.bytes_or_none(target) or b""
         data = reader.bytes_or_none(source) or b""
@@ -297,7 +321,7 @@ def _plan_overlay_moves(
         yield OverlayMove(layer, source, target, data, bool(present.strip()), stays, files)
 
 
-def _require_same_owner(
+def _require_still_private(
     paths: Sequence[Path], source: Path, target: Path, lookup: OverlayFinder
 ) -> None:
     """Raise if git would share at the new place what it ignores at the old one."""
@@ -341,38 +365,14 @@ def _join_overlays(
     wanted = places_of(own, moved)
     # A heading of the first level ends every anchor.
     texts = [f"{own}\n\n{moved}\n", f"{moved}\n\n{own}\n", f"{own}\n\n# From {name}\n\n{moved}\n"]
-    for width in (slice(None), slice(None, None, 2)):
+    # If no text keeps every line under its heading, one that keeps the anchors will do.
+    for compared in (itemgetter(0, 1, 2), itemgetter(0, 2)):
         for text in texts:
-            if {each[width] for each in wanted} <= {each[width] for each in places_of(text)}:
+            if set(map(compared, wanted)) <= set(map(compared, places_of(text))):
                 return encoded_like(present, with_line_end(text, line_end(decode(present))))
     message = f"this overlay cannot be joined with {short_path(target, Path.cwd())}"
     hint = "Copy its whole text into that file, and run this again. Nothing was moved."
     raise SkillOverlayError(error("move.refused", message, source, hint=hint))
-
-
-def follow_prefixes(installed: Sequence[InstalledSkill], places: Places) -> Iterator[Diagnostic]:
-    """Move the user's changes along when an installer, like gstack, switches its prefix.
-
-    Both names then lead to one folder of the checkout. A refused move is left to the user.
-    """
-    by_folder = {skill.folder: skill for skill in installed}
-    for new in (each for each in installed if each.workspace in (None, *places.workspaces)):
-        if (name := _name_before_prefix_switch(new)) is None:
-            continue
-        old = by_folder.get(new.folder.with_name(name))
-        if old and (old.source != new.source or reader.is_link(old.file)):
-            continue
-        if (
-            wanted := str(old.folder)
-            if old
-            else _former_name_with_edits(name, new, installed, places)
-        ):
-            with suppress(SkillOverlayError):
-                move_changes(wanted, str(new.folder), places, dry_run=False, share_edits=False)
-                if old:
-                    _remove_links(old, places)
-                message = f"'{name}' is now installed as '{new.name}', and your changes went along"
-                yield note("installed.renamed", message, new.folder)
 
 
 def _name_before_prefix_switch(skill: InstalledSkill) -> str | None:

@@ -29,20 +29,6 @@ def matching(name: str, skills: Sequence[InstalledSkill]) -> list[InstalledSkill
     return lying or [s for s in skills if path in (real_path(s.folder), s.source)]
 
 
-def _matching_by_name(name: str, skills: Sequence[InstalledSkill]) -> list[InstalledSkill]:
-    *qualifiers, last = name.split("/")
-    if qualifiers and (exact := [skill for skill in skills if skill.qualified_name == name]):
-        return exact[:1] if len({skill.workspace for skill in exact}) == len(exact) else exact
-    named = [s for s in skills if last in (s.name, s.bare_name, *s.overlay_names)]
-    # Several agents read one folder, so an agent's name stands for its own folder first.
-    own = [s for s in named if set(qualifiers) <= {*s.qualified_name.split("/")[:2]}]
-    return own or [
-        skill
-        for skill in named
-        if set(qualifiers) <= {*skill.qualified_name.split("/")[:2], *(w.host for w in skill.ways)}
-    ]
-
-
 def resolve(name: str, skills: Sequence[InstalledSkill]) -> InstalledSkill:
     """Return the one skill that the name means, and raise if there is none or there are several."""
     found = matching(name, skills)
@@ -90,3 +76,17 @@ class InstalledIndex:
     def as_found(self, skill: InstalledSkill) -> InstalledSkill:
         """Return the installed skill that lies at this skill's path, or else the skill itself."""
         return self._skills.get(skill.file, skill)
+
+
+def _matching_by_name(name: str, skills: Sequence[InstalledSkill]) -> list[InstalledSkill]:
+    *qualifiers, last = name.split("/")
+    if qualifiers and (exact := [skill for skill in skills if skill.qualified_name == name]):
+        return exact[:1] if len({skill.workspace for skill in exact}) == len(exact) else exact
+    named = [s for s in skills if last in (s.name, s.bare_name, *s.overlay_names)]
+    # Several agents read one folder, so an agent's name stands for its own folder first.
+    own = [s for s in named if set(qualifiers) <= {*s.qualified_name.split("/")[:2]}]
+    return own or [
+        skill
+        for skill in named
+        if set(qualifiers) <= {*skill.qualified_name.split("/")[:2], *(w.host for w in skill.ways)}
+    ]

@@ -22,7 +22,8 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.reader import link_target, real_path
 from hatch_skill_overlay.document.names import FOR_ALL, OVERLAY_FILE, SKILL_FILE
-from hatch_skill_overlay.document.text import to_lf
+from hatch_skill_overlay.document.text import split_lines, to_lf
+from hatch_skill_overlay.document.validate import check_live_syntax
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import digest_of_variables
 from hatch_skill_overlay.installed.skill import InstalledSkill
@@ -31,8 +32,6 @@ from hatch_skill_overlay.overlay.layers import BOTH, Layer
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.precedence import merged_variables, weakest_first
 from hatch_skill_overlay.overlay.slot import built_in_text
-
-_ONLY_IN_THE_FILE = ("overlay.argument", "text.command", "overlay.own-comment", "overlay.unclosed")
 
 
 @dataclass(frozen=True)
@@ -95,18 +94,17 @@ def other_scope(skill: InstalledSkill) -> Layer:
 def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
     """Find and parse the skill's personal and workspace overlays."""
     lookup, names, called = places.lookup_for(skill.workspace), skill.overlay_names, skill.called
+    own, safe = skill.folder / OVERLAY_FILE, safest_place(skill, places, skill.scope)
     if skill.workspace:
         found, problems = lookup.find(places.layers, names, skill.folder, called)
         inside = [each for each in found if each.layer is Layer.WORKSPACE]
         attached = [each for each in found if each.layer is Layer.PERSONAL]
-        is_unreadable = has_errors(
-            each for each in problems if not _lies_outside_repository(each, skill)
-        )
+        is_unreadable = has_errors(d for d in problems if not _lies_outside_repository(d, skill))
     else:
         # One project's setting must not change a file that serves every workspace.
         inside, problems = lookup.find(BOTH, names, None, called, frozenset({Layer.PERSONAL}))
         seen = {real_path(each.path) for each in inside}
-        if is_overlay_at(own := skill.folder / OVERLAY_FILE) and real_path(own) not in seen:
+        if is_overlay_at(own) and real_path(own) not in seen:
             try:
                 inside.append(lookup.read(own, Layer.PERSONAL))
             except SkillOverlayError as problem:
@@ -115,55 +113,32 @@ def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
         found, more = lookup.find(places.layers, names, None, called, frozenset({Layer.WORKSPACE}))
         attached = [each for each in found if real_path(each.path) not in seen]
         problems += more
-    faults = [
-        d for each in inside for d in each.diagnostics if d.is_error or _is_empty_overlay(each)
-    ]
-    faults_beside = (found for each in attached for found in _faults_of_attached(each, skill))
-    safe, own = safest_place(skill, places, skill.scope), skill.folder / OVERLAY_FILE
-    folder = real_path(skill.folder)
+    faults = [d for o in inside for d in o.diagnostics if d.is_error or _is_empty_overlay(o)]
+    problems += (*faults, *_unused_variable_warnings(inside, skill))
+    problems += (fault for each in attached for fault in _faults_of_attached(each, skill))
+
+    def is_own(overlay: Overlay) -> bool:
+        return real_path(overlay.path.parent) == real_path(skill.folder)
+
     blank = (Overlay(skill.scope, path, (), (), workspace=skill.workspace) for path in (safe, own))
+    in_ledger = {
+        each.path: OVERLAY_FILE if is_own(each) else pointer_path(each, places)
+        for each in (*blank, *inside)
+    }
+    writable = (each.path for each in inside if not _lies_with_installer(each.path, skill))
     return Overlays(
-        tuple(each for each in inside if not _is_empty_overlay(each)),
-        tuple(each for each in attached if each.has_instructions),
-        {each.path: _name_in_ledger(each, skill, places) for each in (*blank, *inside)}
-        | {each.path: pointer_path(each, places) for each in attached},
-        {each.path: reader.bytes_or_none(each.path) or b"" for each in inside},
-        {
-            each.path: real_path(each.path)
-            for each in inside
-            if not lies_with_installer(each.path, skill)
-        },
-        next((e.path for e in (*inside, *attached) if real_path(e.path.parent) == folder), own),
-        safe,
-        tuple(each.path for each in attached if not _may_point_to(each, skill, places)),
-        not (skill.workspace and places.is_unasked) or places.trusts(skill.workspace),
-        diagnostics=unique(
-            [*problems, *faults, *_unused_variable_warnings(inside, skill), *faults_beside]
-        ),
+        within=tuple(each for each in inside if not _is_empty_overlay(each)),
+        beside=tuple(each for each in attached if each.has_instructions),
+        names=in_ledger | {each.path: pointer_path(each, places) for each in attached},
+        contents={each.path: reader.bytes_or_none(each.path) or b"" for each in inside},
+        writable={path: real_path(path) for path in writable},
+        own=next((each.path for each in (*inside, *attached) if is_own(each)), own),
+        safe_place=safe,
+        unpointed=tuple(each.path for each in attached if not _may_point_to(each, skill, places)),
+        may_record=not (skill.workspace and places.is_unasked) or places.trusts(skill.workspace),
+        diagnostics=unique(problems),
         is_unreadable=is_unreadable or has_errors(faults),
     )
-
-
-def lies_with_installer(path: Path, skill: InstalledSkill | None) -> bool:
-    """Return whether an overlay really lies in a folder of the installer, where we never write."""
-    folder = real_path(path).parent
-    is_linked = link_target(path) or link_target(path.parent)
-    if is_linked and reader.is_file(folder / SKILL_FILE) and folder != (skill and skill.folder):
-        return True
-    return bool(skill and skill.checkout and folder.is_relative_to(skill.checkout))
-
-
-def _may_point_to(overlay: Overlay, skill: InstalledSkill, places: Places) -> bool:
-    """Return whether the skill may get a pointer. A team's file gets one only if it must."""
-    if skill.workspace and (places.is_unasked or (skill.is_hooked and skill.hosts == (CLAUDE,))):
-        return False
-    return overlay.workspace is None or places.trusts(overlay.workspace)
-
-
-def _lies_outside_repository(found: Diagnostic, skill: InstalledSkill) -> bool:
-    """Return whether the problem lies outside the repository of a workspace's skill."""
-    top = skill.workspace and (git_root(skill.workspace) or skill.workspace)
-    return bool(found.path and top and not found.path.is_relative_to(top))
 
 
 def with_only_effective(found: Overlays, searches: Sequence[AnchorSearch]) -> Overlays:
@@ -176,35 +151,6 @@ def with_only_effective(found: Overlays, searches: Sequence[AnchorSearch]) -> Ov
 
     within, beside = (tuple(filter(has_effect, each)) for each in (found.within, found.beside))
     return replace(found, within=within, beside=beside)
-
-
-def _is_empty_overlay(overlay: Overlay) -> bool:
-    return not (overlay.has_instructions or overlay.header.keys)
-
-
-def _faults_of_attached(overlay: Overlay, skill: InstalledSkill) -> Iterator[Diagnostic]:
-    """Yield the faults of an overlay that comes by hook or pointer."""
-    yield from (each for each in overlay.diagnostics if each.id not in _ONLY_IN_THE_FILE)
-    header = overlay.header
-    if header.keys or (header.variables and not overlay.is_for_all):
-        where = "a workspace" if skill.workspace else "the home folder"
-        message = f"this overlay cannot set frontmatter or variables of a skill in {where}"
-        hint = f"Move them to an overlay {'that git shares' if skill.workspace else 'there'}."
-        line = header.keys[0].line if header.keys else header.variables_line
-        yield warning("overlay.undelivered", message, overlay.path, line, hint)
-
-
-def _unused_variable_warnings(
-    overlays: Sequence[Overlay], skill: InstalledSkill
-) -> Iterator[Diagnostic]:
-    """Warn if the skill was not rendered with the variables that its overlays have now."""
-    own = [each for each in overlays if each.header.variables]
-    is_meant = skill.variables or any(not each.is_for_all for each in own)
-    if is_meant and digest_of_variables(merged_variables(own)) != skill.variables:
-        path, line = (own[-1].path, own[-1].header.variables_line) if own else (skill.file, None)
-        message = "variables count only as a template is rendered, and this skill is finished"
-        hint = "If it comes from a project with templates, run 'skill-overlay install' again."
-        yield warning("overlay.undelivered", message, path, line, hint)
 
 
 def is_built_into(text: str, overlay: Overlay) -> bool:
@@ -257,12 +203,6 @@ def safest_place(skill: InstalledSkill, places: Places, layer: Layer) -> Path:
     return skill.folder / OVERLAY_FILE
 
 
-def _name_in_ledger(overlay: Overlay, skill: InstalledSkill, places: Places) -> str:
-    """Return the overlay's name in the ledger. A bare file name means the skill's own folder."""
-    is_own = real_path(overlay.path.parent) == real_path(skill.folder)
-    return OVERLAY_FILE if is_own else pointer_path(overlay, places)
-
-
 def overlay_to_edit(skill: InstalledSkill | None, layer: Layer, places: Places) -> Path:
     """Return the overlay file for the user's next change. A `skill` of `None` means all skills.
 
@@ -273,7 +213,7 @@ def overlay_to_edit(skill: InstalledSkill | None, layer: Layer, places: Places) 
     else:
         candidates = places.lookup_for(None).candidates(layer, [FOR_ALL], None)
         existing, name = next(filter(is_overlay_at, candidates), None), FOR_ALL
-    if existing and lies_with_installer(existing, skill):
+    if existing and _lies_with_installer(existing, skill):
         message = "this overlay really lies in a folder that belongs to the skill's installer"
         hint = "Move its text to a real file elsewhere, and remove this one."
         raise SkillOverlayError(error("note.refused", message, existing, hint=hint))
@@ -288,3 +228,56 @@ def overlay_to_edit(skill: InstalledSkill | None, layer: Layer, places: Places) 
         return safest_place(skill, places, layer)
     usual = (workspace / folder / name for folder in PROJECT_FOLDERS)
     return next(folder for folder in usual if not link_target(folder)) / OVERLAY_FILE
+
+
+def _lies_with_installer(path: Path, skill: InstalledSkill | None) -> bool:
+    """Return whether an overlay really lies in a folder of the installer, where we never write."""
+    folder = real_path(path).parent
+    is_linked = link_target(path) or link_target(path.parent)
+    if is_linked and reader.is_file(folder / SKILL_FILE) and folder != (skill and skill.folder):
+        return True
+    return bool(skill and skill.checkout and folder.is_relative_to(skill.checkout))
+
+
+def _may_point_to(overlay: Overlay, skill: InstalledSkill, places: Places) -> bool:
+    """Return whether the skill may get a pointer. A team's file gets one only if it must."""
+    if skill.workspace and (places.is_unasked or (skill.is_hooked and skill.hosts == (CLAUDE,))):
+        return False
+    return overlay.workspace is None or places.trusts(overlay.workspace)
+
+
+def _lies_outside_repository(found: Diagnostic, skill: InstalledSkill) -> bool:
+    """Return whether the problem lies outside the repository of a workspace's skill."""
+    top = skill.workspace and (git_root(skill.workspace) or skill.workspace)
+    return bool(found.path and top and not found.path.is_relative_to(top))
+
+
+def _is_empty_overlay(overlay: Overlay) -> bool:
+    return not (overlay.has_instructions or overlay.header.keys)
+
+
+def _faults_of_attached(overlay: Overlay, skill: InstalledSkill) -> Iterator[Diagnostic]:
+    """Yield the faults of an overlay that comes by hook or pointer."""
+    # Claude Code fills in `$1`, and runs commands, only in the skill's own file.
+    harmless = list(check_live_syntax(enumerate(split_lines(to_lf(overlay.text)), 1)))
+    yield from (each for each in overlay.diagnostics if replace(each, path=None) not in harmless)
+    header = overlay.header
+    if header.keys or (header.variables and not overlay.is_for_all):
+        where = "a workspace" if skill.workspace else "the home folder"
+        message = f"this overlay cannot set frontmatter or variables of a skill in {where}"
+        hint = f"Move them to an overlay {'that git shares' if skill.workspace else 'there'}."
+        line = header.keys[0].line if header.keys else header.variables_line
+        yield warning("overlay.undelivered", message, overlay.path, line, hint)
+
+
+def _unused_variable_warnings(
+    overlays: Sequence[Overlay], skill: InstalledSkill
+) -> Iterator[Diagnostic]:
+    """Warn if the skill was not rendered with the variables that its overlays have now."""
+    own = [each for each in overlays if each.header.variables]
+    is_meant = skill.variables or any(not each.is_for_all for each in own)
+    if is_meant and digest_of_variables(merged_variables(own)) != skill.variables:
+        path, line = (own[-1].path, own[-1].header.variables_line) if own else (skill.file, None)
+        message = "variables count only as a template is rendered, and this skill is finished"
+        hint = "If it comes from a project with templates, run 'skill-overlay install' again."
+        yield warning("overlay.undelivered", message, path, line, hint)

@@ -113,22 +113,6 @@ def places_around(here: Path, *tables: Table) -> Places:
     return Places(project, workspaces, tuple(faults), personal)
 
 
-def _personal_settings(home: Home) -> Settings:
-    if not reader.is_file(path := home.store / SETTINGS_FILE):
-        return Settings()
-    table = Table(read_toml(path), path)
-    settings = merge_tables([table])
-    if key := next((key for key in table.values if key not in _PERSONAL_KEYS), None):
-        hint = f"Move it to a project. Your own settings are: {', '.join(_PERSONAL_KEYS)}."
-        message = f"'{key}' is a project's setting"
-        raise SkillOverlayError(error("settings.invalid", message, path, table.line_of(key), hint))
-    return settings
-
-
-def _as_warnings(problem: SkillOverlayError) -> list[Diagnostic]:
-    return [replace(each, severity="warning") for each in problem.diagnostics]
-
-
 def places_seen_from(here: Path, *tables: Table) -> Places:
     """Like `places_around`, but outside a repository also see the nearest trusted folder above."""
     places = places_around(here, *tables)
@@ -148,3 +132,19 @@ def trusted_part(places: Places, is_home_only: bool = False) -> Places:
         # Anybody's settings can name a workspace that is trusted. There only its own count.
         project = places_around(workspaces[0]).project
     return replace(places, project=project, workspaces=workspaces)
+
+
+def _personal_settings(home: Home) -> Settings:
+    if not reader.is_file(path := home.store / SETTINGS_FILE):
+        return Settings()
+    table = Table(read_toml(path), path)
+    settings = merge_tables([table])
+    if key := next((key for key in table.values if key not in _PERSONAL_KEYS), None):
+        hint = f"Move it to a project. Your own settings are: {', '.join(_PERSONAL_KEYS)}."
+        message = f"'{key}' is a project's setting"
+        raise SkillOverlayError(error("settings.invalid", message, path, table.line_of(key), hint))
+    return settings
+
+
+def _as_warnings(problem: SkillOverlayError) -> list[Diagnostic]:
+    return [replace(each, severity="warning") for each in problem.diagnostics]

@@ -6,9 +6,10 @@ import codecs
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from types import MappingProxyType
 
@@ -32,6 +33,8 @@ from hatch_skill_overlay.document.validate import check_frontmatter
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill, Route
 
+USE_EVENTS = ("UserPromptExpansion", "PostToolUse")
+"""Claude Code's events for a slash command, and for the model's own call of a skill."""
 _RENAME_HINT = "Remove or rename one. To adapt a skill in one workspace, use an overlay alone."
 
 
@@ -64,12 +67,9 @@ class AgentViews:
         expected: Mapping[Path, bytes] = MappingProxyType({}),
     ) -> None:
         """Take the skills. `expected` has each `SKILL.md` that an install is about to write."""
-        self._expected = expected
-        self._workspaces = places.workspaces
-        self._switches = Switches(places.home, places.workspaces)
-        self._namesakes: dict[tuple[str, str], list[tuple[InstalledSkill, Route]]] = defaultdict(
-            list
-        )
+        self._expected, self._places = expected, places
+        self._settings_of = cache(self._read_settings)
+        self._namesakes = defaultdict[tuple[str, str], list[tuple[InstalledSkill, Route]]](list)
         for skill in installed:
             for way in skill.ways if skill.file.name == SKILL_FILE else ():
                 if way.host in skill.hosts and not way.is_too_deep:
@@ -88,22 +88,20 @@ class AgentViews:
         """Return whether the agent loads the skill by this route."""
         return self._reach(skill, way, None).obstacle is None
 
-    def circumstances(self, skill: InstalledSkill) -> object:
+    def cache_key(self, skill: InstalledSkill) -> object:
         """Return the settings and namesakes that decide whether the agents load the skill."""
-        found: list[object] = [skill.is_hooked and self._switches.runs_hooks()]
+        found: list[object] = [skill.is_hooked and self._runs_hooks()]
         for way in (each for each in skill.ways if each.host in skill.hosts):
             name = _agents_name_for(skill, way)
-            found.append(self._switches.turning_off(way, name))
+            found.append(self._file_turning_off(way, name))
             found += (pair for pair in self._namesakes[way.host, name] if pair[0] is not skill)
         return found
 
     def namesakes_of(self, skill: InstalledSkill) -> list[InstalledSkill]:
         """Return the skill and all others that an agent calls the same, or none if it is alone."""
-        pairs = (
-            p for way in skill.ways for p in self._namesakes[way.host, _agents_name_for(skill, way)]
-        )
-        skills = list({other.file: other for other, _ in pairs}.values())
-        return skills if skills[1:] else []
+        keys = [(way.host, _agents_name_for(skill, way)) for way in skill.ways]
+        skills = {other.file: other for key in keys for other, _ in self._namesakes[key]}
+        return list(skills.values()) if len(skills) > 1 else []
 
     def hidden(self, skill: InstalledSkill) -> list[Diagnostic]:
         """Return a warning if a skill of the same name hides this skill from one of its agents."""
@@ -112,15 +110,15 @@ class AgentViews:
 
     def _reach(self, skill: InstalledSkill, way: Route, planned: bytes | None) -> Reach:
         agent, name = BY_HOST[way.host], _agents_name_for(skill, way)
-        is_hooked = skill.is_hooked and way.host == CLAUDE and self._switches.runs_hooks()
+        is_hooked = skill.is_hooked and way.host == CLAUDE and self._runs_hooks()
         reach = Reach(agent, name, way.file, is_hooked=is_hooked)
         if way.other_project:
             message = f"{agent.title} loads this plugin only in {way.other_project}"
             found = warning("installed.not-loaded", message, way.file, hint="Install it here too.")
             return replace(reach, obstacle=found, is_turned_off=True)
-        if flaw := next(_flaws(skill, way, planned), None):
+        if flaw := next(_reasons_to_drop(skill, way, planned), None):
             return replace(reach, obstacle=flaw)
-        if settings := self._switches.turning_off(way, name):
+        if settings := self._file_turning_off(way, name):
             message = f"this turns '{name}' off, so {agent.title} does not load it"
             found = warning("installed.not-loaded", message, settings, hint="Turn it on again.")
             return replace(reach, obstacle=found, is_turned_off=True)
@@ -128,7 +126,7 @@ class AgentViews:
             (other, its)
             for other, its in self._namesakes[way.host, name]
             if other.file != skill.file
-            if not any(_flaws(other, its, self._expected.get(other.file)))
+            if not any(_reasons_to_drop(other, its, self._expected.get(other.file)))
         ]
         if not rivals or agent.namesakes is Namesakes.BOTH_LOAD:
             return reach
@@ -143,13 +141,54 @@ class AgentViews:
 
     def _rank(self, way: Route) -> tuple[bool, int, int]:
         """Return the route's rank among skills of one name. The agent loads the lowest."""
-        agent = BY_HOST[way.host]
+        agent, workspaces = BY_HOST[way.host], self._places.workspaces
         folders = agent.project_folders if way.workspace else agent.personal_folders
         return (
             (way.workspace is None) is not (agent.namesakes is Namesakes.PERSONAL_WINS),
             folders.index(way.skills_folder) if way.skills_folder in folders else len(folders),
-            self._workspaces.index(way.workspace) if way.workspace in self._workspaces else 0,
+            workspaces.index(way.workspace) if way.workspace in workspaces else 0,
         )
+
+    def _file_turning_off(self, way: Route, name: str) -> Path | None:
+        """Return the settings file that keeps the agent from loading the skill, if there is one."""
+        for path, settings in self._settings_of(way.host) if way.host in _SWITCHES else ():
+            if (is_off := _SWITCHES[way.host][0](settings, way, name)) is not None:
+                return path if is_off else None
+        return None
+
+    def _runs_hooks(self) -> bool:
+        """Return whether Claude Code runs hooks in these workspaces."""
+        answers = (value_at(each, "disableAllHooks") for _, each in self._settings_of(CLAUDE))
+        return next((each for each in answers if each is not None), False) is not True
+
+    def _read_settings(self, host: str) -> list[tuple[Path, object]]:
+        """Return each of the agent's settings files with its content, the strongest first."""
+        _, personal, shared = _SWITCHES[host]
+        paths = [workspace / name for workspace in self._places.workspaces for name in shared]
+        paths.append(self._places.home.path_for(host, personal))
+        return [(path, read_agent_settings(path)) for path in paths]
+
+
+def has_use_hook(home: Home) -> bool:
+    """Return whether Claude Code calls us both for a slash command and for the model's call."""
+    settings = read_json(home.claude / "settings.json")
+
+    def calls_us(event: str) -> bool:
+        groups = list_under(settings, "hooks", event)
+        return any(_is_use_hook(hook) for group in groups for hook in list_under(group, "hooks"))
+
+    return value_at(settings, "disableAllHooks") is not True and all(map(calls_us, USE_EVENTS))
+
+
+def command_line(hook: object) -> str:
+    """Return the command that an entry in an agent's list of hooks runs, as one line."""
+    command = value_at(hook, "command") or value_at(hook, "bash") or ""
+    return " ".join(map(str, [command, *list_under(hook, "args")]))
+
+
+def runs_us(line: str, arguments: Sequence[str]) -> bool:
+    """Return whether a hook's command line runs this tool with these arguments."""
+    return bool(re.search(rf"skill[-_]overlay\S* {' '.join(arguments)}\b", line))
 
 
 def _agents_name_for(skill: InstalledSkill, way: Route) -> str:
@@ -159,7 +198,9 @@ def _agents_name_for(skill: InstalledSkill, way: Route) -> str:
     return f"{plugin}{colon}{skill.own_name}"
 
 
-def _flaws(skill: InstalledSkill, way: Route, planned: bytes | None) -> Iterator[Diagnostic]:
+def _reasons_to_drop(
+    skill: InstalledSkill, way: Route, planned: bytes | None
+) -> Iterator[Diagnostic]:
     """Yield the faults of the skill's file for which the agent drops it, whatever its settings."""
     agent = BY_HOST[way.host]
 
@@ -186,75 +227,10 @@ def _flaws(skill: InstalledSkill, way: Route, planned: bytes | None) -> Iterator
             yield dropped(found.message, found.hint, skill.file, found.line)
 
 
-USE_EVENTS = ("UserPromptExpansion", "PostToolUse")
-"""Claude Code's events for a slash command, and for the model's own call of a skill."""
-
-_SwitchReader = Callable[[object, Route, str], bool | None]
-"""Tells whether settings turn off the named skill, or gives `None` if they do not name it."""
-
-
-def has_use_hook(home: Home) -> bool:
-    """Return whether Claude Code calls us both for a slash command and for the model's call."""
-    settings = read_json(home.claude / "settings.json")
-
-    def calls_us(event: str) -> bool:
-        groups = list_under(settings, "hooks", event)
-        return any(_is_use_hook(hook) for group in groups for hook in list_under(group, "hooks"))
-
-    return value_at(settings, "disableAllHooks") is not True and all(map(calls_us, USE_EVENTS))
-
-
-def command_line(hook: object) -> str:
-    """Return the command that an entry in an agent's list of hooks runs, as one line."""
-    command = value_at(hook, "command") or value_at(hook, "bash") or ""
-    return " ".join(map(str, [command, *list_under(hook, "args")]))
-
-
-def runs_us(line: str, arguments: Sequence[str]) -> bool:
-    """Return whether a hook's command line runs this tool with these arguments."""
-    return bool(re.search(rf"skill[-_]overlay\S* {' '.join(arguments)}\b", line))
-
-
 def _is_use_hook(hook: object) -> bool:
     program = str(value_at(hook, "command"))
     is_gone = list_under(hook, "args") and os.path.isabs(program) and not reader.exists(program)
     return runs_us(command_line(hook), USE_HOOK_ARGUMENTS) and not is_gone
-
-
-class Switches:
-    """The agents' settings with which a user turns a skill, or all hooks, off."""
-
-    def __init__(self, home: Home, workspaces: Sequence[Path]) -> None:
-        self._home, self._workspaces = home, workspaces
-        self._settings: dict[str, list[tuple[Path, object]]] = {}
-
-    def turning_off(self, way: Route, name: str) -> Path | None:
-        """Return the settings file that keeps the agent from loading the skill, if there is one."""
-        if way.host not in _SWITCHES:
-            return None
-        for path, settings in self._settings_of(way.host):
-            if (is_off := _SWITCHES[way.host][2](settings, way, name)) is not None:
-                return path if is_off else None
-        return None
-
-    def runs_hooks(self) -> bool:
-        """Return whether Claude Code runs hooks in these workspaces."""
-        answers = (
-            value_at(settings, "disableAllHooks") for _, settings in self._settings_of(CLAUDE)
-        )
-        return next((each for each in answers if each is not None), False) is not True
-
-    def _settings_of(self, host: str) -> list[tuple[Path, object]]:
-        if host not in self._settings:
-            self._settings[host] = list(self._read(host))
-        return self._settings[host]
-
-    def _read(self, host: str) -> Iterator[tuple[Path, object]]:
-        """Yield each of the agent's settings files with its content, the strongest first."""
-        personal, shared, _ = _SWITCHES[host]
-        paths = [workspace / name for workspace in self._workspaces for name in shared]
-        for path in (*paths, self._home.path_for(host, personal)):
-            yield path, read_agent_settings(path)
 
 
 def _is_off_in_claude(settings: object, way: Route, name: str) -> bool | None:
@@ -277,29 +253,33 @@ def _is_off_in_codex(settings: object, way: Route, name: str) -> bool:
     return value_at(entries, -1, "enabled") is False
 
 
+def _is_off_in_copilot(settings: object, _: Route, name: str) -> bool:
+    return name in list_under(settings, "disabledSkills")
+
+
+def _is_off_in_gemini(settings: object, _: Route, name: str) -> bool | None:
+    return name in list_under(settings, "skills", "disabled") or None
+
+
 def _is_off_in_opencode(settings: object, _: Route, name: str) -> bool | None:
     rules = table_under(settings, "permission", "skill")
     answers = [answer for pattern, answer in rules.items() if fnmatchcase(name, pattern)]
     return answers[-1] == "deny" if answers else None
 
 
-def _is_off_if_listed_at(*route: str) -> _SwitchReader:
-    return lambda settings, _, name: name in list_under(settings, *route) or None
-
-
-_SWITCHES: dict[str, tuple[str, tuple[str, ...], _SwitchReader]] = {
+_CLAUDE_SETTINGS = ".claude/settings.json"
+_SWITCHES = {
     CLAUDE: (
-        ".claude/settings.json",
-        (".claude/settings.local.json", ".claude/settings.json"),
         _is_off_in_claude,
+        _CLAUDE_SETTINGS,
+        [".claude/settings.local.json", _CLAUDE_SETTINGS],
     ),
-    "codex": (".codex/config.toml", (), _is_off_in_codex),
-    "copilot": (".copilot/settings.json", (), _is_off_if_listed_at("disabledSkills")),
-    "gemini": (
-        ".gemini/settings.json",
-        (".gemini/settings.json",),
-        _is_off_if_listed_at("skills", "disabled"),
-    ),
-    "opencode": (".config/opencode/opencode.json", ("opencode.json",), _is_off_in_opencode),
+    "codex": (_is_off_in_codex, ".codex/config.toml", []),
+    "copilot": (_is_off_in_copilot, ".copilot/settings.json", []),
+    "gemini": (_is_off_in_gemini, ".gemini/settings.json", [".gemini/settings.json"]),
+    "opencode": (_is_off_in_opencode, ".config/opencode/opencode.json", ["opencode.json"]),
 }
-"""For each agent: its personal settings file, its files in a workspace, and their reader."""
+"""For each agent: a test of its settings, its personal settings file, and those in a workspace.
+
+The test tells whether the settings turn a skill off, or gives `None` to leave it to the next file.
+"""

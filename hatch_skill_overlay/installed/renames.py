@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, closest, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import searchable
@@ -23,7 +23,9 @@ from hatch_skill_overlay.overlay.layers import Layer
 
 _COMPARED_BYTES = 500_000
 _LIKELY = 0.5
-"""The share of its lines that a renamed skill must have kept. A similar name counts for half."""
+"""The share of its lines that a renamed skill must have kept."""
+MOVED_TO = "moved to "
+"""The start of the rows with which `move` closes the old skill's ledger."""
 
 
 def gone_skill(
@@ -58,40 +60,19 @@ def gone_skill(
     return replace(found, hint=hint), decision
 
 
-def _likely_skill(record: Record, skills: Sequence[InstalledSkill]) -> InstalledSkill | None:
-    snapshots = record.ledger.of(Event.UPSTREAM, SKILL_FILE)
-    text = record.content_of(snapshots[-1]) or b"" if snapshots else b""
-    others = [(each.bare_name, reader.first_bytes(each.file, _COMPARED_BYTES)) for each in skills]
-    index = likely_successor(record.ledger.name.rpartition(":")[2], text, others)
-    return None if index is None else skills[index]
-
-
 def likely_successor(name: str, text: bytes, others: Sequence[tuple[str, bytes]]) -> int | None:
     """Return the index of the skill in `others` that this skill has most likely become, if any."""
-    old = _telling_lines(text)
-    kept = [old & _telling_lines(data) for _, data in others]
+    old = _lines_with_words(text)
+    kept = [old & _lines_with_words(data) for _, data in others]
     # The skills of one kit may share a long preamble, which tells none of them apart.
     holders = Counter(line for lines in kept for line in lines)
     own = {line for line in old if holders[line] < 3}
-
-    def score(other: str, lines: set[str]) -> float:
-        is_similar = name in other or other in name or closest(name, [other])
-        by_name = _LIKELY if other == name else _LIKELY / 2 if is_similar else 0
-        return by_name + len(lines & own) / max(len(own), 1)
-
-    scores = [score(other, lines) for (other, _), lines in zip(others, kept, strict=True)]
+    scores = [
+        len(lines & own) / max(len(own), 1) + (_LIKELY if other == name else 0)
+        for (other, _), lines in zip(others, kept, strict=True)
+    ]
     best = max(scores, default=0)
     return scores.index(best) if best >= _LIKELY else None
-
-
-def _telling_lines(data: bytes) -> set[str]:
-    """Return the lines that have words, except for the line that names the skill."""
-    lines = map(str.strip, searchable(data).splitlines())
-    return {line for line in lines if re.search(r"\w", line) and not line.startswith("name:")}
-
-
-MOVED_TO = "moved to "
-"""The start of the rows with which `move` closes the old skill's ledger."""
 
 
 def stores_of(places: Places) -> dict[Path, bool]:
@@ -137,9 +118,8 @@ def qualified_name_of(record: Record) -> str:
 def former_skill(record: Record, installed: Sequence[InstalledSkill]) -> InstalledSkill:
     """Return a stand-in for a skill that is gone, by which its overlays can be looked up."""
     ledger, store = record.ledger, record.folder.parent
-    seen = [
-        Path(e.file).parent.name for e in (*ledger.of(Event.OVERLAY), *ledger.of(Event.POINTER))
-    ]
+    rows = (*ledger.of(Event.OVERLAY), *ledger.of(Event.POINTER))
+    seen = [Path(row.file).parent.name for row in rows]
     bare = ledger.name.rpartition(":")[2]
     is_bare_free = all(skill.name != bare for skill in installed)
     names = [ledger.name.replace(":", "--"), *seen, bare if is_bare_free else ""]
@@ -154,3 +134,17 @@ def former_skill(record: Record, installed: Sequence[InstalledSkill]) -> Install
         store,
         overlay_names=tuple(dict.fromkeys(plain)),
     )
+
+
+def _likely_skill(record: Record, skills: Sequence[InstalledSkill]) -> InstalledSkill | None:
+    snapshots = record.ledger.of(Event.UPSTREAM, SKILL_FILE)
+    text = record.content_of(snapshots[-1]) or b"" if snapshots else b""
+    others = [(each.bare_name, reader.first_bytes(each.file, _COMPARED_BYTES)) for each in skills]
+    index = likely_successor(record.ledger.name.rpartition(":")[2], text, others)
+    return None if index is None else skills[index]
+
+
+def _lines_with_words(data: bytes) -> set[str]:
+    """Return the lines that have words, except for the line that names the skill."""
+    lines = map(str.strip, searchable(data).splitlines())
+    return {line for line in lines if re.search(r"\w", line) and not line.startswith("name:")}

@@ -62,7 +62,7 @@ def revert_skill(
         plan = apply_plan(plan_skill(skill, places, wish=wish), places, wish)
         return Reverted((), plan, dismissed=True)
     if edit_id:
-        _to_undo(plain.record or open_record(skill), edit_id)
+        _edits_to_undo(plain.record or open_record(skill), edit_id)
     elif not (plain.is_yours or plain.links):
         return Reverted((), SkillPlan(skill))
     with writing(places):
@@ -80,12 +80,7 @@ def revert_skill(
         if moved := _move_overlay_out(plan, places):
             commit_skill(plan_skill(skill, places, overlays=Overlays()), places)
     found = find_overlays(skill, places)
-    return Reverted(edits, plan, tuple(map(_present_part, found.every)), moved)
-
-
-def _present_part(overlay: Overlay) -> Path:
-    """Return the overlay's file, or the folder of its added files if it has only those."""
-    return overlay.path if reader.lexists(overlay.path) else overlay.path.with_name(FILES_FOLDER)
+    return Reverted(edits, plan, tuple(map(_file_or_folder_of, found.every)), moved)
 
 
 def revert_all(places: Places, hand_edits: HandEdits) -> list[Reverted]:
@@ -109,7 +104,12 @@ def revert_record(record: Record, edit_id: str | None, places: Places) -> Revert
     return Reverted(edits)
 
 
-def _to_undo(record: Record, edit_id: str | None) -> list[LedgerEntry]:
+def _file_or_folder_of(overlay: Overlay) -> Path:
+    """Return the overlay's file, or the folder of its added files if it has only those."""
+    return overlay.path if reader.lexists(overlay.path) else overlay.path.with_name(FILES_FOLDER)
+
+
+def _edits_to_undo(record: Record, edit_id: str | None) -> list[LedgerEntry]:
     """Return the named edit, or all edits. Return none if the named edit is undone already.
 
     An edit may be named twice, since the run that undid it may have been killed halfway.
@@ -122,7 +122,7 @@ def _to_undo(record: Record, edit_id: str | None) -> list[LedgerEntry]:
 
 
 def _record_reverts(record: Record, edit_id: str | None) -> tuple[LedgerEntry, ...]:
-    edits = _to_undo(record, edit_id)
+    edits = _edits_to_undo(record, edit_id)
     for entry in edits:
         row = LedgerEntry(Event.REVERT, entry.id, file=entry.file, what=f"undone: {entry.what}")
         record.add(replace(row, event=Event.GRANT, id="") if entry.event is Event.GRANT else row)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
+from hatch_skill_overlay.context.agents import CLAUDE
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.overlay.layers import Layer
 
@@ -137,6 +139,10 @@ class InstalledSkill:
     def path_of(self, name: str) -> Path:
         """Return the path of a file of the skill, given the file's name in the ledger."""
         return self.file if name == SKILL_FILE else self.folder / name
+
+
+def is_read_by_claude(ways: Iterable[Route]) -> bool:
+    return any(way.host == CLAUDE and not way.is_too_deep for way in ways)
 
 
 def qualify(scope: Layer, place: str, name: str) -> str:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, some_of, unique
@@ -39,14 +39,13 @@ class Survey:
     plans: tuple[SkillPlan, ...]
     arrivals: Arrivals
     general: tuple[Diagnostic, ...] = ()
-    renames: Mapping[Diagnostic, Decision] = field(default_factory=dict)
-    """For the warning about each skill that is gone, the decision that settles it."""
+    renames: tuple[Decision, ...] = ()
+    """The decision for each changed skill that is gone."""
 
     @cached_property
     def decisions(self) -> list[Decision]:
         """Everything that waits for the user's answer."""
-        renames = (each for found, each in self.renames.items() if found in self.general)
-        return [*(each for plan in self.plans for each in decisions_in(plan)), *renames]
+        return [*(each for plan in self.plans for each in decisions_in(plan)), *self.renames]
 
     def checked(self) -> Survey:
         """Return the survey with what each agent makes of each skill."""
@@ -81,10 +80,13 @@ def survey(places: Places, names: Sequence[str] = (), wish: Wish = AS_RECORDED) 
 
 
 def plan_skills(
-    places: Places, names: Sequence[str], planner: Callable[[InstalledSkill], SkillPlan]
+    places: Places,
+    names: Sequence[str],
+    planner: Callable[[InstalledSkill], SkillPlan],
+    installed: Sequence[InstalledSkill] = (),
 ) -> Survey:
     """Call `planner` for the named skills, or for all, and report the skills that are gone."""
-    installed = find_installed(places, named=names)
+    installed = list(installed) or find_installed(places, named=names)
     arrivals = Arrivals(installed, places)
     chosen = [] if names else installed
     general: list[Diagnostic] = []
@@ -112,7 +114,8 @@ def plan_skills(
     if not names:
         general += unmatched_anchor_warnings(each for plan in plans for each in plan.searches)
     shown = places.without_ignored([*dict(renames), *general])
-    return Survey(plans, arrivals, (*places.diagnostics, *shown), dict(renames))
+    decisions = tuple(each for found, each in dict(renames).items() if found in shown)
+    return Survey(plans, arrivals, (*places.diagnostics, *shown), decisions)
 
 
 def find_record(name: str, places: Places) -> tuple[InstalledSkill | None, Record]:
@@ -135,10 +138,13 @@ def apply_skills(
     With `trusts`, the user vouches for the workspaces that have anything for those skills.
     """
     places = replace(places, assumes_trust=trusts)
-    followed = () if names else tuple(follow_prefixes(find_installed(places), places))
-    found = plan_skills(
-        places, names, lambda skill: apply_plan(plan_skill(skill, places, wish=wish), places, wish)
-    )
+    installed = find_installed(places, named=names)
+    followed = [] if names else follow_prefixes(installed, places)
+
+    def apply(skill: InstalledSkill) -> SkillPlan:
+        return apply_plan(plan_skill(skill, places, wish=wish), places, wish)
+
+    found = plan_skills(places, names, apply, () if followed else installed)
     if trusts and not (names and all(plan.record is None for plan in found.plans)):
         # In a fresh clone all may be in place, and the user has vouched for it all the same.
         # The hook may keep a change by hand to an installer's skill only in a trusted workspace.
@@ -159,6 +165,7 @@ def renew_pointers(places: Places) -> Iterator[Diagnostic]:
 
 
 def _gone_records(name: str, places: Places, installed: Sequence[InstalledSkill]) -> list[Record]:
+    """Return the records of the former skills of this name, unless an installed skill has it."""
     return [] if matching(name, installed) else orphaned_records_named(name, places, installed)
 
 

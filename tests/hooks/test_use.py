@@ -80,7 +80,7 @@ def test_only_the_session_that_started_before_the_healing_gets_the_changes(home,
     assert "Retry" in context()
     later = time.time() + 60
     monkeypatch.setattr(time, "time", lambda: later)
-    assert use._unhealed({"session_id": "one"}) == {}
+    assert use._loaded_before_restoring({"session_id": "one"}) == {}
 
 
 def test_a_folder_without_git_is_a_workspace_from_any_subfolder(home, project, cli, monkeypatch):

@@ -144,6 +144,32 @@ def test_a_file_that_your_text_names_and_that_is_gone(is_edit, qa, home, edit, w
     assert "notes.md" in warned("text.missing-file", "missing file in qa")["message"]
 
 
+@pytest.mark.parametrize(
+    ("path", "is_meant"),
+    [
+        ("./notes.md", True),
+        ("${CLAUDE_SKILL_DIR}/notes.md", True),
+        ("~/.claude/skills/qa/notes.md", True),
+        ("docs/notes.md", False),
+        ("my-notes.md", False),
+        ("notes.md.bak", False),
+    ],
+)
+def test_which_paths_mean_the_skills_gone_file(path, is_meant, qa, home, cli, report):
+    qa.write("Notes.\n", "notes.md")
+    home.overlay(f"## Mine\n\nRead {path}.\n")
+    cli("apply")
+    (qa.folder / "notes.md").unlink()
+    found = [(each["id"], each["line"]) for each in report("apply")["diagnostics"]]
+    assert found == [("text.missing-file", 3)] * is_meant
+
+
+def test_an_overlay_outside_the_file_is_not_warned_of_arguments(qa, project, cli):
+    project.overlay("<!-- replce: Setup -->\nPass $1 to npm.\n")
+    said = cli("apply").stderr
+    assert ("overlay.directive" in said, "overlay.argument" in said) == (True, False)
+
+
 def test_an_edit_is_warned_of_what_it_brings_and_not_of_the_authors_own(qa, edit, cli):
     qa.install(V1 + "Pass $1 to npm.\n")
     edit("to npm.", "to pnpm.")
