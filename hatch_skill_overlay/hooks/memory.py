@@ -1,4 +1,4 @@
-"""What both hooks share: the agent's event, and the results that earlier calls have cached.
+"""The parts that both hooks share: the agent's event, and the cached results of earlier calls.
 
 Every use of a skill comes through here, so this imports nothing slow.
 """
@@ -70,7 +70,7 @@ def cached_handovers(here: str, name: str) -> dict[str, Handover] | None:
 
 
 def restored_by_session() -> dict[str, tuple[float, dict[str, Loaded]]]:
-    """Return for each recent session when we restored its skills, and what they were before."""
+    """Return for each recent session when we restored its skills, and their earlier state."""
     return load_cached(_RESTORED_KEY) or {}
 
 

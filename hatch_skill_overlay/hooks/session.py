@@ -27,13 +27,13 @@ from hatch_skill_overlay.overlay.pointer import attached_paths
 
 
 class Session:
-    """Plans skills for a hook, which may write only in the workspaces that the user trusts."""
+    """One run of a hook, which may write only in the workspaces that the user trusts."""
 
     def __init__(self, here: Path) -> None:
         self.places = replace(places_seen_from(here), is_unasked=True, originals=after_upgrade)
         self.trusted = trusted_part(self.places)
         self.notices: list[str] = []
-        """What the user is to be told of the changes by hand that were adopted."""
+        """The messages that tell the user which changes by hand were adopted."""
 
     def trusts(self, skill: InstalledSkill) -> bool:
         return not skill.workspace or skill.workspace in self.trusted.workspaces
@@ -42,7 +42,7 @@ class Session:
         return plan_skill(skill, self.trusted if self.trusts(skill) else self.places)
 
     def remember(self, plan: SkillPlan) -> SkillPlan:
-        """Save the skill's sighting and adopt changes by hand, but leave its text as it is.
+        """Remember the skill's files and adopt changes by hand, but leave the text as it is.
 
         In a workspace that is not trusted, only the personal store is written.
         """
@@ -68,7 +68,7 @@ class Session:
         return has_more and (skill.is_hooked or trusting.needs_writing)
 
     def handovers_for(self, names: Iterable[str]) -> dict[str, Handover]:
-        """Return what Claude Code lacks when it loads the skills that it calls by these names."""
+        """Return a handover for each of these names by which Claude Code calls a changed skill."""
         installed = find_installed(self.places)
         called = self.called_by_claude(installed, AgentViews(installed, self.places))
         skills = {name: called[name] for name in names if name in called}
@@ -104,7 +104,7 @@ class Session:
         return {name: skill for name, skill in aliases.items() if name not in taken} | exact
 
     def handover(self, plan: SkillPlan) -> Handover | None:
-        """Return what to tell an agent that loads this skill, or `None` if there is nothing."""
+        """Return the instructions for an agent that loads this skill, if the agent needs any."""
         is_waiting = self.waits_for_trust(plan)
         if not (is_waiting or plan.is_yours):
             return None
@@ -123,7 +123,7 @@ class Session:
 
 
 def loaded_from(plan: SkillPlan) -> Loaded:
-    """Return what an agent gets if it loads the live file before the plan is carried out."""
+    """Describe the live `SKILL.md` as an agent loads it before the plan is carried out."""
     is_behind = plan.needs_writing or (plan.skill.checkout and plan.is_yours)
     return Loaded(
         changes=missing_from_main(plan) if is_behind else "",

@@ -87,7 +87,7 @@ def checkout_obstacles(plan: SkillPlan, record: Record) -> Iterator[Diagnostic]:
 
 
 def key_faults(composed: Composed, skill: InstalledSkill) -> Iterator[Diagnostic]:
-    """Yield what the skill's agents would drop or misread in the keys that overlays change."""
+    """Yield the faults, for the skill's agents, of the frontmatter keys that overlays change."""
     if skill.checkout:
         message = "this skill is loaded from a checkout, and a hook cannot change its frontmatter"
         for key in composed.keys.values():
@@ -149,7 +149,7 @@ def override_notes(plan: SkillPlan, root: Path) -> Iterator[Diagnostic]:
 
 
 def lost_anchors(plan: SkillPlan) -> Iterator[Diagnostic]:
-    """Yield what is wrong with the anchors of the overlays that arrive by hook or pointer."""
+    """Yield the faults of the anchors in the overlays that arrive by hook or pointer."""
     is_followed = plan.skill.is_hooked and plan.skill.hosts == (CLAUDE,)
 
     def faults(overlay: Overlay, lines: Sequence[str]) -> Iterable[Diagnostic]:

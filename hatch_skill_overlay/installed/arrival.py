@@ -74,7 +74,7 @@ def deliveries(plan: SkillPlan, reach: Reach, places: Places) -> dict[Layer, Del
 
 
 class Arrivals:
-    """Checks plans against the user's agents and against the other installed skills."""
+    """The checks of whether the user's changes reach the agents, given all installed skills."""
 
     def __init__(self, installed: Sequence[InstalledSkill], places: Places) -> None:
         self.installed, self.places = installed, places
@@ -207,7 +207,8 @@ class Arrivals:
         """Return the other skills in the same skills folder that come from the same source."""
         siblings = self._by_checkout[skill.source.parent] if skill.source else []
         twins = (each for each in siblings if each.source == skill.source)
-        return [t for t in twins if t.folder.parent == skill.folder.parent and t.file != skill.file]
+        others = (each for each in twins if each.file != skill.file)
+        return [each for each in others if each.folder.parent == skill.folder.parent]
 
     def _twin_warnings(self, plan: SkillPlan) -> Iterator[Diagnostic]:
         """Warn of a second live copy. An installer that renames a skill leaves our copy behind."""

@@ -26,7 +26,7 @@ from hatch_skill_overlay.installed.store import open_record
 from hatch_skill_overlay.installed.survey import Survey, plan_skills
 
 FindOriginals = Callable[[InstalledSkill], Mapping[str, bytes] | None]
-"""Returns a skill's files as its installer's source has them, if they can be fetched."""
+"""A function that returns a skill's files as its source has them, if they can be fetched."""
 
 
 def capture_edit(
@@ -80,7 +80,7 @@ def capture_edit(
 
 
 def capture_all(places: Places, why: str, find_originals: FindOriginals) -> Survey:
-    """Adopt in every skill what the evidence, or its original, shows to be changed by hand."""
+    """Adopt in every skill the changes by hand that the evidence or the original files prove."""
 
     def capture(skill: InstalledSkill) -> SkillPlan:
         plan = partial(plan_adoption, skill, places, find_originals(skill), why)

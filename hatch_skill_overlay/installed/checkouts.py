@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import Home
+from hatch_skill_overlay.context.agents import CLAUDE, Home
 from hatch_skill_overlay.diagnostics import Diagnostic, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
@@ -18,7 +18,7 @@ from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import searchable, split_lines, to_lf
 from hatch_skill_overlay.installed.links import FOLDER, remembered_links, target_of
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.skill import InstalledSkill, is_read_by_claude
+from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.project.project import is_shared_from_home
 
 FRONTMATTER_BYTES = 16_384
@@ -68,7 +68,7 @@ def checkout_version(skill: InstalledSkill) -> str | None:
 def paths_into_checkout(
     text: str, skill: InstalledSkill, names: Collection[str]
 ) -> Iterator[tuple[str, str]]:
-    """Yield each path in the text to a checkout's copy of these files, with the path to ours."""
+    """Yield each path in the text to a checkout's copy of these files, and the installed path."""
     home = Path(os.path.expanduser("~"))
     for name in (name for name in names if f"/{name}" in text):
         pattern = rf"{_PATH_START}/{re.escape(name)}{PATH_END}"
@@ -81,7 +81,7 @@ def checkout_error(skill: InstalledSkill) -> Diagnostic:
     """Return the error for a change to a skill that lies in a checkout."""
     message = "this skill lies in a git checkout, and we do not write into one"
     hint = _OUT_OF_CHECKOUT
-    if is_read_by_claude(skill.ways):
+    if any(way.host == CLAUDE and not way.is_too_deep for way in skill.ways):
         hint = f"Run 'skill-overlay init': its hook hands your changes to Claude Code.\n  {hint}"
     return error("installed.checkout", message, skill.file, hint=hint)
 

@@ -10,7 +10,14 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
-from hatch_skill_overlay.context.agents import AGENTS, BY_HOST, PROJECT_FOLDERS, Home, Nesting
+from hatch_skill_overlay.context.agents import (
+    AGENTS,
+    BY_HOST,
+    CLAUDE,
+    PROJECT_FOLDERS,
+    Home,
+    Nesting,
+)
 from hatch_skill_overlay.context.plugins import Plugin, loaded_plugins, plugin_in
 from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.disk import reader
@@ -24,13 +31,7 @@ from hatch_skill_overlay.installed.checkouts import FRONTMATTER_BYTES, source_of
 from hatch_skill_overlay.installed.installers import InstallerRecord, locked_skills, record_in
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.reach import has_use_hook
-from hatch_skill_overlay.installed.skill import (
-    NAMED_BY_PATH,
-    InstalledSkill,
-    Origin,
-    Route,
-    is_read_by_claude,
-)
+from hatch_skill_overlay.installed.skill import NAMED_BY_PATH, InstalledSkill, Origin, Route
 from hatch_skill_overlay.installed.store import places_named_by_path, store_for
 
 _DEEPEST = 6
@@ -45,6 +46,7 @@ class SkillsFolder:
     given: Path
     """The folder's path as the agent spells it, with no link resolved."""
     place: str
+    """The folder's path from its workspace or the home folder, as a store names the folder."""
     hosts: tuple[str, ...]
     usual_name: str = ""
     """The usual name of the agent's skills folder that this folder is or lies in."""
@@ -290,7 +292,9 @@ def _installed_skill(
     is_replaced_whole = bool(record or owner.origin or is_linked_to)
     ways = [way for each in findings for way in _routes_to(each, file.name, own_name)]
     source = None if plugin else source_of(file, machine.home)
-    may_be_hooked = machine.has_use_hook and is_read_by_claude(ways)
+    is_claudes = any(way.host == CLAUDE and not way.is_too_deep for way in ways)
+    # The event of a model's call comes when a forked skill has already run.
+    is_forked = machine.has_use_hook and frontmatter_text(start, "context") == "fork"
     return InstalledSkill(
         name=f"{plugin.name}:{name}" if plugin else name,
         file=file,
@@ -312,8 +316,7 @@ def _installed_skill(
         has_receipt=bool(record and record.spares_overlay),
         variables=record.variables if record else "",
         is_nested=owner.nesting is not Nesting.FLAT,
-        # The event of a model's call comes when a forked skill has already run.
-        is_hooked=may_be_hooked and frontmatter_text(start, "context") != "fork",
+        is_hooked=machine.has_use_hook and is_claudes and not is_forked,
     )
 
 
@@ -337,7 +340,7 @@ def _routes_to(finding: _Finding, file_name: str, own_name: str | None) -> Itera
 def _agents_reading(
     folders: Sequence[SkillsFolder], has_agent: Callable[[str], bool]
 ) -> tuple[str, ...]:
-    """Return the user's agents that read these folders. A filled folder of its own counts too."""
+    """Return the user's agents that read these folders, and any agent that owns one of them."""
     hosts = [
         host
         for folder in folders
@@ -348,6 +351,7 @@ def _agents_reading(
 
 
 def _short_name(name: str, own_name: str | None, source: Path | None, owner: SkillsFolder) -> str:
+    """Return the folder's name without a prefix that its installer has added."""
     if owner.origin is Origin.CONNECTOR:
         return name.removeprefix("connector-")
     endings = () if owner.plugin else (own_name, source and source.name)

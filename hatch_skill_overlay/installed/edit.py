@@ -178,7 +178,7 @@ def rewriting(opened: str, saved: str, draft: Draft) -> str:
 
 
 def result_of(edit_id: str, plan: SkillPlan) -> EditResult:
-    """Return what becomes of the edit with this id, or raise if the skill has no such edit."""
+    """Return the outcome of the edit with this id, or raise if the skill has no such edit."""
     entry = find_edit(plan.require_record(), edit_id)
     return next(each for each in plan.edits if each.edit.id == entry.id)
 
@@ -344,10 +344,10 @@ def _record_edit(draft: Draft, after: str, places: Places, request: EditRequest)
 
 
 def _is_made_again(old: EditResult, why: str, draft: Draft, after: str) -> bool:
-    """Return whether a new edit takes the place of this failed one.
+    """Return whether a new edit takes the place of this failed edit.
 
-    It does if it changes all of upstream's words that clash with the failed edit, or if it has the
-    same reason and changes a line at or next to the failed edit's likeliest place.
+    The new edit must change all of upstream's words that clash with the failed edit, or have the
+    same reason and change a line at or next to the failed edit's likeliest place.
     """
     if old.status is Status.APPLIED or old.edit.file != draft.live.name:
         return False
@@ -356,10 +356,8 @@ def _is_made_again(old: EditResult, why: str, draft: Draft, after: str) -> bool:
     is_reworded = all(text.strip() in before and text.strip() not in after for text in theirs)
     if old.status is Status.CONFLICT and theirs and is_reworded:
         return True
-    lines, clashing = (
-        lines_of(before),
-        {line for line in lines_of("\n".join(theirs)) if line.strip()},
-    )
+    lines = lines_of(before)
+    clashing = {line for text in theirs for line in lines_of(text) if line.strip()}
     return old.edit.why == why and any(
         clashing.intersection(lines[start:stop] or lines[max(start - 2, 0) : stop + 2])
         for start, stop, *_ in diff(lines, lines_of(after))

@@ -22,7 +22,7 @@ _RECORD_NAMES = frozenset({*_RECORDS_IN_FOLDER, *_LOCK_FILES})
 
 @dataclass(frozen=True)
 class InstallerRecord:
-    """What an installer has noted about one skill."""
+    """The facts that an installer has noted about one skill."""
 
     version: str | None
     source: str | None = None
@@ -31,6 +31,7 @@ class InstallerRecord:
     path: str | None = None
     """The path of the skill's `SKILL.md` in the source's repository."""
     variables: str = ""
+    """The digest of the overlay variables with which `install` rendered the skill."""
     mark: str = ""
     """The parts of the record that change whenever the installer writes the skill."""
     digest: str = ""

@@ -297,8 +297,8 @@ def _plan_overlay_moves(
         own = [
             o.path for o in (new.overlays.inside, new.overlays.attached) if o and o.layer is layer
         ]
-        target = [*own, *existing, _new_place(source, new.skill, layer, places)][0]
-        is_kept = source.is_relative_to(record.folder)
+        target = next(iter(own or existing), None) or _new_place(source, new.skill, layer, places)
+        is_kept = source.is_relative_to(record.folder)  # It is the store's copy of a lost overlay.
         lookup = places.lookup_for(old.workspace)
         files = kept_files(record, old.folder) if is_kept else lookup.read(source, layer).files
         if layer is Layer.WORKSPACE and not is_kept:
@@ -324,7 +324,7 @@ def _plan_overlay_moves(
 def _require_still_private(
     paths: Sequence[Path], source: Path, target: Path, lookup: OverlayFinder
 ) -> None:
-    """Raise if git would share at the new place what it ignores at the old one."""
+    """Raise if git ignores one of these files now, and would share that file after the move."""
     for path in filter(lookup.is_private, filter(reader.lexists, paths)):
         if not lookup.is_private(new := target.parent / path.relative_to(source.parent)):
             message = f"git ignores this, and would share it as {short_path(new, Path.cwd())}"
@@ -349,7 +349,8 @@ def _join_overlays(
     if f"\n{moved}\n" in f"\n{own}\n" or not moved:
         return present
 
-    def places_of(*texts: str) -> set[tuple[object, ...]]:
+    def placed_lines(*texts: str) -> set[tuple[object, ...]]:
+        """Return each line with its anchor and its heading, and each key and variable."""
         overlays = [parse_overlay(text, layer, target) for text in texts]
         sections = (s for overlay in overlays for s in (*overlay.sections, *overlay.removals))
         # Below the top of a file, frontmatter would be text.
@@ -362,13 +363,13 @@ def _join_overlays(
             if line.strip()
         }
 
-    wanted = places_of(own, moved)
+    wanted = placed_lines(own, moved)
     # A heading of the first level ends every anchor.
     texts = [f"{own}\n\n{moved}\n", f"{moved}\n\n{own}\n", f"{own}\n\n# From {name}\n\n{moved}\n"]
     # If no text keeps every line under its heading, one that keeps the anchors will do.
     for compared in (itemgetter(0, 1, 2), itemgetter(0, 2)):
         for text in texts:
-            if set(map(compared, wanted)) <= set(map(compared, places_of(text))):
+            if set(map(compared, wanted)) <= set(map(compared, placed_lines(text))):
                 return encoded_like(present, with_line_end(text, line_end(decode(present))))
     message = f"this overlay cannot be joined with {short_path(target, Path.cwd())}"
     hint = "Copy its whole text into that file, and run this again. Nothing was moved."
@@ -397,7 +398,7 @@ def _former_name_with_edits(
 
 
 def _remove_links(old: InstalledSkill, places: Places) -> None:
-    """Remove the old folder if it holds only links again. The installer spared it for our file."""
+    """Remove the old skill's folder if only links are left. Our file kept its installer away."""
     paths = [old.folder / name for name in reader.names_in(old.folder)]
     if all(map(reader.is_link, paths)) and not reader.is_link(old.folder):
         links, emptied = [LinkChange(path, None) for path in paths], Change(old.file, None, None)

@@ -51,7 +51,7 @@ def ambiguous_name(name: str, choices: Sequence[str]) -> SkillOverlayError:
 def project_skills_meant(
     name: str, project: Project, installed: Sequence[InstalledSkill]
 ) -> list[SkillSource]:
-    """Return the project's own skills of this name, or none if it means an installed skill."""
+    """Return the project's own skills of this name, unless an installed skill is meant."""
     namesakes = matching(name, installed)
     if "/" in name or (namesakes and project.is_just_home):
         return []
@@ -67,7 +67,7 @@ class InstalledIndex:
     def __init__(self, places: Places) -> None:
         self.places = places
         self.owners = {folder.path: folder for folder in reversed(list(skills_folders(places)))}
-        """Each skills folder by its real path. Of two that are one, the first."""
+        """Each skills folder by its real path. If several folders have one path, the first."""
 
     @cached_property
     def _skills(self) -> dict[Path, InstalledSkill]:

@@ -23,7 +23,7 @@ from hatch_skill_overlay.overlay.layers import Layer
 
 _COMPARED_BYTES = 500_000
 _LIKELY = 0.5
-"""The share of its lines that a renamed skill must have kept."""
+"""The share of its lines that a skill must have kept under another name."""
 MOVED_TO = "moved to "
 """The start of the rows with which `move` closes the old skill's ledger."""
 
@@ -76,7 +76,7 @@ def likely_successor(name: str, text: bytes, others: Sequence[tuple[str, bytes]]
 
 
 def stores_of(places: Places) -> dict[Path, bool]:
-    """Return each store in sight, with whether it is a workspace's."""
+    """Return each store that the command sees, and whether the store lies in a workspace."""
     personal = dict.fromkeys((places.home.store, places.home.workbuddy_store), False)
     return {each / WORKSPACE_STORE: True for each in places.workspaces} | personal
 
@@ -100,7 +100,7 @@ def orphaned_records(
 def orphaned_records_named(
     name: str, places: Places, installed: Sequence[InstalledSkill]
 ) -> list[Record]:
-    """Return the records of this name whose skills are gone. Those with changes come first."""
+    """Return the records of this name whose skills are gone. Changed skills come first."""
 
     def names_of(record: Record) -> tuple[str, ...]:
         own = record.ledger.name

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from hatch_skill_overlay.context.agents import CLAUDE
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.overlay.layers import Layer
 
@@ -61,6 +59,7 @@ class InstalledSkill:
     workspace: Path | None
     """The workspace that holds the skill, or `None` for a skill in the home folder."""
     store: Path
+    """The folder that holds the ledgers and snapshots of the skill and its neighbours."""
     origin: Origin = Origin.MARKETPLACE
     version: str | None = None
     """The version according to the installer's record."""
@@ -79,7 +78,7 @@ class InstalledSkill:
     ways: tuple[Route, ...] = ()
     """How each known agent finds the skill, including agents that the user does not have."""
     short_name: str | None = None
-    """The name without its plugin, or without a prefix such as `gstack-` or `connector-`."""
+    """The name without its plugin or a prefix such as `gstack-`. Read it through `bare_name`."""
     source: Path | None = None
     """The folder in a checkout from which the installer linked or copied the skill."""
     is_nested: bool = False
@@ -139,10 +138,6 @@ class InstalledSkill:
     def path_of(self, name: str) -> Path:
         """Return the path of a file of the skill, given the file's name in the ledger."""
         return self.file if name == SKILL_FILE else self.folder / name
-
-
-def is_read_by_claude(ways: Iterable[Route]) -> bool:
-    return any(way.host == CLAUDE and not way.is_too_deep for way in ways)
 
 
 def qualify(scope: Layer, place: str, name: str) -> str:

@@ -34,7 +34,7 @@ from hatch_skill_overlay.overlay.layers import Layer
 
 @dataclass(frozen=True)
 class Survey:
-    """The plans of several installed skills, and the problems that belong to none of them."""
+    """The plans of several installed skills, and in `general` the problems of no single skill."""
 
     plans: tuple[SkillPlan, ...]
     arrivals: Arrivals
@@ -48,7 +48,7 @@ class Survey:
         return [*(each for plan in self.plans for each in decisions_in(plan)), *self.renames]
 
     def checked(self) -> Survey:
-        """Return the survey with what each agent makes of each skill."""
+        """Return the survey with the warnings about changes that do not reach an agent."""
         return replace(self, plans=tuple(map(self.arrivals.checked, self.plans)))
 
     @property
@@ -74,7 +74,7 @@ class Survey:
 
 
 def survey(places: Places, names: Sequence[str] = (), wish: Wish = AS_RECORDED) -> Survey:
-    """Return what `apply` would do to the named skills, or to all."""
+    """Return the plans that `apply` would carry out for the named skills, or for all."""
     places = replace(places, assumes_trust=True)
     return plan_skills(places, names, lambda skill: plan_skill(skill, places, wish=wish)).checked()
 
@@ -133,7 +133,7 @@ def apply_skills(
     wish: Wish = AS_RECORDED,
     trusts: bool = True,
 ) -> Survey:
-    """Apply the user's layers to the named skills, or to all, and return what became of each.
+    """Apply the user's layers to the named skills, or to all, and return each outcome.
 
     With `trusts`, the user vouches for the workspaces that have anything for those skills.
     """
