@@ -22,7 +22,7 @@ _RECORD_NAMES = frozenset({*_RECORDS_IN_FOLDER, *_LOCK_FILES})
 
 @dataclass(frozen=True)
 class InstallerRecord:
-    """What an installer has noted about one skill."""
+    """The facts that an installer has noted about one skill."""
 
     version: str | None
     source: str | None = None
@@ -31,6 +31,7 @@ class InstallerRecord:
     path: str | None = None
     """The path of the skill's `SKILL.md` in the source's repository."""
     variables: str = ""
+    """The digest of the overlay variables with which `install` rendered the skill."""
     mark: str = ""
     """The parts of the record that change whenever the installer writes the skill."""
     digest: str = ""
@@ -62,13 +63,6 @@ def locked_skills(home: Home, workspace: Path | None) -> dict[str, InstallerReco
         # A key is the raw `name`, and the folder a tamer form of it.
         for folder in (name, re.sub(r"[^a-z0-9._]+", "-", name.lower()).strip(".-"))
     }
-
-
-def _source_location(entry: object) -> str:
-    kind, source = text_under(entry, "sourceType"), text_under(entry, "sourceUrl", "source")
-    if kind == "github" and ":" not in source:
-        return f"https://github.com/{source}.git"
-    return source if kind in ("github", "gitlab", "git", "local") else ""
 
 
 def record_in(folder: Path) -> InstallerRecord | None:
@@ -109,3 +103,10 @@ def may_come_from_source(name: str) -> bool:
     return path_key(name) not in _RECORD_NAMES and not any(
         map(is_litter, path_key(name).split("/"))
     )
+
+
+def _source_location(entry: object) -> str:
+    kind, source = text_under(entry, "sourceType"), text_under(entry, "sourceUrl", "source")
+    if kind == "github" and ":" not in source:
+        return f"https://github.com/{source}.git"
+    return source if kind in ("github", "gitlab", "git", "local") else ""

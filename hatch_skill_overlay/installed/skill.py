@@ -59,6 +59,7 @@ class InstalledSkill:
     workspace: Path | None
     """The workspace that holds the skill, or `None` for a skill in the home folder."""
     store: Path
+    """The folder that holds the ledgers and snapshots of the skill and its neighbours."""
     origin: Origin = Origin.MARKETPLACE
     version: str | None = None
     """The version according to the installer's record."""
@@ -77,7 +78,7 @@ class InstalledSkill:
     ways: tuple[Route, ...] = ()
     """How each known agent finds the skill, including agents that the user does not have."""
     short_name: str | None = None
-    """The name without its plugin, or without a prefix such as `gstack-` or `connector-`."""
+    """The name without its plugin or a prefix such as `gstack-`. Read it through `bare_name`."""
     source: Path | None = None
     """The folder in a checkout from which the installer linked or copied the skill."""
     is_nested: bool = False
