@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.comments import is_blank_beside_our_comment, reads_the_same
@@ -23,26 +22,17 @@ _CONFLICT = re.compile(
 )
 
 
-class Typed(NamedTuple):
-    """The sources of a `SKILL.md`, after what was typed into the file has gone back into them."""
-
-    base: str
-    """The base, with the changes that were typed into its lines."""
-    overlays: Mapping[Path, str]
-    """The new text of each overlay into whose block something was typed."""
-
-
 def typed_into(
     written: Sequence[Line], live: str, base: str, overlays: Mapping[Path, str]
-) -> Typed:
-    """Carry each change between the text that we wrote and the live text back to its source.
+) -> tuple[str, dict[Path, str]]:
+    """Carry each typed change back to its source, and return the base and each changed overlay.
 
     Our comments may be gone from the live text. Text that was typed into the block of an overlay
     which is not among `overlays` goes to the base, so that it is not lost.
     """
     sources: dict[Path | None, list[str]] = {None: split_lines(base)}
     sources |= {path: split_lines(text) for path, text in overlays.items()}
-    # What stands for each line of a source. Number 0 is the place above its first line.
+    # The new lines for each line of a source. Number 0 is the place above its first line.
     results = {path: [[], *([line] for line in lines)] for path, lines in sources.items()}
 
     def place_of(line: Line) -> tuple[Path | None, int] | None:
@@ -50,12 +40,11 @@ def typed_into(
             return None, line.number
         own = sources.get(line.path, ())[(line.number or 1) - 1 :] if line.path else ()
         # A key of the frontmatter is spelt differently in its overlay.
-        return (line.path, line.number or 1) if own and _is_same_line(own[0], line.text) else None
+        is_same = own and own[0].rstrip("\r\n") == line.text.rstrip("\r\n")
+        return (line.path, line.number or 1) if is_same else None
 
     lines = split_lines(live)
-    for hunk in diff(
-        [_without_line_end(each.text) for each in written], list(map(_without_line_end, lines))
-    ):
+    for hunk in _changed_places([each.text for each in written], lines):
         gone = (each for each in written[hunk.start : hunk.stop] if not comments.is_ours(each.text))
         places = list(filter(None, map(place_of, gone)))
         new = [
@@ -69,14 +58,13 @@ def typed_into(
         results[path][number] += new
     texts = {path: _joined(parts, "".join(sources[path])) for path, parts in results.items()}
     changed = {p: text for p, text in texts.items() if p and not reads_the_same(text, overlays[p])}
-    return Typed(texts[None], changed)
+    return texts[None], changed
 
 
 def each_place(before: str, after: str) -> Iterator[tuple[str, str]]:
     """Yield the text before and after each changed place in turn. Empty lines split no place."""
     old, new = split_lines(before), split_lines(after)
-    hunks = diff(list(map(_without_line_end, old)), list(map(_without_line_end, new)))
-    text = before
+    hunks, text = _changed_places(old, new), before
     for hunk, following in zip(hunks, [*hunks[1:], None], strict=False):
         if following and not "".join(old[hunk.stop : following.start]).strip():
             continue
@@ -145,9 +133,6 @@ def _joined(parts: Iterable[Sequence[str]], like: str) -> str:
     return "".join([*ended, *lines[-1:]])
 
 
-def _without_line_end(line: str) -> str:
-    return line.rstrip("\r\n")
-
-
-def _is_same_line(one: str, other: str) -> bool:
-    return _without_line_end(one) == _without_line_end(other)
+def _changed_places(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
+    """Return the places where the lines differ in more than their line ends."""
+    return diff([line.rstrip("\r\n") for line in old], [line.rstrip("\r\n") for line in new])

@@ -50,7 +50,7 @@ def plan_skill(
     named: Collection[str] = (),
     originals: Mapping[str, bytes] | None = None,
 ) -> SkillPlan:
-    """Observe the skill and decide what it should be, from `record` or else its stored record.
+    """Observe the skill and return its plan, made from `record` or else its stored record.
 
     This changes nothing and never raises, so a skill that cannot be planned holds up no other.
     """
@@ -88,8 +88,8 @@ def commit_skill(
             plan = replan()
         changes = replace(plan.changes, stages=plan.changes.stages[: 1 if store_only else None])
         if not places.is_unasked and (plan.edits or plan.overlays.within or plan.grant):
-            said = trust([plan.skill.workspace], places)
-            plan = replace(plan, diagnostics=(*plan.diagnostics, *said))
+            notes = trust([plan.skill.workspace], places)
+            plan = replace(plan, diagnostics=(*plan.diagnostics, *notes))
         commit(changes)
         for path, data in changes.outcome.items():
             is_live = data is not None and path.is_relative_to(plan.skill.folder)
@@ -102,9 +102,9 @@ def commit_skill(
 def keep_seen(plan: SkillPlan, places: Places) -> SkillPlan:
     """Save only the skill's sighting, in the personal store, and return the plan unchanged."""
     paths = (*git_files(places.home.store, places.home), seen_file(plan.skill, places.home))
-    own = [each for stage in plan.changes.stages[:1] for each in stage if each.path in paths]
+    saving = [each for stage in plan.changes.stages[:1] for each in stage if each.path in paths]
     with suppress(SkillOverlayError):
-        commit_skill(SkillPlan(plan.skill, changes=Plan.of(own)), places)
+        commit_skill(SkillPlan(plan.skill, changes=Plan.of(saving)), places)
     return plan
 
 
@@ -123,11 +123,11 @@ def apply_plan(
                 return commit_skill(replan(), places, store_only=store_only)
         done = commit_skill(plan, places, replan, store_only)
         if gains_overlay and not store_only:
-            # It is new in the checkout, and only now in sight.
+            # The overlay is new in the checkout, and only now has a link in the skill's folder.
             done = replace(commit_skill(replan(), places), was_written=True, saved=done.saved)
     except SkillOverlayError as problem:
         if not (plan.is_yours or plan.unsettled):
-            return plan  # There was only what we saw to keep.
+            return plan  # Only the sighting could not be saved.
         found = (*plan.diagnostics, *problem.diagnostics)
         return replace(plan, is_blocked=True, has_failed=True, diagnostics=found)
     return done
@@ -154,9 +154,9 @@ def trust(workspaces: Iterable[Path | None], places: Places) -> tuple[Diagnostic
 
 
 def recover(places: Places, seen: Places | None = None) -> list[InstalledSkill]:
-    """Finish what a killed run left half done, and return the installed skills.
+    """Finish the work that a killed run left half done, and return the installed skills.
 
-    Call this first, since until then a skill may not even be found. The skills are those of `seen`,
+    Call this first, since until then a skill may not even be found. The skills come from `seen`,
     which may have more workspaces than we may write in.
     """
     _finish_swaps([folder.path for folder in skills_folders(places)], places)

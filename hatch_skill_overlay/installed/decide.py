@@ -6,7 +6,7 @@ writes nothing. Apart from what was observed, it reads only snapshots, which nev
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -23,9 +23,9 @@ from hatch_skill_overlay.document.comments import (
     reads_the_same,
     split_stamp,
 )
-from hatch_skill_overlay.document.frontmatter import frontmatter_text, version_in
+from hatch_skill_overlay.document.frontmatter import frontmatter_text
 from hatch_skill_overlay.document.hosts import MANUAL_KEY, is_manual
-from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.names import OVERLAY_FILE, SKILL_FILE
 from hatch_skill_overlay.document.text import decode, searchable, text_digest, text_or_none, to_lf
 from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.edits.replay import replay
@@ -33,8 +33,8 @@ from hatch_skill_overlay.installed import messages
 from hatch_skill_overlay.installed.adoption import (
     Adoption,
     Capture,
-    is_wiped,
     restore_edits,
+    version_of,
     without_personal_text,
 )
 from hatch_skill_overlay.installed.advice import (
@@ -47,36 +47,28 @@ from hatch_skill_overlay.installed.advice import (
     pinned_grant_errors,
 )
 from hatch_skill_overlay.installed.by_hand import lines_in
-from hatch_skill_overlay.installed.copies import is_copy
-from hatch_skill_overlay.installed.decisions import with_likeliest_places
-from hatch_skill_overlay.installed.evidence import HandEdits, Judge, LiveFile, is_owner, owner_of
-from hatch_skill_overlay.installed.installers import may_come_from_source
-from hatch_skill_overlay.installed.keeping import (
-    anchors_beside,
-    earlier_texts,
+from hatch_skill_overlay.installed.copies import (
+    anchors_outside_file,
+    first_matched_texts,
+    is_copy,
     layers_for,
     track_layers,
     track_overlay,
     with_latest_overlay,
 )
+from hatch_skill_overlay.installed.decisions import with_likeliest_places
+from hatch_skill_overlay.installed.evidence import HandEdits, Judge, LiveFile, is_owner, owner_of
+from hatch_skill_overlay.installed.installers import may_come_from_source
 from hatch_skill_overlay.installed.ledger import BY_HAND, Event, LedgerEntry
-from hatch_skill_overlay.installed.links import FolderShape
+from hatch_skill_overlay.installed.links import FOLDER, FolderShape
 from hatch_skill_overlay.installed.observe import Observed
 from hatch_skill_overlay.installed.overlays import Overlays, is_built_into, with_only_effective
-from hatch_skill_overlay.installed.seen import Sighting
 from hatch_skill_overlay.installed.skill import Origin
 from hatch_skill_overlay.installed.skill_plan import AddedFiles, FilePlan, SkillPlan
 from hatch_skill_overlay.installed.stages import Incoming, Staging
 from hatch_skill_overlay.installed.store import Record, content_id
-from hatch_skill_overlay.overlay.anchors import (
-    AnchorSearch,
-    Earlier,
-    Others,
-    lost_cuts,
-    search_anchors,
-)
+from hatch_skill_overlay.overlay.anchors import lost_cuts, search_anchors
 from hatch_skill_overlay.overlay.layers import Layer, Span
-from hatch_skill_overlay.overlay.parse import Anchor, Overlay
 from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.pointer import without_pointer, without_stamp_and_pointer
 from hatch_skill_overlay.overlay.precedence import files_of
@@ -84,7 +76,7 @@ from hatch_skill_overlay.overlay.slot import without_layer
 
 
 class Wish(NamedTuple):
-    """What a command asks of the planner, beyond following the record and the overlays."""
+    """A command's request to the planner, beyond following the record and the overlays."""
 
     hand_edits: HandEdits = HandEdits.JUDGE
     capture: Capture | None = None
@@ -102,62 +94,66 @@ def decide(observed: Observed, wish: Wish) -> SkillPlan:
     return _Decision(observed, wish).plan()
 
 
-def version_of(known: str | None, upstream: str) -> str:
-    """Return the known version, or else the one in the frontmatter, or else the text's digest."""
-    return known or version_in(upstream) or text_digest(upstream)[:12]
-
-
-def _treatment_of_hand_edits(wish: Wish, observed: Observed) -> HandEdits:
-    """Return how to treat new changes by hand. `edit --capture` may mean an earlier change."""
-    if wish.capture is None:
-        return wish.hand_edits
-    if wish.capture.only_proven:
-        return HandEdits.ADOPT
-    for change in observed.seen.unsettled:
-        last, now = observed.seen.files.get(change.file), observed.files.get(change.file)
-        was_there = last and change.added_lines & lines_in(decode(last.live))
-        if was_there and not (now and was_there & lines_in(searchable(now.data))):
-            return HandEdits.JUDGE  # An upgrade has just wiped it.
-    return HandEdits.JUDGE if wish.capture.change else HandEdits.CAPTURE
+def keep_copy_of(live: LiveFile, reason: str, record: Record) -> Path:
+    """Keep a copy of a live file in the record, and return the copy's path."""
+    copies = (e for e in record.ledger.of(Event.SAVED, live.name) if e.id == content_id(live.data))
+    entry = LedgerEntry(Event.SAVED, file=live.name, what=f"copy kept: {reason}")
+    return record.folder / (next(copies, None) or record.keep_copy(entry, live.data)).snapshot
 
 
 class _Decision:
     """The steps of one decision. They add to a copy of the record, which the plan then saves."""
 
     def __init__(self, observed: Observed, wish: Wish) -> None:
-        self.record = observed.record.copy()
-        self.observed, self.wish = replace(observed, record=self.record), wish
-        self.skill, self.seen = observed.skill, observed.seen
-        self.diagnostics: list[Diagnostic] = []
-        self.saved: list[Path] = []
+        self.observed, self.wish, self.incoming = observed, wish, wish.incoming
+        self.skill, self.record = observed.skill, observed.record.copy()
         self.judge = Judge(observed, _treatment_of_hand_edits(wish, observed))
-        self.files = dict(self.judge.files)
+        overlays, self.is_rolled_back = observed.overlays, self._is_rolled_back()
+        if self.is_rolled_back:
+            overlays = with_latest_overlay(overlays, self.skill, self.record)
+        self.adoption = Adoption(self.judge, self.record, overlays, wish.capture)
+        self.files = self.adoption.files
+        self.diagnostics: list[Diagnostic] = []
 
     def plan(self) -> SkillPlan:
-        record, skill, incoming = self.record, self.skill, self.wish.incoming
-        is_back = self._is_rolled_back()
-        overlays = self.observed.overlays
-        overlays = with_latest_overlay(overlays, skill, record) if is_back else overlays
-        adoption, earlier_folders = self._adopt(overlays)
+        record, skill, seen, incoming = self.record, self.skill, self.observed.seen, self.incoming
+        adoption, is_rolled_back = self.adoption, self.is_rolled_back
+        previous = _judge_previous_folder(self.observed)
+        adoption.adopt_all(previous, self.wish.dismissed)
+        discarded = (self.files[name] for name in self.judge.discarded)
+        saved = tuple(keep_copy_of(live, "it was changed by hand", record) for live in discarded)
+
         old = self.files.get(SKILL_FILE)
-        is_as_left = old and (old.is_merged or (old.stamp and old.is_ours and not is_back))
+        is_as_left = old and (old.is_merged or (old.stamp and old.is_ours and not is_rolled_back))
         was_reinstalled = not (is_as_left or skill.origin is Origin.OWN or skill.checkout)
-        overlays = track_overlay(adoption.overlays, self.observed, record, was_reinstalled)
-        replaced = {n: live for n, live in self.files.items() if incoming}
+        is_there = OVERLAY_FILE in self.observed.layout.entries.get(FOLDER, ())
+        overlays = track_overlay(adoption.overlays, skill, record, was_reinstalled, is_there)
+        replaced = dict(self.files) if incoming else {}
         self._settle_upstream(bool(overlays.within))
 
-        main = self.files[SKILL_FILE]
+        main, base = self.files[SKILL_FILE], self._base()
         version = version_of(self.observed.version, main.upstream_text)
-        was_upgraded = self._was_upgraded(main, version)
-        anchors, earlier = anchors_beside(overlays.beside, self.seen.anchors, record, main.upstream)
-        base = self._base()
-        others = base.others(overlays.every)
-        overlays, searches, lost = self._effective(overlays, earlier, others)
+        last = record.ledger.of(Event.UPSTREAM, SKILL_FILE)[-1:]
+        is_same_text = is_copy(record.last_snapshot(SKILL_FILE), main.upstream)
+        was_upgraded = any(each.version != version or not is_same_text for each in last)
+
+        anchors, earlier = anchors_outside_file(
+            overlays.beside, seen.anchors, record, main.upstream
+        )
+        anchored = [each for each in overlays.every if each.anchors]
+        edited = replay(record.edits_of(SKILL_FILE), main.upstream_text)[0] if anchored else ""
+        matched, others = earlier | first_matched_texts(anchored, record), base.others(anchored)
+        searches = search_anchors(anchored, edited, matched, others)
+        not_built_in = (each for each in anchored if not is_built_into(edited, each))
+        lost = tuple(lost_cuts(not_built_in, edited, matched, others))
+        overlays = with_only_effective(overlays, searches)
+
         track_layers(overlays, skill, record, main.upstream)
-        layers = layers_for(self.observed, overlays.within)
+        layers = layers_for(skill, record, overlays.within, self.observed.redirects)
         composed = self._compose(base, layers)
         files = self._file_plans(composed, overlays)
         plain = Merged((Span(files[0].edited, Layer.BASE, None, 1),))
+        offered, unsettled, has_unsettled_news = adoption.offers()
         plan = SkillPlan(
             skill,
             record,
@@ -166,162 +162,124 @@ class _Decision:
             with_likeliest_places(composed.edits, self.files, files),
             overlays,
             composed.merged if files[0].wanted else plain,
-            was_upgraded=was_upgraded,
-            was_rolled_back=is_back or bool(incoming and incoming.is_rollback),
-            added=self._added_files(composed, overlays),
-            searches=searches,
-            lost_cuts=lost,
-            others={**others, **composed.others},
             layers=layers,
             earlier={**earlier, **(layers.earlier or {})},
             adopted=tuple(adoption.edits),
-            adopted_into=tuple(adoption.overlay_files),
+            adopted_into=tuple(adoption.overlay_changes),
+            offered=offered,
+            unsettled=unsettled,
+            has_unsettled_news=has_unsettled_news,
             replaced=replaced,
             is_install=incoming is not None,
+            was_upgraded=was_upgraded,
+            was_rolled_back=is_rolled_back or bool(incoming and incoming.is_rollback),
+            saved=saved,
+            added=self._added_files(composed, overlays),
+            searches=tuple(searches),
+            lost_cuts=lost,
+            others={**others, **composed.others},
         )
-        notes = dict(self.seen.notes)
-        plan = self._conclude(plan, composed, adoption, notes)
-        seen = replace(self.seen, anchors=anchors, earlier=earlier_folders, notes=notes)
-        seen = replace(seen, unsettled=tuple(adoption.unsettled))
-        changes = adoption.overlay_files.values()
-        staging = Staging(plan, self.observed, self.judge, self.files, changes, seen, incoming)
-        return staging.staged_plan()
+        notes = dict(seen.notes)
+        plan = self._conclude(plan, composed, notes)
+
+        folders = {f: files for f, files in seen.earlier.items() if f != str(skill.folder)}
+        if previous and any(live.is_ours for live in previous.files.values()):
+            folders[seen.folder] = previous.sightings(previous.files)
+        seen = replace(seen, anchors=anchors, earlier=folders, notes=notes)
+        return Staging(plan, self.observed, adoption, incoming).staged_plan(seen)
 
     def _is_rolled_back(self) -> bool:
         """Return whether a plugin is back in a folder that we wrote in before its last upgrade."""
-        main = self.files.get(SKILL_FILE)
+        main = self.judge.files.get(SKILL_FILE)
         if not (self.skill.origin is Origin.PLUGIN and main and main.stamp and main.is_ours):
             return False
-        if self.seen.folder:
-            return not self.judge.is_same_folder
+        if self.observed.seen.folder:
+            return not self.observed.is_same_folder
         last = self.record.ledger.of(Event.UPSTREAM, SKILL_FILE)[-1]
         return last.id != main.stamp.base or self.skill.version not in (None, last.version)
 
-    def _adopt(self, overlays: Overlays) -> tuple[Adoption, dict[str, Mapping[str, Sighting]]]:
-        """Adopt the changes by hand. Also return the sightings of a plugin's other folders."""
-        observed, seen, main = self.observed, self.seen, self.files.get(SKILL_FILE)
-        known = observed.receipt.version if observed.receipt else observed.version
-        version = version_of(known, main.upstream_text if main else "")
-        adoption = Adoption(observed, self.record, overlays, self.files, version, self.wish.capture)
-        earlier = {f: files for f, files in seen.earlier.items() if f != str(self.skill.folder)}
-        if observed.lingering:
-            skill = replace(self.skill, file=Path(seen.folder, SKILL_FILE))
-            then = replace(observed, skill=skill, files=observed.lingering, mark=seen.mark)
-            judge = Judge(replace(then, layout=FolderShape(), named=frozenset()))
-            adoption.take(judge.differences)
-            if any(live.is_ours for live in judge.files.values()):
-                earlier[seen.folder] = judge.sightings(judge.files)
-        for live in self.files.values() if self.judge.has_moved else ():
-            adoption.retire_taken_over(live)
-        if self.wish.hand_edits is HandEdits.TAKE_AS_UPSTREAM and not self.wish.dismissed:
-            adoption.unsettled.clear()
-        if overlays.may_record:
-            adoption.adopt_unsettled([each for each in adoption.unsettled if each.is_yours])
-        adoption.take(self.judge.differences, self.judge.was_reinstalled and not observed.mark)
-        adoption.unsettled = [e for e in adoption.unsettled if e.id != self.wish.dismissed]
-        if self.wish.capture:
-            adoption.capture_earlier(self.wish.capture)
-        for name in self.judge.discarded:
-            self.saved.append(keep_copy_of(self.files[name], "it was changed by hand", self.record))
-            adoption.forget_live(self.files[name])
-        return adoption, earlier
-
     def _settle_upstream(self, has_overlay: bool) -> None:
         """Give each file the upstream text from which it is to be made."""
-        skill, files, incoming = self.skill, self.files, self.wish.incoming
+        skill, record, files, incoming = self.skill, self.record, self.files, self.incoming
         if incoming:
             for name, file in incoming.release.files.items():
                 old = files.get(name) or LiveFile(name, skill.path_of(name), b"", None, b"")
-                new = replace(old, source=file.data, upstream=file.data, made_from=file.data)
+                new = old.as_made_from(file.data)
                 files[name] = replace(new, is_hand_edited=False, is_merged=False)
             for name in incoming.dropped:
                 files.pop(name, None)
-            self.diagnostics += restore_edits(self.record, incoming, skill)
+            self.diagnostics += restore_edits(record, incoming.release, incoming.is_rollback, skill)
         main = files[SKILL_FILE]
         if main.stamp and not main.is_ours and is_owner(main.stamp, skill):
             what = "gap: the earlier history is missing, so edits made before now count as upstream"
-            self.record.keep_copy(LedgerEntry(Event.GAP, file=main.name, what=what), main.data)
+            record.keep_copy(LedgerEntry(Event.GAP, file=main.name, what=what), main.data)
             text = without_pointer(main.text)
-            upstream = (without_layer(text, skill.scope) if has_overlay else text).encode()
-            main = replace(main, source=upstream, upstream=upstream, made_from=upstream)
+            text = without_layer(text, skill.scope) if has_overlay else text
+            main = main.as_made_from(text.encode())
             without_links = replace(self.observed.layout, remembered={})
             self.observed = replace(self.observed, layout=without_links)
-            self.diagnostics.append(messages.gap(skill))
+            self.diagnostics.append(messages.lost_history(skill))
         files[SKILL_FILE] = replace(main, upstream=without_personal_text(main.upstream, skill))
-        if self.observed.mark and any(e.event is Event.RESET for e in self.record.new_entries):
+        if self.observed.mark and any(e.event is Event.RESET for e in record.new_entries):
             # The installer's links come back, whatever was typed behind them.
             for name, live in files.items():
                 found, inner = self.observed.files[name], self.observed.on_disk(name)
                 if live.source and (found.behind or self.observed.layout.is_linked(inner)):
                     files[name] = replace(live, upstream=live.source)
 
-    def _was_upgraded(self, main: LiveFile, version: str) -> bool:
-        last = self.record.ledger.of(Event.UPSTREAM, SKILL_FILE)[-1:]
-        return any(
-            each.version != version or not is_copy(self.record.content_of(each), main.upstream)
-            for each in last
-        )
-
-    def _effective(
-        self, overlays: Overlays, earlier: Earlier, others: Others
-    ) -> tuple[Overlays, tuple[AnchorSearch, ...], tuple[tuple[Overlay, Anchor], ...]]:
-        """Return the overlays that change this skill, their anchors' matches and lost cuts."""
-        own, text = [each for each in overlays.every if each.anchors], ""
-        if own:
-            text = replay(self.record.edits_of(SKILL_FILE), self.files[SKILL_FILE].upstream_text)[0]
-        earlier = {**earlier, **earlier_texts(own, self.record)}
-        searches = search_anchors(own, text, earlier, others)
-        lost = lost_cuts((o for o in own if not is_built_into(text, o)), text, earlier, others)
-        return with_only_effective(overlays, searches), tuple(searches), tuple(lost)
-
     def _base(self) -> Base:
-        files, observed, incoming = self.files, self.observed, self.wish.incoming
+        files, observed = self.files, self.observed
         text = without_stamp_and_pointer(files[SKILL_FILE].upstream_text)
         added = {n for n in files if files[n].source is None and not observed.files[n].behind}
-        dropped = incoming.dropped if incoming else ()
+        dropped = self.incoming.dropped if self.incoming else ()
         names = {*observed.names, *files} - {*added, *dropped, SKILL_FILE}
         return Base(text, None, names, lambda name: files[name].upstream if name in files else b"")
 
     def _compose(self, base: Base, layers: Layers) -> Composed:
         # An installer's record must not come from an overlay either.
-        names = {
-            *base.names,
-            *(n for n in files_of(layers.overlays) if not may_come_from_source(n)),
-        }
-        # A skill that its author made manual-only is taken as it is.
+        reserved = [name for name in files_of(layers.overlays) if not may_come_from_source(name)]
         needs_policy = any(BY_HOST[host].needs_policy for host in self.skill.hosts)
         needs_policy &= bool(layers.overlays or layers.edits) and not self.skill.checkout
-        needs_policy = needs_policy and not is_manual(
-            {MANUAL_KEY: frontmatter_text(base.text, MANUAL_KEY)}
-        )
-        return compose(base._replace(names=names), replace(layers, needs_policy=needs_policy))
+        # A skill that its author made manual-only is taken as it is.
+        if needs_policy and not is_manual({MANUAL_KEY: frontmatter_text(base.text, MANUAL_KEY)}):
+            layers = replace(layers, needs_policy=True)
+        return compose(base._replace(names={*base.names, *reserved}), layers)
 
     def _file_plans(self, composed: Composed, overlays: Overlays) -> tuple[FilePlan, ...]:
         """Plan `SKILL.md`, and each other file of upstream's that a layer or the command names."""
-        main, edits = self.files[SKILL_FILE], self.record.ledger.of(Event.EDIT)
-        edited = composed.edited.encode()
+        main, edited = self.files[SKILL_FILE], composed.edited.encode()
         # Most skills have no edits, and then one copy of the text serves.
         edited = main.upstream if edited == main.upstream else edited
         plans = [FilePlan(main, edited, self._wanted_main(composed, overlays))]
-        named = () if self.wish.incoming else self.observed.named
-        concerned = {*named, *composed.files, *(entry.file for entry in edits)}
-        for name, live in sorted(self.files.items()):
-            is_ours = live.is_ours and live.data != live.upstream and not self.wish.incoming
-            if name != SKILL_FILE and live.source is not None and (name in concerned or is_ours):
+        names = {*composed.files, *(entry.file for entry in self.record.ledger.of(Event.EDIT))}
+        if not self.incoming:
+            names.update(self.observed.named)
+            names.update(n for n, f in self.files.items() if f.is_ours and f.data != f.upstream)
+        for name in sorted(names & self.files.keys() - {SKILL_FILE}):
+            if (live := self.files[name]).source is not None:
                 wanted = composed.files[name].data if name in composed.files else None
                 edited = composed.others.get(name, "").encode() or wanted or b""
                 edited = edited or (text_or_none(live.upstream) or "").encode()
                 plans.append(FilePlan(live, edited, wanted))
         return tuple(plans)
 
-    def _may_stay_unstamped(self, main: LiveFile, edited: str) -> bool:
-        """Return whether the user typed all the edits, and a record would show an upgrade.
-
-        The file then stays as the user left it, even if it is a link.
-        """
-        is_all_by_hand = all(each.why == BY_HAND for each in self.record.ledger.edits)
-        is_there = main.stamp is None and to_lf(decode(main.data)) == to_lf(edited)
-        return is_there and is_all_by_hand and bool(self.observed.mark)
+    def _wanted_main(self, composed: Composed, overlays: Overlays) -> bytes | None:
+        """Return the `SKILL.md` to write, or `None` if it is to be as it was installed."""
+        ledger, main, text = self.record.ledger, self.files[SKILL_FILE], composed.merged.text
+        has_inserts = overlays.within or ledger.pointers or ledger.grant
+        is_edited = composed.edited != composed.base.text
+        changes_text = (has_inserts or is_edited) and text != composed.base.text
+        if not (changes_text or composed.files or overlays.within):
+            return None
+        # If the user typed all the edits, and the installer's record would show an upgrade, the
+        # file stays as the user left it, even if it is a link.
+        is_all_by_hand = not has_inserts and all(each.why == BY_HAND for each in ledger.edits)
+        may_stay = is_all_by_hand and self.observed.mark and not (self.incoming or main.stamp)
+        if may_stay and text == composed.edited and to_lf(decode(main.data)) == to_lf(text):
+            return main.data if is_edited else None
+        # A teammate's stamp is kept as it is, so that the committed file does not flip.
+        owner = main.stamp.owner if main.stamp and main.is_ours else owner_of(self.skill)
+        return add_stamp(text, Stamp(owner, content_id(main.upstream), text_digest(text))).encode()
 
     def _added_files(self, composed: Composed, overlays: Overlays) -> AddedFiles:
         """Return the files that only the layers have, and the changes that add or remove them."""
@@ -338,13 +296,10 @@ class _Decision:
             old = found.data if found else None
             is_same = is_copy(old, file.data) if is_shared else old == file.data
             if not (found and is_same) or (found.mode ^ mode) & (0o100 if is_shared else 0o777):
-                path = self.skill.folder / name
-                changes.append((name, Change(path, old, file.data, mode)))
+                changes.append((name, Change(self.skill.folder / name, old, file.data, mode)))
         return AddedFiles(tuple(wanted), tuple(changes))
 
-    def _conclude(
-        self, plan: SkillPlan, composed: Composed, adoption: Adoption, notes: dict[str, str]
-    ) -> SkillPlan:
+    def _conclude(self, plan: SkillPlan, composed: Composed, notes: dict[str, str]) -> SkillPlan:
         """Add the obstacles and warnings to the plan, and the plan's outcome to the record."""
         skill, places = self.skill, self.observed.places
         overlay_faults = [each for each in composed.merged.diagnostics if each.path]
@@ -355,9 +310,8 @@ class _Decision:
         if skill.checkout:
             obstacles += checkout_obstacles(plan, self.record)
         else:
-            findings += (
-                replace(d, path=skill.folder / d.path) for d in composed.file_diagnostics if d.path
-            )
+            in_files = composed.file_diagnostics
+            findings += (replace(d, path=skill.folder / d.path) for d in in_files if d.path)
         is_blocked = bool(obstacles) or plan.overlays.is_unreadable
         if not is_blocked:
             for file in plan.files:
@@ -366,9 +320,8 @@ class _Decision:
 
         unplaced = tuple(lost_anchors(plan))
         plan = replace(
-            self._with_unsettled(plan, adoption),
+            plan,
             is_blocked=is_blocked,
-            saved=tuple(self.saved),
             news=() if is_blocked else tuple(news(plan, composed, notes)),
             adoption_notes=tuple(messages.adopted(plan)),
             anchor_faults=(*overlay_faults, *unplaced),
@@ -388,46 +341,12 @@ class _Decision:
         ]
         return plan.reporting(found, places, obstacles)
 
-    def _with_unsettled(self, plan: SkillPlan, adoption: Adoption) -> SkillPlan:
-        """Return the plan with the changes of unknown origin that are worth the user's time."""
-        wiped = tuple(e for e in adoption.unsettled if is_wiped(e, self.files.get(e.file)))
-        offered = wiped if self.skill.origin is Origin.OWN else tuple(adoption.unsettled)
-        is_quiet = self.observed.is_kept_by_git
-        shown = tuple(e for e in offered if e in wiped or not (is_quiet or e.is_rewrite))
-
-        # With no installer's record, a new difference is most often an upgrade or the user's own
-        # skill, so a hook keeps quiet about it.
-        is_likely_harmless = self.judge.was_reinstalled or self.observed.places.is_unasked
-        is_new = adoption.has_new_unsettled and bool(self.observed.mark or not is_likely_harmless)
-        has_changed = adoption.has_new_unsettled or self.judge.has_moved
-        was_just_wiped = has_changed and any(each in self.seen.unsettled for each in wiped)
-        has_news = bool(shown) and (is_new or was_just_wiped)
-        return replace(plan, offered=offered, unsettled=shown, has_unsettled_news=has_news)
-
-    def _wanted_main(self, composed: Composed, overlays: Overlays) -> bytes | None:
-        """Return the `SKILL.md` to write, or `None` if it is to be as it was installed."""
-        ledger, main, text = self.record.ledger, self.files[SKILL_FILE], composed.merged.text
-        has_inserts = overlays.within or ledger.pointers or ledger.grant
-        if not (has_inserts or composed.files or ledger.edits):
-            return None
-        if not (has_inserts or self.wish.incoming):
-            is_edited = composed.edited != composed.base.text
-            if not (is_edited or composed.files):
-                return None
-            if text == composed.edited and self._may_stay_unstamped(main, text):
-                return main.data if is_edited else None
-        if text == composed.base.text and not (composed.files or overlays.within):
-            return None
-        # A teammate's stamp is kept as it is, so that the committed file does not flip.
-        owner = main.stamp.owner if main.stamp and main.is_ours else owner_of(self.skill)
-        return add_stamp(text, Stamp(owner, content_id(main.upstream), text_digest(text))).encode()
-
     def _after_git(self, file: FilePlan, composed: Composed, version: str) -> Iterator[Diagnostic]:
         """Save a copy of a file that git has merged, and warn if git has undone an upgrade."""
         live, record = file.live, self.record
         # Git may have left an older file, or one of two upgrades.
         is_gits = (live.is_merged or live.stamp) and live.made_from == live.upstream == live.source
-        if record.is_shared and is_gits and not self.wish.incoming:
+        if record.is_shared and is_gits and not self.incoming:
             for entry, data in record.latest_snapshots(live.name).items():
                 if data != live.upstream:
                     yield messages.set_back(live, entry, record)
@@ -437,42 +356,51 @@ class _Decision:
             yield messages.composed_anew(live, version, copy, record)
 
 
-def keep_copy_of(live: LiveFile, reason: str, record: Record) -> Path:
-    """Keep a copy of a live file in the record, and return the copy's path."""
-    copies = (e for e in record.ledger.of(Event.SAVED, live.name) if e.id == content_id(live.data))
-    entry = LedgerEntry(Event.SAVED, file=live.name, what=f"copy kept: {reason}")
-    return record.folder / (next(copies, None) or record.keep_copy(entry, live.data)).snapshot
+def _treatment_of_hand_edits(wish: Wish, observed: Observed) -> HandEdits:
+    """Return how to treat new changes by hand. `edit --capture` may mean an earlier change."""
+    if wish.capture is None:
+        return wish.hand_edits
+    if wish.capture.only_proven:
+        return HandEdits.ADOPT
+    for change in observed.seen.unsettled:
+        last, now = observed.seen.files.get(change.file), observed.files.get(change.file)
+        was_there = last and change.added_lines & lines_in(decode(last.live))
+        if was_there and not (now and was_there & lines_in(searchable(now.data))):
+            return HandEdits.JUDGE  # An upgrade has just wiped the change.
+    return HandEdits.JUDGE if wish.capture.change else HandEdits.CAPTURE
+
+
+def _judge_previous_folder(observed: Observed) -> Judge | None:
+    """Judge the files in the folder that a plugin has left, where the user may have typed."""
+    if not (files := observed.previous_files):
+        return None
+    skill = replace(observed.skill, file=Path(observed.seen.folder, SKILL_FILE))
+    mark = observed.seen.mark
+    return Judge(replace(observed, skill=skill, files=files, mark=mark, layout=FolderShape()))
 
 
 def _record_outcome(plan: SkillPlan, record: Record) -> None:
-    """Record what the plan writes, so that another machine or a teammate knows it as ours."""
+    """Record the texts that the plan writes, so that a teammate's run knows them as ours."""
     snapshots, ledger = {}, record.ledger
     for file in plan.files:
-        name, upstream, is_main = file.live.name, file.live.upstream, file is plan.files[0]
+        name, upstream = file.live.name, file.live.upstream
         has_edits = any(result.edit.file == name for result in plan.edits)
         # Another branch may still have the edits that this branch has reverted.
         is_followed = record.is_shared and ledger.of(Event.UPSTREAM, name)
-        is_base = is_main and (plan.is_install or ledger.has_changes)
+        is_base = name == SKILL_FILE and (plan.is_install or ledger.has_changes)
         if has_edits or is_followed or is_base or file.wanted or file.live.is_ours:
             snapshots[name] = record.keep_upstream(name, upstream, plan.version).snapshot
-        stamp = (
-            split_stamp(decode(file.wanted), APPLY_OWNER_PREFIX)[1]
-            if is_main and file.wanted
-            else None
-        )
-        if stamp:
-            record.written.keep(STAMP_ENTRY, stamp.output, upstream)
-        elif file.wanted is not None:
-            record.written.keep(name, decode(file.wanted), upstream)
+        if file.wanted is not None:
+            text = decode(file.wanted)
+            stamp = split_stamp(text, APPLY_OWNER_PREFIX)[1] if name == SKILL_FILE else None
+            name, text = (STAMP_ENTRY, stamp.output) if stamp else (name, text)
+            record.written.keep(name, text, upstream)
 
     outcomes = {entry.id: (Status.APPLIED.value, entry.snapshot) for entry in ledger.edits}
     outcomes |= {entry.id: (entry.what, entry.snapshot) for entry in ledger.of(Event.REPLAY)}
     for result in plan.edits:
-        edit, status, snapshot = (
-            result.edit,
-            result.status.value,
-            snapshots.get(result.edit.file, ""),
-        )
+        edit, status = result.edit, result.status.value
+        snapshot = snapshots.get(edit.file, "")
         if outcomes[edit.id] != (status, snapshot):
             row = LedgerEntry(Event.REPLAY, edit.id, plan.version, edit.file, status, "", snapshot)
             record.add(row)

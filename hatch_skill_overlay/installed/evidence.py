@@ -10,9 +10,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from types import MappingProxyType
@@ -21,7 +20,6 @@ from typing import NamedTuple
 from hatch_skill_overlay.compose import Base, Composed, compose
 from hatch_skill_overlay.disk.reader import require_known_format
 from hatch_skill_overlay.document import comments
-from hatch_skill_overlay.document import comments as stamp_format
 from hatch_skill_overlay.document.comments import (
     APPLY_OWNER_PREFIX,
     Stamp,
@@ -44,10 +42,9 @@ from hatch_skill_overlay.edits.merge import merge_edit
 from hatch_skill_overlay.edits.replay import replay
 from hatch_skill_overlay.installed.by_hand import lines_in, sides_of, typed_into, with_name_of
 from hatch_skill_overlay.installed.checkouts import undeliverable_by_hook
-from hatch_skill_overlay.installed.copies import is_copy, kept_overlays
-from hatch_skill_overlay.installed.keeping import layers_for
+from hatch_skill_overlay.installed.copies import is_copy, kept_overlays, layers_for
 from hatch_skill_overlay.installed.ledger import Event
-from hatch_skill_overlay.installed.observe import Observed, OnDisk
+from hatch_skill_overlay.installed.observe import Observed
 from hatch_skill_overlay.installed.seen import Sighting
 from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.store import Record, content_id
@@ -83,8 +80,8 @@ class Difference(NamedTuple):
     is_yours: bool = True
     overlays: Mapping[Path, tuple[str, str]] = MappingProxyType({})
     """Each overlay's text before and after the user typed into its block of the file."""
-    whole: str = ""
-    """The text of `after`, together with what was typed into the overlays' blocks."""
+    with_overlays: str = ""
+    """The text of `after`, together with the text that was typed into the overlays' blocks."""
     lacks_trust: bool = False
     """Whether the change is the user's, but lies in a workspace that is not trusted yet."""
 
@@ -97,7 +94,7 @@ class LiveFile:
     path: Path
     data: bytes
     source: bytes | None
-    """The installer's own file. `None` if a layer adds this one."""
+    """The installer's own file. `None` if a layer adds the file."""
     upstream: bytes
     """The installer's file without the text that the user typed into it."""
     made_from: bytes | None = None
@@ -126,6 +123,12 @@ class LiveFile:
     def upstream_text(self) -> str:
         return decode(self.upstream, self.path)
 
+    def as_made_from(self, upstream: bytes) -> LiveFile:
+        return replace(self, source=upstream, upstream=upstream, made_from=upstream)
+
+    def as_added(self) -> LiveFile:
+        return replace(self, source=None, upstream=b"", made_from=b"")
+
 
 def owner_of(skill: InstalledSkill) -> str:
     """Return the owner to name in the skill's stamp.
@@ -149,469 +152,445 @@ def _owner(place: str | Path) -> str:
     return APPLY_OWNER_PREFIX + digest(os.fsencode(place))[:8]
 
 
-@dataclass
 class Judge:
     """Judges each file of a skill. The results are in `files`, `differences` and `discarded`."""
 
-    observed: Observed
-    choice: HandEdits = HandEdits.JUDGE
-    files: dict[str, LiveFile] = field(default_factory=dict)
-    differences: list[Difference] = field(default_factory=list)
-    discarded: list[str] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.skill, self.record = self.observed.skill, self.observed.record
-        self.seen = self.observed.seen
-        self.is_same_folder = self.seen.folder == str(self.skill.folder)
-        for name, found in self.observed.files.items():
-            self.files[name] = self._judge(name, found)
-
-    @cached_property
-    def has_moved(self) -> bool:
-        """Whether the installer's record has changed, other than by a plugin's rollback."""
-        is_back = str(self.skill.folder) in self.seen.earlier and not self.is_same_folder
-        return bool(self.seen.folder) and self.observed.mark != self.seen.mark and not is_back
-
-    @cached_property
-    def was_reinstalled(self) -> bool:
+    def __init__(self, observed: Observed, choice: HandEdits = HandEdits.JUDGE) -> None:
+        self.observed, self.choice = observed, choice
+        self.files: dict[str, LiveFile] = {}
+        self.differences: list[Difference] = []
+        self.discarded: list[str] = []
+        self.was_reinstalled = True
         """Whether an installer has written the skill since we last saw it."""
-        if (main := self.files.get(SKILL_FILE)) is None:
-            return True
-        last = self.last(SKILL_FILE)
-        was_ours = last.live != last.source if last else self.record.ledger.has_changes
-        return self.has_moved or (was_ours and not main.is_ours)
-
-    @property
-    def was_rewritten(self) -> bool:
-        """Whether an installer has written `SKILL.md` since we saw it, even with the same text."""
-        main = self.observed.files.get(SKILL_FILE)
-        return self.was_reinstalled or bool(main and main.is_newer and not self.differences)
-
-    def _stands_still(self, name: str, found: OnDisk) -> bool:
-        """Return whether we know that no installer has written this file since we saw it."""
-        if self.has_moved or found.is_generated:
-            return False
-        if self.observed.mark:
-            return bool(self.seen.folder)
-        main = self.files.get(SKILL_FILE)
-        last = self.last(SKILL_FILE) if main else None
-        has_same_stamp = main and main.stamp and last and main.made_from == last.upstream
-        is_elsewhere = found.behind is not None or self.observed.layout.is_linked(name)
-        return bool(has_same_stamp) and not (is_elsewhere or self.observed.is_tracked)
-
-    def last(self, name: str) -> Sighting | None:
-        """Return the file as we last saw it, or as a run that was killed has written it."""
-        seen, found = self.seen, self.observed.files[name]
-        if (coming := seen.coming.get(name)) and coming.live == found.data:
-            return coming
-        known = seen.files if self.is_same_folder else seen.earlier.get(str(self.skill.folder), {})
-        last = known.get(name)
-        if last is None or last.upstream in (None, last.live):
-            return last
-        # Without its snapshot the ledger is lost, and the text is the user's to be taken again.
-        is_lost = self.record.snapshot(name, content_id(last.upstream or b"")) is None
-        return Sighting(last.upstream or b"", last.upstream, last.upstream) if is_lost else last
+        if SKILL_FILE in observed.files:
+            main = self.files[SKILL_FILE] = _FileJudge(self, SKILL_FILE).live_file()
+            last = observed.last_sighting(SKILL_FILE)
+            was_ours = last.is_ours if last else observed.record.ledger.has_changes
+            self.was_reinstalled = observed.has_moved or (was_ours and not main.is_ours)
+        for name in sorted(observed.files.keys() - {SKILL_FILE}):
+            self.files[name] = _FileJudge(self, name).live_file()
 
     def sightings(self, files: Mapping[str, LiveFile]) -> dict[str, Sighting]:
-        """Return the sightings of the text files. A file that awaits a decision keeps its last."""
-        found = {}
+        """Return a sighting of each text file. A file that awaits a decision keeps its last one."""
+        sightings = {}
         for name, live in files.items():
-            now = Sighting(live.data, live.source, None if live.source is None else live.upstream)
             is_open = live.is_hand_edited or name in self.discarded
-            if (own := self.last(name) if is_open else now) and text_or_none(live.data) is not None:
-                found[name] = own
-        return found
+            now = Sighting(live.data, live.source, live.upstream)
+            sighting = self.observed.last_sighting(name) if is_open else now
+            if sighting and text_or_none(live.data) is not None:
+                sightings[name] = sighting
+        return sightings
 
-    def _judge(self, name: str, found: OnDisk) -> LiveFile:
-        """Return the file with its upstream, and note any difference that is not upstream's."""
-        last = self.last(name)
-        live = LiveFile(name, self.skill.path_of(name), found.data, found.data, found.data)
-        is_linked = self.observed.layout.is_linked(self.observed.on_disk(name))
-        if name != SKILL_FILE and not is_linked and self._is_added(name, found, last):
-            return replace(live, source=None, upstream=b"", made_from=b"")
-        if name != SKILL_FILE and text_or_none(found.data) is None:
+    def keep_from_upstream(self, change: Difference, is_in_our_file: bool = True) -> bool:
+        """Add the change to the results, and return whether it stays out of upstream's text."""
+        observed, skill, choice = self.observed, self.observed.skill, self.choice
+        is_own = skill.origin is Origin.OWN
+        if choice is HandEdits.TAKE_AS_UPSTREAM or (is_own and change.upstream is not None):
+            if change.overlays:
+                self.differences.append(change._replace(after=change.before or "", is_yours=True))
+            if is_own:
+                offer = change._replace(is_yours=False, overlays={}, with_overlays="")
+                self.differences.append(offer)
+            return False
+        if is_own and change.before is None:
+            return False
+        if choice is HandEdits.DISCARD and change.before and (change.is_yours or is_in_our_file):
+            self.discarded.append(change.file)
+            return True
+
+        texts = (change.before or "", change.after)
+        size = sum(changed_lines(*each) for each in (texts, *change.overlays.values()))
+        is_proven = change.is_yours and not observed.files[change.file].is_private
+        is_yours = is_proven and (size <= LARGE or choice is HandEdits.ADOPT)
+        is_yours |= choice is HandEdits.CAPTURE
+        if skill.checkout:
+            is_yours &= skill.is_hooked and not any(
+                undeliverable_by_hook(skill, change.file, *texts)
+            )
+        if is_yours and not observed.overlays.may_record:
+            change, is_yours = change._replace(lacks_trust=True), False
+        self.differences.append(change._replace(is_yours=is_yours))
+        return is_yours
+
+
+class _FileJudge:
+    """Finds the upstream text behind one file, and hands any other change to the skill's `Judge`.
+
+    A layer added the file, or we wrote it, or the installer did. The user may have typed into each.
+    """
+
+    def __init__(self, judge: Judge, name: str) -> None:
+        self.judge, self.name, self.observed = judge, name, judge.observed
+        self.skill, self.record = self.observed.skill, self.observed.record
+        self.found, self.last = self.observed.files[name], self.observed.last_sighting(name)
+        self.main = judge.files.get(SKILL_FILE)
+        self.is_linked = self.observed.layout.is_linked(self.observed.on_disk(name))
+
+    def live_file(self) -> LiveFile:
+        name, data, behind = self.name, self.found.data, self.found.behind
+        live = LiveFile(name, self.skill.path_of(name), data, data, data)
+        if name != SKILL_FILE and not self.is_linked and self._is_added():
+            return live.as_added()
+        if name != SKILL_FILE and text_or_none(data) is None:
             return live
-        ours = None if is_linked else self._as_ours(live, found, last)
+        ours = None if self.is_linked else self._as_ours(live)
         if ours is None:
-            upstream = self._upstream_in(name, found, found.data, last)
-            made_from = None if upstream == live.data else upstream
-            return replace(live, upstream=upstream, made_from=made_from)
-        if found.behind is None or ours.made_from is None:
+            upstream = self._upstream_in(data)
+            return (
+                live if upstream == data else replace(live, upstream=upstream, made_from=upstream)
+            )
+        if behind is None or ours.made_from is None:
             return ours
-        upstream = self._upstream_in(name, found, found.behind, last)
-        if last is None and self.record.written.is_patch(name, found.behind, ours.made_from):
+
+        # Our file has replaced a link, whose target is still upstream.
+        upstream = self._upstream_in(behind)
+        if self.last is None and self.record.written.is_patch(name, behind, ours.made_from):
             upstream = ours.made_from
         if ours.upstream != ours.made_from:
-            # An installer has patched our file, and the one behind the link may have moved on too.
+            # An installer has patched our file, and the link's target may have moved on too.
             versions = decode(ours.made_from), ours.upstream_text, decode(upstream)
             patched = merge_edit(*versions, propose=True)
             if patched is None:
-                return replace(ours, source=found.behind, upstream=upstream, is_hand_edited=True)
+                return replace(ours, source=behind, upstream=upstream, is_hand_edited=True)
             upstream = patched.encode()
-        return replace(ours, source=found.behind, upstream=upstream)
+        return replace(ours, source=behind, upstream=upstream)
 
-    def _is_added(self, name: str, found: OnDisk, last: Sighting | None) -> bool:
-        """Return whether a layer added this file, and upstream does not ship its name yet."""
-        receipt = self.observed.receipt
-        if (receipt and name in receipt.files) or found.behind is not None:
-            return found.behind is not None and self.record.written.has_added(name, found.data)
-        if self._was_rewritten(found, last) and not receipt:
+    # The evidence.
+
+    def _is_untouched_by_installer(self) -> bool:
+        """Return whether a record or our stamp shows that no upgrade came since the last run."""
+        observed, main = self.observed, self.main
+        if observed.has_moved or self.found.is_generated:
             return False
-        is_on_record = self.record.written.has_added(name, found.data)
-        if is_on_record and self._may_be_from_elsewhere(name, last):
+        if observed.mark:
+            return bool(observed.seen.folder)
+        if self.found.behind is not None or self.is_linked or observed.is_tracked:
+            return False
+        last = observed.last_sighting(SKILL_FILE) if main else None
+        return bool(main and main.stamp and last and main.made_from == last.upstream)
+
+    def _is_rewritten_by_installer(self) -> bool:
+        """Return whether an upgrade has written this bundled file, perhaps with our own text."""
+        if self.name == SKILL_FILE or self.last is None or self.record.is_shared:
+            return False
+        return self.judge.was_reinstalled and (self.found.is_newer or self.skill.is_replaced_whole)
+
+    def _may_be_written_unseen(self) -> bool:
+        """Return whether a teammate, or a run that saved no sighting, may have written the file."""
+        if self.record.is_shared or self.last:
+            return self.record.is_shared
+        if self.main is None:
+            return not self.observed.has_moved
+        is_replaced = self.judge.was_reinstalled and self.skill.is_replaced_whole
+        return self.main.stamp is not None or not (self.observed.has_moved or is_replaced)
+
+    def _is_pulled_without_record(self) -> bool:
+        """Return whether git brought this text, and no record tells if it is an upgrade."""
+        return self.found.is_pulled and not self.observed.mark
+
+    def _is_known_upstream(self, data: bytes) -> bool:
+        receipt, snapshots = self.observed.receipt, self.record.ledger.of(Event.UPSTREAM, self.name)
+        return (
+            is_copy(self.found.original, data)
+            or bool(receipt and receipt.covers(self.name, data))
+            or bool(self.last and is_copy(self.last.upstream, data))
+            or any(each.id == content_id(data) for each in snapshots)
+        )
+
+    # A file that a layer added.
+
+    def _is_added(self) -> bool:
+        """Return whether a layer added this file, and upstream does not ship its name yet."""
+        name, data, last, receipt = self.name, self.found.data, self.last, self.observed.receipt
+        if self.found.behind is not None:
+            return self.record.written.has_added(name, data)
+        is_shipped = name in receipt.files if receipt else self._is_rewritten_by_installer()
+        if is_shipped:
+            return False
+        if self._may_be_written_unseen() and self.record.written.has_added(name, data):
             return True
         if last is None or last.source is not None:
             return False
-        if not is_copy(last.live, found.data) and text_or_none(found.data) is not None:
-            if self.was_reinstalled:
+        if not is_copy(last.live, data) and text_or_none(data) is not None:
+            if self.judge.was_reinstalled:
                 return False
-            self._note_difference(Difference(name, decode(last.live), decode(found.data), None))
+            self.judge.keep_from_upstream(Difference(name, decode(last.live), decode(data), None))
         return True
 
-    def _may_be_from_elsewhere(self, name: str, last: Sighting | None) -> bool:
-        """Return whether a teammate, or a run that saved no sighting, may have written the file."""
-        if self.record.is_shared or last:
-            return self.record.is_shared
-        if name == SKILL_FILE or SKILL_FILE not in self.files:
-            return not self.has_moved
-        is_new = self.has_moved or (self.was_reinstalled and self.skill.is_replaced_whole)
-        return self.files[SKILL_FILE].stamp is not None or not is_new
+    # A file that we wrote.
 
-    def _was_rewritten(self, found: OnDisk, last: Sighting | None) -> bool:
-        """Return whether an installer has written this file, even with our own text."""
-        if last is None or self.record.is_shared or not self.was_reinstalled:
-            return False
-        return found.is_newer or self.skill.is_replaced_whole
-
-    def _as_ours(self, live: LiveFile, found: OnDisk, last: Sighting | None) -> LiveFile | None:
+    def _as_ours(self, live: LiveFile) -> LiveFile | None:
         """Return the file with the upstream that we made it from, or `None` if it is not ours."""
-        name, record = live.name, self.record
-        whole = decode(live.data, live.path)
-        if merged := self._as_merged(live, whole):
+        name, record, last = self.name, self.record, self.last
+        text = decode(live.data, live.path)
+        if record.is_shared and (merged := self._as_merged(live, text)):
             return merged
-        text, stamp = (
-            split_stamp(whole, APPLY_OWNER_PREFIX) if name == SKILL_FILE else (whole, None)
-        )
-        if stamp:
-            require_known_format(stamp.version, stamp_format.STAMP_VERSION, live.path)
-        if stamp and is_our_stamp(stamp, self.skill, record):
-            return self._as_stamped(replace(live, stamp=stamp), whole, text, last)
-        if name != SKILL_FILE and self._was_rewritten(found, last):
+        if name == SKILL_FILE and (stamp := split_stamp(text, APPLY_OWNER_PREFIX)[1]):
+            require_known_format(stamp.version, comments.STAMP_VERSION, live.path)
+            if is_our_stamp(stamp, self.skill, record):
+                return self._as_stamped(replace(live, stamp=stamp), stamp)
+        if self._is_rewritten_by_installer():
             return None
-        if in_place := self._as_in_place_of_link(live, found, last):
-            return in_place
-        we_wrote = last is not None and last.live != last.source and last.upstream is not None
-        if last and we_wrote and is_copy(last.live, live.data):
-            is_formatted = not record.written.upstream_behind(name, whole)
-            return _made_from(last.upstream, replace(live, is_formatted=is_formatted))
-        is_unseen = self._may_be_from_elsewhere(name, last)
-        written = record.written.upstream_behind(name, whole) if is_unseen else None
-        if written and (made_from := record.snapshot(name, written)) is not None:
-            return _made_from(made_from, live)
-        if self.has_moved or self._is_known_upstream(name, found, live.data, last):
+        if ours := self._as_in_place_of_link(live, text):
+            return ours
+        written = last if last and last.is_ours else None
+        upstream_id = record.written.upstream_behind(name, text)
+        if written and is_copy(written.live, live.data):
+            return replace(live.as_made_from(written.upstream), is_formatted=not upstream_id)
+        upstream = record.snapshot(name, upstream_id) if upstream_id else None
+        if upstream is not None and self._may_be_written_unseen():
+            return live.as_made_from(upstream)
+        if self.observed.has_moved or self._is_known_upstream(live.data):
             return None
         if name == SKILL_FILE:
-            return self._as_rewritten(live, whole, last) if last and we_wrote else None
-        may_be_ours = we_wrote or not last or record.is_shared
-        return self._as_changed(live, whole, last if we_wrote else None) if may_be_ours else None
+            return self._as_unstamped(live, text, written) if written else None
+        return None if self.judge.was_reinstalled else self._as_changed(live, text, written)
 
-    def _as_in_place_of_link(
-        self, live: LiveFile, found: OnDisk, last: Sighting | None
-    ) -> LiveFile | None:
-        """Judge an unstamped file that we or an editor put where the installer had a link."""
-        if last is None or last.upstream is None or found.behind in (None, live.data):
-            return None
-        ours, before, text = _made_from(last.upstream, live), decode(last.live), decode(live.data)
-        if is_copy(last.live, live.data):
-            return ours
-        if self.has_moved or comments.PREFIX in before or with_name_of(before, text) == text:
-            return None
-        return self._settled_in(ours, Difference(live.name, before, text, last.upstream))
-
-    def _as_stamped(self, live: LiveFile, whole: str, text: str, last: Sighting | None) -> LiveFile:
+    def _as_stamped(self, live: LiveFile, stamp: Stamp) -> LiveFile:
         """Judge a `SKILL.md` that still has our stamp."""
-        assert live.stamp is not None
-        if (base := self.record.snapshot(SKILL_FILE, live.stamp.base)) is None:
+        if (upstream := self.record.snapshot(SKILL_FILE, stamp.base)) is None:
             return live  # The store has lost its history.
-        is_seen = last is not None and last.live == live.data and last.upstream is not None
-        ours = _made_from(base, replace(live, is_formatted=add_stamp(text, live.stamp) != whole))
-        if text_digest(text) == live.stamp.output:
-            return ours
+        ours, text, last = live.as_made_from(upstream), live.text, self.last
+        if text_digest(text) == stamp.output:
+            return replace(ours, is_formatted=add_stamp(text, stamp) != decode(live.data))
         ours = replace(ours, is_formatted=True)
-        if is_seen:
+        if last and last.live == live.data:
             return ours
         # A file with another base has come as a whole, as by a pull, and so may hold an upgrade.
-        is_exchanged = self.has_moved and self.observed.files[SKILL_FILE].behind is None
-        is_exchanged |= last is not None and last.upstream != base
-        is_exchanged |= self._came_by_git(SKILL_FILE)
-        return self._with_typed(ours, text, live.stamp.output, is_exchanged)
+        may_be_upgrade = self.observed.has_moved and self.found.behind is None
+        may_be_upgrade |= last is not None and last.upstream != upstream
+        may_be_upgrade |= self._is_pulled_without_record()
+        return self._with_typed_text(ours, text, stamp.output, may_be_upgrade)
 
-    def _as_rewritten(self, live: LiveFile, text: str, last: Sighting) -> LiveFile | None:
-        """Judge a `SKILL.md` that has lost our comments. Return `None` if it is not our text."""
-        written, stamp = split_stamp(decode(last.live), APPLY_OWNER_PREFIX)
-        theirs, lines = lines_in(decode(last.upstream or b"")), lines_in(text)
-        added = lines_in(written) - theirs
-        from_overlays = added & lines_in(decode(b"\n".join(self.seen.overlays.values())))
-        evidence = added if self.observed.mark else from_overlays
-        if not (stamp and evidence and len(evidence & lines) * 2 >= len(evidence)):
+    def _as_in_place_of_link(self, live: LiveFile, text: str) -> LiveFile | None:
+        """Judge an unstamped file that we or an editor put where the installer had a link."""
+        last = self.last
+        if last is None or last.source is None or self.found.behind in (None, live.data):
             return None
-        ours = _made_from(last.upstream, replace(live, stamp=replace(stamp, output="")))
-        return self._with_typed(ours, text, stamp.output)
+        ours, before = live.as_made_from(last.upstream), decode(last.live)
+        if is_copy(last.live, live.data):
+            return ours
+        if (
+            self.observed.has_moved
+            or comments.PREFIX in before
+            or with_name_of(before, text) == text
+        ):
+            return None
+        return self._with_change(ours, Difference(self.name, before, text, last.upstream))
 
-    def _as_changed(self, live: LiveFile, text: str, last: Sighting | None) -> LiveFile | None:
-        """Judge a file other than `SKILL.md` that we wrote, and that no installer has changed."""
-        if self.was_reinstalled:
+    def _as_unstamped(self, live: LiveFile, text: str, written: Sighting) -> LiveFile | None:
+        """Judge a `SKILL.md` that has lost our comments. It is ours if it has most of our lines."""
+        stamp = split_stamp(decode(written.live), APPLY_OWNER_PREFIX)[1]
+        our_lines = lines_in(decode(written.live)) - lines_in(decode(written.upstream))
+        if not self.observed.mark:
+            # This may be an upgrade in which upstream made the user's edits too.
+            our_lines &= lines_in(decode(b"\n".join(self.observed.seen.overlays.values())))
+        if not (stamp and our_lines and len(our_lines & lines_in(text)) * 2 >= len(our_lines)):
             return None
-        name, record, is_stamped = live.name, self.record, self.files[SKILL_FILE].stamp is not None
-        snapshots, edits = record.ledger.of(Event.UPSTREAM, name), record.edits_of(name)
-        is_unseen = self._may_be_from_elsewhere(name, last)
+        ours = replace(live.as_made_from(written.upstream), stamp=stamp)
+        return self._with_typed_text(ours, text, stamp.output)
+
+    def _as_changed(self, live: LiveFile, text: str, written: Sighting | None) -> LiveFile | None:
+        """Judge a bundled file that we may have written, and that no installer has changed."""
+        record, edits = self.record, self.record.edits_of(self.name)
+        snapshots = record.ledger.of(Event.UPSTREAM, self.name)
+        is_unseen = self.main and self.main.stamp and self._may_be_written_unseen()
+        upstream: bytes | None
         # In a workspace, the last sighting may be that of another branch.
-        if last and not (record.is_shared and edits):
-            upstream, before = last.upstream, decode(last.live)
-        elif snapshots and edits and (last or (is_stamped and is_unseen)):
-            own = [each for each in snapshots if each.version == self.skill.version] or snapshots
-            upstream = record.content_of(own[-1])
-            before = replay(edits, decode(upstream or b""))[0]
+        if written and not (record.is_shared and edits):
+            upstream, before = written.upstream, decode(written.live)
+        elif snapshots and edits and (written or is_unseen):
+            of_version = [each for each in snapshots if each.version == self.skill.version]
+            if (upstream := record.content_of((of_version or snapshots)[-1])) is None:
+                return None
+            before = replay(edits, decode(upstream))[0]
         else:
             return None
-        if upstream is None:
-            return None
-        ours = _made_from(upstream, replace(live, is_formatted=True))
-        if self._came_by_git(name) and (new := self._with_unknown_upstream(ours, before, text)):
+        ours = replace(live.as_made_from(upstream), is_formatted=True)
+        if self._is_pulled_without_record() and (new := self._as_upgraded(ours, before, text)):
             return new
         # An installer that keeps no record may have written this one file, and so without edits.
         is_from_ours = changed_lines(before, text) <= changed_lines(decode(upstream), text)
         is_yours = is_from_ours or bool(self.observed.mark)
-        return self._settled_in(ours, Difference(name, before, text, upstream, is_yours))
+        return self._with_change(ours, Difference(self.name, before, text, upstream, is_yours))
 
-    def _came_by_git(self, name: str) -> bool:
-        """Return whether git brought this text, and no record tells if it is an upgrade."""
-        return self.observed.files[name].is_pulled and not self.observed.mark
-
-    def _with_typed(
-        self, ours: LiveFile, text: str, output: str, is_exchanged: bool = False
-    ) -> LiveFile:
-        """Find what was typed into our `SKILL.md`. `output` is the digest of what we wrote."""
-        if sides_of(text, ours.upstream_text)[1:]:
-            return replace(ours, is_hand_edited=True)
-        compositions = self._compositions(without_stamp_and_pointer(ours.upstream_text))
-        newest = next(compositions)
-        candidates = chain([newest], compositions)
-        exact = (each for each in candidates if text_digest(each[0].merged.text) == output)
-        composed, overlays = (match := next(exact, None)) or newest
-        if any(reads_the_same(each.merged.text, text) for each in (newest[0], composed)):
-            return ours
-        lines, sources = list(composed.merged.blame()), {o.path: o.text for o in overlays}
-        # Only an overlay that is still there, and the user's to write, can take a change.
-        writable = self.observed.overlays.writable if match and not is_exchanged else {}
-        own = {path: each for path, each in sources.items() if path in writable}
-        typed = typed_into(lines, text, composed.edited, own)
-        new = is_exchanged and self._with_unknown_upstream(ours, newest[0].edited, typed.base)
-        if new:
-            return new
-        changed = {path: (sources[path], new) for path, new in typed.overlays.items()}
-        whole = typed_into(lines, text, composed.edited, {}).base if changed else ""
-        texts = (composed.edited, typed.base, ours.upstream)
-        return self._settled_in(ours, Difference(SKILL_FILE, *texts, bool(match), changed, whole))
-
-    def _with_unknown_upstream(self, ours: LiveFile, edited: str, text: str) -> LiveFile | None:
-        """Return our file, and take its text beyond the edits as upstream's until told otherwise.
-
-        Return `None` if the file has no such text and git has not merged it.
-        """
-        old = without_stamp_and_pointer(ours.upstream_text)
-        if reads_the_same(old, new := _without_edits(ours, edited, text)):
-            return ours if ours.is_merged else None
-        difference = Difference(ours.name, old, new, ours.upstream, is_yours=False)
-        if not self.has_moved and self._note_difference(difference):
-            return ours
-        return replace(ours, source=new.encode(), upstream=new.encode())
-
-    def _compositions(self, upstream: str) -> Iterator[tuple[Composed, Sequence[Overlay]]]:
-        """Yield the texts that we may have written, newest first, since the ledger may be ahead."""
-        observed, skill, entries = self.observed, self.skill, self.record.ledger.entries
-        now = {observed.overlays.names[each.path]: each for each in observed.overlays.within}
-        seen = [
-            now.get(path, Overlay(skill.scope, Path(path), (), ())).with_text(decode(data))
-            for path, data in self.seen.overlays.items()
-        ]
-        no_layers = (Event.UPSTREAM, Event.REPLAY)
-        changes = [index for index, entry in enumerate(entries) if entry.event not in no_layers]
-        base = Base(upstream, None, observed.files.keys() - {SKILL_FILE}, self._last_upstream)
-        for size in (len(entries), *reversed(changes)):
-            then = replace(self.record, ledger=replace(self.record.ledger, entries=entries[:size]))
-            for overlays in (observed.overlays.within, seen, list(kept_overlays(skill, then))):
-                # The hook may have come or gone since.
-                for each in (skill, replace(skill, is_hooked=not skill.is_hooked)):
-                    layers = layers_for(replace(observed, skill=each, record=then), overlays)
-                    yield compose(base, layers), overlays
-
-    def _last_upstream(self, name: str) -> bytes:
-        snapshots = self.record.ledger.of(Event.UPSTREAM, name)
-        kept = self.record.content_of(snapshots[-1]) if snapshots else None
-        return kept or self.observed.files[name].data
-
-    def _as_merged(self, live: LiveFile, whole: str) -> LiveFile | None:
+    def _as_merged(self, live: LiveFile, text: str) -> LiveFile | None:
         """Judge a file of ours that git has merged, which is made anew from the ledger's upstream.
 
         Text in the file that the record does not explain is of unknown origin.
         """
-        name, record = live.name, self.record
-        main = self.files.get(SKILL_FILE)
-        if not record.is_shared:
-            return None
+        name, record = self.name, self.record
         # A cherry-pick brings the rows of an earlier upgrade along, without their snapshots.
         rows = record.ledger.of(Event.UPSTREAM, name)[-1:]
         is_picked = any(record.content_of(each) is None for each in rows)
-        is_merged = is_picked or record.is_merged or (main is not None and main.is_merged)
-        if not (is_merged or "<<<<<<<" in whole):
+        is_merged = is_picked or record.is_merged or (self.main and self.main.is_merged)
+        if not (is_merged or "<<<<<<<" in text):
             return None
         if not (latest := list(record.latest_snapshots(name).values())) or live.data in latest:
             return None
-        sides = sides_of(whole, decode(latest[-1]))
+        sides = sides_of(text, decode(latest[-1]))
         stamps = (split_stamp(side, APPLY_OWNER_PREFIX)[1] for side in sides if name == SKILL_FILE)
-        own = [each for each in stamps if each and is_our_stamp(each, self.skill, record)]
+        stamp = next((s for s in stamps if s and is_our_stamp(s, self.skill, record)), None)
         is_edited = name != SKILL_FILE and record.ledger.of(Event.EDIT, name)
-        is_ours = own or is_edited or record.snapshot(name, content_id(live.data)) is not None
+        is_ours = stamp or is_edited or record.snapshot(name, content_id(live.data)) is not None
         if not (is_ours and (is_merged or sides[1:])):
             return None
+
         # Two branches may each have reached another upstream.
         nearest = min(reversed(latest), key=lambda d: len(lines_in(decode(d)) ^ lines_in(sides[0])))
-        stamp = replace(own[0], output="") if own else None
-        merged = _made_from(nearest, replace(live, stamp=stamp, is_merged=True))
+        merged = replace(live.as_made_from(nearest), stamp=stamp, is_merged=True)
         texts = [*record.texts_about(name), *(each.text for each in self.observed.overlays.within)]
-        # In a skill of your own, what git made of your changes stands.
+        # In a skill of the user's own, the text that git made of their changes stands.
         known = set() if self.skill.origin is Origin.OWN else lines_in("\n".join(texts))
-        unknown = {frozenset(lines_in(without_pointer(side)) - known): side for side in sides}
-        fullest = [lines for lines in unknown if not any(lines < other for other in unknown)]
-        if len(fullest) > 1:
+        unknown = {side: lines_in(without_pointer(side)) - known for side in reversed(sides)}
+        side = max(unknown, key=lambda each: len(unknown[each]))
+        if any(lines - unknown[side] for lines in unknown.values()):
             return replace(merged, is_hand_edited=True)
-        lines, side = fullest[0], unknown[fullest[0]]
-        if not lines:
+        if not unknown[side]:
             return merged
         if name == SKILL_FILE:
-            return self._with_typed(
-                merged, split_stamp(side, APPLY_OWNER_PREFIX)[0], "", is_exchanged=True
-            )
+            return self._with_typed_text(merged, split_stamp(side, APPLY_OWNER_PREFIX)[0], "", True)
         edited = replay(record.edits_of(name), merged.upstream_text)[0]
-        return self._with_unknown_upstream(merged, edited, side)
+        return self._as_upgraded(merged, edited, side)
 
-    def _is_known_upstream(
-        self, name: str, found: OnDisk, data: bytes, last: Sighting | None
-    ) -> bool:
-        receipt = self.observed.receipt
-        if is_copy(found.original, data) or (receipt and receipt.covers(name, data)):
-            return True
-        if last and is_copy(last.upstream, data):
-            return True
-        return any(e.id == content_id(data) for e in self.record.ledger.of(Event.UPSTREAM, name))
+    def _with_typed_text(
+        self, ours: LiveFile, text: str, written_digest: str, may_be_upgrade: bool = False
+    ) -> LiveFile:
+        """Find the text that was typed into our `SKILL.md`, and sort it by base and overlay."""
+        if sides_of(text, ours.upstream_text)[1:]:
+            return replace(ours, is_hand_edited=True)
+        candidates = _compositions(self.observed, without_stamp_and_pointer(ours.upstream_text))
+        newest = next(candidates)
+        every = chain([newest], candidates)
+        match = next((e for e in every if text_digest(e[0].merged.text) == written_digest), None)
+        composed, overlays = match or newest
+        if any(reads_the_same(each.merged.text, text) for each in (newest[0], composed)):
+            return ours
+        lines = list(composed.merged.blame())
+        edited, _ = typed_into(lines, text, composed.edited, {})
+        if may_be_upgrade and (new := self._as_upgraded(ours, newest[0].edited, edited)):
+            return new
+        # Only an overlay that is still there, and the user's to write, can take a change.
+        writable = self.observed.overlays.writable if match and not may_be_upgrade else {}
+        sources = {each.path: each.text for each in overlays if each.path in writable}
+        base, typed = typed_into(lines, text, composed.edited, sources)
+        changed = {path: (sources[path], new) for path, new in typed.items()}
+        texts = (composed.edited, base, ours.upstream)
+        return self._with_change(ours, Difference(SKILL_FILE, *texts, bool(match), changed, edited))
 
-    def _upstream_in(self, name: str, found: OnDisk, data: bytes, last: Sighting | None) -> bytes:
+    def _with_change(self, ours: LiveFile, change: Difference) -> LiveFile:
+        """Hand a change in our file to the judge, and return the file as the verdict leaves it."""
+        before, after = change.before or "", change.after
+        is_blank = reads_the_same(before, after) and is_markdown(self.name) and not change.overlays
+        if is_blank or self.judge.keep_from_upstream(change):
+            return ours
+        if self.skill.origin is Origin.OWN or self.judge.choice is HandEdits.TAKE_AS_UPSTREAM:
+            return replace(ours, upstream=_upstream_with_change(ours, before, after).encode())
+        return replace(ours, is_hand_edited=True)
+
+    def _as_upgraded(self, ours: LiveFile, edited: str, text: str) -> LiveFile | None:
+        """Take the text beyond the edits for upstream's, and offer it as an unsettled change.
+
+        Return `None` if the file has no such text and git has not merged it.
+        """
+        old = without_stamp_and_pointer(ours.upstream_text)
+        if reads_the_same(old, new := _upstream_with_change(ours, edited, text)):
+            return ours if ours.is_merged else None
+        change = Difference(self.name, old, new, ours.upstream, is_yours=False)
+        if not self.observed.has_moved and self.judge.keep_from_upstream(change):
+            return ours
+        return replace(ours, source=new.encode(), upstream=new.encode())
+
+    # A file that the installer wrote.
+
+    def _upstream_in(self, data: bytes) -> bytes:
         """Return upstream's part of the installer's file, into which the user may have typed."""
-        is_asked = self.choice in (HandEdits.ADOPT, HandEdits.CAPTURE)
-        if last and last.source == data and last.upstream is not None:
-            is_rewritten = self.skill.is_replaced_whole and found.is_newer
-            is_taken_over = self.has_moved and (found.original == data or is_rewritten)
-            known = data if is_taken_over else last.upstream
-            if not (is_asked and found.original and not is_copy(found.original, known)):
+        last, original, has_moved = self.last, self.found.original, self.observed.has_moved
+        must_compare = original and self.judge.choice in (HandEdits.ADOPT, HandEdits.CAPTURE)
+        if last and last.source == data:
+            is_rewritten = self.skill.is_replaced_whole and self.found.is_newer
+            known = data if has_moved and (original == data or is_rewritten) else last.upstream
+            if not must_compare or is_copy(original, known):
                 return known
-        elif self._is_known_upstream(name, found, data, last) and not (is_asked and found.original):
+        elif self._is_known_upstream(data) and not must_compare:
             return data
-        if last and last.source not in (None, data) and self._stands_still(name, found):
-            before, upstream, is_proven = last.source, last.upstream, True
-        elif original := found.original or self._as_installed(name):
-            before, upstream, is_proven = original, original, True
-        elif last and last.source is not None and not self.has_moved:
-            if found.is_committed and self.choice is not HandEdits.CAPTURE:
-                return data  # Git has both versions.
-            before, upstream, is_proven = last.source, last.upstream, False
-        else:
-            if (is_yours := self._whose_new_file(name, found, last)) is not None:
-                self._note_difference(Difference(name, None, decode(data), None, is_yours))
+        elif last and last.source is not None and self._is_untouched_by_installer():
+            return self._without_change(last.source, data, last.upstream, is_yours=True)
+        if original := original or self._as_we_installed_it():
+            return self._without_change(original, data, original, is_yours=True)
+        if last is None:
+            self._judge_new_file(data)
+        if last is None or last.source is None or has_moved:
             return data
-        return self._without_typed(name, before or b"", data, upstream or b"", is_proven)
+        if self.found.is_committed and self.judge.choice is not HandEdits.CAPTURE:
+            return data  # Git has both versions.
+        return self._without_change(last.source, data, last.upstream, is_yours=False)
 
-    def _without_typed(
-        self, name: str, before: bytes, data: bytes, upstream: bytes, is_yours: bool
-    ) -> bytes:
-        """Note the change from `before` to `data`, and return upstream's text without it."""
-        old, new = searchable(before), decode(data)
+    def _without_change(self, before: bytes, data: bytes, upstream: bytes, is_yours: bool) -> bytes:
+        """Hand the change from `before` to `data` to the judge, and return upstream's text."""
+        name, old, new = self.name, searchable(before), decode(data)
+        is_pristine = before == upstream
         if name == SKILL_FILE and (renamed := with_name_of(old, new)) != old:
             old, upstream = renamed, with_name_of(decode(upstream), new).encode()
         if reads_the_same(old, new) and (is_markdown(name) or to_lf(old) == to_lf(new)):
-            return data if before == upstream or old.encode() == upstream else upstream
-        old, new = map(without_stamp_and_pointer, (old, new)) if name == SKILL_FILE else (old, new)
-        is_ours = comments.PREFIX.encode() in data
-        is_taken = self._note_difference(Difference(name, old, new, upstream, is_yours), is_ours)
-        return upstream if is_taken else data
+            return data if is_pristine else upstream
+        if name == SKILL_FILE:
+            old, new = without_stamp_and_pointer(old), without_stamp_and_pointer(new)
+        change = Difference(name, old, new, upstream, is_yours)
+        has_our_comments = comments.PREFIX.encode() in data
+        return upstream if self.judge.keep_from_upstream(change, has_our_comments) else data
 
-    def _as_installed(self, name: str) -> bytes | None:
-        """Return the snapshot of a file as our own `install` wrote it."""
-        receipt, entries = self.observed.receipt, self.record.ledger.of(Event.UPSTREAM, name)
-        snapshots = map(self.record.content_of, reversed(entries)) if receipt else ()
-        return next((s for s in snapshots if s and receipt and receipt.covers(name, s)), None)
-
-    def _whose_new_file(self, name: str, found: OnDisk, last: Sighting | None) -> bool | None:
-        """Return whether the user is known to have added this file, or `None` if the installer did.
-
-        No upgrade removes a file that lies in a checkout.
-        """
-        observed = self.observed
-        if last or name == SKILL_FILE or observed.layout.is_linked(name) or self.skill.checkout:
+    def _as_we_installed_it(self) -> bytes | None:
+        """Return the snapshot of the file as our own `install` wrote it."""
+        if (receipt := self.observed.receipt) is None:
             return None
+        snapshots = map(self.record.content_of, self.record.ledger.of(Event.UPSTREAM, self.name))
+        return next((each for each in snapshots if each and receipt.covers(self.name, each)), None)
+
+    def _judge_new_file(self, data: bytes) -> None:
+        """Hand a file that we never saw to the judge, unless the installer has added it."""
+        observed, found = self.observed, self.found
+        # No upgrade removes a file that lies in a checkout.
+        if self.name == SKILL_FILE or self.is_linked or self.skill.checkout:
+            return
+        change = Difference(self.name, None, decode(data), None)
         if observed.has_originals:
-            return None if observed.receipt and name in observed.receipt.names else True
-        is_new = self.is_same_folder and found.is_newer and not self.has_moved
-        is_yours = is_new and self._stands_still(name, found)
-        return is_yours if is_yours or (is_new and not found.is_committed) else None
-
-    def _settled_in(self, ours: LiveFile, found: Difference) -> LiveFile:
-        """Return our file, after the typed text was adopted, left open or given to upstream."""
-        assert found.before is not None
-        is_blank = reads_the_same(found.before, found.after) and is_markdown(found.file)
-        if (is_blank and not found.overlays) or self._note_difference(found):
-            return ours
-        if self.skill.origin is not Origin.OWN and self.choice is not HandEdits.TAKE_AS_UPSTREAM:
-            return replace(ours, is_hand_edited=True)
-        return replace(ours, upstream=_without_edits(ours, found.before, found.after).encode())
-
-    def _note_difference(self, found: Difference, is_in_our_file: bool = True) -> bool:
-        """Add the difference to the results, and return whether it stays out of upstream's text."""
-        skill, is_own = self.skill, self.skill.origin is Origin.OWN
-        if self.choice is HandEdits.TAKE_AS_UPSTREAM or (is_own and found.upstream is not None):
-            if found.overlays:
-                self.differences.append(found._replace(after=found.before or "", is_yours=True))
-            if is_own:
-                self.differences.append(found._replace(is_yours=False, overlays={}, whole=""))
-            return False
-        if is_own and found.before is None:
-            return False
-        texts = [(found.before or "", found.after), *found.overlays.values()]
-        is_small = sum(changed_lines(*each) for each in texts) <= LARGE
-        is_small |= self.choice is HandEdits.ADOPT
-        if self.choice is HandEdits.DISCARD and found.before and (found.is_yours or is_in_our_file):
-            self.discarded.append(found.file)
-            return True
-        can_arrive = not skill.checkout or (
-            skill.is_hooked
-            and not any(undeliverable_by_hook(skill, found.file, found.before or "", found.after))
-        )
-        is_proven = found.is_yours and is_small and not self.observed.files[found.file].is_private
-        is_yours = can_arrive and (is_proven or self.choice is HandEdits.CAPTURE)
-        lacks_trust = is_yours and not self.observed.overlays.may_record
-        is_yours &= not lacks_trust
-        self.differences.append(found._replace(is_yours=is_yours, lacks_trust=lacks_trust))
-        return is_yours
+            if not (observed.receipt and self.name in observed.receipt.names):
+                self.judge.keep_from_upstream(change)
+        elif observed.is_same_folder and found.is_newer and not observed.has_moved:
+            is_yours = self._is_untouched_by_installer()
+            if is_yours or not found.is_committed:
+                self.judge.keep_from_upstream(change._replace(is_yours=is_yours))
 
 
-def _without_edits(ours: LiveFile, edited: str, text: str) -> str:
+def _compositions(observed: Observed, text: str) -> Iterator[tuple[Composed, Sequence[Overlay]]]:
+    """Yield each `SKILL.md` that we may have made from upstream's text, with its overlays.
+
+    The newest comes first. The ledger and the overlays may be ahead of the file.
+    """
+    skill, record, entries = observed.skill, observed.record, observed.record.ledger.entries
+
+    def last_upstream(name: str) -> bytes:
+        return record.last_snapshot(name) or observed.files[name].data
+
+    now = {observed.overlays.names[each.path]: each for each in observed.overlays.within}
+    seen = [
+        now.get(path, Overlay(skill.scope, Path(path), (), ())).with_text(decode(data))
+        for path, data in observed.seen.overlays.items()
+    ]
+    no_layers = (Event.UPSTREAM, Event.REPLAY)
+    changes = [index for index, entry in enumerate(entries) if entry.event not in no_layers]
+    base = Base(text, None, observed.files.keys() - {SKILL_FILE}, last_upstream)
+    for size in (len(entries), *reversed(changes)):
+        then = replace(record, ledger=replace(record.ledger, entries=entries[:size]))
+        for overlays in (observed.overlays.within, seen, kept_overlays(skill, then)):
+            # The hook may have come or gone since.
+            for each in (skill, replace(skill, is_hooked=not skill.is_hooked)):
+                yield compose(base, layers_for(each, then, overlays, observed.redirects)), overlays
+
+
+def _upstream_with_change(ours: LiveFile, edited: str, text: str) -> str:
     """Return upstream's text with the change from `edited` to `text`, and without the edits."""
     upstream = without_stamp_and_pointer(ours.upstream_text)
     patched = merge_edit(edited, upstream, text, ours.name, propose=True)
     return text if patched is None else patched
-
-
-def _made_from(upstream: bytes | None, live: LiveFile) -> LiveFile:
-    """Return the file, marked as made by us from this upstream."""
-    assert upstream is not None
-    return replace(live, source=upstream, upstream=upstream, made_from=upstream)

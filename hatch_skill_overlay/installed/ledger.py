@@ -20,7 +20,7 @@ from hatch_skill_overlay.disk.reader import require_known_format
 from hatch_skill_overlay.document.comments import PREFIX
 from hatch_skill_overlay.document.text import to_lf
 
-VERSION = 2
+_VERSION = 2
 FIRST_SEEN, SEEN_AGAIN, REPLACES = "first seen", "same text", "replaces "
 """The reasons of an `upstream` row in a shared ledger, whose rows git may have reordered."""
 
@@ -60,10 +60,6 @@ class Event(StrEnum):
     """An overlay blocks the tools that an `X.yaml` does not grant. The reason names that file."""
 
 
-def _now() -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-
-
 @dataclass(frozen=True)
 class LedgerEntry:
     """One row of a ledger."""
@@ -76,7 +72,7 @@ class LedgerEntry:
     why: str = ""
     snapshot: str = ""
     """The path of the row's snapshot or copy, relative to the ledger."""
-    date: str = field(default_factory=_now)
+    date: str = field(default_factory=lambda: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()))
 
     @property
     def replaces(self) -> list[str]:
@@ -104,7 +100,7 @@ class Ledger:
         )
 
     def of(self, event: Event, file: str | None = None) -> list[LedgerEntry]:
-        """Return the rows of this event, or only those about one file."""
+        """Return the rows of this event, for all files or for one file."""
         return [e for e in self.entries if e.event is event and file in (None, e.file)]
 
     @property
@@ -144,8 +140,7 @@ class Ledger:
     @property
     def has_changes(self) -> bool:
         """Whether the user has any layer in force on the skill."""
-        layers = (self.edits, self.overlay, self.overlay_for_all, self.pointers, self.grant)
-        return any(layers)
+        return any((self.edits, self.overlay, self.overlay_for_all, self.pointers, self.grant))
 
     @property
     def was_uninstalled(self) -> bool:
@@ -177,18 +172,14 @@ def parse_heading(text: str, path: Path) -> Ledger:
     header = _HEADER.search(to_lf(text))
     if header is None:
         raise SkillOverlayError(_damaged_error("its line that names the skill is gone", path, 1))
-    require_known_format(int(header[1]), VERSION, path)
+    require_known_format(int(header[1]), _VERSION, path)
     return Ledger(unquote(header[2]), unquote(header[3]))
 
 
 def parse_ledger(text: str, path: Path) -> Ledger:
     """Parse a ledger. Lines that are no rows, such as somebody's notes, are passed over."""
-    heading = parse_heading(text, path)
-    return Ledger(heading.name, heading.place, tuple(_entries(to_lf(text).split("\n"), path)))
-
-
-def _entries(lines: Sequence[str], path: Path) -> Iterator[LedgerEntry]:
-    for number, line in enumerate(map(str.strip, lines), 1):
+    heading, entries = parse_heading(text, path), []
+    for number, line in enumerate(map(str.strip, to_lf(text).split("\n")), 1):
         if not line.startswith("|"):
             continue
         cells = list(_cells(line))
@@ -201,7 +192,8 @@ def _entries(lines: Sequence[str], path: Path) -> Iterator[LedgerEntry]:
         is_whole = entry.event is not Event.EDIT or (entry.id and entry.file)
         if not (is_whole and has_safe_paths and re.fullmatch(r"\w*", entry.id)):
             raise SkillOverlayError(_damaged_error("this row has a bad id or path", path, number))
-        yield entry
+        entries.append(entry)
+    return Ledger(heading.name, heading.place, tuple(entries))
 
 
 def _cells(row: str) -> Iterator[str]:

@@ -18,7 +18,7 @@ from hatch_skill_overlay.context.agents import Home
 from hatch_skill_overlay.disk.reader import bytes_or_empty, parse_stored
 from hatch_skill_overlay.document.text import digest
 
-VERSION = 1
+_VERSION = 1
 FOLDER = "."
 """The name that stands for the skill's folder itself."""
 
@@ -33,12 +33,12 @@ def remembered_links(home: Home, folder: Path) -> dict[str, str]:
         return {str(name): str(target) for name, target in document["links"].items()}
 
     path = links_file(home, folder)
-    return parse_stored(bytes_or_empty(path), path, VERSION, parse) or {}
+    return parse_stored(bytes_or_empty(path), path, _VERSION, parse) or {}
 
 
 def links_data(folder: Path, links: Links) -> bytes | None:
     """Return the content of the file that remembers these links, or `None` if there are none."""
-    document = {"version": VERSION, "folder": str(folder), "links": dict(sorted(links.items()))}
+    document = {"version": _VERSION, "folder": str(folder), "links": dict(sorted(links.items()))}
     return json.dumps(document, indent=1).encode() if links else None
 
 
@@ -102,7 +102,7 @@ class FolderShape:
                         unfolded[step] = _links_into(target, self.entries[step])
         return replaced, unfolded
 
-    def differences(
+    def stray_links(
         self, standing: Mapping[str, str], removed: Collection[str]
     ) -> Iterator[tuple[str, str | None]]:
         """Yield each link that an unfolded folder lacks, with its target, or must lose (`None`)."""
@@ -138,9 +138,7 @@ class FolderShape:
 
     def _links_we_made(self, name: str, target: str) -> set[str]:
         own = _links_into(target, self.entries.get(name, ()))
-        return {
-            entry for entry, inner in own.items() if self.links.get(below(name, entry)) == inner
-        }
+        return {entry for entry in own if self.links.get(below(name, entry)) == own[entry]}
 
 
 def below(folder: str, entry: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path, warning
@@ -65,10 +66,8 @@ def unsettled(plan: SkillPlan, has_record: bool) -> Iterator[Diagnostic]:
         f"'skill-overlay diff {name}' shows both versions. "
         f"Then run 'edit {name} --capture' if it is yours, or 'apply {name} --upgraded' if not."
     )
-    if has_record:
-        yield warning("installed.unsettled", message, plan.skill.folder, hint=hint)
-    else:
-        yield note("installed.unsettled", message, plan.skill.folder, hint)
+    found = warning("installed.unsettled", message, plan.skill.folder, hint=hint)
+    yield found if has_record else replace(found, severity="note")
 
 
 def changed_meanwhile(path: Path) -> Diagnostic:
@@ -81,12 +80,8 @@ def changed_meanwhile(path: Path) -> Diagnostic:
 def composed_anew(live: LiveFile, version: str, copy: Path, record: Record) -> Diagnostic:
     """Return the note that a file which git had merged was made anew."""
     message = f"after git's merge, this file is made anew from upstream {version} and the ledger"
-    return note(
-        "installed.merged",
-        message,
-        live.path,
-        f"Git's is kept as {_path_from_stores_parent(copy, record)}",
-    )
+    hint = f"Git's version is kept as {short_path(copy, record.folder.parent.parent)}"
+    return note("installed.merged", message, live.path, hint)
 
 
 def left_behind(skill: InstalledSkill, edit: Edit, record: Record) -> Diagnostic:
@@ -100,7 +95,7 @@ def left_behind(skill: InstalledSkill, edit: Edit, record: Record) -> Diagnostic
 def set_back(live: LiveFile, entry: LedgerEntry, record: Record) -> Diagnostic:
     """Return the warning that git has left a file on an older upstream than the ledger has."""
     message = f"the ledger has reached upstream {entry.version}, but git left this file on another"
-    snapshot = _path_from_stores_parent(record.folder / entry.snapshot, record)
+    snapshot = short_path(record.folder / entry.snapshot, record.folder.parent.parent)
     hint = f"If that is not meant, upgrade again or copy {snapshot} over it. Then run 'apply'."
     return warning("installed.set-back", message, live.path, hint=hint)
 
@@ -124,7 +119,7 @@ def lost_source(plan: SkillPlan, observed: Observed) -> Diagnostic | None:
     return warning("installed.missing", message, target, hint=hint)
 
 
-def gap(skill: InstalledSkill) -> Diagnostic:
+def lost_history(skill: InstalledSkill) -> Diagnostic:
     """Return the warning that the store has lost the skill's history."""
     message = "the store has lost this skill's history, so its ledger starts afresh"
     hint = "Earlier edits are still in the file, but the next upgrade drops them: make them again."
@@ -136,11 +131,8 @@ def failed_edit(skill: InstalledSkill, result: EditResult, record: Record) -> Di
     edit, place, what = result.edit, result.place, f"edit {result.edit.id} ({result.edit.why})"
     redo = f"skill-overlay edit {skill.shell_name} --redo {edit.id}"
     ways_out = f"{redo}\n  Or drop it: skill-overlay revert {skill.shell_name} {edit.id}"
-    path, line, hint = (
-        skill.path_of(edit.file),
-        place.line if place else None,
-        f"Redo it: {ways_out}",
-    )
+    path, line = skill.path_of(edit.file), place.line if place else None
+    hint = f"Redo it: {ways_out}"
     if edit.texts is None:
         message = f"the store has lost the text of {what}"
         return error("store.damaged", message, record.edit_path(edit), hint=hint)
@@ -158,10 +150,5 @@ def failed_edit(skill: InstalledSkill, result: EditResult, record: Record) -> Di
         message = f"upstream moved the text of {what}, or changed what it stands in"
     path = skill.path_of(place.file or edit.file)
     hint = f"Put your words here: {redo} --mine\n  Or redo it: {ways_out}"
-    if result.status is Status.STALE:
-        return error("edit.stale", message, path, line, hint)
-    return error("edit.conflict", message, path, line, hint)
-
-
-def _path_from_stores_parent(path: Path, record: Record) -> str:
-    return short_path(path, record.folder.parent.parent)
+    kind = "edit.stale" if result.status is Status.STALE else "edit.conflict"
+    return error(kind, message, path, line, hint)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -51,7 +51,7 @@ from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import Receipt, read_receipt
 from hatch_skill_overlay.installed.seen import Seen, Sighting, parse_seen, seen_file
 from hatch_skill_overlay.installed.skill import InstalledSkill
-from hatch_skill_overlay.installed.store import Record, git_files, is_utf8
+from hatch_skill_overlay.installed.store import Record, content_id, git_files, is_utf8
 from hatch_skill_overlay.overlay.precedence import files_of
 
 _MOST_FILES, _LARGEST_TEXT = 200, 512 * 1024
@@ -74,7 +74,7 @@ class OnDisk(NamedTuple):
     is_committed: bool = False
     """Whether the file has changed, and the workspace's repository has committed that change."""
     is_pulled: bool = False
-    """Whether that commit was made on another machine, or by a merge, rebase or cherry-pick."""
+    """Whether the change was committed on another machine, or by a merge, rebase or cherry-pick."""
     is_private: bool = False
     """Whether the file has changed and git ignores it, while git shares the skill's record."""
 
@@ -88,28 +88,28 @@ class Observed:
     record: Record
     overlays: Overlays
     files: Mapping[str, OnDisk]
-    """The skill's text files, and all files that were asked for. The main one is `SKILL.md`."""
-    names: frozenset[str] = frozenset()
+    """The skill's text files, and every file that the command or the record names."""
+    names: frozenset[str]
     """The names of all the skill's files."""
-    named: frozenset[str] = frozenset()
+    named: frozenset[str]
     """The names of the files that the command asked for."""
-    layout: FolderShape = field(default_factory=FolderShape)
-    seen: Seen = field(default_factory=Seen)
-    stored: Mapping[Path, bytes | None] = field(default_factory=dict)
-    """The files of the personal store that a plan may replace, and the skill's receipt."""
-    mark: str = ""
+    layout: FolderShape
+    seen: Seen
+    stored: Mapping[Path, bytes | None]
+    """The content of each file outside the record that a plan may replace, such as the receipt."""
+    mark: str
     """The state of the installer's record: its version, commit, lock hash or plugin folder."""
-    version: str | None = None
-    receipt: Receipt | None = None
-    lingering: Mapping[str, OnDisk] = field(default_factory=dict)
-    """The files in the plugin's folder that we saw last, if it has moved to another since."""
-    redirects: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    version: str | None
+    receipt: Receipt | None
+    previous_files: Mapping[str, OnDisk]
+    """The files in the folder where we last saw a plugin's skill, if the plugin has moved since."""
+    redirects: Mapping[str, Mapping[str, str]]
     """For each file, the paths in `SKILL.md` that lead to a checkout's copy, and ours for each."""
-    is_tracked: bool = False
+    is_tracked: bool
     """Whether the workspace's repository tracks the skill, and so has its history."""
-    has_originals: bool = False
+    has_originals: bool
     """Whether all of the installer's files were looked up, so that any other file was added."""
-    can_remember: bool = True
+    can_remember: bool
     """Whether the personal store can be written. In a sandbox, only the workspace may be."""
 
     @property
@@ -117,15 +117,28 @@ class Observed:
         return seen_file(self.skill, self.places.home)
 
     @property
-    def is_kept_by_git(self) -> bool:
-        """Whether the workspace tracks the skill, and no installer of it is known."""
-        return self.is_tracked and not (self.mark or self.record.ledger.has_changes)
+    def is_same_folder(self) -> bool:
+        """Whether the skill lies where we last saw it."""
+        return self.seen.folder == str(self.skill.folder)
 
     @property
-    def own_files(self) -> set[str]:
-        """The names of the files that the overlay in the skill's folder adds."""
-        own = (each for each in self.overlays.within if each.path == self.overlays.own)
-        return {file.name for each in own for file in each.files}
+    def has_moved(self) -> bool:
+        """Whether the installer's record has changed, other than by a plugin's rollback."""
+        has_changed = bool(self.seen.folder) and self.mark != self.seen.mark
+        return has_changed and str(self.skill.folder) not in self.seen.earlier
+
+    def last_sighting(self, name: str) -> Sighting | None:
+        """Return the file as we last saw it, or as a run that was killed has written it."""
+        seen = self.seen
+        if (coming := seen.coming.get(name)) and coming.live == self.files[name].data:
+            return coming
+        known = seen.files if self.is_same_folder else seen.earlier.get(str(self.skill.folder), {})
+        last = known.get(name)
+        if last is None or last.source is None or last.live == last.upstream:
+            return last
+        # Without its snapshot the ledger is lost, and the user's text has to be adopted again.
+        is_lost = self.record.snapshot(name, content_id(last.upstream)) is None
+        return Sighting(last.upstream, last.upstream, last.upstream) if is_lost else last
 
     def on_disk(self, name: str) -> str:
         """Return a file's path from the skill's folder, in the spelling that it has on disk."""
@@ -148,21 +161,21 @@ def observe(
     if not is_utf8("".join(skill.places)):
         message = "this skill's name is not valid UTF-8, so no change to it can be recorded"
         raise SkillOverlayError(error("file.encoding", message, skill.folder, hint="Rename it."))
-    home, folder = places.home, skill.folder
-    paths = [seen_file(skill, home), links_file(home, folder)]
+    home, folder, seen_path = places.home, skill.folder, seen_file(skill, places.home)
+    paths = [seen_path, links_file(home, folder), folder / INSTALL_RECORD]
     paths += (*git_files(skill.store, home), *git_files(home.store, home))
-    stored = {path: reader.bytes_or_none(path) for path in (*paths, folder / INSTALL_RECORD)}
-    stored |= {path: reader.bytes_or_none(path) for path in overlays.writable.values()}
-    seen = parse_seen(stored[paths[0]], paths[0])
+    stored = {path: reader.bytes_or_none(path) for path in (*paths, *overlays.writable.values())}
+    seen = parse_seen(stored[seen_path], seen_path)
     seen = replace(seen, earlier={f: each for f, each in seen.earlier.items() if reader.is_dir(f)})
-    wanted = {*named, *files_of(overlays.within), *_names_on_record(record, seen)}
-    layout, names = _layout_of(skill, remembered_links(home, folder), wanted)
-    seen_at = _changed_at(reader.status(paths[0])) if stored[paths[0]] else 0
+    seen_at = _changed_at(reader.status(seen_path)) if stored[seen_path] else 0
+
     has_originals = bool(originals) and not named
     is_upgraded = seen.folder and skill.mark and not seen.mark.startswith(skill.mark)
     if places.originals and not originals and is_upgraded and str(folder) not in seen.earlier:
         originals = places.originals(skill, places)
-    reading = _FileReader(skill, places, layout, seen, seen_at, originals)
+    wanted = {*named, *files_of(overlays.within), *_names_on_record(record, seen)}
+    layout, names = _layout_of(skill, remembered_links(home, folder), wanted)
+    reading = _FileReader(skill, places, layout, seen, seen_at, originals or {})
     if lost := {n: t for n, t in seen.links.items() if n in names and not layout.is_linked(n)}:
         # Many editors put a file in the place of a link. An installer may too, in an upgrade.
         linked = replace(reading, layout=replace(layout, remembered={**lost, **layout.remembered}))
@@ -171,9 +184,9 @@ def observe(
     for name in sorted(set(names) - {skill.file.name, SKILL_FILE}):
         if found := reading.file(name) if name in wanted else reading.text_file(name):
             files[name] = found
-    changed = [
-        n for n, f in files.items() if f.original or _differs_from_sighting(f, seen.files.get(n))
-    ]
+
+    # Git is asked only about a skill that has changed, or that has a layer.
+    changed = [name for name, file in files.items() if _has_changed(file, seen.files.get(name))]
     if overlays.every or record.ledger.edits or (changed and (seen.files or originals)):
         skill = marked_if_checkout(skill, places)
     elif reader.exists(folder / ".git"):
@@ -182,9 +195,9 @@ def observe(
     if skill.workspace and changed and (seen.files or record.ledger.has_changes):
         modified = modified_below(folder)
         files |= {n: _as_git_sees(files[n], skill.path_of(n), record, modified) for n in changed}
-    edited = {*changed, *(each.file for each in record.ledger.edits), *named} - {SKILL_FILE}
+    edited = {*changed, *(each.file for each in record.ledger.edits), *named}
     if any(overlay.anchors for overlay in overlays.within):
-        edited |= set(filter(is_markdown, files)) - {SKILL_FILE}
+        edited.update(filter(is_markdown, files))
     return Observed(
         skill,
         places,
@@ -199,8 +212,8 @@ def observe(
         reading.mark,
         skill.version or checkout_version(skill),
         _receipt_in(folder),
-        reading.lingering(),
-        _redirects(skill, files, seen, edited) if edited and SKILL_FILE in files else {},
+        _previous_files(seen) if seen.folder != str(folder) else {},
+        _redirects(skill, files, seen, edited - {SKILL_FILE}),
         tracked,
         has_originals,
         may_write(home.store),
@@ -226,14 +239,18 @@ class _FileReader:
     layout: FolderShape
     seen: Seen
     seen_at: int
-    originals: Mapping[str, bytes] | None
+    originals: Mapping[str, bytes]
+
+    @cached_property
+    def source_folder(self) -> Path:
+        """The real folder of the installer's `SKILL.md`."""
+        return (self._behind(self.skill.file.name) or real_path(self.skill.file)).parent
 
     @cached_property
     def checkout(self) -> Path | None:
         """The root of the installer's git checkout. The user's own repositories do not count."""
         skill, home = self.skill, self.places.home
-        source = self._behind(skill.file.name) or real_path(skill.file)
-        if (root := git_root(source.parent)) is None:
+        if (root := git_root(self.source_folder)) is None:
             return None
         own = (home.path, *home.skills_folders, *filter(None, [skill.workspace]))
         return None if any(real_path(each).is_relative_to(root) for each in own) else root
@@ -250,7 +267,8 @@ class _FileReader:
         """Return the file, or `None` if it is large, binary, unreadable or unsafe to copy."""
         with suppress(OSError, SkillOverlayError):
             if reader.status(self.skill.folder / name).st_size <= _LARGEST_TEXT:
-                return found if text_or_none((found := self.file(name)).data) is not None else None
+                found = self.file(name)
+                return None if text_or_none(found.data) is None else found
         return None
 
     def file(self, name: str) -> OnDisk:
@@ -263,24 +281,16 @@ class _FileReader:
         source = None if is_linked else self._behind(inner)
         behind = reader.bytes_or_none(source) if source else None
         found = OnDisk(data, status.st_mode & 0o777, _changed_at(status) > self.seen_at, behind)
-        if self.originals and name in self.originals:
+        if name in self.originals:
             return found._replace(original=self.originals[name])
-        last, own = self.seen.files.get(name), data if behind is None else behind
-        is_new = last is None or last.source != own or self.mark != self.seen.mark
+        last, installers = self.seen.files.get(name), data if behind is None else behind
+        is_new = last is None or last.source != installers or self.mark != self.seen.mark
         if self.checkout and is_new:
             real = source if source and behind is not None else real_path(path)
             if real.is_relative_to(self.checkout):
-                original = committed_content(real, own, self.checkout)
+                original = committed_content(real, installers, self.checkout)
                 return found._replace(original=original, is_generated=original is None)
         return found
-
-    def lingering(self) -> dict[str, OnDisk]:
-        """Return the files in the plugin's previous folder, where the user may have typed."""
-        seen, files = self.seen, {}
-        for name in seen.files if seen.folder != str(self.skill.folder) else ():
-            if (data := reader.bytes_or_none(Path(seen.folder, name))) is not None:
-                files[name] = OnDisk(data)
-        return files if SKILL_FILE in files else {}
 
     def _behind(self, name: str) -> Path | None:
         """Return the file's path in the checkout, by the nearest link above it that we replaced."""
@@ -292,14 +302,20 @@ class _FileReader:
 
     def _require_shareable(self, path: Path) -> None:
         """Raise if a link that came with a clone would copy a private file into the workspace."""
-        if (workspace := self.skill.workspace) is None:
+        if self.skill.workspace is None:
             return
-        source = self._behind(self.skill.file.name) or real_path(self.skill.file)
-        if not any(map(real_path(path).is_relative_to, (real_path(workspace), source.parent))):
+        allowed = (real_path(self.skill.workspace), self.source_folder)
+        if not any(map(real_path(path).is_relative_to, allowed)):
             message = "this is a link to a file outside both the workspace and the skill"
-            raise SkillOverlayError(
-                error("edit.refused", message, path, hint="Replace it by a copy.")
-            )
+            hint = "Replace it by a copy."
+            raise SkillOverlayError(error("edit.refused", message, path, hint=hint))
+
+
+def _previous_files(seen: Seen) -> dict[str, OnDisk]:
+    """Return the files in the plugin's previous folder, where the user may have typed."""
+    contents = {name: reader.bytes_or_none(Path(seen.folder, name)) for name in seen.files}
+    files = {name: OnDisk(data) for name, data in contents.items() if data is not None}
+    return files if SKILL_FILE in files else {}
 
 
 def _as_git_sees(found: OnDisk, path: Path, record: Record, modified: Collection[Path]) -> OnDisk:
@@ -322,15 +338,17 @@ def _changed_at(status: os.stat_result) -> int:
     return max(status.st_mtime_ns, status.st_ctime_ns)
 
 
-def _differs_from_sighting(found: OnDisk, last: Sighting | None) -> bool:
-    return last is None or found.data != last.live or found.behind not in (None, last.source)
+def _has_changed(found: OnDisk, last: Sighting | None) -> bool:
+    """Return whether the file differs from its last sighting, or may differ from its original."""
+    if last is None or found.original:
+        return True
+    return found.data != last.live or found.behind not in (None, last.source)
 
 
-def _names_on_record(record: Record, seen: Seen) -> Iterator[str]:
-    yield from (entry.file for entry in record.ledger.of(Event.UPSTREAM))
-    yield from (entry.file for entry in record.ledger.of(Event.EDIT))
-    yield from filter(is_portable, names_ever_added(record))
-    yield from (each.file for each in seen.unsettled)
+def _names_on_record(record: Record, seen: Seen) -> set[str]:
+    names = {e.file for e in record.ledger.entries if e.event in (Event.UPSTREAM, Event.EDIT)}
+    names.update(each.file for each in seen.unsettled)
+    return names.union(filter(is_portable, names_ever_added(record)))
 
 
 def _layout_of(
@@ -347,16 +365,16 @@ def _layout_of(
     for folder in folders:
         if folder not in needed and len(names) >= _MOST_FILES:
             continue
-        listed = _entries_in(top / folder)
+        listed = {}
+        with suppress(OSError):
+            listed = reader.entries_in(top / folder)
         entries[folder] = listed.keys()
-        is_foreign = folder != FOLDER and SKILL_FILE in listed
+        is_inner_skill = folder != FOLDER and SKILL_FILE in listed
         for entry, kind in listed.items():
             name = below(folder, entry)
             if kind.is_link and (target := link_target(top / name)):
                 links[name] = target
-            is_plain = not (
-                is_foreign or is_litter(entry) or entry[0] == "."
-            ) and _is_skills_own_file(name)
+            is_plain = _is_skills_own_file(name) and not is_inner_skill
             if kind.is_folder:
                 is_entered = is_plain and not (kind.is_link and is_looping_link(top / name))
                 folders += [name] if is_entered or name in needed else []
@@ -372,22 +390,21 @@ def _layout_of(
     return FolderShape(remembered, links, entries, behind), names
 
 
-def _entries_in(folder: Path) -> dict[str, reader.FolderEntry]:
-    try:
-        return reader.entries_in(folder)
-    except OSError:
-        return {}
-
-
 def _is_skills_own_file(name: str) -> bool:
-    """Return whether a store can hold the name, and it is no overlay, export or record."""
+    """Return whether a store can hold the name, and it is no litter, overlay, export or record."""
+    last_part = name.rpartition("/")[2]
+    is_hidden = is_litter(last_part) or last_part.startswith(".")
     is_ours = name == FILES_FOLDER or fnmatchcase(name, "AMENDMENT*.yaml")
-    return is_portable(name) and name == name.strip() and may_come_from_source(name) and not is_ours
+    can_be_stored = is_portable(name) and name == name.strip()
+    return can_be_stored and may_come_from_source(name) and not (is_hidden or is_ours)
 
 
 def _redirects(
     skill: InstalledSkill, files: Mapping[str, OnDisk], seen: Seen, names: Collection[str]
 ) -> dict[str, dict[str, str]]:
+    """Return, for each of these files, the paths in `SKILL.md` to point at our copy instead."""
+    if skill.checkout or not names or SKILL_FILE not in files:
+        return {}
     main, last = files[SKILL_FILE], seen.files.get(SKILL_FILE)
     texts = filter(None, {main.data, main.behind, last and last.upstream})
     text = "\n".join(searchable(each) for each in texts)

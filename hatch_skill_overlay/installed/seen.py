@@ -1,7 +1,7 @@
-"""What this machine last saw of an installed skill: its text files, and its installer's record.
+"""An installed skill as this machine last saw it: its text files, and its installer's record.
 
-A later difference is judged against this. It lies in the personal store, in one file for each
-skill, which holds each text once. Git ignores it, since it means nothing on another machine.
+A later difference is judged against these sightings. Each skill has one file in the personal store,
+which holds each text once. Git ignores the file, since it means nothing on another machine.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from hatch_skill_overlay.installed.by_hand import lines_in
 from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.store import content_id
 
-VERSION = 1
+_VERSION = 1
 
 
 class Sighting(NamedTuple):
@@ -29,9 +29,14 @@ class Sighting(NamedTuple):
     live: bytes
     """The content that the agent read."""
     source: bytes | None
-    """The installer's own file, which may lie behind a link. `None` if a layer adds it."""
-    upstream: bytes | None
+    """The installer's own file, which may lie behind a link. `None` if a layer adds the file."""
+    upstream: bytes
     """The installer's file without the text that the user typed into it."""
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether we had put our text in the place of the installer's."""
+        return self.source not in (None, self.live)
 
 
 class Unsettled(NamedTuple):
@@ -67,7 +72,7 @@ class Seen:
     """The state of the installer's record. It is empty if the installer keeps none."""
     files: Mapping[str, Sighting] = field(default_factory=dict)
     links: Mapping[str, str] = field(default_factory=dict)
-    """The target of each of those files that was a link."""
+    """The target of each text file that was a link."""
     coming: Mapping[str, Sighting] = field(default_factory=dict)
     """The files that a run is about to write, so that the next run knows them after a kill."""
     earlier: Mapping[str, Mapping[str, Sighting]] = field(default_factory=dict)
@@ -91,7 +96,7 @@ class Seen:
             texts[name := content_id(data)] = data.decode(errors="surrogateescape")
             return name
 
-        document = json.dumps({"version": VERSION, **vars(self)}, default=stored, sort_keys=True)
+        document = json.dumps({"version": _VERSION, **vars(self)}, default=stored, sort_keys=True)
         return f'{document[:-1]}, "texts": {json.dumps(texts, sort_keys=True)}}}\n'.encode()
 
 
@@ -104,16 +109,17 @@ def seen_file(skill: InstalledSkill, home: Home) -> Path:
 
 def parse_seen(data: bytes | None, path: Path) -> Seen:
     """Parse a sighting's file. If that file is missing or damaged, nothing was seen."""
-    return (data and parse_stored(data, path, VERSION, _from_json)) or Seen()
+    return parse_stored(data or b"", path, _VERSION, _from_json) or Seen()
 
 
 def _from_json(document: Any) -> Seen:
-    texts = {
-        name: text.encode(errors="surrogateescape") for name, text in document["texts"].items()
-    }
+    texts = {key: text.encode(errors="surrogateescape") for key, text in document["texts"].items()}
 
     def sightings(files: Any) -> dict[str, Sighting]:
-        return {n: Sighting(texts[ids[0]], *map(texts.get, ids[1:])) for n, ids in files.items()}
+        return {
+            name: Sighting(texts[live], texts.get(source), texts.get(upstream, b""))
+            for name, (live, source, upstream) in files.items()
+        }
 
     def contents(key: str) -> dict[str, bytes]:
         return {name: texts[each] for name, each in document[key].items()}

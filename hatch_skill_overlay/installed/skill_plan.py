@@ -64,7 +64,7 @@ class AddedFiles(NamedTuple):
 
 @dataclass(frozen=True)
 class FilePlan:
-    """One file of a skill: what it holds now, and what it should hold."""
+    """One file of a skill, with its present content and the content that it should have."""
 
     live: LiveFile
     edited: bytes
@@ -93,7 +93,7 @@ class FilePlan:
 
 @dataclass(frozen=True)
 class SkillPlan:
-    """What one installed skill should be, and every change to a file that makes it so."""
+    """The wanted state of one installed skill, and every change to a file that leads there."""
 
     skill: InstalledSkill
     record: Record | None = None
@@ -120,7 +120,7 @@ class SkillPlan:
     offered: tuple[Unsettled, ...] = ()
     """The changes of unknown origin, which `diff` shows and `edit --capture` takes."""
     unsettled: tuple[Unsettled, ...] = ()
-    """The offered changes that are worth a warning. The others become so once they are wiped."""
+    """The offered changes that get a warning. Any other gets one once an upgrade wipes it."""
     has_unsettled_news: bool = False
     """Whether one of the unsettled changes is new, or an upgrade has just wiped one."""
     replaced: Mapping[str, LiveFile] = field(default_factory=dict)
@@ -173,7 +173,7 @@ class SkillPlan:
     def reporting(
         self, found: Iterable[Diagnostic], places: Places, obstacles: Collection[Diagnostic] = ()
     ) -> SkillPlan:
-        """Return the plan with these diagnostics too, less those that `ignore` silences.
+        """Return the plan with these diagnostics added, unless `ignore` silences them.
 
         No setting silences the `obstacles`, since they tell why a skill stays as it is.
         """
@@ -229,7 +229,7 @@ class SkillPlan:
         return self.state not in (State.UNTOUCHED, State.CHANGED)
 
     @cached_property
-    def whole(self) -> Merged | None:
+    def _with_all_overlays(self) -> Merged | None:
         """The skill as the agent is to follow it, with the overlays outside the file too."""
         if not (self.overlays.beside and self.files and self.record):
             return self.merged
@@ -243,28 +243,26 @@ class SkillPlan:
 
     @property
     def overrides(self) -> tuple[Override, ...]:
+        if (whole := self._with_all_overlays) is None:
+            return ()
         # Variables count as `install` renders a template, and so are not composed here.
-        variables = (
-            each
-            for each in variable_and_file_overrides(self.overlays.within)
-            if each.noun == "variable"
-        )
-        return (*self.whole.overrides, *variables) if self.whole else ()
+        others = variable_and_file_overrides(self.overlays.within)
+        return (*whole.overrides, *(each for each in others if each.noun == "variable"))
 
     @property
     def effects(self) -> tuple[Effect, ...]:
-        return self.whole.effects if self.whole else ()
+        return self._with_all_overlays.effects if self._with_all_overlays else ()
 
     @cached_property
     def hidden_edits(self) -> dict[str, Effect]:
         """The ids of the edits whose lines an overlay removes, each with the overlay's effect."""
         cuts = [each for each in self.effects if each.verb != "adds to"] if self.edits else []
-        if not (cuts and self.whole):
+        if not (cuts and (whole := self._with_all_overlays)):
             return {}
         hidden = {}
         for file in self.files:
             lines = split_lines(file.base)
-            finished = self.whole.lines if file is self.files[0] else split_lines(file.finished)
+            finished = whole.lines if file is self.files[0] else split_lines(file.finished)
             kept = set(line_origins(lines, finished))
             for index, (owner, line) in enumerate(zip(self._owners(file), lines, strict=False)):
                 if isinstance(owner, Edit) and line.strip() and index not in kept:
@@ -278,10 +276,8 @@ class SkillPlan:
         if self.merged is None or self.record is None:
             return
         upstream, path = self.files[0].live.upstream_text, self._upstream_file(self.record)
-        owners = self._owners(self.files[0])
-        indexes = line_origins(
-            split_lines(upstream), split_lines(without_stamp_and_pointer(upstream))
-        )
+        owners, base = self._owners(self.files[0]), without_stamp_and_pointer(upstream)
+        indexes = line_origins(split_lines(upstream), split_lines(base))
         for line in self.merged.blame():
             if not (line.layer is Layer.BASE and line.number):
                 yield line
@@ -295,9 +291,8 @@ class SkillPlan:
         """Return for each line of the edited file its edit, or else its line number upstream."""
         live, results = file.live, [e for e in self.edits if e.edit.file == file.live.name]
         text = live.upstream_text
-        return line_owners(
-            without_stamp_and_pointer(text) if live.name == SKILL_FILE else text, results
-        )
+        base = without_stamp_and_pointer(text) if live.name == SKILL_FILE else text
+        return line_owners(base, results)
 
     def _upstream_file(self, record: Record) -> Path | None:
         """Return a file that holds exactly upstream's `SKILL.md`, if there is one."""

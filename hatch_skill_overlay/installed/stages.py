@@ -7,26 +7,26 @@ The store comes first, with what is about to be written. Then come the skill's f
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.disk.commit import Change, LinkChange, Plan, Stage
 from hatch_skill_overlay.disk.paths import path_key
-from hatch_skill_overlay.document.names import FILES_FOLDER, OVERLAY_FILE
+from hatch_skill_overlay.document.names import FILES_FOLDER, OVERLAY_FILE, SKILL_FILE
 from hatch_skill_overlay.document.text import searchable, text_or_none
 from hatch_skill_overlay.installed import messages
-from hatch_skill_overlay.installed.copies import is_copy
-from hatch_skill_overlay.installed.evidence import Judge, LiveFile
+from hatch_skill_overlay.installed.adoption import Adoption
+from hatch_skill_overlay.installed.copies import is_copy, private_files, removals_of_private_copies
 from hatch_skill_overlay.installed.installers import INSTALL_RECORD
-from hatch_skill_overlay.installed.keeping import private_copies, private_files
 from hatch_skill_overlay.installed.links import FOLDER, links_data, links_file
 from hatch_skill_overlay.installed.observe import Observed
 from hatch_skill_overlay.installed.release import Release, receipt_for
 from hatch_skill_overlay.installed.seen import Seen, Sighting
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.store import LEDGER, git_files
+from hatch_skill_overlay.overlay.precedence import files_of
 
 
 class Incoming(NamedTuple):
@@ -40,64 +40,48 @@ class Incoming(NamedTuple):
     is_rollback: bool = False
 
 
-@dataclass
 class Staging:
     """Works out the changes to files that carry out one decided plan."""
 
-    plan: SkillPlan
-    observed: Observed
-    judge: Judge
-    files: Mapping[str, LiveFile]
-    """The skill's files, once the changes by hand are adopted."""
-    overlay_changes: Iterable[Change]
-    """The changes that move text which was typed by hand into the user's overlays."""
-    seen: Seen
-    """The earlier sighting, with the anchors, notes and unsettled changes of this plan."""
-    incoming: Incoming | None
-
-    def __post_init__(self) -> None:
-        self.skill, self.layout = self.plan.skill, self.observed.layout
-        self.record = self.plan.require_record()
-        ours = [self.observed.on_disk(f.live.name) for f in self.plan.files if f.live.is_ours]
+    def __init__(
+        self, plan: SkillPlan, observed: Observed, adoption: Adoption, incoming: Incoming | None
+    ) -> None:
+        self.plan, self.observed, self.adoption, self.incoming = plan, observed, adoption, incoming
+        self.skill, self.layout, self.record = plan.skill, observed.layout, adoption.record
+        ours = [observed.on_disk(file.live.name) for file in plan.files if file.live.is_ours]
         self.standing = {} if self.skill.checkout else self.layout.standing(ours)
         self.writes, self.relinked = self._live_changes()
         self.replaced, self.unfolded = self.layout.unfolding(self.writes)
         self.links = {**self.standing, **self.replaced}
-        self._stored, self._last_saved = dict(self.observed.stored), self.observed.seen
+        self._stored, self._last_saved = dict(observed.stored), observed.seen
 
-    def staged_plan(self) -> SkillPlan:
-        """Return the plan with every change to a file that it takes."""
-        plan, record = self.plan, self.record
+    def staged_plan(self, seen: Seen) -> SkillPlan:
+        """Return the plan with all its changes. `seen` has the plan's anchors and notes."""
+        plan, record, observed = self.plan, self.record, self.observed
         live, remaining_links = self._live_stages()
         overlay_first = self._restored_overlay() if plan.overlays.outdated else {}
         needs_writing = any(live) or bool(overlay_first)
         if not (needs_writing or plan.is_blocked):
             record.settle_merge()
 
-        before = self._seen_before()
-        after = self._seen_after(before)
-        saving = [*self._guards(), *overlay_first.values(), *self.overlay_changes]
-        saving += (*self._git_files(), *record.changes(), *private_copies(self.observed))
+        before, after = self._seen_before_and_after(seen)
+        saving = [*self._guards(), *overlay_first.values(), *self.adoption.overlay_changes.values()]
+        saving += (*self._git_files(), *record.changes())
+        saving += removals_of_private_copies(observed.overlays, record)
         if needs_writing:
-            coming = {n: each for n, each in after.files.items() if each != before.files.get(n)}
-            all_links = {**self.layout.remembered, **self.links}
-            saving += self._remember(replace(before, coming=coming), all_links)
+            saving += self._remember(before, {**self.layout.remembered, **self.links})
             closing = (*self._closing_changes(), *self._remember(after, remaining_links))
         else:
             saving += self._remember(after, remaining_links)
             closing = ()
-        changes = Plan(
-            (tuple(saving), *live, closing),
-            folder=self.skill.folder,
-            if_changed=messages.changed_meanwhile,
-        )
+        stages = (tuple(saving), *live, closing)
+        changes = Plan(stages, folder=self.skill.folder, if_changed=messages.changed_meanwhile)
         return replace(plan, links=self.standing, needs_writing=needs_writing, changes=changes)
 
     def _guards(self) -> Iterator[Change]:
         """Yield changes that write nothing, and fail if another program has changed the file."""
         if not self.record.is_changed:
-            ledger = self.record.stored[LEDGER]
-            yield Change(self.record.path, ledger, ledger)
+            yield Change(self.record.path, self.record.stored[LEDGER], self.record.stored[LEDGER])
         for file in self.plan.files:
             if file.live.name in self.observed.files:
                 yield Change(file.live.path, file.live.data, file.live.data)
@@ -110,7 +94,7 @@ class Staging:
         if not self.plan.is_blocked:
             gone = {*removed, *self.relinked}
             refolded = self.layout.foldable(standing, self.writes.keys() - gone, gone)
-            strays = list(self.layout.differences(standing, removed))
+            strays = list(self.layout.stray_links(standing, removed))
         main_last = sorted(self.writes, key=lambda name: name == self.skill.file.name)
         stages: list[Stage] = [
             tuple(LinkChange(folder / name, inner) for name, inner in self.unfolded.items()),
@@ -174,73 +158,69 @@ class Staging:
         if self.skill.checkout:
             return {}
         if overlays.inside and overlays.to_restore is not None:
-            for file in (f for f in overlays.inside.files if f.name not in self.observed.own_files):
-                changes[f"{FILES_FOLDER}/{file.name}"] = Change(
-                    file.path, None, file.data, file.mode
-                )
+            found = self.observed.overlays
+            present = files_of(each for each in found.within if each.path == found.own)
+            for file in (each for each in overlays.inside.files if each.name not in present):
+                name = f"{FILES_FOLDER}/{file.name}"
+                changes[name] = Change(file.path, None, file.data, file.mode)
         if overlays.to_restore is not None or overlays.outdated:
             # Until the overlay itself is back, a new plan restores its files again.
             path = folder / OVERLAY_FILE
             changes[OVERLAY_FILE] = Change(path, overlays.outdated, overlays.to_restore)
         elif self._has_lost_private_overlay:
-            changes = {n: Change(folder / n, None, data) for n, data in self.seen.private.items()}
+            private = self.observed.seen.private
+            changes = {name: Change(folder / name, None, data) for name, data in private.items()}
         return changes
 
     @property
     def _has_lost_private_overlay(self) -> bool:
         """Whether an installer has removed a personal overlay from a workspace skill's folder."""
         is_gone = {OVERLAY_FILE, FILES_FOLDER}.isdisjoint(self.layout.entries.get(FOLDER, ()))
-        is_unlinked = FOLDER not in self.layout.links
-        return bool(self.seen.private) and is_gone and is_unlinked and self.judge.was_rewritten
+        if not (self.observed.seen.private and is_gone) or FOLDER in self.layout.links:
+            return False
+        judge, main = self.adoption.judge, self.observed.files.get(SKILL_FILE)
+        # The installer may have written the same text again.
+        return judge.was_reinstalled or bool(main and main.is_newer and not judge.differences)
 
-    def _seen_before(self) -> Seen:
-        """Return the sighting of the skill before any of its files is written."""
-        seen, judge = self.seen, self.judge
-        files = judge.sightings(judge.files if self.incoming else self.files)
-        is_waiting = judge.is_same_folder and any(f.is_hand_edited for f in self.files.values())
-        return replace(
+    def _seen_before_and_after(self, seen: Seen) -> tuple[Seen, Seen]:
+        """Return what to remember before the skill's files are written, and what afterwards."""
+        plan, observed, judge = self.plan, self.observed, self.adoption.judge
+        files = judge.sightings(judge.files if self.incoming else self.adoption.files)
+        new_files = files if plan.is_blocked else dict(self._sightings_after())
+        is_lost = self._has_lost_private_overlay
+        is_hand_edited = any(live.is_hand_edited for live in self.adoption.files.values())
+        # Until it is dealt with, the next run must still see that the installer's record has moved.
+        is_waiting = is_lost or (is_hand_edited and observed.is_same_folder)
+        before = replace(
             seen,
             folder=str(self.skill.folder),
-            mark=seen.mark if is_waiting or self._has_lost_private_overlay else self.observed.mark,
+            mark=seen.mark if is_waiting else observed.mark,
             files=files,
-            coming={},
-            former=tuple(sorted({*seen.former, *seen.files} - files.keys())),
-            private=seen.private
-            if self._has_lost_private_overlay
-            else private_files(self.observed),
-            notes=self.observed.seen.notes,
+            coming={name: each for name, each in new_files.items() if each != files.get(name)},
+            private=seen.private if is_lost else private_files(observed.overlays, self.skill),
+            unsettled=tuple(self.adoption.unsettled),
+            former=tuple(sorted({*seen.former, *seen.files, *files} - new_files.keys())),
+            notes=observed.seen.notes,
         )
-
-    def _seen_after(self, before: Seen) -> Seen:
-        """Return the sighting of the skill once the plan is carried out."""
-        after, overlays = before, self.plan.overlays
-        if not self.plan.is_blocked:
-            files = dict(self._sightings_after())
-            after = replace(
-                before,
-                mark=self.observed.mark,
-                files=files,
-                former=tuple(sorted({*before.former, *before.files} - files.keys())),
-                overlays={overlays.names[o.path]: o.text.encode() for o in overlays.within},
-                notes=self.seen.notes,
-            )
         links = {**self.layout.links, **{name: self.standing[name] for name in self.relinked}}
-        unwritten = after.files.keys() - self.writes.keys() - self.replaced.keys()
-        return replace(
-            after,
-            mark=self.incoming.mark if self.incoming else after.mark,
-            links={name: target for name, target in links.items() if name in unwritten},
-        )
+        unwritten = new_files.keys() - self.writes.keys() - self.replaced.keys()
+        links = {name: target for name, target in links.items() if name in unwritten}
+        after = replace(before, files=new_files, links=links, coming={}, notes=seen.notes)
+        if not plan.is_blocked:
+            texts = {plan.overlays.names[o.path]: o.text.encode() for o in plan.overlays.within}
+            mark = self.incoming.mark if self.incoming else observed.mark
+            after = replace(after, mark=mark, overlays=texts)
+        return before, after
 
     def _sightings_after(self) -> Iterator[tuple[str, Sighting]]:
         written = {change.path: change.new for change in self.writes.values()}
-        for name in dict.fromkeys([*self.files, *self.plan.added.names]):
-            live, on_disk = self.files.get(name), self.observed.on_disk(name)
+        for name in dict.fromkeys([*self.adoption.files, *self.plan.added.names]):
+            live, on_disk = self.adoption.files.get(name), self.observed.on_disk(name)
             data = written.get(self.skill.path_of(name), live.data if live else None)
             if data is None or text_or_none(data) is None:
                 continue
             if live is None or name in self.plan.added.names:
-                yield name, Sighting(data, None, None)
+                yield name, Sighting(data, None, b"")
             elif on_disk in self.relinked:
                 yield name, Sighting(live.upstream, live.upstream, live.upstream)
             elif live.source is not None:
@@ -259,7 +239,7 @@ class Staging:
         saved.settle_merge()
         for file in self.plan.files:
             if file.wanted is None and file.live.data:
-                saved.written.forget(file.live.name, searchable(file.live.data))
+                saved.written.keep(file.live.name, searchable(file.live.data), None)
         for name, change in self.plan.added.changes:
             if change.old is not None and not (change.new and is_copy(change.old, change.new)):
                 saved.written.keep_added(name, change.old, is_there=False)
@@ -284,9 +264,7 @@ class Staging:
         files = git_files(home.store, home) if self.observed.can_remember else {}
         if self.record.is_changed:
             files |= git_files(self.record.folder.parent, home)
-        return (
-            self._store(path, data) for path, data in files.items() if self._stored[path] is None
-        )
+        return (Change(p, None, data) for p, data in files.items() if self._stored[p] is None)
 
     def _store(self, path: Path, data: bytes | None) -> Change:
         """Return a change to a store's file that follows on the earlier stages' changes to it."""

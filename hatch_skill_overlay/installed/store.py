@@ -6,7 +6,7 @@
     <skill>/_copies/<digest>/<file>           overlays, and files that were changed by hand
     <skill>/_written.txt                      contents that we know to be upstream plus edits
 
-Nothing in it is ever deleted or rewritten.
+No snapshot, edit or row is ever deleted or rewritten.
 
 A plugin's skill is `PLUGIN--NAME`. A second skill of one name gets `@` and a digest as a suffix,
 and one that was named by its path `@path-` and a digest. A second content of one version goes to
@@ -52,8 +52,22 @@ SAVED = "saved"
 _NOT_SKILLS = ("overlays", SAVED)
 _ATTRIBUTES = f"* -text\n{LEDGER} merge=union\n{WRITTEN_FILE} merge=union\n"
 _IGNORED = f"/{LOCK_FILE}\n*{TEMPORARY_SUFFIX}\n!*.orig\n"
-_OF_ONE_MACHINE = "/.*/\n"
+_HIDDEN_FOLDERS = "/.*/\n"
 """The hidden folders of the personal store hold local paths, and what this machine has seen."""
+
+# In `_written.txt`, these stand in the place of a file's name.
+ANCHOR = "/anchor"
+"""The upstream in which an anchor first matched."""
+_ADDED = "/added"
+"""A content that we gave a file which an overlay adds."""
+_LEDGER_STATE = "/ledger"
+"""A state in which we left a workspace's ledger."""
+_PATCH = "/patch"
+"""An installer's patch to our file. Only releases before 0.3.0 wrote such lines."""
+
+
+def content_id(data: bytes) -> str:
+    return digest(data)[:16]
 
 
 def store_for(home: Home, workspace: Path | None, place: str) -> Path:
@@ -65,15 +79,12 @@ def store_for(home: Home, workspace: Path | None, place: str) -> Path:
 
 def git_files(store: Path, home: Home) -> dict[Path, bytes]:
     """Return the `.gitattributes` and `.gitignore` that let git share a store."""
-    ignored = _IGNORED + (_OF_ONE_MACHINE if store == home.store else "")
+    ignored = _IGNORED + (_HIDDEN_FOLDERS if store == home.store else "")
     return {store / ".gitattributes": _ATTRIBUTES.encode(), store / ".gitignore": ignored.encode()}
 
 
 def is_utf8(text: str) -> bool:
-    """Return whether the text can be stored as UTF-8.
-
-    Python keeps the invalid bytes of a name or an argument as surrogates, which cannot.
-    """
+    """Return whether the text lacks the surrogates by which Python keeps a name's invalid bytes."""
     return not re.search("[\ud800-\udfff]", text)
 
 
@@ -102,7 +113,11 @@ class Record:
     @property
     def is_merged(self) -> bool:
         """Whether git has joined the rows of two branches since the skill was last applied."""
-        return self.is_shared and self.written.is_foreign_ledger(self._saved_rows())
+        return self.is_shared and self.written.is_foreign_ledger(self.saved_entries)
+
+    @property
+    def saved_entries(self) -> tuple[LedgerEntry, ...]:
+        return self.ledger.entries[: len(self.ledger.entries) - len(self.new_entries)]
 
     @property
     def written(self) -> Written:
@@ -113,11 +128,7 @@ class Record:
     def settle_merge(self) -> None:
         """Note that the live skill now follows the rows that git has merged."""
         if self.is_merged:
-            self.written.keep_ledger(self._saved_rows())
-
-    def _saved_rows(self) -> str:
-        entries = self.ledger.entries
-        return _without_dates(entries[: len(entries) - len(self.new_entries)])
+            self.written.keep_ledger(self.saved_entries)
 
     def copy(self) -> Record:
         """Return a copy to which rows can be added without changing this record."""
@@ -135,18 +146,13 @@ class Record:
         return entry
 
     def read(self, name: str) -> bytes | None:
-        """Return the content of a file of the record, or `None`.
-
-        A link in a cloned store could lead anywhere, so a link reads as missing.
-        """
+        """Return a file of the record, or `None`. A link could lead anywhere, and is not read."""
         path = self.folder / name
-        if name in self.new_files:
-            return self.new_files[name]
         if name not in self.stored:
             is_plain = reader.is_file(path) and not link_target(path)
             is_inside = is_plain and not link_between(self.folder, path)
             self.stored[name] = read_bytes(path) if is_inside else None
-        return self.stored[name]
+        return self.new_files.get(name, self.stored[name])
 
     def content_of(self, entry: LedgerEntry) -> bytes | None:
         """Return the snapshot or copy that a row names, if it still has the row's digest."""
@@ -162,6 +168,11 @@ class Record:
         befores = (self.read(f"_edits/{edit.id}.before") for edit in edits)
         spares = (data for data in befores if data and content_id(data) == upstream_id)
         return next(chain(found, spares), None)
+
+    def last_snapshot(self, file: str) -> bytes | None:
+        """Return the snapshot that the ledger's last `upstream` row for this file names."""
+        rows = self.ledger.of(Event.UPSTREAM, file)
+        return self.content_of(rows[-1]) if rows else None
 
     def latest_snapshots(self, file: str) -> dict[LedgerEntry, bytes]:
         """Return the snapshots that nothing succeeds. Two merged branches may each have one."""
@@ -181,21 +192,19 @@ class Record:
 
     def keep_upstream(self, file: str, data: bytes, version: str) -> LedgerEntry:
         """Add a snapshot of upstream's file unless it is the latest already, and return its row."""
-        known = self.ledger.of(Event.UPSTREAM, file)
-        is_latest = known and (known[-1].id, known[-1].version) == (content_id(data), version)
+        known, data_id = self.ledger.of(Event.UPSTREAM, file), content_id(data)
         latest = [entry.id for entry in self.latest_snapshots(file)] if self.is_shared else []
-        others = [each for each in latest if each != content_id(data)]
-        if is_latest and not others and self.content_of(known[-1]) is not None:
+        others = [each for each in latest if each != data_id]
+        if self.last_snapshot(file) == data and known[-1].version == version and not others:
             return known[-1]
-        folder = _folder_name(version)
-        names = (f"{folder}{end}/{file}.orig" for end in _suffixes(content_id(data)))
+        ends = chain(["", f"+{data_id[:8]}"], (f"+{data_id[:8]}-{number}" for number in count(1)))
+        names = (f"{_folder_name(version)}{end}/{file}.orig" for end in ends)
         name = next(name for name in names if self.read(name) in (None, data))
         self._put(name, data)
         what, why = "snapshot taken", ""
         if self.is_shared:
             why = REPLACES + " ".join(others) if others else SEEN_AGAIN if latest else FIRST_SEEN
-        entry = LedgerEntry(Event.UPSTREAM, content_id(data), version, file, what, why, name)
-        return self.add(entry)
+        return self.add(LedgerEntry(Event.UPSTREAM, data_id, version, file, what, why, name))
 
     def keep_copy(self, entry: LedgerEntry, data: bytes) -> LedgerEntry:
         """Add a copy of a file, and return the row that names the copy."""
@@ -223,11 +232,10 @@ class Record:
     def texts_about(self, file: str) -> Iterator[str]:
         """Yield every text that the record has for this file: snapshots, edits and overlays."""
         for entry in self.ledger.entries:
-            if entry.event is Event.EDIT and entry.file == file:
+            if (entry.event, entry.file) == (Event.EDIT, file):
                 yield from self.texts_of(entry) or ()
-            elif entry.event in (Event.OVERLAY, Event.FOR_ALL) or (
-                entry.event is Event.UPSTREAM and entry.file == file
-            ):
+            is_snapshot = (entry.event, entry.file) == (Event.UPSTREAM, file)
+            if is_snapshot or entry.event in (Event.OVERLAY, Event.FOR_ALL):
                 yield searchable(self.content_of(entry))
 
     def edit_path(self, edit: Edit) -> Path:
@@ -244,33 +252,84 @@ class Record:
         """Return the changes that save the additions. The ledger is last, as it names the rest."""
         if not self.is_changed:
             return []
-        files = dict(self.new_files)
-        if written := self._with_ledger_noted().new_written:
-            files[WRITTEN_FILE] = self._appended(WRITTEN_FILE, "", "\n".join(written) + "\n")
+        files, written = dict(self.new_files), self.copy().written
+        if self.is_shared and not self.is_merged:
+            written.keep_ledger(self.ledger.entries)
+        if written.added:
+            files[WRITTEN_FILE] = _appended(
+                self.read(WRITTEN_FILE), "\n".join(written.added) + "\n"
+            )
+        # Somebody's editor may have saved the ledger as UTF-16.
+        old = decode(self.read(LEDGER) or self.ledger.heading().encode(), self.path)
         rows = "".join(map(str, self.new_entries))
-        files[LEDGER] = self._appended(LEDGER, self.ledger.heading(), rows)
+        files[LEDGER] = _appended(migrated(old, self.new_entries).encode(), rows)
         for name in files:
             require_real(self.folder.parent, self.folder / name, self.is_shared)
         return [Change(self.folder / name, self.stored[name], data) for name, data in files.items()]
-
-    def _with_ledger_noted(self) -> Record:
-        """Return a copy that lists the new ledger as ours, unless a merge is still unsettled."""
-        noted = self.copy()
-        if self.is_shared and not self.is_merged:
-            noted.written.keep_ledger(_without_dates(self.ledger.entries))
-        return noted
 
     def _put(self, name: str, data: bytes) -> None:
         if self.read(name) != data:
             self.new_files[name] = data
 
-    def _appended(self, name: str, heading: str, text: str) -> bytes:
-        old = self.read(name) or heading.encode()
-        if name == LEDGER:
-            # Somebody's editor may have saved it as UTF-16.
-            old = migrated(decode(old, self.path), self.new_entries).encode()
-        gap = b"\n" if old and not old.endswith(b"\n") else b""
-        return old + gap + text.encode(errors="backslashreplace")
+
+@dataclass(frozen=True)
+class Written:
+    """The lines of `_written.txt`: a digest of each text that we wrote, and of its upstream.
+
+    Where two lines are about the same text, the later line holds.
+    """
+
+    saved: Sequence[str]
+    added: list[str]
+    """The record's own list of new lines, which the record saves with its other changes."""
+    edit_ids: Sequence[str]
+
+    def upstream_behind(self, file: str, text: str) -> str | None:
+        """Return the id of the upstream from which we made this text, or `None` if we did not."""
+        if not (self.saved or self.added):
+            return None
+        key, edits = written_key(file, text), set(self.edit_ids)
+        for line in reversed([*self.saved, *self.added]):
+            fields = line.split()
+            if len(fields) > 1 and fields[0] == key and edits.issuperset(fields[2:]):
+                return None if fields[1] == "-" else fields[1]
+        return None
+
+    def keep(self, file: str, text: str, upstream: bytes | None) -> None:
+        """Note that we made this text from this upstream. With `None`, forget the text again.
+
+        The line names the latest edit, and counts only once that is in the ledger. Otherwise a
+        capture that was cut short would leave a change by hand unrecorded and unprotected.
+        """
+        upstream_id = None if upstream is None else content_id(upstream)
+        if self.upstream_behind(file, text) != upstream_id:
+            fields = [upstream_id, *self.edit_ids[-1:]] if upstream_id else ["-"]
+            self.added.append(" ".join([written_key(file, text), *fields]))
+
+    def knows_stamp(self, output: str) -> bool:
+        """Return whether we, or a teammate, wrote a stamp with this digest."""
+        return self.upstream_behind(STAMP_ENTRY, output) is not None
+
+    def is_patch(self, file: str, linked: bytes, patched: bytes) -> bool:
+        """Return whether `patched` is known as an installer's patch of the `linked` file."""
+        return self.upstream_behind(_PATCH, f"{file} {content_id(linked + patched)}") is not None
+
+    def keep_added(self, name: str, data: bytes, is_there: bool = True) -> None:
+        """Note that we added this file to the skill, or else that we removed it again."""
+        self.keep(_ADDED, f"{name}\n{data.decode('latin-1')}", b"" if is_there else None)
+
+    def has_added(self, name: str, data: bytes) -> bool:
+        return self.upstream_behind(_ADDED, f"{name}\n{data.decode('latin-1')}") is not None
+
+    def keep_ledger(self, entries: Iterable[LedgerEntry]) -> None:
+        """Note a state in which we leave a workspace's ledger, and that we note such states."""
+        for rows in ("", _without_dates(entries)):
+            self.keep(_LEDGER_STATE, rows, b"")
+
+    def is_foreign_ledger(self, entries: Iterable[LedgerEntry]) -> bool:
+        """Return whether these rows differ from every state in which we have left the ledger."""
+        has_states = self.upstream_behind(_LEDGER_STATE, "") is not None
+        return has_states and not self.upstream_behind(_LEDGER_STATE, _without_dates(entries))
 
 
 def open_record(skill: InstalledSkill) -> Record:
@@ -340,103 +399,6 @@ def _folder_name(text: str) -> str:
     return f"v-{name}" if is_reserved else name
 
 
-def _suffixes(upstream_id: str) -> Iterator[str]:
-    yield ""
-    yield f"+{upstream_id[:8]}"
-    yield from (f"+{upstream_id[:8]}-{number}" for number in count(1))
-
-
-_FORGOTTEN = "-"
-_LEDGERS = "/ledger"
-"""Stands in `_written.txt`, as a file's name, for each state that we left a ledger in."""
-_PATCHES = "/patch"
-"""Likewise, for an installer's patch to our file. Only releases before 0.3.0 wrote these."""
-_ANCHORS = "/anchor"
-"""Likewise, for the upstream in which an anchor first matched."""
-_ADDED = "/added"
-"""Likewise, for each content that we gave a file which an overlay adds."""
-
-
-def content_id(data: bytes) -> str:
-    return digest(data)[:16]
-
-
-@dataclass(frozen=True)
-class Written:
-    """The lines of `_written.txt`: a digest of each text that we wrote, and of its upstream.
-
-    Where two lines are about the same text, the later line holds.
-    """
-
-    saved: Sequence[str]
-    added: list[str]
-    """The record's own list of new lines, which the record saves with its other changes."""
-    edit_ids: Sequence[str]
-
-    def upstream_behind(self, file: str, text: str) -> str | None:
-        """Return the id of the upstream from which we made this text, or `None` if we did not."""
-        if not (self.saved or self.added):
-            return None
-        key, edits = written_key(file, text), set(self.edit_ids)
-        for line in reversed([*self.saved, *self.added]):
-            fields = line.split()
-            if len(fields) > 1 and fields[0] == key and edits.issuperset(fields[2:]):
-                return None if fields[1] == _FORGOTTEN else fields[1]
-        return None
-
-    def keep(self, file: str, text: str, upstream: bytes) -> None:
-        """Note that we made this text from this upstream, since only `SKILL.md` has a stamp.
-
-        The line names the latest edit, and counts only once that is in the ledger. Otherwise a
-        capture that was cut short would leave a change by hand unrecorded and unprotected.
-        """
-        if self.upstream_behind(file, text) != content_id(upstream):
-            fields = [written_key(file, text), content_id(upstream), *self.edit_ids[-1:]]
-            self.added.append(" ".join(fields))
-
-    def forget(self, file: str, text: str) -> None:
-        """Stop counting this text as ours: upstream may ship the very same change."""
-        if self.upstream_behind(file, text):
-            self.added.append(f"{written_key(file, text)} {_FORGOTTEN}")
-
-    def knows_stamp(self, output: str) -> bool:
-        """Return whether we, or a teammate, wrote a stamp with this digest."""
-        return self.upstream_behind(STAMP_ENTRY, output) is not None
-
-    def is_patch(self, file: str, linked: bytes, patched: bytes) -> bool:
-        """Return whether `patched` is known as an installer's patch of the `linked` file."""
-        return self.upstream_behind(_PATCHES, f"{file} {content_id(linked + patched)}") is not None
-
-    def keep_anchor(self, key: str, upstream: bytes | None) -> None:
-        """Note the upstream in which an anchor first matched; `None` forgets it."""
-        if upstream is None:
-            self.forget(_ANCHORS, key)
-        else:
-            self.keep(_ANCHORS, key, upstream)
-
-    def anchored_in(self, key: str) -> str | None:
-        """Return the id of the upstream in which the anchor first matched."""
-        return self.upstream_behind(_ANCHORS, key)
-
-    def keep_added(self, name: str, data: bytes, is_there: bool = True) -> None:
-        """Note that we added this file to the skill, or else that we removed it again."""
-        if is_there:
-            self.keep(_ADDED, _added_key(name, data), b"")
-        else:
-            self.forget(_ADDED, _added_key(name, data))
-
-    def has_added(self, name: str, data: bytes) -> bool:
-        return self.upstream_behind(_ADDED, _added_key(name, data)) is not None
-
-    def keep_ledger(self, rows: str) -> None:
-        """Note a state in which we leave a workspace's ledger."""
-        for each in ("", rows):
-            self.keep(_LEDGERS, each, b"")
-
-    def is_foreign_ledger(self, rows: str) -> bool:
-        """Return whether these rows differ from every state in which we have left the ledger."""
-        return bool(self.upstream_behind(_LEDGERS, "")) and not self.upstream_behind(_LEDGERS, rows)
-
-
-def _added_key(name: str, data: bytes) -> str:
-    return f"{name}\n{data.decode('latin-1')}"
+def _appended(old: bytes | None, lines: str) -> bytes:
+    gap = b"\n" if old and not old.endswith(b"\n") else b""
+    return (old or b"") + gap + lines.encode(errors="backslashreplace")
