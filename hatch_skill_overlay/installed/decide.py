@@ -123,6 +123,7 @@ class _Decision:
         discarded = (self.files[name] for name in self.judge.discarded)
         saved = tuple(keep_copy_of(live, "it was changed by hand", record) for live in discarded)
 
+        # A missing overlay comes back only if an installer, and not the user, has deleted it.
         old = self.files.get(SKILL_FILE)
         is_as_left = old and (old.is_merged or (old.stamp and old.is_ours and not is_rolled_back))
         was_reinstalled = not (is_as_left or skill.origin is Origin.OWN or skill.checkout)
@@ -137,6 +138,7 @@ class _Decision:
         is_same_text = is_copy(record.last_snapshot(SKILL_FILE), main.upstream)
         was_upgraded = any(each.version != version or not is_same_text for each in last)
 
+        # An overlay for all skills counts here only if it changes this skill.
         anchors, earlier = anchors_outside_file(
             overlays.beside, seen.anchors, record, main.upstream
         )

@@ -349,6 +349,21 @@ def test_nothing_is_written_into_a_checkout_behind_links(home, cli, edit):
     assert shape(qa.checkout) == before
 
 
+@needs_symlinks
+def test_an_edit_by_hand_ends_once_you_commit_it_in_the_checkout(home, cli, reasons):
+    qa = GitCheckout(home).install()
+    cli("apply")
+    qa.type("3000", "8080")
+    cli("apply")
+    assert reasons() == [("SKILL.md", "changed by hand")]
+    Folder(qa.checkout).commit()
+    cli("apply")
+    assert (reasons(), "8080" in qa.read()) == ([], True)
+    qa.upgrade(V1)
+    cli("apply")
+    assert qa.read() == V1
+
+
 def test_a_checkouts_root_skill_gets_the_change_by_hook_and_is_never_written(qa, cli, project):
     clone = Folder(qa.folder)
     clone.commit()
