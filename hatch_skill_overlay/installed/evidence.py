@@ -431,7 +431,11 @@ class _FileJudge:
         sides = sides_of(text, decode(latest[-1]))
         stamps = (split_stamp(side, APPLY_OWNER_PREFIX)[1] for side in sides if name == SKILL_FILE)
         stamp = next((s for s in stamps if s and is_our_stamp(s, self.skill, record)), None)
-        is_edited = name != SKILL_FILE and record.ledger.of(Event.EDIT, name)
+        is_edited = bool(record.ledger.of(Event.EDIT, name))
+        if name == SKILL_FILE:
+            # Git may take the stamp away with one branch's revert, and keep the other's edit.
+            edits = filter(None, (each.texts for each in record.edits_of(name)))
+            is_edited = any(lines_in(text) & (lines_in(new) - lines_in(old)) for old, new in edits)
         is_ours = stamp or is_edited or record.snapshot(name, content_id(live.data)) is not None
         if not (is_ours and (is_merged or sides[1:])):
             return None

@@ -105,6 +105,15 @@ def test_a_change_by_hand_stays_is_offered_and_undoes_no_upgrade(
     assert body(qa) == merged
 
 
+def test_an_edit_stays_yours_if_the_merge_drops_the_stamp(qa, cli, edit, merge):
+    edit("twice", "once")
+    merge(lambda: edit("3000", "8080"), lambda: cli("revert", "qa"), "merge -Xtheirs")
+    assert qa.read() == V1.replace("3000", "8080")
+    cli("apply")
+    cli("revert", "qa")
+    assert qa.read() == V1
+
+
 def test_what_git_left_is_saved_before_the_file_is_composed_anew(qa, edit, report, project, merge):
     merge(lambda: edit("3000", "8080"), lambda: edit("every bug", "each defect"))
     qa.write(left := qa.read().replace("- Open the home page.\n", ""))
