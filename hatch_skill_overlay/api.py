@@ -11,8 +11,8 @@ from hatch_skill_overlay.context.settings import Table
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
+    diagnostics_of,
     has_errors,
-    os_error,
     without_notes,
 )
 from hatch_skill_overlay.disk.paths import absolute_path
@@ -94,8 +94,6 @@ def render_to_result(
             for skill in rendering.skills
             if skill.merged or is_for_tests
         }
-    except SkillOverlayError as problem:
-        return RenderResult({}, problem.diagnostics)
-    except OSError as problem:
-        return RenderResult({}, (os_error(problem, "read"),))
+    except (SkillOverlayError, OSError) as problem:
+        return RenderResult({}, diagnostics_of(problem, "read"))
     return RenderResult(skills, without_notes(rendering.diagnostics))

@@ -19,9 +19,10 @@ from hatch_skill_overlay.diagnostics import (
     error,
     unique,
     warning,
+    without_notes,
 )
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.disk.paths import absolute_path, are_nested
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import (
     FOR_ALL,
@@ -49,9 +50,6 @@ from hatch_skill_overlay.project.skills import BuiltSkill, unloadable_warnings
 if TYPE_CHECKING:
     from hatch_skill_overlay.pins.graph import GraphStep
     from hatch_skill_overlay.pins.lint import CheckedWrapper
-
-_DEPEND_ON_THIS_MACHINE = ("overlay.section-changed", "overlay.widens", "installed.unsettled")
-"""Findings that depend on what this machine has seen before, and so cannot be a team's gate."""
 
 
 @dataclass(frozen=True)
@@ -304,28 +302,25 @@ def _unapplied_layer_problems(path: Path, places: Places) -> Iterator[Diagnostic
     """Yield what keeps the edits and overlays at this path out of their installed skills."""
     folders = [each / name for each in places.workspaces for name in PROJECT_FOLDERS]
     folders += places.home.skills_folders
-    if not any(_overlap(folder, path) and reader.is_dir(folder) for folder in folders):
+    if not any(are_nested(folder, path) and reader.is_dir(folder) for folder in folders):
         return
     places, project = replace(places, assumes_trust=True), places.project
     built = {each.folder for each in project.skills} if project.settings_files else set()
     for skill in (each for each in find_installed(places) if each.folder not in built):
         overlays = find_overlays(skill, places)
         files = (skill.file, *(way.file for way in skill.ways))
-        is_here = any(_overlap(file.parent, path) for file in files)
+        is_here = any(are_nested(file.parent, path) for file in files)
         if not (is_here or any(each.path.is_relative_to(path) for each in overlays.every)):
             continue
         plan = plan_skill(skill, places, overlays=overlays)
         found = [*plan.diagnostics, *_stale_warnings(plan)] if plan.is_yours else []
+        # What depends on this machine's past cannot be a team's gate.
         yield from places.without_ignored(
             each
-            for each in found
-            if each.severity != "note" and each.id not in _DEPEND_ON_THIS_MACHINE
+            for each in without_notes(found)
+            if not (each in plan.news or each.is_about_this_machine)
             if is_here or (each.path and each.path.is_relative_to(path))
         )
-
-
-def _overlap(one: Path, other: Path) -> bool:
-    return one.is_relative_to(other) or other.is_relative_to(one)
 
 
 def _stale_warnings(plan: SkillPlan) -> Iterator[Diagnostic]:

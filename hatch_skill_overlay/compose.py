@@ -28,7 +28,12 @@ from hatch_skill_overlay.document.frontmatter import (
 from hatch_skill_overlay.document.hosts import MANUAL_KEY, POLICY_FILE, is_manual, with_codex_policy
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.document.text import decode, split_lines, text_or_none
-from hatch_skill_overlay.document.validate import check_body, check_frontmatter, check_invisible
+from hatch_skill_overlay.document.validate import (
+    check_body,
+    check_description,
+    check_frontmatter,
+    check_invisible,
+)
 from hatch_skill_overlay.overlay.anchors import Earlier, Others, files_named_in
 from hatch_skill_overlay.overlay.layers import Layer, Line
 from hatch_skill_overlay.overlay.parse import Overlay, OverlayFile
@@ -164,9 +169,10 @@ class Composed:
     def check_frontmatter(self, folder_name: str, host: Host) -> Iterator[Diagnostic]:
         """Check only the frontmatter. A fault in a key that an overlay changed has its path."""
         key_at = {line: key for key, line in self.frontmatter.key_lines.items()}
+        # A description that an overlay has removed has no line to tell its key by.
+        about_description = set(check_description(self.frontmatter, host))
         for found in check_frontmatter(self.frontmatter, folder_name, host):
-            # A key that was removed has no line, but starts the id, as in `description.missing`.
-            key = key_at.get(found.line or 0) or found.id.partition(".")[0]
+            key = "description" if found in about_description else key_at.get(found.line or 0, "")
             if effect := self.keys.get(key):
                 yield replace(found, path=effect.overlay.path, line=effect.line)
             elif self.keys and found.line:

@@ -15,6 +15,14 @@ _CONTENT_ERRORS = (
     *("overlay.anchor-vague", "secret.found", "skill.conflict", "wrap.unbounded", "yaml.invalid"),
 )
 """The starts of the ids of the errors that are about a skill's content, and not about a run."""
+_ANCHOR_STATUS = {
+    "overlay.anchor-followed": "FOLLOWED",
+    "overlay.anchor-unsure": "UNSURE",
+    "overlay.anchor-vague": "UNSURE",
+    "overlay.anchor-ambiguous": "UNSURE",
+    "overlay.anchor-missing": "LOST",
+    "overlay.section-changed": "CHANGED",
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,26 @@ class Diagnostic:
     def is_advice(self) -> bool:
         """Whether this is only advice on style for a skill's author."""
         return self.id.startswith("advice.")
+
+    @property
+    def is_for_author(self) -> bool:
+        """Whether only the skill's author needs this, and not somebody who installs the skill."""
+        return self.is_advice or self.id in ("file.unloadable", "source.excludable")
+
+    @property
+    def is_yaml_fault(self) -> bool:
+        """Whether YAML misreads a value of the frontmatter, which quotes may mend."""
+        return self.id in ("frontmatter.invalid", "description.invalid")
+
+    @property
+    def is_about_this_machine(self) -> bool:
+        """Whether this tells of an unexplained change that only this machine has seen."""
+        return self.id == "installed.unsettled"
+
+    @property
+    def anchor_status(self) -> str | None:
+        """The word that `update` shows for the anchor that this is about, if there is one."""
+        return _ANCHOR_STATUS.get(self.id)
 
     @property
     def can_be_ignored(self) -> bool:
@@ -67,6 +95,10 @@ class SkillOverlayError(Exception):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.diagnostics))
+
+
+class MissingSkillsError(SkillOverlayError):
+    """A source has no skills, or lacks a skill that was asked for."""
 
 
 def error(
@@ -108,6 +140,11 @@ def os_error(problem: OSError, action: str, path: Path | None = None) -> Diagnos
         path,
         hint="Check the path, its permissions and the free space, then run this again.",
     )
+
+
+def diagnostics_of(problem: SkillOverlayError | OSError, action: str) -> tuple[Diagnostic, ...]:
+    """Return the reasons for either kind of failure. `action` is a verb, as for `os_error`."""
+    return (os_error(problem, action),) if isinstance(problem, OSError) else problem.diagnostics
 
 
 def has_errors(diagnostics: Iterable[Diagnostic]) -> bool:

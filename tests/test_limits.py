@@ -11,8 +11,11 @@ import jinja2
 import pytest
 
 from hatch_skill_overlay import render_skills
-from hatch_skill_overlay.disk import limits
+from hatch_skill_overlay.disk.reader import FILE_BYTES, TEXT_BYTES
 from hatch_skill_overlay.document.text import read_text
+from hatch_skill_overlay.document.yaml_loader import YAML_CHARACTERS, YAML_DEPTH
+from hatch_skill_overlay.project import templates
+from hatch_skill_overlay.project.template_text import INCLUDE_DEPTH
 from tests.support import skill_text
 
 needs_memory_limit = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces it")
@@ -91,7 +94,7 @@ def test_the_error_that_python_gives_for_a_lost_memory_error_names_the_limit(pro
     ],
 )
 def test_a_template_that_runs_on_is_stopped(project, errors, monkeypatch, source):
-    monkeypatch.setattr(limits, "TEMPLATE_SECONDS", 0.2)
+    monkeypatch.setattr(templates, "TEMPLATE_SECONDS", 0.2)
     project.template(body=f"{source}\n")
     assert errors() == [("template.limit", "SKILL.md.tmpl", 6)]
 
@@ -106,7 +109,7 @@ def test_a_template_that_runs_on_is_stopped(project, errors, monkeypatch, source
 def test_a_step_that_heeds_no_clock_is_stopped_and_costs_no_other_skill(
     project, monkeypatch, source
 ):
-    monkeypatch.setattr(limits, "TEMPLATE_SECONDS", 0.2)
+    monkeypatch.setattr(templates, "TEMPLATE_SECONDS", 0.2)
     project.template(body=f"{source}\n")
     project.template("ship", "{{ 6 * 7 }}\n")
     # `mkdocs serve` builds in a thread too.
@@ -154,7 +157,7 @@ def test_includes_from_a_list_of_names_have_the_same_limit(project, errors):
 
 
 def test_includes_may_go_as_deep_as_the_limit_and_no_deeper(project, cli, errors):
-    last = limits.INCLUDE_DEPTH
+    last = INCLUDE_DEPTH
     project.template(body="{% include '1.md' %}\n")
     for depth in range(1, last):
         project.write(f"templates/{depth}.md", f"{{% include '{depth + 1}.md' %}}")
@@ -169,13 +172,13 @@ def test_includes_may_go_as_deep_as_the_limit_and_no_deeper(project, cli, errors
 @pytest.mark.parametrize("name", ["skills/qa/SKILL.md.tmpl", ".claude/skills/qa/SKILL.local.md"])
 def test_a_huge_text_is_refused(project, errors, name):
     project.template()
-    os.truncate(project.write(name, "x"), limits.TEXT_BYTES + 1)
+    os.truncate(project.write(name, "x"), TEXT_BYTES + 1)
     assert errors() == [("file.too-large", os.path.basename(name), None)]
 
 
 def test_a_huge_file_in_a_skill_is_left_out(project, cli):
     project.template()
-    os.truncate(project.write("skills/qa/film.mp4", b"\0"), limits.FILE_BYTES + 1)
+    os.truncate(project.write("skills/qa/film.mp4", b"\0"), FILE_BYTES + 1)
     assert "film.mp4: warning: left out: this is larger" in cli("build").stderr
     assert os.listdir(project / "build/skills/qa") == ["SKILL.md"]
 
@@ -188,12 +191,12 @@ def multiplied(form):
 HUGE_YAML = {
     "deep": "key: " + "[" * 100 + "]" * 100,
     "deep by aliases": "k0: &k0 x\n"
-    + "\n".join(f"k{n}: &k{n} [*k{n - 1}]" for n in range(1, 2 * limits.YAML_DEPTH)),
+    + "\n".join(f"k{n}: &k{n} [*k{n - 1}]" for n in range(1, 2 * YAML_DEPTH)),
     "aliases": multiplied("[{}]"),
     "merges": multiplied("{{<<: [{}]}}"),
     "a long number": "key: 0x" + "f" * 5000,
     "a cycle": "key: &a [*a]",
-    "long": "key: " + "x" * limits.YAML_CHARACTERS,
+    "long": "key: " + "x" * YAML_CHARACTERS,
 }
 
 

@@ -20,6 +20,7 @@ from hatch_skill_overlay.catalog.detect import Condition
 from hatch_skill_overlay.context.plugins import MARKETPLACE, PLUGIN_FOLDER
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
+    MissingSkillsError,
     SkillOverlayError,
     closest,
     did_you_mean,
@@ -38,7 +39,7 @@ from hatch_skill_overlay.document.text import list_under, read_json, read_text, 
 from hatch_skill_overlay.document.yaml_editor import YamlValue, parse_yaml
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import description_of, names_to_type
-from hatch_skill_overlay.installing.address import parse_address
+from hatch_skill_overlay.installing.address import SourceError, parse_address
 from hatch_skill_overlay.installing.destination import Destination, destinations
 from hatch_skill_overlay.installing.repositories import Repositories
 from hatch_skill_overlay.installing.source import OpenSource, open_source, require_folder
@@ -157,10 +158,8 @@ def open_catalog(named: str | None, places: Places, repositories: Repositories) 
         is_manifest = is_yaml(source.path) and os.path.isfile(source.path)
         manifest = source.path if is_manifest else _first_manifest([source.path])
         return _read_manifest(manifest, source) if manifest else _read_source(source, places)
-    except SkillOverlayError as problem:
+    except (SourceError, MissingSkillsError) as problem:
         cause = problem.diagnostics[0]
-        if cause.id not in ("install.source", "source.empty"):
-            raise
         message = f"this is neither a catalog nor a source of skills: {cause.message}"
         hint = f"Correct {'--catalog' if named else CATALOG_VARIABLE}."
         not_found = error("catalog.invalid", message, cause.path, hint=hint)
@@ -192,14 +191,10 @@ def _read_manifest(manifest: Path, source: OpenSource) -> Catalog:
     """Return the manifest's catalog, or raise with an error for each bad entry and rule."""
     document = parse_yaml(read_text(manifest), manifest)
     if not (document.is_table and {"catalog", "suggestionRules"} & set(document.table())):
-        raise _manifest_error(
-            document, "this file is not a catalog", "Add a 'catalog' list of entries."
-        )
+        raise _invalid(document, "this file is not a catalog", "Add a 'catalog' list of entries.")
     version = document["version"]
     if version.text().partition(".")[0] not in ("", "1"):
-        raise _manifest_error(
-            version, f"version '{version.text()}' is unknown", "We read version '1'."
-        )
+        raise _invalid(version, f"version '{version.text()}' is unknown", "We read version '1'.")
     entries: dict[str, CatalogEntry] = {}
     rules: list[Rule] = []
     errors: list[Diagnostic] = []
@@ -225,7 +220,7 @@ def _add_entry(value: YamlValue, entries: dict[str, CatalogEntry]) -> None:
     entry_id = _read_id(value["id"])
     if entry_id in entries:
         message = f"line {entries[entry_id].line} has the id '{entry_id}' too"
-        raise _manifest_error(value, message, "Rename one of the two entries.")
+        raise _invalid(value, message, "Rename one of the two entries.")
     path = value["path"]
     targets = (item.text().lower() for item in _list_items(value["targets"]))
     entries[entry_id] = CatalogEntry(
@@ -251,9 +246,7 @@ def _add_implied_entry(reference: YamlValue, entries: dict[str, CatalogEntry]) -
 def _read_rule(value: YamlValue, entries: dict[str, CatalogEntry]) -> Rule:
     for key in ("condition", "suggest"):
         if key not in value.table():
-            raise _manifest_error(
-                value, f"this rule has no '{key}'", "Add the key, or remove the rule."
-            )
+            raise _invalid(value, f"this rule has no '{key}'", "Add the key, or remove the rule.")
     suggests = [
         (kind, _add_implied_entry(item, entries))
         for key, kind in _KIND_BY_KEY.items()
@@ -265,21 +258,17 @@ def _read_rule(value: YamlValue, entries: dict[str, CatalogEntry]) -> Rule:
 def _read_condition(value: YamlValue) -> Condition:
     always = _BOOLEANS.get(value["always"].text().lower() or "false")
     if always is None:
-        raise _manifest_error(
-            value["always"], "'always' has the wrong form", "Write true or false."
-        )
+        raise _invalid(value["always"], "'always' has the wrong form", "Write true or false.")
     for item in _list_items(value["files"]):
         if ".." in re.split(r"[/\\{},]", item.text()) or not item.text().isprintable():
-            raise _manifest_error(
-                item, "this pattern leaves the workspace", "Write it without '..'."
-            )
+            raise _invalid(item, "this pattern leaves the workspace", "Write it without '..'.")
     return Condition(always, *(value[key].texts() for key in _CONDITION_KEYS[1:]))
 
 
 def _read_id(value: YamlValue) -> str:
     if not _ID.fullmatch(value.text()):
         message = f"{value.text()!r} is not an id" if value.text() else "this entry has no 'id'"
-        raise _manifest_error(value, message, "An id reads like '@team/review', with the quotes.")
+        raise _invalid(value, message, "An id reads like '@team/review', with the quotes.")
     return prs.without_version(value.text())
 
 
@@ -303,7 +292,7 @@ def _locate(name: str, value: YamlValue) -> tuple[EntryForm, Path]:
     if name not in (".", "./") and not stays_inside(name):
         message = f"{value.text()!r} leads out of the catalog"
         hint = "Give the path from the manifest's folder, without '..'."
-        raise SkillOverlayError(error("catalog.invalid", message, value.path, value.line, hint))
+        raise _invalid(value, message, hint)
     root = value.path.parent
     path = root / name
     if not os.path.exists(path) and os.path.isfile(root / f"{name}.prs"):
@@ -340,7 +329,7 @@ def _check_keys(
             yield warning("catalog.flawed", message, value.path, value.line, hint)
 
 
-def _manifest_error(value: YamlValue, message: str, hint: str) -> SkillOverlayError:
+def _invalid(value: YamlValue, message: str, hint: str) -> SkillOverlayError:
     return SkillOverlayError(error("catalog.invalid", message, value.path, value.line, hint))
 
 
@@ -355,8 +344,8 @@ def _read_source(source: OpenSource, places: Places) -> Catalog:
     plugins = {text_under(plugin, "name"): plugin for plugin in listed}
     try:
         releases = source.offer(workspace_destination(places), (), places).releases
-    except SkillOverlayError as problem:
-        if not plugins or problem.diagnostics[0].id != "source.empty":
+    except MissingSkillsError:
+        if not plugins:
             raise
         releases = []
     form, entries, warnings = EntryForm.WITHOUT_MANIFEST, {}, []

@@ -94,6 +94,10 @@ class Agent(NamedTuple):
     def personal_install_folder(self) -> str:
         return self.personal_install or self.personal_folders[0]
 
+    def install_folder(self, workspace: Path | None) -> str | None:
+        """Return the folder for a new skill in a workspace, or without one in the home folder."""
+        return self.project_install_folder if workspace else self.personal_install_folder
+
 
 def _skills_in(*folders: str) -> tuple[str, ...]:
     return tuple(f"{folder}/skills" for folder in folders)

@@ -16,12 +16,13 @@ from hatch_skill_overlay.diagnostics import (
     error,
     unique,
 )
-from hatch_skill_overlay.disk import limits, reader
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import compile_patterns, stays_inside
 from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT
 from hatch_skill_overlay.document.hosts import HostSettings
 from hatch_skill_overlay.document.names import RESERVED_VARIABLES
 from hatch_skill_overlay.document.text import (
+    SETTINGS_DEPTH,
     ValueLimitError,
     parse_toml,
     read_text,
@@ -144,7 +145,7 @@ def merge_tables(tables: Iterable[Table]) -> Settings:
             require_within_limits(table.values)
         except ValueLimitError as problem:
             raise _limit_error(problem, table) from None
-        own = _read_values(table, _READERS, problems)
+        own = read_values(table, _READERS, problems)
         own_variables = own.pop("variables", {})
         # A table's hosts outrank its own variables, but not those of a later table.
         hosts = {host: _without_variables(fit, own_variables) for host, fit in hosts.items()}
@@ -178,13 +179,13 @@ def parse_assignment(text: str) -> tuple[str, str]:
     name, sign, value = text.partition("=")
     if not (sign and all(name.split("."))):
         raise ValueError("Write KEY=VALUE, as in base_branch=main.")
-    if name.count(".") >= limits.SETTINGS_DEPTH:
-        raise ValueError(f"A name has at most {limits.SETTINGS_DEPTH} parts.")
+    if name.count(".") >= SETTINGS_DEPTH:
+        raise ValueError(f"A name has at most {SETTINGS_DEPTH} parts.")
     _parse_variables({name.partition(".")[0]: value})
     return name, value
 
 
-def _read_values(table: Table, readers: _Readers, problems: list[Diagnostic]) -> dict[str, Any]:
+def read_values(table: Table, readers: _Readers, problems: list[Diagnostic]) -> dict[str, Any]:
     """Return the table's valid values by field name, and add an error for each other key."""
     values = {}
     for key, written in table.values.items():
@@ -208,7 +209,7 @@ def _read_fit(table: Table, problems: list[Diagnostic]) -> HostSettings:
         message, line = f"'{table.label}' both drops and keeps keys", table.line_of("keep-keys")
         hint = "Give either 'drop-keys' or 'keep-keys'."
         problems.append(error("settings.invalid", message, table.path, line, hint))
-    return HostSettings(**_read_values(table, _HOST_READERS, problems))
+    return HostSettings(**read_values(table, _HOST_READERS, problems))
 
 
 def _without_variables(fit: HostSettings, names: Collection[str]) -> HostSettings:

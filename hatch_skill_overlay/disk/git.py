@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 _KEPT_VARIABLES = ("GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_TEST_")
 """Git's other variables may point at another repository, as they do inside a git hook."""
 
+Listings = dict[Path, frozenset[Path] | None]
+"""The paths that each repository ignores, or `None` if git is not installed."""
+
 
 def git_root(folder: Path) -> Path | None:
     return next((each for each in (folder, *folder.parents) if reader.exists(each / ".git")), None)
@@ -36,13 +39,15 @@ def ask_git(folder: Path, *arguments: str) -> bytes | None:
     return None if done is None or done.returncode else done.stdout
 
 
-def is_ignored(path: Path, project: Path | None = None) -> bool:
+def is_ignored(path: Path, project: Path | None = None, listings: Listings | None = None) -> bool:
     """Return whether git ignores the file, or the file that it links to.
 
     If there is no repository, or the repository ignores the whole `project`, then the project's own
-    `.gitignore` files decide.
+    `.gitignore` files decide. Calls that share `listings` run git once and not for each file, but
+    hold only for files that exist.
     """
-    return any(_is_ignored(each, project) for each in {_as_git_sees(path), reader.real_path(path)})
+    paths = {_as_git_sees(path), reader.real_path(path)}
+    return any(_is_ignored(each, project, listings) for each in paths)
 
 
 def is_tracked(path: Path) -> bool:
@@ -62,15 +67,6 @@ def paths_git_would_share(paths: Iterable[Path]) -> list[Path]:
     return [real[path] for own in by_root.values() for path in own if path not in ignored]
 
 
-def ignored_below(root: Path) -> frozenset[Path] | None:
-    """Return the files and folders that a repository ignores, or `None` without git."""
-    note_unknown_input()
-    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    if not _is_repository(root) or (output := _answer(root, listing)) is None:
-        return None
-    return frozenset(root / os.fsdecode(name) for name in output.split(b"\0") if name)
-
-
 def tracks_files_in(folder: Path) -> bool:
     real = reader.real_path(folder)
     if (root := _repository_around(real / "any")) is None:
@@ -82,7 +78,7 @@ def tracks_files_in(folder: Path) -> bool:
 def modified_below(folder: Path) -> set[Path]:
     """Return the tracked files below the folder that differ from git's index."""
     output = ask_git(folder, "ls-files", "-z", "--modified") if git_root(folder) else None
-    return {folder / os.fsdecode(name) for name in (output or b"").split(b"\0") if name}
+    return set(_paths_in(output or b"", folder))
 
 
 def was_committed_here(path: Path) -> bool:
@@ -159,17 +155,32 @@ def _as_git_sees(path: Path) -> Path:
     return reader.real_path(path.parent) / path.name
 
 
-def _is_ignored(path: Path, project: Path | None) -> bool:
+def _is_ignored(path: Path, project: Path | None, listings: Listings | None) -> bool:
     top = reader.real_path(project) if project else None
     if top and not path.is_relative_to(top):
         top = None
     if root := _repository_around(path):
-        if is_tracked(path) or not _ignored_among([path], root):
+        if not _git_ignores(path, root, listings):
             return False
-        is_project_ignored = top and root in top.parents and _ignored_among([top], root)
+        is_project_ignored = top and root in top.parents and _git_ignores(top, root, listings)
         if not is_project_ignored:
             return True
     return top is not None and is_ignored_by_files(path, top)
+
+
+def _git_ignores(path: Path, root: Path, listings: Listings | None) -> bool:
+    if listings is not None and root not in listings:
+        note_unknown_input()
+        listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        output = _answer(root, listing)
+        listings[root] = None if output is None else _paths_in(output, root)
+    if listings is None or (ignored := listings[root]) is None:
+        return not is_tracked(path) and bool(_ignored_among([path], root))
+    return not ignored.isdisjoint([path, *path.parents])
+
+
+def _paths_in(output: bytes, folder: Path) -> frozenset[Path]:
+    return frozenset(folder / os.fsdecode(name) for name in output.split(b"\0") if name)
 
 
 def _ignored_among(paths: list[Path], root: Path) -> list[Path]:

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable
 from functools import cache
-from pathlib import Path, PureWindowsPath
+from pathlib import Path, PurePath, PureWindowsPath
 from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.disk.reader import link_target, real_path
@@ -36,6 +36,11 @@ def lies_in(path: Path, folder: Path) -> bool:
     """Return whether the path is in the folder, and outside any `.git`, `.hg` or `.svn` there."""
     size = len(folder.parts)
     return path.is_relative_to(folder) and not is_version_control(path.parts[size:])
+
+
+def are_nested(one: PurePath, other: PurePath) -> bool:
+    """Return whether the paths are the same, or one lies below the other."""
+    return one.is_relative_to(other) or other.is_relative_to(one)
 
 
 def is_version_control(parts: Iterable[str]) -> bool:

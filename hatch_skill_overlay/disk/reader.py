@@ -16,8 +16,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
-from hatch_skill_overlay.disk import limits
 from hatch_skill_overlay.disk.cache import note_read
+
+MIB = 2**20
+TEXT_BYTES = 8 * MIB
+"""The limit on a file that is read as text, and on a template's output."""
+FILE_BYTES = 256 * MIB
+"""The limit on any other file, and on an unpacked archive."""
 
 _AnyPath = str | os.PathLike[str]
 _T = TypeVar("_T")
@@ -37,7 +42,7 @@ def reporting_os_errors(action: str, path: Path | None = None) -> Iterator[None]
         raise SkillOverlayError(os_error(problem, action, path)) from None
 
 
-def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
+def read_bytes(path: Path, limit: int = FILE_BYTES) -> bytes:
     """Return the file's content. Read a pipe too, but do not wait for one that has no writer."""
     note_read(path)
     with reporting_os_errors("read", path), open(path, "rb", opener=_open_without_waiting) as file:
@@ -77,7 +82,7 @@ def bytes_or_none(path: Path) -> bytes | None:
 
 def require_small(size: int, limit: int, path: Path | None) -> None:
     if size > limit:
-        message = f"this is larger than the limit of {limit // limits.MIB} MiB"
+        message = f"this is larger than the limit of {limit // MIB} MiB"
         hint = "Split it, or keep its data outside the skill."
         raise SkillOverlayError(error("file.too-large", message, path, hint=hint))
 
@@ -86,6 +91,16 @@ def status(path: Path) -> os.stat_result:
     """Return `os.stat` of the path. Raise `OSError` if that fails."""
     note_read(path)
     return os.stat(path)
+
+
+def regular_file_status(path: Path) -> os.stat_result:
+    """Return the file's status. Raise if it cannot be reached, or is a pipe or a device."""
+    with reporting_os_errors("read", path):
+        found = status(path)
+    if not stat.S_ISREG(found.st_mode):
+        message = "this is neither a file nor a folder"
+        raise SkillOverlayError(error("file.inaccessible", message, path, hint="Remove it."))
+    return found
 
 
 def modified_at(path: Path) -> int:

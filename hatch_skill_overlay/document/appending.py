@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from textwrap import indent
 
 import yaml
@@ -17,10 +16,9 @@ from hatch_skill_overlay.document.frontmatter import (
 )
 from hatch_skill_overlay.document.yaml_editor import inline_yaml, with_item
 from hatch_skill_overlay.document.yaml_loader import (
-    YAML_ERRORS,
     entry_value,
     load_keeping_spelling,
-    parse_nodes,
+    nodes_or_none,
 )
 
 
@@ -96,8 +94,6 @@ def _ways_to_append(entry: str, node: yaml.Node | None, text: str) -> Iterator[s
 
 
 def _value_node(entry: str) -> yaml.Node | None:
-    with suppress(*YAML_ERRORS):
-        if isinstance(table := parse_nodes(entry), yaml.MappingNode) and len(table.value) == 1:
-            node: yaml.Node = table.value[0][1]
-            return node
-    return None
+    table = nodes_or_none(entry)
+    pairs = table.value if isinstance(table, yaml.MappingNode) else []
+    return pairs[0][1] if len(pairs) == 1 else None

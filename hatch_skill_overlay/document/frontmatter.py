@@ -241,12 +241,14 @@ def _parse_block(block: Sequence[str]) -> Frontmatter:
 
 def _repair(block: Sequence[str]) -> tuple[list[str], Flaw]:
     """Quote bare values and expand tabs, as tolerant agents do. Return the lines and the flaws."""
+    from hatch_skill_overlay.document.yaml_loader import nodes_or_none
+
     mended, kinds = [], Flaw(0)
     for line in block:
         match = None if line[0].isspace() else _KEY_LINE.fullmatch(line)
         if line.startswith("\t"):
             line, kinds = line.expandtabs(2), kinds | Flaw.TAB_INDENT
-        elif match and match[2] and match[2][0] not in "'\"" and not _is_yaml(line):
+        elif match and match[2] and match[2][0] not in "'\"" and not nodes_or_none(line):
             kinds |= Flaw.UNQUOTED_COLON if ":" in match[2] else Flaw.UNQUOTED_SIGN
             line = f"{match[1]}: {quote(match[2])}\n"
         mended.append(line)
@@ -314,6 +316,8 @@ def _missing_frontmatter(lines: Sequence[str]) -> Frontmatter:
 
 
 def _explain_yaml_error(problem: Exception, block: Sequence[str]) -> Diagnostic:
+    from hatch_skill_overlay.document.yaml_loader import nodes_or_none
+
     marks = [getattr(problem, name, None) for name in ("problem_mark", "context_mark")]
     positions = [*(mark.index for mark in marks if mark), getattr(problem, "position", None)]
     indexes = [_line_finder(block)(each) for each in positions if each is not None]
@@ -324,7 +328,7 @@ def _explain_yaml_error(problem: Exception, block: Sequence[str]) -> Diagnostic:
             return error("frontmatter.invalid", message, None, index + 2, NO_BREAK_SPACE_HINT)
     for index in indexes:
         match = _KEY_LINE.fullmatch(block[index])
-        if match and match[2] and not _is_yaml(block[index]):
+        if match and match[2] and not nodes_or_none(block[index]):
             hint = f"Quote the value: {match[1]}: {quote(match[2])}"
             return error("frontmatter.invalid", message, None, index + 2, hint)
     hint = "Quote the value, and indent each of its later lines with spaces."
@@ -335,16 +339,6 @@ def _line_finder(block: Sequence[str]) -> Callable[[int], int]:
     """Return a function from a position to its line's index. YAML would count U+2028 too."""
     ends = list(accumulate(map(len, block[:-1])))
     return lambda position: bisect_right(ends, position)
-
-
-def _is_yaml(line: str) -> bool:
-    from hatch_skill_overlay.document.yaml_loader import YAML_ERRORS, parse_nodes
-
-    try:
-        parse_nodes(line)
-    except YAML_ERRORS:
-        return False
-    return True
 
 
 def _tool_as_written(item: object) -> str:

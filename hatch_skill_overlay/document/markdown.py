@@ -259,7 +259,7 @@ class Link(NamedTuple):
     target: str
     """The path that the link leads to, relative to the same folder as the file's name."""
     line: int
-    target_from_skill_folder: str | None = None
+    from_skill_folder: str | None = None
     """The target if the link is read from the skill's folder, as the specification asks."""
 
 
@@ -275,10 +275,8 @@ def relative_links(text: str, file: str) -> Iterator[Link]:
             path = unquote(re.split(r"[#?]", re.sub(r"\\([^\w.])", r"\1", href))[0])
             target = posixpath.normpath(posixpath.join(posixpath.dirname(file), path))
             if "\0" not in target:
-                target_from_skill_folder = (
-                    None if path.startswith("..") else posixpath.normpath(path)
-                )
-                yield Link(href, target, index + 1, target_from_skill_folder)
+                from_skill_folder = None if path.startswith("..") else posixpath.normpath(path)
+                yield Link(href, target, index + 1, from_skill_folder)
 
 
 def _paragraph_around(index: int, kinds: Sequence[LineKind]) -> range:

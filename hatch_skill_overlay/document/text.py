@@ -17,17 +17,20 @@ from typing import Any
 import webencodings
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.disk import limits
-from hatch_skill_overlay.disk.reader import bytes_or_empty, read_bytes, require_small
+from hatch_skill_overlay.disk.reader import TEXT_BYTES, bytes_or_empty, read_bytes, require_small
 
-_TOO_DEEP = f"this is nested more than {limits.SETTINGS_DEPTH} deep"
-_TOO_LONG = f"this has a number of over {limits.DIGITS:,} digits"
+SETTINGS_DEPTH = 64
+DIGITS = 1000
+"""The limit on a number in TOML or YAML. Python refuses numbers of some thousand digits."""
+
+_TOO_DEEP = f"this is nested more than {SETTINGS_DEPTH} deep"
+_TOO_LONG = f"this has a number of over {DIGITS:,} digits"
 _KEY_PART = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')[ \t]*\.[ \t]*"""
-_DEEP_KEY = rf"(?m)(?:^|[\[{{,])[ \t]*(?:{_KEY_PART}){{{limits.SETTINGS_DEPTH}}}"
+_DEEP_KEY = rf"(?m)(?:^|[\[{{,])[ \t]*(?:{_KEY_PART}){{{SETTINGS_DEPTH}}}"
 
 
 def read_text(path: Path) -> str:
-    text = decode(read_bytes(path, limits.TEXT_BYTES), path)
+    text = decode(read_bytes(path, TEXT_BYTES), path)
     if "\0" in text:
         line = line_at(text, text.index("\0"))
         message = "this holds a zero byte, as UTF-16 without its mark does"
@@ -37,7 +40,7 @@ def read_text(path: Path) -> str:
 
 def decode(data: bytes, path: Path | None = None) -> str:
     """Return UTF-8, or UTF-16 with its byte order mark, as text. Line ends stay as they are."""
-    require_small(len(data), limits.TEXT_BYTES, path)
+    require_small(len(data), TEXT_BYTES, path)
     try:
         return webencodings.decode(data, "utf-8", "strict")[0].lstrip("\ufeff")
     except UnicodeDecodeError as problem:
@@ -123,6 +126,11 @@ def unified_diff(old: str, new: str, old_name: str, new_name: str) -> str:
     return "".join(
         line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
     )
+
+
+def printable(text: str) -> str:
+    """Return somebody else's text on one line, without control codes for a terminal."""
+    return "".join(filter(str.isprintable, " ".join(text.split())))
 
 
 def count(number: int, noun: str) -> str:
@@ -219,9 +227,9 @@ def parse_toml(text: str) -> dict[str, Any]:
 
 def require_within_limits(value: object, key: str | None = None, depth: int = 0) -> None:
     """Raise if the value is nested too deep, or holds a number that is too long."""
-    if depth > limits.SETTINGS_DEPTH:
+    if depth > SETTINGS_DEPTH:
         raise ValueLimitError(_TOO_DEEP, key)
-    if isinstance(value, int) and abs(value) >= 10**limits.DIGITS:
+    if isinstance(value, int) and abs(value) >= 10**DIGITS:
         raise ValueLimitError(_TOO_LONG, key)
     if isinstance(value, Mapping):
         for name, item in value.items():

@@ -89,7 +89,7 @@ def check_frontmatter(
         yield from rate_for_host(found, flaw, host) if flaw else [found]
     if frontmatter.readable or frontmatter.is_repaired:
         yield from _check_name(frontmatter, folder_name, host)
-        yield from _check_description(frontmatter, host)
+        yield from check_description(frontmatter, host)
         yield from _check_types(frontmatter, host)
         yield from _check_other_keys(frontmatter)
 
@@ -110,7 +110,7 @@ def check_body(lines: Sequence[str]) -> Iterator[Diagnostic]:
     yield from check_leftovers(lines)
 
 
-def check_leftovers(lines: Sequence[str]) -> Iterator[Diagnostic]:
+def check_leftovers(lines: Sequence[str], in_overlay: bool = False) -> Iterator[Diagnostic]:
     """Report conflict markers, placeholders and variables that were left in the text."""
     text = "".join(lines)
     suspects = ("<<<<<<<", ">>>>>>>", "<<USER_OVERLAY>>")
@@ -119,15 +119,11 @@ def check_leftovers(lines: Sequence[str]) -> Iterator[Diagnostic]:
         return
     kinds = outline(lines, body_start(lines)).kinds
     yield from _check_conflicts(lines, kinds)
-    for index, line in enumerate(lines):
-        if kinds[index] is LineKind.FRONTMATTER and (match := PLACEHOLDER.search(line)):
-            message = f"{match[0]} stands in the frontmatter"
-            hint = "Move it below the frontmatter: an overlay changes the body only."
-            yield error("placeholder.frontmatter", message, None, index + 1, hint)
-    for index, match in find_in_prose(PLACEHOLDER, lines, kinds):
-        message = f"{match[0]} is left in text that the agent reads"
-        hint = "Only a build of SKILL.md fills it, once. Remove it here, or put it in backticks."
-        yield error("placeholder.leftover", message, None, index + 1, hint)
+    for found in _check_placeholders(lines, kinds):
+        message = "a placeholder in an overlay is not filled; the agent reads it as it is"
+        hint = "Remove it, or put it in backticks."
+        milder = warning("overlay.placeholder", message, None, found.line, hint)
+        yield milder if in_overlay else found
     for index, match in find_in_prose(_VARIABLE, lines, kinds):
         message = f"{match[0]} looks like a variable that was never filled"
         hint = "Only *.tmpl files are rendered. If the braces are meant, put them in backticks."
@@ -196,6 +192,18 @@ def check_live_syntax(lines: Iterable[tuple[int, str]]) -> Iterator[Diagnostic]:
             yield warning("text.command", message, None, number, hint)
 
 
+def _check_placeholders(lines: Sequence[str], kinds: Sequence[LineKind]) -> Iterator[Diagnostic]:
+    for index, line in enumerate(lines):
+        if kinds[index] is LineKind.FRONTMATTER and (match := PLACEHOLDER.search(line)):
+            message = f"{match[0]} stands in the frontmatter"
+            hint = "Move it below the frontmatter: an overlay changes the body only."
+            yield error("placeholder.frontmatter", message, None, index + 1, hint)
+    for index, match in find_in_prose(PLACEHOLDER, lines, kinds):
+        message = f"{match[0]} is left in text that the agent reads"
+        hint = "Only a build of SKILL.md fills it, once. Remove it here, or put it in backticks."
+        yield error("placeholder.leftover", message, None, index + 1, hint)
+
+
 def _check_conflicts(lines: Sequence[str], kinds: Sequence[LineKind]) -> Iterator[Diagnostic]:
     conflicts: list[list[int]] = []
     for index, line in enumerate(lines):
@@ -242,7 +250,7 @@ def _check_name(frontmatter: Frontmatter, folder_name: str, host: Host) -> Itera
         yield warning("advice.name-mismatch", message, None, line, hint)
 
 
-def _check_description(frontmatter: Frontmatter, host: Host) -> Iterator[Diagnostic]:
+def check_description(frontmatter: Frontmatter, host: Host) -> Iterator[Diagnostic]:
     text, line = frontmatter.text("description"), frontmatter.key_lines.get("description", 1)
     if text is None and frontmatter.values.get("description") is not None:
         message = "YAML does not read the description as text"

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT, quote
-from hatch_skill_overlay.document.text import line_at, line_end
+from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT, body_start, quote
+from hatch_skill_overlay.document.text import line_at, line_end, split_lines
 
 if TYPE_CHECKING:
     import yaml
@@ -112,11 +112,8 @@ def parse_yaml(text: str, path: Path) -> YamlValue:
 def inline_yaml(value: object) -> str:
     """Return the value as one line of YAML."""
     if isinstance(value, Mapping):
-        return (
-            "{"
-            + ", ".join(f"{inline_yaml(key)}: {inline_yaml(item)}" for key, item in value.items())
-            + "}"
-        )
+        pairs = (f"{inline_yaml(key)}: {inline_yaml(item)}" for key, item in value.items())
+        return "{" + ", ".join(pairs) + "}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(inline_yaml, value))}]"
     return value if isinstance(value, str) and _PLAIN.fullmatch(value) else quote(value)
@@ -138,6 +135,15 @@ def with_value(text: str, path: Path, keys: Sequence[str], value: object) -> str
             return changed
     message = f"we cannot set '{'.'.join(keys)}' without changing other values"
     raise document.invalid(message, "Spell out the file's anchors, aliases and tags.")
+
+
+def with_frontmatter_value(text: str, path: Path, key: str, value: object) -> str:
+    """Set one key of a skill's frontmatter. A text without frontmatter stays as it is."""
+    lines = split_lines(text)
+    if not (stop := body_start(lines)):
+        return text
+    # The opening `---` is YAML too, and keeps the line numbers right.
+    return with_value("".join(lines[: stop - 1]), path, [key], value) + "".join(lines[stop - 1 :])
 
 
 def with_item(text: str, collection: yaml.CollectionNode, name: str) -> str:

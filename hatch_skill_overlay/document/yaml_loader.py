@@ -10,8 +10,13 @@ from typing import Any
 import yaml
 
 from hatch_skill_overlay.diagnostics import Diagnostic, error
-from hatch_skill_overlay.disk import limits
+from hatch_skill_overlay.disk.reader import MIB
+from hatch_skill_overlay.document.text import DIGITS
 
+YAML_CHARACTERS = 2 * MIB
+YAML_DEPTH = 64
+YAML_REPEATED_CHARACTERS = 2 * MIB
+"""The limit on the total length of the text that a document's aliases stand for."""
 YAML_ERRORS = (yaml.YAMLError, ValueError, LookupError, OverflowError)
 """PyYAML lets the last three through, for an escape such as `\\UFFFFFFFF` or a tag `!!int x`."""
 
@@ -27,8 +32,8 @@ class Loader(yaml.SafeLoader):
     """A loader that refuses a document that is too long, too deep or blown up by its aliases."""
 
     def __init__(self, text: str) -> None:
-        if len(text) > limits.YAML_CHARACTERS:
-            raise TooLargeError(problem=f"it has over {limits.YAML_CHARACTERS:,} characters")
+        if len(text) > YAML_CHARACTERS:
+            raise TooLargeError(problem=f"it has over {YAML_CHARACTERS:,} characters")
         super().__init__(text)
         self._depth = self._deepest = self._repeated = 0
         self._extents: dict[int, tuple[int, int]] = {}
@@ -42,12 +47,12 @@ class Loader(yaml.SafeLoader):
         self._require_small(event.start_mark)
         node: Any = super().compose_node(parent, index)
         self._depth -= 1
-        if node.tag.endswith(":int") and len(node.value) > limits.DIGITS:
-            problem = f"it has a number of over {limits.DIGITS:,} digits"
+        if node.tag.endswith(":int") and len(node.value) > DIGITS:
+            problem = f"it has a number of over {DIGITS:,} digits"
             raise TooLargeError(problem=problem, problem_mark=event.start_mark)
         if isinstance(event, yaml.AliasEvent):
             # An alias inside its own anchor has no end.
-            length, depth = self._extents.get(id(node), (0, limits.YAML_DEPTH))
+            length, depth = self._extents.get(id(node), (0, YAML_DEPTH))
             self._repeated += length
             self._deepest = self._depth + depth
             self._require_small(event.start_mark)
@@ -61,10 +66,10 @@ class Loader(yaml.SafeLoader):
         return str(self.construct_scalar(node))
 
     def _require_small(self, mark: Any) -> None:
-        if self._deepest > limits.YAML_DEPTH:
-            problem = f"it is nested more than {limits.YAML_DEPTH} deep"
-        elif self._repeated > limits.YAML_REPEATED_CHARACTERS:
-            problem = f"its aliases repeat over {limits.YAML_REPEATED_CHARACTERS:,} characters"
+        if self._deepest > YAML_DEPTH:
+            problem = f"it is nested more than {YAML_DEPTH} deep"
+        elif self._repeated > YAML_REPEATED_CHARACTERS:
+            problem = f"its aliases repeat over {YAML_REPEATED_CHARACTERS:,} characters"
         else:
             return
         raise TooLargeError(problem=problem, problem_mark=mark)
@@ -89,6 +94,13 @@ def parse_nodes(text: str) -> yaml.Node | None:
     return Loader(text).get_single_node()
 
 
+def nodes_or_none(text: str) -> yaml.Node | None:
+    """Return the document's top node, or `None` if it is empty or invalid."""
+    with suppress(*YAML_ERRORS):
+        return parse_nodes(text)
+    return None
+
+
 def load(text: str) -> object:
     return Loader(text).get_single_data()
 
@@ -98,20 +110,23 @@ def load_keeping_spelling(text: str) -> object:
     return _SpellingLoader(text).get_single_data()
 
 
+def table_or_none(text: str) -> dict[object, object] | None:
+    """Return the document's mapping, or `None` if it is invalid or of another kind."""
+    with suppress(*YAML_ERRORS):
+        if isinstance(table := load(text) or {}, dict):
+            return table
+    return None
+
+
 def entry_value(entry: str) -> object:
     """Return an entry's value. For invalid YAML, return the text after the colon, as agents do."""
-    with suppress(*YAML_ERRORS):
-        if isinstance(table := load(entry), dict) and len(table) == 1:
-            return next(iter(table.values()))
-    return entry.partition(":")[2].strip()
+    values = list((table_or_none(entry) or {}).values())
+    return values[0] if len(values) == 1 else entry.partition(":")[2].strip()
 
 
 def scalars_at(text: str, keys: Sequence[str]) -> list[str]:
     """Return the scalar or list items under these nested keys as written. Invalid YAML has none."""
-    try:
-        node = parse_nodes(text)
-    except YAML_ERRORS:
-        return []
+    node = nodes_or_none(text)
     for key in keys:
         pairs = node.value if isinstance(node, yaml.MappingNode) else ()
         node = next((value for name, value in pairs if name.value == key), None)

@@ -20,6 +20,7 @@ from textwrap import dedent
 from typing import NamedTuple
 
 from hatch_skill_overlay.document.markdown import heading_level
+from hatch_skill_overlay.document.text import parse_toml
 from hatch_skill_overlay.edits.diff import diff, words_of
 
 ITEM = re.compile(r"(\s*)(?:[-+*]|(\d{1,9})[.)])(?=\s)")
@@ -85,9 +86,7 @@ def parses(language: Language, text: str) -> bool:
                 text, object_pairs_hook=lambda pairs: _require_unique(key for key, _ in pairs)
             )
         elif language is Language.TOML:
-            import tomllib
-
-            tomllib.loads(text)
+            parse_toml(text)
         elif language is Language.YAML:
             _parse_yaml(text)
     except (ValueError, SyntaxError, RecursionError, MemoryError):

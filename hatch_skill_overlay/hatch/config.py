@@ -15,12 +15,11 @@ from hatch_skill_overlay.context.settings import HATCH_HOOK_KEYS, HOOK_TABLE, PY
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
-    os_error,
+    diagnostics_of,
     short_path,
     warning,
 )
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.project.build import needed_partial_notes
 from hatch_skill_overlay.project.project import Project, load_project
 from hatch_skill_overlay.project.rendering import Rendering
 
@@ -65,7 +64,7 @@ class HatchBuild:
         try:
             yield
         except (SkillOverlayError, OSError) as fault:
-            found = [os_error(fault, "use")] if isinstance(fault, OSError) else fault.diagnostics
+            found = diagnostics_of(fault, "use")
             root = Path(self.config.root)
             self.config.builder.app.abort("\n".join(each.format(root) for each in found))
 
@@ -79,7 +78,7 @@ class HatchBuild:
             overlays = (each.path for skill in rendering.skills for each in skill.overlays)
             carried = {*rendering.inputs, *overlays}
             found = tuple(d for d in found if d.severity == "note" or d.path not in carried)
-        self.report([*found, *needed_partial_notes(rendering)])
+        self.report(found)
         self.say(*rendering.notices())
 
     def report_audience(self, rendering: Rendering, is_private: bool) -> None:

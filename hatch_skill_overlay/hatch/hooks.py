@@ -7,7 +7,6 @@ files in that archive. Afterwards it fills `build/skills/` for whoever runs Hatc
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
@@ -21,9 +20,8 @@ from hatchling.builders.wheel import WheelBuilderConfig
 from hatchling.plugin import hookimpl
 
 from hatch_skill_overlay.diagnostics import (
-    Diagnostic,
     SkillOverlayError,
-    os_error,
+    diagnostics_of,
     short_path,
     some_of,
     warning,
@@ -142,15 +140,11 @@ class SkillOverlayHook(BuildHookInterface[BuilderConfig]):
 
     def _build_out_folder_or_warn(self) -> None:
         """Fill the output folder beside the archives. A problem there never fails the archives."""
-        problems: Sequence[Diagnostic] = ()
         try:
             self._build_out_folder()
-        except SkillOverlayError as failure:
-            problems = [each for each in failure.diagnostics if each.is_error]
-        except OSError as failure:
-            problems = [os_error(failure, "use")]
-        for each in problems:
-            message = f"your own copy of the skills was not written: {each.message}"
-            hint = "The archives are not affected. For more, run 'skill-overlay build'."
-            shown = replace(each, severity="warning", message=message, hint=hint)
-            self.app.display_warning(shown.format(Path(self.root)))
+        except (SkillOverlayError, OSError) as failure:
+            for each in (found for found in diagnostics_of(failure, "use") if found.is_error):
+                message = f"your own copy of the skills was not written: {each.message}"
+                hint = "The archives are not affected. For more, run 'skill-overlay build'."
+                shown = replace(each, severity="warning", message=message, hint=hint)
+                self.app.display_warning(shown.format(Path(self.root)))

@@ -10,15 +10,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hatch_skill_overlay.compose import Base, Layers, compose
+from hatch_skill_overlay.compose import Base, Composed, Layers, compose
 from hatch_skill_overlay.context.agents import BY_HOST, host_named
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import folders_above, is_portable, path_key
 from hatch_skill_overlay.disk.reader import parse_stored, read_bytes
 from hatch_skill_overlay.document.frontmatter import Flaw, frontmatter_text, version_in
-from hatch_skill_overlay.document.hosts import MANUAL_KEY, POLICY_FILE, is_manual, with_codex_policy
-from hatch_skill_overlay.document.names import SKILL_FILE, is_valid_name
+from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import decode, digest, is_utf8_data, searchable
 from hatch_skill_overlay.installed.installers import INSTALL_RECORD, may_come_from_source
 from hatch_skill_overlay.overlay.pointer import without_stamp_and_pointer
@@ -55,7 +54,9 @@ class Release:
     """The digest of the installing user's variables, if the skill was rendered with any."""
     project: str = ""
     """The name of the Python project that made the skill, if it has one."""
-    is_prepared: bool = False
+
+    def with_diagnostics(self, found: Iterable[Diagnostic]) -> Release:
+        return replace(self, diagnostics=(*self.diagnostics, *found))
 
 
 class Offer(NamedTuple):
@@ -66,39 +67,31 @@ class Offer(NamedTuple):
     """The diagnostics about the source as a whole."""
 
 
-def prepare(
-    releases: Sequence[Release], host: str = "claude", sharing: Sequence[str] = ()
-) -> Iterator[Release]:
-    """Yield each release as it is to be written for this agent, or else with its errors.
+def prepare(release: Release, host: str = "claude", sharing: Sequence[str] = ()) -> Release:
+    """Return the release as it is to be written for this agent, or else with its errors.
 
     `sharing` names the other agents that read the same folder, whose needs are met too.
     """
+    try:
+        return release if has_errors(release.diagnostics) else _prepare(release, host, sharing)
+    except SkillOverlayError as problem:
+        return release.with_diagnostics(problem.diagnostics)
+
+
+def distinct(releases: Iterable[Release]) -> Iterator[Release]:
+    """Yield one of each set of equal releases, with an error if a different one has its name."""
     # A repository may keep the same skill in several places.
-    distinct: dict[object, Release] = {}
+    firsts: dict[object, Release] = {}
     for each in releases:
-        distinct.setdefault((each.name, frozenset(each.files.items())), each)
-    releases = list(distinct.values())
-    uses = Counter(release.name.casefold() for release in releases)
-    for release in releases:
-        try:
-            is_done = release.is_prepared or has_errors(release.diagnostics)
-            ready = release if is_done else _prepare(release, host, sharing)
-        except SkillOverlayError as problem:
-            ready = replace(release, diagnostics=(*release.diagnostics, *problem.diagnostics))
-        if uses[release.name.casefold()] > 1:
-            message = f"the source has more than one skill called '{release.name}'"
-            hint = "Install from the folder of the one that you want."
-            if release.plugin:
-                hint = f"To install this one, name it: {release.plugin}:{release.name}"
-            found = error("name.duplicate", message, release.path, hint=hint)
-            ready = replace(ready, diagnostics=(*ready.diagnostics, found))
-        yield ready
-
-
-def own_name(data: bytes, fallback: str) -> str:
-    """Return the `name` in a `SKILL.md` if it is valid, and otherwise `fallback`."""
-    name = frontmatter_text(searchable(data), "name")
-    return name if name and is_valid_name(name) else fallback
+        firsts.setdefault((each.name, frozenset(each.files.items())), each)
+    uses = Counter(release.name.casefold() for release in firsts.values())
+    for release in firsts.values():
+        message = f"the source has more than one skill called '{release.name}'"
+        hint = "Install from the folder of the one that you want."
+        if release.plugin:
+            hint = f"To install this one, name it: {release.plugin}:{release.name}"
+        found = error("name.duplicate", message, release.path, hint=hint)
+        yield release.with_diagnostics([found]) if uses[release.name.casefold()] > 1 else release
 
 
 def names_to_type(releases: Sequence[Release]) -> list[str]:
@@ -118,40 +111,42 @@ def _prepare(release: Release, host: str, sharing: Sequence[str]) -> Release:
         raise SkillOverlayError(*problems)
     odd = dict(unportable_paths(sorted(files, key=lambda name: name != SKILL_FILE), release.path))
     files = {name: file for name, file in files.items() if name not in odd}
-    release = replace(release, diagnostics=(*release.diagnostics, *map(as_left_out, odd.values())))
     if SKILL_FILE not in files:
         message, hint = f"'{release.name}' has no {SKILL_FILE}", "Every skill needs one."
         raise SkillOverlayError(error("source.empty", message, release.path, hint=hint))
     main = files.pop(SKILL_FILE)
     original = decode(main.data, release.path)
-    text, warnings = _finished_text(original, release, host)
     agents = [BY_HOST[each] for each in (host, *sharing) if each in BY_HOST]
+    # Composing takes out anybody's personal text, and adds Codex's policy file.
+    base = Base(original, names=files, read=lambda name: files[name].data)
+    composed = compose(base, Layers(needs_policy=any(each.needs_policy for each in agents)))
+    warnings = _require_loadable(composed, release, host)
+    for name, file in composed.files.items():
+        files[name] = replace(files.get(name, File(b"")), data=file.data)
+    text = without_stamp_and_pointer(composed.merged.text)
     has_mark = main.data.startswith(codecs.BOM_UTF8)
     drops_mark = has_mark and any(Flaw.BYTE_ORDER_MARK in each.drops for each in agents)
-    needs_policy = any(each.needs_policy for each in agents)
-    if needs_policy and is_manual({MANUAL_KEY: frontmatter_text(text, MANUAL_KEY)}):
-        old = files.get(POLICY_FILE, File(b""))
-        policy, faults = with_codex_policy(old.data, (release.path or Path()).parent / POLICY_FILE)
-        files[POLICY_FILE], warnings = replace(old, data=policy), [*warnings, *faults]
     if text != original or drops_mark or not is_utf8_data(main.data):
         main = replace(main, data=text.encode())
     # It comes last, so that an agent sees a new skill only once it is whole.
     files = {**dict(sorted(files.items())), SKILL_FILE: main}
     version = release.version or version_in(text) or _digest_of_all(files)
-    found = (*release.diagnostics, *warnings)
-    return replace(release, files=files, version=version, diagnostics=found, is_prepared=True)
+    found = (*map(as_left_out, odd.values()), *warnings)
+    return replace(release, files=files, version=version).with_diagnostics(found)
 
 
-def _finished_text(original: str, release: Release, host: str) -> tuple[str, list[Diagnostic]]:
-    """Return the text without anybody's personal text, stamp or pointer, and its warnings."""
-    composed = compose(Base(original), Layers())
+def _require_loadable(composed: Composed, release: Release, host: str) -> list[Diagnostic]:
+    """Raise if the host would drop or misread the skill. Otherwise return its warnings."""
     found = [*composed.check(release.name, host_named(host)), *composed.merged.diagnostics]
     found = [replace(each, path=release.path) for each in found]
     if errors := [each for each in found if each.is_error]:
         raise SkillOverlayError(*errors)
     # Advice is for the author.
     warnings = [each for each in found if not (release.is_checked or each.is_advice)]
-    return without_stamp_and_pointer(composed.merged.text), warnings
+    folder = (release.path or Path()).parent
+    return warnings + [
+        replace(d, path=folder / d.path) for d in composed.file_diagnostics if d.path
+    ]
 
 
 def _digest_of_all(files: Mapping[str, File]) -> str:

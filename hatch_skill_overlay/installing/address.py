@@ -6,6 +6,7 @@ import os
 import re
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from pathlib import Path
 from urllib.parse import unquote
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
@@ -24,6 +25,10 @@ _HOST = re.compile(r"(\w[\w.-]*|\[[\w:]+\])(:\d+)?(/|$)")
 _WEB_PAGE = re.compile(r"([^/]+/[^/]+/.+?)(?:/-)?/(?:tree|blob)/([^/]+)(?:/(.*))?")
 # GitLab's groups nest, so outside GitHub only `.git/` ends the repository.
 _REPOSITORY_AND_FOLDER = re.compile(r"(github\.com/[^/]+/[^/]+|.+?\.git)/(.+)")
+
+
+class SourceError(SkillOverlayError):
+    """What the user named is no source: it is misspelt, missing or of another kind."""
 
 
 class SourceKind(Enum):
@@ -79,7 +84,7 @@ def parse_address(text: str) -> Address:
     if fragment and reader.is_dir(repository := absolute_path(folder)):
         return _with_ref_and_skill(Address(SourceKind.GIT, str(repository)), f"#{fragment}")
     hint = "Name a folder or an archive, a git URL, OWNER/REPO or py:PACKAGE."
-    raise SkillOverlayError(error("install.source", "there is no such path", path, hint=hint))
+    raise bad_source("there is no such path", hint, path)
 
 
 def parse_package(text: str) -> Address:
@@ -87,7 +92,7 @@ def parse_package(text: str) -> Address:
     name, _, skill = text.removeprefix(PACKAGE_PREFIX).partition("@")
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name):
         hint = "Write py:NAME, with no version: the version in your environment is taken."
-        raise _invalid("this is not the name of a Python package", hint)
+        raise bad_source("this is not the name of a Python package", hint)
     return Address(SourceKind.PACKAGE, normalize_package_name(name), skill=skill)
 
 
@@ -103,9 +108,9 @@ def parse_remote(text: str) -> Address | None:
         return None
     protocol, login, rest = url.groups("")
     if protocol not in PROTOCOLS:
-        raise _invalid(f"we do not fetch by {protocol}", f"Use one of: {', '.join(PROTOCOLS)}.")
+        raise bad_source(f"we do not fetch by {protocol}", f"Use one of: {', '.join(PROTOCOLS)}.")
     if protocol != "file" and not _HOST.match(rest):
-        raise _invalid("this URL has no valid host", "In a password, write '/' as %2F.")
+        raise bad_source("this URL has no valid host", "In a password, write '/' as %2F.")
     if protocol == "ssh" and login[:1].isalnum():
         return _parse_repository(f"ssh://{login.partition(':')[0]}@", rest)
     return replace(_parse_repository(f"{protocol}://", rest), login=login)
@@ -114,11 +119,11 @@ def parse_remote(text: str) -> Address | None:
 def require_safe(address: Address) -> Address:
     """Return the address, or raise if git could take its ref for an option or its path escapes."""
     if re.search(r"^[-+]|[\s:~^*?\[\\\x00-\x1f]|\.\.", address.ref):
-        raise _invalid(f"{address.ref!r} is not a valid ref", "Name a branch, a tag or a commit.")
+        raise bad_source(f"{address.ref!r} is not a valid ref", "Name a branch, a tag or a commit.")
     if address.path and not stays_inside(address.path):
-        raise _invalid(f"{address.path!r} leads out of the repository", "Write it without '..'.")
+        raise bad_source(f"{address.path!r} leads out of the repository", "Write it without '..'.")
     if not address.location.isprintable():
-        raise _invalid("this source has a control character", "Type it again.")
+        raise bad_source("this source has a control character", "Type it again.")
     return address
 
 
@@ -143,7 +148,7 @@ def _parse_repository(prefix: str, rest: str) -> Address:
     elif parts := _REPOSITORY_AND_FOLDER.fullmatch(place):
         place, path = parts.groups()
     elif ARCHIVE_ENDING.search(place) and not place.endswith(".skill"):
-        raise _invalid("only git repositories are fetched", "Download the file, then name it.")
+        raise bad_source("only git repositories are fetched", "Download the file, then name it.")
     folder, _, last = path.rpartition("/")
     if is_skill_file(last) or path == ".git":
         path = folder
@@ -160,5 +165,5 @@ def _with_ref_and_skill(address: Address, ending: str) -> Address:
     return require_safe(replace(address, ref=unquote(ref) or address.ref, skill=skill))
 
 
-def _invalid(message: str, hint: str) -> SkillOverlayError:
-    return SkillOverlayError(error("install.source", message, hint=hint))
+def bad_source(message: str, hint: str, path: Path | None = None) -> SourceError:
+    return SourceError(error("install.source", message, path, hint=hint))

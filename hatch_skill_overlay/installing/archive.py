@@ -16,10 +16,11 @@ from typing import NamedTuple
 
 from hatch_skill_overlay.context.skill_files import ListedFiles
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
-from hatch_skill_overlay.disk.limits import ARCHIVE_ENTRIES, FILE_BYTES, MIB
 from hatch_skill_overlay.disk.paths import folders_above, is_version_control, stays_inside
+from hatch_skill_overlay.disk.reader import FILE_BYTES, MIB
 from hatch_skill_overlay.document.names import ZIP_MARK, is_overlay_name, is_skill_file
 from hatch_skill_overlay.installed.release import File, unsafe
+from hatch_skill_overlay.installing.address import bad_source
 
 # The other methods unpack without a bound, whatever size their entry claims.
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
@@ -28,6 +29,7 @@ _TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, ValueError)
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 _LONGEST_CHAIN = 8
+ARCHIVE_ENTRIES = 10_000
 
 
 class _ArchiveMember(NamedTuple):
@@ -83,7 +85,7 @@ def _read_members(path: Path) -> list[_ArchiveMember]:
     except (*_DAMAGE, NotImplementedError) as problem:
         message = f"cannot read this as an archive: {str(problem) or 'it is cut short'}"
         hint = "Name a project, a folder of skills, a skill, a wheel, a zip or a tarball."
-        raise SkillOverlayError(error("install.source", message, path, hint=hint)) from None
+        raise bad_source(message, hint, path) from None
     if outside := [member.name for member in members if _leads_out(member.name)]:
         reason = "is no plain path inside the archive"
         raise SkillOverlayError(*(unsafe(name, reason, path) for name in outside))

@@ -13,18 +13,17 @@ from functools import cached_property
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import BY_HOST
-from hatch_skill_overlay.context.skill_files import Bounds
+from hatch_skill_overlay.context.skill_files import Bounds, SkillSource
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, some_of, warning
 from hatch_skill_overlay.document.frontmatter import (
     ALLOWED_TOOLS,
     DISALLOWED_TOOLS,
-    body_start,
     parse_frontmatter,
     split_tools,
 )
-from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE, unknown_skill_error
+from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE
 from hatch_skill_overlay.document.text import split_lines
-from hatch_skill_overlay.document.yaml_editor import inline_yaml, with_value
+from hatch_skill_overlay.document.yaml_editor import inline_yaml, with_frontmatter_value
 from hatch_skill_overlay.installed.commit import commit_skill, plan_skill, writing
 from hatch_skill_overlay.installed.installers import installed_from
 from hatch_skill_overlay.installed.ledger import Event, LedgerEntry
@@ -40,15 +39,16 @@ from hatch_skill_overlay.pins.grant import (
     Limits,
     approved_but_not_granted,
     can_harm_with_any_tool,
+    check_runner,
     describe_enforcement,
     tools_to_block,
 )
 from hatch_skill_overlay.pins.hazards import unbounded_findings, unwaived_errors
 from hatch_skill_overlay.pins.lint import CheckedWrapper, PinState, examine
 from hatch_skill_overlay.pins.needs.find import find_needs
-from hatch_skill_overlay.pins.needs.model import NeedsFound
-from hatch_skill_overlay.pins.scopes import SHELL, meets
+from hatch_skill_overlay.pins.scopes import SHELL, NeedsFound, meets
 from hatch_skill_overlay.pins.wrapper import Wrapper, require_wrapper
+from hatch_skill_overlay.project.finder import require_named
 
 
 @dataclass(frozen=True)
@@ -100,11 +100,8 @@ class WrappedSkill:
         The overlay only adds, so it fits whatever frontmatter an upgrade brings.
         """
         blocked = tools_to_block(self.wrapper, self._tools()[0])
-        return (
-            f"---\nadd:\n  {DISALLOWED_TOOLS}: {inline_yaml(blocked)}\n---\n".encode()
-            if blocked
-            else None
-        )
+        text = f"---\nadd:\n  {DISALLOWED_TOOLS}: {inline_yaml(blocked)}\n---\n"
+        return text.encode() if blocked else None
 
     def limit_in_place(self, skill: InstalledSkill, places: Places, dry_run: bool) -> SkillPlan:
         """Give the installed skill the layer, and return its plan."""
@@ -135,17 +132,13 @@ class WrappedSkill:
 
     def _limited_text(self) -> bytes:
         approved, own, disallowed = self._tools()
-        lines, path = split_lines(self.borrowed.texts[SKILL_FILE]), self.borrowed.file
-        end = body_start(lines) - 1
-        # The opening `---` is YAML too, and keeps the line numbers right.
-        block = "".join(lines[:end])
+        text, path = self.borrowed.texts[SKILL_FILE], self.borrowed.file
         if outside := approved_but_not_granted(self.wrapper, approved):
-            block = with_value(
-                block, path, [ALLOWED_TOOLS], [t for t in approved if t not in outside]
-            )
+            remaining = [tool for tool in approved if tool not in outside]
+            text = with_frontmatter_value(text, path, ALLOWED_TOOLS, remaining)
         if len(disallowed) > len(own):
-            block = with_value(block, path, [DISALLOWED_TOOLS], tuple(disallowed))
-        return (block + "".join(lines[end:])).encode()
+            text = with_frontmatter_value(text, path, DISALLOWED_TOOLS, tuple(disallowed))
+        return text.encode()
 
 
 def require_installable(path: Path, names: Collection[str], places: Places) -> WrappedSkill:
@@ -155,20 +148,19 @@ def require_installable(path: Path, names: Collection[str], places: Places) -> W
     """
     governed = examine(require_wrapper(path), places)
     wrapper, borrowed = governed.wrapper, governed.borrowed
-    reasons = [
-        replace(each, severity="error")
-        for each in governed.diagnostics
-        if each.id != "runx.overlay.tools.unbounded" or can_harm_with_any_tool(wrapper.runner)
-    ]
+    # A grant's one warning is that it lists no tools, which matters only if it can do harm.
+    faults = (each for runner in wrapper.runners for each in check_runner(runner, wrapper.path))
+    harmless = (
+        [] if can_harm_with_any_tool(wrapper.runner) else [e for e in faults if not e.is_error]
+    )
+    reasons = [replace(e, severity="error") for e in governed.diagnostics if e not in harmless]
     if borrowed is None:
         raise SkillOverlayError(*reasons)
     wrapped = WrappedSkill(wrapper, borrowed)
     reasons += unwaived_errors(unbounded_findings(borrowed, wrapped.needs), wrapper)
-    reasons += (
-        unknown_skill_error(n, {borrowed.ref.name}) for n in names if n != borrowed.ref.name
-    )
     if reasons:
         raise SkillOverlayError(*reasons)
+    require_named(names, [[SkillSource(borrowed.file)]], lambda _: borrowed.ref.name)
     return wrapped
 
 
@@ -194,7 +186,7 @@ def outdated_copies(
     with suppress(SkillOverlayError):
         # A folder that Codex reads may have its policy file too.
         for hosts in ((), list(BY_HOST)) if copies else ():
-            current.append(receipt_for(next(prepare([wrapped.release()], sharing=hosts))).files)
+            current.append(receipt_for(prepare(wrapped.release(), sharing=hosts)).files)
     for skill in copies:
         with suppress(SkillOverlayError):
             if (receipt := read_receipt(skill.folder)) and receipt.files not in current:

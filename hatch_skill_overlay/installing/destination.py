@@ -16,7 +16,6 @@ from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import Offer, Release, prepare
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.store import store_for
-from hatch_skill_overlay.installing.read import with_diagnostics
 from hatch_skill_overlay.overlay.layers import Layer
 
 
@@ -34,14 +33,11 @@ class Destination:
         """The host that skills are rendered for."""
         return self.hosts[0]
 
-    def prepare(self, releases: Sequence[Release]) -> Iterator[Release]:
-        """Yield the releases as they go to disk, fit for every agent that reads this folder."""
-
-        def folder_of(agent: Agent) -> str | None:
-            return agent.project_install_folder if self.workspace else agent.personal_install_folder
-
-        sharing = [a.host for a in AGENTS if folder_of(a) == folder_of(BY_HOST[self.host])]
-        return prepare(releases, self.host, [*self.hosts, *sharing])
+    def prepare(self, release: Release) -> Release:
+        """Return the release as it goes to disk, fit for every agent that reads this folder."""
+        folder = BY_HOST[self.host].install_folder(self.workspace)
+        sharing = [agent.host for agent in AGENTS if agent.install_folder(self.workspace) == folder]
+        return prepare(release, self.host, [*self.hosts, *sharing])
 
     def skill_called(self, name: str, index: InstalledIndex) -> InstalledSkill:
         """Return the skill of this name, which need not be installed yet."""
@@ -91,7 +87,7 @@ def with_sharing_warnings(
     for release in offer.releases:
         faults = _faults_for_host(release, by_path.pop(release.path, None), destination, host)
         found = (warning("host.shared", f"{start}, {e}", release.path, hint=hint) for e in faults)
-        releases.append(with_diagnostics(release, found))
+        releases.append(release.with_diagnostics(found))
     message = f"{start}, which does not get this skill"
     lacking = [warning("host.shared", message, path, hint=hint) for path in by_path]
     return Offer(releases, (*offer.remarks, *lacking))
@@ -102,12 +98,12 @@ def _faults_for_host(
 ) -> Iterator[str]:
     if has_errors(release.diagnostics):
         return
-    [shared] = destination.prepare([release])
-    [loaded] = prepare([replace(shared, diagnostics=(), is_prepared=False)], host)
+    shared = destination.prepare(release)
+    loaded = prepare(replace(shared, diagnostics=()), host)
     yield from (f"and drops this skill: {d.message}" for d in loaded.diagnostics if d.is_error)
     if ideal is None:
         yield f"and so gets this skill, which is not meant for {host}"
-    elif ideal.files != release.files and next(destination.prepare([ideal])).files != shared.files:
+    elif ideal.files != release.files and destination.prepare(ideal).files != shared.files:
         yield f"and so gets this skill as it is rendered for {destination.host}"
 
 

@@ -1,4 +1,4 @@
-"""Plan the install or removal of one skill's files, and foresee what an upgrade would change.
+"""Plan the install or removal of one skill's files.
 
 A skill is planned as `apply` plans it, but with the release as its upstream. Only files that the
 folder's receipt proves to be ours are replaced, and nothing is written through a link.
@@ -9,36 +9,29 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from itertools import filterfalse
 from pathlib import Path
-from typing import NamedTuple
 
-from hatch_skill_overlay.compose import Base
 from hatch_skill_overlay.context.trust import trusted_paths
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
+    diagnostics_of,
     error,
     has_errors,
-    os_error,
     unique,
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan, is_stage_unchanged
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, folders_above, link_between, path_key
 from hatch_skill_overlay.disk.reader import link_target, real_path
-from hatch_skill_overlay.document.frontmatter import added_permissions, parse_frontmatter
 from hatch_skill_overlay.document.names import SKILL_FILE, WRAPPER_FILE, is_skill_file
-from hatch_skill_overlay.document.text import split_lines, text_or_none, to_lf, unified_diff
-from hatch_skill_overlay.edits.outcome import Status
-from hatch_skill_overlay.edits.replay import replay
 from hatch_skill_overlay.installed.advice import with_advice
 from hatch_skill_overlay.installed.commit import commit_skill, writing
 from hatch_skill_overlay.installed.copies import names_ever_added
 from hatch_skill_overlay.installed.decide import Wish, decide, keep_copy_of
-from hatch_skill_overlay.installed.decisions import Decision, decision_about, lost_anchor
 from hatch_skill_overlay.installed.discover import Expected, find_installed
 from hatch_skill_overlay.installed.evidence import Judge, LiveFile
 from hatch_skill_overlay.installed.installers import (
@@ -55,7 +48,6 @@ from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.reach import AgentViews
 from hatch_skill_overlay.installed.release import (
     File,
-    Offer,
     Receipt,
     Release,
     check_name,
@@ -66,20 +58,12 @@ from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.stages import Incoming
 from hatch_skill_overlay.installed.store import open_record
-from hatch_skill_overlay.installing.destination import Destination, with_sharing_warnings
-from hatch_skill_overlay.installing.packages import Package
-from hatch_skill_overlay.installing.read import LocalReader, as_upstream_wrote_it
-from hatch_skill_overlay.overlay.anchors import lost_cuts
-from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.installing.destination import Destination
+from hatch_skill_overlay.installing.forecast import Forecast
 
-_ANCHOR_STATUS = {
-    "overlay.anchor-followed": "FOLLOWED",
-    "overlay.anchor-unsure": "UNSURE",
-    "overlay.anchor-vague": "UNSURE",
-    "overlay.anchor-ambiguous": "UNSURE",
-    "overlay.anchor-missing": "LOST",
-    "overlay.section-changed": "CHANGED",
-}
+
+class _TakenError(SkillOverlayError):
+    """Somebody else's skill, file or link stands where the skill would go."""
 
 
 class Action(StrEnum):
@@ -94,33 +78,6 @@ class Action(StrEnum):
     REFUSED = "refused"
 
 
-class FileChange(NamedTuple):
-    file: str
-    change: str
-    """`added`, `removed` or `changed`."""
-    diff: str
-
-
-class AnchorStatus(NamedTuple):
-    anchor: str
-    status: str
-    path: Path
-    line: int
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """What an upgrade changes upstream, and how the user's edits and anchors fare in it."""
-
-    changes: tuple[FileChange, ...] = ()
-    anchors: tuple[AnchorStatus, ...] = ()
-    new_tools: tuple[str, ...] = ()
-    """A phrase for each way in which the new frontmatter lets the skill do more."""
-    new_needs: tuple[str, ...] = ()
-    decisions: tuple[Decision, ...] = ()
-    """One for each edit, `remove:` or `replace:` that works now and would not afterwards."""
-
-
 @dataclass(frozen=True)
 class Install:
     """The install of one skill, either planned or done."""
@@ -132,10 +89,12 @@ class Install:
     """The record of the version that was installed before."""
     plan: SkillPlan | None = None
     """The skill as it is after the install, with the user's layers. `None` if it is refused."""
-    forecast: Forecast = Forecast()
+    forecast: Forecast = field(default_factory=Forecast)
     remarks: tuple[Diagnostic, ...] = ()
     force: bool = False
     is_rollback: bool = False
+    is_taken: bool = False
+    """Whether the skill is refused because something that we did not write stands in its way."""
 
     @property
     def needs_writing(self) -> bool:
@@ -172,30 +131,6 @@ class Install:
         return replace(self.with_remarks(*reasons), action=Action.REFUSED, plan=None)
 
 
-def read_for_destination(
-    destination: Destination,
-    source: Path | Package,
-    names: Collection[str],
-    places: Places,
-    plain: bool = False,
-) -> Offer:
-    """Read a local source for this destination. With `plain`, leave out the user's variables."""
-    scope = Layer.WORKSPACE if destination.workspace else Layer.PERSONAL
-    scopes = frozenset(() if plain else [scope])
-    local = LocalReader(names, destination.host, places.lookup_for(destination.workspace), scopes)
-    offer = local.offer(source)
-    for host in destination.hosts[1:]:
-        ideal = offer.releases
-        if any(release.is_checked for release in ideal):  # Only templates differ by host.
-            ideal = []
-            with suppress(SkillOverlayError):
-                ideal = replace(local, host=host).offer(source).releases
-        offer = with_sharing_warnings(offer, destination, host, ideal)
-    if destination.workspace:
-        return Offer([as_upstream_wrote_it(each, places) for each in offer.releases], offer.remarks)
-    return offer
-
-
 def plan_installs(
     releases: Sequence[Release],
     destination: Destination,
@@ -203,10 +138,12 @@ def plan_installs(
     force: bool = False,
     is_rollback: bool = False,
 ) -> list[Install]:
-    """Check each release, and plan its files with the user's layers. This writes nothing."""
+    """Plan the files of each prepared release, with the user's layers. This writes nothing."""
     places, installs, expected = index.places, [], {}
-    for release in destination.prepare(releases):
-        name = "unnamed" if any(check_name(release.name, None)) else release.name
+    for release in releases:
+        name = release.name
+        if errors := list(check_name(name, release.path)):
+            name, release = "unnamed", release.with_diagnostics(errors)
         skill = destination.skill_called(name, index)
         installs.append(Install(release, skill, force=force, is_rollback=is_rollback))
         if release.files and not has_errors(release.diagnostics):
@@ -288,37 +225,6 @@ def plan_removal(
     return replace(removal, diagnostics=notes), saved
 
 
-def forecast_upgrade(install: Install) -> Forecast | None:
-    """Return what a planned install would change, or `None` unless it replaces another version."""
-    plan, receipt, release = install.plan, install.receipt, install.release
-    if not (plan and receipt) or receipt.files == receipt_for(release).files:
-        return None
-    from hatch_skill_overlay.pins.needs.find import find_needs
-
-    old, new = install.old_files, {name: file.data for name, file in release.files.items()}
-    old_texts, new_texts = _texts_among(old), _texts_among(new)
-    changes = []
-    for name in sorted(old.keys() | new.keys()):
-        if old_texts.get(name, old.get(name)) != new_texts.get(name, new.get(name)):
-            change = "added" if name not in old else "removed" if name not in new else "changed"
-            before, after = old_texts.get(name, ""), new_texts.get(name, "")
-            diff = unified_diff(
-                before, after, f"a/{release.name}/{name}", f"b/{release.name}/{name}"
-            )
-            changes.append(FileChange(name, change, diff))
-    old_keys = parse_frontmatter(split_lines(old_texts.get(SKILL_FILE, ""))).values
-    new_keys = parse_frontmatter(split_lines(new_texts.get(SKILL_FILE, ""))).values
-    known = {need.scope for need in find_needs(old_texts).needs}
-    needs = {need.scope: need.evidence for need in reversed(find_needs(new_texts).needs)}
-    return Forecast(
-        tuple(changes),
-        tuple(_anchor_statuses(plan)),
-        tuple(phrase for _, phrase in added_permissions(old_keys, new_keys)),
-        tuple(f"{n} ({e.file}:{e.line})" for n, e in sorted(needs.items()) if n not in known),
-        tuple(_new_decisions(plan, old, old_texts)),
-    )
-
-
 def without_ignored_warnings(found: Sequence[Diagnostic], places: Places) -> tuple[Diagnostic, ...]:
     """Apply the `ignore` setting, which never hides the reason why a skill was not installed."""
     shown = set(places.without_ignored(found))
@@ -333,7 +239,7 @@ def link_error(path: Path) -> Diagnostic:
 
 def _plan_or_refuse(install: Install, places: Places) -> Install:
     """Plan the install anew. A refusal is in the result."""
-    install = replace(install, remarks=())
+    install = replace(install, remarks=(), is_taken=False)
     if has_errors(install.release.diagnostics):
         return install.refused()
     if not install.release.files:
@@ -342,10 +248,9 @@ def _plan_or_refuse(install: Install, places: Places) -> Install:
         install = install.with_remarks(*_check_limits_stay(install))
         install = replace(install, receipt=_require_ours(install.skill.folder))
         return _plan(install, places)
-    except SkillOverlayError as problem:
-        return install.refused(*problem.diagnostics)
-    except OSError as problem:
-        return install.refused(os_error(problem, "use"))
+    except (SkillOverlayError, OSError) as problem:
+        refused = install.refused(*diagnostics_of(problem, "use"))
+        return replace(refused, is_taken=isinstance(problem, _TakenError))
 
 
 def _plan(install: Install, places: Places) -> Install:
@@ -416,14 +321,14 @@ def _require_ours(folder: Path) -> Receipt | None:
     A folder with no skill in it is free, such as one that holds only an overlay.
     """
     if link_target(folder):
-        raise SkillOverlayError(link_error(folder))
+        raise _TakenError(link_error(folder))
     receipt = read_receipt(folder)
     has_skill = reader.is_dir(folder) and any(map(is_skill_file, reader.names_in(folder)))
     other_records = (path for path in record_paths(folder) if path.name != INSTALL_RECORD)
     if has_skill and (receipt is None or any(map(reader.exists, other_records))):
         message = "this skill is your own or another installer's, and we replace only what we wrote"
         hint = "Move it away first, or choose another --scope, --host or name (--as NAME)."
-        raise SkillOverlayError(error("install.taken", message, folder, hint=hint))
+        raise _TakenError(error("install.taken", message, folder, hint=hint))
     return receipt
 
 
@@ -438,7 +343,7 @@ def _require_free_paths(install: Install) -> None:
             message = f"this is not ours, and stands where the skill's {name} would go"
             found.append(error("install.taken", message, other, hint="Move it away."))
     if found:
-        raise SkillOverlayError(*unique(found))
+        raise _TakenError(*unique(found))
 
 
 def _path_of_wrong_kind(folder: Path, name: str, dropped: Collection[str]) -> Path | None:
@@ -448,7 +353,7 @@ def _path_of_wrong_kind(folder: Path, name: str, dropped: Collection[str]) -> Pa
             return None if above in dropped else folder / above
     path = folder / name
     if reader.is_dir(path):
-        files = (each for each in reader.everything_below(path) if not reader.is_dir(each))
+        files = filterfalse(reader.is_dir, reader.everything_below(path))
         names = (f.relative_to(folder).as_posix() for f in files if f.suffix != TEMPORARY_SUFFIX)
         is_ours = all(each in dropped for each in names)
         return None if is_ours and any(name in folders_above(each) for each in dropped) else path
@@ -470,7 +375,7 @@ def _files_to_save(install: Install, lives: Mapping[str, LiveFile]) -> list[Live
         if not is_ours and (name in receipt.names or live.data != files[name].data):
             found.append(live)
     if found and not install.force:
-        raise SkillOverlayError(*(_in_the_way_error(f.name, install.skill, receipt) for f in found))
+        raise _TakenError(*(_in_the_way_error(f.name, install.skill, receipt) for f in found))
     return found
 
 
@@ -482,36 +387,3 @@ def _in_the_way_error(name: str, skill: InstalledSkill, receipt: Receipt) -> Dia
     command = f"skill-overlay edit {shlex.quote(skill.name_to_type)} --capture"
     message = "this file was changed by hand, so the skill is left as it is"
     return error("install.edited", message, path, hint=f"Record it with '{command}'; or {force}")
-
-
-def _texts_among(files: Mapping[str, bytes]) -> dict[str, str]:
-    texts = {name: text_or_none(data) for name, data in files.items()}
-    return {name: to_lf(text) for name, text in texts.items() if text is not None}
-
-
-def _anchor_statuses(plan: SkillPlan) -> Iterator[AnchorStatus]:
-    known = {
-        (d.path, d.line): _ANCHOR_STATUS[d.id] for d in plan.diagnostics if d.id in _ANCHOR_STATUS
-    }
-    absent = {(Path(each.path), each.line) for each in plan.searches if not each.is_found}
-    for overlay in plan.overlays.every:
-        for anchor in overlay.anchors:
-            place = (overlay.path, anchor.line)
-            status = known.get(place, "ABSENT" if place in absent else "FOUND")
-            yield AnchorStatus(f"{anchor.side}: {anchor.target}", status, *place)
-
-
-def _new_decisions(
-    plan: SkillPlan, old: Mapping[str, bytes], old_texts: Mapping[str, str]
-) -> Iterator[Decision]:
-    """Yield a decision for each edit or cut that works in the old files and fails in the plan."""
-    failing = [each for each in plan.edits if each.status is not Status.APPLIED]
-    failed_before: set[str] = set()
-    for name in {each.edit.file for each in failing}:
-        _, results = replay([e for e in plan.layers.edits if e.file == name], old_texts.get(name))
-        failed_before.update(each.edit.id for each in results if each.status is not Status.APPLIED)
-    yield from (decision_about(e, plan) for e in failing if e.edit.id not in failed_before)
-    base = Base(old_texts.get(SKILL_FILE, ""), None, set(old) - {SKILL_FILE}, old.__getitem__)
-    cutting = [overlay for overlay, _ in plan.lost_cuts]
-    lost_before = list(lost_cuts(cutting, base.text, plan.earlier, base.others(cutting)))
-    yield from (lost_anchor(*each, plan) for each in plan.lost_cuts if each not in lost_before)

@@ -41,6 +41,7 @@ from hatch_skill_overlay.installing.address import (
     require_safe,
 )
 from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.pins.search import as_wrapper_file
 
 _LOCK_FORMAT = 1
 _HEADING = "# Written by skill-overlay. 'skill-overlay install' restores these skills.\n"
@@ -156,10 +157,7 @@ class Lock:
             raise _invalid(found.message, self.file, entry.line, found.hint) from None
 
     def _folder_of(self, host: str) -> str:
-        agent = BY_HOST[host]
-        return str(
-            agent.project_install_folder if self.workspace else agent.personal_install_folder
-        )
+        return str(BY_HOST[host].install_folder(self.workspace))
 
 
 def lock_file(home: Home, workspace: Path | None) -> Path:
@@ -260,8 +258,6 @@ def _permission_needed(address: Address, workspace: Path | None, places: Places)
 
 def _with_wrapped_skill(path: Path, places: Places) -> list[Path]:
     """Return the path and, if it names an `X.yaml`, the file of the skill that is wrapped."""
-    from hatch_skill_overlay.pins.search import as_wrapper_file
-
     if wrapper := as_wrapper_file(path):
         from hatch_skill_overlay.pins.borrowed import find_wrapped_skill
         from hatch_skill_overlay.pins.wrapper import require_wrapper
@@ -275,12 +271,8 @@ def _with_wrapped_skill(path: Path, places: Places) -> list[Path]:
 def _read_permissions(places: Places) -> set[tuple[str, ...]]:
     """Return the stored permissions. A damaged file allows nothing."""
     path = places.home.store / _NAMED_SOURCES
-    rows = parse_stored(
-        reader.bytes_or_empty(path),
-        path,
-        _NAMED_SOURCES_FORMAT,
-        lambda d: {*map(tuple, d["sources"])},
-    )
+    data = reader.bytes_or_empty(path)
+    rows = parse_stored(data, path, _NAMED_SOURCES_FORMAT, lambda d: {*map(tuple, d["sources"])})
     return rows or set()
 
 

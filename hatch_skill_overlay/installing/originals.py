@@ -68,14 +68,12 @@ def after_upgrade(skill: InstalledSkill, places: Places) -> Mapping[str, bytes] 
     fetched, so we look for them only if a file is newer than that installer's lock.
     """
 
-    def last_written(paths: Iterable[Path]) -> int:
-        return max((reader.status(p).st_mtime_ns for p in paths if reader.is_file(p)), default=0)
-
     if skill.origin is not Origin.PLUGIN:
         if skill.has_receipt:
             return None
-        locked = last_written(record_paths(skill.workspace or places.home.path))
-        if last_written(reader.everything_below(skill.folder)) <= locked:
+        locked = max(map(reader.modified_at, record_paths(skill.workspace or places.home.path)))
+        files = filter(reader.is_file, reader.everything_below(skill.folder))
+        if all(reader.modified_at(file) <= locked for file in files):
             return None
     return _Finder(places).find_originals(skill, has_layers=False)
 
@@ -208,11 +206,7 @@ class _Finder:
 def _read_skill_files(skill: InstalledSkill, names: list[str]) -> _Files:
     """Read those of the named files that may be upstream's."""
     paths = {SKILL_FILE if name == skill.file.name else name: skill.folder / name for name in names}
-    own = (
-        name
-        for name in paths
-        if may_come_from_source(name) and name.partition("/")[0] != FILES_FOLDER
-    )
+    own = (n for n in paths if may_come_from_source(n) and n.partition("/")[0] != FILES_FOLDER)
     return {name: reader.read_bytes(paths[name]) for name in own if reader.is_file(paths[name])}
 
 

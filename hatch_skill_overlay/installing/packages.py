@@ -10,23 +10,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from hatch_skill_overlay.diagnostics import (
-    Diagnostic,
-    SkillOverlayError,
-    did_you_mean,
-    error,
-    warning,
-)
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path, stays_inside
 from hatch_skill_overlay.document.names import is_skill_file
 from hatch_skill_overlay.document.text import read_json, text_under, value_at
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installing.address import PACKAGE_PREFIX, Address, normalize_package_name
+from hatch_skill_overlay.installing.address import (
+    PACKAGE_PREFIX,
+    Address,
+    bad_source,
+    normalize_package_name,
+)
 from hatch_skill_overlay.installing.lockfile import Lock, lock_file, open_lock
+from hatch_skill_overlay.project.project import PACKAGE_SKILLS
 
 _SITE_FOLDERS = ("lib/*/site-packages", "Lib/site-packages")
-_SKILLS_IN_A_PROJECT = ("*/.agents/skills", "src/*/.agents/skills")
 
 
 class Package(NamedTuple):
@@ -49,7 +48,7 @@ class Package(NamedTuple):
         from urllib.request import url2pathname
 
         root = Path(url2pathname(urlsplit(text_under(origin, "url")).path))
-        folders = [each for pattern in _SKILLS_IN_A_PROJECT for each in reader.glob(root, pattern)]
+        folders = [each for pattern in PACKAGE_SKILLS for each in reader.glob(root, pattern)]
         paths = (path for folder in folders for path in reader.everything_below(folder))
         return root, [p.relative_to(root).as_posix() for p in paths if not reader.is_dir(p)]
 
@@ -68,13 +67,13 @@ def find_package(address: Address, places: Places) -> Package:
     if not environments:
         message = f"cannot look for {name}: no Python environment is active, and there is no .venv"
         hint = "Activate the project's environment, or run this in the project."
-        raise SkillOverlayError(error("install.source", message, hint=hint))
+        raise bad_source(message, hint)
     known = [each for environment in environments for each in _list_packages(environment)]
     if found := next((each for each in known if each.name == name), None):
         return found
     hint = f"{did_you_mean(name, [each.name for each in known])}Install it there first."
     message = f"this environment has no package '{name}'"
-    raise SkillOverlayError(error("install.source", message, environments[0], hint=hint))
+    raise bad_source(message, hint, environments[0])
 
 
 def outdated_packages(places: Places) -> Iterator[Outdated]:

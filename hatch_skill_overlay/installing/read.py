@@ -18,7 +18,14 @@ from hatch_skill_overlay.context.skill_files import (
     ListedFiles,
     SkillSource,
 )
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, note, os_error
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    MissingSkillsError,
+    SkillOverlayError,
+    error,
+    note,
+    os_error,
+)
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
@@ -29,21 +36,12 @@ from hatch_skill_overlay.document.names import (
     is_in_overlay,
     is_litter,
     is_skill_file,
-    unknown_skill_error,
     valid_name_from,
 )
 from hatch_skill_overlay.document.text import text_or_none
 from hatch_skill_overlay.document.validate import check_side_file, is_markdown
-from hatch_skill_overlay.installed.for_others import without_personal_layers
-from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.release import (
-    File,
-    Offer,
-    Release,
-    digest_of_variables,
-    own_name,
-)
-from hatch_skill_overlay.installing.address import normalize_package_name
+from hatch_skill_overlay.installed.release import File, Offer, Release, digest_of_variables
+from hatch_skill_overlay.installing.address import bad_source, normalize_package_name
 from hatch_skill_overlay.installing.archive import Archive
 from hatch_skill_overlay.installing.packages import Package
 from hatch_skill_overlay.overlay.layers import Layer
@@ -59,9 +57,15 @@ from hatch_skill_overlay.project.finder import (
     find_skills_elsewhere,
     left_out_skill_notes,
     looks_like_root,
+    require_named,
     unreadable_place_warnings,
 )
-from hatch_skill_overlay.project.links import broken_link_warnings, with_folders, works_side_by_side
+from hatch_skill_overlay.project.links import (
+    broken_link_warnings,
+    output_paths,
+    with_folders,
+    works_side_by_side,
+)
 from hatch_skill_overlay.project.outputs import as_left_out, at_source_lines
 from hatch_skill_overlay.project.project import (
     Audience,
@@ -70,9 +74,8 @@ from hatch_skill_overlay.project.project import (
     find_root,
     load_project,
 )
-from hatch_skill_overlay.project.rendering import Placement, render_project
-from hatch_skill_overlay.project.skills import BuiltSkill
-from hatch_skill_overlay.project.ways_out import has_foreign_output
+from hatch_skill_overlay.project.rendering import Placement, has_foreign_output, render_project
+from hatch_skill_overlay.project.skills import BuiltSkill, own_name
 
 _DOWNLOAD_FOLDER = re.compile(r"-(?:main|master|v?\d[\w.]*|[0-9a-f]{7,40})$|^package$")
 """How git hosts and npm name the top folder of an archive."""
@@ -105,8 +108,7 @@ class LocalReader:
         if isinstance(source, Package):
             offer = self._in_package(source).offer(self.names)
         elif not reader.exists(path):
-            message = "there is no such path"
-            raise SkillOverlayError(error("install.source", message, path, hint=_WHAT_TO_NAME))
+            raise bad_source("there is no such path", _WHAT_TO_NAME, path)
         elif reader.is_dir(path) or is_skill_file(path.name):
             offer = self._read_folder(path if reader.is_dir(path) else path.parent)
         else:
@@ -114,8 +116,10 @@ class LocalReader:
         if not offer.releases:
             message = f"this source has no {SKILL_FILE} for {self.host}"
             empty = error("source.empty", message, path, hint=_WHAT_TO_NAME)
-            raise SkillOverlayError(empty, *offer.remarks)
-        return Offer(list(map(_without_personal_text, offer.releases)), offer.remarks)
+            raise MissingSkillsError(empty, *_for_installers(offer.remarks))
+        releases = [_without_personal_text(each) for each in offer.releases]
+        releases = [replace(e, diagnostics=_for_installers(e.diagnostics)) for e in releases]
+        return Offer(releases, _for_installers(offer.remarks))
 
     def _in_package(self, package: Package) -> _FinishedSkills:
         root, names = package.list_files()
@@ -174,7 +178,7 @@ class LocalReader:
             project,
             Audience.PUBLIC,
             host=self.host,
-            form=Placement.SEPARATE,
+            form=Placement.INSTALLED,
             installer=self._find_overlays,
         )
         rendering = render(names=self.names, layers=layers, sources=sources)
@@ -182,7 +186,7 @@ class LocalReader:
         own = [skill.source for skill in rendering.skills if self._has_users_overlay(skill)]
         plain = {skill.source: skill for skill in render(layers=frozenset(), sources=own).skills}
         releases = [_as_release(plain.get(each.source, each), project) for each in rendering.skills]
-        return Offer(releases, _for_installers(rendering.remarks))
+        return Offer(releases, rendering.remarks)
 
     def _find_overlays(self, names: Sequence[str], called: Collection[str]) -> Sequence[Overlay]:
         return self.lookup.find(self.scopes, names, None, called, scopes=self.scopes)[0]
@@ -208,28 +212,22 @@ class _FinishedSkills:
     def offer(self, names: Collection[str]) -> Offer:
         """Return the skills with these names, or all. The source may have none."""
         found, others = self._search()
-        sources = self._pick(names, found, others) if names else found.skills
+        sources = found.skills
+        if names and sources:
+            sources = require_named(names, [sources, found.nested, others], self._name_of)
         neighbours = {self._name_of(source): source for source in (*found.skills, *sources)}
 
         @cache
         def paths_of(name: str) -> set[str]:
-            if (source := neighbours.get(name)) is None:
-                return set()
-            files = skill_contents(source, self.selection).files
-            names = (path.relative_to(source.folder).as_posix() for path in files)
-            return with_folders([SKILL_FILE, *names])
+            source = neighbours.get(name)
+            return output_paths(source, self.selection, in_project=False) if source else set()
 
         releases = [self._read_skill(source, paths_of) for source in sources]
+        if names:
+            return Offer(releases, ())
         root, folders = self.selection.root, [source.folder for source in others]
-        remarks = (
-            ()
-            if names
-            else (
-                *unreadable_place_warnings(found),
-                *left_out_skill_notes(found, folders, [root], root),
-            )
-        )
-        return Offer(releases, _for_installers(remarks))
+        left_out = left_out_skill_notes(found, folders, [root], root)
+        return Offer(releases, (*unreadable_place_warnings(found), *left_out))
 
     def _search(self) -> tuple[Found, list[SkillSource]]:
         """Return the skills to take, and the skills that lie elsewhere and are left out.
@@ -245,24 +243,6 @@ class _FinishedSkills:
         taken = [s for s in others if not found.skills or (is_wheel and ".agents" in s.file.parts)]
         found.skills += taken
         return found, [source for source in others if source not in taken]
-
-    def _pick(
-        self, names: Collection[str], found: Found, others: Sequence[SkillSource]
-    ) -> list[SkillSource]:
-        """Return the named skills. A nested or hidden skill counts if no other has the name."""
-        chosen: list[SkillSource] = []
-        unknown = []
-        for name in names:
-            for group in (found.skills, found.nested, others):
-                if matches := [s for s in group if name in s.accepted_names(self._name_of(s))]:
-                    chosen += matches
-                    break
-            else:
-                unknown.append(name)
-        if unknown and found.skills:
-            known = {source.label(self._name_of(source)) for source in found.skills}
-            raise SkillOverlayError(*(unknown_skill_error(name, known) for name in unknown))
-        return list(dict.fromkeys(chosen))
 
     def _name_of(self, source: SkillSource) -> str:
         """Return the folder's name; or the frontmatter's, where the folder's says nothing."""
@@ -293,8 +273,7 @@ class _FinishedSkills:
 
         for inner, file in files.items():
             found += at_source_lines(_check_file(inner, file, source.folder, works), paths[inner])
-        diagnostics = _for_installers(found)
-        release = Release(name, files, self.version, self.label, source.file, diagnostics)
+        release = Release(name, files, self.version, self.label, source.file, tuple(found))
         return replace(release, plugin=source.plugin, project=self.project)
 
 
@@ -304,27 +283,8 @@ def read_file(path: Path, bounds: Bounds) -> File:
         message = "this is a link to an overlay, into .git, or to a file outside the source"
         hint = "Replace the link by a copy, or install from the folder that it leads to."
         raise SkillOverlayError(error("source.link", message, path, hint=hint))
-    if not reader.is_file(path):
-        message = "this is neither a file nor a folder"
-        raise SkillOverlayError(error("file.inaccessible", message, path, hint="Remove it."))
-    return File(read_bytes(path), reader.status(path).st_mode & 0o777)
-
-
-def as_upstream_wrote_it(release: Release, places: Places) -> Release:
-    """Return the release without personal layers, or with an error if they cannot be taken off."""
-    if release.path is None or SKILL_FILE not in release.files:
-        return release
-    contents = {name: file.data for name, file in release.files.items()}
-    try:
-        contents, found = without_personal_layers(release.path, contents, places)
-    except SkillOverlayError as problem:
-        return replace(release, files={}, diagnostics=problem.diagnostics)
-    files = {name: replace(release.files[name], data=data) for name, data in contents.items()}
-    return with_diagnostics(replace(release, files=files), found)
-
-
-def with_diagnostics(release: Release, found: Iterable[Diagnostic]) -> Release:
-    return replace(release, diagnostics=(*release.diagnostics, *found))
+    mode = reader.regular_file_status(path).st_mode
+    return File(read_bytes(path), mode & 0o777)
 
 
 def _in_archive(archive: Archive) -> _FinishedSkills:
@@ -349,9 +309,7 @@ def _in_archive(archive: Archive) -> _FinishedSkills:
 
 
 def _as_release(skill: BuiltSkill, project: Project) -> Release:
-    # Installed skills lie side by side, so `prepare` judges their names.
-    found = [each for each in _for_installers(skill.diagnostics) if each.id != "name.duplicate"]
-    files = {}
+    files, found = {}, list(skill.diagnostics)
     for file in skill.files:
         try:
             files[file.path] = File(file.read(), file.mode)
@@ -371,10 +329,7 @@ def _check_file(
     text = text_or_none(file.data) or ""
     found = [] if name == SKILL_FILE else list(check_side_file(name, text))
     for link in relative_links(text, name) if is_markdown(name) else ():
-        if not (
-            works(link.target)
-            or (link.target_from_skill_folder and works(link.target_from_skill_folder))
-        ):
+        if not (works(link.target) or (link.from_skill_folder and works(link.from_skill_folder))):
             found += broken_link_warnings(link, name, reader.exists(folder / link.target))
     return found
 
@@ -386,12 +341,8 @@ def _without_personal_text(release: Release) -> Release:
         text = "" if name == SKILL_FILE else text_or_none(file.data) or ""
         if (shared := without_personal_blocks(text, name)) != text:
             files[name] = replace(file, data=shared.encode())
-            found.append(
-                personal_blocks_cut_warning(
-                    release.path.parent / name if release.path else Path(name)
-                )
-            )
-    return with_diagnostics(replace(release, files=files), found)
+            found.append(personal_blocks_cut_warning((release.path or Path()).parent / name))
+    return replace(release, files=files).with_diagnostics(found)
 
 
 def _for_installers(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
@@ -399,5 +350,5 @@ def _for_installers(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]
     return tuple(
         replace(each, hint=_HINTS_FOR_INSTALLERS.get(each.id, each.hint))
         for each in diagnostics
-        if not each.id.startswith(("advice.", "file.unloadable", "source.excludable"))
+        if not each.is_for_author
     )

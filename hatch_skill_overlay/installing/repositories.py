@@ -24,16 +24,16 @@ from urllib.parse import unquote
 from hatch_skill_overlay.diagnostics import SkillOverlayError, did_you_mean, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import UNUSED_SECONDS, cache_folder
-from hatch_skill_overlay.disk.limits import GIT_SECONDS
 from hatch_skill_overlay.disk.paths import is_portable
 from hatch_skill_overlay.document.secrets import REDACTED, redact_logins
-from hatch_skill_overlay.document.text import digest
+from hatch_skill_overlay.document.text import digest, printable
 from hatch_skill_overlay.installing.address import PROTOCOLS, Address
 
 _T = TypeVar("_T")
 _Progress = Callable[[str], None]
 
 _TIME_LIMIT_VARIABLE = "SKILL_OVERLAY_GIT_TIMEOUT"
+_USUAL_TIME_LIMIT = 300
 _COMMITS_KEPT = 5
 _IN_USE_SECONDS = 3600
 _HISTORY_DEPTH = 500
@@ -256,7 +256,7 @@ def _require_success(done: _GitOutput, address: Address) -> None:
     if not done.has_failed:
         return
     line = re.search(r"(?:^|\r)(?:fatal|error|ssh): ([^\r\n]*)", done.stderr, re.MULTILINE)
-    reason = "".join(filter(str.isprintable, line[1])) if line else "git was stopped"
+    reason = printable(line[1]) if line else "git was stopped"
     url = address.location
     if _LOGIN_REFUSED.search(done.stderr):
         message = f"{url} refused the login, or is not there: {reason}"
@@ -271,7 +271,7 @@ def _require_success(done: _GitOutput, address: Address) -> None:
 
 def _time_limit() -> float:
     try:
-        return float(os.environ.get(_TIME_LIMIT_VARIABLE) or GIT_SECONDS)
+        return float(os.environ.get(_TIME_LIMIT_VARIABLE) or _USUAL_TIME_LIMIT)
     except ValueError:
         message, hint = f"{_TIME_LIMIT_VARIABLE} is not a number", "Give seconds, such as 600."
         raise SkillOverlayError(error("settings.invalid", message, hint=hint)) from None

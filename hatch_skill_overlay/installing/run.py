@@ -25,13 +25,13 @@ from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.installers import INSTALL_RECORD
 from hatch_skill_overlay.installed.names import InstalledIndex, matching
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.release import File, Receipt, Release
+from hatch_skill_overlay.installed.release import File, Receipt, Release, receipt_for
 from hatch_skill_overlay.installing.destination import Destination, destinations
+from hatch_skill_overlay.installing.forecast import forecast_upgrade
 from hatch_skill_overlay.installing.install import (
     Action,
     Install,
     commit_install,
-    forecast_upgrade,
     plan_installs,
     plan_removal,
 )
@@ -69,9 +69,10 @@ class HoldRule:
 
     def apply(self, install: Install) -> Install:
         """Return the planned install with its forecast, and held if there is a reason."""
-        if (forecast := forecast_upgrade(install)) is None:
+        plan, receipt, release = install.plan, install.receipt, install.release
+        if not (plan and receipt) or receipt.files == receipt_for(release).files:
             return install
-        install = replace(install, forecast=forecast)
+        install = replace(install, forecast=forecast_upgrade(plan, install.old_files, release))
         reasons = list(self._pin_errors(install)) or list(self._decision_errors(install))
         return replace(install.with_remarks(*reasons), action=Action.HELD) if reasons else install
 

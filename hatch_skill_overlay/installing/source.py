@@ -10,6 +10,7 @@ from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
+    MissingSkillsError,
     SkillOverlayError,
     error,
     note,
@@ -19,18 +20,19 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import lies_in
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import decode, digest, split_lines, text_or_none
+from hatch_skill_overlay.document.text import decode, digest, text_or_none
+from hatch_skill_overlay.document.yaml_editor import with_frontmatter_value
+from hatch_skill_overlay.installed.for_others import without_personal_layers
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.release import File, Offer, Release
+from hatch_skill_overlay.installed.release import File, Offer, Release, distinct
 from hatch_skill_overlay.installing.address import Address, SourceKind
-from hatch_skill_overlay.installing.destination import Destination
-from hatch_skill_overlay.installing.install import read_for_destination
+from hatch_skill_overlay.installing.destination import Destination, with_sharing_warnings
 from hatch_skill_overlay.installing.lockfile import Lock, LockEntry, lock_source_text, portable_path
 from hatch_skill_overlay.installing.packages import Package, find_package
-from hatch_skill_overlay.installing.read import with_diagnostics
+from hatch_skill_overlay.installing.read import LocalReader
 from hatch_skill_overlay.installing.repositories import Repositories
+from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.pins.search import as_wrapper_file
 from hatch_skill_overlay.project.personal import Screen
 
@@ -69,7 +71,7 @@ class Wanted:
 
     def with_remarks(self, *found: Diagnostic) -> Wanted:
         """Return a copy with more diagnostics. An error among them refuses the skill."""
-        return replace(self, release=with_diagnostics(self.release, found))
+        return replace(self, release=self.release.with_diagnostics(found))
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,10 @@ class OpenSource:
     """A folder, an archive, an `X.yaml`, or a repository's files in the cache."""
     commit: str = ""
     package: Package | None = None
+
+    @classmethod
+    def at(cls, path: Path) -> OpenSource:
+        return cls(Address(SourceKind.PATH, str(path)), path)
 
     @property
     def path(self) -> Path:
@@ -94,7 +100,7 @@ class OpenSource:
     def below(self, folder: Path) -> OpenSource:
         """Return the source that is just one folder of this source."""
         if not self.commit:
-            return OpenSource(Address(SourceKind.PATH, str(folder)), folder)
+            return OpenSource.at(folder)
         inner = "/".join(folder.relative_to(self.root).parts)
         return replace(self, address=replace(self.address, path=inner))
 
@@ -107,15 +113,33 @@ class OpenSource:
 
             return Offer([require_installable(wrapper, names, places).release()], ())
         require_folder(self)
-        releases, remarks = read_for_destination(
-            destination, self.package or self.path, names, places, plain
+        scope = Layer.WORKSPACE if destination.workspace else Layer.PERSONAL
+        lookup, scopes = (
+            places.lookup_for(destination.workspace),
+            frozenset(() if plain else [scope]),
         )
+        local = LocalReader(names, destination.host, lookup, scopes)
+        releases, remarks = self._read_for_each_host(local, destination)
+        if destination.workspace:
+            releases = [_as_upstream_wrote_it(each, places) for each in releases]
         if self.commit:
             releases = [replace(_with_lfs_warning(e), source=self.address.name) for e in releases]
             remarks += tuple(self._submodule_remarks(releases))
         elif destination.workspace and not self.package:
             releases = _with_personal_text_errors(releases, places)
         return Offer(releases, remarks)
+
+    def _read_for_each_host(self, local: LocalReader, destination: Destination) -> Offer:
+        """Return the first host's skills, with warnings where another host needs other files."""
+        offer = local.offer(self.package or self.path)
+        for host in destination.hosts[1:]:
+            ideal = offer.releases
+            if any(release.is_checked for release in ideal):  # Only templates differ by host.
+                ideal = []
+                with suppress(SkillOverlayError):
+                    ideal = replace(local, host=host).offer(self.package or self.path).releases
+            offer = with_sharing_warnings(offer, destination, host, ideal)
+        return offer
 
     def _submodule_remarks(self, releases: Sequence[Release]) -> Iterator[Diagnostic]:
         """Name the submodules: in a warning if one lies among the skills, or else in a note."""
@@ -143,21 +167,19 @@ class SourceForDestination:
     def wanted(self, releases: Sequence[Release], names: Collection[str] = ()) -> list[Wanted]:
         """Want these releases under their own names. The user's `names` may name a plugin too."""
         typed = {name.rpartition(":")[2]: name for name in names}
-        prepared = self.destination.prepare(releases)
+        prepared = distinct(map(self.destination.prepare, releases))
         return [self._with_entry(each, typed.get(each.name, each.name)) for each in prepared]
 
     def wanted_as(self, releases: Sequence[Release], skill: str, name: str) -> Wanted:
         """Want the skill that the source calls `skill`, to be installed as `name`."""
-        renamed = [_renamed(each, name) for each in releases]
-        return self._with_entry(next(self.destination.prepare(renamed)), skill)
+        prepared = distinct(self.destination.prepare(_renamed(each, name)) for each in releases)
+        return self._with_entry(next(prepared), skill)
 
     def find(self, skills: Collection[str]) -> dict[str, list[Release]]:
         """Return the releases of each of these skills that the source still has."""
         try:
             releases = self.source.offer(self.destination, skills, self.places).releases
-        except SkillOverlayError as problem:
-            if any(d.id not in ("skill.unknown", "source.empty") for d in problem.diagnostics):
-                raise
+        except MissingSkillsError:
             # Halving finds the few that are gone without a search of the source for each skill.
             ordered, middle = list(skills), len(skills) // 2
             return self.find(ordered[:middle]) | self.find(ordered[middle:]) if middle else {}
@@ -197,7 +219,7 @@ class SourceForDestination:
             # Some templates render only with the user's variables.
             with suppress(SkillOverlayError):
                 plain = self.source.offer(self.destination, [skill], self.places, plain=True)
-                return next(self.destination.prepare([_renamed(plain.releases[0], release.name)]))
+                return self.destination.prepare(_renamed(plain.releases[0], release.name))
         return release
 
 
@@ -222,7 +244,7 @@ def require_folder(source: OpenSource) -> None:
     ):
         message = f"{address.location} has no '{address.path}' at {source.commit[:7]}"
         hint = f"'skill-overlay install {address.location} --list' shows what it has."
-        raise SkillOverlayError(error("source.empty", message, hint=hint))
+        raise MissingSkillsError(error("source.empty", message, hint=hint))
 
 
 def lock_digest(files: Mapping[str, File]) -> str:
@@ -232,6 +254,19 @@ def lock_digest(files: Mapping[str, File]) -> str:
         data = file.data if b"\0" in file.data else file.data.replace(b"\r\n", b"\n")
         listing += f"{digest(data)} {name}\n"
     return f"sha256:{digest(listing.encode(errors='surrogateescape'))}"
+
+
+def _as_upstream_wrote_it(release: Release, places: Places) -> Release:
+    """Return the release without personal layers, or with an error if they cannot be taken off."""
+    if release.path is None or SKILL_FILE not in release.files:
+        return release
+    contents = {name: file.data for name, file in release.files.items()}
+    try:
+        contents, found = without_personal_layers(release.path, contents, places)
+    except SkillOverlayError as problem:
+        return replace(release, files={}, diagnostics=problem.diagnostics)
+    files = {name: replace(release.files[name], data=data) for name, data in contents.items()}
+    return replace(release, files=files).with_diagnostics(found)
 
 
 def _with_personal_text_errors(releases: Sequence[Release], places: Places) -> list[Release]:
@@ -250,7 +285,7 @@ def _with_personal_text_errors(releases: Sequence[Release], places: Places) -> l
     for found in screen.judge(files, needed=files.keys()).diagnostics:
         if found.is_error and found.path:
             errors.setdefault(files[found.path][0], []).append(found)
-    return [with_diagnostics(each, errors.get(each.path, ())) for each in releases]
+    return [each.with_diagnostics(errors.get(each.path, ())) for each in releases]
 
 
 def _with_lfs_warning(release: Release) -> Release:
@@ -259,18 +294,14 @@ def _with_lfs_warning(release: Release) -> Release:
         return release
     message = f"Git LFS is not run, so these files hold only its pointer: {some_of(pointers)}"
     hint = "If you need them, clone the repository and install from the folder."
-    return with_diagnostics(release, [warning("git.left-out", message, release.path, hint=hint)])
+    return release.with_diagnostics([warning("git.left-out", message, release.path, hint=hint)])
 
 
 def _renamed(release: Release, name: str) -> Release:
     """Return the release under a new name, also in its frontmatter, which some agents go by."""
     if name == release.name or SKILL_FILE not in release.files:
         return release
-    from hatch_skill_overlay.document.yaml_editor import with_value
-
-    main = release.files[SKILL_FILE]
-    lines = split_lines(decode(main.data, release.path))
-    if stop := body_start(lines):
-        block = with_value("".join(lines[: stop - 1]), release.path or Path(), ["name"], name)
-        main = replace(main, data=(block + "".join(lines[stop - 1 :])).encode())
-    return replace(release, name=name, files={**release.files, SKILL_FILE: main})
+    main, path = release.files[SKILL_FILE], release.path or Path()
+    text = with_frontmatter_value(decode(main.data, release.path), path, "name", name)
+    files = {**release.files, SKILL_FILE: replace(main, data=text.encode())}
+    return replace(release, name=name, files=files)

@@ -1,6 +1,6 @@
 """Choose the version of each skill that a command wants. Nothing here writes.
 
-install SOURCE       from_source          what the source has now
+install SOURCE       wanted_from_source   what the source has now
 install              locked_versions      exactly what the lock says
 update [--to REF]    newest_versions      the newest commit of the locked ref, or of REF
 update --rollback    previous_versions    what was installed before
@@ -25,8 +25,14 @@ from hatch_skill_overlay.diagnostics import (
     warning,
 )
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import are_nested
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.names import INSTALL_LOCK, SKILL_FILE, WRAPPER_FILE, is_valid_name
+from hatch_skill_overlay.document.names import (
+    INSTALL_LOCK,
+    SKILL_FILE,
+    WRAPPER_FILE,
+    require_valid_name,
+)
 from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.installers import record_in
 from hatch_skill_overlay.installed.names import InstalledIndex
@@ -127,7 +133,7 @@ def select_locked(
 def skills_of_lock(lock: Lock, names: Sequence[str], places: Places) -> Iterator[Wanted]:
     """Yield the named skills, or all, once for each folder. Their files are not read yet."""
     for entry in (each for each in lock.entries if not names or each.name in names):
-        unread = Release(entry.name, {}, None, entry.source, is_prepared=True)
+        unread = Release(entry.name, {}, None, entry.source)
         for destination in destinations(places, lock.scope, entry.hosts, lock.workspace):
             yield Wanted(unread, destination, lock, replace(entry, hosts=destination.hosts))
 
@@ -197,7 +203,7 @@ def previous_versions(
             continue
         goal = replace(each, entry=replace(old, hosts=each.entry.hosts, line=None))
         if release := stores[each.lock.file].load_files(old):
-            found.append(replace(goal, release=next(each.destination.prepare([release]))))
+            found.append(replace(goal, release=each.destination.prepare(release)))
         elif old.digest == each.entry.digest and (release := _read_installed(goal, index)):
             found.append(replace(goal, release=release))
         else:
@@ -276,15 +282,12 @@ def _read_installed(wanted: Wanted, index: InstalledIndex) -> Release | None:
     plan = plan_skill(skill, index.places, named=receipt.files)
     upstream = {file.live.name: file.live.upstream for file in plan.files}
     if release := installed_release(skill.folder, receipt, upstream, wanted.entry):
-        return replace(release, version=wanted.entry.version or release.version, is_prepared=True)
+        return replace(release, version=wanted.entry.version or release.version)
     return None
 
 
 def _require_one_skill(releases: Sequence[Release], new_name: str) -> None:
-    if not is_valid_name(new_name):
-        message = f"{new_name!r} is not a valid name for a skill"
-        hint = "Use lower-case letters, digits and single hyphens."
-        raise SkillOverlayError(error("name.invalid", message, hint=hint))
+    require_valid_name(new_name)
     if len(names := {release.name for release in releases}) > 1:
         message = f"--as names one skill, and this would install {some_of(names)}"
         hint = "Name the skill that you want after the source."
@@ -379,7 +382,7 @@ def _is_same_source(old: LockEntry, wanted: Wanted) -> bool:
         return False
     before, now = wanted.lock.address_of(old), wanted.lock.address_of(new)
     if before.kind is now.kind is SourceKind.GIT:
-        is_nested = _are_nested(PurePath(before.path), PurePath(now.path))
+        is_nested = are_nested(PurePath(before.path), PurePath(now.path))
         return before.repository == now.repository and is_nested
     is_built = any(
         each.kind is SourceKind.PACKAGE or ARCHIVE_ENDING.search(each.name)
@@ -388,7 +391,7 @@ def _is_same_source(old: LockEntry, wanted: Wanted) -> bool:
     if old.project and new.project and (is_built or old.project not in _COMMON_PROJECT_NAMES):
         return old.project == new.project
     are_local = before.is_local and now.is_local
-    if are_local and _are_nested(real_path(Path(before.location)), real_path(Path(now.location))):
+    if are_local and are_nested(real_path(Path(before.location)), real_path(Path(now.location))):
         return True
     if before.name == now.name:
         return are_local and not reader.exists(before.location)  # It was moved.
@@ -401,10 +404,6 @@ def _may_be_same_source(label: str, release: Release) -> bool:
     names = {release.name, release.project, release.source, *folders} - {""}
     is_just_the_skill = _without_version(release.source) == normalize_package_name(release.name)
     return is_just_the_skill or _without_version(label) in map(_without_version, names)
-
-
-def _are_nested(one: PurePath, other: PurePath) -> bool:
-    return one.is_relative_to(other) or other.is_relative_to(one)
 
 
 def _without_version(name: str) -> str:

@@ -7,15 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from hatch_skill_overlay.context.settings import KEYS, Table
-from hatch_skill_overlay.diagnostics import (
-    Diagnostic,
-    SkillOverlayError,
-    did_you_mean,
-    error,
-    os_error,
-    unique,
-)
+from hatch_skill_overlay.context.settings import KEYS, Table, read_values
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, diagnostics_of, unique
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.installed.commit import plan_skill
@@ -28,7 +21,7 @@ from hatch_skill_overlay.mkdocs.watching import Cache
 from hatch_skill_overlay.overlay.layers import LAYERS_VARIABLE, Layer, layers_from_environment
 from hatch_skill_overlay.pins.lint import CheckedWrapper, check_wrapper_files
 from hatch_skill_overlay.pins.search import wrapper_files
-from hatch_skill_overlay.project.build import needed_partial_notes, unpublished_file_test
+from hatch_skill_overlay.project.build import skill_cache_key, unpublished_file_test
 from hatch_skill_overlay.project.finder import skill_at
 from hatch_skill_overlay.project.personal import Screen
 from hatch_skill_overlay.project.project import (
@@ -44,7 +37,6 @@ from hatch_skill_overlay.project.rendering import (
     require_skills,
     screen_for,
 )
-from hatch_skill_overlay.project.reuse import skill_cache_key
 
 
 @dataclass(frozen=True)
@@ -80,8 +72,13 @@ def plan_preview(
     root = find_root(here) or here
     preview = Preview(Paths(root, is_local))
     try:
-        preview = Preview(Paths(root, is_local, _site_folder(options)))
-        settings, wants_installed = _settings_among(options), options.values.get("installed")
+        problems: list[Diagnostic] = []
+        values = read_values(replace(options, label=""), _OPTION_READERS, problems)
+        preview = Preview(Paths(root, is_local, values.get("path", "skills")))
+        if problems:
+            raise SkillOverlayError(*problems)
+        settings = replace(options, values={k: v for k, v in options.values.items() if k in KEYS})
+        wants_installed = values.get("installed")
         project, places = load_project(root, settings), places_seen_from(here, settings)
         if not is_local:
             layers = choose_layers(project, Audience.PUBLIC)
@@ -98,55 +95,39 @@ def plan_preview(
         if wants_installed and is_local:
             preview = _with_installed_skills(preview, places, cache)
         return _with_wrappers(preview, wrappers, places) if wrappers else preview
-    except SkillOverlayError as problem:
-        return replace(last or preview, problems=problem.diagnostics)
-    except OSError as problem:
-        return replace(last or preview, problems=(os_error(problem, "read"),))
+    except (SkillOverlayError, OSError) as problem:
+        return replace(last or preview, problems=diagnostics_of(problem, "read"))
 
 
-def _site_folder(options: Table) -> str:
-    path = options.values["path"]
-    if isinstance(path, str) and stays_inside(path.strip("/")):
-        return path.strip("/")
-    raise _invalid_option(options, "path", "Name a folder of the site, such as: skills")
+def _parse_site_folder(value: object) -> str:
+    if not (isinstance(value, str) and stays_inside(value.strip("/"))):
+        raise ValueError("Name a folder of the site, such as: skills")
+    return value.strip("/")
 
 
-def _settings_among(options: Table) -> Table:
-    """Return the plugin's options that are settings of the project. Raise for a wrong option."""
-    if not isinstance(options.values.get("installed", False), bool):
-        raise _invalid_option(options, "installed", "Use true or false.")
-    known, problems = ("path", "installed", *KEYS), []
-    for key in options.values:
-        if key not in known:
-            message, line = f"'{key}' is not an option of the plugin", options.line_of(key)
-            hint = f"{did_you_mean(key, known)}The options are: {', '.join(known)}."
-            problems.append(error("settings.invalid", message, options.path, line, hint))
-    if problems:
-        raise SkillOverlayError(*problems)
-    return replace(options, values={k: v for k, v in options.values.items() if k in KEYS})
+def _parse_switch(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("Use true or false.")
+    return value
 
 
-def _invalid_option(options: Table, key: str, hint: str) -> SkillOverlayError:
-    message, line = f"'{key}' cannot be {options.values[key]!r}", options.line_of(key)
-    return SkillOverlayError(error("settings.invalid", message, options.path, line, hint))
+# The project's own settings are checked when it is loaded.
+_OPTION_READERS = {"path": _parse_site_folder, "installed": _parse_switch} | dict.fromkeys(
+    KEYS, str
+)
 
 
 def _with_project_skills(preview: Preview, project: Project, cache: Cache) -> Preview:
     hosts = dict.fromkeys([project.settings.host, *project.settings.hosts])
     if preview.paths.is_local:
         renderings = [_render_changed_skills(project, host, cache) for host in hosts]
-        problems = [found for each in renderings for found in each.diagnostics]
     else:
-        renderings, problems, notices = [], [], []
-        for host in hosts:
-            rendering = render_project(project, Audience.PUBLIC, host=host, target="site")
-            renderings.append(rendering)
-            problems += [*rendering.diagnostics, *needed_partial_notes(rendering)]
-            notices += rendering.notices()
+        renderings = [
+            render_project(project, Audience.PUBLIC, host=host, target="site") for host in hosts
+        ]
+        notices = [line for each in renderings for line in each.notices()]
         if Layer.PERSONAL in (layers_from_environment() or ()):
-            notices.append(
-                f"A built site never has personal text, whatever {LAYERS_VARIABLE} says."
-            )
+            notices += [f"A built site never has personal text, whatever {LAYERS_VARIABLE} says."]
         preview = replace(
             preview,
             notices=tuple(dict.fromkeys(notices)),
@@ -154,7 +135,8 @@ def _with_project_skills(preview: Preview, project: Project, cache: Cache) -> Pr
             screen=renderings[0].screen,
         )
     views = _project_views(renderings, preview.paths, cache)
-    return replace(preview, views=tuple(views), log_only=tuple(problems))
+    problems = tuple(found for each in renderings for found in each.diagnostics)
+    return replace(preview, views=tuple(views), log_only=problems)
 
 
 def _with_skills_found(project: Project, cache: Cache, host: str | None = None) -> Project:
@@ -231,8 +213,7 @@ def _with_wrappers(preview: Preview, files: Sequence[Path], places: Places) -> P
     for governed in wrappers:
         if borrowed := governed.borrowed:
             by_skill.setdefault(real_path(borrowed.file), []).append(governed)
-            has_secret = any(found.id == "secret.found" for found in governed.diagnostics)
-            if not (borrowed.plan or has_secret):
+            if not (borrowed.plan or governed.has_secret):
                 vendored[real_path(borrowed.file)] = borrowed.file
     # A borrowed skill is somebody else's work, so it gets a page only on the user's computer.
     if preview.paths.is_local:

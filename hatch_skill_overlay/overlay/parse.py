@@ -1,4 +1,4 @@
-"""Read an overlay's frontmatter: the keys that it changes, its variables and its skills."""
+"""Parse an overlay: its sections, their anchors, and the frontmatter with keys and variables."""
 
 from __future__ import annotations
 
@@ -427,16 +427,10 @@ def _check_lines(lines: Sequence[str], structure: Outline, path: Path) -> Iterat
             yield warning("overlay.own-comment", message, path, number, "Remove the line.")
         elif kind is not LineKind.FRONTMATTER:
             kept.append((number, line))
-    for found in (*check_live_syntax(kept), *check_invisible("".join(lines))):
-        yield replace(found, path=path)
     start = structure.kinds.count(LineKind.FRONTMATTER)
-    for found in check_leftovers(["\n"] * start + [*lines[start:]]):
-        if found.id.startswith("placeholder."):
-            message = "a placeholder in an overlay is not filled; the agent reads it as it is"
-            hint = "Remove it, or put it in backticks."
-            yield warning("overlay.placeholder", message, path, found.line, hint)
-        else:
-            yield replace(found, path=path)
+    leftovers = check_leftovers(["\n"] * start + [*lines[start:]], in_overlay=True)
+    for found in (*check_live_syntax(kept), *check_invisible("".join(lines)), *leftovers):
+        yield replace(found, path=path)
 
 
 def _sections(

@@ -190,7 +190,7 @@ def _change_key(
     """Make the change in the frontmatter's lines, and return the key's old and new entry."""
     # YAML is slow to import, and few overlays change a key.
     from hatch_skill_overlay.document.appending import append_to_entry
-    from hatch_skill_overlay.document.yaml_loader import entry_value
+    from hatch_skill_overlay.document.yaml_loader import entry_value, table_or_none
 
     texts = [to_lf(line.text) for line in block]
     # Of a key that is set twice, the last entry counts.
@@ -203,9 +203,10 @@ def _change_key(
         message = f"the skill's '{change.key}' is no text and no list, so it cannot be added to"
         hint = "Give its whole value below 'set'."
         raise SkillOverlayError(error("overlay.key", message, overlay.path, change.line, hint))
-    if entry and (table := _table_in(texts)) is not None:
+    if entry and (table := table_or_none("".join(texts))) is not None:
         is_misread = change.is_addition and entry_value(old) != table.get(change.key)
-        if is_misread or _table_in([*texts[: entry.start], new, *texts[entry.stop :]]) is None:
+        changed = "".join([*texts[: entry.start], new, *texts[entry.stop :]])
+        if is_misread or table_or_none(changed) is None:
             message = f"the skill's '{change.key}' is written so that it cannot be changed alone"
             hint = "It has a YAML anchor, or lines that are not indented. Use 'skill-overlay edit'."
             raise SkillOverlayError(error("overlay.key", message, overlay.path, change.line, hint))
@@ -218,14 +219,3 @@ def _change_key(
         for repeat in reversed(repeats):
             del block[repeat.start : repeat.stop]
     return old, new
-
-
-def _table_in(lines: Iterable[str]) -> dict[object, object] | None:
-    """Return the mapping that the lines of YAML make, or `None` if they make none."""
-    from hatch_skill_overlay.document.yaml_loader import YAML_ERRORS, load
-
-    try:
-        table = load("".join(lines)) or {}
-    except YAML_ERRORS:
-        return None
-    return table if isinstance(table, dict) else None

@@ -12,7 +12,6 @@ from itertools import pairwise, takewhile
 
 from hatch_skill_overlay.pins.needs import commands as shell
 from hatch_skill_overlay.pins.needs.commands import EVERYDAY_WORDS, KNOWN_PROGRAMS, word_set
-from hatch_skill_overlay.pins.needs.model import Need, NeedsFound
 from hatch_skill_overlay.pins.scopes import (
     FS_READ,
     FS_WRITE,
@@ -24,6 +23,8 @@ from hatch_skill_overlay.pins.scopes import (
     WEB_READ,
     WEB_WRITE,
     WRITE_SCOPES,
+    Need,
+    NeedsFound,
 )
 from hatch_skill_overlay.pins.wrapper import DENIABLE_COMMAND
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, error, some_of, warning
 from hatch_skill_overlay.document.names import WRAPPER_FILE
-from hatch_skill_overlay.pins.needs.model import CitedLine, Need
 from hatch_skill_overlay.pins.scopes import (
     CLAUDE_TOOLS,
     FS_READ,
@@ -18,6 +17,8 @@ from hatch_skill_overlay.pins.scopes import (
     SHELL,
     WEB_FETCH,
     WEB_READ,
+    CitedLine,
+    Need,
     grants_tool,
     meets,
     our_tool_name,

@@ -13,10 +13,10 @@ from hatch_skill_overlay.document.secrets import (
     redact_logins,
     redact_secrets_from,
 )
-from hatch_skill_overlay.document.text import digest, to_lf
+from hatch_skill_overlay.document.text import digest, printable, to_lf
 from hatch_skill_overlay.document.validate import check_invisible
 from hatch_skill_overlay.pins.borrowed import BorrowedSkill
-from hatch_skill_overlay.pins.needs.model import NeedsFound, printable
+from hatch_skill_overlay.pins.scopes import NeedsFound
 from hatch_skill_overlay.pins.wrapper import Wrapper
 
 Finding = tuple[str, Diagnostic]

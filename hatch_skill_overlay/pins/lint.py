@@ -23,8 +23,7 @@ from hatch_skill_overlay.pins.denials import find_denials, is_denied
 from hatch_skill_overlay.pins.grant import check_runner, ungranted_needs
 from hatch_skill_overlay.pins.hazards import invisible_characters, secret_findings, unwaived_errors
 from hatch_skill_overlay.pins.needs.find import find_needs
-from hatch_skill_overlay.pins.needs.model import Need
-from hatch_skill_overlay.pins.scopes import SHELL, meets
+from hatch_skill_overlay.pins.scopes import SHELL, Need, meets
 from hatch_skill_overlay.pins.wrapper import Pin, Wrapper, pin_digest, read_wrapper
 
 _COMMITS_SEARCHED = 20
@@ -76,6 +75,8 @@ class CheckedWrapper:
     borrowed: BorrowedSkill | None = None
     drift: Drift | None = None
     diagnostics: tuple[Diagnostic, ...] = ()
+    has_secret: bool = False
+    """Whether the skill holds a secret that the user has not waived. `ignore` has no say here."""
 
     @property
     def state(self) -> PinState:
@@ -120,11 +121,11 @@ def examine(wrapper: Wrapper, places: Places, registry: Path | None = None) -> C
         borrowed = find_wrapped_skill(wrapper, places, registry)
         drift = find_drift(wrapper, borrowed)
         found += [drift.diagnostic(wrapper)] if drift else []
-        found += unwaived_errors(secret_findings(borrowed), wrapper)
-        found += invisible_characters(borrowed)
+        secrets = unwaived_errors(secret_findings(borrowed), wrapper)
+        found += (*secrets, *invisible_characters(borrowed))
     except SkillOverlayError as problem:
         return CheckedWrapper(wrapper, diagnostics=(*problem.diagnostics, *found))
-    return CheckedWrapper(wrapper, borrowed, drift, tuple(found))
+    return CheckedWrapper(wrapper, borrowed, drift, tuple(found), has_secret=bool(secrets))
 
 
 def find_drift(wrapper: Wrapper, borrowed: BorrowedSkill) -> Drift | None:

@@ -43,8 +43,15 @@ from hatch_skill_overlay.pins.denials import (
 )
 from hatch_skill_overlay.pins.lint import Drift, find_drift
 from hatch_skill_overlay.pins.needs.find import find_needs
-from hatch_skill_overlay.pins.needs.model import Need, NeedsFound
-from hatch_skill_overlay.pins.scopes import FS_READ, SCOPES, SHELL, grants_tool, meets
+from hatch_skill_overlay.pins.scopes import (
+    FS_READ,
+    SCOPES,
+    SHELL,
+    Need,
+    NeedsFound,
+    grants_tool,
+    meets,
+)
 from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER, as_wrapper_file, wrapper_files
 from hatch_skill_overlay.pins.wrapper import Wrapper, require_wrapper, wrapper_text
 

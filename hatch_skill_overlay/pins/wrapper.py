@@ -13,9 +13,8 @@ from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, short_path
 from hatch_skill_overlay.disk.reader import require_known_format
-from hatch_skill_overlay.document.text import digest, read_text
+from hatch_skill_overlay.document.text import digest, printable, read_text
 from hatch_skill_overlay.document.yaml_editor import OneLine, YamlValue, parse_yaml, with_value
-from hatch_skill_overlay.pins.needs.model import printable
 from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER
 
 DENIABLE_COMMAND = re.compile(r"[\w./][\w ./:=@+-]*", re.ASCII)

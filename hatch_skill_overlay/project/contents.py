@@ -22,12 +22,7 @@ from hatch_skill_overlay.context.skill_files import (
 )
 from hatch_skill_overlay.diagnostics import Diagnostic, note, short_path, some_of, warning
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.git import (
-    git_root,
-    ignored_below,
-    is_ignored_by_files,
-    is_valid_pattern,
-)
+from hatch_skill_overlay.disk.git import Listings, is_ignored, is_valid_pattern
 from hatch_skill_overlay.disk.paths import (
     is_looping_link,
     match_patterns,
@@ -37,6 +32,7 @@ from hatch_skill_overlay.disk.paths import (
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.names import TEMPLATE_SUFFIX, is_litter, is_skill_file
+from hatch_skill_overlay.document.text import table_under
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.slot import without_layer
 from hatch_skill_overlay.project.finder import OUTPUT_FOLDERS
@@ -194,9 +190,7 @@ class Publication:
     """Patterns of files that are published in spite of all other rules."""
     obeys_git: bool
     withheld_skills: frozenset[Path] = frozenset()
-    _ignored_by_repository: dict[Path, frozenset[Path] | None] = field(
-        default_factory=dict, compare=False
-    )
+    _listings: Listings = field(default_factory=dict, compare=False)
 
     @classmethod
     def for_target(cls, selection: FileSelection, target: Target, from_sdist: bool) -> Publication:
@@ -205,8 +199,8 @@ class Publication:
         Hatch lets a target's list replace the general one. Zips and sites also obey the wheel's.
         """
         general = _hatch_build_table(selection.root)
-        targets = _subtable(general, "targets")
-        wheel, own = _subtable(targets, "wheel"), {**general, **_subtable(targets, target)}
+        wheel = table_under(general, "targets", "wheel")
+        own = {**general, **table_under(general, "targets", target)}
         tables = [own] if target in ("wheel", "sdist") else [general, wheel, own]
         # The wheel is built from the sdist, which therefore needs the wheel's artifacts.
         artifacts = _patterns("artifacts", *tables, wheel)
@@ -254,22 +248,7 @@ class Publication:
         return bool(patterns and match_patterns(patterns, path, self.selection.root))
 
     def _is_ignored(self, path: Path) -> bool:
-        if not self.obeys_git:
-            return False
-        return any(map(self._git_ignores, {path, self.selection.resolved_path(path)}))
-
-    def _git_ignores(self, path: Path) -> bool:
-        root, path = real_path(self.selection.root), real_path(path.parent) / path.name
-        repository = git_root(path.parent)
-        if repository and repository not in self._ignored_by_repository:
-            ignored = ignored_below(repository)
-            # A project that its repository ignores whole does not belong to that repository.
-            is_outsider = ignored and not ignored.isdisjoint([root, *root.parents])
-            self._ignored_by_repository[repository] = None if is_outsider else ignored
-        ignored = self._ignored_by_repository[repository] if repository else None
-        if ignored is None:
-            return is_ignored_by_files(path, root)
-        return path in ignored or not ignored.isdisjoint(path.parents)
+        return self.obeys_git and is_ignored(path, self.selection.root, self._listings)
 
 
 def _hatch_build_table(root: Path) -> Mapping[str, Any]:
@@ -277,11 +256,6 @@ def _hatch_build_table(root: Path) -> Mapping[str, Any]:
         if reader.is_file(path) and (table := table_at(read_toml(path), label, path)):
             return table.values
     return {}
-
-
-def _subtable(table: Mapping[str, Any], key: str) -> Mapping[str, Any]:
-    """Return the table at this key. Any other value there is for Hatch to report."""
-    return table[key] if isinstance(table.get(key), dict) else {}
 
 
 def _patterns(key: str, *tables: Mapping[str, Any]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ This is the one search behind `build`, `check` and `install`.
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,11 +18,16 @@ from hatch_skill_overlay.context.skill_files import (
     SkillSource,
     setting_line,
 )
-from hatch_skill_overlay.diagnostics import Diagnostic, note, some_of, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, MissingSkillsError, note, some_of, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import is_looping_link, name_from_root
 from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.names import is_litter, is_skill_file, is_template
+from hatch_skill_overlay.document.names import (
+    is_litter,
+    is_skill_file,
+    is_template,
+    unknown_skill_error,
+)
 from hatch_skill_overlay.document.text import count
 
 OUTPUT_FOLDERS = frozenset({"dist", "site", "out"})
@@ -38,6 +43,8 @@ _ROOT_MARKS = frozenset({".git", PLUGIN_FOLDER})
 _TOP_MARKS = _ROOT_MARKS | {".github", ".gitignore", "skills", PYPROJECT, SETTINGS_FILE}
 """The folder where a search starts is a repository if it has one of these."""
 _DEPTH_OUTSIDE_SOURCES = 6
+_Groups = Sequence[Sequence[SkillSource]]
+_NameOf = Callable[[SkillSource], str]
 
 
 @dataclass
@@ -94,6 +101,22 @@ def skill_at(file: Path, selection: FileSelection | None = None) -> SkillSource:
     found = find_skills([file.parent], selection or FileSelection(file.parent)).skills
     apart = next((skill.apart for skill in found if skill.folder == file.parent), ())
     return SkillSource(file, apart=apart)
+
+
+def first_named(name: str, groups: _Groups, name_of: _NameOf) -> list[SkillSource]:
+    """Return the skills with this name from the first of the groups that has any."""
+    matches = ([s for s in group if name in s.accepted_names(name_of(s))] for group in groups)
+    return next(filter(None, matches), [])
+
+
+def require_named(names: Collection[str], groups: _Groups, name_of: _NameOf) -> list[SkillSource]:
+    """Return the `first_named` skills of all names in the groups' order, or raise for a name."""
+    by_name = {name: first_named(name, groups, name_of) for name in names}
+    if unknown := [name for name, named in by_name.items() if not named]:
+        known = {source.label(name_of(source)) for source in groups[0]}
+        raise MissingSkillsError(*(unknown_skill_error(name, known) for name in unknown))
+    named = {source for each in by_name.values() for source in each}
+    return list(dict.fromkeys(source for group in groups for source in group if source in named))
 
 
 def looks_like_root(entries: Entries) -> bool:

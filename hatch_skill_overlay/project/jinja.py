@@ -34,11 +34,13 @@ from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
-from hatch_skill_overlay.disk import limits
+from hatch_skill_overlay.disk.reader import MIB, TEXT_BYTES
 from hatch_skill_overlay.document.frontmatter import parse_frontmatter, quote
 from hatch_skill_overlay.document.text import split_lines, to_lf
 from hatch_skill_overlay.project.template_text import (
     COSTLY_HINT,
+    INCLUDE_DEPTH,
+    TEMPLATE_MEMORY,
     JobResult,
     LoadPartial,
     OriginSpan,
@@ -102,7 +104,7 @@ def _limit_memory() -> None:
 
         # A lower limit may be in force already.
         with suppress(OSError, ValueError), open("/proc/self/statm", "rb") as sizes:
-            most = int(sizes.read().split()[0]) * resource.getpagesize() + limits.TEMPLATE_MEMORY
+            most = int(sizes.read().split()[0]) * resource.getpagesize() + TEMPLATE_MEMORY
             resource.setrlimit(resource.RLIMIT_AS, (most, most))
 
 
@@ -167,7 +169,7 @@ class TemplateRun(jinja2.BaseLoader):
         self._uses_frontmatter |= "frontmatter" in source.text
         self._parse_frontmatter_if_used()
         if (source, name) not in _compiled:
-            if sum(len(each.text) for each, _ in _compiled) > limits.MIB:
+            if sum(len(each.text) for each, _ in _compiled) > MIB:
                 _compiled.clear()
             _compiled[source, name] = _compile(source, name)
         template = jinja2.Template.from_code(environment, _compiled[source, name], globals or {})
@@ -411,8 +413,8 @@ class _Sandbox(SandboxedEnvironment):
             marked.append(piece._with_marks if isinstance(piece, _CapturedText) else piece)
             plain.append(_MARK.sub("", piece))
             size += len(plain[-1])
-            if size > limits.TEXT_BYTES:
-                message = f"the template makes over {limits.TEXT_BYTES:,} characters"
+            if size > TEXT_BYTES:
+                message = f"the template makes over {TEXT_BYTES:,} characters"
                 if isinstance(pieces, Generator):
                     # Raised inside the template, the error gets its line.
                     pieces.throw(_LimitError(message, COSTLY_HINT))
@@ -441,8 +443,8 @@ class _Sandbox(SandboxedEnvironment):
         assert isinstance(self.loader, TemplateRun)
         running = self.loader.running_templates()
         depth = sum(frame.f_code.co_name == t.root_render_func.__name__ for t, frame in running)
-        if depth > limits.INCLUDE_DEPTH:
-            message = f"templates include each other more than {limits.INCLUDE_DEPTH} deep"
+        if depth > INCLUDE_DEPTH:
+            message = f"templates include each other more than {INCLUDE_DEPTH} deep"
             raise _LimitError(message, "Break the cycle.")
         return template
 

@@ -21,10 +21,10 @@ from hatch_skill_overlay.context.plugins import (
     is_plugin_or_marketplace,
     paths_in_manifest,
 )
-from hatch_skill_overlay.context.skill_files import SkillSource, is_litter_or_private
+from hatch_skill_overlay.context.skill_files import FileSelection, SkillSource, is_litter_or_private
 from hatch_skill_overlay.diagnostics import Diagnostic, note, short_path, warning
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.paths import absolute_path, name_from_root
+from hatch_skill_overlay.disk.paths import absolute_path, folders_above, name_from_root
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.markdown import Link
 from hatch_skill_overlay.document.names import SKILL_FILE, TEMPLATE_SUFFIX, is_litter
@@ -48,12 +48,14 @@ LinkTest = Callable[[BuiltSkill, str], bool]
 
 def with_folders(names: Iterable[str]) -> set[str]:
     """Return these file paths and all their folders: every path that a link can lead to."""
-    paths = {"."}
-    for name in names:
-        while name and name not in paths:
-            paths.add(name)
-            name = posixpath.dirname(name)
-    return paths
+    return {".", *(path for name in names for path in (name, *folders_above(name)))}
+
+
+def output_paths(source: SkillSource, selection: FileSelection, in_project: bool) -> set[str]:
+    """Return the paths that a link can lead to in a skill, without building that skill."""
+    files = skill_contents(source, selection, in_project).files
+    outputs = (selection.output_path(path).relative_to(source.folder) for path in files)
+    return with_folders([SKILL_FILE, *(path.as_posix() for path in outputs)])
 
 
 def source_of(path: Path) -> Path | None:
@@ -85,9 +87,7 @@ def flat_layout_link_test(
             return set()
         if source in built:
             return with_folders(file.path for file in built[source].files)
-        files = skill_contents(source, project.selection, in_project=True).files
-        outputs = (project.selection.output_path(path).relative_to(source.folder) for path in files)
-        return with_folders([SKILL_FILE, *(path.as_posix() for path in outputs)])
+        return output_paths(source, project.selection, in_project=True)
 
     def works(skill: BuiltSkill, target: str) -> bool:
         def paths_by_name(name: str) -> set[str]:
@@ -112,11 +112,7 @@ def check_links(
             if works(skill, link.target):
                 continue
             source = source_of(absolute_path(link.target, skill.folder))
-            if (
-                source is None
-                and link.target_from_skill_folder
-                and works(skill, link.target_from_skill_folder)
-            ):
+            if source is None and link.from_skill_folder and works(skill, link.from_skill_folder):
                 continue
             leaves_skill = link.target.startswith("..") or bool(skill.source.apart)
             layout_mends = bool(leaves_skill and source and source_layout_takes(source))
@@ -149,9 +145,8 @@ def broken_link_warnings(
 def may_be_linked_in(path: Path, project: Project) -> bool:
     """Return whether a link may bring this file or folder into the output."""
     selection, is_folder = project.selection, reader.is_dir(path)
-    is_wanted = not is_litter_or_private(path, project.root) or selection.includes_explicitly(
-        path, is_folder
-    )
+    is_private = is_litter_or_private(path, project.root)
+    is_wanted = not is_private or selection.includes_explicitly(path, is_folder)
     # An agent's folder also holds notes for the team.
     if not (is_wanted or is_folder) and is_markdown(path.name) and ".local." not in path.name:
         parts = name_from_root(path, project.root).split("/")

@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import zip_longest
+from itertools import filterfalse, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -298,12 +298,8 @@ def _read_manifest(out: Path) -> dict[str, _ManifestEntry]:
         files = document["files"].items()
         return {name: _ManifestEntry(**entry) for name, entry in files if stays_inside(name)}
 
-    return (
-        parse_stored(
-            bytes_or_empty(out / OUTPUT_MANIFEST), out / OUTPUT_MANIFEST, _MANIFEST_VERSION, entries
-        )
-        or {}
-    )
+    path = out / OUTPUT_MANIFEST
+    return parse_stored(bytes_or_empty(path), path, _MANIFEST_VERSION, entries) or {}
 
 
 def _manifest_data(entries: Mapping[str, _ManifestEntry]) -> bytes:
@@ -324,7 +320,7 @@ def _ignore_rules(out: Path, names: Collection[str], old_names: Collection[str])
     ours = {".gitignore", OUTPUT_MANIFEST, *names}
     # People add overlays and skills to an agent's folder later, and git must see those.
     if not any(map(out.match, PROJECT_FOLDERS)):
-        files = (path for path in reader.everything_below(out) if not reader.is_dir(path))
+        files = filterfalse(reader.is_dir, reader.everything_below(out))
         others = {path.relative_to(out).as_posix() for path in files} - ours - set(old_names)
         if all(name.endswith(TEMPORARY_SUFFIX) for name in others):
             return _IGNORE_HEADER + b"*\n"
@@ -344,11 +340,8 @@ def _written_in_place(project: Project, folder: Path) -> dict[str, str]:
     """Return the names and digests of the files that a build wrote to a skill's own folder."""
     path = folder / SKILL_FILE
     # Beside a template any build's stamp is ours, even if the folder or the project was renamed.
-    owner = (
-        BUILD_OWNER_PREFIX
-        if reader.exists(folder / SKILL_TEMPLATE)
-        else _stamp_owner(project, folder)
-    )
+    has_template = reader.exists(folder / SKILL_TEMPLATE)
+    owner = BUILD_OWNER_PREFIX if has_template else _stamp_owner(project, folder)
     _, stamp = split_stamp(searchable(reader.bytes_or_none(path)), owner)
     if stamp is None:
         return {}

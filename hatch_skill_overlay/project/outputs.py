@@ -12,11 +12,11 @@ from hatch_skill_overlay.compose import Base, Layers, compose
 from hatch_skill_overlay.context.plugins import PLUGIN_FILES
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, os_error
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.limits import FILE_BYTES, TEXT_BYTES
 from hatch_skill_overlay.disk.reader import (
+    FILE_BYTES,
+    TEXT_BYTES,
     read_bytes,
     real_path,
-    reporting_os_errors,
     require_small,
 )
 from hatch_skill_overlay.document.hosts import POLICY_FILE, HostChange
@@ -165,12 +165,7 @@ def require_publishable(path: Path, project: Project) -> os.stat_result:
         message = "this is reached by a link that leaves the project, or leads into its .git"
         hint = "Copy it into the project, so that a build publishes only the project's files."
         raise SkillOverlayError(error("source.link", message, path, hint=hint))
-    with reporting_os_errors("read", path):
-        status = reader.status(path)
-    if not stat.S_ISREG(status.st_mode):
-        message = "this is neither a file nor a folder"
-        raise SkillOverlayError(error("file.inaccessible", message, path, hint="Remove it."))
-    return status
+    return reader.regular_file_status(path)
 
 
 def _require_utf8_name(name: str, path: Path) -> None:

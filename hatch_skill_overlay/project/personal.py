@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS, SEEN_FOLDER, WRITTEN_FILE, Home
 from hatch_skill_overlay.context.overlays import OverlayFinder, overlays_in
-from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path, unique, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import ask_git
 from hatch_skill_overlay.document import comments
@@ -139,7 +139,7 @@ class Screen:
                 matches.append(match)
         public = {each for match in matches for each in self._public_excerpts(match)}
         found += (self._decide(each, public, each.path in required, result) for each in matches)
-        result.diagnostics = self.project.settings.without_ignored(found)
+        result.diagnostics = unique(found)
         return result
 
     def _decide(

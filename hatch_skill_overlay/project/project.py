@@ -61,7 +61,7 @@ CARRIED_WORKSPACES = ".skill-overlay/workspaces"
 """Where an sdist has the overlays from above its project, in a numbered folder for each level."""
 
 _OWN_TABLE = "tool.skill-overlay"
-_PACKAGE_SKILLS = ("*/.agents/skills", "src/*/.agents/skills")
+PACKAGE_SKILLS = ("*/.agents/skills", "src/*/.agents/skills")
 _VERSION_LINE = re.compile(r"""^(?:__version__|VERSION)\b[^=\n]*= *['"]v?(.+?)['"]""", re.MULTILINE)
 
 
@@ -286,7 +286,7 @@ class Project:
         yield self._package_skills()
 
     def _package_skills(self) -> tuple[Path, ...]:
-        folders = (each for pattern in _PACKAGE_SKILLS for each in reader.glob(self.root, pattern))
+        folders = (each for pattern in PACKAGE_SKILLS for each in reader.glob(self.root, pattern))
         return tuple(filter(is_package_skills, folders))
 
     def _source_error(self, folder: Path, reason: str) -> SkillOverlayError:

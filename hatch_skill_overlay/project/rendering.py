@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from posixpath import normpath
 from typing import TYPE_CHECKING, NamedTuple
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS, host_named
 from hatch_skill_overlay.context.plugins import plugin_folders
-from hatch_skill_overlay.context.skill_files import SkillSource, setting_line
+from hatch_skill_overlay.context.skill_files import EVERY_TEMPLATE, SkillSource, setting_line
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
+    MissingSkillsError,
     SkillOverlayError,
     error,
     has_errors,
@@ -26,13 +27,15 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import name_from_root, pattern_for
 from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.document.comments import PLACEHOLDER, PREFIX
 from hatch_skill_overlay.document.frontmatter import Flaw
-from hatch_skill_overlay.document.names import unknown_skill_error
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.text import read_searchable
 from hatch_skill_overlay.document.validate import check_upload, rate_for_host
 from hatch_skill_overlay.overlay.anchors import AnchorSearch, unmatched_anchor_warnings
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
 from hatch_skill_overlay.project.contents import Publication, Target
-from hatch_skill_overlay.project.finder import source_setting_for
+from hatch_skill_overlay.project.finder import first_named, require_named, source_setting_for
 from hatch_skill_overlay.project.links import (
     LinkTest,
     Tree,
@@ -66,7 +69,9 @@ class Placement(Enum):
     IN_PLACE = auto()
     """Each beside its template. Plain skills are left as they are."""
     SEPARATE = auto()
-    """Each on its own, as a zip or installed."""
+    """Each on its own, as a zip."""
+    INSTALLED = auto()
+    """In an agent's folder, where the install judges which names collide."""
 
 
 class SkillSummary(NamedTuple):
@@ -200,7 +205,8 @@ def render_project(
     host, unchanged = host or project.settings.host, unchanged or {}
     is_whole = bool(sources) and not names and tuple(sources) == project.skills
     if names:
-        sources = _skills_named(names, sources, Renderer(project, host))
+        name_of = partial(skill_name_of, renderer=Renderer(project, host))
+        sources = require_named(names, [sources, project.found.nested], name_of)
     project = project.for_host(host, keep_excluded=target == "sdist")
     excluded = project.excluded_by_host or ()
     sources = project.skills if is_whole else [s for s in sources if s.file not in excluded]
@@ -234,16 +240,15 @@ def render_project(
     if keeps_tree:
         tree = TreeBuilder([built[source] for source in needed], renderer, publication).build()
         remarks += (each for each in tree.diagnostics if is_whole or each.is_error)
+    if publication:
+        remarks += publication.needed_notes(path for skill in skills for path in skill.partials)
     rendering = Rendering(
         project, host, layers, skills, tuple(remarks), tree, publication, unchanged
     )
     rendering = _checked(rendering, form, neighbours)
-    if are_own and rendering.failed:
-        from hatch_skill_overlay.project.ways_out import suggest_settings
-
-        advice = suggest_settings(rendering.skills, tree.shared if tree else (), project)
-        rendering = replace(rendering, remarks=(*rendering.remarks, *advice))
-    return _screened(rendering) if target or is_screened else rendering
+    if target or is_screened:
+        rendering = _screened(rendering)
+    return _ready_to_report(rendering, suggests_settings=are_own)
 
 
 def notices_of(summaries: Sequence[SkillSummary]) -> list[str]:
@@ -272,19 +277,15 @@ def require_skills(project: Project) -> tuple[SkillSource, ...]:
         hint = f"To take the skills that lie elsewhere, set: {line}"
     elif project.found.excluded:
         message, hint = "no skill below this folder is left", "Narrow the 'exclude' setting."
-    raise SkillOverlayError(error("source.empty", message, folder, hint=hint))
+    raise MissingSkillsError(error("source.empty", message, folder, hint=hint))
 
 
 def skills_called(
     name: str, sources: Sequence[SkillSource], renderer: Renderer
 ) -> list[SkillSource]:
     """Return the skills with this name. If none has it, look among the skills inside others."""
-    for group in (sources, renderer.project.found.nested):
-        if named := [
-            each for each in group if name in each.accepted_names(skill_name_of(each, renderer))
-        ]:
-            return named
-    return []
+    groups = [sources, renderer.project.found.nested]
+    return first_named(name, groups, partial(skill_name_of, renderer=renderer))
 
 
 def installed_file_test(project: Project) -> Callable[[Path], bool]:
@@ -319,16 +320,12 @@ def screen_for(project: Project, layers: LayerChoice, skills: Sequence[BuiltSkil
     return Screen(project, Layer.PERSONAL not in layers, skill_files, teams)
 
 
-def _skills_named(
-    names: Collection[str], sources: Sequence[SkillSource], renderer: Renderer
-) -> list[SkillSource]:
-    """Return the skills that have any of these names, in order. Raise for an unknown name."""
-    by_name = {name: skills_called(name, sources, renderer) for name in names}
-    if unknown := [name for name, named in by_name.items() if not named]:
-        known = {source.label(skill_name_of(source, renderer)) for source in sources}
-        raise SkillOverlayError(*(unknown_skill_error(name, known) for name in unknown))
-    named = {source for each in by_name.values() for source in each}
-    return [source for source in (*sources, *renderer.project.found.nested) if source in named]
+def has_foreign_output(source: SkillSource) -> bool:
+    """Return whether another tool seems to have made a `SKILL.md` from this template."""
+    finished = read_searchable(source.folder / SKILL_FILE)
+    if not (source.is_template and finished) or PREFIX in finished:
+        return False
+    return not PLACEHOLDER.search(read_searchable(source.file))
 
 
 def _published_skills(
@@ -355,7 +352,7 @@ def _published_skills(
 
 
 def _checked(rendering: Rendering, form: Placement, neighbours: Sequence[SkillSource]) -> Rendering:
-    """Add the checks that need all skills, and apply the `ignore` setting to all diagnostics."""
+    """Add the checks that need all skills: of their links, and of their names."""
     project, tree, publication = rendering.project, rendering.tree, rendering.publication
     works: LinkTest = works_in_place
     if form is not Placement.IN_PLACE:
@@ -366,14 +363,13 @@ def _checked(rendering: Rendering, form: Placement, neighbours: Sequence[SkillSo
             return False
         return not (publication and publication.withholds(path))
 
-    duplicates = _duplicate_names(rendering, form)
-    without_ignored = project.settings.without_ignored
+    duplicates = {} if form is Placement.INSTALLED else _duplicate_names(rendering, form)
     skills = []
     for skill in rendering.skills:
         links = check_links(skill, works, source_layout_takes)
-        found = [*skill.diagnostics, *links, *duplicates.get(skill.source, ())]
-        skills.append(replace(skill, diagnostics=without_ignored(found)))
-    return replace(rendering, skills=tuple(skills), remarks=without_ignored(rendering.remarks))
+        found = (*skill.diagnostics, *links, *duplicates.get(skill.source, ()))
+        skills.append(replace(skill, diagnostics=found))
+    return replace(rendering, skills=tuple(skills))
 
 
 def _duplicate_names(
@@ -435,3 +431,48 @@ def _screened(rendering: Rendering) -> Rendering:
         has_personal_files=result.holds_personal_text,
         has_screen_findings=bool(result.diagnostics),
     )
+
+
+def _ready_to_report(rendering: Rendering, suggests_settings: bool) -> Rendering:
+    """Apply the `ignore` setting. If errors remain, name the settings that would avoid them."""
+    without_ignored = rendering.project.settings.without_ignored
+    skills = tuple(replace(s, diagnostics=without_ignored(s.diagnostics)) for s in rendering.skills)
+    rendering = replace(rendering, skills=skills, remarks=without_ignored(rendering.remarks))
+    if suggests_settings and rendering.failed:
+        return replace(rendering, remarks=(*rendering.remarks, *_suggest_settings(rendering)))
+    return rendering
+
+
+def _suggest_settings(rendering: Rendering) -> Iterator[Diagnostic]:
+    """Yield a note on `copy` if templates may be another tool's, and on `exclude` for skills."""
+    project, skills = rendering.project, rendering.skills
+    settings, root = project.settings, project.root
+    shared = rendering.tree.shared if rendering.tree else ()
+    unrendered = [skill.source for skill in skills if skill.base.diagnostics]
+    foreign = [source.file for source in unrendered if has_foreign_output(source)]
+    files = (*shared, *(file for skill in skills for file in skill.files))
+    failed = [*foreign, *(f.source for f in files if f.rendered and f.rendered.diagnostics)]
+    # A template inside another skill may be a skeleton that the outer skill fills in.
+    folders = {skill.folder for skill in skills}
+    failed += (s.file for s in unrendered if s.is_template and folders & set(s.folder.parents))
+    if failed:
+        patterns = [pattern_for(path, root) for path in failed]
+        if len(foreign) * 2 >= sum(source.is_template for source in project.skills):
+            patterns = list(EVERY_TEMPLATE)
+        line = setting_line("copy", [*settings.copy, *patterns])
+        message = "the templates that failed may be another tool's"
+        yield note("template.foreign", message, hint=f"To take them as they are, set: {line}")
+    broken = [pattern_for(s.folder, root) for s in skills if s.folder != root and _is_broken(s)]
+    if 0 < len(broken) < len(project.skills):
+        line = setting_line("exclude", [*settings.exclude, *broken])
+        message = "the other skills can be built without those that have errors"
+        yield note("source.excludable", message, hint=f"To leave these out, set: {line}")
+
+
+def _is_broken(skill: BuiltSkill) -> bool:
+    """Return whether a plain skill has an error in its own files, rather than in an overlay."""
+    # The errors of a template, or of a skill that two plugins have, come with better advice.
+    if skill.source.is_template or skill.source.has_namesake:
+        return False
+    own_files = {file.source for file in skill.files if not file.rendered} | {skill.source.file}
+    return has_errors(each for each in skill.diagnostics if each.path in own_files)

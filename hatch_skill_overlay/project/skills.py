@@ -136,7 +136,12 @@ def skill_name_of(source: SkillSource, renderer: Renderer) -> str:
     if source.in_own_folder:
         return source.folder.name
     fallback = valid_name_from(renderer.project.name or renderer.project.root.name)
-    name = frontmatter_text(render_base(source, fallback, renderer).text or "", "name")
+    return own_name(render_base(source, fallback, renderer).data, fallback)
+
+
+def own_name(data: bytes | None, fallback: str) -> str:
+    """Return the `name` in a `SKILL.md` if it is valid, and otherwise `fallback`."""
+    name = frontmatter_text(searchable(data), "name")
     return name if name and is_valid_name(name) else fallback
 
 
@@ -201,12 +206,11 @@ def unloadable_warnings(path: Path, host: str) -> Iterator[Diagnostic]:
     """Warn if the host would not load this plain `SKILL.md` as it is. A build mends that."""
     if is_template(path):
         return
-    if host_named(host).drops(Flaw.BYTE_ORDER_MARK) and bytes_or_empty(path).startswith(
-        codecs.BOM_UTF8
-    ):
+    drops = host_named(host).drops
+    if drops(Flaw.BYTE_ORDER_MARK) and bytes_or_empty(path).startswith(codecs.BOM_UTF8):
         message = f"{host} drops a skill that starts with a byte order mark; a build writes none"
         yield warning("file.unloadable", message, path, 1, "Save it as UTF-8 without the mark.")
-    if host_named(host).drops(Flaw.LINKED_FILE) and reader.is_link(path):
+    if drops(Flaw.LINKED_FILE) and reader.is_link(path):
         message = f"{host} drops a skill whose {SKILL_FILE} is a link; a build writes a copy"
         yield warning("file.unloadable", message, path, hint="Link the skill's folder instead.")
 
@@ -377,8 +381,8 @@ def _check_ambiguous_overlays(
 def _check_finished_text(
     skill: BuiltSkill, composed: Composed, renderer: Renderer
 ) -> Iterator[Diagnostic]:
-    own_name = None if skill.source.in_own_folder else composed.frontmatter.text("name")
-    problems = composed.check(own_name or skill.name, host_named(renderer.host))
+    name = None if skill.source.in_own_folder else composed.frontmatter.text("name")
+    problems = composed.check(name or skill.name, host_named(renderer.host))
     if not skill.source.is_template:
         yield from at_source_lines(problems, skill.base)
         return
@@ -402,8 +406,7 @@ def _check_split_values(base: Rendered, frontmatter: Frontmatter) -> Iterator[Di
 
 def _with_yaml_filter_hint(problem: Diagnostic) -> Diagnostic:
     """Return the problem with a hint of the `yaml` filter, if a variable broke the frontmatter."""
-    is_about_yaml = problem.id in ("frontmatter.invalid", "description.invalid")
-    if is_about_yaml and problem.path and problem.line:
+    if problem.is_yaml_fault and problem.path and problem.line:
         line = _read_line(problem.path, problem.line)
         # With an invisible character in the template's own text, the variable is not to blame.
         if "{{" in line and line.rstrip("\r\n").isprintable():

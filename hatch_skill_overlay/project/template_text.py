@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.diagnostics import Diagnostic
+from hatch_skill_overlay.disk.reader import MIB
 from hatch_skill_overlay.document.text import split_lines
 
+INCLUDE_DEPTH = 32
+TEMPLATE_MEMORY = 512 * MIB
 COSTLY_HINT = "Shorten its loops and its values, or move the data to a file of its own."
 JINJA_OPENER = re.compile(r"\{[{%#]")
 

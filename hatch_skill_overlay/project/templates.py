@@ -28,7 +28,7 @@ from hatch_skill_overlay.diagnostics import (
     short_path,
     unique,
 )
-from hatch_skill_overlay.disk import limits, reader
+from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import note_read
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import real_path
@@ -51,6 +51,7 @@ from hatch_skill_overlay.project.template_text import (
 if TYPE_CHECKING:
     from subprocess import Popen
 
+TEMPLATE_SECONDS = 5
 _WORKER_PROGRAM = f"""
 import gc, sys
 gc.disable()
@@ -126,7 +127,7 @@ class Renderer:
             return Rendered(path, source.encode())
         finder = _PartialFinder(self, skill_folder)
         template, imports = TemplateText(path, to_lf(source)), self.project.settings.imports
-        job = RenderJob(template, self._variables(name), limits.TEMPLATE_SECONDS, imports)
+        job = RenderJob(template, self._variables(name), TEMPLATE_SECONDS, imports)
         result = _WORKER.render(job, finder.load)
         diagnostics = list(result.diagnostics)
         if result.missing_partial is not None:

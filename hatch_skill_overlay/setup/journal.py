@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from hatch_skill_overlay.context.agents import Home
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import (
     Change,
@@ -30,7 +30,13 @@ from hatch_skill_overlay.disk.reader import bytes_or_none, link_target, parse_st
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.store import LEDGER, WORKSPACE_STORE
 from hatch_skill_overlay.setup.agent_hooks import without_hooks
-from hatch_skill_overlay.setup.offers import FileKind, SetupChange, as_lf_text, rewrite_content
+from hatch_skill_overlay.setup.offers import (
+    FileKind,
+    SetupChange,
+    as_lf_text,
+    by_hand_error,
+    rewrite_content,
+)
 from hatch_skill_overlay.setup.workspace import without_build_hook, without_ignores, without_plugin
 
 _JOURNAL_FILE = ".init/journal.json"
@@ -104,7 +110,7 @@ def record_writes(
 def commit_changes(changes: Sequence[SetupChange], home: Home, workspace: Path | None) -> None:
     """Journal the changes, each as a step of its own, and then make them."""
     with locked(home.store), record_writes([change.path for change in changes], home, workspace):
-        commit(Plan((tuple(changes),), if_changed=_changed_since_shown))
+        commit(Plan.of(changes))
 
 
 def plan_undo(places: Places) -> UndoPlan:
@@ -133,7 +139,7 @@ def plan_undo(places: Places) -> UndoPlan:
 def commit_undo(undo: UndoPlan, home: Home) -> None:
     """Make the plan's changes, and then drop its steps from the journal."""
     with locked(home.store):
-        commit(Plan((tuple(undo.changes),), if_changed=_changed_since_shown))
+        commit(Plan.of(undo.changes))
         parents = {change.path.parent for step in undo.steps for change in step.changes}
         for folder in parents | undo.new_folders:
             remove_temporary_files(folder)
@@ -148,11 +154,6 @@ def _with_change(step: JournalStep, change: Change) -> JournalStep:
     missing = (folder for folder in change.path.parents if not reader.lexists(folder))
     new_folders = tuple(sorted({*step.new_folders, *missing}))
     return JournalStep((*step.changes, change), new_folders, step.workspace)
-
-
-def _changed_since_shown(path: Path) -> Diagnostic:
-    message = "this file changed after the diff was shown, so it is left as it is"
-    return error("file.changed", message, path, hint="Run this again.")
 
 
 def _parse_steps(document: Any) -> list[JournalStep]:
@@ -231,4 +232,4 @@ def _without_change(change: SetupChange, now: bytes | None, path: Path) -> bytes
 
 def _kept_error(path: Path) -> SkillOverlayError:
     message = "what 'init' added here has been changed since, so it is kept"
-    return SkillOverlayError(warning("init.by-hand", message, path, hint="Remove it by hand."))
+    return by_hand_error(message, path, "Remove it by hand.")

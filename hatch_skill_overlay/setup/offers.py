@@ -16,10 +16,12 @@ from hatch_skill_overlay.document.text import (
     encoded_like,
     line_end,
     searchable,
+    split_lines,
     to_lf,
     unified_diff,
     with_line_end,
 )
+from hatch_skill_overlay.edits.diff import line_origins
 
 DISTRIBUTION = "hatch-skill-overlay"
 
@@ -77,12 +79,20 @@ def propose_rewrite(kind: FileKind, path: Path, rewrite: Callable[[str], str]) -
 
 
 def rewrite_content(data: bytes | None, path: Path, rewrite: Callable[[str], str]) -> bytes | None:
-    """Pass the content to `rewrite` as LF text, and restore its encoding and line ends."""
+    """Pass the content to `rewrite` as LF text, and restore its encoding and line ends.
+
+    Each line that stays keeps its own line end. A new line gets the commonest.
+    """
     text = decode(data or b"", path)
     new = rewrite(to_lf(text))
     if new == to_lf(text):
         return data
-    return encoded_like(data or b"", with_line_end(new, line_end(text)))
+    old, lines = split_lines(text), split_lines(with_line_end(new, line_end(text)))
+    for index, origin in enumerate(line_origins(old, lines)):
+        # A file's last line may have no end, and may gain one or lose it.
+        if origin is not None and old[origin][-1] in "\r\n" and lines[index][-1] in "\r\n":
+            lines[index] = old[origin]
+    return encoded_like(data or b"", "".join(lines))
 
 
 def as_lf_text(data: bytes | None) -> str:

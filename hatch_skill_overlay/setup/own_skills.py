@@ -13,12 +13,8 @@ from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.installed.names import InstalledIndex
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installing.destination import destinations
-from hatch_skill_overlay.installing.install import (
-    Install,
-    commit_install,
-    plan_installs,
-    read_for_destination,
-)
+from hatch_skill_overlay.installing.install import Install, commit_install, plan_installs
+from hatch_skill_overlay.installing.source import OpenSource
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.project.project import Project
 from hatch_skill_overlay.setup.new_skill import shipped_templates
@@ -53,9 +49,10 @@ def _plan_installs(places: Places) -> list[Install]:
     finished = Path(__file__).parent.parent / "skills"
     source = finished if finished.is_dir() else shipped_templates()
     [destination] = destinations(places, Layer.PERSONAL, ["claude"])
+    version = metadata.version(DISTRIBUTION)
     releases = [
-        replace(release, source=DISTRIBUTION, version=metadata.version(DISTRIBUTION))
-        for release in read_for_destination(destination, source, (), places).releases
+        destination.prepare(replace(release, source=DISTRIBUTION, version=version))
+        for release in OpenSource.at(source).offer(destination, (), places).releases
     ]
     return plan_installs(releases, destination, InstalledIndex(places))
 
@@ -63,5 +60,8 @@ def _plan_installs(places: Places) -> list[Install]:
 def _diagnostics_for_init(installs: Sequence[Install]) -> list[Diagnostic]:
     """Return the installs' diagnostics, without hints at flags that only `install` has."""
     hint = "To get ours, rename this skill and run this again."
-    found = (each for install in installs for each in install.diagnostics)
-    return [replace(each, hint=hint) if each.id == "install.taken" else each for each in found]
+    return [
+        replace(each, hint=hint) if install.is_taken and each.is_error else each
+        for install in installs
+        for each in install.diagnostics
+    ]

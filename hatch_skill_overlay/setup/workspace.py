@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hatch_skill_overlay.context.settings import PYPROJECT, read_toml
+from hatch_skill_overlay.context.settings import HOOK_TABLE, PYPROJECT, read_toml
 from hatch_skill_overlay.diagnostics import SkillOverlayError, warning
 from hatch_skill_overlay.disk.git import git_root, is_ignored, tracks_files_in
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
@@ -45,7 +45,6 @@ _CODE_SUFFIXES = (
 )
 _GITIGNORE_HEADING = "# skill-overlay: generated files, which may hold personal text"
 _PLUGIN = "skill-overlay"
-_HOOK_TABLE = f"tool.hatch.build.hooks.{_PLUGIN}"
 _BACKEND = "hatchling.build"
 _OUR_REQUIREMENT = re.compile(r"\s*hatch[-_.]skill[-_.]overlay(?![\w.-])", re.IGNORECASE)
 # Naming any plugin turns off MkDocs' default plugin, so we name that too.
@@ -108,18 +107,18 @@ def without_ignores(text: str, before: str, after: str, path: Path) -> str:
 
 def without_build_hook(text: str, before: str, after: str, path: Path) -> str:
     """Remove what `after` added to `before`, unless the user has changed the hook's table."""
-    now, old, new = (_parse_pyproject(each, path) for each in (text, before, after))
-    if _setting(now, _HOOK_TABLE):
+    now, old, new = (read_toml(path, each) for each in (text, before, after))
+    if _setting(now, HOOK_TABLE):
         return text
-    shorter = _without_block(text, f"[{_HOOK_TABLE}]\n")
-    if _setting(_parse_pyproject(shorter, path), _HOOK_TABLE) is not None:
+    shorter = _without_block(text, f"[{HOOK_TABLE}]\n")
+    if _setting(read_toml(path, shorter), HOOK_TABLE) is not None:
         return text
     for table in ("build-system", "project"):
         if table not in old:
             if now.get(table) != new.get(table):
                 break  # A `build-system` that stays needs its `project` too.
             shorter = _without_block(shorter, _as_toml({table: new[table]}))
-    remaining = _our_requirements(_parse_pyproject(shorter, path))
+    remaining = _our_requirements(read_toml(path, shorter))
     for requirement in (_our_requirements(new) - _our_requirements(old)) & remaining:
         document = _editable_toml(shorter, path)
         document["build-system"]["requires"].remove(requirement)
@@ -221,12 +220,12 @@ def _requirement_by_url() -> str | None:
 
 def _with_build_hook(text: str, path: Path, requirement: str | None) -> str:
     """Add the hook's table, and the tables that it needs. Raise if that is not safe."""
-    settings, hatch_toml = _parse_pyproject(text, path), path.with_name("hatch.toml")
+    settings, hatch_toml = read_toml(path, text), path.with_name("hatch.toml")
     overriding = read_toml(hatch_toml).get("build") if hatch_toml.is_file() else None
     if _has_build_hook(_setting(settings, "tool.hatch.build")) or _has_build_hook(overriding):
         return text
     shown = requirement or f"{DISTRIBUTION} @ git+URL"
-    hint = f'With Hatchling, add "{shown}" to build-system.requires, and the table [{_HOOK_TABLE}].'
+    hint = f'With Hatchling, add "{shown}" to build-system.requires, and the table [{HOOK_TABLE}].'
     if _needs_other_backend(settings, path.parent):
         raise by_hand_error("this project is not built with Hatchling", path, hint)
     if overriding is not None:
@@ -246,7 +245,7 @@ def _with_build_hook(text: str, path: Path, requirement: str | None) -> str:
     if "project" not in settings:
         project = {"name": valid_name_from(path.parent.name), "version": "0.1.0"}
         text = _with_block(text, _as_toml({"project": project}))
-    text = _with_block(text, f"[{_HOOK_TABLE}]\n")
+    text = _with_block(text, f"[{HOOK_TABLE}]\n")
     with suppress(ValueError):
         parse_toml(text)
         return text
@@ -283,15 +282,6 @@ def _our_requirements(settings: object) -> set[str]:
 
 def _setting(settings: object, dotted_key: str) -> Any:
     return value_at(settings, *dotted_key.split("."))
-
-
-def _parse_pyproject(text: str, path: Path) -> dict[str, Any]:
-    try:
-        return parse_toml(text)
-    except ValueError as problem:
-        line = re.search(r"line (\d+)", str(problem))
-        reason = f"this TOML cannot be read: {problem}"
-        raise unreadable_error(reason, path, int(line[1]) if line else None) from None
 
 
 def _editable_toml(text: str, path: Path) -> Any:

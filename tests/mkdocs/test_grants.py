@@ -1,6 +1,9 @@
 import pytest
 from playwright.sync_api import expect
 
+from hatch_skill_overlay.context.settings import Table
+from hatch_skill_overlay.mkdocs.preview import plan_preview
+from hatch_skill_overlay.mkdocs.watching import Cache
 from tests.mkdocs.support import build, configure
 from tests.pins.support import DIGEST, VENDORED, pin
 
@@ -37,3 +40,16 @@ def test_a_built_site_says_what_the_user_granted_and_why(cli, project):
     cli("wrap", VENDORED, "--grant", "fs.write", "--why", "It saves <b>")
     build(project, "--strict")
     assert "Granted fs.write: It saves &lt;b&gt;" in project.read("site/skills/index.html")
+
+
+@pytest.mark.parametrize("settings", ["", 'ignore = ["secret.found"]'])
+def test_a_borrowed_skill_with_a_secret_gets_no_page(project, settings):
+    project.write("skill-overlay.toml", settings)
+
+    def names():
+        preview = plan_preview(project.path, Table({"path": "skills"}), True, None, Cache())
+        return [view.name for view in preview.views]
+
+    assert names() == ["qa", "digest"]
+    project.write(VENDORED, DIGEST + "Use ghp_" + "9fKq2LmZx7RtB4vNc8WdY3hJs6PgA1eUo5Xi\n")
+    assert names() == ["qa"]

@@ -168,3 +168,10 @@ def test_yaml_is_not_imported_without_such_a_file(project, command):
         f"cli([{command!r}], standalone_mode=False); sys.exit('yaml' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_check_reports_an_overlay_that_widens_an_installed_grant(cli, project, home):
+    cli("wrap", project.write(VENDORED, DIGEST), "--ref", "acme/digest")
+    cli("install", "skills-overlays/acme/digest/X.yaml", "--scope", "workspace")
+    project.write(".claude/skills/digest/SKILL.local.md", "---\nadd:\n  allowed-tools: Bash\n---\n")
+    assert "beyond the pinned grant" in cli("check", code=1).stdout

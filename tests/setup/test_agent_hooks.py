@@ -105,3 +105,15 @@ def test_undo_keeps_comments_beside_the_hook_in_settings_that_were_edited(others
     wanted = f'{{ "hooks": {{ // Before. {others} // Since, too. }} }}'
     assert home.read(file).split() == wanted.split()
     assert read_agent_settings(home / file) == json.loads(f'{{"hooks": {{{others}}}}}')
+
+
+def test_untouched_lines_keep_their_own_line_ends(home, cli):
+    start = b'{\r\n  "model": "x",\n  "theme": "dark",\r\n'
+    path = home.write(".claude/settings.json", start + b'  "verbose": true\r\n}\n')
+    cli("init", "--yes")
+    written = path.read_bytes()
+    assert written.startswith(start + b'  "verbose": true,\r\n  "hooks": {\r\n')
+    assert written.endswith(b"\r\n}\n")
+    path.write_bytes(written.replace(b"dark", b"light"))
+    cli("init", "--undo", "--yes")
+    assert path.read_bytes() == start.replace(b"dark", b"light") + b'  "verbose": true\r\n}\n'

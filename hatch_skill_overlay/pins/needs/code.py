@@ -13,9 +13,18 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
 from hatch_skill_overlay.pins.needs import commands as shell
-from hatch_skill_overlay.pins.needs.commands import Call, Command, parse_call, word_set
-from hatch_skill_overlay.pins.needs.model import UNBOUNDED, Clue
-from hatch_skill_overlay.pins.scopes import FS_READ, FS_WRITE, SECRETS, SHELL, WEB_READ, WEB_WRITE
+from hatch_skill_overlay.pins.needs.commands import Call, parse_call, word_set
+from hatch_skill_overlay.pins.needs.shell_syntax import Command, parse_commands
+from hatch_skill_overlay.pins.scopes import (
+    FS_READ,
+    FS_WRITE,
+    SECRETS,
+    SHELL,
+    UNBOUNDED,
+    WEB_READ,
+    WEB_WRITE,
+    Clue,
+)
 
 SECRET_VARIABLE = (
     r"(?!(?:MAX|NEXT|PAGE|CSRF|HAS)_)(?:[A-Z][A-Z0-9_]{0,60})?"
@@ -125,7 +134,7 @@ def code_clues(
     if depth > _MAX_NESTING:
         return
     if language == "shell":
-        yield from _command_clues(shell.parse_commands(text, line), depth)
+        yield from _command_clues(parse_commands(text, line), depth)
         return
     text = _DOCSTRING.sub(lambda match: "\n" * match[0].count("\n"), text)
     lines = ["" if _COMMENT.match(each) else each for each in text.split("\n")]

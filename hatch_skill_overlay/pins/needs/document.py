@@ -18,8 +18,8 @@ from hatch_skill_overlay.pins.needs.code import (
     code_clues,
     unbounded_clues,
 )
-from hatch_skill_overlay.pins.needs.commands import Command, word_set
-from hatch_skill_overlay.pins.needs.model import UNBOUNDED, Clue
+from hatch_skill_overlay.pins.needs.commands import word_set
+from hatch_skill_overlay.pins.needs.shell_syntax import Command, parse_commands
 from hatch_skill_overlay.pins.scopes import (
     FS_READ,
     FS_WRITE,
@@ -27,10 +27,12 @@ from hatch_skill_overlay.pins.scopes import (
     GIT_WRITE,
     SECRETS,
     SHELL,
+    UNBOUNDED,
     WEB_FETCH,
     WEB_READ,
     WEB_SEARCH,
     WEB_WRITE,
+    Clue,
     scopes_of_tool,
 )
 
@@ -264,7 +266,7 @@ def description_clues(description: str, line: int) -> Iterator[Clue]:
 
 def _shell_clues(text: str, line: int, commands: list[Command]) -> Iterator[Clue]:
     """Return the clues in shell text, and add its commands to the document's `commands`."""
-    commands += shell.parse_commands(text, line)
+    commands += parse_commands(text, line)
     return code_clues("shell", text, line)
 
 

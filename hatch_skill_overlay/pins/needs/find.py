@@ -9,25 +9,22 @@ from pathlib import PurePosixPath
 
 from hatch_skill_overlay.document.frontmatter import body_start, parse_frontmatter, split_tools
 from hatch_skill_overlay.document.secrets import redact, redact_logins
-from hatch_skill_overlay.document.text import to_lf
+from hatch_skill_overlay.document.text import printable, to_lf
 from hatch_skill_overlay.pins.needs import commands as shell
 from hatch_skill_overlay.pins.needs.code import code_clues
 from hatch_skill_overlay.pins.needs.commands import word_set
 from hatch_skill_overlay.pins.needs.document import description_clues, document_clues
-from hatch_skill_overlay.pins.needs.model import (
-    UNBOUNDED,
-    CitedLine,
-    Clue,
-    Need,
-    NeedsFound,
-    printable,
-)
 from hatch_skill_overlay.pins.scopes import (
     FS_READ,
     SCOPES,
     SECRETS,
     SHELL,
+    UNBOUNDED,
     WEB_WRITE,
+    CitedLine,
+    Clue,
+    Need,
+    NeedsFound,
     scopes_of_tool,
 )
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hatch_skill_overlay.pins.needs.find import find_needs
-from hatch_skill_overlay.pins.needs.model import CitedLine, Need, NeedsFound
+from hatch_skill_overlay.pins.scopes import CitedLine, Need, NeedsFound
 
 URL = "https://example.com/i.sh"
 

@@ -1,0 +1,104 @@
+"""Foresee what an upgrade changes, and how the user's edits and anchors fare in it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from hatch_skill_overlay.compose import Base
+from hatch_skill_overlay.document.frontmatter import added_permissions, parse_frontmatter
+from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.text import split_lines, text_or_none, to_lf, unified_diff
+from hatch_skill_overlay.edits.outcome import Status
+from hatch_skill_overlay.edits.replay import replay
+from hatch_skill_overlay.installed.decisions import Decision, decision_about, lost_anchor
+from hatch_skill_overlay.installed.release import Release
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.overlay.anchors import lost_cuts
+
+
+class FileChange(NamedTuple):
+    file: str
+    change: str
+    """`added`, `removed` or `changed`."""
+    diff: str
+
+
+class AnchorStatus(NamedTuple):
+    anchor: str
+    status: str
+    path: Path
+    line: int
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What an upgrade changes upstream, and how the user's edits and anchors fare in it."""
+
+    changes: tuple[FileChange, ...] = ()
+    anchors: tuple[AnchorStatus, ...] = ()
+    new_tools: tuple[str, ...] = ()
+    """A phrase for each way in which the new frontmatter lets the skill do more."""
+    new_needs: tuple[str, ...] = ()
+    decisions: tuple[Decision, ...] = ()
+    """One for each edit, `remove:` or `replace:` that works now and would not afterwards."""
+
+
+def forecast_upgrade(plan: SkillPlan, old: Mapping[str, bytes], release: Release) -> Forecast:
+    """Return what the plan changes by replacing the `old` files with the release."""
+    from hatch_skill_overlay.pins.needs.find import find_needs
+
+    new = {name: file.data for name, file in release.files.items()}
+    old_texts, new_texts = _texts_among(old), _texts_among(new)
+    changes = []
+    for name in sorted(old.keys() | new.keys()):
+        if old_texts.get(name, old.get(name)) != new_texts.get(name, new.get(name)):
+            change = "added" if name not in old else "removed" if name not in new else "changed"
+            before, after = old_texts.get(name, ""), new_texts.get(name, "")
+            path = f"{release.name}/{name}"
+            diff = unified_diff(before, after, f"a/{path}", f"b/{path}")
+            changes.append(FileChange(name, change, diff))
+    old_keys = parse_frontmatter(split_lines(old_texts.get(SKILL_FILE, ""))).values
+    new_keys = parse_frontmatter(split_lines(new_texts.get(SKILL_FILE, ""))).values
+    known = {need.scope for need in find_needs(old_texts).needs}
+    needs = {need.scope: need.evidence for need in reversed(find_needs(new_texts).needs)}
+    return Forecast(
+        tuple(changes),
+        tuple(_anchor_statuses(plan)),
+        tuple(phrase for _, phrase in added_permissions(old_keys, new_keys)),
+        tuple(f"{n} ({e.file}:{e.line})" for n, e in sorted(needs.items()) if n not in known),
+        tuple(_new_decisions(plan, old, old_texts)),
+    )
+
+
+def _texts_among(files: Mapping[str, bytes]) -> dict[str, str]:
+    texts = {name: text_or_none(data) for name, data in files.items()}
+    return {name: to_lf(text) for name, text in texts.items() if text is not None}
+
+
+def _anchor_statuses(plan: SkillPlan) -> Iterator[AnchorStatus]:
+    known = {(d.path, d.line): d.anchor_status for d in plan.diagnostics if d.anchor_status}
+    absent = {(Path(each.path), each.line) for each in plan.searches if not each.is_found}
+    for overlay in plan.overlays.every:
+        for anchor in overlay.anchors:
+            place = (overlay.path, anchor.line)
+            status = known.get(place, "ABSENT" if place in absent else "FOUND")
+            yield AnchorStatus(f"{anchor.side}: {anchor.target}", status, *place)
+
+
+def _new_decisions(
+    plan: SkillPlan, old: Mapping[str, bytes], old_texts: Mapping[str, str]
+) -> Iterator[Decision]:
+    """Yield a decision for each edit or cut that works in the old files and fails in the plan."""
+    failing = [each for each in plan.edits if each.status is not Status.APPLIED]
+    failed_before: set[str] = set()
+    for name in {each.edit.file for each in failing}:
+        _, results = replay([e for e in plan.layers.edits if e.file == name], old_texts.get(name))
+        failed_before.update(each.edit.id for each in results if each.status is not Status.APPLIED)
+    yield from (decision_about(e, plan) for e in failing if e.edit.id not in failed_before)
+    base = Base(old_texts.get(SKILL_FILE, ""), None, set(old) - {SKILL_FILE}, old.__getitem__)
+    cutting = [overlay for overlay, _ in plan.lost_cuts]
+    lost_before = list(lost_cuts(cutting, base.text, plan.earlier, base.others(cutting)))
+    yield from (lost_anchor(*each, plan) for each in plan.lost_cuts if each not in lost_before)
