@@ -72,7 +72,7 @@ def apply(
     if hook:
         if names or dry_run or watch or force or upgraded or accept or workspace or as_json:
             raise click.UsageError("--hook goes with no name and no other option but --host.")
-        from hatch_skill_overlay.hooks.answer import answer_hook
+        from hatch_skill_overlay.hooks.session_start import answer_hook
 
         answer_hook(host or CLAUDE)
         return

@@ -50,7 +50,7 @@ def diff(name: str, upstream: bool, patch: bool, workspace: Path | None, as_json
             command = f"skill-overlay edit {shlex.quote(name)} --capture --change {change.id}"
             advice.append(f"If the change {change.id} is yours, run: {command}")
     else:
-        text = "".join(history.edits_alone(record))
+        text = "".join(history.edit_diffs(record))
     diagnostics = plan.diagnostics if plan else ()
     if as_json:
         output.print_json({"name": record.ledger.name, "diff": text}, diagnostics)

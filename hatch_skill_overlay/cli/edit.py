@@ -108,7 +108,7 @@ def edit(
     if old is not None and new is not None:
         edited = edit_skill(skill, places, request, partial(editing.replacing, old, new))
     elif redo and mine:
-        edited = edit_skill(skill, places, request, partial(editing.insisting, redo))
+        edited = edit_skill(skill, places, request, partial(editing.with_failed_edit, redo))
     elif capture:
         asked = Capture(why, file and request.file, change)
         edited = capture_edit(skill, places, asked, find_originals(), base, redo)

@@ -16,7 +16,7 @@ from hatch_skill_overlay.cli import installed, options, output, walk
 from hatch_skill_overlay.cli.options import flag
 from hatch_skill_overlay.context.agents import BY_HOST
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, some_of, unique, warning
-from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.document.text import count, printable
 from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.decisions import ACCEPT, Decision, decisions_in
 from hatch_skill_overlay.installed.names import InstalledIndex
@@ -196,7 +196,7 @@ def _report_offer(offer: Offer, commit: str, as_json: bool) -> None:
         output.print_json({"skills": skills, "commit": commit or None}, offer.remarks)
         return
     rows = [
-        (output.plain(name), shorten(output.plain(description_of(release)), 72))
+        (printable(name), shorten(printable(description_of(release)), 72))
         for name, release in zip(names_to_type(offer.releases), offer.releases, strict=True)
     ]
     output.print_table(rows, ("Skill", "Description"))

@@ -53,11 +53,6 @@ def styled(text: str, colour: str | None = None, **options: Any) -> str:
     return text if os.environ.get("NO_COLOR") else click.style(text, fg=colour, **options)
 
 
-def plain(text: str) -> str:
-    """Return somebody else's text on one line and without control characters."""
-    return "".join(filter(str.isprintable, " ".join(text.split())))
-
-
 def visible(text: str) -> str:
     """Return somebody else's text with an escape for each invisible or control character."""
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)

@@ -32,7 +32,7 @@ def _run() -> None:
     # Imports make many small objects that stay, so a collection among them would find nothing.
     gc.set_threshold(100_000)
     if sys.argv[1:] == HOOK_ARGUMENTS:
-        from hatch_skill_overlay.hooks.answer import answer_hook
+        from hatch_skill_overlay.hooks.session_start import answer_hook
 
         answer_hook()
     elif sys.argv[1:] == USE_HOOK_ARGUMENTS:

@@ -21,6 +21,7 @@ from hatch_skill_overlay.catalog.picks import (
 )
 from hatch_skill_overlay.cli import installed, options, output, walk
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, unique
+from hatch_skill_overlay.document.text import printable
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installing.repositories import Repositories
 
@@ -128,7 +129,7 @@ def _print_choices(choices: Sequence[Choice]) -> None:
 
 
 def _label(choice: Choice) -> str:
-    return output.plain(choice.label + (" - installed" if choice.is_installed else ""))
+    return printable(choice.label + (" - installed" if choice.is_installed else ""))
 
 
 def _detail_lines(choice: Choice) -> list[str]:
@@ -136,7 +137,7 @@ def _detail_lines(choice: Choice) -> list[str]:
     along = ", ".join(entry.id for entry in choice.dependencies) or choice.entry.address.rstrip("#")
     if along:
         lines.append(f"Brings: {along}")
-    return [f"  {output.plain(line)}" for line in lines if line]
+    return [f"  {printable(line)}" for line in lines if line]
 
 
 def _result_row(result: PickResult) -> tuple[str, ...]:

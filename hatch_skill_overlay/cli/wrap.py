@@ -18,6 +18,7 @@ from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.frontmatter import split_tools
 from hatch_skill_overlay.document.secrets import redact
+from hatch_skill_overlay.document.text import printable
 from hatch_skill_overlay.pins.propose import Proposal, Readiness, WrapRequest, propose
 from hatch_skill_overlay.pins.wrapper import Runner
 
@@ -64,7 +65,7 @@ def wrap(
     its name will do. The scopes that wrap finds are advice: it can miss a need, or invent one.
     """
     options.require("--why", "--grant", "--accept")
-    if (grants or accepts) and not (reasons and all(map(output.plain, reasons))):
+    if (grants or accepts) and not (reasons and all(map(printable, reasons))):
         raise click.UsageError("--grant and --accept need a reason: say why with --why TEXT.")
     if len(reasons) > 1 and ((grants and accepts) or len(reasons) != len(grants or accepts)):
         raise click.UsageError(
@@ -78,7 +79,7 @@ def wrap(
         registry=registry and absolute_path(registry),
         scopes=split_tools(scopes),
         tools=split_tools(tools),
-        intents={option: text for option, text in intents.items() if output.plain(text)},
+        intents={option: text for option, text in intents.items() if printable(text)},
         granted=_with_reasons(grants, reasons),
         accepted=_with_reasons(accepts, reasons),
         **request_fields,

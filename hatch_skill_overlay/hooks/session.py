@@ -30,7 +30,7 @@ class Session:
     """One run of a hook, which may write only in the workspaces that the user trusts."""
 
     def __init__(self, here: Path) -> None:
-        self.places = replace(places_seen_from(here), is_unasked=True, originals=after_upgrade)
+        self.places = replace(places_seen_from(here), is_hook_run=True, originals=after_upgrade)
         self.trusted = trusted_part(self.places)
         self.notices: list[str] = []
         """The messages that tell the user which changes by hand were adopted."""

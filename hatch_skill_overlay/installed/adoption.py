@@ -105,7 +105,7 @@ class Adoption:
 
         # With no installer's record, a new difference is most often an upgrade or the user's own
         # skill, so a hook keeps quiet about it.
-        is_likely_harmless = self.judge.was_reinstalled or observed.places.is_unasked
+        is_likely_harmless = self.judge.was_reinstalled or observed.places.is_hook_run
         is_new = self._has_new_unsettled and bool(observed.mark or not is_likely_harmless)
         has_changed = self._has_new_unsettled or observed.has_moved
         was_just_wiped = has_changed and any(each in observed.seen.unsettled for each in wiped)

@@ -13,7 +13,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path,
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import ask_git
 from hatch_skill_overlay.document.frontmatter import ANY_HOST, body_start
-from hatch_skill_overlay.document.markdown import outline
+from hatch_skill_overlay.document.markdown import outline, relative_links
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import line_at, split_lines, text_digest, to_lf
 from hatch_skill_overlay.document.validate import check_invisible, check_live_syntax
@@ -57,7 +57,7 @@ def with_advice(plan: SkillPlan, observed: Observed, incoming: Incoming | None) 
     return replace(plan, lost_source=lost).reporting(found, observed.places)
 
 
-def check_typed(name: str, before: str, after: str) -> Iterator[Diagnostic]:
+def check_added_lines(name: str, before: str, after: str) -> Iterator[Diagnostic]:
     """Yield the warnings that an overlay would get, for the lines that an edit adds to a file."""
 
     def findings(lines: Sequence[str]) -> list[Diagnostic]:
@@ -86,7 +86,7 @@ def checkout_obstacles(plan: SkillPlan, record: Record) -> Iterator[Diagnostic]:
             yield replace(found, message=f"{found.message}, as edit {entry.id} does")
 
 
-def key_faults(composed: Composed, skill: InstalledSkill) -> Iterator[Diagnostic]:
+def frontmatter_faults(composed: Composed, skill: InstalledSkill) -> Iterator[Diagnostic]:
     """Yield the faults, for the skill's agents, of the frontmatter keys that overlays change."""
     if skill.checkout:
         message = "this skill is loaded from a checkout, and a hook cannot change its frontmatter"
@@ -202,7 +202,7 @@ def _own_text_warnings(
     for edit in (each.edit for each in plan.edits if each.status is Status.APPLIED):
         before, after = edit.texts or ("", "")
         path, owner = skill.path_of(edit.file), f"edit {edit.id}"
-        for found in () if skill.checkout else check_typed(edit.file, before, after):
+        for found in () if skill.checkout else check_added_lines(edit.file, before, after):
             yield replace(found, path=path, message=f"{owner}: {found.message}")
         if edit.file.endswith(READ_AS_TEXT):
             for found in missing_files(owner, "".join(_new_lines(before, after)), path):
@@ -212,9 +212,11 @@ def _own_text_warnings(
 
 
 def _skill_files_named_in(text: str, observed: Observed) -> Iterator[tuple[str, int]]:
-    """Yield each file that the skill has or once had and that the text names, with the line."""
+    """Yield each file that the text links to, or names and the skill once had, with the line."""
+    links = {link.target: link.line for link in relative_links(text, SKILL_FILE)}
+    yield from links.items()
     start = rf"(?<![\w./-])(?:\.?/)?|\b{re.escape(observed.skill.bare_name)}/"
-    for name in sorted({*observed.seen.former, *observed.seen.files}):
+    for name in sorted({*observed.seen.former, *observed.seen.files} - links.keys()):
         if name in text and (match := re.search(f"(?:{start}){re.escape(name)}{PATH_END}", text)):
             yield name, line_at(text, match.start())
 

@@ -33,7 +33,7 @@ from hatch_skill_overlay.installed.links import FOLDER, remembered_links
 from hatch_skill_overlay.installed.observe import observe
 from hatch_skill_overlay.installed.overlays import Overlays, find_overlays
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.renames import stores_of
+from hatch_skill_overlay.installed.renames import visible_stores
 from hatch_skill_overlay.installed.seen import seen_file
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
@@ -87,7 +87,7 @@ def commit_skill(
         if replan and not is_stage_unchanged(plan.changes.stages[0]):
             plan = replan()
         changes = replace(plan.changes, stages=plan.changes.stages[: 1 if store_only else None])
-        if not places.is_unasked and (plan.edits or plan.overlays.within or plan.grant):
+        if not places.is_hook_run and (plan.edits or plan.overlays.within or plan.grant):
             notes = trust([plan.skill.workspace], places)
             plan = replace(plan, diagnostics=(*plan.diagnostics, *notes))
         commit(changes)
@@ -146,7 +146,7 @@ def writing(places: Places) -> Iterator[None]:
 def trust(workspaces: Iterable[Path | None], places: Places) -> tuple[Diagnostic, ...]:
     """Trust these workspaces, and return a note for each one that was not trusted before."""
     folders = list(filter(None, workspaces))
-    if not ((folders or places.is_unasked) and plan_trust(folders, places.home).stages):
+    if not ((folders or places.is_hook_run) and plan_trust(folders, places.home).stages):
         return ()
     with writing(places):
         commit(plan := plan_trust(folders, places.home))
@@ -169,7 +169,7 @@ def recover(places: Places, seen: Places | None = None) -> list[InstalledSkill]:
     ]
     if _finish_swaps(parents, places):
         installed = find_installed(seen or places)
-    for store, is_shared in stores_of(places).items():
+    for store, is_shared in visible_stores(places).items():
         for folder, _, files in () if is_shared and link_target(store) else os.walk(store):
             if any(name.endswith(TEMPORARY_SUFFIX) for name in files):
                 remove_temporary_files(Path(folder))

@@ -39,8 +39,8 @@ from hatch_skill_overlay.installed.adoption import (
 )
 from hatch_skill_overlay.installed.advice import (
     checkout_obstacles,
+    frontmatter_faults,
     hidden_edit_warnings,
-    key_faults,
     lost_anchors,
     news,
     override_notes,
@@ -62,7 +62,7 @@ from hatch_skill_overlay.installed.installers import may_come_from_source
 from hatch_skill_overlay.installed.ledger import BY_HAND, Event, LedgerEntry
 from hatch_skill_overlay.installed.links import FOLDER, FolderShape
 from hatch_skill_overlay.installed.observe import Observed
-from hatch_skill_overlay.installed.overlays import Overlays, is_built_into, with_only_effective
+from hatch_skill_overlay.installed.overlays import Overlays, is_built_into, without_idle_overlays
 from hatch_skill_overlay.installed.skill import Origin
 from hatch_skill_overlay.installed.skill_plan import AddedFiles, FilePlan, SkillPlan
 from hatch_skill_overlay.installed.stages import Incoming, Staging
@@ -148,7 +148,7 @@ class _Decision:
         searches = search_anchors(anchored, edited, matched, others)
         not_built_in = (each for each in anchored if not is_built_into(edited, each))
         lost = tuple(lost_cuts(not_built_in, edited, matched, others))
-        overlays = with_only_effective(overlays, searches)
+        overlays = without_idle_overlays(overlays, searches)
 
         track_layers(overlays, skill, record, main.upstream)
         layers = layers_for(skill, record, overlays.within, self.observed.redirects)
@@ -305,7 +305,7 @@ class _Decision:
         """Add the obstacles and warnings to the plan, and the plan's outcome to the record."""
         skill, places = self.skill, self.observed.places
         overlay_faults = [each for each in composed.merged.diagnostics if each.path]
-        findings = [*overlay_faults, *key_faults(composed, skill)]
+        findings = [*overlay_faults, *frontmatter_faults(composed, skill)]
         beyond_grant = tuple(pinned_grant_errors(composed, skill))
         obstacles = [*(each for each in findings if each.is_error), *beyond_grant]
         obstacles += (messages.hand_edit(skill, f) for f in self.files.values() if f.is_hand_edited)

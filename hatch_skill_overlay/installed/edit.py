@@ -23,7 +23,7 @@ from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.edits.replay import EditResult
 from hatch_skill_overlay.edits.text_lines import language_of, parses
 from hatch_skill_overlay.installed.adoption import summary
-from hatch_skill_overlay.installed.advice import check_typed
+from hatch_skill_overlay.installed.advice import check_added_lines
 from hatch_skill_overlay.installed.checkouts import (
     checkout_error,
     marked_if_checkout,
@@ -107,7 +107,7 @@ def edit_skill(
             draft = replace(draft_of(skill, places, request.file), text=draft.text)
         if skill.origin is not Origin.OWN:
             return replace(_record_edit(draft, after, places, request), warnings=notes)
-        typed = check_typed(draft.live.name, draft.text, after)
+        typed = check_added_lines(draft.live.name, draft.text, after)
         notes += tuple(replace(each, path=draft.live.path) for each in typed)
         return replace(_edit_own(draft, after, places), warnings=notes)
 
@@ -191,7 +191,7 @@ def file_to_redo_in(edit_id: str, plan: SkillPlan, old: str | None) -> str:
     return (result.place and result.place.file) or result.edit.file
 
 
-def insisting(edit_id: str, draft: Draft) -> str:
+def with_failed_edit(edit_id: str, draft: Draft) -> str:
     """Return the text with a failed edit's words at their likeliest place, for `--mine`."""
     result, name = result_of(edit_id, draft.plan), draft.live.name
     texts = result.edit.texts

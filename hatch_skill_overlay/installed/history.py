@@ -49,7 +49,7 @@ def unsettled_changes(plan: SkillPlan) -> Iterator[str]:
         yield _diff(before, after, f"before/{change.file}", f"{name}\t{change.date}")
 
 
-def edits_alone(record: Record) -> Iterator[str]:
+def edit_diffs(record: Record) -> Iterator[str]:
     """Yield the diff of each edit as it was made, for a skill that is no longer installed."""
     for entry in record.ledger.edits:
         if texts := record.texts_of(entry):

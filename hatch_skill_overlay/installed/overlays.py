@@ -135,13 +135,13 @@ def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
         own=next((each.path for each in (*inside, *attached) if is_own(each)), own),
         safe_place=safe,
         unpointed=tuple(each.path for each in attached if not _may_point_to(each, skill, places)),
-        may_record=not (skill.workspace and places.is_unasked) or places.trusts(skill.workspace),
+        may_record=not (skill.workspace and places.is_hook_run) or places.trusts(skill.workspace),
         diagnostics=unique(problems),
         is_unreadable=is_unreadable or has_errors(faults),
     )
 
 
-def with_only_effective(found: Overlays, searches: Sequence[AnchorSearch]) -> Overlays:
+def without_idle_overlays(found: Overlays, searches: Sequence[AnchorSearch]) -> Overlays:
     """Drop the overlays for all skills that only remove sections which this skill does not have."""
     met = {each.path for each in searches if each.is_found}
 
@@ -241,7 +241,7 @@ def _lies_with_installer(path: Path, skill: InstalledSkill | None) -> bool:
 
 def _may_point_to(overlay: Overlay, skill: InstalledSkill, places: Places) -> bool:
     """Return whether the skill may get a pointer. A team's file gets one only if it must."""
-    if skill.workspace and (places.is_unasked or (skill.is_hooked and skill.hosts == (CLAUDE,))):
+    if skill.workspace and (places.is_hook_run or (skill.is_hooked and skill.hosts == (CLAUDE,))):
         return False
     return overlay.workspace is None or places.trusts(overlay.workspace)
 

@@ -39,7 +39,7 @@ class Places:
     """The user's own settings, which hold in every workspace."""
     assumes_trust: bool = False
     """Whether the command treats these workspaces as trusted, as `apply` does."""
-    is_unasked: bool = False
+    is_hook_run: bool = False
     """Whether an agent's hook is running, and not a command that the user typed."""
     originals: Callable[[InstalledSkill, Places], Mapping[str, bytes] | None] | None = None
     """A function that fetches a skill's original files, if somebody typed after its upgrade."""

@@ -186,7 +186,7 @@ def command_line(hook: object) -> str:
     return " ".join(map(str, [command, *list_under(hook, "args")]))
 
 
-def runs_us(line: str, arguments: Sequence[str]) -> bool:
+def runs_this_tool(line: str, arguments: Sequence[str]) -> bool:
     """Return whether a hook's command line runs this tool with these arguments."""
     return bool(re.search(rf"skill[-_]overlay\S* {' '.join(arguments)}\b", line))
 
@@ -230,7 +230,7 @@ def _reasons_to_drop(
 def _is_use_hook(hook: object) -> bool:
     program = str(value_at(hook, "command"))
     is_gone = list_under(hook, "args") and os.path.isabs(program) and not reader.exists(program)
-    return runs_us(command_line(hook), USE_HOOK_ARGUMENTS) and not is_gone
+    return runs_this_tool(command_line(hook), USE_HOOK_ARGUMENTS) and not is_gone
 
 
 def _is_off_in_claude(settings: object, way: Route, name: str) -> bool | None:

@@ -75,7 +75,7 @@ def likely_successor(name: str, text: bytes, others: Sequence[tuple[str, bytes]]
     return scores.index(best) if best >= _LIKELY else None
 
 
-def stores_of(places: Places) -> dict[Path, bool]:
+def visible_stores(places: Places) -> dict[Path, bool]:
     """Return each store that the command sees, and whether the store lies in a workspace."""
     personal = dict.fromkeys((places.home.store, places.home.workbuddy_store), False)
     return {each / WORKSPACE_STORE: True for each in places.workspaces} | personal
@@ -88,7 +88,7 @@ def orphaned_records(
     claimed = {(skill.store, place) for skill in installed for place in skill.places}
     records: list[Record] = []
     errors: list[Diagnostic] = []
-    for store, is_shared in stores_of(places).items():
+    for store, is_shared in visible_stores(places).items():
         for folder in record_folders(store):
             try:
                 records.append(read_record(folder, is_shared))

@@ -22,7 +22,7 @@ from hatch_skill_overlay.disk.cache import HOOK_ARGUMENTS, USE_HOOK_ARGUMENTS
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import bytes_or_none, real_path
 from hatch_skill_overlay.document.text import list_under, value_at, without_comments
-from hatch_skill_overlay.installed.reach import USE_EVENTS, command_line, runs_us
+from hatch_skill_overlay.installed.reach import USE_EVENTS, command_line, runs_this_tool
 from hatch_skill_overlay.setup.offers import (
     FileKind,
     SetupOffer,
@@ -159,7 +159,7 @@ def _with_hook(text: str, wanted: _WantedHook) -> str:
     ours = {
         route: hook
         for route, hook in _find_hooks(text).items()
-        if route[1] == wanted.event and runs_us(command_line(hook), wanted.arguments)
+        if route[1] == wanted.event and runs_this_tool(command_line(hook), wanted.arguments)
     }
     if any(hook == wanted.hook or not _is_outdated(hook, wanted) for hook in ours.values()):
         return text
@@ -213,7 +213,9 @@ def _idle_warnings(text: str, path: Path) -> Iterator[Diagnostic]:
         message, hint = "'disableAllHooks' keeps the hook from running", "Remove that setting."
         yield warning("init.hook-idle", message, path, hint=hint)
     ours = [
-        hook for hook in _find_hooks(text).values() if runs_us(command_line(hook), HOOK_ARGUMENTS)
+        hook
+        for hook in _find_hooks(text).values()
+        if runs_this_tool(command_line(hook), HOOK_ARGUMENTS)
     ]
     if all(map(_has_temporary_program, ours)):
         message = "the hook's program lies in a cache, as with uvx, and goes when that is cleaned"

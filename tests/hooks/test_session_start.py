@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from hatch_skill_overlay.disk.commit import locked
-from hatch_skill_overlay.hooks import answer as hook_module
-from hatch_skill_overlay.hooks.answer import run_hook
+from hatch_skill_overlay.hooks import session_start as hook_module
+from hatch_skill_overlay.hooks.session_start import run_hook
 from tests.support import Folder, skill_text
 
 SKILL = ".claude/skills/qa/SKILL.md"

@@ -285,7 +285,7 @@ def test_the_hook_repeats_itself_only_until_something_changes(run, project, home
     overlay = home.overlay("mine")
     assert warm_up(run, "apply", "--hook") == (0, "", "")
     with monkeypatch.context() as patch:
-        patch.setitem(sys.modules, "hatch_skill_overlay.hooks.answer", None)
+        patch.setitem(sys.modules, "hatch_skill_overlay.hooks.session_start", None)
         assert run("apply", "--hook") == (0, "", "")
     for upset in (qa.upgrade, lambda: overlay.write_text("MINE"), lambda: qa.install(V1)):
         upset()
