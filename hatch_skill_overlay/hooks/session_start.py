@@ -1,4 +1,4 @@
-"""`apply --hook`: when an agent starts, apply what is safe unasked, and sum up the rest in a line."""
+"""`apply --hook`: when an agent starts, apply what is safe, and sum up the rest in one line."""
 
 from __future__ import annotations
 
