@@ -1,9 +1,9 @@
 """The model: a skill is a base that somebody else may change, plus layers that you own.
 
-    base -> edits -> personal overlays -> workspace overlays -> host fit -> checks
+    base -> edits -> personal overlays -> workspace overlays
 
-Every finished text comes from `compose`. It reads no disk and changes none of its arguments, so it
-can also be asked about an upstream that is not installed yet.
+Every finished text comes from `compose`. It reads files only through its base and changes none of
+its arguments, so it can also be asked about an upstream that is not installed yet.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 
 
 def compose(base: Base, layers: Layers) -> Composed:
-    """Return the skill with its edits replayed and its overlays in, fitted to the host."""
+    """Return the skill with its edits replayed and its overlays in. The caller checks it."""
     texts, edit_results = _replay_edits(base, layers.edits)
     edited = texts.pop(SKILL_FILE, base.text)
     others = {name: texts.get(name, text) for name, text in base.others(layers.overlays).items()}

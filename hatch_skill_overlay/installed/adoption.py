@@ -81,7 +81,7 @@ class Adoption:
         observed, judge = self.observed, self.judge
         if previous:
             self._take(previous.differences, is_rewrite=False)
-        for live in self.files.values() if observed.has_moved else ():
+        for live in self.files.values() if observed.has_mark_changed else ():
             self._end_edits_that_upstream_has(live)
         if judge.choice is HandEdits.TAKE_AS_UPSTREAM and not dismissed:
             self.unsettled.clear()
@@ -107,7 +107,7 @@ class Adoption:
         # skill, so a hook keeps quiet about it.
         is_likely_harmless = self.judge.was_reinstalled or observed.places.is_hook_run
         is_new = self._has_new_unsettled and bool(observed.mark or not is_likely_harmless)
-        has_changed = self._has_new_unsettled or observed.has_moved
+        has_changed = self._has_new_unsettled or observed.has_mark_changed
         was_just_wiped = has_changed and any(each in observed.seen.unsettled for each in wiped)
         return offered, shown, bool(shown) and (is_new or was_just_wiped)
 

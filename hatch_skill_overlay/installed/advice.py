@@ -13,7 +13,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path,
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import ask_git
 from hatch_skill_overlay.document.frontmatter import ANY_HOST, body_start
-from hatch_skill_overlay.document.markdown import outline, relative_links
+from hatch_skill_overlay.document.markdown import outline
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import line_at, split_lines, text_digest, to_lf
 from hatch_skill_overlay.document.validate import check_invisible, check_live_syntax
@@ -212,11 +212,9 @@ def _own_text_warnings(
 
 
 def _skill_files_named_in(text: str, observed: Observed) -> Iterator[tuple[str, int]]:
-    """Yield each file that the text links to, or names and the skill once had, with the line."""
-    links = {link.target: link.line for link in relative_links(text, SKILL_FILE)}
-    yield from links.items()
+    """Yield each file that the skill has or once had and that the text names, with the line."""
     start = rf"(?<![\w./-])(?:\.?/)?|\b{re.escape(observed.skill.bare_name)}/"
-    for name in sorted({*observed.seen.former, *observed.seen.files} - links.keys()):
+    for name in sorted({*observed.seen.former, *observed.seen.files}):
         if name in text and (match := re.search(f"(?:{start}){re.escape(name)}{PATH_END}", text)):
             yield name, line_at(text, match.start())
 

@@ -23,7 +23,7 @@ from hatch_skill_overlay.installed.revert import find_edit, revert_skill
 from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.store import open_record
-from hatch_skill_overlay.installed.survey import Survey, plan_skills
+from hatch_skill_overlay.installed.survey import Survey, survey_with
 
 FindOriginals = Callable[[InstalledSkill], Mapping[str, bytes] | None]
 """A function that returns a skill's files as its source has them, if they can be fetched."""
@@ -89,7 +89,7 @@ def capture_all(places: Places, why: str, find_originals: FindOriginals) -> Surv
         except SkillOverlayError as problem:
             return SkillPlan(skill, is_blocked=True, diagnostics=problem.diagnostics)
 
-    return plan_skills(places, (), capture).checked()
+    return survey_with(places, (), capture).checked()
 
 
 def plan_adoption(

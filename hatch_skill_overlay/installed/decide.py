@@ -91,7 +91,7 @@ AS_RECORDED = Wish()
 
 def decide(observed: Observed, wish: Wish) -> SkillPlan:
     """Return the skill's plan: its texts, the outcome of each edit, and every change to a file."""
-    return _Decision(observed, wish).plan()
+    return _SkillPlanner(observed, wish).plan()
 
 
 def keep_copy_of(live: LiveFile, reason: str, record: Record) -> Path:
@@ -101,7 +101,7 @@ def keep_copy_of(live: LiveFile, reason: str, record: Record) -> Path:
     return record.folder / (next(copies, None) or record.keep_copy(entry, live.data)).snapshot
 
 
-class _Decision:
+class _SkillPlanner:
     """The steps of one decision. They add to a copy of the record, which the plan then saves."""
 
     def __init__(self, observed: Observed, wish: Wish) -> None:
@@ -116,6 +116,7 @@ class _Decision:
         self.diagnostics: list[Diagnostic] = []
 
     def plan(self) -> SkillPlan:
+        """Adopt changes by hand, settle upstream, match anchors, compose, and stage writes."""
         record, skill, seen, incoming = self.record, self.skill, self.observed.seen, self.incoming
         adoption, is_rolled_back = self.adoption, self.is_rolled_back
         previous = _judge_previous_folder(self.observed)

@@ -166,7 +166,7 @@ class Judge:
             main = self.files[SKILL_FILE] = _FileJudge(self, SKILL_FILE).live_file()
             last = observed.last_sighting(SKILL_FILE)
             was_ours = last.is_ours if last else observed.record.ledger.has_changes
-            self.was_reinstalled = observed.has_moved or (was_ours and not main.is_ours)
+            self.was_reinstalled = observed.has_mark_changed or (was_ours and not main.is_ours)
         for name in sorted(observed.files.keys() - {SKILL_FILE}):
             self.files[name] = _FileJudge(self, name).live_file()
 
@@ -181,7 +181,7 @@ class Judge:
                 sightings[name] = sighting
         return sightings
 
-    def keep_from_upstream(self, change: Difference, is_in_our_file: bool = True) -> bool:
+    def record_difference(self, change: Difference, is_in_our_file: bool = True) -> bool:
         """Add the change to the results, and return whether it stays out of upstream's text."""
         observed, skill, choice = self.observed, self.observed.skill, self.choice
         is_own = skill.origin is Origin.OWN
@@ -260,7 +260,7 @@ class _FileJudge:
     def _is_untouched_by_installer(self) -> bool:
         """Return whether a record or our stamp shows that no upgrade came since the last run."""
         observed, main = self.observed, self.main
-        if observed.has_moved or self.found.is_generated:
+        if observed.has_mark_changed or self.found.is_generated:
             return False
         if observed.mark:
             return bool(observed.seen.folder)
@@ -280,9 +280,9 @@ class _FileJudge:
         if self.record.is_shared or self.last:
             return self.record.is_shared
         if self.main is None:
-            return not self.observed.has_moved
+            return not self.observed.has_mark_changed
         is_replaced = self.judge.was_reinstalled and self.skill.is_replaced_whole
-        return self.main.stamp is not None or not (self.observed.has_moved or is_replaced)
+        return self.main.stamp is not None or not (self.observed.has_mark_changed or is_replaced)
 
     def _is_pulled_without_record(self) -> bool:
         """Return whether git brought this text, and no record tells if it is an upgrade."""
@@ -314,7 +314,7 @@ class _FileJudge:
         if not is_copy(last.live, data) and text_or_none(data) is not None:
             if self.judge.was_reinstalled:
                 return False
-            self.judge.keep_from_upstream(Difference(name, decode(last.live), decode(data), None))
+            self.judge.record_difference(Difference(name, decode(last.live), decode(data), None))
         return True
 
     # A file that we wrote.
@@ -340,7 +340,7 @@ class _FileJudge:
         upstream = record.snapshot(name, upstream_id) if upstream_id else None
         if upstream is not None and self._may_be_written_unseen():
             return live.as_made_from(upstream)
-        if self.observed.has_moved or self._is_known_upstream(live.data):
+        if self.observed.has_mark_changed or self._is_known_upstream(live.data):
             return None
         if name == SKILL_FILE:
             return self._as_unstamped(live, text, written) if written else None
@@ -357,7 +357,7 @@ class _FileJudge:
         if last and last.live == live.data:
             return ours
         # A file with another base has come as a whole, as by a pull, and so may hold an upgrade.
-        may_be_upgrade = self.observed.has_moved and self.found.behind is None
+        may_be_upgrade = self.observed.has_mark_changed and self.found.behind is None
         may_be_upgrade |= last is not None and last.upstream != upstream
         may_be_upgrade |= self._is_pulled_without_record()
         return self._with_typed_text(ours, text, stamp.output, may_be_upgrade)
@@ -371,7 +371,7 @@ class _FileJudge:
         if is_copy(last.live, live.data):
             return ours
         if (
-            self.observed.has_moved
+            self.observed.has_mark_changed
             or comments.PREFIX in before
             or with_name_of(before, text) == text
         ):
@@ -486,7 +486,7 @@ class _FileJudge:
         """Hand a change in our file to the judge, and return the file as the verdict leaves it."""
         before, after = change.before or "", change.after
         is_blank = reads_the_same(before, after) and is_markdown(self.name) and not change.overlays
-        if is_blank or self.judge.keep_from_upstream(change):
+        if is_blank or self.judge.record_difference(change):
             return ours
         if self.skill.origin is Origin.OWN or self.judge.choice is HandEdits.TAKE_AS_UPSTREAM:
             return replace(ours, upstream=_upstream_with_change(ours, before, after).encode())
@@ -501,7 +501,7 @@ class _FileJudge:
         if reads_the_same(old, new := _upstream_with_change(ours, edited, text)):
             return ours if ours.is_merged else None
         change = Difference(self.name, old, new, ours.upstream, is_yours=False)
-        if not self.observed.has_moved and self.judge.keep_from_upstream(change):
+        if not self.observed.has_mark_changed and self.judge.record_difference(change):
             return ours
         return replace(ours, source=new.encode(), upstream=new.encode())
 
@@ -509,11 +509,17 @@ class _FileJudge:
 
     def _upstream_in(self, data: bytes) -> bytes:
         """Return upstream's part of the installer's file, into which the user may have typed."""
-        last, original, has_moved = self.last, self.found.original, self.observed.has_moved
+        last, original, has_mark_changed = (
+            self.last,
+            self.found.original,
+            self.observed.has_mark_changed,
+        )
         must_compare = original and self.judge.choice in (HandEdits.ADOPT, HandEdits.CAPTURE)
         if last and last.source == data:
             is_rewritten = self.skill.is_replaced_whole and self.found.is_newer
-            known = data if has_moved and (original == data or is_rewritten) else last.upstream
+            known = (
+                data if has_mark_changed and (original == data or is_rewritten) else last.upstream
+            )
             if not must_compare or is_copy(original, known):
                 return known
         elif self._is_known_upstream(data) and not must_compare:
@@ -524,7 +530,7 @@ class _FileJudge:
             return self._without_change(original, data, original, is_yours=True)
         if last is None:
             self._judge_new_file(data)
-        if last is None or last.source is None or has_moved:
+        if last is None or last.source is None or has_mark_changed:
             return data
         if self.found.is_committed and self.judge.choice is not HandEdits.CAPTURE:
             return data  # Git has both versions.
@@ -542,7 +548,7 @@ class _FileJudge:
             old, new = without_stamp_and_pointer(old), without_stamp_and_pointer(new)
         change = Difference(name, old, new, upstream, is_yours)
         has_our_comments = comments.PREFIX.encode() in data
-        return upstream if self.judge.keep_from_upstream(change, has_our_comments) else data
+        return upstream if self.judge.record_difference(change, has_our_comments) else data
 
     def _as_we_installed_it(self) -> bytes | None:
         """Return the snapshot of the file as our own `install` wrote it."""
@@ -560,11 +566,11 @@ class _FileJudge:
         change = Difference(self.name, None, decode(data), None)
         if observed.has_originals:
             if not (observed.receipt and self.name in observed.receipt.names):
-                self.judge.keep_from_upstream(change)
-        elif observed.is_same_folder and found.is_newer and not observed.has_moved:
+                self.judge.record_difference(change)
+        elif observed.is_same_folder and found.is_newer and not observed.has_mark_changed:
             is_yours = self._is_untouched_by_installer()
             if is_yours or not found.is_committed:
-                self.judge.keep_from_upstream(change._replace(is_yours=is_yours))
+                self.judge.record_difference(change._replace(is_yours=is_yours))
 
 
 def _compositions(observed: Observed, text: str) -> Iterator[tuple[Composed, Sequence[Overlay]]]:

@@ -150,5 +150,6 @@ def failed_edit(skill: InstalledSkill, result: EditResult, record: Record) -> Di
         message = f"upstream moved the text of {what}, or changed what it stands in"
     path = skill.path_of(place.file or edit.file)
     hint = f"Put your words here: {redo} --mine\n  Or redo it: {ways_out}"
-    kind = "edit.stale" if result.status is Status.STALE else "edit.conflict"
-    return error(kind, message, path, line, hint)
+    if result.status is Status.STALE:
+        return error("edit.stale", message, path, line, hint)
+    return error("edit.conflict", message, path, line, hint)

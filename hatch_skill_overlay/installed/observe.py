@@ -122,7 +122,7 @@ class Observed:
         return self.seen.folder == str(self.skill.folder)
 
     @property
-    def has_moved(self) -> bool:
+    def has_mark_changed(self) -> bool:
         """Whether the installer's record has changed, other than by a plugin's rollback."""
         has_changed = bool(self.seen.folder) and self.mark != self.seen.mark
         return has_changed and str(self.skill.folder) not in self.seen.earlier

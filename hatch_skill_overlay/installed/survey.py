@@ -76,16 +76,16 @@ class Survey:
 def survey(places: Places, names: Sequence[str] = (), wish: Wish = AS_RECORDED) -> Survey:
     """Return the plans that `apply` would carry out for the named skills, or for all."""
     places = replace(places, assumes_trust=True)
-    return plan_skills(places, names, lambda skill: plan_skill(skill, places, wish=wish)).checked()
+    return survey_with(places, names, lambda skill: plan_skill(skill, places, wish=wish)).checked()
 
 
-def plan_skills(
+def survey_with(
     places: Places,
     names: Sequence[str],
-    planner: Callable[[InstalledSkill], SkillPlan],
+    handle: Callable[[InstalledSkill], SkillPlan],
     installed: Sequence[InstalledSkill] = (),
 ) -> Survey:
-    """Call `planner` for the named skills, or for all, and report the skills that are gone."""
+    """Call `handle`, which may commit, for the named skills or all. Report those that are gone."""
     installed = list(installed) or find_installed(places, named=names)
     arrivals = Arrivals(installed, places)
     chosen = [] if names else installed
@@ -107,7 +107,7 @@ def plan_skills(
         reported = [n for each in records for n in former_skill(each, installed).overlay_names]
         general += arrivals.orphans(but=reported)
 
-    plans = tuple(map(planner, chosen))
+    plans = tuple(map(handle, chosen))
     for plan in plans:
         if plan.lost_source and plan.record:
             renames.append(gone_skill(plan.record, installed, found=plan.lost_source))
@@ -144,7 +144,7 @@ def apply_skills(
     def apply(skill: InstalledSkill) -> SkillPlan:
         return apply_plan(plan_skill(skill, places, wish=wish), places, wish)
 
-    found = plan_skills(places, names, apply, () if followed else installed)
+    found = survey_with(places, names, apply, () if followed else installed)
     if trusts and not (names and all(plan.record is None for plan in found.plans)):
         # In a fresh clone all may be in place, and the user has vouched for it all the same.
         # The hook may keep a change by hand to an installer's skill only in a trusted workspace.

@@ -15,7 +15,7 @@ from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.places import Places, places_seen_from
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
-from hatch_skill_overlay.installed.survey import plan_skills
+from hatch_skill_overlay.installed.survey import survey_with
 from hatch_skill_overlay.mkdocs.view import Paths, SkillView, installed_view, project_view
 from hatch_skill_overlay.mkdocs.watching import Cache
 from hatch_skill_overlay.overlay.layers import LAYERS_VARIABLE, Layer, layers_from_environment
@@ -192,7 +192,7 @@ def _with_installed_skills(preview: Preview, places: Places, cache: Cache) -> Pr
         inputs = skill, trusted
         return cache.get_or_make(("plan", skill.file), inputs, partial(plan_skill, *inputs))
 
-    survey, views = plan_skills(trusted, (), cached_plan).checked(), []
+    survey, views = survey_with(trusted, (), cached_plan).checked(), []
     for plan in survey.plans:
         problems = tuple(found for found in survey.general if found.path == plan.skill.file)
         key, inputs = ("installed view", plan.skill.file), (plan, places, preview.paths, problems)

@@ -187,7 +187,7 @@ def build_skill(
         )
         skill = BuiltSkill(name, source, base, tuple(overlays), diagnostics=problems)
         outputs = _other_files(skill, contents, renderer, publication)
-        skill = _finish(skill, outputs)
+        skill = _compose_and_check(skill, outputs)
     return replace(
         skill,
         files=(*skill.files, *outputs.files.values()),
@@ -270,7 +270,7 @@ def _written_by_earlier_build(source: SkillSource) -> Iterator[Path]:
                 yield source.folder / name
 
 
-def _finish(unfitted: BuiltSkill, outputs: OutputCollector) -> BuiltSkill:
+def _compose_and_check(unfitted: BuiltSkill, outputs: OutputCollector) -> BuiltSkill:
     """Fit, compose and check `SKILL.md`. The overlays' changes to other files go to `outputs`."""
     renderer, files = outputs.renderer, outputs.files
     skill = _fit_to_host(unfitted, renderer)

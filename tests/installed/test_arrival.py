@@ -164,12 +164,6 @@ def test_which_paths_mean_the_skills_gone_file(path, is_meant, qa, home, cli, re
     assert found == [("text.missing-file", 3)] * is_meant
 
 
-def test_a_link_to_a_file_that_was_gone_before_the_first_run(qa, home, report):
-    home.overlay("## Mine\n\nRead [the notes](notes.md), not `[x](y.md)`.\n")
-    found = [(each["id"], each["line"]) for each in report("apply")["diagnostics"]]
-    assert found == [("text.missing-file", 3)]
-
-
 def test_an_overlay_outside_the_file_is_not_warned_of_arguments(qa, project, cli):
     project.overlay("<!-- replce: Setup -->\nPass $1 to npm.\n")
     said = cli("apply").stderr
