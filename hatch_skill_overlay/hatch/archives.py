@@ -236,6 +236,7 @@ def _sdist_inputs(rendering: Rendering) -> dict[Path, Path]:
 
 
 def _needs_plugin_name(skill: BuiltSkill) -> bool:
+    """Return whether the skill can be matched to its overlays only by its plugin's name."""
     return skill.source.has_namesake or any(
         "--" in each.path.parent.name or ":" in "".join(each.header.skills or ())
         for each in skill.overlays

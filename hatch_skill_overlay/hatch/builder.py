@@ -29,12 +29,16 @@ _UNIX = 3  # Tools restore modes only from entries that name this system.
 
 
 class SkillBuilder(BuilderInterface[BuilderConfig, PluginManager]):
+    """The Hatch builder for `hatch build -t skill`, which writes one zip for each skill."""
+
     PLUGIN_NAME = "skill"
 
     def get_version_api(self) -> dict[str, Callable[..., str]]:
+        """Tell Hatch that this target has one variant, `standard`, and how to build it."""
         return {"standard": self.build_standard}
 
     def build_standard(self, directory: str, **build_data: Any) -> str:
+        """Write each skill's zip to `directory`, and return the path of the last one."""
         hatch = HatchBuild(self.config)
         with hatch.aborting_on_error():
             rendering = render_project(
@@ -51,6 +55,7 @@ class SkillBuilder(BuilderInterface[BuilderConfig, PluginManager]):
         return str(last)
 
     def clean(self, directory: str, versions: list[str]) -> None:
+        """Remove the zips that this project's builds wrote to `directory`."""
         with HatchBuild(self.config).aborting_on_error():
             commit(Plan.of([Change.to(path, None) for path in self._own_zips(Path(directory))]))
 
@@ -71,14 +76,14 @@ class SkillBuilder(BuilderInterface[BuilderConfig, PluginManager]):
             hint = "Move it away, or build into another folder."
             errors = (error("output.folder", message, path, hint=hint) for path in foreign)
             raise SkillOverlayError(*errors)
-        changes = [Change.to(path, self._zip(skill)) for path, skill in skills.items()]
+        changes = [Change.to(path, self._zip_skill(skill)) for path, skill in skills.items()]
         changes += (Change.to(path, None) for path in earlier if path not in skills)
         if rendering.holds_personal_text:
             make_git_ignore(skills)
         commit(Plan.of(changes))
         return list(skills)
 
-    def _zip(self, skill: BuiltSkill) -> bytes:
+    def _zip_skill(self, skill: BuiltSkill) -> bytes:
         seconds = get_reproducible_timestamp() if self.config.reproducible else time.time()
         moment = time.gmtime(max(seconds, _START_OF_1980))[:6]
         buffer = io.BytesIO()

@@ -42,6 +42,7 @@ class HatchBuild:
 
     @cached_property
     def project(self) -> Project:
+        """The project, with the hook's settings for this target."""
         # Every target starts from the wheel's settings, so that all hold the same skills.
         return self.load_project("wheel", self.config.plugin_name)
 
@@ -97,6 +98,7 @@ class HatchBuild:
             self.say(f"For others: {archive} has {team}, and no personal text.")
 
     def report(self, diagnostics: Iterable[Diagnostic]) -> None:
+        """Print the diagnostics that the `ignore` setting does not hide."""
         for each in self.project.settings.without_ignored(diagnostics):
             self.say(each.format(self.project.root), is_warning=each.severity != "note")
 
@@ -110,6 +112,7 @@ class HatchBuild:
                 display(line)
 
     def _hook_table(self, target: str | None) -> Table | None:
+        """Return the hook's settings for a target, or its general ones for `None`."""
         parent: Mapping[str, Any] = self.config.build_config
         label = HOOK_TABLE
         if target:

@@ -61,10 +61,13 @@ def hatch_register_builder() -> type[SkillBuilder]:
 
 
 class SkillOverlayHook(BuildHookInterface[BuilderConfig]):
+    """The Hatch build hook that puts finished skills in wheels, and their sources in sdists."""
+
     PLUGIN_NAME = HOOK_NAME
     _rendering: Rendering | None = None
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        """Render the skills before Hatch writes the archive, and adjust its list of files."""
         self._until_finalized = ExitStack()
         with self._hatch.aborting_on_error():
             # Hatch does not tell a hook of this flag, but passes it to `python -m hatchling build`.
@@ -75,10 +78,11 @@ class SkillOverlayHook(BuildHookInterface[BuilderConfig]):
             elif self.target_name == "sdist":
                 # An sdist is the same whatever the environment asks for.
                 layers = self._hatch.project.settings.overlays
-                rendering = self._render(Audience.PUBLIC, "sdist", layers)
+                rendering = self._render_and_report(Audience.PUBLIC, "sdist", layers)
                 self._until_finalized.enter_context(sources_in_sdist(self._hatch, rendering))
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        """Once the archive is written, say who it is for, and fill the output folder if due."""
         self._until_finalized.close()
         # A file of the package may have made the wheel private, so ask the wheel itself.
         is_private = self.target_name == "wheel" and is_personal_archive(Path(artifact_path))
@@ -93,6 +97,7 @@ class SkillOverlayHook(BuildHookInterface[BuilderConfig]):
             self._build_out_folder_or_warn()
 
     def clean(self, versions: list[str]) -> None:
+        """Remove the files that earlier builds wrote to the output folder."""
         with self._hatch.aborting_on_error():
             plan = plan_out_folder(self._hatch.project, renderings=[]).plan
             commit(plan)
@@ -103,17 +108,18 @@ class SkillOverlayHook(BuildHookInterface[BuilderConfig]):
         return HatchBuild(self.build_config)
 
     def _prepare_wheel(self, config: WheelBuilderConfig, is_editable: bool) -> None:
+        """Render the skills, and make Hatch put them in the wheel that it builds next."""
         if is_editable and config.dev_mode_exact and not config.dev_mode_dirs:
             self._hatch.report([_EXACT_EDITABLE])
             return
-        rendering = self._render(Audience.OTHERS, "wheel")
+        rendering = self._render_and_report(Audience.OTHERS, "wheel")
         if rendering.holds_personal_text:
             require_untracked(Path(self.directory).glob("*.whl"))
         # Otherwise Hatch refuses a project that has skills and no Python code.
         config.bypass_selection = True
         self._until_finalized.enter_context(skills_in_wheel(self._hatch, rendering, is_editable))
 
-    def _render(
+    def _render_and_report(
         self, audience: Audience, target: Target, layers: LayerChoice | None = None
     ) -> Rendering:
         rendering = render_project(self._hatch.project, audience, target=target, layers=layers)

@@ -14,7 +14,10 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 
 class OwnSkillsHook(BuildHookInterface):  # type: ignore[type-arg]
+    """The Hatch build hook that puts this package's own rendered skills in its wheel."""
+
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        """Render the skills into a temporary folder, and have Hatch add it to the wheel."""
         self._folder = TemporaryDirectory()
         # A checkout renders them when they are installed, so they are never stale.
         if version == "editable":
@@ -36,4 +39,5 @@ class OwnSkillsHook(BuildHookInterface):  # type: ignore[type-arg]
         build_data["force_include"][self._folder.name] = "hatch_skill_overlay/skills"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        """Remove the temporary folder once the wheel is written."""
         self._folder.cleanup()

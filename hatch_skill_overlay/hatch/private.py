@@ -117,6 +117,7 @@ def make_git_ignore(archives: Iterable[Path]) -> None:
 
 
 def _is_private(path: Path, root: Path) -> bool:
+    """Return whether the file is an overlay, an agent's own file, or a build's output."""
     # The project's own place says nothing: it may well lie in `.claude/worktrees/`.
     folders = [folder for folder in path.parents if not root.is_relative_to(folder)]
     return (

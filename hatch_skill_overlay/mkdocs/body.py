@@ -24,7 +24,7 @@ _DIFF_CLASSES = {"+": "so-added", "-": "so-removed", "@": "so-hunk"}
 
 
 def tabs(view: SkillView, merged: LayeredText, document: Document) -> str:
-    """Return the switch between the tabs, and their panels."""
+    """Return the HTML of a skill's four tabs: merged, base only, diff and raw."""
     document.whole_text = merged.text
     hunks = view.hunks.get(SKILL_FILE, ())
     key_layers = {each.name: each.overlay.layer for each in view.effects if each.noun == "key"}
@@ -64,6 +64,7 @@ def badge(kind: str, label: str = "") -> str:
 
 
 def diff_block(lines: Iterable[str]) -> str:
+    """Return the lines of a unified diff as a coloured HTML block."""
     html = "".join(
         f'<span class="{_DIFF_CLASSES.get(line[0], "")}">{escape(line)}</span>' for line in lines
     )
@@ -119,6 +120,7 @@ def _frontmatter_table(
 
 
 def _merged_body(view: SkillView, merged: LayeredText, document: Document) -> str:
+    """Return the HTML of the finished skill's body, with each overlay's text in a box."""
     lines = list(islice(merged.blame(), body_start(merged.lines), None))
     hunks, shown = view.hunks.get(SKILL_FILE, ()), set(_base_line_numbers(lines))
     # Edits that have no line in the body, such as those of the frontmatter, come first.
@@ -195,6 +197,7 @@ def _without_our_comments(text: str) -> str:
 
 
 def _layer_box(kind: str, place: str, note: str, content: str, document: Document) -> str:
+    """Return `content` in an HTML box, labelled with its layer and the file it comes from."""
     return (
         f'<section class="so-layer so-{kind}" id="{document.unique_id(f"so-{kind}")}"'
         f' aria-label="{kind.capitalize()} text" tabindex="-1"><div class="so-label">'
@@ -203,6 +206,7 @@ def _layer_box(kind: str, place: str, note: str, content: str, document: Documen
 
 
 def _for_all_badge(overlay: Path) -> str:
+    """Return a badge if the overlay applies to several skills, or else an empty string."""
     return badge(Layer.BASE, "For several skills") if overlay.parent.name == FOR_ALL else ""
 
 
@@ -220,6 +224,7 @@ def _effect_item(effect: Effect, view: SkillView, document: Document) -> str:
 
 
 def _overridden_box(override: Override, view: SkillView, document: Document) -> str:
+    """Return an HTML box with an overlay's section that a stronger overlay replaced."""
     loser, winner = override.loser, override.winner
     fate = "which the agent is told to drop for" if view.attached else "replaced by"
     whose = "the workspace's" if winner.overlay.layer is Layer.WORKSPACE else "your nearer"

@@ -84,11 +84,11 @@ class Document:
                 words.append(_plain_text(token))
         self.add_words(*words)
         heading_ids = [section.id for section in self.sections[first_new:]]
-        return self._html(_with_marks(tokens, marks) if marks else tokens, heading_ids)
+        return self._tokens_to_html(_with_marks(tokens, marks) if marks else tokens, heading_ids)
 
     def render_aside(self, text: str) -> str:
         """Return the Markdown as HTML, which stays out of the table of contents and the search."""
-        return "" if self.is_for_search else self._html(_parse(text, ""), ())
+        return "" if self.is_for_search else self._tokens_to_html(_parse(text, ""), ())
 
     def add_words(self, *texts: str) -> None:
         """Let the search find these texts in the last section."""
@@ -96,6 +96,7 @@ class Document:
         section.text = " ".join(" ".join([section.text, *texts]).split())
 
     def unique_id(self, wanted: str) -> str:
+        """Return `wanted` as an HTML id, with a number added if the page already has it."""
         anchor, number = wanted, 0
         while anchor in self._ids:
             number += 1
@@ -121,17 +122,17 @@ class Document:
             parents.append((level, link))
         return TableOfContents([root])
 
-    def _html(self, tokens: Sequence[Token], heading_ids: Iterable[str]) -> str:
+    def _tokens_to_html(self, tokens: Sequence[Token], heading_ids: Iterable[str]) -> str:
         if self.is_for_search:
             return ""
         env = {"links": self.links, "heading_ids": iter(heading_ids), "link_ends": []}
-        return str(_parser().renderer.render(tokens, _parser().options, env))
+        return str(_markdown_parser().renderer.render(tokens, _markdown_parser().options, env))
 
 
 @lru_cache(maxsize=4096)
 def code_block(code: str, language: str, edited: frozenset[int] = frozenset()) -> str:
     """Return the code as a highlighted block. `edited` has the indexes of the lines to colour."""
-    lexer = _lexer(language.lower()) if len(code) < _LARGEST_HIGHLIGHTED else None
+    lexer = _lexer_for_language(language.lower()) if len(code) < _LARGEST_HIGHLIGHTED else None
     html = highlight(code, lexer, _FORMATTER) if lexer else escape(code)
     if edited:
         # Pygments closes its tags at each line's end.
@@ -143,7 +144,7 @@ def code_block(code: str, language: str, edited: frozenset[int] = frozenset()) -
 
 
 @cache
-def _lexer(language: str) -> Lexer | None:
+def _lexer_for_language(language: str) -> Lexer | None:
     try:
         return get_lexer_by_name(language, stripnl=False) if language else None
     except ClassNotFound:
@@ -151,7 +152,7 @@ def _lexer(language: str) -> Lexer | None:
 
 
 @cache
-def _parser() -> MarkdownIt:
+def _markdown_parser() -> MarkdownIt:
     options = {"html": False, "tasklists": True, "alerts": True}
     parser = MarkdownIt("commonmark", options, renderer_cls=_Renderer)
     return parser.enable(["table", "strikethrough"])
@@ -162,8 +163,8 @@ def _parse(text: str, link_definitions: str) -> Sequence[Token]:
     """Return the text's tokens. They are cached, so nobody may change them."""
     env: EnvType = {}
     if link_definitions != text:
-        _parser().parse(link_definitions, env)
-    return _parser().parse(text, env)
+        _markdown_parser().parse(link_definitions, env)
+    return _markdown_parser().parse(text, env)
 
 
 def _plain_text(token: Token) -> str:
@@ -250,6 +251,7 @@ class _Renderer(RendererHTML):
         return "</table></div>\n"
 
     def link_open(self, tokens: Sequence[Token], idx: int, _: object, env: EnvType) -> str:
+        """Open a link, or a plain span if the preview has no page for its target."""
         href = str(tokens[idx].attrs["href"])
         if url := env["links"].url_of_link(href):
             env["link_ends"].append("</a>")
@@ -270,6 +272,7 @@ class _Renderer(RendererHTML):
         return f"<code>{html}</code>"
 
     def image(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
+        """Render one of the skill's own images, and any other image as a link or as text."""
         source, label = str(tokens[idx].attrs["src"]), escape(_plain_text(tokens[idx]))
         url = env["links"].url_of_link(source)
         if url and not is_web_link(url) and url.lower().endswith(IMAGES):

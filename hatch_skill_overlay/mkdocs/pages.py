@@ -116,9 +116,9 @@ def _index_page(preview: Preview, views: Sequence[SkillView], document: Document
     links, problems = document.links, (*preview.problems, *preview.index_only)
     own = [view for view in views if not view.plan]
     installed = [view for view in views if view.plan]
-    html = _title("Skills") + _problems(problems, preview.paths)
+    html = _h1_html("Skills") + _diagnostics_html(problems, preview.paths)
     if own or not installed:
-        html += _cards(own, "overlays", links)
+        html += _skill_cards_html(own, "overlays", links)
     if not (views or preview.wrappers or problems):
         html += (
             '<p class="so-invitation">Start a skill with <code>skill-overlay new NAME</code>, '
@@ -131,7 +131,7 @@ def _index_page(preview: Preview, views: Sequence[SkillView], document: Document
     if installed:
         installed.sort(key=lambda view: not _layer_badges(view))
         html += '<h2 id="so-installed">Installed</h2>'
-        html += _cards(installed, "changes of yours", links)
+        html += _skill_cards_html(installed, "changes of yours", links)
     return html
 
 
@@ -141,17 +141,17 @@ def _skill_page(view: SkillView, problems: Sequence[Diagnostic], document: Docum
     # A diff may hold personal text.
     drifts = [each.drift for each in view.wrappers if each.drift and view.paths.is_local]
     parts = [
-        _title(view.name),
-        _origin(view),
+        _h1_html(view.name),
+        _origin_html(view),
         _host_switch(view, document.links),
-        f'<p class="so-facts">{_jump_links(view)}{_size(view)}</p>',
+        f'<p class="so-facts">{_jump_links(view)}{_line_and_token_count_html(view)}</p>',
         f'<p class="so-invitation" role="status">{state_note}</p>' if state_note else "",
-        _problems([*problems, *view.diagnostics], view.paths),
+        _diagnostics_html([*problems, *view.diagnostics], view.paths),
         _edits_table(view, document.links),
         _wrappers_table(view.wrappers, {}, view.paths),
         *(diff_block(split_lines(drift.diff)) for drift in drifts if drift.diff),
         _overlay_invitation(view),
-        _host_changes(view),
+        _host_changes_html(view),
         tabs(view, view.merged, document) if view.merged else "",
         _file_list(view, document),
     ]
@@ -173,27 +173,27 @@ def _file_page(view: SkillView, path: str, document: Document) -> str:
         language = "" if document.is_for_search else posixpath.splitext(path)[1].lstrip(".")
         content = edit_labels(hunks, document) + code_block(text, language, edited)
         document.add_words(text)
-    skill = _link(document.links.url_of_uri(view.uri), view.name) + _added_badge(view, path)
-    return f'{_title(path)}<p class="so-muted">A file of {skill}</p>{content}'
+    skill = _link_html(document.links.url_of_uri(view.uri), view.name) + _added_badge(view, path)
+    return f'{_h1_html(path)}<p class="so-muted">A file of {skill}</p>{content}'
 
 
 def _removed_page(preview: Preview, document: Document) -> str:
     return (
-        f"{_title('Removed')}{_problems(preview.problems, preview.paths)}"
+        f"{_h1_html('Removed')}{_diagnostics_html(preview.problems, preview.paths)}"
         "<p>What this page showed was removed or renamed. If it comes back, so does the page.</p>"
-        f"<p>{_link(document.links.url_of_uri(preview.paths.index_uri), 'All skills')}</p>"
+        f"<p>{_link_html(document.links.url_of_uri(preview.paths.index_uri), 'All skills')}</p>"
     )
 
 
-def _cards(views: Sequence[SkillView], changes_noun: str, links: Links) -> str:
+def _skill_cards_html(views: Sequence[SkillView], changes_noun: str, links: Links) -> str:
     changed = sum(bool(_layer_badges(view)) for view in views)
     return (
         f'<p class="so-muted">{count(len(views), "skill")}, {changed} with {changes_noun}.</p>'
-        f'<ul class="so-cards">{"".join(_card(view, links) for view in views)}</ul>'
+        f'<ul class="so-cards">{"".join(_skill_card_html(view, links) for view in views)}</ul>'
     )
 
 
-def _card(view: SkillView, links: Links) -> str:
+def _skill_card_html(view: SkillView, links: Links) -> str:
     badges = _layer_badges(view) or [badge(Layer.BASE, "Base only")]
     badges += (_pin_badge(each, each.state.capitalize()) for each in view.wrappers)
     errors = sum(each.is_error for each in view.diagnostics)
@@ -204,9 +204,9 @@ def _card(view: SkillView, links: Links) -> str:
     problem = worst and f'<p class="so-worst so-{worst.severity}">{escape(worst.message)}</p>'
     return (
         f'<li class="so-card"><a class="so-name" href="{links.url_of_uri(view.uri)}">'
-        f"{escape(view.name)}</a>{_origin(view)}"
+        f"{escape(view.name)}</a>{_origin_html(view)}"
         f'<p class="so-description">{escape(view.description)}</p>{problem or ""}'
-        f'<p class="so-facts">{" ".join(badges)} {_size(view)}</p></li>'
+        f'<p class="so-facts">{" ".join(badges)} {_line_and_token_count_html(view)}</p></li>'
     )
 
 
@@ -218,6 +218,7 @@ def _layer_badges(view: SkillView) -> list[str]:
 
 
 def _jump_links(view: SkillView) -> str:
+    """Return a badge for each kind of change in the skill, as a link to its text on the page."""
     kinds = [
         Layer.EDIT if view.hunks.get(SKILL_FILE) else "",
         *view.layers,
@@ -231,7 +232,7 @@ def _jump_links(view: SkillView) -> str:
     )
 
 
-def _size(view: SkillView) -> str:
+def _line_and_token_count_html(view: SkillView) -> str:
     if view.merged is None:
         return ""
     lines = count(len(view.merged.lines), "line")
@@ -239,7 +240,7 @@ def _size(view: SkillView) -> str:
     return f'<span class="so-muted">{lines} · about {tokens}</span>'
 
 
-def _origin(view: SkillView) -> str:
+def _origin_html(view: SkillView) -> str:
     """Return where an installed skill came from, its version and its state."""
     if (plan := view.plan) is None:
         return ""
@@ -249,19 +250,20 @@ def _origin(view: SkillView) -> str:
 
 
 def _host_switch(view: SkillView, links: Links) -> str:
+    """Return the HTML links to the skill's page for each host, if there are several."""
     if len(view.hosts) <= 1:
         return ""
     items = ""
     for host, gets_skill in view.hosts.items():
         if gets_skill:
             url = links.url_of_uri(replace(view, host=host).uri)
-            items += _link(url, host, ' aria-current="page"' if host == view.host else "")
+            items += _link_html(url, host, ' aria-current="page"' if host == view.host else "")
         else:
             items += f"<span>{escape(host)}: excluded</span>"
     return f'<nav class="so-hosts" aria-label="Host"><span>For</span>{items}</nav>'
 
 
-def _host_changes(view: SkillView) -> str:
+def _host_changes_html(view: SkillView) -> str:
     items = "".join(
         f"<li><code>{escape(file)}</code>: {escape(words)}</li>"
         for file, words in view.host_changes
@@ -270,7 +272,7 @@ def _host_changes(view: SkillView) -> str:
     return items and f'<div class="so-invitation so-fitted">{title}:<ul>{items}</ul></div>'
 
 
-def _problems(diagnostics: Iterable[Diagnostic], paths: Paths) -> str:
+def _diagnostics_html(diagnostics: Iterable[Diagnostic], paths: Paths) -> str:
     html = ""
     for found in sorted(diagnostics, key=lambda found: found.severity):
         place = f"<code>{escape(paths.show(found.path, found.line))}</code> " if found.path else ""
@@ -290,13 +292,14 @@ def _edits_table(view: SkillView, links: Links) -> str:
     for result in view.plan.edits:
         edit, outcome = result.edit, view.plan.outcome_of(result)
         uri = view.file_uris.get(edit.file)
-        file = _link(links.url_of_uri(uri), edit.file) if uri else escape(edit.file)
+        file = _link_html(links.url_of_uri(uri), edit.file) if uri else escape(edit.file)
         status = badge(_OUTCOME_COLOURS.get(outcome, "warning"), outcome)
         rows.append([str(edit.id), status, file, escape(edit.why) + _conflict_sides(result)])
-    return _table("Your edits", "so-edits", ["Edit", "Status", "File", "Why"], rows)
+    return _table_html("Your edits", "so-edits", ["Edit", "Status", "File", "Why"], rows)
 
 
 def _conflict_sides(result: EditResult) -> str:
+    """Return HTML with the original, the user's and the upstream text of each conflict."""
     html = ""
     for clash in result.clashes:
         sides = {"base": clash.base, "yours": clash.yours, "theirs": clash.theirs}
@@ -310,14 +313,14 @@ def _conflict_sides(result: EditResult) -> str:
 def _wrappers_table(
     wrappers: Sequence[CheckedWrapper], urls: Mapping[Path, str], paths: Paths
 ) -> str:
-    """Return the pin and grant of each `X.yaml`. `urls` has the wrapped skills' pages."""
+    """Return a table of each wrapper file's pinned version and allowed scopes and tools."""
     if not wrappers:
         return ""
     rows, below = [], ""
     for governed in wrappers:
         wrapper, pin = governed.wrapper, governed.wrapper.pin
         url = urls.get(wrapper.path)
-        name = _link(url, wrapper.name) if url else escape(wrapper.name)
+        name = _link_html(url, wrapper.name) if url else escape(wrapper.name)
         state = f"{_pin_badge(governed, governed.state)} {escape(pin.short) if pin else ''}"
         scopes = escape(", ".join(wrapper.runner.scopes)) or "none"
         rows.append([name, state, scopes, escape(", ".join(wrapper.runner.tools)) or "no list"])
@@ -325,16 +328,20 @@ def _wrappers_table(
             below += f"<p>{escape(f'{wrapper.name}: {label} {text}')}</p>"
     # The hints name local paths.
     if paths.is_local:
-        below += _problems([found for each in wrappers for found in each.diagnostics], paths)
+        below += _diagnostics_html(
+            [found for each in wrappers for found in each.diagnostics], paths
+        )
     columns = ["Wrapped as", "Pin", "Scopes", "Tools"]
-    return _table("Pins and grants", "so-wrappers", columns, rows) + below
+    return _table_html("Pins and grants", "so-wrappers", columns, rows) + below
 
 
 def _pin_badge(governed: CheckedWrapper, label: str) -> str:
+    """Return a badge whose colour tells whether the wrapped skill is at its pinned version."""
     return badge(_PIN_COLOURS.get(governed.state, "warning"), label)
 
 
 def _overlay_invitation(view: SkillView) -> str:
+    """Return HTML that says where to create an overlay, for a skill that has none."""
     if view.layers or not view.new_overlays or view.merged is None:
         return ""
     rows = "".join(
@@ -356,7 +363,7 @@ def _file_list(view: SkillView, document: Document) -> str:
     items = ""
     for path, uri in view.file_uris.items():
         download = "" if uri.endswith(".md") else f' download="{escape(posixpath.basename(path))}"'
-        link = _link(document.links.url_of_uri(uri), path, download)
+        link = _link_html(document.links.url_of_uri(uri), path, download)
         items += f"<li>{link}{_added_badge(view, path)}</li>"
     which = "these among its files" if view.plan else "these files"
     return (
@@ -373,15 +380,17 @@ def _added_badge(view: SkillView, path: str) -> str:
     return ""
 
 
-def _title(text: str) -> str:
+def _h1_html(text: str) -> str:
     return f'<h1 id="{TITLE_ID}">{escape(text)}</h1>'
 
 
-def _link(url: str, text: str, attributes: str = "") -> str:
+def _link_html(url: str, text: str, attributes: str = "") -> str:
     return f'<a href="{url}"{attributes}>{escape(text)}</a>'
 
 
-def _table(label: str, css_class: str, columns: Sequence[str], rows: Sequence[list[str]]) -> str:
+def _table_html(
+    label: str, css_class: str, columns: Sequence[str], rows: Sequence[list[str]]
+) -> str:
     head = f"<tr><th>{'</th><th>'.join(columns)}</th></tr>"
     body = "".join(f"<tr><td>{'</td><td>'.join(cells)}</td></tr>" for cells in rows)
     return (

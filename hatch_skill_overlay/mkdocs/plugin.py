@@ -44,6 +44,8 @@ _EMPTY_STYLES = '<style id="hljs-light"></style><style id="hljs-dark"></style>'
 
 
 class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
+    """The MkDocs plugin that adds a page for each skill, and keeps it current when serving."""
+
     # MkDocs' latest build sets these.
     _config: MkDocsConfig
     _env: Environment
@@ -67,14 +69,17 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
     def load_config(
         self, options: dict[str, Any], config_file_path: str | None = None
     ) -> tuple[ConfigErrors, ConfigWarnings]:
+        """Keep the plugin's options from `mkdocs.yml`, without checking them yet."""
         # Each build checks the options, so that a typo cannot stop the server.
         self._options = {str(key): value for key, value in options.items()}
         return [], []
 
     def on_startup(self, *, command: str, dirty: bool) -> None:
+        """Note whether MkDocs is serving the site or only building it."""
         self._is_serving = command == "serve"
 
     def on_files(self, files: Files, /, *, config: MkDocsConfig) -> Files:
+        """Add the skills' pages to the site's files, and take private files out."""
         is_first, self._config = self._preview is None, config
         has_skills_page = any(file.dest_uri == "skills/index.html" for file in files)
         self._default_path = "agent-skills" if has_skills_page else "skills"
@@ -98,11 +103,13 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         return files
 
     def on_env(self, env: Environment, /, **_: Any) -> Environment:
+        """Keep the theme's Jinja environment, to render pages on request later."""
         self._env = env
         return env
 
     def on_page_markdown(self, markdown: str, /, *, page: Page, **_: Any) -> str:
-        if self._is_ours(page):
+        """Set the title and search options of a skill's page. The Markdown is unchanged."""
+        if self._is_plugin_page(page):
             site_page = self._site.pages[page.file.src_uri]
             # Themes print titles without escaping them.
             page.meta["title"] = escape(site_page.title)
@@ -114,7 +121,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
     @event_priority(-100)
     def on_page_content(self, html: str, /, *, page: Page, **_: Any) -> str:
         """Give search plugins the skill's text alone: once, and without labels or paths."""
-        if not self._is_ours(page):
+        if not self._is_plugin_page(page):
             return html
         if self._page_server:
             page.meta[_REAL_TEMPLATE] = page.meta.get("template", "main.html")
@@ -136,7 +143,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         self, context: TemplateContext, /, *, page: Page, **_: Any
     ) -> TemplateContext:
         """Put the real page in place, now that search plugins have read the text."""
-        if not self._is_ours(page):
+        if not self._is_plugin_page(page):
             return context
         context["config"] = _without_downloads(context["config"])
         if self._page_server:
@@ -156,6 +163,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
 
     @event_priority(-100)
     def on_serve(self, server: LiveReloadServer, /, **_: Any) -> LiveReloadServer:
+        """Start serving the skills' pages on request, and watching their files."""
         if self._page_server:
             self._page_server.attach_to(server)
         self._poller = Poller(server, self._cache, self._refresh, self._lock)
@@ -164,6 +172,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         return server
 
     def on_shutdown(self) -> None:
+        """Stop the thread that watches the skills' files."""
         if self._poller:
             self._poller.stop()
 
@@ -195,7 +204,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
             self._page_server.show(site, self._config)
         return True
 
-    def _is_ours(self, page: Page) -> bool:
+    def _is_plugin_page(self, page: Page) -> bool:
         return self._files.get(page.file.src_uri) is page.file
 
     def _add_files(self, files: Files, config: MkDocsConfig) -> Iterator[Diagnostic]:

@@ -105,19 +105,20 @@ def _parse_site_folder(value: object) -> str:
     return value.strip("/")
 
 
-def _parse_switch(value: object) -> bool:
+def _parse_boolean(value: object) -> bool:
     if not isinstance(value, bool):
         raise ValueError("Use true or false.")
     return value
 
 
 # The project's own settings are checked when it is loaded.
-_OPTION_READERS = {"path": _parse_site_folder, "installed": _parse_switch} | dict.fromkeys(
+_OPTION_READERS = {"path": _parse_site_folder, "installed": _parse_boolean} | dict.fromkeys(
     KEYS, str
 )
 
 
 def _with_project_skills(preview: Preview, project: Project, cache: Cache) -> Preview:
+    """Return the preview with the project's skills, rendered for each of its hosts."""
     hosts = dict.fromkeys([project.settings.host, *project.settings.hosts])
     if preview.paths.is_local:
         renderings = [_render_changed_skills(project, host, cache) for host in hosts]
@@ -174,6 +175,7 @@ def _render_changed_skills(project: Project, host: str, cache: Cache) -> Renderi
 def _project_views(
     renderings: Sequence[Rendering], paths: Paths, cache: Cache
 ) -> Iterator[SkillView]:
+    """Yield the page data of each skill for each host, from the cache where possible."""
     labels = {each.host: {skill.label for skill in each.skills} for each in renderings}
     for rendering in renderings:
         top = rendering.tree and rendering.tree.top
@@ -186,6 +188,7 @@ def _project_views(
 
 
 def _with_installed_skills(preview: Preview, places: Places, cache: Cache) -> Preview:
+    """Return the preview with the user's installed skills, as `apply` would write them."""
     trusted = replace(places, assumes_trust=True)
 
     def cached_plan(skill: InstalledSkill) -> SkillPlan:
@@ -203,7 +206,7 @@ def _with_installed_skills(preview: Preview, places: Places, cache: Cache) -> Pr
 
 
 def _with_wrappers(preview: Preview, files: Sequence[Path], places: Places) -> Preview:
-    """Return the preview with these `X.yaml` files, and if it is local the skills that they wrap.
+    """Return the preview with these wrapper files, and if local the skills that they wrap.
 
     Their problems stay off the log: `check` holds the pins, and a site needs no registry.
     """

@@ -63,6 +63,7 @@ class PageServer:
             self._lock.notify_all()
 
     def attach_to(self, server: LiveReloadServer) -> None:
+        """Make MkDocs' server pass requests for the skills' pages and search index to us."""
         build, mkdocs_app = server.builder, server.get_app()
         assert mkdocs_app is not None
 
@@ -79,7 +80,7 @@ class PageServer:
             elif path == _CHANGES:
                 kind, text = "text/event-stream", self._next_change(environ["QUERY_STRING"])
             else:
-                kind, text = "text/html", self._page(path)
+                kind, text = "text/html", self._render_page(path)
             if text is None:
                 return mkdocs_app(environ, start_response)
             start_response("200 OK", [("Content-Type", kind)])
@@ -94,7 +95,7 @@ class PageServer:
             is_new = self._lock.wait_for(lambda: self._version != version, _LONGEST_WAIT_SECONDS)
         return "data: changed\n\n" if is_new else "retry: 100\n\n"
 
-    def _page(self, path: str) -> str | None:
+    def _render_page(self, path: str) -> str | None:
         with self._lock:
             if path not in self.deferred:
                 return None

@@ -81,6 +81,7 @@ class Links:
     """The path, from the skill's folder, of the file that the page shows."""
 
     def url_of_uri(self, uri: str) -> str:
+        """Return the URL, relative to this page, of the page with this source path."""
         source = uri.removesuffix(FILES_ANCHOR)
         target = File(source, None, "", self.page.use_directory_urls)
         return target.url_relative_to(self.page) + uri.removeprefix(source)
@@ -108,6 +109,7 @@ class Links:
         return [from_file] if path.startswith("..") else [from_file, path]
 
     def _first_url(self, paths: Iterable[str]) -> str | None:
+        """Return the URL of the first of these paths that the site has a page or download for."""
         for path in paths:
             target = posixpath.normpath(posixpath.join(self.skill_folder, path))
             skill_uri = self.targets.get(posixpath.normpath(f"{target}/{SKILL_FILE}"))

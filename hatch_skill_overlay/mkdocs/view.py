@@ -115,7 +115,7 @@ class SkillView:
 
     @property
     def attached(self) -> Sequence[Overlay]:
-        """The other scope's overlays, which reach the agent by hook or pointer."""
+        """The overlays that are not in the skill's file, and reach the agent separately."""
         return self.plan.overlays.beside if self.plan and self.merged else ()
 
     @property
@@ -139,11 +139,13 @@ class SkillView:
 
     @cached_property
     def site_folder(self) -> str:
+        """The skill's own folder in the site, with a name that is safe in a URL."""
         name = re.sub(r"[^\w-]", "-", self.name.replace(":", "--")) + "-" * self.namesakes
         return f"{self.paths.site_folder}/{self.prefix}{name}"
 
     @cached_property
     def uri(self) -> str:
+        """The path of the skill's main page among the site's sources."""
         return page_uri(self.site_folder)
 
     @cached_property

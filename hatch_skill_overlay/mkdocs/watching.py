@@ -29,7 +29,7 @@ _UNKNOWN: State = ["unknown"]
 """No path is in this state, so the next poll finds the path changed."""
 
 
-class _Entry(NamedTuple):
+class _CacheEntry(NamedTuple):
     value: Any
     inputs: object
     states: tuple[Mapping[str, State], ...]
@@ -42,8 +42,8 @@ class Cache:
     def __init__(self) -> None:
         self.tree_version = 0
         """Grows when a path comes or goes, and stays when a file is only written to."""
-        self._entries: dict[Hashable, _Entry] = {}
-        self._used: dict[Hashable, _Entry] = {}
+        self._entries: dict[Hashable, _CacheEntry] = {}
+        self._used: dict[Hashable, _CacheEntry] = {}
         self._watched: dict[str, State] = {}
         self._listings: dict[str, object] = {}
 
@@ -86,13 +86,15 @@ class Cache:
         entry = self._entries.get(key)
         if entry is None or entry.inputs != inputs:
             return None
-        self._used[key] = _Entry(entry.value, inputs, entry.states)
+        self._used[key] = _CacheEntry(entry.value, inputs, entry.states)
         return entry.value
 
     def put(self, key: Hashable, inputs: object, value: object, *reads: Reads | None) -> None:
         """Store the value, unless one of its `reads` may miss a change."""
         if all(each and each.cacheable_states() is not None for each in reads):
-            self._used[key] = _Entry(value, inputs, tuple(each.states for each in reads if each))
+            self._used[key] = _CacheEntry(
+                value, inputs, tuple(each.states for each in reads if each)
+            )
 
     def get_or_make(self, key: Hashable, inputs: object, make: Callable[[], _T]) -> _T:
         value: _T | None = self.get(key, inputs)
@@ -130,6 +132,7 @@ class Poller:
         self._stamp_folder.cleanup()
 
     def _poll(self) -> None:
+        """Until stopped, look for changed files, and refresh the preview or ask for a build."""
         handled: dict[str, State] = {}
         pause = _POLL_SECONDS
         while not self._stopped.wait(pause):
@@ -156,7 +159,7 @@ class Poller:
 
 
 def _cut_like(state: State, noted: State) -> State:
-    """Return as much of the state as `noted` has, which may be the path's kind alone."""
+    """Shorten a path's state to the fields that `noted` has, so that the two can be compared."""
     return state[: max(len(noted), _KIND_LENGTH)]
 
 
@@ -169,7 +172,8 @@ def _list_folder(folder: str, state: State) -> object:
     return entries if state_of(folder) == state else None
 
 
-def _is_valid(entry: _Entry, changed: Mapping[str, State]) -> bool:
+def _is_valid(entry: _CacheEntry, changed: Mapping[str, State]) -> bool:
+    """Return whether none of the paths that the cache entry was made from has changed."""
     for states in entry.states:
         for path in states.keys() & changed.keys():
             if _cut_like(changed[path], states[path]) != states[path]:

@@ -59,6 +59,8 @@ from hatch_skill_overlay.project.templates import Rendered, Renderer
 
 
 class BuildRequest(NamedTuple):
+    """The options of one build: which skills, hosts and layers, and how to write them."""
+
     names: Collection[str] = ()
     hosts: Sequence[str] = ()
     layers: LayerChoice | None = None
@@ -78,6 +80,7 @@ class Build(NamedTuple):
 
     @property
     def names(self) -> list[str]:
+        """The label of each skill in the build, once."""
         return list(dict.fromkeys(summary.label for summary in self.summaries))
 
 
@@ -89,7 +92,7 @@ def plan_build(project: Project, request: BuildRequest) -> Build:
     require_skills(project)
     audience = Audience.OTHERS if request.in_place else Audience.YOU
     layers = choose_layers(project, audience, request.layers)
-    build = _plan(project, request, layers, [])
+    build = _plan_with_layers(project, request, layers, [])
     if not (build.update and build.update.shared_personal_files):
         return build
     layers = choose_layers(project, Audience.OTHERS, request.layers)
@@ -97,10 +100,12 @@ def plan_build(project: Project, request: BuildRequest) -> Build:
         refusal = shared_file_error(build.update.shared_personal_files[0])
         return Build(build.summaries, (refusal,), None)
     message = "git shares the files of this folder, so they are built without personal overlays"
-    return _plan(project, request, layers, [note("output.tracked", message, project.out)])
+    return _plan_with_layers(
+        project, request, layers, [note("output.tracked", message, project.out)]
+    )
 
 
-def _plan(
+def _plan_with_layers(
     project: Project, request: BuildRequest, layers: LayerChoice, remarks: list[Diagnostic]
 ) -> Build:
     hosts = list(dict.fromkeys(request.hosts or [project.settings.host]))
@@ -302,6 +307,7 @@ def _read_fingerprints(names: Iterable[str], out: Path) -> dict[str, list[object
 
 
 def _fingerprint(content: bytes, mode: int) -> list[object]:
+    """Return the digest of a file's content, and whether the file is executable."""
     return [digest(content), os.name != "nt" and bool(mode & stat.S_IXUSR)]
 
 

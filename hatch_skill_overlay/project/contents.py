@@ -110,7 +110,7 @@ def list_contents(
                 contents.held_back += [] if is_root and _needs_no_note(path, selection) else [path]
             elif not is_folder:
                 is_output = in_project and _is_built_archive(path, selection)
-                is_output |= _has_template(path, entries, selection)
+                is_output |= _is_output_of_template(path, entries, selection)
                 contents.files += [] if is_output else [path]
             elif is_link and is_looping_link(path):
                 continue
@@ -155,6 +155,7 @@ def _leads_to_private(link: Path, is_folder: bool, selection: FileSelection) -> 
 
 
 def _is_projects_own(name: str) -> bool:
+    """Return whether a name in the root is hidden, or is for the project's builds or tests."""
     return name.startswith(".") or name in _BUILD_FILES or name in _PROJECT_FOLDERS
 
 
@@ -173,7 +174,7 @@ def _is_built_archive(path: Path, selection: FileSelection) -> bool:
     return is_named_so and path.parent == selection.root / "dist"
 
 
-def _has_template(path: Path, entries: Entries, selection: FileSelection) -> bool:
+def _is_output_of_template(path: Path, entries: Entries, selection: FileSelection) -> bool:
     if path.name + TEMPLATE_SUFFIX not in entries:
         return False
     template = path.with_name(path.name + TEMPLATE_SUFFIX)
@@ -203,19 +204,21 @@ class Publication:
         own = {**general, **table_under(general, "targets", target)}
         tables = [own] if target in ("wheel", "sdist") else [general, wheel, own]
         # The wheel is built from the sdist, which therefore needs the wheel's artifacts.
-        artifacts = _patterns("artifacts", *tables, wheel)
-        for name in _patterns("force-include", *tables, wheel):
+        artifacts = _valid_patterns_under("artifacts", *tables, wheel)
+        for name in _valid_patterns_under("force-include", *tables, wheel):
             artifacts += (f"/{name.removeprefix('./')}",)
         # Git's rules were applied when the sdist was made, and it has lost which files git tracks.
         obeys_git = not (from_sdist or own.get("ignore-vcs"))
-        return cls(selection, _patterns("exclude", *tables), artifacts, obeys_git)
+        return cls(selection, _valid_patterns_under("exclude", *tables), artifacts, obeys_git)
 
     def withholds(self, path: Path) -> bool:
         """Return whether the file stays out. Hatch may exclude a template and keep its output."""
         names = (path, self.selection.output_path(path))
         if any(self._matches(self.artifacts, each) for each in names):
             return False
-        if all(self._matches(self.exclude, each) for each in names) or self._is_ignored(path):
+        if all(self._matches(self.exclude, each) for each in names) or self._is_ignored_by_git(
+            path
+        ):
             return True
         if not self.withheld_skills.isdisjoint(path.parents):
             return True
@@ -236,7 +239,7 @@ class Publication:
         needed = {
             short_path(path, self.selection.root)
             for path in set(paths)
-            if self._matches(self.exclude, path) or self._is_ignored(path)
+            if self._matches(self.exclude, path) or self._is_ignored_by_git(path)
             if not self._matches(self.artifacts, path)
         }
         if needed:
@@ -247,7 +250,7 @@ class Publication:
     def _matches(self, patterns: tuple[str, ...], path: Path) -> bool:
         return bool(patterns and match_patterns(patterns, path, self.selection.root))
 
-    def _is_ignored(self, path: Path) -> bool:
+    def _is_ignored_by_git(self, path: Path) -> bool:
         return self.obeys_git and is_ignored(path, self.selection.root, self._listings)
 
 
@@ -258,6 +261,6 @@ def _hatch_build_table(root: Path) -> Mapping[str, Any]:
     return {}
 
 
-def _patterns(key: str, *tables: Mapping[str, Any]) -> tuple[str, ...]:
+def _valid_patterns_under(key: str, *tables: Mapping[str, Any]) -> tuple[str, ...]:
     lists = (table[key] for table in tables if isinstance(table.get(key), list | dict))
     return tuple(filter(is_valid_pattern, (str(each) for values in lists for each in values)))

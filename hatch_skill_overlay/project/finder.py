@@ -187,20 +187,20 @@ def left_out_skill_notes(
     hidden = [e for e in elsewhere if any(map(_may_hold_copies, e.relative_to(root).parts))]
     for folders in filter(None, ([each for each in elsewhere if each not in hidden], hidden)):
         skills = count(len(folders), "skill")
-        message = f"{skills} left out, as outside the source: {_names(folders, root)}"
+        message = f"{skills} left out, as outside the source: {_list_names(folders, root)}"
         hint = f"To take them, set: {source_setting_for(folders, sources, root)}"
         yield note("source.left-out", message, hint=hint)
     if found.fixtures:
-        message = f"left out as test fixtures: {_names(found.fixtures, root)}"
+        message = f"left out as test fixtures: {_list_names(found.fixtures, root)}"
         line = _source_setting([*sources, found.fixtures[0]], root)
         yield note("source.left-out", message, hint=f"If one is a skill, name its folder: {line}")
     if found.unfinished:
-        names = _names(found.unfinished, root)
+        names = _list_names(found.unfinished, root)
         message = f"left out, with another tool's template and no SKILL.md: {names}"
         hint = "Run that tool first. If the template is for this one, take it out of 'copy'."
         yield note("source.left-out", message, hint=hint)
     if nested := [skill.folder for skill in found.nested]:
-        names = _names(nested, root)
+        names = _list_names(nested, root)
         message = f"kept as files of the skill around them, and not as skills: {names}"
         line = _source_setting([*sources, nested[0]], root)
         hint = f"To have one as a skill too, ask for it by name, or set: {line}"
@@ -213,7 +213,7 @@ def skipped_link_notes(found: Found, root: Path) -> Iterator[Diagnostic]:
         return
     names = {real_path(skill.folder): skill.folder.name for skill in found.skills}
     if links := [e for e in found.skipped_links if names.get(real_path(e), e.name) != e.name]:
-        message = f"left out as links to skills that have other names: {_names(links, root)}"
+        message = f"left out as links to skills that have other names: {_list_names(links, root)}"
         yield note("source.left-out", message, hint='To keep them, set: layout = "source"')
 
 
@@ -228,6 +228,7 @@ def unreadable_place_warnings(found: Found) -> Iterator[Diagnostic]:
 
 
 def _search(top: Path, is_root: bool, selection: FileSelection, found: Found) -> None:
+    """Add each skill below `top` to `found`, as taken, nested or left out."""
     skills: dict[Path, _OuterSkill] = {}
     for folder, entries in _walk(top, selection, found):
         files = [folder / n for n, e in entries.items() if is_skill_file(n) and not e.is_folder]
@@ -271,6 +272,7 @@ def _best_skill_file(files: Sequence[Path], selection: FileSelection) -> Path | 
 
 
 def _is_fixture(folder: Path, top: Path) -> bool:
+    """Return whether the folder lies below a folder of tests or test data inside `top`."""
     # A skill may be called `tests`, and so may a group of skills below `skills`.
     above = folder.parts[len(top.parts) : -1]
     before_skills = (top.name, *above, "skills").index("skills")
@@ -344,6 +346,7 @@ def _leads_somewhere_new(link: Path, top: Path, link_targets: set[Path]) -> bool
 
 
 def _may_hold_copies(folder_name: str) -> bool:
+    """Return whether the folder is hidden or a build's output, so its skills may be copies."""
     return folder_name.startswith(".") or folder_name in OUTPUT_FOLDERS
 
 
@@ -360,5 +363,6 @@ def _source_setting(folders: Sequence[Path], root: Path) -> str:
     return setting_line("source", (name_from_root(each, root) for each in folders))
 
 
-def _names(folders: Sequence[Path], root: Path) -> str:
+def _list_names(folders: Sequence[Path], root: Path) -> str:
+    """Return the paths of the first few folders from `root`, as a list for a message."""
     return some_of([name_from_root(folder, root) for folder in folders], 5)

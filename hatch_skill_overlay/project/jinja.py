@@ -92,6 +92,7 @@ def serve() -> None:
 
 
 def _ask_parent(message: object) -> Any:
+    """Send a message to the parent process, and return its reply."""
     sys.stdout.buffer.write(pickle.dumps(message))
     sys.stdout.buffer.flush()
     return pickle.load(sys.stdin.buffer)
@@ -147,14 +148,15 @@ class TemplateRun(jinja2.BaseLoader):
         self._uses_frontmatter = False
 
     def render(self) -> JobResult:
+        """Render the job's template. Any failure is returned as a diagnostic."""
         try:
-            environment = self._environment()
+            environment = self._make_sandbox()
             pieces = environment.get_template(_MAIN).generate()
             return self._result_of(environment.concat(self._watch_for_frontmatter(pieces)))
         except SkillOverlayError as problem:
             return JobResult(None, (*self._diagnostics, *problem.diagnostics))
         except Exception as problem:  # A template can raise whatever Python can.
-            return self._failure(problem)
+            return self._result_for_exception(problem)
 
     def load(
         self,
@@ -162,6 +164,7 @@ class TemplateRun(jinja2.BaseLoader):
         name: str,
         globals: MutableMapping[str, Any] | None = None,  # noqa: A002
     ) -> jinja2.Template:
+        """Return the compiled main template or partial that Jinja asks for by name."""
         name = str(name)[:_LONGEST_MESSAGE]
         source = self._job.template if name == _MAIN else self._load_partial(name)
         if not isinstance(source, TemplateText):
@@ -201,7 +204,7 @@ class TemplateRun(jinja2.BaseLoader):
                 return f'Jinja reads a hyphen as a minus, so write variables["{key}"]. '
         return did_you_mean(name, self._job.variables) or "Add it to the 'variables' setting. "
 
-    def _environment(self) -> _Sandbox:
+    def _make_sandbox(self) -> _Sandbox:
         undefined = type("Undefined", (_ReportingUndefined,), {"_run": self})
         environment = _Sandbox(loader=self, undefined=undefined)
         environment.globals["frontmatter"] = self._frontmatter
@@ -233,6 +236,7 @@ class TemplateRun(jinja2.BaseLoader):
             self._frontmatter.update(parse_frontmatter(lines).values)
 
     def _result_of(self, output: _CapturedText) -> JobResult:
+        """Return the job's result: the output's text, and the origin of each of its lines."""
         text, first_line = to_lf(str(output)), 1
         # An escape, or a folder's name in another encoding, can give text that no file can hold.
         text.encode()
@@ -260,7 +264,7 @@ class TemplateRun(jinja2.BaseLoader):
                 output_line += text.count("\n")
                 is_at_line_start = text.endswith("\n")
 
-    def _failure(self, problem: Exception) -> JobResult:
+    def _result_for_exception(self, problem: Exception) -> JobResult:
         path, line = self._main_path, None
         # Jinja rewrites the traceback so that it names templates and their lines.
         for frame, number in traceback.walk_tb(problem.__traceback__):
@@ -296,7 +300,7 @@ def _explain(problem: Exception) -> Diagnostic:
 
 
 def _compile(source: TemplateText, name: str) -> CodeType:
-    """Compile a template with marks of origin, and with its literal braces kept as text."""
+    """Compile a template so that its output records source lines and keeps literal braces."""
     environment = _Sandbox(undefined=jinja2.StrictUndefined)
     masked, mask = mask_literal_braces(source.text)
     try:
@@ -321,7 +325,7 @@ def _compile(source: TemplateText, name: str) -> CodeType:
 
 
 def _with_marks(pieces: list[nodes.Expr], path: Path, mask: str) -> Iterator[nodes.Expr]:
-    """Yield the texts and expressions that a template prints, each with a mark in front."""
+    """Yield the pieces that a template prints, each after a marker of its file and line."""
     for piece in pieces:
         if isinstance(piece, nodes.TemplateData):
             piece.data = f"\0{piece.lineno},1,{path}\0{piece.data.replace(mask, '{')}"
@@ -380,7 +384,7 @@ def _unclosed_block(
 
 
 class _CapturedText(str):
-    """The output of a template, macro or block. Printed unchanged, it gets its marks back."""
+    """The output of a template, macro or block, with a copy that records its source lines."""
 
     _with_marks: str
 
@@ -393,13 +397,15 @@ class _Sandbox(SandboxedEnvironment):
 
     def __init__(self, **options: Any) -> None:
         # Each template runs once, so optimizing would only cost time.
-        super().__init__(finalize=_finalize, keep_trailing_newline=True, optimized=False, **options)
+        super().__init__(
+            finalize=_value_to_print, keep_trailing_newline=True, optimized=False, **options
+        )
         # Builds are reproducible.
         del self.filters["random"], self.globals["lipsum"]
         self.filters.update({name: _guarded(self.filters[name]) for name in _FILTERS_THAT_CALL_STR})
         urlencode = self.filters["urlencode"]
         self.filters["urlencode"] = lambda value: urlencode(_as_data(value))
-        self.filters.update(yaml=_as_yaml, pprint=_as_yaml, join=_join)
+        self.filters.update(yaml=_as_yaml, pprint=_as_yaml, join=_join_filter)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         """Look up an attribute. A table's key wins over a method of that name."""
@@ -408,6 +414,7 @@ class _Sandbox(SandboxedEnvironment):
         return super().getattr(obj, attribute)
 
     def concat(self, pieces: Iterable[str]) -> _CapturedText:
+        """Join the pieces of output without their source markers. Raise if they are too long."""
         plain, marked, size = [], [], 0
         for piece in pieces:
             marked.append(piece._with_marks if isinstance(piece, _CapturedText) else piece)
@@ -424,6 +431,7 @@ class _Sandbox(SandboxedEnvironment):
         return text
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Call a function for a template. `str.format` gets only printable arguments."""
         if getattr(function, "__name__", None) == "format":
             # A field such as `{0[key]}` needs the value itself.
             text = str(getattr(getattr(function, "__wrapped__", function), "__self__", ""))
@@ -434,6 +442,7 @@ class _Sandbox(SandboxedEnvironment):
         return super().call(context, function, *args, **kwargs)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        """Apply an operator for a template. A string's other operand is made printable first."""
         if isinstance(left, str) and "%(" not in left:
             right = tuple(map(_printable, right)) if isinstance(right, tuple) else _printable(right)
         return super().call_binop(context, operator, left, right)
@@ -449,7 +458,7 @@ class _Sandbox(SandboxedEnvironment):
         return template
 
 
-def _finalize(value: object) -> object:
+def _value_to_print(value: object) -> object:
     return value._with_marks if isinstance(value, _CapturedText) else _printable(value)
 
 
@@ -502,7 +511,9 @@ def _guarded(text_filter: Callable[..., object]) -> Callable[..., object]:
 
 
 @jinja2.pass_context
-def _join(context: Context, value: Any, d: str = "", attribute: str | int | None = None) -> str:
+def _join_filter(
+    context: Context, value: Any, d: str = "", attribute: str | int | None = None
+) -> str:
     if attribute is not None:
         value = context.environment.call_filter("map", value, (), {"attribute": attribute}, context)
     return str(d).join(str(_printable(each)) for each in value)
@@ -514,7 +525,7 @@ class _ReportingUndefined(jinja2.StrictUndefined):
     _run: ClassVar[TemplateRun]
     """Jinja takes a class rather than a factory, so each run sets this in a subclass."""
 
-    def _report(self, *_: object, **__: object) -> Any:
+    def _report_use(self, *_: object, **__: object) -> Any:
         is_variable = self._undefined_obj is jinja2.utils.missing and not self._undefined_hint
         variable = self._undefined_name if is_variable else None
         message = f"'{variable}' is not defined" if variable else self._undefined_message
@@ -522,29 +533,31 @@ class _ReportingUndefined(jinja2.StrictUndefined):
         return self
 
     def _report_as_number(self) -> Any:
-        self._report()
+        self._report_use()
         return 0
 
     def __str__(self) -> str:  # type: ignore[override]
-        self._report()
+        self._report_use()
         return f"{{{{ {self._undefined_name} }}}}"
 
     def __bool__(self) -> bool:  # type: ignore[override]
-        self._report()
+        self._report_use()
         return False
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        self._report()
+        self._report_use()
         return iter(())
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return self._report()
+        return self._report_use()
 
     __repr__ = __str__
-    __call__ = __getitem__ = __contains__ = __pos__ = __neg__ = _report
-    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _report
-    __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _report
-    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = _report
+    __call__ = __getitem__ = __contains__ = __pos__ = __neg__ = _report_use
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _report_use
+    __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _report_use
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = (
+        _report_use
+    )
     __len__ = __int__ = __hash__ = _report_as_number

@@ -70,6 +70,7 @@ def works_side_by_side(target: str, own: str, paths_of: Callable[[str], Collecti
 
 
 def works_in_place(skill: BuiltSkill, target: str) -> bool:
+    """Return whether a link's target, or a template for it, exists in the source tree."""
     return source_of(absolute_path(target, skill.folder)) is not None
 
 
@@ -173,6 +174,7 @@ class Tree:
     diagnostics: tuple[Diagnostic, ...]
 
     def has(self, skill: BuiltSkill, target: str) -> bool:
+        """Return whether the output has `target`, a path relative to the skill's folder."""
         return name_from_root(absolute_path(target, skill.folder), self.top) in self.paths
 
 
@@ -200,6 +202,7 @@ class TreeBuilder:
         self._withheld: list[Path] = []
 
     def build(self) -> Tree:
+        """Collect the files that belong to no skill, and return the output's tree."""
         sources, root = self._project.sources, self._project.root
         above = (each for source in sources for each in source.parents if each.is_relative_to(root))
         starts = [*sources, *filter(is_plugin_or_marketplace, above)]
@@ -212,7 +215,7 @@ class TreeBuilder:
                 self._add_links_to_skills(skill_contents(skill.source, self._project.selection))
             self._targets_to_follow += _authors_link_targets(skill)
         while self._targets_to_follow:
-            self._follow(self._targets_to_follow.pop())
+            self._add_link_target(self._targets_to_follow.pop())
         return self._tree(usual_top=Path(os.path.commonpath(starts)))
 
     def _add_folder(self, folder: Path) -> None:
@@ -232,9 +235,9 @@ class TreeBuilder:
             self._add_folder(folder)
         for path in (each for pattern in PLUGIN_FILES for each in reader.glob(folder, pattern)):
             if not self._project.selection.excludes(path, reader.is_dir(path)):
-                self._add(path)
+                self._add_file_or_folder(path)
 
-    def _follow(self, target: Path) -> None:
+    def _add_link_target(self, target: Path) -> None:
         source = source_of(target)
         if source is None or target in self._followed:
             return
@@ -247,9 +250,9 @@ class TreeBuilder:
             # A link to the repository itself is no reason to publish all of it.
             self._linked_ancestors.append(target)
         else:
-            self._add(source)
+            self._add_file_or_folder(source)
 
-    def _add(self, path: Path) -> None:
+    def _add_file_or_folder(self, path: Path) -> None:
         (self._add_folder if reader.is_dir(path) else self._add_file)(path)
 
     def _add_file(self, path: Path) -> None:
@@ -279,6 +282,7 @@ class TreeBuilder:
                     self._shared[copy] = replace(file, source=source, content=file.read(), links=())
 
     def _tree(self, usual_top: Path) -> Tree:
+        """Assemble the tree. Its top is `usual_top`, or higher if a linked file lies outside."""
         root = self._project.root
         partials = {path for skill in self._skills for path in skill.partials}
         for file in self._shared.values():

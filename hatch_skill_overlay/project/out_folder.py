@@ -80,6 +80,7 @@ class OutputUpdate:
 
     @property
     def to_do(self) -> list[Change]:
+        """The changes to carry out. Files that were edited by hand count only with `force`."""
         return [change for change in self.changes if self.force or not change.is_hand_edited]
 
     @property
@@ -95,6 +96,7 @@ class OutputUpdate:
 
     @cached_property
     def plan(self) -> Plan:
+        """The writes in a safe order, with a diagnostic for each hand edit that stays."""
         refused = [each for each in self.changes if each.is_hand_edited and not self.force]
         if backups := list(self.backups.values()):
             # A copy may hold personal text.
@@ -113,6 +115,8 @@ class OutputUpdate:
 
 
 class _ManifestEntry(NamedTuple):
+    """The record of one file that a build wrote: its skill and its content's digest."""
+
     skill: str
     sha256: str
     unfinished: Sequence[str] = ()
@@ -203,6 +207,7 @@ def ignore_rule(name: str) -> bytes:
 
 
 def _wanted_files(renderings: Sequence[Rendering]) -> Iterator[tuple[str, str, OutputFile]]:
+    """Yield the path in the output folder, the skill's label and the file, for each output."""
     for rendering in renderings:
         prefix = f"{rendering.host}/" if len(renderings) > 1 else ""
         for name, (skill, file) in rendering.outputs().items():
@@ -283,9 +288,9 @@ def _bookkeeping(
         old = old_entries.get(name, entries[name]._replace(sha256=""))
         coming[name] = old._replace(unfinished=sorted({*old.unfinished, entries[name].sha256}))
     if coming:
-        manifest = _manifest_data({**old_entries, **coming})
+        manifest = _manifest_as_json({**old_entries, **coming})
         before.append(Change.to(out / OUTPUT_MANIFEST, manifest))
-    final_manifest = _manifest_data(entries) if entries else None
+    final_manifest = _manifest_as_json(entries) if entries else None
     if final_manifest != manifest:
         after.append(Change(out / OUTPUT_MANIFEST, manifest, final_manifest))
     return before, after
@@ -302,7 +307,7 @@ def _read_manifest(out: Path) -> dict[str, _ManifestEntry]:
     return parse_stored(bytes_or_empty(path), path, _MANIFEST_VERSION, entries) or {}
 
 
-def _manifest_data(entries: Mapping[str, _ManifestEntry]) -> bytes:
+def _manifest_as_json(entries: Mapping[str, _ManifestEntry]) -> bytes:
     files = {
         name: {key: value for key, value in entry._asdict().items() if value != ()}
         for name, entry in sorted(entries.items())
@@ -357,6 +362,7 @@ def _written_in_place(project: Project, folder: Path) -> dict[str, str]:
 def _changes_in_place(
     skill: BuiltSkill, project: Project, written: Mapping[str, str]
 ) -> Iterator[Change]:
+    """Yield the changes that update the generated files beside a skill's template."""
     assert skill.merged
     folder = skill.folder
     # A skill inside this one writes its own files.
@@ -381,6 +387,7 @@ def _changes_in_place(
 
 
 def _removals_in_place(folder: Path, digests: Mapping[str, str]) -> Iterator[Change]:
+    """Yield a removal for each of these files that an earlier build wrote to the folder."""
     for name, written_digest in digests.items():
         yield from _change_to(folder / name, None, None, _has_digest({written_digest}))
 
@@ -392,6 +399,7 @@ def _stamp_owner(project: Project, folder: Path) -> str:
 
 
 def _has_digest(digests: Collection[str | None]) -> _IsOurs:
+    """Return a test for whether content, without its build stamp, has one of these digests."""
     return lambda content: (
         text_digest(split_stamp(searchable(content), BUILD_OWNER_PREFIX)[0]) in digests
     )
@@ -429,6 +437,7 @@ def _is_only_formatted(old: bytes, new: bytes | None, is_ours: _IsOurs) -> bool:
 
 
 def _is_ours_if_unformatted(content: bytes, is_ours: _IsOurs) -> bool:
+    """Return whether a build wrote the content, even if a formatter has changed it since."""
     if is_ours(content) or comments.PREFIX.encode() not in content:
         return is_ours(content)
     text = content.decode(errors="surrogateescape")

@@ -36,6 +36,8 @@ from hatch_skill_overlay.project.templates import Rendered, Renderer
 
 @dataclass(frozen=True)
 class OutputFile:
+    """One file that a build will write: a copy of a source file, or generated content."""
+
     path: str
     """Relative to the skill's folder, with forward slashes."""
     source: Path
@@ -122,6 +124,7 @@ class OutputCollector:
         return replace(file, mode=file.mode | stat.S_IWUSR, content=content, rendered=rendered)
 
     def _fitted_and_checked(self, file: OutputFile, original_text: str) -> OutputFile:
+        """Cut out personal blocks, adapt the text to the host, and record its problems."""
         text = without_personal_blocks(original_text, file.path)
         if text != original_text:
             file = replace(file, content=text.encode())

@@ -52,7 +52,7 @@ _PREVIEW_BOXES = [f'<section class="so-layer so-{kind}" id=' for kind in ("perso
 
 @dataclass(frozen=True)
 class Excerpt:
-    """A piece of the user's personal text, in the form of `_words_of`."""
+    """A piece of the user's personal text, in lower case and without punctuation."""
 
     words: bytes
     origin: Path
@@ -131,11 +131,19 @@ class Screen:
             shared = without_personal_blocks(text, path.name)
             if shared != text and path in verbatim:
                 result.holds_personal_text = True
-                found.append(self._leak(path, None, "between our comments", "Delete it here."))
+                found.append(
+                    self._personal_text_diagnostic(
+                        path, None, "between our comments", "Delete it here."
+                    )
+                )
             elif shared != text:
                 result.cut[path] = shared.encode()
                 found.append(personal_blocks_cut_warning(path))
-            if shared and self._excerpts and (match := self._find_excerpts(path, shared)):
+            if (
+                shared
+                and self._excerpts_to_search_for
+                and (match := self._find_excerpts(path, shared))
+            ):
                 matches.append(match)
         public = {each for match in matches for each in self._public_excerpts(match)}
         found += (self._decide(each, public, each.path in required, result) for each in matches)
@@ -162,9 +170,13 @@ class Screen:
             hint = "Delete it here. If it is the team's, delete it from your overlay instead."
         else:
             hint = "Delete it here. If it is the team's, commit this file first."
-        return self._leak(match.path, _first_line_of(first, match.text), origin, hint)
+        return self._personal_text_diagnostic(
+            match.path, _first_line_of(first, match.text), origin, hint
+        )
 
-    def _leak(self, path: Path, line: int | None, origin: str, hint: str) -> Diagnostic:
+    def _personal_text_diagnostic(
+        self, path: Path, line: int | None, origin: str, hint: str
+    ) -> Diagnostic:
         message = f"this holds personal text {origin}"
         if self.is_for_others:
             return error(_ID, f"{message}, and other people get this output", path, line, hint)
@@ -174,7 +186,11 @@ class Screen:
         text = _without_markup(text, path.name)
         words = _words_of(text)
         vocabulary = set(words.split())
-        present = [e for e in self._excerpts if e.vocabulary <= vocabulary and e.words in words]
+        present = [
+            e
+            for e in self._excerpts_to_search_for
+            if e.vocabulary <= vocabulary and e.words in words
+        ]
         stores = self._stores_that_wrote(path, {each.origin for each in present if each.is_edit})
         excerpts = [
             e
@@ -188,7 +204,7 @@ class Screen:
         return _Match(path, text, excerpts, is_overlay_copy, bool(stores)) if excerpts else None
 
     def _stores_that_wrote(self, path: Path, stores: Collection[Path]) -> list[Path]:
-        """Return those folders of the store that recorded the stamp of this file or its skill."""
+        """Return those of `stores` whose records show that `apply` wrote this file or its skill."""
         files = (path, *(each / SKILL_FILE for each in self._folders_above(path))) if stores else ()
         stamps = (split_stamp(self.read(each), APPLY_OWNER_PREFIX)[1] for each in files)
         keys = [written_key(STAMP_ENTRY, stamp.output) for stamp in stamps if stamp]
@@ -207,7 +223,7 @@ class Screen:
         return [e for e in match.excerpts if e.words in words or e.words in self._words_of_skills]
 
     @cached_property
-    def _excerpts(self) -> list[Excerpt]:
+    def _excerpts_to_search_for(self) -> list[Excerpt]:
         # Whoever installs from an sdist had no hand in its files.
         found = [] if self.project.from_sdist else personal_excerpts(self.project.lookup)
         teams = b"|".join(_words_of(self.read(path)) for path in self.team_overlays)
@@ -215,6 +231,7 @@ class Screen:
 
     @cached_property
     def _words_of_skills(self) -> bytes:
+        """The words of the skills' own main files, without any personal text."""
         texts = (without_personal_blocks(self.read(p), p.name) for p in self.skill_files)
         return b"|".join(
             _words_of(text) for text in texts if not split_stamp(text, APPLY_OWNER_PREFIX)[1]
@@ -249,6 +266,7 @@ def personal_mark_error(path: Path | None) -> Diagnostic:
 
 
 def _overlay_excerpts(path: Path) -> Iterator[Excerpt]:
+    """Yield the pieces of a personal overlay's text to search published files for."""
     text = _read_unless_binary(path)
     overlay = parse_overlay(text, Layer.PERSONAL, path)
     for value in (*(key.value for key in overlay.header.keys), *overlay.header.variables.values()):
@@ -267,6 +285,7 @@ def _overlay_excerpts(path: Path) -> Iterator[Excerpt]:
 
 
 def _edit_excerpts(home: Home) -> Iterator[Excerpt]:
+    """Yield each line that the user's recorded edits add to an installed skill."""
     for store in (home.store, home.workbuddy_store):
         for after in reader.glob(store, "*/_edits/*.after"):
             before = _read_unless_binary(after.with_suffix(".before"))
@@ -283,6 +302,7 @@ def _words_of(text: str) -> bytes:
 
 
 def _is_distinctive(text: str) -> bool:
+    """Return whether the text is long or rare enough that nobody else would write the same."""
     words = _words_of(text)
     is_long = len(words.split()) >= _FEWEST_WORDS and len(words) >= _FEWEST_BYTES
     return is_long or bool(_RARE_TOKEN.search(text))

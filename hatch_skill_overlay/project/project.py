@@ -78,6 +78,8 @@ class Audience(Enum):
 
 @dataclass(frozen=True)
 class Project:
+    """A folder of skill sources with its settings. Skills are searched for on first use."""
+
     root: Path
     settings: Settings = field(default_factory=Settings)
     name: str | None = None
@@ -100,6 +102,7 @@ class Project:
 
     @cached_property
     def out(self) -> Path:
+        """The absolute path of the output folder."""
         return absolute_path(self.settings.out, self.root)
 
     @property
@@ -112,16 +115,19 @@ class Project:
 
     @property
     def from_sdist(self) -> bool:
+        """Whether the project is an unpacked source distribution."""
         return reader.is_file(self.root / "PKG-INFO")
 
     @cached_property
     def bounds(self) -> Bounds:
+        """The limits on which paths this project may read."""
         return Bounds(self.root, self.home, self.is_foreign, self.allowed_folders)
 
     @cached_property
     def selection(self) -> FileSelection:
+        """The rules for which files are excluded, copied or rendered."""
         return FileSelection(
-            self.root, self.out, self.settings.exclude, self.settings.copy, self._files
+            self.root, self.out, self.settings.exclude, self.settings.copy, self._bounded_files
         )
 
     @property
@@ -136,6 +142,7 @@ class Project:
 
     @property
     def found(self) -> Found:
+        """The result of the search for skills, including those that were left out."""
         return self._search[1]
 
     @cached_property
@@ -149,7 +156,10 @@ class Project:
             return []
         found = self.found
         with unwatched():
-            folders, packaged = find_skills_elsewhere(found, self.selection), self._package_skills()
+            folders, packaged = (
+                find_skills_elsewhere(found, self.selection),
+                self._package_skill_folders(),
+            )
         return [each for each in folders if each.parent not in packaged]
 
     @cached_property
@@ -157,7 +167,12 @@ class Project:
         """Diagnostics about the skills that the search did not take."""
         left_out = left_out_skill_notes(self.found, self.elsewhere, self.sources, self.root)
         links = skipped_link_notes(self.found, self.root) if self.settings.layout == "flat" else ()
-        return (*unreadable_place_warnings(self.found), *left_out, *self._files.warnings(), *links)
+        return (
+            *unreadable_place_warnings(self.found),
+            *left_out,
+            *self._bounded_files.warnings(),
+            *links,
+        )
 
     @cached_property
     def search_folders(self) -> tuple[Path, ...]:
@@ -198,7 +213,9 @@ class Project:
         """Warn if the `skill-folders` setting names a folder outside the project."""
         if len(self.skill_folders) < len(self.settings.skill_folders):
             hint = f"Name it in {short_path(self.home.store / SETTINGS_FILE, self.root)} instead."
-            yield _outside_warning(self.settings_files, "skill-folders", "a folder of skills", hint)
+            yield _outside_project_warning(
+                self.settings_files, "skill-folders", "a folder of skills", hint
+            )
 
     def without_outer_workspace(self, allowed: Collection[Path]) -> Project:
         """Return the project without a `workspace` setting that is outside and not `allowed`."""
@@ -206,7 +223,7 @@ class Project:
         if folder in allowed or self.bounds.contains(folder):
             return self
         hint = "Move the overlays into the project. To see them, run 'show' with --workspace."
-        found = _outside_warning(self.settings_files, "workspace", "the workspace", hint)
+        found = _outside_project_warning(self.settings_files, "workspace", "the workspace", hint)
         settings = replace(self.settings, workspace=None)
         return replace(self, settings=settings, settings_remarks=(*self.settings_remarks, found))
 
@@ -251,10 +268,12 @@ class Project:
             )
         elif host not in tables and (near := closest(host, tables.keys() - known, cutoff=0.8)):
             message, hint = f"the table of '{near}' does not count for {host}", "Correct its name."
-            yield warning("host.unknown", message, *_place_of(near, self.settings_files), hint)
+            yield warning(
+                "host.unknown", message, *_file_and_line_of_setting(near, self.settings_files), hint
+            )
 
     @cached_property
-    def _files(self) -> BoundedFiles:
+    def _bounded_files(self) -> BoundedFiles:
         return BoundedFiles(self.bounds)
 
     @cached_property
@@ -276,6 +295,7 @@ class Project:
         return tried[0]
 
     def _possible_sources(self) -> Iterator[tuple[Path, ...]]:
+        """Yield each group of folders that may hold the skills, in the order to try them."""
         if self.settings.source:
             yield tuple(dict.fromkeys(absolute_path(n, self.root) for n in self.settings.source))
             return
@@ -283,16 +303,18 @@ class Project:
         if has_skill or (self.settings.layout == "source" and is_plugin_or_marketplace(self.root)):
             yield (self.root,)
         yield from ((self.root / "skills",), (self.root / "templates",), (self.root,))
-        yield self._package_skills()
+        yield self._package_skill_folders()
 
-    def _package_skills(self) -> tuple[Path, ...]:
+    def _package_skill_folders(self) -> tuple[Path, ...]:
         folders = (each for pattern in PACKAGE_SKILLS for each in reader.glob(self.root, pattern))
         return tuple(filter(is_package_skills, folders))
 
     def _source_error(self, folder: Path, reason: str) -> SkillOverlayError:
         message = f"the source folder {short_path(folder, self.root)} is not read: it {reason}"
         hint = "Name a folder inside the project. To use skills elsewhere, go to their own folder."
-        path, line = _place_of("source", self.settings_files if self.settings.source else ())
+        path, line = _file_and_line_of_setting(
+            "source", self.settings_files if self.settings.source else ()
+        )
         return SkillOverlayError(error("source.link", message, path or folder, line, hint))
 
 
@@ -334,7 +356,7 @@ def load_project(
         path = root / str(source.values["path"])
         if is_foreign and not bounds.contains(path):
             hint = "Name a file inside the project."
-            remarks.append(_outside_warning(files, "path", "the version's file", hint))
+            remarks.append(_outside_project_warning(files, "path", "the version's file", hint))
         elif match := _VERSION_LINE.search(searchable(bytes_or_none(path))):
             version = match[1]
     return Project(
@@ -411,12 +433,16 @@ def _own_tables(root: Path, pyproject: Mapping[str, Any]) -> Iterator[Table]:
         yield own
 
 
-def _outside_warning(files: Sequence[Path], key: str, subject: str, hint: str) -> Diagnostic:
+def _outside_project_warning(
+    files: Sequence[Path], key: str, subject: str, hint: str
+) -> Diagnostic:
     message = f"{subject} is not read: it is not the project's"
-    return warning("source.link", message, *_place_of(key, files), hint)
+    return warning("source.link", message, *_file_and_line_of_setting(key, files), hint)
 
 
-def _place_of(key: str, settings_files: Sequence[Path]) -> tuple[Path | None, int | None]:
+def _file_and_line_of_setting(
+    key: str, settings_files: Sequence[Path]
+) -> tuple[Path | None, int | None]:
     for path in reversed(settings_files):
         if line := Table({}, path).line_of(key):
             return path, line

@@ -88,6 +88,7 @@ class SkillSummary(NamedTuple):
 
     @classmethod
     def of(cls, skill: BuiltSkill, root: Path) -> SkillSummary:
+        """Summarize a built skill, with paths shown relative to `root`."""
         notices = [
             f"{skill.label}: {short_path(effect.overlay.path, root)}:{effect.line} {words}"
             for effect, words in skill.widenings
@@ -168,6 +169,7 @@ class Rendering:
         return files
 
     def notices(self) -> list[str]:
+        """Return the lines that tell the user what the overlays changed in the skills."""
         return notices_of(self.summaries)
 
     def upload_warnings(self) -> Iterator[Diagnostic]:
@@ -245,9 +247,9 @@ def render_project(
     rendering = Rendering(
         project, host, layers, skills, tuple(remarks), tree, publication, unchanged
     )
-    rendering = _checked(rendering, form, neighbours)
+    rendering = _with_link_and_name_checks(rendering, form, neighbours)
     if target or is_screened:
-        rendering = _screened(rendering)
+        rendering = _screened_for_personal_text(rendering)
     return _ready_to_report(rendering, suggests_settings=are_own)
 
 
@@ -351,7 +353,9 @@ def _published_skills(
     return replace(publication, withheld_skills=frozenset(withheld) - around_kept), kept
 
 
-def _checked(rendering: Rendering, form: Placement, neighbours: Sequence[SkillSource]) -> Rendering:
+def _with_link_and_name_checks(
+    rendering: Rendering, form: Placement, neighbours: Sequence[SkillSource]
+) -> Rendering:
     """Add the checks that need all skills: of their links, and of their names."""
     project, tree, publication = rendering.project, rendering.tree, rendering.publication
     works: LinkTest = works_in_place
@@ -387,14 +391,14 @@ def _duplicate_names(
         same_folder = by_folder.setdefault((plugin, skill.name.casefold()), skill)
         same_name = by_name.setdefault((plugin, name), skill)
         if same_folder is not skill:
-            found[skill.source] = [_duplicate_error(skill, same_folder, skill.name, project)]
+            found[skill.source] = [_duplicate_name_error(skill, same_folder, skill.name, project)]
         elif same_name is not skill:
-            duplicate = _duplicate_error(skill, same_name, name, project)
+            duplicate = _duplicate_name_error(skill, same_name, name, project)
             found[skill.source] = rate_for_host(duplicate, Flaw.NAME_TWICE, host)
     return found
 
 
-def _duplicate_error(
+def _duplicate_name_error(
     skill: BuiltSkill, other: BuiltSkill, name: str, project: Project
 ) -> Diagnostic:
     path, line = skill.base.origin(skill.frontmatter.key_lines.get("name", 1))
@@ -407,7 +411,7 @@ def _duplicate_error(
     return error("name.duplicate", message, path, line, hint)
 
 
-def _screened(rendering: Rendering) -> Rendering:
+def _screened_for_personal_text(rendering: Rendering) -> Rendering:
     """Return the rendering without files of personal text, or with an error for such a file."""
     skills, tree = rendering.skills, rendering.tree
     screen = screen_for(rendering.project, rendering.layers, skills)

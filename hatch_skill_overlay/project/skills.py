@@ -67,6 +67,8 @@ _YAML_FILTER_HINT = (
 
 @dataclass(frozen=True)
 class BuiltSkill:
+    """One skill after a build in memory: its finished files, overlays and diagnostics."""
+
     name: str
     source: SkillSource
     base: Rendered
@@ -97,10 +99,12 @@ class BuiltSkill:
 
     @property
     def label(self) -> str:
+        """The skill's name in messages, which is `PLUGIN:NAME` if the name is ambiguous."""
         return self.source.label(self.name)
 
     @property
     def overlay_names(self) -> list[str]:
+        """The names of the folders in which this skill's overlays are looked for."""
         return self.source.overlay_names(self.name)
 
     @property
@@ -148,6 +152,7 @@ def own_name(data: bytes | None, fallback: str) -> str:
 def find_skill_overlays(
     source: SkillSource, name: str, project: Project, layers: LayerChoice
 ) -> FoundOverlays:
+    """Return the skill's overlays in these layers, and the problems met in finding them."""
     folder_names = source.overlay_names(name)
     return project.lookup.find(layers, folder_names, source.folder, source.accepted_names(name))
 
@@ -179,7 +184,7 @@ def build_skill(
         base = render(source, name, renderer)
         problems = (
             *base.diagnostics,
-            *_check_file_name(source.file),
+            *_check_file_name_case(source.file),
             *unloadable_warnings(source.file, renderer.host),
             *overlay_problems,
             *unused,
@@ -243,6 +248,7 @@ def _drop_unused_variables(
 def _other_files(
     skill: BuiltSkill, contents: Contents, renderer: Renderer, publication: Publication | None
 ) -> OutputCollector:
+    """Copy or render every file of the skill except its `SKILL.md`."""
     outputs = OutputCollector(renderer)
     outputs.report_left_out(contents, skill.folder)
     skipped = set(_written_by_earlier_build(skill.source))
@@ -331,6 +337,7 @@ def _is_manual_only(skill: BuiltSkill) -> bool:
 
 
 def _add_composed_files(skill: BuiltSkill, composed: Composed, outputs: OutputCollector) -> None:
+    """Put the files that overlays or the host add or change into `outputs`."""
     files = outputs.files
     for name, file in composed.files.items():
         if file.added:
@@ -359,7 +366,7 @@ def _main_file(skill: BuiltSkill, merged: Merged, host: str) -> OutputFile:
     return OutputFile(SKILL_FILE, source, mode, content, links)
 
 
-def _check_file_name(path: Path) -> Iterator[Diagnostic]:
+def _check_file_name_case(path: Path) -> Iterator[Diagnostic]:
     right = SKILL_TEMPLATE if is_template(path) else SKILL_FILE
     if path.name != right and path.name.lower() == right.lower():
         message = f"agents look for {SKILL_FILE}, in that spelling; a build writes it so"
@@ -381,6 +388,7 @@ def _check_ambiguous_overlays(
 def _check_finished_text(
     skill: BuiltSkill, composed: Composed, renderer: Renderer
 ) -> Iterator[Diagnostic]:
+    """Yield the problems of the finished `SKILL.md`, each at the source line that wrote it."""
     name = None if skill.source.in_own_folder else composed.frontmatter.text("name")
     problems = composed.check(name or skill.name, host_named(renderer.host))
     if not skill.source.is_template:

@@ -37,6 +37,8 @@ a step, which is 1 for the template's own text and 0 for the lines of a printed 
 
 
 class TemplateText(NamedTuple):
+    """A template's source text, and the file that it was read from."""
+
     path: Path
     text: str
 

@@ -62,6 +62,8 @@ serve()
 
 
 class LineOrigin(NamedTuple):
+    """The source file and line that wrote a line of output."""
+
     path: Path
     line: int
 
@@ -97,6 +99,7 @@ class Rendered:
         return LineOrigin(Path(path), source_line + step * (line - first_line))
 
     def with_fitted_text(self, fitted: Fitted) -> Rendered:
+        """Return a copy with the text as adapted for a host, whose lines keep their origins."""
         data = fitted.text.encode()
         return replace(self, data=data, unfitted_lines=fitted.numbers, frontmatter=None)
 
@@ -127,7 +130,7 @@ class Renderer:
             return Rendered(path, source.encode())
         finder = _PartialFinder(self, skill_folder)
         template, imports = TemplateText(path, to_lf(source)), self.project.settings.imports
-        job = RenderJob(template, self._variables(name), TEMPLATE_SECONDS, imports)
+        job = RenderJob(template, self._template_variables(name), TEMPLATE_SECONDS, imports)
         result = _WORKER.render(job, finder.load)
         diagnostics = list(result.diagnostics)
         if result.missing_partial is not None:
@@ -139,7 +142,7 @@ class Renderer:
             return rendered
         return replace(rendered, data=_with_line_ends_of(source, result.text, rendered).encode())
 
-    def _variables(self, name: str) -> dict[str, object]:
+    def _template_variables(self, name: str) -> dict[str, object]:
         project, settings = self.project, self.project.settings
         metadata = {"name": project.name or project.root.name, "version": project.version}
         overriding = {k: v for k, v in self.variables.items() if k not in settings.assigned}
@@ -190,8 +193,9 @@ class _PartialFinder:
         self._folders = tuple(dict.fromkeys([skill_folder, *self._project.search_folders]))
 
     def load(self, name: str) -> TemplateText | tuple[Diagnostic, ...]:
+        """Return the partial's text, or the errors from reading it, or `()` if there is none."""
         path = self._find(name)
-        if path is None or self._refusal(path):
+        if path is None or self._why_not_includable(path):
             return ()
         self.loaded.append(path)
         # This skill depends on the file even if another skill has had it read already.
@@ -205,7 +209,7 @@ class _PartialFinder:
 
     def explain_missing(self, name: str) -> tuple[str, str]:
         """Return the message and the hint for a name that `load` did not find."""
-        if (path := self._find(name)) and (reason := self._refusal(path)):
+        if (path := self._find(name)) and (reason := self._why_not_includable(path)):
             return f"'{name}' cannot be included: {reason}", "Move the text into a partial."
         places = ", ".join(f"{short_path(each, self._project.root)}/" for each in self._folders)
         if not _is_includable_name(name):
@@ -223,7 +227,7 @@ class _PartialFinder:
         paths = (folder.joinpath(*PureWindowsPath(name).parts) for folder in self._folders)
         return next(filter(reader.is_file, paths), None) if _is_includable_name(name) else None
 
-    def _refusal(self, path: Path) -> str | None:
+    def _why_not_includable(self, path: Path) -> str | None:
         if is_overlay_name(path.name) or is_overlay_name(real_path(path).name):
             return "an overlay is never run as a template"
         if path.name == SKILL_FILE and reader.exists(path.with_name(SKILL_TEMPLATE)):
@@ -247,6 +251,7 @@ class _RenderWorker:
         atexit.register(self._stop)
 
     def render(self, job: RenderJob, load_partial: LoadPartial) -> JobResult:
+        """Render the job in the worker process, and stop that process if it hits a limit."""
         if not _is_plain_data(job.variables):
             # Only a caller of the API can give Python objects, and those cannot leave its process.
             from hatch_skill_overlay.project.jinja import TemplateRun
