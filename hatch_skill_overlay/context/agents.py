@@ -99,7 +99,7 @@ class Agent(NamedTuple):
         return self.project_install_folder if workspace else self.personal_install_folder
 
 
-def _skills_in(*folders: str) -> tuple[str, ...]:
+def _skills_subfolders(*folders: str) -> tuple[str, ...]:
     return tuple(f"{folder}/skills" for folder in folders)
 
 
@@ -109,7 +109,12 @@ def _simple_agent(
     """Return an agent of which only one project folder and one personal folder are known."""
     moves = {"XDG_CONFIG_HOME": ".config"} if personal.startswith(".config/") else {}
     return Agent(
-        host, title, own_folder or personal, _skills_in(project), _skills_in(personal), moves
+        host,
+        title,
+        own_folder or personal,
+        _skills_subfolders(project),
+        _skills_subfolders(personal),
+        moves,
     )
 
 
@@ -118,8 +123,8 @@ AGENTS = (
         CLAUDE,
         "Claude Code",
         ".claude",
-        _skills_in(".claude"),
-        _skills_in(".claude"),
+        _skills_subfolders(".claude"),
+        _skills_subfolders(".claude"),
         {"CLAUDE_CONFIG_DIR": ".claude", "CLAUDE_CODE_PLUGIN_CACHE_DIR": ".claude/plugins"},
         namesakes=Namesakes.PERSONAL_WINS,
         names_skills_by_folder=True,
@@ -131,8 +136,8 @@ AGENTS = (
         "codex",
         "Codex",
         ".codex",
-        _skills_in(".agents", ".codex"),
-        _skills_in(".agents", ".codex"),
+        _skills_subfolders(".agents", ".codex"),
+        _skills_subfolders(".agents", ".codex"),
         {"CODEX_HOME": ".codex"},
         nesting=Nesting.ANYWHERE,
         namesakes=Namesakes.BOTH_LOAD,
@@ -151,8 +156,8 @@ AGENTS = (
         "cursor",
         "Cursor",
         ".cursor",
-        _skills_in(".agents", ".cursor", ".claude", ".codex"),
-        _skills_in(".cursor", ".agents", ".claude", ".codex"),
+        _skills_subfolders(".agents", ".cursor", ".claude", ".codex"),
+        _skills_subfolders(".cursor", ".agents", ".claude", ".codex"),
         nesting=Nesting.GROUPS,
         start_hook=StartHook(
             ".cursor/hooks.json",
@@ -166,8 +171,8 @@ AGENTS = (
         "gemini",
         "Gemini CLI",
         ".gemini",
-        _skills_in(".agents", ".gemini"),
-        _skills_in(".agents", ".gemini"),
+        _skills_subfolders(".agents", ".gemini"),
+        _skills_subfolders(".agents", ".gemini"),
         {"GEMINI_CLI_HOME": "."},
         namesakes=Namesakes.PROJECT_WINS,
         drops=SPECIFICATION_FLAWS & ~(Flaw.LONG_NAME | Flaw.ODD_NAME | Flaw.LONG_DESCRIPTION)
@@ -179,8 +184,8 @@ AGENTS = (
         "copilot",
         "Copilot",
         ".copilot",
-        _skills_in(".github", ".agents", ".claude"),
-        _skills_in(".copilot", ".agents"),
+        _skills_subfolders(".github", ".agents", ".claude"),
+        _skills_subfolders(".copilot", ".agents"),
         {"COPILOT_HOME": ".copilot"},
         reads_only_moved=True,
         nesting=Nesting.GROUPS,
@@ -202,9 +207,9 @@ AGENTS = (
         "opencode",
         "OpenCode",
         ".config/opencode",
-        (*_skills_in(".agents", ".opencode", ".claude"), ".opencode/skill"),
+        (*_skills_subfolders(".agents", ".opencode", ".claude"), ".opencode/skill"),
         (
-            *_skills_in(
+            *_skills_subfolders(
                 ".config/opencode", ".opencode", ".agents", ".claude", "$OPENCODE_CONFIG_DIR"
             ),
             *(".config/opencode/skill", ".opencode/skill", "$OPENCODE_CONFIG_DIR/skill"),
@@ -223,7 +228,7 @@ AGENTS = (
         "WorkBuddy",
         ".workbuddy",
         (),
-        _skills_in(".workbuddy"),
+        _skills_subfolders(".workbuddy"),
         {"SKILL_OVERLAY_WORKBUDDY": ".workbuddy"},
     ),
     _simple_agent("codebuddy", "CodeBuddy", ".codebuddy", ".codebuddy"),
@@ -248,6 +253,7 @@ PROJECT_FOLDERS = tuple(dict.fromkeys(name for agent in AGENTS for name in agent
 
 
 def host_named(name: str) -> Host:
+    """Return the agent of this name, with the flaws for which it drops a skill."""
     return Host(name, BY_HOST[name].drops if name in BY_HOST else SPECIFICATION_FLAWS)
 
 
@@ -263,6 +269,8 @@ VARIABLES = frozenset(
 
 @dataclass(frozen=True)
 class Home:
+    """The user's home folder, and where the agents and this tool keep their files in it."""
+
     path: Path
     moved: Mapping[str, Path] = field(default_factory=dict, hash=False)
     """The value of each of the `VARIABLES` that is set."""
@@ -274,6 +282,7 @@ class Home:
 
     @cached_property
     def store(self) -> Path:
+        """The folder in which this tool keeps the user's overlays and records."""
         return self.moved.get("SKILL_OVERLAY_HOME") or self.path / ".skill-overlay"
 
     @property
@@ -288,13 +297,16 @@ class Home:
 
     @property
     def claude(self) -> Path:
+        """Claude Code's settings folder."""
         return self.own_folder(CLAUDE)
 
     @property
     def workbuddy(self) -> Path:
+        """WorkBuddy's settings folder."""
         return self.own_folder("workbuddy")
 
     def own_folder(self, host: str) -> Path:
+        """Return the agent's settings folder, such as `~/.claude`."""
         return self.path_for(host, BY_HOST[host].own_folder)
 
     def has(self, host: str) -> bool:
@@ -331,6 +343,7 @@ class Home:
         return names
 
     def _moved_path(self, agent: Agent, name: str) -> Path | None:
+        """Return where an environment variable has moved this path of the agent, or `None`."""
         for variable, folder in reversed(list(agent.moves.items())):
             if variable in self.moved and Path(name).is_relative_to(folder):
                 return self.moved[variable] / Path(name).relative_to(folder)

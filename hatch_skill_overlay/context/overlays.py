@@ -148,7 +148,7 @@ class OverlayFinder:
             return replace(parse_overlay(read_text(path), layer, path), workspace=workspace)
 
         overlay = parse_overlay(read_text(path) if reader.lexists(path) else "", layer, path)
-        files, found = _read_own_files(folder, may_read, layer is Layer.WORKSPACE)
+        files, found = _read_added_files(folder, may_read, layer is Layer.WORKSPACE)
         diagnostics = (*overlay.diagnostics, *found)
         return replace(overlay, files=files, diagnostics=diagnostics, workspace=workspace)
 
@@ -204,6 +204,7 @@ class OverlayFinder:
         keep: Callable[[Path], bool],
         above: Sequence[Path],
     ) -> list[_Candidate]:
+        """Return each path in this scope at which the skill may have an overlay, nearest first."""
         if scope is Layer.PERSONAL:
             paths = _overlay_paths(list(filter(keep, self._personal_folders)), names)
             return [_Candidate(path, None) for path in paths]
@@ -261,6 +262,7 @@ class OverlayFinder:
         return _is_built_in_as_personal(overlay)
 
     def _lies_in_workspace(self, path: Path, workspace: Path) -> bool:
+        """Return whether the file, with links resolved, is in a workspace and not personal."""
         if self.within and path.is_relative_to(self.root) and not self.within(path):
             return False
         real = real_path(path)
@@ -350,7 +352,7 @@ def _content_in_built_skill(overlay: Path) -> list[bytes]:
     return [reader.bytes_or_empty(each) for each in files if reader.is_file(each)]
 
 
-def _read_own_files(
+def _read_added_files(
     top: Path, may_read: Callable[[Path], bool], is_shared: bool
 ) -> tuple[tuple[OverlayFile, ...], tuple[Diagnostic, ...]]:
     """Return the files that an overlay adds to its skill, and warnings for those left out.

@@ -49,7 +49,7 @@ def is_plugin_or_marketplace(folder: Path) -> bool:
 
 
 def with_plugin_names(skills: Sequence[SkillSource], selection: FileSelection) -> list[SkillSource]:
-    """Return the skills with their `plugin` and `has_namesake` filled in."""
+    """Return the skills, each with its plugin's name and whether another plugin has its name."""
     root, read = selection.root, selection.files.read
     listed = {
         path: entry.get("name")
@@ -103,7 +103,7 @@ def marketplace_entries(document: object, root: Path) -> Iterator[tuple[Mapping[
     base = next(_local_paths(value_at(document, "metadata"), ["pluginRoot"]), ".")
     for entry in map(table_under, list_under(document, "plugins")):
         source = entry.get("source")
-        if isinstance(source, str) and _is_local(source):
+        if isinstance(source, str) and _is_plain_relative_path(source):
             yield entry, absolute_path(source if source[0] == "." else f"{base}/{source}", root)
 
 
@@ -168,12 +168,15 @@ def _declared_skills(manifest: object) -> list[str]:
 
 
 def _local_paths(table: object, keys: Sequence[str]) -> Iterator[str]:
+    """Yield the relative paths that a manifest's table has under these keys."""
     for value in map(table_under(table).get, keys):
         values = value if isinstance(value, list) else [value]
-        yield from (each for each in values if isinstance(each, str) and _is_local(each))
+        yield from (
+            each for each in values if isinstance(each, str) and _is_plain_relative_path(each)
+        )
 
 
-def _is_local(path: str) -> bool:
+def _is_plain_relative_path(path: str) -> bool:
     return bool(re.fullmatch(r"[\w.][^:$\0]*", path))
 
 

@@ -50,6 +50,8 @@ _Readers = Mapping[str, Callable[[object], Any]]
 
 @dataclass(frozen=True)
 class Settings:
+    """A project's checked settings, merged from its files and the command line."""
+
     source: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     copy: tuple[str, ...] = ()
@@ -150,7 +152,7 @@ def merge_tables(tables: Iterable[Table]) -> Settings:
         # A table's hosts outrank its own variables, but not those of a later table.
         hosts = {host: _without_variables(fit, own_variables) for host, fit in hosts.items()}
         for host, written in own.pop("hosts", {}).items():
-            hosts[host] = _read_fit(Table(written, table.path, f"hosts.{host}"), problems)
+            hosts[host] = _read_host_settings(Table(written, table.path, f"hosts.{host}"), problems)
         variables |= own_variables
         values |= own
         for name, text in table.assignments:
@@ -203,7 +205,7 @@ def read_values(table: Table, readers: _Readers, problems: list[Diagnostic]) -> 
     return values
 
 
-def _read_fit(table: Table, problems: list[Diagnostic]) -> HostSettings:
+def _read_host_settings(table: Table, problems: list[Diagnostic]) -> HostSettings:
     """Return one host's settings, and add an error for each fault in them."""
     if "drop-keys" in table.values and "keep-keys" in table.values:
         message, line = f"'{table.label}' both drops and keeps keys", table.line_of("keep-keys")
@@ -218,6 +220,7 @@ def _without_variables(fit: HostSettings, names: Collection[str]) -> HostSetting
 
 
 def _limit_error(problem: ValueLimitError, table: Table) -> SkillOverlayError:
+    """Return the error for a setting that is nested too deep or has too long a number."""
     line = problem.line or (table.line_of(problem.key) if problem.key else None)
     hint = "Simplify the value, or write it as text, in quotes."
     return SkillOverlayError(error("settings.invalid", str(problem), table.path, line, hint))
@@ -301,13 +304,13 @@ def _parse_imports(value: object) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _parse_overlays(value: object) -> LayerChoice:
+def _parse_layer_choice(value: object) -> LayerChoice:
     if isinstance(value, list):
         value = ",".join(map(str, value)) or "none"
     return parse_layers(str(value))
 
 
-def _parse_ids(value: object) -> frozenset[str]:
+def _parse_diagnostic_ids(value: object) -> frozenset[str]:
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         raise ValueError('Give a list of diagnostic ids: ignore = ["advice.long"]')
     for item in value:
@@ -317,7 +320,7 @@ def _parse_ids(value: object) -> frozenset[str]:
     return frozenset(value)
 
 
-def _parse_keys(value: object) -> tuple[str, ...]:
+def _parse_frontmatter_keys(value: object) -> tuple[str, ...]:
     if not (isinstance(value, list) and all(isinstance(each, str) for each in value)):
         raise ValueError('Give a list of frontmatter keys: ["hooks", "allowed-tools"]')
     return tuple(value)
@@ -341,16 +344,16 @@ _READERS: _Readers = {
     "imports": _parse_imports,
     "host": parse_host,
     "hosts": _parse_hosts,
-    "overlays": _parse_overlays,
+    "overlays": _parse_layer_choice,
     "workspace": _parse_folder,
     "skill-folders": _parse_folders,
-    "ignore": _parse_ids,
+    "ignore": _parse_diagnostic_ids,
 }
 _HOST_READERS: _Readers = {
     "variables": _parse_variables,
     "exclude": _parse_patterns,
-    "drop-keys": _parse_keys,
-    "keep-keys": _parse_keys,
+    "drop-keys": _parse_frontmatter_keys,
+    "keep-keys": _parse_frontmatter_keys,
     "replace": _parse_replacements,
 }
 KEYS = tuple(_READERS)

@@ -150,6 +150,7 @@ class FileSelection(NamedTuple):
         return self.root / real.relative_to(root) if real.is_relative_to(root) else real
 
     def is_generated(self, folder: Path, entries: Entries) -> bool:
+        """Return whether the folder is a build's output, or a Python or conda environment."""
         marks = (OUTPUT_MANIFEST, "pyvenv.cfg", "conda-meta")
         return folder == self.out or any(name in entries for name in marks)
 
@@ -235,6 +236,7 @@ class BoundedFiles(SourceFiles):
         return super().read(path)
 
     def warnings(self) -> list[Diagnostic]:
+        """Return a warning for each file that was not read because it lies out of bounds."""
         return [
             warning("source.link", f"not read: {_OUTSIDE}", path, hint=_COPY_HINT)
             for path in dict.fromkeys(self.refused)

@@ -39,7 +39,7 @@ def trusted_paths(home: Home) -> list[Path]:
 
 
 def lock_from_format_1(workspace: Path, home: Home) -> Path:
-    """Return the file that holds the workspace's lock from the time when format 1 trusted it.
+    """Return the path of the install lock as it was when a version 1 trust list approved it.
 
     In that format, the sources in a trusted workspace's lock needed no approval of their own.
     """
@@ -88,11 +88,12 @@ def _trust_file(home: Home) -> Path:
 
 
 def _saved_lock_path(identity: str, home: Home) -> Path:
+    """Return where the user's store keeps a copy of this workspace's install lock."""
     return _trust_file(home).with_name(f"{digest(os.fsencode(identity))[:16]}.lock")
 
 
 def _identity(folder: Path, new_mark: bytes | None = None) -> str:
-    """Return the repository's mark and the folder's place in it, or else its inode and path."""
+    """Return a folder's id: its repository's random id and its subpath, or its inode and path."""
     file, root = _mark_file(folder), git_root(folder)
     if file and root and (mark := new_mark or bytes_or_empty(file)):
         return f"{mark.decode(errors='replace')}/{folder.relative_to(root).as_posix()}"
@@ -101,7 +102,7 @@ def _identity(folder: Path, new_mark: bytes | None = None) -> str:
 
 
 def _mark_file(folder: Path) -> Path | None:
-    """Return the path of the repository's mark. A worktree shares that of its main checkout."""
+    """Return the file in `.git` with the repository's random id. Worktrees share the main one."""
     if (root := git_root(folder)) is None or reader.is_link(own := root / ".git"):
         return None
     if reader.is_file(own):

@@ -271,7 +271,7 @@ class Reads:
         return {path: state for path, state in states.items() if not _is_implied(path, states)}
 
     def adopt(self, states: Mapping[str, State]) -> bool:
-        """Note the states behind a cached result, and return whether all are unchanged."""
+        """Record a cached result's files as read, and return whether all are unchanged."""
         return all(self.adopt_state(path, old) for path, old in states.items())
 
     def adopt_state(self, path: str, old: State) -> bool:
@@ -289,17 +289,18 @@ class Reads:
         return self._seen[path] if with_content else self._seen[path][:_SHORT_STATE]
 
     def _is_older_than_a_tick(self, stamp: int) -> bool:
+        """Return whether the time stamp precedes this run by over one file system clock tick."""
         tick = _FINE_TICK_NS if stamp % 1_000_000_000 else _COARSE_TICK_NS
         return stamp < self._began - tick
 
 
 def unwatched() -> Reads | nullcontext[None]:
-    """Return a block whose reads outdate a cache but wake no watcher."""
+    """Return a context in which reads invalidate caches, but are not watched for changes."""
     return Reads(is_watched=False) if _current.get() else nullcontext()
 
 
 def separate_reads() -> Reads | nullcontext[None]:
-    """Return a block that collects its own reads, if the run notes reads at all."""
+    """Return a context that collects the paths read inside it, if reads are being recorded."""
     return Reads() if _current.get() else nullcontext()
 
 
@@ -320,6 +321,7 @@ def are_unchanged(states: Mapping[str, State]) -> bool:
 
 
 def state_of(path: str) -> State:
+    """Return the path's mode, link target, times, size and inode, or `[]` if it is missing."""
     try:
         status, target = os.lstat(path), ""
     except (OSError, ValueError):
@@ -388,6 +390,7 @@ def _run_key() -> object:
 
 
 def _merge_states(states: Mapping[str, State], into: dict[str, State]) -> None:
+    """Copy the file states to `into`, keeping the more detailed one where both have a path."""
     for path, state in states.items():
         if path not in into or len(state) > len(into[path]):
             into[path] = state

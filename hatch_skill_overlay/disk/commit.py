@@ -77,6 +77,7 @@ class Change:
 
     @property
     def state(self) -> Literal["missing", "stale", "orphaned"]:
+        """How the file on disk differs: it is absent, has old content, or is to be removed."""
         return "missing" if self.old is None else "orphaned" if self.new is None else "stale"
 
 
@@ -117,6 +118,7 @@ class Plan:
 
     @classmethod
     def of(cls, *stages: Iterable[Change | LinkChange], folder: Path | None = None) -> Plan:
+        """Return a plan with one stage for each group of changes."""
         return cls(tuple(map(tuple, stages)), folder=folder)
 
     @property
@@ -218,7 +220,7 @@ def interrupted_swaps(parents: Iterable[Path]) -> set[Path]:
 
 def finish_swap(path: Path) -> None:
     """Clean up after a swap of a link and a folder. If `path` is missing, restore the old one."""
-    staged, retired = _hidden_beside(path, _STAGED), _hidden_beside(path, _RETIRED)
+    staged, retired = _hidden_path_beside(path, _STAGED), _hidden_path_beside(path, _RETIRED)
     with reporting_os_errors("replace", path):
         if not os.path.lexists(path) and os.path.lexists(retired):
             os.rename(retired, path)
@@ -262,6 +264,7 @@ def waiting_at_most(seconds: float) -> Iterator[None]:
 
 
 def may_write(folder: Path) -> bool:
+    """Return whether the folder, or else its nearest existing parent, is writable."""
     return os.access(next(filter(os.path.exists, (folder, *folder.parents))), os.W_OK)
 
 
@@ -309,7 +312,7 @@ def _write_together(changes: Sequence[Change]) -> None:
             # Otherwise only the rename would fail, when other files are replaced already.
             if path.is_dir() and not path.is_symlink():
                 raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
-            staged.append((_temporary_beside(path), path))
+            staged.append((_temporary_path_beside(path), path))
             _write_temporary(staged[-1][0], change)
         for temporary, path in staged:
             _rename_over(temporary, path)
@@ -340,12 +343,13 @@ def _remove(paths: Iterable[Path], up_to: Path | None) -> None:
     for path in paths:
         with reporting_os_errors("remove", path):
             if path.is_file() or path.is_symlink():
-                _make_replaceable(path)
+                _clear_read_only_on_windows(path)
                 path.unlink(missing_ok=True)
         remove_empty_folders(folder for folder in path.parents if up_to in folder.parents)
 
 
 def _change_link(change: LinkChange) -> None:
+    """Make, replace or remove the link. Where links are not allowed, write its `copy`."""
     path = change.path
     if change.new is None:
         _remove([path], None)
@@ -355,7 +359,7 @@ def _change_link(change: LinkChange) -> None:
         with _swapping(path) as staged:
             staged.symlink_to(change.new, target_is_directory=True)
     else:
-        temporary = _temporary_beside(path)
+        temporary = _temporary_path_beside(path)
         try:
             temporary.symlink_to(change.new, (path.parent / change.new).is_dir())
             _rename_over(temporary, path)
@@ -367,7 +371,7 @@ def _change_link(change: LinkChange) -> None:
             _write_together([Change(path, None, change.copy)])
 
 
-def _temporary_beside(path: Path) -> Path:
+def _temporary_path_beside(path: Path) -> Path:
     return path.with_name(f".{os.getpid()}-{next(_serial)}{TEMPORARY_SUFFIX}")
 
 
@@ -386,11 +390,11 @@ def _is_in_use(temporary: Path) -> bool:
 
 
 def _rename_over(temporary: Path, path: Path) -> None:
-    _make_replaceable(path)
+    _clear_read_only_on_windows(path)
     os.replace(temporary, path)
 
 
-def _make_replaceable(path: Path) -> None:
+def _clear_read_only_on_windows(path: Path) -> None:
     # Windows refuses to replace or remove a read-only file.
     if os.name == "nt" and path.is_file() and not path.is_symlink():
         path.chmod(0o666)
@@ -410,14 +414,14 @@ def _replace_link_by_folder(path: Path, links: Mapping[str, str]) -> None:
 @contextmanager
 def _swapping(path: Path) -> Iterator[Path]:
     """Yield a path at which to make a link or a folder, and then swap it with `path`."""
-    staged = _hidden_beside(path, _STAGED)
+    staged = _hidden_path_beside(path, _STAGED)
     finish_swap(path)
     try:
         with reporting_os_errors("replace", path):
             yield staged
             # A plain rename cannot put a folder in a link's place, nor a link in a folder's.
             if not exchange(staged, path):
-                os.rename(path, _hidden_beside(path, _RETIRED))
+                os.rename(path, _hidden_path_beside(path, _RETIRED))
                 os.rename(staged, path)
     except SkillOverlayError:
         with suppress(SkillOverlayError):
@@ -437,5 +441,5 @@ def _remove_links(path: Path) -> None:
         path.rmdir()
 
 
-def _hidden_beside(path: Path, suffix: str) -> Path:
+def _hidden_path_beside(path: Path, suffix: str) -> Path:
     return path.with_name(f".{path.name}{suffix}")

@@ -78,7 +78,7 @@ def tracks_files_in(folder: Path) -> bool:
 def modified_below(folder: Path) -> set[Path]:
     """Return the tracked files below the folder that differ from git's index."""
     output = ask_git(folder, "ls-files", "-z", "--modified") if git_root(folder) else None
-    return set(_paths_in(output or b"", folder))
+    return set(_parse_path_list(output or b"", folder))
 
 
 def was_committed_here(path: Path) -> bool:
@@ -94,7 +94,7 @@ def head_commit(root: Path) -> str:
     if reader.exists(folder / "index.lock"):
         return ""
     states = _noted_states([folder / "HEAD", folder / "logs" / "HEAD"], root)
-    commit = _answer_or_empty(root, ("rev-parse", "--verify", "-q", "HEAD"), states)
+    commit = _git_output_or_empty(root, ("rev-parse", "--verify", "-q", "HEAD"), states)
     return commit.decode().strip()
 
 
@@ -113,7 +113,7 @@ def committed_content(path: Path, present: bytes, root: Path) -> bytes | None:
         return None
     if object_id(b"blob", present, "sha1" if len(blob) == 40 else "sha256").hex() == blob:
         return present
-    return _answer_or_empty(root, ("cat-file", "blob", blob))
+    return _git_output_or_empty(root, ("cat-file", "blob", blob))
 
 
 def is_ignored_by_files(path: Path, top: Path) -> bool:
@@ -139,14 +139,14 @@ def is_valid_pattern(line: str) -> bool:
 @lru_cache(maxsize=8)
 def _blob_ids(root: Path, commit: str) -> dict[bytes, str]:
     """Return the id of each plain file in the commit, by the file's name."""
-    listing = _answer_or_empty(root, ("ls-tree", "-rz", commit))
+    listing = _git_output_or_empty(root, ("ls-tree", "-rz", commit))
     rows = (row.partition(b"\t") for row in listing.split(b"\0"))
     return {name: about.split()[2].decode() for about, _, name in rows if about.startswith(b"100")}
 
 
-def _answer_or_empty(root: Path, arguments: tuple[str, ...], states: str = "") -> bytes:
+def _git_output_or_empty(root: Path, arguments: tuple[str, ...], states: str = "") -> bytes:
     with suppress(SkillOverlayError):
-        return _cached_answer(root, arguments, b"", states) or b""
+        return _cached_git_output(root, arguments, b"", states) or b""
     return b""
 
 
@@ -156,6 +156,7 @@ def _as_git_sees(path: Path) -> Path:
 
 
 def _is_ignored(path: Path, project: Path | None, listings: Listings | None) -> bool:
+    """Return whether git ignores this one path, or else the project's own ignore files do."""
     top = reader.real_path(project) if project else None
     if top and not path.is_relative_to(top):
         top = None
@@ -172,25 +173,26 @@ def _git_ignores(path: Path, root: Path, listings: Listings | None) -> bool:
     if listings is not None and root not in listings:
         note_unknown_input()
         listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        output = _answer(root, listing)
-        listings[root] = None if output is None else _paths_in(output, root)
+        output = _git_output(root, listing)
+        listings[root] = None if output is None else _parse_path_list(output, root)
     if listings is None or (ignored := listings[root]) is None:
         return not is_tracked(path) and bool(_ignored_among([path], root))
     return not ignored.isdisjoint([path, *path.parents])
 
 
-def _paths_in(output: bytes, folder: Path) -> frozenset[Path]:
+def _parse_path_list(output: bytes, folder: Path) -> frozenset[Path]:
     return frozenset(folder / os.fsdecode(name) for name in output.split(b"\0") if name)
 
 
 def _ignored_among(paths: list[Path], root: Path) -> list[Path]:
+    """Return those of the paths that the repository at `root` ignores."""
     folders = {folder for path in paths for folder in path.parents if folder.is_relative_to(root)}
     names = {b"./" + _name_in_git(path, root): path for path in paths}
     rules = [
         *_rule_files(root, _environment_key()),
         *(each / ".gitignore" for each in sorted(folders)),
     ]
-    output = _cached_answer(
+    output = _cached_git_output(
         root, ("check-ignore", "-z", "--stdin"), b"\0".join(names), _noted_states(rules, root)
     )
     if output is None:
@@ -204,19 +206,19 @@ def _tracked_names(root: Path) -> frozenset[bytes]:
 
 @lru_cache(maxsize=8)
 def _names_in_index(root: Path, states: str) -> frozenset[bytes]:
-    return frozenset(filter(None, (_answer(root, ("ls-files", "-z")) or b"").split(b"\0")))
+    return frozenset(filter(None, (_git_output(root, ("ls-files", "-z")) or b"").split(b"\0")))
 
 
 @lru_cache(maxsize=4096)
-def _cached_answer(
+def _cached_git_output(
     root: Path, arguments: tuple[str, ...], stdin: bytes, states: str
 ) -> bytes | None:
-    """Return `_answer` from a cache. `states` is in the key, so a changed file outdates it."""
-    return _answer(root, arguments, stdin)
+    """Return git's output from a cache. `states` is in the key, so a changed file outdates it."""
+    return _git_output(root, arguments, stdin)
 
 
 def _noted_states(rules: list[Path], root: Path) -> str:
-    """Note that an answer depends on git's index and the `rules`, and return their states."""
+    """Record git's index and these ignore files as read, and return a cache key for them."""
     for path in rules:
         note_read(path)
     index = _git_folder(root) / "index"
@@ -230,9 +232,9 @@ def _noted_states(rules: list[Path], root: Path) -> str:
 def _rule_files(root: Path, environment: str) -> list[Path]:
     """Return git's configuration files, and its ignore files other than `.gitignore`."""
     config = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git")
-    exclude = _answer(root, ("rev-parse", "--git-path", "info/exclude")) or b".git/info/exclude"
+    exclude = _git_output(root, ("rev-parse", "--git-path", "info/exclude")) or b".git/info/exclude"
     names = [exclude.strip(), b"~/.gitconfig"]
-    fields = (_answer(root, ("config", "--list", "--show-origin", "-z")) or b"").split(b"\0")
+    fields = (_git_output(root, ("config", "--list", "--show-origin", "-z")) or b"").split(b"\0")
     for start in (b"file:", b"core.excludesfile\n"):
         names += (each.removeprefix(start) for each in fields if each.startswith(start))
     paths = (root / os.path.expanduser(os.fsdecode(name)) for name in names)
@@ -259,10 +261,11 @@ def _name_in_git(path: Path, root: Path) -> bytes:
 
 
 def _environment_key() -> str:
+    """Return a cache key for the environment variables that locate git and its settings."""
     return ascii([os.environ.get(name) for name in ("HOME", "PATH", "XDG_CONFIG_HOME")])
 
 
-def _answer(root: Path, arguments: tuple[str, ...], stdin: bytes = b"") -> bytes | None:
+def _git_output(root: Path, arguments: tuple[str, ...], stdin: bytes = b"") -> bytes | None:
     """Return git's output about a repository's files, or `None` if git is not installed.
 
     The command names the repository, so git also answers in one that another user owns, such as a

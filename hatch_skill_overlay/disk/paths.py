@@ -79,6 +79,7 @@ def path_key(name: str) -> str:
 
 
 def folders_above(name: str) -> list[str]:
+    """Return the parent folders of a relative path: `a` and `a/b` for `a/b/c`."""
     return [name[:index] for index, letter in enumerate(name) if letter == "/"]
 
 
@@ -99,6 +100,7 @@ def match_patterns(
 
 
 def name_from_root(path: Path, root: Path) -> str:
+    """Return the path relative to the root, with forward slashes."""
     return Path(os.path.relpath(path, root) if path.drive == root.drive else path).as_posix()
 
 

@@ -36,18 +36,19 @@ def append_to_entry(entry: str, key: str, more: object) -> str | None:
     for text in (str(item).strip() for item in items):
         has_commas = is_listing and "," in re.sub(r"\(.*?\)", "", old)
         known = split_tools(old) if is_tools else re.split(r"\s*,\s*", old.strip())
-        if not (text in known if is_tools or has_commas else _has_words(old, text)):
+        if not (text in known if is_tools or has_commas else _contains_phrase(old, text)):
             entry = _append_text(entry, key, f"{', ' if has_commas else ' '}{text}")
             old = str(entry_value(entry))
     return entry
 
 
-def _has_words(text: str, words: str) -> bool:
+def _contains_phrase(text: str, words: str) -> bool:
     pattern = r"\s+".join(map(re.escape, words.split()))
     return bool(re.search(rf"(?<![\w-]){pattern}(?![\w-])", text))
 
 
 def _append_item(entry: str, key: str, item: object) -> str:
+    """Return a key's YAML lines with the item added to its list, unless it is there already."""
     old, node = entry_value(entry), _value_node(entry)
     assert isinstance(old, list)
     table = load_keeping_spelling(entry)
@@ -64,6 +65,7 @@ def _append_item(entry: str, key: str, item: object) -> str:
 
 
 def _append_text(entry: str, key: str, text: str) -> str:
+    """Return a key's YAML lines with the text added to the end of its value."""
     wanted = (str(entry_value(entry)).rstrip() + text).strip()
     node = _value_node(entry)
     for longer in _ways_to_append(entry, node, text):
@@ -94,6 +96,7 @@ def _ways_to_append(entry: str, node: yaml.Node | None, text: str) -> Iterator[s
 
 
 def _value_node(entry: str) -> yaml.Node | None:
+    """Return the YAML node of the entry's value, or `None` unless it is one valid `key: value`."""
     table = nodes_or_none(entry)
     pairs = table.value if isinstance(table, yaml.MappingNode) else []
     return pairs[0][1] if len(pairs) == 1 else None

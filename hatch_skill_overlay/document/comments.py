@@ -43,10 +43,12 @@ STAMP_ENTRY = "/stamp"
 
 
 def begin(layer: str) -> str:
+    """Return the HTML comment that opens a layer's inserted text."""
     return f"{PREFIX}:begin {layer} -->"
 
 
 def end(layer: str) -> str:
+    """Return the HTML comment that closes a layer's inserted text."""
     return f"{PREFIX}:end {layer} -->"
 
 
@@ -61,6 +63,8 @@ def is_ours(line: str) -> bool:
 
 @dataclass(frozen=True)
 class Stamp:
+    """The comment in a written skill whose digests reveal later edits by hand."""
+
     owner: str
     """An id that tells our stamp from a stamp that came with somebody else's file."""
     base: str
@@ -167,6 +171,7 @@ def _non_empty_lines(text: str) -> list[str]:
 
 
 def _comment_kind(line: str) -> str:
+    """Return which of our comments the line is, such as `stamp`, or "" if it is none."""
     return match[1] if (match := _COMMENT_KIND.match(line)) else ""
 
 

@@ -130,7 +130,7 @@ def parse_frontmatter(lines: Sequence[str]) -> Frontmatter:
 
     block = lines[1 : stop - 1]
     try:
-        return _parse_block(block)
+        return _parse_frontmatter_yaml(block)
     except TooLargeError as problem:
         return _read_simple_lines(block, problem.diagnostic(None, first_line=2))
     except YAML_ERRORS as problem:
@@ -197,6 +197,7 @@ def added_permissions(
 
 
 def _written_in_block(block: Sequence[str], keys: Sequence[str]) -> list[str]:
+    """Return the values under these nested keys of the frontmatter lines, spelt as written."""
     place = next(key_line_ranges(block, keys[0]), range(0))
     entry = block[place.start : place.stop]
     # Most commands ask this of every skill, and most answers are a word that needs no parser.
@@ -214,7 +215,7 @@ def _written_in_block(block: Sequence[str], keys: Sequence[str]) -> list[str]:
     return _written_in_block(split_lines(dedent("".join(entry[1:]))), keys[1:])
 
 
-def _parse_block(block: Sequence[str]) -> Frontmatter:
+def _parse_frontmatter_yaml(block: Sequence[str]) -> Frontmatter:
     import yaml
 
     from hatch_skill_overlay.document.yaml_loader import Loader
@@ -261,7 +262,7 @@ def _parse_repaired(block: Sequence[str], found: Diagnostic) -> Frontmatter | No
 
     mended, kinds = _repair(block)
     try:
-        read = _parse_block(mended)
+        read = _parse_frontmatter_yaml(mended)
     except YAML_ERRORS:
         return None
     if not (kinds and read.readable):
@@ -342,6 +343,7 @@ def _line_finder(block: Sequence[str]) -> Callable[[int], int]:
 
 
 def _tool_as_written(item: object) -> str:
+    """Return an item of a tool list as text, even if YAML has read it as a mapping."""
     # YAML reads the unquoted item `Bash(git commit: *)` as a mapping.
     if isinstance(item, dict):
         return " ".join(

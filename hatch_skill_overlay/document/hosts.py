@@ -40,6 +40,7 @@ class HostSettings:
 
     @property
     def has_keys(self) -> bool:
+        """Whether the settings drop any frontmatter keys."""
         return bool(self.drop_keys) or self.keep_keys is not None
 
     def drops(self, key: str) -> bool:
@@ -47,12 +48,16 @@ class HostSettings:
 
 
 class HostChange(NamedTuple):
+    """One change that was made to a file for a host, described in `words`."""
+
     file: str
     """The changed file's path, relative to the skill's folder."""
     words: str
 
 
 class Fitted(NamedTuple):
+    """A text as adapted to one host, with a description of each change."""
+
     text: str
     numbers: Sequence[int]
     """The number that each line had in the original text."""
@@ -90,6 +95,7 @@ def can_drop_keys_safely(text: str, fit: HostSettings) -> bool:
 
 
 def is_manual(values: Mapping[str, object]) -> bool:
+    """Return whether the frontmatter forbids the model to invoke the skill by itself."""
     return str(values.get(MANUAL_KEY)).lower() == "true"
 
 
@@ -117,6 +123,7 @@ def with_codex_policy(old: bytes | None, path: Path) -> tuple[bytes, list[Diagno
 
 
 def _dropped_entries(lines: Sequence[str], fit: HostSettings) -> Iterator[tuple[str, list[int]]]:
+    """Yield each frontmatter key that the host drops, with the indexes of its lines."""
     block = lines[1 : max(body_start(lines) - 1, 1)]
     keys = dict.fromkeys(match[1] for line in block if (match := _KEY.match(line)))
     for key in filter(fit.drops, keys):

@@ -66,6 +66,8 @@ class Heading(NamedTuple):
 
 
 class Outline(NamedTuple):
+    """The structure of a Markdown text: the kind of each line, and the headings."""
+
     kinds: Sequence[LineKind]
     headings: Sequence[Heading]
     unclosed: tuple[int, str] | None
@@ -80,6 +82,7 @@ class Outline(NamedTuple):
 
 
 def outline(lines: Sequence[str], body_start: int = 0) -> Outline:
+    """Classify each Markdown line from `body_start` on, and collect the headings."""
     scanner = _Scanner(lines)
     kinds = [LineKind.FRONTMATTER] * body_start
     kinds += map(scanner.read, range(body_start, len(lines)))
@@ -132,6 +135,7 @@ class _Scanner:
         self.item_is_empty = False
 
     def read(self, index: int) -> LineKind:
+        """Consume the next line, and return its kind."""
         line = self.lines[index].rstrip(" \t\r\n")
         if "\t" in line:
             line = line.expandtabs(4)
@@ -172,6 +176,7 @@ class _Scanner:
         return LineKind.CODE
 
     def _read_block(self, index: int, line: str, depth: int) -> LineKind:
+        """Classify a line outside any fence or comment, entering the lists and quotes it opens."""
         while True:
             text = line.lstrip(" ")
             indent = len(line) - len(text)
@@ -241,6 +246,7 @@ class _Scanner:
         return rest
 
     def _start_block(self, kind: LineKind, depth: int) -> LineKind:
+        """End the open paragraph and any list or quote deeper than `depth`, and return `kind`."""
         del self.containers[depth:]
         self.paragraph = None
         return kind

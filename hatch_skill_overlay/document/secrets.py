@@ -154,6 +154,7 @@ def _secret_spans(text: str) -> list[tuple[int, int, str]]:
 
 
 def _matches_of_every_kind(text: str) -> Iterator[tuple[int, int, str]]:
+    """Yield the start, end and kind of each private key, token and password in the text."""
     for match in _KEY_BLOCK.finditer(text):
         runs = list(_KEY_MATERIAL.finditer(text, *match.span(1)))
         if any(_entropy(run[0]) > 3 for run in runs):
@@ -176,6 +177,7 @@ def _matches_of_every_kind(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def _assigned_secrets(text: str) -> Iterator[tuple[int, int, str]]:
+    """Yield the start, end and kind of each secret in an assignment such as `token = ...`."""
     position = 0
     while match := _ASSIGNMENT.search(text, position):
         start, value = match.start("value"), match["value"]
@@ -220,6 +222,7 @@ def _is_random_letters(value: str) -> bool:
 
 
 def _is_random(value: str) -> bool:
+    """Return whether a value looks generated, and not like words or a documented sample key."""
     if any(start in value for start in _DOCUMENTED):
         return False
     # A long random key may spell a short word by chance, but not a long one.

@@ -71,6 +71,7 @@ def text_or_none(data: bytes) -> str | None:
 
 
 def is_utf8_data(data: bytes) -> bool:
+    """Return whether the bytes lack a UTF-16 byte order mark, and so are read as UTF-8."""
     return not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
 
 
@@ -178,11 +179,13 @@ def value_at(document: Any, *route: str | int) -> Any:
 
 
 def table_under(document: object, *route: str) -> Mapping[str, Any]:
+    """Return the mapping under these nested keys, or an empty one."""
     value = value_at(document, *route)
     return value if isinstance(value, dict) else {}
 
 
 def list_under(document: object, *route: str | int) -> Sequence[Any]:
+    """Return the list under these nested keys, or an empty one."""
     value = value_at(document, *route)
     return value if isinstance(value, list) else []
 

@@ -90,7 +90,7 @@ def check_frontmatter(
     if frontmatter.readable or frontmatter.is_repaired:
         yield from _check_name(frontmatter, folder_name, host)
         yield from check_description(frontmatter, host)
-        yield from _check_types(frontmatter, host)
+        yield from _check_value_types(frontmatter, host)
         yield from _check_other_keys(frontmatter)
 
 
@@ -103,6 +103,7 @@ def rate_for_host(found: Diagnostic, flaw: Flaw, host: Host) -> Iterator[Diagnos
 
 
 def check_body(lines: Sequence[str]) -> Iterator[Diagnostic]:
+    """Warn if the skill is too long, and report leftover markers and placeholders."""
     if len(lines) > _ADVISED_LINES:
         message = f"the skill has {len(lines):,} lines, and under {_ADVISED_LINES} are advised"
         hint = "Move details into files that the skill links to; agents read those on demand."
@@ -118,8 +119,8 @@ def check_leftovers(lines: Sequence[str], in_overlay: bool = False) -> Iterator[
     if not has_braces and not any(suspect in text for suspect in suspects):
         return
     kinds = outline(lines, body_start(lines)).kinds
-    yield from _check_conflicts(lines, kinds)
-    for found in _check_placeholders(lines, kinds):
+    yield from _check_conflict_markers(lines, kinds)
+    for found in _check_leftover_placeholders(lines, kinds):
         message = "a placeholder in an overlay is not filled; the agent reads it as it is"
         hint = "Remove it, or put it in backticks."
         milder = warning("overlay.placeholder", message, None, found.line, hint)
@@ -175,7 +176,7 @@ def check_side_file(name: str, text: str) -> Iterator[Diagnostic]:
     if "<<<<<<<" in text and all(marker.search(text) for marker in _CONFLICT_MARKERS):
         lines = split_lines(text)
         kinds = outline(lines).kinds if is_markdown(name) else [LineKind.TEXT] * len(lines)
-        for found in _check_conflicts(lines, kinds):
+        for found in _check_conflict_markers(lines, kinds):
             yield replace(found, severity="warning") if is_sample(name) else found
 
 
@@ -192,7 +193,9 @@ def check_live_syntax(lines: Iterable[tuple[int, str]]) -> Iterator[Diagnostic]:
             yield warning("text.command", message, None, number, hint)
 
 
-def _check_placeholders(lines: Sequence[str], kinds: Sequence[LineKind]) -> Iterator[Diagnostic]:
+def _check_leftover_placeholders(
+    lines: Sequence[str], kinds: Sequence[LineKind]
+) -> Iterator[Diagnostic]:
     for index, line in enumerate(lines):
         if kinds[index] is LineKind.FRONTMATTER and (match := PLACEHOLDER.search(line)):
             message = f"{match[0]} stands in the frontmatter"
@@ -204,7 +207,9 @@ def _check_placeholders(lines: Sequence[str], kinds: Sequence[LineKind]) -> Iter
         yield error("placeholder.leftover", message, None, index + 1, hint)
 
 
-def _check_conflicts(lines: Sequence[str], kinds: Sequence[LineKind]) -> Iterator[Diagnostic]:
+def _check_conflict_markers(
+    lines: Sequence[str], kinds: Sequence[LineKind]
+) -> Iterator[Diagnostic]:
     conflicts: list[list[int]] = []
     for index, line in enumerate(lines):
         if marker := _CONFLICT.match(line):
@@ -269,7 +274,7 @@ def check_description(frontmatter: Frontmatter, host: Host) -> Iterator[Diagnost
         yield warning("advice.cut-description", message, None, line, "Put it in double quotes.")
 
 
-def _check_types(frontmatter: Frontmatter, host: Host) -> Iterator[Diagnostic]:
+def _check_value_types(frontmatter: Frontmatter, host: Host) -> Iterator[Diagnostic]:
     for key, wanted, type_name, flaw, hint in _TYPED_KEYS:
         value = frontmatter.values.get(key)
         if value is not None and not isinstance(value, wanted) and host.drops(flaw):
@@ -278,6 +283,7 @@ def _check_types(frontmatter: Frontmatter, host: Host) -> Iterator[Diagnostic]:
 
 
 def _check_other_keys(frontmatter: Frontmatter) -> Iterator[Diagnostic]:
+    """Warn of an overlong `compatibility`, and of keys that look misspelt."""
     if len(frontmatter.text("compatibility") or "") > _MAX_COMPATIBILITY:
         message = f"'compatibility' is longer than {_MAX_COMPATIBILITY} characters"
         line = frontmatter.key_lines.get("compatibility")

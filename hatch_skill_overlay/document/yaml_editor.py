@@ -23,7 +23,7 @@ _ALIAS = re.compile(r"\*[\w-]+")
 
 
 class OneLine(dict[str, str | None]):
-    """A table that is written in braces."""
+    """A mapping that is written to YAML on one line, as `{key: value}`."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,12 @@ class YamlValue:
         return self._kind == "mapping"
 
     def at(self, keys: Sequence[str]) -> YamlValue:
+        """Return the value under these nested keys."""
         return self[keys[0]].at(keys[1:]) if keys else self
 
     def table(self) -> dict[str, YamlValue]:
-        self._require("mapping", "a table of keys and values")
+        """Return the mapping's values by key. Raise if it is no mapping or repeats a key."""
+        self._require_kind("mapping", "a table of keys and values")
         merged: dict[str, YamlValue] = {}
         own: dict[str, YamlValue] = {}
         for key, node in self.node.value if self and self.node else ():
@@ -64,13 +66,13 @@ class YamlValue:
         return merged | own
 
     def items(self) -> list[YamlValue]:
-        self._require("sequence", "a list, such as [a, b]")
+        self._require_kind("sequence", "a list, such as [a, b]")
         nodes = self.node.value if self and self.node else ()
         label = f"an item of {self.label}"
         return [YamlValue(self.path, node, node.start_mark.line + 1, label) for node in nodes]
 
     def text(self) -> str:
-        self._require("scalar", "one line of text")
+        self._require_kind("scalar", "one line of text")
         return str(self.node.value).strip() if self and self.node else ""
 
     def texts(self) -> tuple[str, ...]:
@@ -79,13 +81,14 @@ class YamlValue:
         return tuple(filter(None, (item.text() for item in ([self] if is_one else self.items()))))
 
     def invalid(self, message: str, hint: str) -> SkillOverlayError:
+        """Return an error that points at this value's line."""
         return SkillOverlayError(error("yaml.invalid", message, self.path, self.line, hint))
 
     @property
     def _kind(self) -> str | None:
         return getattr(self.node, "id", None)
 
-    def _require(self, kind: str, form: str) -> None:
+    def _require_kind(self, kind: str, form: str) -> None:
         if self and self._kind != kind:
             raise self.invalid(f"{self.label} has the wrong form", f"Write it as {form}.")
 
@@ -179,19 +182,20 @@ def _with_nested_value(table: object, keys: Sequence[str], value: object) -> dic
 
 
 def _set_in_text(text: str, node: yaml.Node | None, keys: Sequence[str], value: object) -> str:
+    """Return the YAML text with the value set under these nested keys of `node`."""
     import yaml
 
     end, entry = line_end(text), _with_nested_value({}, keys, value)
     if not isinstance(node, yaml.MappingNode):
         gap = end if text and not text.endswith(("\n", "\r")) else ""
-        return text + gap + "".join(line + end for line in _block_lines(entry, 0))
+        return text + gap + "".join(line + end for line in _indented_yaml_lines(entry, 0))
     pair = next(((name, child) for name, child in node.value if name.value == keys[0]), None)
     if pair is None and node.flow_style:
         at = text.index("{", node.start_mark.index) + 1
         return f"{text[:at]}{inline_yaml(entry)[1:-1]}{', ' if node.value else ''}{text[at:]}"
     if pair is None:
         at = _end_of_line(text, _value_end(text, *node.value[-1]))
-        block = _block_lines(entry, node.value[0][0].start_mark.column)
+        block = _indented_yaml_lines(entry, node.value[0][0].start_mark.column)
         return text[:at] + "".join(end + line for line in block) + text[at:]
     name, child = pair
     if keys[1:] and isinstance(child, yaml.MappingNode):
@@ -199,19 +203,19 @@ def _set_in_text(text: str, node: yaml.Node | None, keys: Sequence[str], value: 
     lines = (
         [inline_yaml(entry)[1:-1]]
         if node.flow_style
-        else _block_lines(entry, name.start_mark.column)
+        else _indented_yaml_lines(entry, name.start_mark.column)
     )
     return (
         text[: name.start_mark.index] + end.join(lines).lstrip() + text[_value_end(text, *pair) :]
     )
 
 
-def _block_lines(table: Mapping[str, object], column: int) -> list[str]:
+def _indented_yaml_lines(table: Mapping[str, object], column: int) -> list[str]:
     lines = []
     for key, value in table.items():
         start = f"{' ' * column}{inline_yaml(key)}:"
         if isinstance(value, Mapping) and value and not isinstance(value, OneLine):
-            lines += [start, *_block_lines(value, column + 2)]
+            lines += [start, *_indented_yaml_lines(value, column + 2)]
         else:
             lines.append(f"{start} {inline_yaml(value)}")
     return lines

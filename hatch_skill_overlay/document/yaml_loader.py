@@ -81,7 +81,10 @@ for _tag in ("timestamp", "value"):
 
 
 class _SpellingLoader(Loader):
+    """A loader that keeps a number or a boolean as text if parsing would respell it."""
+
     def construct_spelt(self, node: yaml.ScalarNode) -> object:
+        """Return the parsed scalar, or its text if the parsed value would print differently."""
         value = Loader.yaml_constructors[node.tag](self, node)
         return value if str(value).lower() == node.value.lower() else node.value
 
@@ -119,7 +122,7 @@ def table_or_none(text: str) -> dict[object, object] | None:
 
 
 def entry_value(entry: str) -> object:
-    """Return an entry's value. For invalid YAML, return the text after the colon, as agents do."""
+    """Return the value of one `key: value` text. If that is invalid, return all after the colon."""
     values = list((table_or_none(entry) or {}).values())
     return values[0] if len(values) == 1 else entry.partition(":")[2].strip()
 

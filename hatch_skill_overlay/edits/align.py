@@ -27,7 +27,7 @@ _LONGEST_SHIFT = 50
 
 
 class _Gap(NamedTuple):
-    """The lines between the base's landmarks `top` and `bottom`."""
+    """The lines between two landmarks, which are lines found once in both base and upstream."""
 
     top: int
     bottom: int
@@ -50,15 +50,16 @@ class Alignment:
     def place(self, index: int) -> int | None:
         """Return the index in upstream of a line that is not blank. It may have been reworded."""
         if index not in self._places:
-            self._places[index] = self._find(index)
+            self._places[index] = self._find_in_upstream(index)
         return self._places[index]
 
     def is_unchanged(self, index: int) -> bool:
+        """Tell whether upstream still has this line of the base, apart from its list marker."""
         place = self.place(index)
         return place is not None and self.upstream.gists([place]) == self.base.gists([index])
 
     def first_place(self, indexes: Iterable[int]) -> int | None:
-        """Return the place of the first of these lines that has one."""
+        """Return the index in upstream of the first of these base lines that is found there."""
         return next((place for place in map(self.place, indexes) if place is not None), None)
 
     def paragraph_place(self, paragraph: range) -> range | None:
@@ -85,7 +86,7 @@ class Alignment:
             return field_name(line) == field_name(new_line)
         return likeness(self.words(line), self.words(new_line))
 
-    def _find(self, index: int) -> int | None:
+    def _find_in_upstream(self, index: int) -> int | None:
         place = match = self.base.unique_match(index, self.upstream)
         if match is None or not self._has_same_surroundings(index, match):
             place = self._gap(index).unchanged.get(index)
@@ -129,8 +130,12 @@ class Alignment:
         return self._gaps[index]
 
     def _gap_between(self, top: int, bottom: int) -> _Gap:
+        """Match the base's lines between two landmark lines with upstream's lines there."""
         base, upstream = self.base, self.upstream
-        new_top, new_bottom = self._landmark_place(top), self._landmark_place(bottom)
+        new_top, new_bottom = (
+            self._landmark_index_in_upstream(top),
+            self._landmark_index_in_upstream(bottom),
+        )
         # If a move parted the landmarks, the lines may have gone with either.
         after = upstream.filled(new_top + 1, _next_landmark(upstream, base, new_top, 1))
         before = upstream.filled(_next_landmark(upstream, base, new_bottom, -1) + 1, new_bottom)
@@ -144,7 +149,7 @@ class Alignment:
             gap.changed.update(dict.fromkeys(run, (run, new_run)))
         return gap
 
-    def _landmark_place(self, landmark: int) -> int:
+    def _landmark_index_in_upstream(self, landmark: int) -> int:
         if 0 <= landmark < len(self.base):
             return self.upstream.index(self.base.lines[landmark])
         return -1 if landmark < 0 else len(self.upstream)
@@ -164,13 +169,13 @@ class Alignment:
     def _renamed_heading(self, index: int) -> int | None:
         """Return the new heading above the same text, however little it is like the old one."""
         base, upstream = self.base, self.upstream
-        body = self._unchanged_place(base.below(index), self._gap(index))
+        body = self._unchanged_index_in_upstream(base.below(index), self._gap(index))
         if body is None or not base.level(index):
             return None
         place = upstream.above(body)
         return place if upstream.level(place) and upstream.lines[place] not in base.counts else None
 
-    def _unchanged_place(self, index: int, gap: _Gap) -> int | None:
+    def _unchanged_index_in_upstream(self, index: int, gap: _Gap) -> int | None:
         place = self.base.unique_match(index, self.upstream)
         return gap.unchanged.get(index) if place is None else place
 
@@ -181,13 +186,13 @@ class Alignment:
         if section.start != index:
             inside = [each for each in (gap.top, gap.bottom) if section.start < each < section.stop]
             return self.place(section.start) == new_section.start or any(
-                self._landmark_place(landmark) in new_section for landmark in inside
+                self._landmark_index_in_upstream(landmark) in new_section for landmark in inside
             )
         # Headings that repeat, or are only alike, prove little. The text below them must agree.
         if gap.bottom in section:
-            return self._landmark_place(gap.bottom) in new_section
+            return self._landmark_index_in_upstream(gap.bottom) in new_section
         body = self.base.filled(index + 1, section.stop)
-        places = [self._unchanged_place(each, gap) for each in body]
+        places = [self._unchanged_index_in_upstream(each, gap) for each in body]
         return 2 * sum(each is not None and each in new_section for each in places) >= len(body)
 
 
@@ -199,6 +204,7 @@ def _clear_best(scores: dict[int, float], least: float = ALIKE) -> int | None:
 
 
 def _is_landmark(text: TextLines, other: TextLines, index: int) -> bool:
+    """Tell whether a line is once in each text, and is a heading or has the same neighbour."""
     place = text.unique_match(index, other)
     return place is not None and (
         text.line(text.above(index)) == other.line(other.above(place))

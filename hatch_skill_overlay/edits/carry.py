@@ -25,7 +25,7 @@ _SAME_ADDITION = 0.8
 
 
 def carry_hunk(alignment: Alignment, yours: TextLines, hunk: Hunk) -> Splice | None:
-    """Return the splice that makes the hunk's change in upstream."""
+    """Return the replacement of upstream's lines that makes the hunk's change, or `None`."""
     base, upstream = alignment.base, alignment.upstream
     old, lines = base.filled(hunk.start, hunk.stop), yours.lines[hunk.new_start : hunk.new_stop]
     if not old:
@@ -170,10 +170,11 @@ class Addition:
         """Whether it stands apart from both neighbours."""
 
     def carry(self) -> Splice | None:
+        """Return the splice that puts the added lines into upstream, or `None` if none fits."""
         upstream, old_blanks = self.upstream, self.below - self.above - 1
         if not self.lines:
             return self._carry_blank_lines(old_blanks)
-        if (spot := self._spot()) is None:
+        if (spot := self._insertion_index()) is None:
             return self._found_between_neighbours()
         start, stop = upstream.above(spot) + 1, upstream.below(spot - 1)
         if (start - 1, stop) != (self.top, self.bottom):
@@ -181,7 +182,7 @@ class Addition:
                 return None
             if made := self._found_between_neighbours():
                 return made
-        if rivals := self._rivals_near(spot):
+        if rivals := self._competing_lines_near(spot):
             return self._found_at([index for index in rivals if self._is_as_good(index, spot)])
         is_last, was_last = stop == len(upstream), self.below == len(self.base)
         has_same_blanks = stop - start == old_blanks and is_last == was_last
@@ -190,10 +191,11 @@ class Addition:
 
     def rivals(self) -> list[int]:
         """Return upstream's new lines that say what the addition says, or set the same field."""
-        spot = self._spot()
-        return [] if spot is None else sorted(self._rivals_near(spot))
+        spot = self._insertion_index()
+        return [] if spot is None else sorted(self._competing_lines_near(spot))
 
     def _carry_blank_lines(self, old_blanks: int) -> Splice | None:
+        """Return the splice for a change of blank lines only, if upstream's spacing allows it."""
         top, bottom = self.top, self.bottom
         if top is None or bottom is None or bottom != self.upstream.below(top):
             return None
@@ -222,7 +224,7 @@ class Addition:
                     return own[0][:-1] + new[0][-1] + line[own.end() :]
         return line
 
-    def _spot(self) -> int | None:
+    def _insertion_index(self) -> int | None:
         """Return the index of upstream's line before which the addition belongs."""
         base, upstream, top, bottom = self.base, self.upstream, self.top, self.bottom
         if top is not None and not self._can_follow(upstream.line(top)):
@@ -313,10 +315,12 @@ class Addition:
         return self._is_in_own_section(before) and not self._is_in_own_section(after - 1)
 
     def _is_in_own_section(self, place: int) -> bool:
+        """Tell whether upstream's line is in the section that the lines were added to."""
         heading = self.base.section(self.above).start
         return self.alignment.place(heading) == self.upstream.section(place).start
 
     def _found_between_neighbours(self) -> Splice | None:
+        """Return a splice that changes nothing, if upstream has added the same lines there."""
         if self.top is None or self.bottom is None or self.bottom - self.top > MOST_CANDIDATES:
             return None
         return self._found_at(self.upstream.filled(self.top + 1, self.bottom))
@@ -346,7 +350,8 @@ class Addition:
             )
         return spot in (index, index + len(self.lines))
 
-    def _rivals_near(self, spot: int) -> list[int]:
+    def _competing_lines_near(self, spot: int) -> list[int]:
+        """Return upstream's new lines near `spot` that repeat the added lines or their fields."""
         base, upstream, words = self.base, self.upstream, self.alignment.words
         if self.level and self.lines[0] in upstream.counts and self.lines[0] not in base.counts:
             return [upstream.index(self.lines[0])]

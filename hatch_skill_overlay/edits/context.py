@@ -60,7 +60,7 @@ class SectionChange(NamedTuple):
 
 
 class Doubt(NamedTuple):
-    """What governed the edit's words and what would now, as far as the two differ."""
+    """A reason to ask before merging: the headings and lead-ins over the edit, then and now."""
 
     was_under: str = ""
     now_under: str = ""
@@ -77,7 +77,7 @@ def breaks_syntax(edit: SectionChange, merge: SectionChange) -> bool:
 def doubt_about(
     edit: SectionChange, merge: SectionChange, alignment: Alignment, hunks: Sequence[Hunk]
 ) -> Doubt | None:
-    """Return what speaks against putting the merge in unasked, if anything does."""
+    """Return why the user should confirm the merge, or `None` if the edit's context is intact."""
     # In code and data, the context is the whole file.
     if alignment.base.language is not Language.PROSE:
         return Doubt()
@@ -121,12 +121,14 @@ def doubt_about(
 
 
 class _Unit(NamedTuple):
+    """A sentence, item, row, field or code block, with the headings and lead-ins above it."""
+
     governors: tuple[str, ...]
     text: str
 
 
 class _UnitReader:
-    """The units of some sections, which stand under the given headings."""
+    """A parser that splits sections into sentences, items, rows, fields and code blocks."""
 
     def __init__(self, sections: SectionRange, headings: list[_Heading]) -> None:
         self.text, self._stop = sections.text, sections.span.stop
@@ -148,50 +150,57 @@ class _UnitReader:
         """Read the block that starts at this line, and return the index of the line after it."""
         text, line = self.text, self.text.lines[index]
         if text.in_frontmatter(index):
-            stop = self._end(index, lambda i: text.line(i)[:1] in " \t-" and text.line(i) != "---")
+            stop = self._block_end(
+                index, lambda i: text.line(i)[:1] in " \t-" and text.line(i) != "---"
+            )
             self._read_field(text.lines[index:stop])
             return stop
         if _RULE.fullmatch(line):
             return index + 1
         if tag := _TAG.fullmatch(line):
-            self._add(line.strip())
+            self._add_unit(line.strip())
             self._tags = self._tags[:-1] if tag[1] else [*self._tags, line.strip()]
             self._parents, self._lead_in = [], ()
             return index + 1
         if level := text.level(index):
             self._headings = [each for each in self._headings if each[0] < level]
             self._parents, self._lead_in = [], ()
-            self._add(_title(line))
-            self._headings.append((level, _title(line)))
+            self._add_unit(_bare_heading_title(line))
+            self._headings.append((level, _bare_heading_title(line)))
             return index + 1
         while self._parents and self._parents[-1][0] >= indent(line):
             self._lead_in = self._parents.pop()[1][:-1]
         if shape(line) == "`":
-            stop = self._end(index, text.in_code)
-            self._add(dedent("\n".join(each.rstrip() for each in text.lines[index:stop])))
+            stop = self._block_end(index, text.in_code)
+            self._add_unit(dedent("\n".join(each.rstrip() for each in text.lines[index:stop])))
         elif shape(line) == "|":
-            stop = self._end(index, lambda i: shape(text.line(i)) == "|")
-            header, *rows = (_row(e) for e in text.lines[index:stop] if not _RULE.fullmatch(e))
-            self._add(header)
+            stop = self._block_end(index, lambda i: shape(text.line(i)) == "|")
+            header, *rows = (
+                _normalized_table_row(e) for e in text.lines[index:stop] if not _RULE.fullmatch(e)
+            )
+            self._add_unit(header)
             for row in rows:
-                self._add(row, header)
+                self._add_unit(row, header)
         else:
-            stop = self._end(index, lambda i: text.continues(i) and not _is_marker(text.line(i)))
+            stop = self._block_end(
+                index, lambda i: text.continues(i) and not _is_rule_or_tag(text.line(i))
+            )
             self._read_prose(text.lines[index:stop])
         return stop
 
     def _read_field(self, lines: list[str]) -> None:
-        """Read a field as one unit that its key and quoting govern. Only a description is prose."""
+        """Record a frontmatter field as one unit, or a description as one for each sentence."""
         key, _, value = " ".join(" ".join(lines).split()).partition(": ")
         bare = value.lstrip("|>-\"' ")
         parts = _SENTENCE_END.split(bare.rstrip("\"'")) if key == "description" else [bare]
         self.units += (_Unit((f"{key}: {value.removesuffix(bare)}",), part) for part in parts)
 
     def _read_prose(self, lines: list[str]) -> None:
+        """Record a list item as one unit, or a paragraph as one for each sentence."""
         prose = " ".join(each.strip().lstrip("> ") for each in lines)
         if item := ITEM.match(lines[0]):
             prose = _plain(prose[item.end() - len(item[1]) :])
-            self._add(prose)
+            self._add_unit(prose)
             if item[2]:
                 self.steps[self.units[-1]] = item[2]
             self._parents.append((indent(lines[0]), (*self._lead_in, prose)))
@@ -201,17 +210,17 @@ class _UnitReader:
             self._lead_in = ()
         sentences = list(filter(None, _SENTENCE_END.split(_plain(prose))))
         for sentence in sentences:
-            self._add(sentence)
+            self._add_unit(sentence)
         self._lead_in, self._is_label = tuple(sentences[-1:]), bool(_LABEL.search(prose))
 
-    def _add(self, text: str, *table_header: str) -> None:
+    def _add_unit(self, text: str, *table_header: str) -> None:
         titles = (title for _, title in self._headings)
         items = (each for _, governors in self._parents for each in governors)
         self.units.append(
             _Unit((*titles, *self._tags, *items, *self._lead_in, *table_header), text)
         )
 
-    def _end(self, index: int, goes_on: Callable[[int], bool]) -> int:
+    def _block_end(self, index: int, goes_on: Callable[[int], bool]) -> int:
         return next((i for i in range(index + 1, self._stop) if not goes_on(i)), self._stop)
 
 
@@ -257,7 +266,7 @@ def _keeps_its_order(added: _Unit, yours: _UnitReader, result: _UnitReader) -> b
 
 
 def _misnamed_steps(base: _UnitReader, side: _UnitReader, result: _UnitReader) -> Iterator[str]:
-    """Yield the steps whose number one side has written, and which lack it in the result."""
+    """Yield the steps that one side refers to by a number which they lose in the merge."""
     old, new = (Counter(_NUMBER.findall(" ".join(u.text for u in r.units))) for r in (base, side))
     for number in new - old:
         if number in side.steps.values():
@@ -276,7 +285,7 @@ def _steps_in_file(number: str, text: TextLines) -> Iterator[str]:
         if item and item[2] == number:
             yield _plain(line[item.end() :])
         elif shape(line) == "#" and title and title[1] == number:
-            yield _title(line)
+            yield _bare_heading_title(line)
 
 
 def _headings_above(sections: SectionRange) -> list[_Heading]:
@@ -287,11 +296,11 @@ def _headings_above(sections: SectionRange) -> list[_Heading]:
     for index in reversed(text.hash_lines_above(start)):
         if not text.lines[index].startswith("#" * level) and text.level(index):
             level = text.level(index)
-            found.insert(0, (level, _title(text.lines[index])))
+            found.insert(0, (level, _bare_heading_title(text.lines[index])))
     return found
 
 
-def _is_marker(line: str) -> bool:
+def _is_rule_or_tag(line: str) -> bool:
     return bool(_RULE.fullmatch(line) or _TAG.fullmatch(line))
 
 
@@ -300,10 +309,10 @@ def _plain(text: str) -> str:
     return _FORMATTING.sub(lambda found: found[2] or "", " ".join(text.split()))
 
 
-def _title(line: str) -> str:
+def _bare_heading_title(line: str) -> str:
     title = _plain(line.strip().strip("#"))
     return title[found.end() :] if (found := _NUMBERED_TITLE.match(title)) else title
 
 
-def _row(line: str) -> str:
+def _normalized_table_row(line: str) -> str:
     return " | ".join(map(_plain, line.strip().strip("|").split("|")))

@@ -80,6 +80,7 @@ def kept_backwards(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, in
 
 
 def diff(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
+    """Return the ranges in which the two sequences differ."""
     return list(_hunks(old, new, 0, 0, 0))
 
 
@@ -91,6 +92,7 @@ def _shared_start(old: Iterable[str], new: Iterable[str], limit: int) -> int:
 def _hunks(
     old: Sequence[str], new: Sequence[str], start: int, new_start: int, depth: int
 ) -> Iterator[Hunk]:
+    """Yield the differing ranges, by trimming equal ends and recursing between matched items."""
     shorter = min(len(old), len(new))
     head = _shared_start(old, new, shorter)
     tail = _shared_start(reversed(old), reversed(new), shorter - head)
@@ -212,29 +214,35 @@ def merge_words(base: str, yours: str, theirs: str) -> str | None:
 
 
 def insist_on_words(base: str, yours: str, theirs: str) -> str:
-    """Make your changes, and those of theirs that touch none. After a rewrite, return yours."""
+    """Merge word by word, letting yours win each conflict. After a rewrite, return yours."""
     if (merged := merge_words(base, yours, theirs)) is not None:
         return merged
     if any(likeness(words_of(base), words_of(text)) < _MUCH_THE_SAME for text in (yours, theirs)):
         return yours
-    mine, others = (list(_changes(base, text, backwards=False)) for text in (yours, theirs))
-    apart = (each for each in others if not any(_overlap(base, own, each) for own in mine))
+    mine, others = (list(_word_changes(base, text, backwards=False)) for text in (yours, theirs))
+    apart = (
+        each
+        for each in others
+        if not any(_changes_overlap_or_touch(base, own, each) for own in mine)
+    )
     for change in sorted({*mine, *apart}, reverse=True):
         base = base[: change.start] + change.text + base[change.stop :]
     return base
 
 
-def _overlap(base: str, mine: _Change, other: _Change) -> bool:
+def _changes_overlap_or_touch(base: str, mine: _Change, other: _Change) -> bool:
     return max(mine.start, other.start) < min(mine.stop, other.stop) or _collide(base, mine, other)
 
 
 def _unambiguous_merge(base: str, yours: str, theirs: str) -> str | None:
+    """Return the word merge if comparing from the start and from the end agree on it."""
     first, second = (_merge(base, yours, theirs, backwards) for backwards in (False, True))
     return first if first == second else None
 
 
 def _merge(base: str, yours: str, theirs: str, backwards: bool) -> str | None:
-    mine, others = (list(_changes(base, text, backwards)) for text in (yours, theirs))
+    """Apply your word changes to their text, or return `None` if two changes collide."""
+    mine, others = (list(_word_changes(base, text, backwards)) for text in (yours, theirs))
     if likeness(words_of(base), words_of(yours)) < ALIKE and mine:
         # What a rewrite shares with the old text, it shares by chance.
         start, stop = mine[0].start, mine[-1].stop
@@ -246,13 +254,16 @@ def _merge(base: str, yours: str, theirs: str, backwards: bool) -> str | None:
             continue
         if any(_collide(base, change, other) for other in others):
             return None
-        start = _shifted(change.start, others)
-        stop = max(start, _shifted(change.stop, [c for c in others if c.start < change.stop]))
+        start = _offset_after_changes(change.start, others)
+        stop = max(
+            start, _offset_after_changes(change.stop, [c for c in others if c.start < change.stop])
+        )
         theirs = theirs[:start] + change.text + theirs[stop:]
     return theirs
 
 
 def _collide(base: str, mine: _Change, other: _Change) -> bool:
+    """Tell whether two changes to `base` are too close together for both to be made."""
     start, stop = min(mine.stop, other.stop), max(mine.start, other.start)
     if not other.is_only_spacing:
         if start == stop and _is_swap_then_continuation(base, *sorted([mine, other])):
@@ -270,11 +281,11 @@ def _is_swap_then_continuation(base: str, first: _Change, second: _Change) -> bo
     return bool(swaps_a_word and goes_on)
 
 
-def _shifted(offset: int, changes: Sequence[_Change]) -> int:
+def _offset_after_changes(offset: int, changes: Sequence[_Change]) -> int:
     return offset + sum(len(c.text) - (c.stop - c.start) for c in changes if c.stop <= offset)
 
 
-def _changes(old: str, new: str, backwards: bool) -> Iterator[_Change]:
+def _word_changes(old: str, new: str, backwards: bool) -> Iterator[_Change]:
     old_tokens, new_tokens = list(_TOKEN.finditer(old)), list(_TOKEN.finditer(new))
     pairs = (kept_backwards if backwards else kept)(
         [token[0] for token in old_tokens], [token[0] for token in new_tokens]

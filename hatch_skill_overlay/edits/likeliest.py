@@ -18,6 +18,8 @@ _EXCERPT_LINES = 12
 
 
 class Place(NamedTuple):
+    """The lines of upstream where a hunk that failed to merge most likely belongs."""
+
     lines: range
     """Upstream's lines that stand for the hunk's, or for the neighbours of an addition."""
     splice: Splice | None
@@ -48,6 +50,7 @@ def describe_hunks(
 
 
 def likeliest_place(alignment: Alignment, yours: TextLines, hunk: Hunk) -> Place | None:
+    """Guess where in upstream the hunk belongs, or return `None` if nothing there is like it."""
     if not (old := alignment.base.filled(hunk.start, hunk.stop)):
         return _place_of_addition(Addition(alignment, yours, hunk))
     if not (found := _most_alike_lines(alignment, old)):
@@ -74,7 +77,7 @@ def _excerpt(lines: list[str]) -> str:
 
 
 def _most_alike_lines(alignment: Alignment, old: list[int]) -> range | None:
-    """Find the line with the most words anywhere in upstream, and the first and last near it."""
+    """Return the range of upstream's lines that most resembles the base's lines `old`."""
     base, upstream = alignment.base, alignment.upstream
     longest = max(old, key=lambda index: len(alignment.words(base.lines[index])))
     if (place := _most_alike_line(alignment, longest)) is None:
@@ -151,12 +154,13 @@ def _reindented(lines: list[str], was: str, now: str) -> list[str]:
 
 
 def _place_of_addition(addition: Addition) -> Place | None:
+    """Guess where in upstream added lines belong, from the lines that stood around them."""
     alignment, base, upstream = addition.alignment, addition.base, addition.upstream
     mine, above, below = addition.lines, addition.above, addition.below
     if not mine:
         return None
     if rivals := addition.rivals():
-        return _in_place_of_rivals(upstream, rivals, mine)
+        return _replace_competing_lines(upstream, rivals, mine)
     top = _most_alike_line(alignment, above)
     bottom = None if addition.ends_section else _most_alike_line(alignment, below)
     if bottom is not None and (top is None or bottom < top or mine[-1].endswith(":")):
@@ -174,7 +178,7 @@ def _place_of_addition(addition: Addition) -> Place | None:
     return Place(range(top, spot), Splice(spot, spot, lines))
 
 
-def _in_place_of_rivals(upstream: TextLines, rivals: list[int], mine: list[str]) -> Place:
+def _replace_competing_lines(upstream: TextLines, rivals: list[int], mine: list[str]) -> Place:
     """Put your section, field or sentence in place of the one that upstream added for it."""
     start, stop = rivals[0], rivals[-1] + 1
     is_clear = len(upstream.filled(start, stop)) == len(rivals)

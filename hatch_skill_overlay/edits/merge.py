@@ -113,6 +113,7 @@ def merge_at_likeliest_place(base: str, local: str, upstream: str, path: str) ->
 def _compare(
     base: str, local: str, upstream: str, path: str | os.PathLike[str] | None
 ) -> tuple[Alignment, TextLines, list[Hunk]]:
+    """Return the base aligned with upstream, the edited lines, and the edit's hunks."""
     texts = [text.removeprefix(_BYTE_ORDER_MARK) for text in (base, local, upstream)]
     language = language_of(path, texts[-1])
     old, yours, theirs = (TextLines(lines_of(text), language) for text in texts)
@@ -120,6 +121,7 @@ def _compare(
 
 
 def _failed_status(clashes: Sequence[Clash]) -> Status:
+    """Return `CONFLICT` if upstream has text at the place of any clash, and else `STALE`."""
     return Status.CONFLICT if any(clash.theirs for clash in clashes) else Status.STALE
 
 
@@ -174,27 +176,28 @@ def _with_commas(lines: Sequence[str]) -> list[str]:
 
 def _place_once(alignment: Alignment, yours: TextLines, hunks: list[Hunk]) -> _Placement:
     """Place the hunks. If they could be placed again in the result, their place was not certain."""
-    placement = _place(alignment, yours, hunks, {})
+    placement = _place_hunks(alignment, yours, hunks, {})
     if placement.splices:
         again = Alignment(alignment.base, alignment.upstream.spliced(placement.splices))
-        if _place(again, yours, hunks, {}).splices:
+        if _place_hunks(again, yours, hunks, {}).splices:
             return _Placement([], hunks)
     return placement
 
 
 def _place_by_guess(alignment: Alignment, yours: TextLines, hunks: list[Hunk]) -> _Placement:
+    """Place the hunks in upstream, using the likeliest place for each that has no certain one."""
     guesses = {}
     for hunk in _place_once(alignment, yours, hunks).failed:
         if not (place := likeliest_place(alignment, yours, hunk)) or not place.splice:
             return _Placement([], [hunk])
         guesses[hunk] = place.splice
-    return _place(alignment, yours, hunks, guesses)
+    return _place_hunks(alignment, yours, hunks, guesses)
 
 
-def _place(
+def _place_hunks(
     alignment: Alignment, yours: TextLines, hunks: list[Hunk], guesses: Mapping[Hunk, Splice]
 ) -> _Placement:
-    """Find the splice for each hunk that has none in `guesses`."""
+    """Work out each hunk's replacement in upstream. `guesses` gives those of some hunks."""
     base, upstream = alignment.base, alignment.upstream
     lists = list(_lists_that_both_changed(alignment, yours, hunks))
     steps = {index for your_steps, _ in lists for index in your_steps}
@@ -227,7 +230,7 @@ def _place(
 
 
 def _lost_moves(alignment: Alignment, yours: TextLines, placed: Mapping[Hunk, Splice]) -> set[Hunk]:
-    """Return the hunks that put down a line which you only moved, and upstream moved or removed."""
+    """Return the hunks that insert a line which you moved, and upstream moved or removed too."""
     base, upstream = alignment.base, alignment.upstream
     lost = set()
     for index in (index for hunk in placed for index in range(hunk.start, hunk.stop)):

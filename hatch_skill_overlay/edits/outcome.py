@@ -19,7 +19,7 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Clash:
-    """A part of an edit that could not be carried, as short excerpts of whole lines."""
+    """A part of an edit that could not be merged, as short excerpts of the three versions."""
 
     base: str
     yours: str
@@ -44,6 +44,8 @@ class Clash:
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of merging one edit into upstream: the merged text, or why there is none."""
+
     status: Status
     text: str | None = None
     """The merged text, if the edit was applied."""

@@ -26,6 +26,8 @@ class Edit:
 
 @dataclass(frozen=True)
 class EditResult:
+    """What became of one recorded edit when it was replayed on the upstream file."""
+
     edit: Edit
     status: Status
     clashes: tuple[Clash, ...] = ()
@@ -36,7 +38,7 @@ class EditResult:
 
     @property
     def place(self) -> Clash | None:
-        """The first clash that has a likeliest place."""
+        """The first clash for which a likely line in upstream was found."""
         return next((clash for clash in self.clashes if clash.line), None)
 
 

@@ -131,6 +131,7 @@ def line_words(line: str) -> frozenset[str]:
 
 
 def step_number(line: str) -> int | None:
+    """Return the number of a numbered list item, or `None` for any other line."""
     item = ITEM.match(line)
     return int(item[2]) if item and item[2] else None
 
@@ -202,6 +203,7 @@ class TextLines:
 
     @cached_property
     def counts(self) -> Counter[str]:
+        """How often each line occurs."""
         return Counter(self.lines)
 
     def index(self, line: str) -> int:
@@ -214,6 +216,7 @@ class TextLines:
         return self._indexes[line]
 
     def spliced(self, splices: Sequence[Splice]) -> TextLines:
+        """Return a copy of the text with these ranges of lines replaced."""
         text = TextLines(spliced(self.lines, splices), self.language)
         # Correcting the counts is much quicker than counting again.
         text.counts = Counter()
@@ -254,6 +257,7 @@ class TextLines:
         return [index for index in range(start, stop) if self.lines[index].strip()]
 
     def gists(self, indexes: Sequence[int]) -> list[str]:
+        """Return these lines without trailing space, and with `-` for any bullet or number."""
         return [gist(self.lines[index]) for index in indexes]
 
     def in_code(self, index: int) -> bool:
@@ -371,6 +375,7 @@ class TextLines:
         return [index for index, line in enumerate(self.lines) if line and line[0] == "#"]
 
     def title(self, index: int) -> str:
+        """Return the heading line of the section that holds this line."""
         return self.line(self.section(index).start)
 
     def adjoins(self, index: int) -> bool:
@@ -388,6 +393,7 @@ class TextLines:
         )
 
     def paragraph(self, index: int) -> range:
+        """Return the range of the paragraph or list item that holds this line."""
         start, stop = index, index + 1
         while self.continues(start):
             start -= 1

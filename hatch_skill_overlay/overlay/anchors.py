@@ -76,6 +76,7 @@ class Sections:
         return [_without_number(heading.title) for heading in self.headings]
 
     def words_under(self, heading: Heading) -> list[str]:
+        """Return the words of the heading's section, with those of its subsections."""
         return "".join(self.lines[heading.stop : self.outline.section_end(heading)]).split()
 
 
@@ -105,10 +106,10 @@ def locate(
     successor = _successor(was, then, now) if was else None
     search = _named_in_full if was or anchor.cuts else _named_by_start
     is_here = successor or search(anchor.target, now.headings)
-    if not is_here and (moved := _in_other_file(anchor, was, then, now, path)):
+    if not is_here and (moved := _locate_in_other_file(anchor, was, then, now, path)):
         return moved
 
-    by_words = _by_words(anchor, now, path, outcome)
+    by_words = _locate_by_words(anchor, now, path, outcome)
     if was is None:
         for text in (now, *now.others.values()):
             if matches := headings_for(anchor, text.headings):
@@ -128,7 +129,7 @@ def locate(
         message = f"{meant}, and follows it to '{heading.title}'"
         return Located(heading, _followed_note(message, path, anchor, hint))
     if not successor and (name := _without_number(heading.title)) and name in then.names:
-        return _missing(f"{meant}, which is gone, {outcome}", path, anchor)
+        return _heading_not_found(f"{meant}, which is gone, {outcome}", path, anchor)
     message = f"{meant}; '{heading.title}' may be another section"
     message += f", {outcome}" if anchor.cuts else ""
     # Only an anchor that is written differently forgets what it first matched.
@@ -141,9 +142,10 @@ def locate(
 def locate_for(
     overlay: Overlay, anchor: Anchor, now: Sections, earlier: Earlier, outcome: str = _USUAL_PLACE
 ) -> Located:
-    """Call `locate`, but do not expect every skill to have the heading of an overlay for all.
+    """Find an anchor's heading, with no warning if an `_all` overlay's heading is just absent.
 
-    Such an overlay cannot choose among namesakes for each skill, so its `remove:` takes them all.
+    Such an overlay cannot choose among equal headings for each skill, so its `remove:` takes them
+    all.
     """
     is_removal = anchor.side == "remove"
     outcome = "so nothing is removed" if is_removal else outcome
@@ -181,7 +183,11 @@ def unmatched_anchor_warnings(searches: Iterable[AnchorSearch]) -> Iterator[Diag
 def lost_cuts(
     overlays: Iterable[Overlay], text: str, earlier: Earlier, others: Others
 ) -> Iterator[tuple[Overlay, Anchor]]:
-    """Yield each `remove:` and `replace:` without a section. One for all skills once had one."""
+    """Yield each `remove:` and `replace:` anchor whose section is not found in the skill.
+
+    An anchor of an overlay for all skills counts only if it once matched this skill, or is in
+    doubt.
+    """
     cuts = [(overlay, anchor) for overlay in overlays for anchor in overlay.anchors if anchor.cuts]
     now = Sections(split_lines(text if cuts else ""), others=others)
     for overlay, anchor in cuts:
@@ -210,7 +216,7 @@ def check_anchors_outside_file(
         yield said
 
 
-def _by_words(anchor: Anchor, text: Sections, path: Path, outcome: str) -> Located:
+def _locate_by_words(anchor: Anchor, text: Sections, path: Path, outcome: str) -> Located:
     """Find the one heading that the anchor's words match, whatever they matched before."""
     matches = headings_for(anchor, text.headings)
     if len(matches) == 1:
@@ -220,10 +226,12 @@ def _by_words(anchor: Anchor, text: Sections, path: Path, outcome: str) -> Locat
         hint = "Name just one of them: " + ", ".join(f"'{each.title}'" for each in matches[:5])
         return Located(None, warning("overlay.anchor-ambiguous", message, path, anchor.line, hint))
     guess = did_you_mean(anchor.target, [heading.title for heading in text.headings])
-    return _missing(f"the skill has no heading '{anchor.target}', {outcome}", path, anchor, guess)
+    return _heading_not_found(
+        f"the skill has no heading '{anchor.target}', {outcome}", path, anchor, guess
+    )
 
 
-def _in_other_file(
+def _locate_in_other_file(
     anchor: Anchor, was: Heading | None, then: Sections, now: Sections, path: Path
 ) -> Located | None:
     """Find the one section in the skill's other files that has the heading's words."""
@@ -241,7 +249,7 @@ def _in_other_file(
 
 
 def _successor(was: Heading, then: Sections, now: Sections) -> Heading | None:
-    """Return the section that has the same words for a title, or else clearly the same text."""
+    """Return the heading that `was` has become: one with the same title, or clearly its text."""
     name, text = _without_number(was.title), " ".join(then.words_under(was))
     names = dict(zip(now.headings, now.names, strict=True))
     namesakes = [heading for heading in names if names[heading] == name]
@@ -250,33 +258,36 @@ def _successor(was: Heading, then: Sections, now: Sections) -> Heading | None:
     scores = {}
     # A section that was there before under its own name is not this one.
     for heading in namesakes or (each for each in names if names[each] not in then.names):
-        by_text = _likeness(text, " ".join(now.words_under(heading)))
-        with_title = (by_text + _likeness(name, names[heading])) / 2 + _CLEAR_LEAD
+        by_text = _share_of_common_words(text, " ".join(now.words_under(heading)))
+        with_title = (by_text + _share_of_common_words(name, names[heading])) / 2 + _CLEAR_LEAD
         scores[heading] = by_text if namesakes else max(by_text, with_title)
     best, second = sorted([0, 0, *scores.values()], reverse=True)[:2]
     is_clear = best >= _ALIKE and best - second >= _CLEAR_LEAD
     return max(scores, key=scores.__getitem__) if is_clear else None
 
 
-def _likeness(text: str, other: str) -> float:
+def _share_of_common_words(text: str, other: str) -> float:
     words, other_words = (set(re.findall(r"\w+", each.casefold())) for each in (text, other))
     return 2 * len(words & other_words) / (len(words) + len(other_words) or 1)
 
 
-def _missing(message: str, path: Path, anchor: Anchor, guess: str = "") -> Located:
+def _heading_not_found(message: str, path: Path, anchor: Anchor, guess: str = "") -> Located:
     found = warning("overlay.anchor-missing", message, path, anchor.line, guess + _NAME_A_HEADING)
     return Located(None, found, is_absent=True)
 
 
 def _followed_note(message: str, path: Path, anchor: Anchor, hint: str | None = None) -> Diagnostic:
+    """Return the note that an anchor has followed its renamed or moved section."""
     return replace(note("overlay.anchor-followed", message, path, hint), line=anchor.line)
 
 
 def _is_vague(anchor: Anchor, heading: Heading) -> bool:
+    """Tell whether a `remove:` or `replace:` names only a part of the heading's title."""
     return anchor.cuts and not _named_in_full(anchor.target, [heading])
 
 
 def _vague_error(anchor: Anchor, heading: Heading, text: Sections, path: Path) -> Located:
+    """Return the error for a `remove:` or `replace:` that names only a part of a title."""
     message = (
         f"'{anchor.side}:' must give the words of the heading '{heading.title}', "
         f"since an upgrade can make '{anchor.target}' match another section"
@@ -299,12 +310,12 @@ def _anchor_line(anchor: Anchor, heading: Heading, text: Sections) -> str:
 
 
 def _named_in_full(target: str, headings: Sequence[Heading]) -> list[Heading]:
-    """Return the headings whose words the target gives, but for a number or a closing remark."""
-    target = _comparable(target.strip("'\""))
+    """Return the headings whose whole title is `target`, ignoring numbering and a final `(...)`."""
+    target = _normalized_title(target.strip("'\""))
     titles = [{heading: heading.title for heading in headings}]
     if _without_number(target):
         titles.append({heading: _CLOSING_REMARK.sub("", heading.title) for heading in headings})
-    for title_of, form in product(titles, (_comparable, _without_number)):
+    for title_of, form in product(titles, (_normalized_title, _without_number)):
         if target and (matches := [each for each in headings if form(title_of[each]) == target]):
             return matches
     return []
@@ -312,10 +323,12 @@ def _named_in_full(target: str, headings: Sequence[Heading]) -> list[Heading]:
 
 def _named_by_start(target: str, headings: Sequence[Heading]) -> list[Heading]:
     """Return the headings that are the target or start with it, with or without their numbers."""
-    target = _comparable(target.strip("'\""))
+    target = _normalized_title(target.strip("'\""))
     # `Phase 1` is the start of `Phase 1: Root cause`, but not of `Phase 10` or `Phase 1.5`.
     start = re.compile(re.escape(target) + r"(?!\w|[.-]\w)")
-    for form, is_match in product((_comparable, _without_number), (start.fullmatch, start.match)):
+    for form, is_match in product(
+        (_normalized_title, _without_number), (start.fullmatch, start.match)
+    ):
         if target and (matches := [each for each in headings if is_match(form(each.title))]):
             return matches
     return []
@@ -323,8 +336,8 @@ def _named_by_start(target: str, headings: Sequence[Heading]) -> list[Heading]:
 
 def _without_number(title: str) -> str:
     """Return a title as it is compared, without a start such as `Step 6:` or `2.1`."""
-    return _NUMBER.sub("", _comparable(title))
+    return _NUMBER.sub("", _normalized_title(title))
 
 
-def _comparable(title: str) -> str:
+def _normalized_title(title: str) -> str:
     return _ORNAMENT.sub("", fold(title))

@@ -16,6 +16,8 @@ LAYERS_VARIABLE = "SKILL_OVERLAY_LAYERS"
 
 
 class Layer(StrEnum):
+    """The origin of a line in a finished skill: its base text, an edit, an overlay or this tool."""
+
     BASE = "base"
     EDIT = "edit"
     PERSONAL = "personal"
@@ -65,6 +67,8 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class LayeredText:
+    """A text in which each line knows the layer and the file that it came from."""
+
     spans: tuple[Span, ...]
 
     @property
@@ -80,9 +84,11 @@ class LayeredText:
         return "".join(span.text for span in self.spans)
 
     def holds(self, layer: Layer) -> bool:
+        """Tell whether any of the text came from this layer."""
         return any(span.layer is layer for span in self.spans)
 
     def blame(self) -> Iterator[Line]:
+        """Yield each line with its origin, as `git blame` does."""
         for span in self.spans:
             for offset, text in enumerate(span.lines):
                 yield Line(text, span.layer, span.path, span.first and span.first + offset)

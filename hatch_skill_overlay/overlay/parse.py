@@ -74,7 +74,7 @@ def opens_key(line: str) -> bool:
 
 
 def at_margin(block: Sequence[str]) -> list[str]:
-    """Return the lines without the indent of the first key, as far as they have it."""
+    """Return frontmatter lines, dedented by the indent of their first key."""
     lines, margin = [], None
     for line in block:
         if line.strip() and not line.lstrip().startswith("#"):
@@ -86,7 +86,7 @@ def at_margin(block: Sequence[str]) -> list[str]:
 
 
 def read_header(block: Sequence[str], first: int, path: Path) -> tuple[Header, list[Diagnostic]]:
-    """Read the lines between the two `---`. `first` is the number of the first of them."""
+    """Parse an overlay's frontmatter lines, of which the first has the line number `first`."""
     known = {index for key in _KEYS for entry in key_line_ranges(block, key) for index in entry}
     found = [
         _unknown_key_warning(line.partition(":")[0].strip(" \t\n"), path, first + index)
@@ -249,6 +249,7 @@ class Section(NamedTuple):
 
     @property
     def cuts(self) -> bool:
+        """Whether the section's anchor removes or replaces a section of the skill."""
         return self.anchor is not None and self.anchor.cuts
 
     @property
@@ -282,6 +283,7 @@ class Overlay:
 
     @property
     def is_for_all(self) -> bool:
+        """Whether the overlay lies in the `_all` folder, and so is meant for every skill."""
         return self.path.parent.name == FOR_ALL
 
     @property
@@ -296,7 +298,7 @@ class Overlay:
 
     @property
     def has_instructions(self) -> bool:
-        """Whether the overlay has anything that a hook or a pointer can pass on."""
+        """Whether the overlay has sections, removals or files, and not only frontmatter."""
         return bool(self.sections or self.removals or self.files)
 
     def is_for(self, names: Collection[str]) -> bool:
@@ -354,8 +356,8 @@ def parse_overlay(text: str, layer: Layer, path: Path) -> Overlay:
         # Leaving this line out would leave the comment above it open.
         if _continues_comment(lines, structure, index) and comments.is_ours(line):
             lines[index] = "-->\n"
-    anchors = _anchors(lines, structure)
-    sections = tuple(_sections(lines, structure, anchors))
+    anchors = _find_anchors(lines, structure)
+    sections = tuple(_split_into_sections(lines, structure, anchors))
     removals = tuple(
         Section((), anchor.target, ((anchor.line, lines[index]),), 0, anchor)
         for index, anchor in anchors.items()
@@ -365,7 +367,7 @@ def parse_overlay(text: str, layer: Layer, path: Path) -> Overlay:
     return Overlay(layer, path, sections, tuple(diagnostics), removals, header, text=text)
 
 
-def _anchors(lines: Sequence[str], structure: Outline) -> dict[int, Anchor]:
+def _find_anchors(lines: Sequence[str], structure: Outline) -> dict[int, Anchor]:
     """Return the anchors by the indexes of their lines."""
     return {
         index: Anchor(match[1].lower(), match[2].strip(), index + 1)
@@ -383,6 +385,7 @@ def _check_anchors(
     sections: Sequence[Section],
     path: Path,
 ) -> Iterator[Diagnostic]:
+    """Warn of a `replace:` without text, and of a comment that looks like a mistyped anchor."""
     used = {section.anchor for section in sections}
     for anchor in anchors.values():
         if anchor.side == "replace" and anchor not in used:
@@ -420,6 +423,7 @@ def _read_frontmatter(lines: Sequence[str], path: Path) -> tuple[Header, list[Di
 
 
 def _check_lines(lines: Sequence[str], structure: Outline, path: Path) -> Iterator[Diagnostic]:
+    """Warn of an overlay's leftover markers, invisible characters and syntax that agents run."""
     kept = []
     for number, (line, kind) in enumerate(zip(lines, structure.kinds, strict=True), 1):
         if kind is LineKind.COMMENT and comments.is_ours(line):
@@ -433,7 +437,7 @@ def _check_lines(lines: Sequence[str], structure: Outline, path: Path) -> Iterat
         yield replace(found, path=path)
 
 
-def _sections(
+def _split_into_sections(
     lines: Sequence[str], structure: Outline, anchors: Mapping[int, Anchor]
 ) -> Iterator[Section]:
     headings = {heading.start: heading for heading in structure.headings}

@@ -43,7 +43,7 @@ _Spot = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class Merged(LayeredText):
-    """A base with its overlays in. Diagnostics without a path name a line of the base."""
+    """A skill's text with its overlays applied. Diagnostics without a path refer to the base."""
 
     overrides: tuple[Override, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
@@ -53,6 +53,7 @@ class Merged(LayeredText):
 
     @property
     def is_personal(self) -> bool:
+        """Whether a personal overlay has changed the text."""
         mark = comments.PERSONAL_MARK.encode()
         has_mark = any(mark in span.data for span in self.spans)
         return self.holds(Layer.PERSONAL) or (has_mark and comments.has_personal_mark(self.text))
@@ -104,7 +105,7 @@ def apply_overlays(
 def _apply_sections(
     text: str, overlays: Sequence[Overlay], earlier: Earlier, others: Others, log: OverlayLog
 ) -> dict[str, LayeredText]:
-    """Return `SKILL.md` under the name `""`, and each other file that an anchor leads into."""
+    """Apply the overlays' sections, and return each changed file by name. `SKILL.md` is `""`."""
     parts, overrides = merge_overlays(overlays)
     log.overrides += overrides
     parts = [part for part in parts if not _is_replaced_already(part, [text, *others.values()])]
@@ -159,6 +160,7 @@ def _is_replaced_already(part: Part, texts: Iterable[str]) -> bool:
 def _apply_to_file(
     base: SlottedText, placed: list[_Placed], end: str, log: OverlayLog
 ) -> LayeredText:
+    """Return one file with the overlays' removals, replacements and insertions made."""
     cut, losers = _lines_to_cut(base, placed, log)
     texts = [
         each for each in placed if each.part not in losers and not each.part.section.is_removal
@@ -229,11 +231,12 @@ def _insertions(
         spans = [_tool_line(comments.OVERLAY_HEADING, end)] if needs_heading else []
         for overlay, run_parts in groupby(parts, lambda part: part.overlay):
             spans += [_tool_line("", end)] if spans else []
-            spans += _block(overlay, [part.section for part in run_parts], end)
+            spans += _marked_block(overlay, [part.section for part in run_parts], end)
         yield index, spans
 
 
 def _anchored_spot(base: SlottedText, side: str, heading: Heading, has_heading: bool) -> _Spot:
+    """Return where text goes that is anchored before, after or in place of the heading."""
     if side == "replace":
         index, kind, order = heading.start if has_heading else heading.stop, _INSTEAD, 0
     elif side == "before":
@@ -251,7 +254,7 @@ def _anchored_spot(base: SlottedText, side: str, heading: Heading, has_heading: 
     return index, kind, order
 
 
-def _block(overlay: Overlay, sections: Sequence[Section], end: str) -> Iterator[Span]:
+def _marked_block(overlay: Overlay, sections: Sequence[Section], end: str) -> Iterator[Span]:
     """Yield sections of one overlay, between the comments that name its layer."""
     lines = [line for section in sections for line in section.lines]
     while not lines[-1][1].strip():
@@ -289,6 +292,7 @@ def _insert(
 
 
 def _base_spans(base: SlottedText, start: int, stop: int) -> Iterator[Span]:
+    """Return the base's lines from `start` to `stop`, as spans with their original numbers."""
     numbered = zip(base.numbers[start:stop], base.lines[start:stop], strict=True)
     return (Span.of(run, Layer.BASE, None, first) for first, run in _consecutive_runs(numbered))
 
@@ -312,4 +316,5 @@ def _with_last_line_ended(spans: list[Span], end: str) -> list[Span]:
 
 
 def _tool_line(line: str, end: str) -> Span:
+    """Return a span for a line that this tool adds itself, such as a comment or a blank line."""
     return Span.of([line, end], Layer.TOOL)

@@ -44,7 +44,7 @@ _MORE_RULES = (
 
 
 class Pointer(NamedTuple):
-    """The overlays of one layer that the agent is to read for itself."""
+    """A paragraph for a skill, which tells the agent to read the overlay files at `paths`."""
 
     layer: Layer
     paths: Sequence[str]
@@ -75,5 +75,5 @@ def without_pointer(text: str) -> str:
 
 
 def without_stamp_and_pointer(upstream: str) -> str:
-    """Return upstream without the stamp and the pointer of somebody else's `apply`."""
+    """Return a skill's text without the stamp comment and pointer that another `apply` added."""
     return without_pointer(split_stamp(upstream, APPLY_OWNER_PREFIX)[0])

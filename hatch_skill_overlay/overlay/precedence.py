@@ -27,6 +27,7 @@ class Part(NamedTuple):
         return cls(overlay, Section((), name, ((line or 1, text),), 0, None))
 
     def place(self, relative_to: Path | None) -> str:
+        """Return the overlay's path and the section's line, as `path:line`."""
         return f"{short_path(self.overlay.path, relative_to)}:{self.section.line}"
 
 
@@ -40,6 +41,7 @@ class Override(NamedTuple):
 
     @property
     def what(self) -> str:
+        """The overridden part in words for a message, such as `section 'Setup'`."""
         section = self.loser.section
         if self.noun != "section":
             return f"{self.noun} '{section.title}'"
@@ -91,6 +93,7 @@ def merged_variables(overlays: Iterable[Overlay]) -> dict[str, object]:
 
 
 def files_of(overlays: Iterable[Overlay]) -> dict[str, tuple[Overlay, OverlayFile]]:
+    """Return each added file by its name, with the strongest overlay that has it."""
     return {
         file.name: (overlay, file) for overlay in weakest_first(overlays) for file in overlay.files
     }
@@ -143,6 +146,7 @@ def merge_overlays(overlays: Iterable[Overlay]) -> tuple[list[Part], list[Overri
 
 
 def _not_overridden(parts: list[Part], overridden: set[tuple[str, ...]]) -> list[Part]:
+    """Return the parts whose keys are not overridden, and the parent headings that they need."""
     kept: list[Part] = []
     parents: set[tuple[str, ...]] = set()
     for part in reversed(parts):

@@ -25,7 +25,7 @@ from hatch_skill_overlay.overlay.precedence import Effect, OverlayLog, Part
 
 @dataclass(frozen=True)
 class SlottedText:
-    """The lines of a base, in which the slot and the built-in blocks can be found."""
+    """A skill's lines, searchable for the overlay placeholder and earlier inserted overlay text."""
 
     lines: Sequence[str]
     numbers: Sequence[int]
@@ -63,7 +63,7 @@ class SlottedText:
         return self._comments.get(comment, ())
 
     def blocks(self, layer: Layer) -> Iterator[range]:
-        """Yield the lines of each built-in block of the layer, with its two comments."""
+        """Yield the line range of each text that an earlier build inserted for this layer."""
         ends, stop = self.comments(comments.end(layer)), 0
         for start in self.comments(comments.begin(layer)):
             if start >= stop and (position := bisect_right(ends, start)) < len(ends):
@@ -87,12 +87,14 @@ class SlottedText:
         return None
 
     def check_slots(self) -> Iterator[Diagnostic]:
+        """Yield an error for each `<<USER_OVERLAY>>` placeholder after the first."""
         message = "the skill has more than one place for overlays"
         hint = "Keep one <<USER_OVERLAY>>. To mention it as text, put it in backticks."
         for index in self.comments(comments.SLOT)[1:]:
             yield error("placeholder.duplicate", message, None, self.numbers[index], hint)
 
     def skip_blanks(self, index: int) -> int:
+        """Return the index of the first line from `index` on that is not blank."""
         while index < len(self.lines) and not self.lines[index].strip():
             index += 1
         return index
@@ -109,13 +111,13 @@ def prepare_base(text: str, incoming: Collection[str]) -> SlottedText:
 
     `incoming` holds the overlay sections about to go in. They are dropped too, not to show twice.
     """
-    return _fill_placeholders(_without_built_in(_numbered(text), incoming))
+    return _fill_placeholders(_without_built_in(_with_line_numbers(text), incoming))
 
 
 def without_overridden_sections(
     base: SlottedText, parts: Sequence[Part], log: OverlayLog
 ) -> SlottedText:
-    """Drop each built-in section for which one of the parts has the same heading.
+    """Drop each section that an earlier build inserted, if one of the parts has its heading.
 
     The heading stays for as long as one of its subsections does.
     """
@@ -126,7 +128,9 @@ def without_overridden_sections(
         for part in parts
         if part.section.key and part.section.has_own_text and not part.section.cuts
     }
-    built_in = [(b, each) for b in base.blocks(Layer.WORKSPACE) for each in _sections(base, b)]
+    built_in = [
+        (b, each) for b in base.blocks(Layer.WORKSPACE) for each in _parse_block_sections(base, b)
+    ]
     staying = [each.key for _, each in built_in if each.key not in winners and each.has_own_text]
     gone: set[int] = set()
     for block, section in built_in:
@@ -155,16 +159,16 @@ def built_in_text(text: str, layer: Layer) -> str:
 
 def without_layer(text: str, layer: Layer) -> str:
     """Return a built skill without that layer's text. Personal text goes in any case."""
-    return _without_built_in(_numbered(text), (), layer).text
+    return _without_built_in(_with_line_numbers(text), (), layer).text
 
 
-def _numbered(text: str) -> SlottedText:
+def _with_line_numbers(text: str) -> SlottedText:
     lines = split_lines(text)
     return SlottedText(lines, range(1, len(lines) + 1))
 
 
 def _fill_placeholders(base: SlottedText) -> SlottedText:
-    """Turn each placeholder into the slot, on a line of its own."""
+    """Replace each `<<USER_OVERLAY>>` with the slot comment, on a line of its own."""
     found: dict[int, list[re.Match[str]]] = {}
     searched = base.lines[: len(base.kinds)]
     for index, match in find_in_prose(comments.PLACEHOLDER, searched, base.kinds):
@@ -190,14 +194,14 @@ def _fill_placeholders(base: SlottedText) -> SlottedText:
 def _without_built_in(
     base: SlottedText, incoming: Collection[str], layer: Layer = Layer.PERSONAL
 ) -> SlottedText:
-    """Drop personal text, the text of `layer`, and workspace text that is in `incoming`."""
+    """Drop overlay text of earlier builds: personal, of `layer`, or repeated in `incoming`."""
     if f"{comments.PREFIX}:begin" not in base.text:
         return base
     gone: set[int] = set()
     for block in (*base.blocks(Layer.PERSONAL), *base.blocks(layer)):
         gone.update(block)
     for block in base.blocks(Layer.WORKSPACE):
-        sections = _sections(base, block)
+        sections = _parse_block_sections(base, block)
         if all(section.text in incoming for section in sections):
             gone.update(block)
         for section in sections:
@@ -211,6 +215,6 @@ def _without_built_in(
     return base.without(gone) if gone else base
 
 
-def _sections(base: SlottedText, block: range) -> Sequence[Section]:
+def _parse_block_sections(base: SlottedText, block: range) -> Sequence[Section]:
     text = "".join(base.lines[block.start + 1 : block.stop - 1])
     return parse_overlay(text, Layer.WORKSPACE, Path()).sections
