@@ -107,6 +107,8 @@ class EntryForm(Enum):
 
 @dataclass(frozen=True)
 class CatalogEntry:
+    """One skill, overlay, plugin or `.prs` file that a catalog can suggest."""
+
     id: str
     form: EntryForm
     path: Path
@@ -133,6 +135,8 @@ class Rule:
 
 @dataclass(frozen=True)
 class Catalog:
+    """The entries that `suggest` can offer, and the rules that say when to offer them."""
+
     manifest: Path
     """The manifest file, or the path of a source that has no manifest."""
     entries: Mapping[str, CatalogEntry]
@@ -149,15 +153,19 @@ class Catalog:
 def open_catalog(named: str | None, places: Places, repositories: Repositories) -> Catalog | None:
     """Return the named catalog, or else the catalog in a usual place, or else `None`."""
     usual = [workspace / name for workspace in places.workspaces for name in _USUAL_FOLDERS]
-    address = named or os.environ.get(CATALOG_VARIABLE) or _first_manifest(usual)
+    address = named or os.environ.get(CATALOG_VARIABLE) or _find_first_manifest_file(usual)
     if not address:
         return None
     try:
         source = open_source(parse_address(str(address)), places, repositories)
         require_folder(source)
         is_manifest = is_yaml(source.path) and os.path.isfile(source.path)
-        manifest = source.path if is_manifest else _first_manifest([source.path])
-        return _read_manifest(manifest, source) if manifest else _read_source(source, places)
+        manifest = source.path if is_manifest else _find_first_manifest_file([source.path])
+        return (
+            _read_manifest(manifest, source)
+            if manifest
+            else _catalog_without_manifest(source, places)
+        )
     except (SourceError, MissingSkillsError) as problem:
         cause = problem.diagnostics[0]
         message = f"this is neither a catalog nor a source of skills: {cause.message}"
@@ -182,7 +190,7 @@ def require_inside_catalog(path: Path, manifest: Path, line: int) -> None:
         raise SkillOverlayError(error("catalog.invalid", message, manifest, line, hint))
 
 
-def _first_manifest(folders: Sequence[Path]) -> Path | None:
+def _find_first_manifest_file(folders: Sequence[Path]) -> Path | None:
     paths = (folder / name for folder in folders for name in MANIFEST_NAMES)
     return next(filter(os.path.isfile, paths), None)
 
@@ -191,21 +199,25 @@ def _read_manifest(manifest: Path, source: OpenSource) -> Catalog:
     """Return the manifest's catalog, or raise with an error for each bad entry and rule."""
     document = parse_yaml(read_text(manifest), manifest)
     if not (document.is_table and {"catalog", "suggestionRules"} & set(document.table())):
-        raise _invalid(document, "this file is not a catalog", "Add a 'catalog' list of entries.")
+        raise _invalid_catalog_error(
+            document, "this file is not a catalog", "Add a 'catalog' list of entries."
+        )
     version = document["version"]
     if version.text().partition(".")[0] not in ("", "1"):
-        raise _invalid(version, f"version '{version.text()}' is unknown", "We read version '1'.")
+        raise _invalid_catalog_error(
+            version, f"version '{version.text()}' is unknown", "We read version '1'."
+        )
     entries: dict[str, CatalogEntry] = {}
     rules: list[Rule] = []
     errors: list[Diagnostic] = []
     for value in document["catalog"].items():
         try:
-            _add_entry(value, entries)
+            _parse_and_add_entry(value, entries)
         except SkillOverlayError as problem:
             errors += problem.diagnostics
     for value in document["suggestionRules"].items():
         try:
-            rules.append(_read_rule(value, entries))
+            rules.append(_parse_suggestion_rule(value, entries))
         except SkillOverlayError as problem:
             errors += problem.diagnostics
     if errors:
@@ -216,11 +228,11 @@ def _read_manifest(manifest: Path, source: OpenSource) -> Catalog:
     return Catalog(manifest, entries, rules, list(_unknown_key_warnings(document)), source)
 
 
-def _add_entry(value: YamlValue, entries: dict[str, CatalogEntry]) -> None:
-    entry_id = _read_id(value["id"])
+def _parse_and_add_entry(value: YamlValue, entries: dict[str, CatalogEntry]) -> None:
+    entry_id = _parse_entry_id(value["id"])
     if entry_id in entries:
         message = f"line {entries[entry_id].line} has the id '{entry_id}' too"
-        raise _invalid(value, message, "Rename one of the two entries.")
+        raise _invalid_catalog_error(value, message, "Rename one of the two entries.")
     path = value["path"]
     targets = (item.text().lower() for item in _list_items(value["targets"]))
     entries[entry_id] = CatalogEntry(
@@ -228,25 +240,27 @@ def _add_entry(value: YamlValue, entries: dict[str, CatalogEntry]) -> None:
         *(_locate(path.text(), path) if path.text() else _locate_by_id(value["id"])),
         line=value.line,
         description=value["description"].text() or None,
-        extends=_read_id(value["extends"]) if value["extends"].text() else None,
+        extends=_parse_entry_id(value["extends"]) if value["extends"].text() else None,
         hints=_read_condition(value["detectionHints"]),
         hosts=tuple(_HOST_BY_TARGET.get(target, target) for target in targets),
-        dependencies=tuple(map(_read_id, _list_items(value["dependencies"]))),
+        dependencies=tuple(map(_parse_entry_id, _list_items(value["dependencies"]))),
     )
 
 
 def _add_implied_entry(reference: YamlValue, entries: dict[str, CatalogEntry]) -> str:
     """Return the id that is referred to, and add an entry for it if the manifest lists none."""
-    entry_id = _read_id(reference)
+    entry_id = _parse_entry_id(reference)
     if entry_id not in entries:
         entries[entry_id] = CatalogEntry(entry_id, *_locate_by_id(reference), reference.line)
     return entry_id
 
 
-def _read_rule(value: YamlValue, entries: dict[str, CatalogEntry]) -> Rule:
+def _parse_suggestion_rule(value: YamlValue, entries: dict[str, CatalogEntry]) -> Rule:
     for key in ("condition", "suggest"):
         if key not in value.table():
-            raise _invalid(value, f"this rule has no '{key}'", "Add the key, or remove the rule.")
+            raise _invalid_catalog_error(
+                value, f"this rule has no '{key}'", "Add the key, or remove the rule."
+            )
     suggests = [
         (kind, _add_implied_entry(item, entries))
         for key, kind in _KIND_BY_KEY.items()
@@ -256,19 +270,26 @@ def _read_rule(value: YamlValue, entries: dict[str, CatalogEntry]) -> Rule:
 
 
 def _read_condition(value: YamlValue) -> Condition:
+    """Parse a rule's `condition` or an entry's `detectionHints`, and raise if it is invalid."""
     always = _BOOLEANS.get(value["always"].text().lower() or "false")
     if always is None:
-        raise _invalid(value["always"], "'always' has the wrong form", "Write true or false.")
+        raise _invalid_catalog_error(
+            value["always"], "'always' has the wrong form", "Write true or false."
+        )
     for item in _list_items(value["files"]):
         if ".." in re.split(r"[/\\{},]", item.text()) or not item.text().isprintable():
-            raise _invalid(item, "this pattern leaves the workspace", "Write it without '..'.")
+            raise _invalid_catalog_error(
+                item, "this pattern leaves the workspace", "Write it without '..'."
+            )
     return Condition(always, *(value[key].texts() for key in _CONDITION_KEYS[1:]))
 
 
-def _read_id(value: YamlValue) -> str:
+def _parse_entry_id(value: YamlValue) -> str:
     if not _ID.fullmatch(value.text()):
         message = f"{value.text()!r} is not an id" if value.text() else "this entry has no 'id'"
-        raise _invalid(value, message, "An id reads like '@team/review', with the quotes.")
+        raise _invalid_catalog_error(
+            value, message, "An id reads like '@team/review', with the quotes."
+        )
     return prs.without_version(value.text())
 
 
@@ -281,7 +302,8 @@ def _list_items(value: YamlValue) -> list[YamlValue]:
 
 
 def _locate_by_id(value: YamlValue) -> tuple[EntryForm, Path]:
-    name = _read_id(value)
+    """Return the form and path of an entry that has no `path`, by trying its id as one."""
+    name = _parse_entry_id(value)
     guesses = [_locate(each, value) for each in (f"{name}.prs", name, f"@skills/{name}")]
     return next(((form, path) for form, path in guesses if os.path.exists(path)), guesses[0])
 
@@ -292,7 +314,7 @@ def _locate(name: str, value: YamlValue) -> tuple[EntryForm, Path]:
     if name not in (".", "./") and not stays_inside(name):
         message = f"{value.text()!r} leads out of the catalog"
         hint = "Give the path from the manifest's folder, without '..'."
-        raise _invalid(value, message, hint)
+        raise _invalid_catalog_error(value, message, hint)
     root = value.path.parent
     path = root / name
     if not os.path.exists(path) and os.path.isfile(root / f"{name}.prs"):
@@ -310,16 +332,16 @@ def _locate(name: str, value: YamlValue) -> tuple[EntryForm, Path]:
 
 def _unknown_key_warnings(document: YamlValue) -> Iterator[Diagnostic]:
     # At the top and in an entry, PromptScript has more keys than we read.
-    yield from _check_keys(document, ("catalog", "suggestionRules"), only_typos=True)
+    yield from _warn_of_keys_not_in(document, ("catalog", "suggestionRules"), only_typos=True)
     for entry in document["catalog"].items():
-        yield from _check_keys(entry, _ENTRY_KEYS, only_typos=True)
-        yield from _check_keys(entry["detectionHints"], _CONDITION_KEYS)
+        yield from _warn_of_keys_not_in(entry, _ENTRY_KEYS, only_typos=True)
+        yield from _warn_of_keys_not_in(entry["detectionHints"], _CONDITION_KEYS)
     for rule in document["suggestionRules"].items():
-        yield from _check_keys(rule["suggest"], _KIND_BY_KEY)
-        yield from _check_keys(rule["condition"], _CONDITION_KEYS)
+        yield from _warn_of_keys_not_in(rule["suggest"], _KIND_BY_KEY)
+        yield from _warn_of_keys_not_in(rule["condition"], _CONDITION_KEYS)
 
 
-def _check_keys(
+def _warn_of_keys_not_in(
     table: YamlValue, known: Collection[str], only_typos: bool = False
 ) -> Iterator[Diagnostic]:
     for key, value in table.table().items():
@@ -329,11 +351,11 @@ def _check_keys(
             yield warning("catalog.flawed", message, value.path, value.line, hint)
 
 
-def _invalid(value: YamlValue, message: str, hint: str) -> SkillOverlayError:
+def _invalid_catalog_error(value: YamlValue, message: str, hint: str) -> SkillOverlayError:
     return SkillOverlayError(error("catalog.invalid", message, value.path, value.line, hint))
 
 
-def _read_source(source: OpenSource, places: Places) -> Catalog:
+def _catalog_without_manifest(source: OpenSource, places: Places) -> Catalog:
     """Return a catalog of the source's skills, and of its marketplace's plugins elsewhere."""
     if source.path.name == PLUGIN_FOLDER:
         source = source.below(source.path.parent)
@@ -372,6 +394,7 @@ def _read_source(source: OpenSource, places: Places) -> Catalog:
 
 
 def _plugin_keywords(plugin: object) -> str:
+    """Return a marketplace plugin's name, keywords and tags, joined by spaces."""
     keywords = (*list_under(plugin, "keywords"), *list_under(plugin, "tags"))
     return " ".join([text_under(plugin, "name"), *map(str, keywords)])
 
@@ -389,7 +412,7 @@ def _plugin_address(source: Mapping[str, Any]) -> str:
 
 
 def _condition_from_words(keywords: str, description: str) -> Condition:
-    """Return a condition that takes each word for a language, a package or a tool."""
+    """Return a condition that matches the languages, packages and tools that the texts name."""
     sentences = re.split(r"(?<=[.!?]) ", description)
     sentences = [sentence for sentence in sentences if not _SAYS_NOT_TO_USE.search(sentence)]
     description = " ".join(sentences)

@@ -43,7 +43,7 @@ def list_choices(
     reasons: dict[str, list[str]] = {}
     for_other_hosts = set()
     for kind, entry_id, why in _matching_entries(catalog, traits):
-        if not _suits_host(catalog.entries[entry_id], host):
+        if not _is_meant_for_host(catalog.entries[entry_id], host):
             for_other_hosts.add(entry_id)
             continue
         if entry_id not in kinds or kind is SuggestionKind.INHERIT:
@@ -99,7 +99,7 @@ def _matching_entries(
 
 
 def _counts_as_skill(entry: CatalogEntry, kind_in_rule: SuggestionKind | None) -> bool:
-    """Return whether to label the entry a skill. Unlike a rule, a hint does not say so itself."""
+    """Return whether an entry that its own hints suggest is listed as `skill`, not as `use`."""
     if entry.form is not EntryForm.PRS:
         return True
     if kind_in_rule:
@@ -109,7 +109,7 @@ def _counts_as_skill(entry: CatalogEntry, kind_in_rule: SuggestionKind | None) -
     )
 
 
-def _suits_host(entry: CatalogEntry, host: str) -> bool:
+def _is_meant_for_host(entry: CatalogEntry, host: str) -> bool:
     return not entry.hosts or host in entry.hosts
 
 
@@ -121,7 +121,7 @@ def _all_dependencies(
         seen.add(entry.extends)
         yield from _all_dependencies(catalog.entries[entry.extends], catalog, host, seen)
     for needed in (catalog.entries[entry_id] for entry_id in entry.dependencies):
-        if needed.id not in seen and _suits_host(needed, host):
+        if needed.id not in seen and _is_meant_for_host(needed, host):
             seen.add(needed.id)
             yield from _all_dependencies(needed, catalog, host, seen)
             # Between two `.prs` files, PromptScript resolves the dependency itself.

@@ -103,19 +103,19 @@ class WorkspaceTraits:
     def _file_with_language(self, name: str) -> str | None:
         name = _usual_spelling(name)
         manifests = self.dependencies if name == "typescript" else self.languages
-        return manifests.get(name) or _first_found(
+        return manifests.get(name) or _first_nonempty(
             map(self.files.find, _LANGUAGE_FILES.get(name, ()))
         )
 
     def _file_with_framework(self, name: str) -> str | None:
         usual = _usual_spelling(name)
         packages = (name, usual, _FRAMEWORK_PACKAGES.get(usual, usual))
-        manifest = _first_found(map(self._file_with_dependency, packages))
+        manifest = _first_nonempty(map(self._file_with_dependency, packages))
         return manifest or self.files.find(_FRAMEWORK_FILES.get(usual, ""))
 
 
 def detect_traits(workspace: Path, catalog_root: Path) -> WorkspaceTraits:
-    """Search the workspace, but not a catalog in it, whose scripts are no part of the project."""
+    """Find the workspace's files, languages and dependencies, and skip the catalog's folder."""
     files = _FileTree(workspace, catalog_root)
     languages: dict[str, str] = {}
     dependencies: dict[str, str] = {}
@@ -130,11 +130,15 @@ def detect_traits(workspace: Path, catalog_root: Path) -> WorkspaceTraits:
                 dependencies.setdefault(_package_key(name), path)
         except SkillOverlayError as problem:
             [cause] = problem.diagnostics
-            warnings.append(_unreadable_warning(workspace / path, cause.message, cause.line))
+            warnings.append(
+                _unreadable_manifest_warning(workspace / path, cause.message, cause.line)
+            )
         except (ValueError, RecursionError) as problem:
             line = re.search(r"line:? (\d+)", str(problem))
             warnings.append(
-                _unreadable_warning(workspace / path, problem, int(line[1]) if line else None)
+                _unreadable_manifest_warning(
+                    workspace / path, problem, int(line[1]) if line else None
+                )
             )
     if len(manifests) > _MAX_MANIFESTS or files.is_cut_short:
         message = "this workspace is so large that only its upper folders were searched"
@@ -163,22 +167,23 @@ class _FileTree:
         """Return the first match. As in `.gitignore`, a bare name matches at any depth."""
         if braces := re.search(r"\{([^{}]*,[^{}]*)\}", pattern):
             before, after = pattern[: braces.start()], pattern[braces.end() :]
-            return _first_found(
+            return _first_nonempty(
                 self.find(before + option + after) for option in braces[1].split(",")
             )
         pattern = re.sub(r"^\*\*/(?=[^/]+$)", "", pattern.replace("\\", "/").rstrip("/"))
         if "/" in pattern:
             parts = [part for part in pattern.split("/") if part not in ("", ".")]
-            return _first_found(self._glob("", parts)) if parts else None
+            return _first_nonempty(self._glob("", parts)) if parts else None
         by_name = self._first_by_name
         if pattern in by_name or not re.search(r"[*?\[]", pattern):
             return by_name.get(pattern)
         # Most of a catalog's patterns match nothing, which one search for their ending shows.
         if re.split(r"[*?\]]", pattern)[-1] + "/" not in self._all_names:
             return None
-        return _first_found(path for name, path in by_name.items() if fnmatchcase(name, pattern))
+        return _first_nonempty(path for name, path in by_name.items() if fnmatchcase(name, pattern))
 
     def _glob(self, folder: str, parts: Sequence[str]) -> Iterator[str]:
+        """Yield the paths below the folder that match a glob pattern, given as its parts."""
         part, *rest = parts
         if part == "**":
             for subfolder in self._walk(folder):
@@ -227,11 +232,12 @@ class _FileTree:
         return self._listings[folder]
 
 
-def _first_found(paths: Iterable[str | None]) -> str | None:
+def _first_nonempty(paths: Iterable[str | None]) -> str | None:
     return next(filter(None, paths), None)
 
 
 def _usual_spelling(name: str) -> str:
+    """Return the usual name of a language or framework, such as `go` for `Golang`."""
     folded = re.sub(r"[\s._-]", "", name).lower()
     return _USUAL_SPELLINGS.get(folded, folded)
 
@@ -242,7 +248,7 @@ def _package_key(name: str) -> str:
     return re.sub(r"[-_.]+", "-", re.sub(r"/v\d+$", "", bare)).lower()
 
 
-def _unreadable_warning(path: Path, reason: object, line: int | None) -> Diagnostic:
+def _unreadable_manifest_warning(path: Path, reason: object, line: int | None) -> Diagnostic:
     message = f"this file's dependencies are left out: {reason}"
     return warning("suggest.partial", message, path, line, "Mend the file, and run this again.")
 
@@ -262,17 +268,19 @@ def _packages_under(value: object, keys: Sequence[str]) -> Iterator[str]:
             elif not keys and key != "python":  # Poetry lists the interpreter too.
                 yield text_under(item, "package") or key  # Cargo can rename a package.
     elif isinstance(value, list) and not keys:
-        yield from _read_requirements("\n".join(item for item in value if isinstance(item, str)))
+        yield from _parse_requirement_names(
+            "\n".join(item for item in value if isinstance(item, str))
+        )
 
 
-def _read_requirements(text: str) -> Iterator[str]:
+def _parse_requirement_names(text: str) -> Iterator[str]:
     for line in text.splitlines():
         match = _REQUIREMENT.match(line) or re.search(r"[#&]egg=([\w.-]+)", line)
         if match and not line.lstrip().startswith("#"):
             yield match[1]
 
 
-def _read_pyproject(text: str) -> Iterator[str]:
+def _dependencies_in_pyproject(text: str) -> Iterator[str]:
     document = parse_toml(text)
     for keys in (
         "project.dependencies",
@@ -287,13 +295,13 @@ def _read_pyproject(text: str) -> Iterator[str]:
         yield from _packages_under(document, keys.split("."))
 
 
-def _read_pipfile(text: str) -> Iterator[str]:
+def _dependencies_in_pipfile(text: str) -> Iterator[str]:
     for category, table in parse_toml(text).items():
         if category not in ("source", "requires", "scripts", "pipenv"):
             yield from _packages_under(table, ())
 
 
-def _read_setup_cfg(text: str) -> Iterator[str]:
+def _dependencies_in_setup_cfg(text: str) -> Iterator[str]:
     import configparser
 
     parser = configparser.ConfigParser(interpolation=None, strict=False)
@@ -305,35 +313,37 @@ def _read_setup_cfg(text: str) -> Iterator[str]:
         for key, value in options.items():
             if section == "options.extras_require" or key in ("install_requires", "tests_require"):
                 # On one line, a semicolon parts requirements; on several, it starts a marker.
-                yield from _read_requirements(value if "\n" in value else value.replace(";", "\n"))
+                yield from _parse_requirement_names(
+                    value if "\n" in value else value.replace(";", "\n")
+                )
 
 
-def _read_package_json(text: str) -> Iterator[str]:
+def _dependencies_in_package_json(text: str) -> Iterator[str]:
     document = json.loads(text)
     for key in ("dependencies", "devDependencies", "peerDependencies", "optionalDependencies"):
         yield from _packages_under(document, [key])
 
 
-def _read_go_mod(text: str) -> Iterator[str]:
+def _dependencies_in_go_mod(text: str) -> Iterator[str]:
     # An indirect requirement is some library's choice, and says nothing about this project.
     code = re.sub(r"(?m)^.*//\s*indirect\b.*|//.*", "", text)
     for block, line in re.findall(r"(?m)^\s*require\b\s*(?:\(([^)]*)\)|(.*))", code):
         yield from re.findall(r'(?m)^\s*"?([^\s"]+)"?[ \t]+v', block or line)
 
 
-def _read_cargo(text: str) -> Iterator[str]:
+def _dependencies_in_cargo_toml(text: str) -> Iterator[str]:
     document = parse_toml(text)
     for keys in ("*dependencies", "workspace.*dependencies", "target.*.*dependencies"):
         yield from _packages_under(document, keys.split("."))
 
 
 _MANIFEST_FORMATS: dict[str, tuple[str, Callable[[str], Iterator[str]]]] = {
-    "requirements.txt": ("python", _read_requirements),
-    "pyproject.toml": ("python", _read_pyproject),
-    "Pipfile": ("python", _read_pipfile),
-    "setup.cfg": ("python", _read_setup_cfg),
-    "package.json": ("javascript", _read_package_json),
-    "go.mod": ("go", _read_go_mod),
-    "Cargo.toml": ("rust", _read_cargo),
+    "requirements.txt": ("python", _parse_requirement_names),
+    "pyproject.toml": ("python", _dependencies_in_pyproject),
+    "Pipfile": ("python", _dependencies_in_pipfile),
+    "setup.cfg": ("python", _dependencies_in_setup_cfg),
+    "package.json": ("javascript", _dependencies_in_package_json),
+    "go.mod": ("go", _dependencies_in_go_mod),
+    "Cargo.toml": ("rust", _dependencies_in_cargo_toml),
 }
 """Each manifest's language, and a reader of its packages that raises `ValueError` for bad text."""

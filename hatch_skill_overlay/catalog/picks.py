@@ -114,7 +114,7 @@ def find_suggestions(places: Places, catalog: Catalog, repositories: Repositorie
     for choice in choices:
         try:
             entries = (choice.entry, *choice.dependencies)
-            is_installed = all(_is_installed(entry, found) for entry in entries)
+            is_installed = all(_is_entry_in_workspace(entry, found) for entry in entries)
             conflict = _inherit_conflict(choice, found)
         except SkillOverlayError:
             is_installed, conflict = False, None  # The problem is reported if this is picked.
@@ -140,7 +140,8 @@ def install_picks(picks: Sequence[Choice], found: Suggestions) -> list[PickResul
         installs = dict(zip(wanted, done, strict=True))
     except SkillOverlayError as problem:
         steps = [
-            _refused(step.id, problem) if isinstance(step, _PickedSkill) else step for step in steps
+            _refused_result(step.id, problem) if isinstance(step, _PickedSkill) else step
+            for step in steps
         ]
     results: dict[str, PickResult] = {}
     for step in steps:
@@ -152,7 +153,7 @@ def install_picks(picks: Sequence[Choice], found: Suggestions) -> list[PickResul
     return list(results.values())
 
 
-def _is_installed(entry: CatalogEntry, found: Suggestions) -> bool:
+def _is_entry_in_workspace(entry: CatalogEntry, found: Suggestions) -> bool:
     if entry.form is EntryForm.WITHOUT_MANIFEST:
         return _is_in_lock(entry, found)
     if entry.form is EntryForm.PRS:
@@ -184,7 +185,7 @@ def _is_in_lock(entry: CatalogEntry, found: Suggestions) -> bool:
 def _start_pick(
     pick: Choice, found: Suggestions, ids_by_name: dict[str, str]
 ) -> Iterator[PickResult | _PickedSkill]:
-    """Yield a result or a skill to install for each dependency and the pick, until one fails."""
+    """Check the pick and its dependencies, and yield a skill to install or a result for each."""
     try:
         for entry in (*pick.dependencies, pick.entry):
             if entry.form is EntryForm.WITHOUT_MANIFEST:
@@ -201,7 +202,7 @@ def _start_pick(
             else:
                 yield _record_import(entry, "inherit", found)
     except SkillOverlayError as problem:
-        yield _refused(pick.entry.id, problem)
+        yield _refused_result(pick.entry.id, problem)
 
 
 def _finish_pick(skill: _PickedSkill, install: Install, places: Places) -> Iterator[PickResult]:
@@ -213,17 +214,17 @@ def _finish_pick(skill: _PickedSkill, install: Install, places: Places) -> Itera
                 raise SkillOverlayError(*install.diagnostics)
             yield _join_overlay(entry_id, body, install.skill, places)
     except SkillOverlayError as problem:
-        yield _refused(list(skill.overlays)[-1], problem)
+        yield _refused_result(list(skill.overlays)[-1], problem)
 
 
-def _refused(entry_id: str, problem: SkillOverlayError) -> PickResult:
+def _refused_result(entry_id: str, problem: SkillOverlayError) -> PickResult:
     return PickResult(entry_id, Action.REFUSED, None, problem.diagnostics)
 
 
 def _skills_from_source(
     entry: CatalogEntry, found: Suggestions, ids_by_name: dict[str, str]
 ) -> Iterator[PickResult | _PickedSkill]:
-    """Yield the skills that `install` would take. Only now is a plugin's repository fetched."""
+    """Yield the skills to install for an entry of a catalog that has no manifest."""
     source, names = found.catalog.source, [entry.id]
     if entry.address:
         address = parse_address(entry.address)
@@ -236,11 +237,11 @@ def _skills_from_source(
             _reserve_name(skill, found.catalog, ids_by_name)
             yield skill
         except SkillOverlayError as problem:
-            yield _refused(skill_id, problem)
+            yield _refused_result(skill_id, problem)
 
 
 def _read_skill(entry: CatalogEntry, found: Suggestions) -> _PickedSkill:
-    """Read a manifest's skill, or the skill that an overlay leads to with each overlay between."""
+    """Read the entry's skill. For an overlay, read its base skill and the overlays on that."""
     catalog, base = found.catalog, entry
     chain: list[CatalogEntry] = []
     while base.form is EntryForm.OVERLAY and base.extends and base not in chain:
@@ -261,13 +262,13 @@ def _read_skill(entry: CatalogEntry, found: Suggestions) -> _PickedSkill:
             if release.path and release.path.parent == base.path:
                 [wanted] = reading.wanted([release])
                 return _PickedSkill(base.id, wanted.labelled(base.id), overlays)
-    raise _missing_error(base, catalog)
+    raise _missing_entry_error(base, catalog)
 
 
 def _read_overlay_body(entry: CatalogEntry, catalog: Catalog) -> str:
     """Return the overlay's text without frontmatter, which would be read as text once joined."""
     if not os.path.isfile(entry.path):
-        raise _missing_error(entry, catalog)
+        raise _missing_entry_error(entry, catalog)
     text = read_text(entry.path)
     overlay = parse_overlay(text, Layer.WORKSPACE, entry.path)
     if has_errors(overlay.diagnostics):
@@ -287,7 +288,7 @@ def _read_overlay_body(entry: CatalogEntry, catalog: Catalog) -> str:
     return body + closing_text(body)
 
 
-def _missing_error(entry: CatalogEntry, catalog: Catalog) -> SkillOverlayError:
+def _missing_entry_error(entry: CatalogEntry, catalog: Catalog) -> SkillOverlayError:
     name = entry.path.relative_to(catalog.root).as_posix()
     message = f"{entry.id} has no skill or overlay at '{name}'"
     hint = "Let its 'path' name a skill's folder, a SKILL.local.md or a .prs file."
@@ -331,12 +332,14 @@ def _require_installable(skill: _PickedSkill, found: Suggestions) -> None:
 
 
 def _overlay_path(skill: InstalledSkill, places: Places) -> Path:
+    """Return the path of the skill's overlay, or where to create one if it has none."""
     # A skill that is yet to be installed has no names but its own.
     skill = replace(skill, overlay_names=skill.overlay_names or (skill.name,))
     return existing_overlay(skill, places, skill.scope) or safest_place(skill, places, skill.scope)
 
 
 def _join_overlay(entry_id: str, body: str, skill: InstalledSkill, places: Places) -> PickResult:
+    """Append a catalog overlay's text to the skill's overlay, once only, and apply it."""
     with writing(places):
         path = _overlay_path(skill, places)
         text = _text_or_empty(path)
@@ -349,7 +352,7 @@ def _join_overlay(entry_id: str, body: str, skill: InstalledSkill, places: Place
 
 
 def _is_joined(overlay: str, entry_id: str, body: str) -> bool:
-    """Return whether the overlay has the entry's text, or its mark, which outlasts a rewording."""
+    """Return whether the overlay has the entry's text, or the comment that says it was added."""
     text = f"\n{to_lf(overlay)}\n"
     return _joined_mark(entry_id) in text or f"\n{body}" in text
 
@@ -360,7 +363,7 @@ def _joined_mark(entry_id: str) -> str:
 
 
 def _text_to_append(overlay: str, entry_id: str, body: str) -> str:
-    """Return an ending for anything that the overlay leaves open, the body, and the mark."""
+    """Return the body and its "joined" comment, after closing anything the overlay leaves open."""
     closed = overlay + closing_text(overlay)
     if closed and not closed.endswith("\n\n"):
         closed += "\n"
@@ -373,6 +376,7 @@ def _text_to_append(overlay: str, entry_id: str, body: str) -> str:
 
 
 def _starts_a_section(body: str) -> bool:
+    """Return whether the text opens with a heading or an anchor that starts a new section."""
     lines = split_lines(body)
     if any(heading.start == 0 and heading.level <= 2 for heading in outline(lines).headings):
         return True

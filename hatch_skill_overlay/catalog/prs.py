@@ -33,6 +33,7 @@ class Import:
 
 
 def without_version(path: str) -> str:
+    """Return the import path without a trailing `@version`."""
     return re.sub(r"(?<=[^/])@[^/]*$", "", path)
 
 
@@ -56,11 +57,13 @@ def extended_paths(text: str) -> list[str]:
 
 
 def has_skills(text: str) -> bool:
+    """Return whether the `.prs` text defines or extends any skill."""
     code = _code_only(text)
     return bool(_SKILLS_BLOCK.search(code) or _EXTEND_SKILL.search(code))
 
 
 def new_project_text(name: str) -> str:
+    """Return the text of a new `project.prs`, which has only a `@meta` block."""
     name = re.sub(r"[^\w.-]+", "-", name)
     return f'@meta {{\n  id: "{name}"\n  syntax: "1.0.0"\n}}\n'
 

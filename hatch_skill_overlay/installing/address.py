@@ -166,4 +166,5 @@ def _with_ref_and_skill(address: Address, ending: str) -> Address:
 
 
 def bad_source(message: str, hint: str, path: Path | None = None) -> SourceError:
+    """Return the error to raise for a source that cannot be installed from."""
     return SourceError(error("install.source", message, path, hint=hint))

@@ -79,7 +79,7 @@ def _read_members(path: Path) -> list[_ArchiveMember]:
     """Read every member, or raise if the archive is damaged, too large or has an unsafe name."""
     is_tar = path.name.lower().endswith(_TAR_ENDINGS)
     try:
-        members = list(_read_tar(path) if is_tar else _read_zip(path))
+        members = list(_read_tar_members(path) if is_tar else _read_zip_members(path))
     except OSError as problem:
         raise SkillOverlayError(os_error(problem, "read", path)) from None
     except (*_DAMAGE, NotImplementedError) as problem:
@@ -104,10 +104,10 @@ def _leads_out(name: str) -> bool:
     return not stays_inside(re.sub(r" +(?=[/\\]|$)", "", name))
 
 
-def _read_zip(path: Path) -> Iterator[_ArchiveMember]:
+def _read_zip_members(path: Path) -> Iterator[_ArchiveMember]:
     with zipfile.ZipFile(path) as archive:
         entries = archive.infolist()
-        _require_small(len(entries), sum(entry.file_size for entry in entries), path)
+        _require_within_size_limits(len(entries), sum(entry.file_size for entry in entries), path)
         for entry in entries:
             name, mode = _name_in_zip(entry), entry.external_attr >> 16
             if name.endswith(("/", "\\")) or stat.S_ISDIR(mode):
@@ -132,12 +132,12 @@ def _name_in_zip(entry: zipfile.ZipInfo) -> str:
     return entry.orig_filename
 
 
-def _read_tar(path: Path) -> Iterator[_ArchiveMember]:
+def _read_tar_members(path: Path) -> Iterator[_ArchiveMember]:
     size = 0
     with tarfile.open(path) as archive:
         for number, entry in enumerate(archive, 1):
             size += entry.size
-            _require_small(number, size, path)
+            _require_within_size_limits(number, size, path)
             if entry.issym():
                 yield _ArchiveMember(entry.name, link=entry.linkname)
             elif entry.islnk():
@@ -157,7 +157,7 @@ def _follow_links(members: Iterable[_ArchiveMember], path: Path) -> dict[str, Fi
     by_name = {member.name: member for member in members}
     files: dict[str, File | None] = {}
     for name, member in by_name.items():
-        target = _final_target(name, by_name)
+        target = _resolve_link_chain(name, by_name)
         is_private = is_overlay_name(posixpath.basename(target))
         if member.link is None or is_private or is_version_control(target.split("/")):
             files[name] = member.file
@@ -168,11 +168,13 @@ def _follow_links(members: Iterable[_ArchiveMember], path: Path) -> dict[str, Fi
             if not any(is_skill_file(posixpath.basename(each)) for each in inside):
                 files |= {name + n: m.file for n, m in inside.items()} or {name: None}
         if member.link:
-            _require_small(len(files), sum(len(f.data) for f in files.values() if f), path)
+            _require_within_size_limits(
+                len(files), sum(len(f.data) for f in files.values() if f), path
+            )
     return files
 
 
-def _final_target(name: str, by_name: Mapping[str, _ArchiveMember]) -> str:
+def _resolve_link_chain(name: str, by_name: Mapping[str, _ArchiveMember]) -> str:
     for _ in range(_LONGEST_CHAIN):
         if name not in by_name or (link := by_name[name].link) is None:
             break
@@ -180,7 +182,7 @@ def _final_target(name: str, by_name: Mapping[str, _ArchiveMember]) -> str:
     return name
 
 
-def _require_small(entries: int, size: int, path: Path) -> None:
+def _require_within_size_limits(entries: int, size: int, path: Path) -> None:
     if entries > ARCHIVE_ENTRIES or size > FILE_BYTES:
         message = (
             f"this archive has at least {entries:,} entries of {size:,} bytes in all; "

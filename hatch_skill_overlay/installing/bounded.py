@@ -104,7 +104,7 @@ class WrappedSkill:
         return text.encode() if blocked else None
 
     def limit_in_place(self, skill: InstalledSkill, places: Places, dry_run: bool) -> SkillPlan:
-        """Give the installed skill the layer, and return its plan."""
+        """Block the ungranted tools in a skill that is installed already, and return its plan."""
         if skill.checkout:
             message = "this skill is loaded from a checkout, and we never write into one"
             hint = "Copy it to a folder such as vendor/, wrap it there, and install that."
@@ -131,6 +131,7 @@ class WrappedSkill:
         return approved, own, list(dict.fromkeys(own + tools_to_block(self.wrapper, approved)))
 
     def _limited_text(self) -> bytes:
+        """Return `SKILL.md` with its frontmatter's tool lists narrowed to the grant."""
         approved, own, disallowed = self._tools()
         text, path = self.borrowed.texts[SKILL_FILE], self.borrowed.file
         if outside := approved_but_not_granted(self.wrapper, approved):

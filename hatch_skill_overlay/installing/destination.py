@@ -96,6 +96,7 @@ def with_sharing_warnings(
 def _faults_for_host(
     release: Release, ideal: Release | None, destination: Destination, host: str
 ) -> Iterator[str]:
+    """Yield a phrase for each problem that `host` has with a release in a shared folder."""
     if has_errors(release.diagnostics):
         return
     shared = destination.prepare(release)
@@ -108,6 +109,7 @@ def _faults_for_host(
 
 
 def _require_workspace(agent: Agent, workspace: Path | None) -> Path:
+    """Return the workspace, or raise if there is none or the agent reads no skills from one."""
     if not agent.project_folders:
         message = f"{agent.host} reads no skills from a workspace"
     elif workspace is None:

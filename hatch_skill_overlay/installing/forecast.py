@@ -20,6 +20,8 @@ from hatch_skill_overlay.overlay.anchors import lost_cuts
 
 
 class FileChange(NamedTuple):
+    """One file that an upgrade adds, removes or changes, with its diff."""
+
     file: str
     change: str
     """`added`, `removed` or `changed`."""
@@ -27,6 +29,8 @@ class FileChange(NamedTuple):
 
 
 class AnchorStatus(NamedTuple):
+    """Whether one anchor of an overlay finds its target in the upgraded skill."""
+
     anchor: str
     status: str
     path: Path
@@ -51,7 +55,7 @@ def forecast_upgrade(plan: SkillPlan, old: Mapping[str, bytes], release: Release
     from hatch_skill_overlay.pins.needs.find import find_needs
 
     new = {name: file.data for name, file in release.files.items()}
-    old_texts, new_texts = _texts_among(old), _texts_among(new)
+    old_texts, new_texts = _decode_text_files(old), _decode_text_files(new)
     changes = []
     for name in sorted(old.keys() | new.keys()):
         if old_texts.get(name, old.get(name)) != new_texts.get(name, new.get(name)):
@@ -73,12 +77,13 @@ def forecast_upgrade(plan: SkillPlan, old: Mapping[str, bytes], release: Release
     )
 
 
-def _texts_among(files: Mapping[str, bytes]) -> dict[str, str]:
+def _decode_text_files(files: Mapping[str, bytes]) -> dict[str, str]:
     texts = {name: text_or_none(data) for name, data in files.items()}
     return {name: to_lf(text) for name, text in texts.items() if text is not None}
 
 
 def _anchor_statuses(plan: SkillPlan) -> Iterator[AnchorStatus]:
+    """Yield, for each anchor of the skill's overlays, whether it finds its target."""
     known = {(d.path, d.line): d.anchor_status for d in plan.diagnostics if d.anchor_status}
     absent = {(Path(each.path), each.line) for each in plan.searches if not each.is_found}
     for overlay in plan.overlays.every:
@@ -91,7 +96,7 @@ def _anchor_statuses(plan: SkillPlan) -> Iterator[AnchorStatus]:
 def _new_decisions(
     plan: SkillPlan, old: Mapping[str, bytes], old_texts: Mapping[str, str]
 ) -> Iterator[Decision]:
-    """Yield a decision for each edit or cut that works in the old files and fails in the plan."""
+    """Yield a question to the user for each edit or removal that the upgrade would break."""
     failing = [each for each in plan.edits if each.status is not Status.APPLIED]
     failed_before: set[str] = set()
     for name in {each.edit.file for each in failing}:

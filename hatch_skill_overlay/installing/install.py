@@ -128,6 +128,7 @@ class Install:
         return replace(self, remarks=(*self.remarks, *found))
 
     def refused(self, *reasons: Diagnostic) -> Install:
+        """Return a copy that is marked as refused for these reasons, and has no plan."""
         return replace(self.with_remarks(*reasons), action=Action.REFUSED, plan=None)
 
 
@@ -238,7 +239,7 @@ def link_error(path: Path) -> Diagnostic:
 
 
 def _plan_or_refuse(install: Install, places: Places) -> Install:
-    """Plan the install anew. A refusal is in the result."""
+    """Plan the install anew. If that fails, return it marked as refused, and do not raise."""
     install = replace(install, remarks=(), is_taken=False)
     if has_errors(install.release.diagnostics):
         return install.refused()
@@ -254,6 +255,7 @@ def _plan_or_refuse(install: Install, places: Places) -> Install:
 
 
 def _plan(install: Install, places: Places) -> Install:
+    """Plan the install with the user's layers, and raise if anything stands in its way."""
     release, skill, receipt = install.release, install.skill, install.receipt
     if release.path and real_path(release.path) == skill.file:
         # The user's edits would become upstream, and no `revert` could take them out again.
@@ -290,6 +292,8 @@ def _is_plan_current(install: Install) -> bool:
 
 
 def _is_installed_already(install: Install, observed: Observed) -> bool:
+    """Return whether the folder's receipt and file modes match the release already."""
+
     def has_mode(name: str, file: File) -> bool:
         return os.name == "nt" or bool(observed.files[name].mode & 0o100) == file.is_executable
 
@@ -361,7 +365,7 @@ def _path_of_wrong_kind(folder: Path, name: str, dropped: Collection[str]) -> Pa
 
 
 def _files_to_save(install: Install, lives: Mapping[str, LiveFile]) -> list[LiveFile]:
-    """Return the files that would go and are not as we wrote them. Without `force`, raise."""
+    """Return the changed or foreign files that `--force` backs up. Without it, raise for them."""
     receipt, files = install.receipt or Receipt("", ""), install.release.files
     old_spellings = {path_key(name): name for name in install.dropped_files}
     found = []
@@ -380,6 +384,7 @@ def _files_to_save(install: Install, lives: Mapping[str, LiveFile]) -> list[Live
 
 
 def _in_the_way_error(name: str, skill: InstalledSkill, receipt: Receipt) -> Diagnostic:
+    """Return the error for a hand-edited or foreign file that the install would replace."""
     path, force = skill.folder / name, "--force saves a copy, then goes on."
     if name not in receipt.names:
         message = "we did not write this file, and the skill now has a file of that name"

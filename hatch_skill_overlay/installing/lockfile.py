@@ -100,9 +100,11 @@ class Lock:
 
     def find(self, name: str, host: str) -> LockEntry | None:
         """Return the entry of the skill with this name in the host's skills folder."""
-        folder = self._folder_of(host)
+        folder = self._skills_folder_of(host)
         named = (entry for entry in self.entries if entry.name == name)
-        return next((each for each in named if folder in map(self._folder_of, each.hosts)), None)
+        return next(
+            (each for each in named if folder in map(self._skills_folder_of, each.hosts)), None
+        )
 
     def with_entries(self, entries: Iterable[LockEntry]) -> Lock:
         """Return the lock with these entries. Each also counts for hosts that share its folders."""
@@ -110,16 +112,16 @@ class Lock:
         for entry in self.entries:
             by_name.setdefault(entry.name, []).append(entry)
         for entry in entries:
-            folders, hosts = set(map(self._folder_of, entry.hosts)), list(entry.hosts)
+            folders, hosts = set(map(self._skills_folder_of, entry.hosts)), list(entry.hosts)
             kept = []
             for old in by_name.get(entry.name, ()):
                 is_same = replace(old, hosts=entry.hosts) == entry
-                hosts += (h for h in old.hosts if is_same or self._folder_of(h) in folders)
+                hosts += (h for h in old.hosts if is_same or self._skills_folder_of(h) in folders)
                 if others := tuple(host for host in old.hosts if host not in hosts):
                     kept.append(replace(old, hosts=others))
-            ordered = tuple(sorted(dict.fromkeys(hosts), key=self._folder_of))
+            ordered = tuple(sorted(dict.fromkeys(hosts), key=self._skills_folder_of))
             by_name[entry.name] = [*kept, replace(entry, hosts=ordered)]
-        return replace(self, entries=_sorted(e for group in by_name.values() for e in group))
+        return replace(self, entries=_sort_by_name(e for group in by_name.values() for e in group))
 
     def without(self, name: str, hosts: Collection[str]) -> Lock:
         """Return the lock without these hosts' copies of the named skill."""
@@ -132,7 +134,7 @@ class Lock:
     def as_change(self) -> Change:
         """Return the change that writes the lock's file, or removes it if no skill is left."""
         old = reader.bytes_or_none(self.file)
-        text = f"{_HEADING}version = {_LOCK_FORMAT}\n" + "".join(map(_format_entry, self.entries))
+        text = f"{_HEADING}version = {_LOCK_FORMAT}\n" + "".join(map(_entry_as_toml, self.entries))
         if old and b"\r" in old:
             text = text.replace("\n", "\r\n")
         return Change(self.file, old, encoded_like(old or b"", text) if self.entries else None)
@@ -151,16 +153,19 @@ class Lock:
             return require_safe(replace(address, path=entry.path, ref=entry.ref))
         except UnicodeError:
             message = "this locale cannot spell the entry"
-            raise _invalid(message, self.file, entry.line, "Use a UTF-8 locale.") from None
+            raise _invalid_lock_error(
+                message, self.file, entry.line, "Use a UTF-8 locale."
+            ) from None
         except SkillOverlayError as problem:
             [found] = problem.diagnostics
-            raise _invalid(found.message, self.file, entry.line, found.hint) from None
+            raise _invalid_lock_error(found.message, self.file, entry.line, found.hint) from None
 
-    def _folder_of(self, host: str) -> str:
+    def _skills_folder_of(self, host: str) -> str:
         return str(BY_HOST[host].install_folder(self.workspace))
 
 
 def lock_file(home: Home, workspace: Path | None) -> Path:
+    """Return the path of the workspace's lock, or of the personal lock if there is no workspace."""
     return (workspace or home.store) / INSTALL_LOCK
 
 
@@ -179,13 +184,15 @@ def read_lock(file: Path, workspace: Path | None) -> Lock:
     sides = dict.fromkeys(_split_conflict_sides(to_lf(read_text(file))))
     every = (entry for text in sides for entry in _parse_entries(text, file))
     # Two commits with the same files of a skill are no clash.
-    entries = _sorted({replace(entry, commit=""): entry for entry in every}.values())
+    entries = _sort_by_name({replace(entry, commit=""): entry for entry in every}.values())
     seen: set[tuple[str, str]] = set()
     for entry in entries:
         copies = {(entry.name, host) for host in entry.hosts}
         if seen & copies:
             hint = "Keep one of its entries, and take out any conflict markers."
-            raise _invalid(f"the lock has two versions of '{entry.name}'", file, entry.line, hint)
+            raise _invalid_lock_error(
+                f"the lock has two versions of '{entry.name}'", file, entry.line, hint
+            )
         seen |= copies
     return Lock(file, workspace, entries, is_half_merged=len(sides) > 1)
 
@@ -237,7 +244,7 @@ def allow_sources(entries: Iterable[tuple[Lock, LockEntry]], places: Places) -> 
 
 
 def _permission_needed(address: Address, workspace: Path | None, places: Places) -> tuple[str, ...]:
-    """Return the workspace and each outside path that the source reads, if it reads any."""
+    """Return the workspace and the paths outside it that the source reads, or `()` if none."""
     is_file_url = address.location.startswith("file://")
     if not (workspace and (address.is_local or is_file_url)):
         return ()
@@ -269,7 +276,7 @@ def _with_wrapped_skill(path: Path, places: Places) -> list[Path]:
 
 
 def _read_permissions(places: Places) -> set[tuple[str, ...]]:
-    """Return the stored permissions. A damaged file allows nothing."""
+    """Return the outside sources that the user has allowed each workspace's lock to read."""
     path = places.home.store / _NAMED_SOURCES
     data = reader.bytes_or_empty(path)
     rows = parse_stored(data, path, _NAMED_SOURCES_FORMAT, lambda d: {*map(tuple, d["sources"])})
@@ -298,11 +305,11 @@ def _find_local_path(text: str, start: Path) -> Path:
     return next(filter(reader.lexists, paths), paths[0])
 
 
-def _sorted(entries: Iterable[LockEntry]) -> tuple[LockEntry, ...]:
+def _sort_by_name(entries: Iterable[LockEntry]) -> tuple[LockEntry, ...]:
     return tuple(sorted(entries, key=lambda entry: (entry.name, entry.hosts)))
 
 
-def _format_entry(entry: LockEntry) -> str:
+def _entry_as_toml(entry: LockEntry) -> str:
     values = {key: value for key, value in vars(entry).items() if value and key != "line"}
     lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items())
     return f"\n{_TABLE}\n{''.join(lines)}"
@@ -320,25 +327,28 @@ def _split_conflict_sides(text: str) -> Iterator[str]:
 
 
 def _parse_entries(text: str, file: Path) -> Iterator[LockEntry]:
+    """Yield the entries in a lock's TOML text, and raise if any part is invalid."""
     try:
         document = read_toml(file, text)
     except SkillOverlayError as problem:
         [first] = problem.diagnostics
-        raise _invalid(first.message, file, first.line, f"{first.hint}\n  {_MEND}") from None
+        raise _invalid_lock_error(
+            first.message, file, first.line, f"{first.hint}\n  {_MEND}"
+        ) from None
     version, tables = document.get("version"), document.get("skills", [])
     if isinstance(version, int):
         require_known_format(version, _LOCK_FORMAT, file)
     elif version is not None:
         hint = f"Write it without quotes: version = {_LOCK_FORMAT}"
         line = Table({}, file).line_of("version")
-        raise _invalid("'version' is not a whole number", file, line, hint)
+        raise _invalid_lock_error("'version' is not a whole number", file, line, hint)
     if document and not (isinstance(version, int) and isinstance(tables, list)):
-        raise _invalid(f"a lock has a 'version', and a {_TABLE} for each skill", file, 1)
+        raise _invalid_lock_error(f"a lock has a 'version', and a {_TABLE} for each skill", file, 1)
     lines = (n for n, line in enumerate(text.split("\n"), 1) if line.strip() == _TABLE)
     for table in tables:
         line = next(lines, None)
         if fault := _find_fault(table if isinstance(table, dict) else {}):
-            raise _invalid(f"this entry {fault}", file, line)
+            raise _invalid_lock_error(f"this entry {fault}", file, line)
         yield LockEntry(**{**table, "hosts": tuple(table["hosts"])}, line=line)
 
 
@@ -364,7 +374,7 @@ def _find_fault(table: dict[str, Any]) -> str | None:
     return None
 
 
-def _invalid(
+def _invalid_lock_error(
     message: str, file: Path, line: int | None, hint: str | None = _MEND
 ) -> SkillOverlayError:
     return SkillOverlayError(error("lock.invalid", message, file, line, hint))

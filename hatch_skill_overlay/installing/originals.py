@@ -62,7 +62,7 @@ def originals_finder(places: Places) -> FindOriginals:
 
 
 def after_upgrade(skill: InstalledSkill, places: Places) -> Mapping[str, bytes] | None:
-    """Return the skill's files as an upgrade just wrote them, if one was changed since.
+    """Return the files that the last upgrade wrote, or `None` if none was changed since.
 
     A plugin's originals lie in its marketplace's clone. Those of `npx skills` may have to be
     fetched, so we look for them only if a file is newer than that installer's lock.
@@ -89,21 +89,22 @@ class _Finder:
         self.places, self.repositories = places, Repositories()
         self.plugins = cache(lambda: list(loaded_plugins(places.home, places.workspaces)))
         self.npx_lock = cache(partial(locked_skills, places.home))
-        self.skills_in_folder = cache(_skills_in_folder)
-        self.list_tree, self.read_object = cache(_list_tree), cache(_read_object)
+        self.skills_in_folder = cache(_read_all_skills_below)
+        self.list_tree, self.read_object = cache(_list_tree), cache(_read_git_blob)
 
     def find_originals(self, skill: InstalledSkill, has_layers: bool = True) -> _Files | None:
+        """Return a changed skill's files as they were installed, or else `None`."""
         if skill.checkout or not skill.mark:
             return None
         with suppress(SkillOverlayError, OSError, ValueError):
             present = _read_skill_files(skill, _names_below(skill.folder))
             upstream = _without_layers(skill, present) if has_layers else present
             if skill.origin is Origin.PLUGIN:
-                version = self._from_marketplace(skill, upstream)
+                version = self._originals_from_marketplace(skill, upstream)
             elif skill.has_receipt:
-                version = self._from_our_lock(skill, upstream)
+                version = self._originals_from_our_lock(skill, upstream)
             else:
-                version = self._from_npx_lock(skill, upstream)
+                version = self._originals_from_npx_lock(skill, upstream)
             files = _as_copied(skill, version, present)
             if SKILL_FILE in files and files != present:
                 # No record speaks of installed packages, so they must not pass for added files.
@@ -112,7 +113,7 @@ class _Finder:
                 return _read_skill_files(skill, packages) | files
         return None
 
-    def _from_marketplace(self, skill: InstalledSkill, upstream: _Files) -> _Version:
+    def _originals_from_marketplace(self, skill: InstalledSkill, upstream: _Files) -> _Version:
         plugin = next((p for p in self.plugins() if skill.folder.is_relative_to(p.folder)), None)
         if not (plugin and plugin.clone and re.fullmatch(r"[0-9a-f]{40,64}", plugin.commit)):
             return {}
@@ -132,7 +133,7 @@ class _Finder:
                     return self._read_tree(clone, commit, path.relative_to(clone), upstream)
         return {}
 
-    def _from_our_lock(self, skill: InstalledSkill, upstream: _Files) -> _Version:
+    def _originals_from_our_lock(self, skill: InstalledSkill, upstream: _Files) -> _Version:
         receipt = read_receipt(skill.folder) or Receipt("", "")
         if _matches_receipt(upstream, receipt):
             return {name: upstream[name] for name in receipt.files}
@@ -148,7 +149,7 @@ class _Finder:
                     return files
         return {}
 
-    def _from_npx_lock(self, skill: InstalledSkill, upstream: _Files) -> _Version:
+    def _originals_from_npx_lock(self, skill: InstalledSkill, upstream: _Files) -> _Version:
         record = self.npx_lock(skill.workspace).get(skill.folder.name)
         if not (record and re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", record.digest)):
             return {}
@@ -211,7 +212,7 @@ def _read_skill_files(skill: InstalledSkill, names: list[str]) -> _Files:
 
 
 def _without_layers(skill: InstalledSkill, present: _Files) -> _Files:
-    """Return the files with a snapshot for each that we wrote, and without those that we added."""
+    """Return the skill's files as upstream wrote them, without the user's edits and additions."""
     record = open_record(skill)
     added = set(names_ever_added(record))
     files = {name: data for name, data in present.items() if name not in added}
@@ -220,7 +221,7 @@ def _without_layers(skill: InstalledSkill, present: _Files) -> _Files:
 
 
 def _as_copied(skill: InstalledSkill, version: _Version, present: _Files) -> _Files:
-    """Return the version's files. No record proves what lay behind a link, so that is unchanged."""
+    """Return the version's files as installed, taking those behind a link from `present`."""
     links = tuple(f"{name}/" for name, data in version.items() if data is None)
     files = {SKILL_FILE if n == skill.file.name else n: data for n, data in version.items()}
     behind = {name: data for name, data in present.items() if f"{name}/".startswith(links)}
@@ -230,10 +231,11 @@ def _as_copied(skill: InstalledSkill, version: _Version, present: _Files) -> _Fi
 
 
 def _matches_receipt(files: _Files, receipt: Receipt) -> bool:
+    """Return whether each file in the receipt is there, with the recorded content."""
     return all(name in files and receipt.covers(name, files[name]) for name in receipt.files)
 
 
-def _read_object(clone: Path, name: str) -> bytes | None:
+def _read_git_blob(clone: Path, name: str) -> bytes | None:
     return ask_git(clone, "cat-file", "blob", name)
 
 
@@ -254,12 +256,12 @@ def _names_below(folder: Path, skipped: tuple[str, ...] = (".git", "node_modules
     return names
 
 
-def _skills_in_folder(root: Path) -> list[_Version]:
+def _read_all_skills_below(root: Path) -> list[_Version]:
     paths = (root / name for name in _names_below(root))
-    return [_read_folder(path.parent) for path in paths if path.name == SKILL_FILE]
+    return [_read_files_below(path.parent) for path in paths if path.name == SKILL_FILE]
 
 
-def _read_folder(folder: Path) -> _Version:
+def _read_files_below(folder: Path) -> _Version:
     paths = {name: folder / name for name in _names_below(folder)}
     return {n: None if reader.is_link(p) else reader.bytes_or_none(p) for n, p in paths.items()}
 

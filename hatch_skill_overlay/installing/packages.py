@@ -54,6 +54,8 @@ class Package(NamedTuple):
 
 
 class Outdated(NamedTuple):
+    """A warning that a skill's Python package has another version than its lock says."""
+
     name: str
     """The skill's name; empty for a lock that cannot be read."""
     diagnostic: Diagnostic
@@ -83,13 +85,13 @@ def outdated_packages(places: Places) -> Iterator[Outdated]:
         data = reader.bytes_or_empty(lock_file(places.home, workspace)).replace(b"\0", b"")
         if PACKAGE_PREFIX.encode() in data:
             try:
-                found = list(_outdated_in(open_lock(places.home, workspace), places))
+                found = list(_outdated_skills_in_lock(open_lock(places.home, workspace), places))
             except SkillOverlayError as problem:
                 found = [Outdated("", replace(d, severity="warning")) for d in problem.diagnostics]
             yield from (each for each in found if places.without_ignored([each.diagnostic]))
 
 
-def _outdated_in(lock: Lock, places: Places) -> Iterator[Outdated]:
+def _outdated_skills_in_lock(lock: Lock, places: Places) -> Iterator[Outdated]:
     for entry in (each for each in lock.entries if each.source.startswith(PACKAGE_PREFIX)):
         address = lock.address_of(entry)
         # An environment that is not set up yet says nothing about the skill.

@@ -106,13 +106,13 @@ class LocalReader:
         """Return the source's skills, or raise if it has none."""
         path = source.dist_info if isinstance(source, Package) else absolute_path(source)
         if isinstance(source, Package):
-            offer = self._in_package(source).offer(self.names)
+            offer = self._skills_in_package(source).offer(self.names)
         elif not reader.exists(path):
             raise bad_source("there is no such path", _WHAT_TO_NAME, path)
         elif reader.is_dir(path) or is_skill_file(path.name):
             offer = self._read_folder(path if reader.is_dir(path) else path.parent)
         else:
-            offer = _in_archive(Archive(path)).offer(self.names)
+            offer = _skills_in_archive(Archive(path)).offer(self.names)
         if not offer.releases:
             message = f"this source has no {SKILL_FILE} for {self.host}"
             empty = error("source.empty", message, path, hint=_WHAT_TO_NAME)
@@ -121,7 +121,7 @@ class LocalReader:
         releases = [replace(e, diagnostics=_for_installers(e.diagnostics)) for e in releases]
         return Offer(releases, _for_installers(offer.remarks))
 
-    def _in_package(self, package: Package) -> _FinishedSkills:
+    def _skills_in_package(self, package: Package) -> _FinishedSkills:
         root, names = package.list_files()
         read = partial(read_file, bounds=Bounds(root, self.lookup.home, is_foreign=True))
         selection = FileSelection(root, copy=EVERY_TEMPLATE, files=ListedFiles(root, names))
@@ -167,6 +167,7 @@ class LocalReader:
         return project
 
     def _render(self, project: Project, sources: Sequence[SkillSource]) -> Offer:
+        """Render the project's templates for the host, without the user's own overlays."""
         layers = choose_layers(project, Audience.PUBLIC)
         unknown = set(self.names) - {
             name for s in sources for name in s.accepted_names(s.folder.name)
@@ -185,13 +186,18 @@ class LocalReader:
         # The user's own overlay comes in as a layer. Built in, it would reach every workspace.
         own = [skill.source for skill in rendering.skills if self._has_users_overlay(skill)]
         plain = {skill.source: skill for skill in render(layers=frozenset(), sources=own).skills}
-        releases = [_as_release(plain.get(each.source, each), project) for each in rendering.skills]
+        releases = [
+            _release_from_built_skill(plain.get(each.source, each), project)
+            for each in rendering.skills
+        ]
         return Offer(releases, rendering.remarks)
 
     def _find_overlays(self, names: Sequence[str], called: Collection[str]) -> Sequence[Overlay]:
+        """Return the installing user's overlays for a skill with these names."""
         return self.lookup.find(self.scopes, names, None, called, scopes=self.scopes)[0]
 
     def _has_users_overlay(self, skill: BuiltSkill) -> bool:
+        """Return whether the skill was built with the installing user's workspace overlay."""
         names = [*skill.overlay_names, FOR_ALL]
         users = set(map(real_path, self.lookup.candidates(Layer.WORKSPACE, names, None)))
         return any(real_path(overlay.path) in users for overlay in skill.overlays)
@@ -245,7 +251,7 @@ class _FinishedSkills:
         return found, [source for source in others if source not in taken]
 
     def _name_of(self, source: SkillSource) -> str:
-        """Return the folder's name; or the frontmatter's, where the folder's says nothing."""
+        """Return a skill's folder name, or its frontmatter's name in the root or `skills/`."""
         if source.folder == self.selection.root:
             return own_name(self.selection.files.read(source.file), self.root_name)
         if source.folder.name == "skills":
@@ -287,7 +293,7 @@ def read_file(path: Path, bounds: Bounds) -> File:
     return File(read_bytes(path), mode & 0o777)
 
 
-def _in_archive(archive: Archive) -> _FinishedSkills:
+def _skills_in_archive(archive: Archive) -> _FinishedSkills:
     root = archive.path
     top = {name: entry for name, entry in archive.entries(root).items() if not is_litter(name)}
     # One folder around everything is a repository's root, unless it is named for its skill.
@@ -308,7 +314,7 @@ def _in_archive(archive: Archive) -> _FinishedSkills:
     )
 
 
-def _as_release(skill: BuiltSkill, project: Project) -> Release:
+def _release_from_built_skill(skill: BuiltSkill, project: Project) -> Release:
     files, found = {}, list(skill.diagnostics)
     for file in skill.files:
         try:
@@ -325,7 +331,7 @@ def _as_release(skill: BuiltSkill, project: Project) -> Release:
 def _check_file(
     name: str, file: File, folder: Path, works: Callable[[str], bool]
 ) -> list[Diagnostic]:
-    """Return the faults of a finished file, and its links for which `works` is false."""
+    """Check a skill's file, and warn of each relative link for which `works` is false."""
     text = text_or_none(file.data) or ""
     found = [] if name == SKILL_FILE else list(check_side_file(name, text))
     for link in relative_links(text, name) if is_markdown(name) else ():

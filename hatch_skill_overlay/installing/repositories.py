@@ -64,6 +64,8 @@ _UNREACHABLE = re.compile(
 
 
 class _GitOutput(NamedTuple):
+    """The result of one git command."""
+
     has_failed: bool
     stdout: str
     stderr: str
@@ -111,7 +113,7 @@ class Repositories:
 
         def fetch() -> Path:
             clone = _new_clone(address, Path(cache_folder(), "git", "history"))
-            done = self._fetch(address, clone, [address.ref or "HEAD"], _HISTORY_DEPTH)
+            done = self._run_git_fetch(address, clone, [address.ref or "HEAD"], _HISTORY_DEPTH)
             _require_success(done, address)
             return clone
 
@@ -134,10 +136,12 @@ class Repositories:
         if self._progress:
             self._progress(f"Fetching {address.location}\n")
         clone = _new_clone(address, commits)
-        done = self._fetch(address, clone, [commit], depth=1)
+        done = self._run_git_fetch(address, clone, [commit], depth=1)
         # Some servers, and an abbreviated commit, need all of history.
         if done.has_failed and _NEEDS_HISTORY.search(done.stderr):
-            done = self._fetch(address, clone, ["+refs/heads/*:refs/h/*", "+refs/tags/*:refs/t/*"])
+            done = self._run_git_fetch(
+                address, clone, ["+refs/heads/*:refs/h/*", "+refs/tags/*:refs/t/*"]
+            )
         _require_success(done, address)
         found = _run_git(address, clone, "--git-dir=.git", "rev-parse", f"{commit}^{{commit}}")
         if found.has_failed:
@@ -152,7 +156,9 @@ class Repositories:
         _prune(commits.parent)
         return full
 
-    def _fetch(self, address: Address, clone: Path, refs: list[str], depth: int = 0) -> _GitOutput:
+    def _run_git_fetch(
+        self, address: Address, clone: Path, refs: list[str], depth: int = 0
+    ) -> _GitOutput:
         command = ["--git-dir=.git", "fetch", "--no-tags"]
         command.append("--progress" if self._progress else "--quiet")
         if depth:
@@ -182,6 +188,7 @@ def _new_clone(address: Address, parent: Path) -> Path:
 
 
 def _write_files(address: Address, commit: str, git_folder: Path, folder: Path) -> None:
+    """Check the commit's files out into the folder, with no filter or line-end conversion."""
     folder.mkdir(parents=True)
     (git_folder / "info").mkdir(exist_ok=True)
     (git_folder / "info" / "attributes").write_bytes(_AS_COMMITTED)
@@ -215,7 +222,7 @@ def _run_git(
     # A credential helper would store the password that the URL brings.
     settings = [*_SETTINGS, *(["credential.helper="] if ":" in address.login else [])]
     command = ["git", *(word for each in settings for word in ("-c", each)), *arguments]
-    limit = _time_limit()
+    limit = _git_timeout_seconds()
     # Files, since a pipe stays open for as long as any of git's own children lives.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile("a+b") as stderr:
         try:
@@ -246,7 +253,7 @@ def _run_git(
                 if progress:
                     progress(said[shown:])
         finally:
-            _stop(process, has_own_group=not is_attended)
+            _kill_if_running(process, has_own_group=not is_attended)
         stdout.seek(0)
         return _GitOutput(bool(process.returncode), stdout.read().decode(errors="replace"), said)
 
@@ -269,7 +276,7 @@ def _require_success(done: _GitOutput, address: Address) -> None:
     raise SkillOverlayError(error("git.failed", f"cannot fetch {url}: {reason}", hint=hint))
 
 
-def _time_limit() -> float:
+def _git_timeout_seconds() -> float:
     try:
         return float(os.environ.get(_TIME_LIMIT_VARIABLE) or _USUAL_TIME_LIMIT)
     except ValueError:
@@ -277,7 +284,7 @@ def _time_limit() -> float:
         raise SkillOverlayError(error("settings.invalid", message, hint=hint)) from None
 
 
-def _stop(process: subprocess.Popen[bytes], has_own_group: bool) -> None:
+def _kill_if_running(process: subprocess.Popen[bytes], has_own_group: bool) -> None:
     if process.poll() is None:
         if has_own_group and sys.platform != "win32":
             os.killpg(process.pid, signal.SIGKILL)

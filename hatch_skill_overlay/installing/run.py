@@ -58,7 +58,7 @@ _REASONS_TO_HOLD = {
 
 @dataclass(frozen=True)
 class HoldRule:
-    """The one rule that holds an upgrade back, for `update` and for a second `install`."""
+    """Decides whether to hold an upgrade back, for `update` and for a second `install`."""
 
     accepts: bool = False
     """Whether `--accept` has answered every proposal."""
@@ -77,6 +77,7 @@ class HoldRule:
         return replace(install.with_remarks(*reasons), action=Action.HELD) if reasons else install
 
     def _pin_errors(self, install: Install) -> Iterator[Diagnostic]:
+        """Yield an error for each `X.yaml` that pins the skill that would be upgraded."""
         message = f"'{install.release.name}' was not updated, because this file pins its version"
         for pin in self.pins:
             if pin.borrowed and pin.borrowed.file == install.skill.file:
@@ -85,6 +86,7 @@ class HoldRule:
                 yield error("update.held", message, pin.wrapper.path, pin.wrapper.line, hint)
 
     def _decision_errors(self, install: Install) -> Iterator[Diagnostic]:
+        """Yield an error if the upgrade breaks an edit or adds tools, unless the user agrees."""
         decisions, tools = install.forecast.decisions, install.forecast.new_tools
         waiting = [each for each in decisions if not (self.accepts and each.kind == "proposal")]
         reasons = [_REASONS_TO_HOLD[each.kind].format(each.id) for each in waiting]
@@ -127,12 +129,15 @@ class PreviousVersions:
         self._folder = places.home.store / ".previous" / (key if workspace else "personal")
 
     def before_last_change(self) -> Lock:
+        """Return each skill's lock entry as it was before the skill's files last changed."""
         return read_lock(self._folder / "before.lock", self._workspace)
 
     def before_last_run(self) -> Lock:
+        """Return the lock entries that the latest run replaced."""
         return read_lock(self._folder / "last.lock", self._workspace)
 
     def save_files(self, entry: LockEntry, release: Release) -> Change:
+        """Return the change that stores the release as a zip, for a later rollback."""
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
             about = [release.version, release.source, release.variables]
@@ -141,11 +146,11 @@ class PreviousVersions:
                 member = zipfile.ZipInfo(name)
                 member.external_attr = file.mode << 16
                 archive.writestr(member, file.data, zipfile.ZIP_DEFLATED)
-        return Change.to(self._zip_of(entry), buffer.getvalue())
+        return Change.to(self._saved_zip_path(entry), buffer.getvalue())
 
     def load_files(self, entry: LockEntry) -> Release | None:
         """Return the release that was saved for this entry, unless it is gone or damaged."""
-        path = self._zip_of(entry)
+        path = self._saved_zip_path(entry)
         with suppress(OSError, zipfile.BadZipFile, zlib.error), zipfile.ZipFile(path) as archive:
             if about := parse_stored(archive.comment, path, _ZIP_FORMAT, lambda d: d["release"]):
                 members = archive.infolist()
@@ -171,11 +176,11 @@ class PreviousVersions:
         # A new commit that changes some skills does not count as a move of the others.
         if moved := changed or at_new_revision:
             last = replace(last, entries=()).with_entries(moved)
-        needed = set(map(self._zip_of, versions.entries))
+        needed = set(map(self._saved_zip_path, versions.entries))
         unused = [path for path in reader.glob(self._folder, "*.zip") if path not in needed]
         return [versions.as_change(), last.as_change()], [Change.to(path, None) for path in unused]
 
-    def _zip_of(self, entry: LockEntry) -> Path:
+    def _saved_zip_path(self, entry: LockEntry) -> Path:
         return self._folder / f"{entry.digest.removeprefix('sha256:')[:24]}.zip"
 
 
@@ -196,7 +201,7 @@ def install_wanted(
     """
     if any(_workspaces_to_trust(wanted, places)):
         index = InstalledIndex(replace(places, assumes_trust=True))
-    installs = _plan_all(wanted, index or InstalledIndex(places), force, is_rollback)
+    installs = _plan_wanted_installs(wanted, index or InstalledIndex(places), force, is_rollback)
     if hold:
         installs = list(map(hold.apply, installs))
     going = _not_stopped(wanted, installs)
@@ -266,7 +271,7 @@ def installed_release(
     return Release(folder.name, files, receipt.version, receipt.source, variables=receipt.variables)
 
 
-def _plan_all(
+def _plan_wanted_installs(
     wanted: Sequence[Wanted], index: InstalledIndex, force: bool, is_rollback: bool
 ) -> list[Install]:
     planned = {}
@@ -291,6 +296,7 @@ def _workspaces_to_trust(wanted: Sequence[Wanted], places: Places) -> Iterator[P
 
 
 def _save_installed_version(wanted: Wanted, places: Places, install: Install) -> Iterator[Change]:
+    """Yield the change that saves the version about to be replaced, for a later rollback."""
     old, receipt = wanted.old_entry, install.receipt
     if install.is_rollback or not (old and receipt) or old.digest == wanted.entry.digest:
         return
@@ -352,6 +358,7 @@ def _destinations_with(
 def _plan_uninstall(
     name: str, destination: Destination, hosts: Sequence[str], index: InstalledIndex, force: bool
 ) -> tuple[Uninstalled, Plan]:
+    """Return the result to report, and the plan that removes the skill and its lock entry."""
     places, folder = index.places, destination.path / name
     lock = open_lock(places.home, destination.workspace)
     entry = lock.find(name, destination.host)

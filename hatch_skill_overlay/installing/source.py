@@ -53,6 +53,7 @@ class Wanted:
 
     @property
     def old_entry(self) -> LockEntry | None:
+        """The entry that the lock had for this skill when the command began, if any."""
         return self.lock.find(self.entry.name, self.destination.host)
 
     @property
@@ -61,6 +62,7 @@ class Wanted:
 
     @property
     def is_lockable(self) -> bool:
+        """Whether the skill's source and name can be written into a lock."""
         entry = self.entry
         return bool(entry.source) and f"{entry.source}{entry.path}{entry.name}".isprintable()
 
@@ -86,6 +88,7 @@ class OpenSource:
 
     @classmethod
     def at(cls, path: Path) -> OpenSource:
+        """Return the source for a local path."""
         return cls(Address(SourceKind.PATH, str(path)), path)
 
     @property
@@ -165,15 +168,17 @@ class SourceForDestination:
     places: Places
 
     def wanted(self, releases: Sequence[Release], names: Collection[str] = ()) -> list[Wanted]:
-        """Want these releases under their own names. The user's `names` may name a plugin too."""
+        """Prepare each release for the destination, and pair it with its lock entry."""
         typed = {name.rpartition(":")[2]: name for name in names}
         prepared = distinct(map(self.destination.prepare, releases))
-        return [self._with_entry(each, typed.get(each.name, each.name)) for each in prepared]
+        return [
+            self._pair_with_lock_entry(each, typed.get(each.name, each.name)) for each in prepared
+        ]
 
     def wanted_as(self, releases: Sequence[Release], skill: str, name: str) -> Wanted:
-        """Want the skill that the source calls `skill`, to be installed as `name`."""
+        """Prepare the source's `skill` to be installed as `name`, with its lock entry."""
         prepared = distinct(self.destination.prepare(_renamed(each, name)) for each in releases)
-        return self._with_entry(next(prepared), skill)
+        return self._pair_with_lock_entry(next(prepared), skill)
 
     def find(self, skills: Collection[str]) -> dict[str, list[Release]]:
         """Return the releases of each of these skills that the source still has."""
@@ -189,7 +194,7 @@ class SourceForDestination:
                 found.setdefault(name, []).append(release)
         return found
 
-    def _with_entry(self, release: Release, skill: str) -> Wanted:
+    def _pair_with_lock_entry(self, release: Release, skill: str) -> Wanted:
         address, package = self.source.address, self.source.package
         path = address.path
         if package and not self.lock.workspace:
@@ -289,6 +294,7 @@ def _with_personal_text_errors(releases: Sequence[Release], places: Places) -> l
 
 
 def _with_lfs_warning(release: Release) -> Release:
+    """Return the release, with a warning if any of its files is only a Git LFS pointer."""
     pointers = [name for name, file in release.files.items() if file.data.startswith(_LFS_POINTER)]
     if not pointers:
         return release

@@ -247,6 +247,7 @@ def _read_sources(
 def _read_one_source(
     skills: Sequence[Wanted], places: Places, repositories: Repositories
 ) -> Iterator[Wanted]:
+    """Read the source that these locked skills share, and yield each as that source has it."""
     first = skills[0]
     address = allowed_address(first.entry, first.lock, places)
     source = open_source(address, places, repositories, first.entry.commit)
@@ -265,6 +266,7 @@ def _read_one_source(
 def _at_newest_commit(
     skill: Wanted, places: Places, repositories: Repositories, to: str | None
 ) -> LockEntry:
+    """Return the skill's lock entry, moved to the newest commit of its ref or of `to`."""
     entry = skill.entry
     if not entry.commit:
         return entry
@@ -275,7 +277,7 @@ def _at_newest_commit(
 
 
 def _read_installed(wanted: Wanted, index: InstalledIndex) -> Release | None:
-    """Return the installed files, for an entry of which only the commit or version goes back."""
+    """Return the installed skill as a release, for a rollback that changes none of its files."""
     skill = index.as_found(wanted.destination.skill_called(wanted.entry.name, index))
     if (receipt := read_receipt(skill.folder)) is None:
         return None
@@ -287,6 +289,7 @@ def _read_installed(wanted: Wanted, index: InstalledIndex) -> Release | None:
 
 
 def _require_one_skill(releases: Sequence[Release], new_name: str) -> None:
+    """Raise unless the name given with `--as` is valid, and just one skill would get it."""
     require_valid_name(new_name)
     if len(names := {release.name for release in releases}) > 1:
         message = f"--as names one skill, and this would install {some_of(names)}"
@@ -399,7 +402,7 @@ def _is_same_source(old: LockEntry, wanted: Wanted) -> bool:
 
 
 def _may_be_same_source(label: str, release: Release) -> bool:
-    """Judge a skill that is in no lock, whose receipt has only the name of a folder or a file."""
+    """Guess from names alone whether a skill that is in no lock came from the release's source."""
     folders = release.path.parts if release.path else ()
     names = {release.name, release.project, release.source, *folders} - {""}
     is_just_the_skill = _without_version(release.source) == normalize_package_name(release.name)

@@ -89,6 +89,7 @@ class BorrowedSkill:
 
     @cached_property
     def _files_and_notes(self) -> tuple[dict[str, bytes], tuple[Diagnostic, ...]]:
+        """The skill's files without personal layers, and a note if any were left out."""
         names = [SKILL_FILE, *_bundled_names(self.file)]
         files = {name: reader.read_bytes(self.path_of(name)) for name in names}
         return without_personal_layers(self.file, files, self.places)
@@ -103,6 +104,7 @@ class BorrowedSkill:
 
     @property
     def pin(self) -> Pin:
+        """The digests of the skill's files as they are now."""
         live = self.plan.files[0].live if self.plan and self.plan.files else None
         files = {name: pin_digest(data) for name, data in self.bundled.items()}
         upstream = pin_digest(live.made_from) if live and live.made_from is not None else None
@@ -121,23 +123,26 @@ def parse_ref(text: str) -> Ref | None:
 def no_such_skill(
     what: str, hint: str, path: Path | None = None, line: int | None = None
 ) -> Diagnostic:
+    """Return the error for a path or ref that leads to no skill."""
     message = f"{redact_logins(redact(what))} resolves to no skill"
     return error("runx.overlay.skill.missing", message, path, line, hint)
 
 
 def find_skill_file(path: Path) -> Path | None:
+    """Return the Markdown file that the path names, or the `SKILL.md` in that folder."""
     files = (path, path / SKILL_FILE, path / SKILL_FILE.lower())
     return next((f for f in files if f.suffix.lower() == ".md" and reader.is_file(f)), None)
 
 
 def find_by_path(path: Path, places: Places, registry: Path | None = None) -> BorrowedSkill | None:
+    """Return the skill at this file or folder, or `None` if there is none."""
     if (file := find_skill_file(path)) is None:
         return None
     # A checkout's file is not the installed link to that file, so only folders are resolved.
     folders = (real_path(file.parent), real_path(file.parent.parent) / file.parent.name)
     for skill in find_installed(places):
         if skill.file.name == file.name and skill.file.parent in folders:
-            return _from_installed(skill, places, file)
+            return _borrow_installed_skill(skill, places, file)
     is_listed = registry and file.is_relative_to(registry)
     parts = file.parent.relative_to(registry).parts if registry and is_listed else ()
     if len(parts) in (2, 3):
@@ -161,7 +166,7 @@ def find_by_ref(ref: Ref, registry: Path | None, places: Places) -> BorrowedSkil
     possible = [skill for skill in named if is_any_vendor or not any(_known_vendors(skill, places))]
     matches = []
     for skill in exact or possible:
-        found = _from_installed(skill, places, skill.file)
+        found = _borrow_installed_skill(skill, places, skill.file)
         if ref.version in (None, skill.version, version_in(searchable(found.data))):
             matches.append(found)
     if len({each.data for each in matches}) > 1:
@@ -203,7 +208,7 @@ def _bundled_names(file: Path) -> list[str]:
     return sorted(name for name in names if not name.startswith(f"{WRAPPERS_FOLDER}/"))
 
 
-def _from_installed(skill: InstalledSkill, places: Places, file: Path) -> BorrowedSkill:
+def _borrow_installed_skill(skill: InstalledSkill, places: Places, file: Path) -> BorrowedSkill:
     vendor = next(_known_vendors(skill, places), _UNKNOWN_VENDOR)
     ref = Ref(vendor, valid_name_from(skill.bare_name))
     if (plan := plan_skill(skill, places)).record is None:
@@ -225,6 +230,7 @@ def _text_without_grant(skill: InstalledSkill, places: Places) -> bytes | None:
 
 
 def _known_vendors(skill: InstalledSkill, places: Places) -> Iterator[str]:
+    """Yield the vendor names that the skill's plugin and its install record give."""
     if ":" in skill.name:
         yield valid_name_from(skill.name.partition(":")[0])
         yield valid_name_from(skill.qualified_name.split("/")[1])
@@ -235,6 +241,7 @@ def _known_vendors(skill: InstalledSkill, places: Places) -> Iterator[str]:
 
 
 def _find_in_registry(ref: Ref, folder: Path, places: Places) -> BorrowedSkill | None:
+    """Return the ref's version from the skill's registry folder, by default the newest."""
     if ref.version and reader.is_file(folder / ref.version / SKILL_FILE):
         return BorrowedSkill(ref, folder / ref.version / SKILL_FILE, places)
     if reader.is_file(folder / SKILL_FILE):
@@ -244,10 +251,10 @@ def _find_in_registry(ref: Ref, folder: Path, places: Places) -> BorrowedSkill |
     versions = [file.parent.name for file in reader.glob(folder, f"*/{SKILL_FILE}")]
     if ref.version or not versions:
         return None
-    newest = max(versions, key=_version_order)
+    newest = max(versions, key=_version_sort_key)
     return BorrowedSkill(Ref(ref.vendor, ref.name, newest), folder / newest / SKILL_FILE, places)
 
 
-def _version_order(version: str) -> tuple[list[int], bool, str]:
+def _version_sort_key(version: str) -> tuple[list[int], bool, str]:
     release, _, preview = version.partition("-")
     return [int(number) for number in re.findall(r"[0-9]+", release)], not preview, preview

@@ -141,9 +141,10 @@ class Denials:
 
 
 def read_intent(text: str) -> Intent:
+    """Parse the text of `--intent` into what it asks for and what it forbids."""
     typed = " ".join(text.replace("\u2019", "'").split())
     asking, forbidding, unclear = _sort_phrases(typed.lower())
-    asked = frozenset(scope for phrase in asking for scope in _scopes_named(phrase))
+    asked = frozenset(scope for phrase in asking for scope in _scopes_mentioned_in(phrase))
     bans = [_read_ban(item, typed, asked) for each in forbidding for item in _list_items(each)]
     for phrase in asking:
         if ruled_out := _scopes_ruled_out(phrase) - asked:
@@ -169,7 +170,9 @@ def find_denials(texts: Iterable[str], found: NeedsFound) -> Denials:
             result.scopes |= ban.scopes
             effects.append((intent, ban, commands))
     for intent, ban, commands in effects:
-        named = {s for c in ban.commands if " -" not in c for s in _scopes_of(c) & WRITE_SCOPES}
+        named = {
+            s for c in ban.commands if " -" not in c for s in _scopes_of_command(c) & WRITE_SCOPES
+        }
         # A scope is withheld once its last use is forbidden.
         unused = (ban.action_scopes | named) & needed - intent.asked_scopes
         unused -= {n.scope for n in found.needs if not _forbids(ban, n, commands, result.commands)}
@@ -183,6 +186,7 @@ def find_denials(texts: Iterable[str], found: NeedsFound) -> Denials:
 
 
 def is_denied(command: str, denied: Iterable[str]) -> bool:
+    """Return whether the command starts with the words of any denied command."""
     return any(f"{command} ".startswith(f"{each} ") for each in denied)
 
 
@@ -242,24 +246,26 @@ def _sort_phrases(text: str) -> tuple[list[str], list[str], list[tuple[str, str]
 
 
 def _split_at_subject(text: str) -> tuple[str, str]:
-    """Split the text before "is forbidden" where the subject, which may be a list, starts."""
+    """Split the text before "is forbidden" into the earlier words and the forbidden things."""
     parts = _split(",", text)
     start = len(parts) - 1
     while start and _JOINT.search(parts[-1]):
-        if len(parts[start - 1].split()) != 1 and not any(_commands_named(parts[start - 1])):
+        if len(parts[start - 1].split()) != 1 and not any(_commands_mentioned_in(parts[start - 1])):
             break
         start -= 1
     return ",".join(parts[:start]), ",".join(parts[start:])
 
 
 def _split_after_objects(text: str) -> tuple[str, str]:
-    """Split the text after "never" where its list ends: a comma alone may start an order."""
+    """Split the text after "never" into the list of forbidden things and the rest."""
     parts = _split(",", text.rstrip(" ,"))
     end = 1
     for index, part in enumerate(parts):
         if re.search(r"\bn?or\b", part) or (index > 1 and part.startswith(" and ")):
             end = index + 1
-    while end < len(parts) and all(any(_commands_named(p)) for p in parts[end - 1 : end + 1]):
+    while end < len(parts) and all(
+        any(_commands_mentioned_in(p)) for p in parts[end - 1 : end + 1]
+    ):
         end += 1
     return ",".join(parts[:end]), ",".join(parts[end:])
 
@@ -269,16 +275,18 @@ def _list_items(phrase: str) -> Iterator[str]:
     items = [item.strip(" :") for item in _split(_JOINT, phrase) if _key_words(item)]
     for item in items:
         with_object = " ".join([item, *items[-1].split()[1:]])
-        is_verb = len(item.split()) == 1 and not (_scopes_named(item) or any(_commands_named(item)))
-        yield with_object if is_verb and _scopes_named(with_object) else item
+        is_verb = len(item.split()) == 1 and not (
+            _scopes_mentioned_in(item) or any(_commands_mentioned_in(item))
+        )
+        yield with_object if is_verb and _scopes_mentioned_in(with_object) else item
 
 
 def _read_ban(phrase: str, typed: str, asked: frozenset[str]) -> Ban:
     """Return what a lower-case phrase forbids. `typed` is the whole text in its own case."""
-    words, named = _key_words(phrase), _scopes_named(phrase)
+    words, named = _key_words(phrase), _scopes_mentioned_in(phrase)
     if words[0] == "force" and stem("".join(words[1:2])) == "push":
         return Ban(phrase, commands=("git push --force", "git push -f"))
-    commands = tuple(_in_typed_case(each, typed) for each in _commands_named(phrase))
+    commands = tuple(_in_typed_case(each, typed) for each in _commands_mentioned_in(phrase))
     literal = frozenset(SCOPES).intersection(words)
     ruled_out = _scopes_ruled_out(f"no {phrase}") | _scopes_ruled_out(f"never {phrase}")
     if literal or ruled_out:
@@ -311,7 +319,7 @@ def _in_typed_case(command: str, typed: str) -> str:
     return f"{command.partition(' ')[0]} {match[0].partition(' ')[2]}" if match else command
 
 
-def _scopes_named(phrase: str) -> frozenset[str]:
+def _scopes_mentioned_in(phrase: str) -> frozenset[str]:
     return frozenset(
         scope
         for scope, words in _WORDS_FOR_SCOPE.items()
@@ -325,7 +333,7 @@ def _scopes_ruled_out(phrase: str) -> frozenset[str]:
     return frozenset().union(*found)
 
 
-def _commands_named(phrase: str) -> Iterator[str]:
+def _commands_mentioned_in(phrase: str) -> Iterator[str]:
     for quoted in re.findall("`([^`]+)`", phrase):
         # `.env` and `docs/` are files.
         if DENIABLE_COMMAND.fullmatch(quoted) and re.fullmatch(r"[\w-]+", quoted.split()[0]):
@@ -376,7 +384,8 @@ def _is_also_asked_for(ban: Ban, intent: Intent) -> bool:
 
 
 def _commands_to_deny(ban: Ban, skill_commands: Sequence[str]) -> set[str]:
-    by_scope = {command for command in skill_commands if ban.scopes & _scopes_of(command)}
+    """Return the commands that the ban forbids, among the skill's own and well-known ones."""
+    by_scope = {command for command in skill_commands if ban.scopes & _scopes_of_command(command)}
     by_scope |= {command for scope, command in _USUAL_BY_SCOPE.items() if scope in ban.scopes}
     by_action = set()
     if ban.action:
@@ -399,25 +408,25 @@ def _does_action(command: str, ban: Ban, programs: Collection[str]) -> bool:
         not verbs.isdisjoint(stems)
         and (not programs or words[0] in programs)
         and _TICKET_STEMS.intersection(action) <= stems
-        and bool(_scopes_of(command) & scopes)
+        and bool(_scopes_of_command(command) & scopes)
         # "Never create a release" is not about `gh pr create`.
         and (bool(ban.action_scopes or programs) or stems.issuperset(action))
     )
 
 
 def _forbids(ban: Ban, need: Need, ban_commands: Collection[str], denied: Collection[str]) -> bool:
-    """Return whether the need is no more than what is forbidden."""
+    """Return whether the ban or a denied command rules out this need of the skill."""
     if need.command and is_denied(need.command, denied):
         return True
     if not ban_commands:
         # For "never post" there is only the scope, unless a command plainly has another use of it.
-        return need.scope != FS_WRITE and need.scope not in _scopes_of(need.command)
+        return need.scope != FS_WRITE and need.scope not in _scopes_of_command(need.command)
     if need.command or not (ban.action or ban.commands):
         return False
     verb = stem(ban.action[0] if ban.action else ban.commands[0].split()[-1])
     return verb in map(stem, re.findall("[a-z]+", need.evidence.excerpt.lower()))
 
 
-def _scopes_of(command: str) -> set[str]:
+def _scopes_of_command(command: str) -> set[str]:
     call = shell.parse_call(command.split())
     return shell.scopes_of_call(call) if call else set()

@@ -98,7 +98,7 @@ def without_scopes(runner: Runner, withheld: set[str], needs: Sequence[Need]) ->
 
 
 def with_needs_met(runner: Runner, needs: Sequence[Need]) -> Runner:
-    """Return the grant widened to the needs. Scopes that had no list of tools still have none."""
+    """Return the grant with the needed scopes added, and the needed tools if it lists tools."""
     scopes = (*runner.scopes, *(n.scope for n in needs if not meets(runner.scopes, n.scope)))
     missing = {n.tool for n in needs if n.tool and not grants_tool(runner.tools, n.tool)}
     missing -= {SHELL} - set(scopes)
@@ -148,7 +148,7 @@ def can_harm_with_any_tool(runner: Runner) -> bool:
 
 
 def approved_but_not_granted(wrapper: Wrapper, approved: Sequence[str]) -> list[str]:
-    """Return the pre-approved tools that need a grant, unlike `AskUserQuestion`, and have none."""
+    """Return the skill's pre-approved tools that need a scope and are not in the grant."""
     granted = _granted_tools(wrapper)
     return [tool for tool in approved if scopes_of_tool(tool) and not grants_tool(granted, tool)]
 
@@ -176,10 +176,14 @@ def describe_enforcement(
     tools = ", ".join(disallowed)
     blocks = f"Claude Code blocks these tools for the turn in which the skill runs: {tools}."
     enforced = (blocks,) if tools and "claude" in hosts else ()
-    return Limits(tuple(disallowed), enforced, tuple(_not_enforced(wrapper, programs, hosts)))
+    return Limits(
+        tuple(disallowed), enforced, tuple(_describe_unenforced_limits(wrapper, programs, hosts))
+    )
 
 
-def _not_enforced(wrapper: Wrapper, programs: Sequence[str], hosts: Sequence[str]) -> Iterator[str]:
+def _describe_unenforced_limits(
+    wrapper: Wrapper, programs: Sequence[str], hosts: Sequence[str]
+) -> Iterator[str]:
     granted, others = _granted_tools(wrapper), ", ".join(host for host in hosts if host != "claude")
     yield f"Only Claude Code honours 'disallowed-tools'{others and f', not {others}'}."
     yield "It blocks tools and commands, not scopes, and nothing in later turns."
@@ -200,5 +204,5 @@ def _not_enforced(wrapper: Wrapper, programs: Sequence[str], hosts: Sequence[str
 
 
 def _granted_tools(wrapper: Wrapper) -> set[str]:
-    """Return the listed tools, or with no list the tools that the scopes call for, never all."""
+    """Return the tools that the grant lists, or if it lists none, those that its scopes need."""
     return set(map(our_tool_name, wrapper.runner.tools or tools_for_scopes(wrapper.runner.scopes)))

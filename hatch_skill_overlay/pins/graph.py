@@ -75,11 +75,11 @@ def read_steps(path: Path) -> list[GraphStep]:
         with suppress(SkillOverlayError):
             listed = start.at(keys).items()
             items += listed if any(map(_is_step, listed)) else []
-    return [_read_step(item) for item in items]
+    return [_parse_graph_step(item) for item in items]
 
 
 def bounded(step: GraphStep, overlays: Sequence[CheckedWrapper], project: Project) -> GraphStep:
-    """Return the step limited by the grant of its `X.yaml`, or with the reason why it has none."""
+    """Narrow a step's scopes and tools to its skill's `X.yaml`, or report that it has none."""
     if step.skill is None:
         return step
     target = step.target(project.root)
@@ -109,7 +109,7 @@ def _is_step(item: YamlValue) -> bool:
     return bool(item["skill"] or (item["id"] and (item["tool"] or item["scopes"])))
 
 
-def _read_step(item: YamlValue) -> GraphStep:
+def _parse_graph_step(item: YamlValue) -> GraphStep:
     scopes, tools = item["scopes"], item["allowed_tools"]
     # `run.yaml` names a method after a `#`.
     skill, _, method = item["skill"].text().partition("#")
@@ -125,6 +125,7 @@ def _read_step(item: YamlValue) -> GraphStep:
 
 
 def _wraps_skill(governed: CheckedWrapper, name: str, file: Path | None) -> bool:
+    """Return whether the `X.yaml` wraps the skill at `file`, or with no file, the named one."""
     borrowed, wrapper = governed.borrowed, governed.wrapper
     if file:
         beside = file.name == WRAPPER_FILE and find_skill_file(file.parent)
@@ -141,12 +142,14 @@ def _is_own_skill(file: Path, project: Project) -> bool:
 
 
 def _with_raw_skill_warning(step: GraphStep, hint: str) -> GraphStep:
+    """Return the step with a warning that it names a skill directly, and not its `X.yaml`."""
     message = f"step '{step.id}' names {step.skill} directly, so it has no pin or grant to check"
     found = warning("graph.raw-skill", message, step.graph, step.line, hint)
     return replace(step, diagnostics=(found,))
 
 
 def _limit_by_grant(step: GraphStep, governed: CheckedWrapper) -> GraphStep:
+    """Return the step with only the scopes and tools that the `X.yaml` grants too."""
     wrapper = governed.wrapper
     runner = next((each for each in wrapper.runners if each.name == step.runner), wrapper.runner)
     scopes = runner.scopes if step.scopes is None else _shared_scopes(step.scopes, runner.scopes)
@@ -178,7 +181,7 @@ def _is_usable(tool: str, scopes: Sequence[str], granted: Sequence[str]) -> bool
 
 
 def _shared_scopes(one: Sequence[str], other: Sequence[str]) -> tuple[str, ...]:
-    """Return the scopes that both lists allow: of a wildcard and a scope below it, the scope."""
+    """Return the scopes that both lists allow, taking the narrower where one is a wildcard."""
     both = [scope for scope in one if any(covers_scope(each, scope) for each in other)]
     both += [scope for scope in other if any(covers_scope(each, scope) for each in one)]
     return tuple(dict.fromkeys(both))

@@ -27,6 +27,7 @@ _PARAGRAPH_BREAK = re.compile(r"\s*(?:$|```|~~~)")
 
 
 def secret_findings(borrowed: BorrowedSkill) -> Iterator[Finding]:
+    """Yield a finding for each likely secret in the skill's files."""
     for name, text in borrowed.texts.items():
         for secret in find_secrets(text):
             lines = to_lf(text).split("\n")[secret.line - 1 : secret.line + secret.more_lines]
@@ -55,6 +56,7 @@ def unwaived_errors(findings: Iterable[Finding], wrapper: Wrapper) -> list[Diagn
 
 
 def invisible_characters(borrowed: BorrowedSkill) -> Iterator[Diagnostic]:
+    """Yield a diagnostic for each use of invisible characters in the skill's files."""
     for name, text in borrowed.texts.items():
         yield from (replace(each, path=borrowed.path_of(name)) for each in check_invisible(text))
 
@@ -67,7 +69,7 @@ def without_secrets(typed: str, borrowed: BorrowedSkill) -> str:
 
 
 def _finding(kind: str, reviewed: Sequence[str], found: Diagnostic) -> Finding:
-    """Give the error an id that changes whenever the reviewed text does."""
+    """Return an id made from the reviewed text, and the error with a hint on how to waive it."""
     finding_id = f"{kind}-{digest(ascii(reviewed).encode())[:16]}"
     waiver = f"If you have read it and it is harmless, wrap with: --accept {finding_id} --why TEXT"
     return finding_id, replace(found, hint=f"{found.hint} {waiver}")

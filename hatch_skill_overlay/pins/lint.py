@@ -30,6 +30,8 @@ _COMMITS_SEARCHED = 20
 
 
 class PinState(StrEnum):
+    """Whether a wrapped skill still matches the digests in its `X.yaml`."""
+
     PINNED = "pinned"
     STALE = "stale"
     UNPINNED = "unpinned"
@@ -54,6 +56,7 @@ class Drift:
     """Whether a personal skill was changed by hand. A new pin does not take such a change in."""
 
     def diagnostic(self, wrapper: Wrapper) -> Diagnostic:
+        """Return the warning that the skill no longer matches the wrapper's pin."""
         change = f"{' and '.join(self.causes)} changed {', '.join(self.files)}"
         message = f"{wrapper.name} no longer matches its pin: {change}"
         needs = [f"{w} ({n.evidence.file}:{n.evidence.line})" for w, n in self.new_needs.items()]
@@ -167,13 +170,15 @@ def find_drift(wrapper: Wrapper, borrowed: BorrowedSkill) -> Drift | None:
 
 
 class _FileChange(NamedTuple):
+    """Who changed a pinned file, its text at the pin if that is known, and the diff."""
+
     cause: str
     pinned_text: str | None
     diff: str = ""
 
 
 def _files_edited_by_hand(borrowed: BorrowedSkill) -> list[str]:
-    """Return the files with a change that nobody has given a reason for, and no pin took in."""
+    """Return the names of the skill's files that were edited by hand with no reason given."""
     if (plan := borrowed.plan) is None:
         return []
     edits = plan.adopted if plan.skill.workspace else [each.edit for each in plan.edits]

@@ -57,6 +57,8 @@ from hatch_skill_overlay.pins.wrapper import Wrapper, require_wrapper, wrapper_t
 
 
 class Readiness(StrEnum):
+    """Whether a proposed `X.yaml` can be written, needs the user's input, or is rejected."""
+
     READY = "ready"
     NEEDS_INPUT = "needs_input"
     REJECT = "reject"
@@ -104,6 +106,7 @@ class Proposal:
 
 
 def propose(request: WrapRequest, places: Places) -> Proposal:
+    """Work out the `X.yaml` that `wrap` would write. Errors become the proposal's blockers."""
     try:
         return _propose(request, *_find_skill_and_wrapper(request, places))
     except SkillOverlayError as problem:
@@ -111,6 +114,7 @@ def propose(request: WrapRequest, places: Places) -> Proposal:
 
 
 def _propose(request: WrapRequest, borrowed: BorrowedSkill, old: Wrapper) -> Proposal:
+    """Work out the skill's new pin and grant from its old `X.yaml`, with blockers and warnings."""
     found, drift = find_needs(borrowed.texts), find_drift(old, borrowed)
     findings = [*hazards.secret_findings(borrowed), *hazards.unbounded_findings(borrowed, found)]
     mistakes = list(_unknown_names(request, list(dict(findings)), borrowed))
@@ -164,7 +168,7 @@ def _propose(request: WrapRequest, borrowed: BorrowedSkill, old: Wrapper) -> Pro
 
 
 def _without_secrets(request: WrapRequest, borrowed: BorrowedSkill) -> WrapRequest:
-    """Return the request with its texts as `X.yaml` keeps them, so a later pin reads the same."""
+    """Return the request with any secret removed from its intents and reasons."""
 
     def cleaned(texts: Mapping[str, str]) -> dict[str, str]:
         return {key: hazards.without_secrets(text, borrowed) for key, text in texts.items()}
@@ -177,7 +181,7 @@ def _without_secrets(request: WrapRequest, borrowed: BorrowedSkill) -> WrapReque
 def _unknown_names(
     request: WrapRequest, finding_ids: Sequence[str], borrowed: BorrowedSkill
 ) -> Iterator[Diagnostic]:
-    """Yield an error for each `--grant` of no scope, and each `--accept` of no finding."""
+    """Yield an error for each unknown scope in `--grant`, and each unknown id in `--accept`."""
     for scope in request.granted:
         if scope not in SCOPES:
             hint = f"{did_you_mean(scope, SCOPES)}--grant takes: {', '.join(SCOPES)}."
@@ -290,6 +294,7 @@ def _widened_warning(request: WrapRequest, old: Wrapper, new: Wrapper) -> Iterat
 def _ungranted_warnings(
     needs: Sequence[Need], writes: Sequence[Need], wrapper: Wrapper, borrowed: BorrowedSkill
 ) -> Iterator[Diagnostic]:
+    """Yield a warning for each scope or tool that the skill needs and the grant lacks."""
     # Flags replace the grant, so the flags for one need alone would take back those for another.
     hint = f"To grant all that it needs: {_flags_to_grant(needs)}"
     for name, need in grant.ungranted_needs(needs, wrapper.runner).items():
@@ -356,6 +361,7 @@ def _find_skill_and_wrapper(request: WrapRequest, places: Places) -> tuple[Borro
 
 
 def _find_skill(request: WrapRequest, places: Places) -> BorrowedSkill:
+    """Return the skill that the request names by path or by ref, or raise if there is none."""
     if request.path:
         if (found := find_by_path(request.path, places, request.registry)) is None:
             hint = "Name a SKILL.md or its folder. A ref goes after --ref."
@@ -373,6 +379,7 @@ def _find_skill(request: WrapRequest, places: Places) -> BorrowedSkill:
 
 
 def _require_ref(request: WrapRequest) -> Ref:
+    """Parse the request's `--ref`, and raise if it is malformed."""
     if ref := parse_ref(request.ref or ""):
         return ref
     raise SkillOverlayError(no_such_skill(repr(request.ref), "Write a ref as vendor/name@1.2.0."))

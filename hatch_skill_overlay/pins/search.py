@@ -41,7 +41,7 @@ def refuse_missing_wrapper(source: str, places: Places) -> None:
 def wrapper_files(places: Places) -> list[Path]:
     """Return the `X.yaml` files that lie where `wrap` puts them."""
     roots = dict.fromkeys([places.project.root, *places.workspaces])
-    return [file for root in roots for file in _wrappers_below(root / WRAPPERS_FOLDER)]
+    return [file for root in roots for file in _wrapper_files_below(root / WRAPPERS_FOLDER)]
 
 
 def yaml_files(top: Path, out: Path) -> Iterator[Path]:
@@ -50,8 +50,8 @@ def yaml_files(top: Path, out: Path) -> Iterator[Path]:
         files = sorted(reader.glob(folder, "*.y*ml"))
         yield from (file for file in files if is_yaml(file) and reader.is_file(file))
     # A vendor may be called `site` or `dist`.
-    yield from _wrappers_below(top / WRAPPERS_FOLDER)
+    yield from _wrapper_files_below(top / WRAPPERS_FOLDER)
 
 
-def _wrappers_below(folder: Path) -> list[Path]:
+def _wrapper_files_below(folder: Path) -> list[Path]:
     return sorted(path for path in reader.everything_below(folder) if path.name == WRAPPER_FILE)

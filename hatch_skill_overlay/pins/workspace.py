@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 def check_workspace_wrappers(places: Places) -> list[CheckedWrapper]:
+    """Check each `X.yaml` in the project and its workspaces against the skill that it wraps."""
     if not (files := wrapper_files(places)):
         return []
     from hatch_skill_overlay.pins.lint import check_wrapper_files

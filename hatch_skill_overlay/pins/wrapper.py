@@ -49,6 +49,7 @@ class Pin:
 
     @property
     def short(self) -> str:
+        """The digest, cut to 12 hex digits for display."""
         return self.digest[: len("sha256:") + 12]
 
 
@@ -89,10 +90,12 @@ class Wrapper:
 
     @property
     def target(self) -> str:
+        """The path or ref of the wrapped skill."""
         return self.wrapped_path or self.ref or ""
 
     @property
     def runner(self) -> Runner:
+        """The grant called `default`, or else the first grant."""
         return next((each for each in self.runners if each.name == "default"), self.runners[0])
 
     @property
@@ -148,7 +151,7 @@ def _parse_wrapper(document: YamlValue) -> Wrapper | None:
         _read_pin(document),
         runners or (Runner(line=document["runners"].line),),
         wraps[0].line,
-        tuple(map(_read_command, ours["denied_commands"].items())),
+        tuple(map(_parse_denied_command, ours["denied_commands"].items())),
         _read_reasons(ours["granted"]),
         _read_reasons(ours["accepted"]),
         tuple(printable(each.text()) for each in ours["prohibitions"].items()),
@@ -190,7 +193,7 @@ def wrapper_text(wrapper: Wrapper, text: str) -> str:
     return with_value(text, path, (*_OVERLAY, "bundled_files"), pin.files)
 
 
-def _read_command(value: YamlValue) -> str:
+def _parse_denied_command(value: YamlValue) -> str:
     if not DENIABLE_COMMAND.fullmatch(value.text()):
         hint = "Give its first words, such as 'git push', without stars, commas or brackets."
         raise value.invalid("this is no command that an agent can deny", hint)
@@ -198,6 +201,7 @@ def _read_command(value: YamlValue) -> str:
 
 
 def _read_reasons(table: YamlValue) -> dict[str, str]:
+    """Return the reason for each key of `granted` or `accepted`, and raise if one is empty."""
     for value in table.table().values():
         if not value.text():
             raise value.invalid(f"{value.label} has no reason", "Say why after the colon.")
@@ -212,6 +216,7 @@ def _pin_keys(document: YamlValue) -> list[tuple[str, ...]]:
 
 
 def _read_pin(document: YamlValue) -> Pin | None:
+    """Return the digests that an `X.yaml` pins, if any. Raise if it has two different pins."""
     values, ours = list(map(document.at, _pin_keys(document))), document.at(_OVERLAY)
     digests = {value.text().lower() for value in values}
     if len(digests) > 1:
@@ -222,14 +227,17 @@ def _read_pin(document: YamlValue) -> Pin | None:
 
 
 def _scope_keys(runner: YamlValue) -> tuple[str, ...]:
+    """Return the YAML key path of the runner's scopes: `scopes` or `runx.scopes`."""
     return ("runx", "scopes") if runner["runx"]["scopes"] and not runner["scopes"] else ("scopes",)
 
 
 def _tool_keys(runner: YamlValue) -> tuple[str, ...]:
+    """Return the YAML key path of the runner's tools: `runx.allowed_tools` or `allowed_tools`."""
     is_plain = runner["allowed_tools"] and not runner["runx"]["allowed_tools"]
     return ("allowed_tools",) if is_plain else ("runx", "allowed_tools")
 
 
 def _read_runner(name: str, value: YamlValue) -> Runner:
+    """Parse one named grant under `runners` in an `X.yaml`."""
     scopes, tools = value.at(_scope_keys(value)), value.at(_tool_keys(value))
     return Runner(name, value["type"].text() or "agent", scopes.texts(), tools.texts(), value.line)

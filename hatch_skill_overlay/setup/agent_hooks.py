@@ -52,6 +52,7 @@ class _WantedHook(NamedTuple):
 
     @property
     def list_item(self) -> Mapping[str, object]:
+        """The JSON value for the event's list: the hook, or a group that holds it."""
         return self.hook if self.group is None else {**self.group, "hooks": [self.hook]}
 
 
@@ -82,14 +83,15 @@ def without_hooks(text: str, before: str, after: str, path: Path) -> str:
             text = _without_hook(text, route)
     for route in [("hooks", event) for event, _ in added] + [("hooks",)]:
         if (
-            value_at(_parse_json(text), *route) in ([], {})
-            and value_at(_parse_json(before), *route) is None
+            value_at(_parse_jsonc(text), *route) in ([], {})
+            and value_at(_parse_jsonc(before), *route) is None
         ):
             text = _without_member(text, route)
     return text
 
 
 def _offer_hooks(agent: Agent, start: StartHook, home: Home) -> SetupOffer:
+    """Return the offer to add our hooks to one agent's settings file."""
     # Settings that are a link into the user's dotfiles stay a link.
     path = real_path(home.path_for(agent.host, start.file))
     wanted = list(_wanted_hooks(agent, start))
@@ -99,7 +101,7 @@ def _offer_hooks(agent: Agent, start: StartHook, home: Home) -> SetupOffer:
     def with_hooks(text: str) -> str:
         text = text if text.strip() else "{}\n"
         _require_valid_settings(text, path, [each.event for each in wanted])
-        if not start.is_grouped and "version" not in _parse_json(text):
+        if not start.is_grouped and "version" not in _parse_jsonc(text):
             text = _with_member(text, (), 1, "version")
         for each in wanted:
             text = _with_hook(text, each)
@@ -133,6 +135,7 @@ def _own_command() -> list[str]:
 
 
 def _wanted_hooks(agent: Agent, start: StartHook) -> Iterator[_WantedHook]:
+    """Yield each hook that the agent's settings need in order to run this tool."""
     program, *words = _own_command()
     hook: _Hook
     if agent.host == CLAUDE:
@@ -143,12 +146,14 @@ def _wanted_hooks(agent: Agent, start: StartHook) -> Iterator[_WantedHook]:
             yield _WantedHook(event, arguments, hook, group)
         return
     words += (*HOOK_ARGUMENTS, "--host", agent.host)
-    commands = {shell: _shell_line(shell, program, words) for shell in start.command_keys}
+    commands = {
+        shell: _quote_command_for_shell(shell, program, words) for shell in start.command_keys
+    }
     hook = {"type": "command", **commands, **start.options}
     yield _WantedHook(start.event, HOOK_ARGUMENTS, hook, {} if start.is_grouped else None)
 
 
-def _shell_line(shell: str, program: str, words: Sequence[str]) -> str:
+def _quote_command_for_shell(shell: str, program: str, words: Sequence[str]) -> str:
     if shell == "powershell":
         return " ".join(["&", "'" + program.replace("'", "''") + "'", *words])
     return shlex.join([program, *words])
@@ -167,7 +172,7 @@ def _with_hook(text: str, wanted: _WantedHook) -> str:
         text = _without_hook(text, route)
         # The user may have set more keys, such as a time limit.
         wanted = wanted._replace(hook={**old, **wanted.hook})
-    events = _parse_json(text).get("hooks")
+    events = _parse_jsonc(text).get("hooks")
     if events is None:
         return _with_member(text, (), {wanted.event: [wanted.list_item]}, "hooks")
     if wanted.event not in events:
@@ -176,14 +181,15 @@ def _with_hook(text: str, wanted: _WantedHook) -> str:
 
 
 def _without_hook(text: str, route: _Route) -> str:
-    is_alone_in_group = len(route) > 3 and len(value_at(_parse_json(text), *route[:-1])) == 1
+    """Remove one hook from the JSON text, and its group if that holds no other hook."""
+    is_alone_in_group = len(route) > 3 and len(value_at(_parse_jsonc(text), *route[:-1])) == 1
     return _without_member(text, route[:-2] if is_alone_in_group else route)
 
 
 def _is_outdated(hook: _Hook, wanted: _WantedHook) -> bool:
     """Return whether the hook's program may vanish, or the hook has an earlier release's form."""
     is_old_form = "args" in wanted.hook and "args" not in hook
-    is_unedited = _command_words(hook)[1:] in (
+    is_unedited = _hook_command_as_argv(hook)[1:] in (
         [*wanted.arguments],
         [*_AS_MODULE, *wanted.arguments],
     )
@@ -192,13 +198,13 @@ def _is_outdated(hook: _Hook, wanted: _WantedHook) -> bool:
 
 def _has_temporary_program(hook: _Hook) -> bool:
     """Return whether the hook's program is gone, or lies in a cache that may be cleaned."""
-    program = Path(_command_words(hook)[0])
+    program = Path(_hook_command_as_argv(hook)[0])
     # The environment itself is often tagged as a cache too, so look only above it.
     is_cached = any(os.path.exists(folder / "CACHEDIR.TAG") for folder in program.parents[2:])
     return program.is_absolute() and (is_cached or not os.path.exists(program))
 
 
-def _command_words(hook: _Hook) -> list[str]:
+def _hook_command_as_argv(hook: _Hook) -> list[str]:
     if "args" in hook:
         return list(map(str, [hook.get("command"), *list_under(hook, "args")]))
     try:
@@ -209,7 +215,7 @@ def _command_words(hook: _Hook) -> list[str]:
 
 def _idle_warnings(text: str, path: Path) -> Iterator[Diagnostic]:
     """Yield a warning for each reason why our hook will not run, or not for long."""
-    if _parse_json(text).get("disableAllHooks") is True:
+    if _parse_jsonc(text).get("disableAllHooks") is True:
         message, hint = "'disableAllHooks' keeps the hook from running", "Remove that setting."
         yield warning("init.hook-idle", message, path, hint=hint)
     ours = [
@@ -225,7 +231,7 @@ def _idle_warnings(text: str, path: Path) -> Iterator[Diagnostic]:
 
 def _find_hooks(text: str) -> dict[_Route, _Hook]:
     """Return every hook by its route, whether it stands in a group or right in an event's list."""
-    events = _parse_json(text).get("hooks", {})
+    events = _parse_jsonc(text).get("hooks", {})
     found: dict[_Route, object] = {}
     for event in events:
         for number, item in enumerate(list_under(events, event)):
@@ -236,14 +242,14 @@ def _find_hooks(text: str) -> dict[_Route, _Hook]:
     return {route: hook for route, hook in found.items() if isinstance(hook, dict)}
 
 
-def _parse_json(text: str) -> Any:
+def _parse_jsonc(text: str) -> Any:
     return json.loads(without_comments(text)) if text.strip() else {}
 
 
 def _require_valid_settings(text: str, path: Path, events: Sequence[str] = ()) -> None:
     """Raise unless the text is a JSON object whose `hooks`, and these events, can be added to."""
     try:
-        settings = _parse_json(text)
+        settings = _parse_jsonc(text)
     except json.JSONDecodeError as problem:
         raise unreadable_error(
             f"this is not valid JSON: {problem.msg}", path, problem.lineno
@@ -271,7 +277,7 @@ def _with_member(text: str, route: _Route, value: object, key: str | None = None
     """Append a value to the array, or with a key to the object, that the route leads to."""
     code = without_comments(text)
     opening, members, closing = _find_container(code, route)
-    is_one_line = "\n" not in text.strip() and bool(_parse_json(text))
+    is_one_line = "\n" not in text.strip() and bool(_parse_jsonc(text))
     first_indent = re.search(r"(?m)^[ \t]+(?=\S)", code)
     indent = first_indent[0] if first_indent else "  "
     outer = "" if is_one_line else "\n" + indent * len(route)
@@ -310,18 +316,18 @@ def _find_container(code: str, route: _Route) -> tuple[int, list[_JsonMember], i
         siblings = {member.key: member for member in _find_container(code, route[:-1])[1]}
         opening = siblings[route[-1]].value_start
     else:
-        opening = _next_token(code, 0)
+        opening = _skip_separators(code, 0)
     decode = json.JSONDecoder().raw_decode
     members: list[_JsonMember] = []
-    position = _next_token(code, opening + 1)
+    position = _skip_separators(code, opening + 1)
     while code[position] not in "]}":
         key, key_end = decode(code, position) if code[opening] == "{" else (len(members), position)
-        value_start = _next_token(code, key_end)
+        value_start = _skip_separators(code, key_end)
         members.append(_JsonMember(key, position, value_start, decode(code, value_start)[1]))
-        position = _next_token(code, members[-1].end)
+        position = _skip_separators(code, members[-1].end)
     return opening, members, position
 
 
-def _next_token(code: str, position: int) -> int:
+def _skip_separators(code: str, position: int) -> int:
     separators = _SEPARATORS.match(code, position)
     return separators.end() if separators else position

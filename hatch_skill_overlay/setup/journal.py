@@ -77,10 +77,11 @@ class UndoPlan:
 
 
 def read_journal(home: Home) -> list[JournalStep]:
+    """Return the recorded steps of `init`, and raise if the journal is damaged."""
     path = home.store / _JOURNAL_FILE
     if not reader.lexists(path):
         return []
-    steps = parse_stored(reader.read_bytes(path), path, _VERSION, _parse_steps)
+    steps = parse_stored(reader.read_bytes(path), path, _VERSION, _steps_from_json)
     if steps is None:
         message, hint = "this record of 'init' is damaged", "Delete it to start a new one."
         raise SkillOverlayError(error("store.damaged", message, path, hint=hint))
@@ -156,11 +157,13 @@ def _with_change(step: JournalStep, change: Change) -> JournalStep:
     return JournalStep((*step.changes, change), new_folders, step.workspace)
 
 
-def _parse_steps(document: Any) -> list[JournalStep]:
+def _steps_from_json(document: Any) -> list[JournalStep]:
     steps = []
     for stored in document["steps"]:
         changes = tuple(
-            SetupChange(Path(path), _to_bytes(old), _to_bytes(new), kind=FileKind(kind))
+            SetupChange(
+                Path(path), _encode_losslessly(old), _encode_losslessly(new), kind=FileKind(kind)
+            )
             for kind, path, old, new in stored["changes"]
         )
         workspace = stored["workspace"] and Path(stored["workspace"])
@@ -175,7 +178,10 @@ def _save_journal(steps: Sequence[JournalStep], home: Home) -> None:
         return
     stored = [
         {
-            "changes": [[c.kind, c.path, _to_text(c.old), _to_text(c.new)] for c in step.changes],
+            "changes": [
+                [c.kind, c.path, _decode_losslessly(c.old), _decode_losslessly(c.new)]
+                for c in step.changes
+            ],
             "new_folders": step.new_folders,
             "workspace": step.workspace,
         }
@@ -188,16 +194,16 @@ def _save_journal(steps: Sequence[JournalStep], home: Home) -> None:
     commit(Plan.of(hide, [Change.to(path, document.encode(), 0o600)]))
 
 
-def _to_text(data: bytes | None) -> str | None:
+def _decode_losslessly(data: bytes | None) -> str | None:
     return None if data is None else data.decode(errors="surrogateescape")
 
 
-def _to_bytes(text: str | None) -> bytes | None:
+def _encode_losslessly(text: str | None) -> bytes | None:
     return None if text is None else text.encode(errors="surrogateescape")
 
 
 def _is_needed_by_a_ledger(path: Path, planned: _Contents) -> bool:
-    """Return whether this is a store's own file, such as `.gitattributes`, and a ledger stays."""
+    """Return whether the file is at the top of a store that still holds a ledger after undo."""
     if path.parent.name != WORKSPACE_STORE:
         return False
     return any(planned.get(ledger, b"") is not None for ledger in path.parent.glob(f"*/{LEDGER}"))
@@ -214,7 +220,7 @@ def _contents_without_step(step: JournalStep, planned: _Contents) -> _Contents:
         if now in (None, change.old):
             continue
         if link_target(path):
-            raise _kept_error(path)
+            raise _changed_since_init_error(path)
         can_restore = now == change.new and (path == change.path or change.old is not None)
         contents[path] = change.old if can_restore else _without_change(change, now, path)
     return contents
@@ -227,9 +233,9 @@ def _without_change(change: SetupChange, now: bytes | None, path: Path) -> bytes
         data = rewrite_content(now, path, lambda text: remove(text, before, after, path))
         if data != now or b"skill-overlay" not in (now or b""):
             return data
-    raise _kept_error(path)
+    raise _changed_since_init_error(path)
 
 
-def _kept_error(path: Path) -> SkillOverlayError:
+def _changed_since_init_error(path: Path) -> SkillOverlayError:
     message = "what 'init' added here has been changed since, so it is kept"
     return by_hand_error(message, path, "Remove it by hand.")

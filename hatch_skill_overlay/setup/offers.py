@@ -96,6 +96,7 @@ def rewrite_content(data: bytes | None, path: Path, rewrite: Callable[[str], str
 
 
 def as_lf_text(data: bytes | None) -> str:
+    """Decode the bytes leniently, as text with LF line ends."""
     return to_lf(searchable(data))
 
 
@@ -105,5 +106,6 @@ def by_hand_error(reason: str, path: Path, hint: str) -> SkillOverlayError:
 
 
 def unreadable_error(reason: str, path: Path, line: int | None) -> SkillOverlayError:
+    """Return the error for a settings file that cannot be parsed, and so is left unchanged."""
     hint = "The file was left as it is. Mend it, then run this again."
     return SkillOverlayError(error("settings.invalid", reason, path, line, hint))

@@ -22,7 +22,8 @@ from hatch_skill_overlay.setup.offers import DISTRIBUTION, SetupOffer
 
 
 def offer_own_skills(home: Home) -> SetupOffer:
-    installs, summary = _plan_installs(_without_workspace(home)), []
+    """Return the offer to install or upgrade the skills that this tool ships."""
+    installs, summary = _plan_own_skill_installs(_without_workspace(home)), []
     for install in installs:
         if install.needs_writing:
             text = install.release.files[SKILL_FILE].data.decode()
@@ -34,7 +35,9 @@ def offer_own_skills(home: Home) -> SetupOffer:
 
 def install_own_skills(home: Home) -> list[Diagnostic]:
     places = _without_workspace(home)
-    return _diagnostics_for_init([commit_install(each, places) for each in _plan_installs(places)])
+    return _diagnostics_for_init(
+        [commit_install(each, places) for each in _plan_own_skill_installs(places)]
+    )
 
 
 def _without_workspace(home: Home) -> Places:
@@ -42,7 +45,7 @@ def _without_workspace(home: Home) -> Places:
     return Places(Project(home.path, home=home), ())
 
 
-def _plan_installs(places: Places) -> list[Install]:
+def _plan_own_skill_installs(places: Places) -> list[Install]:
     from importlib import metadata
 
     # A wheel holds the skills finished. In a checkout they are rendered from the templates.

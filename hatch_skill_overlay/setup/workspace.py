@@ -108,10 +108,10 @@ def without_ignores(text: str, before: str, after: str, path: Path) -> str:
 def without_build_hook(text: str, before: str, after: str, path: Path) -> str:
     """Remove what `after` added to `before`, unless the user has changed the hook's table."""
     now, old, new = (read_toml(path, each) for each in (text, before, after))
-    if _setting(now, HOOK_TABLE):
+    if _get_setting(now, HOOK_TABLE):
         return text
     shorter = _without_block(text, f"[{HOOK_TABLE}]\n")
-    if _setting(read_toml(path, shorter), HOOK_TABLE) is not None:
+    if _get_setting(read_toml(path, shorter), HOOK_TABLE) is not None:
         return text
     for table in ("build-system", "project"):
         if table not in old:
@@ -120,7 +120,7 @@ def without_build_hook(text: str, before: str, after: str, path: Path) -> str:
             shorter = _without_block(shorter, _as_toml({table: new[table]}))
     remaining = _our_requirements(read_toml(path, shorter))
     for requirement in (_our_requirements(new) - _our_requirements(old)) & remaining:
-        document = _editable_toml(shorter, path)
+        document = _parse_toml_for_editing(shorter, path)
         document["build-system"]["requires"].remove(requirement)
         shorter = _as_toml(document)
     return shorter
@@ -134,7 +134,7 @@ def without_plugin(text: str, before: str, after: str, path: Path) -> str:
     as_line = rf"(?m)^ *(- +{_PLUGIN}|{_PLUGIN}: \{{\}}) *\n"
     in_brackets = rf", {_PLUGIN}(: \{{\}})?(?=[\s,\]}}])"
     attempts += [re.sub(pattern, "", text, count=1) for pattern in (as_line, in_brackets)]
-    others = [name for name in _plugin_names(text, path) if name != _PLUGIN]
+    others = [name for name in _mkdocs_plugin_names(text, path) if name != _PLUGIN]
     return next((attempt for attempt in attempts if _has_plugins(attempt, others, path)), text)
 
 
@@ -192,6 +192,7 @@ def _offer_ignores(project: Project, builds: bool) -> SetupOffer:
 
 
 def _offer_build_hook(root: Path) -> SetupOffer:
+    """Return the offer to add our Hatch build hook to `pyproject.toml`."""
     path, ours = root / PYPROJECT, _requirement_by_url()
     changes = propose_rewrite(FileKind.HATCH, path, lambda text: _with_build_hook(text, path, ours))
     warnings = []
@@ -203,7 +204,7 @@ def _offer_build_hook(root: Path) -> SetupOffer:
 
 
 def _requirement_by_url() -> str | None:
-    """Return a requirement for the URL that we came from. Our bare name could be a stranger's."""
+    """Return `NAME @ URL` for the URL that this package was installed from, if that is known."""
     from importlib import metadata
 
     try:
@@ -222,7 +223,7 @@ def _with_build_hook(text: str, path: Path, requirement: str | None) -> str:
     """Add the hook's table, and the tables that it needs. Raise if that is not safe."""
     settings, hatch_toml = read_toml(path, text), path.with_name("hatch.toml")
     overriding = read_toml(hatch_toml).get("build") if hatch_toml.is_file() else None
-    if _has_build_hook(_setting(settings, "tool.hatch.build")) or _has_build_hook(overriding):
+    if _has_build_hook(_get_setting(settings, "tool.hatch.build")) or _has_build_hook(overriding):
         return text
     shown = requirement or f"{DISTRIBUTION} @ git+URL"
     hint = f'With Hatchling, add "{shown}" to build-system.requires, and the table [{HOOK_TABLE}].'
@@ -236,10 +237,10 @@ def _with_build_hook(text: str, path: Path, requirement: str | None) -> str:
     if "build-system" not in settings:
         system = {"requires": ["hatchling", requirement], "build-backend": _BACKEND}
         text = _with_block(text, _as_toml({"build-system": system}))
-    elif not isinstance(_setting(settings, "build-system.requires"), list):
+    elif not isinstance(_get_setting(settings, "build-system.requires"), list):
         raise by_hand_error("build-system.requires is not a list", path, hint)
     elif not _our_requirements(settings):
-        document = _editable_toml(text, path)
+        document = _parse_toml_for_editing(text, path)
         document["build-system"]["requires"].append(requirement)
         text = _as_toml(document)
     if "project" not in settings:
@@ -261,9 +262,9 @@ def _has_build_hook(build: object) -> bool:
 def _needs_other_backend(settings: Mapping[str, Any], root: Path) -> bool:
     """Return whether the project has another build backend, or relies on the default backend."""
     if "build-system" in settings:
-        return bool(_setting(settings, "build-system.build-backend") != _BACKEND)
+        return bool(_get_setting(settings, "build-system.build-backend") != _BACKEND)
     keys = ("tool.poetry", "tool.setuptools", "tool.uv.package", "project.dynamic")
-    if any(_setting(settings, key) is not None for key in keys):
+    if any(_get_setting(settings, key) is not None for key in keys):
         return True
     if (root / "setup.py").exists() or (root / "setup.cfg").exists():
         return True
@@ -271,20 +272,21 @@ def _needs_other_backend(settings: Mapping[str, Any], root: Path) -> bool:
     patterns = ("*.py", "*/__init__.py", "src/*.py", "src/*/*.py")
     paths = (path.relative_to(root) for pattern in patterns for path in root.glob(pattern))
     modules = {Path(path.parts[1 if path.parts[0] == "src" else 0]).stem for path in paths}
-    own = re.sub(r"[-.]+", "_", str(_setting(settings, "project.name"))).lower()
+    own = re.sub(r"[-.]+", "_", str(_get_setting(settings, "project.name"))).lower()
     return "project" in settings and bool(modules - {own, "conftest", "noxfile", "test", "tests"})
 
 
 def _our_requirements(settings: object) -> set[str]:
+    """Return the entries of `build-system.requires` that name this package."""
     requirements = map(str, list_under(settings, "build-system", "requires"))
     return set(filter(_OUR_REQUIREMENT.match, requirements))
 
 
-def _setting(settings: object, dotted_key: str) -> Any:
+def _get_setting(settings: object, dotted_key: str) -> Any:
     return value_at(settings, *dotted_key.split("."))
 
 
-def _editable_toml(text: str, path: Path) -> Any:
+def _parse_toml_for_editing(text: str, path: Path) -> Any:
     import tomlkit
 
     try:
@@ -313,6 +315,7 @@ def _without_block(text: str, block: str) -> str:
 
 
 def _offer_plugin(root: Path) -> SetupOffer:
+    """Return the offer to add our plugin to `mkdocs.yml`, which is created if it is missing."""
     if path := next(filter(Path.exists, (root / "mkdocs.yml", root / "mkdocs.yaml")), None):
         changes = propose_rewrite(FileKind.MKDOCS, path, lambda text: _with_plugin(text, path))
     elif (root / "site").exists():
@@ -337,7 +340,7 @@ def _with_plugin(text: str, path: Path) -> str:
     """Add our plugin to MkDocs' settings. Raise unless the result reads back as it should."""
     import yaml
 
-    names = _plugin_names(text, path)
+    names = _mkdocs_plugin_names(text, path)
     if _PLUGIN in names:
         return text
     settings = _parse_mkdocs(text, path)
@@ -358,11 +361,11 @@ def _with_plugin(text: str, path: Path) -> str:
 def _has_plugins(text: str, names: list[str], path: Path) -> bool:
     """Return whether the text is valid, and has exactly these plugins."""
     with suppress(SkillOverlayError):
-        return _plugin_names(text, path) == names
+        return _mkdocs_plugin_names(text, path) == names
     return False
 
 
-def _plugin_names(text: str, path: Path) -> list[str]:
+def _mkdocs_plugin_names(text: str, path: Path) -> list[str]:
     import yaml
 
     plugins = _parse_mkdocs(text, path).get("plugins")

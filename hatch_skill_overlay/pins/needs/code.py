@@ -166,13 +166,14 @@ def unbounded_clues(commands: Sequence[Command]) -> Iterator[Clue]:
         if has_digest and any(each.program in _CHECKSUM_PROGRAMS for each in calls):
             for each in _with_inner(commands[max(index - command.is_piped, 0) : index + 1]):
                 for word in " ".join(each.words).split():
-                    saved.pop(_file_name(word), None)
+                    saved.pop(_base_name_without_braces(word), None)
         piped = _unpinned_output(command) or piped or _echoed_content(command, saved)
         if piped:
             saved.update(dict.fromkeys(_output_destinations(command, call), piped))
 
 
 def _command_clues(commands: Sequence[Command], depth: int) -> Iterator[Clue]:
+    """Yield the signs of needed scopes in shell commands, and in the code nested in them."""
     yield from unbounded_clues(commands)
     # As in `KUBECTL=kubectl`, and later `"$KUBECTL" delete`.
     aliases: dict[str, str] = {}
@@ -225,6 +226,7 @@ def _embedded_code_clues(command: Command, call: Call, depth: int) -> Iterator[C
 
 
 def _find_imports(text: str) -> Iterator[_Import]:
+    """Yield each name that a script imports."""
     for index, match in _matches_by_line(_IMPORT, text):
         if match["modules"]:
             for module, name in _names_and_aliases(match["modules"]):
@@ -237,6 +239,7 @@ def _find_imports(text: str) -> Iterator[_Import]:
 
 
 def _names_and_aliases(listed: str) -> Iterator[tuple[str, str]]:
+    """Yield the original and the local name for each item of an import list, like `a as b`."""
     for each in filter(str.strip, re.sub("[(){}]|#.*", "", listed).split(",")):
         parts = re.split(" as |:", each)
         yield parts[0].strip(), parts[-1].strip()
@@ -347,7 +350,9 @@ def _why_unbounded(
     is_substitution = call.path == "$()" or "scriptblock]::create" in call.path.lower()
     if is_substitution and (content := _unpinned_output(command)):
         return f"runs {content} as a command"
-    if re.search(r"[/\\$]", call.path) and (content := saved.get(_file_name(call.path))):
+    if re.search(r"[/\\$]", call.path) and (
+        content := saved.get(_base_name_without_braces(call.path))
+    ):
         return f"runs {content} that it saved to a file"
     if re.match("https?://", call.path) and "run" in command.words:
         return "runs a script from a URL"
@@ -357,6 +362,7 @@ def _why_unbounded(
 def _why_interpreter_is_unbounded(
     command: Command, call: Call, piped: str | None, saved: dict[str, str]
 ) -> str | None:
+    """Return how a call of an interpreter runs code that no pin covers, or else `None`."""
     words = [word for word in call.arguments if word not in ("<", "<<<", "run")]
     flags = {word.lower() for word in words}
     if call.program in ("pwsh", "powershell") and flags & {"-e", "-enc", "-encodedcommand"}:
@@ -397,17 +403,21 @@ def _echoed_content(command: Command, saved: dict[str, str]) -> str | None:
 def _saved_content(word: str, saved: dict[str, str]) -> str | None:
     """Return the kind of unpinned content in the file or variable that the word names."""
     variable = re.match(r"\$\{?(\w+)", word)
-    return saved.get(_file_name(word)) or (saved.get(f"$={variable[1]}") if variable else None)
+    return saved.get(_base_name_without_braces(word)) or (
+        saved.get(f"$={variable[1]}") if variable else None
+    )
 
 
 def _output_destinations(command: Command, call: Call | None) -> list[str]:
-    """Return the files that keep the command's output, and as `$=name` the variable that does."""
+    """Return the files, and any variable as `$=name`, that the command's output is saved in."""
     files = list(command.outputs)
     if call and call.program in shell.HTTP_CLIENTS:
         files += shell.saved_files(call)
     elif call and call.program == "tee":
         files += call.operands
-    names = [_file_name(file) for file in files if file not in ("/dev/null", "1", "2")]
+    names = [
+        _base_name_without_braces(file) for file in files if file not in ("/dev/null", "1", "2")
+    ]
     if assigned := re.match(r"(?:export |local )?\$?(\w+) ?=", " ".join(command.words[:3])):
         names.append(f"$={assigned[1]}")
     return [name for name in names if name]
@@ -420,5 +430,5 @@ def _with_inner(commands: Sequence[Command]) -> Iterator[Command]:
         yield from _with_inner(command.inner)
 
 
-def _file_name(path: str) -> str:
+def _base_name_without_braces(path: str) -> str:
     return re.sub(r"[{}]", "", re.split(r"[/\\]", path)[-1])

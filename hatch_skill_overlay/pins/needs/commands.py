@@ -19,6 +19,7 @@ from hatch_skill_overlay.pins.scopes import (
 
 
 def word_set(text: str) -> frozenset[str]:
+    """Return the set of the text's whitespace-separated words."""
     return frozenset(text.split())
 
 
@@ -260,13 +261,15 @@ def saved_files(call: Call) -> list[str]:
 
 
 def _program_name(word: str) -> str:
+    """Return a program's bare name, such as `python` for `/usr/bin/python3.12`."""
     name = re.split(r"[/\\]", word)[-1].lower().removesuffix(".exe").removesuffix("@latest")
     return re.sub(r"^(python|pip)[\d.]+$", r"\1", name)
 
 
 def _scopes_of_program(call: Call, reads_input: bool) -> set[str]:
+    """Return the scopes that a call needs, judged by its program and subcommands."""
     if call.program in HTTP_CLIENTS:
-        return _scopes_of_request(call)
+        return _scopes_of_http_request(call)
     if call.program in SERVICES and len(call.table_key) < 2:
         return {WEB_WRITE if _changes_service(call) else WEB_READ}
     if call.program in _DATABASES:
@@ -295,6 +298,7 @@ def _guess_scopes(call: Call) -> set[str]:
 
 
 def _has_writing_argument(call: Call) -> bool:
+    """Return whether an argument, such as `--fix` or sed's `-i`, makes the call write files."""
     own = _WRITING_ARGUMENT_BY_PROGRAM.get(call.program)
     if own and any(re.fullmatch(own, word) for word in call.arguments):
         return True
@@ -310,7 +314,7 @@ def _sets_ref_or_config(call: Call) -> bool:
     return action in ("branch", "tag") and not only_lists
 
 
-def _scopes_of_request(call: Call) -> set[str]:
+def _scopes_of_http_request(call: Call) -> set[str]:
     arguments = call.arguments
     sends = any(map(_SENDING_FLAG.match, arguments)) and {"-G", "--get"}.isdisjoint(arguments)
     # Nothing tells a POST that asks from a POST that changes, so it counts as both.
@@ -323,6 +327,7 @@ def _scopes_of_request(call: Call) -> set[str]:
 
 
 def _changes_service(call: Call) -> bool:
+    """Return whether a call of a client such as `gh` or `aws` changes the remote system."""
     operands, arguments = call.operands, call.arguments
     if operands[:1] == ["api"]:
         has_fields = not {"-f", "-F", "--field", "--raw-field", "--input"}.isdisjoint(arguments)

@@ -250,7 +250,7 @@ def document_clues(lines: Sequence[str]) -> Iterator[Clue]:
         if _introduces_bad_example(passage.lead_in):
             continue
         if passage.language is not None:
-            yield from _block_clues(passage, commands)
+            yield from _clues_in_fenced_block(passage, commands)
         elif not _is_listed_as_forbidden(passage):
             yield from _prose_clues(passage.text, passage.line, commands)
     # One step may save a download, and a later step run it.
@@ -270,7 +270,7 @@ def _shell_clues(text: str, line: int, commands: list[Command]) -> Iterator[Clue
     return code_clues("shell", text, line)
 
 
-def _block_clues(block: _Passage, commands: list[Command]) -> Iterator[Clue]:
+def _clues_in_fenced_block(block: _Passage, commands: list[Command]) -> Iterator[Clue]:
     if block.language in _SHELL_FENCES:
         yield from _shell_clues(_blank_bad_examples(block.text), block.line, commands)
     elif block.language in _PLAIN_FENCES:
@@ -285,6 +285,7 @@ def _block_clues(block: _Passage, commands: list[Command]) -> Iterator[Clue]:
 
 
 def _prose_clues(text: str, first_line: int, commands: list[Command]) -> Iterator[Clue]:
+    """Yield the signs of needed scopes in prose, and add its inline commands to `commands`."""
     for match in _SENTENCE.finditer(text):
         sentence = _blank_prohibitions(match[0].replace("\n", " "))
         line = first_line + text.count("\n", 0, match.end() - len(match[0].lstrip()))
@@ -312,6 +313,7 @@ def _wording_clues(sentence: str, line: int) -> Iterator[Clue]:
 
 @cache
 def _compiled_wordings() -> list[tuple[tuple[str, str | None, str], re.Pattern[str]]]:
+    """Return each scope, tool and action, with the regex for the sentences that ask for it."""
     orders = [(need, rf"{_ORDER}(?:{text})") for need, text in _ORDERS.items()]
     return [(need, re.compile(text, re.I)) for need, text in (*orders, *_STATEMENTS.items())]
 
@@ -343,6 +345,7 @@ def _blank_bad_examples(text: str) -> str:
 
 
 def _blank_all_but_commands(text: str) -> str:
+    """Return the text with each line emptied that does not look like a shell command."""
     lines, goes_on = [], False
     for line in text.split("\n"):
         is_command = goes_on or line.lstrip().startswith("$ ") or shell.looks_like_command(line)
@@ -391,6 +394,7 @@ def _is_listed_as_forbidden(item: _Passage) -> bool:
 
 
 def _introduces_bad_example(lead_in: str) -> bool:
+    """Return whether the text before a block, list or table marks that as what not to do."""
     if lead_in.lstrip().startswith("|"):
         return bool(_BAD_COLUMN.search(lead_in))
     last = re.split(r"[.!?]\s+", lead_in.strip().replace("*", ""))[-1]
@@ -404,6 +408,7 @@ def _introduces_bad_example(lead_in: str) -> bool:
 
 
 def _split_passages(lines: Sequence[str], start: int) -> Iterator[_Passage]:
+    """Yield the document's paragraphs, list items, table rows and fenced blocks."""
     blocks = _find_fenced_blocks(lines, start)
     heading = lead_in = previous = ""
     index = start

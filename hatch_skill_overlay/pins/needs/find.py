@@ -69,7 +69,7 @@ def find_needs(files: Mapping[str, str]) -> NeedsFound:
         quotable = redact_logins(text).split("\n")
         for clue in clues:
             line = min(clue.line, len(lines))
-            excerpt = _excerpt(quotable[line - 1])
+            excerpt = _shorten_for_quoting(quotable[line - 1])
             evidence = CitedLine(path, line, redact_logins(clue.reason), excerpt)
             found.append(Need(clue.scope, clue.tool, evidence, clue.command))
     needs = sorted(dict.fromkeys(found), key=_strongest_first)
@@ -87,6 +87,7 @@ def _strongest_first(need: Need) -> tuple[bool, bool, str, int]:
 
 
 def _runs_program(need: Need) -> bool:
+    """Return whether the need is to run a real program, and not a script's own function."""
     program = need.command.partition(" ")[0]
     if need.scope != SHELL or not re.fullmatch(r"[a-z][\w.+-]{1,40}", program, re.ASCII):
         return False
@@ -107,7 +108,7 @@ def _file_kind(path: str, first_line: str = "") -> str | None:
     return None
 
 
-def _excerpt(line: str) -> str:
+def _shorten_for_quoting(line: str) -> str:
     text = printable(line[: _EXCERPT_LENGTH * 4])
     return text if len(text) <= _EXCERPT_LENGTH else f"{text[: _EXCERPT_LENGTH - 1]}…"
 
@@ -115,6 +116,7 @@ def _excerpt(line: str) -> str:
 def _file_clues(
     path: str, lines: Sequence[str], skill_text: str, own_modules: Collection[str]
 ) -> Iterator[Clue]:
+    """Yield the signs of needed scopes in one document, script or recipe file of a skill."""
     kind, file = _file_kind(path, lines[0]), PurePosixPath(path)
     is_used_as_script = path in skill_text or file.parts[0] in ("scripts", "bin")
     if file.suffix in _COMPILED_SUFFIXES and is_used_as_script:
@@ -132,7 +134,7 @@ def _file_clues(
 
 
 def _reference_clues(lines: Sequence[str], paths: Collection[str]) -> Iterator[Clue]:
-    """Yield a need to read each document that `SKILL.md` names: the agent is handed no other."""
+    """Yield a need for `fs.read` for each bundled document that `SKILL.md` mentions."""
     for path in paths:
         is_data = PurePosixPath(path).suffix not in ("", *_COMPILED_SUFFIXES)
         is_document = is_data and _file_kind(path) in ("document", None)
@@ -142,6 +144,7 @@ def _reference_clues(lines: Sequence[str], paths: Collection[str]) -> Iterator[C
 
 
 def _frontmatter_clues(lines: Sequence[str]) -> Iterator[Clue]:
+    """Yield the signs of needed scopes in the frontmatter's tools, hooks and description."""
     block = [f"{line}\n" for line in lines[: body_start(lines)]]
     frontmatter = parse_frontmatter(block)
     for key in dict.fromkeys([*frontmatter.key_lines, *frontmatter.values]):
@@ -170,6 +173,7 @@ def _tool_clues(tool: str, line: int, reason: str) -> Iterator[Clue]:
 
 
 def _hook_clues(block: Sequence[str], start: int) -> Iterator[Clue]:
+    """Yield the signs of needed scopes in the frontmatter's `hooks`, which starts at `start`."""
     for line, text in enumerate([block[start - 1], *_lines_below(block, start)], start):
         if match := re.search(r"""\bcommand["']?:[ \t]*(\S.*)""", text):
             yield Clue(SHELL, line, "a hook runs a command")

@@ -55,6 +55,7 @@ class _Draft:
     is_output: bool = False
 
     def end_word(self) -> None:
+        """Add the unfinished word to the command, as an argument or as a redirect's target."""
         if self.word:
             target = self.command.outputs if self.is_output else self.command.words
             target.append("".join(self.word))
@@ -62,6 +63,8 @@ class _Draft:
 
 
 class _Parser:
+    """Reads shell text into commands, token by token."""
+
     def __init__(self, text: str, first_line: int) -> None:
         self.text = text
         self.first_line = first_line
@@ -111,6 +114,7 @@ class _Parser:
             draft.word.append(token[0][1:-1] if kind == "single" else token[0])
 
     def _read_substitution(self, opener: str, draft: _Draft, depth: int) -> None:
+        """Read the commands in `$(...)`, parentheses or backticks into the draft's command."""
         if depth < _MAX_DEPTH:
             is_array = opener == "(" and bool(draft.word) and draft.word[-1].endswith("=")
             inner = self.read_commands("`" if opener == "`" else ")", depth + 1)
@@ -133,6 +137,7 @@ class _Parser:
                 draft.word.append(piece[0][1] if piece[0] in ('\\"', "\\$") else piece[0])
 
     def _read_heredoc(self, marker: str) -> str:
+        """Return the text of the here-document that ends at the marker, and note where it ends."""
         start = stop = max(self._line_end(self.position) + 1, self.after_heredocs)
         while stop < len(self.text):
             end = self._line_end(stop)
