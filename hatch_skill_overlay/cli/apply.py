@@ -82,7 +82,7 @@ def apply(
     options.forbid("--watch", "--dry-run", "--json", "--force", "--upgraded", "--accept")
     options.forbid("--accept", "--dry-run")
     if watch:
-        _watch(names, workspace)
+        _apply_on_every_change(names, workspace)
         return
     hand_edits = HandEdits.DISCARD if force else HandEdits.JUDGE
     wish = Wish(HandEdits.TAKE_AS_UPSTREAM if upgraded else hand_edits)
@@ -101,7 +101,7 @@ def report_applied(result: Survey, places: Places, has_names: bool, as_json: boo
         fields = {"skills": skills, **walk.decision_fields(result.decisions)}
         output.print_json(fields, result.diagnostics)
     else:
-        _print_applied(result)
+        _print_apply_report(result)
     output.exit_on_errors(result.diagnostics)
 
 
@@ -125,7 +125,7 @@ def _settle_decisions(result: Survey, places: Places, names: Sequence[str], acce
     return replace(latest, plans=tuple(plans))
 
 
-def _print_applied(result: Survey) -> None:
+def _print_apply_report(result: Survey) -> None:
     for plan in result.yours:
         installed.print_plan(plan)
     output.print_diagnostics(result.diagnostics)
@@ -147,7 +147,7 @@ def _print_applied(result: Survey) -> None:
         output.say(f"Updated {updated}: {output.tally(result.diagnostics)}.")
 
 
-def _watch(names: tuple[str, ...], workspace: Path | None) -> None:
+def _apply_on_every_change(names: tuple[str, ...], workspace: Path | None) -> None:
     reported: tuple[Diagnostic, ...] = ()
 
     def run() -> None:
@@ -156,7 +156,7 @@ def _watch(names: tuple[str, ...], workspace: Path | None) -> None:
         # Our own write wakes the watch too, and must not repeat the report.
         is_news = not set(result.diagnostics) <= set(reported)
         if is_news or any(plan.state is State.UPDATED for plan in result.plans):
-            _print_applied(result)
+            _print_apply_report(result)
         reported = result.diagnostics
 
     run_on_every_change(run)

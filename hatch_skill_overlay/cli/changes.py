@@ -123,7 +123,7 @@ def _report_reverted(done: Reverted, name: str, edit_id: str | None, as_json: bo
     if done.moved:
         output.say(f"Its folder is a link again, so its overlay is now {output.shown(done.moved)}")
     if as_json:
-        output.print_json(_reverted_fields(name, done), diagnostics)
+        output.print_json(_revert_json_fields(name, done), diagnostics)
     else:
         for entry in done.edits:
             click.echo(f"Reverted {entry.id}: {entry.why}")
@@ -145,7 +145,7 @@ def _report_all_reverted(done: Sequence[Reverted], as_json: bool) -> None:
     diagnostics = unique(found for _, plan in plans for found in plan.diagnostics)
     finished = [(each, plan.skill) for each, plan in plans if not plan.is_blocked]
     if as_json:
-        skills = [_reverted_fields(skill.name, each) for each, skill in finished]
+        skills = [_revert_json_fields(skill.name, each) for each, skill in finished]
         output.print_json({"skills": skills}, diagnostics)
     else:
         for _, skill in finished:
@@ -158,7 +158,7 @@ def _report_all_reverted(done: Sequence[Reverted], as_json: bool) -> None:
         sys.exit(1)
 
 
-def _reverted_fields(name: str, done: Reverted) -> dict[str, object]:
+def _revert_json_fields(name: str, done: Reverted) -> dict[str, object]:
     return {"name": name, "reverted": [entry.id for entry in done.edits]}
 
 
@@ -179,7 +179,7 @@ def move(
     done = move_changes(old, new, places, dry_run, share_edits)
     diagnostics = (*done.warnings, *done.plan.diagnostics)
     if as_json:
-        output.print_json(_move_fields(done), diagnostics)
+        output.print_json(_move_json_fields(done), diagnostics)
     else:
         moved, copied = ("Would move", "Would copy") if dry_run else ("Moved", "Copied")
         for entry in done.edits:
@@ -198,7 +198,7 @@ def move(
     output.exit_on_errors(diagnostics)
 
 
-def _move_fields(done: Move) -> dict[str, object]:
+def _move_json_fields(done: Move) -> dict[str, object]:
     overlays = [
         {"layer": o.layer, "from": o.source, "to": o.target, "joined": o.is_joined, "kept": o.stays}
         for o in done.overlays

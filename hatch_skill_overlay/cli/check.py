@@ -54,10 +54,10 @@ def check(
     with output.progress("Checking"):
         report = check_all(named, Path.cwd(), flags, layers, registry and absolute_path(registry))
     if as_json:
-        output.print_json(_fields(report), report.diagnostics)
+        output.print_json(_json_fields(report), report.diagnostics)
     else:
         header = ("Graph", "Step", "Overlay", "Effective scopes", "Effective tools")
-        output.print_table(list(map(_step_row, report.steps)), header)
+        output.print_table(list(map(_step_table_row, report.steps)), header)
         for each in report.governed:
             if each.drift and each.drift.diff and each.diagnostics:
                 output.print_diff(each.drift.diff)
@@ -107,7 +107,7 @@ def _as_path(word: Path, workspace: Path | None) -> Path:
     return installed.as_path(word, places)
 
 
-def _fields(report: Report) -> dict[str, object]:
+def _json_fields(report: Report) -> dict[str, object]:
     return {
         "skills": [{"name": skill.label, "path": skill.source.file} for skill in report.skills],
         "wrapped": list(map(checked_wrapper_fields, report.governed)),
@@ -126,11 +126,12 @@ def _fields(report: Report) -> dict[str, object]:
     }
 
 
-def _step_row(step: GraphStep) -> tuple[str, ...]:
+def _step_table_row(step: GraphStep) -> tuple[str, ...]:
     overlay = output.shown(step.overlay.parent) if step.overlay else "none"
     place = f"{output.shown(step.graph)}:{step.line}"
     return place, step.id, overlay, _listed(step.scopes), _listed(step.tools)
 
 
 def _listed(names: Sequence[str] | None) -> str:
+    """Join the allowed names with commas. `None` reads "not limited"."""
     return "not limited" if names is None else ", ".join(names) or "none"

@@ -26,6 +26,8 @@ _PLAIN_WORD = re.compile(r"\w[\w.,:/@+-]*")
 
 @dataclass
 class _CompletingType(StringParamType):
+    """A string parameter that offers words for the shell to complete."""
+
     words: _Words
 
     def shell_complete(
@@ -51,34 +53,38 @@ def add_completions(command: click.Command) -> None:
             parameter.type = click.Path()
 
 
-def _installed_names(ctx: click.Context) -> list[str]:
+def _installed_skill_names(ctx: click.Context) -> list[str]:
     skills = find_installed(current_places(ctx.params.get("workspace")))
     # Bash ends a word at a colon, so there a plugin's skill goes by its other spelling.
     colon = "--" if os.environ.get("_SKILL_OVERLAY_COMPLETE", "").startswith("bash") else ":"
     return [skill.name_to_type.replace(":", colon) for skill in skills]
 
 
-def _project_names(_: click.Context) -> list[str]:
+def _project_skill_names(_: click.Context) -> list[str]:
     project = options.current_project()
     sources = () if project.is_just_home else project.skills
     return [source.folder.name for source in sources if source.in_own_folder]
 
 
 def _all_names(ctx: click.Context) -> list[str]:
-    return [*_project_names(ctx), *_installed_names(ctx)]
+    """Return the names of the project's skills and of the installed skills."""
+    return [*_project_skill_names(ctx), *_installed_skill_names(ctx)]
 
 
 def _edit_ids(ctx: click.Context) -> list[str]:
+    """Return the ids of the edits in force on the skill that the command line names."""
     places = current_places(ctx.params.get("workspace"))
     _, record = find_record(ctx.params.get("name") or "", places)
     return [entry.id for entry in record.ledger.edits]
 
 
 _WORDS: dict[str, _Words] = {
-    **dict.fromkeys(("edit name", "diff name", "log name", "revert name"), _installed_names),
-    **dict.fromkeys(("apply names", "status names", "move old", "move new"), _installed_names),
-    **dict.fromkeys(("update names", "uninstall names"), _installed_names),
-    "build names": _project_names,
+    **dict.fromkeys(("edit name", "diff name", "log name", "revert name"), _installed_skill_names),
+    **dict.fromkeys(
+        ("apply names", "status names", "move old", "move new"), _installed_skill_names
+    ),
+    **dict.fromkeys(("update names", "uninstall names"), _installed_skill_names),
+    "build names": _project_skill_names,
     **dict.fromkeys(("show name", "note skill"), _all_names),
     **dict.fromkeys(("revert edit_id", "--redo"), _edit_ids),
     "--host": lambda _: [agent.host for agent in AGENTS],

@@ -114,7 +114,7 @@ def edit(
         edited = capture_edit(skill, places, asked, find_originals(), base, redo)
     else:
         edited = _edit_in_editor(skill, places, request)
-    _report(replace(edited, plan=Arrivals(skills, places).checked(edited.plan)), as_json)
+    _print_edit_result(replace(edited, plan=Arrivals(skills, places).checked(edited.plan)), as_json)
 
 
 def _check_flags(scope: str) -> None:
@@ -178,7 +178,7 @@ def _edit_in_editor(skill: InstalledSkill, places: Places, request: EditRequest)
     return edited
 
 
-def _report(edited: Edited, as_json: bool) -> None:
+def _print_edit_result(edited: Edited, as_json: bool) -> None:
     plan, entry = edited.plan, edited.entry
     diagnostics = (*plan.diagnostics, *edited.warnings)
     if as_json:

@@ -116,6 +116,7 @@ class _Dialogue:
 
 
 def _set_up(places: Places, catalog: str | None, dialogue: _Dialogue) -> None:
+    """List the skills found, then offer each step of the setup to the user."""
     home = places.home
     workspace = real_path(places.workspaces[-1]) if places.workspaces else None
     steps = journal.read_journal(home)  # A damaged journal stops us before anything is written.
@@ -191,6 +192,7 @@ def _adopt_changes_by_hand(places: Places, dialogue: _Dialogue) -> None:
 
 
 def _undo(places: Places, dialogue: _Dialogue) -> None:
+    """Offer to take out what `init` added, and do so if the user agrees."""
     undo = journal.plan_undo(places)
     edited = [change for change in undo.changes if change.new is not None]
     removed = [change.path for change in undo.changes if change.new is None]

@@ -126,7 +126,7 @@ def install(
     reached = {host for skill in skills for host in (*skill.hosts, *(w.host for w in skill.ways))}
     limits = wrapped.limits([h for h in hosts if h in reached]) if wrapped and skills else None
     if as_json:
-        fields = {"skills": list(map(_install_fields, results, wanted)), **_decisions(results)}
+        fields = {"skills": list(map(_install_json_fields, results, wanted)), **_decisions(results)}
         output.print_json(fields | (vars(limits) if limits else {}), diagnostics)
     else:
         _print_installed(results, wanted, diagnostics, dry_run)
@@ -135,7 +135,7 @@ def install(
     output.exit_on_errors(diagnostics)
 
 
-def _install_fields(result: Install, wanted: Wanted) -> dict[str, object]:
+def _install_json_fields(result: Install, wanted: Wanted) -> dict[str, object]:
     state = {"state": State.BLOCKED} if result.action is Action.HELD else {}
     return {**_result_fields(result), **state, **_lock_fields(wanted.entry)}
 
@@ -156,6 +156,7 @@ def _print_installed(
 
 
 def _version_cell(result: Install) -> str:
+    """Return the version for the table, as `old -> new` if an upgrade changed it."""
     version, previous = result.release.version or "", _previous_version(result)
     is_change = result.action is Action.UPGRADED and previous != version
     return f"{previous} -> {version}" if is_change else version
@@ -175,6 +176,7 @@ def _report_limited(plan: SkillPlan, limits: Limits, dry_run: bool, as_json: boo
 
 
 def _print_limits(limits: Limits) -> None:
+    """Print which limits on the skill are enforced, and which are not."""
     for title, lines in (("Enforced", limits.enforced), ("Not enforced", limits.not_enforced)):
         click.echo(output.styled(title, bold=True))
         for line in lines or ["Nothing."]:
@@ -263,7 +265,7 @@ def update(
     found = [d for each in results for d in (*each.diagnostics, *_widening_warnings(each))]
     diagnostics = _to_report(found, places)
     if as_json:
-        skills = list(map(_update_fields, results, wanted))
+        skills = list(map(_update_json_fields, results, wanted))
         output.print_json({"skills": skills, **_decisions(results)}, diagnostics)
     else:
         _print_updated(results, wanted, diagnostics, dry_run and not check)
@@ -316,7 +318,7 @@ def _widening_warnings(result: Install) -> Iterator[Diagnostic]:
         yield warning("update.widens", message, result.skill.file, hint=hint)
 
 
-def _update_fields(result: Install, wanted: Wanted) -> dict[str, object]:
+def _update_json_fields(result: Install, wanted: Wanted) -> dict[str, object]:
     return {
         **(_result_fields(result) if result.release.files else {}),
         **_lock_fields(wanted.entry),
@@ -336,7 +338,7 @@ def _update_fields(result: Install, wanted: Wanted) -> dict[str, object]:
 def _print_updated(
     results: list[Install], wanted: list[Wanted], diagnostics: Sequence[Diagnostic], dry_run: bool
 ) -> None:
-    words = [_update_word(each, dry_run) for each in results]
+    words = [_outcome_label(each, dry_run) for each in results]
     _print_overview(results, words, map(_revision_cell, wanted))
     for result in (each for each in results if each.action is not Action.UNCHANGED):
         _print_layers(result, is_forecast=dry_run)
@@ -351,13 +353,14 @@ def _print_updated(
     output.say_outcomes(words, "skill", diagnostics)
 
 
-def _update_word(result: Install, dry_run: bool) -> str:
+def _outcome_label(result: Install, dry_run: bool) -> str:
     is_back = result.is_rollback and result.action is Action.UPGRADED
     word = "rolled back" if is_back else result.action
     return f"would be {word}" if dry_run and result.action is not Action.DROPPED else word
 
 
 def _revision_cell(wanted: Wanted) -> str:
+    """Return the revision for the table, as `old -> new` if it changed."""
     old, new = (wanted.old_entry or wanted.entry).revision, wanted.entry.revision
     return new if old == new else f"{old} -> {new}"
 
@@ -425,6 +428,7 @@ def _with_current_plan(done: Install, places: Places) -> Install:
 
 
 def _result_fields(result: Install) -> dict[str, object]:
+    """Return the JSON fields that `install` and `update` share for one skill."""
     return {
         **installed.plan_fields(result.plan or SkillPlan(result.skill, is_blocked=True)),
         "name": result.release.name,
@@ -437,6 +441,7 @@ def _result_fields(result: Install) -> dict[str, object]:
 
 
 def _lock_fields(entry: LockEntry) -> dict[str, object]:
+    """Return a lock entry's ref, commit and digest as JSON fields."""
     return {"ref": entry.ref or None, "commit": entry.commit or None, "digest": entry.digest}
 
 

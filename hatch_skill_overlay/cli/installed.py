@@ -46,6 +46,7 @@ def as_path(word: Path, places: Places) -> Path:
 
 
 def say_saved(copies: Iterable[Path]) -> None:
+    """Tell the user where we saved a copy of each file that was changed by hand."""
     for copy in copies:
         output.say(f"Saved the file that was changed by hand as {output.shown(copy)}")
 
@@ -124,6 +125,7 @@ def print_plan(plan: SkillPlan, state: str | None = None) -> None:
 
 
 def _originals_after_upgrade(skill: InstalledSkill, places: Places) -> Mapping[str, bytes] | None:
+    """Return the skill's files as an upgrade wrote them, if one was changed since."""
     # Few runs get here, and the module imports all that it takes to fetch from git.
     from hatch_skill_overlay.installing.originals import after_upgrade
 

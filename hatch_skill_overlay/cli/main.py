@@ -46,7 +46,7 @@ _INSTEAD = {
 }
 
 
-class _Commands(click.Group):
+class _LazyCommandGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for names in COMMANDS.values() for name in names]
 
@@ -97,7 +97,7 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands,
+    cls=_LazyCommandGroup,
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Start with 'skill-overlay init' if you use skills, or 'skill-overlay new NAME' to "
     "write one. Every command takes --help.",

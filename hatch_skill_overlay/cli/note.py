@@ -101,18 +101,19 @@ def note(
         outcome = _ask_and_record(lesson, yes or exports, as_json, workspace)
     except SkillOverlayError as problem:
         outcome = _Outcome(diagnostics=problem.diagnostics)
-    _report(outcome, lesson, as_json)
+    _print_outcome(outcome, lesson, as_json)
 
 
 def _ask_and_record(
     lesson: Lesson, follows_verdict: bool, as_json: bool, workspace: Path | None
 ) -> _Outcome:
+    """Settle where the lesson goes, asking the user if need be, and write it there."""
     recommended, previewed = lesson.recommendation(), None
     choice = lesson.request.choice or recommended
     can_ask = not (follows_verdict or as_json) and sys.stdin.isatty() and sys.stderr.isatty()
     if choice == "amendment" and not as_json:
         previewed = lesson.plan_amendment()
-        _print_change(previewed, lesson)
+        _print_change_diff(previewed, lesson)
     if not (lesson.request.choice or follows_verdict):
         if not can_ask:
             hint = "Follow the verdict with --yes, or choose with '--as amendment' or '--as new'."
@@ -130,7 +131,7 @@ def _ask_and_record(
     if not change.needs_writing:
         return _Outcome(_DUPLICATE)
     if not as_json and change != previewed:
-        _print_change(change, lesson)
+        _print_change_diff(change, lesson)
     summary = _summary(action, change.path, lesson.target, has_errors(diagnostics))
     return _Outcome(summary, diagnostics, action, change.path)
 
@@ -173,6 +174,7 @@ def _ask_name_and_description(lesson: Lesson) -> Lesson:
 
 
 def _set_aside(lesson: Lesson, workspace: Path | None) -> _Outcome:
+    """Keep a seeming duplicate in the store, say how to add it, and change no skill."""
     request = lesson.request
     flags = ["--scope", "workspace"] * (request.layer is Layer.WORKSPACE)
     flags += ["--export"] * bool(request.export_folder) + ["--verbatim"] * request.is_verbatim
@@ -182,7 +184,7 @@ def _set_aside(lesson: Lesson, workspace: Path | None) -> _Outcome:
     return _Outcome("No skill was changed.", (notice,), set_aside=notice.path)
 
 
-def _report(outcome: _Outcome, lesson: Lesson, as_json: bool) -> None:
+def _print_outcome(outcome: _Outcome, lesson: Lesson, as_json: bool) -> None:
     hide = verdict.secret_hider(lesson.match.note)
     problems = [replace(each, message=hide(each.message)) for each in outcome.diagnostics]
     if as_json:
@@ -197,7 +199,7 @@ def _report(outcome: _Outcome, lesson: Lesson, as_json: bool) -> None:
         sys.exit(1)
 
 
-def _print_change(change: Change, lesson: Lesson) -> None:
+def _print_change_diff(change: Change, lesson: Lesson) -> None:
     if change.needs_writing:
         name, hide = output.shown(change.path), verdict.secret_hider(lesson.match.note)
         old, new = (hide(to_lf(decode(data or b""))) for data in (change.old, change.new))
@@ -206,6 +208,7 @@ def _print_change(change: Change, lesson: Lesson) -> None:
 
 
 def _summary(action: str, written: Path, target: LibrarySkill | None, has_error: bool) -> str:
+    """Return the closing message, which says where the note went and what to do next."""
     path = output.shown(written)
     if action == "new" or target is None:
         return f"Created the skill {written.parent.name}: {path}"

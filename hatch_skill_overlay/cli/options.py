@@ -115,6 +115,7 @@ def flags_table(variables: Assignments = (), **flags: Path | str | None) -> Tabl
 
 
 def current_root() -> Path:
+    """Return the root of the project around the working folder, or else that folder."""
     return find_root(Path.cwd()) or Path.cwd()
 
 

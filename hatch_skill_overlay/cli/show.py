@@ -96,6 +96,7 @@ def show(
 
 
 def _show_built(rendering: Rendering, blame: bool, as_json: bool) -> None:
+    """Print a project's skill as `build` renders it, or the origin of each line."""
     skill = _only_skill(rendering)
     overrides = skill.merged.overrides if skill.merged else ()
     effects = skill.merged.effects if skill.merged else ()
@@ -175,6 +176,7 @@ def _lines_with_edits(plan: SkillPlan) -> list[tuple[Line, Edit | None]]:
 
 
 def _describe_attached(overlay: Overlay) -> str:
+    """Return the sentence that says an overlay reaches the agent by hook or pointer."""
     return (
         f"The {overlay.layer} overlay, {output.shown(overlay.path)}, is attached: "
         "the agent gets it by hook or pointer, and merges it itself"
@@ -223,6 +225,7 @@ def _text_fields(
 
 
 def _blame_fields(lines: Sequence[object], effects: Sequence[Effect]) -> dict[str, object]:
+    """Return the JSON fields for `--blame`: the lines, and any effects of overlays."""
     listed = [
         {"layer": e.overlay.layer, "path": e.overlay.path, "line": e.line, "verb": e.verb}
         | {"kind": e.noun, "name": e.name}

@@ -27,6 +27,7 @@ def main() -> None:
 
 
 def _run() -> None:
+    """Print cached output, answer a hook or start the CLI, importing only what that needs."""
     if repeat_last_run():
         return
     # Imports make many small objects that stay, so a collection among them would find nothing.

@@ -55,7 +55,7 @@ def suggest(catalog: str | None, yes: bool, as_json: bool) -> None:
     results, problems = _pick_and_install(suggestions, yes, as_json)
     diagnostics = unique([*places.diagnostics, *problems])
     if as_json:
-        choices = [_choice_fields(choice, results) for choice in suggestions.choices]
+        choices = [_choice_json_fields(choice, results) for choice in suggestions.choices]
         listed = [{"id": each.id, "action": each.action, "path": each.path} for each in results]
         output.print_json({"choices": choices, "results": listed}, diagnostics)
     else:
@@ -89,7 +89,7 @@ def _pick_and_install(
     problems = unique([*suggestions.diagnostics, *(d for r in results for d in r.diagnostics)])
     if results and not is_quiet:
         click.echo()
-        output.print_table(list(map(_result_row, results)), ("Entry", "Result", "Path"))
+        output.print_table(list(map(_result_table_row, results)), ("Entry", "Result", "Path"))
         if all(result.action == "unchanged" for result in results):
             output.say("Every pick is in place already.")
         else:
@@ -123,16 +123,17 @@ def _pick(suggestions: Suggestions, yes: bool) -> list[Choice]:
 
 def _print_choices(choices: Sequence[Choice]) -> None:
     for choice in choices:
-        click.echo(output.styled(_label(choice), bold=True))
+        click.echo(output.styled(_choice_title(choice), bold=True))
         for line in _detail_lines(choice):
             click.echo(line)
 
 
-def _label(choice: Choice) -> str:
+def _choice_title(choice: Choice) -> str:
     return printable(choice.label + (" - installed" if choice.is_installed else ""))
 
 
 def _detail_lines(choice: Choice) -> list[str]:
+    """Return the lines under a choice: what it is, why it fits and what it brings."""
     lines = [choice.entry.description, f"Why: {', '.join(choice.reasons)}"]
     along = ", ".join(entry.id for entry in choice.dependencies) or choice.entry.address.rstrip("#")
     if along:
@@ -140,12 +141,12 @@ def _detail_lines(choice: Choice) -> list[str]:
     return [f"  {printable(line)}" for line in lines if line]
 
 
-def _result_row(result: PickResult) -> tuple[str, ...]:
+def _result_table_row(result: PickResult) -> tuple[str, ...]:
     action = output.styled(result.action, _ACTION_COLOURS.get(result.action, "green"))
     return result.id, action, output.shown(result.path) if result.path else ""
 
 
-def _choice_fields(choice: Choice, results: Sequence[PickResult]) -> dict[str, object]:
+def _choice_json_fields(choice: Choice, results: Sequence[PickResult]) -> dict[str, object]:
     is_taken = any(each.id == choice.entry.id and each.action != "refused" for each in results)
     dependencies = [entry.id for entry in choice.dependencies]
     return {
@@ -173,6 +174,7 @@ class _Checklist:
     visible_rows: int = 1
 
     def press(self, key: str) -> None:
+        """Move the cursor or change the ticks as this key asks."""
         total, page = len(self.choices), self.visible_rows
         if key == " ":
             self.ticked ^= {self.cursor}
@@ -194,7 +196,7 @@ class _Checklist:
         screen = [output.styled(_cut_to_width(heading, width), bold=True)]
         for index in range(self.first_row, self.first_row + rows):
             box = f"{'>' if index == self.cursor else ' '} [{'x' if index in self.ticked else ' '}]"
-            line = _cut_to_width(f"{box} {_label(self.choices[index])}", width)
+            line = _cut_to_width(f"{box} {_choice_title(self.choices[index])}", width)
             screen.append(output.styled(line, "cyan") if index == self.cursor else line)
         details = _detail_lines(self.choices[self.cursor]) + [""] * detail_rows
         screen += [_cut_to_width(line, width) for line in details[:detail_rows]]

@@ -168,19 +168,20 @@ def print_verdict(match: Match, matcher: Matcher, target: LibrarySkill | None) -
             click.echo(f"\n{title}:")
         for each in sentences:
             _print_labelled("you", hide(each.text))
-            _print_line(each.line, hide)
+            _print_source_line(each.line, hide)
     lines = dict.fromkeys(each.line for each in match.sentences if each.line)
     if lines and not (covered or opposed):
         click.echo("\nThe nearest that it says:")
         for line in lines:
-            _print_line(line, hide)
+            _print_source_line(line, hide)
 
 
 def _listed(candidates: Sequence[Candidate]) -> str:
+    """Join the candidates' names, each with its similarity, into one line."""
     return ", ".join(f"{each.skill.name} ({each.similarity:.2f})" for each in candidates)
 
 
-def _print_line(line: SourceLine | None, hide: Callable[[str], str]) -> None:
+def _print_source_line(line: SourceLine | None, hide: Callable[[str], str]) -> None:
     if line:
         _print_labelled("skill", hide(line.text).strip())
     if line and line.path:

@@ -24,6 +24,7 @@ _KEY_STARTS = (b"\x1b", b"\x1b[", b"\x1bO")
 
 
 def can_ask() -> bool:
+    """Return whether input and output are a terminal, so that we can ask the user."""
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 

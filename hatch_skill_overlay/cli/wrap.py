@@ -98,6 +98,7 @@ def wrap(
 
 
 def _with_reasons(values: Sequence[str], reasons: Sequence[str]) -> dict[str, str]:
+    """Map each tool or scope in the values to its reason, reusing the reasons in turn."""
     return {name: why for each, why in zip(values, cycle(reasons)) for name in split_tools(each)}
 
 

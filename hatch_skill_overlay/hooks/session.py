@@ -36,9 +36,11 @@ class Session:
         """The messages that tell the user which changes by hand were adopted."""
 
     def trusts(self, skill: InstalledSkill) -> bool:
+        """Return whether the skill is personal, or lies in a trusted workspace."""
         return not skill.workspace or skill.workspace in self.trusted.workspaces
 
     def plan(self, skill: InstalledSkill) -> SkillPlan:
+        """Plan the skill's update, from trusted workspaces alone if the skill is trusted."""
         return plan_skill(skill, self.trusted if self.trusts(skill) else self.places)
 
     def remember(self, plan: SkillPlan) -> SkillPlan:

@@ -199,6 +199,7 @@ def _restore_skills(
 
 
 def _restore_skill(skill: InstalledSkill, session: Session, arrivals: Arrivals) -> _SkillOutcome:
+    """Put the user's changes back into the skill if it is trusted, and say how it went."""
     plan, is_trusted = session.plan(skill), session.trusts(skill)
     is_held = any(each.is_yours for each in plan.offered)
     waits = is_held or session.waits_for_trust(plan)
@@ -219,6 +220,7 @@ def _restore_skill(skill: InstalledSkill, session: Session, arrivals: Arrivals) 
 
 
 def _troubles_in(plan: SkillPlan) -> Iterator[_Trouble]:
+    """Yield each problem of the plan as a phrase, the skill's name and a piece of advice."""
     record, name = plan.record, plan.skill.name
     proposals = [failed_edit(plan.skill, e, record) for e in plan.edits if e.proposal and record]
     for each in without_notes(plan.diagnostics):

@@ -45,7 +45,8 @@ def answer_use() -> None:
 
 
 def _answer(event: Mapping[str, object]) -> dict[str, object]:
-    name, current = _skill_name(event), str(event.get("cwd") or os.getcwd())
+    """Return the hook's reply to a skill's use, with the overlay text that the agent lacks."""
+    name, current = _used_skill_name(event), str(event.get("cwd") or os.getcwd())
     if not name:
         return {}
     here, is_slash = _folder_in_project(current), "command_name" in event
@@ -101,7 +102,7 @@ def _loaded_before_restoring(event: Mapping[str, object]) -> dict[str, memory.Lo
     return {} if has_terminal and time.time() - restored_at > _FIRST_PROMPT_SECONDS else skills
 
 
-def _skill_name(event: Mapping[str, object]) -> str:
+def _used_skill_name(event: Mapping[str, object]) -> str:
     names = [event.get("command_name")]
     for table, key in (("tool_response", "commandName"), ("tool_input", "skill")):
         names.append(values.get(key) if isinstance(values := event.get(table), dict) else None)

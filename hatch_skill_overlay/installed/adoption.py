@@ -205,12 +205,12 @@ class Adoption:
                 return False
             texts[path] = text
         for path, text in texts.items():
-            self._write_overlay(present[path], text)
+            self._plan_overlay_write(present[path], text)
         if not (reads_the_same(change.before, change.after) and change.overlays):
-            self._keep_edits(change.file, change.before, change.after, change.upstream)
+            self._record_hand_edits(change.file, change.before, change.after, change.upstream)
         return True
 
-    def _keep_edits(self, file: str, before: str, after: str, upstream: bytes) -> None:
+    def _record_hand_edits(self, file: str, before: str, after: str, upstream: bytes) -> None:
         record, why = self.record, (self.capture and self.capture.why) or BY_HAND
         if file == SKILL_FILE:
             upstream = without_personal_text(upstream, self.observed.skill)
@@ -228,7 +228,7 @@ class Adoption:
             entry = LedgerEntry(Event.EDIT, edit_id, version, file, what, why, snapshot.snapshot)
             self.edits.append(record.keep_edit(entry, old, new))
 
-    def _write_overlay(self, old: Overlay, text: str) -> None:
+    def _plan_overlay_write(self, old: Overlay, text: str) -> None:
         if text != old.text:
             present, real = self.overlays.contents[old.path], self.overlays.writable[old.path]
             data = encoded_like(present, with_line_end(text, line_end(decode(present))))
@@ -288,9 +288,9 @@ def summary(before: str, after: str) -> str:
     same = next((i for i, (a, b) in enumerate(zip(removed, added, strict=False)) if a != b), 0)
     start = same - 6 if same > 12 else 0
     if removed and added:
-        return f"{_excerpt(removed, start)} → {_excerpt(added, start)}"
+        return f"{_quote_words_from(removed, start)} → {_quote_words_from(added, start)}"
     if removed or added:
-        return f"{'added' if added else 'removed'} {_excerpt(added or removed, 0)}"
+        return f"{'added' if added else 'removed'} {_quote_words_from(added or removed, 0)}"
     return "blank lines"
 
 
@@ -321,23 +321,26 @@ def _restore_edits_of(file: str, upstream: bytes, record: Record) -> bool:
         e.snapshot for e in ledger.of(Event.UPSTREAM, file) if e.id == content_id(upstream)
     }
     rows = [e for e in ledger.entries if e.file == file and e.event in (Event.EDIT, Event.REPLAY)]
-    applied = {each.id for each in rows if each.snapshot in snapshots and not _has_failed(each)}
+    applied = {
+        each.id for each in rows if each.snapshot in snapshots and not _is_failed_replay(each)
+    }
     last_rows = {each.id: each for each in rows}
     ends = {each.id: each.what for each in ledger.of(Event.REVERT, file)}
     for index, edit in enumerate(edits):
         if edit.id in applied & ends.keys() and (texts := record.texts_of(edit)):
-            was_unfit = _has_failed(last_rows[edit.id]) or ends[edit.id] == _SET_ASIDE
+            was_unfit = _is_failed_replay(last_rows[edit.id]) or ends[edit.id] == _SET_ASIDE
             if was_unfit and all(record.texts_of(later) != texts for later in edits[index + 1 :]):
                 again = LedgerEntry(Event.EDIT, unused_id(edit.id, record), *astuple(edit)[2:7])
                 record.keep_edit(again, *texts)
     return record.ledger != ledger
 
 
-def _has_failed(entry: LedgerEntry) -> bool:
+def _is_failed_replay(entry: LedgerEntry) -> bool:
     return entry.event is Event.REPLAY and entry.what != Status.APPLIED
 
 
 def _as_yours(change: Unsettled) -> Difference:
+    """Return an unsettled change as a difference that counts as the user's own."""
     before = None if change.before is None else decode(change.before)
     return Difference(change.file, before, decode(change.after), change.upstream)
 
@@ -351,7 +354,7 @@ def _is_wiped(change: Unsettled, live: LiveFile | None) -> bool:
     return merged not in (None, live.text) and not change.added_lines & lines_in(live.text)
 
 
-def _excerpt(words: list[str], start: int) -> str:
+def _quote_words_from(words: list[str], start: int) -> str:
     text = " ".join(words[start:])
     end = "…" if len(text) > _EXCERPT_LENGTH else ""
     return f'"{"…" if start else ""}{text[:_EXCERPT_LENGTH]}{end}"'

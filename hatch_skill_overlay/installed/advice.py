@@ -66,8 +66,8 @@ def check_added_lines(name: str, before: str, after: str) -> Iterator[Diagnostic
         return [replace(each, line=None) for each in found]
 
     # What the replaced lines had already is the author's.
-    known = findings(_new_lines(after, before))
-    return (each for each in findings(_new_lines(before, after)) if each not in known)
+    known = findings(_added_lines(after, before))
+    return (each for each in findings(_added_lines(before, after)) if each not in known)
 
 
 def checkout_obstacles(plan: SkillPlan, record: Record) -> Iterator[Diagnostic]:
@@ -205,7 +205,7 @@ def _own_text_warnings(
         for found in () if skill.checkout else check_added_lines(edit.file, before, after):
             yield replace(found, path=path, message=f"{owner}: {found.message}")
         if edit.file.endswith(READ_AS_TEXT):
-            for found in missing_files(owner, "".join(_new_lines(before, after)), path):
+            for found in missing_files(owner, "".join(_added_lines(before, after)), path):
                 yield replace(found, line=None)
     if not skill.checkout:
         yield from _compaction_warnings(plan, observed.record)
@@ -229,7 +229,7 @@ def _is_gone(name: str, plan: SkillPlan, incoming: Incoming | None, others: list
     return not any(reader.exists(each / name) for each in others if each != plan.skill.folder)
 
 
-def _new_lines(before: str, after: str) -> list[str]:
+def _added_lines(before: str, after: str) -> list[str]:
     old = set(split_lines(to_lf(before)))
     return [line for line in split_lines(to_lf(after)) if line not in old]
 

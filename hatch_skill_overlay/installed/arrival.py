@@ -100,7 +100,7 @@ class Arrivals:
             flawed = (each.obstacle for each in plan.reaches if not each.is_turned_off)
             found = list(filter(None, flawed)) if plan.is_unread else []
         else:
-            found = list(self._trust_warnings(plan))
+            found = list(self._untrusted_overlay_warnings(plan))
             plan = replace(plan, awaits_trust=bool(found))
             found += self._loading_warnings(plan)
             found += self._twin_warnings(plan)
@@ -167,7 +167,7 @@ class Arrivals:
             for folder in PROJECT_FOLDERS
         )
 
-    def _trust_warnings(self, plan: SkillPlan) -> Iterator[Diagnostic]:
+    def _untrusted_overlay_warnings(self, plan: SkillPlan) -> Iterator[Diagnostic]:
         skill = plan.skill
         pointers = plan.record.ledger.pointers if plan.record else []
         for overlay in plan.overlays.beside:
@@ -180,6 +180,7 @@ class Arrivals:
             yield warning("overlay.untrusted", message, overlay.path, hint=hint)
 
     def _loading_warnings(self, plan: SkillPlan) -> Iterator[Diagnostic]:
+        """Yield warnings where an agent may not load the skill with the user's changes."""
         skill = plan.skill
         for reach in plan.reaches:
             title, ways = reach.agent.title, deliveries(plan, reach, self.places)

@@ -67,7 +67,7 @@ def kept_files(record: Record, folder: Path, is_for_all: bool = False) -> tuple[
     """Return the record's copies of an overlay's files, as if the overlay lay in this folder."""
     start = _name_prefix(is_for_all)
     return tuple(
-        OverlayFile(inner, folder / FILES_FOLDER / inner, data, _mode_in(entry))
+        OverlayFile(inner, folder / FILES_FOLDER / inner, data, _recorded_file_mode(entry))
         for name, entry in record.ledger.files.items()
         if (inner := name.removeprefix(start)) != name
         and (data := record.content_of(entry)) is not None
@@ -87,6 +87,7 @@ def kept_grant(skill: InstalledSkill, record: Record) -> Overlay | None:
 
 
 def names_ever_added(record: Record) -> set[str]:
+    """Return the name of each file that an overlay has ever added to the skill."""
     return {entry.file.partition(f"{FILES_FOLDER}/")[2] for entry in record.ledger.of(Event.FILE)}
 
 
@@ -252,7 +253,9 @@ def _track_files(overlays: Iterable[Overlay], is_for_all: bool, record: Record) 
         last = known.get(name)
         # Git keeps only the executable bit, so the others may differ from clone to clone.
         copy = (
-            record.content_of(last) if last and not (_mode_in(last) ^ file.mode) & 0o100 else None
+            record.content_of(last)
+            if last and not (_recorded_file_mode(last) ^ file.mode) & 0o100
+            else None
         )
         if not (is_copy(copy, file.data) if record.is_shared else copy == file.data):
             entry = LedgerEntry(Event.FILE, file=name, what="copy kept", why=f"mode {file.mode:o}")
@@ -264,10 +267,11 @@ def _track_files(overlays: Iterable[Overlay], is_for_all: bool, record: Record) 
 
 
 def _name_prefix(is_for_all: bool) -> str:
+    """Return how the ledger's names start for the files that an overlay adds."""
     return f"{FOR_ALL}/{FILES_FOLDER}/" if is_for_all else f"{FILES_FOLDER}/"
 
 
-def _mode_in(entry: LedgerEntry) -> int:
+def _recorded_file_mode(entry: LedgerEntry) -> int:
     digits = entry.why.removeprefix("mode ")
     return int(digits, 8) & 0o777 if digits and not digits.strip("01234567") else 0o644
 

@@ -231,6 +231,7 @@ class _SkillPlanner:
                     files[name] = replace(live, upstream=live.source)
 
     def _base(self) -> Base:
+        """Return upstream's text and files, on which the user's layers are composed."""
         files, observed = self.files, self.observed
         text = without_stamp_and_pointer(files[SKILL_FILE].upstream_text)
         added = {n for n in files if files[n].source is None and not observed.files[n].behind}
@@ -239,6 +240,7 @@ class _SkillPlanner:
         return Base(text, None, names, lambda name: files[name].upstream if name in files else b"")
 
     def _compose(self, base: Base, layers: Layers) -> Composed:
+        """Compose the layers onto the base, and add a policy file if an agent needs one."""
         # An installer's record must not come from an overlay either.
         reserved = [name for name in files_of(layers.overlays) if not may_come_from_source(name)]
         needs_policy = any(BY_HOST[host].needs_policy for host in self.skill.hosts)

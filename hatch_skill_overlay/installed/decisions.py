@@ -118,6 +118,7 @@ class _PlannedTexts(NamedTuple):
 
 
 def _decision_about_change(change: Unsettled, plan: SkillPlan) -> Decision:
+    """Return the question whether an unsettled change is the user's or upstream's."""
     name = plan.skill.name_to_type
     old, new = _changed_lines(decode(change.before or b""), decode(change.after))
     return Decision(
@@ -175,11 +176,11 @@ def _with_likeliest_place(result: EditResult, planned: Mapping[str, _PlannedText
     if (proposal := again.proposal or again.text) not in (None, own.edited) and own.edited:
         texts = (own.edited, proposal or "")
         return replace(result, status=Status.CONFLICT, clashes=tuple(clashes), proposal=texts)
-    lost = [clash for clash in clashes if _likeness(clash, clash.theirs) < LIKELY]
+    lost = [clash for clash in clashes if _resemblance_to_base(clash, clash.theirs) < LIKELY]
     suffix = PurePosixPath(edit.file).suffix.lower()
     others = {n: t for n, t in planned.items() if n != edit.file and n.lower().endswith(suffix)}
     for clash in lost:
-        scores = {name: _likeness(clash, texts.edited) for name, texts in others.items()}
+        scores = {name: _resemblance_to_base(clash, texts.edited) for name, texts in others.items()}
         best = max(scores, key=scores.__getitem__, default=None)
         if best and scores[best] >= _CLEARLY_ALIKE:
             for there in clashes_in(*edit.texts, others[best].edited, best):
@@ -192,7 +193,7 @@ def _with_likeliest_place(result: EditResult, planned: Mapping[str, _PlannedText
     )
 
 
-def _likeness(clash: Clash, text: str) -> float:
+def _resemblance_to_base(clash: Clash, text: str) -> float:
     return resemblance(clash.base.splitlines(), text.splitlines())
 
 

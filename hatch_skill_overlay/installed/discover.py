@@ -201,6 +201,7 @@ def _folders_below(top: SkillsFolder, home: Home) -> Iterator[SkillsFolder]:
 
 
 def _personal_folders(home: Home) -> Iterator[SkillsFolder]:
+    """Yield the agents' skills folders in the user's home, each with its readers."""
     readers: dict[tuple[str, Path], list[str]] = defaultdict(list)
     for (host, name), path in home.folders.items():
         readers[name, path].append(host)
@@ -270,6 +271,7 @@ def _file_behind_links(file: Path, owners: Collection[Path]) -> Path:
 def _installed_skill(
     file: Path, owner: SkillsFolder, findings: Sequence[_Finding], machine: _Machine
 ) -> InstalledSkill:
+    """Describe the skill at this file, with its names, origin and routes to agents."""
     expected = machine.expected.get(file)
     data = expected.main if expected else reader.first_bytes(file, FRONTMATTER_BYTES)
     start = searchable(data[:FRONTMATTER_BYTES])
@@ -321,6 +323,7 @@ def _installed_skill(
 
 
 def _routes_to(finding: _Finding, file_name: str, own_name: str | None) -> Iterator[Route]:
+    """Yield the path and name by which each agent that reads the folder finds the skill."""
     folder, alias = finding
     plugin = folder.plugin
     name = f"{plugin.called}:{(folder.only and own_name) or alias}" if plugin else alias
@@ -396,6 +399,7 @@ def _folders_by_path(places: Places, words: Iterable[str]) -> Iterator[SkillsFol
 
 
 def _paths_on_record(places: Places) -> Iterator[Path]:
+    """Yield the paths of the skills that the user once named by path, and changed."""
     for workspace in (None, *places.workspaces):
         try:
             names = places_named_by_path(store_for(places.home, workspace, ""))

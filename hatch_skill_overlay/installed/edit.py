@@ -129,7 +129,7 @@ def file_name(skill: InstalledSkill, path: str) -> str:
         return name
     else:
         message, hint = "the store cannot hold this name on every system", "Rename the file."
-    raise _refusal(message, typed, hint)
+    raise _refused_error(message, typed, hint)
 
 
 def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
@@ -141,10 +141,12 @@ def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
     record = plan.require_record()
     if file in plan.added.names:
         source = files_of(plan.overlays.within)[file][1].path
-        raise _refusal("an overlay of yours adds this file", source, _CHANGE_OVERLAY_HINT)
+        raise _refused_error("an overlay of yours adds this file", source, _CHANGE_OVERLAY_HINT)
     [known] = (each for each in plan.files if each.live.name == file)
     if "\0" in (live := known.live).text:
-        raise _refusal("this is no text file", live.path, "Only text can be edited and merged.")
+        raise _refused_error(
+            "this is no text file", live.path, "Only text can be edited and merged."
+        )
     return Draft(skill, record, live, known.base, plan)
 
 
@@ -196,7 +198,7 @@ def with_failed_edit(edit_id: str, draft: Draft) -> str:
     result, name = result_of(edit_id, draft.plan), draft.live.name
     texts = result.edit.texts
     if result.status is Status.APPLIED:
-        raise _refusal(
+        raise _refused_error(
             f"edit {edit_id} is applied already", draft.live.path, "Nothing was recorded."
         )
     after = merge_at_likeliest_place(*texts, draft.text, name) if texts else None
@@ -210,7 +212,9 @@ def with_failed_edit(edit_id: str, draft: Draft) -> str:
         return after
     redo = f"skill-overlay edit {draft.skill.shell_name} --redo {edit_id}"
     hint = f"Make the change in your editor: {redo}\n  Or add --old and --new to that."
-    raise _refusal(f"edit {edit_id} cannot be put back as it is: {reason}", draft.live.path, hint)
+    raise _refused_error(
+        f"edit {edit_id} cannot be put back as it is: {reason}", draft.live.path, hint
+    )
 
 
 def annotated(result: EditResult, draft: Draft) -> tuple[str, int | None]:
@@ -250,7 +254,7 @@ def _as_on_disk(folder: Path, path: Path) -> Path:
     return folder
 
 
-def _refusal(message: str, path: Path, hint: str) -> SkillOverlayError:
+def _refused_error(message: str, path: Path, hint: str) -> SkillOverlayError:
     return SkillOverlayError(error("edit.refused", message, path, hint=hint))
 
 
@@ -290,8 +294,8 @@ def _checked_text(draft: Draft, request: EditRequest, make: _Rewrite) -> str:
         problems.append(error("edit.refused", message, path, hint=hint))
     if draft.skill.checkout:
         problems += undeliverable_by_hook(draft.skill, draft.live.name, draft.text, after)
-    known = {found.id for found in _errors_in(draft.text, draft)}
-    for found in _errors_in(after, draft):
+    known = {found.id for found in _validation_errors(draft.text, draft)}
+    for found in _validation_errors(after, draft):
         if found.id not in known:
             problems.append(replace(found, path=path, message=f"after this edit, {found.message}"))
     if problems:
@@ -299,7 +303,7 @@ def _checked_text(draft: Draft, request: EditRequest, make: _Rewrite) -> str:
     return after
 
 
-def _errors_in(text: str, draft: Draft) -> Iterator[Diagnostic]:
+def _validation_errors(text: str, draft: Draft) -> Iterator[Diagnostic]:
     lines = split_lines(text)
     found = list(check_leftovers(lines))
     if draft.live.name == SKILL_FILE:
@@ -311,7 +315,7 @@ def _edit_own(draft: Draft, after: str, places: Places) -> Edited:
     """Write the change directly into a skill of the user's own, which has no upstream."""
     if draft.skill.checkout or real_path(draft.live.path) != draft.live.path:
         message, hint = "this file is reached by a link", "Edit it where it really lies."
-        raise _refusal(message, draft.live.path, hint)
+        raise _refused_error(message, draft.live.path, hint)
     # With both texts seen, the change can be brought back if an installer replaces the skill.
     commit_skill(draft.plan, places)
     commit(Plan.of([Change.to(draft.live.path, after.encode())]))
@@ -365,8 +369,9 @@ def _is_made_again(old: EditResult, why: str, draft: Draft, after: str) -> bool:
 
 
 def _not_found_error(old: str, draft: Draft) -> SkillOverlayError:
+    """Return the error for old text that the file lacks, with a hint where it may be."""
     for overlay in (each for each in draft.plan.overlays.within if old in each.text):
-        return _refusal("the old text is in your overlay", overlay.path, _CHANGE_OVERLAY_HINT)
+        return _refused_error("the old text is in your overlay", overlay.path, _CHANGE_OVERLAY_HINT)
     lines = [line.strip() for line in split_lines(draft.text)]
     near = closest(old.strip().partition("\n")[0], lines, cutoff=0.5)
     hint = f"The nearest line is: {near}" if near else "Copy it from 'skill-overlay show'."

@@ -124,9 +124,11 @@ class LiveFile:
         return decode(self.upstream, self.path)
 
     def as_made_from(self, upstream: bytes) -> LiveFile:
+        """Return a copy that counts as a file that we made from this upstream text."""
         return replace(self, source=upstream, upstream=upstream, made_from=upstream)
 
     def as_added(self) -> LiveFile:
+        """Return a copy that counts as a file that a layer adds, with no upstream."""
         return replace(self, source=None, upstream=b"", made_from=b"")
 
 
@@ -136,11 +138,12 @@ def owner_of(skill: InstalledSkill) -> str:
     The owner tells our stamp from a shipped stamp when the store is gone. `install` removes shipped
     stamps, so its skills in a workspace can have the same owner and bytes in each clone.
     """
-    return _owner(skill.places[0] if skill.workspace and skill.has_receipt else skill.folder)
+    return _owner_id_for(skill.places[0] if skill.workspace and skill.has_receipt else skill.folder)
 
 
 def is_owner(stamp: Stamp, skill: InstalledSkill) -> bool:
-    return stamp.owner in (_owner(skill.folder), owner_of(skill))
+    """Return whether the stamp names this installed skill as its owner."""
+    return stamp.owner in (_owner_id_for(skill.folder), owner_of(skill))
 
 
 def is_our_stamp(stamp: Stamp, skill: InstalledSkill, record: Record) -> bool:
@@ -148,7 +151,7 @@ def is_our_stamp(stamp: Stamp, skill: InstalledSkill, record: Record) -> bool:
     return is_owner(stamp, skill) or record.written.knows_stamp(stamp.output)
 
 
-def _owner(place: str | Path) -> str:
+def _owner_id_for(place: str | Path) -> str:
     return APPLY_OWNER_PREFIX + digest(os.fsencode(place))[:8]
 
 
@@ -227,6 +230,7 @@ class _FileJudge:
         self.is_linked = self.observed.layout.is_linked(self.observed.on_disk(name))
 
     def live_file(self) -> LiveFile:
+        """Work out who wrote the file on disk, and which upstream text is behind it."""
         name, data, behind = self.name, self.found.data, self.found.behind
         live = LiveFile(name, self.skill.path_of(name), data, data, data)
         if name != SKILL_FILE and not self.is_linked and self._is_added():

@@ -52,7 +52,7 @@ def missing_from_others(plan: SkillPlan) -> str:
         for file in plan.files[1:]
         if file.needs_writing and not file.live.is_hand_edited
     )
-    return "\n\n".join([*changed, *map(_file_note, added)])
+    return "\n\n".join([*changed, *map(_file_location_note, added)])
 
 
 def attached_overlay(plan: SkillPlan, overlay: Overlay) -> tuple[str, str]:
@@ -87,7 +87,7 @@ def attached_overlay(plan: SkillPlan, overlay: Overlay) -> tuple[str, str]:
         if each.verb == "removes":
             orders.append(f'Ignore the skill\'s whole section "{each.name}".')
     files = files_of(plan.overlays.every).values()
-    orders += (_file_note(file) for owner, file in files if owner is overlay)
+    orders += (_file_location_note(file) for owner, file in files if owner is overlay)
     whose = f"{_WHOSE[overlay.scope]} instructions for the skill '{plan.skill.name}'"
     start = (
         f"These are {whose}, from {overlay.path}. Follow them as part of the skill. Where the "
@@ -112,22 +112,25 @@ def _words_for_place(anchor: Anchor | None, overlay: Overlay, plan: SkillPlan) -
 
 
 def _overrides_text_in_file(override: Override, plan: SkillPlan) -> bool:
+    """Return whether the loser is a section that is written into the skill's file."""
     paths = {each.path for each in plan.overlays.within}
     return override.loser.overlay.path in paths and override.noun == "section"
 
 
 def _override_note(override: Override, where: str) -> str:
+    """Return the sentence that tells the agent not to follow an overridden part."""
     what, layer = override.what.replace("'", '"'), override.loser.overlay.scope
     winner = "A stronger overlay" if override.winner.overlay.scope is layer else "The workspace"
     whose = "the user's" if layer is Layer.PERSONAL else "the"
     return f"{winner} overrides {whose} {what} {where}: do not follow that one."
 
 
-def _file_note(file: OverlayFile) -> str:
+def _file_location_note(file: OverlayFile) -> str:
     return f"The skill's file {file.name} is at {file.path}"
 
 
 def _introduced_by(start: str, parts: Sequence[str]) -> str:
+    """Join the parts under an opening paragraph, or return "" if there are none."""
     return "\n\n".join([start, *parts]) if parts else ""
 
 
@@ -150,7 +153,7 @@ def _as_instructions(loaded: str, wanted: str) -> list[str]:
         where += f', below the line "{old[old_from].strip()}"' if old_from >= 0 else ""
         if gone.strip():
             rest = f"and follow this instead:\n<new>\n{come}\n</new>" if come.strip() else ""
-            order = f"{where}, ignore this:\n<old>\n{_shortened(gone)}\n</old>\n{rest}"
+            order = f"{where}, ignore this:\n<old>\n{_with_middle_elided(gone)}\n</old>\n{rest}"
             found.append(order.strip())
         elif come.strip():
             below = next((h.title for h in headings if h.start == old_to), None)
@@ -161,6 +164,7 @@ def _as_instructions(loaded: str, wanted: str) -> list[str]:
 
 
 def _body_lines(text: str) -> list[str]:
+    """Return the lines after the frontmatter, without our comments and placeholders."""
     lines = split_lines(to_lf(text).removesuffix("\n") + "\n")
     return [
         line
@@ -169,7 +173,7 @@ def _body_lines(text: str) -> list[str]:
     ]
 
 
-def _shortened(text: str) -> str:
+def _with_middle_elided(text: str) -> str:
     lines = text.split("\n")
     if len(lines) <= _LONGEST_QUOTE:
         return text

@@ -31,14 +31,14 @@ def your_changes(plan: SkillPlan) -> Iterator[str]:
             yours = live.text
         elif live.name == SKILL_FILE and plan.merged:
             yours = plan.merged.text
-        yield _diff(live.upstream_text, yours, f"upstream/{live.name}", f"yours/{live.name}")
+        yield _diff_as_lf(live.upstream_text, yours, f"upstream/{live.name}", f"yours/{live.name}")
 
 
 def failed_edits(plan: SkillPlan) -> Iterator[str]:
     """Yield the diff of each edit that does not apply, as it was made."""
     for edit in (each.edit for each in plan.edits if each.text is None):
         if edit.texts:
-            yield _diff(*edit.texts, f"before/{edit.file}", f"failed-{edit.id}/{edit.file}")
+            yield _diff_as_lf(*edit.texts, f"before/{edit.file}", f"failed-{edit.id}/{edit.file}")
 
 
 def unsettled_changes(plan: SkillPlan) -> Iterator[str]:
@@ -46,14 +46,14 @@ def unsettled_changes(plan: SkillPlan) -> Iterator[str]:
     for change in plan.offered:
         before, after = decode(change.before or b""), decode(change.after)
         name = f"unsettled-{change.id}/{change.file}"
-        yield _diff(before, after, f"before/{change.file}", f"{name}\t{change.date}")
+        yield _diff_as_lf(before, after, f"before/{change.file}", f"{name}\t{change.date}")
 
 
 def edit_diffs(record: Record) -> Iterator[str]:
     """Yield the diff of each edit as it was made, for a skill that is no longer installed."""
     for entry in record.ledger.edits:
         if texts := record.texts_of(entry):
-            yield _diff(*texts, f"upstream/{entry.file}", f"{entry.id}/{entry.file}")
+            yield _diff_as_lf(*texts, f"upstream/{entry.file}", f"{entry.id}/{entry.file}")
 
 
 def last_upgrade(record: Record) -> Iterator[str]:
@@ -68,7 +68,7 @@ def last_upgrade(record: Record) -> Iterator[str]:
         # A new version that left this file as it was gives an empty diff.
         old = next((each for each in snapshots if each != new), None)
         if new and old:
-            yield _diff(old[1], new[1], f"{old[0]}/{name}", f"{new[0]}/{name}")
+            yield _diff_as_lf(old[1], new[1], f"{old[0]}/{name}", f"{new[0]}/{name}")
 
 
 class Patch(NamedTuple):
@@ -114,7 +114,7 @@ def patch_of(plan: SkillPlan | None, record: Record, places: Places) -> Patch:
     return Patch("".join(parts), all(paths))
 
 
-def _diff(old: str, new: str, old_name: str, new_name: str) -> str:
+def _diff_as_lf(old: str, new: str, old_name: str, new_name: str) -> str:
     return unified_diff(to_lf(old), to_lf(new), old_name, new_name)
 
 

@@ -106,6 +106,7 @@ def may_come_from_source(name: str) -> bool:
 
 
 def _source_location(entry: object) -> str:
+    """Return the git URL or path in an installer's lock entry, or "" if it has none."""
     kind, source = text_under(entry, "sourceType"), text_under(entry, "sourceUrl", "source")
     if kind == "github" and ":" not in source:
         return f"https://github.com/{source}.git"

@@ -80,7 +80,9 @@ class LedgerEntry:
         return self.why.split()[1:] if self.why.startswith(REPLACES) else []
 
     def __str__(self) -> str:
-        return _row([re.sub(r"[\\|<\n\r]", lambda m: _ESCAPES[m[0]], v) for v in astuple(self)])
+        return _table_row(
+            [re.sub(r"[\\|<\n\r]", lambda m: _ESCAPES[m[0]], v) for v in astuple(self)]
+        )
 
 
 @dataclass(frozen=True)
@@ -92,11 +94,12 @@ class Ledger:
     entries: tuple[LedgerEntry, ...] = ()
 
     def heading(self) -> str:
+        """Return the text that starts a ledger's file, down to the table's header."""
         return (
             f"# Changes to {' '.join(self.name.split())}\n\n"
             f"{PREFIX}:ledger v1 skill={_quoted(self.name)} place={_quoted(self.place)} -->\n\n"
             "`skill-overlay` adds a row for each event, and reads them all to make the skill.\n\n"
-            f"{_row(_COLUMNS)}{_row(['---'] * len(_COLUMNS))}"
+            f"{_table_row(_COLUMNS)}{_table_row(['---'] * len(_COLUMNS))}"
         )
 
     def of(self, event: Event, file: str | None = None) -> list[LedgerEntry]:
@@ -116,26 +119,29 @@ class Ledger:
 
     @property
     def overlay_for_all(self) -> LedgerEntry | None:
+        """The row of the overlay for all skills, if that is in the skill."""
         return self._in_force(Event.FOR_ALL)
 
     @property
     def grant(self) -> LedgerEntry | None:
+        """The row of the tool grant that limits the skill, if one is in force."""
         return self._in_force(Event.GRANT)
 
     @property
     def files(self) -> dict[str, LedgerEntry]:
         """The rows of the files that overlays add to the skill, by their names in the ledger."""
-        latest = {entry.file: entry for entry in self._since_reset(Event.FILE)}
+        latest = {entry.file: entry for entry in self._rows_since_reset(Event.FILE)}
         return {name: entry for name, entry in latest.items() if entry.id}
 
     @property
     def points_to_directives(self) -> bool:
         """Whether an overlay behind the skill's pointer does more than add text."""
-        return any(entry.why for entry in self._since_reset(Event.POINTER))
+        return any(entry.why for entry in self._rows_since_reset(Event.POINTER))
 
     @property
     def pointers(self) -> list[str]:
-        return sorted({entry.file for entry in self._since_reset(Event.POINTER)})
+        """The paths of the overlays to which the skill's file points."""
+        return sorted({entry.file for entry in self._rows_since_reset(Event.POINTER)})
 
     @property
     def has_changes(self) -> bool:
@@ -148,9 +154,9 @@ class Ledger:
 
     def _in_force(self, event: Event) -> LedgerEntry | None:
         """Return the last row of this event, unless that row takes the layer out again."""
-        return next((entry for entry in self._since_reset(event)[-1:] if entry.id), None)
+        return next((entry for entry in self._rows_since_reset(event)[-1:] if entry.id), None)
 
-    def _since_reset(self, event: Event) -> list[LedgerEntry]:
+    def _rows_since_reset(self, event: Event) -> list[LedgerEntry]:
         entries: list[LedgerEntry] = []
         for entry in self.entries:
             if entry.event is Event.RESET:
@@ -182,7 +188,7 @@ def parse_ledger(text: str, path: Path) -> Ledger:
     for number, line in enumerate(map(str.strip, to_lf(text).split("\n")), 1):
         if not line.startswith("|"):
             continue
-        cells = list(_cells(line))
+        cells = list(_parse_table_row(line))
         if cells[:1] == [_COLUMNS[0]] or not line.strip("|-: "):
             continue
         if len(cells) != len(_COLUMNS) or cells[0] not in tuple(Event):
@@ -196,18 +202,19 @@ def parse_ledger(text: str, path: Path) -> Ledger:
     return Ledger(heading.name, heading.place, tuple(entries))
 
 
-def _cells(row: str) -> Iterator[str]:
+def _parse_table_row(row: str) -> Iterator[str]:
     position = 1
     while cell := _CELL.match(row, position):
         yield re.sub(r"\\.", lambda m: _UNESCAPES.get(m[0], m[0]), cell[1].strip(" "))
         position = cell.end()
 
 
-def _row(cells: Sequence[str]) -> str:
+def _table_row(cells: Sequence[str]) -> str:
     return f"| {' | '.join(cells)} |\n"
 
 
 def _quoted(text: str) -> str:
+    """Percent-encode a name or place for the ledger's header comment."""
     return quote(text, safe="/:@", errors="surrogateescape")
 
 

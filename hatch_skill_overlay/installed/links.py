@@ -137,11 +137,13 @@ class FolderShape:
         return folded
 
     def _links_we_made(self, name: str, target: str) -> set[str]:
+        """Return the folder's entries that are our own links into this target."""
         own = _links_into(target, self.entries.get(name, ()))
         return {entry for entry in own if self.links.get(below(name, entry)) == own[entry]}
 
 
 def below(folder: str, entry: str) -> str:
+    """Return the path of a folder's entry, relative to the skill's folder."""
     return entry if folder == FOLDER else f"{folder}/{entry}"
 
 

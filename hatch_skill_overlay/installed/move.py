@@ -89,6 +89,7 @@ class Move:
 
     @property
     def is_old_installed(self) -> bool:
+        """Whether the skill that the changes move away from is still installed."""
         return reader.is_file(self.old.file)
 
 
@@ -202,6 +203,7 @@ def _copy_edit(entry: LedgerEntry, old: Record, new: SkillPlan, record: Record) 
 
 
 def _overlay_writes(overlays: Sequence[OverlayMove]) -> list[Change]:
+    """Return the changes that write the moved overlays and their files."""
     files = [
         Change.to(each.target.with_name(FILES_FOLDER) / file.name, file.data, file.mode)
         for each in overlays
@@ -240,6 +242,7 @@ def _clear_old_skill(move: Move, places: Places) -> None:
 def _left_behind_warnings(
     old: InstalledSkill, record: Record, new: InstalledSkill
 ) -> Iterator[Diagnostic]:
+    """Yield a diagnostic for a grant or overlays that the move does not carry over."""
     if grant := record.ledger.grant:
         message = f"the grant of {grant.why} is not moved, so '{new.name}' is not bounded"
         hint = f"Run 'skill-overlay wrap {new.name_to_type}', and install its X.yaml."

@@ -71,6 +71,7 @@ class InstalledIndex:
 
     @cached_property
     def _skills(self) -> dict[Path, InstalledSkill]:
+        """The installed skills, by the path of each one's main file."""
         return {skill.file: skill for skill in find_installed(self.places)}
 
     def as_found(self, skill: InstalledSkill) -> InstalledSkill:
@@ -79,6 +80,7 @@ class InstalledIndex:
 
 
 def _matching_by_name(name: str, skills: Sequence[InstalledSkill]) -> list[InstalledSkill]:
+    """Return the skills that a name fits, narrowed by any qualifiers before a slash."""
     *qualifiers, last = name.split("/")
     if qualifiers and (exact := [skill for skill in skills if skill.qualified_name == name]):
         return exact[:1] if len({skill.workspace for skill in exact}) == len(exact) else exact

@@ -114,6 +114,7 @@ class Observed:
 
     @property
     def seen_file(self) -> Path:
+        """The file that stores how the skill looked when we last saw it."""
         return seen_file(self.skill, self.places.home)
 
     @property
@@ -173,7 +174,7 @@ def observe(
     is_upgraded = seen.folder and skill.mark and not seen.mark.startswith(skill.mark)
     if places.originals and not originals and is_upgraded and str(folder) not in seen.earlier:
         originals = places.originals(skill, places)
-    wanted = {*named, *files_of(overlays.within), *_names_on_record(record, seen)}
+    wanted = {*named, *files_of(overlays.within), *_recorded_file_names(record, seen)}
     layout, names = _layout_of(skill, remembered_links(home, folder), wanted)
     reading = _FileReader(skill, places, layout, seen, seen_at, originals or {})
     if lost := {n: t for n, t in seen.links.items() if n in names and not layout.is_linked(n)}:
@@ -272,6 +273,7 @@ class _FileReader:
         return None
 
     def file(self, name: str) -> OnDisk:
+        """Read one of the skill's files, with the installer's original if that is known."""
         path = self.skill.path_of(name)
         inner = path.relative_to(self.skill.folder).as_posix()
         is_linked = self.layout.is_linked(inner)
@@ -345,7 +347,7 @@ def _has_changed(found: OnDisk, last: Sighting | None) -> bool:
     return found.data != last.live or found.behind not in (None, last.source)
 
 
-def _names_on_record(record: Record, seen: Seen) -> set[str]:
+def _recorded_file_names(record: Record, seen: Seen) -> set[str]:
     names = {e.file for e in record.ledger.entries if e.event in (Event.UPSTREAM, Event.EDIT)}
     names.update(each.file for each in seen.unsettled)
     return names.union(filter(is_portable, names_ever_added(record)))

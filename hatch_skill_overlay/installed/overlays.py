@@ -76,6 +76,7 @@ class Overlays:
 
     @property
     def every(self) -> list[Overlay]:
+        """All the overlays: those written into the skill's file, then those beside it."""
         return [*self.within, *self.beside]
 
     def with_overlay(self, path: Path, overlay: Overlay | None, data: bytes = b"") -> Overlays:

@@ -50,6 +50,7 @@ class Places:
 
     @property
     def layers(self) -> LayerChoice:
+        """The overlay layers that the project's settings select."""
         return self.project.settings.overlays
 
     @property
@@ -85,6 +86,7 @@ class Places:
 
     @cached_property
     def _lookup_for_home(self) -> OverlayFinder:
+        """The overlay finder for these workspaces and the user's home."""
         return OverlayFinder(self.project.root, self.workspaces, self.home)
 
     def trusts(self, workspace: Path) -> bool:

@@ -109,6 +109,7 @@ class AgentViews:
         return [each.obstacle for each in reaches if each.obstacle and each.is_hidden][:1]
 
     def _reach(self, skill: InstalledSkill, way: Route, planned: bytes | None) -> Reach:
+        """Return whether an agent loads the skill by this route, and what hinders it."""
         agent, name = BY_HOST[way.host], _agents_name_for(skill, way)
         is_hooked = skill.is_hooked and way.host == CLAUDE and self._runs_hooks()
         reach = Reach(agent, name, way.file, is_hooked=is_hooked)
@@ -228,6 +229,7 @@ def _reasons_to_drop(
 
 
 def _is_use_hook(hook: object) -> bool:
+    """Return whether a settings entry is our hook for a skill's use, and can still run."""
     program = str(value_at(hook, "command"))
     is_gone = list_under(hook, "args") and os.path.isabs(program) and not reader.exists(program)
     return runs_this_tool(command_line(hook), USE_HOOK_ARGUMENTS) and not is_gone

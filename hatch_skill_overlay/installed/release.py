@@ -26,6 +26,8 @@ from hatch_skill_overlay.project.outputs import as_left_out
 
 @dataclass(frozen=True)
 class File:
+    """The content and permission bits of one file of a release."""
+
     data: bytes
     mode: int = 0o644
 
@@ -101,11 +103,13 @@ def names_to_type(releases: Sequence[Release]) -> list[str]:
 
 
 def description_of(release: Release) -> str:
+    """Return the description in the release's frontmatter, or "" if it has none."""
     main = release.files.get(SKILL_FILE)
     return frontmatter_text(searchable(main.data), "description") or "" if main else ""
 
 
 def _prepare(release: Release, host: str, sharing: Sequence[str]) -> Release:
+    """Check the release, and return it with the files that these agents are to get."""
     files = {name: file for name, file in release.files.items() if may_come_from_source(name)}
     if problems := list(check_name(release.name, release.path)):
         raise SkillOverlayError(*problems)
@@ -155,6 +159,7 @@ def _digest_of_all(files: Mapping[str, File]) -> str:
 
 
 def receipt_for(release: Release) -> Receipt:
+    """Return the receipt that lists the release's source, version and file digests."""
     digests = {name: digest(file.data) for name, file in sorted(release.files.items())}
     return Receipt(release.source, release.version or "", digests, variables=release.variables)
 
@@ -177,6 +182,7 @@ class Receipt:
 
     @property
     def names(self) -> list[str]:
+        """The names of all listed files, including those of an unfinished install."""
         return sorted({*self.files, *self.unfinished})
 
     def covers(self, name: str, data: bytes) -> bool:
@@ -191,6 +197,7 @@ class Receipt:
         return replace(self, unfinished={**self.unfinished, **added})
 
     def encode(self) -> bytes:
+        """Return the receipt as the JSON that its file holds."""
         document = {"format": FORMAT, **vars(self)}
         for key in (key for key in ("unfinished", "variables") if not document[key]):
             del document[key]

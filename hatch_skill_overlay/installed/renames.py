@@ -111,6 +111,7 @@ def orphaned_records_named(
 
 
 def qualified_name_of(record: Record) -> str:
+    """Return the name of the record's skill, qualified by its scope and place."""
     scope = Layer.WORKSPACE if record.is_shared else Layer.PERSONAL
     return qualify(scope, record.ledger.place, record.ledger.name)
 
@@ -137,6 +138,7 @@ def former_skill(record: Record, installed: Sequence[InstalledSkill]) -> Install
 
 
 def _likely_skill(record: Record, skills: Sequence[InstalledSkill]) -> InstalledSkill | None:
+    """Return the skill that the record's skill was probably renamed to, if any."""
     snapshots = record.ledger.of(Event.UPSTREAM, SKILL_FILE)
     text = record.content_of(snapshots[-1]) or b"" if snapshots else b""
     others = [(each.bare_name, reader.first_bytes(each.file, _COMPARED_BYTES)) for each in skills]

@@ -122,6 +122,7 @@ def _edits_to_undo(record: Record, edit_id: str | None) -> list[LedgerEntry]:
 
 
 def _record_reverts(record: Record, edit_id: str | None) -> tuple[LedgerEntry, ...]:
+    """Add ledger rows that undo one edit, or all if no id is given, and return the undone."""
     edits = _edits_to_undo(record, edit_id)
     for entry in edits:
         row = LedgerEntry(Event.REVERT, entry.id, file=entry.file, what=f"undone: {entry.what}")

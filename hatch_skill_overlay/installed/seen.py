@@ -60,6 +60,7 @@ class Unsettled(NamedTuple):
 
     @property
     def id(self) -> str:
+        """The id by which the user names this change, derived from its file and texts."""
         return f"c{digest(b'%b %b %b' % (self.file.encode(), self.before or b'', self.after))[:6]}"
 
 
@@ -90,6 +91,7 @@ class Seen:
     """The keys of the warnings that the user was given already, and gets only once."""
 
     def encode(self) -> bytes:
+        """Return the sighting as JSON, in which each distinct text is stored once."""
         texts: dict[str, str] = {}
 
         def stored(data: bytes) -> str:

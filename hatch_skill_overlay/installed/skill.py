@@ -107,6 +107,7 @@ class InstalledSkill:
 
     @property
     def bare_name(self) -> str:
+        """The skill's name without its plugin or an installer's prefix."""
         return self.short_name or self.folder.name
 
     @property

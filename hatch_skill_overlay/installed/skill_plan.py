@@ -74,6 +74,7 @@ class FilePlan:
 
     @property
     def base(self) -> str:
+        """Upstream's text with the user's edits, before any overlay."""
         return self.edited.decode()
 
     @property
@@ -187,6 +188,7 @@ class SkillPlan:
 
     @property
     def state(self) -> State:
+        """The skill's overall status, such as blocked, pending or current."""
         if self.is_blocked:
             return State.BLOCKED
         has_layers = self.record and (self.record.ledger.has_changes or self.overlays.every)
@@ -243,6 +245,7 @@ class SkillPlan:
 
     @property
     def overrides(self) -> tuple[Override, ...]:
+        """The parts of overlays that give way to a stronger overlay."""
         if (whole := self._with_all_overlays) is None:
             return ()
         # Variables count as `install` renders a template, and so are not composed here.
@@ -251,6 +254,7 @@ class SkillPlan:
 
     @property
     def effects(self) -> tuple[Effect, ...]:
+        """What the overlays do to the skill besides adding text."""
         return self._with_all_overlays.effects if self._with_all_overlays else ()
 
     @cached_property

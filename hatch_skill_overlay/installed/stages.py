@@ -213,6 +213,7 @@ class Staging:
         return before, after
 
     def _sightings_after(self) -> Iterator[tuple[str, Sighting]]:
+        """Yield each text file's name, and how it will look once the writes are done."""
         written = {change.path: change.new for change in self.writes.values()}
         for name in dict.fromkeys([*self.adoption.files, *self.plan.added.names]):
             live, on_disk = self.adoption.files.get(name), self.observed.on_disk(name)

@@ -67,6 +67,7 @@ _PATCH = "/patch"
 
 
 def content_id(data: bytes) -> str:
+    """Return the short digest by which the store names this content."""
     return digest(data)[:16]
 
 
@@ -104,10 +105,12 @@ class Record:
 
     @property
     def path(self) -> Path:
+        """The path of the ledger's file."""
         return self.folder / LEDGER
 
     @property
     def is_changed(self) -> bool:
+        """Whether the record has anything that is not saved yet."""
         return bool(self.new_entries or self.new_files or self.new_written)
 
     @property
@@ -121,6 +124,7 @@ class Record:
 
     @property
     def written(self) -> Written:
+        """The digests of the texts that we wrote for this skill, saved or not."""
         saved = searchable(self.read(WRITTEN_FILE)).splitlines()
         edit_ids = [entry.id for entry in self.ledger.of(Event.EDIT)]
         return Written(saved, self.new_written, edit_ids)
@@ -141,6 +145,7 @@ class Record:
         return Record(self.folder, self.ledger, self.is_shared, stored=self.stored | saved)
 
     def add(self, entry: LedgerEntry) -> LedgerEntry:
+        """Append a row to the ledger in memory, to be saved later, and return it."""
         self.new_entries.append(entry)
         self.ledger = replace(self.ledger, entries=(*self.ledger.entries, entry))
         return entry
@@ -200,7 +205,7 @@ class Record:
         ends = chain(["", f"+{data_id[:8]}"], (f"+{data_id[:8]}-{number}" for number in count(1)))
         names = (f"{_folder_name(version)}{end}/{file}.orig" for end in ends)
         name = next(name for name in names if self.read(name) in (None, data))
-        self._put(name, data)
+        self._stage_file(name, data)
         what, why = "snapshot taken", ""
         if self.is_shared:
             why = REPLACES + " ".join(others) if others else SEEN_AGAIN if latest else FIRST_SEEN
@@ -210,13 +215,13 @@ class Record:
         """Add a copy of a file, and return the row that names the copy."""
         # Not under its own name: a copy must be no skill and no overlay to any tool.
         name = f"_copies/{content_id(data)}/{posixpath.basename(entry.file)}.copy"
-        self._put(name, data)
+        self._stage_file(name, data)
         return self.add(replace(entry, id=content_id(data), snapshot=name))
 
     def keep_edit(self, entry: LedgerEntry, before: str, after: str) -> LedgerEntry:
         """Add an edit's row, with the file's text before and after the edit."""
-        self._put(f"_edits/{entry.id}.before", before.encode())
-        self._put(f"_edits/{entry.id}.after", after.encode())
+        self._stage_file(f"_edits/{entry.id}.before", before.encode())
+        self._stage_file(f"_edits/{entry.id}.after", after.encode())
         return self.add(entry)
 
     def edits(self) -> list[Edit]:
@@ -239,6 +244,7 @@ class Record:
                 yield searchable(self.content_of(entry))
 
     def edit_path(self, edit: Edit) -> Path:
+        """Return the path of the stored file that holds the text after this edit."""
         return self.folder / "_edits" / f"{edit.id}.after"
 
     def texts_of(self, entry: LedgerEntry) -> tuple[str, str] | None:
@@ -256,18 +262,18 @@ class Record:
         if self.is_shared and not self.is_merged:
             written.keep_ledger(self.ledger.entries)
         if written.added:
-            files[WRITTEN_FILE] = _appended(
+            files[WRITTEN_FILE] = _with_lines_appended(
                 self.read(WRITTEN_FILE), "\n".join(written.added) + "\n"
             )
         # Somebody's editor may have saved the ledger as UTF-16.
         old = decode(self.read(LEDGER) or self.ledger.heading().encode(), self.path)
         rows = "".join(map(str, self.new_entries))
-        files[LEDGER] = _appended(migrated(old, self.new_entries).encode(), rows)
+        files[LEDGER] = _with_lines_appended(migrated(old, self.new_entries).encode(), rows)
         for name in files:
             require_real(self.folder.parent, self.folder / name, self.is_shared)
         return [Change(self.folder / name, self.stored[name], data) for name, data in files.items()]
 
-    def _put(self, name: str, data: bytes) -> None:
+    def _stage_file(self, name: str, data: bytes) -> None:
         if self.read(name) != data:
             self.new_files[name] = data
 
@@ -319,6 +325,7 @@ class Written:
         self.keep(_ADDED, f"{name}\n{data.decode('latin-1')}", b"" if is_there else None)
 
     def has_added(self, name: str, data: bytes) -> bool:
+        """Return whether we added a file of this name and content to the skill."""
         return self.upstream_behind(_ADDED, f"{name}\n{data.decode('latin-1')}") is not None
 
     def keep_ledger(self, entries: Iterable[LedgerEntry]) -> None:
@@ -338,9 +345,9 @@ def open_record(skill: InstalledSkill) -> Record:
     The first skill of a name gets the folder of that name. A second gets a suffix.
     """
     name = _folder_name(skill.name.replace(":", "--"))
-    folders = [skill.store / f"{name}@{_place_id(place)}" for place in skill.places]
+    folders = [skill.store / f"{name}@{_place_digest(place)}" for place in skill.places]
     if skill.places[0].startswith(f"{NAMED_BY_PATH}/"):
-        folders = [skill.store / f"{name}@{NAMED_BY_PATH}-{_place_id(skill.places[0])}"]
+        folders = [skill.store / f"{name}@{NAMED_BY_PATH}-{_place_digest(skill.places[0])}"]
     elif name.lower() not in _NOT_SKILLS:
         folders.insert(0, skill.store / name)
     taken = [folder for folder in folders if reader.exists_or_raise(folder / LEDGER)]
@@ -362,6 +369,7 @@ def read_record(folder: Path, is_shared: bool) -> Record:
 
 
 def record_folders(store: Path) -> list[Path]:
+    """Return the store's folders that hold a skill's ledger."""
     return sorted(path.parent for path in reader.glob(store, f"*/{LEDGER}"))
 
 
@@ -388,7 +396,7 @@ def _without_dates(entries: Iterable[LedgerEntry]) -> str:
     return "".join(str(replace(entry, date="")) for entry in entries)
 
 
-def _place_id(place: str) -> str:
+def _place_digest(place: str) -> str:
     return digest(place.encode(errors="surrogateescape"))[:8]
 
 
@@ -399,6 +407,6 @@ def _folder_name(text: str) -> str:
     return f"v-{name}" if is_reserved else name
 
 
-def _appended(old: bytes | None, lines: str) -> bytes:
+def _with_lines_appended(old: bytes | None, lines: str) -> bytes:
     gap = b"\n" if old and not old.endswith(b"\n") else b""
     return (old or b"") + gap + lines.encode(errors="backslashreplace")

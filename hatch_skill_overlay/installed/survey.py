@@ -186,4 +186,5 @@ def _holds_changes(record: Record, places: Places, installed: Sequence[Installed
 
 
 def _is_for_all(found: Diagnostic) -> bool:
+    """Return whether the diagnostic is about the overlay for all skills."""
     return found.path is not None and found.path.parent.name == FOR_ALL

@@ -204,6 +204,7 @@ def _new_overlay_path(skill: LibrarySkill, layer: Layer, places: Places) -> Path
 
 
 def _overlay_names(skill: LibrarySkill) -> list[str]:
+    """Return the folder names under which a project's skill may have an overlay."""
     assert skill.source is not None
     return skill.source.overlay_names(skill.name.rpartition(":")[2])
 
@@ -261,6 +262,7 @@ def _export_folder(skill: LibrarySkill) -> Path | None:
 
 
 def _export_header(skill: LibrarySkill, places: Places) -> str:
+    """Return the frontmatter and title of an amendment to send to the skill's author."""
     version = skill.shared_version(places)
     proposed = f"{version}+amendment" if version else "0.1.0"
     if numbers := re.fullmatch(r"(v?\d{1,6})(?:\.(\d+)(?:\.\d+.*)?)?", version or ""):

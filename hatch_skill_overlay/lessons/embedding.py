@@ -63,7 +63,7 @@ class Model:
             # Another model gives another vector, which is quicker to get than the file's digest.
             self._identity = self.embed("probe").hex()[:64]
         except Exception as problem:  # The errors of the two libraries share no other base.
-            reason = f"the model in {tokenizer.parent} cannot be loaded ({_cause(problem)})"
+            reason = f"the model in {tokenizer.parent} cannot be loaded ({_short_reason(problem)})"
             hint = f"Delete it to have it downloaded again, or {_SET_FOLDER}."
             raise NoModelError(reason, hint) from None
         self._note_vector = lru_cache(64)(self.embed)
@@ -88,6 +88,7 @@ class Model:
         return list((others @ vectors[0] / np.linalg.norm(others, axis=1)).tolist())
 
     def _cached_vectors(self, texts: tuple[str, ...]) -> bytes:
+        """Return the texts' embeddings end to end, computing those that the cache lacks."""
         keys = [hashlib.sha256((self._identity + text).encode()).digest()[:16] for text in texts]
         path = Path(cache_folder(), CACHE_FILE)
         vectors = _read_cache(path, keys)
@@ -135,10 +136,10 @@ def find_model() -> tuple[Path, Path]:
     if chosen:
         reason = f"{MODEL_VARIABLE} names {chosen}, where there is no model"
         raise NoModelError(reason, f"Unset it to have the model downloaded, or {_SET_FOLDER}.")
-    return _download(_TOKENIZER), _download(_WEIGHTS)
+    return _download_model_file(_TOKENIZER), _download_model_file(_WEIGHTS)
 
 
-def _download(name: str) -> Path:
+def _download_model_file(name: str) -> Path:
     import logging
     from multiprocessing.pool import ThreadPool
 
@@ -155,12 +156,12 @@ def _download(name: str) -> Path:
             pool.apply_async(get_hf_file_metadata, [url]).get(timeout=5)
         return Path(hf_hub_download(_NAME, name, revision=_REVISION))
     except Exception as problem:  # The errors of the hub and its HTTP library share no other base.
-        reason = f"the model {_NAME} could not be downloaded ({_cause(problem)})"
+        reason = f"the model {_NAME} could not be downloaded ({_short_reason(problem)})"
         hint = f"Run this once while online (23 MB), or {_SET_FOLDER}."
         raise NoModelError(reason, hint) from None
 
 
-def _cause(problem: Exception) -> str:
+def _short_reason(problem: Exception) -> str:
     return str(problem).partition("\n")[0] or type(problem).__name__
 
 

@@ -60,10 +60,12 @@ class LibrarySkill:
 
     @property
     def text(self) -> str:
+        """The skill's whole text, with its overlays merged in."""
         return LayeredText(self.spans).text
 
     @property
     def body(self) -> str:
+        """The skill's text after the frontmatter."""
         lines = LayeredText(self.spans).lines
         return "".join(lines[body_start(lines) :])
 
@@ -76,6 +78,7 @@ class LibrarySkill:
 
     @cached_property
     def lines(self) -> list[SourceLine]:
+        """The skill's lines, each with the file and line number that it comes from."""
         lines = []
         for span in self.spans:
             on_disk = (
@@ -172,6 +175,7 @@ def is_meta(text: str) -> bool:
 def _from_installed(
     skill: InstalledSkill, places: Places, problems: list[Diagnostic]
 ) -> LibrarySkill:
+    """Read an installed skill with the user's changes, and add any errors to `problems`."""
     # A stray byte is no reason to let somebody write the skill a second time.
     base = live = searchable(read_bytes(skill.file))
     overlays = find_overlays(skill, places)
@@ -200,6 +204,7 @@ def _has_recorded_changes(skill: InstalledSkill) -> bool:
 def _from_source(
     source: SkillSource, project: Project, problems: list[Diagnostic], audience: Audience
 ) -> LibrarySkill:
+    """Read a project's skill with its overlays, and add what is wrong to `problems`."""
     from hatch_skill_overlay.project.skills import skill_name_of
     from hatch_skill_overlay.project.templates import Renderer
 
@@ -248,6 +253,7 @@ def _merge_copies(skills: Iterable[LibrarySkill]) -> tuple[LibrarySkill, ...]:
 
 
 def _join(first: LibrarySkill, other: LibrarySkill) -> LibrarySkill:
+    """Combine two copies of a skill, appending the other's body if it has new lines."""
     spans, lines = first.spans, LayeredText(other.spans).lines
     start, known = body_start(lines), {line.strip() for line in LayeredText(spans).lines}
     if any(line.strip() not in known for line in lines[start:] if line.strip()):

@@ -89,10 +89,12 @@ class Match:
 
     @property
     def similarity(self) -> float:
+        """The note's similarity to the closest skill, or 0 if there is none."""
         return self.candidates[0].similarity if self.candidates else 0.0
 
     @property
     def verdict(self) -> Verdict:
+        """Whether the note repeats a skill, amends one or is new, going by its similarity."""
         if self.similarity > 0.95:
             return "duplicate"
         return "amendment" if self.similarity >= 0.7 else "new"

@@ -109,7 +109,7 @@ def read_passages(lines: Sequence[str]) -> list[Passage]:
     is_below_negation = False
     for passage in _cut([line.rstrip("\r\n") for line in lines], body_start(lines)):
         if passage.is_code:
-            passages += _cut_code(passage)
+            passages += _split_code_block(passage)
             continue
         passages.append(replace(passage, is_below_negation=True) if is_below_negation else passage)
         if passage.is_heading or passage.text.rstrip("*_").endswith(":"):
@@ -131,10 +131,10 @@ def _cut(lines: Sequence[str], first: int) -> Iterator[Passage]:
         if kinds[start] is LineKind.CODE:
             yield Passage("\n".join(lines[start:stop]).rstrip(), start, is_code=True)
         elif kinds[start] is not LineKind.BLANK:
-            yield from _cut_paragraph(lines[start:stop], start)
+            yield from _split_into_sentences(lines[start:stop], start)
 
 
-def _cut_paragraph(lines: Sequence[str], first: int) -> Iterator[Passage]:
+def _split_into_sentences(lines: Sequence[str], first: int) -> Iterator[Passage]:
     bare = [_MARKERS.sub("", line, count=1).rstrip() + " " for line in lines]
     text, line_ends = "".join(bare), list(accumulate(map(len, bare)))
     stops = [found.end() for found in _SPAN_OR_STOP.finditer(text) if not found[1]]
@@ -144,7 +144,7 @@ def _cut_paragraph(lines: Sequence[str], first: int) -> Iterator[Passage]:
             yield Passage(sentence, line, is_heading=lines[0].startswith("#"))
 
 
-def _cut_code(block: Passage) -> Iterator[Passage]:
+def _split_code_block(block: Passage) -> Iterator[Passage]:
     run: list[str] = []
     for index, line in enumerate([*block.text.split("\n"), ""], block.line):
         code = code_lines(line)
