@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path, warning
@@ -66,8 +65,10 @@ def unsettled(plan: SkillPlan, has_record: bool) -> Iterator[Diagnostic]:
         f"'skill-overlay diff {name}' shows both versions. "
         f"Then run 'edit {name} --capture' if it is yours, or 'apply {name} --upgraded' if not."
     )
-    found = warning("installed.unsettled", message, plan.skill.folder, hint=hint)
-    yield found if has_record else replace(found, severity="note")
+    if has_record:
+        yield warning("installed.unsettled", message, plan.skill.folder, hint=hint)
+    else:
+        yield note("installed.unsettled", message, plan.skill.folder, hint)
 
 
 def changed_meanwhile(path: Path) -> Diagnostic:
