@@ -81,7 +81,7 @@ class Base(NamedTuple):
         return cls(text, None, others, lambda name: others[name].encode())
 
     def others(self, overlays: Iterable[Overlay]) -> dict[str, str]:
-        """Return the other files in which the overlays' anchors may find their sections."""
+        """Return the files that `SKILL.md` names, whose headings an overlay may name too."""
         if not any(overlay.anchors for overlay in overlays):
             return {}
         texts = {

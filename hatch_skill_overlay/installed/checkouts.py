@@ -87,7 +87,7 @@ def checkout_error(skill: InstalledSkill) -> Diagnostic:
 
 
 def marked_if_checkout(skill: InstalledSkill, places: Places) -> InstalledSkill:
-    """Return the skill, marked as a checkout if it is a clone or git would share its files."""
+    """Return the skill with `checkout` set if it is a git clone, or git would commit its files."""
     if skill.checkout or link_target(skill.folder):
         return skill
     is_clone = reader.exists(skill.folder / ".git")

@@ -76,7 +76,7 @@ class LedgerEntry:
 
     @property
     def replaces(self) -> list[str]:
-        """The ids of the snapshots that this `upstream` row succeeds."""
+        """For a row that records a new snapshot, the ids of the older ones that it replaces."""
         return self.why.split()[1:] if self.why.startswith(REPLACES) else []
 
     def __str__(self) -> str:

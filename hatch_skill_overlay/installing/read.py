@@ -129,7 +129,7 @@ class LocalReader:
         return _FinishedSkills(selection, read, name, name, package.version, name)
 
     def _read_folder(self, folder: Path) -> Offer:
-        """Render the folder's templates if they are for this tool; or else take finished files."""
+        """Return a folder's skills, rendered if it has our templates and otherwise as they are."""
         files = BoundedFiles(Bounds(folder, self.lookup.home, is_foreign=True))
         found = find_skills([folder], FileSelection(folder, files=files)).skills
         templates = [source for source in found if source.is_template]

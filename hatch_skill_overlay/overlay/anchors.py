@@ -160,7 +160,7 @@ def locate_for(
 def search_anchors(
     overlays: Iterable[Overlay], text: str, earlier: Earlier, others: Others | None = None
 ) -> list[AnchorSearch]:
-    """Search one skill for each anchor of the overlays for all skills."""
+    """Return for each anchor of the `_all` overlays whether this skill has its heading."""
     anchors = [(each, anchor) for each in overlays if each.is_for_all for anchor in each.anchors]
     now, searches = Sections(split_lines(text if anchors else ""), others=others), []
     for overlay, anchor in anchors:

@@ -154,7 +154,7 @@ def read_intent(text: str) -> Intent:
 
 
 def find_denials(texts: Iterable[str], found: NeedsFound) -> Denials:
-    """Return what the texts forbid a skill with these needs. No text undoes another."""
+    """Return the commands and scopes that the user's `--intent` texts forbid, taken together."""
     result = Denials()
     needed = {need.scope for need in found.needs}
     effects = []

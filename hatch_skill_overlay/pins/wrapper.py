@@ -100,7 +100,7 @@ class Wrapper:
 
     @property
     def root(self) -> Path:
-        """The folder that the file's paths start from."""
+        """The folder at which the relative paths in this `X.yaml` start."""
         above = (folder for folder in self.path.parents if folder.name == WRAPPERS_FOLDER)
         return next(above, self.path).parent
 
