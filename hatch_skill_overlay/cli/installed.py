@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from hatch_skill_overlay.installed.names import matching, resolve
 from hatch_skill_overlay.installed.places import Places, places_seen_from
 from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.installing import originals_after_upgrade
 
 _STATUS_COLOURS: dict[str, str] = {
     **dict.fromkeys((Status.STALE, "WAITING", "UNREAD", "HIDDEN"), "yellow"),
@@ -32,7 +33,7 @@ _STATUS_COLOURS: dict[str, str] = {
 def current_places(workspace: Path | None, *, to_write: bool = False) -> Places:
     """Return the home folder and the current workspaces. `to_write` first finishes a killed run."""
     places = places_seen_from(Path.cwd(), options.flags_table(workspace=workspace))
-    places = replace(places, originals=_originals_after_upgrade)
+    places = replace(places, originals=originals_after_upgrade)
     if to_write:
         recover(places)
     return places
@@ -122,14 +123,6 @@ def print_plan(plan: SkillPlan, state: str | None = None) -> None:
         click.echo(f"\n  {result.status} {result.edit.id} in {result.edit.file}{place}")
         walk.print_versions(decision_about(result, plan))
     say_saved(plan.saved)
-
-
-def _originals_after_upgrade(skill: InstalledSkill, places: Places) -> Mapping[str, bytes] | None:
-    """Return the skill's files as an upgrade wrote them, if one was changed since."""
-    # Few runs get here, and the module imports all that it takes to fetch from git.
-    from hatch_skill_overlay.installing.originals import after_upgrade
-
-    return after_upgrade(skill, places)
 
 
 def _layer_rows(plan: SkillPlan) -> Iterator[tuple[str, str, str]]:

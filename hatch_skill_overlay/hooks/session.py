@@ -22,7 +22,7 @@ from hatch_skill_overlay.installed.places import places_seen_from, trusted_part
 from hatch_skill_overlay.installed.reach import AgentViews
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
-from hatch_skill_overlay.installing.originals import after_upgrade
+from hatch_skill_overlay.installing import originals_after_upgrade
 from hatch_skill_overlay.overlay.pointer import attached_paths
 
 
@@ -30,7 +30,9 @@ class Session:
     """One run of a hook, which may write only in the workspaces that the user trusts."""
 
     def __init__(self, here: Path) -> None:
-        self.places = replace(places_seen_from(here), is_hook_run=True, originals=after_upgrade)
+        self.places = replace(
+            places_seen_from(here), is_hook_run=True, originals=originals_after_upgrade
+        )
         self.trusted = trusted_part(self.places)
         self.notices: list[str] = []
         """The messages that tell the user which changes by hand were adopted."""

@@ -263,17 +263,22 @@ class SkillPlan:
         cuts = [each for each in self.effects if each.verb != "adds to"] if self.edits else []
         if not (cuts and (whole := self._with_all_overlays)):
             return {}
-        hidden = {}
+        return {
+            edit.id: cut
+            for edit, line in self._removed_lines_of_edits(whole)
+            for cut in cuts
+            if line.strip() in cut.old or (cut.noun == "section" and cut.name in line)
+        }
+
+    def _removed_lines_of_edits(self, whole: Merged) -> Iterator[tuple[Edit, str]]:
+        """Yield each line that an edit wrote and that the overlays leave out, with its edit."""
         for file in self.files:
             lines = split_lines(file.base)
             finished = whole.lines if file is self.files[0] else split_lines(file.finished)
             kept = set(line_origins(lines, finished))
             for index, (owner, line) in enumerate(zip(self._owners(file), lines, strict=False)):
                 if isinstance(owner, Edit) and line.strip() and index not in kept:
-                    for cut in cuts:
-                        if line.strip() in cut.old or (cut.noun == "section" and cut.name in line):
-                            hidden[owner.id] = cut
-        return hidden
+                    yield owner, line
 
     def blame(self) -> Iterator[Line]:
         """Yield each line of the finished `SKILL.md`, with the layer and file that it came from."""
