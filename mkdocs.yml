@@ -42,6 +42,7 @@ nav:
       - authoring.md
       - sources.md
       - templates.md
+      - generating.md
       - testing.md
       - hatch.md
       - publishing.md

@@ -199,6 +199,7 @@ _ALL_IDS = """
 advice.compatibility advice.conflict-in-code advice.cut-description advice.file-name advice.long
   advice.misspelt-key advice.name-mismatch advice.unrendered
 catalog.flawed catalog.invalid catalog.missing
+command.failed command.not-allowed
 description.invalid description.missing description.too-long
 edit.adopted edit.bypassed edit.conflict edit.hidden edit.left-behind edit.not-found edit.refused
   edit.set-aside edit.stale
@@ -216,6 +217,7 @@ install.dropped install.edited install.other-source install.outdated install.sco
 installed.checkout installed.checkout-written installed.edited installed.hidden installed.merged
   installed.missing installed.not-loaded installed.reload installed.renamed installed.set-back
   installed.stale installed.twice installed.unsettled installed.unverified
+kit.missing
 layout.raised
 link.broken
 lock.digest lock.invalid lock.left-out lock.outside
@@ -241,7 +243,8 @@ skill.conflict skill.exists skill.unknown
 source.empty source.excludable source.left-out source.link source.nested source.unreadable
 store.damaged store.gap
 suggest.inherit suggest.partial
-template.failed template.foreign template.limit template.syntax template.undefined
+template.failed template.foreign template.included-code template.limit template.syntax
+  template.undefined
 text.command text.invisible text.missing-file text.past-cut
 update.held update.no-previous update.widens
 upload.rejected

@@ -30,7 +30,7 @@ def personal_overlays(home):
 
 
 def generated():
-    result = render_skills()
+    result = render_skills(allow_commands=True)
     assert result.ok, result.diagnostics
     return {name: skill.text for name, skill in result.skills.items()}
 
@@ -62,12 +62,12 @@ def test_the_workspace_overrides_one_personal_section_and_the_other_stays():
 
 
 def test_the_example_passes_a_strict_check(cli):
-    cli("check", "--strict")
+    cli("check", "--strict", "--allow-commands")
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no executable bit")
 def test_the_built_qa_script_lists_the_changed_files(cli, project):
-    cli("build")
+    cli("build", "qa")
     project.commit()
     project.write("README.md", "Changed.\n")
     project.write("new.txt", "New.\n")
@@ -78,6 +78,12 @@ def test_the_built_qa_script_lists_the_changed_files(cli, project):
     assert listed.split() == ["README.md", "new.txt"]
 
 
-def test_the_tests_of_the_example_pass_on_their_own():
+def test_the_tests_of_the_example_pass_until_the_program_changes(project):
     run = subprocess.run([sys.executable, "-m", "pytest"], capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
+
+    program = project.read("team_skills/__main__.py")
+    project.write("team_skills/__main__.py", program.replace("SHOP-12", "WEB-7"))
+    run = subprocess.run([sys.executable, "-m", "pytest"], capture_output=True, text=True)
+    assert "2 failed" in run.stdout
+    assert "test_skill[branch-claude]" in run.stdout

@@ -8,7 +8,7 @@ import pytest
 
 @pytest.mark.skill_overlay(hosts=["claude", "codex"])
 def test_skill(rendered_skill, snapshot):
-    assert rendered_skill.text == snapshot
+    assert rendered_skill == snapshot
 
 
 @pytest.mark.skill_overlay(hosts=["codex"], skills=["ship"])

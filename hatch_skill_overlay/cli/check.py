@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 @options.overlays_option
 @options.workspace_option
 @options.var_option
+@options.allow_commands_option
 @options.registry_option
 def check(
     paths: tuple[Path, ...],
@@ -41,6 +42,7 @@ def check(
     layers: LayerChoice | None,
     workspace: Path | None,
     variables: options.Assignments,
+    allow_commands: bool,
     registry: Path | None,
     as_json: bool,
 ) -> None:
@@ -49,7 +51,7 @@ def check(
     A PATH is a project, a folder of skills, a skill, an overlay, an X.yaml or a graph. For a skill
     of the project or an installed one, its name will do. The default is the current project.
     """
-    flags = options.flags_table(variables, host=host, workspace=workspace)
+    flags = options.flags_table(variables, allow_commands, host=host, workspace=workspace)
     named = [_as_path(path, workspace) for path in paths]
     with output.progress("Checking"):
         report = check_all(named, Path.cwd(), flags, layers, registry and absolute_path(registry))

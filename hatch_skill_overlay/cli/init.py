@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -34,7 +35,8 @@ from hatch_skill_overlay.installed.store import WORKSPACE_STORE
 from hatch_skill_overlay.installed.survey import renew_pointers
 from hatch_skill_overlay.installing.originals import originals_finder
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.project.project import Audience
+from hatch_skill_overlay.project.commands import may_run_code
+from hatch_skill_overlay.project.project import Audience, Project
 from hatch_skill_overlay.project.rendering import render_project
 from hatch_skill_overlay.setup import journal
 from hatch_skill_overlay.setup.agent_hooks import hook_offers
@@ -185,10 +187,22 @@ def _adopt_changes_by_hand(places: Places, dialogue: _Dialogue) -> None:
     rows = [("trust", each, "the hooks use its skills and overlays") for each in untrusted]
     offer = SetupOffer("Keep later changes to this workspace's installed skills", summary=rows)
     dialogue.offer(offer, lambda: dialogue.report(trust(untrusted, places)))
+    _offer_to_run_commands(places.project, places, dialogue)
     if dialogue.yes or dialogue.has_written:
         for plan in plans:
             if plan not in changed:
                 keep_seen(plan, places)
+
+
+def _offer_to_run_commands(project: Project, places: Places, dialogue: _Dialogue) -> None:
+    """Offer to trust a project whose templates can run programs, and show those programs."""
+    lines = list(map(shlex.join, project.settings.commands.values()))
+    if project.hatch.runs_code and has_own_skills(project):
+        lines.append("the code that computes its metadata")
+    if lines and not may_run_code(project):
+        rows = [("trust", project.root, f"builds run: {line}") for line in lines]
+        offer = SetupOffer("Let 'build', 'check' and 'show' run this project's code", summary=rows)
+        dialogue.offer(offer, lambda: dialogue.report(trust([project.root], places)))
 
 
 def _undo(places: Places, dialogue: _Dialogue) -> None:

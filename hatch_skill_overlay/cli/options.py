@@ -11,7 +11,7 @@ from click.core import ParameterSource
 
 from hatch_skill_overlay.cli import output
 from hatch_skill_overlay.context.agents import BY_HOST
-from hatch_skill_overlay.context.settings import Table, parse_assignment, parse_host
+from hatch_skill_overlay.context.settings import Permission, Table, parse_assignment, parse_host
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.overlay.layers import parse_layers
 from hatch_skill_overlay.project.project import Project, find_root, load_project
@@ -38,6 +38,9 @@ names_argument = click.argument("names", nargs=-1, metavar="[NAME]...")
 json_option = flag("--json", "as_json", help="Print the result as JSON.")
 yes_option = partial(flag, "--yes", "-y")
 dry_run_option = flag("--dry-run", help="Say what would happen, and write nothing.")
+allow_commands_option = flag(
+    "--allow-commands", help="Run the project's commands, even if you do not trust the workspace."
+)
 accept_option = flag(
     "--accept", help="Take each proposal: an edit whose context upstream has changed."
 )
@@ -104,14 +107,17 @@ def require(option: str, *partners: str) -> None:
         raise click.UsageError(f"{option} goes with {' or '.join(partners)}, and not alone.")
 
 
-def flags_table(variables: Assignments = (), **flags: Path | str | None) -> Table:
+def flags_table(
+    variables: Assignments = (), allow_commands: bool = False, /, **flags: Path | str | None
+) -> Table:
     """Return the flags as settings. A path among them is relative to the current folder."""
     values = {
         key: str(absolute_path(value)) if isinstance(value, Path) else value
         for key, value in flags.items()
         if value is not None
     }
-    return Table(values, assignments=variables)
+    permission = Permission.GIVEN if allow_commands else None
+    return Table(values, assignments=variables, permission=permission)
 
 
 def current_root() -> Path:
@@ -119,5 +125,5 @@ def current_root() -> Path:
     return find_root(Path.cwd()) or Path.cwd()
 
 
-def current_project(variables: Assignments = (), **flags: Path | str | None) -> Project:
-    return load_project(current_root(), flags_table(variables, **flags))
+def current_project(*flags: Table) -> Project:
+    return load_project(current_root(), *flags)

@@ -12,7 +12,7 @@ import click
 from hatch_skill_overlay.cli import installed, options, output
 from hatch_skill_overlay.cli.options import flag
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, has_errors, some_of
-from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.disk.paths import absolute_path, name_from_root
 from hatch_skill_overlay.document.names import unknown_skill_error
 from hatch_skill_overlay.document.text import split_lines
 from hatch_skill_overlay.edits.replay import Edit
@@ -24,6 +24,7 @@ from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, Line
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.precedence import Effect, Override
+from hatch_skill_overlay.project.kits import Kit
 from hatch_skill_overlay.project.project import Audience, load_project
 from hatch_skill_overlay.project.rendering import Rendering, render_project
 from hatch_skill_overlay.project.skills import BuiltSkill
@@ -56,6 +57,7 @@ def _answer_hook(context: click.Context, _: click.Parameter, is_given: bool) -> 
 @options.overlays_option
 @options.workspace_option
 @options.var_option
+@options.allow_commands_option
 def show(
     name: str,
     blame: bool,
@@ -64,6 +66,7 @@ def show(
     layers: LayerChoice | None,
     workspace: Path | None,
     variables: options.Assignments,
+    allow_commands: bool,
     as_json: bool,
 ) -> None:
     """Print a skill as the agent will read it.
@@ -75,7 +78,8 @@ def show(
     namesakes = matching(name, skills)
     if not (only_installed or "/" in name):
         # The project is loaded as a stranger's, since people use `show` to look at a download.
-        root, flags = options.current_root(), options.flags_table(variables, workspace=workspace)
+        root = options.current_root()
+        flags = options.flags_table(variables, allow_commands, workspace=workspace)
         allowed = (absolute_path(workspace),) if workspace else ()
         project = load_project(root, flags, is_foreign=True, allowed=allowed)
         project = project.without_outer_workspace(root.parents)
@@ -100,16 +104,19 @@ def _show_built(rendering: Rendering, blame: bool, as_json: bool) -> None:
     skill = _only_skill(rendering)
     overrides = skill.merged.overrides if skill.merged else ()
     effects = skill.merged.effects if skill.merged else ()
+    lines, kits = list(skill.blame()), rendering.project.kits
     if as_json:
         fields = _text_fields(skill.label, skill.merged, overrides)
         if blame:
-            fields |= _blame_fields([line._asdict() for line in skill.blame()], effects)
+            named = ((line, _kit_of(line, kits)) for line in lines)
+            listed = [line._asdict() | ({"kit": kit.name} if kit else {}) for line, kit in named]
+            fields |= _blame_fields(listed, effects)
         if blame and skill.host_changes:
             fields["host_changes"] = [{"file": f, "change": c} for f, c in skill.host_changes]
         output.print_json(fields, rendering.diagnostics)
     else:
         if blame:
-            _print_lines(list(skill.blame()))
+            _print_lines(lines, _locations(lines, kits))
             if skill.host_changes:
                 click.echo(f"\nWhat the host {rendering.host} changes:")
                 output.print_table(skill.host_changes, indent="  ")
@@ -244,9 +251,18 @@ def _print_effects_and_overrides(effects: Sequence[Effect], overrides: Sequence[
             click.echo(output.styled(f"  - {text}".rstrip(), dim=True))
 
 
-def _locations(lines: Sequence[Line]) -> list[str]:
+def _kit_of(line: Line, kits: Sequence[Kit]) -> Kit | None:
+    return next((kit for kit in kits if line.path and kit.owns(line.path)), None)
+
+
+def _locations(lines: Sequence[Line], kits: Sequence[Kit] = ()) -> list[str]:
     """Return `path:line` for each line, or as much of that as is known."""
-    paths = {path: output.shown(path) for path in {line.path for line in lines} if path}
+    paths = {}
+    for line in {line.path: line for line in lines}.values():
+        if line.path and (kit := _kit_of(line, kits)):
+            paths[line.path] = f"kit {kit.name}: {name_from_root(line.path, kit.folder)}"
+        elif line.path:
+            paths[line.path] = output.shown(line.path)
     return [f"{paths[e.path]}:{e.number or ''}".rstrip(":") if e.path else "" for e in lines]
 
 

@@ -67,7 +67,9 @@ class OverlayFinder:
     looks_above: bool = True
     """Whether the search goes on above the workspaces, in the folders that the user trusts."""
     is_release: bool = False
-    """Whether the root is an unpacked sdist, which holds only the team's overlays."""
+    """Whether the root came out of a package, which holds only the team's overlays."""
+    folder_names: tuple[str, ...] = PROJECT_FOLDERS
+    """The folders of a workspace that hold its overlays."""
 
     def candidates(self, scope: Layer, names: Sequence[str], beside: Path | None) -> list[Path]:
         """Return every path at which an overlay would count, the nearest first.
@@ -210,7 +212,7 @@ class OverlayFinder:
             return [_Candidate(path, None) for path in paths]
         found: dict[Path, _Candidate] = {}
         for level, workspace in enumerate([*(self.workspaces or [None]), *above]):
-            folders = [workspace / name for name in PROJECT_FOLDERS] if workspace else []
+            folders = [workspace / name for name in self.folder_names] if workspace else []
             own = list(_overlay_paths(list(filter(keep, folders)), names))
             if beside and level == 0 and not self.is_personal(beside / OVERLAY_FILE):
                 own.append(beside / OVERLAY_FILE)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from hatch_skill_overlay.diagnostics import (
     DIAGNOSTIC_IDS,
     Diagnostic,
     SkillOverlayError,
+    closest,
     did_you_mean,
     error,
     unique,
@@ -34,6 +36,7 @@ from hatch_skill_overlay.overlay.layers import BOTH, LayerChoice, parse_layers
 
 PYPROJECT = "pyproject.toml"
 SETTINGS_FILE = "skill-overlay.toml"
+OWN_TABLE = "tool.skill-overlay"
 HOOK_TABLE = "tool.hatch.build.hooks.skill-overlay"
 HATCH_HOOK_KEYS = frozenset(
     {
@@ -48,6 +51,17 @@ _Readers = Mapping[str, Callable[[object], Any]]
 """For each key, a function that parses its value, or raises `ValueError` with a hint."""
 
 
+class Permission(Enum):
+    """Whether a template may run the project's code. The caller decides, and never a file."""
+
+    IF_TRUSTED = auto()
+    GIVEN = auto()
+    """By `--allow-commands`."""
+    HOSTED = auto()
+    """Under Hatch, MkDocs or pytest, which run the project's code in this Python anyway."""
+    NEVER = auto()
+
+
 @dataclass(frozen=True)
 class Settings:
     """A project's checked settings, merged from its files and the command line."""
@@ -55,11 +69,13 @@ class Settings:
     source: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     copy: tuple[str, ...] = ()
-    layout: Literal["flat", "source"] = "flat"
+    layout: Literal["flat", "source"] | None = None
     out: str = "build/skills"
     wheel_dir: str | None = None
     variables: Mapping[str, object] = field(default_factory=dict)
     imports: tuple[str, ...] = ()
+    commands: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    extends: tuple[str, ...] = ()
     host: str = "claude"
     hosts: Mapping[str, HostSettings] = field(default_factory=dict)
     overlays: LayerChoice = BOTH
@@ -68,6 +84,7 @@ class Settings:
     ignore: frozenset[str] = frozenset()
     assigned: tuple[str, ...] = ()
     """The names of the variables that the command line set. No overlay overrides them."""
+    permission: Permission = Permission.IF_TRUSTED
 
     def without_ignored(self, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
         """Return each diagnostic once, without those that `ignore` names.
@@ -88,6 +105,7 @@ class Table:
     label: str = ""
     assignments: tuple[tuple[str, str], ...] = ()
     """Variables from the command line, each a dotted name and the text of its value."""
+    permission: Permission | None = None
 
     def line_of(self, key: str) -> int | None:
         """Search the file for the line that sets the key, since TOML parsers keep no positions."""
@@ -132,6 +150,39 @@ def table_at(document: Mapping[str, Any], label: str, path: Path) -> Table | Non
     return Table(value, path, label)
 
 
+def own_tables(root: Path, pyproject: Mapping[str, Any]) -> Iterator[Table]:
+    """Yield the tables that hold our settings for this folder, weakest first."""
+    # The hook's table also serves the CLI and the preview, so that they show the skills that Hatch
+    # builds. Its `overlays` is a choice about archives alone.
+    if hook := table_at(pyproject, HOOK_TABLE, root / PYPROJECT):
+        skipped = {*HATCH_HOOK_KEYS, "overlays"}
+        yield replace(hook, values={k: v for k, v in hook.values.items() if k not in skipped})
+    own = table_at(pyproject, OWN_TABLE, root / PYPROJECT)
+    tools = table_at(pyproject, "tool", root / PYPROJECT)
+    if tools and not own and (key := closest("skill-overlay", tools.values, cutoff=0.8)):
+        message, hint = f"nothing reads [tool.{key}]", f"Did you mean [{OWN_TABLE}]?"
+        found = error("settings.invalid", message, root / PYPROJECT, tools.line_of(key), hint)
+        raise SkillOverlayError(found)
+    path = root / SETTINGS_FILE
+    if reader.is_file(path):
+        if own and own.values:
+            message = f"there are settings here and in [{OWN_TABLE}] of {PYPROJECT}"
+            hint = "Keep them in one of the two files."
+            raise SkillOverlayError(error("settings.invalid", message, path, 1, hint))
+        document = read_toml(path)
+        own = table_at(document, OWN_TABLE, path) or Table(document, path)
+    if own:
+        yield own
+
+
+def place_of_setting(key: str, settings_files: Sequence[Path]) -> tuple[Path | None, int | None]:
+    """Return the file and the line that set the key."""
+    for path in reversed(settings_files):
+        if line := Table({}, path).line_of(key):
+            return path, line
+    return None, None
+
+
 def merge_tables(tables: Iterable[Table]) -> Settings:
     """Check the tables and return their settings. Raise with every fault that was found.
 
@@ -154,7 +205,7 @@ def merge_tables(tables: Iterable[Table]) -> Settings:
         for host, written in own.pop("hosts", {}).items():
             hosts[host] = _read_host_settings(Table(written, table.path, f"hosts.{host}"), problems)
         variables |= own_variables
-        values |= own
+        values |= own | ({"permission": table.permission} if table.permission else {})
         for name, text in table.assignments:
             variable = name.partition(".")[0]
             assigned.append(variable)
@@ -304,6 +355,24 @@ def _parse_imports(value: object) -> tuple[str, ...]:
     return tuple(names)
 
 
+def _parse_commands(value: object) -> dict[str, tuple[str, ...]]:
+    lines = dict(value) if isinstance(value, Mapping) else {"": ""}
+    for line in lines.values():
+        is_list = isinstance(line, list) and line and line[0]
+        if not (is_list and all(isinstance(each, str) and "\0" not in each for each in line)):
+            raise ValueError(
+                'No shell runs a command, so give each as a list: usage = ["acme", "--help"]'
+            )
+    return {name: tuple(line) for name, line in lines.items()}
+
+
+def _parse_kits(value: object) -> tuple[str, ...]:
+    try:
+        return tuple(map(_parse_folder, value if isinstance(value, list) else [value]))
+    except ValueError:
+        raise ValueError('Give a list of packages or folders: ["py:acme-kit", "kit"]') from None
+
+
 def _parse_layer_choice(value: object) -> LayerChoice:
     if isinstance(value, list):
         value = ",".join(map(str, value)) or "none"
@@ -342,6 +411,8 @@ _READERS: _Readers = {
     "wheel-dir": _parse_wheel_folder,
     "variables": _parse_variables,
     "imports": _parse_imports,
+    "commands": _parse_commands,
+    "extends": _parse_kits,
     "host": parse_host,
     "hosts": _parse_hosts,
     "overlays": _parse_layer_choice,

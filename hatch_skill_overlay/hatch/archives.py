@@ -28,6 +28,8 @@ from hatch_skill_overlay.hatch.private import (
     without_left_out,
     without_private,
 )
+from hatch_skill_overlay.project.commands import CARRIED_OUTPUTS, outputs_for_sdist
+from hatch_skill_overlay.project.kits import CARRIED_KITS
 from hatch_skill_overlay.project.outputs import OutputFile
 from hatch_skill_overlay.project.project import CARRIED_WORKSPACES
 from hatch_skill_overlay.project.rendering import Rendering
@@ -98,7 +100,7 @@ def sources_in_sdist(hatch: HatchBuild, rendering: Rendering) -> Iterator[None]:
     root, inputs = rendering.project.root, _sdist_inputs(rendering)
     if rendering.publication:
         hatch.report(rendering.publication.needed_notes(inputs.values()))
-    carried = inputs | _sdist_overlays(rendering)
+    carried = inputs | _sdist_overlays(rendering) | _sdist_kits(rendering)
     originals = {root / place for place in carried}
     # Hatch would store a link as a link, which may lead nowhere once unpacked.
     real_files = {place: path.resolve() for place, path in carried.items()}
@@ -107,6 +109,8 @@ def sources_in_sdist(hatch: HatchBuild, rendering: Rendering) -> Iterator[None]:
         # `sources` may move an input, but the wheel's build looks for it where it was.
         others = [file for file in selected if Path(file.path) not in originals]
         others = without_left_out(hatch.config, rendering, without_private(root, others))
+        if outputs := outputs_for_sdist(rendering.project):
+            real_files[Path(CARRIED_OUTPUTS)] = stage(Path(staging, "outputs"), outputs, 0o644)
         return screened_files(hatch, rendering, _with_files(others, real_files), Path(staging))[0]
 
     with (
@@ -228,11 +232,26 @@ def _sdist_inputs(rendering: Rendering) -> dict[Path, Path]:
         message = "the source folder lies outside the project, where an sdist cannot carry it"
         hint = "Link to it from inside the project and name the link, or build with `-t wheel`."
         raise SkillOverlayError(error("settings.invalid", message, source, hint=hint))
-    paths = [*project.settings_files, *rendering.inputs]
+    own = (p for p in rendering.inputs if p.is_relative_to(project.root))
+    paths = [*project.settings_files, *(p for p in own if not project.packaged_kit_of(p))]
     # Only a manifest may tell which plugin a skill belongs to, and so which overlay it takes.
     if sources := [skill.source for skill in rendering.skills if _needs_plugin_name(skill)]:
         paths += filter(Path.is_file, manifest_paths_for(sources, project.root))
     return {path.relative_to(project.root): path for path in paths if not is_personal_archive(path)}
+
+
+def _sdist_kits(rendering: Rendering) -> dict[Path, Path]:
+    """Return the kits' settings, and those of their files that the skills use."""
+    overlays = [each for skill in rendering.skills for each in skill.overlays]
+    carried: dict[Path, Path] = {}
+    for number, kit in enumerate(rendering.project.kits):
+        paths = [path for path in rendering.inputs if path.is_relative_to(kit.folder / "templates")]
+        for overlay in (each for each in overlays if each.workspace == kit.folder):
+            paths += (overlay.path, *(file.path for file in overlay.files))
+        top = Path(CARRIED_KITS, str(number))
+        present = filter(Path.exists, (*kit.settings_files, *paths))
+        carried |= {top / path.relative_to(kit.folder): path for path in present}
+    return carried
 
 
 def _needs_plugin_name(skill: BuiltSkill) -> bool:
@@ -250,6 +269,8 @@ def _sdist_overlays(rendering: Rendering) -> dict[Path, Path]:
         for overlay in skill.overlays:
             if overlay.path.parent == skill.folder or overlay.workspace is None:
                 place = overlay.path.relative_to(project.root)
+            elif overlay.workspace not in project.lookup.workspaces:
+                continue  # It is a kit's.
             else:
                 level = project.lookup.workspaces.index(overlay.workspace)
                 top = Path(CARRIED_WORKSPACES, str(level)) if level else Path()

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from hatchling.builders.config import BuilderConfig
 
-from hatch_skill_overlay.context.settings import HATCH_HOOK_KEYS, HOOK_TABLE, PYPROJECT, Table
-from hatch_skill_overlay.diagnostics import (
-    Diagnostic,
-    SkillOverlayError,
-    diagnostics_of,
-    short_path,
-    warning,
+from hatch_skill_overlay.context.settings import (
+    HATCH_HOOK_KEYS,
+    HOOK_TABLE,
+    PYPROJECT,
+    Permission,
+    Table,
 )
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, diagnostics_of, warning
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.project.project import Project, load_project
 from hatch_skill_overlay.project.rendering import Rendering
@@ -30,8 +30,9 @@ _WITHOUT_HOOK = {
     "wheel": "the hook is off for the wheel, which then holds no finished skills",
 }
 
-# Hatch makes a new hook for each target, so only the process knows what was printed.
+# Hatch makes a new hook for each target, so only the process knows what was printed and run.
 _printed: set[tuple[str, str]] = set()
+_program_outputs: dict[str, dict[str, str | SkillOverlayError]] = {}
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,10 @@ class HatchBuild:
     def load_project(self, *targets: str) -> Project:
         """Load the project with the hook's general table, and then the tables of these targets."""
         tables = filter(None, map(self._hook_table, (None, *targets)))
+        root, hosted = self.config.root, Table({}, permission=Permission.HOSTED)
         version = self.config.builder.metadata.version
-        return load_project(Path(self.config.root), *tables, version=version)
+        project = load_project(Path(root), *tables, hosted, version=version)
+        return replace(project, program_outputs=_program_outputs.setdefault(root, {}))
 
     def missing_hook_warnings(self) -> Iterator[Diagnostic]:
         """Warn if the hook is off for the sdist or the wheel, where it cannot say so itself."""
@@ -86,7 +89,7 @@ class HatchBuild:
         """Say who the finished archive is for, and name each workspace overlay that is in it."""
         overlays = (each for skill in rendering.skills for each in skill.overlays)
         paths = dict.fromkeys(each.path for each in overlays if each.layer is Layer.WORKSPACE)
-        names = ", ".join(short_path(path, rendering.project.root) for path in paths)
+        names = ", ".join(map(rendering.project.label_of, paths))
         team = f"the workspace's {names}" if names else "no workspace overlay"
         target = self.config.plugin_name
         archive = "each zip" if target == "skill" else f"the {target}"

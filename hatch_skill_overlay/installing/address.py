@@ -9,12 +9,12 @@ from enum import Enum, auto
 from pathlib import Path
 from urllib.parse import unquote
 
+from hatch_skill_overlay.context.packages import PACKAGE_PREFIX, normalize_package_name
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path, stays_inside
 from hatch_skill_overlay.document.names import is_skill_file
 
-PACKAGE_PREFIX = "py:"
 PROTOCOLS = ("https", "http", "ssh", "git", "file")
 ARCHIVE_ENDING = re.compile(r"\.(zip|skill|whl|tgz|tar(\.\w+)?)$", re.IGNORECASE)
 
@@ -94,10 +94,6 @@ def parse_package(text: str) -> Address:
         hint = "Write py:NAME, with no version: the version in your environment is taken."
         raise bad_source("this is not the name of a Python package", hint)
     return Address(SourceKind.PACKAGE, normalize_package_name(name), skill=skill)
-
-
-def normalize_package_name(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def parse_remote(text: str) -> Address | None:

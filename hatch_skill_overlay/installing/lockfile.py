@@ -20,6 +20,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from hatch_skill_overlay.context.agents import BY_HOST, Home
+from hatch_skill_overlay.context.packages import PACKAGE_PREFIX
 from hatch_skill_overlay.context.settings import Table, read_toml
 from hatch_skill_overlay.context.skill_files import Bounds
 from hatch_skill_overlay.context.trust import lock_from_format_1, workspace_identity
@@ -33,7 +34,6 @@ from hatch_skill_overlay.document.text import encoded_like, read_text, to_lf
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.store import require_real
 from hatch_skill_overlay.installing.address import (
-    PACKAGE_PREFIX,
     Address,
     SourceKind,
     parse_package,

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.overlays import OverlayFinder
+from hatch_skill_overlay.context.packages import Package, normalize_package_name
+from hatch_skill_overlay.context.settings import Permission, Table
 from hatch_skill_overlay.context.skill_files import (
     EVERY_TEMPLATE,
     BoundedFiles,
@@ -27,7 +29,7 @@ from hatch_skill_overlay.diagnostics import (
     os_error,
 )
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.paths import absolute_path
+from hatch_skill_overlay.disk.paths import absolute_path, pattern_for
 from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.document.markdown import relative_links
 from hatch_skill_overlay.document.names import (
@@ -41,9 +43,9 @@ from hatch_skill_overlay.document.names import (
 from hatch_skill_overlay.document.text import text_or_none
 from hatch_skill_overlay.document.validate import check_side_file, is_markdown
 from hatch_skill_overlay.installed.release import File, Offer, Release, digest_of_variables
-from hatch_skill_overlay.installing.address import bad_source, normalize_package_name
+from hatch_skill_overlay.installing.address import bad_source
 from hatch_skill_overlay.installing.archive import Archive
-from hatch_skill_overlay.installing.packages import Package
+from hatch_skill_overlay.installing.packages import files_of_package
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.project.contents import (
@@ -122,7 +124,7 @@ class LocalReader:
         return Offer(releases, _for_installers(offer.remarks))
 
     def _skills_in_package(self, package: Package) -> _FinishedSkills:
-        root, names = package.list_files()
+        root, names = files_of_package(package)
         read = partial(read_file, bounds=Bounds(root, self.lookup.home, is_foreign=True))
         selection = FileSelection(root, copy=EVERY_TEMPLATE, files=ListedFiles(root, names))
         name = package.name
@@ -160,7 +162,7 @@ class LocalReader:
 
     def _load_project(self, root: Path) -> Project:
         """Load a stranger's project, with no workspace but its own or the installing user's."""
-        project = load_project(root, is_foreign=True)
+        project = load_project(root, Table({}, permission=Permission.NEVER), is_foreign=True)
         project = project.without_outer_workspace(self.lookup.workspaces)
         if project.settings.workspace is None and project.bounds.folders == (root,):
             return replace(project, settings=replace(project.settings, workspace=str(root)))
@@ -168,6 +170,10 @@ class LocalReader:
 
     def _render(self, project: Project, sources: Sequence[SkillSource]) -> Offer:
         """Render the project's templates for the host, without the user's own overlays."""
+        try:
+            _ = project.kits
+        except SkillOverlayError as problem:
+            return self._without_kits(project, sources, problem)
         layers = choose_layers(project, Audience.PUBLIC)
         unknown = set(self.names) - {
             name for s in sources for name in s.accepted_names(s.folder.name)
@@ -186,11 +192,23 @@ class LocalReader:
         # The user's own overlay comes in as a layer. Built in, it would reach every workspace.
         own = [skill.source for skill in rendering.skills if self._has_users_overlay(skill)]
         plain = {skill.source: skill for skill in render(layers=frozenset(), sources=own).skills}
-        releases = [
-            _release_from_built_skill(plain.get(each.source, each), project)
-            for each in rendering.skills
-        ]
-        return Offer(releases, rendering.remarks)
+        releases, remarks = [], rendering.remarks
+        for skill in (plain.get(each.source, each) for each in rendering.skills):
+            needs_code = any(each.lacks_permission for each in skill.renderings)
+            finished = _built_by_author(skill.source, project) if needs_code else None
+            releases.append(finished or _release_from_built_skill(skill, project))
+        return Offer(releases, remarks)
+
+    def _without_kits(
+        self, project: Project, sources: Sequence[SkillSource], problem: SkillOverlayError
+    ) -> Offer:
+        """Return the finished skills of a project whose kit is missing, or raise `problem`."""
+        if self.names:
+            sources = require_named(self.names, [sources], lambda source: source.folder.name)
+        releases = [_built_by_author(source, project) for source in sources]
+        if not all(releases):
+            raise problem
+        return Offer(list(filter(None, releases)), ())
 
     def _find_overlays(self, names: Sequence[str], called: Collection[str]) -> Sequence[Overlay]:
         """Return the installing user's overlays for a skill with these names."""
@@ -228,7 +246,7 @@ class _FinishedSkills:
             source = neighbours.get(name)
             return output_paths(source, self.selection, in_project=False) if source else set()
 
-        releases = [self._read_skill(source, paths_of) for source in sources]
+        releases = [self.read_skill(source, paths_of) for source in sources]
         if names:
             return Offer(releases, ())
         root, folders = self.selection.root, [source.folder for source in others]
@@ -258,7 +276,7 @@ class _FinishedSkills:
             return own_name(self.selection.files.read(source.file), "skills")
         return source.folder.name
 
-    def _read_skill(self, source: SkillSource, paths_of: Callable[[str], set[str]]) -> Release:
+    def read_skill(self, source: SkillSource, paths_of: Callable[[str], set[str]]) -> Release:
         """Read one skill. `paths_of` gives the paths of a neighbour, which links may lead to."""
         name, contents = self._name_of(source), skill_contents(source, self.selection)
         paths = {SKILL_FILE: source.file}
@@ -312,6 +330,30 @@ def _skills_in_archive(archive: Archive) -> _FinishedSkills:
         archive.wheel_field("Version"),
         normalize_package_name(archive.project),
     )
+
+
+def _built_by_author(source: SkillSource, project: Project) -> Release | None:
+    """Return a skill that we cannot render, from the files of a build in place or into `out`."""
+    files = BoundedFiles(project.bounds)
+    built = [source.folder] if source.is_template else []
+    for folder in (*built, project.out / source.folder.name):
+        if project.bounds.contains(folder) and reader.is_file(folder / SKILL_FILE):
+            templates = filter(project.selection.renders, reader.everything_below(folder))
+            exclude = (
+                *project.settings.exclude,
+                *(pattern_for(t, project.root) for t in templates),
+            )
+            selection = FileSelection(project.root, exclude=exclude, files=files)
+            label = project.name or project.root.name
+            read, name = partial(read_file, bounds=project.bounds), valid_name_from(label)
+            finished = _FinishedSkills(selection, read, label, name, project.version)
+            release = finished.read_skill(
+                source._replace(file=folder / SKILL_FILE), lambda _: set()
+            )
+            message = "these finished files are taken, as the template needs a command or a kit"
+            release = replace(release, project=normalize_package_name(project.name or ""))
+            return release.with_diagnostics([note("template.foreign", message, folder)])
+    return None
 
 
 def _release_from_built_skill(skill: BuiltSkill, project: Project) -> Release:

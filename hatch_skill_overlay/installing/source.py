@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from hatch_skill_overlay.context.packages import Package
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     MissingSkillsError,
@@ -29,7 +30,7 @@ from hatch_skill_overlay.installed.release import File, Offer, Release, distinct
 from hatch_skill_overlay.installing.address import Address, SourceKind
 from hatch_skill_overlay.installing.destination import Destination, with_sharing_warnings
 from hatch_skill_overlay.installing.lockfile import Lock, LockEntry, lock_source_text, portable_path
-from hatch_skill_overlay.installing.packages import Package, find_package
+from hatch_skill_overlay.installing.packages import find_package
 from hatch_skill_overlay.installing.read import LocalReader
 from hatch_skill_overlay.installing.repositories import Repositories
 from hatch_skill_overlay.overlay.layers import Layer

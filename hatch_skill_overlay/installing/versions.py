@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePath
 
+from hatch_skill_overlay.context.packages import normalize_package_name
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -39,12 +40,7 @@ from hatch_skill_overlay.installed.names import InstalledIndex
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import Release, read_receipt
 from hatch_skill_overlay.installed.renames import likely_successor
-from hatch_skill_overlay.installing.address import (
-    ARCHIVE_ENDING,
-    SourceKind,
-    normalize_package_name,
-    require_safe,
-)
+from hatch_skill_overlay.installing.address import ARCHIVE_ENDING, SourceKind, require_safe
 from hatch_skill_overlay.installing.destination import Destination, destinations
 from hatch_skill_overlay.installing.install import Action, Install
 from hatch_skill_overlay.installing.lockfile import (

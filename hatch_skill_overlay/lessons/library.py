@@ -205,13 +205,12 @@ def _from_source(
     source: SkillSource, project: Project, problems: list[Diagnostic], audience: Audience
 ) -> LibrarySkill:
     """Read a project's skill with its overlays, and add what is wrong to `problems`."""
-    from hatch_skill_overlay.project.skills import skill_name_of
+    from hatch_skill_overlay.project.skills import find_skill_overlays, skill_name_of
     from hatch_skill_overlay.project.templates import Renderer
 
     renderer = Renderer(project, project.settings.host)
     name, layers = skill_name_of(source, renderer), choose_layers(project, audience, None)
-    names, called = source.overlay_names(name), source.accepted_names(name)
-    overlays, found = project.lookup.find(layers, names, source.folder, called)
+    overlays, found = find_skill_overlays(source, name, project, layers)
     base = written = searchable(read_bytes(source.file))
     if source.is_template:
         renderer = replace(renderer, variables=merged_variables(overlays))

@@ -140,7 +140,7 @@ def _render(
         is_screened=request.in_place or Layer.PERSONAL not in layers,
     )
     # The cache knows single skills, which are the whole output only in a flat folder.
-    is_flat_folder = is_only_host and project.settings.layout == "flat" and not request.in_place
+    is_flat_folder = is_only_host and not project.keeps_tree and not request.in_place
     if request.names or not (request.may_use_cache and is_flat_folder):
         return render()
     cache = SkillCache(project, host, layers)
@@ -201,7 +201,9 @@ def skill_cache_key(project: Project, host: str, layers: LayerChoice) -> object:
     """Return the cache key: all that a skill's result depends on, but for its own files."""
     # The order of a set differs from run to run.
     settings = replace(project.settings, overlays=frozenset(), ignore=frozenset())
-    facts = (project.name, project.version, settings, sorted(project.settings.ignore))
+    kits = [(k.folder, k.settings.variables, k.settings.imports) for k in project.kits]
+    metadata = (project.metadata, project.version, project.hatch)
+    facts = (metadata, kits, settings, sorted(project.settings.ignore))
     folders = (project.root, project.sources, project.lookup, project.bounds, os.getcwd())
     personal_text = None
     if Layer.PERSONAL not in layers:

@@ -11,13 +11,22 @@ import copy
 import faulthandler
 import functools
 import gc
+import json
 import pickle
 import re
 import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import (
+    Callable,
+    Collection,
+    Generator,
+    Iterable,
+    Iterator,
+    Mapping,
+    MutableMapping,
+)
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import date
@@ -41,10 +50,12 @@ from hatch_skill_overlay.project.template_text import (
     COSTLY_HINT,
     INCLUDE_DEPTH,
     TEMPLATE_MEMORY,
+    Ask,
     JobResult,
-    LoadPartial,
     OriginSpan,
     RenderJob,
+    Request,
+    RequestKind,
     TemplateText,
     mask_literal_braces,
 )
@@ -86,8 +97,8 @@ def serve() -> None:
     # The parent's first message only asks whether this process has started.
     job = _ask_parent(pickle.load(sys.stdin.buffer))
     while True:
-        with _time_limit(job.seconds):
-            result = TemplateRun(job, _ask_parent).render()
+        with _time_limit(job.seconds) as ask:
+            result = TemplateRun(job, ask).render()
         job = _ask_parent(result)
 
 
@@ -110,8 +121,11 @@ def _limit_memory() -> None:
 
 
 @contextmanager
-def _time_limit(seconds: float) -> Iterator[None]:
-    """Raise in the block once its time is up, and end the process if the block still runs on."""
+def _time_limit(seconds: float) -> Iterator[Ask]:
+    """Raise in the block once its time is up, and end the process if the block still runs on.
+
+    The block gets a function that asks the parent. The wait for an answer does not count.
+    """
     # Time on the processor, so that a busy machine does not fail a build.
     deadline = time.process_time() + seconds
 
@@ -121,15 +135,22 @@ def _time_limit(seconds: float) -> Iterator[None]:
 
     if sys.platform == "win32":
         # Windows has no such timers, so this goes by the clock, with room to spare.
+        def ask_off_the_clock(request: Request) -> Any:
+            faulthandler.cancel_dump_traceback_later()
+            check_time()
+            answer = _ask_parent(request)
+            faulthandler.dump_traceback_later(seconds * 3, exit=True)
+            return answer
+
         faulthandler.dump_traceback_later(seconds * 3, exit=True)
-        yield
+        yield ask_off_the_clock
         faulthandler.cancel_dump_traceback_later()
     else:
         signal.signal(signal.SIGALRM, check_time)
         signal.signal(signal.SIGPROF, signal.SIG_DFL)
         signal.setitimer(signal.ITIMER_REAL, _TICK_SECONDS, _TICK_SECONDS)
         signal.setitimer(signal.ITIMER_PROF, seconds + 1)
-        yield
+        yield _ask_parent
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.setitimer(signal.ITIMER_PROF, 0)
 
@@ -137,9 +158,9 @@ def _time_limit(seconds: float) -> Iterator[None]:
 class TemplateRun(jinja2.BaseLoader):
     """One rendering of one template. It is also Jinja's loader for that template's partials."""
 
-    def __init__(self, job: RenderJob, load_partial: LoadPartial) -> None:
+    def __init__(self, job: RenderJob, ask: Ask) -> None:
         self._job = job
-        self._load_partial = load_partial
+        self._ask = ask
         self._main_path = str(job.template.path)
         self._templates: dict[str, jinja2.Template] = {}
         self._diagnostics: list[Diagnostic] = []
@@ -154,7 +175,9 @@ class TemplateRun(jinja2.BaseLoader):
             pieces = environment.get_template(_MAIN).generate()
             return self._result_of(environment.concat(self._watch_for_frontmatter(pieces)))
         except SkillOverlayError as problem:
-            return JobResult(None, (*self._diagnostics, *problem.diagnostics))
+            path, line = self._place_of(problem)
+            found = (d if d.path else replace(d, path=path, line=line) for d in problem.diagnostics)
+            return JobResult(None, (*self._diagnostics, *found))
         except Exception as problem:  # A template can raise whatever Python can.
             return self._result_for_exception(problem)
 
@@ -166,9 +189,9 @@ class TemplateRun(jinja2.BaseLoader):
     ) -> jinja2.Template:
         """Return the compiled main template or partial that Jinja asks for by name."""
         name = str(name)[:_LONGEST_MESSAGE]
-        source = self._job.template if name == _MAIN else self._load_partial(name)
-        if not isinstance(source, TemplateText):
-            raise SkillOverlayError(*source) if source else jinja2.TemplateNotFound(name)
+        source = self._job.template if name == _MAIN else self._request(Request("partial", name))
+        if source is None:
+            raise jinja2.TemplateNotFound(name)
         self._uses_frontmatter |= "frontmatter" in source.text
         self._parse_frontmatter_if_used()
         if (source, name) not in _compiled:
@@ -185,11 +208,13 @@ class TemplateRun(jinja2.BaseLoader):
             if template := self._templates.get(frame.f_code.co_filename):
                 yield template, frame
 
-    def report_undefined(self, message: str, variable: str | None) -> None:
-        """Record an undefined `variable`, or else an undefined attribute, at the current line."""
+    def report_undefined(self, message: str, name: str | None, owner: object) -> None:
+        """Record at the current line that `name` is no variable, or no attribute of `owner`."""
         hint = "Correct the name, or give a fallback with the 'default' filter."
-        if variable:
-            hint = self._hint_for_undefined(variable) + _RAW_HINT
+        if name and owner is jinja2.utils.missing:
+            message, hint = f"'{name}' is not defined", self._hint_for_undefined(name) + _RAW_HINT
+        elif name and isinstance(owner, _AskedTable):
+            message, hint = owner._explain_missing(str(name))
         path, line = self._main_path, None
         for template, frame in self.running_templates():
             path, line = frame.f_code.co_filename, template.get_corresponding_lineno(frame.f_lineno)
@@ -198,18 +223,32 @@ class TemplateRun(jinja2.BaseLoader):
         if len(self._diagnostics) < _MOST_DIAGNOSTICS and found not in self._diagnostics:
             self._diagnostics.append(found)
 
+    def _request(self, request: Request) -> Any:
+        answer = self._ask(request)
+        if answer.errors:
+            raise SkillOverlayError(*answer.errors)
+        return answer.value
+
     def _hint_for_undefined(self, name: str) -> str:
         for key in self._job.variables:
             if key.startswith(f"{name}-"):
                 return f'Jinja reads a hyphen as a minus, so write variables["{key}"]. '
-        return did_you_mean(name, self._job.variables) or "Add it to the 'variables' setting. "
+        known = [*self._job.variables, *self._job.tables, "read_file"]
+        return did_you_mean(name, known) or "Add it to the 'variables' setting. "
 
     def _make_sandbox(self) -> _Sandbox:
         undefined = type("Undefined", (_ReportingUndefined,), {"_run": self})
         environment = _Sandbox(loader=self, undefined=undefined)
-        environment.globals["frontmatter"] = self._frontmatter
+
+        def read_file(path: object, region: object = None) -> Any:
+            name = None if region is None else str(region)[:_LONGEST_MESSAGE]
+            return self._request(Request("file", str(path)[:_LONGEST_MESSAGE], name))
+
+        environment.globals.update(frontmatter=self._frontmatter, read_file=read_file)
         # As globals, imported macros see the variables too. As a copy, no skill changes another's.
         environment.globals.update(copy.deepcopy(self._job.variables))
+        for kind, keys in self._job.tables.items():
+            environment.globals[kind] = _AskedTable(kind, keys, self._request)
         for partial in self._job.imports:
             for name, value in vars(environment.get_template(partial).module).items():
                 if not name.startswith("_") and name not in self._job.variables:
@@ -264,21 +303,59 @@ class TemplateRun(jinja2.BaseLoader):
                 output_line += text.count("\n")
                 is_at_line_start = text.endswith("\n")
 
-    def _result_for_exception(self, problem: Exception) -> JobResult:
+    def _place_of(self, problem: Exception) -> tuple[Path, int | None]:
         path, line = self._main_path, None
         # Jinja rewrites the traceback so that it names templates and their lines.
         for frame, number in traceback.walk_tb(problem.__traceback__):
             if frame.f_code.co_filename in self._templates:
                 path, line = frame.f_code.co_filename, number
+        return Path(path), line
+
+    def _result_for_exception(self, problem: Exception) -> JobResult:
+        path, line = self._place_of(problem)
         # With no memory left even for a traceback, Python loses its error and gives a SystemError.
         if isinstance(problem, MemoryError | OverflowError | SystemError):
             message = "the template works out a value that is too large for its memory"
             problem = _LimitError(message, COSTLY_HINT)
         found = _explain(problem)
-        found = replace(found, message=found.message[:_LONGEST_MESSAGE], path=Path(path), line=line)
+        found = replace(found, message=found.message[:_LONGEST_MESSAGE], path=path, line=line)
         missing = str(problem.name) if isinstance(problem, jinja2.TemplateNotFound) else None
         hit_limit = isinstance(problem, _LimitError)
         return JobResult(None, (*self._diagnostics, found), (), missing, hit_limit)
+
+
+class _AskedTable(Mapping[str, object]):
+    """`project` or `commands`: a table whose values the parent works out when they are used."""
+
+    def __init__(
+        self, kind: RequestKind, keys: Collection[str], request: Callable[[Request], object]
+    ) -> None:
+        self._kind, self._keys = kind, keys
+        self._request = functools.cache(request)
+
+    def __getitem__(self, key: str) -> object:
+        if key not in self:
+            raise KeyError(key)
+        return self._request(Request(self._kind, key if key in self._keys else _hyphened(key)))
+
+    def __contains__(self, key: object) -> bool:
+        # Jinja reads a hyphen as a minus, so `project.requires_python` has to work too.
+        return key in self._keys or _hyphened(key) in self._keys
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def _explain_missing(self, key: str) -> tuple[str, str]:
+        table = "project" if self._kind == "project" else "tool.skill-overlay.commands"
+        hint = did_you_mean(key, self._keys) or f"Add it under [{table}]. "
+        return f"'{self._kind}.{key}' is not defined", hint.rstrip()
+
+
+def _hyphened(key: object) -> str:
+    return str(key).replace("_", "-")
 
 
 def _explain(problem: Exception) -> Diagnostic:
@@ -403,13 +480,14 @@ class _Sandbox(SandboxedEnvironment):
         # Builds are reproducible.
         del self.filters["random"], self.globals["lipsum"]
         self.filters.update({name: _guarded(self.filters[name]) for name in _FILTERS_THAT_CALL_STR})
+        self.policies["json.dumps_kwargs"] = {"sort_keys": True, "default": _as_data}
         urlencode = self.filters["urlencode"]
         self.filters["urlencode"] = lambda value: urlencode(_as_data(value))
-        self.filters.update(yaml=_as_yaml, pprint=_as_yaml, join=_join_filter)
+        self.filters.update(yaml=_as_yaml, pprint=_as_yaml, join=_join_filter, from_json=_from_json)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         """Look up an attribute. A table's key wins over a method of that name."""
-        if isinstance(obj, dict) and attribute in obj:
+        if isinstance(obj, dict | _AskedTable) and attribute in obj:
             return obj[attribute]
         return super().getattr(obj, attribute)
 
@@ -476,6 +554,16 @@ def _as_yaml(value: object) -> str:
     return quote(_as_data(value))
 
 
+def _from_json(text: object) -> object:
+    if isinstance(text, jinja2.Undefined):
+        return text
+    try:
+        return json.loads(str(text))
+    except json.JSONDecodeError as problem:
+        hint = f"Let the program print only JSON. It gave: {problem.doc[:80]!r}"
+        raise _UnprintableError(f"this is not JSON: {problem}", hint) from None
+
+
 def _as_data(value: object) -> object:
     """Return the value as plain data, such as a settings file holds. Raise for any other object."""
     if isinstance(value, jinja2.Undefined | TemplateModule):
@@ -526,10 +614,8 @@ class _ReportingUndefined(jinja2.StrictUndefined):
     """Jinja takes a class rather than a factory, so each run sets this in a subclass."""
 
     def _report_use(self, *_: object, **__: object) -> Any:
-        is_variable = self._undefined_obj is jinja2.utils.missing and not self._undefined_hint
-        variable = self._undefined_name if is_variable else None
-        message = f"'{variable}' is not defined" if variable else self._undefined_message
-        self._run.report_undefined(message, variable)
+        name = None if self._undefined_hint else self._undefined_name
+        self._run.report_undefined(self._undefined_message, name, self._undefined_obj)
         return self
 
     def _report_as_number(self) -> Any:

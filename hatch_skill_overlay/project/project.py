@@ -10,19 +10,20 @@ from enum import Enum, auto
 from functools import cached_property
 from itertools import filterfalse
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hatch_skill_overlay.context.agents import BY_HOST, Home, workspace_folders
 from hatch_skill_overlay.context.overlays import OverlayFinder
 from hatch_skill_overlay.context.plugins import is_plugin_or_marketplace
 from hatch_skill_overlay.context.settings import (
-    HATCH_HOOK_KEYS,
-    HOOK_TABLE,
+    OWN_TABLE,
     PYPROJECT,
     SETTINGS_FILE,
     Settings,
     Table,
     merge_tables,
+    own_tables,
+    place_of_setting,
     read_toml,
     table_at,
 )
@@ -45,7 +46,7 @@ from hatch_skill_overlay.disk.paths import absolute_path, lies_in, name_from_roo
 from hatch_skill_overlay.disk.reader import bytes_or_none, real_path
 from hatch_skill_overlay.document.hosts import HostSettings
 from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE
-from hatch_skill_overlay.document.text import searchable
+from hatch_skill_overlay.document.text import searchable, table_under
 from hatch_skill_overlay.document.validate import UPLOAD, UPLOAD_KEYS
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, layers_from_environment
 from hatch_skill_overlay.project.finder import (
@@ -57,12 +58,14 @@ from hatch_skill_overlay.project.finder import (
     unreadable_place_warnings,
 )
 
+if TYPE_CHECKING:
+    from hatch_skill_overlay.project.kits import Kit
+
 CARRIED_WORKSPACES = ".skill-overlay/workspaces"
 """Where an sdist has the overlays from above its project, in a numbered folder for each level."""
 
-_OWN_TABLE = "tool.skill-overlay"
 PACKAGE_SKILLS = ("*/.agents/skills", "src/*/.agents/skills")
-_VERSION_LINE = re.compile(r"""^(?:__version__|VERSION)\b[^=\n]*= *['"]v?(.+?)['"]""", re.MULTILINE)
+_VERSION_LINE = re.compile(r"""(?im)^(?:__version__|VERSION)\b[^=\n]*= *['"]v?(.+?)['"]""")
 
 
 class Audience(Enum):
@@ -74,6 +77,14 @@ class Audience(Enum):
     """Wheels, zips and files that git shares. On request, a private one has personal text."""
     PUBLIC = auto()
     """Sdists and sites. No request adds personal text."""
+
+
+class ComputedMetadata(NamedTuple):
+    """The fields of a project's metadata that Hatch works out."""
+
+    fields: tuple[str, ...] = ()
+    runs_code: bool = False
+    """Whether Hatch runs a plugin or the project's code for that, and does not just read a file."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +110,11 @@ class Project:
     fit: HostSettings = field(default_factory=HostSettings)
     """The host's table. `for_host` sets this field and the next."""
     excluded_by_host: frozenset[Path] | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """The `[project]` table as it is written."""
+    hatch: ComputedMetadata = field(default_factory=ComputedMetadata)
+    program_outputs: dict[str, str | SkillOverlayError] = field(default_factory=dict, compare=False)
+    """The result of each program that this build ran. Copies of the project share the table."""
 
     @cached_property
     def out(self) -> Path:
@@ -150,6 +166,37 @@ class Project:
         return tuple(self.found.skills)
 
     @cached_property
+    def keeps_tree(self) -> bool:
+        """Whether the layout is `source`. Unasked, that is if one flat folder cannot hold all."""
+        if self.settings.layout:
+            return self.settings.layout == "source"
+        return any(s.has_namesake for s in self.skills) and is_plugin_or_marketplace(self.root)
+
+    @cached_property
+    def kits(self) -> Sequence[Kit]:
+        """The kits that the project extends, the weakest first."""
+        if not self.settings.extends:
+            return ()
+        from hatch_skill_overlay.project.kits import carried_kits, find_kits
+
+        if self.from_sdist and (kits := carried_kits(self.root)):
+            for kit in kits:
+                self.bounds.require(kit.folder)
+            return kits
+        return find_kits(self.bounds, self.settings, self.settings_files)
+
+    def packaged_kit_of(self, path: Path) -> Kit | None:
+        """Return the kit that has this path, if that kit came in a package."""
+        return next((k for k in self.kits if k.is_packaged and path.is_relative_to(k.folder)), None)
+
+    def label_of(self, path: Path) -> str:
+        """Return the path for a message: from the root, or from the name of a packaged kit."""
+        kit = self.packaged_kit_of(path)
+        return (
+            f"{kit.name}/{name_from_root(path, kit.folder)}" if kit else short_path(path, self.root)
+        )
+
+    @cached_property
     def elsewhere(self) -> list[Path]:
         """The folders of the skills outside the sources, but for those that a package ships."""
         if self.is_just_home:
@@ -166,7 +213,7 @@ class Project:
     def remarks(self) -> tuple[Diagnostic, ...]:
         """Diagnostics about the skills that the search did not take."""
         left_out = left_out_skill_notes(self.found, self.elsewhere, self.sources, self.root)
-        links = skipped_link_notes(self.found, self.root) if self.settings.layout == "flat" else ()
+        links = () if self.keeps_tree else skipped_link_notes(self.found, self.root)
         return (
             *unreadable_place_warnings(self.found),
             *left_out,
@@ -249,6 +296,7 @@ class Project:
         # With its last skill excluded, the search must not go on to another folder.
         source = tuple(os.path.relpath(each, self.root) for each in self.sources)
         settings = replace(settings, source=source, exclude=(*settings.exclude, *fit.exclude))
+        settings = replace(settings, layout="source" if self.keeps_tree else "flat")
         fitted = replace(fitted, settings=settings)
         gone = frozenset(s.file for s in self.skills) - {s.file for s in fitted.skills}
         remarks = self.settings_remarks
@@ -262,14 +310,14 @@ class Project:
         known, tables = [*BY_HOST, UPLOAD], self.settings.hosts
         if host not in (*known, *tables):
             message = f"'{host}' is no agent that we know, and has no table in the settings"
-            hint = f"For one of your own, add an empty [{_OWN_TABLE}.hosts.{host}]."
+            hint = f"For one of your own, add an empty [{OWN_TABLE}.hosts.{host}]."
             yield warning(
                 "host.unknown", message, hint=did_you_mean(host, [*known, *tables]) + hint
             )
         elif host not in tables and (near := closest(host, tables.keys() - known, cutoff=0.8)):
             message, hint = f"the table of '{near}' does not count for {host}", "Correct its name."
             yield warning(
-                "host.unknown", message, *_file_and_line_of_setting(near, self.settings_files), hint
+                "host.unknown", message, *place_of_setting(near, self.settings_files), hint
             )
 
     @cached_property
@@ -300,10 +348,20 @@ class Project:
             yield tuple(dict.fromkeys(absolute_path(n, self.root) for n in self.settings.source))
             return
         has_skill = any(reader.is_file(self.root / each) for each in (SKILL_FILE, SKILL_TEMPLATE))
-        if has_skill or (self.settings.layout == "source" and is_plugin_or_marketplace(self.root)):
+        if has_skill or self._is_whole_marketplace():
             yield (self.root,)
         yield from ((self.root / "skills",), (self.root / "templates",), (self.root,))
         yield self._package_skill_folders()
+
+    def _is_whole_marketplace(self) -> bool:
+        """Return whether the output is to be a plugin or a marketplace, with all its skills."""
+        if self.settings.layout == "flat" or not is_plugin_or_marketplace(self.root):
+            return False
+        # Without either of these folders, the search comes to the root anyway.
+        has_other_source = any(reader.is_dir(self.root / each) for each in ("skills", "templates"))
+        if self.settings.layout or not has_other_source:
+            return True
+        return any(each.has_namesake for each in find_skills([self.root], self.selection).skills)
 
     def _package_skill_folders(self) -> tuple[Path, ...]:
         folders = (each for pattern in PACKAGE_SKILLS for each in reader.glob(self.root, pattern))
@@ -312,9 +370,7 @@ class Project:
     def _source_error(self, folder: Path, reason: str) -> SkillOverlayError:
         message = f"the source folder {short_path(folder, self.root)} is not read: it {reason}"
         hint = "Name a folder inside the project. To use skills elsewhere, go to their own folder."
-        path, line = _file_and_line_of_setting(
-            "source", self.settings_files if self.settings.source else ()
-        )
+        path, line = place_of_setting("source", self.settings_files if self.settings.source else ())
         return SkillOverlayError(error("source.link", message, path or folder, line, hint))
 
 
@@ -346,26 +402,36 @@ def load_project(
     for file in files if is_foreign else ():
         bounds.require(file)
     pyproject = read_toml(pyproject_path) if pyproject_path in files else {}
-    own_tables = list(_own_tables(root, pyproject))
-    settings = merge_tables([*own_tables, *tables])
+    written = list(own_tables(root, pyproject))
+    settings = merge_tables([*written, *tables])
     metadata = (table_at(pyproject, "project", pyproject_path) or Table({})).values
     version, remarks = str(metadata.get("version") or version or ""), []
-    # Hatch's default version source reads a file. The others run code, which we never do.
-    source = table_at(pyproject, "tool.hatch.version", pyproject_path)
-    if not version and source and "path" in source.values:
-        path = root / str(source.values["path"])
+    hatch = _hatch_table(bounds, pyproject)
+    source, has_hooks = table_under(hatch, "version"), bool(table_under(hatch, "metadata", "hooks"))
+    is_from_file = source.get("source", "regex") == "regex"
+    if source and not version and bounds.contains(record := root / "PKG-INFO"):
+        match = re.search(r"(?m)^Version: (\S+)", searchable(bytes_or_none(record)))
+        version = match[1] if match else ""
+    if not version and is_from_file and "path" in source:
+        path = root / str(source["path"])
         if is_foreign and not bounds.contains(path):
-            hint = "Name a file inside the project."
+            hint, source = "Name a file inside the project.", {}
             remarks.append(_outside_project_warning(files, "path", "the version's file", hint))
-        elif match := _VERSION_LINE.search(searchable(bytes_or_none(path))):
-            version = match[1]
+        elif "pattern" not in source:
+            match = _VERSION_LINE.search(searchable(bytes_or_none(path)))
+            version = match[1] if match else ""
+    dynamic = metadata.get("dynamic") if has_hooks else None
+    computed = [*map(str, dynamic if isinstance(dynamic, list) else ())]
+    computed += ["version"] if version or source else []
     return Project(
         root,
         settings,
         str(metadata["name"]) if metadata.get("name") else None,
         version or None,
         files,
-        uses_tool=bool(own_tables),
+        uses_tool=bool(written),
+        metadata=metadata,
+        hatch=ComputedMetadata(tuple(computed), has_hooks or not is_from_file),
         is_foreign=is_foreign,
         allowed_folders=allowed,
         settings_remarks=tuple(remarks),
@@ -408,42 +474,15 @@ def is_shared_from_home(path: Path, home: Home) -> bool:
     return tracks_files_in(path.parent if path.parent == root else path.parents[1])
 
 
-def _own_tables(root: Path, pyproject: Mapping[str, Any]) -> Iterator[Table]:
-    """Yield the tables that hold our settings, weakest first."""
-    # The hook's table also serves the CLI and the preview, so that they show the skills that Hatch
-    # builds. Its `overlays` is a choice about archives alone.
-    if hook := table_at(pyproject, HOOK_TABLE, root / PYPROJECT):
-        skipped = {*HATCH_HOOK_KEYS, "overlays"}
-        yield replace(hook, values={k: v for k, v in hook.values.items() if k not in skipped})
-    own = table_at(pyproject, _OWN_TABLE, root / PYPROJECT)
-    tools = table_at(pyproject, "tool", root / PYPROJECT)
-    if tools and not own and (key := closest("skill-overlay", tools.values, cutoff=0.8)):
-        message, hint = f"nothing reads [tool.{key}]", f"Did you mean [{_OWN_TABLE}]?"
-        found = error("settings.invalid", message, root / PYPROJECT, tools.line_of(key), hint)
-        raise SkillOverlayError(found)
-    path = root / SETTINGS_FILE
-    if reader.is_file(path):
-        if own and own.values:
-            message = f"there are settings here and in [{_OWN_TABLE}] of {PYPROJECT}"
-            hint = "Keep them in one of the two files."
-            raise SkillOverlayError(error("settings.invalid", message, path, 1, hint))
-        document = read_toml(path)
-        own = table_at(document, _OWN_TABLE, path) or Table(document, path)
-    if own:
-        yield own
+def _hatch_table(bounds: Bounds, pyproject: Mapping[str, Any]) -> dict[str, Any]:
+    """Return Hatch's settings. Those in `hatch.toml` replace those in `pyproject.toml`."""
+    path = bounds.root / "hatch.toml"
+    has_file = reader.is_file(path) and bounds.contains(path)
+    return {**table_under(pyproject, "tool", "hatch"), **(read_toml(path) if has_file else {})}
 
 
 def _outside_project_warning(
     files: Sequence[Path], key: str, subject: str, hint: str
 ) -> Diagnostic:
     message = f"{subject} is not read: it is not the project's"
-    return warning("source.link", message, *_file_and_line_of_setting(key, files), hint)
-
-
-def _file_and_line_of_setting(
-    key: str, settings_files: Sequence[Path]
-) -> tuple[Path | None, int | None]:
-    for path in reversed(settings_files):
-        if line := Table({}, path).line_of(key):
-            return path, line
-    return None, None
+    return warning("source.link", message, *place_of_setting(key, files), hint)

@@ -11,7 +11,13 @@ from pathlib import Path
 from hatch_skill_overlay.compose import Base, Composed, Layers, compose
 from hatch_skill_overlay.context.agents import BY_HOST, host_named
 from hatch_skill_overlay.context.skill_files import SkillSource
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, warning
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    error,
+    has_errors,
+    warning,
+)
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import Reads, separate_reads
 from hatch_skill_overlay.disk.paths import stays_inside
@@ -113,6 +119,11 @@ class BuiltSkill:
         sources = [self.source.file, *(file.source for file in self.files if not file.layer)]
         return tuple(dict.fromkeys([*sources, *self.partials]))
 
+    @property
+    def renderings(self) -> list[Rendered]:
+        """The result of each of the skill's templates."""
+        return [self.base, *(file.rendered for file in self.files if file.rendered)]
+
     def blame(self) -> Iterator[Line]:
         """Yield each line of `SKILL.md`, with the template, partial or overlay that wrote it."""
         return map(self.with_origin, self.merged.blame() if self.merged else ())
@@ -153,8 +164,16 @@ def find_skill_overlays(
     source: SkillSource, name: str, project: Project, layers: LayerChoice
 ) -> FoundOverlays:
     """Return the skill's overlays in these layers, and the problems met in finding them."""
-    folder_names = source.overlay_names(name)
-    return project.lookup.find(layers, folder_names, source.folder, source.accepted_names(name))
+    names, called = source.overlay_names(name), source.accepted_names(name)
+    overlays, problems = project.lookup.find(layers, names, source.folder, called)
+    if not project.kits:
+        return overlays, problems
+    from hatch_skill_overlay.project.kits import kit_overlays
+
+    shared, faults = kit_overlays(project.kits, project.home, layers, names, called)
+    # A kit that is also a workspace around the project counts once, as that workspace.
+    shared = [each for each in shared if all(each.path != own.path for own in overlays)]
+    return weakest_first([*shared, *overlays]), [*faults, *problems]
 
 
 def build_skill(
@@ -291,7 +310,7 @@ def _compose_and_check(unfitted: BuiltSkill, outputs: OutputCollector) -> BuiltS
         Layers(overlays=skill.overlays, needs_policy=needs_policy),
     )
     problems += at_source_lines(composed.merged.diagnostics, base)
-    if not base.diagnostics:
+    if not has_errors(base.diagnostics):
         problems += _check_finished_text(skill, composed, renderer)
     _add_composed_files(skill, composed, outputs)
     return replace(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.disk.reader import MIB
@@ -36,6 +36,9 @@ OriginSpan = tuple[int, str, int, int]
 a step, which is 1 for the template's own text and 0 for the lines of a printed value."""
 
 
+RequestKind = Literal["partial", "file", "commands", "project"]
+
+
 class TemplateText(NamedTuple):
     """A template's source text, and the file that it was read from."""
 
@@ -51,6 +54,8 @@ class RenderJob(NamedTuple):
     seconds: float
     imports: tuple[str, ...]
     """The partials whose macros every template can use."""
+    tables: Mapping[RequestKind, Sequence[str]]
+    """The keys of `project` and `commands`. A value is asked for only once a template uses it."""
 
 
 class JobResult(NamedTuple):
@@ -65,8 +70,22 @@ class JobResult(NamedTuple):
     hit_limit: bool = False
 
 
-LoadPartial = Callable[[str], TemplateText | tuple[Diagnostic, ...]]
-"""Returns the partial of a name, or the errors from reading it. Empty means that none exists."""
+class Request(NamedTuple):
+    """What a running template needs from the parent process."""
+
+    kind: RequestKind
+    name: str
+    region: str | None = None
+
+
+class Answer(NamedTuple):
+    """The parent's reply to a `Request`. An error without a path lies at the template's line."""
+
+    value: Any = None
+    errors: tuple[Diagnostic, ...] = ()
+
+
+Ask = Callable[[Request], Answer]
 
 
 def mask_literal_braces(source: str) -> tuple[str, str]:

@@ -1,6 +1,6 @@
 """Render one template to text, in a worker process that a runaway template cannot escape.
 
-One process serves all the templates of a run, and asks this one for each partial. It is started
+One process serves all the templates of a run, and asks this one for each input. It is started
 anew, since Windows cannot fork and a fork is not safe among the threads of `mkdocs serve`.
 """
 
@@ -16,35 +16,25 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from types import NoneType
 from typing import TYPE_CHECKING, NamedTuple
 
-from hatch_skill_overlay.diagnostics import (
-    Diagnostic,
-    SkillOverlayError,
-    did_you_mean,
-    error,
-    short_path,
-    unique,
-)
-from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.cache import note_read
-from hatch_skill_overlay.disk.paths import stays_inside
-from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, unique
 from hatch_skill_overlay.document.frontmatter import Frontmatter
 from hatch_skill_overlay.document.hosts import Fitted, fit_text
-from hatch_skill_overlay.document.names import SKILL_FILE, SKILL_TEMPLATE, is_overlay_name
 from hatch_skill_overlay.document.text import line_end, read_text, split_lines, to_lf, with_line_end
-from hatch_skill_overlay.project.contents import without_personal_blocks
 from hatch_skill_overlay.project.project import Project
+from hatch_skill_overlay.project.template_inputs import TemplateInputs, metadata_fields
 from hatch_skill_overlay.project.template_text import (
     COSTLY_HINT,
     JINJA_OPENER,
+    Ask,
     JobResult,
-    LoadPartial,
     OriginSpan,
     RenderJob,
+    Request,
+    RequestKind,
     TemplateText,
 )
 
@@ -83,6 +73,10 @@ class Rendered:
     """If the text was fitted to a host: the number that each line had before."""
     frontmatter: Frontmatter | None = None
     """The text's frontmatter, if it has been parsed already."""
+    quoted: tuple[Path, ...] = ()
+    """Those of `partials` that `read_file` gave, which are files in their own right too."""
+    lacks_permission: bool = False
+    """Whether the template failed because the project's code may not run."""
 
     @property
     def text(self) -> str | None:
@@ -128,32 +122,38 @@ class Renderer:
             return Rendered(path, None, diagnostics=problem.diagnostics)
         if not JINJA_OPENER.search(source):
             return Rendered(path, source.encode())
-        finder = _PartialFinder(self, skill_folder)
-        template, imports = TemplateText(path, to_lf(source)), self.project.settings.imports
-        job = RenderJob(template, self._template_variables(name), TEMPLATE_SECONDS, imports)
-        result = _WORKER.render(job, finder.load)
-        diagnostics = list(result.diagnostics)
+        project = self.project
+        inputs = TemplateInputs(project, path, skill_folder, self.partial_texts)
+        result = _WORKER.render(self._job(TemplateText(path, to_lf(source)), name), inputs.answer)
+        diagnostics = [*inputs.warnings, *result.diagnostics]
         if result.missing_partial is not None:
-            message, hint = finder.explain_missing(result.missing_partial)
+            message, hint = inputs.explain_missing(result.missing_partial)
             diagnostics[-1] = replace(diagnostics[-1], message=message, hint=hint)
-        partials = tuple(dict.fromkeys(each for each in finder.loaded if each != path))
-        rendered = Rendered(path, None, partials, unique(diagnostics), result.origins)
+        partials = tuple(dict.fromkeys(e for e in (*inputs.partials, *inputs.quoted) if e != path))
+        rendered = Rendered(
+            path,
+            None,
+            partials,
+            unique(diagnostics),
+            result.origins,
+            quoted=tuple(inputs.quoted),
+            lacks_permission=inputs.lacks_permission,
+        )
         if result.text is None:
             return rendered
         return replace(rendered, data=_with_line_ends_of(source, result.text, rendered).encode())
 
-    def _template_variables(self, name: str) -> dict[str, object]:
-        project, settings = self.project, self.project.settings
-        metadata = {"name": project.name or project.root.name, "version": project.version}
-        overriding = {k: v for k, v in self.variables.items() if k not in settings.assigned}
-        variables = {**settings.variables, **overriding}
-        return {
-            **variables,
-            "variables": variables,
-            "name": name,
-            "host": self.host,
-            "project": {key: value for key, value in metadata.items() if value is not None},
-        }
+    def _job(self, template: TemplateText, name: str) -> RenderJob:
+        settings = self.project.settings
+        weakest_first = [*(kit.settings for kit in self.project.kits), settings]
+        variables = {key: value for each in weakest_first for key, value in each.variables.items()}
+        variables |= {k: v for k, v in self.variables.items() if k not in settings.assigned}
+        names = {**variables, "variables": variables, "name": name, "host": self.host}
+        imports = tuple(partial for each in weakest_first for partial in each.imports)
+        tables: dict[RequestKind, list[str]] = {"project": metadata_fields(self.project)}
+        if settings.commands or "commands" not in variables:
+            tables["commands"] = list(settings.commands)
+        return RenderJob(template, names, TEMPLATE_SECONDS, imports, tables)
 
 
 def _printed_forms(value: object) -> Iterator[str]:
@@ -183,65 +183,6 @@ def _with_line_ends_of(source: str, text: str, rendered: Rendered) -> str:
     )
 
 
-class _PartialFinder:
-    """Finds the files that one template may `include`, `import` or `extend`."""
-
-    def __init__(self, renderer: Renderer, skill_folder: Path) -> None:
-        self.loaded: list[Path] = []
-        self._project = renderer.project
-        self._texts = renderer.partial_texts
-        self._folders = tuple(dict.fromkeys([skill_folder, *self._project.search_folders]))
-
-    def load(self, name: str) -> TemplateText | tuple[Diagnostic, ...]:
-        """Return the partial's text, or the errors from reading it, or `()` if there is none."""
-        path = self._find(name)
-        if path is None or self._why_not_includable(path):
-            return ()
-        self.loaded.append(path)
-        # This skill depends on the file even if another skill has had it read already.
-        note_read(path)
-        if path not in self._texts:
-            try:
-                self._texts[path] = without_personal_blocks(to_lf(read_text(path)), path.name)
-            except SkillOverlayError as problem:
-                return problem.diagnostics
-        return TemplateText(path, self._texts[path])
-
-    def explain_missing(self, name: str) -> tuple[str, str]:
-        """Return the message and the hint for a name that `load` did not find."""
-        if (path := self._find(name)) and (reason := self._why_not_includable(path)):
-            return f"'{name}' cannot be included: {reason}", "Move the text into a partial."
-        places = ", ".join(f"{short_path(each, self._project.root)}/" for each in self._folders)
-        if not _is_includable_name(name):
-            hint = f"Name a file below one of these, without '..' or hidden folders: {places}"
-            return f"'{name}' cannot be included from there", hint
-        neighbours = {
-            path.relative_to(folder).as_posix()
-            for folder in self._folders
-            for path in reader.glob(folder / PureWindowsPath(name).parent.as_posix(), "*")
-        }
-        hint = f"{did_you_mean(name, neighbours)}It is looked for in: {places}"
-        return f"there is no file '{name}' to include", hint
-
-    def _find(self, name: str) -> Path | None:
-        paths = (folder.joinpath(*PureWindowsPath(name).parts) for folder in self._folders)
-        return next(filter(reader.is_file, paths), None) if _is_includable_name(name) else None
-
-    def _why_not_includable(self, path: Path) -> str | None:
-        if is_overlay_name(path.name) or is_overlay_name(real_path(path).name):
-            return "an overlay is never run as a template"
-        if path.name == SKILL_FILE and reader.exists(path.with_name(SKILL_TEMPLATE)):
-            return "it is the output of the template beside it"
-        if not self._project.contains(path):
-            return "it is a link to a file outside the project, or in its .git"
-        return None
-
-
-def _is_includable_name(name: str) -> bool:
-    is_hidden = any(part.startswith(".") for part in PureWindowsPath(name).parts)
-    return stays_inside(name) and not is_hidden
-
-
 class _RenderWorker:
     """The process that runs `jinja.serve`. It starts on first use, and again after a runaway."""
 
@@ -250,19 +191,19 @@ class _RenderWorker:
         self._process: Popen[bytes] | None = None
         atexit.register(self._stop)
 
-    def render(self, job: RenderJob, load_partial: LoadPartial) -> JobResult:
+    def render(self, job: RenderJob, ask: Ask) -> JobResult:
         """Render the job in the worker process, and stop that process if it hits a limit."""
         if not _is_plain_data(job.variables):
             # Only a caller of the API can give Python objects, and those cannot leave its process.
             from hatch_skill_overlay.project.jinja import TemplateRun
 
-            return TemplateRun(job, load_partial).render()
+            return TemplateRun(job, ask).render()
         result = None
         with self._lock:
             try:
                 if self._process is None or self._process.poll() is not None:
                     self._start(job.template.path)
-                result = self._run(job, load_partial)
+                result = self._run(job, ask)
             finally:
                 # A runaway may have left the process short of memory, or halfway through a message.
                 if result is None or result.hit_limit:
@@ -271,14 +212,14 @@ class _RenderWorker:
         stopped = error("template.limit", message, job.template.path, hint=COSTLY_HINT)
         return result or JobResult(None, (stopped,))
 
-    def _run(self, job: RenderJob, load_partial: LoadPartial) -> JobResult | None:
-        """Send the job, and then each partial that is asked for. Return `None` for a runaway."""
-        # The search for partials counts as the template's time too.
+    def _run(self, job: RenderJob, ask: Ask) -> JobResult | None:
+        """Send the job, and then each input that is asked for. Return `None` for a runaway."""
+        # The search for inputs counts as the template's time too, but the wait for a command not.
         deadline = time.thread_time() + job.seconds
-        answer = self._exchange(job)
-        while isinstance(answer, str) and time.thread_time() < deadline:
-            answer = self._exchange(load_partial(answer))
-        return answer if isinstance(answer, JobResult) else None
+        message = self._exchange(job)
+        while isinstance(message, Request) and time.thread_time() < deadline:
+            message = self._exchange(ask(message))
+        return message if isinstance(message, JobResult) else None
 
     def _exchange(self, message: object) -> object:
         """Send a message and return the answer, or `None` if the process has ended."""

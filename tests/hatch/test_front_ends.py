@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.hatch.support import HOOK, QA, WHEEL, read_zip
+from tests.hatch.support import HOOK, QA, WHEEL, HatchProject, read_zip
+from tests.project.test_kits import fill_kit
 from tests.support import Folder
 
 CHECKOUT = Path(__file__).parents[2]
@@ -70,6 +71,24 @@ def test_uv_builds_the_same_skill_through_the_sdist(project, expected):
     project.python("-m", "uv", "build", "--python", sys.executable)
     assert project.wheel()[QA] == expected
     assert not (project / "build").exists()
+
+
+@pytest.mark.usefixtures("expected")
+def test_a_kits_wheel_serves_isolated_builds_of_two_projects(plugin, tmp_path):
+    kit = HatchProject(tmp_path / "kit")
+    kit.write("pyproject.toml", '[project]\nname = "acme-kit"\nversion = "1"\n')
+    fill_kit(Folder(kit / "acme_kit"))
+    kit.build("-t", "wheel")
+    requires = f'{plugin}", "acme-kit @ {kit.artifact("*.whl").as_uri()}'
+    for name, *command in (("hatch", "build"), ("uv", "build", "--python", sys.executable)):
+        project = HatchProject(tmp_path / name)
+        project.configure(f'{HOOK}extends = ["py:acme-kit"]', requires=requires)
+        project.template(body='{% include "rules.md" %}{{ runner }}\n')
+        log = project.python("-m", name, *command)
+        assert b"Kit rule.\ntox\n" in project.wheel()[QA]
+        assert b"Kit style." in project.wheel()[QA]
+        assert "py:acme-kit/overlays/_all/SKILL.local.md" in log
+        assert "publish.needed" not in log
 
 
 def test_build_builds_the_same_skill_through_the_sdist(project, expected):

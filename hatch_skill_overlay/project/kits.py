@@ -1,0 +1,178 @@
+"""Find the kits that a project `extends`: shared partials, variables and overlays.
+
+A kit is a folder of the repository, or a folder in a Python package. It is only ever read.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hatch_skill_overlay.context.agents import PROJECT_FOLDERS, Home
+from hatch_skill_overlay.context.overlays import OverlayFinder
+from hatch_skill_overlay.context.packages import (
+    PACKAGE_PREFIX,
+    Package,
+    current_environment,
+    list_packages,
+    normalize_package_name,
+)
+from hatch_skill_overlay.context.settings import (
+    PYPROJECT,
+    SETTINGS_FILE,
+    Permission,
+    Settings,
+    merge_tables,
+    own_tables,
+    place_of_setting,
+    read_toml,
+)
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
+from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.paths import absolute_path, lies_in, name_from_root
+from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
+from hatch_skill_overlay.overlay.parse import Overlay
+
+if TYPE_CHECKING:
+    from hatch_skill_overlay.context.skill_files import Bounds
+
+CARRIED_KITS = ".skill-overlay/kits"
+"""Where an sdist has what its skills use of each kit, in numbered folders."""
+
+_OVERLAY_FOLDERS = ("overlays", *PROJECT_FOLDERS)
+_KIT_LEVEL = -1000
+"""Workspaces count down from 0 as they get farther away, so every workspace outranks a kit."""
+
+
+@dataclass(frozen=True)
+class Kit:
+    """A folder of partials, variables and overlays that several projects share."""
+
+    name: str
+    folder: Path
+    is_packaged: bool
+    """Whether the kit came in a package, where git has no say in who may read its files."""
+    settings: Settings
+    settings_files: tuple[Path, ...]
+
+    def owns(self, path: Path) -> bool:
+        """Return whether the path lies among the kit's partials or overlays."""
+        return any(path.is_relative_to(self.folder / n) for n in ("templates", *_OVERLAY_FOLDERS))
+
+    def holds(self, path: Path) -> bool:
+        """Return whether the file, with links followed, is one of the kit's."""
+        return lies_in(real_path(path), real_path(self.folder))
+
+
+class _KitNotFoundError(Exception):
+    """An entry of `extends` leads to no kit. The arguments are the reason and a hint."""
+
+
+def find_kits(bounds: Bounds, settings: Settings, files: Sequence[Path]) -> list[Kit]:
+    """Return the kits of the project with these settings, and theirs, the weakest first."""
+    kits: list[Kit] = []
+    seen = {real_path(bounds.root)}
+
+    def add_all(entries: Sequence[str], files: Sequence[Path], parent: Kit | None) -> None:
+        for entry in entries:
+            try:
+                if is_package := entry.startswith(PACKAGE_PREFIX):
+                    folder = _kit_in_package(entry, bounds, settings.permission)
+                else:
+                    folder = _kit_in_folder(entry, bounds, parent)
+            except _KitNotFoundError as problem:
+                message, hint = f"the kit '{entry}' {problem.args[0]}", problem.args[1]
+                place = place_of_setting("extends", files)
+                raise SkillOverlayError(error("kit.missing", message, *place, hint)) from None
+            if real_path(folder) not in seen:
+                seen.add(real_path(folder))
+                name = entry if is_package else name_from_root(folder, bounds.root)
+                kit = _read_kit(name, folder, is_package)
+                add_all(kit.settings.extends, kit.settings_files, kit)
+                kits.append(kit)
+
+    add_all(settings.extends, files, None)
+    return kits
+
+
+def carried_kits(root: Path) -> list[Kit]:
+    """Return the kits that came with an unpacked sdist, the weakest first."""
+    folders = sorted(reader.subfolders(root / CARRIED_KITS), key=lambda each: each.name.zfill(4))
+    return [_read_kit(name_from_root(each, root), each, is_packaged=True) for each in folders]
+
+
+def kit_overlays(
+    kits: Sequence[Kit],
+    home: Home,
+    layers: LayerChoice,
+    names: Sequence[str],
+    called: Collection[str],
+) -> tuple[list[Overlay], list[Diagnostic]]:
+    """Return a skill's overlays in the kits, ranked below every workspace's, and any problems."""
+    overlays, problems = [], []
+    for level, kit in enumerate(kits, _KIT_LEVEL):
+        finder = OverlayFinder(
+            kit.folder,
+            (kit.folder,),
+            home,
+            looks_above=False,
+            is_release=kit.is_packaged,
+            folder_names=_OVERLAY_FOLDERS,
+        )
+        found, faults = finder.find(layers, names, None, called, frozenset({Layer.WORKSPACE}))
+        overlays += [replace(each, nearness=(level, *each.nearness[1:])) for each in found]
+        problems += faults
+    return overlays, problems
+
+
+def _read_kit(name: str, folder: Path, is_packaged: bool) -> Kit:
+    kit = Kit(name, folder, is_packaged, Settings(), ())
+    files = tuple(filter(reader.is_file, (folder / PYPROJECT, folder / SETTINGS_FILE)))
+    for link in (each for each in files if not kit.holds(each)):
+        message, hint = "this is a link that leaves the kit", "Put a copy in its place."
+        raise SkillOverlayError(error("source.link", message, link, hint=hint))
+    pyproject = read_toml(folder / PYPROJECT) if folder / PYPROJECT in files else {}
+    return replace(kit, settings=merge_tables(own_tables(folder, pyproject)), settings_files=files)
+
+
+def _kit_in_folder(entry: str, bounds: Bounds, parent: Kit | None) -> Path:
+    folder = absolute_path(entry, parent.folder if parent else bounds.root)
+    if (parent and parent.is_packaged) or not bounds.contains(folder):
+        hint = f'Name a folder of this repository, or a package: "{PACKAGE_PREFIX}NAME".'
+        raise _KitNotFoundError("lies outside the repository", hint)
+    if not reader.is_dir(folder):
+        hint = f'Correct the path. For a Python package, write "{PACKAGE_PREFIX}{entry}".'
+        raise _KitNotFoundError("is not a folder", hint)
+    return folder
+
+
+def _kit_in_package(entry: str, bounds: Bounds, permission: Permission) -> Path:
+    """Return the folder with the package's settings file, which is what makes it a kit.
+
+    Without that rule, a stranger's project could read the templates of any installed package.
+    """
+    name = normalize_package_name(entry.removeprefix(PACKAGE_PREFIX))
+    packages = list(_reachable_packages(bounds, permission))
+    if (package := next((each for each in packages if each.name == name), None)) is None:
+        hint = did_you_mean(name, [each.name for each in packages])
+        hint += f"Install {name} here. For a build, list it in 'requires' under [build-system]."
+        raise _KitNotFoundError("is not installed", hint)
+    files = [package.dist_info.parent / each for each in package.installed_files()]
+    if root := package.editable_root():
+        files += (f for top in (root, root / "src") for f in reader.glob(top, f"*/{SETTINGS_FILE}"))
+    if folders := [each.parent for each in files if each.name == SETTINGS_FILE]:
+        return min(folders, key=lambda folder: len(folder.parts))
+    hint = f"A kit's package has a {SETTINGS_FILE}, which may be empty, beside its templates/."
+    raise _KitNotFoundError(f"has no {SETTINGS_FILE}", hint)
+
+
+def _reachable_packages(bounds: Bounds, permission: Permission) -> Iterator[Package]:
+    """Yield the packages of the project's environment, and then those of the running Python."""
+    environment = current_environment(bounds.folders)
+    own = list(list_packages(environment)) if environment else []
+    running = list(list_packages(Path(sys.prefix), [Path(each) for each in sys.path if each]))
+    yield from (*running, *own) if permission is Permission.HOSTED else (*own, *running)
