@@ -8,7 +8,7 @@ import time
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hatchling.builders.config import BuilderConfig
 from hatchling.builders.plugin.interface import BuilderInterface
@@ -18,17 +18,25 @@ from hatchling.plugin.manager import PluginManager
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.document.names import ZIP_MARK
-from hatch_skill_overlay.hatch.config import HatchBuild
+from hatch_skill_overlay.document.validate import UPLOAD
+from hatch_skill_overlay.hatch.config import HOOK_NAME, HatchBuild
 from hatch_skill_overlay.hatch.private import is_personal_archive, make_git_ignore, zip_comment
 from hatch_skill_overlay.project.project import Audience
 from hatch_skill_overlay.project.rendering import Placement, Rendering, render_project
 from hatch_skill_overlay.project.skills import BuiltSkill
+from hatch_skill_overlay.project.upload import fit_for_upload
+
+# Hatchling's releases differ in how many type parameters its classes take.
+if TYPE_CHECKING:
+    _Builder = BuilderInterface[BuilderConfig, PluginManager]
+else:
+    _Builder = BuilderInterface
 
 _START_OF_1980 = 315532800  # A zip cannot tell an earlier time.
 _UNIX = 3  # Tools restore modes only from entries that name this system.
 
 
-class SkillBuilder(BuilderInterface[BuilderConfig, PluginManager]):
+class SkillBuilder(_Builder):
     """The Hatch builder for `hatch build -t skill`, which writes one zip for each skill."""
 
     PLUGIN_NAME = "skill"
@@ -41,10 +49,17 @@ class SkillBuilder(BuilderInterface[BuilderConfig, PluginManager]):
         """Write each skill's zip to `directory`, and return the path of the last one."""
         hatch = HatchBuild(self.config)
         with hatch.aborting_on_error():
+            project, hooks = hatch.project, self.target_config.get("hooks", {})
+            is_for_upload = hooks.get(HOOK_NAME, {}).get("host", UPLOAD) == UPLOAD
+            # Without a table for uploads, the zips keep the text of the project's own host.
+            host = UPLOAD if is_for_upload and UPLOAD in project.settings.hosts else None
             rendering = render_project(
-                hatch.project, Audience.OTHERS, form=Placement.SEPARATE, target="skill"
+                project, Audience.OTHERS, host=host, form=Placement.SEPARATE, target="skill"
             )
             hatch.report_rendering(rendering)
+            if is_for_upload:
+                rendering, changes = fit_for_upload(rendering)
+                hatch.report(changes)
             hatch.report(rendering.upload_warnings())
             *others, last = self._write_zips(rendering, Path(directory).absolute())
             hatch.report_audience(rendering, rendering.holds_personal_text)

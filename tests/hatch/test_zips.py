@@ -83,3 +83,20 @@ def test_an_sdist_keeps_what_only_its_own_host_lacks(project):
     project.build("-t", "sdist")
     with tarfile.open(next((project / "dist").glob("*.tar.gz"))) as archive:
         assert any(name.endswith("ship/SKILL.md.tmpl") for name in archive.getnames())
+
+
+def test_zips_are_fitted_for_an_upload_unless_the_target_names_a_host(project):
+    head = "---\nname: qa\nversion: 1.0\ndescription: Tests <it>.\n---\n"
+    project.write("skills/qa/SKILL.md.tmpl", head + "For {{ host }}.\n")
+    project.overlay("---\nset: {disable-model-invocation: true}\n---\n")
+    output = project.build("-t", "skill")
+    assert "drops the key 'version'" in output
+    assert "the model may start the skill by itself" in output
+    assert "upload.rejected" not in output
+    text = read_zip(project / "dist/qa.zip")["qa/SKILL.md"].decode()
+    assert text.startswith('---\nname: qa\ndescription: "Tests \u2039it\u203a."\n---\n')
+    assert "For claude." in text
+
+    project.configure('[tool.hatch.build.targets.skill]\nhooks.skill-overlay.host = "claude"')
+    assert "upload.rejected" in project.build("-t", "skill")
+    assert b"version: 1.0" in read_zip(project / "dist/qa.zip")["qa/SKILL.md"]
