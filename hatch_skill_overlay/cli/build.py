@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
@@ -13,7 +15,8 @@ from hatch_skill_overlay.cli.options import flag
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
 from hatch_skill_overlay.disk.cache import Reads, cache_run_output, note_read, unwatched
 from hatch_skill_overlay.disk.commit import Change, commit
-from hatch_skill_overlay.document.text import count, unified_diff
+from hatch_skill_overlay.disk.reader import bytes_or_empty
+from hatch_skill_overlay.document.text import count, estimate_tokens, text_or_none, unified_diff
 from hatch_skill_overlay.overlay.layers import LayerChoice
 from hatch_skill_overlay.project.build import Build, BuildRequest, plan_build
 from hatch_skill_overlay.project.out_folder import OutputUpdate
@@ -76,9 +79,11 @@ def _compare(planned: Build, as_json: bool) -> None:
     update = planned.update
     diagnostics = [*planned.diagnostics, *(update.out_of_date_errors() if update else ())]
     if as_json:
-        _print_json(planned, diagnostics)
+        _print_json(planned, diagnostics, update.differences if update else ())
     else:
-        for change in update.changes if update else ():
+        for skill in _changed_skills(planned):
+            click.echo(skill.describe())
+        for change in update.differences if update else ():
             output.print_diff(_diff_of(change))
         output.print_diagnostics(diagnostics)
         if not has_errors(diagnostics):
@@ -130,7 +135,41 @@ def _diff_of(change: Change) -> str:
     return unified_diff(old, new, old_name, "/dev/null" if change.new is None else f"b/{name}")
 
 
-def _print_json(planned: Build, diagnostics: list[Diagnostic]) -> None:
-    changes = planned.update.changes if planned.update else ()
+class _ChangedSkill(NamedTuple):
+    """The estimated size of a skill's `SKILL.md` before and after a build."""
+
+    name: str
+    path: Path
+    tokens_before: int
+    tokens_after: int
+    other_tokens_added: int
+    """How much the skill's other text files grow. Agents read those on demand."""
+
+    def describe(self) -> str:
+        """Return the line that tells a reviewer how the skill's size changes."""
+        sizes = f"{self.tokens_before:,} -> {self.tokens_after:,} tokens"
+        others = f", {self.other_tokens_added:+,} in other files" if self.other_tokens_added else ""
+        return f"{self.name}: about {sizes} in {output.shown(self.path)}{others}"
+
+
+def _changed_skills(planned: Build) -> Iterator[_ChangedSkill]:
+    def tokens(content: bytes | None) -> int:
+        return estimate_tokens(text_or_none(content or b"") or "")
+
+    if update := planned.update:
+        for path, changes in sorted(update.changed_skills().items()):
+            sizes = {each.path: (tokens(each.old), tokens(each.new)) for each in changes}
+            before, after = sizes.pop(path, None) or [tokens(bytes_or_empty(path))] * 2
+            added = sum(new - old for old, new in sizes.values())
+            yield _ChangedSkill(update.labels[path], path, before, after, added)
+
+
+def _print_json(
+    planned: Build, diagnostics: list[Diagnostic], changes: Sequence[Change] | None = None
+) -> None:
+    if changes is None:
+        changes = planned.update.changes if planned.update else ()
     listed = [{"path": change.path, "state": change.state} for change in changes]
-    output.print_json({"skills": planned.names, "changes": listed}, diagnostics)
+    changed = [skill._asdict() for skill in _changed_skills(planned)]
+    fields = {"skills": planned.names, "changed_skills": changed, "changes": listed}
+    output.print_json(fields, diagnostics)

@@ -67,9 +67,9 @@ class Stamp:
 
     owner: str
     """An id that tells our stamp from a stamp that came with somebody else's file."""
-    base: str
-    output: str
-    """The digest of the file without this stamp."""
+    base: str = ""
+    output: str = ""
+    """The digest of the file without this stamp. It is empty if a record holds checksums."""
     files: Mapping[str, str] = field(default_factory=dict)
     """The digests of the other files that were written, since those cannot hold a stamp."""
     version: int = STAMP_VERSION
@@ -79,8 +79,8 @@ class Stamp:
             f" file:{quote(name).replace('--', '-%2D')}={digest}"
             for name, digest in sorted(self.files.items())
         )
-        fields = f"owner={self.owner} base={self.base} output={self.output}{files}"
-        return f"{PREFIX}:stamp v{self.version} {fields} -->"
+        digests = f" base={self.base} output={self.output}{files}" if self.output else ""
+        return f"{PREFIX}:stamp v{self.version} owner={self.owner}{digests} -->"
 
 
 def add_stamp(text: str, stamp: Stamp) -> str:
@@ -98,7 +98,7 @@ def split_stamp(text: str, owner: str) -> tuple[str, Stamp | None]:
     Empty lines that a formatter added around our comments go too, if nothing else has changed.
     """
     rest, stamp = _remove_stamp(text, owner)
-    if stamp and text_digest(rest) != (output := stamp.output):
+    if stamp and (output := stamp.output) and text_digest(rest) != output:
         plain = before_formatting(text, lambda t: text_digest(_remove_stamp(t, owner)[0]) == output)
         return _remove_stamp(plain, owner) if plain else (rest, stamp)
     return rest, stamp

@@ -139,6 +139,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def estimate_tokens(text: str) -> int:
+    """Return about how many tokens the text has, at four bytes for each."""
+    return (len(text.encode(errors="replace")) + 3) // 4
+
+
 def parse_json(data: bytes) -> object:
     try:
         return json.loads(searchable(data)) if data else None

@@ -1,7 +1,7 @@
 """Compare rendered skills with the files on disk, and plan the writes that make them equal.
 
 A build replaces or removes only files that it wrote. In an output folder, a manifest records those.
-Beside the templates, the stamp in each `SKILL.md` does, since a fresh clone has no manifest.
+Beside the templates, stamps and checksums do, since a fresh clone has no manifest.
 """
 
 from __future__ import annotations
@@ -10,8 +10,8 @@ import json
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from itertools import filterfalse, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,13 +27,7 @@ from hatch_skill_overlay.disk.git import (
     tracks_files_in,
 )
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, link_between, stays_inside
-from hatch_skill_overlay.disk.reader import (
-    bytes_or_empty,
-    parse_stored,
-    read_bytes,
-    real_path,
-    require_known_format,
-)
+from hatch_skill_overlay.disk.reader import bytes_or_empty, parse_stored, read_bytes, real_path
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.comments import (
     APPLY_OWNER_PREFIX,
@@ -44,9 +38,9 @@ from hatch_skill_overlay.document.comments import (
     reads_the_same,
     split_stamp,
 )
-from hatch_skill_overlay.document.comments import STAMP_VERSION as STAMP_VERSION
 from hatch_skill_overlay.document.names import OUTPUT_MANIFEST, SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.document.text import digest, searchable, text_digest, to_lf
+from hatch_skill_overlay.project.built_in_place import BuiltInPlace
 from hatch_skill_overlay.project.finder import find_skills
 from hatch_skill_overlay.project.outputs import OutputFile
 from hatch_skill_overlay.project.project import Project
@@ -77,6 +71,25 @@ class OutputUpdate:
     shared_personal_files: Sequence[Path] = ()
     """The files that may get personal text although git tracks them or would add them."""
     is_in_place: bool = False
+    labels: Mapping[Path, str] = field(default_factory=dict)
+    """The label of the skill that each file belongs to, or belonged to."""
+
+    @property
+    def differences(self) -> list[Change]:
+        """The changes that `--check` fails on. A stamp in its other form is none."""
+        if self.is_in_place and not self.changes:
+            return list(self.after)
+        return list(filterfalse(_changes_only_stamp_form, self.changes))
+
+    def changed_skills(self) -> dict[Path, list[Change]]:
+        """Return the differences of each skill, by the path of its `SKILL.md`."""
+        found: dict[Path, list[Change]] = {}
+        for change in self.differences:
+            if label := self.labels.get(change.path):
+                mains = (folder / SKILL_FILE for folder in reversed(change.path.parents))
+                if main := next((each for each in mains if self.labels.get(each) == label), None):
+                    found.setdefault(main, []).append(change)
+        return found
 
     @property
     def to_do(self) -> list[Change]:
@@ -111,7 +124,7 @@ class OutputUpdate:
 
     def out_of_date_errors(self) -> list[Diagnostic]:
         """Return what `--check` reports: an error for each change."""
-        return [*self.problems, *map(_out_of_date_error, self.changes)]
+        return [*self.problems, *map(_out_of_date_error, self.differences)]
 
 
 class _ManifestEntry(NamedTuple):
@@ -163,7 +176,10 @@ def plan_out_folder(
     before, after = _bookkeeping(out, changes, old_entries, entries)
     is_personal = any(each.holds_personal_text for r in renderings for each in r.summaries)
     shared = _files_that_git_shares(out, [out / name for name in entries]) if is_personal else []
-    return OutputUpdate(project.root, out, force, changes, before, after, unique(problems), shared)
+    update = OutputUpdate(
+        project.root, out, force, changes, before, after, unique(problems), shared
+    )
+    return replace(update, labels={out / n: e.skill for n, e in (old_entries | entries).items()})
 
 
 def plan_in_place(rendering: Rendering, is_whole: bool, force: bool) -> OutputUpdate:
@@ -172,20 +188,35 @@ def plan_in_place(rendering: Rendering, is_whole: bool, force: bool) -> OutputUp
     changes: list[Change] = []
     unfinished: list[Change] = []
     personal: list[Path] = []
+    records: list[Change] = []
+    labels: dict[Path, str] = {}
     wanted = {skill.folder / file.path for skill in rendering.skills for file in skill.files}
     for skill in rendering.skills:
-        written = _written_in_place(project, skill.folder)
-        changes += _changes_in_place(skill, project, written)
-        gone = [name for name in written if skill.folder / name not in wanted]
+        # Beside a template any build's stamp is ours, even if the folder or project was renamed.
+        built, files = BuiltInPlace(skill.folder), _generated_files(skill, project)
+        # Checksums must travel with their files, and personal text must leave none.
+        is_personal = bool(skill.merged and skill.merged.is_personal)
+        is_shared = not (is_personal or built.is_ignored_by_git(project.root))
+        changes += _changes_in_place(skill, project, files, built, is_shared)
+        records += built.record_changes({n: f.read() for n, f in files.items() if is_shared})
+        labels |= {skill.folder / name: skill.label for name in (*built.names, *files)}
+        gone = [name for name in built.names if skill.folder / name not in wanted]
         unfinished += _unfinished_removals(skill.folder, gone)
-        if skill.merged and skill.merged.is_personal:
+        if is_personal:
             personal += (skill.folder / file.path for file in skill.files if file.is_generated)
     for source in project.skills:
         if is_whole and not source.is_template:
-            changes += _removals_in_place(source.folder, _written_in_place(project, source.folder))
+            has_template = reader.exists(source.folder / SKILL_TEMPLATE)
+            owner = BUILD_OWNER_PREFIX if has_template else _stamp_owner(project, source.folder)
+            if (built := BuiltInPlace(source.folder, owner)).stamp:
+                changes += _removals_in_place(built, kept=())
+                records += built.record_changes({})
+                labels |= {source.folder / name: source.folder.name for name in built.names}
     folder = project.source if len(project.sources) == 1 else project.root
-    update = OutputUpdate(project.root, folder, force, changes, unfinished, is_in_place=True)
-    return replace(update, shared_personal_files=paths_git_would_share(personal))
+    update = OutputUpdate(
+        project.root, folder, force, changes, unfinished, records, is_in_place=True
+    )
+    return replace(update, shared_personal_files=paths_git_would_share(personal), labels=labels)
 
 
 def manifest_lists_exactly(out: Path, skills: Collection[str], digests: Mapping[str, str]) -> bool:
@@ -341,55 +372,50 @@ def _files_that_git_shares(out: Path, files: Sequence[Path]) -> list[Path]:
     return list(filter(is_tracked, files)) if tracks_files_in(out) else []
 
 
-def _written_in_place(project: Project, folder: Path) -> dict[str, str]:
-    """Return the names and digests of the files that a build wrote to a skill's own folder."""
-    path = folder / SKILL_FILE
-    # Beside a template any build's stamp is ours, even if the folder or the project was renamed.
-    has_template = reader.exists(folder / SKILL_TEMPLATE)
-    owner = BUILD_OWNER_PREFIX if has_template else _stamp_owner(project, folder)
-    _, stamp = split_stamp(searchable(reader.bytes_or_none(path)), owner)
-    if stamp is None:
-        return {}
-    require_known_format(stamp.version, STAMP_VERSION, path)
-    files = {
-        name: digest
-        for name, digest in stamp.files.items()
-        if stays_inside(name) and not link_between(folder, folder / name)
-    }
-    return {**files, SKILL_FILE: stamp.output}
-
-
-def _changes_in_place(
-    skill: BuiltSkill, project: Project, written: Mapping[str, str]
-) -> Iterator[Change]:
-    """Yield the changes that update the generated files beside a skill's template."""
-    assert skill.merged
-    folder = skill.folder
-    # A skill inside this one writes its own files.
-    inner = {s.folder for s in project.skills if s.is_template and folder in s.folder.parents}
-    files = {
+def _generated_files(skill: BuiltSkill, project: Project) -> dict[str, OutputFile]:
+    """Return the files that a build writes beside the template. An inner skill writes its own."""
+    inner = {s.folder for s in project.skills if s.is_template and skill.folder in s.folder.parents}
+    return {
         file.path: file
         for file in skill.files
         if file.layer or (file.is_generated and inner.isdisjoint(file.source.parents))
     }
+
+
+def _changes_in_place(
+    skill: BuiltSkill,
+    project: Project,
+    files: Mapping[str, OutputFile],
+    built: BuiltInPlace,
+    is_shared: bool,
+) -> Iterator[Change]:
+    """Yield the changes that update the generated files beside a skill's template."""
+    assert skill.merged
     digests = {name: text_digest(searchable(file.read())) for name, file in files.items()}
     base, output = text_digest(skill.base.text or ""), digests.pop(SKILL_FILE)
+    owner = _stamp_owner(project, skill.folder)
+    stamp = Stamp(owner) if is_shared else Stamp(owner, base, output, digests)
+
+    def is_ours(name: str, content: bytes) -> bool:
+        # Nothing is lost with a file that the template gives again, as after `new --from`.
+        text = split_stamp(searchable(content), BUILD_OWNER_PREFIX)[0]
+        is_given_again = name == SKILL_FILE and text_digest(text) in (base, output)
+        return is_given_again or built.wrote(name, content)
+
     for name, file in files.items():
-        content, replaceable = file.read(), {written.get(name)}
-        if name == SKILL_FILE:
-            stamp = Stamp(_stamp_owner(project, folder), base, output, digests)
-            content = add_stamp(skill.merged.text, stamp).encode()
-            # Nothing is lost with a file that the template gives again, as after `new --from`.
-            replaceable |= {base, output}
-        changes = _change_to(folder / name, content, file.mode, _has_digest(replaceable))
-        yield from (each for each in changes if not _changes_only_line_ends(each))
-    yield from _removals_in_place(folder, {n: d for n, d in written.items() if n not in files})
+        content = (
+            add_stamp(skill.merged.text, stamp).encode() if name == SKILL_FILE else file.read()
+        )
+        changes = _change_to(skill.folder / name, content, file.mode, partial(is_ours, name))
+        yield from filterfalse(_changes_only_line_ends, changes)
+    yield from _removals_in_place(built, kept=files)
 
 
-def _removals_in_place(folder: Path, digests: Mapping[str, str]) -> Iterator[Change]:
-    """Yield a removal for each of these files that an earlier build wrote to the folder."""
-    for name, written_digest in digests.items():
-        yield from _change_to(folder / name, None, None, _has_digest({written_digest}))
+def _removals_in_place(built: BuiltInPlace, kept: Collection[str]) -> Iterator[Change]:
+    """Yield a removal for each file that an earlier build wrote to the folder, unless `kept`."""
+    for name in built.names:
+        if name not in kept:
+            yield from _change_to(built.folder / name, None, None, partial(built.wrote, name))
 
 
 def _stamp_owner(project: Project, folder: Path) -> str:
@@ -398,11 +424,12 @@ def _stamp_owner(project: Project, folder: Path) -> str:
     return BUILD_OWNER_PREFIX + text_digest(f"{project.name}:{place}")[:8]
 
 
-def _has_digest(digests: Collection[str | None]) -> _IsOurs:
-    """Return a test for whether content, without its build stamp, has one of these digests."""
-    return lambda content: (
-        text_digest(split_stamp(searchable(content), BUILD_OWNER_PREFIX)[0]) in digests
-    )
+def _changes_only_stamp_form(change: Change) -> bool:
+    """Return whether the change only moves a stamp's digests into checksums, or back."""
+    old, old_stamp = split_stamp(searchable(change.old), BUILD_OWNER_PREFIX)
+    new, new_stamp = split_stamp(searchable(change.new), BUILD_OWNER_PREFIX)
+    is_other_form = old_stamp and new_stamp and bool(old_stamp.output) != bool(new_stamp.output)
+    return bool(is_other_form) and to_lf(old) == to_lf(new)
 
 
 def _changes_only_line_ends(change: Change) -> bool:
