@@ -30,8 +30,10 @@ MARKETPLACE = f"{PLUGIN_FOLDER}/marketplace.json"
 
 _MANIFEST_FOLDERS = (".*-plugin", ".agents/plugins", ".github/plugin")
 """Glob patterns for the folders that hold the manifests of a plugin or a marketplace."""
-PLUGIN_FILES = (*_MANIFEST_FOLDERS, ".mcp.json", ".lsp.json")
-"""The hidden files and folders that agents read at the root of a plugin or a marketplace."""
+ROOT_MANIFEST = "plugin.json"
+"""The manifest of an Agent Plugins package. Other programs use this name too."""
+PLUGIN_FILES = (*_MANIFEST_FOLDERS, ".mcp.json", ".lsp.json", ROOT_MANIFEST, "mcp.json")
+"""The files and folders that agents read at the root of a plugin or a marketplace."""
 
 _PLUGIN_PARTS = (".*-plugin/plugin.json", "commands/*.md", "agents/*.md", "hooks/hooks.json")
 _PATH_KEYS = ("skills", "commands", "agents", "hooks", "mcpServers", "lspServers", "outputStyles")
@@ -41,7 +43,8 @@ _HOSTS = (CLAUDE, "workbuddy", "codex")
 
 def is_plugin(folder: Path) -> bool:
     """Return whether the folder has any part of a plugin. A plugin needs no manifest."""
-    return any(any(reader.glob(folder, pattern)) for pattern in _PLUGIN_PARTS)
+    has_part = any(any(reader.glob(folder, pattern)) for pattern in _PLUGIN_PARTS)
+    return has_part or b"agent-plugins.org" in reader.bytes_or_empty(folder / ROOT_MANIFEST)
 
 
 def is_plugin_or_marketplace(folder: Path) -> bool:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from textwrap import indent
 
 import yaml
 
+from hatch_skill_overlay.diagnostics import SkillOverlayError
 from hatch_skill_overlay.document.frontmatter import (
     ALLOWED_TOOLS,
     DISALLOWED_TOOLS,
     quote,
     split_tools,
 )
-from hatch_skill_overlay.document.yaml_editor import inline_yaml, with_item
+from hatch_skill_overlay.document.yaml_editor import inline_yaml, with_item, with_value
 from hatch_skill_overlay.document.yaml_loader import (
     entry_value,
     load_keeping_spelling,
@@ -23,8 +25,13 @@ from hatch_skill_overlay.document.yaml_loader import (
 
 
 def append_to_entry(entry: str, key: str, more: object) -> str | None:
-    """Append the parts of `more` that the entry lacks. Return `None` if it is no text or list."""
+    """Append the parts of `more` that the entry lacks. Return `None` if their kinds differ."""
     old, is_tools = entry_value(entry), key in (ALLOWED_TOOLS, DISALLOWED_TOOLS)
+    if isinstance(more, dict):
+        try:
+            return _add_keys(entry, [key], old, more) if isinstance(old, dict) else None
+        except SkillOverlayError:
+            return None
     items = split_tools(more) if is_tools else more if isinstance(more, list) else [more]
     if isinstance(old, list):
         for item in items:
@@ -39,6 +46,22 @@ def append_to_entry(entry: str, key: str, more: object) -> str | None:
         if not (text in known if is_tools or has_commas else _contains_phrase(old, text)):
             entry = _append_text(entry, key, f"{', ' if has_commas else ' '}{text}")
             old = str(entry_value(entry))
+    return entry
+
+
+def _add_keys(
+    entry: str, keys: Sequence[str], old: Mapping[str, object], more: Mapping[str, object]
+) -> str:
+    """Give the table under `keys` more keys. Tables and lists grow, and texts are replaced."""
+    for name, value in more.items():
+        present = old.get(name)
+        if isinstance(present, dict) and isinstance(value, dict):
+            entry = _add_keys(entry, [*keys, name], present, value)
+            continue
+        if isinstance(present, list):
+            items = value if isinstance(value, list) else [value]
+            value = [*present, *(item for item in items if item not in present)]
+        entry = with_value(entry, Path(), [*keys, name], value)
     return entry
 
 

@@ -29,7 +29,10 @@ _MAX_COMPATIBILITY = 500
 _ADVISED_LINES = 500
 
 _CONFLICT = re.compile(r"(<{7}|>{7})(?: |\r|\n|$)")
-_VARIABLE = re.compile(r"(?<![$={])\{\{ *(?!USER_OVERLAY)[A-Za-z_][\w.]* *\}\}")
+_TEMPLATE_SYNTAX = re.compile(
+    r"(?<![$={])\{\{ *(?!USER_OVERLAY)[A-Za-z_][\w.]*(?:(?:\(| *\|)[^{}\n]*+| *)\}\}"
+    r"|\{%[-+]? *[a-z]++[^{}\n]*%\}"
+)
 _MEANINGFUL_KEYS = (
     "name",
     "description",
@@ -115,7 +118,8 @@ def check_leftovers(lines: Sequence[str], in_overlay: bool = False) -> Iterator[
     """Report conflict markers, placeholders and variables that were left in the text."""
     text = "".join(lines)
     suspects = ("<<<<<<<", ">>>>>>>", "<<USER_OVERLAY>>")
-    has_braces = "{{" in text and (PLACEHOLDER.search(text) or _VARIABLE.search(text))
+    has_opener = "{{" in text or "{%" in text
+    has_braces = has_opener and (PLACEHOLDER.search(text) or _TEMPLATE_SYNTAX.search(text))
     if not has_braces and not any(suspect in text for suspect in suspects):
         return
     kinds = outline(lines, body_start(lines)).kinds
@@ -125,8 +129,9 @@ def check_leftovers(lines: Sequence[str], in_overlay: bool = False) -> Iterator[
         hint = "Remove it, or put it in backticks."
         milder = warning("overlay.placeholder", message, None, found.line, hint)
         yield milder if in_overlay else found
-    for index, match in find_in_prose(_VARIABLE, lines, kinds):
-        message = f"{match[0]} looks like a variable that was never filled"
+    for index, match in find_in_prose(_TEMPLATE_SYNTAX, lines, kinds):
+        kind = "tag that was never run" if "{%" in match[0] else "variable that was never filled"
+        message = f"{match[0]} looks like a {kind}"
         hint = "Only *.tmpl files are rendered. If the braces are meant, put them in backticks."
         yield warning("advice.unrendered", message, None, index + 1, hint)
         break
@@ -302,8 +307,13 @@ def _upload_faults_in_keys(frontmatter: Frontmatter) -> Iterator[tuple[str, str,
     if others := [key for key in frontmatter.values if key not in UPLOAD_KEYS]:
         hint = f"The host '{UPLOAD}' keeps only those that it takes: {', '.join(UPLOAD_KEYS)}."
         yield f"the frontmatter may not have {some_of(others)}", others[0], hint
-    if not name.isascii():
-        yield "the name must be ASCII", "name", "Use only a to z, digits and hyphens."
+    if not frontmatter.readable:
+        yield "the frontmatter must be valid YAML", "", "Mend it as the warning above says."
+    if not (name.isascii() and is_valid_name(name)):
+        yield "the name must be ASCII and valid", "name", "Use only a to z, digits and hyphens."
+    if not 0 < len(description) <= MAX_DESCRIPTION:
+        rule = f"the description must have 1 to {MAX_DESCRIPTION:,} characters"
+        yield rule, "description", "Say briefly what the skill does and when to use it."
     for word in (each for each in _RESERVED_WORDS if each in name.lower()):
         yield f"the name may not hold the reserved word '{word}'", "name", "Rename the skill."
     if "<" in description or ">" in description:

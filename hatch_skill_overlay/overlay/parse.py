@@ -184,8 +184,8 @@ def _header_errors(
         if change.key == "name":
             hint = "Remove the line. For a skill of another name, use 'skill-overlay new --from'."
             yield error("overlay.key", "an overlay cannot change 'name'", path, change.line, hint)
-        elif change.is_addition and (change.value is None or isinstance(change.value, dict)):
-            message = f"'add' takes a text or a list for '{change.key}'"
+        elif change.is_addition and change.value is None:
+            message = f"'add' takes a text, a list or a table for '{change.key}'"
             yield error("overlay.key", message, path, change.line, "Use 'set' for anything else.")
     for name in (name for name in RESERVED_VARIABLES if name in variables):
         message = f"every template has the variable '{name}' already"

@@ -204,8 +204,8 @@ def _change_key(
     if change.is_addition and old and entry_value(old) is not None:
         new = append_to_entry(old, change.key, change.value)
     if new is None:
-        message = f"the skill's '{change.key}' is no text and no list, so it cannot be added to"
-        hint = "Give its whole value below 'set'."
+        message = f"the skill's '{change.key}' has a form that this cannot be added to"
+        hint = "Add keys to a table, and text to a text or a list. Or give it whole below 'set'."
         raise SkillOverlayError(error("overlay.key", message, overlay.path, change.line, hint))
     if entry and (table := table_or_none("".join(texts))) is not None:
         is_misread = change.is_addition and entry_value(old) != table.get(change.key)

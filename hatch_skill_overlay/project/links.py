@@ -17,6 +17,7 @@ from hatch_skill_overlay.context.plugins import (
     MARKETPLACE,
     PLUGIN_FILES,
     PLUGIN_MANIFEST,
+    ROOT_MANIFEST,
     is_plugin,
     is_plugin_or_marketplace,
     paths_in_manifest,
@@ -205,7 +206,8 @@ class TreeBuilder:
         """Collect the files that belong to no skill, and return the output's tree."""
         sources, root = self._project.sources, self._project.root
         above = (each for source in sources for each in source.parents if each.is_relative_to(root))
-        starts = [*sources, *filter(is_plugin_or_marketplace, above)]
+        tops = (e for e in above if is_plugin_or_marketplace(e) or reader.exists(e / ROOT_MANIFEST))
+        starts = [*sources, *tops]
         for folder in sources:
             self._add_folder(folder)
         for folder in starts:
