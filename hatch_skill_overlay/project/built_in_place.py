@@ -47,8 +47,7 @@ class BuiltInPlace:
     @cached_property
     def names(self) -> list[str]:
         """The paths of the generated files, from the skill's folder."""
-        top = self.folder / _RECORDS
-        records = reader.everything_below(top) if reader.is_dir(top) else ()
+        top, records = self.folder / _RECORDS, self._record_tree
         names = {
             p.relative_to(top).with_suffix("").as_posix() for p in records if p.suffix == _SUFFIX
         }
@@ -84,6 +83,17 @@ class BuiltInPlace:
                 old = reader.bytes_or_none(path)
                 if new != (None if old is None else to_lf(searchable(old))):
                     yield Change(path, old, None if new is None else new.encode())
+
+        # A killed run may have removed a record and left its folder.
+        for path in filter(reader.is_dir, self._record_tree):
+            if not reader.names_in(path):
+                yield Change(path / _SUFFIX, None, None)
+
+    @cached_property
+    def _record_tree(self) -> list[Path]:
+        top = self.folder / _RECORDS
+        is_own = reader.is_dir(top) and not link_between(self.folder, top / _SUFFIX)
+        return list(reader.everything_below(top)) if is_own else []
 
     def _record_path(self, name: str) -> Path:
         return self.folder / _RECORDS / f"{name}{_SUFFIX}"

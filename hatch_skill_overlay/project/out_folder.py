@@ -78,7 +78,7 @@ class OutputUpdate:
     def differences(self) -> list[Change]:
         """The changes that `--check` fails on. A stamp in its other form is none."""
         if self.is_in_place and not self.changes:
-            return list(self.after)
+            return [change for change in self.after if change.old != change.new]
         return list(filterfalse(_changes_only_stamp_form, self.changes))
 
     def changed_skills(self) -> dict[Path, list[Change]]:

@@ -176,7 +176,7 @@ def test_any_text_is_set_or_added_and_the_other_keys_keep_their_bytes(old, new, 
     ("header", "found"),
     [
         ("set:\n  name: other", ("overlay.key", 3)),
-        ("add:\n  user-invocable: {a: b}", ("overlay.key", 3)),
+        ("add:\n  user-invocable: null", ("overlay.key", 3)),
         ("variables:\n  host: codex", ("overlay.key", 3)),
         ("set:\n  a: 1\n  b: Use for: this", ("yaml.invalid", 4)),
         ("set: opus", ("yaml.invalid", 2)),
