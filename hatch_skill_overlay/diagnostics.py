@@ -247,7 +247,9 @@ template.failed template.foreign template.included-code template.limit template.
   template.undefined
 text.command text.invisible text.missing-file text.past-cut
 update.held update.no-previous update.widens
+upload.fitted
 upload.rejected
+upload.unguarded
 workspace.trusted
 wrap.input wrap.intent wrap.lapsed wrap.limits-dropped wrap.narrowed wrap.outdated wrap.unbounded
   wrap.ungranted wrap.unpinned wrap.unverified wrap.widened

@@ -33,6 +33,7 @@ from hatch_skill_overlay.project.rendering import notices_of
 @options.overlays_option
 @options.workspace_option
 @options.var_option
+@options.allow_commands_option
 @flag("--check", help="Write nothing; print the diff, and fail on any.")
 @flag("--watch", help="Build again whenever an input changes.")
 @flag("--force", help="Replace output edited by hand, after saving a copy.")
@@ -44,6 +45,7 @@ def build(
     layers: LayerChoice | None,
     workspace: Path | None,
     variables: options.Assignments,
+    allow_commands: bool,
     check: bool,
     watch: bool,
     force: bool,
@@ -53,7 +55,8 @@ def build(
     if in_place and (out or len(set(hosts)) > 1):
         raise click.UsageError("--in-place goes with neither --out nor a second --host.")
     options.forbid("--watch", "--check", "--json")
-    load = partial(options.current_project, variables, out=out, workspace=workspace)
+    flags = options.flags_table(variables, allow_commands, out=out, workspace=workspace)
+    load = partial(options.current_project, flags)
     request = BuildRequest(names, hosts, layers, in_place, force, not (check or watch))
     if watch:
         from hatch_skill_overlay.cli.watch import run_on_every_change

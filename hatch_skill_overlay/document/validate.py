@@ -30,8 +30,8 @@ _ADVISED_LINES = 500
 
 _CONFLICT = re.compile(r"(<{7}|>{7})(?: |\r|\n|$)")
 _TEMPLATE_SYNTAX = re.compile(
-    r"(?<![$={])\{\{ *(?!USER_OVERLAY)[A-Za-z_][\w.]*(?:(?:\(| *\|)[^{}\n]*+| *)\}\}"
-    r"|\{%[-+]? *[a-z]++[^{}\n]*%\}"
+    r"(?<![$={])\{\{ *(?!USER_OVERLAY)[A-Za-z_][\w.]*(?:(?:\(| *\|)[^{}\n]*| *)\}\}"
+    r"|\{%[-+]? *[a-z][^{}\n]*%\}"
 )
 _MEANINGFUL_KEYS = (
     "name",

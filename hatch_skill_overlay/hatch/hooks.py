@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hatchling.builders.config import BuilderConfig, env_var_enabled
 from hatchling.builders.constants import BuildEnvVars
@@ -60,7 +60,14 @@ def hatch_register_builder() -> type[SkillBuilder]:
     return SkillBuilder
 
 
-class SkillOverlayHook(BuildHookInterface[BuilderConfig]):
+# Hatchling's releases differ in how many type parameters this class takes.
+if TYPE_CHECKING:
+    _Hook = BuildHookInterface[BuilderConfig]
+else:
+    _Hook = BuildHookInterface
+
+
+class SkillOverlayHook(_Hook):
     """The Hatch build hook that puts finished skills in wheels, and their sources in sdists."""
 
     PLUGIN_NAME = HOOK_NAME

@@ -286,14 +286,16 @@ class TreeBuilder:
     def _tree(self, usual_top: Path) -> Tree:
         """Assemble the tree. Its top is `usual_top`, or higher if a linked file lies outside."""
         root = self._project.root
+        rendered = [each for skill in self._skills for each in skill.renderings]
+        rendered += (file.rendered for file in self._shared.values() if file.rendered)
         partials = {path for skill in self._skills for path in skill.partials}
-        for file in self._shared.values():
-            partials.update(file.rendered.partials if file.rendered else ())
+        partials.update(path for each in rendered for path in each.partials)
+        included = partials - {path for each in rendered for path in each.quoted}
         shared = {
             place: file
             for place, file in sorted(self._shared.items())
             if place not in self._finished
-            if file.source not in partials or place in self._followed
+            if file.source not in included or place in self._followed
         }
         folders = [usual_top, *self._linked_ancestors, *(place.parent for place in shared)]
         top = Path(os.path.commonpath(folders))

@@ -79,7 +79,7 @@ class OutputCollector:
         project = self.renderer.project
         for path, problem in contents.failures.items():
             self.diagnostics.append(as_left_out(os_error(problem, "read", path)))
-        if project.settings.layout == "source":
+        if project.keeps_tree:
             # That layout takes a plugin's own files later.
             held_back = [p for p in contents.held_back if not any(map(p.match, PLUGIN_FILES))]
             contents = replace(contents, held_back=held_back)

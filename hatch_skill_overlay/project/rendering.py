@@ -224,7 +224,7 @@ def render_project(
 
     renderer, layers = Renderer(project, host), choose_layers(project, audience, layers)
     are_own = {*neighbours, *project.found.nested}.issuperset(sources)
-    keeps_tree = are_own and form is Placement.BY_LAYOUT and project.settings.layout == "source"
+    keeps_tree = are_own and form is Placement.BY_LAYOUT and project.keeps_tree
     # Where the tree starts, and what it holds, depends on all skills.
     needed = dict.fromkeys([*sources, *(neighbours if keeps_tree else ())])
     built = {} if built is None else built
@@ -243,7 +243,8 @@ def render_project(
         tree = TreeBuilder([built[source] for source in needed], renderer, publication).build()
         remarks += (each for each in tree.diagnostics if is_whole or each.is_error)
     if publication:
-        remarks += publication.needed_notes(path for skill in skills for path in skill.partials)
+        partials = {path for skill in skills for path in skill.partials}
+        remarks += publication.needed_notes(p for p in partials if not project.packaged_kit_of(p))
     rendering = Rendering(
         project, host, layers, skills, tuple(remarks), tree, publication, unchanged
     )
@@ -381,7 +382,7 @@ def _duplicate_names(
 ) -> dict[SkillSource, Iterable[Diagnostic]]:
     """Return the diagnostics of each skill whose folder or name an earlier skill has too."""
     project, host = rendering.project, host_named(rendering.host)
-    keeps_plugins_apart = form is Placement.IN_PLACE or project.settings.layout == "source"
+    keeps_plugins_apart = form is Placement.IN_PLACE or project.keeps_tree
     by_folder: dict[object, BuiltSkill] = {}
     by_name: dict[object, BuiltSkill] = {}
     found: dict[SkillSource, Iterable[Diagnostic]] = {}
@@ -452,10 +453,10 @@ def _suggest_settings(rendering: Rendering) -> Iterator[Diagnostic]:
     project, skills = rendering.project, rendering.skills
     settings, root = project.settings, project.root
     shared = rendering.tree.shared if rendering.tree else ()
-    unrendered = [skill.source for skill in skills if skill.base.diagnostics]
+    unrendered = [skill.source for skill in skills if skill.base.is_unreadable]
     foreign = [source.file for source in unrendered if has_foreign_output(source)]
     files = (*shared, *(file for skill in skills for file in skill.files))
-    failed = [*foreign, *(f.source for f in files if f.rendered and f.rendered.diagnostics)]
+    failed = [*foreign, *(f.source for f in files if f.rendered and f.rendered.is_unreadable)]
     # A template inside another skill may be a skeleton that the outer skill fills in.
     folders = {skill.folder for skill in skills}
     failed += (s.file for s in unrendered if s.is_template and folders & set(s.folder.parents))

@@ -20,9 +20,7 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import Reads, separate_reads
-from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import bytes_or_empty, read_bytes
-from hatch_skill_overlay.document.comments import BUILD_OWNER_PREFIX, split_stamp
 from hatch_skill_overlay.document.frontmatter import Flaw, Frontmatter, body_start, frontmatter_text
 from hatch_skill_overlay.document.hosts import (
     MANUAL_KEY,
@@ -38,19 +36,13 @@ from hatch_skill_overlay.document.names import (
     is_valid_name,
     valid_name_from,
 )
-from hatch_skill_overlay.document.text import (
-    is_utf8_data,
-    read_searchable,
-    read_text,
-    searchable,
-    split_lines,
-    text_digest,
-)
+from hatch_skill_overlay.document.text import is_utf8_data, read_text, searchable, split_lines
 from hatch_skill_overlay.overlay.anchors import AnchorSearch, search_anchors
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice, Line
 from hatch_skill_overlay.overlay.parse import Overlay
 from hatch_skill_overlay.overlay.place import Merged
 from hatch_skill_overlay.overlay.precedence import Effect, merged_variables, weakest_first
+from hatch_skill_overlay.project.built_in_place import BuiltInPlace
 from hatch_skill_overlay.project.contents import Contents, Publication, skill_contents
 from hatch_skill_overlay.project.outputs import (
     OutputCollector,
@@ -286,13 +278,10 @@ def _other_files(
 
 def _written_by_earlier_build(source: SkillSource) -> Iterator[Path]:
     """Yield the files that a build in place put beside the template. They are not sources."""
-    output = source.folder / SKILL_FILE
-    if source.is_template and reader.is_file(output):
-        stamp = split_stamp(read_searchable(output), BUILD_OWNER_PREFIX)[1]
-        for name, digest in stamp.files.items() if stamp else ():
-            data = bytes_or_empty(source.folder / name) if stays_inside(name) else b""
-            if text_digest(searchable(data)) == digest:
-                yield source.folder / name
+    built = BuiltInPlace(source.folder)
+    for name in built.names if source.is_template else ():
+        if name != SKILL_FILE and built.wrote(name, bytes_or_empty(source.folder / name)):
+            yield source.folder / name
 
 
 def _compose_and_check(unfitted: BuiltSkill, outputs: OutputCollector) -> BuiltSkill:

@@ -59,6 +59,8 @@ class TemplateInputs:
         self.quoted: list[Path] = []
         """The files that `read_file` gave."""
         self.warnings: list[Diagnostic] = []
+        self.has_asked = False
+        """Whether the template has asked for anything but a partial."""
         self.lacks_permission = False
         """Whether the template needs the project's code to run, and that is not allowed."""
         self._project, self._template, self._texts = project, template, texts
@@ -67,6 +69,7 @@ class TemplateInputs:
 
     def answer(self, request: Request) -> Answer:
         """Return the value that the template asks for, or the errors that say why there is none."""
+        self.has_asked |= request.kind != "partial"
         try:
             if request.kind == "partial":
                 return Answer(self._partial(request.name))

@@ -20,7 +20,7 @@ from pathlib import Path
 from types import NoneType
 from typing import TYPE_CHECKING, NamedTuple
 
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, unique
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
 from hatch_skill_overlay.document.frontmatter import Frontmatter
 from hatch_skill_overlay.document.hosts import Fitted, fit_text
 from hatch_skill_overlay.document.text import line_end, read_text, split_lines, to_lf, with_line_end
@@ -75,12 +75,19 @@ class Rendered:
     """The text's frontmatter, if it has been parsed already."""
     quoted: tuple[Path, ...] = ()
     """Those of `partials` that `read_file` gave, which are files in their own right too."""
+    uses_inputs: bool = False
+    """Whether the template asked for a file, a command or metadata, as only ours do."""
     lacks_permission: bool = False
     """Whether the template failed because the project's code may not run."""
 
     @property
     def text(self) -> str | None:
         return None if self.data is None else self.data.decode()
+
+    @property
+    def is_unreadable(self) -> bool:
+        """Whether the template has errors that would go away if it were another tool's."""
+        return has_errors(self.diagnostics) and not self.uses_inputs
 
     def origin(self, line: int) -> LineOrigin:
         """Return the file and line that wrote this line of `text`."""
@@ -137,6 +144,7 @@ class Renderer:
             unique(diagnostics),
             result.origins,
             quoted=tuple(inputs.quoted),
+            uses_inputs=inputs.has_asked,
             lacks_permission=inputs.lacks_permission,
         )
         if result.text is None:
