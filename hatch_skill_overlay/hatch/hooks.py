@@ -38,6 +38,7 @@ from hatch_skill_overlay.hatch.private import (
 )
 from hatch_skill_overlay.overlay.layers import LayerChoice
 from hatch_skill_overlay.project.build import BuildRequest, plan_build
+from hatch_skill_overlay.project.commands import remember_version
 from hatch_skill_overlay.project.contents import Target
 from hatch_skill_overlay.project.out_folder import plan_out_folder
 from hatch_skill_overlay.project.project import Audience
@@ -142,6 +143,8 @@ class SkillOverlayHook(_Hook):
         if build.update is None:
             raise SkillOverlayError(*build.diagnostics)
         commit(build.update.plan)
+        if project.hatch.runs_code:
+            remember_version(project)
         self._hatch.report([*build.diagnostics, *build.update.plan.diagnostics])
         overlays = {path for each in build.summaries for path in each.personal_overlays}
         personal = "and no personal text"

@@ -25,12 +25,20 @@ from hatch_skill_overlay.context.skill_files import Bounds
 from hatch_skill_overlay.context.trust import is_trusted
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.cache import note_read, note_unknown_input, state_of, unwatched
-from hatch_skill_overlay.disk.git import Listings, is_ignored
+from hatch_skill_overlay.disk.cache import (
+    load_cached,
+    note_read,
+    note_unknown_input,
+    state_of,
+    store_cached,
+    unwatched,
+)
+from hatch_skill_overlay.disk.git import Listings, ask_git, is_ignored
 from hatch_skill_overlay.disk.reader import MIB, TEXT_BYTES, parse_stored
 from hatch_skill_overlay.document.names import is_litter
 from hatch_skill_overlay.document.text import searchable, text_or_none, to_lf
 from hatch_skill_overlay.project.contents import without_personal_blocks
+from hatch_skill_overlay.project.finder import OUTPUT_FOLDERS
 from hatch_skill_overlay.project.project import Project
 
 CARRIED_OUTPUTS = ".skill-overlay/commands.json"
@@ -103,6 +111,25 @@ def run_once(
     if isinstance(output := project.program_outputs[subject], SkillOverlayError):
         raise output
     return output
+
+
+def remember_version(project: Project) -> None:
+    """Keep the version that Hatch computed, for a later run that may not run the project's code."""
+    store_cached([(("version", project.root), [project.version, _source_states(project)])])
+
+
+def remembered_version(project: Project) -> str | None:
+    """Return the version of Hatch's last build, if no source file, commit or tag has changed."""
+    note_unknown_input()
+    version, states = load_cached(("version", project.root)) or (None, None)
+    return version if version and states == _source_states(project) else None
+
+
+def _source_states(project: Project) -> list[object]:
+    paths = (path for path in _possible_inputs(project) if not reader.is_dir(path))
+    sources = (p for p in paths if p.relative_to(project.root).parts[0] not in OUTPUT_FOLDERS)
+    references = searchable(ask_git(project.root, "show-ref", "--head"))
+    return [references, {str(path): state_of(str(path)) for path in sources}]
 
 
 def outputs_for_sdist(project: Project) -> bytes | None:

@@ -226,12 +226,13 @@ def _metadata_field(project: Project, name: str) -> object:
 
 def _computed_field(project: Project, name: str) -> object:
     """Return a dynamic field, as Hatch works it out."""
-    from hatch_skill_overlay.project.commands import require_permission, run_once
+    from hatch_skill_overlay.project import commands
 
-    subject = f"Hatch's reading of {PYPROJECT}"
-    if project.hatch.runs_code:
-        require_permission(project, f"the code that computes the project's {name}")
+    if project.hatch.runs_code and not commands.may_run_code(project):
+        if name == "version" and (version := commands.remembered_version(project)):
+            return version
+        commands.require_permission(project, f"the code that computes the project's {name}")
     # With -P, no module of the project is imported in the place of Hatch's.
     command = [sys.executable, "-P", "-m", "hatchling", "metadata", "--compact"]
-    output = run_once(project, subject, command, {})
+    output = commands.run_once(project, f"Hatch's reading of {PYPROJECT}", command, {})
     return json.loads(output.rpartition("\n")[2]).get(name)

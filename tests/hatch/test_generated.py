@@ -21,6 +21,21 @@ def test_a_wheel_from_the_sdist_has_the_output_without_running_the_command(proje
     assert len(home.read("runs").splitlines()) == 1
 
 
+def test_show_has_the_version_that_hatch_computed_until_a_file_changes(project, cli):
+    table = '[tool.hatch.version]\nsource = "code"\npath = "v.py"\n'
+    project.configure(HOOK + table, version='dynamic = ["version"]')
+    project.write("v.py", "from number import NUMBER as __version__")
+    project.write("number.py", "NUMBER = '1.0'")
+    project.write("pyproject.toml", project.read("pyproject.toml") + 'search-paths = ["."]\n')
+    project.template(body="Version {{ project.version }}.\n")
+    project.build()
+    assert b"Version 1.0." in project.wheel_from_sdist()[QA]
+    assert "Version 1.0." in cli("show", "qa").stdout
+    project.write("number.py", "NUMBER = '2.0.0'")
+    assert "command.not-allowed" in cli("show", "qa", code=1).output
+    assert "Version 2.0.0." in cli("show", "qa", "--allow-commands").stdout
+
+
 def test_an_sdist_carries_only_what_it_uses_of_a_kit_above_it(project):
     repository = Folder(project.path)
     (project / "pyproject.toml").unlink()
