@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -29,6 +30,7 @@ class RenderedSkill:
     text: str
     files: Mapping[str, bytes] = field(repr=False)
     diagnostics: tuple[Diagnostic, ...]
+    executables: frozenset[str] = field(default=frozenset(), repr=False)
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ def render_to_result(
                 skill.merged.text if skill.merged else "",
                 {file.path: file.read() for file in skill.files},
                 without_notes(skill.diagnostics),
+                # Windows makes up the bit from a file's suffix.
+                frozenset(f.path for f in skill.files if f.mode & stat.S_IXUSR and os.name != "nt"),
             )
             for skill in rendering.skills
             if skill.merged or is_for_tests

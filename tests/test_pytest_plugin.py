@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support import skill_text
+from tests.support import needs_modes, skill_text
 
 TWO_LINES = (
     "def test_skill(rendered_skill, snapshot):\n    assert rendered_skill.text == snapshot\n"
@@ -96,3 +96,33 @@ def test_a_broken_skill_keeps_its_snapshot_and_shows_its_error_past_other_fixtur
     assert "1 failed" in said
     assert "[template.syntax]" in said
     assert (project / "tests/__snapshots__/test_skills/test_skill[qa].md").exists()
+
+
+@needs_modes
+def test_a_snapshot_of_the_whole_skill_covers_every_file(run, project):
+    project.write("tests/test_skills.py", TWO_LINES.replace(".text", ""))
+    project.write("skills/qa/SKILL.md", skill_text())
+    project.write("skills/qa/Rules.md.tmpl", '{% include "rule.md" %}')
+    project.write("templates/rule.md", "Never force a push.\n")
+    logo = project.write("skills/qa/logo.png", b"\0")
+    script = project.write("skills/qa/run.sh", "==> a <==\r\ntrue")
+    script.chmod(0o755)
+    run("--snapshot-update")
+    assert project.read("tests/__snapshots__/test_skills/test_skill[qa].md") == (
+        f"==> SKILL.md <==\n{skill_text()}\n==> Rules.md <==\nNever force a push.\n\n"
+        "==> logo.png <==\n(binary, 1 bytes, "
+        "sha256:6e340b9cffb37a989ca544e6bb780a2c78901d3fb33738768511a30617afa01d)\n\n"
+        "==> run.sh <==\n(executable)\n\\==> a <==\ntrue\n(no line end)\n"
+    )
+    script.chmod(0o644)
+    assert "- (executable)" in run("--color=no", "--snapshot-no-colors", code=1)
+    windows = "from hatch_skill_overlay import snapshots\nsnapshots._HAS_EXECUTABLE_BIT = False\n"
+    project.write("tests/conftest.py", windows)
+    run()
+
+    project.write("templates/rule.md", "Always force a push.\n")
+    logo.rename(logo.with_name("icon.png"))
+    said = run("--snapshot-no-colors", code=1)
+    assert "Rules.md (changed), logo.png (removed), icon.png (added)" in said
+    assert "- Never force a push." in said
+    assert "+ Always force a push." in said
