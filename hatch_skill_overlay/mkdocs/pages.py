@@ -55,13 +55,19 @@ class SitePage(NamedTuple):
 class Site:
     """The pages and downloads of one preview, by their URIs."""
 
-    def __init__(self, preview: Preview, needs_home: bool, earlier_uris: Iterable[str]) -> None:
+    def __init__(
+        self,
+        preview: Preview,
+        needs_home: bool,
+        earlier_uris: Iterable[str],
+        url: str | None = None,
+    ) -> None:
         self.preview, self.needs_home = preview, needs_home
         views = list(_with_distinct_folders(preview.views))
         self.listed = [view for view in views if view.is_listed]
-        index = partial(_index_page, preview, self.listed)
+        index = partial(_index_page, preview, self.listed, url)
         self.pages = {preview.paths.index_uri: SitePage("Skills", index, is_searched=True)}
-        self.downloads: dict[str, bytes] = {}
+        self.downloads = dict(preview.for_installers)
         self._link_targets: dict[str, str] = {}
         for view in views:
             self._add_skill(view)
@@ -112,11 +118,16 @@ def _with_distinct_folders(views: Iterable[SkillView]) -> Iterator[SkillView]:
         yield view
 
 
-def _index_page(preview: Preview, views: Sequence[SkillView], document: Document) -> str:
+def _index_page(
+    preview: Preview, views: Sequence[SkillView], site_url: str | None, document: Document
+) -> str:
     links, problems = document.links, (*preview.problems, *preview.index_only)
     own = [view for view in views if not view.plan]
     installed = [view for view in views if view.plan]
     html = _h1_html("Skills") + _diagnostics_html(problems, preview.paths)
+    if preview.for_installers:
+        command = f"npx skills add {escape(site_url or 'ADDRESS-OF-THIS-SITE')}"
+        html += f'<p class="so-invitation">To install these skills, run <code>{command}</code></p>'
     if own or not installed:
         html += _skill_cards_html(own, "overlays", links)
     if not (views or preview.wrappers or problems):

@@ -7,6 +7,7 @@ import logging
 import os
 import threading
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ from mkdocs.structure.toc import AnchorLink, TableOfContents
 from mkdocs.utils.templates import TemplateContext
 
 from hatch_skill_overlay.context.settings import Table
-from hatch_skill_overlay.diagnostics import Diagnostic, error, has_errors
+from hatch_skill_overlay.diagnostics import Diagnostic, error, has_errors, note
 from hatch_skill_overlay.document.names import is_overlay_name
 from hatch_skill_overlay.mkdocs.commonmark import TITLE_ID
 from hatch_skill_overlay.mkdocs.pages import HOME_URI, Site
@@ -32,6 +33,7 @@ from hatch_skill_overlay.mkdocs.preview import Preview, plan_preview
 from hatch_skill_overlay.mkdocs.server import STAND_IN, DeferredPage, PageServer
 from hatch_skill_overlay.mkdocs.watching import Cache, Poller
 from hatch_skill_overlay.project.rendering import installed_file_test, installed_left_out_notes
+from hatch_skill_overlay.project.well_known import earlier_index_files
 
 STARTED_IN = "skill-overlay-started-in"
 """The key of `extra` by which `skill-overlay preview` names its folder, in hexadecimal, since
@@ -90,9 +92,12 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
 
         preview = self._plan(self._cache.changed_paths())
         self._site_problems = _remove_private_files(files, config, preview)
+        if taken := _make_room_for_index(files, config, preview):
+            self._site_problems += taken
+            preview = replace(preview, for_installers={})
         needs_home = all(file.dest_uri != "index.html" for file in files)
         earlier_uris = self._site.pages if self._is_serving and not is_first else ()
-        self._site = Site(preview, needs_home, earlier_uris)
+        self._site = Site(preview, needs_home, earlier_uris, config.site_url)
         self._site_problems += self._add_files(files, config)
         if config.nav:
             config.nav = _nav_with_skills(config.nav, self._site)
@@ -293,6 +298,25 @@ def _remove_private_files(files: Files, config: MkDocsConfig, preview: Preview) 
         files.remove(docs[path])
     diagnostics = [*installed_left_out_notes(installed, project.root), *screened.diagnostics]
     return list(project.settings.without_ignored(diagnostics))
+
+
+def _make_room_for_index(files: Files, config: MkDocsConfig, preview: Preview) -> list[Diagnostic]:
+    """Remove the last build's index and zips. Return a note on each user's file in the way."""
+    # MkDocs never cleans a hidden folder, so a withdrawn skill would stay published.
+    for path in earlier_index_files(Path(config.site_dir)):
+        path.unlink()
+    taken = []
+    for uri in preview.for_installers:
+        own = files.get_file_from_path(uri)
+        if own and own.inclusion not in (InclusionLevel.EXCLUDED, InclusionLevel.DRAFT):
+            taken.append(Path(own.abs_src_path or uri))
+        elif os.path.lexists(path := Path(config.site_dir, uri)):
+            taken.append(path)
+        elif own:
+            files.remove(own)
+    message = "the site has this file of yours, so it gets no index of the skills"
+    hint = "Delete the file to get the index, or give the plugin 'well-known: false'."
+    return [note("publish.left-out", message, path, hint) for path in taken]
 
 
 def _nav_with_skills(nav: list[Any], site: Site) -> list[Any]:

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from hatch_skill_overlay.context.settings import KEYS, Table, read_values
+from hatch_skill_overlay.context.settings import (
+    HATCH_HOOK_KEYS,
+    KEYS,
+    PYPROJECT,
+    Table,
+    read_toml,
+    read_values,
+    table_at,
+)
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, diagnostics_of, unique
 from hatch_skill_overlay.disk.paths import stays_inside
-from hatch_skill_overlay.disk.reader import real_path
+from hatch_skill_overlay.disk.reader import is_file, real_path
 from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.places import Places, places_seen_from
 from hatch_skill_overlay.installed.skill import InstalledSkill
@@ -37,6 +45,7 @@ from hatch_skill_overlay.project.rendering import (
     require_skills,
     screen_for,
 )
+from hatch_skill_overlay.project.well_known import index_files
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,8 @@ class Preview:
     """For a built site, whether a skill's file among the site's own pages must stay out."""
     screen: Screen | None = None
     """For a built site, the check of its own pages for personal text."""
+    for_installers: Mapping[str, bytes] = field(default_factory=dict)
+    """For a built site, the well-known index and the skills' zips, by their paths in the site."""
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
@@ -90,7 +101,11 @@ def plan_preview(
         if is_project or not (wants_installed or wrappers):
             if not project.skills:
                 last = None  # The pages of deleted skills must not stay.
-            preview = _with_project_skills(preview, project, cache)
+            renderings = _render_for_each_host(project, is_local, cache)
+            preview = _with_project_skills(preview, renderings, cache)
+            # A served site has personal text, so it offers nothing to install.
+            if values.get("well_known", True) and not is_local:
+                preview = _with_index(preview, _as_in_wheel(project, settings) or renderings[0])
         # Installed skills are other people's work and hold personal text: no built site has them.
         if wants_installed and is_local:
             preview = _with_installed_skills(preview, places, cache)
@@ -112,20 +127,47 @@ def _parse_boolean(value: object) -> bool:
 
 
 # The project's own settings are checked when it is loaded.
-_OPTION_READERS = {"path": _parse_site_folder, "installed": _parse_boolean} | dict.fromkeys(
-    KEYS, str
-)
+_OPTION_READERS = {
+    "path": _parse_site_folder,
+    "installed": _parse_boolean,
+    "well-known": _parse_boolean,
+} | dict.fromkeys(KEYS, str)
 
 
-def _with_project_skills(preview: Preview, project: Project, cache: Cache) -> Preview:
-    """Return the preview with the project's skills, rendered for each of its hosts."""
+def _render_for_each_host(project: Project, is_local: bool, cache: Cache) -> list[Rendering]:
+    """Return a rendering for each of the project's hosts, the default one first."""
     hosts = dict.fromkeys([project.settings.host, *project.settings.hosts])
-    if preview.paths.is_local:
-        renderings = [_render_changed_skills(project, host, cache) for host in hosts]
-    else:
-        renderings = [
-            render_project(project, Audience.PUBLIC, host=host, target="site") for host in hosts
-        ]
+    if is_local:
+        return [_render_changed_skills(project, host, cache) for host in hosts]
+    return [render_project(project, Audience.PUBLIC, host=host, target="site") for host in hosts]
+
+
+def _as_in_wheel(project: Project, options: Table) -> Rendering | None:
+    """Render with the settings that Hatch's hook has for a wheel, if these are any different."""
+    tables = []
+    for name, build in ((PYPROJECT, "tool.hatch.build"), ("hatch.toml", "build")):
+        path = project.root / name
+        for label in (build, f"{build}.targets.wheel") if is_file(path) else ():
+            if hook := table_at(read_toml(path), f"{label}.hooks.skill-overlay", path):
+                ours = {k: v for k, v in hook.values.items() if k not in HATCH_HOOK_KEYS}
+                tables.append(replace(hook, values=ours))
+    settings = load_project(project.root, *tables, options).settings if tables else project.settings
+    if settings == project.settings:
+        return None
+    return render_project(replace(project, settings=settings), Audience.PUBLIC, target="site")
+
+
+def _with_index(preview: Preview, rendering: Rendering) -> Preview:
+    """Return the preview with the files from which installers take the rendering's skills."""
+    problems = list(rendering.diagnostics)
+    files = {} if rendering.failed else index_files(rendering.skills, problems)
+    found = rendering.project.settings.without_ignored(problems)
+    return replace(preview, for_installers=files, log_only=(*preview.log_only, *found))
+
+
+def _with_project_skills(preview: Preview, renderings: list[Rendering], cache: Cache) -> Preview:
+    """Return the preview with the skills of these renderings."""
+    if not preview.paths.is_local:
         notices = [line for each in renderings for line in each.notices()]
         if Layer.PERSONAL in (layers_from_environment() or ()):
             notices += [f"A built site never has personal text, whatever {LAYERS_VARIABLE} says."]

@@ -41,6 +41,7 @@ from hatch_skill_overlay.pins.lint import CheckedWrapper
 from hatch_skill_overlay.project.links import with_folders
 from hatch_skill_overlay.project.rendering import Rendering
 from hatch_skill_overlay.project.skills import BuiltSkill
+from hatch_skill_overlay.project.zips import is_personal_archive
 
 _MOST_NAMED_FILES, _LARGEST_NAMED_FILE = 50, 200_000
 
@@ -186,7 +187,11 @@ def project_view(
         merged=merged,
         overrides=merged.overrides if merged else (),
         effects=merged.effects if merged else (),
-        files={file.path: file.read() for file in skill.files[1 if merged else 0 :]},
+        files={
+            file.path: file.read()
+            for file in skill.files[1 if merged else 0 :]
+            if paths.is_local or not is_personal_archive(file.source)
+        },
         new_overlays={layer: path for layer, path in places.items() if path},
         host=rendering.host,
         hosts=hosts,

@@ -17,6 +17,7 @@ QUIET = {
     "ANTHROPIC_BASE_URL": "{url}",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "COPILOT_OFFLINE": "true",
+    "DISABLE_TELEMETRY": "1",
     "DO_NOT_TRACK": "1",
     "OPENCODE_DISABLE_AUTOUPDATE": "1",
     "OPENCODE_DISABLE_MODELS_FETCH": "1",
@@ -37,12 +38,13 @@ def isolation():
     return command if works else []
 
 
-def run_client(name, *arguments, cwd, calls=(), **variables):
-    """Its output, and the requests that the model got."""
+def run_client(name, *arguments, cwd, calls=(), site=None, **variables):
+    """Its output, and the requests that the model got. The folder `site` is served at {url}."""
     job = {
         "command": [program(name), *map(str, arguments)],
         "env": {"PATH": os.environ["PATH"], "HOME": os.environ["HOME"], **QUIET, **variables},
         "calls": calls,
+        "site": site and str(site),
         "is_isolated": bool(isolation()),
     }
     command = [*isolation(), sys.executable, SANDBOX]

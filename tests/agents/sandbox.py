@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 
 def _events(call):
@@ -35,11 +35,17 @@ def _events(call):
 
 
 @contextmanager
-def mock_api(calls):
+def mock_api(calls, site):
     """Yield its URL and the requests that it gets. The model makes these calls, one a turn."""
     requests = []
 
-    class Handler(BaseHTTPRequestHandler):
+    class Handler(SimpleHTTPRequestHandler):
+        def __init__(self, *arguments):
+            super().__init__(*arguments, directory=site)
+
+        def send_head(self):
+            return super().send_head() if site else self.send_error(501)
+
         def do_POST(self):
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             call = None
@@ -75,10 +81,12 @@ def main():
     if job["is_isolated"]:
         raise_loopback()
     # Some clients exit before a pipe has taken all their output.
-    with mock_api(job["calls"]) as (url, requests), tempfile.TemporaryFile("w+") as output:
+    server = mock_api(job["calls"], job["site"])
+    with server as (url, requests), tempfile.TemporaryFile("w+") as output:
+        command = [word.replace("{url}", url) for word in job["command"]]
         environment = {key: value.replace("{url}", url) for key, value in job["env"].items()}
         streams = {"stdin": subprocess.DEVNULL, "stdout": output}
-        code = subprocess.call(job["command"], env=environment, timeout=180, **streams)
+        code = subprocess.call(command, env=environment, timeout=180, **streams)
         output.seek(0)
         json.dump({"code": code, "output": output.read(), "requests": requests}, sys.stdout)
 
