@@ -48,7 +48,7 @@ def index_files(skills: Iterable[BuiltSkill], problems: list[Diagnostic]) -> dic
             problems += _installer_warnings(skill)
             continue
         message = f"this skill is left out of {INDEX}, as {reason}"
-        problems.append(warning("publish.left-out", message, skill.source.file, hint=hint))
+        problems.append(warning("upload.rejected", message, skill.source.file, hint=hint))
     index = {"$schema": SCHEMA, "skills": [entries[name] for name in sorted(entries)]}
     return files and {**files, INDEX: f"{json.dumps(index, indent=2)}\n".encode()}
 
