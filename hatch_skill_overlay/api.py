@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from hatch_skill_overlay.context.agents import Home
-from hatch_skill_overlay.context.settings import Table
+from hatch_skill_overlay.context.settings import Permission, Table
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -54,16 +54,18 @@ def render_skills(
     workspace: str | os.PathLike[str] | None = None,
     home: str | os.PathLike[str] | None = None,
     variables: Mapping[str, object] | None = None,
+    allow_commands: bool = False,
 ) -> RenderResult:
     """Render the skills of the project at `root`, as `build` would, and write nothing.
 
-    `host`, `overlays` and `workspace` act as the flags of those names do. `home` is the folder in
-    which personal overlays are looked for, and `variables` override the project's one by one.
-    Problems in the project are returned as diagnostics; only an `overlays` that names no layers
-    raises, with `ValueError`.
+    `host`, `overlays`, `workspace` and `allow_commands` act as the flags of those names do. `home`
+    is the folder in which personal overlays are looked for, and `variables` override the project's
+    one by one. Problems in the project are returned as diagnostics; only an `overlays` that names
+    no layers raises, with `ValueError`.
     """
+    permission = Permission.GIVEN if allow_commands else None
     flags = {"host": host, "workspace": workspace and str(absolute_path(workspace))}
-    return render_to_result(root, {**flags, "variables": variables}, overlays, home)
+    return render_to_result(root, {**flags, "variables": variables}, overlays, home, permission)
 
 
 def render_to_result(
@@ -71,16 +73,21 @@ def render_to_result(
     settings: Mapping[str, object],
     overlays: str | None,
     home: str | os.PathLike[str] | None,
-    is_for_tests: bool = False,
+    permission: Permission | None,
+    program_outputs: dict[str, str | SkillOverlayError] | None = None,
 ) -> RenderResult:
     """Render with these settings overridden, but for those that are `None`.
 
     Tests get no personal text unless they ask, and get a skill that failed with an empty text.
+    Calls that share `program_outputs` run each command once.
     """
+    is_for_tests = permission is Permission.HOSTED
     layers = None if overlays is None else parse_layers(overlays)
     overrides = {key: value for key, value in settings.items() if value is not None}
     try:
-        project = load_project(absolute_path(root), Table(overrides))
+        project = load_project(absolute_path(root), Table(overrides, permission=permission))
+        if program_outputs is not None:
+            project = replace(project, program_outputs=program_outputs)
         if home is not None:
             project = replace(project, home=Home(absolute_path(home)))
         if is_for_tests and layers is None:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _FIXTURE = "rendered_skill"
 _MARKER = "skill_overlay"
 _RESULTS = pytest.StashKey["dict[str, RenderResult]"]()
+_PROGRAM_OUTPUTS = pytest.StashKey[dict[Path, dict[str, Any]]]()
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -92,6 +93,7 @@ def _cases(
 ) -> dict[str, RenderedSkill]:
     """Return the skills by their test ids. Errors of the project as a whole are a case too."""
     from hatch_skill_overlay.api import RenderedSkill, render_to_result
+    from hatch_skill_overlay.context.settings import Permission
     from hatch_skill_overlay.project.project import find_root
 
     test_folder, config = metafunc.definition.path.parent, metafunc.config
@@ -105,7 +107,8 @@ def _cases(
     for host in hosts or [""]:
         arguments = (project, {"host": host or None, "variables": variables}, overlays, home_folder)
         if repr(arguments) not in results:
-            results[repr(arguments)] = render_to_result(*arguments, is_for_tests=True)
+            outputs = config.stash.setdefault(_PROGRAM_OUTPUTS, {}).setdefault(project, {})
+            results[repr(arguments)] = render_to_result(*arguments, Permission.HOSTED, outputs)
         result = results[repr(arguments)]
         if result.skills and (unknown := set(skills) - set(result.skills)):
             raise ValueError(f"there is no skill {', '.join(sorted(unknown))}")

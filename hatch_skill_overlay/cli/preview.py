@@ -34,8 +34,9 @@ _THEME = {
     help="The port to serve on, at 127.0.0.1.",
 )
 @flag("--installed", help="Show the installed skills beside the project's.")
+@options.allow_commands_option
 @output.reports_problems
-def preview(port: int, installed: bool) -> None:
+def preview(port: int, installed: bool, allow_commands: bool) -> None:
     """Show the skills with their layers in a browser, live.
 
     It serves the project's skills, or without any the installed ones, to this computer alone.
@@ -51,11 +52,11 @@ def preview(port: int, installed: bool) -> None:
         project = options.current_project()
         is_project = not project.is_just_home and bool(project.skills or project.settings.source)
         output.say("Reading the project's skills." if is_project else "Reading installed skills.")
-        _serve(port, installed or not is_project)
+        _serve(port, installed or not is_project, allow_commands)
     output.say("Stopped.")
 
 
-def _serve(port: int, installed: bool) -> None:
+def _serve(port: int, installed: bool, allow_commands: bool) -> None:
     """Serve the skills that are seen from the current folder on loopback, until Ctrl+C."""
     import json
     import logging
@@ -63,7 +64,7 @@ def _serve(port: int, installed: bool) -> None:
 
     from mkdocs.commands.serve import serve
 
-    from hatch_skill_overlay.mkdocs.plugin import STARTED_IN, log
+    from hatch_skill_overlay.mkdocs.plugin import ALLOWS_COMMANDS, STARTED_IN, log
 
     address = f"127.0.0.1:{port}"
 
@@ -83,7 +84,7 @@ def _serve(port: int, installed: bool) -> None:
         "site_name": "skill-overlay",
         "theme": _THEME,
         "plugins": ["search", {"skill-overlay": {"installed": installed}}],
-        "extra": {STARTED_IN: os.fsencode(Path.cwd()).hex()},
+        "extra": {STARTED_IN: os.fsencode(Path.cwd()).hex(), ALLOWS_COMMANDS: allow_commands},
     }
     try:
         with tempfile.TemporaryDirectory(prefix="skill-overlay-") as scratch:

@@ -21,8 +21,6 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.document.names import FILES_FOLDER
 from hatch_skill_overlay.hatch.config import HatchBuild
 from hatch_skill_overlay.hatch.private import (
-    PRIVATE_CLASSIFIER,
-    is_personal_archive,
     screened_files,
     stage,
     without_left_out,
@@ -34,6 +32,7 @@ from hatch_skill_overlay.project.outputs import OutputFile
 from hatch_skill_overlay.project.project import CARRIED_WORKSPACES
 from hatch_skill_overlay.project.rendering import Rendering
 from hatch_skill_overlay.project.skills import BuiltSkill
+from hatch_skill_overlay.project.zips import PRIVATE_CLASSIFIER, is_personal_archive
 
 _INIT = "__init__.py"
 

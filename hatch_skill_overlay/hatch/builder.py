@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import io
-import stat
 import time
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hatchling.builders.config import BuilderConfig
 from hatchling.builders.plugin.interface import BuilderInterface
-from hatchling.builders.utils import get_reproducible_timestamp, normalize_file_permissions
+from hatchling.builders.utils import get_reproducible_timestamp
 from hatchling.plugin.manager import PluginManager
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
@@ -20,20 +17,18 @@ from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.document.names import ZIP_MARK
 from hatch_skill_overlay.document.validate import UPLOAD
 from hatch_skill_overlay.hatch.config import HOOK_NAME, HatchBuild
-from hatch_skill_overlay.hatch.private import is_personal_archive, make_git_ignore, zip_comment
+from hatch_skill_overlay.hatch.private import make_git_ignore
 from hatch_skill_overlay.project.project import Audience
 from hatch_skill_overlay.project.rendering import Placement, Rendering, render_project
 from hatch_skill_overlay.project.skills import BuiltSkill
 from hatch_skill_overlay.project.upload import fit_for_upload
+from hatch_skill_overlay.project.zips import zip_files, zips_with_comment
 
 # Hatchling's releases differ in how many type parameters its classes take.
 if TYPE_CHECKING:
     _Builder = BuilderInterface[BuilderConfig, PluginManager]
 else:
     _Builder = BuilderInterface
-
-_START_OF_1980 = 315532800  # A zip cannot tell an earlier time.
-_UNIX = 3  # Tools restore modes only from entries that name this system.
 
 
 class SkillBuilder(_Builder):
@@ -80,7 +75,7 @@ class SkillBuilder(_Builder):
         return ZIP_MARK + self.metadata.core.name.encode()
 
     def _own_zips(self, folder: Path) -> list[Path]:
-        return [path for path in folder.glob("*.zip") if zip_comment(path) == self._zip_comment]
+        return zips_with_comment(folder, self._zip_comment)
 
     def _write_zips(self, rendering: Rendering, folder: Path) -> list[Path]:
         """Write `<name>.zip` for every skill, and remove our zips of skills that are gone."""
@@ -100,13 +95,4 @@ class SkillBuilder(_Builder):
 
     def _zip_skill(self, skill: BuiltSkill) -> bytes:
         seconds = get_reproducible_timestamp() if self.config.reproducible else time.time()
-        moment = time.gmtime(max(seconds, _START_OF_1980))[:6]
-        buffer = io.BytesIO()
-        with zipfile.ZipFile(buffer, "w") as archive:
-            archive.comment = self._zip_comment
-            for file in (each for each in skill.files if not is_personal_archive(each.source)):
-                entry = zipfile.ZipInfo(f"{skill.name}/{file.path}", moment)
-                entry.create_system = _UNIX
-                entry.external_attr = (stat.S_IFREG | normalize_file_permissions(file.mode)) << 16
-                archive.writestr(entry, file.read(), zipfile.ZIP_DEFLATED)
-        return buffer.getvalue()
+        return zip_files(skill.files, self._zip_comment, f"{skill.name}/", seconds)

@@ -31,11 +31,7 @@ from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.hatch.archives import skills_in_wheel, sources_in_sdist
 from hatch_skill_overlay.hatch.builder import SkillBuilder
 from hatch_skill_overlay.hatch.config import HOOK_NAME, HatchBuild
-from hatch_skill_overlay.hatch.private import (
-    is_personal_archive,
-    make_git_ignore,
-    require_untracked,
-)
+from hatch_skill_overlay.hatch.private import make_git_ignore, require_untracked
 from hatch_skill_overlay.overlay.layers import LayerChoice
 from hatch_skill_overlay.project.build import BuildRequest, plan_build
 from hatch_skill_overlay.project.commands import remember_version
@@ -43,6 +39,7 @@ from hatch_skill_overlay.project.contents import Target
 from hatch_skill_overlay.project.out_folder import plan_out_folder
 from hatch_skill_overlay.project.project import Audience
 from hatch_skill_overlay.project.rendering import Rendering, render_project
+from hatch_skill_overlay.project.zips import is_personal_archive
 
 _EXACT_EDITABLE = warning(
     "hatch.editable-exact",

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-import zipfile
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from hatchling.builders.config import BuilderConfig
@@ -18,15 +16,14 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, has_errors
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.git import is_ignored, is_tracked
 from hatch_skill_overlay.disk.reader import bytes_or_none, real_path
-from hatch_skill_overlay.document.names import OUTPUT_MANIFEST, ZIP_MARK, is_in_overlay
+from hatch_skill_overlay.document.names import OUTPUT_MANIFEST, is_in_overlay
 from hatch_skill_overlay.document.text import digest
 from hatch_skill_overlay.hatch.config import HatchBuild
 from hatch_skill_overlay.project.build import unpublished_file_test
 from hatch_skill_overlay.project.out_folder import ignore_rule, shared_file_error
 from hatch_skill_overlay.project.project import is_package_skills
 from hatch_skill_overlay.project.rendering import Rendering
-
-PRIVATE_CLASSIFIER = "Private :: Do Not Upload"
+from hatch_skill_overlay.project.zips import is_personal_archive
 
 _PRIVATE_FOLDERS = (".claude", ".skill-overlay", *PROJECT_FOLDERS)
 
@@ -84,22 +81,6 @@ def stage(path: Path, content: bytes, mode: int) -> Path:
     return path
 
 
-def is_personal_archive(path: Path) -> bool:
-    """Return whether the file is a skill's zip of ours, or a wheel that is marked as private.
-
-    This goes by content, since `hatch build LOCATION` may have left an archive anywhere.
-    """
-    if path.suffix == ".zip":
-        return zip_comment(path).startswith(ZIP_MARK)
-    return path.suffix == ".whl" and _has_private_classifier(path)
-
-
-def zip_comment(path: Path) -> bytes:
-    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return archive.comment
-    return b""
-
-
 def require_untracked(archives: Iterable[Path]) -> None:
     """Raise if git tracks any of these archives, which are to hold personal text."""
     if tracked := list(filter(is_tracked, archives)):
@@ -131,11 +112,3 @@ def _is_private(path: Path, root: Path) -> bool:
 
 def _is_agent_folder(folder: Path) -> bool:
     return any(map(folder.match, _PRIVATE_FOLDERS)) and not is_package_skills(folder)
-
-
-def _has_private_classifier(wheel: Path) -> bool:
-    line = f"Classifier: {PRIVATE_CLASSIFIER}".encode()
-    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(wheel) as archive:
-        names = [name for name in archive.namelist() if name.endswith(".dist-info/METADATA")]
-        return any(line in archive.read(name).splitlines() for name in names)
-    return False

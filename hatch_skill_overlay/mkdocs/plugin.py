@@ -24,7 +24,7 @@ from mkdocs.structure.pages import Page
 from mkdocs.structure.toc import AnchorLink, TableOfContents
 from mkdocs.utils.templates import TemplateContext
 
-from hatch_skill_overlay.context.settings import Table
+from hatch_skill_overlay.context.settings import Permission, Table
 from hatch_skill_overlay.diagnostics import Diagnostic, error, has_errors, note
 from hatch_skill_overlay.document.names import is_overlay_name
 from hatch_skill_overlay.mkdocs.commonmark import TITLE_ID
@@ -38,6 +38,8 @@ from hatch_skill_overlay.project.well_known import earlier_index_files
 STARTED_IN = "skill-overlay-started-in"
 """The key of `extra` by which `skill-overlay preview` names its folder, in hexadecimal, since
 YAML cannot hold every name."""
+ALLOWS_COMMANDS = "skill-overlay-allows-commands"
+"""The key of `extra` for that command's `--allow-commands`."""
 log = get_plugin_logger("skill-overlay")
 
 _STYLE, _SCRIPT = "assets/skill-overlay.css", "assets/skill-overlay.js"
@@ -185,7 +187,11 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         """Work out the preview again, after these paths have changed."""
         config_file = Path(self._config.config_file_path or "mkdocs.yml").absolute()
         options = Table({"path": self._default_path, **self._options}, config_file, "skill-overlay")
-        started_in = self._config.extra.get(STARTED_IN)
+        started_in, permission = self._config.extra.get(STARTED_IN), Permission.HOSTED
+        if started_in:
+            is_given = self._config.extra.get(ALLOWS_COMMANDS)
+            permission = Permission.GIVEN if is_given else Permission.IF_TRUSTED
+        options = replace(options, permission=permission)
         here = Path(os.fsdecode(bytes.fromhex(started_in))) if started_in else config_file.parent
         with self._cache.planning(changed):
             preview = plan_preview(here, options, self._is_serving, self._preview, self._cache)

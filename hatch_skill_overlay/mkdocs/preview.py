@@ -97,6 +97,7 @@ def plan_preview(
         is_project, wrappers = False, wrapper_files(places)
         if not (wants_installed and project.is_just_home):
             project = _with_skills_found(project, cache)
+            project.program_outputs.clear()
             is_project = bool(project.skills or project.settings.source)
         if is_project or not (wants_installed or wrappers):
             if not project.skills:
@@ -190,7 +191,7 @@ def _with_skills_found(project: Project, cache: Cache, host: str | None = None) 
 
     def search() -> Project:
         part = project.for_host(host) if host else project
-        _ = part.skills and part.remarks  # The cache has to see which folders these read.
+        _ = part.skills and (part.remarks, part.kits)  # The cache has to see what these read.
         return part
 
     # A host's part holds only for the very project that it was taken from.
