@@ -4,7 +4,7 @@ import shutil
 
 from playwright.sync_api import expect
 
-from tests.mkdocs.support import THEMES, configure, in_both_themes, search
+from tests.mkdocs.support import THEMES, configure, get, in_both_themes, previewing, search
 from tests.support import skill_text
 
 
@@ -149,3 +149,30 @@ def test_a_removed_skill_leaves_no_search_hit(project, visit, theme):
     results = search(page, theme, "removed zebra")
     expect(results).to_contain_text("ship")
     expect(results.locator("a:not([href*='ship'])")).to_have_count(0)
+
+
+def test_the_page_follows_a_program_a_quoted_file_and_a_kit(project, visit):
+    configure(project)
+    project.write("skill-overlay.toml", 'extends = ["kit"]\ncommands.usage = ["python", "a.py"]')
+    project.write("a.py", "from words import WORD; print(WORD)")
+    project.write("words.py", "WORD = 'First'")
+    project.write("example.txt", "Old example")
+    project.write("kit/skill-overlay.toml", 'variables.runner = "tox"')
+    project.template(body='{{ commands.usage }}, {{ read_file("example.txt") }}, {{ runner }}\n')
+    body = visit("skills/qa/").locator(".so-body").first
+    expect(body).to_contain_text("First, Old example, tox")
+
+    project.write("words.py", "WORD = 'Second'")
+    expect(body).to_contain_text("Second, Old example, tox")
+    project.write("example.txt", "New example")
+    expect(body).to_contain_text("Second, New example, tox")
+    project.write("kit/skill-overlay.toml", 'variables.runner = "nox"')
+    expect(body).to_contain_text("Second, New example, nox")
+
+
+def test_our_own_preview_runs_a_command_only_when_allowed(project):
+    project.write("skill-overlay.toml", 'commands.usage = ["python", "-c", "print(6 * 7000)"]')
+    project.template(body="{{ commands.usage }}\n")
+    for flags, words in (([], "command.not-allowed"), (["--allow-commands"], "42000")):
+        with previewing(project, *flags) as url:
+            assert words in get(f"{url}skills/qa/")
