@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +15,7 @@ from mkdocs.structure.files import File
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import count, split_lines, text_or_none
+from hatch_skill_overlay.document.text import count, estimate_tokens, split_lines, text_or_none
 from hatch_skill_overlay.edits.replay import EditResult
 from hatch_skill_overlay.installed.skill_plan import State
 from hatch_skill_overlay.mkdocs.body import badge, diff_block, edit_labels, render_edited, tabs
@@ -29,7 +28,6 @@ from hatch_skill_overlay.pins.lint import CheckedWrapper, PinState
 
 HOME_URI = "index.md"
 
-_BYTES_PER_TOKEN = 4
 _AUDIENCES = {Layer.PERSONAL: "For you alone", Layer.WORKSPACE: "For everyone in this workspace"}
 _STATE_COLOURS = {State.PENDING: "warning", State.UNREAD: "warning", State.BLOCKED: "error"}
 _OUTCOME_COLOURS = {"APPLIED": "edit", "BY HOOK": "edit", "CONFLICT": "error", "STALE": "error"}
@@ -247,7 +245,7 @@ def _line_and_token_count_html(view: SkillView) -> str:
     if view.merged is None:
         return ""
     lines = count(len(view.merged.lines), "line")
-    tokens = count(math.ceil(len(view.merged.data) / _BYTES_PER_TOKEN), "token")
+    tokens = count(estimate_tokens(view.merged.text), "token")
     return f'<span class="so-muted">{lines} · about {tokens}</span>'
 
 
