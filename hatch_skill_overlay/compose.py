@@ -148,10 +148,23 @@ class Composed:
             return
         old, new = split_lines(self.base.text), self._lines
         if old[: body_start(old)] != new[: body_start(new)]:
-            for key, words in added_permissions(
-                parse_frontmatter(old).values, self.frontmatter.values
-            ):
-                yield self.keys.get(key), words
+            upstream = parse_frontmatter(old).values
+            for key, _ in added_permissions(upstream, self.frontmatter.values):
+                before = upstream.get(key)
+                for change, after in self._history_of(key):
+                    for _, words in added_permissions({key: before}, {key: after}):
+                        yield change, words
+                    before = after
+
+    def _history_of(self, key: str) -> list[tuple[Effect | None, object]]:
+        """Return each change that went into the key, with the value that it left."""
+        from hatch_skill_overlay.document.yaml_loader import entry_value
+
+        changes = [e for e in self.merged.effects if (e.noun, e.name) == ("key", key)]
+        values = [*(entry_value(each.old) for each in changes), self.frontmatter.values.get(key)]
+        history = list(zip([None, *changes], values, strict=True))
+        # An overlay that sets the key leaves nothing of an edit.
+        return history[1:] if changes and changes[0].verb != "adds to" else history
 
     def check(self, folder_name: str, host: Host) -> Iterator[Diagnostic]:
         """Yield what the host would drop or misread, with line numbers as in `edited`.

@@ -14,13 +14,14 @@ import click
 from hatch_skill_overlay.cli import options, output
 from hatch_skill_overlay.cli.options import flag
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.disk.git import git_root
 
 _LIBRARIES = ("mkdocs", "markdown_it", "pygments")
 _THEME = {
-    "name": "mkdocs",
-    "color_mode": "auto",
-    "user_color_mode_toggle": True,
-    "highlightjs": False,
+    "name": None,
+    "custom_dir": str(Path(__file__).parents[1] / "mkdocs" / "theme"),
+    "static_templates": ["404.html"],
+    "search_index_only": True,
 }
 
 
@@ -50,7 +51,9 @@ def preview(port: int, installed: bool, allow_commands: bool) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         project = options.current_project()
-        is_project = not project.is_just_home and bool(project.skills or project.settings.source)
+        # A clone that merely lies in this folder is not what the user came to see.
+        own = (s for s in project.skills if git_root(s.folder) == git_root(project.root))
+        is_project = not project.is_just_home and bool(project.settings.source or any(own))
         output.say("Reading the project's skills." if is_project else "Reading installed skills.")
         _serve(port, installed or not is_project, allow_commands)
     output.say("Stopped.")

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import os
-import re
-import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from functools import partial
 from io import StringIO
 
 import click
 
 from hatch_skill_overlay.cli import output
-from hatch_skill_overlay.edits.diff import kept
 from hatch_skill_overlay.installed.decisions import ACCEPT, EDIT, Decision
 
 SKIP, QUIT = "skip", "quit"
 _COLOURS = {"base": "red", "yours": "green", "theirs": "yellow", "proposal": "green"}
-_COUNTERPARTS = {"base": "yours", "yours": "base", "theirs": "base", "proposal": "theirs"}
 _MOST_LINES = 40
 _KEY_STARTS = (b"\x1b", b"\x1b[", b"\x1bO")
 
@@ -130,10 +127,9 @@ def settle(decision: Decision, answer: str) -> None:
 def print_versions(decision: Decision) -> None:
     """Print each version of the text, and mark the words that differ from its counterpart."""
     for label, text in decision.texts.items():
-        marked = output.visible(text)
-        if label in _COUNTERPARTS:
-            counterpart = output.visible(decision.texts[_COUNTERPARTS[label]])
-            marked = _with_changed_words_marked(marked, counterpart, _COLOURS[label])
+        mark = partial(click.style, fg=_COLOURS.get(label), underline=True)
+        words = ((output.visible(word), is_new) for word, is_new in decision.words_of(label))
+        marked = "".join(mark(word) if is_new else word for word, is_new in words)
         lines = marked.split("\n") if text else ["(nothing)"]
         if len(lines) > _MOST_LINES:
             lines[_MOST_LINES:] = [f"... and {len(lines) - _MOST_LINES} more lines"]
@@ -145,16 +141,6 @@ def decision_fields(decisions: Sequence[Decision]) -> dict[str, object]:
     """Return the JSON field for the decisions, or no field if there are none."""
     listed = []
     for decision in decisions:
-        commands = {k: shlex.join(["skill-overlay", *v]) for k, v in decision.commands.items()}
         own = {key: value for key, value in vars(decision).items() if key != "texts"}
-        listed.append({**own, **decision.texts, "commands": commands})
+        listed.append({**own, **decision.texts, "commands": decision.command_lines})
     return {"decisions": listed} if listed else {}
-
-
-def _with_changed_words_marked(text: str, other: str, colour: str) -> str:
-    words, others = (re.findall(r"\w+|.|\n", each) for each in (text, other))
-    same = {index for index, _ in kept(words, others)}
-    return "".join(
-        word if index in same or word.isspace() else click.style(word, fg=colour, underline=True)
-        for index, word in enumerate(words)
-    )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
@@ -10,7 +12,7 @@ from typing import Literal, NamedTuple
 from hatch_skill_overlay.diagnostics import without_notes
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import decode, split_lines, text_or_none, to_lf
-from hatch_skill_overlay.edits.diff import diff, line_origins, lines_of
+from hatch_skill_overlay.edits.diff import diff, kept, line_origins, lines_of
 from hatch_skill_overlay.edits.likeliest import LIKELY, resemblance
 from hatch_skill_overlay.edits.merge import clashes_in, replay_edit
 from hatch_skill_overlay.edits.outcome import Clash, Status
@@ -22,6 +24,7 @@ from hatch_skill_overlay.overlay.parse import Anchor, Overlay
 
 ACCEPT, EDIT, DROP = "accept", "edit", "drop"
 _CLEARLY_ALIKE = 0.6
+_COUNTERPARTS = {"base": "yours", "yours": "base", "theirs": "base", "proposal": "theirs"}
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,22 @@ class Decision:
     """The texts to show, under the keys `base`, `yours`, `theirs`, `proposal` and `nearby`."""
     commands: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """For each possible answer, the arguments of the command that gives that answer."""
+
+    @property
+    def command_lines(self) -> dict[str, str]:
+        """For each possible answer, the command that the user would type."""
+        return {key: shlex.join(["skill-overlay", *words]) for key, words in self.commands.items()}
+
+    def words_of(self, label: str) -> list[tuple[str, bool]]:
+        """Return the words of one text, each with whether the text's counterpart lacks it."""
+        return compared_words(self.texts[label], self.texts[_COUNTERPARTS.get(label, label)])
+
+
+def compared_words(text: str, other: str) -> list[tuple[str, bool]]:
+    """Split the text into words, signs and spaces, each with whether the other text lacks it."""
+    words, others = (re.findall(r"\w+|.|\n", each) for each in (text, other))
+    same = {index for index, _ in kept(words, others)}
+    return [(word, not (index in same or word.isspace())) for index, word in enumerate(words)]
 
 
 def decisions_in(plan: SkillPlan) -> Iterator[Decision]:

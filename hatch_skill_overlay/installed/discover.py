@@ -26,7 +26,7 @@ from hatch_skill_overlay.disk.paths import absolute_path, lies_in
 from hatch_skill_overlay.disk.reader import link_target, real_path, subfolders
 from hatch_skill_overlay.document.frontmatter import frontmatter_text
 from hatch_skill_overlay.document.names import FILES_FOLDER, SKILL_FILE, is_skill_file
-from hatch_skill_overlay.document.text import searchable
+from hatch_skill_overlay.document.text import printable, searchable
 from hatch_skill_overlay.installed.checkouts import FRONTMATTER_BYTES, source_of
 from hatch_skill_overlay.installed.installers import InstallerRecord, locked_skills, record_in
 from hatch_skill_overlay.installed.places import Places
@@ -306,6 +306,7 @@ def _installed_skill(
         store=store_for(machine.home, owner.workspace, owner.place),
         origin=owner.origin or (Origin.OWN if is_own else Origin.MARKETPLACE),
         version=(plugin and plugin.version) or (record.version if record else None),
+        source_name=_source_name(owner, record, source),
         own_name=own_name,
         overlay_names=tuple(dict.fromkeys([name, *(each.alias for each in in_scope)])),
         is_replaced_whole=is_replaced_whole and not owner.is_checkout,
@@ -320,6 +321,14 @@ def _installed_skill(
         is_nested=owner.nesting is not Nesting.FLAT,
         is_hooked=machine.has_use_hook and is_claudes and not is_forked,
     )
+
+
+def _source_name(owner: SkillsFolder, record: InstallerRecord | None, source: Path | None) -> str:
+    """Return the name of the plugin, the installer's source or the checkout that has a skill."""
+    if owner.plugin:
+        return owner.plugin.name
+    checkout = git_root(source) if source else None
+    return printable((record and record.source) or (checkout and checkout.name) or "")
 
 
 def _routes_to(finding: _Finding, file_name: str, own_name: str | None) -> Iterator[Route]:

@@ -63,6 +63,8 @@ class InstalledSkill:
     origin: Origin = Origin.MARKETPLACE
     version: str | None = None
     """The version according to the installer's record."""
+    source_name: str = ""
+    """The plugin, repository or checkout that the skill came from, if that is known."""
     own_name: str | None = None
     """The `name` in the skill's frontmatter."""
     overlay_names: tuple[str, ...] = ()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from itertools import groupby, islice, pairwise
 from pathlib import Path
@@ -13,41 +13,32 @@ from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.frontmatter import Frontmatter, body_start, parse_frontmatter
 from hatch_skill_overlay.document.markdown import LineKind, outline
 from hatch_skill_overlay.document.names import FOR_ALL, SKILL_FILE
-from hatch_skill_overlay.document.text import split_lines, to_lf, unified_diff
+from hatch_skill_overlay.document.text import split_lines
+from hatch_skill_overlay.installed.decisions import compared_words
 from hatch_skill_overlay.mkdocs.commonmark import EDITED_CLASS, Document, EditMark
+from hatch_skill_overlay.mkdocs.markup import COPY_BUTTON, badge, files_diff_html, marked_html
 from hatch_skill_overlay.mkdocs.view import EditHunk, SkillView
 from hatch_skill_overlay.overlay.layers import BOTH, Layer, LayeredText, Line
-from hatch_skill_overlay.overlay.precedence import Effect, Override
+from hatch_skill_overlay.overlay.precedence import Effect, Override, merged_variables
 
 _TABS = {"merged": "Merged", "base": "Base only", "diff": "Diff", "raw": "Raw"}
-_DIFF_CLASSES = {"+": "so-added", "-": "so-removed", "@": "so-hunk"}
 
 
 def tabs(view: SkillView, merged: LayeredText, document: Document) -> str:
     """Return the HTML of a skill's four tabs: merged, base only, diff and raw."""
     document.whole_text = merged.text
     hunks = view.hunks.get(SKILL_FILE, ())
-    key_layers = {each.name: each.overlay.layer for each in view.effects if each.noun == "key"}
-    table = _frontmatter_table(view.frontmatter, merged.lines, key_layers, hunks)
+    table = _frontmatter_table(view.frontmatter, merged.lines, view.effects, hunks)
     merged_html = f'{table}<div class="so-body">{_merged_body(view, merged, document)}</div>'
-    if view.layers or hunks or view.attached:
-        base = compose(Base(view.base), Layers()).merged
-        body = _without_our_comments("".join(base.lines[body_start(base.lines) :]))
-        base_table = _frontmatter_table(parse_frontmatter(base.lines), base.lines, {}, ())
-        diff = unified_diff(to_lf(base.text), to_lf(merged.text), "base", "merged")
-        panels = {
-            "merged": merged_html,
-            "base": f'{base_table}<div class="so-body">{document.render_aside(body)}</div>',
-            "diff": diff_block(split_lines(diff)[2:]),
-        }
+    if view.overlays or view.is_changed:
+        panels = {"merged": merged_html, **_base_and_diff(view, document)}
     else:
         no_diff = '<p class="so-muted">No layer of yours changes this file.</p>'
         panels = {"merged base": merged_html, "diff": no_diff}
     # A browser turns a literal CR into LF, and the copy must equal the file.
     raw = escape(merged.text).replace("\r", "&#13;")
     panels["raw"] = (
-        '<p class="so-copy"><span role="status"></span> <button type="button">Copy</button></p>'
-        f'<pre class="so-code so-raw"><code class="nohighlight">{raw}</code></pre>'
+        f'{COPY_BUTTON}<pre class="so-code so-raw"><code class="nohighlight">{raw}</code></pre>'
     )
     switch = "".join(
         f'<label><input type="radio" name="so-view" value="{tab}"'
@@ -58,17 +49,24 @@ def tabs(view: SkillView, merged: LayeredText, document: Document) -> str:
     return f'<div class="so-tabs" role="radiogroup" aria-label="View">{switch}</div>{html}'
 
 
-def badge(kind: str, label: str = "") -> str:
-    """Return a badge in the colour of `kind`, which is a layer or a severity."""
-    return f'<span class="so-badge so-{kind}">{label or kind.capitalize()}</span>'
-
-
-def diff_block(lines: Iterable[str]) -> str:
-    """Return the lines of a unified diff as a coloured HTML block."""
-    html = "".join(
-        f'<span class="{_DIFF_CLASSES.get(line[0], "")}">{escape(line)}</span>' for line in lines
+def _base_and_diff(view: SkillView, document: Document) -> dict[str, str]:
+    """Return the tab with the skill before the user's layers, and the tab with their diff."""
+    if view.base is None:
+        note = "<p>The template has no text without your overlays, as it needs their variables.</p>"
+        return {"base diff": note}
+    base, note = compose(Base(view.base), Layers()).merged, ""
+    if view.plan and view.plan.skill.variables:
+        names = escape(", ".join(merged_variables(view.plan.overlays.within)))
+        note = f"<p>The base is the text as it was installed, with your variables in: {names}</p>"
+    body = without_our_comments("".join(base.lines[body_start(base.lines) :]))
+    table = _frontmatter_table(parse_frontmatter(base.lines), base.lines, (), ())
+    diff = files_diff_html(
+        view.all_files | {SKILL_FILE: base.data, **view.base_files}, view.all_files
     )
-    return f'<pre class="so-code so-diff"><code class="nohighlight">{html}</code></pre>'
+    return {
+        "base": f'{note}{table}<div class="so-body">{document.render_aside(body)}</div>',
+        "diff": note + (diff or '<p class="so-muted">No layer of yours changes a file.</p>'),
+    }
 
 
 def render_edited(
@@ -85,16 +83,20 @@ def render_edited(
 
 
 def edit_labels(hunks: Iterable[EditHunk], document: Document) -> str:
-    """Return a label for each hunk, with the edit's reason and the text that it took away."""
+    """Return a label for each hunk, with the edit's reason and the words that it replaced."""
     html = ""
     for hunk in hunks:
-        name, removed = f"Edit {hunk.edit.id}", escape(hunk.removed.strip("\n"))
-        verb = "replaced" if hunk.added else "deleted"
-        old = removed and f' <span class="so-muted">· {verb}:</span><del>{removed}</del>'
+        name, before, after = (
+            f"Edit {hunk.edit.id}",
+            hunk.removed.strip("\n"),
+            hunk.written.strip("\n"),
+        )
+        old = before and f"<del>{marked_html(compared_words(before, after))}</del>"
+        new = before and after and f"<ins>{marked_html(compared_words(after, before))}</ins>"
         html += (
             f'<div class="so-note so-edit" id="{document.unique_id("so-edit")}" role="note"'
             f' aria-label="{name}" tabindex="-1">{badge(Layer.EDIT, name)} '
-            f"{escape(hunk.edit.why)}{old}</div>\n"
+            f"{escape(hunk.edit.why)}{old}{new}</div>\n"
         )
     return html
 
@@ -102,10 +104,10 @@ def edit_labels(hunks: Iterable[EditHunk], document: Document) -> str:
 def _frontmatter_table(
     frontmatter: Frontmatter,
     lines: Sequence[str],
-    key_layers: Mapping[str, Layer],
+    effects: Sequence[Effect],
     hunks: Sequence[EditHunk],
 ) -> str:
-    """Return the table of keys, with each changed key in the colour of its layer."""
+    """Return the table of keys, with a badge for each layer that changes a key."""
     rows = ""
     starts = [*frontmatter.key_lines.items(), ("", body_start(lines))]
     for (key, start), (_, stop) in pairwise(starts):
@@ -113,9 +115,12 @@ def _frontmatter_table(
         written = "".join(lines[start - 1 : stop - 1]).partition(":")[2].replace("\r", "")
         value = frontmatter.text(key) or textwrap.dedent(written).strip("\n")
         is_edited = any(hunk.added.intersection(range(start, stop)) for hunk in hunks)
-        layer = key_layers.get(key, Layer.EDIT if is_edited else None)
-        rows += f'<tr class="{EDITED_CLASS} so-{layer}">' if layer else "<tr>"
-        rows += f'<th scope="row">{escape(key)}</th><td>{escape(value)}</td></tr>'
+        layers = [Layer.EDIT] if is_edited else []
+        layers += (each.overlay.layer for each in effects if (each.noun, each.name) == ("key", key))
+        badges = "".join(f" {badge(layer)}" for layer in dict.fromkeys(layers))
+        colour = layers[0] if len(set(layers)) == 1 else Layer.BASE
+        rows += f'<tr class="{EDITED_CLASS} so-{colour}">' if layers else "<tr>"
+        rows += f'<th scope="row">{escape(key)}</th><td>{escape(value)}{badges}</td></tr>'
     return rows and f'<table class="so-frontmatter" aria-label="Frontmatter">{rows}</table>'
 
 
@@ -143,11 +148,11 @@ def _merged_body(view: SkillView, merged: LayeredText, document: Document) -> st
             place, note = view.paths.show(path, run[0].number), _for_all_badge(path)
             html.append(_layer_box(layer, place, note, document.render(text), document))
         elif layer is Layer.TOOL:
-            pointer = document.render_aside(_without_our_comments(text))
+            pointer = document.render_aside(without_our_comments(text))
             html.append(_layer_box("pointer", "", "", pointer, document))
         else:
             numbers = _base_line_numbers(run)
-            html.append(render_edited(_without_our_comments(text), numbers, hunks, document))
+            html.append(render_edited(without_our_comments(text), numbers, hunks, document))
     html += (_overridden_box(override, view, document) for override in overrides)
 
     for overlay in view.attached:
@@ -185,7 +190,7 @@ def _base_line_numbers(lines: Iterable[Line]) -> list[int | None]:
     return [line.number if line.layer is Layer.BASE else None for line in lines]
 
 
-def _without_our_comments(text: str) -> str:
+def without_our_comments(text: str) -> str:
     """Return the text with blank lines for this tool's comments, which only the raw tab shows."""
     if comments.PREFIX not in text:
         return text
@@ -214,11 +219,14 @@ def _effect_item(effect: Effect, view: SkillView, document: Document) -> str:
     """Describe one thing that an overlay does besides adding text, with what the base had."""
     words = escape(effect._replace(verb=effect.verb.capitalize()).describe())
     if effect.noun == "section":
-        old = document.render_aside(_without_our_comments(effect.old))
+        old = document.render_aside(without_our_comments(effect.old))
         return f"<details><summary>{words}</summary><del>{old}</del></details>"
     if effect.noun == "file" and effect.name in view.files:
         words = f'<a href="{document.links.url_of_uri(view.file_uris[effect.name])}">{words}</a>'
-    elif effect.noun == "key" and effect.old and effect.verb != "adds to":
+    elif effect.verb == "adds to":
+        entries = (each.entry for each in effect.overlay.header.keys if each.line == effect.line)
+        words += f'<ins class="so-old">{escape("".join(entries).partition(":")[2].strip())}</ins>'
+    elif effect.noun == "key" and effect.old:
         words += f'<del class="so-old">{escape(effect.old.rstrip())}</del>'
     return f"<div>{words}</div>"
 

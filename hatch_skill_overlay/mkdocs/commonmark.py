@@ -67,6 +67,8 @@ class Document:
         self.sections = [PageSection(0, title, "")]
         self.whole_text = ""
         """The file that the pieces come from, whose link definitions count in every piece."""
+        self.own_html: list[str] = []
+        """The HTML of the file's own text, without the rest of the page."""
         self._ids: set[str] = set()
 
     def render(self, text: str, marks: Sequence[EditMark] = ()) -> str:
@@ -84,7 +86,9 @@ class Document:
                 words.append(_plain_text(token))
         self.add_words(*words)
         heading_ids = [section.id for section in self.sections[first_new:]]
-        return self._tokens_to_html(_with_marks(tokens, marks) if marks else tokens, heading_ids)
+        html = self._tokens_to_html(_with_marks(tokens, marks) if marks else tokens, heading_ids)
+        self.own_html.append(html)
+        return html
 
     def render_aside(self, text: str) -> str:
         """Return the Markdown as HTML, which stays out of the table of contents and the search."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from html import escape
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
+from textwrap import indent
 from typing import NamedTuple
 
 from mkdocs.structure.files import File
@@ -15,28 +16,31 @@ from mkdocs.structure.files import File
 from hatch_skill_overlay.diagnostics import Diagnostic
 from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import count, estimate_tokens, split_lines, text_or_none
-from hatch_skill_overlay.edits.replay import EditResult
-from hatch_skill_overlay.installed.skill_plan import State
-from hatch_skill_overlay.mkdocs.body import badge, diff_block, edit_labels, render_edited, tabs
-from hatch_skill_overlay.mkdocs.commonmark import TITLE_ID, Document, PageSection, code_block
+from hatch_skill_overlay.document.text import split_lines, text_or_none, to_lf
+from hatch_skill_overlay.mkdocs.body import edit_labels, render_edited, tabs, without_our_comments
+from hatch_skill_overlay.mkdocs.commonmark import Document, PageSection, code_block
+from hatch_skill_overlay.mkdocs.index import Index, origin_of, search_box_html, size_of
+from hatch_skill_overlay.mkdocs.markup import (
+    badge,
+    command_html,
+    decision_html,
+    diagnostics_html,
+    diff_html,
+    files_diff_html,
+    link_html,
+    table_html,
+    title_html,
+    wrappers_html,
+)
 from hatch_skill_overlay.mkdocs.preview import Preview
 from hatch_skill_overlay.mkdocs.urls import FILES_ID, Links
-from hatch_skill_overlay.mkdocs.view import Paths, SkillView
+from hatch_skill_overlay.mkdocs.view import SkillView
 from hatch_skill_overlay.overlay.layers import Layer
-from hatch_skill_overlay.pins.lint import CheckedWrapper, PinState
 
 HOME_URI = "index.md"
 
 _AUDIENCES = {Layer.PERSONAL: "For you alone", Layer.WORKSPACE: "For everyone in this workspace"}
-_STATE_COLOURS = {State.PENDING: "warning", State.UNREAD: "warning", State.BLOCKED: "error"}
 _OUTCOME_COLOURS = {"APPLIED": "edit", "BY HOOK": "edit", "CONFLICT": "error", "STALE": "error"}
-_PIN_COLOURS = {PinState.PINNED: "workspace", PinState.UNVERIFIED: "error"}
-_STATE_NOTES = {
-    State.PENDING: "The live skill is behind this page. Run <code>skill-overlay apply</code>.",
-    State.UNREAD: "Your changes are in place, and no agent loads this skill.",
-    State.BLOCKED: "The live skill stays as it is until its errors are settled.",
-}
 
 
 class SitePage(NamedTuple):
@@ -49,6 +53,20 @@ class SitePage(NamedTuple):
     file: str = SKILL_FILE
     """The file of the view's skill that the page shows."""
 
+    @property
+    def boost(self) -> float:
+        """The page's weight in Material's search, where a skill is to rank above its files."""
+        return 1 if self.file == SKILL_FILE else 0.1
+
+    @property
+    def markdown(self) -> str:
+        """The text that the page shows, without frontmatter, for other plugins."""
+        text = self.view and text_or_none(self.view.all_files[self.file])
+        if not (text and self.file.lower().endswith(".md")):
+            return indent(text or "", "    ")
+        lines = split_lines(to_lf(text))
+        return without_our_comments("".join(lines[body_start(lines) :]))
+
 
 class Site:
     """The pages and downloads of one preview, by their URIs."""
@@ -59,12 +77,15 @@ class Site:
         needs_home: bool,
         earlier_uris: Iterable[str],
         url: str | None = None,
+        has_own_theme: bool = False,
     ) -> None:
-        self.preview, self.needs_home = preview, needs_home
+        self.preview, self.needs_home, self._has_own_theme = preview, needs_home, has_own_theme
         views = list(_with_distinct_folders(preview.views))
-        self.listed = [view for view in views if view.is_listed]
-        index = partial(_index_page, preview, self.listed, url)
-        self.pages = {preview.paths.index_uri: SitePage("Skills", index, is_searched=True)}
+        self._index = Index(preview, views)
+        self.listed = self._index.listed
+        self._for_first_host = {view.source: view for view in self.listed}
+        index = partial(self._index.page_html, url, has_own_theme)
+        self.pages = {preview.paths.index_uri: SitePage("Skills", index, is_searched=False)}
         self.downloads = dict(preview.for_installers)
         self._link_targets: dict[str, str] = {}
         for view in views:
@@ -72,7 +93,9 @@ class Site:
         # If a skill lies among the files of another, a link to its `SKILL.md` means the skill.
         self._link_targets |= {view.link_path: view.uri for view in views}
         if needs_home:
-            self.pages[HOME_URI] = SitePage("Home", index, is_searched=False)
+            self.pages[HOME_URI] = SitePage(
+                "Skills" if has_own_theme else "Home", index, is_searched=False
+            )
 
         # The server's own 404 page never reloads, so a window that lands on it is stuck there.
         taken = {uri.casefold() for uri in self.pages}
@@ -88,15 +111,25 @@ class Site:
 
     def render(self, file: File, is_for_search: bool = False) -> tuple[str, Document]:
         """Return the HTML of the file's page, and the document that has the page's sections."""
+        page, links = self.pages[file.src_uri], self._links_on(file)
+        document = Document(page.title, links, is_for_search)
+        box = search_box_html(links) if self._has_own_theme else ""
+        return f'<div class="so">{box}{page.make_html(document)}</div>', document
+
+    def side_list(self, file: File) -> str:
+        """Return the HTML of the list of skills that our own theme shows beside the file's page."""
+        return self._index.side_list_html(self.pages[file.src_uri].view, self._links_on(file))
+
+    def _links_on(self, file: File) -> Links:
         page = self.pages[file.src_uri]
         skill_folder = page.view.prefix + page.view.folder if page.view else ""
-        links = Links(file, self._link_targets, skill_folder, page.file)
-        document = Document(page.title, links, is_for_search)
-        return f'<div class="so">{page.make_html(document)}</div>', document
+        return Links(file, self._link_targets, skill_folder, page.file)
 
     def _add_skill(self, view: SkillView) -> None:
         self._link_targets |= view.link_targets
-        make_html = partial(_skill_page, view, self.preview.problems)
+        make_html = partial(
+            _skill_page, view, self._for_first_host.get(view.source, view), self.preview
+        )
         self.pages[view.uri] = SitePage(view.name, make_html, view.is_listed, view)
         for path, uri in view.file_uris.items():
             if uri.endswith(".md"):
@@ -116,51 +149,24 @@ def _with_distinct_folders(views: Iterable[SkillView]) -> Iterator[SkillView]:
         yield view
 
 
-def _index_page(
-    preview: Preview, views: Sequence[SkillView], site_url: str | None, document: Document
-) -> str:
-    links, problems = document.links, (*preview.problems, *preview.index_only)
-    own = [view for view in views if not view.plan]
-    installed = [view for view in views if view.plan]
-    html = _h1_html("Skills") + _diagnostics_html(problems, preview.paths)
-    if preview.for_installers:
-        command = f"npx skills add {escape(site_url or 'ADDRESS-OF-THIS-SITE')}"
-        html += f'<p class="so-invitation">To install these skills, run <code>{command}</code></p>'
-    if own or not installed:
-        html += _skill_cards_html(own, "overlays", links)
-    if not (views or preview.wrappers or problems):
-        html += (
-            '<p class="so-invitation">Start a skill with <code>skill-overlay new NAME</code>, '
-            "or get some with <code>skill-overlay install SOURCE</code>.</p>"
-        )
-    if preview.wrappers:
-        urls = {w.wrapper.path: links.url_of_uri(view.uri) for view in views for w in view.wrappers}
-        html += '<h2 id="so-wrapped">Wrapped</h2>'
-        html += _wrappers_table(preview.wrappers, urls, preview.paths)
-    if installed:
-        installed.sort(key=lambda view: not _layer_badges(view))
-        html += '<h2 id="so-installed">Installed</h2>'
-        html += _skill_cards_html(installed, "changes of yours", links)
-    return html
-
-
-def _skill_page(view: SkillView, problems: Sequence[Diagnostic], document: Document) -> str:
+def _skill_page(view: SkillView, usual: SkillView, preview: Preview, document: Document) -> str:
+    """Return a skill's page. `usual` is the same skill for its first host."""
     document.add_words(view.description)
-    state_note = _STATE_NOTES.get(view.plan.state) if view.plan else None
+    facts = escape(" · ".join([*origin_of(view), *size_of(view)]))
     # A diff may hold personal text.
     drifts = [each.drift for each in view.wrappers if each.drift and view.paths.is_local]
     parts = [
-        _h1_html(view.name),
-        _origin_html(view),
+        title_html(view.name),
+        f'<p class="so-facts">{_jump_links(view)}<span class="so-muted">{facts}</span></p>',
         _host_switch(view, document.links),
-        f'<p class="so-facts">{_jump_links(view)}{_line_and_token_count_html(view)}</p>',
-        f'<p class="so-invitation" role="status">{state_note}</p>' if state_note else "",
-        _diagnostics_html([*problems, *view.diagnostics], view.paths),
+        "" if preview.problems else _standing_html(view),
+        *(decision_html(each, view.paths) for each in view.decisions),
+        diagnostics_html([*preview.problems, *_problems_besides_decisions(view)], view.paths),
         _edits_table(view, document.links),
-        _wrappers_table(view.wrappers, {}, view.paths),
-        *(diff_block(split_lines(drift.diff)) for drift in drifts if drift.diff),
+        wrappers_html(view.wrappers, preview.denied, {}, view.paths),
+        *(diff_html(drift.diff) for drift in drifts if drift.diff),
         _overlay_invitation(view),
-        _host_changes_html(view),
+        _host_changes_html(view, usual),
         tabs(view, view.merged, document) if view.merged else "",
         _file_list(view, document),
     ]
@@ -182,48 +188,17 @@ def _file_page(view: SkillView, path: str, document: Document) -> str:
         language = "" if document.is_for_search else posixpath.splitext(path)[1].lstrip(".")
         content = edit_labels(hunks, document) + code_block(text, language, edited)
         document.add_words(text)
-    skill = _link_html(document.links.url_of_uri(view.uri), view.name) + _added_badge(view, path)
-    return f'{_h1_html(path)}<p class="so-muted">A file of {skill}</p>{content}'
+        document.own_html.append(content)
+    skill = link_html(document.links.url_of_uri(view.uri), view.name) + _added_badge(view, path)
+    return f'{title_html(path)}<p class="so-muted">A file of {skill}</p>{content}'
 
 
 def _removed_page(preview: Preview, document: Document) -> str:
     return (
-        f"{_h1_html('Removed')}{_diagnostics_html(preview.problems, preview.paths)}"
+        f"{title_html('Removed')}{diagnostics_html(preview.problems, preview.paths)}"
         "<p>What this page showed was removed or renamed. If it comes back, so does the page.</p>"
-        f"<p>{_link_html(document.links.url_of_uri(preview.paths.index_uri), 'All skills')}</p>"
+        f"<p>{link_html(document.links.url_of_uri(preview.paths.index_uri), 'All skills')}</p>"
     )
-
-
-def _skill_cards_html(views: Sequence[SkillView], changes_noun: str, links: Links) -> str:
-    changed = sum(bool(_layer_badges(view)) for view in views)
-    return (
-        f'<p class="so-muted">{count(len(views), "skill")}, {changed} with {changes_noun}.</p>'
-        f'<ul class="so-cards">{"".join(_skill_card_html(view, links) for view in views)}</ul>'
-    )
-
-
-def _skill_card_html(view: SkillView, links: Links) -> str:
-    badges = _layer_badges(view) or [badge(Layer.BASE, "Base only")]
-    badges += (_pin_badge(each, each.state.capitalize()) for each in view.wrappers)
-    errors = sum(each.is_error for each in view.diagnostics)
-    for severity, number in (("error", errors), ("warning", len(view.diagnostics) - errors)):
-        if number:
-            badges.append(badge(severity, count(number, severity)))
-    worst = min(view.diagnostics, key=lambda each: not each.is_error, default=None)
-    problem = worst and f'<p class="so-worst so-{worst.severity}">{escape(worst.message)}</p>'
-    return (
-        f'<li class="so-card"><a class="so-name" href="{links.url_of_uri(view.uri)}">'
-        f"{escape(view.name)}</a>{_origin_html(view)}"
-        f'<p class="so-description">{escape(view.description)}</p>{problem or ""}'
-        f'<p class="so-facts">{" ".join(badges)} {_line_and_token_count_html(view)}</p></li>'
-    )
-
-
-def _layer_badges(view: SkillView) -> list[str]:
-    badges = [badge(layer) for layer in view.layers]
-    if view.plan and view.plan.edits:
-        badges.insert(0, badge(Layer.EDIT, count(len(view.plan.edits), "edit")))
-    return [*badges, badge("attached")] if view.attached else badges
 
 
 def _jump_links(view: SkillView) -> str:
@@ -241,21 +216,40 @@ def _jump_links(view: SkillView) -> str:
     )
 
 
-def _line_and_token_count_html(view: SkillView) -> str:
-    if view.merged is None:
+def _standing_html(view: SkillView) -> str:
+    if (standing := view.standing) is None:
         return ""
-    lines = count(len(view.merged.lines), "line")
-    tokens = count(estimate_tokens(view.merged.text), "token")
-    return f'<span class="so-muted">{lines} · about {tokens}</span>'
+    word = badge(standing.colour, standing.word) if standing.word else ""
+    command = command_html(standing.command) if standing.command else ""
+    html = f'<p class="so-standing" role="status">{word} {escape(standing.sentence)} {command}</p>'
+    if view.denied and not view.wrappers:
+        html += f"<p>Denies {escape(', '.join(view.denied))} in Claude Code.</p>"
+    return html
 
 
-def _origin_html(view: SkillView) -> str:
-    """Return where an installed skill came from, its version and its state."""
-    if (plan := view.plan) is None:
-        return ""
-    words = " · ".join(filter(None, (plan.skill.origin, plan.version or plan.skill.version)))
-    state = badge(_STATE_COLOURS.get(plan.state, "base"), plan.state)
-    return f'<p class="so-origin"><span class="so-muted">{escape(words)}</span> {state}</p>'
+def _problems_besides_decisions(view: SkillView) -> Iterator[Diagnostic]:
+    """Yield the skill's problems, except those that only ask for a decision that is shown."""
+    commands = [line for each in view.decisions for line in each.command_lines.values()]
+    for found in view.diagnostics:
+        is_question = any(each.question.startswith(found.message) for each in view.decisions)
+        if not (is_question or any(command in (found.hint or "") for command in commands)):
+            yield found
+
+
+def _host_changes_html(view: SkillView, usual: SkillView) -> str:
+    """Return what the settings change for this host, and the diff from the first host's files."""
+    html = "".join(
+        f"<li><code>{escape(file)}</code>: {escape(words)}</li>"
+        for file, words in view.host_changes
+    )
+    html, title = html and f"<ul>{html}</ul>", f"What is changed for {view.host}"
+    if view.host != usual.host and view.merged and usual.merged:
+        html += files_diff_html(usual.all_files, view.all_files) or "<p>All files are the same.</p>"
+        title = f"How {view.host} differs from {usual.host}"
+    return (
+        html
+        and f'<details class="so-fitted" open><summary>{escape(title)}</summary>{html}</details>'
+    )
 
 
 def _host_switch(view: SkillView, links: Links) -> str:
@@ -266,31 +260,10 @@ def _host_switch(view: SkillView, links: Links) -> str:
     for host, gets_skill in view.hosts.items():
         if gets_skill:
             url = links.url_of_uri(replace(view, host=host).uri)
-            items += _link_html(url, host, ' aria-current="page"' if host == view.host else "")
+            items += link_html(url, host, ' aria-current="page"' if host == view.host else "")
         else:
             items += f"<span>{escape(host)}: excluded</span>"
     return f'<nav class="so-hosts" aria-label="Host"><span>For</span>{items}</nav>'
-
-
-def _host_changes_html(view: SkillView) -> str:
-    items = "".join(
-        f"<li><code>{escape(file)}</code>: {escape(words)}</li>"
-        for file, words in view.host_changes
-    )
-    title = f"What the host {escape(view.host)} changes"
-    return items and f'<div class="so-invitation so-fitted">{title}:<ul>{items}</ul></div>'
-
-
-def _diagnostics_html(diagnostics: Iterable[Diagnostic], paths: Paths) -> str:
-    html = ""
-    for found in sorted(diagnostics, key=lambda found: found.severity):
-        place = f"<code>{escape(paths.show(found.path, found.line))}</code> " if found.path else ""
-        hint = f'<br><span class="so-muted">{escape(found.hint)}</span>' if found.hint else ""
-        html += (
-            f'<div class="so-problem so-{found.severity}" role="note">{badge(found.severity)} '
-            f'{place}{escape(found.message)} <span class="so-muted">[{found.id}]</span>{hint}</div>'
-        )
-    return html
 
 
 def _edits_table(view: SkillView, links: Links) -> str:
@@ -301,57 +274,15 @@ def _edits_table(view: SkillView, links: Links) -> str:
     for result in view.plan.edits:
         edit, outcome = result.edit, view.plan.outcome_of(result)
         uri = view.file_uris.get(edit.file)
-        file = _link_html(links.url_of_uri(uri), edit.file) if uri else escape(edit.file)
+        file = link_html(links.url_of_uri(uri), edit.file) if uri else escape(edit.file)
         status = badge(_OUTCOME_COLOURS.get(outcome, "warning"), outcome)
-        rows.append([str(edit.id), status, file, escape(edit.why) + _conflict_sides(result)])
-    return _table_html("Your edits", "so-edits", ["Edit", "Status", "File", "Why"], rows)
-
-
-def _conflict_sides(result: EditResult) -> str:
-    """Return HTML with the original, the user's and the upstream text of each conflict."""
-    html = ""
-    for clash in result.clashes:
-        sides = {"base": clash.base, "yours": clash.yours, "theirs": clash.theirs}
-        if clash.file and clash.line:
-            sides["at"] = f"{clash.file}:{clash.line}"
-        for side, text in sides.items():
-            html += f"<dt>{side}</dt><dd>{escape(text.strip()) or '(nothing)'}</dd>"
-    return html and f'<dl class="so-clash">{html}</dl>'
-
-
-def _wrappers_table(
-    wrappers: Sequence[CheckedWrapper], urls: Mapping[Path, str], paths: Paths
-) -> str:
-    """Return a table of each wrapper file's pinned version and allowed scopes and tools."""
-    if not wrappers:
-        return ""
-    rows, below = [], ""
-    for governed in wrappers:
-        wrapper, pin = governed.wrapper, governed.wrapper.pin
-        url = urls.get(wrapper.path)
-        name = _link_html(url, wrapper.name) if url else escape(wrapper.name)
-        state = f"{_pin_badge(governed, governed.state)} {escape(pin.short) if pin else ''}"
-        scopes = escape(", ".join(wrapper.runner.scopes)) or "none"
-        rows.append([name, state, scopes, escape(", ".join(wrapper.runner.tools)) or "no list"])
-        for label, text in wrapper.decisions:
-            below += f"<p>{escape(f'{wrapper.name}: {label} {text}')}</p>"
-    # The hints name local paths.
-    if paths.is_local:
-        below += _diagnostics_html(
-            [found for each in wrappers for found in each.diagnostics], paths
-        )
-    columns = ["Wrapped as", "Pin", "Scopes", "Tools"]
-    return _table_html("Pins and grants", "so-wrappers", columns, rows) + below
-
-
-def _pin_badge(governed: CheckedWrapper, label: str) -> str:
-    """Return a badge whose colour tells whether the wrapped skill is at its pinned version."""
-    return badge(_PIN_COLOURS.get(governed.state, "warning"), label)
+        rows.append([str(edit.id), status, file, escape(edit.why)])
+    return table_html("Your edits", ["Edit", "Status", "File", "Why"], rows)
 
 
 def _overlay_invitation(view: SkillView) -> str:
     """Return HTML that says where to create an overlay, for a skill that has none."""
-    if view.layers or not view.new_overlays or view.merged is None:
+    if view.is_changed or not view.new_overlays or view.merged is None:
         return ""
     rows = "".join(
         f"<br>{badge(layer)} {_AUDIENCES[layer]}: <code>{escape(view.paths.show(path))}</code>"
@@ -372,7 +303,7 @@ def _file_list(view: SkillView, document: Document) -> str:
     items = ""
     for path, uri in view.file_uris.items():
         download = "" if uri.endswith(".md") else f' download="{escape(posixpath.basename(path))}"'
-        link = _link_html(document.links.url_of_uri(uri), path, download)
+        link = link_html(document.links.url_of_uri(uri), path, download)
         items += f"<li>{link}{_added_badge(view, path)}</li>"
     which = "these among its files" if view.plan else "these files"
     return (
@@ -387,22 +318,3 @@ def _added_badge(view: SkillView, path: str) -> str:
         if (effect.noun, effect.name) == ("file", path):
             return " " + badge(effect.overlay.layer, f"Added by the {effect.overlay.layer} overlay")
     return ""
-
-
-def _h1_html(text: str) -> str:
-    return f'<h1 id="{TITLE_ID}">{escape(text)}</h1>'
-
-
-def _link_html(url: str, text: str, attributes: str = "") -> str:
-    return f'<a href="{url}"{attributes}>{escape(text)}</a>'
-
-
-def _table_html(
-    label: str, css_class: str, columns: Sequence[str], rows: Sequence[list[str]]
-) -> str:
-    head = f"<tr><th>{'</th><th>'.join(columns)}</th></tr>"
-    body = "".join(f"<tr><td>{'</td><td>'.join(cells)}</td></tr>" for cells in rows)
-    return (
-        '<div class="so-scroll" tabindex="0">'
-        f'<table class="so-table {css_class}" aria-label="{label}">{head}{body}</table></div>'
-    )

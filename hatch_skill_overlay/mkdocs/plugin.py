@@ -5,8 +5,9 @@ from __future__ import annotations
 import copy
 import logging
 import os
+import re
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from html import escape
 from pathlib import Path
@@ -18,18 +19,19 @@ from mkdocs.config.base import ConfigErrors, ConfigWarnings, LegacyConfig
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.exceptions import PluginError
 from mkdocs.livereload import LiveReloadServer
-from mkdocs.plugins import BasePlugin, event_priority, get_plugin_logger
+from mkdocs.plugins import BasePlugin, CombinedEvent, event_priority, get_plugin_logger
 from mkdocs.structure.files import File, Files, InclusionLevel
 from mkdocs.structure.pages import Page
-from mkdocs.structure.toc import AnchorLink, TableOfContents
 from mkdocs.utils.templates import TemplateContext
 
 from hatch_skill_overlay.context.settings import Permission, Table
 from hatch_skill_overlay.diagnostics import Diagnostic, error, has_errors, note
 from hatch_skill_overlay.document.names import is_overlay_name
-from hatch_skill_overlay.mkdocs.commonmark import TITLE_ID
+from hatch_skill_overlay.mkdocs.commonmark import Document
+from hatch_skill_overlay.mkdocs.markup import title_html
 from hatch_skill_overlay.mkdocs.pages import HOME_URI, Site
 from hatch_skill_overlay.mkdocs.preview import Preview, plan_preview
+from hatch_skill_overlay.mkdocs.search import words_to_index
 from hatch_skill_overlay.mkdocs.server import STAND_IN, DeferredPage, PageServer
 from hatch_skill_overlay.mkdocs.watching import Cache, Poller
 from hatch_skill_overlay.project.rendering import installed_file_test, installed_left_out_notes
@@ -42,7 +44,11 @@ ALLOWS_COMMANDS = "skill-overlay-allows-commands"
 """The key of `extra` for that command's `--allow-commands`."""
 log = get_plugin_logger("skill-overlay")
 
-_STYLE, _SCRIPT = "assets/skill-overlay.css", "assets/skill-overlay.js"
+_STYLE = "assets/skill-overlay.css"
+_SCRIPTS = ("assets/skill-overlay.js", "assets/skill-overlay-search.js")
+_FIRST, _LAST = event_priority(1000), event_priority(-1000)
+"""Run an event's method before, or after, those of all other plugins."""
+_TEMPLATE_OPENER = re.compile(r"\{(?=[{%#])")
 _REAL_TEMPLATE = "skill-overlay-template"
 _EMPTY_STYLES = '<style id="hljs-light"></style><style id="hljs-dark"></style>'
 
@@ -62,7 +68,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         self._options: dict[str, object] = {}
         self._is_serving = False
         self._preview: Preview | None = None
-        self._rendered: dict[str, tuple[str, TableOfContents]] = {}
+        self._rendered: dict[str, tuple[str, Document]] = {}
         self._logged: Collection[Diagnostic] = ()
         self._cache = Cache()
         # Beside a busy thread, Python makes each look at a file wait 5 ms. So threads take turns.
@@ -82,10 +88,24 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         """Note whether MkDocs is serving the site or only building it."""
         self._is_serving = command == "serve"
 
-    def on_files(self, files: Files, /, *, config: MkDocsConfig) -> Files:
+    def _files_in_turn(self, files: Files, /, *, config: MkDocsConfig) -> Files:
+        return files if "i18n" in config.plugins else self._with_skills(files, config, "")
+
+    @_LAST
+    def _files_after_i18n(self, files: Files, /, *, config: MkDocsConfig) -> Files:
+        """Follow mkdocs-static-i18n, which takes no generated file and reads all others anew."""
+        if (i18n := config.plugins.get("i18n")) is None:
+            return files
+        language, default = (getattr(i18n, f"{n}_language", "") for n in ("current", "default"))
+        return self._with_skills(files, config, "" if language == default else f"{language}/")
+
+    on_files = CombinedEvent(_files_in_turn, _files_after_i18n)
+
+    def _with_skills(self, files: Files, config: MkDocsConfig, language_folder: str) -> Files:
         """Add the skills' pages to the site's files, and take private files out."""
         is_first, self._config = self._preview is None, config
-        has_skills_page = any(file.dest_uri == "skills/index.html" for file in files)
+        addresses = {file.dest_uri.removeprefix(language_folder) for file in files}
+        has_skills_page = "skills/index.html" in addresses
         self._default_path = "agent-skills" if has_skills_page else "skills"
         if is_first and has_skills_page and "path" not in self._options:
             log.info("The site has a page at skills/, so the skills are at agent-skills/")
@@ -97,14 +117,14 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         if taken := _make_room_for_index(files, config, preview):
             self._site_problems += taken
             preview = replace(preview, for_installers={})
-        needs_home = all(file.dest_uri != "index.html" for file in files)
         earlier_uris = self._site.pages if self._is_serving and not is_first else ()
-        self._site = Site(preview, needs_home, earlier_uris, config.site_url)
-        self._site_problems += self._add_files(files, config)
+        self._site = self._make_site(preview, "index.html" not in addresses, earlier_uris)
+        self._site_problems += self._add_files(files, config, language_folder)
         if config.nav:
             config.nav = _nav_with_skills(config.nav, self._site)
         if self._page_server:
-            self._page_server.deferred.clear()
+            if not language_folder:
+                self._page_server.deferred.clear()
             self._page_server.show(self._site, config)
         self._report(preview)
         return files
@@ -112,22 +132,34 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
     def on_env(self, env: Environment, /, **_: Any) -> Environment:
         """Keep the theme's Jinja environment, to render pages on request later."""
         self._env = env
+        env.globals["side_list"] = lambda page: self._site.side_list(page.file)
         return env
 
-    def on_page_markdown(self, markdown: str, /, *, page: Page, **_: Any) -> str:
-        """Set the title and search options of a skill's page. The Markdown is unchanged."""
-        if self._is_plugin_page(page):
-            site_page = self._site.pages[page.file.src_uri]
-            # Themes print titles without escaping them.
-            page.meta["title"] = escape(site_page.title)
-            if not site_page.is_searched:
-                # Material heeds this. MkDocs' own search keeps the title alone.
-                page.meta["search"] = {"exclude": True}
-        return markdown
+    @_FIRST
+    def _offer_markdown(self, markdown: str, /, *, page: Page, **_: Any) -> str:
+        """Give other plugins the skill's text, in a form that none can run as a template."""
+        if not self._is_plugin_page(page):
+            return markdown
+        site_page = self._site.pages[page.file.src_uri]
+        # Themes print titles without escaping them.
+        page.meta.update(title=escape(site_page.title), render_macros=False)
+        # Material heeds this. MkDocs' own search keeps the title of an excluded page.
+        page.meta["search"] = {"exclude": not site_page.is_searched, "boost": site_page.boost}
+        page.markdown = (
+            "" if self._page_server else _TEMPLATE_OPENER.sub("&#123;", site_page.markdown)
+        )
+        return page.markdown
 
-    @event_priority(-100)
+    @_LAST
+    def _withhold_markdown(self, markdown: str, /, *, page: Page, **_: Any) -> str:
+        """Keep the skill's text from Python-Markdown, whose extensions may run or include files."""
+        return "" if self._is_plugin_page(page) else markdown
+
+    on_page_markdown = CombinedEvent(_offer_markdown, _withhold_markdown)
+
+    @_FIRST
     def on_page_content(self, html: str, /, *, page: Page, **_: Any) -> str:
-        """Give search plugins the skill's text alone: once, and without labels or paths."""
+        """Give other plugins the HTML of the skill's text alone, without the tabs and labels."""
         if not self._is_plugin_page(page):
             return html
         if self._page_server:
@@ -135,20 +167,23 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
             page.meta["template"] = STAND_IN
             return ""
         html, document = self._site.render(page.file)
-        self._rendered[page.file.src_uri] = html, document.table_of_contents()
-        top, *sections = document.sections
-        # MkDocs' search takes its titles from here, and escapes them itself.
-        page.toc = TableOfContents([AnchorLink(each.title, each.id, 2) for each in sections])
-        words = f'<h1 id="{TITLE_ID}">{escape(top.title)}</h1><p>{escape(top.text)}</p>'
-        for section in sections:
-            words += f'<h2 id="{section.id}">{escape(section.title)}</h2>'
-            words += f"<p>{escape(section.text)}</p>"
-        return words if self._site.pages[page.file.src_uri].is_searched else ""
+        self._rendered[page.file.src_uri] = html, document
+        site_page = self._site.pages[page.file.src_uri]
+        page.markdown = site_page.markdown
+        page.toc = document.table_of_contents()
+        page.content = title_html(site_page.title) + "".join(document.own_html)
+        return page.content
 
-    @event_priority(-100)
-    def on_page_context(
-        self, context: TemplateContext, /, *, page: Page, **_: Any
-    ) -> TemplateContext:
+    @_FIRST
+    def _offer_words(self, context: TemplateContext, /, *, page: Page, **_: Any) -> TemplateContext:
+        """Give search plugins the words of the page."""
+        if self._is_plugin_page(page) and not self._page_server:
+            words, page.toc = words_to_index(self._rendered[page.file.src_uri][1].sections)
+            page.content = words if self._site.pages[page.file.src_uri].is_searched else ""
+        return context
+
+    @_LAST
+    def _show_page(self, context: TemplateContext, /, *, page: Page, **_: Any) -> TemplateContext:
         """Put the real page in place, now that search plugins have read the text."""
         if not self._is_plugin_page(page):
             return context
@@ -158,8 +193,11 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
             template = self._env.get_template(page.meta["template"])
             self._page_server.deferred[page.file.dest_uri] = DeferredPage(page, template, context)
         else:
-            page.content, page.toc = self._rendered.pop(page.file.src_uri)
+            page.content, document = self._rendered.pop(page.file.src_uri)
+            page.toc = document.table_of_contents()
         return context
+
+    on_page_context = CombinedEvent(_offer_words, _show_page)
 
     def on_post_page(self, output: str, /, **_: Any) -> str:
         """Add empty style sheets for highlight.js, without which MkDocs' dark mode throws."""
@@ -203,7 +241,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         if self._page_server is None:
             return False
         try:
-            site = Site(self._plan(changed), self._site.needs_home, self._site.pages)
+            site = self._make_site(self._plan(changed), self._site.needs_home, self._site.pages)
         except Exception as problem:  # The build meets it again and reports it; we keep watching.
             log.debug(f"Building the whole site, after: {problem!r}")
             return False
@@ -215,15 +253,22 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
             self._page_server.show(site, self._config)
         return True
 
+    def _make_site(self, preview: Preview, needs_home: bool, earlier_uris: Iterable[str]) -> Site:
+        config = self._config
+        return Site(preview, needs_home, earlier_uris, config.site_url, STARTED_IN in config.extra)
+
     def _is_plugin_page(self, page: Page) -> bool:
         return self._files.get(page.file.src_uri) is page.file
 
-    def _add_files(self, files: Files, config: MkDocsConfig) -> Iterator[Diagnostic]:
+    def _add_files(
+        self, files: Files, config: MkDocsConfig, language_folder: str
+    ) -> Iterator[Diagnostic]:
         """Add the pages, downloads and assets. Yield an error for each address that is taken."""
         site, self._files = self._site, {}
-        config.extra_css.append(_STYLE)
-        config.extra_javascript.append(_SCRIPT)
-        assets = {uri: (Path(__file__).parent / uri).read_bytes() for uri in (_STYLE, _SCRIPT)}
+        if _STYLE not in config.extra_css:
+            config.extra_css.append(_STYLE)
+            config.extra_javascript.extend(_SCRIPTS)
+        assets = {uri: (Path(__file__).parent / uri).read_bytes() for uri in (_STYLE, *_SCRIPTS)}
         # The Markdown is empty, so neither Python-Markdown nor a macro plugin sees a skill's text.
         contents = assets | site.downloads | dict.fromkeys(site.pages, b"")
         # MkDocs' own theme shows no menu that has one item, so the home page is in it too.
@@ -233,6 +278,8 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
             is_in_menu = uri in menu and not config.nav
             inclusion = InclusionLevel.INCLUDED if is_in_menu else InclusionLevel.NOT_IN_NAV
             file = File.generated(config, uri, content=content, inclusion=inclusion)
+            if uri not in assets and uri not in site.preview.for_installers:
+                file.dest_uri = language_folder + file.dest_uri
             if file.dest_uri not in taken:
                 files.append(file)
                 self._files[uri] = file

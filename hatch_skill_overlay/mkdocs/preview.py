@@ -20,13 +20,17 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, diagn
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import is_file, real_path
 from hatch_skill_overlay.installed.commit import plan_skill
+from hatch_skill_overlay.installed.decisions import Decision
+from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.places import Places, places_seen_from
+from hatch_skill_overlay.installed.reach import AgentViews
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.survey import survey_with
 from hatch_skill_overlay.mkdocs.view import Paths, SkillView, installed_view, project_view
 from hatch_skill_overlay.mkdocs.watching import Cache
 from hatch_skill_overlay.overlay.layers import LAYERS_VARIABLE, Layer, layers_from_environment
+from hatch_skill_overlay.pins.grant import denied_commands
 from hatch_skill_overlay.pins.lint import CheckedWrapper, check_wrapper_files
 from hatch_skill_overlay.pins.search import wrapper_files
 from hatch_skill_overlay.project.build import skill_cache_key, unpublished_file_test
@@ -55,6 +59,11 @@ class Preview:
     paths: Paths
     views: tuple[SkillView, ...] = ()
     wrappers: tuple[CheckedWrapper, ...] = ()
+    denied: Mapping[Path, Sequence[str]] = field(default_factory=dict)
+    """For each `X.yaml`, the commands that Claude Code denies its skill now."""
+    has_installed: bool = False
+    renames: tuple[Decision, ...] = ()
+    """The decisions about changed skills that are gone, and so have no page."""
     problems: tuple[Diagnostic, ...] = ()
     """The errors that stopped the planning. Every skill's page shows them."""
     index_only: tuple[Diagnostic, ...] = ()
@@ -245,7 +254,10 @@ def _with_installed_skills(preview: Preview, places: Places, cache: Cache) -> Pr
         views.append(cache.get_or_make(key, inputs, partial(installed_view, *inputs)))
     sources = {view.source for view in views}
     others = tuple(found for found in survey.general if found.path not in sources)
-    return replace(preview, views=(*preview.views, *views), index_only=others)
+    all_views = (*preview.views, *views)
+    return replace(
+        preview, views=all_views, index_only=others, renames=survey.renames, has_installed=True
+    )
 
 
 def _with_wrappers(preview: Preview, files: Sequence[Path], places: Places) -> Preview:
@@ -255,7 +267,7 @@ def _with_wrappers(preview: Preview, files: Sequence[Path], places: Places) -> P
     """
     wrappers, views = tuple(check_wrapper_files(files, places)), list(preview.views)
     by_skill: dict[Path, list[CheckedWrapper]] = {}
-    vendored = {}
+    vendored, denied = {}, {}
     for governed in wrappers:
         if borrowed := governed.borrowed:
             by_skill.setdefault(real_path(borrowed.file), []).append(governed)
@@ -263,13 +275,19 @@ def _with_wrappers(preview: Preview, files: Sequence[Path], places: Places) -> P
                 vendored[real_path(borrowed.file)] = borrowed.file
     # A borrowed skill is somebody else's work, so it gets a page only on the user's computer.
     if preview.paths.is_local:
+        installed = find_installed(places)
+        agents = AgentViews(installed, places)
+        for each in (each for each in wrappers if each.wrapper.denied):
+            plans = (SkillPlan(s, reaches=agents.of(s)) for s in installed if each.covers([s]))
+            denied[each.wrapper.path] = [c for plan in plans for c in denied_commands(plan)]
         shown = {real_path(view.source) for view in views}
         sources = [skill_at(file) for real, file in vendored.items() if real not in shown]
         settings = replace(places.project.settings, hosts={})
         project = replace(places.project, settings=settings, links_may_leave=True)
         rendering = render_project(project, Audience.YOU, sources=sources)
-        views += (project_view(skill, rendering, preview.paths, {}) for skill in rendering.skills)
+        borrowed_views = (project_view(s, rendering, preview.paths, {}) for s in rendering.skills)
+        views += (replace(view, standing=None) for view in borrowed_views)
     for index, view in enumerate(views):
         if own := by_skill.get(real_path(view.source)):
             views[index] = replace(view, wrappers=tuple(own))
-    return replace(preview, views=tuple(views), wrappers=wrappers)
+    return replace(preview, views=tuple(views), wrappers=wrappers, denied=denied)

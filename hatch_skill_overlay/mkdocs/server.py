@@ -10,8 +10,7 @@ import posixpath
 import threading
 import time
 import uuid
-from collections.abc import Iterable, Sequence
-from html import escape
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 from wsgiref.types import StartResponse, WSGIEnvironment
@@ -23,13 +22,13 @@ from mkdocs.livereload import LiveReloadServer
 from mkdocs.structure.pages import Page
 from mkdocs.utils.templates import TemplateContext
 
-from hatch_skill_overlay.mkdocs.commonmark import PageSection
 from hatch_skill_overlay.mkdocs.pages import Site
+from hatch_skill_overlay.mkdocs.search import search_entries
+from hatch_skill_overlay.mkdocs.urls import SEARCH_INDEX
 
 STAND_IN = Template('<meta http-equiv="refresh" content="1">')
 """What MkDocs' build writes for a skill's page. A browser that gets it mid-build asks again."""
 
-_SEARCH_INDEX = "search/search_index.json"
 _CHANGES = "skill-overlay-changes"
 """The address at which the script of an open page waits for a new version of the site."""
 _LONGEST_WAIT_SECONDS = 60
@@ -54,7 +53,7 @@ class PageServer:
         """The pages of the latest build, by their path in the built site."""
         self._lock = lock
         self._version = ""
-        self._known_entries: dict[str, tuple[object, list[dict[str, str]]]] = {}
+        self._known_entries: dict[str, tuple[object, list[dict[str, object]]]] = {}
 
     def show(self, site: Site, config: MkDocsConfig) -> None:
         """Serve this site from now on, and reload the open pages."""
@@ -75,7 +74,7 @@ class PageServer:
             path = environ["PATH_INFO"].encode("latin-1").decode("utf-8", "ignore")
             path = path.removeprefix(server.mount_path) + "index.html" * path.endswith("/")
             path = posixpath.normpath(f"/{path}").lstrip("/")
-            if path == _SEARCH_INDEX:
+            if path == SEARCH_INDEX:
                 kind, text = "application/json", self._search_index()
             elif path == _CHANGES:
                 kind, text = "text/event-stream", self._next_change(environ["QUERY_STRING"])
@@ -115,7 +114,7 @@ class PageServer:
             site, config = self._site, self._config
             pages = [each.page for each in self.deferred.values()]
             try:
-                index = json.loads(Path(config.site_dir, _SEARCH_INDEX).read_bytes())
+                index = json.loads(Path(config.site_dir, SEARCH_INDEX).read_bytes())
             except FileNotFoundError:
                 return None
         urls = {page.url for page in pages}
@@ -125,35 +124,15 @@ class PageServer:
             if not (site_page := site.pages[page.file.src_uri]).is_searched:
                 continue
             inputs = site_page.view, page.url, page.title, is_plain
-            known = self._known_entries.get(page.file.src_uri)
+            known = self._known_entries.get(page.url)
             if known is None or known[0] != inputs:
                 with self._lock:
                     _, document = site.render(page.file, is_for_search=True)
-                known = inputs, _search_entries(page, document.sections, is_plain)
-                self._known_entries[page.file.src_uri] = known
+                title, sections, boost = str(page.title), document.sections, site_page.boost
+                known = inputs, search_entries(page.url, title, sections, boost, is_plain)
+                self._known_entries[page.url] = known
                 time.sleep(0.001)  # A thread that waits for the lock gets it now.
             entries += known[1]
         # A prebuilt index would lack these pages. Without one, the browser makes its own.
         index.pop("index", None)
         return json.dumps({**index, "docs": entries})
-
-
-def _search_entries(
-    page: Page, sections: Sequence[PageSection], is_plain: bool
-) -> list[dict[str, str]]:
-    """Return the page's entries for `search_index.json`.
-
-    MkDocs' own search plugin writes plain text, and all of it in the page's first entry. Any other
-    is taken to write HTML, as Material's does.
-    """
-    entries = []
-    for section in sections:
-        location = f"{page.url}#{section.id}" if section.id else page.url
-        title, text = section.title, section.text
-        if not is_plain:
-            title, text = escape(title, quote=False), text and f"<p>{escape(text, quote=False)}</p>"
-        entries.append({"location": location, "title": title, "text": text})
-    if is_plain:
-        words = " ".join(f"{section.title} {section.text}" for section in sections)
-        entries[0] |= {"title": str(page.title), "text": " ".join(words.split())}
-    return entries

@@ -9,13 +9,16 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from urllib.parse import unquote
 
 from mkdocs.structure.files import File
+from mkdocs.utils import get_relative_url
 
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import text_or_none
 
+SEARCH_INDEX = "search/search_index.json"
 FILES_ID = "so-files"
 FILES_ANCHOR = f"#{FILES_ID}"
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif")
@@ -48,14 +51,16 @@ def is_web_link(href: str) -> bool:
     return bool(re.match(r"https?://|mailto:", href, re.IGNORECASE))
 
 
+def looks_like_path(word: str) -> bool:
+    return "." in word or "/" in word
+
+
 def paths_meant_by(word: str, skill: str) -> Iterator[str]:
     """Yield the paths from the skill's folder that a word may mean, the likeliest first.
 
     Skills name a file from their own folder, from the folder of all skills, or by where it is
     installed, as in `~/.claude/skills/kit/review/checklist.md`.
     """
-    if "." not in word:
-        return
     parts = word.split("/")
     if _SKILL_FOLDER_VARIABLE.fullmatch(parts[0]):
         yield posixpath.normpath("/".join(parts[1:]))
@@ -67,6 +72,11 @@ def paths_meant_by(word: str, skill: str) -> Iterator[str]:
     for first, *rest in (parts[start:] for start in starts):
         if rest and first not in ("", "~", ".", ".."):
             yield posixpath.normpath("/".join(rest if first == skill else ["..", first, *rest]))
+
+
+@cache
+def _url_of(uri: str, use_directory_urls: bool) -> str:
+    return File(uri, None, "", use_directory_urls).url
 
 
 @dataclass(frozen=True)
@@ -82,9 +92,9 @@ class Links:
 
     def url_of_uri(self, uri: str) -> str:
         """Return the URL, relative to this page, of the page with this source path."""
-        source = uri.removesuffix(FILES_ANCHOR)
-        target = File(source, None, "", self.page.use_directory_urls)
-        return target.url_relative_to(self.page) + uri.removeprefix(source)
+        source, uses_folders = uri.removesuffix(FILES_ANCHOR), self.page.use_directory_urls
+        target, here = _url_of(source, uses_folders), _url_of(self.page.src_uri, uses_folders)
+        return get_relative_url(target, here) + uri.removeprefix(source)
 
     def url_of_link(self, href: str) -> str | None:
         """Return the URL for a link in the text, or `None` if it leads to no page or a script."""
@@ -100,7 +110,10 @@ class Links:
         if not (paths := list(paths_meant_by(word, skill))):
             return None
         paths += self._linked_paths(word)[:1]
-        return None if self.file in paths else self._first_url(paths)
+        url = None if self.file in paths else self._first_url(paths)
+        # A plain word such as `test` may name a script, but hardly a folder or another skill.
+        is_file = self.targets.get(f"{self.skill_folder}/{word}", "#").count("#") == 0
+        return url if is_file or looks_like_path(word) else None
 
     def _linked_paths(self, href: str) -> list[str]:
         """Return where a link leads from its file, and then from the skill's folder."""

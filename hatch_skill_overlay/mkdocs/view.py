@@ -11,36 +11,41 @@ from itertools import islice
 from pathlib import Path
 from posixpath import normpath
 
-from hatch_skill_overlay.diagnostics import Diagnostic, short_path, without_notes
+from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, short_path, without_notes
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import bytes_or_empty, real_path
 from hatch_skill_overlay.document.frontmatter import Frontmatter, parse_frontmatter
 from hatch_skill_overlay.document.hosts import HostChange
 from hatch_skill_overlay.document.markdown import relative_links
-from hatch_skill_overlay.document.names import SKILL_FILE, is_overlay_name, is_skill_file
+from hatch_skill_overlay.document.names import FOR_ALL, SKILL_FILE, is_overlay_name, is_skill_file
 from hatch_skill_overlay.document.text import split_lines, to_lf
 from hatch_skill_overlay.edits.diff import line_origins
 from hatch_skill_overlay.edits.replay import Edit, EditResult
+from hatch_skill_overlay.installed.decisions import Decision, decisions_in
 from hatch_skill_overlay.installed.links import target_of
 from hatch_skill_overlay.installed.overlays import safest_place
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.mkdocs.standing import Standing, standing_of_installed, standing_of_source
 from hatch_skill_overlay.mkdocs.urls import (
     FILES_ANCHOR,
     PATH_LIKE_WORD,
     file_uri,
+    looks_like_path,
     page_uri,
     paths_meant_by,
 )
-from hatch_skill_overlay.overlay.layers import Layer, LayeredText
-from hatch_skill_overlay.overlay.parse import Overlay
+from hatch_skill_overlay.overlay.layers import BOTH, Layer, LayeredText
+from hatch_skill_overlay.overlay.parse import NO_HEADER, Overlay
 from hatch_skill_overlay.overlay.pointer import without_stamp_and_pointer
 from hatch_skill_overlay.overlay.precedence import Effect, Override, files_of
+from hatch_skill_overlay.pins.grant import denied_commands
 from hatch_skill_overlay.pins.lint import CheckedWrapper
 from hatch_skill_overlay.project.links import with_folders
 from hatch_skill_overlay.project.rendering import Rendering
-from hatch_skill_overlay.project.skills import BuiltSkill
+from hatch_skill_overlay.project.skills import BuiltSkill, build_skill, render_base
+from hatch_skill_overlay.project.templates import Renderer
 from hatch_skill_overlay.project.zips import is_personal_archive
 
 _MOST_NAMED_FILES, _LARGEST_NAMED_FILE = 50, 200_000
@@ -73,6 +78,7 @@ class EditHunk:
     edit: Edit
     added: frozenset[int]
     removed: str
+    written: str
     last: int
     """The last added line; for a deletion, the line above."""
 
@@ -88,7 +94,10 @@ class SkillView:
     """The skill's folder as links between skills see it, without the `prefix`."""
     diagnostics: tuple[Diagnostic, ...]
     frontmatter: Frontmatter = field(default_factory=Frontmatter)
-    base: str = ""
+    base: str | None = None
+    """`SKILL.md` without the user's layers, or `None` if its template needs an overlay."""
+    base_files: Mapping[str, bytes] = field(default_factory=dict)
+    """The base's version of each other file that a layer changes. It is empty for an added file."""
     merged: LayeredText | None = None
     """`None` if an error kept the skill from being composed."""
     overrides: tuple[Override, ...] = ()
@@ -99,6 +108,11 @@ class SkillView:
     """Where an overlay would go, for each layer that has none."""
     plan: SkillPlan | None = None
     """For an installed skill, the plan that `apply` would carry out."""
+    standing: Standing | None = None
+    """Whether an agent reads what the page shows. A built site cannot know that."""
+    decisions: tuple[Decision, ...] = ()
+    denied: tuple[str, ...] = ()
+    """The commands that Claude Code denies the installed skill now."""
     hunks: Mapping[str, Sequence[EditHunk]] = field(default_factory=dict)
     """The changes that the user's edits make, by file."""
     wrappers: tuple[CheckedWrapper, ...] = ()
@@ -119,12 +133,30 @@ class SkillView:
         """The overlays that are not in the skill's file, and reach the agent separately."""
         return self.plan.overlays.beside if self.plan and self.merged else ()
 
-    @property
+    @cached_property
     def layers(self) -> list[Layer]:
         """The user's layers that change the skill."""
         used = {span.layer for span in self.merged.spans} if self.merged else set()
         used |= {effect.overlay.layer for effect in self.effects}
         return [layer for layer in Layer if layer in used - {Layer.BASE, Layer.TOOL}]
+
+    @cached_property
+    def overlays(self) -> frozenset[Path]:
+        """The paths of the overlays that change the skill."""
+        spans = self.merged.spans if self.merged else ()
+        paths = {span.path for span in spans if span.path and span.layer in BOTH}
+        others = (*(effect.overlay for effect in self.effects), *self.attached)
+        return frozenset(paths | {overlay.path for overlay in others})
+
+    @cached_property
+    def is_changed(self) -> bool:
+        """Whether the user has changed this very skill, and not just all skills at once."""
+        has_own_overlay = any(path.parent.name != FOR_ALL for path in self.overlays)
+        return has_own_overlay or bool(self.plan and (self.plan.edits or self.plan.grant))
+
+    @property
+    def all_files(self) -> dict[str, bytes]:
+        return {SKILL_FILE: self.merged.data if self.merged else b"", **self.files}
 
     @cached_property
     def is_listed(self) -> bool:
@@ -175,6 +207,18 @@ def project_view(
     places = {
         layer: lookup.path_for_new_overlay(layer, skill.overlay_names[0]) for layer in free_layers
     }
+    files = {
+        file.path: file.read()
+        for file in skill.files[1 if merged else 0 :]
+        if paths.is_local or not is_personal_archive(file.source)
+    }
+    bare = skill
+    if (merged and merged.files) or any(each.header != NO_HEADER for each in skill.overlays):
+        # A variable or an anchor may change any of the skill's files.
+        renderer = Renderer(rendering.project, rendering.host)
+        bare = build_skill(skill.source, renderer, frozenset(), None, render_base, None)
+    own = {file.path: file for file in bare.files if not file.layer}
+    originals = {path: own[path].read() if path in own else b"" for path in files if skill.overlays}
     return SkillView(
         skill.label,
         paths,
@@ -183,15 +227,13 @@ def project_view(
         # Notes go to the log alone: they name files that are not to be published.
         without_notes(skill.diagnostics),
         frontmatter=skill.frontmatter,
-        base=skill.base.text or "",
+        base=None if bare is not skill and has_errors(bare.base.diagnostics) else bare.base.text,
+        base_files={path: data for path, data in originals.items() if data != files[path]},
+        standing=standing_of_source(skill) if paths.is_local else None,
         merged=merged,
         overrides=merged.overrides if merged else (),
         effects=merged.effects if merged else (),
-        files={
-            file.path: file.read()
-            for file in skill.files[1 if merged else 0 :]
-            if paths.is_local or not is_personal_archive(file.source)
-        },
+        files=files,
         new_overlays={layer: path for layer, path in places.items() if path},
         host=rendering.host,
         hosts=hosts,
@@ -205,29 +247,41 @@ def installed_view(
     """Return the view of an installed skill, as `apply` would write it."""
     skill, diagnostics = plan.skill, (*more_diagnostics, *plan.diagnostics)
     name = skill.name_to_type
-    view = SkillView(name, paths, skill.file, name, diagnostics, plan=plan)
+    decisions = tuple(decisions_in(plan))
+    view = SkillView(
+        name,
+        paths,
+        skill.file,
+        name,
+        diagnostics,
+        plan=plan,
+        standing=standing_of_installed(plan, places, decisions),
+        decisions=decisions,
+        denied=denied_commands(plan),
+    )
     if plan.merged is None:
         return view
     base = without_stamp_and_pointer(plan.files[0].live.upstream_text)
-    upstream = {SKILL_FILE: base}
+    upstream, originals = {SKILL_FILE: base}, {}
     files = dict(islice(_named_files(plan, plan.merged.text), _MOST_NAMED_FILES))
     for file in plan.files[1:]:
         upstream[file.live.name] = file.live.upstream_text
         files[file.live.name] = file.wanted or file.edited
+        originals[file.live.name] = file.live.upstream_text.encode()
     for path, (_, added) in files_of(plan.overlays.within).items():
         if path in plan.added.names:
-            files[path] = added.data
+            files[path], originals[path] = added.data, b""
     layers = [Layer.PERSONAL, Layer.WORKSPACE] if places.workspaces else [Layer.PERSONAL]
-    free_layers = [] if plan.is_yours else layers
     return replace(
         view,
         frontmatter=parse_frontmatter(plan.merged.lines),
         base=base,
+        base_files={path: data for path, data in originals.items() if data != files[path]},
         merged=plan.merged,
         overrides=plan.overrides,
         effects=plan.effects,
         files=dict(sorted(files.items())),
-        new_overlays={layer: safest_place(skill, places, layer) for layer in free_layers},
+        new_overlays={layer: safest_place(skill, places, layer) for layer in layers},
         hunks={path: _edit_hunks(path, text, plan.edits) for path, text in upstream.items()},
     )
 
@@ -246,7 +300,9 @@ def _named_files(plan: SkillPlan, text: str) -> Iterator[tuple[str, bytes]]:
         allowed.add(target if reader.is_dir(target) else target.parent)
 
     names = [link.target for link in relative_links(text, SKILL_FILE)]
-    for word in dict.fromkeys(PATH_LIKE_WORD.findall(text)):
+    words = dict.fromkeys(PATH_LIKE_WORD.findall(text))
+    names += (name for folder in folders for name in reader.names_in(folder) if name in words)
+    for word in filter(looks_like_path, words):
         names += (name for folder in folders for name in paths_meant_by(word, folder.name))
     for name in dict.fromkeys(names):
         if "/." in f"/{name}" or not stays_inside(name):
@@ -277,7 +333,8 @@ def _edit_hunks(file: str, upstream: str, results: Iterable[EditResult]) -> list
             removed = "".join(lines[old_above : old - 1])
             if added or removed.strip():
                 last = max(added, default=new_above)
-                hunks.append(EditHunk(result.edit, frozenset(added), removed, last))
+                written = "".join(new_lines[new_above : new - 1])
+                hunks.append(EditHunk(result.edit, frozenset(added), removed, written, last))
             old_above, new_above = old, new
         lines = new_lines
     return sorted(hunks, key=lambda hunk: hunk.last)

@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from hatch_skill_overlay.context.agents import CLAUDE
 from hatch_skill_overlay.diagnostics import Diagnostic, error, some_of, warning
+from hatch_skill_overlay.document.frontmatter import (
+    DISALLOWED_TOOLS,
+    parse_frontmatter,
+    split_tools,
+)
 from hatch_skill_overlay.document.names import WRAPPER_FILE
+from hatch_skill_overlay.document.text import read_searchable, split_lines
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.pins.scopes import (
     CLAUDE_TOOLS,
     FS_READ,
@@ -167,6 +176,15 @@ def tools_to_block(wrapper: Wrapper, approved: Sequence[str]) -> list[str]:
         if tool.startswith("mcp__") and not any(grants_tool([tool], each) for each in granted):
             blocked.append(tool)
     return blocked
+
+
+def denied_commands(plan: SkillPlan) -> tuple[str, ...]:
+    """Return the commands that Claude Code denies the skill now, going by its live file."""
+    if not any(each.agent.host == CLAUDE and not each.obstacle for each in plan.reaches):
+        return ()
+    frontmatter = parse_frontmatter(split_lines(read_searchable(plan.skill.file)))
+    tools = split_tools(frontmatter.values.get(DISALLOWED_TOOLS))
+    return tuple(rule[1] for tool in tools if (rule := re.fullmatch(r"Bash\((.+)[ :]\*\)", tool)))
 
 
 def describe_enforcement(

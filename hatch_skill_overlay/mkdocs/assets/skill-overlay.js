@@ -1,5 +1,5 @@
 // The view switch is plain radio buttons. This keeps its choice across live reloads, leads
-// links to the view that holds their target, copies the raw file, and reloads a served page.
+// links to the view that holds their target, copies code, and reloads a served page.
 (() => {
   const KEY = "skill-overlay:view";
 
@@ -9,17 +9,16 @@
   }
 
   async function copy(button) {
-    const code = button.closest(".so-panel").querySelector("code");
-    const status = button.parentElement.querySelector("[role=status]");
+    const code = button.parentElement.querySelector("code");
     try {
       await navigator.clipboard.writeText(code.textContent);
-      status.textContent = "Copied";
+      button.textContent = "Copied";
     } catch {
       // The clipboard is closed to pages that are served over plain HTTP from another machine.
       getSelection().selectAllChildren(code);
-      status.textContent = "Selected: copy it with the keyboard";
+      button.textContent = "Selected";
     }
-    setTimeout(() => (status.textContent = ""), 3000);
+    setTimeout(() => (button.textContent = "Copy"), 3000);
   }
 
   document.addEventListener(
@@ -29,7 +28,7 @@
       if (link?.hash && link.pathname === location.pathname && link.hash !== "#so-files") {
         choose("merged");
       }
-      if (target.matches(".so-copy button")) copy(target);
+      if (target.matches(".so-copy")) copy(target);
     },
     true,
   );
