@@ -33,7 +33,8 @@ SAVES = 11
 IN_PLACE, BY_RENAME = "in place", "by rename"
 """The two ways in which editors save."""
 FEW, MANY = 40, 400
-STOCK_TARGET, SCALE_TARGET = 0.25, 2
+STOCK_TARGET, SCALE_TARGET, IDLE_TARGET = 0.25, 2, 3
+IDLE_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,16 @@ class Side:
     skills: Mapping[str, str]
     plugins: str = "search, skill-overlay"
     file: str = "skills/{}/SKILL.md"
+    is_installed: bool = False
+    """Whether the skills lie in the server's home folder, for `skill-overlay preview`."""
 
 
 @dataclass(frozen=True)
 class Server:
     url: str
     pid: int
+    folder: str
+    """The site's folder for the skills' pages."""
 
     def cpu_seconds(self) -> float:
         """Return the CPU time that the server has used, or 0 on a system without /proc."""
@@ -89,14 +94,26 @@ def serving(root: Path, theme: str, side: Side) -> Iterator[Server]:
     log = root.with_suffix(".log")
     with log.open("wb") as output:
         command = [sys.executable, "-m", "mkdocs", "serve", "--dev-addr", address]
-        server = subprocess.Popen(command, cwd=root, stdout=output, stderr=output)
+        if side.is_installed:
+            port = address.partition(":")[2]
+            command = [sys.executable, "-m", "hatch_skill_overlay", "preview", "--port", port]
+        home = {"HOME": str(root / "home"), "USERPROFILE": str(root / "home")}
+        streams = {"stdout": output, "stderr": output}
+        server = subprocess.Popen(
+            command,
+            cwd=root / "docs" if side.is_installed else root,
+            env=os.environ | home,
+            **streams,
+        )
     try:
         while b"Serving on" not in log.read_bytes():
             if server.poll() is not None:
                 sys.exit(log.read_text())
             time.sleep(0.1)
         get(f"http://{address}/search/search_index.json")
-        yield Server(f"http://{address}", server.pid)
+        yield Server(
+            f"http://{address}", server.pid, "skills/installed" if side.is_installed else "skills"
+        )
     finally:
         server.terminate()
         server.wait()
@@ -110,7 +127,7 @@ def save_to_page(
     It does what the open page does: wait for the server's word, then load the page again.
     """
     url = server.url
-    address, marker = f"{url}/skills/{name}/", f"saved-at-{time.time_ns()}"
+    address, marker = f"{url}/{server.folder}/{name}/", f"saved-at-{time.time_ns()}"
     page = get(address)
     start, cpu_start = time.perf_counter(), server.cpu_seconds()
     target = file.with_name(".saving") if by_rename else file
@@ -160,6 +177,12 @@ def compare(title: str, sides: tuple[Side, Side], target: float, theme: str, *wa
                 f" mean CPU time {first_cpu:.3f} s against {second_cpu:.3f} s",
                 flush=True,
             )
+        if sides[0].is_installed:
+            before = servers[0].cpu_seconds()
+            time.sleep(IDLE_SECONDS)
+            share = 100 * (servers[0].cpu_seconds() - before) / IDLE_SECONDS
+            verdict = f"target {IDLE_TARGET}%: {judged(share, IDLE_TARGET)}"
+            print(f"{title}: the idle server takes {share:.1f}% of a core ({verdict})")
 
 
 def main() -> None:
@@ -172,6 +195,10 @@ def main() -> None:
             sys.exit(f"There is no valid skill in {sys.argv[1]}.")
         size = sum(len(text.encode()) for text in skills.values())
         print(f"Save to fresh page, median of {SAVES} saves")
+        file = "home/.claude/skills/{}/SKILL.md"
+        sides = Side(many, file=file, is_installed=True), Side(few, file=file, is_installed=True)
+        title = f"{MANY} installed skills against {FEW}"
+        compare(title, sides, SCALE_TARGET, "skill-overlay preview", IN_PLACE, BY_RENAME)
         stock = Side(skills, "search", "docs/skills/{}.md")
         for theme in ("mkdocs", "material"):
             title = f"{len(skills)} skills ({size / 1000:.0f} KB) against stock MkDocs"

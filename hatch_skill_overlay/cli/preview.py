@@ -16,7 +16,7 @@ from hatch_skill_overlay.cli.options import flag
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk.git import git_root
 
-_LIBRARIES = ("mkdocs", "markdown_it", "pygments")
+_LIBRARIES = ("mkdocs", "markdown_it", "pygments", "watchfiles")
 _THEME = {
     "name": None,
     "custom_dir": str(Path(__file__).parents[1] / "mkdocs" / "theme"),
@@ -45,7 +45,7 @@ def preview(port: int, installed: bool, allow_commands: bool) -> None:
     """
     if not all(map(find_spec, _LIBRARIES)):
         message = "the preview needs the 'mkdocs' extra, which is not installed here"
-        hint = "Add what is missing with: pip install 'mkdocs<2' markdown-it-py pygments"
+        hint = "Add what is missing with: pip install 'mkdocs<2' markdown-it-py pygments watchfiles"
         raise SkillOverlayError(error("preview.failed", message, hint=hint))
     # A kill, too, is to clear the temporary site away: it holds personal text.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
@@ -84,6 +84,27 @@ def find_installed(
     given by the paths of their `SKILL.md`, count as installed.
     """
     home = places.home
+    search = partial(_search, places, among, named, expected)
+    findings = places.remembered("findings", (among, named, expected), search)
+    locks = {root: locked_skills(home, root) for root in (None, *places.workspaces)}
+    machine = _Machine(home, locks, cache(home.has), has_use_hook(home), expected)
+    agents = places.memory and [machine.has_agent(host) for host in BY_HOST]
+    shared = places.remembered("machine", (locks, machine.has_use_hook, agents), object)
+    skills: dict[tuple[Path, str], InstalledSkill] = {}
+    for file, (owner, own) in findings.items():
+        describe = partial(_installed_skill, file, owner, own, machine)
+        skill = places.remembered(("installed", file), (owner, own, shared), describe)
+        # A plugin may list two folders of one name, and its agent takes the first.
+        skills.setdefault((skill.store, skill.places[0]), skill)
+    named_skills = _with_overlay_names(list(skills.values()))
+    return sorted(named_skills, key=lambda skill: (skill.name, skill.qualified_name))
+
+
+def _search(
+    places: Places, among: Collection[str] | None, named: Iterable[str], expected: Collection[Path]
+) -> dict[Path, tuple[SkillsFolder, list[_Finding]]]:
+    """Return each skill's `SKILL.md`, with the folder that owns it and all that lead to it."""
+    home = places.home
     new = {file.parents[1] for file in expected}
     every = skills_folders(places)
     folders = [each for each in every if reader.is_dir(each.given) or (new and each.path in new)]
@@ -93,23 +114,14 @@ def find_installed(
     # Where two of them are one folder, the first owns it: the home folder's before a workspace's.
     owners = {f.path: f for f in reversed(folders) if not (f.is_checkout or f.only or f.nesting)}
     findings = _find_in(folders, owners, among)
-    for file in expected.keys() - findings.keys():
+    for file in {*expected} - findings.keys():
         around = (each for each in folders if each.path == file.parents[1] and not each.only)
         if ways := [_Finding(each, file.parent.name) for each in around]:
             findings[file] = ways
     if by_path := _find_in(_folders_by_path(places, named), owners, among):
         known = set(map(real_path, findings))
         findings |= {file: each for file, each in by_path.items() if real_path(file) not in known}
-    locks = {root: locked_skills(home, root) for root in (None, *places.workspaces)}
-    machine = _Machine(home, locks, cache(home.has), has_use_hook(home), expected)
-    skills: dict[tuple[Path, str], InstalledSkill] = {}
-    for file, own in findings.items():
-        owner = owners.get(file.parent.parent) or own[0].folder
-        skill = _installed_skill(file, owner, own, machine)
-        # A plugin may list two folders of one name, and its agent takes the first.
-        skills.setdefault((skill.store, skill.places[0]), skill)
-    named_skills = _with_overlay_names(list(skills.values()))
-    return sorted(named_skills, key=lambda skill: (skill.name, skill.qualified_name))
+    return {f: (owners.get(f.parent.parent) or own[0].folder, own) for f, own in findings.items()}
 
 
 def skills_folders(places: Places) -> Iterator[SkillsFolder]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from hatch_skill_overlay.context.agents import BY_HOST, Home, workspace_folders
 from hatch_skill_overlay.context.overlays import OverlayFinder
@@ -24,6 +25,7 @@ from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.overlay.layers import LayerChoice
 from hatch_skill_overlay.project.project import Project, find_root, load_project
 
+_T = TypeVar("_T")
 _PERSONAL_KEYS = ("skill-folders", "ignore")
 
 
@@ -43,6 +45,12 @@ class Places:
     """Whether an agent's hook is running, and not a command that the user typed."""
     originals: Callable[[InstalledSkill, Places], Mapping[str, bytes] | None] | None = None
     """A function that fetches a skill's original files, if somebody typed after its upgrade."""
+    memory: Callable[[Hashable, object, Callable[[], Any]], Any] | None = None
+    """The cache of a process that plans again and again, such as the preview."""
+
+    def remembered(self, key: Hashable, inputs: object, make: Callable[[], _T]) -> _T:
+        """Return `make()`, from `memory` if its inputs and the files that it read are the same."""
+        return cast(_T, self.memory(key, inputs, make)) if self.memory else make()
 
     @property
     def home(self) -> Home:

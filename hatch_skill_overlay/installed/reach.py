@@ -94,7 +94,9 @@ class AgentViews:
         for way in (each for each in skill.ways if each.host in skill.hosts):
             name = _agents_name_for(skill, way)
             found.append(self._file_turning_off(way, name))
-            found += (pair for pair in self._namesakes[way.host, name] if pair[0] is not skill)
+            found += (
+                pair for pair in self._namesakes[way.host, name] if pair[0].file != skill.file
+            )
         return found
 
     def namesakes_of(self, skill: InstalledSkill) -> list[InstalledSkill]:

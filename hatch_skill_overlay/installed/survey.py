@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, some_of, unique
 from hatch_skill_overlay.document.names import FOR_ALL
@@ -100,12 +100,8 @@ def survey_with(
         except SkillOverlayError as problem:
             general += problem.diagnostics
     if not names:
-        records, general = orphaned_records(places, installed)
-        uses = Counter(each.ledger.name for each in records)
-        records = [each for each in records if _holds_changes(each, places, installed)]
-        renames += (gone_skill(each, installed, uses[each.ledger.name] > 1) for each in records)
-        reported = [n for each in records for n in former_skill(each, installed).overlay_names]
-        general += arrivals.orphans(but=reported)
+        gone_skills, orphans = places.remembered("strays", installed, partial(_strays, arrivals))
+        renames, general = list(gone_skills), list(orphans)
 
     plans = tuple(map(handle, chosen))
     for plan in plans:
@@ -162,6 +158,17 @@ def renew_pointers(places: Places) -> Iterator[Diagnostic]:
     for plan in (plan_skill(skill, places) for skill in find_installed(places)):
         if plan.record and plan.record.ledger.pointers and not plan.skill.checkout:
             yield from (each for each in apply_plan(plan, places).diagnostics if each.is_error)
+
+
+def _strays(arrivals: Arrivals) -> tuple[list[tuple[Diagnostic, Decision]], list[Diagnostic]]:
+    """Return the changed skills that are gone, and warnings of other changes with no skill."""
+    places, installed = arrivals.places, arrivals.installed
+    records, faults = orphaned_records(places, installed)
+    uses = Counter(each.ledger.name for each in records)
+    records = [each for each in records if _holds_changes(each, places, installed)]
+    reported = [name for each in records for name in former_skill(each, installed).overlay_names]
+    gone = [gone_skill(each, installed, uses[each.ledger.name] > 1) for each in records]
+    return gone, [*faults, *arrivals.orphans(but=reported)]
 
 
 def _gone_records(name: str, places: Places, installed: Sequence[InstalledSkill]) -> list[Record]:

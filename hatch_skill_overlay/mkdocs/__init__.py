@@ -3,10 +3,10 @@
 from importlib.util import find_spec
 
 # MkDocs finds the plugin in a base install too, and would show a failed import as a traceback.
-if not all(map(find_spec, ("markdown_it", "pygments"))):
+if not all(map(find_spec, ("markdown_it", "pygments", "watchfiles"))):
     from mkdocs.exceptions import Abort
 
     raise Abort(
         "The skill-overlay plugin needs the 'mkdocs' extra of hatch-skill-overlay.\n"
-        "  Add what is missing with: pip install markdown-it-py pygments"
+        "  Add what is missing with: pip install markdown-it-py pygments watchfiles"
     )

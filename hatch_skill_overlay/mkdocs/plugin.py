@@ -33,7 +33,7 @@ from hatch_skill_overlay.mkdocs.pages import HOME_URI, Site
 from hatch_skill_overlay.mkdocs.preview import Preview, plan_preview
 from hatch_skill_overlay.mkdocs.search import words_to_index
 from hatch_skill_overlay.mkdocs.server import STAND_IN, DeferredPage, PageServer
-from hatch_skill_overlay.mkdocs.watching import Cache, Poller
+from hatch_skill_overlay.mkdocs.watching import Cache, Watcher
 from hatch_skill_overlay.project.rendering import installed_file_test, installed_left_out_notes
 from hatch_skill_overlay.project.well_known import earlier_index_files
 
@@ -74,7 +74,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         # Beside a busy thread, Python makes each look at a file wait 5 ms. So threads take turns.
         self._lock = threading.Condition()
         self._page_server: PageServer | None = None
-        self._poller: Poller | None = None
+        self._watcher: Watcher | None = None
 
     def load_config(
         self, options: dict[str, Any], config_file_path: str | None = None
@@ -211,15 +211,15 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         """Start serving the skills' pages on request, and watching their files."""
         if self._page_server:
             self._page_server.attach_to(server)
-        self._poller = Poller(server, self._cache, self._refresh, self._lock)
+        self._watcher = Watcher(server, self._cache, self._refresh, self._lock)
         if STARTED_IN not in self._config.extra:
             log.info(f"The skills are at {server.url}{self._site.preview.paths.site_folder}/")
         return server
 
     def on_shutdown(self) -> None:
         """Stop the thread that watches the skills' files."""
-        if self._poller:
-            self._poller.stop()
+        if self._watcher:
+            self._watcher.stop()
 
     def _plan(self, changed: Collection[str]) -> Preview:
         """Work out the preview again, after these paths have changed."""
@@ -295,8 +295,8 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         for notice in preview.notices:
             log.info(notice)
         # A rebuild must never fail, or the server hangs every request. `serve --clean` calls itself
-        # a build, so only the poller tells that a server is running.
-        is_live = self._is_serving or self._poller is not None
+        # a build, so only the watcher tells that a server is running.
+        is_live = self._is_serving or self._watcher is not None
         if has_errors(diagnostics) and not is_live:
             raise PluginError("\n".join(found.format(root) for found in diagnostics))
         for found in diagnostics:

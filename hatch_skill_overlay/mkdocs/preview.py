@@ -241,17 +241,27 @@ def _project_views(
 
 def _with_installed_skills(preview: Preview, places: Places, cache: Cache) -> Preview:
     """Return the preview with the user's installed skills, as `apply` would write them."""
-    trusted = replace(places, assumes_trust=True)
+    # One object stands for equal places, which spares comparing them for each skill.
+    version = cache.get_or_make("places", places, object)
+    trusted = replace(
+        places,
+        assumes_trust=True,
+        memory=lambda key, inputs, make: cache.get_or_make(key, (version, inputs), make),
+    )
 
     def cached_plan(skill: InstalledSkill) -> SkillPlan:
-        inputs = skill, trusted
-        return cache.get_or_make(("plan", skill.file), inputs, partial(plan_skill, *inputs))
+        return trusted.remembered(("plan", skill.file), skill, partial(plan_skill, skill, trusted))
 
-    survey, views = survey_with(trusted, (), cached_plan).checked(), []
-    for plan in survey.plans:
+    def view_of(plan: SkillPlan) -> SkillView:
         problems = tuple(found for found in survey.general if found.path == plan.skill.file)
-        key, inputs = ("installed view", plan.skill.file), (plan, places, preview.paths, problems)
-        views.append(cache.get_or_make(key, inputs, partial(installed_view, *inputs)))
+        return trusted.remembered(
+            ("view", plan.skill.file),
+            (plan, survey.arrivals.cache_key(plan.skill), preview.paths, problems),
+            lambda: installed_view(survey.arrivals.checked(plan), places, preview.paths, problems),
+        )
+
+    survey = survey_with(trusted, (), cached_plan)
+    views = list(map(view_of, survey.plans))
     sources = {view.source for view in views}
     others = tuple(found for found in survey.general if found.path not in sources)
     all_views = (*preview.views, *views)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import stat
+import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+import watchfiles
 from mkdocs.livereload import LiveReloadServer
 
 from hatch_skill_overlay.disk.cache import Reads, are_unchanged, state_of
@@ -20,9 +23,11 @@ if TYPE_CHECKING:
     from hatch_skill_overlay.disk.cache import State
 
 _T = TypeVar("_T")
-_POLL_SECONDS, _QUIET_SECONDS, _MOST_QUIET_WAITS = 0.05, 0.025, 40
-_PAUSE_PER_POLL = 4
-"""With very many files, polling takes at most a fifth of a core."""
+_POLL_SECONDS, _QUIET_MILLISECONDS, _LONGEST_SAVE_MILLISECONDS = 0.1, 25, 1000
+_HAS_EVENTS = sys.platform != "win32"
+"""On Windows, a folder cannot be renamed while one inside it is watched. That breaks installers."""
+_PAUSE_PER_POLL = 100 if _HAS_EVENTS else 4
+"""The pause after a look at all paths, as a multiple of the time that the look took."""
 _KIND_LENGTH = 2
 """So many items of a state tell the kind of a path. The others tell whether its content changed."""
 _UNKNOWN: State = ["unknown"]
@@ -46,14 +51,18 @@ class Cache:
         self._used: dict[Hashable, _CacheEntry] = {}
         self._watched: dict[str, State] = {}
         self._listings: dict[str, object] = {}
+        self.folders: set[str] = set()
+        """The folders among the watched paths. A new set tells the watcher to start anew."""
 
-    def changed_paths(self) -> dict[str, State]:
+    def changed_paths(self, among: Iterable[str] | None = None) -> dict[str, State]:
         """Return each path that changed since it was read, with its state. Any thread may ask."""
-        states = ((path, old, state_of(path)) for path, old in self._watched.items())
+        watched = self._watched
+        paths = watched if among is None else watched.keys() & set(among)
+        states = ((path, watched[path], state_of(path)) for path in paths)
         return {path: new for path, old, new in states if _cut_like(new, old) != old}
 
     @contextmanager
-    def planning(self, changed: Iterable[str]) -> Iterator[None]:
+    def planning(self, changed: Collection[str]) -> Iterator[None]:
         """Drop the values that read the changed paths, and watch all that the block reads."""
         watched, states = dict(self._watched), {}
         for path in changed:
@@ -77,9 +86,13 @@ class Cache:
             # If the path changed meanwhile, the values were made from different states of it.
             is_same = _cut_like(new, old) == _cut_like(old, new)
             watched[path] = max(old, new, key=len) if is_same else _UNKNOWN
-            if len(new) > _KIND_LENGTH and stat.S_ISDIR(int(new[0])) and path not in self._listings:
+            if len(new) > _KIND_LENGTH and _is_folder(new) and path not in self._listings:
                 self._listings[path] = _list_folder(path, new)
         self._watched = watched
+        # A changed folder may have been deleted and made again, and then needs a new watch.
+        new_paths = (*states, *(path for path in reads.states if path not in self.folders))
+        if folders := [path for path in new_paths if _is_folder(watched[path])]:
+            self.folders = {*self.folders, *folders}
 
     def get(self, key: Hashable, inputs: object) -> Any:
         """Return the value that was stored for equal inputs, or `None`."""
@@ -105,8 +118,11 @@ class Cache:
         return value
 
 
-class Poller:
-    """A thread that polls the paths that the cache has read, and passes changed ones to `refresh`.
+class Watcher:
+    """A thread that follows the paths that the cache has read, and passes changes to `refresh`.
+
+    The system's events say at once where to look. They miss some changes, such as those behind a
+    link or on a network drive, so all paths are polled too, as often as that costs little.
 
     Where `refresh` returns false, MkDocs has to build the site. MkDocs' own watcher cannot follow
     a path that is missing or replaced, so it watches one stamp file, which the thread then writes.
@@ -120,10 +136,10 @@ class Poller:
         lock: threading.Condition,
     ) -> None:
         self._server, self._cache, self._refresh, self._lock = server, cache, refresh, lock
-        self._stopped = threading.Event()
+        self._stopped, self._next_poll = threading.Event(), 0.0
         self._stamp_folder = tempfile.TemporaryDirectory(prefix="skill-overlay-")
         server.watch(self._stamp_folder.name)
-        self._thread = threading.Thread(target=self._poll, daemon=True)
+        self._thread = threading.Thread(target=self._follow, daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
@@ -131,31 +147,62 @@ class Poller:
         self._thread.join()
         self._stamp_folder.cleanup()
 
-    def _poll(self) -> None:
+    def _follow(self) -> None:
         """Until stopped, look for changed files, and refresh the preview or ask for a build."""
         handled: dict[str, State] = {}
-        pause = _POLL_SECONDS
-        while not self._stopped.wait(pause):
-            if not self._server.observer.is_alive():
-                continue  # MkDocs would miss the stamp.
-            start = time.thread_time()
+        for touched in self._touched_paths():
             with self._lock:
-                changed = self._cache.changed_paths()
-            pause = max(_POLL_SECONDS, (time.thread_time() - start) * _PAUSE_PER_POLL)
-            # Until the build that was asked for has begun, the same changes show again.
-            if changed and changed != handled:
-                self._wait_for_editor(changed)
-                with self._lock:
-                    if not self._refresh(changed):
-                        Path(self._stamp_folder.name, "stamp").write_bytes(b"%d" % time.time_ns())
+                start, changed = time.thread_time(), self._cache.changed_paths(touched)
+                if touched is None:
+                    pause = (time.thread_time() - start) * _PAUSE_PER_POLL
+                    self._next_poll = time.monotonic() + pause
+                    # An editor may be in the middle of a save that no event has told of.
+                    if changed and self._is_still_changing(changed):
+                        self._next_poll = 0
+                        continue
+                # Until the build that was asked for has begun, the same changes show again.
+                if changed and changed != handled and not self._refresh(changed):
+                    Path(self._stamp_folder.name, "stamp").write_bytes(b"%d" % time.time_ns())
             handled = changed
 
-    def _wait_for_editor(self, paths: Collection[str]) -> None:
-        """Wait until the paths have stopped changing, but not for ever."""
-        for _ in range(_MOST_QUIET_WAITS):
-            states = {path: state_of(path) for path in paths}
-            if self._stopped.wait(_QUIET_SECONDS) or are_unchanged(states):
-                return
+    def _is_still_changing(self, states: Mapping[str, State]) -> bool:
+        return self._stopped.wait(_QUIET_MILLISECONDS / 1000) or not are_unchanged(states)
+
+    def _touched_paths(self) -> Iterator[set[str] | None]:
+        """Yield the paths and folders of each burst of events, and `None` when a poll is due."""
+        while not self._stopped.wait(_POLL_SECONDS):
+            if not self._server.observer.is_alive():
+                continue  # MkDocs would miss the stamp.
+            if time.monotonic() > self._next_poll:
+                yield None
+            folders, is_new = self._cache.folders, True
+            # A folder may be gone by now, or the system may allow no more watches.
+            with suppress(OSError, RuntimeError):
+                for events in watchfiles.watch(
+                    *filter(os.path.isdir, folders if _HAS_EVENTS else ()),
+                    self._stamp_folder.name,
+                    recursive=False,
+                    watch_filter=None,
+                    force_polling=False,
+                    ignore_permission_denied=True,
+                    step=_QUIET_MILLISECONDS,
+                    debounce=_LONGEST_SAVE_MILLISECONDS,
+                    rust_timeout=int(_POLL_SECONDS * 1000),
+                    yield_on_timeout=True,
+                    stop_event=self._stopped,
+                ):
+                    if events:
+                        yield {p for _, path in events for p in (path, os.path.dirname(path))}
+                    # No event tells of what changed before the watch began.
+                    if is_new or time.monotonic() > self._next_poll:
+                        is_new = False
+                        yield None
+                    if self._cache.folders is not folders:
+                        break
+
+
+def _is_folder(state: State) -> bool:
+    return len(state) >= _KIND_LENGTH and stat.S_ISDIR(int(state[0]))
 
 
 def _cut_like(state: State, noted: State) -> State:

@@ -93,7 +93,7 @@ def test_the_views_work_by_keyboard_on_a_narrow_screen(project, visit, theme):
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    expect(panel.get_by_role("status").first).to_have_text("Copied")
+    expect(panel.get_by_role("button").first).to_have_text("Copied")
     copied = page.evaluate("navigator.clipboard.readText()")
     assert copied.startswith(text.replace("\n", "\r\n"))
     assert "Run make.\r\n" in copied

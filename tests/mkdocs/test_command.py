@@ -20,8 +20,7 @@ def test_it_serves_the_projects_skills_live_and_writes_nothing(project, home, vi
     before = project.contents(), home.contents()
     page = visit("", server=previewing)
     expect(page.locator(".so-name")).to_have_text(["qa", "ship"])
-    page.get_by_role("button", name="Skills").click()
-    page.locator(".dropdown-item", has_text="ship").click()
+    page.get_by_label("Skills", exact=True).get_by_role("link", name="ship").click()
     expect(page.locator("#so-top")).to_have_text("ship")
     assert (project.contents(), home.contents()) == before
 
@@ -37,10 +36,10 @@ def test_without_a_project_it_serves_the_installed_skills(project, home, visit, 
     page = visit("", server=lambda _: previewing(home if is_in_home else project))
     expect(page.locator(".so-name")).to_have_text(["qa"])
     page.locator(".so-name").click()
-    expect(page.locator(".so-origin")).to_contain_text("untouched")
+    expect(page.locator(".so-standing")).to_contain_text("untouched")
     assert home.contents() == before
     home.overlay("Be brief.\n")
-    expect(page.locator(".so-origin")).to_contain_text("pending")
+    expect(page.locator(".so-standing")).to_contain_text("pending")
 
 
 def test_with_no_skill_at_all_it_says_how_to_get_one(project):

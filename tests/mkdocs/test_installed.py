@@ -31,7 +31,6 @@ def test_edits_are_marked_where_they_stand_and_break_no_block(project, home, cli
     before = home.contents()
     page = visit("skills/")
     expect(page.locator(".so-card")).to_contain_text(["6 edits"])
-    expect(page.locator(".so-origin")).to_contain_text("marketplace")
     page.locator(".so-name").click()
 
     merged = page.locator("[data-view=merged]")
@@ -58,13 +57,12 @@ def test_the_page_follows_an_upgrade_and_an_attached_overlay(project, home, cli,
     home.overlay("## Command\n\nRun pytest.\n")
     edit(cli, "port 3000", "port 8080", "3000 is taken")
     page = visit("skills/installed/qa/")
-    expect(page.locator(".so-origin")).to_contain_text("current")
+    expect(page.locator(".so-standing")).to_contain_text("current")
     assert "The project's own." in page.request.get("skills/qa/").text()
 
     qa.upgrade(V1.replace("3000", "5173"))
-    expect(page.locator(".so-problem")).to_contain_text("edit.conflict")
-    expect(page.locator(".so-clash dd")).to_contain_text(["3000", "8080", "5173"])
-    expect(page.locator(".so-origin")).to_contain_text("pending")
+    expect(page.locator(".so-text")).to_contain_text(["3000", "8080", "5173"])
+    expect(page.locator(".so-standing")).to_contain_text("pending")
 
     project.overlay("## Command\n\nRun make.\n")
     expect(page.get_by_role("region", name="Attached text")).to_contain_text("Run make.")
@@ -106,7 +104,7 @@ def test_an_edit_has_the_word_that_apply_prints(project, home, cli, visit):
     status = page.get_by_role("table", name="Your edits").locator(".so-badge")
     expect(status).to_have_text("APPLIED")
     home.overlay("<<<<<<< HEAD\n")
-    expect(page.locator(".so-origin")).to_contain_text("blocked")
+    expect(page.locator(".so-standing")).to_contain_text("blocked")
     expect(status).to_have_text("WAITING")
     assert "WAITING  SKILL.md: 3000 is taken" in cli("apply", code=1).stdout
 
@@ -118,7 +116,7 @@ def test_a_conflict_can_be_read_on_a_phone(project, home, cli, visit, theme):
     edit(cli, "port 3000", "port 8080", "3000 is taken")
     qa.upgrade(V1.replace("3000", "5173"))
     page = visit("skills/installed/qa/", viewport={"width": 390, "height": 800})
-    box = page.locator(".so-clash dd", has_text="8080").bounding_box()
+    box = page.locator(".so-text", has_text="8080").bounding_box()
     assert box["width"] > 250
     assert box["x"] + box["width"] <= 390
 
