@@ -20,6 +20,8 @@ ZIP_MARK = b"skill-overlay:"
 SKILL_FILE = "SKILL.md"
 TEMPLATE_SUFFIX = ".tmpl"
 SKILL_TEMPLATE = SKILL_FILE + TEMPLATE_SUFFIX
+SITE_SETTINGS = ("properdocs.yml", "properdocs.yaml", "mkdocs.yml", "mkdocs.yaml")
+"""The names of a docs site's settings file, in the order in which ProperDocs looks for them."""
 WRAPPER_FILE = "X.yaml"
 INSTALL_LOCK = "skill-overlay.lock"
 OUTPUT_MANIFEST = ".skill-overlay.json"

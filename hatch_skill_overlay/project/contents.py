@@ -31,7 +31,12 @@ from hatch_skill_overlay.disk.paths import (
 )
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document import comments
-from hatch_skill_overlay.document.names import TEMPLATE_SUFFIX, is_litter, is_skill_file
+from hatch_skill_overlay.document.names import (
+    SITE_SETTINGS,
+    TEMPLATE_SUFFIX,
+    is_litter,
+    is_skill_file,
+)
 from hatch_skill_overlay.document.text import table_under
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.slot import without_layer
@@ -40,7 +45,7 @@ from hatch_skill_overlay.project.finder import OUTPUT_FOLDERS
 Target = Literal["wheel", "sdist", "skill", "site"]
 
 _BUILD_FILES = frozenset(
-    {PYPROJECT, SETTINGS_FILE, "hatch.toml", "mkdocs.yml", "uv.lock", "PKG-INFO"}
+    {PYPROJECT, SETTINGS_FILE, "hatch.toml", *SITE_SETTINGS, "uv.lock", "PKG-INFO"}
     | {".gitignore", ".gitattributes"}
 )
 _PROJECT_FOLDERS = OUTPUT_FOLDERS | {"build", "test", "tests"}
@@ -164,7 +169,7 @@ def _needs_no_note(path: Path, selection: FileSelection) -> bool:
     if path.name in ("build", "dist") and reader.is_dir(path):
         inside = reader.glob(path, "*")
         return all(each == selection.out or _is_built_archive(each, selection) for each in inside)
-    is_site = path.name == "site" and reader.exists(path.with_name("mkdocs.yml"))
+    is_site = path.name == "site" and any(reader.exists(path.with_name(n)) for n in SITE_SETTINGS)
     is_output = bool(selection.out and selection.out.is_relative_to(path))
     return is_site or is_output or path.name in _BUILD_FILES or path.name in (".venv", ".claude")
 

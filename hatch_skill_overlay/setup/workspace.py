@@ -20,7 +20,7 @@ from hatch_skill_overlay.diagnostics import SkillOverlayError, warning
 from hatch_skill_overlay.disk.git import git_root, is_ignored, tracks_files_in
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX
 from hatch_skill_overlay.disk.reader import bytes_or_none
-from hatch_skill_overlay.document.names import valid_name_from
+from hatch_skill_overlay.document.names import SITE_SETTINGS, valid_name_from
 from hatch_skill_overlay.document.text import list_under, parse_toml, table_under, value_at
 from hatch_skill_overlay.document.yaml_editor import parse_yaml, with_item, with_lines_below
 from hatch_skill_overlay.installed.places import Places
@@ -316,7 +316,7 @@ def _without_block(text: str, block: str) -> str:
 
 def _offer_plugin(root: Path) -> SetupOffer:
     """Return the offer to add our plugin to `mkdocs.yml`, which is created if it is missing."""
-    if path := next(filter(Path.exists, (root / "mkdocs.yml", root / "mkdocs.yaml")), None):
+    if path := next(filter(Path.exists, (root / name for name in SITE_SETTINGS)), None):
         changes = propose_rewrite(FileKind.MKDOCS, path, lambda text: _with_plugin(text, path))
     elif (root / "site").exists():
         hint = f"Write a mkdocs.yml with another 'site_dir', and '{_PLUGIN}' among its plugins."

@@ -183,7 +183,7 @@ def test_a_site_without_a_home_page_gets_the_skills_there(project, directory_url
     (project / "docs/index.md").unlink()
     build(project, "--strict")
     url = "agent/all/qa/" if directory_urls else "agent/all/qa.html"
-    assert f'class="so-name" href="{url}"' in project.read("site/index.html")
+    assert f'href="{url}" class="so-name"' in project.read("site/index.html")
 
 
 def test_an_error_fails_the_build_before_any_markdown_is_read(project):

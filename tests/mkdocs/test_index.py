@@ -18,7 +18,8 @@ LOWEST_CONTRAST = """() => {
   const hasText = (e) => [...e.childNodes].some((n) => n.nodeType === 3 && n.data.trim());
   return [...document.querySelectorAll("body *")].filter(hasText).map((element) => {
     const behind = [];
-    for (let e = element; e; e = e.parentElement) behind.unshift(getComputedStyle(e).backgroundColor);
+    for (let e = element; e; e = e.parentElement)
+      behind.unshift(getComputedStyle(e).backgroundColor);
     const [a, b] = [behind, [...behind, getComputedStyle(element).color]].map(luminance);
     return [Math.max(a / b, b / a), element.outerHTML.slice(0, 80)];
   }).sort((a, b) => a[0] - b[0])[0];

@@ -61,3 +61,13 @@ def test_properdocs_builds_the_example(tmp_path):
     (example / "mkdocs.yml").rename(example / "properdocs.yml")
     build(example, "--strict", command=[sys.executable, "-m", "properdocs"])
     assert "make test" in example.read("site/skills/qa/index.html")
+
+
+def test_init_adds_the_plugin_to_the_settings_of_properdocs(project, cli):
+    project.template()
+    project.write("docs/index.md", "# Home\n")
+    project.write("properdocs.yml", "site_name: Ours\nplugins: [search]\n")
+    cli("init", "--yes")
+    assert not (project / "mkdocs.yml").exists()
+    build(project, "--strict", command=[sys.executable, "-m", "properdocs"])
+    assert (project / "site/skills/qa/index.html").exists()
