@@ -231,7 +231,8 @@ def _project_views(
     labels = {each.host: {skill.label for skill in each.skills} for each in renderings}
     for rendering in renderings:
         top = rendering.tree and rendering.tree.top
-        shared_inputs = paths, top, rendering.project.lookup, rendering.layers
+        project = rendering.project
+        shared_inputs = paths, top, project.lookup, project.settings, rendering.layers
         for skill in rendering.skills:
             hosts = {host: skill.label in labels[host] for host in labels}
             key, inputs = ("view", rendering.host, skill.source), (skill, [*hosts.items()])

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hatch_skill_overlay.diagnostics import has_errors
-from hatch_skill_overlay.document.text import count
+from hatch_skill_overlay.document.text import count, decode
 from hatch_skill_overlay.installed.arrival import Delivery, deliveries
+from hatch_skill_overlay.installed.by_hand import lines_in
 from hatch_skill_overlay.installed.decisions import Decision
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
@@ -47,9 +48,8 @@ def standing_of_installed(
         return Standing(State.UNREAD, "warning" if plan.is_yours else "base", sentence)
     if state is State.PENDING:
         sentence = "The agent does not read all of your changes yet. To put them in, run:"
-        if plan.adopted and all(
-            each.edit.id in {e.id for e in plan.adopted} for each in plan.edits
-        ):
+        is_live = all(lines_in(decode(f.live.data)) == lines_in(f.finished) for f in plan.files)
+        if plan.has_adopted and is_live and not (plan.awaits_trust or plan.added.changes):
             sentence = "The agent reads your change by hand, but only this keeps it for good:"
         return Standing(state, "warning", sentence, apply)
     if decisions and all(each.kind == "change" for each in decisions):
