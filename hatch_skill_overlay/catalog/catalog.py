@@ -158,6 +158,9 @@ def open_catalog(named: str | None, places: Places, repositories: Repositories) 
         return None
     try:
         source = open_source(parse_address(str(address)), places, repositories)
+        if skill := source.address.skill:
+            message, hint = f"a catalog is a whole source, not '@{skill}'", "Take that out."
+            raise SkillOverlayError(error("catalog.invalid", message, hint=hint))
         require_folder(source)
         is_manifest = is_yaml(source.path) and os.path.isfile(source.path)
         manifest = source.path if is_manifest else _find_first_manifest_file([source.path])

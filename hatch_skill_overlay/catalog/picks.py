@@ -228,7 +228,8 @@ def _skills_from_source(
     source, names = found.catalog.source, [entry.id]
     if entry.address:
         address = parse_address(entry.address)
-        source, names = open_source(address, found.places, found.repositories), []
+        source = open_source(address, found.places, found.repositories)
+        names = [source.address.skill] if source.address.skill else []
     all_wanted, remarks = wanted_from_source(source, names, [found.destination], found.places)
     for wanted in all_wanted:
         skill_id = f"{entry.id}:{wanted.release.name}" if entry.address else entry.id

@@ -1,28 +1,46 @@
-"""Parse what the user typed as a source: a path, a git repository or a Python package."""
+"""Parse what the user typed as a source: a path, a git repository, a site or a Python package."""
 
 from __future__ import annotations
 
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 from hatch_skill_overlay.context.packages import PACKAGE_PREFIX, normalize_package_name
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.paths import absolute_path, stays_inside
+from hatch_skill_overlay.disk.paths import absolute_path, folders_above, stays_inside
 from hatch_skill_overlay.document.names import is_skill_file
 
 PROTOCOLS = ("https", "http", "ssh", "git", "file")
 ARCHIVE_ENDING = re.compile(r"\.(zip|skill|whl|tgz|tar(\.\w+)?)$", re.IGNORECASE)
 
 _URL = re.compile(r"(?:git\+)?([a-z][\w+]*)://(?:([^/]*)@)?(.*)", re.DOTALL)
-_SCP_LIKE = re.compile(r"(?:\w[\w.-]*@\w[\w.-]*|\w[\w-]*\.[\w.-]+):")
+_SCP_LIKE = re.compile(r"(?:\w[\w.-]*@\w[\w.-]*|\w[\w-]*\.[\w.-]+):(?!:)")
 _SHORT_FORM = re.compile(r"(?:(github|gitlab)(?::|\.com/))?(\w[\w.-]*/[\w.-]+)(/[^#@]*)?")
 _HOST = re.compile(r"(\w[\w.-]*|\[[\w:]+\])(:\d+)?(/|$)")
-_WEB_PAGE = re.compile(r"([^/]+/[^/]+/.+?)(?:/-)?/(?:tree|blob)/([^/]+)(?:/(.*))?")
+_GIT_HOST = re.compile(
+    r"https?://(www\.)?(github\.com|gitlab\.com|bitbucket\.org|codeberg\.org|dev\.azure\.com)/"
+)
+_INDEX = re.compile(
+    r"(.+/\.well-known/(?:agent-)?skills)(?:/index\.json|/([^/.]+)(?:/SKILL\.md)?)?"
+)
+_WEB_PAGES = (
+    r"raw\.githubusercontent\.com(/[^/]+/[^/]+)/(.+)",
+    r"(github\.com/[^/]+/[^/]+)/(?:tree|blob|raw|releases/tag|commit(?=/[0-9a-f]{7}))/(.+)",
+    r"(bitbucket\.org/[^/]+/[^/]+)/(?:src|branch)/(.+)",
+    r"(.+?)/-/(?:tree|blob|raw|tags|commit)/(.+)",
+    r"(?!github\.com/|.*\.git/)([^/]+/[^/]+/.+?)/(?:tree|blob|src/(?:branch|tag|commit))/(.+)",
+)
+"""The pages of git hosts. Each has a repository, and then a ref that a folder may follow."""
+_BITBUCKET_SERVER = re.compile(r"(.+)/(projects|users)/([^/]+)/repos/([^/]+)(?:/browse(?:/(.*))?)?")
+_AZURE_REFS = {"GB": "refs/heads/", "GT": "refs/tags/", "GC": ""}
+_VIEW_KEYS = re.compile(r"tab|plain|raw|_a|display|utm_\w+")
+"""The keys of a query that only choose how a page looks, or that say where its link was found."""
 # GitLab's groups nest, so outside GitHub only `.git/` ends the repository.
 _REPOSITORY_AND_FOLDER = re.compile(r"(github\.com/[^/]+/[^/]+|.+?\.git)/(.+)")
 
@@ -34,6 +52,7 @@ class SourceError(SkillOverlayError):
 class SourceKind(Enum):
     PATH = auto()
     GIT = auto()
+    SITE = auto()
     PACKAGE = auto()
 
 
@@ -43,7 +62,7 @@ class Address:
 
     kind: SourceKind
     location: str
-    """An absolute path, a URL without its login, or a package's name."""
+    """An absolute path, a package's name, or the URL of a repository or an index with no login."""
     path: str = ""
     """A folder in the repository."""
     ref: str = ""
@@ -51,7 +70,9 @@ class Address:
     environment: str = ""
     """The Python environment that a package was installed from before."""
     login: str = field(default="", repr=False, compare=False)
-    """The text before the URL's `@`. It goes to git, and nowhere else."""
+    """The text before the URL's `@`. It goes to that server, and nowhere else."""
+    is_page: bool = field(default=False, compare=False)
+    """Whether the address is a web page's, so that `path` may begin with the rest of the ref."""
 
     @property
     def is_local(self) -> bool:
@@ -65,9 +86,41 @@ class Address:
 
     @property
     def name(self) -> str:
-        """The last part of the location."""
+        """The last part of the location; or, for a site, its host and path."""
+        if self.kind is SourceKind.SITE:
+            return self.location.partition("://")[2].rpartition("/.well-known/")[0]
         last = re.split(r"[/\\:]", self.location.removesuffix("/.git"))[-1]
         return unquote(last).removesuffix(".git") if self.kind is SourceKind.GIT else last
+
+    @property
+    def may_be_site(self) -> bool:
+        """Whether this is a URL that says nothing of git, so that only its server can tell."""
+        is_git = self.ref or self.path or self.location.endswith(".git")
+        return self.location.startswith("http") and not (is_git or _GIT_HOST.match(self.location))
+
+    def settled(self, refs: Collection[str]) -> Address:
+        """Return the address with the longest ref that it can mean, of these full names.
+
+        A ref may hold a `/` or an `@`, which also stand before a folder and a skill.
+        """
+        start = "/".join(filter(None, [self.ref, self.path if self.is_page else ""]))
+        path = "" if self.is_page else self.path
+        readings = [(f"{start}@{self.skill}", path, "")] if self.skill else []
+        readings.append((start, path, self.skill))
+        for ref in reversed(folders_above(start) if self.is_page else []):
+            readings.append((ref, start[len(ref) + 1 :], self.skill))
+        for ref, path, skill in readings:
+            if any(name in refs for name in full_ref_names(ref)):
+                short = re.sub(r"^refs/(heads|tags)/", "", ref)
+                if next((name for name in full_ref_names(short) if name in refs), None) == ref:
+                    ref = short
+                return require_safe(replace(self, ref=ref, path=path, skill=skill, is_page=False))
+        return self
+
+
+def full_ref_names(ref: str) -> tuple[str, ...]:
+    """Return the names that a ref may stand for, in the order in which git tries them."""
+    return ref, f"refs/tags/{ref}", f"refs/heads/{ref}"
 
 
 def parse_address(text: str) -> Address:
@@ -82,8 +135,8 @@ def parse_address(text: str) -> Address:
         return address
     folder, _, fragment = text.partition("#")
     if fragment and reader.is_dir(repository := absolute_path(folder)):
-        return _with_ref_and_skill(Address(SourceKind.GIT, str(repository)), f"#{fragment}")
-    hint = "Name a folder or an archive, a git URL, OWNER/REPO or py:PACKAGE."
+        return _with_ending(Address(SourceKind.GIT, str(repository)), f"#{fragment}")
+    hint = "Name a folder or an archive, a git URL, OWNER/REPO, a site's URL or py:PACKAGE."
     raise bad_source("there is no such path", hint, path)
 
 
@@ -126,7 +179,7 @@ def require_safe(address: Address) -> Address:
 def _parse_short_form(text: str) -> Address | None:
     """Return the address for `OWNER/REPO` and the like, unless it looks like a mistyped path."""
     short = _SHORT_FORM.match(text)
-    if not short or text[short.end() : short.end() + 1] not in ("", "#", "@"):
+    if not short or text[short.end() : short.end() + 1] not in ("", "#", "@", "?"):
         return None
     starts_at_a_folder = reader.exists(absolute_path(text.partition("/")[0]))
     if not short[1] and (starts_at_a_folder or ARCHIVE_ENDING.search(short[0])):
@@ -135,30 +188,85 @@ def _parse_short_form(text: str) -> Address | None:
 
 
 def _parse_repository(prefix: str, rest: str) -> Address:
-    """Split the rest of a URL into the repository, a folder in it, a ref and a skill."""
-    ending = re.search(r"#.*|(?<=[^/])@[^/]*$", rest, re.DOTALL)
-    place = rest[: ending.start() if ending else None].partition("?")[0].rstrip("/")
-    ref = path = ""
-    if prefix.startswith("http") and (page := _WEB_PAGE.fullmatch(place)):
-        place, ref, path = page[1], unquote(page[2]), unquote(page[3] or "")
-    elif parts := _REPOSITORY_AND_FOLDER.fullmatch(place):
-        place, path = parts.groups()
-    elif ARCHIVE_ENDING.search(place) and not place.endswith(".skill"):
-        raise bad_source("only git repositories are fetched", "Download the file, then name it.")
-    folder, _, last = path.rpartition("/")
-    if is_skill_file(last) or path == ".git":
-        path = folder
-    address = Address(SourceKind.GIT, prefix + place, path, ref)
-    return _with_ref_and_skill(address, ending[0] if ending else "")
+    """Split the rest of a URL into the repository or index, a folder, a ref and a skill."""
+    ending = re.search(r"#.*|(?<=[^/=])@[^/&#]*$", rest, re.DOTALL)
+    place, _, query = rest[: ending.start() if ending else None].partition("?")
+    address = _with_query(_parse_place(prefix, place.rstrip("/")), query)
+    folder, _, last = address.path.rpartition("/")
+    if is_skill_file(last) or address.path == ".git":
+        address = replace(address, path=folder)
+    address = _with_ending(address, ending[0] if ending else "")
+    if address.kind is SourceKind.SITE and (address.ref or address.path):
+        raise bad_source("a site has no refs or folders", "Name only its URL, and the skills.")
+    return address
 
 
-def _with_ref_and_skill(address: Address, ending: str) -> Address:
+def _parse_place(prefix: str, place: str) -> Address:
+    """Return the address for a URL that has no query, fragment or `@SKILL`."""
+    if prefix.startswith("http"):
+        place = re.sub(r"^www\.(?=github\.com/)", "", place)
+        for pattern in _WEB_PAGES:
+            if page := re.fullmatch(pattern, place):
+                location = prefix + re.sub("^/", "github.com/", page[1])
+                ref, _, path = unquote(page[2]).partition("/")
+                if place[: page.start(2)].endswith("/branch/"):  # A tag may have the same name.
+                    ref = f"refs/heads/{ref}"
+                return Address(SourceKind.GIT, location, path, ref, is_page=True)
+        if page := _BITBUCKET_SERVER.fullmatch(place):
+            owner = f"~{page[3]}" if page[2] == "users" else page[3]
+            location = f"{prefix}{page[1]}/scm/{owner}/{page[4]}.git"
+            return Address(SourceKind.GIT, location, unquote(page[5] or ""))
+        if not _GIT_HOST.match(prefix + place) and (index := _INDEX.fullmatch(place)):
+            return Address(SourceKind.SITE, f"{prefix}{index[1]}/index.json", skill=index[2] or "")
+    if parts := _REPOSITORY_AND_FOLDER.fullmatch(place):
+        return Address(SourceKind.GIT, prefix + parts[1], parts[2].lstrip("/"))
+    if "/" in place and ARCHIVE_ENDING.search(place) and not place.endswith(".skill"):
+        hint = "Download the file, then name it."
+        raise bad_source("only git repositories and sites with an index are fetched", hint)
+    return Address(SourceKind.GIT, prefix + place)
+
+
+def _with_query(address: Address, query: str) -> Address:
+    """Return the address with the ref and the folder that a query names. Refuse any other key."""
+    for key, value in parse_qsl(query.replace("+", "%2B"), keep_blank_values=True):
+        if key in ("ref", "at"):
+            address = _with_ref(address, value)
+        elif key == "version" and value[:2] in _AZURE_REFS:
+            address = _with_ref(address, _AZURE_REFS[value[:2]] + value[2:])
+        elif key == "ref_type" and value in ("heads", "tags") and address.ref:
+            address = replace(address, ref=f"refs/{value}/{address.ref}")
+        elif key == "path" and not address.path:
+            address = replace(address, path=value.strip("/"), is_page=False)
+        elif not _VIEW_KEYS.fullmatch(key):
+            # A word with no value may be a token.
+            part = f"{key!r} in this URL's query" if value else "this URL's query"
+            hint = "Take it out. Name a folder and a ref as in URL.git/PATH#REF."
+            raise bad_source(f"{part} cannot be followed", hint)
+    return address
+
+
+def _with_ending(address: Address, ending: str) -> Address:
     """Return the address with the ending `#REF`, `@SKILL` or `#REF@SKILL`."""
-    ref, _, skill = ending.removeprefix("#").partition("@")
-    # Repositories of many packages name their tags like `kit@1.0.0`.
-    if ref and (tag := re.fullmatch(r"#(.+?@v?\d+\.[^@]*)(?:@(.*))?", ending)):
-        ref, skill = tag.groups("")
-    return require_safe(replace(address, ref=unquote(ref) or address.ref, skill=skill))
+    text = ending.removeprefix("#")
+    # No skill has a name like the end of the tags `@acme/kit` and `kit@1.0.0`.
+    parts = re.fullmatch(r"(.*)@(?!v?\d+\.)([^@/]*)" if ending != text else "()@(.*)", text)
+    ref, skill = map(unquote, parts.groups() if parts else (text, ""))
+    if skill and address.skill not in ("", skill):
+        raise bad_source(f"this names two skills, {address.skill!r} and {skill!r}", "Take one out.")
+    return require_safe(replace(_with_ref(address, ref), skill=skill or address.skill))
+
+
+def _with_ref(address: Address, ref: str) -> Address:
+    """Return the address with this ref, or raise if it names another one already."""
+    if not (ref and address.ref):
+        return replace(address, ref=ref or address.ref)
+    if ref in full_ref_names(address.ref) or address.ref in full_ref_names(ref):
+        return replace(address, ref=max(ref, address.ref, key=len), is_page=False)
+    if address.is_page and f"{address.ref}/{address.path}/".startswith(f"{ref}/"):
+        path = address.path[len(ref) - len(address.ref) :]
+        return replace(address, ref=ref, path=path, is_page=False)
+    message = f"this names two refs, {address.ref!r} and {ref!r}"
+    raise bad_source(message, "Take one out. What follows a '#' is a ref, not a place in a page.")
 
 
 def bad_source(message: str, hint: str, path: Path | None = None) -> SourceError:

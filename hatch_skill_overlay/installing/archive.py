@@ -17,7 +17,7 @@ from typing import NamedTuple
 from hatch_skill_overlay.context.skill_files import ListedFiles
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, os_error
 from hatch_skill_overlay.disk.paths import folders_above, is_version_control, stays_inside
-from hatch_skill_overlay.disk.reader import FILE_BYTES, MIB
+from hatch_skill_overlay.disk.reader import FILE_BYTES, MIB, first_bytes
 from hatch_skill_overlay.document.names import ZIP_MARK, is_overlay_name, is_skill_file
 from hatch_skill_overlay.installed.release import File, unsafe
 from hatch_skill_overlay.installing.address import bad_source
@@ -26,6 +26,7 @@ from hatch_skill_overlay.installing.address import bad_source
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _ENCRYPTED, _NAME_IS_UTF8 = 0x1, 0x800
 _TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_GZIP_START = b"\x1f\x8b"
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, ValueError)
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 _LONGEST_CHAIN = 8
@@ -77,7 +78,7 @@ class Archive(ListedFiles):
 
 def _read_members(path: Path) -> list[_ArchiveMember]:
     """Read every member, or raise if the archive is damaged, too large or has an unsafe name."""
-    is_tar = path.name.lower().endswith(_TAR_ENDINGS)
+    is_tar = path.name.lower().endswith(_TAR_ENDINGS) or first_bytes(path, 2) == _GZIP_START
     try:
         members = list(_read_tar_members(path) if is_tar else _read_zip_members(path))
     except OSError as problem:

@@ -36,6 +36,7 @@ from hatch_skill_overlay.installed.store import require_real
 from hatch_skill_overlay.installing.address import (
     Address,
     SourceKind,
+    bad_source,
     parse_package,
     parse_remote,
     require_safe,
@@ -57,7 +58,7 @@ class LockEntry:
 
     name: str
     source: str
-    """A git URL, `py:PACKAGE` or a path."""
+    """A git URL, the URL of a site's index, `py:PACKAGE` or a path."""
     path: str = ""
     """A folder in the repository; or, in the personal lock, a package's environment."""
     skill: str = ""
@@ -150,6 +151,11 @@ class Lock:
             kind = SourceKind.GIT if entry.commit else SourceKind.PATH
             local_path = _find_local_path(entry.source, self.workspace or self.file.parent)
             address = parse_remote(entry.source) or Address(kind, str(local_path))
+            if address.ref or address.path or address.skill:
+                hint = "Give them as the entry's 'path', 'ref' and 'skill'."
+                raise bad_source("this entry's 'source' names a folder, a ref or a skill", hint)
+            if address.kind is SourceKind.SITE and (entry.ref or entry.path or entry.commit):
+                raise bad_source("a site has no 'path', 'ref' or 'commit'", _MEND)
             return require_safe(replace(address, path=entry.path, ref=entry.ref))
         except UnicodeError:
             message = "this locale cannot spell the entry"
@@ -369,7 +375,7 @@ def _find_fault(table: dict[str, Any]) -> str | None:
         return "has a 'name' that no folder can have"
     if not re.fullmatch(r"sha256:[0-9a-f]{64}", table["digest"]):
         return "has a 'digest' that is not a SHA-256"
-    if not re.fullmatch(r"([0-9a-f]{40})?", table.get("commit", "")):
+    if not re.fullmatch(r"([0-9a-f]{40}|[0-9a-f]{64})?", table.get("commit", "")):
         return "has a 'commit' that is not given in full"
     return None
 

@@ -199,7 +199,7 @@ class _Finder:
     def _trusted_address(self, entry: LockEntry, lock: Lock) -> Address | None:
         """Return the entry's address, unless an untrusted workspace would have us ask a server."""
         address = allowed_address(entry, lock, self.places)
-        is_remote = address.kind is SourceKind.GIT and not address.is_local
+        is_remote = address.kind in (SourceKind.GIT, SourceKind.SITE) and not address.is_local
         is_refused = is_remote and lock.workspace and not self.places.trusts(lock.workspace)
         return None if is_refused else address
 

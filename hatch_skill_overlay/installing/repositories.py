@@ -1,12 +1,12 @@
 """Fetch from git repositories with the user's own git, and keep each commit's files in the cache.
 
-Each fetch goes to a new folder, which is renamed once it is whole. So a kill leaves nothing that a
-later run would trust, and two runs need no lock.
+Git only brings the objects, and `trees.py` writes the files. Each fetch goes to a new folder, which
+is renamed once it is whole and has a checksum. So two runs need no lock, and files that a kill or a
+cleaner has damaged are fetched again.
 """
 
 from __future__ import annotations
 
-import atexit
 import os
 import re
 import shutil
@@ -15,10 +15,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Hashable
+import weakref
+from collections.abc import Callable, Collection, Hashable, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, did_you_mean, error
@@ -27,23 +30,28 @@ from hatch_skill_overlay.disk.cache import UNUSED_SECONDS, cache_folder
 from hatch_skill_overlay.disk.paths import is_portable
 from hatch_skill_overlay.document.secrets import REDACTED, redact_logins
 from hatch_skill_overlay.document.text import digest, printable
-from hatch_skill_overlay.installing.address import PROTOCOLS, Address
+from hatch_skill_overlay.installing.address import Address, full_ref_names
+from hatch_skill_overlay.installing.trees import Tree, checksum_of
 
 _T = TypeVar("_T")
 _Progress = Callable[[str], None]
 
-_TIME_LIMIT_VARIABLE = "SKILL_OVERLAY_GIT_TIMEOUT"
+TIME_LIMIT_VARIABLE = "SKILL_OVERLAY_GIT_TIMEOUT"
 _USUAL_TIME_LIMIT = 300
 _COMMITS_KEPT = 5
 _IN_USE_SECONDS = 3600
 _HISTORY_DEPTH = 500
-_COMMIT = re.compile(r"[0-9a-f]{4,40}")
-_AS_COMMITTED = b"* -text -eol -filter -ident -working-tree-encoding\n"
-"""Attributes that outrank the repository's own, so that no filter runs and no byte changes."""
+_IDS_PER_FETCH = 400
+"""This many object ids fit into a command line on Windows."""
+_COMMIT = re.compile(r"[0-9a-f]{4,64}")
+_HASHES = {40: "sha1", 64: "sha256"}
+_OLDEST_GIT = {"sha1": (2, 20), "sha256": (2, 29)}
+_REMOTE = "skill-overlay"
+_EVERY_REF = ("+refs/heads/*:refs/h/*", "+refs/tags/*:refs/t/*")
+_ONLY_TREES = "--filter=blob:none"
 _SETTINGS = (
     f"core.hooksPath={os.devnull}",
     "core.fsmonitor=false",
-    "core.sparseCheckout=false",
     "submodule.recurse=false",
     "gc.auto=0",
     "maintenance.auto=false",
@@ -63,6 +71,10 @@ _UNREACHABLE = re.compile(
 )
 
 
+class NoRepositoryError(SkillOverlayError):
+    """Git found no repository that it may read, or is not installed. The URL may be a site's."""
+
+
 class _GitOutput(NamedTuple):
     """The result of one git command."""
 
@@ -71,20 +83,33 @@ class _GitOutput(NamedTuple):
     stderr: str
 
 
+class _Clone(NamedTuple):
+    """A temporary repository that has one commit."""
+
+    folder: Path
+    commit: str
+    is_partial: bool
+    """Whether the contents of the files are still on the server."""
+
+
 class Repositories:
-    """The repositories of one run. No server is asked the same thing twice, even if it failed."""
+    """The servers of one run. No server is asked the same thing twice, even if it failed."""
 
     def __init__(self, progress: _Progress | None = None) -> None:
         self._progress = progress
         self._answers: dict[Hashable, Any] = {}
 
+    def refs(self, address: Address) -> dict[str, str]:
+        """Return the commit of each branch and tag, by its full name."""
+        return self.once(("refs", address.location), lambda: _list_refs(address))
+
     def newest_commit(self, address: Address, locked: str = "") -> str:
         """Return the commit of the address's ref, perhaps abbreviated. A tag stays at `locked`."""
         ref = address.ref or "HEAD"
-        if _COMMIT.fullmatch(ref) and (len(ref) == 40 or locked.startswith(ref)):
+        if is_full_commit(ref) or (_COMMIT.fullmatch(ref) and locked.startswith(ref)):
             return locked or ref
-        refs = self._once(("refs", address.location), lambda: _list_refs(address))
-        for name in (ref, f"refs/tags/{ref}", f"refs/heads/{ref}"):
+        refs = self.refs(address)
+        for name in full_ref_names(ref):
             if commit := refs.get(f"{name}^{{}}") or refs.get(name):
                 return locked if locked and name.startswith("refs/tags/") else commit
         if _COMMIT.fullmatch(ref):
@@ -92,34 +117,27 @@ class Repositories:
         names = [name.split("/", 2)[-1] for name in refs if not name.endswith("}")]
         hint = f"{did_you_mean(ref, names)}Name a branch, a tag or a commit, as in #main."
         what = f"branch or tag '{ref}'" if address.ref else "default branch"
-        raise SkillOverlayError(error("git.failed", f"{address.location} has no {what}", hint=hint))
+        problem = error("git.failed", f"{address.location} has no {what}", hint=hint)
+        raise SkillOverlayError(problem) if refs else NoRepositoryError(problem)
 
     def check_out(self, address: Address, commit: str) -> tuple[str, Path]:
-        """Return the full commit id, and a folder with its files. The cache needs no network."""
-        commits = Path(cache_folder(), "git", digest(address.location.encode())[:12])
-        name = address.name if is_portable(address.name) else "repository"
-        known = [each for each in reader.names_in(commits) if each.startswith(commit)]
-        if len(known) == 1 and reader.is_dir(commits / known[0] / name):
-            full = known[0]
-            with suppress(OSError):
-                os.utime(commits / full)
-        else:
-            key = (address.location, commit)
-            full = self._once(key, lambda: self._download(address, commit, commits, name))
-        return full, commits / full / name
+        """Return the full commit id, and a root that has the address's folder at that commit."""
+        key = ("files", address.location, address.path, commit)
+        folder = self.once(key, lambda: _cached(address, commit) or self._download(address, commit))
+        return folder.parent.name, folder
 
     def fetch_history(self, address: Address) -> Path:
-        """Return a clone whose `FETCH_HEAD` has the ref's latest commits, until we exit."""
+        """Return a clone whose `FETCH_HEAD` has the ref's latest commits, for this run."""
 
         def fetch() -> Path:
-            clone = _new_clone(address, Path(cache_folder(), "git", "history"))
-            done = self._run_git_fetch(address, clone, [address.ref or "HEAD"], _HISTORY_DEPTH)
+            clone = self._new_repository(address)
+            done = self._fetch(address, clone, [address.ref or "HEAD"], f"--depth={_HISTORY_DEPTH}")
             _require_success(done, address)
             return clone
 
-        return self._once(("history", address.location, address.ref), fetch)
+        return self.once(("history", address.location, address.ref), fetch)
 
-    def _once(self, key: Hashable, ask: Callable[[], _T]) -> _T:
+    def once(self, key: Hashable, ask: Callable[[], _T]) -> _T:
         """Return or raise whatever `ask` did the first time that this key was given."""
         if key not in self._answers:
             try:
@@ -131,40 +149,96 @@ class Repositories:
             raise answer
         return answer
 
-    def _download(self, address: Address, commit: str, commits: Path, name: str) -> str:
-        """Put the commit's files into `commits/FULL_ID/name`, and return the full id."""
+    def _download(self, address: Address, commit: str) -> Path:
+        """Put the files of the address's folder into the cache, and return their root."""
+        clone = self.once(("clone", address.location, commit), lambda: self._clone(address, commit))
+        listing = _run_git(address, clone.folder, "ls-tree", "-rz", clone.commit)
+        _require_success(listing, address)
+        root, new = _root_in_cache(address, address.path, clone.commit), self._temporary_folder()
+        with reader.reporting_os_errors("write"), tempfile.TemporaryFile(dir=new) as objects:
+            tree = Tree(listing.stdout, objects, partial(self._copy_blobs, address, clone, objects))
+            tree.write(address.path, new / "whole" / root.name)
+        _checksum_file(new / "whole" / root.name).write_text(checksum_of(new / "whole" / root.name))
+        root.parents[1].mkdir(exist_ok=True)
+        # Another run may have fetched the same, and be reading it.
+        if not _is_intact(root):
+            shutil.rmtree(root.parent, ignore_errors=True)
+            try:
+                os.replace(new / "whole", root.parent)
+            except OSError:
+                if not _is_intact(root):
+                    raise
+        prune_versions(root.parents[2])
+        return root
+
+    def _clone(self, address: Address, commit: str) -> _Clone:
+        """Fetch the commit. For one folder of it, leave the files' contents on the server."""
         if self._progress:
             self._progress(f"Fetching {address.location}\n")
-        clone = _new_clone(address, commits)
-        done = self._run_git_fetch(address, clone, [commit], depth=1)
+        folder = self._new_repository(address, commit, is_partial=bool(address.path))
+        filters = [_ONLY_TREES] if address.path else []
+        done = self._fetch(address, folder, [commit], "--depth=1", *filters)
+        is_partial = bool(filters) and "filtering not recognized" not in done.stderr
         # Some servers, and an abbreviated commit, need all of history.
         if done.has_failed and _NEEDS_HISTORY.search(done.stderr):
-            done = self._run_git_fetch(
-                address, clone, ["+refs/heads/*:refs/h/*", "+refs/tags/*:refs/t/*"]
-            )
+            done = self._fetch(address, folder, _EVERY_REF, *filters)
         _require_success(done, address)
-        found = _run_git(address, clone, "--git-dir=.git", "rev-parse", f"{commit}^{{commit}}")
+        found = _run_git(address, folder, "rev-parse", f"{commit}^{{commit}}")
         if found.has_failed:
             message = f"{address.location} has no branch, tag or commit '{commit}'"
             hint = "Check it. If upstream rewrote its history, 'update' moves on to what is there."
             raise SkillOverlayError(error("git.failed", message, hint=hint))
-        full = found.stdout.strip()
-        _write_files(address, full, clone / ".git", clone / "whole" / name)
-        if not reader.is_dir(commits / full / name):
-            os.replace(clone / "whole", commits / full)
-        shutil.rmtree(clone, ignore_errors=True)
-        _prune(commits.parent)
-        return full
+        return _Clone(folder, found.stdout.strip(), is_partial)
 
-    def _run_git_fetch(
-        self, address: Address, clone: Path, refs: list[str], depth: int = 0
+    def _copy_blobs(
+        self, address: Address, clone: _Clone, output: IO[bytes], ids: Sequence[str]
+    ) -> None:
+        """Append the blobs to `output`. Git by itself would fetch each missing one on its own."""
+        for start in range(0, len(ids) if clone.is_partial else 0, _IDS_PER_FETCH):
+            done = self._fetch(address, clone.folder, ids[start:][:_IDS_PER_FETCH], _ONLY_TREES)
+            if done.has_failed and _NEEDS_HISTORY.search(done.stderr):
+                # This server gives no single files, so all of the commit is needed after all.
+                whole = replace(address, path="")
+                key = ("whole", address.location, clone.commit)
+                clone = self.once(key, partial(self._clone, whole, clone.commit))
+                break
+            _require_success(done, address)
+        asked = "".join(f"{each}\n" for each in ids)
+        done = _run_git(address, clone.folder, "cat-file", "--batch", stdin=asked, output=output)
+        _require_success(done, address)
+
+    def _new_repository(self, address: Address, commit: str = "", is_partial: bool = False) -> Path:
+        """Return an empty repository with the source's hash function, and no template's files."""
+        example = commit if is_full_commit(commit) else next(iter(self.refs(address).values()), "")
+        algorithm = _HASHES.get(len(example), "sha1")
+        folder = self._temporary_folder()
+        self.once(("version", algorithm), lambda: _require_recent_git(address, folder, algorithm))
+        config = "[core]\nrepositoryFormatVersion = 1\n[extensions]\n"
+        config += "objectFormat = sha256\n" if algorithm == "sha256" else ""
+        config += f"partialClone = {_REMOTE}\n" if is_partial else ""
+        for name in ("objects", "refs"):
+            (folder / ".git" / name).mkdir(parents=True)
+        (folder / ".git/HEAD").write_bytes(b"ref: refs/heads/main\n")
+        (folder / ".git/config").write_bytes(config.encode())
+        return folder
+
+    def _temporary_folder(self) -> Path:
+        """Return a new folder in the cache, which is removed at the end of the run."""
+        Path(cache_folder()).mkdir(mode=0o700, parents=True, exist_ok=True)
+        (parent := Path(cache_folder(), "git", "temporary")).mkdir(parents=True, exist_ok=True)
+        folder = tempfile.TemporaryDirectory(prefix=".", dir=parent, ignore_cleanup_errors=True)
+        weakref.finalize(self, folder.cleanup)
+        return Path(folder.name)
+
+    def _fetch(
+        self, address: Address, clone: Path, wanted: Collection[str], *options: str
     ) -> _GitOutput:
-        command = ["--git-dir=.git", "fetch", "--no-tags"]
-        command.append("--progress" if self._progress else "--quiet")
-        if depth:
-            command.append(f"--depth={depth}")
-        url = _url_with_login(address)
-        return _run_git(address, clone, *command, "--", url, *refs, progress=self._progress)
+        command = ["fetch", "--no-tags", "--progress" if self._progress else "--quiet", *options]
+        return _run_git(address, clone, *command, "--", _REMOTE, *wanted, progress=self._progress)
+
+
+def is_full_commit(text: str) -> bool:
+    return len(text) in _HASHES and bool(_COMMIT.fullmatch(text))
 
 
 def _list_refs(address: Address) -> dict[str, str]:
@@ -174,76 +248,104 @@ def _list_refs(address: Address) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as folder:
         done = _run_git(address, Path(folder), "ls-remote", "--", url, *patterns)
     _require_success(done, address)
-    return {name: commit for commit, name in re.findall(r"([0-9a-f]+)\t(.+)", done.stdout)}
+    found = re.findall(r"^([0-9a-f]{40,64})\t(.+)", done.stdout, re.MULTILINE)
+    return {name: commit for commit, name in found}
 
 
-def _new_clone(address: Address, parent: Path) -> Path:
-    """Return an empty repository in a hidden folder of the cache. It is removed when we exit."""
-    Path(cache_folder()).mkdir(mode=0o700, parents=True, exist_ok=True)
-    parent.mkdir(parents=True, exist_ok=True)
-    clone = Path(tempfile.mkdtemp(prefix=".", dir=parent))
-    atexit.register(shutil.rmtree, clone, ignore_errors=True)
-    _run_git(address, clone, "init", "--quiet", "--template=", "--object-format=sha1")
-    return clone
+def _require_recent_git(address: Address, folder: Path, algorithm: str) -> None:
+    found = re.search(r"(\d+)\.(\d+)", _run_git(address, folder, "version").stdout)
+    if found and (int(found[1]), int(found[2])) < (oldest := _OLDEST_GIT[algorithm]):
+        message = f"git {found[0]} is too old to fetch {address.location}"
+        hint = f"Install git {oldest[0]}.{oldest[1]} or newer."
+        raise SkillOverlayError(error("git.failed", message, hint=hint))
 
 
-def _write_files(address: Address, commit: str, git_folder: Path, folder: Path) -> None:
-    """Check the commit's files out into the folder, with no filter or line-end conversion."""
-    folder.mkdir(parents=True)
-    (git_folder / "info").mkdir(exist_ok=True)
-    (git_folder / "info" / "attributes").write_bytes(_AS_COMMITTED)
-    command = (f"--git-dir={git_folder}", f"--work-tree={folder}", "read-tree", "--reset", "-u")
-    _require_success(_run_git(address, folder, *command, commit), address)
-    # This marks the root for us, and keeps git from taking a repository further up for this one.
-    (folder / ".git").touch()
+def _root_in_cache(address: Address, path: str, commit: str) -> Path:
+    """Return the root of a commit's files, of which only those for the folder `path` are there."""
+    key = digest(os.fsencode(f"{address.location}\0{path}"))[:12]
+    name = address.name if is_portable(address.name) else "repository"
+    return Path(cache_folder(), "git", key, commit, name)
 
 
-def _prune(cache: Path) -> None:
-    """Remove the commits that nobody has asked for lately, and the leftovers of killed runs."""
+def _cached(address: Address, commit: str) -> Path | None:
+    """Return an intact root in the cache that has the address's folder at this commit."""
+    for path in dict.fromkeys([address.path, ""]):
+        commits = _root_in_cache(address, path, commit).parents[1]
+        known = [each for each in reader.names_in(commits) if each.startswith(commit)]
+        if len(known) == 1 and _is_intact(root := _root_in_cache(address, path, known[0])):
+            with suppress(OSError):
+                os.utime(root.parent)
+            return root
+    return None
+
+
+def _checksum_file(root: Path) -> Path:
+    return root.with_name(f"{root.name}.sum")
+
+
+def _is_intact(root: Path) -> bool:
+    with suppress(OSError):
+        return _checksum_file(root).read_bytes() == checksum_of(root).encode()
+    return False
+
+
+def prune_versions(cache: Path) -> None:
+    """Remove the versions that nobody has asked for lately, and the leftovers of killed runs."""
     for commits in reader.subfolders(cache):
         ages = ((time.time() - reader.modified_at(f) / 1e9, f) for f in reader.glob(commits, "*"))
         for number, (age, folder) in enumerate(sorted(ages)):
             if age > (UNUSED_SECONDS if number < _COMMITS_KEPT else _IN_USE_SECONDS):
-                # The rename comes first, so that a half-removed commit is never taken for whole.
-                with suppress(OSError):
-                    shutil.rmtree(folder.rename(folder.with_name(f".{folder.name.lstrip('.')}")))
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def _run_git(
-    address: Address, folder: Path, *arguments: str, progress: _Progress | None = None
+    address: Address,
+    folder: Path,
+    *arguments: str,
+    progress: _Progress | None = None,
+    stdin: str = "",
+    output: IO[bytes] | None = None,
 ) -> _GitOutput:
     """Run git in the folder, within the time limit. It may ask for a login only in a terminal."""
     is_attended = bool(sys.stdin and sys.stdin.isatty())
     environment = {k: v for k, v in os.environ.items() if not _REPOSITORY_VARIABLE.fullmatch(k)}
     environment |= {"LC_ALL": "C", "GIT_CEILING_DIRECTORIES": str(folder.parent)}
-    environment.setdefault("GIT_ALLOW_PROTOCOL", ":".join(PROTOCOLS))
+    if reader.is_dir(folder / ".git"):
+        environment["GIT_DIR"] = ".git"
     if not is_attended:
         environment["GIT_TERMINAL_PROMPT"] = "0"
     # A credential helper would store the password that the URL brings.
     settings = [*_SETTINGS, *(["credential.helper="] if ":" in address.login else [])]
+    settings.append(f"remote.{_REMOTE}.url={_url_with_login(address)}")
     command = ["git", *(word for each in settings for word in ("-c", each)), *arguments]
-    limit = _git_timeout_seconds()
+    limit = time_limit()
     # Files, since a pipe stays open for as long as any of git's own children lives.
-    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile("a+b") as stderr:
+    with (
+        tempfile.TemporaryFile() as given,
+        tempfile.TemporaryFile() as stdout,
+        tempfile.TemporaryFile("a+b") as stderr,
+    ):
+        given.write(stdin.encode())
+        given.seek(0)
         try:
             process = subprocess.Popen(
                 command,
                 cwd=folder,
                 env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
+                stdin=given,
+                stdout=output or stdout,
                 stderr=stderr,
                 start_new_session=not is_attended,
             )
         except FileNotFoundError:
             hint = "Install git, or download the source and name its folder."
-            raise SkillOverlayError(error("git.failed", "git is not found", hint=hint)) from None
+            raise NoRepositoryError(error("git.failed", "git is not found", hint=hint)) from None
         said, has_ended, deadline = "", False, time.monotonic() + limit
         try:
             while not has_ended:
                 if time.monotonic() > deadline:
                     message = f"{address.location} did not answer within {limit:g} seconds"
-                    hint = f"Try again, or allow more seconds with {_TIME_LIMIT_VARIABLE}."
+                    hint = f"Try again, or allow more seconds with {TIME_LIMIT_VARIABLE}."
                     raise SkillOverlayError(error("git.failed", message, hint=hint))
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(0.2)
@@ -255,7 +357,8 @@ def _run_git(
         finally:
             _kill_if_running(process, has_own_group=not is_attended)
         stdout.seek(0)
-        return _GitOutput(bool(process.returncode), stdout.read().decode(errors="replace"), said)
+        text = stdout.read().decode(sys.getfilesystemencoding(), "surrogateescape")
+        return _GitOutput(bool(process.returncode), text, said)
 
 
 def _require_success(done: _GitOutput, address: Address) -> None:
@@ -265,22 +368,26 @@ def _require_success(done: _GitOutput, address: Address) -> None:
     line = re.search(r"(?:^|\r)(?:fatal|error|ssh): ([^\r\n]*)", done.stderr, re.MULTILINE)
     reason = printable(line[1]) if line else "git was stopped"
     url = address.location
+    if re.fullmatch(r"transport '.*' not allowed", reason):
+        hint = "Your git forbids it, by a protocol setting or GIT_ALLOW_PROTOCOL. Use another URL."
+        raise SkillOverlayError(error("git.failed", f"cannot fetch {url}: {reason}", hint=hint))
     if _LOGIN_REFUSED.search(done.stderr):
         message = f"{url} refused the login, or is not there: {reason}"
         hint = f"Check the name. If it is private, log in so that 'git ls-remote {url}' works."
-        raise SkillOverlayError(error("git.failed", message, hint=hint))
+        raise NoRepositoryError(error("git.failed", message, hint=hint))
     if _UNREACHABLE.search(done.stderr):
         hint = "Check the network and the host's name, then run this again."
         raise SkillOverlayError(error("git.failed", f"cannot reach {url}: {reason}", hint=hint))
     hint = "Check the name and that you may read the repository, then run this again."
-    raise SkillOverlayError(error("git.failed", f"cannot fetch {url}: {reason}", hint=hint))
+    raise NoRepositoryError(error("git.failed", f"cannot fetch {url}: {reason}", hint=hint))
 
 
-def _git_timeout_seconds() -> float:
+def time_limit() -> float:
+    """Return the seconds that one call of git, or the downloads from one site, may take."""
     try:
-        return float(os.environ.get(_TIME_LIMIT_VARIABLE) or _USUAL_TIME_LIMIT)
+        return float(os.environ.get(TIME_LIMIT_VARIABLE) or _USUAL_TIME_LIMIT)
     except ValueError:
-        message, hint = f"{_TIME_LIMIT_VARIABLE} is not a number", "Give seconds, such as 600."
+        message, hint = f"{TIME_LIMIT_VARIABLE} is not a number", "Give seconds, such as 600."
         raise SkillOverlayError(error("settings.invalid", message, hint=hint)) from None
 
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.context.packages import Package
 from hatch_skill_overlay.diagnostics import (
@@ -32,10 +33,17 @@ from hatch_skill_overlay.installing.destination import Destination, with_sharing
 from hatch_skill_overlay.installing.lockfile import Lock, LockEntry, lock_source_text, portable_path
 from hatch_skill_overlay.installing.packages import find_package
 from hatch_skill_overlay.installing.read import LocalReader
-from hatch_skill_overlay.installing.repositories import Repositories
+from hatch_skill_overlay.installing.repositories import (
+    NoRepositoryError,
+    Repositories,
+    is_full_commit,
+)
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.pins.search import as_wrapper_file
 from hatch_skill_overlay.project.personal import Screen
+
+if TYPE_CHECKING:
+    from hatch_skill_overlay.installing.sites import Site
 
 _LFS_POINTER = b"version https://git-lfs."
 
@@ -83,9 +91,11 @@ class OpenSource:
 
     address: Address
     root: Path
-    """A folder, an archive, an `X.yaml`, or a repository's files in the cache."""
+    """A folder, an archive, an `X.yaml`, or a repository's or a site's place in the cache."""
     commit: str = ""
     package: Package | None = None
+    site: Site | None = None
+    """A site, whose skills are downloaded once they are asked for."""
 
     @classmethod
     def at(cls, path: Path) -> OpenSource:
@@ -123,6 +133,9 @@ class OpenSource:
             frozenset(() if plain else [scope]),
         )
         local = LocalReader(names, destination.host, lookup, scopes)
+        if self.site:
+            named, remarks = self.site.read(local)
+            return Offer([_renamed(each, name) for name, each in named.items()], remarks)
         releases, remarks = self._read_for_each_host(local, destination)
         if destination.workspace:
             releases = [_as_upstream_wrote_it(each, places) for each in releases]
@@ -238,8 +251,30 @@ def open_source(
     if address.kind is SourceKind.PACKAGE:
         package = find_package(address, places)
         return OpenSource(address, package.dist_info, package=package)
-    commit, root = repositories.check_out(address, commit or repositories.newest_commit(address))
+    if address.kind is SourceKind.SITE:
+        return _open_site(address, repositories)
+    try:
+        if (address.is_page or address.skill or "/" in address.ref) and not (
+            commit or is_full_commit(address.ref)
+        ):
+            address = address.settled(repositories.refs(address))
+        commit = commit or repositories.newest_commit(address)
+    except NoRepositoryError as problem:
+        if not address.may_be_site:
+            raise
+        return _open_site(address, repositories, problem)
+    commit, root = repositories.check_out(address, commit)
     return OpenSource(address, root, commit)
+
+
+def _open_site(
+    address: Address, repositories: Repositories, from_git: NoRepositoryError | None = None
+) -> OpenSource:
+    """Open a site. `from_git` says why its URL was not taken for a repository's."""
+    from hatch_skill_overlay.installing.sites import open_site
+
+    site = repositories.once(("site", address.location), lambda: open_site(address, from_git))
+    return OpenSource(replace(site.address, skill=address.skill), site.folder, site=site)
 
 
 def require_folder(source: OpenSource) -> None:

@@ -23,6 +23,16 @@ HUB = "https://github.com/acme/kit"
         ("https://me:p@ss#1@git.test/kit@qa", "https://git.test/kit", "", "", "qa"),
         ("file:///srv/kit#abc123", "file:///srv/kit", "", "abc123", ""),
         ("acme/kit#kit@1.0.0@qa", HUB, "", "kit@1.0.0", "qa"),
+        ("acme/kit#@acme/kit@1.0.0", HUB, "", "@acme/kit@1.0.0", ""),
+        ("acme/kit/docs/tree/qa?ref=v1", HUB, "docs/tree/qa", "v1", ""),
+        (f"{HUB}.git//skills?ref=a%2Fb@qa", f"{HUB}.git", "skills", "a/b", "qa"),
+        (f"{HUB}/tree/fix/x/skills#fix/x", HUB, "skills", "fix/x", ""),
+        (f"{HUB}/commit/abc1234", HUB, "", "abc1234", ""),
+        ("https://bitbucket.org/a/b/src/v1/x?at=v1", "https://bitbucket.org/a/b", "x", "v1", ""),
+        (
+            "https://git.test/projects/A/repos/b/browse/x?at=refs%2Ftags%2Fv1",
+            *("https://git.test/scm/A/b.git", "x", "refs/tags/v1", ""),
+        ),
         ("py:Fast_API@qa", "fast-api", "", "", "qa"),
     ],
 )
@@ -51,6 +61,13 @@ def test_a_path_that_exists_wins(project):
         "acme/kit#--upload-pack=x",
         "acme/kit/../../x",
         "py:fastapi==1",
+        "git.test::kit",
+        "https://git.test/kit?token=hunter2",
+        "https://git.test/kit?hunter2",
+        "https://git.test/kit?version=v1",
+        "acme/kit?ref=v1#v2",
+        "acme/kit/skills?path=docs",
+        f"{HUB}/blob/main/qa/SKILL.md#L10",
     ],
 )
 def test_what_is_no_source_is_refused_without_its_password(project, text):
