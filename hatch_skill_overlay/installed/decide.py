@@ -393,7 +393,11 @@ def _record_outcome(plan: SkillPlan, record: Record) -> None:
         # Another branch may still have the edits that this branch has reverted.
         is_followed = record.is_shared and ledger.of(Event.UPSTREAM, name)
         is_base = name == SKILL_FILE and (plan.is_install or ledger.has_changes)
-        if has_edits or is_followed or is_base or file.wanted or file.live.is_ours:
+        # A clone whose git converts line ends has no new upstream, and must stay clean.
+        last = (is_followed and record.last_snapshot(name)) or upstream
+        is_converted = last != upstream and last.splitlines() == upstream.splitlines()
+        is_due = (is_followed or is_base) and not is_converted
+        if has_edits or is_due or file.wanted or file.live.is_ours:
             snapshots[name] = record.keep_upstream(name, upstream, plan.version).snapshot
         if file.wanted is not None:
             text = decode(file.wanted)

@@ -60,7 +60,7 @@ _REPOSITORY_VARIABLE = re.compile(
     r"GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|NAMESPACE|(ALTERNATE_)?OBJECT_DIRECTOR.*)"
 )
 """The variables that point git at another repository when we are run from a git hook."""
-_NEEDS_HISTORY = re.compile(r"unadvertised|not our ref|not support shallow|couldn't find remote")
+_NEEDS_HISTORY = re.compile(r"unadvertised|not our ref|not support shallow|[Cc]ouldn't find remote")
 _LOGIN_REFUSED = re.compile(
     r"Authentication failed|could not read (Username|Password)|Permission denied \(|"
     r"Host key verification|error: 40[13]|Access denied"

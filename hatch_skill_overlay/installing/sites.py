@@ -186,9 +186,12 @@ class Site:
         releases, size = {}, 0
         for name in names:
             releases[name] = self._release(name, local)
+            # The remarks are all that a listing shows of a skill that cannot be had.
+            remarks += () if releases[name].files else releases[name].diagnostics
             size += sum(len(file.data) for file in releases[name].files.values())
             _require_small(size, FILE_BYTES, "what this site's skills unpack to")
-        prune_versions(self.folder)
+        for folder in reader.subfolders(self.folder.parent) if new else ():
+            prune_versions(folder)
         return releases, tuple(remarks)
 
     def _release(self, name: str, local: LocalReader) -> Release:

@@ -94,10 +94,11 @@ def test_links_give_the_same_files_where_none_can_be_made(
 
 
 @pytest.mark.usefixtures("hub")
-def test_a_clone_with_other_line_ends_is_left_as_it_is(cli, repository, project):
+def test_a_clone_with_other_line_ends_is_left_as_it_is(cli, edit, repository, project):
     repository.write("skills/qa/run.bat", "rem\r\n")
     repository.commit()
     cli("install", "acme/kit", "--scope=workspace")
+    edit("npm", "pnpm")
     project.commit()
     project.git("config", "core.autocrlf", "true")
     shutil.rmtree(project / ".claude")
