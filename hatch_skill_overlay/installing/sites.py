@@ -28,6 +28,7 @@ from hatch_skill_overlay.diagnostics import (
     MissingSkillsError,
     SkillOverlayError,
     error,
+    note,
     some_of,
     warning,
 )
@@ -177,7 +178,7 @@ class Site:
         remarks = []
         if not local.names and (invalid := [repr(n) for n in self._entries if n not in known]):
             message = f"left out, as the index gives them no valid name: {some_of(invalid)}"
-            remarks.append(warning("source.left-out", message, hint=_FOR_THE_OWNER))
+            remarks.append(warning("source.unreadable", message, hint=_FOR_THE_OWNER))
         if not (names := [name for name in known if not local.names or name in local.names]):
             message = f"{self.address.location} lists no skills"
             raise MissingSkillsError(error("source.empty", message, hint=_FOR_THE_OWNER), *remarks)
@@ -205,7 +206,7 @@ class Site:
             message = (
                 f"other skills in this archive are left out: {some_of([e.name for e in others])}"
             )
-            release = release.with_diagnostics([warning("source.left-out", message, release.path)])
+            release = release.with_diagnostics([note("source.left-out", message, release.path)])
         # The site counts as the project, whatever an archive says of itself.
         return replace(release, source=site, project=site, plugin=None)
 
