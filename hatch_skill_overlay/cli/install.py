@@ -19,7 +19,6 @@ from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, some_of, uni
 from hatch_skill_overlay.document.text import count, printable
 from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.decisions import ACCEPT, Decision, decisions_in
-from hatch_skill_overlay.installed.names import InstalledIndex
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import Offer, description_of, names_to_type
 from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
@@ -28,6 +27,7 @@ from hatch_skill_overlay.installing.address import parse_address
 from hatch_skill_overlay.installing.destination import destinations
 from hatch_skill_overlay.installing.install import Action, Install, without_ignored_warnings
 from hatch_skill_overlay.installing.lockfile import LockEntry
+from hatch_skill_overlay.installing.news import News, find_news, news_notes
 from hatch_skill_overlay.installing.repositories import Repositories
 from hatch_skill_overlay.installing.run import HoldRule, install_wanted, uninstall_skills
 from hatch_skill_overlay.installing.source import Wanted, open_source
@@ -237,35 +237,40 @@ def update(
     upstream's changes, and how each edit and anchor would fare.
     """
     options.forbid("--rollback", "--check", "--to")
-    places = installed.current_places(None, to_write=not (check or dry_run))
+    from hatch_skill_overlay.pins.lint import PinState
+
+    writes = not (check or dry_run)
+    places = installed.current_places(None, to_write=writes)
     locked = versions.select_locked(places, Layer(scope) if scope else None, names)
     repositories = Repositories(output.show_progress)
     if rollback:
         wanted = versions.previous_versions(locked, places, repositories, are_named=bool(names))
     else:
-        wanted = list(versions.newest_versions(locked, places, repositories, to, only_moved=check))
+        wanted = list(versions.newest_versions(locked, places, repositories, to))
     wanted.sort(key=lambda each: each.entry.name)
-    if check:
-        index = InstalledIndex(places)
-        results = [versions.compare_with_lock(each, index) for each in wanted]
-    else:
-        from hatch_skill_overlay.pins.lint import PinState
-
-        questions = _Questions(may_ask=walk.can_ask() and not (dry_run or as_json))
-        with nullcontext() if questions.may_ask else output.progress("Updating"):
-            pins = [each for each in check_workspace_wrappers(places) if each.wrapper.pin]
-            if rollback:  # Going back is the way to return to a pin that an install has left.
-                pins = [each for each in pins if each.state is not PinState.STALE]
-            hold = HoldRule(accept, questions.ask, pins)
-            results = install_wanted(
-                wanted, places, force=force, dry_run=dry_run, is_rollback=rollback, hold=hold
-            )
-        if not dry_run:
-            results = [questions.settle(each, places, accept) for each in results]
+    news = [News([], None)] * len(wanted) if rollback else find_news(wanted, places, repositories)
+    questions = _Questions(may_ask=walk.can_ask() and writes and not as_json)
+    with nullcontext() if questions.may_ask else output.progress("Updating"):
+        pins = [each for each in check_workspace_wrappers(places) if each.wrapper.pin]
+        if rollback:  # Going back is the way to return to a pin that an install has left.
+            pins = [each for each in pins if each.state is not PinState.STALE]
+        results = install_wanted(
+            wanted,
+            places,
+            force=force,
+            dry_run=not writes,
+            is_rollback=rollback,
+            is_update=not rollback,
+            hold=HoldRule(accept, questions.ask, pins),
+        )
+    if writes:
+        results = [questions.settle(each, places, accept) for each in results]
+    elif check:
+        results = [replace(e, action=Action.OUTDATED) if e.needs_writing else e for e in results]
     found = [d for each in results for d in (*each.diagnostics, *_widening_warnings(each))]
-    diagnostics = _to_report(found, places)
+    diagnostics = _to_report([*found, *news_notes(wanted, news)], places)
     if as_json:
-        skills = list(map(_update_json_fields, results, wanted))
+        skills = list(map(_update_json_fields, results, wanted, news))
         output.print_json({"skills": skills, **_decisions(results)}, diagnostics)
     else:
         _print_updated(results, wanted, diagnostics, dry_run and not check)
@@ -318,7 +323,7 @@ def _widening_warnings(result: Install) -> Iterator[Diagnostic]:
         yield warning("update.widens", message, result.skill.file, hint=hint)
 
 
-def _update_json_fields(result: Install, wanted: Wanted) -> dict[str, object]:
+def _update_json_fields(result: Install, wanted: Wanted, news: News) -> dict[str, object]:
     return {
         **(_result_fields(result) if result.release.files else {}),
         **_lock_fields(wanted.entry),
@@ -332,6 +337,7 @@ def _update_json_fields(result: Install, wanted: Wanted) -> dict[str, object]:
         "anchors": [each._asdict() for each in result.forecast.anchors],
         "new_tools": result.forecast.new_tools,
         "new_needs": result.forecast.new_needs,
+        **news._asdict(),
     }
 
 
@@ -341,7 +347,7 @@ def _print_updated(
     words = [_outcome_label(each, dry_run) for each in results]
     _print_overview(results, words, map(_revision_cell, wanted))
     for result in (each for each in results if each.action is not Action.UNCHANGED):
-        _print_layers(result, is_forecast=dry_run)
+        _print_layers(result, is_forecast=dry_run or result.action is Action.OUTDATED)
         rows = [
             (each.anchor, each.status, f"{output.shown(each.path)}:{each.line}")
             for each in result.forecast.anchors

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,7 +22,7 @@ from hatch_skill_overlay.disk.paths import (
     match_patterns,
     name_from_root,
 )
-from hatch_skill_overlay.disk.reader import FolderEntry, bytes_or_empty, real_path
+from hatch_skill_overlay.disk.reader import FILE_BYTES, MIB, FolderEntry, bytes_or_empty, real_path
 from hatch_skill_overlay.document.names import (
     OUTPUT_MANIFEST,
     TEMPLATE_SUFFIX,
@@ -31,6 +32,9 @@ from hatch_skill_overlay.document.names import (
 
 EVERY_TEMPLATE = (f"*{TEMPLATE_SUFFIX}",)
 """The `copy` patterns that make every template a plain file."""
+
+SOURCE_FILES, SOURCE_BYTES, SOURCE_SECONDS = 10_000, FILE_BYTES, 60
+"""The limits on all the skills that are taken from a stranger's source at one time."""
 
 Entries = Mapping[str, FolderEntry]
 
@@ -174,6 +178,32 @@ def is_litter_or_private(path: Path, root: Path) -> bool:
     """Return whether any part of the path below the root is litter or has a private name."""
     parts = name_from_root(path, root).split("/")
     return any(is_litter(part) or is_private_name(part) for part in parts)
+
+
+@dataclass
+class SourceTotal:
+    """The sum of what the skills of a stranger's source have cost so far."""
+
+    root: Path
+    is_limited: bool = True
+    """False for the user's own project."""
+    files: int = 0
+    size: int = 0
+    seconds: float = 0
+
+    def add(self, files: int = 0, size: int = 0, started: float | None = None) -> None:
+        """Add files, bytes, and the time since `started`. Raise once a limit is passed."""
+        self.files, self.size = self.files + files, self.size + size
+        self.seconds += time.monotonic() - started if started else 0
+        for used, limit, words in (
+            (self.files, SOURCE_FILES, f"{SOURCE_FILES:,} files"),
+            (self.size, SOURCE_BYTES, f"{SOURCE_BYTES // MIB} MiB"),
+            (self.seconds, SOURCE_SECONDS, f"{SOURCE_SECONDS} seconds of rendering"),
+        ):
+            if self.is_limited and used > limit:
+                message = f"the skills of this source together pass the limit of {words}"
+                hint = "Name only the skills that you need."
+                raise SkillOverlayError(error("file.too-large", message, self.root, hint=hint))
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,11 @@ POLICY_FILE = "agents/openai.yaml"
 """Codex ignores the `MANUAL_KEY`, and reads a policy from this file instead."""
 
 _POLICY_KEYS = ("policy", "allow_implicit_invocation")
+_CLAUDE_VARIABLE = re.compile(
+    r"\$\{?(ARGUMENTS|CLAUDE_(?:SKILL_DIR|PROJECT_DIR|SESSION_ID|EFFORT|PLUGIN_(?:ROOT|DATA)))"
+    r"\b(?!:?-)"
+)
+"""A variable that Claude Code fills in, unless the text gives a default for the shell."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,17 @@ def can_drop_keys_safely(text: str, fit: HostSettings) -> bool:
         for each in (text, without.text if without else text)
     )
     return after == {key: value for key, value in before.items() if not fit.drops(key)}
+
+
+def unfilled_variables(text: str, host: str) -> Iterator[tuple[int, str]]:
+    """Yield the line and name of each of Claude Code's variables that the host leaves as text.
+
+    Claude Code itself fills in a plugin's variables only for a skill that it loads from a plugin.
+    """
+    if "CLAUDE_" in text or "ARGUMENTS" in text:
+        for number, line in enumerate(split_lines(text), 1):
+            names = _CLAUDE_VARIABLE.findall(line)
+            yield from ((number, f"${n}") for n in names if host != "claude" or "PLUGIN" in n)
 
 
 def is_manual(values: Mapping[str, object]) -> bool:

@@ -14,7 +14,7 @@ from hatch_skill_overlay.compose import Base, Composed, Layers, compose
 from hatch_skill_overlay.context.agents import BY_HOST, host_named
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.paths import folders_above, is_portable, path_key
+from hatch_skill_overlay.disk.paths import folders_above, is_plain_path, is_portable, path_key
 from hatch_skill_overlay.disk.reader import parse_stored, read_bytes
 from hatch_skill_overlay.document.frontmatter import Flaw, frontmatter_text, version_in
 from hatch_skill_overlay.document.names import SKILL_FILE
@@ -56,6 +56,10 @@ class Release:
     """The digest of the installing user's variables, if the skill was rendered with any."""
     project: str = ""
     """The name of the Python project that made the skill, if it has one."""
+    siblings: frozenset[str] = frozenset()
+    """The names of all the skills that the source offers unasked."""
+    needs: frozenset[str] = frozenset()
+    """The names of the source's other skills that this skill sends the agent to."""
 
     def with_diagnostics(self, found: Iterable[Diagnostic]) -> Release:
         return replace(self, diagnostics=(*self.diagnostics, *found))
@@ -217,7 +221,7 @@ def read_receipt(folder: Path) -> Receipt | None:
     if not reader.lexists(path):
         return None
     receipt = parse_stored(read_bytes(path), path, FORMAT, _parse_receipt, key="format")
-    if receipt and all(is_portable(name) and may_come_from_source(name) for name in receipt.names):
+    if receipt and all(is_plain_path(n) and may_come_from_source(n) for n in receipt.names):
         return receipt
     message = "this record is damaged, so we cannot tell which files are ours"
     hint = "Restore it from git or a backup, or move the skill's folder away and install again."
@@ -246,7 +250,7 @@ def unportable_paths(names: Iterable[str], source: Path | None) -> Iterator[tupl
     seen: dict[str, str] = {}
     for name in names:
         if not is_portable(name):
-            yield name, unsafe(name, "is no plain path inside the skill's folder", source)
+            yield name, unsafe(name, "is a name that Windows or another system refuses", source)
             continue
         for path in (*(f"{folder}/" for folder in folders_above(name)), name):
             other = seen.setdefault(path_key(path.removesuffix("/")), path)

@@ -82,14 +82,15 @@ def with_sharing_warnings(
     """
     start = f"{host} shares its folder with {destination.host}"
     hint = f"Install for {host} in the other scope, where it may have a folder of its own."
-    by_path = {release.path: release for release in ideal}
+    by_name = {(release.plugin, release.name): release for release in ideal}
     releases = []
     for release in offer.releases:
-        faults = _faults_for_host(release, by_path.pop(release.path, None), destination, host)
+        own = by_name.pop((release.plugin, release.name), None)
+        faults = _faults_for_host(release, own, destination, host)
         found = (warning("host.shared", f"{start}, {e}", release.path, hint=hint) for e in faults)
         releases.append(release.with_diagnostics(found))
     message = f"{start}, which does not get this skill"
-    lacking = [warning("host.shared", message, path, hint=hint) for path in by_path]
+    lacking = [warning("host.shared", message, each.path, hint=hint) for each in by_name.values()]
     return Offer(releases, (*offer.remarks, *lacking))
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
+from hatch_skill_overlay.context.agents import BY_HOST, PROJECT_FOLDERS
 from hatch_skill_overlay.context.overlays import OverlayFinder
 from hatch_skill_overlay.context.packages import Package, normalize_package_name
 from hatch_skill_overlay.context.settings import Permission, Table
@@ -19,6 +19,7 @@ from hatch_skill_overlay.context.skill_files import (
     FileSelection,
     ListedFiles,
     SkillSource,
+    SourceTotal,
 )
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
@@ -27,6 +28,7 @@ from hatch_skill_overlay.diagnostics import (
     error,
     note,
     os_error,
+    some_of,
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path, pattern_for
@@ -45,6 +47,12 @@ from hatch_skill_overlay.document.validate import check_side_file, is_markdown
 from hatch_skill_overlay.installed.release import File, Offer, Release, digest_of_variables
 from hatch_skill_overlay.installing.address import bad_source
 from hatch_skill_overlay.installing.archive import Archive
+from hatch_skill_overlay.installing.choice import (
+    builds_for,
+    is_internal,
+    needed_siblings,
+    plugin_notes,
+)
 from hatch_skill_overlay.installing.packages import files_of_package
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import Overlay
@@ -77,7 +85,8 @@ from hatch_skill_overlay.project.project import (
     load_project,
 )
 from hatch_skill_overlay.project.rendering import Placement, has_foreign_output, render_project
-from hatch_skill_overlay.project.skills import BuiltSkill, own_name
+from hatch_skill_overlay.project.skills import BuiltSkill, own_name, skill_name_of
+from hatch_skill_overlay.project.templates import Renderer
 
 _DOWNLOAD_FOLDER = re.compile(r"-(?:main|master|v?\d[\w.]*|[0-9a-f]{7,40})$|^package$")
 """How git hosts and npm name the top folder of an archive."""
@@ -85,7 +94,7 @@ _WHAT_TO_NAME = (
     "Name a project's folder, or a folder or an archive of finished skills.\n"
     "  A Python package ships its skills in PACKAGE/.agents/skills/."
 )
-_BY_NAME = "To install a finished skill, give its name, or its folder as the source."
+_BY_NAME = "To install one, give its name, or its folder as the source."
 _HINTS_FOR_INSTALLERS = {
     "source.left-out": _BY_NAME,
     "source.nested": _BY_NAME,
@@ -108,20 +117,28 @@ class LocalReader:
         """Return the source's skills, or raise if it has none."""
         path = source.dist_info if isinstance(source, Package) else absolute_path(source)
         if isinstance(source, Package):
-            offer = self._skills_in_package(source).offer(self.names)
+            offer = self._skills_in_package(source).offer(self)
         elif not reader.exists(path):
             raise bad_source("there is no such path", _WHAT_TO_NAME, path)
         elif reader.is_dir(path) or is_skill_file(path.name):
             offer = self._read_folder(path if reader.is_dir(path) else path.parent)
         else:
-            offer = _skills_in_archive(Archive(path)).offer(self.names)
+            offer = _skills_in_archive(Archive(path)).offer(self)
+        if not self.names:
+            offer = _without_internal_skills(offer, path)
         if not offer.releases:
-            message = f"this source has no {SKILL_FILE} for {self.host}"
+            message = f"this source offers no {SKILL_FILE} for {self.host}"
             empty = error("source.empty", message, path, hint=_WHAT_TO_NAME)
             raise MissingSkillsError(empty, *_for_installers(offer.remarks))
         releases = [_without_personal_text(each) for each in offer.releases]
         releases = [replace(e, diagnostics=_for_installers(e.diagnostics)) for e in releases]
         return Offer(releases, _for_installers(offer.remarks))
+
+    def own_builds(
+        self, sources: Sequence[SkillSource], selection: FileSelection
+    ) -> tuple[list[SkillSource], list[Diagnostic]]:
+        """Return the skills in the builds that the host is to get, and notes on that choice."""
+        return builds_for(BY_HOST[self.host], Layer.WORKSPACE in self.scopes, sources, selection)
 
     def _skills_in_package(self, package: Package) -> _FinishedSkills:
         root, names = files_of_package(package)
@@ -152,7 +169,7 @@ class LocalReader:
             read = partial(read_file, bounds=files.bounds)
             selection = FileSelection(folder, copy=EVERY_TEMPLATE, files=files)
             finished = _FinishedSkills(selection, read, folder.name, folder.name)
-            releases, remarks = finished.offer(self.names)
+            releases, remarks = finished.offer(self)
             remarks += tuple(files.warnings())
         if templates and not is_ours:
             message = "these templates seem to be another tool's, so the finished files are taken"
@@ -179,7 +196,17 @@ class LocalReader:
             name for s in sources for name in s.accepted_names(s.folder.name)
         }
         others = [each for each in project.elsewhere if each.name in unknown]
-        sources = [*sources, *find_skills(others, project.selection).skills]
+        selection, offered = project.selection, sources
+        sources = [*sources, *find_skills(others, selection).skills]
+        notes = [] if self.names else list(plugin_notes(sources, selection))
+        if not project.uses_tool:  # Otherwise the project's settings say where its skills are.
+            if self.names:
+                name_of = partial(skill_name_of, renderer=Renderer(project, self.host))
+                sources = require_named(self.names, [sources, project.found.nested], name_of)
+            sources, choices = self.own_builds(sources, selection)
+            notes += choices
+        if not self.names and tuple(offered) == project.skills != tuple(sources):
+            notes += project.remarks
         render = partial(
             render_project,
             project,
@@ -192,12 +219,16 @@ class LocalReader:
         # The user's own overlay comes in as a layer. Built in, it would reach every workspace.
         own = [skill.source for skill in rendering.skills if self._has_users_overlay(skill)]
         plain = {skill.source: skill for skill in render(layers=frozenset(), sources=own).skills}
-        releases, remarks = [], rendering.remarks
+        releases, total = [], SourceTotal(project.root)
         for skill in (plain.get(each.source, each) for each in rendering.skills):
             needs_code = any(each.lacks_permission for each in skill.renderings)
-            finished = _built_by_author(skill.source, project) if needs_code else None
+            finished = _built_by_author(skill.source, project, total) if needs_code else None
             releases.append(finished or _release_from_built_skill(skill, project))
-        return Offer(releases, remarks)
+        excluded = rendering.project.excluded_by_host or ()
+        public = [s for s in offered if s.in_own_folder and s.file not in excluded]
+        every = {each.folder.name for each in project.skills} | {e.name for e in project.elsewhere}
+        releases = _with_siblings(releases, {s.folder.name: s for s in public}, every, selection)
+        return Offer(releases, (*rendering.remarks, *notes))
 
     def _without_kits(
         self, project: Project, sources: Sequence[SkillSource], problem: SkillOverlayError
@@ -205,10 +236,11 @@ class LocalReader:
         """Return the finished skills of a project whose kit is missing, or raise `problem`."""
         if self.names:
             sources = require_named(self.names, [sources], lambda source: source.folder.name)
-        releases = [_built_by_author(source, project) for source in sources]
+        total = SourceTotal(project.root)
+        releases = [_built_by_author(source, project, total) for source in sources]
         if not all(releases):
             raise problem
-        return Offer(list(filter(None, releases)), ())
+        return Offer(list(filter(None, releases)), () if self.names else project.remarks)
 
     def _find_overlays(self, names: Sequence[str], called: Collection[str]) -> Sequence[Overlay]:
         """Return the installing user's overlays for a skill with these names."""
@@ -233,12 +265,13 @@ class _FinishedSkills:
     version: str | None = None
     project: str = ""
 
-    def offer(self, names: Collection[str]) -> Offer:
-        """Return the skills with these names, or all. The source may have none."""
+    def offer(self, local: LocalReader) -> Offer:
+        """Return the skills that the reader names, or all. The source may have none."""
         found, others = self._search()
-        sources = found.skills
+        names, sources, root = local.names, found.skills, self.selection.root
         if names and sources:
             sources = require_named(names, [sources, found.nested, others], self._name_of)
+        sources, notes = local.own_builds(sources, self.selection)
         neighbours = {self._name_of(source): source for source in (*found.skills, *sources)}
 
         @cache
@@ -246,12 +279,14 @@ class _FinishedSkills:
             source = neighbours.get(name)
             return output_paths(source, self.selection, in_project=False) if source else set()
 
-        releases = [self.read_skill(source, paths_of) for source in sources]
-        if names:
-            return Offer(releases, ())
-        root, folders = self.selection.root, [source.folder for source in others]
-        left_out = left_out_skill_notes(found, folders, [root], root)
-        return Offer(releases, (*unreadable_place_warnings(found), *left_out))
+        total, public = SourceTotal(root), {self._name_of(each): each for each in found.skills}
+        releases = [self.read_skill(source, paths_of, total) for source in sources]
+        every = {*neighbours, *map(self._name_of, others)}
+        if not (names and releases):
+            notes += unreadable_place_warnings(found)
+            notes += left_out_skill_notes(found, [each.folder for each in others], [root], root)
+            notes += plugin_notes(found.skills, self.selection)
+        return Offer(_with_siblings(releases, public, every, self.selection), tuple(notes))
 
     def _search(self) -> tuple[Found, list[SkillSource]]:
         """Return the skills to take, and the skills that lie elsewhere and are left out.
@@ -276,7 +311,9 @@ class _FinishedSkills:
             return own_name(self.selection.files.read(source.file), "skills")
         return source.folder.name
 
-    def read_skill(self, source: SkillSource, paths_of: Callable[[str], set[str]]) -> Release:
+    def read_skill(
+        self, source: SkillSource, paths_of: Callable[[str], set[str]], total: SourceTotal
+    ) -> Release:
         """Read one skill. `paths_of` gives the paths of a neighbour, which links may lead to."""
         name, contents = self._name_of(source), skill_contents(source, self.selection)
         paths = {SKILL_FILE: source.file}
@@ -290,6 +327,7 @@ class _FinishedSkills:
             except SkillOverlayError as problem:
                 is_main = inner == SKILL_FILE
                 found += problem.diagnostics if is_main else map(as_left_out, problem.diagnostics)
+            total.add(1, len(files[inner].data) if inner in files else 0)
         own = with_folders(files)
 
         def works(target: str) -> bool:
@@ -332,7 +370,33 @@ def _skills_in_archive(archive: Archive) -> _FinishedSkills:
     )
 
 
-def _built_by_author(source: SkillSource, project: Project) -> Release | None:
+def _with_siblings(
+    releases: Sequence[Release],
+    offered: Mapping[str, SkillSource],
+    every: Collection[str],
+    selection: FileSelection,
+) -> list[Release]:
+    """Tell each release the skills that its source offers, and which of `every` skill it needs."""
+    read = selection.files.read
+    public = frozenset(name for name, each in offered.items() if not is_internal(read(each.file)))
+    return [replace(e, siblings=public, needs=needed_siblings(e, every)) for e in releases]
+
+
+def _without_internal_skills(offer: Offer, source: Path) -> Offer:
+    """Leave out the skills for the source's maintainers, unless the source is just that skill."""
+    mains = [each.files.get(SKILL_FILE, File(b"")).data for each in offer.releases]
+    public = [e for e, main in zip(offer.releases, mains, strict=True) if not is_internal(main)]
+    internal = [each for each in offer.releases if each not in public]
+    # An archive of one skill may have a folder around it.
+    path = offer.releases[0].path if len(offer.releases) == 1 else None
+    own = [path, *path.parents[: 1 if reader.is_dir(source) else 2]] if path else []
+    if not internal or source in own:
+        return offer
+    message = f"left out as internal to the source: {some_of({each.name for each in internal})}"
+    return Offer(public, (*offer.remarks, note("source.left-out", message, hint=_BY_NAME)))
+
+
+def _built_by_author(source: SkillSource, project: Project, total: SourceTotal) -> Release | None:
     """Return a skill that we cannot render, from the files of a build in place or into `out`."""
     files = BoundedFiles(project.bounds)
     built = [source.folder] if source.is_template else []
@@ -348,7 +412,7 @@ def _built_by_author(source: SkillSource, project: Project) -> Release | None:
             read, name = partial(read_file, bounds=project.bounds), valid_name_from(label)
             finished = _FinishedSkills(selection, read, label, name, project.version)
             release = finished.read_skill(
-                source._replace(file=folder / SKILL_FILE), lambda _: set()
+                source._replace(file=folder / SKILL_FILE), lambda _: set(), total
             )
             message = "these finished files are taken, as the template needs a command or a kit"
             release = replace(release, project=normalize_package_name(project.name or ""))
@@ -396,7 +460,7 @@ def _without_personal_text(release: Release) -> Release:
 def _for_installers(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
     """Return the diagnostics without the advice and the hints that only an author can follow."""
     return tuple(
-        replace(each, hint=_HINTS_FOR_INSTALLERS.get(each.id, each.hint))
+        replace(each, hint=each.hint and _HINTS_FOR_INSTALLERS.get(each.id, each.hint))
         for each in diagnostics
         if not each.is_for_author
     )

@@ -42,6 +42,7 @@ from hatch_skill_overlay.installing.lockfile import (
     open_lock,
     read_lock,
 )
+from hatch_skill_overlay.installing.news import remember_offered, unmet_need_warnings
 from hatch_skill_overlay.installing.source import Wanted, lock_digest
 from hatch_skill_overlay.overlay.layers import Layer
 
@@ -191,6 +192,7 @@ def install_wanted(
     force: bool = False,
     dry_run: bool = False,
     is_rollback: bool = False,
+    is_update: bool = False,
     hold: HoldRule | None = None,
     index: InstalledIndex | None = None,
 ) -> list[Install]:
@@ -206,19 +208,21 @@ def install_wanted(
         installs = list(map(hold.apply, installs))
     going = _not_stopped(wanted, installs)
     # Raise now for a file that would stop us later, and leave the skills ahead of their lock.
-    _plan_locks(going, places, is_rollback)
+    _plan_locks(going, places, is_rollback, is_update)
+    changing = [each for each, plan in zip(wanted, installs, strict=True) if plan.needs_writing]
+    remarks = list(unmet_need_warnings(changing))
     if dry_run:
-        return installs
-    trust_notes = trust(_workspaces_to_trust(going, places), places)
+        return [each.with_remarks(*remarks) for each in installs[:1]] + installs[1:]
+    remarks += trust(_workspaces_to_trust(going, places), places)
     for number, each in enumerate(wanted):
         # Each plan gives way to its outcome, so that the files of all skills are not held twice.
         backup = partial(_save_installed_version, each, places)
         installs[number] = commit_install(installs[number], places, backup)
     if done := _not_stopped(wanted, installs):
         with writing(places):
-            if (plan := _plan_locks(done, places, is_rollback)).has_work:
+            if (plan := _plan_locks(done, places, is_rollback, is_update)).has_work:
                 commit(plan)
-    return [each.with_remarks(*trust_notes) for each in installs[:1]] + installs[1:]
+    return [each.with_remarks(*remarks) for each in installs[:1]] + installs[1:]
 
 
 def uninstall_skills(
@@ -304,7 +308,7 @@ def _save_installed_version(wanted: Wanted, places: Places, install: Install) ->
         yield PreviousVersions(wanted.lock.workspace, places).save_files(old, release)
 
 
-def _plan_locks(done: Iterable[Wanted], places: Places, is_rollback: bool) -> Plan:
+def _plan_locks(done: Iterable[Wanted], places: Places, is_rollback: bool, is_update: bool) -> Plan:
     """Return the plan that enters these skills in their locks, and records what they replace."""
     done = [each for each in done if each.is_lockable]
     records, locks, removals, moved = [], [], [], set()
@@ -327,7 +331,7 @@ def _plan_locks(done: Iterable[Wanted], places: Places, is_rollback: bool) -> Pl
         records.append(replace(last, entries=()).as_change())
     # Each of these sources was named by the user just now, or was allowed before.
     allowed = [] if is_rollback else allow_sources([(e.lock, e.entry) for e in done], places)
-    return Plan.of(allowed, records, locks, removals)
+    return Plan.of(allowed, records, locks, [*removals, *remember_offered(done, places, is_update)])
 
 
 def _destinations_with(

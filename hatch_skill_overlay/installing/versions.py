@@ -42,7 +42,6 @@ from hatch_skill_overlay.installed.release import Release, read_receipt
 from hatch_skill_overlay.installed.renames import likely_successor
 from hatch_skill_overlay.installing.address import ARCHIVE_ENDING, SourceKind, require_safe
 from hatch_skill_overlay.installing.destination import Destination, destinations
-from hatch_skill_overlay.installing.install import Action, Install
 from hatch_skill_overlay.installing.lockfile import (
     Lock,
     LockEntry,
@@ -159,12 +158,8 @@ def newest_versions(
     places: Places,
     repositories: Repositories,
     to: str | None = None,
-    only_moved: bool = False,
 ) -> Iterator[Wanted]:
-    """Yield each skill at the newest commit of its ref, or of the ref `to`.
-
-    With `only_moved`, a repository with no new commit is not read.
-    """
+    """Yield each skill at the newest commit of its ref, or of the ref `to`."""
     sources = {each.entry.source for each in skills}
     if to is not None and (len(sources) > 1 or not all(each.entry.commit for each in skills)):
         message = f"--to needs skills of one git repository, not of {', '.join(sorted(sources))}"
@@ -173,14 +168,9 @@ def newest_versions(
     to_read = []
     for each in skills:
         try:
-            entry = _at_newest_commit(each, places, repositories, to)
+            to_read.append(replace(each, entry=_at_newest_commit(each, places, repositories, to)))
         except SkillOverlayError as problem:
             yield each.with_remarks(*problem.diagnostics)
-            continue
-        if only_moved and entry.commit and entry.commit == each.entry.commit:
-            yield each
-        else:
-            to_read.append(replace(each, entry=entry))
     yield from (found for _, found in _read_sources(to_read, places, repositories))
 
 
@@ -208,19 +198,6 @@ def previous_versions(
         hint = "A version is kept from the first upgrade on. 'update --to REF' takes any commit."
         raise SkillOverlayError(error("update.no-previous", "nothing to roll back", hint=hint))
     return found
-
-
-def compare_with_lock(wanted: Wanted, index: InstalledIndex) -> Install:
-    """Return how the wanted version stands against the lock, without planning the skill."""
-    old, new = wanted.old_entry or wanted.entry, wanted.entry
-    problems = () if wanted.release.files else wanted.release.diagnostics
-    if problems:
-        action = Action.REFUSED if has_errors(problems) else Action.DROPPED
-    else:
-        is_same = (old.digest, old.version) == (new.digest, new.version)
-        action = Action.UNCHANGED if is_same else Action.OUTDATED
-    unread = Release(new.name, {}, None, new.source, diagnostics=problems)
-    return Install(unread, wanted.destination.skill_called(new.name, index), action)
 
 
 def _read_sources(
@@ -251,12 +228,17 @@ def _read_one_source(
     releases = reading.find({each.entry.name_in_source for each in skills})
     gone = [each.entry for each in skills if each.entry.name_in_source not in releases]
     warnings = dict(zip(gone, _dropped_warnings(gone, reading), strict=True))
+    siblings = frozenset[str]()
+    if not releases:
+        with suppress(SkillOverlayError):
+            siblings = source.offer(first.destination, (), places).releases[0].siblings
     for each in skills:
         entry, skill = each.entry, each.entry.name_in_source
         if skill in releases:
             yield reading.wanted_as(releases[skill], skill, entry.name).labelled(entry.label)
         else:
-            yield each.with_remarks(warnings[entry])
+            dropped = replace(each.release, siblings=siblings, diagnostics=(warnings[entry],))
+            yield replace(each, release=dropped)
 
 
 def _at_newest_commit(

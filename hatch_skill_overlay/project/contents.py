@@ -6,6 +6,7 @@ allow them to be published.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,7 +21,15 @@ from hatch_skill_overlay.context.skill_files import (
     is_secret_name,
     setting_line,
 )
-from hatch_skill_overlay.diagnostics import Diagnostic, note, short_path, some_of, warning
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    error,
+    note,
+    short_path,
+    some_of,
+    warning,
+)
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import Listings, is_ignored, is_valid_pattern
 from hatch_skill_overlay.disk.paths import (
@@ -44,6 +53,8 @@ _BUILD_FILES = frozenset(
     | {".gitignore", ".gitattributes"}
 )
 _PROJECT_FOLDERS = OUTPUT_FOLDERS | {"build", "test", "tests"}
+_MOST_COPIES = 32
+"""Links to folders with links in them can double a skill's files at each step."""
 _PERSONAL_BLOCK = comments.begin(Layer.PERSONAL)
 
 
@@ -92,9 +103,10 @@ def list_contents(
 
     With `in_project`, the project's own settings, tests and archives are left out too.
     """
-    contents = Contents()
+    contents, copies = Contents(), Counter[Path]()
 
     def visit(folder: Path, is_behind_link: bool) -> None:
+        _count_copy(real_path(folder) if is_behind_link else folder, copies)
         entries = _list_folder(folder, selection, contents)
         if folder != top and selection.is_generated(folder, entries):
             return
@@ -138,6 +150,14 @@ def personal_blocks_cut_warning(path: Path) -> Diagnostic:
     message = "the personal text that was built into this file is left out"
     hint = "Delete it here, with the 'begin personal' and 'end personal' comments around it."
     return warning("publish.personal", message, path, hint=hint)
+
+
+def _count_copy(folder: Path, copies: Counter[Path]) -> None:
+    copies[folder] += 1
+    if copies[folder] > _MOST_COPIES:
+        message = f"links give one skill more than {_MOST_COPIES} copies of this folder"
+        hint = "Remove the links that the skill does not need."
+        raise SkillOverlayError(error("file.too-large", message, folder, hint=hint))
 
 
 def _list_folder(folder: Path, selection: FileSelection, contents: Contents) -> Entries:

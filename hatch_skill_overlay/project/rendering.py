@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property, partial
 from pathlib import Path
 from posixpath import normpath
 from typing import TYPE_CHECKING, NamedTuple
 
-from hatch_skill_overlay.context.agents import PROJECT_FOLDERS, host_named
+from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE, PROJECT_FOLDERS, host_named
 from hatch_skill_overlay.context.plugins import plugin_folders
-from hatch_skill_overlay.context.skill_files import EVERY_TEMPLATE, SkillSource, setting_line
+from hatch_skill_overlay.context.skill_files import (
+    EVERY_TEMPLATE,
+    SkillSource,
+    SourceTotal,
+    setting_line,
+)
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     MissingSkillsError,
@@ -23,12 +29,14 @@ from hatch_skill_overlay.diagnostics import (
     short_path,
     some_of,
     unique,
+    warning,
 )
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.paths import name_from_root, pattern_for
+from hatch_skill_overlay.disk.paths import is_portable, name_from_root, pattern_for
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.comments import PLACEHOLDER, PREFIX
 from hatch_skill_overlay.document.frontmatter import Flaw
+from hatch_skill_overlay.document.hosts import unfilled_variables
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import read_searchable
 from hatch_skill_overlay.document.validate import check_upload, rate_for_host
@@ -55,7 +63,7 @@ from hatch_skill_overlay.project.skills import (
     render_base,
     skill_name_of,
 )
-from hatch_skill_overlay.project.templates import Renderer
+from hatch_skill_overlay.project.templates import Rendered, Renderer
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.project.personal import Screen
@@ -179,6 +187,25 @@ class Rendering:
             yield from at_source_lines(check_upload(skill.frontmatter, sizes), skill.base)
 
 
+@dataclass(frozen=True)
+class _CountingRenderer(Renderer):
+    """A renderer that stops once a stranger's skills together have passed the limits."""
+
+    total: SourceTotal = field(kw_only=True)
+
+    def render(self, path: Path, skill_folder: Path, name: str) -> Rendered:
+        self.total.add()
+        started = time.monotonic()
+        rendered = super().render(path, skill_folder, name)
+        self.total.add(size=len(rendered.data or b""), started=started)
+        return rendered
+
+    def count_files(self, files: Sequence[OutputFile]) -> None:
+        """Add a finished skill's files. The rendered bytes have been counted already."""
+        if self.total.is_limited:
+            self.total.add(len(files), sum(file.size for file in files if not file.rendered))
+
+
 def render_project(
     project: Project,
     audience: Audience,
@@ -222,7 +249,8 @@ def render_project(
         sources = [source for source in sources if source.is_template]
         is_whole &= len(sources) == len(project.skills)
 
-    renderer, layers = Renderer(project, host), choose_layers(project, audience, layers)
+    renderer = _CountingRenderer(project, host, total=SourceTotal(project.root, project.is_foreign))
+    layers = choose_layers(project, audience, layers)
     are_own = {*neighbours, *project.found.nested}.issuperset(sources)
     keeps_tree = are_own and form is Placement.BY_LAYOUT and project.keeps_tree
     # Where the tree starts, and what it holds, depends on all skills.
@@ -231,6 +259,7 @@ def render_project(
     for source in needed:
         if source not in built and source not in unchanged:
             built[source] = build_skill(source, renderer, layers, publication, render, installer)
+            renderer.count_files(built[source].files)
     skills = tuple(built[source] for source in sources if source not in unchanged)
 
     if is_whole:
@@ -373,8 +402,34 @@ def _with_link_and_name_checks(
     for skill in rendering.skills:
         links = check_links(skill, works, source_layout_takes)
         found = (*skill.diagnostics, *links, *duplicates.get(skill.source, ()))
+        if form is not Placement.INSTALLED:  # An install has these checks for every kind of source.
+            found += (
+                *_check_portable(skill.files, skill.name),
+                *_check_variables(skill, rendering),
+            )
         skills.append(replace(skill, diagnostics=found))
-    return replace(rendering, skills=tuple(skills))
+    remarks = (*rendering.remarks, *_check_portable(tree.shared if tree else ()))
+    return replace(rendering, skills=tuple(skills), remarks=remarks)
+
+
+def _check_portable(files: Iterable[OutputFile], folder: str = "") -> Iterator[Diagnostic]:
+    """Warn of each file of the output that some system cannot hold."""
+    for file in files:
+        if not is_portable(name := f"{folder}/{file.path}".lstrip("/")):
+            message = f"Windows refuses the name {name!r}, so 'install' leaves it out everywhere"
+            yield warning("file.unloadable", message, file.source, hint="Rename it.")
+
+
+def _check_variables(skill: BuiltSkill, rendering: Rendering) -> Iterator[Diagnostic]:
+    """Warn of the first use of each of Claude Code's variables in a skill for another agent."""
+    host = rendering.host
+    if skill.merged and host in BY_HOST and host != CLAUDE:
+        uses = reversed(list(unfilled_variables(skill.merged.text, host)))
+        for name, number in {name: number for number, name in uses}.items():
+            line = list(skill.blame())[number - 1]
+            message = f"{host} may not fill in Claude Code's {name}"
+            hint = f"Give {host} other words, with 'replace' in the settings of that host."
+            yield warning("host.variable", message, line.path, line.number, hint)
 
 
 def _duplicate_names(
