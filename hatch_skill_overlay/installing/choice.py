@@ -84,6 +84,16 @@ def is_internal(main: bytes) -> bool:
     return (frontmatter_text(searchable(main), "metadata", "internal") or "").lower() == "true"
 
 
+def is_internal_release(release: Release) -> bool:
+    return SKILL_FILE in release.files and is_internal(release.files[SKILL_FILE].data)
+
+
+def internal_note(names: Collection[str]) -> Diagnostic:
+    """Return the note that these internal skills are left out."""
+    message = f"left out as internal to the source: {some_of(names)}"
+    return note("source.left-out", message, hint="To install one, give its name.")
+
+
 def needed_siblings(release: Release, names: Collection[str]) -> frozenset[str]:
     """Return the other skills that the release sends the agent to. The source has these `names`."""
     texts = (searchable(file.data) for name, file in release.files.items() if name.endswith(".md"))

@@ -28,7 +28,6 @@ from hatch_skill_overlay.diagnostics import (
     error,
     note,
     os_error,
-    some_of,
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path, pattern_for
@@ -49,7 +48,9 @@ from hatch_skill_overlay.installing.address import bad_source
 from hatch_skill_overlay.installing.archive import Archive
 from hatch_skill_overlay.installing.choice import (
     builds_for,
+    internal_note,
     is_internal,
+    is_internal_release,
     needed_siblings,
     plugin_notes,
 )
@@ -94,7 +95,7 @@ _WHAT_TO_NAME = (
     "Name a project's folder, or a folder or an archive of finished skills.\n"
     "  A Python package ships its skills in PACKAGE/.agents/skills/."
 )
-_BY_NAME = "To install one, give its name, or its folder as the source."
+_BY_NAME = "To install a finished skill, give its name, or its folder as the source."
 _HINTS_FOR_INSTALLERS = {
     "source.left-out": _BY_NAME,
     "source.nested": _BY_NAME,
@@ -384,16 +385,14 @@ def _with_siblings(
 
 def _without_internal_skills(offer: Offer, source: Path) -> Offer:
     """Leave out the skills for the source's maintainers, unless the source is just that skill."""
-    mains = [each.files.get(SKILL_FILE, File(b"")).data for each in offer.releases]
-    public = [e for e, main in zip(offer.releases, mains, strict=True) if not is_internal(main)]
-    internal = [each for each in offer.releases if each not in public]
+    internal = {each.name for each in offer.releases if is_internal_release(each)}
     # An archive of one skill may have a folder around it.
     path = offer.releases[0].path if len(offer.releases) == 1 else None
     own = [path, *path.parents[: 1 if reader.is_dir(source) else 2]] if path else []
     if not internal or source in own:
         return offer
-    message = f"left out as internal to the source: {some_of({each.name for each in internal})}"
-    return Offer(public, (*offer.remarks, note("source.left-out", message, hint=_BY_NAME)))
+    public = [each for each in offer.releases if not is_internal_release(each)]
+    return Offer(public, (*offer.remarks, internal_note(internal)))
 
 
 def _built_by_author(source: SkillSource, project: Project, total: SourceTotal) -> Release | None:
