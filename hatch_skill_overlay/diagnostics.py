@@ -210,10 +210,10 @@ frontmatter.duplicate-key frontmatter.invalid frontmatter.missing frontmatter.no
 git.failed git.left-out
 graph.no-scopes graph.raw-skill graph.unknown-runner
 hatch.editable-exact hatch.hook-missing
-host.excluded host.in-place host.keys host.policy host.shared host.unknown
+host.excluded host.in-place host.keys host.policy host.shared host.unknown host.variable
 init.by-hand init.hook-idle init.ignored
-install.dropped install.edited install.other-source install.outdated install.scope install.source
-  install.taken install.unsafe
+install.dropped install.edited install.other-source install.outdated install.scope install.sibling
+  install.source install.taken install.unsafe
 installed.checkout installed.checkout-written installed.edited installed.hidden installed.merged
   installed.missing installed.not-loaded installed.reload installed.renamed installed.set-back
   installed.stale installed.twice installed.unsettled installed.unverified
@@ -246,7 +246,7 @@ suggest.inherit suggest.partial
 template.failed template.foreign template.included-code template.limit template.syntax
   template.undefined
 text.command text.invisible text.missing-file text.past-cut
-update.held update.no-previous update.widens
+update.available update.held update.no-previous update.widens
 upload.fitted
 upload.rejected
 upload.unguarded

@@ -84,6 +84,7 @@ def install(
     SOURCE is one of:
       a project, a folder, an archive or an X.yaml
       OWNER/REPO[/PATH][#REF][@SKILL], or any git URL
+      the URL of a site that has a .well-known/agent-skills index
       py:PACKAGE, in the project's environment
     """
     if source is None and (new_name or only_list):

@@ -27,7 +27,7 @@ from hatch_skill_overlay.context.trust import lock_from_format_1, workspace_iden
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change
-from hatch_skill_overlay.disk.paths import absolute_path, is_portable
+from hatch_skill_overlay.disk.paths import absolute_path, is_plain_path
 from hatch_skill_overlay.disk.reader import parse_stored, real_path, require_known_format
 from hatch_skill_overlay.document.names import INSTALL_LOCK, is_skill_file
 from hatch_skill_overlay.document.text import encoded_like, read_text, to_lf
@@ -371,7 +371,7 @@ def _find_fault(table: dict[str, Any]) -> str | None:
     hosts = table["hosts"]
     if not (isinstance(hosts, list) and all(str(host) in BY_HOST for host in hosts)):
         return f"needs a list of 'hosts' from: {', '.join(BY_HOST)}"
-    if "/" in table["name"] or not is_portable(table["name"]):
+    if "/" in table["name"] or not is_plain_path(table["name"]):
         return "has a 'name' that no folder can have"
     if not re.fullmatch(r"sha256:[0-9a-f]{64}", table["digest"]):
         return "has a 'digest' that is not a SHA-256"

@@ -23,6 +23,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import urllib3
 
+from hatch_skill_overlay.context.skill_files import SourceTotal
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     MissingSkillsError,
@@ -49,6 +50,11 @@ from hatch_skill_overlay.document.text import (
 from hatch_skill_overlay.installed.release import Release
 from hatch_skill_overlay.installing.address import Address, SourceKind, bad_source
 from hatch_skill_overlay.installing.archive import ARCHIVE_ENTRIES
+from hatch_skill_overlay.installing.choice import (
+    internal_note,
+    is_internal_release,
+    needed_siblings,
+)
 from hatch_skill_overlay.installing.read import LocalReader
 from hatch_skill_overlay.installing.repositories import (
     TIME_LIMIT_VARIABLE,
@@ -184,13 +190,21 @@ class Site:
             raise MissingSkillsError(error("source.empty", message, hint=_FOR_THE_OWNER), *remarks)
         new = {name: partial(self._download, name) for name in names if name not in self._archives}
         self._archives |= _run_within_time_limit(new, self.address)
-        releases, size = {}, 0
+        releases, total = {}, SourceTotal(self.folder)
         for name in names:
             releases[name] = self._release(name, local)
             # The remarks are all that a listing shows of a skill that cannot be had.
             remarks += () if releases[name].files else releases[name].diagnostics
-            size += sum(len(file.data) for file in releases[name].files.values())
-            _require_small(size, FILE_BYTES, "what this site's skills unpack to")
+            files = releases[name].files.values()
+            total.add(len(files), sum(len(file.data) for file in files))
+            needs = needed_siblings(releases[name], known)
+            releases[name] = replace(releases[name], siblings=frozenset(known), needs=needs)
+        if not local.names and (internal := [n for n in names if is_internal_release(releases[n])]):
+            releases = {name: each for name, each in releases.items() if name not in internal}
+            remarks.append(internal_note(internal))
+            if not releases:
+                message = f"{self.address.location} lists only internal skills"
+                raise MissingSkillsError(error("source.empty", message), *remarks)
         for folder in reader.subfolders(self.folder.parent) if new else ():
             prune_versions(folder)
         return releases, tuple(remarks)

@@ -148,7 +148,11 @@ class OpenSource:
 
     def _read_for_each_host(self, local: LocalReader, destination: Destination) -> Offer:
         """Return the first host's skills, with warnings where another host needs other files."""
-        offer = local.offer(self.package or self.path)
+        try:
+            offer = local.offer(self.package or self.path)
+        except MissingSkillsError as problem:
+            left_out = self._submodule_remarks([]) if self.commit else ()
+            raise MissingSkillsError(*problem.diagnostics, *left_out) from None
         for host in destination.hosts[1:]:
             ideal = offer.releases
             if any(release.is_checked for release in ideal):  # Only templates differ by host.

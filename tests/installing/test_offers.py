@@ -123,6 +123,13 @@ def test_a_sibling_that_a_skill_needs_is_named(said, kit, words):
     assert not said("install.sibling", "install", source, "qa")
 
 
+def test_a_submodule_is_named_when_nothing_else_is_there(said, repository):
+    shutil.rmtree(repository / "skills")
+    repository.write(".gitmodules", '[submodule "far"]\n\tpath = skills/far\n')
+    repository.commit()
+    assert "skills/far" in said("git.left-out", "install", repository.url, code=1)
+
+
 def test_a_sibling_of_a_skills_own_folder_is_named(said, source):
     path = source.write("qa/SKILL.md", skill_text(body="Read `../login/SKILL.md`.\n")).parent
     assert "login" in said("install.sibling", "install", path)
