@@ -35,7 +35,7 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import cache_folder, write_cache_file
-from hatch_skill_overlay.disk.paths import is_portable, stays_inside
+from hatch_skill_overlay.disk.paths import is_plain_path, stays_inside
 from hatch_skill_overlay.disk.reader import FILE_BYTES, MIB
 from hatch_skill_overlay.document.names import SKILL_FILE, is_valid_name, unknown_skill_error
 from hatch_skill_overlay.document.secrets import redact_logins
@@ -251,7 +251,7 @@ class Site:
         if not 0 < len(files) <= ARCHIVE_ENTRIES:
             raise self._flawed(name, f"needs a list of 1 to {ARCHIVE_ENTRIES:,} 'files'")
         for file in files:
-            if not (isinstance(file, str) and stays_inside(file) and is_portable(file)):
+            if not (isinstance(file, str) and stays_inside(file) and is_plain_path(file)):
                 raise self._flawed(name, f"lists {file!r}, which is no plain path in its folder")
         get = partial(self._client.get, base=self._index_url)
         return {file: get(quote(f"{name}/{file}")).data for file in files}

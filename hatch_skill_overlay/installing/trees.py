@@ -18,10 +18,13 @@ from hatch_skill_overlay.context.plugins import PLUGIN_FOLDER
 from hatch_skill_overlay.context.settings import PYPROJECT, SETTINGS_FILE
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk.paths import folders_above, is_portable, path_key
+from hatch_skill_overlay.disk.reader import FILE_BYTES, MIB
 from hatch_skill_overlay.document.names import is_in_overlay, is_skill_file, is_template
 
 _LINK, _SUBMODULE, _PROGRAM = "120000", "160000", "100755"
 _MOST_LINKS = 40
+_MOST_BYTES, _LEAST_FILE_BYTES = 4 * FILE_BYTES, 4096
+"""A small repository can name one file a million times. Even an empty file takes room."""
 
 
 class Tree:
@@ -45,6 +48,11 @@ class Tree:
         names = self._needed_for(posixpath.normpath(folder))
         self._load(names)
         others = [name for name in self._modes if _is_main_file(name) and name not in names]
+        sizes = (self._spans.get(self._ids.get(name, ""), (0, 0))[1] for name in (*names, *others))
+        if sum(max(size, _LEAST_FILE_BYTES) for size in sizes) > _MOST_BYTES:
+            message = f"this commit's files are larger than the limit of {_MOST_BYTES // MIB} MiB"
+            hint = "Name the folder that has the skills, as in OWNER/REPO/skills."
+            raise SkillOverlayError(error("file.too-large", message, hint=hint))
         folders = {posixpath.dirname(name) for name in (*names, *others)}
         folders |= {name for name in names if self._modes[name] == _SUBMODULE}
         # Links come last and nothing is replaced, so that nothing is written through a link.

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -191,3 +192,15 @@ def test_a_renamed_folder_is_found_beside_the_old_one(cli, repository):
     repository.git("mv", "skills/qa", "skills/checks")
     repository.commit()
     assert "renamed to 'checks'" in cli("update").output
+
+
+def test_a_small_commit_that_expands_hugely_is_not_written(ids, repository, home):
+    def tree(rows):
+        command = ["git", "-C", repository.path, "mktree"]
+        return subprocess.run(command, input=rows, text=True, capture_output=True).stdout.strip()
+
+    big = repository.git("hash-object", "-w", str(repository.write("big", "x" * 2**21))).strip()
+    files = tree("".join(f"100644 blob {big}\t{number}\n" for number in range(600)))
+    repository.git("tag", "huge", repository.git("commit-tree", "-m", "Huge", files).strip())
+    assert ids("install", f"{repository.url}#huge") == ["file.too-large"]
+    assert sum(map(len, home.contents().values())) < 2**21

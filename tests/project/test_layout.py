@@ -33,8 +33,7 @@ def broken():
 def test_the_output_of_a_marketplace_is_a_marketplace(cli, project, source):
     marketplace(project)
     wanted = {name.removesuffix(".tmpl") for name in project.contents()}
-    assert 'layout = "source"' in cli("build", code=1).stderr
-    project.write("skill-overlay.toml", SOURCE + source)
+    project.write("skill-overlay.toml", source)
     project.write(".env", "KEY=1")
     project.overlay("Only b.\n", "b--qa")
     cli("build")
