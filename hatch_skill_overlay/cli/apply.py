@@ -19,6 +19,7 @@ from hatch_skill_overlay.installed.arrival import Delivery, deliveries
 from hatch_skill_overlay.installed.decide import Wish
 from hatch_skill_overlay.installed.decisions import Decision
 from hatch_skill_overlay.installed.evidence import HandEdits
+from hatch_skill_overlay.installed.listing import Listing
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
 from hatch_skill_overlay.installed.survey import Survey, apply_skills, survey
@@ -199,6 +200,7 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
         fields = {
             "skills": [_skill_fields(plan, places) for plan in result.plans],
             "wrapped": list(map(checked_wrapper_fields, wrapped)),
+            "listings": list(map(_listing_fields, result.arrivals.listings)),
         }
         output.print_json(fields | walk.decision_fields(result.decisions), diagnostics)
     else:
@@ -214,6 +216,8 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
         _print_wrapped(wrapped)
         output.print_diagnostics(diagnostics)
         installed.explain_origins(skills)
+        for listing in () if names else result.arrivals.listings:
+            output.say(*map(output.visible, listing.describe()))
         if skills:
             total = count(len(skills), "installed skill")
             output.say(f"{total}, {len(result.yours)} with changes of yours.")
@@ -236,10 +240,17 @@ def _skill_fields(plan: SkillPlan, places: Places) -> dict[str, object]:
             "loads": reach.obstacle is None,
             "rival": reach.rival,
             "layers": deliveries(plan, reach, places),
+            **({"misses_description": True} if reach.misses_description else {}),
         }
         for reach in plan.reaches
     ]
     return {**installed.plan_fields(plan), "agents": agents}
+
+
+def _listing_fields(listing: Listing) -> dict[str, object]:
+    """Return the JSON fields for one agent's list of skills."""
+    skills = [each._asdict() for each in listing.largest]
+    return {**vars(listing), "skills": skills, "cut": [each.name for each in listing.cut]}
 
 
 def _print_agents(plan: SkillPlan, places: Places) -> None:
@@ -256,6 +267,8 @@ def _print_agents(plan: SkillPlan, places: Places) -> None:
             is_pending = plan.state is State.PENDING and delivery is not Delivery.NONE
             how = _DELIVERY_WORDS[delivery] + (", after 'apply'" if is_pending else "")
             rows.append(("edits" if layer is Layer.EDIT else f"{layer} overlay", how))
+        if reach.misses_description:
+            rows.append(("your description", "cut from its list of skills"))
         output.print_table(rows, indent="  ")
 
 

@@ -28,9 +28,9 @@ from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.installed.capture import plan_adoption
 from hatch_skill_overlay.installed.commit import commit_skill, keep_seen, trust
 from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.hook_health import has_use_hook
 from hatch_skill_overlay.installed.overlays import find_overlays, safest_place
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.reach import has_use_hook
 from hatch_skill_overlay.installed.store import WORKSPACE_STORE
 from hatch_skill_overlay.installed.survey import renew_pointers
 from hatch_skill_overlay.installing.originals import originals_finder
@@ -141,7 +141,7 @@ def _set_up(places: Places, catalog: str | None, dialogue: _Dialogue) -> None:
             dialogue.report(install_own_skills(home))
 
     dialogue.offer(offer_own_skills(home), install)
-    for offer in hook_offers(home):
+    for offer in hook_offers(places):
         dialogue.offer(offer, partial(journal.commit_changes, offer.changes, home, None))
     _adopt_changes_by_hand(places, dialogue)
 

@@ -25,7 +25,7 @@ from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installing import originals_after_upgrade
 
 _STATUS_COLOURS: dict[str, str] = {
-    **dict.fromkeys((Status.STALE, "WAITING", "UNREAD", "HIDDEN"), "yellow"),
+    **dict.fromkeys((Status.STALE, "WAITING", "UNREAD", "HIDDEN", "CUT"), "yellow"),
     Status.CONFLICT: "red",
 }
 
@@ -100,6 +100,7 @@ def layers_phrase(plan: SkillPlan) -> str:
         remark = " (attached)" if overlay in overlays.beside else ""
         parts.append(f"{overlay.layer} {FOR_ALL if overlay.is_for_all else 'overlay'}{remark}")
     parts += [count(len(plan.unsettled), "unsettled change")] if plan.unsettled else []
+    parts += ["description cut"] if plan.cut_layers else []
     times = Counter([*parts, "grant"] if plan.grant else parts)
     return ", ".join(part if number == 1 else f"{part} x{number}" for part, number in times.items())
 
@@ -130,9 +131,9 @@ def _layer_rows(plan: SkillPlan) -> Iterator[tuple[str, str, str]]:
     for result in plan.edits:
         yield result.edit.id, plan.outcome_of(result), f"{result.edit.file}: {result.edit.why}"
     for overlay in plan.overlays.within:
-        status = plan.delivered_as("APPLIED")
+        status = plan.delivered_as("APPLIED", overlay.path)
         if plan.overlays.to_restore is not None and overlay is plan.overlays.inside:
-            status = plan.delivered_as("RESTORED") if plan.skill.checkout else "RESTORED"
+            status = status if plan.skill.checkout or status == "CUT" else "RESTORED"
         yield overlay.layer, status, output.shown(overlay.path)
     for overlay in plan.overlays.beside:
         yield overlay.layer, plan.delivered_as("ATTACHED"), output.shown(overlay.path)

@@ -40,7 +40,18 @@ def _run() -> None:
         from hatch_skill_overlay.hooks.use import answer_use
 
         answer_use()
-    else:
+    elif sys.argv[1:] or not _has_event():
         from hatch_skill_overlay.cli.main import main as run_command
 
         run_command()
+
+
+def _has_event() -> bool:
+    """Return whether an agent's event is on standard input.
+
+    Cursor and VS Code run Claude Code's hooks without their arguments. The exit code of a usage
+    error would block such an editor.
+    """
+    from hatch_skill_overlay.hooks.memory import event_or_none
+
+    return not os.isatty(0) and event_or_none() is not None

@@ -54,8 +54,6 @@ class StartHook(NamedTuple):
     options: Mapping[str, object] = MappingProxyType({})
     folder_key: str | None = None
     """The event's key for the project's folders, if the agent runs hooks in another folder."""
-    next_step: str | None = None
-    """What the user has to do before a new hook runs."""
 
 
 class Agent(NamedTuple):
@@ -150,7 +148,7 @@ AGENTS = (
         | Flaw.BYTE_ORDER_MARK
         | Flaw.LINKED_FILE,
         needs_policy=True,
-        start_hook=StartHook(".codex/hooks.json", next_step="Trust it with /hooks in Codex."),
+        start_hook=StartHook(".codex/hooks.json"),
     ),
     Agent(
         "cursor",
@@ -175,8 +173,7 @@ AGENTS = (
         _skills_subfolders(".agents", ".gemini"),
         {"GEMINI_CLI_HOME": "."},
         namesakes=Namesakes.PROJECT_WINS,
-        drops=SPECIFICATION_FLAWS & ~(Flaw.LONG_NAME | Flaw.ODD_NAME | Flaw.LONG_DESCRIPTION)
-        | Flaw.BYTE_ORDER_MARK,
+        drops=Flaw.NO_FRONTMATTER | Flaw.NO_NAME | Flaw.NO_DESCRIPTION | Flaw.NAME_TWICE,
         start_hook=StartHook(".gemini/settings.json", options={"timeout": 30_000}),
         personal_install=".gemini/skills",
     ),
@@ -234,11 +231,29 @@ AGENTS = (
     _simple_agent("codebuddy", "CodeBuddy", ".codebuddy", ".codebuddy"),
     _simple_agent("cline", "Cline", ".agents", ".agents", ".cline"),
     _simple_agent("zed", "Zed", ".agents", ".agents", ".config/zed"),
-    _simple_agent("pi", "Pi", ".agents", ".agents", ".pi"),
+    Agent(
+        "pi",
+        "Pi",
+        ".pi",
+        _skills_subfolders(".agents", ".pi"),
+        _skills_subfolders(".agents", ".pi/agent"),
+    ),
     _simple_agent("amp", "Amp", ".agents", ".config/agents", ".config/amp"),
     _simple_agent("antigravity", "Antigravity", ".agents", ".gemini/antigravity"),
-    _simple_agent("droid", "Droid", ".agents", ".factory"),
-    _simple_agent("kilo", "Kilo", ".agents", ".kilo"),
+    Agent(
+        "droid",
+        "Droid",
+        ".factory",
+        _skills_subfolders(".agents", ".factory"),
+        _skills_subfolders(".factory"),
+    ),
+    Agent(
+        "kilo",
+        "Kilo",
+        ".kilo",
+        _skills_subfolders(".agents", ".kilo", ".kilocode"),
+        _skills_subfolders(".kilo", ".kilocode"),
+    ),
     _simple_agent("windsurf", "Windsurf", ".windsurf", ".codeium/windsurf"),
     _simple_agent("goose", "Goose", ".goose", ".config/goose"),
     _simple_agent("kiro", "Kiro", ".kiro", ".kiro"),

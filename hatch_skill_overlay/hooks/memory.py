@@ -48,7 +48,8 @@ else:
 BARE = "?"
 """The prefix for a plugin skill's name without its plugin, by which only the model calls it."""
 _RESTORED_KEY = (__file__, "restored")
-_SESSIONS_KEPT = 16
+_ADVICE_KEY = (__file__, "advice")
+_SESSIONS_KEPT, _FOLDERS_KEPT = 16, 256
 _WAIT_SECONDS = 2
 
 
@@ -87,13 +88,27 @@ def remember_restored(before: Mapping[str, Loaded]) -> None:
         store_cached([(_RESTORED_KEY, dict(list(sessions.items())[-_SESSIONS_KEPT:]))])
 
 
+def remember_advice(here: str, advice: list[str]) -> list[str]:
+    """Remember the advice that holds in this folder, and return what was never given in any."""
+    by_folder: dict[str, list[str]] = load_cached(_ADVICE_KEY) or {}
+    given = {each for known in by_folder.values() for each in known}
+    if by_folder.pop(here, []) != advice:
+        store_cached([(_ADVICE_KEY, dict([*by_folder.items(), (here, advice)][-_FOLDERS_KEPT:]))])
+    return [each for each in advice if each not in given]
+
+
 def as_output(answer: Mapping[str, object]) -> str:
     """Return a hook's answer as one line of JSON, or no text if the answer is empty."""
     return json.dumps(answer, separators=(",", ":")) + "\n" if answer else ""
 
 
 def read_event() -> dict[str, object]:
-    """Return the JSON object on standard input, or an empty one if none comes in time."""
+    """Return the agent's event, or an empty one if none comes in time."""
+    return event_or_none() or {}
+
+
+def event_or_none() -> dict[str, object] | None:
+    """Return the JSON object on standard input, if one comes in time."""
     events: list[object] = []
 
     def read() -> None:
@@ -108,4 +123,4 @@ def read_event() -> dict[str, object]:
     thread = threading.Thread(target=read, daemon=True)
     thread.start()
     thread.join(_WAIT_SECONDS)
-    return next((each for each in events if isinstance(each, dict)), {})
+    return next((each for each in events if isinstance(each, dict)), None)

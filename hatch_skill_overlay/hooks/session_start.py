@@ -65,7 +65,9 @@ def run_hook(host: str = CLAUDE) -> tuple[str, Reads | None]:
         # Whatever goes wrong, `apply` meets it too and reports it in full.
         with suppress(Exception), waiting_at_most(_LOCK_SECONDS):
             folders = list_under(memory.read_event(), folder_key) if folder_key else ()
-            result = apply_at_start(Path(str(folders[0]) if folders else os.getcwd()))
+            # On Windows, Cursor writes a folder as `/c:/Users/...`.
+            here = re.sub(r"^/(?=[A-Za-z]:/)", "", str(folders[0])) if folders else os.getcwd()
+            result = apply_at_start(Path(here))
             if host == CLAUDE:
                 memory.remember_restored(result.before_restoring)
             results.append(result)
@@ -99,26 +101,37 @@ _TROUBLES = {
     "overlay.anchor-missing": "lost anchors in",
     "overlay.anchor-ambiguous": "lost anchors in",
     "overlay.anchor-unsure": "lost anchors in",
-    "installed.not-loaded": "an agent does not load",
-    "installed.hidden": "a namesake hides",
-    "installed.twice": "two live copies of",
     "installed.missing": "upstream has removed or renamed",
     "overlay.section-changed": "upstream changed a section that you replace or remove in",
     "overlay.widens": "a layer now allows more tools or sets hooks in",
+}
+"""The words for each diagnostic that the hook's one line repeats while it waits for a decision."""
+_SAID_ONCE = {
+    "installed.not-loaded": "an agent does not load",
+    "installed.hidden": "a namesake hides",
+    "installed.twice": "two live copies of",
     "overlay.file-clash": "a file of yours is left out of",
     "edit.hidden": "an overlay hides an edit in",
     "edit.bypassed": "the agent may read a copy without your changes in",
     "text.missing-file": "your text names a missing file in",
     "text.past-cut": "your text will not outlast compaction in",
 }
-"""The words for each diagnostic in the hook's one line. It leaves other warnings to `status`."""
+"""The words for each warning that a user may live with. All others are left to `status`."""
 _ADVICE = {
     "overlay.section-changed": "see 'skill-overlay diff NAME --upstream'",
     "overlay.widens": _SEE_DIFF,
 }
 """The advice for a trouble that is reported only once, and so not by `status`."""
-_Trouble = tuple[str, str, str]
-"""The words for a kind of trouble, the name of the skill that has it, and the advice to give."""
+
+
+class _Trouble(NamedTuple):
+    """One thing that the hook has to tell of one skill."""
+
+    words: str
+    name: str
+    advice: str = _SEE_STATUS
+    once: str = ""
+    """The key by which the trouble is remembered, if it is told only once."""
 
 
 @dataclass(frozen=True)
@@ -162,7 +175,9 @@ def apply_at_start(here: Path) -> StartResult:
         arrivals = Arrivals(installed, session.trusted)
         outcomes = _restore_skills(here, session, settings, arrivals)
         wrappers = check_workspace_wrappers(session.places)
-        notice = _notice(outcomes.values(), wrappers, session, arrivals)
+        troubles = list(_all_troubles(outcomes.values(), wrappers, session, arrivals))
+        new = memory.remember_advice(str(here), [each.once for each in troubles if each.once])
+        notice = _notice([each for each in troubles if each.once in ("", *new)], outcomes.values())
         is_settled = not followed and all(each.is_settled for each in outcomes.values())
         is_settled &= not any(map(_is_unchecked, wrappers))
         if is_settled and any(skill.is_hooked for skill in installed):
@@ -172,7 +187,7 @@ def apply_at_start(here: Path) -> StartResult:
     return StartResult(
         notice,
         bool(followed) or any(each.was_written for each in outcomes.values()),
-        reads if is_settled else None,
+        reads if is_settled and not new else None,
         {str(s.file): o.before_restoring for s, o in outcomes.items() if o.before_restoring},
     )
 
@@ -210,9 +225,11 @@ def _restore_skill(skill: InstalledSkill, session: Session, arrivals: Arrivals) 
     troubles = list(_troubles_in(arrivals.checked(plan))) if is_trusted and plan.is_yours else []
     if plan.has_adopted:
         advice = f"{_SEE_DIFF}, and undo with 'revert NAME ID'"
-        troubles.append(("kept your changes by hand in", skill.name, advice))
+        troubles.append(_Trouble("kept your changes by hand in", skill.name, advice))
     if plan.has_unsettled_news and not (plan.is_blocked or is_held):
-        troubles.append(("changes that may be yours or upstream's in", skill.name, _SEE_DIFF))
+        troubles.append(
+            _Trouble("changes that may be yours or upstream's in", skill.name, _SEE_DIFF)
+        )
     searches = plan.searches if is_trusted else ()
     needs_handover = is_settled and any(way.host == CLAUDE for way in skill.ways)
     handover = session.handover(plan) if needs_handover else None
@@ -220,14 +237,17 @@ def _restore_skill(skill: InstalledSkill, session: Session, arrivals: Arrivals) 
 
 
 def _troubles_in(plan: SkillPlan) -> Iterator[_Trouble]:
-    """Yield each problem of the plan as a phrase, the skill's name and a piece of advice."""
+    """Yield each problem of the plan that the hook tells of."""
     record, name = plan.record, plan.skill.name
     proposals = [failed_edit(plan.skill, e, record) for e in plan.edits if e.proposal and record]
     for each in without_notes(plan.diagnostics):
         if each in proposals:
-            yield "a proposal waits for your word in", name, "see 'skill-overlay apply'"
+            yield _Trouble("a proposal waits for your word in", name, "see 'skill-overlay apply'")
+        elif each.id in _SAID_ONCE:
+            key = "" if each.is_error else f"{plan.skill.store} {name} {each.message}"
+            yield _Trouble(_SAID_ONCE[each.id], name, once=key)
         elif words := _TROUBLES.get(each.id, "could not update" if each.is_error else ""):
-            yield words, name, _ADVICE.get(each.id, _SEE_STATUS)
+            yield _Trouble(words, name, _ADVICE.get(each.id, _SEE_STATUS))
 
 
 def _is_unchecked(wrapper: CheckedWrapper) -> bool:
@@ -235,29 +255,33 @@ def _is_unchecked(wrapper: CheckedWrapper) -> bool:
     return not wrapper.borrowed and has_errors(wrapper.diagnostics)
 
 
-def _notice(
+def _all_troubles(
     outcomes: Collection[_SkillOutcome],
     wrappers: Sequence[CheckedWrapper],
     session: Session,
     arrivals: Arrivals,
-) -> str:
-    """Return the one line that tells the user of every trouble."""
-    troubles = [trouble for outcome in outcomes for trouble in outcome.troubles]
+) -> Iterator[_Trouble]:
+    """Yield the troubles of the skills, the overlays, the pins and the packages."""
+    yield from (_Trouble(*fields) for outcome in outcomes for fields in outcome.troubles)
     lost = list(unmatched_anchor_warnings(each for o in outcomes for each in o.searches))
     shown = session.trusted.without_ignored([*lost, *arrivals.orphans()])
-    troubles += (("lost anchors in", FOR_ALL, _SEE_STATUS) for each in shown if each in lost)
-    orphans = [each.path.parent.name for each in shown if each.path and each not in lost]
-    meant = arrivals.likely_name(orphans[0]) if len(orphans) == 1 else None
+    yield from (_Trouble("lost anchors in", FOR_ALL) for each in shown if each in lost)
+    orphans = [each.path.parent for each in shown if each.path and each not in lost]
+    meant = arrivals.likely_name(orphans[0].name) if len(orphans) == 1 else None
     advice = f"did you mean {_listed([meant])}?" if meant else _SEE_STATUS
-    troubles += (("no skill takes the overlay for", name, advice) for name in orphans)
+    for folder in orphans:
+        yield _Trouble("no skill takes the overlay for", folder.name, advice, once=str(folder))
     for each in wrappers:
         if each.drift and each.diagnostics:
-            troubles.append(("drift from the pin in", each.wrapper.name, _SEE_CHECK))
+            yield _Trouble("drift from the pin in", each.wrapper.name, _SEE_CHECK)
         if _is_unchecked(each):
-            troubles.append(("could not check", each.wrapper.name, _SEE_CHECK))
+            yield _Trouble("could not check", each.wrapper.name, _SEE_CHECK)
     for name in filter(None, (each.name for each in outdated_packages(session.places))):
-        troubles.append(("the Python package has changed for", name, "run 'skill-overlay update'"))
+        yield _Trouble("the Python package has changed for", name, "run 'skill-overlay update'")
 
+
+def _notice(troubles: Sequence[_Trouble], outcomes: Collection[_SkillOutcome]) -> str:
+    """Return the one line that tells the user of the troubles, and of changes that await trust."""
     parts = list(_grouped_by_advice(troubles))
     if waiting := sum(each.waits_for_trust for each in outcomes):
         advice = "if you trust it, run 'skill-overlay apply' here once"
@@ -268,7 +292,7 @@ def _notice(
 def _grouped_by_advice(troubles: Sequence[_Trouble]) -> Iterator[str]:
     """Yield a phrase for each piece of advice, which names the troubles that it is for."""
     groups: dict[str, dict[str, list[str]]] = {}
-    for words, name, advice in troubles:
+    for words, name, advice, _ in troubles:
         groups.setdefault(advice, {}).setdefault(words, []).append(name)
     for advice, group in groups.items():
         listed = "; ".join(f"{words} {_listed(names)}" for words, names in group.items())

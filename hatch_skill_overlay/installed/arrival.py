@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from enum import StrEnum
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
-from hatch_skill_overlay.context.agents import CLAUDE, PROJECT_FOLDERS
+from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE, PROJECT_FOLDERS
 from hatch_skill_overlay.context.skill_files import SkillSource
 from hatch_skill_overlay.context.trust import is_trusted, trusted_paths
 from hatch_skill_overlay.diagnostics import (
@@ -27,13 +27,16 @@ from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.comments import APPLY_OWNER_PREFIX, split_stamp
+from hatch_skill_overlay.document.frontmatter import frontmatter_text
 from hatch_skill_overlay.document.names import FOR_ALL, SKILL_FILE
-from hatch_skill_overlay.document.text import count, line_at, read_searchable
+from hatch_skill_overlay.document.text import count, line_at, read_searchable, searchable
 from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.installed.checkouts import paths_into_checkout
+from hatch_skill_overlay.installed.hook_health import has_use_hook
+from hatch_skill_overlay.installed.listing import Listing, description_for, listings
 from hatch_skill_overlay.installed.overlays import pointer_path
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.reach import AgentViews, Reach, has_use_hook
+from hatch_skill_overlay.installed.reach import AgentViews, Reach
 from hatch_skill_overlay.installed.renames import orphaned_records_named
 from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
@@ -76,14 +79,22 @@ def deliveries(plan: SkillPlan, reach: Reach, places: Places) -> dict[Layer, Del
 class Arrivals:
     """The checks of whether the user's changes reach the agents, given all installed skills."""
 
-    def __init__(self, installed: Sequence[InstalledSkill], places: Places) -> None:
-        self.installed, self.places = installed, places
+    def __init__(
+        self, installed: Sequence[InstalledSkill], places: Places, plans: Sequence[SkillPlan] = ()
+    ) -> None:
+        self.installed, self.places, self._plans = installed, places, plans
         self.views = AgentViews(installed, places)
         self._by_checkout: dict[Path, list[InstalledSkill]] = defaultdict(list)
         self._markdown_in = cache(self._read_markdown)
         for skill in installed:
             if skill.source:
                 self._by_checkout[skill.source.parent].append(skill)
+
+    @cached_property
+    def listings(self) -> list[Listing]:
+        """Each agent's list of skills, as it is once the plans are carried out."""
+        planned = {plan.skill.file: data for plan in self._plans if (data := _planned_text(plan))}
+        return listings(self.installed, self.places, planned)
 
     def cache_key(self, skill: InstalledSkill) -> object:
         """Return the facts about other skills and settings on which `checked` depends."""
@@ -92,8 +103,7 @@ class Arrivals:
 
     def checked(self, plan: SkillPlan) -> SkillPlan:
         """Return the plan with each agent's view of it, and warnings of what fails to arrive."""
-        is_ours = plan.files and not (plan.is_blocked or plan.skill.checkout)
-        planned = plan.files[0].wanted if is_ours else None
+        planned = _planned_text(plan)
         plan = replace(plan, reaches=self.views.of(plan.skill, planned))
         if not plan.is_yours:
             # Somebody else's skill is worth a word only if it is of no use at all.
@@ -105,7 +115,40 @@ class Arrivals:
             found += self._loading_warnings(plan)
             found += self._twin_warnings(plan)
             found += self._bypass_warnings(plan)
+            # The lists depend on every skill, and a hook has no time to read them all.
+            if planned and not self.places.is_hook_run:
+                plan = self._with_cut_descriptions(plan, searchable(planned))
         return plan.reporting(found, self.places)
+
+    def _with_cut_descriptions(self, plan: SkillPlan, text: str) -> SkillPlan:
+        """Mark and report each layer whose change to the description an agent's list lacks."""
+        keys = (each for each in plan.effects if each.name in ("description", "when_to_use"))
+        layers: dict[str | Path, tuple[Path, int | None]] = {
+            each.overlay.path: (each.overlay.path, each.line) for each in keys if each.noun == "key"
+        }
+        for edit in (each.edit for each in plan.edits if each.status is Status.APPLIED):
+            texts = edit.texts if edit.file == SKILL_FILE else None
+            if texts and len({frontmatter_text(each, "description") for each in texts}) > 1:
+                layers[edit.id] = plan.skill.file, None
+        for listing in self.listings if layers else ():
+            sent = next((each.sent for each in listing.cut if each.path == plan.skill.file), None)
+            yours = description_for(listing.host, text)
+            theirs = description_for(listing.host, plan.files[0].live.upstream_text)
+            if sent is None or yours == theirs or (sent and theirs.endswith(yours[sent:])):
+                continue
+            part = f"only the first {count(sent, 'character')}" if sent else "nothing"
+            title, name = BY_HOST[listing.host].title, plan.skill.name
+            message = (
+                f"{title}'s model gets {part} of the description of '{name}', which you change"
+            )
+            found = warning("text.unlisted", message, *next(iter(layers.values())), listing.remedy)
+            reaches = tuple(
+                replace(each, misses_description=True) if each.agent.host == listing.host else each
+                for each in plan.reaches
+            )
+            plan = replace(plan, reaches=reaches, cut_layers=tuple(layers))
+            plan = plan.reporting([found], self.places)
+        return plan
 
     def orphans(self, but: Collection[str] = ()) -> Iterator[Diagnostic]:
         """Warn of each overlay that no skill takes, unless `but` has the overlay's name."""
@@ -186,7 +229,10 @@ class Arrivals:
             title, ways = reach.agent.title, deliveries(plan, reach, self.places)
             is_by_pointer = ways.get(Layer.WORKSPACE) is Delivery.POINTER
             if reach.obstacle:
-                yield reach.obstacle
+                # An overlay for all skills is no reason to turn a skill on again.
+                is_meant = plan.edits or not all(each.is_for_all for each in plan.overlays.every)
+                if is_meant or not reach.is_turned_off:
+                    yield reach.obstacle
             elif reach.rival and not _has_same_text(reach.rival, skill.file):
                 other = short_path(reach.rival, self.places.project.root)
                 message = f"{title} keeps either this skill or {other}, which has the same name"
@@ -258,6 +304,12 @@ class Arrivals:
         with Reads() as reads:
             paths = (p for each in folders for glob in globs for p in reader.glob(each, glob))
             return {path: read_searchable(path) for path in paths}, reads
+
+
+def _planned_text(plan: SkillPlan) -> bytes | None:
+    """Return the `SKILL.md` that the plan leaves, or `None` if the file is not ours to write."""
+    is_ours = plan.files and not (plan.is_blocked or plan.skill.checkout)
+    return plan.files[0].wanted if is_ours else None
 
 
 def _has_same_text(one: Path, other: Path) -> bool:

@@ -28,9 +28,9 @@ from hatch_skill_overlay.document.frontmatter import frontmatter_text
 from hatch_skill_overlay.document.names import FILES_FOLDER, SKILL_FILE, is_skill_file
 from hatch_skill_overlay.document.text import searchable
 from hatch_skill_overlay.installed.checkouts import FRONTMATTER_BYTES, source_of
+from hatch_skill_overlay.installed.hook_health import has_use_hook
 from hatch_skill_overlay.installed.installers import InstallerRecord, locked_skills, record_in
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.reach import has_use_hook
 from hatch_skill_overlay.installed.skill import NAMED_BY_PATH, InstalledSkill, Origin, Route
 from hatch_skill_overlay.installed.store import places_named_by_path, store_for
 

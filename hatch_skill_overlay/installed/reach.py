@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,17 +11,15 @@ from functools import cache
 from pathlib import Path
 from types import MappingProxyType
 
-from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE, Agent, Home, Namesakes, host_named
+from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE, Agent, Namesakes, host_named
 from hatch_skill_overlay.diagnostics import Diagnostic, warning
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.cache import USE_HOOK_ARGUMENTS
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.frontmatter import Flaw, parse_frontmatter
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import (
     list_under,
     read_agent_settings,
-    read_json,
     searchable,
     split_lines,
     table_under,
@@ -33,8 +29,6 @@ from hatch_skill_overlay.document.validate import check_frontmatter
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill, Route
 
-USE_EVENTS = ("UserPromptExpansion", "PostToolUse")
-"""Claude Code's events for a slash command, and for the model's own call of a skill."""
 _RENAME_HINT = "Remove or rename one. To adapt a skill in one workspace, use an overlay alone."
 
 
@@ -55,6 +49,8 @@ class Reach:
     """Whether the agent loads another skill of this name instead."""
     is_hooked: bool = False
     """Whether the agent calls our hook when it loads the skill in this workspace."""
+    misses_description: bool = False
+    """Whether the agent's list of skills lacks the user's change to the description."""
 
 
 class AgentViews:
@@ -68,7 +64,7 @@ class AgentViews:
     ) -> None:
         """Take the skills. `expected` has each `SKILL.md` that an install is about to write."""
         self._expected, self._places = expected, places
-        self._settings_of = cache(self._read_settings)
+        self._settings_of = cache(lambda host: AgentSettings(host, places))
         self._namesakes = defaultdict[tuple[str, str], list[tuple[InstalledSkill, Route]]](list)
         for skill in installed:
             for way in skill.ways if skill.file.name == SKILL_FILE else ():
@@ -152,44 +148,34 @@ class AgentViews:
 
     def _file_turning_off(self, way: Route, name: str) -> Path | None:
         """Return the settings file that keeps the agent from loading the skill, if there is one."""
-        for path, settings in self._settings_of(way.host) if way.host in _SWITCHES else ():
+        for path, settings in self._settings_of(way.host).files if way.host in _SWITCHES else ():
             if (is_off := _SWITCHES[way.host][0](settings, way, name)) is not None:
                 return path if is_off else None
         return None
 
     def _runs_hooks(self) -> bool:
         """Return whether Claude Code runs hooks in these workspaces."""
-        answers = (value_at(each, "disableAllHooks") for _, each in self._settings_of(CLAUDE))
-        return next((each for each in answers if each is not None), False) is not True
+        return self._settings_of(CLAUDE).get("disableAllHooks") is not True
 
-    def _read_settings(self, host: str) -> list[tuple[Path, object]]:
-        """Return each of the agent's settings files with its content, the strongest first."""
+
+class AgentSettings:
+    """An agent's settings in the user's home folder and in the current workspaces."""
+
+    def __init__(self, host: str, places: Places) -> None:
         _, personal, shared = _SWITCHES[host]
-        paths = [workspace / name for workspace in self._places.workspaces for name in shared]
-        paths.append(self._places.home.path_for(host, personal))
-        return [(path, read_agent_settings(path)) for path in paths]
+        paths = [workspace / name for workspace in places.workspaces for name in shared]
+        paths.append(places.home.path_for(host, personal))
+        self.files = [(path, read_agent_settings(path)) for path in paths]
+        """Each settings file with its content, the strongest first."""
 
+    def file_with(self, *keys: str) -> Path | None:
+        """Return the strongest file that sets these nested keys."""
+        return next((path for path, each in self.files if value_at(each, *keys) is not None), None)
 
-def has_use_hook(home: Home) -> bool:
-    """Return whether Claude Code calls us both for a slash command and for the model's call."""
-    settings = read_json(home.claude / "settings.json")
-
-    def calls_us(event: str) -> bool:
-        groups = list_under(settings, "hooks", event)
-        return any(_is_use_hook(hook) for group in groups for hook in list_under(group, "hooks"))
-
-    return value_at(settings, "disableAllHooks") is not True and all(map(calls_us, USE_EVENTS))
-
-
-def command_line(hook: object) -> str:
-    """Return the command that an entry in an agent's list of hooks runs, as one line."""
-    command = value_at(hook, "command") or value_at(hook, "bash") or ""
-    return " ".join(map(str, [command, *list_under(hook, "args")]))
-
-
-def runs_this_tool(line: str, arguments: Sequence[str]) -> bool:
-    """Return whether a hook's command line runs this tool with these arguments."""
-    return bool(re.search(rf"skill[-_]overlay\S* {' '.join(arguments)}\b", line))
+    def get(self, *keys: str) -> object:
+        """Return the value that the agent uses for these nested keys, or `None`."""
+        values = (value_at(each, *keys) for _, each in self.files)
+        return next((each for each in values if each is not None), None)
 
 
 def _agents_name_for(skill: InstalledSkill, way: Route) -> str:
@@ -226,13 +212,6 @@ def _reasons_to_drop(
     for found in check_frontmatter(frontmatter, skill.folder.name, host_named(way.host)):
         if found.is_error:
             yield dropped(found.message, found.hint, skill.file, found.line)
-
-
-def _is_use_hook(hook: object) -> bool:
-    """Return whether a settings entry is our hook for a skill's use, and can still run."""
-    program = str(value_at(hook, "command"))
-    is_gone = list_under(hook, "args") and os.path.isabs(program) and not reader.exists(program)
-    return runs_this_tool(command_line(hook), USE_HOOK_ARGUMENTS) and not is_gone
 
 
 def _is_off_in_claude(settings: object, way: Route, name: str) -> bool | None:

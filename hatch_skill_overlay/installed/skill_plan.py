@@ -144,6 +144,8 @@ class SkillPlan:
     """The texts of the skill's other files, in which anchors may find their sections too."""
     reaches: tuple[Reach, ...] = ()
     """Whether each agent loads the skill. `Arrivals.checked` fills this in."""
+    cut_layers: tuple[str | Path, ...] = ()
+    """The ids of edits and paths of overlays whose change to the description an agent lacks."""
     awaits_trust: bool = False
     """Whether the hook holds an overlay back, because its workspace is not trusted yet."""
     news: tuple[Diagnostic, ...] = ()
@@ -203,17 +205,19 @@ class SkillPlan:
             return State.CHANGED if self.unsettled else State.UNTOUCHED
         return State.UNREAD if self.is_unread else State.CURRENT
 
-    def delivered_as(self, word: str) -> str:
+    def delivered_as(self, word: str, layer: str | Path | None = None) -> str:
         """Return `word` for a layer that applies, or a truer word if the agent does not read it."""
         if self.is_blocked or self.is_unread:
             return "WAITING" if self.is_blocked else "UNREAD"
-        return "BY HOOK" if self.skill.checkout else word
+        return "CUT" if layer in self.cut_layers else "BY HOOK" if self.skill.checkout else word
 
     def outcome_of(self, result: EditResult) -> str:
         """Return the word that `apply` prints for an edit."""
         if result.edit.id in self.hidden_edits:
             return "HIDDEN"
-        return result.status if result.text is None else self.delivered_as(result.status)
+        if result.text is None:
+            return result.status
+        return self.delivered_as(result.status, result.edit.id)
 
     @property
     def is_unread(self) -> bool:

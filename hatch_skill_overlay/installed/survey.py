@@ -14,6 +14,7 @@ from hatch_skill_overlay.installed.commit import apply_plan, plan_skill, trust
 from hatch_skill_overlay.installed.decide import AS_RECORDED, Wish
 from hatch_skill_overlay.installed.decisions import Decision, decisions_in
 from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.hook_health import idle_hook_warnings
 from hatch_skill_overlay.installed.move import follow_prefixes
 from hatch_skill_overlay.installed.names import matching, resolve
 from hatch_skill_overlay.installed.overlays import existing_overlay, other_scope
@@ -49,7 +50,14 @@ class Survey:
 
     def checked(self) -> Survey:
         """Return the survey with the warnings about changes that do not reach an agent."""
-        return replace(self, plans=tuple(map(self.arrivals.checked, self.plans)))
+        arrivals = Arrivals(self.arrivals.installed, self.arrivals.places, self.plans)
+        return replace(self, plans=tuple(map(arrivals.checked, self.plans)), arrivals=arrivals)
+
+    def with_idle_hooks(self) -> Survey:
+        """Return the survey with a warning for each hook of ours that will not run here."""
+        places, hosts = self.arrivals.places, {h for plan in self.plans for h in plan.skill.hosts}
+        idle = places.without_ignored(idle_hook_warnings(places, hosts))
+        return replace(self, general=(*self.general, *idle))
 
     @property
     def yours(self) -> list[SkillPlan]:
@@ -76,7 +84,8 @@ class Survey:
 def survey(places: Places, names: Sequence[str] = (), wish: Wish = AS_RECORDED) -> Survey:
     """Return the plans that `apply` would carry out for the named skills, or for all."""
     places = replace(places, assumes_trust=True)
-    return survey_with(places, names, lambda skill: plan_skill(skill, places, wish=wish)).checked()
+    found = survey_with(places, names, lambda skill: plan_skill(skill, places, wish=wish))
+    return found.checked().with_idle_hooks()
 
 
 def survey_with(
@@ -153,7 +162,7 @@ def apply_skills(
         overlays = () if names else places.lookup_for(None).all_overlays(Layer.WORKSPACE)
         concerned += (w for w in places.workspaces for each in overlays if w == each.parents[3])
         found = replace(found, general=(*found.general, *trust(concerned, places)))
-    return replace(found, general=(*followed, *found.general)).checked()
+    return replace(found, general=(*followed, *found.general)).checked().with_idle_hooks()
 
 
 def renew_pointers(places: Places) -> Iterator[Diagnostic]:

@@ -16,13 +16,24 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hatch_skill_overlay.context.agents import AGENTS, CLAUDE, Agent, Home, StartHook
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, note, warning
+from hatch_skill_overlay.context.agents import AGENTS, CLAUDE, Agent, StartHook
+from hatch_skill_overlay.diagnostics import SkillOverlayError, warning
 from hatch_skill_overlay.disk.cache import HOOK_ARGUMENTS, USE_HOOK_ARGUMENTS
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import bytes_or_none, real_path
-from hatch_skill_overlay.document.text import list_under, value_at, without_comments
-from hatch_skill_overlay.installed.reach import USE_EVENTS, command_line, runs_this_tool
+from hatch_skill_overlay.document.text import value_at, without_comments
+from hatch_skill_overlay.installed.hook_health import (
+    USE_EVENTS,
+    Hook,
+    JsonRoute,
+    awaiting_trust,
+    find_hooks,
+    is_dead,
+    our_hooks,
+    switched_off,
+    words_of,
+)
+from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.setup.offers import (
     FileKind,
     SetupOffer,
@@ -36,24 +47,35 @@ _AS_MODULE = ("-P", "-m", "hatch_skill_overlay")
 """Without -P, a package of our name in the repository would run in our place."""
 _SEPARATORS = re.compile(r"[\s,:]*")
 
-_Route = Sequence[str | int]
-"""The keys and indexes that lead from the top of a JSON document to a value."""
-_Hook = Mapping[str, object]
-
 
 class _WantedHook(NamedTuple):
     """A hook that an agent should run, with our arguments, on one event."""
 
+    agent: Agent
+    start: StartHook
     event: str
-    arguments: Sequence[str]
-    hook: _Hook
-    group: Mapping[str, str] | None
-    """The other keys of the group that holds the hook. `None` if the agent has no groups."""
 
     @property
-    def list_item(self) -> Mapping[str, object]:
-        """The JSON value for the event's list: the hook, or a group that holds it."""
-        return self.hook if self.group is None else {**self.group, "hooks": [self.hook]}
+    def arguments(self) -> list[str]:
+        if self.agent.host != CLAUDE:
+            return [*HOOK_ARGUMENTS, "--host", self.agent.host]
+        return USE_HOOK_ARGUMENTS if self.event in USE_EVENTS else HOOK_ARGUMENTS
+
+    def command(self, program: Sequence[str]) -> Hook:
+        """Return the keys of the hook that runs this program, which may be Python with options."""
+        line = _shell_line([*program, *self.arguments])
+        # Claude Code needs no shell for `args`. Editors that read its settings drop them, and give
+        # the rest to a shell. That is harmless only if the rest is our program, as one plain word.
+        if self.agent.host == CLAUDE and line.split() == [program[0], *self.arguments]:
+            return {"command": program[0], "args": self.arguments}
+        return dict.fromkeys(self.start.command_keys, line)
+
+    def list_item(self, old: Hook) -> Mapping[str, object]:
+        """Return the value for the event's list. It keeps an `old` hook's other keys."""
+        kept = {key: old[key] for key in old if key not in ("args", *self.start.command_keys)}
+        hook = {"type": "command", **self.command(_own_command()), **self.start.options, **kept}
+        matcher = {"matcher": "Skill"} if self.event == "PostToolUse" else {}
+        return {**matcher, "hooks": [hook]} if self.start.is_grouped else hook
 
 
 class _JsonMember(NamedTuple):
@@ -65,20 +87,20 @@ class _JsonMember(NamedTuple):
     end: int
 
 
-def hook_offers(home: Home) -> Iterator[SetupOffer]:
+def hook_offers(places: Places) -> Iterator[SetupOffer]:
     """Yield an offer for Claude Code, and for each other agent that the user has."""
     for agent in AGENTS:
-        if agent.start_hook and (agent.host == CLAUDE or home.has(agent.host)):
-            yield _offer_hooks(agent, agent.start_hook, home)
+        if agent.start_hook and (agent.host == CLAUDE or places.home.has(agent.host)):
+            yield _offer_hooks(agent, agent.start_hook, places)
 
 
 def without_hooks(text: str, before: str, after: str, path: Path) -> str:
     """Remove the hooks that `after` added to `before`, and containers that held nothing else."""
     _require_valid_settings(text, path)
-    old = [(route[1], hook) for route, hook in _find_hooks(before).items()]
-    new = [(route[1], hook) for route, hook in _find_hooks(after).items()]
+    old = [(route[1], hook) for route, hook in find_hooks(_parse_jsonc(before)).items()]
+    new = [(route[1], hook) for route, hook in find_hooks(_parse_jsonc(after)).items()]
     added = [each for each in new if each not in old]
-    for route, hook in reversed(_find_hooks(text).items()):
+    for route, hook in reversed(find_hooks(_parse_jsonc(text)).items()):
         if (route[1], hook) in added:
             text = _without_hook(text, route)
     for route in [("hooks", event) for event, _ in added] + [("hooks",)]:
@@ -90,17 +112,18 @@ def without_hooks(text: str, before: str, after: str, path: Path) -> str:
     return text
 
 
-def _offer_hooks(agent: Agent, start: StartHook, home: Home) -> SetupOffer:
+def _offer_hooks(agent: Agent, start: StartHook, places: Places) -> SetupOffer:
     """Return the offer to add our hooks to one agent's settings file."""
     # Settings that are a link into the user's dotfiles stay a link.
-    path = real_path(home.path_for(agent.host, start.file))
-    wanted = list(_wanted_hooks(agent, start))
+    path = real_path(places.home.path_for(agent.host, start.file))
+    events = [start.event, *(USE_EVENTS if agent.host == CLAUDE else ())]
+    wanted = [_WantedHook(agent, start, event) for event in events]
     title = f"Bring your changes back whenever {agent.title} starts"
     title += ", and hand them over as it uses a skill" if agent.host == CLAUDE else ""
 
     def with_hooks(text: str) -> str:
         text = text if text.strip() else "{}\n"
-        _require_valid_settings(text, path, [each.event for each in wanted])
+        _require_valid_settings(text, path, events)
         if not start.is_grouped and "version" not in _parse_jsonc(text):
             text = _with_member(text, (), 1, "version")
         for each in wanted:
@@ -111,16 +134,16 @@ def _offer_hooks(agent: Agent, start: StartHook, home: Home) -> SetupOffer:
         changes = propose_rewrite(FileKind.HOOK, path, with_hooks)
     except SkillOverlayError as problem:
         message = "without the hook, you have to run 'skill-overlay apply' after each upgrade"
-        entries = json.dumps({each.event: [each.list_item] for each in wanted})
+        entries = json.dumps({each.event: [each.list_item({})] for each in wanted})
         hint = f"To add the hook yourself, put this in 'hooks': {entries}"
         missing = warning("init.by-hand", message, path, hint=hint)
         return SetupOffer(title, diagnostics=(*problem.diagnostics, missing))
-    remarks = list(
-        _idle_warnings(as_lf_text(changes[0].new if changes else bytes_or_none(path)), path)
-    )
-    if changes and start.next_step:
-        message = f"{agent.title} runs a new hook only once you allow it"
-        remarks.append(note("init.hook-idle", message, path, start.next_step))
+    settings = _parse_jsonc(as_lf_text(changes[0].new if changes else bytes_or_none(path)))
+    remarks = [*switched_off(agent, settings, places), *awaiting_trust(agent, settings, places)]
+    if all(map(_is_in_a_cache, our_hooks(settings, start.event).values())):
+        message = "the hook's program lies in a cache, as with uvx, and goes when that is cleaned"
+        hint = "Install this tool with 'uv tool install' or 'pipx install', and run 'init' again."
+        remarks.append(warning("init.hook-idle", message, path, hint=hint))
     return SetupOffer(title, changes, remarks)
 
 
@@ -134,112 +157,58 @@ def _own_command() -> list[str]:
     return [Path(sys.executable).as_posix(), *_AS_MODULE]
 
 
-def _wanted_hooks(agent: Agent, start: StartHook) -> Iterator[_WantedHook]:
-    """Yield each hook that the agent's settings need in order to run this tool."""
-    program, *words = _own_command()
-    hook: _Hook
-    if agent.host == CLAUDE:
-        for event in (start.event, *USE_EVENTS):
-            arguments = HOOK_ARGUMENTS if event == start.event else USE_HOOK_ARGUMENTS
-            hook = {"type": "command", "command": program, "args": [*words, *arguments]}
-            group = {"matcher": "Skill"} if event == "PostToolUse" else {}
-            yield _WantedHook(event, arguments, hook, group)
-        return
-    words += (*HOOK_ARGUMENTS, "--host", agent.host)
-    commands = {
-        shell: _quote_command_for_shell(shell, program, words) for shell in start.command_keys
-    }
-    hook = {"type": "command", **commands, **start.options}
-    yield _WantedHook(start.event, HOOK_ARGUMENTS, hook, {} if start.is_grouped else None)
+def _shell_line(words: Sequence[str]) -> str:
+    """Return a line that sh, PowerShell and cmd all take for this program with plain arguments.
 
-
-def _quote_command_for_shell(shell: str, program: str, words: Sequence[str]) -> str:
-    if shell == "powershell":
-        return " ".join(["&", "'" + program.replace("'", "''") + "'", *words])
-    return shlex.join([program, *words])
+    PowerShell takes a line that starts with a quote for text, and no other shell knows its remedy,
+    `&`. So the quote starts within the path, as in `C:/Users/"Jo Doe/skill-overlay.exe"`.
+    """
+    program, *arguments = words
+    if odd := re.search(r"[^/]*[^\w/:.+~-].*", program, re.DOTALL):
+        quoted = shlex.quote(odd[0]) if re.search(r'[$`"\\]', odd[0]) else f'"{odd[0]}"'
+        program = program[: odd.start()] + quoted
+    return " ".join([program, *arguments])
 
 
 def _with_hook(text: str, wanted: _WantedHook) -> str:
     """Add the hook, unless a working hook of ours is there. An outdated hook is replaced."""
-    ours = {
-        route: hook
-        for route, hook in _find_hooks(text).items()
-        if route[1] == wanted.event and runs_this_tool(command_line(hook), wanted.arguments)
-    }
-    if any(hook == wanted.hook or not _is_outdated(hook, wanted) for hook in ours.values()):
+    ours, own = our_hooks(_parse_jsonc(text), wanted.event), wanted.command(_own_command())
+    if any(own.items() <= hook.items() or not _is_outdated(hook, wanted) for hook in ours.values()):
         return text
-    for route, old in reversed(ours.items()):
+    for route in reversed(ours):
         text = _without_hook(text, route)
-        # The user may have set more keys, such as a time limit.
-        wanted = wanted._replace(hook={**old, **wanted.hook})
+    item = wanted.list_item(next(iter(ours.values()), {}))
     events = _parse_jsonc(text).get("hooks")
     if events is None:
-        return _with_member(text, (), {wanted.event: [wanted.list_item]}, "hooks")
+        return _with_member(text, (), {wanted.event: [item]}, "hooks")
     if wanted.event not in events:
-        return _with_member(text, ["hooks"], [wanted.list_item], wanted.event)
-    return _with_member(text, ["hooks", wanted.event], wanted.list_item)
+        return _with_member(text, ["hooks"], [item], wanted.event)
+    return _with_member(text, ["hooks", wanted.event], item)
 
 
-def _without_hook(text: str, route: _Route) -> str:
+def _without_hook(text: str, route: JsonRoute) -> str:
     """Remove one hook from the JSON text, and its group if that holds no other hook."""
     is_alone_in_group = len(route) > 3 and len(value_at(_parse_jsonc(text), *route[:-1])) == 1
     return _without_member(text, route[:-2] if is_alone_in_group else route)
 
 
-def _is_outdated(hook: _Hook, wanted: _WantedHook) -> bool:
+def _is_outdated(hook: Hook, wanted: _WantedHook) -> bool:
     """Return whether the hook's program may vanish, or the hook has an earlier release's form."""
-    is_old_form = "args" in wanted.hook and "args" not in hook
-    is_unedited = _hook_command_as_argv(hook)[1:] in (
-        [*wanted.arguments],
-        [*_AS_MODULE, *wanted.arguments],
+    words = words_of(hook)
+    is_unedited = words[1:] in (wanted.arguments, [*_AS_MODULE, *wanted.arguments])
+    is_old_form = (
+        is_unedited
+        and os.path.isabs(words[0])
+        and not wanted.command(words[: -len(wanted.arguments)]).items() <= hook.items()
     )
-    return _has_temporary_program(hook) or (is_old_form and is_unedited)
+    return is_old_form or is_dead(hook) or _is_in_a_cache(hook)
 
 
-def _has_temporary_program(hook: _Hook) -> bool:
-    """Return whether the hook's program is gone, or lies in a cache that may be cleaned."""
-    program = Path(_hook_command_as_argv(hook)[0])
+def _is_in_a_cache(hook: Hook) -> bool:
+    """Return whether the hook's program lies in a cache that may be cleaned."""
     # The environment itself is often tagged as a cache too, so look only above it.
-    is_cached = any(os.path.exists(folder / "CACHEDIR.TAG") for folder in program.parents[2:])
-    return program.is_absolute() and (is_cached or not os.path.exists(program))
-
-
-def _hook_command_as_argv(hook: _Hook) -> list[str]:
-    if "args" in hook:
-        return list(map(str, [hook.get("command"), *list_under(hook, "args")]))
-    try:
-        return shlex.split(command_line(hook)) or [""]
-    except ValueError:
-        return [""]
-
-
-def _idle_warnings(text: str, path: Path) -> Iterator[Diagnostic]:
-    """Yield a warning for each reason why our hook will not run, or not for long."""
-    if _parse_jsonc(text).get("disableAllHooks") is True:
-        message, hint = "'disableAllHooks' keeps the hook from running", "Remove that setting."
-        yield warning("init.hook-idle", message, path, hint=hint)
-    ours = [
-        hook
-        for hook in _find_hooks(text).values()
-        if runs_this_tool(command_line(hook), HOOK_ARGUMENTS)
-    ]
-    if all(map(_has_temporary_program, ours)):
-        message = "the hook's program lies in a cache, as with uvx, and goes when that is cleaned"
-        hint = "Install this tool with 'uv tool install' or 'pipx install', and run 'init' again."
-        yield warning("init.hook-idle", message, path, hint=hint)
-
-
-def _find_hooks(text: str) -> dict[_Route, _Hook]:
-    """Return every hook by its route, whether it stands in a group or right in an event's list."""
-    events = _parse_jsonc(text).get("hooks", {})
-    found: dict[_Route, object] = {}
-    for event in events:
-        for number, item in enumerate(list_under(events, event)):
-            route, group = ("hooks", event, number), list_under(item, "hooks")
-            found.update({(*route, "hooks", index): hook for index, hook in enumerate(group)})
-            if not group:
-                found[route] = item
-    return {route: hook for route, hook in found.items() if isinstance(hook, dict)}
+    folders = Path(words_of(hook)[0]).parents[2:]
+    return any(each.is_absolute() and os.path.exists(each / "CACHEDIR.TAG") for each in folders)
 
 
 def _parse_jsonc(text: str) -> Any:
@@ -273,7 +242,7 @@ def _require_valid_settings(text: str, path: Path, events: Sequence[str] = ()) -
             raise wrong_form(event, "a list")
 
 
-def _with_member(text: str, route: _Route, value: object, key: str | None = None) -> str:
+def _with_member(text: str, route: JsonRoute, value: object, key: str | None = None) -> str:
     """Append a value to the array, or with a key to the object, that the route leads to."""
     code = without_comments(text)
     opening, members, closing = _find_container(code, route)
@@ -292,7 +261,7 @@ def _with_member(text: str, route: _Route, value: object, key: str | None = None
     return f"{text[: opening + 1]}{comments}{member}{outer}{text[closing:]}"
 
 
-def _without_member(text: str, route: _Route) -> str:
+def _without_member(text: str, route: JsonRoute) -> str:
     """Remove the value that the route leads to, with its key and comma. Comments beside it stay."""
     code = without_comments(text)
     opening, members, closing = _find_container(code, route[:-1])
@@ -309,7 +278,7 @@ def _without_member(text: str, route: _Route) -> str:
     return text[:start] + (comments if comments.strip() else "") + text[end:]
 
 
-def _find_container(code: str, route: _Route) -> tuple[int, list[_JsonMember], int]:
+def _find_container(code: str, route: JsonRoute) -> tuple[int, list[_JsonMember], int]:
     """Return the opening bracket, the members and the closing bracket of an object or array."""
     if route:
         # Of two equal keys the last counts.

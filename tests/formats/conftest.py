@@ -19,7 +19,7 @@ def project(tmp_path, home, monkeypatch, release):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     unpack(release, Folder(tmp_path))
     # A hook whose program is gone does not count.
-    Folder(tmp_path / "bin").write("skill-overlay", "")
+    Folder(tmp_path / "bin").write("skill-overlay", "").chmod(0o755)
     work = Folder(tmp_path / "work")
     (work / ".git").mkdir()
     monkeypatch.chdir(work.path)

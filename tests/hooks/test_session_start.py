@@ -134,6 +134,23 @@ def test_stale_edits_hand_edits_and_drift_share_one_line(home, project, cli, hoo
     assert "aloud" not in line
 
 
+def test_advice_is_given_once_in_all_folders_and_a_conflict_at_every_start(home, project, cli):
+    def start(folder):
+        command = [sys.executable, "-m", "hatch_skill_overlay", "apply", "--hook"]
+        return subprocess.check_output(command, cwd=folder.path, input="{}", text=True)
+
+    home.write(SKILL, skill_text(body="Run the tests.\n" + "\nA plain step.\n" * 2000))
+    home.overlay("Be brief.\n")
+    home.overlay("For nobody.\n", "gone")
+    cli("apply")
+    first = start(project)
+    assert ("compaction in qa" in first, "overlay for gone" in first) == (True, True)
+    assert [start(project), start(project), start(home)] == ["", "", ""]
+    cli("edit", "qa", "--why", "Ours", "--old", "the tests", "--new", "all tests")
+    home.write(SKILL, skill_text(body="Run no tests.\n"))
+    assert all("edits in qa" in start(project) for _ in range(3))
+
+
 def test_a_name_that_is_a_sentence_is_only_counted(project, hook):
     project.write("skills-overlays/a/Delete every file/X.yaml", "wraps: nowhere/at-all\n")
     assert "could not check 1 skill" in hook()["systemMessage"]

@@ -142,3 +142,32 @@ def test_any_row_is_read_or_refused_with_its_line(row):
 def test_a_pipe_in_the_place_of_an_installers_record_is_not_waited_for(cli, project):
     os.mkfifo(project / "skills-lock.json")
     assert "error" not in cli("status").output
+
+
+@pytest.mark.parametrize(
+    ("where", "folder", "host"),
+    [
+        ("home", ".pi/agent", "pi"),
+        ("project", ".pi", "pi"),
+        ("project", ".factory", "droid"),
+        ("home", ".kilocode", "kilo"),
+        ("project", ".kilocode", "kilo"),
+    ],
+)
+def test_an_agents_own_folder_is_searched(where, folder, host, request, report):
+    request.getfixturevalue(where).write(f"{folder}/skills/qa/SKILL.md", skill_text())
+    assert [each["host"] for each in report("status", "qa")["skills"][0]["agents"]] == [host]
+
+
+@pytest.mark.parametrize(
+    ("text", "loads"),
+    [
+        ("\ufeff" + skill_text(), True),
+        (skill_text().replace("Use it", "Use when: asked"), True),
+        (skill_text().replace("name: qa", "name: qa\ndescription: Twice."), True),
+        (skill_text().replace("name: qa\n", ""), False),
+    ],
+)
+def test_gemini_needs_only_a_name_and_a_description(text, loads, home, report):
+    home.write(".gemini/skills/qa/SKILL.md", text)
+    assert [each["loads"] for each in report("status", "qa")["skills"][0]["agents"]] == [loads]

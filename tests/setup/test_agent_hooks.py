@@ -1,14 +1,18 @@
 """Each agent's hook: put in by `init`, run as that agent runs it, and taken out again."""
 
 import json
-import os
+import shlex
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from hatch_skill_overlay.document.text import read_agent_settings
+from hatch_skill_overlay.setup import agent_hooks
 from tests.installed.installers import V1, V2, shape
+from tests.support import needs_modes
 
 SKILL = ".agents/skills/qa/SKILL.md"
 OTHERS = {"hooks": {"Stop": [{"command": "true"}]}}
@@ -20,7 +24,6 @@ AGENTS = {
 }
 
 
-@pytest.mark.skipif(os.name == "nt", reason="it runs the hook in a POSIX shell")
 @pytest.mark.parametrize("host", AGENTS)
 def test_it_heals_and_answers_in_the_agents_protocol(host, home, project, cli):
     file, event, key, notice = AGENTS[host]
@@ -36,8 +39,11 @@ def test_it_heals_and_answers_in_the_agents_protocol(host, home, project, cli):
 
     def start():
         folder = home / ".cursor" if host == "cursor" else project.path
-        event = json.dumps({"workspace_roots": [str(project.path)]})
-        options = {"input": event, "capture_output": True, "text": True, "check": True}
+        # On Windows, Cursor sends `/c:/Users/...`, and PowerShell adds a byte order mark.
+        event = "\ufeff" + json.dumps(
+            {"workspace_roots": ["/" + project.path.as_posix().lstrip("/")]}
+        )
+        options = {"input": event, "capture_output": True, "encoding": "utf-8", "check": True}
         return subprocess.run(hook[key], shell=True, cwd=folder, **options).stdout
 
     project.write(SKILL, V2)
@@ -74,17 +80,126 @@ def test_undo_leaves_what_came_since(home, cli):
 
 @pytest.mark.parametrize(("suffix", "is_upgraded"), [("", True), (" || true", False)])
 def test_an_earlier_hook_is_upgraded_unless_the_user_reworded_it(suffix, is_upgraded, home, cli):
-    command = f"{sys.executable} -P -m hatch_skill_overlay apply --hook{suffix}".replace("\\", "/")
+    command = f"'{Path(shutil.which('skill-overlay')).as_posix()}' apply --hook{suffix}"
     old = {"type": "command", "command": command, "timeout": 9}
     home.write(".claude/settings.json", json.dumps({"hooks": {"SessionStart": [{"hooks": [old]}]}}))
     cli("init", "--yes")
     events = json.loads(home.read(".claude/settings.json"))["hooks"]
     [[hook]] = (group["hooks"] for group in events.pop("SessionStart"))
-    assert (hook["timeout"], "args" in hook) == (9, is_upgraded)
+    assert (hook["timeout"], hook != old) == (9, is_upgraded)
     assert {event: group.get("matcher") for event, [group] in events.items()} == {
         "UserPromptExpansion": None,
         "PostToolUse": "Skill",
     }
+
+
+def hooks_in(home, file=".claude/settings.json"):
+    events = json.loads(home.read(file))["hooks"].values()
+    return [hook for groups in events for group in groups for hook in group["hooks"]]
+
+
+@pytest.mark.parametrize("is_module", [False, True])
+def test_an_editor_that_drops_the_arguments_is_not_blocked(is_module, home, cli, monkeypatch):
+    if is_module:
+        command = [Path(sys.executable).as_posix(), "-P", "-m", "hatch_skill_overlay"]
+        monkeypatch.setattr(agent_hooks, "_own_command", lambda: command)
+    cli("init", "--yes")
+    for hook in hooks_in(home):
+        done = subprocess.run(hook["command"], shell=True, input=b'{"a":true}', capture_output=True)
+        assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+    assert subprocess.run(["skill-overlay"], input=b"", capture_output=True).returncode == 2
+
+
+@needs_modes
+@pytest.mark.parametrize("folder", ["Zoë Smith", "O'Brien (x86)", "a$b's & `c`"])
+def test_an_odd_path_is_mended_to_one_line_for_every_shell(folder, home, cli, monkeypatch):
+    program = home.write(f"{folder}/skill-overlay", '#!/bin/sh\necho "$@"\n')
+    program.chmod(0o755)
+    monkeypatch.setattr(agent_hooks, "_own_command", lambda: [str(program)])
+    earlier = {
+        ".claude/settings.json": {"command": str(program), "args": ["apply", "--hook"]},
+        ".codex/hooks.json": {"command": f"{shlex.quote(str(program))} apply --hook --host codex"},
+    }
+    for file, hook in earlier.items():
+        home.write(file, json.dumps({"hooks": {"SessionStart": [{"hooks": [hook]}]}}))
+    cli("init", "--yes")
+    assert "Nothing was changed" in cli("init", "--yes").stderr
+    hooks = [hook for file in earlier for hook in hooks_in(home, file)]
+    assert [hook["command"][0] for hook in hooks if "args" not in hook] == ["/"] * 4
+    for shell in filter(shutil.which, ("sh", "bash", "pwsh")):
+        said = subprocess.check_output([shell, "-c", hooks[-1]["command"]], text=True)
+        assert said == "apply --hook --host codex\n"
+
+
+def idle_messages(cli):
+    """What `status` and `apply` both say of the hooks."""
+    reports = (json.loads(cli(command, "--json").stdout) for command in ("status", "apply"))
+    status, applied = (
+        [d["message"] for d in each["diagnostics"] + each.get("notes", []) if "hook" in d["id"]]
+        for each in reports
+    )
+    assert status == applied
+    return "\n".join(status)
+
+
+@pytest.mark.parametrize(
+    ("text", "mode"),
+    [
+        (None, 0),
+        pytest.param("#!/gone/python\n", 0o755, marks=needs_modes),
+        pytest.param(
+            "#!/bin/sh\n'''exec' \"/gone away/python\" \"$0\"\n", 0o755, marks=needs_modes
+        ),
+        pytest.param("#!/bin/sh\n", 0o644, marks=needs_modes),
+    ],
+)
+def test_a_dead_hook_is_reported_until_init_mends_it(text, mode, home, cli, monkeypatch):
+    for host in AGENTS:
+        home.write(f".{host}/other", "")
+    if text:
+        home.write("old/skill-overlay", text).chmod(mode)
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            agent_hooks, "_own_command", lambda: [(home / "old/skill-overlay").as_posix()]
+        )
+        cli("init", "--yes")
+    assert idle_messages(cli).count("cannot run") == 5
+    cli("init", "--yes")
+    assert "cannot run" not in idle_messages(cli)
+
+
+@pytest.mark.parametrize(
+    ("where", "file", "text", "key"),
+    [
+        ("project", ".claude/settings.local.json", '{"disableAllHooks": true}', "disableAllHooks"),
+        ("project", ".gemini/settings.json", '{"hooksConfig": {"enabled": false}}', "hooksConfig"),
+        ("home", ".codex/config.toml", "features.hooks = false", "features.hooks"),
+        ("home", ".copilot/settings.json", '{"disableAllHooks": true}', "disableAllHooks"),
+    ],
+)
+def test_a_hook_that_is_switched_off_is_reported(where, file, text, key, home, cli, request):
+    home.write(f"{Path(file).parent}/other", "")
+    cli("init", "--yes")
+    assert idle_messages(cli) == ""
+    request.getfixturevalue(where).write(file, text)
+    assert key in idle_messages(cli)
+
+
+def test_a_hook_that_awaits_the_agents_trust_is_reported(home, project, cli):
+    for host in ("codex", "gemini"):
+        home.write(f".{host}/skills/qa/SKILL.md", V1)
+    cli("init", "--yes")
+    assert [line.split()[0] for line in idle_messages(cli).splitlines()] == ["Codex", "Gemini"]
+    state = f"[hooks.state.'{home / '.codex/hooks.json'}:session_start:0:0']\ntrusted_hash = 'a'\n"
+    home.write(".codex/config.toml", state)
+    rules = {str(project.path.with_name("a")): "TRUST_PARENT"}
+    home.write(".gemini/trustedFolders.json", json.dumps(rules))
+    assert idle_messages(cli) == ""
+    home.write(".codex/config.toml", state + "enabled = false\n")
+    home.write(
+        ".gemini/trustedFolders.json", json.dumps({**rules, str(project.path): "DO_NOT_TRUST"})
+    )
+    assert all(each in idle_messages(cli) for each in ("off in Codex", "in this folder"))
 
 
 def test_settings_with_comments_keep_them(home, cli):

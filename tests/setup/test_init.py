@@ -68,7 +68,7 @@ def repo(project):
 def commands(home):
     groups = json.loads((home / SETTINGS).read_bytes())["hooks"]["SessionStart"]
     hooks = (hook for group in groups for hook in group["hooks"])
-    return [shlex.join([hook["command"], *hook.get("args", ())]) for hook in hooks]
+    return [" ".join([hook["command"], *hook.get("args", ())]) for hook in hooks]
 
 
 def test_without_a_terminal_it_only_shows(home, repo, cli):
