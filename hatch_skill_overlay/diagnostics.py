@@ -245,7 +245,7 @@ store.damaged store.gap
 suggest.inherit suggest.partial
 template.failed template.foreign template.included-code template.limit template.syntax
   template.undefined
-text.command text.invisible text.missing-file text.past-cut
+text.command text.invisible text.missing-file text.past-cut text.unlisted
 update.available update.held update.no-previous update.widens
 upload.fitted
 upload.rejected
