@@ -92,11 +92,14 @@ def render_to_result(
             project = replace(project, home=Home(absolute_path(home)))
         if is_for_tests and layers is None:
             layers = project.settings.overlays - {Layer.PERSONAL}
-        rendering = render_project(project, Audience.YOU, layers=layers)
+        # Snapshots are committed, so they hold only what a wheel would.
+        rendering = render_project(
+            project, Audience.YOU, layers=layers, target="wheel" if is_for_tests else None
+        )
         skills = {
             skill.label: RenderedSkill(
                 skill.label,
-                skill.merged.text if skill.merged else "",
+                skill.text,
                 {file.path: file.read() for file in skill.files},
                 without_notes(skill.diagnostics),
                 # Windows makes up the bit from a file's suffix.

@@ -62,10 +62,19 @@ class MarkdownSnapshotExtension(SingleFileSnapshotExtension):
             yield from super().diff_lines(new.get(path, ""), old.get(path, ""))
 
 
+class _BriefAssertion(SnapshotAssertion):
+    """Pytest shows a failed test's arguments, where syrupy would give the whole stored text."""
+
+    def __repr__(self) -> str:
+        return "snapshot"
+
+
 def as_markdown(snapshot: SnapshotAssertion) -> SnapshotAssertion:
     """Return the assertion with our extension, unless the user has chosen another."""
-    is_default = snapshot.extension_class is AmberSnapshotExtension
-    return snapshot.use_extension(MarkdownSnapshotExtension) if is_default else snapshot
+    if snapshot.extension_class is AmberSnapshotExtension:
+        snapshot = snapshot.use_extension(MarkdownSnapshotExtension)
+        snapshot.__class__ = _BriefAssertion
+    return snapshot
 
 
 def _section_for(path: str, skill: _Skill) -> str:
@@ -87,5 +96,5 @@ def _sections_of(snapshot: str) -> dict[str, str]:
 
 
 def _comparable(stored: object) -> str:
-    text = str(stored)
+    text = str(stored).removeprefix("\ufeff")
     return text if _HAS_EXECUTABLE_BIT else text.replace(f" <==\n{_EXECUTABLE}", " <==\n")

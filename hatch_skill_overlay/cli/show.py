@@ -252,7 +252,7 @@ def _print_effects_and_overrides(effects: Sequence[Effect], overrides: Sequence[
 
 
 def _kit_of(line: Line, kits: Sequence[Kit]) -> Kit | None:
-    return next((kit for kit in kits if line.path and kit.owns(line.path)), None)
+    return next((kit for kit in kits if line.path and kit.is_partial_or_overlay(line.path)), None)
 
 
 def _locations(lines: Sequence[Line], kits: Sequence[Kit] = ()) -> list[str]:
@@ -260,7 +260,7 @@ def _locations(lines: Sequence[Line], kits: Sequence[Kit] = ()) -> list[str]:
     paths = {}
     for line in {line.path: line for line in lines}.values():
         if line.path and (kit := _kit_of(line, kits)):
-            paths[line.path] = f"kit {kit.name}: {name_from_root(line.path, kit.folder)}"
+            paths[line.path] = f"kit: {kit.name}/{name_from_root(line.path, kit.folder)}"
         elif line.path:
             paths[line.path] = output.shown(line.path)
     return [f"{paths[e.path]}:{e.number or ''}".rstrip(":") if e.path else "" for e in lines]

@@ -32,6 +32,7 @@ from hatch_skill_overlay.project.outputs import OutputFile
 from hatch_skill_overlay.project.project import CARRIED_WORKSPACES
 from hatch_skill_overlay.project.rendering import Rendering
 from hatch_skill_overlay.project.skills import BuiltSkill
+from hatch_skill_overlay.project.template_inputs import only_regions
 from hatch_skill_overlay.project.zips import PRIVATE_CLASSIFIER, is_personal_archive
 
 _INIT = "__init__.py"
@@ -108,9 +109,12 @@ def sources_in_sdist(hatch: HatchBuild, rendering: Rendering) -> Iterator[None]:
         # `sources` may move an input, but the wheel's build looks for it where it was.
         others = [file for file in selected if Path(file.path) not in originals]
         others = without_left_out(hatch.config, rendering, without_private(root, others))
+        kept = screened_files(hatch, rendering, _with_files(others, real_files), Path(staging))[0]
+        made = _sdist_regions(rendering, selected)
         if outputs := outputs_for_sdist(rendering.project):
-            real_files[Path(CARRIED_OUTPUTS)] = stage(Path(staging, "outputs"), outputs, 0o644)
-        return screened_files(hatch, rendering, _with_files(others, real_files), Path(staging))[0]
+            made[Path(CARRIED_OUTPUTS)] = outputs
+        staged = {place: stage(Path(staging, "made", place), made[place], 0o644) for place in made}
+        return _with_files(kept, staged)
 
     with (
         TemporaryDirectory(prefix="skill-overlay-") as staging,
@@ -237,6 +241,18 @@ def _sdist_inputs(rendering: Rendering) -> dict[Path, Path]:
     if sources := [skill.source for skill in rendering.skills if _needs_plugin_name(skill)]:
         paths += filter(Path.is_file, manifest_paths_for(sources, project.root))
     return {path.relative_to(project.root): path for path in paths if not is_personal_archive(path)}
+
+
+def _sdist_regions(rendering: Rendering, selected: list[IncludedFile]) -> dict[Path, bytes]:
+    """Return the quoted regions of each file that the sdist would otherwise not hold at all."""
+    project = rendering.project
+    whole = {*project.settings_files, *(Path(file.path) for file in selected)}
+    whole.update(file.source for _, file in rendering.outputs().values())
+    return {
+        path.relative_to(project.root): only_regions(path, list(filter(None, regions)))
+        for path, regions in project.regions_read.items()
+        if None not in regions and path not in whole
+    }
 
 
 def _sdist_kits(rendering: Rendering) -> dict[Path, Path]:

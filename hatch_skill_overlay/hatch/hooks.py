@@ -34,12 +34,12 @@ from hatch_skill_overlay.hatch.config import HOOK_NAME, HatchBuild
 from hatch_skill_overlay.hatch.private import make_git_ignore, require_untracked
 from hatch_skill_overlay.overlay.layers import LayerChoice
 from hatch_skill_overlay.project.build import BuildRequest, plan_build
-from hatch_skill_overlay.project.commands import remember_version
 from hatch_skill_overlay.project.contents import Target
+from hatch_skill_overlay.project.metadata import remember_version
 from hatch_skill_overlay.project.out_folder import plan_out_folder
 from hatch_skill_overlay.project.project import Audience
 from hatch_skill_overlay.project.rendering import Rendering, render_project
-from hatch_skill_overlay.project.zips import is_personal_archive
+from hatch_skill_overlay.project.zips import is_private_wheel
 
 _EXACT_EDITABLE = warning(
     "hatch.editable-exact",
@@ -90,7 +90,7 @@ class SkillOverlayHook(_Hook):
         """Once the archive is written, say who it is for, and fill the output folder if due."""
         self._until_finalized.close()
         # A file of the package may have made the wheel private, so ask the wheel itself.
-        is_private = self.target_name == "wheel" and is_personal_archive(Path(artifact_path))
+        is_private = self.target_name == "wheel" and is_private_wheel(Path(artifact_path))
         if is_private:
             with self._hatch.aborting_on_error():
                 make_git_ignore([Path(artifact_path)])

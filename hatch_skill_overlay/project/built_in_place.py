@@ -1,21 +1,24 @@
 """Tell the files that a build wrote beside a template from those that were edited by hand.
 
 One digest for a whole file would conflict in every merge. Each generated file therefore has a
-record with a checksum for each line, which git merges in the same way as the file itself.
+record with a checksum for each line, which git merges in the same way as the file itself. A like
+record of a skill's sources tells an install whether the finished files are out of date.
 """
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from hatch_skill_overlay.context.skill_files import Bounds
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change
 from hatch_skill_overlay.disk.git import ask_git, git_root, is_ignored
-from hatch_skill_overlay.disk.paths import link_between, stays_inside
+from hatch_skill_overlay.disk.paths import absolute_path, link_between, stays_inside
 from hatch_skill_overlay.document.comments import (
     BUILD_OWNER_PREFIX,
     STAMP_VERSION,
@@ -23,9 +26,16 @@ from hatch_skill_overlay.document.comments import (
     split_stamp,
 )
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import searchable, split_lines, text_digest, to_lf
+from hatch_skill_overlay.document.text import (
+    read_searchable,
+    searchable,
+    split_lines,
+    text_digest,
+    to_lf,
+)
 
 _RECORDS = ".skill-overlay/_checksums"
+_SOURCES = f"{_RECORDS}/sources"
 _SUFFIX = ".sum"
 _MOST_COMMITS = 30
 _CONFLICT = re.compile(r"(?ms)^<{7} [^\n]*\n(.*?)(?:^\|{7}.*?)?^={7}\n(.*?)^>{7} [^\n]*\n")
@@ -63,7 +73,8 @@ class BuiltInPlace:
             return True
         unknown = set(map(_checksums, _sides_of_conflicts(text)))
         for record in self._records(name):
-            if _checksums(text) == record or not (unknown := unknown - _sides_of_conflicts(record)):
+            unknown -= _sides_of_conflicts(record)
+            if _checksums(text) == record or not unknown:
                 return True
         return False
 
@@ -72,14 +83,23 @@ class BuiltInPlace:
         paths = (self.folder / SKILL_FILE, self._record_path(SKILL_FILE))
         return any(is_ignored(path, root) for path in paths)
 
-    def record_changes(self, contents: Mapping[str, bytes]) -> Iterator[Change]:
-        """Yield the changes that leave a record of exactly these files."""
+    @property
+    def sources(self) -> str:
+        """The last build's `sources_record`, if it left one."""
+        path = self.folder / _SOURCES
+        return "" if link_between(self.folder, path) else read_searchable(path)
+
+    def record_changes(
+        self, contents: Mapping[str, bytes], sources: str | None = None
+    ) -> Iterator[Change]:
+        """Yield the changes that leave a record of exactly these files, and of their sources."""
         if self.stamp:
             reader.require_known_format(self.stamp.version, STAMP_VERSION, self.folder / SKILL_FILE)
-        for name in sorted({*self.names, *contents}):
-            path = self._record_path(name)
+        records: dict[Path, str | None] = dict.fromkeys(map(self._record_path, self.names))
+        for name, content in contents.items():
+            records[self._record_path(name)] = _checksums(_without_stamp(content))
+        for path, new in sorted({**records, self.folder / _SOURCES: sources}.items()):
             if not link_between(self.folder, path):
-                new = _checksums(_without_stamp(contents[name])) if name in contents else None
                 old = reader.bytes_or_none(path)
                 if new != (None if old is None else to_lf(searchable(old))):
                     yield Change(path, old, None if new is None else new.encode())
@@ -87,12 +107,12 @@ class BuiltInPlace:
         # A killed run may have removed a record and left its folder.
         for path in filter(reader.is_dir, self._record_tree):
             if not reader.names_in(path):
-                yield Change(path / _SUFFIX, None, None)
+                yield _removal_of_empty_folder(path)
 
     @cached_property
     def _record_tree(self) -> list[Path]:
         top = self.folder / _RECORDS
-        is_own = reader.is_dir(top) and not link_between(self.folder, top / _SUFFIX)
+        is_own = reader.is_dir(top) and not link_between(self.folder, self.folder / _SOURCES)
         return list(reader.everything_below(top)) if is_own else []
 
     def _record_path(self, name: str) -> Path:
@@ -110,6 +130,29 @@ class BuiltInPlace:
             for commit in ("HEAD", *log.decode().split()):
                 if record := ask_git(self.folder, "cat-file", "blob", f"{commit}:{place}"):
                     yield to_lf(searchable(record))
+
+
+def sources_record(paths: Iterable[Path], root: Path) -> str:
+    """Return the name of each file, and below it the checksums of its lines."""
+    names = {Path(os.path.relpath(path, root)).as_posix() for path in paths}
+    return "".join(f"= {name}\n{_source_checksums(root / name)}" for name in sorted(names))
+
+
+def changed_sources(record: str, bounds: Bounds) -> list[Path]:
+    """Return the files of a `sources_record` that are here, and now have another text."""
+    found = re.findall(r"(?m)^= ([^\0\n]+)\n((?:[^=].*\n)*)", to_lf(record))
+    recorded = {absolute_path(name, bounds.root): checksums for name, checksums in found}
+    present = (path for path in recorded if bounds.contains(path) and reader.is_file(path))
+    return [path for path in present if _source_checksums(path) != recorded[path]]
+
+
+def _source_checksums(path: Path) -> str:
+    return _checksums(to_lf(read_searchable(path)))
+
+
+def _removal_of_empty_folder(folder: Path) -> Change:
+    """Return the removal of a file that is not there, after which `commit` removes the folder."""
+    return Change(folder / "none", None, None)
 
 
 def _without_stamp(content: bytes) -> str:

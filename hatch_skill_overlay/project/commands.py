@@ -7,17 +7,18 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL, Popen, TimeoutExpired
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, NamedTuple
 
 from hatch_skill_overlay.context.packages import current_environment
 from hatch_skill_overlay.context.settings import Permission
@@ -26,28 +27,35 @@ from hatch_skill_overlay.context.trust import is_trusted
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import (
-    load_cached,
+    home_folder,
     note_read,
     note_unknown_input,
     state_of,
-    store_cached,
     unwatched,
 )
-from hatch_skill_overlay.disk.git import Listings, ask_git, is_ignored
+from hatch_skill_overlay.disk.git import Listings, is_ignored
 from hatch_skill_overlay.disk.reader import MIB, TEXT_BYTES, parse_stored
 from hatch_skill_overlay.document.names import is_litter
 from hatch_skill_overlay.document.text import searchable, text_or_none, to_lf
 from hatch_skill_overlay.project.contents import without_personal_blocks
-from hatch_skill_overlay.project.finder import OUTPUT_FOLDERS
 from hatch_skill_overlay.project.project import Project
 
 CARRIED_OUTPUTS = ".skill-overlay/commands.json"
 """Where an sdist has the output of its commands, so that a wheel from it has the same skills."""
 COMMAND_SECONDS = 30
+BUILD_FIRST = "Run 'skill-overlay build' in it. For an install from git, add --in-place and commit."
 
 _CARRIED_VERSION = 1
 _RUNNING_VARIABLE = "SKILL_OVERLAY_COMMAND_OF"
-_SAME_OUTPUT_EVERYWHERE = {"NO_COLOR": "1", "COLUMNS": "80", "PYTHONUTF8": "1"}
+_SAME_OUTPUT_EVERYWHERE = {
+    "NO_COLOR": "1",
+    "COLUMNS": "80",
+    "PYTHONUTF8": "1",
+    "PYTHONHASHSEED": "0",
+}
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(?:\a|\x1b\\)|\(B)")
+"""A terminal's codes for colours and links."""
+_TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?: .*\n)+")
 _POLL_SECONDS = 0.05
 _SHOWN_LINES = 20
 
@@ -56,12 +64,22 @@ class NotAllowedError(SkillOverlayError):
     """A template needs the project's code to run, and the user has not allowed that."""
 
 
+class Program(NamedTuple):
+    """A program to run, with its `key` in `program_outputs` and its `subject` for messages."""
+
+    key: str
+    subject: str
+    line: Sequence[str]
+    environment: Mapping[str, str]
+
+
 def command_output(project: Project, name: str) -> str:
     """Return what a command prints, without its last line ends. It runs once for each build."""
-    if name in (carried := _carried_outputs(project)):
-        return carried[name]
     subject = f"the command '{name}'"
-    require_permission(project, subject)
+    if name not in project.program_outputs:
+        project.program_outputs.update(_carried_outputs(project))
+    if name not in project.program_outputs:
+        require_permission(project, subject)
     program, *arguments = project.settings.commands[name]
     python = _projects_python(project)
     environment = {"PATH": os.pathsep.join([str(python.parent), *os.get_exec_path()])}
@@ -70,7 +88,7 @@ def command_output(project: Project, name: str) -> str:
         paths = filter(None, (str(project.root / "src"), os.environ.get("PYTHONPATH")))
         environment["PYTHONPATH"] = os.pathsep.join(paths)
     program = str(python) if program in ("python", "python3") else program
-    return run_once(project, subject, [program, *arguments], environment)
+    return run_once(project, Program(name, subject, [program, *arguments], environment))
 
 
 def may_run_code(project: Project) -> bool:
@@ -86,58 +104,36 @@ def require_permission(project: Project, subject: str) -> None:
     if may_run_code(project):
         return
     message = f"this needs {subject}, which runs only in a workspace that you trust"
-    hint = "Add --allow-commands, or trust the workspace for good with 'skill-overlay init'."
+    hint = "Trust it with 'skill-overlay init'. 'build', 'check', 'show' and 'preview' also take "
+    hint += "--allow-commands."
     if project.settings.permission is Permission.NEVER:
         message = f"this needs {subject}, and an install runs no code of its source"
-        hint = "The source has no finished files. Run 'skill-overlay build' in it first."
+        hint = f"The source has no finished files. {BUILD_FIRST}"
     raise NotAllowedError(error("command.not-allowed", message, hint=hint))
 
 
-def run_once(
-    project: Project, subject: str, command: Sequence[str], environment: Mapping[str, str]
-) -> str:
+def run_once(project: Project, program: Program) -> str:
     """Return the program's output, or raise its failure. Only a build's first call runs it."""
     note_unknown_input()
-    if subject not in project.program_outputs:
+    if program.key not in project.program_outputs:
         with unwatched():
-            before = {path: state_of(str(path)) for path in _possible_inputs(project)}
+            named = filter(reader.is_file, map(project.root.joinpath, program.line))
+            before = {path: state_of(str(path)) for path in (*possible_inputs(project), *named)}
         try:
-            project.program_outputs[subject] = _run(project, subject, command, environment)
+            project.program_outputs[program.key] = _run(project, program)
         except SkillOverlayError as problem:
-            project.program_outputs[subject] = problem
+            project.program_outputs[program.key] = problem
         # A watcher that woke for a file that the program itself writes would never rest.
         for path in (path for path, state in before.items() if state_of(str(path)) == state):
             note_read(path)
-    if isinstance(output := project.program_outputs[subject], SkillOverlayError):
+    if isinstance(output := project.program_outputs[program.key], SkillOverlayError):
         raise output
     return output
 
 
-def remember_version(project: Project) -> None:
-    """Keep the version that Hatch computed, for a later run that may not run the project's code."""
-    store_cached([(("version", project.root), [project.version, _source_states(project)])])
-
-
-def remembered_version(project: Project) -> str | None:
-    """Return the version of Hatch's last build, if no source file, commit or tag has changed."""
-    note_unknown_input()
-    version, states = load_cached(("version", project.root)) or (None, None)
-    return version if version and states == _source_states(project) else None
-
-
-def _source_states(project: Project) -> list[object]:
-    paths = (path for path in _possible_inputs(project) if not reader.is_dir(path))
-    sources = (p for p in paths if p.relative_to(project.root).parts[0] not in OUTPUT_FOLDERS)
-    references = searchable(ask_git(project.root, "show-ref", "--head"))
-    return [references, {str(path): state_of(str(path)) for path in sources}]
-
-
 def outputs_for_sdist(project: Project) -> bytes | None:
     """Return the content of `CARRIED_OUTPUTS` for the commands that this build used, if any."""
-    ran = (
-        (n, project.program_outputs.get(f"the command '{n}'")) for n in project.settings.commands
-    )
-    outputs = _carried_outputs(project) | {n: text for n, text in ran if isinstance(text, str)}
+    outputs = project.command_outputs
     document = {"version": _CARRIED_VERSION, "outputs": outputs}
     return f"{json.dumps(document, indent=1)}\n".encode() if outputs else None
 
@@ -158,7 +154,7 @@ def _projects_python(project: Project) -> Path:
     return next(filter(reader.is_file, paths), Path(sys.executable))
 
 
-def _possible_inputs(project: Project) -> Iterator[Path]:
+def possible_inputs(project: Project) -> Iterator[Path]:
     """Yield the project's own files and folders, since a program may read any of them."""
     pending, listings = [project.root], Listings()
     while pending:
@@ -187,37 +183,59 @@ def _is_our_log(path: Path) -> bool:
     return False
 
 
-def _run(
-    project: Project, subject: str, command: Sequence[str], environment: Mapping[str, str]
-) -> str:
+def _run(project: Project, program: Program) -> str:
     """Run the program in the project's root, and return its output as text."""
 
-    def failure(reason: str, hint: str) -> SkillOverlayError:
-        return SkillOverlayError(error("command.failed", f"{subject} {reason}", hint=hint))
+    def failure(reason: str, hint: str, printed: str = "") -> SkillOverlayError:
+        lines = _TRACEBACK.split(to_lf(_ESCAPES.sub("", printed)))[-1].splitlines()[-_SHOWN_LINES:]
+        message, hint = f"{program.subject} {reason}", "\n  | ".join([hint, *lines])
+        return SkillOverlayError(error("command.failed", message, hint=hint))
 
     if os.environ.get(_RUNNING_VARIABLE) == str(project.root):
         hint = 'Run the program itself, as in ["python", "-m", "NAME"], and not an installer.'
         raise failure("would run without end, since a command builds this project again", hint)
     inherited = {name: value for name, value in os.environ.items() if name != "FORCE_COLOR"}
-    environment = {**inherited, **_SAME_OUTPUT_EVERYWHERE, **environment}
+    environment = {**inherited, **_SAME_OUTPUT_EVERYWHERE, **program.environment}
     environment |= {_RUNNING_VARIABLE: str(project.root), "PYTHONDONTWRITEBYTECODE": "1"}
-    name = str(project.root / command[0]) if os.path.dirname(command[0]) else command[0]
-    line = [shutil.which(name, path=environment.get("PATH")) or name, *command[1:]]
+    name, *arguments = program.line
+    path = str(project.root / name) if os.path.dirname(name) else name
+    line = [shutil.which(path, path=environment.get("PATH")) or path, *arguments]
     with TemporaryFile() as out, TemporaryFile() as err:
         try:
             reason = _run_within_limits(line, project.root, environment, out, err)
         except OSError as problem:
             hint = "Install the program, or correct its name. Each argument is an item of the list."
-            raise failure(f"cannot start {command[0]!r}: {problem.strerror}", hint) from None
+            if reader.is_file(line[0]):
+                hint = "Make it executable, with a '#!' line, or name its interpreter before it."
+            raise failure(f"cannot start {name!r}: {problem.strerror}", hint) from None
         out.seek(0)
         err.seek(0)
-        if reason:
-            printed = searchable(err.read(TEXT_BYTES)).splitlines()[-_SHOWN_LINES:]
-            hint = f"Run it in the project's root, and mend it: {shlex.join(command)}"
-            raise failure(reason, "\n  | ".join([hint, *printed]))
-        if (text := text_or_none(out.read())) is None:
-            raise failure("printed something other than UTF-8 text", "Let it print UTF-8.")
-    return without_personal_blocks(to_lf(text), "").rstrip("\n")
+        output, errors = out.read(TEXT_BYTES), searchable(err.read(TEXT_BYTES))
+    if not (reason or output.strip()) and errors.strip():
+        reason = "printed to standard error alone, and only standard output is taken"
+    if reason:
+        hint = f"Run it in the project's root, and mend it: {shlex.join(program.line)}"
+        raise failure(reason, hint, "\n".join([*searchable(output).splitlines(), errors]))
+    if (text := text_or_none(output)) is None:
+        raise failure("printed something other than UTF-8 text", "Let it print UTF-8.")
+    text = without_personal_blocks(to_lf(_ESCAPES.sub("", text)), "").rstrip("\n")
+    return _without_local_paths(text, project.root)
+
+
+def _without_local_paths(text: str, root: Path) -> str:
+    """Write the project's root as `.` and the home folder as `~`, which hold on every machine."""
+    signs = {
+        spelling: sign
+        for folder, sign in ((Path(home_folder()), "~"), (root, "."))
+        for path in (folder, reader.real_path(folder))
+        for spelling in (str(path), path.as_posix(), json.dumps(str(path))[1:-1])
+        if path.name
+    }
+    for spelling in sorted(signs, key=len, reverse=True):
+        # A help text may wrap its lines anywhere in a path.
+        wrapped = r"(?:\n *)?".join(map(re.escape, spelling))
+        text = re.sub(rf"(?:(?<![\w.~])|(?<=\\[nt])){wrapped}(?![\w-]|\.\w)", signs[spelling], text)
+    return text
 
 
 def _run_within_limits(
@@ -225,21 +243,33 @@ def _run_within_limits(
 ) -> str | None:
     """Run a program with its output going to two files, and return how it failed, if it did."""
     deadline = time.monotonic() + COMMAND_SECONDS
-    streams = {"stdin": subprocess.DEVNULL, "stdout": out.fileno(), "stderr": err.fileno()}
-    process = subprocess.Popen(line, cwd=root, env=environment, start_new_session=True, **streams)  # type: ignore[call-overload]
+    process = Popen(
+        line,
+        stdin=DEVNULL,
+        stdout=out,
+        stderr=err,
+        cwd=root,
+        env=environment,
+        start_new_session=True,
+    )
     try:
         while True:
-            with suppress(subprocess.TimeoutExpired):
+            with suppress(TimeoutExpired):
                 process.wait(_POLL_SECONDS)
             if max(os.fstat(each.fileno()).st_size for each in (out, err)) > TEXT_BYTES:
                 return f"printed more than {TEXT_BYTES // MIB} MiB"
-            if (code := process.returncode) is not None:
-                return f"ended with exit code {code}" if code else None
+            if (code := process.returncode) == 0:
+                return None
+            if code:
+                return (
+                    f"ended with exit code {code}" if code > 0 else f"was ended by signal {-code}"
+                )
             if time.monotonic() > deadline:
                 return f"was stopped after {COMMAND_SECONDS} seconds"
     finally:
-        if process.returncode is None:
-            if sys.platform != "win32":
+        # The program may have left children in the background, even if it succeeded.
+        if sys.platform != "win32":
+            with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
-            process.kill()
-            process.wait()
+        process.kill()
+        process.wait()

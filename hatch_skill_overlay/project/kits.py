@@ -5,13 +5,13 @@ A kit is a folder of the repository, or a folder in a Python package. It is only
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from hatch_skill_overlay.context.agents import PROJECT_FOLDERS, Home
+from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.overlays import OverlayFinder
 from hatch_skill_overlay.context.packages import (
     PACKAGE_PREFIX,
@@ -30,20 +30,26 @@ from hatch_skill_overlay.context.settings import (
     place_of_setting,
     read_toml,
 )
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
+from hatch_skill_overlay.context.skill_files import Bounds
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    did_you_mean,
+    error,
+    warning,
+)
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path, lies_in, name_from_root
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
 from hatch_skill_overlay.overlay.parse import Overlay
 
-if TYPE_CHECKING:
-    from hatch_skill_overlay.context.skill_files import Bounds
-
 CARRIED_KITS = ".skill-overlay/kits"
 """Where an sdist has what its skills use of each kit, in numbered folders."""
 
 _OVERLAY_FOLDERS = ("overlays", *PROJECT_FOLDERS)
+_PACKAGE_NAME = re.compile(r"[\w.-]+")
+_KIT_KEYS = ("variables", "imports", "extends")
 _KIT_LEVEL = -1000
 """Workspaces count down from 0 as they get farther away, so every workspace outranks a kit."""
 
@@ -58,18 +64,19 @@ class Kit:
     """Whether the kit came in a package, where git has no say in who may read its files."""
     settings: Settings
     settings_files: tuple[Path, ...]
+    unused_settings: tuple[Diagnostic, ...]
+    """A warning for each key that only a project can set."""
 
-    def owns(self, path: Path) -> bool:
+    def is_partial_or_overlay(self, path: Path) -> bool:
         """Return whether the path lies among the kit's partials or overlays."""
         return any(path.is_relative_to(self.folder / n) for n in ("templates", *_OVERLAY_FOLDERS))
 
-    def holds(self, path: Path) -> bool:
-        """Return whether the file, with links followed, is one of the kit's."""
-        return lies_in(real_path(path), real_path(self.folder))
-
 
 class _KitNotFoundError(Exception):
-    """An entry of `extends` leads to no kit. The arguments are the reason and a hint."""
+    """An entry of `extends` leads to no kit."""
+
+    def __init__(self, reason: str, hint: str) -> None:
+        self.reason, self.hint = reason, hint
 
 
 def find_kits(bounds: Bounds, settings: Settings, files: Sequence[Path]) -> list[Kit]:
@@ -85,13 +92,13 @@ def find_kits(bounds: Bounds, settings: Settings, files: Sequence[Path]) -> list
                 else:
                     folder = _kit_in_folder(entry, bounds, parent)
             except _KitNotFoundError as problem:
-                message, hint = f"the kit '{entry}' {problem.args[0]}", problem.args[1]
+                message, hint = f"the kit '{entry}' {problem.reason}", problem.hint
                 place = place_of_setting("extends", files)
                 raise SkillOverlayError(error("kit.missing", message, *place, hint)) from None
             if real_path(folder) not in seen:
                 seen.add(real_path(folder))
                 name = entry if is_package else name_from_root(folder, bounds.root)
-                kit = _read_kit(name, folder, is_package)
+                kit = read_kit(name, folder, is_package)
                 add_all(kit.settings.extends, kit.settings_files, kit)
                 kits.append(kit)
 
@@ -99,44 +106,53 @@ def find_kits(bounds: Bounds, settings: Settings, files: Sequence[Path]) -> list
     return kits
 
 
-def carried_kits(root: Path) -> list[Kit]:
-    """Return the kits that came with an unpacked sdist, the weakest first."""
-    folders = sorted(reader.subfolders(root / CARRIED_KITS), key=lambda each: each.name.zfill(4))
-    return [_read_kit(name_from_root(each, root), each, is_packaged=True) for each in folders]
-
-
 def kit_overlays(
     kits: Sequence[Kit],
-    home: Home,
+    bounds: Bounds,
+    own_variables: Collection[str],
     layers: LayerChoice,
     names: Sequence[str],
     called: Collection[str],
 ) -> tuple[list[Overlay], list[Diagnostic]]:
     """Return a skill's overlays in the kits, ranked below every workspace's, and any problems."""
-    overlays, problems = [], []
-    for level, kit in enumerate(kits, _KIT_LEVEL):
+    overlays, problems = [], list[Diagnostic]()
+    for index, kit in enumerate(kits):
         finder = OverlayFinder(
-            kit.folder,
+            kit.folder if kit.is_packaged else bounds.root,
             (kit.folder,),
-            home,
+            bounds.home,
             looks_above=False,
             is_release=kit.is_packaged,
             folder_names=_OVERLAY_FOLDERS,
         )
         found, faults = finder.find(layers, names, None, called, frozenset({Layer.WORKSPACE}))
-        overlays += [replace(each, nearness=(level, *each.nearness[1:])) for each in found]
+        stronger = set(own_variables).union(*(e.settings.variables for e in kits[index + 1 :]))
+        for each in found:
+            variables = {k: v for k, v in each.header.variables.items() if k not in stronger}
+            nearness = (_KIT_LEVEL + index, *each.nearness[1:])
+            header = each.header._replace(variables=variables)
+            overlays.append(replace(each, nearness=nearness, header=header))
+        # A workspace around the project has its other settings for its own sake.
+        problems += () if bounds.root.is_relative_to(kit.folder) else kit.unused_settings
         problems += faults
     return overlays, problems
 
 
-def _read_kit(name: str, folder: Path, is_packaged: bool) -> Kit:
-    kit = Kit(name, folder, is_packaged, Settings(), ())
+def read_kit(name: str, folder: Path, is_packaged: bool) -> Kit:
     files = tuple(filter(reader.is_file, (folder / PYPROJECT, folder / SETTINGS_FILE)))
-    for link in (each for each in files if not kit.holds(each)):
+    if links := [each for each in files if not lies_in(real_path(each), real_path(folder))]:
         message, hint = "this is a link that leaves the kit", "Put a copy in its place."
-        raise SkillOverlayError(error("source.link", message, link, hint=hint))
+        raise SkillOverlayError(error("source.link", message, links[0], hint=hint))
     pyproject = read_toml(folder / PYPROJECT) if folder / PYPROJECT in files else {}
-    return replace(kit, settings=merge_tables(own_tables(folder, pyproject)), settings_files=files)
+    tables = list(own_tables(folder, pyproject))
+    hint = f"Set it in the project. A kit can set: {', '.join(_KIT_KEYS)}."
+    unused = tuple(
+        warning("settings.invalid", f"a kit cannot set '{key}'", t.path, t.line_of(key), hint)
+        for t in tables
+        for key in t.values
+        if key not in _KIT_KEYS
+    )
+    return Kit(name, folder, is_packaged, merge_tables(tables), files, unused)
 
 
 def _kit_in_folder(entry: str, bounds: Bounds, parent: Kit | None) -> Path:
@@ -145,7 +161,8 @@ def _kit_in_folder(entry: str, bounds: Bounds, parent: Kit | None) -> Path:
         hint = f'Name a folder of this repository, or a package: "{PACKAGE_PREFIX}NAME".'
         raise _KitNotFoundError("lies outside the repository", hint)
     if not reader.is_dir(folder):
-        hint = f'Correct the path. For a Python package, write "{PACKAGE_PREFIX}{entry}".'
+        name = entry if _PACKAGE_NAME.fullmatch(entry) else "NAME"
+        hint = f'Correct the path. For an installed package, write "{PACKAGE_PREFIX}{name}".'
         raise _KitNotFoundError("is not a folder", hint)
     return folder
 
@@ -155,7 +172,10 @@ def _kit_in_package(entry: str, bounds: Bounds, permission: Permission) -> Path:
 
     Without that rule, a stranger's project could read the templates of any installed package.
     """
-    name = normalize_package_name(entry.removeprefix(PACKAGE_PREFIX))
+    if not _PACKAGE_NAME.fullmatch(name := entry.removeprefix(PACKAGE_PREFIX)):
+        hint = "Give the name alone. A version or an address belongs in the project's requirements."
+        raise _KitNotFoundError("is not a package's name", hint)
+    name = normalize_package_name(name)
     packages = list(_reachable_packages(bounds, permission))
     if (package := next((each for each in packages if each.name == name), None)) is None:
         hint = did_you_mean(name, [each.name for each in packages])

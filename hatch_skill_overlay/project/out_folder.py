@@ -40,7 +40,8 @@ from hatch_skill_overlay.document.comments import (
 )
 from hatch_skill_overlay.document.names import OUTPUT_MANIFEST, SKILL_FILE, SKILL_TEMPLATE
 from hatch_skill_overlay.document.text import digest, searchable, text_digest, to_lf
-from hatch_skill_overlay.project.built_in_place import BuiltInPlace
+from hatch_skill_overlay.overlay.layers import Layer
+from hatch_skill_overlay.project.built_in_place import BuiltInPlace, changed_sources, sources_record
 from hatch_skill_overlay.project.finder import find_skills
 from hatch_skill_overlay.project.outputs import OutputFile
 from hatch_skill_overlay.project.project import Project
@@ -134,6 +135,8 @@ class _ManifestEntry(NamedTuple):
     sha256: str
     unfinished: Sequence[str] = ()
     """Other digests that the file may have, until the build that began to write it is done."""
+    sources: str | None = None
+    """For a `SKILL.md` that an install may have to take as it is, the record of its sources."""
 
     def matches(self, content: bytes) -> bool:
         return digest(content) in (self.sha256, *self.unfinished)
@@ -158,6 +161,7 @@ def plan_out_folder(
     }
     changes: list[Change] = []
     problems: list[Diagnostic] = []
+    sources = {s.source.file: _sources_of(s, project) for each in renderings for s in each.skills}
     for name, skill, file in _wanted_files(renderings):
         if link := link_between(out, out / name):
             message = "this is a link, and a build does not write through one"
@@ -165,7 +169,7 @@ def plan_out_folder(
             problems.append(error("output.folder", message, link, hint=hint))
         else:
             content = file.read()
-            entries[name] = _ManifestEntry(skill, digest(content))
+            entries[name] = _ManifestEntry(skill, digest(content), sources=sources.get(file.source))
             changes += _change_in_out_folder(out / name, content, file.mode, old_entries.get(name))
     for name, entry in old_entries.items():
         if name not in entries and not link_between(out, out / name):
@@ -198,7 +202,8 @@ def plan_in_place(rendering: Rendering, is_whole: bool, force: bool) -> OutputUp
         is_personal = bool(skill.merged and skill.merged.is_personal)
         is_shared = not (is_personal or built.is_ignored_by_git(project.root))
         changes += _changes_in_place(skill, project, files, built, is_shared)
-        records += built.record_changes({n: f.read() for n, f in files.items() if is_shared})
+        contents = {name: file.read() for name, file in files.items() if is_shared}
+        records += built.record_changes(contents, _sources_of(skill, project))
         labels |= {skill.folder / name: skill.label for name in (*built.names, *files)}
         gone = [name for name in built.names if skill.folder / name not in wanted]
         unfinished += _unfinished_removals(skill.folder, gone)
@@ -217,6 +222,25 @@ def plan_in_place(rendering: Rendering, is_whole: bool, force: bool) -> OutputUp
         project.root, folder, force, changes, unfinished, records, is_in_place=True
     )
     return replace(update, shared_personal_files=paths_git_would_share(personal), labels=labels)
+
+
+def sources_changed_since_build(folder: Path, project: Project) -> list[Path]:
+    """Return the sources that have changed since a build wrote the skill in this folder."""
+    record = BuiltInPlace(folder).sources
+    if folder.parent == project.out:
+        entry = _read_manifest(project.out).get(f"{folder.name}/{SKILL_FILE}")
+        record = str(entry and entry.sources)
+    return changed_sources(record, project.bounds)
+
+
+def _sources_of(skill: BuiltSkill, project: Project) -> str | None:
+    """Return the record of the skill's sources, if an install may be unable to render the skill."""
+    has_code = project.settings.commands or project.hatch.runs_code
+    if not (project.kits or (has_code and any(each.uses_inputs for each in skill.renderings))):
+        return None
+    paths = [*(each.path for each in skill.renderings), *skill.partials]
+    paths += (each.path for each in skill.overlays if each.layer is Layer.WORKSPACE)
+    return sources_record(filterfalse(project.packaged_kit_of, paths), project.root)
 
 
 def manifest_lists_exactly(out: Path, skills: Collection[str], digests: Mapping[str, str]) -> bool:
@@ -340,7 +364,7 @@ def _read_manifest(out: Path) -> dict[str, _ManifestEntry]:
 
 def _manifest_as_json(entries: Mapping[str, _ManifestEntry]) -> bytes:
     files = {
-        name: {key: value for key, value in entry._asdict().items() if value != ()}
+        name: {key: value for key, value in entry._asdict().items() if value not in ((), None)}
         for name, entry in sorted(entries.items())
     }
     return json.dumps({"version": _MANIFEST_VERSION, "files": files}, indent=1).encode() + b"\n"

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS, SEEN_FOLDER, WRITTEN_FILE, Home
 from hatch_skill_overlay.context.overlays import OverlayFinder, overlays_in
+from hatch_skill_overlay.context.settings import place_of_setting
 from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path, unique, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import ask_git
@@ -150,6 +151,23 @@ class Screen:
         result.diagnostics = unique(found)
         return result
 
+    def judge_commands(self, result: ScreenResult) -> None:
+        """Add to `result` each command of this build that has printed personal text."""
+        for name, output in self.project.command_outputs.items():
+            path, line = place_of_setting(name, self.project.settings_files)
+            match = self._find_excerpts(Path(), f"{output}\n{_without_markup(output, '.json')}")
+            private = (
+                [e for e in match.excerpts if e.words not in self._words_of_skills] if match else []
+            )
+            if private or comments.has_personal_mark(output):
+                origin = short_path(private[0].origin, self.project.root) if private else "a skill"
+                hint = "Let the program print only what is the same for everybody."
+                found = self._personal_text_diagnostic(
+                    path, line, f"from {origin}", hint, f"the output of the command '{name}'"
+                )
+                result.holds_personal_text = True
+                result.diagnostics = (*result.diagnostics, found)
+
     def _decide(
         self, match: _Match, public: set[Excerpt], is_required: bool, result: ScreenResult
     ) -> Diagnostic:
@@ -175,9 +193,9 @@ class Screen:
         )
 
     def _personal_text_diagnostic(
-        self, path: Path, line: int | None, origin: str, hint: str
+        self, path: Path | None, line: int | None, origin: str, hint: str, subject: str = "this"
     ) -> Diagnostic:
-        message = f"this holds personal text {origin}"
+        message = f"{subject} holds personal text {origin}"
         if self.is_for_others:
             return error(_ID, f"{message}, and other people get this output", path, line, hint)
         return warning(_ID, f"{message}, so do not pass the output on", path, line, hint)

@@ -115,6 +115,14 @@ class Project:
     hatch: ComputedMetadata = field(default_factory=ComputedMetadata)
     program_outputs: dict[str, str | SkillOverlayError] = field(default_factory=dict, compare=False)
     """The result of each program that this build ran. Copies of the project share the table."""
+    regions_read: dict[Path, set[str | None]] = field(default_factory=dict, compare=False)
+    """The regions that this build's templates took from each file. `None` is the whole file."""
+
+    @property
+    def command_outputs(self) -> dict[str, str]:
+        """The output of each command that this build has used so far, by the command's name."""
+        results = ((name, self.program_outputs.get(name)) for name in self.settings.commands)
+        return {name: text for name, text in results if isinstance(text, str)}
 
     @cached_property
     def out(self) -> Path:
@@ -177,12 +185,12 @@ class Project:
         """The kits that the project extends, the weakest first."""
         if not self.settings.extends:
             return ()
-        from hatch_skill_overlay.project.kits import carried_kits, find_kits
+        from hatch_skill_overlay.project.kits import CARRIED_KITS, find_kits, read_kit
 
-        if self.from_sdist and (kits := carried_kits(self.root)):
-            for kit in kits:
-                self.bounds.require(kit.folder)
-            return kits
+        if self.from_sdist and (folders := numbered_folders(self.root / CARRIED_KITS)):
+            for folder in folders:
+                self.bounds.require(folder)
+            return [read_kit(name_from_root(f, self.root), f, is_packaged=True) for f in folders]
         return find_kits(self.bounds, self.settings, self.settings_files)
 
     def packaged_kit_of(self, path: Path) -> Kit | None:
@@ -230,8 +238,7 @@ class Project:
     def lookup(self) -> OverlayFinder:
         """The search for the project's overlays."""
         if self.from_sdist:
-            folders = reader.subfolders(self.root / CARRIED_WORKSPACES)
-            workspaces = (self.root, *sorted(folders, key=lambda each: each.name.zfill(4)))
+            workspaces = (self.root, *numbered_folders(self.root / CARRIED_WORKSPACES))
             return OverlayFinder(
                 self.root, workspaces, self.home, looks_above=False, is_release=True
             )
@@ -449,6 +456,12 @@ def choose_layers(
     # An sdist is somebody's release, and whoever builds from it may only be installing it.
     is_yours = audience is Audience.YOU and not project.from_sdist
     return project.settings.overlays - (set() if is_yours else {Layer.PERSONAL})
+
+
+def numbered_folders(top: Path) -> list[Path]:
+    """Return the folders below `top` that are named by a number, in the order of those numbers."""
+    folders = (each for each in reader.subfolders(top) if each.name.isdecimal())
+    return sorted(folders, key=lambda each: int(each.name))
 
 
 def is_package_skills(folder: Path) -> bool:

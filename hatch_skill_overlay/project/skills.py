@@ -21,14 +21,21 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import Reads, separate_reads
 from hatch_skill_overlay.disk.reader import bytes_or_empty, read_bytes
-from hatch_skill_overlay.document.frontmatter import Flaw, Frontmatter, body_start, frontmatter_text
+from hatch_skill_overlay.document.comments import PLACEHOLDER
+from hatch_skill_overlay.document.frontmatter import (
+    Flaw,
+    Frontmatter,
+    body_start,
+    frontmatter_text,
+    parse_frontmatter,
+)
 from hatch_skill_overlay.document.hosts import (
     MANUAL_KEY,
     HostChange,
     can_drop_keys_safely,
     is_manual,
 )
-from hatch_skill_overlay.document.markdown import relative_links
+from hatch_skill_overlay.document.markdown import find_in_prose, outline, relative_links
 from hatch_skill_overlay.document.names import (
     SKILL_FILE,
     SKILL_TEMPLATE,
@@ -84,6 +91,8 @@ class BuiltSkill:
     widenings: tuple[tuple[Effect, str], ...] = ()
     """Each overlay change that lets the skill do more, with its description."""
     host_changes: tuple[HostChange, ...] = ()
+    dropped_keys: Mapping[str, object] = field(default_factory=dict)
+    """The frontmatter's and the overlays' keys that the host does not get, with their values."""
     given_variables: Mapping[str, object] = field(default_factory=dict)
     """The variables from the installing user's overlays."""
     found_overlays: FoundOverlays | None = field(default=None, compare=False)
@@ -101,6 +110,11 @@ class BuiltSkill:
         return self.source.label(self.name)
 
     @property
+    def text(self) -> str:
+        """The text of `merged`, which is empty if the skill failed."""
+        return self.merged.text if self.merged else ""
+
+    @property
     def overlay_names(self) -> list[str]:
         """The names of the folders in which this skill's overlays are looked for."""
         return self.source.overlay_names(self.name)
@@ -115,6 +129,15 @@ class BuiltSkill:
     def renderings(self) -> list[Rendered]:
         """The result of each of the skill's templates."""
         return [self.base, *(file.rendered for file in self.files if file.rendered)]
+
+    def with_main_text(self, text: str) -> BuiltSkill:
+        """Return the skill with another text in the file `SKILL.md`, for an archive."""
+        files = (
+            replace(f, content=text.encode()) if f.path == SKILL_FILE else f for f in self.files
+        )
+        # A message must point at the source, where no line is gone.
+        parsed = replace(parse_frontmatter(split_lines(text)), key_lines=self.frontmatter.key_lines)
+        return replace(self, files=tuple(files), frontmatter=parsed)
 
     def blame(self) -> Iterator[Line]:
         """Yield each line of `SKILL.md`, with the template, partial or overlay that wrote it."""
@@ -162,7 +185,8 @@ def find_skill_overlays(
         return overlays, problems
     from hatch_skill_overlay.project.kits import kit_overlays
 
-    shared, faults = kit_overlays(project.kits, project.home, layers, names, called)
+    variables = project.settings.variables
+    shared, faults = kit_overlays(project.kits, project.bounds, variables, layers, names, called)
     # A kit that is also a workspace around the project counts once, as that workspace.
     shared = [each for each in shared if all(each.path != own.path for own in overlays)]
     return weakest_first([*shared, *overlays]), [*faults, *problems]
@@ -195,6 +219,7 @@ def build_skill(
         base = render(source, name, renderer)
         problems = (
             *base.diagnostics,
+            *_check_quoted_placeholders(base),
             *_check_file_name_case(source.file),
             *unloadable_warnings(source.file, renderer.host),
             *overlay_problems,
@@ -317,6 +342,7 @@ def _fit_to_host(skill: BuiltSkill, renderer: Renderer) -> BuiltSkill:
     """Return the skill with the host's base text, and without overlay keys that the host drops."""
     fit, text = renderer.project.fit, skill.base.text or ""
     changes: list[str] = []
+    values = dict(parse_frontmatter(split_lines(text)).values) if fit.has_keys else {}
     if not can_drop_keys_safely(text, fit):
         message = f"the keys that {renderer.host} does not get cannot be taken out of this YAML"
         hint = "Start a line with each key, indent all other lines, and spell out any alias."
@@ -327,13 +353,17 @@ def _fit_to_host(skill: BuiltSkill, renderer: Renderer) -> BuiltSkill:
         changes += fitted.changes
     overlays = []
     for overlay in skill.overlays:
+        values |= {each.key: each.value for each in overlay.header.keys}
         if dropped := [each.key for each in overlay.header.keys if fit.drops(each.key)]:
             changes += (f"drops the key '{key}' of the {overlay.layer} overlay" for key in dropped)
             keys = tuple(each for each in overlay.header.keys if each.key not in dropped)
             overlay = replace(overlay, header=overlay.header._replace(keys=keys))
         overlays.append(overlay)
     host_changes = tuple(HostChange(SKILL_FILE, words) for words in changes)
-    return replace(skill, overlays=tuple(overlays), host_changes=host_changes)
+    dropped_keys = {key: value for key, value in values.items() if fit.drops(key)}
+    return replace(
+        skill, overlays=tuple(overlays), host_changes=host_changes, dropped_keys=dropped_keys
+    )
 
 
 def _is_manual_only(skill: BuiltSkill) -> bool:
@@ -372,6 +402,17 @@ def _main_file(skill: BuiltSkill, merged: Merged, host: str) -> OutputFile:
     mode = reader.permissions_of(source) | stat.S_IWUSR
     links = tuple(relative_links(merged.text, SKILL_FILE))
     return OutputFile(SKILL_FILE, source, mode, content, links)
+
+
+def _check_quoted_placeholders(base: Rendered) -> Iterator[Diagnostic]:
+    """Refuse a placeholder from a quoted file or a command, which would become the slot."""
+    lines = split_lines(base.text or "") if base.uses_inputs else []
+    for index, match in find_in_prose(PLACEHOLDER, lines, outline(lines, body_start(lines)).kinds):
+        path, number = base.origin(index + 1)
+        if not PLACEHOLDER.search(_read_line(path, number)):
+            message = f"this gives text with {match[0]} in it, where overlays would go"
+            hint = "To show the text as it is written, put this line in a code fence."
+            yield error("placeholder.leftover", message, path, number, hint)
 
 
 def _check_file_name_case(path: Path) -> Iterator[Diagnostic]:

@@ -5,14 +5,10 @@ The worker process reads nothing itself, so every rule on what a template may se
 
 from __future__ import annotations
 
-import json
 import re
-import sys
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterator
 from pathlib import Path, PureWindowsPath
 
-from hatch_skill_overlay.context.settings import PYPROJECT
 from hatch_skill_overlay.context.skill_files import is_litter_or_private
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
@@ -35,7 +31,9 @@ from hatch_skill_overlay.document.names import (
     is_overlay_name,
 )
 from hatch_skill_overlay.document.text import read_text, split_lines, to_lf
+from hatch_skill_overlay.project.commands import NotAllowedError, command_output
 from hatch_skill_overlay.project.contents import without_personal_blocks
+from hatch_skill_overlay.project.metadata import metadata_field
 from hatch_skill_overlay.project.project import Project
 from hatch_skill_overlay.project.template_text import (
     JINJA_OPENER,
@@ -76,13 +74,9 @@ class TemplateInputs:
             if request.kind == "file":
                 return Answer(self._quote(request.name, request.region))
             if request.kind == "project":
-                return Answer(_metadata_field(self._project, request.name))
-            from hatch_skill_overlay.project.commands import command_output
-
+                return Answer(metadata_field(self._project, request.name))
             return Answer(command_output(self._project, request.name))
         except SkillOverlayError as problem:
-            from hatch_skill_overlay.project.commands import NotAllowedError
-
             self.lacks_permission |= isinstance(problem, NotAllowedError)
             return Answer(errors=problem.diagnostics)
 
@@ -103,6 +97,7 @@ class TemplateInputs:
         if path is None or self._why_not_includable(path):
             return None
         self.partials.append(path)
+        self._project.regions_read.setdefault(path, set()).add(None)
         # This skill depends on the file even if another skill has had it read already.
         note_read(path)
         if path not in self._texts:
@@ -131,7 +126,8 @@ class TemplateInputs:
         if path.name == SKILL_FILE and reader.exists(path.with_name(SKILL_TEMPLATE)):
             return "it is the output of the template beside it"
         kit = self._project.packaged_kit_of(path)
-        if not (kit.holds(path) if kit else self._project.contains(path)):
+        is_in_kit = kit and lies_in(real_path(path), real_path(kit.folder))
+        if not (is_in_kit if kit else self._project.contains(path)):
             return "it is a link to a file outside the project, or in its .git"
         return None
 
@@ -148,17 +144,24 @@ class TemplateInputs:
             )
             raise _read_error(f"there is no file '{name}' to read", hint)
         text = read_text(path)
+        # In Python our comments can only be part of a string.
         is_personal = has_personal_mark(text) and path.suffix != ".py"
         if is_personal or without_personal_blocks(text, name) != text:
             hint = "Read the file that it was built from."
             raise _read_error(f"'{name}' cannot be read: it holds personal text", hint)
         self.quoted.append(path)
+        self._project.regions_read.setdefault(path, set()).add(region)
         return text if region is None else _region_of(text, region, name)
 
     def _why_not_quotable(self, name: str, path: Path) -> str | None:
         project = self._project
-        if not (stays_inside(name) and lies_in(real_path(path), real_path(project.root))):
+        is_relative = not PureWindowsPath(name).anchor and "\0" not in name
+        if not (is_relative and lies_in(real_path(path), real_path(project.root))):
             return "it lies outside the project"
+        if reader.is_dir(path):
+            return "it is a folder"
+        if not stays_inside(name):
+            return "the path has '..' in it"
         for each in (path, project.selection.resolved_path(path)):
             if not _is_plain_relative(name_from_root(each, project.root)):
                 return "it is hidden"
@@ -170,6 +173,15 @@ class TemplateInputs:
         # Git's rules were applied when the sdist was made, and it has lost which files git tracks.
         is_unshared = not project.from_sdist and is_ignored(path, project.root)
         return "git ignores it" if is_unshared else None
+
+
+def only_regions(path: Path, regions: Collection[str]) -> bytes:
+    """Return a file from which `read_file` gets these regions, and which has no other text."""
+    text = read_text(path)
+    return "".join(
+        f"--8<-- [start:{each}]\n{_region_of(text, each, path.name)}--8<-- [end:{each}]\n"
+        for each in sorted(regions)
+    ).encode()
 
 
 def _region_of(text: str, region: str, name: str) -> str:
@@ -203,36 +215,3 @@ def _is_plain_relative(name: str) -> bool:
 def _names_beside(name: str, folder: Path) -> Iterator[str]:
     paths = reader.glob(folder / PureWindowsPath(name).parent.as_posix(), "*")
     return (path.relative_to(folder).as_posix() for path in paths)
-
-
-def metadata_fields(project: Project) -> list[str]:
-    """Return the names that a template's `project` has."""
-    names = ["name", *project.metadata, *project.hatch.fields]
-    return [each for each in dict.fromkeys(names) if each != "dynamic"]
-
-
-def _metadata_field(project: Project, name: str) -> object:
-    """Return a field of the project's metadata, as it would be in the wheel."""
-    if name == "version" and project.version:
-        from packaging.version import InvalidVersion, Version
-
-        with suppress(InvalidVersion):
-            return str(Version(project.version))
-        return project.version
-    if name == "name":
-        return project.name or project.root.name
-    return project.metadata[name] if name in project.metadata else _computed_field(project, name)
-
-
-def _computed_field(project: Project, name: str) -> object:
-    """Return a dynamic field, as Hatch works it out."""
-    from hatch_skill_overlay.project import commands
-
-    if project.hatch.runs_code and not commands.may_run_code(project):
-        if name == "version" and (version := commands.remembered_version(project)):
-            return version
-        commands.require_permission(project, f"the code that computes the project's {name}")
-    # With -P, no module of the project is imported in the place of Hatch's.
-    command = [sys.executable, "-P", "-m", "hatchling", "metadata", "--compact"]
-    output = commands.run_once(project, f"Hatch's reading of {PYPROJECT}", command, {})
-    return json.loads(output.rpartition("\n")[2]).get(name)

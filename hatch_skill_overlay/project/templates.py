@@ -24,8 +24,9 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.document.frontmatter import Frontmatter
 from hatch_skill_overlay.document.hosts import Fitted, fit_text
 from hatch_skill_overlay.document.text import line_end, read_text, split_lines, to_lf, with_line_end
+from hatch_skill_overlay.project.metadata import metadata_fields
 from hatch_skill_overlay.project.project import Project
-from hatch_skill_overlay.project.template_inputs import TemplateInputs, metadata_fields
+from hatch_skill_overlay.project.template_inputs import TemplateInputs
 from hatch_skill_overlay.project.template_text import (
     COSTLY_HINT,
     JINJA_OPENER,

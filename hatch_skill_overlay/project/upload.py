@@ -7,15 +7,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, note, warning
-from hatch_skill_overlay.document.frontmatter import DISALLOWED_TOOLS, parse_frontmatter
+from hatch_skill_overlay.document.frontmatter import DISALLOWED_TOOLS
 from hatch_skill_overlay.document.hosts import (
     MANUAL_KEY,
     HostSettings,
     can_drop_keys_safely,
     fit_text,
 )
-from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import split_lines
 from hatch_skill_overlay.document.validate import UPLOAD
 from hatch_skill_overlay.document.yaml_editor import with_frontmatter_value
 from hatch_skill_overlay.project.rendering import Rendering
@@ -41,30 +39,25 @@ def fit_for_upload(rendering: Rendering) -> tuple[Rendering, list[Diagnostic]]:
 
 def _fitted(skill: BuiltSkill, fit: HostSettings) -> BuiltSkill:
     """Return the skill as fitted. What cannot be changed safely stays, and gets a warning later."""
-    assert skill.merged
-    text, description = skill.merged.text, skill.frontmatter.text("description") or ""
+    text, description = skill.text, skill.frontmatter.text("description") or ""
     if can_drop_keys_safely(text, fit) and (without := fit_text(text, fit, is_skill=True)):
         text = without.text
     if (plain := description.translate(_ANGLES)) != description:
         with suppress(SkillOverlayError):
             text = with_frontmatter_value(text, skill.source.file, "description", plain)
-    files = (replace(f, content=text.encode()) if f.path == SKILL_FILE else f for f in skill.files)
-    # A message must point at the source, where no line is gone.
-    parsed = replace(parse_frontmatter(split_lines(text)), key_lines=skill.frontmatter.key_lines)
-    return replace(skill, files=tuple(files), frontmatter=parsed)
+    return skill.with_main_text(text)
 
 
 def _report(skill: BuiltSkill, new: Mapping[str, object]) -> Iterator[Diagnostic]:
     old, path = skill.frontmatter.values, skill.source.file
-    dropped = [key for key in old if key not in new]
-    changes = [each.words for each in skill.host_changes if each.words.startswith("drops the key")]
-    changes += (f"drops the key '{key}'" for key in dropped)
+    dropped = {**skill.dropped_keys, **{key: old[key] for key in old if key not in new}}
+    changes = [f"drops {', '.join(map(repr, dropped))}"] if dropped else []
     if old.get("description") != new.get("description"):
         changes.append("has \u2039 and \u203a for < and > in the description")
     if changes:
-        yield note("upload.fitted", f"for an upload, the zip {', '.join(changes)}", path)
+        yield note("upload.fitted", f"for an upload, the zip {', and '.join(changes)}", path)
     for key, loss in _LOSSES.items():
-        if f"drops the key '{key}'" in changes and old.get(key, True):
+        if dropped.get(key):
             hint = (
                 "If that is not safe, do not upload this zip, or say the rule in the skill's text."
             )

@@ -22,7 +22,10 @@ _UNIX = 3  # Tools restore modes only from entries that name this system.
 def zip_files(
     files: Iterable[OutputFile], comment: bytes, prefix: str = "", seconds: float = 0
 ) -> bytes:
-    """Return a zip of the files, dated `seconds`. The same arguments give the same bytes."""
+    """Return a zip of the files, dated `seconds`, without the archives of earlier builds.
+
+    The same arguments give the same bytes.
+    """
     moment = time.gmtime(max(seconds, _START_OF_1980))[:6]
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
@@ -42,13 +45,13 @@ def zips_with_comment(folder: Path, comment: bytes) -> list[Path]:
 
 
 def is_personal_archive(path: Path) -> bool:
-    """Return whether the file is a skill's zip of ours, or a wheel that is marked as private.
+    """Return whether the file is a private wheel, or any zip of ours: each may hold personal text.
 
     This goes by content, since `hatch build LOCATION` may have left an archive anywhere.
     """
     if path.suffix == ".zip":
         return _zip_comment(path).startswith(ZIP_MARK)
-    return path.suffix == ".whl" and _has_private_classifier(path)
+    return path.suffix == ".whl" and is_private_wheel(path)
 
 
 def _zip_comment(path: Path) -> bytes:
@@ -57,7 +60,7 @@ def _zip_comment(path: Path) -> bytes:
     return b""
 
 
-def _has_private_classifier(wheel: Path) -> bool:
+def is_private_wheel(wheel: Path) -> bool:
     line = f"Classifier: {PRIVATE_CLASSIFIER}".encode()
     with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(wheel) as archive:
         names = [name for name in archive.namelist() if name.endswith(".dist-info/METADATA")]
