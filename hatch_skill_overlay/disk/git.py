@@ -157,6 +157,8 @@ def _as_git_sees(path: Path) -> Path:
 
 def _is_ignored(path: Path, project: Path | None, listings: Listings | None) -> bool:
     """Return whether git ignores this one path, or else the project's own ignore files do."""
+    if _is_export(next(filter(_is_repository, path.parents), None)):
+        return False
     top = reader.real_path(project) if project else None
     if top and not path.is_relative_to(top):
         top = None
@@ -249,7 +251,13 @@ def _git_folder(root: Path) -> Path:
 
 
 def _repository_around(path: Path) -> Path | None:
-    return next(filter(_is_repository, path.parents), None)
+    root = next(filter(_is_repository, path.parents), None)
+    return None if _is_export(root) else root
+
+
+def _is_export(root: Path | None) -> bool:
+    """Return whether an empty `.git` marks the folder as a fetched commit, which is all shared."""
+    return bool(root and reader.is_file(root / ".git") and not reader.status(root / ".git").st_size)
 
 
 def _is_repository(folder: Path) -> bool:
