@@ -420,6 +420,7 @@ def _screened_for_personal_text(rendering: Rendering) -> Rendering:
     copies = {file.source for file in files if not file.rendered} - set(screen.skill_files)
     needed = set(rendering.inputs) - copies | {path for skill in skills for path in skill.partials}
     result = screen.judge(rendering.inputs, needed, sorted(screen.team_overlays))
+    screen.judge_commands(result)
 
     def remaining(files: Sequence[OutputFile]) -> tuple[OutputFile, ...]:
         return tuple(file for file in files if file.source not in result.left_out)
