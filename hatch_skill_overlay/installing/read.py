@@ -11,7 +11,7 @@ from pathlib import Path
 from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.overlays import OverlayFinder
 from hatch_skill_overlay.context.packages import Package, normalize_package_name
-from hatch_skill_overlay.context.settings import Permission, Table
+from hatch_skill_overlay.context.settings import PYPROJECT, Permission, Table
 from hatch_skill_overlay.context.skill_files import (
     EVERY_TEMPLATE,
     BoundedFiles,
@@ -27,6 +27,8 @@ from hatch_skill_overlay.diagnostics import (
     error,
     note,
     os_error,
+    short_path,
+    some_of,
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import absolute_path, pattern_for
@@ -48,6 +50,7 @@ from hatch_skill_overlay.installing.archive import Archive
 from hatch_skill_overlay.installing.packages import files_of_package
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import Overlay
+from hatch_skill_overlay.project.commands import BUILD_FIRST
 from hatch_skill_overlay.project.contents import (
     personal_blocks_cut_warning,
     skill_contents,
@@ -68,6 +71,7 @@ from hatch_skill_overlay.project.links import (
     with_folders,
     works_side_by_side,
 )
+from hatch_skill_overlay.project.out_folder import sources_changed_since_build
 from hatch_skill_overlay.project.outputs import as_left_out, at_source_lines
 from hatch_skill_overlay.project.project import (
     Audience,
@@ -322,6 +326,13 @@ def _skills_in_archive(archive: Archive) -> _FinishedSkills:
         is_download = is_renamed and _DOWNLOAD_FOLDER.search(folder.name)
         if looks_like_root(archive.entries(folder)) or not has_skill or is_download:
             root = folder
+    if b"skill-overlay" in archive.read(root / PYPROJECT) and archive.read(root / "PKG-INFO"):
+        found = find_skills([root], FileSelection(root, files=archive)).skills
+        if found and all(each.is_template for each in found):
+            hint = "Install the project's wheel, or unpack this and install from the folder."
+            raise bad_source(
+                "this is an sdist, with templates and no finished skill", hint, archive.path
+            )
     return _FinishedSkills(
         FileSelection(root, copy=EVERY_TEMPLATE, files=archive),
         archive.file,
@@ -336,7 +347,8 @@ def _built_by_author(source: SkillSource, project: Project) -> Release | None:
     """Return a skill that we cannot render, from the files of a build in place or into `out`."""
     files = BoundedFiles(project.bounds)
     built = [source.folder] if source.is_template else []
-    for folder in (*built, project.out / source.folder.name):
+    changed = partial(sources_changed_since_build, project=project)
+    for folder in sorted([*built, project.out / source.folder.name], key=lambda f: any(changed(f))):
         if project.bounds.contains(folder) and reader.is_file(folder / SKILL_FILE):
             templates = filter(project.selection.renders, reader.everything_below(folder))
             exclude = (
@@ -352,7 +364,15 @@ def _built_by_author(source: SkillSource, project: Project) -> Release | None:
             )
             message = "these finished files are taken, as the template needs a command or a kit"
             release = replace(release, project=normalize_package_name(project.name or ""))
-            return release.with_diagnostics([note("template.foreign", message, folder)])
+            found = note("template.foreign", message, folder)
+            if newer := [short_path(each, project.root) for each in changed(folder)]:
+                message = (
+                    f"an install needs these finished files, but they predate {some_of(newer)}"
+                )
+                found = error(
+                    "output.stale", message, folder, hint=f"The source needs a build. {BUILD_FIRST}"
+                )
+            return release.with_diagnostics([found])
     return None
 
 
