@@ -92,6 +92,11 @@ class Places:
     def trusts(self, workspace: Path) -> bool:
         return self.assumes_trust or is_trusted(workspace, self.home)
 
+    def runs_no_code(self, workspace: Path) -> bool:
+        """Return whether trust in the workspace would let none of its programs run."""
+        projects = (self.project, places_around(workspace).project)
+        return not any(each.settings.commands or each.hatch.runs_code for each in projects)
+
 
 def places_around(here: Path, *tables: Table) -> Places:
     """Return the home folder and the workspaces that a command sees when it runs in `here`.

@@ -147,11 +147,13 @@ def apply_skills(
     found = survey_with(places, names, apply, () if followed else installed)
     if trusts and not (names and all(plan.record is None for plan in found.plans)):
         # In a fresh clone all may be in place, and the user has vouched for it all the same.
-        # The hook may keep a change by hand to an installer's skill only in a trusted workspace.
-        concerned = [p.skill.workspace for p in found.plans if p.is_yours or p.skill.mark]
+        concerned = [plan.skill.workspace for plan in found.plans if plan.is_yours]
         concerned += (each.workspace for plan in found.yours for each in plan.overlays.beside)
         overlays = () if names else places.lookup_for(None).all_overlays(Layer.WORKSPACE)
-        concerned += (w for w in places.workspaces for each in overlays if w == each.parents[3])
+        idle = {w for w in places.workspaces for each in overlays if w == each.parents[3]}
+        # The hook may keep a change by hand to an installer's skill only in a trusted workspace.
+        idle.update(p.skill.workspace for p in found.plans if p.skill.workspace and p.skill.mark)
+        concerned += (each for each in sorted(idle) if places.runs_no_code(each))
         found = replace(found, general=(*found.general, *trust(concerned, places)))
     return replace(found, general=(*followed, *found.general)).checked()
 

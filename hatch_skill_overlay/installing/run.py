@@ -292,7 +292,7 @@ def _workspaces_to_trust(wanted: Sequence[Wanted], places: Places) -> Iterator[P
     for each in wanted:
         yield each.destination.workspace
         if each.release.is_checked and (path := each.release.path):
-            yield from filter(path.is_relative_to, places.workspaces)
+            yield from filter(places.runs_no_code, filter(path.is_relative_to, places.workspaces))
 
 
 def _save_installed_version(wanted: Wanted, places: Places, install: Install) -> Iterator[Change]:
