@@ -160,9 +160,8 @@ def _as_in_wheel(project: Project, options: Table) -> Rendering | None:
 
 def _with_index(preview: Preview, rendering: Rendering) -> Preview:
     """Return the preview with the files from which installers take the rendering's skills."""
-    problems = list(rendering.diagnostics)
-    files = {} if rendering.failed else index_files(rendering.skills, problems)
-    found = rendering.project.settings.without_ignored(problems)
+    files, problems = index_files(() if rendering.failed else rendering.skills)
+    found = rendering.project.settings.without_ignored([*rendering.diagnostics, *problems])
     return replace(preview, for_installers=files, log_only=(*preview.log_only, *found))
 
 

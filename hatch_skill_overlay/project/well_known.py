@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from hatch_skill_overlay.diagnostics import Diagnostic, warning
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
 from hatch_skill_overlay.disk.reader import bytes_or_empty
+from hatch_skill_overlay.document.frontmatter import Flaw
 from hatch_skill_overlay.document.names import ZIP_MARK, valid_name_from
 from hatch_skill_overlay.document.text import digest
+from hatch_skill_overlay.document.yaml_editor import with_frontmatter_value
+from hatch_skill_overlay.project.links import check_links, with_folders, works_side_by_side
 from hatch_skill_overlay.project.skills import BuiltSkill
 from hatch_skill_overlay.project.zips import zip_files, zips_with_comment
 
@@ -23,34 +27,33 @@ _MOST_FILES, _MOST_BYTES = 1000, 50 * 2**20
 """The limits of `npx skills`, which skips a larger skill without a word."""
 
 
-def index_files(skills: Iterable[BuiltSkill], problems: list[Diagnostic]) -> dict[str, bytes]:
-    """Return the index and each skill's zip, by path in the site. Add warnings to `problems`."""
-    files, entries = {}, dict[str, dict[str, str]]()
+def index_files(skills: Iterable[BuiltSkill]) -> tuple[dict[str, bytes], list[Diagnostic]]:
+    """Return the index and each skill's zip by their paths in the site, and any warnings."""
+    listed, problems = dict[str, BuiltSkill](), []
     # A skill that needs no new name has the first claim to its own.
     for skill in sorted(skills, key=lambda each: (_listed_name(each) != each.label, each.label)):
-        name, description = _listed_name(skill), skill.frontmatter.text("description")
-        if not name.isascii():
-            reason, hint = "its name is not ASCII", "Name its folder with a-z, 0-9 and hyphens."
-        elif name in entries:
-            reason, hint = f"another skill is listed as '{name}'", "Rename one of them."
-        elif not description:
-            reason, hint = "it has no description", "Add one to the frontmatter."
+        if refusal := _why_not_listed(skill, listed):
+            message = f"this skill is left out of {INDEX}, as {refusal[0]}"
+            problems.append(warning("upload.rejected", message, skill.source.file, hint=refusal[1]))
         else:
-            archive = files[f"{FOLDER}/{name}.zip"] = zip_files(skill.files, _ZIP_COMMENT)
-            entries[name] = {
+            listed[_listed_name(skill)] = _with_listed_name(skill)
+    files, entries = {}, []
+    for name, skill in sorted(listed.items()):
+        archive = files[f"{FOLDER}/{name}.zip"] = zip_files(skill.files, _ZIP_COMMENT)
+        entries.append(
+            {
                 "name": name,
-                "description": _shortened(description),
+                "description": _shortened(skill.frontmatter.text("description") or ""),
                 "type": "archive",
                 # A relative address holds wherever the site is served from.
                 "url": f"{name}.zip",
                 "digest": f"sha256:{digest(archive)}",
             }
-            problems += _installer_warnings(skill)
-            continue
-        message = f"this skill is left out of {INDEX}, as {reason}"
-        problems.append(warning("upload.rejected", message, skill.source.file, hint=hint))
-    index = {"$schema": SCHEMA, "skills": [entries[name] for name in sorted(entries)]}
-    return files and {**files, INDEX: f"{json.dumps(index, indent=2)}\n".encode()}
+        )
+        problems += (*_installer_warnings(skill), *_link_warnings(name, listed))
+    if entries:
+        files[INDEX] = f"{json.dumps({'$schema': SCHEMA, 'skills': entries}, indent=2)}\n".encode()
+    return files, problems
 
 
 def earlier_index_files(site: Path) -> list[Path]:
@@ -66,6 +69,40 @@ def _listed_name(skill: BuiltSkill) -> str:
     return name if name.isascii() else valid_name_from(skill.frontmatter.text("name") or name)
 
 
+def _why_not_listed(skill: BuiltSkill, listed: Mapping[str, BuiltSkill]) -> tuple[str, str] | None:
+    """Return the reason and a hint, if the index cannot have the skill."""
+    if not (name := _listed_name(skill)).isascii():
+        return "its name is not ASCII", "Name its folder with a-z, 0-9 and hyphens."
+    if name in listed:
+        return f"another skill is listed as '{name}'", "Rename one of them."
+    if not skill.frontmatter.text("description"):
+        return "it has no description", "Add one to the frontmatter."
+    return None
+
+
+def _with_listed_name(skill: BuiltSkill) -> BuiltSkill:
+    """Return the skill with its listed name in the frontmatter, by which agents tell it apart."""
+    if skill.frontmatter.text("name") != (name := _listed_name(skill)):
+        with suppress(SkillOverlayError):
+            text = with_frontmatter_value(skill.text, skill.source.file, "name", name)
+            return skill.with_main_text(text)
+    return skill
+
+
+def _link_warnings(name: str, listed: Mapping[str, BuiltSkill]) -> Iterator[Diagnostic]:
+    """Warn of the skill's links that work in a wheel, but not among the unpacked zips."""
+
+    def paths_of(other: str) -> set[str]:
+        return with_folders(file.path for file in listed[other].files) if other in listed else set()
+
+    def works(_: BuiltSkill, target: str) -> bool:
+        return not target.startswith("..") or works_side_by_side(target, name, paths_of)
+
+    known = {(each.id, each.path, each.line) for each in listed[name].diagnostics}
+    found = check_links(listed[name], works, lambda _: False)
+    return (each for each in found if (each.id, each.path, each.line) not in known)
+
+
 def _shortened(description: str) -> str:
     """Cut the description to the format's limit, which JavaScript counts in UTF-16."""
     units = description.encode("utf-16-le", "ignore")[: 2 * _LONGEST_DESCRIPTION]
@@ -74,8 +111,9 @@ def _shortened(description: str) -> str:
 
 def _installer_warnings(skill: BuiltSkill) -> Iterator[Diagnostic]:
     """Warn if `npx skills` would skip a skill that the index lists."""
-    if not skill.frontmatter.text("name"):
-        message, hint = "'npx skills' skips a skill without a name", "Add one to the frontmatter."
+    if not skill.frontmatter.readable or Flaw.REPEATED_KEY in skill.frontmatter.flaws.values():
+        message = "'npx skills' skips a skill whose frontmatter is not valid YAML"
+        hint = "Put quotes around each value that has a colon or starts with a sign."
         yield warning("upload.rejected", message, skill.source.file, 1, hint)
     if len(skill.files) > _MOST_FILES or sum(file.size for file in skill.files) > _MOST_BYTES:
         message = f"'npx skills' skips a skill of over {_MOST_FILES:,} files or 50 MB"
