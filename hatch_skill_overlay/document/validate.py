@@ -309,7 +309,9 @@ def _upload_faults_in_keys(frontmatter: Frontmatter) -> Iterator[tuple[str, str,
         yield f"the frontmatter may not have {some_of(others)}", others[0], hint
     if not frontmatter.readable:
         yield "the frontmatter must be valid YAML", "", "Mend it as the warning above says."
-    if not (name.isascii() and is_valid_name(name)):
+    if not name:
+        yield "the frontmatter must have a name", "name", "Add one."
+    elif not (name.isascii() and is_valid_name(name)):
         yield "the name must be ASCII and valid", "name", "Use only a to z, digits and hyphens."
     if not 0 < len(description) <= MAX_DESCRIPTION:
         rule = f"the description must have 1 to {MAX_DESCRIPTION:,} characters"

@@ -244,6 +244,7 @@ class TemplateRun(jinja2.BaseLoader):
             name = None if region is None else str(region)[:_LONGEST_MESSAGE]
             return self._request(Request("file", str(path)[:_LONGEST_MESSAGE], name))
 
+        read_file.__qualname__ = "read_file"  # Python's error for a wrong argument shows this name.
         environment.globals.update(frontmatter=self._frontmatter, read_file=read_file)
         # As globals, imported macros see the variables too. As a copy, no skill changes another's.
         environment.globals.update(copy.deepcopy(self._job.variables))
@@ -349,8 +350,12 @@ class _AskedTable(Mapping[str, object]):
         return len(self._keys)
 
     def _explain_missing(self, key: str) -> tuple[str, str]:
-        table = "project" if self._kind == "project" else "tool.skill-overlay.commands"
-        hint = did_you_mean(key, self._keys) or f"Add it under [{table}]. "
+        hint = "Add it under [tool.skill-overlay.commands]."
+        if self._kind == "project":
+            hint = "Add it under [project]. A dynamic field counts only if Hatch computes it."
+        hint = did_you_mean(key, self._keys) or hint
+        if longer := [each for each in self._keys if each.startswith(f"{key}-")]:
+            hint = f'Jinja reads a hyphen as a minus, so write {self._kind}["{longer[0]}"].'
         return f"'{self._kind}.{key}' is not defined", hint.rstrip()
 
 
