@@ -126,3 +126,16 @@ def test_a_snapshot_of_the_whole_skill_covers_every_file(run, project):
     assert "Rules.md (changed), logo.png (removed), icon.png (added)" in said
     assert "- Never force a push." in said
     assert "+ Always force a push." in said
+    assert "snapshot = ==>" not in said
+
+
+def test_a_snapshot_has_no_ignored_file_and_may_get_a_byte_order_mark(run, project):
+    project.write("tests/test_skills.py", TWO_LINES.replace(".text", ""))
+    project.template()
+    project.write(".gitignore", "local.cfg\n")
+    project.write("skills/qa/local.cfg", "SECRET=1\n")
+    run("--snapshot-update")
+    name = "tests/__snapshots__/test_skills/test_skill[qa].md"
+    assert "SECRET" not in project.read(name)
+    project.write(name, "\ufeff" + project.read(name))
+    assert "1 passed" in run()

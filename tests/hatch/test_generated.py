@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from tests.hatch.support import HOOK, QA, SDIST, HatchProject
 from tests.project.test_kits import fill_kit
 from tests.support import Folder
@@ -19,6 +21,37 @@ def test_a_wheel_from_the_sdist_has_the_output_without_running_the_command(proje
     assert project.wheel()[QA].endswith(b"Usage.\nconnect()\n")
     assert project.wheel_from_sdist() == project.wheel()
     assert len(home.read("runs").splitlines()) == 1
+
+
+@pytest.mark.parametrize("target", ["sdist", "wheel", "skill"])
+def test_personal_text_from_a_command_stops_an_archive(project, home, target):
+    notes = home.overlay("Always use my private staging server at home for tests.\n")
+    project.configure(f'{HOOK}commands.notes = ["python", "notes.py"]')
+    project.write("notes.py", f"print(open({str(notes)!r}).read())")
+    project.template(body="{{ commands.notes }}\n")
+    output = project.build("-t", target, code=1)
+    assert output.count("error: the output of the command 'notes' holds personal text") == 1
+    assert not list(project.path.glob("dist/*"))
+
+
+@pytest.mark.parametrize("rule", ['exclude = ["*.txt"]', 'only-include = ["skills"]'])
+def test_an_sdist_has_only_the_quoted_regions_of_a_file_that_it_leaves_out(project, cli, rule):
+    project.configure(f"{HOOK}{SDIST}{rule}")
+    marked = "--8<-- [start:a]\nOne.\n--8<-- [start:b]\nTwo.\n--8<-- [end:b]\n--8<-- [end:a]\n"
+    project.write("internal.txt", f"SECRET\n{marked}SECRET\n")
+    project.template(
+        body='{{ read_file("internal.txt", "b") }}{{ read_file("internal.txt", "a") }}'
+    )
+    project.build()
+    assert not any(b"SECRET" in data for data in project.sdist().values())
+    assert project.wheel()[QA].endswith(b"Two.\nOne.\nTwo.\n")
+    assert project.wheel_from_sdist() == project.wheel()
+    assert "this is an sdist" in cli("install", str(project.artifact("*.tar.gz")), code=1).output
+
+
+def test_a_zip_without_a_name_is_told_so(project):
+    project.write("skills/qa/SKILL.md", "---\ndescription: Use it.\n---\n")
+    assert "the frontmatter must have a name" in project.build("-t", "skill")
 
 
 def test_show_has_the_version_that_hatch_computed_until_a_file_changes(project, cli):

@@ -131,6 +131,22 @@ def test_names_are_fitted_to_the_format_or_reported(project):
     assert entries(project)["two-ship"]["description"] == "Use it for two-ship."
     assert "another skill is listed as 'two-ship'" in log
     assert "its name is not ASCII" in log
+    assert b"name: one-ship\n" in unzipped(project / FOLDER / "one-ship.zip")["SKILL.md"][0]
+
+
+def test_a_link_that_no_zip_can_follow_gets_a_warning(project):
+    project.write("skill-overlay.toml", 'layout = "source"\n')
+    project.write("SHARED.md", "Shared.\n")
+    project.template("ship", "[a](../../SHARED.md)\n\n[b](../qa/SKILL.md)\n")
+    log = build(project)
+    assert "SKILL.md.tmpl:6: warning: the link '../../SHARED.md' leads nowhere" in log
+    assert log.count("link.broken") == 1
+
+
+@pytest.mark.parametrize("line", ["argument-hint: [a] [b]", "when_to_use: if: so", "name: ship"])
+def test_a_skill_that_installers_cannot_parse_gets_a_warning(project, line):
+    project.write("skills/ship/SKILL.md", skill_text("ship").replace("---\n\n", f"{line}\n---\n"))
+    assert "'npx skills' skips a skill whose frontmatter is not valid YAML" in build(project)
 
 
 def test_a_served_site_offers_nothing_to_install(project, home):

@@ -59,6 +59,10 @@ def test_a_file_and_its_region_arrive_as_written(cli, project, saved):
         ('"open.py", region="x"', "open.py:2 has no end"),
         ('"../outside.txt"', "outside the project"),
         ('"/etc/passwd"', "outside the project"),
+        ('"examples"', "it is a folder"),
+        ('""', "it is a folder"),
+        ('"examples/../open.py"', "has '..' in it"),
+        ('"open.py", section="x"', "failed: read_file() got an unexpected"),
         ('".env"', "hidden"),
         ('"ignored.txt"', "git ignores it"),
         ('"CLAUDE.local.md"', "personal"),
@@ -137,7 +141,9 @@ def test_the_output_is_never_rendered_and_may_be_data(cli, project):
         ("import time; time.sleep(600)", "was stopped after 2 seconds"),
         ("while True: print('x' * 99999)", "more than 8 MiB"),
         ("import sys; sys.stdout.buffer.write(b'\\xff')", "other than UTF-8"),
-        ("input()", "EOFError"),
+        ("input()", "'$HOME *'\n  | EOFError"),
+        ("print('No key.'); raise SystemExit(2)", "| No key."),
+        ("import sys; print('Usage.', file=sys.stderr)", "to standard error alone"),
         ("print('Usage')", "this is not JSON"),
     ],
 )
@@ -156,6 +162,8 @@ def test_a_failed_command_is_an_error_at_its_line(cli, project, monkeypatch, cod
         ('[commands]\nusage = "acme --help"', "No shell runs a command"),
         ('[commands]\nusage = ["no-such-program"]', "cannot start 'no-such-program'"),
         ('[commands]\nusag = ["acme"]', "Did you mean 'usag'?"),
+        ('[commands]\nusage-text = ["acme"]', 'write commands["usage-text"]'),
+        ('[commands]\nusage = ["./tool.py"]', "name its interpreter"),
         ('[commands]\nusage = ["skill-overlay", "build", "--allow-commands"]', "without end"),
     ],
 )
@@ -163,6 +171,43 @@ def test_a_wrong_command_says_what_to_do(cli, project, settings, words):
     with_command(project, "")
     project.write("skill-overlay.toml", settings)
     assert words in cli("build", "--allow-commands", code=1).output
+
+
+def test_the_output_is_the_same_on_every_machine(cli, project):
+    code = """
+import json, pathlib, sys, textwrap
+root, home = pathlib.Path.cwd(), pathlib.Path.home()
+print(root, f"({home}/.acme)", json.dumps(str(root)))
+print(textwrap.fill(str(home), 9, subsequent_indent="  "))
+print("\\x1b[1;31mred\\x1b[0m", sys.flags.hash_randomization)
+"""
+    with_command(project, code)
+    text = cli("show", "qa", "--allow-commands").stdout
+    assert body_of(text) == '. (~/.acme) "."\n~\nred 0\n'
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no signals or process groups")
+def test_a_signal_is_named_and_no_child_outlives_its_command(cli, project):
+    with_command(project, "import os; os.kill(os.getpid(), 9)")
+    assert "was ended by signal 9" in cli("show", "qa", "--allow-commands", code=1).output
+    os.mkfifo(project / "pipe")
+    with open(os.open(project / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as pipe:
+        child = "subprocess.Popen(['sleep', '60'], stdout=open('pipe', 'w'))"
+        with_command(project, f"import subprocess; {child}")
+        cli("show", "qa", "--allow-commands")
+        wait_for(lambda: pipe.read() == b"")
+
+
+@pytest.mark.parametrize("source", ['read_file("tool.py")', "commands.usage"])
+def test_a_quoted_placeholder_never_becomes_the_slot(cli, project, source):
+    code = 'print("""\n<<USER_OVERLAY>>\n""")\n'
+    project.overlay("Team rule.\n")
+    with_command(project, code, f"{{{{ {source} }}}}\n")
+    assert "tmpl:6: error: this gives text" in cli("show", "qa", "--allow-commands", code=1).output
+    project.template(body=f"```\n{{{{ {source} }}}}\n```\n\n<<USER_OVERLAY>>\n")
+    quoted, _, rest = cli("show", "qa", "--allow-commands").stdout.rpartition("```")
+    assert "\n<<USER_OVERLAY>>\n" in quoted
+    assert "Team rule." in rest
 
 
 def test_a_variable_may_still_be_called_commands(cli, project):
@@ -180,6 +225,18 @@ def test_a_command_runs_only_once_the_workspace_is_trusted(cli, project, home, c
     assert "builds run: python tool.py" in cli("init", "--yes").output
     cli(*command)
     assert (home / "runs").exists()
+
+
+def test_a_workspace_that_gets_nothing_is_not_trusted_to_run_commands(cli, project, home):
+    with_command(project, counting(home))
+    project.template("plain")
+    project.overlay("Team rule.\n")
+    project.commit()
+    for command in (["apply"], ["install", ".", "plain"]):
+        assert "you now trust" not in cli(*command).output
+    assert "Trust it with 'skill-overlay init'" in cli("check", code=1).output
+    assert not (home / "runs").exists()
+    assert "its 'commands' may run" in cli("install", ".", "plain", "--scope", "workspace").output
 
 
 def test_a_download_in_a_trusted_workspace_is_not_trusted(cli, project, home, monkeypatch):
@@ -211,13 +268,47 @@ def test_install_takes_the_finished_files_or_says_what_is_missing(cli, project, 
     assert len(home.read("runs").splitlines()) == 1
 
 
-def test_a_watch_follows_the_program_and_not_what_it_writes(project):
-    with_command(project, "print('one'); print(file=open('runs.txt', 'a'))")
+@pytest.mark.parametrize("flags", [["--in-place"], []])
+@pytest.mark.parametrize(
+    "name", ["skills/qa/SKILL.md.tmpl", "templates/part.md", ".claude/skills/qa/SKILL.local.md"]
+)
+def test_install_takes_no_finished_files_that_are_out_of_date(cli, project, home, flags, name):
+    with_command(project, "print(1)", '{{ commands.usage }} OLD\n{% include "part.md" %}')
+    project.write("templates/part.md", "OLD part.\n")
+    project.overlay("OLD rule.\n")
+    cli("build", "--allow-commands", *flags)
+    project.write(name, project.read(name).replace("OLD", "NEW"))
+    assert f"they predate {name}" in cli("install", ".", code=1).output
+    cli("build", "--allow-commands", *([] if flags else ["--in-place"]))
+    cli("install", ".")
+    assert "NEW" in home.read(".claude/skills/qa/SKILL.md")
+
+
+def test_install_from_git_quotes_files_and_takes_team_overlays(cli, project, home, monkeypatch):
+    with_command(project, "print('Usage.')")
+    project.template("quote", '{{ read_file("tool.py") }}\n')
+    project.overlay("Team rule.\n", "quote")
+    project.commit()
+    project.write(".gitignore", "tool.py\n")
+    project.commit()
+    monkeypatch.chdir(home.path)
+    cli("install", project.path.as_uri(), "quote")
+    text = home.read(".claude/skills/quote/SKILL.md")
+    assert "print('Usage.')" in text
+    assert "Team rule." in text
+    assert "--in-place and commit" in cli("install", project.path.as_uri(), "qa", code=1).output
+
+
+@pytest.mark.parametrize("name", ["tool.py", ".hidden/tool.py"])
+def test_a_watch_follows_the_program_and_not_what_it_writes(project, name):
+    with_command(project, "")
+    project.write("skill-overlay.toml", f'commands.usage = ["python", "{name}"]')
+    project.write(name, "print('one'); print(file=open('runs.txt', 'a'))")
     command = [sys.executable, "-m", "hatch_skill_overlay", "build", "--watch", "--allow-commands"]
     with open(project / "log.txt", "w") as log, subprocess.Popen(command, stderr=log) as watch:
         try:
             wait_for(lambda: "Watching" in project.read("log.txt"))
-            project.write("tool.py", project.read("tool.py").replace("one", "two"))
+            project.write(name, project.read(name).replace("one", "two"))
             wait_for(lambda: "two" in project.read(BUILT))
         finally:
             watch.kill()
@@ -251,6 +342,15 @@ def test_a_computed_version_follows_the_rule_for_commands(cli, project, home):
     assert "command.not-allowed" in cli("show", "qa", code=1).output
     assert not (home / "runs").exists()
     assert "Acme 2.0: Tools." in cli("show", "qa", "--allow-commands").stdout
+
+
+def test_a_version_that_cannot_be_had_says_why(cli, project):
+    with_version(project, 'source = "code"', "raise ValueError('No tag.')")
+    output = cli("show", "qa", "--allow-commands", code=1).output
+    assert "No tag." in output
+    assert "Traceback" not in output
+    project.write("pyproject.toml", project.read("pyproject.toml").partition("[tool")[0])
+    assert "only if Hatch computes it" in cli("show", "qa", code=1).output
 
 
 def test_a_metadata_hook_gives_its_fields(cli, project):

@@ -69,8 +69,8 @@ def test_the_projects_partial_replaces_the_kits(cli, project):
 
 def test_blame_names_the_kit(cli, kit):
     blamed = cli("show", "qa", "--blame").stdout
-    assert f"kit {kit.name}: templates/rules.md:1" in blamed
-    assert f"kit {kit.name}: overlays/_all/SKILL.local.md:3" in blamed
+    assert f"kit: {kit.name}/templates/rules.md:1" in blamed
+    assert f"kit: {kit.name}/overlays/_all/SKILL.local.md:3" in blamed
     lines = json.loads(cli("show", "qa", "--blame", "--json").stdout)["lines"]
     assert {line["text"]: line.get("kit") for line in lines}["Kit style.\n"] == kit.name
 
@@ -111,6 +111,8 @@ def test_a_later_kit_wins_and_a_kit_may_extend_another(cli, project):
         ("py:acme-kti", "Did you mean 'acme-kit'?"),
         ("py:jinja2", "has no skill-overlay.toml"),
         ("acme-kit", 'write "py:acme-kit"'),
+        ("git+https://example.org/kit", 'write "py:NAME"'),
+        ("py:acme-kit>=1", "Give the name alone"),
         ("../outside", "lies outside the repository"),
     ],
 )
@@ -134,7 +136,24 @@ def test_a_kits_link_reads_nothing_outside(cli, home, kit):
 def test_no_command_of_a_kit_runs(cli, project, kit):
     kit.write("skill-overlay.toml", 'commands.usage = ["python", "-c", "print(1)"]')
     project.template(body="{{ commands.usage }}")
-    assert "'commands.usage' is not defined" in cli("build", "--allow-commands", code=1).output
+    output = cli("build", "--allow-commands", code=1).output
+    assert "'commands.usage' is not defined" in output
+    assert "skill-overlay.toml:1: warning: a kit cannot set 'commands'" in output
+
+
+def test_the_projects_variable_wins_over_that_of_a_kits_overlay(cli, kit):
+    kit.write("overlays/qa/SKILL.local.md", "---\nvariables: {branch: other, runner: nox}\n---\n")
+    assert "main nox A" in cli("show", "qa").stdout
+
+
+@pytest.mark.parametrize("rule", ["kit/", "kit/overlays/"])
+def test_the_overlay_of_a_kit_that_git_ignores_is_personal(cli, project, rule):
+    extend(project, "kit")
+    fill_kit(Folder(project / "kit"))
+    project.write(".gitignore", rule)
+    project.commit()
+    assert "Kit style" in cli("show", "qa").stdout
+    assert "Kit style" not in cli("show", "qa", "--overlays", "workspace").stdout
 
 
 def test_install_takes_the_finished_files_where_the_kit_is_missing(cli, project, home):
