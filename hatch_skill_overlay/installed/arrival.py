@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from enum import StrEnum
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE, PROJECT_FOLDERS
@@ -33,7 +33,12 @@ from hatch_skill_overlay.document.text import count, line_at, read_searchable, s
 from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.installed.checkouts import paths_into_checkout
 from hatch_skill_overlay.installed.hook_health import has_use_hook
-from hatch_skill_overlay.installed.listing import Listing, description_for, listings
+from hatch_skill_overlay.installed.listing import (
+    Listing,
+    description_for,
+    listings,
+    offered_to_agents,
+)
 from hatch_skill_overlay.installed.overlays import pointer_path
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.reach import AgentViews, Reach
@@ -94,7 +99,12 @@ class Arrivals:
     def listings(self) -> list[Listing]:
         """Each agent's list of skills, as it is once the plans are carried out."""
         planned = {plan.skill.file: data for plan in self._plans if (data := _planned_text(plan))}
-        return listings(self.installed, self.places, planned)
+        offered = []
+        for skill in self.installed:
+            make = partial(offered_to_agents, skill, self.views, planned.get(skill.file))
+            inputs = skill, planned.get(skill.file), self.views.cache_key(skill)
+            offered += self.places.remembered(("offered", skill.file), inputs, make)
+        return listings(offered, self.places)
 
     def cache_key(self, skill: InstalledSkill) -> object:
         """Return the facts about other skills and settings on which `checked` depends."""

@@ -9,8 +9,9 @@ import os
 import re
 import time
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import east_asian_width
@@ -21,6 +22,7 @@ from hatch_skill_overlay.diagnostics import some_of
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import unwatched
 from hatch_skill_overlay.document.frontmatter import body_start, frontmatter_text, frontmatter_texts
+from hatch_skill_overlay.document.hosts import POLICY_FILE
 from hatch_skill_overlay.document.text import (
     count,
     read_json,
@@ -80,11 +82,15 @@ class Listing:
         """The skills, with the one that needs most of the budget first."""
         return sorted(self.skills, key=lambda each: -each.size)
 
+    @property
+    def title(self) -> str:
+        return f"{BY_HOST[self.host].title}'s list of skills"
+
     def describe(self) -> list[str]:
         """Return a line about the budget, and another if any description is cut."""
         top = ", ".join(f"{each.name} ({each.size:,})" for each in self.largest[:3])
         line = (
-            f"{BY_HOST[self.host].title}'s list of skills needs about {self.needed:,} of "
+            f"{self.title} needs about {self.needed:,} of "
             f"{self.budget:,} {self.unit} with {self.assumes}; most for {top}."
         )
         if not (cut := self.cut):
@@ -95,7 +101,8 @@ class Listing:
         return [line, f"  It {verb} {count(len(cut), 'description')}: {names}. {self.remedy}"]
 
 
-class _Offered(NamedTuple):
+@dataclass(frozen=True)
+class Offered:
     """A file that an agent loads, and may put in its list."""
 
     name: str
@@ -104,23 +111,47 @@ class _Offered(NamedTuple):
     plugin: str | None = None
     is_shared: bool = False
     is_command: bool = False
+    policy: str = ""
+    """The text of the skill's policy file for Codex."""
+
+    @cached_property
+    def for_claude(self) -> tuple[str, str] | None:
+        """The line's start and the description, unless the skill keeps itself out of the list."""
+        manual = str(frontmatter_text(self.text, "disable-model-invocation")).lower()
+        if manual in ("true", "yes", "on", "1") or frontmatter_texts(self.text, "paths"):
+            return None
+        own = frontmatter_text(self.text, "name")
+        is_renamed = own and not self.is_command and own != self.name.rpartition(":")[2]
+        label = f"- {self.name} ({own})\n" if is_renamed else f"- {self.name}\n"
+        return label, description_for(CLAUDE, self.text)
+
+    @cached_property
+    def for_codex(self) -> str | None:
+        """The description, unless the skill keeps itself out of the list."""
+        is_manual = re.search(r"allow_implicit_invocation: *false", self.policy)
+        return None if is_manual else description_for("codex", self.text)
 
 
-def listings(
-    installed: Sequence[InstalledSkill], places: Places, planned: Mapping[Path, bytes]
-) -> list[Listing]:
-    """Return the list of each agent that has a budget. `planned` has `SKILL.md` files to come."""
-    views = AgentViews(installed, places)
-    offered: dict[str, list[_Offered]] = {CLAUDE: [], "codex": []}
-    for skill in installed:
-        data = planned.get(skill.file) or reader.bytes_or_empty(skill.file)
-        for reach in views.of(skill, planned.get(skill.file)):
-            if reach.agent.host in offered and not reach.obstacle:
-                plugin, is_shared = skill.ways[0].plugin, bool(skill.workspace)
-                entry = _Offered(reach.name, skill.file, searchable(data), plugin, is_shared)
-                offered[reach.agent.host].append(entry)
-    rules = {CLAUDE: _claude_listing, "codex": _codex_listing}
-    found = (rules[host](skills, places) for host, skills in offered.items() if skills)
+def offered_to_agents(
+    skill: InstalledSkill, views: AgentViews, planned: bytes | None
+) -> list[tuple[str, Offered]]:
+    """Return the skill as each agent that loads it has it. `planned` is its next `SKILL.md`."""
+    text = searchable(planned or reader.bytes_or_empty(skill.file))
+    policy = read_searchable(skill.folder / POLICY_FILE) if "codex" in skill.hosts else ""
+    plugin, is_shared = next((way.plugin for way in skill.ways), None), bool(skill.workspace)
+    return [
+        (reach.agent.host, Offered(reach.name, skill.file, text, plugin, is_shared, policy=policy))
+        for reach in views.of(skill, planned)
+        if not reach.obstacle
+    ]
+
+
+def listings(offered: Sequence[tuple[str, Offered]], places: Places) -> list[Listing]:
+    """Return the list of each agent that has a budget, given each file with its agent's host."""
+    found = []
+    for host, rule in {CLAUDE: _claude_listing, "codex": _codex_listing}.items():
+        if skills := [each for reader_host, each in offered if reader_host == host]:
+            found.append(rule(skills, places))
     return [each for each in found if each.skills]
 
 
@@ -136,7 +167,7 @@ def description_for(host: str, text: str) -> str:
     return " - ".join(filter(None, [description, frontmatter_text(text, "when_to_use")]))
 
 
-def _claude_listing(skills: Sequence[_Offered], places: Places) -> Listing:
+def _claude_listing(skills: Sequence[Offered], places: Places) -> Listing:
     """Claude Code lists every name, and then each whole description that fits, most used first."""
     settings = AgentSettings(CLAUDE, places)
     budget, model = _claude_budget(settings)
@@ -144,13 +175,9 @@ def _claude_listing(skills: Sequence[_Offered], places: Places) -> Listing:
     entries, extras = [], {}
     for each in _in_claudes_order([*skills, *_claude_commands(settings, places)], settings, places):
         choice = None if each.plugin else settings.get("skillOverrides", each.name)
-        manual = str(frontmatter_text(each.text, "disable-model-invocation")).lower()
-        is_hidden = manual in ("true", "yes", "on", "1") or choice in ("off", "user-invocable-only")
-        if is_hidden or frontmatter_texts(each.text, "paths"):
+        if each.for_claude is None or choice in ("off", "user-invocable-only"):
             continue
-        description, own = description_for(CLAUDE, each.text), frontmatter_text(each.text, "name")
-        is_renamed = own and not each.is_command and own != each.name.rpartition(":")[2]
-        label = f"- {each.name} ({own})\n" if is_renamed else f"- {each.name}\n"
+        label, description = each.for_claude
         sent = "" if choice == "name-only" else description[:longest]
         extras[each.path] = extra = _width(f": {sent}") if sent else 0
         size = _width(label) + extra
@@ -185,7 +212,7 @@ def _claude_budget(settings: AgentSettings) -> tuple[int, str]:
     return int(characters * (_number(settings.get("skillListingBudgetFraction")) or 0.01)), model
 
 
-def _claude_commands(settings: AgentSettings, places: Places) -> Iterator[_Offered]:
+def _claude_commands(settings: AgentSettings, places: Places) -> Iterator[Offered]:
     """Yield the files in Claude Code's `commands` folders, which share the list with the skills."""
     roots: list[tuple[Path, list[str], str | None]] = [(places.home.claude, [], None)]
     roots += ((each / ".claude", [], None) for each in places.workspaces)
@@ -198,12 +225,12 @@ def _claude_commands(settings: AgentSettings, places: Places) -> Iterator[_Offer
             p for glob in ("*.md", "*/*.md") for p in reader.glob(root / "commands", glob)
         ):
             name = ":".join([*prefix, *path.relative_to(root / "commands").with_suffix("").parts])
-            yield _Offered(name, path, read_searchable(path), owner, is_command=True)
+            yield Offered(name, path, read_searchable(path), owner, is_command=True)
 
 
 def _in_claudes_order(
-    offered: Sequence[_Offered], settings: AgentSettings, places: Places
-) -> list[_Offered]:
+    offered: Sequence[Offered], settings: AgentSettings, places: Places
+) -> list[Offered]:
     """Sort by use, which counts half after each week, and then as Claude Code lists them."""
     with unwatched():
         folder = places.home.moved.get("CLAUDE_CONFIG_DIR", places.home.path)
@@ -213,7 +240,7 @@ def _in_claudes_order(
     ]
     now = time.time() * 1000
 
-    def rank(each: _Offered) -> tuple[object, ...]:
+    def rank(each: Offered) -> tuple[object, ...]:
         weeks = max(now - _number(value_at(usage, each.name, "lastUsedAt")), 0) / _WEEK_MS
         use = _number(value_at(usage, each.name, "usageCount")) * max(0.5**weeks, 0.1)
         kind = 3 - each.is_command if each.plugin else each.is_command
@@ -223,7 +250,7 @@ def _in_claudes_order(
     return sorted(offered, key=rank)
 
 
-def _codex_listing(skills: Sequence[_Offered], places: Places) -> Listing:
+def _codex_listing(skills: Sequence[Offered], places: Places) -> Listing:
     """Codex lists names alone, or if asked to, cuts all descriptions to one length that fits."""
     settings = AgentSettings("codex", places)
     context = int(_number(settings.get("model_context_window")) or _CODEX_CONTEXT)
@@ -234,18 +261,18 @@ def _codex_listing(skills: Sequence[_Offered], places: Places) -> Listing:
     if settings.get("features", "omit_skill_descriptions") is not False:
         longest, remedy = 0, "It sends none unless 'features.omit_skill_descriptions' is false."
     own = reader.glob(places.home.own_folder("codex") / "skills/.system", "*/SKILL.md")
-    rows = [
-        (each, description_for("codex", each.text))
-        for each in (*(_Offered(p.parent.name, p, read_searchable(p)) for p in own), *skills)
-        if not re.search(
-            r"allow_implicit_invocation: *false",
-            read_searchable(each.path.parent / "agents/openai.yaml"),
+    built_in = (
+        Offered(
+            p.parent.name, p, read_searchable(p), policy=read_searchable(p.parent / POLICY_FILE)
         )
-    ]
+        for p in own
+    )
+    listed = (each for each in (*built_in, *skills) if each.for_codex is not None)
+    rows = [(each, each.for_codex or "") for each in listed]
 
     def sizes(length: int) -> list[int]:
         lines = (
-            f"- {each.name}: {text[:length]} (file: r0/{each.path.parent.name}/SKILL.md)\n"
+            f"- {each.name}: {text[:length]} (file: r0/{each.path.parts[-2]}/SKILL.md)\n"
             for each, text in rows
         )
         return [(len(line.encode(errors="replace")) + 3) // 4 for line in lines]

@@ -12,6 +12,7 @@ from mkdocs.utils import get_relative_url
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import count, estimate_tokens, split_lines
+from hatch_skill_overlay.installed.listing import Listing
 from hatch_skill_overlay.installed.skill_plan import State
 from hatch_skill_overlay.mkdocs.commonmark import Document, PageSection
 from hatch_skill_overlay.mkdocs.markup import (
@@ -65,6 +66,7 @@ class Index:
                 html += decision_html(each, preview.paths, subject)
             html += "".join(decision_html(each, preview.paths) for each in preview.renames)
         html += diagnostics_html(problems, preview.paths) + self._advice_html(site_url)
+        html += "".join(_budget_html(each, preview.has_installed) for each in preview.listings)
         for title, members in self._groups().items():
             cards = "".join(self._card_html(view, title, links) for view in members)
             html += f'{heading(title)}<ul class="so-cards">{cards}</ul>'
@@ -184,6 +186,21 @@ def size_of(view: SkillView) -> list[str]:
         return []
     text = view.merged.text
     return [count(len(split_lines(text)), "line"), f"about {count(estimate_tokens(text), 'token')}"]
+
+
+def _budget_html(listing: Listing, has_installed: bool) -> str:
+    """Return a meter of how full an agent's list is, which opens to say who is cut and why."""
+    used = f"{listing.needed:,} of {listing.budget:,} {listing.unit}"
+    used += "" if has_installed else ", with this project's skills alone"
+    cut = listing.cut and badge("warning", f"{count(len(listing.cut), 'description')} cut")
+    meter = f'<meter value="{listing.needed}" max="{listing.budget}" aria-hidden="true"></meter>'
+    lines = [
+        *listing.describe(),
+        *([f"Cut: {', '.join(e.name for e in listing.cut)}"] if cut else []),
+    ]
+    words = "".join(f"<p>{escape(line)}</p>" for line in lines)
+    summary = f"<summary>{listing.title} {meter} {used} {cut or ''}</summary>"
+    return f'<details class="so-budget">{summary}{words}</details>'
 
 
 def _version_of(view: SkillView) -> str:

@@ -19,9 +19,11 @@ from hatch_skill_overlay.context.settings import (
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, diagnostics_of, unique
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import is_file, real_path
+from hatch_skill_overlay.installed.arrival import Arrivals
 from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.decisions import Decision
 from hatch_skill_overlay.installed.discover import find_installed
+from hatch_skill_overlay.installed.listing import Listing, listings
 from hatch_skill_overlay.installed.places import Places, places_seen_from
 from hatch_skill_overlay.installed.reach import AgentViews
 from hatch_skill_overlay.installed.skill import InstalledSkill
@@ -62,6 +64,8 @@ class Preview:
     denied: Mapping[Path, Sequence[str]] = field(default_factory=dict)
     """For each `X.yaml`, the commands that Claude Code denies its skill now."""
     has_installed: bool = False
+    listings: Sequence[Listing] = ()
+    """Each agent's list of the installed skills, or else the list that the project's would make."""
     renames: tuple[Decision, ...] = ()
     """The decisions about changed skills that are gone, and so have no page."""
     problems: tuple[Diagnostic, ...] = ()
@@ -119,6 +123,9 @@ def plan_preview(
         # Installed skills are other people's work and hold personal text: no built site has them.
         if wants_installed and is_local:
             preview = _with_installed_skills(preview, places, cache)
+        elif is_local:
+            offered = [(view.host, view.offered) for view in preview.views if view.merged]
+            preview = replace(preview, listings=listings(offered, places))
         return _with_wrappers(preview, wrappers, places) if wrappers else preview
     except (SkillOverlayError, OSError) as problem:
         return replace(last or preview, problems=diagnostics_of(problem, "read"))
@@ -256,17 +263,30 @@ def _with_installed_skills(preview: Preview, places: Places, cache: Cache) -> Pr
         problems = tuple(found for found in survey.general if found.path == plan.skill.file)
         return trusted.remembered(
             ("view", plan.skill.file),
-            (plan, survey.arrivals.cache_key(plan.skill), preview.paths, problems),
-            lambda: installed_view(survey.arrivals.checked(plan), places, preview.paths, problems),
+            (
+                plan,
+                arrivals.cache_key(plan.skill),
+                [each.get(plan.skill.file) for each in cuts],
+                preview.paths,
+                problems,
+            ),
+            lambda: installed_view(arrivals.checked(plan), places, preview.paths, problems),
         )
 
-    survey = survey_with(trusted, (), cached_plan)
+    survey = survey_with(trusted, (), cached_plan).with_idle_hooks()
+    arrivals = Arrivals(survey.arrivals.installed, trusted, survey.plans)
+    cuts = [{each.path: each.sent for each in listing.cut} for listing in arrivals.listings]
     views = list(map(view_of, survey.plans))
     sources = {view.source for view in views}
     others = tuple(found for found in survey.general if found.path not in sources)
     all_views = (*preview.views, *views)
     return replace(
-        preview, views=all_views, index_only=others, renames=survey.renames, has_installed=True
+        preview,
+        views=all_views,
+        index_only=others,
+        renames=survey.renames,
+        has_installed=True,
+        listings=arrivals.listings,
     )
 
 

@@ -61,7 +61,7 @@ def standing_of_installed(
         changes = count(sum(each.kind != "change" for each in decisions), "change")
         sentence = f"The agent does not read {changes} of yours until you decide below."
         return Standing(INCOMPLETE, "error", sentence)
-    if has_errors(plan.diagnostics) or plan.hidden_edits:
+    if has_errors(plan.diagnostics) or plan.hidden_edits or plan.cut_layers:
         sentence = "The agent does not read all of your changes. The problems below say why."
         return Standing(INCOMPLETE, "error", sentence)
     lacking = [

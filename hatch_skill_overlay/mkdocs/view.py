@@ -16,14 +16,15 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import stays_inside
 from hatch_skill_overlay.disk.reader import bytes_or_empty, real_path
 from hatch_skill_overlay.document.frontmatter import Frontmatter, parse_frontmatter
-from hatch_skill_overlay.document.hosts import HostChange
+from hatch_skill_overlay.document.hosts import POLICY_FILE, HostChange
 from hatch_skill_overlay.document.markdown import relative_links
 from hatch_skill_overlay.document.names import FOR_ALL, SKILL_FILE, is_overlay_name, is_skill_file
-from hatch_skill_overlay.document.text import split_lines, to_lf
+from hatch_skill_overlay.document.text import searchable, split_lines, to_lf
 from hatch_skill_overlay.edits.diff import line_origins
 from hatch_skill_overlay.edits.replay import Edit, EditResult
 from hatch_skill_overlay.installed.decisions import Decision, decisions_in
 from hatch_skill_overlay.installed.links import target_of
+from hatch_skill_overlay.installed.listing import Offered
 from hatch_skill_overlay.installed.overlays import safest_place
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
@@ -153,6 +154,12 @@ class SkillView:
         """Whether the user has changed this very skill, and not just all skills at once."""
         has_own_overlay = any(path.parent.name != FOR_ALL for path in self.overlays)
         return has_own_overlay or bool(self.plan and (self.plan.edits or self.plan.grant))
+
+    @cached_property
+    def offered(self) -> Offered:
+        """The skill as its agent's list would get it."""
+        text, policy = (searchable(self.all_files.get(n, b"")) for n in (SKILL_FILE, POLICY_FILE))
+        return Offered(self.name, self.source, text, policy=policy)
 
     @property
     def all_files(self) -> dict[str, bytes]:

@@ -133,3 +133,14 @@ def test_a_folder_that_only_holds_a_clone_shows_the_installed_skills(project, ho
     project.write("kit/skills/ship/SKILL.md", skill_text("ship"))
     (project / "kit/.git").mkdir()
     expect(visit("", server=previewing).locator(".so-name")).to_have_text(["ship", "qa"])
+
+
+def test_the_index_has_each_agents_budget_and_who_is_cut(project, home, visit):
+    Copy(home).install()
+    page = visit("", server=previewing)
+    budget = page.locator(".so-budget")
+    expect(budget).to_contain_text("Claude Code's list of skills")
+    expect(budget).to_contain_text("of 30,000 characters")
+    home.write(".claude/settings.json", '{"env": {"SLASH_COMMAND_TOOL_CHAR_BUDGET": "10"}}')
+    expect(budget.locator(".so-badge")).to_have_text("1 description cut")
+    expect(budget).to_contain_text("Cut: qa")
