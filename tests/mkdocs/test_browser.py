@@ -131,7 +131,7 @@ def test_links_work_under_materials_instant_navigation(project, visit, directory
     page.wait_for_function("performance.getEntries().some(e => e.name.endsWith('sitemap.xml'))")
     page.evaluate("window.sameDocument = true")
 
-    page.locator(".so-name").first.click()
+    page.locator(".so-name", has_text="qa").click()
     page.get_by_role("link", name="the list").click()
     expect(page).to_have_url(re.compile("#two$"))
     page.locator(".so-body").get_by_role("link", name="ship").click()
@@ -210,7 +210,7 @@ def test_each_kind_of_layer_shows(project, home, visit):
     merged = page.locator("[data-view=merged]")
 
     expect(merged.locator("tr.so-workspace")).to_contain_text(["sonnet", "And more."])
-    expect(merged.locator(".so-old")).to_have_text("model: opus")
+    expect(merged.locator("del.so-old")).to_have_text("model: opus")
     for words, old in (("Replaces the section 'Old'", "Old text."), ("Removes the", "Send data.")):
         merged.get_by_text(words).click()
         expect(merged.get_by_text(old)).to_be_visible()

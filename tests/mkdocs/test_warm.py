@@ -88,7 +88,10 @@ def test_the_served_search_index_is_the_built_one(project, theme):
     build(project)
     with serving(project) as url:
         served = json.loads(get(f"{url}search/search_index.json"))
-    assert served == json.loads(project.read("site/search/search_index.json"))
+    built = json.loads(project.read("site/search/search_index.json"))
+    # MkDocs' own search keeps the title of the index, which has a box of its own.
+    built["docs"] = [entry for entry in built["docs"] if entry["location"] != "skills/"]
+    assert served == built
 
 
 def test_a_save_starts_no_build_and_only_pages_that_are_asked_for_are_made(project):
