@@ -25,7 +25,7 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import is_ignored, is_tracked
-from hatch_skill_overlay.disk.paths import is_looping_link, is_portable, lies_in
+from hatch_skill_overlay.disk.paths import is_looping_link, is_plain_path, lies_in
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.names import (
@@ -367,7 +367,7 @@ def _read_added_files(
             name = path.relative_to(top).as_posix()
             if is_shared and is_litter_or_private(path, top):
                 private.append(name)
-            elif is_portable(name) and name == name.strip() and reader.is_file(path):
+            elif is_plain_path(name) and name == name.strip() and reader.is_file(path):
                 data, mode = reader.read_bytes(path), reader.permissions_of(path)
                 files.append(OverlayFile(name, path, data, mode))
             else:

@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 TEMPORARY_SUFFIX = ".skill-overlay-tmp"
 
 _UNSAFE = re.compile(r"[\\:\x00-\x1f\x7f\ud800-\udfff]")
+_REFUSED_BY_WINDOWS = re.compile(
+    # A sign, a dot or space that Windows would drop, or a device's name with any extension.
+    r'[<>"|?*]|[. ](/|$)|(^|/)(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[1-9¹²³]) *([./]|$)',
+    re.IGNORECASE | re.ASCII,
+)
 _LONGEST_PART = 255
 _VERSION_CONTROL = frozenset({".git", ".hg", ".svn"})
 
@@ -65,6 +70,16 @@ def is_looping_link(link: Path) -> bool:
 
 def is_portable(name: str) -> bool:
     """Return whether every system takes the path for a file below its folder."""
+    return is_plain_path(name) and not _REFUSED_BY_WINDOWS.search(name)
+
+
+def is_plain_path(name: str) -> bool:
+    """Return whether the path is below its folder everywhere, and this system can write it.
+
+    This is the rule for what users have already. What goes to other people must be portable.
+    """
+    if os.name == "nt" and _REFUSED_BY_WINDOWS.search(name):
+        return False
     return not _UNSAFE.search(name) and all(
         part.rstrip(". ") and len(part.encode()) <= _LONGEST_PART for part in name.split("/")
     )

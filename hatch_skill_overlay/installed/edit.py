@@ -11,7 +11,7 @@ from pathlib import Path
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, closest, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
-from hatch_skill_overlay.disk.paths import is_portable, path_key
+from hatch_skill_overlay.disk.paths import is_plain_path, path_key
 from hatch_skill_overlay.disk.reader import names_in, real_path
 from hatch_skill_overlay.document.frontmatter import parse_frontmatter
 from hatch_skill_overlay.document.names import SKILL_FILE, is_overlay_name
@@ -125,7 +125,7 @@ def file_name(skill: InstalledSkill, path: str) -> str:
         message, hint = "this lies outside the skill", "Give a path from the skill's folder."
     elif not reader.is_file(typed):
         message, hint = "the skill has no such file", "Give a path from the skill's folder."
-    elif is_portable(name := typed.relative_to(skill.folder).as_posix()) and name == name.strip():
+    elif is_plain_path(name := typed.relative_to(skill.folder).as_posix()) and name == name.strip():
         return name
     else:
         message, hint = "the store cannot hold this name on every system", "Rename the file."

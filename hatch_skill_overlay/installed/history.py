@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from hatch_skill_overlay.disk.git import git_root
-from hatch_skill_overlay.disk.paths import is_portable
+from hatch_skill_overlay.disk.paths import is_plain_path
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import decode, to_lf, unified_diff
@@ -129,7 +129,7 @@ def _path_in_repository(live: LiveFile, plan: SkillPlan, places: Places) -> str 
         if (target != live.path or skill.checkout) and (root := git_root(target.parent)):
             return target.relative_to(root).as_posix()
     locked = locked_skills(places.home, skill.workspace).get(skill.folder.name)
-    if locked and locked.path and is_portable(locked.path):
+    if locked and locked.path and is_plain_path(locked.path):
         return PurePosixPath(locked.path).parent.joinpath(name).as_posix()
     return None
 

@@ -24,7 +24,7 @@ from hatch_skill_overlay.disk.git import (
     modified_below,
     was_committed_here,
 )
-from hatch_skill_overlay.disk.paths import is_looping_link, is_portable
+from hatch_skill_overlay.disk.paths import is_looping_link, is_plain_path
 from hatch_skill_overlay.disk.reader import link_target, real_path
 from hatch_skill_overlay.document.names import FILES_FOLDER, SKILL_FILE, is_litter
 from hatch_skill_overlay.document.text import searchable, text_or_none
@@ -350,7 +350,7 @@ def _has_changed(found: OnDisk, last: Sighting | None) -> bool:
 def _recorded_file_names(record: Record, seen: Seen) -> set[str]:
     names = {e.file for e in record.ledger.entries if e.event in (Event.UPSTREAM, Event.EDIT)}
     names.update(each.file for each in seen.unsettled)
-    return names.union(filter(is_portable, names_ever_added(record)))
+    return names.union(filter(is_plain_path, names_ever_added(record)))
 
 
 def _layout_of(
@@ -397,7 +397,7 @@ def _is_skills_own_file(name: str) -> bool:
     last_part = name.rpartition("/")[2]
     is_hidden = is_litter(last_part) or last_part.startswith(".")
     is_ours = name == FILES_FOLDER or fnmatchcase(name, "AMENDMENT*.yaml")
-    can_be_stored = is_portable(name) and name == name.strip()
+    can_be_stored = is_plain_path(name) and name == name.strip()
     return can_be_stored and may_come_from_source(name) and not (is_hidden or is_ours)
 
 
