@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @options.json_command
-@click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(path_type=Path))
+@click.argument("paths", nargs=-1, metavar="[PATH]...", type=options.TypedPath(path_type=Path))
 @flag("--strict", help="Fail on warnings too.")
 @options.host_option
 @options.overlays_option

@@ -51,7 +51,7 @@ _WITH_GOTO = re.compile(r"code|codium|cursor|windsurf")
 @click.option("--change", metavar="ID", help="For --capture: only this change or edit by hand.")
 @click.option(
     "--base",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=options.TypedPath(exists=True, dir_okay=False, path_type=Path),
     help="For --capture: the file as it was installed.",
 )
 @click.option("--redo", metavar="ID", help="Replace this earlier edit, and take over its reason.")

@@ -112,4 +112,5 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
-    cli(prog_name="skill-overlay")
+    # On Windows, click would put values in place of `$TEMP` and `*.py`, also in a user's text.
+    cli(prog_name="skill-overlay", windows_expand_args=False)

@@ -16,7 +16,7 @@ from hatch_skill_overlay.setup.new_skill import create_skill, leaves_files_behin
 @click.option(
     "--from",
     "original",
-    type=click.Path(exists=True, path_type=Path),
+    type=options.TypedPath(exists=True, path_type=Path),
     metavar="FILE",
     help="Turn this SKILL.md into a template that renders to the same bytes.",
 )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 from click.core import ParameterSource
@@ -18,6 +20,13 @@ from hatch_skill_overlay.project.project import Project, find_root, load_project
 
 Assignments = tuple[tuple[str, str], ...]
 """The keys and values of `--var`."""
+
+
+class TypedPath(click.Path):
+    """A path that may start with `~`, which the shells of Windows pass on as it is."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(os.path.expanduser(value), param, ctx)
 
 
 def _parsed_by(parse: Callable[[str], object]) -> Callable[[str], object]:
@@ -51,7 +60,7 @@ scope_option = partial(
     default="personal",
     show_default=True,
 )
-catalog_option = partial(click.option, "--catalog", type=click.Path(), metavar="SOURCE")
+catalog_option = partial(click.option, "--catalog", type=TypedPath(), metavar="SOURCE")
 HOST = _parsed_by(parse_host)
 hosts_option = partial(repeated, "--host", "hosts", type=click.Choice(BY_HOST), metavar="HOST")
 host_option = click.option("--host", type=HOST, metavar="HOST", help="The agent to render for.")
@@ -71,12 +80,12 @@ var_option = repeated(
 )
 workspace_option = click.option(
     "--workspace",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=TypedPath(exists=True, file_okay=False, path_type=Path),
     metavar="DIR",
     help="Look for workspace overlays in this folder.",
 )
 folder_option = partial(
-    click.option, type=click.Path(file_okay=False, path_type=Path), metavar="DIR"
+    click.option, type=TypedPath(file_okay=False, path_type=Path), metavar="DIR"
 )
 registry_option = folder_option(
     "--registry", help="A folder with <vendor>/<name>/[<version>/]SKILL.md, to resolve refs in."

@@ -26,7 +26,7 @@ _COLOURS = {Readiness.READY: "green", Readiness.NEEDS_INPUT: "yellow", Readiness
 
 
 @options.json_command
-@click.argument("path", required=False, type=click.Path(path_type=Path))
+@click.argument("path", required=False, type=options.TypedPath(path_type=Path))
 @click.option("--ref", metavar="VENDOR/NAME[@VERSION]", help="A registry's or installed skill.")
 @options.registry_option
 @repeated("--scope", "scopes", metavar="SCOPE", help="Grant at most these scopes.")
