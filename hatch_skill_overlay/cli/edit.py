@@ -170,11 +170,12 @@ def _edit_in_editor(skill: InstalledSkill, places: Places, request: EditRequest)
         edited = edit_skill(skill, places, request, partial(editing.rewriting, draft.text, saved))
     except (SkillOverlayError, click.ClickException):
         if path.read_bytes() == text.encode():
-            shutil.rmtree(path.parent)
+            shutil.rmtree(path.parent, ignore_errors=True)
         else:
             output.say(f"What you wrote is kept in {path}")
         raise
-    shutil.rmtree(path.parent)
+    # On Windows, the editor may still have the draft open.
+    shutil.rmtree(path.parent, ignore_errors=True)
     return edited
 
 

@@ -10,12 +10,14 @@ from __future__ import annotations
 import errno
 import os
 import re
+import stat
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Literal
@@ -25,6 +27,7 @@ from hatch_skill_overlay.diagnostics import (
     SkillOverlayError,
     error,
     has_errors,
+    may_be_held_open,
     os_error,
 )
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, path_key
@@ -36,6 +39,8 @@ from hatch_skill_overlay.disk.reader import (
 )
 
 _LONGEST_WRITE_SECONDS = 60
+_PAUSES = (0.01, 0.05, 0.2, 0.5, 1)
+"""The seconds between tries. A virus scanner or an indexer soon closes a file again."""
 _serial = count()
 
 _STAGED, _RETIRED = ".skill-overlay-new", ".skill-overlay-old"
@@ -181,7 +186,7 @@ def remove_temporary_files(folder: Path) -> None:
     with suppress(OSError):
         for name in os.listdir(folder):
             if name.endswith(TEMPORARY_SUFFIX) and not _is_in_use(folder / name):
-                os.unlink(folder / name)
+                _change_entry(os.unlink, folder / name)
 
 
 def remove_empty_folders(folders: Iterable[Path]) -> None:
@@ -305,27 +310,25 @@ def _removals_in_the_way(removals: Sequence[Path], writes: Sequence[Path]) -> li
 def _write_together(changes: Sequence[Change]) -> None:
     """Write every new file under a temporary name, and then rename them all."""
     staged: list[tuple[Path, Path]] = []
-    path = None
     try:
         for change in changes:
-            path = change.path
-            # Otherwise only the rename would fail, when other files are replaced already.
-            if path.is_dir() and not path.is_symlink():
-                raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
-            staged.append((_temporary_path_beside(path), path))
-            _write_temporary(staged[-1][0], change)
+            staged.append((_temporary_path_beside(change.path), change.path))
+            with reporting_os_errors("write", change.path):
+                _write_temporary(staged[-1][0], change)
         for temporary, path in staged:
-            _rename_over(temporary, path)
+            with reporting_os_errors("write", path):
+                _change_entry(partial(os.replace, temporary), path)
         staged.clear()
-    except OSError as problem:
-        raise SkillOverlayError(os_error(problem, "write", path)) from None
     finally:
         for temporary, _ in staged:
             with suppress(OSError):
-                temporary.unlink()
+                _change_entry(os.unlink, temporary)
 
 
 def _write_temporary(temporary: Path, change: Change) -> None:
+    # Otherwise only the rename would fail, when other files are replaced already.
+    if change.path.is_dir() and not change.path.is_symlink():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
     mode = change.mode
     if mode is None and change.path.exists():
         mode = change.path.stat().st_mode & 0o777
@@ -343,8 +346,7 @@ def _remove(paths: Iterable[Path], up_to: Path | None) -> None:
     for path in paths:
         with reporting_os_errors("remove", path):
             if path.is_file() or path.is_symlink():
-                _clear_read_only_on_windows(path)
-                path.unlink(missing_ok=True)
+                _change_entry(partial(Path.unlink, missing_ok=True), path)
         remove_empty_folders(folder for folder in path.parents if up_to in folder.parents)
 
 
@@ -362,7 +364,7 @@ def _change_link(change: LinkChange) -> None:
         temporary = _temporary_path_beside(path)
         try:
             temporary.symlink_to(change.new, (path.parent / change.new).is_dir())
-            _rename_over(temporary, path)
+            _change_entry(partial(os.replace, temporary), path)
         except OSError as problem:
             with suppress(OSError):
                 temporary.unlink()
@@ -389,15 +391,21 @@ def _is_in_use(temporary: Path) -> bool:
     return True
 
 
-def _rename_over(temporary: Path, path: Path) -> None:
-    _clear_read_only_on_windows(path)
-    os.replace(temporary, path)
-
-
-def _clear_read_only_on_windows(path: Path) -> None:
-    # Windows refuses to replace or remove a read-only file.
-    if os.name == "nt" and path.is_file() and not path.is_symlink():
-        path.chmod(0o666)
+def _change_entry(change: Callable[[Path], object], path: Path) -> None:
+    """Replace or remove the path. Windows refuses that while a file is read-only, or is open."""
+    with ExitStack() as on_failure:
+        if os.name == "nt" and path.is_file() and not (path.is_symlink() or may_write(path)):
+            path.chmod(stat.S_IWRITE)
+            on_failure.callback(path.chmod, stat.S_IREAD)
+        for pause in (*_PAUSES, None):
+            try:
+                change(path)
+                break
+            except OSError as problem:
+                if pause is None or not may_be_held_open(problem):
+                    raise
+                time.sleep(pause)
+        on_failure.pop_all()
 
 
 def _replace_link_by_folder(path: Path, links: Mapping[str, str]) -> None:
