@@ -3,6 +3,7 @@
     python .ci/release.py              the wheel, on this Python
     python .ci/release.py 3.11 3.13    on each of these: the wheel, the git URL and the extras
     python .ci/release.py --lowest     the tests, with each dependency at its declared floor
+    python .ci/release.py --installed  what this Python has installed already, for .ci/windows
 
 Run it with the Python of `.venv`, which has uv. A Python is a version or a path, as uv takes it.
 The git URL gives what is committed; all else uses the working tree.
@@ -15,6 +16,7 @@ import re
 import shlex
 import subprocess
 import sys
+import sysconfig
 import tarfile
 import zipfile
 from itertools import product
@@ -56,8 +58,8 @@ def require(condition: object, message: str) -> None:
 
 def run(*command: object, code: int = 0, **options) -> str:
     words = list(map(str, command))
-    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    done = subprocess.run(words, encoding="utf-8", errors="replace", **pipes, **options)
+    options = {"input": "", "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, **options}
+    done = subprocess.run(words, encoding="utf-8", errors="replace", **options)
     is_fine = done.returncode == code and "Traceback" not in done.stdout
     require(is_fine, f"{shlex.join(words)} ended with {done.returncode}:\n{done.stdout}")
     return done.stdout
@@ -84,12 +86,16 @@ def build(folder: Path) -> Path:
 
 
 class Trial:
-    """A new environment, with an empty home folder and an empty project."""
+    """An empty home folder and project, with a new environment if a Python is given."""
 
-    def __init__(self, folder: Path, python: str) -> None:
+    def __init__(self, folder: Path, python: str | None) -> None:
         self.venv, self.project, home = folder / "venv", folder / "project", folder / "home"
-        run(*UV, "venv", "--python", python, self.venv)
-        self.project.mkdir()
+        self.scripts, self.python = Path(sysconfig.get_path("scripts")), Path(sys.executable)
+        if python:
+            run(*UV, "venv", "--python", python, self.venv)
+            self.scripts = self.venv / ("Scripts" if os.name == "nt" else "bin")
+            self.python = self.scripts / "python"
+        self.project.mkdir(parents=True)
         home.mkdir()
         personal = ("SKILL_OVERLAY_", "CLAUDE_", "XDG_", "PYTHON")
         self.variables = {k: v for k, v in os.environ.items() if not k.startswith(personal)}
@@ -99,11 +105,12 @@ class Trial:
         run(*UV, "pip", "install", "--python", self.venv, *arguments, cwd=ROOT)
 
     def program(self, name: str) -> Path:
-        return self.venv / ("Scripts" if os.name == "nt" else "bin") / name
+        return self.python if name == "python" else self.scripts / name
 
-    def expect(self, line: str, wanted: str, code: int = 0) -> str:
+    def expect(self, line: str, wanted: str, code: int = 0, stdin: str = "") -> str:
         name, *arguments = (word.format(root=ROOT) for word in shlex.split(line))
-        text = run(self.program(name), *arguments, code=code, cwd=self.project, env=self.variables)
+        options = {"cwd": self.project, "env": self.variables, "input": stdin}
+        text = run(self.program(name), *arguments, code=code, **options)
         require(wanted in text, f"{line} did not print {wanted!r}:\n{text}")
         # That name is not ours on PyPI, so whoever follows such a hint gets a stranger's code.
         require(not re.search(r"pip install \S*hatch.skill", text), f"a bare name in:\n{text}")
@@ -112,19 +119,38 @@ class Trial:
 
 def every_command(trial: Trial) -> None:
     listed = re.findall(r"^  (\w+)  ", trial.expect("skill-overlay --help", "Adopt"), re.MULTILINE)
-    # With its extra, `preview` would run until it is stopped.
-    trial.expect("skill-overlay preview", "'mkdocs' extra", code=1)
     toured = {"preview", *(line.split()[0] for line, _ in TOUR)}
     require({*listed} == toured, "the tour misses a command")
     for line, wanted in TOUR:
         trial.expect(f"skill-overlay {line}", wanted)
+    both_hooks(trial)
     trial.expect("skill-overlay match 'Knead the dough.'", "'match' extra")
     trial.expect(f"python -m {PACKAGE} --version", "skill-overlay, version")
 
     (trial.project / "pyproject.toml").write_text(
         '[project]\nname = "trial"\nversion = "1"\n[tool.hatch.build.hooks.skill-overlay]\n'
     )
-    trial.expect("hatchling build -t wheel -t skill", "qa.zip")
+    trial.expect("python -m hatchling build -t sdist -t wheel -t skill", "qa.zip")
+
+
+def both_hooks(trial: Trial) -> None:
+    """One hook brings an edit back after an upgrade. The other hands over a workspace's overlay."""
+    skill = Path(trial.variables["HOME"], ".claude/skills/ship/SKILL.md")
+    original = b"---\r\nname: ship\r\ndescription: Use it to ship.\r\n---\r\n\r\nUse npm.\r\n"
+    skill.parent.mkdir()
+    skill.write_bytes(original)
+    trial.expect("skill-overlay edit ship --why Ours --old npm --new pnpm", "pnpm")
+    skill.write_bytes(original)
+    event = {"session_id": "one", "cwd": str(trial.project)}
+    trial.expect("skill-overlay apply --hook", "", stdin=json.dumps(event, ensure_ascii=False))
+    require(b"Use pnpm.\r\n" in skill.read_bytes(), "the hook did not bring the edit back")
+
+    overlay = trial.project / ".claude/skills/ship/SKILL.local.md"
+    overlay.parent.mkdir(parents=True)
+    overlay.write_text("Ask the team.\n", encoding="utf-16")
+    trial.expect("skill-overlay apply", "ship")
+    use = json.dumps({**event, "command_name": "ship"}, ensure_ascii=False)
+    trial.expect("skill-overlay show --hook", "Ask the team.", stdin=use)
 
 
 def the_extras(trial: Trial, url: str) -> None:
@@ -167,6 +193,8 @@ def installs(folder: Path, pythons: list[str]) -> None:
     for python, (source, url) in product(pythons or [sys.executable], urls.items()):
         trial = Trial(Path(mkdtemp(dir=folder)), python)
         trial.install(f"hatch-skill-overlay @ {url}")
+        # With its extra, `preview` would run until it is stopped.
+        trial.expect("skill-overlay preview", "'mkdocs' extra", code=1)
         every_command(trial)
         if pythons:
             the_extras(trial, url)
@@ -177,10 +205,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("pythons", nargs="*")
     parser.add_argument("--lowest", action="store_true")
+    parser.add_argument("--installed", action="store_true")
     arguments = parser.parse_args()
     with TemporaryDirectory() as name:
         if arguments.lowest:
             lowest(Path(name).resolve())
+        elif arguments.installed:
+            every_command(Trial(Path(name).resolve() / "Zoë Smith", None))
+            print(f"release: every command works on {sys.platform}")
         else:
             installs(Path(name).resolve(), arguments.pythons)
 

@@ -1,6 +1,7 @@
 """Short ways to lay out and read back the files of a test."""
 
 import os
+import shutil
 import subprocess
 import time
 from contextlib import suppress
@@ -47,6 +48,8 @@ class Folder:
         }
 
     def git(self, *arguments):
+        if os.name == "nt" and not shutil.which("git"):
+            pytest.skip("wine has no git")
         identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
         command = ["git", *identity, *arguments]
         return subprocess.run(
@@ -73,6 +76,8 @@ def wait_for(condition, seconds=30):
 
 def typed(script, folder, code=0, keys="y\n" * 20):
     """Run it in a terminal whose user types the keys, and return the screen."""
+    if os.name == "nt":
+        pytest.skip("Windows has no such terminal")
     ours, theirs = os.openpty()
     os.write(ours, keys.encode())
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
