@@ -4,13 +4,14 @@ import os
 import subprocess
 import sys
 import time
+import zipfile
 
 import pytest
 
 from hatch_skill_overlay.disk.paths import is_portable
 from tests.support import skill_text
 
-on_windows = pytest.mark.skipif(os.name != "nt", reason="only Windows refuses an open file")
+on_windows = pytest.mark.skipif(os.name != "nt", reason="only Windows has drives and held files")
 
 LIVE = ".claude/skills/qa/SKILL.md"
 REFUSED = [
@@ -38,6 +39,16 @@ def test_other_systems_keep_an_edit_of_a_file_that_windows_refuses(cli, home):
     home.write(".claude/skills/qa/aux.md", "Use npm.\n")
     cli("apply")
     assert home.read(".claude/skills/qa/aux.md") == "Use pnpm.\n"
+
+
+@on_windows
+@pytest.mark.parametrize("name", ["a:b.md", "z:b.md", "c:docs/b.md"])
+def test_an_archive_cannot_name_a_drive_below_a_folder(cli, project, home, name):
+    with zipfile.ZipFile(project / "qa.zip", "w") as archive:
+        archive.writestr("qa/SKILL.md", skill_text())
+        archive.writestr(f"qa/{name}", "Text.\n")
+    assert "is no plain path inside the archive" in cli("install", "qa.zip", code=1).stderr
+    assert not (home / LIVE).exists()
 
 
 @pytest.mark.parametrize("text", ["$HOME", "%HOME%", "*.py", "~/notes"])

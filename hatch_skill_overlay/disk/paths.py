@@ -34,6 +34,9 @@ def absolute_path(path: str | os.PathLike[str], base: Path | None = None) -> Pat
 def stays_inside(name: str) -> bool:
     """Return whether a relative path stays below its folder, on every operating system."""
     path = PureWindowsPath(name)
+    # On Windows, `folder / "a:b"` is on drive A.
+    if os.name == "nt" and any(PureWindowsPath(part).drive for part in path.parts):
+        return False
     return bool(path.parts) and not path.anchor and ".." not in path.parts and "\0" not in name
 
 
