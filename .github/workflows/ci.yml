@@ -15,14 +15,15 @@ concurrency:
 
 jobs:
   checks:
-    name: Lint, docs, tests and demo
+    name: Lint, docs, tests, demo and wine
     runs-on: ubuntu-latest
-    timeout-minutes: 20
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
         with: { persist-credentials: false }
       - uses: actions/setup-python@v6
         with: { python-version: "3.12" }
+      - uses: mamba-org/setup-micromamba@v2
       - run: bash .ci/run
 
   platforms:

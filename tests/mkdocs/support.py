@@ -34,10 +34,9 @@ def configure(project, theme="mkdocs", options=None, **settings):
 
 def build(project, *flags, code=0, command=MKDOCS):
     """Returns the log."""
-    result = subprocess.run(
-        [*command, "build", *flags], cwd=project.path, capture_output=True, encoding="utf-8"
-    )
-    log = result.stdout + result.stderr
+    result = subprocess.run([*command, "build", *flags], cwd=project.path, capture_output=True)
+    # On Windows, MkDocs writes to a pipe in the system's code page.
+    log = (result.stdout + result.stderr).decode(errors="replace").replace("\r\n", "\n")
     assert result.returncode == code, log
     assert "Traceback" not in log
     return log
