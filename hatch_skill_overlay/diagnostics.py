@@ -134,12 +134,16 @@ def os_error(problem: OSError, action: str, path: Path | None = None) -> Diagnos
     """Return the error for what the system refused, where `action` is a verb such as `read`."""
     if path is None and problem.filename:
         path = Path(problem.filename)
-    return error(
-        "file.inaccessible",
-        f"cannot {action} it: {problem.strerror or problem}",
-        path,
-        hint="Check the path, its permissions and the free space, then run this again.",
-    )
+    hint = "Check the path, its permissions and the free space, then run this again."
+    if may_be_held_open(problem):
+        hint = "Close the program that has it open, or check its permissions. Then run this again."
+    message = f"cannot {action} it: {problem.strerror or problem}"
+    return error("file.inaccessible", message, path, hint=hint)
+
+
+def may_be_held_open(problem: OSError) -> bool:
+    """Return whether this is how Windows refuses a file that another program has open."""
+    return os.name == "nt" and isinstance(problem, PermissionError)
 
 
 def diagnostics_of(problem: SkillOverlayError | OSError, action: str) -> tuple[Diagnostic, ...]:
