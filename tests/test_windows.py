@@ -37,7 +37,7 @@ def test_other_systems_keep_an_edit_of_a_file_that_windows_refuses(cli, home):
     home.write(".claude/skills/qa/aux.md", "Use npm.\n")
     cli("edit", "qa", "--file", "aux.md", "--why", "Ours", "--old", "npm", "--new", "pnpm")
     home.write(".claude/skills/qa/aux.md", "Use npm.\n\nNew.\n")
-    cli("apply")
+    cli("apply", "qa", "--upgraded")
     assert home.read(".claude/skills/qa/aux.md") == "Use pnpm.\n\nNew.\n"
 
 

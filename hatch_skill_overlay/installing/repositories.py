@@ -31,7 +31,7 @@ from hatch_skill_overlay.disk.paths import is_portable
 from hatch_skill_overlay.document.secrets import REDACTED, redact_logins
 from hatch_skill_overlay.document.text import digest, printable
 from hatch_skill_overlay.installing.address import Address, full_ref_names
-from hatch_skill_overlay.installing.trees import Tree, checksum_of
+from hatch_skill_overlay.installing.trees import CommitTree, checksum_of
 
 _T = TypeVar("_T")
 _Progress = Callable[[str], None]
@@ -156,7 +156,9 @@ class Repositories:
         _require_success(listing, address)
         root, new = _root_in_cache(address, address.path, clone.commit), self._temporary_folder()
         with reader.reporting_os_errors("write"), tempfile.TemporaryFile(dir=new) as objects:
-            tree = Tree(listing.stdout, objects, partial(self._copy_blobs, address, clone, objects))
+            tree = CommitTree(
+                listing.stdout, objects, partial(self._copy_blobs, address, clone, objects)
+            )
             tree.write(address.path, new / "whole" / root.name)
         _checksum_file(new / "whole" / root.name).write_text(checksum_of(new / "whole" / root.name))
         root.parents[1].mkdir(exist_ok=True)

@@ -157,7 +157,7 @@ class _Client:
         return bytes(data)
 
 
-class Site:
+class SiteIndex:
     """A site's index. A skill is downloaded when it is first asked for."""
 
     def __init__(self, address: Address, index: _Download, client: _Client) -> None:
@@ -269,7 +269,7 @@ class Site:
         return bad_source(f"in {self.address.location}, '{name}' {fault}", _FOR_THE_OWNER)
 
 
-def open_site(address: Address, from_git: SkillOverlayError | None = None) -> Site:
+def open_site(address: Address, from_git: SkillOverlayError | None = None) -> SiteIndex:
     """Read a site's index. `from_git` says why the address, a site's root, is no repository."""
     client, reasons = _Client(address), []
     for url in [f"{address.location}/{each}" for each in _INDEXES if from_git] or [
@@ -284,7 +284,7 @@ def open_site(address: Address, from_git: SkillOverlayError | None = None) -> Si
         except SkillOverlayError as problem:
             raise SkillOverlayError(*problem.diagnostics, *_reasons_of(from_git)) from None
         if isinstance(value_at(parse_json(index.data), "skills"), list):
-            return Site(replace(address, kind=SourceKind.SITE, location=url), index, client)
+            return SiteIndex(replace(address, kind=SourceKind.SITE, location=url), index, client)
         reasons.append(f"{url} is not JSON with a list of 'skills'")
     hint = f"Name the site's root, which has the folder .well-known. {_LOGIN_HINT}"
     no_index = error("install.source", f"found no index of skills: {reasons[0]}", hint=hint)

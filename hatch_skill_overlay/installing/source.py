@@ -43,7 +43,7 @@ from hatch_skill_overlay.pins.search import as_wrapper_file
 from hatch_skill_overlay.project.personal import Screen
 
 if TYPE_CHECKING:
-    from hatch_skill_overlay.installing.sites import Site
+    from hatch_skill_overlay.installing.sites import SiteIndex
 
 _LFS_POINTER = b"version https://git-lfs."
 
@@ -94,7 +94,7 @@ class OpenSource:
     """A folder, an archive, an `X.yaml`, or a repository's or a site's place in the cache."""
     commit: str = ""
     package: Package | None = None
-    site: Site | None = None
+    site: SiteIndex | None = None
     """A site, whose skills are downloaded once they are asked for."""
 
     @classmethod

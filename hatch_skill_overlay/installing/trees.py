@@ -27,7 +27,7 @@ _MOST_BYTES, _LEAST_FILE_BYTES = 4 * FILE_BYTES, 4096
 """A small repository can name one file a million times. Even an empty file takes room."""
 
 
-class Tree:
+class CommitTree:
     """The files of a commit, whose contents are fetched only when they are needed."""
 
     def __init__(

@@ -27,15 +27,15 @@ def worst(cli, host):
         (NAME, "wewwee"),
         (f"name: {'a' * 65}\n{DESCRIPTION}", "weewwe"),
         (f"name: Nice Title\n{DESCRIPTION}", "wwwwwe"),
-        (f"name: 404\n{DESCRIPTION}", "wweeee"),
+        (f"name: 404\n{DESCRIPTION}", "wweewe"),
         (f"name: qä\n{DESCRIPTION}", "wwewww"),
         (f"{NAME}description: {'a' * 1025}\n", "wwewwe"),
-        (f"{NAME}description: Setup: hooks\n", "wwewee"),
-        (f"{BOTH}argument-hint: [from] [to]\n", "wweeee"),
+        (f"{NAME}description: Setup: hooks\n", "wwewwe"),
+        (f"{BOTH}argument-hint: [from] [to]\n", "wweewe"),
         (f"{BOTH}argument-hint: [file]\n", "--e---"),
         (f"{BOTH}metadata: text\n", "-e----"),
-        (f"{BOTH}metadata:\n\ta: b\n", "weewee"),
-        (NAME + BOTH, "weeeee"),
+        (f"{BOTH}metadata:\n\ta: b\n", "weewwe"),
+        (NAME + BOTH, "weeewe"),
         (f"{BOTH}anything: else\n", "------"),
     ],
 )
@@ -51,7 +51,7 @@ def test_a_skill_with_no_frontmatter_loads_in_claude_code_alone(cli, project):
 
 def test_a_byte_order_mark_fails_as_it_lies_and_is_mended_by_a_build(cli, project):
     project.write("qa/SKILL.md", f"\ufeff{skill_text()}")
-    assert "".join(worst(cli, host) for host in HOSTS) == "-e--e-"
+    assert "".join(worst(cli, host) for host in HOSTS) == "-e----"
     cli("build", "--host=codex")
     assert project.read("build/skills/qa/SKILL.md") == skill_text()
 

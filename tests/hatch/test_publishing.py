@@ -107,7 +107,7 @@ def test_a_marketplace_is_whole_in_the_wheel_and_has_a_zip_for_each_namesake(pro
     assert b"From a." in read_zip(project / "dist/a--qa.zip")["qa/SKILL.md"]
 
 
-def test_zips_warn_of_each_rule_that_an_upload_enforces(project):
+def test_zips_warn_of_each_rule_of_an_upload_that_fitting_cannot_meet(project):
     keys = "name: claude-qä\ndescription: Style <a>.\nmodel: opus\n"
     project.write("skills/qa/SKILL.md", f"---\n{keys}---\n")
     for name in ("inner/SKILL.md", "a.zip", *map(str, range(200))):
@@ -116,8 +116,8 @@ def test_zips_warn_of_each_rule_that_an_upload_enforces(project):
     project.template("fine")
     log = project.build("-t", "skill")
     rules = [line for line in log.splitlines() if "[upload.rejected]" in line]
-    words = ["model", "ASCII", "'claude'", "angle", "30 MB", "takes 200", "inner/SKILL.md", "a.zip"]
-    assert all(word in rule for word, rule in zip(words, rules, strict=True))
+    words = ["ASCII", "'claude'", "30 MB", "takes 200", "inner/SKILL.md", "a.zip"]
+    assert [next(word for word in words if word in rule) for rule in rules] == words
     assert "upload" not in project.build("-t", "wheel")
 
 

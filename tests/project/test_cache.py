@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from hatch_skill_overlay.cli import start
 from hatch_skill_overlay.disk import cache
-from hatch_skill_overlay.hooks import session
+from hatch_skill_overlay.hooks import memory, session
 from hatch_skill_overlay.project import skills
 from hatch_skill_overlay.project import templates as templates
 from tests.installed.installers import V1, V2, Copy
@@ -362,7 +362,10 @@ def test_after_any_changes_the_hook_ends_as_a_cold_one(run, tmp_path, monkeypatc
         else:
             path.unlink(missing_ok=True)
         said, after = warm_up(run, "apply", "--hook"), Folder(root).contents()
-        assert run("apply", "--hook", cache=tempfile.mkdtemp(dir=tmp_path)) == said
+        cold = Path(tempfile.mkdtemp(dir=tmp_path))
+        with monkeypatch.context() as patch:  # Else an empty cache would give all advice again.
+            patch.setattr(memory, "remember_advice", lambda here, advice: [])
+            assert run("apply", "--hook", cache=str(cold)) == said
         assert Folder(root).contents() == after
 
 
