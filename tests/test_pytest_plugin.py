@@ -19,7 +19,7 @@ def run(project):
 
     def run_pytest(*arguments, code=0):
         command = [sys.executable, "-m", "pytest", "-v", "--strict-markers", *arguments]
-        done = subprocess.run(command, capture_output=True, encoding="utf-8")
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
         assert done.returncode == code, done.stdout + done.stderr
         return done.stdout
 

@@ -13,7 +13,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-import watchfiles
 from mkdocs.livereload import LiveReloadServer
 
 from hatch_skill_overlay.disk.cache import Reads, are_unchanged, state_of
@@ -175,30 +174,36 @@ class Watcher:
                 continue  # MkDocs would miss the stamp.
             if time.monotonic() > self._next_poll:
                 yield None
-            folders, is_new = self._cache.folders, True
-            # A folder may be gone by now, or the system may allow no more watches.
-            with suppress(OSError, RuntimeError):
-                for events in watchfiles.watch(
-                    *filter(os.path.isdir, folders if _HAS_EVENTS else ()),
-                    self._stamp_folder.name,
-                    recursive=False,
-                    watch_filter=None,
-                    force_polling=False,
-                    ignore_permission_denied=True,
-                    step=_QUIET_MILLISECONDS,
-                    debounce=_LONGEST_SAVE_MILLISECONDS,
-                    rust_timeout=int(_POLL_SECONDS * 1000),
-                    yield_on_timeout=True,
-                    stop_event=self._stopped,
-                ):
-                    if events:
-                        yield {p for _, path in events for p in (path, os.path.dirname(path))}
-                    # No event tells of what changed before the watch began.
-                    if is_new or time.monotonic() > self._next_poll:
-                        is_new = False
-                        yield None
-                    if self._cache.folders is not folders:
-                        break
+            if _HAS_EVENTS:
+                # A folder may be gone by now, or the system may allow no more watches.
+                with suppress(OSError, RuntimeError):
+                    yield from self._events_in(self._cache.folders)
+
+    def _events_in(self, folders: set[str]) -> Iterator[set[str] | None]:
+        """Yield as `_touched_paths` does, until there are other folders to watch."""
+        import watchfiles
+
+        bursts = watchfiles.watch(
+            *filter(os.path.isdir, folders),
+            self._stamp_folder.name,
+            recursive=False,
+            watch_filter=None,
+            force_polling=False,
+            ignore_permission_denied=True,
+            step=_QUIET_MILLISECONDS,
+            debounce=_LONGEST_SAVE_MILLISECONDS,
+            rust_timeout=int(_POLL_SECONDS * 1000),
+            yield_on_timeout=True,
+            stop_event=self._stopped,
+        )
+        for number, events in enumerate(bursts):
+            if events:
+                yield {p for _, path in events for p in (path, os.path.dirname(path))}
+            # No event tells of what changed before the watch began.
+            if number == 0 or time.monotonic() > self._next_poll:
+                yield None
+            if self._cache.folders is not folders:
+                return
 
 
 def _is_folder(state: State) -> bool:

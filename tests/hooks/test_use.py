@@ -138,7 +138,7 @@ def test_a_long_text_is_a_file(home, project, cli):
     Copy(home).install()
     project.overlay("A line of the team's.\n" * 900)
     cli("apply")
-    [path] = re.findall(r"read all of (\S+)", context())
+    [path] = re.findall(r"read all of (.+) and follow", context())
     assert Path(path).read_text().count("A line") == 900
 
 

@@ -274,7 +274,7 @@ def test_conflict_markers_in_any_file_keep_a_skill_from_going_live(refusal, sour
     assert not live.contents()
 
 
-@pytest.mark.parametrize("odd", ["a:stream", "GUIDE.md", "link", ".env", "node_modules/a.js"])
+@pytest.mark.parametrize("odd", ["ab:stream", "GUIDE.md", "link", ".env", "node_modules/a.js"])
 def test_one_odd_entry_is_named_and_costs_no_skill(cli, zipped, live, odd):
     files = {"qa/SKILL.md": skill_text(), "qa/GUIDE.MD": "A", f"qa/{odd}": "/etc/passwd"}
     path = zipped(files, modes={"qa/link": stat.S_IFLNK | 0o777})

@@ -349,7 +349,8 @@ def test_broken_settings_are_refused_with_their_line(text, home, cli):
     home.write(SETTINGS, text)
     said = cli("init", "--yes", code=1).stderr
     assert "settings.json:3: error" in said
-    assert '"args": ["apply", "--hook"]' in said
+    assert '"SessionStart"' in said
+    assert "--hook" in said
     assert home.read(SETTINGS) == text
 
 
@@ -377,10 +378,10 @@ def test_a_program_in_a_cache_is_pointed_out_and_gives_way_to_a_lasting_one(home
         home.write(name, "")
     for folder, is_cached in (("cache", True), ("cache", True), ("tools", False)):
         program = home.write(f"{folder}/env/bin/skill-overlay", "").as_posix()
-        command = shlex.join([program, "apply", "--hook"])
         monkeypatch.setattr(agent_hooks, "_own_command", lambda program=program: [program])
         assert ("init.hook-idle" in cli("init", "--yes").stderr) is is_cached
-        assert commands(home) == [command]
+        [command] = commands(home)
+        assert shlex.split(command) == [program, "apply", "--hook"]
 
 
 def test_a_hook_whose_program_is_gone_is_replaced(home, cli):
