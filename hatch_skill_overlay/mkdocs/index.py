@@ -192,7 +192,8 @@ def _budget_html(listing: Listing, has_installed: bool) -> str:
     """Return a meter of how full an agent's list is, which opens to say who is cut and why."""
     used = f"{listing.needed:,} of {listing.budget:,} {listing.unit}"
     used += "" if has_installed else ", with this project's skills alone"
-    cut = listing.cut and badge("warning", f"{count(len(listing.cut), 'description')} cut")
+    why = "cut" if listing.needed > listing.budget else "cut by its settings"
+    cut = listing.cut and badge("warning", f"{count(len(listing.cut), 'description')} {why}")
     meter = f'<meter value="{listing.needed}" max="{listing.budget}" aria-hidden="true"></meter>'
     lines = [
         *listing.describe(),
