@@ -21,7 +21,7 @@ def project(tmp_path, home, monkeypatch, release):
     # A hook whose program is gone does not count.
     Folder(tmp_path / "bin").write("skill-overlay", "").chmod(0o755)
     work = Folder(tmp_path / "work")
-    (work / ".git").mkdir()
+    (work / ".git").mkdir(exist_ok=True)
     monkeypatch.chdir(work.path)
     return work
 

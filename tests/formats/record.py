@@ -149,6 +149,18 @@ def use_history(home):
     assert json.loads(run("note", note, "--yes", "--json"))["set_aside"]
 
 
+def change_by_hand(home):
+    """A change that is known to be the user's, and one that may be an installer's."""
+    for name in ("typed", "unsure"):
+        home.write(f".claude/skills/{name}/SKILL.md", skill_text(name, QA))
+    edit("typed", "each bug", "every bug", "Wording")
+    run("apply")
+    typed = ".claude/skills/typed/SKILL.md"
+    home.write(typed, home.read(typed).replace("port 3000", "port 4000"))
+    home.write(".claude/skills/unsure/SKILL.md", skill_text("unsure", f"{QA}\nWho wrote this?\n"))
+    run("apply")
+
+
 def write_skills(work):
     work.template("deploy")
     work.write("skills/deploy/hosts.md.tmpl", "Hosts of {{ name }}.\n")
@@ -178,6 +190,7 @@ def main(name):
         use_sources(root, home)
         use_grants(home)
         use_history(home)
+        change_by_hand(home)
         write_skills(work)
         local = {**local_names(root), f"{ROOT}/bin": sysconfig.get_path("scripts")}
         files = {
@@ -185,6 +198,8 @@ def main(name):
             for path, data in root.contents().items()
             if not path.startswith("home/.cache/")
         }
+        mark = "work/.git/skill-overlay-id"
+        files[mark] = packed((root / mark).read_bytes())
     text = json.dumps(files, indent=1)
     for neutral, ours in local.items():
         text = text.replace(ours, neutral)

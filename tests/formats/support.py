@@ -22,7 +22,9 @@ def _digest(path):
 
 def local_names(root):
     """What a recording says in place of each text that depends on where the files lie."""
+    unsure = f"{root / 'home/.skill-overlay'}\n{root / 'home/.claude/skills/unsure'}"
     return {
+        ".seen/@UNSURE@.json": f".seen/{_digest(unsure)[:16]}.json",
         f".links/{_digest(f'{ROOT}/ship')[:16]}.json": (
             f".links/{_digest(root / 'home/.claude/skills/ship')[:16]}.json"
         ),

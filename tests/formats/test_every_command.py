@@ -1,4 +1,4 @@
-"""What the first release stored goes through each command, and nothing of the user's is lost."""
+"""What each release stored goes through each command, and nothing of the user's is lost."""
 
 import json
 import re
@@ -25,7 +25,7 @@ STEPS = {
         "build --in-place --check": "up to date",
         "build --host claude --host codex": "deploy|Built",
     },
-    "check": {"check": "1 wrapped skill", "check ../home/.claude/skills": "0 errors|no problems"},
+    "check": {"check": r"\d wrapped skill", "check ../home/.claude/skills": "0 errors|no problems"},
     "show": {
         "show deploy --blame": r"workspace .*\| Ask first\.",
         "show qa": "with pnpm(?s:.*)worst bug",
@@ -56,7 +56,7 @@ STEPS = {
     "update": {
         # The first release kept no lock, so a skill joins it by being installed once more.
         UPGRADE: "review +upgraded",
-        "update --check": "no problems",
+        "update --check": "unchanged",
         "update": "review +unchanged",
     },
     "uninstall": {"uninstall review": "review +uninstalled", UPGRADE: "review +installed"},
@@ -74,6 +74,11 @@ SERVERS = {"preview"}
 HISTORY = re.compile(r"\.orig$|/_edits/|/_copies/|/ledger\.md$|/SKILL\.local\.md$|AMENDMENT")
 
 
+@pytest.fixture(params=["v1", "v2", "v3"])
+def release(request):
+    return request.param
+
+
 def test_no_command_is_left_out():
     assert {*STEPS, *SERVERS} == {name for names in COMMANDS.values() for name in names}
     for command, lines in STEPS.items():
@@ -85,12 +90,14 @@ def test_a_command_works_and_loses_nothing(cli, report, home, tmp_path, command)
     home.write("source/review/SKILL.md", home.read("source/review/SKILL.md") + "\nThen rest.\n")
     home.write(".claude/skills/planner/SKILL.md", skill_text("planner", "# Plan\n\nPlan a week.\n"))
     history = {name: data for name, data in stored(tmp_path).items() if HISTORY.search(name)}
+    before = report("status")
+    assert applied_edits(before).items() >= EDITS.items()
     for line, printed in STEPS[command].items():
         output = cli(*shlex.split(line)).output
         assert re.search(printed, output), f"{line}\n{output}"
     now = stored(tmp_path)
     assert [name for name, data in history.items() if not now.get(name, b"").startswith(data)] == []
-    status, edits = report("status"), EDITS | EDITS_AFTER.get(command, {})
+    status, edits = report("status"), applied_edits(before) | EDITS_AFTER.get(command, {})
     assert applied_edits(status) == {name: whys for name, whys in edits.items() if whys}
     assert status["diagnostics"] == []
 
@@ -130,6 +137,7 @@ def test_init_adds_the_new_hook_and_doubles_none(cli, home):
     assert not (home / ".claude/settings.json").exists()
 
 
+@pytest.mark.parametrize("release", ["v1"])
 def test_update_says_how_an_old_install_joins_the_lock(report):
     [found] = report("update", code=1)["diagnostics"]
     assert (found["id"], "install SOURCE" in found["hint"]) == ("lock.invalid", True)
